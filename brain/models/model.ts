@@ -1,0 +1,80 @@
+/** The provider-neutral form of a model call. Requests and replies are plain JSON, because the log stores them. */
+
+export const MODEL_APIS = ["openai", "deepseek", "anthropic"] as const;
+export type ModelApi = (typeof MODEL_APIS)[number];
+
+export type Json = string | number | boolean | null | Json[] | { [key: string]: Json };
+
+export interface ModelSettings {
+  api: ModelApi;
+  /** The base URL. Left out: the provider's own. */
+  url: string | undefined;
+  key: string | undefined;
+  name: string;
+  /** How long a stream may go without content. Keep-alives aren't content. */
+  idleMs: number;
+  /** Left out: a default that suits the provider. */
+  maxOutputTokens: number | undefined;
+}
+
+/** `provider` is whatever must go back to the same provider unchanged, such as a signature. */
+export type Block =
+  { type: "text"; text: string; provider?: Json } | { type: "reasoning"; text: string; provider?: Json } | CallBlock;
+
+export interface CallBlock {
+  type: "call";
+  /** As the provider gave it, so possibly empty or used before. In a request, ids are unique. */
+  id: string;
+  name: string;
+  /** As the model wrote them, so possibly not JSON. */
+  arguments: string;
+  provider?: Json;
+}
+
+export interface ToolSpec {
+  name: string;
+  description: string;
+  /** A JSON Schema. */
+  parameters: { [key: string]: Json };
+}
+
+/** Every call of an assistant message has one `tool` message, in order, directly after it. */
+export type Message =
+  | { role: "user"; text: string }
+  | { role: "assistant"; api: ModelApi; blocks: Block[] }
+  | { role: "tool"; id: string; name: string; text: string; isError: boolean };
+
+export interface ModelRequest {
+  prompt: string;
+  tools: ToolSpec[];
+  messages: Message[];
+}
+
+/** Only a `complete` reply may run its tools or reach a person. */
+export type Finish = "complete" | "length" | "filtered";
+
+export interface ModelReply {
+  api: ModelApi;
+  model: string;
+  blocks: Block[];
+  finish: Finish;
+  /** The provider's own word for it. */
+  finishReason: string;
+  /** `input` includes `cached`. Null where the provider didn't say. */
+  usage: { input: number | null; cached: number | null; output: number | null };
+}
+
+/** A call that gave no usable reply. The message is for the owner and never holds the key. */
+export class ModelFailure extends Error {
+  constructor(
+    message: string,
+    /** Whether the same request may work later, with nothing changed. */
+    readonly transient: boolean,
+    readonly retryAfterMs?: number,
+  ) {
+    super(message);
+  }
+}
+
+/** One attempt, with no retries. Rejects with a ModelFailure, or with the signal's reason once it aborts. */
+export type Model = (request: ModelRequest, signal: AbortSignal) => Promise<ModelReply>;

@@ -1,0 +1,18 @@
+/** Limits that both ends of the link rely on. The .proto files state them too. */
+
+export const MAX_FRAME_BYTES = 4 * 1024 * 1024;
+/** Each of an excerpt's head and tail. */
+export const EXCERPT_END_BYTES = 32 * 1024;
+export const MAX_CHUNK_BYTES = 256 * 1024;
+export const MAX_OPEN_FETCHES = 64;
+export const MAX_FETCH_WAIT_MS = 10_000;
+export const MAX_REASON_LENGTH = 2000;
+export const MAX_SUMMARY_LENGTH = 200;
+/** Linux refuses a single argument over 128 KiB. */
+export const MAX_COMMAND_BYTES = 100 * 1024;
+
+/** Job, scope and journal ids. They become file names, so nothing else is accepted. */
+export const ID_PATTERN = /^[\w-]{1,64}$/;
+export const MACHINE_NAME_PATTERN = /^[A-Za-z0-9][\w.-]{0,62}$/;
+export const MACHINE_NAME_RULE =
+  "up to 63 letters, digits, dots, dashes and underscores, starting with a letter or digit";

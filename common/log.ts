@@ -1,0 +1,18 @@
+import { visibleLine } from "./visible.ts";
+
+type Fields = Record<string, string | number | boolean | undefined>;
+
+function write(level: string, message: string, fields: Fields): void {
+  const details = Object.entries(fields).flatMap(([key, value]) =>
+    value === undefined ? [] : `${key}=${JSON.stringify(value)}`,
+  );
+  const line = [new Date().toISOString(), level, message.replaceAll("\n", " "), ...details].join(" ");
+  process.stderr.write(`${visibleLine(line)}\n`);
+}
+
+/** One line for each entry, on standard error. Never pass it a command, a file's content or a key. */
+export const log = {
+  info: (message: string, fields: Fields = {}) => write("info ", message, fields),
+  warn: (message: string, fields: Fields = {}) => write("warn ", message, fields),
+  error: (message: string, fields: Fields = {}) => write("error", message, fields),
+};
