@@ -1,0 +1,67 @@
+/** Turns a request into the SDK's form, mending whatever a provider would refuse. */
+import { createHash } from "node:crypto";
+import type {
+  LanguageModelV3FunctionTool,
+  LanguageModelV3Message,
+  LanguageModelV3ToolCallPart,
+} from "@ai-sdk/provider";
+import type { CallBlock, Message, ModelRequest } from "./model.ts";
+
+/** What every provider accepts as a call's id. */
+const PORTABLE_ID = /^[\w-]{1,40}$/;
+const MAX_TOOL_NAME_LENGTH = 64;
+
+export type AssistantMessage = Extract<Message, { role: "assistant" }>;
+export type SdkAssistantMessage = Extract<LanguageModelV3Message, { role: "assistant" }>;
+
+/** `assistant` is the dialect's own part. A message for which it gives nothing is left out. */
+export function toPrompt(
+  request: ModelRequest,
+  assistant: (message: AssistantMessage) => SdkAssistantMessage | undefined,
+): LanguageModelV3Message[] {
+  const messages = request.messages.flatMap((message): LanguageModelV3Message | [] => {
+    if (message.role === "assistant") return assistant(message) ?? [];
+    const text = message.text.trim() ? wellFormed(message.text) : "(empty)";
+    if (message.role === "user") return { role: "user", content: [{ type: "text", text }] };
+    const output = { type: message.isError ? "error-text" : "text", value: text } as const;
+    return { role: "tool", content: [{ type: "tool-result", ...callIdentity(message), output }] };
+  });
+  return request.prompt ? [{ role: "system", content: wellFormed(request.prompt) }, ...messages] : messages;
+}
+
+export function toTools({ tools }: ModelRequest): LanguageModelV3FunctionTool[] {
+  return tools.map(({ name, description, parameters }) => ({
+    type: "function",
+    name,
+    description,
+    inputSchema: parameters,
+  }));
+}
+
+export function toCallPart(call: CallBlock): LanguageModelV3ToolCallPart {
+  return { type: "tool-call", ...callIdentity(call), input: toInput(call.arguments) };
+}
+
+/** Text that was shortened may end in half a surrogate pair, which providers refuse as invalid JSON. */
+export function wellFormed(text: string): string {
+  return text.replace(/\p{Surrogate}/gu, "\ufffd");
+}
+
+function callIdentity({ id, name }: { id: string; name: string }) {
+  return {
+    toolCallId: PORTABLE_ID.test(id) ? id : `call_${createHash("sha256").update(id).digest("hex").slice(0, 24)}`,
+    toolName: name.replace(/[^\w-]/g, "_").slice(0, MAX_TOOL_NAME_LENGTH) || "unnamed",
+  };
+}
+
+/** Anthropic, Ollama and vLLM refuse a history in which a call's arguments aren't a JSON object. */
+function toInput(text: string): object {
+  if (!text.trim()) return {};
+  try {
+    const value: unknown = JSON.parse(text);
+    if (typeof value === "object" && value !== null && !Array.isArray(value)) return value;
+  } catch {
+    // Not JSON: wrapped below, so that the model still sees its mistake.
+  }
+  return { invalid_arguments: wellFormed(text) };
+}

@@ -1,0 +1,88 @@
+import { boundedFetch } from "./bounded-fetch.ts";
+import { DEFAULT_URLS } from "./defaults.ts";
+import type { Dialect, Endpoint, Exchange } from "./dialect.ts";
+import { brokenReply, failureOf, oversizedReply, reportedFailure } from "./failure.ts";
+import { type Model, type ModelApi, ModelFailure, type ModelReply, type ModelSettings } from "./model.ts";
+
+const MAX_REPLY_CHARACTERS = 2_000_000;
+const MAX_REPLY_BLOCKS = 256;
+
+export function createModel(settings: ModelSettings): Model {
+  return async (request, signal) => {
+    const dialect = await loadDialect(settings.api);
+    signal.throwIfAborted();
+    const endpoint = endpointOf(settings);
+
+    // Not AbortSignal.any: on Node 20 it leaks for as long as the caller's signal lives.
+    const call = new AbortController();
+    const hangUp = () => call.abort();
+    signal.addEventListener("abort", hangUp);
+    const idle = setTimeout(hangUp, settings.idleMs);
+    try {
+      const exchange = await dialect(endpoint, request, { fetch: boundedFetch(endpoint), abortSignal: call.signal });
+      return await readReply(endpoint, exchange, () => idle.refresh());
+    } catch (error) {
+      signal.throwIfAborted();
+      if (call.signal.aborted) throw brokenReply(endpoint, `sent no content for ${settings.idleMs / 1000} s`);
+      throw failureOf(endpoint, error);
+    } finally {
+      clearTimeout(idle);
+      signal.removeEventListener("abort", hangUp);
+      hangUp();
+    }
+  };
+}
+
+async function loadDialect(api: ModelApi): Promise<Dialect> {
+  if (api === "anthropic") return (await import("./anthropic.ts")).anthropic;
+  return (await import("./chat-completions.ts")).chatCompletions;
+}
+
+/** Neither error quotes the value, which may hold a secret. */
+function endpointOf(settings: ModelSettings): Endpoint {
+  const address = settings.url ?? DEFAULT_URLS[settings.api];
+  const url = URL.canParse(address) ? new URL(address) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
+    throw new ModelFailure(
+      "The model's URL must be http:// or https://, with no user or password in it.\nCorrect FARHAND_MODEL_URL.",
+      false,
+    );
+  }
+  const key = settings.key?.trim() || undefined;
+  if (key && /[^ -~]/.test(key)) {
+    throw new ModelFailure(
+      `The key for ${url.host} holds a line break or a character that no key has.\nCorrect FARHAND_MODEL_KEY.`,
+      false,
+    );
+  }
+  return { ...settings, url, key };
+}
+
+async function readReply(endpoint: Endpoint, exchange: Exchange, onContent: () => void): Promise<ModelReply> {
+  const { blocks } = exchange;
+  let characters = 0;
+  for await (const part of exchange.stream) {
+    if (part.type === "error") throw part.error instanceof Error ? part.error : reportedFailure(endpoint, part.error);
+
+    const added = exchange.take(part);
+    if (added > 0) onContent();
+    characters += added;
+    if (characters > MAX_REPLY_CHARACTERS) throw oversizedReply(endpoint, `${MAX_REPLY_CHARACTERS} characters`);
+    if (blocks.length > MAX_REPLY_BLOCKS) throw oversizedReply(endpoint, `${MAX_REPLY_BLOCKS} tool calls and texts`);
+
+    if (part.type !== "finish" || part.finishReason.raw === undefined) continue;
+    const { raw: finishReason, unified } = part.finishReason;
+    // OpenAI ends a refusal with a plain "stop", which the SDK sees through.
+    const finish = unified === "content-filter" ? "filtered" : exchange.finishes.get(finishReason);
+    if (!finish) throw brokenReply(endpoint, "gave up on its reply", finishReason);
+    const { inputTokens, outputTokens, raw } = part.usage;
+    const deepseekHits = raw?.prompt_cache_hit_tokens;
+    const usage = {
+      input: inputTokens.total ?? null,
+      cached: typeof deepseekHits === "number" ? deepseekHits : (inputTokens.cacheRead ?? null),
+      output: outputTokens.total ?? null,
+    };
+    return { api: endpoint.api, model: endpoint.name, blocks, finish, finishReason, usage };
+  }
+  throw brokenReply(endpoint, "closed the stream before its reply was finished");
+}

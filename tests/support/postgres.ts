@@ -1,0 +1,93 @@
+import { execFile, execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { chownSync, mkdtempSync, rmSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import pg from "pg";
+import { locate } from "../../scripts/system-packages.js";
+
+const MAX_PORT_TRIES = 5;
+const MAX_LOG_LENGTH = 8000;
+
+/** Runs the server until standard input closes, which it also does when the test's process is killed. */
+const SUPERVISE = 'exec 3<&0; "$@" & server=$!; (read _ <&3; kill -QUIT $server) >/dev/null 2>&1 & wait $server';
+
+/** A real PostgreSQL of its own, in a temporary folder. Guard its use with `has("postgres")`. */
+export async function startPostgres() {
+  const initdb = locate("postgres");
+  if (!initdb) throw new Error("PostgreSQL is not installed.");
+  const folder = mkdtempSync(join(tmpdir(), "farhand-postgres-"));
+  const remove = () => rmSync(folder, { recursive: true, force: true });
+  try {
+    const options = { cwd: folder, env: { PATH: process.env.PATH, LC_ALL: "C" }, ...unprivileged(folder) };
+    await promisify(execFile)(initdb, ["-D", folder, "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N"], options);
+    const { port, stop } = await serve(join(dirname(initdb), "postgres"), folder, options);
+    const urlOf = (database: string) => `postgres://postgres@127.0.0.1:${port}/${database}`;
+    let databases = 0;
+
+    return {
+      /** Returns the URL of a new, empty database. */
+      async createDatabase() {
+        const name = `test_${++databases}`;
+        const client = new pg.Client(urlOf("postgres"));
+        await client.connect();
+        await client.query(`create database ${name}`).finally(() => client.end());
+        return urlOf(name);
+      },
+      async stop() {
+        await stop();
+        remove();
+      },
+    };
+  } catch (error) {
+    remove();
+    throw error;
+  }
+}
+
+/** PostgreSQL refuses to run as root. */
+function unprivileged(folder: string) {
+  if (process.getuid?.() !== 0) return {};
+  const id = (flag: string) => Number(execFileSync("id", [flag, "nobody"]));
+  const user = { uid: id("-u"), gid: id("-g") };
+  chownSync(folder, user.uid, user.gid);
+  return user;
+}
+
+async function serve(postgres: string, folder: string, options: object) {
+  for (let tries = 1; ; tries++) {
+    const port = await freePort();
+    const args = ["-D", folder, "-h", "127.0.0.1", "-p", String(port), "-k", "", "-F"];
+    const server = spawn("sh", ["-c", SUPERVISE, "sh", postgres, ...args], {
+      ...options,
+      stdio: ["pipe", "ignore", "pipe"],
+    });
+    const exited = once(server, "close");
+    const stop = async () => {
+      server.stdin.destroy();
+      await exited;
+    };
+    let log = "";
+    const ready = new Promise((resolve) => {
+      server.stderr.on("data", (chunk) => {
+        log = (log + chunk).slice(-MAX_LOG_LENGTH);
+        if (log.includes("ready to accept connections")) resolve(true);
+      });
+    });
+    if (await Promise.race([ready, exited.then(() => false)])) return { port, stop };
+    await stop();
+    // Another test can take the port between our look and the server's bind.
+    if (!log.includes("could not bind") || tries === MAX_PORT_TRIES)
+      throw new Error(`PostgreSQL didn't start:\n${log}`);
+  }
+}
+
+async function freePort() {
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const { port } = probe.address() as AddressInfo;
+  await once(probe.close(), "close");
+  return port;
+}
