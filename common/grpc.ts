@@ -51,4 +51,8 @@ function define<I extends DescMessage, O extends DescMessage>(
 }
 
 /** The generated service in the form that grpc-js takes. */
-export const linkService = { pair: define(LinkService.method.pair), attach: define(LinkService.method.attach) };
+export const linkService = {
+  pair: define(LinkService.method.pair),
+  renew: define(LinkService.method.renew),
+  attach: define(LinkService.method.attach),
+};

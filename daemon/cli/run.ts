@@ -1,0 +1,61 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { untilAskedToStop } from "../../common/command-line.ts";
+import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
+import { tryLock } from "../../common/lock.ts";
+import { log } from "../../common/log.ts";
+import { Problem } from "../../common/problem.ts";
+import { Journal } from "../jobs/journal.ts";
+import { cancelEverything } from "../jobs/rules.ts";
+import { parseAddress } from "../link/address.ts";
+import { type Identity, readIdentity } from "../link/identity.ts";
+import type { Machine } from "../link/job-traffic.ts";
+import { stayLinked } from "../link/stay-linked.ts";
+import { LivePolicy } from "../policy/live-policy.ts";
+import { startHousekeeping } from "../runner/housekeeping.ts";
+import { Runner } from "../runner/runner.ts";
+import { makeStateFolder, statePaths } from "../state-folder.ts";
+import { HOW_TO_PAIR } from "./notices.ts";
+
+const EXIT_ALREADY_RUNNING = 3;
+const EXIT_REVOKED = 4;
+const STOP_JOBS_TIMEOUT_MS = 10_000;
+const STOP_JOBS_POLL_MS = 50;
+
+export async function run(options: { brain?: string }): Promise<void> {
+  const askedToStop = untilAskedToStop();
+  const paths = statePaths();
+  if (options.brain !== undefined) parseAddress(options.brain);
+  const identity = readIdentity(paths.identity);
+  if (!identity) throw new Problem(`This machine isn't paired with a brain (nothing in ${paths.folder}).`, HOW_TO_PAIR);
+
+  makeStateFolder(paths);
+  const lock = tryLock(paths.lock);
+  if (!lock.held) {
+    const cause = `Another daemon (pid ${lock.holderPid ?? "unknown"}) is already running on ${paths.home}.`;
+    return exit(EXIT_ALREADY_RUNNING, `${cause}\nStop it first, or give this one another FARHAND_HOME.`);
+  }
+  // Keepers' sockets are named relative to their folder.
+  process.chdir(paths.keepers);
+  const policy = new LivePolicy(paths.policy);
+  const journal = new Journal(paths.journal);
+  const machine = { journal, policy, runner: new Runner(journal, policy, paths), spool: paths.spool };
+  startHousekeeping(journal, paths.spool, machine.runner);
+
+  const addresses = options.brain ? [options.brain] : identity.addresses;
+  const revoked = identity.revoked || stayLinked({ identity, identityPath: paths.identity, addresses, machine });
+  if (await Promise.race([Promise.resolve(revoked).then(() => true), askedToStop])) return retire(identity, machine);
+  log.info("Stopped. Running jobs carry on, and are reported when the daemon is back.");
+  process.exit(0);
+}
+
+async function retire({ name }: Identity, { journal, runner }: Machine): Promise<void> {
+  cancelEverything(journal, "The machine was revoked.");
+  runner.advance();
+  const deadline = performance.now() + STOP_JOBS_TIMEOUT_MS;
+  while (journal.count(JobState.RUNNING) > 0 && performance.now() < deadline) await sleep(STOP_JOBS_POLL_MS);
+  exit(EXIT_REVOKED, `The brain has revoked this machine ("${name}"), so its jobs were stopped.\n${HOW_TO_PAIR}`);
+}
+
+function exit(code: number, message: string): void {
+  process.stderr.write(`${message}\n`, () => process.exit(code));
+}

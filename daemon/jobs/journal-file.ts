@@ -1,0 +1,63 @@
+import { randomBytes } from "node:crypto";
+import { DatabaseSync, type DatabaseSyncInstance } from "@photostructure/sqlite";
+import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
+import { messageOf, Problem } from "../../common/problem.ts";
+
+const BUSY_TIMEOUT_MS = 5000;
+const CACHE_KIB = 256;
+
+/** Append only. An older keeper may still be draining, so a step must leave its statements working. */
+const MIGRATIONS = [
+  `create table journal (id text not null, floor integer not null) strict;
+   create table jobs (
+     arrival integer primary key,
+     id text not null unique,
+     created_at integer not null,
+     scope text not null,
+     summary text not null,
+     is_command integer not null,
+     state integer not null,
+     keeper text check (keeper is not null or state != ${JobState.RUNNING}),
+     leader_pid integer,
+     leader_birth text,
+     stop_reason text,
+     exit_code integer,
+     reason text not null default '',
+     output_size integer not null default 0,
+     spooled integer not null default 1,
+     acknowledged_at integer check (acknowledged_at is null or state >= ${JobState.EXITED}),
+     offer blob check (offer is not null or state != ${JobState.ACCEPTED})
+   ) strict;
+   create index jobs_by_state on jobs (state);`,
+];
+
+/** Opens the journal's database, making it or bringing it up to date first. */
+export function openJournalFile(path: string): DatabaseSyncInstance {
+  let db: DatabaseSyncInstance | undefined;
+  try {
+    db = new DatabaseSync(path, { timeout: BUSY_TIMEOUT_MS });
+    db.exec(`pragma journal_mode = wal; pragma synchronous = full; pragma fullfsync = on`);
+    db.exec(`pragma cache_size = -${CACHE_KIB}`);
+    migrate(db, path);
+    return db;
+  } catch (error) {
+    db?.close();
+    if (error instanceof Problem) throw error;
+    throw new Problem(
+      `Can't open the journal ${path}: ${messageOf(error)}.`,
+      "Check that the disk has room. If the file is damaged, move it away: jobs that were under way are then reported lost.",
+    );
+  }
+}
+
+function migrate(db: DatabaseSyncInstance, path: string): void {
+  db.exec("begin immediate");
+  const version: number = db.prepare("pragma user_version").get().user_version;
+  if (version > MIGRATIONS.length) {
+    throw new Problem(`The journal ${path} was written by a newer Farhand.`, "Upgrade farhand-daemon.");
+  }
+  for (const step of MIGRATIONS.slice(version)) db.exec(step);
+  if (version === 0) db.prepare("insert into journal values (?, 0)").run(randomBytes(12).toString("hex"));
+  if (version < MIGRATIONS.length) db.exec(`pragma user_version = ${MIGRATIONS.length}`);
+  db.exec("commit");
+}

@@ -1,0 +1,189 @@
+import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import type { DatabaseSyncInstance, StatementSyncInstance } from "@photostructure/sqlite";
+import { type Job, JobSchema, JobState, type Ticket } from "../../common/gen/farhand/v1/job_pb.ts";
+import { MAX_REASON_LENGTH, MAX_SUMMARY_LENGTH } from "../../common/limits.ts";
+import { openJournalFile } from "./journal-file.ts";
+
+const { ACCEPTED, RUNNING, EXITED } = JobState;
+
+export interface JobRecord {
+  id: string;
+  createdAt: number;
+  scope: string;
+  summary: string;
+  isCommand: 0 | 1;
+  state: JobState;
+  keeper: string | null;
+  leaderPid: number | null;
+  leaderBirth: string | null;
+  /** Set once someone has asked for the running job to be stopped. */
+  stopReason: string | null;
+  exitCode: number | null;
+  reason: string;
+  /** Known once the job has ended. */
+  outputSize: number;
+  acknowledgedAt: number | null;
+}
+
+export interface JobEnd {
+  state: JobState;
+  exitCode?: number;
+  reason?: string;
+  outputSize?: number;
+}
+
+const RECORDS = `select id, created_at as createdAt, scope, summary, is_command as isCommand, state, keeper,
+  leader_pid as leaderPid, leader_birth as leaderBirth, stop_reason as stopReason, exit_code as exitCode, reason,
+  output_size as outputSize, acknowledged_at as acknowledgedAt from jobs`;
+
+export const hasEnded = (record: JobRecord) => record.state >= EXITED;
+
+/**
+ * The machine's durable record of its jobs, shared by the daemon and its keepers.
+ * Every change of state is one compare-and-set, synced before it returns, and says whether it won.
+ */
+export class Journal {
+  readonly id: string;
+  readonly #db: DatabaseSyncInstance;
+  readonly #statements = new Map<string, StatementSyncInstance>();
+
+  constructor(path: string) {
+    this.#db = openJournalFile(path);
+    this.id = this.sql("select id from journal").get().id;
+  }
+
+  /** A job created before this time may have been run and forgotten. */
+  get floor(): number {
+    return this.sql("select floor from journal").get().floor;
+  }
+
+  find(id: string): JobRecord | undefined {
+    return this.sql(`${RECORDS} where id = ?`).get(id);
+  }
+
+  /** In order of arrival. */
+  inState(state: JobState): JobRecord[] {
+    return this.sql(`${RECORDS} where state = ? order by arrival`).all(state);
+  }
+
+  count(state: JobState): number {
+    return this.sql("select count(*) as jobs from jobs where state = ?").get(state).jobs;
+  }
+
+  retainedIds(): string[] {
+    return this.#ids("select id from jobs order by arrival");
+  }
+
+  unacknowledgedIds(): string[] {
+    return this.#ids("select id from jobs where acknowledged_at is null order by arrival");
+  }
+
+  /** What was asked of a job that hasn't started. */
+  offerOf(id: string): Job | undefined {
+    const row = this.sql(`select offer from jobs where id = ? and state = ${ACCEPTED}`).get(id);
+    return row && fromBinary(JobSchema, row.offer);
+  }
+
+  /** Records a job that the journal doesn't hold: as waiting, or with the end that it meets on arrival. */
+  add(ticket: Ticket, outcome: { job: Job; end?: JobEnd } | { job?: undefined; end: JobEnd }): void {
+    const { job, end } = outcome;
+    this.sql(
+      `insert into jobs (id, created_at, scope, summary, is_command, state, reason, offer)
+       values (?, ?, ?, ?, ?, ?, ?, ?)`,
+    ).run(
+      ticket.id,
+      Number(ticket.createdAt),
+      job?.scope ?? "",
+      storable(job ? summaryOf(job) : "", MAX_SUMMARY_LENGTH),
+      Number(job?.operation.case === "command"),
+      end?.state ?? ACCEPTED,
+      storable(end?.reason ?? "", MAX_REASON_LENGTH),
+      job && !end ? toBinary(JobSchema, job) : null,
+    );
+  }
+
+  /** Only the caller that gets the job back may run it. The offer is erased: it may hold a whole file. */
+  start(id: string, keeper: string): Job | undefined {
+    const job = this.offerOf(id);
+    const claim = `update jobs set state = ${RUNNING}, keeper = ?, offer = null where id = ? and state = ${ACCEPTED}`;
+    return job && this.#change(claim, keeper, id) ? job : undefined;
+  }
+
+  /** Ends a job that hasn't started. Competes with `start`. */
+  withdraw(id: string, end: JobEnd): boolean {
+    return this.#end(id, ACCEPTED, end);
+  }
+
+  /** Ends a running job. The first end is final. */
+  end(id: string, end: JobEnd): boolean {
+    return this.#end(id, RUNNING, end);
+  }
+
+  requestStop(id: string, reason: string): void {
+    this.#change(
+      `update jobs set stop_reason = ? where id = ? and state = ${RUNNING} and stop_reason is null`,
+      reason,
+      id,
+    );
+  }
+
+  /** Needs no sync: a power cut that loses it also ends the process. */
+  recordLeader(id: string, pid: number, birth: string | undefined): void {
+    this.#changeUnsynced("update jobs set leader_pid = ?, leader_birth = ? where id = ?", pid, birth ?? null, id);
+  }
+
+  /** Needs no sync: if it is lost, the job is reported and acknowledged again. */
+  acknowledge(id: string, now = Date.now()): void {
+    const mark = `update jobs set acknowledged_at = ? where id = ? and state >= ${EXITED} and acknowledged_at is null`;
+    this.#changeUnsynced(mark, now, id);
+  }
+
+  close(): void {
+    this.#db.close();
+  }
+
+  /** A prepared statement, for this class and for retention. */
+  sql(text: string): StatementSyncInstance {
+    const statement = this.#statements.get(text) ?? this.#db.prepare(text);
+    this.#statements.set(text, statement);
+    return statement;
+  }
+
+  #ids(query: string): string[] {
+    return this.sql(query)
+      .all()
+      .map((row) => row.id);
+  }
+
+  #end(id: string, from: JobState, { state, exitCode, reason = "", outputSize = 0 }: JobEnd): boolean {
+    return this.#change(
+      "update jobs set state = ?, exit_code = ?, reason = ?, output_size = ?, offer = null where id = ? and state = ?",
+      ...[state, exitCode ?? null, storable(reason, MAX_REASON_LENGTH), outputSize, id, from],
+    );
+  }
+
+  #change(statement: string, ...values: (string | number | null)[]): boolean {
+    return this.sql(statement).run(...values).changes === 1;
+  }
+
+  #changeUnsynced(statement: string, ...values: (string | number | null)[]): void {
+    this.#db.exec("pragma synchronous = normal");
+    try {
+      this.#change(statement, ...values);
+    } finally {
+      this.#db.exec("pragma synchronous = full");
+    }
+  }
+}
+
+function summaryOf({ operation }: Job): string {
+  if (operation.case === undefined) return "";
+  if (operation.case === "command") return operation.value.line;
+  return "path" in operation.value ? operation.value.path : `${operation.case} ${operation.value.jobId}`;
+}
+
+/** SQLite's driver cuts a string at NUL. */
+function storable(text: string, maxLength: number): string {
+  const short = text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text;
+  return short.replaceAll("\0", "\ufffd");
+}

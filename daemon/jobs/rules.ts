@@ -1,0 +1,59 @@
+/** The machine's side of the job protocol: decisions over the journal alone, with no socket or process in them. */
+import { type Job, JobState, type Ticket } from "../../common/gen/farhand/v1/job_pb.ts";
+import type { Cancel } from "../../common/gen/farhand/v1/link_pb.ts";
+import type { JobEnd, Journal } from "./journal.ts";
+import { checkedTicket, flawOf } from "./validation.ts";
+
+export const MAX_WAITING_JOBS = 1000;
+
+/** Journals an offered job, unless it is known. Returns its id, which the caller answers with a report. */
+export function receiveOffer(journal: Journal, job: Job): string {
+  const ticket = checkedTicket(job.ticket);
+  if (!journal.find(ticket.id)) journal.add(ticket, { job, end: forgotten(journal, ticket) ?? unfit(journal, job) });
+  return ticket.id;
+}
+
+/**
+ * Ends a job that hasn't started, or marks a running one to be stopped. Returns its id, to be answered with a report.
+ * An unknown id is journalled as ended, so that an offer which the cancel overtook can't start it.
+ */
+export function receiveCancel(journal: Journal, cancel: Cancel): string {
+  const ticket = checkedTicket(cancel.ticket);
+  const end = cancel.onlyIfUnstarted
+    ? { state: JobState.EXPIRED, reason: "Withdrawn before it started." }
+    : { state: JobState.STOPPED, reason: "Stopped before it started." };
+  if (!journal.find(ticket.id)) {
+    journal.add(ticket, { end: forgotten(journal, ticket) ?? end });
+  } else if (!journal.withdraw(ticket.id, end) && !cancel.onlyIfUnstarted) {
+    journal.requestStop(ticket.id, "Stopped on request.");
+  }
+  return ticket.id;
+}
+
+/** Ends every waiting job and marks every running one to be stopped. */
+export function cancelEverything(journal: Journal, reason: string): void {
+  for (const { id } of journal.inState(JobState.ACCEPTED)) journal.withdraw(id, { state: JobState.STOPPED, reason });
+  for (const { id } of journal.inState(JobState.RUNNING)) journal.requestStop(id, reason);
+}
+
+/** The end of an unknown job that this machine may have run all the same. */
+function forgotten(journal: Journal, ticket: Ticket): JobEnd | undefined {
+  const lost = (cause: string) => ({
+    state: JobState.LOST,
+    reason: `${cause}, so it can't tell whether or how the job ran. Check its effects before running it again.`,
+  });
+  if (ticket.journalId && ticket.journalId !== journal.id) return lost("The machine's journal was replaced");
+  if (ticket.started) return lost("The machine's journal has no record of this started job");
+  if (ticket.createdAt < journal.floor) return lost("The job is older than the machine's journal reaches");
+  return undefined;
+}
+
+function unfit(journal: Journal, job: Job): JobEnd | undefined {
+  const flaw = flawOf(job);
+  if (flaw) return { state: JobState.FAILED, reason: flaw };
+  if (job.operation.case !== "command" || journal.count(JobState.ACCEPTED) < MAX_WAITING_JOBS) return undefined;
+  return {
+    state: JobState.FAILED,
+    reason: `${MAX_WAITING_JOBS} jobs are already waiting on this machine. Try again once some have ended.`,
+  };
+}

@@ -1,0 +1,48 @@
+import type { Job, Ticket } from "../../common/gen/farhand/v1/job_pb.ts";
+import { ID_PATTERN, MAX_COMMAND_BYTES } from "../../common/limits.ts";
+
+const MAX_PATH_LENGTH = 4096;
+
+/** A frame so wrong that no report can answer it. The link that carried it is dropped. */
+export class MalformedFrame extends Error {}
+
+export function checkedTicket(ticket: Ticket | undefined): Ticket {
+  if (!ticket) throw new MalformedFrame("a job has no ticket");
+  if (!ID_PATTERN.test(ticket.id)) {
+    throw new MalformedFrame(`${JSON.stringify(ticket.id.slice(0, 80))} is not a valid job id`);
+  }
+  if (ticket.createdAt >= Number.MAX_SAFE_INTEGER) {
+    throw new MalformedFrame(`job ${ticket.id} has an impossible creation time`);
+  }
+  return ticket;
+}
+
+/** Why the job can't be carried out under any policy. */
+export function flawOf({ scope, folder, operation }: Job): string | undefined {
+  if (scope && !ID_PATTERN.test(scope)) return "The job's scope is not a valid id.";
+  switch (operation.case) {
+    case undefined:
+      return "The job has no operation that this machine knows. If the brain is newer, upgrade the daemon.";
+    case "command":
+      return lineFlaw(operation.value.line) ?? pathFlaw(folder) ?? pathFlaw(operation.value.cwd);
+    case "read":
+    case "write":
+    case "edit":
+      return operation.value.path ? (pathFlaw(folder) ?? pathFlaw(operation.value.path)) : "The path is empty.";
+    case "input":
+    case "output":
+      return ID_PATTERN.test(operation.value.jobId) ? undefined : "The job that it names is not a valid id.";
+  }
+}
+
+function lineFlaw(line: string): string | undefined {
+  if (!line.trim()) return "The command is empty.";
+  if (line.includes("\0")) return "The command contains a NUL character, which no shell accepts.";
+  if (Buffer.byteLength(line) <= MAX_COMMAND_BYTES) return undefined;
+  return `The command is longer than ${MAX_COMMAND_BYTES / 1024} KiB. Write it to a file and run that.`;
+}
+
+function pathFlaw(path: string): string | undefined {
+  if (path.includes("\0")) return "A path can't contain a NUL character.";
+  return path.length > MAX_PATH_LENGTH ? `A path can't be longer than ${MAX_PATH_LENGTH} characters.` : undefined;
+}

@@ -1,0 +1,57 @@
+import { lstatSync, readdirSync } from "node:fs";
+import { Problem } from "../../../common/problem.ts";
+import { loadFile } from "./regular-file.ts";
+import { countLineFeeds, hasBom, looksBinary } from "./text.ts";
+
+const PAGE_BYTES = 24 * 1024;
+const PAGE_LINES = 1000;
+
+/** One page of a text file as it is, or of a folder's listing. */
+export function readPage(path: string, firstLine: number): Buffer {
+  const text = lstatSync(path, { throwIfNoEntry: false })?.isDirectory() ? listFolder(path) : loadText(path);
+  if (text.length === 0) return Buffer.from("[empty]");
+  const lines = countLineFeeds(text) + (text.at(-1) === 0x0a ? 0 : 1);
+  const first = Math.max(firstLine, 1);
+  if (first > lines) throw new Problem(`${path} has only ${lines} lines, so there is no line ${first}.`);
+
+  const lineEnd = (from: number) => text.indexOf(0x0a, from) + 1 || text.length;
+  let start = 0;
+  for (let line = 1; line < first; line++) start = lineEnd(start);
+  let end = lineEnd(start);
+  let last = first;
+  while (last < lines && last - first + 1 < PAGE_LINES && lineEnd(end) - start <= PAGE_BYTES) {
+    end = lineEnd(end);
+    last++;
+  }
+
+  const page = text.subarray(start, end);
+  const parts = page.length > PAGE_BYTES ? cutLine(page, first) : [page];
+  if (last < lines) parts.push(Buffer.from(`[lines ${first}-${last} of ${lines}; continue with line=${last + 1}]`));
+  return Buffer.concat(parts);
+}
+
+function cutLine(line: Buffer, number: number): Buffer[] {
+  let end = PAGE_BYTES;
+  // Back to the start of a UTF-8 character, which is at most four bytes long.
+  while (end > PAGE_BYTES - 3 && (line.readUInt8(end) & 0xc0) === 0x80) end--;
+  const note = `\n[line ${number} is cut after ${end} of its ${line.length} bytes; use a command to see the rest]\n`;
+  return [line.subarray(0, end), Buffer.from(note)];
+}
+
+function loadText(path: string): Buffer {
+  const bytes = loadFile(path)?.bytes;
+  if (!bytes) throw new Problem(`There is no file ${path}.`, "Read its folder to see what is there.");
+  if (looksBinary(bytes)) {
+    throw new Problem(
+      `${path} is binary or UTF-16 (${bytes.length} bytes), so it can't be shown as text.`,
+      "Use a command such as file, xxd or iconv.",
+    );
+  }
+  return hasBom(bytes) ? bytes.subarray(3) : bytes;
+}
+
+function listFolder(path: string): Buffer {
+  const entries = readdirSync(path, { withFileTypes: true });
+  const names = entries.map((entry) => `${entry.name}${entry.isDirectory() ? "/" : ""}\n`);
+  return Buffer.from(names.sort().join(""));
+}

@@ -1,0 +1,20 @@
+const SNIFF_BYTES = 8192;
+
+export const BOM = "\ufeff";
+
+export const hasBom = (bytes: Buffer) => bytes.toString("utf8", 0, 3) === BOM;
+
+export const looksBinary = (bytes: Buffer) => bytes.subarray(0, SNIFF_BYTES).includes(0);
+
+function countOf(bytes: Buffer, part: string | number): number {
+  let count = 0;
+  for (let at = bytes.indexOf(part); at !== -1; at = bytes.indexOf(part, at + 1)) count++;
+  return count;
+}
+
+export const countLineFeeds = (bytes: Buffer) => countOf(bytes, 0x0a);
+
+/** Whether most of the lines end in CRLF. */
+export const usesCrlf = (bytes: Buffer) => countOf(bytes, "\r\n") * 2 > countLineFeeds(bytes);
+
+export const toCrlf = (text: string) => text.replace(/\r?\n/g, "\r\n");

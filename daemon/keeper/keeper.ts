@@ -1,0 +1,150 @@
+import { EventEmitter } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Job, JobState } from "../../common/gen/farhand/v1/job_pb.ts";
+import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
+import { log } from "../../common/log.ts";
+import { messageOf, Problem } from "../../common/problem.ts";
+import type { JobEnd, Journal } from "../jobs/journal.ts";
+import { SpoolWriter } from "../jobs/spool.ts";
+import { birthOf } from "../processes/process-table.ts";
+import { treeIdOf } from "../processes/process-tree.ts";
+import type { StatePaths } from "../state-folder.ts";
+import { RunningCommand } from "./command.ts";
+import { editFile } from "./files/edit.ts";
+import { readPage } from "./files/read.ts";
+import { writeFile } from "./files/write.ts";
+import { outputPage } from "./output-page.ts";
+
+const OUTPUT_NOTICE_MS = 10;
+const JOURNAL_RETRY_MS = 1000;
+
+/** Carries out jobs, and holds each from its journalled start until its journalled end. */
+export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jobId: string] }> {
+  readonly #id: string;
+  readonly #journal: Journal;
+  readonly #paths: StatePaths;
+  readonly #held = new Set<string>();
+  readonly #commands = new Map<string, RunningCommand>();
+  readonly #grown = new Set<string>();
+
+  constructor(id: string, journal: Journal, paths: StatePaths) {
+    super();
+    this.#id = id;
+    this.#journal = journal;
+    this.#paths = paths;
+  }
+
+  get isIdle(): boolean {
+    return this.#held.size === 0;
+  }
+
+  /** The one launch point. Nothing happens to the machine unless this keeper wins the job in the journal. */
+  launch(grant: Grant): void {
+    const job = this.#journal.start(grant.jobId, this.#id);
+    if (job) void this.#hold(job, grant);
+    else this.emit("changed", grant.jobId);
+  }
+
+  stop(jobId: string, reason: string): void {
+    this.#commands.get(jobId)?.stop(reason);
+  }
+
+  stopAll(reason: string): void {
+    for (const command of this.#commands.values()) command.stop(reason);
+  }
+
+  async #hold(job: Job, grant: Grant): Promise<void> {
+    const { jobId } = grant;
+    this.#held.add(jobId);
+    const output = new SpoolWriter(this.#paths.spool, jobId);
+    const end = await this.#perform(job, grant, output).catch(failure);
+    output.close();
+    const reason = [end.reason, output.warning].filter(Boolean).join(" ");
+    await this.#recordEnd(jobId, { ...end, reason, outputSize: output.size });
+    this.#held.delete(jobId);
+    this.emit("changed", jobId);
+  }
+
+  /** Everything but a command is done before this returns, so such jobs take effect in the order of their launch. */
+  async #perform({ operation }: Job, grant: Grant, output: SpoolWriter): Promise<JobEnd> {
+    const done = (result: string | Uint8Array) => {
+      output.write(Buffer.from(result));
+      return { state: JobState.EXITED, exitCode: 0 };
+    };
+    switch (operation.case) {
+      case "command": {
+        const treeId = treeIdOf(this.#id, grant.jobId);
+        return this.#supervise(new RunningCommand({ ...operation.value, grant, treeId }), grant.jobId, output);
+      }
+      case "read":
+        return done(readPage(grant.path, operation.value.firstLine));
+      case "write":
+        return done(writeFile(grant.path, operation.value.content));
+      case "edit":
+        return done(editFile(grant.path, operation.value.oldText, operation.value.newText));
+      case "input": {
+        const command = this.#commands.get(operation.value.jobId);
+        if (!command) throw new Problem(`Command ${operation.value.jobId} isn't running, so it takes no input.`);
+        return done(command.type(operation.value));
+      }
+      case "output":
+        return done(outputPage(this.#journal, this.#paths.spool, operation.value));
+      case undefined:
+        throw new Problem("The job has no operation.");
+    }
+  }
+
+  async #supervise(command: RunningCommand, jobId: string, output: SpoolWriter): Promise<JobEnd> {
+    this.#commands.set(jobId, command);
+    try {
+      return await command.run({
+        started: (pid) => {
+          this.#recordLeader(jobId, pid);
+          this.emit("changed", jobId);
+        },
+        output: (data) => {
+          output.write(data);
+          this.#announceOutput(jobId);
+        },
+      });
+    } finally {
+      this.#commands.delete(jobId);
+    }
+  }
+
+  #announceOutput(jobId: string): void {
+    if (this.#grown.has(jobId)) return;
+    this.#grown.add(jobId);
+    setTimeout(() => {
+      this.#grown.delete(jobId);
+      if (this.#held.has(jobId)) this.emit("output", jobId);
+    }, OUTPUT_NOTICE_MS);
+  }
+
+  #recordLeader(jobId: string, pid: number): void {
+    try {
+      this.#journal.recordLeader(jobId, pid, birthOf(pid));
+    } catch (error) {
+      // The command is running and must be seen through. Its tree can still be found by its id.
+      log.warn(`Can't journal a command's process id: ${messageOf(error)}.`, { job: jobId });
+    }
+  }
+
+  /** An end exists nowhere else, so this waits out a full disk however long that takes. */
+  async #recordEnd(jobId: string, end: JobEnd): Promise<void> {
+    for (let attempt = 0; ; attempt++) {
+      try {
+        this.#journal.end(jobId, end);
+        return;
+      } catch (error) {
+        if (attempt === 0) log.error(`Can't journal a job's end: ${messageOf(error)}. Retrying.`, { job: jobId });
+        await sleep(JOURNAL_RETRY_MS);
+      }
+    }
+  }
+}
+
+function failure(error: unknown): JobEnd {
+  const reason = error instanceof Problem ? error.message : `The machine couldn't do it: ${messageOf(error)}.`;
+  return { state: JobState.FAILED, reason: reason.replace("\n", " ") };
+}

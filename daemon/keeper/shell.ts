@@ -1,0 +1,56 @@
+import { existsSync, readSync } from "node:fs";
+import { delimiter, join } from "node:path";
+
+/** More than a pipe or a terminal holds, and little enough that a flood can't keep the keeper from a stop. */
+const MAX_DRAIN_BYTES = 1024 * 1024;
+
+/** Shared by all commands: output is written to the spool before the next read. */
+export const readBuffer = Buffer.allocUnsafe(64 * 1024);
+
+export interface ShellOptions {
+  file: string;
+  args: string[];
+  cwd: string;
+  env: Record<string, string>;
+  /** The data is valid only during the call. */
+  onOutput(data: Uint8Array): void;
+}
+
+/** A started shell, on pipes or on a terminal. */
+export interface Shell {
+  pid: number;
+  /** Death by a signal is 128 plus its number. */
+  exitCode: Promise<number>;
+  write(data: Uint8Array): void;
+  endInput(): void;
+  /** Delivers the output that is still on its way, and lets go of everything. */
+  close(): void;
+}
+
+let bash: string | undefined;
+
+export function shellInvocation(line: string): Pick<ShellOptions, "file" | "args"> {
+  if (process.platform === "win32") {
+    return { file: process.env.COMSPEC ?? "cmd.exe", args: ["/d", "/s", "/c", `"${line}"`] };
+  }
+  const folders = [...(process.env.PATH?.split(delimiter) ?? []), "/bin"];
+  bash ??= folders.map((folder) => join(folder, "bash")).find((path) => existsSync(path));
+  // Without --norc, bash reads ~/.bashrc whenever it takes its input for a network connection.
+  return bash ? { file: bash, args: ["--norc", "-c", "--", line] } : { file: "/bin/sh", args: ["-c", "--", line] };
+}
+
+/** Reads what a non-blocking descriptor holds right now. */
+export function drain(descriptor: number, onOutput: ShellOptions["onOutput"]): void {
+  for (let total = 0; total < MAX_DRAIN_BYTES; ) {
+    let count: number;
+    try {
+      count = readSync(descriptor, readBuffer);
+    } catch {
+      // Nothing more for now (EAGAIN), or the terminal has closed (EIO).
+      return;
+    }
+    if (count === 0) return;
+    total += count;
+    onOutput(readBuffer.subarray(0, count));
+  }
+}

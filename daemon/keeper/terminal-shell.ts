@@ -1,0 +1,39 @@
+import { drain, type Shell, type ShellOptions } from "./shell.ts";
+
+const COLUMNS = 120;
+const ROWS = 40;
+const END_OF_INPUT = process.platform === "win32" ? "\x1a\r" : "\x04";
+
+/** Starts a shell on a pseudo-terminal of its own. */
+export async function startTerminalShell({ file, args, cwd, env, onOutput }: ShellOptions): Promise<Shell> {
+  const { spawn } = await import("node-pty");
+  const windows = process.platform === "win32";
+  const terminal = spawn(file, windows ? args.join(" ") : args, {
+    cwd,
+    env,
+    cols: COLUMNS,
+    rows: ROWS,
+    encoding: null,
+  });
+  const descriptor = !windows && "fd" in terminal && typeof terminal.fd === "number" ? terminal.fd : undefined;
+  const reading = terminal.onData((data: string | Buffer) => {
+    onOutput(typeof data === "string" ? Buffer.from(data) : data);
+    // Node takes a short read on a closed terminal for the end, and would lose what is still buffered.
+    if (descriptor !== undefined) drain(descriptor, onOutput);
+  });
+  let midLine = false;
+  return {
+    pid: terminal.pid,
+    exitCode: new Promise((resolve) => {
+      terminal.onExit(({ exitCode, signal }) => resolve(signal ? 128 + signal : exitCode));
+    }),
+    write(data) {
+      if (data.length === 0) return;
+      midLine = !/[\r\n]/.test(String.fromCharCode(data.at(-1) ?? 0));
+      terminal.write(Buffer.from(data));
+    },
+    // In the middle of a line, the first only hands that line over.
+    endInput: () => terminal.write(END_OF_INPUT.repeat(midLine ? 2 : 1)),
+    close: () => reading.dispose(),
+  };
+}

@@ -1,0 +1,123 @@
+import { status } from "@grpc/grpc-js";
+import { type BrainFrame, Refusal_Cause, type Welcome } from "../../common/gen/farhand/v1/link_pb.ts";
+import { linkService } from "../../common/grpc.ts";
+import { type Heartbeat, startHeartbeat } from "../../common/heartbeat.ts";
+import { messageOf } from "../../common/problem.ts";
+import { LINK_VERSIONS, versionMismatch } from "../../common/versions.ts";
+import { MalformedFrame } from "../jobs/validation.ts";
+import { explainFailure } from "./address.ts";
+import { detailsOf, openClient } from "./client.ts";
+import type { Identity } from "./identity.ts";
+import { infoOf, JobTraffic, type Machine } from "./job-traffic.ts";
+import { Outbox } from "./outbox.ts";
+
+const WELCOME_TIMEOUT_MS = 10_000;
+const SHORTEST_HEARTBEAT_MS = 100;
+const LONGEST_HEARTBEAT_MS = 60_000;
+const USUAL_HEARTBEAT_MS = 10_000;
+const MAX_REFUSAL_LENGTH = 500;
+
+/** Why a link ended, or never began. */
+export interface LinkEnd {
+  cause: string;
+  /** Set if one side refused the other on purpose. */
+  refusal?: Refusal_Cause;
+}
+
+interface Attempt {
+  address: string;
+  identity: Identity;
+  machine: Machine;
+  /** Drops the link, with the signal's reason as the cause. */
+  signal: AbortSignal;
+  onWelcome(): void;
+}
+
+/** Dials once and serves that link until it ends. */
+export function attach({ address, identity, machine, signal, onWelcome }: Attempt): Promise<LinkEnd> {
+  return new Promise((resolve) => {
+    const hello = {
+      versions: LINK_VERSIONS,
+      info: infoOf(machine),
+      journalId: machine.journal.id,
+      retainedJobIds: machine.journal.retainedIds(),
+    };
+    const client = openClient(address, identity);
+    const { path, requestSerialize, responseDeserialize } = linkService.attach;
+    const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
+    const outbox = new Outbox((frame) => new Promise((sent) => ended || stream.write({ frame }, () => sent())), fail);
+    const deadline = setTimeout(end, WELCOME_TIMEOUT_MS, { cause: `no answer within ${WELCOME_TIMEOUT_MS / 1000} s` });
+    let heartbeat: Heartbeat | undefined;
+    let traffic: JobTraffic | undefined;
+    let ended = false;
+
+    function end(how: LinkEnd): void {
+      if (ended) return;
+      ended = true;
+      clearTimeout(deadline);
+      heartbeat?.stop();
+      traffic?.close();
+      stream.cancel();
+      client.close();
+      resolve(how);
+    }
+
+    function fail(error: unknown): void {
+      const culprit = error instanceof MalformedFrame ? "the brain sent a malformed frame" : "this machine failed";
+      end({ cause: `${culprit}: ${messageOf(error)}` });
+    }
+
+    function welcomed(welcome: Welcome): void {
+      if (!welcome.versions) throw new MalformedFrame("Welcome names no version");
+      const mismatch = versionMismatch(welcome.versions, LINK_VERSIONS);
+      if (mismatch) {
+        end({ cause: mismatch, refusal: Refusal_Cause.VERSION });
+        return;
+      }
+      clearTimeout(deadline);
+      const asked = welcome.heartbeatMs || USUAL_HEARTBEAT_MS;
+      heartbeat = startHeartbeat(Math.min(Math.max(asked, SHORTEST_HEARTBEAT_MS), LONGEST_HEARTBEAT_MS), {
+        beat: () => outbox.put("control", "heartbeat", () => ({ case: "heartbeat", value: {} })),
+        silent: () => end({ cause: "the brain has gone silent" }),
+      });
+      traffic = new JobTraffic(machine, outbox, welcome);
+      if (infoOf(machine).workspaces !== hello.info.workspaces) traffic.sendInfo();
+      onWelcome();
+    }
+
+    function receive({ frame }: BrainFrame): void {
+      heartbeat?.heard();
+      // A frame of no known kind comes from a newer brain.
+      if (frame.case === undefined || frame.case === "heartbeat") return;
+      if (frame.case === "refusal") {
+        end({ cause: frame.value.message.slice(0, MAX_REFUSAL_LENGTH) || "it refused", refusal: frame.value.cause });
+      } else if (frame.case === "welcome") {
+        if (traffic) throw new MalformedFrame("a second Welcome");
+        welcomed(frame.value);
+      } else {
+        if (!traffic) throw new MalformedFrame(`${frame.case} came before Welcome`);
+        traffic.receive(frame);
+      }
+    }
+
+    stream.on("data", (frame: BrainFrame) => {
+      try {
+        if (!ended) receive(frame);
+      } catch (error) {
+        fail(error);
+      }
+    });
+    // A Refusal that came just before the status must be read first.
+    stream.on("error", (error) => setImmediate(end, { cause: causeOf(error) }));
+    stream.on("end", () => setImmediate(() => setImmediate(end, { cause: "the brain closed the link" })));
+    signal.addEventListener("abort", () => end({ cause: String(signal.reason) }));
+    outbox.put("control", "hello", () => ({ case: "hello", value: hello }));
+  });
+}
+
+function causeOf(error: Error): string {
+  const details = detailsOf(error);
+  const tooLarge = "code" in error && error.code === status.RESOURCE_EXHAUSTED;
+  const malformed = /parsing error/i.test(details) || (tooLarge && /^Received message larger/.test(details));
+  return malformed ? `the brain sent a malformed frame: ${details}` : explainFailure(details);
+}

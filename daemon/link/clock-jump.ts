@@ -1,0 +1,13 @@
+const TICK_MS = 1000;
+const JUMP_MS = 5000;
+
+/** Calls `onJump` when the wall clock leaps, as it does after a sleep. Returns how to stop watching. */
+export function watchClock(onJump: () => void): () => void {
+  let last = Date.now();
+  const timer = setInterval(() => {
+    const drift = Date.now() - last - TICK_MS;
+    last = Date.now();
+    if (Math.abs(drift) > JUMP_MS) onJump();
+  }, TICK_MS);
+  return () => clearInterval(timer);
+}

@@ -1,0 +1,35 @@
+import { readFileSync } from "node:fs";
+import * as z from "zod/mini";
+import { writePrivateFile } from "../../common/atomic-write.ts";
+import { codeOf, messageOf, Problem } from "../../common/problem.ts";
+
+const identitySchema = z.object({
+  name: z.string(),
+  keyPem: z.string(),
+  certificatePem: z.string(),
+  caPem: z.string(),
+  addresses: z.array(z.string()).check(z.minLength(1)),
+  url: z.string(),
+  revoked: z.boolean(),
+});
+
+/** Who this machine is to its brain, and where that brain is. */
+export type Identity = z.infer<typeof identitySchema>;
+
+/** Nothing if the machine has never been paired. */
+export function readIdentity(path: string): Identity | undefined {
+  try {
+    return identitySchema.parse(JSON.parse(readFileSync(path, "utf8")));
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    // A parser's message may quote the file, which holds the key.
+    throw new Problem(
+      `Can't read this machine's identity in ${path}: ${codeOf(error) ? messageOf(error) : "the file is damaged"}.`,
+      "Restore the file, or pair again with `farhand-daemon pair INVITE --replace`.",
+    );
+  }
+}
+
+export function saveIdentity(path: string, identity: Identity): void {
+  writePrivateFile(path, `${JSON.stringify(identity, null, 2)}\n`);
+}

@@ -1,0 +1,51 @@
+type Environment = Record<string, string>;
+
+/** All that a keeper or a job inherits. A list of what to leave out would miss the next tool's token. */
+const INHERITED = new Set(
+  [
+    "HOME USER LOGNAME SHELL PATH LANG LANGUAGE TZ TMPDIR",
+    "LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME",
+    "XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_RUNTIME_DIR SSH_AUTH_SOCK",
+    "HTTP_PROXY HTTPS_PROXY NO_PROXY SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS",
+    "CARGO_HOME RUSTUP_HOME GOPATH GOROOT JAVA_HOME NVM_DIR PYENV_ROOT",
+    "APPDATA LOCALAPPDATA COMSPEC HOMEDRIVE HOMEPATH PATHEXT PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86)",
+    "SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR",
+  ].flatMap((names) => names.split(" ")),
+);
+
+const NO_EDITOR = `sh -c 'echo "No editor can open in a job. Give the text another way, such as git commit -m or --no-edit." >&2; exit 1' --`;
+
+/** Nobody is at the keyboard, so whatever would wait for a person must fail or carry on at once. */
+const UNATTENDED: Environment = {
+  PAGER: "cat",
+  GIT_PAGER: "cat",
+  MANPAGER: "cat",
+  EDITOR: NO_EDITOR,
+  VISUAL: NO_EDITOR,
+  GIT_EDITOR: NO_EDITOR,
+  GIT_TERMINAL_PROMPT: "0",
+  GCM_INTERACTIVE: "never",
+  GH_PROMPT_DISABLED: "1",
+  SSH_ASKPASS_REQUIRE: "never",
+  DEBIAN_FRONTEND: "noninteractive",
+  PYTHONUNBUFFERED: "1",
+};
+
+export function inheritedEnvironment(): Environment {
+  const inherited: Environment = {};
+  for (const [name, value] of Object.entries(process.env)) {
+    if (value === undefined || !INHERITED.has(name.toUpperCase())) continue;
+    // Windows spells it "Path", and would be left with two if a caller set PATH.
+    inherited[process.platform === "win32" ? name.toUpperCase() : name] = value;
+  }
+  return inherited;
+}
+
+export function commandEnvironment({ pty }: { pty: boolean }): Environment {
+  return {
+    LANG: process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8",
+    ...inheritedEnvironment(),
+    ...UNATTENDED,
+    TERM: pty ? "xterm-256color" : "dumb",
+  };
+}

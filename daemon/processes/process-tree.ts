@@ -1,0 +1,86 @@
+import { execFile } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import { listProcesses, type ProcessEntry } from "./process-table.ts";
+
+/** In every command's environment, so that a process which leaves its session and its parent is still found. */
+export const TREE_VARIABLE = "JOB_TREE_ID";
+const POLL_MS = 40;
+/** A process that outlasts KILL this long is stuck in the kernel, or isn't ours to kill. */
+const KILL_WAIT_MS = 3000;
+/** Pids can't go all the way round in this time. */
+const RECENT_MS = 1000;
+
+export const treeIdOf = (keeperId: string, jobId: string) => `${keeperId}.${jobId}`;
+
+/** Every process that a command has started: its session, whatever carries its id, and all that descends from those. */
+export class ProcessTree {
+  readonly #mark: string;
+  readonly #leader: number | undefined;
+  readonly #recentUntil: number;
+  /** Births by pid. A member stays one after the parent that linked it to the tree has died. */
+  #known = new Map<number, string>();
+
+  /** `leader` must be the command's shell for certain, and not a later process with its pid. */
+  constructor(treeId: string, leader: number | undefined, { justStarted = false } = {}) {
+    this.#mark = `${TREE_VARIABLE}=${treeId}`;
+    this.#leader = leader;
+    this.#recentUntil = justStarted ? performance.now() + RECENT_MS : 0;
+  }
+
+  members(): ProcessEntry[] {
+    if (process.platform === "win32") return [];
+    const table = listProcesses(performance.now() < this.#recentUntil ? this.#leader : undefined);
+    const others = new Set(table.filter(({ pid }) => pid !== process.pid));
+    const members: ProcessEntry[] = [];
+    const claim = (belongs: (entry: ProcessEntry) => boolean) => {
+      for (const entry of others) if (belongs(entry) && others.delete(entry)) members.push(entry);
+    };
+    claim(({ pid, group, birth }) => group === this.#leader || this.#known.get(pid) === birth);
+    claim((entry) => entry.hasVariable(this.#mark));
+    // The loop also visits the members that it adds.
+    for (const { pid } of members) claim(({ parent, group }) => parent === pid || group === pid);
+    this.#known = new Map(members.map(({ pid, birth }) => [pid, birth]));
+    return members;
+  }
+
+  /** Waits up to `ms` for the tree to end by itself, and returns what is left. */
+  async settle(ms: number, signal?: NodeJS.Signals): Promise<ProcessEntry[]> {
+    const deadline = performance.now() + ms;
+    for (let pause = 2; ; pause = Math.min(pause * 2, POLL_MS)) {
+      const members = this.members();
+      if (members.length === 0 || performance.now() >= deadline) return members;
+      if (signal) send(members, signal);
+      await sleep(pause);
+    }
+  }
+
+  /** TERM, then KILL after the grace period. Returns the processes that survived even that. */
+  async end(graceMs: number): Promise<ProcessEntry[]> {
+    if (process.platform === "win32") {
+      if (this.#leader) await taskkill(this.#leader);
+      return [];
+    }
+    const members = this.members();
+    send(members, "SIGTERM");
+    // A suspended process acts on TERM only once it runs.
+    send(members, "SIGCONT");
+    await this.settle(graceMs);
+    return this.settle(KILL_WAIT_MS, "SIGKILL");
+  }
+}
+
+function send(members: ProcessEntry[], signal: NodeJS.Signals): void {
+  for (const { pid } of members) {
+    try {
+      process.kill(pid, signal);
+    } catch {
+      // It has just ended, or belongs to another user and will be reported as a survivor.
+    }
+  }
+}
+
+function taskkill(pid: number): Promise<unknown> {
+  return new Promise((resolve) => {
+    execFile("taskkill", ["/pid", String(pid), "/t", "/f"], { windowsHide: true, timeout: KILL_WAIT_MS }, resolve);
+  });
+}
