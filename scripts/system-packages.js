@@ -1,30 +1,89 @@
 // The programs that Farhand and its tests need besides Node, and how to get them.
+import { spawnSync } from "node:child_process";
 import { accessSync, constants, existsSync, readdirSync, realpathSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
+import { createInterface } from "node:readline";
+
+const MAX_APT_LOCK_WAIT_SECONDS = 120;
 
 const PARTS = {
-  git: { program: "git", debian: "git", brew: "git", neededBy: ["start", "test", "demo"] },
+  git: { program: "git", debian: "git", brew: "git" },
   postgres: {
     program: "initdb",
     folders: () => versionFolders("/usr/lib/postgresql"),
     debian: "postgresql",
     brew: "postgresql",
-    neededBy: ["test"],
+    // The tests start their own server. Left alone, the package would set up another that runs at every boot.
+    whileInstalling: { file: "/etc/postgresql-common/createcluster.d/farhand.conf", line: "create_main_cluster = off" },
   },
 };
 
+/**
+ * Installs the missing parts where it can: at once as root, else after asking. Otherwise it says how and goes on,
+ * because most things work without them.
+ */
+export async function ensureSystemPackages(parts, machine = thisMachine()) {
+  const missing = parts.filter((part) => !machine.has(part));
+  if (missing.length === 0) return;
+  const names = missing.map((part) => PARTS[part].debian).join(" and ");
+  if (machine.hasApt && (machine.isRoot || (await machine.agrees(`Install ${names} with sudo apt-get?`)))) {
+    machine.say(`Installing ${names}...`);
+    if (machine.run([...(machine.isRoot ? [] : ["sudo"]), "sh", "-c", aptScript(missing)])) return;
+  }
+  machine.say(
+    `Going on without ${names}. To install, run this or your system's equivalent:\n  ${installLine(missing)}`,
+  );
+}
+
 /** The real path of a part's program, if it is installed. */
 export function locate(part) {
-  const { program, folders } = PARTS[part];
-  const path = (process.env.PATH ?? "").split(delimiter).filter(Boolean);
-  const file = process.platform === "win32" ? `${program}.exe` : program;
-  const found = [...(folders?.() ?? []), ...path].map((folder) => join(folder, file)).find(isExecutable);
-  return found && realpathSync(found);
+  return findProgram(PARTS[part].program, PARTS[part].folders?.());
 }
 
 export function installLine(parts) {
   if (process.platform === "darwin") return `brew install ${parts.map((part) => PARTS[part].brew).join(" ")}`;
   return `sudo apt-get install ${parts.map((part) => PARTS[part].debian).join(" ")}`;
+}
+
+function aptScript(parts) {
+  const settings = parts.flatMap((part) => PARTS[part].whileInstalling ?? []);
+  const packages = parts.map((part) => PARTS[part].debian).join(" ");
+  return [
+    `trap 'rm -f ${settings.map(({ file }) => file).join(" ")}' EXIT`,
+    "trap 'exit 1' HUP INT TERM",
+    ...settings.map(({ file, line }) => `mkdir -p ${dirname(file)} && echo '${line}' > ${file} || exit`),
+    "export DEBIAN_FRONTEND=noninteractive",
+    // One broken source fails the update, while the packages may still be had from the others.
+    "apt-get update -qq",
+    `apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=${MAX_APT_LOCK_WAIT_SECONDS} ${packages}`,
+  ].join("\n");
+}
+
+function thisMachine() {
+  return {
+    has: locate,
+    hasApt: existsSync("/etc/debian_version") && findProgram("apt-get") !== undefined,
+    isRoot: process.getuid?.() === 0,
+    agrees,
+    say: console.error,
+    run: ([program, ...args]) => spawnSync(program, args, { stdio: ["ignore", 2, 2] }).status === 0,
+  };
+}
+
+async function agrees(question) {
+  if (!process.stdin.isTTY || !process.stderr.isTTY) return false;
+  process.stderr.write(`${question} [Y/n] `);
+  const lines = createInterface({ input: process.stdin });
+  const { value, done } = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  return !done && /^(y|yes|)$/i.test(value.trim());
+}
+
+function findProgram(program, folders = []) {
+  const path = (process.env.PATH ?? "").split(delimiter).filter(Boolean);
+  const file = process.platform === "win32" ? `${program}.exe` : program;
+  const found = [...folders, ...path].map((folder) => join(folder, file)).find(isExecutable);
+  return found && realpathSync(found);
 }
 
 /** Debian keeps each version's programs off the PATH. Newest first. */

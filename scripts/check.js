@@ -1,0 +1,49 @@
+// Every check that needs no running program. All of them run, so that one pass shows everything that is wrong.
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, relative } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+
+const GENERATED = "common/gen";
+
+const CHECKS = {
+  "style and lint": () => run("biome", "check", "--error-on-warnings"),
+  types: () => run("tsc"),
+  "import rules": () => run("depcruise", "brain", "common", "daemon"),
+  "unused code": () => run("knip"),
+  protocol: () => run("buf", "lint"),
+  "generated code": generatedCodeIsCurrent,
+};
+
+function run(program, ...args) {
+  const { status, error } = spawnSync(program, args, { stdio: "inherit", shell: process.platform === "win32" });
+  if (error) console.error(`Can't run ${program}: ${error.message}\nRun this as \`npm run check\`.`);
+  return status === 0;
+}
+
+function generatedCodeIsCurrent() {
+  const scratch = mkdtempSync(join(tmpdir(), "farhand-generated-"));
+  try {
+    if (!run("buf", "generate", "--output", scratch)) return false;
+    if (isDeepStrictEqual(contents(GENERATED), contents(join(scratch, GENERATED)))) return true;
+    console.error(`${GENERATED} doesn't match proto/.\nRun \`npm run generate\`.`);
+    return false;
+  } finally {
+    rmSync(scratch, { recursive: true, force: true });
+  }
+}
+
+function contents(folder) {
+  const entries = existsSync(folder) ? readdirSync(folder, { recursive: true, withFileTypes: true }) : [];
+  const files = entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
+  return new Map(files.map((file) => [relative(folder, file), readFileSync(file, "utf8")]));
+}
+
+const failed = [];
+for (const [name, passes] of Object.entries(CHECKS)) {
+  console.log(`Checking ${name}...`);
+  if (!passes()) failed.push(name);
+}
+console.log(failed.length > 0 ? `Failed: ${failed.join(", ")}.` : "All checks passed.");
+process.exitCode = failed.length > 0 ? 1 : 0;

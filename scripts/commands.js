@@ -1,0 +1,35 @@
+// What each npm command installs first, and what it then runs.
+import { join } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { ensureBuild } from "./fresh-build.js";
+import { ensureNpmPackages } from "./npm-packages.js";
+import { ensureSystemPackages } from "./system-packages.js";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+
+const COMMANDS = {
+  // npm moves to the package's folder, but a path among the arguments means one from where it was typed.
+  start: { parts: ["git"], build: true, run: ["dist/brain/farhand.js", "up"], folder: process.env.INIT_CWD },
+  test: { parts: ["git", "postgres"], build: true, run: ["node_modules/vitest/vitest.mjs", "run"] },
+  demo: { parts: ["git"], build: true, run: ["node_modules/tsx/dist/cli.mjs", "scripts/demo.ts"] },
+  check: { parts: [], build: false, run: ["scripts/check.js"] },
+};
+
+export async function launch(name, args) {
+  const { parts, build, run, folder } = COMMANDS[name];
+  try {
+    await ensureSystemPackages(parts);
+    ensureNpmPackages(root);
+    if (build) ensureBuild(root);
+  } catch (error) {
+    console.error(error.message);
+    process.exit(1);
+  }
+
+  // The program takes over this process, as this one took over npm's shell with `exec`. So it gets every signal itself
+  // and is never left behind. Ctrl-C reaches it twice: from the terminal, and passed on by npm.
+  const program = join(root, run[0]);
+  process.chdir(folder ?? root);
+  process.argv = [process.execPath, program, ...run.slice(1), ...args];
+  await import(pathToFileURL(program).href);
+}
