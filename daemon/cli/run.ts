@@ -42,8 +42,10 @@ export async function run(options: { brain?: string }): Promise<void> {
   startHousekeeping(journal, paths.spool, machine.runner);
 
   const addresses = options.brain ? [options.brain] : identity.addresses;
-  const revoked = identity.revoked || stayLinked({ identity, identityPath: paths.identity, addresses, machine });
-  if (await Promise.race([Promise.resolve(revoked).then(() => true), askedToStop])) return retire(identity, machine);
+  if (identity.revoked) return retire(identity, machine);
+  const revoked = stayLinked({ identity, identityPath: paths.identity, addresses, machine });
+  const outcome = await Promise.race([revoked.then(() => "revoked"), askedToStop.then(() => "stopped")]);
+  if (outcome === "revoked") return retire(identity, machine);
   log.info("Stopped. Running jobs carry on, and are reported when the daemon is back.");
   process.exit(0);
 }

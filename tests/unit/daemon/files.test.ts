@@ -1,0 +1,89 @@
+import { execFileSync } from "node:child_process";
+import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { editFile } from "../../../daemon/keeper/files/edit.ts";
+import { readPage } from "../../../daemon/keeper/files/read.ts";
+import { writeFile } from "../../../daemon/keeper/files/write.ts";
+import { scratchFolder } from "./scratch.ts";
+
+const BOM = "\xef\xbb\xbf";
+
+/** Contents are given one character to a byte. */
+function fileWith(bytes) {
+  const path = join(scratchFolder(), "file");
+  writeFileSync(path, bytes, "latin1");
+  return path;
+}
+const bytesOf = (path) => readFileSync(path, "latin1");
+const page = (path, line = 0) => readPage(path, line).toString();
+
+test("a short file is read as it is", () => {
+  expect(page(fileWith("a\r\n\tb"))).toBe("a\r\n\tb");
+  expect(page(fileWith(""))).toBe("[empty]");
+});
+
+test("a long file is read in pages that say how to go on", () => {
+  const path = fileWith(Array.from({ length: 1500 }, (_, index) => `${index + 1}\n`).join(""));
+  expect(page(path)).toMatch(/^1\n.*\n1000\n\[lines 1-1000 of 1500; continue with line=1001]$/s);
+  expect(page(path, 1001)).toMatch(/^1001\n.*\n1500\n$/s);
+  expect(() => page(path, 1501)).toThrow(/only 1500 lines/);
+  expect(page(fileWith(`${"x".repeat(1023)}\n`.repeat(30)))).toMatch(/\[lines 1-24 of 30; continue with line=25]$/);
+});
+
+test("one enormous line is cut between characters", () => {
+  const text = page(fileWith(`x${"\xc3\xa9".repeat(50_000)}\nnext\n`));
+  expect(text).toMatch(/é\n\[line 1 is cut after .*\n\[lines 1-1 of 2; continue with line=2]$/);
+  expect(Buffer.byteLength(text)).toBeLessThan(32 * 1024);
+});
+
+test("a folder is listed", () => {
+  const folder = dirname(fileWith(""));
+  mkdirSync(join(folder, "a"));
+  expect(page(folder)).toBe("a/\nfile\n");
+});
+
+test("binary, huge, missing and FIFO files each get their own answer", () => {
+  const path = fileWith("a\0b");
+  expect(() => page(path)).toThrow(/is binary/);
+  truncateSync(path, 2 ** 30);
+  expect(() => page(path)).toThrow(/at most 32 MiB/);
+  expect(() => page(`${path}2`)).toThrow(/no file/);
+  execFileSync("mkfifo", [`${path}2`]);
+  expect(() => page(`${path}2`)).toThrow(/FIFO/);
+  expect(() => writeFile(`${path}2`, "")).toThrow(/FIFO/);
+});
+
+test("a write makes its folders and leaves no draft behind", () => {
+  const path = join(scratchFolder(), "a", "b", "file");
+  expect(writeFile(path, "é\n")).toMatch(/^Created/);
+  expect([readFileSync(path, "utf8"), readdirSync(dirname(path))]).toEqual(["é\n", ["file"]]);
+});
+
+test("a write keeps the mode, byte order mark and line ends of the file it replaces", () => {
+  const path = fileWith(`${BOM}old\r\n`);
+  chmodSync(path, 0o751);
+  writeFile(path, "a\nb\r\n");
+  expect([bytesOf(path), statSync(path).mode & 0o777]).toEqual([`${BOM}a\r\nb\r\n`, 0o751]);
+});
+
+test.each([
+  ["LF matches CRLF", "a\r\nb\r\nc\r\n", "a\nb", "x\ny\nz", "x\r\ny\r\nz\r\nc\r\n"],
+  ["mixed line ends stay", "a\nb\r\nc\nd\r\n", "b", "1\n2", "a\n1\r\n2\r\nc\nd\r\n"],
+  ["a match may begin at a line end", "a\r\nb\r\n", "\nb", "", "a\r\n"],
+  ["other encodings and a BOM stay", `${BOM}\xff\xe9 old \x80`, "old", "é", `${BOM}\xff\xe9 \xc3\xa9 \x80`],
+  ["replacement patterns are text", "a.c abc", "a.c", "$& $1 $$", "$& $1 $$ abc"],
+])("an edit changes nothing else: %s", (_name, before, oldText, newText, after) => {
+  const path = fileWith(before);
+  editFile(path, oldText, newText);
+  expect(bytesOf(path)).toBe(after);
+});
+
+test("an edit that doesn't match exactly once is refused with the count", () => {
+  const path = fileWith("aaa b b b");
+  expect(() => editFile(path, "b", "c")).toThrow(/matches 3 places/);
+  expect(() => editFile(path, "aa", "c")).toThrow(/matches 2 places/);
+  expect(() => editFile(path, "z", "c")).toThrow(/matches 0 places/);
+  expect(() => editFile(path, "", "c")).toThrow(/empty/);
+  expect(bytesOf(path)).toBe("aaa b b b");
+});
