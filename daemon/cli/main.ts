@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { setFlagsFromString } from "node:v8";
 import { Command, Option } from "commander";
 import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
@@ -25,7 +26,11 @@ program
   .description("Run the daemon in the foreground. Stopping it leaves running jobs running.")
   .option("--brain <host:port>", "dial this address instead of those from the invite")
   .addHelpText("after", example("farhand-daemon run"))
-  .action(async (options) => (await import("./run.ts")).run(options));
+  .action(async (options) => {
+    // The daemon mostly waits, and V8's compilers would add 4 MB to it. They must be off before its code loads.
+    setFlagsFromString("--no-opt --no-sparkplug");
+    await (await import("./run.ts")).run(options);
+  });
 
 program
   .command("status")

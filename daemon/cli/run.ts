@@ -7,7 +7,7 @@ import { Problem } from "../../common/problem.ts";
 import { Journal } from "../jobs/journal.ts";
 import { cancelEverything } from "../jobs/rules.ts";
 import { parseAddress } from "../link/address.ts";
-import { type Identity, readIdentity } from "../link/identity.ts";
+import { readIdentity, saveIdentity } from "../link/identity.ts";
 import type { Machine } from "../link/job-traffic.ts";
 import { stayLinked } from "../link/stay-linked.ts";
 import { LivePolicy } from "../policy/live-policy.ts";
@@ -42,20 +42,23 @@ export async function run(options: { brain?: string }): Promise<void> {
   startHousekeeping(journal, paths.spool, machine.runner);
 
   const addresses = options.brain ? [options.brain] : identity.addresses;
-  if (identity.revoked) return retire(identity, machine);
-  const revoked = stayLinked({ identity, identityPath: paths.identity, addresses, machine });
-  const outcome = await Promise.race([revoked.then(() => "revoked"), askedToStop.then(() => "stopped")]);
-  if (outcome === "revoked") return retire(identity, machine);
+  const link = identity.revoked ? identity : stayLinked({ identity, identityPath: paths.identity, addresses, machine });
+  const revoked = await Promise.race([link, askedToStop.then(() => undefined)]);
+  if (revoked) {
+    await stopAllJobs(machine, "The machine was revoked.");
+    saveIdentity(paths.identity, { ...revoked, revoked: true });
+    const cause = `The brain has revoked this machine ("${revoked.name}"), so its jobs were stopped.`;
+    return exit(EXIT_REVOKED, `${cause}\n${HOW_TO_PAIR}`);
+  }
   log.info("Stopped. Running jobs carry on, and are reported when the daemon is back.");
   process.exit(0);
 }
 
-async function retire({ name }: Identity, { journal, runner }: Machine): Promise<void> {
-  cancelEverything(journal, "The machine was revoked.");
+async function stopAllJobs({ journal, runner }: Machine, reason: string): Promise<void> {
+  cancelEverything(journal, reason);
   runner.advance();
   const deadline = performance.now() + STOP_JOBS_TIMEOUT_MS;
   while (journal.count(JobState.RUNNING) > 0 && performance.now() < deadline) await sleep(STOP_JOBS_POLL_MS);
-  exit(EXIT_REVOKED, `The brain has revoked this machine ("${name}"), so its jobs were stopped.\n${HOW_TO_PAIR}`);
 }
 
 function exit(code: number, message: string): void {

@@ -5,6 +5,7 @@ import type { JobEnd, Journal } from "./journal.ts";
 import { checkedTicket, flawOf } from "./validation.ts";
 
 export const MAX_WAITING_JOBS = 1000;
+export const STOPPED_ON_REQUEST = "Stopped on request.";
 
 /** Journals an offered job, unless it is known. Returns its id, which the caller answers with a report. */
 export function receiveOffer(journal: Journal, job: Job): string {
@@ -25,7 +26,7 @@ export function receiveCancel(journal: Journal, cancel: Cancel): string {
   if (!journal.find(ticket.id)) {
     journal.add(ticket, { end: forgotten(journal, ticket) ?? end });
   } else if (!journal.withdraw(ticket.id, end) && !cancel.onlyIfUnstarted) {
-    journal.requestStop(ticket.id, "Stopped on request.");
+    journal.requestStop(ticket.id, STOPPED_ON_REQUEST);
   }
   return ticket.id;
 }

@@ -52,7 +52,11 @@ export class SpoolWriter {
   close(): void {
     const file = this.#file;
     this.#file = undefined;
-    if (file !== undefined) closeSync(file);
+    try {
+      if (file !== undefined) closeSync(file);
+    } catch (error) {
+      this.#failure ??= { cause: messageOf(error), bytesLost: 0 };
+    }
   }
 
   #openSegment(index: number): number {

@@ -23,7 +23,8 @@ export class RunningCommand {
   readonly #launch: CommandLaunch;
   readonly #stopped: Promise<string>;
   #requestStop: (reason: string) => void = () => {};
-  #shell: Shell | undefined;
+  /** Nothing once the shell has ended or is being stopped. */
+  #shell: Promise<Shell> | undefined;
   #inputOpen: boolean;
   #inputBytes = 0;
 
@@ -38,8 +39,8 @@ export class RunningCommand {
   /** Rejects only if the shell couldn't start. */
   async run(on: { started(pid: number): void; output(data: Uint8Array): void }): Promise<JobEnd> {
     const { grant, treeId } = this.#launch;
-    const shell = await this.#startShell(on.output);
-    this.#shell = shell;
+    this.#shell = this.#startShell(on.output);
+    const shell = await this.#shell;
     const tree = new ProcessTree(treeId, shell.pid, { justStarted: true });
     const timeout = setTimeout(
       () => this.stop(`Timed out after ${grant.timeoutSeconds} s and was stopped.`),
@@ -63,8 +64,9 @@ export class RunningCommand {
   }
 
   /** Returns what was done, for the input job's output. */
-  type({ jobId, data, close }: Input): string {
-    if (!this.#shell) throw new Problem(`Command ${jobId} isn't running, so it takes no input.`);
+  async type({ jobId, data, close }: Input): Promise<string> {
+    const shell = await this.#shell;
+    if (!shell) throw new Problem(`Command ${jobId} isn't running, so it takes no input.`);
     if (!this.#inputOpen) {
       throw new Problem(`The input of command ${jobId} is closed.`, "To type into a command, start it with a pty.");
     }
@@ -75,8 +77,8 @@ export class RunningCommand {
       );
     }
     this.#inputBytes += data.length;
-    this.#shell.write(data);
-    if (close) this.#shell.endInput();
+    shell.write(data);
+    if (close) shell.endInput();
     // On a terminal the end of input is only a key, and more may follow it.
     if (close && !this.#launch.pty) this.#inputOpen = false;
     return `Sent ${data.length} bytes${close ? " and ended the input" : ""}.`;

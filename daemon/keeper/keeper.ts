@@ -65,7 +65,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.emit("changed", jobId);
   }
 
-  /** Everything but a command is done before this returns, so such jobs take effect in the order of their launch. */
+  /** File jobs are done without yielding, so they take effect in the order of their launch. */
   async #perform({ operation }: Job, grant: Grant, output: SpoolWriter): Promise<JobEnd> {
     const done = (result: string | Uint8Array) => {
       output.write(Buffer.from(result));
@@ -85,7 +85,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
       case "input": {
         const command = this.#commands.get(operation.value.jobId);
         if (!command) throw new Problem(`Command ${operation.value.jobId} isn't running, so it takes no input.`);
-        return done(command.type(operation.value));
+        return done(await command.type(operation.value));
       }
       case "output":
         return done(outputPage(this.#journal, this.#paths.spool, operation.value));

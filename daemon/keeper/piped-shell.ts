@@ -1,10 +1,10 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync } from "node:fs";
+import { closeSync, openSync } from "node:fs";
 import { type OnReadOpts, Socket, type SocketConstructorOpts } from "node:net";
-import { constants } from "node:os";
+import { constants, devNull } from "node:os";
 import { takePipe } from "./real-pipes.ts";
-import { drain, readBuffer, type Shell, type ShellOptions } from "./shell.ts";
+import { drain, openTerminals, readBuffer, type Shell, type ShellOptions } from "./shell.ts";
 
 /** Without a pipe of our own to drain, this is how long the last output gets to arrive. */
 const LAST_OUTPUT_MS = 200;
@@ -23,7 +23,7 @@ export async function startPipedShell(options: ShellOptions, takesInput: boolean
     child = spawn(file, args, {
       cwd,
       env,
-      stdio: [inputPipe?.reader ?? (takesInput ? "pipe" : "ignore"), sink, sink],
+      stdio: [inputPipe?.reader ?? (takesInput ? "pipe" : "ignore"), sink, sink, ...coverTerminals()],
       detached: process.platform !== "win32",
       windowsHide: true,
       windowsVerbatimArguments: true,
@@ -52,6 +52,18 @@ export async function startPipedShell(options: ShellOptions, takesInput: boolean
       for (const stream of [input, output, child.stdout, child.stderr]) stream?.destroy();
     },
   };
+}
+
+let nothing: number | undefined;
+
+/** Descriptors from 3 up, with the null device over each terminal, so that no command can type into another's. */
+function coverTerminals(): (number | "ignore")[] {
+  const descriptors: (number | "ignore")[] = [];
+  for (const { descriptor } of openTerminals) {
+    nothing ??= openSync(devNull, "r");
+    descriptors[descriptor] = nothing;
+  }
+  return Array.from(descriptors.slice(3), (entry) => entry ?? "ignore");
 }
 
 function exitCodeOf(child: ChildProcess): Promise<number> {

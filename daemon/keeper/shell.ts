@@ -7,6 +7,9 @@ const MAX_DRAIN_BYTES = 1024 * 1024;
 /** Shared by all commands: output is written to the spool before the next read. */
 export const readBuffer = Buffer.allocUnsafe(64 * 1024);
 
+/** The keeper's ends of its open terminals. node-pty leaves them inheritable, and Node can't change that. */
+export const openTerminals = new Set<{ descriptor: number }>();
+
 export interface ShellOptions {
   file: string;
   args: string[];

@@ -1,4 +1,4 @@
-import { drain, type Shell, type ShellOptions } from "./shell.ts";
+import { drain, openTerminals, type Shell, type ShellOptions } from "./shell.ts";
 
 const COLUMNS = 120;
 const ROWS = 40;
@@ -16,6 +16,11 @@ export async function startTerminalShell({ file, args, cwd, env, onOutput }: She
     encoding: null,
   });
   const descriptor = !windows && "fd" in terminal && typeof terminal.fd === "number" ? terminal.fd : undefined;
+  if (descriptor !== undefined) {
+    const entry = { descriptor };
+    openTerminals.add(entry);
+    terminal.onExit(() => openTerminals.delete(entry));
+  }
   const reading = terminal.onData((data: string | Buffer) => {
     onOutput(typeof data === "string" ? Buffer.from(data) : data);
     // Node takes a short read on a closed terminal for the end, and would lose what is still buffered.

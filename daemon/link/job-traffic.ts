@@ -1,4 +1,4 @@
-import type { BrainFrame, Welcome } from "../../common/gen/farhand/v1/link_pb.ts";
+import type { BrainFrame, Cancel, Welcome } from "../../common/gen/farhand/v1/link_pb.ts";
 import { ID_PATTERN } from "../../common/limits.ts";
 import type { Journal } from "../jobs/journal.ts";
 import { reportOf } from "../jobs/report.ts";
@@ -49,7 +49,7 @@ export class JobTraffic {
   receive(frame: BrainFrame["frame"]): void {
     const { journal } = this.#machine;
     if (frame.case === "offer") this.#answer(receiveOffer(journal, frame.value));
-    if (frame.case === "cancel") this.#answer(receiveCancel(journal, frame.value));
+    if (frame.case === "cancel") this.#cancel(frame.value);
     if (frame.case === "acknowledgement") journal.acknowledge(frame.value.jobId);
     if (frame.case === "fetchOutput") this.#fetches.receive(frame.value);
   }
@@ -63,6 +63,15 @@ export class JobTraffic {
     this.#machine.policy.off("change", this.sendInfo);
     for (const timer of [this.#cancelsDue, ...this.#progress.values()]) clearTimeout(timer);
     this.#fetches.close();
+  }
+
+  #cancel(cancel: Cancel): void {
+    try {
+      this.#answer(receiveCancel(this.#machine.journal, cancel));
+    } catch (error) {
+      if (cancel.ticket && !cancel.onlyIfUnstarted) this.#machine.runner.stopUnrecorded(cancel.ticket.id);
+      throw error;
+    }
   }
 
   #answer(id: string): void {

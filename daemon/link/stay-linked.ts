@@ -4,7 +4,7 @@ import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { attach, type LinkEnd } from "./attach.ts";
 import { watchClock } from "./clock-jump.ts";
-import { type Identity, saveIdentity } from "./identity.ts";
+import type { Identity } from "./identity.ts";
 import type { Machine } from "./job-traffic.ts";
 import { renew } from "./renewal.ts";
 
@@ -24,8 +24,8 @@ interface Options {
   machine: Machine;
 }
 
-/** Keeps a link to the brain for ever. Resolves only on revocation, which is then saved in the identity. */
-export async function stayLinked({ identity, identityPath, addresses, machine }: Options): Promise<void> {
+/** Keeps a link to the brain for ever. Resolves only on revocation, with the identity as last renewed. */
+export async function stayLinked({ identity, identityPath, addresses, machine }: Options): Promise<Identity> {
   const warnings = new Warnings();
   let interruption = new AbortController();
   let failedRounds = 0;
@@ -61,8 +61,7 @@ export async function stayLinked({ identity, identityPath, addresses, machine }:
       const { cause, refusal, linkedMs } = await serve(address);
       if (refusal === Refusal_Cause.REVOKED) {
         stopWatching();
-        saveIdentity(identityPath, { ...identity, revoked: true });
-        return;
+        return identity;
       }
       if (linkedMs && linkedMs >= STEADY_LINK_MS) {
         failedRounds = 0;

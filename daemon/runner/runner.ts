@@ -3,6 +3,7 @@ import { type Job, JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { JobEnd, JobRecord, Journal } from "../jobs/journal.ts";
+import { STOPPED_ON_REQUEST } from "../jobs/rules.ts";
 import { checkJob } from "../policy/check.ts";
 import type { LivePolicy } from "../policy/live-policy.ts";
 import type { StatePaths } from "../state-folder.ts";
@@ -62,7 +63,7 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
       const waiting = this.#journal.inState(JobState.ACCEPTED);
       const running = this.#journal.inState(JobState.RUNNING);
       const open = new Set([...waiting, ...running].map(({ id }) => id));
-      for (const id of new Set([...this.#handovers.keys(), ...this.#running.keys()])) {
+      for (const id of new Set([...this.#handovers.keys(), ...this.#running.keys(), ...this.#heldBack])) {
         if (!open.has(id)) this.#announceEnd(id);
       }
       for (const job of running) this.#track(job);
@@ -77,9 +78,17 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.#retry = undefined;
   }
 
+  /** For when the journal can't record a stop: the job to be stopped may be the one that filled the disk. */
+  stopUnrecorded(jobId: string): void {
+    const record = this.#journal.find(jobId);
+    if (record?.state !== JobState.RUNNING || !record.keeper) return;
+    this.#keepers.withId(record.keeper).send({ case: "stop", value: { jobId, reason: STOPPED_ON_REQUEST } });
+  }
+
   #announceEnd(id: string): void {
     this.#handovers.delete(id);
     this.#running.delete(id);
+    this.#heldBack.delete(id);
     this.emit("changed", id);
   }
 

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -89,12 +90,33 @@ test("a terminal never loses the last output", async () => {
 test.each([{ takesInput: true }, { pty: true }])("a command with %j can be typed into", async (fields) => {
   const { brain } = await startLinked();
   const jobId = brain.start("read name; echo hello $name; wc -c", fields);
-  await expect.poll(() => brain.report(jobId).state).toBe("RUNNING");
   const type = (text, close) => brain.ended(brain.offer("input", { jobId, data: Buffer.from(text), close }));
   await type("you\n", false);
   await type("12345", true);
   expect((await brain.ended(jobId)).text).toMatch(/hello you.*5\s+$/s);
   expect(await type("late", false)).toMatchObject({ state: "FAILED", reason: expect.stringMatching(/isn't running/) });
+});
+
+test.runIf(process.platform === "linux")("a command inherits no other command's terminal or pipe", async () => {
+  const { brain } = await startLinked();
+  await brain.fetch(brain.start("echo up; sleep 60", { pty: true }), { waitMs: 10_000 });
+  for (const pty of [false, true]) {
+    const { text } = await brain.run("ls -l /proc/self/fd/", { pty });
+    expect(text).not.toMatch(/ptmx|journal|socket/);
+    expect(text.match(/fifo/g) ?? []).toHaveLength(pty ? 0 : 2);
+  }
+});
+
+test.runIf(process.platform === "linux")("a keeper that can't write carries on, and owns up once it can", async () => {
+  const { brain, machine } = await startLinked();
+  const id = brain.start("echo up; until test -e go; do sleep 0.02; done; seq 100000; exit 6");
+  await brain.fetch(id, { waitMs: 10_000 });
+  const limitFiles = (size) => execFileSync("prlimit", [`--pid=${machine.keeperPids()[0]}`, `--fsize=${size}:`]);
+  limitFiles(1000);
+  writeFileSync(join(machine.workspace, "go"), "");
+  await expect.poll(() => readFileSync(join(machine.home, "daemon", "keeper.log"), "utf8")).toMatch(/Retrying/);
+  limitFiles("unlimited");
+  expect(await brain.ended(id)).toMatchObject({ exitCode: 6, reason: expect.stringMatching(/couldn't be stored/) });
 });
 
 test("a fetch is held until there is output, and one for an unknown job says that it is gone", async () => {
