@@ -1,0 +1,77 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import { feedCursor } from "../store/feed.ts";
+import { triggerProgress } from "../tasks/trigger-progress.ts";
+import { DIRECT_CHANNEL, readMessages } from "../triggers/threads.ts";
+import { receiveTrigger } from "../triggers/triggers.ts";
+import { pageOf, paging, toPage } from "./paging.ts";
+import { defineRoute } from "./route.ts";
+import { isoTime, MessageView, ProgressView, ReceiptView } from "./views.ts";
+
+export const MessageText = z.string().max(100_000).regex(/\S/, "must not be blank");
+
+export const messageRoutes = [
+  defineRoute({
+    method: "post",
+    path: "/v1/messages",
+    summary: "Say something to the Router. Answered once it is stored.",
+    status: 202,
+    body: z.strictObject({
+      text: MessageText,
+      thread: z
+        .string()
+        .regex(/^[^\p{Cc}[\]]{1,200}$/u, "must be 1 to 200 characters, with no brackets or line breaks")
+        .default("main"),
+    }),
+    answer: ReceiptView,
+    handle: ({ change, missingModel: refusal, body: { text, thread } }) =>
+      change(async (tx) => {
+        const trigger = {
+          source: "api",
+          sourceId: randomUUID(),
+          channel: DIRECT_CHANNEL,
+          trust: "owner",
+          thread,
+          text,
+        } as const;
+        return { id: await receiveTrigger(tx, trigger, refusal), thread, cursor: await feedCursor(tx.db), refusal };
+      }),
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/messages/{id}",
+    summary: "Learn whether the work that a message caused has ended.",
+    answer: ProgressView,
+    handle: ({ store, params }) =>
+      store.transact(async ({ db }) => ({ ...(await triggerProgress(db, params.id)), cursor: await feedCursor(db) })),
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/threads/{thread}/messages",
+    summary: "Read a thread, oldest first. One in which nothing has been said is empty.",
+    query: z.object({
+      ...paging,
+      after: z.coerce
+        .number()
+        .int()
+        .min(0)
+        .max(2 ** 31 - 1)
+        .default(0),
+      last: z.coerce.number().int().min(1).max(1000).optional().describe("Only this many of the newest."),
+    }),
+    answer: pageOf(MessageView).extend({ cursor: z.int().describe("The feed from here holds every later message.") }),
+    handle: ({ store, params: { thread }, query: { limit, after, last } }) =>
+      store.transact(async ({ db }) => {
+        const rows = await readMessages(db, thread, { after, last, limit: limit + 1 });
+        const page = toPage(
+          rows,
+          limit,
+          ({ author, text, at }) => ({ from: author, text, at: isoTime(at) }),
+          ({ position }) => String(position),
+        );
+        return { ...page, cursor: await feedCursor(db) };
+      }),
+  }),
+];

@@ -1,0 +1,69 @@
+import { z } from "zod";
+import { RELEASE } from "../../common/versions.ts";
+import { FeedEntry } from "../store/feed.ts";
+import { FEED_PATH, FeedQuery } from "./feed-socket.ts";
+import type { Route } from "./route.ts";
+import { ErrorView } from "./views.ts";
+
+/** Read as input, an answer's schema stays open to the fields that later releases add. */
+function jsonSchema(schema: z.ZodType) {
+  const { $schema: _, ...rest } = z.toJSONSchema(schema, { io: "input" });
+  return rest;
+}
+
+const json = (schema: z.ZodType) => ({ "application/json": { schema: jsonSchema(schema) } });
+
+function parameters({ method, path, query }: Pick<Route, "method" | "path" | "query">) {
+  const text = { type: "string" };
+  return [
+    ...Array.from(path.matchAll(/{(\w+)}/g), ([, name]) => ({ name, in: "path", required: true, schema: text })),
+    ...Object.entries((query && jsonSchema(query).properties) ?? {}).map(([name, schema]) => ({
+      name,
+      in: "query",
+      schema,
+    })),
+    ...(method === "post" ? [{ name: "Idempotency-Key", in: "header", schema: text }] : []),
+  ];
+}
+
+export function openApiDocument(routes: Route[]): object {
+  const failure = { $ref: "#/components/responses/Error" };
+  const paths: Record<string, Record<string, object>> = {
+    "/healthz": {
+      get: { summary: "Whether the brain is ready.", security: [], responses: { 200: { description: "Ready." } } },
+    },
+    [FEED_PATH]: {
+      get: {
+        summary: "A WebSocket of messages and of changes to tasks, jobs and machines, in order.",
+        parameters: parameters({ method: "get", path: FEED_PATH, query: FeedQuery }),
+        responses: {
+          101: { description: "Each WebSocket message is one entry.", content: json(FeedEntry) },
+          default: failure,
+        },
+      },
+    },
+  };
+  for (const route of routes) {
+    const { method, path, summary, body, answer, status = 200 } = route;
+    const content = Array.isArray(answer) ? Object.fromEntries(answer.map((type) => [type, {}])) : json(answer);
+    paths[path] = {
+      ...paths[path],
+      [method]: {
+        summary,
+        parameters: parameters(route),
+        requestBody: body && { content: json(body) },
+        responses: { [status]: { description: "Done.", content }, default: failure },
+      },
+    };
+  }
+  return {
+    openapi: "3.1.0",
+    info: { title: "Farhand", version: RELEASE },
+    security: [{ token: [] }],
+    paths,
+    components: {
+      securitySchemes: { token: { type: "http", scheme: "bearer" } },
+      responses: { Error: { description: "What went wrong.", content: json(ErrorView) } },
+    },
+  };
+}

@@ -1,0 +1,29 @@
+import { Readable } from "node:stream";
+import type { Piece } from "../machines/output.ts";
+import type { OutputLine } from "./views.ts";
+
+export const RAW_BYTES = "application/octet-stream";
+export const NDJSON = "application/x-ndjson";
+
+/** A part that nobody kept is marked in the bytes, with its size. */
+async function* asBytes(pieces: AsyncIterable<Piece>, from: number): AsyncGenerator<Uint8Array> {
+  let expected = from;
+  for await (const { offset, data } of pieces) {
+    if (offset > expected) yield Buffer.from(`\n[${offset - expected} bytes dropped]\n`);
+    expected = offset + data.length;
+    yield data;
+  }
+}
+
+async function* asLines(pieces: AsyncIterable<Piece>): AsyncGenerator<Uint8Array> {
+  for await (const { offset, data } of pieces) {
+    const line: OutputLine = { offset, data: Buffer.from(data).toString("base64") };
+    yield Buffer.from(`${JSON.stringify(line)}\n`);
+  }
+}
+
+export function outputResponse(pieces: AsyncIterable<Piece>, from: number, format: "bytes" | "ndjson"): Response {
+  const chunks = format === "bytes" ? asBytes(pieces, from) : asLines(pieces);
+  const body = Readable.toWeb(Readable.from(chunks, { objectMode: false }));
+  return new Response(body, { headers: { "content-type": format === "bytes" ? RAW_BYTES : NDJSON } });
+}

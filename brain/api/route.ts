@@ -1,0 +1,62 @@
+import type { z } from "zod";
+import type { Authority } from "../machines/authority.ts";
+import type { Fetcher } from "../machines/output-fetcher.ts";
+import type { PublicAddresses } from "../machines/pairing.ts";
+import type { Store, Tx } from "../store/store.ts";
+
+export interface ApiContext {
+  store: Store;
+  authority: Authority;
+  fetchers: Map<string, Fetcher>;
+  publicAddresses(): PublicAddresses;
+  /** What to set, when no model is configured. */
+  missingModel: string | undefined;
+}
+
+type ParamsIn<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamsIn<Rest> : never;
+
+export interface Call<Path, Query, Body> extends ApiContext {
+  params: Record<ParamsIn<Path>, string>;
+  query: Query;
+  body: Body;
+  /** Aborts when the client goes away. */
+  signal: AbortSignal;
+  /** Runs the request's change in a transaction: at most once for each Idempotency-Key, whose repeats get the same value. */
+  change<T>(work: (tx: Tx) => Promise<T>): Promise<T>;
+}
+
+interface Description {
+  method: "get" | "post" | "delete";
+  summary: string;
+  /** Default 200. */
+  status?: 202;
+}
+
+/** One description serves both to check a request and to write the OpenAPI document. */
+export interface Route extends Description {
+  path: string;
+  query?: z.ZodObject;
+  body?: z.ZodObject;
+  /** The schema of a JSON answer, or the media types of a Response that the route makes itself. */
+  answer: z.ZodType | string[];
+  handle(call: Call<string, unknown, unknown>): Promise<unknown>;
+}
+
+export function defineRoute<
+  Path extends string,
+  Query extends z.ZodObject,
+  Body extends z.ZodObject,
+  Answer extends z.ZodType | string[],
+>(
+  route: Description & {
+    path: Path;
+    query?: Query;
+    body?: Body;
+    answer: Answer;
+    handle(
+      call: Call<Path, z.infer<Query>, z.infer<Body>>,
+    ): Promise<Answer extends z.ZodType ? z.infer<Answer> : Response>;
+  },
+): Route {
+  return route;
+}

@@ -1,0 +1,79 @@
+import { z } from "zod";
+import { JOB_STATES, TASK_STATES } from "../store/tables.ts";
+import { TRIGGER_STATES } from "../tasks/trigger-progress.ts";
+
+/** The shapes that the API answers with. Fields may be added, and never renamed or removed. */
+
+const time = z.iso.datetime();
+
+export const isoTime = (ms: number) => new Date(ms).toISOString();
+export const optionalTime = (ms: number | null) => (ms === null ? undefined : isoTime(ms));
+
+export const ErrorView = z.object({ error: z.object({ code: z.string(), message: z.string() }) });
+
+export const InviteView = z.object({ invite: z.string(), expiresAt: time, addresses: z.array(z.string()) });
+export type InviteView = z.infer<typeof InviteView>;
+
+export const MachineView = z.object({
+  name: z.string(),
+  online: z.boolean(),
+  since: time.describe("When it last came online or went offline."),
+  version: z.string().optional(),
+  platform: z.string().optional(),
+  workspaces: z.array(z.string()),
+});
+export type MachineView = z.infer<typeof MachineView>;
+
+export const JobView = z.object({
+  id: z.string(),
+  machine: z.string(),
+  state: z.enum(JOB_STATES),
+  exitCode: z.int().optional(),
+  reason: z.string().optional(),
+  kind: z.string().describe("command, read, write, edit, input, output or adopted"),
+  summary: z.string().describe("The start of its command, or its path."),
+  scope: z.string().describe("For a Worker's job, the task's id."),
+  stopping: z.boolean().describe("A stop is on its way to the machine."),
+  outputBytes: z.int(),
+  createdAt: time,
+  endedAt: time.optional(),
+});
+export type JobView = z.infer<typeof JobView>;
+
+/** A line of a job's output in its NDJSON form. `data` is base64. */
+export type OutputLine = { offset: number; data: string };
+
+export const TaskView = z.object({
+  id: z.string(),
+  title: z.string(),
+  machine: z.string(),
+  state: z.enum(TASK_STATES),
+  thread: z.string(),
+  folder: z.string().optional(),
+  brief: z.string(),
+  note: z.string().optional().describe("Its latest progress, its question, why it is paused, or its result."),
+  trust: z.enum(["owner", "outsider"]),
+  createdAt: time,
+  endedAt: time.optional(),
+});
+export type TaskView = z.infer<typeof TaskView>;
+
+export const MessageView = z.object({ from: z.enum(["user", "agent"]), text: z.string(), at: time });
+export type MessageView = z.infer<typeof MessageView>;
+
+export const ReceiptView = z.object({
+  id: z.string(),
+  thread: z.string(),
+  cursor: z.int().describe("Follow the feed from here to see all that the message causes."),
+  refusal: z.string().optional().describe("Why the Router won't see it. The thread has been told the same."),
+});
+export type ReceiptView = z.infer<typeof ReceiptView>;
+
+export const ProgressView = z.object({
+  state: z
+    .enum(TRIGGER_STATES)
+    .describe("settled: it and all its tasks have been answered. stalled: the rest needs the owner."),
+  tasks: z.array(z.string()),
+  cursor: z.int().describe("The feed up to here holds every reply so far."),
+});
+export type ProgressView = z.infer<typeof ProgressView>;

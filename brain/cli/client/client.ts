@@ -1,0 +1,125 @@
+import { randomUUID } from "node:crypto";
+import { request as httpRequest, type IncomingMessage } from "node:http";
+import { request as httpsRequest } from "node:https";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
+import type { Page } from "../../api/paging.ts";
+import { type Endpoint, findEndpoint } from "./endpoint.ts";
+
+/** How long the brain may say nothing, beyond any wait that was asked for. */
+const SILENCE_MS = 30_000;
+/** How long a command that is waiting for work rides out a brain that is away. */
+const PATIENCE_MS = 10 * 60_000;
+const RETRY_MS = 500;
+const RESENDS = 20;
+
+/** The brain can't be reached, which may pass. */
+export class Unreachable extends Problem {
+  constructor(
+    url: string,
+    cause: unknown,
+    /** The request may have arrived. */
+    readonly uncertain = codeOf(cause) === "ECONNRESET" || codeOf(cause) === "EPIPE",
+  ) {
+    super(
+      `Can't reach the brain at ${url}: ${messageOf(cause)}.`,
+      "Start one with `farhand up`, or name yours with `farhand login URL`.",
+    );
+  }
+}
+
+export type Client = ReturnType<typeof connect>;
+
+/** Built on node:http, because fetch gives up on an answer that is silent for five minutes, as a job's output may be. */
+export function connect({ url, token }: Endpoint = findEndpoint()) {
+  const headers = token ? { authorization: `Bearer ${token}` } : {};
+
+  async function open(method: string, path: string, body?: object, key?: string): Promise<IncomingMessage> {
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const timeout = SILENCE_MS + 1000 * Number(new URL(path, url).searchParams.get("wait"));
+      const extra = key ? { "content-type": "application/json", "idempotency-key": key } : {};
+      const send = url.startsWith("https:") ? httpsRequest : httpRequest;
+      const request = send(url + path, { method, timeout, agent: false, headers: { ...headers, ...extra } }, resolve);
+      request.on("timeout", () => request.destroy(new Error("it doesn't answer")));
+      request.on("error", (error) => reject(new Unreachable(url, error)));
+      request.end(body && JSON.stringify(body));
+    });
+    if ((response.statusCode ?? 0) >= 300) throw await refusal(url, response);
+    return response;
+  }
+
+  async function json<Answer>(...request: Parameters<typeof open>): Promise<Answer> {
+    const body = await text(await open(...request)).catch((error) => Promise.reject(new Unreachable(url, error)));
+    try {
+      return JSON.parse(body);
+    } catch {
+      throw new Problem(`${url} didn't answer as a Farhand brain does.`, "Check the URL with `farhand config`.");
+    }
+  }
+
+  return {
+    url,
+    headers,
+    stream: (path: string) => open("GET", path),
+    get: <Answer>(path: string) => json<Answer>("GET", path),
+    delete: (path: string) => json("DELETE", path),
+
+    /** If the brain dies with the request in hand, it is sent again under the same key, so it takes effect once. */
+    async post<Answer>(path: string, body: object = {}): Promise<Answer> {
+      const key = randomUUID();
+      for (let resend = 0; ; resend++) {
+        try {
+          return await json<Answer>("POST", path, body, key);
+        } catch (error) {
+          if (!(error instanceof Unreachable) || (resend === 0 && !error.uncertain)) throw error;
+          if (resend === RESENDS)
+            throw new Problem(error.message, "The request may have been stored before the brain went away.");
+          await sleep(RETRY_MS);
+        }
+      }
+    },
+
+    list: async <Item>(path: string) => (await json<Page<Item>>("GET", path)).items,
+  };
+}
+
+export async function refusal(url: string, response: IncomingMessage): Promise<Problem> {
+  const status = response.statusCode ?? 0;
+  if (status >= 502 && status <= 504) {
+    response.destroy();
+    return new Unreachable(url, `a proxy answered ${status}`, true);
+  }
+  const said: unknown = await text(response)
+    .then((body) => JSON.parse(body).error.message)
+    .catch(() => undefined);
+  if (status === 401)
+    return new Problem(
+      `The brain at ${url} refused the token, or got none.`,
+      `Set FARHAND_TOKEN, or run \`farhand login ${url}\`.`,
+    );
+  return new Problem(
+    typeof said === "string" ? said : `${url} answered with status ${status}, and not as a Farhand brain does.`,
+  );
+}
+
+/** Tries again while the brain is away. `attempt` calls `reached` whenever it gets through, which renews the patience. */
+export async function patiently<T>(
+  attempt: (reached: () => void) => Promise<T>,
+  say: (line: string) => void,
+): Promise<T> {
+  let awaySince: number | undefined;
+  for (;;) {
+    try {
+      return await attempt(() => {
+        awaySince = undefined;
+      });
+    } catch (error) {
+      if (!(error instanceof Unreachable)) throw error;
+      if (awaySince === undefined) say("Lost the brain. Waiting for it to come back.");
+      awaySince ??= performance.now();
+      if (performance.now() - awaySince > PATIENCE_MS) throw error;
+      await sleep(RETRY_MS);
+    }
+  }
+}

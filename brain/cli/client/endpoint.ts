@@ -1,0 +1,47 @@
+import { z } from "zod";
+import { Problem } from "../../../common/problem.ts";
+import { readTomlFile } from "../../../common/toml-file.ts";
+import { formatAddress } from "../settings/definitions.ts";
+import { brainFiles, readIfPresent } from "../settings/files.ts";
+import { loadSettings, type Settings } from "../settings/load.ts";
+
+export interface Endpoint {
+  url: string;
+  token: string | undefined;
+}
+
+const Login = z.object({ url: z.string(), token: z.string() });
+
+export function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(host);
+}
+
+/** The settings, else the last login, else the brain of this home. A saved token goes only to the brain it is for. */
+export function findEndpoint(
+  { home, values, origins }: Settings = loadSettings(),
+): Endpoint & { from: Partial<Endpoint> } {
+  const files = brainFiles(home);
+  const saved = readTomlFile(files.login);
+  const login = saved && Login.safeParse(saved).data;
+  if (saved && !login) throw new Problem(`${files.login} is damaged.`, "Delete it, and run `farhand login` again.");
+
+  const ownUrl = readIfPresent(files.url);
+  const urls = [
+    { value: values.url, from: origins.url },
+    { value: login?.url, from: files.login },
+    { value: ownUrl, from: files.url },
+  ];
+  const { value: url = `http://${formatAddress(values.http)}`, from } = urls.find(({ value }) => value) ?? {
+    from: origins.http,
+  };
+  const tokens = [
+    { value: values.token, from: origins.token },
+    { value: login?.url === url ? login.token : undefined, from: files.login },
+    {
+      value: url === ownUrl || isLoopback(new URL(url).hostname) ? readIfPresent(files.token) : undefined,
+      from: files.token,
+    },
+  ];
+  const token = tokens.find(({ value }) => value);
+  return { url, token: token?.value, from: { url: from, token: token?.from } };
+}

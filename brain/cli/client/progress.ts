@@ -1,0 +1,43 @@
+import { styleText } from "node:util";
+import { visibleLine } from "../../../common/visible.ts";
+import type { FeedEntry } from "../../store/feed.ts";
+
+const LINE_LENGTH = 140;
+
+/** A line that isn't the agent's own words, dimmed on a terminal. */
+export function aside(line: string, stream: NodeJS.WriteStream): string {
+  const text = `· ${visibleLine(line.length > LINE_LENGTH ? `${line.slice(0, LINE_LENGTH - 1)}…` : line)}`;
+  return stream.isTTY && stream.hasColors() ? styleText("dim", text) : text;
+}
+
+/** Turns the feed into lines about the work of one thread's tasks. `known` has the titles of those already open. */
+export function progressOf(
+  thread: string,
+  known: { id: string; title: string }[] = [],
+): (entry: FeedEntry) => string | undefined {
+  const titles = new Map(known.map(({ id, title }) => [id, title]));
+  const lastLines = new Map<string, string>();
+
+  return (entry) => {
+    if (entry.type === "gap") return "Some of what happened meanwhile is no longer in the feed.";
+    if (entry.type === "machine") return `${entry.name} is ${entry.online ? "online" : "offline"}`;
+    if (entry.type === "task" && entry.thread === thread) {
+      titles.set(entry.id, entry.title);
+      const progress = entry.state === "working" && entry.note ? `: ${entry.note}` : "";
+      const line = `${entry.title} (${entry.id}) is ${entry.state.replace("_", " for the ")}${progress}`.replace(
+        "is failed",
+        "failed",
+      );
+      if (lastLines.get(entry.id) === line) return undefined;
+      lastLines.set(entry.id, line);
+      return line;
+    }
+    if (entry.type !== "job" || !titles.has(entry.scope) || entry.state === "queued") return undefined;
+    const { kind, summary, state, exitCode, scope } = entry;
+    if (kind !== "command")
+      return state === "running"
+        ? undefined
+        : `${titles.get(scope)}: ${kind} ${summary}${state === "exited" ? "" : ` (${state})`}`;
+    return `${titles.get(scope)}: ${state === "running" ? "$" : state === "exited" ? `exit ${exitCode}:` : `${state}:`} ${summary}`;
+  };
+}

@@ -1,0 +1,43 @@
+import { Problem } from "../../../common/problem.ts";
+import { visibleText } from "../../../common/visible.ts";
+import type { ReceiptView } from "../../api/views.ts";
+import { connect } from "../client/client.ts";
+import { followFeed } from "../client/feed.ts";
+import { aside, progressOf } from "../client/progress.ts";
+import { untilAnswered } from "../client/until-answered.ts";
+
+export async function ask(
+  words: string[],
+  { thread, wait = process.stdout.isTTY }: { thread: string; wait?: boolean },
+): Promise<void> {
+  const client = connect();
+  const receipt = await client.post<ReceiptView>("/v1/messages", { text: words.join(" "), thread });
+  if (receipt.refusal) throw new Problem(receipt.refusal);
+  if (!wait) {
+    console.error("Sent. The answer will be in `farhand chat`; --wait prints it here.");
+    return;
+  }
+
+  const say = (line: string) => console.error(aside(line, process.stderr));
+  const progress = progressOf(thread);
+  const stop = new AbortController();
+  let seen = receipt.cursor;
+  const following = followFeed(client, {
+    after: seen,
+    say,
+    stop: stop.signal,
+    onEntry(entry) {
+      seen = entry.cursor;
+      if (entry.type === "message" && entry.thread === thread && entry.from === "agent")
+        console.log(visibleText(entry.text));
+      const line = progress(entry);
+      if (line) say(line);
+      if (line && entry.type === "task" && entry.state === "waiting_user")
+        say(`Answer in another terminal: farhand task steer ${entry.id} TEXT`);
+    },
+  });
+  const state = await Promise.race([untilAnswered(client, receipt.id, () => seen), following]).finally(() =>
+    stop.abort(),
+  );
+  if (state === "stalled") throw new Problem("The work has not ended, and can't go on without you.");
+}

@@ -1,0 +1,53 @@
+import { printListing } from "../../../common/command-line.ts";
+import { DEFAULT_URLS } from "../../models/defaults.ts";
+import { findEndpoint } from "../client/endpoint.ts";
+import { DEFINITIONS, type Definition, formatAddress, type SettingName } from "../settings/definitions.ts";
+import { loadSettings } from "../settings/load.ts";
+import { chooseModels } from "../settings/models.ts";
+
+interface Shown {
+  value: string | undefined;
+  from: string | undefined;
+}
+
+export function config({ json }: { json?: boolean }): void {
+  const settings = loadSettings();
+  const { home, values, origins } = settings;
+  const { url, token, from } = findEndpoint(settings);
+  const models = chooseModels(values);
+
+  // What is in force for the settings that were left to be worked out.
+  const derived: Partial<Record<SettingName, Shown>> = {
+    url: { value: url, from: from.url },
+    token: { value: token, from: from.token },
+  };
+  for (const role of ["router", "worker"] as const) {
+    if (typeof models === "string") break;
+    const { name, api, url, key, keyVariable } = models[role];
+    derived[`${role}.model`] = { value: name, from: "default" };
+    derived[`${role}.api`] = { value: api, from: origins["model.api"] ?? keyVariable ?? "default" };
+    derived[`${role}.url`] = { value: url ?? DEFAULT_URLS[api], from: url ? origins["model.url"] : "default" };
+    derived[`${role}.key`] = { value: key, from: keyVariable ?? origins["model.key"] };
+  }
+
+  const items = (Object.keys(DEFINITIONS) as SettingName[]).map((name) => {
+    const { secret }: Definition<unknown> = DEFINITIONS[name];
+    const set = values[name];
+    const { value, from } =
+      set === undefined
+        ? (derived[name] ?? {})
+        : { value: typeof set === "object" ? formatAddress(set) : String(set), from: origins[name] };
+    if (value === undefined) return { name, value: null, from: null };
+    return { name, value: secret ? "(hidden)" : withoutCredentials(value), from: from ?? null };
+  });
+  printListing([{ name: "home", value: home, from: process.env.FARHAND_HOME ? "FARHAND_HOME" : "default" }, ...items], {
+    json,
+    empty: "",
+    columns: { SETTING: ({ name }) => name, VALUE: ({ value }) => value ?? "-", FROM: ({ from }) => from ?? "" },
+  });
+  if (typeof models === "string") console.error(`\n${models}`);
+}
+
+/** A URL can carry a key before its host or in its query. */
+const withoutCredentials = (value: string) =>
+  value.replace(/^(https?:\/\/)[^/]*@/, "$1(hidden)@").replace(/^(https?:[^?]*)\?.*/, "$1?(hidden)");

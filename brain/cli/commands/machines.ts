@@ -1,0 +1,37 @@
+import { printListing } from "../../../common/command-line.ts";
+import type { InviteView, MachineView } from "../../api/views.ts";
+import { connect } from "../client/client.ts";
+import { isLoopback } from "../client/endpoint.ts";
+
+export async function machines({ json }: { json?: boolean }): Promise<void> {
+  printListing(await connect().list<MachineView>("/v1/machines"), {
+    json,
+    empty: "No machine is paired. Start with `farhand machine invite`.",
+    columns: {
+      NAME: ({ name }) => name,
+      STATE: ({ online, since }) => (online ? "online" : `offline since ${new Date(since).toLocaleString()}`),
+      VERSION: ({ version }) => version ?? "",
+      WORKSPACES: ({ workspaces }) => workspaces.join(", "),
+    },
+  });
+}
+
+export async function invite(): Promise<void> {
+  const { invite, addresses } = await connect().post<InviteView>("/v1/invites");
+  console.log(invite);
+  console.error(`
+It pairs one machine, within ten minutes. On that machine:
+
+  farhand-daemon pair INVITE --name laptop --workspace ~/code
+  farhand-daemon run`);
+  if (addresses.every((address) => isLoopback(address.replace(/:\d+$/, "")))) {
+    console.error(`
+Only this computer can reach the brain, at ${addresses.join(", ")}. To pair another, start the brain with
+--grpc 0.0.0.0:7421 (behind NAT, set FARHAND_PUBLIC_GRPC too), and make a new invite.`);
+  }
+}
+
+export async function revoke(name: string): Promise<void> {
+  await connect().delete(`/v1/machines/${encodeURIComponent(name)}`);
+  console.log(`Revoked ${name}. It needs a new invite to connect again.`);
+}

@@ -1,0 +1,43 @@
+import { printListing } from "../../../common/command-line.ts";
+import { visibleText } from "../../../common/visible.ts";
+import type { JobView, TaskView } from "../../api/views.ts";
+import { connect } from "../client/client.ts";
+import { printJobs } from "./jobs.ts";
+
+const taskPath = (id: string) => `/v1/tasks/${encodeURIComponent(id)}`;
+
+export async function tasks({ json, limit }: { json?: boolean; limit: string }): Promise<void> {
+  printListing(await connect().list<TaskView>(`/v1/tasks?${new URLSearchParams({ limit })}`), {
+    json,
+    empty: "No tasks yet. Give it one with `farhand ask`.",
+    columns: {
+      ID: ({ id }) => id,
+      STATE: ({ state }) => state,
+      MACHINE: ({ machine }) => machine,
+      TITLE: ({ title }) => title,
+    },
+  });
+}
+
+export async function show(id: string, { json }: { json?: boolean }): Promise<void> {
+  const client = connect();
+  const task = await client.get<TaskView>(taskPath(id));
+  const jobs = (await client.list<JobView>(`/v1/jobs?task=${task.id}`)).reverse();
+  if (json) return console.log(JSON.stringify({ ...task, jobs }));
+  const place = `${task.machine}${task.folder ? `, in ${task.folder}` : ""}`;
+  const note = task.note ? `${task.endedAt ? "Result" : "Latest"}:\n${task.note}\n\n` : "";
+  process.stdout.write(
+    visibleText(`${task.title} (${task.id})\n${task.state} on ${place}\n\nBrief:\n${task.brief}\n\n${note}`),
+  );
+  printJobs(jobs, false);
+}
+
+export async function steer(id: string, words: string[]): Promise<void> {
+  const { state } = await connect().post<TaskView>(`${taskPath(id)}/steer`, { text: words.join(" ") });
+  console.log(`Sent. ${id} is ${state}.`);
+}
+
+export async function stop(id: string): Promise<void> {
+  const { state } = await connect().post<TaskView>(`${taskPath(id)}/stop`);
+  console.log(state === "cancelled" ? `${id} is cancelled.` : `${id} had already ended: ${state}.`);
+}

@@ -1,0 +1,143 @@
+#!/usr/bin/env node
+import { Command } from "commander";
+import { example, runCommandLine } from "../../common/command-line.ts";
+import { RELEASE } from "../../common/versions.ts";
+
+// Each command loads its own code, so that a client starts without the server's.
+const program = new Command("farhand")
+  .description("One always-on agent, with hands on your own machines.")
+  .version(RELEASE)
+  .addHelpText(
+    "after",
+    example("farhand up --workspace ~/code", 'farhand ask "run the tests in shop and fix what fails"'),
+  );
+
+function command(parent: Command, usage: string, description: string, ...examples: string[]): Command {
+  return parent
+    .command(usage)
+    .description(description)
+    .addHelpText("after", example(...examples));
+}
+
+const listening = (server: Command) =>
+  server
+    .option("--http <host:port>", "where the API listens (default: 127.0.0.1:7420)")
+    .option("--grpc <host:port>", "where daemons connect (default: 127.0.0.1:7421)");
+
+const listing = (list: Command) => list.option("--json", "print JSON");
+
+listening(
+  command(program, "up", 'Run a brain, and this computer as its machine "local".', "farhand up --workspace ~/code"),
+)
+  .option("--workspace <dir>", "the folder to work in (default: the one from last time, or else the current one)")
+  .action(async (options) => (await import("./commands/serve.ts")).up(options));
+
+listening(command(program, "brain", "Run a brain alone.", "farhand brain --grpc 0.0.0.0:7421")).action(
+  async (options) => (await import("./commands/serve.ts")).brain(options),
+);
+
+command(
+  program,
+  "ask <text...>",
+  "Say one thing to the agent.",
+  'farhand ask "run the tests in shop on my laptop" --wait',
+)
+  .option("--wait", "print the replies until the work has ended (default at a terminal)")
+  .option("--no-wait", "return once the message is stored")
+  .option("--thread <name>", "the conversation", "main")
+  .action(async (words, options) => (await import("./commands/ask.ts")).ask(words, options));
+
+command(program, "chat", "Talk to the agent and watch it work.", "farhand chat")
+  .option("--thread <name>", "the conversation", "main")
+  .action(async (options) => (await import("./commands/chat.ts")).chat(options));
+
+command(
+  program,
+  "run <machine> <command...>",
+  "Run one command on a machine, with no model.",
+  "farhand run laptop -- git status",
+  "farhand run laptop -- 'make 2>&1 | tail'",
+)
+  .usage("[options] <machine> -- <command...>")
+  .option("--cwd <dir>", "where to run it (default: the first workspace)")
+  .option("--pty", "give it a terminal")
+  .option("--input", "send it this command's standard input")
+  .option("--timeout <seconds>", "stop it after this long")
+  .action(async (machine, words, options) => (await import("./commands/run.ts")).run(machine, words, options));
+
+listing(command(program, "tasks", "List tasks, newest first.", "farhand tasks --json"))
+  .option("--limit <count>", "how many", "50")
+  .action(async (options) => (await import("./commands/tasks.ts")).tasks(options));
+
+const task = command(program, "task", "Show, steer or stop a task.", "farhand task show task_5k2m9x0d");
+listing(
+  command(task, "show <id>", "Show a task's brief, latest report and jobs.", "farhand task show task_5k2m9x0d"),
+).action(async (id, options) => (await import("./commands/tasks.ts")).show(id, options));
+command(
+  task,
+  "steer <id> <text...>",
+  "Give a task an instruction or an answer, or resume it.",
+  'farhand task steer task_5k2m9x0d "skip the slow tests"',
+).action(async (id, words) => (await import("./commands/tasks.ts")).steer(id, words));
+command(task, "stop <id>", "Cancel a task and stop its commands.", "farhand task stop task_5k2m9x0d").action(
+  async (id) => (await import("./commands/tasks.ts")).stop(id),
+);
+
+listing(command(program, "jobs", "List jobs, newest first.", "farhand jobs --machine laptop"))
+  .option("--machine <name>", "only this machine's")
+  .option("--task <id>", "only this task's")
+  .option("--limit <count>", "how many", "50")
+  .action(async (options) => (await import("./commands/jobs.ts")).jobs(options));
+
+const job = command(program, "job", "Read or stop a job.", "farhand job output job_7d3k0q2mv9ax");
+command(job, "output <id>", "Print a job's output.", "farhand job output job_7d3k0q2mv9ax").action(async (id) =>
+  (await import("./commands/jobs.ts")).output(id),
+);
+command(job, "stop <id>", "Stop a job and all its processes.", "farhand job stop job_7d3k0q2mv9ax").action(async (id) =>
+  (await import("./commands/jobs.ts")).stop(id),
+);
+
+listing(command(program, "machines", "List the paired machines.", "farhand machines")).action(async (options) =>
+  (await import("./commands/machines.ts")).machines(options),
+);
+
+const machine = command(program, "machine", "Invite or revoke a machine.", "farhand machine invite");
+command(
+  machine,
+  "invite",
+  "Print an invite that pairs one machine within ten minutes.",
+  "farhand machine invite",
+).action(async () => (await import("./commands/machines.ts")).invite());
+command(
+  machine,
+  "revoke <name>",
+  "Cut a machine off for good, and end its jobs and tasks.",
+  "farhand machine revoke laptop",
+).action(async (name) => (await import("./commands/machines.ts")).revoke(name));
+
+command(
+  program,
+  "login <url>",
+  "Use a brain that runs elsewhere. Reads its token from standard input.",
+  "farhand login https://brain.example.com",
+).action(async (url) => (await import("./commands/login.ts")).login(url));
+
+listing(
+  command(program, "config", "Show the settings in force here, and where each came from.", "farhand config"),
+).action(async (options) => (await import("./commands/config.ts")).config(options));
+
+command(
+  program,
+  "backup <file>",
+  "Copy this computer's brain, which may be running, to one file.",
+  "farhand backup brain.backup",
+).action(async (file) => (await import("./commands/backup.ts")).backup(file));
+
+command(
+  program,
+  "restore <file>",
+  "Replace this computer's brain, which must be stopped, with a backup.",
+  "farhand restore brain.backup",
+).action(async (file) => (await import("./commands/backup.ts")).restore(file));
+
+await runCommandLine(program);

@@ -1,0 +1,101 @@
+import { z } from "zod";
+import { MODEL_APIS } from "../../models/model.ts";
+
+/** Every setting, under its name in farhand.toml. docs/configuration.md explains each. */
+
+export interface Definition<Value> {
+  env: string;
+  schema: z.ZodType<Value>;
+  /** Completes "it must be ...". */
+  expects: string;
+  default?: string | number;
+  /** Never printed, not even in an error. */
+  secret?: true;
+}
+
+export interface Address {
+  host: string;
+  port: number;
+}
+
+const ADDRESS = /^(?:\[([\da-f:.]+)\]|([\w.-]+)):(\d{1,5})$/i;
+
+const address = z
+  .string()
+  .regex(ADDRESS)
+  .transform((text): Address => {
+    const [, bracketed, host, port] = ADDRESS.exec(text) ?? [];
+    return { host: bracketed ?? host ?? "", port: Number(port) };
+  })
+  .refine(({ port }) => port <= 65535);
+
+export const formatAddress = ({ host, port }: Address) => `${host.includes(":") ? `[${host}]` : host}:${port}`;
+
+const addressOf = (env: string) => ({ env, schema: address, expects: "HOST:PORT, such as 127.0.0.1:7420" });
+
+const httpUrl = z.url({ protocol: /^https?$/ }).transform((text) => text.replace(/\/+$/, ""));
+const urlOf = (env: string) => ({ env, schema: httpUrl, expects: "a URL that starts with http:// or https://" });
+
+const nameOf = (env: string) => ({ env, schema: z.string().trim().min(1), expects: "a model's name" });
+const apiOf = (env: string) => ({ env, schema: z.enum(MODEL_APIS), expects: `one of ${MODEL_APIS.join(", ")}` });
+
+/** A key or token goes into an HTTP header. */
+export const secretOf = (env: string) => ({
+  env,
+  schema: z
+    .string()
+    .trim()
+    .regex(/^[!-~]+$/),
+  expects: "ASCII text with no spaces",
+  secret: true as const,
+});
+
+const numberOf = (env: string, min: number, max: number) => ({
+  env,
+  schema: z
+    .union([z.number(), z.string().transform(Number)])
+    .pipe(Number.isInteger(min) ? z.int().min(min).max(max) : z.number().min(min).max(max)),
+  expects: `a ${Number.isInteger(min) ? "whole " : ""}number from ${min} to ${max}`,
+});
+
+export const DEFINITIONS = {
+  http: { ...addressOf("FARHAND_HTTP"), default: "127.0.0.1:7420" },
+  grpc: { ...addressOf("FARHAND_GRPC"), default: "127.0.0.1:7421" },
+  public_url: urlOf("FARHAND_PUBLIC_URL"),
+  public_grpc: addressOf("FARHAND_PUBLIC_GRPC"),
+  database_url: {
+    env: "FARHAND_DATABASE_URL",
+    schema: z.string().regex(/^postgres(ql)?:\/\//),
+    expects: "a URL that starts with postgres://",
+    secret: true,
+  },
+  heartbeat_seconds: { ...numberOf("FARHAND_HEARTBEAT_SECONDS", 0.2, 60), default: 10 },
+  url: urlOf("FARHAND_URL"),
+  token: secretOf("FARHAND_TOKEN"),
+
+  "model.api": apiOf("FARHAND_MODEL_API"),
+  "model.url": urlOf("FARHAND_MODEL_URL"),
+  "model.key": secretOf("FARHAND_MODEL_KEY"),
+  "model.idle_seconds": { ...numberOf("FARHAND_MODEL_IDLE_SECONDS", 0.2, 3600), default: 240 },
+  "model.max_output": numberOf("FARHAND_MODEL_MAX_OUTPUT", 16, 1_000_000),
+  "router.model": nameOf("FARHAND_ROUTER_MODEL"),
+  "router.api": apiOf("FARHAND_ROUTER_API"),
+  "router.url": urlOf("FARHAND_ROUTER_URL"),
+  "router.key": secretOf("FARHAND_ROUTER_KEY"),
+  "worker.model": nameOf("FARHAND_WORKER_MODEL"),
+  "worker.api": apiOf("FARHAND_WORKER_API"),
+  "worker.url": urlOf("FARHAND_WORKER_URL"),
+  "worker.key": secretOf("FARHAND_WORKER_KEY"),
+
+  "tasks.at_once": { ...numberOf("FARHAND_TASKS_AT_ONCE", 1, 1000), default: 8 },
+  "tasks.max_steps": { ...numberOf("FARHAND_TASKS_MAX_STEPS", 1, 100_000), default: 200 },
+} satisfies Record<string, Definition<unknown>>;
+
+type Definitions = typeof DEFINITIONS;
+export type SettingName = keyof Definitions;
+
+export type Values = {
+  [Name in SettingName]:
+    | z.output<Definitions[Name]["schema"]>
+    | (Definitions[Name] extends { default: unknown } ? never : undefined);
+};

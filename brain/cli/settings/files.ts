@@ -1,0 +1,27 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { codeOf } from "../../../common/problem.ts";
+
+/** Where the `farhand` command keeps things under FARHAND_HOME. */
+export function brainFiles(home: string) {
+  const folder = join(home, "brain");
+  return {
+    folder,
+    database: join(folder, "brain.db"),
+    lock: join(folder, "lock"),
+    /** These two are how clients on the same computer find the brain. */
+    token: join(folder, "token"),
+    url: join(folder, "url"),
+    /** Written by `farhand login`. */
+    login: join(home, "login.toml"),
+  };
+}
+
+export function readIfPresent(path: string): string | undefined {
+  try {
+    return readFileSync(path, "utf8").trim() || undefined;
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,109 @@
+import { z } from "zod";
+import type { CallBlock, ToolSpec } from "../models/model.ts";
+import type { CallRef } from "../sessions/events.ts";
+import { append, getSession } from "../sessions/sessions.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Tx } from "../store/store.ts";
+
+const MAX_CALLS_PER_TURN = 32;
+
+/** One reply being applied, inside its step's transaction. */
+export interface Turn {
+  tx: Tx;
+  session: string;
+  /** The events after `since`, up to `read`, were new to this reply. */
+  since: number;
+  read: number;
+  /** The reply's own place in the log. */
+  reply: number;
+}
+
+export type Outcome =
+  /** `wake` has the model read the result now, instead of with the next waking event. */
+  | { result: string; wake: boolean }
+  /** A later `result` event settles the call. The text is shown if the model is woken first. */
+  | { pending: string };
+
+/** A tool only touches rows. It refuses by throwing a Rejection, written for the model that must recover. */
+export interface Tool {
+  spec: ToolSpec;
+  run(turn: Turn, args: unknown, call: CallRef): Promise<Outcome>;
+}
+
+interface ToolDefinition<Shape extends z.ZodRawShape> {
+  name: string;
+  description: string;
+  args: Shape;
+  run(turn: Turn, args: z.infer<z.ZodObject<Shape>>, call: CallRef): Promise<Outcome>;
+}
+
+export function defineTool<Shape extends z.ZodRawShape>({ name, description, args, run }: ToolDefinition<Shape>): Tool {
+  const schema = z.strictObject(args);
+  return {
+    spec: { name, description, parameters: briefJsonSchema(schema) },
+    run(turn, given, call) {
+      const parsed = schema.safeParse(withoutNulls(given));
+      if (parsed.success) return run(turn, parsed.data, call);
+      const faults = parsed.error.issues.map(({ path, message }) => [...path, message].join(": "));
+      throw new Rejection("invalid", `Wrong arguments for ${name}. ${faults.join(". ")}.`);
+    },
+  };
+}
+
+/** Every request pays for the schema, so limits are left to the error of the rare call that breaks one. */
+function briefJsonSchema(schema: z.ZodType): ToolSpec["parameters"] {
+  const unsaid = new Set(["$schema", "additionalProperties", "minLength", "maxLength", "minimum", "maximum"]);
+  return JSON.parse(JSON.stringify(z.toJSONSchema(schema), (key, value) => (unsaid.has(key) ? undefined : value)));
+}
+
+/** Some models write null for an argument that they mean to leave out. */
+function withoutNulls(args: unknown): unknown {
+  if (typeof args !== "object" || args === null || Array.isArray(args)) return args;
+  return Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null));
+}
+
+/**
+ * Applies a turn's calls in order and logs an answer to each. Later calls were written in the belief that earlier ones
+ * would work, so none runs after a refusal. Returns whether an answer woke the session.
+ */
+export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], skipAll?: string): Promise<boolean> {
+  const { tx, session } = turn;
+  let skip = calls.length > MAX_CALLS_PER_TURN ? `a turn may have at most ${MAX_CALLS_PER_TURN} calls.` : skipAll;
+  let woke = false;
+  for (const [index, block] of calls.entries()) {
+    const call = { reply: turn.reply, index };
+    try {
+      if (index > 0 && (await getSession(tx.db, session)).state === "ended") skip ??= "an earlier call ended the work.";
+      if (skip) throw new Rejection("invalid", `Not run: ${skip}`);
+      const outcome = await runCall(turn, tools, block, call);
+      if ("pending" in outcome) {
+        await append(tx, session, { kind: "pending", call, text: outcome.pending }, "passive");
+      } else {
+        const effect = outcome.wake ? "waking" : "passive";
+        await append(tx, session, { kind: "result", call, text: outcome.result, isError: false }, effect);
+        woke ||= outcome.wake;
+      }
+    } catch (error) {
+      if (!(error instanceof Rejection)) throw error;
+      await append(tx, session, { kind: "result", call, text: error.message, isError: true }, "waking");
+      skip ??= "an earlier call in this turn failed.";
+      woke = true;
+    }
+  }
+  return woke;
+}
+
+function runCall(turn: Turn, tools: Tool[], block: CallBlock, call: CallRef): Promise<Outcome> {
+  const tool = tools.find(({ spec }) => spec.name === block.name);
+  if (!tool) {
+    const names = tools.map(({ spec }) => spec.name).join(", ");
+    throw new Rejection("invalid", `There is no tool "${block.name.slice(0, 64)}". Yours are: ${names}.`);
+  }
+  let args: unknown;
+  try {
+    args = JSON.parse(block.arguments.trim() || "{}");
+  } catch {
+    throw new Rejection("invalid", "The arguments are not valid JSON. Send the call again.");
+  }
+  return tool.run(turn, args, call);
+}

@@ -1,0 +1,202 @@
+import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { type Job as JobMessage, JobSchema, Trust as WireTrust } from "../../common/gen/farhand/v1/job_pb.ts";
+import { MAX_COMMAND_BYTES, MAX_FRAME_BYTES, MAX_SUMMARY_LENGTH } from "../../common/limits.ts";
+import { newId } from "../store/ids.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Db, Tx } from "../store/store.ts";
+import type { JobState, OPEN_JOB_STATES, Row, Trust } from "../store/tables.ts";
+import { type Machine, markRevoked } from "./machines.ts";
+
+/** A job's life in the brain's rows. Every change is a compare-and-set, and the first end is final. */
+
+export const MAX_TIMEOUT_SECONDS = 30 * 24 * 60 * 60;
+const MAX_OPEN_JOBS_PER_MACHINE = 1000;
+const MAX_JOB_BYTES = MAX_FRAME_BYTES / 2;
+const UNOFFERED_LIFE_MS = 24 * 60 * 60_000;
+
+export type Job = Row<"jobs">;
+export type Operation = NonNullable<Exclude<MessageInitShape<typeof JobSchema>["operation"], { case: undefined }>>;
+
+export interface JobEnd {
+  state: Exclude<JobState, (typeof OPEN_JOB_STATES)[number]>;
+  exitCode?: number | null;
+  reason?: string | null;
+}
+
+interface NewJob {
+  machineId: string;
+  operation: Operation;
+  trust: Trust;
+  /** Left out: a scope of its own. */
+  scope?: string;
+  folder?: string;
+  /** An open job of the same machine that must first start, if it is a command, or else finish. */
+  waitsFor?: string | undefined;
+}
+
+export async function createJob(
+  tx: Tx,
+  { machineId, operation, trust, scope, folder, waitsFor }: NewJob,
+): Promise<Job> {
+  const id = newId("job");
+  const message = create(JobSchema, {
+    operation,
+    scope: scope ?? id,
+    folder,
+    trust: trust === "owner" ? WireTrust.OWNER : WireTrust.OUTSIDER,
+  });
+  const spec = toBinary(JobSchema, message);
+  checkSendable(message, spec);
+  const ofMachine = tx.db.selectFrom("jobs").where("machineId", "=", machineId);
+  const { open } = await ofMachine
+    .select((row) => row.fn.countAll<number>().as("open"))
+    .where("endedAt", "is", null)
+    .executeTakeFirstOrThrow();
+  if (open >= MAX_OPEN_JOBS_PER_MACHINE) {
+    throw new Rejection(
+      "too_many",
+      `The machine already has ${open} jobs waiting or running. Stop some, or let them end.`,
+    );
+  }
+  // A clock that was set back must not put a new job under the machine's floor, where it would be answered `lost`.
+  const newest = await ofMachine.select("createdAt").orderBy("createdAt", "desc").limit(1).executeTakeFirst();
+  const createdAt = Math.max(tx.now, (newest?.createdAt ?? 0) + 1);
+
+  const job = await tx.db
+    .insertInto("jobs")
+    .values({
+      id,
+      machineId,
+      scope: message.scope,
+      kind: operation.case,
+      summary: summarise(message),
+      spec,
+      state: "queued",
+      createdAt,
+      waitsFor,
+    })
+    .returningAll()
+    .executeTakeFirstOrThrow();
+  publishJob(tx, job);
+  tx.hint(`machine:${machineId}`);
+  return job;
+}
+
+function checkSendable({ operation }: JobMessage, spec: Uint8Array): void {
+  if (spec.length > MAX_JOB_BYTES) throw new Rejection("invalid", `A job may hold at most ${MAX_JOB_BYTES} bytes.`);
+  if (operation.case !== "command") return;
+  if (operation.value.line.includes("\0")) throw new Rejection("invalid", "A command can't hold a NUL character.");
+  if (Buffer.byteLength(operation.value.line) > MAX_COMMAND_BYTES) {
+    throw new Rejection("invalid", `A command may be at most ${MAX_COMMAND_BYTES} bytes. Put a longer one in a file.`);
+  }
+}
+
+function summarise({ operation: { value } }: JobMessage): string {
+  const subject = !value ? "" : "line" in value ? value.line : "path" in value ? value.path : value.jobId;
+  return subject.length > MAX_SUMMARY_LENGTH ? `${subject.slice(0, MAX_SUMMARY_LENGTH - 1)}…` : subject;
+}
+
+export function findJob(db: Db, id: string): Promise<Job | undefined> {
+  return db.selectFrom("jobs").selectAll().where("id", "=", id).executeTakeFirst();
+}
+
+export async function getJob(db: Db, id: string): Promise<Job> {
+  const job = await findJob(db, id);
+  if (!job) throw new Rejection("not_found", `There is no job "${id}".`);
+  return job;
+}
+
+export function publishJob(tx: Tx, { id, scope, kind, summary, state, exitCode }: Job): void {
+  tx.publish({ type: "job", id, scope, kind, summary, state, exitCode: exitCode ?? undefined });
+  tx.hint(`job:${id}`);
+}
+
+/** Does nothing if the job has ended before. After a write or edit that didn't happen, the jobs behind it don't either. */
+export async function endJob(tx: Tx, id: string, end: JobEnd, skipFollowers = false): Promise<void> {
+  const job = await tx.db
+    .updateTable("jobs")
+    .set({ ...end, endedAt: tx.now })
+    .where("id", "=", id)
+    .where("endedAt", "is", null)
+    .returningAll()
+    .executeTakeFirst();
+  if (!job) return;
+  publishJob(tx, job);
+  tx.hint("awaited-jobs");
+  if (!skipFollowers && (end.state === "exited" || (job.kind !== "write" && job.kind !== "edit"))) {
+    return releaseFollowers(tx, job);
+  }
+  const followers = await tx.db.selectFrom("jobs").select("id").where("waitsFor", "=", id).execute();
+  for (const follower of followers) {
+    await endJob(
+      tx,
+      follower.id,
+      { state: "failed", reason: "Not run, because a write or edit before it failed." },
+      true,
+    );
+  }
+}
+
+/** Those that waited for the job now wait for whatever it waited for, if anything. */
+export async function releaseFollowers(tx: Tx, { id, machineId, waitsFor }: Job): Promise<void> {
+  const { numUpdatedRows } = await tx.db
+    .updateTable("jobs")
+    .set({ waitsFor })
+    .where("waitsFor", "=", id)
+    .where("endedAt", "is", null)
+    .executeTakeFirst();
+  if (numUpdatedRows > 0) tx.hint(`machine:${machineId}`);
+}
+
+/** Only the machine knows whether an offered job has started, so only the machine may end one. */
+export async function stopJob(tx: Tx, id: string): Promise<void> {
+  const job = await getJob(tx.db, id);
+  if (job.offeredAt === null) return endJob(tx, id, { state: "stopped", reason: "Stopped before it started." });
+  await tx.db
+    .updateTable("jobs")
+    .set({ cancel: "stop", sentOn: null })
+    .where("id", "=", id)
+    .where("endedAt", "is", null)
+    .execute();
+  tx.hint(`machine:${job.machineId}`);
+}
+
+/** Newest first, so that ending them in this order skips and releases none. */
+export function openJobs(db: Db) {
+  return db.selectFrom("jobs").select(["id", "offeredAt"]).where("endedAt", "is", null).orderBy("createdAt", "desc");
+}
+
+export async function expireUnofferedJobs(tx: Tx): Promise<void> {
+  const stale = await openJobs(tx.db)
+    .where("offeredAt", "is", null)
+    .where("createdAt", "<", tx.now - UNOFFERED_LIFE_MS)
+    .execute();
+  for (const { id } of stale)
+    await endJob(tx, id, { state: "expired", reason: "It waited a day for its machine and never ran." });
+}
+
+/** A revoked machine is never heard again, so this is the one case in which the brain ends an offered job. */
+export async function revokeMachine(tx: Tx, machine: Machine): Promise<void> {
+  await markRevoked(tx, machine);
+  for (const { id, offeredAt } of await openJobs(tx.db).where("machineId", "=", machine.id).execute()) {
+    await endJob(tx, id, {
+      state: offeredAt === null ? "failed" : "lost",
+      reason: `The machine "${machine.name}" was revoked.`,
+    });
+  }
+}
+
+/** After a restore, any open job may have been offered since the backup. Unstarted ones are withdrawn; the rest finish. */
+export async function withdrawOpenJobs(tx: Tx): Promise<number> {
+  const { numUpdatedRows } = await tx.db
+    .updateTable("jobs")
+    .set(({ fn, val }) => ({
+      offeredAt: fn.coalesce("offeredAt", val(tx.now)),
+      cancel: fn.coalesce("cancel", val("expire" as const)),
+      waitsFor: null,
+      sentOn: null,
+    }))
+    .where("endedAt", "is", null)
+    .executeTakeFirst();
+  return Number(numUpdatedRows);
+}

@@ -1,0 +1,97 @@
+import { setMaxListeners } from "node:events";
+import { createServer, type Server as NetServer, type Socket } from "node:net";
+import { type handleUnaryCall, Server, ServerCredentials, status } from "@grpc/grpc-js";
+import type { PairRequest, RenewRequest } from "../../common/gen/farhand/v1/link_pb.ts";
+import { CHANNEL_OPTIONS, linkService } from "../../common/grpc.ts";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Tx } from "../store/store.ts";
+import { type LinkCall, type LinkContext, serveLink } from "./link.ts";
+import { pair, renew } from "./pairing.ts";
+
+const MAX_CONNECTIONS = 20_000;
+const MAX_CALLS_PER_CONNECTION = 4;
+
+/**
+ * Asks for a client certificate but lets a caller in without a valid one, as Pair and Renew need.
+ * Attach checks for it, and can then tell the daemon what is wrong.
+ */
+class OptionalClientCertificate extends ServerCredentials {
+  constructor(identity: { ca: string; key: string; cert: string }) {
+    super({ requestCert: true, rejectUnauthorized: false }, { ...identity, minVersion: "TLSv1.3" });
+  }
+
+  _equals(other: ServerCredentials): boolean {
+    return this === other;
+  }
+}
+
+export interface LinkServer {
+  /** Not yet listening. */
+  socket: NetServer;
+  stop(): Promise<void>;
+}
+
+export async function createLinkServer(context: LinkContext): Promise<LinkServer> {
+  const { store, authority, heartbeatMs } = context;
+  const shutdown = new AbortController();
+  setMaxListeners(0, shutdown.signal);
+  const links = new Set<Promise<void>>();
+
+  function unary<Request, Response>(
+    answer: (tx: Tx, request: Request) => Promise<Response>,
+  ): handleUnaryCall<Request, Response> {
+    return ({ request }, reply) => {
+      store
+        .transact((tx) => answer(tx, request))
+        .then(
+          (response) => reply(null, response),
+          (error) => {
+            if (error instanceof Rejection) return reply({ code: status.FAILED_PRECONDITION, details: error.message });
+            log.error("Can't answer a daemon", { cause: messageOf(error) });
+            reply({ code: status.INTERNAL, details: "the brain failed. Its log has the cause." });
+          },
+        );
+    };
+  }
+
+  const server = new Server({
+    ...CHANNEL_OPTIONS,
+    "grpc.max_concurrent_streams": MAX_CALLS_PER_CONNECTION,
+    // These two close the sockets of links that have ended. Whether a link is alive is for heartbeats to say.
+    "grpc.max_connection_idle_ms": heartbeatMs * 3,
+    "grpc.keepalive_time_ms": heartbeatMs * 6,
+  });
+  server.addService(linkService, {
+    pair: unary(async (tx, request: PairRequest) => ({ certificatePem: await pair(tx, authority, request) })),
+    renew: unary((tx, request: RenewRequest) => renew(tx, authority, request.certificatePem)),
+    attach(call: LinkCall) {
+      const served = serveLink(context, call, shutdown.signal)
+        .catch((error) => log.error("Can't record that a machine is offline", { cause: messageOf(error) }))
+        .finally(() => links.delete(served));
+      links.add(served);
+    },
+  });
+
+  // The port is a plain server of our own so that a failure to listen says why.
+  const identity = { ca: authority.certificate.toString(), ...(await authority.serverIdentity()) };
+  const injector = server.createConnectionInjector(new OptionalClientCertificate(identity));
+  const connections = new Set<Socket>();
+  const socket = createServer({ noDelay: true }, (connection) => {
+    connections.add(connection.on("close", () => connections.delete(connection)));
+    injector.injectConnection(connection);
+  });
+  socket.maxConnections = MAX_CONNECTIONS;
+
+  return {
+    socket,
+    async stop() {
+      socket.close();
+      shutdown.abort();
+      await Promise.all(links);
+      server.forceShutdown();
+      for (const connection of connections) connection.destroy();
+    },
+  };
+}

@@ -1,0 +1,168 @@
+import { X509Certificate } from "node:crypto";
+import { once } from "node:events";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { ServerDuplexStream } from "@grpc/grpc-js";
+import {
+  type BrainFrameSchema,
+  type DaemonFrame,
+  type Hello,
+  Refusal_Cause,
+} from "../../common/gen/farhand/v1/link_pb.ts";
+import { startHeartbeat } from "../../common/heartbeat.ts";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import { LINK_VERSIONS, versionMismatch } from "../../common/versions.ts";
+import { newId } from "../store/ids.ts";
+import { type Pump, startPump } from "../store/pump.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Store } from "../store/store.ts";
+import { type Authority, needsRenewal } from "./authority.ts";
+import { attach, type Frame, type LinkRef, receiveReport, takeFrames } from "./dispatch.ts";
+import { getMachine, markOffline, recordInfo } from "./machines.ts";
+import { createFetcher, type Fetcher } from "./output-fetcher.ts";
+import { type Refusal, refusalFor } from "./pairing.ts";
+
+export type LinkCall = ServerDuplexStream<DaemonFrame, MessageInitShape<typeof BrainFrameSchema>>;
+
+export interface LinkContext {
+  store: Store;
+  authority: Authority;
+  heartbeatMs: number;
+  /** By machine id, for as long as its link is up. */
+  fetchers: Map<string, Fetcher>;
+}
+
+/** A link's end, with the last frame to send if the brain chose it. */
+class LinkEnd extends Error {
+  constructor(readonly refusal: Refusal) {
+    super(refusal.message);
+  }
+}
+
+/**
+ * Serves one daemon's stream until it ends. Whatever goes wrong drops the link and nothing else: the daemon dials again,
+ * and both sides then repeat what the other hasn't confirmed.
+ */
+export async function serveLink(context: LinkContext, call: LinkCall, shutdown: AbortSignal): Promise<void> {
+  const { store, fetchers } = context;
+  const dropped = new AbortController();
+  const drop = (why: unknown) => dropped.abort(why);
+  const onShutdown = () => drop(new Error("the brain is stopping"));
+  const send = (frame: Frame) => dropped.signal.aborted || call.write({ frame });
+  const fetcher = createFetcher(send, dropped.signal);
+  const heartbeat = startHeartbeat(context.heartbeatMs, {
+    beat: () => link && !call.writableNeedDrain && send({ case: "heartbeat", value: {} }),
+    silent: () => drop(new Error("the machine went silent")),
+  });
+  let link: LinkRef | undefined;
+  let dispatcher: Pump | undefined;
+  let name: string | undefined;
+
+  async function sendAll(frames: Frame[]) {
+    for (const frame of frames) send(frame);
+    if (call.writableNeedDrain) await once(call, "drain", { signal: dropped.signal });
+  }
+
+  async function open(hello: Hello) {
+    const opening = { machineId: await admit(context, call, hello), linkId: newId("link"), journalId: hello.journalId };
+    const unknownJobIds = await store.transact((tx) => attach(tx, opening, hello));
+    link = opening;
+    name = (await getMachine(store.db, link.machineId)).name;
+    log.info("A machine is online", { machine: name });
+    send({ case: "welcome", value: { versions: LINK_VERSIONS, heartbeatMs: context.heartbeatMs, unknownJobIds } });
+    fetchers.set(link.machineId, fetcher);
+    const work = () => dispatch(store, opening).then(sendAll).catch(drop);
+    dispatcher = startPump(store, { name: "send jobs", hint: `machine:${link.machineId}`, work });
+  }
+
+  async function receive({ frame }: DaemonFrame) {
+    const current = link;
+    if (!current !== (frame.case === "hello"))
+      throw new Rejection("invalid", "a link has one Hello, as its first frame");
+    if (frame.case === "hello") await open(frame.value);
+    if (!current) return;
+    // A kind of frame that this brain doesn't know is a newer daemon's, and is passed over.
+    if (frame.case === "report") await sendAll(await store.transact((tx) => receiveReport(tx, current, frame.value)));
+    if (frame.case === "info") await store.transact((tx) => recordInfo(tx, current.machineId, frame.value));
+    if (frame.case === "outputChunk") fetcher.receive(frame.value);
+  }
+
+  shutdown.addEventListener("abort", onShutdown);
+  call.on("error", drop).on("cancelled", () => drop(new Error("the connection closed or sent undecodable bytes")));
+  const frames: AsyncIterator<DaemonFrame> = call[Symbol.asyncIterator]();
+  try {
+    for (;;) {
+      const next = await nextOrAbort(frames, dropped.signal);
+      if (next.done) throw new Error("the daemon hung up");
+      heartbeat.heard();
+      await receive(next.value);
+    }
+  } catch (error) {
+    drop(error);
+  }
+
+  heartbeat.stop();
+  shutdown.removeEventListener("abort", onShutdown);
+  const refusal = refusalOf(dropped.signal.reason);
+  if (refusal) call.write({ frame: { case: "refusal", value: refusal } });
+  call.end();
+  if (refusal?.cause !== Refusal_Cause.RENEW) {
+    log.info(link ? "A machine's link ended" : "Refused a link", {
+      machine: name,
+      cause: messageOf(dropped.signal.reason),
+    });
+  }
+  if (!link) return;
+  if (fetchers.get(link.machineId) === fetcher) fetchers.delete(link.machineId);
+  await dispatcher?.stop();
+  await store.transact((tx) => markOffline(tx, link));
+}
+
+/** Racing each read against one long-lived promise would keep every frame alive for as long as the link. */
+function nextOrAbort<T>(iterator: AsyncIterator<T>, signal: AbortSignal): Promise<IteratorResult<T>> {
+  signal.throwIfAborted();
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    signal.addEventListener("abort", abort);
+    iterator
+      .next()
+      .then(resolve, reject)
+      .finally(() => signal.removeEventListener("abort", abort));
+  });
+}
+
+/** Returns the id of the machine that is calling. */
+async function admit({ store, authority }: LinkContext, call: LinkCall, hello: Hello): Promise<string> {
+  const mismatch = versionMismatch(LINK_VERSIONS, hello.versions ?? { oldest: 0, newest: 0, release: "" });
+  if (mismatch) throw new LinkEnd({ cause: Refusal_Cause.VERSION, message: mismatch });
+  // Set only for a certificate that TLS has verified against the CA, dates included.
+  const verified = call.getAuthContext().sslPeerCertificate?.raw;
+  const certificate = verified && new X509Certificate(verified);
+  if (!certificate || needsRenewal(certificate, store.now())) {
+    throw new LinkEnd({
+      cause: Refusal_Cause.RENEW,
+      message: "The machine's certificate is missing, invalid or due for renewal.",
+    });
+  }
+  const machineId = authority.machineIdIn(certificate);
+  const refusal = await refusalFor(store.db, machineId);
+  if (refusal || !machineId) throw new LinkEnd(refusal ?? {});
+  return machineId;
+}
+
+function dispatch(store: Store, link: LinkRef): Promise<Frame[]> {
+  return store.transact(async (tx) => {
+    if ((await getMachine(tx.db, link.machineId)).linkId === link.linkId) return takeFrames(tx, link);
+    const replaced = { cause: Refusal_Cause.REPLACED, message: "A newer link from the same machine took over." };
+    throw new LinkEnd((await refusalFor(tx.db, link.machineId)) ?? replaced);
+  });
+}
+
+function refusalOf(reason: unknown): Refusal | undefined {
+  if (reason instanceof LinkEnd) return reason.refusal;
+  if (!(reason instanceof Rejection)) return undefined;
+  return {
+    cause: Refusal_Cause.MALFORMED_FRAME,
+    message: `The brain refused a frame from the daemon: ${reason.message}.`,
+  };
+}

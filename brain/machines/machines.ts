@@ -1,0 +1,84 @@
+import { fromJsonString, toJsonString } from "@bufbuild/protobuf";
+import { type MachineInfo, MachineInfoSchema } from "../../common/gen/farhand/v1/link_pb.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Db, Tx } from "../store/store.ts";
+import type { Row } from "../store/tables.ts";
+
+const MAX_INFO_LENGTH = 32 * 1024;
+
+export type Machine = Row<"machines">;
+
+const paired = (db: Db) => db.selectFrom("machines").selectAll().where("revokedAt", "is", null);
+
+export function listMachines(db: Db): Promise<Machine[]> {
+  return paired(db).orderBy("name").execute();
+}
+
+export function findMachine(db: Db, name: string): Promise<Machine | undefined> {
+  return paired(db).where("name", "=", name).executeTakeFirst();
+}
+
+export async function machineNamed(db: Db, name: string): Promise<Machine> {
+  const machine = await findMachine(db, name);
+  if (machine) return machine;
+  const names = (await paired(db).orderBy("name").limit(20).execute()).map((other) => other.name);
+  const known =
+    names.length > 0 ? `Paired: ${names.join(", ")}.` : "None is paired: `farhand machine invite` starts that.";
+  throw new Rejection("not_found", `There is no machine named "${name}". ${known}`);
+}
+
+/** Finds a revoked machine too. */
+export function getMachine(db: Db, id: string): Promise<Machine> {
+  return db.selectFrom("machines").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
+}
+
+export function infoOf(machine: Machine): MachineInfo {
+  return fromJsonString(MachineInfoSchema, machine.info, { ignoreUnknownFields: true });
+}
+
+export async function recordInfo(tx: Tx, id: string, given: MachineInfo): Promise<void> {
+  const info = toJsonString(MachineInfoSchema, given);
+  if (info.length > MAX_INFO_LENGTH)
+    throw new Rejection("invalid", `its description of the machine is over ${MAX_INFO_LENGTH} characters`);
+  await tx.db.updateTable("machines").set({ info }).where("id", "=", id).execute();
+}
+
+/** Makes this link the one that speaks for the machine. An older one finds that out and closes. */
+export async function markOnline(
+  tx: Tx,
+  id: string,
+  link: Pick<Machine, "linkId" | "journalId" | "release">,
+): Promise<void> {
+  const { name } = await tx.db
+    .updateTable("machines")
+    .set({ ...link, presenceAt: tx.now })
+    .where("id", "=", id)
+    .returning("name")
+    .executeTakeFirstOrThrow();
+  announcePresence(tx, id, name, true);
+}
+
+/** Marks offline the machine that `linkId` still speaks for, or every machine, as a brain must when it starts. */
+export async function markOffline(tx: Tx, only?: { machineId: string; linkId: string }): Promise<void> {
+  const online = tx.db
+    .updateTable("machines")
+    .set({ linkId: null, presenceAt: tx.now })
+    .where("linkId", "is not", null);
+  const chosen = only ? online.where("id", "=", only.machineId).where("linkId", "=", only.linkId) : online;
+  for (const { id, name } of await chosen.returning(["id", "name"]).execute()) announcePresence(tx, id, name, false);
+}
+
+export async function markRevoked(tx: Tx, { id, name }: Machine): Promise<void> {
+  await tx.db
+    .updateTable("machines")
+    .set({ revokedAt: tx.now, linkId: null, presenceAt: tx.now })
+    .where("id", "=", id)
+    .execute();
+  announcePresence(tx, id, name, false);
+}
+
+function announcePresence(tx: Tx, id: string, name: string, online: boolean): void {
+  tx.publish({ type: "machine", name, online });
+  tx.hint(`machine:${id}`);
+  tx.hint("tasks");
+}

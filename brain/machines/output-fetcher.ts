@@ -1,0 +1,31 @@
+import type { OutputChunk } from "../../common/gen/farhand/v1/link_pb.ts";
+import { MAX_CHUNK_BYTES, MAX_FETCH_WAIT_MS, MAX_OPEN_FETCHES } from "../../common/limits.ts";
+import type { Frame } from "./dispatch.ts";
+
+/** Pulls output from one machine over its link. */
+export interface Fetcher {
+  /** Gives nothing if the link drops first, or has too many fetches open. With `wait`, waits a while for more output. */
+  fetch(jobId: string, offset: number, wait: boolean): Promise<OutputChunk | undefined>;
+  receive(chunk: OutputChunk): void;
+}
+
+export function createFetcher(send: (frame: Frame) => void, dropped: AbortSignal): Fetcher {
+  const open = new Map<number, (chunk: OutputChunk | undefined) => void>();
+  let lastId = 0;
+  dropped.addEventListener("abort", () => {
+    for (const settle of open.values()) settle(undefined);
+  });
+  return {
+    async fetch(jobId, offset, wait) {
+      if (dropped.aborted || open.size >= MAX_OPEN_FETCHES) return undefined;
+      const fetchId = ++lastId % 2 ** 32;
+      const waitMs = wait ? MAX_FETCH_WAIT_MS : 0;
+      send({ case: "fetchOutput", value: { fetchId, jobId, offset: BigInt(offset), length: MAX_CHUNK_BYTES, waitMs } });
+      return new Promise((resolve) => open.set(fetchId, resolve));
+    },
+    receive(chunk) {
+      open.get(chunk.fetchId)?.(chunk);
+      open.delete(chunk.fetchId);
+    },
+  };
+}

@@ -1,0 +1,14 @@
+import { z } from "zod";
+import { defineTool } from "../../loop/tool.ts";
+import { getTask, steerTask } from "../../tasks/tasks.ts";
+import { originOf } from "./origin.ts";
+
+export const steer = defineTool({
+  name: "steer",
+  description: "Send an open task's Worker an instruction or an answer. Resumes a paused task.",
+  args: { task: z.string(), text: z.string().trim().min(1).max(100_000) },
+  async run(turn, { task, text }) {
+    await steerTask(turn.tx, await getTask(turn.tx.db, task), text, await originOf(turn));
+    return { result: "Sent.", wake: false };
+  },
+});

@@ -1,0 +1,51 @@
+import { z } from "zod";
+import { defineTool } from "../../loop/tool.ts";
+import type { Db } from "../../store/store.ts";
+import { getTask } from "../../tasks/tasks.ts";
+
+const LISTED_TASKS = 20;
+const LISTED_JOBS = 10;
+
+export const tasks = defineTool({
+  name: "tasks",
+  description: "List recent tasks, or show one with its brief, latest report and last jobs.",
+  args: { task: z.string().optional() },
+  async run({ tx }, { task }) {
+    return {
+      result: task ? await describeTask(tx.db, task) : (await taskLines(tx.db, "all")).join("\n") || "No tasks yet.",
+      wake: true,
+    };
+  },
+});
+
+/** The newest tasks, a line each. */
+export async function taskLines(db: Db, which: "open" | "all"): Promise<string[]> {
+  const rows = await db
+    .selectFrom("tasks")
+    .innerJoin("machines", "machines.id", "tasks.machineId")
+    .select(["tasks.id", "title", "state", "name"])
+    .$if(which === "open", (query) => query.where("endedAt", "is", null))
+    .orderBy("createdAt", "desc")
+    .limit(LISTED_TASKS + 1)
+    .execute();
+  return rows.map(({ id, title, name, state }, index) =>
+    index < LISTED_TASKS ? `${id} "${title}" on ${name}: ${state}` : "and older ones",
+  );
+}
+
+async function describeTask(db: Db, id: string): Promise<string> {
+  const { title, state, threadId, brief, note } = await getTask(db, id);
+  const jobs = await db
+    .selectFrom("jobs")
+    .select(["kind", "summary", "state", "exitCode"])
+    .where("scope", "=", id)
+    .orderBy("createdAt", "desc")
+    .limit(LISTED_JOBS)
+    .execute();
+  return [
+    `${id} "${title}" of thread ${threadId}: ${state}`,
+    `Brief: ${brief}`,
+    `Latest report: ${note ?? "none"}`,
+    ...jobs.reverse().map((job) => `${job.kind} \`${job.summary}\`: ${job.state} ${job.exitCode ?? ""}`.trimEnd()),
+  ].join("\n");
+}

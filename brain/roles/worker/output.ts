@@ -1,0 +1,16 @@
+import { z } from "zod";
+import { defineTool } from "../../loop/tool.ts";
+import { getTaskCommand } from "../../tasks/awaited-jobs.ts";
+import { quickJob } from "./quick-job.ts";
+
+const PAGE_BYTES = 16_000;
+
+export const output = defineTool({
+  name: "output",
+  description: "Read a page of a job's output, from a byte offset.",
+  args: { job: z.string(), offset: z.int().min(0).optional() },
+  async run(turn, { job, offset = 0 }, call) {
+    const { id } = await getTaskCommand(turn.tx.db, turn.session, job);
+    return quickJob(turn, call, { case: "output", value: { jobId: id, offset: BigInt(offset), length: PAGE_BYTES } });
+  },
+});

@@ -1,0 +1,35 @@
+import { z } from "zod";
+import { defineTool } from "../../loop/tool.ts";
+import { MAX_TIMEOUT_SECONDS } from "../../machines/jobs.ts";
+import { startTaskJob } from "../../tasks/awaited-jobs.ts";
+
+/** A command on a PTY that goes quiet is more likely to be asking something than working. */
+const EXPECTED_SECONDS = { pipes: 120, pty: 5 };
+
+const seconds = z.number().positive().max(MAX_TIMEOUT_SECONDS);
+
+export const start = defineTool({
+  name: "start",
+  description: "Start a shell command. Its end comes as a later message.",
+  args: {
+    command: z.string().min(1),
+    cwd: z.string().optional(),
+    background: z.boolean().optional().describe("For servers: carry on at once. Use this, not &."),
+    pty: z.boolean().optional().describe("Give it a terminal, for prompts."),
+    expect: seconds.optional().describe("Seconds after which to show you its output if it still runs. Default 120."),
+    timeout: seconds.optional().describe("Seconds after which to stop it."),
+    secrets: z.array(z.string()).max(32).optional().describe("Names of the machine's secrets, as variables."),
+  },
+  async run({ tx, session }, { command, cwd, background = false, pty, expect, timeout, secrets }, call) {
+    const expected = expect ?? (background ? undefined : EXPECTED_SECONDS[pty ? "pty" : "pipes"]);
+    const value = { line: command, cwd, pty, secrets, takesInput: background, timeoutSeconds: Math.ceil(timeout ?? 0) };
+    const job = await startTaskJob(
+      tx,
+      session,
+      call,
+      { case: "command", value },
+      { background, overdueAfterMs: expected && Math.ceil(expected) * 1000 },
+    );
+    return { result: `${job.id} submitted.`, wake: background };
+  },
+});

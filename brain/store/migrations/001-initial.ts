@@ -1,0 +1,160 @@
+import { type Kysely, sql } from "kysely";
+
+/** Plain SQL, so that what a migration did can't change with the code around it. */
+export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string; serial: string }): Promise<void> {
+  const statements = `
+    create table counters (name text primary key, value bigint not null);
+    insert into counters values ('feed', 0);
+    create table feed (cursor bigint primary key, at bigint not null, body text not null);
+    create table idempotency_keys (
+      key text primary key, request_hash text not null, answer text not null, created_at bigint not null
+    );
+
+    create table authority (id integer primary key check (id = 1), key_pem text not null, certificate_pem text not null);
+    create table invites (secret_hash text primary key, expires_at bigint not null, used_at bigint);
+    create table machines (
+      id text primary key,
+      name text not null,
+      paired_at bigint not null,
+      revoked_at bigint,
+      link_id text,
+      presence_at bigint not null,
+      journal_id text,
+      release text,
+      info text not null default '{}',
+      check (revoked_at is null or link_id is null)
+    );
+    create unique index machines_name on machines (name) where revoked_at is null;
+
+    create table jobs (
+      id text primary key,
+      machine_id text not null references machines,
+      scope text not null,
+      kind text not null,
+      summary text not null,
+      state text not null check (state in
+        ('queued', 'awaiting_approval', 'running', 'exited', 'stopped', 'denied', 'failed', 'expired', 'lost')),
+      created_at bigint not null,
+      waits_for text references jobs,
+      offered_at bigint,
+      journal_id text,
+      cancel text check (cancel in ('stop', 'expire')),
+      sent_on text,
+      started_at bigint,
+      ended_at bigint,
+      exit_code integer,
+      reason text,
+      output_size bigint not null default 0,
+      spec ${types.bytes},
+      output_head ${types.bytes},
+      output_tail ${types.bytes},
+      check ((ended_at is null) = (state in ('queued', 'awaiting_approval', 'running'))),
+      check (offered_at is not null or (started_at is null and cancel is null))
+    );
+    create index jobs_open on jobs (machine_id) where ended_at is null;
+    create index jobs_held on jobs (waits_for) where waits_for is not null;
+    create index jobs_of_machine on jobs (machine_id, created_at);
+    create index jobs_of_scope on jobs (scope, created_at);
+    create index jobs_by_age on jobs (created_at, id);
+
+    create table sessions (
+      id text primary key,
+      role text not null,
+      state text not null check (state in ('active', 'paused', 'ended')),
+      last_seq integer not null default 0,
+      read_seq integer not null default 0,
+      woken_seq integer not null default 0,
+      failures integer not null default 0,
+      retry_at bigint not null default 0,
+      check (read_seq <= last_seq and woken_seq <= last_seq)
+    );
+    create index sessions_woken on sessions (state, retry_at) where woken_seq > read_seq;
+    insert into sessions (id, role, state) values ('router', 'router', 'active');
+    create table events (
+      session_id text not null references sessions,
+      seq integer not null,
+      at bigint not null,
+      kind text not null,
+      body text not null,
+      primary key (session_id, seq)
+    );
+
+    create table threads (id text primary key, channel text not null, last_position integer not null default 0);
+    insert into threads (id, channel) values ('main', 'direct');
+    create table messages (
+      thread_id text not null references threads,
+      position integer not null,
+      author text not null check (author in ('user', 'agent')),
+      text text not null,
+      at bigint not null,
+      primary key (thread_id, position)
+    );
+    create table triggers (
+      id text primary key,
+      source text not null,
+      source_id text not null,
+      thread_id text not null references threads,
+      trust text not null check (trust in ('owner', 'outsider')),
+      text text not null,
+      received_at bigint not null,
+      unique (source, source_id)
+    );
+    create table outbox (
+      id ${types.serial} primary key,
+      thread_id text not null references threads,
+      text text not null,
+      created_at bigint not null,
+      attempts integer not null default 0,
+      due_at bigint not null,
+      state text not null default 'waiting' check (state in ('waiting', 'delivered', 'abandoned'))
+    );
+    create index outbox_waiting on outbox (state, thread_id, id);
+
+    create table tasks (
+      id text primary key references sessions,
+      title text not null,
+      brief text not null,
+      machine_id text not null references machines,
+      folder text not null,
+      thread_id text not null references threads,
+      trust text not null check (trust in ('owner', 'outsider')),
+      state text not null check (state in
+        ('queued', 'working', 'waiting_machine', 'waiting_user', 'paused', 'done', 'failed', 'cancelled')),
+      note text,
+      steps integer not null default 0,
+      wait_announced integer not null default 0,
+      created_at bigint not null,
+      started_at bigint,
+      ended_at bigint,
+      check ((ended_at is not null) = (state in ('done', 'failed', 'cancelled')))
+    );
+    create index tasks_open on tasks (created_at) where ended_at is null;
+    create index tasks_by_age on tasks (created_at, id);
+    create table task_triggers (
+      trigger_id text not null references triggers,
+      task_id text not null references tasks,
+      primary key (trigger_id, task_id)
+    );
+    create index task_triggers_of_task on task_triggers (task_id);
+    create table awaited_jobs (
+      job_id text primary key references jobs,
+      task_id text not null references tasks,
+      reply_seq integer not null,
+      call_index integer not null,
+      background integer not null,
+      overdue_after_ms bigint
+    );
+    create index awaited_jobs_of_task on awaited_jobs (task_id);
+    create table inbox (
+      seq integer primary key,
+      thread_id text not null references threads,
+      trust text not null check (trust in ('owner', 'outsider')),
+      trigger_id text references triggers,
+      task_id text references tasks,
+      fallback text,
+      answered integer not null default 0,
+      warned integer not null default 0,
+      check ((trigger_id is null) <> (task_id is null))
+    )`;
+  for (const statement of statements.split(";")) await sql.raw(statement).execute(db);
+}

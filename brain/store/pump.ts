@@ -1,0 +1,63 @@
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import type { Hint, Store } from "./store.ts";
+
+export interface Pump {
+  /** Asks for a run, as a hint does. */
+  run(): void;
+  /** Resolves once the run in progress, if any, has finished. */
+  stop(): Promise<void>;
+}
+
+interface PumpOptions {
+  /** For the log. */
+  name: string;
+  hint?: Hint;
+  /** For work that falls due with time, and for another try after a failure. */
+  everyMs?: number;
+  /** Does what the rows say is due. */
+  work(): Promise<unknown>;
+}
+
+/** Runs `work` now, at every hint and at every interval, never twice at once. Hints during a run make one more. */
+export function startPump(store: Store, { name, hint, everyMs, work }: PumpOptions): Pump {
+  let running: Promise<void> | undefined;
+  let wanted = false;
+  let stopped = false;
+  let lastFailure: string | undefined;
+
+  async function drain() {
+    while (wanted && !stopped) {
+      // SQLite answers without yielding, so sockets get their turn here.
+      await new Promise(setImmediate);
+      wanted = false;
+      try {
+        if (!stopped) await work();
+        lastFailure = undefined;
+      } catch (error) {
+        if (messageOf(error) !== lastFailure) log.error(`Can't ${name}`, { cause: messageOf(error) });
+        lastFailure = messageOf(error);
+      }
+    }
+    running = undefined;
+  }
+
+  function run() {
+    if (stopped) return;
+    wanted = true;
+    running ??= drain();
+  }
+
+  const unlisten = hint && store.listen(hint, run);
+  const timer = everyMs ? setInterval(run, everyMs) : undefined;
+  run();
+  return {
+    run,
+    async stop() {
+      stopped = true;
+      unlisten?.();
+      clearInterval(timer);
+      await running;
+    },
+  };
+}

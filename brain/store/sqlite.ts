@@ -1,0 +1,51 @@
+import { closeSync, openSync } from "node:fs";
+import { DatabaseSync } from "@photostructure/sqlite";
+import { type Dialect, SqliteDialect, type SqliteStatement } from "kysely";
+
+const BUSY_TIMEOUT_MS = 5000;
+const MAX_CACHED_STATEMENTS = 500;
+
+type Value = string | number | null | Uint8Array;
+
+/** Kysely lends its one SQLite connection to one transaction at a time. */
+export function sqliteDialect(path: string): Dialect {
+  // The file holds the CA's key, and SQLite gives its side files the same mode.
+  closeSync(openSync(path, "a", 0o600));
+  const database = new DatabaseSync(path, { timeout: BUSY_TIMEOUT_MS });
+  database.exec("pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on");
+  const statements = new Map<string, SqliteStatement>();
+
+  function prepare(sql: string): SqliteStatement {
+    // A deferred transaction that reads and then writes fails, not waits, if another process wrote in between.
+    const statement = database.prepare(sql === "begin" ? "begin immediate" : sql);
+    return {
+      reader: statement.columns().length > 0,
+      all: (values) => statement.all(...(values as Value[])),
+      run: (values) => statement.run(...(values as Value[])),
+      iterate: (values) => statement.iterate(...(values as Value[])),
+    };
+  }
+
+  return new SqliteDialect({
+    database: {
+      close: () => database.close(),
+      prepare(sql) {
+        if (statements.size >= MAX_CACHED_STATEMENTS) statements.clear();
+        const statement = statements.get(sql) ?? prepare(sql);
+        statements.set(sql, statement);
+        return statement;
+      },
+    },
+  });
+}
+
+/** Writes a consistent copy of a database, which may be in use, to a new file. */
+export function copySqlite(from: string, to: string): void {
+  const database = new DatabaseSync(from, { readOnly: true, timeout: BUSY_TIMEOUT_MS });
+  try {
+    closeSync(openSync(to, "wx", 0o600));
+    database.prepare("vacuum into ?").run(to);
+  } finally {
+    database.close();
+  }
+}

@@ -1,0 +1,78 @@
+import { EventEmitter } from "node:events";
+import { CamelCasePlugin, Kysely, type Transaction } from "kysely";
+import { appendToFeed, type FeedItem } from "./feed.ts";
+import { migrate } from "./migrate.ts";
+import { sqliteDialect } from "./sqlite.ts";
+import { storableText } from "./storable-text.ts";
+import type { Tables } from "./tables.ts";
+
+export type Db = Kysely<Tables>;
+
+/** Rows are the truth about what is due. A hint only says that it is worth looking now. */
+export type Hint =
+  "feed" | "outbox" | "steps" | "tasks" | "awaited-jobs" | `job:${string}` | `machine:${string}` | `halt:${string}`;
+
+export interface Tx {
+  db: Transaction<Tables>;
+  now: number;
+  /** Sent once the transaction has committed. */
+  hint(hint: Hint): void;
+  /** Adds to the live feed, as part of the transaction. */
+  publish(item: FeedItem): void;
+}
+
+export interface Store {
+  /** For reading outside a transaction. Inside one it would wait for that transaction for ever. */
+  db: Db;
+  now(): number;
+  /** Transactions run one at a time, and are on disk when they resolve. */
+  transact<T>(work: (tx: Tx) => Promise<T>): Promise<T>;
+  /** Returns the function that stops listening. */
+  listen(hint: Hint, listener: () => void): () => void;
+  close(): Promise<void>;
+}
+
+export type Location = { engine: "sqlite"; path: string } | { engine: "postgres"; url: string };
+
+export async function openStore(location: Location, now: () => number = Date.now): Promise<Store> {
+  const dialect =
+    location.engine === "sqlite"
+      ? sqliteDialect(location.path)
+      : (await import("./postgres.ts")).postgresDialect(location.url);
+  const db = new Kysely<Tables>({ dialect, plugins: [new CamelCasePlugin(), storableText] });
+  try {
+    await migrate(db, location.engine);
+  } catch (error) {
+    await db.destroy();
+    throw error;
+  }
+  const hints = new EventEmitter().setMaxListeners(0);
+
+  return {
+    db,
+    now,
+    async transact(work) {
+      const given = new Set<Hint>();
+      const published: FeedItem[] = [];
+      const result = await db.transaction().execute(async (transaction) => {
+        const tx: Tx = {
+          db: transaction,
+          now: now(),
+          hint: (hint) => given.add(hint),
+          publish: (item) => published.push(item),
+        };
+        const value = await work(tx);
+        await appendToFeed(transaction, published, tx.now);
+        return value;
+      });
+      if (published.length > 0) given.add("feed");
+      for (const hint of given) hints.emit(hint);
+      return result;
+    },
+    listen(hint, listener) {
+      hints.on(hint, listener);
+      return () => hints.off(hint, listener);
+    },
+    close: () => db.destroy(),
+  };
+}

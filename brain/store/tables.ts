@@ -1,0 +1,146 @@
+import type { Generated, Selectable } from "kysely";
+
+/** The rows as queries see them. Times are milliseconds since 1970. The constraints are in the migrations. */
+
+export const OPEN_JOB_STATES = ["queued", "awaiting_approval", "running"] as const;
+export const JOB_STATES = [...OPEN_JOB_STATES, "exited", "stopped", "denied", "failed", "expired", "lost"] as const;
+export type JobState = (typeof JOB_STATES)[number];
+
+const OPEN_TASK_STATES = ["queued", "working", "waiting_machine", "waiting_user", "paused"] as const;
+export const TASK_STATES = [...OPEN_TASK_STATES, "done", "failed", "cancelled"] as const;
+export type TaskState = (typeof TASK_STATES)[number];
+
+export type Trust = "owner" | "outsider";
+export type RoleName = "router" | "worker";
+export type JobKind = "command" | "read" | "write" | "edit" | "input" | "output" | "adopted";
+type Flag = 0 | 1;
+
+export interface Tables {
+  counters: { name: "feed"; value: number };
+  feed: { cursor: number; at: number; body: string };
+  idempotencyKeys: { key: string; requestHash: string; answer: string; createdAt: number };
+
+  authority: { id: 1; keyPem: string; certificatePem: string };
+  invites: { secretHash: string; expiresAt: number; usedAt: number | null };
+  machines: {
+    id: string;
+    name: string;
+    pairedAt: number;
+    revokedAt: number | null;
+    /** The link that speaks for the machine. Null while it is offline. */
+    linkId: string | null;
+    /** When it last came online or went offline. */
+    presenceAt: number;
+    journalId: string | null;
+    release: string | null;
+    /** MachineInfo in protobuf's JSON form. */
+    info: Generated<string>;
+  };
+  jobs: {
+    id: string;
+    machineId: string;
+    scope: string;
+    kind: JobKind;
+    summary: string;
+    /** The Job message without its ticket. Null for an adopted job, which is never offered. */
+    spec: Uint8Array | null;
+    state: JobState;
+    createdAt: number;
+    /** The job that must get out of the way before this one is offered. */
+    waitsFor: string | null;
+    offeredAt: number | null;
+    journalId: string | null;
+    cancel: "stop" | "expire" | null;
+    /** The link that has been sent the current offer or cancel. */
+    sentOn: string | null;
+    startedAt: number | null;
+    endedAt: number | null;
+    exitCode: number | null;
+    reason: string | null;
+    outputSize: Generated<number>;
+    outputHead: Uint8Array | null;
+    outputTail: Uint8Array | null;
+  };
+
+  sessions: {
+    id: string;
+    role: RoleName;
+    state: "active" | "paused" | "ended";
+    lastSeq: Generated<number>;
+    /** The last event that a committed step had read. */
+    readSeq: Generated<number>;
+    /** The last waking event. A step is due while this is past `readSeq`. */
+    wokenSeq: Generated<number>;
+    failures: Generated<number>;
+    retryAt: Generated<number>;
+  };
+  events: { sessionId: string; seq: number; at: number; kind: string; body: string };
+
+  threads: { id: string; channel: string; lastPosition: Generated<number> };
+  messages: { threadId: string; position: number; author: "user" | "agent"; text: string; at: number };
+  triggers: {
+    id: string;
+    source: string;
+    sourceId: string;
+    threadId: string;
+    trust: Trust;
+    text: string;
+    receivedAt: number;
+  };
+  /** What the Router has been told and hasn't yet dealt with: a trigger, or a task's report. */
+  inbox: {
+    /** The event in the Router's log. */
+    seq: number;
+    threadId: string;
+    trust: Trust;
+    triggerId: string | null;
+    taskId: string | null;
+    /** What the thread is told if the Router tells it nothing. */
+    fallback: string | null;
+    answered: Generated<Flag>;
+    /** The thread knows that the Router's model is failing. */
+    warned: Generated<Flag>;
+  };
+  outbox: {
+    id: Generated<number>;
+    threadId: string;
+    text: string;
+    createdAt: number;
+    attempts: Generated<number>;
+    dueAt: number;
+    state: Generated<"waiting" | "delivered" | "abandoned">;
+  };
+
+  tasks: {
+    /** Also the id of its Worker's session, and the scope of its jobs. */
+    id: string;
+    title: string;
+    brief: string;
+    machineId: string;
+    folder: string;
+    threadId: string;
+    trust: Trust;
+    state: TaskState;
+    /** The latest word on it: progress, a question, why it is paused, or its result. */
+    note: string | null;
+    /** Model calls since the owner last spoke to it. */
+    steps: Generated<number>;
+    waitAnnounced: Generated<Flag>;
+    createdAt: number;
+    startedAt: number | null;
+    endedAt: number | null;
+  };
+  taskTriggers: { taskId: string; triggerId: string };
+  /** Jobs whose end a Worker has yet to hear of. */
+  awaitedJobs: {
+    jobId: string;
+    taskId: string;
+    replySeq: number;
+    callIndex: number;
+    background: Flag;
+    /** How long after its start a command that is still running raises an event. */
+    overdueAfterMs: number | null;
+  };
+}
+
+export type Row<Table extends keyof Tables> = Selectable<Tables[Table]>;

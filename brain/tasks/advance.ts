@@ -1,0 +1,39 @@
+import { setSessionState } from "../sessions/sessions.ts";
+import type { Tx } from "../store/store.ts";
+import { announceWait, changeTask, finishTask, getTask, openTasks } from "./tasks.ts";
+
+/** A restart or a blink of the network isn't worth a notice. */
+const QUIET_OFFLINE_MS = 10_000;
+
+/**
+ * Moves tasks as their machines come and go, and starts queued ones, oldest first, while fewer than `limit` are working.
+ * A task that waits takes no place, and one that has started never queues again.
+ */
+export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
+  const rows = await openTasks(tx.db)
+    .innerJoin("machines", "machines.id", "tasks.machineId")
+    .select(["tasks.id", "state", "startedAt", "waitAnnounced", "name", "linkId", "revokedAt", "presenceAt"])
+    .orderBy("tasks.createdAt")
+    .execute();
+  const active = rows.filter(({ state }) => state === "queued" || state === "working" || state === "waiting_machine");
+  let room = limit - active.filter(({ startedAt, linkId }) => startedAt !== null && linkId !== null).length;
+
+  for (const { id, name, revokedAt } of rows) {
+    if (revokedAt !== null)
+      await finishTask(tx, await getTask(tx.db, id), "failed", `Its machine, ${name}, was revoked.`);
+  }
+  for (const { id, state, startedAt, waitAnnounced, name, linkId, revokedAt, presenceAt } of active) {
+    if (revokedAt !== null) continue;
+    const starts = linkId !== null && startedAt === null && room > 0;
+    const next = linkId === null ? "waiting_machine" : starts || startedAt !== null ? "working" : "queued";
+    if (next !== state)
+      await changeTask(tx, await getTask(tx.db, id), { state: next, ...(starts && { startedAt: tx.now }) });
+    if (starts) {
+      room--;
+      await setSessionState(tx, id, "active");
+    }
+    if (linkId === null && !waitAnnounced && tx.now - presenceAt >= QUIET_OFFLINE_MS) {
+      await announceWait(tx, await getTask(tx.db, id), name);
+    }
+  }
+}

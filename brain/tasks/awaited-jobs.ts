@@ -1,0 +1,123 @@
+import { createJob, getJob, type Job, type Operation, openJobs } from "../machines/jobs.ts";
+import type { CallRef } from "../sessions/events.ts";
+import { append } from "../sessions/sessions.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Db, Tx } from "../store/store.ts";
+import type { Row } from "../store/tables.ts";
+import { commandEndText, overdueText, resultText } from "./job-text.ts";
+import { getTask } from "./tasks.ts";
+
+/** A Worker's jobs, from the call that makes one to the event that tells of its end. */
+
+/** A machine that is just back gets this long to report what ended while it was away. */
+const CATCH_UP_MS = 2000;
+/** After input, how long a command gets to respond before the Worker is shown its output. */
+const RESPONSE_MS = 2000;
+
+interface Waiting {
+  background?: boolean;
+  overdueAfterMs?: number | undefined;
+}
+
+export async function startTaskJob(
+  tx: Tx,
+  taskId: string,
+  call: CallRef,
+  operation: Operation,
+  waiting: Waiting = {},
+): Promise<Job> {
+  const { machineId, folder, trust } = await getTask(tx.db, taskId);
+  // It goes behind the turn's previous job, and behind a change to a file that an earlier turn left unfinished.
+  const ahead = await openJobs(tx.db)
+    .innerJoin("awaitedJobs", "jobId", "id")
+    .where("taskId", "=", taskId)
+    .where((row) => row.or([row("replySeq", "=", call.reply), row("kind", "in", ["write", "edit"])]))
+    .executeTakeFirst();
+  const job = await createJob(tx, { machineId, operation, trust, folder, scope: taskId, waitsFor: ahead?.id });
+  await tx.db
+    .insertInto("awaitedJobs")
+    .values({
+      jobId: job.id,
+      taskId,
+      replySeq: call.reply,
+      callIndex: call.index,
+      background: waiting.background ? 1 : 0,
+      overdueAfterMs: waiting.overdueAfterMs ?? null,
+    })
+    .execute();
+  return job;
+}
+
+/** One of the task's own commands. A Worker can't reach another's. */
+export async function getTaskCommand(db: Db, taskId: string, id: string): Promise<Job> {
+  const commands = db.selectFrom("jobs").select("id").where("scope", "=", taskId).where("kind", "=", "command");
+  const found = await commands.where("id", "in", [id, `job_${id}`]).executeTakeFirst();
+  if (found) return getJob(db, found.id);
+  const running = (await commands.where("endedAt", "is", null).limit(20).execute()).map((job) => job.id);
+  throw new Rejection("not_found", `You started no job "${id}". Still running: ${running.join(", ") || "none"}.`);
+}
+
+function awaited(db: Db) {
+  return db.selectFrom("awaitedJobs").innerJoin("jobs", "jobs.id", "jobId").selectAll("awaitedJobs").select("kind");
+}
+
+export function awaitedJobsOf(db: Db, taskId: string) {
+  return awaited(db).where("taskId", "=", taskId).execute();
+}
+
+/** Shows the Worker a foreground command's output shortly, unless it ends first. */
+export async function lookAgainSoon(tx: Tx, { id, startedAt }: Job): Promise<void> {
+  const overdueAfterMs = tx.now - (startedAt ?? tx.now) + RESPONSE_MS;
+  await tx.db
+    .updateTable("awaitedJobs")
+    .set({ overdueAfterMs })
+    .where("jobId", "=", id)
+    .where("background", "=", 0)
+    .execute();
+}
+
+/** Turns ended and overdue jobs into events for their Workers. A machine that is away raises none of its own. */
+export async function tellWorkers(tx: Tx): Promise<void> {
+  const withMachine = awaited(tx.db).innerJoin("machines", "machines.id", "jobs.machineId").orderBy("jobs.createdAt");
+  const ended = await withMachine
+    .where("endedAt", "is not", null)
+    .where((row) => row.or([row("state", "!=", "expired"), row("linkId", "is not", null)]))
+    .execute();
+  for (const row of ended) await tellEnd(tx, row, await getJob(tx.db, row.jobId));
+
+  const overdue = await withMachine
+    .where("state", "=", "running")
+    .where("cancel", "is", null)
+    .where("linkId", "is not", null)
+    .where("presenceAt", "<=", tx.now - CATCH_UP_MS)
+    .where((row) => row(row("startedAt", "+", row.ref("overdueAfterMs")), "<=", tx.now))
+    .execute();
+  for (const { jobId, taskId } of overdue) {
+    const job = await getJob(tx.db, jobId);
+    const elapsedMs = tx.now - (job.startedAt ?? tx.now);
+    await tx.db
+      .updateTable("awaitedJobs")
+      .set({ overdueAfterMs: 2 * elapsedMs })
+      .where("jobId", "=", jobId)
+      .execute();
+    await append(tx, taskId, { kind: "input", source: "job", text: overdueText(job, elapsedMs) }, "waking");
+  }
+}
+
+async function tellEnd(tx: Tx, { taskId, replySeq, callIndex }: Row<"awaitedJobs">, job: Job): Promise<void> {
+  await tx.db.deleteFrom("awaitedJobs").where("jobId", "=", job.id).execute();
+  if (job.kind === "command") {
+    await append(tx, taskId, { kind: "input", source: "job", text: commandEndText(job) }, "waking");
+    return;
+  }
+  // A turn's results wake the Worker once, with the last of them. That a change went through can wait for a command's end.
+  const rest = await awaitedJobsOf(tx.db, taskId);
+  const isError = job.state !== "exited";
+  const moreResultsDue = rest.some((other) => other.replySeq === replySeq && other.kind !== "command");
+  const commandDue = rest.some(
+    (other) => other.kind === "command" && !other.background && (job.kind === "input" || other.replySeq >= replySeq),
+  );
+  const canWait = !isError && (moreResultsDue || (commandDue && job.kind !== "read" && job.kind !== "output"));
+  const call = { reply: replySeq, index: callIndex };
+  await append(tx, taskId, { kind: "result", call, text: resultText(job), isError }, canWait ? "passive" : "waking");
+}

@@ -1,0 +1,37 @@
+import { getSession, isWoken, ROUTER_SESSION } from "../sessions/sessions.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Db } from "../store/store.ts";
+
+export const TRIGGER_STATES = ["working", "stalled", "settled"] as const;
+
+export interface TriggerProgress {
+  /** `settled`: it and all the work it caused have been answered. `stalled`: what is left needs the owner to go on. */
+  state: (typeof TRIGGER_STATES)[number];
+  tasks: string[];
+}
+
+export async function triggerProgress(db: Db, id: string): Promise<TriggerProgress> {
+  const trigger = await db.selectFrom("triggers").select("threadId").where("id", "=", id).executeTakeFirst();
+  if (!trigger) throw new Rejection("not_found", `There is no message "${id}".`);
+  const caused = db.selectFrom("taskTriggers").select("taskId").where("triggerId", "=", id);
+  const tasks = await db.selectFrom("tasks").select(["id", "state", "endedAt"]).where("id", "in", caused).execute();
+  const owed = await db
+    .selectFrom("inbox")
+    .select("seq")
+    .where((row) => row.or([row("triggerId", "=", id), row("taskId", "in", caused)]))
+    .executeTakeFirst();
+  const unsent = await db
+    .selectFrom("outbox")
+    .select("id")
+    .where("state", "=", "waiting")
+    .where("threadId", "=", trigger.threadId)
+    .executeTakeFirst();
+
+  const open = tasks.filter(({ endedAt }) => endedAt === null);
+  const moving =
+    unsent || open.some(({ state }) => state !== "paused") || (owed && isWoken(await getSession(db, ROUTER_SESSION)));
+  return {
+    state: moving ? "working" : owed || open.length > 0 ? "stalled" : "settled",
+    tasks: tasks.map((task) => task.id),
+  };
+}

@@ -1,0 +1,80 @@
+import type { Insertable } from "kysely";
+import type { Input } from "../sessions/events.ts";
+import { append, getSession, isWoken, ROUTER_SESSION, wake } from "../sessions/sessions.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Db, Tx } from "../store/store.ts";
+import type { Row, Tables } from "../store/tables.ts";
+import { post } from "./outbox.ts";
+
+/** The inbox is what the Router has been told and hasn't yet dealt with. It is how code knows who is owed a word. */
+
+const MAX_WAITING_TRIGGERS = 1000;
+
+export type InboxItem = Row<"inbox"> & { channel: string };
+
+export async function tellRouter(
+  tx: Tx,
+  input: Omit<Input, "kind">,
+  item: Omit<Insertable<Tables["inbox"]>, "seq">,
+): Promise<void> {
+  if (item.triggerId) {
+    const { waiting } = await tx.db
+      .selectFrom("inbox")
+      .select((row) => row.fn.countAll<number>().as("waiting"))
+      .executeTakeFirstOrThrow();
+    if (waiting >= MAX_WAITING_TRIGGERS) {
+      throw new Rejection("too_many", `The Router has ${waiting} messages waiting. Try again when it has caught up.`);
+    }
+  }
+  const seq = await append(tx, ROUTER_SESSION, { kind: "input", ...input }, "waking");
+  await tx.db
+    .insertInto("inbox")
+    .values({ ...item, seq })
+    .execute();
+}
+
+/** Tells a thread something with no model call. The Router reads of it the next time it is woken. */
+export async function announce(tx: Tx, thread: string, text: string): Promise<void> {
+  await post(tx, thread, text);
+  const notice = `[Already posted to thread ${thread} for you; don't repeat it]\n${text}`;
+  await append(tx, ROUTER_SESSION, { kind: "input", source: "notice", text: notice }, "passive");
+}
+
+/** Oldest first. With `read`, only the items that a reply had seen. */
+export function readInbox(db: Db, read?: number): Promise<InboxItem[]> {
+  return db
+    .selectFrom("inbox")
+    .innerJoin("threads", "threads.id", "inbox.threadId")
+    .selectAll("inbox")
+    .select("threads.channel")
+    .$if(read !== undefined, (query) => query.where("seq", "<=", read ?? 0))
+    .orderBy("seq")
+    .execute();
+}
+
+/** Posts the Router's own words, which answer whatever it had read in that thread. */
+export async function answerThread(tx: Tx, thread: string, text: string, read: number): Promise<void> {
+  await post(tx, thread, text);
+  await tx.db
+    .updateTable("inbox")
+    .set({ answered: 1 })
+    .where("threadId", "=", thread)
+    .where("seq", "<=", read)
+    .execute();
+}
+
+/** Takes items out of the inbox. A task's report that the Router didn't pass on is posted as it is. */
+export async function closeItems(tx: Tx, items: InboxItem[]): Promise<void> {
+  for (const { seq, threadId, answered, fallback } of items) {
+    if (!answered && fallback) await announce(tx, threadId, fallback);
+    await tx.db.deleteFrom("inbox").where("seq", "=", seq).execute();
+  }
+}
+
+/** Has the Router take up what it had given up on, as the settings may have been mended since. */
+export async function retryInbox(tx: Tx): Promise<void> {
+  if ((await readInbox(tx.db)).length === 0) return;
+  const text = "[The brain has restarted. Deal with whatever above is still unanswered.]";
+  if (isWoken(await getSession(tx.db, ROUTER_SESSION))) await wake(tx, ROUTER_SESSION);
+  else await append(tx, ROUTER_SESSION, { kind: "input", source: "notice", text }, "waking");
+}
