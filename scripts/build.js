@@ -11,7 +11,7 @@ const programs = {
   daemon: {
     entryPoints: { "farhand-daemon": "daemon/cli/main.ts", keeper: "daemon/keeper/main.ts" },
     external: ["@photostructure/sqlite", "node-pty"],
-    minifyWhitespace: true,
+    minify: true,
     banner: { js: 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);' },
   },
 };

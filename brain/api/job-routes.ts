@@ -10,6 +10,8 @@ import { pageOf, paging, toPage } from "./paging.ts";
 import { defineRoute } from "./route.ts";
 import { isoTime, JobView, optionalTime } from "./views.ts";
 
+/** The owner's own commands belong together, as a task's do. */
+const DIRECT_SCOPE = "direct";
 const MAX_WAIT_SECONDS = 3600;
 /** Hints make the wait prompt; this is for one that slips between the look and the listening. */
 const RECHECK_MS = 1000;
@@ -98,7 +100,9 @@ export const jobRoutes = [
       const value = { ...same, line: command, takesInput: input, timeoutSeconds: timeout };
       const id = await change(async (tx) => {
         const { id: machineId } = await machineNamed(tx.db, machine);
-        return (await createJob(tx, { machineId, trust: "owner", operation: { case: "command", value } })).id;
+        return (
+          await createJob(tx, { machineId, scope: DIRECT_SCOPE, trust: "owner", operation: { case: "command", value } })
+        ).id;
       });
       return viewWhenEnded(store, id, query.wait, signal);
     },

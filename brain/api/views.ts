@@ -32,7 +32,7 @@ export const JobView = z.object({
   reason: z.string().optional(),
   kind: z.string().describe("command, read, write, edit, input, output or adopted"),
   summary: z.string().describe("The start of its command, or its path."),
-  scope: z.string().describe("For a Worker's job, the task's id."),
+  scope: z.string().describe("Its task's id, or `direct`."),
   stopping: z.boolean().describe("A stop is on its way to the machine."),
   outputBytes: z.int(),
   createdAt: time,

@@ -27,8 +27,7 @@ interface NewJob {
   machineId: string;
   operation: Operation;
   trust: Trust;
-  /** Left out: a scope of its own. */
-  scope?: string;
+  scope: string;
   folder?: string;
   /** An open job of the same machine that must first start, if it is a command, or else finish. */
   waitsFor?: string | undefined;
@@ -41,7 +40,7 @@ export async function createJob(
   const id = newId("job");
   const message = create(JobSchema, {
     operation,
-    scope: scope ?? id,
+    scope,
     folder,
     trust: trust === "owner" ? WireTrust.OWNER : WireTrust.OUTSIDER,
   });
@@ -67,7 +66,7 @@ export async function createJob(
     .values({
       id,
       machineId,
-      scope: message.scope,
+      scope,
       kind: operation.case,
       summary: summarise(message),
       spec,

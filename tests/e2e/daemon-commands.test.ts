@@ -2,7 +2,8 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { isAlive, startLinked } from "../support/test-brain.ts";
+import { isAlive } from "../support/programs.ts";
+import { startLinked } from "../support/test-brain.ts";
 
 const pidsIn = (text) => text.match(/^\d+$/gm)?.map(Number) ?? [];
 

@@ -1,7 +1,8 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { isAlive, startDaemon, startLinked } from "../support/test-brain.ts";
+import { isAlive } from "../support/programs.ts";
+import { startDaemon, startLinked } from "../support/test-brain.ts";
 
 const UNTIL_GO = "until test -e go; do sleep 0.02; done";
 

@@ -2,7 +2,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Refusal_Cause } from "../../common/gen/farhand/v1/link_pb.ts";
-import { isAlive, startLinked, startTestBrain } from "../support/test-brain.ts";
+import { isAlive } from "../support/programs.ts";
+import { startLinked, startTestBrain } from "../support/test-brain.ts";
 
 test("a job that makes no sense fails with its cause, and the link stays up", async () => {
   const { brain } = await startLinked();

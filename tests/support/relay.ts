@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 
-/** A TCP relay to a loopback port that fails on demand, as a network does. */
-export async function startRelay(targetPort: number) {
+/** A TCP relay to a loopback port that fails on demand, as a network does. A port of 0 is a server that is down. */
+export async function startRelay(targetPort: number | (() => number)) {
   const sockets = new Set<Socket>();
   let connections = 0;
   let frozen = false;
@@ -35,7 +35,9 @@ export async function startRelay(targetPort: number) {
   function forward(client: Socket) {
     whenThawed(() => {
       if (client.destroyed) return;
-      const target = track(connect({ port: targetPort, host: "127.0.0.1", allowHalfOpen: true, noDelay: true }));
+      const port = typeof targetPort === "number" ? targetPort : targetPort();
+      if (port === 0) return void client.resetAndDestroy();
+      const target = track(connect({ port, host: "127.0.0.1", allowHalfOpen: true, noDelay: true }));
       pass(client, target);
       pass(target, client);
     });

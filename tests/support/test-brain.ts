@@ -1,24 +1,16 @@
 /** A real gRPC server with mutual TLS that says whatever a test tells it to, and the built daemon to point at it. */
 import "reflect-metadata";
-import { spawn } from "node:child_process";
 import { createHash, KeyObject, randomBytes, webcrypto } from "node:crypto";
-import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { Server, ServerCredentials, status } from "@grpc/grpc-js";
 import * as x509 from "@peculiar/x509";
-import { onTestFinished, vi } from "vitest";
+import { onTestFinished } from "vitest";
 import { JobState, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { BRAIN_SERVER_NAME, linkService } from "../../common/grpc.ts";
 import { encodeInvite } from "../../common/invite.ts";
 import { LINK_VERSIONS } from "../../common/versions.ts";
+import { makeComputer, until } from "./programs.ts";
 
-const DAEMON = fileURLToPath(new URL("../../dist/daemon/farhand-daemon.js", import.meta.url));
 const ECDSA = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
-
-const until = (condition) => vi.waitUntil(condition, { timeout: 30_000, interval: 5 });
 
 async function makeAuthority() {
   const newKeys = () => webcrypto.subtle.generateKey(ECDSA, true, ["sign", "verify"]);
@@ -127,56 +119,12 @@ export async function startTestBrain() {
   return brain;
 }
 
-export function isAlive(pid) {
-  try {
-    process.kill(pid, 0);
-    return process.platform !== "linux" || !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
-  } catch {
-    return false;
-  }
-}
-
-/** Folders for one machine, and its command. The state folder's path has a space and is too long for a socket. */
+/** A computer for one test, whose commands are `farhand-daemon`'s. */
 export function makeMachine(environment = {}) {
-  const root = realpathSync(mkdtempSync(join(tmpdir(), "farhand-daemon-")));
-  const [userHome, workspace] = [join(root, "home"), join(root, "work")];
-  const home = join(root, "state folder ".repeat(9).trim());
-  for (const folder of [userHome, workspace]) mkdirSync(folder);
-  const env = { PATH: process.env.PATH, SHELL: "/bin/bash", HOME: userHome, FARHAND_HOME: home, ...environment };
-  const started = [];
-
-  function start(...args) {
-    const child = spawn(process.execPath, [DAEMON, ...args], { env, stdio: ["ignore", "pipe", "pipe"] });
-    const closed = once(child, "close");
-    const command = {
-      pid: child.pid,
-      stdout: "",
-      stderr: "",
-      finished: closed.then(([code]) => ({ code, stdout: command.stdout, stderr: command.stderr })),
-      kill(signal) {
-        child.kill(signal);
-        return command.finished;
-      },
-    };
-    for (const name of ["stdout", "stderr"]) child[name].on("data", (data) => (command[name] += data));
-    started.push(command);
-    return command;
-  }
-
-  function keeperPids() {
-    const folder = join(home, "daemon", "keepers");
-    const files = existsSync(folder) ? readdirSync(folder).filter((name) => name.endsWith(".pid")) : [];
-    return files.map((name) => Number(readFileSync(join(folder, name), "utf8"))).filter((pid) => pid && isAlive(pid));
-  }
-
-  onTestFinished(async () => {
-    const keepers = keeperPids();
-    for (const pid of keepers) process.kill(pid, "SIGTERM");
-    await Promise.all(started.map((command) => command.kill("SIGKILL")));
-    await until(() => !keepers.some(isAlive));
-    rmSync(root, { recursive: true, force: true, maxRetries: 5 });
-  });
-  return { root, home, userHome, workspace, start, keeperPids, cli: (...args) => start(...args).finished };
+  const computer = makeComputer(environment);
+  onTestFinished(computer.close);
+  const start = (...args) => computer.start("farhand-daemon", args);
+  return { ...computer, start, cli: (...args) => start(...args).finished };
 }
 
 /** Starts the machine's daemon and waits for its Hello. */

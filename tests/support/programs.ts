@@ -1,0 +1,100 @@
+/** The built commands as separate processes. Free of vitest, because the demo uses it too. */
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+
+const built = (path) => fileURLToPath(new URL(`../../dist/${path}`, import.meta.url));
+export const PROGRAMS = { farhand: built("brain/farhand.js"), "farhand-daemon": built("daemon/farhand-daemon.js") };
+
+/** Resolves with the condition's first truthy value. */
+export async function until(condition, timeoutMs = 45_000) {
+  for (const deadline = performance.now() + timeoutMs; ; await sleep(10)) {
+    const value = await condition();
+    if (value) return value;
+    if (performance.now() > deadline) throw new Error(`Timed out waiting for ${condition}`);
+  }
+}
+
+export function isAlive(pid) {
+  try {
+    process.kill(pid, 0);
+    return process.platform !== "linux" || !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * One pretend computer: a home, a workspace and a FARHAND_HOME in a temporary folder. The last has a space in its path
+ * and is too long for a socket. `close` ends every process started on it.
+ */
+export function makeComputer(environment = {}) {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "farhand-")));
+  const [userHome, workspace] = [join(root, "home"), join(root, "work")];
+  const home = join(root, "state folder ".repeat(9).trim());
+  for (const folder of [userHome, workspace]) mkdirSync(folder);
+  const env = { PATH: process.env.PATH, SHELL: "/bin/bash", HOME: userHome, FARHAND_HOME: home, ...environment };
+  const started = [];
+
+  /** `input` is all of standard input, or "open" to keep `stdin` for the test to write to. */
+  function start(program, args, { env: extra = {}, input = "" } = {}) {
+    const child = spawn(process.execPath, [PROGRAMS[program], ...args], { env: { ...env, ...extra }, cwd: workspace });
+    // A command is free to end without reading its input.
+    child.stdin.on("error", () => {});
+    if (input !== "open") child.stdin.end(input);
+    const command = {
+      pid: child.pid,
+      stdin: child.stdin,
+      stdout: "",
+      stderr: "",
+      finished: once(child, "close").then(([code]) => ({ code, stdout: command.stdout, stderr: command.stderr })),
+      signal: (signal) => child.kill(signal),
+      kill(signal) {
+        child.kill(signal);
+        return command.finished;
+      },
+    };
+    for (const name of ["stdout", "stderr"])
+      child[name].setEncoding("utf8").on("data", (text) => (command[name] += text));
+    started.push(command);
+    return command;
+  }
+
+  function keeperPids() {
+    const folder = join(home, "daemon", "keepers");
+    const files = existsSync(folder) ? readdirSync(folder).filter((name) => name.endsWith(".pid")) : [];
+    return files.map((name) => pidIn(join(folder, name))).filter((pid) => pid && isAlive(pid));
+  }
+
+  async function close() {
+    // Daemons go first, so that none starts another keeper.
+    await Promise.all(started.map((command) => command.kill("SIGKILL")));
+    const keepers = keeperPids();
+    for (const pid of keepers) signalIfAlive(pid, "SIGTERM");
+    await until(() => !keepers.some(isAlive));
+    rmSync(root, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  return { root, home, userHome, workspace, env, start, keeperPids, close };
+}
+
+/** An idle keeper may leave, and take its files along, at any moment. */
+function pidIn(path) {
+  try {
+    return Number(readFileSync(path, "utf8"));
+  } catch {
+    return undefined;
+  }
+}
+
+function signalIfAlive(pid, signal) {
+  try {
+    process.kill(pid, signal);
+  } catch {
+    // It has just ended by itself.
+  }
+}
