@@ -16,3 +16,8 @@ export const ID_PATTERN = /^[\w-]{1,64}$/;
 export const MACHINE_NAME_PATTERN = /^[A-Za-z0-9][\w.-]{0,62}$/;
 export const MACHINE_NAME_RULE =
   "up to 63 letters, digits, dots, dashes and underscores, starting with a letter or digit";
+/** A secret's name becomes an environment variable. */
+export const SECRET_NAME_PATTERN = /^[A-Za-z_]\w{0,63}$/;
+export const SECRET_NAME_RULE = "up to 64 letters, digits and underscores, not starting with a digit";
+/** Of jobs, and as many again of hosts. */
+export const MAX_OPEN_APPROVALS = 64;

@@ -12,6 +12,8 @@ export function statePaths(home = farhandHome()) {
     home,
     folder,
     policy: join(home, "policy.toml"),
+    lastGoodPolicy: join(folder, "last-good-policy.json"),
+    audit: join(folder, "audit"),
     identity: join(folder, "identity.json"),
     journal: join(folder, "journal.db"),
     lock: join(folder, "daemon.lock"),

@@ -8,7 +8,7 @@ const CACHE_KIB = 256;
 
 /** Append only. An older keeper may still be draining, so a step must leave its statements working. */
 const MIGRATIONS = [
-  `create table journal (id text not null, floor integer not null) strict;
+  `create table journal (id text not null, floor integer not null, paused integer not null default 0) strict;
    create table jobs (
      arrival integer primary key,
      id text not null unique,
@@ -26,9 +26,26 @@ const MIGRATIONS = [
      output_size integer not null default 0,
      spooled integer not null default 1,
      acknowledged_at integer check (acknowledged_at is null or state >= ${JobState.EXITED}),
-     offer blob check (offer is not null or state != ${JobState.ACCEPTED})
+     offer blob check (offer is not null or state >= ${JobState.RUNNING})
    ) strict;
-   create index jobs_by_state on jobs (state);`,
+   create index jobs_by_state on jobs (state);
+   create table approvals (
+     id text primary key,
+     job_id text not null,
+     scope text not null,
+     summary text not null,
+     needs text not null,
+     host text,
+     port integer check ((port is null) = (host is null)),
+     path text not null,
+     confined integer not null,
+     asked_at integer not null,
+     answer text check (host is not null or answer not in ('task', 'always')),
+     answered_by text check (answered_by != 'brain' or answer != 'always'),
+     answered_at integer
+   ) strict;
+   create index approvals_by_job on approvals (job_id);
+   create index approvals_by_answer on approvals (answer, host);`,
 ];
 
 /** Opens the journal's database, making it or bringing it up to date first. */
@@ -57,7 +74,7 @@ function migrate(db: DatabaseSyncInstance, path: string): void {
     throw new Problem(`The journal ${path} was written by a newer Farhand.`, "Upgrade farhand-daemon.");
   }
   for (const step of MIGRATIONS.slice(version)) db.exec(step);
-  if (version === 0) db.prepare("insert into journal values (?, 0)").run(randomBytes(12).toString("hex"));
+  if (version === 0) db.prepare("insert into journal (id, floor) values (?, 0)").run(randomBytes(12).toString("hex"));
   if (version < MIGRATIONS.length) db.exec(`pragma user_version = ${MIGRATIONS.length}`);
   db.exec("commit");
 }

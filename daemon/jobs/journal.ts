@@ -4,7 +4,7 @@ import { type Job, JobSchema, JobState, type Ticket } from "../../common/gen/far
 import { MAX_REASON_LENGTH, MAX_SUMMARY_LENGTH } from "../../common/limits.ts";
 import { openJournalFile } from "./journal-file.ts";
 
-const { ACCEPTED, RUNNING, EXITED } = JobState;
+const { ACCEPTED, AWAITING_APPROVAL, RUNNING, EXITED } = JobState;
 
 export interface JobRecord {
   id: string;
@@ -57,6 +57,16 @@ export class Journal {
     return this.sql("select floor from journal").get().floor;
   }
 
+  /** While the machine is paused, no job starts. */
+  get isPaused(): boolean {
+    return this.sql("select paused from journal").get().paused === 1;
+  }
+
+  /** Returns whether that was a change. */
+  setPaused(paused: boolean): boolean {
+    return this.#change("update journal set paused = ? where paused != ?", Number(paused), Number(paused));
+  }
+
   find(id: string): JobRecord | undefined {
     return this.sql(`${RECORDS} where id = ?`).get(id);
   }
@@ -80,7 +90,7 @@ export class Journal {
 
   /** What was asked of a job that hasn't started. */
   offerOf(id: string): Job | undefined {
-    const row = this.sql(`select offer from jobs where id = ? and state = ${ACCEPTED}`).get(id);
+    const row = this.sql(`select offer from jobs where id = ? and state < ${RUNNING}`).get(id);
     return row && fromBinary(JobSchema, row.offer);
   }
 
@@ -105,18 +115,29 @@ export class Journal {
   /** Only the caller that gets the job back may run it. The offer is erased: it may hold a whole file. */
   start(id: string, keeper: string): Job | undefined {
     const job = this.offerOf(id);
-    const claim = `update jobs set state = ${RUNNING}, keeper = ?, offer = null where id = ? and state = ${ACCEPTED}`;
+    const claim = `update jobs set state = ${RUNNING}, keeper = ?, offer = null
+      where id = ? and state = ${ACCEPTED} and not (select paused from journal)`;
     return job && this.#change(claim, keeper, id) ? job : undefined;
+  }
+
+  /** Keeps a waiting job from starting until `release`. */
+  hold(id: string): boolean {
+    return this.#change(`update jobs set state = ${AWAITING_APPROVAL} where id = ? and state = ${ACCEPTED}`, id);
+  }
+
+  /** Competes with `withdraw`. */
+  release(id: string): boolean {
+    return this.#change(`update jobs set state = ${ACCEPTED} where id = ? and state = ${AWAITING_APPROVAL}`, id);
   }
 
   /** Ends a job that hasn't started. Competes with `start`. */
   withdraw(id: string, end: JobEnd): boolean {
-    return this.#end(id, ACCEPTED, end);
+    return this.#end(id, `state < ${RUNNING}`, end);
   }
 
   /** Ends a running job. The first end is final. */
   end(id: string, end: JobEnd): boolean {
-    return this.#end(id, RUNNING, end);
+    return this.#end(id, `state = ${RUNNING}`, end);
   }
 
   requestStop(id: string, reason: string): void {
@@ -142,7 +163,19 @@ export class Journal {
     this.#db.close();
   }
 
-  /** A prepared statement, for this class and for retention. */
+  /** Makes several changes as one, with no other process between them. */
+  atomically<Result>(work: () => Result): Result {
+    this.#db.exec("begin immediate");
+    try {
+      const result = work();
+      this.#db.exec("commit");
+      return result;
+    } finally {
+      if (this.#db.isTransaction) this.#db.exec("rollback");
+    }
+  }
+
+  /** A prepared statement, for this class, retention and approvals. */
   sql(text: string): StatementSyncInstance {
     const statement = this.#statements.get(text) ?? this.#db.prepare(text);
     this.#statements.set(text, statement);
@@ -155,10 +188,10 @@ export class Journal {
       .map((row) => row.id);
   }
 
-  #end(id: string, from: JobState, { state, exitCode, reason = "", outputSize = 0 }: JobEnd): boolean {
+  #end(id: string, when: string, { state, exitCode, reason = "", outputSize = 0 }: JobEnd): boolean {
     return this.#change(
-      "update jobs set state = ?, exit_code = ?, reason = ?, output_size = ?, offer = null where id = ? and state = ?",
-      ...[state, exitCode ?? null, storable(reason, MAX_REASON_LENGTH), outputSize, id, from],
+      `update jobs set state = ?, exit_code = ?, reason = ?, output_size = ?, offer = null where id = ? and ${when}`,
+      ...[state, exitCode ?? null, storable(reason, MAX_REASON_LENGTH), outputSize, id],
     );
   }
 

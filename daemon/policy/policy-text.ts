@@ -1,85 +1,127 @@
 /** Changes to policy.toml, made in its text so that the owner's comments and layout survive. */
 import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { parse } from "smol-toml";
 import { writePrivateFile } from "../../common/atomic-write.ts";
+import { tryLock } from "../../common/lock.ts";
 import { Problem } from "../../common/problem.ts";
-import { DEFAULT_MAX_JOBS, DEFAULT_TIMEOUT_SECONDS, type Policy, parsePolicy, readPolicy } from "./policy.ts";
+import { formatHostRule, type HostRule, parseHostRule } from "./host-rule.ts";
+import { expandHome, type Policy, parsePolicy, readPolicy, type SecretRule } from "./policy.ts";
+import { POLICY_TEMPLATE } from "./policy-template.ts";
+import { TomlText } from "./toml-text.ts";
 
-const TEMPLATE = `# What this machine lets its brain do. Only you change this file; a running daemon picks up edits at once.
-# Commands run unconfined, with your whole account: a workspace limits where they start, not what they touch.
-
-# The folders where commands may start and files may be read and written. The first is the default.
-workspaces = [
-]
-
-# Who may answer a request for approval: only someone at this "machine", or also you through the "brain".
-# No job asks for approval in this release.
-approvals = "machine"
-
-# How many commands run at once. The rest wait their turn.
-max_jobs = ${DEFAULT_MAX_JOBS}
-
-# A command is stopped after this long. It may ask for less.
-timeout_seconds = ${DEFAULT_TIMEOUT_SECONDS}
-`;
-
-const STRING = /"(?:[^"\\\n]|\\.)*"|'[^'\n]*'/.source;
-const WORKSPACE_LIST = new RegExp(`^([ \\t]*workspaces\\s*=\\s*\\[)((?:${STRING}|#.*$|[\\s,])*)\\]`, "m");
-/** One entry of that list with its comma and the comment beside it, or a comment on a line of its own. */
-const LIST_LINE = new RegExp(`(${STRING})[ \\t]*,?[ \\t]*(#.*)?|#.*`, "g");
-const APPROVALS = new RegExp(`^([ \\t]*approvals\\s*=\\s*)(?:${STRING})`, "m");
+/** Each waits a quarter of a second. */
+const LOCK_ATTEMPTS = 20;
 
 interface PolicyChange {
-  addWorkspaces: string[];
+  addWorkspaces?: string[];
   /** Puts the added workspaces first. */
   asDefault?: boolean;
   approvals?: Policy["approvals"];
+  allowUnconfined?: boolean;
+  addHosts?: HostRule[];
+  addPublicHosts?: HostRule[];
+  /** From both lists. One with no port takes with it every entry for its host. */
+  removeHosts?: HostRule[];
+  setSecrets?: Record<string, SecretRule>;
+  removeSecrets?: string[];
 }
 
 /** Works out and checks the change, starting from the template if there is no file. Nothing is written until `save`. */
 export function draftPolicy(path: string, change: PolicyChange): { policy: Policy; save(): void } {
+  const save = () =>
+    whileLocked(path, () => {
+      // Afresh, because the file may have been edited since the draft.
+      const { text } = rewrite(path, change);
+      if (text !== undefined) writePrivateFile(existsSync(path) ? realpathSync(path) : path, text);
+    });
+  return { policy: rewrite(path, change).policy, save };
+}
+
+/** Gives no text if the file already says it all. */
+function rewrite(path: string, change: PolicyChange): { policy: Policy; text?: string } {
   const existing = readPolicy(path);
-  const before = existing ?? parsePolicy(parse(TEMPLATE), path);
-  const { addWorkspaces: added, asDefault, approvals = before.approvals } = change;
-  const workspaces = [...new Set(asDefault ? [...added, ...before.workspaces] : [...before.workspaces, ...added])];
-  const policy = { ...before, workspaces, approvals };
-  if (existing && isDeepStrictEqual(policy, existing)) return { policy, save() {} };
+  const before = existing ?? parsePolicy(parse(POLICY_TEMPLATE), path);
+  const policy = changed(before, change);
+  if (existing && isDeepStrictEqual(policy, existing)) return { policy };
+  const toml = new TomlText(existing ? readFileSync(path, "utf8").replace(/^\ufeff/, "") : POLICY_TEMPLATE);
+  writeDifferences(toml, before, policy);
+  const text = toml.toString();
+  if (means(text, policy, path)) return { policy, text };
+  throw new Problem(`Can't change ${path} without disturbing how it is written.`, "Make the change in an editor.");
+}
 
-  let text = withWorkspaces(existing ? readFileSync(path, "utf8") : TEMPLATE, before.workspaces, workspaces);
-  if (approvals !== before.approvals) text = withApprovals(text, approvals);
-  if (!means(text, policy, path)) {
-    throw new Problem(`Can't change ${path} without disturbing how it is written.`, "Make the change in an editor.");
+function changed(before: Policy, change: PolicyChange): Policy {
+  const { addWorkspaces: added = [], removeHosts = [] } = change;
+  const isRemoved = ({ host, port }: HostRule) =>
+    removeHosts.some((gone) => gone.host === host && (gone.port === undefined || gone.port === port));
+  const hostsAfter = (listed: HostRule[], more: HostRule[] = []) =>
+    [...new Set([...listed, ...more].map(formatHostRule))].map(parseHostRule).filter((rule) => !isRemoved(rule));
+  const secrets: Policy["secrets"] = Object.assign(Object.create(null), before.secrets);
+  for (const [name, rule] of Object.entries(change.setSecrets ?? {})) {
+    secrets[name] = { ...rule, hosts: hostsAfter(rule.hosts), methods: rule.methods.map((each) => each.toUpperCase()) };
   }
-  return { policy, save: () => writePrivateFile(existsSync(path) ? realpathSync(path) : path, text) };
+  for (const name of change.removeSecrets ?? []) delete secrets[name];
+  return {
+    ...before,
+    workspaces: [...new Set(change.asDefault ? [...added, ...before.workspaces] : [...before.workspaces, ...added])],
+    approvals: change.approvals ?? before.approvals,
+    allowUnconfined: change.allowUnconfined ?? before.allowUnconfined,
+    hosts: hostsAfter(before.hosts, change.addHosts),
+    publicHosts: hostsAfter(before.publicHosts, change.addPublicHosts),
+    secrets,
+  };
 }
 
-function withWorkspaces(text: string, before: string[], after: string[]): string {
-  const newline = text.includes("\r\n") ? "\r\n" : "\n";
-  return text.replace(WORKSPACE_LIST, (_list, opening: string, body: string) => {
-    const entries: string[][] = [];
-    let lines: string[] = [];
-    for (const [found, entry, comment] of body.matchAll(LIST_LINE)) {
-      lines.push(entry ? `${entry}, ${comment ?? ""}`.trimEnd() : found);
-      if (!entry) continue;
-      entries.push(lines);
-      lines = [];
-    }
-    const listed = after.flatMap((folder) => entries[before.indexOf(folder)] ?? `${JSON.stringify(folder)},`);
-    return [opening, ...[...listed, ...lines].map((line) => `  ${line}`), "]"].join(newline);
-  });
+function writeDifferences(toml: TomlText, before: Policy, after: Policy): void {
+  const differs = (field: keyof Policy) => !isDeepStrictEqual(before[field], after[field]);
+  if (differs("workspaces")) toml.set("", "workspaces", after.workspaces, (folder) => resolve(expandHome(folder)));
+  if (differs("approvals")) toml.set("", "approvals", after.approvals);
+  if (differs("allowUnconfined")) toml.set("", "allow_unconfined", after.allowUnconfined);
+  if (differs("hosts")) writeHosts(toml, "", "hosts", after.hosts);
+  if (differs("publicHosts")) writeHosts(toml, "", "public_hosts", after.publicHosts);
+  for (const name of Object.keys(before.secrets)) if (!after.secrets[name]) toml.removeTable(`secrets.${name}`);
+  for (const [name, rule] of Object.entries(after.secrets)) writeSecret(toml, name, before.secrets[name], rule);
 }
 
-function withApprovals(text: string, approvals: string): string {
-  return APPROVALS.test(text) ? text.replace(APPROVALS, `$1"${approvals}"`) : `approvals = "${approvals}"\n${text}`;
+function writeSecret(toml: TomlText, name: string, before: SecretRule | undefined, after: SecretRule): void {
+  const table = `secrets.${name}`;
+  const unwritten = { methods: [], paths: [], approval: false, outsiders: true, exposed: false };
+  const old: Partial<SecretRule> = before ?? unwritten;
+  if (!isDeepStrictEqual(old.hosts, after.hosts)) writeHosts(toml, table, "hosts", after.hosts);
+  for (const key of ["store", "methods", "paths", "approval", "outsiders", "exposed"] as const) {
+    if (!isDeepStrictEqual(old[key], after[key])) toml.set(table, key, after[key]);
+  }
+}
+
+function writeHosts(toml: TomlText, table: string, key: string, hosts: HostRule[]): void {
+  toml.set(table, key, hosts.map(formatHostRule), (entry) => formatHostRule(parseHostRule(entry)));
 }
 
 function means(text: string, policy: Policy, path: string): boolean {
+  // A file saved in UTF-16 has a NUL beside each letter.
+  if (!text.includes("workspaces")) return false;
   try {
-    return isDeepStrictEqual(parsePolicy(parse(text.replace(/^\ufeff/, "")), path), policy);
+    return isDeepStrictEqual(parsePolicy(parse(text), path), policy);
   } catch (error) {
     if (error instanceof Problem) throw error;
-    // The edit broke the syntax, as it does to a file saved in UTF-16.
+    // The edit broke the syntax, as it does to a secret written as an inline table.
     return false;
   }
+}
+
+/** Keeps two commands that change the file at once from undoing each other. */
+function whileLocked(path: string, work: () => void): void {
+  for (let attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
+    const lock = tryLock(join(dirname(path), ".policy.lock"));
+    if (!lock.held) continue;
+    try {
+      work();
+      return;
+    } finally {
+      lock.release();
+    }
+  }
+  throw new Problem(`Another command is changing ${path}.`, "Try again once it has finished.");
 }

@@ -1,43 +1,113 @@
 import { homedir } from "node:os";
 import { dirname, isAbsolute, resolve } from "node:path";
 import * as z from "zod/mini";
+import { SECRET_NAME_PATTERN, SECRET_NAME_RULE } from "../../common/limits.ts";
 import { nearestName } from "../../common/nearest-name.ts";
 import { Problem } from "../../common/problem.ts";
 import { readTomlFile } from "../../common/toml-file.ts";
+import { type HostRule, parseHostRule, readHostRule } from "./host-rule.ts";
 
 export const APPROVERS = ["machine", "brain"] as const;
+export const SECRET_STORES = ["keychain", "file"] as const;
 export const DEFAULT_MAX_JOBS = 16;
 export const DEFAULT_TIMEOUT_SECONDS = 24 * 60 * 60;
+export const DEFAULT_APPROVAL_TIMEOUT_SECONDS = 24 * 60 * 60;
+/** Not every *.pem: most are public certificates, which package managers must read. */
+export const DEFAULT_HIDDEN = [
+  [".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template", "!.env.*.example"],
+  ["id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"],
+  ["*.key", "*key.pem", "!*pub*key.pem", "*.p12", "*.pfx", "*.ppk"],
+];
 const MOST_JOBS = 256;
 const MOST_WORKSPACES = 100;
+const MOST_HOSTS = 1000;
+const MOST_PATTERNS = 200;
+const MOST_SECRETS = 100;
+const MOST_HOSTS_OF_A_SECRET = 32;
 /** Node's timers reach 24 days. */
 const LONGEST_TIMEOUT_SECONDS = 21 * 24 * 60 * 60;
+
+/** Where a secret may go. Its value is never in the policy. */
+export interface SecretRule {
+  hosts: HostRule[];
+  store: (typeof SECRET_STORES)[number];
+  /** In upper case. Empty means any. */
+  methods: string[];
+  /** Empty means any. */
+  paths: string[];
+  /** Each job that names it needs approval. */
+  approval: boolean;
+  /** Jobs that rest on an outsider's word may name it. */
+  outsiders: boolean;
+  /** The job gets the value itself. */
+  exposed: boolean;
+}
 
 export interface Policy {
   /** Absolute paths. The first is the default. */
   workspaces: string[];
+  profile: string;
+  hidden: string[];
+  /** Named by the owner, so an exact one may be loopback or private. */
+  hosts: HostRule[];
+  /** Never reach an address that isn't public. */
+  publicHosts: HostRule[];
   approvals: (typeof APPROVERS)[number];
+  brainApprovesUnconfined: boolean;
+  allowUnconfined: boolean;
+  approvalTimeoutSeconds: number;
   maxJobs: number;
   timeoutSeconds: number;
+  /** Has no prototype, so any name that a job gives can be looked up in it. */
+  secrets: Record<string, SecretRule>;
 }
 
 function wholeNumber(most: number) {
   const rule = `must be a whole number from 1 to ${most}`;
-  return z.int(rule).check(z.gte(1, rule), z.lte(most, rule));
+  return z.optional(z.int(rule).check(z.gte(1, rule), z.lte(most, rule)));
 }
+
+function listOf(what: string, most: number, fits: (entry: string) => boolean) {
+  const rule = `must be a list of ${what}`;
+  const entry = z.string(rule).check(z.refine(fits, { error: ({ input }) => `${rule}, but holds "${input}"` }));
+  return z.optional(z.array(entry, rule).check(z.maxLength(most, `can hold at most ${most} entries`)));
+}
+
+const flag = z.optional(z.boolean("must be true or false, without quotes"));
+const hostList = (most: number) =>
+  listOf('hosts, such as ["github.com", "localhost:5432"]', most, (entry) => readHostRule(entry) !== undefined);
 
 const workspace = z.string("must hold paths in quotes").check(
   z.refine((path) => isAbsolute(expandHome(path)), 'must hold absolute paths, or ones that start with "~/"'),
   z.refine((path) => !isRoot(resolve(expandHome(path))), "can't hold the root folder"),
 );
 
+const PROFILE_RULE = 'must be a profile\'s name, such as "workspace"';
 const fileSchema = z.object({
   workspaces: z
     .array(workspace, 'must be a list of folders, such as ["~/code"]')
     .check(z.maxLength(MOST_WORKSPACES, `can hold at most ${MOST_WORKSPACES} folders`)),
+  profile: z.optional(z.string(PROFILE_RULE).check(z.regex(/^[\w-]{1,64}$/, PROFILE_RULE))),
+  hidden: listOf('names, such as [".env", "*.key"]', MOST_PATTERNS, (entry) => /^!?[^!\0][^\0]{0,255}$/.test(entry)),
+  hosts: hostList(MOST_HOSTS),
+  public_hosts: hostList(MOST_HOSTS),
   approvals: z.optional(z.enum(APPROVERS, 'must be "machine" or "brain"')),
-  max_jobs: z.optional(wholeNumber(MOST_JOBS)),
-  timeout_seconds: z.optional(wholeNumber(LONGEST_TIMEOUT_SECONDS)),
+  brain_approves_unconfined: flag,
+  allow_unconfined: flag,
+  approval_timeout_seconds: wholeNumber(LONGEST_TIMEOUT_SECONDS),
+  max_jobs: wholeNumber(MOST_JOBS),
+  timeout_seconds: wholeNumber(LONGEST_TIMEOUT_SECONDS),
+  secrets: z.optional(z.unknown()),
+});
+
+const secretSchema = z.object({
+  hosts: hostList(MOST_HOSTS_OF_A_SECRET),
+  store: z.optional(z.enum(SECRET_STORES, 'must be "keychain" or "file"')),
+  methods: listOf('HTTP methods, such as ["GET"]', MOST_PATTERNS, (entry) => /^[a-z-]{1,32}$/i.test(entry)),
+  paths: listOf('paths that start with "/"', MOST_PATTERNS, (entry) => entry.startsWith("/")),
+  approval: flag,
+  outsiders: flag,
+  exposed: flag,
 });
 
 export const isRoot = (path: string) => dirname(path) === path;
@@ -53,22 +123,72 @@ export function readPolicy(path: string): Policy | undefined {
 }
 
 export function parsePolicy(table: Record<string, unknown>, path: string): Policy {
-  const known = Object.keys(fileSchema.shape);
-  const unknown = Object.keys(table).find((key) => !known.includes(key));
-  if (unknown !== undefined) {
-    const meant = nearestName(unknown, known);
-    const remedy = meant ? `Did you mean "${meant}"?` : `The settings are ${known.join(", ")}.`;
-    throw new Problem(`${path} has an unknown setting "${unknown}".`, remedy);
-  }
-  const { data, error } = fileSchema.safeParse(table);
-  if (!data) {
-    const [issue] = error.issues;
-    throw new Problem(`In ${path}, "${String(issue?.path[0])}" ${issue?.message}.`, "Correct that setting.");
-  }
+  const data = parseTable(fileSchema, table, path, "");
   return {
     workspaces: data.workspaces.map((folder) => resolve(expandHome(folder))),
+    profile: data.profile ?? "workspace",
+    hidden: data.hidden ?? DEFAULT_HIDDEN.flat(),
+    hosts: (data.hosts ?? []).map(parseHostRule),
+    publicHosts: (data.public_hosts ?? []).map(parseHostRule),
     approvals: data.approvals ?? "machine",
+    brainApprovesUnconfined: data.brain_approves_unconfined ?? false,
+    allowUnconfined: data.allow_unconfined ?? false,
+    approvalTimeoutSeconds: data.approval_timeout_seconds ?? DEFAULT_APPROVAL_TIMEOUT_SECONDS,
     maxJobs: data.max_jobs ?? DEFAULT_MAX_JOBS,
     timeoutSeconds: data.timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS,
+    secrets: parseSecrets(data.secrets ?? {}, path),
   };
+}
+
+function parseSecrets(tables: unknown, path: string): Policy["secrets"] {
+  const remedy = "Store a secret with `farhand-daemon secret set NAME --host HOST`. Its value never goes in this file.";
+  if (!isTable(tables)) throw new Problem(`In ${path}, "secrets" must hold a table for each secret.`, remedy);
+  if (Object.keys(tables).length > MOST_SECRETS) {
+    throw new Problem(`${path} can hold at most ${MOST_SECRETS} secrets.`, "Remove some.");
+  }
+  const secrets: Policy["secrets"] = Object.create(null);
+  for (const [name, table] of Object.entries(tables)) {
+    if (!SECRET_NAME_PATTERN.test(name)) {
+      throw new Problem(`In ${path}, "${name}" can't be a secret's name.`, `Use ${SECRET_NAME_RULE}.`);
+    }
+    if (!isTable(table)) throw new Problem(`In ${path}, "secrets.${name}" must be a table.`, remedy);
+    const data = parseTable(secretSchema, table, path, `secrets.${name}.`);
+    secrets[name] = {
+      hosts: (data.hosts ?? []).map(parseHostRule),
+      store: data.store ?? "keychain",
+      methods: (data.methods ?? []).map((method) => method.toUpperCase()),
+      paths: data.paths ?? [],
+      approval: data.approval ?? false,
+      outsiders: data.outsiders ?? true,
+      exposed: data.exposed ?? false,
+    };
+  }
+  return secrets;
+}
+
+function isTable(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
+}
+
+function parseTable<Schema extends z.ZodMiniObject>(
+  schema: Schema,
+  table: Record<string, unknown>,
+  path: string,
+  prefix: string,
+): z.infer<Schema> {
+  const known = Object.keys(schema.shape);
+  const unknown = Object.keys(table).find((key) => !known.includes(key));
+  if (unknown !== undefined) {
+    throw new Problem(`${path} has an unknown setting "${prefix}${unknown}".`, remedyFor(unknown, known));
+  }
+  const result = schema.safeParse(table);
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  throw new Problem(`In ${path}, "${prefix}${String(issue?.path[0])}" ${issue?.message}.`, "Correct that setting.");
+}
+
+function remedyFor(unknown: string, known: string[]): string {
+  if (Object.hasOwn(fileSchema.shape, unknown)) return "Move it above the first [secrets.NAME] line.";
+  const meant = nearestName(unknown, known);
+  return meant ? `Did you mean "${meant}"?` : `The settings are ${known.join(", ")}.`;
 }

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/link.proto.
  */
 export const file_farhand_v1_link: GenFile = /*@__PURE__*/
-  fileDesc("ChVmYXJoYW5kL3YxL2xpbmsucHJvdG8SCmZhcmhhbmQudjEiUAoGSW52aXRlEhEKCWFkZHJlc3NlcxgBIAMoCRILCgN1cmwYAiABKAkSFgoOY2FfZmluZ2VycHJpbnQYAyABKAwSDgoGc2VjcmV0GAQgASgMIjsKCFZlcnNpb25zEg4KBm9sZGVzdBgBIAEoDRIOCgZuZXdlc3QYAiABKA0SDwoHcmVsZWFzZRgDIAEoCSJnCgtQYWlyUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSDgoGc2VjcmV0GAIgASgMEgwKBG5hbWUYAyABKAkSEgoKcHVibGljX2tleRgEIAEoDCInCgxQYWlyUmVzcG9uc2USFwoPY2VydGlmaWNhdGVfcGVtGAEgASgJIicKDFJlbmV3UmVxdWVzdBIXCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAkiXAoNUmVuZXdSZXNwb25zZRIZCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAlIABImCgdyZWZ1c2FsGAIgASgLMhMuZmFyaGFuZC52MS5SZWZ1c2FsSABCCAoGYW5zd2VyIuYBCgtEYWVtb25GcmFtZRIiCgVoZWxsbxgBIAEoCzIRLmZhcmhhbmQudjEuSGVsbG9IABIqCgloZWFydGJlYXQYAiABKAsyFS5mYXJoYW5kLnYxLkhlYXJ0YmVhdEgAEiQKBnJlcG9ydBgDIAEoCzISLmZhcmhhbmQudjEuUmVwb3J0SAASLwoMb3V0cHV0X2NodW5rGAQgASgLMhcuZmFyaGFuZC52MS5PdXRwdXRDaHVua0gAEicKBGluZm8YBSABKAsyFy5mYXJoYW5kLnYxLk1hY2hpbmVJbmZvSABCBwoFZnJhbWUiwgIKCkJyYWluRnJhbWUSJgoHd2VsY29tZRgBIAEoCzITLmZhcmhhbmQudjEuV2VsY29tZUgAEioKCWhlYXJ0YmVhdBgCIAEoCzIVLmZhcmhhbmQudjEuSGVhcnRiZWF0SAASJgoHcmVmdXNhbBgDIAEoCzITLmZhcmhhbmQudjEuUmVmdXNhbEgAEiAKBW9mZmVyGAQgASgLMg8uZmFyaGFuZC52MS5Kb2JIABIkCgZjYW5jZWwYBSABKAsyEi5mYXJoYW5kLnYxLkNhbmNlbEgAEjYKD2Fja25vd2xlZGdlbWVudBgGIAEoCzIbLmZhcmhhbmQudjEuQWNrbm93bGVkZ2VtZW50SAASLwoMZmV0Y2hfb3V0cHV0GAcgASgLMhcuZmFyaGFuZC52MS5GZXRjaE91dHB1dEgAQgcKBWZyYW1lIoQBCgVIZWxsbxImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSJQoEaW5mbxgCIAEoCzIXLmZhcmhhbmQudjEuTWFjaGluZUluZm8SEgoKam91cm5hbF9pZBgDIAEoCRIYChByZXRhaW5lZF9qb2JfaWRzGAQgAygJIkEKC01hY2hpbmVJbmZvEhAKCHBsYXRmb3JtGAEgASgJEgwKBGFyY2gYAiABKAkSEgoKd29ya3NwYWNlcxgDIAMoCSJgCgdXZWxjb21lEiYKCHZlcnNpb25zGAEgASgLMhQuZmFyaGFuZC52MS5WZXJzaW9ucxIUCgxoZWFydGJlYXRfbXMYAiABKA0SFwoPdW5rbm93bl9qb2JfaWRzGAMgAygJIgsKCUhlYXJ0YmVhdCLfAQoHUmVmdXNhbBIoCgVjYXVzZRgBIAEoDjIZLmZhcmhhbmQudjEuUmVmdXNhbC5DYXVzZRIPCgdtZXNzYWdlGAIgASgJIpgBCgVDYXVzZRIVChFDQVVTRV9VTlNQRUNJRklFRBAAEhEKDUNBVVNFX1JFVk9LRUQQARIRCg1DQVVTRV9WRVJTSU9OEAISEgoOQ0FVU0VfSURFTlRJVFkQAxIPCgtDQVVTRV9SRU5FVxAEEhIKDkNBVVNFX1JFUExBQ0VEEAUSGQoVQ0FVU0VfTUFMRk9STUVEX0ZSQU1FEAYiRwoGQ2FuY2VsEiIKBnRpY2tldBgBIAEoCzISLmZhcmhhbmQudjEuVGlja2V0EhkKEW9ubHlfaWZfdW5zdGFydGVkGAIgASgIIiEKD0Fja25vd2xlZGdlbWVudBIOCgZqb2JfaWQYASABKAkiYAoLRmV0Y2hPdXRwdXQSEAoIZmV0Y2hfaWQYASABKA0SDgoGam9iX2lkGAIgASgJEg4KBm9mZnNldBgDIAEoBBIOCgZsZW5ndGgYBCABKA0SDwoHd2FpdF9tcxgFIAEoDSJoCgtPdXRwdXRDaHVuaxIQCghmZXRjaF9pZBgBIAEoDRIOCgZvZmZzZXQYAiABKAQSDAoEZGF0YRgDIAEoDBIMCgRzaXplGAQgASgEEg0KBWVuZGVkGAUgASgIEgwKBGdvbmUYBiABKAgyxQEKC0xpbmtTZXJ2aWNlEjkKBFBhaXISFy5mYXJoYW5kLnYxLlBhaXJSZXF1ZXN0GhguZmFyaGFuZC52MS5QYWlyUmVzcG9uc2USPAoFUmVuZXcSGC5mYXJoYW5kLnYxLlJlbmV3UmVxdWVzdBoZLmZhcmhhbmQudjEuUmVuZXdSZXNwb25zZRI9CgZBdHRhY2gSFy5mYXJoYW5kLnYxLkRhZW1vbkZyYW1lGhYuZmFyaGFuZC52MS5CcmFpbkZyYW1lKAEwAWIGcHJvdG8z", [file_farhand_v1_job]);
+  fileDesc("ChVmYXJoYW5kL3YxL2xpbmsucHJvdG8SCmZhcmhhbmQudjEiUAoGSW52aXRlEhEKCWFkZHJlc3NlcxgBIAMoCRILCgN1cmwYAiABKAkSFgoOY2FfZmluZ2VycHJpbnQYAyABKAwSDgoGc2VjcmV0GAQgASgMIjsKCFZlcnNpb25zEg4KBm9sZGVzdBgBIAEoDRIOCgZuZXdlc3QYAiABKA0SDwoHcmVsZWFzZRgDIAEoCSJnCgtQYWlyUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSDgoGc2VjcmV0GAIgASgMEgwKBG5hbWUYAyABKAkSEgoKcHVibGljX2tleRgEIAEoDCInCgxQYWlyUmVzcG9uc2USFwoPY2VydGlmaWNhdGVfcGVtGAEgASgJIicKDFJlbmV3UmVxdWVzdBIXCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAkiXAoNUmVuZXdSZXNwb25zZRIZCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAlIABImCgdyZWZ1c2FsGAIgASgLMhMuZmFyaGFuZC52MS5SZWZ1c2FsSABCCAoGYW5zd2VyIpYCCgtEYWVtb25GcmFtZRIiCgVoZWxsbxgBIAEoCzIRLmZhcmhhbmQudjEuSGVsbG9IABIqCgloZWFydGJlYXQYAiABKAsyFS5mYXJoYW5kLnYxLkhlYXJ0YmVhdEgAEiQKBnJlcG9ydBgDIAEoCzISLmZhcmhhbmQudjEuUmVwb3J0SAASLwoMb3V0cHV0X2NodW5rGAQgASgLMhcuZmFyaGFuZC52MS5PdXRwdXRDaHVua0gAEicKBGluZm8YBSABKAsyFy5mYXJoYW5kLnYxLk1hY2hpbmVJbmZvSAASLgoJYXBwcm92YWxzGAYgASgLMhkuZmFyaGFuZC52MS5PcGVuQXBwcm92YWxzSABCBwoFZnJhbWUi6AIKCkJyYWluRnJhbWUSJgoHd2VsY29tZRgBIAEoCzITLmZhcmhhbmQudjEuV2VsY29tZUgAEioKCWhlYXJ0YmVhdBgCIAEoCzIVLmZhcmhhbmQudjEuSGVhcnRiZWF0SAASJgoHcmVmdXNhbBgDIAEoCzITLmZhcmhhbmQudjEuUmVmdXNhbEgAEiAKBW9mZmVyGAQgASgLMg8uZmFyaGFuZC52MS5Kb2JIABIkCgZjYW5jZWwYBSABKAsyEi5mYXJoYW5kLnYxLkNhbmNlbEgAEjYKD2Fja25vd2xlZGdlbWVudBgGIAEoCzIbLmZhcmhhbmQudjEuQWNrbm93bGVkZ2VtZW50SAASLwoMZmV0Y2hfb3V0cHV0GAcgASgLMhcuZmFyaGFuZC52MS5GZXRjaE91dHB1dEgAEiQKBmFuc3dlchgIIAEoCzISLmZhcmhhbmQudjEuQW5zd2VySABCBwoFZnJhbWUihAEKBUhlbGxvEiYKCHZlcnNpb25zGAEgASgLMhQuZmFyaGFuZC52MS5WZXJzaW9ucxIlCgRpbmZvGAIgASgLMhcuZmFyaGFuZC52MS5NYWNoaW5lSW5mbxISCgpqb3VybmFsX2lkGAMgASgJEhgKEHJldGFpbmVkX2pvYl9pZHMYBCADKAkipgEKC01hY2hpbmVJbmZvEhAKCHBsYXRmb3JtGAEgASgJEgwKBGFyY2gYAiABKAkSEgoKd29ya3NwYWNlcxgDIAMoCRIPCgdzYW5kYm94GAQgASgJEicKB3NlY3JldHMYBSADKAsyFi5mYXJoYW5kLnYxLlNlY3JldEluZm8SDgoGcGF1c2VkGAYgASgIEhkKEWFsbG93c191bmNvbmZpbmVkGAcgASgIIikKClNlY3JldEluZm8SDAoEbmFtZRgBIAEoCRINCgVob3N0cxgCIAMoCSJgCgdXZWxjb21lEiYKCHZlcnNpb25zGAEgASgLMhQuZmFyaGFuZC52MS5WZXJzaW9ucxIUCgxoZWFydGJlYXRfbXMYAiABKA0SFwoPdW5rbm93bl9qb2JfaWRzGAMgAygJIgsKCUhlYXJ0YmVhdCLfAQoHUmVmdXNhbBIoCgVjYXVzZRgBIAEoDjIZLmZhcmhhbmQudjEuUmVmdXNhbC5DYXVzZRIPCgdtZXNzYWdlGAIgASgJIpgBCgVDYXVzZRIVChFDQVVTRV9VTlNQRUNJRklFRBAAEhEKDUNBVVNFX1JFVk9LRUQQARIRCg1DQVVTRV9WRVJTSU9OEAISEgoOQ0FVU0VfSURFTlRJVFkQAxIPCgtDQVVTRV9SRU5FVxAEEhIKDkNBVVNFX1JFUExBQ0VEEAUSGQoVQ0FVU0VfTUFMRk9STUVEX0ZSQU1FEAYiRwoGQ2FuY2VsEiIKBnRpY2tldBgBIAEoCzISLmZhcmhhbmQudjEuVGlja2V0EhkKEW9ubHlfaWZfdW5zdGFydGVkGAIgASgIIiEKD0Fja25vd2xlZGdlbWVudBIOCgZqb2JfaWQYASABKAkiYAoLRmV0Y2hPdXRwdXQSEAoIZmV0Y2hfaWQYASABKA0SDgoGam9iX2lkGAIgASgJEg4KBm9mZnNldBgDIAEoBBIOCgZsZW5ndGgYBCABKA0SDwoHd2FpdF9tcxgFIAEoDSJoCgtPdXRwdXRDaHVuaxIQCghmZXRjaF9pZBgBIAEoDRIOCgZvZmZzZXQYAiABKAQSDAoEZGF0YRgDIAEoDBIMCgRzaXplGAQgASgEEg0KBWVuZGVkGAUgASgIEgwKBGdvbmUYBiABKAgiOAoNT3BlbkFwcHJvdmFscxInCglhcHByb3ZhbHMYASADKAsyFC5mYXJoYW5kLnYxLkFwcHJvdmFsIlYKCEFwcHJvdmFsEgoKAmlkGAEgASgJEg4KBmpvYl9pZBgCIAEoCRINCgVuZWVkcxgDIAMoCRIMCgRwYXRoGAQgASgJEhEKCXJlbGF5YWJsZRgFIAEoCCLKAQoGQW5zd2VyEhMKC2FwcHJvdmFsX2lkGAEgASgJEg4KBmpvYl9pZBgCIAEoCRItCghkZWNpc2lvbhgDIAEoDjIbLmZhcmhhbmQudjEuQW5zd2VyLkRlY2lzaW9uImwKCERlY2lzaW9uEhgKFERFQ0lTSU9OX1VOU1BFQ0lGSUVEEAASFAoQREVDSVNJT05fQVBQUk9WRRABEh0KGURFQ0lTSU9OX0FQUFJPVkVfRk9SX1RBU0sQAhIRCg1ERUNJU0lPTl9ERU5ZEAMyxQEKC0xpbmtTZXJ2aWNlEjkKBFBhaXISFy5mYXJoYW5kLnYxLlBhaXJSZXF1ZXN0GhguZmFyaGFuZC52MS5QYWlyUmVzcG9uc2USPAoFUmVuZXcSGC5mYXJoYW5kLnYxLlJlbmV3UmVxdWVzdBoZLmZhcmhhbmQudjEuUmVuZXdSZXNwb25zZRI9CgZBdHRhY2gSFy5mYXJoYW5kLnYxLkRhZW1vbkZyYW1lGhYuZmFyaGFuZC52MS5CcmFpbkZyYW1lKAEwAWIGcHJvdG8z", [file_farhand_v1_job]);
 
 /**
  * What the pasted invite string holds.
@@ -225,6 +225,14 @@ export type DaemonFrame = Message<"farhand.v1.DaemonFrame"> & {
      */
     value: MachineInfo;
     case: "info";
+  } | {
+    /**
+     * Sent after Welcome, whenever it has changed, and in reply to every Answer.
+     *
+     * @generated from field: farhand.v1.OpenApprovals approvals = 6;
+     */
+    value: OpenApprovals;
+    case: "approvals";
   } | { case: undefined; value?: undefined };
 };
 
@@ -286,6 +294,12 @@ export type BrainFrame = Message<"farhand.v1.BrainFrame"> & {
      */
     value: FetchOutput;
     case: "fetchOutput";
+  } | {
+    /**
+     * @generated from field: farhand.v1.Answer answer = 8;
+     */
+    value: Answer;
+    case: "answer";
   } | { case: undefined; value?: undefined };
 };
 
@@ -354,6 +368,32 @@ export type MachineInfo = Message<"farhand.v1.MachineInfo"> & {
    * @generated from field: repeated string workspaces = 3;
    */
   workspaces: string[];
+
+  /**
+   * What confines a job that asks for nothing else: "bubblewrap", "seatbelt" or "none".
+   *
+   * @generated from field: string sandbox = 4;
+   */
+  sandbox: string;
+
+  /**
+   * @generated from field: repeated farhand.v1.SecretInfo secrets = 5;
+   */
+  secrets: SecretInfo[];
+
+  /**
+   * The owner has paused the machine: jobs wait until it is resumed there.
+   *
+   * @generated from field: bool paused = 6;
+   */
+  paused: boolean;
+
+  /**
+   * With no sandbox, whether jobs run without asking.
+   *
+   * @generated from field: bool allows_unconfined = 7;
+   */
+  allowsUnconfined: boolean;
 };
 
 /**
@@ -362,6 +402,32 @@ export type MachineInfo = Message<"farhand.v1.MachineInfo"> & {
  */
 export const MachineInfoSchema: GenMessage<MachineInfo> = /*@__PURE__*/
   messageDesc(file_farhand_v1_link, 9);
+
+/**
+ * All that a brain learns of a secret.
+ *
+ * @generated from message farhand.v1.SecretInfo
+ */
+export type SecretInfo = Message<"farhand.v1.SecretInfo"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * As HOST or HOST:PORT.
+   *
+   * @generated from field: repeated string hosts = 2;
+   */
+  hosts: string[];
+};
+
+/**
+ * Describes the message farhand.v1.SecretInfo.
+ * Use `create(SecretInfoSchema)` to create a new message.
+ */
+export const SecretInfoSchema: GenMessage<SecretInfo> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_link, 10);
 
 /**
  * @generated from message farhand.v1.Welcome
@@ -392,7 +458,7 @@ export type Welcome = Message<"farhand.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 10);
+  messageDesc(file_farhand_v1_link, 11);
 
 /**
  * @generated from message farhand.v1.Heartbeat
@@ -405,7 +471,7 @@ export type Heartbeat = Message<"farhand.v1.Heartbeat"> & {
  * Use `create(HeartbeatSchema)` to create a new message.
  */
 export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 11);
+  messageDesc(file_farhand_v1_link, 12);
 
 /**
  * The brain's last frame on a link that it ends on purpose.
@@ -431,7 +497,7 @@ export type Refusal = Message<"farhand.v1.Refusal"> & {
  * Use `create(RefusalSchema)` to create a new message.
  */
 export const RefusalSchema: GenMessage<Refusal> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 12);
+  messageDesc(file_farhand_v1_link, 13);
 
 /**
  * @generated from enum farhand.v1.Refusal.Cause
@@ -485,7 +551,7 @@ export enum Refusal_Cause {
  * Describes the enum farhand.v1.Refusal.Cause.
  */
 export const Refusal_CauseSchema: GenEnum<Refusal_Cause> = /*@__PURE__*/
-  enumDesc(file_farhand_v1_link, 12, 0);
+  enumDesc(file_farhand_v1_link, 13, 0);
 
 /**
  * Answered with the job's Report once it has ended; with only_if_unstarted, at once.
@@ -511,7 +577,7 @@ export type Cancel = Message<"farhand.v1.Cancel"> & {
  * Use `create(CancelSchema)` to create a new message.
  */
 export const CancelSchema: GenMessage<Cancel> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 13);
+  messageDesc(file_farhand_v1_link, 14);
 
 /**
  * The job's end is committed at the brain.
@@ -530,7 +596,7 @@ export type Acknowledgement = Message<"farhand.v1.Acknowledgement"> & {
  * Use `create(AcknowledgementSchema)` to create a new message.
  */
 export const AcknowledgementSchema: GenMessage<Acknowledgement> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 14);
+  messageDesc(file_farhand_v1_link, 15);
 
 /**
  * Output is pulled, so it never piles up ahead of other frames. Each fetch gets exactly one OutputChunk.
@@ -574,7 +640,7 @@ export type FetchOutput = Message<"farhand.v1.FetchOutput"> & {
  * Use `create(FetchOutputSchema)` to create a new message.
  */
 export const FetchOutputSchema: GenMessage<FetchOutput> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 15);
+  messageDesc(file_farhand_v1_link, 16);
 
 /**
  * @generated from message farhand.v1.OutputChunk
@@ -624,7 +690,135 @@ export type OutputChunk = Message<"farhand.v1.OutputChunk"> & {
  * Use `create(OutputChunkSchema)` to create a new message.
  */
 export const OutputChunkSchema: GenMessage<OutputChunk> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 16);
+  messageDesc(file_farhand_v1_link, 17);
+
+/**
+ * Everything that waits for the owner: at most 64 jobs and 64 hosts. Whatever isn't listed has been settled.
+ *
+ * @generated from message farhand.v1.OpenApprovals
+ */
+export type OpenApprovals = Message<"farhand.v1.OpenApprovals"> & {
+  /**
+   * @generated from field: repeated farhand.v1.Approval approvals = 1;
+   */
+  approvals: Approval[];
+};
+
+/**
+ * Describes the message farhand.v1.OpenApprovals.
+ * Use `create(OpenApprovalsSchema)` to create a new message.
+ */
+export const OpenApprovalsSchema: GenMessage<OpenApprovals> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_link, 18);
+
+/**
+ * @generated from message farhand.v1.Approval
+ */
+export type Approval = Message<"farhand.v1.Approval"> & {
+  /**
+   * Random, made by the machine, and never used again.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string job_id = 2;
+   */
+  jobId: string;
+
+  /**
+   * "unconfined", "profile:NAME" and "secret:NAME", for a job that hasn't started.
+   * Or "host:HOST:PORT" alone, for one that is running or has ended.
+   *
+   * @generated from field: repeated string needs = 3;
+   */
+  needs: string[];
+
+  /**
+   * The command's folder or the file, as the machine resolved it. Empty for a host.
+   *
+   * @generated from field: string path = 4;
+   */
+  path: string;
+
+  /**
+   * The machine's policy, as it stands, would take an Answer to this one.
+   *
+   * @generated from field: bool relayable = 5;
+   */
+  relayable: boolean;
+};
+
+/**
+ * Describes the message farhand.v1.Approval.
+ * Use `create(ApprovalSchema)` to create a new message.
+ */
+export const ApprovalSchema: GenMessage<Approval> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_link, 19);
+
+/**
+ * The owner's answer, relayed. The machine ignores it unless the approval is open, is this job's, and is relayable.
+ * No answer changes the policy. A brain resends it on each link for as long as the approval is listed as relayable.
+ *
+ * @generated from message farhand.v1.Answer
+ */
+export type Answer = Message<"farhand.v1.Answer"> & {
+  /**
+   * @generated from field: string approval_id = 1;
+   */
+  approvalId: string;
+
+  /**
+   * @generated from field: string job_id = 2;
+   */
+  jobId: string;
+
+  /**
+   * @generated from field: farhand.v1.Answer.Decision decision = 3;
+   */
+  decision: Answer_Decision;
+};
+
+/**
+ * Describes the message farhand.v1.Answer.
+ * Use `create(AnswerSchema)` to create a new message.
+ */
+export const AnswerSchema: GenMessage<Answer> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_link, 20);
+
+/**
+ * @generated from enum farhand.v1.Answer.Decision
+ */
+export enum Answer_Decision {
+  /**
+   * @generated from enum value: DECISION_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: DECISION_APPROVE = 1;
+   */
+  APPROVE = 1,
+
+  /**
+   * For a host: also for the other jobs of the same scope.
+   *
+   * @generated from enum value: DECISION_APPROVE_FOR_TASK = 2;
+   */
+  APPROVE_FOR_TASK = 2,
+
+  /**
+   * @generated from enum value: DECISION_DENY = 3;
+   */
+  DENY = 3,
+}
+
+/**
+ * Describes the enum farhand.v1.Answer.Decision.
+ */
+export const Answer_DecisionSchema: GenEnum<Answer_Decision> = /*@__PURE__*/
+  enumDesc(file_farhand_v1_link, 20, 0);
 
 /**
  * @generated from service farhand.v1.LinkService

@@ -1,0 +1,64 @@
+import {
+  DEFAULT_APPROVAL_TIMEOUT_SECONDS,
+  DEFAULT_HIDDEN,
+  DEFAULT_MAX_JOBS,
+  DEFAULT_TIMEOUT_SECONDS,
+} from "./policy.ts";
+
+const hidden = DEFAULT_HIDDEN.map((row) => `  ${row.map((name) => `"${name}",`).join(" ")}`).join("\n");
+
+/** What a new policy.toml starts as: every setting at its default. */
+export const POLICY_TEMPLATE = `# What this machine lets its brain do. Only you change this file; a running daemon picks up edits at once.
+# After a mistake the last good version stays in force, and \`farhand-daemon status\` says what is wrong.
+
+# The folders that jobs may work in. The first is the default.
+workspaces = [
+]
+
+# The sandbox: "read-only", "workspace", "full" (unconfined), or one of yours in profiles/NAME.toml beside this file.
+# A job may ask for a stricter profile. A laxer one needs your approval.
+profile = "workspace"
+
+# Files in a workspace that jobs can neither read nor overwrite. "!" makes an exception, as in .gitignore.
+hidden = [
+${hidden}
+]
+
+# Hosts that jobs may reach, as HOST, HOST:PORT or *.DOMAIN. You are asked about any other.
+# An exact name or address in this list may be a loopback or private one. \`farhand-daemon allow\` adds to it.
+hosts = [
+]
+
+# The same, but never at a loopback or private address. Pairing and \`approve --always\` add to it.
+public_hosts = [
+]
+
+# Who may answer a request for approval: only someone at this "machine", or also you through the "brain".
+# With "brain", whoever controls the brain can approve any host, any secret's use and any confined profile.
+approvals = "machine"
+
+# Whether an answer through the brain may also approve an unconfined job, which has your whole account.
+brain_approves_unconfined = false
+
+# Whether jobs run unconfined without asking, where no sandbox works or the profile above is "full".
+allow_unconfined = false
+
+# A request that nobody answers for this long is refused.
+approval_timeout_seconds = ${DEFAULT_APPROVAL_TIMEOUT_SECONDS}
+
+# How many commands run at once. The rest wait their turn.
+max_jobs = ${DEFAULT_MAX_JOBS}
+
+# A command is stopped after this long. It may ask for less.
+timeout_seconds = ${DEFAULT_TIMEOUT_SECONDS}
+
+# \`farhand-daemon secret set\` adds a table like this one for each secret. Values are never in this file.
+#   [secrets.NAME]
+#   hosts = ["api.example.com"]  # where it may be sent; jobs may reach these hosts
+#   store = "keychain"           # or "file"
+#   methods = ["GET"]            # left out: any
+#   paths = ["/repos/acme/"]     # left out: any
+#   approval = false             # true: each job that names it asks you first
+#   outsiders = true             # false: kept from tasks that an outsider's event began
+#   exposed = false              # true: the job gets the value itself, after your approval
+`;
