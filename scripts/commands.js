@@ -7,11 +7,14 @@ import { ensureSystemPackages } from "./system-packages.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
+const TO_RUN = ["git", "bubblewrap", "socat"];
+const TO_TEST = [...TO_RUN, "postgres", "curl", "python3", "gnome-keyring", "dbus"];
+
 const COMMANDS = {
   // npm moves to the package's folder, but a path among the arguments means one from where it was typed.
-  start: { parts: ["git"], build: true, run: ["dist/brain/farhand.js", "up"], folder: process.env.INIT_CWD },
-  test: { parts: ["git", "postgres"], build: true, run: ["node_modules/vitest/vitest.mjs", "run"] },
-  demo: { parts: ["git"], build: true, run: ["node_modules/tsx/dist/cli.mjs", "scripts/demo.ts"] },
+  start: { parts: TO_RUN, build: true, run: ["dist/brain/farhand.js", "up"], folder: process.env.INIT_CWD },
+  test: { parts: TO_TEST, build: true, run: ["node_modules/vitest/vitest.mjs", "run"] },
+  demo: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "scripts/demo.ts"] },
   check: { parts: [], build: false, run: ["scripts/check.js"] },
 };
 

@@ -6,8 +6,15 @@ import { createInterface } from "node:readline";
 
 const MAX_APT_LOCK_WAIT_SECONDS = 120;
 
+/** A part with no Homebrew formula is needed on Linux only. */
 const PARTS = {
   git: { program: "git", debian: "git", brew: "git" },
+  bubblewrap: { program: "bwrap", debian: "bubblewrap" },
+  socat: { program: "socat", debian: "socat" },
+  curl: { program: "curl", debian: "curl", brew: "curl" },
+  python3: { program: "python3", debian: "python3", brew: "python" },
+  "gnome-keyring": { program: "gnome-keyring-daemon", debian: "gnome-keyring" },
+  dbus: { program: "dbus-run-session", debian: "dbus" },
   postgres: {
     program: "initdb",
     folders: () => versionFolders("/usr/lib/postgresql"),
@@ -23,7 +30,7 @@ const PARTS = {
  * because most things work without them.
  */
 export async function ensureSystemPackages(parts, machine = thisMachine()) {
-  const missing = parts.filter((part) => !machine.has(part));
+  const missing = parts.filter((part) => (process.platform === "linux" || PARTS[part].brew) && !machine.has(part));
   if (missing.length === 0) return;
   const names = missing.map((part) => PARTS[part].debian).join(" and ");
   if (machine.hasApt && (machine.isRoot || (await machine.agrees(`Install ${names} with sudo apt-get?`)))) {
@@ -41,7 +48,7 @@ export function locate(part) {
 }
 
 export function installLine(parts) {
-  if (process.platform === "darwin") return `brew install ${parts.map((part) => PARTS[part].brew).join(" ")}`;
+  if (process.platform === "darwin") return `brew install ${parts.map((part) => PARTS[part].brew ?? part).join(" ")}`;
   return `sudo apt-get install ${parts.map((part) => PARTS[part].debian).join(" ")}`;
 }
 

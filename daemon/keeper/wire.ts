@@ -10,7 +10,7 @@ import {
 } from "@bufbuild/protobuf";
 import type { StatePaths } from "../state-folder.ts";
 
-export const KEEPER_VERSION = 1;
+export const KEEPER_VERSION = 2;
 const MAX_MESSAGE_BYTES = 64 * 1024;
 const LENGTH_BYTES = 4;
 

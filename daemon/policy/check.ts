@@ -1,60 +1,102 @@
 import { basename, isAbsolute } from "node:path";
-import { type Command, type Job, JobState } from "../../common/gen/farhand/v1/job_pb.ts";
+import { type Command, type Job, JobState, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { JobEnd, JobRecord } from "../jobs/journal.ts";
+import { isWithin, loadProfile } from "../sandbox/profile.ts";
+import type { SandboxStatus } from "../sandbox/self-test.ts";
 import { expandHome, isRoot, type Policy } from "./policy.ts";
 import { beneath, contains, isFolder, realPath } from "./real-path.ts";
 
-export type Verdict =
-  { kind: "granted"; path?: string; timeoutSeconds?: number } | { kind: "refused"; end: JobEnd & { reason: string } };
+/** Something that the owner must approve before the job starts. */
+export type Need = "unconfined" | `profile:${string}` | `secret:${string}`;
+
+type Refused = { kind: "refused"; end: JobEnd & { reason: string } };
+type Granted = {
+  kind: "granted";
+  path?: string;
+  timeoutSeconds?: number;
+  profile: string;
+  confined: boolean;
+  needs: Need[];
+};
+export type Verdict = Granted | Refused;
 
 interface Machine {
   policy: Policy;
   /** FARHAND_HOME, which is closed to jobs even inside a workspace. */
   home: string;
+  sandbox: SandboxStatus;
   findJob(id: string): JobRecord | undefined;
 }
 
-const denied = (reason: string): Verdict => ({ kind: "refused", end: { state: JobState.DENIED, reason } });
-const failed = (reason: string): Verdict => ({ kind: "refused", end: { state: JobState.FAILED, reason } });
+const denied = (reason: string): Refused => ({ kind: "refused", end: { state: JobState.DENIED, reason } });
+const failed = (reason: string): Refused => ({ kind: "refused", end: { state: JobState.FAILED, reason } });
 
 /** The one policy check. Every job passes it just before its launch, and gets no more than the verdict grants. */
 export function checkJob(job: Job, machine: Machine): Verdict {
   const { operation } = job;
+  const verdict = checkProfile(operation.case === "command" ? operation.value.profile : "", machine);
+  if (verdict.kind === "refused") return verdict;
   switch (operation.case) {
     case "command":
-      return checkCommand(operation.value, job, machine);
+      return checkCommand(operation.value, job, machine, verdict);
     case "read":
     case "write":
-    case "edit":
-      return checkPath(operation.value.path, job, machine);
+    case "edit": {
+      const path = checkPath(operation.value.path, job, machine);
+      return typeof path === "string" ? { ...verdict, path } : path;
+    }
     case "input":
     case "output": {
       const target = machine.findJob(operation.value.jobId);
-      if (target?.isCommand && target.scope === job.scope) return { kind: "granted" };
-      return failed(`The machine has no command ${operation.value.jobId} in this scope.`);
+      if (!target?.isCommand || target.scope !== job.scope) {
+        return failed(`The machine has no command ${operation.value.jobId} in this scope.`);
+      }
+      // The brain can fetch any job's output as it is, so there is nothing to approve.
+      return operation.case === "output" ? { ...verdict, needs: [] } : verdict;
     }
     case undefined:
       return failed("The job has no operation.");
   }
 }
 
-function checkCommand(command: Command, job: Job, machine: Machine): Verdict {
-  const [secret] = command.secrets;
-  if (secret !== undefined) return denied(`This machine has no secret named "${secret}". Run the command without it.`);
-  if (command.profile && command.profile !== "full") {
-    return denied(`This machine has no sandbox, so it can't honour the profile "${command.profile}".`);
+function checkProfile(name: string, { policy, home, sandbox }: Machine): Verdict {
+  try {
+    const standing = loadProfile(policy.profile, home);
+    const asked = name ? loadProfile(name, home) : standing;
+    const confined = asked.confined && sandbox.kind !== "none";
+    // The standing permission is for machines that confine nothing. It is no way out of a sandbox that works.
+    const allowed = policy.allowUnconfined && (sandbox.kind === "none" || !standing.confined);
+    // A job that asks to be held tighter than usual must not be let loose without a word.
+    const unmet = asked.confined && !isWithin(standing, asked);
+    const needs: Need[] = [];
+    if (!confined && (!allowed || unmet)) needs.push("unconfined");
+    if (confined && !isWithin(asked, standing)) needs.push(`profile:${asked.name}`);
+    return { kind: "granted", profile: asked.name, confined, needs };
+  } catch (error) {
+    return denied(messageOf(error).replace("\n", " "));
   }
-  const verdict = checkPath(command.cwd || ".", job, machine);
-  if (verdict.kind === "refused") return verdict;
-  if (!verdict.path || !isFolder(verdict.path)) {
-    return failed(`The command can't start in ${verdict.path}: there is no such folder.`);
-  }
-  const limit = machine.policy.timeoutSeconds;
-  return { ...verdict, timeoutSeconds: Math.min(command.timeoutSeconds || limit, limit) };
 }
 
-function checkPath(asked: string, job: Job, { policy: { workspaces }, home }: Machine): Verdict {
+function checkCommand(command: Command, job: Job, machine: Machine, verdict: Granted): Verdict {
+  const { secrets, timeoutSeconds: limit } = machine.policy;
+  const needs = [...verdict.needs];
+  for (const name of new Set(command.secrets)) {
+    const secret = Object.hasOwn(secrets, name) ? secrets[name] : undefined;
+    if (!secret) return denied(`This machine has no secret named "${name}". Run the command without it.`);
+    if (!secret.outsiders && job.trust !== Trust.OWNER) {
+      return denied(`The secret ${name} is kept from work that an outsider began. Ask the owner to start it.`);
+    }
+    if (secret.approval || secret.exposed) needs.push(`secret:${name}`);
+  }
+  const path = checkPath(command.cwd || ".", job, machine);
+  if (typeof path !== "string") return path;
+  if (!isFolder(path)) return failed(`The command can't start in ${path}: there is no such folder.`);
+  return { ...verdict, path, needs, timeoutSeconds: Math.min(command.timeoutSeconds || limit, limit) };
+}
+
+/** Gives the real path. What is hidden or protected there is for the keeper to say, at the moment of use. */
+function checkPath(asked: string, job: Job, { policy: { workspaces }, home }: Machine): string | Refused {
   if (workspaces.length === 0) {
     return denied("This machine has no workspace. Its owner can add one with `farhand-daemon workspace add DIR`.");
   }
@@ -69,7 +111,7 @@ function checkPath(asked: string, job: Job, { policy: { workspaces }, home }: Ma
     const path = realPath(wanted);
     if (contains(realPath(home), path)) return denied(`"${asked}" is in Farhand's own state, which no job may touch.`);
     const roots = workspaces.filter(isFolder).map(realPath);
-    if (roots.some((root) => !isRoot(root) && contains(root, path))) return { kind: "granted", path };
+    if (roots.some((root) => !isRoot(root) && contains(root, path))) return path;
     const name = asked === "." ? job.folder || asked : asked;
     return denied(`"${name}" leads outside the workspaces. ${listing}`);
   } catch (error) {

@@ -120,7 +120,12 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     const job = this.#journal.offerOf(id);
     if (!job) return true;
     const findJob = (jobId: string) => this.#journal.find(jobId);
-    const verdict = checkJob(job, { policy: this.#policy.current(), home: this.#paths.home, findJob });
+    const verdict = checkJob(job, {
+      policy: this.#policy.current(),
+      home: this.#paths.home,
+      findJob,
+      sandbox: { kind: "bubblewrap" },
+    });
     if (verdict.kind === "refused") return this.#refuse(id, verdict.end);
 
     const attempts = this.#handovers.get(id)?.attempts ?? 0;
@@ -131,7 +136,10 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     }
     const keeper = this.#keeperFor(job);
     if (keeper.isConnected) {
-      keeper.send({ case: "launch", value: { jobId: id, path: verdict.path, timeoutSeconds: verdict.timeoutSeconds } });
+      keeper.send({
+        case: "launch",
+        value: { jobId: id, path: verdict.path, timeoutSeconds: verdict.timeoutSeconds, profile: verdict.profile },
+      });
       this.#handovers.set(id, { keeperId: keeper.id, attempts: attempts + 1 });
     }
     return true;

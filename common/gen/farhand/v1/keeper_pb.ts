@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/keeper.proto.
  */
 export const file_farhand_v1_keeper: GenFile = /*@__PURE__*/
-  fileDesc("ChdmYXJoYW5kL3YxL2tlZXBlci5wcm90bxIKZmFyaGFuZC52MSJhCg1LZWVwZXJSZXF1ZXN0EiMKBmxhdW5jaBgBIAEoCzIRLmZhcmhhbmQudjEuR3JhbnRIABIgCgRzdG9wGAIgASgLMhAuZmFyaGFuZC52MS5TdG9wSABCCQoHcmVxdWVzdCI+CgVHcmFudBIOCgZqb2JfaWQYASABKAkSDAoEcGF0aBgCIAEoCRIXCg90aW1lb3V0X3NlY29uZHMYAyABKA0iJgoEU3RvcBIOCgZqb2JfaWQYASABKAkSDgoGcmVhc29uGAIgASgJIlkKDEtlZXBlck5vdGljZRIRCgd2ZXJzaW9uGAEgASgNSAASFQoLam9iX2NoYW5nZWQYAiABKAlIABIVCgtvdXRwdXRfZ3JldxgDIAEoCUgAQggKBm5vdGljZWIGcHJvdG8z");
+  fileDesc("ChdmYXJoYW5kL3YxL2tlZXBlci5wcm90bxIKZmFyaGFuZC52MSJhCg1LZWVwZXJSZXF1ZXN0EiMKBmxhdW5jaBgBIAEoCzIRLmZhcmhhbmQudjEuR3JhbnRIABIgCgRzdG9wGAIgASgLMhAuZmFyaGFuZC52MS5TdG9wSABCCQoHcmVxdWVzdCJjCgVHcmFudBIOCgZqb2JfaWQYASABKAkSDAoEcGF0aBgCIAEoCRIXCg90aW1lb3V0X3NlY29uZHMYAyABKA0SDwoHcHJvZmlsZRgEIAEoCRISCgp1bmNvbmZpbmVkGAUgASgIIiYKBFN0b3ASDgoGam9iX2lkGAEgASgJEg4KBnJlYXNvbhgCIAEoCSJZCgxLZWVwZXJOb3RpY2USEQoHdmVyc2lvbhgBIAEoDUgAEhUKC2pvYl9jaGFuZ2VkGAIgASgJSAASFQoLb3V0cHV0X2dyZXcYAyABKAlIAEIICgZub3RpY2ViBnByb3RvMw");
 
 /**
  * @generated from message farhand.v1.KeeperRequest
@@ -68,6 +68,20 @@ export type Grant = Message<"farhand.v1.Grant"> & {
    * @generated from field: uint32 timeout_seconds = 3;
    */
   timeoutSeconds: number;
+
+  /**
+   * The sandbox profile whose rules the job obeys.
+   *
+   * @generated from field: string profile = 4;
+   */
+  profile: string;
+
+  /**
+   * The owner has agreed that the job runs with no sandbox. Without this, a keeper confines it or fails it.
+   *
+   * @generated from field: bool unconfined = 5;
+   */
+  unconfined: boolean;
 };
 
 /**
