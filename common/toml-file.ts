@@ -3,7 +3,7 @@ import { parse, TomlError } from "smol-toml";
 import { codeOf, messageOf, Problem } from "./problem.ts";
 
 /** Decodes a file that a person saved: UTF-8, or UTF-16 with its byte order mark, as Windows tools write it. */
-function decodeSavedText(bytes: Uint8Array): string {
+export function decodeSavedText(bytes: Uint8Array): string {
   const mark = Buffer.from(bytes.subarray(0, 2)).toString("hex");
   const encoding = mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8";
   return new TextDecoder(encoding, { fatal: true }).decode(bytes);

@@ -9,8 +9,12 @@ const programs = {
   brain: { entryPoints: { farhand: "brain/cli/main.ts" }, packages: "external" },
   // Bundling its libraries is what keeps an idle daemon small. Native addons can't be bundled.
   daemon: {
-    entryPoints: { "farhand-daemon": "daemon/cli/main.ts", keeper: "daemon/keeper/main.ts" },
-    external: ["@photostructure/sqlite", "node-pty"],
+    entryPoints: {
+      "farhand-daemon": "daemon/cli/main.ts",
+      keeper: "daemon/keeper/main.ts",
+      keychain: "daemon/secrets/keychain-process.ts",
+    },
+    external: ["@napi-rs/keyring", "@photostructure/sqlite", "node-pty"],
     minify: true,
     banner: { js: 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);' },
   },

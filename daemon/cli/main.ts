@@ -3,6 +3,7 @@ import { setFlagsFromString } from "node:v8";
 import { Command, Option } from "commander";
 import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
+import { addSecretCommands } from "./secret.ts";
 
 // Each command loads its own code, so that the running daemon carries none of the others'.
 const program = new Command("farhand-daemon")
@@ -49,5 +50,7 @@ program
   .option("--default", "make it the folder where jobs start unless they name another")
   .addHelpText("after", example("farhand-daemon workspace add ~/code/shop --default"))
   .action(async (dir, options) => (await import("./workspace.ts")).addWorkspace(dir, options));
+
+addSecretCommands(program);
 
 await runCommandLine(program);

@@ -1,0 +1,164 @@
+import { isIP } from "node:net";
+import type { Duplex } from "node:stream";
+import type { Trust } from "../../common/gen/farhand/v1/job_pb.ts";
+import { codeOf, messageOf } from "../../common/problem.ts";
+import type { Audit } from "../audit/audit.ts";
+import { type HostRule, matchesHost } from "../policy/host-rule.ts";
+import type { Policy } from "../policy/policy.ts";
+import { type JobSecret, ruleFor } from "../secrets/job-secrets.ts";
+import { scrubbedSpellings } from "../secrets/scrubber.ts";
+import { isLoopback } from "./address.ts";
+import { howToAllow, notPublic } from "./dialer.ts";
+import { type Lease, Leases } from "./leases.ts";
+import { Refusal } from "./refusal.ts";
+import { isWithinLimits, type RequestHead } from "./request-limits.ts";
+import { Standing, standingOf } from "./standing.ts";
+import { formatTarget, type Origin, type Target } from "./target.ts";
+
+const MAX_REFUSALS_KEPT = 5;
+const MAX_HOSTS_REMEMBERED = 1000;
+const MAX_AUDITED_PATH_LENGTH = 500;
+
+export interface Admission {
+  id: string;
+  scope: string;
+  trust: Trust;
+  secrets: string[];
+  /** Connects to a loopback port of the job's own scope, if something listens there. */
+  dialScope?: (port: number) => Promise<Duplex | undefined>;
+}
+
+/** The machine's say in what jobs may reach. */
+export interface Authorities {
+  policy(): Policy;
+  askHost(
+    question: { jobId: string; scope: string; host: string; port: number },
+    asking: { signal: AbortSignal },
+  ): Promise<"allowed" | "denied" | "unanswered">;
+  audit: Audit;
+  isPublic(address: string): boolean;
+}
+
+/** A connection inside the job's scope, or how far the machine may go to make one. */
+export type Route = { inScope: Duplex } | { standing: Standing };
+
+const covers = (hosts: HostRule[], { host, port }: Target) => hosts.some((rule) => matchesHost(rule, host, port));
+
+/** Every decision about one job's traffic. */
+export class AdmittedJob {
+  readonly leases = new Leases();
+  /** What must not come back from a secret's host. */
+  readonly spellings: string[];
+  readonly #job: Admission;
+  readonly #secrets: JobSecret[];
+  readonly #machine: Authorities;
+  readonly #refusals = new Set<string>();
+  readonly #audited = new Set<string>();
+
+  constructor(job: Admission, hostBound: JobSecret[], machine: Authorities) {
+    this.#job = job;
+    this.#secrets = hostBound;
+    this.#machine = machine;
+    this.spellings = hostBound.flatMap(({ value }) => scrubbedSpellings(value));
+  }
+
+  get refusals(): string[] {
+    return [...this.#refusals];
+  }
+
+  /** By the rules that the values were read under, so a host that is added later never gets an earlier value. */
+  secretsFor(target: Target): JobSecret[] {
+    return this.#secrets.filter(({ rule }) => covers(rule.hosts, target));
+  }
+
+  /** Throws a refusal unless the job may reach the target. Nothing is looked up, since a look-up itself sends data out. */
+  async route(target: Target, lease: Lease): Promise<Route> {
+    const loopback = isLoopback(target.host);
+    // A secret's host is never the scope's own, or the job could listen there for the value.
+    const inScope = loopback && this.secretsFor(target).length === 0 && (await this.#job.dialScope?.(target.port));
+    if (inScope) return { inScope };
+
+    const standingNow = () => standingOf(this.#machine.policy(), target);
+    let standing = standingNow();
+    if (standing !== Standing.NAMED && (loopback || (isIP(target.host) && !this.#machine.isPublic(target.host)))) {
+      throw notPublic(target);
+    }
+    if (standing === Standing.UNLISTED) await this.#ask(target, lease.signal);
+    lease.keepWhile(() => {
+      const before = standing;
+      standing = standingNow();
+      return standing >= before;
+    });
+    this.#auditHost(target);
+    return { standing };
+  }
+
+  /** Throws a refusal unless the request may carry these secrets. */
+  authorise(secrets: JobSecret[], origin: Origin, request: RequestHead, lease: Lease): void {
+    const path = request.path.split("?")[0]?.slice(0, MAX_AUDITED_PATH_LENGTH);
+    const entry = {
+      kind: "secret",
+      ...this.#ofJob,
+      host: origin.host,
+      port: origin.port,
+      method: request.method,
+      path,
+    } as const;
+    for (const { name } of secrets) {
+      const reason = this.#objection(name, origin, request);
+      if (reason) {
+        this.#machine.audit({ ...entry, secret: name, use: "refused", reason });
+        throw new Refusal(403, `didn't send the secret ${name} to ${formatTarget(origin)}: ${reason}.`);
+      }
+      lease.keepWhile(() => !this.#objection(name, origin, request));
+    }
+    for (const { name } of secrets) this.#machine.audit({ ...entry, secret: name, use: "sent" });
+  }
+
+  /** What to answer for a failure. It is also kept for the job's end, since many tools don't show a proxy's answer. */
+  refusalFor(error: unknown, target: Target | undefined): Refusal {
+    const refusal =
+      error instanceof Refusal
+        ? error
+        : new Refusal(
+            502,
+            `can't reach ${target ? formatTarget(target) : "the host"}: ${codeOf(error) ?? messageOf(error)}.`,
+          );
+    if (this.#refusals.size < MAX_REFUSALS_KEPT) this.#refusals.add(refusal.message);
+    if (target && refusal.status === 403) this.#auditHost(target, refusal.message);
+    return refusal;
+  }
+
+  get #ofJob() {
+    return { job: this.#job.id, scope: this.#job.scope };
+  }
+
+  async #ask(target: Target, signal: AbortSignal): Promise<void> {
+    const { id: jobId, scope } = this.#job;
+    const answer = await this.#machine.askHost({ jobId, scope, host: target.host, port: target.port }, { signal });
+    if (answer === "allowed") return;
+    const cause =
+      answer === "denied"
+        ? "the policy doesn't list it, and it wasn't approved"
+        : "its approval is still waiting (`farhand-daemon approvals`), so try again once that is answered";
+    throw new Refusal(403, `refused ${formatTarget(target)}: ${cause}. ${howToAllow(target)}`);
+  }
+
+  #objection(name: string, origin: Origin, request: RequestHead): string | undefined {
+    const rule = ruleFor(this.#machine.policy(), name, this.#job.trust);
+    if (!rule || !covers(rule.hosts, origin)) return "the policy no longer allows it";
+    if (!origin.tls && !isLoopback(origin.host)) return "plain HTTP would show it to the network, so use https://";
+    if (isWithinLimits(rule, request)) return undefined;
+    const paths = rule.paths.length > 0 ? ` for plainly written paths under ${rule.paths.join(", ")}` : "";
+    return `it is limited to ${rule.methods.join(", ") || "any"} requests${paths}`;
+  }
+
+  /** Once for each outcome, not for each of an install's thousand connections. */
+  #auditHost({ host, port }: Target, reason?: string): void {
+    const key = `${host} ${port} ${reason}`;
+    if (this.#audited.has(key)) return;
+    if (this.#audited.size >= MAX_HOSTS_REMEMBERED) this.#audited.clear();
+    this.#audited.add(key);
+    this.#machine.audit({ kind: "host", ...this.#ofJob, host, port, allowed: reason === undefined, reason });
+  }
+}

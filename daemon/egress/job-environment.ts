@@ -1,0 +1,95 @@
+/** The variables that make ordinary tools use the proxy and a job's secrets, with no file changed. */
+import type { HostRule } from "../policy/host-rule.ts";
+import type { JobSecret } from "../secrets/job-secrets.ts";
+import { formatTarget } from "./target.ts";
+import type { TrustFiles } from "./trust.ts";
+
+type Environment = Record<string, string>;
+type Setting = [name: string, value: string];
+
+const PROXY_VARIABLES = "HTTP_PROXY HTTPS_PROXY http_proxy https_proxy npm_config_proxy npm_config_https_proxy";
+const BYPASS_VARIABLES = "NO_PROXY no_proxy npm_config_noproxy";
+const CA_VARIABLES =
+  "SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE npm_config_cafile";
+/** Git rewrites addresses by prefix, so each port has to be spelled out. */
+const SSH_PORTS = ["", ":22", ":2222"];
+
+interface Access {
+  proxyUrl: string;
+  proxiesLoopback: boolean;
+  secrets: JobSecret[];
+  trust: TrustFiles | undefined;
+}
+
+export function jobEnvironment({ proxyUrl, proxiesLoopback, secrets, trust }: Access): Environment {
+  const bindings = secrets.flatMap(({ rule, placeholder }) =>
+    rule.exposed ? [] : rule.hosts.map((host) => ({ ...host, placeholder })),
+  );
+  return {
+    ...each(PROXY_VARIABLES, proxyUrl),
+    ...each(BYPASS_VARIABLES, proxiesLoopback ? "" : "localhost,127.0.0.1,::1,0.0.0.0"),
+    NODE_USE_ENV_PROXY: "1",
+    ...(trust && { ...each(CA_VARIABLES, trust.all), NODE_EXTRA_CA_CERTS: trust.extra }),
+    ...gitVariables([["http.proxy", proxyUrl], ["http.proxyAuthMethod", "basic"], ...gitSettings(bindings)]),
+    // Where two secrets share a host, the one that the job named first is the tools' choice.
+    ...Object.fromEntries(bindings.flatMap(tokenVariables).reverse()),
+    ...Object.fromEntries(
+      secrets.map(({ name, value, placeholder, rule }) => [name, rule.exposed ? value : placeholder]),
+    ),
+  };
+}
+
+type Binding = HostRule & { placeholder: string };
+
+const each = (names: string, value: string) => Object.fromEntries(names.split(" ").map((name) => [name, value]));
+const isExact = ({ host }: Binding) => !host.includes("*");
+const httpsHost = (binding: Binding) => formatTarget(binding, 443);
+
+function tokenVariables(binding: Binding): Setting[] {
+  if (binding.host === "api.github.com") return [["GH_TOKEN", binding.placeholder]];
+  return isExact(binding) ? [[`npm_config_//${httpsHost(binding)}/:_authToken`, binding.placeholder]] : [];
+}
+
+function gitVariables(settings: Setting[]): Environment {
+  const numbered = settings.flatMap(([key, value], index) => [
+    [`GIT_CONFIG_KEY_${index}`, key],
+    [`GIT_CONFIG_VALUE_${index}`, value],
+  ]);
+  return { GIT_CONFIG_COUNT: String(settings.length), ...Object.fromEntries(numbered) };
+}
+
+function gitSettings(bindings: Binding[]): Setting[] {
+  if (bindings.length === 0) return [];
+  return [
+    // The empty helper drops the owner's own for that host, which would answer first or save the placeholder.
+    ...bindings.map((binding): Setting => [`credential.https://${httpsHost(binding)}.helper`, ""]),
+    ["credential.helper", credentialHelper(bindings)],
+    ...bindings.filter(isExact).flatMap(sshRewrites),
+  ];
+}
+
+/** One helper for all hosts, because git's own matching can't say "any port". It keeps a user name from the URL. */
+function credentialHelper(bindings: Binding[]): string {
+  const cases = bindings.map((binding) => {
+    const name = formatTarget({ host: binding.host }).replace(/[^*]+/g, "'$&'");
+    const ports = binding.port === undefined ? ["", ":*"] : binding.port === 443 ? ["", ":443"] : [`:${binding.port}`];
+    return `${ports.map((port) => name + port).join("|")}) p=${binding.placeholder};;`;
+  });
+  return [
+    '!f() { test "$1" = get || return 0; u=x-access-token; h=;',
+    "while IFS== read -r k v; do case $k in host) h=$v;; username) u=$v;; esac; done;",
+    `case $h in ${cases.join(" ")} *) return 0;; esac;`,
+    `printf 'username=%s\\npassword=%s\\n' "$u" "$p"; }; f`,
+  ].join(" ");
+}
+
+function sshRewrites(binding: Binding): Setting[] {
+  const host = formatTarget({ host: binding.host });
+  const urls = SSH_PORTS.flatMap((port) =>
+    ["ssh://git@", "ssh://", "git+ssh://git@"].map((start) => `${start}${host}${port}/`),
+  );
+  return [`git@${host}:`, `git@${host}:/`, ...urls].map((prefix) => [
+    `url.https://${httpsHost(binding)}/.insteadOf`,
+    prefix,
+  ]);
+}

@@ -1,0 +1,126 @@
+/** The proxy's front: who is asking, and whether their bytes are tunnelled or read. */
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type RequestListener, type Server } from "node:http";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { type SecureContext, TLSSocket } from "node:tls";
+import type { AdmittedJob } from "./admitted-job.ts";
+import { type Dialer, endWith, inTime } from "./dialer.ts";
+import { exchange, poolOf, type Tunnel } from "./exchange.ts";
+import { MAX_HEADER_BYTES } from "./headers.ts";
+import { MAX_LEASES_OF_A_JOB } from "./leases.ts";
+import { Refusal } from "./refusal.ts";
+import type { Standing } from "./standing.ts";
+import { parseTarget, type Target } from "./target.ts";
+
+const MAX_CONNECTIONS = 2048;
+const HEADERS_TIMEOUT_MS = 30_000;
+/** Between requests on one connection. */
+const KEEP_ALIVE_MS = 60_000;
+/** With no byte either way. Long, because a database session or an event stream may rightly be silent. */
+const IDLE_TIMEOUT_MS = 60 * 60_000;
+const TLS_HANDSHAKE = 0x16;
+const ESTABLISHED = "HTTP/1.1 200 Connection established\r\n\r\n";
+
+export interface ProxyParts {
+  /** The running job that a Proxy-Authorization header belongs to. */
+  jobFor(authorization: string | undefined): AdmittedJob | undefined;
+  identityFor(host: string): Promise<SecureContext>;
+  dialer: Dialer;
+}
+
+const stranger = () =>
+  new Refusal(407, "serves running jobs only. Use the whole URL in HTTPS_PROXY, with its password.");
+
+export function createProxy(parts: ProxyParts): Server {
+  const server = httpServer((request, response) => {
+    const job = parts.jobFor(request.headers["proxy-authorization"]);
+    if (job) void exchange({ job, dialer: parts.dialer, request, response });
+    else stranger().answer(response);
+  });
+  server.maxConnections = MAX_CONNECTIONS;
+  return server.on("connect", (request: IncomingMessage, client: Socket, head: Buffer) => {
+    // A job that hangs up is no fault of the proxy's, and its close ends the lease.
+    client.on("error", () => {});
+    if (head.length > 0) client.unshift(head);
+    const job = parts.jobFor(request.headers["proxy-authorization"]);
+    if (job) void connect(parts, job, request.url ?? "", client);
+    else stranger().answerRaw(client);
+  });
+}
+
+function httpServer(onRequest: RequestListener): Server {
+  // An upload may take any time while its bytes keep coming.
+  const limits = { headersTimeout: HEADERS_TIMEOUT_MS, keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: 0 };
+  return createServer({ ...limits, maxHeaderSize: MAX_HEADER_BYTES }, onRequest)
+    .setTimeout(IDLE_TIMEOUT_MS)
+    .on("connection", (socket) => socket.setMaxListeners(MAX_LEASES_OF_A_JOB * 2));
+}
+
+async function connect(parts: ProxyParts, job: AdmittedJob, authority: string, client: Socket): Promise<void> {
+  let target: Target | undefined;
+  try {
+    const lease = job.leases.take();
+    const { signal, end } = lease;
+    signal.addEventListener("abort", () => client.destroy());
+    client.once("close", end).setTimeout(IDLE_TIMEOUT_MS, end);
+    target = parseTarget(authority);
+    const route = await job.route(target, lease);
+    if ("standing" in route && job.secretsFor(target).length > 0) {
+      return await intercept(parts, job, { target, standing: route.standing, client, signal });
+    }
+    const host =
+      "inScope" in route
+        ? endWith(signal, route.inScope)
+        : await inTime(target, parts.dialer.open(target, route.standing, signal));
+    client.off("close", end).write(ESTABLISHED);
+    await splice(client, host);
+    end();
+  } catch (error) {
+    if (!client.destroyed) job.refusalFor(error, target).answerRaw(client);
+  }
+}
+
+/** Each direction may end before the other. An error in either ends both. */
+async function splice(client: Duplex, host: Duplex): Promise<void> {
+  await Promise.all([pipeline(client, host), pipeline(host, client)]).catch(() => {});
+}
+
+interface Interception {
+  target: Target;
+  standing: Standing;
+  client: Socket;
+  signal: AbortSignal;
+}
+
+/** Takes the host's place, so that the tunnel's requests can be given their secrets. */
+async function intercept(
+  parts: ProxyParts,
+  job: AdmittedJob,
+  { target, standing, client, signal }: Interception,
+): Promise<void> {
+  const { dialer } = parts;
+  const secureContext = await parts.identityFor(target.host);
+  client.write(ESTABLISHED);
+  // Node times headers only on a server that listens.
+  const silence = setTimeout(() => client.destroy(), HEADERS_TIMEOUT_MS).unref();
+  client.once("close", () => clearTimeout(silence));
+  await once(client, "readable", { signal });
+  const first: Buffer | null = client.read();
+  if (!first) return void client.destroy();
+  client.unshift(first);
+
+  // Some clients tunnel plain HTTP too.
+  const tls = first[0] === TLS_HANDSHAKE;
+  const dial = async () => dialer.secure(await dialer.open(target, standing, signal), target, signal);
+  const tunnel: Tunnel = { origin: { ...target, tls }, pool: tls ? poolOf(() => inTime(target, dial())) : undefined };
+  // From here on the HTTP server sees the bytes, and so keeps the time.
+  client.setTimeout(0);
+  const stream = tls ? new TLSSocket(client, { isServer: true, secureContext, ALPNProtocols: ["http/1.1"] }) : client;
+  const server = httpServer((request, response) => {
+    clearTimeout(silence);
+    void exchange({ job, dialer, request, response, tunnel });
+  });
+  server.emit("connection", endWith(signal, stream));
+}

@@ -1,0 +1,26 @@
+import { matchesHost } from "../policy/host-rule.ts";
+import type { Policy } from "../policy/policy.ts";
+import type { Target } from "./target.ts";
+
+/** How far the policy lets jobs go towards a target. Each allows all that the ones before it do. */
+export const Standing = {
+  /** Only if the owner agrees when asked, and then only at a public address. */
+  UNLISTED: 0,
+  /** At a public address. */
+  PUBLIC: 1,
+  /** At any address, because the owner wrote this very name. */
+  NAMED: 2,
+} as const;
+export type Standing = (typeof Standing)[keyof typeof Standing];
+
+export const namedHosts = (policy: Policy) => [
+  ...policy.hosts,
+  ...Object.values(policy.secrets).flatMap(({ hosts }) => hosts),
+];
+
+export function standingOf(policy: Policy, { host, port }: Target): Standing {
+  const named = namedHosts(policy).filter((rule) => matchesHost(rule, host, port));
+  if (named.some((rule) => !rule.host.includes("*"))) return Standing.NAMED;
+  const listed = named.length > 0 || policy.publicHosts.some((rule) => matchesHost(rule, host, port));
+  return listed ? Standing.PUBLIC : Standing.UNLISTED;
+}

@@ -1,0 +1,82 @@
+import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import tls, { type SecureContext } from "node:tls";
+import { Problem } from "../../common/problem.ts";
+
+/** Debian and Arch, Fedora, openSUSE, then Alpine and macOS. */
+const SYSTEM_BUNDLES = [
+  "/etc/ssl/certs/ca-certificates.crt",
+  "/etc/pki/tls/certs/ca-bundle.crt",
+  "/etc/ssl/ca-bundle.pem",
+  "/etc/ssl/cert.pem",
+];
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
+
+/** Files of CA certificates: `all` for tools that take one list, `extra` for those that add to their own. */
+export interface TrustFiles {
+  all: string;
+  extra: string;
+}
+
+/** Which CAs the proxy trusts, and the files that tell jobs the same. */
+export class TrustStore {
+  /** Holds certificates only. It is outside Farhand's state, which jobs can't see. */
+  readonly folder = realpathSync(mkdtempSync(join(tmpdir(), "farhand-trust-")));
+  readonly #env: NodeJS.ProcessEnv;
+  #context: SecureContext | undefined;
+
+  constructor(env: NodeJS.ProcessEnv) {
+    this.#env = env;
+  }
+
+  /** For the proxy's own connections. */
+  context(): SecureContext {
+    this.#context ??= tls.createSecureContext({ ca: this.#certificates().all });
+    return this.#context;
+  }
+
+  /** The owner's CAs and, if given, the proxy's. Nothing if a job's own defaults will do. */
+  filesFor(proxyCaPem: string | undefined): TrustFiles | undefined {
+    this.#restoreFolder();
+    if (!proxyCaPem && !this.#env.SSL_CERT_FILE && !this.#env.NODE_EXTRA_CA_CERTS) return undefined;
+    const write = (list: keyof TrustFiles) => {
+      const path = join(this.folder, `${proxyCaPem ? "proxy" : "owner"}-${list}.pem`);
+      if (statSync(path, { throwIfNoEntry: false })?.size) return path;
+      writeFileSync(path, [proxyCaPem ?? "", ...this.#certificates()[list], ""].join("\n"));
+      return path;
+    };
+    return { all: write("all"), extra: write("extra") };
+  }
+
+  remove(): void {
+    rmSync(this.folder, { recursive: true, force: true });
+  }
+
+  /** Systems clear old temporary files from under a long-lived keeper, and anyone may then take the name. */
+  #restoreFolder(): void {
+    mkdirSync(this.folder, { recursive: true, mode: 0o700 });
+    if (process.getuid && statSync(this.folder).uid !== process.getuid()) {
+      throw new Problem(`${this.folder} now belongs to another user.`, "Restart the daemon.");
+    }
+  }
+
+  #certificates(): Record<keyof TrustFiles, string[]> {
+    const extra = certificatesIn(this.#env.NODE_EXTRA_CA_CERTS);
+    const bundle = [this.#env.SSL_CERT_FILE, ...SYSTEM_BUNDLES].map(certificatesIn).find(({ length }) => length > 0);
+    // From Node 22.15, this reads the stores of macOS and Windows.
+    const { getCACertificates } = tls as { getCACertificates?(kind: "system"): string[] };
+    const platform = process.platform === "linux" ? [] : (getCACertificates?.("system") ?? []);
+    return { all: [...new Set([...extra, ...(bundle ?? tls.rootCertificates), ...platform])], extra };
+  }
+}
+
+/** Only the certificates, because such a file sometimes holds a key as well. */
+function certificatesIn(path: string | undefined): string[] {
+  try {
+    return path ? (readFileSync(path, "latin1").match(CERTIFICATE) ?? []) : [];
+  } catch {
+    // Each system has just one of the bundles, and Node has warned of a missing NODE_EXTRA_CA_CERTS.
+    return [];
+  }
+}

@@ -1,0 +1,104 @@
+/**
+ * Overwrites host-bound secrets in what their hosts send back.
+ *
+ * A job can make a host repeat text of the job's choosing. If anything that it then observed depended on how much of
+ * that text matched, it could guess the value a letter at a time. So there is no ordinary search here, whose time
+ * depends on just that, and what is held back is decided without looking for the value.
+ */
+import { randomInt, timingSafeEqual } from "node:crypto";
+import { spellingsOf } from "./spellings.ts";
+
+const STAR = 0x2a;
+const SPACE = 0x20;
+const HOLD_STEP_BYTES = 1024;
+/** Unknown to jobs, so that none can choose text for its hash. */
+const MULTIPLIER = randomInt(2 ** 29) * 8 + 3;
+
+interface Needle {
+  bytes: Buffer;
+  hash: number;
+  /** The multiplier to the power of the length. */
+  shift: number;
+}
+
+export interface ByteFilter {
+  /** Gives as much as is safe to pass on so far. */
+  push(bytes: Uint8Array): Uint8Array;
+  /** Gives the rest. */
+  end(): Uint8Array;
+}
+
+/** Every spelling of a host-bound value that is scrubbed. */
+export function scrubbedSpellings(value: string): string[] {
+  // Many servers take a header's bytes for Latin-1, and so repeat other text than was sent.
+  const misread = Buffer.from(value).toString("latin1");
+  return [...new Set([value, misread].flatMap(spellingsOf))];
+}
+
+/** Stars take the place of a match byte for byte, which keeps lengths and framing such as git's intact. */
+export class Scrubber {
+  readonly #needles: Needle[];
+  readonly #longest: number;
+  readonly #spansLines: boolean;
+
+  constructor(spellings: string[]) {
+    this.#needles = [...new Set(spellings)].map((text) => needleOf(Buffer.from(text)));
+    this.#longest = this.#needles.reduce((most, { bytes }) => Math.max(most, bytes.length), 0);
+    this.#spansLines = this.#needles.some(({ bytes }) => bytes.some((byte) => byte < SPACE));
+  }
+
+  /** For a status line or header, which Node gives as Latin-1. */
+  text(header: string): string {
+    const raw = Buffer.from(header, "latin1");
+    const shown = Buffer.from(raw);
+    this.#overwrite(raw, shown);
+    return shown.toString("latin1");
+  }
+
+  /**
+   * For one body. A match can't cross a control character, so everything up to the last one is passed on at once, which
+   * keeps lines, events and git's progress flowing. Of the rest, a fixed amount waits.
+   */
+  stream(): ByteFilter {
+    const hold = Math.ceil(this.#longest / HOLD_STEP_BYTES) * HOLD_STEP_BYTES;
+    let held = { raw: Buffer.alloc(0), shown: Buffer.alloc(0) };
+    return {
+      push: (bytes) => {
+        const raw = Buffer.concat([held.raw, bytes]);
+        const shown = Buffer.concat([held.shown, bytes]);
+        const unsearched = Math.max(0, held.raw.length - this.#longest);
+        this.#overwrite(raw.subarray(unsearched), shown.subarray(unsearched));
+        let safe = Math.max(0, raw.length - hold);
+        if (!this.#spansLines) safe += raw.subarray(safe).findLastIndex((byte) => byte < SPACE) + 1;
+        held = { raw: raw.subarray(safe), shown: shown.subarray(safe) };
+        return shown.subarray(0, safe);
+      },
+      end: () => held.shown,
+    };
+  }
+
+  /** Rabin-Karp: the same work at every position, unless the hash of a whole needle is there. */
+  #overwrite(raw: Buffer, shown: Buffer): void {
+    const hashes = prefixHashes(raw);
+    for (const { bytes, hash, shift } of this.#needles) {
+      for (let start = 0, end = bytes.length; end <= raw.length; start++, end++) {
+        if ((((hashes[end] ?? 0) - Math.imul(hashes[start] ?? 0, shift)) | 0) !== hash) continue;
+        if (timingSafeEqual(raw.subarray(start, end), bytes)) shown.fill(STAR, start, end);
+      }
+    }
+  }
+}
+
+function prefixHashes(bytes: Buffer): Int32Array {
+  const hashes = new Int32Array(bytes.length + 1);
+  for (let index = 0, hash = 0; index < bytes.length; index++) {
+    hash = (Math.imul(hash, MULTIPLIER) + (bytes[index] ?? 0)) | 0;
+    hashes[index + 1] = hash;
+  }
+  return hashes;
+}
+
+function needleOf(bytes: Buffer): Needle {
+  const shift = bytes.reduce((power) => Math.imul(power, MULTIPLIER), 1);
+  return { bytes, hash: prefixHashes(bytes)[bytes.length] ?? 0, shift };
+}
