@@ -30,7 +30,7 @@ export function jobEnvironment({ proxyUrl, proxiesLoopback, secrets, trust }: Ac
     ...each(BYPASS_VARIABLES, proxiesLoopback ? "" : "localhost,127.0.0.1,::1,0.0.0.0"),
     NODE_USE_ENV_PROXY: "1",
     ...(trust && { ...each(CA_VARIABLES, trust.all), NODE_EXTRA_CA_CERTS: trust.extra }),
-    ...gitVariables([["http.proxy", proxyUrl], ["http.proxyAuthMethod", "basic"], ...gitSettings(bindings)]),
+    ...gitVariables([...gitProxy(proxyUrl), ...gitSecrets(bindings)]),
     // Where two secrets share a host, the one that the job named first is the tools' choice.
     ...Object.fromEntries(bindings.flatMap(tokenVariables).reverse()),
     ...Object.fromEntries(
@@ -58,7 +58,16 @@ function gitVariables(settings: Setting[]): Environment {
   return { GIT_CONFIG_COUNT: String(settings.length), ...Object.fromEntries(numbered) };
 }
 
-function gitSettings(bindings: Binding[]): Setting[] {
+function gitProxy(proxyUrl: string): Setting[] {
+  return [
+    ["http.proxy", proxyUrl],
+    ["http.proxyAuthMethod", "basic"],
+    // Otherwise the owner's credential helper would save each job's proxy password.
+    [`credential.${new URL(proxyUrl).origin}.helper`, ""],
+  ];
+}
+
+function gitSecrets(bindings: Binding[]): Setting[] {
   if (bindings.length === 0) return [];
   return [
     // The empty helper drops the owner's own for that host, which would answer first or save the placeholder.

@@ -52,7 +52,7 @@ function segmentMatches(pattern: string, segment: string | undefined): boolean {
   const [first = "", ...middle] = pattern.split("*");
   const last = middle.pop();
   if (last === undefined) return segment === pattern;
-  if (!segment?.startsWith(first)) return false;
+  if (segment === "" || !segment?.startsWith(first)) return false;
   let position = first.length;
   for (const piece of middle) {
     const found = segment.indexOf(piece, position);
