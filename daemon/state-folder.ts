@@ -13,6 +13,7 @@ export function statePaths(home = farhandHome()) {
     folder,
     policy: join(home, "policy.toml"),
     lastGoodPolicy: join(folder, "last-good-policy.json"),
+    sandboxTest: join(folder, "sandbox-test.json"),
     audit: join(folder, "audit"),
     identity: join(folder, "identity.json"),
     journal: join(folder, "journal.db"),

@@ -7,7 +7,7 @@ import { defineRoute } from "./route.ts";
 import { InviteView, isoTime, MachineView } from "./views.ts";
 
 function machineView(machine: Machine): MachineView {
-  const { platform, workspaces } = infoOf(machine);
+  const { platform, workspaces, sandbox, secrets, paused } = infoOf(machine);
   const { name, linkId, presenceAt, release } = machine;
   return {
     name,
@@ -16,6 +16,9 @@ function machineView(machine: Machine): MachineView {
     version: release ?? undefined,
     platform: platform || undefined,
     workspaces,
+    sandbox: sandbox || undefined,
+    secrets: secrets.map(({ name, hosts }) => ({ name, hosts })),
+    paused,
   };
 }
 

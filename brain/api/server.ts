@@ -7,6 +7,7 @@ import type { z } from "zod";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { Rejection, type RejectionCode } from "../store/rejection.ts";
+import { approvalRoutes } from "./approval-routes.ts";
 import { serveFeed } from "./feed-socket.ts";
 import { once } from "./idempotency.ts";
 import { jobRoutes } from "./job-routes.ts";
@@ -18,9 +19,10 @@ import { taskRoutes } from "./task-routes.ts";
 import { tokenFault } from "./token.ts";
 
 const MAX_BODY_BYTES = 1024 * 1024;
-const ROUTES = [...machineRoutes, ...jobRoutes, ...messageRoutes, ...taskRoutes];
+const ROUTES = [...machineRoutes, ...jobRoutes, ...approvalRoutes, ...messageRoutes, ...taskRoutes];
 const STATUSES: Record<RejectionCode, ContentfulStatusCode> = {
   invalid: 400,
+  forbidden: 403,
   not_found: 404,
   conflict: 409,
   too_many: 429,

@@ -21,6 +21,9 @@ export const MachineView = z.object({
   version: z.string().optional(),
   platform: z.string().optional(),
   workspaces: z.array(z.string()),
+  sandbox: z.string().optional().describe("bubblewrap, seatbelt or none."),
+  secrets: z.array(z.object({ name: z.string(), hosts: z.array(z.string()) })),
+  paused: z.boolean().describe("Its owner has paused it there. Jobs wait."),
 });
 export type MachineView = z.infer<typeof MachineView>;
 

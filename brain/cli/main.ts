@@ -62,6 +62,11 @@ command(
   .option("--cwd <dir>", "where to run it (default: the first workspace)")
   .option("--pty", "give it a terminal")
   .option("--input", "send it this command's standard input")
+  .option("--secret <name>", "a secret of the machine; may be repeated", (name, names: string[] = []) => [
+    ...names,
+    name,
+  ])
+  .option("--profile <name>", "another sandbox profile; a laxer one needs approval")
   .option("--timeout <seconds>", "stop it after this long")
   .action(async (machine, words, options) => (await import("./commands/run.ts")).run(machine, words, options));
 
@@ -96,6 +101,24 @@ command(job, "output <id>", "Print a job's output.", "farhand job output job_7d3
 command(job, "stop <id>", "Stop a job and all its processes.", "farhand job stop job_7d3k0q2mv9ax").action(async (id) =>
   (await import("./commands/jobs.ts")).stop(id),
 );
+
+listing(command(program, "approvals", "Show, in full, what is waiting for your answer.", "farhand approvals")).action(
+  async (options) => (await import("./commands/approvals.ts")).approvals(options),
+);
+command(
+  program,
+  "approve <id>",
+  "Approve a job or host, if its machine allows that from here.",
+  "farhand approve 3f9c01ab77de",
+)
+  .option("--task", "a host: for the other jobs of the same task too")
+  .action(async (id, { task }) => (await import("./commands/approvals.ts")).answer(id, "approve", task));
+command(
+  program,
+  "deny <id>",
+  "Refuse a job or host, if its machine allows that from here.",
+  "farhand deny 3f9c01ab77de",
+).action(async (id) => (await import("./commands/approvals.ts")).answer(id, "deny"));
 
 listing(command(program, "machines", "List the paired machines.", "farhand machines")).action(async (options) =>
   (await import("./commands/machines.ts")).machines(options),

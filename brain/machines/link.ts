@@ -16,6 +16,7 @@ import { newId } from "../store/ids.ts";
 import { type Pump, startPump } from "../store/pump.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Store } from "../store/store.ts";
+import { mirrorApprovals, takeAnswers } from "./approvals.ts";
 import { type Authority, needsRenewal } from "./authority.ts";
 import { attach, type Frame, type LinkRef, receiveReport, takeFrames } from "./dispatch.ts";
 import { getMachine, markOffline, recordInfo } from "./machines.ts";
@@ -84,6 +85,7 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
     // A kind of frame that this brain doesn't know is a newer daemon's, and is passed over.
     if (frame.case === "report") await sendAll(await store.transact((tx) => receiveReport(tx, current, frame.value)));
     if (frame.case === "info") await store.transact((tx) => recordInfo(tx, current.machineId, frame.value));
+    if (frame.case === "approvals") await store.transact((tx) => mirrorApprovals(tx, current, frame.value.approvals));
     if (frame.case === "outputChunk") fetcher.receive(frame.value);
   }
 
@@ -152,7 +154,9 @@ async function admit({ store, authority }: LinkContext, call: LinkCall, hello: H
 
 function dispatch(store: Store, link: LinkRef): Promise<Frame[]> {
   return store.transact(async (tx) => {
-    if ((await getMachine(tx.db, link.machineId)).linkId === link.linkId) return takeFrames(tx, link);
+    if ((await getMachine(tx.db, link.machineId)).linkId === link.linkId) {
+      return [...(await takeFrames(tx, link)), ...(await takeAnswers(tx, link))];
+    }
     const replaced = { cause: Refusal_Cause.REPLACED, message: "A newer link from the same machine took over." };
     throw new LinkEnd((await refusalFor(tx.db, link.machineId)) ?? replaced);
   });

@@ -4,7 +4,8 @@ import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 
-const MAX_INFO_LENGTH = 32 * 1024;
+/** Room for the most secrets and hosts that a policy can hold. */
+const MAX_INFO_LENGTH = 1536 * 1024;
 
 export type Machine = Row<"machines">;
 

@@ -14,6 +14,7 @@ const FeedItem = z.discriminatedUnion("type", [
     thread: z.string(),
     state: z.enum(TASK_STATES),
     note: z.string().optional(),
+    awaitsApproval: z.boolean().optional(),
   }),
   z.object({
     type: z.literal("job"),
@@ -23,6 +24,14 @@ const FeedItem = z.discriminatedUnion("type", [
     summary: z.string(),
     state: z.enum(JOB_STATES),
     exitCode: z.int().optional(),
+  }),
+  z.object({
+    type: z.literal("approval"),
+    id: z.string(),
+    job: z.string(),
+    scope: z.string(),
+    needs: z.array(z.string()),
+    state: z.enum(["open", "settled"]),
   }),
   z.object({ type: z.literal("machine"), name: z.string(), online: z.boolean() }),
   z.object({ type: z.literal("start") }).describe("The first entry on every connection: where it starts from."),

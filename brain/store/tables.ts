@@ -10,6 +10,9 @@ const OPEN_TASK_STATES = ["queued", "working", "waiting_machine", "waiting_user"
 export const TASK_STATES = [...OPEN_TASK_STATES, "done", "failed", "cancelled"] as const;
 export type TaskState = (typeof TASK_STATES)[number];
 
+export const DECISIONS = ["approve", "approve_for_task", "deny"] as const;
+export type Decision = (typeof DECISIONS)[number];
+
 export type Trust = "owner" | "outsider";
 export type RoleName = "router" | "worker";
 export type JobKind = "command" | "read" | "write" | "edit" | "input" | "output" | "adopted";
@@ -60,6 +63,26 @@ export interface Tables {
     outputSize: Generated<number>;
     outputHead: Uint8Array | null;
     outputTail: Uint8Array | null;
+  };
+  approvals: {
+    /** The machine's own. */
+    id: string;
+    machineId: string;
+    /** After a restore, the job may be adopted only later. */
+    jobId: string;
+    kind: "job" | "host";
+    /** A JSON list. */
+    needs: string;
+    path: string;
+    relayable: Flag;
+    askedAt: number;
+    /** The owner's answer, if it was given here. */
+    decision: Decision | null;
+    /** The link that has been sent that answer. */
+    sentOn: string | null;
+    announced: Generated<Flag>;
+    /** When the machine stopped listing it. */
+    settledAt: number | null;
   };
 
   sessions: {
@@ -126,6 +149,11 @@ export interface Tables {
     /** Model calls since the owner last spoke to it. */
     steps: Generated<number>;
     waitAnnounced: Generated<Flag>;
+    /** It waits for the user because of an approval, and not because of a question. */
+    awaitsApproval: Generated<Flag>;
+    /** Turns in a row in which a job was denied, and the reply that began the last of them. */
+    refusals: Generated<number>;
+    refusedSeq: number | null;
     createdAt: number;
     startedAt: number | null;
     endedAt: number | null;

@@ -4,6 +4,7 @@ import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
+import { blockedJobIds, countRefusal, followApprovals } from "./approval-waits.ts";
 import { commandEndText, overdueText, resultText } from "./job-text.ts";
 import { getTask } from "./tasks.ts";
 
@@ -78,12 +79,16 @@ export async function lookAgainSoon(tx: Tx, { id, startedAt }: Job): Promise<voi
 
 /** Turns ended and overdue jobs into events for their Workers. A machine that is away raises none of its own. */
 export async function tellWorkers(tx: Tx): Promise<void> {
-  const withMachine = awaited(tx.db).innerJoin("machines", "machines.id", "jobs.machineId").orderBy("jobs.createdAt");
+  const withMachine = awaited(tx.db)
+    .innerJoin("machines", "machines.id", "jobs.machineId")
+    .where("jobId", "not in", blockedJobIds(tx.db))
+    .orderBy("jobs.createdAt");
   const ended = await withMachine
     .where("endedAt", "is not", null)
     .where((row) => row.or([row("state", "!=", "expired"), row("linkId", "is not", null)]))
     .execute();
   for (const row of ended) await tellEnd(tx, row, await getJob(tx.db, row.jobId));
+  await followApprovals(tx);
 
   const overdue = await withMachine
     .where("state", "=", "running")
@@ -106,6 +111,7 @@ export async function tellWorkers(tx: Tx): Promise<void> {
 
 async function tellEnd(tx: Tx, { taskId, replySeq, callIndex }: Row<"awaitedJobs">, job: Job): Promise<void> {
   await tx.db.deleteFrom("awaitedJobs").where("jobId", "=", job.id).execute();
+  await countRefusal(tx, taskId, replySeq, job);
   if (job.kind === "command") {
     await append(tx, taskId, { kind: "input", source: "job", text: commandEndText(job) }, "waking");
     return;

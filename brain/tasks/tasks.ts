@@ -80,8 +80,9 @@ export async function linkTriggers(tx: Tx, taskId: string, { triggerIds }: Origi
   }
 }
 
-function publishTask(tx: Tx, { id, title, threadId, state, note }: Task): void {
-  tx.publish({ type: "task", id, title, thread: threadId, state, note: note ?? undefined });
+function publishTask(tx: Tx, { id, title, threadId, state, note, ...task }: Task): void {
+  const awaitsApproval = (state === "waiting_user" && task.awaitsApproval === 1) || undefined;
+  tx.publish({ type: "task", id, title, thread: threadId, state, note: note ?? undefined, awaitsApproval });
   tx.hint("tasks");
 }
 
@@ -121,12 +122,12 @@ export async function steerTask(tx: Tx, task: Task, text: string, origin: Origin
   await linkTriggers(tx, task.id, origin);
   const resumes = task.state === "waiting_user" || task.state === "paused";
   const trust = origin.trust === "owner" ? task.trust : origin.trust;
-  await changeTask(tx, task, { trust, steps: 0, ...(resumes && { state: "working", note: null }) });
+  await changeTask(tx, task, { trust, steps: 0, refusals: 0, ...(resumes && { state: "working", note: null }) });
   if (resumes) await setSessionState(tx, task.id, "active");
 }
 
 export async function askOwner(tx: Tx, task: Task, question: string): Promise<void> {
-  await changeTask(tx, task, { state: "waiting_user", note: question });
+  await changeTask(tx, task, { state: "waiting_user", awaitsApproval: 0, note: question });
   await reportToRouter(tx, task, "has a question", question);
 }
 

@@ -10,7 +10,7 @@ const POLL_MS = 200;
 export const MAX_OPEN_HOSTS_OF_A_JOB = 8;
 const MAX_HOSTS_OF_A_JOB = 64;
 /** A scope never says that it has ended, and the owner's own jobs share one for ever. */
-export const TASK_ANSWER_MS = 24 * 60 * 60 * 1000;
+const TASK_ANSWER_MS = 24 * 60 * 60 * 1000;
 
 interface HostQuestion {
   jobId: string;

@@ -56,8 +56,7 @@ export function openAudit(paths: Pick<StatePaths, "audit">, rotation = ROTATION)
   return (entry) => {
     try {
       const line = JSON.stringify({ time: new Date().toISOString(), ...entry }, shorten);
-      // After a write that was cut short, the next entry must not join its remains.
-      appendFileSync(currentFile(paths.audit, rotation), `${failing ? "\n" : ""}${line}\n`, { mode: 0o600 });
+      appendFileSync(currentFile(paths.audit, rotation), `${line}\n`, { mode: 0o600 });
       failing = false;
     } catch (error) {
       if (!failing) log.error(`Can't write the audit log: ${messageOf(error)}. Entries are being lost.`);

@@ -10,14 +10,17 @@ import { readIdentity, saveIdentity } from "../link/identity.ts";
 import { pairWithBrain } from "../link/pairing.ts";
 import { type Policy, readPolicy } from "../policy/policy.ts";
 import { draftPolicy } from "../policy/policy-text.ts";
+import { testSandbox } from "../sandbox/self-test.ts";
 import { makeStateFolder, type StatePaths, statePaths } from "../state-folder.ts";
-import { UNCONFINED } from "./notices.ts";
+import { offerHosts } from "./offer-hosts.ts";
+import { sandboxFacts } from "./sandbox-facts.ts";
 import { checkedWorkspace } from "./workspace.ts";
 
 interface PairOptions {
   name?: string;
   workspace?: string[];
   approvals?: Policy["approvals"];
+  allowUnconfined?: boolean;
   replace?: boolean;
 }
 
@@ -33,7 +36,8 @@ export async function pair(pastedInvite: string, options: PairOptions): Promise<
   const addWorkspaces = (options.workspace ?? (await askForWorkspace(paths))).map((dir) =>
     checkedWorkspace(dir, paths),
   );
-  const draft = draftPolicy(paths.policy, { addWorkspaces, approvals: options.approvals });
+  const { approvals, allowUnconfined } = options;
+  const draft = draftPolicy(paths.policy, { addWorkspaces, approvals, allowUnconfined });
   makeStateFolder(paths);
   const lock = tryLock(paths.lock);
   if (!lock.held) {
@@ -50,7 +54,8 @@ export async function pair(pastedInvite: string, options: PairOptions): Promise<
 
   console.log(`Paired with the brain at ${identity.addresses[0]} as "${name}".`);
   console.log(`Workspaces: ${draft.policy.workspaces.join(", ")} (set in ${paths.policy}).`);
-  console.log(UNCONFINED);
+  console.log(sandboxFacts(await testSandbox(), draft.policy, paths.home).sandboxNotice);
+  await offerHosts(paths.policy, draft.policy);
   console.log("Start the daemon with `farhand-daemon run`.");
 }
 

@@ -1,20 +1,25 @@
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { untilAskedToStop } from "../../common/command-line.ts";
 import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { tryLock } from "../../common/lock.ts";
 import { log } from "../../common/log.ts";
-import { Problem } from "../../common/problem.ts";
+import { messageOf, Problem } from "../../common/problem.ts";
+import { OwnerWatch } from "../approvals/watch.ts";
+import { openAudit } from "../audit/audit.ts";
 import { Journal } from "../jobs/journal.ts";
 import { cancelEverything } from "../jobs/rules.ts";
 import { parseAddress } from "../link/address.ts";
 import { readIdentity, saveIdentity } from "../link/identity.ts";
-import type { Machine } from "../link/job-traffic.ts";
+import type { Machine } from "../link/machine.ts";
 import { stayLinked } from "../link/stay-linked.ts";
-import { LivePolicy } from "../policy/live-policy.ts";
+import { LivePolicy, noPolicy } from "../policy/live-policy.ts";
 import { startHousekeeping } from "../runner/housekeeping.ts";
 import { Runner } from "../runner/runner.ts";
-import { makeStateFolder, statePaths } from "../state-folder.ts";
+import { testSandbox } from "../sandbox/self-test.ts";
+import { makeStateFolder, type StatePaths, statePaths } from "../state-folder.ts";
 import { HOW_TO_PAIR } from "./notices.ts";
+import { sandboxFacts } from "./sandbox-facts.ts";
 
 const EXIT_ALREADY_RUNNING = 3;
 const EXIT_REVOKED = 4;
@@ -36,10 +41,7 @@ export async function run(options: { brain?: string }): Promise<void> {
   }
   // Keepers' sockets are named relative to their folder.
   process.chdir(paths.keepers);
-  const policy = new LivePolicy(paths.policy);
-  const journal = new Journal(paths.journal);
-  const machine = { journal, policy, runner: new Runner(journal, policy, paths), spool: paths.spool };
-  startHousekeeping(journal, paths.spool, machine.runner);
+  const machine = await startMachine(paths);
 
   const addresses = options.brain ? [options.brain] : identity.addresses;
   const link = identity.revoked ? identity : stayLinked({ identity, identityPath: paths.identity, addresses, machine });
@@ -52,6 +54,32 @@ export async function run(options: { brain?: string }): Promise<void> {
   }
   log.info("Stopped. Running jobs carry on, and are reported when the daemon is back.");
   process.exit(0);
+}
+
+async function startMachine(paths: StatePaths): Promise<Machine> {
+  if (!existsSync(paths.policy)) throw noPolicy(paths.policy);
+  const policy = new LivePolicy(paths.policy);
+  const books = { journal: new Journal(paths.journal), audit: openAudit(paths) };
+  const sandbox = await testAndRecordSandbox(paths);
+  const facts = () => sandboxFacts(sandbox, policy.current(), paths.home);
+  const { sandboxProblem, sandboxNotice } = facts();
+  log[sandboxProblem ? "warn" : "info"](sandboxNotice);
+
+  const runner = new Runner(books, policy, paths, sandbox);
+  startHousekeeping(books.journal, paths.spool, runner);
+  const owner = new OwnerWatch(books, policy, runner);
+  return { ...books, policy, runner, owner, spool: paths.spool, sandboxInForce: () => facts().sandbox };
+}
+
+async function testAndRecordSandbox(paths: StatePaths) {
+  rmSync(paths.sandboxTest, { force: true });
+  const sandbox = await testSandbox();
+  try {
+    writeFileSync(paths.sandboxTest, JSON.stringify(sandbox));
+  } catch (error) {
+    log.warn(`Can't note the sandbox's state for \`status\`: ${messageOf(error)}.`);
+  }
+  return sandbox;
 }
 
 async function stopAllJobs({ journal, runner }: Machine, reason: string): Promise<void> {

@@ -1,29 +1,47 @@
 import { createHash, X509Certificate } from "node:crypto";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { tryLock } from "../../common/lock.ts";
 import { messageOf } from "../../common/problem.ts";
+import { visibleText } from "../../common/visible.ts";
+import { openApprovals } from "../approvals/records.ts";
+import { Journal } from "../jobs/journal.ts";
 import { readIdentity } from "../link/identity.ts";
-import { readPolicy } from "../policy/policy.ts";
+import { formatHostRule } from "../policy/host-rule.ts";
+import { type Policy, parsePolicy } from "../policy/policy.ts";
+import { type SandboxStatus, testSandbox } from "../sandbox/self-test.ts";
 import { type StatePaths, statePaths } from "../state-folder.ts";
-import { HOW_TO_PAIR, UNCONFINED } from "./notices.ts";
+import { policyInForce } from "./machine-state.ts";
+import { HOW_TO_PAIR } from "./notices.ts";
+import { sandboxFacts } from "./sandbox-facts.ts";
 
-export function status(options: { json?: boolean }): void {
-  const facts = gather(statePaths());
-  console.log(options.json ? JSON.stringify(facts) : describe(facts));
+const LABEL_WIDTH = 12;
+
+type Facts = Awaited<ReturnType<typeof gather>>;
+
+export async function status(options: { json?: boolean }): Promise<void> {
+  const facts = await gather(statePaths());
+  console.log(options.json ? JSON.stringify(facts) : visibleText(describe(facts)));
 }
 
-function gather(paths: StatePaths) {
+async function gather(paths: StatePaths) {
   const identity = readIdentity(paths.identity);
+  const daemon = daemonFacts(paths.lock);
+  const { policy, problem } = policyInForce(paths);
+  const shown = policy ?? parsePolicy({ workspaces: [] }, paths.policy);
+  const tested = (daemon.running && daemonsTest(paths)) || (await testSandbox());
   return {
     paired: identity !== undefined,
     revoked: identity?.revoked ?? false,
     name: identity?.name ?? null,
     addresses: identity?.addresses ?? [],
     caFingerprint: identity ? createHash("sha256").update(new X509Certificate(identity.caPem).raw).digest("hex") : null,
-    ...daemonFacts(paths.lock),
+    ...daemon,
+    ...journalFacts(paths.journal),
     policy: paths.policy,
-    ...policyFacts(paths.policy),
-    sandbox: "none",
+    policyProblem: problem?.message ?? null,
+    lastGoodPolicyInForce: Boolean(problem && policy),
+    ...policyFacts(shown),
+    ...sandboxFacts(tested, shown, paths.home),
   };
 }
 
@@ -34,22 +52,68 @@ function daemonFacts(lockPath: string): { running: boolean; pid: number | null }
   return { running: false, pid: null };
 }
 
-function policyFacts(path: string): { workspaces: string[]; policyProblem: string | null } {
+/** A running daemon goes by what it found when it started, with its own environment. */
+function daemonsTest(paths: StatePaths): SandboxStatus | undefined {
   try {
-    return { workspaces: readPolicy(path)?.workspaces ?? [], policyProblem: null };
-  } catch (error) {
-    return { workspaces: [], policyProblem: messageOf(error) };
+    return JSON.parse(readFileSync(paths.sandboxTest, "utf8"));
+  } catch {
+    // The daemon is only just starting.
+    return undefined;
   }
 }
 
-function describe(facts: ReturnType<typeof gather>): string {
+function journalFacts(path: string) {
+  if (!existsSync(path)) return { paused: false, waitingApprovals: 0, journalProblem: null };
+  try {
+    const journal = new Journal(path);
+    return { paused: journal.isPaused, waitingApprovals: openApprovals(journal).length, journalProblem: null };
+  } catch (error) {
+    return { paused: false, waitingApprovals: 0, journalProblem: messageOf(error) };
+  }
+}
+
+function policyFacts({ workspaces, profile, approvals, brainApprovesUnconfined, allowUnconfined, ...policy }: Policy) {
+  return {
+    ...{ workspaces, profile, approvals, brainApprovesUnconfined, allowUnconfined },
+    hosts: policy.hosts.map(formatHostRule),
+    publicHosts: policy.publicHosts.map(formatHostRule),
+    secrets: Object.entries(policy.secrets).map(([name, { hosts, store, exposed }]) => ({
+      name,
+      hosts: hosts.map(formatHostRule),
+      store,
+      exposed,
+    })),
+  };
+}
+
+function describe(facts: Facts): string {
   if (!facts.paired) return `This machine isn't paired with a brain.\n${HOW_TO_PAIR}`;
-  return [
-    `Machine:    ${facts.name}${facts.revoked ? ` (revoked). ${HOW_TO_PAIR}` : ""}`,
-    `Brain:      ${facts.addresses.join(", ")}`,
-    `Daemon:     ${facts.running ? `running (pid ${facts.pid})` : "not running; start it with `farhand-daemon run`"}`,
-    `Policy:     ${facts.policyProblem?.replace("\n", " ") ?? facts.policy}`,
-    `Workspaces: ${facts.workspaces.join(", ") || "none"}`,
-    UNCONFINED,
-  ].join("\n");
+  const lastGood = facts.lastGoodPolicyInForce ? "\nThe last good policy stays in force, and is shown here." : "";
+  const secrets = facts.secrets.map(
+    ({ name, hosts, store, exposed }) => `${name} (${store} store${exposed ? ", exposed" : ""}) ${hosts.join(", ")}`,
+  );
+  const rows = {
+    Machine: `${facts.name}${facts.revoked ? ` (revoked). ${HOW_TO_PAIR}` : ""}`,
+    Brain: facts.addresses.join(", "),
+    Daemon: facts.running ? `running (pid ${facts.pid})` : "not running; start it with `farhand-daemon run`",
+    Paused: facts.paused && "yes: no job starts until `farhand-daemon resume`",
+    Journal: facts.journalProblem,
+    Policy: facts.policyProblem ? facts.policyProblem + lastGood : facts.policy,
+    Workspaces: facts.workspaces.join(", ") || "none",
+    Sandbox: facts.sandboxNotice,
+    Hosts: [...facts.hosts, ...facts.publicHosts].join(", ") || "none; jobs ask for each",
+    Secrets: secrets.join("\n") || "none",
+    Approvals: approvalsLine(facts),
+  };
+  return Object.entries(rows)
+    .flatMap(([label, text]) => (text ? `${label}:`.padEnd(LABEL_WIDTH) + indented(text) : []))
+    .join("\n");
+}
+
+const indented = (text: string) => text.replaceAll("\n", `\n${" ".repeat(LABEL_WIDTH)}`);
+
+function approvalsLine({ approvals, brainApprovesUnconfined, waitingApprovals }: Facts): string {
+  const relayed = `here or through the brain, ${brainApprovesUnconfined ? "even" : "but not"} for unconfined jobs`;
+  const waiting = waitingApprovals > 0 ? `${waitingApprovals} waiting (\`farhand-daemon approvals\`)` : "none waiting";
+  return `${waiting}; answered ${approvals === "brain" ? relayed : "only at this machine"}`;
 }

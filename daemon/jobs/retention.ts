@@ -16,6 +16,12 @@ export function prune(journal: Journal, now = Date.now(), limits = RETENTION): s
   const forgotten = journal
     .sql("delete from jobs where acknowledged_at is not null and created_at < ? returning id")
     .all(journal.floor);
+  journal
+    .sql(
+      `delete from approvals where job_id not in (select id from jobs)
+       and (host is null or answered_at < ? or answer != 'task')`,
+    )
+    .run(now - limits.ageMs);
   // Output goes without its record, so that a few floods don't lift the floor over jobs still on their way.
   const unspooled = journal
     .sql(

@@ -5,6 +5,9 @@ import type { JobEnd, Journal } from "./journal.ts";
 import { checkedTicket, flawOf } from "./validation.ts";
 
 export const MAX_WAITING_JOBS = 1000;
+/** Jobs other than commands don't wait for a turn, but they do pile up while the machine is paused. */
+const ROOM_FOR_OTHER_JOBS = 1000;
+const MAX_WAITING_BYTES = 256 * 1024 * 1024;
 export const STOPPED_ON_REQUEST = "Stopped on request.";
 
 /** Journals an offered job, unless it is known. Returns its id, which the caller answers with a report. */
@@ -31,9 +34,11 @@ export function receiveCancel(journal: Journal, cancel: Cancel): string {
   return ticket.id;
 }
 
-/** Ends every waiting job and marks every running one to be stopped. */
+/** Ends every waiting job and marks every running one to be stopped, and forgets the hosts that were asked for. */
 export function cancelEverything(journal: Journal, reason: string): void {
-  for (const { id } of journal.inState(JobState.ACCEPTED)) journal.withdraw(id, { state: JobState.STOPPED, reason });
+  const waiting = [...journal.inState(JobState.AWAITING_APPROVAL), ...journal.inState(JobState.ACCEPTED)];
+  for (const { id } of waiting) journal.withdraw(id, { state: JobState.STOPPED, reason });
+  journal.sql("delete from approvals where host is not null").run();
   for (const { id } of journal.inState(JobState.RUNNING)) journal.requestStop(id, reason);
 }
 
@@ -52,9 +57,13 @@ function forgotten(journal: Journal, ticket: Ticket): JobEnd | undefined {
 function unfit(journal: Journal, job: Job): JobEnd | undefined {
   const flaw = flawOf(job);
   if (flaw) return { state: JobState.FAILED, reason: flaw };
-  if (job.operation.case !== "command" || journal.count(JobState.ACCEPTED) < MAX_WAITING_JOBS) return undefined;
+  const { jobs, bytes } = journal
+    .sql(`select count(*) as jobs, total(length(offer)) as bytes from jobs where state = ${JobState.ACCEPTED}`)
+    .get();
+  const most = MAX_WAITING_JOBS + (job.operation.case === "command" ? 0 : ROOM_FOR_OTHER_JOBS);
+  if (jobs < most && bytes < MAX_WAITING_BYTES) return undefined;
   return {
     state: JobState.FAILED,
-    reason: `${MAX_WAITING_JOBS} jobs are already waiting on this machine. Try again once some have ended.`,
+    reason: `${jobs} jobs are already waiting on this machine. Try again once some have ended.`,
   };
 }

@@ -5,6 +5,7 @@ import { KeeperNoticeSchema, KeeperRequestSchema } from "../../common/gen/farhan
 import { tryLock } from "../../common/lock.ts";
 import { log } from "../../common/log.ts";
 import { Journal } from "../jobs/journal.ts";
+import { watchStopRequests } from "../jobs/stop-requests.ts";
 import { statePaths } from "../state-folder.ts";
 import { Keeper } from "./keeper.ts";
 import { KEEPER_VERSION, keeperAddress, keeperFiles, keeperLock, receiveMessages, sendMessage } from "./wire.ts";
@@ -20,7 +21,9 @@ for (const stream of [process.stdout, process.stderr]) stream.on("error", () => 
 
 const lock = tryLock(keeperLock(paths, id));
 if (!lock.held) throw new Error(`Another process holds the lock of keeper ${id}.`);
-const keeper = new Keeper(id, new Journal(paths.journal), paths);
+const journal = new Journal(paths.journal);
+const keeper = new Keeper(id, journal, paths);
+watchStopRequests(journal, id, (jobId, reason) => keeper.stop(jobId, reason));
 let daemon: Socket | undefined;
 let stopping = false;
 

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { status } from "@grpc/grpc-js";
 import { type BrainFrame, Refusal_Cause, type Welcome } from "../../common/gen/farhand/v1/link_pb.ts";
 import { linkService } from "../../common/grpc.ts";
@@ -8,7 +9,8 @@ import { MalformedFrame } from "../jobs/validation.ts";
 import { explainFailure } from "./address.ts";
 import { detailsOf, openClient } from "./client.ts";
 import type { Identity } from "./identity.ts";
-import { infoOf, JobTraffic, type Machine } from "./job-traffic.ts";
+import { JobTraffic } from "./job-traffic.ts";
+import { infoOf, type Machine } from "./machine.ts";
 import { Outbox } from "./outbox.ts";
 
 const WELCOME_TIMEOUT_MS = 10_000;
@@ -81,7 +83,7 @@ export function attach({ address, identity, machine, signal, onWelcome }: Attemp
         silent: () => end({ cause: "the brain has gone silent" }),
       });
       traffic = new JobTraffic(machine, outbox, welcome);
-      if (infoOf(machine).workspaces !== hello.info.workspaces) traffic.sendInfo();
+      if (!isDeepStrictEqual(infoOf(machine), hello.info)) traffic.sendInfo();
       onWelcome();
     }
 

@@ -1,29 +1,17 @@
-import type { BrainFrame, Cancel, Welcome } from "../../common/gen/farhand/v1/link_pb.ts";
+import { type Job, JobState } from "../../common/gen/farhand/v1/job_pb.ts";
+import type { Answer, BrainFrame, Cancel, Welcome } from "../../common/gen/farhand/v1/link_pb.ts";
 import { ID_PATTERN } from "../../common/limits.ts";
-import type { Journal } from "../jobs/journal.ts";
+import { auditRefusal } from "../audit/refusal.ts";
 import { reportOf } from "../jobs/report.ts";
 import { receiveCancel, receiveOffer } from "../jobs/rules.ts";
 import { SpoolReader } from "../jobs/spool.ts";
-import type { LivePolicy } from "../policy/live-policy.ts";
-import type { Runner } from "../runner/runner.ts";
 import { Fetches } from "./fetches.ts";
+import { approvalsOf, infoOf, type Machine } from "./machine.ts";
 import type { Outbox } from "./outbox.ts";
 
 const PROGRESS_MS = 1000;
 /** A brain sends its cancels first thing on a new link. This is how long they get to arrive. */
 const CANCELS_DUE_MS = 1000;
-
-/** What a link serves. */
-export interface Machine {
-  journal: Journal;
-  runner: Runner;
-  policy: LivePolicy;
-  spool: string;
-}
-
-export function infoOf({ policy }: Machine) {
-  return { platform: process.platform, arch: process.arch, workspaces: policy.current().workspaces };
-}
 
 /** Everything that passes on one link after Welcome, heartbeats aside. */
 export class JobTraffic {
@@ -35,7 +23,7 @@ export class JobTraffic {
   readonly #cancelsDue: NodeJS.Timeout;
 
   constructor(machine: Machine, outbox: Outbox, welcome: Welcome) {
-    const { journal, runner, policy, spool } = machine;
+    const { journal, runner, policy, owner, spool } = machine;
     this.#machine = machine;
     this.#outbox = outbox;
     this.#fetches = new Fetches(journal, spool, outbox);
@@ -44,12 +32,15 @@ export class JobTraffic {
     this.#cancelsDue = setTimeout(() => runner.releaseHeldBack(), CANCELS_DUE_MS);
     runner.on("changed", this.#onChanged).on("output", this.#onOutput);
     policy.on("change", this.sendInfo);
+    owner.on("brake", this.sendInfo).on("approvals", this.#sendApprovals);
+    this.#sendApprovals();
   }
 
   receive(frame: BrainFrame["frame"]): void {
     const { journal } = this.#machine;
-    if (frame.case === "offer") this.#answer(receiveOffer(journal, frame.value));
+    if (frame.case === "offer") this.#offer(frame.value);
     if (frame.case === "cancel") this.#cancel(frame.value);
+    if (frame.case === "answer") this.#relay(frame.value);
     if (frame.case === "acknowledgement") journal.acknowledge(frame.value.jobId);
     if (frame.case === "fetchOutput") this.#fetches.receive(frame.value);
   }
@@ -61,18 +52,40 @@ export class JobTraffic {
   close(): void {
     this.#machine.runner.off("changed", this.#onChanged).off("output", this.#onOutput);
     this.#machine.policy.off("change", this.sendInfo);
+    this.#machine.owner.off("brake", this.sendInfo).off("approvals", this.#sendApprovals);
     for (const timer of [this.#cancelsDue, ...this.#progress.values()]) clearTimeout(timer);
     this.#fetches.close();
   }
 
+  #offer(job: Job): void {
+    const { journal, audit } = this.#machine;
+    const isNew = !journal.find(job.ticket?.id ?? "");
+    const id = receiveOffer(journal, job);
+    if (isNew) auditRefusal(audit, journal.find(id));
+    this.#answer(id);
+  }
+
   #cancel(cancel: Cancel): void {
+    const { journal, audit } = this.#machine;
     try {
-      this.#answer(receiveCancel(this.#machine.journal, cancel));
+      const before = journal.find(cancel.ticket?.id ?? "");
+      const id = receiveCancel(journal, cancel);
+      if (before && before.state < JobState.RUNNING) auditRefusal(audit, journal.find(id));
+      this.#answer(id);
     } catch (error) {
       if (cancel.ticket && !cancel.onlyIfUnstarted) this.#machine.runner.stopUnrecorded(cancel.ticket.id);
       throw error;
     }
   }
+
+  #relay(answer: Answer): void {
+    this.#machine.owner.receive(answer);
+    this.#sendApprovals();
+  }
+
+  readonly #sendApprovals = () => {
+    this.#outbox.put("control", "approvals", () => ({ case: "approvals", value: approvalsOf(this.#machine) }));
+  };
 
   #answer(id: string): void {
     this.#machine.runner.advance();

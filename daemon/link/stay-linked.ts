@@ -5,7 +5,7 @@ import { messageOf } from "../../common/problem.ts";
 import { attach, type LinkEnd } from "./attach.ts";
 import { watchClock } from "./clock-jump.ts";
 import type { Identity } from "./identity.ts";
-import type { Machine } from "./job-traffic.ts";
+import type { Machine } from "./machine.ts";
 import { renew } from "./renewal.ts";
 
 const FIRST_RETRY_MS = 100;

@@ -2,10 +2,15 @@ import { EventEmitter } from "node:events";
 import { type Job, JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import type { Books } from "../approvals/answers.ts";
+import { clearJob } from "../approvals/clearance.ts";
+import type { Audit } from "../audit/audit.ts";
+import { auditRefusal } from "../audit/refusal.ts";
 import type { JobEnd, JobRecord, Journal } from "../jobs/journal.ts";
 import { STOPPED_ON_REQUEST } from "../jobs/rules.ts";
 import { checkJob } from "../policy/check.ts";
 import type { LivePolicy } from "../policy/live-policy.ts";
+import type { SandboxStatus } from "../sandbox/self-test.ts";
 import type { StatePaths } from "../state-folder.ts";
 import type { KeeperConnection } from "./keeper-connection.ts";
 import { Keepers } from "./keepers.ts";
@@ -20,9 +25,11 @@ interface Handover {
   attempts: number;
 }
 
-/** Moves journalled jobs along: from waiting, through the policy check, to a keeper. It spawns none itself. */
-export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jobId: string] }> {
+/** Moves journalled jobs along: from waiting, through the policy check and any approval, to a keeper. It spawns none itself. */
+export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jobId: string]; advanced: [] }> {
   readonly #journal: Journal;
+  readonly #audit: Audit;
+  readonly #sandbox: SandboxStatus;
   readonly #policy: LivePolicy;
   readonly #paths: StatePaths;
   readonly #keepers: Keepers;
@@ -31,17 +38,22 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
   readonly #heldBack: Set<string>;
   /** Running jobs as last announced, each with whether its keeper has been told to stop it. */
   readonly #running = new Map<string, { stopSent: boolean }>();
+  /** Jobs last announced as awaiting approval. */
+  readonly #awaiting = new Set<string>();
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(journal: Journal, policy: LivePolicy, paths: StatePaths) {
+  constructor({ journal, audit }: Books, policy: LivePolicy, paths: StatePaths, sandbox: SandboxStatus) {
     super();
     this.#journal = journal;
+    this.#audit = audit;
+    this.#sandbox = sandbox;
     this.#policy = policy;
     this.#paths = paths;
-    this.#heldBack = new Set(journal.inState(JobState.ACCEPTED).map(({ id }) => id));
+    const unstarted = [...journal.inState(JobState.AWAITING_APPROVAL), ...journal.inState(JobState.ACCEPTED)];
+    this.#heldBack = new Set(unstarted.map(({ id }) => id));
     this.#keepers = new Keepers(journal, paths)
       .on("connected", () => this.advance())
-      .on("jobChanged", () => this.advance())
+      .on("jobChanged", (jobId) => this.#answered(jobId))
       .on("outputGrew", (jobId) => this.emit("output", jobId))
       .on("interrupted", (keeperId) => this.#takeBack(keeperId))
       .on("failedToStart", (cause) => this.advance(cause));
@@ -59,15 +71,24 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
   /** Brings keepers and listeners into line with the journal. Safe to call at any time. */
   advance(keeperFailure?: string): void {
     try {
-      // Read in this order, a job that a keeper starts meanwhile is seen twice and never missed.
+      // Read in this order, a job that is approved or started meanwhile is seen twice and never missed.
+      const awaiting = this.#journal.inState(JobState.AWAITING_APPROVAL);
       const waiting = this.#journal.inState(JobState.ACCEPTED);
       const running = this.#journal.inState(JobState.RUNNING);
-      const open = new Set([...waiting, ...running].map(({ id }) => id));
-      for (const id of new Set([...this.#handovers.keys(), ...this.#running.keys(), ...this.#heldBack])) {
+      const open = new Set([...awaiting, ...waiting, ...running].map(({ id }) => id));
+      for (const id of new Set([
+        ...this.#handovers.keys(),
+        ...this.#running.keys(),
+        ...this.#heldBack,
+        ...this.#awaiting,
+      ])) {
         if (!open.has(id)) this.#announceEnd(id);
       }
+      for (const { id } of awaiting) this.#awaiting.add(id);
+      for (const { id } of [...waiting, ...running]) if (this.#awaiting.delete(id)) this.emit("changed", id);
       for (const job of running) this.#track(job);
-      this.#launchWaiting(waiting, running, keeperFailure);
+      if (!this.#journal.isPaused) this.#launchWaiting(waiting, running, keeperFailure);
+      this.emit("advanced");
     } catch (error) {
       if (!this.#retry) log.error(`Can't move jobs along: ${messageOf(error)}. Retrying.`);
       clearTimeout(this.#retry);
@@ -89,6 +110,7 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.#handovers.delete(id);
     this.#running.delete(id);
     this.#heldBack.delete(id);
+    this.#awaiting.delete(id);
     this.emit("changed", id);
   }
 
@@ -111,22 +133,25 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     let room = this.#policy.current().maxJobs - busy.size;
     for (const record of waiting) {
       if (handedOver(record) || this.#heldBack.has(record.id) || (record.isCommand && room <= 0)) continue;
-      if (this.#launch(record.id, keeperFailure)) room -= record.isCommand;
+      if (this.#launch(record.id, running, keeperFailure)) room -= record.isCommand;
     }
   }
 
   /** Returns whether the job is on its way to a keeper. */
-  #launch(id: string, keeperFailure: string | undefined): boolean {
+  #launch(id: string, running: JobRecord[], keeperFailure: string | undefined): boolean {
     const job = this.#journal.offerOf(id);
     if (!job) return true;
     const findJob = (jobId: string) => this.#journal.find(jobId);
-    const verdict = checkJob(job, {
-      policy: this.#policy.current(),
-      home: this.#paths.home,
-      findJob,
-      sandbox: { kind: "bubblewrap" },
-    });
+    const policy = this.#policy.current();
+    const verdict = checkJob(job, { policy, home: this.#paths.home, findJob, sandbox: this.#sandbox });
     if (verdict.kind === "refused") return this.#refuse(id, verdict.end);
+    const clearance = clearJob(this.#journal, policy, id, job, verdict);
+    if (clearance.kind === "refused") return this.#refuse(id, clearance.end);
+    if (clearance.kind === "held") {
+      this.#awaiting.add(id);
+      this.emit("changed", id);
+      return false;
+    }
 
     const attempts = this.#handovers.get(id)?.attempts ?? 0;
     if (keeperFailure || attempts >= MAX_LAUNCH_ATTEMPTS) {
@@ -134,28 +159,37 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
       const reason = `The machine's keeper ${cause}. Its owner will find why in ${this.#paths.keeperLog}.`;
       return this.#refuse(id, { state: JobState.FAILED, reason });
     }
-    const keeper = this.#keeperFor(job);
+    const keeper = this.#keeperFor(job, running);
     if (keeper.isConnected) {
-      keeper.send({
-        case: "launch",
-        value: { jobId: id, path: verdict.path, timeoutSeconds: verdict.timeoutSeconds, profile: verdict.profile },
-      });
+      const { path, timeoutSeconds, profile, confined } = verdict;
+      keeper.send({ case: "launch", value: { jobId: id, path, timeoutSeconds, profile, unconfined: !confined } });
       this.#handovers.set(id, { keeperId: keeper.id, attempts: attempts + 1 });
     }
     return true;
   }
 
   #refuse(id: string, end: JobEnd): false {
-    if (this.#journal.withdraw(id, end)) this.#announceEnd(id);
+    if (!this.#journal.withdraw(id, end)) return false;
+    auditRefusal(this.#audit, this.#journal.find(id));
+    this.#announceEnd(id);
     return false;
   }
 
-  /** Input goes to the keeper that holds the command, which may be an earlier daemon's. */
-  #keeperFor({ operation }: Job): KeeperConnection {
+  /** Input goes to the keeper that holds the command, and a command to the one that holds its scope's network. */
+  #keeperFor({ operation, scope }: Job, running: JobRecord[]): KeeperConnection {
     const target = operation.case === "input" ? this.#journal.find(operation.value.jobId) : undefined;
-    return target?.state === JobState.RUNNING && target.keeper
-      ? this.#keepers.withId(target.keeper)
-      : this.#keepers.own();
+    if (target?.state === JobState.RUNNING && target.keeper) return this.#keepers.withId(target.keeper);
+    const shares = (job: JobRecord) => operation.case === "command" && job.isCommand && scope && job.scope === scope;
+    const sibling = running.find(shares);
+    const holder = sibling?.keeper ? this.#keepers.withId(sibling.keeper) : undefined;
+    return holder?.isConnected ? holder : this.#keepers.own();
+  }
+
+  /** A keeper answers every launch. If the job is still waiting, a pause came first, and it must be handed over again. */
+  #answered(jobId: string): void {
+    const handover = this.#handovers.get(jobId);
+    if (handover) handover.keeperId = undefined;
+    this.advance();
   }
 
   /** Asking twice is harmless: the journal lets a job start only once. */

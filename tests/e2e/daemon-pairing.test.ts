@@ -20,7 +20,7 @@ test("a mistake on this machine is named, and doesn't spend the invite", async (
   expect(await machine.cli("run")).toMatchObject(refusal(/isn't paired/));
   expect(await statusOf(machine)).toMatchObject({ paired: false, running: false });
 
-  expect((await machine.cli("pair", invite, ...workspace)).stdout).toMatch(/unconfined/);
+  expect((await machine.cli("pair", invite, ...workspace)).stdout).toMatch(/sandbox/);
   expect(statSync(join(machine.home, "daemon")).mode & 0o777).toBe(0o700);
   expect(await makeMachine().cli("pair", invite, ...workspace)).toMatchObject(refusal(/already used/));
 });

@@ -1,4 +1,5 @@
 import { styleText } from "node:util";
+import { needsInWords } from "../../../common/needs.ts";
 import { visibleLine } from "../../../common/visible.ts";
 import type { FeedEntry } from "../../store/feed.ts";
 
@@ -32,7 +33,10 @@ export function progressOf(
       lastLines.set(entry.id, line);
       return line;
     }
-    if (entry.type !== "job" || !titles.has(entry.scope) || entry.state === "queued") return undefined;
+    if (entry.type === "approval" && entry.state === "open" && titles.has(entry.scope))
+      return `${titles.get(entry.scope)}: approval ${entry.id} is needed to ${needsInWords(entry.needs)}`;
+    if (entry.type !== "job" || !titles.has(entry.scope)) return undefined;
+    if (entry.state === "queued" || entry.state === "awaiting_approval") return undefined;
     const { kind, summary, state, exitCode, scope } = entry;
     if (kind !== "command")
       return state === "running"

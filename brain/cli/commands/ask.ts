@@ -32,7 +32,7 @@ export async function ask(
         console.log(visibleText(entry.text));
       const line = progress(entry);
       if (line) say(line);
-      if (line && entry.type === "task" && entry.state === "waiting_user")
+      if (line && entry.type === "task" && entry.state === "waiting_user" && !entry.awaitsApproval)
         say(`Answer in another terminal: farhand task steer ${entry.id} TEXT`);
     },
   });

@@ -9,7 +9,10 @@ export async function machines({ json }: { json?: boolean }): Promise<void> {
     empty: "No machine is paired. Start with `farhand machine invite`.",
     columns: {
       NAME: ({ name }) => name,
-      STATE: ({ online, since }) => (online ? "online" : `offline since ${new Date(since).toLocaleString()}`),
+      STATE: ({ online, since, paused }) =>
+        (online ? "online" : `offline since ${new Date(since).toLocaleString()}`) + (paused ? ", paused" : ""),
+      SANDBOX: ({ sandbox }) => sandbox ?? "",
+      SECRETS: ({ secrets }) => secrets.map(({ name, hosts }) => `${name}(${hosts.join(",")})`).join(" "),
       VERSION: ({ version }) => version ?? "",
       WORKSPACES: ({ workspaces }) => workspaces.join(", "),
     },

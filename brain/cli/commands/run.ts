@@ -3,6 +3,7 @@ import { createInterface } from "node:readline";
 import { messageOf } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
 import type { JobView, MachineView, OutputLine } from "../../api/views.ts";
+import { watchApprovals } from "../client/approval-watch.ts";
 import { type Client, connect, patiently, Unreachable } from "../client/client.ts";
 
 /** As with ssh, for every end that has no exit code of the command's own. */
@@ -15,6 +16,8 @@ interface Options {
   pty?: boolean;
   input?: boolean;
   timeout?: string;
+  secret?: string[];
+  profile?: string;
 }
 
 const say = (line: string) => console.error(`farhand: ${visibleText(line)}`);
@@ -25,16 +28,20 @@ function shellLine(words: string[]): string {
   return words.length === 1 ? words.join("") : words.map(quoted).join(" ");
 }
 
-export async function run(machine: string, words: string[], { timeout, ...options }: Options): Promise<void> {
+export async function run(machine: string, words: string[], { timeout, secret, ...options }: Options): Promise<void> {
   const client = connect();
-  const body = { ...options, machine, command: shellLine(words), timeout: timeout && Number(timeout) };
-  const { id } = await client.post<JobView>("/v1/jobs", body);
+  const body = { ...options, secrets: secret, machine, command: shellLine(words), timeout: timeout && Number(timeout) };
+  const { id, scope } = await client.post<JobView>("/v1/jobs", body);
+  const watched = new Set([id]);
+  void watchApprovals(client, scope, watched, say);
   stopOnInterrupt(client, id);
-  if (options.input) forwardInput(client, id).catch((error) => say(`Can't send input: ${messageOf(error)}`));
+  if (options.input) forwardInput(client, id, watched).catch((error) => say(`Can't send input: ${messageOf(error)}`));
 
   const machines = await patiently(() => client.list<MachineView>("/v1/machines"), say);
   if (machines.some(({ name, online }) => name === machine && !online)) {
     say(`${machine} is offline. ${id} runs when it is back; Ctrl-C withdraws it.`);
+  } else if (machines.some(({ name, paused }) => name === machine && paused)) {
+    say(`${machine} is paused. ${id} runs after \`farhand-daemon resume\` there; Ctrl-C withdraws it.`);
   }
   await copyOutput(client, id);
 
@@ -82,7 +89,7 @@ function stopOnInterrupt(client: Client, id: string): void {
   process.on("SIGINT", interrupted).on("SIGTERM", interrupted);
 }
 
-async function forwardInput(client: Client, id: string): Promise<void> {
+async function forwardInput(client: Client, id: string, watched: Set<string>): Promise<void> {
   let job: JobView;
   do job = await patiently(() => client.get<JobView>(`/v1/jobs/${id}?wait=0.05`), say);
   while (job.state !== "running" && !job.endedAt);
@@ -90,9 +97,11 @@ async function forwardInput(client: Client, id: string): Promise<void> {
   /** Returns whether the command still takes input. */
   async function send(body: object): Promise<boolean> {
     if ((await client.get<JobView>(`/v1/jobs/${id}`)).endedAt) return false;
-    let carrier = await client.post<JobView>(`/v1/jobs/${id}/input?wait=${QUIET_WAIT_SECONDS}`, body);
+    let carrier = await client.post<JobView>(`/v1/jobs/${id}/input?wait=1`, body);
+    watched.add(carrier.id);
     while (!carrier.endedAt)
       carrier = await patiently(() => client.get<JobView>(`/v1/jobs/${carrier.id}?wait=${QUIET_WAIT_SECONDS}`), say);
+    watched.delete(carrier.id);
     if (carrier.state !== "exited") say(`Input was not delivered. ${carrier.reason ?? ""}`);
     return carrier.state === "exited";
   }

@@ -22,7 +22,8 @@ export async function up({ workspace, ...flags }: Flags & { workspace?: string }
   const farhand = process.env.npm_lifecycle_event ? "npx farhand" : "farhand";
   console.log(`
 Farhand is up. This computer is the machine "${local.name}", and works in ${local.workspace}.
-Commands run unconfined, with your account. In another terminal:
+${local.sandboxNotice}
+In another terminal:
 
   ${farhand} chat              talk to it
   ${farhand} machine invite    pair another machine

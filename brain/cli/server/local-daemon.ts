@@ -22,6 +22,7 @@ const Status = z.object({
   name: z.string().nullish(),
   caFingerprint: z.string().nullish(),
   workspaces: z.array(z.string()),
+  sandboxNotice: z.string(),
 });
 
 async function daemonCommand(...args: string[]): Promise<string> {
@@ -35,7 +36,7 @@ async function daemonCommand(...args: string[]): Promise<string> {
   }
 }
 
-/** Pairs this home's daemon unless it is paired already, and returns its name and default workspace. */
+/** Pairs this home's daemon unless it is paired already, and returns its name, default workspace and sandbox. */
 export async function pairLocalDaemon({ store, authority, localGrpc }: Brain, workspace: string | undefined) {
   const status = async () => Status.parse(JSON.parse(await daemonCommand("status", "--json")));
   const before = await status();
@@ -54,8 +55,8 @@ export async function pairLocalDaemon({ store, authority, localGrpc }: Brain, wo
     await daemonCommand("pair", invite, "--name", LOCAL_NAME, "--workspace", folder, "--replace");
   }
   if (workspace) await daemonCommand("workspace", "add", "--default", "--", workspace);
-  const { name, workspaces } = await status();
-  return { name: name ?? LOCAL_NAME, workspace: workspaces[0] };
+  const { name, workspaces, sandboxNotice } = await status();
+  return { name: name ?? LOCAL_NAME, workspace: workspaces[0], sandboxNotice };
 }
 
 /** Runs the daemon, again whenever it dies, until `stop` aborts. Its IPC channel ends it if this process is killed. */

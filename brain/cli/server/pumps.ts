@@ -1,5 +1,6 @@
 import { forgetOldKeys } from "../../api/idempotency.ts";
 import { startScheduler } from "../../loop/scheduler.ts";
+import { forgetSettledApprovals } from "../../machines/approvals.ts";
 import { expireUnofferedJobs } from "../../machines/jobs.ts";
 import { withRetries } from "../../models/gate.ts";
 import type { ModelSettings } from "../../models/model.ts";
@@ -59,6 +60,7 @@ export async function startPumps(
 
 async function expire(tx: Tx): Promise<void> {
   await expireUnofferedJobs(tx);
+  await forgetSettledApprovals(tx);
   await forgetOldKeys(tx);
   await pruneFeed(tx.db);
 }

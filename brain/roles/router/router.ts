@@ -1,6 +1,6 @@
 import type { Role, StepFailure, TurnEnding } from "../../loop/role.ts";
 import type { Turn } from "../../loop/tool.ts";
-import { listMachines } from "../../machines/machines.ts";
+import { infoOf, listMachines } from "../../machines/machines.ts";
 import type { Model } from "../../models/model.ts";
 import { append, rest, wake } from "../../sessions/sessions.ts";
 import type { Tx } from "../../store/store.ts";
@@ -23,7 +23,10 @@ export function routerRole(model: Model): Role {
     tools: [delegate, steer, cancel, reply, tasks, machines],
     model,
     async facts(db, _session, now) {
-      const presence = (await listMachines(db)).map(({ name, linkId }) => `${name} (${linkId ? "online" : "offline"})`);
+      const presence = (await listMachines(db)).map(
+        (machine) =>
+          `${machine.name} (${machine.linkId ? "online" : "offline"}${infoOf(machine).paused ? ", paused" : ""})`,
+      );
       const more = presence.length > MACHINES_IN_FACTS ? " and more" : "";
       return {
         time: `Time: ${new Date(now).toISOString().slice(0, 16)}Z`,

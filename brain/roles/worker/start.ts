@@ -19,10 +19,12 @@ export const start = defineTool({
     expect: seconds.optional().describe("Seconds after which to show you its output if it still runs. Default 120."),
     timeout: seconds.optional().describe("Seconds after which to stop it."),
     secrets: z.array(z.string()).max(32).optional().describe("Names of the machine's secrets, as variables."),
+    profile: z.enum(["full"]).optional().describe("No sandbox. Asks the owner."),
+    ports: z.array(z.number().int().min(1).max(65535)).max(16).optional().describe("Local ports it uses (macOS)."),
   },
-  async run({ tx, session }, { command, cwd, background = false, pty, expect, timeout, secrets }, call) {
+  async run({ tx, session }, { command, cwd, background = false, pty, expect, timeout, ...same }, call) {
     const expected = expect ?? (background ? undefined : EXPECTED_SECONDS[pty ? "pty" : "pipes"]);
-    const value = { line: command, cwd, pty, secrets, takesInput: background, timeoutSeconds: Math.ceil(timeout ?? 0) };
+    const value = { line: command, cwd, pty, ...same, takesInput: background, timeoutSeconds: Math.ceil(timeout ?? 0) };
     const job = await startTaskJob(
       tx,
       session,

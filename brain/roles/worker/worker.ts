@@ -1,12 +1,13 @@
 import type { Role, TurnEnding } from "../../loop/role.ts";
 import type { Turn } from "../../loop/tool.ts";
-import { getMachine } from "../../machines/machines.ts";
+import { getMachine, infoOf } from "../../machines/machines.ts";
 import type { Model } from "../../models/model.ts";
 import { append, getSession, isWoken, wake } from "../../sessions/sessions.ts";
 import { awaitedJobsOf } from "../../tasks/awaited-jobs.ts";
 import { changeTask, finishTask, getTask, pauseTask } from "../../tasks/tasks.ts";
 import { edit } from "./edit.ts";
 import { input } from "./input.ts";
+import { limitsFact } from "./limits-fact.ts";
 import { output } from "./output.ts";
 import { WORKER_PROMPT } from "./prompt.ts";
 import { read } from "./read.ts";
@@ -29,6 +30,7 @@ export function workerRole(model: Model, maxSteps: number): Role {
       return {
         date: `Today is ${new Date(now).toISOString().slice(0, 10)}`,
         machine: machine.linkId ? "The machine is online" : "The machine is offline; jobs wait for it",
+        limits: limitsFact(infoOf(machine)),
       };
     },
 

@@ -56,6 +56,22 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
     create index jobs_of_machine on jobs (machine_id, created_at);
     create index jobs_of_scope on jobs (scope, created_at);
     create index jobs_by_age on jobs (created_at, id);
+    create table approvals (
+      id text primary key,
+      machine_id text not null references machines,
+      job_id text not null,
+      kind text not null check (kind in ('job', 'host')),
+      needs text not null,
+      path text not null,
+      relayable integer not null,
+      asked_at bigint not null,
+      decision text check (decision in ('approve', 'approve_for_task', 'deny')),
+      sent_on text,
+      announced integer not null default 0,
+      settled_at bigint,
+      check (decision is null or relayable = 1)
+    );
+    create index approvals_open on approvals (machine_id) where settled_at is null;
 
     create table sessions (
       id text primary key,
@@ -123,6 +139,9 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       note text,
       steps integer not null default 0,
       wait_announced integer not null default 0,
+      awaits_approval integer not null default 0,
+      refusals integer not null default 0,
+      refused_seq integer,
       created_at bigint not null,
       started_at bigint,
       ended_at bigint,

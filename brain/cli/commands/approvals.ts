@@ -1,0 +1,25 @@
+import { describeApproval } from "../../../common/approval-text.ts";
+import { needsInWords } from "../../../common/needs.ts";
+import { visibleLine } from "../../../common/visible.ts";
+import type { ApprovalView } from "../../api/approval-routes.ts";
+import { howToAnswer } from "../../tasks/approval-advice.ts";
+import { connect } from "../client/client.ts";
+
+export async function approvals({ json }: { json?: boolean }): Promise<void> {
+  const items = await connect().list<ApprovalView>("/v1/approvals");
+  items.sort((a, b) => a.askedAt.localeCompare(b.askedAt));
+  const advice = (item: ApprovalView) =>
+    item.decision ? `Your answer is on its way to ${item.machine}.` : howToAnswer(item);
+  if (json) console.log(JSON.stringify({ items }));
+  else
+    console.log(
+      items.map((item) => describeApproval(item, [advice(item)])).join("\n\n") || "Nothing is waiting for approval.",
+    );
+}
+
+export async function answer(id: string, decision: "approve" | "deny", task?: boolean): Promise<void> {
+  const path = `/v1/approvals/${encodeURIComponent(id)}`;
+  const { job, machine, needs } = await connect().post<ApprovalView>(path, { decision, task });
+  const verdict = `${task ? "the task of " : ""}${job} may${decision === "deny" ? " not" : ""} ${needsInWords(needs)}`;
+  console.log(visibleLine(`Telling ${machine}, as soon as it is online, that ${verdict}.`));
+}

@@ -1,0 +1,158 @@
+import { Answer_Decision, type Approval as WireApproval } from "../../common/gen/farhand/v1/link_pb.ts";
+import { ID_PATTERN, MAX_OPEN_APPROVALS } from "../../common/limits.ts";
+import { isHostNeed } from "../../common/needs.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Db, Tx } from "../store/store.ts";
+import type { Decision, Row } from "../store/tables.ts";
+import type { Frame, LinkRef } from "./dispatch.ts";
+import { findJob, publishJob } from "./jobs.ts";
+
+/** The brain's copy of what waits for the owner on each machine. The machine holds the approvals and decides. */
+
+const MAX_NEEDS = 128;
+const MAX_NEED_LENGTH = 300;
+const MAX_PATH_LENGTH = 8192;
+const SETTLED_LIFE_MS = 24 * 60 * 60_000;
+
+const DECISIONS: Record<Decision, Answer_Decision> = {
+  approve: Answer_Decision.APPROVE,
+  approve_for_task: Answer_Decision.APPROVE_FOR_TASK,
+  deny: Answer_Decision.DENY,
+};
+
+export const needsOf = ({ needs }: Pick<Row<"approvals">, "needs">): string[] => JSON.parse(needs);
+
+/** An approval counts only with a job of its own machine, so one machine can't speak of another's work. */
+export function approvalRows(db: Db) {
+  return db
+    .selectFrom("approvals")
+    .innerJoin("jobs", (on) =>
+      on.onRef("jobs.id", "=", "approvals.jobId").onRef("jobs.machineId", "=", "approvals.machineId"),
+    )
+    .innerJoin("machines", "machines.id", "approvals.machineId")
+    .where("revokedAt", "is", null);
+}
+
+export const openApprovals = (db: Db) => approvalRows(db).where("settledAt", "is", null);
+
+/** Makes the rows say what the machine's complete list says. */
+export async function mirrorApprovals(tx: Tx, { machineId }: LinkRef, listed: WireApproval[]): Promise<void> {
+  if (listed.length > 2 * MAX_OPEN_APPROVALS || !listed.every(isSound)) {
+    throw new Rejection("invalid", "its list of approvals is malformed or too long");
+  }
+  const open = await tx.db
+    .selectFrom("approvals")
+    .selectAll()
+    .where("machineId", "=", machineId)
+    .where("settledAt", "is", null)
+    .execute();
+  for (const row of open) {
+    const current = listed.find(({ id }) => id === row.id);
+    const change = tx.db.updateTable("approvals").where("id", "=", row.id);
+    if (!current) {
+      await change.set({ settledAt: tx.now }).execute();
+      await publish(tx, row, "settled");
+    } else if (current.relayable !== Boolean(row.relayable)) {
+      // An answer that the machine wouldn't take must not lie in wait for a later policy.
+      await change.set({ relayable: current.relayable ? 1 : 0, decision: null, sentOn: null }).execute();
+    }
+  }
+  for (const fresh of listed) if (!open.some(({ id }) => id === fresh.id)) await add(tx, machineId, fresh);
+}
+
+function isSound({ id, jobId, needs, path }: WireApproval): boolean {
+  const needsFit =
+    needs.length > 0 && needs.length <= MAX_NEEDS && needs.every((need) => need.length <= MAX_NEED_LENGTH);
+  return ID_PATTERN.test(id) && ID_PATTERN.test(jobId) && needsFit && path.length <= MAX_PATH_LENGTH;
+}
+
+async function add(tx: Tx, machineId: string, { id, jobId, needs, path, relayable }: WireApproval): Promise<void> {
+  // It was settled once, and the machine's journal has since been put back from a copy.
+  await tx.db.deleteFrom("approvals").where("id", "=", id).where("machineId", "=", machineId).execute();
+  const kind = needs.some(isHostNeed) ? "host" : "job";
+  const row = await tx.db
+    .insertInto("approvals")
+    .values({
+      id,
+      machineId,
+      jobId,
+      kind,
+      needs: JSON.stringify(needs),
+      path,
+      relayable: relayable ? 1 : 0,
+      askedAt: tx.now,
+    })
+    .onConflict((conflict) => conflict.doNothing())
+    .returningAll()
+    .executeTakeFirst();
+  if (!row) return;
+  await publish(tx, row, "open");
+  if (kind === "host") return;
+  // The job's own report follows, but nobody should see the one without the other.
+  const job = await tx.db
+    .updateTable("jobs")
+    .set({ state: "awaiting_approval" })
+    .where("id", "=", jobId)
+    .where("machineId", "=", machineId)
+    .where("state", "=", "queued")
+    .returningAll()
+    .executeTakeFirst();
+  if (job) publishJob(tx, job);
+}
+
+async function publish(tx: Tx, row: Row<"approvals">, state: "open" | "settled"): Promise<void> {
+  const job = await findJob(tx.db, row.jobId);
+  if (job?.machineId !== row.machineId) return;
+  tx.publish({ type: "approval", id: row.id, job: job.id, scope: job.scope, needs: needsOf(row), state });
+  tx.hint("awaited-jobs");
+}
+
+/** Only the API calls this, for the owner. No tool may: a model must never answer for itself. */
+export async function answerApproval(tx: Tx, id: string, decision: Decision): Promise<void> {
+  const approval = await approvalRows(tx.db)
+    .selectAll("approvals")
+    .select(["name", "endedAt"])
+    .where("approvals.id", "=", id)
+    .executeTakeFirst();
+  if (!approval) throw new Rejection("not_found", `There is no approval "${id}". \`farhand approvals\` lists them.`);
+  const { name, kind, machineId } = approval;
+  if (!approval.relayable) {
+    const command = `farhand-daemon ${decision === "deny" ? "deny" : "approve"} ${id}`;
+    throw new Rejection("forbidden", `${name} takes this answer only from someone at it. Run \`${command}\` there.`);
+  }
+  if (approval.decision === decision) return;
+  if (approval.decision || approval.settledAt !== null) {
+    throw new Rejection("conflict", `Approval ${id} has already been answered, or has lapsed.`);
+  }
+  if (decision === "approve_for_task" && kind === "job") {
+    throw new Rejection("invalid", "Only a host can be approved for a task. A job is approved exactly as it is, once.");
+  }
+  if (decision === "approve" && kind === "host" && approval.endedAt !== null) {
+    throw new Rejection("conflict", "The job that asked has ended. Approve the host for its task instead (--task).");
+  }
+  await tx.db.updateTable("approvals").set({ decision }).where("id", "=", id).execute();
+  tx.hint(`machine:${machineId}`);
+}
+
+/** The answers that this link hasn't carried. A job that is being withdrawn must not start first, so it gets none. */
+export async function takeAnswers(tx: Tx, { machineId, linkId }: LinkRef): Promise<Frame[]> {
+  const due = await openApprovals(tx.db)
+    .select(["approvals.id", "jobId", "decision"])
+    .where("approvals.machineId", "=", machineId)
+    .where("decision", "is not", null)
+    .where("approvals.sentOn", "is distinct from", linkId)
+    .where((row) => row.or([row("cancel", "is", null), row("approvals.kind", "=", "host")]))
+    .execute();
+  for (const { id } of due) await tx.db.updateTable("approvals").set({ sentOn: linkId }).where("id", "=", id).execute();
+  return due.map(({ id, jobId, decision }) => ({
+    case: "answer",
+    value: { approvalId: id, jobId, decision: DECISIONS[decision ?? "deny"] },
+  }));
+}
+
+export async function forgetSettledApprovals(tx: Tx): Promise<void> {
+  await tx.db
+    .deleteFrom("approvals")
+    .where("settledAt", "<", tx.now - SETTLED_LIFE_MS)
+    .execute();
+}

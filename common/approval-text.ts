@@ -1,0 +1,103 @@
+/** An approval as the owner is shown it, on the machine or at the brain: all that the job would do. */
+import { type Job, Trust } from "./gen/farhand/v1/job_pb.ts";
+import { needsInWords } from "./needs.ts";
+import { visibleLine } from "./visible.ts";
+
+/** Those that look like a space, or like nothing. */
+const LOOKALIKES = /(?! )[\p{Cf}\p{Zs}\p{Default_Ignorable_Code_Point}]/gu;
+
+interface Particulars {
+  fromOutsider?: boolean;
+  operation?: string;
+  folder?: string;
+  file?: string;
+  command?: string;
+  secrets?: string[];
+  takesInput?: boolean;
+  content?: string;
+  oldText?: string;
+  newText?: string;
+  input?: string;
+}
+
+interface Shown extends Particulars {
+  id: string;
+  job: string;
+  machine: string;
+  scope: string;
+  needs: string[];
+  exposedSecrets?: string[];
+  expiresAt?: string;
+}
+
+/** `path` is where the machine's check led. `target` is the command that an input or output job names. */
+export function particularsOf(job: Job, path: string, target: string | undefined): Particulars {
+  return { ...operationOf(job, path, target), fromOutsider: job.trust !== Trust.OWNER };
+}
+
+export function targetOf({ operation }: Job): string | undefined {
+  return operation.case === "input" || operation.case === "output" ? operation.value.jobId : undefined;
+}
+
+function operationOf({ operation: { case: operation, value } }: Job, path: string, target: string | undefined) {
+  switch (operation) {
+    case "command": {
+      const { line: command, secrets, pty, takesInput } = value;
+      return { operation, folder: path, command, secrets, takesInput: pty || takesInput };
+    }
+    case "write":
+      return { operation, file: path, content: value.content };
+    case "edit":
+      return { operation, file: path, oldText: value.oldText, newText: value.newText };
+    case "input":
+      return { operation, command: target, input: textOf(value.data) };
+    case "output":
+      return { operation, command: target };
+    default:
+      return { operation, file: path };
+  }
+}
+
+/** Bytes that aren't UTF-8 are each shown as the character with that number, so that none is lost. */
+function textOf(data: Uint8Array): string {
+  const bytes = Buffer.from(data);
+  return Buffer.from(bytes.toString()).equals(bytes) ? bytes.toString() : bytes.toString("latin1");
+}
+
+const exact = (line: string) =>
+  visibleLine(line).replace(LOOKALIKES, (found) => `\\u{${found.codePointAt(0)?.toString(16)}}`);
+
+const field = (name: string, value: string | undefined) => (value ? [`  ${`${name}:`.padEnd(9)} ${exact(value)}`] : []);
+
+/** Every line of the job's text is behind a bar, so none can pass for one of ours. Its size comes after it, on screen. */
+function block(name: string, text: string | undefined): string[] {
+  if (text === undefined) return [];
+  const lines = text.split("\n");
+  const size = lines.length > 10 || text.length > 400 ? [`    (${lines.length} lines, ${text.length} characters)`] : [];
+  return [`  ${name}:`, ...lines.map((line) => `    | ${exact(line)}`), ...size];
+}
+
+export function describeApproval(view: Shown, howToAnswer: string[]): string {
+  const { id, operation, exposedSecrets = [] } = view;
+  const notes = [
+    exposedSecrets.length > 0 && `The command gets the real value of ${exposedSecrets.join(", ")}, and can leak it.`,
+    view.takesInput && "The command takes input. Each piece of that will need approval too.",
+    view.fromOutsider && "The job rests on an outsider's word, not on yours.",
+  ];
+  return [
+    `Approval ${id}: ${operation ?? "command"} job ${view.job} of ${view.scope || "no task"}`,
+    ...block(operation === "command" ? "Command" : "For the command", view.command),
+    ...block("Input", view.input),
+    ...block("New content", view.content),
+    ...block("Replace", view.oldText),
+    ...block("With", view.newText),
+    ...field("Machine", view.machine),
+    ...field("Folder", view.folder),
+    ...field("File", view.file),
+    ...field("Secrets", view.secrets?.join(", ")),
+    ...field("Asks to", needsInWords(view.needs)),
+    ...notes.flatMap((note) => field("Note", note || undefined)),
+    ...field("Expires", view.expiresAt && new Date(view.expiresAt).toLocaleString()),
+    ...howToAnswer.map((line) => `  ${line}`),
+  ].join("\n");
+}

@@ -1,0 +1,16 @@
+/** The things that need approval are named alike on the machine, on the link and in the API. */
+
+export const isHostNeed = (need: string) => need.startsWith("host:");
+
+/** Completes "The job asks to ...". */
+export function needsInWords(needs: string[]): string {
+  return needs.map(inWords).join(", and to ");
+}
+
+function inWords(need: string): string {
+  const name = need.slice(need.indexOf(":") + 1);
+  if (need === "unconfined") return "run unconfined, with your whole account";
+  if (isHostNeed(need)) return `reach ${name}`;
+  if (need.startsWith("secret:")) return `use the secret ${name}`;
+  return need.startsWith("profile:") ? `run in the profile "${name}"` : `have "${need}"`;
+}

@@ -1,0 +1,92 @@
+/** Every way in which an approval is settled. Each is one compare-and-set, so the first answer is the only one. */
+import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
+import { Answer_Decision, type Answer as RelayedAnswer } from "../../common/gen/farhand/v1/link_pb.ts";
+import { ID_PATTERN } from "../../common/limits.ts";
+import type { Audit } from "../audit/audit.ts";
+import { auditRefusal } from "../audit/refusal.ts";
+import type { Journal } from "../jobs/journal.ts";
+import { matchesHost } from "../policy/host-rule.ts";
+import type { Policy } from "../policy/policy.ts";
+import {
+  type Answer,
+  type Answerer,
+  type Approval,
+  findApproval,
+  IS_OPEN,
+  openApprovals,
+  selectApprovals,
+} from "./records.ts";
+
+export interface Books {
+  journal: Journal;
+  audit: Audit;
+}
+
+const REFUSALS: Partial<Record<Answer, string>> = {
+  denied: "The owner refused it. Don't try to get the same thing another way.",
+  expired: "It needed the owner's approval, and nobody answered in time.",
+};
+
+const RELAYED: Partial<Record<Answer_Decision, Answer>> = {
+  [Answer_Decision.APPROVE]: "once",
+  [Answer_Decision.APPROVE_FOR_TASK]: "task",
+  [Answer_Decision.DENY]: "denied",
+};
+
+/** Returns whether this was the answer that counted. */
+export function settle(books: Books, approval: Approval, answer: Answer, by: Answerer): boolean {
+  const { journal, audit } = books;
+  const { id, jobId, scope, needs, host, port } = approval;
+  const reason = REFUSALS[answer];
+  const won = journal.atomically(() => {
+    const mark = `update approvals set answer = ?, answered_by = ?, answered_at = ? where id = ? and ${IS_OPEN}`;
+    if (journal.sql(mark).run(answer, by, Date.now(), id).changes === 0) return false;
+    if (host !== null) return true;
+    return reason ? journal.withdraw(jobId, { state: JobState.DENIED, reason }) : journal.release(jobId);
+  });
+  if (!won) return false;
+  audit({ kind: "decision", job: jobId, scope, approval: id, needs, decision: answer, by });
+  if (reason && host === null) auditRefusal(audit, journal.find(jobId));
+  if (answer !== "task") return true;
+  const same = (other: Approval) => other.scope === scope && other.host === host && other.port === port;
+  for (const other of openApprovals(journal).filter(same)) settle(books, other, "once", by);
+  return true;
+}
+
+/** Whether the policy takes the brain's word for the owner's answer. */
+export function isRelayable({ confined }: Approval, policy: Policy): boolean {
+  return policy.approvals === "brain" && (confined === 1 || policy.brainApprovesUnconfined);
+}
+
+/** Returns why the answer was ignored, unless it counted or merely came second. */
+export function receiveAnswer(books: Books, policy: Policy, relayed: RelayedAnswer): string | undefined {
+  const approval = ID_PATTERN.test(relayed.approvalId) ? findApproval(books.journal, relayed.approvalId) : undefined;
+  const answer = RELAYED[relayed.decision];
+  if (!approval) return "there is no such approval";
+  if (approval.jobId !== relayed.jobId) return "it names another job";
+  if (!isRelayable(approval, policy)) return "the policy takes an answer to it only at this machine";
+  if (!answer || (answer === "task" && approval.host === null)) return "its decision doesn't fit the approval";
+  settleByPolicy(books, policy);
+  settle(books, approval, answer, "brain");
+  return undefined;
+}
+
+/** Refuses what has waited too long, and lets through the hosts that the owner has listed since they were asked for. */
+export function settleByPolicy(books: Books, policy: Policy, now = Date.now()): void {
+  const listed = [...policy.hosts, ...policy.publicHosts];
+  for (const approval of openApprovals(books.journal)) {
+    const { host, port, askedAt } = approval;
+    if (host !== null && port !== null && listed.some((rule) => matchesHost(rule, host, port))) {
+      settle(books, approval, "always", "machine");
+    } else if (now >= askedAt + policy.approvalTimeoutSeconds * 1000) {
+      settle(books, approval, "expired", "nobody");
+    }
+  }
+}
+
+/** Takes back the hosts that `isVoid` picks among those that jobs and tasks were given. They are asked about afresh. */
+export function forgetHostAnswers(journal: Journal, isVoid: (approval: Approval) => boolean): number {
+  const given = selectApprovals(journal, "host is not null and answer in ('once', 'task', 'always')").filter(isVoid);
+  for (const { id } of given) journal.sql("delete from approvals where id = ?").run(id);
+  return given.length;
+}

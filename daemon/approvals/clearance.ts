@@ -1,0 +1,60 @@
+/** Between the policy check and the launch: a job that needs approval goes no further until it has it. */
+import { type Job, JobState } from "../../common/gen/farhand/v1/job_pb.ts";
+import { MAX_OPEN_APPROVALS } from "../../common/limits.ts";
+import type { JobEnd, Journal } from "../jobs/journal.ts";
+import type { Policy } from "../policy/policy.ts";
+import { isRelayable } from "./answers.ts";
+import { type Approval, addApproval, selectApprovals } from "./records.ts";
+
+interface Wanted {
+  needs: string[];
+  confined: boolean;
+  path?: string;
+}
+
+type Clearance = { kind: "cleared" | "held" } | { kind: "refused"; end: JobEnd };
+
+const approvalsOf = (journal: Journal, jobId: string) => selectApprovals(journal, "job_id = ? and host is null", jobId);
+
+/** Called before every launch, so a job whose needs have grown, or whose path now leads elsewhere, asks again. */
+export function clearJob(journal: Journal, policy: Policy, id: string, job: Job, checked: Wanted): Clearance {
+  const wanted = withInherited(journal, job, checked);
+  if (wanted.needs.length === 0) return { kind: "cleared" };
+  if (approvalsOf(journal, id).some((approval) => covers(approval, wanted, policy))) return { kind: "cleared" };
+
+  const { operation } = job;
+  if (operation.case === "input" && journal.find(operation.value.jobId)?.state !== JobState.RUNNING) {
+    const reason = `Command ${operation.value.jobId} isn't running, so it takes no input.`;
+    return { kind: "refused", end: { state: JobState.FAILED, reason } };
+  }
+  if (journal.count(JobState.AWAITING_APPROVAL) >= MAX_OPEN_APPROVALS) {
+    const reason = `It needs approval, and ${MAX_OPEN_APPROVALS} jobs are already waiting for that on this machine.`;
+    return { kind: "refused", end: { state: JobState.DENIED, reason } };
+  }
+  journal.atomically(() => {
+    if (!journal.hold(id)) return;
+    const { needs, path, confined } = wanted;
+    addApproval(journal, { jobId: id, scope: job.scope, needs, path, confined: confined ? 1 : 0 });
+  });
+  return { kind: "held" };
+}
+
+/** What is typed into an approved command, such as a shell, has all that the command was given. */
+function withInherited(journal: Journal, { operation }: Job, own: Wanted): Wanted {
+  if (operation.case !== "input" || operation.value.data.length === 0) return own;
+  const given = approvalsOf(journal, operation.value.jobId);
+  return {
+    needs: [...new Set([...own.needs, ...given.flatMap(({ needs }) => needs)])],
+    confined: own.confined && given.every(({ confined }) => confined),
+  };
+}
+
+function covers(approval: Approval, { needs, confined, path = "" }: Wanted, policy: Policy): boolean {
+  return (
+    approval.answer === "once" &&
+    (approval.answeredBy === "machine" || isRelayable(approval, policy)) &&
+    approval.path === path &&
+    (confined || !approval.confined) &&
+    needs.every((need) => approval.needs.includes(need))
+  );
+}

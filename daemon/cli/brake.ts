@@ -1,0 +1,63 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
+import { tryLock } from "../../common/lock.ts";
+import { Problem } from "../../common/problem.ts";
+import type { Journal } from "../jobs/journal.ts";
+import { keeperLock } from "../keeper/wire.ts";
+import { endOrphans } from "../runner/orphans.ts";
+import { type StatePaths, statePaths } from "../state-folder.ts";
+import { openBooks } from "./machine-state.ts";
+
+const REASON = "The owner paused this machine. New jobs wait until it is resumed there.";
+const STOP_TIMEOUT_MS = 15_000;
+const POLL_MS = 50;
+
+export async function pause(): Promise<void> {
+  const paths = statePaths();
+  const { journal, audit } = openBooks(paths);
+  const { isNews, running } = journal.atomically(() => {
+    const running = journal.inState(JobState.RUNNING);
+    for (const { id } of running) journal.requestStop(id, REASON);
+    return { isNews: journal.setPaused(true), running };
+  });
+  if (isNews) audit({ kind: "brake", event: "paused" });
+
+  const keepers = new Set(running.flatMap(({ keeper }) => keeper ?? []));
+  await Promise.all([...keepers].map((id) => isDead(paths, id) && endOrphans(journal, paths.spool, id)));
+  const left = await untilStopped(journal);
+  if (left.length > 0) {
+    throw new Problem(
+      `This machine is paused, but these jobs haven't stopped yet: ${left.join(", ")}.`,
+      `Their keeper goes on trying. Its log is ${paths.keeperLog}.`,
+    );
+  }
+  const stopped = running.length === 1 ? "1 running job was stopped" : `${running.length} running jobs were stopped`;
+  console.log(`Paused. ${stopped}, and new ones wait until \`farhand-daemon resume\`.`);
+}
+
+export function resume(): void {
+  const { journal, audit } = openBooks(statePaths());
+  if (!journal.setPaused(false)) {
+    console.log("This machine wasn't paused.");
+    return;
+  }
+  audit({ kind: "brake", event: "resumed" });
+  console.log(`Resumed. Jobs that were waiting, and now start: ${journal.count(JobState.ACCEPTED)}.`);
+}
+
+/** A living keeper finds the stops in the journal by itself. A dead one may have left processes behind. */
+function isDead(paths: StatePaths, keeperId: string): boolean {
+  const lock = tryLock(keeperLock(paths, keeperId));
+  if (lock.held) lock.release();
+  return lock.held;
+}
+
+/** Returns the jobs that outlasted the wait. */
+async function untilStopped(journal: Journal): Promise<string[]> {
+  const deadline = performance.now() + STOP_TIMEOUT_MS;
+  for (;;) {
+    const left = journal.inState(JobState.RUNNING).filter(({ stopReason }) => stopReason !== null);
+    if (left.length === 0 || performance.now() >= deadline) return left.map(({ id }) => id);
+    await sleep(POLL_MS);
+  }
+}

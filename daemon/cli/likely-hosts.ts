@@ -1,0 +1,100 @@
+/**
+ * The hosts that work on this machine is likely to need. Files are only read, because running git or a package manager
+ * in a repository can run that repository's code. Nothing but a host and port is taken from an address.
+ */
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { formatHostRule, type HostRule, readHostRule } from "../policy/host-rule.ts";
+
+const MAX_FILE_BYTES = 256 * 1024;
+const MAX_FOLDERS_OF_A_WORKSPACE = 500;
+const MAX_OFFERED = 32;
+
+export interface LikelyHost {
+  rule: HostRule;
+  /** Where it was found, for the owner. */
+  source: string;
+}
+
+const PIP = /^\s*(?:extra[-_])?index[-_]url\s*[=:](.*(?:\n[ \t]+\S.*)*)/gm;
+const INDEX = /^\s*(?:url|index|registry|(?:extra-)?index-url)\s*=(.*)/gm;
+/** Each file under the home folder, and the part of it that holds registries' addresses. */
+const SETTINGS_FILES: [string, RegExp][] = [
+  [".npmrc", /^\s*(?:@[\w.-]+:)?registry\s*=(.*)/gm],
+  [".yarnrc", /^\s*"?(?:@[\w.-]+:)?registry"?\s(.*)/gm],
+  [".yarnrc.yml", /^\s*npmRegistryServer:(.*)/gm],
+  [".config/pip/pip.conf", PIP],
+  [".pip/pip.conf", PIP],
+  ["Library/Application Support/pip/pip.conf", PIP],
+  ["AppData/Roaming/pip/pip.ini", PIP],
+  [".config/uv/uv.toml", INDEX],
+  [".cargo/config.toml", INDEX],
+  [".config/go/env", /^GOPROXY=(.*)/gm],
+  ["Library/Application Support/go/env", /^GOPROXY=(.*)/gm],
+  [".condarc", /^\s*(?:-|channel_alias:)\s(.*)/gm],
+  [".gemrc", /^\s*-\s(.*)/gm],
+  [".m2/settings.xml", /<url>([^<]*)<\/url>/g],
+];
+const SETTINGS_VARIABLES = /^(npm_config_registry|(PIP|UV)_(EXTRA_)?INDEX_URL|UV_DEFAULT_INDEX|GOPROXY)$/i;
+
+export function likelyHosts(workspaces: string[], home = homedir(), env = process.env): LikelyHost[] {
+  const found = [
+    ...SETTINGS_FILES.flatMap(([file, part]) =>
+      [...textOf(join(home, file)).matchAll(part)].flatMap(([, value]) => hostsIn(value, `~/${file}`)),
+    ),
+    ...Object.entries(env).flatMap(([name, value]) =>
+      SETTINGS_VARIABLES.test(name) ? hostsIn(value, `$${name}`) : [],
+    ),
+    ...workspaces.flatMap((workspace) => [workspace, ...childrenOf(workspace)]).flatMap(remotesOf),
+  ];
+  const distinct = new Map<string, LikelyHost>();
+  for (const host of found) if (!distinct.has(formatHostRule(host.rule))) distinct.set(formatHostRule(host.rule), host);
+  return [...distinct.values()].slice(0, MAX_OFFERED);
+}
+
+function remotesOf(folder: string): LikelyHost[] {
+  // In a linked worktree, .git is a file that leads to the main repository.
+  const gitFolder = resolve(folder, /^gitdir: (.*)/.exec(textOf(join(folder, ".git")))?.[1] ?? ".git");
+  const config = textOf(resolve(gitFolder, textOf(join(gitFolder, "commondir")).trim(), "config"));
+  return config
+    .split(/^[ \t]*\[/m)
+    .filter((section) => /^remote\b/i.test(section))
+    .flatMap((section) => [...section.matchAll(/^[ \t]*(?:push)?url[ \t]*=(.*)/gim)])
+    .flatMap(([, address = ""]) => {
+      const ssh = address.trim().replace(/^"?((?:[\w.-]+@)?[\w.-]+):(?!\/\/)[^@]*$/, "ssh://$1");
+      return hostsIn(ssh, `a git remote of ${folder}`);
+    });
+}
+
+function hostsIn(value: string | undefined, source: string): LikelyHost[] {
+  return (value ?? "").split(/\s|[,|](?=\w+:\/\/)/).flatMap((word) => {
+    const [, scheme, rest = ""] = /(https?|ssh|git):\/\/(.*)/.exec(word) ?? [];
+    // A password may hold any character, so the host is what follows the last "@" that doesn't start a package's scope.
+    const [authority = ""] = rest.replace(/^.*(?<!\/)@/, "").split(/[/"',|]/);
+    const rule = /^[^/]*:[^/]*\D[^/]*\/@/.test(rest) ? undefined : readHostRule(authority);
+    if (!rule || rule.host.startsWith("*") || !/[.:]|^localhost$/.test(rule.host)) return [];
+    // Jobs reach an SSH remote over HTTPS, so its port is no guide.
+    return { rule: scheme?.startsWith("http") ? rule : { host: rule.host }, source };
+  });
+}
+
+function childrenOf(folder: string): string[] {
+  try {
+    const folders = readdirSync(folder, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+    return folders.slice(0, MAX_FOLDERS_OF_A_WORKSPACE).map(({ name }) => join(folder, name));
+  } catch {
+    // A workspace that can't be listed has nothing to offer.
+    return [];
+  }
+}
+
+function textOf(path: string): string {
+  try {
+    const stats = statSync(path);
+    return stats.isFile() && stats.size <= MAX_FILE_BYTES ? readFileSync(path, "utf8") : "";
+  } catch {
+    // Most of the files looked for don't exist.
+    return "";
+  }
+}

@@ -1,0 +1,26 @@
+/** What the owner's commands act on. They go to the journal itself, so they work whether or not the daemon runs. */
+import { Problem } from "../../common/problem.ts";
+import type { Books } from "../approvals/answers.ts";
+import { openAudit } from "../audit/audit.ts";
+import { Journal } from "../jobs/journal.ts";
+import { noPolicy, readLastGoodPolicy } from "../policy/live-policy.ts";
+import { type Policy, readPolicy } from "../policy/policy.ts";
+import { makeStateFolder, type StatePaths } from "../state-folder.ts";
+
+export function openBooks(paths: StatePaths): Books {
+  makeStateFolder(paths);
+  return { journal: new Journal(paths.journal), audit: openAudit(paths) };
+}
+
+/** The policy as a daemon has it, and what is wrong with the file if that is an earlier version. */
+export function policyInForce(paths: StatePaths): { policy?: Policy; problem?: Problem } {
+  try {
+    const policy = readPolicy(paths.policy);
+    if (policy) return { policy };
+    const lastGood = readLastGoodPolicy(paths.policy);
+    return { policy: lastGood, problem: lastGood && noPolicy(paths.policy) };
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    return { policy: readLastGoodPolicy(paths.policy), problem: error };
+  }
+}

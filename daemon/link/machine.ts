@@ -1,0 +1,38 @@
+import { type Books, isRelayable } from "../approvals/answers.ts";
+import { openApprovals } from "../approvals/records.ts";
+import type { OwnerWatch } from "../approvals/watch.ts";
+import { formatHostRule } from "../policy/host-rule.ts";
+import type { LivePolicy } from "../policy/live-policy.ts";
+import type { Runner } from "../runner/runner.ts";
+
+/** What a link serves. */
+export interface Machine extends Books {
+  runner: Runner;
+  policy: LivePolicy;
+  owner: OwnerWatch;
+  spool: string;
+  /** What confines a job that asks for nothing else, under the policy as it stands. */
+  sandboxInForce(): string;
+}
+
+export function infoOf({ policy, journal, sandboxInForce }: Machine) {
+  const { workspaces, secrets, allowUnconfined } = policy.current();
+  return {
+    platform: process.platform,
+    arch: process.arch,
+    workspaces,
+    sandbox: sandboxInForce(),
+    allowsUnconfined: allowUnconfined,
+    secrets: Object.entries(secrets).map(([name, { hosts }]) => ({ name, hosts: hosts.map(formatHostRule) })),
+    paused: journal.isPaused,
+  };
+}
+
+export function approvalsOf({ journal, policy }: Machine) {
+  const inForce = policy.current();
+  const approvals = openApprovals(journal).map((approval) => {
+    const { id, jobId, needs, path } = approval;
+    return { id, jobId, needs, path, relayable: isRelayable(approval, inForce) };
+  });
+  return { approvals };
+}
