@@ -53,6 +53,7 @@ program
   .action(async (dir, options) => (await import("./workspace.ts")).addWorkspace(dir, options));
 
 addSecretCommands(program);
+
 program
   .command("allow")
   .description("Let jobs reach a host. A loopback or private address is reachable only when named like this.")
