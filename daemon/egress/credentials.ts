@@ -8,7 +8,8 @@ const CREDENTIAL_HEADER =
   /^(?:[a-z\d]+[-_]){0,3}(?:authorization|auth|token|api[-_]?key|(?:api|client)[-_]secret|(?:auth|access|application|subscription|license|functions)[-_]key)$/i;
 /** Object stores keep these with the object, for anyone to read back. */
 const STORED_HEADER = /[-_]meta[-_]/i;
-const BASIC = /^(basic +)([a-z\d+/]+={0,2})$/i;
+/** A placeholder that follows unencoded stays: the host would decode the value, and might repeat it unrecognisably. */
+const BASIC = /^(basic\s+)(.*)$/i;
 
 export interface Swap {
   headers: Header[];

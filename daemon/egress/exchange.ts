@@ -2,6 +2,7 @@
 import { Agent, type ClientRequest, type IncomingMessage, type ServerResponse, request as send } from "node:http";
 import type { Duplex } from "node:stream";
 import { Scrubber } from "../secrets/scrubber.ts";
+import { escapedSpellings } from "../secrets/spellings.ts";
 import type { AdmittedJob, Route } from "./admitted-job.ts";
 import { swapPlaceholders } from "./credentials.ts";
 import { type Dialer, endWith, inTime } from "./dialer.ts";
@@ -100,7 +101,7 @@ async function forward(parts: Exchange, origin: Origin, path: string, lease: Lea
   const encodings = listIn(request.headers["accept-encoding"]).filter((name) => DECODERS.has(name));
   swap.headers.push(["Accept-Encoding", encodings.join(", ") || "identity"]);
   const answer = await ask(parts, { origin, path, headers: swap.headers, route }, lease.signal);
-  return relayScrubbed(answer, response, new Scrubber([...job.spellings, ...swap.pairs]));
+  return relayScrubbed(answer, response, new Scrubber([...job.spellings, ...swap.pairs.flatMap(escapedSpellings)]));
 }
 
 interface Outgoing {

@@ -61,13 +61,14 @@ export class Keychain implements Entries {
 
 function silence(): Problem {
   return new Problem(
-    `The keychain didn't answer within ${ANSWER_TIMEOUT_MS / 1000} s.`,
+    "The keychain didn't answer.",
     "If it is showing a prompt on the machine's screen, answer that; otherwise restart it. Then try again.",
   );
 }
 
 /** The addon gives only text to tell its failures apart by. */
 function failure(detail: string): Problem {
+  if (/NoReply|did not receive a reply|timed? ?out/i.test(detail)) return silence();
   if (/locked|dismissed|prompt|interaction is not allowed/i.test(detail)) {
     return new Problem("The keychain is locked.", "Unlock it at the machine, then try again.");
   }

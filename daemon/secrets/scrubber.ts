@@ -12,7 +12,7 @@ const STAR = 0x2a;
 const SPACE = 0x20;
 const HOLD_STEP_BYTES = 1024;
 /** Unknown to jobs, so that none can choose text for its hash. */
-const MULTIPLIER = randomInt(2 ** 29) * 8 + 3;
+const MULTIPLIER = randomInt(2 ** 20, 2 ** 27) * 8 + 3;
 
 interface Needle {
   bytes: Buffer;
@@ -77,22 +77,32 @@ export class Scrubber {
     };
   }
 
-  /** Rabin-Karp: the same work at every position, unless the hash of a whole needle is there. */
   #overwrite(raw: Buffer, shown: Buffer): void {
     const hashes = prefixHashes(raw);
     for (const { bytes, hash, shift } of this.#needles) {
-      for (let start = 0, end = bytes.length; end <= raw.length; start++, end++) {
-        if ((((hashes[end] ?? 0) - Math.imul(hashes[start] ?? 0, shift)) | 0) !== hash) continue;
+      for (let start = -1; ; ) {
+        start = nextWithHash(hashes, start + 1, bytes.length, hash, shift);
+        if (start < 0) break;
+        const end = start + bytes.length;
         if (timingSafeEqual(raw.subarray(start, end), bytes)) shown.fill(STAR, start, end);
       }
     }
   }
 }
 
+/** Rabin-Karp: the same work at every position, until the hash of a whole needle is there. */
+function nextWithHash(hashes: Int32Array, from: number, length: number, hash: number, shift: number): number {
+  for (let start = from, last = hashes.length - length; start < last; start++) {
+    if ((((hashes[start + length] as number) - Math.imul(hashes[start] as number, shift)) | 0) === (hash | 0))
+      return start;
+  }
+  return -1;
+}
+
 function prefixHashes(bytes: Buffer): Int32Array {
   const hashes = new Int32Array(bytes.length + 1);
-  for (let index = 0, hash = 0; index < bytes.length; index++) {
-    hash = (Math.imul(hash, MULTIPLIER) + (bytes[index] ?? 0)) | 0;
+  for (let index = 0, hash = 0, end = bytes.length; index < end; index++) {
+    hash = (Math.imul(hash, MULTIPLIER) + (bytes[index] as number)) | 0;
     hashes[index + 1] = hash;
   }
   return hashes;

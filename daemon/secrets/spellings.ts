@@ -9,7 +9,11 @@ export const base64 = (text: string) => Buffer.from(text).toString("base64");
 
 /** The value itself, as JSON, URL-encoded, and inside any longer base64. */
 export function spellingsOf(value: string): string[] {
-  return [value, ...jsonSpellings(value), ...urlSpellings(value), ...base64Spellings(value)];
+  return [...escapedSpellings(value), ...base64Spellings(value)];
+}
+
+export function escapedSpellings(value: string): string[] {
+  return [value, ...jsonSpellings(value), ...urlSpellings(value)];
 }
 
 export function jsonSpellings(value: string): string[] {

@@ -28,6 +28,8 @@ describe.skipIf(!has("curl"))("a host-bound secret", () => {
       `${CURL} ${others.map((name) => `-H "${name}: $TOKEN"`).join(" ")} -d $TOKEN "${url}/$TOKEN?t=$TOKEN"`,
     );
     await job.sh(`curl -s -u me:$TOKEN ${url}; curl -s -u $TOKEN: ${url}`);
+    await job.sh(`curl -s -H "Authorization: Basic $TOKEN" ${url}`);
+    expect(host.seen.pop().headers.authorization).toBe(`Basic ${job.env.TOKEN}`);
 
     const [{ url: path, headers, body }, ...basic] = host.seen;
     const holding = Object.keys(headers).filter((name) => headers[name].includes(VALUE));
