@@ -7,7 +7,7 @@ function write(level: string, message: string, fields: Fields): void {
     value === undefined ? [] : `${key}=${JSON.stringify(value)}`,
   );
   const line = [new Date().toISOString(), level, message.replaceAll("\n", " "), ...details].join(" ");
-  process.stderr.write(`${visibleLine(line)}\n`);
+  console.error(visibleLine(line));
 }
 
 /** One line for each entry, on standard error. Never pass it a command, a file's content or a key. */

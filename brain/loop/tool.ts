@@ -52,8 +52,8 @@ export function defineTool<Shape extends z.ZodRawShape>({ name, description, arg
 
 /** Every request pays for the schema, so limits are left to the error of the rare call that breaks one. */
 function briefJsonSchema(schema: z.ZodType): ToolSpec["parameters"] {
-  const unsaid = new Set(["$schema", "additionalProperties", "minLength", "maxLength", "minimum", "maximum"]);
-  return JSON.parse(JSON.stringify(z.toJSONSchema(schema), (key, value) => (unsaid.has(key) ? undefined : value)));
+  const unsaid = /^(\$schema|additionalProperties|(min|max)(Length|Items|imum)|exclusiveMinimum)$/;
+  return JSON.parse(JSON.stringify(z.toJSONSchema(schema), (key, value) => (unsaid.test(key) ? undefined : value)));
 }
 
 /** Some models write null for an argument that they mean to leave out. */

@@ -1,5 +1,5 @@
 import { createJob, getJob, type Job, type Operation, openJobs } from "../machines/jobs.ts";
-import type { CallRef } from "../sessions/events.ts";
+import type { CallRef, Event } from "../sessions/events.ts";
 import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
@@ -104,20 +104,23 @@ export async function tellWorkers(tx: Tx): Promise<void> {
   }
 }
 
+/**
+ * A turn wakes its Worker as few times as it can. Nothing does while a result of the same turn is moments away, and that
+ * a change went through can wait for the end of the command that checks it.
+ */
 async function tellEnd(tx: Tx, { taskId, replySeq, callIndex }: Row<"awaitedJobs">, job: Job): Promise<void> {
   await tx.db.deleteFrom("awaitedJobs").where("jobId", "=", job.id).execute();
-  if (job.kind === "command") {
-    await append(tx, taskId, { kind: "input", source: "job", text: commandEndText(job) }, "waking");
-    return;
-  }
-  // A turn's results wake the Worker once, with the last of them. That a change went through can wait for a command's end.
   const rest = await awaitedJobsOf(tx.db, taskId);
+  const resultDue = rest.some((other) => other.kind !== "command" && other.replySeq === replySeq);
+  const commandsDue = rest.filter(({ kind, background }) => kind === "command" && !background);
   const isError = job.state !== "exited";
-  const moreResultsDue = rest.some((other) => other.replySeq === replySeq && other.kind !== "command");
-  const commandDue = rest.some(
-    (other) => other.kind === "command" && !other.background && (job.kind === "input" || other.replySeq >= replySeq),
-  );
-  const canWait = !isError && (moreResultsDue || (commandDue && job.kind !== "read" && job.kind !== "output"));
-  const call = { reply: replySeq, index: callIndex };
-  await append(tx, taskId, { kind: "result", call, text: resultText(job), isError }, canWait ? "passive" : "waking");
+  const checked =
+    job.kind === "input"
+      ? commandsDue.length > 0
+      : (job.kind === "write" || job.kind === "edit") && commandsDue.some((other) => other.replySeq >= replySeq);
+  const event: Event =
+    job.kind === "command"
+      ? { kind: "input", source: "job", text: commandEndText(job) }
+      : { kind: "result", call: { reply: replySeq, index: callIndex }, text: resultText(job), isError };
+  await append(tx, taskId, event, resultDue || (checked && !isError) ? "passive" : "waking");
 }

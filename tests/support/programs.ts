@@ -41,7 +41,7 @@ export function makeComputer(environment = {}) {
   const started = [];
 
   /** `input` is all of standard input, or "open" to keep `stdin` for the test to write to. */
-  function start(program, args, { env: extra = {}, input = "" } = {}) {
+  function start(program, args, { env: extra = {}, input = "", echo = false } = {}) {
     const child = spawn(process.execPath, [PROGRAMS[program], ...args], { env: { ...env, ...extra }, cwd: workspace });
     // A command is free to end without reading its input.
     child.stdin.on("error", () => {});
@@ -60,6 +60,7 @@ export function makeComputer(environment = {}) {
     };
     for (const name of ["stdout", "stderr"])
       child[name].setEncoding("utf8").on("data", (text) => (command[name] += text));
+    if (echo) for (const name of ["stdout", "stderr"]) child[name].pipe(process[name]);
     started.push(command);
     return command;
   }

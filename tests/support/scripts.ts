@@ -1,0 +1,40 @@
+/** Pieces of model scripts that many tests share. */
+import { calls } from "./test-world.ts";
+
+/** A Router that delegates each message as it stands, and passes each report on. */
+export function plainRouter({ news }, fields = {}) {
+  const asked = [...news.matchAll(/\[Message from the owner in thread (\S+)\]\n(.*)/g)];
+  const reports = [...news.matchAll(/\[Task \S+ ".*" of thread (\S+) (.*)\]\n(.*)/g)];
+  return calls(
+    ...asked.flatMap(([, thread, text]) => [
+      ["delegate", { title: text, brief: text, thread, ...fields }],
+      ["reply", { text: "On it.", thread }],
+    ]),
+    ...reports.map(([, thread, verb, text]) => ["reply", { text: `It ${verb}: ${text}`, thread }]),
+  );
+}
+
+/** With a plain Router, a Worker that gives these replies in order. A function is asked for its reply. */
+export function workerSays(...replies) {
+  return (request) => {
+    if (request.role === "router") return plainRouter(request);
+    const reply = replies[request.turn];
+    return typeof reply === "function" ? reply(request) : reply;
+  };
+}
+
+export const done = (text = "Finished.") => calls(["report", { status: "done", text }]);
+export const start = (command, fields = {}) => calls(["start", { command, ...fields }]);
+
+/** A command that runs until the file exists. */
+export const untilFile = (name) => `until [ -e ${name} ]; do sleep 0.05; done`;
+
+export const jobIdIn = (text) => /job_\w+/.exec(text)[0];
+export const requestsOf = (world, role) => world.model.requests.filter((request) => request.role === role);
+
+/** Holds a scripted reply back until the test opens it. */
+export function gate() {
+  let open;
+  const opened = new Promise((resolve) => (open = resolve));
+  return { open, opened };
+}
