@@ -12,6 +12,7 @@ const COMMANDS = {
   start: { parts: ["git"], build: true, run: ["dist/brain/farhand.js", "up"], folder: process.env.INIT_CWD },
   test: { parts: ["git", "postgres"], build: true, run: ["node_modules/vitest/vitest.mjs", "run"] },
   demo: { parts: ["git"], build: true, run: ["node_modules/tsx/dist/cli.mjs", "scripts/demo.ts"] },
+  bench: { parts: [], build: true, run: ["node_modules/tsx/dist/cli.mjs", "tests/bench/main.ts"] },
   check: { parts: [], build: false, run: ["scripts/check.js"] },
 };
 

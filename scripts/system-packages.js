@@ -16,6 +16,8 @@ const PARTS = {
     // The tests start their own server. Left alone, the package would set up another that runs at every boot.
     whileInstalling: { file: "/etc/postgresql-common/createcluster.d/farhand.conf", line: "create_main_cluster = off" },
   },
+  // Never installed unasked, because the package opens port 22.
+  sshd: { program: "sshd", folders: () => ["/usr/sbin"], debian: "openssh-server", brew: "openssh" },
 };
 
 /**

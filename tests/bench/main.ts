@@ -1,0 +1,71 @@
+/** Measures the built product beside its baselines, in one run. Linux only. */
+import { spawn } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { Agent, request } from "node:http";
+import { cpus } from "node:os";
+import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { makeWorld, TOKEN } from "../support/world.ts";
+import { startSsh } from "./ssh.ts";
+
+const WARM_UP_ROUNDS = 50;
+const ROUNDS = 200;
+const IDLE_MS = 15_000;
+
+const agent = new Agent({ keepAlive: true });
+
+async function runTrue(world, machine) {
+  const options = { method: "POST", agent, headers: { authorization: `Bearer ${TOKEN}` } };
+  const response = await new Promise((resolve, reject) => {
+    const sending = request(`http://127.0.0.1:${world.ports.http}/v1/jobs?wait=10`, options, resolve);
+    sending.on("error", reject).end(JSON.stringify({ machine, command: "true" }));
+  });
+  const job = await json(response);
+  if (job.exitCode !== 0) throw new Error(`The job didn't run: ${JSON.stringify(job)}`);
+}
+
+/** Takes turns, so that whatever else the computer is doing falls on all alike. */
+async function compare(contenders) {
+  const times = Object.keys(contenders).map(() => []);
+  for (let round = -WARM_UP_ROUNDS; round < ROUNDS; round++) {
+    for (const [index, attempt] of Object.values(contenders).entries()) {
+      const start = performance.now();
+      await attempt();
+      if (round >= 0) times[index].push(performance.now() - start);
+    }
+  }
+  const at = (index, share) => times[index].sort((a, b) => a - b)[Math.floor(ROUNDS * share)];
+  for (const [index, name] of Object.keys(contenders).entries()) {
+    const [low, median, high] = [0.1, 0.5, 0.9].map((share) => at(index, share).toFixed(1));
+    console.log(`${name}: ${median} ms median (p10 ${low}, p90 ${high}), ${(at(index, 0.5) / at(0, 0.5)).toFixed(2)}x`);
+  }
+}
+
+function residentMegabytes(pid) {
+  const [, kibibytes] = /VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"));
+  return `${((kibibytes * 1024) / 1e6).toFixed(1)} MB`;
+}
+
+console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0].model}`);
+const world = await makeWorld();
+const bare = spawn(process.execPath, ["-e", "setInterval(() => {}, 1000)"]);
+let ssh;
+try {
+  await world.startBrain();
+  const laptop = await world.addMachine("laptop", { run: false });
+  // Straight to the brain, with no relay in between.
+  const daemon = laptop.start("farhand-daemon", ["run"]);
+  await sleep(IDLE_MS);
+  console.log(`Idle daemon: ${residentMegabytes(daemon.pid)} resident; bare Node: ${residentMegabytes(bare.pid)}`);
+
+  ssh = await startSsh(world.server.root);
+  await compare({
+    "`true` by ssh with ControlMaster": () => ssh.run("true"),
+    "`true` as a job": () => runTrue(world, "laptop"),
+  });
+} finally {
+  bare.kill();
+  ssh?.close();
+  agent.destroy();
+  await world.close();
+}
