@@ -1,31 +1,28 @@
 // Bundles both commands into dist/. Name one ("brain" or "daemon") to build it alone.
-import { rmSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const programs = {
-  brain: { entryPoints: { farhand: "brain/cli/main.ts" }, packages: "external" },
-  // Bundling its libraries is what keeps an idle daemon small. Native addons can't be bundled.
+  brain: { entryPoints: { farhand: "brain/cli/main.ts" }, format: "esm", splitting: true, packages: "external" },
+  // An idle daemon is kept small by bundling its libraries, and by sparing it Node's ES module loader.
   daemon: {
     entryPoints: { "farhand-daemon": "daemon/cli/main.ts", keeper: "daemon/keeper/main.ts" },
-    external: ["@photostructure/sqlite", "node-pty"],
+    format: "cjs",
     minify: true,
-    banner: { js: 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);' },
+    // Native addons can't be bundled, and grpc-js wants its proto loader only for channelz, which is off.
+    external: ["@photostructure/sqlite", "node-pty", "@grpc/proto-loader"],
+    supported: { "dynamic-import": false },
+    define: { "import.meta.url": "__moduleUrl" },
+    banner: { js: '"use strict";const __moduleUrl=require("node:url").pathToFileURL(__filename).href;' },
   },
 };
 
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(programs)) {
   const outdir = `dist/${name}`;
   rmSync(outdir, { recursive: true, force: true });
-  await build({
-    ...programs[name],
-    outdir,
-    bundle: true,
-    splitting: true,
-    format: "esm",
-    platform: "node",
-    target: "node20",
-  });
+  await build({ ...programs[name], outdir, bundle: true, platform: "node", target: "node20" });
+  if (programs[name].format === "cjs") writeFileSync(`${outdir}/package.json`, '{ "type": "commonjs" }\n');
 }

@@ -50,4 +50,4 @@ program
   .addHelpText("after", example("farhand-daemon workspace add ~/code/shop --default"))
   .action(async (dir, options) => (await import("./workspace.ts")).addWorkspace(dir, options));
 
-await runCommandLine(program);
+void runCommandLine(program);

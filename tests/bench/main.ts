@@ -41,9 +41,9 @@ async function compare(contenders) {
   }
 }
 
-function residentMegabytes(pid) {
+function residentSize(pid) {
   const [, kibibytes] = /VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"));
-  return `${((kibibytes * 1024) / 1e6).toFixed(1)} MB`;
+  return `${(kibibytes / 1024).toFixed(1)} MiB`;
 }
 
 console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0].model}`);
@@ -56,7 +56,7 @@ try {
   // Straight to the brain, with no relay in between.
   const daemon = laptop.start("farhand-daemon", ["run"]);
   await sleep(IDLE_MS);
-  console.log(`Idle daemon: ${residentMegabytes(daemon.pid)} resident; bare Node: ${residentMegabytes(bare.pid)}`);
+  console.log(`Idle daemon: ${residentSize(daemon.pid)} resident; bare Node: ${residentSize(bare.pid)}`);
 
   ssh = await startSsh(world.server.root);
   await compare({
