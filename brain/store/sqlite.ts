@@ -28,7 +28,11 @@ export function sqliteDialect(path: string): Dialect {
 
   return new SqliteDialect({
     database: {
-      close: () => database.close(),
+      close() {
+        // Prepared statements put off the real close, and with it the checkpoint that makes the main file whole.
+        database.exec("pragma wal_checkpoint(truncate)");
+        database.close();
+      },
       prepare(sql) {
         if (statements.size >= MAX_CACHED_STATEMENTS) statements.clear();
         const statement = statements.get(sql) ?? prepare(sql);

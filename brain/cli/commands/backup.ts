@@ -44,6 +44,7 @@ export async function restore(file: string): Promise<void> {
   const replaced = SQLITE_FILES.filter((suffix) => existsSync(database + suffix));
   for (const suffix of replaced) renameSync(database + suffix, aside + suffix);
   renameSync(draft, database);
+  discardDraft();
   syncFolder(folder);
   console.log(
     `Restored ${file}. Jobs open in it: ${withdrawn}. Those that are running will finish, and the rest are withdrawn.`,

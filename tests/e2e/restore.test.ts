@@ -1,0 +1,51 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { RAN_ONCE, startGatedJob } from "../support/gated-job.ts";
+import { until } from "../support/programs.ts";
+import { startWorld } from "../support/test-world.ts";
+
+test("after a restore nothing runs twice, what never started is withdrawn, and later jobs are adopted", async () => {
+  const world = await startWorld();
+  const [laptop, desktop] = await Promise.all([world.addMachine(), world.addMachine("desktop", { run: false })]);
+  const running = await startGatedJob(world, laptop);
+  await laptop.killDaemon();
+  const ranSince = await startGatedJob(world, laptop, { away: true });
+  const neverRan = await startGatedJob(world, desktop, { away: true });
+  expect(await world.farhand("backup", "saved")).toMatchObject({ code: 0 });
+  await laptop.startDaemon();
+  await ranSince.finish();
+  await ranSince.ended();
+  const later = await startGatedJob(world, laptop);
+
+  expect((await world.farhand("restore", "saved")).stderr).toContain("already running");
+  await world.killBrain();
+  expect((await world.farhand("restore", "saved")).stdout).toContain("Jobs open in it: 3");
+  await world.startBrain();
+  await desktop.startDaemon();
+  await until(async () => (await world.request("GET", `/v1/jobs/${later.id}`)).status === 200);
+  await Promise.all([running.finish(), later.finish()]);
+
+  expect(await running.ended()).toMatchObject(RAN_ONCE);
+  expect(await ranSince.ended()).toMatchObject(RAN_ONCE);
+  expect(await later.ended()).toMatchObject({ ...RAN_ONCE, kind: "adopted" });
+  expect(await neverRan.ended()).toMatchObject({ state: "expired", runs: 0 });
+});
+
+test("a backup overwrites no file, and a file that is no backup changes nothing", async () => {
+  const world = await startWorld();
+  await world.say("remember me");
+  await world.killBrain();
+  writeFileSync(join(world.server.workspace, "notes"), "not a database, though long enough to be one");
+  writeFileSync(join(world.server.workspace, "empty"), "");
+
+  expect((await world.farhand("backup", "notes")).stderr).toContain("exists already");
+  for (const file of ["notes", "empty", "missing"])
+    expect(await world.farhand("restore", file)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("Nothing was changed"),
+    });
+
+  await world.startBrain();
+  expect((await world.get("/v1/threads/main/messages")).items[0].text).toBe("remember me");
+});
