@@ -21,6 +21,8 @@ export interface LinkRef {
 const FRAMES_PER_BATCH = 16;
 const MAX_RETAINED_JOBS = 20_000;
 const IDS_PER_QUERY = 500;
+/** Times in the API have four-digit years. */
+const LATEST_TIME = Date.UTC(9999, 0);
 
 const STATES: Partial<Record<WireState, JobState>> = {
   [WireState.ACCEPTED]: "queued",
@@ -99,11 +101,11 @@ export async function receiveReport(tx: Tx, link: LinkRef, report: Report): Prom
   if (!ID_PATTERN.test(report.id)) throw new Rejection("invalid", "a Report has no valid job id");
   if (!state) throw new Rejection("invalid", `the Report of ${report.id} has no known state`);
   const job = (await findJob(tx.db, report.id)) ?? (await adopt(tx, link, report));
-  if (job.machineId !== link.machineId) throw new Rejection("invalid", `${report.id} is another machine's job`);
 
   const open = state === "queued" || state === "awaiting_approval" || state === "running";
   const reason = report.reason.slice(0, MAX_REASON_LENGTH) || null;
-  if (job.endedAt === null) {
+  // A computer that was paired again still reports the jobs of the machine it used to be. That changes nothing.
+  if (job.endedAt === null && job.machineId === link.machineId) {
     const started = state === "running" || state === "exited";
     const updated = await tx.db
       .updateTable("jobs")
@@ -142,7 +144,7 @@ function newerOutput(job: Job, { id, output }: Report) {
 
 /** A job from before a restore. It gets a row, so that people can see it and stop it. */
 function adopt(tx: Tx, { machineId, linkId, journalId }: LinkRef, report: Report): Promise<Job> {
-  if (report.createdAt > Number.MAX_SAFE_INTEGER / 2)
+  if (report.createdAt > LATEST_TIME)
     throw new Rejection("invalid", `the Report of ${report.id} has an impossible time`);
   return tx.db
     .insertInto("jobs")
