@@ -1,12 +1,12 @@
 import { createServer, type Server } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { type Context, Hono } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { z } from "zod";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { Rejection, type RejectionCode } from "../store/rejection.ts";
+import { readBody } from "./body.ts";
 import { serveFeed } from "./feed-socket.ts";
 import { once } from "./idempotency.ts";
 import { jobRoutes } from "./job-routes.ts";
@@ -16,13 +16,14 @@ import { openApiDocument } from "./openapi.ts";
 import type { ApiContext, Route } from "./route.ts";
 import { taskRoutes } from "./task-routes.ts";
 import { tokenFault } from "./token.ts";
+import { WebSocketOnlyRequest } from "./websocket-only.ts";
 
-const MAX_BODY_BYTES = 1024 * 1024;
 const ROUTES = [...machineRoutes, ...jobRoutes, ...messageRoutes, ...taskRoutes];
 const STATUSES: Record<RejectionCode, ContentfulStatusCode> = {
   invalid: 400,
   not_found: 404,
   conflict: 409,
+  too_large: 413,
   too_many: 429,
 };
 
@@ -34,7 +35,8 @@ export interface ApiServer {
 
 export function createApiServer(context: ApiContext, token: string): ApiServer {
   // The model providers' libraries rely on the standard Request and Response.
-  const socket = createServer(getRequestListener(createApp(context, token).fetch, { overrideGlobalObjects: false }));
+  const listener = getRequestListener(createApp(context, token).fetch, { overrideGlobalObjects: false });
+  const socket = createServer({ IncomingMessage: WebSocketOnlyRequest }, listener);
   const dropFeedClients = serveFeed(socket, context.store, token);
   return {
     socket,
@@ -56,13 +58,6 @@ function createApp(context: ApiContext, token: string): Hono {
     const fault = tokenFault(http.req.header("authorization"), token);
     return fault ? fail(http, 401, "unauthorized", fault) : next();
   });
-  app.post(
-    "*",
-    bodyLimit({
-      maxSize: MAX_BODY_BYTES,
-      onError: (http) => fail(http, 413, "too_large", `A request's body is at most ${MAX_BODY_BYTES} bytes.`),
-    }),
-  );
   app.get("/v1/openapi.json", (http) => http.json(openApiDocument(ROUTES)));
   for (const route of ROUTES)
     app[route.method](route.path.replace(/{(\w+)}/g, ":$1"), (http) => answer(context, route, http));
@@ -81,7 +76,7 @@ function createApp(context: ApiContext, token: string): Hono {
 async function answer(context: ApiContext, route: Route, http: Context): Promise<Response> {
   const { req } = http;
   const query = route.query && checked(route.query, req.query(), "query");
-  const body = route.body && checked(route.body, parseJson(await req.text()), "body");
+  const body = route.body && checked(route.body, parseJson(await readBody(req.raw)), "body");
   const key = req.header("idempotency-key");
   const result = await route.handle({
     ...context,
