@@ -2,11 +2,13 @@ import type { Command } from "commander";
 import { codeOf, messageOf, Problem } from "./problem.ts";
 import { visibleLine, visibleText } from "./visible.ts";
 
+export const EXIT_BROKEN_PIPE = 141;
+
 /** Runs a command. Any failure ends as a message on standard error and exit code 1, with no stack trace. */
 export async function runCommandLine(program: Command): Promise<void> {
   process.stdout.on("error", (error) => {
     // The reader has had enough, as `head` does.
-    process.exit(codeOf(error) === "EPIPE" ? 141 : 1);
+    process.exit(codeOf(error) === "EPIPE" ? EXIT_BROKEN_PIPE : 1);
   });
   // A closed terminal or log pipe must not end a long-running command.
   process.stderr.on("error", () => {});
@@ -52,5 +54,7 @@ export function printListing<Item>(items: Item[], { json, empty, columns }: List
 export function untilAskedToStop(): Promise<void> {
   return new Promise((resolve) => {
     process.on("SIGINT", resolve).on("SIGTERM", resolve).on("disconnect", resolve);
+    // The parent may have gone while this program was loading.
+    if (process.connected === false) resolve();
   });
 }

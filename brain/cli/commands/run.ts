@@ -1,6 +1,6 @@
-import { once } from "node:events";
 import { createInterface } from "node:readline";
-import { messageOf } from "../../../common/problem.ts";
+import { EXIT_BROKEN_PIPE } from "../../../common/command-line.ts";
+import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
 import type { JobView, MachineView, OutputLine } from "../../api/views.ts";
 import { type Client, connect, patiently, Unreachable } from "../client/client.ts";
@@ -26,11 +26,19 @@ function shellLine(words: string[]): string {
 }
 
 export async function run(machine: string, words: string[], { timeout, ...options }: Options): Promise<void> {
+  if (timeout !== undefined && !/^[1-9]\d*$/.test(timeout))
+    throw new Problem(`--timeout can't be "${timeout}".`, "It must be a whole number of seconds.");
   const client = connect();
   const body = { ...options, machine, command: shellLine(words), timeout: timeout && Number(timeout) };
   const { id } = await client.post<JobView>("/v1/jobs", body);
   stopOnInterrupt(client, id);
-  if (options.input) forwardInput(client, id).catch((error) => say(`Can't send input: ${messageOf(error)}`));
+  stopWhenUnread(client, id);
+  if (options.input) {
+    forwardInput(client, id).catch((error) => {
+      // Standard input is closed below, once the command has ended.
+      if (codeOf(error) !== "ERR_STREAM_PREMATURE_CLOSE") say(`Can't send input: ${messageOf(error)}`);
+    });
+  }
 
   const machines = await patiently(() => client.list<MachineView>("/v1/machines"), say);
   if (machines.some(({ name, online }) => name === machine && !online)) {
@@ -62,7 +70,7 @@ async function copyOutput(client: Client, id: string): Promise<void> {
         const data = Buffer.from(piece.data, "base64");
         if (piece.offset > offset) say(`[${piece.offset - offset} bytes dropped]`);
         offset = piece.offset + data.length;
-        if (!process.stdout.write(data)) await once(process.stdout, "drain");
+        if (!process.stdout.write(data)) await new Promise((drained) => process.stdout.once("drain", drained));
       }
     } catch (error) {
       throw new Unreachable(client.url, error);
@@ -80,6 +88,16 @@ function stopOnInterrupt(client: Client, id: string): void {
     );
   };
   process.on("SIGINT", interrupted).on("SIGTERM", interrupted);
+}
+
+/** A local command ends when its reader does, as in `yes | head`, and so does this one. */
+function stopWhenUnread(client: Client, id: string): void {
+  process.stdout.removeAllListeners("error").on("error", () => {
+    client
+      .post(`/v1/jobs/${id}/stop`)
+      .catch((error) => say(`${id} was not stopped: ${messageOf(error)}`))
+      .finally(() => process.exit(EXIT_BROKEN_PIPE));
+  });
 }
 
 async function forwardInput(client: Client, id: string): Promise<void> {

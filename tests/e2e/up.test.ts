@@ -1,0 +1,57 @@
+import { mkdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { RAN_ONCE, startGatedJob } from "../support/gated-job.ts";
+import { isAlive, until } from "../support/programs.ts";
+import { makeWorld } from "../support/world.ts";
+
+async function freshWorld() {
+  const world = await makeWorld();
+  onTestFinished(world.close);
+  async function up(...args) {
+    await world.startBrain({}, ["up", ...args]);
+    await until(() => world.isOnline("local"));
+  }
+  const read = (name) => readFileSync(join(world.server.home, "daemon", name), "utf8");
+  return { world, up, identity: () => read("identity.json"), daemonPid: () => Number(read("daemon.lock.pid")) };
+}
+
+test("`up` pairs this computer once, restarts its daemon, and leaves none behind however it ends", async () => {
+  const { world, up, identity, daemonPid } = await freshWorld();
+  await up();
+  const paired = identity();
+  const job = await startGatedJob(world, { name: "local", workspace: world.server.workspace });
+
+  const killed = daemonPid();
+  process.kill(killed, "SIGKILL");
+  await until(async () => ![0, killed].includes(daemonPid()) && (await world.isOnline("local")));
+  await world.killBrain("SIGKILL");
+  await until(() => !isAlive(daemonPid()));
+
+  const other = join(world.server.root, "other work");
+  mkdirSync(other);
+  await up("--workspace", other);
+  await job.finish();
+  expect(await job.ended()).toMatchObject(RAN_ONCE);
+  expect(await world.farhand("run", "local", "--", "pwd")).toMatchObject({ stdout: `${other}\n` });
+  expect(identity()).toBe(paired);
+  expect(await world.killBrain("SIGINT")).toMatchObject({ code: 0 });
+  expect(isAlive(daemonPid())).toBe(false);
+});
+
+test("a daemon that is still starting when `up` is killed ends too", async () => {
+  const { world, daemonPid } = await freshWorld();
+  const brain = await world.startBrain({}, ["up"]);
+  await until(() => brain.stdout.includes("Farhand is up"));
+  // The daemon shares the pipes of `up`, so they close only when it has gone.
+  await world.killBrain("SIGKILL");
+  await expect.poll(() => isAlive(daemonPid())).toBe(false);
+});
+
+test("`up` names a workspace that doesn't exist", async () => {
+  const { world } = await freshWorld();
+  expect(await world.farhand("up", "--workspace", "no-such-shop")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("no-such-shop"),
+  });
+});
