@@ -28,6 +28,8 @@ export async function chat({ thread }: { thread: string }): Promise<void> {
   }
 
   const lines = createInterface({ input: stdin, output: terminal ? stdout : undefined, prompt: PROMPT, terminal });
+  // Node 20 puts pasted text at the end of the line, wherever the cursor is, while it has this flag off.
+  stdin.prependListener("keypress", () => Object.assign(lines, { isCompletionEnabled: true }));
   let typing = terminal;
   lines
     .on("SIGINT", () => lines.close())
@@ -74,7 +76,7 @@ export async function chat({ thread }: { thread: string }): Promise<void> {
     const sent: string[] = [];
     if (typing) lines.prompt();
     for await (const text of lines) {
-      if (typing) lines.prompt();
+      if (typing) lines.prompt(true);
       if (!text.trim()) continue;
       typed.push(text);
       try {
