@@ -1,4 +1,4 @@
-import { closeSync, openSync } from "node:fs";
+import { closeSync, openSync, rmSync } from "node:fs";
 import { DatabaseSync } from "@photostructure/sqlite";
 import { type Dialect, SqliteDialect, type SqliteStatement } from "kysely";
 
@@ -48,7 +48,13 @@ export function copySqlite(from: string, to: string): void {
   const database = new DatabaseSync(from, { readOnly: true, timeout: BUSY_TIMEOUT_MS });
   try {
     closeSync(openSync(to, "wx", 0o600));
-    database.prepare("vacuum into ?").run(to);
+    try {
+      database.prepare("vacuum into ?").run(to);
+    } catch (error) {
+      // Part of a copy must not pass for a backup.
+      rmSync(to);
+      throw error;
+    }
   } finally {
     database.close();
   }

@@ -40,6 +40,7 @@ test("a backup overwrites no file, and a file that is no backup changes nothing"
   writeFileSync(join(world.server.workspace, "empty"), "");
 
   expect((await world.farhand("backup", "notes")).stderr).toContain("exists already");
+  expect((await world.farhand("backup", "no/folder")).stderr).toContain("Can't save to no/folder");
   for (const file of ["notes", "empty", "missing"])
     expect(await world.farhand("restore", file)).toMatchObject({
       code: 1,

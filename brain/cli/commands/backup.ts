@@ -21,7 +21,11 @@ export function backup(file: string): void {
   if (!existsSync(database))
     throw new Problem(`There is no brain at ${database}.`, "Run this where the brain runs, with its FARHAND_HOME.");
   if (existsSync(file)) throw new Problem(`${file} exists already.`, "Name a new file.");
-  copySqlite(database, file);
+  try {
+    copySqlite(database, file);
+  } catch (error) {
+    throw new Problem(`Can't save to ${file}: ${messageOf(error)}.`, "Name a file in a folder with room for it.");
+  }
   console.log(`Saved to ${file}. It holds the CA's key and every conversation, so keep it private.`);
 }
 
