@@ -39,6 +39,8 @@ export async function* readOutput(
 ): AsyncGenerator<Piece> {
   const { follow, signal } = reading;
   let { offset } = reading;
+  /** Unless it follows, a reader stops at what was there when it began, or a flood would keep it for ever. */
+  let wanted: bigint | undefined;
   while (!signal.aborted) {
     let job = await getJob(store.db, id);
     const storedWhole = () => job.endedAt !== null && storedPieces(job).length === 1;
@@ -52,7 +54,8 @@ export async function* readOutput(
         yield { offset: Number(chunk.offset), data: chunk.data };
         offset = Number(chunk.offset) + chunk.data.length;
       }
-      const caughtUp = offset >= chunk.size || chunk.data.length === 0;
+      if (follow || wanted === undefined) wanted = chunk.size;
+      const caughtUp = offset >= wanted || chunk.data.length === 0;
       if (caughtUp && (chunk.ended || !follow)) return;
     }
 
