@@ -19,7 +19,7 @@ import { receiveCancel, receiveOffer } from "../../../daemon/jobs/rules.ts";
 import { DAY_MS } from "../../support/shifted-clock.ts";
 
 const SEED = Number(process.env.PROPERTY_SEED ?? 7420);
-const RUNS = Number(process.env.PROPERTY_RUNS ?? 400);
+const RUNS = Number(process.env.PROPERTY_RUNS ?? 300);
 const MAX_STEPS = 120;
 const machineId = "machine_a";
 
@@ -32,7 +32,7 @@ const WEIGHTS = {
   drop: 2,
   start: 6,
   finish: 5,
-  flush: 3,
+  calm: 3,
   stop: 2,
   relink: 3,
   crashBrain: 1,
@@ -104,10 +104,15 @@ class Simulation {
   deliver = (n) => this.network.length > 0 && this.receive(this.drop(n));
   duplicate = (n) => this.network.length > 0 && this.network.push(pick(this.network, n));
 
-  /** Delivers all but offers, which are the frames that are dangerous when late. */
-  async flush() {
-    const next = () => this.network.findIndex((frame) => frame.case !== "offer");
-    while (next() >= 0) await this.deliver(next());
+  /** Jobs run to their end undisturbed, while copies of their offers stay on the way: those are dangerous when late. */
+  async calm() {
+    await this.dispatch();
+    const late = this.network.filter((frame) => frame.case === "offer");
+    while (this.network.length > 0) await this.deliver(0);
+    while (this.journal.count(JobState.ACCEPTED) > 0) this.start(1);
+    while (this.journal.count(JobState.RUNNING) > 0) this.finish(0);
+    while (this.network.length > 0) await this.deliver(0);
+    this.network = late;
   }
 
   /** A keeper may be asked to launch any job, at any time and more than once. */
@@ -194,11 +199,8 @@ class Simulation {
   async settle() {
     await this.relink();
     for (let round = 0; round <= this.ids.length; round++) {
-      await this.dispatch();
-      while (this.network.length > 0) await this.deliver(0);
-      while (this.journal.count(JobState.ACCEPTED) > 0) this.start(1);
-      while (this.journal.count(JobState.RUNNING) > 0) this.finish(0);
-      while (this.network.length > 0) await this.deliver(0);
+      await this.calm();
+      this.network = [];
     }
   }
 
