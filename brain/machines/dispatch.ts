@@ -105,7 +105,10 @@ export async function receiveReport(tx: Tx, link: LinkRef, report: Report): Prom
   const open = state === "queued" || state === "awaiting_approval" || state === "running";
   const reason = report.reason.slice(0, MAX_REASON_LENGTH) || null;
   // A computer that was paired again still reports the jobs of the machine it used to be. That changes nothing.
-  if (job.endedAt === null && job.machineId === link.machineId) {
+  const ours = job.endedAt === null && job.machineId === link.machineId;
+  // Most jobs are first reported as waiting, which isn't worth a write to disk.
+  const repeats = state === "queued" && job.state === state && job.reason === reason && job.offeredAt !== null;
+  if (ours && !repeats) {
     const started = state === "running" || state === "exited";
     const updated = await tx.db
       .updateTable("jobs")

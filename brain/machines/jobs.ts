@@ -1,4 +1,5 @@
 import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { sql } from "kysely";
 import { type Job as JobMessage, JobSchema, Trust as WireTrust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { MAX_COMMAND_BYTES, MAX_FRAME_BYTES, MAX_SUMMARY_LENGTH } from "../../common/limits.ts";
 import { newId } from "../store/ids.ts";
@@ -114,7 +115,8 @@ export function publishJob(tx: Tx, { id, scope, kind, summary, state, exitCode }
 export async function endJob(tx: Tx, id: string, end: JobEnd, skipFollowers = false): Promise<void> {
   const job = await tx.db
     .updateTable("jobs")
-    .set({ ...end, endedAt: tx.now })
+    // A command stays on record whole. A file's content needn't.
+    .set({ ...end, endedAt: tx.now, spec: sql`case when kind = 'command' then spec end` })
     .where("id", "=", id)
     .where("endedAt", "is", null)
     .returningAll()

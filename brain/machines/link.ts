@@ -88,7 +88,9 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
   }
 
   shutdown.addEventListener("abort", onShutdown);
-  call.on("error", drop).on("cancelled", () => drop(new Error("the connection closed or sent undecodable bytes")));
+  call
+    .on("error", drop)
+    .on("cancelled", () => drop(new Error("the connection closed, or a frame could not be decoded")));
   const frames: AsyncIterator<DaemonFrame> = call[Symbol.asyncIterator]();
   try {
     for (;;) {

@@ -42,7 +42,7 @@ export interface Tables {
     scope: string;
     kind: JobKind;
     summary: string;
-    /** The Job message without its ticket. Null for an adopted job, which is never offered. */
+    /** The Job message without its ticket. Null for an adopted job, and for an ended one but a command. */
     spec: Uint8Array | null;
     state: JobState;
     createdAt: number;

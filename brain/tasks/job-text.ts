@@ -11,7 +11,7 @@ const decoder = new TextDecoder();
 const isContinuation = (byte: number | undefined) => byte !== undefined && (byte & 0xc0) === 0x80;
 
 /** As a terminal would leave it: no colour codes, and a line that was drawn over shows its last state. */
-export function cleanText(bytes: Uint8Array): string {
+function cleanText(bytes: Uint8Array): string {
   return stripVTControlCharacters(decoder.decode(bytes))
     .split("\n")
     .map((line) => line.split("\r").findLast(Boolean) ?? "")

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { Problem } from "../../../common/problem.ts";
 import { readTomlFile } from "../../../common/toml-file.ts";
-import { formatAddress } from "../settings/definitions.ts";
+import { formatAddress, isLoopback } from "../settings/definitions.ts";
 import { brainFiles, readIfPresent } from "../settings/files.ts";
 import { loadSettings, type Settings } from "../settings/load.ts";
 
@@ -11,10 +11,6 @@ export interface Endpoint {
 }
 
 const Login = z.object({ url: z.string(), token: z.string() });
-
-export function isLoopback(host: string): boolean {
-  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(host);
-}
 
 /** The settings, else the last login, else the brain of this home. A saved token goes only to the brain it is for. */
 export function findEndpoint(

@@ -4,8 +4,7 @@ import { writePrivateFile } from "../../../common/atomic-write.ts";
 import { farhandHome } from "../../../common/home.ts";
 import { readSecret } from "../../../common/read-secret.ts";
 import { connect } from "../client/client.ts";
-import { isLoopback } from "../client/endpoint.ts";
-import { DEFINITIONS } from "../settings/definitions.ts";
+import { DEFINITIONS, isLoopback } from "../settings/definitions.ts";
 import { brainFiles } from "../settings/files.ts";
 import { parseSetting } from "../settings/load.ts";
 

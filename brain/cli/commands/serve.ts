@@ -18,15 +18,16 @@ export async function up({ workspace, ...flags }: Flags & { workspace?: string }
   const stopping = new AbortController();
   const daemon = keepDaemonRunning(running, stopping.signal);
 
-  // Under `npm start` the command isn't on PATH yet.
-  const farhand = process.env.npm_lifecycle_event ? "npx farhand" : "farhand";
+  const linkHint = process.env.npm_lifecycle_event
+    ? "\nIf `farhand` isn't on your PATH, run `npm link` in the checkout.\n"
+    : "";
   console.log(`
 Farhand is up. This computer is the machine "${local.name}", and works in ${local.workspace}.
 Commands run unconfined, with your account. In another terminal:
 
-  ${farhand} chat              talk to it
-  ${farhand} machine invite    pair another machine
-`);
+  farhand chat              talk to it
+  farhand machine invite    pair another machine
+${linkHint}`);
 
   await askedToStop;
   stopping.abort();

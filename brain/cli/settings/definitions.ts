@@ -31,6 +31,10 @@ const address = z
 
 export const formatAddress = ({ host, port }: Address) => `${host.includes(":") ? `[${host}]` : host}:${port}`;
 
+export function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(host);
+}
+
 const addressOf = (env: string) => ({ env, schema: address, expects: "HOST:PORT, such as 127.0.0.1:7420" });
 
 const httpUrl = z.url({ protocol: /^https?$/ }).transform((text) => text.replace(/\/+$/, ""));

@@ -1,7 +1,7 @@
-import { DEFAULT_MODELS } from "../../models/defaults.ts";
+import { DEFAULT_MODELS, DEFAULT_URLS } from "../../models/defaults.ts";
 import type { ModelApi, ModelSettings } from "../../models/model.ts";
 import type { RoleName } from "../../store/tables.ts";
-import { secretOf, type Values } from "./definitions.ts";
+import { isLoopback, secretOf, type Values } from "./definitions.ts";
 import { parseSetting } from "./load.ts";
 
 /** In the order that they are tried when no API is named. */
@@ -28,13 +28,21 @@ export function chooseModels(
   return typeof router === "string" ? router : typeof worker === "string" ? worker : { router, worker };
 }
 
+/** A provider's own variable may be set for other programs, so its key never goes to a third party's server. */
+function mayHaveKey(url: string | undefined, api: ModelApi): boolean {
+  if (!url) return true;
+  const { origin, hostname } = new URL(url);
+  return origin === new URL(DEFAULT_URLS[api]).origin || isLoopback(hostname);
+}
+
 function chooseModel(role: RoleName, values: Values, env: NodeJS.ProcessEnv): ChosenModel | string {
   // A role with a provider of its own shares nothing with the common one, so no key goes to the wrong host.
   const own = values[`${role}.api`] !== undefined || values[`${role}.url`] !== undefined;
   const section = own ? role : "model";
   const url = values[`${section}.url`];
   const givenKey = values[`${role}.key`] ?? values[`${section}.key`];
-  const guessed = givenKey || own ? undefined : PROVIDER_KEYS.find(([, variable]) => env[variable])?.[0];
+  const usable = givenKey ? [] : PROVIDER_KEYS.filter(([owner, variable]) => env[variable] && mayHaveKey(url, owner));
+  const guessed = own ? undefined : usable[0]?.[0];
   const api = values[`${section}.api`] ?? guessed ?? (url ? "openai" : undefined);
   if (!api) {
     return givenKey
@@ -44,7 +52,7 @@ function chooseModel(role: RoleName, values: Values, env: NodeJS.ProcessEnv): Ch
   }
 
   const variable = PROVIDER_KEYS.find(([owner]) => owner === api)?.[1] ?? "";
-  const keyVariable = !givenKey && !(own && url) && env[variable] ? variable : undefined;
+  const keyVariable = !(own && url) && usable.some(([owner]) => owner === api) ? variable : undefined;
   const key = keyVariable ? parseSetting(secretOf(keyVariable), env[keyVariable], keyVariable) : givenKey;
   if (!key && !url)
     return `No model is configured: ${api} needs a key. Set ${variable} or FARHAND_${section.toUpperCase()}_KEY ${RESTART}`;

@@ -77,3 +77,13 @@ test.each([
 ])("with only %j it says what to set", (env, advice) => {
   expect(modelsFor(env)).toMatch(advice);
 });
+
+test.each([
+  ["https://gateway.example.com/v1", undefined],
+  ["https://api.deepseek.com/beta", "d"],
+  ["http://127.0.0.1:8080/v1", "d"],
+])("a provider's own key goes to that provider or this computer, and nowhere else (%s)", (url, key) => {
+  for (const api of [undefined, "deepseek"]) {
+    expect(modelsFor({ FARHAND_MODEL_URL: url, FARHAND_MODEL_API: api, DEEPSEEK_API_KEY: "d" }).worker.key).toBe(key);
+  }
+});
