@@ -69,7 +69,7 @@ export const taskRoutes = [
     answer: TaskView,
     async handle({ store, change, params: { id }, body }) {
       await change(async (tx) =>
-        steerTask(tx, await getTask(tx.db, id), body.text, { trust: "owner", triggerIds: [] }),
+        steerTask(tx, await getTask(tx.db, id), body.text, { trust: "owner", triggerIds: [], asked: true }),
       );
       return viewOf(store.db, id);
     },

@@ -2,12 +2,14 @@ import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { ModelFailure } from "../models/model.ts";
 import type { Logged } from "../sessions/events.ts";
-import { append, getSession, type Session } from "../sessions/sessions.ts";
+import { append, DamagedLog, getSession, type Session } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import type { Role } from "./role.ts";
 
 /** With the waits below, about an hour of outage. */
 const MAX_FAILED_STEPS = 60;
+/** Such as a dropped database connection. Each may have cost a model call. */
+const MAX_OWN_FAILURES = 3;
 const FIRST_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 60_000;
 const LONGEST_RETRY_AFTER_MS = 15 * 60_000;
@@ -20,21 +22,26 @@ export async function failStep(tx: Tx, role: Role, before: Session, error: unkno
   const { id, state, readSeq, failures } = await getSession(tx.db, before.id);
   if (state !== "active" || readSeq !== before.readSeq) return;
   const cause = messageOf(error);
-  if (!(error instanceof ModelFailure && error.transient) || failures + 1 >= MAX_FAILED_STEPS) {
-    return giveUp(tx, role, id, cause);
-  }
+  if (failures + 1 >= triesFor(error)) return giveUp(tx, role, id, cause);
   if (failures === 0) {
-    log.warn("A model call failed and will be tried again", { session: id, cause });
+    log.warn("A step failed and will be tried again", { session: id, cause });
     await append(tx, id, { kind: "failure", text: cause }, "passive");
   }
   const backoff = Math.min(FIRST_WAIT_MS * 2 ** failures, LONGEST_WAIT_MS);
-  const retryAt = tx.now + Math.max(backoff, Math.min(error.retryAfterMs ?? 0, LONGEST_RETRY_AFTER_MS));
+  const retryAt =
+    tx.now +
+    Math.max(backoff, Math.min((error instanceof ModelFailure && error.retryAfterMs) || 0, LONGEST_RETRY_AFTER_MS));
   await tx.db
     .updateTable("sessions")
     .set({ failures: failures + 1, retryAt })
     .where("id", "=", id)
     .execute();
   await role.onFailure(tx, id, { cause, final: false });
+}
+
+function triesFor(error: unknown): number {
+  if (error instanceof ModelFailure) return error.transient ? MAX_FAILED_STEPS : 1;
+  return error instanceof DamagedLog ? 1 : MAX_OWN_FAILURES;
 }
 
 export async function giveUp(tx: Tx, role: Role, id: string, cause: string): Promise<void> {

@@ -27,6 +27,8 @@ export type Outcome =
 /** A tool only touches rows. It refuses by throwing a Rejection, written for the model that must recover. */
 export interface Tool {
   spec: ToolSpec;
+  /** Runs after the turn's other calls, as one that speaks of them must. */
+  last: boolean;
   run(turn: Turn, args: unknown, call: CallRef): Promise<Outcome>;
 }
 
@@ -34,13 +36,16 @@ interface ToolDefinition<Shape extends z.ZodRawShape> {
   name: string;
   description: string;
   args: Shape;
+  last?: boolean;
   run(turn: Turn, args: z.infer<z.ZodObject<Shape>>, call: CallRef): Promise<Outcome>;
 }
 
-export function defineTool<Shape extends z.ZodRawShape>({ name, description, args, run }: ToolDefinition<Shape>): Tool {
+export function defineTool<Shape extends z.ZodRawShape>(definition: ToolDefinition<Shape>): Tool {
+  const { name, description, args, last = false, run } = definition;
   const schema = z.strictObject(args);
   return {
     spec: { name, description, parameters: briefJsonSchema(schema) },
+    last,
     run(turn, given, call) {
       const parsed = schema.safeParse(withoutNulls(given));
       if (parsed.success) return run(turn, parsed.data, call);
@@ -70,10 +75,12 @@ export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], 
   const { tx, session } = turn;
   let skip = calls.length > MAX_CALLS_PER_TURN ? `a turn may have at most ${MAX_CALLS_PER_TURN} calls.` : skipAll;
   let woke = false;
-  for (const [index, block] of calls.entries()) {
+  const rank = (block: CallBlock) => Number(tools.some(({ spec, last }) => last && spec.name === block.name));
+  for (const [index, block] of [...calls.entries()].sort(([, a], [, b]) => rank(a) - rank(b))) {
     const call = { reply: turn.reply, index };
     try {
-      if (index > 0 && (await getSession(tx.db, session)).state === "ended") skip ??= "an earlier call ended the work.";
+      if (calls.length > 1 && (await getSession(tx.db, session)).state === "ended")
+        skip ??= "an earlier call ended the work.";
       if (skip) throw new Rejection("invalid", `Not run: ${skip}`);
       const outcome = await runCall(turn, tools, block, call);
       if ("pending" in outcome) {
@@ -86,7 +93,7 @@ export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], 
     } catch (error) {
       if (!(error instanceof Rejection)) throw error;
       await append(tx, session, { kind: "result", call, text: error.message, isError: true }, "waking");
-      skip ??= "an earlier call in this turn failed.";
+      skip ??= "another call in this turn failed.";
       woke = true;
     }
   }

@@ -21,6 +21,9 @@ const FINISHES = new Map<string, Finish>([
   ["stop", "complete"],
   ["tool_calls", "complete"],
   ["function_call", "complete"],
+  // What some compatible servers say for "stop".
+  ["eos", "complete"],
+  ["eos_token", "complete"],
   ["length", "length"],
   ["content_filter", "filtered"],
 ]);

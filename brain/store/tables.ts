@@ -97,7 +97,11 @@ export interface Tables {
     taskId: string | null;
     /** What the thread is told if the Router tells it nothing. */
     fallback: string | null;
+    /** Words by which a post can be seen to speak of the report: one a line. */
+    marks: string | null;
     answered: Generated<Flag>;
+    /** The Router has answered, and has one more turn in case it meant to act as well. */
+    lastChance: Generated<Flag>;
     /** The thread knows that the Router's model is failing. */
     warned: Generated<Flag>;
   };

@@ -61,8 +61,11 @@ function awaited(db: Db) {
   return db.selectFrom("awaitedJobs").innerJoin("jobs", "jobs.id", "jobId").selectAll("awaitedJobs").select("kind");
 }
 
-export function awaitedJobsOf(db: Db, taskId: string) {
-  return awaited(db).where("taskId", "=", taskId).execute();
+export type AwaitedJob = Row<"awaitedJobs"> & Pick<Job, "kind" | "summary"> & { stopping: boolean };
+
+export async function awaitedJobsOf(db: Db, taskId: string): Promise<AwaitedJob[]> {
+  const rows = await awaited(db).select(["summary", "cancel", "state"]).where("taskId", "=", taskId).execute();
+  return rows.map(({ cancel, state, ...row }) => ({ ...row, stopping: cancel === "stop" || state === "stopped" }));
 }
 
 /** Shows the Worker a foreground command's output shortly, unless it ends first. */

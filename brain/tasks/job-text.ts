@@ -50,7 +50,7 @@ export function commandEndText(job: Job): string {
 }
 
 export function overdueText(job: Job, elapsedMs: number): string {
-  const advice = "Give it input if it is asking, stop it, or call nothing to go on waiting.";
+  const advice = "Call nothing to go on waiting, or stop it. A pty job that is asking something takes input.";
   return `[${named(job)} is still running after ${Math.round(elapsedMs / 1000)} s. ${advice}]\n${outputText(job, OVERDUE_SHOWS)}`;
 }
 

@@ -10,6 +10,9 @@ import { announce, tellRouter } from "../triggers/inbox.ts";
 /** A task's life cycle. What time and machines do to a task is in advance.ts. */
 
 const MAX_OPEN_TASKS = 1000;
+/** Keeps a Router that answers every report with another task from going on for ever. */
+const MAX_TASKS_UNASKED = 20;
+const MARK_LENGTH = 40;
 
 export type Task = Row<"tasks">;
 
@@ -17,6 +20,8 @@ export type Task = Row<"tasks">;
 export interface Origin {
   trust: Trust;
   triggerIds: string[];
+  /** A person has just spoken. Otherwise the Router is acting on a report, by itself. */
+  asked: boolean;
 }
 
 interface NewTask extends Pick<Task, "title" | "brief" | "folder" | "threadId"> {
@@ -40,6 +45,11 @@ export async function createTask(tx: Tx, { machine, ...given }: NewTask, origin:
     .executeTakeFirstOrThrow();
   if (open >= MAX_OPEN_TASKS)
     throw new Rejection("too_many", `${open} tasks are open already. Cancel some, or let them end.`);
+  for (const triggerId of origin.asked ? [] : origin.triggerIds) {
+    const caused = await tx.db.selectFrom("taskTriggers").select("taskId").where("triggerId", "=", triggerId).execute();
+    if (caused.length < MAX_TASKS_UNASKED) continue;
+    throw new Rejection("too_many", `One message has led to ${caused.length} tasks. Ask the owner before you go on.`);
+  }
   const id = newId("task");
   await createSession(tx, id, "worker", "paused");
   const task = await tx.db
@@ -116,13 +126,25 @@ function requireOpen(task: Task): void {
 /** Gives the Worker a new instruction or an answer, and resumes it if it was waiting for one. */
 export async function steerTask(tx: Tx, task: Task, text: string, origin: Origin): Promise<void> {
   requireOpen(task);
-  const from = origin.trust === "owner" ? "the owner" : "an outsider";
+  if (task.state === "paused" && !origin.asked)
+    throw new Rejection("conflict", "Only the owner can resume a paused task.");
+  const from = origin.trust !== "owner" ? "an outsider" : origin.asked ? "the owner" : "the Router, not the owner";
   await append(tx, task.id, { kind: "input", source: "steer", text: `[Message from ${from}]\n${text}` }, "waking");
   await linkTriggers(tx, task.id, origin);
   const resumes = task.state === "waiting_user" || task.state === "paused";
   const trust = origin.trust === "owner" ? task.trust : origin.trust;
-  await changeTask(tx, task, { trust, steps: 0, ...(resumes && { state: "working", note: null }) });
+  await changeTask(tx, task, {
+    trust,
+    steps: origin.asked ? 0 : task.steps,
+    ...(resumes && { state: "working", note: null }),
+  });
   if (resumes) await setSessionState(tx, task.id, "active");
+}
+
+/** Progress is for whoever is watching, unless it answers a message: then the thread hears it. */
+export async function noteProgress(tx: Tx, task: Task, note: string, answers: boolean): Promise<void> {
+  await changeTask(tx, task, { note });
+  if (answers) await reportToRouter(tx, task, "reports", note);
 }
 
 export async function askOwner(tx: Tx, task: Task, question: string): Promise<void> {
@@ -167,6 +189,12 @@ function reportToRouter(tx: Tx, { id, title, threadId, trust }: Task, verb: stri
   return tellRouter(
     tx,
     { source: "report", text: `[Task ${id} "${title}" of thread ${threadId} ${verb}]\n${text}` },
-    { threadId, trust, taskId: id, fallback: `"${title}" (${id}) ${verb}:\n${text}` },
+    {
+      threadId,
+      trust,
+      taskId: id,
+      marks: [id, title, text.slice(0, MARK_LENGTH)].map((mark) => mark.split("\n")[0]).join("\n"),
+      fallback: `"${title}" (${id}) ${verb}:\n${text}`,
+    },
   );
 }

@@ -10,7 +10,11 @@ import { post } from "./outbox.ts";
 
 const MAX_WAITING_TRIGGERS = 1000;
 
-export type InboxItem = Row<"inbox"> & { channel: string };
+export type InboxItem = Row<"inbox"> & {
+  channel: string;
+  /** A task that its trigger has begun, steered or cancelled, if any. */
+  touchedTask: string | null;
+};
 
 export async function tellRouter(
   tx: Tx,
@@ -47,20 +51,31 @@ export function readInbox(db: Db, read?: number): Promise<InboxItem[]> {
     .innerJoin("threads", "threads.id", "inbox.threadId")
     .selectAll("inbox")
     .select("threads.channel")
+    .select((row) =>
+      row
+        .selectFrom("taskTriggers")
+        .select("taskTriggers.taskId")
+        .whereRef("taskTriggers.triggerId", "=", "inbox.triggerId")
+        .limit(1)
+        .as("touchedTask"),
+    )
     .$if(read !== undefined, (query) => query.where("seq", "<=", read ?? 0))
     .orderBy("seq")
     .execute();
 }
 
-/** Posts the Router's own words, which answer whatever it had read in that thread. */
+/**
+ * Posts the Router's own words. They answer the thread's messages that it had read, and the reports that they mention.
+ * A post that can be about nothing else answers one report. So a report in a batch isn't lost to the answer of another.
+ */
 export async function answerThread(tx: Tx, thread: string, text: string, read: number): Promise<void> {
   await post(tx, thread, text);
-  await tx.db
-    .updateTable("inbox")
-    .set({ answered: 1 })
-    .where("threadId", "=", thread)
-    .where("seq", "<=", read)
-    .execute();
+  const waiting = (await readInbox(tx.db, read)).filter(({ threadId, answered }) => threadId === thread && !answered);
+  const mentioned = (mark: string) => text.toLowerCase().includes(mark.toLowerCase());
+  const covered = waiting.filter(({ marks }) => marks?.split("\n").some(mentioned) ?? true);
+  for (const { seq } of covered.length > 0 ? covered : waiting.slice(0, 1)) {
+    await tx.db.updateTable("inbox").set({ answered: 1 }).where("seq", "=", seq).execute();
+  }
 }
 
 /** Takes items out of the inbox. A task's report that the Router didn't pass on is posted as it is. */

@@ -65,10 +65,10 @@ test("messages that come during a model call go in together, and each thread get
 });
 
 test("thoughts beside a call are never posted, and neither is a promise whose delegation failed", async () => {
-  const promise = calls(["delegate", { title: "t", brief: "b", machine: "nas" }], ["reply", { text: "On it." }]);
+  const promise = calls(["reply", { text: "On it." }], ["delegate", { title: "t", brief: "b", machine: "nas" }]);
   const world = await startWorld({
     script: ({ turn, news }) =>
-      turn === 0 ? { ...promise, text: "Let me think.", reasoning: "Hmm." } : { text: news.split("\n")[0] },
+      turn === 0 ? { ...promise, text: "Let me think.", reasoning: "Hmm." } : { text: news.split("\n")[1] },
   });
   await world.outcome(await world.say("go"));
   expect(await world.replies()).toEqual([expect.stringContaining('There is no machine named "nas".')]);
@@ -109,7 +109,7 @@ test("an outage is announced once, and the message is answered when it ends", as
     script: () => (world.model.requests.length <= 4 ? { status: 500 } : { text: "Hello." }),
   });
   expect(await world.outcome(await world.say("hi"))).toBe("settled");
-  expect(await world.replies()).toEqual([expect.stringMatching(/can't answer yet.*500[\s\S]*keep trying/), "Hello."]);
+  expect(await world.replies()).toEqual([expect.stringMatching(/can't go on yet.*500[\s\S]*keep trying/), "Hello."]);
 });
 
 test("a bad key is not retried, `ask` says so and fails, and the message is answered after a restart", async () => {
@@ -146,4 +146,91 @@ test("each role calls its own model", async () => {
     "worker strong",
     "router light",
   ]);
+});
+
+test("a report that shares a batch with a message isn't lost to that message's answer", async () => {
+  const [slowRouter, slowWorker] = [gate(), gate()];
+  const world = await startWorld({
+    script(request) {
+      const { role, news } = request;
+      if (role === "worker") return slowWorker.opened.then(() => done("All green."));
+      if (news.includes("hello")) return slowRouter.opened.then(() => ({ text: "Hi." }));
+      return news.includes("2+2") ? { text: "4" } : plainRouter(request);
+    },
+  });
+  await world.addMachine();
+  const first = await world.say("build");
+  await until(() => requestsOf(world, "worker").length === 1);
+  await world.say("hello");
+  await until(() => requestsOf(world, "router").length === 2);
+  slowWorker.open();
+  await expect.poll(() => world.tasks()).toMatchObject([{ state: "done" }]);
+  await world.say("2+2");
+  slowRouter.open();
+
+  await world.outcome(first);
+  expect(await world.replies()).toEqual([
+    "On it.",
+    "Hi.",
+    "4",
+    expect.stringMatching(/^"build" .* is done:\nAll green\./),
+  ]);
+});
+
+test("a model that makes one call at a time can promise first and delegate next, and says nothing twice", async () => {
+  const routerSays = [
+    calls(["reply", { text: "On it." }]),
+    calls(["delegate", { title: "t", brief: "b" }]),
+    { text: "Done." },
+    calls(["reply", { text: "You're welcome." }]),
+    { text: "I have replied." },
+  ];
+  const world = await startWorld({ script: ({ role, turn }) => (role === "router" ? routerSays[turn] : done()) });
+  await world.addMachine();
+  await world.outcome(await world.say("go"));
+  await world.outcome(await world.say("thanks"));
+  expect(await world.replies()).toEqual(["On it.", "Done.", "You're welcome."]);
+});
+
+test("the Router's own answer isn't passed off as the owner's, and doesn't lift the cap on a task's calls", async () => {
+  const world = await startWorld({
+    env: { FARHAND_TASKS_MAX_STEPS: "3" },
+    script(request) {
+      const { role, news } = request;
+      if (role === "worker") return calls(["report", { status: "question", text: "May I force-push?" }]);
+      if (news.includes("has a question")) return calls(["steer", { task: taskIdIn(news), text: "Yes." }]);
+      return news.includes("[Message") ? plainRouter(request) : { text: "" };
+    },
+  });
+  await world.addMachine();
+  await world.say("go");
+  await expect.poll(() => world.tasks()).toMatchObject([{ state: "paused" }]);
+  expect(requestsOf(world, "worker")[1].news).toContain("[Message from the Router, not the owner]\nYes.");
+  expect(requestsOf(world, "worker")).toHaveLength(3);
+});
+
+test("a call that could be for either of two threads must say which, and only that one waits for its task", async () => {
+  const slow = gate();
+  const task = { title: "t", brief: "b" };
+  const routerSays = [
+    () => slow.opened.then(() => calls(["machines", {}])),
+    () => calls(["delegate", task]),
+    () =>
+      calls(
+        ["delegate", { ...task, thread: "a" }],
+        ["reply", { text: "On it.", thread: "a" }],
+        ["reply", { text: "4", thread: "b" }],
+      ),
+    () => ({ text: "" }),
+  ];
+  const world = await startWorld({ script: ({ turn }) => routerSays[turn]() });
+  await world.addMachine("laptop", { run: false });
+  await world.say("build", "a");
+  await until(() => world.model.requests.length === 1);
+  const sum = await world.say("2+2", "b");
+  slow.open();
+
+  expect(await world.outcome(sum)).toBe("settled");
+  expect(world.model.requests[2].news).toContain("Say which thread: a or b.");
+  expect(await world.tasks()).toMatchObject([{ thread: "a", state: "waiting_machine" }]);
 });

@@ -108,9 +108,14 @@ test("a question reaches the owner, and the answer resumes the task", async () =
 
 test("a Worker can't finish past an instruction it hasn't read, or a result it hasn't seen", async () => {
   const slow = gate();
-  const { world, outcome, task, news } = await begin([
+  const { world, outcome, task, news, file } = await begin([
     () => slow.opened.then(() => done("Too early.")),
     calls(["start", { command: untilFile("go") }], ["report", { status: "done", text: "Unseen." }]),
+    done("Still unseen."),
+    () => {
+      writeFileSync(file("go"), "");
+      return { text: "" };
+    },
     done("Properly."),
   ]);
   await until(() => news().length === 1);
@@ -119,7 +124,8 @@ test("a Worker can't finish past an instruction it hasn't read, or a result it h
   await outcome();
 
   expect(news()[1]).toMatch(/a new message has come[\s\S]*Also do this\./);
-  expect(news()[2]).toContain("you haven't seen how your last calls turned out");
+  for (const refusal of news().slice(2, 4))
+    expect(refusal).toContain("you haven't seen how your last calls turned out");
   expect((await task()).note).toBe("Properly.");
 });
 
@@ -193,4 +199,24 @@ test("tasks run side by side up to the limit, and the next starts when one ends"
 
   writeFileSync(file("go"), "");
   await expect.poll(states).toEqual(["done", "done", "done"]);
+});
+
+test("a Worker may wait for a background job at no cost, and its answer to a message reaches the thread", async () => {
+  const { world, outcome, task, news, file } = await begin([
+    start(untilFile("go"), { background: true }),
+    { text: "Building." },
+    { text: "" },
+    calls(["report", { status: "progress", text: "Half way." }]),
+    ({ news }) => (news.includes("exited") ? done() : start(untilFile("go"))),
+    ({ transcript }) => (transcript.match(/exited with/g).length === 2 ? done() : { text: "" }),
+    done(),
+  ]);
+  await expect.poll(task).toMatchObject({ state: "working", note: "Building." });
+  expect(news()).toHaveLength(3);
+  await world.farhand("task", "steer", (await task()).id, "How far are you?");
+  await expect.poll(() => world.replies()).toContain("It reports: Half way.");
+
+  writeFileSync(file("go"), "");
+  await outcome();
+  expect((await task()).state).toBe("done");
 });

@@ -7,9 +7,10 @@ export const cancel = defineTool({
   name: "cancel",
   description: "End a task and stop its commands. What it has changed stays changed.",
   args: { task: z.string() },
-  async run(turn, { task }) {
-    await cancelTask(turn.tx, await getTask(turn.tx.db, task));
-    await linkTriggers(turn.tx, task, await originOf(turn));
+  async run(turn, args) {
+    const task = await getTask(turn.tx.db, args.task);
+    await cancelTask(turn.tx, task);
+    await linkTriggers(turn.tx, task.id, await originOf(turn, task.threadId));
     return { result: "Cancelled.", wake: false };
   },
 });

@@ -20,7 +20,7 @@ export const delegate = defineTool({
     const { tx } = turn;
     const machine = named.machine ? await machineNamed(tx.db, named.machine) : await onlyMachine(tx.db);
     const threadId = await threadFor(turn, named.thread);
-    const task = await createTask(tx, { title, brief, folder, threadId, machine }, await originOf(turn));
+    const task = await createTask(tx, { title, brief, folder, threadId, machine }, await originOf(turn, threadId));
     const wait = machine.linkId ? "" : " That is offline, so the task waits.";
     return { result: `Created ${task.id} on ${machine.name}.${wait}`, wake: false };
   },

@@ -4,25 +4,33 @@ import type { Origin } from "../../tasks/tasks.ts";
 import { readInbox } from "../../triggers/inbox.ts";
 import { getThread } from "../../triggers/threads.ts";
 
-/** Set by code, never by the model: the lowest trust among all that the Router has read and not yet dealt with. */
-export async function originOf({ tx, read }: Turn): Promise<Origin> {
+/**
+ * Whose word an action on a task of `thread` rests on. Trust is set by code, never by the model: it is the lowest among
+ * all that the Router has read and not yet dealt with.
+ */
+export async function originOf({ tx, read }: Turn, thread: string): Promise<Origin> {
   const items = await readInbox(tx.db, read);
-  const triggerIds = new Set(items.flatMap(({ triggerId }) => triggerId ?? []));
+  const inThread = items.filter(({ threadId }) => threadId === thread);
+  const causes = inThread.length > 0 ? inThread : items;
+  const triggerIds = new Set(causes.flatMap(({ triggerId }) => triggerId ?? []));
   // Work that follows from a task's report goes back to whoever asked for that task.
-  for (const taskId of items.flatMap((item) => item.taskId ?? [])) {
-    const causes = await tx.db.selectFrom("taskTriggers").select("triggerId").where("taskId", "=", taskId).execute();
-    for (const { triggerId } of causes) triggerIds.add(triggerId);
+  for (const taskId of triggerIds.size > 0 ? [] : causes.flatMap((item) => item.taskId ?? [])) {
+    const asked = await tx.db.selectFrom("taskTriggers").select("triggerId").where("taskId", "=", taskId).execute();
+    for (const { triggerId } of asked) triggerIds.add(triggerId);
   }
-  const trusted = items.length > 0 && items.every(({ trust }) => trust === "owner");
-  return { trust: trusted ? "owner" : "outsider", triggerIds: [...triggerIds] };
+  return {
+    trust: items.length > 0 && items.every(({ trust }) => trust === "owner") ? "owner" : "outsider",
+    triggerIds: [...triggerIds],
+    asked: items.some(({ triggerId }) => triggerId !== null),
+  };
 }
 
-/** The thread that the call names, or else the one that the newest events share. */
+/** The thread that the call names, or else the one that the newest events share with any that nothing was done about. */
 export async function threadFor({ tx, since, read }: Turn, named: string | undefined): Promise<string> {
   if (named) return (await getThread(tx.db, named)).id;
   const items = await readInbox(tx.db, read);
-  const newest = items.filter(({ seq }) => seq > since);
-  const [only, ...others] = new Set((newest.length > 0 ? newest : items).map(({ threadId }) => threadId));
+  const fresh = items.filter(({ seq, answered, touchedTask }) => seq > since || (!answered && !touchedTask));
+  const [only, ...others] = new Set((fresh.length > 0 ? fresh : items).map(({ threadId }) => threadId));
   if (only && others.length === 0) return only;
   throw new Rejection("invalid", only ? `Say which thread: ${[only, ...others].join(" or ")}.` : "Say which thread.");
 }

@@ -5,7 +5,8 @@ import { threadFor } from "./origin.ts";
 
 export const reply = defineTool({
   name: "reply",
-  description: "Post to a thread. You then sleep until the next message, so make your other calls first, or with it.",
+  description: "Post to a thread.",
+  last: true,
   args: {
     text: z.string().trim().min(1).max(100_000),
     thread: z.string().optional().describe("May be left out when the newest messages share one."),

@@ -7,8 +7,9 @@ export const steer = defineTool({
   name: "steer",
   description: "Send an open task's Worker an instruction or an answer. Resumes a paused task.",
   args: { task: z.string(), text: z.string().trim().min(1).max(100_000) },
-  async run(turn, { task, text }) {
-    await steerTask(turn.tx, await getTask(turn.tx.db, task), text, await originOf(turn));
+  async run(turn, args) {
+    const task = await getTask(turn.tx.db, args.task);
+    await steerTask(turn.tx, task, args.text, await originOf(turn, task.threadId));
     return { result: "Sent.", wake: false };
   },
 });

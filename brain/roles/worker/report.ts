@@ -1,45 +1,62 @@
 import { z } from "zod";
 import { defineTool, type Turn } from "../../loop/tool.ts";
+import type { Logged } from "../../sessions/events.ts";
 import { readLog } from "../../sessions/sessions.ts";
 import { Rejection } from "../../store/rejection.ts";
-import { awaitedJobsOf } from "../../tasks/awaited-jobs.ts";
-import { askOwner, changeTask, finishTask, getTask } from "../../tasks/tasks.ts";
+import { type AwaitedJob, awaitedJobsOf } from "../../tasks/awaited-jobs.ts";
+import { askOwner, finishTask, getTask, noteProgress } from "../../tasks/tasks.ts";
 
 export const MAX_REPORT_LENGTH = 20_000;
 
 export const report = defineTool({
   name: "report",
-  description: "Tell the owner. question waits for their answer; done and failed end the task.",
+  description:
+    "progress leaves a note, or answers a message. question waits for the owner. done and failed end the task.",
   args: {
     status: z.enum(["progress", "question", "done", "failed"]),
     text: z.string().trim().min(1).max(MAX_REPORT_LENGTH),
   },
   async run(turn, { status, text }) {
-    const { tx, session } = turn;
+    const { tx, session, since, read } = turn;
     const task = await getTask(tx.db, session);
+    const events = await readLog(tx.db, session, since);
+    const steered = events.some((event) => event.seq <= read && isSteer(event));
     if (status === "progress") {
-      await changeTask(tx, task, { note: text });
+      await noteProgress(tx, task, text, steered);
       return { result: "Noted.", wake: false };
     }
-    await refuseIfPremature(turn, status);
-    if (status === "question") await askOwner(tx, task, text);
-    else await finishTask(tx, task, status, text);
-    return { result: status === "question" ? "Asked. The answer will come as a message." : "Reported.", wake: false };
+    // An instruction that came during the model call must not be lost.
+    if (events.some((event) => event.seq > read && isSteer(event))) {
+      throw new Rejection("conflict", "Not reported: a new message has come. Take it into account, then report.");
+    }
+    if (status === "question") {
+      await askOwner(tx, task, text);
+      return { result: "Asked. The answer will come as a message.", wake: false };
+    }
+    const unfinished = (await awaitedJobsOf(tx.db, session)).filter(
+      ({ background, stopping }) => !background && !stopping,
+    );
+    if (status === "done") refuseIfUnseen(turn, events, unfinished, steered);
+    const cutShort = unfinished.map(
+      ({ summary }) => `\n(Its end stopped a job whose result it had not seen: ${summary})`,
+    );
+    await finishTask(tx, task, status, text + cutShort.join(""));
+    return { result: "Reported.", wake: false };
   },
 });
 
-/** An instruction that came during the model call must not be lost, and a result must not be claimed unseen. */
-async function refuseIfPremature({ tx, session, read, reply }: Turn, status: string): Promise<void> {
-  const unread = await readLog(tx.db, session, read);
-  if (unread.some((event) => event.kind === "input" && event.source === "steer")) {
-    throw new Rejection("conflict", "Not reported: a new message has come. Take it into account, then report.");
-  }
-  if (status === "question") return;
-  const jobs = await awaitedJobsOf(tx.db, session);
-  if (jobs.some(({ replySeq, kind }) => replySeq === reply || kind === "write" || kind === "edit")) {
-    throw new Rejection(
-      "conflict",
-      "Not reported: you haven't seen how your last calls turned out. Wait for their results, then report.",
-    );
-  }
+const isSteer = (event: Logged) => event.kind === "input" && event.source === "steer";
+
+/** Success is never claimed unseen, though a Worker that has just been told to wrap up needn't wait for its commands. */
+function refuseIfUnseen({ read, reply }: Turn, events: Logged[], unfinished: AwaitedJob[], steered: boolean): void {
+  const unread = events.some(({ seq, kind }) => seq > read && seq < reply && (kind === "input" || kind === "result"));
+  const blocking = unfinished.filter(({ kind, replySeq }) => !steered || kind !== "command" || replySeq === reply);
+  if (!unread && blocking.length === 0) return;
+  const advice = unread
+    ? "Read what follows"
+    : `Call nothing to wait, or stop ${blocking.map(({ jobId }) => jobId).join(", ")}`;
+  throw new Rejection(
+    "conflict",
+    `Not reported: you haven't seen how your last calls turned out. ${advice}, then report.`,
+  );
 }

@@ -4,7 +4,7 @@ import { getMachine } from "../../machines/machines.ts";
 import type { Model } from "../../models/model.ts";
 import { append, getSession, isWoken, wake } from "../../sessions/sessions.ts";
 import { awaitedJobsOf } from "../../tasks/awaited-jobs.ts";
-import { changeTask, finishTask, getTask, pauseTask } from "../../tasks/tasks.ts";
+import { changeTask, finishTask, getTask, noteProgress, pauseTask } from "../../tasks/tasks.ts";
 import { edit } from "./edit.ts";
 import { input } from "./input.ts";
 import { output } from "./output.ts";
@@ -15,7 +15,9 @@ import { start } from "./start.ts";
 import { stop } from "./stop.ts";
 import { write } from "./write.ts";
 
-const REMINDER = "[Nobody saw that. Carry on, or call report. To wait on a background job, report progress.]";
+const REMINDER = "[Nobody saw that. Carry on, or call report.]";
+const BACKGROUND_REMINDER =
+  "[Nobody saw that. Carry on, or call report. To wait for a background job, call nothing again.]";
 const MODEL_TROUBLE = "Waiting for the model: ";
 
 export function workerRole(model: Model, maxSteps: number): Role {
@@ -62,13 +64,19 @@ async function keepGoing({ tx, session }: Turn, { text, calls, remindedAfter }: 
   if (task.endedAt !== null || task.state === "waiting_user" || isWoken(await getSession(tx.db, session))) return;
   const jobs = await awaitedJobsOf(tx.db, session);
   if (jobs.some(({ background }) => !background)) return;
-  if (calls > 0) return jobs.length > 0 ? undefined : wake(tx, session);
+  if (calls > 0) return wake(tx, session);
 
   if (remindedAfter === undefined) {
-    await append(tx, session, { kind: "input", source: "reminder", text: REMINDER }, "waking");
+    await append(
+      tx,
+      session,
+      { kind: "input", source: "reminder", text: jobs.length > 0 ? BACKGROUND_REMINDER : REMINDER },
+      "waking",
+    );
     return;
   }
   const lastWords = (text || remindedAfter).slice(0, MAX_REPORT_LENGTH);
+  if (jobs.length > 0) return lastWords ? noteProgress(tx, task, lastWords, false) : undefined;
   if (lastWords)
     await finishTask(tx, task, "done", `The Worker stopped without a report. Its last words:\n${lastWords}`);
   else await finishTask(tx, task, "failed", "The Worker stopped without saying anything.");

@@ -152,7 +152,9 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       trigger_id text references triggers,
       task_id text references tasks,
       fallback text,
+      marks text,
       answered integer not null default 0,
+      last_chance integer not null default 0,
       warned integer not null default 0,
       check ((trigger_id is null) <> (task_id is null))
     )`;

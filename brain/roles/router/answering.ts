@@ -1,0 +1,81 @@
+import type { StepFailure, TurnEnding } from "../../loop/role.ts";
+import type { Turn } from "../../loop/tool.ts";
+import { append, rest, wake } from "../../sessions/sessions.ts";
+import type { Tx } from "../../store/store.ts";
+import { answerThread, closeItems, type InboxItem, readInbox } from "../../triggers/inbox.ts";
+import { post } from "../../triggers/outbox.ts";
+import { DIRECT_CHANNEL } from "../../triggers/threads.ts";
+
+/** Sees that everyone who is owed a word gets one, whatever the model does. */
+
+function directThreads(items: InboxItem[]): string[] {
+  return [...new Set(items.filter(({ channel }) => channel === DIRECT_CHANNEL).map(({ threadId }) => threadId))];
+}
+
+/** The items of threads that haven't had a word yet. */
+function unheard(items: InboxItem[]): InboxItem[] {
+  const heard = new Set(items.filter(({ answered }) => answered).map(({ threadId }) => threadId));
+  return items.filter(({ threadId, answered, triggerId }) => !answered && (triggerId || !heard.has(threadId)));
+}
+
+const ledToNoTask = ({ triggerId, touchedTask }: InboxItem) => triggerId !== null && touchedTask === null;
+
+/** The Router sleeps once it has answered all that it has read, or has had its chance to. */
+export async function afterTurn(turn: Turn, ending: TurnEnding): Promise<void> {
+  if (ending.continues) await setLastChance(turn, 0);
+  else if (ending.calls > 0) await afterCalls(turn, await readInbox(turn.tx.db, turn.read));
+  else await afterText(turn, await readInbox(turn.tx.db, turn.read), ending);
+}
+
+async function setLastChance({ tx, read }: Turn, lastChance: 0 | 1): Promise<void> {
+  await tx.db.updateTable("inbox").set({ lastChance }).where("seq", "<=", read).execute();
+}
+
+async function afterCalls(turn: Turn, items: InboxItem[]): Promise<void> {
+  if (unheard(items).length === 0) {
+    if (!items.some((item) => ledToNoTask(item) && !item.lastChance)) return closeItems(turn.tx, items);
+    // A model that makes one call at a time may have said "On it" and have yet to delegate.
+    await setLastChance(turn, 1);
+  }
+  await wake(turn.tx, turn.session);
+}
+
+async function afterText(
+  { tx, session, read }: Turn,
+  items: InboxItem[],
+  { text, remindedAfter }: TurnEnding,
+): Promise<void> {
+  const waiting = directThreads(unheard(items));
+  const ignored = directThreads(unheard(items).filter(ledToNoTask));
+  const [thread, ...others] =
+    waiting.length > 0 ? waiting : directThreads(items.filter(({ lastChance }) => !lastChance));
+  if (text && thread && others.length === 0) {
+    await answerThread(tx, thread, text, read);
+  } else if (waiting.length > 0 && remindedAfter === undefined && (text || ignored.length > 0)) {
+    const reminder = `[Nothing was posted. Use reply for each thread that is waiting: ${waiting.join(", ")}.]`;
+    await append(tx, session, { kind: "input", source: "reminder", text: reminder }, "waking");
+    return;
+  } else {
+    for (const silent of ignored) await post(tx, silent, "The model gave no answer to that. Try asking again.");
+  }
+  await closeItems(tx, await readInbox(tx.db, read));
+}
+
+/** Reports don't wait for a model that is failing: they are posted as they are. Messages are kept for it. */
+export async function onFailure(tx: Tx, session: string, { cause, final }: StepFailure): Promise<void> {
+  const items = await readInbox(tx.db);
+  const messages = items.filter(({ triggerId }) => triggerId !== null);
+  await closeItems(
+    tx,
+    items.filter(({ taskId }) => taskId !== null),
+  );
+
+  const outlook = final
+    ? "Your message is kept, and I'll try it again with your next one or after a restart."
+    : "I'll keep trying.";
+  for (const thread of directThreads(messages.filter(({ warned }) => final || !warned))) {
+    await post(tx, thread, `I can't go on yet. ${cause}\n${outlook}`);
+  }
+  await tx.db.updateTable("inbox").set({ warned: 1 }).execute();
+  if (final || messages.length === 0) await rest(tx, session);
+}
