@@ -15,6 +15,7 @@ const COMMANDS = {
   start: { parts: TO_RUN, build: true, run: ["dist/brain/farhand.js", "up"], folder: process.env.INIT_CWD },
   test: { parts: TO_TEST, build: true, run: ["node_modules/vitest/vitest.mjs", "run"] },
   demo: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "scripts/demo.ts"] },
+  bench: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "tests/bench/main.ts"] },
   check: { parts: [], build: false, run: ["scripts/check.js"] },
 };
 

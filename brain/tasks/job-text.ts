@@ -11,7 +11,7 @@ const decoder = new TextDecoder();
 const isContinuation = (byte: number | undefined) => byte !== undefined && (byte & 0xc0) === 0x80;
 
 /** As a terminal would leave it: no colour codes, and a line that was drawn over shows its last state. */
-export function cleanText(bytes: Uint8Array): string {
+function cleanText(bytes: Uint8Array): string {
   return stripVTControlCharacters(decoder.decode(bytes))
     .split("\n")
     .map((line) => line.split("\r").findLast(Boolean) ?? "")
@@ -50,7 +50,7 @@ export function commandEndText(job: Job): string {
 }
 
 export function overdueText(job: Job, elapsedMs: number): string {
-  const advice = "Give it input if it is asking, stop it, or call nothing to go on waiting.";
+  const advice = "Call nothing to go on waiting, or stop it. A pty job that is asking something takes input.";
   return `[${named(job)} is still running after ${Math.round(elapsedMs / 1000)} s. ${advice}]\n${outputText(job, OVERDUE_SHOWS)}`;
 }
 

@@ -112,4 +112,4 @@ program
   .addHelpText("after", example("farhand-daemon resume"))
   .action(async () => (await import("./brake.ts")).resume());
 
-await runCommandLine(program);
+void runCommandLine(program);

@@ -21,7 +21,11 @@ export function backup(file: string): void {
   if (!existsSync(database))
     throw new Problem(`There is no brain at ${database}.`, "Run this where the brain runs, with its FARHAND_HOME.");
   if (existsSync(file)) throw new Problem(`${file} exists already.`, "Name a new file.");
-  copySqlite(database, file);
+  try {
+    copySqlite(database, file);
+  } catch (error) {
+    throw new Problem(`Can't save to ${file}: ${messageOf(error)}.`, "Name a file in a folder with room for it.");
+  }
   console.log(`Saved to ${file}. It holds the CA's key and every conversation, so keep it private.`);
 }
 
@@ -44,6 +48,7 @@ export async function restore(file: string): Promise<void> {
   const replaced = SQLITE_FILES.filter((suffix) => existsSync(database + suffix));
   for (const suffix of replaced) renameSync(database + suffix, aside + suffix);
   renameSync(draft, database);
+  discardDraft();
   syncFolder(folder);
   console.log(
     `Restored ${file}. Jobs open in it: ${withdrawn}. Those that are running will finish, and the rest are withdrawn.`,
