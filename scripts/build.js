@@ -12,6 +12,7 @@ const programs = {
     entryPoints: {
       "farhand-daemon": "daemon/cli/main.ts",
       keeper: "daemon/keeper/main.ts",
+      "sandbox-trial": "daemon/sandbox/trial.ts",
       keychain: "daemon/secrets/keychain-process.ts",
     },
     format: "cjs",

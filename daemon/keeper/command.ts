@@ -2,12 +2,10 @@ import { type Command, type Input, JobState } from "../../common/gen/farhand/v1/
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { Problem } from "../../common/problem.ts";
 import type { JobEnd } from "../jobs/journal.ts";
-import { commandEnvironment } from "../processes/environment.ts";
 import type { ProcessEntry } from "../processes/process-table.ts";
-import { ProcessTree, TREE_VARIABLE } from "../processes/process-tree.ts";
-import { startPipedShell } from "./piped-shell.ts";
-import { type Shell, type ShellOptions, shellInvocation } from "./shell.ts";
-import { startTerminalShell } from "./terminal-shell.ts";
+import { ProcessTree } from "../processes/process-tree.ts";
+import type { Launch } from "./launcher.ts";
+import type { Shell } from "./shell.ts";
 
 const STOP_GRACE_MS = 3000;
 /** Lets a process that is about to finish, such as the `tee` in `> >(tee log)`, do so. */
@@ -15,16 +13,25 @@ const LEFTOVER_WAIT_MS = 250;
 const LEFTOVER_GRACE_MS = 750;
 const MAX_INPUT_BYTES = 16 * 1024 * 1024;
 const MAX_NAMED_PROCESSES = 5;
+/** How much of the output's end is searched for the sandbox's denials. */
+const LAST_OUTPUT_BYTES = 8 * 1024;
 
-type CommandLaunch = Pick<Command, "line" | "pty" | "takesInput"> & { grant: Grant; treeId: string };
+type CommandLaunch = Pick<Command, "pty" | "takesInput"> & { grant: Grant; treeId: string; prepare(): Promise<Launch> };
 
-/** One command, from its shell's start until its whole tree is gone. */
+interface Events {
+  started(pid: number): void;
+  output(data: Uint8Array): void;
+}
+
+/** One command, from the building of its sandbox until its whole tree is gone. */
 export class RunningCommand {
   readonly #launch: CommandLaunch;
   readonly #stopped: Promise<string>;
   #requestStop: (reason: string) => void = () => {};
+  #stopRequested = false;
   /** Nothing once the shell has ended or is being stopped. */
-  #shell: Promise<Shell> | undefined;
+  #shell: Promise<Shell | undefined> | undefined;
+  #lastOutput = Buffer.alloc(0);
   #inputOpen: boolean;
   #inputBytes = 0;
 
@@ -36,30 +43,37 @@ export class RunningCommand {
     });
   }
 
-  /** Rejects only if the shell couldn't start. */
-  async run(on: { started(pid: number): void; output(data: Uint8Array): void }): Promise<JobEnd> {
-    const { grant, treeId } = this.#launch;
-    this.#shell = this.#startShell(on.output);
-    const shell = await this.#shell;
-    const tree = new ProcessTree(treeId, shell.pid, { justStarted: true });
-    const timeout = setTimeout(
-      () => this.stop(`Timed out after ${grant.timeoutSeconds} s and was stopped.`),
-      grant.timeoutSeconds * 1000,
-    );
-    on.started(shell.pid);
+  get isConfined(): boolean {
+    return !this.#launch.grant.unconfined;
+  }
 
-    const outcome = await Promise.race([shell.exitCode, this.#stopped]);
-    clearTimeout(timeout);
-    this.#shell = undefined;
-    const end =
-      typeof outcome === "number"
-        ? { state: JobState.EXITED, exitCode: outcome, reason: await endLeftovers(tree) }
-        : { state: JobState.STOPPED, reason: outcome + survivorNote(await tree.end(STOP_GRACE_MS)) };
-    shell.close();
-    return end;
+  /** Rejects only if the shell couldn't start. */
+  async run(on: Events): Promise<JobEnd> {
+    const output = (data: Uint8Array) => {
+      if (data.length === 0) return;
+      on.output(data);
+      const recent = Buffer.concat([this.#lastOutput, data.subarray(-LAST_OUTPUT_BYTES)]);
+      this.#lastOutput = recent.subarray(-LAST_OUTPUT_BYTES);
+    };
+    const preparing = this.#launch.prepare();
+    const starting = preparing.then(({ start, mask }) =>
+      this.#stopRequested ? undefined : start((data) => output(mask ? mask.push(data) : data)),
+    );
+    this.#shell = starting;
+    const shell = await starting.catch(async (error) => {
+      (await preparing).finish({ lastOutput: "", failed: true });
+      throw error;
+    });
+    const end: JobEnd = shell ? await this.#watch(shell, on) : { state: JobState.STOPPED, reason: await this.#stopped };
+
+    const { mask, finish } = await preparing;
+    if (mask) output(mask.end());
+    const refusals = finish({ lastOutput: this.#lastOutput.toString(), failed: end.exitCode !== 0 });
+    return { ...end, reason: [end.reason, ...refusals].filter(Boolean).join(" ") };
   }
 
   stop(reason: string): void {
+    this.#stopRequested = true;
     this.#requestStop(reason);
   }
 
@@ -84,11 +98,24 @@ export class RunningCommand {
     return `Sent ${data.length} bytes${close ? " and ended the input" : ""}.`;
   }
 
-  #startShell(onOutput: ShellOptions["onOutput"]): Promise<Shell> {
-    const { line, pty, takesInput, grant, treeId } = this.#launch;
-    const env = { ...commandEnvironment({ pty }), PWD: grant.path, [TREE_VARIABLE]: treeId };
-    const options = { ...shellInvocation(line), cwd: grant.path, env, onOutput };
-    return pty ? startTerminalShell(options) : startPipedShell(options, takesInput);
+  async #watch(shell: Shell, on: Events): Promise<JobEnd> {
+    const { grant, treeId } = this.#launch;
+    const tree = new ProcessTree(treeId, shell.pid, { justStarted: true, isInit: shell.isInit });
+    const timeout = setTimeout(
+      () => this.stop(`Timed out after ${grant.timeoutSeconds} s and was stopped.`),
+      grant.timeoutSeconds * 1000,
+    );
+    on.started(shell.pid);
+
+    const outcome = await Promise.race([shell.exitCode, this.#stopped]);
+    clearTimeout(timeout);
+    this.#shell = undefined;
+    const end =
+      typeof outcome === "number"
+        ? { state: JobState.EXITED, exitCode: outcome, reason: await endLeftovers(tree) }
+        : { state: JobState.STOPPED, reason: outcome + survivorNote(await tree.end(STOP_GRACE_MS)) };
+    shell.close();
+    return end;
   }
 }
 

@@ -4,15 +4,21 @@ import { type Job, JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { log } from "../../common/log.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
+import { askHost } from "../approvals/hosts.ts";
+import { type Audit, openAudit } from "../audit/audit.ts";
 import type { JobEnd, Journal } from "../jobs/journal.ts";
 import { SpoolWriter } from "../jobs/spool.ts";
+import { LivePolicy } from "../policy/live-policy.ts";
 import { birthOf } from "../processes/process-table.ts";
 import { treeIdOf } from "../processes/process-tree.ts";
+import { Denial } from "../sandbox/file-access.ts";
 import type { StatePaths } from "../state-folder.ts";
 import { RunningCommand } from "./command.ts";
 import { editFile } from "./files/edit.ts";
 import { readPage } from "./files/read.ts";
 import { writeFile } from "./files/write.ts";
+import { endedEntry, startedEntry } from "./job-audit.ts";
+import { Launcher } from "./launcher.ts";
 import { outputPage } from "./output-page.ts";
 
 const OUTPUT_NOTICE_MS = 10;
@@ -23,6 +29,8 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
   readonly #id: string;
   readonly #journal: Journal;
   readonly #paths: StatePaths;
+  readonly #audit: Audit;
+  readonly #launcher: Launcher;
   readonly #held = new Set<string>();
   readonly #commands = new Map<string, RunningCommand>();
   readonly #grown = new Set<string>();
@@ -32,6 +40,15 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.#id = id;
     this.#journal = journal;
     this.#paths = paths;
+    this.#audit = openAudit(paths);
+    const policy = new LivePolicy(paths.policy);
+    this.#launcher = new Launcher(id, {
+      paths,
+      policy: () => policy.current(),
+      audit: this.#audit,
+      askHost: (question, { signal }) =>
+        askHost(journal, question, { signal, onChange: () => this.emit("changed", question.jobId) }),
+    });
   }
 
   get isIdle(): boolean {
@@ -53,20 +70,28 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     for (const command of this.#commands.values()) command.stop(reason);
   }
 
+  /** For just before the process exits. */
+  close(): void {
+    this.#launcher.close();
+  }
+
   async #hold(job: Job, grant: Grant): Promise<void> {
     const { jobId } = grant;
     this.#held.add(jobId);
+    this.#audit(startedEntry(job, grant));
     const output = new SpoolWriter(this.#paths.spool, jobId);
     const end = await this.#perform(job, grant, output).catch(failure);
     output.close();
     const reason = [end.reason, output.warning].filter(Boolean).join(" ");
+    this.#audit(endedEntry(job, grant, { ...end, reason }));
     await this.#recordEnd(jobId, { ...end, reason, outputSize: output.size });
     this.#held.delete(jobId);
     this.emit("changed", jobId);
   }
 
   /** File jobs are done without yielding, so they take effect in the order of their launch. */
-  async #perform({ operation }: Job, grant: Grant, output: SpoolWriter): Promise<JobEnd> {
+  async #perform(job: Job, grant: Grant, output: SpoolWriter): Promise<JobEnd> {
+    const { operation } = job;
     const done = (result: string | Uint8Array) => {
       output.write(Buffer.from(result));
       return { state: JobState.EXITED, exitCode: 0 };
@@ -74,17 +99,28 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     switch (operation.case) {
       case "command": {
         const treeId = treeIdOf(this.#id, grant.jobId);
-        return this.#supervise(new RunningCommand({ ...operation.value, grant, treeId }), grant.jobId, output);
+        const prepare = () => this.#launcher.prepare(job, operation.value, grant);
+        return this.#supervise(new RunningCommand({ ...operation.value, grant, treeId, prepare }), grant.jobId, output);
       }
       case "read":
+        this.#launcher.permit(grant, "read");
         return done(readPage(grant.path, operation.value.firstLine));
       case "write":
+        this.#launcher.permit(grant, "write");
         return done(writeFile(grant.path, operation.value.content));
       case "edit":
+        this.#launcher.permit(grant, "write");
         return done(editFile(grant.path, operation.value.oldText, operation.value.newText));
       case "input": {
         const command = this.#commands.get(operation.value.jobId);
         if (!command) throw new Problem(`Command ${operation.value.jobId} isn't running, so it takes no input.`);
+        // Typing into a shell is running commands, and the owner approved only the one that started it.
+        if (!command.isConfined && !grant.unconfined) {
+          throw new Denial(
+            `Command ${operation.value.jobId} runs unconfined, so it takes no input.`,
+            "Put it in the command.",
+          );
+        }
         return done(await command.type(operation.value));
       }
       case "output":
@@ -146,5 +182,5 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
 
 function failure(error: unknown): JobEnd {
   const reason = error instanceof Problem ? error.message : `The machine couldn't do it: ${messageOf(error)}.`;
-  return { state: JobState.FAILED, reason: reason.replace("\n", " ") };
+  return { state: error instanceof Denial ? JobState.DENIED : JobState.FAILED, reason: reason.replace("\n", " ") };
 }

@@ -30,6 +30,7 @@ let stopping = false;
 /** A launch that crosses this exit is still waiting in the journal, and the daemon hands it to the next keeper. */
 const exitIfIdle = () => {
   if (!keeper.isIdle) return;
+  keeper.close();
   lock.release();
   for (const file of keeperFiles(paths, id)) rmSync(file, { force: true });
   process.exit(0);

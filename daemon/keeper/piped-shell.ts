@@ -57,7 +57,7 @@ export async function startPipedShell(options: ShellOptions, takesInput: boolean
 let nothing: number | undefined;
 
 /** Descriptors from 3 up, with the null device over each terminal, so that no command can type into another's. */
-function coverTerminals(): (number | "ignore")[] {
+export function coverTerminals(): (number | "ignore")[] {
   const descriptors: (number | "ignore")[] = [];
   for (const { descriptor } of openTerminals) {
     nothing ??= openSync(devNull, "r");
@@ -78,7 +78,7 @@ function exitCodeOf(child: ChildProcess): Promise<number> {
 }
 
 /** Reads into one buffer, so that a flood allocates nothing. */
-function readPipe(fd: number, onOutput: ShellOptions["onOutput"]): Socket {
+export function readPipe(fd: number, onOutput: ShellOptions["onOutput"]): Socket {
   const options: SocketConstructorOpts & { onread: OnReadOpts } = {
     fd,
     readable: true,

@@ -6,8 +6,9 @@ import { execFileSync } from "node:child_process";
 import { constants, openSync, rmSync } from "node:fs";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { programPath } from "../processes/programs.ts";
 
-const BATCH = 32;
+const BATCH = 64;
 const MKFIFO_TIMEOUT_MS = 2000;
 
 export interface Pipe {
@@ -28,7 +29,11 @@ export function takePipe(): Pipe | undefined {
 function makeBatch(): void {
   const names = Array.from({ length: BATCH }, (_, index) => `${process.pid}-${index}.fifo`);
   try {
-    execFileSync("mkfifo", ["-m", "600", ...names], { stdio: "ignore", timeout: MKFIFO_TIMEOUT_MS });
+    execFileSync("mkfifo", ["-m", "600", ...names], {
+      env: { PATH: programPath() },
+      stdio: "ignore",
+      timeout: MKFIFO_TIMEOUT_MS,
+    });
     for (const name of names) {
       const reader = openSync(name, constants.O_RDONLY | constants.O_NONBLOCK);
       spare.push({ reader, writer: openSync(name, constants.O_WRONLY) });

@@ -22,6 +22,8 @@ export interface ShellOptions {
 /** A started shell, on pipes or on a terminal. */
 export interface Shell {
   pid: number;
+  /** `pid` is the first process of a sandbox: no part of the command, and the end of all of it when killed. */
+  isInit?: boolean;
   /** Death by a signal is 128 plus its number. */
   exitCode: Promise<number>;
   write(data: Uint8Array): void;

@@ -16,8 +16,8 @@ export async function startTerminalShell({ file, args, cwd, env, onOutput }: She
     encoding: null,
   });
   const descriptor = !windows && "fd" in terminal && typeof terminal.fd === "number" ? terminal.fd : undefined;
-  if (descriptor !== undefined) {
-    const entry = { descriptor };
+  const entry = descriptor === undefined ? undefined : { descriptor };
+  if (entry) {
     openTerminals.add(entry);
     terminal.onExit(() => openTerminals.delete(entry));
   }
@@ -39,6 +39,10 @@ export async function startTerminalShell({ file, args, cwd, env, onOutput }: She
     },
     // In the middle of a line, the first only hands that line over.
     endInput: () => terminal.write(END_OF_INPUT.repeat(midLine ? 2 : 1)),
-    close: () => reading.dispose(),
+    close() {
+      // A sandbox reports its command's end while the terminal is still open.
+      if (entry && openTerminals.has(entry)) drain(entry.descriptor, onOutput);
+      reading.dispose();
+    },
   };
 }

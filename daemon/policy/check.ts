@@ -4,7 +4,8 @@ import { messageOf } from "../../common/problem.ts";
 import type { JobEnd, JobRecord } from "../jobs/journal.ts";
 import { isWithin, loadProfile } from "../sandbox/profile.ts";
 import type { SandboxStatus } from "../sandbox/self-test.ts";
-import { expandHome, isRoot, type Policy } from "./policy.ts";
+import { workspaceRoots } from "../sandbox/view/workspace-roots.ts";
+import { expandHome, type Policy } from "./policy.ts";
 import { beneath, contains, isFolder, realPath } from "./real-path.ts";
 
 /** Something that the owner must approve before the job starts. */
@@ -110,8 +111,7 @@ function checkPath(asked: string, job: Job, { policy: { workspaces }, home }: Ma
   try {
     const path = realPath(wanted);
     if (contains(realPath(home), path)) return denied(`"${asked}" is in Farhand's own state, which no job may touch.`);
-    const roots = workspaces.filter(isFolder).map(realPath);
-    if (roots.some((root) => !isRoot(root) && contains(root, path))) return path;
+    if (workspaceRoots(workspaces).some(({ real }) => contains(real, path))) return path;
     const name = asked === "." ? job.folder || asked : asked;
     return denied(`"${name}" leads outside the workspaces. ${listing}`);
   } catch (error) {

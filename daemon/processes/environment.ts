@@ -5,7 +5,7 @@ const INHERITED = new Set(
   [
     "HOME USER LOGNAME SHELL PATH LANG LANGUAGE TZ TMPDIR",
     "LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME",
-    "XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_RUNTIME_DIR SSH_AUTH_SOCK",
+    "XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_RUNTIME_DIR SSH_AUTH_SOCK DBUS_SESSION_BUS_ADDRESS",
     "HTTP_PROXY HTTPS_PROXY NO_PROXY SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS",
     "CARGO_HOME RUSTUP_HOME GOPATH GOROOT JAVA_HOME NVM_DIR PYENV_ROOT",
     "APPDATA LOCALAPPDATA COMSPEC HOMEDRIVE HOMEPATH PATHEXT PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86)",
@@ -48,4 +48,11 @@ export function commandEnvironment({ pty }: { pty: boolean }): Environment {
     ...UNATTENDED,
     TERM: pty ? "xterm-256color" : "dumb",
   };
+}
+
+/** These name the owner's own sockets, folders and proxy, which a sandbox has no way to. */
+const OUTSIDE_ONLY = /^(XDG_|SSH_AUTH_SOCK$|DBUS_|SSL_CERT_|NODE_EXTRA_CA_CERTS$)|_PROXY$/i;
+
+export function confinedEnvironment(command: { pty: boolean }): Environment {
+  return Object.fromEntries(Object.entries(commandEnvironment(command)).filter(([name]) => !OUTSIDE_ONLY.test(name)));
 }

@@ -16,12 +16,17 @@ export const treeIdOf = (keeperId: string, jobId: string) => `${keeperId}.${jobI
 export class ProcessTree {
   readonly #mark: string;
   readonly #leader: number | undefined;
+  readonly #isInit: boolean;
   readonly #recentUntil: number;
   /** Births by pid. A member stays one after the parent that linked it to the tree has died. */
   #known = new Map<number, string>();
 
-  /** `leader` must be the command's shell for certain, and not a later process with its pid. */
-  constructor(treeId: string, leader: number | undefined, { justStarted = false } = {}) {
+  /**
+   * `leader` must be the command's shell for certain, and not a later process with its pid. With `isInit` it is the
+   * first process of a sandbox instead, which adopts every orphan there and isn't a member itself.
+   */
+  constructor(treeId: string, leader: number | undefined, { justStarted = false, isInit = false } = {}) {
+    this.#isInit = isInit;
     this.#mark = `${TREE_VARIABLE}=${treeId}`;
     this.#leader = leader;
     this.#recentUntil = justStarted ? performance.now() + RECENT_MS : 0;
@@ -35,12 +40,12 @@ export class ProcessTree {
     const claim = (belongs: (entry: ProcessEntry) => boolean) => {
       for (const entry of others) if (belongs(entry) && others.delete(entry)) members.push(entry);
     };
-    claim(({ pid, group, birth }) => group === this.#leader || this.#known.get(pid) === birth);
-    claim((entry) => entry.hasVariable(this.#mark));
+    claim(({ pid, group, birth }) => pid === this.#leader || group === this.#leader || this.#known.get(pid) === birth);
+    if (!this.#isInit) claim((entry) => entry.hasVariable(this.#mark));
     // The loop also visits the members that it adds.
     for (const { pid } of members) claim(({ parent, group }) => parent === pid || group === pid);
     this.#known = new Map(members.map(({ pid, birth }) => [pid, birth]));
-    return members;
+    return this.#isInit ? members.filter(({ pid }) => pid !== this.#leader) : members;
   }
 
   /** Waits up to `ms` for the tree to end by itself, and returns what is left. */

@@ -1,20 +1,32 @@
 import { execFile } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf } from "../../common/problem.ts";
+import { inheritedEnvironment } from "../processes/environment.ts";
+import { PACKAGE_ROOT } from "./profile.ts";
 
-const TIMEOUT_MS = 15_000;
+const TIMEOUT_MS = 45_000;
 
 export type SandboxStatus = { kind: "bubblewrap" | "seatbelt" } | { kind: "none"; problem: string };
 
-/** Finds out whether jobs can be confined here, by trying. */
+/** Finds out whether jobs can be confined here, by confining a command that tries what it mustn't. */
 export async function testSandbox(): Promise<SandboxStatus> {
+  const problem = await runTrial().catch(
+    (error) => `The sandbox couldn't be tested: ${messageOf(error).slice(0, 500)}. Mend that, then restart the daemon.`,
+  );
+  if (problem) return { kind: "none", problem: problem.replaceAll("\n", " ") };
+  return { kind: process.platform === "darwin" ? "seatbelt" : "bubblewrap" };
+}
+
+async function runTrial(): Promise<string> {
+  const folder = mkdtempSync(join(tmpdir(), "farhand-trial-"));
   try {
-    const args = ["--unshare-all", "--ro-bind", "/usr", "/usr", "--ro-bind-try", "/lib", "/lib"];
-    await promisify(execFile)("bwrap", [...args, "--ro-bind-try", "/lib64", "/lib64", "/usr/bin/true"], {
-      timeout: TIMEOUT_MS,
-    });
-    return { kind: "bubblewrap" };
-  } catch (error) {
-    return { kind: "none", problem: `bubblewrap failed: ${messageOf(error)}. Run: sudo apt-get install bubblewrap` };
+    const program = join(PACKAGE_ROOT, "dist", "daemon", "sandbox-trial.js");
+    const options = { cwd: folder, env: inheritedEnvironment(), timeout: TIMEOUT_MS, windowsHide: true };
+    return (await promisify(execFile)(process.execPath, [program], options)).stdout;
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
   }
 }

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { isAlive } from "../support/programs.ts";
+import { hostPids, isAlive } from "../support/programs.ts";
 import { startLinked } from "../support/test-brain.ts";
 
 const pidsIn = (text) => text.match(/^\d+$/gm)?.map(Number) ?? [];
@@ -21,24 +21,30 @@ test("a command's two streams arrive as one, in order and byte for byte, with it
 });
 
 test("what a command leaves running is ended within 2 s, and its reader is told", async () => {
-  const { brain } = await startLinked();
-  await brain.run("true");
+  const { brain, machine } = await startLinked();
+  const id = brain.start("sleep 60 & echo $!; (trap '' TERM; setsid sleep 60 & echo $!); read -r", {
+    takesInput: true,
+  });
+  await expect.poll(() => pidsIn(brain.report(id).text)).toHaveLength(2);
+  const leftovers = hostPids(pidsIn(brain.report(id).text), machine.workspace);
   const began = performance.now();
-  const report = await brain.run("sleep 60 & echo $!; (trap '' TERM; setsid sleep 60 & echo $!)");
+  brain.offer("input", { jobId: id, data: Buffer.from("\n") });
+  const report = await brain.ended(id);
   expect(performance.now() - began).toBeLessThan(2000);
   expect(report).toMatchObject({ exitCode: 0, reason: expect.stringMatching(/\(sleep\).*background job/) });
-  expect(pidsIn(report.text).map(isAlive)).toEqual([false, false]);
+  expect(leftovers.map(isAlive)).toEqual([false, false]);
 });
 
 test("a stop ends grandchildren that ignore TERM, leave the session or drop their environment", async () => {
-  const { brain } = await startLinked();
+  const { brain, machine } = await startLinked();
   const stubborn = `sh -c 'trap "" TERM; echo $$; exec sleep 60'`;
   const id = brain.start(`(${stubborn} &); (setsid ${stubborn} &); setsid env -i ${stubborn} & wait`);
   await expect.poll(() => pidsIn(brain.report(id).text)).toHaveLength(3);
+  const grandchildren = hostPids(pidsIn(brain.report(id).text), machine.workspace);
   brain.cancel(id);
   const report = await brain.ended(id);
   expect(report.state).toBe("STOPPED");
-  expect(pidsIn(report.text).map(isAlive)).toEqual([false, false, false]);
+  expect(grandchildren.map(isAlive)).toEqual([false, false, false]);
 });
 
 test("a command that outlasts its timeout is stopped, and says so", async () => {

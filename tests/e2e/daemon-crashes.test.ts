@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { isAlive } from "../support/programs.ts";
+import { hostPids, isAlive } from "../support/programs.ts";
 import { startDaemon, startLinked } from "../support/test-brain.ts";
 
 const UNTIL_GO = "until test -e go; do sleep 0.02; done";
@@ -43,13 +43,14 @@ test.each(["alive", "dead"])("a killed keeper's job is lost only once its tree i
   const { brain, machine, daemon } = await startLinked();
   const id = await running(brain, "trap '' TERM; (setsid sleep 60 & echo $!); echo $$; sleep 60");
   await expect.poll(() => brain.report(id).text).toMatch(/^\d+\n\d+\n$/);
+  const tree = hostPids(brain.report(id).text.trim().split("\n").map(Number), machine.workspace);
   if (state === "dead") await daemon.kill("SIGKILL");
   process.kill(machine.keeperPids()[0], "SIGKILL");
   if (state === "dead") await startDaemon(brain, machine);
 
   const report = await brain.ended(id);
   expect(report.state).toBe("LOST");
-  expect(report.text.trim().split("\n").map(Number).map(isAlive)).toEqual([false, false]);
+  expect(tree.map(isAlive)).toEqual([false, false]);
   expect((await brain.run("true")).exitCode).toBe(0);
 });
 

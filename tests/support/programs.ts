@@ -1,7 +1,16 @@
 /** The built commands as separate processes. Free of vitest, because the demo uses it too. */
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  realpathSync,
+  rmSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -28,21 +37,44 @@ export function isAlive(pid) {
   }
 }
 
+/** The machine's own pids for those that a command has printed, which in a sandbox mean other processes. */
+export function hostPids(printed, workingFolder) {
+  if (process.platform !== "linux") return printed;
+  const found = readdirSync("/proc").flatMap((pid) => {
+    try {
+      const inner = /^NSpid:.*\s(\d+)$/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1];
+      return readlinkSync(`/proc/${pid}/cwd`) === workingFolder ? [[Number(inner), Number(pid)]] : [];
+    } catch {
+      // It isn't a process, has ended, or is someone else's.
+      return [];
+    }
+  });
+  return printed.flatMap((pid) => new Map(found).get(pid) ?? []);
+}
+
 /**
  * One pretend computer: a home, a workspace and a FARHAND_HOME in a temporary folder. The last has a space in its path
- * and is too long for a socket. `close` ends every process started on it.
+ * and is too long for a socket. `close` ends every process started on it. `layout` gives other paths for the three,
+ * relative to that folder, `uid` another user to own and run it all, and `install` other programs to run.
  */
-export function makeComputer(environment = {}) {
+export function makeComputer(environment = {}, { layout = {}, uid = undefined, install = (_root) => PROGRAMS } = {}) {
   const root = realpathSync(mkdtempSync(join(tmpdir(), "farhand-")));
-  const [userHome, workspace] = [join(root, "home"), join(root, "work")];
-  const home = join(root, "state folder ".repeat(9).trim());
-  for (const folder of [userHome, workspace]) mkdirSync(folder);
+  const [userHome, workspace] = [join(root, layout.userHome ?? "home"), join(root, layout.workspace ?? "work")];
+  const home = join(root, layout.home ?? "state folder ".repeat(9).trim());
+  for (const folder of [userHome, workspace]) mkdirSync(folder, { recursive: true });
+  const { node = process.execPath, ...programs } = install(root);
+  if (uid !== undefined) execFileSync("chown", ["-R", `${uid}:${uid}`, root]);
   const env = { PATH: process.env.PATH, SHELL: "/bin/bash", HOME: userHome, FARHAND_HOME: home, ...environment };
   const started = [];
 
   /** `input` is all of standard input, or "open" to keep `stdin` for the test to write to. */
   function start(program, args, { env: extra = {}, input = "", echo = false } = {}) {
-    const child = spawn(process.execPath, [PROGRAMS[program], ...args], { env: { ...env, ...extra }, cwd: workspace });
+    const child = spawn(node, [programs[program], ...args], {
+      env: { ...env, ...extra },
+      cwd: workspace,
+      uid,
+      gid: uid,
+    });
     // A command is free to end without reading its input.
     child.stdin.on("error", () => {});
     if (input !== "open") child.stdin.end(input);

@@ -120,8 +120,8 @@ export async function startTestBrain() {
 }
 
 /** A computer for one test, whose commands are `farhand-daemon`'s. */
-export function makeMachine(environment = {}) {
-  const computer = makeComputer(environment);
+export function makeMachine(environment = {}, options = {}) {
+  const computer = makeComputer(environment, options);
   onTestFinished(computer.close);
   const start = (...args) => computer.start("farhand-daemon", args);
   return { ...computer, start, cli: (...args) => start(...args).finished };
@@ -136,9 +136,9 @@ export async function startDaemon(brain, machine) {
 }
 
 /** A brain with one paired machine, linked. `prepare` runs before the daemon starts. */
-export async function startLinked({ environment = {}, prepare = (_brain, _machine) => {} } = {}) {
+export async function startLinked({ environment = {}, computer = {}, prepare = (_brain, _machine) => {} } = {}) {
   const brain = await startTestBrain();
-  const machine = makeMachine(environment);
+  const machine = makeMachine(environment, computer);
   const paired = await machine.cli("pair", brain.invite(), "--name", "laptop", "--workspace", machine.workspace);
   if (paired.code !== 0) throw new Error(paired.stderr);
   prepare(brain, machine);

@@ -1,6 +1,7 @@
 import { lstatSync, readdirSync } from "node:fs";
 import { Problem } from "../../../common/problem.ts";
-import { loadFile } from "./regular-file.ts";
+import { inFolder } from "../../policy/in-folder.ts";
+import { atEntry, loadFile } from "./regular-file.ts";
 import { countLineFeeds, hasBom, looksBinary } from "./text.ts";
 
 const PAGE_BYTES = 24 * 1024;
@@ -8,7 +9,7 @@ const PAGE_LINES = 1000;
 
 /** One page of a text file as it is, or of a folder's listing. */
 export function readPage(path: string, firstLine: number): Buffer {
-  const text = lstatSync(path, { throwIfNoEntry: false })?.isDirectory() ? listFolder(path) : loadText(path);
+  const text = atEntry(path, (name) => lstatSync(name).isDirectory()) ? listFolder(path) : loadText(path);
   if (text.length === 0) return Buffer.from("[empty]");
   const lines = countLineFeeds(text) + (text.at(-1) === 0x0a ? 0 : 1);
   const first = Math.max(firstLine, 1);
@@ -51,7 +52,7 @@ function loadText(path: string): Buffer {
 }
 
 function listFolder(path: string): Buffer {
-  const entries = readdirSync(path, { withFileTypes: true });
+  const entries = inFolder(path, () => readdirSync(".", { withFileTypes: true }));
   const names = entries.map((entry) => `${entry.name}${entry.isDirectory() ? "/" : ""}\n`);
   return Buffer.from(names.sort().join(""));
 }

@@ -15,9 +15,10 @@ import {
   type Stats,
   writeFileSync,
 } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname } from "node:path";
 import { syncFolder } from "../../../common/atomic-write.ts";
 import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
+import { inFolder } from "../../policy/in-folder.ts";
 
 const MAX_FILE_BYTES = 32 * 1024 * 1024;
 
@@ -26,13 +27,24 @@ export interface LoadedFile {
   stats: Stats;
 }
 
+/** Works on an entry by its bare name, in the folder that the policy resolved. Nothing if there is no such folder. */
+export function atEntry<Result>(path: string, work: (name: string) => Result): Result | undefined {
+  try {
+    return inFolder(dirname(path), () => work(basename(path)));
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
 /** The file at a path that the policy has resolved, or nothing if there is none. Never waits on a FIFO or a device. */
 export function loadFile(path: string): LoadedFile | undefined {
-  const found = lstatSync(path, { throwIfNoEntry: false });
-  if (!found) return undefined;
-  requireLoadable(path, found);
-  // The path had no links when it was checked, so one that is there now must not be followed.
-  const file = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+  const file = atEntry(path, (name) => {
+    requireLoadable(path, lstatSync(name));
+    // The path had no links when it was checked, so one that is there now must not be followed.
+    return openSync(name, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+  });
+  if (file === undefined) return undefined;
   try {
     const stats = fstatSync(file);
     requireLoadable(path, stats);
@@ -44,7 +56,7 @@ export function loadFile(path: string): LoadedFile | undefined {
 
 function requireLoadable(path: string, stats: Stats): void {
   if (stats.isDirectory()) throw new Problem(`${path} is a folder, not a file.`);
-  if (!stats.isFile()) throw new Problem(`${path} is a FIFO, socket or device, not a regular file.`);
+  if (!stats.isFile()) throw new Problem(`${path} is a link, FIFO, socket or device, not a regular file.`);
   if (stats.size > MAX_FILE_BYTES) {
     throw new Problem(
       `${path} has ${stats.size} bytes, and file jobs take at most ${MAX_FILE_BYTES / 2 ** 20} MiB.`,
@@ -55,10 +67,15 @@ function requireLoadable(path: string, stats: Stats): void {
 
 /** Puts the new content in place in one step, with the mode and owner of the file that it replaces. */
 export function replaceFile(path: string, content: Uint8Array, replaced: Stats | undefined): void {
-  const draft = join(dirname(path), `.farhand-${randomBytes(6).toString("hex")}.tmp`);
+  inFolder(dirname(path), () => replaceHere(path, content, replaced), { create: !replaced });
+}
+
+function replaceHere(path: string, content: Uint8Array, replaced: Stats | undefined): void {
+  const name = basename(path);
+  const draft = `.farhand-${randomBytes(6).toString("hex")}.tmp`;
   try {
     // A rename would get round a read-only mode.
-    if (replaced) accessSync(path, constants.W_OK);
+    if (replaced) accessSync(name, constants.W_OK);
     const file = openSync(draft, "wx", replaced ? 0o600 : 0o666);
     try {
       writeFileSync(file, content);
@@ -67,13 +84,13 @@ export function replaceFile(path: string, content: Uint8Array, replaced: Stats |
     } finally {
       closeSync(file);
     }
-    renameSync(draft, path);
+    renameSync(draft, name);
   } catch (error) {
     rmSync(draft, { force: true });
     throw new Problem(`Can't write ${path}: ${messageOf(error)}. Nothing was changed.`);
   }
   try {
-    syncFolder(dirname(path));
+    syncFolder(".");
   } catch {
     // Some file systems can't sync a folder. The file has changed, so the job must not be reported as failed.
   }

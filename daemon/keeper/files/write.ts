@@ -1,5 +1,3 @@
-import { mkdirSync } from "node:fs";
-import { dirname } from "node:path";
 import { loadFile, replaceFile } from "./regular-file.ts";
 import { BOM, hasBom, toCrlf, usesCrlf } from "./text.ts";
 
@@ -9,7 +7,6 @@ export function writeFile(path: string, content: string): string {
   let text = content;
   if (old && usesCrlf(old.bytes)) text = toCrlf(text);
   if (old && hasBom(old.bytes) && !text.startsWith(BOM)) text = BOM + text;
-  if (!old) mkdirSync(dirname(path), { recursive: true });
   const bytes = Buffer.from(text);
   replaceFile(path, bytes, old?.stats);
   return `${old ? "Replaced" : "Created"} ${path} (${bytes.length} bytes).`;

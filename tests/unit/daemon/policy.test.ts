@@ -2,13 +2,13 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
-import { JobSchema, JobState } from "../../../common/gen/farhand/v1/job_pb.ts";
+import { JobSchema, JobState, Trust } from "../../../common/gen/farhand/v1/job_pb.ts";
 import { checkJob } from "../../../daemon/policy/check.ts";
-import { readPolicy } from "../../../daemon/policy/policy.ts";
+import { parsePolicy, readPolicy } from "../../../daemon/policy/policy.ts";
 import { draftPolicy } from "../../../daemon/policy/policy-text.ts";
 import { scratchFolder } from "./scratch.ts";
 
-function machine() {
+function machine(settings = {}, sandbox = "bubblewrap") {
   const root = scratchFolder();
   for (const folder of ["code/shop", "code/state", "code-private/deep", "notes"]) {
     mkdirSync(join(root, folder), { recursive: true });
@@ -17,11 +17,12 @@ function machine() {
   symlinkSync("../code-private/new", join(root, "code/dangling"));
   symlinkSync("shop/new", join(root, "code/inward"));
   symlinkSync("loop", join(root, "code/loop"));
-  const policy = { workspaces: [join(root, "code"), join(root, "notes")], timeoutSeconds: 60 };
+  const workspaces = [join(root, "code"), join(root, "notes"), join(root, "code/out")];
+  const policy = parsePolicy({ workspaces, timeout_seconds: 60, ...settings }, "policy.toml");
   const findJob = (id) => (id === "server" ? { isCommand: 1, scope: "mine" } : undefined);
   const verdict = (kind, value, fields = {}) => {
     const job = create(JobSchema, { operation: { case: kind, value }, ...fields });
-    return checkJob(job, { policy, home: join(root, "code/state"), findJob });
+    return checkJob(job, { policy, home: join(root, "code/state"), findJob, sandbox: { kind: sandbox } });
   };
   const check = (...job) => {
     const { end, path = "granted" } = verdict(...job);
@@ -64,8 +65,56 @@ test("a folder is a workspace's child or its own name, and a missing one is name
 test("what the machine can't honour is denied by name", () => {
   const { check } = machine();
   expect(check("command", { secrets: ["NPM_TOKEN"] })).toMatch(/^DENIED.*NPM_TOKEN/);
-  expect(check("command", { profile: "read-only" })).toMatch(/^DENIED.*read-only/);
-  expect(check("command", { profile: "full" })).toBe("/code");
+  expect(check("command", { secrets: ["constructor"] })).toMatch(/^DENIED.*constructor/);
+  expect(check("command", { profile: "roomy" })).toMatch(/^DENIED.*roomy/);
+  expect(check("command", { profile: "../policy" })).toMatch(/^DENIED.*no sandbox profile/);
+});
+
+test.each([
+  [{}, "bubblewrap", "", true, []],
+  [{}, "bubblewrap", "read-only", true, []],
+  [{}, "bubblewrap", "full", false, ["unconfined"]],
+  [{ allow_unconfined: true }, "bubblewrap", "full", false, ["unconfined"]],
+  [{ profile: "read-only" }, "bubblewrap", "workspace", true, ["profile:workspace"]],
+  [{ profile: "full" }, "bubblewrap", "", false, ["unconfined"]],
+  [{ profile: "full" }, "bubblewrap", "workspace", true, []],
+  [{ profile: "full", allow_unconfined: true }, "bubblewrap", "", false, []],
+  [{}, "none", "", false, ["unconfined"]],
+  [{ allow_unconfined: true }, "none", "", false, []],
+  [{ allow_unconfined: true }, "none", "read-only", false, ["unconfined"]],
+])(
+  "with %j and sandbox %s, asking for %j is confined: %s, and needs %j",
+  (settings, sandbox, profile, confined, needs) => {
+    expect(machine(settings, sandbox).verdict("command", { profile })).toMatchObject({ confined, needs });
+  },
+);
+
+test("with no sandbox, file jobs need approval too", () => {
+  expect(machine({}, "none").verdict("read", { path: "x" }).needs).toEqual(["unconfined"]);
+});
+
+test("the owner's own profile needs approval only if it gives more than the policy's", () => {
+  const { root, verdict, check } = machine();
+  const profiles = {
+    tight: 'network = "none"\nhide = ["~/x"]',
+    wide: 'read = ["/srv"]',
+    root: 'read = ["/"]',
+    loop: 'extends = "loop"',
+  };
+  mkdirSync(join(root, "code/state/profiles"));
+  for (const [name, text] of Object.entries(profiles))
+    writeFileSync(join(root, `code/state/profiles/${name}.toml`), text);
+  expect(["tight", "wide"].map((profile) => verdict("command", { profile }).needs)).toEqual([[], ["profile:wide"]]);
+  expect(check("command", { profile: "root" })).toMatch(/^DENIED.*"read" must be a list/);
+  expect(check("command", { profile: "loop" })).toMatch(/^DENIED.*extends itself/);
+});
+
+test("a secret may need approval, or be kept from an outsider's work", () => {
+  const secrets = { FREE: {}, ASK: { approval: true }, OPEN: { exposed: true }, MINE: { outsiders: false } };
+  const { verdict, check } = machine({ secrets });
+  const all = { secrets: Object.keys(secrets) };
+  expect(verdict("command", all, { trust: Trust.OWNER }).needs).toEqual(["secret:ASK", "secret:OPEN"]);
+  expect(check("command", all)).toMatch(/^DENIED.*MINE.*outsider/);
 });
 
 test("a command may ask for less time than the policy gives, never more", () => {

@@ -1,0 +1,32 @@
+import { mkdirSync, realpathSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { codeOf, Problem } from "../../common/problem.ts";
+
+/**
+ * Does synchronous work inside the very folder at a real path, by bare names. A running job may swap any part of a path
+ * for a link at any moment, so the folder is opened first, asked where it is afterwards, and never named again.
+ * Node has no `openat`: the working directory is the one handle on a folder that it offers on every system.
+ */
+export function inFolder<Result>(folder: string, work: () => Result, { create = false } = {}): Result {
+  const before = process.cwd();
+  try {
+    enter(folder, create);
+    return work();
+  } finally {
+    process.chdir(before);
+  }
+}
+
+function enter(folder: string, create: boolean): void {
+  try {
+    process.chdir(folder);
+  } catch (error) {
+    if (!create || codeOf(error) !== "ENOENT" || dirname(folder) === folder) throw error;
+    enter(dirname(folder), create);
+    mkdirSync(basename(folder));
+    process.chdir(basename(folder));
+  }
+  if (realpathSync.native(".") !== folder) {
+    throw new Problem(`${folder} was moved or replaced while the job was starting, so nothing was done.`, "Try again.");
+  }
+}

@@ -1,0 +1,49 @@
+import type { Duplex } from "node:stream";
+import type { Shell, ShellOptions } from "../keeper/shell.ts";
+import type { Place, View } from "./view/view.ts";
+
+/** The ways to reach the keeper's proxy. */
+export interface ProxyAccess {
+  listenOn(unixSocketPath: string): Promise<void>;
+  loopbackPort(): Promise<number>;
+}
+
+/** Everything about a confined command that is fixed before its shell starts. */
+export interface Confinement {
+  /** Called again, `afresh`, if the disk changes while the sandbox is being built. */
+  view(afresh: boolean): View;
+  places: Place[];
+  network: boolean;
+  /** The loopback ports that the job declares, where scopes share the machine's loopback. */
+  ports: number[];
+  pty: boolean;
+  takesInput: boolean;
+}
+
+/** A sandbox that is ready for its command. */
+export interface Cell {
+  view: View;
+  run(
+    order: { line: string; cwd: string; env: Record<string, string> },
+    onOutput: ShellOptions["onOutput"],
+  ): Promise<Shell>;
+  /** For when there won't be a command after all. */
+  discard(): void;
+  /** Resolves once nothing runs in it any more, where the system can tell. */
+  gone?: Promise<unknown>;
+}
+
+/** What the jobs of one scope share while the keeper lives. */
+export interface ScopeSandbox {
+  proxyPort(): Promise<number>;
+  dial(port: number): Promise<Duplex | undefined>;
+  prepare(confinement: Confinement): Promise<Cell>;
+  close(): void;
+}
+
+/** One system's way to confine commands. */
+export interface Backend {
+  /** Where a job finds a folder of Farhand's own, given where it would best be. */
+  placeOf(source: string, wanted: string): string;
+  openScope(): ScopeSandbox;
+}

@@ -1,0 +1,14 @@
+import { Problem } from "../../common/problem.ts";
+import type { Backend, ProxyAccess } from "./backend.ts";
+import { bubblewrap } from "./linux/bubblewrap.ts";
+import { seatbelt } from "./macos/seatbelt.ts";
+
+/** `folder` is the caller's own, and is removed when it ends. */
+export function chooseBackend(folder: string, proxy: ProxyAccess): Backend {
+  if (process.platform === "linux") return bubblewrap(folder, proxy);
+  if (process.platform === "darwin") return seatbelt(folder, proxy);
+  throw new Problem(
+    "Farhand has a sandbox only on Linux and macOS.",
+    "On Windows, run the daemon in WSL 2 to get one.",
+  );
+}

@@ -1,0 +1,67 @@
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { type OwnerSettings, readOwnerSettings, settingsStamp } from "./owner-settings.ts";
+import type { Place } from "./view/view.ts";
+
+const FRESH_MS = 30_000;
+const MAX_REMEMBERED = 64;
+
+const GIT_IN_A_SANDBOX: OwnerSettings["git"] = [
+  ["include.path", "/etc/gitconfig"],
+  // By size and time alone, a hidden file's stand-in is the file unchanged.
+  ["core.checkStat", "minimal"],
+  ["core.trustCtime", "false"],
+  // A repository's own settings are read-only, so branches must work without being recorded there.
+  ["branch.autoSetupMerge", "false"],
+  ["push.default", "current"],
+  // It would be left running in the background, and be stopped.
+  ["maintenance.auto", "false"],
+];
+
+/** Writes the files that stand in for the owner's own settings, and gives the variables that point tools at them. */
+export class JobSettings {
+  readonly place: Place;
+  readonly #known = new Map<string, { until: number; variables: Promise<Record<string, string>> }>();
+
+  constructor(place: Place) {
+    this.place = place;
+    mkdirSync(place.source, { recursive: true });
+  }
+
+  variables(cwd: string, hidden: string[]): Promise<Record<string, string>> {
+    const key = JSON.stringify([cwd, hidden, settingsStamp()]);
+    const known = this.#known.get(key);
+    if (known && performance.now() < known.until) return known.variables;
+    if (this.#known.size >= MAX_REMEMBERED) this.#known.clear();
+    const variables = readOwnerSettings(cwd).then((settings) => this.#write(settings, hidden));
+    variables.catch(() => this.#known.delete(key));
+    this.#known.set(key, { until: performance.now() + FRESH_MS, variables });
+    return variables;
+  }
+
+  #write({ git, ignored, npmrc, pipIndex }: OwnerSettings, hidden: string[]): Record<string, string> {
+    // Or `git add -A` would fail on a hidden file that the repository doesn't ignore.
+    const excludes = this.#file("gitignore", `${hidden.join("\n")}\n${ignored}`);
+    const settings = [...GIT_IN_A_SANDBOX, ...git, ["core.excludesFile", excludes] as const];
+    return {
+      GIT_CONFIG_SYSTEM: this.#file("gitconfig", settings.map(gitSection).join("")),
+      npm_config_userconfig: this.#file("npmrc", npmrc),
+      ...(pipIndex && { PIP_INDEX_URL: pipIndex }),
+    };
+  }
+
+  /** Named after its content, so that no running job's file ever changes. */
+  #file(kind: string, content: string): string {
+    const name = `${kind}-${createHash("sha256").update(content).digest("hex").slice(0, 16)}`;
+    if (!existsSync(join(this.place.source, name))) writeFileSync(join(this.place.source, name), content);
+    return join(this.place.path, name);
+  }
+}
+
+function gitSection([key, value]: readonly [string, string]): string {
+  const parts = key.split(".");
+  const [section, name] = [parts.shift(), parts.pop()];
+  const quote = (text: string) => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+  return `[${section}${parts.length > 0 ? ` ${quote(parts.join("."))}` : ""}]\n\t${name} = ${quote(value)}\n`;
+}

@@ -1,0 +1,142 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { closeSync, existsSync, openSync, readFileSync, realpathSync } from "node:fs";
+import { dirname } from "node:path";
+import { Duplex, Readable } from "node:stream";
+import { coverTerminals } from "../../keeper/piped-shell.ts";
+import type { Tools } from "./tools.ts";
+
+/** The same in every scope, and above the ports that the system hands out. */
+export const PROXY_PORT = 61080;
+const START_TIMEOUT_MS = 10_000;
+const MAX_CONNECTIONS = 512;
+/** How long one side of a connection may go on after the other has finished. */
+const HALF_CLOSED_SECONDS = "60";
+const MAX_COMPLAINT_LENGTH = 1000;
+const SYSTEM_FOLDERS = ["/usr", "/bin", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache"];
+
+/**
+ * The private network of one scope: a loopback with the proxy on it, and nothing else. Its holder is a sandboxed
+ * `socat`, which no job can see. Jobs join through descriptors, because a pid could come to mean another process.
+ */
+export class ScopeNetwork {
+  readonly #tools: Tools;
+  readonly #holder: ChildProcess;
+  readonly #pid: number;
+  readonly #namespaces: { user: number; net: number };
+  #closed = false;
+
+  static async start(tools: Tools, proxySocket: string): Promise<ScopeNetwork> {
+    const holder = spawn(tools.bwrap, holderArguments(tools, proxySocket), {
+      cwd: "/",
+      env: {},
+      stdio: ["ignore", "ignore", "pipe", "pipe", ...coverTerminals().slice(1)],
+      detached: true,
+    });
+    try {
+      return new ScopeNetwork(tools, holder, await listening(holder));
+    } catch (error) {
+      holder.kill("SIGKILL");
+      throw error;
+    }
+  }
+
+  private constructor(tools: Tools, holder: ChildProcess, pid: number) {
+    this.#tools = tools;
+    this.#holder = holder;
+    this.#pid = pid;
+    this.#namespaces = { user: openSync(`/proc/${pid}/ns/user`, "r"), net: openSync(`/proc/${pid}/ns/net`, "r") };
+  }
+
+  get isAlive(): boolean {
+    return !this.#closed && this.#holder.exitCode === null && this.#holder.signalCode === null;
+  }
+
+  /** The start of a command line that goes on inside this network. */
+  get entrance(): [string, ...string[]] {
+    const flags = Object.entries(this.#namespaces).map(([kind, fd]) => `--${kind}=/proc/${process.pid}/fd/${fd}`);
+    return [this.#tools.nsenter, ...flags, "--preserve-credentials", "--"];
+  }
+
+  /** A connection to the scope's own listener on a port, if it has one. */
+  dial(port: number): Duplex | undefined {
+    const address = this.isAlive && port !== PROXY_PORT ? this.#listenerOn(port) : undefined;
+    if (!address) return undefined;
+    const [file, ...args] = [...this.entrance, this.#tools.socat, "-t", HALF_CLOSED_SECONDS, "FD:3", address];
+    const relay = spawn(file, args, {
+      env: {},
+      stdio: ["ignore", "ignore", "ignore", "pipe", ...coverTerminals().slice(1)],
+    });
+    const stream = relay.stdio[3];
+    relay.on("error", () => stream?.destroy());
+    stream?.on("close", () => relay.kill("SIGKILL"));
+    return stream instanceof Duplex ? stream : undefined;
+  }
+
+  close(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#holder.kill("SIGKILL");
+    for (const descriptor of Object.values(this.#namespaces)) closeSync(descriptor);
+  }
+
+  #listenerOn(port: number): string | undefined {
+    const ending = `:${port.toString(16).toUpperCase().padStart(4, "0")}`;
+    const listens = (table: string) =>
+      existsSync(table) && new RegExp(`^ *\\d+: \\w+${ending} 0+:0000 0A `, "m").test(readFileSync(table, "utf8"));
+    if (listens(`/proc/${this.#pid}/net/tcp`)) return `TCP4:127.0.0.1:${port}`;
+    return listens(`/proc/${this.#pid}/net/tcp6`) ? `TCP6:[::1]:${port}` : undefined;
+  }
+}
+
+function holderArguments({ socat }: Tools, proxySocket: string): string[] {
+  const program = realpathSync(socat);
+  const isSystem = SYSTEM_FOLDERS.some((folder) => program.startsWith(`${folder}/`));
+  const readable = [...SYSTEM_FOLDERS, ...(isSystem ? [] : [program, `${dirname(dirname(program))}/lib`])];
+  const options = `bind=127.0.0.1,fork,nodelay,backlog=${MAX_CONNECTIONS},max-children=${MAX_CONNECTIONS}`;
+  return [
+    // As anyone but root, bubblewrap would move on to a second user namespace, which has no say over the network.
+    ...["--unshare-user", "--uid", "0", "--gid", "0", "--unshare-net", "--unshare-pid", "--unshare-ipc"],
+    ...["--cap-drop", "ALL", "--die-with-parent", "--new-session", "--info-fd", "3"],
+    ...readable.flatMap((path) => ["--ro-bind-try", path, path]),
+    ...["--ro-bind", proxySocket, "/proxy"],
+    ...[
+      "--",
+      program,
+      "-d",
+      "-d",
+      "-t",
+      HALF_CLOSED_SECONDS,
+      `TCP4-LISTEN:${PROXY_PORT},${options}`,
+      "UNIX-CONNECT:/proxy",
+    ],
+  ];
+}
+
+/** Resolves with the pid of a process in the namespaces, once the proxy's port is open. */
+function listening(holder: ChildProcess): Promise<number> {
+  return new Promise((resolve, reject) => {
+    const heard = { info: "", log: "" };
+    const timer = setTimeout(
+      () => reject(new Error(`it wasn't ready after ${START_TIMEOUT_MS / 1000} s`)),
+      START_TIMEOUT_MS,
+    );
+    const listen = (stream: unknown, name: keyof typeof heard) => {
+      if (!(stream instanceof Readable)) return;
+      // The log goes on for as long as the holder does, and must be read or it would stall.
+      stream.on("data", (data) => {
+        if (heard[name].length > MAX_COMPLAINT_LENGTH) return;
+        heard[name] += data;
+        const pid = /"child-pid": (\d+)\D/.exec(heard.info)?.[1];
+        if (!pid || !heard.log.includes("listening on")) return;
+        clearTimeout(timer);
+        resolve(Number(pid));
+      });
+    };
+    listen(holder.stdio[3], "info");
+    listen(holder.stderr, "log");
+    holder.on("error", reject).on("close", (code) => {
+      clearTimeout(timer);
+      reject(new Error(heard.log.trim().slice(0, MAX_COMPLAINT_LENGTH) || `bwrap ended with code ${code}`));
+    });
+  });
+}

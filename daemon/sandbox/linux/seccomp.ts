@@ -1,0 +1,59 @@
+/**
+ * The system calls that lead round the mounts and namespaces, as a classic BPF program:
+ * - a user namespace of its own would let a job drop the mounts that keep hidden files from being renamed;
+ * - the kernel's keyrings and virtual-machine sockets belong to no namespace;
+ * - io_uring makes calls that no filter sees.
+ */
+import { constants } from "node:os";
+import { Problem } from "../../../common/problem.ts";
+
+const ARCHITECTURES: Record<string, { audit: number; clone: number; unshare: number; socket: number; keys: number[] }> =
+  {
+    x64: { audit: 0xc000003e, clone: 56, unshare: 272, socket: 41, keys: [248, 249, 250] },
+    arm64: { audit: 0xc00000b7, clone: 220, unshare: 97, socket: 198, keys: [217, 218, 219] },
+  };
+const IO_URING_SETUP = 425;
+/** Its flags lie in memory, where a filter can't look. Told that it is missing, the C library uses `clone`. */
+const CLONE3 = 435;
+const FIRST_X32_CALL = 0x40000000;
+const CLONE_NEWUSER = 0x10000000;
+const AF_VSOCK = 40;
+
+const OFFSET = { call: 0, architecture: 4, firstArgument: 16 };
+const JUMP = { equal: 0x15, atLeast: 0x35, anyBit: 0x45 };
+
+type Instruction = [code: number, skipIfTrue: number, skipIfFalse: number, value: number];
+const load = (offset: number): Instruction => [0x20, 0, 0, offset];
+const allow: Instruction = [0x06, 0, 0, 0x7fff0000];
+const fail = (errno: number): Instruction => [0x06, 0, 0, 0x00050000 | errno];
+const when = (test: number, value: number, ...then: Instruction[]): Instruction[] => [
+  [test, 0, then.length, value],
+  ...then,
+];
+
+export function seccompFilter(architecture: string = process.arch): Buffer {
+  const calls = ARCHITECTURES[architecture];
+  if (!calls)
+    throw new Problem(`The sandbox works on x64 and arm64, and this is ${architecture}.`, "Use a 64-bit Node.");
+  const [missing, forbidden] = [fail(constants.errno.ENOSYS), fail(constants.errno.EPERM)];
+  const forbidIf = (call: number, test: number, value: number) =>
+    when(JUMP.equal, call, load(OFFSET.firstArgument), ...when(test, value, forbidden), allow);
+  const program: Instruction[] = [
+    load(OFFSET.architecture),
+    [JUMP.equal, 1, 0, calls.audit],
+    missing,
+    load(OFFSET.call),
+    ...when(JUMP.atLeast, FIRST_X32_CALL, missing),
+    ...[CLONE3, IO_URING_SETUP, ...calls.keys].flatMap((call) => when(JUMP.equal, call, missing)),
+    ...[calls.clone, calls.unshare].flatMap((call) => forbidIf(call, JUMP.anyBit, CLONE_NEWUSER)),
+    ...forbidIf(calls.socket, JUMP.equal, AF_VSOCK),
+    allow,
+  ];
+  const bytes = Buffer.alloc(program.length * 8);
+  for (const [index, [code, skipIfTrue, skipIfFalse, value]] of program.entries()) {
+    bytes.writeUInt16LE(code, index * 8);
+    bytes.set([skipIfTrue, skipIfFalse], index * 8 + 2);
+    bytes.writeUInt32LE(value, index * 8 + 4);
+  }
+  return bytes;
+}

@@ -1,0 +1,55 @@
+/** The three small programs between the keeper and a confined command. None has the command or its environment as an argument. */
+import type { Tools } from "./tools.ts";
+
+/** The command comes in on 4, and news goes out on 5. bubblewrap reads its filter from 3 and writes its pid to 6. */
+export const DESCRIPTOR_ARGUMENTS = ["--seccomp", "3", "--info-fd", "6"];
+
+/**
+ * Outside. It opens the descriptors itself, because a process on a terminal can't be handed any. Ctrl-C goes to
+ * every process on that terminal, and must not end the sandbox.
+ */
+const OPENER = `trap '' INT QUIT; exec 3<"$1" 4<"$2" 5>"$3" 6>&5; shift 3; exec "$@"`;
+
+/**
+ * The sandbox's first process. It outlives the command, so that the keeper can see what was left running and end it
+ * gently. The subshell keeps its remarks, such as "Killed", out of the output.
+ */
+const INIT = `exec 7>&2 2>/dev/null; (exec "$@" 2>&7 7>&-); echo "exit $?" >&5; read -r _ <&4`;
+
+/** The command's own shell. It acts only on a whole script: the keeper may die in the middle of sending one. */
+const SHELL = [
+  `for _s in /proc/self/fd/*; do _s=\${_s##*/}; ((_s > 5)) && exec {_s}>&-; done`,
+  "echo ready >&5",
+  `read -r _s <&4 && read -r -N "$_s" _s <&4 || exit 125`,
+  "exec 4<&- 5>&-",
+  `eval "$_s"`,
+].join("; ");
+
+/** `files` are where the opener finds the filter, the command's pipe and the pipe for news. */
+export function openerArguments(files: [string, string, string], rest: string[]): string[] {
+  return ["-c", OPENER, "sh", ...files, ...rest];
+}
+
+export function initCommand({ sh, env, bash }: Tools): string[] {
+  // A shell can't restore a signal that was ignored when it started.
+  return [sh, "-c", INIT, "sh", env, "--default-signal=INT,QUIT", bash, "--norc", "-c", SHELL, "bash"];
+}
+
+export interface Order {
+  line: string;
+  cwd: string;
+  env: Record<string, string>;
+}
+
+/** All on one line, so that the shell's messages number the command's lines as its author would. */
+export function scriptFor({ line, cwd, env }: Order): string {
+  const assignments = Object.entries(env).map(([name, value]) => quote(`${name}=${value}`));
+  const script = `unset _s; cd -- ${quote(cwd)} || exit 126; unset OLDPWD; SECONDS=0; export -- ${assignments.join(" ")}; eval -- ${quote(line)}`;
+  return `${Buffer.byteLength(script)}\n${script}`;
+}
+
+/** Pure ASCII, so that it means the same in every locale. */
+function quote(text: string): string {
+  const bytes = Buffer.from(text).toString("latin1");
+  return `$'${bytes.replace(/[^ -~]|['\\]/g, (byte) => `\\x${byte.charCodeAt(0).toString(16).padStart(2, "0")}`)}'`;
+}

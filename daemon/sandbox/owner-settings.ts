@@ -1,0 +1,79 @@
+/** The few of the owner's settings that ordinary work needs, copied out of files that also hold credentials. */
+import { execFile } from "node:child_process";
+import { readFileSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { expandHome } from "../policy/policy.ts";
+import { inheritedEnvironment } from "../processes/environment.ts";
+import { programPath } from "../processes/programs.ts";
+
+const GIT_TIMEOUT_MS = 2000;
+const MAX_FILE_BYTES = 256 * 1024;
+const GIT_KEYS = String.raw`^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)|pull\.(rebase|ff)|filter\.lfs\..*)$`;
+
+export interface OwnerSettings {
+  git: [key: string, value: string][];
+  /** What the owner's git ignores everywhere. */
+  ignored: string;
+  npmrc: string;
+  pipIndex: string | undefined;
+}
+
+const configHome = () => process.env.XDG_CONFIG_HOME || join(homedir(), ".config");
+const inHome = (path: string) => join(homedir(), path);
+const pipFiles = () => [join(configHome(), "pip/pip.conf"), inHome(".pip/pip.conf")];
+
+/** Changes when the main files of settings do. */
+export function settingsStamp(): string {
+  const files = [inHome(".gitconfig"), join(configHome(), "git/config"), inHome(".npmrc"), ...pipFiles()];
+  return files.map((file) => attempt(() => statSync(file, { throwIfNoEntry: false })?.ctimeMs)).join();
+}
+
+/** `cwd` matters to git, where an identity may depend on the folder. */
+export async function readOwnerSettings(cwd: string): Promise<OwnerSettings> {
+  const git = await askGit(cwd)
+    .catch(() => askGit("/"))
+    .catch(() => []);
+  const excludes = git.findLast(([key]) => key === "core.excludesfile")?.[1] ?? join(configHome(), "git/ignore");
+  const registries = [...textOf(inHome(".npmrc")).matchAll(/^\s*((?:@[\w.-]+:)?registry)\s*=\s*"?([^\s"]+)/gm)];
+  return {
+    git: git.filter(([key]) => key !== "core.excludesfile"),
+    ignored: textOf(expandHome(excludes)),
+    npmrc: registries.flatMap(([, key, url]) => (publicPart(url) ? `${key}=${publicPart(url)}\n` : [])).join(""),
+    pipIndex: publicPart(/^index[-_]url\s*[=:]\s*(\S+)/m.exec(pipFiles().map(textOf).join("\n"))?.[1]),
+  };
+}
+
+/** Reading settings runs none of a repository's programs. It fails if nothing matches. */
+async function askGit(cwd: string): Promise<OwnerSettings["git"]> {
+  const { stdout } = await promisify(execFile)(
+    "git",
+    ["config", "--global", "--includes", "--null", "--get-regexp", GIT_KEYS],
+    { cwd, env: { ...inheritedEnvironment(), PATH: programPath() }, timeout: GIT_TIMEOUT_MS },
+  );
+  return stdout.split("\0").flatMap((entry) => {
+    const [key, ...value] = entry.split("\n");
+    return key ? [[key, value.join("\n")]] : [];
+  });
+}
+
+/** An address without the user name, password and query that it may carry. */
+function publicPart(address: string | undefined): string | undefined {
+  if (!address || !URL.canParse(address)) return undefined;
+  const { protocol, origin, pathname } = new URL(address);
+  return protocol.startsWith("http") ? origin + pathname : undefined;
+}
+
+function textOf(file: string): string {
+  return attempt(() => (statSync(file).size <= MAX_FILE_BYTES ? readFileSync(file, "utf8") : "")) ?? "";
+}
+
+function attempt<Result>(read: () => Result): Result | undefined {
+  try {
+    return read();
+  } catch {
+    // A setting that can't be read is one that the owner doesn't have.
+    return undefined;
+  }
+}

@@ -1,0 +1,50 @@
+/** Each scope's /tmp. It is on disk, so that it outlives a keeper which leaves while the scope's Worker thinks. */
+import { execFile } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { mkdirSync, readdirSync, renameSync, statSync, utimesSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { programPath } from "../processes/programs.ts";
+
+const HOUR_MS = 60 * 60 * 1000;
+/** A keeper marks the scopes that it is using this often. */
+export const MARK_EVERY_MS = HOUR_MS;
+const IN_USE_MS = 2 * MARK_EVERY_MS;
+const KEPT_MS = 7 * 24 * HOUR_MS;
+const MAX_KEPT = 100;
+const DISCARDED = "discarded-";
+
+/** Makes the scope's /tmp if need be, and marks it as used. The mark is on the folder above, which no job can reach. */
+export function useScopeFolder(scopes: string, scope: string): string {
+  // In hex, because some file systems fold case.
+  const folder = join(scopes, `s${Buffer.from(scope).toString("hex")}`);
+  mkdirSync(join(folder, "tmp"), { recursive: true, mode: 0o700 });
+  const now = new Date();
+  utimesSync(folder, now, now);
+  return join(folder, "tmp");
+}
+
+/** Removes the folders of scopes that are old or too many. They are out of the way before this first yields. */
+export async function clearOldScopes(scopes: string, now = Date.now()): Promise<void> {
+  mkdirSync(scopes, { recursive: true, mode: 0o700 });
+  const newestFirst = readdirSync(scopes)
+    .filter((name) => !name.startsWith(DISCARDED))
+    .map((name) => ({ name, age: now - statSync(join(scopes, name)).mtimeMs }))
+    .sort((a, b) => a.age - b.age);
+  for (const [index, { name, age }] of newestFirst.entries()) {
+    if (age < (index < MAX_KEPT ? KEPT_MS : IN_USE_MS)) continue;
+    renameSync(join(scopes, name), join(scopes, DISCARDED + randomBytes(8).toString("hex")));
+  }
+  for (const name of readdirSync(scopes)) if (name.startsWith(DISCARDED)) await remove(join(scopes, name));
+}
+
+async function remove(folder: string): Promise<void> {
+  try {
+    await rm(folder, { recursive: true, force: true });
+  } catch {
+    // Go's module cache, for one, makes its folders read-only. `chmod -R` follows no link.
+    await promisify(execFile)("chmod", ["-R", "u+rwX", folder], { env: { PATH: programPath() } });
+    await rm(folder, { recursive: true, force: true });
+  }
+}

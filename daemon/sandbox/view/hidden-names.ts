@@ -1,0 +1,34 @@
+import { sep } from "node:path";
+
+/** Takes a path relative to its workspace, and looks at its last name only, as a walk from the top does. */
+export type HiddenTest = (relativePath: string, isFolder: boolean) => boolean;
+
+/** Patterns as in .gitignore, except that case never matters: on many disks ".ENV" opens ".env". */
+export function hiddenTest(patterns: string[]): HiddenTest {
+  const lastFirst = patterns.map(compile).reverse();
+  const any = new RegExp(lastFirst.map(({ shape }) => shape.source).join("|"), "is");
+  return (relativePath, isFolder) => {
+    const path = sep === "/" ? relativePath : relativePath.replaceAll(sep, "/");
+    if (!any.test(path)) return false;
+    return lastFirst.find(({ shape, foldersOnly }) => (isFolder || !foldersOnly) && shape.test(path))?.hides ?? false;
+  };
+}
+
+function compile(pattern: string): { shape: RegExp; hides: boolean; foldersOnly: boolean } {
+  const glob = pattern.replace(/^!/, "").replace(/\/$/, "");
+  const body = glob.replace(/^\//, "").replace(/\*\*\/|\*\*$|\*+|\?|\[!?[\w.-]+\]|\\?./gs, translate);
+  return {
+    shape: new RegExp(`${glob.includes("/") ? "^" : "(?:^|/)"}${body}$`, "is"),
+    hides: !pattern.startsWith("!"),
+    foldersOnly: pattern.endsWith("/"),
+  };
+}
+
+function translate(token: string): string {
+  if (token === "**/") return "(?:.*/)?";
+  if (token === "**") return ".*";
+  if (token.startsWith("*")) return "[^/]*";
+  if (token === "?") return "[^/]";
+  if (token.startsWith("[") && token.length > 1) return token.replace("[!", "[^/");
+  return token.slice(-1).replace(/[\\^$.*+?()[\]{}|]/, "\\$&");
+}

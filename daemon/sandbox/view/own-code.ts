@@ -1,0 +1,22 @@
+import { basename, dirname, join, resolve } from "node:path";
+import { PACKAGE_ROOT } from "../profile.ts";
+import { ancestorsOf } from "./view.ts";
+
+/** What runs as Farhand, what that is built from, and what npm reads on the way. The rest of a checkout is just files. */
+const PARTS = [
+  ...["dist", "node_modules", "sandbox-profiles", "scripts", "brain", "common", "daemon"],
+  ...["package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc", "tsconfig.json"],
+];
+
+/** Whoever could change one of these would run unconfined at Farhand's next start. */
+export function ownCode(root = resolve(PACKAGE_ROOT)): string[] {
+  const above = ancestorsOf(root);
+  // Installed as a package, Farhand has its dependencies beside it.
+  const installed = above.findLast((folder) => basename(folder) === "node_modules");
+  if (installed) return [process.execPath, installed];
+  // `npm start` looks for its programs in every node_modules/.bin above the checkout before it looks on the PATH.
+  const shadows = above
+    .filter((folder) => dirname(folder) !== folder)
+    .map((folder) => join(folder, "node_modules/.bin/node"));
+  return [process.execPath, ...PARTS.map((part) => join(root, part)), ...shadows];
+}

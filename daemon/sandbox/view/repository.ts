@@ -1,0 +1,79 @@
+/** The parts of a git repository that name programs, which the owner's own git would then run. */
+import { closeSync, constants, existsSync, lstatSync, openSync, readdirSync, readSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { codeOf } from "../../../common/problem.ts";
+import { trace } from "./trace.ts";
+
+const MAX_POINTER_BYTES = 4096;
+const MAX_MODULE_DEPTH = 8;
+
+export interface Repository {
+  /** One that ends in "/" is a folder. */
+  protect: string[];
+  /** Folders that may hold more of those, but couldn't be listed. */
+  unlisted: string[];
+  /** For a linked worktree, the repository that its commits go to. */
+  shared?: string;
+}
+
+/** `path` is a .git folder or file, or a bare repository. */
+export function inspectRepository(path: string): Repository {
+  const repository: Repository = { protect: [], unlisted: [] };
+  const { real, stats } = trace(path);
+  if (stats?.isDirectory()) addGitFolder(repository, path, 0);
+  if (!stats?.isFile()) return repository;
+
+  repository.protect.push(path);
+  const own = pointerIn(real, "gitdir: ");
+  if (!own) return repository;
+  // A job can write a .git file that points anywhere, but not the answering pointer outside its workspace.
+  const isWorktree = basename(dirname(own)) === "worktrees" && pointerIn(join(own, "gitdir"), "") === real;
+  const shared = dirname(dirname(own));
+  if (isWorktree && ["HEAD", "objects"].every((name) => existsSync(join(shared, name)))) repository.shared = shared;
+  addGitFolder(repository, repository.shared ?? own, 0);
+  return repository;
+}
+
+function addGitFolder(repository: Repository, folder: string, depth: number): void {
+  const names = list(repository, folder);
+  if (names.includes("config")) {
+    // Git would take its settings and hooks from wherever a "commondir" file points.
+    repository.protect.push(...["config", "hooks/", "commondir", "config.worktree"].map((name) => `${folder}/${name}`));
+    for (const name of names.includes("worktrees") ? list(repository, join(folder, "worktrees")) : []) {
+      const worktree = join(folder, "worktrees", name);
+      if (!list(repository, worktree).includes("commondir")) continue;
+      repository.protect.push(join(worktree, "commondir"), join(worktree, "config.worktree"));
+    }
+  }
+  // A submodule's name may have slashes in it.
+  const inner = depth > 0 && !names.includes("objects") ? names : names.filter((name) => name === "modules");
+  if (depth < MAX_MODULE_DEPTH) for (const name of inner) addGitFolder(repository, join(folder, name), depth + 1);
+}
+
+function list(repository: Repository, folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch (error) {
+    if (codeOf(error) === "EACCES") repository.unlisted.push(folder);
+    return [];
+  }
+}
+
+/** The real path that a small file names. A job may have put anything in its place, a FIFO included. */
+function pointerIn(file: string, prefix: string): string | undefined {
+  let descriptor: number | undefined;
+  try {
+    if (!lstatSync(file).isFile()) return undefined;
+    descriptor = openSync(file, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+    const bytes = Buffer.alloc(MAX_POINTER_BYTES);
+    const text = bytes.toString("utf8", 0, readSync(descriptor, bytes)).trimEnd();
+    if (!text.startsWith(prefix) || text.includes("\0")) return undefined;
+    const { real, stats, blocked } = trace(resolve(dirname(file), text.slice(prefix.length)));
+    return stats && !blocked ? real : undefined;
+  } catch {
+    // Git couldn't follow it either.
+    return undefined;
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+}

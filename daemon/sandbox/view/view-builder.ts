@@ -1,0 +1,109 @@
+import { mkdirSync, type Stats } from "node:fs";
+import { basename, dirname, sep } from "node:path";
+import { inFolder } from "../../policy/in-folder.ts";
+import { type Trace, trace } from "./trace.ts";
+import { type Access, type Guard, type Link, type Rule, ruleAt, type View, type Why } from "./view.ts";
+
+/**
+ * Collects rules in three rounds, which must come in this order: what is granted, what is hidden, what is protected.
+ * The deepest rule wins, except that nothing reopens Farhand's state or code.
+ */
+export class ViewBuilder {
+  readonly #rules = new Map<string, Rule>();
+  readonly #links = new Map<string, Link>();
+  readonly #guards = new Map<string, Guard>();
+  readonly #seen = new Map<string, Stats | undefined>();
+
+  trace(path: string): Trace {
+    return trace(path, this.#seen);
+  }
+
+  accessAt(realPath: string): Access | undefined {
+    return ruleAt(this.#rules, realPath)?.access;
+  }
+
+  /** The first grant of a path stands. */
+  grant({ real, stats, links, blocked }: Trace, access: "read" | "write", why: Why): void {
+    if (!stats || blocked || dirname(real) === real) return;
+    for (const link of links) this.#links.set(link.path, link);
+    if (!this.#rules.has(real)) this.#set(real, stats, access, why);
+  }
+
+  hide(path: string, why: Why): void {
+    const { real, stats, links, blocked } = this.trace(path);
+    if (why === "state" && !blocked) for (const rule of this.#beneath(real)) this.#rules.delete(rule.path);
+    if (why === "state" || why === "profile") this.#guardLinks(links, why);
+    if (stats && this.accessAt(real)) this.#set(real, stats, "hidden", blocked ? "unlisted" : why);
+    else if (why === "state") this.#guard({ path: real, why });
+  }
+
+  /** Hides one entry that a search found. If a link has taken its place or its folder's, there is nothing to hide. */
+  hideFound(path: string, why: Why): void {
+    const { links } = this.trace(path);
+    const granted = why === "private" && this.#rules.has(path);
+    if (links.length === 0 && !granted) this.hide(path, why);
+    else if (why === "private") this.#guardLinks(links.slice(0, 1), why);
+  }
+
+  /** A path that ends in "/" is made as an empty folder if it is missing, because only what exists can be mounted. */
+  protect(path: string, why: Why): void {
+    const { real, stats, links, blocked } = this.trace(path);
+    this.#guardLinks(links, why);
+    for (const rule of why === "code" && !blocked ? this.#beneath(real) : []) {
+      if (rule.access === "write") this.#rules.set(rule.path, { ...rule, access: "read", why });
+    }
+    if (this.accessAt(real) !== "write") return;
+    if (blocked && stats) this.#set(real, stats, "hidden", "unlisted");
+    else if (this.#rules.has(real)) return;
+    else if (stats) this.#set(real, stats, "read", why);
+    else if (path.endsWith("/") && links.length === 0 && this.#makeFolder(real)) this.protect(real, why);
+    else this.#guard({ path: real, why });
+  }
+
+  finish(): View {
+    const rules = new Map<string, Rule>();
+    for (const rule of [...this.#rules.values()].sort((a, b) => (a.path < b.path ? -1 : 1))) {
+      const around = ruleAt(rules, rule.path)?.access ?? "hidden";
+      // A workspace inside another keeps its own rule, so that no job can swap it for a link.
+      if (rule.access !== around || rule.access === "write") rules.set(rule.path, rule);
+    }
+    const accessAt = (path: string) => ruleAt(rules, path)?.access ?? "hidden";
+    return {
+      rules,
+      links: [...this.#links.values()].filter(({ path }) => accessAt(path) === "hidden"),
+      guards: [...this.#guards.values()].filter(({ path }) => accessAt(path) === "write"),
+    };
+  }
+
+  #set(path: string, stats: Stats, access: Access, why: Why): void {
+    const isFolder = stats.isDirectory();
+    const looks =
+      access === "hidden" && !isFolder
+        ? { size: stats.size, modified: Math.floor(stats.mtimeMs / 1000), executable: (stats.mode & 0o100) !== 0 }
+        : undefined;
+    this.#rules.set(path, { path, access, why, id: `${stats.dev}:${stats.ino}`, isFolder, looks });
+  }
+
+  #beneath(top: string): Rule[] {
+    return [...this.#rules.values()].filter(({ path }) => path === top || path.startsWith(top + sep));
+  }
+
+  #guardLinks(links: Link[], why: Why): void {
+    for (const link of links) this.#guard({ ...link, why });
+  }
+
+  #guard(guard: Guard): void {
+    if (!this.#guards.has(guard.path)) this.#guards.set(guard.path, guard);
+  }
+
+  #makeFolder(path: string): boolean {
+    try {
+      inFolder(dirname(path), () => mkdirSync(basename(path), { mode: 0o700 }), { create: true });
+      this.#seen.clear();
+      return true;
+    } catch {
+      // It is guarded instead.
+      return false;
+    }
+  }
+}

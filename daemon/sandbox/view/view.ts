@@ -1,0 +1,81 @@
+/** What a job sees of the machine's files. Commands and file jobs are both held to it. */
+import { dirname } from "node:path";
+
+export type Access = "write" | "read" | "hidden";
+export type Why =
+  "workspace" | "profile" | "system" | "secret" | "private" | "unlisted" | "state" | "code" | "runs-outside";
+
+/** What was at a path when the view was taken. */
+export interface Found {
+  /** Device and inode. */
+  id: string;
+  isFolder: boolean;
+  /** Only for a hidden file: all that git looks at to decide that it hasn't changed. */
+  looks?: { size: number; modified: number; executable: boolean };
+}
+
+/** Holds for a real path and all beneath it, up to the next rule. What no rule covers is absent. */
+export interface Rule extends Found {
+  path: string;
+  access: Access;
+  why: Why;
+}
+
+export interface Link {
+  path: string;
+  target: string;
+}
+
+/** A protected path where there is nothing, or only a link, so that no mount can cover it. */
+export interface Guard {
+  path: string;
+  target?: string;
+  why: Why;
+}
+
+export interface View {
+  /** By path, each after the rules that enclose it. */
+  rules: Map<string, Rule>;
+  /** The links by which granted paths are reached, such as /bin. */
+  links: Link[];
+  guards: Guard[];
+}
+
+/** A folder of Farhand's own, and where a job finds it. */
+export interface Place {
+  source: string;
+  path: string;
+  access: "write" | "read";
+}
+
+/** From the parent up to the root. */
+export function ancestorsOf(path: string): string[] {
+  const parent = dirname(path);
+  return parent === path ? [] : [parent, ...ancestorsOf(parent)];
+}
+
+export function ruleAt<Entry>(rules: Map<string, Entry>, path: string): Entry | undefined {
+  const parent = dirname(path);
+  return rules.get(path) ?? (parent === path ? undefined : ruleAt(rules, parent));
+}
+
+/** Writable folders that must keep their names, or a restricted path beneath them could be moved out of its rule. */
+export function pinnedFolders({ rules, guards }: View): string[] {
+  const paths = [...rules.keys(), ...guards.map(({ path }) => path)];
+  const folders = [...new Set(paths.flatMap(ancestorsOf))];
+  return folders.filter((folder) => !rules.has(folder) && ruleAt(rules, folder)?.access === "write").sort();
+}
+
+const EXPLANATIONS: Record<Why, string> = {
+  workspace: "is in a workspace that the sandbox profile makes read-only",
+  profile: "is put off limits by the sandbox profile",
+  system: "belongs to the system or a toolchain, which jobs can't change",
+  secret: "is hidden by the machine's policy, so jobs can neither read nor overwrite it",
+  private: "holds the owner's settings or credentials, so jobs can neither read nor overwrite it",
+  unlisted: "is hidden, because it couldn't be searched for hidden files",
+  state: "is Farhand's own state, which no job may touch",
+  code: "is part of Farhand itself, which no job may change",
+  "runs-outside": "is protected, because what it holds would later run outside the sandbox",
+};
+
+export const explain = (path: string, why: Why) => `${path} ${EXPLANATIONS[why]}`;
