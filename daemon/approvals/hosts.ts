@@ -42,6 +42,7 @@ export async function askHost(journal: Journal, asked: HostQuestion, asking: Ask
   const deadline = performance.now() + holdMs;
   for (;;) {
     const outcome = standing(journal, question);
+    // The question was taken away, as by a new pairing.
     if (outcome === "unasked") return "denied";
     if (outcome !== "unanswered" || signal?.aborted || performance.now() >= deadline) return outcome;
     await sleep(POLL_MS);

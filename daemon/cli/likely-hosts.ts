@@ -44,7 +44,7 @@ export function likelyHosts(workspaces: string[], home = homedir(), env = proces
       [...textOf(join(home, file)).matchAll(part)].flatMap(([, value]) => hostsIn(value, `~/${file}`)),
     ),
     ...Object.entries(env).flatMap(([name, value]) =>
-      SETTINGS_VARIABLES.test(name) ? hostsIn(value, `$${name}`) : [],
+      SETTINGS_VARIABLES.test(name) ? hostsIn(value, `the variable ${name}`) : [],
     ),
     ...workspaces.flatMap((workspace) => [workspace, ...childrenOf(workspace)]).flatMap(remotesOf),
   ];
@@ -70,9 +70,10 @@ function remotesOf(folder: string): LikelyHost[] {
 function hostsIn(value: string | undefined, source: string): LikelyHost[] {
   return (value ?? "").split(/\s|[,|](?=\w+:\/\/)/).flatMap((word) => {
     const [, scheme, rest = ""] = /(https?|ssh|git):\/\/(.*)/.exec(word) ?? [];
-    // A password may hold any character, so the host is what follows the last "@" that doesn't start a package's scope.
-    const [authority = ""] = rest.replace(/^.*(?<!\/)@/, "").split(/[/"',|]/);
-    const rule = /^[^/]*:[^/]*\D[^/]*\/@/.test(rest) ? undefined : readHostRule(authority);
+    // An "@" after a "/" that doesn't start a package's scope may end a password that holds the "/".
+    if (/\/.*@/.test(rest.replace(/\/@[\w-]+(?=[/"']|$)/g, ""))) return [];
+    const [authority = ""] = rest.replace(/^[^/]*@/, "").split(/[/"',|]/);
+    const rule = readHostRule(authority);
     if (!rule || rule.host.startsWith("*") || !/[.:]|^localhost$/.test(rule.host)) return [];
     // Jobs reach an SSH remote over HTTPS, so its port is no guide.
     return { rule: scheme?.startsWith("http") ? rule : { host: rule.host }, source };

@@ -25,7 +25,8 @@ export async function offerHosts(policyPath: string, policy: Policy): Promise<vo
   const rest = offers.filter((offer) => !asked.includes(offer));
   if (rest.length > 0) console.log("Jobs ask before they reach a host. To allow these ahead of time:");
   for (const { rule, source } of rest) {
-    console.log(`  farhand-daemon allow ${formatHostRule(rule)}    # ${visibleLine(source)}`);
+    // The command stands alone on its line, because it will be pasted and a folder's name may hold anything.
+    console.log(`  From ${visibleLine(source)}:\n    farhand-daemon allow ${formatHostRule(rule)}`);
   }
 }
 

@@ -156,6 +156,6 @@ test("with no terminal, pairing allows no host and prints the commands that woul
   mkdirSync(join(machine.workspace, ".git"));
   writeFileSync(join(machine.workspace, ".git/config"), '[remote "origin"]\n\turl = git@git.example.com:a/b.git\n');
   const { stdout } = await machine.cli("pair", brain.invite(), "--workspace", machine.workspace, "--allow-unconfined");
-  expect(stdout).toContain("  farhand-daemon allow git.example.com ");
+  expect(stdout).toContain("  farhand-daemon allow git.example.com\n");
   expect(await statusOf(machine)).toMatchObject({ hosts: [], publicHosts: [], allowUnconfined: true });
 });
