@@ -18,6 +18,7 @@ interface Particulars {
   oldText?: string;
   newText?: string;
   input?: string;
+  endsInput?: boolean;
 }
 
 interface Shown extends Particulars {
@@ -50,7 +51,7 @@ function operationOf({ operation: { case: operation, value } }: Job, path: strin
     case "edit":
       return { operation, file: path, oldText: value.oldText, newText: value.newText };
     case "input":
-      return { operation, command: target, input: textOf(value.data) };
+      return { operation, command: target, input: textOf(value.data), endsInput: value.close };
     case "output":
       return { operation, command: target };
     default:
@@ -82,6 +83,7 @@ export function describeApproval(view: Shown, howToAnswer: string[]): string {
   const notes = [
     exposedSecrets.length > 0 && `The command gets the real value of ${exposedSecrets.join(", ")}, and can leak it.`,
     view.takesInput && "The command takes input. Each piece of that will need approval too.",
+    view.endsInput && "The command's input ends after this.",
     view.fromOutsider && "The job rests on an outsider's word, not on yours.",
   ];
   return [

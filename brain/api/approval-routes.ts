@@ -33,6 +33,7 @@ const ApprovalView = z.object({
   oldText: text,
   newText: text,
   input: text,
+  endsInput: z.boolean().optional(),
 });
 export type ApprovalView = z.infer<typeof ApprovalView>;
 

@@ -12,15 +12,16 @@ interface Wanted {
   path?: string;
 }
 
-type Clearance = { kind: "cleared" | "held" } | { kind: "refused"; end: JobEnd };
+type Clearance = { kind: "cleared"; confined: boolean } | { kind: "held" } | { kind: "refused"; end: JobEnd };
 
 const approvalsOf = (journal: Journal, jobId: string) => selectApprovals(journal, "job_id = ? and host is null", jobId);
 
 /** Called before every launch, so a job whose needs have grown, or whose path now leads elsewhere, asks again. */
 export function clearJob(journal: Journal, policy: Policy, id: string, job: Job, checked: Wanted): Clearance {
   const wanted = withInherited(journal, job, checked);
-  if (wanted.needs.length === 0) return { kind: "cleared" };
-  if (approvalsOf(journal, id).some((approval) => covers(approval, wanted, policy))) return { kind: "cleared" };
+  if (wanted.needs.length === 0 || approvalsOf(journal, id).some((approval) => covers(approval, wanted, policy))) {
+    return { kind: "cleared", confined: wanted.confined };
+  }
 
   const { operation } = job;
   if (operation.case === "input" && journal.find(operation.value.jobId)?.state !== JobState.RUNNING) {
@@ -41,7 +42,7 @@ export function clearJob(journal: Journal, policy: Policy, id: string, job: Job,
 
 /** What is typed into an approved command, such as a shell, has all that the command was given. */
 function withInherited(journal: Journal, { operation }: Job, own: Wanted): Wanted {
-  if (operation.case !== "input" || operation.value.data.length === 0) return own;
+  if (operation.case !== "input") return own;
   const given = approvalsOf(journal, operation.value.jobId);
   return {
     needs: [...new Set([...own.needs, ...given.flatMap(({ needs }) => needs)])],

@@ -161,8 +161,9 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     }
     const keeper = this.#keeperFor(job, running);
     if (keeper.isConnected) {
-      const { path, timeoutSeconds, profile, confined } = verdict;
-      keeper.send({ case: "launch", value: { jobId: id, path, timeoutSeconds, profile, unconfined: !confined } });
+      const { path, timeoutSeconds, profile } = verdict;
+      const unconfined = !clearance.confined;
+      keeper.send({ case: "launch", value: { jobId: id, path, timeoutSeconds, profile, unconfined } });
       this.#handovers.set(id, { keeperId: keeper.id, attempts: attempts + 1 });
     }
     return true;

@@ -1,10 +1,11 @@
+import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Answer_Decision } from "../../common/gen/farhand/v1/link_pb.ts";
 import { MAX_OPEN_APPROVALS } from "../../common/limits.ts";
 import { approvalFor, itemsOf, setPolicy } from "../support/approvals.ts";
-import { until } from "../support/programs.ts";
+import { PROGRAMS, until } from "../support/programs.ts";
 import { has } from "../support/real-parts.ts";
 import { makeMachine, startDaemon, startLinked, startTestBrain } from "../support/test-brain.ts";
 
@@ -64,15 +65,33 @@ describe.skipIf(!has("bubblewrap"))("approvals, whatever the brain sends", () =>
     await until(() => brain.report(shell).state === "RUNNING");
 
     const type = (text) => brain.offer("input", { jobId: shell, data: Buffer.from(text) });
-    const [refused, wanted] = [type("echo refused\n"), type("echo wanted\n")];
+    const [refused, wanted] = [type("echo refused\n"), type("echo wanted; exit\n")];
     const approval = await approvalFor(machine, refused);
     expect(approval).toMatchObject({ command: "sh", input: "echo refused\n", needs: ["unconfined"] });
     await answer(brain, approval.id, refused);
     await machine.cli("deny", approval.id);
     await machine.cli("approve", (await asked(brain, wanted)).id);
-    await brain.ended(wanted);
-    brain.offer("input", { jobId: shell, close: true });
     expect(await brain.ended(shell)).toMatchObject({ state: "EXITED", text: "wanted\n" });
+  });
+
+  test("an exposed secret asks for each job that can get at it, and the brain may answer where policy says so", async () => {
+    const { brain, machine } = await startLinked({ prepare: (_, it) => setPolicy(it, { approvals: "brain" }) });
+    const storing = ["secret", "set", "DB", "--exposed", "--store", "file"];
+    execFileSync(process.execPath, [PROGRAMS["farhand-daemon"], ...storing], {
+      env: machine.env,
+      input: "hunter2-hunter2",
+    });
+    const shell = brain.start("sh", { secrets: ["DB"], takesInput: true });
+    const { id } = await asked(brain, shell);
+    expect((await machine.cli("approvals")).stdout).toContain("gets the real value of DB");
+    await answer(brain, id, shell);
+    await until(() => brain.report(shell).state === "RUNNING");
+
+    const typed = brain.offer("input", { jobId: shell, data: Buffer.from("echo $DB | wc -c\n"), close: true });
+    const second = await asked(brain, typed);
+    expect(second).toMatchObject({ needs: ["secret:DB"], relayable: true });
+    await answer(brain, second.id, typed);
+    expect((await brain.ended(shell)).text.trim()).toBe("16");
   });
 
   test("a write is shown whole, and asks again if its path leads elsewhere by the time it is approved", async () => {
