@@ -11,7 +11,7 @@ import { isLoopback } from "./address.ts";
 import { type Admission, AdmittedJob, type Authorities } from "./admitted-job.ts";
 import type { Authority } from "./authority.ts";
 import { Dialer, type Network, SYSTEM_NETWORK } from "./dialer.ts";
-import { jobEnvironment } from "./job-environment.ts";
+import { jobEnvironment, npmrcFor } from "./job-environment.ts";
 import { createProxy } from "./proxy.ts";
 import { namedHosts } from "./standing.ts";
 import { TrustStore } from "./trust.ts";
@@ -60,11 +60,6 @@ export class Egress {
     }, REVIEW_MS).unref();
   }
 
-  /** The same for every job. */
-  get trustFolder(): string {
-    return this.#trust.folder;
-  }
-
   async listenOn(unixSocketPath: string): Promise<void> {
     await this.#listen({ path: unixSocketPath });
   }
@@ -85,6 +80,7 @@ export class Egress {
     const hostBound = secrets.filter(({ rule }) => !rule.exposed);
     const authority = hostBound.length > 0 ? await this.#loadAuthority() : undefined;
     const trust = this.#trust.filesFor(authority?.certificatePem);
+    const npmrcFile = authority && this.#trust.share(npmrcFor(secrets));
     const proxiesLoopback = namedHosts(policy).some(({ host }) => isLoopback(host));
     for (const { name } of exposed) {
       this.#machine.audit({ kind: "secret", job: admission.id, scope: admission.scope, secret: name, use: "exposed" });
@@ -96,7 +92,13 @@ export class Egress {
     this.#jobs.set(key, job);
     return {
       environment: (port) =>
-        jobEnvironment({ proxyUrl: `http://${credential}@127.0.0.1:${port}`, proxiesLoopback, secrets, trust }),
+        jobEnvironment({
+          proxyUrl: `http://${credential}@127.0.0.1:${port}`,
+          proxiesLoopback,
+          secrets,
+          trust,
+          npmrcFile,
+        }),
       trustFolder: this.#trust.folder,
       mask: maskerFor(exposed.map(({ value }) => value)),
       refusals: () => job.refusals,

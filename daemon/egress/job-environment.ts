@@ -1,4 +1,4 @@
-/** The variables that make ordinary tools use the proxy and a job's secrets, with no file changed. */
+/** The variables that make ordinary tools use the proxy and a job's secrets, with none of the owner's files changed. */
 import type { HostRule } from "../policy/host-rule.ts";
 import type { JobSecret } from "../secrets/job-secrets.ts";
 import { formatTarget } from "./target.ts";
@@ -19,35 +19,48 @@ interface Access {
   proxiesLoopback: boolean;
   secrets: JobSecret[];
   trust: TrustFiles | undefined;
+  npmrcFile: string | undefined;
 }
 
-export function jobEnvironment({ proxyUrl, proxiesLoopback, secrets, trust }: Access): Environment {
-  const bindings = secrets.flatMap(({ rule, placeholder }) =>
-    rule.exposed ? [] : rule.hosts.map((host) => ({ ...host, placeholder })),
-  );
+export function jobEnvironment({ proxyUrl, proxiesLoopback, secrets, trust, npmrcFile }: Access): Environment {
+  const bindings = bindingsOf(secrets);
+  const github = bindings.find(({ host }) => host === "api.github.com");
   return {
     ...each(PROXY_VARIABLES, proxyUrl),
     ...each(BYPASS_VARIABLES, proxiesLoopback ? "" : "localhost,127.0.0.1,::1,0.0.0.0"),
     NODE_USE_ENV_PROXY: "1",
     ...(trust && { ...each(CA_VARIABLES, trust.all), NODE_EXTRA_CA_CERTS: trust.extra }),
     ...gitVariables([...gitProxy(proxyUrl), ...gitSecrets(bindings)]),
-    // Where two secrets share a host, the one that the job named first is the tools' choice.
-    ...Object.fromEntries(bindings.flatMap(tokenVariables).reverse()),
+    ...(github && { GH_TOKEN: github.placeholder }),
+    ...(npmrcFile && { npm_config_globalconfig: npmrcFile }),
     ...Object.fromEntries(
       secrets.map(({ name, value, placeholder, rule }) => [name, rule.exposed ? value : placeholder]),
     ),
   };
 }
 
-type Binding = HostRule & { placeholder: string };
+type Binding = HostRule & { name: string; placeholder: string };
 
 const each = (names: string, value: string) => Object.fromEntries(names.split(" ").map((name) => [name, value]));
 const isExact = ({ host }: Binding) => !host.includes("*");
 const httpsHost = (binding: Binding) => formatTarget(binding, 443);
 
-function tokenVariables(binding: Binding): Setting[] {
-  if (binding.host === "api.github.com") return [["GH_TOKEN", binding.placeholder]];
-  return isExact(binding) ? [[`npm_config_//${httpsHost(binding)}/:_authToken`, binding.placeholder]] : [];
+/** Where two secrets share a host, tools use the first. */
+function bindingsOf(secrets: JobSecret[]): Binding[] {
+  return secrets.flatMap(({ name, rule, placeholder }) =>
+    rule.exposed ? [] : rule.hosts.map((host) => ({ ...host, name, placeholder })),
+  );
+}
+
+/**
+ * npm's settings for the secrets' hosts. Shells drop variables with such names, so they go in a file, which other jobs
+ * can read and which therefore only refers to the job's variables. The last line for a host counts.
+ */
+export function npmrcFor(secrets: JobSecret[]): string {
+  const lines = bindingsOf(secrets)
+    .filter(isExact)
+    .map((binding) => `//${httpsHost(binding)}/:_authToken=\${${binding.name}}\n`);
+  return lines.reverse().join("");
 }
 
 function gitVariables(settings: Setting[]): Environment {

@@ -1,7 +1,9 @@
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import tls, { type SecureContext } from "node:tls";
+import { writePrivateFile } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
 
 /** Debian and Arch, Fedora, openSUSE, then Alpine and macOS. */
@@ -21,7 +23,7 @@ export interface TrustFiles {
 
 /** Which CAs the proxy trusts, and the files that tell jobs the same. */
 export class TrustStore {
-  /** Holds certificates only. It is outside Farhand's state, which jobs can't see. */
+  /** Holds nothing secret. It is outside Farhand's state, which jobs can't see. */
   readonly folder = realpathSync(mkdtempSync(join(tmpdir(), "farhand-trust-")));
   readonly #env: NodeJS.ProcessEnv;
   #context: SecureContext | undefined;
@@ -40,13 +42,22 @@ export class TrustStore {
   filesFor(proxyCaPem: string | undefined): TrustFiles | undefined {
     this.#restoreFolder();
     if (!proxyCaPem && !this.#env.SSL_CERT_FILE && !this.#env.NODE_EXTRA_CA_CERTS) return undefined;
-    const write = (list: keyof TrustFiles) => {
-      const path = join(this.folder, `${proxyCaPem ? "proxy" : "owner"}-${list}.pem`);
-      if (statSync(path, { throwIfNoEntry: false })?.size) return path;
-      writeFileSync(path, [proxyCaPem ?? "", ...this.#certificates()[list], ""].join("\n"));
-      return path;
-    };
+    const write = (list: keyof TrustFiles) =>
+      this.#file(`${proxyCaPem ? "proxy" : "owner"}-${list}.pem`, () =>
+        [proxyCaPem ?? "", ...this.#certificates()[list], ""].join("\n"),
+      );
     return { all: write("all"), extra: write("extra") };
+  }
+
+  /** Puts settings where every job can read them. The file is named after them, so that it never changes under a job. */
+  share(settings: string): string {
+    return this.#file(`settings-${createHash("sha256").update(settings).digest("hex").slice(0, 16)}`, () => settings);
+  }
+
+  #file(name: string, content: () => string): string {
+    const path = join(this.folder, name);
+    if (!existsSync(path)) writePrivateFile(path, content());
+    return path;
   }
 
   remove(): void {

@@ -55,7 +55,7 @@ test("npm sends its registry the secret", async () => {
     response.end(JSON.stringify({ username: headers.authorization })),
   );
   const job = await jobFor(`api.test:${host.port}`);
-  expect(await job.sh(`npm whoami --no-update-notifier --registry https://api.test:${host.port}`)).toBe(
+  expect(await job.sh(`sh -c 'npm whoami --no-update-notifier --registry https://api.test:${host.port}'`)).toBe(
     `Bearer ${STARS}\n`,
   );
   expect(host.seen[0].headers.authorization).toBe(`Bearer ${VALUE}`);
