@@ -1,6 +1,6 @@
 /** Hands a host's response to the job. */
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { Transform } from "node:stream";
+import { PassThrough, Transform } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
 import type { Scrubber } from "../secrets/scrubber.ts";
@@ -17,8 +17,13 @@ const MAX_ENCODINGS = 2;
 
 export async function relayUntouched(from: IncomingMessage, to: ServerResponse): Promise<void> {
   to.writeHead(from.statusCode ?? 502, from.statusMessage, endToEnd(from).flat()).flushHeaders();
-  from.once("end", () => to.addTrailers(pairsOf(from.rawTrailers)));
-  await pipeline(from, to);
+  const body = new PassThrough({
+    flush(done) {
+      to.addTrailers(pairsOf(from.rawTrailers));
+      done();
+    },
+  });
+  await pipeline(from, body, to);
 }
 
 /**
@@ -54,8 +59,10 @@ export async function relayScrubbed(from: IncomingMessage, to: ServerResponse, s
   const body = scrubber.stream();
   const scrubbing = new Transform({
     transform: (chunk: Buffer, _encoding, done) => done(null, body.push(chunk)),
-    flush: (done) => done(null, body.end()),
+    flush(done) {
+      to.addTrailers(scrub(pairsOf(from.rawTrailers)));
+      done(null, body.end());
+    },
   });
-  from.once("end", () => to.addTrailers(scrub(pairsOf(from.rawTrailers))));
   await pipeline([from, ...decoders.map((make) => make()), scrubbing, to]);
 }

@@ -44,9 +44,13 @@ export async function listenForTest(server) {
 
 /** Keeps each request in `seen`, with its body read. By default it answers with the request's headers. */
 export async function startHost(handle = echoHeaders, { tls = true } = {}) {
-  const host = { seen: [], connections: 0, port: 0 };
+  const host = { seen: [], connections: 0, closed: 0, port: 0 };
   const server = tls ? https.createServer({ key, cert: HOST_CERTIFICATE }) : http.createServer();
-  server.on("connection", () => host.connections++);
+  server.keepAliveTimeout = 0;
+  server.on("connection", (socket) => {
+    host.connections++;
+    socket.on("close", () => host.closed++);
+  });
   server.on("request", async (incoming, response) => {
     const { method, url, headers } = incoming;
     const request = { method, url, headers, body: await buffer(incoming).catch(() => Buffer.alloc(0)) };

@@ -103,6 +103,25 @@ describe.skipIf(!has("curl"))("a host-bound secret", () => {
     expect([host.seen.length, host.connections]).toEqual([3, 1]);
     await job.sh(`${CURL} -d x ${url}/{1,2}`);
     expect([host.seen.length, host.connections]).toEqual([5, 3]);
+    await expect.poll(() => host.closed).toBe(3);
+  });
+
+  test("still works after tunnels to its host that carried nonsense or broke off", async () => {
+    const { host, job, url } = await bound();
+    const pipelined = "GET / HTTP/1.1\r\nHost: api.test\r\n\r\n".repeat(300);
+    for (const bytes of [
+      "",
+      "\x16\x03\x01\x00\x02no",
+      "SSH-2.0-test\r\n",
+      "CONNECT api.test:1 HTTP/1.1\r\n\r\n",
+      pipelined,
+    ]) {
+      const { socket } = await job.connect(`api.test:${host.port}`);
+      await new Promise((resolve) => socket.resume().on("close", resolve).end(bytes));
+    }
+    await job.sh(`${CURL} --cacert host.pem ${url}`);
+    expect(host.seen).toEqual([]);
+    await expect.poll(() => job.sh(`${CURL} ${url}`)).toContain(`Bearer ${STARS}`);
   });
 });
 
