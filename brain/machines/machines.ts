@@ -4,8 +4,9 @@ import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 
+const MAX_INFO_LENGTH = 32 * 1024;
 /** Room for the most secrets and hosts that a policy can hold. */
-const MAX_INFO_LENGTH = 1536 * 1024;
+const MAX_SECRETS_LENGTH = 1024 * 1024;
 
 export type Machine = Row<"machines">;
 
@@ -39,8 +40,9 @@ export function infoOf(machine: Machine): MachineInfo {
 
 export async function recordInfo(tx: Tx, id: string, given: MachineInfo): Promise<void> {
   const info = toJsonString(MachineInfoSchema, given);
-  if (info.length > MAX_INFO_LENGTH)
-    throw new Rejection("invalid", `its description of the machine is over ${MAX_INFO_LENGTH} characters`);
+  const rest = toJsonString(MachineInfoSchema, { ...given, secrets: [] });
+  if (rest.length > MAX_INFO_LENGTH || info.length - rest.length > MAX_SECRETS_LENGTH)
+    throw new Rejection("invalid", "its description of the machine is too long");
   await tx.db.updateTable("machines").set({ info }).where("id", "=", id).execute();
 }
 

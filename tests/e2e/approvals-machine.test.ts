@@ -80,6 +80,7 @@ describe.skipIf(!has("bubblewrap"))("approvals, whatever the brain sends", () =>
     execFileSync(process.execPath, [PROGRAMS["farhand-daemon"], ...storing], {
       env: machine.env,
       input: "hunter2-hunter2",
+      stdio: "pipe",
     });
     const shell = brain.start("sh", { secrets: ["DB"], takesInput: true });
     const { id } = await asked(brain, shell);
