@@ -3,6 +3,7 @@ import { chmodSync, lstatSync, readlinkSync, renameSync, statSync, symlinkSync }
 import { basename, dirname } from "node:path";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { inFolder } from "../policy/in-folder.ts";
+import { trace } from "./view/trace.ts";
 import { explain, type Guard } from "./view/view.ts";
 
 /**
@@ -12,8 +13,11 @@ import { explain, type Guard } from "./view/view.ts";
 export function enforceGuards(guards: Guard[]): string[] {
   return guards.flatMap((guard) => {
     try {
-      if (isIntact(guard.path, guard)) return [];
-      const aside = inFolder(dirname(guard.path), () => restore(basename(guard.path), guard));
+      if (isIntact(guard)) return [];
+      // Where its folder was missing too, a job may have made that a link, and the link is what must go.
+      const [link] = trace(dirname(guard.path)).links;
+      const path = link?.path ?? guard.path;
+      const aside = inFolder(dirname(path), () => restore(basename(path), link ? undefined : guard.target));
       const done = aside ? `What was put there has been renamed to ${aside}.` : "The link has been put back.";
       return `Sandbox: ${explain(guard.path, guard.why)}. ${done}`;
     } catch (error) {
@@ -24,12 +28,12 @@ export function enforceGuards(guards: Guard[]): string[] {
   });
 }
 
-function isIntact(path: string, { target }: Guard): boolean {
+function isIntact({ path, target }: Guard): boolean {
   const found = lstatSync(path, { throwIfNoEntry: false });
   return target === undefined ? !found : found?.isSymbolicLink() === true && readlinkSync(path) === target;
 }
 
-function restore(name: string, { target }: Guard): string | undefined {
+function restore(name: string, target: string | undefined): string | undefined {
   // The job may have made the folder read-only behind itself.
   const { mode } = statSync(".");
   if ((mode & 0o200) === 0) chmodSync(".", mode | 0o200);

@@ -90,7 +90,7 @@ export class Sandbox {
         finish({ lastOutput, failed }) {
           cell.discard();
           scope.release();
-          return [...stopGuarding(), ...denialsIn(lastOutput, { view: cell.view, places, cwd, failed })];
+          return [...stopGuarding(), ...denialsIn(lastOutput, { view: cell.view, cwd, failed })];
         },
       };
     } catch (error) {

@@ -1,4 +1,5 @@
 /** Compiles a view into bubblewrap's arguments. Pure: it looks at no file. */
+import { dirname } from "node:path";
 import { Problem } from "../../../common/problem.ts";
 import { ancestorsOf, type Place, pinnedFolders, type Rule, ruleAt, type View } from "../view/view.ts";
 
@@ -8,8 +9,8 @@ const PINS = "/run/farhand/.pins";
 
 export interface MountPlan {
   args: string[];
-  /** What must be found in the finished sandbox: a mount at each path, showing the file with that id if one is given. */
-  expected: { path: string; id?: string }[];
+  /** What must be found in the finished sandbox: a mount at each path, of that source if one is given. */
+  expected: { path: string; source?: string }[];
 }
 
 interface Layout {
@@ -24,7 +25,7 @@ interface Layout {
 interface Mount {
   path: string;
   args: string[];
-  id?: string;
+  source?: string;
   /** Made read-only last, once the mount points inside it exist. */
   sealed?: boolean;
 }
@@ -41,7 +42,10 @@ export function planMounts(layout: Layout): MountPlan {
       "The machine's owner can name narrower workspaces in policy.toml, or hide whole folders there.",
     );
   }
-  const links = view.links.filter(({ path }) => !mounts.some((mount) => mount.path === path));
+  // One directly in the scope's /tmp would still be there for the next job, and older bubblewraps then fail.
+  const links = view.links.filter(
+    ({ path }) => dirname(path) !== "/tmp" && !mounts.some((mount) => mount.path === path),
+  );
   return {
     args: [
       ...["--dev", "/dev", "--proc", "/proc"],
@@ -51,7 +55,7 @@ export function planMounts(layout: Layout): MountPlan {
       ...mounts.flatMap(({ path, sealed }) => (sealed ? ["--remount-ro", path] : [])),
       ...["--remount-ro", "/"],
     ],
-    expected: [...mounts, ...pins].map(({ path, id }) => ({ path, id })),
+    expected: [...mounts, ...pins].map(({ path, source }) => ({ path, source })),
   };
 }
 
@@ -59,11 +63,12 @@ const emptyFolder = (path: string, sealed = false): Mount => ({ path, args: ["--
 
 const bind = (source: string, path: string, access: string): Mount => ({
   path,
+  source,
   args: [access === "write" ? "--bind" : "--ro-bind", source, path],
 });
 
 function mountOf(rule: Rule, { standInFor }: Layout): Mount {
-  if (rule.access !== "hidden") return { ...bind(rule.path, rule.path, rule.access), id: rule.id };
+  if (rule.access !== "hidden") return bind(rule.path, rule.path, rule.access);
   return rule.isFolder ? emptyFolder(rule.path, true) : bind(standInFor(rule), rule.path, "read");
 }
 

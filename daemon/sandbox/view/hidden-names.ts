@@ -14,6 +14,9 @@ export function hiddenTest(patterns: string[]): HiddenTest {
   };
 }
 
+/** A link may lead to a file or to a folder. */
+export const hidesLink = (isHidden: HiddenTest, path: string) => isHidden(path, false) || isHidden(path, true);
+
 function compile(pattern: string): { shape: RegExp; hides: boolean; foldersOnly: boolean } {
   const glob = pattern.replace(/^!/, "").replace(/\/$/, "");
   const body = glob.replace(/^\//, "").replace(/\*\*\/|\*\*$|\*+|\?|\[!?[\w.-]+\]|\\?./gs, translate);

@@ -1,4 +1,4 @@
-import { basename, dirname, join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { PACKAGE_ROOT } from "../profile.ts";
 import { ancestorsOf } from "./view.ts";
 
@@ -15,8 +15,6 @@ export function ownCode(root = resolve(PACKAGE_ROOT)): string[] {
   const installed = above.findLast((folder) => basename(folder) === "node_modules");
   if (installed) return [process.execPath, installed];
   // `npm start` looks for its programs in every node_modules/.bin above the checkout before it looks on the PATH.
-  const shadows = above
-    .filter((folder) => dirname(folder) !== folder)
-    .map((folder) => join(folder, "node_modules/.bin/node"));
+  const shadows = above.map((folder) => join(folder, "node_modules", ".bin"));
   return [process.execPath, ...PARTS.map((part) => join(root, part)), ...shadows];
 }

@@ -7,7 +7,7 @@ import { programPath } from "../../processes/programs.ts";
 import type { StatePaths } from "../../state-folder.ts";
 import type { Profile } from "../profile.ts";
 import { rememberHiddenLinks } from "./hidden-links.ts";
-import { type HiddenTest, hiddenTest } from "./hidden-names.ts";
+import { type HiddenTest, hiddenTest, hidesLink } from "./hidden-names.ts";
 import { ownCode } from "./own-code.ts";
 import { inspectRepository } from "./repository.ts";
 import { privateEntries } from "./system-secrets.ts";
@@ -29,7 +29,10 @@ export class Surveyor {
   readonly #paths: StatePaths;
   readonly #userHome = trace(homedir()).real;
   readonly #ownCode = ownCode();
-  readonly #programFolders = [...programPath().split(delimiter).filter(Boolean), dirname(process.execPath)];
+  readonly #programFolders = [
+    ...programPath().split(delimiter).filter(Boolean),
+    ...[dirname(process.execPath)].filter((folder) => basename(folder) === "bin"),
+  ];
   readonly #scans = new Map<string, { isHidden: HiddenTest; scans: WorkspaceScan[] }>();
   readonly #systems = new Map<string, { until: number; readable: string[]; secret: string[] }>();
 
@@ -121,7 +124,7 @@ export class Surveyor {
       return stats && !contains(target, path) && roots.some((root) => contains(root, target)) ? { path, target } : [];
     });
     const stillHidden = (path: string) =>
-      roots.some((root) => contains(root, path) && isHidden(relative(root, path), true));
+      roots.some((root) => contains(root, path) && hidesLink(isHidden, relative(root, path)));
     return rememberHiddenLinks(join(this.#paths.folder, "hidden-links.json"), found, stillHidden);
   }
 }

@@ -2,7 +2,7 @@ import { mkdirSync, type Stats } from "node:fs";
 import { basename, dirname, sep } from "node:path";
 import { inFolder } from "../../policy/in-folder.ts";
 import { type Trace, trace } from "./trace.ts";
-import { type Access, type Guard, type Link, type Rule, ruleAt, type View, type Why } from "./view.ts";
+import { type Access, ancestorsOf, type Guard, type Link, type Rule, ruleAt, type View, type Why } from "./view.ts";
 
 /**
  * Collects rules in three rounds, which must come in this order: what is granted, what is hidden, what is protected.
@@ -81,7 +81,7 @@ export class ViewBuilder {
       access === "hidden" && !isFolder
         ? { size: stats.size, modified: Math.floor(stats.mtimeMs / 1000), executable: (stats.mode & 0o100) !== 0 }
         : undefined;
-    this.#rules.set(path, { path, access, why, id: `${stats.dev}:${stats.ino}`, isFolder, looks });
+    this.#rules.set(path, { path, access, why, isFolder, looks });
   }
 
   #beneath(top: string): Rule[] {
@@ -92,8 +92,10 @@ export class ViewBuilder {
     for (const link of links) this.#guard({ ...link, why });
   }
 
-  #guard(guard: Guard): void {
-    if (!this.#guards.has(guard.path)) this.#guards.set(guard.path, guard);
+  #guard(guard: Omit<Guard, "folder">): void {
+    if (this.#guards.has(guard.path) || this.accessAt(guard.path) !== "write") return;
+    const folder = ancestorsOf(guard.path).find((path) => this.trace(path).stats?.isDirectory());
+    if (folder) this.#guards.set(guard.path, { ...guard, folder });
   }
 
   #makeFolder(path: string): boolean {

@@ -5,20 +5,14 @@ export type Access = "write" | "read" | "hidden";
 export type Why =
   "workspace" | "profile" | "system" | "secret" | "private" | "unlisted" | "state" | "code" | "runs-outside";
 
-/** What was at a path when the view was taken. */
-export interface Found {
-  /** Device and inode. */
-  id: string;
-  isFolder: boolean;
-  /** Only for a hidden file: all that git looks at to decide that it hasn't changed. */
-  looks?: { size: number; modified: number; executable: boolean };
-}
-
 /** Holds for a real path and all beneath it, up to the next rule. What no rule covers is absent. */
-export interface Rule extends Found {
+export interface Rule {
   path: string;
   access: Access;
   why: Why;
+  isFolder: boolean;
+  /** Only for a hidden file: all that git looks at to decide that it hasn't changed. */
+  looks?: { size: number; modified: number; executable: boolean };
 }
 
 export interface Link {
@@ -30,6 +24,8 @@ export interface Link {
 export interface Guard {
   path: string;
   target?: string;
+  /** The nearest folder above it that exists. */
+  folder: string;
   why: Why;
 }
 
@@ -61,8 +57,8 @@ export function ruleAt<Entry>(rules: Map<string, Entry>, path: string): Entry | 
 
 /** Writable folders that must keep their names, or a restricted path beneath them could be moved out of its rule. */
 export function pinnedFolders({ rules, guards }: View): string[] {
-  const paths = [...rules.keys(), ...guards.map(({ path }) => path)];
-  const folders = [...new Set(paths.flatMap(ancestorsOf))];
+  const nearest = [...[...rules.keys()].map((path) => dirname(path)), ...guards.map(({ folder }) => folder)];
+  const folders = [...new Set(nearest.flatMap((folder) => [folder, ...ancestorsOf(folder)]))];
   return folders.filter((folder) => !rules.has(folder) && ruleAt(rules, folder)?.access === "write").sort();
 }
 

@@ -1,7 +1,7 @@
 import { accessSync, constants, type Dirent, lstatSync, readdirSync, type Stats } from "node:fs";
 import { basename, dirname, sep } from "node:path";
 import { codeOf, Problem } from "../../../common/problem.ts";
-import type { HiddenTest } from "./hidden-names.ts";
+import { type HiddenTest, hidesLink } from "./hidden-names.ts";
 
 const MAX_FOLDERS = 200_000;
 const MAX_DEPTH = 64;
@@ -115,8 +115,8 @@ export class WorkspaceScan {
   #kindOf(entry: Dirent, parent: string): Finding["kind"] | undefined {
     const { root, isHidden, userHome } = this.#search;
     const relativePath = parent === root ? entry.name : parent.slice(root.length + 1) + sep + entry.name;
-    const isLink = entry.isSymbolicLink();
-    if (isHidden(relativePath, entry.isDirectory() || isLink)) return isLink ? "secret-link" : "secret";
+    if (entry.isSymbolicLink() && hidesLink(isHidden, relativePath)) return "secret-link";
+    if (isHidden(relativePath, entry.isDirectory())) return "secret";
     // Behind a socket may be an agent or a container engine, and a read-only mount wouldn't stop a connection.
     if (entry.isSocket() || (parent === userHome && entry.name.startsWith("."))) return "private";
     return entry.name === ".git" ? "git" : undefined;

@@ -1,0 +1,124 @@
+import { spawnSync } from "node:child_process";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { planMounts } from "../../../daemon/sandbox/linux/mounts.ts";
+import { scriptFor } from "../../../daemon/sandbox/linux/shell-scripts.ts";
+import { remedyFor } from "../../../daemon/sandbox/linux/tools.ts";
+import { seatbeltProfile } from "../../../daemon/sandbox/macos/seatbelt-profile.ts";
+
+const SEEDED = { seed: 1, numRuns: 300 };
+const hostileName = fc
+  .array(
+    fc.constantFrom('"', "\\", "\n", "\r", "\x7f", ")", "(allow default)", ";", "#|", "'", "$(x)", " ", "é", "--bind"),
+    {
+      minLength: 1,
+    },
+  )
+  .map((parts) => parts.join(""));
+
+function viewWith(name) {
+  const rules = [
+    ["/usr", "read", true],
+    ["/w", "write", true],
+    [`/w/${name}/.env`, "hidden", false],
+    ["/w/r/.git/hooks", "read", true],
+    ["/w/state", "hidden", true],
+  ].map(([path, access, isFolder]) => [path, { path, access, isFolder, why: "profile" }]);
+  const guards = [{ path: "/w/r/.git/commondir", folder: "/w/r/.git", why: "runs-outside" }];
+  return { rules: new Map(rules), links: [{ path: "/bin", target: "usr/bin" }], guards };
+}
+
+const places = [{ source: "/w/state/tmp", path: "/w/state/tmp", access: "write" }];
+const seatbelt = (name, fields = {}) =>
+  seatbeltProfile({ view: viewWith(name), places, ports: [], proxyPort: 5000, ...fields });
+const mounts = (view) => planMounts({ view, places: [], userHome: "/home/me", standInFor: () => "/stand-in" }).args;
+
+/** Splits a profile as Seatbelt's reader would: its strings, and everything else. */
+function read(profile) {
+  const STRING = /"((?:[^"\\]|\\.)*)"/gs;
+  const character = (_, hex, plain) => plain ?? String.fromCharCode(Number.parseInt(hex, 16));
+  const strings = [...profile.matchAll(STRING)].map(([, text]) => text.replace(/\\(?:x(\w\w)|(.))/g, character));
+  return { strings, code: profile.replace(STRING, "TEXT") };
+}
+
+test("no file name changes anything in a Seatbelt profile but its own strings", () => {
+  const plain = read(seatbelt("plain"));
+  fc.assert(
+    fc.property(hostileName, (name) => {
+      const { strings, code } = read(seatbelt(name));
+      expect(code).toBe(plain.code);
+      expect(strings.sort()).toEqual(plain.strings.map((text) => text.replace("plain", () => name)).sort());
+    }),
+    SEEDED,
+  );
+});
+
+test("a Seatbelt profile denies by default, and opens no security service and no port but those named", () => {
+  const profile = seatbelt("a", { ports: [3000] });
+  expect(profile).toMatch(/^\(version 1\)\n\(deny default\)\n/);
+  expect(profile).not.toMatch(/security|trustd|keychain|launchservices|appleevent|pasteboard|procargs|subpath "\/"/i);
+  expect(profile.match(/^.*network.*$/gm)).toEqual([
+    '(allow network-bind network-inbound network-outbound (subpath "/w/state/tmp"))',
+    '(allow network-outbound (remote tcp "localhost:5000"))',
+    '(allow network-bind network-inbound (local tcp "localhost:3000"))',
+    '(allow network-outbound (remote tcp "localhost:3000"))',
+  ]);
+  expect(seatbelt("a", { ports: [3000], proxyPort: undefined })).not.toMatch(/localhost/);
+});
+
+test("in a Seatbelt profile each restriction follows the grant that it narrows", () => {
+  const lines = seatbelt("a").split("\n");
+  const positions = [
+    '(allow file-read* file-write* file-link (subpath "/w"))',
+    '(deny file-read* file-write* file-link (subpath "/w/a/.env"))',
+    '(deny file-write* file-link (subpath "/w/r/.git/hooks"))',
+    '(deny file-read* file-write* file-link (subpath "/w/state"))',
+    '(allow file-read* file-write* file-link (subpath "/w/state/tmp"))',
+    '(deny file-write* (subpath "/w/r/.git/commondir"))',
+    '(deny file-write-unlink (literal "/w/r/.git"))',
+  ].map((line) => lines.indexOf(line));
+  expect(positions).not.toContain(-1);
+  expect(positions).toEqual(positions.toSorted((a, b) => a - b));
+});
+
+test("bubblewrap gets an allowlist, outer mounts first, with the folders above restrictions pinned", () => {
+  expect(
+    mounts(viewWith("a"))
+      .join(" ")
+      .split(/ (?=--)/),
+  ).toEqual([
+    ...["--dev /dev", "--proc /proc", "--ro-bind /usr /usr", "--bind /w /w", "--tmpfs /home/me", "--tmpfs /var/tmp"],
+    ...["--tmpfs /w/state", "--ro-bind /stand-in /w/a/.env", "--ro-bind /w/r/.git/hooks /w/r/.git/hooks"],
+    ...["--symlink usr/bin /bin", "--bind /w /run/farhand/.pins/0"],
+    ...["/0/r/.git", "/0/r", "/0/a", ""].map((pin) => `--tmpfs /run/farhand/.pins${pin}`),
+    ...["--remount-ro /w/state", "--remount-ro /"],
+  ]);
+});
+
+test("a view with more restrictions than can be mounted is refused, not cut short", () => {
+  const view = viewWith("a");
+  for (let n = 0; n < 2000; n++) view.rules.set(`/w/${n}.key`, { path: `/w/${n}.key`, access: "hidden" });
+  expect(() => mounts(view)).toThrow(/more hidden files.*narrower workspaces/s);
+});
+
+test.runIf(process.platform === "linux")("any value reaches a confined command's environment as it is", () => {
+  fc.assert(
+    fc.property(hostileName, (value) => {
+      const script = scriptFor({ line: 'printf %s "$VALUE"', cwd: "/", env: { VALUE: value } }).split("\n")[1];
+      expect(spawnSync("bash", ["--norc", "-c", script], { encoding: "utf8" }).stdout).toBe(value);
+    }),
+    { ...SEEDED, numRuns: 30 },
+  );
+});
+
+test.each([
+  [
+    "kernel/apparmor_restrict_unprivileged_userns",
+    "1",
+    /\/usr\/bin\/bwrap flags=\(unconfined\) { userns, }.*apparmor_parser -r/,
+  ],
+  ["kernel/unprivileged_userns_clone", "0", /kernel.unprivileged_userns_clone=1/],
+  ["user/max_user_namespaces", "0", /user.max_user_namespaces=\d+/],
+])("with %s at %s, the remedy is the command that changes it", (setting, value, fix) => {
+  expect(remedyFor("/usr/bin/bwrap", (name) => (name === setting ? value : undefined))).toMatch(fix);
+});
