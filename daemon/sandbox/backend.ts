@@ -27,7 +27,7 @@ export interface Cell {
     order: { line: string; cwd: string; env: Record<string, string> },
     onOutput: ShellOptions["onOutput"],
   ): Promise<Shell>;
-  /** For when there won't be a command after all. */
+  /** Lets go of it, whether or not a command ran. */
   discard(): void;
   /** Resolves once nothing runs in it any more, where the system can tell. */
   gone?: Promise<unknown>;

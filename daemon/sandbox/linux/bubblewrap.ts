@@ -10,9 +10,10 @@ import { misplacedMount } from "./mount-check.ts";
 import { type MountPlan, planMounts } from "./mounts.ts";
 import { PROXY_PORT, ScopeNetwork } from "./scope-network.ts";
 import { seccompFilter } from "./seccomp.ts";
+import { SpareShells } from "./spare-shells.ts";
 import { standInFor } from "./stand-ins.ts";
 import { findTools, remedyFor, type Tools } from "./tools.ts";
-import { startWaitingShell, type WaitingShell } from "./waiting-shell.ts";
+import { startWaitingShell } from "./waiting-shell.ts";
 
 /** Files may come and go while a sandbox is built, so one failure proves nothing. */
 const MAX_ATTEMPTS = 3;
@@ -48,9 +49,7 @@ export function bubblewrap(folder: string, proxy: Pick<ProxyAccess, "listenOn">)
 class BubblewrapScope implements ScopeSandbox {
   readonly #shared: Shared;
   #network: Promise<ScopeNetwork> | undefined;
-  /** Building a sandbox takes longer than a short command, so the next one is built ahead, like the last. */
-  #spare: { key: string; shell: Promise<WaitingShell | undefined> } | undefined;
-  #closed = false;
+  readonly #spares = new SpareShells();
 
   constructor(shared: Shared) {
     this.#shared = shared;
@@ -81,8 +80,7 @@ class BubblewrapScope implements ScopeSandbox {
   }
 
   close(): void {
-    this.#closed = true;
-    this.#dropSpare();
+    this.#spares.drop();
     this.#network?.then((network) => network.close()).catch(() => {});
   }
 
@@ -94,22 +92,23 @@ class BubblewrapScope implements ScopeSandbox {
     const plan = this.#shared.plan(view, confinement);
     const start = () => startWaitingShell({ tools, filter, entrance, mounts: plan.args, pty, takesInput });
     const key = pty || takesInput ? undefined : JSON.stringify([entrance, plan]);
-    const shell = (await this.#takeSpare(key)) ?? (await start());
+    const shell = (key && (await this.#spares.take(key))) || (await start());
     try {
       const misplaced = misplacedMount(shell.pid, plan);
       if (misplaced) throw new Error(`${misplaced} changed meanwhile`);
     } catch (error) {
       shell.discard();
+      this.#spares.drop();
       throw error;
     }
     return {
       view,
       gone: shell.gone,
-      discard: shell.discard,
-      run: async (order, onOutput) => {
-        const running = shell.run(order, onOutput);
-        if (key) setImmediate(() => this.#keepSpare(key, start));
-        return running;
+      run: async (order, onOutput) => shell.run(order, onOutput),
+      discard: () => {
+        shell.discard();
+        // Starting a process holds the keeper up, so the job's end is reported first.
+        if (key) setImmediate(() => this.#spares.refill(key, start));
       },
     };
   }
@@ -124,27 +123,8 @@ class BubblewrapScope implements ScopeSandbox {
       throw new Error("the scope's network has ended");
     } catch (error) {
       if (this.#network === starting) this.#network = undefined;
-      this.#dropSpare();
+      this.#spares.drop();
       throw error;
     }
-  }
-
-  #keepSpare(key: string, start: () => Promise<WaitingShell>): void {
-    if (this.#closed || this.#spare?.key === key) return;
-    this.#dropSpare();
-    // The job that needs it builds its own instead, and reports the failure.
-    this.#spare = { key, shell: start().catch(() => undefined) };
-  }
-
-  #takeSpare(key: string | undefined): Promise<WaitingShell | undefined> | undefined {
-    const spare = this.#spare;
-    if (!spare || spare.key !== key) return undefined;
-    this.#spare = undefined;
-    return spare.shell;
-  }
-
-  #dropSpare(): void {
-    void this.#spare?.shell.then((shell) => shell?.discard());
-    this.#spare = undefined;
   }
 }

@@ -4,11 +4,10 @@ import type { Tools } from "./tools.ts";
 /** The command comes in on 4, and news goes out on 5. bubblewrap reads its filter from 3 and writes its pid to 6. */
 export const DESCRIPTOR_ARGUMENTS = ["--seccomp", "3", "--info-fd", "6"];
 
-/**
- * Outside. It opens the descriptors itself, because a process on a terminal can't be handed any. Ctrl-C goes to
- * every process on that terminal, and must not end the sandbox.
- */
-const OPENER = `trap '' INT QUIT; exec 3<"$1" 4<"$2" 5>"$3" 6>&5; shift 3; exec "$@"`;
+/** Outside. It opens the descriptors itself, because a process on a terminal can't be handed any. */
+const OPENER = `exec 3<"$1" 4<"$2" 5>"$3" 6>&5; shift 3; exec "$@"`;
+/** Ctrl-C goes to every process on a terminal, and must not end the sandbox. */
+const IGNORE_KEYS = "trap '' INT QUIT; ";
 
 /**
  * The sandbox's first process. It outlives the command, so that the keeper can see what was left running and end it
@@ -26,13 +25,14 @@ const SHELL = [
 ].join("; ");
 
 /** `files` are where the opener finds the filter, the command's pipe and the pipe for news. */
-export function openerArguments(files: [string, string, string], rest: string[]): string[] {
-  return ["-c", OPENER, "sh", ...files, ...rest];
+export function openerArguments(files: [string, string, string], pty: boolean, rest: string[]): string[] {
+  return ["-c", pty ? IGNORE_KEYS + OPENER : OPENER, "sh", ...files, ...rest];
 }
 
-export function initCommand({ sh, env, bash }: Tools): string[] {
+export function initCommand({ sh, env, bash }: Tools, pty: boolean): string[] {
   // A shell can't restore a signal that was ignored when it started.
-  return [sh, "-c", INIT, "sh", env, "--default-signal=INT,QUIT", bash, "--norc", "-c", SHELL, "bash"];
+  const restoreKeys = pty ? [env, "--default-signal=INT,QUIT"] : [];
+  return [sh, "-c", INIT, "sh", ...restoreKeys, bash, "--norc", "-c", SHELL, "bash"];
 }
 
 export interface Order {

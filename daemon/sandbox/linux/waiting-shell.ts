@@ -55,7 +55,11 @@ export async function startWaitingShell(setting: ShellSetting): Promise<WaitingS
   const timer = setTimeout(close, READY_TIMEOUT_MS);
   try {
     const own = (descriptor: number) => `/proc/${process.pid}/fd/${descriptor}`;
-    const args = openerArguments([setting.filter, own(orders.reader), own(news.writer)], commandOf(setting));
+    const args = openerArguments(
+      [setting.filter, own(orders.reader), own(news.writer)],
+      setting.pty,
+      commandOf(setting),
+    );
     const options = { file: setting.tools.sh, args, cwd: "/", env: {}, onOutput: (data: Uint8Array) => onOutput(data) };
     const shell = await (setting.pty ? startTerminalShell(options) : startPipedShell(options, setting.takesInput));
     outer = shell;
@@ -102,7 +106,7 @@ function commandOf({ tools, entrance, mounts, pty }: ShellSetting): string[] {
     ...DESCRIPTOR_ARGUMENTS,
     ...mounts,
     "--",
-    ...initCommand(tools),
+    ...initCommand(tools, pty),
   ];
 }
 

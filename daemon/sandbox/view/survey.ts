@@ -12,7 +12,7 @@ import { ownCode } from "./own-code.ts";
 import { inspectRepository } from "./repository.ts";
 import { privateEntries } from "./system-secrets.ts";
 import { toolchainPaths } from "./toolchains.ts";
-import { trace } from "./trace.ts";
+import { type Trace, trace } from "./trace.ts";
 import type { Link, View } from "./view.ts";
 import { ViewBuilder } from "./view-builder.ts";
 import { workspaceRoots } from "./workspace-roots.ts";
@@ -34,7 +34,7 @@ export class Surveyor {
     ...[dirname(process.execPath)].filter((folder) => basename(folder) === "bin"),
   ];
   readonly #scans = new Map<string, { isHidden: HiddenTest; scans: WorkspaceScan[] }>();
-  readonly #systems = new Map<string, { until: number; readable: string[]; secret: string[] }>();
+  readonly #systems = new Map<string, { until: number; readable: Trace[]; secret: string[] }>();
 
   constructor(paths: StatePaths) {
     this.#paths = paths;
@@ -58,12 +58,7 @@ export class Surveyor {
     for (const path of writable) view.grant(view.trace(path), "write", "profile");
     for (const path of shared) view.grant(view.trace(path), profile.workspaces, "workspace");
     const system = this.#system(profile, writable, isHidden);
-    for (const path of system.readable) {
-      const found = view.trace(path);
-      // A link in a workspace may be a job's work, and lead anywhere.
-      const steered = found.links.some((link) => isWritable(link.path));
-      if (!steered && !contains(found.real, this.#userHome)) view.grant(found, "read", "system");
-    }
+    for (const found of system.readable) view.grant(found, "read", "system");
 
     for (const path of system.secret) view.hideFound(path, "secret");
     for (const { path, kind } of findings) if (kind !== "git" && kind !== "secret-link") view.hideFound(path, kind);
@@ -101,15 +96,19 @@ export class Surveyor {
     return remembered(this.#systems, [profile.read, writable], () => {
       const read = expand(profile.read);
       const real = read.map((path) => trace(path).real);
+      const isWritable = (path: string) => this.#isJobs(path, writable);
+      // A link in a workspace may be a job's work, and lead anywhere.
+      const isFit = ({ real, stats, links }: Trace) =>
+        stats && !contains(real, this.#userHome) && !links.some(({ path }) => isWritable(path));
       const { paths, files } = toolchainPaths(this.#programFolders, {
         userHome: this.#userHome,
         isSystem: (path) => real.some((folder) => contains(folder, path)),
-        isWritable: (path) => this.#isJobs(path, writable),
+        isWritable,
       });
       const settings = process.platform === "win32" ? [] : ["/etc", "/usr/local/etc"].map((path) => trace(path));
       return {
         until: performance.now() + SYSTEM_FRESH_MS,
-        readable: [...read, ...paths].filter((path) => trace(path).stats),
+        readable: [...read, ...paths].map((path) => trace(path)).filter(isFit),
         secret: [
           ...settings.flatMap(({ real, stats }) => (stats ? privateEntries(real) : [])),
           ...files.filter((file) => isHidden(basename(file), false)),

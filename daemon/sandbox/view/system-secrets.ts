@@ -13,7 +13,8 @@ export function privateEntries(folder: string, depth = 0): string[] {
     return readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
       const path = join(folder, entry.name);
       const stats = entry.isSymbolicLink() ? undefined : lstatSync(path, { throwIfNoEntry: false });
-      if (!stats) return [];
+      // Each mount costs time, and an empty file gives nothing away.
+      if (!stats || (stats.isFile() && stats.size === 0)) return [];
       const open = stats.isDirectory() ? constants.S_IROTH | constants.S_IXOTH : constants.S_IROTH;
       if ((stats.mode & open) !== open || stats.isSocket()) {
         const shutOut = stats.uid !== process.getuid?.() && !groups.includes(stats.gid) && (stats.mode & 0o007) === 0;

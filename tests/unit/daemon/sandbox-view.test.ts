@@ -89,7 +89,7 @@ test("a submodule's hooks and settings are protected like its parent's", () => {
 
 test("system settings that not everyone may read are found, however deep", () => {
   const root = folderWith(["passwd", "ssl/certs/ca"]);
-  writeFileSync(join(root, "shadow"), "", { mode: 0o640 });
+  writeFileSync(join(root, "shadow"), "hashes", { mode: 0o640 });
   mkdirSync(join(root, "ssl/private"), { mode: 0o710 });
   expect(privateEntries(root)).toEqual([join(root, "shadow"), join(root, "ssl/private")]);
 });
