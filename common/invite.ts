@@ -15,7 +15,7 @@ export function encodeInvite(invite: MessageInitShape<typeof InviteSchema>): str
 
 /** Forgives the line breaks and quotes that mail and chat put into a long word. */
 export function decodeInvite(pasted: string): Invite {
-  const text = pasted.replace(/[\s"'`“”‘’]/g, "");
+  const text = pasted.replace(/[\s"'`\u2018-\u201d]/g, "");
   const remedy = "Copy the whole line again, or make a new one with `farhand machine invite`.";
   if (!text.startsWith(PREFIX)) throw new Problem(`That is not an invite: one starts with "${PREFIX}".`, remedy);
   const bytes = Buffer.from(text.slice(PREFIX.length), "base64url");
