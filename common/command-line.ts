@@ -1,11 +1,10 @@
-import type { Command } from "commander";
 import { codeOf, messageOf, Problem } from "./problem.ts";
 import { visibleLine, visibleText } from "./visible.ts";
 
 export const EXIT_BROKEN_PIPE = 141;
 
 /** Runs a command. Any failure ends as a message on standard error and exit code 1, with no stack trace. */
-export async function runCommandLine(program: Command): Promise<void> {
+export async function runCommandLine(name: string, command: () => Promise<unknown>): Promise<void> {
   process.stdout.on("error", (error) => {
     // The reader has had enough, as `head` does.
     process.exit(codeOf(error) === "EPIPE" ? EXIT_BROKEN_PIPE : 1);
@@ -13,9 +12,9 @@ export async function runCommandLine(program: Command): Promise<void> {
   // A closed terminal or log pipe must not end a long-running command.
   process.stderr.on("error", () => {});
   try {
-    await program.parseAsync();
+    await command();
   } catch (error) {
-    const cause = error instanceof Problem ? error.message : `${program.name()} failed: ${messageOf(error)}`;
+    const cause = error instanceof Problem ? error.message : `${name} failed: ${messageOf(error)}`;
     process.stderr.write(`${visibleText(cause)}\n`, () => process.exit(1));
   }
 }

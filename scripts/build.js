@@ -5,18 +5,43 @@ import { build } from "esbuild";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
+/** CommonJS can't be split, so what the daemon's entry imports on demand is built as entries of its own. */
+const separateBundles = {
+  name: "separate-bundles",
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /^\.\/(commands|run-alone)\.ts$/ }, ({ path, importer }) =>
+      /cli.main\.ts$/.test(importer) ? { path: path.replace(/ts$/, "js"), external: true } : undefined,
+    ),
+};
+
+/** grpc-js loads its server and every load balancer whether they are used or not. A daemon dials one address. */
+const clientOnlyGrpc = {
+  name: "client-only-grpc",
+  setup: ({ onLoad }) =>
+    onLoad(
+      {
+        filter:
+          /grpc-js.build.src.(server(-[a-z]+)?|orca|experimental|certificate-provider|load-balancer-(outlier-detection|(weighted-)?round-robin))\.js$/,
+      },
+      () => ({ contents: "exports.setup = () => {};" }),
+    ),
+};
+
 const programs = {
   brain: { entryPoints: { farhand: "brain/cli/main.ts" }, format: "esm", splitting: true, packages: "external" },
   // An idle daemon is kept small by bundling its libraries, and by sparing it Node's ES module loader.
   daemon: {
     entryPoints: {
       "farhand-daemon": "daemon/cli/main.ts",
+      commands: "daemon/cli/commands.ts",
+      "run-alone": "daemon/cli/run-alone.ts",
       keeper: "daemon/keeper/main.ts",
       "sandbox-trial": "daemon/sandbox/trial.ts",
       keychain: "daemon/secrets/keychain-process.ts",
     },
     format: "cjs",
     minify: true,
+    plugins: [separateBundles, clientOnlyGrpc],
     // Native addons can't be bundled, and grpc-js wants its proto loader only for channelz, which is off.
     external: ["@napi-rs/keyring", "@photostructure/sqlite", "node-pty", "@grpc/proto-loader"],
     supported: { "dynamic-import": false },

@@ -163,4 +163,4 @@ command(
   "farhand restore brain.backup",
 ).action(async (file) => (await import("./commands/backup.ts")).restore(file));
 
-await runCommandLine(program);
+await runCommandLine(program.name(), () => program.parseAsync());
