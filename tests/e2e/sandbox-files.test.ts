@@ -54,9 +54,9 @@ describe.runIf(canSandbox).each(USERS)("as $user", ({ uid }) => {
     });
     expect(await inside("cat .env.example")).toBe("public\n");
     outside("echo DECOY > app/api/.env.local; echo DECOY > vault; ln -s ../vault app/.env; ln -s .env alias");
-    outside("echo DECOY > new; mv new .env");
+    outside(String.raw`echo DECOY > new; mv new .env; mkdir $'odd "\n\\é'; for d in odd*; do cp .env "$d"; done`);
     await refused([
-      ...["cat .env", "cat alias", "cat app/api/.env.local", "cat app/.env", "cat vault"],
+      ...["cat .env", "cat alias", "cat app/api/.env.local", "cat app/.env", "cat vault", "cat odd*/.env"],
       ...["echo x > .env", "chmod 644 .env", "rm .env", "mv .env seen", "ln .env seen", "echo x > x; mv x .env"],
       ...["mv app node_modules/", "mv app/api app/b"],
     ]);
@@ -74,7 +74,7 @@ describe.runIf(canSandbox).each(USERS)("as $user", ({ uid }) => {
       expect(await file("write", { path, content: "KEY=changed" })).toMatchObject(hidden);
       expect(await file("edit", { path, oldText: "DECOY", newText: "x" })).toMatchObject(hidden);
     }
-    expect(outside("cat .env alias app/api/.env.local vault")).toBe("DECOY\n".repeat(4));
+    expect(outside("cat .env alias app/api/.env.local vault odd*/.env")).toBe("DECOY\n".repeat(5));
   });
 
   test("what git would later run can't be changed or swapped, and read-only changes nothing", async () => {

@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { findProgram } from "../../daemon/processes/programs.ts";
+import { PROGRAMS } from "../support/programs.ts";
 import { has } from "../support/real-parts.ts";
 import { canSandbox, startSandboxed, USERS } from "../support/sandboxed-machine.ts";
 import { startLinked } from "../support/test-brain.ts";
@@ -190,4 +191,25 @@ test.runIf(canSandbox)("a sandbox that breaks after the self-test fails the job,
     reason: expect.stringMatching(/nothing ran.*sudo /),
   });
   expect(readdirSync(machine.workspace)).toEqual([]);
+});
+
+test.runIf(canSandbox)("a confined job has a secret only if it names it, as a placeholder or masked", async () => {
+  const { brain, machine, inside, outside } = await startSandboxed({});
+  const daemon = `'${process.execPath}' '${PROGRAMS["farhand-daemon"]}'`;
+  outside(`printf DECOY-bound | ${daemon} secret set TOKEN --host localhost:9 --store file`);
+  outside(`printf 'DECOY-one\\nDECOY two\\nDECOY-three' | ${daemon} secret set PASSWORD --exposed --store file`);
+  expect(await inside("env")).not.toMatch(/DECOY|TOKEN|PASSWORD/);
+  const named = await inside("env", { secrets: ["TOKEN"] });
+  expect(named).not.toContain("DECOY");
+  expect(named).toMatch(/^TOKEN=\w+$/m);
+
+  const halves = `printf %s "\${PASSWORD:0:4}"; sleep 0.2; echo "\${PASSWORD:4}"`;
+  const line = `echo \${#PASSWORD}; echo "$PASSWORD"; echo $PASSWORD; ${halves}; set -x; : "$PASSWORD"`;
+  const id = brain.start(line, { secrets: ["PASSWORD"] });
+  await expect.poll(() => brain.report(id).state).toBe("AWAITING_APPROVAL");
+  const [approval] = JSON.parse((await machine.cli("approvals", "--json")).stdout).items;
+  await machine.cli("approve", approval.id);
+  const { text } = await brain.ended(id);
+  expect(text).toMatch(/^31\n(\[masked]\n){3}.*\[masked]/);
+  expect(text).not.toMatch(/DECO|two|three/);
 });

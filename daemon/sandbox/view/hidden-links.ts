@@ -12,7 +12,7 @@ import type { Link } from "./view.ts";
 export function rememberHiddenLinks(file: string, found: Link[], stillHidden: (path: string) => boolean): Link[] {
   const before: Link[] = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : [];
   const kept = before.filter(({ path, target }) => stillHidden(path) && !isGone(target));
-  const links = [...new Map([...kept, ...found].map((link) => [`${link.path}\0${link.target}`, link])).values()];
+  const links = [...new Map([...kept, ...found].map((link) => [link.target, link])).values()];
   if (!isDeepStrictEqual(links, before)) {
     mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
     writePrivateFile(file, JSON.stringify(links));
