@@ -1,8 +1,9 @@
 /** Measures the built product beside its baselines, in one run. Linux only. */
 import { spawn } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { Agent, request } from "node:http";
 import { cpus } from "node:os";
+import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { makeWorld, TOKEN } from "../support/world.ts";
@@ -55,13 +56,18 @@ try {
   const laptop = await world.addMachine("laptop", { run: false });
   // Straight to the brain, with no relay in between.
   const daemon = laptop.start("farhand-daemon", ["run"]);
+  const open = await world.addMachine("unconfined", { run: false, pairArgs: ["--allow-unconfined"] });
+  const policy = join(open.home, "policy.toml");
+  writeFileSync(policy, readFileSync(policy, "utf8").replace(/^profile = .*/m, 'profile = "full"'));
+  open.start("farhand-daemon", ["run"]);
   await sleep(IDLE_MS);
   console.log(`Idle daemon: ${residentSize(daemon.pid)} resident; bare Node: ${residentSize(bare.pid)}`);
 
   ssh = await startSsh(world.server.root);
   await compare({
     "`true` by ssh with ControlMaster": () => ssh.run("true"),
-    "`true` as a job": () => runTrue(world, "laptop"),
+    "`true` as a job with no sandbox": () => runTrue(world, "unconfined"),
+    "`true` as a job in the sandbox, egress ready": () => runTrue(world, "laptop"),
   });
 } finally {
   bare.kill();
