@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Refusal_Cause } from "../../common/gen/farhand/v1/link_pb.ts";
-import { isAlive } from "../support/programs.ts";
+import { hostPids, isAlive } from "../support/programs.ts";
 import { startLinked, startTestBrain } from "../support/test-brain.ts";
 
 test("a job that makes no sense fails with its cause, and the link stays up", async () => {
@@ -103,7 +103,9 @@ test("a brain with another CA is told apart from an outage", async () => {
 test("revocation stops the jobs and the daemon, and the machine can pair again with no flag", async () => {
   const { brain, machine, daemon } = await startLinked();
   const id = brain.start("echo $$; sleep 60");
-  const pid = Number(Buffer.from((await brain.fetch(id, { waitMs: 10_000 })).data));
+  const printed = Number(Buffer.from((await brain.fetch(id, { waitMs: 10_000 })).data));
+  const [pid] = hostPids([printed], machine.workspace);
+  expect(isAlive(pid)).toBe(true);
   brain.send("refusal", { cause: Refusal_Cause.REVOKED });
   brain.hangUp();
   expect(await daemon.finished).toMatchObject({ code: 4, stderr: expect.stringMatching(/farhand-daemon pair/) });

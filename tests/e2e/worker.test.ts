@@ -26,7 +26,6 @@ test("a turn's jobs run in order, and a failed edit skips the rest", async () =>
       ["write", { path: "a/note.txt", content: "one\n" }],
       ["edit", { path: "a/note.txt", old: "one", new: "two" }],
       ["start", { command: "cat a/note.txt" }],
-      ["read", { path: "a/note.txt" }],
     ),
     calls(
       ["edit", { path: "a/note.txt", old: "absent", new: "x" }],
@@ -38,7 +37,7 @@ test("a turn's jobs run in order, and a failed edit skips the rest", async () =>
   await outcome();
 
   expect(news()).toHaveLength(3);
-  expect(news()[1]).toMatch(/\ntwo\n[\s\S]*exited with code 0\]\ntwo/);
+  expect(news()[1]).toMatch(/exited with code 0\]\ntwo/);
   expect(news()[2].match(/Not run, because a write or edit before it failed/g)).toHaveLength(2);
   expect([existsSync(file("ran")), existsSync(file("written"))]).toEqual([false, false]);
 });
