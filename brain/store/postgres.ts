@@ -1,10 +1,15 @@
-import { type Dialect, PostgresDialect } from "kysely";
+import { type Dialect, PostgresDialect, PostgresQueryCompiler } from "kysely";
 import pg from "pg";
 import { log } from "../../common/log.ts";
 import { Problem } from "../../common/problem.ts";
+import { spellingCompiler } from "./spelling.ts";
 
 const BRAIN_LOCK = 7420;
 const CONNECT_TIMEOUT_MS = 10_000;
+
+class Postgres extends PostgresDialect {
+  override createQueryCompiler = () => spellingCompiler(PostgresQueryCompiler);
+}
 
 /** One connection, which holds the lock that keeps a second brain out, and runs one transaction at a time. */
 export function postgresDialect(url: string): Dialect {
@@ -25,5 +30,5 @@ export function postgresDialect(url: string): Dialect {
   });
   // The client's own listener has logged it, and the pool connects again when next asked.
   pool.on("error", () => {});
-  return new PostgresDialect({ pool });
+  return new Postgres({ pool });
 }

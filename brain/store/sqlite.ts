@@ -1,11 +1,16 @@
 import { closeSync, openSync, rmSync } from "node:fs";
 import { DatabaseSync } from "@photostructure/sqlite";
-import { type Dialect, SqliteDialect, type SqliteStatement } from "kysely";
+import { type Dialect, SqliteDialect, SqliteQueryCompiler, type SqliteStatement } from "kysely";
+import { spellingCompiler } from "./spelling.ts";
 
 const BUSY_TIMEOUT_MS = 5000;
 const MAX_CACHED_STATEMENTS = 500;
 
 type Value = string | number | null | Uint8Array;
+
+class Sqlite extends SqliteDialect {
+  override createQueryCompiler = () => spellingCompiler(SqliteQueryCompiler);
+}
 
 /** Kysely lends its one SQLite connection to one transaction at a time. */
 export function sqliteDialect(path: string): Dialect {
@@ -26,7 +31,7 @@ export function sqliteDialect(path: string): Dialect {
     };
   }
 
-  return new SqliteDialect({
+  return new Sqlite({
     database: {
       close() {
         // Prepared statements put off the real close, and with it the checkpoint that makes the main file whole.

@@ -1,9 +1,9 @@
 import { EventEmitter } from "node:events";
-import { CamelCasePlugin, Kysely, type Transaction } from "kysely";
+import { Kysely, type Transaction } from "kysely";
 import { appendToFeed, type FeedItem } from "./feed.ts";
 import { migrate } from "./migrate.ts";
+import { camelCaseRows } from "./spelling.ts";
 import { sqliteDialect } from "./sqlite.ts";
-import { storableText } from "./storable-text.ts";
 import type { Tables } from "./tables.ts";
 
 export type Db = Kysely<Tables>;
@@ -39,7 +39,7 @@ export async function openStore(location: Location, now: () => number = Date.now
     location.engine === "sqlite"
       ? sqliteDialect(location.path)
       : (await import("./postgres.ts")).postgresDialect(location.url);
-  const db = new Kysely<Tables>({ dialect, plugins: [new CamelCasePlugin(), storableText] });
+  const db = new Kysely<Tables>({ dialect, plugins: [camelCaseRows] });
   try {
     await migrate(db, location.engine);
   } catch (error) {

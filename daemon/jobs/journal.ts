@@ -32,6 +32,8 @@ export interface JobEnd {
   outputSize?: number;
 }
 
+type Value = string | number | null | Uint8Array;
+
 const RECORDS = `select id, created_at as createdAt, scope, summary, is_command as isCommand, state, keeper,
   leader_pid as leaderPid, leader_birth as leaderBirth, stop_reason as stopReason, exit_code as exitCode, reason,
   output_size as outputSize, acknowledged_at as acknowledgedAt from jobs`;
@@ -94,13 +96,15 @@ export class Journal {
     return row && fromBinary(JobSchema, row.offer);
   }
 
-  /** Records a job that the journal doesn't hold: as waiting, or with the end that it meets on arrival. */
+  /**
+   * Records a job that the journal doesn't hold: as waiting, or with the end that it meets on arrival. A waiting one
+   * needs no sync: if it is lost, it never started, and the brain offers it again.
+   */
   add(ticket: Ticket, outcome: { job: Job; end?: JobEnd } | { job?: undefined; end: JobEnd }): void {
     const { job, end } = outcome;
-    this.sql(
-      `insert into jobs (id, created_at, scope, summary, is_command, state, reason, offer)
-       values (?, ?, ?, ?, ?, ?, ?, ?)`,
-    ).run(
+    const insert = `insert into jobs (id, created_at, scope, summary, is_command, state, reason, offer)
+      values (?, ?, ?, ?, ?, ?, ?, ?)`;
+    const values = [
       ticket.id,
       Number(ticket.createdAt),
       job?.scope ?? "",
@@ -109,7 +113,9 @@ export class Journal {
       end?.state ?? ACCEPTED,
       storable(end?.reason ?? "", MAX_REASON_LENGTH),
       job && !end ? toBinary(JobSchema, job) : null,
-    );
+    ];
+    if (end) this.#change(insert, ...values);
+    else this.#changeUnsynced(insert, ...values);
   }
 
   /** Only the caller that gets the job back may run it. The offer is erased: it may hold a whole file. */
@@ -195,11 +201,11 @@ export class Journal {
     );
   }
 
-  #change(statement: string, ...values: (string | number | null)[]): boolean {
+  #change(statement: string, ...values: Value[]): boolean {
     return this.sql(statement).run(...values).changes === 1;
   }
 
-  #changeUnsynced(statement: string, ...values: (string | number | null)[]): void {
+  #changeUnsynced(statement: string, ...values: Value[]): void {
     this.#db.exec("pragma synchronous = normal");
     try {
       this.#change(statement, ...values);

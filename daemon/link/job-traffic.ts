@@ -10,6 +10,8 @@ import { approvalsOf, infoOf, type Machine } from "./machine.ts";
 import type { Outbox } from "./outbox.ts";
 
 const PROGRESS_MS = 1000;
+/** A job that ends within this time costs the brain one report, not three. */
+const START_NEWS_MS = 20;
 /** A brain sends its cancels first thing on a new link. This is how long they get to arrive. */
 const CANCELS_DUE_MS = 1000;
 
@@ -18,7 +20,7 @@ export class JobTraffic {
   readonly #machine: Machine;
   readonly #outbox: Outbox;
   readonly #fetches: Fetches;
-  /** Jobs with new output, each waiting to be reported. */
+  /** Jobs with news that can wait a moment. */
   readonly #progress = new Map<string, NodeJS.Timeout>();
   readonly #cancelsDue: NodeJS.Timeout;
 
@@ -93,16 +95,22 @@ export class JobTraffic {
   }
 
   readonly #onChanged = (id: string) => {
-    this.#report(id);
+    const state = this.#machine.journal.find(id)?.state;
+    if (state === JobState.ACCEPTED || state === JobState.RUNNING) this.#reportIn(START_NEWS_MS, id);
+    else this.#report(id);
     this.#fetches.wake(id);
   };
 
   readonly #onOutput = (id: string) => {
     this.#fetches.wake(id);
-    if (this.#progress.has(id)) return;
-    const timer = setTimeout(() => this.#report(id), PROGRESS_MS);
-    this.#progress.set(id, timer);
+    if (!this.#progress.has(id)) this.#reportIn(PROGRESS_MS, id);
   };
+
+  #reportIn(ms: number, id: string): void {
+    clearTimeout(this.#progress.get(id));
+    const timer = setTimeout(() => this.#report(id), ms);
+    this.#progress.set(id, timer);
+  }
 
   #report(id: string): void {
     clearTimeout(this.#progress.get(id));

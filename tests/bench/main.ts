@@ -11,6 +11,8 @@ import { startSsh } from "./ssh.ts";
 
 const WARM_UP_ROUNDS = 50;
 const ROUNDS = 200;
+/** What one contender does after its answer, such as building the next sandbox, must not fall on the next one. */
+const REST_MS = 30;
 const IDLE_MS = 15_000;
 
 const agent = new Agent({ keepAlive: true });
@@ -33,6 +35,7 @@ async function compare(contenders) {
       const start = performance.now();
       await attempt();
       if (round >= 0) times[index].push(performance.now() - start);
+      await sleep(REST_MS);
     }
   }
   const at = (index, share) => times[index].sort((a, b) => a - b)[Math.floor(ROUNDS * share)];

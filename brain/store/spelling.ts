@@ -1,0 +1,33 @@
+/**
+ * How names and text are spelled in the database. Both are settled while a query is compiled: plugins that rewrite
+ * queries copy each one whole, which took as long as all of the brain's own code.
+ */
+import {
+  CamelCasePlugin,
+  type DefaultQueryCompiler,
+  type IdentifierNode,
+  type KyselyPlugin,
+  type QueryCompiler,
+} from "kysely";
+
+const snakeCase = (name: string) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+
+export function spellingCompiler(Base: new () => DefaultQueryCompiler): QueryCompiler {
+  return new (class extends Base {
+    protected override compileUnwrappedIdentifier(node: IdentifierNode): void {
+      super.compileUnwrappedIdentifier({ ...node, name: snakeCase(node.name) });
+    }
+
+    /** SQLite cuts text at a NUL and PostgreSQL refuses it. What must keep its NULs is stored as bytes or JSON. */
+    protected override addParameter(value: unknown): void {
+      super.addParameter(typeof value === "string" ? value.replaceAll("\0", "\ufffd") : value);
+    }
+  })();
+}
+
+const camelCase = new CamelCasePlugin({ maintainNestedObjectKeys: true });
+
+export const camelCaseRows: KyselyPlugin = {
+  transformQuery: ({ node }) => node,
+  transformResult: (answer) => camelCase.transformResult(answer),
+};
