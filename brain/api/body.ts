@@ -1,28 +1,27 @@
+import type { IncomingMessage } from "node:http";
 import { Rejection } from "../store/rejection.ts";
 
 const MAX_BODY_BYTES = 1024 * 1024;
 const DISCARD_MS = 1000;
 
-export async function readBody({ body, headers }: Request): Promise<string> {
-  if (!body) return "";
-  if (Number(headers.get("content-length")) > MAX_BODY_BYTES) return refuse(body);
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of body.values({ preventCancel: true })) {
-    size += chunk.length;
-    if (size > MAX_BODY_BYTES) break;
-    chunks.push(chunk);
-  }
-  return size > MAX_BODY_BYTES ? refuse(body) : new TextDecoder().decode(Buffer.concat(chunks));
-}
+export function readBody(request: IncomingMessage): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    let discarding: NodeJS.Timeout | undefined;
+    const refuse = () => reject(new Rejection("too_large", `A request's body is at most ${MAX_BODY_BYTES} bytes.`));
+    // Closing a socket with unread bytes resets it, and a client that is still sending would never see the answer.
+    const discard = () => {
+      discarding ??= setTimeout(refuse, DISCARD_MS);
+    };
 
-/** Closing a socket with unread bytes resets it, and a client that is still sending would never see the answer. */
-async function refuse(body: ReadableStream): Promise<never> {
-  const discarding = body.pipeTo(new WritableStream(), {
-    signal: AbortSignal.timeout(DISCARD_MS),
-    preventCancel: true,
+    if (Number(request.headers["content-length"]) > MAX_BODY_BYTES) discard();
+    request.on("data", (chunk: Buffer) => {
+      size += chunk.length;
+      if (size > MAX_BODY_BYTES) discard();
+      if (!discarding) chunks.push(chunk);
+    });
+    request.on("end", () => (discarding ? refuse() : resolve(new TextDecoder().decode(Buffer.concat(chunks)))));
+    request.on("error", () => reject(new Rejection("invalid", "The request's body broke off.")));
   });
-  // A client that is too slow, or has gone, gets the same answer.
-  await discarding.catch(() => {});
-  throw new Rejection("too_large", `A request's body is at most ${MAX_BODY_BYTES} bytes.`);
 }

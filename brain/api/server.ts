@@ -1,5 +1,6 @@
 import { createServer, type Server } from "node:http";
-import { getRequestListener } from "@hono/node-server";
+import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { z } from "zod";
@@ -29,6 +30,8 @@ const STATUSES: Record<RejectionCode, ContentfulStatusCode> = {
   too_many: 429,
 };
 
+type NodeHttp = { Bindings: HttpBindings };
+
 export interface ApiServer {
   /** Not yet listening. */
   socket: Server;
@@ -50,8 +53,8 @@ export function createApiServer(context: ApiContext, token: string): ApiServer {
   };
 }
 
-function createApp(context: ApiContext, token: string): Hono {
-  const app = new Hono();
+function createApp(context: ApiContext, token: string): Hono<NodeHttp> {
+  const app = new Hono<NodeHttp>();
   const fail = (http: Context, status: ContentfulStatusCode, code: string, message: string) =>
     http.json({ error: { code, message } }, status);
 
@@ -75,20 +78,26 @@ function createApp(context: ApiContext, token: string): Hono {
   return app;
 }
 
-async function answer(context: ApiContext, route: Route, http: Context): Promise<Response> {
-  const { req } = http;
+/** Reads and writes through Node's own objects: a standard Request and Response would add a tenth to a short job. */
+async function answer(context: ApiContext, route: Route, { req, env }: Context<NodeHttp>): Promise<Response> {
+  const { incoming, outgoing } = env;
+  const gone = new AbortController();
+  outgoing.on("close", () => outgoing.writableFinished || gone.abort());
   const query = route.query && checked(route.query, req.query(), "query");
-  const body = route.body && checked(route.body, parseJson(await readBody(req.raw)), "body");
+  const body = route.body && checked(route.body, parseJson(await readBody(incoming)), "body");
   const key = req.header("idempotency-key");
   const result = await route.handle({
     ...context,
     params: req.param(),
     query,
     body,
-    signal: req.raw.signal,
+    signal: gone.signal,
     change: (work) => context.store.transact((tx) => (key ? once(tx, key, [req.path, body], work) : work(tx))),
   });
-  return result instanceof Response ? result : Response.json(result, { status: route.status ?? 200 });
+  if (result instanceof Response) return result;
+  outgoing.statusCode = route.status ?? 200;
+  outgoing.setHeader("content-type", "application/json").end(JSON.stringify(result));
+  return RESPONSE_ALREADY_SENT;
 }
 
 function parseJson(text: string): unknown {

@@ -15,6 +15,7 @@ import { workspaceRoots } from "../sandbox/view/workspace-roots.ts";
 import type { StatePaths } from "../state-folder.ts";
 import { startPipedShell } from "./piped-shell.ts";
 import { type Shell, type ShellOptions, shellInvocation } from "./shell.ts";
+import { makeSpare, startFromSpare } from "./spare-shell.ts";
 import { startTerminalShell } from "./terminal-shell.ts";
 
 const FOLDER_ENDING = ".sandbox";
@@ -98,11 +99,14 @@ export class Launcher {
     return {
       start(onOutput) {
         const options = { ...shellInvocation(command.line), cwd: grant.path, env, onOutput };
-        return command.pty ? startTerminalShell(options) : startPipedShell(options, command.takesInput);
+        if (command.pty) return startTerminalShell(options);
+        return command.takesInput ? startPipedShell(options, true) : startFromSpare(options);
       },
       mask: pass?.mask,
       finish() {
         pass?.close();
+        // Starting a process holds the keeper up, so the job's end is reported first.
+        setImmediate(makeSpare);
         return pass?.refusals() ?? [];
       },
     };

@@ -1,4 +1,5 @@
 /** The three small programs between the keeper and a confined command. None has the command or its environment as an argument. */
+import { obeyScriptOn } from "../../keeper/shell-order.ts";
 import type { Tools } from "./tools.ts";
 
 /** The command comes in on 4, and news goes out on 5. bubblewrap reads its filter from 3 and writes its pid to 6. */
@@ -15,13 +16,11 @@ const IGNORE_KEYS = "trap '' INT QUIT; ";
  */
 const INIT = `exec 7>&2 2>/dev/null; (exec "$@" 2>&7 7>&-); echo "exit $?" >&5; read -r _ <&4`;
 
-/** The command's own shell. It acts only on a whole script: the keeper may die in the middle of sending one. */
+/** The command's own shell. */
 const SHELL = [
   `for _s in /proc/self/fd/*; do _s=\${_s##*/}; ((_s > 5)) && exec {_s}>&-; done`,
   "echo ready >&5",
-  `read -r _s <&4 && read -r -N "$_s" _s <&4 || exit 125`,
-  "exec 4<&- 5>&-",
-  `eval "$_s"`,
+  obeyScriptOn(4, [5]),
 ].join("; ");
 
 /** `files` are where the opener finds the filter, the command's pipe and the pipe for news. */
@@ -33,23 +32,4 @@ export function initCommand({ sh, env, bash }: Tools, pty: boolean): string[] {
   // A shell can't restore a signal that was ignored when it started.
   const restoreKeys = pty ? [env, "--default-signal=INT,QUIT"] : [];
   return [sh, "-c", INIT, "sh", ...restoreKeys, bash, "--norc", "-c", SHELL, "bash"];
-}
-
-export interface Order {
-  line: string;
-  cwd: string;
-  env: Record<string, string>;
-}
-
-/** All on one line, so that the shell's messages number the command's lines as its author would. */
-export function scriptFor({ line, cwd, env }: Order): string {
-  const assignments = Object.entries(env).map(([name, value]) => quote(`${name}=${value}`));
-  const script = `unset _s; cd -- ${quote(cwd)} || exit 126; unset OLDPWD; SECONDS=0; export -- ${assignments.join(" ")}; eval -- ${quote(line)}`;
-  return `${Buffer.byteLength(script)}\n${script}`;
-}
-
-/** Pure ASCII, so that it means the same in every locale. */
-function quote(text: string): string {
-  const bytes = Buffer.from(text).toString("latin1");
-  return `$'${bytes.replace(/[^ -~]|['\\]/g, (byte) => `\\x${byte.charCodeAt(0).toString(16).padStart(2, "0")}`)}'`;
 }

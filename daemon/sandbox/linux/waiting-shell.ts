@@ -3,8 +3,9 @@ import { Socket } from "node:net";
 import { readPipe, startPipedShell } from "../../keeper/piped-shell.ts";
 import { takePipe } from "../../keeper/real-pipes.ts";
 import type { Shell, ShellOptions } from "../../keeper/shell.ts";
+import { evalScript, type Order } from "../../keeper/shell-order.ts";
 import { startTerminalShell } from "../../keeper/terminal-shell.ts";
-import { DESCRIPTOR_ARGUMENTS, initCommand, type Order, openerArguments, scriptFor } from "./shell-scripts.ts";
+import { DESCRIPTOR_ARGUMENTS, initCommand, openerArguments } from "./shell-scripts.ts";
 import type { Tools } from "./tools.ts";
 
 const READY_TIMEOUT_MS = 30_000;
@@ -78,7 +79,7 @@ export async function startWaitingShell(setting: ShellSetting): Promise<WaitingS
       discard: close,
       run(order, output) {
         onOutput = output;
-        orderStream.write(scriptFor(order));
+        orderStream.write(evalScript(order));
         return { ...shell, pid: init, isInit: true, exitCode: Promise.race([newsReader.exitCode, gone]), close };
       },
     };

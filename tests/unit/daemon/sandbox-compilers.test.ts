@@ -1,8 +1,8 @@
 import { spawnSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { evalScript } from "../../../daemon/keeper/shell-order.ts";
 import { planMounts } from "../../../daemon/sandbox/linux/mounts.ts";
-import { scriptFor } from "../../../daemon/sandbox/linux/shell-scripts.ts";
 import { remedyFor } from "../../../daemon/sandbox/linux/tools.ts";
 import { seatbeltProfile } from "../../../daemon/sandbox/macos/seatbelt-profile.ts";
 
@@ -104,7 +104,7 @@ test("a view with more restrictions than can be mounted is refused, not cut shor
 test.runIf(process.platform === "linux")("any value reaches a confined command's environment as it is", () => {
   fc.assert(
     fc.property(hostileName, (value) => {
-      const script = scriptFor({ line: 'printf %s "$VALUE"', cwd: "/", env: { VALUE: value } }).split("\n")[1];
+      const script = evalScript({ line: 'printf %s "$VALUE"', cwd: "/", env: { VALUE: value } }).split("\n")[1];
       expect(spawnSync("bash", ["--norc", "-c", script], { encoding: "utf8" }).stdout).toBe(value);
     }),
     { ...SEEDED, numRuns: 30 },
