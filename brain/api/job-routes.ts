@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { createJob, getJob, type Job, MAX_TIMEOUT_SECONDS, stopJob } from "../machines/jobs.ts";
+import { createJob, DIRECT_SCOPE, getJob, type Job, MAX_TIMEOUT_SECONDS, stopJob } from "../machines/jobs.ts";
 import { machineNamed } from "../machines/machines.ts";
 import { readOutput } from "../machines/output.ts";
 import { nextHint } from "../store/next-hint.ts";
@@ -10,8 +10,6 @@ import { pageOf, paging, toPage } from "./paging.ts";
 import { defineRoute } from "./route.ts";
 import { isoTime, JobView, optionalTime } from "./views.ts";
 
-/** The owner's own commands belong together, as a task's do. */
-const DIRECT_SCOPE = "direct";
 const MAX_WAIT_SECONDS = 3600;
 /** Hints make the wait prompt; this is for one that slips between the look and the listening. */
 const RECHECK_MS = 1000;

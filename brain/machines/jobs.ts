@@ -10,6 +10,8 @@ import { type Machine, markRevoked } from "./machines.ts";
 
 /** A job's life in the brain's rows. Every change is a compare-and-set, and the first end is final. */
 
+/** The owner's own commands belong together, as a task's do. */
+export const DIRECT_SCOPE = "direct";
 export const MAX_TIMEOUT_SECONDS = 30 * 24 * 60 * 60;
 const MAX_OPEN_JOBS_PER_MACHINE = 1000;
 const MAX_JOB_BYTES = MAX_FRAME_BYTES / 2;
@@ -123,7 +125,7 @@ export async function endJob(tx: Tx, id: string, end: JobEnd, skipFollowers = fa
     .executeTakeFirst();
   if (!job) return;
   publishJob(tx, job);
-  tx.hint("awaited-jobs");
+  if (job.scope !== DIRECT_SCOPE) tx.hint("awaited-jobs");
   if (!skipFollowers && (end.state === "exited" || (job.kind !== "write" && job.kind !== "edit"))) {
     return releaseFollowers(tx, job);
   }

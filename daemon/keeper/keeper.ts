@@ -21,6 +21,8 @@ import { endedEntry, startedEntry } from "./job-audit.ts";
 import { Launcher } from "./launcher.ts";
 import { outputPage } from "./output-page.ts";
 
+/** A command that ends within this time costs the daemon one notice, not two. */
+const START_NOTICE_MS = 10;
 const OUTPUT_NOTICE_MS = 10;
 const JOURNAL_RETRY_MS = 1000;
 
@@ -136,7 +138,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
       return await command.run({
         started: (pid) => {
           this.#recordLeader(jobId, pid);
-          this.emit("changed", jobId);
+          setTimeout(() => this.#held.has(jobId) && this.emit("changed", jobId), START_NOTICE_MS);
         },
         output: (data) => {
           output.write(data);

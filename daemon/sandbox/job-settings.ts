@@ -47,6 +47,10 @@ export class JobSettings {
     return {
       GIT_CONFIG_SYSTEM: this.#file("gitconfig", settings.map(gitSection).join("")),
       npm_config_userconfig: this.#file("npmrc", npmrc),
+      // Looking for their own updates would make them ask the owner for a host that the work doesn't need.
+      npm_config_update_notifier: "false",
+      PIP_DISABLE_PIP_VERSION_CHECK: "1",
+      GH_NO_UPDATE_NOTIFIER: "1",
       ...(pipIndex && { PIP_INDEX_URL: pipIndex }),
     };
   }

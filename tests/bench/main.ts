@@ -9,10 +9,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { makeWorld, TOKEN } from "../support/world.ts";
 import { startSsh } from "./ssh.ts";
 
-const WARM_UP_ROUNDS = 50;
-const ROUNDS = 200;
-/** What one contender does after its answer, such as building the next sandbox, must not fall on the next one. */
-const REST_MS = 30;
+const WARM_UP_TURNS = 3;
+const TURNS = 15;
+const ATTEMPTS_PER_TURN = 20;
+/** Long enough for the next sandbox to be built, and for the processor's caches to go cold. */
+const PAUSE_MS = 30;
 const IDLE_MS = 15_000;
 
 const agent = new Agent({ keepAlive: true });
@@ -28,20 +29,25 @@ async function runTrue(world, machine) {
 }
 
 /** Takes turns, so that whatever else the computer is doing falls on all alike. */
-async function compare(contenders) {
+async function compare(contenders, pauseMs) {
   const times = Object.keys(contenders).map(() => []);
-  for (let round = -WARM_UP_ROUNDS; round < ROUNDS; round++) {
+  for (let turn = -WARM_UP_TURNS; turn < TURNS; turn++) {
     for (const [index, attempt] of Object.values(contenders).entries()) {
-      const start = performance.now();
-      await attempt();
-      if (round >= 0) times[index].push(performance.now() - start);
-      await sleep(REST_MS);
+      for (let count = 0; count < ATTEMPTS_PER_TURN; count++) {
+        const start = performance.now();
+        await attempt();
+        if (turn >= 0) times[index].push(performance.now() - start);
+        if (pauseMs) await sleep(pauseMs);
+      }
+      await sleep(PAUSE_MS);
     }
   }
-  const at = (index, share) => times[index].sort((a, b) => a - b)[Math.floor(ROUNDS * share)];
+  const at = (index, share) => times[index].sort((a, b) => a - b)[Math.floor(times[index].length * share)];
+  console.log(pauseMs ? `With ${pauseMs} ms between attempts:` : "Back to back:");
   for (const [index, name] of Object.keys(contenders).entries()) {
     const [low, median, high] = [0.1, 0.5, 0.9].map((share) => at(index, share).toFixed(1));
-    console.log(`${name}: ${median} ms median (p10 ${low}, p90 ${high}), ${(at(index, 0.5) / at(0, 0.5)).toFixed(2)}x`);
+    const ratio = (at(index, 0.5) / at(0, 0.5)).toFixed(2);
+    console.log(`  ${name}: ${median} ms median (p10 ${low}, p90 ${high}), ${ratio}x`);
   }
 }
 
@@ -67,11 +73,13 @@ try {
   console.log(`Idle daemon: ${residentSize(daemon.pid)} resident; bare Node: ${residentSize(bare.pid)}`);
 
   ssh = await startSsh(world.server.root);
-  await compare({
+  const contenders = {
     "`true` by ssh with ControlMaster": () => ssh.run("true"),
     "`true` as a job with no sandbox": () => runTrue(world, "unconfined"),
     "`true` as a job in the sandbox, egress ready": () => runTrue(world, "laptop"),
-  });
+  };
+  await compare(contenders, 0);
+  await compare(contenders, PAUSE_MS);
 } finally {
   bare.kill();
   ssh?.close();
