@@ -2,12 +2,18 @@ import { visibleLine } from "./visible.ts";
 
 type Fields = Record<string, string | number | boolean | undefined>;
 
+const sinks: ((line: string) => void)[] = [(line) => console.error(line)];
+
 function write(level: string, message: string, fields: Fields): void {
   const details = Object.entries(fields).flatMap(([key, value]) =>
     value === undefined ? [] : `${key}=${JSON.stringify(value)}`,
   );
   const line = [new Date().toISOString(), level, message.replaceAll("\n", " "), ...details].join(" ");
-  console.error(visibleLine(line));
+  for (const sink of sinks) sink(visibleLine(line));
+}
+
+export function alsoLogTo(sink: (line: string) => void): void {
+  sinks.push(sink);
 }
 
 /** One line for each entry, on standard error. Never pass it a command, a file's content or a key. */

@@ -12,7 +12,10 @@ interface VersionRange {
 export const LINK_VERSIONS: VersionRange = { oldest: 1, newest: 1, release: RELEASE };
 
 /** Says which side to upgrade when the two share no version. */
-export function versionMismatch(brain: VersionRange, daemon: VersionRange): string | undefined {
+export function versionMismatch(
+  brain: VersionRange,
+  daemon: VersionRange = { oldest: 0, newest: 0, release: "" },
+): string | undefined {
   const behind = daemon.newest < brain.oldest ? "daemon" : brain.newest < daemon.oldest ? "brain" : undefined;
   if (!behind) return undefined;
   const speaks = ({ release, oldest, newest }: VersionRange) =>

@@ -43,7 +43,14 @@ const programs = {
     minify: true,
     plugins: [separateBundles, clientOnlyGrpc],
     // Native addons can't be bundled, and grpc-js wants its proto loader only for channelz, which is off.
-    external: ["@napi-rs/keyring", "@photostructure/sqlite", "node-pty", "@grpc/proto-loader"],
+    external: [
+      "@napi-rs/keyring",
+      "@photostructure/sqlite",
+      "node-pty",
+      "@grpc/proto-loader",
+      "bufferutil",
+      "utf-8-validate",
+    ],
     supported: { "dynamic-import": false },
     define: { "import.meta.url": "__moduleUrl" },
     banner: { js: '"use strict";const __moduleUrl=require("node:url").pathToFileURL(__filename).href;' },

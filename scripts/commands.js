@@ -8,7 +8,7 @@ import { ensureSystemPackages } from "./system-packages.js";
 const root = fileURLToPath(new URL("..", import.meta.url));
 
 const TO_RUN = ["git", "bubblewrap", "socat"];
-const TO_TEST = [...TO_RUN, "postgres", "curl", "python3", "gnome-keyring", "dbus"];
+const TO_TEST = [...TO_RUN, "postgres", "curl", "python3", "gnome-keyring", "dbus", "systemd", "nginx", "tinyproxy"];
 
 const COMMANDS = {
   // npm moves to the package's folder, but a path among the arguments means one from where it was typed.
@@ -16,6 +16,7 @@ const COMMANDS = {
   test: { parts: TO_TEST, build: true, run: ["node_modules/vitest/vitest.mjs", "run"] },
   demo: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "scripts/demo.ts"] },
   bench: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "tests/bench/main.ts"] },
+  package: { parts: [], build: true, run: ["scripts/package.js"], folder: process.env.INIT_CWD },
   check: { parts: [], build: false, run: ["scripts/check.js"] },
 };
 

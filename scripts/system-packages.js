@@ -15,6 +15,16 @@ const PARTS = {
   python3: { program: "python3", debian: "python3", brew: "python" },
   "gnome-keyring": { program: "gnome-keyring-daemon", debian: "gnome-keyring" },
   dbus: { program: "dbus-run-session", debian: "dbus" },
+  systemd: { program: "systemd", folders: () => ["/lib/systemd"], debian: "systemd" },
+  tinyproxy: { program: "tinyproxy", debian: "tinyproxy-bin", brew: "tinyproxy" },
+  nginx: {
+    program: "nginx",
+    folders: () => ["/usr/sbin"],
+    debian: "nginx",
+    brew: "nginx",
+    // The tests start their own. The package's would hold port 80 from now on.
+    afterwards: "systemctl disable --now nginx || true",
+  },
   postgres: {
     program: "initdb",
     folders: () => versionFolders("/usr/lib/postgresql"),
@@ -64,7 +74,8 @@ function aptScript(parts) {
     "export DEBIAN_FRONTEND=noninteractive",
     // One broken source fails the update, while the packages may still be had from the others.
     "apt-get update -qq",
-    `apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=${MAX_APT_LOCK_WAIT_SECONDS} ${packages}`,
+    `apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=${MAX_APT_LOCK_WAIT_SECONDS} ${packages} || exit`,
+    ...parts.flatMap((part) => PARTS[part].afterwards ?? []),
   ].join("\n");
 }
 

@@ -1,12 +1,12 @@
-import { type IncomingMessage, type Server, STATUS_CODES } from "node:http";
-import type { Duplex } from "node:stream";
 import { type WebSocket, WebSocketServer } from "ws";
 import { z } from "zod";
 import { startHeartbeat } from "../../common/heartbeat.ts";
 import { type FeedEntry, feedCursor, readFeed } from "../store/feed.ts";
 import { startPump } from "../store/pump.ts";
+import { Rejection } from "../store/rejection.ts";
 import type { Store } from "../store/store.ts";
-import { tokenFault } from "./token.ts";
+import { authenticate, onRevoked } from "./tokens.ts";
+import type { SocketRoute } from "./upgrades.ts";
 
 export const FEED_PATH = "/v1/feed";
 export const FeedQuery = z.object({
@@ -16,35 +16,25 @@ export const FeedQuery = z.object({
 const MAX_CLIENTS = 1000;
 const PING_MS = 10_000;
 
-/** Returns the function that drops every client. */
-export function serveFeed(server: Server, store: Store, token: string): () => void {
+export function feedSocket(store: Store, ownerToken: string): SocketRoute {
   // Clients only listen, so anything but a control frame is too much.
   const sockets = new WebSocketServer({ noServer: true, maxPayload: 256 });
-
-  server.on("upgrade", (request: IncomingMessage, socket: Duplex, head: Buffer) => {
-    socket.on("error", () => socket.destroy());
-    const [path, search] = (request.url ?? "").split("?");
-    const query = FeedQuery.safeParse(Object.fromEntries(new URLSearchParams(search)));
-    const fault = tokenFault(request.headers.authorization, token);
-    if (fault) return refuse(socket, 401, "unauthorized", fault);
-    if (path !== FEED_PATH) return refuse(socket, 404, "not_found", `The only WebSocket is ${FEED_PATH}.`);
-    if (!query.success) return refuse(socket, 400, "invalid", "after must be a cursor.");
-    if (sockets.clients.size >= MAX_CLIENTS)
-      return refuse(socket, 429, "too_many", `The feed has ${MAX_CLIENTS} clients.`);
-    sockets.handleUpgrade(request, socket, head, (client) => follow(store, client, query.data.after));
-  });
-
-  return () => {
-    for (const client of sockets.clients) client.terminate();
+  return {
+    sockets,
+    async admit(request, search) {
+      const caller = await authenticate(store, ownerToken, request.headers.authorization);
+      const query = FeedQuery.safeParse(Object.fromEntries(search));
+      if (!query.success) throw new Rejection("invalid", "after must be a cursor.");
+      if (sockets.clients.size >= MAX_CLIENTS) throw new Rejection("too_many", `The feed has ${MAX_CLIENTS} clients.`);
+      return (client) => {
+        client.on(
+          "close",
+          onRevoked(store, caller, () => client.terminate()),
+        );
+        follow(store, client, query.data.after);
+      };
+    },
   };
-}
-
-function refuse(socket: Duplex, status: number, code: string, message: string): void {
-  const body = JSON.stringify({ error: { code, message } });
-  const head = [`HTTP/1.1 ${status} ${STATUS_CODES[status]}`, "Content-Type: application/json", "Connection: close"];
-  socket.end(`${head.join("\r\n")}\r\nContent-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`, () =>
-    socket.destroy(),
-  );
 }
 
 /** Each client reads the rows at its own pace, so a slow one holds up nobody and buffers one entry. */

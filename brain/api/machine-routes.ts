@@ -32,7 +32,7 @@ export const machineRoutes = [
     async handle({ change, authority, publicAddresses }) {
       const where = publicAddresses();
       const { invite, expiresAt } = await change((tx) => createInvite(tx, authority, where));
-      return { invite, expiresAt: isoTime(expiresAt), addresses: where.addresses };
+      return { invite, expiresAt: isoTime(expiresAt), ...where };
     },
   }),
 

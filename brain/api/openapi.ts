@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { TUNNEL_PATH } from "../../common/grpc.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { FeedEntry } from "../store/feed.ts";
 import { FEED_PATH, FeedQuery } from "./feed-socket.ts";
@@ -31,6 +32,13 @@ export function openApiDocument(routes: Route[]): object {
   const paths: Record<string, Record<string, object>> = {
     "/healthz": {
       get: { summary: "Whether the brain is ready.", security: [], responses: { 200: { description: "Ready." } } },
+    },
+    [TUNNEL_PATH]: {
+      get: {
+        summary: "A WebSocket for daemons that can't reach the gRPC port. They prove themselves by TLS inside it.",
+        security: [],
+        responses: { 101: { description: "Binary messages carry the connection's bytes." } },
+      },
     },
     [FEED_PATH]: {
       get: {

@@ -3,6 +3,7 @@ import type { Authority } from "../machines/authority.ts";
 import type { Fetcher } from "../machines/output-fetcher.ts";
 import type { PublicAddresses } from "../machines/pairing.ts";
 import type { Store, Tx } from "../store/store.ts";
+import type { Caller } from "./tokens.ts";
 
 export interface ApiContext {
   store: Store;
@@ -19,6 +20,7 @@ export interface Call<Path, Query, Body> extends ApiContext {
   params: Record<ParamsIn<Path>, string>;
   query: Query;
   body: Body;
+  caller: Caller;
   /** Aborts when the client goes away. */
   signal: AbortSignal;
   /** Runs the request's change in a transaction: at most once for each Idempotency-Key, whose repeats get the same value. */

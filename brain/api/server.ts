@@ -1,15 +1,18 @@
+import { once as nextEvent } from "node:events";
 import { createServer, type Server } from "node:http";
+import { createServer as createSecureServer } from "node:https";
+import type { Duplex } from "node:stream";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
-import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { z } from "zod";
-import { log } from "../../common/log.ts";
+import { TUNNEL_PATH } from "../../common/grpc.ts";
 import { messageOf } from "../../common/problem.ts";
-import { Rejection, type RejectionCode } from "../store/rejection.ts";
+import { Rejection } from "../store/rejection.ts";
 import { approvalRoutes } from "./approval-routes.ts";
 import { readBody } from "./body.ts";
-import { serveFeed } from "./feed-socket.ts";
+import { failureOf } from "./failure.ts";
+import { FEED_PATH, feedSocket } from "./feed-socket.ts";
 import { once } from "./idempotency.ts";
 import { jobRoutes } from "./job-routes.ts";
 import { machineRoutes } from "./machine-routes.ts";
@@ -17,69 +20,79 @@ import { messageRoutes } from "./message-routes.ts";
 import { openApiDocument } from "./openapi.ts";
 import type { ApiContext, Route } from "./route.ts";
 import { taskRoutes } from "./task-routes.ts";
-import { tokenFault } from "./token.ts";
+import { tokenRoutes } from "./token-routes.ts";
+import { authenticate, type Caller, onRevoked } from "./tokens.ts";
+import { tunnelSocket } from "./tunnel-socket.ts";
+import { serveUpgrades } from "./upgrades.ts";
 import { WebSocketOnlyRequest } from "./websocket-only.ts";
 
-const ROUTES = [...machineRoutes, ...jobRoutes, ...approvalRoutes, ...messageRoutes, ...taskRoutes];
-const STATUSES: Record<RejectionCode, ContentfulStatusCode> = {
-  invalid: 400,
-  forbidden: 403,
-  not_found: 404,
-  conflict: 409,
-  too_large: 413,
-  too_many: 429,
-};
+const ROUTES = [...machineRoutes, ...jobRoutes, ...approvalRoutes, ...messageRoutes, ...taskRoutes, ...tokenRoutes];
+/** How long requests in progress get to finish at a stop. Those that wait for longer are cut, and clients ask again. */
+const DRAIN_MS = 1000;
 
-type NodeHttp = { Bindings: HttpBindings };
+type NodeHttp = { Bindings: HttpBindings; Variables: { caller: Caller } };
+
+interface ApiOptions {
+  ownerToken: string;
+  /** Left out: plain HTTP. */
+  tls: { cert: Buffer; key: Buffer } | undefined;
+  acceptLink(connection: Duplex): void;
+}
 
 export interface ApiServer {
   /** Not yet listening. */
   socket: Server;
-  stop(): void;
+  stop(): Promise<void>;
 }
 
-export function createApiServer(context: ApiContext, token: string): ApiServer {
+export function createApiServer(context: ApiContext, { ownerToken, tls, acceptLink }: ApiOptions): ApiServer {
   // The model providers' libraries rely on the standard Request and Response.
-  const listener = getRequestListener(createApp(context, token).fetch, { overrideGlobalObjects: false });
-  const socket = createServer({ IncomingMessage: WebSocketOnlyRequest }, listener);
-  const dropFeedClients = serveFeed(socket, context.store, token);
+  const listener = getRequestListener(createApp(context, ownerToken).fetch, { overrideGlobalObjects: false });
+  const options = { IncomingMessage: WebSocketOnlyRequest };
+  const socket = tls ? createSecureServer({ ...options, ...tls }, listener) : createServer(options, listener);
+  const feed = feedSocket(context.store, ownerToken);
+  serveUpgrades(socket, { [FEED_PATH]: feed, [TUNNEL_PATH]: tunnelSocket(acceptLink) });
   return {
     socket,
-    stop() {
+    async stop() {
       socket.close();
+      for (const client of feed.sockets.clients) client.terminate();
+      // Running out of time is what the rejection means.
+      await nextEvent(socket, "close", { signal: AbortSignal.timeout(DRAIN_MS) }).catch(() => {});
       socket.closeAllConnections();
-      dropFeedClients();
     },
   };
 }
 
-function createApp(context: ApiContext, token: string): Hono<NodeHttp> {
+function createApp(context: ApiContext, ownerToken: string): Hono<NodeHttp> {
   const app = new Hono<NodeHttp>();
-  const fail = (http: Context, status: ContentfulStatusCode, code: string, message: string) =>
-    http.json({ error: { code, message } }, status);
-
   app.get("/healthz", (http) => http.json({ ok: true }));
   app.use(async (http, next) => {
-    const fault = tokenFault(http.req.header("authorization"), token);
-    return fault ? fail(http, 401, "unauthorized", fault) : next();
+    const caller = await authenticate(context.store, ownerToken, http.req.header("authorization"));
+    const { outgoing } = http.env;
+    outgoing.on(
+      "close",
+      onRevoked(context.store, caller, () => outgoing.destroy()),
+    );
+    http.set("caller", caller);
+    await next();
   });
   app.get("/v1/openapi.json", (http) => http.json(openApiDocument(ROUTES)));
   for (const route of ROUTES)
     app[route.method](route.path.replace(/{(\w+)}/g, ":$1"), (http) => answer(context, route, http));
 
-  app.notFound((http) =>
-    fail(http, 404, "not_found", `There is no route ${http.req.method} ${http.req.path}. See /v1/openapi.json.`),
-  );
-  app.onError((error, http) => {
-    if (error instanceof Rejection) return fail(http, STATUSES[error.code], error.code, error.message);
-    log.error("Can't answer a request", { route: `${http.req.method} ${http.req.path}`, cause: messageOf(error) });
-    return fail(http, 500, "internal", `The brain failed: ${messageOf(error)}`);
+  app.notFound(({ req }) => {
+    throw new Rejection("not_found", `There is no route ${req.method} ${req.path}. See /v1/openapi.json.`);
+  });
+  app.onError((error, { req }) => {
+    const { status, body } = failureOf(error, `${req.method} ${req.path}`);
+    return Response.json(body, { status });
   });
   return app;
 }
 
 /** Reads and writes through Node's own objects: a standard Request and Response would add a tenth to a short job. */
-async function answer(context: ApiContext, route: Route, { req, env }: Context<NodeHttp>): Promise<Response> {
+async function answer(context: ApiContext, route: Route, { req, env, get }: Context<NodeHttp>): Promise<Response> {
   const { incoming, outgoing } = env;
   const gone = new AbortController();
   outgoing.on("close", () => outgoing.writableFinished || gone.abort());
@@ -91,6 +104,7 @@ async function answer(context: ApiContext, route: Route, { req, env }: Context<N
     params: req.param(),
     query,
     body,
+    caller: get("caller"),
     signal: gone.signal,
     change: (work) => context.store.transact((tx) => (key ? once(tx, key, [req.path, body], work) : work(tx))),
   });

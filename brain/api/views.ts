@@ -11,8 +11,20 @@ export const optionalTime = (ms: number | null) => (ms === null ? undefined : is
 
 export const ErrorView = z.object({ error: z.object({ code: z.string(), message: z.string() }) });
 
-export const InviteView = z.object({ invite: z.string(), expiresAt: time, addresses: z.array(z.string()) });
+export const InviteView = z.object({
+  invite: z.string(),
+  expiresAt: time,
+  addresses: z.array(z.string()),
+  url: z.string(),
+});
 export type InviteView = z.infer<typeof InviteView>;
+
+export const TokenView = z.object({
+  name: z.string(),
+  createdAt: time,
+  usedAt: time.optional().describe("When it was last used, to within an hour."),
+});
+export type TokenView = z.infer<typeof TokenView>;
 
 export const MachineView = z.object({
   name: z.string(),

@@ -143,7 +143,20 @@ command(
   "login <url>",
   "Use a brain that runs elsewhere. Reads its token from standard input.",
   "farhand login https://brain.example.com",
-).action(async (url) => (await import("./commands/login.ts")).login(url));
+)
+  .option("--allow-http", "send the token over plain HTTP, on a network that you trust")
+  .action(async (url, options) => (await import("./commands/login.ts")).login(url, options));
+
+const token = command(program, "token", "Make, list or revoke API tokens.", "farhand token create phone");
+command(token, "create <name>", "Print a new token. It is never shown again.", "farhand token create phone").action(
+  async (name) => (await import("./commands/tokens.ts")).create(name),
+);
+listing(command(token, "list", "List the tokens' names.", "farhand token list")).action(async (options) =>
+  (await import("./commands/tokens.ts")).list(options),
+);
+command(token, "revoke <name>", "Cut a token off at once.", "farhand token revoke phone").action(async (name) =>
+  (await import("./commands/tokens.ts")).revoke(name),
+);
 
 listing(
   command(program, "config", "Show the settings in force here, and where each came from.", "farhand config"),

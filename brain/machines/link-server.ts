@@ -1,20 +1,21 @@
 import { setMaxListeners } from "node:events";
-import { createServer, type Server as NetServer, type Socket } from "node:net";
+import { createServer, type Server as NetServer } from "node:net";
+import type { Duplex } from "node:stream";
 import { type handleUnaryCall, Server, ServerCredentials, status } from "@grpc/grpc-js";
-import type { PairRequest, RenewRequest } from "../../common/gen/farhand/v1/link_pb.ts";
+import type { PairRequest, ProbeRequest, RenewRequest } from "../../common/gen/farhand/v1/link_pb.ts";
 import { CHANNEL_OPTIONS, linkService } from "../../common/grpc.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
 import { type LinkCall, type LinkContext, serveLink } from "./link.ts";
-import { pair, renew } from "./pairing.ts";
+import { pair, probe, renew, unpair } from "./pairing.ts";
 
 const MAX_CONNECTIONS = 20_000;
 const MAX_CALLS_PER_CONNECTION = 4;
 
 /**
- * Asks for a client certificate but lets a caller in without a valid one, as Pair and Renew need.
+ * Asks for a client certificate but lets a caller in without a valid one, as Pair, Renew and Probe need.
  * Attach checks for it, and can then tell the daemon what is wrong.
  */
 class OptionalClientCertificate extends ServerCredentials {
@@ -30,6 +31,8 @@ class OptionalClientCertificate extends ServerCredentials {
 export interface LinkServer {
   /** Not yet listening. */
   socket: NetServer;
+  /** Serves a connection that came some other way, as through the HTTP port's tunnel. */
+  accept(connection: Duplex): void;
   stop(): Promise<void>;
 }
 
@@ -40,11 +43,11 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
   const links = new Set<Promise<void>>();
 
   function unary<Request, Response>(
-    answer: (tx: Tx, request: Request) => Promise<Response>,
+    answer: (tx: Tx, request: Request, verifiedCertificate: Buffer | undefined) => Promise<Response>,
   ): handleUnaryCall<Request, Response> {
-    return ({ request }, reply) => {
+    return (call, reply) => {
       store
-        .transact((tx) => answer(tx, request))
+        .transact((tx) => answer(tx, call.request, call.getAuthContext().sslPeerCertificate?.raw))
         .then(
           (response) => reply(null, response),
           (error) => {
@@ -66,6 +69,8 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
   server.addService(linkService, {
     pair: unary(async (tx, request: PairRequest) => ({ certificatePem: await pair(tx, authority, request) })),
     renew: unary((tx, request: RenewRequest) => renew(tx, authority, request.certificatePem)),
+    probe: unary((tx, request: ProbeRequest) => probe(tx, authority, request)),
+    unpair: unary((tx, _request, certificate) => unpair(tx, authority, certificate).then(() => ({}))),
     attach(call: LinkCall) {
       const served = serveLink(context, call, shutdown.signal)
         .catch((error) => log.error("Can't record that a machine is offline", { cause: messageOf(error) }))
@@ -77,15 +82,20 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
   // The port is a plain server of our own so that a failure to listen says why.
   const identity = { ca: authority.certificate.toString(), ...(await authority.serverIdentity()) };
   const injector = server.createConnectionInjector(new OptionalClientCertificate(identity));
-  const connections = new Set<Socket>();
-  const socket = createServer({ noDelay: true }, (connection) => {
+  const connections = new Set<Duplex>();
+  function accept(connection: Duplex): void {
+    if (connections.size >= MAX_CONNECTIONS || shutdown.signal.aborted) {
+      connection.destroy();
+      return;
+    }
     connections.add(connection.on("close", () => connections.delete(connection)));
     injector.injectConnection(connection);
-  });
-  socket.maxConnections = MAX_CONNECTIONS;
+  }
+  const socket = createServer({ noDelay: true }, accept);
 
   return {
     socket,
+    accept,
     async stop() {
       socket.close();
       shutdown.abort();

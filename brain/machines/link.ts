@@ -137,7 +137,7 @@ function nextOrAbort<T>(iterator: AsyncIterator<T>, signal: AbortSignal): Promis
 
 /** Returns the id of the machine that is calling. */
 async function admit({ store, authority }: LinkContext, call: LinkCall, hello: Hello): Promise<string> {
-  const mismatch = versionMismatch(LINK_VERSIONS, hello.versions ?? { oldest: 0, newest: 0, release: "" });
+  const mismatch = versionMismatch(LINK_VERSIONS, hello.versions);
   if (mismatch) throw new LinkEnd({ cause: Refusal_Cause.VERSION, message: mismatch });
   // Set only for a certificate that TLS has verified against the CA, dates included.
   const verified = call.getAuthContext().sslPeerCertificate?.raw;

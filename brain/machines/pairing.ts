@@ -2,6 +2,7 @@ import { createHash, randomBytes, X509Certificate } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import {
   type PairRequest,
+  type ProbeRequest,
   Refusal_Cause,
   type RefusalSchema,
   type RenewResponseSchema,
@@ -13,7 +14,8 @@ import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Authority } from "./authority.ts";
-import { findMachine } from "./machines.ts";
+import { revokeMachine } from "./jobs.ts";
+import { findMachine, getMachine } from "./machines.ts";
 
 const INVITE_LIFE_MS = 10 * 60_000;
 /** Long enough to tell someone that theirs expired or was used. */
@@ -54,7 +56,7 @@ export async function pair(
   authority: Authority,
   { versions, secret, name, publicKey }: PairRequest,
 ): Promise<string> {
-  const mismatch = versionMismatch(LINK_VERSIONS, versions ?? { oldest: 0, newest: 0, release: "" });
+  const mismatch = versionMismatch(LINK_VERSIONS, versions);
   if (mismatch) throw new Rejection("invalid", mismatch);
 
   const secretHash = sha256(secret).toString("hex");
@@ -102,20 +104,38 @@ export async function refusalFor(db: Db, machineId: string | undefined): Promise
   return undefined;
 }
 
+function parseCertificate(pem: string): X509Certificate {
+  try {
+    return new X509Certificate(pem);
+  } catch {
+    throw new Rejection("invalid", "that is not a certificate.");
+  }
+}
+
 export async function renew(
   tx: Tx,
   authority: Authority,
   certificatePem: string,
 ): Promise<MessageInitShape<typeof RenewResponseSchema>> {
-  let old: X509Certificate;
-  try {
-    old = new X509Certificate(certificatePem);
-  } catch {
-    throw new Rejection("invalid", "that is not a certificate.");
-  }
+  const old = parseCertificate(certificatePem);
   const machineId = authority.machineIdIn(old);
   const refusal = await refusalFor(tx.db, machineId);
   if (refusal || !machineId) return { answer: { case: "refusal", value: refusal ?? {} } };
   const publicKey = old.publicKey.export({ type: "spki", format: "der" });
   return { answer: { case: "certificatePem", value: await authority.certifyMachine(machineId, publicKey, tx.now) } };
+}
+
+export async function probe(tx: Tx, authority: Authority, { versions, certificatePem }: ProbeRequest) {
+  const mismatch = versionMismatch(LINK_VERSIONS, versions);
+  const refusal = mismatch
+    ? { cause: Refusal_Cause.VERSION, message: mismatch }
+    : await refusalFor(tx.db, authority.machineIdIn(parseCertificate(certificatePem)));
+  return { now: BigInt(tx.now), refusal };
+}
+
+/** `verified` is the caller's certificate, if TLS has checked it. */
+export async function unpair(tx: Tx, authority: Authority, verified: Buffer | undefined): Promise<void> {
+  const machineId = verified && authority.machineIdIn(new X509Certificate(verified));
+  if (!machineId) throw new Rejection("forbidden", "the machine's certificate is missing, invalid or out of date.");
+  if (!(await refusalFor(tx.db, machineId))) await revokeMachine(tx, await getMachine(tx.db, machineId));
 }

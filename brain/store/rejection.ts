@@ -1,6 +1,7 @@
 import { Problem } from "../../common/problem.ts";
 
-export type RejectionCode = "invalid" | "forbidden" | "not_found" | "conflict" | "too_large" | "too_many";
+export type RejectionCode =
+  "invalid" | "unauthorized" | "forbidden" | "not_found" | "conflict" | "too_large" | "too_many";
 
 /**
  * A request that the rows don't allow. The API answers it with a 4xx, and a tool with an error for the model.

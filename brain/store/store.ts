@@ -10,7 +10,15 @@ export type Db = Kysely<Tables>;
 
 /** Rows are the truth about what is due. A hint only says that it is worth looking now. */
 export type Hint =
-  "feed" | "outbox" | "steps" | "tasks" | "awaited-jobs" | `job:${string}` | `machine:${string}` | `halt:${string}`;
+  | "feed"
+  | "outbox"
+  | "steps"
+  | "tasks"
+  | "awaited-jobs"
+  | `job:${string}`
+  | `machine:${string}`
+  | `halt:${string}`
+  | `revoked:${string}`;
 
 export interface Tx {
   db: Transaction<Tables>;

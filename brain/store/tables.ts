@@ -24,6 +24,7 @@ export interface Tables {
   idempotencyKeys: { key: string; requestHash: string; answer: string; createdAt: number };
 
   authority: { id: 1; keyPem: string; certificatePem: string };
+  tokens: { name: string; hash: string; createdAt: number; usedAt: number | null };
   invites: { secretHash: string; expiresAt: number; usedAt: number | null };
   machines: {
     id: string;

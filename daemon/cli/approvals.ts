@@ -5,13 +5,12 @@ import { needsInWords } from "../../common/needs.ts";
 import { Problem } from "../../common/problem.ts";
 import { type Books, settle, settleByPolicy } from "../approvals/answers.ts";
 import { type Answer, type Approval, findApproval, openApprovals } from "../approvals/records.ts";
-import { readIdentity } from "../link/identity.ts";
+import { HOW_TO_PAIR, readIdentity } from "../link/identity.ts";
 import { formatHostRule } from "../policy/host-rule.ts";
 import type { Policy } from "../policy/policy.ts";
 import { draftPolicy } from "../policy/policy-text.ts";
 import { statePaths } from "../state-folder.ts";
 import { openBooks, policyInForce } from "./machine-state.ts";
-import { HOW_TO_PAIR } from "./notices.ts";
 
 const SEE_LIST = "`farhand-daemon approvals` lists those that are waiting.";
 

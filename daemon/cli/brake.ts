@@ -1,16 +1,15 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { tryLock } from "../../common/lock.ts";
 import { Problem } from "../../common/problem.ts";
 import type { Journal } from "../jobs/journal.ts";
 import { keeperLock } from "../keeper/wire.ts";
+import { waitFor } from "../processes/wait-for.ts";
 import { endOrphans } from "../runner/orphans.ts";
 import { type StatePaths, statePaths } from "../state-folder.ts";
 import { openBooks } from "./machine-state.ts";
 
 const REASON = "The owner paused this machine. New jobs wait until it is resumed there.";
 const STOP_TIMEOUT_MS = 15_000;
-const POLL_MS = 50;
 
 export async function pause(): Promise<void> {
   const paths = statePaths();
@@ -22,15 +21,7 @@ export async function pause(): Promise<void> {
   });
   if (isNews) audit({ kind: "brake", event: "paused" });
 
-  const keepers = new Set(running.flatMap(({ keeper }) => keeper ?? []));
-  await Promise.all([...keepers].map((id) => isDead(paths, id) && endOrphans(journal, paths.spool, id)));
-  const left = await untilStopped(journal);
-  if (left.length > 0) {
-    throw new Problem(
-      `This machine is paused, but these jobs haven't stopped yet: ${left.join(", ")}.`,
-      `Their keeper goes on trying. Its log is ${paths.keeperLog}.`,
-    );
-  }
+  await requireJobsStopped(paths, journal, "This machine is paused");
   const stopped = running.length === 1 ? "1 running job was stopped" : `${running.length} running jobs were stopped`;
   console.log(`Paused. ${stopped}, and new ones wait until \`farhand-daemon resume\`.`);
 }
@@ -52,12 +43,16 @@ function isDead(paths: StatePaths, keeperId: string): boolean {
   return lock.held;
 }
 
-/** Returns the jobs that outlasted the wait. */
-async function untilStopped(journal: Journal): Promise<string[]> {
-  const deadline = performance.now() + STOP_TIMEOUT_MS;
-  for (;;) {
-    const left = journal.inState(JobState.RUNNING).filter(({ stopReason }) => stopReason !== null);
-    if (left.length === 0 || performance.now() >= deadline) return left.map(({ id }) => id);
-    await sleep(POLL_MS);
-  }
+/** Waits for the jobs whose stop is in the journal. `standing` says how things are left if some outlast the wait. */
+export async function requireJobsStopped(paths: StatePaths, journal: Journal, standing: string): Promise<void> {
+  const stopping = () => journal.inState(JobState.RUNNING).filter(({ stopReason }) => stopReason !== null);
+  const keepers = new Set(stopping().flatMap(({ keeper }) => keeper ?? []));
+  await Promise.all([...keepers].map((id) => isDead(paths, id) && endOrphans(journal, paths.spool, id)));
+  if (await waitFor(() => stopping().length === 0, STOP_TIMEOUT_MS)) return;
+  throw new Problem(
+    `${standing}, and these jobs haven't stopped yet: ${stopping()
+      .map(({ id }) => id)
+      .join(", ")}.`,
+    `Their keeper goes on trying. Its log is ${paths.keeperLog}.`,
+  );
 }

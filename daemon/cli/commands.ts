@@ -2,12 +2,13 @@ import { Command, Option } from "commander";
 import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { addSecretCommands } from "./secret.ts";
+import { addServiceCommands } from "./service-commands.ts";
 
 // Each command loads its own code, so that it starts without the others'.
 const program = new Command("farhand-daemon")
   .description("Lets a Farhand brain run commands and edit files on this machine.")
   .version(RELEASE)
-  .addHelpText("after", example("farhand-daemon pair farhand1_... --workspace ~/code", "farhand-daemon run"));
+  .addHelpText("after", example("farhand-daemon pair farhand1_... --workspace ~/code --install"));
 
 program
   .command("pair")
@@ -17,6 +18,7 @@ program
   .option("--workspace <dir>", "a folder to work in; may be repeated", (dir, dirs: string[] = []) => [...dirs, dir])
   .addOption(new Option("--approvals <who>", "who may answer approvals").choices(["machine", "brain"]))
   .option("--allow-unconfined", "where no sandbox works, run jobs with your whole account and without asking")
+  .option("--install", "then install the daemon as a service, and start it")
   .option("--replace", "give up the present pairing")
   .addHelpText("after", example("farhand-daemon pair farhand1_... --name laptop --workspace ~/code"))
   .action(async (invite, options) => (await import("./pair.ts")).pair(invite, options));
@@ -24,16 +26,19 @@ program
 program
   .command("run")
   .description("Run the daemon in the foreground. Stopping it leaves running jobs running.")
-  .option("--brain <host:port>", "dial this address instead of those from the invite")
+  .option("--brain <address>", "dial this HOST:PORT or URL instead of those from the invite")
+  .addOption(new Option("--service <home>", "as the installed service of that FARHAND_HOME").hideHelp())
   .addHelpText("after", example("farhand-daemon run"))
   .action(async (options) => (await import("./run.ts")).run(options));
 
 program
   .command("status")
-  .description("Show this machine's pairing, daemon, sandbox, workspaces, hosts and secrets.")
+  .description("Show this machine's pairing, daemon, link, service, sandbox, workspaces, hosts and secrets.")
   .option("--json", "print JSON")
   .addHelpText("after", example("farhand-daemon status --json"))
   .action(async (options) => (await import("./status.ts")).status(options));
+
+addServiceCommands(program);
 
 program
   .command("workspace")

@@ -4,7 +4,7 @@ import { setFlagsFromString } from "node:v8";
 
 const [command, flag, , ...more] = process.argv.slice(2);
 
-if (command === "run" && (flag === undefined || (flag === "--brain" && more.length === 0))) {
+if (command === "run" && (flag === undefined || (["--brain", "--service"].includes(flag) && more.length === 0))) {
   // It mostly waits, and V8's compilers would add 4 MB to it. They must be off before its code loads.
   setFlagsFromString("--no-opt --no-sparkplug");
   void import("./run-alone.ts");

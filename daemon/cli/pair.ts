@@ -1,8 +1,8 @@
+import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { createInterface } from "node:readline/promises";
 import { decodeInvite } from "../../common/invite.ts";
 import { MACHINE_NAME_PATTERN, MACHINE_NAME_RULE } from "../../common/limits.ts";
-import { tryLock } from "../../common/lock.ts";
 import { Problem } from "../../common/problem.ts";
 import { Journal } from "../jobs/journal.ts";
 import { cancelEverything } from "../jobs/rules.ts";
@@ -11,9 +11,11 @@ import { pairWithBrain } from "../link/pairing.ts";
 import { type Policy, readPolicy } from "../policy/policy.ts";
 import { draftPolicy } from "../policy/policy-text.ts";
 import { testSandbox } from "../sandbox/self-test.ts";
+import { serviceFor } from "../service/choose.ts";
 import { makeStateFolder, type StatePaths, statePaths } from "../state-folder.ts";
 import { offerHosts } from "./offer-hosts.ts";
 import { sandboxFacts } from "./sandbox-facts.ts";
+import { install, requireNoForegroundDaemon } from "./service.ts";
 import { checkedWorkspace } from "./workspace.ts";
 
 interface PairOptions {
@@ -22,6 +24,7 @@ interface PairOptions {
   approvals?: Policy["approvals"];
   allowUnconfined?: boolean;
   replace?: boolean;
+  install?: boolean;
 }
 
 /** An invite works once, so everything that can fail on this machine is tried before it is spent. */
@@ -39,24 +42,22 @@ export async function pair(pastedInvite: string, options: PairOptions): Promise<
   const { approvals, allowUnconfined } = options;
   const draft = draftPolicy(paths.policy, { addWorkspaces, approvals, allowUnconfined });
   makeStateFolder(paths);
-  const lock = tryLock(paths.lock);
-  if (!lock.held) {
-    throw new Problem(`A daemon is running here (pid ${lock.holderPid ?? "unknown"}).`, "Stop it, then pair again.");
-  }
+  const isServing = requireNoForegroundDaemon(paths) !== undefined;
   const journal = new Journal(paths.journal);
 
   const identity = await pairWithBrain(invite, name);
+  if (isServing) await serviceFor(paths).stop();
   cancelEverything(journal, "The machine was paired again.");
   draft.save();
   saveIdentity(paths.identity, identity);
   journal.close();
-  lock.release();
 
   console.log(`Paired with the brain at ${identity.addresses[0]} as "${name}".`);
   console.log(`Workspaces: ${draft.policy.workspaces.join(", ")} (set in ${paths.policy}).`);
   console.log(sandboxFacts(await testSandbox(), draft.policy, paths.home).sandboxNotice);
   await offerHosts(paths.policy, draft.policy);
-  console.log("Start the daemon with `farhand-daemon run`.");
+  if (options.install || existsSync(paths.service)) await install();
+  else console.log("Start the daemon with `farhand-daemon install`, or in the foreground with `farhand-daemon run`.");
 }
 
 function nameFromHost(): string {

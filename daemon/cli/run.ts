@@ -1,37 +1,53 @@
 import { existsSync, rmSync, writeFileSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
 import { untilAskedToStop } from "../../common/command-line.ts";
 import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { tryLock } from "../../common/lock.ts";
-import { log } from "../../common/log.ts";
-import { messageOf, Problem } from "../../common/problem.ts";
+import { alsoLogTo, log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
 import { OwnerWatch } from "../approvals/watch.ts";
 import { openAudit } from "../audit/audit.ts";
 import { Journal } from "../jobs/journal.ts";
 import { cancelEverything } from "../jobs/rules.ts";
 import { parseAddress } from "../link/address.ts";
-import { readIdentity, saveIdentity } from "../link/identity.ts";
+import { addressesOf, HOW_TO_PAIR, requireIdentity, saveIdentity } from "../link/identity.ts";
 import type { Machine } from "../link/machine.ts";
+import { linkNoteWriter } from "../link/note.ts";
 import { stayLinked } from "../link/stay-linked.ts";
 import { LivePolicy, noPolicy } from "../policy/live-policy.ts";
+import { removeOtherRuntimes } from "../processes/own-program.ts";
+import { waitFor } from "../processes/wait-for.ts";
 import { startHousekeeping } from "../runner/housekeeping.ts";
 import { Runner } from "../runner/runner.ts";
 import { testSandbox } from "../sandbox/self-test.ts";
+import { appendToLog } from "../service/log-file.ts";
+import { adoptEnvironment, readServiceRecord } from "../service/record.ts";
 import { makeStateFolder, type StatePaths, statePaths } from "../state-folder.ts";
-import { HOW_TO_PAIR } from "./notices.ts";
 import { sandboxFacts } from "./sandbox-facts.ts";
 
 const EXIT_ALREADY_RUNNING = 3;
 const EXIT_REVOKED = 4;
 const STOP_JOBS_TIMEOUT_MS = 10_000;
-const STOP_JOBS_POLL_MS = 50;
 
-export async function run(options: { brain?: string }): Promise<void> {
-  const askedToStop = untilAskedToStop();
+export async function run({ brain, service }: { brain?: string; service?: string }): Promise<void> {
+  if (!service) return serve(statePaths(), brain, false);
+  process.env.FARHAND_HOME = service;
   const paths = statePaths();
-  if (options.brain !== undefined) parseAddress(options.brain);
-  const identity = readIdentity(paths.identity);
-  if (!identity) throw new Problem(`This machine isn't paired with a brain (nothing in ${paths.folder}).`, HOW_TO_PAIR);
+  alsoLogTo((line) => appendToLog(paths.log, line));
+  process.on("uncaughtExceptionMonitor", (error) => log.error(`The daemon crashed: ${error.stack ?? error}`));
+  try {
+    const record = readServiceRecord(paths);
+    if (record) adoptEnvironment(record);
+    await serve(paths, brain, true);
+  } catch (error) {
+    log.error(messageOf(error));
+    process.exit(1);
+  }
+}
+
+async function serve(paths: StatePaths, brain: string | undefined, isService: boolean): Promise<void> {
+  const askedToStop = untilAskedToStop();
+  if (brain !== undefined) parseAddress(brain);
+  const identity = requireIdentity(paths);
 
   makeStateFolder(paths);
   const lock = tryLock(paths.lock);
@@ -39,18 +55,28 @@ export async function run(options: { brain?: string }): Promise<void> {
     const cause = `Another daemon (pid ${lock.holderPid ?? "unknown"}) is already running on ${paths.home}.`;
     return exit(EXIT_ALREADY_RUNNING, `${cause}\nStop it first, or give this one another FARHAND_HOME.`);
   }
+  const onChange = linkNoteWriter(paths.linkNote, isService);
+  onChange({ linked: false, problem: "It is only just starting." });
+  removeOtherRuntimes(paths);
   // Keepers' sockets are named relative to their folder.
   process.chdir(paths.keepers);
   const machine = await startMachine(paths);
 
-  const addresses = options.brain ? [options.brain] : identity.addresses;
-  const link = identity.revoked ? identity : stayLinked({ identity, identityPath: paths.identity, addresses, machine });
+  const addresses = brain ? [brain] : addressesOf(identity);
+  const link = identity.revoked
+    ? identity
+    : stayLinked({ identity, identityPath: paths.identity, addresses, machine, onChange });
   const revoked = await Promise.race([link, askedToStop.then(() => undefined)]);
   if (revoked) {
     await stopAllJobs(machine, "The machine was revoked.");
     saveIdentity(paths.identity, { ...revoked, revoked: true });
-    const cause = `The brain has revoked this machine ("${revoked.name}"), so its jobs were stopped.`;
-    return exit(EXIT_REVOKED, `${cause}\n${HOW_TO_PAIR}`);
+    const problem = `The brain has revoked this machine ("${revoked.name}"), so its jobs were stopped.\n${HOW_TO_PAIR}`;
+    if (!isService) return exit(EXIT_REVOKED, problem);
+    // A service that ended would only be started again, so it stays, and dials nobody.
+    log.error(problem);
+    onChange({ linked: false, problem });
+    setInterval(() => {}, 2 ** 30);
+    await askedToStop;
   }
   log.info("Stopped. Running jobs carry on, and are reported when the daemon is back.");
   process.exit(0);
@@ -85,8 +111,7 @@ async function testAndRecordSandbox(paths: StatePaths) {
 async function stopAllJobs({ journal, runner }: Machine, reason: string): Promise<void> {
   cancelEverything(journal, reason);
   runner.advance();
-  const deadline = performance.now() + STOP_JOBS_TIMEOUT_MS;
-  while (journal.count(JobState.RUNNING) > 0 && performance.now() < deadline) await sleep(STOP_JOBS_POLL_MS);
+  await waitFor(() => journal.count(JobState.RUNNING) === 0, STOP_JOBS_TIMEOUT_MS);
 }
 
 function exit(code: number, message: string): void {

@@ -1,17 +1,17 @@
 import { createHash, X509Certificate } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
-import { tryLock } from "../../common/lock.ts";
 import { messageOf } from "../../common/problem.ts";
 import { visibleText } from "../../common/visible.ts";
 import { openApprovals } from "../approvals/records.ts";
 import { Journal } from "../jobs/journal.ts";
-import { readIdentity } from "../link/identity.ts";
+import { addressesOf, HOW_TO_PAIR, readIdentity } from "../link/identity.ts";
 import { formatHostRule } from "../policy/host-rule.ts";
 import { type Policy, parsePolicy } from "../policy/policy.ts";
 import { type SandboxStatus, testSandbox } from "../sandbox/self-test.ts";
+import { serviceHealth } from "../service/health.ts";
+import { runningDaemon } from "../service/running.ts";
 import { type StatePaths, statePaths } from "../state-folder.ts";
 import { policyInForce } from "./machine-state.ts";
-import { HOW_TO_PAIR } from "./notices.ts";
 import { sandboxFacts } from "./sandbox-facts.ts";
 
 const LABEL_WIDTH = 12;
@@ -25,7 +25,7 @@ export async function status(options: { json?: boolean }): Promise<void> {
 
 async function gather(paths: StatePaths) {
   const identity = readIdentity(paths.identity);
-  const daemon = daemonFacts(paths.lock);
+  const daemon = daemonFacts(paths);
   const { policy, problem } = policyInForce(paths);
   const shown = policy ?? parsePolicy({ workspaces: [] }, paths.policy);
   const tested = (daemon.running && daemonsTest(paths)) || (await testSandbox());
@@ -33,9 +33,10 @@ async function gather(paths: StatePaths) {
     paired: identity !== undefined,
     revoked: identity?.revoked ?? false,
     name: identity?.name ?? null,
-    addresses: identity?.addresses ?? [],
+    addresses: identity ? addressesOf(identity) : [],
     caFingerprint: identity ? createHash("sha256").update(new X509Certificate(identity.caPem).raw).digest("hex") : null,
     ...daemon,
+    service: (await serviceHealth(paths)) ?? null,
     ...journalFacts(paths.journal),
     policy: paths.policy,
     policyProblem: problem?.message ?? null,
@@ -45,11 +46,16 @@ async function gather(paths: StatePaths) {
   };
 }
 
-function daemonFacts(lockPath: string): { running: boolean; pid: number | null } {
-  const lock = existsSync(lockPath) ? tryLock(lockPath) : undefined;
-  if (lock && !lock.held) return { running: true, pid: lock.holderPid ?? null };
-  lock?.release();
-  return { running: false, pid: null };
+function daemonFacts(paths: StatePaths) {
+  const daemon = runningDaemon(paths);
+  const note = daemon?.note;
+  return {
+    running: daemon !== undefined,
+    pid: daemon?.pid ?? null,
+    version: note?.release ?? null,
+    linkedTo: note?.linked ? note.address : null,
+    linkProblem: note && !note.linked ? note.problem : null,
+  };
 }
 
 /** A running daemon goes by what it found when it started, with its own environment. */
@@ -95,7 +101,13 @@ function describe(facts: Facts): string {
   const rows = {
     Machine: `${facts.name}${facts.revoked ? ` (revoked). ${HOW_TO_PAIR}` : ""}`,
     Brain: facts.addresses.join(", "),
-    Daemon: facts.running ? `running (pid ${facts.pid})` : "not running; start it with `farhand-daemon run`",
+    Daemon: facts.running
+      ? `running (pid ${facts.pid}${facts.version ? `, release ${facts.version}` : ""})`
+      : `not running; start it with \`farhand-daemon ${facts.service ? "start" : "run"}\``,
+    Link: facts.linkedTo ? `up, to ${facts.linkedTo}` : facts.linkProblem && `down. ${facts.linkProblem}`,
+    Service: facts.service
+      ? [facts.service.title, ...facts.service.flaws].join("\n")
+      : "none; see `farhand-daemon install`",
     Paused: facts.paused && "yes: no job starts until `farhand-daemon resume`",
     Journal: facts.journalProblem,
     Policy: facts.policyProblem ? facts.policyProblem + lastGood : facts.policy,

@@ -1,16 +1,16 @@
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
-import { type IncomingMessage, request } from "node:http";
 import { connect, isIP, type Socket } from "node:net";
 import { networkInterfaces } from "node:os";
 import type { Duplex } from "node:stream";
 import { checkServerIdentity, connect as connectTls, type SecureContext } from "node:tls";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { isLoopback, isPublicAddress } from "./address.ts";
+import { endWith } from "./end-with.ts";
 import { Refusal } from "./refusal.ts";
 import { Standing } from "./standing.ts";
 import { formatTarget, type Target } from "./target.ts";
-import { type UpstreamProxy, upstreamProxyFor } from "./upstream-proxy.ts";
+import { askForTunnel, type UpstreamProxy, upstreamProxyFor } from "./upstream-proxy.ts";
 
 const CONNECT_TIMEOUT_MS = 30_000;
 const KEEP_ALIVE_MS = 60_000;
@@ -54,7 +54,12 @@ export class Dialer {
   /** A stream of bytes to the target. The signal ends it, then or later. */
   async open(target: Target, standing: Standing, signal: AbortSignal): Promise<Duplex> {
     const { socket, proxy } = await this.firstHop(target, standing, "https", signal);
-    return proxy ? tunnelThrough(proxy, socket, target, signal) : socket;
+    const status = proxy ? await askForTunnel(proxy, socket, target, signal) : 200;
+    if (!proxy || status === 200) return socket;
+    throw new Refusal(
+      502,
+      `can't reach ${formatTarget(target)}: the machine's upstream proxy, ${formatTarget(proxy)}, answered ${status}.`,
+    );
   }
 
   /** A connection to the target, or to the upstream proxy if that is the way there. */
@@ -64,7 +69,7 @@ export class Dialer {
     scheme: "http" | "https",
     signal: AbortSignal,
   ): Promise<{ socket: Duplex; proxy?: UpstreamProxy }> {
-    const proxy = upstreamProxyFor(this.#network.env, target, scheme);
+    const proxy = this.#proxyFor(target, scheme);
     if (!proxy) return { socket: await connectTo(await this.#addressesOf(target, standing), target, signal) };
     if (standing !== Standing.NAMED) {
       // Behind a proxy, outside names often don't resolve at all. Only an answer can rule one out.
@@ -101,6 +106,14 @@ export class Dialer {
     }
   }
 
+  #proxyFor(target: Target, scheme: "http" | "https"): UpstreamProxy | undefined {
+    try {
+      return upstreamProxyFor(this.#network.env, target, scheme);
+    } catch (error) {
+      throw new Refusal(502, `can't go on: ${messageOf(error)}.`);
+    }
+  }
+
   async #addressesOf(target: Target, standing: Standing): Promise<string[]> {
     const found = await this.#resolve(target.host);
     const allowed = standing === Standing.NAMED ? found : found.filter(this.#network.isPublic);
@@ -125,15 +138,6 @@ export function inTime<T>(target: Target, opening: Promise<T>): Promise<T> {
   });
 }
 
-/** Whoever uses the stream hears of its errors. This only keeps one between two users from ending the keeper. */
-export function endWith<Stream extends Duplex>(signal: AbortSignal, stream: Stream): Stream {
-  const end = () => stream.destroy();
-  stream.on("error", () => {}).once("close", () => signal.removeEventListener("abort", end));
-  if (signal.aborted) end();
-  else signal.addEventListener("abort", end);
-  return stream;
-}
-
 /** Tries the addresses that were checked and no others: a second look-up could give a different answer. */
 async function connectTo(addresses: string[], { host, port }: Target, signal: AbortSignal): Promise<Socket> {
   signal.throwIfAborted();
@@ -148,25 +152,4 @@ async function connectTo(addresses: string[], { host, port }: Target, signal: Ab
   });
   await once(endWith(signal, socket), "connect", { signal });
   return socket.setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS);
-}
-
-async function tunnelThrough(
-  proxy: UpstreamProxy,
-  socket: Duplex,
-  target: Target,
-  signal: AbortSignal,
-): Promise<Duplex> {
-  const path = formatTarget(target);
-  const headers = { Host: path, Connection: "keep-alive", ...proxy.headers };
-  const asking = request({ method: "CONNECT", path, headers, createConnection: () => socket });
-  asking.on("error", () => {}).end();
-  const [{ statusCode }, , head] = (await once(asking, "connect", { signal })) as [IncomingMessage, Duplex, Buffer];
-  if (statusCode !== 200) {
-    throw new Refusal(
-      502,
-      `can't reach ${path}: the machine's upstream proxy, ${formatTarget(proxy)}, answered ${statusCode}.`,
-    );
-  }
-  if (head.length > 0) socket.unshift(head);
-  return socket;
 }

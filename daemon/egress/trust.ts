@@ -1,19 +1,11 @@
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import tls, { type SecureContext } from "node:tls";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
-
-/** Debian and Arch, Fedora, openSUSE, then Alpine and macOS. */
-const SYSTEM_BUNDLES = [
-  "/etc/ssl/certs/ca-certificates.crt",
-  "/etc/pki/tls/certs/ca-bundle.crt",
-  "/etc/ssl/ca-bundle.pem",
-  "/etc/ssl/cert.pem",
-];
-const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
+import { trustedCas } from "./trusted-cas.ts";
 
 /** Files of CA certificates: `all` for tools that take one list, `extra` for those that add to their own. */
 export interface TrustFiles {
@@ -34,7 +26,7 @@ export class TrustStore {
 
   /** For the proxy's own connections. */
   context(): SecureContext {
-    this.#context ??= tls.createSecureContext({ ca: this.#certificates().all });
+    this.#context ??= tls.createSecureContext({ ca: trustedCas(this.#env).all });
     return this.#context;
   }
 
@@ -44,7 +36,7 @@ export class TrustStore {
     if (!proxyCaPem && !this.#env.SSL_CERT_FILE && !this.#env.NODE_EXTRA_CA_CERTS) return undefined;
     const write = (list: keyof TrustFiles) =>
       this.#file(`${proxyCaPem ? "proxy" : "owner"}-${list}.pem`, () =>
-        [proxyCaPem ?? "", ...this.#certificates()[list], ""].join("\n"),
+        [proxyCaPem ?? "", ...trustedCas(this.#env)[list], ""].join("\n"),
       );
     return { all: write("all"), extra: write("extra") };
   }
@@ -70,24 +62,5 @@ export class TrustStore {
     if (process.getuid && statSync(this.folder).uid !== process.getuid()) {
       throw new Problem(`${this.folder} now belongs to another user.`, "Restart the daemon.");
     }
-  }
-
-  #certificates(): Record<keyof TrustFiles, string[]> {
-    const extra = certificatesIn(this.#env.NODE_EXTRA_CA_CERTS);
-    const bundle = [this.#env.SSL_CERT_FILE, ...SYSTEM_BUNDLES].map(certificatesIn).find(({ length }) => length > 0);
-    // From Node 22.15, this reads the stores of macOS and Windows.
-    const { getCACertificates } = tls as { getCACertificates?(kind: "system"): string[] };
-    const platform = process.platform === "linux" ? [] : (getCACertificates?.("system") ?? []);
-    return { all: [...new Set([...extra, ...(bundle ?? tls.rootCertificates), ...platform])], extra };
-  }
-}
-
-/** Only the certificates, because such a file sometimes holds a key as well. */
-function certificatesIn(path: string | undefined): string[] {
-  try {
-    return path ? (readFileSync(path, "latin1").match(CERTIFICATE) ?? []) : [];
-  } catch {
-    // Each system has just one of the bundles, and Node has warned of a missing NODE_EXTRA_CA_CERTS.
-    return [];
   }
 }

@@ -1,9 +1,12 @@
-/** The proxy that this machine's own traffic must pass, as the keeper's environment names it. */
+/** The proxy that this machine's own traffic must pass, as the daemon's environment names it. */
+
+import { once } from "node:events";
+import { type IncomingMessage, request } from "node:http";
 import { BlockList, isIP } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
+import type { Duplex } from "node:stream";
 import { isLoopback } from "./address.ts";
-import { Refusal } from "./refusal.ts";
-import { defaultPort, type Origin, type Target } from "./target.ts";
+import { defaultPort, formatTarget, type Origin, type Target } from "./target.ts";
 
 export interface UpstreamProxy extends Origin {
   /** Its credential, if it needs one. */
@@ -25,10 +28,7 @@ export function upstreamProxyFor(
   const text = setting.includes("://") ? setting : `http://${setting}`;
   if (!/^https?:/i.test(text) || !URL.canParse(text)) {
     // The setting isn't quoted, because it may hold a password.
-    throw new Refusal(
-      502,
-      `can't use the daemon's ${scheme.toUpperCase()}_PROXY. It must be an http:// or https:// URL.`,
-    );
+    throw new Error(`the daemon's ${scheme.toUpperCase()}_PROXY must be an http:// or https:// URL`);
   }
   const { protocol, hostname, port, username, password } = new URL(text);
   const tls = protocol === "https:";
@@ -39,6 +39,22 @@ export function upstreamProxyFor(
     tls,
     headers: username || password ? { "Proxy-Authorization": `Basic ${pair}` } : {},
   };
+}
+
+/** Sends CONNECT on a connection to the proxy, and gives its status. After a 200 the connection leads to the target. */
+export async function askForTunnel(
+  proxy: UpstreamProxy,
+  socket: Duplex,
+  target: Target,
+  signal: AbortSignal,
+): Promise<number | undefined> {
+  const path = formatTarget(target);
+  const headers = { Host: path, Connection: "keep-alive", ...proxy.headers };
+  const asking = request({ method: "CONNECT", path, headers, createConnection: () => socket });
+  asking.on("error", () => {}).end();
+  const [{ statusCode }, , head] = (await once(asking, "connect", { signal })) as [IncomingMessage, Duplex, Buffer];
+  if (head.length > 0) socket.unshift(head);
+  return statusCode;
 }
 
 /** An entry of NO_PROXY: `*`, a domain with all beneath it, an address or a range, and perhaps a port. */

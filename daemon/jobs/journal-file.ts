@@ -6,9 +6,17 @@ import { messageOf, Problem } from "../../common/problem.ts";
 const BUSY_TIMEOUT_MS = 5000;
 const CACHE_KIB = 256;
 
-/** Append only. An older keeper may still be draining, so a step must leave its statements working. */
+/**
+ * Append only. An older keeper may still be draining and an upgrade may be rolled back, so a step must leave the
+ * statements of the release before working. It raises `oldest_reader` to shut out those that it doesn't.
+ */
 const MIGRATIONS = [
-  `create table journal (id text not null, floor integer not null, paused integer not null default 0) strict;
+  `create table journal (
+     id text not null,
+     floor integer not null,
+     paused integer not null default 0,
+     oldest_reader integer not null default 1
+   ) strict;
    create table jobs (
      arrival integer primary key,
      id text not null unique,
@@ -70,7 +78,7 @@ export function openJournalFile(path: string): DatabaseSyncInstance {
 function migrate(db: DatabaseSyncInstance, path: string): void {
   db.exec("begin immediate");
   const version: number = db.prepare("pragma user_version").get().user_version;
-  if (version > MIGRATIONS.length) {
+  if (version > 0 && db.prepare("select oldest_reader from journal").get().oldest_reader > MIGRATIONS.length) {
     throw new Problem(`The journal ${path} was written by a newer Farhand.`, "Upgrade farhand-daemon.");
   }
   for (const step of MIGRATIONS.slice(version)) db.exec(step);

@@ -18,6 +18,7 @@ import { editFile } from "./files/edit.ts";
 import { readPage } from "./files/read.ts";
 import { writeFile } from "./files/write.ts";
 import { endedEntry, startedEntry } from "./job-audit.ts";
+import { keepAwake } from "./keep-awake.ts";
 import { Launcher } from "./launcher.ts";
 import { outputPage } from "./output-page.ts";
 
@@ -33,6 +34,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
   readonly #paths: StatePaths;
   readonly #audit: Audit;
   readonly #launcher: Launcher;
+  readonly #reviewWakefulness: () => void;
   readonly #held = new Set<string>();
   readonly #commands = new Map<string, RunningCommand>();
   readonly #grown = new Set<string>();
@@ -44,6 +46,8 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.#paths = paths;
     this.#audit = openAudit(paths);
     const policy = new LivePolicy(paths.policy);
+    this.#reviewWakefulness = keepAwake(() => this.#commands.size > 0 && policy.current().keepAwake);
+    policy.on("change", this.#reviewWakefulness);
     this.#launcher = new Launcher(id, {
       paths,
       policy: () => policy.current(),
@@ -134,6 +138,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
 
   async #supervise(command: RunningCommand, jobId: string, output: SpoolWriter): Promise<JobEnd> {
     this.#commands.set(jobId, command);
+    this.#reviewWakefulness();
     try {
       return await command.run({
         started: (pid) => {
@@ -147,6 +152,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
       });
     } finally {
       this.#commands.delete(jobId);
+      this.#reviewWakefulness();
     }
   }
 

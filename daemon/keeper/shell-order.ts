@@ -7,10 +7,13 @@ export interface Order {
   env: Record<string, string>;
 }
 
+/** When memory runs out, the kernel then picks a job's process before the keeper or the owner's own programs. */
+const FIRST_TO_GO = "{ echo 500 >/proc/self/oom_score_adj; } 2>/dev/null";
+
 /** Acts only on a whole script, as the keeper may die in the middle of sending one. */
 export function obeyScriptOn(descriptor: number, thenClose: number[] = []): string {
   const closing = [descriptor === 0 ? "</dev/null" : `${descriptor}<&-`, ...thenClose.map((other) => `${other}>&-`)];
-  return `read -r _s <&${descriptor} && read -r -N "$_s" _s <&${descriptor} || exit 125; exec ${closing.join(" ")}; eval "$_s"`;
+  return `${FIRST_TO_GO}; read -r _s <&${descriptor} && read -r -N "$_s" _s <&${descriptor} || exit 125; exec ${closing.join(" ")}; eval "$_s"`;
 }
 
 /** Runs the line in the waiting shell itself. */

@@ -6,9 +6,8 @@ import { type Heartbeat, startHeartbeat } from "../../common/heartbeat.ts";
 import { messageOf } from "../../common/problem.ts";
 import { LINK_VERSIONS, versionMismatch } from "../../common/versions.ts";
 import { MalformedFrame } from "../jobs/validation.ts";
-import { explainFailure } from "./address.ts";
-import { detailsOf, openClient } from "./client.ts";
-import type { Identity } from "./identity.ts";
+import type { Connection } from "./client.ts";
+import { detailsOf, explainFailure } from "./hops.ts";
 import { JobTraffic } from "./job-traffic.ts";
 import { infoOf, type Machine } from "./machine.ts";
 import { Outbox } from "./outbox.ts";
@@ -27,16 +26,15 @@ export interface LinkEnd {
 }
 
 interface Attempt {
-  address: string;
-  identity: Identity;
+  connection: Connection;
   machine: Machine;
   /** Drops the link, with the signal's reason as the cause. */
   signal: AbortSignal;
   onWelcome(): void;
 }
 
-/** Dials once and serves that link until it ends. */
-export function attach({ address, identity, machine, signal, onWelcome }: Attempt): Promise<LinkEnd> {
+/** Serves a link on the connection until it ends. */
+export function attach({ connection, machine, signal, onWelcome }: Attempt): Promise<LinkEnd> {
   return new Promise((resolve) => {
     const hello = {
       versions: LINK_VERSIONS,
@@ -44,9 +42,8 @@ export function attach({ address, identity, machine, signal, onWelcome }: Attemp
       journalId: machine.journal.id,
       retainedJobIds: machine.journal.retainedIds(),
     };
-    const client = openClient(address, identity);
     const { path, requestSerialize, responseDeserialize } = linkService.attach;
-    const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
+    const stream = connection.client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
     const outbox = new Outbox((frame) => new Promise((sent) => ended || stream.write({ frame }, () => sent())), fail);
     const deadline = setTimeout(end, WELCOME_TIMEOUT_MS, { cause: `no answer within ${WELCOME_TIMEOUT_MS / 1000} s` });
     let heartbeat: Heartbeat | undefined;
@@ -60,7 +57,6 @@ export function attach({ address, identity, machine, signal, onWelcome }: Attemp
       heartbeat?.stop();
       traffic?.close();
       stream.cancel();
-      client.close();
       resolve(how);
     }
 
@@ -121,5 +117,5 @@ function causeOf(error: Error): string {
   const details = detailsOf(error);
   const tooLarge = "code" in error && error.code === status.RESOURCE_EXHAUSTED;
   const malformed = /parsing error/i.test(details) || (tooLarge && /^Received message larger/.test(details));
-  return malformed ? `the brain sent a malformed frame: ${details}` : explainFailure(details);
+  return malformed ? `the brain sent a malformed frame: ${details}` : explainFailure(error);
 }

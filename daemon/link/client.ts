@@ -1,5 +1,11 @@
-import { Client, credentials, type MethodDefinition } from "@grpc/grpc-js";
+import { once } from "node:events";
+import { type AddressInfo, createServer, type Socket } from "node:net";
+import type { TLSSocket } from "node:tls";
+import { CallCredentials, ChannelCredentials, Client, type MethodDefinition } from "@grpc/grpc-js";
 import { BRAIN_SERVER_NAME, CHANNEL_OPTIONS } from "../../common/grpc.ts";
+import { Problem } from "../../common/problem.ts";
+import { dial } from "./dial.ts";
+import { type Failure, race } from "./race.ts";
 
 const CALL_TIMEOUT_MS = 15_000;
 
@@ -9,41 +15,97 @@ interface Credentials {
   certificatePem?: string;
 }
 
-/** A client for one attempt, sharing no connection and no backoff with any other. It trusts the brain's CA alone. */
-export function openClient(address: string, { caPem, keyPem, certificatePem }: Credentials): Client {
-  const bytes = (pem: string | undefined) => (pem ? Buffer.from(pem) : null);
-  return new Client(`dns:${address}`, credentials.createSsl(bytes(caPem), bytes(keyPem), bytes(certificatePem)), {
+/** A connection to a server that has proved to be this machine's brain. */
+export interface Connection {
+  address: string;
+  client: Client;
+  close(): void;
+}
+
+/** A connection of its own, by whichever address works first. It trusts the brain's CA alone. */
+export async function connectToBrain(
+  addresses: string[],
+  { caPem: ca, keyPem: key, certificatePem: cert }: Credentials,
+  options?: Parameters<typeof race>[2],
+): Promise<Connection | Failure[]> {
+  const reached = await race(addresses, (address, signal) => dial(address, { ca, key, cert }, signal), options);
+  if (Array.isArray(reached)) return reached;
+  // grpc-js can't be given a connection, but its credentials may swap the one that it makes for another.
+  const stand = createServer((socket) => socket.destroy());
+  const hangUp = () => {
+    stand.close();
+    reached.close();
+  };
+  await once(stand.listen(0, "127.0.0.1"), "listening").catch((error) => {
+    hangUp();
+    throw error;
+  });
+  const credentials = new AlreadyConnected(reached.value, () => stand.close());
+  const client = new Client(`ipv4:127.0.0.1:${(stand.address() as AddressInfo).port}`, credentials, {
     ...CHANNEL_OPTIONS,
-    "grpc.ssl_target_name_override": BRAIN_SERVER_NAME,
     "grpc.default_authority": BRAIN_SERVER_NAME,
     "grpc.enable_http_proxy": 0,
     "grpc.enable_retries": 0,
     "grpc.use_local_subchannel_pool": 1,
-    "grpc.service_config_disable_resolution": 1,
+  });
+  return {
+    address: reached.address,
+    client,
+    close() {
+      client.close();
+      hangUp();
+    },
+  };
+}
+
+class AlreadyConnected extends ChannelCredentials {
+  constructor(
+    readonly socket: TLSSocket,
+    readonly onTaken: () => void,
+  ) {
+    super();
+  }
+
+  _isSecure = () => true;
+  _equals = (other: ChannelCredentials) => this === other;
+  _createSecureConnector = () => ({
+    connect: async (made: Socket) => {
+      made.destroy();
+      this.onTaken();
+      if (this.socket.destroyed) throw new Error("the connection was closed");
+      return { socket: this.socket, secure: true };
+    },
+    waitForReady: async () => {},
+    getCallCredentials: CallCredentials.createEmpty,
+    destroy() {},
   });
 }
 
-/** One call that needs no certificate of ours. */
-export function callBrain<Request, Response>(
-  brain: { address: string; caPem: string },
+export const describeFailures = (verb: string, failures: Failure[]) =>
+  failures.map(({ address, cause }) => `Can't ${verb} ${address}: ${cause}.`).join("\n");
+
+/** One call, on a connection of its own. */
+export async function callBrain<Request, Response>(
+  addresses: string[],
+  credentials: Credentials,
   method: Pick<MethodDefinition<Request, unknown>, "path" | "requestSerialize"> & {
     responseDeserialize(bytes: Buffer): Response;
   },
   request: NoInfer<Request>,
-): Promise<Response> {
-  const client = openClient(brain.address, { caPem: brain.caPem });
+): Promise<{ address: string; response: Response }> {
+  const connection = await connectToBrain(addresses, credentials);
+  if (Array.isArray(connection)) throw new Problem(describeFailures("reach the brain at", connection));
+  const { address, client, close } = connection;
   const { path, requestSerialize, responseDeserialize } = method;
   const options = { deadline: Date.now() + CALL_TIMEOUT_MS };
-  return new Promise<Response>((resolve, reject) => {
-    client.makeUnaryRequest(path, requestSerialize, responseDeserialize, request, options, (error, response) => {
-      if (response) resolve(response);
-      else reject(error);
+  try {
+    return await new Promise((resolve, reject) => {
+      client.makeUnaryRequest(path, requestSerialize, responseDeserialize, request, options, (error, response) => {
+        if (response) resolve({ address, response });
+        else reject(error);
+      });
     });
-  }).finally(() => client.close());
-}
-
-/** The text of a failed call, without the status code that grpc-js puts before it. */
-export function detailsOf(error: unknown): string {
-  if (!(error instanceof Error)) return String(error);
-  return "details" in error && typeof error.details === "string" && error.details ? error.details : error.message;
+  } finally {
+    close();
+  }
 }

@@ -1,4 +1,4 @@
-const TICK_MS = 1000;
+const TICK_MS = 500;
 const JUMP_MS = 5000;
 
 /** Calls `onJump` when the wall clock leaps, as it does after a sleep. Returns how to stop watching. */

@@ -2,6 +2,10 @@ import { readFileSync } from "node:fs";
 import * as z from "zod/mini";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { codeOf, messageOf, Problem } from "../../common/problem.ts";
+import type { StatePaths } from "../state-folder.ts";
+
+export const HOW_TO_PAIR =
+  "Get an invite with `farhand machine invite`, then run `farhand-daemon pair INVITE --workspace DIR` here.";
 
 const identitySchema = z.object({
   name: z.string(),
@@ -16,6 +20,11 @@ const identitySchema = z.object({
 /** Who this machine is to its brain, and where that brain is. */
 export type Identity = z.infer<typeof identitySchema>;
 
+/** Every way to the brain, best first. */
+export const addressesOf = ({ addresses, url }: Pick<Identity, "addresses" | "url">) => [
+  ...new Set([...addresses, url].filter(Boolean)),
+];
+
 /** Nothing if the machine has never been paired. */
 export function readIdentity(path: string): Identity | undefined {
   try {
@@ -28,6 +37,12 @@ export function readIdentity(path: string): Identity | undefined {
       "Restore the file, or pair again with `farhand-daemon pair INVITE --replace`.",
     );
   }
+}
+
+export function requireIdentity(paths: StatePaths): Identity {
+  const identity = readIdentity(paths.identity);
+  if (identity) return identity;
+  throw new Problem(`This machine isn't paired with a brain (nothing in ${paths.folder}).`, HOW_TO_PAIR);
 }
 
 export function saveIdentity(path: string, identity: Identity): void {

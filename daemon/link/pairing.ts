@@ -1,25 +1,27 @@
 import { createHash, generateKeyPairSync, X509Certificate } from "node:crypto";
-import { connect, type DetailedPeerCertificate } from "node:tls";
+import type { DetailedPeerCertificate } from "node:tls";
 import type { Invite } from "../../common/gen/farhand/v1/link_pb.ts";
-import { BRAIN_SERVER_NAME, linkService } from "../../common/grpc.ts";
-import { messageOf, Problem } from "../../common/problem.ts";
+import { linkService } from "../../common/grpc.ts";
+import { Problem } from "../../common/problem.ts";
 import { LINK_VERSIONS } from "../../common/versions.ts";
-import { explainFailure, parseAddress } from "./address.ts";
+import { parseAddress } from "./address.ts";
 import { certificateFits } from "./certificate.ts";
-import { callBrain, detailsOf } from "./client.ts";
-import type { Identity } from "./identity.ts";
+import { callBrain, describeFailures } from "./client.ts";
+import { dial } from "./dial.ts";
+import { detailsOf } from "./hops.ts";
+import { addressesOf, type Identity } from "./identity.ts";
+import { race } from "./race.ts";
 
-const PROBE_TIMEOUT_MS = 4000;
 const MAX_ADDRESSES = 16;
 const MAX_CHAIN_LENGTH = 5;
 
 /** Trades the invite for an identity. The secret goes only to a server that holds a certificate from the invite's CA. */
 export async function pairWithBrain(invite: Invite, name: string): Promise<Identity> {
-  const addresses = invite.addresses.slice(0, MAX_ADDRESSES);
+  const addresses = addressesOf({ ...invite, addresses: invite.addresses.slice(0, MAX_ADDRESSES) });
   for (const address of addresses) parseAddress(address);
   const brain = await findBrain(addresses, invite.caFingerprint);
   const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
-  const { certificatePem } = await callBrain(brain, linkService.pair, {
+  const { response } = await callBrain([brain.address], brain, linkService.pair, {
     versions: LINK_VERSIONS,
     secret: invite.secret,
     name,
@@ -30,7 +32,7 @@ export async function pairWithBrain(invite: Invite, name: string): Promise<Ident
   const identity = {
     name,
     keyPem: privateKey.export({ type: "pkcs8", format: "pem" }).toString(),
-    certificatePem,
+    certificatePem: response.certificatePem,
     caPem: brain.caPem,
     addresses: [...new Set([brain.address, ...addresses])],
     url: invite.url,
@@ -44,44 +46,24 @@ export async function pairWithBrain(invite: Invite, name: string): Promise<Ident
 }
 
 async function findBrain(addresses: string[], fingerprint: Uint8Array): Promise<{ address: string; caPem: string }> {
-  const failures: string[] = [];
-  for (const address of addresses) {
-    try {
-      return { address, caPem: await fetchCa(address, fingerprint) };
-    } catch (error) {
-      failures.push(`Can't pair with ${address}: ${explainFailure(messageOf(error))}.`);
-    }
+  const found = await race(addresses, (address, signal) => fetchCa(address, fingerprint, signal));
+  if (Array.isArray(found)) {
+    throw new Problem(
+      describeFailures("pair with", found) || "The invite holds no address.",
+      "The invite is still unused. Check that the brain is running, and that its FARHAND_PUBLIC_GRPC or FARHAND_PUBLIC_URL gives an address that this machine can reach.",
+    );
   }
-  throw new Problem(
-    failures.join("\n") || "The invite holds no address.",
-    "The invite is still unused. Check that the brain is running, and that its FARHAND_GRPC and FARHAND_PUBLIC_GRPC give an address that this machine can reach.",
-  );
+  found.close();
+  return { address: found.address, caPem: found.value };
 }
 
 /** Nothing is trusted or sent on this connection: it only picks the CA out of the chain that the server shows. */
-function fetchCa(address: string, fingerprint: Uint8Array): Promise<string> {
-  const socket = connect({
-    ...parseAddress(address),
-    servername: BRAIN_SERVER_NAME,
-    ALPNProtocols: ["h2"],
-    rejectUnauthorized: false,
-  });
-  const timer = setTimeout(
-    () => socket.destroy(new Error(`no answer within ${PROBE_TIMEOUT_MS / 1000} s; a firewall may be in the way`)),
-    PROBE_TIMEOUT_MS,
-  );
-  return new Promise<string>((resolve, reject) => {
-    socket.on("error", reject).on("secureConnect", () => {
-      const ca = chainOf(socket.getPeerCertificate(true)).find((der) =>
-        createHash("sha256").update(der).digest().equals(fingerprint),
-      );
-      if (ca) resolve(new X509Certificate(ca).toString());
-      else reject(new Error("its identity is wrong: it is another brain, or a proxy that ends TLS"));
-    });
-  }).finally(() => {
-    clearTimeout(timer);
-    socket.destroy();
-  });
+async function fetchCa(address: string, fingerprint: Uint8Array, signal: AbortSignal): Promise<string> {
+  const socket = await dial(address, { rejectUnauthorized: false }, signal);
+  const isWanted = (der: Buffer) => createHash("sha256").update(der).digest().equals(fingerprint);
+  const ca = chainOf(socket.getPeerCertificate(true)).find(isWanted);
+  if (!ca) throw new Error("its identity is wrong: it is another brain, or a proxy that ends TLS");
+  return new X509Certificate(ca).toString();
 }
 
 function chainOf(leaf: DetailedPeerCertificate): Buffer[] {

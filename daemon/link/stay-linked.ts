@@ -3,9 +3,12 @@ import { Refusal_Cause } from "../../common/gen/farhand/v1/link_pb.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { attach, type LinkEnd } from "./attach.ts";
+import { type Connection, connectToBrain } from "./client.ts";
 import { watchClock } from "./clock-jump.ts";
 import type { Identity } from "./identity.ts";
 import type { Machine } from "./machine.ts";
+import type { LinkState } from "./note.ts";
+import { EAGER_RETRY_MS } from "./race.ts";
 import { renew } from "./renewal.ts";
 
 const FIRST_RETRY_MS = 100;
@@ -13,6 +16,8 @@ const LONGEST_RETRY_MS = 5000;
 const RETRY_GROWTH = 1.5;
 /** A link that ends sooner than this doesn't earn a fast retry, so a frame that breaks every link can't cause a spin. */
 const STEADY_LINK_MS = 1000;
+/** After a sleep the network is usually about to come back, and for this long it is looked for several times a second. */
+const EAGER_MS = 2 * 60_000;
 const RENEWAL_INTERVAL_MS = 60_000;
 const REPEAT_WARNING_MS = 10 * 60 * 1000;
 const MAX_REMEMBERED_WARNINGS = 32;
@@ -22,66 +27,88 @@ interface Options {
   identityPath: string;
   addresses: string[];
   machine: Machine;
+  onChange(state: LinkState): void;
 }
 
+type Outcome = LinkEnd & { address: string; linkedMs?: number };
+
 /** Keeps a link to the brain for ever. Resolves only on revocation, with the identity as last renewed. */
-export async function stayLinked({ identity, identityPath, addresses, machine }: Options): Promise<Identity> {
+export async function stayLinked({ identity, identityPath, addresses, machine, onChange }: Options): Promise<Identity> {
   const warnings = new Warnings();
   let interruption = new AbortController();
   let failedRounds = 0;
   let loggedAsLinked = false;
   let renewedAt = Number.NEGATIVE_INFINITY;
-  const stopWatching = watchClock(() => interruption.abort("the clock jumped, as it does after a sleep"));
+  let wokeAt = Number.NEGATIVE_INFINITY;
+  const isEager = () => performance.now() - wokeAt < EAGER_MS;
+  const stopWatching = watchClock(() => {
+    wokeAt = performance.now();
+    interruption.abort("the clock jumped, as it does after a sleep");
+  });
 
-  async function serve(address: string): Promise<LinkEnd & { linkedMs?: number }> {
+  /** Dials, and serves the link for as long as it lasts. Gives how it ended, or else why each address failed. */
+  async function round(): Promise<Outcome[]> {
+    interruption = new AbortController();
+    const connection = await connectToBrain(addresses, identity, { signal: interruption.signal, eager: isEager() });
+    if (Array.isArray(connection)) return connection;
+    const { address } = connection;
+    const end = await serve(connection).finally(connection.close);
+    // A way that connects and then carries nothing must not keep the others from being tried.
+    const others = addresses.filter((other) => other !== address);
+    addresses = end.linkedMs || end.refusal !== undefined ? [address, ...others] : [...others, address];
+    if (end.refusal !== Refusal_Cause.RENEW || performance.now() - renewedAt < RENEWAL_INTERVAL_MS) return [end];
+
+    const renewal = await renew(address, identity, identityPath);
+    if ("cause" in renewal) return [{ ...renewal, address }];
+    identity = renewal;
+    renewedAt = performance.now();
+    log.info("Renewed this machine's certificate.");
+    return round();
+  }
+
+  async function serve(connection: Connection): Promise<Outcome> {
+    const { address } = connection;
     let linkedAt: number | undefined;
     const onWelcome = () => {
       linkedAt = performance.now();
       if (!loggedAsLinked) log.info(`Linked to the brain at ${address} as "${identity.name}".`);
       loggedAsLinked = true;
+      onChange({ linked: true, address });
     };
-    interruption = new AbortController();
-    const end = await attach({ address, identity, machine, signal: interruption.signal, onWelcome }).catch(
-      (error): LinkEnd => ({ cause: `this machine failed: ${messageOf(error)}` }),
-    );
-    if (end.refusal !== Refusal_Cause.RENEW || performance.now() - renewedAt < RENEWAL_INTERVAL_MS) {
-      return { ...end, linkedMs: linkedAt && performance.now() - linkedAt };
+    const end = await attach({ connection, machine, signal: interruption.signal, onWelcome });
+    return { ...end, address, linkedMs: linkedAt && performance.now() - linkedAt };
+  }
+
+  function report(outcomes: Outcome[]): void {
+    const problems = outcomes.map(({ address, cause, linkedMs }) => {
+      return `${linkedMs ? "Lost the link to" : "Can't link to"} the brain at ${address}: ${cause.replace(/\.$/, "")}.`;
+    });
+    if (problems.length > 0) onChange({ linked: false, problem: problems.join("\n") });
+    for (const problem of problems.filter((text) => warnings.isNew(text))) {
+      log.warn(`${problem} Trying again.`);
+      loggedAsLinked = false;
     }
-    const renewal = await renew(address, identity, identityPath);
-    if ("cause" in renewal) return renewal;
-    identity = renewal;
-    renewedAt = performance.now();
-    log.info("Renewed this machine's certificate.");
-    return serve(address);
   }
 
   for (;;) {
-    let refused = false;
-    for (const address of addresses) {
-      const { cause, refusal, linkedMs } = await serve(address);
-      if (refusal === Refusal_Cause.REVOKED) {
-        stopWatching();
-        return identity;
-      }
-      if (linkedMs && linkedMs >= STEADY_LINK_MS) {
-        failedRounds = 0;
-        warnings.forget();
-      }
-      const what = linkedMs ? "Lost the link to" : "Can't link to";
-      const warning = `${what} the brain at ${address}: ${cause.replace(/\.$/, "")}. Trying again.`;
-      if (warnings.isNew(warning)) {
-        log.warn(warning);
-        loggedAsLinked = false;
-      }
-      refused = refusal !== undefined;
-      if (!linkedMs && !refused) continue;
-      // The brain is at this address, so the next round starts with it.
-      addresses = [...new Set([address, ...addresses])];
-      break;
+    const outcomes = await round().catch((error): Outcome[] => [
+      { address: addresses.join(", "), cause: `this machine failed: ${messageOf(error)}` },
+    ]);
+    const { refusal, linkedMs = 0 } = outcomes[0] ?? {};
+    if (refusal === Refusal_Cause.REVOKED) {
+      stopWatching();
+      return identity;
     }
-    const longest = refused
-      ? LONGEST_RETRY_MS
-      : Math.min(FIRST_RETRY_MS * RETRY_GROWTH ** failedRounds++, LONGEST_RETRY_MS);
+    if (linkedMs >= STEADY_LINK_MS) {
+      failedRounds = 0;
+      warnings.forget();
+    }
+    report(outcomes);
+    const backoff = Math.min(
+      FIRST_RETRY_MS * RETRY_GROWTH ** failedRounds++,
+      isEager() ? EAGER_RETRY_MS : LONGEST_RETRY_MS,
+    );
+    const longest = refusal === undefined ? backoff : LONGEST_RETRY_MS;
     // An interruption cuts the pause short, which is all that the rejection means.
     await sleep(longest * (0.5 + Math.random() / 2), undefined, { signal: interruption.signal }).catch(() => {
       failedRounds = 0;

@@ -52,6 +52,9 @@ max_jobs = ${DEFAULT_MAX_JOBS}
 # A command is stopped after this long. It may ask for less.
 timeout_seconds = ${DEFAULT_TIMEOUT_SECONDS}
 
+# Whether to keep this machine from falling asleep while a command runs. Closing a laptop's lid still puts it to sleep.
+keep_awake = false
+
 # \`farhand-daemon secret set\` adds a table like this one for each secret. Values are never in this file.
 #   [secrets.NAME]
 #   hosts = ["api.example.com"]  # where it may be sent; jobs may reach these hosts

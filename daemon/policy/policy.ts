@@ -58,6 +58,7 @@ export interface Policy {
   approvalTimeoutSeconds: number;
   maxJobs: number;
   timeoutSeconds: number;
+  keepAwake: boolean;
   /** Has no prototype, so any name that a job gives can be looked up in it. */
   secrets: Record<string, SecretRule>;
 }
@@ -97,6 +98,7 @@ const fileSchema = z.object({
   approval_timeout_seconds: wholeNumber(LONGEST_TIMEOUT_SECONDS),
   max_jobs: wholeNumber(MOST_JOBS),
   timeout_seconds: wholeNumber(LONGEST_TIMEOUT_SECONDS),
+  keep_awake: flag,
   secrets: z.optional(z.unknown()),
 });
 
@@ -136,6 +138,7 @@ export function parsePolicy(table: Record<string, unknown>, path: string): Polic
     approvalTimeoutSeconds: data.approval_timeout_seconds ?? DEFAULT_APPROVAL_TIMEOUT_SECONDS,
     maxJobs: data.max_jobs ?? DEFAULT_MAX_JOBS,
     timeoutSeconds: data.timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS,
+    keepAwake: data.keep_awake ?? false,
     secrets: parseSecrets(data.secrets ?? {}, path),
   };
 }

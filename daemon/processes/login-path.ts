@@ -14,7 +14,6 @@ const ANSWER = /<farhand-path>\n(?:.*\n)*?(.*)\n.*<\/farhand-path>/;
 /** The PATH that the owner has in a terminal, then whatever else is on the daemon's own. */
 export async function loginPath(): Promise<string> {
   const own = process.env.PATH ?? "";
-  if (process.platform === "win32") return own;
   const probed = await askLoginShell().catch((error) => {
     log.warn(`Can't learn PATH from your login shell: ${messageOf(error)}. Jobs get the daemon's own PATH.`);
     return "";
@@ -22,7 +21,8 @@ export async function loginPath(): Promise<string> {
   return [...new Set([probed, own].flatMap((path) => path.split(delimiter)).filter(isAbsolute))].join(delimiter);
 }
 
-function askLoginShell(): Promise<string> {
+export function askLoginShell(): Promise<string> {
+  if (process.platform === "win32") return Promise.resolve("");
   return new Promise((resolve, reject) => {
     // Interactive as well, because nvm and its kind set themselves up only then.
     const shell = spawn(process.env.SHELL || userInfo().shell || "/bin/sh", ["-i", "-l", "-c", PROBE], {

@@ -1,19 +1,42 @@
 import { spawn } from "node:child_process";
 import { closeSync, openSync, statSync } from "node:fs";
-import { fileURLToPath } from "node:url";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
 import { inheritedEnvironment } from "../processes/environment.ts";
+import { bundlePath } from "../processes/own-program.ts";
 import type { StatePaths } from "../state-folder.ts";
 
 const START_TIMEOUT_MS = 15_000;
 const MAX_LOG_BYTES = 1024 * 1024;
 
 /** Starts a detached keeper, and resolves once it listens. */
-export function startKeeperProcess(paths: StatePaths, id: string, loginPath: string): Promise<void> {
+export async function startKeeperProcess(paths: StatePaths, id: string, loginPath: string): Promise<void> {
+  const keeper = [process.execPath, bundlePath("keeper"), id];
+  // systemd sets this for its units. In a scope of its own the keeper shares neither their end nor their memory limit,
+  // and a delegated scope isn't stopped when one of its jobs runs out of memory.
+  if (process.env.INVOCATION_ID) {
+    const scope = [
+      "--user",
+      "--scope",
+      "--quiet",
+      "--collect",
+      `--unit=farhand-keeper-${id}`,
+      "--property=Delegate=yes",
+    ];
+    try {
+      return await start(["systemd-run", ...scope, "--", ...keeper], paths, loginPath);
+    } catch (error) {
+      log.warn(`Can't give the keeper a systemd scope of its own: ${messageOf(error)}. It starts without one.`);
+    }
+  }
+  return start(keeper, paths, loginPath);
+}
+
+function start([program = "", ...args]: string[], paths: StatePaths, loginPath: string): Promise<void> {
   const logSize = statSync(paths.keeperLog, { throwIfNoEntry: false })?.size ?? 0;
   const logFile = openSync(paths.keeperLog, logSize > MAX_LOG_BYTES ? "w" : "a", 0o600);
   return new Promise<void>((resolve, reject) => {
-    // The build puts the keeper beside every part of the daemon.
-    const keeper = spawn(process.execPath, [fileURLToPath(new URL("keeper.js", import.meta.url)), id], {
+    const keeper = spawn(program, args, {
       cwd: paths.keepers,
       env: { ...inheritedEnvironment(), PATH: loginPath, FARHAND_HOME: paths.home },
       stdio: ["ignore", "pipe", logFile],

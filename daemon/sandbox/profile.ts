@@ -1,11 +1,9 @@
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import * as z from "zod/mini";
 import { Problem } from "../../common/problem.ts";
 import { readTomlFile } from "../../common/toml-file.ts";
+import { PACKAGE_ROOT } from "../processes/own-program.ts";
 
-/** Two folders up from here, both in the source and in the build. */
-export const PACKAGE_ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const BUILT_IN = ["read-only", "workspace", "full"];
 const NAME = /^[a-z0-9][a-z0-9_-]{0,63}$/;
 const MAX_ANCESTORS = 8;

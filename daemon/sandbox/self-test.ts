@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf } from "../../common/problem.ts";
 import { inheritedEnvironment } from "../processes/environment.ts";
-import { PACKAGE_ROOT } from "./profile.ts";
+import { bundlePath } from "../processes/own-program.ts";
 
 const TIMEOUT_MS = 45_000;
 
@@ -23,9 +23,8 @@ export async function testSandbox(): Promise<SandboxStatus> {
 async function runTrial(): Promise<string> {
   const folder = mkdtempSync(join(tmpdir(), "farhand-trial-"));
   try {
-    const program = join(PACKAGE_ROOT, "dist", "daemon", "sandbox-trial.js");
     const options = { cwd: folder, env: inheritedEnvironment(), timeout: TIMEOUT_MS, windowsHide: true };
-    return (await promisify(execFile)(process.execPath, [program], options)).stdout;
+    return (await promisify(execFile)(process.execPath, [bundlePath("sandbox-trial")], options)).stdout;
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }

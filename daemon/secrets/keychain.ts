@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { fileURLToPath } from "node:url";
 import { Problem } from "../../common/problem.ts";
+import { bundlePath } from "../processes/own-program.ts";
 import type { KeychainAnswer, KeychainCall } from "./keychain-process.ts";
 import type { Entries } from "./parts.ts";
 
@@ -15,8 +15,8 @@ export class Keychain implements Entries {
 
   constructor(service: string) {
     this.#service = service;
-    // The build puts this program beside every part of the daemon. Values travel on its channel, never as arguments.
-    this.#process = spawn(process.execPath, [fileURLToPath(new URL("keychain.js", import.meta.url))], {
+    // Values travel on its channel, never as arguments.
+    this.#process = spawn(process.execPath, [bundlePath("keychain")], {
       stdio: ["ignore", "ignore", "ignore", "ipc"],
       windowsHide: true,
     });

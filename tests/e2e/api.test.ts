@@ -58,7 +58,7 @@ function openFeed(query = "", token = TOKEN) {
 }
 
 test("OpenAPI lists every route, and each one's real answer fits it", async () => {
-  const tried = ["get /healthz", "get /v1/feed", "get /v1/jobs/{id}/output"];
+  const tried = ["get /healthz", "get /v1/feed", "get /v1/link", "get /v1/jobs/{id}/output"];
   async function call(operation, parameter, body) {
     const [method, path] = operation.split(" ");
     const { status, body: answer } = await world.request(method.toUpperCase(), path.replace(/{\w+}/, parameter), body);
@@ -69,6 +69,9 @@ test("OpenAPI lists every route, and each one's real answer fits it", async () =
   }
 
   await call("post /v1/invites", "", {});
+  await call("post /v1/tokens", "", { name: "spare" });
+  await call("get /v1/tokens");
+  await call("delete /v1/tokens/{name}", "spare");
   await world.addMachine("spare", { run: false });
   await call("get /v1/machines");
   await call("delete /v1/machines/{name}", "spare");

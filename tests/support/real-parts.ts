@@ -12,3 +12,10 @@ export function has(part: string): boolean {
   process.stderr.write(`\n!!! SKIPPING TESTS: ${advice}\n\n`);
   return false;
 }
+
+/** For tests that must be root. Their skip is as loud, but no failure: nothing can be installed to mend it. */
+export function isRoot(inOrderTo: string): boolean {
+  if (process.getuid?.() === 0) return true;
+  process.stderr.write(`\n!!! SKIPPING TESTS that must be root to ${inOrderTo}.\n\n`);
+  return false;
+}

@@ -23,7 +23,7 @@ export const USERS =
     : [{ user: "an ordinary user", uid: undefined }];
 
 /** A copy of Farhand that a test may spoil, and that another user can run wherever the checkout and Node are. */
-function installIn(folder, withNode) {
+export function installIn(folder, withNode) {
   const wanted = (path) => !/prebuilds\/(?!linux)|\/(src|deps|third_party)$/.test(path.slice(CHECKOUT.length));
   for (const part of ["package.json", "dist/daemon", "sandbox-profiles", "scripts", ...ADDONS]) {
     cpSync(join(CHECKOUT, part), join(folder, part), { recursive: true, filter: wanted });

@@ -5,30 +5,38 @@ import { KeyObject, webcrypto } from "node:crypto";
 import { once } from "node:events";
 import http from "node:http";
 import https from "node:https";
+import { isIP } from "node:net";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import * as x509 from "@peculiar/x509";
 import { onTestFinished } from "vitest";
 
 const ECDSA = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
-const keys = await webcrypto.subtle.generateKey(ECDSA, true, ["sign", "verify"]);
-const key = KeyObject.from(keys.privateKey).export({ type: "pkcs8", format: "pem" });
 
 /** Self-signed, so it is also what a client must trust. */
-export const HOST_CERTIFICATE = (
-  await x509.X509CertificateGenerator.createSelfSigned({
+export async function makeCertificate(names) {
+  const keys = await webcrypto.subtle.generateKey(ECDSA, true, ["sign", "verify"]);
+  const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     name: "CN=Test host",
     keys,
     signingAlgorithm: ECDSA,
     notBefore: new Date(Date.now() - 60_000),
     extensions: [
-      new x509.SubjectAlternativeNameExtension([
-        ...["localhost", "api.test", "other.test"].map((value) => ({ type: "dns", value })),
-        { type: "ip", value: "127.0.0.1" },
-      ]),
+      new x509.SubjectAlternativeNameExtension(names.map((value) => ({ type: isIP(value) ? "ip" : "dns", value }))),
     ],
-  })
-).toString("pem");
+  });
+  return {
+    cert: certificate.toString("pem"),
+    key: KeyObject.from(keys.privateKey).export({ type: "pkcs8", format: "pem" }),
+  };
+}
+
+export const { cert: HOST_CERTIFICATE, key: HOST_KEY } = await makeCertificate([
+  "localhost",
+  "api.test",
+  "other.test",
+  "127.0.0.1",
+]);
 
 /** Listens until the test ends, and gives the port. */
 export async function listenForTest(server) {
@@ -45,7 +53,7 @@ export async function listenForTest(server) {
 /** Keeps each request in `seen`, with its body read. By default it answers with the request's headers. */
 export async function startHost(handle = echoHeaders, { tls = true } = {}) {
   const host = { seen: [], connections: 0, closed: 0, port: 0 };
-  const server = tls ? https.createServer({ key, cert: HOST_CERTIFICATE }) : http.createServer();
+  const server = tls ? https.createServer({ key: HOST_KEY, cert: HOST_CERTIFICATE }) : http.createServer();
   server.keepAliveTimeout = 0;
   server.on("connection", (socket) => {
     host.connections++;

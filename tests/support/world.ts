@@ -9,19 +9,28 @@ export const TOKEN = "test-token";
  * With no `script`, no model is configured. The brain's ports change when it restarts, as another test may take a freed
  * one, so clients and daemons reach it through relays, which stay put.
  */
-export async function makeWorld({ script, env = {}, api: modelApi = "openai", thinking = false } = {}) {
+export async function makeWorld({
+  script,
+  env = {},
+  api: modelApi = "openai",
+  thinking = false,
+  install = undefined,
+} = {}) {
   const model = script && (await startScriptedModel(script, { thinking }));
   const ports = { http: 0, grpc: 0 };
   const front = await startRelay(() => ports.http);
   const url = `http://127.0.0.1:${front.port}`;
-  const server = makeComputer({
-    FARHAND_HTTP: "127.0.0.1:0",
-    FARHAND_GRPC: "127.0.0.1:0",
-    FARHAND_URL: url,
-    FARHAND_TOKEN: TOKEN,
-    ...(model && { FARHAND_MODEL_API: modelApi, FARHAND_MODEL_URL: model.url, FARHAND_MODEL_KEY: "test-model-key" }),
-    ...env,
-  });
+  const server = makeComputer(
+    {
+      FARHAND_HTTP: "127.0.0.1:0",
+      FARHAND_GRPC: "127.0.0.1:0",
+      FARHAND_URL: url,
+      FARHAND_TOKEN: TOKEN,
+      ...(model && { FARHAND_MODEL_API: modelApi, FARHAND_MODEL_URL: model.url, FARHAND_MODEL_KEY: "test-model-key" }),
+      ...env,
+    },
+    { install },
+  );
   const parts = [model, front, server];
 
   /** Sends JSON, and gives the status with the parsed answer. */

@@ -5,6 +5,7 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
 import type { Page } from "../../api/paging.ts";
+import { isLoopback } from "../settings/definitions.ts";
 import { type Endpoint, findEndpoint } from "./endpoint.ts";
 
 /** How long the brain may say nothing, beyond any wait that was asked for. */
@@ -32,15 +33,29 @@ export class Unreachable extends Problem {
 export type Client = ReturnType<typeof connect>;
 
 /** Built on node:http, because fetch gives up on an answer that is silent for five minutes, as a job's output may be. */
-export function connect({ url, token }: Endpoint = findEndpoint()) {
+export function connect({ url, token, allowHttp, certificate }: Endpoint = findEndpoint()) {
+  const { protocol, hostname } = new URL(url);
+  if (token && protocol === "http:" && !isLoopback(hostname) && !allowHttp) {
+    throw new Problem(
+      `The token wasn't sent to ${url}: over plain HTTP, anyone on the way could read it.`,
+      "Use HTTPS or an SSH tunnel. On a network that you trust, set FARHAND_ALLOW_HTTP=true or log in with --allow-http.",
+    );
+  }
+  const tls = certificate
+    ? { ca: certificate, allowPartialTrustChain: true, checkServerIdentity: () => undefined }
+    : {};
   const headers = token ? { authorization: `Bearer ${token}` } : {};
 
   async function open(method: string, path: string, body?: object, key?: string): Promise<IncomingMessage> {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const timeout = SILENCE_MS + 1000 * Number(new URL(path, url).searchParams.get("wait"));
       const extra = key ? { "content-type": "application/json", "idempotency-key": key } : {};
-      const send = url.startsWith("https:") ? httpsRequest : httpRequest;
-      const request = send(url + path, { method, timeout, agent: false, headers: { ...headers, ...extra } }, resolve);
+      const send = protocol === "https:" ? httpsRequest : httpRequest;
+      const request = send(
+        url + path,
+        { ...tls, method, timeout, agent: false, headers: { ...headers, ...extra } },
+        resolve,
+      );
       request.on("timeout", () => request.destroy(new Error("it doesn't answer")));
       request.on("error", (error) => reject(new Unreachable(url, error)));
       request.end(body && JSON.stringify(body));
@@ -61,6 +76,7 @@ export function connect({ url, token }: Endpoint = findEndpoint()) {
   return {
     url,
     headers,
+    tls,
     stream: (path: string) => open("GET", path),
     get: <Answer>(path: string) => json<Answer>("GET", path),
     delete: (path: string) => json("DELETE", path),

@@ -8,14 +8,18 @@ import { loadSettings, type Settings } from "../settings/load.ts";
 export interface Endpoint {
   url: string;
   token: string | undefined;
+  /** The token may cross a network in plain HTTP. */
+  allowHttp: boolean;
+  /** For the brain of this home, whose certificate doesn't name its loopback address: the only one to accept. */
+  certificate?: string;
 }
 
-const Login = z.object({ url: z.string(), token: z.string() });
+const Login = z.object({ url: z.string(), token: z.string(), allow_http: z.boolean().optional() });
 
 /** The settings, else the last login, else the brain of this home. A saved token goes only to the brain it is for. */
 export function findEndpoint(
   { home, values, origins }: Settings = loadSettings(),
-): Endpoint & { from: Partial<Endpoint> } {
+): Endpoint & { from: { url?: string; token?: string } } {
   const files = brainFiles(home);
   const saved = readTomlFile(files.login);
   const login = saved && Login.safeParse(saved).data;
@@ -39,5 +43,11 @@ export function findEndpoint(
     },
   ];
   const token = tokens.find(({ value }) => value);
-  return { url, token: token?.value, from: { url: from, token: token?.from } };
+  return {
+    url,
+    token: token?.value,
+    allowHttp: values.allow_http || (login?.url === url && login.allow_http === true),
+    certificate: url === ownUrl ? readIfPresent(files.certificate) : undefined,
+    from: { url: from, token: token?.from },
+  };
 }

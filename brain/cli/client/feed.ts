@@ -16,11 +16,12 @@ interface Following {
 /** Follows the feed across restarts of the brain, with no entry missed or repeated. Resolves once `stop` aborts. */
 export function followFeed(client: Client, { after, onEntry, say, stop }: Following): Promise<void> {
   let cursor = after;
+  const options: object = { ...client.tls, headers: client.headers, handshakeTimeout: PING_MS };
   const session = (reached: () => void) =>
     new Promise<void>((resolve, reject) => {
       if (stop.aborted) return resolve();
       const url = `${client.url.replace(/^http/, "ws")}/v1/feed${cursor === undefined ? "" : `?after=${cursor}`}`;
-      const socket = new WebSocket(url, { headers: client.headers, handshakeTimeout: PING_MS });
+      const socket = new WebSocket(url, options);
       const close = () => socket.terminate();
       const heartbeat = startHeartbeat(PING_MS, { beat() {}, silent: close });
       let cause: unknown = "the connection closed";

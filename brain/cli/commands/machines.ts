@@ -12,7 +12,8 @@ export async function machines({ json }: { json?: boolean }): Promise<void> {
       STATE: ({ online, since, paused }) =>
         (online ? "online" : `offline since ${new Date(since).toLocaleString()}`) + (paused ? ", paused" : ""),
       SANDBOX: ({ sandbox }) => sandbox ?? "",
-      SECRETS: ({ secrets }) => secrets.map(({ name, hosts }) => `${name}(${hosts.join(",")})`).join(" "),
+      SECRETS: ({ secrets }) =>
+        secrets.map(({ name, hosts }) => (hosts.length > 0 ? `${name}(${hosts.join(",")})` : name)).join(" "),
       VERSION: ({ version }) => version ?? "",
       WORKSPACES: ({ workspaces }) => workspaces.join(", "),
     },
@@ -20,17 +21,18 @@ export async function machines({ json }: { json?: boolean }): Promise<void> {
 }
 
 export async function invite(): Promise<void> {
-  const { invite, addresses } = await connect().post<InviteView>("/v1/invites");
+  const { invite, addresses, url } = await connect().post<InviteView>("/v1/invites");
   console.log(invite);
   console.error(`
 It pairs one machine, within ten minutes. On that machine:
 
-  farhand-daemon pair INVITE --name laptop --workspace ~/code
-  farhand-daemon run`);
-  if (addresses.every((address) => isLoopback(address.replace(/:\d+$/, "")))) {
+  farhand-daemon pair INVITE --name laptop --workspace ~/code --install`);
+  const hosts = [...addresses.map((address) => address.replace(/:\d+$/, "")), new URL(url).hostname];
+  if (hosts.every(isLoopback)) {
     console.error(`
 Only this computer can reach the brain, at ${addresses.join(", ")}. To pair another, start the brain with
---grpc 0.0.0.0:7421 (behind NAT, set FARHAND_PUBLIC_GRPC too), and make a new invite.`);
+--grpc 0.0.0.0:7421 (behind NAT, set FARHAND_PUBLIC_GRPC too), or behind a reverse proxy with FARHAND_PUBLIC_URL.
+Then make a new invite.`);
   }
 }
 

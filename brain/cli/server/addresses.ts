@@ -45,6 +45,6 @@ export function publicAddresses(values: Values, http: Address, grpc: Address): P
     (isWildcard(listening) ? hosts : [listening.host]).map((host) => formatAddress({ ...listening, host }));
   return {
     addresses: values.public_grpc ? [formatAddress(values.public_grpc)] : ways(grpc),
-    url: values.public_url ?? `http://${ways(http)[0]}`,
+    url: values.public_url ?? `${values["tls.cert"] ? "https" : "http"}://${ways(http)[0]}`,
   };
 }

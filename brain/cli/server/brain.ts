@@ -1,10 +1,10 @@
-import { randomBytes } from "node:crypto";
 import { mkdirSync } from "node:fs";
 import { writePrivateFile } from "../../../common/atomic-write.ts";
 import { tryLock } from "../../../common/lock.ts";
 import { log } from "../../../common/log.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";
 import { createApiServer } from "../../api/server.ts";
+import { newToken } from "../../api/tokens.ts";
 import { type Authority, loadAuthority } from "../../machines/authority.ts";
 import { createLinkServer } from "../../machines/link-server.ts";
 import { markOffline } from "../../machines/machines.ts";
@@ -16,6 +16,7 @@ import type { Settings } from "../settings/load.ts";
 import { chooseModels } from "../settings/models.ts";
 import { listen, localAddress, publicAddresses } from "./addresses.ts";
 import { startPumps } from "./pumps.ts";
+import { loadTls } from "./tls.ts";
 
 export interface Brain {
   store: Store;
@@ -42,6 +43,7 @@ export async function startBrain({ home, values }: Settings): Promise<Brain> {
   const files = brainFiles(home);
   const models = chooseModels(values);
   lockHome(home);
+  const tls = loadTls(home, values);
   const url = values.database_url;
   const store = await openStore(url ? { engine: "postgres", url } : { engine: "sqlite", path: files.database }).catch(
     (error) => {
@@ -71,10 +73,11 @@ export async function startBrain({ home, values }: Settings): Promise<Brain> {
       missingModel: typeof models === "string" ? models : undefined,
       publicAddresses: () => publicAddresses(values, http, grpc),
     },
-    values.token ?? ownToken(files.token),
+    { ownerToken: values.token ?? ownToken(files.token), tls: tls?.identity, acceptLink: links.accept },
   );
   const http = await listen(api.socket, "http", values.http);
-  writePrivateFile(files.url, `http://${localAddress(http)}\n`);
+  tls?.keepFresh(api.socket);
+  writePrivateFile(files.url, `${tls ? "https" : "http"}://${localAddress(http)}\n`);
   const pumps = await startPumps(store, values, typeof models === "string" ? undefined : models);
 
   log.info("The brain is ready", { http: formatAddress(http), grpc: formatAddress(grpc), home });
@@ -90,8 +93,7 @@ export async function startBrain({ home, values }: Settings): Promise<Brain> {
     authority,
     localGrpc: localAddress(grpc),
     async stop() {
-      api.stop();
-      await Promise.all([links.stop(), ...pumps.map((pump) => pump.stop())]);
+      await Promise.all([api.stop(), links.stop(), ...pumps.map((pump) => pump.stop())]);
       await store.close();
     },
   };
@@ -100,7 +102,7 @@ export async function startBrain({ home, values }: Settings): Promise<Brain> {
 function ownToken(path: string): string {
   const saved = readIfPresent(path);
   if (saved) return saved;
-  const token = `fh_${randomBytes(32).toString("base64url")}`;
+  const token = newToken();
   writePrivateFile(path, `${token}\n`);
   return token;
 }

@@ -8,7 +8,7 @@ export interface Definition<Value> {
   schema: z.ZodType<Value>;
   /** Completes "it must be ...". */
   expects: string;
-  default?: string | number;
+  default?: string | number | boolean;
   /** Never printed, not even in an error. */
   secret?: true;
 }
@@ -40,6 +40,8 @@ const addressOf = (env: string) => ({ env, schema: address, expects: "HOST:PORT,
 const httpUrl = z.url({ protocol: /^https?$/ }).transform((text) => text.replace(/\/+$/, ""));
 const urlOf = (env: string) => ({ env, schema: httpUrl, expects: "a URL that starts with http:// or https://" });
 
+const fileOf = (env: string) => ({ env, schema: z.string().min(1), expects: "the path of a file" });
+const flagOf = (env: string) => ({ env, schema: z.union([z.boolean(), z.stringbool()]), expects: "true or false" });
 const nameOf = (env: string) => ({ env, schema: z.string().trim().min(1), expects: "a model's name" });
 const apiOf = (env: string) => ({ env, schema: z.enum(MODEL_APIS), expects: `one of ${MODEL_APIS.join(", ")}` });
 
@@ -67,6 +69,8 @@ export const DEFINITIONS = {
   grpc: { ...addressOf("FARHAND_GRPC"), default: "127.0.0.1:7421" },
   public_url: urlOf("FARHAND_PUBLIC_URL"),
   public_grpc: addressOf("FARHAND_PUBLIC_GRPC"),
+  "tls.cert": fileOf("FARHAND_TLS_CERT"),
+  "tls.key": fileOf("FARHAND_TLS_KEY"),
   database_url: {
     env: "FARHAND_DATABASE_URL",
     schema: z.string().regex(/^postgres(ql)?:\/\//),
@@ -76,6 +80,7 @@ export const DEFINITIONS = {
   heartbeat_seconds: { ...numberOf("FARHAND_HEARTBEAT_SECONDS", 0.2, 60), default: 10 },
   url: urlOf("FARHAND_URL"),
   token: secretOf("FARHAND_TOKEN"),
+  allow_http: { ...flagOf("FARHAND_ALLOW_HTTP"), default: false },
 
   "model.api": apiOf("FARHAND_MODEL_API"),
   "model.url": urlOf("FARHAND_MODEL_URL"),

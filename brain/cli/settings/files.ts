@@ -9,7 +9,8 @@ export function brainFiles(home: string) {
     folder,
     database: join(folder, "brain.db"),
     lock: join(folder, "lock"),
-    /** These two are how clients on the same computer find the brain. */
+    /** These three are how clients on the same computer find the brain, and know it over HTTPS. */
+    certificate: join(folder, "certificate.pem"),
     token: join(folder, "token"),
     url: join(folder, "url"),
     /** Written by `farhand login`. */

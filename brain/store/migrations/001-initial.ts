@@ -11,6 +11,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
     );
 
     create table authority (id integer primary key check (id = 1), key_pem text not null, certificate_pem text not null);
+    create table tokens (name text primary key, hash text not null unique, created_at bigint not null, used_at bigint);
     create table invites (secret_hash text primary key, expires_at bigint not null, used_at bigint);
     create table machines (
       id text primary key,

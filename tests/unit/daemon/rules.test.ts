@@ -125,8 +125,9 @@ test("a job stamped far in the future doesn't lift the floor over later ones", (
   expect(state("next")).toBe("ACCEPTED");
 });
 
-test("a journal from a newer release is refused", () => {
+test("a journal from a newer release opens, as after a rollback, unless that release has said that it mustn't", () => {
   const path = join(scratchFolder(), "journal.db");
   open(path).journal.sql("pragma user_version = 99").run();
+  open(path).journal.sql("update journal set oldest_reader = 98").run();
   expect(() => new Journal(path)).toThrow(/newer Farhand/);
 });

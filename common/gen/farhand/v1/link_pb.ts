@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/link.proto.
  */
 export const file_farhand_v1_link: GenFile = /*@__PURE__*/
-  fileDesc("ChVmYXJoYW5kL3YxL2xpbmsucHJvdG8SCmZhcmhhbmQudjEiUAoGSW52aXRlEhEKCWFkZHJlc3NlcxgBIAMoCRILCgN1cmwYAiABKAkSFgoOY2FfZmluZ2VycHJpbnQYAyABKAwSDgoGc2VjcmV0GAQgASgMIjsKCFZlcnNpb25zEg4KBm9sZGVzdBgBIAEoDRIOCgZuZXdlc3QYAiABKA0SDwoHcmVsZWFzZRgDIAEoCSJnCgtQYWlyUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSDgoGc2VjcmV0GAIgASgMEgwKBG5hbWUYAyABKAkSEgoKcHVibGljX2tleRgEIAEoDCInCgxQYWlyUmVzcG9uc2USFwoPY2VydGlmaWNhdGVfcGVtGAEgASgJIicKDFJlbmV3UmVxdWVzdBIXCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAkiXAoNUmVuZXdSZXNwb25zZRIZCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAlIABImCgdyZWZ1c2FsGAIgASgLMhMuZmFyaGFuZC52MS5SZWZ1c2FsSABCCAoGYW5zd2VyIpYCCgtEYWVtb25GcmFtZRIiCgVoZWxsbxgBIAEoCzIRLmZhcmhhbmQudjEuSGVsbG9IABIqCgloZWFydGJlYXQYAiABKAsyFS5mYXJoYW5kLnYxLkhlYXJ0YmVhdEgAEiQKBnJlcG9ydBgDIAEoCzISLmZhcmhhbmQudjEuUmVwb3J0SAASLwoMb3V0cHV0X2NodW5rGAQgASgLMhcuZmFyaGFuZC52MS5PdXRwdXRDaHVua0gAEicKBGluZm8YBSABKAsyFy5mYXJoYW5kLnYxLk1hY2hpbmVJbmZvSAASLgoJYXBwcm92YWxzGAYgASgLMhkuZmFyaGFuZC52MS5PcGVuQXBwcm92YWxzSABCBwoFZnJhbWUi6AIKCkJyYWluRnJhbWUSJgoHd2VsY29tZRgBIAEoCzITLmZhcmhhbmQudjEuV2VsY29tZUgAEioKCWhlYXJ0YmVhdBgCIAEoCzIVLmZhcmhhbmQudjEuSGVhcnRiZWF0SAASJgoHcmVmdXNhbBgDIAEoCzITLmZhcmhhbmQudjEuUmVmdXNhbEgAEiAKBW9mZmVyGAQgASgLMg8uZmFyaGFuZC52MS5Kb2JIABIkCgZjYW5jZWwYBSABKAsyEi5mYXJoYW5kLnYxLkNhbmNlbEgAEjYKD2Fja25vd2xlZGdlbWVudBgGIAEoCzIbLmZhcmhhbmQudjEuQWNrbm93bGVkZ2VtZW50SAASLwoMZmV0Y2hfb3V0cHV0GAcgASgLMhcuZmFyaGFuZC52MS5GZXRjaE91dHB1dEgAEiQKBmFuc3dlchgIIAEoCzISLmZhcmhhbmQudjEuQW5zd2VySABCBwoFZnJhbWUihAEKBUhlbGxvEiYKCHZlcnNpb25zGAEgASgLMhQuZmFyaGFuZC52MS5WZXJzaW9ucxIlCgRpbmZvGAIgASgLMhcuZmFyaGFuZC52MS5NYWNoaW5lSW5mbxISCgpqb3VybmFsX2lkGAMgASgJEhgKEHJldGFpbmVkX2pvYl9pZHMYBCADKAkipgEKC01hY2hpbmVJbmZvEhAKCHBsYXRmb3JtGAEgASgJEgwKBGFyY2gYAiABKAkSEgoKd29ya3NwYWNlcxgDIAMoCRIPCgdzYW5kYm94GAQgASgJEicKB3NlY3JldHMYBSADKAsyFi5mYXJoYW5kLnYxLlNlY3JldEluZm8SDgoGcGF1c2VkGAYgASgIEhkKEWFsbG93c191bmNvbmZpbmVkGAcgASgIIikKClNlY3JldEluZm8SDAoEbmFtZRgBIAEoCRINCgVob3N0cxgCIAMoCSJgCgdXZWxjb21lEiYKCHZlcnNpb25zGAEgASgLMhQuZmFyaGFuZC52MS5WZXJzaW9ucxIUCgxoZWFydGJlYXRfbXMYAiABKA0SFwoPdW5rbm93bl9qb2JfaWRzGAMgAygJIgsKCUhlYXJ0YmVhdCLfAQoHUmVmdXNhbBIoCgVjYXVzZRgBIAEoDjIZLmZhcmhhbmQudjEuUmVmdXNhbC5DYXVzZRIPCgdtZXNzYWdlGAIgASgJIpgBCgVDYXVzZRIVChFDQVVTRV9VTlNQRUNJRklFRBAAEhEKDUNBVVNFX1JFVk9LRUQQARIRCg1DQVVTRV9WRVJTSU9OEAISEgoOQ0FVU0VfSURFTlRJVFkQAxIPCgtDQVVTRV9SRU5FVxAEEhIKDkNBVVNFX1JFUExBQ0VEEAUSGQoVQ0FVU0VfTUFMRk9STUVEX0ZSQU1FEAYiRwoGQ2FuY2VsEiIKBnRpY2tldBgBIAEoCzISLmZhcmhhbmQudjEuVGlja2V0EhkKEW9ubHlfaWZfdW5zdGFydGVkGAIgASgIIiEKD0Fja25vd2xlZGdlbWVudBIOCgZqb2JfaWQYASABKAkiYAoLRmV0Y2hPdXRwdXQSEAoIZmV0Y2hfaWQYASABKA0SDgoGam9iX2lkGAIgASgJEg4KBm9mZnNldBgDIAEoBBIOCgZsZW5ndGgYBCABKA0SDwoHd2FpdF9tcxgFIAEoDSJoCgtPdXRwdXRDaHVuaxIQCghmZXRjaF9pZBgBIAEoDRIOCgZvZmZzZXQYAiABKAQSDAoEZGF0YRgDIAEoDBIMCgRzaXplGAQgASgEEg0KBWVuZGVkGAUgASgIEgwKBGdvbmUYBiABKAgiOAoNT3BlbkFwcHJvdmFscxInCglhcHByb3ZhbHMYASADKAsyFC5mYXJoYW5kLnYxLkFwcHJvdmFsIlYKCEFwcHJvdmFsEgoKAmlkGAEgASgJEg4KBmpvYl9pZBgCIAEoCRINCgVuZWVkcxgDIAMoCRIMCgRwYXRoGAQgASgJEhEKCXJlbGF5YWJsZRgFIAEoCCLKAQoGQW5zd2VyEhMKC2FwcHJvdmFsX2lkGAEgASgJEg4KBmpvYl9pZBgCIAEoCRItCghkZWNpc2lvbhgDIAEoDjIbLmZhcmhhbmQudjEuQW5zd2VyLkRlY2lzaW9uImwKCERlY2lzaW9uEhgKFERFQ0lTSU9OX1VOU1BFQ0lGSUVEEAASFAoQREVDSVNJT05fQVBQUk9WRRABEh0KGURFQ0lTSU9OX0FQUFJPVkVfRk9SX1RBU0sQAhIRCg1ERUNJU0lPTl9ERU5ZEAMyxQEKC0xpbmtTZXJ2aWNlEjkKBFBhaXISFy5mYXJoYW5kLnYxLlBhaXJSZXF1ZXN0GhguZmFyaGFuZC52MS5QYWlyUmVzcG9uc2USPAoFUmVuZXcSGC5mYXJoYW5kLnYxLlJlbmV3UmVxdWVzdBoZLmZhcmhhbmQudjEuUmVuZXdSZXNwb25zZRI9CgZBdHRhY2gSFy5mYXJoYW5kLnYxLkRhZW1vbkZyYW1lGhYuZmFyaGFuZC52MS5CcmFpbkZyYW1lKAEwAWIGcHJvdG8z", [file_farhand_v1_job]);
+  fileDesc("ChVmYXJoYW5kL3YxL2xpbmsucHJvdG8SCmZhcmhhbmQudjEiUAoGSW52aXRlEhEKCWFkZHJlc3NlcxgBIAMoCRILCgN1cmwYAiABKAkSFgoOY2FfZmluZ2VycHJpbnQYAyABKAwSDgoGc2VjcmV0GAQgASgMIjsKCFZlcnNpb25zEg4KBm9sZGVzdBgBIAEoDRIOCgZuZXdlc3QYAiABKA0SDwoHcmVsZWFzZRgDIAEoCSJnCgtQYWlyUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSDgoGc2VjcmV0GAIgASgMEgwKBG5hbWUYAyABKAkSEgoKcHVibGljX2tleRgEIAEoDCInCgxQYWlyUmVzcG9uc2USFwoPY2VydGlmaWNhdGVfcGVtGAEgASgJIicKDFJlbmV3UmVxdWVzdBIXCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAkiXAoNUmVuZXdSZXNwb25zZRIZCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAlIABImCgdyZWZ1c2FsGAIgASgLMhMuZmFyaGFuZC52MS5SZWZ1c2FsSABCCAoGYW5zd2VyIk8KDFByb2JlUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSFwoPY2VydGlmaWNhdGVfcGVtGAIgASgJIkIKDVByb2JlUmVzcG9uc2USCwoDbm93GAEgASgEEiQKB3JlZnVzYWwYAiABKAsyEy5mYXJoYW5kLnYxLlJlZnVzYWwiDwoNVW5wYWlyUmVxdWVzdCIQCg5VbnBhaXJSZXNwb25zZSKWAgoLRGFlbW9uRnJhbWUSIgoFaGVsbG8YASABKAsyES5mYXJoYW5kLnYxLkhlbGxvSAASKgoJaGVhcnRiZWF0GAIgASgLMhUuZmFyaGFuZC52MS5IZWFydGJlYXRIABIkCgZyZXBvcnQYAyABKAsyEi5mYXJoYW5kLnYxLlJlcG9ydEgAEi8KDG91dHB1dF9jaHVuaxgEIAEoCzIXLmZhcmhhbmQudjEuT3V0cHV0Q2h1bmtIABInCgRpbmZvGAUgASgLMhcuZmFyaGFuZC52MS5NYWNoaW5lSW5mb0gAEi4KCWFwcHJvdmFscxgGIAEoCzIZLmZhcmhhbmQudjEuT3BlbkFwcHJvdmFsc0gAQgcKBWZyYW1lIugCCgpCcmFpbkZyYW1lEiYKB3dlbGNvbWUYASABKAsyEy5mYXJoYW5kLnYxLldlbGNvbWVIABIqCgloZWFydGJlYXQYAiABKAsyFS5mYXJoYW5kLnYxLkhlYXJ0YmVhdEgAEiYKB3JlZnVzYWwYAyABKAsyEy5mYXJoYW5kLnYxLlJlZnVzYWxIABIgCgVvZmZlchgEIAEoCzIPLmZhcmhhbmQudjEuSm9iSAASJAoGY2FuY2VsGAUgASgLMhIuZmFyaGFuZC52MS5DYW5jZWxIABI2Cg9hY2tub3dsZWRnZW1lbnQYBiABKAsyGy5mYXJoYW5kLnYxLkFja25vd2xlZGdlbWVudEgAEi8KDGZldGNoX291dHB1dBgHIAEoCzIXLmZhcmhhbmQudjEuRmV0Y2hPdXRwdXRIABIkCgZhbnN3ZXIYCCABKAsyEi5mYXJoYW5kLnYxLkFuc3dlckgAQgcKBWZyYW1lIoQBCgVIZWxsbxImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSJQoEaW5mbxgCIAEoCzIXLmZhcmhhbmQudjEuTWFjaGluZUluZm8SEgoKam91cm5hbF9pZBgDIAEoCRIYChByZXRhaW5lZF9qb2JfaWRzGAQgAygJIqYBCgtNYWNoaW5lSW5mbxIQCghwbGF0Zm9ybRgBIAEoCRIMCgRhcmNoGAIgASgJEhIKCndvcmtzcGFjZXMYAyADKAkSDwoHc2FuZGJveBgEIAEoCRInCgdzZWNyZXRzGAUgAygLMhYuZmFyaGFuZC52MS5TZWNyZXRJbmZvEg4KBnBhdXNlZBgGIAEoCBIZChFhbGxvd3NfdW5jb25maW5lZBgHIAEoCCIpCgpTZWNyZXRJbmZvEgwKBG5hbWUYASABKAkSDQoFaG9zdHMYAiADKAkiYAoHV2VsY29tZRImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSFAoMaGVhcnRiZWF0X21zGAIgASgNEhcKD3Vua25vd25fam9iX2lkcxgDIAMoCSILCglIZWFydGJlYXQi3wEKB1JlZnVzYWwSKAoFY2F1c2UYASABKA4yGS5mYXJoYW5kLnYxLlJlZnVzYWwuQ2F1c2USDwoHbWVzc2FnZRgCIAEoCSKYAQoFQ2F1c2USFQoRQ0FVU0VfVU5TUEVDSUZJRUQQABIRCg1DQVVTRV9SRVZPS0VEEAESEQoNQ0FVU0VfVkVSU0lPThACEhIKDkNBVVNFX0lERU5USVRZEAMSDwoLQ0FVU0VfUkVORVcQBBISCg5DQVVTRV9SRVBMQUNFRBAFEhkKFUNBVVNFX01BTEZPUk1FRF9GUkFNRRAGIkcKBkNhbmNlbBIiCgZ0aWNrZXQYASABKAsyEi5mYXJoYW5kLnYxLlRpY2tldBIZChFvbmx5X2lmX3Vuc3RhcnRlZBgCIAEoCCIhCg9BY2tub3dsZWRnZW1lbnQSDgoGam9iX2lkGAEgASgJImAKC0ZldGNoT3V0cHV0EhAKCGZldGNoX2lkGAEgASgNEg4KBmpvYl9pZBgCIAEoCRIOCgZvZmZzZXQYAyABKAQSDgoGbGVuZ3RoGAQgASgNEg8KB3dhaXRfbXMYBSABKA0iaAoLT3V0cHV0Q2h1bmsSEAoIZmV0Y2hfaWQYASABKA0SDgoGb2Zmc2V0GAIgASgEEgwKBGRhdGEYAyABKAwSDAoEc2l6ZRgEIAEoBBINCgVlbmRlZBgFIAEoCBIMCgRnb25lGAYgASgIIjgKDU9wZW5BcHByb3ZhbHMSJwoJYXBwcm92YWxzGAEgAygLMhQuZmFyaGFuZC52MS5BcHByb3ZhbCJWCghBcHByb3ZhbBIKCgJpZBgBIAEoCRIOCgZqb2JfaWQYAiABKAkSDQoFbmVlZHMYAyADKAkSDAoEcGF0aBgEIAEoCRIRCglyZWxheWFibGUYBSABKAgiygEKBkFuc3dlchITCgthcHByb3ZhbF9pZBgBIAEoCRIOCgZqb2JfaWQYAiABKAkSLQoIZGVjaXNpb24YAyABKA4yGy5mYXJoYW5kLnYxLkFuc3dlci5EZWNpc2lvbiJsCghEZWNpc2lvbhIYChRERUNJU0lPTl9VTlNQRUNJRklFRBAAEhQKEERFQ0lTSU9OX0FQUFJPVkUQARIdChlERUNJU0lPTl9BUFBST1ZFX0ZPUl9UQVNLEAISEQoNREVDSVNJT05fREVOWRADMsQCCgtMaW5rU2VydmljZRI5CgRQYWlyEhcuZmFyaGFuZC52MS5QYWlyUmVxdWVzdBoYLmZhcmhhbmQudjEuUGFpclJlc3BvbnNlEjwKBVJlbmV3EhguZmFyaGFuZC52MS5SZW5ld1JlcXVlc3QaGS5mYXJoYW5kLnYxLlJlbmV3UmVzcG9uc2USPAoFUHJvYmUSGC5mYXJoYW5kLnYxLlByb2JlUmVxdWVzdBoZLmZhcmhhbmQudjEuUHJvYmVSZXNwb25zZRI/CgZVbnBhaXISGS5mYXJoYW5kLnYxLlVucGFpclJlcXVlc3QaGi5mYXJoYW5kLnYxLlVucGFpclJlc3BvbnNlEj0KBkF0dGFjaBIXLmZhcmhhbmQudjEuRGFlbW9uRnJhbWUaFi5mYXJoYW5kLnYxLkJyYWluRnJhbWUoATABYgZwcm90bzM", [file_farhand_v1_job]);
 
 /**
  * What the pasted invite string holds.
@@ -30,7 +30,7 @@ export type Invite = Message<"farhand.v1.Invite"> & {
   addresses: string[];
 
   /**
-   * The HTTP port.
+   * The HTTP port, tried last: the same connection can run inside a WebSocket there.
    *
    * @generated from field: string url = 2;
    */
@@ -187,6 +187,80 @@ export const RenewResponseSchema: GenMessage<RenewResponse> = /*@__PURE__*/
   messageDesc(file_farhand_v1_link, 5);
 
 /**
+ * @generated from message farhand.v1.ProbeRequest
+ */
+export type ProbeRequest = Message<"farhand.v1.ProbeRequest"> & {
+  /**
+   * @generated from field: farhand.v1.Versions versions = 1;
+   */
+  versions?: Versions | undefined;
+
+  /**
+   * @generated from field: string certificate_pem = 2;
+   */
+  certificatePem: string;
+};
+
+/**
+ * Describes the message farhand.v1.ProbeRequest.
+ * Use `create(ProbeRequestSchema)` to create a new message.
+ */
+export const ProbeRequestSchema: GenMessage<ProbeRequest> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_link, 6);
+
+/**
+ * @generated from message farhand.v1.ProbeResponse
+ */
+export type ProbeResponse = Message<"farhand.v1.ProbeResponse"> & {
+  /**
+   * The brain's clock, in milliseconds since 1970.
+   *
+   * @generated from field: uint64 now = 1;
+   */
+  now: bigint;
+
+  /**
+   * Absent if all is well.
+   *
+   * @generated from field: farhand.v1.Refusal refusal = 2;
+   */
+  refusal?: Refusal | undefined;
+};
+
+/**
+ * Describes the message farhand.v1.ProbeResponse.
+ * Use `create(ProbeResponseSchema)` to create a new message.
+ */
+export const ProbeResponseSchema: GenMessage<ProbeResponse> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_link, 7);
+
+/**
+ * @generated from message farhand.v1.UnpairRequest
+ */
+export type UnpairRequest = Message<"farhand.v1.UnpairRequest"> & {
+};
+
+/**
+ * Describes the message farhand.v1.UnpairRequest.
+ * Use `create(UnpairRequestSchema)` to create a new message.
+ */
+export const UnpairRequestSchema: GenMessage<UnpairRequest> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_link, 8);
+
+/**
+ * @generated from message farhand.v1.UnpairResponse
+ */
+export type UnpairResponse = Message<"farhand.v1.UnpairResponse"> & {
+};
+
+/**
+ * Describes the message farhand.v1.UnpairResponse.
+ * Use `create(UnpairResponseSchema)` to create a new message.
+ */
+export const UnpairResponseSchema: GenMessage<UnpairResponse> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_link, 9);
+
+/**
  * @generated from message farhand.v1.DaemonFrame
  */
 export type DaemonFrame = Message<"farhand.v1.DaemonFrame"> & {
@@ -241,7 +315,7 @@ export type DaemonFrame = Message<"farhand.v1.DaemonFrame"> & {
  * Use `create(DaemonFrameSchema)` to create a new message.
  */
 export const DaemonFrameSchema: GenMessage<DaemonFrame> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 6);
+  messageDesc(file_farhand_v1_link, 10);
 
 /**
  * @generated from message farhand.v1.BrainFrame
@@ -308,7 +382,7 @@ export type BrainFrame = Message<"farhand.v1.BrainFrame"> & {
  * Use `create(BrainFrameSchema)` to create a new message.
  */
 export const BrainFrameSchema: GenMessage<BrainFrame> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 7);
+  messageDesc(file_farhand_v1_link, 11);
 
 /**
  * @generated from message farhand.v1.Hello
@@ -344,7 +418,7 @@ export type Hello = Message<"farhand.v1.Hello"> & {
  * Use `create(HelloSchema)` to create a new message.
  */
 export const HelloSchema: GenMessage<Hello> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 8);
+  messageDesc(file_farhand_v1_link, 12);
 
 /**
  * @generated from message farhand.v1.MachineInfo
@@ -401,7 +475,7 @@ export type MachineInfo = Message<"farhand.v1.MachineInfo"> & {
  * Use `create(MachineInfoSchema)` to create a new message.
  */
 export const MachineInfoSchema: GenMessage<MachineInfo> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 9);
+  messageDesc(file_farhand_v1_link, 13);
 
 /**
  * All that a brain learns of a secret.
@@ -427,7 +501,7 @@ export type SecretInfo = Message<"farhand.v1.SecretInfo"> & {
  * Use `create(SecretInfoSchema)` to create a new message.
  */
 export const SecretInfoSchema: GenMessage<SecretInfo> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 10);
+  messageDesc(file_farhand_v1_link, 14);
 
 /**
  * @generated from message farhand.v1.Welcome
@@ -458,7 +532,7 @@ export type Welcome = Message<"farhand.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 11);
+  messageDesc(file_farhand_v1_link, 15);
 
 /**
  * @generated from message farhand.v1.Heartbeat
@@ -471,7 +545,7 @@ export type Heartbeat = Message<"farhand.v1.Heartbeat"> & {
  * Use `create(HeartbeatSchema)` to create a new message.
  */
 export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 12);
+  messageDesc(file_farhand_v1_link, 16);
 
 /**
  * The brain's last frame on a link that it ends on purpose.
@@ -497,7 +571,7 @@ export type Refusal = Message<"farhand.v1.Refusal"> & {
  * Use `create(RefusalSchema)` to create a new message.
  */
 export const RefusalSchema: GenMessage<Refusal> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 13);
+  messageDesc(file_farhand_v1_link, 17);
 
 /**
  * @generated from enum farhand.v1.Refusal.Cause
@@ -551,7 +625,7 @@ export enum Refusal_Cause {
  * Describes the enum farhand.v1.Refusal.Cause.
  */
 export const Refusal_CauseSchema: GenEnum<Refusal_Cause> = /*@__PURE__*/
-  enumDesc(file_farhand_v1_link, 13, 0);
+  enumDesc(file_farhand_v1_link, 17, 0);
 
 /**
  * Answered with the job's Report once it has ended; with only_if_unstarted, at once.
@@ -577,7 +651,7 @@ export type Cancel = Message<"farhand.v1.Cancel"> & {
  * Use `create(CancelSchema)` to create a new message.
  */
 export const CancelSchema: GenMessage<Cancel> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 14);
+  messageDesc(file_farhand_v1_link, 18);
 
 /**
  * The job's end is committed at the brain.
@@ -596,7 +670,7 @@ export type Acknowledgement = Message<"farhand.v1.Acknowledgement"> & {
  * Use `create(AcknowledgementSchema)` to create a new message.
  */
 export const AcknowledgementSchema: GenMessage<Acknowledgement> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 15);
+  messageDesc(file_farhand_v1_link, 19);
 
 /**
  * Output is pulled, so it never piles up ahead of other frames. Each fetch gets exactly one OutputChunk.
@@ -640,7 +714,7 @@ export type FetchOutput = Message<"farhand.v1.FetchOutput"> & {
  * Use `create(FetchOutputSchema)` to create a new message.
  */
 export const FetchOutputSchema: GenMessage<FetchOutput> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 16);
+  messageDesc(file_farhand_v1_link, 20);
 
 /**
  * @generated from message farhand.v1.OutputChunk
@@ -690,7 +764,7 @@ export type OutputChunk = Message<"farhand.v1.OutputChunk"> & {
  * Use `create(OutputChunkSchema)` to create a new message.
  */
 export const OutputChunkSchema: GenMessage<OutputChunk> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 17);
+  messageDesc(file_farhand_v1_link, 21);
 
 /**
  * Everything that waits for the owner: at most 64 jobs and 64 hosts. Whatever isn't listed has been settled.
@@ -709,7 +783,7 @@ export type OpenApprovals = Message<"farhand.v1.OpenApprovals"> & {
  * Use `create(OpenApprovalsSchema)` to create a new message.
  */
 export const OpenApprovalsSchema: GenMessage<OpenApprovals> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 18);
+  messageDesc(file_farhand_v1_link, 22);
 
 /**
  * @generated from message farhand.v1.Approval
@@ -755,7 +829,7 @@ export type Approval = Message<"farhand.v1.Approval"> & {
  * Use `create(ApprovalSchema)` to create a new message.
  */
 export const ApprovalSchema: GenMessage<Approval> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 19);
+  messageDesc(file_farhand_v1_link, 23);
 
 /**
  * The owner's answer, relayed. The machine ignores it unless the approval is open, is this job's, and is relayable.
@@ -785,7 +859,7 @@ export type Answer = Message<"farhand.v1.Answer"> & {
  * Use `create(AnswerSchema)` to create a new message.
  */
 export const AnswerSchema: GenMessage<Answer> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 20);
+  messageDesc(file_farhand_v1_link, 24);
 
 /**
  * @generated from enum farhand.v1.Answer.Decision
@@ -818,7 +892,7 @@ export enum Answer_Decision {
  * Describes the enum farhand.v1.Answer.Decision.
  */
 export const Answer_DecisionSchema: GenEnum<Answer_Decision> = /*@__PURE__*/
-  enumDesc(file_farhand_v1_link, 20, 0);
+  enumDesc(file_farhand_v1_link, 24, 0);
 
 /**
  * @generated from service farhand.v1.LinkService
@@ -844,6 +918,26 @@ export const LinkService: GenService<{
     methodKind: "unary";
     input: typeof RenewRequestSchema;
     output: typeof RenewResponseSchema;
+  },
+  /**
+   * Says whether the brain would take a link from the machine, without disturbing the one that it has.
+   *
+   * @generated from rpc farhand.v1.LinkService.Probe
+   */
+  probe: {
+    methodKind: "unary";
+    input: typeof ProbeRequestSchema;
+    output: typeof ProbeResponseSchema;
+  },
+  /**
+   * Revokes the calling machine. It needs a valid client certificate.
+   *
+   * @generated from rpc farhand.v1.LinkService.Unpair
+   */
+  unpair: {
+    methodKind: "unary";
+    input: typeof UnpairRequestSchema;
+    output: typeof UnpairResponseSchema;
   },
   /**
    * The one stream that carries everything else. It needs a valid client certificate.

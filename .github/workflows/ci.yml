@@ -1,0 +1,68 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  linux:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 25
+    strategy:
+      fail-fast: false
+      matrix:
+        node: [20, 24]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: ${{ matrix.node }}
+      - name: Let the sandbox use user namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      # Root installs the system packages, and runs the tests that need a systemd and a second user.
+      - run: sudo env "PATH=$PATH" .ci/run
+
+  # Most tests need Linux's sandbox or a POSIX shell. These are the ones that don't, and the real service manager's.
+  others:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 25
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-15, windows-2025]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+      - run: npm ci
+      - run: npx vitest run tests/unit/brain tests/unit/models tests/e2e/tokens.test.ts tests/e2e/this-system.test.ts
+        env:
+          USE_REAL_SERVICE_MANAGER: "1"
+
+  executables:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 15
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel, windows-2025]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+      - run: npm ci
+      - run: npm run package
+      - run: release/farhand-daemon status
+        shell: bash
+      - uses: actions/upload-artifact@v4
+        with:
+          name: farhand-daemon-${{ runner.os }}-${{ runner.arch }}
+          path: release/
+          if-no-files-found: error

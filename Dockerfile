@@ -1,0 +1,18 @@
+# The brain. This file has not been built or run: see docs/deploy.md.
+FROM node:22-bookworm-slim AS build
+WORKDIR /app
+COPY . .
+RUN npm ci && npm prune --omit=dev --ignore-scripts
+
+FROM node:22-bookworm-slim
+WORKDIR /app
+COPY --from=build /app/package.json /app/LICENSE ./
+COPY --from=build /app/node_modules node_modules
+COPY --from=build /app/dist dist
+RUN ln -s /app/dist/brain/farhand.js /usr/local/bin/farhand && install -d -m 700 -o node -g node /data
+USER node
+ENV FARHAND_HOME=/data FARHAND_HTTP=0.0.0.0:7420 FARHAND_GRPC=0.0.0.0:7421
+VOLUME /data
+EXPOSE 7420 7421
+HEALTHCHECK CMD ["farhand", "token", "list"]
+CMD ["farhand", "brain"]

@@ -1,0 +1,22 @@
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import { Rejection, type RejectionCode } from "../store/rejection.ts";
+
+const STATUSES: Record<RejectionCode, number> = {
+  invalid: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  conflict: 409,
+  too_large: 413,
+  too_many: 429,
+};
+
+/** The answer to a request that threw. */
+export function failureOf(error: unknown, route: string) {
+  if (error instanceof Rejection) {
+    return { status: STATUSES[error.code], body: { error: { code: error.code, message: error.message } } };
+  }
+  log.error("Can't answer a request", { route, cause: messageOf(error) });
+  return { status: 500, body: { error: { code: "internal", message: `The brain failed: ${messageOf(error)}` } } };
+}

@@ -1,0 +1,36 @@
+/** What a running daemon tells the owner's commands about its link. There is no socket to ask it through. */
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import { RELEASE } from "../../common/versions.ts";
+
+export type LinkState = { linked: true; address: string } | { linked: false; problem: string };
+
+/** `upgrade` reads the note of the next release, so fields are only ever added. */
+export type LinkNote = LinkState & { pid: number; release: string; isService: boolean; since: string };
+
+export function linkNoteWriter(path: string, isService: boolean): (state: LinkState) => void {
+  let last = "";
+  return (state) => {
+    if (JSON.stringify(state) === last) return;
+    last = JSON.stringify(state);
+    const note: LinkNote = { ...state, pid: process.pid, release: RELEASE, isService, since: new Date().toISOString() };
+    try {
+      writeFileSync(`${path}.tmp`, JSON.stringify(note));
+      renameSync(`${path}.tmp`, path);
+    } catch (error) {
+      log.warn(`Can't note the link's state for \`status\`: ${messageOf(error)}.`);
+    }
+  };
+}
+
+/** Nothing unless that very process wrote it. */
+export function readLinkNote(path: string, pid: number | undefined): LinkNote | undefined {
+  try {
+    const note: LinkNote = JSON.parse(readFileSync(path, "utf8"));
+    return note.pid === pid ? note : undefined;
+  } catch {
+    // The daemon is only just starting.
+    return undefined;
+  }
+}

@@ -1,0 +1,12 @@
+import { existsSync } from "node:fs";
+import { tryLock } from "../../common/lock.ts";
+import { type LinkNote, readLinkNote } from "../link/note.ts";
+import type { StatePaths } from "../state-folder.ts";
+
+/** The daemon that holds this home's lock, if one does. It has no note for its first moments. */
+export function runningDaemon(paths: StatePaths): { pid?: number; note?: LinkNote } | undefined {
+  const lock = existsSync(paths.lock) ? tryLock(paths.lock) : undefined;
+  if (lock && !lock.held) return { pid: lock.holderPid, note: readLinkNote(paths.linkNote, lock.holderPid) };
+  lock?.release();
+  return undefined;
+}

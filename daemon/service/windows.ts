@@ -1,0 +1,115 @@
+import { rmSync } from "node:fs";
+import { userInfo } from "node:os";
+import { dirname, join } from "node:path";
+import { writePrivateFile } from "../../common/atomic-write.ts";
+import { Problem } from "../../common/problem.ts";
+import { waitFor } from "../processes/wait-for.ts";
+import { statePaths } from "../state-folder.ts";
+import { runningDaemon } from "./running.ts";
+import { runTool, type Service, type ServiceSetting, succeeds, xmlText } from "./service.ts";
+
+const STOP_MS = 10_000;
+
+/** A logon task and not a Windows service, which would need an administrator and have another account's credentials. */
+export function windowsService({ suffix, folder }: ServiceSetting): Service {
+  const name = `farhand-daemon-${userInfo().username}${suffix}`;
+  const path = join(folder, "task.xml");
+  const schtasks = (verb: string, ...args: string[]) => runTool("schtasks.exe", [verb, "/TN", name, ...args]);
+  const daemon = () => runningDaemon(statePaths(dirname(folder)));
+
+  /** Ending a task ends only its first process, which here is the console host. */
+  async function end() {
+    await succeeds(schtasks("/End"));
+    const note = daemon()?.note;
+    if (note?.isService) await succeeds(runTool("taskkill.exe", ["/F", "/PID", String(note.pid)]));
+    await waitFor(() => !daemon()?.note?.isService, STOP_MS);
+  }
+
+  return {
+    title: `the logon task ${name}`,
+    path,
+    definition,
+    async install(text) {
+      // schtasks takes UTF-16 only.
+      writePrivateFile(path, Buffer.from(`\ufeff${text.replace("UTF-8", "UTF-16")}`, "utf16le"));
+      await schtasks("/Create", "/XML", path, "/F");
+    },
+    async uninstall() {
+      await succeeds(schtasks("/Change", "/DISABLE"));
+      await end();
+      if (await succeeds(schtasks("/Query"))) await schtasks("/Delete", "/F");
+      rmSync(path, { force: true });
+    },
+    async restart() {
+      await end();
+      await schtasks("/Change", "/ENABLE");
+      await schtasks("/Run");
+    },
+    async stop() {
+      // Or its timer would start it again within a minute.
+      await schtasks("/Change", "/DISABLE");
+      await end();
+    },
+    async flaws() {
+      const task = await schtasks("/Query", "/XML").catch(() => undefined);
+      if (task === undefined) return ["Task Scheduler doesn't have it. Run `farhand-daemon install`."];
+      return task.includes("<Enabled>false")
+        ? ["It is disabled, also for the next logon. Run `farhand-daemon start`."]
+        : [];
+    },
+  };
+}
+
+/**
+ * A headless console host keeps a window from opening. RestartOnFailure covers only a failure to launch, so a timer
+ * starts the task every minute, which does nothing while it runs.
+ */
+function definition(command: string[]): string {
+  const { USERDOMAIN } = process.env;
+  const user = xmlText(`${USERDOMAIN ? `${USERDOMAIN}\\` : ""}${userInfo().username}`);
+  return `<?xml version="1.0" encoding="UTF-8"?>
+<Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
+  <RegistrationInfo><Description>Farhand daemon</Description></RegistrationInfo>
+  <Triggers>
+    <LogonTrigger><UserId>${user}</UserId></LogonTrigger>
+    <TimeTrigger>
+      <Repetition><Interval>PT1M</Interval></Repetition>
+      <StartBoundary>2020-01-01T00:00:00</StartBoundary>
+    </TimeTrigger>
+  </Triggers>
+  <Principals>
+    <Principal id="Owner">
+      <UserId>${user}</UserId>
+      <LogonType>InteractiveToken</LogonType>
+      <RunLevel>LeastPrivilege</RunLevel>
+    </Principal>
+  </Principals>
+  <Settings>
+    <MultipleInstancesPolicy>IgnoreNew</MultipleInstancesPolicy>
+    <DisallowStartIfOnBatteries>false</DisallowStartIfOnBatteries>
+    <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
+    <StartWhenAvailable>true</StartWhenAvailable>
+    <IdleSettings><StopOnIdleEnd>false</StopOnIdleEnd></IdleSettings>
+    <ExecutionTimeLimit>PT0S</ExecutionTimeLimit>
+    <Priority>5</Priority>
+    <RestartOnFailure><Interval>PT1M</Interval><Count>255</Count></RestartOnFailure>
+  </Settings>
+  <Actions Context="Owner">
+    <Exec>
+      <Command>%SystemRoot%\\System32\\conhost.exe</Command>
+      <Arguments>--headless ${xmlText(command.map(quote).join(" "))}</Arguments>
+    </Exec>
+  </Actions>
+</Task>
+`;
+}
+
+/** By the rules of CommandLineToArgvW. Task Scheduler expands variables first, and has no way to escape one. */
+function quote(word: string): string {
+  const variable = word
+    .split("%")
+    .slice(1, -1)
+    .find((name) => process.env[name] !== undefined);
+  if (variable) throw new Problem(`Windows would read %${variable}% in ${word} as a variable.`, "Use another folder.");
+  return `"${word.replace(/(\\*)("|$)/g, (_, slashes, mark) => `${slashes}${slashes}${mark && '\\"'}`)}"`;
+}

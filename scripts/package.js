@@ -1,0 +1,90 @@
+// Makes the built daemon into one executable for this system and processor: a copy of this Node, with the package inside.
+import { execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import {
+  chmodSync,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join, relative, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+const system = `${process.platform}-${process.arch}`;
+const isMac = process.platform === "darwin";
+const FUSE = "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2";
+
+const keyrings = readdirSync(join(root, "node_modules/@napi-rs")).filter((name) =>
+  name.startsWith(`keyring-${system}`),
+);
+/** What the daemon's bundles load from disk: the packages with native addons, for this system only. */
+const ADDONS = {
+  "@photostructure/sqlite": ["dist/index.cjs", `prebuilds/${system}`],
+  "node-gyp-build": ["index.js", "node-gyp-build.js"],
+  "node-pty": ["lib", `prebuilds/${system}`],
+  "@napi-rs/keyring": ["index.js"],
+  ...Object.fromEntries(keyrings.map((name) => [`@napi-rs/${name}`, ["."]])),
+};
+
+function filesIn(path) {
+  if (!statSync(path).isDirectory()) return /\.(map|pdb|md)$/.test(path) ? [] : [path];
+  return readdirSync(path).flatMap((name) => filesIn(join(path, name)));
+}
+
+const addonParts = Object.entries(ADDONS).flatMap(([name, parts]) => {
+  const paths = (list) => list.map((part) => join(root, "node_modules", name, part));
+  return [...paths(["package.json", ...parts]), ...paths(["LICENSE"]).filter((path) => existsSync(path))];
+});
+const files = [
+  ...["dist/daemon", "sandbox-profiles", "LICENSE"].map((part) => join(root, part)),
+  ...addonParts,
+].flatMap(filesIn);
+const assets = Object.fromEntries(files.map((file) => [relative(root, file).replaceAll("\\", "/"), file]));
+const hash = createHash("sha256");
+for (const [name, file] of Object.entries(assets)) hash.update(name).update(readFileSync(file));
+
+const ending = process.platform === "win32" ? ".exe" : "";
+const output = resolve(process.argv[2] ?? join(root, "release", `farhand-daemon${ending}`));
+const draft = `${output}.draft`;
+const scratch = mkdtempSync(join(tmpdir(), "farhand-package-"));
+try {
+  const [main, blob, config] = ["main.js", "blob", "config.json"].map((name) => join(scratch, name));
+  await build({
+    entryPoints: [join(root, "daemon/cli/executable.ts")],
+    outfile: main,
+    bundle: true,
+    platform: "node",
+    define: { CONTENTS: JSON.stringify({ id: hash.digest("hex").slice(0, 16), files: Object.keys(assets) }) },
+  });
+  writeFileSync(config, JSON.stringify({ main: "main.js", output: blob, assets, disableExperimentalSEAWarning: true }));
+  execFileSync(process.execPath, ["--experimental-sea-config", config], { cwd: scratch, stdio: "pipe" });
+
+  mkdirSync(dirname(output), { recursive: true });
+  copyFileSync(process.execPath, draft);
+  chmodSync(draft, 0o755);
+  if (!readFileSync(draft).includes(FUSE)) {
+    throw new Error(`${process.execPath} can't become a single executable.\nUse a Node from https://nodejs.org.`);
+  }
+  if (isMac) execFileSync("codesign", ["--remove-signature", draft]);
+  // As a process of its own, because it prints a screenful of harmless warnings about Node's sections.
+  const injecting = [draft, "NODE_SEA_BLOB", blob, "--sentinel-fuse", FUSE, "--macho-segment-name", "NODE_SEA"];
+  execFileSync(process.execPath, [join(root, "node_modules/postject/dist/cli.js"), ...injecting], { stdio: "pipe" });
+  if (isMac) execFileSync("codesign", ["--sign", "-", draft]);
+  renameSync(draft, output);
+  console.log(`Made ${output} for ${system}: ${Math.round(statSync(output).size / 1e6)} MB.`);
+} catch (error) {
+  console.error(error.message);
+  process.exitCode = 1;
+} finally {
+  for (const path of [scratch, draft]) rmSync(path, { recursive: true, force: true });
+}
