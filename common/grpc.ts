@@ -7,21 +7,11 @@ import {
   type MessageShape,
   toBinary,
 } from "@bufbuild/protobuf";
-import type { ChannelOptions, MethodDefinition } from "@grpc/grpc-js";
+import type { MethodDefinition } from "@grpc/grpc-js";
 import { LinkService } from "./gen/farhand/v1/link_pb.ts";
-import { MAX_FRAME_BYTES } from "./limits.ts";
 
 /** The name in every brain's certificate. A daemon trusts its brain's CA alone, so the address needn't match. */
 export const BRAIN_SERVER_NAME = "brain.farhand.internal";
-
-/** Where gRPC can't pass, the same mutual-TLS connection runs inside a WebSocket at this path of the HTTP port. */
-export const TUNNEL_PATH = "/v1/link";
-export const TUNNEL_OPTIONS = { maxPayload: 2 * MAX_FRAME_BYTES, perMessageDeflate: false };
-
-export const CHANNEL_OPTIONS: ChannelOptions = {
-  "grpc.max_receive_message_length": MAX_FRAME_BYTES,
-  "grpc.enable_channelz": 0,
-};
 
 /** Sends plain initialisers and receives whole messages. */
 type Method<I extends DescMessage, O extends DescMessage> = MethodDefinition<

@@ -5,25 +5,12 @@ import { build } from "esbuild";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
-/** CommonJS can't be split, so what the daemon's entry imports on demand is built as entries of its own. */
+/** CommonJS can't be split, so what the daemon imports on demand is built as entries of its own. */
 const separateBundles = {
   name: "separate-bundles",
   setup: ({ onResolve }) =>
-    onResolve({ filter: /^\.\/(commands|run-alone)\.ts$/ }, ({ path, importer }) =>
-      /cli.main\.ts$/.test(importer) ? { path: path.replace(/ts$/, "js"), external: true } : undefined,
-    ),
-};
-
-/** grpc-js loads its server and every load balancer whether they are used or not. A daemon dials one address. */
-const clientOnlyGrpc = {
-  name: "client-only-grpc",
-  setup: ({ onLoad }) =>
-    onLoad(
-      {
-        filter:
-          /grpc-js.build.src.(server(-[a-z]+)?|orca|experimental|certificate-provider|load-balancer-(outlier-detection|(weighted-)?round-robin))\.js$/,
-      },
-      () => ({ contents: "exports.setup = () => {};" }),
+    onResolve({ filter: /^\.\/(commands|run-alone|tunnel)\.ts$/ }, ({ path, importer }) =>
+      /(cli.main|link.dial)\.ts$/.test(importer) ? { path: path.replace(/ts$/, "js"), external: true } : undefined,
     ),
 };
 
@@ -35,19 +22,20 @@ const programs = {
       "farhand-daemon": "daemon/cli/main.ts",
       commands: "daemon/cli/commands.ts",
       "run-alone": "daemon/cli/run-alone.ts",
+      tunnel: "daemon/link/tunnel.ts",
       keeper: "daemon/keeper/main.ts",
       "sandbox-trial": "daemon/sandbox/trial.ts",
       keychain: "daemon/secrets/keychain-process.ts",
     },
     format: "cjs",
     minify: true,
-    plugins: [separateBundles, clientOnlyGrpc],
-    // Native addons can't be bundled, and grpc-js wants its proto loader only for channelz, which is off.
+    plugins: [separateBundles],
+    // Native addons can't be bundled, and ws does without the last two.
     external: [
       "@napi-rs/keyring",
       "@photostructure/sqlite",
       "node-pty",
-      "@grpc/proto-loader",
+
       "bufferutil",
       "utf-8-validate",
     ],

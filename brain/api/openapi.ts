@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { TUNNEL_PATH } from "../../common/grpc.ts";
+import { TUNNEL_PATH } from "../../common/tunnel.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { FeedEntry } from "../store/feed.ts";
 import { FEED_PATH, FeedQuery } from "./feed-socket.ts";

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { createWebSocketStream, WebSocketServer } from "ws";
-import { TUNNEL_OPTIONS } from "../../common/grpc.ts";
+import { TUNNEL_OPTIONS } from "../../common/tunnel.ts";
 import type { SocketRoute } from "./upgrades.ts";
 
 /** Takes no token: it leads only to what the gRPC port offers anyone, and a daemon proves itself by TLS inside it. */

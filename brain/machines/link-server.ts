@@ -3,7 +3,8 @@ import { createServer, type Server as NetServer } from "node:net";
 import type { Duplex } from "node:stream";
 import { type handleUnaryCall, Server, ServerCredentials, status } from "@grpc/grpc-js";
 import type { PairRequest, ProbeRequest, RenewRequest } from "../../common/gen/farhand/v1/link_pb.ts";
-import { CHANNEL_OPTIONS, linkService } from "../../common/grpc.ts";
+import { linkService } from "../../common/grpc.ts";
+import { MAX_FRAME_BYTES } from "../../common/limits.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { Rejection } from "../store/rejection.ts";
@@ -60,7 +61,8 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
   }
 
   const server = new Server({
-    ...CHANNEL_OPTIONS,
+    "grpc.max_receive_message_length": MAX_FRAME_BYTES,
+    "grpc.enable_channelz": 0,
     "grpc.max_concurrent_streams": MAX_CALLS_PER_CONNECTION,
     // These two close the sockets of links that have ended. Whether a link is alive is for heartbeats to say.
     "grpc.max_connection_idle_ms": heartbeatMs * 3,

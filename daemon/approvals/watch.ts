@@ -9,7 +9,7 @@ import { type Books, forgetHostAnswers, receiveAnswer, settleByPolicy } from "./
 import { Notifier } from "./notifier.ts";
 import { type Approval, openApprovals } from "./records.ts";
 
-const POLL_MS = { expecting: 200, idle: 1000 };
+const POLL_MS = { expecting: 200, idle: 3000 };
 const REPEAT_WARNING_MS = 60_000;
 
 /**

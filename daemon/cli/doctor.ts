@@ -4,7 +4,6 @@ import { messageOf } from "../../common/problem.ts";
 import { LINK_VERSIONS, RELEASE } from "../../common/versions.ts";
 import { visibleText } from "../../common/visible.ts";
 import { callBrain } from "../link/client.ts";
-import { detailsOf } from "../link/hops.ts";
 import { addressesOf, requireIdentity } from "../link/identity.ts";
 import type { Policy } from "../policy/policy.ts";
 import { askLoginShell } from "../processes/login-path.ts";
@@ -76,7 +75,7 @@ async function checkBrain(paths: StatePaths): Promise<{ link: Finding; clock: Fi
       clock,
     };
   } catch (error) {
-    const cause = detailsOf(error);
+    const cause = messageOf(error);
     const remedy = cause.startsWith("Can't reach")
       ? "\nCheck that the brain is running. Behind a proxy or a company's CA, set HTTPS_PROXY or NODE_EXTRA_CA_CERTS and run `farhand-daemon install`."
       : "";

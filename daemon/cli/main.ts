@@ -5,8 +5,8 @@ import { setFlagsFromString } from "node:v8";
 const [command, flag, , ...more] = process.argv.slice(2);
 
 if (command === "run" && (flag === undefined || (["--brain", "--service"].includes(flag) && more.length === 0))) {
-  // It mostly waits, and V8's compilers would add 4 MB to it. They must be off before its code loads.
-  setFlagsFromString("--no-opt --no-sparkplug");
+  // It mostly waits, and V8's compilers and a larger nursery would add megabytes. They must be off before its code loads.
+  setFlagsFromString("--no-opt --no-sparkplug --semi-space-growth-factor=1");
   void import("./run-alone.ts");
 } else {
   void import("./commands.ts");

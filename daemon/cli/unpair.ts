@@ -1,8 +1,8 @@
 import { existsSync, rmSync } from "node:fs";
 import { linkService } from "../../common/grpc.ts";
+import { messageOf } from "../../common/problem.ts";
 import { cancelEverything } from "../jobs/rules.ts";
 import { callBrain } from "../link/client.ts";
-import { detailsOf } from "../link/hops.ts";
 import { addressesOf, readIdentity } from "../link/identity.ts";
 import { serviceFor } from "../service/choose.ts";
 import { adoptEnvironment, readServiceRecord } from "../service/record.ts";
@@ -33,7 +33,7 @@ export async function unpair(): Promise<void> {
 
   const untold = identity.revoked
     ? undefined
-    : await callBrain(addressesOf(identity), identity, linkService.unpair, {}).then(() => undefined, detailsOf);
+    : await callBrain(addressesOf(identity), identity, linkService.unpair, {}).then(() => undefined, messageOf);
   rmSync(paths.identity);
   console.log(`Unpaired "${identity.name}": its jobs are stopped and its key is erased.`);
   if (untold)

@@ -8,11 +8,11 @@ import {
   type MessageShape,
   toBinary,
 } from "@bufbuild/protobuf";
+import { messageSplitter, withHeader } from "../../common/length-prefixed.ts";
 import type { StatePaths } from "../state-folder.ts";
 
 export const KEEPER_VERSION = 2;
-const MAX_MESSAGE_BYTES = 64 * 1024;
-const LENGTH_BYTES = 4;
+const FRAMING = { headerBytes: 4, maxBytes: 64 * 1024 };
 
 /** Relative, because a socket's path is limited to about 100 bytes: both ends work in the keepers' folder. */
 export function keeperAddress(keeperId: string): string {
@@ -27,10 +27,7 @@ export function keeperFiles(paths: StatePaths, keeperId: string): string[] {
 }
 
 export function sendMessage<D extends DescMessage>(socket: Socket, schema: D, message: MessageInitShape<D>): void {
-  const body = toBinary(schema, create(schema, message));
-  const length = Buffer.alloc(LENGTH_BYTES);
-  length.writeUInt32BE(body.length);
-  socket.write(Buffer.concat([length, body]));
+  socket.write(withHeader(FRAMING, toBinary(schema, create(schema, message))));
 }
 
 /** Bytes that aren't a message, and an error in `receive`, end the socket with that error. */
@@ -39,18 +36,10 @@ export function receiveMessages<D extends DescMessage>(
   schema: D,
   receive: (message: MessageShape<D>) => void,
 ): void {
-  let pending = Buffer.alloc(0);
+  const split = messageSplitter(FRAMING);
   socket.on("data", (data) => {
-    pending = Buffer.concat([pending, data]);
     try {
-      while (pending.length >= LENGTH_BYTES && !socket.destroyed) {
-        const length = pending.readUInt32BE();
-        if (length > MAX_MESSAGE_BYTES) throw new Error(`a message of ${length} bytes is over the limit`);
-        if (pending.length < LENGTH_BYTES + length) return;
-        const body = pending.subarray(LENGTH_BYTES, LENGTH_BYTES + length);
-        pending = pending.subarray(LENGTH_BYTES + length);
-        receive(fromBinary(schema, body));
-      }
+      for (const body of split(data)) if (!socket.destroyed) receive(fromBinary(schema, body));
     } catch (error) {
       socket.destroy(error instanceof Error ? error : undefined);
     }

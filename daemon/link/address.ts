@@ -1,5 +1,5 @@
-import { TUNNEL_PATH } from "../../common/grpc.ts";
 import { Problem } from "../../common/problem.ts";
+import { TUNNEL_PATH } from "../../common/tunnel.ts";
 import { defaultPort, type Origin } from "../egress/target.ts";
 
 const HOST_AND_PORT = /^(?:\[([\da-f:.]+)\]|([\w.-]+)):(\d{1,5})$/i;

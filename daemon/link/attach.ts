@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from "node:util";
-import { status } from "@grpc/grpc-js";
 import { type BrainFrame, Refusal_Cause, type Welcome } from "../../common/gen/farhand/v1/link_pb.ts";
 import { linkService } from "../../common/grpc.ts";
 import { type Heartbeat, startHeartbeat } from "../../common/heartbeat.ts";
@@ -7,7 +6,8 @@ import { messageOf } from "../../common/problem.ts";
 import { LINK_VERSIONS, versionMismatch } from "../../common/versions.ts";
 import { MalformedFrame } from "../jobs/validation.ts";
 import type { Connection } from "./client.ts";
-import { detailsOf, explainFailure } from "./hops.ts";
+import { collectWhenQuiet } from "./garbage.ts";
+import { startCall } from "./grpc-call.ts";
 import { JobTraffic } from "./job-traffic.ts";
 import { infoOf, type Machine } from "./machine.ts";
 import { Outbox } from "./outbox.ts";
@@ -42,9 +42,20 @@ export function attach({ connection, machine, signal, onWelcome }: Attempt): Pro
       journalId: machine.journal.id,
       retainedJobIds: machine.journal.retainedIds(),
     };
-    const { path, requestSerialize, responseDeserialize } = linkService.attach;
-    const stream = connection.client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
-    const outbox = new Outbox((frame) => new Promise((sent) => ended || stream.write({ frame }, () => sent())), fail);
+    const call = startCall(connection.session, linkService.attach, {
+      message(frame) {
+        try {
+          if (!ended) receive(frame);
+        } catch (error) {
+          fail(error);
+        }
+      },
+      end: (error) =>
+        error instanceof MalformedFrame
+          ? fail(error)
+          : end({ cause: error?.message.slice(0, MAX_REFUSAL_LENGTH) ?? "the brain closed the link" }),
+    });
+    const outbox = new Outbox((frame) => call.send({ frame }), fail);
     const deadline = setTimeout(end, WELCOME_TIMEOUT_MS, { cause: `no answer within ${WELCOME_TIMEOUT_MS / 1000} s` });
     let heartbeat: Heartbeat | undefined;
     let traffic: JobTraffic | undefined;
@@ -56,7 +67,6 @@ export function attach({ connection, machine, signal, onWelcome }: Attempt): Pro
       clearTimeout(deadline);
       heartbeat?.stop();
       traffic?.close();
-      stream.cancel();
       resolve(how);
     }
 
@@ -80,6 +90,7 @@ export function attach({ connection, machine, signal, onWelcome }: Attempt): Pro
       });
       traffic = new JobTraffic(machine, outbox, welcome);
       if (!isDeepStrictEqual(infoOf(machine), hello.info)) traffic.sendInfo();
+      collectWhenQuiet();
       onWelcome();
     }
 
@@ -98,24 +109,7 @@ export function attach({ connection, machine, signal, onWelcome }: Attempt): Pro
       }
     }
 
-    stream.on("data", (frame: BrainFrame) => {
-      try {
-        if (!ended) receive(frame);
-      } catch (error) {
-        fail(error);
-      }
-    });
-    // A Refusal that came just before the status must be read first.
-    stream.on("error", (error) => setImmediate(end, { cause: causeOf(error) }));
-    stream.on("end", () => setImmediate(() => setImmediate(end, { cause: "the brain closed the link" })));
     signal.addEventListener("abort", () => end({ cause: String(signal.reason) }));
     outbox.put("control", "hello", () => ({ case: "hello", value: hello }));
   });
-}
-
-function causeOf(error: Error): string {
-  const details = detailsOf(error);
-  const tooLarge = "code" in error && error.code === status.RESOURCE_EXHAUSTED;
-  const malformed = /parsing error/i.test(details) || (tooLarge && /^Received message larger/.test(details));
-  return malformed ? `the brain sent a malformed frame: ${details}` : explainFailure(error);
 }

@@ -1,10 +1,8 @@
-import { once } from "node:events";
-import { type AddressInfo, createServer, type Socket } from "node:net";
-import type { TLSSocket } from "node:tls";
-import { CallCredentials, ChannelCredentials, Client, type MethodDefinition } from "@grpc/grpc-js";
-import { BRAIN_SERVER_NAME, CHANNEL_OPTIONS } from "../../common/grpc.ts";
+import { type ClientHttp2Session, connect } from "node:http2";
+import { BRAIN_SERVER_NAME } from "../../common/grpc.ts";
 import { Problem } from "../../common/problem.ts";
 import { dial } from "./dial.ts";
+import { type Method, startCall } from "./grpc-call.ts";
 import { type Failure, race } from "./race.ts";
 
 const CALL_TIMEOUT_MS = 15_000;
@@ -18,7 +16,7 @@ interface Credentials {
 /** A connection to a server that has proved to be this machine's brain. */
 export interface Connection {
   address: string;
-  client: Client;
+  session: ClientHttp2Session;
   close(): void;
 }
 
@@ -30,55 +28,17 @@ export async function connectToBrain(
 ): Promise<Connection | Failure[]> {
   const reached = await race(addresses, (address, signal) => dial(address, { ca, key, cert }, signal), options);
   if (Array.isArray(reached)) return reached;
-  // grpc-js can't be given a connection, but its credentials may swap the one that it makes for another.
-  const stand = createServer((socket) => socket.destroy());
-  const hangUp = () => {
-    stand.close();
-    reached.close();
-  };
-  await once(stand.listen(0, "127.0.0.1"), "listening").catch((error) => {
-    hangUp();
-    throw error;
-  });
-  const credentials = new AlreadyConnected(reached.value, () => stand.close());
-  const client = new Client(`ipv4:127.0.0.1:${(stand.address() as AddressInfo).port}`, credentials, {
-    ...CHANNEL_OPTIONS,
-    "grpc.default_authority": BRAIN_SERVER_NAME,
-    "grpc.enable_http_proxy": 0,
-    "grpc.enable_retries": 0,
-    "grpc.use_local_subchannel_pool": 1,
-  });
+  const session = connect(`https://${BRAIN_SERVER_NAME}`, { createConnection: () => reached.value });
+  // Each call hears of the end by itself.
+  session.on("error", () => {});
   return {
     address: reached.address,
-    client,
+    session,
     close() {
-      client.close();
-      hangUp();
+      session.destroy();
+      reached.close();
     },
   };
-}
-
-class AlreadyConnected extends ChannelCredentials {
-  constructor(
-    readonly socket: TLSSocket,
-    readonly onTaken: () => void,
-  ) {
-    super();
-  }
-
-  _isSecure = () => true;
-  _equals = (other: ChannelCredentials) => this === other;
-  _createSecureConnector = () => ({
-    connect: async (made: Socket) => {
-      made.destroy();
-      this.onTaken();
-      if (this.socket.destroyed) throw new Error("the connection was closed");
-      return { socket: this.socket, secure: true };
-    },
-    waitForReady: async () => {},
-    getCallCredentials: CallCredentials.createEmpty,
-    destroy() {},
-  });
 }
 
 export const describeFailures = (verb: string, failures: Failure[]) =>
@@ -88,24 +48,22 @@ export const describeFailures = (verb: string, failures: Failure[]) =>
 export async function callBrain<Request, Response>(
   addresses: string[],
   credentials: Credentials,
-  method: Pick<MethodDefinition<Request, unknown>, "path" | "requestSerialize"> & {
-    responseDeserialize(bytes: Buffer): Response;
-  },
+  method: Method<Request, Response>,
   request: NoInfer<Request>,
 ): Promise<{ address: string; response: Response }> {
   const connection = await connectToBrain(addresses, credentials);
   if (Array.isArray(connection)) throw new Problem(describeFailures("reach the brain at", connection));
-  const { address, client, close } = connection;
-  const { path, requestSerialize, responseDeserialize } = method;
-  const options = { deadline: Date.now() + CALL_TIMEOUT_MS };
-  try {
-    return await new Promise((resolve, reject) => {
-      client.makeUnaryRequest(path, requestSerialize, responseDeserialize, request, options, (error, response) => {
-        if (response) resolve({ address, response });
-        else reject(error);
-      });
+  const { address, session, close } = connection;
+  let timer: NodeJS.Timeout | undefined;
+  return new Promise<{ address: string; response: Response }>((resolve, reject) => {
+    timer = setTimeout(reject, CALL_TIMEOUT_MS, new Error(`there was no answer within ${CALL_TIMEOUT_MS / 1000} s`));
+    const call = startCall(session, method, {
+      message: (response) => resolve({ address, response }),
+      end: (error) => reject(error ?? new Error("it sent no answer")),
     });
-  } finally {
+    void call.send(request).then(call.finish);
+  }).finally(() => {
+    clearTimeout(timer);
     close();
-  }
+  });
 }

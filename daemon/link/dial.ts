@@ -14,7 +14,7 @@ import { endWith } from "../egress/end-with.ts";
 import { formatTarget, type Origin, type Target } from "../egress/target.ts";
 import { trustedCas } from "../egress/trusted-cas.ts";
 import { type Address, parseAddress } from "./address.ts";
-import { explainFailure, isUntrusted } from "./hops.ts";
+import { explainFailure, HopFailure, isUntrusted } from "./hops.ts";
 
 /** A proxy that takes longer than this to accept a connection is on a network that this machine has left. */
 const PROXY_TIMEOUT_MS = 3000;
@@ -30,7 +30,7 @@ export async function dial(text: string, identity: ConnectionOptions, signal: Ab
   try {
     return await secure({ ...identity, socket, servername: BRAIN_SERVER_NAME, ALPNProtocols: ["h2"] }, signal);
   } catch (error) {
-    throw isUntrusted(error) ? new Error(WRONG_IDENTITY) : error;
+    throw isUntrusted(error) ? new HopFailure(WRONG_IDENTITY) : error;
   }
 }
 
@@ -50,7 +50,7 @@ async function reach(address: Address, signal: AbortSignal): Promise<Duplex> {
   } catch (error) {
     // A laptop takes its office's settings home. A proxy that answers is never passed by.
     return open(address, signal).catch((direct) => {
-      throw new Error(`${failure(error)}; and without the proxy, ${explainFailure(direct)}`);
+      throw new HopFailure(`${failure(error)}; and without the proxy, ${explainFailure(direct)}`);
     });
   }
   try {
@@ -59,7 +59,7 @@ async function reach(address: Address, signal: AbortSignal): Promise<Duplex> {
     if (status === 200) return socket;
     throw new Error(status === 407 ? "it wants a user and password in HTTPS_PROXY (407)" : `it answered ${status}`);
   } catch (error) {
-    throw new Error(failure(error));
+    throw new HopFailure(failure(error));
   }
 }
 
@@ -81,7 +81,7 @@ async function securePublicly(socket: Duplex, { host }: Origin, signal: AbortSig
     );
   } catch (error) {
     if (!isUntrusted(error)) throw error;
-    throw new Error(
+    throw new HopFailure(
       `TLS doesn't trust the certificate of ${host} (${explainFailure(error).slice(0, 120)}). If it is from a company's CA, name that CA's file in NODE_EXTRA_CA_CERTS`,
     );
   }

@@ -3,6 +3,7 @@ import { ID_PATTERN, MAX_CHUNK_BYTES, MAX_FETCH_WAIT_MS, MAX_OPEN_FETCHES } from
 import { hasEnded, type Journal } from "../jobs/journal.ts";
 import { SpoolReader } from "../jobs/spool.ts";
 import { MalformedFrame } from "../jobs/validation.ts";
+import { collectAsSent } from "./garbage.ts";
 import type { Frame, Outbox } from "./outbox.ts";
 
 /** Answers each FetchOutput of one link with exactly one chunk. */
@@ -69,6 +70,7 @@ export class Fetches {
     const chunk = { fetchId, offset, size, ended: hasEnded(job.record) };
     if (offset >= size) return { case: "outputChunk", value: chunk };
     const piece = job.output.read(Number(offset), Math.min(length, MAX_CHUNK_BYTES));
+    collectAsSent(piece.data.length);
     return { case: "outputChunk", value: { ...chunk, offset: BigInt(piece.offset), data: piece.data } };
   }
 }

@@ -17,15 +17,12 @@ const CAUSES: [RegExp, string][] = [
 export const isUntrusted = (error: unknown) =>
   /self.signed|unable to (verify|get)|signature failure|altnames/i.test(messageOf(error));
 
-export function explainFailure(error: unknown): string {
-  const message = detailsOf(error);
-  const known = CAUSES.find(([pattern]) => pattern.test(`${codeOf(error)} ${message}`));
-  const withoutTime = message.replace(/\s*(\(\d{4}-.*?Z\)|Resolution note:.*)/g, "");
-  return known?.[1] ?? withoutTime.replace(/\.$/, "").slice(0, MAX_CAUSE_LENGTH);
-}
+/** A failure that is already in words for the owner, which name its hop. */
+export class HopFailure extends Error {}
 
-/** The text of a failed call, without the status code that grpc-js puts before it. */
-export function detailsOf(error: unknown): string {
-  const details = error instanceof Error && "details" in error ? error.details : undefined;
-  return typeof details === "string" && details ? details : messageOf(error);
+export function explainFailure(error: unknown): string {
+  if (error instanceof HopFailure) return error.message;
+  const message = messageOf(error);
+  const known = CAUSES.find(([pattern]) => pattern.test(`${codeOf(error)} ${message}`));
+  return known?.[1] ?? message.replace(/\.$/, "").slice(0, MAX_CAUSE_LENGTH);
 }

@@ -6,6 +6,7 @@ import { reportOf } from "../jobs/report.ts";
 import { receiveCancel, receiveOffer } from "../jobs/rules.ts";
 import { SpoolReader } from "../jobs/spool.ts";
 import { Fetches } from "./fetches.ts";
+import { collectWhenQuiet } from "./garbage.ts";
 import { approvalsOf, infoOf, type Machine } from "./machine.ts";
 import type { Outbox } from "./outbox.ts";
 
@@ -39,6 +40,7 @@ export class JobTraffic {
   }
 
   receive(frame: BrainFrame["frame"]): void {
+    collectWhenQuiet();
     const { journal } = this.#machine;
     if (frame.case === "offer") this.#offer(frame.value);
     if (frame.case === "cancel") this.#cancel(frame.value);

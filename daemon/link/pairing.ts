@@ -2,13 +2,12 @@ import { createHash, generateKeyPairSync, X509Certificate } from "node:crypto";
 import type { DetailedPeerCertificate } from "node:tls";
 import type { Invite } from "../../common/gen/farhand/v1/link_pb.ts";
 import { linkService } from "../../common/grpc.ts";
-import { Problem } from "../../common/problem.ts";
+import { messageOf, Problem } from "../../common/problem.ts";
 import { LINK_VERSIONS } from "../../common/versions.ts";
 import { parseAddress } from "./address.ts";
 import { certificateFits } from "./certificate.ts";
 import { callBrain, describeFailures } from "./client.ts";
 import { dial } from "./dial.ts";
-import { detailsOf } from "./hops.ts";
 import { addressesOf, type Identity } from "./identity.ts";
 import { race } from "./race.ts";
 
@@ -27,7 +26,7 @@ export async function pairWithBrain(invite: Invite, name: string): Promise<Ident
     name,
     publicKey: publicKey.export({ type: "spki", format: "der" }),
   }).catch((error) => {
-    throw new Problem(`Can't pair with ${brain.address}: ${detailsOf(error)}`);
+    throw new Problem(`Can't pair with ${brain.address}: ${messageOf(error)}`);
   });
   const identity = {
     name,

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { createWebSocketStream, WebSocket } from "ws";
-import { TUNNEL_OPTIONS, TUNNEL_PATH } from "../../common/grpc.ts";
+import { TUNNEL_OPTIONS, TUNNEL_PATH } from "../../common/tunnel.ts";
 import { endWith } from "../egress/end-with.ts";
 
 /** Turns a connection to the brain's HTTP port into a stream of bytes to its gRPC server. */

@@ -8,7 +8,7 @@ import { readTomlFile } from "../../common/toml-file.ts";
 import { statePaths } from "../state-folder.ts";
 import { type Policy, parsePolicy } from "./policy.ts";
 
-const POLL_MS = 1000;
+const POLL_MS = 2000;
 
 /** The policy in force: the last good content of the file. */
 export class LivePolicy extends EventEmitter<{ change: [] }> {

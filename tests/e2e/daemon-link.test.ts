@@ -27,8 +27,8 @@ test("a frame that can't be answered drops the link with its cause, and the daem
       /malformed frame: "..\/up" is not a valid job id/,
     ],
     [() => brain.send("cancel", {}), /malformed frame: a job has no ticket/],
-    [() => brain.sendBytes([0x22, 0xff, 0xff]), /malformed frame: .*parsing error/],
-    [() => brain.sendBytes(Buffer.alloc(5 * 2 ** 20)), /malformed frame: .*larger than max/],
+    [() => brain.sendBytes([0x22, 0xff, 0xff]), /malformed frame: premature EOF/],
+    [() => brain.sendBytes(Buffer.alloc(5 * 2 ** 20)), /malformed frame: .*over the limit/],
     [() => brain.welcome(), /malformed frame: a second Welcome/],
   ]) {
     const links = brain.links.length;

@@ -1,13 +1,13 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { Client, credentials } from "@grpc/grpc-js";
 import { expect, onTestFinished, test } from "vitest";
 import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { Refusal_Cause } from "../../common/gen/farhand/v1/link_pb.ts";
-import { linkService } from "../../common/grpc.ts";
+import { BRAIN_SERVER_NAME, linkService } from "../../common/grpc.ts";
 import { MAX_FRAME_BYTES } from "../../common/limits.ts";
 import { LINK_VERSIONS } from "../../common/versions.ts";
-import { openClient } from "../../daemon/link/client.ts";
 import { RAN_ONCE, startGatedJob } from "../support/gated-job.ts";
 import { makeComputer, until } from "../support/programs.ts";
 import { DAY_MS, HOUR_MS, shiftedClock } from "../support/shifted-clock.ts";
@@ -19,7 +19,13 @@ const report = (fields) => ({ case: "report", value: { id: "job_a", state: JobSt
 
 /** Plays a daemon that sends these frames, or raw bytes. */
 function dial(world, identity, ...frames) {
-  const client = openClient(`127.0.0.1:${world.ports.grpc}`, identity);
+  const pems = [identity.caPem, identity.keyPem, identity.certificatePem].map((pem) => (pem ? Buffer.from(pem) : null));
+  const options = {
+    "grpc.ssl_target_name_override": BRAIN_SERVER_NAME,
+    "grpc.enable_http_proxy": 0,
+    "grpc.use_local_subchannel_pool": 1,
+  };
+  const client = new Client(`127.0.0.1:${world.ports.grpc}`, credentials.createSsl(...pems), options);
   const { path, requestSerialize, responseDeserialize } = linkService.attach;
   const encode = (frame) => (Buffer.isBuffer(frame) ? frame : requestSerialize({ frame }));
   const stream = client.makeBidiStreamRequest(path, encode, responseDeserialize);

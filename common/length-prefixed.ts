@@ -1,0 +1,33 @@
+/** Messages on a stream of bytes, each behind a header that ends in its length as four bytes. */
+
+export interface Framing {
+  headerBytes: number;
+  maxBytes: number;
+}
+
+export function withHeader({ headerBytes }: Framing, body: Uint8Array): Buffer {
+  const header = Buffer.alloc(headerBytes);
+  header.writeUInt32BE(body.length, headerBytes - 4);
+  return Buffer.concat([header, body]);
+}
+
+/** Gives the function that takes the stream's next bytes and yields the messages that they complete. */
+export function messageSplitter({ headerBytes, maxBytes }: Framing): (data: Buffer) => Generator<Buffer> {
+  let pieces: Buffer[] = [];
+  let size = 0;
+  let needed = headerBytes;
+  return function* (data) {
+    pieces.push(data);
+    size += data.length;
+    while (size >= needed) {
+      const pending = pieces.length === 1 && pieces[0] ? pieces[0] : Buffer.concat(pieces);
+      const length = pending.readUInt32BE(headerBytes - 4);
+      if (length > maxBytes) throw new Error(`a message of ${length} bytes is over the limit`);
+      const end = headerBytes + length;
+      const isWhole = size >= end;
+      pieces = [isWhole ? pending.subarray(end) : pending];
+      [size, needed] = isWhole ? [size - end, headerBytes] : [size, end];
+      if (isWhole) yield pending.subarray(headerBytes, end);
+    }
+  };
+}

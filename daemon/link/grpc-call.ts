@@ -1,0 +1,70 @@
+/**
+ * A gRPC call, straight on HTTP/2. The brain serves with grpc-js, whose client can't be given a connection that was
+ * made through a WebSocket, and would add megabytes to an idle daemon.
+ */
+import type { ClientHttp2Session, IncomingHttpHeaders } from "node:http2";
+import { unescape as percentDecode } from "node:querystring";
+import { messageSplitter, withHeader } from "../../common/length-prefixed.ts";
+import { MAX_FRAME_BYTES } from "../../common/limits.ts";
+import { messageOf } from "../../common/problem.ts";
+import { MalformedFrame } from "../jobs/validation.ts";
+
+/** The first byte would mark compression, which is never offered. */
+const FRAMING = { headerBytes: 5, maxBytes: MAX_FRAME_BYTES };
+
+export interface Method<Request, Response> {
+  path: string;
+  requestSerialize(request: Request): Buffer;
+  responseDeserialize(bytes: Buffer): Response;
+}
+
+interface Listener<Response> {
+  message(response: Response): void;
+  /** Called once, after the last message. With no error, the server ended the call with OK. */
+  end(error?: Error): void;
+}
+
+export function startCall<Request, Response>(
+  session: ClientHttp2Session,
+  method: Method<Request, Response>,
+  on: Listener<Response>,
+) {
+  const stream = session.request({
+    ":method": "POST",
+    ":path": method.path,
+    "content-type": "application/grpc",
+    te: "trailers",
+  });
+  const split = messageSplitter(FRAMING);
+  let outcome: Error | undefined = new Error("the connection dropped");
+  let ended = false;
+
+  function end(error: Error | undefined): void {
+    if (!ended) on.end(error);
+    ended = true;
+  }
+
+  /** A call that fails at once has its status in its headers, and any other in its trailers. */
+  function noteStatus({ "grpc-status": status, "grpc-message": message }: IncomingHttpHeaders): void {
+    if (status === undefined) return;
+    outcome = status === "0" ? undefined : new Error(percentDecode(String(message ?? `gRPC status ${status}`)));
+  }
+
+  stream.on("response", noteStatus).on("trailers", noteStatus);
+  stream.on("data", (data: Buffer) => {
+    try {
+      for (const body of split(data)) if (!ended) on.message(method.responseDeserialize(body));
+    } catch (error) {
+      end(new MalformedFrame(messageOf(error)));
+    }
+  });
+  // Whatever came just before is read first. The network's own error would only say the same in changing words.
+  for (const event of ["end", "error", "close"]) stream.on(event, () => setImmediate(() => end(outcome)));
+
+  return {
+    /** Resolves once the request is on its way, or never can be. */
+    send: (request: Request) =>
+      new Promise<void>((sent) => stream.write(withHeader(FRAMING, method.requestSerialize(request)), () => sent())),
+    finish: () => stream.end(),
+  };
+}
