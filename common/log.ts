@@ -2,18 +2,18 @@ import { visibleLine } from "./visible.ts";
 
 type Fields = Record<string, string | number | boolean | undefined>;
 
-const sinks: ((line: string) => void)[] = [(line) => console.error(line)];
+let sink = (line: string) => console.error(line);
 
 function write(level: string, message: string, fields: Fields): void {
   const details = Object.entries(fields).flatMap(([key, value]) =>
     value === undefined ? [] : `${key}=${JSON.stringify(value)}`,
   );
   const line = [new Date().toISOString(), level, message.replaceAll("\n", " "), ...details].join(" ");
-  for (const sink of sinks) sink(visibleLine(line));
+  sink(visibleLine(line));
 }
 
-export function alsoLogTo(sink: (line: string) => void): void {
-  sinks.push(sink);
+export function logTo(elsewhere: (line: string) => void): void {
+  sink = elsewhere;
 }
 
 /** One line for each entry, on standard error. Never pass it a command, a file's content or a key. */

@@ -2,7 +2,7 @@ import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { untilAskedToStop } from "../../common/command-line.ts";
 import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { tryLock } from "../../common/lock.ts";
-import { alsoLogTo, log } from "../../common/log.ts";
+import { log, logTo } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { OwnerWatch } from "../approvals/watch.ts";
 import { openAudit } from "../audit/audit.ts";
@@ -32,7 +32,7 @@ export async function run({ brain, service }: { brain?: string; service?: string
   if (!service) return serve(statePaths(), brain, false);
   process.env.FARHAND_HOME = service;
   const paths = statePaths();
-  alsoLogTo((line) => appendToLog(paths.log, line));
+  logTo((line) => appendToLog(paths.log, line));
   process.on("uncaughtExceptionMonitor", (error) => log.error(`The daemon crashed: ${error.stack ?? error}`));
   try {
     const record = readServiceRecord(paths);

@@ -2,12 +2,14 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, closeSync, copyFileSync, fsyncSync, linkSync, openSync, renameSync, rmSync } from "node:fs";
-import { dirname } from "node:path";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { syncFolder } from "../../common/atomic-write.ts";
 import { tryLock } from "../../common/lock.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { requireIdentity } from "../link/identity.ts";
+import { contains, realPath } from "../policy/real-path.ts";
 import { isExecutable } from "../processes/own-program.ts";
 import { TREE_VARIABLE } from "../processes/process-tree.ts";
 import { serviceFor } from "../service/choose.ts";
@@ -16,6 +18,7 @@ import { adoptEnvironment, readServiceRecord } from "../service/record.ts";
 import { runningDaemon } from "../service/running.ts";
 import { runTool } from "../service/service.ts";
 import { type StatePaths, statePaths } from "../state-folder.ts";
+import { policyInForce } from "./machine-state.ts";
 import { requireNoForegroundDaemon } from "./service.ts";
 
 /** A daemon that links and then falls over hasn't passed. */
@@ -29,17 +32,20 @@ export async function upgrade(file: string, options: { wait: string }): Promise<
   const paths = statePaths();
   requireIdentity(paths);
   const target = executableInUse(paths);
+  requireOutOfJobsReach(paths, target);
   const isServing = requireNoForegroundDaemon(paths) !== undefined;
   if (!tryLock(paths.upgradeLock).held) throw new Problem("Another upgrade is under way here.", "Wait for it to end.");
   const note = runningDaemon(paths)?.note;
-  if (note && !note.linked) {
-    throw new Problem(`The daemon has no link now, so a new one couldn't be judged. ${UNCHANGED}\n${note.problem}`);
+  if (note && !note.linked && !note.problem.includes("Upgrade the daemon")) {
+    throw new Problem(
+      `The daemon has no link now, so a new one couldn't be judged. ${UNCHANGED}\n${note.problem}`,
+      "To try all the same, run `farhand-daemon stop` first.",
+    );
   }
 
-  const [draft, previous] = ["new", "previous"].map((name) => target.replace(/(\.exe)?$/i, `.${name}$1`)) as [
-    string,
-    string,
-  ];
+  // On Windows, a keeper may still be running from what an earlier upgrade put aside.
+  const beside = (name: string) => target.replace(/(\.exe)?$/i, `.${name}-${process.pid}$1`);
+  const [draft, previous] = [beside("new"), beside("previous")];
   const release = await stage(file, draft);
   // Between the swap and its verdict, a closed terminal must not leave the machine with a daemon that doesn't work.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
@@ -69,6 +75,17 @@ function executableInUse(paths: StatePaths): string {
   );
 }
 
+/** A sandbox protects the file that was there when its job started, and not one that takes its place. */
+function requireOutOfJobsReach(paths: StatePaths, target: string): void {
+  const holds = (folder: string) => contains(realPath(folder), target);
+  const workspace = policyInForce(paths).policy?.workspaces.find(holds);
+  if (!workspace || holds(join(homedir(), ".local", "bin"))) return;
+  throw new Problem(
+    `${target} is in the workspace ${workspace}, where a job could change it during the swap.`,
+    "Move it to ~/.local/bin, run `farhand-daemon install` from there, and try again.",
+  );
+}
+
 /** Copies the file to beside the executable, and gives its release once it has shown that it runs here. */
 async function stage(file: string, draft: string): Promise<string> {
   try {
@@ -88,7 +105,6 @@ async function stage(file: string, draft: string): Promise<string> {
 
 /** There is an executable at `target` at every moment, but on Windows, where one that runs can only be moved aside. */
 function replace(target: string, incoming: string, aside: string): void {
-  rmSync(aside, { force: true });
   (process.platform === "win32" ? renameSync : linkSync)(target, aside);
   renameSync(incoming, target);
   syncFolder(dirname(target));

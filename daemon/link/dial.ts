@@ -10,6 +10,7 @@ import {
   type TLSSocket,
 } from "node:tls";
 import { BRAIN_SERVER_NAME } from "../../common/grpc.ts";
+import { codeOf } from "../../common/problem.ts";
 import { endWith } from "../egress/end-with.ts";
 import { formatTarget, type Origin, type Target } from "../egress/target.ts";
 import { trustedCas } from "../egress/trusted-cas.ts";
@@ -80,6 +81,11 @@ async function securePublicly(socket: Duplex, { host }: Origin, signal: AbortSig
       signal,
     );
   } catch (error) {
+    if (codeOf(error) === "ERR_TLS_CERT_ALTNAME_INVALID") {
+      throw new HopFailure(
+        `TLS finds that the certificate there isn't for ${host}. The brain's FARHAND_PUBLIC_URL must use a name that it is for`,
+      );
+    }
     if (!isUntrusted(error)) throw error;
     throw new HopFailure(
       `TLS doesn't trust the certificate of ${host} (${explainFailure(error).slice(0, 120)}). If it is from a company's CA, name that CA's file in NODE_EXTRA_CA_CERTS`,

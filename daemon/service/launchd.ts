@@ -4,13 +4,14 @@ import { dirname, join } from "node:path";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
 import { waitFor } from "../processes/wait-for.ts";
+import { statePaths } from "../state-folder.ts";
 import { runTool, type Service, type ServiceSetting, succeeds, xmlText } from "./service.ts";
 
 /** launchd gives a job 20 s to end, and unloads it only then. */
 const UNLOAD_MS = 25_000;
 
 /** An agent and not a launch daemon, because only an agent can use the login keychain. */
-export function launchdService({ suffix }: ServiceSetting): Service {
+export function launchdService({ suffix, folder }: ServiceSetting): Service {
   const label = `local.farhand-daemon${suffix}`;
   const path = join(homedir(), "Library", "LaunchAgents", `${label}.plist`);
   const domain = `gui/${process.getuid?.()}`;
@@ -27,12 +28,12 @@ export function launchdService({ suffix }: ServiceSetting): Service {
   return {
     title: `the launchd agent ${label}`,
     path,
-    definition: (command) => definition(label, command),
+    definition: (command) => definition(label, command, statePaths(dirname(folder)).log),
     async install(text) {
       if (!(await succeeds(launchctl("print", domain)))) {
         throw new Problem(
           "This user isn't logged in at the Mac's screen, and a launchd agent runs only there.",
-          "Log in there, or turn on automatic login, and try again.",
+          "Log in there, or turn on automatic login, and run `farhand-daemon install`.",
         );
       }
       mkdirSync(dirname(path), { recursive: true });
@@ -58,7 +59,7 @@ export function launchdService({ suffix }: ServiceSetting): Service {
 }
 
 /** Without AbandonProcessGroup a restart could end jobs, and without Interactive they would be throttled. */
-function definition(label: string, command: string[]): string {
+function definition(label: string, command: string[], log: string): string {
   return `<?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
 <plist version="1.0">
@@ -68,6 +69,7 @@ function definition(label: string, command: string[]): string {
   <array>
 ${command.map((word) => `    <string>${xmlText(word)}</string>`).join("\n")}
   </array>
+  <key>StandardErrorPath</key><string>${xmlText(log)}</string>
   <key>RunAtLoad</key><true/>
   <key>KeepAlive</key><true/>
   <key>ThrottleInterval</key><integer>2</integer>

@@ -10,7 +10,8 @@ const MANAGER_START_MS = 5000;
 
 export function systemdService({ suffix }: ServiceSetting): Service {
   const unit = `farhand-daemon${suffix}.service`;
-  const path = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "systemd", "user", unit);
+  // A shell's XDG_CONFIG_HOME needn't be the manager's. Enabled by its path, the unit is found either way.
+  const path = join(homedir(), ".config", "systemd", "user", unit);
   // `su` and `sudo` leave it unset.
   const runtime = process.env.XDG_RUNTIME_DIR || `/run/user/${process.getuid?.()}`;
   const systemctl = (...args: string[]) => runTool("systemctl", ["--user", ...args], { XDG_RUNTIME_DIR: runtime });
@@ -32,12 +33,12 @@ export function systemdService({ suffix }: ServiceSetting): Service {
       await systemctl("show-environment").catch((error) => {
         throw new Problem(
           `There is no systemd for this user: ${messageOf(error)}`,
-          `On a system with systemd, run ${lingerCommand()} and try again. Elsewhere, as in a container, have your own supervisor run \`farhand-daemon run\`.`,
+          `On a system with systemd, run ${lingerCommand()} and then \`farhand-daemon install\`. Elsewhere, as in a container, have your own supervisor run \`farhand-daemon run\`.`,
         );
       });
       mkdirSync(dirname(path), { recursive: true });
       writePrivateFile(path, text);
-      await systemctl("enable", unit);
+      await systemctl("enable", path);
     },
     async uninstall() {
       // With no manager running there is nothing to stop, and only files to remove.

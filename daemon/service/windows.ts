@@ -22,7 +22,8 @@ export function windowsService({ suffix, folder }: ServiceSetting): Service {
     await succeeds(schtasks("/End"));
     const note = daemon()?.note;
     if (note?.isService) await succeeds(runTool("taskkill.exe", ["/F", "/PID", String(note.pid)]));
-    await waitFor(() => !daemon()?.note?.isService, STOP_MS);
+    if (!(await waitFor(() => !daemon()?.note?.isService, STOP_MS)))
+      throw new Problem(`The daemon of ${name} didn't end.`);
   }
 
   return {

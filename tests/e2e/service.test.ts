@@ -40,7 +40,11 @@ async function pairAndInstall(options, ...flags) {
 
 describe.runIf(canRunSystemd)("under a real systemd", () => {
   test("one line installs a service whose jobs outlive its crash, restart, stop and reinstall", async () => {
-    const environment = { HTTPS_PROXY: "http://me:hunter2@127.0.0.1:9", DEEPSEEK_API_KEY: "hunter3" };
+    const environment = {
+      HTTPS_PROXY: "http://me:hunter2@127.0.0.1:9",
+      DEEPSEEK_API_KEY: "hunter3",
+      XDG_CONFIG_HOME: "/elsewhere",
+    };
     const layout = { home: `${ODD} \${USER} "state" \\` };
     const { world, laptop, installed, unit, unitPath, run, relinked } = await pairAndInstall({
       install: onNode,
@@ -198,6 +202,8 @@ describe.runIf(canRunSystemd)("under a real systemd", () => {
         stderr: expect.stringMatching(/code 1/),
       });
       expect((await laptop.cli("--version")).stdout.trim()).toBe(NEXT_RELEASE);
+      await laptop.cli("workspace", "add", join(laptop.root, ODD));
+      expect((await laptop.cli("upgrade", join(laptop.root, "next"))).stderr).toContain("where a job could change it");
     }, 180_000);
 
     test("needs no Node for a sandbox, a terminal or the keychain's addon", async () => {

@@ -25,7 +25,9 @@ export class Unreachable extends Problem {
   ) {
     super(
       `Can't reach the brain at ${url}: ${messageOf(cause)}.`,
-      "Start one with `farhand up`, or name yours with `farhand login URL`.",
+      /CERT|SIGNATURE/.test(codeOf(cause) ?? "")
+        ? "Use the name that its certificate is for. If that is from a CA of your own, set NODE_EXTRA_CA_CERTS."
+        : "Start one with `farhand up`, or name yours with `farhand login URL`.",
     );
   }
 }

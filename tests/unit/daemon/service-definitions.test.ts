@@ -17,6 +17,7 @@ describe.skipIf(!has("python3"))("read by Python's parsers", () => {
     ).toEqual({
       Label: expect.stringMatching(/^local\.farhand-daemon-[\da-f]{8}$/),
       ProgramArguments: COMMAND,
+      StandardErrorPath: "/state/daemon/daemon.log",
       RunAtLoad: true,
       KeepAlive: true,
       ThrottleInterval: 2,
