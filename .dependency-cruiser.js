@@ -5,7 +5,7 @@ const BRAIN_LAYERS = [
   ["connectors"],
   ["loop"],
   ["tasks", "machines"],
-  ["triggers"],
+  ["triggers", "memory"],
   ["sessions", "models"],
   ["store"],
 ];

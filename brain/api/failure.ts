@@ -1,5 +1,6 @@
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { DamagedLog } from "../sessions/log.ts";
 import { Rejection, type RejectionCode } from "../store/rejection.ts";
 
 const STATUSES: Record<RejectionCode, number> = {
@@ -13,10 +14,11 @@ const STATUSES: Record<RejectionCode, number> = {
 };
 
 /** The answer to a request that threw. */
-export function failureOf(error: unknown, route: string) {
+export function failureOf(error: unknown, route: string): { status: number; body: object } {
   if (error instanceof Rejection) {
     return { status: STATUSES[error.code], body: { error: { code: error.code, message: error.message } } };
   }
+  if (error instanceof DamagedLog) return failureOf(new Rejection("conflict", error.message), route);
   log.error("Can't answer a request", { route, cause: messageOf(error) });
   return { status: 500, body: { error: { code: "internal", message: `The brain failed: ${messageOf(error)}` } } };
 }

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { feedCursor } from "../store/feed.ts";
 import { triggerProgress } from "../tasks/trigger-progress.ts";
-import { DIRECT_CHANNEL, readMessages } from "../triggers/threads.ts";
+import { DIRECT_CHANNEL, MAIN_THREAD, readMessages } from "../triggers/threads.ts";
 import { receiveTrigger } from "../triggers/triggers.ts";
 import { pageOf, paging, toPage } from "./paging.ts";
 import { defineRoute } from "./route.ts";
@@ -21,11 +21,12 @@ export const messageRoutes = [
       thread: z
         .string()
         .regex(/^[^\p{Cc}[\]]{1,200}$/u, "must be 1 to 200 characters, with no brackets or line breaks")
-        .default("main"),
+        .default(MAIN_THREAD),
     }),
     answer: ReceiptView,
-    handle: ({ change, missingModel: refusal, body: { text, thread } }) =>
+    handle: ({ change, agent, body: { text, thread } }) =>
       change(async (tx) => {
+        const refusal = typeof agent === "string" ? agent : undefined;
         const trigger = {
           source: "api",
           sourceId: randomUUID(),

@@ -5,6 +5,18 @@ export const paging = {
   after: z.string().max(200).optional().describe("The `next` of the page before."),
 };
 
+export const searching = {
+  q: z.string().trim().min(1).max(200).describe("Words, all of which must be there."),
+  limit: z.coerce.number().int().min(1).max(200).default(20),
+};
+
+/** An event's place in its log. */
+export const seqNumber = z.coerce
+  .number()
+  .int()
+  .min(0)
+  .max(2 ** 31 - 1);
+
 export interface Page<Item> {
   items: Item[];
   next?: string | undefined;

@@ -1,17 +1,27 @@
 import type { z } from "zod";
+import type { Role } from "../loop/role.ts";
 import type { Authority } from "../machines/authority.ts";
 import type { Fetcher } from "../machines/output-fetcher.ts";
 import type { PublicAddresses } from "../machines/pairing.ts";
+import type { Caps } from "../models/budget.ts";
 import type { Store, Tx } from "../store/store.ts";
+import type { RoleName } from "../store/tables.ts";
 import type { Caller } from "./tokens.ts";
+
+export interface Agent {
+  roles: Record<RoleName, Role>;
+  /** Throws a Rejection if the role can't call a model of that name. */
+  checkModel(role: RoleName, name: string): void;
+}
 
 export interface ApiContext {
   store: Store;
   authority: Authority;
   fetchers: Map<string, Fetcher>;
   publicAddresses(): PublicAddresses;
-  /** What to set, when no model is configured. */
-  missingModel: string | undefined;
+  /** Or what to set, when no model is configured. */
+  agent: Agent | string;
+  caps: Caps;
 }
 
 type ParamsIn<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamsIn<Rest> : never;

@@ -16,17 +16,32 @@ import { FEED_PATH, feedSocket } from "./feed-socket.ts";
 import { once } from "./idempotency.ts";
 import { jobRoutes } from "./job-routes.ts";
 import { machineRoutes } from "./machine-routes.ts";
+import { memoryRoutes } from "./memory-routes.ts";
+import { mendingRoutes } from "./mending-routes.ts";
 import { messageRoutes } from "./message-routes.ts";
 import { openApiDocument } from "./openapi.ts";
 import type { ApiContext, Route } from "./route.ts";
+import { sessionRoutes } from "./session-routes.ts";
 import { taskRoutes } from "./task-routes.ts";
 import { tokenRoutes } from "./token-routes.ts";
 import { authenticate, type Caller, onRevoked } from "./tokens.ts";
 import { tunnelSocket } from "./tunnel-socket.ts";
 import { serveUpgrades } from "./upgrades.ts";
+import { usageRoutes } from "./usage-routes.ts";
 import { WebSocketOnlyRequest } from "./websocket-only.ts";
 
-const ROUTES = [...machineRoutes, ...jobRoutes, ...approvalRoutes, ...messageRoutes, ...taskRoutes, ...tokenRoutes];
+const ROUTES = [
+  ...machineRoutes,
+  ...jobRoutes,
+  ...approvalRoutes,
+  ...messageRoutes,
+  ...taskRoutes,
+  ...sessionRoutes,
+  ...mendingRoutes,
+  ...usageRoutes,
+  ...memoryRoutes,
+  ...tokenRoutes,
+];
 /** How long requests in progress get to finish at a stop. Those that wait for longer are cut, and clients ask again. */
 const DRAIN_MS = 1000;
 

@@ -2,6 +2,8 @@
 import { Command } from "commander";
 import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
+import { command, listing } from "./declare.ts";
+import { addRecordCommands } from "./record-commands.ts";
 
 // Each command loads its own code, so that a client starts without the server's.
 const program = new Command("farhand")
@@ -12,19 +14,10 @@ const program = new Command("farhand")
     example("farhand up --workspace ~/code", 'farhand ask "run the tests in shop and fix what fails"'),
   );
 
-function command(parent: Command, usage: string, description: string, ...examples: string[]): Command {
-  return parent
-    .command(usage)
-    .description(description)
-    .addHelpText("after", example(...examples));
-}
-
 const listening = (server: Command) =>
   server
     .option("--http <host:port>", "where the API listens (default: 127.0.0.1:7420)")
     .option("--grpc <host:port>", "where daemons connect (default: 127.0.0.1:7421)");
-
-const listing = (list: Command) => list.option("--json", "print JSON");
 
 listening(
   command(program, "up", 'Run a brain, and this computer as its machine "local".', "farhand up --workspace ~/code"),
@@ -119,6 +112,8 @@ command(
   "Refuse a job or host, if its machine allows that from here.",
   "farhand deny 3f9c01ab77de",
 ).action(async (id) => (await import("./commands/approvals.ts")).answer(id, "deny"));
+
+addRecordCommands(program);
 
 listing(command(program, "machines", "List the paired machines.", "farhand machines")).action(async (options) =>
   (await import("./commands/machines.ts")).machines(options),

@@ -1,63 +1,134 @@
+/** What becomes of a step that failed. The loop mends the window, waits the cause out, or stops and says so. */
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { dayCapTrouble, OverBudget } from "../models/budget.ts";
+import { troubleOf } from "../models/gate.ts";
 import { ModelFailure } from "../models/model.ts";
-import type { Logged } from "../sessions/events.ts";
-import { append, DamagedLog, getSession, type Session } from "../sessions/sessions.ts";
+import { estimateTokens } from "../models/tokens.ts";
+import { claimTelling, noteTrouble } from "../models/troubles.ts";
+import type { Failure } from "../sessions/events.ts";
+import { DamagedLog } from "../sessions/log.ts";
+import { append, changeSession, claimStep, type Session, TASK_CAP } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
-import type { Role } from "./role.ts";
+import { concludeEarly } from "./commit.ts";
+import { appendCompaction } from "./compaction.ts";
+import { giveUp } from "./giving-up.ts";
+import type { Plan } from "./plan.ts";
+import { hashOf, turnsOf } from "./project.ts";
+import { logSetup, type Role } from "./role.ts";
+import { roomOf } from "./room.ts";
 
-/** With the waits below, about an hour of outage. */
-const MAX_FAILED_STEPS = 60;
-/** Such as a dropped database connection. Each may have cost a model call. */
-const MAX_OWN_FAILURES = 3;
+/** With the waits below, a day of outage, or five of a refused key. Refused requests are free. */
+const MAX_FAILED_STEPS = 1440;
+/** Failures that were paid for, or that came while the same model was answering others. */
+const MAX_STRIKES = 4;
 const FIRST_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 60_000;
-const LONGEST_RETRY_AFTER_MS = 15 * 60_000;
+/** An account can be topped up with no restart. */
+const SETUP_WAIT_MS = 5 * 60_000;
+/** After an overflow, the model is taken to hold this much of the request that it refused. */
+const SHRINK = 0.8;
 
-const MAX_CUT_REPLIES = 3;
-const MAX_FRUITLESS_TURNS = 12;
+type FailureRecord = Omit<Failure, "kind" | "final">;
 
-/** Schedules another try after a failure that may pass, and gives up after any other. */
-export async function failStep(tx: Tx, role: Role, before: Session, error: unknown): Promise<void> {
-  const { id, state, readSeq, failures } = await getSession(tx.db, before.id);
-  if (state !== "active" || readSeq !== before.readSeq) return;
-  const cause = messageOf(error);
-  if (failures + 1 >= triesFor(error)) return giveUp(tx, role, id, cause);
-  if (failures === 0) {
-    log.warn("A step failed and will be tried again", { session: id, cause });
-    await append(tx, id, { kind: "failure", text: cause }, "passive");
+export async function failStep(
+  tx: Tx,
+  role: Role,
+  session: Session,
+  error: unknown,
+  plan: Plan | undefined,
+): Promise<void> {
+  const { id } = session;
+  const made = plan?.action === "call" && error instanceof ModelFailure ? plan : undefined;
+  if (made?.unfinished) {
+    await note(tx, id, made, recordOf(error, made));
+    return concludeEarly(tx, role, made);
   }
-  const backoff = Math.min(FIRST_WAIT_MS * 2 ** failures, LONGEST_WAIT_MS);
-  const retryAt =
-    tx.now +
-    Math.max(backoff, Math.min((error instanceof ModelFailure && error.retryAfterMs) || 0, LONGEST_RETRY_AFTER_MS));
-  await tx.db
-    .updateTable("sessions")
-    .set({ failures: failures + 1, retryAt })
-    .where("id", "=", id)
-    .execute();
-  await role.onFailure(tx, id, { cause, final: false });
-}
+  if (!(await claimStep(tx, session))) return;
+  const record = recordOf(error, made);
 
-function triesFor(error: unknown): number {
-  if (error instanceof ModelFailure) return error.transient ? MAX_FAILED_STEPS : 1;
-  return error instanceof DamagedLog ? 1 : MAX_OWN_FAILURES;
-}
-
-export async function giveUp(tx: Tx, role: Role, id: string, cause: string): Promise<void> {
-  log.error("A session can't go on", { session: id, cause });
-  await append(tx, id, { kind: "failure", text: cause }, "passive");
-  await role.onFailure(tx, id, { cause, final: true });
-}
-
-/** Says so if the log ends in too long a run of replies that only woke their own session again. */
-export function fruitlessRun(events: readonly Logged[]): string | undefined {
-  const fromOutside = (event: Logged) =>
-    event.kind === "pending" || (event.kind === "input" && event.source !== "reminder" && event.source !== "retry");
-  const replies = events.slice(events.findLastIndex(fromOutside) + 1).filter((event) => event.kind === "reply");
-  if (replies.filter(({ finish }) => finish === "length").length >= MAX_CUT_REPLIES) {
-    return `The model's reply was cut off by the length limit ${MAX_CUT_REPLIES} times. FARHAND_MODEL_MAX_OUTPUT raises it.`;
+  if (error instanceof OverBudget) {
+    if (error.liftsAt === undefined) {
+      await giveUp(tx, role, id, record);
+      return changeSession(tx, id, { trouble: TASK_CAP });
+    }
+    if (session.trouble !== dayCapTrouble(tx.now)) await note(tx, id, made, record);
+    await noteTrouble(tx, dayCapTrouble(tx.now));
+    return hold(tx, role, id, {
+      trouble: dayCapTrouble(tx.now),
+      retryAt: error.liftsAt,
+      cause: record.text,
+      needsOwner: true,
+    });
   }
-  if (replies.length >= MAX_FRUITLESS_TURNS) return `The model took ${replies.length} turns in a row and got nowhere.`;
-  return undefined;
+  if (made && (record.fault === "overflow" || record.fault === "history") && (await mend(tx, role, made, record)))
+    return;
+
+  const failure = error instanceof ModelFailure ? error : undefined;
+  const mayPass = record.fault === "brain" || record.fault === "setup" || failure?.transient;
+  const trouble = failure && mayPass ? troubleOf(failure) : `brain:${id}`;
+  const hadCleared = mayPass && (await noteTrouble(tx, trouble)) && session.failures > 0;
+  const isStrike = record.fault === "brain" || record.fault === "broken" || (record.fault === "outage" && hadCleared);
+  const [failures, strikes] = [session.failures + 1, session.strikes + Number(isStrike)];
+  if (!mayPass || strikes >= MAX_STRIKES || failures >= MAX_FAILED_STEPS) {
+    if (made) await logSetup(tx, id, made.log, made.setup);
+    return giveUp(tx, role, id, record);
+  }
+
+  if (failures === 1) await note(tx, id, made, record);
+  await changeSession(tx, id, { failures, strikes });
+  const needsOwner = record.fault === "setup";
+  const backoff = needsOwner ? SETUP_WAIT_MS : Math.min(FIRST_WAIT_MS * 2 ** session.failures, LONGEST_WAIT_MS);
+  const retryAt = tx.now + Math.max(backoff, failure?.retryAfterMs ?? 0);
+  await hold(tx, role, id, { trouble, retryAt, cause: record.text, needsOwner });
+}
+
+function recordOf(error: unknown, made: Plan | undefined): FailureRecord {
+  const text = messageOf(error);
+  if (!(error instanceof ModelFailure)) {
+    return { text, fault: error instanceof OverBudget ? "budget" : error instanceof DamagedLog ? "damage" : "brain" };
+  }
+  return {
+    text,
+    fault: error.fault,
+    model: error.model,
+    request: made && { ...made.view, requestHash: hashOf(made.request) },
+  };
+}
+
+async function note(tx: Tx, id: string, made: Plan | undefined, record: FailureRecord): Promise<void> {
+  log.warn("A step failed", { session: id, cause: record.text });
+  if (made) await logSetup(tx, id, made.log, made.setup);
+  await append(tx, id, { kind: "failure", ...record, final: false }, "passive");
+}
+
+async function hold(
+  tx: Tx,
+  role: Role,
+  id: string,
+  how: { trouble: string; retryAt: number; cause: string; needsOwner: boolean },
+) {
+  const { trouble, retryAt, cause, needsOwner } = how;
+  await changeSession(tx, id, { trouble, retryAt });
+  await role.onFailure(tx, id, { cause, needsOwner, final: false, claimTelling: () => claimTelling(tx, trouble) });
+}
+
+/** Makes the next request smaller, or free of the old turns that were refused. Returns whether it could. */
+async function mend(tx: Tx, role: Role, plan: Plan, record: FailureRecord): Promise<boolean> {
+  const { session, log, request, room } = plan;
+  const contextCap = Math.floor(Math.min(estimateTokens(request), session.contextCap ?? role.context) * SHRINK);
+  const isOverflow = record.fault === "overflow";
+  if (isOverflow ? !roomOf(role, { contextCap }).isEnough : turnsOf(log).length === 0) return false;
+  await note(tx, session.id, plan, record);
+  if (isOverflow) await changeSession(tx, session.id, { contextCap });
+  // With no turn left to drop, what the last compaction wrote is itself too long now.
+  if (!isOverflow || (turnsOf(log).length === 0 && session.windowAfter > 0)) {
+    await appendCompaction(
+      tx,
+      role,
+      { id: session.id, log, room: isOverflow ? roomOf(role, { contextCap }) : room },
+      { by: "trim" },
+    );
+  }
+  return true;
 }

@@ -1,18 +1,34 @@
-import type { Model } from "../models/model.ts";
+import { isDeepStrictEqual } from "node:util";
+import type { GatedModel } from "../models/gate.ts";
+import type { Logged, Setup } from "../sessions/events.ts";
+import { append } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
+import type { Entry } from "./digest.ts";
 import type { Tool, Turn } from "./tool.ts";
 
 /** All that the loop knows of a Router or a Worker. */
 export interface Role {
   prompt: string;
   tools: Tool[];
-  model: Model;
+  model: GatedModel;
+  /** The most tokens that a request and its reply may take. */
+  context: number;
   /** Changing facts by topic, such as the time. Each is shown when it has changed, and wakes nobody. */
   facts(db: Db, session: string, now: number): Promise<Record<string, string>>;
+  /** What must come through a compaction of the events up to `through` word for word, and so comes from the rows. */
+  pinned(db: Db, session: string, through: number): Promise<{ title: string; entries: Entry[] }[]>;
+  /** Whether such a call does nothing but give its `text` as the answer. */
+  isAnswer(tool: string, args: Record<string, unknown>): boolean;
+  /** How many items the request that is being answered asks for, if it names a number. */
+  wanted(db: Db, session: string, read: number): Promise<number | undefined>;
   /** Runs in the step's transaction after the calls of a complete reply. It may wake the session again. */
   afterTurn(turn: Turn, ending: TurnEnding): Promise<void>;
   /** Runs when a step came to nothing. After a `final` failure the session must not be left due. */
   onFailure(tx: Tx, session: string, failure: StepFailure): Promise<void>;
+  /** Runs before the first reply after a failure is applied. */
+  onRecovery(tx: Tx, session: string): Promise<void>;
+  /** Tells the owner something, with no model. */
+  tell(tx: Tx, session: string, text: string): Promise<void>;
 }
 
 export interface TurnEnding {
@@ -29,4 +45,20 @@ export interface StepFailure {
   cause: string;
   /** The loop won't try again by itself. */
   final: boolean;
+  /** Waiting alone won't mend it soon. */
+  needsOwner: boolean;
+  /** True for the first session to ask about this cause, which must then tell the owner. */
+  claimTelling(): Promise<boolean>;
+}
+
+export const setupOf = ({ prompt, tools }: Role): Setup => ({
+  kind: "setup",
+  prompt,
+  tools: tools.map(({ spec }) => spec),
+});
+
+/** Logs the prompt and tools of a request, unless they are those in force in its window. */
+export async function logSetup(tx: Tx, id: string, window: readonly Logged[], setup: Setup): Promise<void> {
+  const inForce = window.findLast((event) => event.kind === "setup");
+  if (!isDeepStrictEqual(inForce, { ...setup, seq: inForce?.seq })) await append(tx, id, setup, "passive");
 }

@@ -100,7 +100,24 @@ export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], 
   return woke;
 }
 
-function runCall(turn: Turn, tools: Tool[], block: CallBlock, call: CallRef): Promise<Outcome> {
+/** Runs a call whose own answer is already in the log. Returns whether a refusal has woken the session. */
+export async function deliverBy(turn: Turn, tools: Tool[], name: string, args: object): Promise<boolean> {
+  try {
+    await runCall(turn, tools, { name, arguments: JSON.stringify(args) }, { reply: turn.reply, index: 0 });
+    return false;
+  } catch (error) {
+    if (!(error instanceof Rejection)) throw error;
+    await append(turn.tx, turn.session, { kind: "input", source: "retry", text: `[${error.message}]` }, "waking");
+    return true;
+  }
+}
+
+function runCall(
+  turn: Turn,
+  tools: Tool[],
+  block: Pick<CallBlock, "name" | "arguments">,
+  call: CallRef,
+): Promise<Outcome> {
   const tool = tools.find(({ spec }) => spec.name === block.name);
   if (!tool) {
     const names = tools.map(({ spec }) => spec.name).join(", ");

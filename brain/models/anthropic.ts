@@ -31,7 +31,11 @@ const sealSchema = z.union([z.object({ signature: z.string() }), z.object({ reda
 export const anthropic: Dialect = async ({ url, key, name, maxOutputTokens }, request, { fetch, abortSignal }) => {
   const baseURL = `${url.origin}${url.pathname.replace(/(\/v1)?\/*$/, "")}/v1`;
   // Left undefined, the key would be taken from the environment and sent to whichever host is set.
-  const model = createAnthropic({ baseURL, apiKey: key ?? "none", fetch })(name);
+  const model = createAnthropic({
+    baseURL,
+    apiKey: key ?? "none",
+    fetch: request.toolsOff ? withToolsOff(fetch) : fetch,
+  })(name);
 
   const prompt = toPrompt(request, toAssistant);
   // The cache is searched only 20 blocks back from a mark, so the end of the previous request gets one too.
@@ -49,6 +53,14 @@ export const anthropic: Dialect = async ({ url, key, name, maxOutputTokens }, re
   const blocks: Block[] = [];
   return { stream, blocks, finishes: FINISHES, take: (part) => take(blocks, part) };
 };
+
+/** The SDK would turn tools off by leaving them out, which misses the cache and breaks a history that has calls. */
+function withToolsOff(send: typeof fetch): typeof fetch {
+  return (url, init) => {
+    const body = JSON.parse(String(init?.body));
+    return send(url, { ...init, body: JSON.stringify({ ...body, tool_choice: body.tools && { type: "none" } }) });
+  };
+}
 
 function toAssistant({ api, blocks }: AssistantMessage): SdkAssistantMessage | undefined {
   const content = blocks.flatMap((block): SdkAssistantMessage["content"] => {

@@ -60,6 +60,7 @@ export const chatCompletions: Dialect = async (endpoint, request, { fetch, abort
   const { stream } = await model.doStream({
     prompt: toPrompt(request, (message) => toAssistant(message, endpoint, field)),
     tools: toTools(request),
+    toolChoice: request.toolsOff && { type: "none" },
     maxOutputTokens,
     includeRawChunks: true,
     abortSignal,

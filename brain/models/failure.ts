@@ -3,7 +3,7 @@ import { z } from "zod";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { visibleLine } from "../../common/visible.ts";
 import type { Endpoint } from "./dialect.ts";
-import { ModelFailure } from "./model.ts";
+import { type Fault, ModelFailure } from "./model.ts";
 
 const MAX_QUOTE_LENGTH = 400;
 const MAX_RETRY_AFTER_MS = 60 * 60 * 1000;
@@ -17,7 +17,8 @@ const NO_CREDIT =
   /insufficient[_ ](quota|balance|credits)|credit balance|billing_error|(spend|spending|usage) (limit|cap)/i;
 const NO_MODEL =
   /model_not_found|\bmodel\b.{0,100}\b(not found|not exist)|(unknown|invalid|not a valid|no such) model|supported (API )?model names|^model: /i;
-const TOO_LONG = /context[_ ](length|size|window)|prompt is too long/i;
+const TOO_LONG = /context[_ ](length|size|window|limit)|prompt is too long|input token count.*exceeds/i;
+const REFUSED_THINKING = /thinking.{0,80}(signature|block)|signature.{0,80}thinking/i;
 
 /** Anthropic's errors inside a stream have a type but no status. */
 const STATUS_OF_TYPE = new Map([
@@ -42,9 +43,9 @@ export function refusal(endpoint: Endpoint, response: Response, body: string): M
   const report = reportSchema.safeParse(parseJson(body)).data;
   if (response.ok && report) return reportedFailure(endpoint, report);
   const said = report ?? { message: /^\s*</.test(body) ? "a web page" : body };
-  const { transient, remedy } = diagnose(endpoint, response.status, said);
+  const { fault, remedy } = diagnose(endpoint, response.status, said);
   const what = `answered HTTP ${response.status}${response.ok ? " with no stream" : ""}`;
-  return new ModelFailure(word(endpoint, what, said.message, remedy), transient, retryAfter(response.headers));
+  return new ModelFailure(word(endpoint, what, said.message, remedy), fault, retryAfter(response.headers));
 }
 
 /** An error that the provider sent after HTTP 200. */
@@ -52,28 +53,28 @@ export function reportedFailure(endpoint: Endpoint, error: unknown): ModelFailur
   const report: Report = reportSchema.safeParse(error).data ?? { message: JSON.stringify(error) ?? "" };
   const code = Number(report.code);
   const status = code >= 400 && code < 600 ? code : (STATUS_OF_TYPE.get(String(report.type)) ?? 500);
-  const { transient, remedy } = diagnose(endpoint, status, report);
-  return new ModelFailure(word(endpoint, "reported an error", report.message, remedy), transient);
+  const { fault, remedy } = diagnose(endpoint, status, report);
+  return new ModelFailure(word(endpoint, "reported an error", report.message, remedy), fault);
 }
 
 export function unreachable(endpoint: Endpoint, error: unknown): ModelFailure {
   const cause = causesOf(error).at(-1);
   if (/CERT|SSL|SIGNATURE/.test(codeOf(cause) ?? "")) {
     const remedy = "Check FARHAND_MODEL_URL. For a private certificate authority, set NODE_EXTRA_CA_CERTS.";
-    return new ModelFailure(word(endpoint, "can't be reached over TLS", messageOf(cause), remedy), false);
+    return new ModelFailure(word(endpoint, "can't be reached over TLS", messageOf(cause), remedy), "setup");
   }
   const remedy = "Check the network, that the server is running, and FARHAND_MODEL_URL.";
-  return new ModelFailure(word(endpoint, "can't be reached", messageOf(cause), remedy), true);
+  return new ModelFailure(word(endpoint, "can't be reached", messageOf(cause), remedy), "outage");
 }
 
 export function brokenReply(endpoint: Endpoint, what: string, detail = ""): ModelFailure {
-  return new ModelFailure(word(endpoint, what, detail, PASSING), true);
+  return new ModelFailure(word(endpoint, what, detail, PASSING), "broken");
 }
 
 /** Not transient, because each try at a runaway reply is paid for in full. */
 export function oversizedReply(endpoint: Endpoint, limit: string): ModelFailure {
   const remedy = "Ask for less at once, or use another model.";
-  return new ModelFailure(word(endpoint, `sent a reply of more than ${limit}`, "", remedy), false);
+  return new ModelFailure(word(endpoint, `sent a reply of more than ${limit}`, "", remedy), "runaway");
 }
 
 /** Whatever a call threw. The SDK wraps errors, ours included, in its own. */
@@ -87,26 +88,27 @@ export function failureOf(endpoint: Endpoint, error: unknown): ModelFailure {
   return brokenReply(endpoint, "sent a cut or malformed reply", messageOf(causes.at(-1)));
 }
 
-function diagnose(endpoint: Endpoint, status: number, report: Report): { transient: boolean; remedy: string } {
-  const lasting = (remedy: string) => ({ transient: false, remedy });
+function diagnose(endpoint: Endpoint, status: number, report: Report): { fault: Fault; remedy: string } {
+  const setup = (remedy: string) => ({ fault: "setup", remedy }) as const;
   const said = [report.message, report.type, report.code].join(" ");
   if (status === 402 || NO_CREDIT.test(said)) {
-    return lasting("The account's balance or spending limit is used up. Add credit or raise the limit.");
+    return setup("The account's balance or spending limit is used up. Add credit or raise the limit.");
   }
   if (status === 401) {
-    return lasting(`${endpoint.key ? "The key was refused" : "It needs a key"}. Set FARHAND_MODEL_KEY to a valid one.`);
+    return setup(`${endpoint.key ? "The key was refused" : "It needs a key"}. Set FARHAND_MODEL_KEY to a valid one.`);
   }
-  if (status === 429) return { transient: true, remedy: "This is its rate limit. Wait, or run fewer tasks at once." };
+  if (status === 429) return { fault: "busy", remedy: "This is its rate limit. Wait, or run fewer tasks at once." };
   if (status < 500 && NO_MODEL.test(said)) {
-    return lasting(`Set FARHAND_ROUTER_MODEL and FARHAND_WORKER_MODEL to models it has, not "${endpoint.name}".`);
+    return setup(`Set FARHAND_ROUTER_MODEL and FARHAND_WORKER_MODEL to models it has, not "${endpoint.name}".`);
   }
   if (status === 413 || TOO_LONG.test(said)) {
-    return lasting("The session is too long for this model. Use one with a larger context.");
+    return { fault: "overflow", remedy: "The session is too long for this model. Use one with a larger context." };
   }
-  if (status === 403) return lasting(`Check that FARHAND_MODEL_KEY may use "${endpoint.name}" from this network.`);
-  if (status === 408 || status === 409 || status >= 500) return { transient: true, remedy: PASSING };
-  if (status < 400 || status === 404 || status === 405) return lasting(`${CHECK_URL} Many servers' URLs end in /v1.`);
-  return lasting(`${CHECK_URL} The model "${endpoint.name}" must be able to call tools.`);
+  if (status === 403) return setup(`Check that FARHAND_MODEL_KEY may use "${endpoint.name}" from this network.`);
+  if (status === 408 || status === 409 || status >= 500) return { fault: "outage", remedy: PASSING };
+  if (status < 400 || status === 404 || status === 405) return setup(`${CHECK_URL} Many servers' URLs end in /v1.`);
+  if (REFUSED_THINKING.test(said)) return { fault: "history", remedy: "It refuses its own earlier reasoning." };
+  return { fault: "request", remedy: `${CHECK_URL} The model "${endpoint.name}" must be able to call tools.` };
 }
 
 function word({ url, key }: Endpoint, what: string, detail: string, remedy: string): string {

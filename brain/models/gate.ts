@@ -1,25 +1,135 @@
+/** The one way to a model: within the budget and the limit on calls at once, with retries and fallbacks, all counted. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Model, ModelFailure } from "./model.ts";
+import type { Store } from "../store/store.ts";
+import type { Purpose, RoleName } from "../store/tables.ts";
+import { type Caps, requireBudget } from "./budget.ts";
+import { beginCall, type Call, endCall } from "./ledger.ts";
+import { type Model, ModelFailure, type ModelReply, type ModelRequest } from "./model.ts";
+import type { Prices } from "./prices.ts";
+import { createSlots } from "./slots.ts";
+import { estimateTokens } from "./tokens.ts";
+import { clearTrouble } from "./troubles.ts";
 
 const MAX_ATTEMPTS = 3;
 const FIRST_WAIT_MS = 500;
 /** A longer wait belongs in the database, where it survives a restart, so it is left to the caller. */
 const MAX_RETRY_AFTER_MS = 10_000;
+/** How long a model that has failed is tried after its fallbacks instead of before them. */
+const REST_MS = 60_000;
 
-/** Rides out a short fault. Rejects as a Model does, with the last failure. */
-export function withRetries(model: Model): Model {
-  return async (request, signal) => {
-    for (let attempt = 1; ; attempt++) {
-      try {
-        return await model(request, signal);
-      } catch (error) {
-        signal.throwIfAborted();
-        if (!(error instanceof ModelFailure) || !error.transient || attempt === MAX_ATTEMPTS) throw error;
-        const asked = error.retryAfterMs ?? 0;
-        if (asked > MAX_RETRY_AFTER_MS) throw error;
-        const backoff = FIRST_WAIT_MS * 2 ** (attempt - 1) * (0.5 + Math.random() / 2);
-        await sleep(Math.max(asked, backoff), undefined, { signal }).catch(() => signal.throwIfAborted());
+export interface NamedModel {
+  name: string;
+  call: Model;
+}
+
+export interface Errand {
+  session: string;
+  purpose: Purpose;
+  /** In place of the role's own models. */
+  model?: string | null;
+}
+
+/** `passedOver` is why a model before the one that answered can't be used until the owner acts. */
+export type GatedReply = ModelReply & { passedOver?: ModelFailure };
+
+/** Rejects with a ModelFailure, an OverBudget, or the signal's reason. */
+export type GatedModel = (request: ModelRequest, signal: AbortSignal, errand: Errand) => Promise<GatedReply>;
+
+interface GateOptions {
+  store: Store;
+  caps: Caps;
+  prices: Prices;
+  callsAtOnce: number;
+  /** A role's model and then its fallbacks, or else the one that is named. */
+  modelsOf(role: RoleName, named: string | undefined): NamedModel[];
+}
+
+export const troubleOf = ({ fault, model }: ModelFailure) => `${fault === "setup" ? "setup" : "outage"}:${model}`;
+
+export function createGate({
+  store,
+  caps,
+  prices,
+  callsAtOnce,
+  modelsOf,
+}: GateOptions): (role: RoleName) => GatedModel {
+  const inSlot = createSlots(callsAtOnce);
+  const restsUntil = new Map<string, number>();
+  const isResting = ({ name }: NamedModel) => Number((restsUntil.get(name) ?? 0) > store.now());
+
+  return (role) =>
+    async (request, signal, { session, purpose, model: named }) => {
+      const cappedTask = role === "worker" && purpose !== "probe" && purpose !== "trial" ? session : undefined;
+      const input = estimateTokens(request);
+
+      async function attempt({ name, call }: NamedModel): Promise<ModelReply> {
+        const price = prices(name);
+        const begun = await store.transact(async (tx) => {
+          await requireBudget(tx, caps, cappedTask);
+          return beginCall(tx, { sessionId: session, role, purpose, model: name }, input, price);
+        });
+        const outcome = await call(request, signal).catch((error) => {
+          if (error instanceof ModelFailure) return Object.assign(error, { model: name });
+          throw error;
+        });
+        await store.transact(async (tx) => {
+          await endCall(tx, begun, endOf(begun, outcome), price);
+          if (!(outcome instanceof ModelFailure)) await clearTrouble(tx, [`outage:${name}`, `setup:${name}`]);
+        });
+        if (outcome instanceof ModelFailure) throw outcome;
+        return outcome;
       }
+
+      const failures: ModelFailure[] = [];
+      for (const model of modelsOf(role, named ?? undefined).toSorted((a, b) => isResting(a) - isResting(b))) {
+        try {
+          const reply = await withRetries(() => inSlot(role, signal, () => attempt(model)), signal);
+          restsUntil.delete(model.name);
+          return { ...reply, passedOver: failures.find(({ fault }) => fault === "setup") };
+        } catch (error) {
+          // The loop mends a request that is too long, and a runaway reply is too dear to try twice.
+          if (!(error instanceof ModelFailure) || ["overflow", "history", "runaway"].includes(error.fault)) throw error;
+          if (error.fault !== "request")
+            restsUntil.set(model.name, store.now() + Math.max(REST_MS, error.retryAfterMs ?? 0));
+          failures.push(error);
+        }
+      }
+      throw failures.find(({ transient }) => transient) ?? failures[0];
+    };
+}
+
+async function withRetries(attempt: () => Promise<ModelReply>, signal: AbortSignal): Promise<ModelReply> {
+  for (let count = 1; ; count++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      signal.throwIfAborted();
+      if (!(error instanceof ModelFailure) || !error.transient || count === MAX_ATTEMPTS) throw error;
+      const asked = error.retryAfterMs ?? 0;
+      if (asked > MAX_RETRY_AFTER_MS) throw error;
+      const backoff = FIRST_WAIT_MS * 2 ** (count - 1) * (0.5 + Math.random() / 2);
+      await sleep(Math.max(asked, backoff), undefined, { signal }).catch(() => signal.throwIfAborted());
     }
+  }
+}
+
+/** A request that was refused is free. A reply that broke off says nothing of its tokens, and is counted at a guess. */
+function endOf({ input }: Call, outcome: ModelReply | ModelFailure) {
+  if (outcome instanceof ModelFailure) {
+    const { fault, streamedTokens } = outcome;
+    const isBilled = fault === "broken" || fault === "runaway" || streamedTokens > 0;
+    return {
+      outcome: `failed: ${fault}`,
+      estimated: isBilled,
+      tokens: { input: isBilled ? input : 0, cached: 0, output: streamedTokens },
+    };
+  }
+  const { usage, blocks, finishReason } = outcome;
+  const tokens = {
+    input: usage.input || input,
+    cached: usage.cached ?? 0,
+    written: usage.written,
+    output: usage.output ?? estimateTokens(blocks),
   };
+  return { outcome: finishReason, estimated: !usage.input || usage.output === null, tokens };
 }

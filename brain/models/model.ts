@@ -48,6 +48,8 @@ export interface ModelRequest {
   prompt: string;
   tools: ToolSpec[];
   messages: Message[];
+  /** The tools are still sent, so that the provider's cache hits, but none may be called. */
+  toolsOff?: true;
 }
 
 /** Only a `complete` reply may run its tools or reach a person. */
@@ -60,19 +62,46 @@ export interface ModelReply {
   finish: Finish;
   /** The provider's own word for it. */
   finishReason: string;
-  /** `input` includes `cached`. Null where the provider didn't say. */
-  usage: { input: number | null; cached: number | null; output: number | null };
+  /** `input` includes `cached`, and what was `written` to the cache. Null where the provider didn't say. */
+  usage: { input: number | null; cached: number | null; written?: number; output: number | null };
 }
+
+export const FAULTS = [
+  /** These three may pass: a rate limit, a server that is down, and a reply that broke off. */
+  "busy",
+  "outage",
+  "broken",
+  /** The key, the balance, the URL or the model's name. */
+  "setup",
+  /** The request is too long. */
+  "overflow",
+  /** Its earlier turns are refused, as Anthropic's thinking blocks are after the prompt has changed. */
+  "history",
+  /** It is refused for another reason. */
+  "request",
+  /** The reply had no end. */
+  "runaway",
+] as const;
+export type Fault = (typeof FAULTS)[number];
 
 /** A call that gave no usable reply. The message is for the owner and never holds the key. */
 export class ModelFailure extends Error {
+  /** The gate fills it in. */
+  model: string | undefined;
+  /** A guess at the output that came before the failure. */
+  streamedTokens = 0;
+
   constructor(
     message: string,
-    /** Whether the same request may work later, with nothing changed. */
-    readonly transient: boolean,
+    readonly fault: Fault,
     readonly retryAfterMs?: number,
   ) {
     super(message);
+  }
+
+  /** Whether the same request may work later, with nothing changed. */
+  get transient(): boolean {
+    return this.fault === "busy" || this.fault === "outage" || this.fault === "broken";
   }
 }
 

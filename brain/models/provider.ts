@@ -3,6 +3,7 @@ import { DEFAULT_URLS } from "./defaults.ts";
 import type { Dialect, Endpoint, Exchange } from "./dialect.ts";
 import { brokenReply, failureOf, oversizedReply, reportedFailure } from "./failure.ts";
 import { type Model, type ModelApi, ModelFailure, type ModelReply, type ModelSettings } from "./model.ts";
+import { estimateTokens } from "./tokens.ts";
 
 const MAX_REPLY_CHARACTERS = 2_000_000;
 const MAX_REPLY_BLOCKS = 256;
@@ -18,13 +19,17 @@ export function createModel(settings: ModelSettings): Model {
     const hangUp = () => call.abort();
     signal.addEventListener("abort", hangUp);
     const idle = setTimeout(hangUp, settings.idleMs);
+    let exchange: Exchange | undefined;
     try {
-      const exchange = await dialect(endpoint, request, { fetch: boundedFetch(endpoint), abortSignal: call.signal });
+      exchange = await dialect(endpoint, request, { fetch: boundedFetch(endpoint), abortSignal: call.signal });
       return await readReply(endpoint, exchange, () => idle.refresh());
     } catch (error) {
       signal.throwIfAborted();
-      if (call.signal.aborted) throw brokenReply(endpoint, `sent no content for ${settings.idleMs / 1000} s`);
-      throw failureOf(endpoint, error);
+      const isSilent = call.signal.aborted;
+      const failure = isSilent
+        ? brokenReply(endpoint, `sent no content for ${settings.idleMs / 1000} s`)
+        : failureOf(endpoint, error);
+      throw Object.assign(failure, { streamedTokens: exchange?.blocks.length ? estimateTokens(exchange.blocks) : 0 });
     } finally {
       clearTimeout(idle);
       signal.removeEventListener("abort", hangUp);
@@ -45,14 +50,14 @@ function endpointOf(settings: ModelSettings): Endpoint {
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
     throw new ModelFailure(
       "The model's URL must be http:// or https://, with no user or password in it.\nCorrect FARHAND_MODEL_URL.",
-      false,
+      "setup",
     );
   }
   const key = settings.key?.trim() || undefined;
   if (key && /[^ -~]/.test(key)) {
     throw new ModelFailure(
       `The key for ${url.host} holds a line break or a character that no key has.\nCorrect FARHAND_MODEL_KEY.`,
-      false,
+      "setup",
     );
   }
   return { ...settings, url, key };
@@ -80,6 +85,7 @@ async function readReply(endpoint: Endpoint, exchange: Exchange, onContent: () =
     const usage = {
       input: inputTokens.total ?? null,
       cached: typeof deepseekHits === "number" ? deepseekHits : (inputTokens.cacheRead ?? null),
+      ...(inputTokens.cacheWrite && { written: inputTokens.cacheWrite }),
       output: outputTokens.total ?? null,
     };
     return { api: endpoint.api, model: endpoint.name, blocks, finish, finishReason, usage };

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { MODEL_APIS } from "../models/model.ts";
+import { FAULTS, MODEL_APIS } from "../models/model.ts";
 
-/** Events hold the very text that the model saw, so a change to the code's wording never rewrites history. */
+/** Events hold the very text that the model saw, so a change to a prompt or a tool never rewrites history. */
 
 const provider = z.json().optional();
 const count = z.number().nullable();
@@ -10,7 +10,7 @@ const count = z.number().nullable();
 const CallRef = z.object({ reply: z.int(), index: z.int() });
 export type CallRef = z.infer<typeof CallRef>;
 
-/** The prompt and tools in force for the replies after it. */
+/** The prompt and tools in force for the requests after it. */
 const Setup = z.object({
   kind: z.literal("setup"),
   prompt: z.string(),
@@ -18,22 +18,28 @@ const Setup = z.object({
 });
 export type Setup = z.infer<typeof Setup>;
 
-/** Something for the model to read. A `reminder` or `retry` is the loop's own answer to the reply before it. */
+/** Something for the model to read. A `reminder`, `retry` or `partial` is the loop's own answer to the reply before it. */
 const Input = z.object({
   kind: z.literal("input"),
-  source: z.enum(["trigger", "brief", "steer", "report", "job", "notice", "reminder", "retry"]),
+  source: z.enum(["trigger", "brief", "steer", "report", "job", "notice", "reminder", "retry", "partial"]),
   text: z.string(),
 });
 export type Input = z.infer<typeof Input>;
 
-const Reply = z.object({
-  kind: z.literal("reply"),
-  /** The last event in its request. Those after it, though logged before the reply, are read after it. */
+/** What one request showed beyond the turns before it. With the log, it is all that rebuilding the request takes. */
+const View = z.object({
+  /** The last event in the request. Those after it, though logged before the reply, are read after it. */
   read: z.int(),
-  /** The facts that had changed, by topic, as its request showed them. */
+  /** The facts that had changed, by topic. */
   facts: z.record(z.string(), z.string()),
-  /** SHA-256 of its request. */
-  requestHash: z.string(),
+  /** Each new text was cut to this many characters, to fit. */
+  clip: z.int().optional(),
+  /** It asked, with tools off, for the rest of the reply before it. */
+  ask: z.string().optional(),
+});
+export type View = z.infer<typeof View>;
+
+const Answer = z.object({
   api: z.enum(MODEL_APIS),
   model: z.string(),
   blocks: z.array(
@@ -45,7 +51,35 @@ const Reply = z.object({
   ),
   finish: z.enum(["complete", "length", "filtered"]),
   finishReason: z.string(),
-  usage: z.object({ input: count, cached: count, output: count }),
+  usage: z.object({ input: count, cached: count, written: z.number().optional(), output: count }),
+});
+
+/** An answer that takes several replies, as far as it has come. Nobody sees it until it is concluded. */
+const Draft = z.object({
+  text: z.string(),
+  /** How often it has been continued. */
+  rounds: z.int(),
+  /** It breaks off in the middle. */
+  cut: z.boolean(),
+  /** How many items were asked for. */
+  wanted: z.int().optional(),
+  /** The call that was to deliver it, and still will. */
+  call: z.object({ name: z.string(), args: z.record(z.string(), z.json()) }).optional(),
+  /** What to ask for next. Absent once there is no more to be had. */
+  next: z.string().optional(),
+});
+export type Draft = z.infer<typeof Draft>;
+
+const Reply = z.object({
+  kind: z.literal("reply"),
+  ...View.shape,
+  /** SHA-256 of its request. */
+  requestHash: z.string(),
+  ...Answer.shape,
+  /** With a draft, the reply's calls are not run. */
+  draft: Draft.optional(),
+  /** It was of no use, as the last of this many in a row. */
+  botched: z.int().optional(),
 });
 export type Reply = z.infer<typeof Reply>;
 
@@ -54,17 +88,71 @@ const Pending = z.object({ kind: z.literal("pending"), call: CallRef, text: z.st
 
 const Result = z.object({ kind: z.literal("result"), call: CallRef, text: z.string(), isError: z.boolean() });
 
-/** Why a step came to nothing. For people: the model never sees it. */
-const Failure = z.object({ kind: z.literal("failure"), text: z.string() });
+/** One try at summarising the window. The model of later steps sees only the compaction that follows. */
+const Summary = z.object({
+  kind: z.literal("summary"),
+  /** Its request is this prompt and the window up to `through`: without the first `skip` entries, the rest clipped. */
+  prompt: z.string(),
+  through: z.int(),
+  skip: z.int(),
+  clip: z.int(),
+  requestHash: z.string(),
+  answer: Answer.optional(),
+  /** Why it wasn't used. */
+  flaw: z.string().optional(),
+});
+export type Summary = z.infer<typeof Summary>;
 
-export const Event = z.discriminatedUnion("kind", [Setup, Input, Reply, Pending, Result, Failure]);
+/** From here on, `text` stands for every earlier reply and for all events up to `through`. */
+const Compaction = z.object({
+  kind: z.literal("compaction"),
+  through: z.int(),
+  text: z.string(),
+  /** The part of `text` that the next compaction builds on. */
+  summary: z.string(),
+  by: z.enum(["model", "trim", "repair"]),
+});
+export type Compaction = z.infer<typeof Compaction>;
+
+/** Why a step came to nothing. For people: the model never sees it. */
+const Failure = z.object({
+  kind: z.literal("failure"),
+  text: z.string(),
+  fault: z.enum([...FAULTS, "budget", "damage", "replies", "brain"]),
+  /** The loop has stopped trying. */
+  final: z.boolean(),
+  model: z.string().optional(),
+  /** The request that failed, if it came to one. */
+  request: z.object({ ...View.shape, requestHash: z.string() }).optional(),
+});
+export type Failure = z.infer<typeof Failure>;
+
+export const Event = z.discriminatedUnion("kind", [Setup, Input, Reply, Pending, Result, Summary, Compaction, Failure]);
 export type Event = z.infer<typeof Event>;
 
 export type Logged<E extends Event = Event> = E & { seq: number };
 
-export function textOf(reply: Pick<Reply, "blocks">): string {
-  return reply.blocks
-    .map((block) => (block.type === "text" ? block.text : ""))
-    .join("")
-    .trim();
+/** As the model wrote it, with the white space at its ends. */
+export function rawTextOf(reply: Pick<Reply, "blocks">): string {
+  return reply.blocks.map((block) => (block.type === "text" ? block.text : "")).join("");
+}
+
+export const textOf = (reply: Pick<Reply, "blocks">) => rawTextOf(reply).trim();
+
+export const callsOf = (reply: Pick<Reply, "blocks">) => reply.blocks.filter((block) => block.type === "call");
+
+/** An event in plain words, without the model's reasoning. */
+export function wordsOf(event: Event): string {
+  switch (event.kind) {
+    case "setup":
+      return `${event.prompt}\nTools: ${event.tools.map(({ name }) => name).join(", ")}`;
+    case "reply":
+      return [textOf(event), ...callsOf(event).map((call) => `${call.name} ${call.arguments}`)]
+        .filter(Boolean)
+        .join("\n");
+    case "summary":
+      return [event.flaw, event.answer && textOf(event.answer)].filter(Boolean).join("\n");
+    default:
+      return event.text;
+  }
 }

@@ -1,19 +1,44 @@
-import { Problem } from "../../common/problem.ts";
+import type { Updateable } from "kysely";
+import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
-import type { RoleName, Row } from "../store/tables.ts";
-import { Event, type Logged } from "./events.ts";
+import type { RoleName, Row, Tables } from "../store/tables.ts";
+import type { Event } from "./events.ts";
 
 export const ROUTER_SESSION = "router";
+/** The trouble of a session that was paused at its task's cap. */
+export const TASK_CAP = "task_cap";
+
+const WELL = { failures: 0, strikes: 0, trouble: null, retryAt: 0 };
 
 export type Session = Row<"sessions">;
 
 export async function createSession(tx: Tx, id: string, role: RoleName, state: Session["state"]): Promise<void> {
-  await tx.db.insertInto("sessions").values({ id, role, state }).execute();
+  await tx.db.insertInto("sessions").values({ id, role, state, createdAt: tx.now }).execute();
 }
 
-export function getSession(db: Db, id: string): Promise<Session> {
-  return db.selectFrom("sessions").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
+export async function getSession(db: Db, id: string): Promise<Session> {
+  const session = await db.selectFrom("sessions").selectAll().where("id", "=", id).executeTakeFirst();
+  if (!session) throw new Rejection("not_found", `There is no session "${id}".`);
+  return session;
 }
+
+export async function changeSession(tx: Tx, id: string, change: Updateable<Tables["sessions"]>): Promise<void> {
+  await tx.db.updateTable("sessions").set(change).where("id", "=", id).execute();
+}
+
+/** False if another step came first, or if the session was paused or ended since it was read. */
+export async function claimStep(tx: Tx, { id, steps }: Session): Promise<boolean> {
+  const claiming = tx.db
+    .updateTable("sessions")
+    .set({ steps: steps + 1 })
+    .where("id", "=", id)
+    .where("state", "=", "active")
+    .where("steps", "=", steps);
+  return (await claiming.returning("id").executeTakeFirst()) !== undefined;
+}
+
+export const markRead = (tx: Tx, id: string, readSeq: number) => changeSession(tx, id, { readSeq });
+export const markWell = (tx: Tx, id: string) => changeSession(tx, id, WELL);
 
 /** Numbers the event under the session's row lock. A passive event waits for the next waking one to be read. */
 export async function append(tx: Tx, id: string, event: Event, effect: "waking" | "passive"): Promise<number> {
@@ -45,16 +70,24 @@ export async function wake(tx: Tx, id: string): Promise<void> {
 export async function rest(tx: Tx, id: string): Promise<void> {
   await tx.db
     .updateTable("sessions")
-    .set((row) => ({ wokenSeq: row.ref("readSeq"), failures: 0 }))
+    .set((row) => ({ wokenSeq: row.ref("readSeq"), ...WELL }))
     .where("id", "=", id)
     .execute();
 }
 
 /** Pausing or ending a session also abandons its model call in progress. */
 export async function setSessionState(tx: Tx, id: string, state: Session["state"]): Promise<void> {
-  await tx.db.updateTable("sessions").set({ state, failures: 0, retryAt: 0 }).where("id", "=", id).execute();
+  await changeSession(tx, id, { state, ...WELL, endedAt: state === "ended" ? tx.now : null });
   tx.hint(state === "active" ? "steps" : `halt:${id}`);
 }
+
+/** For a brain's start: the settings may have been mended, or the model changed. */
+export async function retryAll(tx: Tx): Promise<void> {
+  await tx.db.updateTable("sessions").set({ retryAt: 0, contextCap: null }).where("endedAt", "is", null).execute();
+}
+
+/** It is being held up by something that a retry won't mend soon. */
+export const waitsForOwner = ({ trouble }: Pick<Session, "trouble">) => /^(setup|day_cap):/.test(trouble ?? "");
 
 export function isWoken(session: Session): boolean {
   return session.state === "active" && session.wokenSeq > session.readSeq;
@@ -68,23 +101,4 @@ export function dueSessions(db: Db, now: number): Promise<Pick<Session, "id" | "
     .where("state", "=", "active")
     .where("retryAt", "<=", now)
     .execute();
-}
-
-export class DamagedLog extends Problem {}
-
-export async function readLog(db: Db, id: string, after = 0): Promise<Logged[]> {
-  const rows = await db
-    .selectFrom("events")
-    .select(["seq", "body"])
-    .where("sessionId", "=", id)
-    .where("seq", ">", after)
-    .orderBy("seq")
-    .execute();
-  return rows.map(({ seq, body }) => {
-    try {
-      return { ...Event.parse(JSON.parse(body)), seq };
-    } catch {
-      throw new DamagedLog(`Event ${seq} of session ${id} is damaged.`);
-    }
-  });
 }

@@ -12,6 +12,7 @@ export type Db = Kysely<Tables>;
 export type Hint =
   | "feed"
   | "outbox"
+  | "prune"
   | "steps"
   | "tasks"
   | "awaited-jobs"

@@ -15,6 +15,8 @@ export type Decision = (typeof DECISIONS)[number];
 
 export type Trust = "owner" | "outsider";
 export type RoleName = "router" | "worker";
+export const PURPOSES = ["turn", "continuation", "summary", "probe", "trial"] as const;
+export type Purpose = (typeof PURPOSES)[number];
 export type JobKind = "command" | "read" | "write" | "edit" | "input" | "output" | "adopted";
 type Flag = 0 | 1;
 
@@ -95,10 +97,56 @@ export interface Tables {
     readSeq: Generated<number>;
     /** The last waking event. A step is due while this is past `readSeq`. */
     wokenSeq: Generated<number>;
+    /** Steps committed. A step commits only if this is as it found it. */
+    steps: Generated<number>;
+    /** Failed steps in a row, and those of them that were paid for or were this session's alone. */
     failures: Generated<number>;
+    strikes: Generated<number>;
+    /** What it is waiting out until `retryAt`, or why it was paused. */
+    trouble: string | null;
     retryAt: Generated<number>;
+    /** Its window is the events after this one. */
+    windowAfter: Generated<number>;
+    /** The events up to this one are past retention, and gone. */
+    prunedSeq: Generated<number>;
+    /** In tokens, as learnt from a request that was too long. */
+    contextCap: number | null;
+    /** It has been given an outsider's text. */
+    tainted: Generated<Flag>;
+    /** In place of its role's. */
+    model: string | null;
+    forkOf: string | null;
+    forkStep: number | null;
+    createdAt: number;
+    endedAt: number | null;
   };
   events: { sessionId: string; seq: number; at: number; kind: string; body: string };
+
+  /** One attempt at a model call. Costs are billionths of a dollar, and null where the price is unknown. */
+  calls: {
+    id: Generated<number>;
+    at: number;
+    sessionId: string;
+    role: RoleName;
+    purpose: Purpose;
+    model: string;
+    outcome: string;
+    input: number;
+    cached: number;
+    output: number;
+    /** The provider didn't give the tokens. */
+    estimated: Flag;
+    cost: number | null;
+  };
+  /** Totals of calls. `unpriced` is the tokens of those with no cost. */
+  spend: { day: string; sessionId: string; role: RoleName; model: string } & Record<
+    "calls" | "input" | "cached" | "output" | "cost" | "unpriced",
+    number
+  >;
+  /** What a day or a session had spent when the owner last renewed its cap. */
+  renewals: { scope: string; at: number; cost: number; unpriced: number };
+  troubles: { key: string; since: number; told: Generated<Flag> };
+  notes: { id: string; text: string; author: "owner" | "router"; state: "active" | "proposed"; createdAt: number };
 
   threads: { id: string; channel: string; lastPosition: Generated<number> };
   messages: { threadId: string; position: number; author: "user" | "agent"; text: string; at: number };
@@ -163,6 +211,8 @@ export interface Tables {
     startedAt: number | null;
     endedAt: number | null;
   };
+  /** A task's brief and every later message to it, as its Worker read them. `seq` is the event in its log. */
+  instructions: { taskId: string; seq: number; text: string };
   taskTriggers: { taskId: string; triggerId: string };
   /** Jobs whose end a Worker has yet to hear of. */
   awaitedJobs: {

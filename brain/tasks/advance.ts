@@ -12,11 +12,16 @@ const QUIET_OFFLINE_MS = 10_000;
 export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
   const rows = await openTasks(tx.db)
     .innerJoin("machines", "machines.id", "tasks.machineId")
-    .select(["tasks.id", "state", "startedAt", "waitAnnounced", "name", "linkId", "revokedAt", "presenceAt"])
+    .innerJoin("sessions", "sessions.id", "tasks.id")
+    .select("sessions.state as sessionState")
+    .select(["tasks.id", "tasks.state", "startedAt", "waitAnnounced", "name", "linkId", "revokedAt", "presenceAt"])
     .orderBy("tasks.createdAt")
     .execute();
   const active = rows.filter(({ state }) => state === "queued" || state === "working" || state === "waiting_machine");
-  let room = limit - active.filter(({ startedAt, linkId }) => startedAt !== null && linkId !== null).length;
+  // Those that an outage holds keep their places, or every queued task would start during it.
+  const held = rows.filter(({ state, sessionState }) => state === "paused" && sessionState === "active");
+  let room =
+    limit - held.length - active.filter(({ startedAt, linkId }) => startedAt !== null && linkId !== null).length;
 
   for (const { id, name, revokedAt } of rows) {
     if (revokedAt !== null)

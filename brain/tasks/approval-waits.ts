@@ -98,6 +98,6 @@ export async function countRefusal(tx: Tx, taskId: string, replySeq: number, job
   const task = await getTask(tx.db, taskId);
   if (task.refusedSeq === replySeq) return;
   await change.set({ refusals: task.refusals + 1, refusedSeq: replySeq }).execute();
-  if (task.refusals + 1 < MAX_REFUSALS || task.state === "paused") return;
+  if (task.refusals + 1 < MAX_REFUSALS || (await getSession(tx.db, taskId)).state === "paused") return;
   await pauseTask(tx, task, `Its jobs were refused ${MAX_REFUSALS} times in a row. The last time: ${job.reason}`);
 }

@@ -1,6 +1,8 @@
 import { openJobs, stopJob } from "../machines/jobs.ts";
 import { getMachine, infoOf, type Machine } from "../machines/machines.ts";
-import { append, createSession, setSessionState } from "../sessions/sessions.ts";
+import { ofSession, renewCap } from "../models/budget.ts";
+import { copyLog, type ForkPoint } from "../sessions/copy.ts";
+import { append, createSession, getSession, setSessionState, TASK_CAP } from "../sessions/sessions.ts";
 import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
@@ -13,6 +15,8 @@ const MAX_OPEN_TASKS = 1000;
 /** Keeps a Router that answers every report with another task from going on for ever. */
 const MAX_TASKS_UNASKED = 20;
 const MARK_LENGTH = 40;
+const FORK_NOTICE =
+  "[This is a fork of the task. No job that you started above is yours now, and files may have changed since.]";
 
 export type Task = Row<"tasks">;
 
@@ -38,8 +42,52 @@ export function openTasks(db: Db) {
   return db.selectFrom("tasks").where("tasks.endedAt", "is", null);
 }
 
+export async function createTask(tx: Tx, given: NewTask, origin: Origin): Promise<Task> {
+  const task = await insertTask(tx, given, origin);
+  await instruct(tx, task.id, "brief", briefing(task, given.machine));
+  return task;
+}
+
+/** A new task that goes on from a step of another, in the same folder as that is now. The other is left as it is. */
+export async function forkTask(
+  tx: Tx,
+  point: ForkPoint,
+  change: { instruction?: string; model?: string },
+): Promise<Task> {
+  const { title, brief, folder, threadId, trust, machineId } = await getTask(tx.db, point.parent.id);
+  const machine = await getMachine(tx.db, machineId);
+  if (machine.revokedAt !== null) throw new Rejection("conflict", `Its machine, ${machine.name}, was revoked.`);
+  const task = await insertTask(
+    tx,
+    { title: `${title} (fork)`, brief, folder, threadId, machine },
+    { trust, triggerIds: [], asked: true },
+  );
+  await copyLog(tx, task.id, point, change.model);
+  for (const earlier of await instructionsOf(tx.db, point.parent.id)) {
+    if (earlier.seq <= point.read)
+      await tx.db
+        .insertInto("instructions")
+        .values({ ...earlier, taskId: task.id })
+        .execute();
+  }
+  await append(tx, task.id, { kind: "input", source: "notice", text: FORK_NOTICE }, "waking");
+  if (change.instruction) await instruct(tx, task.id, "steer", `[Message from the owner]\n${change.instruction}`);
+  return task;
+}
+
+/** Kept apart from the log as well, so that no compaction or pruning can lose it. */
+async function instruct(tx: Tx, taskId: string, source: "brief" | "steer", text: string): Promise<void> {
+  const seq = await append(tx, taskId, { kind: "input", source, text }, "waking");
+  await tx.db.insertInto("instructions").values({ taskId, seq, text }).execute();
+}
+
+/** The brief first. */
+export function instructionsOf(db: Db, taskId: string) {
+  return db.selectFrom("instructions").select(["seq", "text"]).where("taskId", "=", taskId).orderBy("seq").execute();
+}
+
 /** The Worker stays paused until the task's machine is online and there is room for it. */
-export async function createTask(tx: Tx, { machine, ...given }: NewTask, origin: Origin): Promise<Task> {
+async function insertTask(tx: Tx, { machine, ...given }: NewTask, origin: Origin): Promise<Task> {
   const { open } = await openTasks(tx.db)
     .select((row) => row.fn.countAll<number>().as("open"))
     .executeTakeFirstOrThrow();
@@ -65,7 +113,6 @@ export async function createTask(tx: Tx, { machine, ...given }: NewTask, origin:
     .returningAll()
     .executeTakeFirstOrThrow();
   await linkTriggers(tx, id, origin);
-  await append(tx, id, { kind: "input", source: "brief", text: briefing(task, machine) }, "waking");
   publishTask(tx, task);
   if (!machine.linkId) await announceWait(tx, task, machine.name);
   return task;
@@ -127,10 +174,13 @@ function requireOpen(task: Task): void {
 /** Gives the Worker a new instruction or an answer, and resumes it if it was waiting for one. */
 export async function steerTask(tx: Tx, task: Task, text: string, origin: Origin): Promise<void> {
   requireOpen(task);
-  if (task.state === "paused" && !origin.asked)
+  const session = await getSession(tx.db, task.id);
+  const isOwners = origin.asked && origin.trust === "owner";
+  if (task.state === "paused" && session.state === "paused" && !isOwners)
     throw new Rejection("conflict", "Only the owner can resume a paused task.");
+  if (session.trouble === TASK_CAP) await renewCap(tx, ofSession(task.id));
   const from = origin.trust !== "owner" ? "an outsider" : origin.asked ? "the owner" : "the Router, not the owner";
-  await append(tx, task.id, { kind: "input", source: "steer", text: `[Message from ${from}]\n${text}` }, "waking");
+  await instruct(tx, task.id, "steer", `[Message from ${from}]\n${text}`);
   await linkTriggers(tx, task.id, origin);
   const resumes = task.state === "waiting_user" || task.state === "paused";
   const trust = origin.trust === "owner" ? task.trust : origin.trust;
@@ -162,6 +212,23 @@ export async function pauseTask(tx: Tx, task: Task, cause: string): Promise<void
     task.threadId,
     `"${task.title}" is paused. ${cause}\nTo resume it, tell me so or run \`farhand task steer ${task.id} continue\`.`,
   );
+}
+
+/** Shows a task as paused while its session waits out a trouble that it may share with others. */
+export async function holdTask(tx: Tx, task: Task, cause: string, tell: boolean): Promise<void> {
+  const isShown = task.state === "waiting_user" || (task.state === "paused" && task.note === cause);
+  if (!isShown) await changeTask(tx, task, { state: "paused", note: cause });
+  if (tell)
+    await announce(
+      tx,
+      task.threadId,
+      `"${task.title}" is paused, like any task that meets the same. ${cause}\nThey go on by themselves once that is over.`,
+    );
+}
+
+/** For a task whose session is stepping again. */
+export async function releaseTask(tx: Tx, task: Task): Promise<void> {
+  if (task.state === "paused") await changeTask(tx, task, { state: "working", note: null });
 }
 
 export async function finishTask(tx: Tx, task: Task, state: "done" | "failed", result: string): Promise<void> {

@@ -1,4 +1,4 @@
-import { getSession, isWoken, ROUTER_SESSION } from "../sessions/sessions.ts";
+import { getSession, isWoken, ROUTER_SESSION, waitsForOwner } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db } from "../store/store.ts";
 
@@ -14,7 +14,12 @@ export async function triggerProgress(db: Db, id: string): Promise<TriggerProgre
   const trigger = await db.selectFrom("triggers").select("threadId").where("id", "=", id).executeTakeFirst();
   if (!trigger) throw new Rejection("not_found", `There is no message "${id}".`);
   const caused = db.selectFrom("taskTriggers").select("taskId").where("triggerId", "=", id);
-  const tasks = await db.selectFrom("tasks").select(["id", "state", "endedAt"]).where("id", "in", caused).execute();
+  const tasks = await db
+    .selectFrom("tasks")
+    .innerJoin("sessions", "sessions.id", "tasks.id")
+    .select(["tasks.id", "tasks.state", "tasks.endedAt", "sessions.state as sessionState", "trouble"])
+    .where("tasks.id", "in", caused)
+    .execute();
   const owed = await db
     .selectFrom("inbox")
     .select("seq")
@@ -28,8 +33,11 @@ export async function triggerProgress(db: Db, id: string): Promise<TriggerProgre
     .executeTakeFirst();
 
   const open = tasks.filter(({ endedAt }) => endedAt === null);
+  const router = await getSession(db, ROUTER_SESSION);
   const moving =
-    unsent || open.some(({ state }) => state !== "paused") || (owed && isWoken(await getSession(db, ROUTER_SESSION)));
+    unsent ||
+    open.some((task) => task.state !== "paused" || (task.sessionState === "active" && !waitsForOwner(task))) ||
+    (owed && isWoken(router) && !(waitsForOwner(router) && router.retryAt > 0));
   return {
     state: moving ? "working" : owed || open.length > 0 ? "stalled" : "settled",
     tasks: tasks.map((task) => task.id),

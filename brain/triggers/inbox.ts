@@ -1,6 +1,6 @@
 import type { Insertable } from "kysely";
 import type { Input } from "../sessions/events.ts";
-import { append, getSession, isWoken, ROUTER_SESSION, wake } from "../sessions/sessions.ts";
+import { append, changeSession, getSession, isWoken, ROUTER_SESSION, wake } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row, Tables } from "../store/tables.ts";
@@ -12,6 +12,8 @@ const MAX_WAITING_TRIGGERS = 1000;
 
 export type InboxItem = Row<"inbox"> & {
   channel: string;
+  /** Its trigger's text. */
+  message: string | null;
   /** A task that its trigger has begun, steered or cancelled, if any. */
   touchedTask: string | null;
 };
@@ -30,6 +32,7 @@ export async function tellRouter(
       throw new Rejection("too_many", `The Router has ${waiting} messages waiting. Try again when it has caught up.`);
     }
   }
+  if (item.trust !== "owner") await changeSession(tx, ROUTER_SESSION, { tainted: 1 });
   const seq = await append(tx, ROUTER_SESSION, { kind: "input", ...input }, "waking");
   await tx.db
     .insertInto("inbox")
@@ -49,8 +52,9 @@ export function readInbox(db: Db, read?: number): Promise<InboxItem[]> {
   return db
     .selectFrom("inbox")
     .innerJoin("threads", "threads.id", "inbox.threadId")
+    .leftJoin("triggers", "triggers.id", "inbox.triggerId")
     .selectAll("inbox")
-    .select("threads.channel")
+    .select(["threads.channel", "triggers.text as message"])
     .select((row) =>
       row
         .selectFrom("taskTriggers")
@@ -84,6 +88,19 @@ export async function closeItems(tx: Tx, items: InboxItem[]): Promise<void> {
     if (!answered && fallback) await announce(tx, threadId, fallback);
     await tx.db.deleteFrom("inbox").where("seq", "=", seq).execute();
   }
+}
+
+/** Takes the messages that the Router keeps failing on out of its way, and says so to whoever sent them. */
+export async function setInboxAside(tx: Tx): Promise<void> {
+  const items = await readInbox(tx.db);
+  const threads = new Set(items.filter(({ triggerId }) => triggerId !== null).map(({ threadId }) => threadId));
+  for (const thread of threads)
+    await post(
+      tx,
+      thread,
+      "I kept failing on the unanswered messages above, so they were set aside. Send them again, perhaps in other words.",
+    );
+  await closeItems(tx, items);
 }
 
 /** Has the Router take up what it had given up on, as the settings may have been mended since. */

@@ -4,6 +4,8 @@ import type { Row } from "../store/tables.ts";
 
 /** The owner's own channel: the CLI and the API. Only here does the Router's plain text count as a reply. */
 export const DIRECT_CHANNEL = "direct";
+/** Where the owner is told what belongs to no conversation. */
+export const MAIN_THREAD = "main";
 
 export async function getThread(db: Db, id: string): Promise<Row<"threads">> {
   const thread = await db.selectFrom("threads").selectAll().where("id", "=", id).executeTakeFirst();

@@ -15,6 +15,10 @@ export interface Trigger {
   text: string;
 }
 
+/** A trigger as the Router reads it. */
+export const messageText = (trust: Trust, thread: string, text: string) =>
+  `[Message from ${trust === "owner" ? "the owner" : "an outsider"} in thread ${thread}]\n${text}`;
+
 /**
  * Stores a trigger once and hands it to the Router. A source acknowledges it after the transaction commits.
  * With `refusal`, the thread is told that instead, and the Router hears nothing.
@@ -39,8 +43,11 @@ export async function receiveTrigger(tx: Tx, trigger: Trigger, refusal?: string)
   if (refusal) {
     await post(tx, threadId, refusal);
   } else {
-    const header = `[Message from ${trust === "owner" ? "the owner" : "an outsider"} in thread ${threadId}]`;
-    await tellRouter(tx, { source: "trigger", text: `${header}\n${text}` }, { threadId, trust, triggerId: id });
+    await tellRouter(
+      tx,
+      { source: "trigger", text: messageText(trust, threadId, text) },
+      { threadId, trust, triggerId: id },
+    );
   }
   return id;
 }

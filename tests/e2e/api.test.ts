@@ -59,9 +59,13 @@ function openFeed(query = "", token = TOKEN) {
 
 test("OpenAPI lists every route, and each one's real answer fits it", async () => {
   const tried = ["get /healthz", "get /v1/feed", "get /v1/link", "get /v1/jobs/{id}/output"];
-  async function call(operation, parameter, body) {
+  async function call(operation, parameter, body, query = "") {
     const [method, path] = operation.split(" ");
-    const { status, body: answer } = await world.request(method.toUpperCase(), path.replace(/{\w+}/, parameter), body);
+    const { status, body: answer } = await world.request(
+      method.toUpperCase(),
+      path.replace(/{\w+}/, parameter) + query,
+      body,
+    );
     expect(status, operation).toBeLessThan(300);
     expect(schemaOf(document.paths[path][method].responses[status]).safeParse(answer).error, operation).toBeUndefined();
     tried.push(operation);
@@ -87,6 +91,19 @@ test("OpenAPI lists every route, and each one's real answer fits it", async () =
   await call("post /v1/tasks/{id}/steer", task.id, { text: "The first." });
   expect(await call("post /v1/tasks/{id}/stop", task.id)).toMatchObject({ state: "cancelled" });
   await call("get /v1/threads/{thread}/messages", "main");
+  const { id: note } = await call("post /v1/notes", "", { text: "A note." });
+  await call("post /v1/notes/{id}", note, {});
+  for (const path of ["notes", "sessions", "usage", "calls"]) await call(`get /v1/${path}`);
+  await call("delete /v1/notes/{id}", note);
+  for (const path of ["search", "events"]) await call(`get /v1/${path}`, "", undefined, "?q=please");
+  for (const part of ["", "/replay", "/diagnosis"]) await call(`get /v1/sessions/{id}${part}`, "router");
+  const { seq: step } = (await call("get /v1/sessions/{id}/events", "router")).items.find(
+    ({ kind }) => kind === "reply",
+  );
+  await call("get /v1/sessions/{id}/request", "router", undefined, `?step=${step}`);
+  await call("post /v1/sessions/{id}/fork", "router", { step });
+  await call("post /v1/sessions/{id}/probe", "router", {});
+  await call("post /v1/usage/renew", "", {});
 
   expect(operations()).toEqual(expect.arrayContaining(tried));
   const feed = openFeed("?after=0");

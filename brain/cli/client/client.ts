@@ -32,6 +32,11 @@ export class Unreachable extends Problem {
   }
 }
 
+export function withQuery(path: string, query: Record<string, string | undefined>): string {
+  const given = Object.entries(query).filter((entry): entry is [string, string] => entry[1] !== undefined);
+  return `${path}?${new URLSearchParams(given)}`;
+}
+
 export type Client = ReturnType<typeof connect>;
 
 /** Built on node:http, because fetch gives up on an answer that is silent for five minutes, as a job's output may be. */

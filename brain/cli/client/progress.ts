@@ -24,7 +24,7 @@ export function progressOf(
     if (entry.type === "machine") return `${entry.name} is ${entry.online ? "online" : "offline"}`;
     if (entry.type === "task" && entry.thread === thread) {
       titles.set(entry.id, entry.title);
-      const progress = entry.state === "working" && entry.note ? `: ${entry.note}` : "";
+      const progress = ["working", "paused"].includes(entry.state) && entry.note ? `: ${entry.note}` : "";
       const line = `${entry.title} (${entry.id}) is ${entry.state.replace("_", " for the ")}${progress}`.replace(
         "is failed",
         "failed",

@@ -36,7 +36,7 @@ export function config({ json }: { json?: boolean }): void {
     const { value, from } =
       set === undefined
         ? (derived[name] ?? {})
-        : { value: typeof set === "object" ? formatAddress(set) : String(set), from: origins[name] };
+        : { value: typeof set === "object" && "port" in set ? formatAddress(set) : String(set), from: origins[name] };
     if (value === undefined) return { name, value: null, from: null };
     return { name, value: secret ? "(hidden)" : withoutCredentials(value), from: from ?? null };
   });

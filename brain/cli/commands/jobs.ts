@@ -1,7 +1,7 @@
 import { pipeline } from "node:stream/promises";
 import { printListing } from "../../../common/command-line.ts";
 import type { JobView } from "../../api/views.ts";
-import { connect } from "../client/client.ts";
+import { connect, withQuery } from "../client/client.ts";
 
 /** The machine's grace period, and a little more. */
 const STOP_WAIT_SECONDS = 12;
@@ -28,7 +28,7 @@ export async function jobs({
   machine?: string;
   task?: string;
 }): Promise<void> {
-  printJobs(await connect().list<JobView>(`/v1/jobs?${new URLSearchParams(filter)}`), json);
+  printJobs(await connect().list<JobView>(withQuery("/v1/jobs", filter)), json);
 }
 
 export async function output(id: string): Promise<void> {

@@ -1,13 +1,15 @@
 import { printListing } from "../../../common/command-line.ts";
 import { visibleText } from "../../../common/visible.ts";
+import type { UsageView } from "../../api/usage-routes.ts";
 import type { JobView, TaskView } from "../../api/views.ts";
-import { connect } from "../client/client.ts";
+import { connect, withQuery } from "../client/client.ts";
 import { printJobs } from "./jobs.ts";
+import { costInWords } from "./usage.ts";
 
 const taskPath = (id: string) => `/v1/tasks/${encodeURIComponent(id)}`;
 
 export async function tasks({ json, limit }: { json?: boolean; limit: string }): Promise<void> {
-  printListing(await connect().list<TaskView>(`/v1/tasks?${new URLSearchParams({ limit })}`), {
+  printListing(await connect().list<TaskView>(withQuery("/v1/tasks", { limit })), {
     json,
     empty: "No tasks yet. Give it one with `farhand ask`.",
     columns: {
@@ -23,11 +25,15 @@ export async function show(id: string, { json }: { json?: boolean }): Promise<vo
   const client = connect();
   const task = await client.get<TaskView>(taskPath(id));
   const jobs = (await client.list<JobView>(`/v1/jobs?task=${task.id}`)).reverse();
-  if (json) return console.log(JSON.stringify({ ...task, jobs }));
+  const [usage] = await client.list<UsageView["items"][number]>(
+    withQuery("/v1/usage", { by: "task", session: task.id, days: "10000" }),
+  );
+  if (json) return console.log(JSON.stringify({ ...task, usage, jobs }));
+  const cost = usage ? `Model calls: ${usage.calls}. Cost: ${costInWords(usage)}.\n` : "";
   const place = `${task.machine}${task.folder ? `, in ${task.folder}` : ""}`;
   const note = task.note ? `${task.endedAt ? "Result" : "Latest"}:\n${task.note}\n\n` : "";
   process.stdout.write(
-    visibleText(`${task.title} (${task.id})\n${task.state} on ${place}\n\nBrief:\n${task.brief}\n\n${note}`),
+    visibleText(`${task.title} (${task.id})\n${task.state} on ${place}\n${cost}\nBrief:\n${task.brief}\n\n${note}`),
   );
   printJobs(jobs, false);
 }

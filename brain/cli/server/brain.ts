@@ -15,6 +15,7 @@ import { brainFiles, readIfPresent } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
 import { chooseModels } from "../settings/models.ts";
 import { listen, localAddress, publicAddresses } from "./addresses.ts";
+import { capsOf, createAgent } from "./agent.ts";
 import { startPumps } from "./pumps.ts";
 import { loadTls } from "./tls.ts";
 
@@ -39,7 +40,8 @@ export function lockHome(home: string): void {
 }
 
 /** The one place where the brain's parts are put together. If it fails, the process must exit. */
-export async function startBrain({ home, values }: Settings): Promise<Brain> {
+export async function startBrain(settings: Settings): Promise<Brain> {
+  const { home, values } = settings;
   const files = brainFiles(home);
   const models = chooseModels(values);
   lockHome(home);
@@ -56,6 +58,7 @@ export async function startBrain({ home, values }: Settings): Promise<Brain> {
   );
   await store.transact(markOffline);
   const authority = await loadAuthority(store);
+  const agent = typeof models === "string" ? models : createAgent(store, settings, models);
   const fetchers = new Map<string, Fetcher>();
 
   const links = await createLinkServer({
@@ -70,7 +73,8 @@ export async function startBrain({ home, values }: Settings): Promise<Brain> {
       store,
       authority,
       fetchers,
-      missingModel: typeof models === "string" ? models : undefined,
+      agent,
+      caps: capsOf(values),
       publicAddresses: () => publicAddresses(values, http, grpc),
     },
     { ownerToken: values.token ?? ownToken(files.token), tls: tls?.identity, acceptLink: links.accept },
@@ -78,7 +82,7 @@ export async function startBrain({ home, values }: Settings): Promise<Brain> {
   const http = await listen(api.socket, "http", values.http);
   tls?.keepFresh(api.socket);
   writePrivateFile(files.url, `${tls ? "https" : "http"}://${localAddress(http)}\n`);
-  const pumps = await startPumps(store, values, typeof models === "string" ? undefined : models);
+  const pumps = await startPumps(store, values, typeof agent === "string" ? undefined : agent);
 
   log.info("The brain is ready", { http: formatAddress(http), grpc: formatAddress(grpc), home });
   if (typeof models === "string") log.warn(models);

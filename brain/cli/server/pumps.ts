@@ -1,18 +1,15 @@
 import { forgetOldKeys } from "../../api/idempotency.ts";
+import type { Agent } from "../../api/route.ts";
 import { startScheduler } from "../../loop/scheduler.ts";
 import { forgetSettledApprovals } from "../../machines/approvals.ts";
 import { expireUnofferedJobs } from "../../machines/jobs.ts";
-import { withRetries } from "../../models/gate.ts";
-import type { ModelSettings } from "../../models/model.ts";
-import { createModel } from "../../models/provider.ts";
-import { routerRole } from "../../roles/router/router.ts";
-import { workerRole } from "../../roles/worker/worker.ts";
+import { retryAll } from "../../sessions/sessions.ts";
 import { pruneFeed } from "../../store/feed.ts";
 import { type Pump, startPump } from "../../store/pump.ts";
 import type { Store, Tx } from "../../store/store.ts";
-import type { RoleName } from "../../store/tables.ts";
 import { advanceTasks } from "../../tasks/advance.ts";
 import { tellWorkers } from "../../tasks/awaited-jobs.ts";
+import { prune } from "../../tasks/retention.ts";
 import { retryInbox } from "../../triggers/inbox.ts";
 import { deliverPosts, directChannel } from "../../triggers/outbox.ts";
 import type { Values } from "../settings/definitions.ts";
@@ -20,11 +17,7 @@ import type { Values } from "../settings/definitions.ts";
 const CHANNELS = [directChannel];
 
 /** Everything that the brain does unasked. With no models, sessions wait and the rest goes on. */
-export async function startPumps(
-  store: Store,
-  values: Values,
-  models: Record<RoleName, ModelSettings> | undefined,
-): Promise<Pump[]> {
+export async function startPumps(store: Store, values: Values, agent: Agent | undefined): Promise<Pump[]> {
   const everyMs = 1000;
   const transacting = (work: (tx: Tx) => Promise<void>) => () => store.transact(work);
   const pumps = [
@@ -41,6 +34,15 @@ export async function startPumps(
       work: transacting(tellWorkers),
     }),
     startPump(store, { name: "expire old rows", everyMs: 60_000, work: transacting(expire) }),
+    startPump(store, {
+      name: "prune",
+      hint: "prune",
+      everyMs: 60 * 60_000,
+      work: transacting(async (tx) => {
+        if (await prune(tx, { logs: values["retention.log_days"], history: values["retention.history_days"] }))
+          tx.hint("prune");
+      }),
+    }),
     ...CHANNELS.map((channel) =>
       startPump(store, {
         name: `post to ${channel.name}`,
@@ -50,12 +52,10 @@ export async function startPumps(
       }),
     ),
   ];
-  if (!models) return pumps;
+  if (!agent) return pumps;
 
-  await store.transact(retryInbox);
-  const router = routerRole(withRetries(createModel(models.router)));
-  const worker = workerRole(withRetries(createModel(models.worker)), values["tasks.max_steps"]);
-  return [...pumps, startScheduler(store, { router, worker })];
+  await store.transact((tx) => retryAll(tx).then(() => retryInbox(tx)));
+  return [...pumps, startScheduler(store, agent.roles)];
 }
 
 async function expire(tx: Tx): Promise<void> {

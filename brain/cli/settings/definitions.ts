@@ -64,6 +64,16 @@ const numberOf = (env: string, min: number, max: number) => ({
   expects: `a ${Number.isInteger(min) ? "whole " : ""}number from ${min} to ${max}`,
 });
 
+const contextOf = (env: string) => numberOf(env, 4000, 10_000_000);
+
+const namesOf = (env: string) => ({
+  env,
+  schema: z
+    .union([z.array(z.string()), z.string().transform((text) => text.split(","))])
+    .pipe(z.array(z.string().trim().min(1)).max(4)),
+  expects: "up to four models' names, as a list or with commas between them",
+});
+
 export const DEFINITIONS = {
   http: { ...addressOf("FARHAND_HTTP"), default: "127.0.0.1:7420" },
   grpc: { ...addressOf("FARHAND_GRPC"), default: "127.0.0.1:7421" },
@@ -87,10 +97,16 @@ export const DEFINITIONS = {
   "model.key": secretOf("FARHAND_MODEL_KEY"),
   "model.idle_seconds": { ...numberOf("FARHAND_MODEL_IDLE_SECONDS", 0.2, 3600), default: 240 },
   "model.max_output": numberOf("FARHAND_MODEL_MAX_OUTPUT", 16, 1_000_000),
+  "model.context": { ...contextOf("FARHAND_MODEL_CONTEXT"), default: 128_000 },
+  "model.calls_at_once": { ...numberOf("FARHAND_MODEL_CALLS_AT_ONCE", 1, 10_000), default: 16 },
+  "router.fallback": namesOf("FARHAND_ROUTER_FALLBACK"),
+  "router.context": contextOf("FARHAND_ROUTER_CONTEXT"),
   "router.model": nameOf("FARHAND_ROUTER_MODEL"),
   "router.api": apiOf("FARHAND_ROUTER_API"),
   "router.url": urlOf("FARHAND_ROUTER_URL"),
   "router.key": secretOf("FARHAND_ROUTER_KEY"),
+  "worker.fallback": namesOf("FARHAND_WORKER_FALLBACK"),
+  "worker.context": contextOf("FARHAND_WORKER_CONTEXT"),
   "worker.model": nameOf("FARHAND_WORKER_MODEL"),
   "worker.api": apiOf("FARHAND_WORKER_API"),
   "worker.url": urlOf("FARHAND_WORKER_URL"),
@@ -98,6 +114,13 @@ export const DEFINITIONS = {
 
   "tasks.at_once": { ...numberOf("FARHAND_TASKS_AT_ONCE", 1, 1000), default: 8 },
   "tasks.max_steps": { ...numberOf("FARHAND_TASKS_MAX_STEPS", 1, 100_000), default: 200 },
+
+  "budget.task_usd": { ...numberOf("FARHAND_BUDGET_TASK_USD", 0.0001, 1_000_000), default: 5 },
+  "budget.day_usd": { ...numberOf("FARHAND_BUDGET_DAY_USD", 0.0001, 1_000_000), default: 20 },
+  "budget.task_tokens": { ...numberOf("FARHAND_BUDGET_TASK_TOKENS", 1, 1e12), default: 5_000_000 },
+  "budget.day_tokens": { ...numberOf("FARHAND_BUDGET_DAY_TOKENS", 1, 1e12), default: 20_000_000 },
+  "retention.log_days": { ...numberOf("FARHAND_RETENTION_LOG_DAYS", 0, 36_500), default: 90 },
+  "retention.history_days": { ...numberOf("FARHAND_RETENTION_HISTORY_DAYS", 0, 36_500), default: 730 },
 } satisfies Record<string, Definition<unknown>>;
 
 type Definitions = typeof DEFINITIONS;

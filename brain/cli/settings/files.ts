@@ -13,6 +13,7 @@ export function brainFiles(home: string) {
     certificate: join(folder, "certificate.pem"),
     token: join(folder, "token"),
     url: join(folder, "url"),
+    prices: join(home, "prices.toml"),
     /** Written by `farhand login`. */
     login: join(home, "login.toml"),
   };

@@ -1,5 +1,6 @@
 import { DEFAULT_MODELS, DEFAULT_URLS } from "../../models/defaults.ts";
 import type { ModelApi, ModelSettings } from "../../models/model.ts";
+import { Rejection } from "../../store/rejection.ts";
 import type { RoleName } from "../../store/tables.ts";
 import { isLoopback, secretOf, type Values } from "./definitions.ts";
 import { parseSetting } from "./load.ts";
@@ -68,4 +69,15 @@ function chooseModel(role: RoleName, values: Values, env: NodeJS.ProcessEnv): Ch
     idleMs: values["model.idle_seconds"] * 1000,
     maxOutputTokens: values["model.max_output"],
   };
+}
+
+/** "NAME" is another model of the role's own provider. "API:NAME" is one at that provider, with that provider's variable as its key. */
+export function namedModel(own: ModelSettings, given: string, env: NodeJS.ProcessEnv = process.env): ModelSettings {
+  const [api, variable] = PROVIDER_KEYS.find(([api]) => given.startsWith(`${api}:`)) ?? [];
+  if (!api || !variable) return { ...own, name: given };
+  const name = given.slice(api.length + 1);
+  if (api === own.api && !own.url) return { ...own, name };
+  if (!env[variable])
+    throw new Rejection("invalid", `The model ${given} needs ${variable} in the brain's environment.`);
+  return { ...own, api, name, url: undefined, key: parseSetting(secretOf(variable), env[variable], variable) };
 }

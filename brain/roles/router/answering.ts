@@ -4,7 +4,7 @@ import { append, rest, wake } from "../../sessions/sessions.ts";
 import type { Tx } from "../../store/store.ts";
 import { answerThread, closeItems, type InboxItem, readInbox } from "../../triggers/inbox.ts";
 import { post } from "../../triggers/outbox.ts";
-import { DIRECT_CHANNEL } from "../../triggers/threads.ts";
+import { DIRECT_CHANNEL, MAIN_THREAD } from "../../triggers/threads.ts";
 
 /** Sees that everyone who is owed a word gets one, whatever the model does. */
 
@@ -62,7 +62,8 @@ async function afterText(
 }
 
 /** Reports don't wait for a model that is failing: they are posted as they are. Messages are kept for it. */
-export async function onFailure(tx: Tx, session: string, { cause, final }: StepFailure): Promise<void> {
+export async function onFailure(tx: Tx, session: string, failure: StepFailure): Promise<void> {
+  const { cause, final, needsOwner } = failure;
   const items = await readInbox(tx.db);
   const messages = items.filter(({ triggerId }) => triggerId !== null);
   await closeItems(
@@ -72,10 +73,15 @@ export async function onFailure(tx: Tx, session: string, { cause, final }: StepF
 
   const outlook = final
     ? "Your message is kept, and I'll try it again with your next one or after a restart."
-    : "I'll keep trying.";
+    : needsOwner
+      ? "Your message is kept."
+      : "I'll keep trying.";
   for (const thread of directThreads(messages.filter(({ warned }) => final || !warned))) {
     await post(tx, thread, `I can't go on yet. ${cause}\n${outlook}`);
   }
+  // An outage that keeps nobody waiting isn't worth a word.
+  const isFirst = (messages.length > 0 || needsOwner) && (await failure.claimTelling());
+  if (isFirst && messages.length === 0) await post(tx, MAIN_THREAD, cause);
   await tx.db.updateTable("inbox").set({ warned: 1 }).execute();
   if (final || messages.length === 0) await rest(tx, session);
 }

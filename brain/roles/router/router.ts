@@ -1,10 +1,18 @@
+import { itemsWanted } from "../../loop/lists.ts";
 import type { Role } from "../../loop/role.ts";
 import { infoOf, listMachines } from "../../machines/machines.ts";
-import type { Model } from "../../models/model.ts";
+import { searchHistory } from "../../memory/history.ts";
+import { notesFact } from "../../memory/notes.ts";
+import { dayOf } from "../../models/ledger.ts";
+import { announce, readInbox } from "../../triggers/inbox.ts";
+import { MAIN_THREAD } from "../../triggers/threads.ts";
+import { messageText } from "../../triggers/triggers.ts";
+import { MAX_FOUND, recallTool } from "../recall.ts";
 import { afterTurn, onFailure } from "./answering.ts";
 import { cancel } from "./cancel.ts";
 import { delegate } from "./delegate.ts";
 import { machines } from "./machines.ts";
+import { note } from "./note.ts";
 import { ROUTER_PROMPT } from "./prompt.ts";
 import { reply } from "./reply.ts";
 import { steer } from "./steer.ts";
@@ -12,11 +20,20 @@ import { taskLines, tasks } from "./tasks.ts";
 
 const MACHINES_IN_FACTS = 20;
 
-export function routerRole(model: Model): Role {
+const recall = recallTool(
+  "Search your log, past tasks and threads by words, or read an event from an offset.",
+  async (db, query) =>
+    (await searchHistory(db, query, MAX_FOUND)).map(
+      ({ kind, id, at, about, snippet }) =>
+        `${kind === "task" ? "Task" : "Thread"} ${id}, ${dayOf(at)}, ${about}: ${snippet}`,
+    ),
+);
+
+export function routerRole(engine: Pick<Role, "model" | "context">): Role {
   return {
     prompt: ROUTER_PROMPT,
-    tools: [delegate, steer, cancel, reply, tasks, machines],
-    model,
+    tools: [delegate, steer, cancel, reply, tasks, machines, note, recall],
+    ...engine,
     async facts(db, _session, now) {
       const presence = (await listMachines(db)).map(
         (machine) =>
@@ -27,8 +44,26 @@ export function routerRole(model: Model): Role {
         time: `Time: ${new Date(now).toISOString().slice(0, 16)}Z`,
         machines: `Machines: ${presence.slice(0, MACHINES_IN_FACTS).join(", ") || "none paired"}${more}`,
         tasks: `Open tasks: ${(await taskLines(db, "open")).join("; ") || "none"}`,
+        notes: await notesFact(db),
       };
     },
+    async pinned(db, _session, through) {
+      const owed = (await readInbox(db, through)).filter(({ answered }) => !answered);
+      const entries = owed.map(({ seq, trust, threadId, message, fallback }) => ({
+        seq,
+        text:
+          message === null ? `[A report for thread ${threadId}]\n${fallback}` : messageText(trust, threadId, message),
+      }));
+      return [{ title: "Still to be answered", entries }];
+    },
+    isAnswer: (tool) => tool === "reply",
+    async wanted(db, _session, read) {
+      // In a batch, there is no telling which message an answer is for.
+      const [only, ...others] = (await readInbox(db, read)).filter(({ answered }) => !answered);
+      return only?.message && !only.touchedTask && others.length === 0 ? itemsWanted(only.message, true) : undefined;
+    },
+    onRecovery: async () => {},
+    tell: (tx, _session, text) => announce(tx, MAIN_THREAD, text),
     afterTurn,
     onFailure,
   };

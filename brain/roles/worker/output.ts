@@ -7,10 +7,13 @@ const PAGE_BYTES = 16_000;
 
 export const output = defineTool({
   name: "output",
-  description: "Read a page of a job's output, from a byte offset.",
-  args: { job: z.string(), offset: z.int().min(0).optional() },
-  async run(turn, { job, offset = 0 }, call) {
+  description: "Read a page of a job's output, from a byte offset, or only the lines that hold search.",
+  args: { job: z.string(), offset: z.int().min(0).optional(), search: z.string().max(200).optional() },
+  async run(turn, { job, offset = 0, search }, call) {
     const { id } = await getTaskCommand(turn.tx.db, turn.session, job);
-    return quickJob(turn, call, { case: "output", value: { jobId: id, offset: BigInt(offset), length: PAGE_BYTES } });
+    return quickJob(turn, call, {
+      case: "output",
+      value: { jobId: id, offset: BigInt(offset), length: PAGE_BYTES, search },
+    });
   },
 });

@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { defineTool, type Turn } from "../../loop/tool.ts";
 import type { Logged } from "../../sessions/events.ts";
-import { readLog } from "../../sessions/sessions.ts";
+import { readLog } from "../../sessions/log.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { type AwaitedJob, awaitedJobsOf } from "../../tasks/awaited-jobs.ts";
 import { askOwner, finishTask, getTask, noteProgress } from "../../tasks/tasks.ts";
 
-export const MAX_REPORT_LENGTH = 20_000;
+export const MAX_REPORT_LENGTH = 100_000;
 
 export const report = defineTool({
   name: "report",

@@ -1,10 +1,22 @@
+import { itemsWanted } from "../../loop/lists.ts";
 import type { Role, TurnEnding } from "../../loop/role.ts";
 import type { Turn } from "../../loop/tool.ts";
 import { getMachine, infoOf } from "../../machines/machines.ts";
-import type { Model } from "../../models/model.ts";
+import { notesFact } from "../../memory/notes.ts";
+import { dayOf } from "../../models/ledger.ts";
 import { append, getSession, isWoken, wake } from "../../sessions/sessions.ts";
 import { awaitedJobsOf } from "../../tasks/awaited-jobs.ts";
-import { changeTask, finishTask, getTask, noteProgress, pauseTask } from "../../tasks/tasks.ts";
+import {
+  finishTask,
+  getTask,
+  holdTask,
+  instructionsOf,
+  noteProgress,
+  pauseTask,
+  releaseTask,
+} from "../../tasks/tasks.ts";
+import { announce } from "../../triggers/inbox.ts";
+import { recallTool } from "../recall.ts";
 import { edit } from "./edit.ts";
 import { input } from "./input.ts";
 import { limitsFact } from "./limits-fact.ts";
@@ -19,21 +31,48 @@ import { write } from "./write.ts";
 const REMINDER = "[Nobody saw that. Carry on, or call report.]";
 const BACKGROUND_REMINDER =
   "[Nobody saw that. Carry on, or call report. To wait for a background job, call nothing again.]";
-const MODEL_TROUBLE = "Waiting for the model: ";
 
-export function workerRole(model: Model, maxSteps: number): Role {
+const recall = recallTool("Search your own log by words, or read an event from an offset.");
+
+export function workerRole(engine: Pick<Role, "model" | "context">, maxSteps: number): Role {
   return {
     prompt: WORKER_PROMPT,
-    tools: [start, stop, output, input, read, write, edit, report],
-    model,
+    tools: [start, stop, output, input, read, write, edit, report, recall],
+    ...engine,
 
     async facts(db, session, now) {
-      const machine = await getMachine(db, (await getTask(db, session)).machineId);
+      const { machineId, trust } = await getTask(db, session);
+      const machine = await getMachine(db, machineId);
       return {
-        date: `Today is ${new Date(now).toISOString().slice(0, 10)}`,
+        date: `Today is ${dayOf(now)}`,
         machine: machine.linkId ? "The machine is online" : "The machine is offline; jobs wait for it",
         limits: limitsFact(infoOf(machine)),
+        // What an outsider's task is shown, the outsider may get to read.
+        ...(trust === "owner" && { notes: await notesFact(db) }),
       };
+    },
+
+    async pinned(db, session, through) {
+      const instructions = (await instructionsOf(db, session)).filter(({ seq }) => seq <= through);
+      const jobs = (await awaitedJobsOf(db, session)).map(({ jobId, kind, summary, background }) => ({
+        text: `${jobId}${background ? ", in the background" : ""}: ${kind} ${summary}`,
+      }));
+      return [
+        { title: "Your brief, word for word", entries: instructions.slice(0, 1) },
+        {
+          title: "Later instructions, word for word and oldest first. They override the brief",
+          entries: instructions.slice(1),
+        },
+        { title: "Your jobs that haven't ended. Don't start them again", entries: jobs },
+      ];
+    },
+
+    isAnswer: (tool, { status }) => tool === "report" && status === "done",
+
+    async wanted(db, session) {
+      // A later instruction may have changed the number.
+      const [brief, ...later] = await instructionsOf(db, session);
+      return brief && later.length === 0 ? itemsWanted((await getTask(db, session)).brief, false) : undefined;
     },
 
     async afterTurn(turn, ending) {
@@ -46,17 +85,17 @@ export function workerRole(model: Model, maxSteps: number): Role {
         .set({ steps: task.steps + 1 })
         .where("id", "=", session)
         .execute();
-      if (task.note?.startsWith(MODEL_TROUBLE)) await changeTask(tx, task, { note: null });
       if (task.steps + 1 >= maxSteps)
         await pauseTask(tx, task, `It has made ${maxSteps} model calls without finishing.`);
     },
 
-    async onFailure(tx, session, { cause, final }) {
+    async onFailure(tx, session, { cause, final, claimTelling }) {
       const task = await getTask(tx.db, session);
-      if (final) await pauseTask(tx, task, cause);
-      else if (task.state !== "waiting_user" && task.note !== MODEL_TROUBLE + cause)
-        await changeTask(tx, task, { note: MODEL_TROUBLE + cause });
+      await (final ? pauseTask(tx, task, cause) : holdTask(tx, task, cause, await claimTelling()));
     },
+
+    onRecovery: async (tx, session) => releaseTask(tx, await getTask(tx.db, session)),
+    tell: async (tx, session, text) => announce(tx, (await getTask(tx.db, session)).threadId, text),
   };
 }
 

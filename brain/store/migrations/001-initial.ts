@@ -81,12 +81,27 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       last_seq integer not null default 0,
       read_seq integer not null default 0,
       woken_seq integer not null default 0,
+      steps integer not null default 0,
       failures integer not null default 0,
+      strikes integer not null default 0,
+      trouble text,
       retry_at bigint not null default 0,
-      check (read_seq <= last_seq and woken_seq <= last_seq)
+      window_after integer not null default 0,
+      pruned_seq integer not null default 0,
+      context_cap integer,
+      tainted integer not null default 0,
+      model text,
+      fork_of text,
+      fork_step integer,
+      created_at bigint not null,
+      ended_at bigint,
+      check (read_seq <= last_seq and woken_seq <= last_seq),
+      check (pruned_seq <= window_after and window_after <= last_seq),
+      check ((ended_at is not null) = (state = 'ended'))
     );
     create index sessions_woken on sessions (state, retry_at) where woken_seq > read_seq;
-    insert into sessions (id, role, state) values ('router', 'router', 'active');
+    create index sessions_by_age on sessions (created_at, id);
+    insert into sessions (id, role, state, created_at) values ('router', 'router', 'active', 0);
     create table events (
       session_id text not null references sessions,
       seq integer not null,
@@ -94,6 +109,46 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       kind text not null,
       body text not null,
       primary key (session_id, seq)
+    );
+    create index events_compactions on events (session_id, seq) where kind = 'compaction';
+
+    create table calls (
+      id ${types.serial} primary key,
+      at bigint not null,
+      session_id text not null,
+      role text not null,
+      purpose text not null,
+      model text not null,
+      outcome text not null,
+      input bigint not null,
+      cached bigint not null,
+      output bigint not null,
+      estimated integer not null,
+      cost bigint
+    );
+    create index calls_of_session on calls (session_id, id);
+    create table spend (
+      day text not null,
+      session_id text not null,
+      role text not null,
+      model text not null,
+      calls bigint not null,
+      input bigint not null,
+      cached bigint not null,
+      output bigint not null,
+      cost bigint not null,
+      unpriced bigint not null,
+      primary key (day, session_id, role, model)
+    );
+    create index spend_of_session on spend (session_id);
+    create table renewals (scope text primary key, at bigint not null, cost bigint not null, unpriced bigint not null);
+    create table troubles (key text primary key, since bigint not null, told integer not null default 0);
+    create table notes (
+      id text primary key,
+      text text not null,
+      author text not null check (author in ('owner', 'router')),
+      state text not null check (state in ('active', 'proposed')),
+      created_at bigint not null
     );
 
     create table threads (id text primary key, channel text not null, last_position integer not null default 0);
@@ -150,6 +205,9 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
     );
     create index tasks_open on tasks (created_at) where ended_at is null;
     create index tasks_by_age on tasks (created_at, id);
+    create table instructions (
+      task_id text not null references tasks, seq integer not null, text text not null, primary key (task_id, seq)
+    );
     create table task_triggers (
       trigger_id text not null references triggers,
       task_id text not null references tasks,

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { mirrorApprovals, openApprovals } from "../../../brain/machines/approvals.ts";
 import { endJob } from "../../../brain/machines/jobs.ts";
 import { getMachine } from "../../../brain/machines/machines.ts";
-import { readLog } from "../../../brain/sessions/sessions.ts";
+import { readLog } from "../../../brain/sessions/log.ts";
 import { openStore } from "../../../brain/store/store.ts";
 import { advanceTasks } from "../../../brain/tasks/advance.ts";
 import { startTaskJob, tellWorkers } from "../../../brain/tasks/awaited-jobs.ts";

@@ -19,7 +19,8 @@ import {
   withdrawOpenJobs,
 } from "../../../brain/machines/jobs.ts";
 import { getMachine } from "../../../brain/machines/machines.ts";
-import { append, readLog } from "../../../brain/sessions/sessions.ts";
+import { readLog } from "../../../brain/sessions/log.ts";
+import { append } from "../../../brain/sessions/sessions.ts";
 import { feedCursor, pruneFeed, readFeed } from "../../../brain/store/feed.ts";
 import { openStore } from "../../../brain/store/store.ts";
 import { createTask } from "../../../brain/tasks/tasks.ts";

@@ -129,7 +129,12 @@ test.each([
   ["anthropic", [messageStart({ cache_read_input_tokens: 80, cache_creation_input_tokens: 15 }), ...messageEnd]],
 ])("%s's cache hits are counted as part of the input", async (api, events) => {
   const { url } = await rawServer((response) => response.end(sse(...events)));
-  expect((await ask({ api, url })).usage).toEqual({ input: 100, cached: 80, output: 7 });
+  expect((await ask({ api, url })).usage).toEqual({
+    input: 100,
+    cached: 80,
+    written: api === "anthropic" ? 15 : undefined,
+    output: 7,
+  });
 });
 
 test("usage that the server didn't give is unknown, not zero", async () => {

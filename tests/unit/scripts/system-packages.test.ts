@@ -23,7 +23,11 @@ test("nothing is said or done when everything is there", async () => {
 test("root gets only what is missing, unasked, and no system database server with it", async () => {
   const { run, agrees } = await ensure({ isRoot: true });
   expect(agrees).not.toHaveBeenCalled();
-  expect(run).toHaveBeenCalledWith(["sh", "-c", expect.stringMatching(/create_main_cluster = off.*\d postgresql$/s)]);
+  expect(run).toHaveBeenCalledWith([
+    "sh",
+    "-c",
+    expect.stringMatching(/create_main_cluster = off.*\d postgresql \|\| exit$/s),
+  ]);
 });
 
 test("anyone else is asked before sudo runs", async () => {

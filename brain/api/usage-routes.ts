@@ -1,0 +1,130 @@
+import { z } from "zod";
+import { BILLIONTHS, type Caps, renewCap, standingOf, today, total } from "../models/budget.ts";
+import { type Call, dayOf } from "../models/ledger.ts";
+import type { Db } from "../store/store.ts";
+import { PURPOSES } from "../store/tables.ts";
+import { pageOf, paging, toPage } from "./paging.ts";
+import { defineRoute } from "./route.ts";
+import { isoTime } from "./views.ts";
+
+const DAY_MS = 24 * 60 * 60_000;
+const GROUPS = { day: "day", role: "role", model: "model", task: "sessionId" } as const;
+
+const tokens = { input: z.int().describe("Includes the cached."), cached: z.int(), output: z.int() };
+const cost = z.number().nullable();
+
+const Total = z.object({
+  key: z.string().describe("The day in UTC, the role, the model or the session."),
+  title: z.string().optional(),
+  calls: z.int(),
+  ...tokens,
+  costUsd: cost.describe("Null if any price is unknown."),
+  knownCostUsd: z.number(),
+  unpricedTokens: z.int(),
+});
+const Today = z
+  .object({ usd: z.number(), capUsd: z.number(), unpricedTokens: z.int(), capTokens: z.int() })
+  .describe("What counts against today's cap.");
+const UsageView = z.object({ items: z.array(Total), today: Today });
+export type UsageView = z.infer<typeof UsageView>;
+
+const CallView = z.object({
+  id: z.int(),
+  at: z.iso.datetime(),
+  session: z.string(),
+  role: z.string(),
+  purpose: z.enum(PURPOSES),
+  model: z.string(),
+  outcome: z.string().describe("The provider's finish reason, `failed: KIND`, or `unfinished`."),
+  ...tokens,
+  estimated: z.boolean().describe("The provider didn't give the tokens."),
+  costUsd: cost.describe("Null if the price is unknown."),
+});
+export type CallView = z.infer<typeof CallView>;
+
+function callView({ at, sessionId, estimated, cost, ...same }: Call): CallView {
+  return {
+    ...same,
+    at: isoTime(at),
+    session: sessionId,
+    estimated: estimated === 1,
+    costUsd: cost === null ? null : cost / BILLIONTHS,
+  };
+}
+
+async function todayView(db: Db, now: number, { day }: Caps): Promise<z.infer<typeof Today>> {
+  const { usd, tokens } = await standingOf(db, today(now), day);
+  return { usd, capUsd: day.usd, unpricedTokens: tokens, capTokens: day.tokens };
+}
+
+export const usageRoutes = [
+  defineRoute({
+    method: "get",
+    path: "/v1/usage",
+    summary: "Total the tokens and cost of model calls: days newest first, and anything else dearest first.",
+    query: z.object({
+      by: z.enum(["day", "role", "model", "task"]).default("day"),
+      days: z.coerce.number().int().min(1).max(10_000).default(30),
+      session: z.string().optional(),
+      limit: paging.limit,
+    }),
+    answer: UsageView,
+    async handle({ store: { db, now }, caps, query: { by, days, session, limit } }) {
+      const rows = await db
+        .selectFrom("spend")
+        .leftJoin("tasks", "tasks.id", "spend.sessionId")
+        .select((row) => [row.ref(GROUPS[by]).as("key"), row.fn.max("title").as("title")])
+        .select(
+          (["calls", "input", "cached", "output", "cost", "unpriced"] as const).map((column) =>
+            total(column).as(column),
+          ),
+        )
+        .where("day", ">", dayOf(now() - days * DAY_MS))
+        .$if(session !== undefined, (query) => query.where("sessionId", "=", session ?? ""))
+        .groupBy(GROUPS[by])
+        .$if(by !== "day", (query) => query.orderBy(total("cost"), "desc").orderBy(total("unpriced"), "desc"))
+        .orderBy(GROUPS[by], "desc")
+        .limit(limit)
+        .execute();
+      const items = rows.map(({ cost, unpriced, title, ...same }) => ({
+        ...same,
+        title: (by === "task" && title) || undefined,
+        costUsd: unpriced > 0 ? null : cost / BILLIONTHS,
+        knownCostUsd: cost / BILLIONTHS,
+        unpricedTokens: unpriced,
+      }));
+      return { items, today: await todayView(db, now(), caps) };
+    },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/calls",
+    summary: "List model calls, newest first. Each attempt is one.",
+    query: z.object({ ...paging, after: z.coerce.number().int().min(0).optional(), session: z.string().optional() }),
+    answer: pageOf(CallView),
+    async handle({ store: { db }, query: { limit, after, session } }) {
+      let query = db
+        .selectFrom("calls")
+        .selectAll()
+        .orderBy("id", "desc")
+        .limit(limit + 1);
+      if (after !== undefined) query = query.where("id", "<", after);
+      if (session) query = query.where("sessionId", "=", session);
+      return toPage(await query.execute(), limit, callView, ({ id }) => String(id));
+    },
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/usage/renew",
+    summary: "Count today's cap afresh from now. Whatever it had paused goes on.",
+    body: z.strictObject({}),
+    answer: Today,
+    handle: ({ change, caps }) =>
+      change(async (tx) => {
+        await renewCap(tx, today(tx.now));
+        return todayView(tx.db, tx.now, caps);
+      }),
+  }),
+];

@@ -1,0 +1,57 @@
+/** Replies that are of no use. None of one is run or shown. The model is asked again, in firmer words each time. */
+import type { ModelReply } from "../models/model.ts";
+import { callsOf, textOf } from "../sessions/events.ts";
+
+export const MAX_BOTCHES = 3;
+
+export interface Botch {
+  /** For the model: after the first in a row, and after a later one. */
+  advice: [string, string];
+  /** For the owner, when the loop gives up. */
+  cause: string;
+}
+
+const RAISE_LIMIT = "FARHAND_MODEL_MAX_OUTPUT raises it.";
+
+const CUT_CALL: Botch = {
+  advice: [
+    "your reply was cut off by the length limit. Send less at a time.",
+    "your reply was cut off again. Send one call, under half as long. Write a long file in parts, and give a long answer as plain text.",
+  ],
+  cause: `The model's reply was cut off by the length limit ${MAX_BOTCHES} times. ${RAISE_LIMIT}`,
+};
+const CUT_THOUGHT: Botch = {
+  advice: [
+    "you reached the length limit while still thinking. Think briefly, then act.",
+    "you reached the length limit again. Don't plan further: take the smallest next step now.",
+  ],
+  cause: `The model reached the length limit ${MAX_BOTCHES} times before it had said anything. ${RAISE_LIMIT}`,
+};
+const MARKUP: Botch = {
+  advice: [
+    "you wrote a tool call as text, so it didn't run. Make a real call.",
+    "that was text again, and nothing ran. Use the tool-calling interface, with no tags or JSON in your text.",
+  ],
+  cause: `The model wrote its tool calls as text ${MAX_BOTCHES} times. Check that its server has tool calling turned on.`,
+};
+
+/** How models of several families write a call, which reaches the text when their server fails to parse it. */
+const CALL_TAGS =
+  /<\/?(?:[\w-]+:)?(?:tool_calls?|function_calls|tool_use)>|<(?:[\w-]+:)?invoke name=|<function=|<[|｜]+ ?(?:DSML|tool[▁_ ]call|python_tag)|\[TOOL_CALLS\]/;
+
+function looksLikeCall(text: string, tools: string[]): boolean {
+  const unfenced = text.trim().replace(/^```\w*\n|\n```$/g, "");
+  const [, name] =
+    /^\[?\s*\{\s*"(?:name|tool)"\s*:\s*"(\w+)"\s*,\s*"(?:arguments|parameters|args)"/.exec(unfenced) ?? [];
+  // Markup that is quoted as code is being talked about.
+  return tools.includes(name ?? "") || CALL_TAGS.test(text.replace(/```[\s\S]*?```|`[^`\n]*`/g, ""));
+}
+
+export function botchOf(reply: ModelReply, tools: string[]): Botch | undefined {
+  const hasCalls = callsOf(reply).length > 0;
+  if (reply.finish === "length" && hasCalls) return CUT_CALL;
+  if (reply.finish === "length" && !textOf(reply)) return CUT_THOUGHT;
+  return hasCalls || reply.finish === "filtered" ? undefined : markupIn(textOf(reply), tools);
+}
+
+export const markupIn = (text: string, tools: string[]) => (looksLikeCall(text, tools) ? MARKUP : undefined);

@@ -1,0 +1,136 @@
+/** Says what is wrong with a session, tests that, and mends it by appending. Nothing here deletes an event. */
+import { messageOf } from "../../common/problem.ts";
+import { ModelFailure, type ModelRequest } from "../models/model.ts";
+import { type Failure, type Logged, wordsOf } from "../sessions/events.ts";
+import { DamagedLog, readWindow, salvageWindow } from "../sessions/log.ts";
+import { append, isWoken, markRead, type Session, setSessionState } from "../sessions/sessions.ts";
+import type { Db, Tx } from "../store/store.ts";
+import { appendCompaction } from "./compaction.ts";
+import { LOG_FAULTS } from "./giving-up.ts";
+import { clipped, headOf, project, turnsOf } from "./project.ts";
+import { type Role, setupOf } from "./role.ts";
+import { roomOf } from "./room.ts";
+
+const QUOTED_LENGTH = 300;
+const PROBE = "[This is a test of the connection. Answer with the one word OK.]";
+const PROBE_CLIP = 32_000;
+
+export const CONDITIONS = ["well", "cut", "waiting", "failing", "damaged"] as const;
+
+export interface Diagnosis {
+  condition: (typeof CONDITIONS)[number];
+  text: string;
+  /** The event that shows it. */
+  step?: number;
+  model?: string;
+  lastInput?: { seq: number; text: string };
+  fault?: Failure["fault"];
+  /** Whether the loop will try again by itself. */
+  retrying: boolean;
+}
+
+const NO_SETUP = { kind: "setup", prompt: "", tools: [] as never[] } as const;
+
+export async function diagnose(db: Db, session: Session): Promise<Diagnosis> {
+  let log: Logged[];
+  try {
+    log = await readWindow(db, session);
+    project(log, NO_SETUP, { read: session.lastSeq, facts: {} });
+  } catch (error) {
+    if (!(error instanceof DamagedLog)) throw error;
+    return { condition: "damaged", text: `Its log can't yield a request. ${error.message}`, retrying: false };
+  }
+  const last = log.findLast(({ kind }) => kind === "reply" || kind === "failure" || kind === "compaction");
+  // A failure in the middle of a draft ends only that draft.
+  const endedDraft = last?.kind === "failure" && last.request?.ask !== undefined;
+  if (last?.kind === "failure" && !endedDraft) return ofFailure(last, log, isWoken(session));
+
+  const reply = turnsOf(log).at(-1);
+  if (!reply || (reply.finish !== "length" && !reply.draft?.cut))
+    return { condition: "well", text: "Nothing is wrong with it.", retrying: false };
+  const outlook = isWoken(session) ? "It is going on." : "What there was has been delivered, marked as partial.";
+  const text = `The model's output was cut by the length limit, but the session is fine. ${outlook} FARHAND_MODEL_MAX_OUTPUT raises the limit.`;
+  return { condition: "cut", text, step: reply.seq, model: reply.model, retrying: isWoken(session) };
+}
+
+function ofFailure({ seq, text, fault, final, model }: Logged<Failure>, log: Logged[], isDue: boolean): Diagnosis {
+  const input = log.findLast((event) => event.seq < seq && (event.kind === "input" || event.kind === "result"));
+  const lastInput = input && { seq: input.seq, text: clipped(wordsOf(input), QUOTED_LENGTH, undefined) };
+  const about = { step: seq, model, lastInput, fault, retrying: isDue };
+  if (!final || fault === "budget" || fault === "setup")
+    return { condition: "waiting", text: `Its log is sound, and it is held up from outside. ${text}`, ...about };
+  return {
+    condition: "failing",
+    text: `It fails at the same place each time${isDue ? "" : ", and has stopped retrying"}. ${text}`,
+    ...about,
+  };
+}
+
+export const isRepairable = ({ condition, fault }: Diagnosis) =>
+  condition === "damaged" ||
+  (condition === "failing" && fault !== undefined && [...LOG_FAULTS, "outage"].includes(fault));
+
+/** Sends one harmless request on top of the session's history, and the same in a fresh session. No tool can run. */
+export async function probe(db: Db, role: Role, session: Session, signal: AbortSignal) {
+  const setup = setupOf(role);
+  const attempt = async (request: () => Promise<ModelRequest>) => {
+    try {
+      const { finish, finishReason } = await role.model(await request(), signal, {
+        session: session.id,
+        purpose: "probe",
+        model: session.model,
+      });
+      return finish === "filtered" ? `The provider stopped its reply (${finishReason}).` : undefined;
+    } catch (error) {
+      if (error instanceof ModelFailure || error instanceof DamagedLog) return messageOf(error);
+      throw error;
+    }
+  };
+  const view = { read: session.lastSeq, facts: {}, ask: PROBE, clip: PROBE_CLIP };
+  const [own, fresh] = await Promise.all([
+    attempt(async () => project(await readWindow(db, session), setup, view)),
+    attempt(async () => project([], setup, view)),
+  ]);
+  const verdict = fresh
+    ? "A fresh session fails too, so the cause is the model or its settings, and not this session."
+    : own
+      ? "A fresh session works and this one doesn't, so the cause is in its history."
+      : "Both work: the model takes this session's history now.";
+  return { verdict, sessionFailure: own, freshFailure: fresh };
+}
+
+/**
+ * Starts the window afresh from the rows and from what can be read of the log. With `withhold`, that leaves out the
+ * last turn and all that came with and after it, which is the likeliest cause of a request that always fails.
+ */
+export async function repair(tx: Tx, role: Role, session: Session, withhold: boolean): Promise<void> {
+  const { id, lastSeq } = session;
+  const salvaged = await salvageWindow(tx.db, session);
+  const turns = turnsOf(salvaged);
+  const suspect =
+    salvaged.findLast((event) => event.kind === "failure")?.fault === "replies" ? turns.at(-2) : turns.at(-1);
+  const soundThrough = withhold ? (suspect?.seq ?? headOf(salvaged)?.seq ?? 0) : lastSeq;
+  const isSound = ({ kind, seq }: Logged) =>
+    kind === "compaction" || seq <= (kind === "reply" || !withhold ? soundThrough : (suspect?.read ?? 0));
+  await appendCompaction(
+    tx,
+    role,
+    { id, log: salvaged.filter(isSound), room: roomOf(role, session) },
+    { by: "repair", through: lastSeq },
+  );
+  await markRead(tx, id, lastSeq);
+  const loss = withhold
+    ? "Your last results were left out, because the model's provider kept failing on them: don't fetch the same again whole"
+    : "Part of it was damaged, so check the effects of your last steps";
+  await append(
+    tx,
+    id,
+    {
+      kind: "input",
+      source: "notice",
+      text: `[The owner has repaired your log. ${loss}. Carry on with whatever is unfinished.]`,
+    },
+    "waking",
+  );
+  await setSessionState(tx, id, "active");
+}

@@ -1,0 +1,78 @@
+import type { ModelRequest } from "../models/model.ts";
+import { BYTES_PER_TOKEN, bytesOf } from "../models/tokens.ts";
+import type { Draft, Logged, Reply, Setup, View } from "../sessions/events.ts";
+import { readWindow } from "../sessions/log.ts";
+import type { Session } from "../sessions/sessions.ts";
+import type { Store } from "../store/store.ts";
+import { largest } from "./digest.ts";
+import { changedFacts, clipped, headOf, project, turnsOf } from "./project.ts";
+import { type Role, setupOf } from "./role.ts";
+import { type Room, roomOf } from "./room.ts";
+
+const LEAST_CLIP = 100;
+
+/** What a step will do, worked out from one reading of the window. */
+export interface Plan {
+  action: "call" | "compact" | "conclude";
+  /** As it was at that reading. */
+  session: Session;
+  log: Logged[];
+  room: Room;
+  setup: Setup;
+  view: View;
+  request: ModelRequest;
+  /** The reply whose answer is still being continued. */
+  unfinished: (Logged<Reply> & { draft: Draft }) | undefined;
+}
+
+export async function planStep(store: Store, role: Role, session: Session): Promise<Plan> {
+  const log = await readWindow(store.db, session);
+  const setup = setupOf(role);
+  const room = roomOf(role, session, setup);
+  const last = turnsOf(log).at(-1);
+  const news = log.filter(({ seq }) => seq > (last?.read ?? headOf(log)?.through ?? 0));
+  const isNew = (...sources: string[]) =>
+    news.some((event) => event.kind === "input" && sources.includes(event.source));
+
+  // A draft's replies leave the session's place where it was, so one that is concluded has been read.
+  if (last?.draft?.next !== undefined && session.readSeq < last.read) {
+    const view = { read: last.read, facts: {}, ask: last.draft.next };
+    // Other news can wait for the rest of an answer, but a person's message can't.
+    const action = isNew("trigger", "steer") ? "conclude" : "call";
+    return {
+      action,
+      session,
+      log,
+      room,
+      setup,
+      view,
+      request: project(log, setup, view),
+      unfinished: { ...last, draft: last.draft },
+    };
+  }
+
+  const facts = changedFacts(log, await role.facts(store.db, session.id, store.now()));
+  const view = { read: session.lastSeq, facts, clip: clipFor(news, room) };
+  const request = project(log, setup, view);
+  const action = isFull(request, last, room) ? "compact" : "call";
+  return { action, session, log, room, setup, view, request, unfinished: undefined };
+}
+
+/** Nothing if the news fits whole. Otherwise the longest texts give way first. */
+function clipFor(news: Logged[], room: Room): number | undefined {
+  const texts = news.flatMap((event) => (event.kind === "input" || event.kind === "result" ? event : []));
+  const longest = texts.reduce((most, { text }) => Math.max(most, text.length), LEAST_CLIP);
+  const fits = (clip: number) => bytesOf(texts.map(({ text, seq }) => clipped(text, clip, seq))) <= room.news;
+  const clip = largest(LEAST_CLIP, longest, fits);
+  return clip < longest ? clip : undefined;
+}
+
+/** Whether the request nears the limit, and holds more old turns than a compaction would put in their place. */
+function isFull(request: ModelRequest, last: Reply | undefined, room: Room): boolean {
+  const newsStart = request.messages.findLastIndex(({ role }) => role === "assistant") + 1;
+  const [old, fresh] = [bytesOf(request.messages.slice(0, newsStart)), bytesOf(request.messages.slice(newsStart))];
+  // The provider's own count catches text that takes more tokens than its size suggests.
+  const counted = ((last?.usage.input ?? 0) + (last?.usage.output ?? 0)) * BYTES_PER_TOKEN;
+  const size = Math.max(bytesOf([request.prompt, request.tools]) + old, counted) + fresh;
+  return size > room.full && old > room.head;
+}

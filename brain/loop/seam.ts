@@ -1,0 +1,45 @@
+/** Joining a text that was cut to its continuation, with no seam and no repeat. */
+
+/** An overlap this long is no accident, wherever it starts. */
+const SURE_OVERLAP = 12;
+const LEAST_OVERLAP = 3;
+const QUOTED_LENGTH = 60;
+
+/** What models put before the text when they carry on. */
+const PREFACES = [
+  /^\s*[([*_]*(?:(?:sure|okay|ok|certainly|of course)\W+)?(?:continuing|continued|continuation|picking up|here(?: is|'s) the (?:rest|continuation))\b[^\n]{0,80}?[:.)\]*_]+[ \t]*\n+/i,
+  /^\s*(?:\.{3}|…)\s?/,
+];
+
+/** The last few whole words. Asked to start by repeating them, a model shows exactly where the seam is, spaces and all. */
+export function lastWords(text: string): string {
+  const tail = text.slice(-QUOTED_LENGTH);
+  return (text.length > QUOTED_LENGTH ? tail.replace(/^\S*\s+(?=\S)/, "") : tail).replace(/^\p{Surrogate}/u, "");
+}
+
+export function joinCut(before: string, continuation: string): string {
+  let added = PREFACES.reduce((text, preface) => text.replace(preface, ""), continuation);
+  // Inside a block of code, a model often opens the block again.
+  if ((before.match(/^```/gm)?.length ?? 0) % 2 === 1) added = added.replace(/^\s*```\w+\n/, "");
+  for (const candidate of [continuation, added, added.trimStart()]) {
+    const overlap = overlapOf(before, candidate);
+    const start = before.length - overlap;
+    const lead = before[start - 1] ?? "\n";
+    const isRepeat =
+      overlap >= SURE_OVERLAP || (overlap >= LEAST_OVERLAP && /\s/.test(lead)) || (overlap > 0 && lead === "\n");
+    if (isRepeat) return before + candidate.slice(overlap);
+  }
+  return before + added;
+}
+
+/** The length of the longest end of `a` that is also the start of `b`, by Knuth, Morris and Pratt's failure function. */
+function overlapOf(a: string, b: string): number {
+  const text = `${b}\0${a.slice(-b.length)}`;
+  const borders = new Uint32Array(text.length);
+  for (let at = 1, length = 0; at < text.length; at++) {
+    while (length > 0 && text[at] !== text[length]) length = borders[length - 1] ?? 0;
+    if (text[at] === text[length]) length++;
+    borders[at] = length;
+  }
+  return b ? Math.min(borders.at(-1) ?? 0, b.length) : 0;
+}

@@ -1,0 +1,53 @@
+import { containsAll, snippetOf } from "../store/search.ts";
+import type { Db } from "../store/store.ts";
+
+export interface Memory {
+  kind: "task" | "message";
+  /** The task's id, or the thread's. */
+  id: string;
+  at: number;
+  /** The task's title and state, or who wrote the message. */
+  about: string;
+  snippet: string;
+}
+
+/** The newest tasks and messages that hold every word of the query. They outlast sessions' logs. */
+export async function searchHistory(db: Db, query: string, limit: number): Promise<Memory[]> {
+  const words = query.split(/\s+/).filter(Boolean);
+  const tasks = await db
+    .selectFrom("tasks")
+    .selectAll()
+    .where(containsAll(["title", "brief", "note"], words))
+    .orderBy("createdAt", "desc")
+    .limit(limit)
+    .execute();
+  const messages = await db
+    .selectFrom("messages")
+    .selectAll()
+    .where(containsAll(["text"], words))
+    .orderBy("at", "desc")
+    .limit(limit)
+    .execute();
+  const snippet = (text: string) => snippetOf(text, query).snippet;
+  const found: Memory[] = [
+    ...tasks.map(
+      ({ id, createdAt, title, state, brief, note }): Memory => ({
+        kind: "task",
+        id,
+        at: createdAt,
+        about: `"${title}", ${state}`,
+        snippet: snippet(`${note ?? ""}\nBrief: ${brief}`.trim()),
+      }),
+    ),
+    ...messages.map(
+      ({ threadId, at, author, text }): Memory => ({
+        kind: "message",
+        id: threadId,
+        at,
+        about: `from the ${author}`,
+        snippet: snippet(text),
+      }),
+    ),
+  ];
+  return found.sort((a, b) => b.at - a.at).slice(0, limit);
+}

@@ -1,0 +1,62 @@
+/** What the agent remembers across sessions and compactions. A note is in force only on the owner's word. */
+import { newId } from "../store/ids.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Db, Tx } from "../store/store.ts";
+import type { Row } from "../store/tables.ts";
+
+export const MAX_NOTE_LENGTH = 500;
+/** Every session pays for the notes in force, at its start and whenever they change. */
+const MAX_TOTAL_LENGTH = 8000;
+const MAX_NOTES = { active: 100, proposed: 20 };
+
+export type Note = Row<"notes">;
+
+export function listNotes(db: Db): Promise<Note[]> {
+  return db.selectFrom("notes").selectAll().orderBy("createdAt").orderBy("id").execute();
+}
+
+export async function getNote(db: Db, id: string): Promise<Note> {
+  const note = await db.selectFrom("notes").selectAll().where("id", "=", id).executeTakeFirst();
+  if (!note) throw new Rejection("not_found", `There is no note "${id}".`);
+  return note;
+}
+
+/** Adds a note, or with an `id` replaces one. The same text is never kept twice. */
+export async function saveNote(
+  tx: Tx,
+  given: Pick<Note, "text" | "author" | "state"> & { id?: string },
+): Promise<Note> {
+  const note = { ...given, id: given.id ?? newId("note"), text: given.text.replace(/\s+/g, " ").trim() };
+  const alike = (await listNotes(tx.db)).filter(({ id, state }) => id !== note.id && state === note.state);
+  const same = alike.find(({ text }) => text === note.text);
+  if (same) {
+    await tx.db.deleteFrom("notes").where("id", "=", note.id).execute();
+    return same;
+  }
+  const length = alike.reduce((sum, { text }) => sum + text.length, note.text.length);
+  if (alike.length >= MAX_NOTES[note.state] || length > MAX_TOTAL_LENGTH) {
+    const limit = `${MAX_NOTES[note.state]} ${note.state} notes or ${MAX_TOTAL_LENGTH} characters`;
+    throw new Rejection("too_many", `There is room for only ${limit}. Delete or shorten some.`);
+  }
+  return tx.db
+    .insertInto("notes")
+    .values({ ...note, createdAt: tx.now })
+    .onConflict((conflict) => conflict.column("id").doUpdateSet(note))
+    .returningAll()
+    .executeTakeFirstOrThrow();
+}
+
+export async function deleteNote(tx: Tx, id: string): Promise<void> {
+  await tx.db
+    .deleteFrom("notes")
+    .where("id", "=", (await getNote(tx.db, id)).id)
+    .execute();
+}
+
+/** The notes in force, as a fact for a model. */
+export async function notesFact(db: Db): Promise<string> {
+  const active = (await listNotes(db)).filter(({ state }) => state === "active");
+  return active.length > 0
+    ? ["The owner's notes:", ...active.map(({ id, text }) => `${id}: ${text}`)].join("\n")
+    : "Notes: none";
+}

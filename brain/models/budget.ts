@@ -1,0 +1,86 @@
+/** Caps on what a task and a day may spend. Calls with a price count towards the dollars, and the rest towards the tokens. */
+import { sql } from "kysely";
+import { Problem } from "../../common/problem.ts";
+import type { Db, Tx } from "../store/store.ts";
+import { dayOf } from "./ledger.ts";
+import { clearTrouble } from "./troubles.ts";
+
+const DAY_MS = 24 * 60 * 60_000;
+export const BILLIONTHS = 1e9;
+
+export type Cap = { usd: number; tokens: number };
+export type Caps = Record<"task" | "day", Cap>;
+
+/** What is capped: one session, or one day in UTC. */
+export type Scope = { column: "sessionId" | "day"; value: string };
+
+export const today = (now: number): Scope => ({ column: "day", value: dayOf(now) });
+export const ofSession = (id: string): Scope => ({ column: "sessionId", value: id });
+export const dayCapTrouble = (now: number) => `day_cap:${dayOf(now)}`;
+
+export class OverBudget extends Problem {
+  constructor(
+    message: string,
+    /** When the cap lifts by itself. A task's never does. */
+    readonly liftsAt?: number,
+  ) {
+    super(message);
+  }
+}
+
+/** PostgreSQL adds whole numbers up to a decimal, which would arrive as text. */
+export const total = (column: string) => sql<number>`cast(coalesce(sum(${sql.ref(column)}), 0) as bigint)`;
+
+function spendOf(db: Db, { column, value }: Scope) {
+  return db
+    .selectFrom("spend")
+    .select([total("cost").as("cost"), total("unpriced").as("unpriced")])
+    .where(column, "=", value)
+    .executeTakeFirstOrThrow();
+}
+
+/** What counts against the cap: everything since the owner last renewed it. `share` is 1 at the cap. */
+export async function standingOf(db: Db, scope: Scope, cap: Cap) {
+  const spent = await spendOf(db, scope);
+  const before = await db.selectFrom("renewals").selectAll().where("scope", "=", scope.value).executeTakeFirst();
+  const usd = (spent.cost - (before?.cost ?? 0)) / BILLIONTHS;
+  const tokens = spent.unpriced - (before?.unpriced ?? 0);
+  return { usd, tokens, share: usd / cap.usd + tokens / cap.tokens };
+}
+
+/** Starts the count against a cap afresh. */
+export async function renewCap(tx: Tx, scope: Scope): Promise<void> {
+  const spent = await spendOf(tx.db, scope);
+  await tx.db
+    .insertInto("renewals")
+    .values({ scope: scope.value, at: tx.now, ...spent })
+    .onConflict((conflict) => conflict.column("scope").doUpdateSet({ at: tx.now, ...spent }))
+    .execute();
+  if (scope.column === "day") await clearTrouble(tx, [dayCapTrouble(tx.now)]);
+}
+
+/** Throws unless there is something left, of the day's cap and of the task's if one is named. */
+export async function requireBudget(tx: Tx, caps: Caps, task: string | undefined): Promise<void> {
+  const day = await standingOf(tx.db, today(tx.now), caps.day);
+  if (day.share >= 1) {
+    const advice =
+      "No model is called until midnight UTC, unless you run `farhand usage renew` to allow as much again.";
+    throw new OverBudget(
+      `Today's cap is reached: ${inWords(day, caps.day)}.\n${advice}`,
+      (Math.floor(tx.now / DAY_MS) + 1) * DAY_MS,
+    );
+  }
+  const own = task === undefined ? undefined : await standingOf(tx.db, ofSession(task), caps.task);
+  if (own && own.share >= 1)
+    throw new OverBudget(`It has reached its cap: ${inWords(own, caps.task)}. Resuming it allows as much again.`);
+}
+
+function inWords(used: Cap, cap: Cap): string {
+  const money = (usd: number) => `$${usd.toFixed(cap.usd < 0.1 ? 4 : 2)}`;
+  const count = (tokens: number) => tokens.toLocaleString("en-US");
+  const parts = [
+    used.usd > 0 && `${money(used.usd)} of ${money(cap.usd)}`,
+    used.tokens > 0 && `${count(used.tokens)} of ${count(cap.tokens)} tokens whose price is unknown`,
+  ];
+  return parts.filter(Boolean).join(", and ");
+}
