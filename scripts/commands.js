@@ -16,6 +16,7 @@ const COMMANDS = {
   test: { parts: TO_TEST, build: true, run: ["node_modules/vitest/vitest.mjs", "run"] },
   demo: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "scripts/demo.ts"] },
   bench: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "tests/bench/main.ts"] },
+  eval: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "tests/eval/main.ts"] },
   package: { parts: [], build: true, run: ["scripts/package.js"], folder: process.env.INIT_CWD },
   check: { parts: [], build: false, run: ["scripts/check.js"] },
 };

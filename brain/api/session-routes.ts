@@ -2,7 +2,7 @@ import { z } from "zod";
 import { rebuildStep, replay } from "../loop/rebuild.ts";
 import { wordsOf } from "../sessions/events.ts";
 import { eventRows, parseEvent, searchEvents } from "../sessions/log.ts";
-import { getSession } from "../sessions/sessions.ts";
+import { getSession, isWoken, waitsForOwner } from "../sessions/sessions.ts";
 import { snippetOf } from "../store/search.ts";
 import type { Db } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
@@ -21,6 +21,7 @@ function sessionView(session: Row<"sessions"> & { title: string | null }): Sessi
   const { id, role, state, title, model, forkOf, forkStep, lastSeq, prunedSeq } = session;
   return {
     ...{ id, role, state, lastSeq, prunedSeq },
+    idle: !isWoken(session) || waitsForOwner(session),
     title: title ?? undefined,
     model: model ?? undefined,
     fork: forkOf === null || forkStep === null ? undefined : { of: forkOf, step: forkStep },

@@ -12,6 +12,7 @@ export const SessionView = z.object({
   title: z.string().optional().describe("Its task's."),
   model: z.string().optional().describe("If a fork gave it one in place of its role's."),
   fork: z.object({ of: z.string(), step: z.int() }).optional(),
+  idle: z.boolean().describe("It has nothing to read, or can't go on without the owner."),
   lastSeq: z.int(),
   prunedSeq: z.int().describe("The events up to this one are past retention."),
   createdAt: time.optional(),

@@ -2,7 +2,7 @@
 
 /** An overlap this long is no accident, wherever it starts. */
 const SURE_OVERLAP = 12;
-const LEAST_OVERLAP = 3;
+const LEAST_OVERLAP = 2;
 const QUOTED_LENGTH = 60;
 
 /** What models put before the text when they carry on. */

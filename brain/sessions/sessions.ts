@@ -87,7 +87,8 @@ export async function retryAll(tx: Tx): Promise<void> {
 }
 
 /** It is being held up by something that a retry won't mend soon. */
-export const waitsForOwner = ({ trouble }: Pick<Session, "trouble">) => /^(setup|day_cap):/.test(trouble ?? "");
+export const waitsForOwner = ({ trouble, retryAt }: Pick<Session, "trouble" | "retryAt">) =>
+  retryAt > 0 && /^(setup|day_cap):/.test(trouble ?? "");
 
 export function isWoken(session: Session): boolean {
   return session.state === "active" && session.wokenSeq > session.readSeq;

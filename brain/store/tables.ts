@@ -145,7 +145,7 @@ export interface Tables {
   >;
   /** What a day or a session had spent when the owner last renewed its cap. */
   renewals: { scope: string; at: number; cost: number; unpriced: number };
-  troubles: { key: string; since: number; told: Generated<Flag> };
+  troubles: { key: string; since: number; state: "untold" | "told" | "over"; toldAt: Generated<number> };
   notes: { id: string; text: string; author: "owner" | "router"; state: "active" | "proposed"; createdAt: number };
 
   threads: { id: string; channel: string; lastPosition: Generated<number> };

@@ -17,7 +17,7 @@ export async function triggerProgress(db: Db, id: string): Promise<TriggerProgre
   const tasks = await db
     .selectFrom("tasks")
     .innerJoin("sessions", "sessions.id", "tasks.id")
-    .select(["tasks.id", "tasks.state", "tasks.endedAt", "sessions.state as sessionState", "trouble"])
+    .select(["tasks.id", "tasks.state", "tasks.endedAt", "sessions.state as sessionState", "trouble", "retryAt"])
     .where("tasks.id", "in", caused)
     .execute();
   const owed = await db
@@ -37,7 +37,7 @@ export async function triggerProgress(db: Db, id: string): Promise<TriggerProgre
   const moving =
     unsent ||
     open.some((task) => task.state !== "paused" || (task.sessionState === "active" && !waitsForOwner(task))) ||
-    (owed && isWoken(router) && !(waitsForOwner(router) && router.retryAt > 0));
+    (owed && isWoken(router) && !waitsForOwner(router));
   return {
     state: moving ? "working" : owed || open.length > 0 ? "stalled" : "settled",
     tasks: tasks.map((task) => task.id),

@@ -3,9 +3,10 @@ import { cpus } from "node:os";
 import { makeWorld } from "../support/world.ts";
 import { idle } from "./idle.ts";
 import { shortCommand } from "./short-command.ts";
+import { stepCost } from "./step.ts";
 import { wake } from "./wake.ts";
 
-const MEASURES = { "short-command": shortCommand, idle, wake };
+const MEASURES = { "short-command": shortCommand, idle, wake, step: stepCost };
 
 console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0].model}`);
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(MEASURES)) {

@@ -142,7 +142,12 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
     );
     create index spend_of_session on spend (session_id);
     create table renewals (scope text primary key, at bigint not null, cost bigint not null, unpriced bigint not null);
-    create table troubles (key text primary key, since bigint not null, told integer not null default 0);
+    create table troubles (
+      key text primary key,
+      since bigint not null,
+      state text not null check (state in ('untold', 'told', 'over')),
+      told_at bigint not null default 0
+    );
     create table notes (
       id text primary key,
       text text not null,

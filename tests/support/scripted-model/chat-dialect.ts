@@ -46,8 +46,8 @@ export function chatDialect(thinking: boolean): ScriptedDialect {
     write({ text, reasoning, calls, finish }, body) {
       const event = (fields: object) => `data: ${JSON.stringify({ id: "scripted", model: body.model, ...fields })}\n\n`;
       const delta = (delta: object, finish_reason?: string) => event({ choices: [{ index: 0, delta, finish_reason }] });
-      // An id chosen by the script may be a repeat, and then says nothing about which reply it came from.
-      for (const { id } of calls) reasoningOfCall.set(id, reasoningOfCall.has(id) ? undefined : (reasoning ?? ""));
+      // An id chosen by the script may be a repeat, or one that the brain also makes up, and then names no reply.
+      for (const { id } of calls) if (/^call_\d+$/.test(id)) reasoningOfCall.set(id, reasoning ?? "");
       const usage = {
         prompt_tokens: countTokens([body.tools, body.messages]),
         completion_tokens: countTokens([text, reasoning, calls]),
