@@ -3,12 +3,11 @@ import { type GatedReply, troubleOf } from "../models/gate.ts";
 import type { ModelFailure, ModelReply } from "../models/model.ts";
 import { claimTelling, noteTrouble } from "../models/troubles.ts";
 import { callsOf, type Draft, type Logged, textOf } from "../sessions/events.ts";
-import { readLog } from "../sessions/log.ts";
-import { append, claimStep, getSession, isWoken, markRead, markWell } from "../sessions/sessions.ts";
+import { append, changeSession, claimStep, getSession, isWoken, markRead, markWell } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import { type Botch, botchOf, MAX_BOTCHES, markupIn } from "./botches.ts";
 import { answerIn, beginDraft, extendDraft, finalText } from "./drafts.ts";
-import { fruitlessRun, giveUp } from "./giving-up.ts";
+import { giveUp, limitDrift } from "./giving-up.ts";
 import type { Plan } from "./plan.ts";
 import { hashOf } from "./project.ts";
 import { logSetup, type Role } from "./role.ts";
@@ -45,9 +44,8 @@ export async function commitReply(tx: Tx, role: Role, plan: Plan, { passedOver, 
   else if (reply.finish === "filtered") await stopAtFilter(turn, role, reply);
   else await applyReply(turn, role, reply, log);
 
-  if (!isWoken(await getSession(tx.db, id))) return;
-  const stuck = fruitlessRun([...log, ...(await readLog(tx.db, id, session.lastSeq))]);
-  if (stuck) await giveUp(tx, role, id, { text: stuck, fault: "replies", model: reply.model });
+  if (isWoken(await getSession(tx.db, id))) await limitDrift(tx, role, plan, reply);
+  else if (session.drift > 0) await changeSession(tx, id, { drift: 0 });
 }
 
 async function draftFrom(tx: Tx, role: Role, { session, view }: Plan, reply: ModelReply): Promise<Draft | undefined> {
@@ -57,7 +55,8 @@ async function draftFrom(tx: Tx, role: Role, { session, view }: Plan, reply: Mod
 
 async function applyReply(turn: Turn, role: Role, reply: ModelReply, log: Logged[]): Promise<void> {
   const calls = callsOf(reply);
-  const continues = await applyCalls(turn, role.tools, calls);
+  const { draft } = remindedOf(log) ?? {};
+  const continues = await applyCalls({ ...turn, unseen: draft && finalText(draft) }, role.tools, calls);
   await role.afterTurn(turn, {
     text: textOf(reply),
     calls: calls.length,
@@ -113,10 +112,14 @@ async function tellOfFallback(tx: Tx, role: Role, id: string, failure: ModelFail
     await role.tell(tx, id, `${failure.message}\nMeanwhile I'm using ${model}.`);
 }
 
-/** If the turn that is ending answers a reminder: the text of the one that earned it. */
-function remindedAfter(log: Logged[]): string | undefined {
+/** If the turn that is ending answers a reminder: the reply that earned it. */
+function remindedOf(log: Logged[]) {
   const last = log.filter((event) => event.kind === "reply").findLast(({ draft }) => draft?.next === undefined);
   const isReminder = (event: Logged) => event.kind === "input" && event.source === "reminder";
-  if (!last || !log.some((event) => event.seq > last.seq && isReminder(event))) return undefined;
-  return last.draft ? finalText(last.draft) : textOf(last);
+  return last && log.some((event) => event.seq > last.seq && isReminder(event)) ? last : undefined;
+}
+
+function remindedAfter(log: Logged[]): string | undefined {
+  const earlier = remindedOf(log);
+  return earlier && (earlier.draft ? finalText(earlier.draft) : textOf(earlier));
 }

@@ -2,7 +2,7 @@
 import { ModelFailure, type ModelReply, type ModelRequest } from "../models/model.ts";
 import { bytesOf } from "../models/tokens.ts";
 import { type Compaction, type Logged, type Summary, textOf } from "../sessions/events.ts";
-import { append, claimStep } from "../sessions/sessions.ts";
+import { append, claimStep, type Session } from "../sessions/sessions.ts";
 import type { Store, Tx } from "../store/store.ts";
 import { type Entry, entriesOf, fit, fitted, render } from "./digest.ts";
 import type { Plan } from "./plan.ts";
@@ -11,6 +11,7 @@ import type { Role } from "./role.ts";
 import type { Room } from "./room.ts";
 
 const MAX_TRIES = 2;
+const MAX_WAITS = 4;
 const MOST_WORDS = 1200;
 const BYTES_PER_WORD = 10;
 /** The fewest characters of an entry that are worth showing, for each use. */
@@ -56,8 +57,7 @@ export async function compact(
   const outcome = await role
     .model(request, signal, { session: session.id, purpose: "summary", model: session.model })
     .catch((error) => {
-      // What only the owner can mend would stop the next call too, so a trim would lose the summary for nothing.
-      if (error instanceof ModelFailure && error.fault !== "setup") return error;
+      if (error instanceof ModelFailure && !isWorthWaitingOut(error, session, tries)) return error;
       throw error;
     });
   const answer = outcome instanceof ModelFailure ? undefined : { ...outcome, passedOver: undefined };
@@ -73,6 +73,11 @@ export async function compact(
     if (answer && !flaw) await appendCompaction(tx, role, window, { by: "model", summary: textOf(answer) });
     else if (tries + 1 >= MAX_TRIES) await appendCompaction(tx, role, window, { by: "trim" });
   });
+}
+
+/** A fault that would stop the next call too isn't worth a trim. But a server may also fail on summaries alone. */
+function isWorthWaitingOut({ fault }: ModelFailure, { failures }: Session, tries: number): boolean {
+  return fault === "setup" || fault === "busy" || (fault === "outage" && tries === 0 && failures < MAX_WAITS);
 }
 
 function flawOf(reply: ModelReply, mostBytes: number): string | undefined {

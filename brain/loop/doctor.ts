@@ -100,24 +100,14 @@ export async function probe(db: Db, role: Role, session: Session, signal: AbortS
 }
 
 /**
- * Starts the window afresh from the rows and from what can be read of the log. With `withhold`, that leaves out the
- * last turn and all that came with and after it, which is the likeliest cause of a request that always fails.
+ * Starts the window afresh from the rows and from what can be read of the log. With `withhold`, that leaves out all
+ * that came after the last good reply, which is the likeliest cause of a request that always fails.
  */
 export async function repair(tx: Tx, role: Role, session: Session, withhold: boolean): Promise<void> {
   const { id, lastSeq } = session;
   const salvaged = await salvageWindow(tx.db, session);
-  const turns = turnsOf(salvaged);
-  const suspect =
-    salvaged.findLast((event) => event.kind === "failure")?.fault === "replies" ? turns.at(-2) : turns.at(-1);
-  const soundThrough = withhold ? (suspect?.seq ?? headOf(salvaged)?.seq ?? 0) : lastSeq;
-  const isSound = ({ kind, seq }: Logged) =>
-    kind === "compaction" || seq <= (kind === "reply" || !withhold ? soundThrough : (suspect?.read ?? 0));
-  await appendCompaction(
-    tx,
-    role,
-    { id, log: salvaged.filter(isSound), room: roomOf(role, session) },
-    { by: "repair", through: lastSeq },
-  );
+  const log = withhold ? beforeTheFailures(salvaged) : salvaged;
+  await appendCompaction(tx, role, { id, log, room: roomOf(role, session) }, { by: "repair", through: lastSeq });
   await markRead(tx, id, lastSeq);
   const loss = withhold
     ? "Your last results were left out, because the model's provider kept failing on them: don't fetch the same again whole"
@@ -133,4 +123,13 @@ export async function repair(tx: Tx, role: Role, session: Session, withhold: boo
     "waking",
   );
   await setSessionState(tx, id, "active");
+}
+
+/** If nothing has worked since the last repair, the cause is in what that one kept, and nothing is kept now. */
+function beforeTheFailures(log: Logged[]): Logged[] {
+  const good = turnsOf(log).findLast(({ finish, botched }) => finish !== "filtered" && !botched);
+  if (!good && headOf(log)?.by === "repair") return [];
+  return log.filter(
+    ({ kind, seq }) => kind === "compaction" || seq <= ((kind === "reply" ? good?.seq : good?.read) ?? 0),
+  );
 }

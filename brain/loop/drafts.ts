@@ -73,7 +73,7 @@ function withNext(draft: Draft, goesOn = true): Draft {
       : `Length is no obstacle: you will be asked again until all ${wanted} are there. Give as many as fit`;
   return {
     ...draft,
-    next: `[${standing}, as a plain list in the same form, with no repeats and no remarks. If there truly are no more, say only that.]`,
+    next: `[${standing}, as a plain list in the same form, with no repeats and no remarks. Invent no facts: if there are no more, say only that.]`,
   };
 }
 
@@ -81,7 +81,10 @@ function withNext(draft: Draft, goesOn = true): Draft {
 export function finalText({ text, cut, wanted }: Draft): string {
   // The entry in which a text breaks off isn't one.
   const count = Math.max(0, countItems(text) - Number(cut && !text.endsWith("\n")));
-  const tally = wanted !== undefined && (count > 0 || !cut) && `[Delivered ${Math.min(count, wanted)} of ${wanted}.]`;
+  const tally =
+    wanted !== undefined &&
+    (count > 0 || (!cut && stopsShort(text, wanted))) &&
+    `[Delivered ${Math.min(count, wanted)} of ${wanted}.]`;
   return [text.trim(), cut && "[Partial: the reply was cut off, and couldn't be finished.]", tally]
     .filter(Boolean)
     .join("\n\n");

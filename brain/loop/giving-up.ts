@@ -1,10 +1,14 @@
 import { log } from "../../common/log.ts";
-import type { Failure, Logged } from "../sessions/events.ts";
-import { append } from "../sessions/sessions.ts";
+import type { ModelReply } from "../models/model.ts";
+import { callsOf, type Failure } from "../sessions/events.ts";
+import { append, changeSession } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
+import type { Plan } from "./plan.ts";
 import type { Role } from "./role.ts";
 
-const MAX_FRUITLESS_TURNS = 12;
+/** So a session may wake itself 12 times running, or 60 if it hands out work each time. */
+const DRIFT = { limit: 60, ofTurn: 5, ofUsefulTurn: 1 };
+const FROM_OUTSIDE = ["trigger", "brief", "steer", "report", "job"];
 /** The faults for which the log itself may need mending. */
 export const LOG_FAULTS: Failure["fault"][] = [
   "damage",
@@ -20,6 +24,7 @@ export const LOG_FAULTS: Failure["fault"][] = [
 export async function giveUp(tx: Tx, role: Role, id: string, failure: Omit<Failure, "kind" | "final">): Promise<void> {
   log.error("A session can't go on", { session: id, cause: failure.text });
   await append(tx, id, { kind: "failure", ...failure, final: true }, "passive");
+  await changeSession(tx, id, { drift: 0 });
   const advice = LOG_FAULTS.includes(failure.fault)
     ? `\nIf that keeps happening, run \`farhand session doctor ${id}\`.`
     : "";
@@ -31,11 +36,16 @@ export async function giveUp(tx: Tx, role: Role, id: string, failure: Omit<Failu
   });
 }
 
-/** Says so if the log ends in too long a run of replies that only woke their own session again. */
-export function fruitlessRun(events: readonly Logged[]): string | undefined {
-  const fromOutside = (event: Logged) =>
-    event.kind === "pending" || (event.kind === "input" && !["reminder", "retry", "partial"].includes(event.source));
-  const since = events.slice(events.findLastIndex(fromOutside) + 1);
-  const turns = since.filter((event) => event.kind === "reply" && event.ask === undefined).length;
-  return turns >= MAX_FRUITLESS_TURNS ? `The model took ${turns} turns in a row and got nowhere.` : undefined;
+/** For after a turn that has left its session due. The count is in the session's row, so no compaction resets it. */
+export async function limitDrift(tx: Tx, role: Role, { session, log }: Plan, reply: ModelReply): Promise<void> {
+  const hasHeard = log.some(
+    (event) => event.seq > session.readSeq && event.kind === "input" && FROM_OUTSIDE.includes(event.source),
+  );
+  const isUseful = callsOf(reply).some(({ name }) =>
+    role.tools.some((tool) => tool.spec.name === name && tool.advances),
+  );
+  const drift = (hasHeard ? 0 : session.drift) + (isUseful ? DRIFT.ofUsefulTurn : DRIFT.ofTurn);
+  if (drift < DRIFT.limit) return changeSession(tx, session.id, { drift });
+  const text = "The model took too many turns in a row and got nowhere.";
+  await giveUp(tx, role, session.id, { text, fault: "replies", model: reply.model });
 }

@@ -15,20 +15,26 @@ const NUMBER_WORDS = new Map([
   ["a hundred", 100],
   ["one hundred", 100],
 ]);
+const NUMBER = `\\d{1,3}(?:,\\d{3})+|\\d+|${[...NUMBER_WORDS.keys()].join("|")}`;
 const LISTING = "list|name|enumerate|suggest|brainstorm|recommend|(?:give|tell|show) me|think of|come up with|what are";
-const MAKING = "generate|write|produce|provide|create|make|invent|give|need|want";
+const MAKING = "generate|write|produce|provide|invent|give|i need|i want";
 const FILLER = "me|us|out|down|a|an|the|all|exactly|top|first|of|list|numbered|full|complete|at least";
+/** The first plural after the number, with nothing but adjectives between. */
+const PLURAL =
+  "(?:(?!(?:or|to|on|in|of|for|and|the|my) )[\\p{L}-]+ ){0,3}?(\\p{L}{2,}(?<![su])s|people|children|women|men)\\b";
 const NOT_ITEMS =
-  /^(words?|lines?|characters?|letters|sentences|paragraphs|pages|times|tokens|[km]?bytes|seconds|minutes|hours|days|weeks|months|years|dollars|percent|or|to)$/i;
+  /^(words|lines|characters|letters|sentences|paragraphs|pages|times|tokens|\w*bytes|seconds|minutes|hours|days|weeks|months|years|dollars|rolls|flips|tosses)$/i;
+const GOES_ELSEWHERE = /\b(save|write|store|put|append)\b/i;
 
-/** `isAnswerTheWork` also takes verbs such as "write", whose items might otherwise go into files. */
+/** Unless `isAnswerTheWork`, the items may be meant for a file, so only a plain request to list them counts. */
 export function itemsWanted(request: string, isAnswerTheWork: boolean): number | undefined {
+  if (!isAnswerTheWork && GOES_ELSEWHERE.test(request)) return undefined;
   const verbs = isAnswerTheWork ? `${LISTING}|${MAKING}` : LISTING;
-  const number = `\\d{1,3}(?:,\\d{3})+|\\d+|${[...NUMBER_WORDS.keys()].join("|")}`;
-  const english = new RegExp(`\\b(?:${verbs})(?: (?:${FILLER}))* (${number}) (\\p{L}+)`, "giu");
-  const chinese = isAnswerTheWork
-    ? /(?:列出|列举|给我|给出|推荐|写|生成)\s*(\d+)\s*([个条项])/g
-    : /(?:列出|列举|推荐)\s*(\d+)\s*([个条项])/g;
+  const english = new RegExp(`\\b(?:${verbs})(?: (?:${FILLER}))* (${NUMBER}) ${PLURAL}`, "giu");
+  const chinese = new RegExp(
+    `(?:列出|列举|推荐${isAnswerTheWork ? "|给我|给出|写|生成" : ""})\\s*(\\d+)\\s*([个条项])`,
+    "g",
+  );
   const matches = [...request.matchAll(english), ...request.matchAll(chinese)].filter(
     ([, , noun = ""]) => !NOT_ITEMS.test(noun),
   );
@@ -40,26 +46,31 @@ export function itemsWanted(request: string, isAnswerTheWork: boolean): number |
 const NUMBERED = /^(?:#+ |\*\*|\| ?)?(\d+)(?:[.)](?= |\*\*)|[、．]|: | ?\|)/;
 const BULLETED = /^[-*•] /;
 const MAX_BARE_LENGTH = 120;
+/** A heading, a sentence, and the two lines at the top of a table. */
+const MAX_INTRO_LINES = 4;
+const BLAMES_LENGTH =
+  /too (?:long|many|lengthy|large|much)|(?:length|output|token|response|character) limit|(?:one|a single) (?:response|message|reply)|篇幅|太长/i;
+const MAX_REFUSAL_LENGTH = 400;
+const OFFERS_MORE = /continue|more|\brest\b|remaining|go on|keep going|next|so on|继续|\.\.\.|…/i;
 
 interface List {
   intro: string[];
   /** Each with the lines under it. */
   entries: string[][];
+  closing: string[];
 }
+
+const filled = (lines: string[]) => lines.filter((line) => line.trim());
 
 function parse(text: string): List {
   const lines = text.trimEnd().split("\n");
-  const filled = lines.filter((line) => line.trim());
   const isBare = (line: string) =>
     line.trim() !== "" && line.length <= MAX_BARE_LENGTH && !/[.:?!]$|^```/.test(line.trim());
-  const isMostlyBare =
-    filled.length >= LEAST_WANTED &&
-    filled.filter(isBare).length >= filled.length - 2 &&
-    lines.length - filled.length <= 2;
+  const isMostlyBare = lines.filter(isBare).length >= Math.max(LEAST_WANTED, lines.length - 4);
   const marker = [NUMBERED, BULLETED].find((pattern) => lines.some((line) => pattern.test(line)));
   const starts = (line: string) => (marker ? marker.test(line) : isMostlyBare && isBare(line));
 
-  const list: List = { intro: [], entries: [] };
+  const list: List = { intro: [], entries: [], closing: [] };
   for (const line of lines) {
     if (starts(line)) list.entries.push([line]);
     else (list.entries.at(-1) ?? list.intro).push(line);
@@ -70,48 +81,57 @@ function parse(text: string): List {
   const remark = last.findIndex(
     (line, index) => index > 0 && /^\S/.test(line) && (!hasProse || last[index - 1] === ""),
   );
-  if (remark > 0) last.length = remark;
+  if (remark > 0) list.closing = last.splice(remark);
   while (last.at(-1) === "") last.pop();
   return list;
 }
 
-function keyOf(entry: string[]): string {
-  const [first = "", ...rest] = entry;
+/** Not prose that happens to have a few points in it. */
+function isTheAnswer({ intro, entries, closing }: List): boolean {
+  const isNumbered = NUMBERED.test(entries[0]?.[0] ?? "");
+  if (isNumbered) return filled(intro).length <= MAX_INTRO_LINES;
+  return entries.length >= LEAST_WANTED && filled(intro).length <= 1 && filled(closing).length <= 2;
+}
+
+/** Single digits may well repeat, so each counts by its place. */
+function keyOf([first = "", ...rest]: string[], place: number): string {
   const plain = (text: string) =>
     text
       .toLowerCase()
       .replace(/[*_`\s]+/g, " ")
       .replace(/[.,;!]+ ?$/, "")
       .trim();
-  return plain(first.replace(NUMBERED, "").replace(BULLETED, "")) || plain(rest.join(" "));
+  const key = plain(first.replace(NUMBERED, "").replace(BULLETED, "")) || plain(rest.join(" "));
+  return /^\d$/.test(key) ? `#${place}` : key;
 }
 
-export const countItems = (text: string) => new Set(parse(text).entries.map(keyOf).filter(Boolean)).size;
+/** Its distinct entries, or none if the text isn't a list. */
+export function countItems(text: string): number {
+  const list = parse(text);
+  return isTheAnswer(list) ? new Set(list.entries.map(keyOf).filter(Boolean)).size : 0;
+}
 
-/** One list of the distinct entries of both, numbered afresh. */
+/** One list of the distinct entries of both, numbered afresh. If `more` adds none, `before` stays as it is. */
 export function joinLists(before: string, more: string): string {
   const [first, second] = [parse(before), parse(more)];
-  if (second.entries.length === 0) return before;
   const seen = new Set<string>();
   const entries = [...first.entries, ...second.entries].filter(
-    (entry) => !seen.has(keyOf(entry)) && seen.add(keyOf(entry)),
+    (entry, place) => !seen.has(keyOf(entry, place)) && seen.add(keyOf(entry, place)),
   );
+  if (!entries.some((entry) => second.entries.includes(entry))) return before;
   const numbered = entries.flatMap(([line = "", ...rest], index) => [
     NUMBERED.test(line) ? line.replace(/\d+/, String(index + 1)) : line,
     ...rest,
   ]);
-  return [...(first.entries.length > 0 ? first : second).intro, ...numbered].join("\n");
+  const remarks = filled(first.closing).filter((line) => !OFFERS_MORE.test(line));
+  // The list must end the text, in case it is cut and goes on.
+  return [...(first.entries.length > 0 ? first : second).intro, ...remarks, ...numbered].join("\n");
 }
-
-const BLAMES_LENGTH =
-  /too (?:long|many|lengthy|large|much)|(?:length|output|token|response|character) limit|(?:one|a single) (?:response|message|reply)|篇幅|太长/i;
-const OFFERS_MORE = /continue|more|rest|remaining|go on|keep going|next|继续/i;
 
 /** Whether the text is the start of the list, or a refusal that blames nothing but its length. A question is neither. */
 export function stopsShort(text: string, wanted: number): boolean {
   const count = countItems(text);
-  if (count === 0) return BLAMES_LENGTH.test(text);
-  const lines = text.trim().split("\n");
-  const remarks = [lines[0] ?? "", lines.at(-1) ?? ""].filter((line) => !NUMBERED.test(line) && !BULLETED.test(line));
-  return count < wanted && !remarks.some((line) => /[?？]/.test(line) && !OFFERS_MORE.test(line));
+  if (count === 0) return text.length <= MAX_REFUSAL_LENGTH && BLAMES_LENGTH.test(text);
+  const { intro, closing } = parse(text);
+  return count < wanted && ![...intro, ...closing].some((line) => /[?？]/.test(line) && !OFFERS_MORE.test(line));
 }

@@ -16,6 +16,8 @@ export interface Turn {
   read: number;
   /** The reply's own place in the log. */
   reply: number;
+  /** A text too long for one reply, which the turn before wrote and nobody has seen. It won't fit in a call either. */
+  unseen?: string;
 }
 
 export type Outcome =
@@ -29,6 +31,8 @@ export interface Tool {
   spec: ToolSpec;
   /** Runs after the turn's other calls, as one that speaks of them must. */
   last: boolean;
+  /** It moves work along, so a run of such turns is no sign of a loop. */
+  advances: boolean;
   run(turn: Turn, args: unknown, call: CallRef): Promise<Outcome>;
 }
 
@@ -37,15 +41,17 @@ interface ToolDefinition<Shape extends z.ZodRawShape> {
   description: string;
   args: Shape;
   last?: boolean;
+  advances?: boolean;
   run(turn: Turn, args: z.infer<z.ZodObject<Shape>>, call: CallRef): Promise<Outcome>;
 }
 
 export function defineTool<Shape extends z.ZodRawShape>(definition: ToolDefinition<Shape>): Tool {
-  const { name, description, args, last = false, run } = definition;
+  const { name, description, args, last = false, advances = false, run } = definition;
   const schema = z.strictObject(args);
   return {
     spec: { name, description, parameters: briefJsonSchema(schema) },
     last,
+    advances,
     run(turn, given, call) {
       const parsed = schema.safeParse(withoutNulls(given));
       if (parsed.success) return run(turn, parsed.data, call);

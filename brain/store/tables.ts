@@ -102,6 +102,8 @@ export interface Tables {
     /** Failed steps in a row, and those of them that were paid for or were this session's alone. */
     failures: Generated<number>;
     strikes: Generated<number>;
+    /** Grows with each turn in a row that only woke the session again. */
+    drift: Generated<number>;
     /** What it is waiting out until `retryAt`, or why it was paused. */
     trouble: string | null;
     retryAt: Generated<number>;

@@ -6,6 +6,7 @@ import { originOf } from "./origin.ts";
 export const cancel = defineTool({
   name: "cancel",
   description: "End a task and stop its commands. What it has changed stays changed.",
+  advances: true,
   args: { task: z.string() },
   async run(turn, args) {
     const task = await getTask(turn.tx.db, args.task);

@@ -9,6 +9,7 @@ import { originOf, threadFor } from "./origin.ts";
 export const delegate = defineTool({
   name: "delegate",
   description: "Give a task to a new Worker. Its report comes as a later message.",
+  advances: true,
   args: {
     title: z.string().trim().min(1).max(200).describe("A few words."),
     brief: z.string().trim().min(1).max(100_000),

@@ -1,11 +1,12 @@
 import { z } from "zod";
 import { defineTool, type Turn } from "../../loop/tool.ts";
-import { deleteNote, getNote, MAX_NOTE_LENGTH, saveNote } from "../../memory/notes.ts";
+import { deleteNote, getNote, listNotes, MAX_NOTE_LENGTH, saveNote } from "../../memory/notes.ts";
 import { getSession } from "../../sessions/sessions.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { announce, readInbox } from "../../triggers/inbox.ts";
 import { MAIN_THREAD } from "../../triggers/threads.ts";
 
+/** The owner hears of every change, from code and in the note's own words. */
 export const note = defineTool({
   name: "note",
   description:
@@ -13,41 +14,56 @@ export const note = defineTool({
   args: { text: z.string().trim().max(MAX_NOTE_LENGTH).optional(), id: z.string().optional() },
   async run(turn, { text, id }) {
     const { tx } = turn;
-    const { isOwnersTurn, isOwnersWord } = await standingOf(turn, text ?? "");
-    if (id) await getNote(tx.db, id);
+    const { isTrusted, said } = await standingOf(turn);
+    const old = id ? await getNote(tx.db, id) : undefined;
     if (!text) {
-      if (!id) throw new Rejection("invalid", "Give text, an id, or both.");
-      if (!isOwnersTurn) throw new Rejection("forbidden", "A note is deleted only when the owner asks.");
-      await deleteNote(tx, id);
+      if (!old) throw new Rejection("invalid", "Give text, an id, or both.");
+      if (!isTrusted)
+        throw new Rejection("forbidden", `Only the owner can delete it now, with \`farhand note delete ${old.id}\`.`);
+      await deleteNote(tx, old.id);
+      await announce(tx, MAIN_THREAD, `I've deleted the note ${JSON.stringify(old.text)}.`);
       return { result: "Deleted.", wake: false };
     }
-    if (isOwnersWord)
-      return {
-        result: `Saved as ${(await saveNote(tx, { id, text, author: "router", state: "active" })).id}.`,
-        wake: false,
-      };
 
-    const proposal = await saveNote(tx, { text, author: "router", state: "proposed" });
-    await announce(
-      tx,
-      MAIN_THREAD,
-      `I'd like to remember: ${JSON.stringify(proposal.text)}\nIt may come from an outsider, so it counts only after \`farhand note accept ${proposal.id}\`.`,
-    );
-    return { result: "Not saved yet: the owner has been asked to review it.", wake: false };
+    const isInForce = isTrusted || (!old && said.some((message) => isSentenceOf(message, text)));
+    const before = await listNotes(tx.db);
+    const saved = await saveNote(tx, {
+      id: isInForce ? id : undefined,
+      text,
+      author: "router",
+      state: isInForce ? "active" : "proposed",
+    });
+    const quoted = JSON.stringify(saved.text);
+    const notice = isInForce
+      ? `I'll remember ${quoted}${old ? `, in place of ${JSON.stringify(old.text)}` : ""} (${saved.id}).`
+      : `I'd like to remember ${quoted}. It may rest on someone else's words, so it counts only after \`farhand note accept ${saved.id}\`.`;
+    if (!before.some((other) => other.id === saved.id && other.text === saved.text))
+      await announce(tx, MAIN_THREAD, notice);
+    return {
+      result: isInForce ? `Saved as ${saved.id}.` : "Not in force yet: the owner has been asked to review it.",
+      wake: false,
+    };
   },
 });
 
 /**
- * A Router that has ever read an outsider's text may repeat it in any later turn. From then on, only what the owner has
- * just written, word for word, needs no review.
+ * The Router is trusted with notes while it answers the owner's own messages and nothing else: a report may quote anyone.
+ * One that has ever read an outsider's text may repeat that in any later turn, and so never is.
  */
-async function standingOf({ tx, session, read }: Turn, text: string) {
+async function standingOf({ tx, session, read }: Turn) {
   const items = await readInbox(tx.db, read);
-  const isTrusted = items.length > 0 && items.every(({ trust }) => trust === "owner");
-  const said = items.flatMap(({ message }) => message ?? []);
+  const said = items.flatMap(({ trust, message }) => (trust === "owner" && message) || []);
   const { tainted } = await getSession(tx.db, session);
-  return {
-    isOwnersTurn: isTrusted && said.length > 0,
-    isOwnersWord: isTrusted && (!tainted || said.some((message) => message.toLowerCase().includes(text.toLowerCase()))),
-  };
+  return { said, isTrusted: !tainted && said.length > 0 && said.length === items.length };
+}
+
+/** A part of a sentence can mean the opposite of the whole. */
+function isSentenceOf(message: string, text: string): boolean {
+  const plain = (sentence: string) =>
+    sentence
+      .toLowerCase()
+      .replace(/^\s*(please )?remember( that|:|,)? /, "")
+      .replace(/[.!]$/, "")
+      .trim();
+  return [message, ...message.split(/(?<=[.!?])\s+/)].map(plain).includes(plain(text));
 }

@@ -6,6 +6,7 @@ import { originOf } from "./origin.ts";
 export const steer = defineTool({
   name: "steer",
   description: "Send an open task's Worker an instruction or an answer. Resumes a paused task.",
+  advances: true,
   args: { task: z.string(), text: z.string().trim().min(1).max(100_000) },
   async run(turn, args) {
     const task = await getTask(turn.tx.db, args.task);

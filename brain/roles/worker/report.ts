@@ -16,8 +16,9 @@ export const report = defineTool({
     status: z.enum(["progress", "question", "done", "failed"]),
     text: z.string().trim().min(1).max(MAX_REPORT_LENGTH),
   },
-  async run(turn, { status, text }) {
-    const { tx, session, since, read } = turn;
+  async run(turn, { status, text: given }) {
+    const { tx, session, since, read, unseen } = turn;
+    const text = unseen && !given.includes(unseen) ? `${given}\n\n${unseen}` : given;
     const task = await getTask(tx.db, session);
     const events = await readLog(tx.db, session, since);
     const steered = events.some((event) => event.seq <= read && isSteer(event));

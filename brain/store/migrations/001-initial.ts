@@ -84,6 +84,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       steps integer not null default 0,
       failures integer not null default 0,
       strikes integer not null default 0,
+      drift integer not null default 0,
       trouble text,
       retry_at bigint not null default 0,
       window_after integer not null default 0,

@@ -28,6 +28,7 @@ async function readUntilCompacted(summarise, { start = startRig, count = 1, cont
   await rig.steer(id, STEER);
   for (let page = 0; (await kinds(rig, id, "compaction")).length < count; page++) {
     await rig.endJobs(`page ${page} ${"text ".repeat(600)}`, ({ summary }) => summary === "big");
+    rig.clock.now += 10_000;
     await rig.settle();
     expect(page).toBeLessThan(100);
   }
@@ -190,4 +191,11 @@ onBothDatabases((start) => {
     await rig.settle();
     expect(await rig.replies()).toEqual(["It ended."]);
   });
+});
+
+test("a rate limit is waited out, and costs no summary", async () => {
+  let tries = 0;
+  const busy = new ModelFailure("busy", "busy", 30_000);
+  const { rig, id } = await readUntilCompacted(() => (++tries <= 2 ? Promise.reject(busy) : says("Notes.")));
+  expect(await kinds(rig, id, "compaction")).toMatchObject([{ by: "model" }]);
 });

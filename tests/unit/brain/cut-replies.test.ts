@@ -128,3 +128,14 @@ test("markup never reaches a person, unless it is quoted as code", async () => {
     quoted,
   ]);
 });
+
+test("a long text that a Worker wrote outside its report goes with the report", async () => {
+  const rig = await startRig([
+    cut("One two thr"),
+    says("three four."),
+    does(["report", { status: "done", text: "See above." }]),
+  ]);
+  const id = await rig.begin("Explain.");
+  for (let steps = 0; steps < 3; steps++) await rig.step(id);
+  expect((await rig.task(id)).note).toBe("See above.\n\nOne two three four.");
+});

@@ -38,6 +38,10 @@ test.each([
   ["give me up to 10 ideas", undefined],
   ["list 5 to 10 ideas", undefined],
   ["list 5 pros and name 5 cons", undefined],
+  ["I need 8080 open on my firewall, what steps?", undefined],
+  ["give me 5 dice rolls", undefined],
+  ["create 10 test users", undefined],
+  ["I need 12 good dog names", 12],
   ["why does port 8080 fail in 3 tests?", undefined],
 ])("%j asks for %s items", (request, wanted) => expect(itemsWanted(request, true)).toBe(wanted));
 
@@ -50,7 +54,10 @@ test("a Worker's report isn't held to a number of things that it was to make", (
 
 test.each([
   ["Here you go:\n1. Tom\n2. **tom**.\n3. Kit\n   - a short name\n\nWant more?", 2],
-  ["- Tom\n- Kit\n  - nested", 2],
+  ["- Tom\n- Kit\n  - nested\n- Zed", 3],
+  ["1. 4\n2. 2\n3. 4", 3],
+  ["**A** is cheap.\n\n**B** is fast.\n\nMind:\n- cost\n- lock-in\n- support", 0],
+  ["No machine is paired.\n- make an invite\n- pair it", 0],
   ["| # | Name |\n|---|---|\n| 1 | Tom |\n| 2 | Kit |", 2],
   ["Tom\nKit\nZed\nKit", 3],
   ["On it. I have asked a Worker.", 0],
@@ -60,6 +67,12 @@ test("lists join without repeats or remarks, and are numbered afresh", () => {
   expect(joinLists("Names:\n1. Tom\n2. Kit\n\nShall I go on?", "Sure!\n1. kit\n2. Zed\nEnjoy.")).toBe(
     "Names:\n1. Tom\n2. Kit\n3. Zed",
   );
+});
+
+test("a remark of substance is kept, and so is all of a list that gains nothing", () => {
+  expect(joinLists("1. A\n2. B\nI recommend A.", "3. C")).toBe("I recommend A.\n1. A\n2. B\n3. C");
+  expect(joinLists("1. A\n2. A\nShall I go on?", "1. A")).toBe("1. A\n2. A\nShall I go on?");
+  expect(itemsWanted("List the 20 largest files and save them to big.txt", false)).toBeUndefined();
 });
 
 test.each([
