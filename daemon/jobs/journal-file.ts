@@ -53,7 +53,8 @@ const MIGRATIONS = [
      answered_at integer
    ) strict;
    create index approvals_by_job on approvals (job_id);
-   create index approvals_by_answer on approvals (answer, host);`,
+   create index approvals_by_answer on approvals (answer, host);
+   create table sightings (scope text not null, path text not null, hash text not null, unique (scope, path)) strict;`,
 ];
 
 /** Opens the journal's database, making it or bringing it up to date first. */

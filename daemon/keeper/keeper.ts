@@ -16,6 +16,7 @@ import type { StatePaths } from "../state-folder.ts";
 import { RunningCommand } from "./command.ts";
 import { editFile } from "./files/edit.ts";
 import { readPage } from "./files/read.ts";
+import { sightingOf } from "./files/sightings.ts";
 import { writeFile } from "./files/write.ts";
 import { endedEntry, startedEntry } from "./job-audit.ts";
 import { keepAwake } from "./keep-awake.ts";
@@ -98,6 +99,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
   /** File jobs are done without yielding, so they take effect in the order of their launch. */
   async #perform(job: Job, grant: Grant, output: SpoolWriter): Promise<JobEnd> {
     const { operation } = job;
+    const sighting = sightingOf(this.#journal, job.scope, grant.path);
     const done = (result: string | Uint8Array) => {
       output.write(Buffer.from(result));
       return { state: JobState.EXITED, exitCode: 0 };
@@ -110,13 +112,13 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
       }
       case "read":
         this.#launcher.permit(grant, "read");
-        return done(readPage(grant.path, operation.value.firstLine));
+        return done(readPage(grant.path, operation.value.firstLine, sighting));
       case "write":
         this.#launcher.permit(grant, "write");
-        return done(writeFile(grant.path, operation.value.content));
+        return done(writeFile(grant.path, operation.value.content, sighting));
       case "edit":
         this.#launcher.permit(grant, "write");
-        return done(editFile(grant.path, operation.value.oldText, operation.value.newText));
+        return done(editFile(grant.path, operation.value.oldText, operation.value.newText, sighting));
       case "input": {
         const command = this.#commands.get(operation.value.jobId);
         if (!command) throw new Problem(`Command ${operation.value.jobId} isn't running, so it takes no input.`);

@@ -35,7 +35,16 @@ test("the owner is answered while a command runs, and can look at, steer and can
   expect(await world.outcome(first)).toBe("settled");
   expect((await world.replies()).slice(-2)).toEqual(["Told it.", '"build" was cancelled.']);
   await expect.poll(async () => (await world.get("/v1/jobs")).items).toMatchObject([{ state: "stopped" }]);
-  expect(requestsOf(world, "router")[0].tools).toEqual(["delegate", "steer", "cancel", "reply", "tasks", "machines"]);
+  expect(requestsOf(world, "router")[0].tools).toEqual([
+    "delegate",
+    "steer",
+    "cancel",
+    "reply",
+    "tasks",
+    "machines",
+    "note",
+    "recall",
+  ]);
 });
 
 test("messages that come during a model call go in together, and each thread gets its own answer", async () => {

@@ -1,5 +1,7 @@
 import { Problem } from "../../../common/problem.ts";
+import { readAsSaved } from "./encoding.ts";
 import { loadFile, replaceFile } from "./regular-file.ts";
+import type { Sighting } from "./sightings.ts";
 import { countLineFeeds, toCrlf, usesCrlf } from "./text.ts";
 
 const MAX_COUNTED_MATCHES = 100;
@@ -9,12 +11,15 @@ const asBytes = (text: string) => Buffer.from(text).toString("latin1");
 const toLf = (text: string) => text.replaceAll("\r\n", "\n");
 
 /** Replaces the one place where `oldText` stands, whatever its line ends. No other byte of the file changes. */
-export function editFile(path: string, oldText: string, newText: string): string {
+export function editFile(path: string, oldText: string, newText: string, sighting: Sighting): string {
   if (!oldText) throw new Problem("The old text is empty.", "Give the text to replace, or write the whole file.");
   if (oldText === newText) throw new Problem("The old and the new text are the same, so there is nothing to change.");
   const file = loadFile(path);
   if (!file) throw new Problem(`There is no file ${path}.`, "Write it to create it.");
-  const { bytes } = file;
+  sighting.requireUnchanged(file.bytes);
+  const saved = readAsSaved(file.bytes, path);
+  if (!saved) throw new Problem(`${path} is binary, so it can't be edited as text.`);
+  const bytes = saved.utf8;
 
   const wanted = toLf(asBytes(oldText));
   const match = onlyMatch(toLf(bytes.toString("latin1")), wanted, path);
@@ -25,7 +30,9 @@ export function editFile(path: string, oldText: string, newText: string): string
   const lines = bytes.subarray(start, bytes.indexOf(0x0a, end - 1) + 1 || bytes.length);
   const crlf = usesCrlf(lines.includes(0x0a) ? lines : bytes);
   const replacement = Buffer.from(crlf ? toCrlf(newText) : newText);
-  replaceFile(path, Buffer.concat([bytes.subarray(0, start), replacement, bytes.subarray(end)]), file.stats);
+  const edited = saved.encode(Buffer.concat([bytes.subarray(0, start), replacement, bytes.subarray(end)]));
+  replaceFile(path, edited, file.stats);
+  sighting.record(edited);
   return `Edited ${path} at line ${countLineFeeds(bytes.subarray(0, start)) + 1}.`;
 }
 

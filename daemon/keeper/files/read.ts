@@ -1,15 +1,17 @@
 import { lstatSync, readdirSync } from "node:fs";
 import { Problem } from "../../../common/problem.ts";
 import { inFolder } from "../../policy/in-folder.ts";
+import { readAsSaved } from "./encoding.ts";
 import { atEntry, loadFile } from "./regular-file.ts";
-import { countLineFeeds, hasBom, looksBinary } from "./text.ts";
+import type { Sighting } from "./sightings.ts";
+import { countLineFeeds, hasBom } from "./text.ts";
 
 const PAGE_BYTES = 24 * 1024;
 const PAGE_LINES = 1000;
 
 /** One page of a text file as it is, or of a folder's listing. */
-export function readPage(path: string, firstLine: number): Buffer {
-  const text = atEntry(path, (name) => lstatSync(name).isDirectory()) ? listFolder(path) : loadText(path);
+export function readPage(path: string, firstLine: number, sighting: Sighting): Buffer {
+  const text = atEntry(path, (name) => lstatSync(name).isDirectory()) ? listFolder(path) : loadText(path, sighting);
   if (text.length === 0) return Buffer.from("[empty]");
   const lines = countLineFeeds(text) + (text.at(-1) === 0x0a ? 0 : 1);
   const first = Math.max(firstLine, 1);
@@ -39,16 +41,16 @@ function cutLine(line: Buffer, number: number): Buffer[] {
   return [line.subarray(0, end), Buffer.from(note)];
 }
 
-function loadText(path: string): Buffer {
+function loadText(path: string, sighting: Sighting): Buffer {
   const bytes = loadFile(path)?.bytes;
   if (!bytes) throw new Problem(`There is no file ${path}.`, "Read its folder to see what is there.");
-  if (looksBinary(bytes)) {
-    throw new Problem(
-      `${path} is binary or UTF-16 (${bytes.length} bytes), so it can't be shown as text.`,
-      "Use a command such as file, xxd or iconv.",
-    );
-  }
-  return hasBom(bytes) ? bytes.subarray(3) : bytes;
+  sighting.record(bytes);
+  const text = readAsSaved(bytes, path)?.utf8;
+  if (text) return hasBom(text) ? text.subarray(3) : text;
+  throw new Problem(
+    `${path} is binary (${bytes.length} bytes), so it can't be shown as text.`,
+    "Use a command such as file, xxd or iconv.",
+  );
 }
 
 function listFolder(path: string): Buffer {

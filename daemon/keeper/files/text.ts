@@ -1,10 +1,6 @@
-const SNIFF_BYTES = 8192;
-
 export const BOM = "\ufeff";
 
 export const hasBom = (bytes: Buffer) => bytes.toString("utf8", 0, 3) === BOM;
-
-export const looksBinary = (bytes: Buffer) => bytes.subarray(0, SNIFF_BYTES).includes(0);
 
 function countOf(bytes: Buffer, part: string | number): number {
   let count = 0;

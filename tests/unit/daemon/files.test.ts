@@ -1,10 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { expect, test } from "vitest";
-import { editFile } from "../../../daemon/keeper/files/edit.ts";
+import fc from "fast-check";
+import { beforeEach, expect, test } from "vitest";
+import { Journal } from "../../../daemon/jobs/journal.ts";
+import { editFile as edit } from "../../../daemon/keeper/files/edit.ts";
 import { readPage } from "../../../daemon/keeper/files/read.ts";
-import { writeFile } from "../../../daemon/keeper/files/write.ts";
+import { sightingOf } from "../../../daemon/keeper/files/sightings.ts";
+import { writeFile as write } from "../../../daemon/keeper/files/write.ts";
 import { scratchFolder } from "./scratch.ts";
 
 const BOM = "\xef\xbb\xbf";
@@ -16,7 +19,15 @@ function fileWith(bytes) {
   return path;
 }
 const bytesOf = (path) => readFileSync(path, "latin1");
-const page = (path, line = 0) => readPage(path, line).toString();
+
+let journal;
+beforeEach(() => {
+  journal = new Journal(join(scratchFolder(), "journal.db"));
+  return () => journal.close();
+});
+const page = (path, line = 0) => readPage(path, line, sightingOf(journal, "task", path)).toString();
+const writeFile = (path, content, scope = "task") => write(path, content, sightingOf(journal, scope, path));
+const editFile = (path, oldText, newText) => edit(path, oldText, newText, sightingOf(journal, "task", path));
 
 test("a short file is read as it is", () => {
   expect(page(fileWith("a\r\n\tb"))).toBe("a\r\n\tb");
@@ -86,4 +97,50 @@ test("an edit that doesn't match exactly once is refused with the count", () => 
   expect(() => editFile(path, "z", "c")).toThrow(/matches 0 places/);
   expect(() => editFile(path, "", "c")).toThrow(/empty/);
   expect(bytesOf(path)).toBe("aaa b b b");
+});
+
+const ENCODINGS = {
+  "UTF-8": (text) => Buffer.from(text),
+  "UTF-8 with a mark": (text) => Buffer.from(`\ufeff${text}`),
+  "UTF-16LE": (text) => Buffer.from(`\ufeff${text}`, "utf16le"),
+  "UTF-16BE": (text) => Buffer.from(`\ufeff${text}`, "utf16le").swap16(),
+  "Windows Latin-1": (text) => Buffer.from(text.replaceAll("€", "\x80"), "latin1"),
+};
+
+test.each(Object.entries(ENCODINGS))(
+  "a file in %s reads as its text, and is the same bytes outside an edit or write",
+  (_, encode) => {
+    const path = join(scratchFolder(), "mon café.txt");
+    const side = fc.array(fc.constantFrom("a", " ", "\t", "é ", "€ ", "\n", "\r\n")).map((parts) => parts.join(""));
+    const property = fc.property(side, side, (before, after) => {
+      writeFileSync(path, encode(`${before}<déjà>${after}`));
+      expect(page(path)).toBe(`${before}<déjà>${after}`);
+      editFile(path, "<déjà>", "<über 5 €>");
+      expect(readFileSync(path)).toEqual(encode(`${before}<über 5 €>${after}`));
+      writeFile(path, "naïve");
+      expect(readFileSync(path)).toEqual(encode("naïve"));
+    });
+    fc.assert(property, { seed: 11, numRuns: 30 });
+  },
+);
+
+test("what a file's encoding can't hold is refused, and so is an edit of a binary file", () => {
+  const [latin, binary] = [fileWith("caf\xe9 old"), fileWith("old\0")];
+  expect(() => editFile(latin, "old", "新")).toThrow(/can't hold "新"/);
+  expect(() => writeFile(latin, "新")).toThrow(/can't hold/);
+  expect(() => editFile(binary, "old", "new")).toThrow(/is binary/);
+  expect([bytesOf(latin), bytesOf(binary)]).toEqual(["caf\xe9 old", "old\0"]);
+});
+
+test("a file that has changed since its task saw it is neither edited nor overwritten until it is read again", () => {
+  const path = fileWith("one");
+  page(path);
+  editFile(path, "one", "two");
+  editFile(path, "two", "three");
+  writeFile(path, "three, and the owner's line", "another");
+  expect(() => editFile(path, "three", "four")).toThrow(/changed since you last read it/);
+  expect(() => writeFile(path, "four")).toThrow(/changed since/);
+  page(path);
+  editFile(path, "three", "four");
+  expect(bytesOf(path)).toBe("four, and the owner's line");
 });
