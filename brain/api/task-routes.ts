@@ -21,6 +21,7 @@ function taskView(task: Task & { machine: string }): TaskView {
     ...{ id, title, machine, state, brief, trust },
     thread: task.threadId,
     folder: task.folder || undefined,
+    plan: task.plan ?? undefined,
     note: task.note ?? undefined,
     createdAt: isoTime(task.createdAt),
     endedAt: optionalTime(task.endedAt),

@@ -67,6 +67,7 @@ export const TaskView = z.object({
   folder: z.string().optional(),
   brief: z.string(),
   note: z.string().optional().describe("Its latest progress, its question, why it is paused, or its result."),
+  plan: z.string().optional().describe("Its Worker's checklist."),
   trust: z.enum(["owner", "outsider"]),
   createdAt: time,
   endedAt: time.optional(),

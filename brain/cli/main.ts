@@ -113,6 +113,13 @@ command(
   "farhand deny 3f9c01ab77de",
 ).action(async (id) => (await import("./commands/approvals.ts")).answer(id, "deny"));
 
+command(
+  program,
+  "mcp",
+  "Serve Farhand to another agent, as an MCP server on standard input and output.",
+  "farhand mcp",
+).action(async () => (await import("./commands/mcp.ts")).mcp());
+
 addRecordCommands(program);
 
 listing(command(program, "machines", "List the paired machines.", "farhand machines")).action(async (options) =>

@@ -116,12 +116,14 @@ export async function receiveReport(tx: Tx, link: LinkRef, report: Report): Prom
         offeredAt: job.offeredAt ?? tx.now,
         startedAt: job.startedAt ?? (started ? tx.now : null),
         ...(open && job.startedAt === null && { state, reason }),
+        ...(report.cued && { cued: 1 }),
         ...newerOutput(job, report),
       })
       .where("id", "=", job.id)
       .where("state", "=", job.state)
       .returningAll()
       .executeTakeFirstOrThrow();
+    if (updated.cued !== job.cued) tx.hint("awaited-jobs");
     if (!open) {
       await endJob(tx, job.id, { state, reason, exitCode: state === "exited" ? (report.exitCode ?? null) : null });
     } else if (updated.state !== job.state) {

@@ -64,6 +64,8 @@ export interface Tables {
     exitCode: number | null;
     reason: string | null;
     outputSize: Generated<number>;
+    /** It has printed what it was to be watched for. */
+    cued: Generated<Flag>;
     outputHead: Uint8Array | null;
     outputTail: Uint8Array | null;
   };
@@ -201,6 +203,8 @@ export interface Tables {
     state: TaskState;
     /** The latest word on it: progress, a question, why it is paused, or its result. */
     note: string | null;
+    /** Its Worker's own checklist. */
+    plan: string | null;
     /** Model calls since the owner last spoke to it. */
     steps: Generated<number>;
     waitAnnounced: Generated<Flag>;
@@ -223,6 +227,8 @@ export interface Tables {
     replySeq: number;
     callIndex: number;
     background: Flag;
+    /** It moves to the background once it has printed its cue. */
+    awaitsCue: Generated<Flag>;
     /** How long after its start a command that is still running raises an event. */
     overdueAfterMs: number | null;
   };

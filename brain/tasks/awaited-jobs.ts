@@ -5,7 +5,7 @@ import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import { blockedJobIds, countRefusal, followApprovals } from "./approval-waits.ts";
-import { commandEndText, overdueText, resultText } from "./job-text.ts";
+import { commandEndText, cuedText, overdueText, resultText } from "./job-text.ts";
 import { getTask } from "./tasks.ts";
 
 /** A Worker's jobs, from the call that makes one to the event that tells of its end. */
@@ -17,6 +17,7 @@ const RESPONSE_MS = 2000;
 
 interface Waiting {
   background?: boolean;
+  awaitsCue?: boolean;
   overdueAfterMs?: number | undefined;
 }
 
@@ -43,6 +44,7 @@ export async function startTaskJob(
       replySeq: call.reply,
       callIndex: call.index,
       background: waiting.background ? 1 : 0,
+      awaitsCue: waiting.awaitsCue ? 1 : 0,
       overdueAfterMs: waiting.overdueAfterMs ?? null,
     })
     .execute();
@@ -80,7 +82,7 @@ export async function lookAgainSoon(tx: Tx, { id, startedAt }: Job): Promise<voi
     .execute();
 }
 
-/** Turns ended and overdue jobs into events for their Workers. A machine that is away raises none of its own. */
+/** Turns ended, cued and overdue jobs into events for their Workers. A machine that is away raises none of its own. */
 export async function tellWorkers(tx: Tx): Promise<void> {
   const withMachine = awaited(tx.db)
     .innerJoin("machines", "machines.id", "jobs.machineId")
@@ -92,6 +94,21 @@ export async function tellWorkers(tx: Tx): Promise<void> {
     .execute();
   for (const row of ended) await tellEnd(tx, row, await getJob(tx.db, row.jobId));
   await followApprovals(tx);
+
+  const cued = await withMachine
+    .where("awaitsCue", "=", 1)
+    .where("cued", "=", 1)
+    .where("endedAt", "is", null)
+    .where("cancel", "is", null)
+    .execute();
+  for (const { jobId, taskId } of cued) {
+    await tx.db
+      .updateTable("awaitedJobs")
+      .set({ awaitsCue: 0, background: 1, overdueAfterMs: null })
+      .where("jobId", "=", jobId)
+      .execute();
+    await append(tx, taskId, { kind: "input", source: "job", text: cuedText(await getJob(tx.db, jobId)) }, "waking");
+  }
 
   const overdue = await withMachine
     .where("state", "=", "running")

@@ -54,6 +54,9 @@ export function overdueText(job: Job, elapsedMs: number): string {
   return `[${named(job)} is still running after ${Math.round(elapsedMs / 1000)} s. ${advice}]\n${outputText(job, OVERDUE_SHOWS)}`;
 }
 
+export const cuedText = (job: Job) =>
+  `[${named(job)} has printed what you waited for, and goes on in the background.]\n${outputText(job, OVERDUE_SHOWS)}`;
+
 /** The tool result of any job but a command. A file's text is left as it is, because edits must match it. */
 export function resultText(job: Job): string {
   if (job.state === "failed" && job.reason) return job.reason;

@@ -32,6 +32,7 @@ const MIGRATIONS = [
      exit_code integer,
      reason text not null default '',
      output_size integer not null default 0,
+     cued integer not null default 0,
      spooled integer not null default 1,
      acknowledged_at integer check (acknowledged_at is null or state >= ${JobState.EXITED}),
      offer blob check (offer is not null or state >= ${JobState.RUNNING})

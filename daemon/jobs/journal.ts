@@ -22,6 +22,7 @@ export interface JobRecord {
   reason: string;
   /** Known once the job has ended. */
   outputSize: number;
+  cued: 0 | 1;
   acknowledgedAt: number | null;
 }
 
@@ -36,7 +37,7 @@ type Value = string | number | null | Uint8Array;
 
 const RECORDS = `select id, created_at as createdAt, scope, summary, is_command as isCommand, state, keeper,
   leader_pid as leaderPid, leader_birth as leaderBirth, stop_reason as stopReason, exit_code as exitCode, reason,
-  output_size as outputSize, acknowledged_at as acknowledgedAt from jobs`;
+  output_size as outputSize, cued, acknowledged_at as acknowledgedAt from jobs`;
 
 export const hasEnded = (record: JobRecord) => record.state >= EXITED;
 
@@ -152,6 +153,10 @@ export class Journal {
       reason,
       id,
     );
+  }
+
+  recordCue(id: string): void {
+    this.#changeUnsynced("update jobs set cued = 1 where id = ?", id);
   }
 
   /** Needs no sync: a power cut that loses it also ends the process. */

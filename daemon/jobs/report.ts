@@ -14,6 +14,7 @@ export function reportOf(record: JobRecord, output?: SpoolReader): Report {
     createdAt: BigInt(record.createdAt),
     scope: ID_PATTERN.test(record.scope) ? record.scope : "",
     summary: record.summary,
+    cued: record.cued === 1,
     output: { size: BigInt(Math.max(record.outputSize, output?.size ?? 0)), ...(output && endsOf(output)) },
   });
 }

@@ -14,6 +14,7 @@ import { treeIdOf } from "../processes/process-tree.ts";
 import { Denial } from "../sandbox/file-access.ts";
 import type { StatePaths } from "../state-folder.ts";
 import { RunningCommand } from "./command.ts";
+import { watchForCue } from "./cue.ts";
 import { editFile } from "./files/edit.ts";
 import { readPage } from "./files/read.ts";
 import { sightingOf } from "./files/sightings.ts";
@@ -108,7 +109,8 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
       case "command": {
         const treeId = treeIdOf(this.#id, grant.jobId);
         const prepare = () => this.#launcher.prepare(job, operation.value, grant);
-        return this.#supervise(new RunningCommand({ ...operation.value, grant, treeId, prepare }), grant.jobId, output);
+        const command = new RunningCommand({ ...operation.value, grant, treeId, prepare });
+        return this.#supervise(command, grant.jobId, output, operation.value.cue);
       }
       case "read":
         this.#launcher.permit(grant, "read");
@@ -138,17 +140,19 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     }
   }
 
-  async #supervise(command: RunningCommand, jobId: string, output: SpoolWriter): Promise<JobEnd> {
+  async #supervise(command: RunningCommand, jobId: string, output: SpoolWriter, cue: string): Promise<JobEnd> {
+    const isCue = watchForCue(cue);
     this.#commands.set(jobId, command);
     this.#reviewWakefulness();
     try {
       return await command.run({
         started: (pid) => {
-          this.#recordLeader(jobId, pid);
+          this.#note(jobId, "process id", () => this.#journal.recordLeader(jobId, pid, birthOf(pid)));
           setTimeout(() => this.#held.has(jobId) && this.emit("changed", jobId), START_NOTICE_MS);
         },
         output: (data) => {
           output.write(data);
+          if (isCue(data)) this.#note(jobId, "cue", () => this.#journal.recordCue(jobId));
           this.#announceOutput(jobId);
         },
       });
@@ -167,12 +171,12 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     }, OUTPUT_NOTICE_MS);
   }
 
-  #recordLeader(jobId: string, pid: number): void {
+  #note(jobId: string, what: string, record: () => void): void {
     try {
-      this.#journal.recordLeader(jobId, pid, birthOf(pid));
+      record();
     } catch (error) {
-      // The command is running and must be seen through. Its tree can still be found by its id.
-      log.warn(`Can't journal a command's process id: ${messageOf(error)}.`, { job: jobId });
+      // The command is running and must be seen through. Its tree can still be found by its id, and its end is reported.
+      log.warn(`Can't journal a command's ${what}: ${messageOf(error)}.`, { job: jobId });
     }
   }
 

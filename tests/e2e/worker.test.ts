@@ -63,13 +63,15 @@ test("the model gets clean text, both ends of a long output, and the middle on r
 test("a command that asks something is shown to the Worker, who answers it", async () => {
   const { outcome, news } = await begin([
     start('read -p "Name? " name; echo "Hello, $name"', { pty: true, expect: 1 }),
-    ({ news }) => calls(["input", { job: jobIdIn(news), text: "Ada\n" }]),
-    ({ news }) => (news.includes("exited") ? done() : { text: "" }),
-    done(),
+    ...Array(12).fill(({ news, transcript }) => {
+      if (news.includes("exited")) return done();
+      const isAsking = news.endsWith("Name?") && !transcript.includes("Sent 4 bytes");
+      return isAsking ? calls(["input", { job: jobIdIn(news), text: "Ada\n" }]) : { text: "" };
+    }),
   ]);
   await outcome();
 
-  expect(news()[1]).toMatch(/is still running after \d+ s.*\]\nName\?/);
+  expect(news()).toContainEqual(expect.stringMatching(/is still running after \d+ s.*\]\nName\?/));
   expect(news().at(-1)).toMatch(/exited with code 0\][\s\S]*Hello, Ada/);
 });
 
@@ -218,4 +220,26 @@ test("a Worker may wait for a background job at no cost, and its answer to a mes
   writeFileSync(file("go"), "");
   await outcome();
   expect((await task()).state).toBe("done");
+});
+
+test("a Worker sleeps until a command prints its cue, however that is coloured, split or buried, and shows its plan", async () => {
+  const server = String.raw`${untilFile("go")}; seq 200000; printf '\033[1mLISTEN\033[0mi'; sleep 0.1; echo ng; seq 200000; sleep 600`;
+  const { world, outcome, news, file, task } = await begin([
+    calls(
+      ["report", { status: "progress", text: "Starting.", plan: "[ ] serve" }],
+      ["start", { command: server, background: true, until: "error|listening" }],
+    ),
+    start("echo ended first", { until: "never" }),
+    done(),
+  ]);
+  await until(async () => (await world.get("/v1/jobs")).items[0]?.state === "running");
+  expect(news()).toHaveLength(1);
+  writeFileSync(file("go"), "");
+  await outcome();
+
+  expect(news().slice(1)).toEqual([
+    expect.stringContaining("has printed what you waited for"),
+    expect.stringContaining("code 0]\nended first"),
+  ]);
+  expect((await world.farhand("task", "show", (await task()).id)).stdout).toMatch(/^done [\s\S]*Plan:\n\[ \] serve/m);
 });

@@ -32,8 +32,11 @@ export async function show(id: string, { json }: { json?: boolean }): Promise<vo
   const cost = usage ? `Model calls: ${usage.calls}. Cost: ${costInWords(usage)}.\n` : "";
   const place = `${task.machine}${task.folder ? `, in ${task.folder}` : ""}`;
   const note = task.note ? `${task.endedAt ? "Result" : "Latest"}:\n${task.note}\n\n` : "";
+  const plan = task.plan ? `Plan:\n${task.plan}\n\n` : "";
   process.stdout.write(
-    visibleText(`${task.title} (${task.id})\n${task.state} on ${place}\n${cost}\nBrief:\n${task.brief}\n\n${note}`),
+    visibleText(
+      `${task.title} (${task.id})\n${task.state} on ${place}\n${cost}\nBrief:\n${task.brief}\n\n${plan}${note}`,
+    ),
   );
   printJobs(jobs, false);
 }

@@ -34,7 +34,7 @@ export async function taskLines(db: Db, which: "open" | "all"): Promise<string[]
 }
 
 async function describeTask(db: Db, id: string): Promise<string> {
-  const { title, state, threadId, brief, note } = await getTask(db, id);
+  const { title, state, threadId, brief, plan, note } = await getTask(db, id);
   const jobs = await db
     .selectFrom("jobs")
     .select(["kind", "summary", "state", "exitCode"])
@@ -45,6 +45,7 @@ async function describeTask(db: Db, id: string): Promise<string> {
   return [
     `${id} "${title}" of thread ${threadId}: ${state}`,
     `Brief: ${brief}`,
+    ...(plan ? [`Plan: ${plan}`] : []),
     `Latest report: ${note ?? "none"}`,
     ...jobs.reverse().map((job) => `${job.kind} \`${job.summary}\`: ${job.state} ${job.exitCode ?? ""}`.trimEnd()),
   ].join("\n");

@@ -15,10 +15,17 @@ export const report = defineTool({
   args: {
     status: z.enum(["progress", "question", "done", "failed"]),
     text: z.string().trim().min(1).max(MAX_REPORT_LENGTH),
+    plan: z.string().trim().max(2000).optional().describe("For longer work: your checklist, which the owner sees."),
   },
-  async run(turn, { status, text: given }) {
+  async run(turn, { status, text: given, plan }) {
     const { tx, session, since, read, unseen } = turn;
     const text = unseen && !given.includes(unseen) ? `${given}\n\n${unseen}` : given;
+    if (plan !== undefined)
+      await tx.db
+        .updateTable("tasks")
+        .set({ plan: plan || null })
+        .where("id", "=", session)
+        .execute();
     const task = await getTask(tx.db, session);
     const events = await readLog(tx.db, session, since);
     const steered = events.some((event) => event.seq <= read && isSteer(event));

@@ -15,6 +15,12 @@ export const start = defineTool({
     command: z.string().min(1),
     cwd: z.string().optional(),
     background: z.boolean().optional().describe("For servers: carry on at once. Use this, not &."),
+    until: z
+      .string()
+      .min(1)
+      .max(200)
+      .optional()
+      .describe("Wake you when it prints this text, or either of a|b, and leave it running."),
     pty: z.boolean().optional().describe("Give it a terminal, for prompts."),
     expect: seconds.optional().describe("Seconds after which to show you its output if it still runs. Default 120."),
     timeout: seconds.optional().describe("Seconds after which to stop it."),
@@ -22,15 +28,25 @@ export const start = defineTool({
     profile: z.enum(["full"]).optional().describe("No sandbox. Asks the owner."),
     ports: z.array(z.number().int().min(1).max(65535)).max(16).optional().describe("Local ports it uses (macOS)."),
   },
-  async run({ tx, session }, { command, cwd, background = false, pty, expect, timeout, ...same }, call) {
+  async run({ tx, session }, { command, cwd, until, pty, expect, timeout, ...rest }, call) {
+    const { background: detached = false, ...same } = rest;
+    const background = detached && !until;
     const expected = expect ?? (background ? undefined : EXPECTED_SECONDS[pty ? "pty" : "pipes"]);
-    const value = { line: command, cwd, pty, ...same, takesInput: background, timeoutSeconds: Math.ceil(timeout ?? 0) };
+    const value = {
+      line: command,
+      cwd,
+      pty,
+      ...same,
+      cue: until,
+      takesInput: detached,
+      timeoutSeconds: Math.ceil(timeout ?? 0),
+    };
     const job = await startTaskJob(
       tx,
       session,
       call,
       { case: "command", value },
-      { background, overdueAfterMs: expected && Math.ceil(expected) * 1000 },
+      { background, awaitsCue: Boolean(until), overdueAfterMs: expected && Math.ceil(expected) * 1000 },
     );
     return { result: `${job.id} submitted.`, wake: background };
   },

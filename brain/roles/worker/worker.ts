@@ -57,12 +57,14 @@ export function workerRole(engine: Pick<Role, "model" | "context">, maxSteps: nu
       const jobs = (await awaitedJobsOf(db, session)).map(({ jobId, kind, summary, background }) => ({
         text: `${jobId}${background ? ", in the background" : ""}: ${kind} ${summary}`,
       }));
+      const { plan } = await getTask(db, session);
       return [
         { title: "Your brief, word for word", entries: instructions.slice(0, 1) },
         {
           title: "Later instructions, word for word and oldest first. They override the brief",
           entries: instructions.slice(1),
         },
+        { title: "Your plan", entries: plan ? [{ text: plan }] : [] },
         { title: "Your jobs that haven't ended. Don't start them again", entries: jobs },
       ];
     },

@@ -46,6 +46,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       exit_code integer,
       reason text,
       output_size bigint not null default 0,
+      cued integer not null default 0,
       spec ${types.bytes},
       output_head ${types.bytes},
       output_tail ${types.bytes},
@@ -199,6 +200,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       state text not null check (state in
         ('queued', 'working', 'waiting_machine', 'waiting_user', 'paused', 'done', 'failed', 'cancelled')),
       note text,
+      plan text,
       steps integer not null default 0,
       wait_announced integer not null default 0,
       awaits_approval integer not null default 0,
@@ -226,6 +228,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       reply_seq integer not null,
       call_index integer not null,
       background integer not null,
+      awaits_cue integer not null default 0,
       overdue_after_ms bigint
     );
     create index awaited_jobs_of_task on awaited_jobs (task_id);
