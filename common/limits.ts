@@ -19,5 +19,8 @@ export const MACHINE_NAME_RULE =
 /** A secret's name becomes an environment variable. */
 export const SECRET_NAME_PATTERN = /^[A-Za-z_]\w{0,63}$/;
 export const SECRET_NAME_RULE = "up to 64 letters, digits and underscores, not starting with a digit";
+export const MCP_NAME_PATTERN = /^[A-Za-z][\w-]{0,31}$/;
+export const MCP_NAME_RULE = "up to 32 letters, digits, dashes and underscores, starting with a letter";
+export const MAX_TERMINAL_SIZE = 1000;
 /** Of jobs, and as many again of hosts. */
 export const MAX_OPEN_APPROVALS = 64;

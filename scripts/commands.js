@@ -8,7 +8,18 @@ import { ensureSystemPackages } from "./system-packages.js";
 const root = fileURLToPath(new URL("..", import.meta.url));
 
 const TO_RUN = ["git", "bubblewrap", "socat"];
-const TO_TEST = [...TO_RUN, "postgres", "curl", "python3", "gnome-keyring", "dbus", "systemd", "nginx", "tinyproxy"];
+const TO_TEST = [
+  ...TO_RUN,
+  "postgres",
+  "curl",
+  "python3",
+  "tmux",
+  "gnome-keyring",
+  "dbus",
+  "systemd",
+  "nginx",
+  "tinyproxy",
+];
 
 const COMMANDS = {
   // npm moves to the package's folder, but a path among the arguments means one from where it was typed.

@@ -29,7 +29,7 @@ const runTests = call("start", { command: "node cart.test.mjs" });
 function script({ role, news }) {
   if (role === "router") {
     const [, report] = news.split(/(?:is done|failed)\]\n/);
-    if (report) return { text: report };
+    if (report) return { text: report.split("\n")[0] };
     const task = { title: "Fix shop", brief: REQUEST, machine: "laptop", folder: "shop" };
     return { calls: [call("delegate", task), call("reply", { text: "On it." })] };
   }
@@ -49,8 +49,10 @@ async function demonstrate(world) {
   const laptop = await world.addMachine("laptop");
   const shop = join(laptop.workspace, "shop");
   const git = (...args) => execFileSync("git", args, { cwd: shop, env: laptop.env, encoding: "utf8", stdio: "pipe" });
-  const runs = (word) =>
-    existsSync(join(shop, "runs.log")) ? readFileSync(join(shop, "runs.log"), "utf8").split(word).length - 1 : 0;
+  const runs = async (word) => {
+    const log = join((await world.tasks())[0]?.place?.path ?? shop, "runs.log");
+    return existsSync(log) ? readFileSync(log, "utf8").split(word).length - 1 : 0;
+  };
   mkdirSync(shop);
   for (const [name, content] of Object.entries(SHOP)) writeFileSync(join(shop, name), content);
   git("init");
@@ -59,21 +61,24 @@ async function demonstrate(world) {
 
   narrate(`farhand ask "${REQUEST}" --wait`);
   const asking = world.start(["ask", REQUEST, "--wait"], { echo: true });
-  await until(() => runs("started") === 1);
+  await until(async () => (await runs("started")) === 1);
   narrate("The test is running. Cutting the link between laptop and brain.");
   laptop.relay.cut();
-  await until(() => runs("finished") === 1);
+  await until(async () => (await runs("finished")) === 1);
   narrate("The test has ended with the link down, and its result waits on the laptop. Restoring the link.");
   laptop.relay.restore();
   await asking.finished;
 
+  const [{ id, state }] = await world.tasks();
+  const started = await runs("started");
+  narrate(`farhand task accept ${id}`);
+  await world.start(["task", "accept", id], { echo: true }).finished;
   narrate("git diff");
   console.log(git("diff").trimEnd());
-  const [{ state }] = await world.tasks();
-  const { items: jobs } = await world.get("/v1/jobs");
+  const jobs = await world.jobs();
   const asked = jobs.filter(({ kind }) => kind === "command").length;
-  narrate(`The task is ${state}. The test was asked for ${asked} times and started ${runs("started")} times.`);
-  return state === "done" && runs("started") === asked;
+  narrate(`The task is ${state}. The test was asked for ${asked} times and started ${started} times.`);
+  return state === "done" && started === asked;
 }
 
 console.log("The model in this demo is SCRIPTED: its replies are written in scripts/demo.ts, and no key is used.");

@@ -12,6 +12,7 @@ const PARTS = {
   bubblewrap: { program: "bwrap", debian: "bubblewrap" },
   socat: { program: "socat", debian: "socat" },
   curl: { program: "curl", debian: "curl", brew: "curl" },
+  tmux: { program: "tmux", debian: "tmux", brew: "tmux" },
   python3: { program: "python3", debian: "python3", brew: "python" },
   "gnome-keyring": { program: "gnome-keyring-daemon", debian: "gnome-keyring" },
   dbus: { program: "dbus-run-session", debian: "dbus" },

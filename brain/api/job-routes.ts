@@ -1,10 +1,19 @@
 import { z } from "zod";
-import { createJob, DIRECT_SCOPE, getJob, type Job, MAX_TIMEOUT_SECONDS, stopJob } from "../machines/jobs.ts";
+import { MAX_TERMINAL_SIZE } from "../../common/limits.ts";
+import {
+  createJob,
+  DIRECT_SCOPE,
+  getJob,
+  type Job,
+  MAX_TIMEOUT_SECONDS,
+  type Operation,
+  stopJob,
+} from "../machines/jobs.ts";
 import { machineNamed } from "../machines/machines.ts";
 import { readOutput } from "../machines/output.ts";
 import { nextHint } from "../store/next-hint.ts";
 import { Rejection } from "../store/rejection.ts";
-import type { Db, Store } from "../store/store.ts";
+import type { Db, Store, Tx } from "../store/store.ts";
 import { NDJSON, outputResponse, RAW_BYTES } from "./output-response.ts";
 import { pageOf, paging, toPage } from "./paging.ts";
 import { defineRoute } from "./route.ts";
@@ -14,7 +23,7 @@ const MAX_WAIT_SECONDS = 3600;
 /** Hints make the wait prompt; this is for one that slips between the look and the listening. */
 const RECHECK_MS = 1000;
 
-const waiting = z.object({
+export const waiting = z.object({
   wait: z.coerce
     .number()
     .min(0)
@@ -66,7 +75,7 @@ function jobView({
   };
 }
 
-async function viewWhenEnded(store: Store, id: string, seconds: number, signal: AbortSignal): Promise<JobView> {
+export async function viewWhenEnded(store: Store, id: string, seconds: number, signal: AbortSignal): Promise<JobView> {
   const deadline = performance.now() + seconds * 1000;
   for (;;) {
     const row = await jobRows(store.db).where("jobs.id", "=", id).executeTakeFirst();
@@ -76,6 +85,15 @@ async function viewWhenEnded(store: Store, id: string, seconds: number, signal: 
     await nextHint(store, `job:${id}`, Math.min(left, RECHECK_MS), signal);
   }
 }
+
+/** Returns the id of the job that carries it. */
+async function sendToRunning(tx: Tx, id: string, operation: Operation): Promise<string> {
+  const { machineId, scope, state } = await getJob(tx.db, id);
+  if (state !== "running") throw new Rejection("conflict", `Job ${id} isn't running: it is ${state}.`);
+  return (await createJob(tx, { machineId, scope, trust: "owner", operation })).id;
+}
+
+const terminalSize = z.int().min(1).max(MAX_TERMINAL_SIZE);
 
 export const jobRoutes = [
   defineRoute({
@@ -110,11 +128,12 @@ export const jobRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/jobs",
-    summary: "List jobs, newest first.",
+    summary: "List jobs, newest first. What was typed into the owner's own commands is left out.",
     query: z.object({ ...paging, machine: z.string().optional(), task: z.string().optional() }),
     answer: pageOf(JobView),
     async handle({ store: { db }, query: { limit, after, machine, task } }) {
       let query = jobRows(db)
+        .where((row) => row.or([row("scope", "!=", DIRECT_SCOPE), row("kind", "not in", ["input", "resize"])]))
         .orderBy("createdAt", "desc")
         .orderBy("jobs.id", "desc")
         .limit(limit + 1);
@@ -168,12 +187,23 @@ export const jobRoutes = [
     }),
     answer: JobView,
     async handle({ store, change, params, query, signal, body: { text, encoding, close } }) {
-      const id = await change(async (tx) => {
-        const { id: jobId, machineId, scope, state } = await getJob(tx.db, params.id);
-        if (state !== "running") throw new Rejection("conflict", `Job ${jobId} isn't running: it is ${state}.`);
-        const operation = { case: "input", value: { jobId, data: Buffer.from(text, encoding), close } } as const;
-        return (await createJob(tx, { machineId, scope, trust: "owner", operation })).id;
-      });
+      const value = { jobId: params.id, data: Buffer.from(text, encoding), close };
+      const id = await change((tx) => sendToRunning(tx, params.id, { case: "input", value }));
+      return viewWhenEnded(store, id, query.wait, signal);
+    },
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/jobs/{id}/resize",
+    summary: "Set the size of a running command's terminal. Answers with the job that does it.",
+    query: waiting,
+    body: z.strictObject({ columns: terminalSize, rows: terminalSize }),
+    answer: JobView,
+    async handle({ store, change, params, query, signal, body }) {
+      const id = await change((tx) =>
+        sendToRunning(tx, params.id, { case: "resize", value: { jobId: params.id, ...body } }),
+      );
       return viewWhenEnded(store, id, query.wait, signal);
     },
   }),

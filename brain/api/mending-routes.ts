@@ -40,12 +40,12 @@ export const mendingRoutes = [
     }),
     answer: SessionView,
     async handle({ store, agent, change, signal, params, body: { step, trial, ...changed } }) {
-      const { roles, checkModel } = required(agent);
+      const { roleOf, checkModel } = required(agent);
       const parent = await getSession(store.db, params.id);
       if (changed.model) checkModel(parent.role, changed.model);
       const id =
         trial || !parent.id.startsWith("task_")
-          ? await runTrial(store, roles[parent.role], parent, step, changed, signal).catch(asRejection)
+          ? await runTrial(store, await roleOf(store.db, parent), parent, step, changed, signal).catch(asRejection)
           : await change(
               async (tx) => (await forkTask(tx, (await forkPointAt(tx.db, parent, step)).point, changed)).id,
             );
@@ -75,7 +75,7 @@ export const mendingRoutes = [
     answer: ProbeView,
     async handle({ store: { db }, agent, params, signal }) {
       const session = await getSession(db, params.id);
-      return probe(db, required(agent).roles[session.role], session, signal).catch(asRejection);
+      return probe(db, await required(agent).roleOf(db, session), session, signal).catch(asRejection);
     },
   }),
 
@@ -96,7 +96,7 @@ export const mendingRoutes = [
         const withhold = diagnosis.condition === "failing";
         if (id !== ROUTER_SESSION) await releaseTask(tx, await getTask(tx.db, id));
         else if (withhold) await setInboxAside(tx);
-        await repair(tx, required(agent).roles[session.role], await getSession(tx.db, id), withhold);
+        await repair(tx, await required(agent).roleOf(tx.db, session), await getSession(tx.db, id), withhold);
       });
       return viewOfSession(store.db, id);
     },

@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import type { Role } from "../loop/role.ts";
+import type { RoleOf } from "../loop/role.ts";
 import type { Authority } from "../machines/authority.ts";
 import type { Fetcher } from "../machines/output-fetcher.ts";
 import type { PublicAddresses } from "../machines/pairing.ts";
@@ -9,7 +9,7 @@ import type { RoleName } from "../store/tables.ts";
 import type { Caller } from "./tokens.ts";
 
 export interface Agent {
-  roles: Record<RoleName, Role>;
+  roleOf: RoleOf;
   /** Throws a Rejection if the role can't call a model of that name. */
   checkModel(role: RoleName, name: string): void;
 }

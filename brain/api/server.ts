@@ -13,6 +13,7 @@ import { approvalRoutes } from "./approval-routes.ts";
 import { readBody } from "./body.ts";
 import { failureOf } from "./failure.ts";
 import { FEED_PATH, feedSocket } from "./feed-socket.ts";
+import { fileRoutes } from "./file-routes.ts";
 import { once } from "./idempotency.ts";
 import { jobRoutes } from "./job-routes.ts";
 import { machineRoutes } from "./machine-routes.ts";
@@ -36,6 +37,7 @@ const ROUTES = [
   ...approvalRoutes,
   ...messageRoutes,
   ...taskRoutes,
+  ...fileRoutes,
   ...sessionRoutes,
   ...mendingRoutes,
   ...usageRoutes,

@@ -1,26 +1,51 @@
+import type { InferResult } from "kysely";
 import { z } from "zod";
 import { Rejection } from "../store/rejection.ts";
-import type { Db } from "../store/store.ts";
-import { cancelTask, getTask, steerTask, type Task } from "../tasks/tasks.ts";
+import type { Db, Store } from "../store/store.ts";
+import { branchOf } from "../tasks/folders/folders.ts";
+import { giveVerdict, showDiff, VERDICTS } from "../tasks/folders/review.ts";
+import { takeInChores } from "../tasks/folders/tend.ts";
+import { presetOf } from "../tasks/presets.ts";
+import { reopenTask } from "../tasks/reopen.ts";
+import { cancelTask, getTask, steerTask } from "../tasks/tasks.ts";
+import { viewWhenEnded, waiting } from "./job-routes.ts";
 import { MessageText } from "./message-routes.ts";
 import { pageOf, paging, toPage } from "./paging.ts";
 import { defineRoute } from "./route.ts";
-import { isoTime, optionalTime, TaskView } from "./views.ts";
+import { isoTime, JobView, optionalTime, TaskView, VerdictView } from "./views.ts";
+
+const VERDICT_SUMMARIES = {
+  accept: "Accept an ended task's changes. Those in a clone are applied, unless they are all pushed.",
+  apply: "Bring an ended task's changes into the owner's checkout, uncommitted. A conflict changes nothing.",
+  undo: "Take a task's changes out of the owner's checkout again. A conflict changes nothing.",
+  discard: "Give up an ended task's changes. Its folder is deleted a week later.",
+};
 
 function taskRows(db: Db) {
   return db
     .selectFrom("tasks")
     .innerJoin("machines", "machines.id", "tasks.machineId")
+    .innerJoin("folders", "folders.taskId", "tasks.id")
     .selectAll("tasks")
-    .select("name as machine");
+    .select(["name as machine", "folders.state as folderState", "kind", "path", "origin"])
+    .select(["changes", "review", "inCheckout", "outcome"]);
 }
 
-function taskView(task: Task & { machine: string }): TaskView {
-  const { id, title, machine, state, brief, trust } = task;
+function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskView {
+  const { id, title, machine, state, brief, trust, kind, path, origin, review } = task;
+  const branch = kind === "clone" ? branchOf({ taskId: id }) : undefined;
+  const changes = {
+    summary: task.changes ?? "not listed",
+    applied: task.inCheckout === 1,
+    outcome: task.outcome ?? "",
+  };
   return {
     ...{ id, title, machine, state, brief, trust },
     thread: task.threadId,
     folder: task.folder || undefined,
+    preset: presetOf(task).name,
+    place: kind && task.folderState !== "removed" ? { kind, path, origin, branch } : undefined,
+    changes: review ? { ...changes, review } : undefined,
     plan: task.plan ?? undefined,
     note: task.note ?? undefined,
     createdAt: isoTime(task.createdAt),
@@ -28,8 +53,12 @@ function taskView(task: Task & { machine: string }): TaskView {
   };
 }
 
-async function viewOf(db: Db, id: string): Promise<TaskView> {
-  const task = await taskRows(db).where("tasks.id", "=", id).executeTakeFirst();
+/** A client that has seen a chore's job end must find its outcome here. */
+async function viewOf(store: Store, id: string): Promise<TaskView> {
+  const task = await store.transact(async (tx) => {
+    await takeInChores(tx);
+    return taskRows(tx.db).where("tasks.id", "=", id).executeTakeFirst();
+  });
   if (!task) throw new Rejection("not_found", `There is no task "${id}".`);
   return taskView(task);
 }
@@ -39,13 +68,17 @@ export const taskRoutes = [
     method: "get",
     path: "/v1/tasks",
     summary: "List tasks, newest first.",
-    query: z.object(paging),
+    query: z.object({
+      ...paging,
+      review: z.stringbool().default(false).describe("Only those that await your review."),
+    }),
     answer: pageOf(TaskView),
-    async handle({ store: { db }, query: { limit, after } }) {
+    async handle({ store: { db }, query: { limit, after, review } }) {
       let query = taskRows(db)
         .orderBy("createdAt", "desc")
         .orderBy("tasks.id", "desc")
         .limit(limit + 1);
+      if (review) query = query.where("review", "=", "pending");
       if (after) {
         const { createdAt, id } = await getTask(db, after);
         query = query.where((row) => row(row.refTuple("createdAt", "tasks.id"), "<", row.tuple(createdAt, id)));
@@ -59,20 +92,22 @@ export const taskRoutes = [
     path: "/v1/tasks/{id}",
     summary: "Look at a task.",
     answer: TaskView,
-    handle: ({ store, params }) => viewOf(store.db, params.id),
+    handle: ({ store, params }) => viewOf(store, params.id),
   }),
 
   defineRoute({
     method: "post",
     path: "/v1/tasks/{id}/steer",
-    summary: "Send a task's Worker an instruction or an answer. Resumes a paused task.",
+    summary: "Send a task's Worker an instruction or an answer. Resumes a paused task, and sends back an ended one.",
     body: z.strictObject({ text: MessageText }),
     answer: TaskView,
     async handle({ store, change, params: { id }, body }) {
-      await change(async (tx) =>
-        steerTask(tx, await getTask(tx.db, id), body.text, { trust: "owner", triggerIds: [], asked: true }),
-      );
-      return viewOf(store.db, id);
+      await change(async (tx) => {
+        const task = await getTask(tx.db, id);
+        const steer = task.endedAt === null ? steerTask : reopenTask;
+        await steer(tx, task, body.text, { trust: "owner", triggerIds: [], asked: true });
+      });
+      return viewOf(store, id);
     },
   }),
 
@@ -86,7 +121,34 @@ export const taskRoutes = [
         const task = await getTask(tx.db, id);
         if (task.endedAt === null) await cancelTask(tx, task);
       });
-      return viewOf(store.db, id);
+      return viewOf(store, id);
     },
   }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/tasks/{id}/diff",
+    summary: "Start a job whose output is the task's changes so far, as a diff.",
+    query: waiting,
+    answer: JobView,
+    async handle({ store, change, params: { id }, query, signal }) {
+      const job = await change(async (tx) => (await showDiff(tx, await getTask(tx.db, id))).id);
+      return viewWhenEnded(store, job, query.wait, signal);
+    },
+  }),
+
+  ...VERDICTS.map((verdict) =>
+    defineRoute({
+      method: "post",
+      path: `/v1/tasks/{id}/${verdict}`,
+      summary: VERDICT_SUMMARIES[verdict],
+      query: waiting,
+      answer: VerdictView,
+      async handle({ store, change, params: { id }, query, signal }) {
+        const jobId = await change(async (tx) => (await giveVerdict(tx, await getTask(tx.db, id), verdict))?.id ?? "");
+        const job = jobId ? await viewWhenEnded(store, jobId, query.wait, signal) : undefined;
+        return { ...(await viewOf(store, id)), job };
+      },
+    }),
+  ),
 ];

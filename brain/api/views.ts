@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { JOB_STATES, TASK_STATES } from "../store/tables.ts";
+import { FOLDER_KINDS, JOB_STATES, REVIEWS, TASK_STATES } from "../store/tables.ts";
 import { TRIGGER_STATES } from "../tasks/trigger-progress.ts";
 
 /** The shapes that the API answers with. Fields may be added, and never renamed or removed. */
@@ -45,7 +45,7 @@ export const JobView = z.object({
   state: z.enum(JOB_STATES),
   exitCode: z.int().optional(),
   reason: z.string().optional(),
-  kind: z.string().describe("command, read, write, edit, input, output or adopted"),
+  kind: z.string().describe("command, read, write, edit, input, output, resize, discard or adopted"),
   summary: z.string().describe("The start of its command, or its path."),
   scope: z.string().describe("Its task's id, or `direct`."),
   stopping: z.boolean().describe("A stop is on its way to the machine."),
@@ -65,6 +65,20 @@ export const TaskView = z.object({
   state: z.enum(TASK_STATES),
   thread: z.string(),
   folder: z.string().optional(),
+  preset: z.string(),
+  place: z
+    .object({ kind: z.enum(FOLDER_KINDS), path: z.string(), origin: z.string(), branch: z.string().optional() })
+    .optional()
+    .describe("Where it works, for as long as that folder exists."),
+  changes: z
+    .object({
+      summary: z.string(),
+      review: z.enum(REVIEWS),
+      applied: z.boolean().describe("They are in the owner's checkout."),
+      outcome: z.string().describe("What the owner was last told of them."),
+    })
+    .optional()
+    .describe("Of an ended task that changed something."),
   brief: z.string(),
   note: z.string().optional().describe("Its latest progress, its question, why it is paused, or its result."),
   plan: z.string().optional().describe("Its Worker's checklist."),
@@ -73,6 +87,20 @@ export const TaskView = z.object({
   endedAt: time.optional(),
 });
 export type TaskView = z.infer<typeof TaskView>;
+
+export const VerdictView = TaskView.extend({
+  job: JobView.optional().describe("The job that carries the verdict out, if it takes one."),
+});
+export type VerdictView = z.infer<typeof VerdictView>;
+
+export const FileView = z.object({
+  id: z.string(),
+  task: z.string(),
+  name: z.string(),
+  size: z.int(),
+  createdAt: time,
+});
+export type FileView = z.infer<typeof FileView>;
 
 export const MessageView = z.object({ from: z.enum(["user", "agent"]), text: z.string(), at: time });
 export type MessageView = z.infer<typeof MessageView>;

@@ -4,6 +4,7 @@ import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { command, listing } from "./declare.ts";
 import { addRecordCommands } from "./record-commands.ts";
+import { addWorkCommands } from "./work-commands.ts";
 
 // Each command loads its own code, so that a client starts without the server's.
 const program = new Command("farhand")
@@ -44,56 +45,7 @@ command(program, "chat", "Talk to the agent and watch it work.", "farhand chat")
   .option("--thread <name>", "the conversation", "main")
   .action(async (options) => (await import("./commands/chat.ts")).chat(options));
 
-command(
-  program,
-  "run <machine> <command...>",
-  "Run one command on a machine, with no model.",
-  "farhand run laptop -- git status",
-  "farhand run laptop -- 'make 2>&1 | tail'",
-)
-  .usage("[options] <machine> -- <command...>")
-  .option("--cwd <dir>", "where to run it (default: the first workspace)")
-  .option("--pty", "give it a terminal")
-  .option("--input", "send it this command's standard input")
-  .option("--secret <name>", "a secret of the machine; may be repeated", (name, names: string[] = []) => [
-    ...names,
-    name,
-  ])
-  .option("--profile <name>", "another sandbox profile; a laxer one needs approval")
-  .option("--timeout <seconds>", "stop it after this long")
-  .action(async (machine, words, options) => (await import("./commands/run.ts")).run(machine, words, options));
-
-listing(command(program, "tasks", "List tasks, newest first.", "farhand tasks --json"))
-  .option("--limit <count>", "how many", "50")
-  .action(async (options) => (await import("./commands/tasks.ts")).tasks(options));
-
-const task = command(program, "task", "Show, steer or stop a task.", "farhand task show task_5k2m9x0d");
-listing(
-  command(task, "show <id>", "Show a task's brief, latest report and jobs.", "farhand task show task_5k2m9x0d"),
-).action(async (id, options) => (await import("./commands/tasks.ts")).show(id, options));
-command(
-  task,
-  "steer <id> <text...>",
-  "Give a task an instruction or an answer, or resume it.",
-  'farhand task steer task_5k2m9x0d "skip the slow tests"',
-).action(async (id, words) => (await import("./commands/tasks.ts")).steer(id, words));
-command(task, "stop <id>", "Cancel a task and stop its commands.", "farhand task stop task_5k2m9x0d").action(
-  async (id) => (await import("./commands/tasks.ts")).stop(id),
-);
-
-listing(command(program, "jobs", "List jobs, newest first.", "farhand jobs --machine laptop"))
-  .option("--machine <name>", "only this machine's")
-  .option("--task <id>", "only this task's")
-  .option("--limit <count>", "how many", "50")
-  .action(async (options) => (await import("./commands/jobs.ts")).jobs(options));
-
-const job = command(program, "job", "Read or stop a job.", "farhand job output job_7d3k0q2mv9ax");
-command(job, "output <id>", "Print a job's output.", "farhand job output job_7d3k0q2mv9ax").action(async (id) =>
-  (await import("./commands/jobs.ts")).output(id),
-);
-command(job, "stop <id>", "Stop a job and all its processes.", "farhand job stop job_7d3k0q2mv9ax").action(async (id) =>
-  (await import("./commands/jobs.ts")).stop(id),
-);
+addWorkCommands(program);
 
 listing(command(program, "approvals", "Show, in full, what is waiting for your answer.", "farhand approvals")).action(
   async (options) => (await import("./commands/approvals.ts")).approvals(options),

@@ -3,7 +3,7 @@
  * of the log's format: a change to them must apply to new events only.
  */
 import { createHash } from "node:crypto";
-import type { Block, Message, ModelRequest } from "../models/model.ts";
+import type { Block, Image, Message, ModelRequest } from "../models/model.ts";
 import type { CallRef, Logged, Setup, View } from "../sessions/events.ts";
 import { DamagedLog } from "../sessions/log.ts";
 
@@ -56,6 +56,7 @@ export function project(log: readonly Logged[], setup: Setup, view: View): Model
   /** One result for each call of the turn before, as every provider demands, and then all else as one message. */
   function show({ read, facts, clip = Number.POSITIVE_INFINITY, ask }: View): void {
     const answers = new Map<string, { text: string; isError: boolean }>();
+    const images: Image[] = [];
     const texts = [
       ...(head && messages.length === 0 ? [head.text] : []),
       ...Object.values(facts).map((fact) => `[${fact}]`),
@@ -75,6 +76,10 @@ export function project(log: readonly Logged[], setup: Setup, view: View): Model
       const which = call
         ? `earlier ${call.name} call ${call.id}`
         : `call number ${event.call.index + 1} of event ${event.call.reply}`;
+      if (event.kind === "result" && event.image) {
+        images.push(event.image);
+        texts.push(`[Image from your ${which}]`);
+      }
       if (call && open.includes(call)) answers.set(call.key, { text, isError });
       else if (event.kind === "result") texts.push(`[${isError ? "Error from" : "Result of"} your ${which}]\n${text}`);
     }
@@ -86,7 +91,7 @@ export function project(log: readonly Logged[], setup: Setup, view: View): Model
     if (ask) texts.push(ask);
     // No provider takes a request that doesn't end in something for the model to answer.
     if (texts.length > 0 || open.length === 0)
-      messages.push({ role: "user", text: texts.join("\n\n") || "[Carry on.]" });
+      messages.push({ role: "user", text: texts.join("\n\n") || "[Carry on.]", ...(images.length > 0 && { images }) });
   }
 
   for (const reply of turnsOf(log)) {

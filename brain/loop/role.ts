@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { GatedModel } from "../models/gate.ts";
 import type { Logged, Setup } from "../sessions/events.ts";
-import { append } from "../sessions/sessions.ts";
+import { append, type Session } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Entry } from "./digest.ts";
 import type { Tool, Turn } from "./tool.ts";
@@ -30,6 +30,8 @@ export interface Role {
   /** Tells the owner something, with no model. */
   tell(tx: Tx, session: string, text: string): Promise<void>;
 }
+
+export type RoleOf = (db: Db, session: Pick<Session, "id" | "role">) => Promise<Role>;
 
 export interface TurnEnding {
   text: string;

@@ -5,20 +5,20 @@ import { dueSessions } from "../sessions/sessions.ts";
 import { type Pump, startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
 import type { RoleName } from "../store/tables.ts";
-import type { Role } from "./role.ts";
+import type { RoleOf } from "./role.ts";
 import { step } from "./step.ts";
 
 /** A step that can't even record its failure, as on a full disk, may have paid for a model call. */
 const UNRECORDED_FAILURE_WAIT_MS = 60_000;
 
 /** Runs every due step: sessions side by side, and one step at a time in each. */
-export function startScheduler(store: Store, roles: Record<RoleName, Role>): Pump {
+export function startScheduler(store: Store, roleOf: RoleOf): Pump {
   const running = new Map<string, { halt: AbortController; finished: Promise<void> }>();
 
-  async function run(id: string, role: Role, halt: AbortController) {
+  async function run(id: string, role: RoleName, halt: AbortController) {
     const unlisten = store.listen(`halt:${id}`, () => halt.abort());
     try {
-      await step(store, role, id, halt.signal);
+      await step(store, await roleOf(store.db, { id, role }), id, halt.signal);
     } catch (error) {
       log.error("Can't record a step", { session: id, cause: messageOf(error) });
       // Being halted only cuts the wait short.
@@ -37,7 +37,7 @@ export function startScheduler(store: Store, roles: Record<RoleName, Role>): Pum
       for (const { id, role } of await dueSessions(store.db, store.now())) {
         if (running.has(id)) continue;
         const halt = new AbortController();
-        running.set(id, { halt, finished: run(id, roles[role], halt) });
+        running.set(id, { halt, finished: run(id, role, halt) });
       }
     },
   });

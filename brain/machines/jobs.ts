@@ -1,6 +1,11 @@
 import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 import { sql } from "kysely";
-import { type Job as JobMessage, JobSchema, Trust as WireTrust } from "../../common/gen/farhand/v1/job_pb.ts";
+import {
+  type Job as JobMessage,
+  JobSchema,
+  type Reach,
+  Trust as WireTrust,
+} from "../../common/gen/farhand/v1/job_pb.ts";
 import { MAX_COMMAND_BYTES, MAX_FRAME_BYTES, MAX_SUMMARY_LENGTH } from "../../common/limits.ts";
 import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
@@ -26,25 +31,24 @@ export interface JobEnd {
   reason?: string | null;
 }
 
-interface NewJob {
+export interface NewJob {
   machineId: string;
   operation: Operation;
   trust: Trust;
   scope: string;
   folder?: string;
+  reach?: Reach | undefined;
+  profile?: string | undefined;
+  /** For a job that code wrote: what it is for. */
+  summary?: string | undefined;
   /** An open job of the same machine that must first start, if it is a command, or else finish. */
   waitsFor?: string | undefined;
 }
 
-export async function createJob(
-  tx: Tx,
-  { machineId, operation, trust, scope, folder, waitsFor }: NewJob,
-): Promise<Job> {
+export async function createJob(tx: Tx, { machineId, trust, waitsFor, summary, ...given }: NewJob): Promise<Job> {
   const id = newId("job");
   const message = create(JobSchema, {
-    operation,
-    scope,
-    folder,
+    ...given,
     trust: trust === "owner" ? WireTrust.OWNER : WireTrust.OUTSIDER,
   });
   const spec = toBinary(JobSchema, message);
@@ -69,9 +73,9 @@ export async function createJob(
     .values({
       id,
       machineId,
-      scope,
-      kind: operation.case,
-      summary: summarise(message),
+      scope: given.scope,
+      kind: given.operation.case,
+      summary: shortened(summary ?? subjectOf(message)),
       spec,
       state: "queued",
       createdAt,
@@ -93,8 +97,19 @@ function checkSendable({ operation }: JobMessage, spec: Uint8Array): void {
   }
 }
 
-function summarise({ operation: { value } }: JobMessage): string {
-  const subject = !value ? "" : "line" in value ? value.line : "path" in value ? value.path : value.jobId;
+function subjectOf({ operation: { value } }: JobMessage): string {
+  return !value
+    ? ""
+    : "line" in value
+      ? value.line
+      : "path" in value
+        ? value.path
+        : "jobId" in value
+          ? value.jobId
+          : "";
+}
+
+function shortened(subject: string): string {
   return subject.length > MAX_SUMMARY_LENGTH ? `${subject.slice(0, MAX_SUMMARY_LENGTH - 1)}…` : subject;
 }
 

@@ -5,8 +5,8 @@ import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 
 const MAX_INFO_LENGTH = 32 * 1024;
-/** Room for the most secrets and hosts that a policy can hold. */
-const MAX_SECRETS_LENGTH = 1024 * 1024;
+/** Room for the most secrets, hosts and MCP servers that a policy can hold. */
+const MAX_LISTS_LENGTH = 2 * 1024 * 1024;
 
 export type Machine = Row<"machines">;
 
@@ -40,8 +40,8 @@ export function infoOf(machine: Machine): MachineInfo {
 
 export async function recordInfo(tx: Tx, id: string, given: MachineInfo): Promise<void> {
   const info = toJsonString(MachineInfoSchema, given);
-  const rest = toJsonString(MachineInfoSchema, { ...given, secrets: [] });
-  if (rest.length > MAX_INFO_LENGTH || info.length - rest.length > MAX_SECRETS_LENGTH)
+  const rest = toJsonString(MachineInfoSchema, { ...given, secrets: [], mcpServers: [] });
+  if (rest.length > MAX_INFO_LENGTH || info.length - rest.length > MAX_LISTS_LENGTH)
     throw new Rejection("invalid", "its description of the machine is too long");
   await tx.db.updateTable("machines").set({ info }).where("id", "=", id).execute();
 }

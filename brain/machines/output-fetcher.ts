@@ -7,6 +7,7 @@ export interface Fetcher {
   /** Gives nothing if the link drops first, or has too many fetches open. With `wait`, waits a while for more output. */
   fetch(jobId: string, offset: number, wait: boolean): Promise<OutputChunk | undefined>;
   receive(chunk: OutputChunk): void;
+  dropped: AbortSignal;
 }
 
 export function createFetcher(send: (frame: Frame) => void, dropped: AbortSignal): Fetcher {
@@ -16,6 +17,7 @@ export function createFetcher(send: (frame: Frame) => void, dropped: AbortSignal
     for (const settle of open.values()) settle(undefined);
   });
   return {
+    dropped,
     async fetch(jobId, offset, wait) {
       if (dropped.aborted || open.size >= MAX_OPEN_FETCHES) return undefined;
       const fetchId = ++lastId % 2 ** 32;

@@ -22,7 +22,12 @@ export function toPrompt(
   const messages = request.messages.flatMap((message): LanguageModelV3Message | [] => {
     if (message.role === "assistant") return assistant(message) ?? [];
     const text = message.text.trim() ? wellFormed(message.text) : "(empty)";
-    if (message.role === "user") return { role: "user", content: [{ type: "text", text }] };
+    if (message.role === "user") {
+      const images = (message.images ?? []).flatMap(({ type: mediaType, data }) =>
+        data ? ({ type: "file", mediaType, data } as const) : [],
+      );
+      return { role: "user", content: [{ type: "text", text }, ...images] };
+    }
     const output = { type: message.isError ? "error-text" : "text", value: text } as const;
     return { role: "tool", content: [{ type: "tool-result", ...callIdentity(message), output }] };
   });

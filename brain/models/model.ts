@@ -38,9 +38,16 @@ export interface ToolSpec {
   parameters: { [key: string]: Json };
 }
 
+/** A stored file, whose bytes are filled in only as the request is sent. */
+export interface Image {
+  file: string;
+  type: string;
+  data?: Uint8Array;
+}
+
 /** Every call of an assistant message has one `tool` message, in order, directly after it. */
 export type Message =
-  | { role: "user"; text: string }
+  | { role: "user"; text: string; images?: Image[] }
   | { role: "assistant"; api: ModelApi; blocks: Block[] }
   | { role: "tool"; id: string; name: string; text: string; isError: boolean };
 

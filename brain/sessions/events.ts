@@ -86,7 +86,13 @@ export type Reply = z.infer<typeof Reply>;
 /** Stands in for a call's result if the model is woken before that comes. */
 const Pending = z.object({ kind: z.literal("pending"), call: CallRef, text: z.string() });
 
-const Result = z.object({ kind: z.literal("result"), call: CallRef, text: z.string(), isError: z.boolean() });
+const Result = z.object({
+  kind: z.literal("result"),
+  call: CallRef,
+  text: z.string(),
+  isError: z.boolean(),
+  image: z.object({ file: z.string(), type: z.string() }).optional(),
+});
 
 /** One try at summarising the window. The model of later steps sees only the compaction that follows. */
 const Summary = z.object({

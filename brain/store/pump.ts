@@ -61,3 +61,39 @@ export function startPump(store: Store, { name, hint, everyMs, work }: PumpOptio
     },
   };
 }
+
+interface SideBySideOptions<Item> extends Pick<PumpOptions, "name" | "hint"> {
+  atOnce: number;
+  due(): Promise<Item[]>;
+  /** The item may have been dealt with since it was listed. The signal aborts when the pump stops. */
+  work(item: Item, signal: AbortSignal): Promise<void>;
+}
+
+/** A pump for items that each take their own time, so that a slow one holds up no other. */
+export function startSideBySide<Item extends { id: string }>(store: Store, options: SideBySideOptions<Item>): Pump {
+  const { name, hint, atOnce, due, work } = options;
+  const running = new Map<string, { halt: AbortController; finished: Promise<unknown> }>();
+  const pump = startPump(store, {
+    name,
+    hint,
+    everyMs: 1000,
+    async work() {
+      for (const item of await due()) {
+        if (running.has(item.id) || running.size >= atOnce) continue;
+        const halt = new AbortController();
+        const finished = work(item, halt.signal)
+          .catch((error) => log.error(`Can't ${name}`, { cause: messageOf(error) }))
+          .finally(() => running.delete(item.id));
+        running.set(item.id, { halt, finished });
+      }
+    },
+  });
+  return {
+    run: pump.run,
+    async stop() {
+      await pump.stop();
+      for (const { halt } of running.values()) halt.abort();
+      await Promise.all([...running.values()].map(({ finished }) => finished));
+    },
+  };
+}

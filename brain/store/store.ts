@@ -16,6 +16,7 @@ export type Hint =
   | "steps"
   | "tasks"
   | "awaited-jobs"
+  | "errands"
   | `job:${string}`
   | `machine:${string}`
   | `halt:${string}`

@@ -17,7 +17,12 @@ export type Trust = "owner" | "outsider";
 export type RoleName = "router" | "worker";
 export const PURPOSES = ["turn", "continuation", "summary", "probe", "trial"] as const;
 export type Purpose = (typeof PURPOSES)[number];
-export type JobKind = "command" | "read" | "write" | "edit" | "input" | "output" | "adopted";
+export type JobKind = "command" | "read" | "write" | "edit" | "input" | "output" | "resize" | "discard" | "adopted";
+/** Where a task is asked to work, and what its folder turns out to be. A plain one is the owner's, in no repository. */
+export type Place = "own" | "in_place" | "scratch";
+export const FOLDER_KINDS = ["clone", "in_place", "plain", "scratch"] as const;
+export const REVIEWS = ["pending", "accepted", "discarded"] as const;
+export type Chore = "prepare" | "seal" | "apply" | "undo" | "remove";
 type Flag = 0 | 1;
 
 export interface Tables {
@@ -197,7 +202,10 @@ export interface Tables {
     title: string;
     brief: string;
     machineId: string;
+    /** As it was named. */
     folder: string;
+    /** As JSON. */
+    preset: string;
     threadId: string;
     trust: Trust;
     state: TaskState;
@@ -217,6 +225,48 @@ export interface Tables {
     startedAt: number | null;
     endedAt: number | null;
   };
+  folders: {
+    taskId: string;
+    place: Place;
+    /** The task's folder, or the repository in it that its Worker chose. */
+    asked: string;
+    /** An outsider began the task. */
+    outsiders: Flag;
+    /** A waiting folder is a checkout that another task holds. A sealed one has had its changes listed. */
+    state: Generated<"unprepared" | "waiting" | "ready" | "sealed" | "removed">;
+    kind: (typeof FOLDER_KINDS)[number] | null;
+    /** On the machine: where jobs start, the top of that checkout, and the top of the owner's. */
+    path: Generated<string>;
+    top: Generated<string>;
+    origin: Generated<string>;
+    /** What the Worker was told of it, with the project's rules, and in which event. */
+    notice: string | null;
+    noticeSeq: number | null;
+    chore: Chore | null;
+    jobId: string | null;
+    /** In words. Null if there are none, or they couldn't be listed. */
+    changes: string | null;
+    /** The changes are in the owner's checkout; they are all on a remote. */
+    inCheckout: Generated<Flag>;
+    pushed: Generated<Flag>;
+    review: (typeof REVIEWS)[number] | null;
+    /** What the owner was last told of them. */
+    outcome: string | null;
+    removeAt: number | null;
+  };
+  /** `name` is null for an image that only the model was shown. */
+  files: { id: string; taskId: string; name: string | null; size: number; bytes: Uint8Array; createdAt: number };
+  /** Calls to remote MCP servers that haven't been answered. */
+  errands: {
+    id: string;
+    taskId: string;
+    replySeq: number;
+    callIndex: number;
+    server: string;
+    request: string;
+    begun: Generated<Flag>;
+    createdAt: number;
+  };
   /** A task's brief and every later message to it, as its Worker read them. `seq` is the event in its log. */
   instructions: { taskId: string; seq: number; text: string };
   taskTriggers: { taskId: string; triggerId: string };
@@ -229,6 +279,8 @@ export interface Tables {
     background: Flag;
     /** It moves to the background once it has printed its cue. */
     awaitsCue: Generated<Flag>;
+    /** As JSON: what is made of its whole output, if that isn't simply shown. */
+    reader: string | null;
     /** How long after its start a command that is still running raises an event. */
     overdueAfterMs: number | null;
   };

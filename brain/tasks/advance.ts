@@ -1,5 +1,5 @@
-import { setSessionState } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
+import { tendFolders } from "./folders/tend.ts";
 import { announceWait, changeTask, finishTask, getTask, openTasks } from "./tasks.ts";
 
 /** A restart or a blink of the network isn't worth a notice. */
@@ -35,7 +35,7 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
       await changeTask(tx, await getTask(tx.db, id), { state: next, ...(starts && { startedAt: tx.now }) });
     if (starts) {
       room--;
-      await setSessionState(tx, id, "active");
+      await tendFolders(tx);
     }
     if (linkId === null && !waitAnnounced && tx.now - presenceAt >= QUIET_OFFLINE_MS) {
       await announceWait(tx, await getTask(tx.db, id), name);

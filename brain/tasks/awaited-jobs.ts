@@ -1,11 +1,14 @@
-import { createJob, getJob, type Job, type Operation, openJobs } from "../machines/jobs.ts";
+import { createJob, getJob, type Job, type NewJob, type Operation, openJobs } from "../machines/jobs.ts";
 import type { CallRef, Event } from "../sessions/events.ts";
 import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import { blockedJobIds, countRefusal, followApprovals } from "./approval-waits.ts";
+import { workplaceOf } from "./folders/folders.ts";
 import { commandEndText, cuedText, overdueText, resultText } from "./job-text.ts";
+import { presetOf } from "./presets.ts";
+import type { Reader } from "./results/reader.ts";
 import { getTask } from "./tasks.ts";
 
 /** A Worker's jobs, from the call that makes one to the event that tells of its end. */
@@ -15,10 +18,38 @@ const CATCH_UP_MS = 2000;
 /** After input, how long a command gets to respond before the Worker is shown its output. */
 const RESPONSE_MS = 2000;
 
-interface Waiting {
+export interface Waiting {
   background?: boolean;
   awaitsCue?: boolean;
   overdueAfterMs?: number | undefined;
+  reader?: Reader;
+  summary?: string;
+  /** In place of the job that it would wait for. */
+  behind?: string | undefined;
+}
+
+/** A job in the task's folder and under its preset, of which the Worker hears nothing. */
+export async function createTaskJob(
+  tx: Tx,
+  taskId: string,
+  job: Pick<NewJob, "operation" | "summary" | "waitsFor">,
+): Promise<Job> {
+  const task = await getTask(tx.db, taskId);
+  const { machineId, trust } = task;
+  const { profile } = presetOf(task);
+  if (profile && job.operation.case === "command" && job.operation.value.profile)
+    throw new Rejection("forbidden", `This task keeps to the profile "${profile}".`);
+  return createJob(tx, { ...job, ...(await workplaceOf(tx.db, taskId)), machineId, trust, profile, scope: taskId });
+}
+
+/** A call goes behind the turn's previous job, and behind a change to a file that an earlier turn left unfinished. */
+export async function jobAhead(db: Db, taskId: string, call: CallRef): Promise<string | undefined> {
+  const ahead = await openJobs(db)
+    .innerJoin("awaitedJobs", "jobId", "id")
+    .where("taskId", "=", taskId)
+    .where((row) => row.or([row("replySeq", "=", call.reply), row("kind", "in", ["write", "edit"])]))
+    .executeTakeFirst();
+  return ahead?.id;
 }
 
 export async function startTaskJob(
@@ -28,14 +59,8 @@ export async function startTaskJob(
   operation: Operation,
   waiting: Waiting = {},
 ): Promise<Job> {
-  const { machineId, folder, trust } = await getTask(tx.db, taskId);
-  // It goes behind the turn's previous job, and behind a change to a file that an earlier turn left unfinished.
-  const ahead = await openJobs(tx.db)
-    .innerJoin("awaitedJobs", "jobId", "id")
-    .where("taskId", "=", taskId)
-    .where((row) => row.or([row("replySeq", "=", call.reply), row("kind", "in", ["write", "edit"])]))
-    .executeTakeFirst();
-  const job = await createJob(tx, { machineId, operation, trust, folder, scope: taskId, waitsFor: ahead?.id });
+  const waitsFor = waiting.behind ?? (await jobAhead(tx.db, taskId, call));
+  const job = await createTaskJob(tx, taskId, { operation, summary: waiting.summary, waitsFor });
   await tx.db
     .insertInto("awaitedJobs")
     .values({
@@ -45,6 +70,7 @@ export async function startTaskJob(
       callIndex: call.index,
       background: waiting.background ? 1 : 0,
       awaitsCue: waiting.awaitsCue ? 1 : 0,
+      reader: waiting.reader && JSON.stringify(waiting.reader),
       overdueAfterMs: waiting.overdueAfterMs ?? null,
     })
     .execute();
@@ -82,16 +108,41 @@ export async function lookAgainSoon(tx: Tx, { id, startedAt }: Job): Promise<voi
     .execute();
 }
 
+export function errandsOf(db: Db, taskId: string) {
+  return db.selectFrom("errands").select(["server", "replySeq"]).where("taskId", "=", taskId).execute();
+}
+
+/** Whether another call of the turn has yet to get its own result. */
+export async function isResultDue(db: Db, taskId: string, replySeq: number): Promise<boolean> {
+  const jobs = (await awaitedJobsOf(db, taskId)).filter(({ kind, reader }) => kind !== "command" || reader);
+  return [...jobs, ...(await errandsOf(db, taskId))].some((other) => other.replySeq === replySeq);
+}
+
+function unblocked(db: Db) {
+  return awaited(db)
+    .innerJoin("machines", "machines.id", "jobs.machineId")
+    .where("jobId", "not in", blockedJobIds(db))
+    .orderBy("jobs.createdAt");
+}
+
+/** Those whose end is due to be told. */
+export function endedJobs(db: Db) {
+  return unblocked(db)
+    .where("endedAt", "is not", null)
+    .where((row) => row.or([row("state", "!=", "expired"), row("linkId", "is not", null)]));
+}
+
+/** Returns whether the job was still awaited. */
+export async function stopAwaiting(tx: Tx, { taskId, replySeq }: Row<"awaitedJobs">, job: Job): Promise<boolean> {
+  const was = await tx.db.deleteFrom("awaitedJobs").where("jobId", "=", job.id).returning("jobId").executeTakeFirst();
+  if (was) await countRefusal(tx, taskId, replySeq, job);
+  return was !== undefined;
+}
+
 /** Turns ended, cued and overdue jobs into events for their Workers. A machine that is away raises none of its own. */
 export async function tellWorkers(tx: Tx): Promise<void> {
-  const withMachine = awaited(tx.db)
-    .innerJoin("machines", "machines.id", "jobs.machineId")
-    .where("jobId", "not in", blockedJobIds(tx.db))
-    .orderBy("jobs.createdAt");
-  const ended = await withMachine
-    .where("endedAt", "is not", null)
-    .where((row) => row.or([row("state", "!=", "expired"), row("linkId", "is not", null)]))
-    .execute();
+  const withMachine = unblocked(tx.db);
+  const ended = await endedJobs(tx.db).where("reader", "is", null).execute();
   for (const row of ended) await tellEnd(tx, row, await getJob(tx.db, row.jobId));
   await followApprovals(tx);
 
@@ -133,11 +184,11 @@ export async function tellWorkers(tx: Tx): Promise<void> {
  * A turn wakes its Worker as few times as it can. Nothing does while a result of the same turn is moments away, and that
  * a change went through can wait for the end of the command that checks it.
  */
-async function tellEnd(tx: Tx, { taskId, replySeq, callIndex }: Row<"awaitedJobs">, job: Job): Promise<void> {
-  await tx.db.deleteFrom("awaitedJobs").where("jobId", "=", job.id).execute();
-  await countRefusal(tx, taskId, replySeq, job);
+async function tellEnd(tx: Tx, row: Row<"awaitedJobs">, job: Job): Promise<void> {
+  const { taskId, replySeq, callIndex } = row;
+  await stopAwaiting(tx, row, job);
   const rest = await awaitedJobsOf(tx.db, taskId);
-  const resultDue = rest.some((other) => other.kind !== "command" && other.replySeq === replySeq);
+  const resultDue = await isResultDue(tx.db, taskId, replySeq);
   const commandsDue = rest.filter(({ kind, background }) => kind === "command" && !background);
   const isError = job.state !== "exited";
   const checked =

@@ -3,6 +3,7 @@ import { dayOf } from "../models/ledger.ts";
 import { eventRows, parseEvent } from "../sessions/log.ts";
 import { changeSession } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
+import { awaitingReview } from "./folders/folders.ts";
 
 const DAY_MS = 24 * 60 * 60_000;
 /** So that one transaction holds nothing up for long. */
@@ -41,6 +42,7 @@ async function pruneEndedSessions(tx: Tx, before: number): Promise<number> {
   for (const { id, lastSeq } of ended) {
     await tx.db.deleteFrom("events").where("sessionId", "=", id).execute();
     await tx.db.deleteFrom("instructions").where("taskId", "=", id).execute();
+    await tx.db.deleteFrom("files").where("taskId", "=", id).where("name", "is", null).execute();
     await changeSession(tx, id, { prunedSeq: lastSeq, windowAfter: lastSeq });
   }
   return ended.length;
@@ -80,6 +82,7 @@ async function pruneLooseRows({ db }: Tx, before: number): Promise<number> {
     .where("createdAt", "<", before)
     .where("endedAt", "<", before)
     .where("scope", "not in", openTasks)
+    .where("scope", "not in", db.selectFrom("folders").select("taskId").where("jobId", "is not", null))
     .where(
       "id",
       "not in",
@@ -109,10 +112,12 @@ async function pruneHistory({ db }: Tx, before: number): Promise<number> {
     .select("id")
     .where("endedAt", "<", before)
     .where("id", "not in", inInbox("taskId"))
+    .where("id", "not in", awaitingReview(db))
     .limit(SESSIONS_AT_ONCE)
     .execute();
   for (const { id } of ended) {
-    await db.deleteFrom("taskTriggers").where("taskId", "=", id).execute();
+    for (const table of ["taskTriggers", "folders", "files"] as const)
+      await db.deleteFrom(table).where("taskId", "=", id).execute();
     await db.deleteFrom("tasks").where("id", "=", id).execute();
     await db.deleteFrom("sessions").where("id", "=", id).execute();
   }

@@ -2,12 +2,14 @@ import { openJobs, stopJob } from "../machines/jobs.ts";
 import { getMachine, infoOf, type Machine } from "../machines/machines.ts";
 import { ofSession, renewCap } from "../models/budget.ts";
 import { copyLog, type ForkPoint } from "../sessions/copy.ts";
-import { append, createSession, getSession, setSessionState, TASK_CAP } from "../sessions/sessions.ts";
+import { append, changeSession, createSession, getSession, setSessionState, TASK_CAP } from "../sessions/sessions.ts";
 import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
-import type { Row, TaskState, Trust } from "../store/tables.ts";
+import type { Place, Row, TaskState, Trust } from "../store/tables.ts";
 import { announce, tellRouter } from "../triggers/inbox.ts";
+import { getFolder } from "./folders/folders.ts";
+import { type NamedPreset, presetOf } from "./presets.ts";
 
 /** A task's life cycle. What time and machines do to a task is in advance.ts. */
 
@@ -15,8 +17,10 @@ const MAX_OPEN_TASKS = 1000;
 /** Keeps a Router that answers every report with another task from going on for ever. */
 const MAX_TASKS_UNASKED = 20;
 const MARK_LENGTH = 40;
+const IN_A_CLONE =
+  "\n[It worked in a clone. The owner is told separately of any changes, which reach their checkout only once accepted.]";
 const FORK_NOTICE =
-  "[This is a fork of the task. No job that you started above is yours now, and files may have changed since.]";
+  "[This is a fork of the task. No job that you started above is yours now, and files may not be as you left them.]";
 
 export type Task = Row<"tasks">;
 
@@ -30,6 +34,8 @@ export interface Origin {
 
 interface NewTask extends Pick<Task, "title" | "brief" | "folder" | "threadId"> {
   machine: Machine;
+  preset?: NamedPreset;
+  place?: Place | undefined;
 }
 
 export async function getTask(db: Db, id: string): Promise<Task> {
@@ -48,18 +54,20 @@ export async function createTask(tx: Tx, given: NewTask, origin: Origin): Promis
   return task;
 }
 
-/** A new task that goes on from a step of another, in the same folder as that is now. The other is left as it is. */
+/** A new task that goes on from a step of another, in a folder made afresh from the one that was named. The other is left as it is. */
 export async function forkTask(
   tx: Tx,
   point: ForkPoint,
   change: { instruction?: string; model?: string },
 ): Promise<Task> {
-  const { title, brief, folder, threadId, trust, machineId } = await getTask(tx.db, point.parent.id);
+  const parent = await getTask(tx.db, point.parent.id);
+  const { title, brief, threadId, trust, machineId } = parent;
+  const { asked: folder, place } = await getFolder(tx.db, parent.id);
   const machine = await getMachine(tx.db, machineId);
   if (machine.revokedAt !== null) throw new Rejection("conflict", `Its machine, ${machine.name}, was revoked.`);
   const task = await insertTask(
     tx,
-    { title: `${title} (fork)`, brief, folder, threadId, machine },
+    { title: `${title} (fork)`, brief, folder, threadId, machine, place, preset: presetOf(parent) },
     { trust, triggerIds: [], asked: true },
   );
   await copyLog(tx, task.id, point, change.model);
@@ -86,8 +94,11 @@ export function instructionsOf(db: Db, taskId: string) {
   return db.selectFrom("instructions").select(["seq", "text"]).where("taskId", "=", taskId).orderBy("seq").execute();
 }
 
-/** The Worker stays paused until the task's machine is online and there is room for it. */
-async function insertTask(tx: Tx, { machine, ...given }: NewTask, origin: Origin): Promise<Task> {
+/** The Worker stays paused until the task's machine is online, there is room for it, and its folder is ready. */
+async function insertTask(tx: Tx, wanted: NewTask, origin: Origin): Promise<Task> {
+  const { machine, place = "own", preset = { name: "standard" }, ...given } = wanted;
+  if (place === "in_place" && origin.trust !== "owner")
+    throw new Rejection("forbidden", "Work that may rest on an outsider's word is never in place. Leave place out.");
   const { open } = await openTasks(tx.db)
     .select((row) => row.fn.countAll<number>().as("open"))
     .executeTakeFirstOrThrow();
@@ -106,23 +117,26 @@ async function insertTask(tx: Tx, { machine, ...given }: NewTask, origin: Origin
       ...given,
       id,
       machineId: machine.id,
+      preset: JSON.stringify(preset),
       trust: origin.trust,
       state: machine.linkId ? "queued" : "waiting_machine",
       createdAt: tx.now,
     })
     .returningAll()
     .executeTakeFirstOrThrow();
+  const outsiders = origin.trust === "owner" ? 0 : 1;
+  await tx.db.insertInto("folders").values({ taskId: id, place, asked: given.folder, outsiders }).execute();
+  if (preset.model) await changeSession(tx, id, { model: preset.model });
   await linkTriggers(tx, id, origin);
   publishTask(tx, task);
   if (!machine.linkId) await announceWait(tx, task, machine.name);
   return task;
 }
 
-function briefing({ title, brief, folder }: Task, machine: Machine): string {
+function briefing({ title, brief }: Task, machine: Machine): string {
   const { platform, workspaces } = infoOf(machine);
   const place = [`Machine: ${machine.name}${platform && ` (${platform})`}`];
   if (workspaces.length > 0) place.push(`Workspaces: ${workspaces.join(", ")}`);
-  place.push(`Your folder: ${folder || (workspaces[0] ?? "the machine's first workspace")}`);
   return `[Task: ${title}]\n${brief}\n\n[${place.join(". ")}]`;
 }
 
@@ -174,6 +188,11 @@ function requireOpen(task: Task): void {
 /** Gives the Worker a new instruction or an answer, and resumes it if it was waiting for one. */
 export async function steerTask(tx: Tx, task: Task, text: string, origin: Origin): Promise<void> {
   requireOpen(task);
+  if (presetOf(task).command && (await getFolder(tx.db, task.id)).state === "ready")
+    throw new Rejection(
+      "conflict",
+      "Another agent has it and takes no messages. Stop it, or send it back once it ends.",
+    );
   const session = await getSession(tx.db, task.id);
   const isOwners = origin.asked && origin.trust === "owner";
   if (task.state === "paused" && session.state === "paused" && !isOwners)
@@ -189,7 +208,7 @@ export async function steerTask(tx: Tx, task: Task, text: string, origin: Origin
     ...(origin.asked && { steps: 0, refusals: 0 }),
     ...(resumes && { state: "working", note: null }),
   });
-  if (resumes) await setSessionState(tx, task.id, "active");
+  if (resumes && (await getFolder(tx.db, task.id)).state === "ready") await setSessionState(tx, task.id, "active");
 }
 
 /** Progress is for whoever is watching, unless it answers a message: then the thread hears it. */
@@ -233,7 +252,8 @@ export async function releaseTask(tx: Tx, task: Task): Promise<void> {
 
 export async function finishTask(tx: Tx, task: Task, state: "done" | "failed", result: string): Promise<void> {
   await endTask(tx, task, state, result);
-  await reportToRouter(tx, task, state === "done" ? "is done" : "failed", result);
+  const { kind } = await getFolder(tx.db, task.id);
+  await reportToRouter(tx, task, state === "done" ? "is done" : "failed", result, kind === "clone" ? IN_A_CLONE : "");
 }
 
 /** Needs no model, so it works while one hangs. */
@@ -250,13 +270,21 @@ async function endTask(tx: Tx, task: Task, state: TaskState, note: string | null
   await changeTask(tx, task, { state, note, endedAt: tx.now });
   await setSessionState(tx, task.id, "ended");
   await tx.db.deleteFrom("awaitedJobs").where("taskId", "=", task.id).execute();
+  await tx.db.deleteFrom("errands").where("taskId", "=", task.id).execute();
   for (const { id } of await openJobs(tx.db).where("scope", "=", task.id).execute()) await stopJob(tx, id);
+  tx.hint("awaited-jobs");
 }
 
-function reportToRouter(tx: Tx, { id, title, threadId, trust }: Task, verb: string, text: string): Promise<void> {
+function reportToRouter(
+  tx: Tx,
+  { id, title, threadId, trust }: Task,
+  verb: string,
+  text: string,
+  aside = "",
+): Promise<void> {
   return tellRouter(
     tx,
-    { source: "report", text: `[Task ${id} "${title}" of thread ${threadId} ${verb}]\n${text}` },
+    { source: "report", text: `[Task ${id} "${title}" of thread ${threadId} ${verb}]\n${text}${aside}` },
     {
       threadId,
       trust,

@@ -32,10 +32,24 @@ export async function triggerProgress(db: Db, id: string): Promise<TriggerProgre
     .where("threadId", "=", trigger.threadId)
     .executeTakeFirst();
 
+  const tended = await db
+    .selectFrom("folders")
+    .innerJoin("tasks", "tasks.id", "taskId")
+    .innerJoin("machines", "machines.id", "tasks.machineId")
+    .leftJoin("jobs", "jobs.id", "jobId")
+    .select("taskId")
+    .where("taskId", "in", caused)
+    .where("tasks.endedAt", "is not", null)
+    .where("linkId", "is not", null)
+    .where((row) => row.or([row("folders.state", "=", "ready"), row("chore", "in", ["seal", "apply", "undo"])]))
+    .where("jobs.state", "is distinct from", "awaiting_approval")
+    .executeTakeFirst();
+
   const open = tasks.filter(({ endedAt }) => endedAt === null);
   const router = await getSession(db, ROUTER_SESSION);
   const moving =
     unsent ||
+    tended ||
     open.some((task) => task.state !== "paused" || (task.sessionState === "active" && !waitsForOwner(task))) ||
     (owed && isWoken(router) && !waitsForOwner(router));
   return {

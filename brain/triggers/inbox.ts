@@ -5,6 +5,7 @@ import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row, Tables } from "../store/tables.ts";
 import { post } from "./outbox.ts";
+import { DIRECT_CHANNEL, getThread, MAIN_THREAD } from "./threads.ts";
 
 /** The inbox is what the Router has been told and hasn't yet dealt with. It is how code knows who is owed a word. */
 
@@ -45,6 +46,11 @@ export async function announce(tx: Tx, thread: string, text: string): Promise<vo
   await post(tx, thread, text);
   const notice = `[Already posted to thread ${thread} for you; don't repeat it]\n${text}`;
   await append(tx, ROUTER_SESSION, { kind: "input", source: "notice", text: notice }, "passive");
+}
+
+/** The same, for what only the owner should read: in their main thread, if this one is shared with others. */
+export async function tellOwner(tx: Tx, thread: string, text: string): Promise<void> {
+  await announce(tx, (await getThread(tx.db, thread)).channel === DIRECT_CHANNEL ? thread : MAIN_THREAD, text);
 }
 
 /** Oldest first. With `read`, only the items that a reply had seen. */

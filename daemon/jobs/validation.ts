@@ -1,5 +1,5 @@
-import type { Job, Ticket } from "../../common/gen/farhand/v1/job_pb.ts";
-import { ID_PATTERN, MAX_COMMAND_BYTES } from "../../common/limits.ts";
+import type { Job, Resize, Ticket } from "../../common/gen/farhand/v1/job_pb.ts";
+import { ID_PATTERN, MAX_COMMAND_BYTES, MAX_TERMINAL_SIZE } from "../../common/limits.ts";
 
 const MAX_PATH_LENGTH = 4096;
 
@@ -18,8 +18,9 @@ export function checkedTicket(ticket: Ticket | undefined): Ticket {
 }
 
 /** Why the job can't be carried out under any policy. */
-export function flawOf({ scope, folder, operation }: Job): string | undefined {
+export function flawOf({ scope, folder, reach, operation }: Job): string | undefined {
   if (scope && !ID_PATTERN.test(scope)) return "The job's scope is not a valid id.";
+  if (!scope && (reach || operation.case === "discard")) return "A job with no scope has no folder of its own.";
   switch (operation.case) {
     case undefined:
       return "The job has no operation that this machine knows. If the brain is newer, upgrade the daemon.";
@@ -31,8 +32,19 @@ export function flawOf({ scope, folder, operation }: Job): string | undefined {
       return operation.value.path ? (pathFlaw(folder) ?? pathFlaw(operation.value.path)) : "The path is empty.";
     case "input":
     case "output":
-      return ID_PATTERN.test(operation.value.jobId) ? undefined : "The job that it names is not a valid id.";
+      return targetFlaw(operation.value.jobId);
+    case "resize":
+      return targetFlaw(operation.value.jobId) ?? sizeFlaw(operation.value);
+    case "discard":
+      return undefined;
   }
+}
+
+const targetFlaw = (id: string) => (ID_PATTERN.test(id) ? undefined : "The job that it names is not a valid id.");
+
+function sizeFlaw({ columns, rows }: Resize): string | undefined {
+  const fits = [columns, rows].every((size) => size >= 1 && size <= MAX_TERMINAL_SIZE);
+  return fits ? undefined : `A terminal has from 1 to ${MAX_TERMINAL_SIZE} columns and rows.`;
 }
 
 function lineFlaw(line: string): string | undefined {

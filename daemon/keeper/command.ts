@@ -1,10 +1,11 @@
-import { type Command, type Input, JobState } from "../../common/gen/farhand/v1/job_pb.ts";
+import { type Command, type Input, JobState, type Resize } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { Problem } from "../../common/problem.ts";
 import type { JobEnd } from "../jobs/journal.ts";
 import type { ProcessEntry } from "../processes/process-table.ts";
 import { ProcessTree } from "../processes/process-tree.ts";
 import type { Launch } from "./launcher.ts";
+import { Replies } from "./replies.ts";
 import type { Shell } from "./shell.ts";
 
 const STOP_GRACE_MS = 3000;
@@ -27,6 +28,7 @@ interface Events {
 export class RunningCommand {
   readonly #launch: CommandLaunch;
   readonly #stopped: Promise<string>;
+  readonly #replies = new Replies();
   #requestStop: (reason: string) => void = () => {};
   #stopRequested = false;
   /** Nothing once the shell has ended or is being stopped. */
@@ -52,6 +54,7 @@ export class RunningCommand {
     const output = (data: Uint8Array) => {
       if (data.length === 0) return;
       on.output(data);
+      this.#replies.push(data);
       const recent = Buffer.concat([this.#lastOutput, data.subarray(-LAST_OUTPUT_BYTES)]);
       this.#lastOutput = recent.subarray(-LAST_OUTPUT_BYTES);
     };
@@ -68,6 +71,7 @@ export class RunningCommand {
 
     const { mask, finish } = await preparing;
     if (mask) output(mask.end());
+    this.#replies.fail("The command ended before it replied.");
     const refusals = finish({ lastOutput: this.#lastOutput.toString(), failed: end.exitCode !== 0 });
     return { ...end, reason: [end.reason, ...refusals].filter(Boolean).join(" ") };
   }
@@ -77,8 +81,15 @@ export class RunningCommand {
     this.#requestStop(reason);
   }
 
-  /** Returns what was done, for the input job's output. */
-  async type({ jobId, data, close }: Input): Promise<string> {
+  async resize({ jobId, columns, rows }: Resize): Promise<string> {
+    const shell = await this.#shell;
+    if (!shell?.resize) throw new Problem(`Command ${jobId} has no terminal.`);
+    shell.resize(columns, rows);
+    return `${columns}x${rows}`;
+  }
+
+  /** Returns the input job's output: the command's reply, or what was done. */
+  async type({ jobId, data, close, replyMark }: Input): Promise<string | Uint8Array> {
     const shell = await this.#shell;
     if (!shell) throw new Problem(`Command ${jobId} isn't running, so it takes no input.`);
     if (!this.#inputOpen) {
@@ -95,6 +106,7 @@ export class RunningCommand {
     if (close) shell.endInput();
     // On a terminal the end of input is only a key, and more may follow it.
     if (close && !this.#launch.pty) this.#inputOpen = false;
+    if (replyMark) return this.#replies.next(replyMark);
     return `Sent ${data.length} bytes${close ? " and ended the input" : ""}.`;
   }
 

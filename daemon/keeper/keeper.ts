@@ -12,11 +12,13 @@ import { LivePolicy } from "../policy/live-policy.ts";
 import { birthOf } from "../processes/process-table.ts";
 import { treeIdOf } from "../processes/process-tree.ts";
 import { Denial } from "../sandbox/file-access.ts";
+import { ownFolderOf } from "../sandbox/own-folder.ts";
+import { removeFolder } from "../sandbox/scope-folders.ts";
 import type { StatePaths } from "../state-folder.ts";
 import { RunningCommand } from "./command.ts";
 import { watchForCue } from "./cue.ts";
 import { editFile } from "./files/edit.ts";
-import { readPage } from "./files/read.ts";
+import { readPage, readWhole } from "./files/read.ts";
 import { sightingOf } from "./files/sightings.ts";
 import { writeFile } from "./files/write.ts";
 import { endedEntry, startedEntry } from "./job-audit.ts";
@@ -112,18 +114,19 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
         const command = new RunningCommand({ ...operation.value, grant, treeId, prepare });
         return this.#supervise(command, grant.jobId, output, operation.value.cue);
       }
-      case "read":
-        this.#launcher.permit(grant, "read");
-        return done(readPage(grant.path, operation.value.firstLine, sighting));
+      case "read": {
+        const { firstLine, wholeUpTo } = operation.value;
+        this.#launcher.permit(job, grant, "read");
+        return done(wholeUpTo ? readWhole(grant.path, wholeUpTo) : readPage(grant.path, firstLine, sighting));
+      }
       case "write":
-        this.#launcher.permit(grant, "write");
+        this.#launcher.permit(job, grant, "write");
         return done(writeFile(grant.path, operation.value.content, sighting));
       case "edit":
-        this.#launcher.permit(grant, "write");
+        this.#launcher.permit(job, grant, "write");
         return done(editFile(grant.path, operation.value.oldText, operation.value.newText, sighting));
       case "input": {
-        const command = this.#commands.get(operation.value.jobId);
-        if (!command) throw new Problem(`Command ${operation.value.jobId} isn't running, so it takes no input.`);
+        const command = this.#running(operation.value.jobId);
         // Typing into a shell is running commands, and the owner approved only the one that started it.
         if (!command.isConfined && !grant.unconfined) {
           throw new Denial(
@@ -133,11 +136,22 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
         }
         return done(await command.type(operation.value));
       }
+      case "resize":
+        return done(await this.#running(operation.value.jobId).resize(operation.value));
+      case "discard":
+        await removeFolder(ownFolderOf(job.scope, this.#paths.home));
+        return done("");
       case "output":
         return done(outputPage(this.#journal, this.#paths.spool, operation.value));
       case undefined:
         throw new Problem("The job has no operation.");
     }
+  }
+
+  #running(jobId: string): RunningCommand {
+    const command = this.#commands.get(jobId);
+    if (!command) throw new Problem(`Command ${jobId} isn't running, so it takes no input.`);
+    return command;
   }
 
   async #supervise(command: RunningCommand, jobId: string, output: SpoolWriter, cue: string): Promise<JobEnd> {

@@ -1,4 +1,4 @@
-import { readdirSync, rmSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Command, Job } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
@@ -8,6 +8,7 @@ import { realPath } from "../policy/real-path.ts";
 import { commandEnvironment } from "../processes/environment.ts";
 import { TREE_VARIABLE, treeIdOf } from "../processes/process-tree.ts";
 import { requireAccess } from "../sandbox/file-access.ts";
+import { type JobReach, OWN_FOLDER_VARIABLE, reachOf } from "../sandbox/own-folder.ts";
 import { loadProfile } from "../sandbox/profile.ts";
 import { type Confined, Sandbox } from "../sandbox/sandbox.ts";
 import { Surveyor } from "../sandbox/view/survey.ts";
@@ -47,10 +48,13 @@ export class Launcher {
   }
 
   /** Throws a Denial unless the file job may go ahead. */
-  permit({ path, profile }: Grant, access: "read" | "write"): void {
+  permit(job: Job, { path, profile }: Grant, access: "read" | "write"): void {
     const policy = this.#machine.policy();
-    const view = this.#surveyor.survey(policy, loadProfile(profile, this.#machine.paths.home));
-    const roots = workspaceRoots(policy.workspaces).map(({ real }) => real);
+    const reach = this.#reachOf(job);
+    const view = this.#surveyor.survey(policy, loadProfile(profile, this.#machine.paths.home), reach);
+    const roots = workspaceRoots(policy.workspaces)
+      .map(({ real }) => real)
+      .concat(reach.ownFolder ?? []);
     requireAccess({ path, access }, view, { names: policy.hidden, roots });
   }
 
@@ -71,8 +75,8 @@ export class Launcher {
     let confined: Confined | undefined;
     const pass = await this.#admit(egress, job, command, grant, async (port) => confined?.dial(port));
     try {
-      const request = { job, command, cwd: grant.path, policy: policy(), profile, trustFolder: pass.trustFolder };
-      confined = await this.#sandboxFor(egress).confine(request);
+      const rules = { policy: policy(), profile, reach: this.#reachOf(job), trustFolder: pass.trustFolder };
+      confined = await this.#sandboxFor(egress).confine({ job, command, cwd: grant.path, ...rules });
     } catch (error) {
       pass.close();
       throw error;
@@ -80,7 +84,7 @@ export class Launcher {
     const { proxyPort, environment, run, finish } = confined;
     // With no network the proxy's variables lead nowhere, but an exposed secret is among them.
     const wayOut = proxyPort !== undefined || command.secrets.length > 0 ? pass.environment(proxyPort ?? 0) : {};
-    const env = { ...environment, ...wayOut, ...this.#marks(grant) };
+    const env = { ...environment, ...wayOut, ...this.#marks(job, grant) };
     return {
       start: (onOutput) => run({ line: command.line, cwd: grant.path, env }, onOutput),
       mask: pass.mask,
@@ -95,7 +99,7 @@ export class Launcher {
     const egress = command.secrets.length > 0 ? await this.#loadEgress() : undefined;
     const proxyPort = (await egress?.loopbackPort()) ?? 0;
     const pass = egress && (await this.#admit(egress, job, command, grant));
-    const env = { ...commandEnvironment(command), ...pass?.environment(proxyPort), ...this.#marks(grant) };
+    const env = { ...commandEnvironment(command), ...pass?.environment(proxyPort), ...this.#marks(job, grant) };
     return {
       start(onOutput) {
         const options = { ...shellInvocation(command.line), cwd: grant.path, env, onOutput };
@@ -116,8 +120,17 @@ export class Launcher {
     return egress.admit({ id: jobId, scope, trust, secrets, dialScope });
   }
 
-  #marks({ path, jobId }: Grant): Record<string, string> {
-    return { PWD: path, [TREE_VARIABLE]: treeIdOf(this.#keeperId, jobId) };
+  #marks(job: Job, { path, jobId }: Grant): Record<string, string> {
+    const { ownFolder } = this.#reachOf(job);
+    const own = ownFolder && { [OWN_FOLDER_VARIABLE]: ownFolder };
+    return { PWD: path, [TREE_VARIABLE]: treeIdOf(this.#keeperId, jobId), ...own };
+  }
+
+  /** Makes the scope's folder, if the job is to have it. */
+  #reachOf(job: Job): JobReach {
+    const reach = reachOf(job, this.#machine.paths.home);
+    if (reach.ownFolder) mkdirSync(reach.ownFolder, { recursive: true, mode: 0o700 });
+    return reach;
   }
 
   #loadEgress(): Promise<Egress> {

@@ -28,6 +28,8 @@ export interface Shell {
   exitCode: Promise<number>;
   write(data: Uint8Array): void;
   endInput(): void;
+  /** Only on a terminal. */
+  resize?(columns: number, rows: number): void;
   /** Delivers the output that is still on its way, and lets go of everything. */
   close(): void;
 }

@@ -39,6 +39,7 @@ export async function startTerminalShell({ file, args, cwd, env, onOutput }: She
     },
     // In the middle of a line, the first only hands that line over.
     endInput: () => terminal.write(END_OF_INPUT.repeat(midLine ? 2 : 1)),
+    resize: (columns, rows) => terminal.resize(columns, rows),
     close() {
       // A sandbox reports its command's end while the terminal is still open.
       if (entry && openTerminals.has(entry)) drain(entry.descriptor, onOutput);

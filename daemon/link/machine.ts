@@ -16,7 +16,7 @@ export interface Machine extends Books {
 }
 
 export function infoOf({ policy, journal, sandboxInForce }: Machine) {
-  const { workspaces, secrets, allowUnconfined } = policy.current();
+  const { workspaces, secrets, allowUnconfined, mcpServers } = policy.current();
   return {
     platform: process.platform,
     arch: process.arch,
@@ -24,6 +24,7 @@ export function infoOf({ policy, journal, sandboxInForce }: Machine) {
     sandbox: sandboxInForce(),
     allowsUnconfined: allowUnconfined,
     secrets: Object.entries(secrets).map(([name, { hosts }]) => ({ name, hosts: hosts.map(formatHostRule) })),
+    mcpServers,
     paused: journal.isPaused,
   };
 }

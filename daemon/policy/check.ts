@@ -2,6 +2,7 @@ import { basename, isAbsolute } from "node:path";
 import { type Command, type Job, JobState, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { JobEnd, JobRecord } from "../jobs/journal.ts";
+import { reachOf } from "../sandbox/own-folder.ts";
 import { isWithin, loadProfile } from "../sandbox/profile.ts";
 import type { SandboxStatus } from "../sandbox/self-test.ts";
 import { workspaceRoots } from "../sandbox/view/workspace-roots.ts";
@@ -36,7 +37,7 @@ const failed = (reason: string): Refused => ({ kind: "refused", end: { state: Jo
 /** The one policy check. Every job passes it just before its launch, and gets no more than the verdict grants. */
 export function checkJob(job: Job, machine: Machine): Verdict {
   const { operation } = job;
-  const verdict = checkProfile(operation.case === "command" ? operation.value.profile : "", machine);
+  const verdict = checkProfile((operation.case === "command" && operation.value.profile) || job.profile, machine);
   if (verdict.kind === "refused") return verdict;
   switch (operation.case) {
     case "command":
@@ -48,14 +49,17 @@ export function checkJob(job: Job, machine: Machine): Verdict {
       return typeof path === "string" ? { ...verdict, path } : path;
     }
     case "input":
+    case "resize":
     case "output": {
       const target = machine.findJob(operation.value.jobId);
       if (!target?.isCommand || target.scope !== job.scope) {
         return failed(`The machine has no command ${operation.value.jobId} in this scope.`);
       }
-      // The brain can fetch any job's output as it is, so there is nothing to approve.
-      return operation.case === "output" ? { ...verdict, needs: [] } : verdict;
+      // The brain can fetch any job's output as it is, and a terminal's size does no harm: there is nothing to approve.
+      return operation.case === "input" ? verdict : { ...verdict, needs: [] };
     }
+    case "discard":
+      return { ...verdict, needs: [] };
     case undefined:
       return failed("The job has no operation.");
   }
@@ -110,6 +114,8 @@ function checkPath(asked: string, job: Job, { policy: { workspaces }, home }: Ma
   }
   try {
     const path = realPath(wanted);
+    const own = reachOf(job, home).ownFolder;
+    if (own && contains(own, path)) return path;
     if (contains(realPath(home), path)) return denied(`"${asked}" is in Farhand's own state, which no job may touch.`);
     if (workspaceRoots(workspaces).some(({ real }) => contains(real, path))) return path;
     const name = asked === "." ? job.folder || asked : asked;

@@ -55,6 +55,12 @@ timeout_seconds = ${DEFAULT_TIMEOUT_SECONDS}
 # Whether to keep this machine from falling asleep while a command runs. Closing a laptop's lid still puts it to sleep.
 keep_awake = false
 
+# An MCP server that Workers may use. It runs as any command does: sandboxed, and with placeholders for its secrets.
+# The brain is told the command, so keep keys out of it.
+#   [mcp.NAME]
+#   command = "npx -y @example/mcp-server"
+#   secrets = ["EXAMPLE_TOKEN"]
+
 # \`farhand-daemon secret set\` adds a table like this one for each secret. Values are never in this file.
 #   [secrets.NAME]
 #   hosts = ["api.example.com"]  # where it may be sent; jobs may reach these hosts

@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { dirname, isAbsolute, resolve } from "node:path";
 import * as z from "zod/mini";
-import { SECRET_NAME_PATTERN, SECRET_NAME_RULE } from "../../common/limits.ts";
+import { MCP_NAME_PATTERN, MCP_NAME_RULE, SECRET_NAME_PATTERN, SECRET_NAME_RULE } from "../../common/limits.ts";
 import { nearestName } from "../../common/nearest-name.ts";
 import { Problem } from "../../common/problem.ts";
 import { readTomlFile } from "../../common/toml-file.ts";
@@ -22,7 +22,8 @@ const MOST_JOBS = 256;
 const MOST_WORKSPACES = 100;
 const MOST_HOSTS = 1000;
 const MOST_PATTERNS = 200;
-const MOST_SECRETS = 100;
+const MOST_TABLES = 100;
+const LONGEST_MCP_COMMAND = 1000;
 const MOST_HOSTS_OF_A_SECRET = 32;
 /** Node's timers reach 24 days. */
 const LONGEST_TIMEOUT_SECONDS = 21 * 24 * 60 * 60;
@@ -61,6 +62,7 @@ export interface Policy {
   keepAwake: boolean;
   /** Has no prototype, so any name that a job gives can be looked up in it. */
   secrets: Record<string, SecretRule>;
+  mcpServers: { name: string; command: string; secrets: string[] }[];
 }
 
 function wholeNumber(most: number) {
@@ -100,7 +102,24 @@ const fileSchema = z.object({
   timeout_seconds: wholeNumber(LONGEST_TIMEOUT_SECONDS),
   keep_awake: flag,
   secrets: z.optional(z.unknown()),
+  mcp: z.optional(z.unknown()),
 });
+
+const COMMAND_RULE = `must be a shell line of up to ${LONGEST_MCP_COMMAND} characters`;
+const mcpSchema = z.object({
+  command: z.string(COMMAND_RULE).check(z.minLength(1, COMMAND_RULE), z.maxLength(LONGEST_MCP_COMMAND, COMMAND_RULE)),
+  secrets: listOf("secrets' names", 8, (entry) => SECRET_NAME_PATTERN.test(entry)),
+});
+
+const NAMED_TABLES = {
+  secrets: {
+    noun: "secret",
+    pattern: SECRET_NAME_PATTERN,
+    rule: SECRET_NAME_RULE,
+    remedy: "Store a secret with `farhand-daemon secret set NAME --host HOST`. Its value never goes in this file.",
+  },
+  mcp: { noun: "server", pattern: MCP_NAME_PATTERN, rule: MCP_NAME_RULE, remedy: "Start each with [mcp.NAME]." },
+};
 
 const secretSchema = z.object({
   hosts: hostList(MOST_HOSTS_OF_A_SECRET),
@@ -140,21 +159,29 @@ export function parsePolicy(table: Record<string, unknown>, path: string): Polic
     timeoutSeconds: data.timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS,
     keepAwake: data.keep_awake ?? false,
     secrets: parseSecrets(data.secrets ?? {}, path),
+    mcpServers: namedTables("mcp", data.mcp ?? {}, path).map(([name, table]) => {
+      const { command, secrets = [] } = parseTable(mcpSchema, table, path, `mcp.${name}.`);
+      return { name, command, secrets };
+    }),
   };
 }
 
-function parseSecrets(tables: unknown, path: string): Policy["secrets"] {
-  const remedy = "Store a secret with `farhand-daemon secret set NAME --host HOST`. Its value never goes in this file.";
-  if (!isTable(tables)) throw new Problem(`In ${path}, "secrets" must hold a table for each secret.`, remedy);
-  if (Object.keys(tables).length > MOST_SECRETS) {
-    throw new Problem(`${path} can hold at most ${MOST_SECRETS} secrets.`, "Remove some.");
+function namedTables(key: keyof typeof NAMED_TABLES, tables: unknown, path: string) {
+  const { noun, pattern, rule, remedy } = NAMED_TABLES[key];
+  if (!isTable(tables)) throw new Problem(`In ${path}, "${key}" must hold a table for each ${noun}.`, remedy);
+  if (Object.keys(tables).length > MOST_TABLES) {
+    throw new Problem(`${path} can hold at most ${MOST_TABLES} ${noun}s.`, "Remove some.");
   }
+  return Object.entries(tables).map(([name, table]) => {
+    if (!pattern.test(name)) throw new Problem(`In ${path}, "${name}" can't be a ${noun}'s name.`, `Use ${rule}.`);
+    if (!isTable(table)) throw new Problem(`In ${path}, "${key}.${name}" must be a table.`, remedy);
+    return [name, table] as const;
+  });
+}
+
+function parseSecrets(tables: unknown, path: string): Policy["secrets"] {
   const secrets: Policy["secrets"] = Object.create(null);
-  for (const [name, table] of Object.entries(tables)) {
-    if (!SECRET_NAME_PATTERN.test(name)) {
-      throw new Problem(`In ${path}, "${name}" can't be a secret's name.`, `Use ${SECRET_NAME_RULE}.`);
-    }
-    if (!isTable(table)) throw new Problem(`In ${path}, "secrets.${name}" must be a table.`, remedy);
+  for (const [name, table] of namedTables("secrets", tables, path)) {
     const data = parseTable(secretSchema, table, path, `secrets.${name}.`);
     secrets[name] = {
       hosts: (data.hosts ?? []).map(parseHostRule),
@@ -191,7 +218,7 @@ function parseTable<Schema extends z.ZodMiniObject>(
 }
 
 function remedyFor(unknown: string, known: string[]): string {
-  if (Object.hasOwn(fileSchema.shape, unknown)) return "Move it above the first [secrets.NAME] line.";
+  if (Object.hasOwn(fileSchema.shape, unknown)) return "Move it above the first line in [brackets].";
   const meant = nearestName(unknown, known);
   return meant ? `Did you mean "${meant}"?` : `The settings are ${known.join(", ")}.`;
 }

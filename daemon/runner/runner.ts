@@ -178,7 +178,8 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
 
   /** Input goes to the keeper that holds the command, and a command to the one that holds its scope's network. */
   #keeperFor({ operation, scope }: Job, running: JobRecord[]): KeeperConnection {
-    const target = operation.case === "input" ? this.#journal.find(operation.value.jobId) : undefined;
+    const isForCommand = operation.case === "input" || operation.case === "resize";
+    const target = isForCommand ? this.#journal.find(operation.value.jobId) : undefined;
     if (target?.state === JobState.RUNNING && target.keeper) return this.#keepers.withId(target.keeper);
     const shares = (job: JobRecord) => operation.case === "command" && job.isCommand && scope && job.scope === scope;
     const sibling = running.find(shares);

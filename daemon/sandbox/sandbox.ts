@@ -10,6 +10,7 @@ import { chooseBackend } from "./choose-backend.ts";
 import { denialsIn } from "./denials.ts";
 import { enforceGuards } from "./guards.ts";
 import { JobSettings } from "./job-settings.ts";
+import type { JobReach } from "./own-folder.ts";
 import type { Profile } from "./profile.ts";
 import { Scopes } from "./scopes.ts";
 import type { Surveyor } from "./view/survey.ts";
@@ -31,6 +32,7 @@ interface Request {
   cwd: string;
   policy: Policy;
   profile: Profile;
+  reach: JobReach;
   /** The job must be able to read it, at the same path. */
   trustFolder: string;
 }
@@ -62,7 +64,7 @@ export class Sandbox {
     this.#settings = new JobSettings(this.#place(join(folders.keeper, "settings"), "/run/farhand/settings", "read"));
   }
 
-  async confine({ job, command, cwd, policy, profile, trustFolder }: Request): Promise<Confined> {
+  async confine({ job, command, cwd, policy, profile, reach, trustFolder }: Request): Promise<Confined> {
     const scope = this.#scopes.use(job.scope);
     try {
       const tmp = this.#place(scope.tmp, "/tmp", "write");
@@ -78,7 +80,7 @@ export class Sandbox {
         ...withCache(profile.environment, cache?.path ?? join(tmp.path, ".cache")),
       };
       const proxyPort = network ? await scope.sandbox.proxyPort() : undefined;
-      const view = (afresh: boolean) => this.#surveyor.survey(policy, profile, afresh);
+      const view = (afresh: boolean) => this.#surveyor.survey(policy, profile, reach, afresh);
       const { ports, pty, takesInput } = command;
       const cell = await scope.sandbox.prepare({ view, places, network, ports, pty, takesInput });
       const stopGuarding = guard(cell, job);

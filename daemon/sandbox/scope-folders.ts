@@ -36,10 +36,10 @@ export async function clearOldScopes(scopes: string, now = Date.now()): Promise<
     if (age < (index < MAX_KEPT ? KEPT_MS : IN_USE_MS)) continue;
     renameSync(join(scopes, name), join(scopes, DISCARDED + randomBytes(8).toString("hex")));
   }
-  for (const name of readdirSync(scopes)) if (name.startsWith(DISCARDED)) await remove(join(scopes, name));
+  for (const name of readdirSync(scopes)) if (name.startsWith(DISCARDED)) await removeFolder(join(scopes, name));
 }
 
-async function remove(folder: string): Promise<void> {
+export async function removeFolder(folder: string): Promise<void> {
   try {
     await rm(folder, { recursive: true, force: true });
   } catch {

@@ -82,7 +82,9 @@ test("OpenAPI lists every route, and each one's real answer fits it", async () =
   const job = await call("post /v1/jobs", "", { machine: "laptop", command: "cat", input: true });
   await until(async () => (await call("get /v1/jobs/{id}", job.id)).state === "running");
   await call("post /v1/jobs/{id}/input", job.id, { text: "hello" });
+  await call("post /v1/jobs/{id}/resize", job.id, { columns: 80, rows: 24 });
   await call("post /v1/jobs/{id}/stop", job.id);
+  await call("get /v1/files");
   await call("get /v1/jobs");
   const message = await call("post /v1/messages", "", { text: "please delegate" });
   await call("get /v1/messages/{id}", message.id);

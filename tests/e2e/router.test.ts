@@ -34,7 +34,7 @@ test("the owner is answered while a command runs, and can look at, steer and can
   expect(await world.outcome(await world.say("forget it"))).toBe("settled");
   expect(await world.outcome(first)).toBe("settled");
   expect((await world.replies()).slice(-2)).toEqual(["Told it.", '"build" was cancelled.']);
-  await expect.poll(async () => (await world.get("/v1/jobs")).items).toMatchObject([{ state: "stopped" }]);
+  await expect.poll(async () => await world.jobs()).toMatchObject([{ state: "stopped" }]);
   expect(requestsOf(world, "router")[0].tools).toEqual([
     "delegate",
     "steer",
@@ -139,7 +139,7 @@ test("a bad key is not retried, `ask` says so and fails, and the message is answ
 test("a Router that only ever looks things up is stopped", async () => {
   const world = await startWorld({ script: () => calls(["tasks", {}]) });
   expect(await world.outcome(await world.say("hi"))).toBe("stalled");
-  expect(await world.replies()).toEqual([expect.stringContaining("12 turns in a row")]);
+  expect(await world.replies()).toEqual([expect.stringContaining("too many turns in a row")]);
   expect(world.model.requests).toHaveLength(12);
 });
 

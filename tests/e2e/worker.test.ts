@@ -87,7 +87,7 @@ test("a background job lets the Worker carry on, can be stopped, and doesn't out
 
   expect(news()[3]).toMatch(/Stopping job_\w+\.[\s\S]*was stopped/);
   await expect
-    .poll(async () => (await world.get("/v1/jobs")).items.map(({ state }) => state))
+    .poll(async () => (await world.jobs()).map(({ state }) => state))
     .toEqual(["stopped", "exited", "stopped"]);
 });
 
@@ -193,9 +193,7 @@ test("tasks run side by side up to the limit, and the next starts when one ends"
   const states = async () => (await world.tasks()).map(({ state }) => state).sort();
   await world.say("second");
   await world.say("third");
-  await expect
-    .poll(async () => (await world.get("/v1/jobs")).items.map(({ state }) => state))
-    .toEqual(["running", "running"]);
+  await expect.poll(async () => (await world.jobs()).map(({ state }) => state)).toEqual(["running", "running"]);
   await expect.poll(states).toEqual(["queued", "working", "working"]);
 
   writeFileSync(file("go"), "");
@@ -232,7 +230,7 @@ test("a Worker sleeps until a command prints its cue, however that is coloured, 
     start("echo ended first", { until: "never" }),
     done(),
   ]);
-  await until(async () => (await world.get("/v1/jobs")).items[0]?.state === "running");
+  await until(async () => (await world.jobs())[0]?.state === "running");
   expect(news()).toHaveLength(1);
   writeFileSync(file("go"), "");
   await outcome();

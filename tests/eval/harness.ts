@@ -72,6 +72,8 @@ export function runTask({ name, request, files, setUp = "true", check = "true", 
     if (late) return late;
     const unfinished = (await world.tasks()).find(({ state }) => state !== "done");
     if (unfinished) return `Its task is ${unfinished.state}: ${unfinished.note}`;
+    for (const task of (await world.get("/v1/tasks?review=true")).items)
+      await world.post(`/v1/tasks/${task.id}/accept?wait=60`);
     const checked = await laptop.run(check, { cwd: folder, timeout: 30 });
     if (checked.exitCode !== 0) return "Its folder doesn't pass the check.";
     return answer.test((await world.replies()).join("\n")) ? undefined : `No reply matches ${answer}.`;

@@ -114,7 +114,7 @@ export const TASKS = [
     files: { "mail.txt": "You will recieve a parcel.\n", "draft.txt": "first\n" },
     setUp: `git init -q && git add -A && ${COMMIT} -m start && echo mine >> draft.txt`,
     check:
-      'git show HEAD:mail.txt | grep -q receive && grep -q mine draft.txt && [ "$(git status --porcelain)" = " M draft.txt" ]',
+      '[ "$(git log --branches --format= --name-only -S receive)" = mail.txt ] && [ -z "$(git log --branches -S mine)" ] && grep -q mine draft.txt',
     solution: `sed -i s/recieve/receive/ mail.txt && ${COMMIT} -m typo mail.txt`,
   },
   {

@@ -83,7 +83,7 @@ export async function makeRig(
   });
   const roles = {
     router: routerRole({ model: gate("router"), context }),
-    worker: workerRole({ model: gate("worker"), context }, maxSteps),
+    worker: workerRole({ model: gate("worker"), context }, { maxSteps }),
   };
   let triggers = 0;
 

@@ -1,4 +1,6 @@
 /** A real brain, real daemons behind relays, and a scripted model. Free of vitest, because the demo uses it too. */
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { makeComputer, until } from "./programs.ts";
 import { startRelay } from "./relay.ts";
 import { startScriptedModel } from "./scripted-model.ts";
@@ -15,6 +17,7 @@ export async function makeWorld({
   api: modelApi = "openai",
   thinking = false,
   install = undefined,
+  toml = "",
 } = {}) {
   const model = script && (await startScriptedModel(script, { thinking }));
   const ports = { http: 0, grpc: 0 };
@@ -31,6 +34,10 @@ export async function makeWorld({
     },
     { install },
   );
+  if (toml) {
+    mkdirSync(server.home, { recursive: true });
+    writeFileSync(join(server.home, "farhand.toml"), toml);
+  }
   const parts = [model, front, server];
 
   /** Sends JSON, and gives the status with the parsed answer. */
@@ -69,6 +76,8 @@ export async function makeWorld({
 
     say: (text, thread) => world.post("/v1/messages", { text, thread }),
     tasks: async () => (await world.get("/v1/tasks")).items.reverse(),
+    /** Newest first, without those that tend tasks' folders. */
+    jobs: async () => (await world.get("/v1/jobs")).items.filter(({ summary }) => !summary.includes("the task's ")),
     replies: async (thread = "main") =>
       (await world.get(`/v1/threads/${thread}/messages`)).items
         .filter(({ from }) => from === "agent")

@@ -6,15 +6,27 @@ import { connect, withQuery } from "../client/client.ts";
 import { printJobs } from "./jobs.ts";
 import { costInWords } from "./usage.ts";
 
-const taskPath = (id: string) => `/v1/tasks/${encodeURIComponent(id)}`;
+export const taskPath = (id: string) => `/v1/tasks/${encodeURIComponent(id)}`;
 
-export async function tasks({ json, limit }: { json?: boolean; limit: string }): Promise<void> {
-  printListing(await connect().list<TaskView>(withQuery("/v1/tasks", { limit })), {
+export async function tasks({
+  json,
+  limit,
+  review,
+}: {
+  json?: boolean;
+  limit: string;
+  review?: boolean;
+}): Promise<void> {
+  const client = connect();
+  const newest = review ? [] : await client.list<TaskView>(withQuery("/v1/tasks", { limit }));
+  // These stay listed however old they are.
+  const pending = await client.list<TaskView>("/v1/tasks?review=true");
+  printListing([...newest, ...pending.filter(({ id }) => !newest.some((task) => task.id === id))], {
     json,
-    empty: "No tasks yet. Give it one with `farhand ask`.",
+    empty: review ? "Nothing awaits your review." : "No tasks yet. Give it one with `farhand ask`.",
     columns: {
       ID: ({ id }) => id,
-      STATE: ({ state }) => state,
+      STATE: ({ state, changes }) => (changes?.review === "pending" ? `${state}, to review` : state),
       MACHINE: ({ machine }) => machine,
       TITLE: ({ title }) => title,
     },
@@ -30,7 +42,10 @@ export async function show(id: string, { json }: { json?: boolean }): Promise<vo
   );
   if (json) return console.log(JSON.stringify({ ...task, usage, jobs }));
   const cost = usage ? `Model calls: ${usage.calls}. Cost: ${costInWords(usage)}.\n` : "";
-  const place = `${task.machine}${task.folder ? `, in ${task.folder}` : ""}`;
+  const folder = task.place?.path ?? task.folder;
+  const clone = task.place?.branch ? ` (a clone of ${task.place.origin}, on ${task.place.branch})` : "";
+  const changes = task.changes ? `\nChanges: ${task.changes.summary}; ${task.changes.review}` : "";
+  const place = `${task.machine}${folder ? `, in ${folder}` : ""}${clone}${changes}`;
   const note = task.note ? `${task.endedAt ? "Result" : "Latest"}:\n${task.note}\n\n` : "";
   const plan = task.plan ? `Plan:\n${task.plan}\n\n` : "";
   process.stdout.write(

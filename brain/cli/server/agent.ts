@@ -1,13 +1,17 @@
 import type { Agent } from "../../api/route.ts";
+import type { Role } from "../../loop/role.ts";
 import type { Caps } from "../../models/budget.ts";
 import { createGate } from "../../models/gate.ts";
+import { showingImages } from "../../models/images.ts";
 import type { ModelSettings } from "../../models/model.ts";
 import { openPrices } from "../../models/prices.ts";
 import { createModel } from "../../models/provider.ts";
 import { routerRole } from "../../roles/router/router.ts";
+import type { RemoteServers } from "../../roles/worker/mcp.ts";
 import { workerRole } from "../../roles/worker/worker.ts";
 import type { Store } from "../../store/store.ts";
 import type { RoleName } from "../../store/tables.ts";
+import { BUILT_IN_PRESETS, presetOf } from "../../tasks/presets.ts";
 import type { Values } from "../settings/definitions.ts";
 import { brainFiles } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
@@ -19,8 +23,16 @@ export function capsOf(values: Values): Caps {
 }
 
 /** The roles, each with its models behind the one gate. */
-export function createAgent(store: Store, { home, values }: Settings, models: Record<RoleName, ModelSettings>): Agent {
-  const connect = (settings: ModelSettings) => ({ name: settings.name, call: createModel(settings) });
+export function createAgent(
+  store: Store,
+  { home, values, tables }: Settings,
+  models: Record<RoleName, ModelSettings>,
+  remote: RemoteServers,
+): Agent {
+  const connect = (settings: ModelSettings) => ({
+    name: settings.name,
+    call: showingImages(store.db, createModel(settings), values["model.images"] ?? settings.api !== "deepseek"),
+  });
   const chainOf = (role: RoleName) =>
     [models[role], ...(values[`${role}.fallback`] ?? []).map((name) => namedModel(models[role], name))].map(connect);
   const chains = { router: chainOf("router"), worker: chainOf("worker") };
@@ -35,8 +47,21 @@ export function createAgent(store: Store, { home, values }: Settings, models: Re
     model: gate(role),
     context: values[`${role}.context`] ?? values["model.context"],
   });
+  const presets = new Map(Object.entries({ ...BUILT_IN_PRESETS, ...tables.presets }));
+  for (const { model } of presets.values()) if (model) namedModel(models.worker, model);
+  const router = routerRole(engine("router"), presets);
+  /** By preset, as its tasks have it stored. */
+  const workers = new Map<string, Role>();
   return {
-    roles: { router: routerRole(engine("router")), worker: workerRole(engine("worker"), values["tasks.max_steps"]) },
+    async roleOf(db, { id, role }) {
+      if (role === "router") return router;
+      const { preset = "{}" } =
+        (await db.selectFrom("tasks").select("preset").where("id", "=", id).executeTakeFirst()) ?? {};
+      const options = { maxSteps: values["tasks.max_steps"], remote };
+      const worker = workers.get(preset) ?? workerRole(engine("worker"), { ...options, preset: presetOf({ preset }) });
+      workers.set(preset, worker);
+      return worker;
+    },
     checkModel: (role, name) => void namedModel(models[role], name),
   };
 }

@@ -14,6 +14,7 @@ import { formatAddress } from "../settings/definitions.ts";
 import { brainFiles, readIfPresent } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
 import { chooseModels } from "../settings/models.ts";
+import { remoteServers } from "../settings/tables.ts";
 import { listen, localAddress, publicAddresses } from "./addresses.ts";
 import { capsOf, createAgent } from "./agent.ts";
 import { startPumps } from "./pumps.ts";
@@ -44,6 +45,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const { home, values } = settings;
   const files = brainFiles(home);
   const models = chooseModels(values);
+  const remote = remoteServers(settings.tables);
   lockHome(home);
   const tls = loadTls(home, values);
   const url = values.database_url;
@@ -58,7 +60,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   );
   await store.transact(markOffline);
   const authority = await loadAuthority(store);
-  const agent = typeof models === "string" ? models : createAgent(store, settings, models);
+  const agent = typeof models === "string" ? models : createAgent(store, settings, models, remote);
   const fetchers = new Map<string, Fetcher>();
 
   const links = await createLinkServer({
@@ -82,7 +84,11 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const http = await listen(api.socket, "http", values.http);
   tls?.keepFresh(api.socket);
   writePrivateFile(files.url, `${tls ? "https" : "http"}://${localAddress(http)}\n`);
-  const pumps = await startPumps(store, values, typeof agent === "string" ? undefined : agent);
+  const pumps = await startPumps(store, values, {
+    agent: typeof agent === "string" ? undefined : agent,
+    fetchers,
+    remote,
+  });
 
   log.info("The brain is ready", { http: formatAddress(http), grpc: formatAddress(grpc), home });
   if (typeof models === "string") log.warn(models);

@@ -3,12 +3,17 @@ import type { Agent } from "../../api/route.ts";
 import { startScheduler } from "../../loop/scheduler.ts";
 import { forgetSettledApprovals } from "../../machines/approvals.ts";
 import { expireUnofferedJobs } from "../../machines/jobs.ts";
+import type { Fetcher } from "../../machines/output-fetcher.ts";
+import type { RemoteServers } from "../../roles/worker/mcp.ts";
 import { retryAll } from "../../sessions/sessions.ts";
 import { pruneFeed } from "../../store/feed.ts";
 import { type Pump, startPump } from "../../store/pump.ts";
 import type { Store, Tx } from "../../store/store.ts";
 import { advanceTasks } from "../../tasks/advance.ts";
 import { tellWorkers } from "../../tasks/awaited-jobs.ts";
+import { tendFolders } from "../../tasks/folders/tend.ts";
+import { startCollector } from "../../tasks/results/collector.ts";
+import { startErrands } from "../../tasks/results/errands.ts";
 import { prune } from "../../tasks/retention.ts";
 import { retryInbox } from "../../triggers/inbox.ts";
 import { deliverPosts, directChannel } from "../../triggers/outbox.ts";
@@ -16,8 +21,14 @@ import type { Values } from "../settings/definitions.ts";
 
 const CHANNELS = [directChannel];
 
+interface Parts {
+  agent: Agent | undefined;
+  fetchers: Map<string, Fetcher>;
+  remote: RemoteServers;
+}
+
 /** Everything that the brain does unasked. With no models, sessions wait and the rest goes on. */
-export async function startPumps(store: Store, values: Values, agent: Agent | undefined): Promise<Pump[]> {
+export async function startPumps(store: Store, values: Values, { agent, fetchers, remote }: Parts): Promise<Pump[]> {
   const everyMs = 1000;
   const transacting = (work: (tx: Tx) => Promise<void>) => () => store.transact(work);
   const pumps = [
@@ -33,6 +44,9 @@ export async function startPumps(store: Store, values: Values, agent: Agent | un
       everyMs,
       work: transacting(tellWorkers),
     }),
+    startPump(store, { name: "tend folders", hint: "awaited-jobs", everyMs, work: transacting(tendFolders) }),
+    startCollector(store, fetchers),
+    startErrands(store, remote),
     startPump(store, { name: "expire old rows", everyMs: 60_000, work: transacting(expire) }),
     startPump(store, {
       name: "prune",
@@ -55,7 +69,7 @@ export async function startPumps(store: Store, values: Values, agent: Agent | un
   if (!agent) return pumps;
 
   await store.transact((tx) => retryAll(tx).then(() => retryInbox(tx)));
-  return [...pumps, startScheduler(store, agent.roles)];
+  return [...pumps, startScheduler(store, agent.roleOf)];
 }
 
 async function expire(tx: Tx): Promise<void> {

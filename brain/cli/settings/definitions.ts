@@ -98,6 +98,7 @@ export const DEFINITIONS = {
   "model.idle_seconds": { ...numberOf("FARHAND_MODEL_IDLE_SECONDS", 0.2, 3600), default: 240 },
   "model.max_output": numberOf("FARHAND_MODEL_MAX_OUTPUT", 16, 1_000_000),
   "model.context": { ...contextOf("FARHAND_MODEL_CONTEXT"), default: 128_000 },
+  "model.images": flagOf("FARHAND_MODEL_IMAGES"),
   "model.calls_at_once": { ...numberOf("FARHAND_MODEL_CALLS_AT_ONCE", 1, 10_000), default: 16 },
   "router.fallback": namesOf("FARHAND_ROUTER_FALLBACK"),
   "router.context": contextOf("FARHAND_ROUTER_CONTEXT"),

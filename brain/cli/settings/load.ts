@@ -4,10 +4,12 @@ import { nearestName } from "../../../common/nearest-name.ts";
 import { Problem } from "../../../common/problem.ts";
 import { readTomlFile } from "../../../common/toml-file.ts";
 import { DEFINITIONS, type Definition, type SettingName, type Values } from "./definitions.ts";
+import { parseTables, TABLE_NAMES, type Tables } from "./tables.ts";
 
 export interface Settings {
   home: string;
   values: Values;
+  tables: Tables;
   /** Where each value that is set came from: a flag, a variable, the file's path, or "default". */
   origins: Partial<Record<SettingName, string>>;
 }
@@ -20,7 +22,8 @@ const NAMES = Object.keys(DEFINITIONS) as SettingName[];
 export function loadSettings(flags: Flags = {}, env: NodeJS.ProcessEnv = process.env): Settings {
   const home = farhandHome(env);
   const file = join(home, "farhand.toml");
-  const saved = flatten(readTomlFile(file) ?? {});
+  const document = readTomlFile(file) ?? {};
+  const saved = flatten(Object.fromEntries(Object.entries(document).filter(([key]) => !TABLE_NAMES.includes(key))));
   rejectUnknownKeys([...saved.keys()], file);
   rejectMistypedVariables(env);
 
@@ -40,7 +43,7 @@ export function loadSettings(flags: Flags = {}, env: NodeJS.ProcessEnv = process
     values[name] = parseSetting(definition, chosen.raw, chosen.origin === file ? `${name} in ${file}` : chosen.origin);
     origins[name] = chosen.origin;
   }
-  return { home, values: values as Values, origins };
+  return { home, values: values as Values, tables: parseTables(document, file), origins };
 }
 
 export function parseSetting<Value>(

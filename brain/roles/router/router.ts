@@ -4,17 +4,19 @@ import { infoOf, listMachines } from "../../machines/machines.ts";
 import { searchHistory } from "../../memory/history.ts";
 import { notesFact } from "../../memory/notes.ts";
 import { dayOf } from "../../models/ledger.ts";
+import { BUILT_IN_PRESETS } from "../../tasks/presets.ts";
 import { announce, readInbox } from "../../triggers/inbox.ts";
 import { MAIN_THREAD } from "../../triggers/threads.ts";
 import { messageText } from "../../triggers/triggers.ts";
 import { MAX_FOUND, recallTool } from "../recall.ts";
 import { afterTurn, onFailure } from "./answering.ts";
 import { cancel } from "./cancel.ts";
-import { delegate } from "./delegate.ts";
+import { delegateTool } from "./delegate.ts";
 import { machines } from "./machines.ts";
 import { note } from "./note.ts";
 import { ROUTER_PROMPT } from "./prompt.ts";
 import { reply } from "./reply.ts";
+import { review } from "./review.ts";
 import { steer } from "./steer.ts";
 import { taskLines, tasks } from "./tasks.ts";
 
@@ -29,10 +31,14 @@ const recall = recallTool(
     ),
 );
 
-export function routerRole(engine: Pick<Role, "model" | "context">): Role {
+export function routerRole(
+  engine: Pick<Role, "model" | "context">,
+  presets = new Map(Object.entries(BUILT_IN_PRESETS)),
+): Role {
+  const presetNames = [...presets].map(([name, { description }]) => (description ? `${name} (${description})` : name));
   return {
     prompt: ROUTER_PROMPT,
-    tools: [delegate, steer, cancel, reply, tasks, machines, note, recall],
+    tools: [delegateTool(presets), steer, cancel, review, reply, tasks, machines, note, recall],
     ...engine,
     async facts(db, _session, now) {
       const presence = (await listMachines(db)).map(
@@ -44,6 +50,8 @@ export function routerRole(engine: Pick<Role, "model" | "context">): Role {
         time: `Time: ${new Date(now).toISOString().slice(0, 16)}Z`,
         machines: `Machines: ${presence.slice(0, MACHINES_IN_FACTS).join(", ") || "none paired"}${more}`,
         tasks: `Open tasks: ${(await taskLines(db, "open")).join("; ") || "none"}`,
+        reviews: `Changes for the owner to review: ${(await taskLines(db, "review")).join("; ") || "none"}`,
+        presets: `Presets: ${presetNames.join(", ")}`,
         notes: await notesFact(db),
       };
     },

@@ -1,16 +1,22 @@
 import { z } from "zod";
 import { defineTool } from "../../loop/tool.ts";
+import { reopenTask } from "../../tasks/reopen.ts";
 import { getTask, steerTask } from "../../tasks/tasks.ts";
 import { originOf } from "./origin.ts";
 
 export const steer = defineTool({
   name: "steer",
-  description: "Send an open task's Worker an instruction or an answer. Resumes a paused task.",
+  description: "Send a task's Worker an instruction or an answer. Resumes a paused task, and sends back an ended one.",
   advances: true,
   args: { task: z.string(), text: z.string().trim().min(1).max(100_000) },
   async run(turn, args) {
     const task = await getTask(turn.tx.db, args.task);
-    await steerTask(turn.tx, task, args.text, await originOf(turn, task.threadId));
+    await (task.endedAt === null ? steerTask : reopenTask)(
+      turn.tx,
+      task,
+      args.text,
+      await originOf(turn, task.threadId),
+    );
     return { result: "Sent.", wake: false };
   },
 });

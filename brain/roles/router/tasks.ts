@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { defineTool } from "../../loop/tool.ts";
 import type { Db } from "../../store/store.ts";
+import { awaitingReview, getFolder } from "../../tasks/folders/folders.ts";
 import { getTask } from "../../tasks/tasks.ts";
 
 const LISTED_TASKS = 20;
@@ -19,12 +20,13 @@ export const tasks = defineTool({
 });
 
 /** The newest tasks, a line each. */
-export async function taskLines(db: Db, which: "open" | "all"): Promise<string[]> {
+export async function taskLines(db: Db, which: "open" | "review" | "all"): Promise<string[]> {
   const rows = await db
     .selectFrom("tasks")
     .innerJoin("machines", "machines.id", "tasks.machineId")
     .select(["tasks.id", "title", "state", "name"])
     .$if(which === "open", (query) => query.where("endedAt", "is", null))
+    .$if(which === "review", (query) => query.where("tasks.id", "in", awaitingReview(db)))
     .orderBy("createdAt", "desc")
     .limit(LISTED_TASKS + 1)
     .execute();
@@ -35,6 +37,7 @@ export async function taskLines(db: Db, which: "open" | "all"): Promise<string[]
 
 async function describeTask(db: Db, id: string): Promise<string> {
   const { title, state, threadId, brief, plan, note } = await getTask(db, id);
+  const { outcome } = await getFolder(db, id);
   const jobs = await db
     .selectFrom("jobs")
     .select(["kind", "summary", "state", "exitCode"])
@@ -47,6 +50,7 @@ async function describeTask(db: Db, id: string): Promise<string> {
     `Brief: ${brief}`,
     ...(plan ? [`Plan: ${plan}`] : []),
     `Latest report: ${note ?? "none"}`,
+    ...(outcome ? [outcome] : []),
     ...jobs.reverse().map((job) => `${job.kind} \`${job.summary}\`: ${job.state} ${job.exitCode ?? ""}`.trimEnd()),
   ].join("\n");
 }

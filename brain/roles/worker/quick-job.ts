@@ -1,10 +1,17 @@
 import type { Outcome, Turn } from "../../loop/tool.ts";
 import type { Operation } from "../../machines/jobs.ts";
 import type { CallRef } from "../../sessions/events.ts";
-import { startTaskJob } from "../../tasks/awaited-jobs.ts";
+import { startTaskJob, type Waiting } from "../../tasks/awaited-jobs.ts";
+
+export const PENDING = { pending: "Not finished yet. Its result will come as a later message; don't repeat the call." };
 
 /** Starts a job whose end is the call's own result. */
-export async function quickJob({ tx, session }: Turn, call: CallRef, operation: Operation): Promise<Outcome> {
-  await startTaskJob(tx, session, call, operation);
-  return { pending: "Not finished yet. Its result will come as a later message; don't repeat the call." };
+export async function quickJob(
+  { tx, session }: Turn,
+  call: CallRef,
+  operation: Operation,
+  how?: Waiting,
+): Promise<Outcome> {
+  await startTaskJob(tx, session, call, operation, how);
+  return PENDING;
 }

@@ -1,10 +1,14 @@
 import { z } from "zod";
 import { defineTool } from "../../loop/tool.ts";
+import { MAX_IMAGE_BYTES } from "../../tasks/results/files.ts";
 import { quickJob } from "./quick-job.ts";
 
 export const read = defineTool({
   name: "read",
-  description: "Read a text file a page at a time, or list a folder.",
+  description: "Read a text file a page at a time, see an image, or list a folder.",
   args: { path: z.string().min(1), line: z.uint32().optional().describe("First line.") },
-  run: (turn, { path, line }, call) => quickJob(turn, call, { case: "read", value: { path, firstLine: line } }),
+  run: (turn, { path, line }, call) =>
+    /\.(png|jpe?g|gif|webp)$/i.test(path)
+      ? quickJob(turn, call, { case: "read", value: { path, wholeUpTo: MAX_IMAGE_BYTES } }, { reader: { as: "image" } })
+      : quickJob(turn, call, { case: "read", value: { path, firstLine: line } }),
 });

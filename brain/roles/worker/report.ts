@@ -3,7 +3,7 @@ import { defineTool, type Turn } from "../../loop/tool.ts";
 import type { Logged } from "../../sessions/events.ts";
 import { readLog } from "../../sessions/log.ts";
 import { Rejection } from "../../store/rejection.ts";
-import { type AwaitedJob, awaitedJobsOf } from "../../tasks/awaited-jobs.ts";
+import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../tasks/awaited-jobs.ts";
 import { askOwner, finishTask, getTask, noteProgress } from "../../tasks/tasks.ts";
 
 export const MAX_REPORT_LENGTH = 100_000;
@@ -44,6 +44,8 @@ export const report = defineTool({
     const unfinished = (await awaitedJobsOf(tx.db, session)).filter(
       ({ background, stopping }) => !background && !stopping,
     );
+    if (status === "done" && (await errandsOf(tx.db, session)).length > 0)
+      throw new Rejection("conflict", "Not reported: an MCP server has yet to answer. Call nothing to wait.");
     if (status === "done") refuseIfUnseen(turn, events, unfinished, steered);
     const cutShort = unfinished.map(
       ({ summary }) => `\n(Its end stopped a job whose result it had not seen: ${summary})`,

@@ -5,7 +5,9 @@ import { getMachine, infoOf } from "../../machines/machines.ts";
 import { notesFact } from "../../memory/notes.ts";
 import { dayOf } from "../../models/ledger.ts";
 import { append, getSession, isWoken, wake } from "../../sessions/sessions.ts";
-import { awaitedJobsOf } from "../../tasks/awaited-jobs.ts";
+import { awaitedJobsOf, errandsOf } from "../../tasks/awaited-jobs.ts";
+import { getFolder } from "../../tasks/folders/folders.ts";
+import { type Preset, WORKER_TOOLS } from "../../tasks/presets.ts";
 import {
   finishTask,
   getTask,
@@ -20,12 +22,14 @@ import { recallTool } from "../recall.ts";
 import { edit } from "./edit.ts";
 import { input } from "./input.ts";
 import { limitsFact } from "./limits-fact.ts";
+import { type RemoteServers, serversFact } from "./mcp.ts";
 import { output } from "./output.ts";
 import { WORKER_PROMPT } from "./prompt.ts";
 import { read } from "./read.ts";
 import { MAX_REPORT_LENGTH, report } from "./report.ts";
 import { start } from "./start.ts";
 import { stop } from "./stop.ts";
+import { useTool } from "./use.ts";
 import { write } from "./write.ts";
 
 const REMINDER = "[Nobody saw that. Carry on, or call report.]";
@@ -34,10 +38,19 @@ const BACKGROUND_REMINDER =
 
 const recall = recallTool("Search your own log by words, or read an event from an offset.");
 
-export function workerRole(engine: Pick<Role, "model" | "context">, maxSteps: number): Role {
+interface WorkerOptions {
+  maxSteps: number;
+  preset?: Preset;
+  remote?: RemoteServers;
+}
+
+export function workerRole(engine: Pick<Role, "model" | "context">, options: WorkerOptions): Role {
+  const { maxSteps, preset = {}, remote = new Map() } = options;
+  const all = { start, stop, output, input, read, write, edit, use: useTool(remote), recall };
+  const offered = WORKER_TOOLS.filter((name) => preset.tools?.includes(name) ?? true);
   return {
-    prompt: WORKER_PROMPT,
-    tools: [start, stop, output, input, read, write, edit, report, recall],
+    prompt: [WORKER_PROMPT, preset.prompt].filter(Boolean).join("\n\n"),
+    tools: [...offered.map((name) => all[name]), report],
     ...engine,
 
     async facts(db, session, now) {
@@ -47,6 +60,7 @@ export function workerRole(engine: Pick<Role, "model" | "context">, maxSteps: nu
         date: `Today is ${dayOf(now)}`,
         machine: machine.linkId ? "The machine is online" : "The machine is offline; jobs wait for it",
         limits: limitsFact(infoOf(machine)),
+        ...(offered.includes("use") && { servers: await serversFact(db, session, remote) }),
         // What an outsider's task is shown, the outsider may get to read.
         ...(trust === "owner" && { notes: await notesFact(db) }),
       };
@@ -58,7 +72,12 @@ export function workerRole(engine: Pick<Role, "model" | "context">, maxSteps: nu
         text: `${jobId}${background ? ", in the background" : ""}: ${kind} ${summary}`,
       }));
       const { plan } = await getTask(db, session);
+      const { notice, noticeSeq } = await getFolder(db, session);
       return [
+        {
+          title: "Where you work",
+          entries: notice && noticeSeq && noticeSeq <= through ? [{ seq: noticeSeq, text: notice }] : [],
+        },
         { title: "Your brief, word for word", entries: instructions.slice(0, 1) },
         {
           title: "Later instructions, word for word and oldest first. They override the brief",
@@ -106,7 +125,7 @@ async function keepGoing({ tx, session }: Turn, { text, calls, remindedAfter }: 
   const task = await getTask(tx.db, session);
   if (task.endedAt !== null || task.state === "waiting_user" || isWoken(await getSession(tx.db, session))) return;
   const jobs = await awaitedJobsOf(tx.db, session);
-  if (jobs.some(({ background }) => !background)) return;
+  if (jobs.some(({ background }) => !background) || (await errandsOf(tx.db, session)).length > 0) return;
   if (calls > 0) return wake(tx, session);
 
   if (remindedAfter === undefined) {

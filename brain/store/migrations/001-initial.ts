@@ -195,6 +195,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       brief text not null,
       machine_id text not null references machines,
       folder text not null,
+      preset text not null,
       thread_id text not null references threads,
       trust text not null check (trust in ('owner', 'outsider')),
       state text not null check (state in
@@ -213,6 +214,51 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
     );
     create index tasks_open on tasks (created_at) where ended_at is null;
     create index tasks_by_age on tasks (created_at, id);
+    create table folders (
+      task_id text primary key references tasks,
+      place text not null check (place in ('own', 'in_place', 'scratch')),
+      asked text not null,
+      outsiders integer not null,
+      state text not null default 'unprepared' check (state in ('unprepared', 'waiting', 'ready', 'sealed', 'removed')),
+      kind text check (kind in ('clone', 'in_place', 'plain', 'scratch')),
+      path text not null default '',
+      top text not null default '',
+      origin text not null default '',
+      notice text,
+      notice_seq integer,
+      chore text check (chore in ('prepare', 'seal', 'apply', 'undo', 'remove')),
+      job_id text,
+      changes text,
+      in_checkout integer not null default 0,
+      pushed integer not null default 0,
+      review text check (review in ('pending', 'accepted', 'discarded')),
+      outcome text,
+      remove_at bigint,
+      check ((chore is null) = (job_id is null)),
+      check (outsiders = 0 or place <> 'in_place')
+    );
+    create index folders_by_state on folders (state, remove_at);
+    create index folders_with_chores on folders (job_id) where job_id is not null;
+    create index folders_by_review on folders (review);
+    create table files (
+      id text primary key,
+      task_id text not null references tasks,
+      name text,
+      size integer not null,
+      created_at bigint not null,
+      bytes ${types.bytes} not null
+    );
+    create index files_of_task on files (task_id);
+    create table errands (
+      id text primary key,
+      task_id text not null references tasks,
+      reply_seq integer not null,
+      call_index integer not null,
+      server text not null,
+      request text not null,
+      begun integer not null default 0,
+      created_at bigint not null
+    );
     create table instructions (
       task_id text not null references tasks, seq integer not null, text text not null, primary key (task_id, seq)
     );
@@ -229,6 +275,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       call_index integer not null,
       background integer not null,
       awaits_cue integer not null default 0,
+      reader text,
       overdue_after_ms bigint
     );
     create index awaited_jobs_of_task on awaited_jobs (task_id);

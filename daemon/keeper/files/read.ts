@@ -41,9 +41,15 @@ function cutLine(line: Buffer, number: number): Buffer[] {
   return [line.subarray(0, end), Buffer.from(note)];
 }
 
-function loadText(path: string, sighting: Sighting): Buffer {
+export function readWhole(path: string, most = Number.POSITIVE_INFINITY): Buffer {
   const bytes = loadFile(path)?.bytes;
   if (!bytes) throw new Problem(`There is no file ${path}.`, "Read its folder to see what is there.");
+  if (bytes.length > most) throw new Problem(`${path} has ${bytes.length} bytes, and the most is ${most}.`);
+  return bytes;
+}
+
+function loadText(path: string, sighting: Sighting): Buffer {
+  const bytes = readWhole(path);
   sighting.record(bytes);
   const text = readAsSaved(bytes, path)?.utf8;
   if (text) return hasBom(text) ? text.subarray(3) : text;

@@ -5,6 +5,7 @@ import { expandHome, type Policy } from "../../policy/policy.ts";
 import { contains } from "../../policy/real-path.ts";
 import { programPath } from "../../processes/programs.ts";
 import type { StatePaths } from "../../state-folder.ts";
+import type { JobReach } from "../own-folder.ts";
 import type { Profile } from "../profile.ts";
 import { rememberHiddenLinks } from "./hidden-links.ts";
 import { type HiddenTest, hiddenTest, hidesLink } from "./hidden-names.ts";
@@ -21,6 +22,7 @@ import { type Finding, WorkspaceScan } from "./workspace-scan.ts";
 /** How soon a newly installed toolchain or a new key in /etc is noticed. Workspaces are looked at for every job. */
 const SYSTEM_FRESH_MS = 30_000;
 const MAX_REMEMBERED = 8;
+const MAX_OWN_SCANS = 32;
 
 type Rules = Pick<Policy, "workspaces" | "hidden">;
 
@@ -34,13 +36,14 @@ export class Surveyor {
     ...[dirname(process.execPath)].filter((folder) => basename(folder) === "bin"),
   ];
   readonly #scans = new Map<string, { isHidden: HiddenTest; scans: WorkspaceScan[] }>();
+  readonly #ownScans = new Map<string, WorkspaceScan>();
   readonly #systems = new Map<string, { until: number; readable: Trace[]; secret: string[] }>();
 
   constructor(paths: StatePaths) {
     this.#paths = paths;
   }
 
-  survey(policy: Rules, profile: Profile, afresh = false): View {
+  survey(policy: Rules, profile: Profile, { ownFolder, sparesWorkspaces }: JobReach = {}, afresh = false): View {
     if (afresh) this.#systems.clear();
     const view = new ViewBuilder();
     const extra = expand(profile.write);
@@ -54,9 +57,11 @@ export class Surveyor {
     const repositories = findings.filter(({ kind }) => kind === "git").map(({ path }) => inspectRepository(path));
     const shared = repositories.flatMap(({ shared }) => (shared && !isWritable(shared) ? shared : []));
 
-    for (const root of roots) view.grant(root, profile.workspaces, "workspace");
+    const grant = (found: Trace) =>
+      sparesWorkspaces ? view.grant(found, "read", "spared") : view.grant(found, profile.workspaces, "workspace");
+    for (const root of roots) grant(root);
     for (const path of writable) view.grant(view.trace(path), "write", "profile");
-    for (const path of shared) view.grant(view.trace(path), profile.workspaces, "workspace");
+    for (const path of shared) grant(view.trace(path));
     const system = this.#system(profile, writable, isHidden);
     for (const found of system.readable) view.grant(found, "read", "system");
 
@@ -66,6 +71,7 @@ export class Surveyor {
     for (const path of repositories.flatMap(({ unlisted }) => unlisted)) view.hideFound(path, "unlisted");
     for (const path of expand(profile.hide)) view.hide(path, "profile");
     for (const path of state) view.hide(path, "state");
+    if (ownFolder) repositories.push(...this.#open(ownFolder, view, profile, policy.hidden));
 
     for (const path of this.#ownCode) view.protect(path, "code");
     const runsOutside = [
@@ -75,6 +81,17 @@ export class Surveyor {
     ];
     for (const path of runsOutside) view.protect(path, "runs-outside");
     return view.finish();
+  }
+
+  /** Opens a scope's own folder, inside the hidden state, under the rules of a workspace. Returns its repositories. */
+  #open(root: string, view: ViewBuilder, { workspaces: access }: Profile, hidden: string[]) {
+    const search = { root, isHidden: hiddenTest(hidden), userHome: this.#userHome, skipped: [] };
+    const findings = remembered(this.#ownScans, [root, hidden], () => new WorkspaceScan(search), MAX_OWN_SCANS).run();
+    const repositories = findings.filter(({ kind }) => kind === "git").map(({ path }) => inspectRepository(path));
+    view.grant(view.trace(root), access, "workspace");
+    for (const { path, kind } of findings) if (kind !== "git" && kind !== "secret-link") view.hideFound(path, kind);
+    for (const path of repositories.flatMap(({ unlisted }) => unlisted)) view.hideFound(path, "unlisted");
+    return repositories;
   }
 
   /** Whether jobs can write at a real path. In a workspace that covers the home folder, its dot folders are closed. */
@@ -138,9 +155,14 @@ function expand(paths: string[]): string[] {
   });
 }
 
-function remembered<Value>(known: Map<string, Value>, inputs: unknown, make: () => Value): Value {
+function remembered<Value>(
+  known: Map<string, Value>,
+  inputs: unknown,
+  make: () => Value,
+  most = MAX_REMEMBERED,
+): Value {
   const key = JSON.stringify(inputs);
-  if (!known.has(key) && known.size >= MAX_REMEMBERED) known.clear();
+  if (!known.has(key) && known.size >= most) known.clear();
   const value = known.get(key) ?? make();
   known.set(key, value);
   return value;

@@ -6,7 +6,7 @@ import { type Access, ancestorsOf, type Guard, type Link, type Rule, ruleAt, typ
 
 /**
  * Collects rules in three rounds, which must come in this order: what is granted, what is hidden, what is protected.
- * The deepest rule wins, except that nothing reopens Farhand's state or code.
+ * The deepest rule wins, except that no earlier grant reopens Farhand's state or code.
  */
 export class ViewBuilder {
   readonly #rules = new Map<string, Rule>();

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 
 export type Access = "write" | "read" | "hidden";
 export type Why =
-  "workspace" | "profile" | "system" | "secret" | "private" | "unlisted" | "state" | "code" | "runs-outside";
+  "workspace" | "spared" | "profile" | "system" | "secret" | "private" | "unlisted" | "state" | "code" | "runs-outside";
 
 /** Holds for a real path and all beneath it, up to the next rule. What no rule covers is absent. */
 export interface Rule {
@@ -64,6 +64,7 @@ export function pinnedFolders({ rules, guards }: View): string[] {
 
 const EXPLANATIONS: Record<Why, string> = {
   workspace: "is in a workspace that the sandbox profile makes read-only",
+  spared: "is outside the task's own folder, so the task can't change it",
   profile: "is put off limits by the sandbox profile",
   system: "belongs to the system or a toolchain, which jobs can't change",
   secret: "is hidden by the machine's policy, so jobs can neither read nor overwrite it",

@@ -9,6 +9,7 @@ export function chatDialect(thinking: boolean): ScriptedDialect {
 
   function readMessage({ role, content, reasoning_content, tool_calls, tool_call_id }, hasTools: boolean) {
     ok(["user", "assistant", "tool"].includes(role), `a ${role} message is out of place`);
+    if (role === "user" && Array.isArray(content)) return { role, text: content.map(({ text = "" }) => text).join("") };
     ok(typeof content === "string" || tool_calls, `a ${role} message has no content`);
     if (role === "tool") return { role, text: content, answers: tool_call_id };
     if (role === "user") {

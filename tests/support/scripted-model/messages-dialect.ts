@@ -31,7 +31,7 @@ export function messagesDialect(thinking: boolean): ScriptedDialect {
       return blocks.map((block) =>
         block.type === "tool_result"
           ? { role: "tool", text: textOf(block.content), answers: block.tool_use_id }
-          : { role, text: block.text },
+          : { role, text: block.text ?? "" },
       );
     }
     ok(blocks.at(-1).type !== "thinking", "an assistant message ends in thinking");

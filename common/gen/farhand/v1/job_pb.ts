@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/job.proto.
  */
 export const file_farhand_v1_job: GenFile = /*@__PURE__*/
-  fileDesc("ChRmYXJoYW5kL3YxL2pvYi5wcm90bxIKZmFyaGFuZC52MSJNCgZUaWNrZXQSCgoCaWQYASABKAkSEgoKY3JlYXRlZF9hdBgCIAEoBBISCgpqb3VybmFsX2lkGAMgASgJEg8KB3N0YXJ0ZWQYBCABKAgi0QIKA0pvYhIiCgZ0aWNrZXQYASABKAsyEi5mYXJoYW5kLnYxLlRpY2tldBINCgVzY29wZRgCIAEoCRIgCgV0cnVzdBgDIAEoDjIRLmZhcmhhbmQudjEuVHJ1c3QSDgoGZm9sZGVyGAQgASgJEiYKB2NvbW1hbmQYCiABKAsyEy5mYXJoYW5kLnYxLkNvbW1hbmRIABIgCgRyZWFkGAsgASgLMhAuZmFyaGFuZC52MS5SZWFkSAASIgoFd3JpdGUYDCABKAsyES5mYXJoYW5kLnYxLldyaXRlSAASIAoEZWRpdBgNIAEoCzIQLmZhcmhhbmQudjEuRWRpdEgAEiIKBWlucHV0GA4gASgLMhEuZmFyaGFuZC52MS5JbnB1dEgAEiQKBm91dHB1dBgPIAEoCzISLmZhcmhhbmQudjEuT3V0cHV0SABCCwoJb3BlcmF0aW9uIp0BCgdDb21tYW5kEgwKBGxpbmUYASABKAkSCwoDY3dkGAIgASgJEgsKA3B0eRgDIAEoCBITCgt0YWtlc19pbnB1dBgEIAEoCBIXCg90aW1lb3V0X3NlY29uZHMYBSABKA0SDwoHc2VjcmV0cxgGIAMoCRIPCgdwcm9maWxlGAcgASgJEg0KBXBvcnRzGAggAygNEgsKA2N1ZRgJIAEoCSIoCgRSZWFkEgwKBHBhdGgYASABKAkSEgoKZmlyc3RfbGluZRgCIAEoDSImCgVXcml0ZRIMCgRwYXRoGAEgASgJEg8KB2NvbnRlbnQYAiABKAkiOAoERWRpdBIMCgRwYXRoGAEgASgJEhAKCG9sZF90ZXh0GAIgASgJEhAKCG5ld190ZXh0GAMgASgJIjQKBUlucHV0Eg4KBmpvYl9pZBgBIAEoCRIMCgRkYXRhGAIgASgMEg0KBWNsb3NlGAMgASgIIkgKBk91dHB1dBIOCgZqb2JfaWQYASABKAkSDgoGb2Zmc2V0GAIgASgEEg4KBmxlbmd0aBgDIAEoDRIOCgZzZWFyY2gYBCABKAkiMwoHRXhjZXJwdBIMCgRzaXplGAEgASgEEgwKBGhlYWQYAiABKAwSDAoEdGFpbBgDIAEoDCLWAQoGUmVwb3J0EgoKAmlkGAEgASgJEiMKBXN0YXRlGAIgASgOMhQuZmFyaGFuZC52MS5Kb2JTdGF0ZRIWCglleGl0X2NvZGUYAyABKAVIAIgBARIOCgZyZWFzb24YBCABKAkSIwoGb3V0cHV0GAUgASgLMhMuZmFyaGFuZC52MS5FeGNlcnB0EhIKCmNyZWF0ZWRfYXQYBiABKAQSDQoFc2NvcGUYByABKAkSDwoHc3VtbWFyeRgIIAEoCRIMCgRjdWVkGAkgASgIQgwKCl9leGl0X2NvZGUqQwoFVHJ1c3QSFQoRVFJVU1RfVU5TUEVDSUZJRUQQABIPCgtUUlVTVF9PV05FUhABEhIKDlRSVVNUX09VVFNJREVSEAIq+QEKCEpvYlN0YXRlEhkKFUpPQl9TVEFURV9VTlNQRUNJRklFRBAAEhYKEkpPQl9TVEFURV9BQ0NFUFRFRBABEh8KG0pPQl9TVEFURV9BV0FJVElOR19BUFBST1ZBTBACEhUKEUpPQl9TVEFURV9SVU5OSU5HEAMSFAoQSk9CX1NUQVRFX0VYSVRFRBAEEhUKEUpPQl9TVEFURV9TVE9QUEVEEAUSFAoQSk9CX1NUQVRFX0RFTklFRBAGEhQKEEpPQl9TVEFURV9GQUlMRUQQBxIVChFKT0JfU1RBVEVfRVhQSVJFRBAIEhIKDkpPQl9TVEFURV9MT1NUEAliBnByb3RvMw");
+  fileDesc("ChRmYXJoYW5kL3YxL2pvYi5wcm90bxIKZmFyaGFuZC52MSJNCgZUaWNrZXQSCgoCaWQYASABKAkSEgoKY3JlYXRlZF9hdBgCIAEoBBISCgpqb3VybmFsX2lkGAMgASgJEg8KB3N0YXJ0ZWQYBCABKAgi0gMKA0pvYhIiCgZ0aWNrZXQYASABKAsyEi5mYXJoYW5kLnYxLlRpY2tldBINCgVzY29wZRgCIAEoCRIgCgV0cnVzdBgDIAEoDjIRLmZhcmhhbmQudjEuVHJ1c3QSDgoGZm9sZGVyGAQgASgJEiAKBXJlYWNoGAUgASgOMhEuZmFyaGFuZC52MS5SZWFjaBIPCgdwcm9maWxlGAYgASgJEiYKB2NvbW1hbmQYCiABKAsyEy5mYXJoYW5kLnYxLkNvbW1hbmRIABIgCgRyZWFkGAsgASgLMhAuZmFyaGFuZC52MS5SZWFkSAASIgoFd3JpdGUYDCABKAsyES5mYXJoYW5kLnYxLldyaXRlSAASIAoEZWRpdBgNIAEoCzIQLmZhcmhhbmQudjEuRWRpdEgAEiIKBWlucHV0GA4gASgLMhEuZmFyaGFuZC52MS5JbnB1dEgAEiQKBm91dHB1dBgPIAEoCzISLmZhcmhhbmQudjEuT3V0cHV0SAASJAoGcmVzaXplGBAgASgLMhIuZmFyaGFuZC52MS5SZXNpemVIABImCgdkaXNjYXJkGBEgASgLMhMuZmFyaGFuZC52MS5EaXNjYXJkSABCCwoJb3BlcmF0aW9uIp0BCgdDb21tYW5kEgwKBGxpbmUYASABKAkSCwoDY3dkGAIgASgJEgsKA3B0eRgDIAEoCBITCgt0YWtlc19pbnB1dBgEIAEoCBIXCg90aW1lb3V0X3NlY29uZHMYBSABKA0SDwoHc2VjcmV0cxgGIAMoCRIPCgdwcm9maWxlGAcgASgJEg0KBXBvcnRzGAggAygNEgsKA2N1ZRgJIAEoCSI9CgRSZWFkEgwKBHBhdGgYASABKAkSEgoKZmlyc3RfbGluZRgCIAEoDRITCgt3aG9sZV91cF90bxgDIAEoDSImCgVXcml0ZRIMCgRwYXRoGAEgASgJEg8KB2NvbnRlbnQYAiABKAkiOAoERWRpdBIMCgRwYXRoGAEgASgJEhAKCG9sZF90ZXh0GAIgASgJEhAKCG5ld190ZXh0GAMgASgJIkgKBUlucHV0Eg4KBmpvYl9pZBgBIAEoCRIMCgRkYXRhGAIgASgMEg0KBWNsb3NlGAMgASgIEhIKCnJlcGx5X21hcmsYBCABKAkiNwoGUmVzaXplEg4KBmpvYl9pZBgBIAEoCRIPCgdjb2x1bW5zGAIgASgNEgwKBHJvd3MYAyABKA0iCQoHRGlzY2FyZCJICgZPdXRwdXQSDgoGam9iX2lkGAEgASgJEg4KBm9mZnNldBgCIAEoBBIOCgZsZW5ndGgYAyABKA0SDgoGc2VhcmNoGAQgASgJIjMKB0V4Y2VycHQSDAoEc2l6ZRgBIAEoBBIMCgRoZWFkGAIgASgMEgwKBHRhaWwYAyABKAwi1gEKBlJlcG9ydBIKCgJpZBgBIAEoCRIjCgVzdGF0ZRgCIAEoDjIULmZhcmhhbmQudjEuSm9iU3RhdGUSFgoJZXhpdF9jb2RlGAMgASgFSACIAQESDgoGcmVhc29uGAQgASgJEiMKBm91dHB1dBgFIAEoCzITLmZhcmhhbmQudjEuRXhjZXJwdBISCgpjcmVhdGVkX2F0GAYgASgEEg0KBXNjb3BlGAcgASgJEg8KB3N1bW1hcnkYCCABKAkSDAoEY3VlZBgJIAEoCEIMCgpfZXhpdF9jb2RlKkMKBVRydXN0EhUKEVRSVVNUX1VOU1BFQ0lGSUVEEAASDwoLVFJVU1RfT1dORVIQARISCg5UUlVTVF9PVVRTSURFUhACKkQKBVJlYWNoEhUKEVJFQUNIX1VOU1BFQ0lGSUVEEAASFAoQUkVBQ0hfT1dOX0ZPTERFUhABEg4KClJFQUNIX0JPVEgQAir5AQoISm9iU3RhdGUSGQoVSk9CX1NUQVRFX1VOU1BFQ0lGSUVEEAASFgoSSk9CX1NUQVRFX0FDQ0VQVEVEEAESHwobSk9CX1NUQVRFX0FXQUlUSU5HX0FQUFJPVkFMEAISFQoRSk9CX1NUQVRFX1JVTk5JTkcQAxIUChBKT0JfU1RBVEVfRVhJVEVEEAQSFQoRSk9CX1NUQVRFX1NUT1BQRUQQBRIUChBKT0JfU1RBVEVfREVOSUVEEAYSFAoQSk9CX1NUQVRFX0ZBSUxFRBAHEhUKEUpPQl9TVEFURV9FWFBJUkVEEAgSEgoOSk9CX1NUQVRFX0xPU1QQCWIGcHJvdG8z");
 
 /**
  * What a machine needs to tell a new job from one that it may have run and forgotten.
@@ -86,6 +86,18 @@ export type Job = Message<"farhand.v1.Job"> & {
   folder: string;
 
   /**
+   * @generated from field: farhand.v1.Reach reach = 5;
+   */
+  reach: Reach;
+
+  /**
+   * The sandbox profile that the job asks for, unless its command names one. Empty means the policy's.
+   *
+   * @generated from field: string profile = 6;
+   */
+  profile: string;
+
+  /**
    * @generated from oneof farhand.v1.Job.operation
    */
   operation: {
@@ -124,6 +136,18 @@ export type Job = Message<"farhand.v1.Job"> & {
      */
     value: Output;
     case: "output";
+  } | {
+    /**
+     * @generated from field: farhand.v1.Resize resize = 16;
+     */
+    value: Resize;
+    case: "resize";
+  } | {
+    /**
+     * @generated from field: farhand.v1.Discard discard = 17;
+     */
+    value: Discard;
+    case: "discard";
   } | { case: undefined; value?: undefined };
 };
 
@@ -224,6 +248,13 @@ export type Read = Message<"farhand.v1.Read"> & {
    * @generated from field: uint32 first_line = 2;
    */
   firstLine: number;
+
+  /**
+   * If given, the output is the whole file byte for byte instead, and the job fails if that has more bytes than this.
+   *
+   * @generated from field: uint32 whole_up_to = 3;
+   */
+  wholeUpTo: number;
 };
 
 /**
@@ -306,6 +337,14 @@ export type Input = Message<"farhand.v1.Input"> & {
    * @generated from field: bool close = 3;
    */
   close: boolean;
+
+  /**
+   * If given, the job waits for the command to print a line that holds this text, and gives that line as its output.
+   * It fails if the command ends first, after 10 minutes, or if the line is over 8 MiB.
+   *
+   * @generated from field: string reply_mark = 4;
+   */
+  replyMark: string;
 };
 
 /**
@@ -314,6 +353,50 @@ export type Input = Message<"farhand.v1.Input"> & {
  */
 export const InputSchema: GenMessage<Input> = /*@__PURE__*/
   messageDesc(file_farhand_v1_job, 6);
+
+/**
+ * Sets the size of the terminal of a running command of the same scope. Each is from 1 to 1,000.
+ *
+ * @generated from message farhand.v1.Resize
+ */
+export type Resize = Message<"farhand.v1.Resize"> & {
+  /**
+   * @generated from field: string job_id = 1;
+   */
+  jobId: string;
+
+  /**
+   * @generated from field: uint32 columns = 2;
+   */
+  columns: number;
+
+  /**
+   * @generated from field: uint32 rows = 3;
+   */
+  rows: number;
+};
+
+/**
+ * Describes the message farhand.v1.Resize.
+ * Use `create(ResizeSchema)` to create a new message.
+ */
+export const ResizeSchema: GenMessage<Resize> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_job, 7);
+
+/**
+ * Deletes the scope's own folder.
+ *
+ * @generated from message farhand.v1.Discard
+ */
+export type Discard = Message<"farhand.v1.Discard"> & {
+};
+
+/**
+ * Describes the message farhand.v1.Discard.
+ * Use `create(DiscardSchema)` to create a new message.
+ */
+export const DiscardSchema: GenMessage<Discard> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_job, 8);
 
 /**
  * One page of the output of a command of the same scope, as this job's own output.
@@ -351,7 +434,7 @@ export type Output = Message<"farhand.v1.Output"> & {
  * Use `create(OutputSchema)` to create a new message.
  */
 export const OutputSchema: GenMessage<Output> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 7);
+  messageDesc(file_farhand_v1_job, 9);
 
 /**
  * The two ends of a job's output, standard output and standard error together.
@@ -386,7 +469,7 @@ export type Excerpt = Message<"farhand.v1.Excerpt"> & {
  * Use `create(ExcerptSchema)` to create a new message.
  */
 export const ExcerptSchema: GenMessage<Excerpt> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 8);
+  messageDesc(file_farhand_v1_job, 10);
 
 /**
  * Where a job stands. Each report is complete in itself, so any but the last may be dropped.
@@ -455,7 +538,7 @@ export type Report = Message<"farhand.v1.Report"> & {
  * Use `create(ReportSchema)` to create a new message.
  */
 export const ReportSchema: GenMessage<Report> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 9);
+  messageDesc(file_farhand_v1_job, 11);
 
 /**
  * Whose word a job rests on. Anything but TRUST_OWNER counts as an outsider's.
@@ -484,6 +567,39 @@ export enum Trust {
  */
 export const TrustSchema: GenEnum<Trust> = /*@__PURE__*/
   enumDesc(file_farhand_v1_job, 0);
+
+/**
+ * Where a job may write, as far as its profile lets it write at all. Each scope can have a folder of its own on the
+ * machine, which no other scope sees. Commands that reach it find its path in FARHAND_FOLDER.
+ *
+ * @generated from enum farhand.v1.Reach
+ */
+export enum Reach {
+  /**
+   * The workspaces.
+   *
+   * @generated from enum value: REACH_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The scope's folder. The workspaces are read-only.
+   *
+   * @generated from enum value: REACH_OWN_FOLDER = 1;
+   */
+  OWN_FOLDER = 1,
+
+  /**
+   * @generated from enum value: REACH_BOTH = 2;
+   */
+  BOTH = 2,
+}
+
+/**
+ * Describes the enum farhand.v1.Reach.
+ */
+export const ReachSchema: GenEnum<Reach> = /*@__PURE__*/
+  enumDesc(file_farhand_v1_job, 1);
 
 /**
  * @generated from enum farhand.v1.JobState
@@ -558,5 +674,5 @@ export enum JobState {
  * Describes the enum farhand.v1.JobState.
  */
 export const JobStateSchema: GenEnum<JobState> = /*@__PURE__*/
-  enumDesc(file_farhand_v1_job, 1);
+  enumDesc(file_farhand_v1_job, 2);
 

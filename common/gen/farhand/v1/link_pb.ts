@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/link.proto.
  */
 export const file_farhand_v1_link: GenFile = /*@__PURE__*/
-  fileDesc("ChVmYXJoYW5kL3YxL2xpbmsucHJvdG8SCmZhcmhhbmQudjEiUAoGSW52aXRlEhEKCWFkZHJlc3NlcxgBIAMoCRILCgN1cmwYAiABKAkSFgoOY2FfZmluZ2VycHJpbnQYAyABKAwSDgoGc2VjcmV0GAQgASgMIjsKCFZlcnNpb25zEg4KBm9sZGVzdBgBIAEoDRIOCgZuZXdlc3QYAiABKA0SDwoHcmVsZWFzZRgDIAEoCSJnCgtQYWlyUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSDgoGc2VjcmV0GAIgASgMEgwKBG5hbWUYAyABKAkSEgoKcHVibGljX2tleRgEIAEoDCInCgxQYWlyUmVzcG9uc2USFwoPY2VydGlmaWNhdGVfcGVtGAEgASgJIicKDFJlbmV3UmVxdWVzdBIXCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAkiXAoNUmVuZXdSZXNwb25zZRIZCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAlIABImCgdyZWZ1c2FsGAIgASgLMhMuZmFyaGFuZC52MS5SZWZ1c2FsSABCCAoGYW5zd2VyIk8KDFByb2JlUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSFwoPY2VydGlmaWNhdGVfcGVtGAIgASgJIkIKDVByb2JlUmVzcG9uc2USCwoDbm93GAEgASgEEiQKB3JlZnVzYWwYAiABKAsyEy5mYXJoYW5kLnYxLlJlZnVzYWwiDwoNVW5wYWlyUmVxdWVzdCIQCg5VbnBhaXJSZXNwb25zZSKWAgoLRGFlbW9uRnJhbWUSIgoFaGVsbG8YASABKAsyES5mYXJoYW5kLnYxLkhlbGxvSAASKgoJaGVhcnRiZWF0GAIgASgLMhUuZmFyaGFuZC52MS5IZWFydGJlYXRIABIkCgZyZXBvcnQYAyABKAsyEi5mYXJoYW5kLnYxLlJlcG9ydEgAEi8KDG91dHB1dF9jaHVuaxgEIAEoCzIXLmZhcmhhbmQudjEuT3V0cHV0Q2h1bmtIABInCgRpbmZvGAUgASgLMhcuZmFyaGFuZC52MS5NYWNoaW5lSW5mb0gAEi4KCWFwcHJvdmFscxgGIAEoCzIZLmZhcmhhbmQudjEuT3BlbkFwcHJvdmFsc0gAQgcKBWZyYW1lIugCCgpCcmFpbkZyYW1lEiYKB3dlbGNvbWUYASABKAsyEy5mYXJoYW5kLnYxLldlbGNvbWVIABIqCgloZWFydGJlYXQYAiABKAsyFS5mYXJoYW5kLnYxLkhlYXJ0YmVhdEgAEiYKB3JlZnVzYWwYAyABKAsyEy5mYXJoYW5kLnYxLlJlZnVzYWxIABIgCgVvZmZlchgEIAEoCzIPLmZhcmhhbmQudjEuSm9iSAASJAoGY2FuY2VsGAUgASgLMhIuZmFyaGFuZC52MS5DYW5jZWxIABI2Cg9hY2tub3dsZWRnZW1lbnQYBiABKAsyGy5mYXJoYW5kLnYxLkFja25vd2xlZGdlbWVudEgAEi8KDGZldGNoX291dHB1dBgHIAEoCzIXLmZhcmhhbmQudjEuRmV0Y2hPdXRwdXRIABIkCgZhbnN3ZXIYCCABKAsyEi5mYXJoYW5kLnYxLkFuc3dlckgAQgcKBWZyYW1lIoQBCgVIZWxsbxImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSJQoEaW5mbxgCIAEoCzIXLmZhcmhhbmQudjEuTWFjaGluZUluZm8SEgoKam91cm5hbF9pZBgDIAEoCRIYChByZXRhaW5lZF9qb2JfaWRzGAQgAygJIqYBCgtNYWNoaW5lSW5mbxIQCghwbGF0Zm9ybRgBIAEoCRIMCgRhcmNoGAIgASgJEhIKCndvcmtzcGFjZXMYAyADKAkSDwoHc2FuZGJveBgEIAEoCRInCgdzZWNyZXRzGAUgAygLMhYuZmFyaGFuZC52MS5TZWNyZXRJbmZvEg4KBnBhdXNlZBgGIAEoCBIZChFhbGxvd3NfdW5jb25maW5lZBgHIAEoCCIpCgpTZWNyZXRJbmZvEgwKBG5hbWUYASABKAkSDQoFaG9zdHMYAiADKAkiYAoHV2VsY29tZRImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSFAoMaGVhcnRiZWF0X21zGAIgASgNEhcKD3Vua25vd25fam9iX2lkcxgDIAMoCSILCglIZWFydGJlYXQi3wEKB1JlZnVzYWwSKAoFY2F1c2UYASABKA4yGS5mYXJoYW5kLnYxLlJlZnVzYWwuQ2F1c2USDwoHbWVzc2FnZRgCIAEoCSKYAQoFQ2F1c2USFQoRQ0FVU0VfVU5TUEVDSUZJRUQQABIRCg1DQVVTRV9SRVZPS0VEEAESEQoNQ0FVU0VfVkVSU0lPThACEhIKDkNBVVNFX0lERU5USVRZEAMSDwoLQ0FVU0VfUkVORVcQBBISCg5DQVVTRV9SRVBMQUNFRBAFEhkKFUNBVVNFX01BTEZPUk1FRF9GUkFNRRAGIkcKBkNhbmNlbBIiCgZ0aWNrZXQYASABKAsyEi5mYXJoYW5kLnYxLlRpY2tldBIZChFvbmx5X2lmX3Vuc3RhcnRlZBgCIAEoCCIhCg9BY2tub3dsZWRnZW1lbnQSDgoGam9iX2lkGAEgASgJImAKC0ZldGNoT3V0cHV0EhAKCGZldGNoX2lkGAEgASgNEg4KBmpvYl9pZBgCIAEoCRIOCgZvZmZzZXQYAyABKAQSDgoGbGVuZ3RoGAQgASgNEg8KB3dhaXRfbXMYBSABKA0iaAoLT3V0cHV0Q2h1bmsSEAoIZmV0Y2hfaWQYASABKA0SDgoGb2Zmc2V0GAIgASgEEgwKBGRhdGEYAyABKAwSDAoEc2l6ZRgEIAEoBBINCgVlbmRlZBgFIAEoCBIMCgRnb25lGAYgASgIIjgKDU9wZW5BcHByb3ZhbHMSJwoJYXBwcm92YWxzGAEgAygLMhQuZmFyaGFuZC52MS5BcHByb3ZhbCJWCghBcHByb3ZhbBIKCgJpZBgBIAEoCRIOCgZqb2JfaWQYAiABKAkSDQoFbmVlZHMYAyADKAkSDAoEcGF0aBgEIAEoCRIRCglyZWxheWFibGUYBSABKAgiygEKBkFuc3dlchITCgthcHByb3ZhbF9pZBgBIAEoCRIOCgZqb2JfaWQYAiABKAkSLQoIZGVjaXNpb24YAyABKA4yGy5mYXJoYW5kLnYxLkFuc3dlci5EZWNpc2lvbiJsCghEZWNpc2lvbhIYChRERUNJU0lPTl9VTlNQRUNJRklFRBAAEhQKEERFQ0lTSU9OX0FQUFJPVkUQARIdChlERUNJU0lPTl9BUFBST1ZFX0ZPUl9UQVNLEAISEQoNREVDSVNJT05fREVOWRADMsQCCgtMaW5rU2VydmljZRI5CgRQYWlyEhcuZmFyaGFuZC52MS5QYWlyUmVxdWVzdBoYLmZhcmhhbmQudjEuUGFpclJlc3BvbnNlEjwKBVJlbmV3EhguZmFyaGFuZC52MS5SZW5ld1JlcXVlc3QaGS5mYXJoYW5kLnYxLlJlbmV3UmVzcG9uc2USPAoFUHJvYmUSGC5mYXJoYW5kLnYxLlByb2JlUmVxdWVzdBoZLmZhcmhhbmQudjEuUHJvYmVSZXNwb25zZRI/CgZVbnBhaXISGS5mYXJoYW5kLnYxLlVucGFpclJlcXVlc3QaGi5mYXJoYW5kLnYxLlVucGFpclJlc3BvbnNlEj0KBkF0dGFjaBIXLmZhcmhhbmQudjEuRGFlbW9uRnJhbWUaFi5mYXJoYW5kLnYxLkJyYWluRnJhbWUoATABYgZwcm90bzM", [file_farhand_v1_job]);
+  fileDesc("ChVmYXJoYW5kL3YxL2xpbmsucHJvdG8SCmZhcmhhbmQudjEiUAoGSW52aXRlEhEKCWFkZHJlc3NlcxgBIAMoCRILCgN1cmwYAiABKAkSFgoOY2FfZmluZ2VycHJpbnQYAyABKAwSDgoGc2VjcmV0GAQgASgMIjsKCFZlcnNpb25zEg4KBm9sZGVzdBgBIAEoDRIOCgZuZXdlc3QYAiABKA0SDwoHcmVsZWFzZRgDIAEoCSJnCgtQYWlyUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSDgoGc2VjcmV0GAIgASgMEgwKBG5hbWUYAyABKAkSEgoKcHVibGljX2tleRgEIAEoDCInCgxQYWlyUmVzcG9uc2USFwoPY2VydGlmaWNhdGVfcGVtGAEgASgJIicKDFJlbmV3UmVxdWVzdBIXCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAkiXAoNUmVuZXdSZXNwb25zZRIZCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAlIABImCgdyZWZ1c2FsGAIgASgLMhMuZmFyaGFuZC52MS5SZWZ1c2FsSABCCAoGYW5zd2VyIk8KDFByb2JlUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSFwoPY2VydGlmaWNhdGVfcGVtGAIgASgJIkIKDVByb2JlUmVzcG9uc2USCwoDbm93GAEgASgEEiQKB3JlZnVzYWwYAiABKAsyEy5mYXJoYW5kLnYxLlJlZnVzYWwiDwoNVW5wYWlyUmVxdWVzdCIQCg5VbnBhaXJSZXNwb25zZSKWAgoLRGFlbW9uRnJhbWUSIgoFaGVsbG8YASABKAsyES5mYXJoYW5kLnYxLkhlbGxvSAASKgoJaGVhcnRiZWF0GAIgASgLMhUuZmFyaGFuZC52MS5IZWFydGJlYXRIABIkCgZyZXBvcnQYAyABKAsyEi5mYXJoYW5kLnYxLlJlcG9ydEgAEi8KDG91dHB1dF9jaHVuaxgEIAEoCzIXLmZhcmhhbmQudjEuT3V0cHV0Q2h1bmtIABInCgRpbmZvGAUgASgLMhcuZmFyaGFuZC52MS5NYWNoaW5lSW5mb0gAEi4KCWFwcHJvdmFscxgGIAEoCzIZLmZhcmhhbmQudjEuT3BlbkFwcHJvdmFsc0gAQgcKBWZyYW1lIugCCgpCcmFpbkZyYW1lEiYKB3dlbGNvbWUYASABKAsyEy5mYXJoYW5kLnYxLldlbGNvbWVIABIqCgloZWFydGJlYXQYAiABKAsyFS5mYXJoYW5kLnYxLkhlYXJ0YmVhdEgAEiYKB3JlZnVzYWwYAyABKAsyEy5mYXJoYW5kLnYxLlJlZnVzYWxIABIgCgVvZmZlchgEIAEoCzIPLmZhcmhhbmQudjEuSm9iSAASJAoGY2FuY2VsGAUgASgLMhIuZmFyaGFuZC52MS5DYW5jZWxIABI2Cg9hY2tub3dsZWRnZW1lbnQYBiABKAsyGy5mYXJoYW5kLnYxLkFja25vd2xlZGdlbWVudEgAEi8KDGZldGNoX291dHB1dBgHIAEoCzIXLmZhcmhhbmQudjEuRmV0Y2hPdXRwdXRIABIkCgZhbnN3ZXIYCCABKAsyEi5mYXJoYW5kLnYxLkFuc3dlckgAQgcKBWZyYW1lIoQBCgVIZWxsbxImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSJQoEaW5mbxgCIAEoCzIXLmZhcmhhbmQudjEuTWFjaGluZUluZm8SEgoKam91cm5hbF9pZBgDIAEoCRIYChByZXRhaW5lZF9qb2JfaWRzGAQgAygJItIBCgtNYWNoaW5lSW5mbxIQCghwbGF0Zm9ybRgBIAEoCRIMCgRhcmNoGAIgASgJEhIKCndvcmtzcGFjZXMYAyADKAkSDwoHc2FuZGJveBgEIAEoCRInCgdzZWNyZXRzGAUgAygLMhYuZmFyaGFuZC52MS5TZWNyZXRJbmZvEg4KBnBhdXNlZBgGIAEoCBIZChFhbGxvd3NfdW5jb25maW5lZBgHIAEoCBIqCgttY3Bfc2VydmVycxgIIAMoCzIVLmZhcmhhbmQudjEuTWNwU2VydmVyIjsKCU1jcFNlcnZlchIMCgRuYW1lGAEgASgJEg8KB2NvbW1hbmQYAiABKAkSDwoHc2VjcmV0cxgDIAMoCSIpCgpTZWNyZXRJbmZvEgwKBG5hbWUYASABKAkSDQoFaG9zdHMYAiADKAkiYAoHV2VsY29tZRImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSFAoMaGVhcnRiZWF0X21zGAIgASgNEhcKD3Vua25vd25fam9iX2lkcxgDIAMoCSILCglIZWFydGJlYXQi3wEKB1JlZnVzYWwSKAoFY2F1c2UYASABKA4yGS5mYXJoYW5kLnYxLlJlZnVzYWwuQ2F1c2USDwoHbWVzc2FnZRgCIAEoCSKYAQoFQ2F1c2USFQoRQ0FVU0VfVU5TUEVDSUZJRUQQABIRCg1DQVVTRV9SRVZPS0VEEAESEQoNQ0FVU0VfVkVSU0lPThACEhIKDkNBVVNFX0lERU5USVRZEAMSDwoLQ0FVU0VfUkVORVcQBBISCg5DQVVTRV9SRVBMQUNFRBAFEhkKFUNBVVNFX01BTEZPUk1FRF9GUkFNRRAGIkcKBkNhbmNlbBIiCgZ0aWNrZXQYASABKAsyEi5mYXJoYW5kLnYxLlRpY2tldBIZChFvbmx5X2lmX3Vuc3RhcnRlZBgCIAEoCCIhCg9BY2tub3dsZWRnZW1lbnQSDgoGam9iX2lkGAEgASgJImAKC0ZldGNoT3V0cHV0EhAKCGZldGNoX2lkGAEgASgNEg4KBmpvYl9pZBgCIAEoCRIOCgZvZmZzZXQYAyABKAQSDgoGbGVuZ3RoGAQgASgNEg8KB3dhaXRfbXMYBSABKA0iaAoLT3V0cHV0Q2h1bmsSEAoIZmV0Y2hfaWQYASABKA0SDgoGb2Zmc2V0GAIgASgEEgwKBGRhdGEYAyABKAwSDAoEc2l6ZRgEIAEoBBINCgVlbmRlZBgFIAEoCBIMCgRnb25lGAYgASgIIjgKDU9wZW5BcHByb3ZhbHMSJwoJYXBwcm92YWxzGAEgAygLMhQuZmFyaGFuZC52MS5BcHByb3ZhbCJWCghBcHByb3ZhbBIKCgJpZBgBIAEoCRIOCgZqb2JfaWQYAiABKAkSDQoFbmVlZHMYAyADKAkSDAoEcGF0aBgEIAEoCRIRCglyZWxheWFibGUYBSABKAgiygEKBkFuc3dlchITCgthcHByb3ZhbF9pZBgBIAEoCRIOCgZqb2JfaWQYAiABKAkSLQoIZGVjaXNpb24YAyABKA4yGy5mYXJoYW5kLnYxLkFuc3dlci5EZWNpc2lvbiJsCghEZWNpc2lvbhIYChRERUNJU0lPTl9VTlNQRUNJRklFRBAAEhQKEERFQ0lTSU9OX0FQUFJPVkUQARIdChlERUNJU0lPTl9BUFBST1ZFX0ZPUl9UQVNLEAISEQoNREVDSVNJT05fREVOWRADMsQCCgtMaW5rU2VydmljZRI5CgRQYWlyEhcuZmFyaGFuZC52MS5QYWlyUmVxdWVzdBoYLmZhcmhhbmQudjEuUGFpclJlc3BvbnNlEjwKBVJlbmV3EhguZmFyaGFuZC52MS5SZW5ld1JlcXVlc3QaGS5mYXJoYW5kLnYxLlJlbmV3UmVzcG9uc2USPAoFUHJvYmUSGC5mYXJoYW5kLnYxLlByb2JlUmVxdWVzdBoZLmZhcmhhbmQudjEuUHJvYmVSZXNwb25zZRI/CgZVbnBhaXISGS5mYXJoYW5kLnYxLlVucGFpclJlcXVlc3QaGi5mYXJoYW5kLnYxLlVucGFpclJlc3BvbnNlEj0KBkF0dGFjaBIXLmZhcmhhbmQudjEuRGFlbW9uRnJhbWUaFi5mYXJoYW5kLnYxLkJyYWluRnJhbWUoATABYgZwcm90bzM", [file_farhand_v1_job]);
 
 /**
  * What the pasted invite string holds.
@@ -468,6 +468,11 @@ export type MachineInfo = Message<"farhand.v1.MachineInfo"> & {
    * @generated from field: bool allows_unconfined = 7;
    */
   allowsUnconfined: boolean;
+
+  /**
+   * @generated from field: repeated farhand.v1.McpServer mcp_servers = 8;
+   */
+  mcpServers: McpServer[];
 };
 
 /**
@@ -476,6 +481,39 @@ export type MachineInfo = Message<"farhand.v1.MachineInfo"> & {
  */
 export const MachineInfoSchema: GenMessage<MachineInfo> = /*@__PURE__*/
   messageDesc(file_farhand_v1_link, 13);
+
+/**
+ * An MCP server that the owner has declared. The brain starts it as a command like any other.
+ *
+ * @generated from message farhand.v1.McpServer
+ */
+export type McpServer = Message<"farhand.v1.McpServer"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * A shell line.
+   *
+   * @generated from field: string command = 2;
+   */
+  command: string;
+
+  /**
+   * Names of the machine's secrets that it gets.
+   *
+   * @generated from field: repeated string secrets = 3;
+   */
+  secrets: string[];
+};
+
+/**
+ * Describes the message farhand.v1.McpServer.
+ * Use `create(McpServerSchema)` to create a new message.
+ */
+export const McpServerSchema: GenMessage<McpServer> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_link, 14);
 
 /**
  * All that a brain learns of a secret.
@@ -501,7 +539,7 @@ export type SecretInfo = Message<"farhand.v1.SecretInfo"> & {
  * Use `create(SecretInfoSchema)` to create a new message.
  */
 export const SecretInfoSchema: GenMessage<SecretInfo> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 14);
+  messageDesc(file_farhand_v1_link, 15);
 
 /**
  * @generated from message farhand.v1.Welcome
@@ -532,7 +570,7 @@ export type Welcome = Message<"farhand.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 15);
+  messageDesc(file_farhand_v1_link, 16);
 
 /**
  * @generated from message farhand.v1.Heartbeat
@@ -545,7 +583,7 @@ export type Heartbeat = Message<"farhand.v1.Heartbeat"> & {
  * Use `create(HeartbeatSchema)` to create a new message.
  */
 export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 16);
+  messageDesc(file_farhand_v1_link, 17);
 
 /**
  * The brain's last frame on a link that it ends on purpose.
@@ -571,7 +609,7 @@ export type Refusal = Message<"farhand.v1.Refusal"> & {
  * Use `create(RefusalSchema)` to create a new message.
  */
 export const RefusalSchema: GenMessage<Refusal> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 17);
+  messageDesc(file_farhand_v1_link, 18);
 
 /**
  * @generated from enum farhand.v1.Refusal.Cause
@@ -625,7 +663,7 @@ export enum Refusal_Cause {
  * Describes the enum farhand.v1.Refusal.Cause.
  */
 export const Refusal_CauseSchema: GenEnum<Refusal_Cause> = /*@__PURE__*/
-  enumDesc(file_farhand_v1_link, 17, 0);
+  enumDesc(file_farhand_v1_link, 18, 0);
 
 /**
  * Answered with the job's Report once it has ended; with only_if_unstarted, at once.
@@ -651,7 +689,7 @@ export type Cancel = Message<"farhand.v1.Cancel"> & {
  * Use `create(CancelSchema)` to create a new message.
  */
 export const CancelSchema: GenMessage<Cancel> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 18);
+  messageDesc(file_farhand_v1_link, 19);
 
 /**
  * The job's end is committed at the brain.
@@ -670,7 +708,7 @@ export type Acknowledgement = Message<"farhand.v1.Acknowledgement"> & {
  * Use `create(AcknowledgementSchema)` to create a new message.
  */
 export const AcknowledgementSchema: GenMessage<Acknowledgement> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 19);
+  messageDesc(file_farhand_v1_link, 20);
 
 /**
  * Output is pulled, so it never piles up ahead of other frames. Each fetch gets exactly one OutputChunk.
@@ -714,7 +752,7 @@ export type FetchOutput = Message<"farhand.v1.FetchOutput"> & {
  * Use `create(FetchOutputSchema)` to create a new message.
  */
 export const FetchOutputSchema: GenMessage<FetchOutput> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 20);
+  messageDesc(file_farhand_v1_link, 21);
 
 /**
  * @generated from message farhand.v1.OutputChunk
@@ -764,7 +802,7 @@ export type OutputChunk = Message<"farhand.v1.OutputChunk"> & {
  * Use `create(OutputChunkSchema)` to create a new message.
  */
 export const OutputChunkSchema: GenMessage<OutputChunk> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 21);
+  messageDesc(file_farhand_v1_link, 22);
 
 /**
  * Everything that waits for the owner: at most 64 jobs and 64 hosts. Whatever isn't listed has been settled.
@@ -783,7 +821,7 @@ export type OpenApprovals = Message<"farhand.v1.OpenApprovals"> & {
  * Use `create(OpenApprovalsSchema)` to create a new message.
  */
 export const OpenApprovalsSchema: GenMessage<OpenApprovals> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 22);
+  messageDesc(file_farhand_v1_link, 23);
 
 /**
  * @generated from message farhand.v1.Approval
@@ -829,7 +867,7 @@ export type Approval = Message<"farhand.v1.Approval"> & {
  * Use `create(ApprovalSchema)` to create a new message.
  */
 export const ApprovalSchema: GenMessage<Approval> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 23);
+  messageDesc(file_farhand_v1_link, 24);
 
 /**
  * The owner's answer, relayed. The machine ignores it unless the approval is open, is this job's, and is relayable.
@@ -859,7 +897,7 @@ export type Answer = Message<"farhand.v1.Answer"> & {
  * Use `create(AnswerSchema)` to create a new message.
  */
 export const AnswerSchema: GenMessage<Answer> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 24);
+  messageDesc(file_farhand_v1_link, 25);
 
 /**
  * @generated from enum farhand.v1.Answer.Decision
@@ -892,7 +930,7 @@ export enum Answer_Decision {
  * Describes the enum farhand.v1.Answer.Decision.
  */
 export const Answer_DecisionSchema: GenEnum<Answer_Decision> = /*@__PURE__*/
-  enumDesc(file_farhand_v1_link, 24, 0);
+  enumDesc(file_farhand_v1_link, 25, 0);
 
 /**
  * @generated from service farhand.v1.LinkService

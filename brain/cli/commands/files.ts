@@ -1,0 +1,33 @@
+import { writeFile } from "node:fs/promises";
+import { basename } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { printListing } from "../../../common/command-line.ts";
+import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
+import type { FileView } from "../../api/views.ts";
+import { connect, withQuery } from "../client/client.ts";
+
+export async function files({ json, task }: { json?: boolean; task?: string }): Promise<void> {
+  printListing(await connect().list<FileView>(withQuery("/v1/files", { task })), {
+    json,
+    empty: "No task has handed you a file.",
+    columns: {
+      ID: ({ id }) => id,
+      TASK: ({ task }) => task,
+      BYTES: ({ size }) => String(size),
+      NAME: ({ name }) => name,
+    },
+  });
+}
+
+export async function get(id: string, to: string | undefined): Promise<void> {
+  const response = await connect().stream(`/v1/files/${encodeURIComponent(id)}`);
+  const name = /''(.+)$/.exec(response.headers["content-disposition"] ?? "")?.[1] ?? id;
+  const path = to ?? basename(decodeURIComponent(name));
+  const bytes = await buffer(response);
+  if (path === "-") return void process.stdout.write(bytes);
+  await writeFile(path, bytes, { flag: "wx" }).catch((error) => {
+    const cause = codeOf(error) === "EEXIST" ? "it exists" : messageOf(error);
+    throw new Problem(`Can't save ${path}: ${cause}.`, `Give another name, as in \`farhand file get ${id} NAME\`.`);
+  });
+  console.log(`Saved ${path}.`);
+}

@@ -1,0 +1,37 @@
+import { StringDecoder } from "node:string_decoder";
+import { Problem } from "../../../common/problem.ts";
+import { visibleText } from "../../../common/visible.ts";
+import type { JobView, TaskView, VerdictView } from "../../api/views.ts";
+import { watchApprovals } from "../client/approval-watch.ts";
+import { type Client, connect } from "../client/client.ts";
+import { copyOutput, endAs, say, sayIfHeld, untilEnded } from "../client/follow-job.ts";
+import { taskPath } from "./tasks.ts";
+
+async function watch(client: Client, job: JobView): Promise<void> {
+  void watchApprovals(client, job.scope, new Set([job.id]), say);
+  await sayIfHeld(client, job);
+}
+
+export async function diff(id: string): Promise<void> {
+  const client = connect();
+  const job = await client.post<JobView>(`${taskPath(id)}/diff`);
+  await watch(client, job);
+  // What is being reviewed must not be able to redraw the screen.
+  const decoder = new StringDecoder();
+  const shown = (data: Buffer) => (process.stdout.isTTY ? visibleText(decoder.write(data)) : data);
+  await copyOutput(client, job.id, { shown });
+  endAs(await untilEnded(client, job));
+}
+
+export async function giveVerdict(id: string, verdict: string): Promise<void> {
+  const client = connect();
+  let { job, changes } = await client.post<VerdictView>(`${taskPath(id)}/${verdict}?wait=2`);
+  if (job && !job.endedAt) {
+    await watch(client, job);
+    job = await untilEnded(client, job);
+    ({ changes } = await client.get<TaskView>(taskPath(id)));
+  }
+  const outcome = visibleText(changes?.outcome ?? `${id} has no changes.`);
+  if (job && job.exitCode !== 0) throw new Problem(outcome);
+  console.log(outcome);
+}

@@ -1,0 +1,25 @@
+import { z } from "zod";
+import { defineTool } from "../../loop/tool.ts";
+import { Rejection } from "../../store/rejection.ts";
+import { giveVerdict, VERDICTS } from "../../tasks/folders/review.ts";
+import { getTask, linkTriggers } from "../../tasks/tasks.ts";
+import { originOf } from "./origin.ts";
+
+export const review = defineTool({
+  name: "review",
+  description: "Carry out the owner's word on an ended task's changes. The outcome is posted for you.",
+  advances: true,
+  args: { task: z.string(), verdict: z.enum(VERDICTS) },
+  async run(turn, args) {
+    const task = await getTask(turn.tx.db, args.task);
+    const origin = await originOf(turn, task.threadId);
+    if (!origin.asked || origin.trust !== "owner")
+      throw new Rejection(
+        "forbidden",
+        `Only the owner can say so, to you or with \`farhand task ${args.verdict} ${task.id}\`.`,
+      );
+    await giveVerdict(turn.tx, task, args.verdict);
+    await linkTriggers(turn.tx, task.id, origin);
+    return { result: "Under way.", wake: false };
+  },
+});

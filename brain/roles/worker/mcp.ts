@@ -1,0 +1,64 @@
+/** The MCP servers that a task may use: its machine's, and the brain's remote ones. The machine's win a shared name. */
+import { z } from "zod";
+import { defineTool, type Outcome, type Tool, type Turn } from "../../loop/tool.ts";
+import { getMachine, infoOf } from "../../machines/machines.ts";
+import type { CallRef } from "../../sessions/events.ts";
+import { Rejection } from "../../store/rejection.ts";
+import type { Db } from "../../store/store.ts";
+import { addErrand, type RemoteServer } from "../../tasks/results/errands.ts";
+import { askMachineServer } from "../../tasks/results/machine-mcp.ts";
+import type { McpRequest } from "../../tasks/results/reader.ts";
+import { getTask } from "../../tasks/tasks.ts";
+import { PENDING } from "./quick-job.ts";
+
+const MAX_FACT_LENGTH = 300;
+
+export type RemoteServers = Map<string, RemoteServer>;
+
+async function serversOf(db: Db, taskId: string, remote: RemoteServers) {
+  const { machineId, trust } = await getTask(db, taskId);
+  const local = infoOf(await getMachine(db, machineId)).mcpServers;
+  const allowed = [...remote].filter(([, { outsiders }]) => outsiders || trust === "owner");
+  return { local, names: [...new Set([...local.map(({ name }) => name), ...allowed.map(([name]) => name)])] };
+}
+
+/** Only names cost tokens until a tool is looked up. */
+export async function serversFact(db: Db, taskId: string, remote: RemoteServers): Promise<string> {
+  const all = (await serversOf(db, taskId, remote)).names.join(", ");
+  const names = all.length > MAX_FACT_LENGTH ? `${all.slice(0, all.lastIndexOf(", ", MAX_FACT_LENGTH))} and more` : all;
+  return names && `MCP servers: ${names}. use find {server?, search?} lists their tools; then use SERVER.TOOL`;
+}
+
+export async function askServer(
+  turn: Turn,
+  call: CallRef,
+  remote: RemoteServers,
+  name: string,
+  request: McpRequest,
+): Promise<Outcome> {
+  const { tx, session } = turn;
+  const { local, names } = await serversOf(tx.db, session, remote);
+  const server = local.find((server) => server.name === name);
+  if (server) await askMachineServer(tx, session, call, server, request);
+  else if (names.includes(name)) await addErrand(tx, session, call, name, request);
+  else
+    throw new Rejection(
+      "not_found",
+      `You have no MCP server "${name.slice(0, 64)}". Yours: ${names.join(", ") || "none"}.`,
+    );
+  return PENDING;
+}
+
+export function findTool(remote: RemoteServers): Tool {
+  return defineTool({
+    name: "find",
+    description: "List the MCP servers, or one's tools.",
+    args: { server: z.string().optional(), search: z.string().max(200).optional(), cursor: z.string().optional() },
+    async run(turn, { server, search = "", cursor }, call) {
+      const { names } = await serversOf(turn.tx.db, turn.session, remote);
+      const name = server ?? (names.length === 1 ? names[0] : undefined);
+      if (name) return askServer(turn, call, remote, name, { method: "tools/list", params: { cursor }, search });
+      return { result: `Name a server: ${names.join(", ") || "there are none"}.`, wake: true };
+    },
+  });
+}

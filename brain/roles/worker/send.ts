@@ -1,0 +1,17 @@
+import { z } from "zod";
+import { defineTool } from "../../loop/tool.ts";
+import { MAX_HANDED_BYTES } from "../../tasks/results/files.ts";
+import { quickJob } from "./quick-job.ts";
+
+export const send = defineTool({
+  name: "send",
+  description: "Hand a file to the owner.",
+  args: { path: z.string().min(1) },
+  run: (turn, { path }, call) =>
+    quickJob(
+      turn,
+      call,
+      { case: "read", value: { path, wholeUpTo: MAX_HANDED_BYTES } },
+      { reader: { as: "file", path } },
+    ),
+});

@@ -1,0 +1,26 @@
+import { z } from "zod";
+import { defineTool, type Tool } from "../../loop/tool.ts";
+import { Rejection } from "../../store/rejection.ts";
+import { checkout } from "./checkout.ts";
+import { fetchPage } from "./fetch.ts";
+import { askServer, findTool, type RemoteServers } from "./mcp.ts";
+import { send } from "./send.ts";
+
+/** The door to the tools that are too rare for every request to pay for their schemas. */
+export function useTool(remote: RemoteServers): Tool {
+  const rare = [fetchPage, send, checkout, findTool(remote)];
+  return defineTool({
+    name: "use",
+    description: "Use a rarer tool. fetch {url} reads a web page. send {path} hands a file to the owner.",
+    args: { tool: z.string().max(200), args: z.looseObject({}).optional() },
+    run(turn, { tool, args = {} }, call) {
+      const known = rare.find(({ spec }) => spec.name === tool);
+      if (known) return known.run(turn, args, call);
+      const [, server, name] = /^([^.]+)\.(.+)$/.exec(tool) ?? [];
+      if (server && name)
+        return askServer(turn, call, remote, server, { method: "tools/call", params: { name, arguments: args } });
+      const names = rare.map(({ spec }) => spec.name).join(", ");
+      throw new Rejection("invalid", `There is no tool "${tool}". Use ${names}, or an MCP server's as SERVER.TOOL.`);
+    },
+  });
+}

@@ -1,0 +1,37 @@
+/** A preset chooses a Worker's prompt, tools, model and sandbox profile. A task keeps the one that it began with. */
+import { z } from "zod";
+import { SECRET_NAME_PATTERN } from "../../common/limits.ts";
+
+export const WORKER_TOOLS = ["start", "stop", "output", "input", "read", "write", "edit", "use", "recall"] as const;
+
+export const Preset = z.strictObject({
+  /** For the Router, which chooses. */
+  description: z.string().max(200).optional(),
+  /** Follows the Worker's own prompt. */
+  prompt: z.string().max(20_000).optional(),
+  /** Besides `report`, which every Worker has. Left out: all. */
+  tools: z.array(z.enum(WORKER_TOOLS)).optional(),
+  model: z.string().min(1).optional(),
+  profile: z
+    .string()
+    .regex(/^[\w-]{1,64}$/)
+    .optional(),
+  /** A shell line that does the task in place of a Worker, with these secrets. */
+  command: z.string().min(1).max(2000).optional(),
+  secrets: z.array(z.string().regex(SECRET_NAME_PATTERN)).max(32).optional(),
+});
+export type Preset = z.infer<typeof Preset>;
+export type NamedPreset = Preset & { name: string };
+
+export const BUILT_IN_PRESETS: Record<string, Preset> = {
+  standard: {},
+  minimal: { description: "shell and edit only", tools: ["start", "stop", "edit"] },
+  review: {
+    description: "read-only",
+    prompt: "This task is a review, and nothing but /tmp can be written. Report each finding with its file and line.",
+    tools: ["start", "stop", "output", "read", "recall"],
+    profile: "read-only",
+  },
+};
+
+export const presetOf = ({ preset }: { preset: string }): NamedPreset => JSON.parse(preset);

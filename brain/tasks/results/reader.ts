@@ -1,0 +1,11 @@
+export type McpRequest =
+  | { method: "tools/list"; params: { cursor?: string | undefined }; search: string }
+  | { method: "tools/call"; params: { name: string; arguments: Record<string, unknown> } };
+
+/** What becomes of a job's whole output, for a job whose end isn't simply shown. */
+export type Reader =
+  | { as: "image" }
+  | { as: "page" }
+  | { as: "handover" }
+  | { as: "file"; path: string }
+  | { as: "mcp"; server: string; serverJob: string; request: McpRequest };
