@@ -54,7 +54,9 @@ export async function diagnose(db: Db, session: Session): Promise<Diagnosis> {
 }
 
 function ofFailure({ seq, text, fault, final, model }: Logged<Failure>, log: Logged[], isDue: boolean): Diagnosis {
-  const input = log.findLast((event) => event.seq < seq && (event.kind === "input" || event.kind === "result"));
+  const input = log.findLast(
+    (event) => event.seq < seq && (event.kind === "input" ? event.source !== "notice" : event.kind === "result"),
+  );
   const lastInput = input && { seq: input.seq, text: clipped(wordsOf(input), QUOTED_LENGTH, undefined) };
   const about = { step: seq, model, lastInput, fault, retrying: isDue };
   if (!final || fault === "budget" || fault === "setup")

@@ -249,6 +249,8 @@ export interface Tables {
     /** The changes are in the owner's checkout; they are all on a remote. */
     inCheckout: Generated<Flag>;
     pushed: Generated<Flag>;
+    /** In words: the files whose uncommitted changes, which were the owner's, the task has taken out. */
+    reverted: Generated<string>;
     review: (typeof REVIEWS)[number] | null;
     /** What the owner was last told of them. */
     outcome: string | null;

@@ -15,7 +15,10 @@ export async function reopenTask(tx: Tx, task: Task, text: string, origin: Origi
     throw new Rejection("conflict", `The log of ${task.id} is past retention. Start a new task.`);
   const { name, revokedAt } = await getMachine(tx.db, task.machineId);
   if (revokedAt !== null) throw new Rejection("conflict", `Its machine, ${name}, was revoked.`);
-  const { state, chore, place, kind, outsiders } = await getFolder(tx.db, task.id);
+  const { state, chore, place, kind, outsiders, review, inCheckout } = await getFolder(tx.db, task.id);
+  // Its patch is the only copy of them, and may hold edits of the owner's.
+  if (kind === "in_place" && (chore === "undo" || (review === "pending" && !inCheckout)))
+    throw new Rejection("conflict", `The changes of ${task.id} are undone. Apply or discard them first.`);
   if (origin.trust !== "owner" && !outsiders && (place === "in_place" || kind === "plain"))
     throw new Rejection(
       "forbidden",

@@ -39,6 +39,7 @@ test("the owner is answered while a command runs, and can look at, steer and can
     "delegate",
     "steer",
     "cancel",
+    "review",
     "reply",
     "tasks",
     "machines",

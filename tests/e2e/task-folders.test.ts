@@ -158,6 +158,53 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     expect((await task.cli("undo")).stderr).toContain("its folder is gone");
   });
 
+  test("files keep their bytes and modes through apply and undo, whatever git would make of them", async () => {
+    const { run, sh } = await startProject(`${SHOP}; git config filter.strip.clean 'sed /^OUT/d'
+      printf '* text=auto\\n*.nb filter=strip\\n' > .gitattributes; printf '1\\n2\\nOUT\\n' > x.nb; printf '1\\r\\n2\\r\\n' > dos
+      echo shared > local; mkdir logs; echo '*.log' >> .gitignore; touch logs/a.log; git add -A; git commit -qm more
+      chmod 600 dos; git update-index --skip-worktree local; echo mine > local; printf 'new\\r\\n' > draft`);
+    const state = () => sh(`${FILES}; stat -c %a dos`, "shop");
+    const before = state();
+    const change = start("sed -i s/2/two/ x.nb dos; echo task >> local; echo new > logs/new.py");
+    const cloned = await run({ folder: "shop" }, start("mkdir -p logs"), change);
+    expect(await cloned.cli("apply")).toMatchObject({ code: 0 });
+    expect(sh("cat x.nb dos local; stat -c %a dos", "shop")).toBe("1\ntwo\nOUT\n1\r\ntwo\r\nmine\ntask\n600\n");
+    await cloned.cli("undo");
+    expect(state()).toBe(before);
+
+    const inPlace = await run({ folder: "shop", place: "in_place" }, change, start("rm draft"));
+    await inPlace.cli("undo");
+    expect(state()).toBe(before);
+    expect((await inPlace.cli("steer", "Again.")).stderr).toContain("Apply or discard them first");
+  });
+
+  test("the owner is warned of work of theirs that it took out, and nothing that it left is dropped unseen", async () => {
+    const { run, sh, world } = await startProject(DIRTY);
+    const before = sh(FILES, "shop");
+    const tidy = await run({ folder: "shop" }, start("git reset -q --hard; git clean -qfd"));
+    expect((await world.replies()).at(-1)).toMatch(/own clone: 4 files.*your own uncommitted changes to a.txt, b.txt/);
+    expect(await tidy.cli("accept")).toMatchObject({ code: 1, stderr: expect.stringContaining("If you mean it") });
+    expect(sh(FILES, "shop")).toBe(before);
+
+    const aside = await run({ folder: "shop" }, start("git worktree add -q ../other -b other; echo x > ../other/x"));
+    expect((await world.replies()).at(-1)).toContain("What it left beside its clone");
+    sh("mv .git ../away", "shop");
+    await aside.cli("steer", "Go on.");
+    await expect.poll(aside.view).toMatchObject({ state: "failed", changes: { review: "pending" } });
+  });
+
+  test("its files are applied even if its commits can't be, and a repository that it breaks holds nothing up", async () => {
+    const { run, sh } = await startProject(`${SHOP}; git clone -q . lib; git add lib 2>&1; git commit -qm lib`);
+    const task = await run({ folder: "shop" }, start("echo new > new; git add new; git commit -qm new"));
+    sh("git commit -q --amend -m other; git reflog expire --expire=now --all; git gc -q --prune=now", "shop");
+    expect((await task.cli("apply")).stdout).toContain("Git wouldn't take its commits");
+    expect(await task.cli("undo")).toMatchObject({ code: 0 });
+
+    const breaking = await run({ folder: "shop", place: "in_place" }, start("rm -rf lib b.txt"));
+    expect(await breaking.cli("undo")).toMatchObject({ code: 0 });
+    expect(sh("cat b.txt", "shop")).toBe("b\n");
+  });
+
   test("is told the project's rules once, and its skills by name", async () => {
     const { run } = await startProject(`${SHOP}; echo 'Use tabs.' > AGENTS.md; ln -s AGENTS.md CLAUDE.md
       mkdir -p api .claude/skills/ship .agents; ln -s ../.claude/skills .agents/skills

@@ -106,6 +106,8 @@ export async function makeRig(
       const { id } = await store.transact((tx) =>
         createTask(tx, { title: "Work", brief, folder: "", threadId: "main", machine }, origin),
       );
+      // A machine that is only a row can't make the folder that an outsider's task must have.
+      await store.db.updateTable("folders").set({ outsiders: 0 }).execute();
       await store.transact((tx) => advanceTasks(tx, 1000));
       return id;
     },

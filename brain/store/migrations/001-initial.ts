@@ -231,6 +231,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       changes text,
       in_checkout integer not null default 0,
       pushed integer not null default 0,
+      reverted text not null default '',
       review text check (review in ('pending', 'accepted', 'discarded')),
       outcome text,
       remove_at bigint,

@@ -19,16 +19,18 @@ interface Script {
   folder: string;
   given?: Record<string, string>;
   reach?: Reach;
+  profile?: string | undefined;
 }
 
 export const scriptNamed = (name: "common" | "prepare" | "changes" | "apply") =>
   readFileSync(new URL(`./scripts/${name}.sh`, import.meta.url), "utf8");
 
-export function runScript(tx: Tx, task: Task, { summary, text, folder, given = {}, reach }: Script): Promise<Job> {
+export function runScript(tx: Tx, task: Task, script: Script): Promise<Job> {
+  const { summary, text, folder, given = {}, reach, profile } = script;
   const variables = Object.entries(given).map(([name, value]) => `${name}=${shellWord(value)}`);
   const line = [`# ${summary}`, ...variables, scriptNamed("common"), text].join("\n");
   return createJob(tx, {
-    ...{ machineId: task.machineId, trust: task.trust, scope: task.id, folder, summary },
+    ...{ machineId: task.machineId, trust: task.trust, scope: task.id, folder, summary, profile },
     reach: reach ?? Reach.OWN_FOLDER,
     operation: { case: "command", value: { line, timeoutSeconds: TIMEOUT_SECONDS } },
   });

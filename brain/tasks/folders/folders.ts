@@ -27,15 +27,20 @@ export async function workplaceOf(db: Db, taskId: string): Promise<{ folder: str
 
 export const awaitingReview = (db: Db) => db.selectFrom("folders").select("taskId").where("review", "=", "pending");
 
-/** The task that is working in a checkout of the owner's, if any. */
-export function holderOf(db: Db, machineId: string, origin: string) {
-  return db
+/** The task that is changing a checkout of the owner's, or one inside or around it, if any. */
+export async function holderOf(db: Db, machineId: string, origin: string) {
+  const holders = await db
     .selectFrom("folders")
     .innerJoin("tasks", "tasks.id", "taskId")
-    .select(["tasks.id", "title"])
+    .select(["tasks.id", "title", "origin"])
     .where("machineId", "=", machineId)
-    .where("origin", "=", origin)
-    .where("kind", "=", "in_place")
-    .where("folders.state", "=", "ready")
-    .executeTakeFirst();
+    .where((row) =>
+      row.or([
+        row.and([row("kind", "=", "in_place"), row("folders.state", "=", "ready")]),
+        row.and([row("jobId", "is not", null), row("chore", "in", ["apply", "undo"])]),
+      ]),
+    )
+    .execute();
+  const isWithin = (inner: string, outer: string) => `${inner}/`.startsWith(`${outer}/`);
+  return holders.find((holder) => isWithin(holder.origin, origin) || isWithin(origin, holder.origin));
 }

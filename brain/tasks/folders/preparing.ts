@@ -26,7 +26,8 @@ export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void>
     return begin(tx, task, `[Your folder: ${asked || "the first workspace"}, in place.]`);
   }
   // A task that was sent back goes on from its last changes. Those that the owner already has are checkpointed anew.
-  const earlier = place === "in_place" ? (inCheckout ? "stack" : "drop") : inCheckout ? "drop" : "keep";
+  const listed = place === "in_place" ? (inCheckout ? "stack" : "drop") : inCheckout ? "drop" : "keep";
+  const earlier = folder.changes === null ? "keep" : listed;
   const job = await runScript(tx, task, {
     summary: "Prepare the task's folder",
     text: scriptNamed("prepare"),
@@ -47,6 +48,11 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
       return finishTask(tx, task, "failed", `Its ${cause}`);
     await changeFolder(tx, task.id, { asked: folder.path });
     return begin(tx, task, `[That ${cause}\nYour folder is still ${folder.path}.]`);
+  }
+
+  if (folder.kind && folder.kind !== "plain" && kind !== folder.kind) {
+    const cause = `${folder.origin} is no longer a repository, or the machine's profile has become read-only`;
+    return finishTask(tx, task, "failed", `It can't go on where it was: ${cause}.`);
   }
 
   const [path, origin, top] = [said.one("path"), said.one("origin"), said.one("top")];

@@ -1,10 +1,12 @@
 /** What an ended task changed, and the owner's last word on it. */
+import { dirname } from "node:path/posix";
 import { Reach } from "../../../common/gen/farhand/v1/job_pb.ts";
 import type { Job } from "../../machines/jobs.ts";
 import { getMachine } from "../../machines/machines.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Tx } from "../../store/store.ts";
 import { tellOwner } from "../../triggers/inbox.ts";
+import { presetOf } from "../presets.ts";
 import type { Task } from "../tasks.ts";
 import { awaitChore, complaintOf, runScript, saidBy, scriptNamed } from "./chores.ts";
 import { branchOf, changeFolder, type Folder, getFolder, holderOf } from "./folders.ts";
@@ -19,7 +21,15 @@ const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 
 
 function findChanges(tx: Tx, task: Task, { kind, top }: Folder, what: "show" | "seal"): Promise<Job> {
   const given = { kind: kind ?? "", what };
-  return runScript(tx, task, { summary: "Find the task's changes", text: scriptNamed("changes"), folder: top, given });
+  // Git may run what the task has put in its clone's settings, so this gets no more than the task had.
+  const { profile } = presetOf(task);
+  return runScript(tx, task, {
+    summary: "Find the task's changes",
+    text: scriptNamed("changes"),
+    folder: top,
+    given,
+    profile,
+  });
 }
 
 export async function seal(tx: Tx, task: Task, folder: Folder): Promise<Job> {
@@ -29,27 +39,34 @@ export async function seal(tx: Tx, task: Task, folder: Folder): Promise<Job> {
 export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job): Promise<void> {
   const { id, title } = task;
   const { one } = saidBy(job);
-  const [files, commits] = [Number(one("files")), Number(one("commits"))];
+  const count = (key: string) => Number(one(key));
+  const [files, commits, beside, reverted] = [count("files"), count("commits"), count("beside"), one("reverted")];
   const complaint = complaintOf(job);
   const sizes = [
     `${counted(files, "file")} ${one("lines")}`.trim(),
     commits > 0 && counted(commits, "unpushed commit"),
   ];
   const changes = complaint ? null : sizes.filter(Boolean).join(", ");
-  const pushed = folder.kind === "clone" && !complaint && commits === 0 && Number(one("uncommitted")) === 0;
-  await changeFolder(tx, id, { changes, pushed: pushed ? 1 : 0 });
+  const pushed = !complaint && count("made") > 0 && commits + count("uncommitted") === 0;
+  await changeFolder(tx, id, { changes, reverted, pushed: pushed ? 1 : 0 });
   if (task.endedAt === null) return;
   await changeFolder(tx, id, { state: "sealed" });
-  if (!complaint && files + commits === 0) return changeFolder(tx, id, { changes: null, removeAt: tx.now });
+  if (!complaint && files + commits + beside === 0) return changeFolder(tx, id, { changes: null, removeAt: tx.now });
 
   await changeFolder(tx, id, { review: "pending" });
+  if (complaint)
+    return tell(tx, task, `Whatever "${title}" changed is kept in ${folder.top}, but couldn't be listed. ${complaint}`);
   const where = folder.kind === "clone" ? `in its own clone${pushed ? ", and pushed" : ""}` : `in ${folder.top}`;
-  const effect = folder.kind === "clone" && !pushed ? `bring them into ${folder.origin}` : "keep them";
-  const notice = complaint
-    ? `Whatever "${title}" changed is kept in ${folder.top}, but couldn't be listed. ${complaint}`
-    : `"${title}" has changes ${where}: ${changes}. See them with \`farhand task diff ${id}\`. ` +
-      `To ${effect}, tell me to accept them or run \`farhand task accept ${id}\`. Or say what to change.`;
-  await tell(tx, task, notice);
+  const brings = folder.kind === "clone" && !pushed;
+  const verdict = brings && reverted ? "apply" : "accept";
+  const notice = [
+    `"${title}" has changes ${where}: ${changes}.`,
+    reverted && !pushed && `They take out your own uncommitted changes to ${reverted}.`,
+    beside > 0 && `What it left beside its clone, in ${dirname(folder.top)}, isn't among them.`,
+    `See them with \`farhand task diff ${id}\`. To ${brings ? `bring them into ${folder.origin}` : "keep them"},`,
+    `tell me to ${verdict} them or run \`farhand task ${verdict} ${id}\`. Or say what to change.`,
+  ];
+  await tell(tx, task, notice.filter(Boolean).join(" "));
 }
 
 async function tell(tx: Tx, { id, threadId }: Task, outcome: string): Promise<void> {
@@ -102,6 +119,11 @@ export async function giveVerdict(tx: Tx, task: Task, verdict: Verdict): Promise
     await tell(tx, task, `The changes of "${task.title}" are accepted. ${where}`.trim());
   } else if (folder.changes === null) {
     return seal(tx, task, folder);
+  } else if (verdict === "accept" && folder.reverted) {
+    throw new Rejection(
+      "conflict",
+      `That would take out your own uncommitted changes to ${folder.reverted}. If you mean it, run \`farhand task apply ${task.id}\`.`,
+    );
   } else {
     return changeCheckout(tx, task, folder, verdict === "undo" ? "undo" : "apply");
   }
@@ -115,7 +137,7 @@ async function changeCheckout(tx: Tx, task: Task, folder: Folder, what: "apply" 
   if ((what === "apply") === (inCheckout === 1))
     throw new Rejection("conflict", `Its changes ${inCheckout ? "are already" : "aren't"} in ${origin}.`);
   const holder = await holderOf(tx.db, task.machineId, origin);
-  if (holder) throw new Rejection("conflict", `${holder.id} is working in ${origin}. Wait for it, or stop it first.`);
+  if (holder) throw new Rejection("conflict", `${holder.id} is changing ${origin}. Try again when it is done.`);
   const job = await runScript(tx, task, {
     summary: `${what === "apply" ? "Apply" : "Undo"} the task's changes`,
     text: scriptNamed("apply"),
@@ -133,8 +155,12 @@ function outcomeInWords(task: Task, { origin, top }: Folder, what: "apply" | "un
     return `${changes} couldn't be ${what === "apply" ? "applied to" : "undone in"} ${origin}.\n${complaint}${top === origin ? "" : `\nThe task's own files are in ${top}.`}`;
   if (what === "undo")
     return `${changes} are undone in ${origin}. They are kept until you apply them again, or run \`farhand task discard ${task.id}\`.`;
-  const branches = [...new Set(saidBy(job).all("branch"))].join(", ");
-  return `${changes} are in ${origin}, uncommitted.${branches && ` Its commits are on ${branches}.`} For a week, \`farhand task undo ${task.id}\` takes them out.`;
+  const said = saidBy(job);
+  const branches = [...new Set(said.all("branch"))].join(", ");
+  const commits = said.one("unkept")
+    ? " Git wouldn't take its commits, so make your own."
+    : branches && ` Its commits are on ${branches}.`;
+  return `${changes} are in ${origin}, uncommitted.${commits} For a week, or until you send the task back, \`farhand task undo ${task.id}\` takes them out.`;
 }
 
 export async function afterChanging(tx: Tx, task: Task, folder: Folder, job: Job): Promise<void> {

@@ -156,5 +156,5 @@ test("a reply to a session that was paused during the call is dropped", async ()
   const rig = await startRig(() => rig.store.transact((tx) => setSessionState(tx, id, "paused")).then(() => WORK));
   const id = await rig.begin("a");
   await rig.step(id);
-  expect((await rig.log(id)).map(({ kind }) => kind)).toEqual(["input"]);
+  expect((await rig.log(id)).map(({ kind }) => kind)).toEqual(["input", "input"]);
 });

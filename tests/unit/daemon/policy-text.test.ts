@@ -87,7 +87,7 @@ test("an edit that would change the file's meaning is refused", () => {
 test.each([
   ['hosts = ["https://a.example"]', /"hosts" must be a list of hosts.*holds "https:\/\/a.example"/],
   ["[secrets.A]\nhost = []", /unknown setting "secrets.A.host".*\nDid you mean "hosts"/],
-  ["[secrets.A]\nmax_jobs = 1", /Move it above the first \[secrets.NAME\]/],
+  ["[secrets.A]\nmax_jobs = 1", /Move it above the first line in \[brackets\]/],
   ['[secrets]\nA = "hunter2"', /^(?!.*hunter2).*"secrets.A" must be a table/s],
   ['[secrets."A-B"]', /can't be a secret's name/],
 ])("a mistake is named: %j", (text, message) => {

@@ -97,11 +97,12 @@ test("system settings that not everyone may read are found, however deep", () =>
 test("a file job does nothing once a link has replaced a folder of the path that was checked", () => {
   const root = folderWith(["outside/note"]);
   symlinkSync("outside", join(root, "checked"));
+  const unseen = { record() {}, requireUnchanged() {} };
   for (const path of ["checked/note", "checked/new/note"]) {
-    expect(() => writeFile(join(root, path), "x")).toThrow(/moved or replaced/);
+    expect(() => writeFile(join(root, path), "x", unseen)).toThrow(/moved or replaced/);
   }
-  expect(() => readPage(join(root, "checked/note"), 0)).toThrow(/moved or replaced/);
-  expect(() => readPage(join(root, "checked"), 0)).toThrow(/is a link/);
+  expect(() => readPage(join(root, "checked/note"), 0, unseen)).toThrow(/moved or replaced/);
+  expect(() => readPage(join(root, "checked"), 0, unseen)).toThrow(/is a link/);
   expect(readdirSync(join(root, "outside"))).toEqual(["note"]);
 });
 

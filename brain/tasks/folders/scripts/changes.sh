@@ -16,12 +16,19 @@ compare() (
   # The task may have added files in spite of git's ignoring them.
   while IFS= read -r -d '' path; do
     if [ $kind = clone ] && readable "$path"; then printf '%s\0' "$path"; fi
-  done <"$tmp/forced" | git update-index -z --add --stdin
+  done <"$tmp/forced" | raw update-index -z --add --stdin
   if [ $kind = in_place ] && [ -f "$record.ignored" ]; then after=$(snapshot -X "$record.ignored"); else after=$(snapshot); fi
-  differ() { git diff-tree -r --ignore-submodules --src-prefix="a$prefix" --dst-prefix="b$prefix" "$@" "$after"; }
+  differ() { git -c core.quotePath=false diff-tree -r --ignore-submodules --src-prefix="a$prefix" --dst-prefix="b$prefix" "$@" "$after"; }
   differ --patch --binary "$before" >>"$tmp/changes.patch"
   head=$(git rev-parse -q --verify HEAD) || head=$nothing
   { differ --name-only "$before"; differ --name-only "$head"; } | sort | uniq -d >>"$tmp/uncommitted"
+  # What the owner had changed and the task has put back, as a stash or a reset does.
+  start=$(cat "$record.head") || start=$nothing
+  git -c core.quotePath=false diff-tree -r --ignore-submodules --name-only "$start" "$before" | sort >"$tmp/owners"
+  differ --name-only "$start" | sort | comm -23 "$tmp/owners" - | while IFS= read -r path; do
+    path=$prefix$path
+    echo "${path#/}"
+  done >>"$tmp/reverted"
 )
 
 # Commits that neither the original nor a remote has, on any branch or in the stash.
@@ -31,12 +38,13 @@ bundle() (
   { cat "$record.known" || true; git for-each-ref --format='^%(objectname)' refs/remotes; } >"$tmp/known"
   git rev-list --all --stdin <"$tmp/known" >"$tmp/commits"
   cat "$tmp/commits" >>"$tmp/all-commits"
+  git rev-list HEAD --stdin <"$record.known" >>"$tmp/new-commits" || true
   rm -f "$record.bundle"
   [ ! -s "$tmp/commits" ] || git bundle create -q "$record.bundle" --all --stdin <"$tmp/known"
 )
 
 cat "$kept/earlier.patch" >"$tmp/changes.patch" || true
-: >"$tmp/uncommitted" >"$tmp/all-commits"
+: >"$tmp/uncommitted" >"$tmp/reverted" >"$tmp/all-commits" >"$tmp/new-commits"
 repositories . >"$tmp/repositories"
 while IFS= read -r inner; do
   compare "$inner"
@@ -51,3 +59,6 @@ say files "$(cut -f 3- "$tmp/counts" | sort -u | wc -l)"
 say lines "$(awk '{ added += $1; removed += $2 } END { print "+" added + 0 " -" removed + 0 }' "$tmp/counts")"
 say commits "$(wc -l <"$tmp/all-commits")"
 say uncommitted "$(wc -l <"$tmp/uncommitted")"
+say made "$(wc -l <"$tmp/new-commits")"
+say reverted "$(awk 'NR <= 5 { list = list (NR > 1 ? ", " : "") $0 } END { if (NR) print list (NR > 5 ? " and more" : "") }' "$tmp/reverted")"
+if [ $kind = clone ]; then say beside "$(ls -A "$own" | grep -cvxF -e .checkpoint -e "$(basename "$PWD")" || true)"; fi

@@ -4,6 +4,16 @@ MAX_DEPENDENCIES_KB=2097152
 
 kilobytes() { (cd "$1" && xargs -0 sh -c '[ $# = 0 ] || du -sk -- "$@" || true' sh | awk '{ sum += $1 } END { print sum + 0 }'); }
 
+# Also the files that git calls unchanged, but would check out otherwise. A clone leaves those of Git LFS as pointers.
+list_unlike_index() (
+  cd "$1"
+  bare_index "$tmp/bare"
+  GIT_INDEX_FILE=$tmp/bare GIT_ALTERNATE_OBJECT_DIRECTORIES=$(objects_here) raw ls-files -z --modified |
+    git check-attr -z --stdin filter | while IFS= read -r -d '' path && read -r -d '' _ && read -r -d '' filter; do
+    if [ "$2:$filter" != clone:lfs ] && { [ -f "$path" ] || [ -L "$path" ]; }; then printf '%s\0' "$path"; fi
+  done
+)
+
 # Sorts the owner's uncommitted changes into the paths that differ from HEAD, and those of them that are there to copy.
 list_uncommitted() {
   : >"$tmp/changed" >"$tmp/present"
@@ -16,6 +26,10 @@ list_uncommitted() {
       *) if readable "$1/$path"; then printf '%s\0' "$path" >>"$tmp/changed"; printf './%s\0' "$path" >>"$tmp/present"; fi ;;
     esac
   done <"$tmp/status"
+  list_unlike_index "$1" "$2" | while IFS= read -r -d '' path; do
+    if readable "$1/$path"; then printf '%s\0' "$path" >>"$tmp/changed"; printf './%s\0' "$path" >>"$tmp/present"; fi
+  done
+  sort -zu -o "$tmp/present" "$tmp/present"
   [ "$(kilobytes "$1" <"$tmp/present")" -le $MAX_UNCOMMITTED_KB ] ||
     fail "$1 has over 1 GiB of uncommitted files. Have git ignore the big ones."
 }
@@ -70,11 +84,11 @@ clone() (
 
   list_withheld "$1"
   : >"$tmp/changed"
-  [ -z "$owners" ] || list_uncommitted "$1"
+  [ -z "$owners" ] || list_uncommitted "$1" clone
   cat "$tmp/withheld" "$tmp/changed" | git update-index -z --force-remove --stdin
   git checkout-index --all --index
   if [ -s "$tmp/changed" ]; then
-    say uncommitted yes
+    [ ! -s "$tmp/status" ] || say uncommitted yes
     [ ! -s "$tmp/present" ] || (cd "$1" && tar -cf - --no-recursion --null -T "$tmp/present") | tar -xpf - --no-same-owner
   fi
   git reset -q
@@ -96,18 +110,18 @@ clone_all() {
 
 checkpoint() (
   record=$(record_of "$1")
-  index=$(cd "$1" && git rev-parse --absolute-git-dir)/index
-  rm -f "$record.index"
-  [ ! -f "$index" ] || cp -p "$index" "$record.index"
-  enter_privately "$1" "$record.index"
+  (cd "$1" && bare_index "$record.index")
+  git -C "$1" rev-parse -q --verify HEAD >"$record.head" || git -C "$1" hash-object -t tree /dev/null >"$record.head"
   # What is ignored now stays out of the changes, even if the task stops ignoring it.
-  git ls-files -z --others --ignored --exclude-standard --directory | lines | sed 's/[][*?\\ ]/\\&/g; s|^|/|' >"$record.ignored"
+  git -C "$1" status -z --porcelain --no-renames --untracked-files=all --ignored=matching --ignore-submodules=all | lines |
+    sed -n 's/[][*?\\ ]/\\&/g; s|^!!\\ |/|p' >"$record.ignored"
+  enter_privately "$1" "$record.index"
   snapshot >"$record.tree"
 )
 
 checkpoint_all() (
   cd "$work"
-  [ "$kind" = clone ] || list_uncommitted "$work"
+  [ "$kind" = clone ] || list_uncommitted "$work" in_place
   repositories . >"$tmp/repositories"
   while IFS= read -r inner; do checkpoint "$inner"; done <"$tmp/repositories"
   rm -f "$kept/earlier.patch"
