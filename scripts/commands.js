@@ -19,6 +19,7 @@ const TO_TEST = [
   "systemd",
   "nginx",
   "tinyproxy",
+  "dovecot",
 ];
 
 const COMMANDS = {

@@ -26,6 +26,13 @@ const PARTS = {
     // The tests start their own. The package's would hold port 80 from now on.
     afterwards: "systemctl disable --now nginx || true",
   },
+  dovecot: {
+    program: "dovecot",
+    folders: () => ["/usr/sbin"],
+    debian: "dovecot-imapd",
+    // The tests start their own. The package's would hold port 143 from now on.
+    afterwards: "systemctl disable --now dovecot || true",
+  },
   postgres: {
     program: "initdb",
     folders: () => versionFolders("/usr/lib/postgresql"),

@@ -1,5 +1,7 @@
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { OverBudget } from "../models/budget.ts";
+import { ModelFailure } from "../models/model.ts";
 import { DamagedLog } from "../sessions/log.ts";
 import { Rejection, type RejectionCode } from "../store/rejection.ts";
 
@@ -21,4 +23,9 @@ export function failureOf(error: unknown, route: string): { status: number; body
   if (error instanceof DamagedLog) return failureOf(new Rejection("conflict", error.message), route);
   log.error("Can't answer a request", { route, cause: messageOf(error) });
   return { status: 500, body: { error: { code: "internal", message: `The brain failed: ${messageOf(error)}` } } };
+}
+
+/** For a route that calls a model. */
+export function asRejection(error: unknown): never {
+  throw error instanceof ModelFailure || error instanceof OverBudget ? new Rejection("conflict", error.message) : error;
 }

@@ -2,12 +2,12 @@
 import { z } from "zod";
 import { diagnose, isRepairable, probe, repair } from "../loop/doctor.ts";
 import { forkPointAt, runTrial } from "../loop/fork.ts";
-import { OverBudget } from "../models/budget.ts";
-import { ModelFailure } from "../models/model.ts";
 import { getSession, ROUTER_SESSION } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
-import { forkTask, getTask, releaseTask } from "../tasks/tasks.ts";
+import { forkTask } from "../tasks/fork-task.ts";
+import { getTask, releaseTask } from "../tasks/tasks.ts";
 import { setInboxAside } from "../triggers/inbox.ts";
+import { asRejection } from "./failure.ts";
 import { MessageText } from "./message-routes.ts";
 import { seqNumber } from "./paging.ts";
 import { type Agent, defineRoute } from "./route.ts";
@@ -17,10 +17,6 @@ import { DiagnosisView, ProbeView, SessionView } from "./session-views.ts";
 function required(agent: Agent | string): Agent {
   if (typeof agent === "string") throw new Rejection("conflict", agent);
   return agent;
-}
-
-function asRejection(error: unknown): never {
-  throw error instanceof ModelFailure || error instanceof OverBudget ? new Rejection("conflict", error.message) : error;
 }
 
 export const mendingRoutes = [

@@ -1,9 +1,10 @@
-import { randomUUID } from "node:crypto";
 import { z } from "zod";
+import { DIRECT, directMessage } from "../connectors/direct.ts";
 import { feedCursor } from "../store/feed.ts";
+import { Rejection } from "../store/rejection.ts";
+import { admit } from "../tasks/admit.ts";
 import { triggerProgress } from "../tasks/trigger-progress.ts";
-import { DIRECT_CHANNEL, MAIN_THREAD, readMessages } from "../triggers/threads.ts";
-import { receiveTrigger } from "../triggers/triggers.ts";
+import { DIRECT_SOURCE, findThread, MAIN_THREAD, readMessages } from "../triggers/threads.ts";
 import { pageOf, paging, toPage } from "./paging.ts";
 import { defineRoute } from "./route.ts";
 import { isoTime, MessageView, ProgressView, ReceiptView } from "./views.ts";
@@ -14,7 +15,7 @@ export const messageRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/messages",
-    summary: "Say something to the Router. Answered once it is stored.",
+    summary: "Say something to the Router, or to the Workers of a thread other than main. Answered once it is stored.",
     status: 202,
     body: z.strictObject({
       text: MessageText,
@@ -27,15 +28,11 @@ export const messageRoutes = [
     handle: ({ change, agent, body: { text, thread } }) =>
       change(async (tx) => {
         const refusal = typeof agent === "string" ? agent : undefined;
-        const trigger = {
-          source: "api",
-          sourceId: randomUUID(),
-          channel: DIRECT_CHANNEL,
-          trust: "owner",
-          thread,
-          text,
-        } as const;
-        return { id: await receiveTrigger(tx, trigger, refusal), thread, cursor: await feedCursor(tx.db), refusal };
+        const { source = DIRECT_SOURCE } = (await findThread(tx.db, thread)) ?? {};
+        if (source !== DIRECT_SOURCE)
+          throw new Rejection("conflict", `The thread ${thread} is ${source}'s. Write there, or name another.`);
+        const id = await admit(tx, DIRECT, directMessage(thread, text), refusal);
+        return { id, thread, cursor: await feedCursor(tx.db), refusal };
       }),
   }),
 

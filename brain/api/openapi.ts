@@ -3,6 +3,7 @@ import { TUNNEL_PATH } from "../../common/tunnel.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { FeedEntry } from "../store/feed.ts";
 import { FEED_PATH, FeedQuery } from "./feed-socket.ts";
+import { HOOK_PATH } from "./hook-route.ts";
 import type { Route } from "./route.ts";
 import { ErrorView } from "./views.ts";
 
@@ -38,6 +39,14 @@ export function openApiDocument(routes: Route[]): object {
         summary: "A WebSocket for daemons that can't reach the gRPC port. They prove themselves by TLS inside it.",
         security: [],
         responses: { 101: { description: "Binary messages carry the connection's bytes." } },
+      },
+    },
+    [HOOK_PATH]: {
+      post: {
+        summary: "GitHub's webhook, or a generic one. Its body is signed in X-Hub-Signature-256.",
+        security: [],
+        parameters: parameters({ method: "get", path: HOOK_PATH }),
+        responses: { 202: { description: "Stored." }, default: failure },
       },
     },
     [FEED_PATH]: {

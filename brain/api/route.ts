@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import type { OpenSource } from "../connectors/sources.ts";
 import type { RoleOf } from "../loop/role.ts";
 import type { Authority } from "../machines/authority.ts";
 import type { Fetcher } from "../machines/output-fetcher.ts";
@@ -22,6 +23,9 @@ export interface ApiContext {
   /** Or what to set, when no model is configured. */
   agent: Agent | string;
   caps: Caps;
+  sources: OpenSource[];
+  /** What candidates are judged by. */
+  policy: string;
 }
 
 type ParamsIn<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamsIn<Rest> : never;

@@ -5,15 +5,15 @@ import type { Duplex } from "node:stream";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
-import type { z } from "zod";
-import { messageOf } from "../../common/problem.ts";
 import { TUNNEL_PATH } from "../../common/tunnel.ts";
+import { checked, parseJson } from "../store/checked.ts";
 import { Rejection } from "../store/rejection.ts";
 import { approvalRoutes } from "./approval-routes.ts";
 import { readBody } from "./body.ts";
 import { failureOf } from "./failure.ts";
 import { FEED_PATH, feedSocket } from "./feed-socket.ts";
 import { fileRoutes } from "./file-routes.ts";
+import { HOOK_PATH, takeHook } from "./hook-route.ts";
 import { once } from "./idempotency.ts";
 import { jobRoutes } from "./job-routes.ts";
 import { machineRoutes } from "./machine-routes.ts";
@@ -26,6 +26,7 @@ import { sessionRoutes } from "./session-routes.ts";
 import { taskRoutes } from "./task-routes.ts";
 import { tokenRoutes } from "./token-routes.ts";
 import { authenticate, type Caller, onRevoked } from "./tokens.ts";
+import { triggerRoutes } from "./trigger-routes.ts";
 import { tunnelSocket } from "./tunnel-socket.ts";
 import { serveUpgrades } from "./upgrades.ts";
 import { usageRoutes } from "./usage-routes.ts";
@@ -36,6 +37,7 @@ const ROUTES = [
   ...jobRoutes,
   ...approvalRoutes,
   ...messageRoutes,
+  ...triggerRoutes,
   ...taskRoutes,
   ...fileRoutes,
   ...sessionRoutes,
@@ -81,9 +83,16 @@ export function createApiServer(context: ApiContext, { ownerToken, tls, acceptLi
   };
 }
 
+const pattern = (path: string) => path.replace(/{(\w+)}/g, ":$1");
+
 function createApp(context: ApiContext, ownerToken: string): Hono<NodeHttp> {
   const app = new Hono<NodeHttp>();
   app.get("/healthz", (http) => http.json({ ok: true }));
+  app.post(pattern(HOOK_PATH), async ({ req, env: { incoming, outgoing } }) => {
+    await takeHook(context.sources, req.param("name") ?? "", incoming);
+    outgoing.writeHead(202, { "content-type": "application/json" }).end("{}");
+    return RESPONSE_ALREADY_SENT;
+  });
   app.use(async (http, next) => {
     const caller = await authenticate(context.store, ownerToken, http.req.header("authorization"));
     const { outgoing } = http.env;
@@ -95,8 +104,7 @@ function createApp(context: ApiContext, ownerToken: string): Hono<NodeHttp> {
     await next();
   });
   app.get("/v1/openapi.json", (http) => http.json(openApiDocument(ROUTES)));
-  for (const route of ROUTES)
-    app[route.method](route.path.replace(/{(\w+)}/g, ":$1"), (http) => answer(context, route, http));
+  for (const route of ROUTES) app[route.method](pattern(route.path), (http) => answer(context, route, http));
 
   app.notFound(({ req }) => {
     throw new Rejection("not_found", `There is no route ${req.method} ${req.path}. See /v1/openapi.json.`);
@@ -114,7 +122,7 @@ async function answer(context: ApiContext, route: Route, { req, env, get }: Cont
   const gone = new AbortController();
   outgoing.on("close", () => outgoing.writableFinished || gone.abort());
   const query = route.query && checked(route.query, req.query(), "query");
-  const body = route.body && checked(route.body, parseJson(await readBody(incoming)), "body");
+  const body = route.body && checked(route.body, parseJson(new TextDecoder().decode(await readBody(incoming))), "body");
   const key = req.header("idempotency-key");
   const result = await route.handle({
     ...context,
@@ -129,21 +137,4 @@ async function answer(context: ApiContext, route: Route, { req, env, get }: Cont
   outgoing.statusCode = route.status ?? 200;
   outgoing.setHeader("content-type", "application/json").end(JSON.stringify(result));
   return RESPONSE_ALREADY_SENT;
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text || "{}");
-  } catch (error) {
-    throw new Rejection("invalid", `The body is not JSON: ${messageOf(error)}.`);
-  }
-}
-
-function checked(schema: z.ZodType, given: unknown, part: string): unknown {
-  const parsed = schema.safeParse(given);
-  if (parsed.success) return parsed.data;
-  const faults = parsed.error.issues
-    .slice(0, 5)
-    .map(({ path, message }) => `${[part, ...path].join(".")}: ${message.slice(0, 200)}`);
-  throw new Rejection("invalid", `${faults.join("; ")}.`);
 }

@@ -42,6 +42,7 @@ function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskV
   return {
     ...{ id, title, machine, state, brief, trust },
     thread: task.threadId,
+    ahead: task.isAhead === 1,
     folder: task.folder || undefined,
     preset: presetOf(task).name,
     place: kind && task.folderState !== "removed" ? { kind, path, origin, branch } : undefined,

@@ -83,6 +83,7 @@ export const TaskView = z.object({
   note: z.string().optional().describe("Its latest progress, its question, why it is paused, or its result."),
   plan: z.string().optional().describe("Its Worker's checklist."),
   trust: z.enum(["owner", "outsider"]),
+  ahead: z.boolean().describe("The Router began it unasked."),
   createdAt: time,
   endedAt: time.optional(),
 });

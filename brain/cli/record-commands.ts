@@ -1,4 +1,4 @@
-/** The commands for what the brain has on record: sessions, spending and memory. */
+/** The commands for what the brain has on record: sessions, triggers, spending and memory. */
 import { type Command, Option } from "commander";
 import { command, listing } from "./declare.ts";
 
@@ -6,6 +6,7 @@ export function addRecordCommands(program: Command): void {
   addSessionCommands(
     command(program, "session", "See, check, fork or mend what a model saw and did.", "farhand session show router"),
   );
+  addTriggerCommands(program);
   addMemoryCommands(program);
 
   const spending = () => import("./commands/usage.ts");
@@ -80,6 +81,40 @@ function addSessionCommands(session: Command): void {
     .option("--probe", "send a harmless request on its history, and the same in a fresh session")
     .option("--repair", "have it go on from a fresh window; nothing is deleted")
     .action(async (id, options) => (await import("./commands/session-doctor.ts")).doctor(id, options));
+}
+
+function addTriggerCommands(program: Command): void {
+  const triggers = () => import("./commands/triggers.ts");
+  listing(
+    command(
+      program,
+      "triggers",
+      "List what came in, what became of it and why.",
+      "farhand triggers --missed",
+      "farhand triggers --try new.toml",
+    ),
+  )
+    .addOption(new Option("--false", "only those that woke the agent for nothing").conflicts("missed"))
+    .option("--missed", "only those that it probably should have taken up")
+    .option("--source <name>", "only this source's")
+    .option("--thread <id>", "only this thread's")
+    .option("--limit <count>", "how many", "50")
+    .addOption(
+      new Option("--try [file]", "show what a changed farhand.toml would have done").conflicts([
+        "false",
+        "missed",
+        "source",
+        "thread",
+      ]),
+    )
+    .action(async (options) => (await triggers()).triggers(options));
+  listing(command(program, "sources", "List the sources, and any trouble with them.", "farhand sources")).action(
+    async (options) => (await triggers()).sources(options),
+  );
+  const source = command(program, "source", "Test a source.", "farhand source check");
+  listing(
+    command(source, "check [name]", "Test the credentials of every source, or of one.", "farhand source check github"),
+  ).action(async (name, options) => (await triggers()).check(name, options));
 }
 
 function addMemoryCommands(program: Command): void {

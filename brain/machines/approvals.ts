@@ -107,7 +107,7 @@ async function publish(tx: Tx, row: Row<"approvals">, state: "open" | "settled")
   tx.hint("awaited-jobs");
 }
 
-/** Only the API calls this, for the owner. No tool may: a model must never answer for itself. */
+/** Only the API and the owner's own words in a chat lead here. No tool may: a model must never answer for itself. */
 export async function answerApproval(tx: Tx, id: string, decision: Decision): Promise<void> {
   const approval = await approvalRows(tx.db)
     .selectAll("approvals")

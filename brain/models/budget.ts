@@ -6,6 +6,8 @@ import { dayOf } from "./ledger.ts";
 import { clearTrouble } from "./troubles.ts";
 
 const DAY_MS = 24 * 60 * 60_000;
+/** What a task that works ahead gets of a task's cap, and how far into the day's it may go on. */
+const AHEAD_SHARE = { ofTask: 0.1, ofDay: 0.5 };
 export const BILLIONTHS = 1e9;
 
 export type Cap = { usd: number; tokens: number };
@@ -70,9 +72,16 @@ export async function requireBudget(tx: Tx, caps: Caps, task: string | undefined
       (Math.floor(tx.now / DAY_MS) + 1) * DAY_MS,
     );
   }
-  const own = task === undefined ? undefined : await standingOf(tx.db, ofSession(task), caps.task);
-  if (own && own.share >= 1)
-    throw new OverBudget(`It has reached its cap: ${inWords(own, caps.task)}. Resuming it allows as much again.`);
+  if (task === undefined) return;
+  const { isAhead } =
+    (await tx.db.selectFrom("tasks").select("isAhead").where("id", "=", task).executeTakeFirst()) ?? {};
+  if (isAhead && day.share >= AHEAD_SHARE.ofDay)
+    throw new OverBudget("The rest of today's cap is kept for work that was asked for.");
+  const share = isAhead ? AHEAD_SHARE.ofTask : 1;
+  const cap = { usd: caps.task.usd * share, tokens: caps.task.tokens * share };
+  const own = await standingOf(tx.db, ofSession(task), cap);
+  if (own.share >= 1)
+    throw new OverBudget(`It has reached its cap: ${inWords(own, cap)}. Resuming it allows as much again.`);
 }
 
 function inWords(used: Cap, cap: Cap): string {

@@ -4,7 +4,19 @@ import { randomBytes } from "node:crypto";
 const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
 
 /** People and models type task and job ids, so those are short. */
-const LENGTHS = { note: 6, trial: 8, task: 8, file: 8, job: 12, trigger: 16, machine: 16, link: 16, call: 16 };
+const LENGTHS = {
+  note: 6,
+  timer: 6,
+  post: 16,
+  trial: 8,
+  task: 8,
+  file: 8,
+  job: 12,
+  trigger: 16,
+  machine: 16,
+  link: 16,
+  call: 16,
+};
 
 export function newId(kind: keyof typeof LENGTHS): string {
   return `${kind}_${Array.from(randomBytes(LENGTHS[kind]), (byte) => ALPHABET[byte % ALPHABET.length]).join("")}`;

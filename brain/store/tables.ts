@@ -23,6 +23,13 @@ export type Place = "own" | "in_place" | "scratch";
 export const FOLDER_KINDS = ["clone", "in_place", "plain", "scratch"] as const;
 export const REVIEWS = ["pending", "accepted", "discarded"] as const;
 export type Chore = "prepare" | "seal" | "apply" | "undo" | "remove";
+/** Direct: the owner's CLI and API. A letter is complete, as on GitHub. A mute thread's posts go to the main one. */
+export type Style = "direct" | "chat" | "letter" | "mute";
+export const ROUTES = ["router", "workers", "candidate", "ignored"] as const;
+export type Route = (typeof ROUTES)[number];
+/** A held trigger awaits its batch, and a waiting one the Router. A dropped one was read, and led to nothing. */
+export const OUTCOMES = ["ignored", "held", "waiting", "passed", "task", "replied", "dropped"] as const;
+export type Outcome = (typeof OUTCOMES)[number];
 type Flag = 0 | 1;
 
 export interface Tables {
@@ -157,21 +164,47 @@ export interface Tables {
   troubles: { key: string; since: number; state: "untold" | "told" | "over"; toldAt: Generated<number> };
   notes: { id: string; text: string; author: "owner" | "router"; state: "active" | "proposed"; createdAt: number };
 
-  threads: { id: string; channel: string; lastPosition: Generated<number> };
+  threads: {
+    id: string;
+    /** The source that it came from and is posted to. */
+    source: string;
+    style: Style;
+    /** Nobody but the owner reads it. */
+    isOwners: Flag;
+    /** Its messages always go to the Router. */
+    isLobby: Flag;
+    address: string | null;
+    heardAt: number;
+    lastPosition: Generated<number>;
+  };
   messages: { threadId: string; position: number; author: "user" | "agent"; text: string; at: number };
   triggers: {
     id: string;
     source: string;
     sourceId: string;
     threadId: string;
+    kind: "message" | "event";
+    sender: string;
     trust: Trust;
     text: string;
+    /** As JSON: all that the gate went by. */
+    facts: string;
+    isAddressed: Flag;
+    route: Route;
+    outcome: Outcome;
+    why: string;
     receivedAt: number;
   };
+  sourceState: { source: string; key: string; value: string; at: number };
+  timers: { id: string; dueAt: number; threadId: string; trust: Trust; text: string };
+  subscriptions: { threadId: string; taskId: string; awaitedUntil: number | null };
   /** What the Router has been told and hasn't yet dealt with: a trigger, or a task's report. */
   inbox: {
-    /** The event in the Router's log. */
+    /** The event in the Router's log, and its text. */
     seq: number;
+    shown: string;
+    /** Only a message is a person's request. An offer is the result of working ahead. */
+    kind: "message" | "event" | "candidate" | "report" | "offer";
     threadId: string;
     trust: Trust;
     triggerId: string | null;
@@ -185,9 +218,13 @@ export interface Tables {
     lastChance: Generated<Flag>;
     /** The thread knows that the Router's model is failing. */
     warned: Generated<Flag>;
+    /** Replies that were sent back as too long for a chat. */
+    overruns: Generated<number>;
   };
   outbox: {
     id: Generated<number>;
+    key: string;
+    isFile: Generated<Flag>;
     threadId: string;
     text: string;
     createdAt: number;
@@ -208,6 +245,8 @@ export interface Tables {
     preset: string;
     threadId: string;
     trust: Trust;
+    /** Nobody asked for it. It comes last, has less to work with, and ends without a word unless it is of use. */
+    isAhead: Flag;
     state: TaskState;
     /** The latest word on it: progress, a question, why it is paused, or its result. */
     note: string | null;

@@ -4,9 +4,9 @@ import { needsOf, openApprovals } from "../machines/approvals.ts";
 import type { Job } from "../machines/jobs.ts";
 import { append, getSession, isWoken } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
-import { announce } from "../triggers/inbox.ts";
+import { alertOwner } from "../triggers/notices.ts";
 import { howToAnswer } from "./approval-advice.ts";
-import { changeTask, getTask, openTasks, pauseTask } from "./tasks.ts";
+import { cancelTask, changeTask, getTask, openTasks, pauseTask } from "./tasks.ts";
 
 /** What approvals and refusals do to a task. None of it calls a model. */
 
@@ -33,6 +33,9 @@ function blocking(db: Db) {
 export const blockedJobIds = (db: Db) => blocking(db).select("jobs.id");
 
 export async function followApprovals(tx: Tx): Promise<void> {
+  const asking = openApprovals(tx.db).select("jobs.scope");
+  for (const ahead of await openTasks(tx.db).selectAll().where("isAhead", "=", 1).where("id", "in", asking).execute())
+    await cancelTask(tx, ahead);
   await announceFresh(tx);
   const waits = await blocking(tx.db).select(["taskId", "needs"]).execute();
   const tasks = await openTasks(tx.db)
@@ -85,7 +88,7 @@ async function announceFresh(tx: Tx): Promise<void> {
       howToAnswer({ ...row, relayable: row.relayable === 1 }),
     );
   }
-  for (const { threadId, lines } of posts.values()) await announce(tx, threadId, lines.join("\n"));
+  for (const { threadId, lines } of posts.values()) await alertOwner(tx, threadId, lines.join("\n"));
 }
 
 /** Pauses a task that is refused turn after turn. Looking around between tries doesn't start the count afresh. */

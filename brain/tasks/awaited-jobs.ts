@@ -37,8 +37,10 @@ export async function createTaskJob(
   const task = await getTask(tx.db, taskId);
   const { machineId, trust } = task;
   const { profile } = presetOf(task);
-  if (profile && job.operation.case === "command" && job.operation.value.profile)
-    throw new Rejection("forbidden", `This task keeps to the profile "${profile}".`);
+  const command = job.operation.case === "command" ? job.operation.value : undefined;
+  if (task.isAhead && (command?.secrets?.length || command?.profile))
+    throw new Rejection("forbidden", "A task that works ahead has no secrets, and stays in the sandbox.");
+  if (profile && command?.profile) throw new Rejection("forbidden", `This task keeps to the profile "${profile}".`);
   return createJob(tx, { ...job, ...(await workplaceOf(tx.db, taskId)), machineId, trust, profile, scope: taskId });
 }
 

@@ -2,35 +2,52 @@ import { getMachine } from "../machines/machines.ts";
 import { ofSession, renewCap } from "../models/budget.ts";
 import { getSession, setSessionState } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
-import type { Tx } from "../store/store.ts";
-import { changeFolder, getFolder } from "./folders/folders.ts";
+import type { Db, Tx } from "../store/store.ts";
+import type { Trust } from "../store/tables.ts";
+import { changeFolder, type Folder, getFolder } from "./folders/folders.ts";
 import { presetOf } from "./presets.ts";
 import { changeTask, getTask, type Origin, steerTask, type Task } from "./tasks.ts";
+
+const isAsItWas = ({ state, chore }: Folder) => state === "ready" && !chore;
+
+export async function obstacleToReopening(db: Db, task: Task, trust: Trust): Promise<Rejection | undefined> {
+  const { prunedSeq, lastSeq } = await getSession(db, task.id);
+  if (prunedSeq === lastSeq)
+    return new Rejection("conflict", `The log of ${task.id} is past retention. Start a new task.`);
+  const { name, revokedAt } = await getMachine(db, task.machineId);
+  if (revokedAt !== null) return new Rejection("conflict", `Its machine, ${name}, was revoked.`);
+  const folder = await getFolder(db, task.id);
+  const { chore, place, kind, outsiders, review, inCheckout } = folder;
+  // Its patch is the only copy of them, and may hold edits of the owner's.
+  if (kind === "in_place" && (chore === "undo" || (review === "pending" && !inCheckout)))
+    return new Rejection("conflict", `The changes of ${task.id} are undone. Apply or discard them first.`);
+  if (trust !== "owner" && task.state === "cancelled")
+    return new Rejection("forbidden", `${task.id} was cancelled, so only the owner can send it back.`);
+  if (trust !== "owner" && !outsiders && (place === "in_place" || kind === "plain"))
+    return new Rejection(
+      "forbidden",
+      `${task.id} worked in place, so only the owner can send it back. Start a new task.`,
+    );
+  if (isAsItWas(folder) && presetOf(task).command)
+    return new Rejection("conflict", "Its end is still being recorded. Try again.");
+  return undefined;
+}
+
+/** For a task with no obstacle. Its Worker must then be told something. One that worked ahead is now like any other. */
+export async function reopen(tx: Tx, task: Task, trust: Trust): Promise<void> {
+  const isReady = isAsItWas(await getFolder(tx.db, task.id));
+  await changeFolder(tx, task.id, { review: null, removeAt: null, ...(!isReady && { state: "unprepared" }) });
+  const state = task.startedAt === null ? "queued" : "working";
+  await changeTask(tx, task, { state, note: null, endedAt: null, isAhead: 0 });
+  await setSessionState(tx, task.id, isReady ? "active" : "paused");
+  if (trust === "owner") await renewCap(tx, ofSession(task.id));
+}
 
 /** Gives an ended task back to its Worker, with all that it knew and the changes that it made. Only a person can. */
 export async function reopenTask(tx: Tx, task: Task, text: string, origin: Origin): Promise<void> {
   if (!origin.asked) throw new Rejection("forbidden", `Task ${task.id} has ended, and only a person can send it back.`);
-  const { prunedSeq, lastSeq } = await getSession(tx.db, task.id);
-  if (prunedSeq === lastSeq)
-    throw new Rejection("conflict", `The log of ${task.id} is past retention. Start a new task.`);
-  const { name, revokedAt } = await getMachine(tx.db, task.machineId);
-  if (revokedAt !== null) throw new Rejection("conflict", `Its machine, ${name}, was revoked.`);
-  const { state, chore, place, kind, outsiders, review, inCheckout } = await getFolder(tx.db, task.id);
-  // Its patch is the only copy of them, and may hold edits of the owner's.
-  if (kind === "in_place" && (chore === "undo" || (review === "pending" && !inCheckout)))
-    throw new Rejection("conflict", `The changes of ${task.id} are undone. Apply or discard them first.`);
-  if (origin.trust !== "owner" && !outsiders && (place === "in_place" || kind === "plain"))
-    throw new Rejection(
-      "forbidden",
-      `${task.id} worked in place, so only the owner can send it back. Start a new task.`,
-    );
-  const isAsItWas = state === "ready" && !chore;
-  if (isAsItWas && presetOf(task).command)
-    throw new Rejection("conflict", "Its end is still being recorded. Try again.");
-
-  await changeFolder(tx, task.id, { review: null, removeAt: null, ...(!isAsItWas && { state: "unprepared" }) });
-  await changeTask(tx, task, { state: task.startedAt === null ? "queued" : "working", note: null, endedAt: null });
-  await setSessionState(tx, task.id, isAsItWas ? "active" : "paused");
-  if (origin.trust === "owner") await renewCap(tx, ofSession(task.id));
+  const obstacle = await obstacleToReopening(tx.db, task, origin.trust);
+  if (obstacle) throw obstacle;
+  await reopen(tx, task, origin.trust);
   await steerTask(tx, await getTask(tx.db, task.id), text, origin);
 }

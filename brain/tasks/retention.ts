@@ -3,12 +3,14 @@ import { dayOf } from "../models/ledger.ts";
 import { eventRows, parseEvent } from "../sessions/log.ts";
 import { changeSession } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
+import { MAIN_THREAD } from "../triggers/threads.ts";
 import { awaitingReview } from "./folders/folders.ts";
 
 const DAY_MS = 24 * 60 * 60_000;
 /** So that one transaction holds nothing up for long. */
 const SESSIONS_AT_ONCE = 20;
 const ROWS_AT_ONCE = 2000;
+const IGNORED = { days: 30, count: 100_000 };
 
 /** In days. Zero keeps for ever. */
 export interface Retention {
@@ -29,6 +31,19 @@ export async function prune(tx: Tx, { logs, history }: Retention): Promise<boole
   ];
   if (counts.some(Boolean)) return true;
   return history > 0 && (await pruneHistory(tx, before(Math.max(history, logs)))) > 0;
+}
+
+/** Strangers decide how many of these there are, so they are bounded by count as well. */
+export async function pruneIgnored({ db, now }: Tx): Promise<void> {
+  const ignored = db.selectFrom("triggers").where("outcome", "=", "ignored");
+  const last = await ignored
+    .select("receivedAt")
+    .orderBy("receivedAt", "desc")
+    .limit(1)
+    .offset(IGNORED.count)
+    .executeTakeFirst();
+  const through = Math.max(last?.receivedAt ?? 0, now - IGNORED.days * DAY_MS);
+  await db.deleteFrom("triggers").where("outcome", "=", "ignored").where("receivedAt", "<=", through).execute();
 }
 
 async function pruneEndedSessions(tx: Tx, before: number): Promise<number> {
@@ -100,6 +115,7 @@ async function pruneLooseRows({ db }: Tx, before: number): Promise<number> {
     await db.deleteFrom("jobs").where("id", "in", jobs).executeTakeFirst(),
     await db.deleteFrom("calls").where("id", "in", calls).executeTakeFirst(),
     await db.deleteFrom("outbox").where("id", "in", posts).executeTakeFirst(),
+    await db.deleteFrom("sourceState").where("at", "<", before).where("key", "like", "% %").executeTakeFirst(),
     await db.deleteFrom("troubles").where("since", "<", before).executeTakeFirst(),
   ]);
 }
@@ -116,7 +132,7 @@ async function pruneHistory({ db }: Tx, before: number): Promise<number> {
     .limit(SESSIONS_AT_ONCE)
     .execute();
   for (const { id } of ended) {
-    for (const table of ["taskTriggers", "folders", "files"] as const)
+    for (const table of ["taskTriggers", "subscriptions", "folders", "files"] as const)
       await db.deleteFrom(table).where("taskId", "=", id).execute();
     await db.deleteFrom("tasks").where("id", "=", id).execute();
     await db.deleteFrom("sessions").where("id", "=", id).execute();
@@ -133,6 +149,9 @@ async function pruneHistory({ db }: Tx, before: number): Promise<number> {
     .select(["threadId", "position"])
     .where("at", "<", before)
     .limit(ROWS_AT_ONCE);
+  let threads = db.selectFrom("threads").select("id").where("heardAt", "<", before).where("id", "!=", MAIN_THREAD);
+  for (const table of ["messages", "outbox", "tasks", "inbox", "timers"] as const)
+    threads = threads.where("id", "not in", db.selectFrom(table).select("threadId"));
   // An open task's cap is counted from these.
   const openTasks = db.selectFrom("tasks").select("id").where("endedAt", "is", null);
   return (
@@ -143,6 +162,7 @@ async function pruneHistory({ db }: Tx, before: number): Promise<number> {
         .deleteFrom("messages")
         .where((row) => row(row.refTuple("threadId", "position"), "in", messages.$asTuple("threadId", "position")))
         .executeTakeFirst(),
+      await db.deleteFrom("threads").where("id", "in", threads.limit(ROWS_AT_ONCE)).executeTakeFirst(),
       await db
         .deleteFrom("spend")
         .where("day", "<", dayOf(before))

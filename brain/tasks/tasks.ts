@@ -1,26 +1,26 @@
 import { openJobs, stopJob } from "../machines/jobs.ts";
-import { getMachine, infoOf, type Machine } from "../machines/machines.ts";
+import { getMachine, type Machine } from "../machines/machines.ts";
 import { ofSession, renewCap } from "../models/budget.ts";
-import { copyLog, type ForkPoint } from "../sessions/copy.ts";
 import { append, changeSession, createSession, getSession, setSessionState, TASK_CAP } from "../sessions/sessions.ts";
 import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Place, Row, TaskState, Trust } from "../store/tables.ts";
-import { announce, tellRouter } from "../triggers/inbox.ts";
+import { alertOwner, announce, postForRouter } from "../triggers/notices.ts";
+import { subscribe } from "../triggers/subscriptions.ts";
+import { getThread } from "../triggers/threads.ts";
+import { asData } from "../triggers/triggers.ts";
+import { briefing } from "./briefing.ts";
 import { getFolder } from "./folders/folders.ts";
 import { type NamedPreset, presetOf } from "./presets.ts";
+import { reportToRouter } from "./reports.ts";
 
 /** A task's life cycle. What time and machines do to a task is in advance.ts. */
 
 const MAX_OPEN_TASKS = 1000;
 /** Keeps a Router that answers every report with another task from going on for ever. */
 const MAX_TASKS_UNASKED = 20;
-const MARK_LENGTH = 40;
-const IN_A_CLONE =
-  "\n[It worked in a clone. The owner is told separately of any changes, which reach their checkout only once accepted.]";
-const FORK_NOTICE =
-  "[This is a fork of the task. No job that you started above is yours now, and files may not be as you left them.]";
+const MAX_TASKS_AHEAD = 5;
 
 export type Task = Row<"tasks">;
 
@@ -36,6 +36,7 @@ interface NewTask extends Pick<Task, "title" | "brief" | "folder" | "threadId"> 
   machine: Machine;
   preset?: NamedPreset;
   place?: Place | undefined;
+  isAhead?: boolean | undefined;
 }
 
 export async function getTask(db: Db, id: string): Promise<Task> {
@@ -50,41 +51,14 @@ export function openTasks(db: Db) {
 
 export async function createTask(tx: Tx, given: NewTask, origin: Origin): Promise<Task> {
   const task = await insertTask(tx, given, origin);
-  await instruct(tx, task.id, "brief", briefing(task, given.machine));
-  return task;
-}
-
-/** A new task that goes on from a step of another, in a folder made afresh from the one that was named. The other is left as it is. */
-export async function forkTask(
-  tx: Tx,
-  point: ForkPoint,
-  change: { instruction?: string; model?: string },
-): Promise<Task> {
-  const parent = await getTask(tx.db, point.parent.id);
-  const { title, brief, threadId, trust, machineId } = parent;
-  const { asked: folder, place } = await getFolder(tx.db, parent.id);
-  const machine = await getMachine(tx.db, machineId);
-  if (machine.revokedAt !== null) throw new Rejection("conflict", `Its machine, ${machine.name}, was revoked.`);
-  const task = await insertTask(
-    tx,
-    { title: `${title} (fork)`, brief, folder, threadId, machine, place, preset: presetOf(parent) },
-    { trust, triggerIds: [], asked: true },
-  );
-  await copyLog(tx, task.id, point, change.model);
-  for (const earlier of await instructionsOf(tx.db, point.parent.id)) {
-    if (earlier.seq <= point.read)
-      await tx.db
-        .insertInto("instructions")
-        .values({ ...earlier, taskId: task.id })
-        .execute();
-  }
-  await append(tx, task.id, { kind: "input", source: "notice", text: FORK_NOTICE }, "waking");
-  if (change.instruction) await instruct(tx, task.id, "steer", `[Message from the owner]\n${change.instruction}`);
+  const thread = await getThread(tx.db, task.threadId);
+  await instruct(tx, task.id, "brief", briefing(task, given.machine, thread));
+  if (!thread.isLobby && !task.isAhead) await subscribe(tx, task, thread.id);
   return task;
 }
 
 /** Kept apart from the log as well, so that no compaction or pruning can lose it. */
-async function instruct(tx: Tx, taskId: string, source: "brief" | "steer", text: string): Promise<void> {
+export async function instruct(tx: Tx, taskId: string, source: "brief" | "steer", text: string): Promise<void> {
   const seq = await append(tx, taskId, { kind: "input", source, text }, "waking");
   await tx.db.insertInto("instructions").values({ taskId, seq, text }).execute();
 }
@@ -95,10 +69,14 @@ export function instructionsOf(db: Db, taskId: string) {
 }
 
 /** The Worker stays paused until the task's machine is online, there is room for it, and its folder is ready. */
-async function insertTask(tx: Tx, wanted: NewTask, origin: Origin): Promise<Task> {
-  const { machine, place = "own", preset = { name: "standard" }, ...given } = wanted;
-  if (place === "in_place" && origin.trust !== "owner")
+export async function insertTask(tx: Tx, wanted: NewTask, origin: Origin): Promise<Task> {
+  const { machine, place = "own", preset = { name: "standard" }, isAhead, ...given } = wanted;
+  const trust = isAhead ? "outsider" : origin.trust;
+  if (place === "in_place" && trust !== "owner")
     throw new Rejection("forbidden", "Work that may rest on an outsider's word is never in place. Leave place out.");
+  if (isAhead && preset.command) throw new Rejection("forbidden", "Another agent can't work ahead: it has no cap.");
+  if (isAhead && (await openTasks(tx.db).select("id").where("isAhead", "=", 1).execute()).length >= MAX_TASKS_AHEAD)
+    throw new Rejection("too_many", `${MAX_TASKS_AHEAD} tasks are working ahead already. Let this one go.`);
   const { open } = await openTasks(tx.db)
     .select((row) => row.fn.countAll<number>().as("open"))
     .executeTakeFirstOrThrow();
@@ -118,26 +96,20 @@ async function insertTask(tx: Tx, wanted: NewTask, origin: Origin): Promise<Task
       id,
       machineId: machine.id,
       preset: JSON.stringify(preset),
-      trust: origin.trust,
+      trust,
+      isAhead: isAhead ? 1 : 0,
       state: machine.linkId ? "queued" : "waiting_machine",
       createdAt: tx.now,
     })
     .returningAll()
     .executeTakeFirstOrThrow();
-  const outsiders = origin.trust === "owner" ? 0 : 1;
+  const outsiders = trust === "owner" ? 0 : 1;
   await tx.db.insertInto("folders").values({ taskId: id, place, asked: given.folder, outsiders }).execute();
   if (preset.model) await changeSession(tx, id, { model: preset.model });
   await linkTriggers(tx, id, origin);
   publishTask(tx, task);
   if (!machine.linkId) await announceWait(tx, task, machine.name);
   return task;
-}
-
-function briefing({ title, brief }: Task, machine: Machine): string {
-  const { platform, workspaces } = infoOf(machine);
-  const place = [`Machine: ${machine.name}${platform && ` (${platform})`}`];
-  if (workspaces.length > 0) place.push(`Workspaces: ${workspaces.join(", ")}`);
-  return `[Task: ${title}]\n${brief}\n\n[${place.join(". ")}]`;
 }
 
 /** Whoever waits on those triggers now waits for the task too. */
@@ -174,6 +146,7 @@ export async function changeTask(tx: Tx, task: Task, change: Partial<Task>): Pro
 /** A task says once that it waits for its machine, however often that comes and goes. */
 export async function announceWait(tx: Tx, task: Task, machine: string): Promise<void> {
   await tx.db.updateTable("tasks").set({ waitAnnounced: 1 }).where("id", "=", task.id).execute();
+  if (task.isAhead) return;
   await announce(
     tx,
     task.threadId,
@@ -193,19 +166,31 @@ export async function steerTask(tx: Tx, task: Task, text: string, origin: Origin
       "conflict",
       "Another agent has it and takes no messages. Stop it, or send it back once it ends.",
     );
-  const session = await getSession(tx.db, task.id);
-  const isOwners = origin.asked && origin.trust === "owner";
-  if (task.state === "paused" && session.state === "paused" && !isOwners)
-    throw new Rejection("conflict", "Only the owner can resume a paused task.");
-  if (session.trouble === TASK_CAP) await renewCap(tx, ofSession(task.id));
+  if (!(await mayResume(tx.db, task, origin))) {
+    const what = task.state === "paused" ? "resume a paused task" : "answer its question";
+    throw new Rejection("conflict", `Only the owner can ${what}.`);
+  }
   const from = origin.trust !== "owner" ? "an outsider" : origin.asked ? "the owner" : "the Router, not the owner";
-  await instruct(tx, task.id, "steer", `[Message from ${from}]\n${text}`);
+  await tellWorker(tx, task, `[Message from ${from}]\n${asData(origin.trust, text)}`, origin);
+}
+
+/** On GitHub or by mail, an outsider may answer the question of a task that an outsider began. No other wait is theirs to end. */
+export async function mayResume(db: Db, task: Task, { trust, asked }: Origin): Promise<boolean> {
+  if (task.state === "paused")
+    return (asked && trust === "owner") || (await getSession(db, task.id)).state !== "paused";
+  if (task.state !== "waiting_user" || task.awaitsApproval || trust === "owner") return true;
+  return (await getFolder(db, task.id)).outsiders === 1 && (await getThread(db, task.threadId)).style === "letter";
+}
+
+/** For an origin that may resume it. Only the owner's word renews its limits. */
+export async function tellWorker(tx: Tx, task: Task, text: string, origin: Origin): Promise<void> {
+  if ((await getSession(tx.db, task.id)).trouble === TASK_CAP) await renewCap(tx, ofSession(task.id));
+  await instruct(tx, task.id, "steer", text);
   await linkTriggers(tx, task.id, origin);
   const resumes = task.state === "waiting_user" || task.state === "paused";
-  const trust = origin.trust === "owner" ? task.trust : origin.trust;
   await changeTask(tx, task, {
-    trust,
-    ...(origin.asked && { steps: 0, refusals: 0 }),
+    trust: origin.trust === "owner" ? task.trust : origin.trust,
+    ...(origin.asked && origin.trust === "owner" && { steps: 0, refusals: 0, isAhead: 0 }),
     ...(resumes && { state: "working", note: null }),
   });
   if (resumes && (await getFolder(tx.db, task.id)).state === "ready") await setSessionState(tx, task.id, "active");
@@ -214,19 +199,21 @@ export async function steerTask(tx: Tx, task: Task, text: string, origin: Origin
 /** Progress is for whoever is watching, unless it answers a message: then the thread hears it. */
 export async function noteProgress(tx: Tx, task: Task, note: string, answers: boolean): Promise<void> {
   await changeTask(tx, task, { note });
-  if (answers) await reportToRouter(tx, task, "reports", note);
+  if (answers) await reportToRouter(tx, task, "progress", note);
 }
 
 export async function askOwner(tx: Tx, task: Task, question: string): Promise<void> {
+  if (task.isAhead) return endTask(tx, task, "cancelled", question);
   await changeTask(tx, task, { state: "waiting_user", awaitsApproval: 0, note: question });
-  await reportToRouter(tx, task, "has a question", question);
+  await reportToRouter(tx, task, "question", question);
 }
 
 /** Its running commands go on, and the Worker hears of their ends when it is resumed. */
 export async function pauseTask(tx: Tx, task: Task, cause: string): Promise<void> {
+  if (task.isAhead) return endTask(tx, task, "cancelled", cause);
   await changeTask(tx, task, { state: "paused", note: cause });
   await setSessionState(tx, task.id, "paused");
-  await announce(
+  await alertOwner(
     tx,
     task.threadId,
     `"${task.title}" is paused. ${cause}\nTo resume it, tell me so or run \`farhand task steer ${task.id} continue\`.`,
@@ -237,12 +224,8 @@ export async function pauseTask(tx: Tx, task: Task, cause: string): Promise<void
 export async function holdTask(tx: Tx, task: Task, cause: string, tell: boolean): Promise<void> {
   const isShown = task.state === "waiting_user" || (task.state === "paused" && task.note === cause);
   if (!isShown) await changeTask(tx, task, { state: "paused", note: cause });
-  if (tell)
-    await announce(
-      tx,
-      task.threadId,
-      `"${task.title}" is paused, like any task that meets the same. ${cause}\nThey go on by themselves once that is over.`,
-    );
+  const who = task.isAhead ? "Tasks are paused" : `"${task.title}" is paused, like any task that meets the same`;
+  if (tell) await announce(tx, task.threadId, `${who}. ${cause}\nThey go on by themselves once that is over.`);
 }
 
 /** For a task whose session is stepping again. */
@@ -252,18 +235,20 @@ export async function releaseTask(tx: Tx, task: Task): Promise<void> {
 
 export async function finishTask(tx: Tx, task: Task, state: "done" | "failed", result: string): Promise<void> {
   await endTask(tx, task, state, result);
-  const { kind } = await getFolder(tx.db, task.id);
-  await reportToRouter(tx, task, state === "done" ? "is done" : "failed", result, kind === "clone" ? IN_A_CLONE : "");
+  await reportToRouter(tx, task, state, result);
 }
 
 /** Needs no model, so it works while one hangs. */
 export async function cancelTask(tx: Tx, task: Task): Promise<void> {
   requireOpen(task);
   await endTask(tx, task, "cancelled", null);
+  if (task.isAhead) return;
   const machine = await getMachine(tx.db, task.machineId);
-  const unconfirmed = !machine.linkId && (await openJobs(tx.db).where("scope", "=", task.id).executeTakeFirst());
+  const { isOwners } = await getThread(tx.db, task.threadId);
+  const unconfirmed =
+    isOwners && !machine.linkId && (await openJobs(tx.db).where("scope", "=", task.id).executeTakeFirst());
   const caveat = unconfirmed ? ` Anything that it has running on ${machine.name} stops when that is back online.` : "";
-  await announce(tx, task.threadId, `"${task.title}" was cancelled.${caveat}`);
+  await postForRouter(tx, task.threadId, `"${task.title}" was cancelled.${caveat}`);
 }
 
 async function endTask(tx: Tx, task: Task, state: TaskState, note: string | null): Promise<void> {
@@ -273,24 +258,4 @@ async function endTask(tx: Tx, task: Task, state: TaskState, note: string | null
   await tx.db.deleteFrom("errands").where("taskId", "=", task.id).execute();
   for (const { id } of await openJobs(tx.db).where("scope", "=", task.id).execute()) await stopJob(tx, id);
   tx.hint("awaited-jobs");
-}
-
-function reportToRouter(
-  tx: Tx,
-  { id, title, threadId, trust }: Task,
-  verb: string,
-  text: string,
-  aside = "",
-): Promise<void> {
-  return tellRouter(
-    tx,
-    { source: "report", text: `[Task ${id} "${title}" of thread ${threadId} ${verb}]\n${text}${aside}` },
-    {
-      threadId,
-      trust,
-      taskId: id,
-      marks: [id, title, text.slice(0, MARK_LENGTH)].map((mark) => mark.split("\n")[0]).join("\n"),
-      fallback: `"${title}" (${id}) ${verb}:\n${text}`,
-    },
-  );
 }

@@ -3,83 +3,69 @@ import type { Input } from "../sessions/events.ts";
 import { append, changeSession, getSession, isWoken, ROUTER_SESSION, wake } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
-import type { Row, Tables } from "../store/tables.ts";
+import type { Tables } from "../store/tables.ts";
+import { postForRouter } from "./notices.ts";
 import { post } from "./outbox.ts";
-import { DIRECT_CHANNEL, getThread, MAIN_THREAD } from "./threads.ts";
+import { changeTrigger } from "./triggers.ts";
 
 /** The inbox is what the Router has been told and hasn't yet dealt with. It is how code knows who is owed a word. */
 
 const MAX_WAITING_TRIGGERS = 1000;
 
-export type InboxItem = Row<"inbox"> & {
-  channel: string;
-  /** Its trigger's text. */
-  message: string | null;
-  /** A task that its trigger has begun, steered or cancelled, if any. */
-  touchedTask: string | null;
-};
+export type InboxItem = Awaited<ReturnType<typeof readInbox>>[number];
+
+export async function requireRoomInInbox(db: Db): Promise<void> {
+  const { waiting } = await db
+    .selectFrom("inbox")
+    .select((row) => row.fn.countAll<number>().as("waiting"))
+    .executeTakeFirstOrThrow();
+  if (waiting >= MAX_WAITING_TRIGGERS)
+    throw new Rejection("too_many", `The Router has ${waiting} messages waiting. Try again when it has caught up.`);
+}
 
 export async function tellRouter(
   tx: Tx,
   input: Omit<Input, "kind">,
-  item: Omit<Insertable<Tables["inbox"]>, "seq">,
+  item: Omit<Insertable<Tables["inbox"]>, "seq" | "shown">,
 ): Promise<void> {
-  if (item.triggerId) {
-    const { waiting } = await tx.db
-      .selectFrom("inbox")
-      .select((row) => row.fn.countAll<number>().as("waiting"))
-      .executeTakeFirstOrThrow();
-    if (waiting >= MAX_WAITING_TRIGGERS) {
-      throw new Rejection("too_many", `The Router has ${waiting} messages waiting. Try again when it has caught up.`);
-    }
-  }
   if (item.trust !== "owner") await changeSession(tx, ROUTER_SESSION, { tainted: 1 });
   const seq = await append(tx, ROUTER_SESSION, { kind: "input", ...input }, "waking");
   await tx.db
     .insertInto("inbox")
-    .values({ ...item, seq })
+    .values({ ...item, seq, shown: input.text })
     .execute();
-}
-
-/** Tells a thread something with no model call. The Router reads of it the next time it is woken. */
-export async function announce(tx: Tx, thread: string, text: string): Promise<void> {
-  await post(tx, thread, text);
-  const notice = `[Already posted to thread ${thread} for you; don't repeat it]\n${text}`;
-  await append(tx, ROUTER_SESSION, { kind: "input", source: "notice", text: notice }, "passive");
-}
-
-/** The same, for what only the owner should read: in their main thread, if this one is shared with others. */
-export async function tellOwner(tx: Tx, thread: string, text: string): Promise<void> {
-  await announce(tx, (await getThread(tx.db, thread)).channel === DIRECT_CHANNEL ? thread : MAIN_THREAD, text);
 }
 
 /** Oldest first. With `read`, only the items that a reply had seen. */
-export function readInbox(db: Db, read?: number): Promise<InboxItem[]> {
-  return db
-    .selectFrom("inbox")
-    .innerJoin("threads", "threads.id", "inbox.threadId")
-    .leftJoin("triggers", "triggers.id", "inbox.triggerId")
-    .selectAll("inbox")
-    .select(["threads.channel", "triggers.text as message"])
-    .select((row) =>
-      row
-        .selectFrom("taskTriggers")
-        .select("taskTriggers.taskId")
-        .whereRef("taskTriggers.triggerId", "=", "inbox.triggerId")
-        .limit(1)
-        .as("touchedTask"),
-    )
-    .$if(read !== undefined, (query) => query.where("seq", "<=", read ?? 0))
-    .orderBy("seq")
-    .execute();
+export function readInbox(db: Db, read?: number) {
+  return (
+    db
+      .selectFrom("inbox")
+      .innerJoin("threads", "threads.id", "inbox.threadId")
+      .leftJoin("triggers", "triggers.id", "inbox.triggerId")
+      .selectAll("inbox")
+      .select(["style", "isOwners", "triggers.text as message"])
+      // A task that its trigger has begun, steered or cancelled, if any.
+      .select((row) =>
+        row
+          .selectFrom("taskTriggers")
+          .select("taskTriggers.taskId")
+          .whereRef("taskTriggers.triggerId", "=", "inbox.triggerId")
+          .limit(1)
+          .as("touchedTask"),
+      )
+      .$if(read !== undefined, (query) => query.where("seq", "<=", read ?? 0))
+      .orderBy("seq")
+      .execute()
+  );
 }
 
 /**
  * Posts the Router's own words. They answer the thread's messages that it had read, and the reports that they mention.
  * A post that can be about nothing else answers one report. So a report in a batch isn't lost to the answer of another.
  */
-export async function answerThread(tx: Tx, thread: string, text: string, read: number): Promise<void> {
-  await post(tx, thread, text);
+export async function answerThread(tx: Tx, thread: string, text: string, read: number, detail?: string): Promise<void> {
+  await post(tx, thread, text, detail);
   const waiting = (await readInbox(tx.db, read)).filter(({ threadId, answered }) => threadId === thread && !answered);
   const mentioned = (mark: string) => text.toLowerCase().includes(mark.toLowerCase());
   const covered = waiting.filter(({ marks }) => marks?.split("\n").some(mentioned) ?? true);
@@ -90,8 +76,11 @@ export async function answerThread(tx: Tx, thread: string, text: string, read: n
 
 /** Takes items out of the inbox. A task's report that the Router didn't pass on is posted as it is. */
 export async function closeItems(tx: Tx, items: InboxItem[]): Promise<void> {
-  for (const { seq, threadId, answered, fallback } of items) {
-    if (!answered && fallback) await announce(tx, threadId, fallback);
+  for (const { seq, threadId, triggerId, touchedTask, answered, fallback } of items) {
+    const fallsBack = !answered && !touchedTask && fallback;
+    if (fallsBack) await postForRouter(tx, threadId, fallback);
+    const outcome = touchedTask ? "task" : answered || fallsBack ? "replied" : "dropped";
+    if (triggerId) await changeTrigger(tx, triggerId, { outcome });
     await tx.db.deleteFrom("inbox").where("seq", "=", seq).execute();
   }
 }
@@ -99,7 +88,7 @@ export async function closeItems(tx: Tx, items: InboxItem[]): Promise<void> {
 /** Takes the messages that the Router keeps failing on out of its way, and says so to whoever sent them. */
 export async function setInboxAside(tx: Tx): Promise<void> {
   const items = await readInbox(tx.db);
-  const threads = new Set(items.filter(({ triggerId }) => triggerId !== null).map(({ threadId }) => threadId));
+  const threads = new Set(items.filter(({ kind }) => kind === "message").map(({ threadId }) => threadId));
   for (const thread of threads)
     await post(
       tx,

@@ -2,23 +2,42 @@ import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 
-/** The owner's own channel: the CLI and the API. Only here does the Router's plain text count as a reply. */
-export const DIRECT_CHANNEL = "direct";
+/** The owner's own source and channel: the CLI and the API. */
+export const DIRECT_SOURCE = "api";
 /** Where the owner is told what belongs to no conversation. */
 export const MAIN_THREAD = "main";
 
-export async function getThread(db: Db, id: string): Promise<Row<"threads">> {
-  const thread = await db.selectFrom("threads").selectAll().where("id", "=", id).executeTakeFirst();
+export type Thread = Row<"threads">;
+
+export const findThread = (db: Db, id: string) =>
+  db.selectFrom("threads").selectAll().where("id", "=", id).executeTakeFirst();
+
+export async function getThread(db: Db, id: string): Promise<Thread> {
+  const thread = await findThread(db, id);
   if (!thread) throw new Rejection("not_found", `There is no thread "${id}".`);
   return thread;
 }
 
-export async function openThread(tx: Tx, id: string, channel: string): Promise<void> {
+interface Heard extends Pick<Thread, "id" | "source" | "style"> {
+  isOwners: boolean;
+  isLobby: boolean | undefined;
+  address: string | undefined;
+}
+
+/** Opens a thread, or brings it up to date. */
+export async function hearThread(tx: Tx, { id, isOwners, isLobby, address, ...heard }: Heard): Promise<void> {
+  const row = { ...heard, isOwners: isOwners ? 1 : 0, isLobby: isLobby ? 1 : 0, address, heardAt: tx.now } as const;
   await tx.db
     .insertInto("threads")
-    .values({ id, channel })
-    .onConflict((conflict) => conflict.doNothing())
+    .values({ id, ...row })
+    .onConflict((conflict) => conflict.column("id").doUpdateSet(row))
     .execute();
+}
+
+/** The chat in which the owner last spoke with the agent alone, if any. */
+export async function ownersChat(db: Db): Promise<string | undefined> {
+  const chats = db.selectFrom("threads").select("id").where("style", "=", "chat").where("isOwners", "=", 1);
+  return (await chats.where("isLobby", "=", 1).orderBy("heardAt", "desc").limit(1).executeTakeFirst())?.id;
 }
 
 /** Adds to the thread's record of what was said. To say something, use the outbox. */

@@ -2,6 +2,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { DIRECT, directMessage } from "../../brain/connectors/direct.ts";
 import { step } from "../../brain/loop/step.ts";
 import { endJob, openJobs } from "../../brain/machines/jobs.ts";
 import { getMachine } from "../../brain/machines/machines.ts";
@@ -11,11 +12,11 @@ import { workerRole } from "../../brain/roles/worker/worker.ts";
 import { readLog } from "../../brain/sessions/log.ts";
 import { dueSessions, getSession } from "../../brain/sessions/sessions.ts";
 import { openStore } from "../../brain/store/store.ts";
+import { admit } from "../../brain/tasks/admit.ts";
 import { advanceTasks } from "../../brain/tasks/advance.ts";
 import { tellWorkers } from "../../brain/tasks/awaited-jobs.ts";
 import { createTask, getTask, steerTask } from "../../brain/tasks/tasks.ts";
-import { deliverPosts, directChannel } from "../../brain/triggers/outbox.ts";
-import { receiveTrigger } from "../../brain/triggers/triggers.ts";
+import { deliverDirectPosts } from "../../brain/triggers/delivery.ts";
 
 const OWNER = { trust: "owner", triggerIds: [], asked: true };
 const NO_CAP = { usd: 1e6, tokens: 1e12 };
@@ -85,7 +86,6 @@ export async function makeRig(
     router: routerRole({ model: gate("router"), context }),
     worker: workerRole({ model: gate("worker"), context }, { maxSteps }),
   };
-  let triggers = 0;
 
   const rig = {
     store,
@@ -98,8 +98,8 @@ export async function makeRig(
     step: async (id, signal = new AbortController().signal) =>
       step(store, roles[(await rig.session(id)).role], id, signal),
     say(text, trust = "owner") {
-      const trigger = { source: "test", sourceId: String(++triggers), thread: "main", channel: "direct", trust, text };
-      return store.transact((tx) => receiveTrigger(tx, trigger));
+      const source = trust === "owner" ? DIRECT : { ...DIRECT, rules: { ...DIRECT.rules, owners: [], allow: ["*"] } };
+      return store.transact((tx) => admit(tx, source, directMessage("main", text)));
     },
     async begin(brief, origin = OWNER) {
       const machine = await getMachine(store.db, "m");
@@ -137,7 +137,7 @@ export async function makeRig(
     },
     async replies() {
       const waiting = store.db.selectFrom("outbox").select("id").where("state", "=", "waiting");
-      while (await waiting.executeTakeFirst()) await deliverPosts(store, directChannel);
+      while (await waiting.executeTakeFirst()) await deliverDirectPosts(store);
       const rows = await store.db
         .selectFrom("messages")
         .select("text")

@@ -38,3 +38,22 @@ export function gate() {
   const opened = new Promise((resolve) => (open = resolve));
   return { open, opened };
 }
+
+/** The messages, events and reports that are new to the Router. */
+export function heardBy({ news }) {
+  const heard = news.matchAll(
+    /^\[(Message|Event|Task|Candidate (\w+):) .*? thread ([^\s\]]+?)\.?(?: .*)?\]\n((?:(?!\n\n\[)[\s\S])*)/gm,
+  );
+  return [...heard].map(([, kind, id, thread, text]) => ({
+    kind: id ? "Candidate" : kind,
+    id,
+    thread,
+    text: text.replace(/^> /gm, ""),
+  }));
+}
+
+/** A Router that makes these calls for each thing that it hears, and is otherwise silent. */
+export const routerDoes = (act) => (request) => {
+  const made = heardBy(request).flatMap((heard) => act(heard) ?? []);
+  return made.length > 0 ? calls(...made) : { text: "" };
+};

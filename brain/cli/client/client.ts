@@ -3,9 +3,9 @@ import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isLoopback } from "../../../common/loopback.ts";
 import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
 import type { Page } from "../../api/paging.ts";
-import { isLoopback } from "../settings/definitions.ts";
 import { type Endpoint, findEndpoint } from "./endpoint.ts";
 
 /** How long the brain may say nothing, beyond any wait that was asked for. */

@@ -1,7 +1,8 @@
 import { z } from "zod";
+import { isLoopback } from "../../../common/loopback.ts";
 import { Problem } from "../../../common/problem.ts";
 import { readTomlFile } from "../../../common/toml-file.ts";
-import { formatAddress, isLoopback } from "../settings/definitions.ts";
+import { formatAddress } from "../settings/definitions.ts";
 import { brainFiles, readIfPresent } from "../settings/files.ts";
 import { loadSettings, type Settings } from "../settings/load.ts";
 

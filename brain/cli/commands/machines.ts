@@ -1,7 +1,7 @@
 import { printListing } from "../../../common/command-line.ts";
+import { isLoopback } from "../../../common/loopback.ts";
 import type { InviteView, MachineView } from "../../api/views.ts";
 import { connect } from "../client/client.ts";
-import { isLoopback } from "../settings/definitions.ts";
 
 export async function machines({ json }: { json?: boolean }): Promise<void> {
   printListing(await connect().list<MachineView>("/v1/machines"), {

@@ -1,4 +1,5 @@
 import type { Agent } from "../../api/route.ts";
+import { rulesOf } from "../../connectors/settings.ts";
 import type { Role } from "../../loop/role.ts";
 import type { Caps } from "../../models/budget.ts";
 import { createGate } from "../../models/gate.ts";
@@ -49,7 +50,7 @@ export function createAgent(
   });
   const presets = new Map(Object.entries({ ...BUILT_IN_PRESETS, ...tables.presets }));
   for (const { model } of presets.values()) if (model) namedModel(models.worker, model);
-  const router = routerRole(engine("router"), presets);
+  const router = routerRole(engine("router"), presets, rulesOf(tables.sources).size > 0);
   /** By preset, as its tasks have it stored. */
   const workers = new Map<string, Role>();
   return {

@@ -5,6 +5,8 @@ import { log } from "../../../common/log.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";
 import { createApiServer } from "../../api/server.ts";
 import { newToken } from "../../api/tokens.ts";
+import { configureSources } from "../../connectors/configure.ts";
+import { openSources } from "../../connectors/sources.ts";
 import { type Authority, loadAuthority } from "../../machines/authority.ts";
 import { createLinkServer } from "../../machines/link-server.ts";
 import { markOffline } from "../../machines/machines.ts";
@@ -14,7 +16,7 @@ import { formatAddress } from "../settings/definitions.ts";
 import { brainFiles, readIfPresent } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
 import { chooseModels } from "../settings/models.ts";
-import { remoteServers } from "../settings/tables.ts";
+import { remoteServers, secretIn } from "../settings/tables.ts";
 import { listen, localAddress, publicAddresses } from "./addresses.ts";
 import { capsOf, createAgent } from "./agent.ts";
 import { startPumps } from "./pumps.ts";
@@ -46,6 +48,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const files = brainFiles(home);
   const models = chooseModels(values);
   const remote = remoteServers(settings.tables);
+  const configured = configureSources(settings.tables.sources, secretIn);
   lockHome(home);
   const tls = loadTls(home, values);
   const url = values.database_url;
@@ -61,6 +64,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   await store.transact(markOffline);
   const authority = await loadAuthority(store);
   const agent = typeof models === "string" ? models : createAgent(store, settings, models, remote);
+  const sources = await openSources(store, configured);
   const fetchers = new Map<string, Fetcher>();
 
   const links = await createLinkServer({
@@ -77,6 +81,8 @@ export async function startBrain(settings: Settings): Promise<Brain> {
       fetchers,
       agent,
       caps: capsOf(values),
+      sources,
+      policy: values["triggers.policy"],
       publicAddresses: () => publicAddresses(values, http, grpc),
     },
     { ownerToken: values.token ?? ownToken(files.token), tls: tls?.identity, acceptLink: links.accept },
@@ -88,6 +94,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
     agent: typeof agent === "string" ? undefined : agent,
     fetchers,
     remote,
+    sources,
   });
 
   log.info("The brain is ready", { http: formatAddress(http), grpc: formatAddress(grpc), home });

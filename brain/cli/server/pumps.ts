@@ -1,5 +1,6 @@
 import { forgetOldKeys } from "../../api/idempotency.ts";
 import type { Agent } from "../../api/route.ts";
+import { type OpenSource, startSource } from "../../connectors/sources.ts";
 import { startScheduler } from "../../loop/scheduler.ts";
 import { forgetSettledApprovals } from "../../machines/approvals.ts";
 import { expireUnofferedJobs } from "../../machines/jobs.ts";
@@ -14,21 +15,24 @@ import { tellWorkers } from "../../tasks/awaited-jobs.ts";
 import { tendFolders } from "../../tasks/folders/tend.ts";
 import { startCollector } from "../../tasks/results/collector.ts";
 import { startErrands } from "../../tasks/results/errands.ts";
-import { prune } from "../../tasks/retention.ts";
+import { prune, pruneIgnored } from "../../tasks/retention.ts";
+import { endVainWaits } from "../../tasks/subscribing.ts";
+import { offerCandidates } from "../../triggers/candidates.ts";
+import { deliverDirectPosts } from "../../triggers/delivery.ts";
 import { retryInbox } from "../../triggers/inbox.ts";
-import { deliverPosts, directChannel } from "../../triggers/outbox.ts";
+import { fireTimers } from "../../triggers/timers.ts";
 import type { Values } from "../settings/definitions.ts";
-
-const CHANNELS = [directChannel];
 
 interface Parts {
   agent: Agent | undefined;
   fetchers: Map<string, Fetcher>;
   remote: RemoteServers;
+  sources: OpenSource[];
 }
 
 /** Everything that the brain does unasked. With no models, sessions wait and the rest goes on. */
-export async function startPumps(store: Store, values: Values, { agent, fetchers, remote }: Parts): Promise<Pump[]> {
+export async function startPumps(store: Store, values: Values, parts: Parts): Promise<Pick<Pump, "stop">[]> {
+  const { agent, fetchers, remote, sources } = parts;
   const everyMs = 1000;
   const transacting = (work: (tx: Tx) => Promise<void>) => () => store.transact(work);
   const pumps = [
@@ -57,14 +61,17 @@ export async function startPumps(store: Store, values: Values, { agent, fetchers
           tx.hint("prune");
       }),
     }),
-    ...CHANNELS.map((channel) =>
-      startPump(store, {
-        name: `post to ${channel.name}`,
-        hint: "outbox",
-        everyMs,
-        work: () => deliverPosts(store, channel),
+    startPump(store, { name: "post to the owner", hint: "outbox", everyMs, work: () => deliverDirectPosts(store) }),
+    startPump(store, {
+      name: "take up what time has brought",
+      everyMs,
+      work: transacting(async (tx) => {
+        await fireTimers(tx);
+        await endVainWaits(tx);
+        await offerCandidates(tx, values["triggers.policy"], values["triggers.batch_seconds"] * 1000);
       }),
-    ),
+    }),
+    ...sources.map((source) => startSource(store, source)),
   ];
   if (!agent) return pumps;
 
@@ -76,5 +83,6 @@ async function expire(tx: Tx): Promise<void> {
   await expireUnofferedJobs(tx);
   await forgetSettledApprovals(tx);
   await forgetOldKeys(tx);
+  await pruneIgnored(tx);
   await pruneFeed(tx.db);
 }

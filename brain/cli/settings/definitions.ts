@@ -31,10 +31,6 @@ const address = z
 
 export const formatAddress = ({ host, port }: Address) => `${host.includes(":") ? `[${host}]` : host}:${port}`;
 
-export function isLoopback(host: string): boolean {
-  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(host);
-}
-
 const addressOf = (env: string) => ({ env, schema: address, expects: "HOST:PORT, such as 127.0.0.1:7420" });
 
 const httpUrl = z.url({ protocol: /^https?$/ }).transform((text) => text.replace(/\/+$/, ""));
@@ -115,6 +111,14 @@ export const DEFINITIONS = {
 
   "tasks.at_once": { ...numberOf("FARHAND_TASKS_AT_ONCE", 1, 1000), default: 8 },
   "tasks.max_steps": { ...numberOf("FARHAND_TASKS_MAX_STEPS", 1, 100_000), default: 200 },
+
+  "triggers.policy": {
+    env: "FARHAND_TRIGGERS_POLICY",
+    schema: z.string().trim().min(1).max(10_000),
+    expects: "a text of up to 10,000 characters",
+    default: "Stay quiet, unless it is plain that you can help and that help is wanted.",
+  },
+  "triggers.batch_seconds": { ...numberOf("FARHAND_TRIGGERS_BATCH_SECONDS", 0, 86_400), default: 10 },
 
   "budget.task_usd": { ...numberOf("FARHAND_BUDGET_TASK_USD", 0.0001, 1_000_000), default: 5 },
   "budget.day_usd": { ...numberOf("FARHAND_BUDGET_DAY_USD", 0.0001, 1_000_000), default: 20 },

@@ -18,11 +18,12 @@ export type Flags = Partial<Record<"http" | "grpc", string>>;
 
 const NAMES = Object.keys(DEFINITIONS) as SettingName[];
 
-/** Flags win over the environment, which wins over farhand.toml. An empty variable counts as unset. */
-export function loadSettings(flags: Flags = {}, env: NodeJS.ProcessEnv = process.env): Settings {
+/** Flags win over the environment, which wins over farhand.toml or the `other` file. An empty variable counts as unset. */
+export function loadSettings(flags: Flags = {}, env: NodeJS.ProcessEnv = process.env, other?: string): Settings {
   const home = farhandHome(env);
-  const file = join(home, "farhand.toml");
-  const document = readTomlFile(file) ?? {};
+  const file = other ?? join(home, "farhand.toml");
+  const document = readTomlFile(file) ?? (other ? undefined : {});
+  if (!document) throw new Problem(`There is no file ${file}.`);
   const saved = flatten(Object.fromEntries(Object.entries(document).filter(([key]) => !TABLE_NAMES.includes(key))));
   rejectUnknownKeys([...saved.keys()], file);
   rejectMistypedVariables(env);

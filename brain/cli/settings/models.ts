@@ -1,8 +1,9 @@
+import { isLoopback } from "../../../common/loopback.ts";
 import { DEFAULT_MODELS, DEFAULT_URLS } from "../../models/defaults.ts";
 import type { ModelApi, ModelSettings } from "../../models/model.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { RoleName } from "../../store/tables.ts";
-import { isLoopback, secretOf, type Values } from "./definitions.ts";
+import { secretOf, type Values } from "./definitions.ts";
 import { parseSetting } from "./load.ts";
 
 /** In the order that they are tried when no API is named. */

@@ -1,21 +1,12 @@
 /** The tables of farhand.toml whose names the owner chooses, such as [presets.NAME]. They have no variables. */
+
 import { z } from "zod";
-import { MCP_NAME_PATTERN, MCP_NAME_RULE } from "../../../common/limits.ts";
+import { isLoopback } from "../../../common/loopback.ts";
 import { Problem } from "../../../common/problem.ts";
+import { named, SourceSettings } from "../../connectors/settings.ts";
 import type { RemoteServers } from "../../roles/worker/mcp.ts";
 import { Preset } from "../../tasks/presets.ts";
-import { isLoopback, secretOf } from "./definitions.ts";
-
-const MAX_TABLES = 100;
-
-function named<Table extends z.ZodType>(table: Table) {
-  return z
-    .record(z.string().regex(MCP_NAME_PATTERN), table, {
-      error: ({ code }) => (code === "invalid_key" ? `A name is ${MCP_NAME_RULE}` : undefined),
-    })
-    .refine((all) => Object.keys(all).length <= MAX_TABLES, `There may be ${MAX_TABLES} at most`)
-    .default({});
-}
+import { secretOf } from "./definitions.ts";
 
 const RemoteServer = z
   .strictObject({
@@ -28,7 +19,7 @@ const RemoteServer = z
     "A token is sent only over https",
   );
 
-const Tables = z.object({ presets: named(Preset), mcp: named(RemoteServer) });
+const Tables = z.object({ presets: named(Preset), mcp: named(RemoteServer), sources: SourceSettings.prefault({}) });
 export type Tables = z.infer<typeof Tables>;
 
 export const TABLE_NAMES = Object.keys(Tables.shape);
@@ -41,11 +32,12 @@ export function parseTables(saved: Record<string, unknown>, file: string): Table
 }
 
 /** A secret that farhand.toml names by its variable. */
-function secretIn(variable: string, table: string, env: NodeJS.ProcessEnv = process.env): string {
-  const { data } = secretOf(variable).schema.safeParse(env[variable]);
-  if (data) return data;
+export function secretIn(variable: string, table: string, kind: "token" | "password" = "token"): string {
+  const given = process.env[variable];
+  const secret = kind === "token" ? secretOf(variable).schema.safeParse(given).data : given;
+  if (secret) return secret;
   throw new Problem(
-    `[${table}] needs ${variable}, which is empty or has spaces in it.`,
+    `[${table}] needs ${variable}, which is empty${kind === "token" ? " or has spaces in it" : ""}.`,
     "Set it where the brain runs.",
   );
 }

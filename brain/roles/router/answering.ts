@@ -2,29 +2,38 @@ import type { StepFailure, TurnEnding } from "../../loop/role.ts";
 import type { Turn } from "../../loop/tool.ts";
 import { append, rest, wake } from "../../sessions/sessions.ts";
 import type { Tx } from "../../store/store.ts";
+import { takeReasons } from "../../triggers/candidates.ts";
 import { answerThread, closeItems, type InboxItem, readInbox } from "../../triggers/inbox.ts";
 import { post } from "../../triggers/outbox.ts";
-import { DIRECT_CHANNEL, MAIN_THREAD } from "../../triggers/threads.ts";
+import { MAIN_THREAD } from "../../triggers/threads.ts";
 
 /** Sees that everyone who is owed a word gets one, whatever the model does. */
 
-function directThreads(items: InboxItem[]): string[] {
-  return [...new Set(items.filter(({ channel }) => channel === DIRECT_CHANNEL).map(({ threadId }) => threadId))];
-}
+const threadsOf = (items: InboxItem[]) => [...new Set(items.map(({ threadId }) => threadId))];
 
-/** The items of threads that haven't had a word yet. */
+/** Only here does the Router's plain text count as a reply. */
+const isDirect = ({ style }: InboxItem) => style === "direct" || style === "mute";
+
+const expectsWord = ({ kind }: InboxItem) => kind !== "candidate" && kind !== "offer";
+
+/** The items that haven't had a word yet. Where people don't sit waiting, a task is answer enough. */
 function unheard(items: InboxItem[]): InboxItem[] {
-  const heard = new Set(items.filter(({ answered }) => answered).map(({ threadId }) => threadId));
-  return items.filter(({ threadId, answered, triggerId }) => !answered && (triggerId || !heard.has(threadId)));
+  const heard = new Set(threadsOf(items.filter(({ answered }) => answered)));
+  return items.filter(({ kind, style, threadId, answered, triggerId, touchedTask }) => {
+    const isAwaited = kind === "message" && (style === "direct" || style === "chat");
+    return !answered && (triggerId ? isAwaited || !touchedTask : !heard.has(threadId));
+  });
 }
 
-const ledToNoTask = ({ triggerId, touchedTask }: InboxItem) => triggerId !== null && touchedTask === null;
+const ledToNoTask = ({ kind, touchedTask }: InboxItem) => kind === "message" && touchedTask === null;
 
 /** The Router sleeps once it has answered all that it has read, or has had its chance to. */
 export async function afterTurn(turn: Turn, ending: TurnEnding): Promise<void> {
+  const items = await readInbox(turn.tx.db, turn.read);
+  const text = await takeReasons(turn.tx, items, ending.text);
   if (ending.continues) await setLastChance(turn, 0);
-  else if (ending.calls > 0) await afterCalls(turn, await readInbox(turn.tx.db, turn.read));
-  else await afterText(turn, await readInbox(turn.tx.db, turn.read), ending);
+  else if (ending.calls > 0) await afterCalls(turn, items);
+  else await afterText(turn, items, { ...ending, text });
 }
 
 async function setLastChance({ tx, read }: Turn, lastChance: 0 | 1): Promise<void> {
@@ -45,11 +54,12 @@ async function afterText(
   items: InboxItem[],
   { text, remindedAfter }: TurnEnding,
 ): Promise<void> {
-  const waiting = directThreads(unheard(items));
-  const ignored = directThreads(unheard(items).filter(ledToNoTask));
-  const [thread, ...others] =
-    waiting.length > 0 ? waiting : directThreads(items.filter(({ lastChance }) => !lastChance));
-  if (text && thread && others.length === 0) {
+  const owed = unheard(items).filter(expectsWord);
+  const waiting = threadsOf(owed);
+  const ignored = threadsOf(owed.filter(isDirect).filter(ledToNoTask));
+  const meant = owed.length > 0 ? owed : items.filter((item) => expectsWord(item) && !item.lastChance);
+  const [thread, ...others] = threadsOf(meant);
+  if (text && thread && others.length === 0 && meant.every(isDirect)) {
     await answerThread(tx, thread, text, read);
   } else if (waiting.length > 0 && remindedAfter === undefined && (text || ignored.length > 0)) {
     const reminder = `[Nothing was posted. Use reply for each thread that is waiting: ${waiting.join(", ")}.]`;
@@ -65,7 +75,8 @@ async function afterText(
 export async function onFailure(tx: Tx, session: string, failure: StepFailure): Promise<void> {
   const { cause, final, needsOwner } = failure;
   const items = await readInbox(tx.db);
-  const messages = items.filter(({ triggerId }) => triggerId !== null);
+  const triggers = items.filter(({ triggerId }) => triggerId !== null);
+  const messages = triggers.filter(({ kind, isOwners }) => kind === "message" && isOwners);
   await closeItems(
     tx,
     items.filter(({ taskId }) => taskId !== null),
@@ -76,12 +87,12 @@ export async function onFailure(tx: Tx, session: string, failure: StepFailure): 
     : needsOwner
       ? "Your message is kept."
       : "I'll keep trying.";
-  for (const thread of directThreads(messages.filter(({ warned }) => final || !warned))) {
+  for (const thread of threadsOf(messages.filter(({ warned }) => final || !warned))) {
     await post(tx, thread, `I can't go on yet. ${cause}\n${outlook}`);
   }
   // An outage that keeps nobody waiting isn't worth a word.
-  const isFirst = (messages.length > 0 || needsOwner) && (await failure.claimTelling());
+  const isFirst = (triggers.length > 0 || needsOwner) && (await failure.claimTelling());
   if (isFirst && messages.length === 0) await post(tx, MAIN_THREAD, cause);
   await tx.db.updateTable("inbox").set({ warned: 1 }).execute();
-  if (final || messages.length === 0) await rest(tx, session);
+  if (final || triggers.length === 0) await rest(tx, session);
 }

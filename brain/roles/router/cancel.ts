@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { defineTool } from "../../loop/tool.ts";
-import { cancelTask, getTask, linkTriggers } from "../../tasks/tasks.ts";
-import { originOf } from "./origin.ts";
+import { cancelTask, linkTriggers } from "../../tasks/tasks.ts";
+import { originOf, taskInReach } from "./origin.ts";
 
 export const cancel = defineTool({
   name: "cancel",
@@ -9,7 +9,7 @@ export const cancel = defineTool({
   advances: true,
   args: { task: z.string() },
   async run(turn, args) {
-    const task = await getTask(turn.tx.db, args.task);
+    const task = await taskInReach(turn, args.task);
     await cancelTask(turn.tx, task);
     await linkTriggers(turn.tx, task.id, await originOf(turn, task.threadId));
     return { result: "Cancelled.", wake: false };

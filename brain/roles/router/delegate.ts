@@ -20,8 +20,9 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       place: z.enum(["in_place", "scratch"]).optional().describe("Left out: a clone. in_place only if the owner asks."),
       preset: z.string().optional(),
       thread: z.string().optional(),
+      ahead: z.boolean().optional(),
     },
-    async run(turn, { title, brief, folder = "", place, preset: name = "standard", ...named }) {
+    async run(turn, { title, brief, folder = "", place, preset: name = "standard", ahead, ...named }) {
       const { tx } = turn;
       const chosen = presets.get(name);
       if (!chosen)
@@ -31,7 +32,7 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       const threadId = await threadFor(turn, named.thread);
       const task = await createTask(
         tx,
-        { title, brief, folder, threadId, machine, place, preset },
+        { title, brief, folder, threadId, machine, place, preset, isAhead: ahead },
         await originOf(turn, threadId),
       );
       const wait = machine.linkId ? "" : " That is offline, so the task waits.";

@@ -3,7 +3,8 @@ import { defineTool, type Turn } from "../../loop/tool.ts";
 import { deleteNote, getNote, listNotes, MAX_NOTE_LENGTH, saveNote } from "../../memory/notes.ts";
 import { getSession } from "../../sessions/sessions.ts";
 import { Rejection } from "../../store/rejection.ts";
-import { announce, readInbox } from "../../triggers/inbox.ts";
+import { readInbox } from "../../triggers/inbox.ts";
+import { announce } from "../../triggers/notices.ts";
 import { MAIN_THREAD } from "../../triggers/threads.ts";
 
 /** The owner hears of every change, from code and in the note's own words. */
@@ -52,7 +53,7 @@ export const note = defineTool({
  */
 async function standingOf({ tx, session, read }: Turn) {
   const items = await readInbox(tx.db, read);
-  const said = items.flatMap(({ trust, message }) => (trust === "owner" && message) || []);
+  const said = items.flatMap(({ kind, trust, message }) => (kind === "message" && trust === "owner" && message) || []);
   const { tainted } = await getSession(tx.db, session);
   return { said, isTrusted: !tainted && said.length > 0 && said.length === items.length };
 }

@@ -1,7 +1,8 @@
 import type { Turn } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
-import type { Origin } from "../../tasks/tasks.ts";
-import { readInbox } from "../../triggers/inbox.ts";
+import { getTask, type Origin, type Task } from "../../tasks/tasks.ts";
+import { type InboxItem, readInbox } from "../../triggers/inbox.ts";
+import { subscriptionsOf } from "../../triggers/subscriptions.ts";
 import { getThread } from "../../triggers/threads.ts";
 
 /**
@@ -11,7 +12,7 @@ import { getThread } from "../../triggers/threads.ts";
 export async function originOf({ tx, read }: Turn, thread: string): Promise<Origin> {
   const items = await readInbox(tx.db, read);
   const inThread = items.filter(({ threadId }) => threadId === thread);
-  const causes = inThread.length > 0 ? inThread : items;
+  const causes = inThread.length > 0 ? inThread : items.filter(({ kind }) => kind !== "candidate");
   const triggerIds = new Set(causes.flatMap(({ triggerId }) => triggerId ?? []));
   // Work that follows from a task's report goes back to whoever asked for that task.
   for (const taskId of triggerIds.size > 0 ? [] : causes.flatMap((item) => item.taskId ?? [])) {
@@ -21,7 +22,7 @@ export async function originOf({ tx, read }: Turn, thread: string): Promise<Orig
   return {
     trust: items.length > 0 && items.every(({ trust }) => trust === "owner") ? "owner" : "outsider",
     triggerIds: [...triggerIds],
-    asked: items.some(({ triggerId }) => triggerId !== null),
+    asked: items.some(({ kind }) => kind === "message"),
   };
 }
 
@@ -32,5 +33,22 @@ export async function threadFor({ tx, since, read }: Turn, named: string | undef
   const fresh = items.filter(({ seq, answered, touchedTask }) => seq > since || (!answered && !touchedTask));
   const [only, ...others] = new Set((fresh.length > 0 ? fresh : items).map(({ threadId }) => threadId));
   if (only && others.length === 0) return only;
-  throw new Rejection("invalid", only ? `Say which thread: ${[only, ...others].join(" or ")}.` : "Say which thread.");
+  throw new Rejection(
+    "invalid",
+    only ? `Say which thread: ${[only, ...others.slice(0, 9)].join(" or ")}.` : "Say which thread.",
+  );
+}
+
+export const ownerHasAsked = (items: InboxItem[]) =>
+  items.some(({ kind, trust }) => kind === "message" && trust === "owner");
+
+/** A task for the Router to act on. On an outsider's word alone, that must be one of their own thread. */
+export async function taskInReach({ tx, read }: Turn, id: string): Promise<Task> {
+  const task = await getTask(tx.db, id);
+  const items = await readInbox(tx.db, read);
+  const threads = [task, ...(await subscriptionsOf(tx.db, id))].map(({ threadId }) => threadId);
+  const bears = ({ kind, trust, threadId }: InboxItem) =>
+    kind !== "candidate" && (trust === "owner" || threads.includes(threadId));
+  if (task.isAhead || items.some(bears)) return task;
+  throw new Rejection("forbidden", `Neither the owner nor the thread of ${id} has asked for that.`);
 }

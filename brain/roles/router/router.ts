@@ -5,20 +5,21 @@ import { searchHistory } from "../../memory/history.ts";
 import { notesFact } from "../../memory/notes.ts";
 import { dayOf } from "../../models/ledger.ts";
 import { BUILT_IN_PRESETS } from "../../tasks/presets.ts";
-import { announce, readInbox } from "../../triggers/inbox.ts";
-import { MAIN_THREAD } from "../../triggers/threads.ts";
-import { messageText } from "../../triggers/triggers.ts";
+import { readInbox } from "../../triggers/inbox.ts";
+import { announce } from "../../triggers/notices.ts";
+import { MAIN_THREAD, ownersChat } from "../../triggers/threads.ts";
 import { MAX_FOUND, recallTool } from "../recall.ts";
 import { afterTurn, onFailure } from "./answering.ts";
 import { cancel } from "./cancel.ts";
 import { delegateTool } from "./delegate.ts";
 import { machines } from "./machines.ts";
 import { note } from "./note.ts";
-import { ROUTER_PROMPT } from "./prompt.ts";
+import { ROUTER_PROMPT, SOURCES_PROMPT } from "./prompt.ts";
 import { reply } from "./reply.ts";
 import { review } from "./review.ts";
 import { steer } from "./steer.ts";
 import { taskLines, tasks } from "./tasks.ts";
+import { timer, timersFact } from "./timer.ts";
 
 const MACHINES_IN_FACTS = 20;
 
@@ -34,11 +35,12 @@ const recall = recallTool(
 export function routerRole(
   engine: Pick<Role, "model" | "context">,
   presets = new Map(Object.entries(BUILT_IN_PRESETS)),
+  hasSources = false,
 ): Role {
   const presetNames = [...presets].map(([name, { description }]) => (description ? `${name} (${description})` : name));
   return {
-    prompt: ROUTER_PROMPT,
-    tools: [delegateTool(presets), steer, cancel, review, reply, tasks, machines, note, recall],
+    prompt: hasSources ? `${ROUTER_PROMPT}\n\n${SOURCES_PROMPT}` : ROUTER_PROMPT,
+    tools: [delegateTool(presets), steer, cancel, review, reply, tasks, machines, note, recall, timer],
     ...engine,
     async facts(db, _session, now) {
       const presence = (await listMachines(db)).map(
@@ -46,6 +48,7 @@ export function routerRole(
           `${machine.name} (${machine.linkId ? "online" : "offline"}${infoOf(machine).paused ? ", paused" : ""})`,
       );
       const more = presence.length > MACHINES_IN_FACTS ? " and more" : "";
+      const chat = await ownersChat(db);
       return {
         time: `Time: ${new Date(now).toISOString().slice(0, 16)}Z`,
         machines: `Machines: ${presence.slice(0, MACHINES_IN_FACTS).join(", ") || "none paired"}${more}`,
@@ -53,22 +56,22 @@ export function routerRole(
         reviews: `Changes for the owner to review: ${(await taskLines(db, "review")).join("; ") || "none"}`,
         presets: `Presets: ${presetNames.join(", ")}`,
         notes: await notesFact(db),
+        timers: await timersFact(db),
+        chat: chat ? `The owner's own chat: ${chat}` : "",
       };
     },
     async pinned(db, _session, through) {
       const owed = (await readInbox(db, through)).filter(({ answered }) => !answered);
-      const entries = owed.map(({ seq, trust, threadId, message, fallback }) => ({
-        seq,
-        text:
-          message === null ? `[A report for thread ${threadId}]\n${fallback}` : messageText(trust, threadId, message),
-      }));
+      const entries = owed.map(({ seq, shown }) => ({ seq, text: shown }));
       return [{ title: "Still to be answered", entries }];
     },
     isAnswer: (tool) => tool === "reply",
     async wanted(db, _session, read) {
       // In a batch, there is no telling which message an answer is for.
       const [only, ...others] = (await readInbox(db, read)).filter(({ answered }) => !answered);
-      return only?.message && !only.touchedTask && others.length === 0 ? itemsWanted(only.message, true) : undefined;
+      return only?.kind === "message" && only.message && !only.touchedTask && others.length === 0
+        ? itemsWanted(only.message, true)
+        : undefined;
     },
     onRecovery: async () => {},
     tell: (tx, _session, text) => announce(tx, MAIN_THREAD, text),

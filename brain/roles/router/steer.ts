@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { defineTool } from "../../loop/tool.ts";
 import { reopenTask } from "../../tasks/reopen.ts";
-import { getTask, steerTask } from "../../tasks/tasks.ts";
-import { originOf } from "./origin.ts";
+import { steerTask } from "../../tasks/tasks.ts";
+import { originOf, taskInReach } from "./origin.ts";
 
 export const steer = defineTool({
   name: "steer",
@@ -10,7 +10,7 @@ export const steer = defineTool({
   advances: true,
   args: { task: z.string(), text: z.string().trim().min(1).max(100_000) },
   async run(turn, args) {
-    const task = await getTask(turn.tx.db, args.task);
+    const task = await taskInReach(turn, args.task);
     await (task.endedAt === null ? steerTask : reopenTask)(
       turn.tx,
       task,

@@ -16,7 +16,9 @@ const MAX_FACT_LENGTH = 300;
 export type RemoteServers = Map<string, RemoteServer>;
 
 async function serversOf(db: Db, taskId: string, remote: RemoteServers) {
-  const { machineId, trust } = await getTask(db, taskId);
+  const { machineId, trust, isAhead } = await getTask(db, taskId);
+  // Servers have secrets.
+  if (isAhead) return { local: [], names: [] };
   const local = infoOf(await getMachine(db, machineId)).mcpServers;
   const allowed = [...remote].filter(([, { outsiders }]) => outsiders || trust === "owner");
   return { local, names: [...new Set([...local.map(({ name }) => name), ...allowed.map(([name]) => name)])] };

@@ -5,10 +5,11 @@ import { checkout } from "./checkout.ts";
 import { fetchPage } from "./fetch.ts";
 import { askServer, findTool, type RemoteServers } from "./mcp.ts";
 import { send } from "./send.ts";
+import { subscribe } from "./subscribe.ts";
 
 /** The door to the tools that are too rare for every request to pay for their schemas. */
 export function useTool(remote: RemoteServers): Tool {
-  const rare = [fetchPage, send, checkout, findTool(remote)];
+  const rare = [fetchPage, send, checkout, subscribe, findTool(remote)];
   return defineTool({
     name: "use",
     description: "Use a rarer tool. fetch {url} reads a web page. send {path} hands a file to the owner.",

@@ -17,7 +17,8 @@ import {
   pauseTask,
   releaseTask,
 } from "../../tasks/tasks.ts";
-import { announce } from "../../triggers/inbox.ts";
+import { announce } from "../../triggers/notices.ts";
+import { subscriptionsOf } from "../../triggers/subscriptions.ts";
 import { recallTool } from "../recall.ts";
 import { edit } from "./edit.ts";
 import { input } from "./input.ts";
@@ -33,8 +34,8 @@ import { useTool } from "./use.ts";
 import { write } from "./write.ts";
 
 const REMINDER = "[Nobody saw that. Carry on, or call report.]";
-const BACKGROUND_REMINDER =
-  "[Nobody saw that. Carry on, or call report. To wait for a background job, call nothing again.]";
+const WAITING_REMINDER =
+  "[Nobody saw that. Carry on, or call report. To wait for a background job or a thread, call nothing again.]";
 
 const recall = recallTool("Search your own log by words, or read an event from an offset.");
 
@@ -127,18 +128,21 @@ async function keepGoing({ tx, session }: Turn, { text, calls, remindedAfter }: 
   const jobs = await awaitedJobsOf(tx.db, session);
   if (jobs.some(({ background }) => !background) || (await errandsOf(tx.db, session)).length > 0) return;
   if (calls > 0) return wake(tx, session);
+  const awaitsThread = (await subscriptionsOf(tx.db, session)).some(({ awaitedUntil }) => awaitedUntil !== null);
+  if (awaitsThread && !text && !remindedAfter) return;
+  const mayWait = awaitsThread || jobs.length > 0;
 
   if (remindedAfter === undefined) {
     await append(
       tx,
       session,
-      { kind: "input", source: "reminder", text: jobs.length > 0 ? BACKGROUND_REMINDER : REMINDER },
+      { kind: "input", source: "reminder", text: mayWait ? WAITING_REMINDER : REMINDER },
       "waking",
     );
     return;
   }
   const lastWords = (text || remindedAfter).slice(0, MAX_REPORT_LENGTH);
-  if (jobs.length > 0) return lastWords ? noteProgress(tx, task, lastWords, false) : undefined;
+  if (mayWait) return lastWords ? noteProgress(tx, task, lastWords, false) : undefined;
   if (lastWords)
     await finishTask(tx, task, "done", `The Worker stopped without a report. Its last words:\n${lastWords}`);
   else await finishTask(tx, task, "failed", "The Worker stopped without saying anything.");

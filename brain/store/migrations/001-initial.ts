@@ -158,8 +158,18 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       created_at bigint not null
     );
 
-    create table threads (id text primary key, channel text not null, last_position integer not null default 0);
-    insert into threads (id, channel) values ('main', 'direct');
+    create table threads (
+      id text primary key,
+      source text not null,
+      style text not null check (style in ('direct', 'chat', 'letter', 'mute')),
+      is_owners integer not null,
+      is_lobby integer not null,
+      address text,
+      heard_at bigint not null,
+      last_position integer not null default 0
+    );
+    insert into threads (id, source, style, is_owners, is_lobby, heard_at) values ('main', 'api', 'direct', 1, 1, 0);
+    create index threads_of_owner on threads (style, is_owners, is_lobby, heard_at);
     create table messages (
       thread_id text not null references threads,
       position integer not null,
@@ -172,14 +182,37 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       id text primary key,
       source text not null,
       source_id text not null,
+      thread_id text not null,
+      kind text not null check (kind in ('message', 'event')),
+      sender text not null,
+      trust text not null check (trust in ('owner', 'outsider')),
+      facts text not null,
+      is_addressed integer not null,
+      route text not null check (route in ('router', 'workers', 'candidate', 'ignored')),
+      outcome text not null check (outcome in ('ignored', 'held', 'waiting', 'passed', 'task', 'replied', 'dropped')),
+      why text not null,
+      received_at bigint not null,
+      text text not null,
+      unique (source, source_id),
+      check ((route = 'ignored') = (outcome = 'ignored'))
+    );
+    create index triggers_by_age on triggers (received_at, id);
+    create index triggers_by_outcome on triggers (outcome, received_at);
+    create index triggers_of_thread on triggers (thread_id, route, received_at);
+    create table source_state (
+      source text not null, key text not null, value text not null, at bigint not null, primary key (source, key)
+    );
+    create table timers (
+      id text primary key,
+      due_at bigint not null,
       thread_id text not null references threads,
       trust text not null check (trust in ('owner', 'outsider')),
-      text text not null,
-      received_at bigint not null,
-      unique (source, source_id)
+      text text not null
     );
     create table outbox (
       id ${types.serial} primary key,
+      key text not null unique,
+      is_file integer not null default 0,
       thread_id text not null references threads,
       text text not null,
       created_at bigint not null,
@@ -198,6 +231,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       preset text not null,
       thread_id text not null references threads,
       trust text not null check (trust in ('owner', 'outsider')),
+      is_ahead integer not null,
       state text not null check (state in
         ('queued', 'working', 'waiting_machine', 'waiting_user', 'paused', 'done', 'failed', 'cancelled')),
       note text,
@@ -214,6 +248,11 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
     );
     create index tasks_open on tasks (created_at) where ended_at is null;
     create index tasks_by_age on tasks (created_at, id);
+    create table subscriptions (
+      thread_id text not null, task_id text not null references tasks, awaited_until bigint, primary key (thread_id, task_id)
+    );
+    create index subscriptions_of_task on subscriptions (task_id);
+    create index subscriptions_awaited on subscriptions (awaited_until) where awaited_until is not null;
     create table folders (
       task_id text primary key references tasks,
       place text not null check (place in ('own', 'in_place', 'scratch')),
@@ -282,6 +321,8 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
     create index awaited_jobs_of_task on awaited_jobs (task_id);
     create table inbox (
       seq integer primary key,
+      shown text not null,
+      kind text not null check (kind in ('message', 'event', 'candidate', 'report', 'offer')),
       thread_id text not null references threads,
       trust text not null check (trust in ('owner', 'outsider')),
       trigger_id text references triggers,
@@ -291,6 +332,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       answered integer not null default 0,
       last_chance integer not null default 0,
       warned integer not null default 0,
+      overruns integer not null default 0,
       check ((trigger_id is null) <> (task_id is null))
     )`;
   for (const statement of statements.split(";")) await sql.raw(statement).execute(db);

@@ -6,7 +6,7 @@ import { append, setSessionState } from "../../sessions/sessions.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Tx } from "../../store/store.ts";
 import { FOLDER_KINDS } from "../../store/tables.ts";
-import { announce } from "../../triggers/inbox.ts";
+import { announce } from "../../triggers/notices.ts";
 import { handOver } from "../handover.ts";
 import { presetOf } from "../presets.ts";
 import { finishTask, type Task } from "../tasks.ts";

@@ -5,7 +5,7 @@ import type { Job } from "../../machines/jobs.ts";
 import { getMachine } from "../../machines/machines.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Tx } from "../../store/store.ts";
-import { tellOwner } from "../../triggers/inbox.ts";
+import { alertOwner } from "../../triggers/notices.ts";
 import { presetOf } from "../presets.ts";
 import type { Task } from "../tasks.ts";
 import { awaitChore, complaintOf, runScript, saidBy, scriptNamed } from "./chores.ts";
@@ -52,6 +52,7 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
   if (task.endedAt === null) return;
   await changeFolder(tx, id, { state: "sealed" });
   if (!complaint && files + commits + beside === 0) return changeFolder(tx, id, { changes: null, removeAt: tx.now });
+  if (task.isAhead) return changeFolder(tx, id, { review: "discarded", removeAt: tx.now + KEPT_MS });
 
   await changeFolder(tx, id, { review: "pending" });
   if (complaint)
@@ -71,7 +72,7 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
 
 async function tell(tx: Tx, { id, threadId }: Task, outcome: string): Promise<void> {
   await changeFolder(tx, id, { outcome });
-  await tellOwner(tx, threadId, outcome);
+  await alertOwner(tx, threadId, outcome);
 }
 
 async function folderWithChanges(tx: Tx, task: Task): Promise<Folder> {

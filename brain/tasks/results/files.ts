@@ -2,7 +2,7 @@
 import { newId } from "../../store/ids.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Tx } from "../../store/store.ts";
-import { tellOwner } from "../../triggers/inbox.ts";
+import { alertOwner } from "../../triggers/notices.ts";
 import { getTask } from "../tasks.ts";
 
 export const MAX_HANDED_BYTES = 25 * 1024 * 1024;
@@ -42,10 +42,11 @@ export async function handFile(tx: Tx, taskId: string, path: string, bytes: Buff
       .replace(/^.*[/\\]/s, "")
       .replace(/^[.-]|[\p{C}<>:"|?*]/gu, "_")
       .slice(-200) || "file";
+  const { title, threadId, isAhead } = await getTask(tx.db, taskId);
+  if (isAhead) throw new Rejection("forbidden", "A task that works ahead sends nothing. Name the file in your report.");
   const id = await keepFile(tx, taskId, bytes, name);
-  const { title, threadId } = await getTask(tx.db, taskId);
   const size = bytes.length < 10_000 ? `${bytes.length} bytes` : `${Math.round(bytes.length / 1000)} kB`;
-  await tellOwner(
+  await alertOwner(
     tx,
     threadId,
     `"${title}" has a file for you: ${name} (${size}). Save it with \`farhand file get ${id}\`.`,

@@ -1,0 +1,91 @@
+import { join } from "node:path";
+import { printListing } from "../../../common/command-line.ts";
+import { Problem } from "../../../common/problem.ts";
+import type { CheckView, SourceView, TrialView, TriggerView } from "../../api/trigger-routes.ts";
+import { configureSources } from "../../connectors/configure.ts";
+import { checkSource } from "../../connectors/sources.ts";
+import { connect, withQuery } from "../client/client.ts";
+import { loadSettings } from "../settings/load.ts";
+import { secretIn } from "../settings/tables.ts";
+
+const SHOWN_LENGTH = 50;
+
+const COLUMNS = {
+  TIME: ({ receivedAt }: TriggerView) => receivedAt.slice(5, 16).replace("T", " "),
+  THREAD: ({ thread }: TriggerView) => thread,
+  FROM: ({ sender }: TriggerView) => sender,
+  TEXT: ({ text }: TriggerView) => text.replace(/\s+/g, " ").slice(0, SHOWN_LENGTH),
+  OUTCOME: ({ outcome }: TriggerView) => outcome,
+};
+
+interface Options {
+  json?: boolean;
+  limit: string;
+  source?: string;
+  thread?: string;
+  false?: boolean;
+  missed?: boolean;
+  try?: string | true;
+}
+
+export async function triggers({ json, limit, source, thread, ...options }: Options): Promise<void> {
+  if (options.try) return tryFile(options.try === true ? undefined : options.try, json);
+  const suspect = options.false ? "false" : options.missed ? "missed" : undefined;
+  const { items } = await connect().get<{ items: TriggerView[] }>(
+    withQuery("/v1/triggers", { limit, source, thread, suspect }),
+  );
+  printListing(items, { json, empty: "There are no such triggers.", columns: { ...COLUMNS, WHY: ({ why }) => why } });
+}
+
+async function tryFile(file: string | undefined, json: boolean | undefined): Promise<void> {
+  const { tables, values } = loadSettings({}, process.env, file);
+  const body = { sources: tables.sources, policy: values["triggers.policy"] };
+  const { tried, items } = await connect().post<TrialView>("/v1/triggers/trial", body);
+  const columns = { ...COLUMNS, WOULD: ({ would }: TrialView["items"][number]) => would };
+  printListing(items, {
+    json,
+    empty: "Nothing would change.",
+    columns: { ...columns, BECAUSE: ({ because }) => because },
+  });
+  console.error(`${items.length} of ${tried} would go otherwise. The brain reads farhand.toml when it starts.`);
+}
+
+export async function sources({ json }: { json?: boolean }): Promise<void> {
+  printListing(await connect().list<SourceView>("/v1/sources"), {
+    json,
+    empty: "The brain has no source. Add one to farhand.toml.",
+    columns: {
+      SOURCE: ({ name }) => name,
+      TROUBLE: ({ trouble, since }) => (trouble ? `since ${since}: ${trouble}` : "none"),
+    },
+  });
+}
+
+export async function check(name: string | undefined, { json }: { json?: boolean }): Promise<void> {
+  const items =
+    (await checkHere(name)) ?? (await connect().post<{ items: CheckView[] }>("/v1/sources/check", { name })).items;
+  if (items.length === 0)
+    throw new Problem(
+      `There is no source${name ? ` "${name}"` : ""}.`,
+      `Add it to ${join(loadSettings().home, "farhand.toml")}.`,
+    );
+  const columns = { SOURCE: ({ name }: CheckView) => name, RESULT: ({ ok }: CheckView) => (ok ? "ok" : "failed") };
+  printListing(items, { json, empty: "", columns: { ...columns, DETAIL: ({ detail }) => detail } });
+  if (items.some(({ ok }) => !ok)) throw new Problem("A source failed its check.", "Mend its settings or credentials.");
+}
+
+/** Nothing if the settings or their secrets aren't here, as when the brain runs elsewhere or as a service. */
+async function checkHere(only: string | undefined): Promise<CheckView[] | undefined> {
+  const { sources } = loadSettings().tables;
+  let configured: ReturnType<typeof configureSources>;
+  try {
+    configured = configureSources(sources, secretIn);
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    console.error(`${error.message.split("\n")[0]} Asking the brain instead.`);
+    return undefined;
+  }
+  const chosen = configured.filter(({ name }) => (only ?? name) === name);
+  if (configured.length === 0) return undefined;
+  return Promise.all(chosen.map(async ({ name, connect }) => checkSource(name, await connect())));
+}

@@ -1,0 +1,45 @@
+/** The one place where connectors are named. */
+import type { Style } from "../store/tables.ts";
+import type { ConfiguredSource, Connector } from "./connector.ts";
+import { scheduleConnector } from "./schedule/schedule.ts";
+import { rulesOf, type SourceSettings } from "./settings.ts";
+import { webhookConnector } from "./webhook/webhook.ts";
+
+/** Throws if the variable holds no secret of that kind. A token goes into a header, and a password may be any text. */
+type SecretIn = (variable: string, table: string, kind: "token" | "password") => string;
+
+export function configureSources(settings: SourceSettings, secretIn: SecretIn): ConfiguredSource[] {
+  const { github, slack, feishu, mail, webhooks, schedules } = settings;
+  const allRules = rulesOf(settings);
+  const sources: ConfiguredSource[] = [];
+  function add(name: string, style: Style, connect: () => Promise<Connector>, hookSecret?: string) {
+    const rules = allRules.get(name);
+    if (rules) sources.push({ name, style, rules, connect, hookSecret });
+  }
+
+  if (github) {
+    const token = secretIn(github.token_env, "sources.github", "token");
+    const secret = github.webhook_secret_env && secretIn(github.webhook_secret_env, "sources.github", "password");
+    add("github", "letter", async () => (await import("./github/github.ts")).githubConnector(github, token), secret);
+  }
+  if (slack) {
+    const bot = secretIn(slack.token_env, "sources.slack", "token");
+    const app = secretIn(slack.app_token_env, "sources.slack", "token");
+    add("slack", "chat", async () => (await import("./slack/slack.ts")).slackConnector(slack, { bot, app }));
+  }
+  if (feishu) {
+    const secret = secretIn(feishu.secret_env, "sources.feishu", "token");
+    add("feishu", "chat", async () => (await import("./feishu/feishu.ts")).feishuConnector(feishu, secret));
+  }
+  if (mail) {
+    const password = secretIn(mail.password_env, "sources.mail", "password");
+    add("mail", "letter", async () => (await import("./mail/mail.ts")).mailConnector(mail, password));
+  }
+  for (const [name, { secret_env }] of Object.entries(webhooks)) {
+    const secret = secretIn(secret_env, `sources.webhooks.${name}`, "password");
+    add(`webhook.${name}`, "mute", async () => webhookConnector(name), secret);
+  }
+  for (const [name, schedule] of Object.entries(schedules))
+    add(`schedule.${name}`, "mute", async () => scheduleConnector(name, schedule));
+  return sources;
+}

@@ -1,0 +1,36 @@
+/** All that the brain knows of an outside service. */
+import type { Channel } from "../triggers/delivery.ts";
+import type { Incoming, Source } from "../triggers/triggers.ts";
+
+/** How long any one request to a service may take. */
+export const TIMEOUT_MS = 30_000;
+
+export interface Connector {
+  /** Tests the credentials, and says whose they are. */
+  check(): Promise<string>;
+  /** Takes triggers in until `stop`. When it returns or throws before that, it is called again after a wait. */
+  listen?(port: Port, stop: AbortSignal): Promise<void>;
+  /** Takes in a request to its webhook, whose signature has been checked. */
+  hook?(port: Port, body: string, header: (name: string) => string | undefined): Promise<void>;
+  channel?: Channel;
+}
+
+/** All that a connector knows of the brain. */
+export interface Port {
+  now(): number;
+  /** Resolves once the trigger is stored. Only then may the service be told so. */
+  receive(incoming: Incoming): Promise<void>;
+  /** Says that it is listening, or else what keeps it from hearing everything. */
+  ready(trouble?: string): Promise<void>;
+  recall(key: string): Promise<string | undefined>;
+  remember(key: string, value: string): Promise<void>;
+  /** The source's threads that open tasks follow. */
+  followed(): Promise<string[]>;
+}
+
+export interface ConfiguredSource extends Source {
+  /** What its webhook's requests are signed with, if it has one. */
+  hookSecret?: string | undefined;
+  /** Loads the service's SDK. */
+  connect(): Promise<Connector>;
+}

@@ -1,0 +1,56 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Cron } from "croner";
+import type { Connector, Port } from "../connector.ts";
+import type { ScheduleSettings } from "../settings.ts";
+
+/** A timer for the whole wait would be wrong after a sleep or a change of the clock. */
+const LOOK_MS = 1000;
+
+export function scheduleConnector(name: string, schedule: ScheduleSettings): Connector {
+  return {
+    check: async () => `Next at ${cronOf(schedule).nextRun()?.toISOString()}.`,
+    async listen(port, signal) {
+      while (true) {
+        const next = await fireIfDue(port, name, schedule);
+        await port.ready();
+        while (port.now() < next) await sleep(LOOK_MS, undefined, { signal });
+      }
+    },
+  };
+}
+
+const cronOf = ({ cron, time_zone }: ScheduleSettings) => new Cron(cron, { timezone: time_zone });
+
+/** However many times were missed, it fires once. A new or changed schedule starts from now. Returns when it is next due. */
+export async function fireIfDue(port: Port, name: string, schedule: ScheduleSettings): Promise<number> {
+  const now = port.now();
+  const plan = `${schedule.cron} ${schedule.time_zone}`;
+  const saved: { plan?: string; due?: number } = JSON.parse((await port.recall("next")) ?? "{}");
+  const due = saved.plan === plan ? saved.due : undefined;
+  if (due !== undefined && now < due) return due;
+  if (due !== undefined) {
+    const id = new Date(due).toISOString();
+    const text = now - due < 60 * 60_000 ? schedule.text : `${schedule.text}\n(It is late: it was first due at ${id}.)`;
+    const thread = `schedule:${name}`;
+    await port.receive({
+      id,
+      kind: "event",
+      sender: `the owner's schedule ${name}`,
+      isAddressed: true,
+      isLobby: true,
+      thread,
+      text,
+    });
+  }
+  const next = nextAfter(cronOf(schedule), now);
+  await port.remember("next", JSON.stringify({ plan, due: next }));
+  return next;
+}
+
+/** In the hour that comes twice, the next time by the clock's face may be one that has already been. */
+function nextAfter(cron: Cron, now: number): number {
+  for (let from = now; ; from += 60_000) {
+    const next = cron.nextRun(new Date(from))?.getTime() ?? Number.MAX_SAFE_INTEGER;
+    if (next > now) return next;
+  }
+}

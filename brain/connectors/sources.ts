@@ -1,0 +1,88 @@
+/** Keeps every source listening and posting, each at its own pace. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import { type Pump, startPump } from "../store/pump.ts";
+import type { Store } from "../store/store.ts";
+import { deliverPosts, Refusal } from "../triggers/delivery.ts";
+import { noteHealth } from "../triggers/source-health.ts";
+import { recall, remember } from "../triggers/source-state.ts";
+import { followedThreads } from "../triggers/subscriptions.ts";
+import type { ConfiguredSource, Connector, Port } from "./connector.ts";
+import { createIntake } from "./intake.ts";
+
+const FIRST_WAIT_MS = 1000;
+const LONGEST_WAIT_MS = 5 * 60_000;
+const LONGEST_REST_MS = 60 * 60_000;
+
+export interface OpenSource extends ConfiguredSource {
+  connector: Connector;
+  port: Port;
+}
+
+export function openSources(store: Store, configured: ConfiguredSource[]): Promise<OpenSource[]> {
+  const intake = createIntake(store);
+  return Promise.all(
+    configured.map(async (source) => {
+      const { name } = source;
+      const port: Port = {
+        now: store.now,
+        receive: (incoming) => intake(source, incoming),
+        ready: (trouble) => store.transact((tx) => noteHealth(tx, name, trouble)),
+        recall: (key) => recall(store.db, name, key),
+        remember: (key, value) => store.transact((tx) => remember(tx, name, key, value)),
+        followed: () => followedThreads(store.db, name),
+      };
+      return { ...source, port, connector: await source.connect() };
+    }),
+  );
+}
+
+export function startSource(store: Store, source: OpenSource): Pick<Pump, "stop"> {
+  const {
+    name,
+    connector: { channel },
+  } = source;
+  const halt = new AbortController();
+  void keepListening(source, halt.signal);
+  const work = () => (channel ? deliverPosts(store, name, channel, halt.signal) : Promise.resolve());
+  const posting = channel && startPump(store, { name: `post to ${name}`, hint: "outbox", everyMs: 1000, work });
+  return {
+    // Listening isn't waited for: what it hasn't stored by now, it hasn't acknowledged either.
+    async stop() {
+      halt.abort();
+      await posting?.stop();
+    },
+  };
+}
+
+async function keepListening({ connector, port }: OpenSource, stop: AbortSignal): Promise<void> {
+  let waitMs = FIRST_WAIT_MS;
+  while (connector.listen && !stop.aborted) {
+    const began = Date.now();
+    const round = new AbortController();
+    const end = () => round.abort();
+    stop.addEventListener("abort", end);
+    const failure: unknown = await connector.listen(port, round.signal).catch((error) => error);
+    stop.removeEventListener("abort", end);
+    end();
+    if (stop.aborted) return;
+    if (failure) {
+      await port
+        .ready(messageOf(failure))
+        .catch((error) => log.error("Can't note a source's trouble", { cause: messageOf(error) }));
+    }
+    if (Date.now() - began > LONGEST_WAIT_MS) waitMs = FIRST_WAIT_MS;
+    const restMs = Math.min((failure instanceof Refusal && failure.restMs) || 0, LONGEST_REST_MS);
+    // Being stopped only cuts the wait short.
+    await sleep(Math.max(waitMs, restMs), undefined, { signal: stop }).catch(() => {});
+    waitMs = Math.min(waitMs * 2, LONGEST_WAIT_MS);
+  }
+}
+
+export async function checkSource(name: string, connector: Connector) {
+  return connector.check().then(
+    (detail) => ({ name, ok: true, detail }),
+    (error) => ({ name, ok: false, detail: messageOf(error) }),
+  );
+}

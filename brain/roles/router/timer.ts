@@ -1,0 +1,47 @@
+import { z } from "zod";
+import { defineTool } from "../../loop/tool.ts";
+import { Rejection } from "../../store/rejection.ts";
+import type { Db } from "../../store/store.ts";
+import { readInbox } from "../../triggers/inbox.ts";
+import { cancelTimer, listTimers, setTimer } from "../../triggers/timers.ts";
+import { originOf, ownerHasAsked, threadFor } from "./origin.ts";
+
+const SHOWN_LENGTH = 60;
+const TIME = z.iso.datetime({ offset: true });
+
+export const timer = defineTool({
+  name: "timer",
+  description: "Get text back once, at an ISO time with its offset. Or cancel one by id.",
+  args: {
+    at: z.string().optional(),
+    text: z.string().trim().max(2000).optional(),
+    thread: z.string().optional(),
+    cancel: z.string().optional(),
+  },
+  async run(turn, { at, text, thread, cancel }) {
+    const { tx, read } = turn;
+    const items = await readInbox(tx.db, read);
+    // A timer that could set the next would never stop.
+    const askers = items.filter(({ kind }) => kind === "message").map(({ threadId }) => threadId);
+    const mayTouch = (threadId: string) => ownerHasAsked(items) || askers.includes(threadId);
+    if (cancel) {
+      const set = (await listTimers(tx.db)).find(({ id, threadId }) => id === cancel && mayTouch(threadId));
+      if (!set) throw new Rejection("not_found", "There is no such timer for whoever has asked.");
+      await cancelTimer(tx, set.id);
+      return { result: "Cancelled.", wake: false };
+    }
+    if (!text || !at || !TIME.safeParse(at).success)
+      throw new Rejection("invalid", "Give text, and at like 2030-01-31T09:00:00+01:00.");
+    const threadId = await threadFor(turn, thread);
+    if (!mayTouch(threadId)) throw new Rejection("forbidden", "A timer is set only when a person has just asked.");
+    const { trust } = await originOf(turn, threadId);
+    return { result: `Set as ${await setTimer(tx, { dueAt: Date.parse(at), threadId, trust, text })}.`, wake: false };
+  },
+});
+
+export async function timersFact(db: Db): Promise<string> {
+  const lines = (await listTimers(db)).map(
+    ({ id, dueAt, text }) => `${id} at ${new Date(dueAt).toISOString()} ${JSON.stringify(text.slice(0, SHOWN_LENGTH))}`,
+  );
+  return `Timers: ${lines.join("; ") || "none"}`;
+}

@@ -1,0 +1,40 @@
+/** How a task's word reaches its thread: through the Router, or as it stands if the Router doesn't pass it on. */
+import type { Tx } from "../store/store.ts";
+import type { Row } from "../store/tables.ts";
+import { tellRouter } from "../triggers/inbox.ts";
+import { alertOwner, announce } from "../triggers/notices.ts";
+import { getThread } from "../triggers/threads.ts";
+import { getFolder } from "./folders/folders.ts";
+
+const MARK_LENGTH = 40;
+const VERBS = { progress: "reports", question: "has a question", done: "is done", failed: "failed" };
+const IN_A_CLONE =
+  "\n[It worked in a clone. The owner is told separately of any changes, which reach their checkout only once accepted.]";
+const AN_OFFER =
+  "\n[It worked ahead, unasked. Offer this with reply only if it is of use. Otherwise call nothing, and it is dropped.]";
+
+export async function reportToRouter(
+  tx: Tx,
+  task: Row<"tasks">,
+  status: keyof typeof VERBS,
+  text: string,
+): Promise<void> {
+  const { id, title, threadId, trust, isAhead } = task;
+  const heading = `[Task ${id} "${title}" of thread ${threadId} ${VERBS[status]}]`;
+  const tell = (aside: string, item: { kind: "report" | "offer"; marks?: string; fallback?: string }) =>
+    tellRouter(tx, { source: "report", text: `${heading}\n${text}${aside}` }, { ...item, threadId, trust, taskId: id });
+  if (isAhead) return status === "done" ? tell(AN_OFFER, { kind: "offer" }) : undefined;
+
+  const { isOwners } = await getThread(tx.db, threadId);
+  const whole = `"${title}" (${id}) ${VERBS[status]}:\n${text}`;
+  // A failure's cause may tell of the owner's machine.
+  const isKeptBack = status === "failed" && !isOwners;
+  if (isKeptBack) await announce(tx, threadId, whole);
+  if (status === "question" && !isOwners) await alertOwner(tx, threadId, `${whole}\nReply \`answer ${id} TEXT\`.`);
+  const hasEnded = status === "done" || status === "failed";
+  await tell(hasEnded && (await getFolder(tx.db, id)).kind === "clone" ? IN_A_CLONE : "", {
+    kind: "report",
+    marks: [id, title, text.slice(0, MARK_LENGTH)].map((mark) => mark.split("\n")[0]).join("\n"),
+    fallback: isKeptBack ? `"${title}" failed. My owner has the details.` : whole,
+  });
+}

@@ -1,0 +1,85 @@
+/** The slow path: triggers that may or may not be the agent's business, which the Router judges in batches. */
+import type { ModelRequest } from "../models/model.ts";
+import { append, ROUTER_SESSION } from "../sessions/sessions.ts";
+import type { Db, Tx } from "../store/store.ts";
+import { type Change, triggerRows } from "./hindsight.ts";
+import { type InboxItem, tellRouter } from "./inbox.ts";
+import { changeTrigger, type Trigger, triggerText } from "./triggers.ts";
+
+const BATCH_SIZE = 50;
+const MAX_HELD = 1000;
+const SHOWN_LENGTH = 1200;
+const MAX_REASON_LENGTH = 300;
+const REASON = /^\W*(trigger_\w+)\W+(.*)$/gm;
+
+const held = (db: Db) => db.selectFrom("triggers").where("outcome", "=", "held");
+
+export async function isBacklogFull(db: Db): Promise<boolean> {
+  return (
+    (await held(db)
+      .select("id")
+      .limit(1)
+      .offset(MAX_HELD - 1)
+      .executeTakeFirst()) !== undefined
+  );
+}
+
+/** Waits for a Router with nothing else to do: beside a candidate, the owner's own request would lose its trust. */
+export async function offerCandidates(tx: Tx, policy: string, waitMs: number): Promise<void> {
+  const batch = await held(tx.db).selectAll().orderBy("receivedAt").limit(BATCH_SIZE).execute();
+  const [oldest] = batch;
+  if (!oldest || (batch.length < BATCH_SIZE && Math.abs(tx.now - oldest.receivedAt) < waitMs)) return;
+  if (await tx.db.selectFrom("inbox").select("seq").executeTakeFirst()) return;
+  await append(tx, ROUTER_SESSION, { kind: "input", source: "notice", text: instructions(policy) }, "passive");
+  for (const trigger of batch) {
+    const { id, threadId, trust } = trigger;
+    await tellRouter(
+      tx,
+      { source: "trigger", text: shown(trigger) },
+      { kind: "candidate", threadId, trust, triggerId: id },
+    );
+    await changeTrigger(tx, id, { outcome: "waiting" });
+  }
+}
+
+const instructions = (policy: string) =>
+  `[Nobody asked you about the candidates below. Judge each by the owner's policy: ${JSON.stringify(policy)}
+Act only where it calls for that, naming the thread. End with plain text, which is not posted: a line "ID: reason" for each, in a few words.]`;
+
+function shown(trigger: Trigger): string {
+  const text = trigger.text.length > SHOWN_LENGTH ? `${trigger.text.slice(0, SHOWN_LENGTH)}…` : trigger.text;
+  return triggerText({ ...trigger, text }, `Candidate ${trigger.id}`);
+}
+
+/** Records the reasons that the Router gave in a text, and returns the rest of it. */
+export async function takeReasons(tx: Tx, items: InboxItem[], text: string): Promise<string> {
+  const candidates = items.filter(({ kind }) => kind === "candidate").map(({ triggerId }) => triggerId);
+  if (candidates.length === 0) return text;
+  for (const [, id = "", reason = ""] of text.matchAll(REASON)) {
+    if (candidates.includes(id))
+      await changeTrigger(tx, id, { why: `The Router: ${reason.slice(0, MAX_REASON_LENGTH)}` });
+  }
+  return text.replace(REASON, "").trim();
+}
+
+/** A request that has the latest candidates judged by another policy, if there are any, and the reading of its answer. */
+export async function policyTrial(db: Db, policy: string) {
+  const judged = triggerRows(db)
+    .where("route", "=", "candidate")
+    .where("outcome", "in", ["task", "replied", "dropped"]);
+  const past = await judged.limit(BATCH_SIZE).execute();
+  if (past.length === 0) return undefined;
+  const prompt = `An agent acts on what it overhears only where its owner's policy calls for that: ${JSON.stringify(policy)}
+Write a line "ID: act: reason" or "ID: leave: reason" for each candidate, and nothing else.`;
+  const request: ModelRequest = { prompt, tools: [], messages: [{ role: "user", text: past.map(shown).join("\n\n") }] };
+  const changesIn = (answer: string): Change[] =>
+    [...answer.matchAll(REASON)].flatMap(([, id, verdict = ""]) => {
+      const trigger = past.find((one) => one.id === id);
+      const [, word, because = ""] = /^(act|leave)\W*(.*)/i.exec(verdict) ?? [];
+      const would = word?.toLowerCase();
+      return trigger && would && (would === "leave") !== (trigger.outcome === "dropped")
+        ? { trigger, would, because }
+        : [];
+    });
+  return { request, tried: past.length, changesIn };
+}

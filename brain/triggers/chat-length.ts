@@ -1,0 +1,28 @@
+/** A chat is read on a phone, between other things. */
+
+export const MAX_CHAT_WORDS = 100;
+const MAX_CHAT_LENGTH = 3000;
+const LEAD_WORDS = 80;
+const LEAD_LENGTH = 1000;
+const UNSPACED = /[\p{Script=Han}\p{Script=Hiragana}\p{Script=Katakana}\p{Script=Thai}]/u;
+
+const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+
+/** Where each word ends. A path or a link is one word, and Chinese is counted by its dictionary. */
+function wordEnds(text: string): number[] {
+  return [...text.slice(0, MAX_CHAT_LENGTH).matchAll(/\S+/g)].flatMap(({ 0: run, index: start }) => {
+    if (!UNSPACED.test(run)) return start + run.length;
+    const words = [...segmenter.segment(run)].filter(({ isWordLike }) => isWordLike);
+    return words.map(({ index, segment }) => start + index + segment.length);
+  });
+}
+
+export const fitsChat = (text: string) => text.length <= MAX_CHAT_LENGTH && wordEnds(text).length <= MAX_CHAT_WORDS;
+
+/** The start of a text that goes whole as a file. */
+export function leadOf(text: string): string {
+  const end = wordEnds(text)
+    .slice(0, LEAD_WORDS)
+    .findLast((at) => at <= LEAD_LENGTH);
+  return `${text.slice(0, end ?? 0)}…\nThe whole is in the file.`;
+}

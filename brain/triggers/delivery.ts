@@ -1,0 +1,121 @@
+/** From the outbox to a channel: at least once, in each thread's order, and never again without a look for the first. */
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import type { Store, Tx } from "../store/store.ts";
+import { announce } from "./notices.ts";
+import { recall, remember } from "./source-state.ts";
+import { DIRECT_SOURCE, MAIN_THREAD, recordMessage } from "./threads.ts";
+
+/** With the waits below, about a day. */
+const MAX_ATTEMPTS = 300;
+const FIRST_WAIT_MS = 1000;
+const LONGEST_WAIT_MS = 5 * 60_000;
+const LONGEST_REST_MS = 60 * 60_000;
+const POSTS_AT_ONCE = 100;
+
+export interface Post {
+  /** Random, and the same at every attempt. */
+  key: string;
+  thread: string;
+  address: string | null;
+  text: string;
+  isFile: boolean;
+  createdAt: number;
+}
+
+export interface Channel {
+  /** The least time between two posts. */
+  gapMs: number;
+  send(post: Post): Promise<void>;
+  /** Whether an earlier attempt got through after all. */
+  wasSent(post: Post): Promise<boolean>;
+}
+
+/** Any other error from a channel is tried again. */
+export class Refusal extends Error {
+  constructor(
+    cause: string,
+    /** How long the channel wants to be left alone. Left out: it will never take this post. */
+    readonly restMs?: number,
+  ) {
+    super(cause);
+  }
+}
+
+const isFinal = (error: unknown) => error instanceof Refusal && error.restMs === undefined;
+
+/** The oldest waiting post of each of the channel's threads. */
+function duePosts({ db, now }: Store, source: string) {
+  const oldest = db
+    .selectFrom("outbox")
+    .select((row) => row.fn.min("id").as("id"))
+    .where("state", "=", "waiting")
+    .groupBy("threadId");
+  return db
+    .selectFrom("outbox")
+    .innerJoin("threads", "threads.id", "outbox.threadId")
+    .select(["key", "threadId as thread", "address", "text", "isFile", "createdAt", "attempts"])
+    .where("outbox.id", "in", oldest)
+    .where("source", "=", source)
+    .where((row) => row.or([row("attempts", "=", 0), row("dueAt", "<=", now())]))
+    .orderBy("outbox.id")
+    .limit(POSTS_AT_ONCE)
+    .execute();
+}
+
+/** Clients read the thread's record and the feed, so there is nowhere else to send these. */
+export async function deliverDirectPosts(store: Store): Promise<void> {
+  for (const due of await duePosts(store, DIRECT_SOURCE)) await store.transact((tx) => settle(tx, due, "delivered"));
+}
+
+export async function deliverPosts(store: Store, name: string, channel: Channel, stop: AbortSignal): Promise<void> {
+  for (const { attempts, ...due } of await duePosts(store, name)) {
+    if (stop.aborted || Number(await recall(store.db, name, "rests until")) > store.now()) return;
+    const post = { ...due, isFile: due.isFile === 1 };
+    // Counted first, so that an attempt that a crash cuts short is known to be uncertain.
+    await store.transact((tx) => reschedule(tx, post, attempts + 1));
+    const over = new AbortController();
+    try {
+      await Promise.race([attempt(channel, post, attempts > 0), once(stop, "abort", { signal: over.signal })]);
+      if (stop.aborted) return;
+      await store.transact((tx) => settle(tx, post, "delivered"));
+    } catch (error) {
+      await store.transact((tx) => afterFailure(tx, name, post, attempts + 1, error));
+    } finally {
+      over.abort();
+    }
+    // Being stopped only cuts the wait short.
+    await sleep(channel.gapMs, undefined, { signal: stop }).catch(() => {});
+  }
+}
+
+async function attempt(channel: Channel, post: Post, isUncertain: boolean): Promise<void> {
+  // Where the channel will never say, a second copy is better than none.
+  const wasSent =
+    isUncertain && (await channel.wasSent(post).catch((error) => (isFinal(error) ? false : Promise.reject(error))));
+  if (!wasSent) await channel.send(post);
+}
+
+async function reschedule(tx: Tx, { key }: Post, attempts: number): Promise<void> {
+  const dueAt = tx.now + Math.min(FIRST_WAIT_MS * 2 ** (attempts - 1), LONGEST_WAIT_MS);
+  await tx.db.updateTable("outbox").set({ attempts, dueAt }).where("key", "=", key).execute();
+}
+
+async function afterFailure(tx: Tx, name: string, post: Post, attempts: number, error: unknown): Promise<void> {
+  const cause = messageOf(error);
+  log.warn("Can't deliver a post", { thread: post.thread, attempts, cause });
+  if (error instanceof Refusal && error.restMs)
+    await remember(tx, name, "rests until", String(tx.now + Math.min(error.restMs, LONGEST_REST_MS)));
+  if (!isFinal(error) && attempts < MAX_ATTEMPTS) return reschedule(tx, post, attempts);
+  await settle(tx, post, "abandoned");
+  await announce(tx, MAIN_THREAD, `I couldn't post this to ${post.thread} (${cause}):\n${post.text}`);
+}
+
+async function settle(tx: Tx, post: Pick<Post, "key" | "thread" | "text">, state: "delivered" | "abandoned") {
+  const waiting = tx.db.updateTable("outbox").set({ state }).where("key", "=", post.key).where("state", "=", "waiting");
+  const changed = await waiting.returning("id").executeTakeFirst();
+  if (changed && state === "delivered") await recordMessage(tx, post.thread, "agent", post.text);
+  tx.hint("outbox");
+}

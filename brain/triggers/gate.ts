@@ -1,0 +1,82 @@
+/** The fast path: where a trigger goes, decided in code. It is pure, so that a changed rule can be tried on past triggers. */
+import type { Route, Trust } from "../store/tables.ts";
+
+export const MODES = ["explicit", "candidate", "ignore"] as const;
+type Mode = (typeof MODES)[number];
+
+/** In the lists, `*` stands for anything, and `*@example.com` for anyone there. */
+export interface Rules {
+  mode: Mode;
+  groups: string[];
+  /** By group, in place of `mode`. */
+  modes: Record<string, Mode>;
+  allow: string[];
+  owners: string[];
+  bots: string[];
+  strangers: "ignore" | "candidate";
+}
+
+/** What the gate goes by. They are stored with the trigger. */
+export interface Facts {
+  /** A message has a sender who must be allowed. An event, such as a check's result, has the source's own word. */
+  kind: "message" | "event";
+  sender: string;
+  /** A repository or a chat. Left out: the conversation is between the sender and the agent alone. */
+  group?: string | undefined;
+  isBot?: boolean;
+  /** It mentions the agent, or can be meant for nobody else. */
+  isAddressed?: boolean;
+  /** It matters only to a Worker who is at work on its thread. */
+  isMinor?: boolean;
+  /** Why it must never trigger. */
+  veto?: string | undefined;
+  /** The liveliest of the tasks that subscribe to its thread. */
+  followed?: "open" | "ended" | undefined;
+}
+
+export interface Ruling {
+  route: Route;
+  why: string;
+}
+
+export const UNFOLLOWED = "No Worker follows its thread.";
+
+/** For a source whose every word is the owner's. */
+export const OWNERS_RULES: Rules = {
+  ...{ mode: "explicit", groups: ["*"], modes: {}, allow: [], owners: ["*"], bots: [], strangers: "ignore" },
+};
+
+const same = (a: string, b: string) => a.toLowerCase() === b.toLowerCase();
+
+function isListed(list: string[], name: string): boolean {
+  return list.some((entry) =>
+    entry.startsWith("*") ? name.toLowerCase().endsWith(entry.slice(1).toLowerCase()) : same(entry, name),
+  );
+}
+
+export const trustOf = ({ owners }: Rules, sender: string): Trust => (isListed(owners, sender) ? "owner" : "outsider");
+
+export const isPersons = ({ kind, isBot, isMinor }: Facts) => kind === "message" && !isBot && !isMinor;
+
+export function judge(rules: Rules, facts: Facts): Ruling {
+  const { kind, sender, group, followed } = facts;
+  const ignore = (why: string): Ruling => ({ route: "ignored", why });
+  if (facts.veto) return ignore(facts.veto);
+  if (group !== undefined && !isListed(rules.groups, group)) return ignore(`${group} is not listed.`);
+  const mode = Object.entries(rules.modes).find(([name]) => same(name, group ?? ""))?.[1] ?? rules.mode;
+  if (mode === "ignore") return ignore("The mode is ignore.");
+
+  if (kind === "message" && facts.isBot && !isListed(rules.bots, sender)) return ignore("The bot is not listed.");
+  if (kind === "message" && !facts.isBot && !isListed([...rules.allow, ...rules.owners], sender)) {
+    const isCandidate = mode === "candidate" && rules.strangers === "candidate" && !facts.isMinor;
+    return isCandidate ? { route: "candidate", why: "A stranger sent it." } : ignore("A stranger sent it.");
+  }
+
+  if (followed === "open" || (followed === "ended" && isPersons(facts)))
+    return { route: "workers", why: "A task follows its thread." };
+  if (facts.isMinor) return ignore(UNFOLLOWED);
+  if (facts.isAddressed && (kind === "message" || mode === "explicit"))
+    return { route: "router", why: "It is addressed to the agent." };
+  if (mode === "candidate") return { route: "candidate", why: "The mode is candidate." };
+  return ignore("It isn't addressed to the agent.");
+}

@@ -1,0 +1,70 @@
+/** Looking back at past triggers, to tune the rules. */
+import type { Db } from "../store/store.ts";
+import { judge, type Rules } from "./gate.ts";
+import { factsOf, type Trigger } from "./triggers.ts";
+
+export const SUSPICIONS = ["false", "missed"] as const;
+
+const DAY_MS = 24 * 60 * 60_000;
+const MAX_TRIED = 5000;
+
+export interface Change {
+  trigger: Trigger;
+  would: string;
+  because: string;
+}
+
+/**
+ * Newest first. A false trigger woke the Router for nothing, or was a candidate whose task was cancelled. A missed one
+ * was left alone, though it addressed the agent, or somebody had to ask in its thread within a day.
+ */
+export function triggerRows(db: Db, suspect?: (typeof SUSPICIONS)[number]) {
+  const all = db.selectFrom("triggers").selectAll().orderBy("receivedAt", "desc").orderBy("id", "desc");
+  if (suspect === "false") {
+    const cancelled = db
+      .selectFrom("taskTriggers")
+      .innerJoin("tasks", "id", "taskId")
+      .select("triggerId")
+      .where("state", "=", "cancelled");
+    return all.where((row) =>
+      row.or([
+        row.and({ route: "router", outcome: "dropped" }),
+        row("route", "=", "candidate").and("id", "in", cancelled),
+      ]),
+    );
+  }
+  if (!suspect) return all;
+  return all
+    .where((row) => row.or([row("route", "=", "ignored"), row.and({ route: "candidate", outcome: "dropped" })]))
+    .where((row) =>
+      row.or([
+        row("isAddressed", "=", 1),
+        row.exists(
+          row
+            .selectFrom("triggers as later")
+            .select("later.id")
+            .whereRef("later.threadId", "=", "triggers.threadId")
+            .where("later.route", "=", "router")
+            .whereRef("later.receivedAt", ">", "triggers.receivedAt")
+            .where("later.receivedAt", "<", row("triggers.receivedAt", "+", DAY_MS)),
+        ),
+      ]),
+    );
+}
+
+/** Each is judged with the subscriptions of its time, and with no rate limit. */
+export async function tryRules(db: Db, rules: Map<string, Rules>): Promise<{ tried: number; changes: Change[] }> {
+  const past =
+    rules.size === 0
+      ? []
+      : await triggerRows(db)
+          .where("source", "in", [...rules.keys()])
+          .limit(MAX_TRIED)
+          .execute();
+  const changes = past.flatMap((trigger) => {
+    const own = rules.get(trigger.source);
+    const ruling = own && judge(own, factsOf(trigger));
+    return ruling && ruling.route !== trigger.route ? { trigger, would: ruling.route, because: ruling.why } : [];
+  });
+  return { tried: past.length, changes };
+}

@@ -1,0 +1,38 @@
+/** Catches the loops that no other rule does, such as two agents answering each other. */
+import type { Tx } from "../store/store.ts";
+import { announce } from "./notices.ts";
+import { recall, remember } from "./source-state.ts";
+import { MAIN_THREAD } from "./threads.ts";
+import type { Trigger } from "./triggers.ts";
+
+const HOUR_MS = 60 * 60_000;
+/** Messages and events are counted apart, so that a flood of checks can't shut a reviewer out. */
+const PER_HOUR = { owner: 300, outsider: 30 };
+
+/** Why the thread may have no more such triggers for now, if that is so. The owner is told, once an hour. */
+export async function overLimit(
+  tx: Tx,
+  { source, threadId, trust, kind }: Pick<Trigger, "source" | "threadId" | "trust" | "kind">,
+): Promise<string | undefined> {
+  const last = await tx.db
+    .selectFrom("triggers")
+    .select("id")
+    .where("threadId", "=", threadId)
+    .where("route", "in", ["router", "workers", "candidate"])
+    .where("receivedAt", ">", tx.now - HOUR_MS)
+    .where("trust", "=", trust)
+    .where("kind", "=", kind)
+    // A candidate costs little, and can start no loop, until something is done about it.
+    .where((row) => row.or([row("route", "!=", "candidate"), row("outcome", "in", ["task", "replied"])]))
+    .limit(1)
+    .offset(PER_HOUR[trust] - 1)
+    .executeTakeFirst();
+  if (!last) return undefined;
+  const why = `Its thread has had ${PER_HOUR[trust]} in an hour.`;
+  const key = `limited ${threadId}`;
+  if (Number(await recall(tx.db, source, key)) > tx.now - HOUR_MS) return why;
+  await remember(tx, source, key, String(tx.now));
+  const notice = `${threadId} has had ${PER_HOUR[trust]} ${kind}s in an hour, so I'm ignoring more for now. \`farhand triggers\` lists them.`;
+  await announce(tx, MAIN_THREAD, notice);
+  return why;
+}
