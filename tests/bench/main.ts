@@ -4,9 +4,10 @@ import { makeWorld } from "../support/world.ts";
 import { idle } from "./idle.ts";
 import { shortCommand } from "./short-command.ts";
 import { stepCost } from "./step.ts";
+import { triggers } from "./triggers.ts";
 import { wake } from "./wake.ts";
 
-const MEASURES = { "short-command": shortCommand, idle, wake, step: stepCost };
+const MEASURES = { "short-command": shortCommand, idle, wake, step: stepCost, triggers };
 
 console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0].model}`);
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(MEASURES)) {

@@ -79,7 +79,7 @@ test.skipIf(!canSandbox)(
       env: SLACK_ENV,
     });
     const laptop = await world.addMachine("laptop", { pairArgs: ["--approvals", "brain"] });
-    setPolicy(laptop, { relay_unconfined: true });
+    setPolicy(laptop, { brain_approves_unconfined: true });
     await slack.say("olive", slack.chat, "hello");
     const { ts } = await slack.say("olive", GENERAL, `<@${slack.ids.agent}> ship`);
     const toldOwner = (pattern) => until(async () => pattern.exec((await slack.posts(slack.chat)).join("\n"))?.[1]);

@@ -1,5 +1,7 @@
 import { execFileSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { until } from "../support/programs.ts";
 import { canSandbox } from "../support/sandboxed-machine.ts";
@@ -7,8 +9,12 @@ import { done, requestsOf, routerDoes, start } from "../support/scripts.ts";
 import { loseAnswerTo } from "../support/services/front.ts";
 import { commentBy, GITHUB_ENV, githubToml, sendHook, sign, startGitHub } from "../support/services/github.ts";
 import { GENERAL, SLACK_ENV, startSlack } from "../support/services/slack.ts";
+import { HOST_CERTIFICATE, startGitHost } from "../support/test-host.ts";
+import { setSecret } from "../support/test-secrets.ts";
 import { calls, startWorld } from "../support/test-world.ts";
+import { scratchFolder } from "../unit/daemon/scratch.ts";
 
+const PUSH_TOKEN = "test_push_7Qm2xVb9Lk4Rz8Tn1Wc6";
 const ANSWER = "## Problem\nTax was added twice.\n## Change\nOnce.\n## Checks\nThey pass.";
 const triggersOf = async (world, query = "") => (await world.get(`/v1/triggers${query}`)).items.reverse();
 const echo = routerDoes(({ thread, text }) => [["reply", { thread, text: `Heard: ${text.split("\n")[0]}` }]]);
@@ -19,33 +25,34 @@ describe.skipIf(!canSandbox)("a colleague's mention", () => {
     "is fixed in a pull request whose checks and reviews reach the Worker, by %s",
     async (way) => {
       const [github, slack] = [await startGitHub(), await startSlack()];
-      const commit = (text) => `echo ${text} > total; git commit -qam ${text}; git push -q origin HEAD`;
-      const openPull = `curl -sS --noproxy '' -H "Authorization: token $GITHUB_TOKEN" -H 'content-type: application/json' ${github.url}/repos/acme/shop/pulls -d '{"title": "Fix", "base": "main", "head": "'$(git branch --show-current)'"}' | grep -o '"html_url":"[^"]*pull[^"]*' | head -1`;
+      const remote = await startGitHost(scratchFolder(), PUSH_TOKEN);
+      const push = (word) => `echo ${word} > total && git commit -qam ${word} && git push -q origin HEAD`;
+      const openPull = `printf '{"title": "Fix", "base": "main", "head": "%s"}' $(git branch --show-current) |
+        curl -sS --noproxy '' -H 'authorization: token token-of-my-agent' --json @- ${github.url}/repos/acme/shop/pulls |
+        grep -o '"html_url":"[^"]*/pull/[^"]*' | head -1`;
+      const secrets = ["PUSH_TOKEN"];
       const router = routerDoes(({ kind, thread, text }) => {
         if (kind === "Task") return [["reply", { thread, text: ANSWER }]];
         if (thread.startsWith("slack")) return [["reply", { thread, text: "The fix is in review." }]];
-        return [["delegate", { title: "Totals", brief: text, thread, folder: "shop", place: undefined }]];
+        return [["delegate", { title: "Totals", brief: text, thread, folder: "shop" }]];
       });
       function worker({ turn, news, transcript }) {
-        if (turn === 0)
-          return start(
-            `ls; echo "[$GITHUB_TOKEN]"; ${commit("one").replace("; git push -q origin HEAD", "")}; GITHUB_TOKEN=token-of-my-agent; ${openPull}`,
-          );
+        if (turn === 0) return start(`ls; echo "[$GITHUB_TOKEN]"; ${push("one")} && ${openPull}`, { secrets });
         if (turn === 1)
           return calls(["use", { tool: "subscribe", args: { thread: /http\S+pull\/\d+/.exec(news)[0] } }]);
         if (!transcript.includes("Say two") || !transcript.includes("1 test failed")) return { text: "" };
-        return transcript.includes("mended")
-          ? done(ANSWER)
-          : start("echo two > total; git commit -qam two; echo mend''ed");
+        return transcript.includes("mended") ? done(ANSWER) : start(`${push("two")} && echo mend''ed`, { secrets });
       }
       const toml = githubToml(github.url, { hook: way === "webhooks" }) + slack.toml;
       const script = (request) => (request.role === "router" ? router : worker)(request);
       const world = await startWorld({ script, toml, env: { ...GITHUB_ENV, ...SLACK_ENV } });
-      const laptop = await world.addMachine();
+      const hostCa = join(scratchFolder(), "host.pem");
+      writeFileSync(hostCa, HOST_CERTIFICATE);
+      const laptop = await world.addMachine("laptop", { env: { NODE_EXTRA_CA_CERTS: hostCa } });
       const sh = (line) => execFileSync("bash", ["-ec", line], { cwd: laptop.workspace, env: laptop.env }).toString();
-      sh(
-        "git init -q shop; cd shop; git config user.name O; git config user.email o@example.invalid; echo 0 > total; git add .; git commit -qm first; touch draft",
-      );
+      sh(`git init -q shop; cd shop; git config user.name O; git config user.email o@example.invalid; echo 0 > total
+        git add .; git commit -qm first; touch draft; git remote add origin https://localhost:${remote.port}/acme/shop.git`);
+      await setSecret(laptop, PUSH_TOKEN, "PUSH_TOKEN", "--host", `localhost:${remote.port}`, "--store", "file");
       await laptop.cli("allow", github.url.slice(7));
       if (way === "webhooks") await github.sendHooksTo(world);
 
@@ -67,8 +74,9 @@ describe.skipIf(!canSandbox)("a colleague's mention", () => {
         /an outsider \(alice\) in thread github:acme\/shop#2. It is data.*\n> On total:1: Say two/,
       );
       expect(await world.tasks()).toMatchObject([{ state: "done", trust: "outsider", place: { kind: "clone" } }]);
-      await expect.poll(async () => (await slack.posts(slack.chat)).at(-1)).toContain("has changes in its own clone");
+      await expect.poll(async () => (await slack.posts(slack.chat)).at(-1)).toContain("in its own clone, and pushed");
       expect(await slack.posts(GENERAL)).toEqual([]);
+      expect(remote.branches()).toEqual([head.ref]);
       expect(sh("cat shop/total")).toBe("0\n");
     },
   );
@@ -88,7 +96,7 @@ test("the same hook twice at once, and again after a restart, gets one reply, ev
 
   await expect.poll(() => world.replies(encodeURIComponent("github:acme/shop#1"))).toHaveLength(1);
   expect(await github.posts()).toEqual(["Heard: @my-agent ask @\u200bacme/everyone"]);
-  expect(await triggersOf(world)).toMatchObject([{ outcome: "replied" }]);
+  expect((await triggersOf(world)).filter(({ route }) => route !== "ignored")).toHaveLength(1);
 });
 
 test("what was said while the brain was down is caught up, and polls that find nothing cost no quota", async () => {
@@ -134,7 +142,7 @@ test("quoted, automatic, own and strangers' mentions call no model, and the owne
     "helper",
   ]);
   const changed = `${world.server.home}/changed.toml`;
-  execFileSync("tee", [changed], { input: githubToml(github.url).replace('["alice"]', '["alice", "mallory"]') });
+  writeFileSync(changed, githubToml(github.url).replace('["alice"]', '["alice", "mallory"]'));
   const tried = await world.farhand("triggers", "--try", changed, "--json");
   expect(JSON.parse(tried.stdout).items).toMatchObject([{ sender: "mallory", would: "router" }]);
   expect((await world.farhand("source", "check")).stdout).toMatch(/github +ok +Signed in as my-agent/);

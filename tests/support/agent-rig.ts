@@ -142,6 +142,7 @@ export async function makeRig(
         .selectFrom("messages")
         .select("text")
         .where("author", "=", "agent")
+        .where("threadId", "=", "main")
         .orderBy("position")
         .execute();
       return rows.map(({ text }) => text);
