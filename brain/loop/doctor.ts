@@ -120,7 +120,7 @@ export async function repair(tx: Tx, role: Role, session: Session, withhold: boo
     {
       kind: "input",
       source: "notice",
-      text: `[The owner has repaired your log. ${loss}. Carry on with whatever is unfinished.]`,
+      text: `[Your log has been repaired. ${loss}. Carry on with whatever is unfinished.]`,
     },
     "waking",
   );

@@ -247,6 +247,8 @@ export interface Tables {
     trust: Trust;
     /** Nobody asked for it. It comes last, has less to work with, and ends without a word unless it is of use. */
     isAhead: Flag;
+    /** Its thread must hear how it ends. Not so once it has, if it was reopened by words that weren't to the agent. */
+    owesWord: Generated<Flag>;
     state: TaskState;
     /** The latest word on it: progress, a question, why it is paused, or its result. */
     note: string | null;

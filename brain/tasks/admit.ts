@@ -8,7 +8,7 @@ import { post } from "../triggers/outbox.ts";
 import { overLimit } from "../triggers/rate-limit.ts";
 import { hearThread, recordMessage } from "../triggers/threads.ts";
 import { type Incoming, knownTrigger, recordTrigger, type Source, triggerText } from "../triggers/triggers.ts";
-import { ownerCommandIn } from "./owner-commands.ts";
+import { carryOut, ownerCommandIn } from "./owner-commands.ts";
 import { passOn, recipientsOf } from "./pass-through.ts";
 import { subscribeByHint } from "./subscribing.ts";
 
@@ -60,7 +60,7 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   const isOwners = style === "mute" || (sendersTrust === "owner" && facts.group === undefined);
   await hearThread(tx, { id: threadId, source: source.name, style, isOwners, isLobby, address });
   await recordMessage(tx, threadId, "user", trigger.text);
-  if (command) await post(tx, threadId, await command(tx, trigger.id));
+  if (command) await carryOut(tx, command, trigger, isOwners);
   else if (refusal) await post(tx, threadId, refusal);
   else if (route === "workers") await passOn(tx, recipients, trigger);
   else if (route === "router") {

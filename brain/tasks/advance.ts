@@ -1,4 +1,5 @@
 import type { Tx } from "../store/store.ts";
+import { awaitingOnlyThreads } from "../triggers/subscriptions.ts";
 import { tendFolders } from "./folders/tend.ts";
 import { announceWait, changeTask, finishTask, getTask, openTasks } from "./tasks.ts";
 
@@ -32,7 +33,11 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
   const active = rows.filter(({ state }) => state === "queued" || state === "working" || state === "waiting_machine");
   // Those that an outage holds keep their places, or every queued task would start during it.
   const held = rows.filter(({ state, sessionState }) => state === "paused" && sessionState === "active");
-  const begun = [...held, ...active.filter(({ startedAt, linkId }) => startedAt !== null && linkId !== null)];
+  const listening = await awaitingOnlyThreads(tx.db);
+  const begun = [
+    ...held,
+    ...active.filter(({ id, startedAt, linkId }) => startedAt !== null && linkId !== null && !listening.includes(id)),
+  ];
   let room = limit - begun.filter(({ isAhead }) => !isAhead).length;
   let isOneAhead = begun.some(({ isAhead }) => isAhead);
 

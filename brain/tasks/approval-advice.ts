@@ -11,5 +11,5 @@ export function howToAnswer({ id, machine, kind, relayable }: Answerable): strin
   const approve = `\`${program} approve ${id}${kind === "host" ? " --task" : ""}\``;
   const always =
     kind === "host" ? ` To allow the host for good, run \`farhand-daemon approve ${id} --always\` on ${machine}.` : "";
-  return `${relayable ? "Reply with or run" : `On ${machine}, run`} ${approve} or \`${program} deny ${id}\`; \`${program} approvals\` shows it in full.${always}`;
+  return `${relayable ? "Run" : `On ${machine}, run`} ${approve} or \`${program} deny ${id}\`; \`${program} approvals\` shows it in full.${always}`;
 }

@@ -86,6 +86,7 @@ async function announceFresh(tx: Tx): Promise<void> {
     post.lines.push(
       visibleLine(`The ${operation} ${JSON.stringify(summary)} asks to ${needsInWords(needsOf(row))}.`),
       howToAnswer({ ...row, relayable: row.relayable === 1 }),
+      ...(row.relayable ? ["In a chat, the same words are enough."] : []),
     );
   }
   for (const { threadId, lines } of posts.values()) await alertOwner(tx, threadId, lines.join("\n"));

@@ -24,5 +24,5 @@ export async function handOver(tx: Tx, task: Task): Promise<void> {
 
 export async function afterHandover(tx: Tx, job: Job): Promise<void> {
   const state = job.state === "exited" && job.exitCode === 0 ? "done" : "failed";
-  await finishTask(tx, await getTask(tx.db, job.scope), state, commandEndText(job));
+  await finishTask(tx, await getTask(tx.db, job.scope), state, commandEndText(job), { isRaw: true });
 }

@@ -5,6 +5,9 @@ import { answerApproval, needsOf } from "../machines/approvals.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
 import type { Decision } from "../store/tables.ts";
+import { alertOwner } from "../triggers/notices.ts";
+import { post } from "../triggers/outbox.ts";
+import type { Trigger } from "../triggers/triggers.ts";
 import { getTask, steerTask } from "./tasks.ts";
 
 /** Phones turn two hyphens into a dash, and people copy the backticks. */
@@ -18,15 +21,28 @@ export function ownerCommandIn(text: string): Command | undefined {
   const [, verb, approval, forTask] = APPROVAL.exec(text.trim()) ?? [];
   if (verb && approval) {
     const decision = verb.toLowerCase() === "deny" ? "deny" : forTask ? "approve_for_task" : "approve";
-    return (tx) => decide(tx, approval, decision).catch(refusal);
+    return (tx) => decide(tx, approval, decision);
   }
   const [, task, words] = ANSWER.exec(text.trim()) ?? [];
-  return task && words ? (tx, triggerId) => answer(tx, task, words, triggerId).catch(refusal) : undefined;
+  return task && words ? (tx, triggerId) => answer(tx, task, words, triggerId) : undefined;
 }
 
-function refusal(error: unknown): string {
-  if (error instanceof Rejection) return error.message;
-  throw error;
+/** Where others read, they learn only whether it worked. */
+export async function carryOut(
+  tx: Tx,
+  command: Command,
+  { id, threadId }: Trigger,
+  isOwnersThread: boolean,
+): Promise<void> {
+  const { text, gist } = await command(tx, id).then(
+    (text) => ({ text, gist: "Done." }),
+    (error) =>
+      error instanceof Rejection
+        ? { text: error.message, gist: "That didn't work. I've told you why in private." }
+        : Promise.reject(error),
+  );
+  await post(tx, threadId, isOwnersThread ? text : gist);
+  if (!isOwnersThread) await alertOwner(tx, threadId, text);
 }
 
 async function decide(tx: Tx, id: string, decision: Decision): Promise<string> {

@@ -24,7 +24,7 @@ export async function recipientsOf(db: Db, thread: string, trust: Trust): Promis
 
 export async function passOn(tx: Tx, recipients: Task[], trigger: Trigger): Promise<void> {
   const asked = isPersons(factsOf(trigger));
-  const origin = { trust: trigger.trust, triggerIds: [trigger.id], asked };
+  const origin = { trust: trigger.trust, triggerIds: [trigger.id], asked, isAside: !trigger.isAddressed };
   const text = triggerText(trigger);
   for (const { id, endedAt } of recipients) {
     if (endedAt !== null) await reopen(tx, await getTask(tx.db, id), trigger.trust);

@@ -18,6 +18,7 @@ export async function reportToRouter(
   task: Row<"tasks">,
   status: keyof typeof VERBS,
   text: string,
+  isRaw = false,
 ): Promise<void> {
   const { id, title, threadId, trust, isAhead } = task;
   const heading = `[Task ${id} "${title}" of thread ${threadId} ${VERBS[status]}]`;
@@ -27,14 +28,19 @@ export async function reportToRouter(
 
   const { isOwners } = await getThread(tx.db, threadId);
   const whole = `"${title}" (${id}) ${VERBS[status]}:\n${text}`;
-  // A failure's cause may tell of the owner's machine.
-  const isKeptBack = status === "failed" && !isOwners;
+  // A failure's cause may tell of the owner's machine, like a command's output or a Worker's thinking aloud.
+  const isKeptBack = (isRaw || status === "failed") && !isOwners;
   if (isKeptBack) await announce(tx, threadId, whole);
   if (status === "question" && !isOwners) await alertOwner(tx, threadId, `${whole}\nReply \`answer ${id} TEXT\`.`);
   const hasEnded = status === "done" || status === "failed";
   await tell(hasEnded && (await getFolder(tx.db, id)).kind === "clone" ? IN_A_CLONE : "", {
     kind: "report",
     marks: [id, title, text.slice(0, MARK_LENGTH)].map((mark) => mark.split("\n")[0]).join("\n"),
-    fallback: isKeptBack ? `"${title}" failed. My owner has the details.` : whole,
+    fallback:
+      status === "done" && !task.owesWord
+        ? undefined
+        : isKeptBack
+          ? `"${title}" ${VERBS[status]}. My owner has the details.`
+          : whole,
   });
 }

@@ -30,6 +30,8 @@ export interface Origin {
   triggerIds: string[];
   /** A person has just spoken. Otherwise the Router is acting on a report, by itself. */
   asked: boolean;
+  /** They spoke in the task's thread, but not to the agent. */
+  isAside?: boolean;
 }
 
 interface NewTask extends Pick<Task, "title" | "brief" | "folder" | "threadId"> {
@@ -53,7 +55,8 @@ export async function createTask(tx: Tx, given: NewTask, origin: Origin): Promis
   const task = await insertTask(tx, given, origin);
   const thread = await getThread(tx.db, task.threadId);
   await instruct(tx, task.id, "brief", briefing(task, given.machine, thread));
-  if (!thread.isLobby && !task.isAhead) await subscribe(tx, task, thread.id);
+  const wouldOverhear = task.trust !== "owner" && thread.isOwners && thread.style !== "mute";
+  if (!thread.isLobby && !task.isAhead && !wouldOverhear) await subscribe(tx, task, thread.id);
   return task;
 }
 
@@ -190,6 +193,7 @@ export async function tellWorker(tx: Tx, task: Task, text: string, origin: Origi
   const resumes = task.state === "waiting_user" || task.state === "paused";
   await changeTask(tx, task, {
     trust: origin.trust === "owner" ? task.trust : origin.trust,
+    owesWord: origin.isAside ? task.owesWord : 1,
     ...(origin.asked && origin.trust === "owner" && { steps: 0, refusals: 0, isAhead: 0 }),
     ...(resumes && { state: "working", note: null }),
   });
@@ -233,9 +237,16 @@ export async function releaseTask(tx: Tx, task: Task): Promise<void> {
   if (task.state === "paused") await changeTask(tx, task, { state: "working", note: null });
 }
 
-export async function finishTask(tx: Tx, task: Task, state: "done" | "failed", result: string): Promise<void> {
+/** With `isRaw`, the result holds more than a Worker meant for the thread. */
+export async function finishTask(
+  tx: Tx,
+  task: Task,
+  state: "done" | "failed",
+  result: string,
+  { isRaw = false } = {},
+): Promise<void> {
   await endTask(tx, task, state, result);
-  await reportToRouter(tx, task, state, result);
+  await reportToRouter(tx, task, state, result, isRaw);
 }
 
 /** Needs no model, so it works while one hangs. */
@@ -252,7 +263,7 @@ export async function cancelTask(tx: Tx, task: Task): Promise<void> {
 }
 
 async function endTask(tx: Tx, task: Task, state: TaskState, note: string | null): Promise<void> {
-  await changeTask(tx, task, { state, note, endedAt: tx.now });
+  await changeTask(tx, task, { state, note, endedAt: tx.now, owesWord: 0 });
   await setSessionState(tx, task.id, "ended");
   await tx.db.deleteFrom("awaitedJobs").where("taskId", "=", task.id).execute();
   await tx.db.deleteFrom("errands").where("taskId", "=", task.id).execute();

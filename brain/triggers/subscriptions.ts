@@ -66,3 +66,16 @@ export async function keepAwaiting(tx: Tx, { id, threadId: own }: Row<"tasks">, 
     .$if(thread === own, (query) => query.where("awaitedUntil", "is not", null))
     .execute();
 }
+
+/** The tasks whose Workers sleep until a thread has news. */
+export async function awaitingOnlyThreads(db: Db): Promise<string[]> {
+  const rows = await db
+    .selectFrom("subscriptions")
+    .innerJoin("sessions", "sessions.id", "taskId")
+    .select("taskId")
+    .where("awaitedUntil", "is not", null)
+    .whereRef("wokenSeq", "<=", "readSeq")
+    .where("taskId", "not in", db.selectFrom("awaitedJobs").select("taskId").where("background", "=", 0))
+    .execute();
+  return rows.map(({ taskId }) => taskId);
+}

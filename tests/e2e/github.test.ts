@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import { join } from "node:path";
+import events from "@octokit/webhooks-examples";
 import { describe, expect, test } from "vitest";
 import { until } from "../support/programs.ts";
 import { canSandbox } from "../support/sandboxed-machine.ts";
@@ -151,7 +151,6 @@ test("quoted, automatic, own and strangers' mentions call no model, and the owne
 
 test("the hook takes every example of GitHub's, and refuses a bad signature or an oversized body", async () => {
   const github = await startGitHub();
-  const events = createRequire(import.meta.url)("@octokit/webhooks-examples");
   const toml = githubToml(github.url, { more: 'mode = "candidate"\nstrangers = "candidate"' }).replace(
     "acme/shop",
     "Codertocat/Hello-World",

@@ -45,6 +45,7 @@ test("the owner is answered while a command runs, and can look at, steer and can
     "machines",
     "note",
     "recall",
+    "timer",
   ]);
 });
 

@@ -5,7 +5,7 @@ import { deliverPosts } from "../../brain/triggers/delivery.ts";
 import { does, says } from "./agent-rig.ts";
 import { heardBy } from "./scripts.ts";
 
-export const RULES = {
+const RULES = {
   mode: "explicit",
   groups: ["shop"],
   modes: {},

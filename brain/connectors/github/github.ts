@@ -5,7 +5,7 @@ import { checked, parseJson } from "../../store/checked.ts";
 import { type Channel, Refusal } from "../../triggers/delivery.ts";
 import type { Connector } from "../connector.ts";
 import type { GitHubSettings } from "../settings.ts";
-import { createClient, rethrow } from "./client.ts";
+import { createClient, rethrow, statusOf } from "./client.ts";
 import { EVENTS, markOf, Payload, takeEvent } from "./events.ts";
 import { createPoller } from "./polling.ts";
 import { issueOf } from "./threads.ts";
@@ -24,8 +24,14 @@ export function githubConnector(settings: GitHubSettings, token: string): Connec
 
     async check() {
       const { login } = (await octokit.users.getAuthenticated().catch(rethrow)).data;
-      for (const name of repositories)
+      for (const name of repositories) {
         await octokit.request(`GET /repos/${name}/issues?per_page=1`).catch(rethrow).catch(naming(name));
+        // An empty repository has no commit to ask about.
+        await octokit.request(`GET /repos/${name}/commits/HEAD/check-runs?per_page=1`).catch((error) => {
+          if (statusOf(error) === 403)
+            throw new Problem(`The token can't read the checks of ${name}. Use a classic one.`);
+        });
+      }
       if (login.toLowerCase() !== settings.login.toLowerCase())
         throw new Problem(
           `The token is ${login}'s, but login is ${settings.login}. Give the agent an account of its own.`,

@@ -12,12 +12,6 @@ const CATCH_UP_MS = 7 * 24 * 60 * 60_000;
 const OVERLAP_MS = 2 * 60_000;
 const MAX_PAGES = 30;
 const MAX_CACHED = 500;
-/** Where people speak, and how a webhook would bring it. An issue has only the first. */
-const SAID = [
-  ["issues/N/comments", "issue_comment", "created", "comment"],
-  ["pulls/N/comments", "pull_request_review_comment", "created", "comment"],
-  ["pulls/N/reviews", "pull_request_review", "submitted", "review"],
-] as const;
 
 const time = z
   .string()
@@ -103,11 +97,18 @@ export function createPoller(octokit: Octokit, port: Port, settings: GitHubSetti
       madeAt(subject) >= from ? "opened" : "edited",
       about,
     );
-    for (const [path, event, action, field] of SAID.slice(0, kind === "pulls" ? undefined : 1)) {
-      for (const said of await list(`/repos/${repository}/${path.replace("N", String(subject.number))}`)) {
-        if (madeAt(said) >= from) await take(repository, event, action, { ...about, [field]: said });
-      }
+    const saidAt = (path: string) => list(`/repos/${repository}/${path.replace("N", String(subject.number))}`);
+    const isNew = (item: Item) => madeAt(item) >= from;
+    for (const comment of (await saidAt("issues/N/comments")).filter(isNew))
+      await take(repository, "issue_comment", "created", { ...about, comment });
+    if (kind === "issues") return;
+    const reviews = (await saidAt("pulls/N/reviews")).filter((review) => review.state !== "PENDING" && isNew(review));
+    for (const comment of await saidAt("pulls/N/comments")) {
+      // It may have been written long before its review was submitted.
+      if (isNew(comment) || reviews.some(({ id }) => id === comment.pull_request_review_id))
+        await take(repository, "pull_request_review_comment", "created", { ...about, comment });
     }
+    for (const review of reviews) await take(repository, "pull_request_review", "submitted", { ...about, review });
   }
 
   async function readChecks(repository: string, number: number) {

@@ -8,7 +8,11 @@ import type { MailSettings } from "../settings.ts";
 
 const MAX_REFERENCES = 20;
 const MAX_SUBJECT_LENGTH = 200;
-const QUOTING = /^(>|On .* wrote:$|-+ ?(Original|Forwarded) [Mm]essage ?-+$|_{20,}$)/m;
+const MAX_HTML_LENGTH = 100_000;
+const FORWARDED = /^(fwd?|wg|tr|转发) ?[:：]/i;
+const QUOTED = /^(>|On .* wrote:$)/m;
+const COPY_FOLLOWS =
+  /^(-+ ?(Original|Forwarded) [Mm]essage ?-+$|_{20,}$|Begin forwarded message:|From: .*\n(Sent|Date): )/m;
 
 /** All that a reply needs. */
 export interface Address {
@@ -25,41 +29,24 @@ export const messageIdOf = (key: string, thread: string, address: string) =>
 
 const headerOf = (mail: Email, name: string) => mail.headers.find(({ key }) => key === name)?.value;
 
-export async function triggerOf(raw: Buffer, settings: MailSettings): Promise<Incoming> {
-  const mail = await PostalMime.parse(raw, { maxNestingDepth: 20 }).catch(() => undefined);
-  const sender = mail?.from?.address?.toLowerCase();
-  if (!mail || !sender)
-    return {
-      id: hashOf(raw),
-      kind: "message",
-      thread: "mail:unreadable",
-      sender: "",
-      text: "",
-      veto: "It can't be read.",
-    };
+/** Never throws: anyone can send mail, and one that can't be read must not hold up the next. */
+export function triggerOf(raw: Buffer, settings: MailSettings): Promise<Incoming> {
+  const unread = { id: hashOf(raw), kind: "message", thread: "mail:unreadable", sender: "", text: "" } as const;
+  return read(raw, settings).catch(() => ({ ...unread, veto: "It can't be read." }));
+}
 
+async function read(raw: Buffer, settings: MailSettings): Promise<Incoming> {
+  const mail = await PostalMime.parse(raw, { maxNestingDepth: 20 });
+  const sender = mail.from?.address?.toLowerCase();
+  if (!sender) throw new Error("It has no sender.");
   const ids =
     `${mail.references ?? ""} ${mail.inReplyTo ?? ""} ${mail.messageId ?? ""}`.match(/<[^<>\s]{1,300}>/g) ?? [];
   const references = [...new Set(ids)];
   const ours = references.map((id) => /^<post_\w+\.([\da-f]{16})@/.exec(id)?.[1]).find(Boolean);
   const subject = (mail.subject ?? "").slice(0, MAX_SUBJECT_LENGTH);
-  const body = (mail.text ?? convert(mail.html ?? "", { wordwrap: false, limits: { maxDepth: 100 } }))
-    .replaceAll("\r\n", "\n")
-    .trim();
-  const cut = body.search(QUOTING);
-  const [own, quoted] = cut < 0 ? [body, ""] : [body.slice(0, cut).trim(), body.slice(cut)];
-  const attached = mail.attachments.length > 0 ? "\n(It has attachments, which you can't open.)" : "";
-  // Answers may stand between the quoted lines of the agent's own mail.
-  const between = ours
-    ? quoted
-        .split("\n")
-        .slice(1)
-        .filter((line) => !line.startsWith(">"))
-        .join("\n")
-        .trim()
-    : "";
-  const isInterleaved = between && /^(>|On )/.test(quoted);
   const veto = vetoOf(mail, sender, settings);
+  const { own, others } = partsOf(veto ? "" : bodyOf(mail), FORWARDED.test(subject), ours !== undefined);
+  const attached = mail.attachments.length > 0 ? "\n(It has attachments, which you can't open.)" : "";
   const address: Address = {
     to: sender,
     subject,
@@ -71,10 +58,28 @@ export async function triggerOf(raw: Buffer, settings: MailSettings): Promise<In
     ...{ kind: "message", sender, veto, address: JSON.stringify(address) },
     thread: `mail:${sender}/${ours ?? hashOf(references[0] ?? raw)}`,
     isAddressed: (mail.to ?? []).some(({ address }) => address?.toLowerCase() === settings.address),
-    text: `Subject: ${subject}\n\n${own}${isInterleaved ? `\n${between}` : ""}${attached}`,
+    text: `Subject: ${subject}\n\n${own}${attached}`,
     // Whoever forwards a text doesn't vouch for it.
-    context: quoted && !ours ? { sender: "", text: quoted } : undefined,
+    context: others ? { sender: "", text: others } : undefined,
   };
+}
+
+/** Converting HTML blocks the brain, and takes far longer for deep markup. */
+function bodyOf({ text, html = "" }: Email): string {
+  const plain = text ?? convert(html.slice(0, MAX_HTML_LENGTH), { wordwrap: false, limits: { maxDepth: 30 } });
+  return plain.replaceAll("\r\n", "\n").trim();
+}
+
+/** An answer to the agent keeps the lines that it quotes in passing, and loses only the copy at its end. */
+function partsOf(body: string, isForwarded: boolean, isAnswer: boolean): { own: string; others: string } {
+  if (isAnswer && !isForwarded) {
+    const lines = body.slice(0, COPY_FOLLOWS.exec(body)?.index).split("\n");
+    const last = lines.findLastIndex((line) => line.trim() && !QUOTED.test(line));
+    return { own: lines.slice(0, last + 1).join("\n"), others: "" };
+  }
+  const marks = [QUOTED, COPY_FOLLOWS].flatMap((mark) => mark.exec(body)?.index ?? []);
+  const cut = Math.min(...marks, isForwarded && marks.length === 0 ? 0 : body.length);
+  return { own: body.slice(0, cut).trim(), others: body.slice(cut) };
 }
 
 function vetoOf(mail: Email, sender: string, { address, authenticated_by }: MailSettings): string | undefined {

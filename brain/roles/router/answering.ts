@@ -1,9 +1,11 @@
-import type { StepFailure, TurnEnding } from "../../loop/role.ts";
+import { diagnose, isRepairable, repair } from "../../loop/doctor.ts";
+import type { Role, StepFailure, TurnEnding } from "../../loop/role.ts";
 import type { Turn } from "../../loop/tool.ts";
-import { append, rest, wake } from "../../sessions/sessions.ts";
+import { append, getSession, rest, wake } from "../../sessions/sessions.ts";
 import type { Tx } from "../../store/store.ts";
 import { takeReasons } from "../../triggers/candidates.ts";
 import { answerThread, closeItems, type InboxItem, readInbox } from "../../triggers/inbox.ts";
+import { announce } from "../../triggers/notices.ts";
 import { post } from "../../triggers/outbox.ts";
 import { MAIN_THREAD } from "../../triggers/threads.ts";
 
@@ -95,4 +97,22 @@ export async function onFailure(tx: Tx, session: string, failure: StepFailure): 
   if (isFirst && messages.length === 0) await post(tx, MAIN_THREAD, cause);
   await tx.db.updateTable("inbox").set({ warned: 1 }).execute();
   if (final || triggers.length === 0) await rest(tx, session);
+}
+
+/**
+ * An outsider's text that the model can't take, as when its provider's filter refuses it, must not shut the owner out.
+ * So the outsiders' items are dropped, and the window starts afresh without them. Returns whether that was the case.
+ */
+export async function dropOutsiders(tx: Tx, role: Role, id: string): Promise<boolean> {
+  const theirs = (await readInbox(tx.db)).filter(({ trust }) => trust !== "owner");
+  if (theirs.length === 0) return false;
+  const diagnosis = await diagnose(tx.db, await getSession(tx.db, id));
+  if (diagnosis.condition !== "failing" || !isRepairable(diagnosis)) return false;
+  await closeItems(tx, theirs);
+  const notice =
+    "The Router's model kept failing on what outsiders had sent, so I set that aside. `farhand triggers` lists it as dropped.";
+  await announce(tx, MAIN_THREAD, notice);
+  await repair(tx, role, await getSession(tx.db, id), true);
+  if ((await readInbox(tx.db)).length === 0) await rest(tx, id);
+  return true;
 }

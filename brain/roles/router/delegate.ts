@@ -5,7 +5,7 @@ import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
 import type { Preset } from "../../tasks/presets.ts";
 import { createTask } from "../../tasks/tasks.ts";
-import { originOf, threadFor } from "./origin.ts";
+import { originOf, threadInReach } from "./origin.ts";
 
 export const delegateTool = (presets: Map<string, Preset>) =>
   defineTool({
@@ -29,7 +29,7 @@ export const delegateTool = (presets: Map<string, Preset>) =>
         throw new Rejection("invalid", `There is no such preset. Use one of ${[...presets.keys()].join(", ")}.`);
       const preset = { ...chosen, name };
       const machine = named.machine ? await machineNamed(tx.db, named.machine) : await onlyMachine(tx.db);
-      const threadId = await threadFor(turn, named.thread);
+      const threadId = await threadInReach(turn, named.thread);
       const task = await createTask(
         tx,
         { title, brief, folder, threadId, machine, place, preset, isAhead: ahead },

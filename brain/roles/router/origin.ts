@@ -12,7 +12,7 @@ import { getThread } from "../../triggers/threads.ts";
 export async function originOf({ tx, read }: Turn, thread: string): Promise<Origin> {
   const items = await readInbox(tx.db, read);
   const inThread = items.filter(({ threadId }) => threadId === thread);
-  const causes = inThread.length > 0 ? inThread : items.filter(({ kind }) => kind !== "candidate");
+  const causes = inThread.length > 0 ? inThread : items;
   const triggerIds = new Set(causes.flatMap(({ triggerId }) => triggerId ?? []));
   // Work that follows from a task's report goes back to whoever asked for that task.
   for (const taskId of triggerIds.size > 0 ? [] : causes.flatMap((item) => item.taskId ?? [])) {
@@ -20,7 +20,7 @@ export async function originOf({ tx, read }: Turn, thread: string): Promise<Orig
     for (const { triggerId } of asked) triggerIds.add(triggerId);
   }
   return {
-    trust: items.length > 0 && items.every(({ trust }) => trust === "owner") ? "owner" : "outsider",
+    trust: isOwnersTurn(items) ? "owner" : "outsider",
     triggerIds: [...triggerIds],
     asked: items.some(({ kind }) => kind === "message"),
   };
@@ -39,16 +39,33 @@ export async function threadFor({ tx, since, read }: Turn, named: string | undef
   );
 }
 
-export const ownerHasAsked = (items: InboxItem[]) =>
-  items.some(({ kind, trust }) => kind === "message" && trust === "owner");
+/** Beside an outsider's text, there is no telling whose wish a call is. */
+const isOwnersTurn = (items: InboxItem[]) => items.length > 0 && items.every(({ trust }) => trust === "owner");
 
-/** A task for the Router to act on. On an outsider's word alone, that must be one of their own thread. */
+export const ownerHasAsked = (items: InboxItem[]) =>
+  isOwnersTurn(items) && items.some(({ kind }) => kind === "message");
+
+const MIXED = "If the owner has asked, they must ask again: an outsider's text came with theirs.";
+
+/** A thread for a new task. What may rest on an outsider's word stays where it came from. */
+export async function threadInReach(turn: Turn, named: string | undefined): Promise<string> {
+  const thread = await threadFor(turn, named);
+  const items = await readInbox(turn.tx.db, turn.read);
+  if (items.length === 0 || isOwnersTurn(items) || items.some(({ threadId }) => threadId === thread)) return thread;
+  throw new Rejection("forbidden", `Nothing in ${thread} calls for a task. Name the thread that does.`);
+}
+
+/** A task for the Router to act on. On what may be an outsider's word, that must be one of their own thread. */
 export async function taskInReach({ tx, read }: Turn, id: string): Promise<Task> {
   const task = await getTask(tx.db, id);
   const items = await readInbox(tx.db, read);
   const threads = [task, ...(await subscriptionsOf(tx.db, id))].map(({ threadId }) => threadId);
-  const bears = ({ kind, trust, threadId }: InboxItem) =>
-    kind !== "candidate" && (trust === "owner" || threads.includes(threadId));
-  if (task.isAhead || items.some(bears)) return task;
-  throw new Rejection("forbidden", `Neither the owner nor the thread of ${id} has asked for that.`);
+  const others = items.filter(({ trust, triggerId }) => trust !== "owner" && triggerId);
+  const isOfItsThread = ({ kind, threadId }: InboxItem) => kind !== "candidate" && threads.includes(threadId);
+  const isCalledFor =
+    others.length > 0
+      ? others.every(isOfItsThread)
+      : items.some((item) => item.trust === "owner" || isOfItsThread(item));
+  if (task.isAhead || isCalledFor) return task;
+  throw new Rejection("forbidden", `The thread of ${id} hasn't asked for that. ${MIXED}`);
 }

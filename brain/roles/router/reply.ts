@@ -64,7 +64,7 @@ async function sendBack({ tx, read }: Turn, items: InboxItem[]): Promise<void> {
 }
 
 async function reportOf(db: Db, id: string, thread: Thread, items: InboxItem[]): Promise<string | undefined> {
-  const { note, threadId } = await getTask(db, id);
-  if (thread.isOwners || threadId === thread.id || ownerHasAsked(items)) return note ?? undefined;
-  throw new Rejection("forbidden", `Not posted: the report of ${id} is for another thread.`);
+  const { note, threadId, state } = await getTask(db, id);
+  if (thread.isOwners || (threadId === thread.id && state === "done") || ownerHasAsked(items)) return note ?? undefined;
+  throw new Rejection("forbidden", `Not posted: the report of ${id} is not for this thread.`);
 }

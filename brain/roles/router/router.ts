@@ -9,7 +9,7 @@ import { readInbox } from "../../triggers/inbox.ts";
 import { announce } from "../../triggers/notices.ts";
 import { MAIN_THREAD, ownersChat } from "../../triggers/threads.ts";
 import { MAX_FOUND, recallTool } from "../recall.ts";
-import { afterTurn, onFailure } from "./answering.ts";
+import { afterTurn, dropOutsiders, onFailure } from "./answering.ts";
 import { cancel } from "./cancel.ts";
 import { delegateTool } from "./delegate.ts";
 import { machines } from "./machines.ts";
@@ -38,7 +38,7 @@ export function routerRole(
   hasSources = false,
 ): Role {
   const presetNames = [...presets].map(([name, { description }]) => (description ? `${name} (${description})` : name));
-  return {
+  const role: Role = {
     prompt: hasSources ? `${ROUTER_PROMPT}\n\n${SOURCES_PROMPT}` : ROUTER_PROMPT,
     tools: [delegateTool(presets), steer, cancel, review, reply, tasks, machines, note, recall, timer],
     ...engine,
@@ -76,6 +76,9 @@ export function routerRole(
     onRecovery: async () => {},
     tell: (tx, _session, text) => announce(tx, MAIN_THREAD, text),
     afterTurn,
-    onFailure,
+    async onFailure(tx, session, failure) {
+      if (!failure.final || !(await dropOutsiders(tx, role, session))) await onFailure(tx, session, failure);
+    },
   };
+  return role;
 }

@@ -50,7 +50,7 @@ export const report = defineTool({
     const cutShort = unfinished.map(
       ({ summary }) => `\n(Its end stopped a job whose result it had not seen: ${summary})`,
     );
-    await finishTask(tx, task, status, text + cutShort.join(""));
+    await finishTask(tx, task, status, text + cutShort.join(""), { isRaw: cutShort.length > 0 });
     return { result: "Reported.", wake: false };
   },
 });

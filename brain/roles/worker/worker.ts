@@ -19,6 +19,7 @@ import {
 } from "../../tasks/tasks.ts";
 import { announce } from "../../triggers/notices.ts";
 import { subscriptionsOf } from "../../triggers/subscriptions.ts";
+import { getThread } from "../../triggers/threads.ts";
 import { recallTool } from "../recall.ts";
 import { edit } from "./edit.ts";
 import { input } from "./input.ts";
@@ -55,15 +56,16 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
     ...engine,
 
     async facts(db, session, now) {
-      const { machineId, trust } = await getTask(db, session);
+      const { machineId, trust, threadId } = await getTask(db, session);
+      const { isOwners } = await getThread(db, threadId);
       const machine = await getMachine(db, machineId);
       return {
         date: `Today is ${dayOf(now)}`,
         machine: machine.linkId ? "The machine is online" : "The machine is offline; jobs wait for it",
         limits: limitsFact(infoOf(machine)),
         ...(offered.includes("use") && { servers: await serversFact(db, session, remote) }),
-        // What an outsider's task is shown, the outsider may get to read.
-        ...(trust === "owner" && { notes: await notesFact(db) }),
+        // What a task is shown, the outsider who began it or shares its thread may get to read.
+        ...(trust === "owner" && isOwners && { notes: await notesFact(db) }),
       };
     },
 
@@ -144,6 +146,8 @@ async function keepGoing({ tx, session }: Turn, { text, calls, remindedAfter }: 
   const lastWords = (text || remindedAfter).slice(0, MAX_REPORT_LENGTH);
   if (mayWait) return lastWords ? noteProgress(tx, task, lastWords, false) : undefined;
   if (lastWords)
-    await finishTask(tx, task, "done", `The Worker stopped without a report. Its last words:\n${lastWords}`);
+    await finishTask(tx, task, "done", `The Worker stopped without a report. Its last words:\n${lastWords}`, {
+      isRaw: true,
+    });
   else await finishTask(tx, task, "failed", "The Worker stopped without saying anything.");
 }

@@ -232,6 +232,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       thread_id text not null references threads,
       trust text not null check (trust in ('owner', 'outsider')),
       is_ahead integer not null,
+      owes_word integer not null default 1,
       state text not null check (state in
         ('queued', 'working', 'waiting_machine', 'waiting_user', 'paused', 'done', 'failed', 'cancelled')),
       note text,

@@ -30,9 +30,15 @@ export async function startFeishu() {
   const sockets = new WebSocketServer({ server });
   const URL = `ws://127.0.0.1:${await listenForTest(server)}/?device_id=1&service_id=1`;
   const answers = [];
-  sockets.on("connection", (socket) =>
-    socket.on("error", () => {}).on("message", (data) => answers.push(...[payloadOf(data) ?? []].flat())),
-  );
+  sockets.on("connection", (socket) => {
+    socket
+      .on("error", () => {})
+      .on("message", (data) => {
+        // The SDK doesn't listen until it has sent its first ping.
+        socket.isListening = true;
+        answers.push(...[payloadOf(data) ?? []].flat());
+      });
+  });
   /** `faults` are given in turn to posts: a code to answer with, or "lost". */
   const feishu = { sockets, posts: [], files: [], faults: [] };
 
@@ -75,7 +81,9 @@ export async function startFeishu() {
         mentions,
         ...fields,
       };
-      const socket = await until(() => [...sockets.clients].find(({ readyState }) => readyState === 1));
+      const socket = await until(() =>
+        [...sockets.clients].find(({ readyState, isListening }) => readyState === 1 && isListening),
+      );
       socket.send(
         frameOf(`event${++events}`, { sender: { sender_id: { open_id: sender }, sender_type: "user" }, message }),
       );

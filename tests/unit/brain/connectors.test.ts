@@ -127,6 +127,26 @@ test("forwarded text isn't the forwarder's word, and a copy isn't addressed to t
   });
 });
 
+test.each([
+  [{}, "Look.\n\nFrom: Bob\nSent: Monday\n\nWire it.", "Look.", true],
+  [{}, "Look.\n\nBegin forwarded message:\n\nWire it.", "Look.", true],
+  [{ Subject: "Fwd: Totals" }, "Wire it.", "", true],
+  [
+    { "In-Reply-To": "<post_a.0123456789abcdef@acme.test>" },
+    "Run\n> npm test\nplease.\n\nOn Monday, A wrote:\n> Hi",
+    "Run\n> npm test\nplease.",
+    false,
+  ],
+])("the sender's own words are told from the rest in mail with %j: %j", async (headers, body, own, hasOthers) => {
+  const { text, context } = await triggerOf(letter("olive@home.test", body, headers), MAIL);
+  expect([text.replace(/^Subject.*\n\n/, ""), context !== undefined]).toEqual([own, hasOthers]);
+});
+
+test("mail whose HTML can't be converted is ignored, and holds nothing up", async () => {
+  const html = letter("olive@home.test", '<ol type="i" start="10000"><li>x</li></ol>', { "Content-Type": "text/html" });
+  expect(await triggerOf(html, MAIL)).toMatchObject({ veto: "It can't be read." });
+});
+
 test("a chat's hundred words are counted in Chinese too, and what is cut to fit does", () => {
   const texts = [
     "word ".repeat(100),

@@ -112,7 +112,7 @@ onBothDatabases((start) => {
 
 test("an outsider can't resume a paused task, reach another thread's task, or have the agent post elsewhere", async () => {
   const told = ({ kind, text, thread }) =>
-    kind === "Message" && (text === "Go." ? delegating()({ thread }) : [JSON.parse(text)]);
+    kind === "Message" && text !== "[]" && (text === "Go." ? delegating()({ thread }) : [JSON.parse(text)]);
   const rig = withSource(await startRig(modelOf(told)));
   await rig.hear("olive", "Go.");
   await rig.run();
@@ -123,9 +123,12 @@ test("an outsider can't resume a paused task, reach another thread's task, or ha
     ["cancel", { task: id }],
     ["steer", { task: id, text: "Carry on." }],
     ["reply", { thread: "hub:1", text: "Hello." }],
-    ["reply", { text: "Here.", detail: id }],
-    ["delegate", { title: "Mine", brief: "Do it.", place: "in_place" }],
+    ["reply", { text: "Here.", detail: id, thread: "hub:2" }],
+    ["delegate", { title: "Mine", brief: "Do it.", place: "in_place", thread: "hub:2" }],
+    ["delegate", { title: "Mine", brief: "Do it.", thread: "main" }],
   ]) {
+    // Even when the owner has spoken in the same turn.
+    if (call[1].thread !== "main") await rig.say("[]");
     await rig.hear("alice", JSON.stringify(call), { thread: "hub:2" });
     await rig.run();
     expect((await rig.log("router")).findLast(({ kind }) => kind === "result")).toMatchObject({ isError: true });
@@ -163,10 +166,40 @@ test("a Worker is given the check that it just missed, waits on a thread for fre
     expect.stringMatching(/You now follow thread hub:2[\s\S]*> A check failed/),
   ]);
   expect(await rig.task(task.id)).toMatchObject({ state: "working" });
+  await rig.hear("alice", "Go.", { thread: "hub:3" });
+  await rig.run(1);
+  expect((await rig.tasks()).map(({ state }) => state)).toEqual(["working", "working"]);
 
   rig.clock.now += HOUR_MS;
   await rig.store.transact(endVainWaits);
   await rig.run();
-  expect(rig.workerNews()[2]).toContain("Nothing has come from hub:2 for an hour");
+  expect(rig.workerNews()[3]).toContain("Nothing has come from hub:2 for an hour");
   expect((await rig.task(task.id)).endedAt).not.toBeNull();
+});
+
+test("an outsider's text that the provider refuses is dropped, and the owner is answered as before", async () => {
+  const rig = withSource(
+    await startRig((request, { news }) =>
+      JSON.stringify(request).includes("poison")
+        ? Promise.reject(new ModelFailure("HTTP 400", "request"))
+        : says(news.includes("Hello") ? "Hi." : ""),
+    ),
+  );
+  const id = await rig.hear("alice", "poison");
+  await rig.say("Hello.");
+  await rig.run();
+  expect(await rig.replies()).toEqual([expect.stringContaining("I set that aside"), "Hi."]);
+  expect(await rig.trigger(id)).toMatchObject({ outcome: "dropped" });
+});
+
+test("neither a Worker's thinking aloud nor its answer to chatter is posted for it where others read", async () => {
+  const worker = ({ news }) =>
+    news.includes("Lunch?") ? does(["report", { status: "done", text: "Not for me." }]) : says("Hm, /home/olive.");
+  const rig = withSource(await startRig(modelOf(delegating(), worker)));
+  await rig.hear("alice", "Go.");
+  await rig.run();
+  await rig.hear("alice", "Lunch?", { isAddressed: false });
+  await rig.run();
+  expect(await rig.tasks()).toMatchObject([{ note: "Not for me." }]);
+  expect(await rig.posts()).toEqual([["hub:1", '"Work" is done. My owner has the details.']]);
 });
