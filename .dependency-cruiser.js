@@ -2,7 +2,7 @@
 const BRAIN_LAYERS = [
   ["cli", "api", "web"],
   ["roles"],
-  ["connectors"],
+  ["connectors", "watchdog"],
   ["loop"],
   ["tasks", "machines"],
   ["triggers", "memory"],

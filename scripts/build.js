@@ -15,7 +15,17 @@ const separateBundles = {
 };
 
 const programs = {
-  brain: { entryPoints: { farhand: "brain/cli/main.ts" }, format: "esm", splitting: true, packages: "external" },
+  // The libraries that every start loads are bundled, which spares Node a thousand files.
+  brain: {
+    entryPoints: { farhand: "brain/cli/main.ts" },
+    format: "esm",
+    splitting: true,
+    external: [
+      ...["@photostructure/sqlite", "pg", "bufferutil", "utf-8-validate", "@modelcontextprotocol/sdk", "html-to-text"],
+      ...["@octokit/*", "@slack/*", "@larksuiteoapi/*", "imapflow", "nodemailer", "postal-mime"],
+    ],
+    banner: { js: 'import{createRequire as __requireAt}from"node:module";const require=__requireAt(import.meta.url);' },
+  },
   // An idle daemon is kept small by bundling its libraries, and by sparing it Node's ES module loader.
   daemon: {
     entryPoints: {

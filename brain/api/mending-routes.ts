@@ -90,8 +90,8 @@ export const mendingRoutes = [
         if (!isRepairable(diagnosis))
           throw new Rejection("conflict", `There is nothing in its log to repair. ${diagnosis.text}`);
         const withhold = diagnosis.condition === "failing";
-        if (id !== ROUTER_SESSION) await releaseTask(tx, await getTask(tx.db, id));
-        else if (withhold) await setInboxAside(tx);
+        if (session.role === "worker") await releaseTask(tx, await getTask(tx.db, id));
+        if (id === ROUTER_SESSION && withhold) await setInboxAside(tx);
         await repair(tx, await required(agent).roleOf(tx.db, session), await getSession(tx.db, id), withhold);
       });
       return viewOfSession(store.db, id);

@@ -24,8 +24,6 @@ export interface ApiContext {
   agent: Agent | string;
   caps: Caps;
   sources: OpenSource[];
-  /** What candidates are judged by. */
-  policy: string;
 }
 
 type ParamsIn<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamsIn<Rest> : never;

@@ -30,6 +30,7 @@ import { triggerRoutes } from "./trigger-routes.ts";
 import { tunnelSocket } from "./tunnel-socket.ts";
 import { serveUpgrades } from "./upgrades.ts";
 import { usageRoutes } from "./usage-routes.ts";
+import { watchdogRoutes } from "./watchdog-routes.ts";
 import { WebSocketOnlyRequest } from "./websocket-only.ts";
 
 const ROUTES = [
@@ -45,6 +46,7 @@ const ROUTES = [
   ...usageRoutes,
   ...memoryRoutes,
   ...tokenRoutes,
+  ...watchdogRoutes,
 ];
 /** How long requests in progress get to finish at a stop. Those that wait for longer are cut, and clients ask again. */
 const DRAIN_MS = 1000;

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { rulesOf, SourceSettings } from "../connectors/settings.ts";
 import { checkSource } from "../connectors/sources.ts";
+import { POLICY, textInForce } from "../memory/tuning.ts";
 import { textOf } from "../sessions/events.ts";
 import { ROUTER_SESSION } from "../sessions/sessions.ts";
 import { checked } from "../store/checked.ts";
@@ -81,9 +82,9 @@ export const triggerRoutes = [
       policy: z.string().max(10_000).optional(),
     }),
     answer: TrialView,
-    async handle({ store: { db }, agent, policy: inForce, signal, body: { sources, policy } }) {
+    async handle({ store: { db }, agent, signal, body: { sources, policy } }) {
       const { tried, changes } = await tryRules(db, rulesOf(checked(SourceSettings, sources ?? {}, "body.sources")));
-      const trial = policy && policy !== inForce ? await policyTrial(db, policy) : undefined;
+      const trial = policy && policy !== (await textInForce(db, POLICY)) ? await policyTrial(db, policy) : undefined;
       if (trial) {
         if (typeof agent === "string") throw new Rejection("conflict", agent);
         const { model } = await agent.roleOf(db, { id: ROUTER_SESSION, role: "router" });

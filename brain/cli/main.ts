@@ -4,6 +4,7 @@ import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { command, listing } from "./declare.ts";
 import { addRecordCommands } from "./record-commands.ts";
+import { addWatchdogCommands } from "./watchdog-commands.ts";
 import { addWorkCommands } from "./work-commands.ts";
 
 // Each command loads its own code, so that a client starts without the server's.
@@ -21,10 +22,15 @@ const listening = (server: Command) =>
     .option("--grpc <host:port>", "where daemons connect (default: 127.0.0.1:7421)");
 
 listening(
-  command(program, "up", 'Run a brain, and this computer as its machine "local".', "farhand up --workspace ~/code"),
+  command(
+    program,
+    "up",
+    'Run a brain, a Watchdog, and this computer as its machine "local".',
+    "farhand up --workspace ~/code",
+  ),
 )
   .option("--workspace <dir>", "the folder to work in (default: the one from last time, or else the current one)")
-  .action(async (options) => (await import("./commands/serve.ts")).up(options));
+  .action(async (options) => (await import("./commands/up.ts")).up(options));
 
 listening(command(program, "brain", "Run a brain alone.", "farhand brain --grpc 0.0.0.0:7421")).action(
   async (options) => (await import("./commands/serve.ts")).brain(options),
@@ -73,6 +79,7 @@ command(
 ).action(async () => (await import("./commands/mcp.ts")).mcp());
 
 addRecordCommands(program);
+addWatchdogCommands(program);
 
 listing(command(program, "machines", "List the paired machines.", "farhand machines")).action(async (options) =>
   (await import("./commands/machines.ts")).machines(options),

@@ -1,4 +1,5 @@
 /** Triggers that arrive together share a transaction, and so one wait for the disk. */
+import { rulesInForce } from "../memory/tuning.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Store } from "../store/store.ts";
 import { admit } from "../tasks/admit.ts";
@@ -22,7 +23,15 @@ export function createIntake(store: Store): (source: Source, incoming: Incoming)
   async function commit(batch: Waiting[]): Promise<void> {
     try {
       await store.transact(async (tx) => {
-        for (const { source, incoming } of batch) await admit(tx, source, incoming);
+        const tuned = new Map<Source, Source>();
+        for (const { source, incoming } of batch) {
+          const inForce = tuned.get(source) ?? {
+            ...source,
+            rules: await rulesInForce(tx.db, source.name, source.rules),
+          };
+          tuned.set(source, inForce);
+          await admit(tx, inForce, incoming);
+        }
       });
       for (const { resolve } of batch) resolve();
     } catch (error) {

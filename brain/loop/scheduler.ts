@@ -11,8 +11,8 @@ import { step } from "./step.ts";
 /** A step that can't even record its failure, as on a full disk, may have paid for a model call. */
 const UNRECORDED_FAILURE_WAIT_MS = 60_000;
 
-/** Runs every due step: sessions side by side, and one step at a time in each. */
-export function startScheduler(store: Store, roleOf: RoleOf): Pump {
+/** Runs every due step of these roles: sessions side by side, and one step at a time in each. */
+export function startScheduler(store: Store, roleOf: RoleOf, roles: RoleName[]): Pump {
   const running = new Map<string, { halt: AbortController; finished: Promise<void> }>();
 
   async function run(id: string, role: RoleName, halt: AbortController) {
@@ -34,7 +34,7 @@ export function startScheduler(store: Store, roleOf: RoleOf): Pump {
     hint: "steps",
     everyMs: 1000,
     async work() {
-      for (const { id, role } of await dueSessions(store.db, store.now())) {
+      for (const { id, role } of await dueSessions(store.db, store.now(), roles)) {
         if (running.has(id)) continue;
         const halt = new AbortController();
         running.set(id, { halt, finished: run(id, role, halt) });

@@ -117,7 +117,7 @@ export async function receiveReport(tx: Tx, link: LinkRef, report: Report): Prom
         startedAt: job.startedAt ?? (started ? tx.now : null),
         ...(open && job.startedAt === null && { state, reason }),
         ...(report.cued && { cued: 1 }),
-        ...newerOutput(job, report),
+        ...newerOutput(job, report, tx.now),
       })
       .where("id", "=", job.id)
       .where("state", "=", job.state)
@@ -134,7 +134,7 @@ export async function receiveReport(tx: Tx, link: LinkRef, report: Report): Prom
   return open ? [] : [{ case: "acknowledgement", value: { jobId: job.id } }];
 }
 
-function newerOutput(job: Job, { id, output }: Report) {
+function newerOutput(job: Job, { id, output }: Report, outputAt: number) {
   if (!output || output.size <= job.outputSize) return {};
   const { size, head, tail } = output;
   if (
@@ -144,7 +144,7 @@ function newerOutput(job: Job, { id, output }: Report) {
   ) {
     throw new Rejection("invalid", `the Report of ${id} has an impossible excerpt`);
   }
-  return { outputSize: Number(size), outputHead: head, outputTail: tail };
+  return { outputSize: Number(size), outputAt, outputHead: head, outputTail: tail };
 }
 
 /** A job from before a restore. It gets a row, so that people can see it and stop it. */

@@ -83,7 +83,10 @@ export function createGate({
       const failures: ModelFailure[] = [];
       for (const model of modelsOf(role, named ?? undefined).toSorted((a, b) => isResting(a) - isResting(b))) {
         try {
-          const reply = await withRetries(() => inSlot(role, signal, () => attempt(model)), signal);
+          const reply = await withRetries(
+            () => inSlot(role === "worker" ? role : "router", signal, () => attempt(model)),
+            signal,
+          );
           restsUntil.delete(model.name);
           return { ...reply, passedOver: failures.find(({ fault }) => fault === "setup") };
         } catch (error) {

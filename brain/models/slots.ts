@@ -1,13 +1,13 @@
-import type { RoleName } from "../store/tables.ts";
+type Lane = "router" | "worker";
 
 /**
  * A limit on model calls at once. Workers never take the last slot, and wait behind the Router, so a person is answered
  * however busy they are. Each session waits for at most one.
  */
 export function createSlots(limit: number) {
-  const waiting: Record<RoleName, Set<() => void>> = { router: new Set(), worker: new Set() };
-  const taken: Record<RoleName, number> = { router: 0, worker: 0 };
-  const most: Record<RoleName, number> = { router: limit, worker: Math.max(1, limit - 1) };
+  const waiting: Record<Lane, Set<() => void>> = { router: new Set(), worker: new Set() };
+  const taken: Record<Lane, number> = { router: 0, worker: 0 };
+  const most: Record<Lane, number> = { router: limit, worker: Math.max(1, limit - 1) };
 
   function admit(): void {
     for (const role of ["router", "worker"] as const) {
@@ -19,7 +19,7 @@ export function createSlots(limit: number) {
     }
   }
 
-  return async function inSlot<T>(role: RoleName, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  return async function inSlot<T>(role: Lane, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
     signal.throwIfAborted();
     await new Promise<void>((resolve, reject) => {
       const leave = () => waiting[role].delete(enter) && reject(signal.reason);

@@ -5,6 +5,7 @@ import type { RoleName, Row, Tables } from "../store/tables.ts";
 import type { Event } from "./events.ts";
 
 export const ROUTER_SESSION = "router";
+export const WATCHDOG_SESSION = "watchdog";
 /** The trouble of a session that was paused at its task's cap. */
 export const TASK_CAP = "task_cap";
 
@@ -94,12 +95,13 @@ export function isWoken(session: Session): boolean {
   return session.state === "active" && session.wokenSeq > session.readSeq;
 }
 
-export function dueSessions(db: Db, now: number): Promise<Pick<Session, "id" | "role">[]> {
+export function dueSessions(db: Db, now: number, roles: RoleName[]): Promise<Pick<Session, "id" | "role">[]> {
   return db
     .selectFrom("sessions")
     .select(["id", "role"])
     .whereRef("wokenSeq", ">", "readSeq")
     .where("state", "=", "active")
+    .where("role", "in", roles)
     .where("retryAt", "<=", now)
     .execute();
 }

@@ -1,6 +1,7 @@
 import type { Kysely } from "kysely";
 import { z } from "zod";
 import { JOB_STATES, TASK_STATES, type Tables } from "./tables.ts";
+import { INCIDENT_STATES } from "./watchdog-tables.ts";
 
 const KEPT_ENTRIES = 10_000;
 const PAGE_ENTRIES = 200;
@@ -33,6 +34,7 @@ const FeedItem = z.discriminatedUnion("type", [
     needs: z.array(z.string()),
     state: z.enum(["open", "settled"]),
   }),
+  z.object({ type: z.literal("incident"), id: z.string(), state: z.enum(INCIDENT_STATES) }),
   z.object({ type: z.literal("machine"), name: z.string(), online: z.boolean() }),
   z.object({ type: z.literal("start") }).describe("The first entry on every connection: where it starts from."),
   z.object({ type: z.literal("gap") }).describe("Entries up to this cursor are no longer kept. Read the lists again."),

@@ -6,6 +6,9 @@ const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
 /** People and models type task and job ids, so those are short. */
 const LENGTHS = {
   note: 6,
+  proposal: 6,
+  incident: 8,
+  question: 8,
   timer: 6,
   post: 16,
   trial: 8,

@@ -31,3 +31,12 @@ export async function migrate<Schema>(db: Kysely<Schema>, engine: keyof typeof C
     }
   });
 }
+
+export async function requireSameSchema<Schema>(db: Kysely<Schema>): Promise<void> {
+  const { rows } = await sql`select version from migrations`.execute(db);
+  if (rows.length !== MIGRATIONS.length)
+    throw new Problem(
+      `The database has schema version ${rows.length}, and this Farhand ${MIGRATIONS.length}.`,
+      "Run the brain's release.",
+    );
+}

@@ -4,6 +4,8 @@ import { type Dialect, SqliteDialect, SqliteQueryCompiler, type SqliteStatement 
 import { spellingCompiler } from "./spelling.ts";
 
 const BUSY_TIMEOUT_MS = 5000;
+/** Waiting blocks the whole process, and a suspended brain may hold the lock for ever. */
+const GUEST_BUSY_TIMEOUT_MS = 2000;
 const MAX_CACHED_STATEMENTS = 500;
 
 type Value = string | number | null | Uint8Array;
@@ -13,10 +15,10 @@ class Sqlite extends SqliteDialect {
 }
 
 /** Kysely lends its one SQLite connection to one transaction at a time. */
-export function sqliteDialect(path: string): Dialect {
+export function sqliteDialect(path: string, isGuest = false): Dialect {
   // The file holds the CA's key, and SQLite gives its side files the same mode.
-  closeSync(openSync(path, "a", 0o600));
-  const database = new DatabaseSync(path, { timeout: BUSY_TIMEOUT_MS });
+  closeSync(openSync(path, isGuest ? "r" : "a", 0o600));
+  const database = new DatabaseSync(path, { timeout: isGuest ? GUEST_BUSY_TIMEOUT_MS : BUSY_TIMEOUT_MS });
   database.exec("pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on");
   const statements = new Map<string, SqliteStatement>();
 
@@ -35,7 +37,7 @@ export function sqliteDialect(path: string): Dialect {
     database: {
       close() {
         // Prepared statements put off the real close, and with it the checkpoint that makes the main file whole.
-        database.exec("pragma wal_checkpoint(truncate)");
+        if (!isGuest) database.exec("pragma wal_checkpoint(truncate)");
         database.close();
       },
       prepare(sql) {

@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { Kysely, type Transaction } from "kysely";
 import { appendToFeed, type FeedItem } from "./feed.ts";
-import { migrate } from "./migrate.ts";
+import { migrate, requireSameSchema } from "./migrate.ts";
 import { camelCaseRows } from "./spelling.ts";
 import { sqliteDialect } from "./sqlite.ts";
 import type { Tables } from "./tables.ts";
@@ -42,16 +42,19 @@ export interface Store {
   close(): Promise<void>;
 }
 
-export type Location = { engine: "sqlite"; path: string } | { engine: "postgres"; url: string };
+/** A guest works beside the brain. It makes and migrates nothing, and never waits long. */
+export type Location = ({ engine: "sqlite"; path: string } | { engine: "postgres"; url: string }) & {
+  isGuest?: boolean;
+};
 
 export async function openStore(location: Location, now: () => number = Date.now): Promise<Store> {
   const dialect =
     location.engine === "sqlite"
-      ? sqliteDialect(location.path)
-      : (await import("./postgres.ts")).postgresDialect(location.url);
+      ? sqliteDialect(location.path, location.isGuest)
+      : (await import("./postgres.ts")).postgresDialect(location.url, location.isGuest);
   const db = new Kysely<Tables>({ dialect, plugins: [camelCaseRows] });
   try {
-    await migrate(db, location.engine);
+    await (location.isGuest ? requireSameSchema(db) : migrate(db, location.engine));
   } catch (error) {
     await db.destroy();
     throw error;
@@ -73,9 +76,15 @@ export async function openStore(location: Location, now: () => number = Date.now
         };
         const value = await work(tx);
         await appendToFeed(transaction, published, tx.now);
+        if (published.length > 0) given.add("feed");
+        for (const hint of location.isGuest ? given : [])
+          await transaction
+            .insertInto("hints")
+            .values({ hint })
+            .onConflict((conflict) => conflict.doNothing())
+            .execute();
         return value;
       });
-      if (published.length > 0) given.add("feed");
       for (const hint of given) hints.emit(hint);
       return result;
     },
@@ -85,4 +94,12 @@ export async function openStore(location: Location, now: () => number = Date.now
     },
     close: () => db.destroy(),
   };
+}
+
+/** Gives the hints that guests have left. */
+export async function takeHints(store: Store): Promise<void> {
+  if (!(await store.db.selectFrom("hints").select("hint").limit(1).executeTakeFirst())) return;
+  await store.transact(async (tx) => {
+    for (const { hint } of await tx.db.deleteFrom("hints").returning("hint").execute()) tx.hint(hint as Hint);
+  });
 }

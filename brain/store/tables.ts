@@ -1,4 +1,5 @@
 import type { Generated, Selectable } from "kysely";
+import type { WatchdogTables } from "./watchdog-tables.ts";
 
 /** The rows as queries see them. Times are milliseconds since 1970. The constraints are in the migrations. */
 
@@ -14,7 +15,8 @@ export const DECISIONS = ["approve", "approve_for_task", "deny"] as const;
 export type Decision = (typeof DECISIONS)[number];
 
 export type Trust = "owner" | "outsider";
-export type RoleName = "router" | "worker";
+export const ROLE_NAMES = ["router", "worker", "watchdog"] as const;
+export type RoleName = (typeof ROLE_NAMES)[number];
 export const PURPOSES = ["turn", "continuation", "summary", "probe", "trial"] as const;
 export type Purpose = (typeof PURPOSES)[number];
 export type JobKind = "command" | "read" | "write" | "edit" | "input" | "output" | "resize" | "discard" | "adopted";
@@ -32,7 +34,9 @@ export const OUTCOMES = ["ignored", "held", "waiting", "passed", "task", "replie
 export type Outcome = (typeof OUTCOMES)[number];
 type Flag = 0 | 1;
 
-export interface Tables {
+export interface Tables extends WatchdogTables {
+  /** Left by a guest, for the brain. */
+  hints: { hint: string };
   counters: { name: "feed"; value: number };
   feed: { cursor: number; at: number; body: string };
   idempotencyKeys: { key: string; requestHash: string; answer: string; createdAt: number };
@@ -76,6 +80,8 @@ export interface Tables {
     exitCode: number | null;
     reason: string | null;
     outputSize: Generated<number>;
+    /** When that last grew. */
+    outputAt: number | null;
     /** It has printed what it was to be watched for. */
     cued: Generated<Flag>;
     outputHead: Uint8Array | null;
@@ -326,6 +332,8 @@ export interface Tables {
     reader: string | null;
     /** How long after its start a command that is still running raises an event. */
     overdueAfterMs: number | null;
+    /** What that was at first. */
+    expectedMs: number | null;
   };
 }
 

@@ -74,6 +74,7 @@ export async function startTaskJob(
       awaitsCue: waiting.awaitsCue ? 1 : 0,
       reader: waiting.reader && JSON.stringify(waiting.reader),
       overdueAfterMs: waiting.overdueAfterMs ?? null,
+      expectedMs: waiting.overdueAfterMs ?? null,
     })
     .execute();
   return job;

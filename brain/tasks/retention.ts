@@ -116,6 +116,8 @@ async function pruneLooseRows({ db }: Tx, before: number): Promise<number> {
     await db.deleteFrom("calls").where("id", "in", calls).executeTakeFirst(),
     await db.deleteFrom("outbox").where("id", "in", posts).executeTakeFirst(),
     await db.deleteFrom("sourceState").where("at", "<", before).where("key", "like", "% %").executeTakeFirst(),
+    await db.deleteFrom("incidents").where("closedAt", "<", before).executeTakeFirst(),
+    await db.deleteFrom("questions").where("askedAt", "<", before).executeTakeFirst(),
     await db.deleteFrom("troubles").where("since", "<", before).executeTakeFirst(),
   ]);
 }

@@ -190,6 +190,8 @@ export async function tellWorker(tx: Tx, task: Task, text: string, origin: Origi
   if ((await getSession(tx.db, task.id)).trouble === TASK_CAP) await renewCap(tx, ofSession(task.id));
   await instruct(tx, task.id, "steer", text);
   await linkTriggers(tx, task.id, origin);
+  // The Watchdog's verdict was on the work as it was asked for before.
+  if (origin.trust === "owner") await tx.db.deleteFrom("judgements").where("taskId", "=", task.id).execute();
   const resumes = task.state === "waiting_user" || task.state === "paused";
   await changeTask(tx, task, {
     trust: origin.trust === "owner" ? task.trust : origin.trust,

@@ -1,20 +1,22 @@
 /** The fast path: where a trigger goes, decided in code. It is pure, so that a changed rule can be tried on past triggers. */
+import { z } from "zod";
 import type { Route, Trust } from "../store/tables.ts";
 
 export const MODES = ["explicit", "candidate", "ignore"] as const;
-type Mode = (typeof MODES)[number];
+
+const names = z.array(z.string().min(1).max(300)).max(1000);
 
 /** In the lists, `*` stands for anything, and `*@example.com` for anyone there. */
-export interface Rules {
-  mode: Mode;
-  groups: string[];
+export const TunableRules = z.strictObject({
+  mode: z.enum(MODES),
+  groups: names,
+  allow: names,
+  bots: names,
+  strangers: z.enum(["ignore", "candidate"]),
   /** By group, in place of `mode`. */
-  modes: Record<string, Mode>;
-  allow: string[];
-  owners: string[];
-  bots: string[];
-  strangers: "ignore" | "candidate";
-}
+  modes: z.record(z.string(), z.enum(MODES)),
+});
+export type Rules = z.infer<typeof TunableRules> & { owners: string[] };
 
 /** What the gate goes by. They are stored with the trigger. */
 export interface Facts {

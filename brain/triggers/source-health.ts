@@ -33,3 +33,12 @@ export async function noteHealth(tx: Tx, source: string, cause: string | undefin
       `I can't hear from ${source}: ${cause}\nI'll keep trying. \`farhand source check\` tests it.`,
     );
 }
+
+/** For a brain's start: a source that has been removed is in no trouble. */
+export async function forgetOtherTroubles(tx: Tx, sources: string[]): Promise<void> {
+  await tx.db
+    .deleteFrom("sourceState")
+    .where("key", "=", "trouble")
+    .where("source", "not in", ["", ...sources])
+    .execute();
+}

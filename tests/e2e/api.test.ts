@@ -105,7 +105,7 @@ test("OpenAPI lists every route, and each one's real answer fits it", async () =
   await call("get /v1/sessions/{id}/request", "router", undefined, `?step=${step}`);
   await call("post /v1/sessions/{id}/fork", "router", { step });
   await call("post /v1/sessions/{id}/probe", "router", {});
-  for (const path of ["triggers", "sources"]) await call(`get /v1/${path}`);
+  for (const path of ["triggers", "sources", "watchdog", "incidents", "proposals"]) await call(`get /v1/${path}`);
   for (const path of ["triggers/trial", "sources/check"]) await call(`post /v1/${path}`, "", {});
   await call("post /v1/usage/renew", "", {});
 

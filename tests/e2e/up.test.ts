@@ -39,6 +39,21 @@ test("`up` pairs this computer once, restarts its daemon, and leaves none behind
   expect(isAlive(daemonPid())).toBe(false);
 });
 
+test("`up` starts the brain and the Watchdog again when they die, and ends them with itself", async () => {
+  const { world, up } = await freshWorld();
+  await up();
+  const pidOf = (lock) => Number(readFileSync(join(world.server.home, "brain", `${lock}.pid`), "utf8"));
+  await until(async () => (await world.get("/v1/watchdog")).running);
+  for (const lock of ["lock", "watchdog.lock"]) {
+    const killed = pidOf(lock);
+    process.kill(killed, "SIGKILL");
+    await until(() => ![0, killed].includes(pidOf(lock)));
+  }
+  await until(() => world.isOnline("local").catch(() => false));
+  expect(await world.killBrain("SIGTERM")).toMatchObject({ code: 0 });
+  expect(["lock", "watchdog.lock"].map(pidOf).filter(isAlive)).toEqual([]);
+});
+
 test("a daemon that is still starting when `up` is killed ends too", async () => {
   const { world, daemonPid } = await freshWorld();
   const brain = await world.startBrain({}, ["up"]);

@@ -8,6 +8,7 @@ import { endJob, openJobs } from "../../brain/machines/jobs.ts";
 import { getMachine } from "../../brain/machines/machines.ts";
 import { createGate } from "../../brain/models/gate.ts";
 import { routerRole } from "../../brain/roles/router/router.ts";
+import { watchdogRole } from "../../brain/roles/watchdog/watchdog.ts";
 import { workerRole } from "../../brain/roles/worker/worker.ts";
 import { readLog } from "../../brain/sessions/log.ts";
 import { dueSessions, getSession } from "../../brain/sessions/sessions.ts";
@@ -69,6 +70,7 @@ export async function makeRig(
         name,
         signal,
         isRouter: request.tools[0]?.name === "delegate",
+        isWatchdog: request.tools[0]?.name === "judge",
         isSummary: request.tools.length === 0,
       };
       requests.push({ ...request, ...about });
@@ -85,9 +87,11 @@ export async function makeRig(
   const roles = {
     router: routerRole({ model: gate("router"), context }),
     worker: workerRole({ model: gate("worker"), context }, { maxSteps }),
+    watchdog: watchdogRole({ model: gate("watchdog"), context }),
   };
 
   const rig = {
+    folder,
     store,
     clock,
     roles,
@@ -129,7 +133,7 @@ export async function makeRig(
     /** Steps whatever is due, side by side, until nothing is. */
     async settle() {
       for (let rounds = 0; rounds < 200; rounds++) {
-        const due = await dueSessions(store.db, clock.now);
+        const due = await dueSessions(store.db, clock.now, Object.keys(roles));
         if (due.length === 0) return;
         await Promise.all(due.map(({ id }) => rig.step(id)));
       }

@@ -32,7 +32,7 @@ export async function startScriptedModel(script: Script, { thinking = false } = 
     const { prompt, tools, messages } = dialect.read(body);
     const join = (some: typeof messages) => some.map(({ text }) => text).join("\n");
     const request: ScriptedRequest = {
-      role: tools.includes("delegate") ? "router" : "worker",
+      role: tools.includes("delegate") ? "router" : tools.includes("judge") ? "watchdog" : "worker",
       model: body.model,
       prompt,
       tools,
@@ -48,7 +48,8 @@ export async function startScriptedModel(script: Script, { thinking = false } = 
 
     let reply;
     try {
-      reply = await script(request);
+      // `farhand up` runs a Watchdog, which most scripts have no part for.
+      reply = await (request.role === "watchdog" ? (script.watchdog?.(request) ?? { text: "" }) : script(request));
     } catch (error) {
       if (!hungUp.signal.aborted) throw new Error(`The script threw: ${error}`);
     }

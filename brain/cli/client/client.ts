@@ -40,7 +40,7 @@ export function withQuery(path: string, query: Record<string, string | undefined
 export type Client = ReturnType<typeof connect>;
 
 /** Built on node:http, because fetch gives up on an answer that is silent for five minutes, as a job's output may be. */
-export function connect({ url, token, allowHttp, certificate }: Endpoint = findEndpoint()) {
+export function connect({ url, token, allowHttp, certificate }: Endpoint = findEndpoint(), silenceMs = SILENCE_MS) {
   const { protocol, hostname } = new URL(url);
   if (token && protocol === "http:" && !isLoopback(hostname) && !allowHttp) {
     throw new Problem(
@@ -55,7 +55,7 @@ export function connect({ url, token, allowHttp, certificate }: Endpoint = findE
 
   async function open(method: string, path: string, body?: object, key?: string): Promise<IncomingMessage> {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const timeout = SILENCE_MS + 1000 * Number(new URL(path, url).searchParams.get("wait"));
+      const timeout = silenceMs + 1000 * Number(new URL(path, url).searchParams.get("wait"));
       const extra = key ? { "content-type": "application/json", "idempotency-key": key } : {};
       const send = protocol === "https:" ? httpsRequest : httpRequest;
       const request = send(

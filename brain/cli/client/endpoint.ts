@@ -20,9 +20,10 @@ const Login = z.object({ url: z.string(), token: z.string(), allow_http: z.boole
 /** The settings, else the last login, else the brain of this home. A saved token goes only to the brain it is for. */
 export function findEndpoint(
   { home, values, origins }: Settings = loadSettings(),
+  { heedsLogin = true } = {},
 ): Endpoint & { from: { url?: string; token?: string } } {
   const files = brainFiles(home);
-  const saved = readTomlFile(files.login);
+  const saved = heedsLogin ? readTomlFile(files.login) : undefined;
   const login = saved && Login.safeParse(saved).data;
   if (saved && !login) throw new Problem(`${files.login} is damaged.`, "Delete it, and run `farhand login` again.");
 

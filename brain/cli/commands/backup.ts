@@ -4,7 +4,7 @@ import { messageOf, Problem } from "../../../common/problem.ts";
 import { withdrawOpenJobs } from "../../machines/jobs.ts";
 import { copySqlite } from "../../store/sqlite.ts";
 import { openStore } from "../../store/store.ts";
-import { lockHome } from "../server/brain.ts";
+import { lockHome } from "../server/home-lock.ts";
 import { brainFiles } from "../settings/files.ts";
 import { loadSettings } from "../settings/load.ts";
 
@@ -32,7 +32,8 @@ export function backup(file: string): void {
 /** Prepares a copy beside the database and swaps it in last, so a bad backup changes nothing. */
 export async function restore(file: string): Promise<void> {
   const home = sqliteHome();
-  lockHome(home);
+  lockHome(home, "brain");
+  lockHome(home, "watchdog");
   const { database, folder } = brainFiles(home);
   const draft = `${database}.restoring`;
   const discardDraft = () => {

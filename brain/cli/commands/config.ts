@@ -1,5 +1,6 @@
 import { printListing } from "../../../common/command-line.ts";
 import { DEFAULT_URLS } from "../../models/defaults.ts";
+import { ROLE_NAMES } from "../../store/tables.ts";
 import { findEndpoint } from "../client/endpoint.ts";
 import { DEFINITIONS, type Definition, formatAddress, type SettingName } from "../settings/definitions.ts";
 import { loadSettings } from "../settings/load.ts";
@@ -21,7 +22,7 @@ export function config({ json }: { json?: boolean }): void {
     url: { value: url, from: from.url },
     token: { value: token, from: from.token },
   };
-  for (const role of ["router", "worker"] as const) {
+  for (const role of ROLE_NAMES) {
     if (typeof models === "string") break;
     const { name, api, url, key, keyVariable } = models[role];
     derived[`${role}.model`] = { value: name, from: "default" };

@@ -1,38 +1,30 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { untilAskedToStop } from "../../../common/command-line.ts";
-import { startBrain } from "../server/brain.ts";
-import { keepDaemonRunning, pairLocalDaemon } from "../server/local-daemon.ts";
 import { type Flags, loadSettings } from "../settings/load.ts";
+
+/** A look that is waiting for something isn't waited for in turn. */
+const STOP_WAIT_MS = 1000;
+
+/** When `farhand up` is killed, so are its parts: the next one must find their locks free. */
+const dieWithParent = () => process.on("disconnect", () => process.exit());
 
 export async function brain(flags: Flags): Promise<void> {
   const askedToStop = untilAskedToStop();
-  const running = await startBrain(loadSettings(flags));
+  dieWithParent();
+  const { listening, stop } = await (await import("../server/brain.ts")).startBrain(loadSettings(flags));
+  if (process.connected) process.send?.(listening);
   await askedToStop;
-  await running.stop();
+  await stop();
   process.exit();
 }
 
-export async function up({ workspace, ...flags }: Flags & { workspace?: string }): Promise<void> {
+export async function watchdog(): Promise<void> {
   const askedToStop = untilAskedToStop();
-  const running = await startBrain(loadSettings(flags));
-  const local = await pairLocalDaemon(running, workspace);
+  dieWithParent();
   const stopping = new AbortController();
-  const daemon = keepDaemonRunning(running, stopping.signal);
-
-  const linkHint = process.env.npm_lifecycle_event
-    ? "\nIf `farhand` isn't on your PATH, run `npm link` in the checkout.\n"
-    : "";
-  console.log(`
-Farhand is up. This computer is the machine "${local.name}", and works in ${local.workspace}.
-${local.sandboxNotice}
-In another terminal:
-
-  farhand chat              talk to it
-  farhand machine invite    pair another machine
-${linkHint}`);
-
-  await askedToStop;
+  const running = (await import("../server/watchdog.ts")).runWatchdog(loadSettings(), stopping.signal);
+  await Promise.race([askedToStop, running]);
   stopping.abort();
-  await daemon;
-  await running.stop();
+  await Promise.race([running, sleep(STOP_WAIT_MS)]);
   process.exit();
 }

@@ -1,45 +1,32 @@
-import { mkdirSync } from "node:fs";
 import { writePrivateFile } from "../../../common/atomic-write.ts";
-import { tryLock } from "../../../common/lock.ts";
 import { log } from "../../../common/log.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";
 import { createApiServer } from "../../api/server.ts";
 import { newToken } from "../../api/tokens.ts";
 import { configureSources } from "../../connectors/configure.ts";
 import { openSources } from "../../connectors/sources.ts";
-import { type Authority, loadAuthority } from "../../machines/authority.ts";
+import { loadAuthority } from "../../machines/authority.ts";
 import { createLinkServer } from "../../machines/link-server.ts";
 import { markOffline } from "../../machines/machines.ts";
 import type { Fetcher } from "../../machines/output-fetcher.ts";
-import { openStore, type Store } from "../../store/store.ts";
+import { setBases } from "../../memory/tuning.ts";
+import { openStore } from "../../store/store.ts";
+import { forgetOtherTroubles } from "../../triggers/source-health.ts";
 import { formatAddress } from "../settings/definitions.ts";
-import { brainFiles, readIfPresent } from "../settings/files.ts";
+import { brainFiles, databaseOf, readIfPresent } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
 import { chooseModels } from "../settings/models.ts";
 import { remoteServers, secretIn } from "../settings/tables.ts";
 import { listen, localAddress, publicAddresses } from "./addresses.ts";
-import { capsOf, createAgent } from "./agent.ts";
+import { capsOf, createAgent, tunablesOf } from "./agent.ts";
+import { lockHome } from "./home-lock.ts";
 import { startPumps } from "./pumps.ts";
 import { loadTls } from "./tls.ts";
 
-export interface Brain {
-  store: Store;
-  authority: Authority;
-  /** HOST:PORT of the gRPC port, from this computer. */
-  localGrpc: string;
+interface Brain {
+  /** Each as HOST:PORT. The last is how this computer reaches the gRPC port. */
+  listening: { http: string; grpc: string; localGrpc: string };
   stop(): Promise<void>;
-}
-
-/** Keeps a second brain, or a restore, away from this home for as long as the process lives. */
-export function lockHome(home: string): void {
-  const { folder, lock } = brainFiles(home);
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const attempt = tryLock(lock);
-  if (attempt.held) return;
-  throw new Problem(
-    `A brain is already running on ${home}${attempt.holderPid ? ` as process ${attempt.holderPid}` : ""}.`,
-    "Stop it first, or give this one another FARHAND_HOME.",
-  );
 }
 
 /** The one place where the brain's parts are put together. If it fails, the process must exit. */
@@ -49,19 +36,24 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const models = chooseModels(values);
   const remote = remoteServers(settings.tables);
   const configured = configureSources(settings.tables.sources, secretIn);
-  lockHome(home);
+  lockHome(home, "brain");
   const tls = loadTls(home, values);
   const url = values.database_url;
-  const store = await openStore(url ? { engine: "postgres", url } : { engine: "sqlite", path: files.database }).catch(
-    (error) => {
-      if (error instanceof Problem) throw error;
-      const remedy = url
-        ? "Check FARHAND_DATABASE_URL and the server."
-        : "If it is damaged, `farhand restore` puts a backup in its place.";
-      throw new Problem(`Can't open ${url ? "the PostgreSQL database" : files.database}: ${messageOf(error)}.`, remedy);
-    },
-  );
-  await store.transact(markOffline);
+  const store = await openStore(databaseOf(settings)).catch((error) => {
+    if (error instanceof Problem) throw error;
+    const remedy = url
+      ? "Check FARHAND_DATABASE_URL and the server."
+      : "If it is damaged, `farhand restore` puts a backup in its place.";
+    throw new Problem(`Can't open ${url ? "the PostgreSQL database" : files.database}: ${messageOf(error)}.`, remedy);
+  });
+  await store.transact(async (tx) => {
+    await markOffline(tx);
+    await setBases(tx, tunablesOf(settings));
+    await forgetOtherTroubles(
+      tx,
+      configured.map(({ name }) => name),
+    );
+  });
   const authority = await loadAuthority(store);
   const agent = typeof models === "string" ? models : createAgent(store, settings, models, remote);
   const sources = await openSources(store, configured);
@@ -82,7 +74,6 @@ export async function startBrain(settings: Settings): Promise<Brain> {
       agent,
       caps: capsOf(values),
       sources,
-      policy: values["triggers.policy"],
       publicAddresses: () => publicAddresses(values, http, grpc),
     },
     { ownerToken: values.token ?? ownToken(files.token), tls: tls?.identity, acceptLink: links.accept },
@@ -106,9 +97,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
     });
 
   return {
-    store,
-    authority,
-    localGrpc: localAddress(grpc),
+    listening: { http: formatAddress(http), grpc: formatAddress(grpc), localGrpc: localAddress(grpc) },
     async stop() {
       await Promise.all([api.stop(), links.stop(), ...pumps.map((pump) => pump.stop())]);
       await store.close();

@@ -1,20 +1,20 @@
-import { type ChildProcess, execFile, fork } from "node:child_process";
-import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
+import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { z } from "zod";
-import { log } from "../../../common/log.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";
+import { loadAuthority } from "../../machines/authority.ts";
 import { findMachine } from "../../machines/machines.ts";
 import { createInvite } from "../../machines/pairing.ts";
-import type { Brain } from "./brain.ts";
+import { openStore, type Store } from "../../store/store.ts";
+import { databaseOf } from "../settings/files.ts";
+import type { Settings } from "../settings/load.ts";
+import { keepRunning, launch } from "./supervise.ts";
 
 /** The daemon of `farhand up`, driven through its own command line like any other. */
 
 const DAEMON = fileURLToPath(new URL("../daemon/farhand-daemon.js", import.meta.url));
 const LOCAL_NAME = "local";
-const RESTART_WAIT_MS = { first: 500, longest: 30_000 };
 const EXIT_REVOKED = 4;
 
 const Status = z.object({
@@ -37,7 +37,13 @@ async function daemonCommand(...args: string[]): Promise<string> {
 }
 
 /** Pairs this home's daemon unless it is paired already, and returns its name, default workspace and sandbox. */
-export async function pairLocalDaemon({ store, authority, localGrpc }: Brain, workspace: string | undefined) {
+export async function pairLocalDaemon(settings: Settings, localGrpc: string, workspace: string | undefined) {
+  const store = await openStore({ ...databaseOf(settings), isGuest: true });
+  return pairWith(store, localGrpc, workspace).finally(store.close);
+}
+
+async function pairWith(store: Store, localGrpc: string, workspace: string | undefined) {
+  const authority = await loadAuthority(store);
   const status = async () => Status.parse(JSON.parse(await daemonCommand("status", "--json")));
   const before = await status();
   if (
@@ -59,23 +65,7 @@ export async function pairLocalDaemon({ store, authority, localGrpc }: Brain, wo
   return { name: name ?? LOCAL_NAME, workspace: workspaces[0], sandboxNotice };
 }
 
-/** Runs the daemon, again whenever it dies, until `stop` aborts. Its IPC channel ends it if this process is killed. */
-export async function keepDaemonRunning({ localGrpc }: Brain, stop: AbortSignal): Promise<void> {
-  let daemon: ChildProcess | undefined;
-  stop.addEventListener("abort", () => daemon?.kill());
-  let waitMs = RESTART_WAIT_MS.first;
-  while (!stop.aborted) {
-    const startedAt = performance.now();
-    daemon = fork(DAEMON, ["run", "--brain", localGrpc], {
-      stdio: ["ignore", "inherit", "inherit", "ipc"],
-      execArgv: [],
-    });
-    const [code, signal] = await once(daemon, "exit");
-    if (code === EXIT_REVOKED) return;
-    if (performance.now() - startedAt > RESTART_WAIT_MS.longest) waitMs = RESTART_WAIT_MS.first;
-    // Ctrl-C reaches the daemon too, and may end it first, so this waits before it says anything.
-    await sleep(waitMs, undefined, { signal: stop }).catch(() => {});
-    if (!stop.aborted) log.warn("The local daemon ended and is being started again", { exit: code ?? signal });
-    waitMs = Math.min(waitMs * 2, RESTART_WAIT_MS.longest);
-  }
+export function keepDaemonRunning(localGrpc: string, stop: AbortSignal): Promise<void> {
+  const start = () => launch(DAEMON, ["run", "--brain", localGrpc]);
+  return keepRunning({ name: "local daemon", start, finalCode: EXIT_REVOKED }, stop);
 }

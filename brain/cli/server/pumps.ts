@@ -5,11 +5,12 @@ import { startScheduler } from "../../loop/scheduler.ts";
 import { forgetSettledApprovals } from "../../machines/approvals.ts";
 import { expireUnofferedJobs } from "../../machines/jobs.ts";
 import type { Fetcher } from "../../machines/output-fetcher.ts";
+import { POLICY, textInForce } from "../../memory/tuning.ts";
 import type { RemoteServers } from "../../roles/worker/mcp.ts";
 import { retryAll } from "../../sessions/sessions.ts";
 import { pruneFeed } from "../../store/feed.ts";
 import { type Pump, startPump } from "../../store/pump.ts";
-import type { Store, Tx } from "../../store/store.ts";
+import { type Store, type Tx, takeHints } from "../../store/store.ts";
 import { advanceTasks } from "../../tasks/advance.ts";
 import { tellWorkers } from "../../tasks/awaited-jobs.ts";
 import { tendFolders } from "../../tasks/folders/tend.ts";
@@ -21,6 +22,7 @@ import { offerCandidates } from "../../triggers/candidates.ts";
 import { deliverDirectPosts } from "../../triggers/delivery.ts";
 import { retryInbox } from "../../triggers/inbox.ts";
 import { fireTimers } from "../../triggers/timers.ts";
+import { watchWatchdog } from "../../watchdog/silence.ts";
 import type { Values } from "../settings/definitions.ts";
 
 interface Parts {
@@ -68,15 +70,17 @@ export async function startPumps(store: Store, values: Values, parts: Parts): Pr
       work: transacting(async (tx) => {
         await fireTimers(tx);
         await endVainWaits(tx);
-        await offerCandidates(tx, values["triggers.policy"], values["triggers.batch_seconds"] * 1000);
+        await offerCandidates(tx, await textInForce(tx.db, POLICY), values["triggers.batch_seconds"] * 1000);
       }),
     }),
+    startPump(store, { name: "hear from the Watchdog", everyMs, work: () => takeHints(store) }),
+    startPump(store, { name: "watch the Watchdog", everyMs, work: watchWatchdog(store) }),
     ...sources.map((source) => startSource(store, source)),
   ];
   if (!agent) return pumps;
 
   await store.transact((tx) => retryAll(tx).then(() => retryInbox(tx)));
-  return [...pumps, startScheduler(store, agent.roleOf)];
+  return [...pumps, startScheduler(store, agent.roleOf, ["router", "worker"])];
 }
 
 async function expire(tx: Tx): Promise<void> {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { MODEL_APIS } from "../../models/model.ts";
+import { RIGHTS } from "../../watchdog/finding.ts";
 
 /** Every setting, under its name in farhand.toml. docs/configuration.md explains each. */
 
@@ -62,11 +63,11 @@ const numberOf = (env: string, min: number, max: number) => ({
 
 const contextOf = (env: string) => numberOf(env, 4000, 10_000_000);
 
+const list = z.union([z.array(z.string()), z.string().transform((text) => text.split(","))]);
+
 const namesOf = (env: string) => ({
   env,
-  schema: z
-    .union([z.array(z.string()), z.string().transform((text) => text.split(","))])
-    .pipe(z.array(z.string().trim().min(1)).max(4)),
+  schema: list.pipe(z.array(z.string().trim().min(1)).max(4)),
   expects: "up to four models' names, as a list or with commas between them",
 });
 
@@ -108,6 +109,29 @@ export const DEFINITIONS = {
   "worker.api": apiOf("FARHAND_WORKER_API"),
   "worker.url": urlOf("FARHAND_WORKER_URL"),
   "worker.key": secretOf("FARHAND_WORKER_KEY"),
+  "watchdog.fallback": namesOf("FARHAND_WATCHDOG_FALLBACK"),
+  "watchdog.context": { ...contextOf("FARHAND_WATCHDOG_CONTEXT"), default: 32_000 },
+  "watchdog.model": nameOf("FARHAND_WATCHDOG_MODEL"),
+  "watchdog.api": apiOf("FARHAND_WATCHDOG_API"),
+  "watchdog.url": urlOf("FARHAND_WATCHDOG_URL"),
+  "watchdog.key": secretOf("FARHAND_WATCHDOG_KEY"),
+
+  "watchdog.interval": { ...numberOf("FARHAND_WATCHDOG_INTERVAL", 0.1, 86_400), default: 60 },
+  "watchdog.webhook": { ...urlOf("FARHAND_WATCHDOG_WEBHOOK"), schema: z.url({ protocol: /^https?$/ }), secret: true },
+  "watchdog.command": {
+    env: "FARHAND_WATCHDOG_COMMAND",
+    schema: z.string().trim().min(1),
+    expects: "a shell line",
+    secret: true,
+  },
+  "watchdog.rights": {
+    env: "FARHAND_WATCHDOG_RIGHTS",
+    schema: list.pipe(z.array(z.string().trim().pipe(z.enum(RIGHTS)))),
+    expects: `some of ${RIGHTS.join(", ")}`,
+    default: "notify,wake,nudge,pause_runaway",
+  },
+  "watchdog.offline_hours": { ...numberOf("FARHAND_WATCHDOG_OFFLINE_HOURS", 0.0001, 8760), default: 24 },
+  "watchdog.least_free_mb": { ...numberOf("FARHAND_WATCHDOG_LEAST_FREE_MB", 0, 1e12), default: 500 },
 
   "tasks.at_once": { ...numberOf("FARHAND_TASKS_AT_ONCE", 1, 1000), default: 8 },
   "tasks.max_steps": { ...numberOf("FARHAND_TASKS_MAX_STEPS", 1, 100_000), default: 200 },

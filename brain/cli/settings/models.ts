@@ -27,7 +27,14 @@ export function chooseModels(
 ): Record<RoleName, ChosenModel> | string {
   const router = chooseModel("router", values, env);
   const worker = chooseModel("worker", values, env);
-  return typeof router === "string" ? router : typeof worker === "string" ? worker : { router, worker };
+  if (typeof router === "string") return router;
+  if (typeof worker === "string") return worker;
+  // Unless it has a provider of its own, the Watchdog shares the Router's.
+  const watchdog =
+    values["watchdog.api"] || values["watchdog.url"]
+      ? chooseModel("watchdog", values, env)
+      : { ...router, name: values["watchdog.model"] ?? router.name, key: values["watchdog.key"] ?? router.key };
+  return typeof watchdog === "string" ? watchdog : { router, worker, watchdog };
 }
 
 /** A provider's own variable may be set for other programs, so its key never goes to a third party's server. */
@@ -66,7 +73,7 @@ function chooseModel(role: RoleName, values: Values, env: NodeJS.ProcessEnv): Ch
     url,
     key,
     keyVariable,
-    name: values[`${role}.model`] ?? sibling ?? DEFAULT_MODELS[api][role],
+    name: values[`${role}.model`] ?? sibling ?? DEFAULT_MODELS[api][role === "worker" ? role : "router"],
     idleMs: values["model.idle_seconds"] * 1000,
     maxOutputTokens: values["model.max_output"],
   };

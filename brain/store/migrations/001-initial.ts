@@ -1,4 +1,5 @@
 import { type Kysely, sql } from "kysely";
+import { WATCHDOG_SCHEMA } from "./001-watchdog.ts";
 
 /** Plain SQL, so that what a migration did can't change with the code around it. */
 export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string; serial: string }): Promise<void> {
@@ -46,6 +47,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       exit_code integer,
       reason text,
       output_size bigint not null default 0,
+      output_at bigint,
       cued integer not null default 0,
       spec ${types.bytes},
       output_head ${types.bytes},
@@ -317,7 +319,8 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       background integer not null,
       awaits_cue integer not null default 0,
       reader text,
-      overdue_after_ms bigint
+      overdue_after_ms bigint,
+      expected_ms bigint
     );
     create index awaited_jobs_of_task on awaited_jobs (task_id);
     create table inbox (
@@ -335,6 +338,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       warned integer not null default 0,
       overruns integer not null default 0,
       check ((trigger_id is null) <> (task_id is null))
-    )`;
+    );
+    ${WATCHDOG_SCHEMA}`;
   for (const statement of statements.split(";")) await sql.raw(statement).execute(db);
 }

@@ -11,7 +11,7 @@ export interface ScriptedMessage {
 }
 
 export interface ScriptedRequest {
-  role: "router" | "worker";
+  role: "router" | "worker" | "watchdog";
   model: string;
   prompt: string;
   tools: string[];

@@ -51,8 +51,10 @@ test("a Windows path that would be read as a variable is refused", () => {
   expect(() => definition("windows", ["C:\\%PATH%\\node.exe"])).toThrow(/%PATH%.* as a variable/);
 });
 
-test.skipIf(process.platform !== "linux" || !has("systemd"))("systemd accepts the brain's unit", () => {
-  const unit = fileURLToPath(new URL("../../../deploy/farhand.service", import.meta.url));
-  const verified = spawnSync("systemd-analyze", ["verify", "--recursive-errors=no", unit], { encoding: "utf8" });
+test.skipIf(process.platform !== "linux" || !has("systemd"))("systemd accepts the brain's units", () => {
+  const units = ["farhand", "farhand-watchdog"].map((name) =>
+    fileURLToPath(new URL(`../../../deploy/${name}.service`, import.meta.url)),
+  );
+  const verified = spawnSync("systemd-analyze", ["verify", "--recursive-errors=no", ...units], { encoding: "utf8" });
   expect(verified).toMatchObject({ status: 0, stderr: "" });
 });

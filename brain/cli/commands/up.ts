@@ -1,0 +1,55 @@
+/** `farhand up` does no work of its own: it keeps a brain, a Watchdog and a daemon running. */
+import { once } from "node:events";
+import { fileURLToPath } from "node:url";
+import { z } from "zod";
+import { untilAskedToStop } from "../../../common/command-line.ts";
+import { keepDaemonRunning, pairLocalDaemon } from "../server/local-daemon.ts";
+import { keepRunning, launch } from "../server/supervise.ts";
+import { type Flags, loadSettings } from "../settings/load.ts";
+
+const FARHAND = fileURLToPath(new URL("./farhand.js", import.meta.url));
+
+const Listening = z.object({ http: z.string(), grpc: z.string(), localGrpc: z.string() });
+
+export async function up({ workspace, ...flags }: Flags & { workspace?: string }): Promise<void> {
+  const settings = loadSettings(flags);
+  const stopping = new AbortController();
+  const startBrain = ({ http, grpc }: Flags) =>
+    launch(FARHAND, ["brain", ...(http ? ["--http", http] : []), ...(grpc ? ["--grpc", grpc] : [])]);
+  const first = startBrain(flags);
+  void untilAskedToStop().then(() => {
+    stopping.abort();
+    first.kill();
+  });
+  const [said] = await Promise.race([once(first, "message"), once(first, "exit")]);
+  const { data: listening } = Listening.safeParse(said);
+  // The brain has said why it can't start.
+  if (!listening) process.exit(stopping.signal.aborted ? 0 : first.exitCode || 1);
+
+  // On the same ports again, even if the system chose them.
+  const running = [keepRunning({ name: "brain", first, start: () => startBrain(listening) }, stopping.signal)];
+  try {
+    const local = await pairLocalDaemon(settings, listening.localGrpc, workspace);
+    running.push(
+      keepDaemonRunning(listening.localGrpc, stopping.signal),
+      keepRunning({ name: "Watchdog", start: () => launch(FARHAND, ["watchdog"]) }, stopping.signal),
+    );
+    const linkHint = process.env.npm_lifecycle_event
+      ? "\nIf `farhand` isn't on your PATH, run `npm link` in the checkout.\n"
+      : "";
+    console.log(`
+Farhand is up. This computer is the machine "${local.name}", and works in ${local.workspace}.
+${local.sandboxNotice}
+In another terminal:
+
+  farhand chat              talk to it
+  farhand machine invite    pair another machine
+${linkHint}`);
+  } catch (error) {
+    stopping.abort();
+    throw error;
+  } finally {
+    await Promise.all(running);
+  }
+  process.exit();
+}

@@ -1,0 +1,109 @@
+import { existsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { printListing } from "../../../common/command-line.ts";
+import { Problem } from "../../../common/problem.ts";
+import { visibleLine, visibleText } from "../../../common/visible.ts";
+import {
+  type IncidentView,
+  incidentViews,
+  type ProposalView,
+  putQuestion,
+  type QuestionView,
+  questionView,
+} from "../../api/watchdog-routes.ts";
+import { openStore } from "../../store/store.ts";
+import { connect, patiently, withQuery } from "../client/client.ts";
+import { findEndpoint } from "../client/endpoint.ts";
+import { brainTrouble } from "../client/probe.ts";
+import { alertOf } from "../server/watchdog.ts";
+import { databaseOf } from "../settings/files.ts";
+import { loadSettings } from "../settings/load.ts";
+
+const POLL_MS = 250;
+
+/** The database itself, if it is here and its brain is down: that is when the Watchdog is wanted most. */
+async function besideDownBrain() {
+  const settings = loadSettings();
+  const location = databaseOf(settings);
+  const isOwn = findEndpoint(settings).url === findEndpoint(settings, { heedsLogin: false }).url;
+  if (!isOwn || (location.engine === "sqlite" && !existsSync(location.path)) || !(await brainTrouble(settings, 0)))
+    return undefined;
+  console.error("The brain is down, so this goes by its database.");
+  return openStore({ ...location, isGuest: true });
+}
+
+export async function ask(words: string[]): Promise<void> {
+  const [store, client, text] = [await besideDownBrain(), connect(), words.join(" ")];
+  try {
+    let question = await (store?.transact((tx) => putQuestion(tx, text)) ??
+      client.post<QuestionView>("/v1/watchdog/questions", { text }));
+    const { id } = question;
+    while (question.answer === undefined) {
+      if (!question.watchdog.running)
+        throw new Problem("The Watchdog has gone silent.", "Start it with `farhand watchdog`.");
+      await sleep(POLL_MS);
+      question = await (store
+        ? questionView(store.db, id, store.now())
+        : patiently(() => client.get<QuestionView>(`/v1/watchdog/questions/${id}`), console.error));
+    }
+    console.log(visibleText(question.answer));
+  } finally {
+    await store?.close();
+  }
+}
+
+export async function incidents({ json, limit }: { json?: boolean; limit: string }): Promise<void> {
+  const store = await besideDownBrain();
+  const items = await (store
+    ? incidentViews(store.db, Number.parseInt(limit, 10) || 1).finally(store.close)
+    : connect().list<IncidentView>(withQuery("/v1/incidents", { limit })));
+  printListing(items, {
+    json,
+    empty: "There has been no incident.",
+    columns: {
+      OPENED: ({ openedAt }) => openedAt.slice(0, 16).replace("T", " "),
+      KIND: ({ kind }) => kind,
+      STATE: ({ state }) => state,
+      REPAIRS: ({ repairs }) => repairs.join(", ") || "-",
+      FINDING: ({ text }) => text,
+    },
+  });
+}
+
+export async function testAlert(): Promise<void> {
+  const send = alertOf(loadSettings().values);
+  if (!send)
+    throw new Problem("The Watchdog has no direct way to alert you.", "Set watchdog.webhook or watchdog.command.");
+  await send({ id: `test_${Date.now()}`, kind: "test", text: "This is a test of the Watchdog's alert." });
+  console.log("Sent.");
+}
+
+export async function proposals({ json }: { json?: boolean }): Promise<void> {
+  printListing(await connect().list<ProposalView>("/v1/proposals"), {
+    json,
+    empty: "The Watchdog has proposed nothing.",
+    columns: {
+      ID: ({ id }) => id,
+      SETTING: ({ target }) => target,
+      STATE: ({ state }) => state,
+      VERSION: ({ version }) => String(version ?? "-"),
+      WHY: ({ why }) => why,
+    },
+  });
+}
+
+const proposalPath = (id: string) => `/v1/proposals/${encodeURIComponent(id)}`;
+
+export async function showProposal(id: string): Promise<void> {
+  const { target, state, why, diff } = await connect().get<ProposalView>(proposalPath(id));
+  const next =
+    state === "open" ? `\n\nRun \`farhand proposal approve ${id}\` or \`farhand proposal reject ${id}\`.` : "";
+  console.log(`${id} (${state}): ${visibleLine(why)}\n\n--- ${target}\n+++ ${target}\n${visibleText(diff)}${next}`);
+}
+
+export async function decide(id: string, decision: string): Promise<void> {
+  const { target, state, version } = await connect().post<ProposalView>(proposalPath(id), { decision });
+  if (state === "applied")
+    console.log(`Version ${version} of ${target} is in force. \`farhand proposal rollback ${id}\` takes it back.`);
+  else console.log(state === "rejected" ? "Rejected." : `${target} is as it was before version ${version}.`);
+}

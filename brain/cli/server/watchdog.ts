@@ -1,0 +1,71 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { log } from "../../../common/log.ts";
+import { messageOf, Problem } from "../../../common/problem.ts";
+import { startScheduler } from "../../loop/scheduler.ts";
+import type { Pump } from "../../store/pump.ts";
+import { openStore, type Store } from "../../store/store.ts";
+import { commandAlert, type SendAlert, webhookAlert } from "../../watchdog/alert.ts";
+import { createLook } from "../../watchdog/look.ts";
+import { noteLook } from "../../watchdog/silence.ts";
+import { brainTrouble } from "../client/probe.ts";
+import type { Values } from "../settings/definitions.ts";
+import { brainFiles, databaseOf } from "../settings/files.ts";
+import type { Settings } from "../settings/load.ts";
+import { chooseModels } from "../settings/models.ts";
+import { capsOf, createAgent } from "./agent.ts";
+import { lockHome } from "./home-lock.ts";
+
+/** How long a brain gets to answer, so that a restart or a busy moment is no incident. At first it may be starting too. */
+const PATIENCE_MS = { least: 2000, first: 5000, most: 10_000 };
+
+export function alertOf(values: Values): SendAlert | undefined {
+  const [url, line] = [values["watchdog.webhook"], values["watchdog.command"]];
+  if (url && line) throw new Problem("watchdog.webhook and watchdog.command are both set.", "Keep one.");
+  return url ? webhookAlert(url) : line ? commandAlert(line) : undefined;
+}
+
+/** Puts the Watchdog's parts together, and looks until `stop`. */
+export async function runWatchdog(settings: Settings, stop: AbortSignal): Promise<void> {
+  const { home, values } = settings;
+  const models = chooseModels(values);
+  const sendAlert = alertOf(values);
+  const intervalSeconds = values["watchdog.interval"];
+  lockHome(home, "watchdog");
+  let store: Store | undefined;
+  let scheduler: Pump | undefined;
+  let patienceMs = PATIENCE_MS.first;
+
+  async function openOnce(): Promise<Store> {
+    store ??= await openStore({ ...databaseOf(settings), isGuest: true });
+    if (typeof models !== "string")
+      scheduler ??= startScheduler(store, createAgent(store, settings, models, new Map()).roleOf, ["watchdog"]);
+    return store;
+  }
+
+  const look = createLook({
+    limits: {
+      ...{ caps: capsOf(values), callsAtOnce: values["model.calls_at_once"] },
+      ...{ offlineHours: values["watchdog.offline_hours"], leastFreeMb: values["watchdog.least_free_mb"] },
+    },
+    ...{ rights: values["watchdog.rights"], intervalSeconds, hasModel: typeof models !== "string", sendAlert },
+    ...{ home, stateFile: brainFiles(home).watchdogState, now: Date.now },
+    brainTrouble: () => brainTrouble(settings, patienceMs),
+    store: openOnce,
+  });
+
+  // Questions are taken from now on, though the first look may wait for the brain. That look reports any failure here.
+  await openOnce()
+    .then(({ transact }) => transact((tx) => noteLook(tx, { at: tx.now, intervalSeconds })))
+    .catch(() => {});
+  log.info("The Watchdog is looking", { every: `${intervalSeconds} s` });
+  if (!sendAlert)
+    log.info("Its alerts wait for the brain. Set watchdog.webhook or watchdog.command to hear while that is down.");
+  while (!stop.aborted) {
+    // Being stopped only cuts the wait short.
+    const interval = sleep(intervalSeconds * 1000, undefined, { signal: stop }).catch(() => {});
+    await look().catch((error) => log.error("Can't look", { cause: messageOf(error) }));
+    patienceMs = Math.min(PATIENCE_MS.most, Math.max(PATIENCE_MS.least, intervalSeconds * 500));
+    await interval;
+  }
+  await scheduler?.stop();
+}

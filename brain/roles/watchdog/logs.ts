@@ -1,0 +1,126 @@
+/** The tools that read. All that they return is quoted as data. */
+import { z } from "zod";
+import { clipped } from "../../loop/project.ts";
+import { defineTool, type Outcome } from "../../loop/tool.ts";
+import { listMachines } from "../../machines/machines.ts";
+import { wordsOf } from "../../sessions/events.ts";
+import { eventRows, parseEvent, searchEvents } from "../../sessions/log.ts";
+import { getSession, WATCHDOG_SESSION } from "../../sessions/sessions.ts";
+import { containsAll, snippetOf } from "../../store/search.ts";
+import { SUSPICIONS, triggerRows } from "../../triggers/hindsight.ts";
+import { asData } from "../../triggers/triggers.ts";
+
+const LISTED = 20;
+const CLIP = { listed: 400, alone: 8000 };
+
+const timeOf = (ms: number) => new Date(ms).toISOString().replace(/\.\d+/, "");
+const quoted = (lines: string[]): Outcome => ({
+  result: lines.length > 0 ? asData("outsider", lines.join("\n")) : "Nothing.",
+  wake: true,
+});
+const short = (text: string | null) => clipped(text ?? "", 200, undefined);
+const query = z.string().trim().min(1).max(200).optional();
+
+export const overview = defineTool({
+  name: "overview",
+  description: "List the latest tasks, or those that hold some words, with the latest incidents and the machines.",
+  args: { query },
+  async run({ tx: { db } }, args) {
+    const tasks = await db
+      .selectFrom("tasks")
+      .selectAll()
+      .$if(args.query !== undefined, (all) =>
+        all.where(containsAll(["title", "brief", "note"], args.query?.split(/\s+/) ?? [])),
+      )
+      .orderBy("createdAt", "desc")
+      .limit(LISTED)
+      .execute();
+    const incidents = await db
+      .selectFrom("incidents")
+      .selectAll()
+      .orderBy("openedAt", "desc")
+      .limit(LISTED / 2)
+      .execute();
+    return quoted([
+      ...tasks.map(
+        ({ id, title, state, note, createdAt }) =>
+          `${id} "${title}", from ${timeOf(createdAt)}, ${state}: ${short(note)}`,
+      ),
+      ...incidents.map(({ state, text, openedAt }) => `Incident, from ${timeOf(openedAt)}, ${state}: ${short(text)}`),
+      ...(await listMachines(db))
+        .slice(0, LISTED)
+        .map(
+          ({ name, linkId, presenceAt }) =>
+            `Machine ${name}: ${linkId ? "online" : "offline"} since ${timeOf(presenceAt)}`,
+        ),
+    ]);
+  },
+});
+
+export const events = defineTool({
+  name: "events",
+  description:
+    "Read the last events of a session: router, or a task's id. Or those before one, one whole, or those that hold some words.",
+  args: {
+    session: z.string().optional(),
+    before: z
+      .int()
+      .min(1)
+      .max(2 ** 31 - 1)
+      .optional(),
+    event: z
+      .int()
+      .min(1)
+      .max(2 ** 31 - 1)
+      .optional(),
+    query,
+  },
+  async run({ tx: { db } }, { session, before, event, query }) {
+    if (query) {
+      const found = await searchEvents(db, query, {
+        session,
+        kinds: ["input", "result", "reply", "failure"],
+        limit: 2 * LISTED,
+      });
+      const others = found.filter((one) => one.session !== WATCHDOG_SESSION).slice(0, LISTED);
+      return quoted(
+        others.map(
+          ({ session, at, event }) =>
+            `${session}#${event.seq} ${timeOf(at)} ${event.kind}: ${snippetOf(wordsOf(event), query).snippet}`,
+        ),
+      );
+    }
+    const { id, lastSeq } = await getSession(db, session ?? "");
+    const last = event ?? (before ? before - 1 : lastSeq);
+    const rows = await eventRows(db, id)
+      .where("seq", "<=", last)
+      .where("seq", ">", last - (event ? 1 : LISTED))
+      .orderBy("seq")
+      .execute();
+    return quoted(
+      rows.map((row) => {
+        const read = parseEvent(row);
+        const words =
+          read && (event || read.kind !== "setup")
+            ? clipped(wordsOf(read), event ? CLIP.alone : CLIP.listed, undefined)
+            : "";
+        return `${id}#${row.seq} ${timeOf(row.at)} ${read?.kind ?? "damaged"}: ${words}`;
+      }),
+    );
+  },
+});
+
+export const triggers = defineTool({
+  name: "triggers",
+  description: "List the latest triggers with what became of them, or only those that seem false or missed.",
+  args: { suspect: z.enum(SUSPICIONS).optional() },
+  async run({ tx }, { suspect }) {
+    const rows = await triggerRows(tx.db, suspect).limit(LISTED).execute();
+    return quoted(
+      rows.map(
+        ({ receivedAt, threadId, sender, outcome, why, text }) =>
+          `${timeOf(receivedAt)} ${threadId} from ${sender}, ${outcome} (${why}): ${short(text)}`,
+      ),
+    );
+  },
+});

@@ -1,0 +1,51 @@
+export const INCIDENT_KINDS = [
+  ...(["brain", "database", "disk", "stalled", "provider", "log", "outbox", "source", "machine", "job"] as const),
+  ...(["loop", "spend", "stuck", "off_course"] as const),
+] as const;
+export type IncidentKind = (typeof INCIDENT_KINDS)[number];
+export const INCIDENT_STATES = ["open", "escalated", "closed"] as const;
+export const CONDUCTS = ["progressing", "stuck", "off_course"] as const;
+export const PROPOSAL_STATES = ["open", "applied", "rejected", "rolled_back"] as const;
+
+export interface WatchdogTables {
+  incidents: {
+    id: string;
+    /** What it is about. At most one with each key is open. */
+    key: string;
+    kind: IncidentKind;
+    state: (typeof INCIDENT_STATES)[number];
+    text: string;
+    sessionId: string | null;
+    /** A JSON list of those made. */
+    repairs: string;
+    /** How bad it was when it opened, or last escalated. */
+    measure: number;
+    isAlertDue: 0 | 1;
+    openedAt: number;
+    closedAt: number | null;
+  };
+  /** The latest review of a Worker. Steps are its session's: when it was shown, and when its verdict's review was. */
+  judgements: {
+    taskId: string;
+    shownAt: number;
+    shownSteps: number;
+    isPending: 0 | 1;
+    judgedSteps: number | null;
+    verdict: (typeof CONDUCTS)[number] | null;
+    evidence: string | null;
+  };
+  questions: { id: string; text: string; seq: number; answer: string | null; askedAt: number };
+  /** `base` is what the release or the settings say, and `text` what is in force. */
+  tunables: { target: string; base: string; text: string };
+  proposals: {
+    id: string;
+    target: string;
+    before: string;
+    after: string;
+    why: string;
+    state: (typeof PROPOSAL_STATES)[number];
+    version: number | null;
+    createdAt: number;
+    decidedAt: number | null;
+  };
+}

@@ -1,0 +1,99 @@
+/** Workers that go round in circles, stray, or burn money. A task has one such finding at a time: the gravest. */
+import { BILLIONTHS, type Cap } from "../../models/budget.ts";
+import { callsOf } from "../../sessions/events.ts";
+import { eventRows, parseEvent } from "../../sessions/log.ts";
+import type { Db } from "../../store/store.ts";
+import type { Row } from "../../store/tables.ts";
+import { type Check, type Finding, MINUTE_MS, nameOf, type Sight } from "../finding.ts";
+
+const LOOP = { repeats: 5, longestCycle: 3, eventsRead: 200 };
+/** A share of a cap that is spent within so many minutes. */
+const RUNAWAY = { task: { share: 0.6, minutes: 5 }, day: { share: 0.25, minutes: 10 } };
+const MAX_CALLS_READ = 10_000;
+
+export const workingTasks = (db: Db) =>
+  db
+    .selectFrom("tasks")
+    .innerJoin("sessions", "sessions.id", "tasks.id")
+    .leftJoin("judgements", "taskId", "tasks.id")
+    .select(["tasks.id", "title", "tasks.steps as ownersSteps", "sessions.steps", "lastSeq"])
+    .select(["verdict", "evidence", "judgedSteps", "shownSteps", "shownAt"])
+    .where("tasks.endedAt", "is", null)
+    .where("tasks.state", "=", "working");
+export type WorkingTask = Awaited<ReturnType<ReturnType<typeof workingTasks>["execute"]>>[number];
+
+export const conductKey = (taskId: string) => `conduct ${taskId}`;
+
+export const conduct: Check = async (sight) => {
+  const { db, now, caps } = sight;
+  const calls = await db.selectFrom("calls").selectAll().orderBy("id", "desc").limit(MAX_CALLS_READ).execute();
+  const within = (minutes: number) => calls.filter(({ at }) => now - at < minutes * MINUTE_MS);
+  const findings: Finding[] = [];
+  const latest = within(RUNAWAY.task.minutes);
+  for (const task of await workingTasks(db).execute()) {
+    const found = overspending(sight, task, latest) ?? (await looping(db, task)) ?? judged(task);
+    if (found) findings.push({ ...found, key: conductKey(task.id), session: task.id });
+  }
+  const share = shareOf(within(RUNAWAY.day.minutes), caps.day);
+  if (share >= RUNAWAY.day.share) {
+    const text = `${Math.round(share * 100)}% of the day's cap went in ${RUNAWAY.day.minutes} minutes. See \`farhand usage --by task\`.`;
+    findings.push({ key: "spend", kind: "spend", text });
+  }
+  return findings;
+};
+
+function shareOf(calls: Row<"calls">[], cap: Cap): number {
+  const share = ({ cost, input, output }: Row<"calls">) =>
+    cost === null ? (input + output) / cap.tokens : cost / BILLIONTHS / cap.usd;
+  return calls.reduce((sum, call) => sum + share(call), 0);
+}
+
+type Found = Omit<Finding, "key"> | undefined;
+
+/** What was spent before the owner last spoke to it has their leave. */
+function overspending({ caps }: Sight, task: WorkingTask, latest: Row<"calls">[]): Found {
+  const share = shareOf(latest.filter(({ sessionId }) => sessionId === task.id).slice(0, task.ownersSteps), caps.task);
+  if (share < RUNAWAY.task.share) return undefined;
+  const text = `${nameOf(task)} has spent ${Math.round(share * 100)}% of its cap in ${RUNAWAY.task.minutes} minutes.`;
+  return { kind: "spend", text, repairs: ["pause_runaway"], measure: { value: task.steps, margin: 1 } };
+}
+
+/** Only since the last message to it, which may have asked for the same again. */
+async function looping(db: Db, task: WorkingTask): Promise<Found> {
+  const events = (await eventRows(db, task.id).orderBy("seq", "desc").limit(LOOP.eventsRead).execute()).flatMap(
+    (row) => parseEvent(row) ?? [],
+  );
+  const told = events.findIndex((event) => event.kind === "input" && ["steer", "trigger"].includes(event.source));
+  const turns = events.slice(0, told < 0 ? undefined : told).flatMap((event) => {
+    const calls = event.kind === "reply" ? callsOf(event) : [];
+    return calls.length > 0
+      ? { seq: event.seq, calls: calls.map((call) => `${call.name} ${call.arguments}`).join("; ") }
+      : [];
+  });
+  for (let cycle = 1; cycle <= LOOP.longestCycle; cycle++) {
+    const run = turns.slice(0, cycle * LOOP.repeats);
+    if (run.length < cycle * LOOP.repeats || run.some(({ calls }, index) => calls !== run[index % cycle]?.calls))
+      continue;
+    const where = `events ${run.at(-1)?.seq} to ${run[0]?.seq}`;
+    return {
+      kind: "loop",
+      text: `${nameOf(task)} has made the same calls ${LOOP.repeats} times running (${where}): ${run[0]?.calls.slice(0, 200)}`,
+      nudge: `You have made the same calls ${LOOP.repeats} times running (${where}). Try another way, or report what blocks you.`,
+      repairs: ["nudge", "pause_runaway"],
+      measure: { value: task.steps, margin: LOOP.repeats },
+    };
+  }
+  return undefined;
+}
+
+function judged({ verdict, evidence, judgedSteps, ...task }: WorkingTask): Found {
+  if (verdict !== "stuck" && verdict !== "off_course") return undefined;
+  const seems = verdict === "stuck" ? "stuck" : "off course";
+  return {
+    kind: verdict,
+    text: `${nameOf(task)} seems ${seems}. ${evidence}`,
+    nudge: `Your last steps seem ${seems}. Read your brief again, and then change course or report what blocks you.`,
+    repairs: ["nudge", "pause_task"],
+    measure: { value: judgedSteps ?? 0, margin: 2 },
+  };
+}

@@ -1,0 +1,82 @@
+/** Waits that have gone on for too long. */
+import { troubleOfSource } from "../../triggers/source-health.ts";
+import { type Check, type Finding, HOUR_MS, MINUTE_MS, nameOf } from "../finding.ts";
+
+/** A post that failed once is tried again well within this. */
+const LEAST_POST_AGE_MS = 5000;
+const SILENCE = { leastMs: HOUR_MS, timesExpected: 5 };
+
+export const stuckOutbox: Check = async ({ db, now }) => {
+  const oldest = await db
+    .selectFrom("outbox")
+    .innerJoin("threads", "threads.id", "threadId")
+    .select((row) => ["source", row.fn.min("outbox.id").as("id"), row.fn.min("createdAt").as("since")])
+    .where("state", "=", "waiting")
+    .groupBy("source")
+    .execute();
+  return oldest
+    .filter(({ since }) => now - since >= LEAST_POST_AGE_MS)
+    .map(({ source, id, since }) => ({
+      ...{ key: `outbox ${source}`, kind: "outbox", snapshot: String(id) },
+      text: `Posts to ${source} have been waiting since ${new Date(since).toISOString()}. The brain's log says why.`,
+    }));
+};
+
+export const downSources: Check = async ({ db }) => {
+  const findings: Finding[] = [];
+  for (const { source } of await db.selectFrom("sourceState").select("source").where("key", "=", "trouble").execute()) {
+    const trouble = await troubleOfSource(db, source);
+    const text = `The source ${source} is down: ${trouble?.cause}`;
+    if (trouble)
+      findings.push({ key: `source ${source}`, kind: "source", text, snapshot: String(trouble.since), isKnown: true });
+  }
+  return findings;
+};
+
+export const absentMachines: Check = async ({ db, now, offlineHours }) => {
+  const longAgo = Math.floor(now - offlineHours * HOUR_MS);
+  const absent = await db
+    .selectFrom("tasks")
+    .innerJoin("machines", "machines.id", "machineId")
+    .select(["name", "presenceAt"])
+    .distinct()
+    .where("endedAt", "is", null)
+    .where("tasks.state", "=", "waiting_machine")
+    .where("isAhead", "=", 0)
+    .where("presenceAt", "<=", longAgo)
+    .where("createdAt", "<=", longAgo)
+    .execute();
+  return absent.map(({ name, presenceAt }) => ({
+    ...{ key: `machine ${name}`, kind: "machine" },
+    text: `Work is waiting for ${name}, which has been offline since ${new Date(presenceAt).toISOString()}.`,
+  }));
+};
+
+/** A machine that was away, or asleep, has had no chance to make a sound. */
+export const silentJobs: Check = async ({ db, now }) => {
+  const running = await db
+    .selectFrom("awaitedJobs")
+    .innerJoin("jobs", "jobs.id", "jobId")
+    .innerJoin("machines", "machines.id", "jobs.machineId")
+    .innerJoin("tasks", "tasks.id", "taskId")
+    .select(["jobId", "tasks.id", "title", "summary", "expectedMs", "jobs.startedAt", "outputAt", "presenceAt"])
+    .where("jobs.state", "=", "running")
+    .where("tasks.state", "=", "working")
+    .where("background", "=", 0)
+    .where("linkId", "is not", null)
+    .execute();
+  return running.flatMap(({ jobId, summary, expectedMs, startedAt, outputAt, presenceAt, ...task }): Finding[] => {
+    const silentMs = now - Math.max(startedAt ?? now, outputAt ?? 0, presenceAt);
+    const limitMs = Math.max(SILENCE.leastMs, (expectedMs ?? Number.POSITIVE_INFINITY) * SILENCE.timesExpected);
+    if (silentMs < limitMs) return [];
+    const silence = `has printed nothing for ${Math.floor(silentMs / MINUTE_MS)} minutes`;
+    return [
+      {
+        ...{ key: `job ${jobId}`, kind: "job", session: task.id, job: jobId, repairs: ["nudge", "stop_job"] },
+        text: `${nameOf(task)} waits for ${JSON.stringify(summary)} (${jobId}), which ${silence}.`,
+        nudge: `${jobId} ${silence}. Find out whether it hangs, and stop it if so.`,
+        measure: { value: silentMs, margin: limitMs },
+      },
+    ];
+  });
+};

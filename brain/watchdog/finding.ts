@@ -1,0 +1,42 @@
+import type { Caps } from "../models/budget.ts";
+import type { Db } from "../store/store.ts";
+import type { IncidentKind } from "../store/watchdog-tables.ts";
+
+export const RIGHTS = ["notify", "wake", "nudge", "stop_job", "pause_task", "pause_runaway"] as const;
+export type Right = (typeof RIGHTS)[number];
+export type Repair = Exclude<Right, "notify">;
+
+/** Something that is wrong now. It is one incident for as long as look after look finds its key. */
+export interface Finding {
+  key: string;
+  kind: IncidentKind;
+  text: string;
+  session?: string;
+  job?: string;
+  /** From the mildest up. One is tried when the incident opens, and the next each time that it has got worse. */
+  repairs?: Repair[];
+  /** What a nudge says. Only code writes it, so nothing that a Worker has read can speak through it. */
+  nudge?: string;
+  /** It has got worse when `value` has grown by `margin`. Left out: after ten minutes. */
+  measure?: { value: number; margin: number };
+  /** It may be a passing moment, and counts only if an earlier look saw the same. */
+  snapshot?: string;
+  /** The brain tells the owner's thread of it too. */
+  isKnown?: boolean;
+}
+
+export interface Sight {
+  db: Db;
+  now: number;
+  caps: Caps;
+  callsAtOnce: number;
+  offlineHours: number;
+}
+
+export type Check = (sight: Sight) => Promise<Finding[]>;
+
+export const MINUTE_MS = 60_000;
+export const HOUR_MS = 60 * MINUTE_MS;
+
+export const nameOf = ({ id, title }: { id: string; title: string | null }) =>
+  title === null ? `The ${id} session` : `"${title}" (${id})`;

@@ -1,0 +1,110 @@
+/** A finding becomes one incident, which opens, escalates and closes. The owner is alerted once, when it opens. */
+import { newId } from "../store/ids.ts";
+import type { Db, Tx } from "../store/store.ts";
+import type { Row } from "../store/tables.ts";
+import type { IncidentKind } from "../store/watchdog-tables.ts";
+import { alertOwner } from "../triggers/notices.ts";
+import { MAIN_THREAD } from "../triggers/threads.ts";
+import { type Finding, HOUR_MS, MINUTE_MS, type Repair, type Right } from "./finding.ts";
+import { repair, repairsInWords } from "./repairs.ts";
+
+/** A fault that comes back within this is the same incident, and no news. */
+const SAME_WITHIN_MS = HOUR_MS;
+const USUAL_MARGIN_MS = 10 * MINUTE_MS;
+
+export type Incident = Row<"incidents">;
+
+export interface Powers {
+  rights: Right[];
+  /** Otherwise alerts go to the owner's thread. */
+  hasDirectWay: boolean;
+}
+
+export const openIncidents = (db: Db) => db.selectFrom("incidents").selectAll().where("closedAt", "is", null);
+export const repairsOf = ({ repairs }: Pick<Incident, "repairs">): Repair[] => JSON.parse(repairs);
+export const alertText = (incident: Pick<Incident, "text" | "repairs">) =>
+  `${incident.text} ${repairsInWords(repairsOf(incident))}`.trim();
+
+const measureOf = (tx: Tx, { measure }: Finding) => measure ?? { value: tx.now, margin: USUAL_MARGIN_MS };
+
+interface Look {
+  findings: Finding[];
+  /** Findings with a snapshot that an earlier look saw too. */
+  confirmed: Set<string>;
+  /** What this look couldn't check, and so leaves as it is. */
+  unchecked: IncidentKind[];
+}
+
+/** Returns the incidents that it opened. */
+export async function reconcile(tx: Tx, { findings, confirmed, unchecked }: Look, powers: Powers): Promise<Incident[]> {
+  const open = await openIncidents(tx.db).execute();
+  const opened: Incident[] = [];
+  for (const finding of findings) {
+    const incident = open.find(({ key }) => key === finding.key);
+    if (incident) await escalate(tx, incident, finding, powers);
+    else if (finding.snapshot === undefined || confirmed.has(finding.key))
+      opened.push(await openIncident(tx, finding, powers));
+  }
+  for (const { id, key, kind, sessionId } of open) {
+    if (unchecked.includes(kind) || findings.some((finding) => finding.key === key)) continue;
+    // A task that was paused for it isn't mended until the owner has looked.
+    const paused = tx.db
+      .selectFrom("sessions")
+      .select("id")
+      .where("id", "=", sessionId ?? "")
+      .where("state", "=", "paused");
+    if (kind !== "log" && (await paused.executeTakeFirst())) continue;
+    await tx.db.updateTable("incidents").set({ state: "closed", closedAt: tx.now }).where("id", "=", id).execute();
+    tx.publish({ type: "incident", id, state: "closed" });
+  }
+  return opened;
+}
+
+async function openIncident(tx: Tx, finding: Finding, { rights, hasDirectWay }: Powers): Promise<Incident> {
+  const { key, kind, text, session = null, isKnown } = finding;
+  const earlier = await tx.db
+    .selectFrom("incidents")
+    .selectAll()
+    .where("key", "=", key)
+    .where("closedAt", ">", tx.now - SAME_WITHIN_MS)
+    .executeTakeFirst();
+  // A pause is worth repeating. A second nudge or wake isn't, and would only cost a model call.
+  const tried = earlier ? repairsOf(earlier).filter((one) => !one.startsWith("pause")) : [];
+  const made = await repair(tx, finding, tried, rights);
+  const repairs = JSON.stringify(made ? [...tried, made] : tried);
+  const row = { kind, text, repairs, state: "open", measure: measureOf(tx, finding).value, closedAt: null } as const;
+  const isNews = !earlier && rights.includes("notify");
+  const incident = await tx.db
+    .insertInto("incidents")
+    .values({
+      ...row,
+      id: earlier?.id ?? newId("incident"),
+      key,
+      sessionId: session,
+      openedAt: tx.now,
+      isAlertDue: isNews && hasDirectWay ? 1 : 0,
+    })
+    .onConflict((conflict) => conflict.column("id").doUpdateSet(row))
+    .returningAll()
+    .executeTakeFirstOrThrow();
+  tx.publish({ type: "incident", id: incident.id, state: "open" });
+  if (isNews && !hasDirectWay && !isKnown && !made?.startsWith("pause"))
+    await alertOwner(tx, MAIN_THREAD, `Watchdog: ${alertText(incident)}`);
+  return incident;
+}
+
+async function escalate(tx: Tx, incident: Incident, finding: Finding, { rights }: Powers): Promise<void> {
+  const { value, margin } = measureOf(tx, finding);
+  if (value < incident.measure + margin) return;
+  // A task that works has been resumed since any earlier pause.
+  const tried = repairsOf(incident).filter((one) => !one.startsWith("pause"));
+  const made = await repair(tx, finding, tried, rights);
+  const change = { kind: finding.kind, text: finding.text, measure: value, state: "escalated" } as const;
+  const repairs = made ? JSON.stringify([...tried, made]) : incident.repairs;
+  await tx.db
+    .updateTable("incidents")
+    .set({ ...change, repairs })
+    .where("id", "=", incident.id)
+    .execute();
+  if (made || incident.state === "open") tx.publish({ type: "incident", id: incident.id, state: "escalated" });
+}

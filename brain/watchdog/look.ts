@@ -1,0 +1,114 @@
+/** One look at everything. It costs no tokens, and the model's work that it hands out is done beside it. */
+import { statfsSync } from "node:fs";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import type { Store } from "../store/store.ts";
+import type { IncidentKind } from "../store/watchdog-tables.ts";
+import type { Alert, SendAlert } from "./alert.ts";
+import { conduct } from "./checks/conduct.ts";
+import { brokenLogs, endlessSleep, providerErrors, unreadEvents } from "./checks/sessions.ts";
+import { absentMachines, downSources, silentJobs, stuckOutbox } from "./checks/waits.ts";
+import type { Check, Finding, Right, Sight } from "./finding.ts";
+import { alertText, reconcile } from "./incidents.ts";
+import { giveWork } from "./session.ts";
+import { noteLook } from "./silence.ts";
+import { openVitals, VITAL_KINDS } from "./vitals.ts";
+
+const ALERTS_AT_ONCE = 10;
+/** The brain takes up most things within a second, however often it is looked at. */
+const LEAST_LASTING_MS = 3000;
+const CHECKS = [brokenLogs, providerErrors, conduct];
+/** While the brain is down these would all find something, and say nothing new. */
+const WITH_BRAIN: { checks: Check[]; kinds: IncidentKind[] } = {
+  checks: [unreadEvents, endlessSleep, stuckOutbox, downSources, absentMachines, silentJobs],
+  kinds: ["stalled", "outbox", "source", "machine", "job"],
+};
+
+export interface Watch {
+  limits: Omit<Sight, "db" | "now"> & { leastFreeMb: number };
+  rights: Right[];
+  intervalSeconds: number;
+  hasModel: boolean;
+  /** The folder whose disk is watched, and the Watchdog's own file. */
+  home: string;
+  stateFile: string;
+  now(): number;
+  /** Why the brain can't be reached, if it can't. */
+  brainTrouble(): Promise<string | undefined>;
+  /** Throws while the database can't be opened. */
+  store(): Promise<Store>;
+  sendAlert: SendAlert | undefined;
+}
+
+export function createLook(watch: Watch): () => Promise<void> {
+  const { limits, rights, intervalSeconds, sendAlert, now } = watch;
+  const powers = { rights, hasDirectWay: sendAlert !== undefined };
+  const vitals = openVitals(watch.stateFile, powers);
+  /** When each finding was first seen as it is now. */
+  let firstSeen = new Map<string, number>();
+
+  async function lookInside(isBrainUp: boolean): Promise<void> {
+    const store = await watch.store();
+    const findings: Finding[] = [];
+    for (const check of [...CHECKS, ...(isBrainUp ? WITH_BRAIN.checks : [])])
+      findings.push(...(await check({ ...limits, db: store.db, now: now() })));
+    const stateOf = ({ key, snapshot }: Finding) => `${key} ${snapshot}`;
+    firstSeen = new Map(findings.map(stateOf).map((state) => [state, firstSeen.get(state) ?? now()]));
+    const hasLasted = (finding: Finding) => now() - (firstSeen.get(stateOf(finding)) ?? now()) >= LEAST_LASTING_MS;
+    const confirmed = new Set(findings.filter(hasLasted).map(({ key }) => key));
+    const unchecked = [...VITAL_KINDS, ...(isBrainUp ? [] : WITH_BRAIN.kinds)];
+    const opened = await store.transact(async (tx) => {
+      await noteLook(tx, { at: tx.now, intervalSeconds });
+      const incidents = await reconcile(tx, { findings, confirmed, unchecked }, powers);
+      if (watch.hasModel) await giveWork(tx);
+      return incidents;
+    });
+    for (const incident of opened) log.warn("An incident", { kind: incident.kind, text: alertText(incident) });
+    vitals.note("database", undefined, now());
+    await store.transact(vitals.copyTo);
+    vitals.forgetClosed();
+
+    const due = store.db.selectFrom("incidents").selectAll().where("isAlertDue", "=", 1).orderBy("openedAt");
+    for (const incident of await due.limit(ALERTS_AT_ONCE).execute()) {
+      if (!(await isSent({ ...incident, text: alertText(incident) }))) break;
+      await store.transact(({ db }) =>
+        db.updateTable("incidents").set({ isAlertDue: 0 }).where("id", "=", incident.id).execute(),
+      );
+    }
+  }
+
+  /** One that isn't is tried again at the next look. */
+  async function isSent(alert: Alert): Promise<boolean> {
+    const failure = await sendAlert?.(alert).then(() => undefined, messageOf);
+    if (failure) log.error("Can't alert the owner", { cause: failure });
+    return !failure;
+  }
+
+  async function sendVitalAlerts(): Promise<void> {
+    for (const vital of vitals.due()) {
+      if (!(await isSent(vital))) return;
+      vitals.markAlerted(vital);
+    }
+  }
+
+  return async () => {
+    const brain = await watch.brainTrouble();
+    vitals.note("brain", brain, now());
+    vitals.note("disk", diskTrouble(watch.home, limits.leastFreeMb), now());
+    await sendVitalAlerts();
+    try {
+      await lookInside(!brain);
+    } catch (error) {
+      log.error("Can't look at the database", { cause: messageOf(error) });
+      // A suspended brain may hold the database's lock, and one that never started has made none.
+      if (!brain) vitals.note("database", `The database can't be used: ${messageOf(error)}`, now());
+      await sendVitalAlerts();
+    }
+  };
+}
+
+function diskTrouble(folder: string, leastMb: number): string | undefined {
+  const { bavail, bsize } = statfsSync(folder);
+  const freeMb = Math.floor((bavail * bsize) / 1e6);
+  return freeMb < leastMb ? `Only ${freeMb} MB are free on the disk of ${folder}.` : undefined;
+}

@@ -1,0 +1,43 @@
+/** The brain watches the Watchdog in turn. */
+import { WATCHDOG_SESSION } from "../sessions/sessions.ts";
+import type { Db, Store, Tx } from "../store/store.ts";
+import { alertOwner } from "../triggers/notices.ts";
+import { recall, remember } from "../triggers/source-state.ts";
+import { MAIN_THREAD } from "../triggers/threads.ts";
+
+const MISSED_LOOKS = 3;
+/** A look may wait for a brain or a database, and a Watchdog may be restarting. */
+const SLACK_SECONDS = 10;
+
+interface LastLook {
+  at: number;
+  intervalSeconds: number;
+  /** The owner has been told that no other has followed. */
+  isMissed?: true;
+}
+
+export async function lastLook(db: Db): Promise<LastLook | undefined> {
+  const saved = await recall(db, WATCHDOG_SESSION, "look");
+  return saved ? JSON.parse(saved) : undefined;
+}
+
+export const noteLook = (tx: Tx, look: LastLook) => remember(tx, WATCHDOG_SESSION, "look", JSON.stringify(look));
+
+export const patienceSeconds = ({ intervalSeconds }: LastLook) => MISSED_LOOKS * intervalSeconds + SLACK_SECONDS;
+
+/** To be called every second. It counts its own calls, so the time that both were stopped or asleep is no silence. */
+export function watchWatchdog(store: Store): () => Promise<void> {
+  let seen = { at: 0, seconds: 0 };
+  return async () => {
+    const look = await lastLook(store.db);
+    if (!look || look.isMissed) return;
+    seen = { at: look.at, seconds: look.at === seen.at ? seen.seconds + 1 : 0 };
+    if (seen.seconds < patienceSeconds(look)) return;
+    await store.transact(async (tx) => {
+      if ((await lastLook(tx.db))?.at !== look.at) return;
+      await noteLook(tx, { ...look, isMissed: true });
+      const text = `The Watchdog has been silent since ${new Date(look.at).toISOString()}. Start it again with \`farhand watchdog\`.`;
+      await alertOwner(tx, MAIN_THREAD, text);
+    });
+  };
+}

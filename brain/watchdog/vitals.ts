@@ -1,0 +1,105 @@
+/**
+ * Incidents of the brain, the database and the disk. The database may be what is wrong, so they are kept in a file,
+ * and copied there when that works.
+ */
+import { readFileSync } from "node:fs";
+import { z } from "zod";
+import { writePrivateFile } from "../../common/atomic-write.ts";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import { newId } from "../store/ids.ts";
+import type { Tx } from "../store/store.ts";
+import { alertOwner } from "../triggers/notices.ts";
+import { MAIN_THREAD } from "../triggers/threads.ts";
+import { MINUTE_MS } from "./finding.ts";
+import type { Powers } from "./incidents.ts";
+
+export const VITAL_KINDS = ["brain", "database", "disk"] as const;
+const MAX_KEPT = 100;
+const ESCALATES_MS = 10 * MINUTE_MS;
+
+const Vital = z.object({
+  id: z.string(),
+  kind: z.enum(VITAL_KINDS),
+  text: z.string(),
+  openedAt: z.int(),
+  closedAt: z.int().nullable(),
+  isAlertDue: z.boolean(),
+});
+type Vital = z.infer<typeof Vital>;
+
+export function openVitals(path: string, { rights, hasDirectWay }: Powers) {
+  let all = load(path);
+  function save(): void {
+    try {
+      writePrivateFile(path, JSON.stringify(all));
+    } catch (error) {
+      log.warn("Can't save the Watchdog's state, so a restart may repeat an alert", { cause: messageOf(error) });
+    }
+  }
+
+  return {
+    /** With no text, it is well. */
+    note(kind: Vital["kind"], text: string | undefined, now: number): void {
+      const open = all.find((vital) => vital.kind === kind && vital.closedAt === null);
+      if (Boolean(open) === Boolean(text)) return;
+      if (open) open.closedAt = now;
+      if (text) {
+        const isAlertDue = hasDirectWay && rights.includes("notify");
+        all = [...all, { id: newId("incident"), kind, text, openedAt: now, closedAt: null, isAlertDue }].slice(
+          -MAX_KEPT,
+        );
+        log.warn("An incident", { kind, text });
+      }
+      save();
+    },
+
+    due: () => all.filter(({ isAlertDue }) => isAlertDue),
+
+    markAlerted(vital: Vital): void {
+      vital.isAlertDue = false;
+      save();
+    },
+
+    async copyTo(tx: Tx): Promise<void> {
+      for (const { id, kind, text, openedAt, closedAt } of all) {
+        const state = closedAt !== null ? "closed" : tx.now - openedAt >= ESCALATES_MS ? "escalated" : "open";
+        const known = await tx.db.selectFrom("incidents").select("state").where("id", "=", id).executeTakeFirst();
+        if (known?.state === state) continue;
+        await tx.db
+          .insertInto("incidents")
+          .values({ id, key: id, kind, text, openedAt, closedAt, state, repairs: "[]", measure: 0, isAlertDue: 0 })
+          .onConflict((conflict) => conflict.column("id").doUpdateSet({ state, closedAt }))
+          .execute();
+        tx.publish({ type: "incident", id, state });
+        if (!known && !hasDirectWay && rights.includes("notify"))
+          await alertOwner(tx, MAIN_THREAD, `Watchdog, at ${new Date(openedAt).toISOString()}: ${text}`);
+      }
+      // Those of a file that was lost.
+      await tx.db
+        .updateTable("incidents")
+        .set({ state: "closed", closedAt: tx.now })
+        .where("closedAt", "is", null)
+        .where("kind", "in", VITAL_KINDS)
+        .where("id", "not in", ["", ...all.map(({ id }) => id)])
+        .execute();
+    },
+
+    /** For after a copy has been committed. */
+    forgetClosed(): void {
+      const kept = all.filter(({ closedAt, isAlertDue }) => closedAt === null || isAlertDue);
+      if (kept.length === all.length) return;
+      all = kept;
+      save();
+    },
+  };
+}
+
+function load(path: string): Vital[] {
+  try {
+    return Vital.array().parse(JSON.parse(readFileSync(path, "utf8")));
+  } catch {
+    // It is missing or damaged, which costs at most a repeated alert.
+    return [];
+  }
+}
