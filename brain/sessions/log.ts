@@ -75,7 +75,7 @@ export interface Found {
 export async function searchEvents(
   db: Db,
   query: string,
-  only: { session?: string; kinds?: Event["kind"][]; limit: number },
+  only: { session?: string; after?: number; kinds?: Event["kind"][]; limit: number },
 ): Promise<Found[]> {
   const words = query.split(/\s+/).filter(Boolean);
   const asStored = words.map((word) => JSON.stringify(word).slice(1, -1));
@@ -84,6 +84,7 @@ export async function searchEvents(
     .select(["sessionId", "seq", "at", "body"])
     .$if(only.session !== undefined, (all) => all.where("sessionId", "=", only.session ?? ""))
     .$if(only.kinds !== undefined, (all) => all.where("kind", "in", only.kinds ?? []))
+    .where("seq", ">", only.after ?? 0)
     .where(containsAll(["body"], asStored))
     .$if(only.session === undefined, (all) => all.orderBy("at", "desc"))
     .orderBy("seq", "desc")

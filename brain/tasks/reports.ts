@@ -4,6 +4,7 @@ import type { Row } from "../store/tables.ts";
 import { tellRouter } from "../triggers/inbox.ts";
 import { alertOwner, announce } from "../triggers/notices.ts";
 import { getThread } from "../triggers/threads.ts";
+import { asData } from "../triggers/triggers.ts";
 import { getFolder } from "./folders/folders.ts";
 
 const MARK_LENGTH = 40;
@@ -23,7 +24,11 @@ export async function reportToRouter(
   const { id, title, threadId, trust, isAhead } = task;
   const heading = `[Task ${id} "${title}" of thread ${threadId} ${VERBS[status]}]`;
   const tell = (aside: string, item: { kind: "report" | "offer"; marks?: string; fallback?: string }) =>
-    tellRouter(tx, { source: "report", text: `${heading}\n${text}${aside}` }, { ...item, threadId, trust, taskId: id });
+    tellRouter(
+      tx,
+      { source: "report", text: `${heading}\n${asData(trust, text)}${aside}` },
+      { ...item, threadId, trust, taskId: id },
+    );
   if (isAhead) return status === "done" ? tell(AN_OFFER, { kind: "offer" }) : undefined;
 
   const { isOwners } = await getThread(tx.db, threadId);

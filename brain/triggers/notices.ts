@@ -3,11 +3,13 @@ import { append, ROUTER_SESSION } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import { post } from "./outbox.ts";
 import { getThread, MAIN_THREAD, ownersChat } from "./threads.ts";
+import { asData } from "./triggers.ts";
 
 /** To the thread itself, whoever reads it. */
 export async function postForRouter(tx: Tx, thread: string, text: string): Promise<void> {
   await post(tx, thread, text);
-  const notice = `[Already posted to thread ${thread} for you; don't repeat it]\n${text}`;
+  // It may quote a Worker, or what a Worker has read.
+  const notice = `[Already posted to thread ${thread} for you; don't repeat it]\n${asData("outsider", text)}`;
   await append(tx, ROUTER_SESSION, { kind: "input", source: "notice", text: notice }, "passive");
 }
 

@@ -13,6 +13,8 @@ export interface Finding {
   text: string;
   session?: string;
   job?: string;
+  /** The last instruction that its task had been given. After another, the finding no longer holds. */
+  instruction?: number;
   /** From the mildest up. One is tried when the incident opens, and the next each time that it has got worse. */
   repairs?: Repair[];
   /** What a nudge says. Only code writes it, so nothing that a Worker has read can speak through it. */
@@ -40,3 +42,15 @@ export const HOUR_MS = 60 * MINUTE_MS;
 
 export const nameOf = ({ id, title }: { id: string; title: string | null }) =>
   title === null ? `The ${id} session` : `"${title}" (${id})`;
+
+export async function lastInstruction(db: Db, taskId: string): Promise<{ seq: number; at: number }> {
+  const last = await db
+    .selectFrom("instructions")
+    .innerJoin("events", (join) => join.onRef("sessionId", "=", "taskId").onRef("events.seq", "=", "instructions.seq"))
+    .select(["events.seq", "at"])
+    .where("taskId", "=", taskId)
+    .orderBy("events.seq", "desc")
+    .limit(1)
+    .executeTakeFirst();
+  return last ?? { seq: 0, at: 0 };
+}

@@ -27,6 +27,11 @@ export const alertText = (incident: Pick<Incident, "text" | "repairs">) =>
 
 const measureOf = (tx: Tx, { measure }: Finding) => measure ?? { value: tx.now, margin: USUAL_MARGIN_MS };
 
+const CONDUCT: IncidentKind[] = ["loop", "stuck", "off_course"];
+
+const isSameConduct = (incident: Incident, { kind, session }: Finding) =>
+  incident.sessionId === session && incident.kind !== kind && CONDUCT.includes(incident.kind) && CONDUCT.includes(kind);
+
 interface Look {
   findings: Finding[];
   /** Findings with a snapshot that an earlier look saw too. */
@@ -43,7 +48,14 @@ export async function reconcile(tx: Tx, { findings, confirmed, unchecked }: Look
     const incident = open.find(({ key }) => key === finding.key);
     if (incident) await escalate(tx, incident, finding, powers);
     else if (finding.snapshot === undefined || confirmed.has(finding.key))
-      opened.push(await openIncident(tx, finding, powers));
+      opened.push(
+        await openIncident(
+          tx,
+          finding,
+          powers,
+          open.some((other) => isSameConduct(other, finding)),
+        ),
+      );
   }
   for (const { id, key, kind, sessionId } of open) {
     if (unchecked.includes(kind) || findings.some((finding) => finding.key === key)) continue;
@@ -60,7 +72,9 @@ export async function reconcile(tx: Tx, { findings, confirmed, unchecked }: Look
   return opened;
 }
 
-async function openIncident(tx: Tx, finding: Finding, { rights, hasDirectWay }: Powers): Promise<Incident> {
+/** `isRenamed`: the owner has been alerted to the same conduct under another name. */
+async function openIncident(tx: Tx, finding: Finding, powers: Powers, isRenamed: boolean): Promise<Incident> {
+  const { rights, hasDirectWay } = powers;
   const { key, kind, text, session = null, isKnown } = finding;
   const earlier = await tx.db
     .selectFrom("incidents")
@@ -68,23 +82,26 @@ async function openIncident(tx: Tx, finding: Finding, { rights, hasDirectWay }: 
     .where("key", "=", key)
     .where("closedAt", ">", tx.now - SAME_WITHIN_MS)
     .executeTakeFirst();
-  // A pause is worth repeating. A second nudge or wake isn't, and would only cost a model call.
-  const tried = earlier ? repairsOf(earlier).filter((one) => !one.startsWith("pause")) : [];
-  const made = await repair(tx, finding, tried, rights);
-  const repairs = JSON.stringify(made ? [...tried, made] : tried);
-  const row = { kind, text, repairs, state: "open", measure: measureOf(tx, finding).value, closedAt: null } as const;
-  const isNews = !earlier && rights.includes("notify");
+  if (earlier) {
+    await tx.db.updateTable("incidents").set({ state: "open", closedAt: null }).where("id", "=", earlier.id).execute();
+    tx.publish({ type: "incident", id: earlier.id, state: "open" });
+    await escalate(tx, { ...earlier, state: "open" }, finding, powers);
+    return earlier;
+  }
+  const made = await repair(tx, finding, [], rights);
+  const repairs = JSON.stringify(made ? [made] : []);
+  const row = { kind, text, repairs, state: "open", measure: measureOf(tx, finding).value } as const;
+  const isNews = rights.includes("notify") && !isRenamed;
   const incident = await tx.db
     .insertInto("incidents")
     .values({
       ...row,
-      id: earlier?.id ?? newId("incident"),
+      id: newId("incident"),
       key,
       sessionId: session,
       openedAt: tx.now,
       isAlertDue: isNews && hasDirectWay ? 1 : 0,
     })
-    .onConflict((conflict) => conflict.column("id").doUpdateSet(row))
     .returningAll()
     .executeTakeFirstOrThrow();
   tx.publish({ type: "incident", id: incident.id, state: "open" });
@@ -96,8 +113,7 @@ async function openIncident(tx: Tx, finding: Finding, { rights, hasDirectWay }: 
 async function escalate(tx: Tx, incident: Incident, finding: Finding, { rights }: Powers): Promise<void> {
   const { value, margin } = measureOf(tx, finding);
   if (value < incident.measure + margin) return;
-  // A task that works has been resumed since any earlier pause.
-  const tried = repairsOf(incident).filter((one) => !one.startsWith("pause"));
+  const tried = repairsOf(incident);
   const made = await repair(tx, finding, tried, rights);
   const change = { kind: finding.kind, text: finding.text, measure: value, state: "escalated" } as const;
   const repairs = made ? JSON.stringify([...tried, made]) : incident.repairs;

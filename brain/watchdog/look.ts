@@ -17,12 +17,20 @@ import { openVitals, VITAL_KINDS } from "./vitals.ts";
 const ALERTS_AT_ONCE = 10;
 /** The brain takes up most things within a second, however often it is looked at. */
 const LEAST_LASTING_MS = 3000;
-const CHECKS = [brokenLogs, providerErrors, conduct];
-/** While the brain is down these would all find something, and say nothing new. */
-const WITH_BRAIN: { checks: Check[]; kinds: IncidentKind[] } = {
-  checks: [unreadEvents, endlessSleep, stuckOutbox, downSources, absentMachines, silentJobs],
-  kinds: ["stalled", "outbox", "source", "machine", "job"],
-};
+/** While the brain is down, those that need it would all find something, and say nothing new. */
+const CHECKS: { check: Check; kinds: IncidentKind[]; needsBrain?: true }[] = [
+  { check: brokenLogs, kinds: ["log"] },
+  { check: providerErrors, kinds: ["provider"] },
+  { check: conduct, kinds: ["loop", "spend", "stuck", "off_course"] },
+  { check: unreadEvents, kinds: ["stalled"], needsBrain: true },
+  { check: endlessSleep, kinds: ["stalled"], needsBrain: true },
+  { check: stuckOutbox, kinds: ["outbox"], needsBrain: true },
+  { check: downSources, kinds: ["source"], needsBrain: true },
+  { check: absentMachines, kinds: ["machine"], needsBrain: true },
+  { check: silentJobs, kinds: ["job"], needsBrain: true },
+];
+/** A disk that hovers at the limit is one incident. */
+const DISK_RECOVERS_AT = 1.5;
 
 export interface Watch {
   limits: Omit<Sight, "db" | "now"> & { leastFreeMb: number };
@@ -50,13 +58,22 @@ export function createLook(watch: Watch): () => Promise<void> {
   async function lookInside(isBrainUp: boolean): Promise<void> {
     const store = await watch.store();
     const findings: Finding[] = [];
-    for (const check of [...CHECKS, ...(isBrainUp ? WITH_BRAIN.checks : [])])
-      findings.push(...(await check({ ...limits, db: store.db, now: now() })));
+    const unchecked: IncidentKind[] = [...VITAL_KINDS];
+    for (const { check, kinds, needsBrain } of CHECKS) {
+      const sight = { ...limits, db: store.db, now: now() };
+      const found =
+        needsBrain && !isBrainUp
+          ? undefined
+          : await check(sight).catch((error) =>
+              log.error("A check failed", { kind: kinds[0], cause: messageOf(error) }),
+            );
+      if (found) findings.push(...found);
+      else unchecked.push(...kinds);
+    }
     const stateOf = ({ key, snapshot }: Finding) => `${key} ${snapshot}`;
     firstSeen = new Map(findings.map(stateOf).map((state) => [state, firstSeen.get(state) ?? now()]));
     const hasLasted = (finding: Finding) => now() - (firstSeen.get(stateOf(finding)) ?? now()) >= LEAST_LASTING_MS;
     const confirmed = new Set(findings.filter(hasLasted).map(({ key }) => key));
-    const unchecked = [...VITAL_KINDS, ...(isBrainUp ? [] : WITH_BRAIN.kinds)];
     const opened = await store.transact(async (tx) => {
       await noteLook(tx, { at: tx.now, intervalSeconds });
       const incidents = await reconcile(tx, { findings, confirmed, unchecked }, powers);
@@ -68,7 +85,7 @@ export function createLook(watch: Watch): () => Promise<void> {
     await store.transact(vitals.copyTo);
     vitals.forgetClosed();
 
-    const due = store.db.selectFrom("incidents").selectAll().where("isAlertDue", "=", 1).orderBy("openedAt");
+    const due = store.db.selectFrom("incidents").selectAll().where("isAlertDue", "=", 1).orderBy("openedAt", "desc");
     for (const incident of await due.limit(ALERTS_AT_ONCE).execute()) {
       if (!(await isSent({ ...incident, text: alertText(incident) }))) break;
       await store.transact(({ db }) =>
@@ -94,7 +111,11 @@ export function createLook(watch: Watch): () => Promise<void> {
   return async () => {
     const brain = await watch.brainTrouble();
     vitals.note("brain", brain, now());
-    vitals.note("disk", diskTrouble(watch.home, limits.leastFreeMb), now());
+    vitals.note(
+      "disk",
+      diskTrouble(watch.home, limits.leastFreeMb * (vitals.isOpen("disk") ? DISK_RECOVERS_AT : 1)),
+      now(),
+    );
     await sendVitalAlerts();
     try {
       await lookInside(!brain);

@@ -1,8 +1,8 @@
 import { stopJob } from "../machines/jobs.ts";
-import { append } from "../sessions/sessions.ts";
+import { append, ROUTER_SESSION } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import { getTask, pauseTask } from "../tasks/tasks.ts";
-import type { Finding, Repair, Right } from "./finding.ts";
+import { type Finding, lastInstruction, type Repair, type Right } from "./finding.ts";
 
 const DONE: Record<Repair, string> = {
   wake: "woke it",
@@ -20,15 +20,18 @@ export async function repair(tx: Tx, finding: Finding, tried: Repair[], rights: 
   const isAllowed = (one: Repair) => rights.includes(one) || (one === "pause_runaway" && rights.includes("pause_task"));
   const next = finding.repairs?.find((one) => isAllowed(one) && !tried.includes(one));
   const { session = "", job = "", nudge, text } = finding;
+  if (!next || (await hasMovedOn(tx, finding))) return undefined;
   if (next === "stop_job") await stopJob(tx, job);
   else if (next === "wake" || next === "nudge") {
     const words = `[From the Watchdog, not the owner: ${next === "nudge" ? nudge : "Carry on with whatever is unfinished."}]`;
     await append(tx, session, { kind: "input", source: "notice", text: words }, "waking");
-  } else if (next) {
-    const task = await getTask(tx.db, session);
-    // It may have moved on since it was looked at.
-    if (task.state !== "working") return undefined;
-    await pauseTask(tx, task, `The Watchdog found this: ${text}`);
-  }
+  } else await pauseTask(tx, await getTask(tx.db, session), `The Watchdog found this: ${text}`);
   return next;
+}
+
+/** The brain has gone on working since the look. */
+async function hasMovedOn({ db }: Tx, { session = "", instruction }: Finding): Promise<boolean> {
+  if (session === ROUTER_SESSION) return false;
+  if ((await getTask(db, session)).state !== "working") return true;
+  return instruction !== undefined && instruction !== (await lastInstruction(db, session)).seq;
 }

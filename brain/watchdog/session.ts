@@ -9,7 +9,7 @@ import { instructionsOf } from "../tasks/tasks.ts";
 import { triggerRows } from "../triggers/hindsight.ts";
 import { recall, remember } from "../triggers/source-state.ts";
 import { asData } from "../triggers/triggers.ts";
-import { conductKey, type WorkingTask, workingTasks } from "./checks/conduct.ts";
+import { type WorkingTask, workingTasks } from "./checks/conduct.ts";
 import { HOUR_MS, MINUTE_MS } from "./finding.ts";
 import { openIncidents } from "./incidents.ts";
 
@@ -52,7 +52,7 @@ export async function giveWork(tx: Tx): Promise<void> {
     const fresh = steps - (shownSteps ?? 0);
     const isTrusted =
       (verdict ?? "progressing") === "progressing" && fresh < TRUSTED.steps && tx.now - (shownAt ?? 0) < TRUSTED.ms;
-    return fresh > 0 && !isTrusted && !caught.some(({ key }) => key === conductKey(id));
+    return fresh > 0 && !isTrusted && !caught.some(({ sessionId }) => sessionId === id);
   };
   const working = await workingTasks(tx.db)
     .where("isAhead", "=", 0)

@@ -11,10 +11,12 @@ import { newId } from "../store/ids.ts";
 import type { Tx } from "../store/store.ts";
 import { alertOwner } from "../triggers/notices.ts";
 import { MAIN_THREAD } from "../triggers/threads.ts";
-import { MINUTE_MS } from "./finding.ts";
+import { HOUR_MS, MINUTE_MS } from "./finding.ts";
 import type { Powers } from "./incidents.ts";
 
 export const VITAL_KINDS = ["brain", "database", "disk"] as const;
+/** Of one kind, as with a brain that crashes at every start. */
+const MAX_ALERTS_AN_HOUR = 3;
 const MAX_KEPT = 100;
 const ESCALATES_MS = 10 * MINUTE_MS;
 
@@ -30,6 +32,7 @@ type Vital = z.infer<typeof Vital>;
 
 export function openVitals(path: string, { rights, hasDirectWay }: Powers) {
   let all = load(path);
+  let recent: { kind: string; at: number }[] = [];
   function save(): void {
     try {
       writePrivateFile(path, JSON.stringify(all));
@@ -45,7 +48,10 @@ export function openVitals(path: string, { rights, hasDirectWay }: Powers) {
       if (Boolean(open) === Boolean(text)) return;
       if (open) open.closedAt = now;
       if (text) {
-        const isAlertDue = hasDirectWay && rights.includes("notify");
+        recent = recent.filter((other) => now - other.at < HOUR_MS);
+        const isNews = recent.filter((other) => other.kind === kind).length < MAX_ALERTS_AN_HOUR;
+        if (isNews) recent.push({ kind, at: now });
+        const isAlertDue = hasDirectWay && rights.includes("notify") && isNews;
         all = [...all, { id: newId("incident"), kind, text, openedAt: now, closedAt: null, isAlertDue }].slice(
           -MAX_KEPT,
         );
@@ -54,7 +60,10 @@ export function openVitals(path: string, { rights, hasDirectWay }: Powers) {
       save();
     },
 
-    due: () => all.filter(({ isAlertDue }) => isAlertDue),
+    isOpen: (kind: Vital["kind"]) => all.some((vital) => vital.kind === kind && vital.closedAt === null),
+
+    /** Newest first, so that one which is always refused holds up no later one. */
+    due: () => all.filter(({ isAlertDue }) => isAlertDue).reverse(),
 
     markAlerted(vital: Vital): void {
       vital.isAlertDue = false;

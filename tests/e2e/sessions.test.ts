@@ -92,7 +92,7 @@ test("the doctor tells a cut output, a step that always fails and a damaged log 
         : plainRouter(request);
     if (request.transcript.includes("POISON")) return { status: 400, text: "Content Exists Risk" };
     if (request.news.includes("one word OK")) return { text: "OK" };
-    if (request.news.includes("repaired your log"))
+    if (request.news.includes("log has been repaired"))
       return request.news.includes("damaged") ? done() : calls(["report", { status: "question", text: "Well?" }]);
     return start("echo poison | tr a-z A-Z");
   }

@@ -52,6 +52,9 @@ test("a killed brain and a suspended one are each alerted once, and the Watchdog
 
   await world.killBrain();
   await expect.poll(world.alerts).toEqual(["brain"]);
+  await until(() =>
+    readFileSync(join(world.server.home, "brain", "watchdog.json"), "utf8").includes('"isAlertDue":false'),
+  );
   await world.watchdog.kill("SIGKILL");
   const second = world.startWatchdog();
   await until(() => second.stderr.includes("is looking"));

@@ -53,3 +53,9 @@ export function findEndpoint(
     from: { url: from, token: token?.from },
   };
 }
+
+/** The brain of this home, wherever clients here are pointed. If none has run here, the one that the settings name. */
+export function ownEndpoint(settings: Settings): Endpoint {
+  const url = readIfPresent(brainFiles(settings.home).url) ?? settings.values.url;
+  return findEndpoint({ ...settings, values: { ...settings.values, url } }, { heedsLogin: false });
+}

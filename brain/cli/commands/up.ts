@@ -5,6 +5,7 @@ import { z } from "zod";
 import { untilAskedToStop } from "../../../common/command-line.ts";
 import { keepDaemonRunning, pairLocalDaemon } from "../server/local-daemon.ts";
 import { keepRunning, launch } from "../server/supervise.ts";
+import { alertOf } from "../settings/alert.ts";
 import { type Flags, loadSettings } from "../settings/load.ts";
 
 const FARHAND = fileURLToPath(new URL("./farhand.js", import.meta.url));
@@ -13,6 +14,8 @@ const Listening = z.object({ http: z.string(), grpc: z.string(), localGrpc: z.st
 
 export async function up({ workspace, ...flags }: Flags & { workspace?: string }): Promise<void> {
   const settings = loadSettings(flags);
+  // Or the Watchdog would only die again and again.
+  alertOf(settings.values);
   const stopping = new AbortController();
   const startBrain = ({ http, grpc }: Flags) =>
     launch(FARHAND, ["brain", ...(http ? ["--http", http] : []), ...(grpc ? ["--grpc", grpc] : [])]);

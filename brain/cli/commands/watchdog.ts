@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { printListing } from "../../../common/command-line.ts";
+import { isLoopback } from "../../../common/loopback.ts";
 import { Problem } from "../../../common/problem.ts";
 import { visibleLine, visibleText } from "../../../common/visible.ts";
 import {
@@ -13,9 +14,9 @@ import {
 } from "../../api/watchdog-routes.ts";
 import { openStore } from "../../store/store.ts";
 import { connect, patiently, withQuery } from "../client/client.ts";
-import { findEndpoint } from "../client/endpoint.ts";
+import { findEndpoint, ownEndpoint } from "../client/endpoint.ts";
 import { brainTrouble } from "../client/probe.ts";
-import { alertOf } from "../server/watchdog.ts";
+import { alertOf } from "../settings/alert.ts";
 import { databaseOf } from "../settings/files.ts";
 import { loadSettings } from "../settings/load.ts";
 
@@ -25,9 +26,10 @@ const POLL_MS = 250;
 async function besideDownBrain() {
   const settings = loadSettings();
   const location = databaseOf(settings);
-  const isOwn = findEndpoint(settings).url === findEndpoint(settings, { heedsLogin: false }).url;
-  if (!isOwn || (location.engine === "sqlite" && !existsSync(location.path)) || !(await brainTrouble(settings, 0)))
-    return undefined;
+  const endpoint = findEndpoint(settings);
+  const isOwn = endpoint.url === ownEndpoint(settings).url || isLoopback(new URL(endpoint.url).hostname);
+  if (!isOwn || (location.engine === "sqlite" && !existsSync(location.path))) return undefined;
+  if (!(await brainTrouble(() => endpoint, 0))) return undefined;
   console.error("The brain is down, so this goes by its database.");
   return openStore({ ...location, isGuest: true });
 }

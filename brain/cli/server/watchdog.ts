@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { log } from "../../../common/log.ts";
-import { messageOf, Problem } from "../../../common/problem.ts";
+import { messageOf } from "../../../common/problem.ts";
 import { startScheduler } from "../../loop/scheduler.ts";
 import type { Pump } from "../../store/pump.ts";
 import { openStore, type Store } from "../../store/store.ts";
-import { commandAlert, type SendAlert, webhookAlert } from "../../watchdog/alert.ts";
 import { createLook } from "../../watchdog/look.ts";
 import { noteLook } from "../../watchdog/silence.ts";
+import { ownEndpoint } from "../client/endpoint.ts";
 import { brainTrouble } from "../client/probe.ts";
-import type { Values } from "../settings/definitions.ts";
+import { alertOf } from "../settings/alert.ts";
 import { brainFiles, databaseOf } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
 import { chooseModels } from "../settings/models.ts";
@@ -17,12 +17,6 @@ import { lockHome } from "./home-lock.ts";
 
 /** How long a brain gets to answer, so that a restart or a busy moment is no incident. At first it may be starting too. */
 const PATIENCE_MS = { least: 2000, first: 5000, most: 10_000 };
-
-export function alertOf(values: Values): SendAlert | undefined {
-  const [url, line] = [values["watchdog.webhook"], values["watchdog.command"]];
-  if (url && line) throw new Problem("watchdog.webhook and watchdog.command are both set.", "Keep one.");
-  return url ? webhookAlert(url) : line ? commandAlert(line) : undefined;
-}
 
 /** Puts the Watchdog's parts together, and looks until `stop`. */
 export async function runWatchdog(settings: Settings, stop: AbortSignal): Promise<void> {
@@ -49,7 +43,7 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
     },
     ...{ rights: values["watchdog.rights"], intervalSeconds, hasModel: typeof models !== "string", sendAlert },
     ...{ home, stateFile: brainFiles(home).watchdogState, now: Date.now },
-    brainTrouble: () => brainTrouble(settings, patienceMs),
+    brainTrouble: () => brainTrouble(() => ownEndpoint(settings), patienceMs),
     store: openOnce,
   });
 

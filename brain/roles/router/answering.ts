@@ -109,8 +109,7 @@ export async function dropOutsiders(tx: Tx, role: Role, id: string): Promise<boo
   const diagnosis = await diagnose(tx.db, await getSession(tx.db, id));
   if (diagnosis.condition !== "failing" || !isRepairable(diagnosis)) return false;
   await closeItems(tx, theirs);
-  const notice =
-    "The Router's model kept failing on what outsiders had sent, so I set that aside. `farhand triggers` lists it as dropped.";
+  const notice = `I set aside what outsiders had sent, and \`farhand triggers\` lists it as dropped. ${diagnosis.text}`;
   await announce(tx, MAIN_THREAD, notice);
   await repair(tx, role, await getSession(tx.db, id), true);
   if ((await readInbox(tx.db)).length === 0) await rest(tx, id);

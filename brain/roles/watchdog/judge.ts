@@ -40,7 +40,7 @@ export const judge = defineTool({
       .updateTable("judgements")
       .set({
         verdict,
-        evidence: `${evidence ?? ""} (events ${events.join(", ")})`,
+        evidence: `${evidence?.replace(/\s+/g, " ") ?? ""} (events ${events.join(", ")})`,
         judgedSteps: shownSteps,
         isPending: 0,
       })

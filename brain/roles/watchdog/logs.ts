@@ -4,13 +4,15 @@ import { clipped } from "../../loop/project.ts";
 import { defineTool, type Outcome } from "../../loop/tool.ts";
 import { listMachines } from "../../machines/machines.ts";
 import { wordsOf } from "../../sessions/events.ts";
-import { eventRows, parseEvent, searchEvents } from "../../sessions/log.ts";
-import { getSession, WATCHDOG_SESSION } from "../../sessions/sessions.ts";
+import { eventRows, type Found, parseEvent, searchEvents } from "../../sessions/log.ts";
+import { getSession, ROUTER_SESSION } from "../../sessions/sessions.ts";
 import { containsAll, snippetOf } from "../../store/search.ts";
+import type { Db } from "../../store/store.ts";
 import { SUSPICIONS, triggerRows } from "../../triggers/hindsight.ts";
 import { asData } from "../../triggers/triggers.ts";
 
 const LISTED = 20;
+const SEARCHED = { sessions: 10, events: 2000 };
 const CLIP = { listed: 400, alone: 8000 };
 
 const timeOf = (ms: number) => new Date(ms).toISOString().replace(/\.\d+/, "");
@@ -60,7 +62,7 @@ export const overview = defineTool({
 export const events = defineTool({
   name: "events",
   description:
-    "Read the last events of a session: router, or a task's id. Or those before one, one whole, or those that hold some words.",
+    "Read the last events of a session: router, or a task's id. Or those before one, one whole, or recent ones that hold some words.",
   args: {
     session: z.string().optional(),
     before: z
@@ -76,20 +78,7 @@ export const events = defineTool({
     query,
   },
   async run({ tx: { db } }, { session, before, event, query }) {
-    if (query) {
-      const found = await searchEvents(db, query, {
-        session,
-        kinds: ["input", "result", "reply", "failure"],
-        limit: 2 * LISTED,
-      });
-      const others = found.filter((one) => one.session !== WATCHDOG_SESSION).slice(0, LISTED);
-      return quoted(
-        others.map(
-          ({ session, at, event }) =>
-            `${session}#${event.seq} ${timeOf(at)} ${event.kind}: ${snippetOf(wordsOf(event), query).snippet}`,
-        ),
-      );
-    }
+    if (query) return quoted(await search(db, query, session));
     const { id, lastSeq } = await getSession(db, session ?? "");
     const last = event ?? (before ? before - 1 : lastSeq);
     const rows = await eventRows(db, id)
@@ -109,6 +98,38 @@ export const events = defineTool({
     );
   },
 });
+
+/** The brain waits while a tool runs, so only the recent end of the logs is searched. */
+async function search(db: Db, words: string, session: string | undefined): Promise<string[]> {
+  const latest = db
+    .selectFrom("sessions")
+    .selectAll()
+    .where("role", "=", "worker")
+    .orderBy("createdAt", "desc")
+    .limit(SEARCHED.sessions);
+  const sessions = session
+    ? [await getSession(db, session)]
+    : [await getSession(db, ROUTER_SESSION), ...(await latest.execute())];
+  const found: Found[] = [];
+  for (const { id, lastSeq } of sessions) {
+    const after = lastSeq - Math.floor(SEARCHED.events / sessions.length);
+    found.push(
+      ...(await searchEvents(db, words, {
+        session: id,
+        after,
+        kinds: ["input", "result", "reply", "failure"],
+        limit: LISTED,
+      })),
+    );
+  }
+  return found
+    .sort((a, b) => b.at - a.at)
+    .slice(0, LISTED)
+    .map(
+      ({ session, at, event }) =>
+        `${session}#${event.seq} ${timeOf(at)} ${event.kind}: ${snippetOf(wordsOf(event), words).snippet}`,
+    );
+}
 
 export const triggers = defineTool({
   name: "triggers",

@@ -41,7 +41,9 @@ export function watchdogRole(engine: Pick<Role, "model" | "context">): Role {
     wanted: async () => undefined,
     afterTurn,
     // It never waits a failure out: the checks go on without it, and there is always a next look.
-    async onFailure(tx, session, { cause }) {
+    async onFailure(tx, session, { cause, needsOwner, final, claimTelling }) {
+      if (needsOwner && !final && (await claimTelling()))
+        await announce(tx, MAIN_THREAD, `The Watchdog can't use its model. ${cause}`);
       await answer(tx, `I can't answer. ${cause}`);
       await endReviews(tx);
       await rest(tx, session);

@@ -1,12 +1,14 @@
 /** Workers that go round in circles, stray, or burn money. A task has one such finding at a time: the gravest. */
 import { BILLIONTHS, type Cap } from "../../models/budget.ts";
-import { callsOf } from "../../sessions/events.ts";
+import { callsOf, type Logged } from "../../sessions/events.ts";
 import { eventRows, parseEvent } from "../../sessions/log.ts";
 import type { Db } from "../../store/store.ts";
 import type { Row } from "../../store/tables.ts";
-import { type Check, type Finding, MINUTE_MS, nameOf, type Sight } from "../finding.ts";
+import { type Check, type Finding, lastInstruction, MINUTE_MS, nameOf, type Sight } from "../finding.ts";
 
 const LOOP = { repeats: 5, longestCycle: 3, eventsRead: 200 };
+/** What differs between two runs that did the same: ids, durations and the time of day. */
+const PASSING = /job_\w+|\d[\d.]{0,12} ?(m?s|seconds?)\b|\d\d:\d\d:[\d.]+/g;
 /** A share of a cap that is spent within so many minutes. */
 const RUNAWAY = { task: { share: 0.6, minutes: 5 }, day: { share: 0.25, minutes: 10 } };
 const MAX_CALLS_READ = 10_000;
@@ -22,8 +24,6 @@ export const workingTasks = (db: Db) =>
     .where("tasks.state", "=", "working");
 export type WorkingTask = Awaited<ReturnType<ReturnType<typeof workingTasks>["execute"]>>[number];
 
-export const conductKey = (taskId: string) => `conduct ${taskId}`;
-
 export const conduct: Check = async (sight) => {
   const { db, now, caps } = sight;
   const calls = await db.selectFrom("calls").selectAll().orderBy("id", "desc").limit(MAX_CALLS_READ).execute();
@@ -32,7 +32,10 @@ export const conduct: Check = async (sight) => {
   const latest = within(RUNAWAY.task.minutes);
   for (const task of await workingTasks(db).execute()) {
     const found = overspending(sight, task, latest) ?? (await looping(db, task)) ?? judged(task);
-    if (found) findings.push({ ...found, key: conductKey(task.id), session: task.id });
+    if (!found) continue;
+    const { seq: instruction } = await lastInstruction(db, task.id);
+    const fault = found.kind === "off_course" ? "stuck" : found.kind;
+    findings.push({ ...found, key: `${fault} ${task.id} ${instruction}`, session: task.id, instruction });
   }
   const share = shareOf(within(RUNAWAY.day.minutes), caps.day);
   if (share >= RUNAWAY.day.share) {
@@ -64,16 +67,15 @@ async function looping(db: Db, task: WorkingTask): Promise<Found> {
     (row) => parseEvent(row) ?? [],
   );
   const told = events.findIndex((event) => event.kind === "input" && ["steer", "trigger"].includes(event.source));
-  const turns = events.slice(0, told < 0 ? undefined : told).flatMap((event) => {
-    const calls = event.kind === "reply" ? callsOf(event) : [];
-    return calls.length > 0
-      ? { seq: event.seq, calls: calls.map((call) => `${call.name} ${call.arguments}`).join("; ") }
-      : [];
-  });
+  const turns = turnsIn(events.slice(0, told < 0 ? undefined : told));
   for (let cycle = 1; cycle <= LOOP.longestCycle; cycle++) {
     const run = turns.slice(0, cycle * LOOP.repeats);
-    if (run.length < cycle * LOOP.repeats || run.some(({ calls }, index) => calls !== run[index % cycle]?.calls))
-      continue;
+    // The newest turn may not have had its results yet.
+    const differs = ({ calls, results }: Turn, index: number) => {
+      const earlier = run[index + cycle];
+      return earlier && (calls !== earlier.calls || (index > 0 && results !== earlier.results));
+    };
+    if (run.length < cycle * LOOP.repeats || run.some(differs)) continue;
     const where = `events ${run.at(-1)?.seq} to ${run[0]?.seq}`;
     return {
       kind: "loop",
@@ -84,6 +86,26 @@ async function looping(db: Db, task: WorkingTask): Promise<Found> {
     };
   }
   return undefined;
+}
+
+type Turn = { seq: number; calls: string; results: string };
+
+/** Both are newest first. The same call that gets another result, as with a batch at a time, is getting somewhere. */
+function turnsIn(events: Logged[]): Turn[] {
+  const turns: Turn[] = [];
+  let results = "";
+  for (const event of events) {
+    if (event.kind === "result" || (event.kind === "input" && event.source === "job"))
+      results += event.text.replace(PASSING, "");
+    if (event.kind !== "reply") continue;
+    const calls = callsOf(event)
+      .map((call) => `${call.name} ${call.arguments}`)
+      .join("; ");
+    if (!calls) continue;
+    turns.push({ seq: event.seq, calls, results });
+    results = "";
+  }
+  return turns;
 }
 
 function judged({ verdict, evidence, judgedSteps, ...task }: WorkingTask): Found {

@@ -75,7 +75,7 @@ export const brokenLogs: Check = async ({ db }) => {
   const findings: Finding[] = [];
   for (const session of await liveSessions(db).execute()) {
     const { condition, text } = await diagnose(db, session);
-    if (condition !== "damaged" && condition !== "failing") continue;
+    if (condition !== "damaged" && (condition !== "failing" || session.id === WATCHDOG_SESSION)) continue;
     const advice = `Run \`farhand session doctor ${session.id}\`.`;
     const finding = { key: `log ${session.id}`, kind: "log", text: `${nameOf(session)}: ${text} ${advice}` } as const;
     findings.push({ ...finding, session: session.id, isKnown: condition === "failing" || session.state === "paused" });

@@ -1,6 +1,6 @@
 /** Waits that have gone on for too long. */
 import { troubleOfSource } from "../../triggers/source-health.ts";
-import { type Check, type Finding, HOUR_MS, MINUTE_MS, nameOf } from "../finding.ts";
+import { type Check, type Finding, HOUR_MS, lastInstruction, MINUTE_MS, nameOf } from "../finding.ts";
 
 /** A post that failed once is tried again well within this. */
 const LEAST_POST_AGE_MS = 5000;
@@ -65,18 +65,21 @@ export const silentJobs: Check = async ({ db, now }) => {
     .where("background", "=", 0)
     .where("linkId", "is not", null)
     .execute();
-  return running.flatMap(({ jobId, summary, expectedMs, startedAt, outputAt, presenceAt, ...task }): Finding[] => {
-    const silentMs = now - Math.max(startedAt ?? now, outputAt ?? 0, presenceAt);
+  const findings: Finding[] = [];
+  for (const { jobId, summary, expectedMs, startedAt, outputAt, presenceAt, ...task } of running) {
+    // Whoever has just spoken to the task may have said to let it run.
+    const told = await lastInstruction(db, task.id);
+    const silentMs = now - Math.max(startedAt ?? now, outputAt ?? 0, presenceAt, told.at);
     const limitMs = Math.max(SILENCE.leastMs, (expectedMs ?? Number.POSITIVE_INFINITY) * SILENCE.timesExpected);
-    if (silentMs < limitMs) return [];
+    if (silentMs < limitMs) continue;
     const silence = `has printed nothing for ${Math.floor(silentMs / MINUTE_MS)} minutes`;
-    return [
-      {
-        ...{ key: `job ${jobId}`, kind: "job", session: task.id, job: jobId, repairs: ["nudge", "stop_job"] },
-        text: `${nameOf(task)} waits for ${JSON.stringify(summary)} (${jobId}), which ${silence}.`,
-        nudge: `${jobId} ${silence}. Find out whether it hangs, and stop it if so.`,
-        measure: { value: silentMs, margin: limitMs },
-      },
-    ];
-  });
+    findings.push({
+      ...{ key: `job ${jobId} ${told.seq}`, kind: "job", session: task.id, job: jobId, instruction: told.seq },
+      text: `${nameOf(task)} waits for ${JSON.stringify(summary)} (${jobId}), which ${silence}.`,
+      repairs: ["nudge", "stop_job"],
+      nudge: `${jobId} ${silence}. Find out whether it hangs, and stop it if so.`,
+      measure: { value: silentMs, margin: limitMs },
+    });
+  }
+  return findings;
 };

@@ -188,7 +188,7 @@ test("an outsider's text that the provider refuses is dropped, and the owner is 
   const id = await rig.hear("alice", "poison");
   await rig.say("Hello.");
   await rig.run();
-  expect(await rig.replies()).toEqual([expect.stringContaining("I set that aside"), "Hi."]);
+  expect(await rig.replies()).toEqual([expect.stringContaining("I set aside"), "Hi."]);
   expect(await rig.trigger(id)).toMatchObject({ outcome: "dropped" });
 });
 

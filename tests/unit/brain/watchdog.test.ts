@@ -146,6 +146,23 @@ onBothDatabases((start) => {
   });
 });
 
+test("the same call with another result is no loop, and a loop that only blinks out of sight gets no worse", async () => {
+  const rig = await startRig(() => BUILD);
+  const [id, watch] = [await rig.begin("Build."), watched(rig)];
+  for (let batch = 0; batch < 12; batch++) await rig.step(id).then(() => rig.endJobs(`Batch ${batch} took 3 s.`));
+  expect(await watch.look()).toEqual([]);
+  for (let run = 0; run < 5; run++) await rig.step(id).then(() => rig.endJobs(`It failed after ${run} s.`));
+  // Not even a check that throws hides it.
+  await rig.store.db.insertInto("sourceState").values({ source: "x", key: "trouble", value: "{", at: 0 }).execute();
+  expect(await watch.look()).toEqual(["loop open nudge"]);
+  await rig.step(id);
+  for (const state of ["waiting_machine", "working"]) {
+    await rig.store.db.updateTable("tasks").set({ state }).execute();
+    await watch.look();
+  }
+  expect([await watch.look(), watch.alerts]).toEqual([["loop open nudge"], ["loop"]]);
+});
+
 test("a Worker that burns its cap is paused at once, but only by a Watchdog that may", async () => {
   const rig = await startRig(() => ({ ...BUILD, usage: { input: 1_100_000, cached: 0, output: 1 } }));
   const id = await rig.begin("Build.");
@@ -173,7 +190,7 @@ test("a broken database and a full disk are alerted once, through a failing webh
   isBroken = false;
   expect([await watch.look(), watch.alerts]).toEqual([
     ["database closed", "disk open"],
-    ["disk", "database"],
+    ["database", "disk"],
   ]);
 });
 
