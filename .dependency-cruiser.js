@@ -38,6 +38,8 @@ export default {
   options: {
     // TypeScript 7 has no parser that this tool can call. swc's sees type-only imports too.
     parser: "swc",
+    // That parser takes no JSX here. The dashboard has a check of its own: it must bundle for a browser.
+    exclude: { path: "^brain/web/" },
     doNotFollow: { path: "node_modules" },
     enhancedResolveOptions: { exportsFields: ["exports"], conditionNames: ["import", "node", "default", "types"] },
   },

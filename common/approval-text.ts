@@ -1,10 +1,7 @@
 /** An approval as the owner is shown it, on the machine or at the brain: all that the job would do. */
 import { type Job, Trust } from "./gen/farhand/v1/job_pb.ts";
 import { needsInWords } from "./needs.ts";
-import { visibleLine } from "./visible.ts";
-
-/** Those that look like a space, or like nothing. */
-const LOOKALIKES = /(?! )[\p{Cf}\p{Zs}\p{Default_Ignorable_Code_Point}]/gu;
+import { exactLine } from "./visible.ts";
 
 interface Particulars {
   fromOutsider?: boolean;
@@ -65,17 +62,15 @@ function textOf(data: Uint8Array): string {
   return Buffer.from(bytes.toString()).equals(bytes) ? bytes.toString() : bytes.toString("latin1");
 }
 
-const exact = (line: string) =>
-  visibleLine(line).replace(LOOKALIKES, (found) => `\\u{${found.codePointAt(0)?.toString(16)}}`);
-
-const field = (name: string, value: string | undefined) => (value ? [`  ${`${name}:`.padEnd(9)} ${exact(value)}`] : []);
+const field = (name: string, value: string | undefined) =>
+  value ? [`  ${`${name}:`.padEnd(9)} ${exactLine(value)}`] : [];
 
 /** Every line of the job's text is behind a bar, so none can pass for one of ours. Its size comes after it, on screen. */
 function block(name: string, text: string | undefined): string[] {
   if (text === undefined) return [];
   const lines = text.split("\n");
   const size = lines.length > 10 || text.length > 400 ? [`    (${lines.length} lines, ${text.length} characters)`] : [];
-  return [`  ${name}:`, ...lines.map((line) => `    | ${exact(line)}`), ...size];
+  return [`  ${name}:`, ...lines.map((line) => `    | ${exactLine(line)}`), ...size];
 }
 
 export function describeApproval(view: Shown, howToAnswer: string[]): string {

@@ -2,6 +2,7 @@
 import { cpSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { buildWeb } from "./build-web.js";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
@@ -60,5 +61,6 @@ for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys
   rmSync(outdir, { recursive: true, force: true });
   await build({ ...programs[name], outdir, bundle: true, platform: "node", target: "node20" });
   if (name === "brain") cpSync("brain/tasks/folders/scripts", `${outdir}/scripts`, { recursive: true });
+  if (name === "brain") await buildWeb(`${outdir}/web`);
   if (programs[name].format === "cjs") writeFileSync(`${outdir}/package.json`, '{ "type": "commonjs" }\n');
 }

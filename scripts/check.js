@@ -10,6 +10,7 @@ const GENERATED = "common/gen";
 const CHECKS = {
   "style and lint": () => run("biome", "check", "--error-on-warnings"),
   types: () => run("tsc"),
+  "the dashboard's types": () => run("tsc", "--project", "brain/web"),
   "import rules": () => run("depcruise", "brain", "common", "daemon"),
   "unused code": () => run("knip"),
   protocol: () => run("buf", "lint"),

@@ -20,6 +20,7 @@ const TO_TEST = [
   "nginx",
   "tinyproxy",
   "dovecot",
+  "chromium",
 ];
 
 const COMMANDS = {

@@ -2,7 +2,15 @@ import { spawnSync } from "node:child_process";
 import { lstatSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
-const SOURCES = ["brain", "common", "daemon", "package.json", "package-lock.json", "scripts/build.js"];
+const SOURCES = [
+  "brain",
+  "common",
+  "daemon",
+  "package.json",
+  "package-lock.json",
+  "scripts/build.js",
+  "scripts/build-web.js",
+];
 
 /** Builds, unless both commands are newer than everything they are made from. */
 export function ensureBuild(root) {

@@ -11,6 +11,7 @@ const PARTS = {
   git: { program: "git", debian: "git", brew: "git" },
   bubblewrap: { program: "bwrap", debian: "bubblewrap" },
   socat: { program: "socat", debian: "socat" },
+  chromium: { program: "chromium", debian: "chromium" },
   curl: { program: "curl", debian: "curl", brew: "curl" },
   tmux: { program: "tmux", debian: "tmux", brew: "tmux" },
   python3: { program: "python3", debian: "python3", brew: "python" },

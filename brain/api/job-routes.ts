@@ -37,7 +37,7 @@ function jobRows(db: Db) {
     .selectFrom("jobs")
     .innerJoin("machines", "machines.id", "jobs.machineId")
     .select(["jobs.id", "name as machine", "state", "exitCode", "reason", "kind", "summary", "scope"])
-    .select(["cancel", "outputSize", "createdAt", "endedAt"]);
+    .select(["isChore", "cancel", "outputSize", "createdAt", "endedAt"]);
 }
 
 type JobRow = Pick<
@@ -49,6 +49,7 @@ type JobRow = Pick<
   | "kind"
   | "summary"
   | "scope"
+  | "isChore"
   | "cancel"
   | "outputSize"
   | "createdAt"
@@ -58,6 +59,7 @@ type JobRow = Pick<
 function jobView({
   exitCode,
   reason,
+  isChore,
   cancel,
   outputSize,
   createdAt,
@@ -68,6 +70,7 @@ function jobView({
     ...same,
     exitCode: exitCode ?? undefined,
     reason: reason ?? undefined,
+    chore: isChore === 1,
     stopping: cancel === "stop" && endedAt === null,
     outputBytes: outputSize,
     createdAt: isoTime(createdAt),

@@ -7,7 +7,7 @@ import { defineRoute } from "./route.ts";
 import { InviteView, isoTime, MachineView } from "./views.ts";
 
 function machineView(machine: Machine): MachineView {
-  const { platform, workspaces, sandbox, secrets, paused } = infoOf(machine);
+  const { platform, workspaces, sandbox, secrets, paused, allowsUnconfined } = infoOf(machine);
   const { name, linkId, presenceAt, release } = machine;
   return {
     name,
@@ -19,6 +19,7 @@ function machineView(machine: Machine): MachineView {
     sandbox: sandbox || undefined,
     secrets: secrets.map(({ name, hosts }) => ({ name, hosts })),
     paused,
+    allowsUnconfined,
   };
 }
 

@@ -66,7 +66,7 @@ export const messageRoutes = [
         const page = toPage(
           rows,
           limit,
-          ({ author, text, at }) => ({ from: author, text, at: isoTime(at) }),
+          ({ position, author, text, at }) => ({ position, from: author, text, at: isoTime(at) }),
           ({ position }) => String(position),
         );
         return { ...page, cursor: await feedCursor(db) };

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { TUNNEL_PATH } from "../../common/tunnel.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { FeedEntry } from "../store/feed.ts";
+import { SIGN_IN_PATH, SignIn } from "./browsers.ts";
 import { FEED_PATH, FeedQuery } from "./feed-socket.ts";
 import { HOOK_PATH } from "./hook-route.ts";
 import type { Route } from "./route.ts";
@@ -47,6 +48,14 @@ export function openApiDocument(routes: Route[]): object {
         security: [],
         parameters: parameters({ method: "get", path: HOOK_PATH }),
         responses: { 202: { description: "Stored." }, default: failure },
+      },
+    },
+    [SIGN_IN_PATH]: {
+      post: {
+        summary: "Trade a sign-in link's secret for a cookie, from the dashboard's own page.",
+        security: [],
+        requestBody: { content: json(SignIn) },
+        responses: { 200: { description: "The cookie is set." }, default: failure },
       },
     },
     [FEED_PATH]: {

@@ -5,8 +5,10 @@ import type { Authority } from "../machines/authority.ts";
 import type { Fetcher } from "../machines/output-fetcher.ts";
 import type { PublicAddresses } from "../machines/pairing.ts";
 import type { Caps } from "../models/budget.ts";
+import type { ModelChoice } from "../models/choice.ts";
 import type { Store, Tx } from "../store/store.ts";
 import type { RoleName } from "../store/tables.ts";
+import type { Gate } from "./browsers.ts";
 import type { Caller } from "./tokens.ts";
 
 export interface Agent {
@@ -22,6 +24,8 @@ export interface ApiContext {
   publicAddresses(): PublicAddresses;
   /** Or what to set, when no model is configured. */
   agent: Agent | string;
+  chooseModel(choice: ModelChoice, signal: AbortSignal): Promise<void>;
+  gate: Gate;
   caps: Caps;
   sources: OpenSource[];
 }

@@ -10,6 +10,9 @@ import { checked, parseJson } from "../store/checked.ts";
 import { Rejection } from "../store/rejection.ts";
 import { approvalRoutes } from "./approval-routes.ts";
 import { readBody } from "./body.ts";
+import { requireOwnHost, requireOwnPage, SIGN_IN_PATH, SignIn, signIn } from "./browsers.ts";
+import { dashboardFile } from "./dashboard-files.ts";
+import { dashboardRoutes } from "./dashboard-routes.ts";
 import { failureOf } from "./failure.ts";
 import { FEED_PATH, feedSocket } from "./feed-socket.ts";
 import { fileRoutes } from "./file-routes.ts";
@@ -46,6 +49,7 @@ const ROUTES = [
   ...usageRoutes,
   ...memoryRoutes,
   ...tokenRoutes,
+  ...dashboardRoutes,
   ...watchdogRoutes,
 ];
 /** How long requests in progress get to finish at a stop. Those that wait for longer are cut, and clients ask again. */
@@ -54,7 +58,6 @@ const DRAIN_MS = 1000;
 type NodeHttp = { Bindings: HttpBindings; Variables: { caller: Caller } };
 
 interface ApiOptions {
-  ownerToken: string;
   /** Left out: plain HTTP. */
   tls: { cert: Buffer; key: Buffer } | undefined;
   acceptLink(connection: Duplex): void;
@@ -66,12 +69,12 @@ export interface ApiServer {
   stop(): Promise<void>;
 }
 
-export function createApiServer(context: ApiContext, { ownerToken, tls, acceptLink }: ApiOptions): ApiServer {
+export function createApiServer(context: ApiContext, { tls, acceptLink }: ApiOptions): ApiServer {
   // The model providers' libraries rely on the standard Request and Response.
-  const listener = getRequestListener(createApp(context, ownerToken).fetch, { overrideGlobalObjects: false });
+  const listener = getRequestListener(createApp(context).fetch, { overrideGlobalObjects: false });
   const options = { IncomingMessage: WebSocketOnlyRequest };
   const socket = tls ? createSecureServer({ ...options, ...tls }, listener) : createServer(options, listener);
-  const feed = feedSocket(context.store, ownerToken);
+  const feed = feedSocket(context.store, context.gate);
   serveUpgrades(socket, { [FEED_PATH]: feed, [TUNNEL_PATH]: tunnelSocket(acceptLink) });
   return {
     socket,
@@ -87,8 +90,24 @@ export function createApiServer(context: ApiContext, { ownerToken, tls, acceptLi
 
 const pattern = (path: string) => path.replace(/{(\w+)}/g, ":$1");
 
-function createApp(context: ApiContext, ownerToken: string): Hono<NodeHttp> {
+function createApp(context: ApiContext): Hono<NodeHttp> {
   const app = new Hono<NodeHttp>();
+  const { store, gate } = context;
+  app.use(({ env }, next) => {
+    // A job's output must never be taken for a page or a script, nor be kept by a browser or a proxy.
+    env.outgoing.setHeader("x-content-type-options", "nosniff").setHeader("cache-control", "no-store");
+    return next();
+  });
+  app.on("GET", ["/", "/assets/:name"], ({ req, env }) => {
+    requireOwnHost(gate, env.incoming.headers);
+    return dashboardFile(req.param("name") ?? "index.html", req.header("accept-encoding"));
+  });
+  app.post(SIGN_IN_PATH, async ({ env: { incoming } }) => {
+    requireOwnPage(gate, incoming);
+    const { secret } = checked(SignIn, parseJson(String(await readBody(incoming))), "body");
+    const cookie = await store.transact((tx) => signIn(tx, gate, secret, incoming.headers));
+    return Response.json({}, { headers: { "set-cookie": cookie } });
+  });
   app.get("/healthz", (http) => http.json({ ok: true }));
   app.post(pattern(HOOK_PATH), async ({ req, env: { incoming, outgoing } }) => {
     await takeHook(context.sources, req.param("name") ?? "", incoming);
@@ -96,7 +115,7 @@ function createApp(context: ApiContext, ownerToken: string): Hono<NodeHttp> {
     return RESPONSE_ALREADY_SENT;
   });
   app.use(async (http, next) => {
-    const caller = await authenticate(context.store, ownerToken, http.req.header("authorization"));
+    const caller = await authenticate(store, gate, http.env.incoming);
     const { outgoing } = http.env;
     outgoing.on(
       "close",

@@ -8,11 +8,12 @@ import type { Db } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import { pageOf, paging, searching, seqNumber, toPage } from "./paging.ts";
 import { defineRoute } from "./route.ts";
-import { EventView, FoundEventView, ReplayView, RequestView, SessionView } from "./session-views.ts";
+import { EventView, FoundEventView, OutlineView, ReplayView, RequestView, SessionView } from "./session-views.ts";
 import { isoTime, optionalTime } from "./views.ts";
 
 /** An event may hold a hundred kilobytes. */
 const EVENTS_PER_PAGE = 200;
+const OUTLINE = { perPage: 1000, length: 120 };
 
 const sessionRows = (db: Db) =>
   db.selectFrom("sessions").leftJoin("tasks", "tasks.id", "sessions.id").selectAll("sessions").select("title");
@@ -86,6 +87,30 @@ export const sessionRoutes = [
         at: isoTime(row.at),
       });
       return toPage(rows, limit, view, ({ seq }) => String(seq));
+    },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/sessions/{id}/outline",
+    summary: "Read a line for each event of a session's log, oldest first.",
+    query: z.object({ after: seqNumber.default(0) }),
+    answer: pageOf(OutlineView),
+    async handle({ store: { db }, params: { id }, query: { after } }) {
+      await getSession(db, id);
+      const rows = await eventRows(db, id)
+        .where("seq", ">", after)
+        .orderBy("seq")
+        .limit(OUTLINE.perPage + 1)
+        .execute();
+      const view = (row: (typeof rows)[number]): OutlineView => {
+        const event = parseEvent(row);
+        const source = event?.kind === "input" ? event.source : (event?.kind ?? "damaged");
+        // What stands in brackets at its start is the same in most.
+        const text = (event ? wordsOf(event) : "").slice(0, 4 * OUTLINE.length).replace(/^\[Message from .*\]\n/, "");
+        return { seq: row.seq, at: isoTime(row.at), source, text: text.replace(/\s+/g, " ").slice(0, OUTLINE.length) };
+      };
+      return toPage(rows, OUTLINE.perPage, view, ({ seq }) => String(seq));
     },
   }),
 

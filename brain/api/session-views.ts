@@ -27,6 +27,14 @@ export const EventView = z.looseObject({
 });
 export type EventView = z.infer<typeof EventView>;
 
+export const OutlineView = z.object({
+  seq: z.int(),
+  at: time,
+  source: z.string().describe("An input's source, or else the event's kind."),
+  text: z.string().describe("Its start."),
+});
+export type OutlineView = z.infer<typeof OutlineView>;
+
 export const FoundEventView = z.object({
   session: z.string(),
   seq: z.int(),

@@ -28,7 +28,7 @@ function taskRows(db: Db) {
     .innerJoin("folders", "folders.taskId", "tasks.id")
     .selectAll("tasks")
     .select(["name as machine", "folders.state as folderState", "kind", "path", "origin"])
-    .select(["changes", "review", "inCheckout", "outcome"]);
+    .select(["changes", "review", "inCheckout", "reverted", "outcome"]);
 }
 
 function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskView {
@@ -37,10 +37,12 @@ function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskV
   const changes = {
     summary: task.changes ?? "not listed",
     applied: task.inCheckout === 1,
+    reverted: task.reverted || undefined,
     outcome: task.outcome ?? "",
   };
   return {
     ...{ id, title, machine, state, brief, trust },
+    awaitsApproval: state === "waiting_user" && task.awaitsApproval === 1,
     thread: task.threadId,
     ahead: task.isAhead === 1,
     folder: task.folder || undefined,
@@ -71,14 +73,16 @@ export const taskRoutes = [
     summary: "List tasks, newest first.",
     query: z.object({
       ...paging,
+      open: z.stringbool().default(false).describe("Only those that haven't ended."),
       review: z.stringbool().default(false).describe("Only those that await your review."),
     }),
     answer: pageOf(TaskView),
-    async handle({ store: { db }, query: { limit, after, review } }) {
+    async handle({ store: { db }, query: { limit, after, open, review } }) {
       let query = taskRows(db)
         .orderBy("createdAt", "desc")
         .orderBy("tasks.id", "desc")
         .limit(limit + 1);
+      if (open) query = query.where("endedAt", "is", null);
       if (review) query = query.where("review", "=", "pending");
       if (after) {
         const { createdAt, id } = await getTask(db, after);

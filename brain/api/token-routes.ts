@@ -6,8 +6,8 @@ import { type Caller, createToken, listTokens, revokeToken } from "./tokens.ts";
 import { isoTime, optionalTime, TokenView } from "./views.ts";
 
 /** A token that could make another would outlive its own revocation. */
-function requireOwner({ token }: Caller): void {
-  if (token === undefined) return;
+function requireOwner({ token, browser }: Caller): void {
+  if (token === undefined && !browser) return;
   throw new Rejection("forbidden", "Only the owner's token can change tokens. Run this where the brain runs.");
 }
 

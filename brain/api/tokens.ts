@@ -1,25 +1,30 @@
 /** Who may use the API: the owner's token, which the brain is given, and named ones, of which it keeps only hashes. */
 import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
+import type { IncomingMessage } from "node:http";
 import { MACHINE_NAME_PATTERN, MACHINE_NAME_RULE } from "../../common/limits.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Store, Tx } from "../store/store.ts";
+import { browserOf, type Gate, requireOwnOrigin } from "./browsers.ts";
 
 const MAX_TOKENS = 100;
 /** Noting every use would cost each request a write to disk. */
 const USE_PRECISION_MS = 60 * 60_000;
 
-/** `token` is the name of the one that was shown, unless that was the owner's. */
-export type Caller = { token?: string };
+/** `token` is the name of the one that was shown, or that signed the browser in, unless that was the owner's. */
+export type Caller = { token?: string; browser?: string };
 
 /** A token is 256 random bits, so a fast hash is as good as a slow one. */
 const digest = (token: string) => createHash("sha256").update(token).digest();
 
 export const newToken = () => `fh_${randomBytes(32).toString("base64url")}`;
 
-export async function authenticate(store: Store, ownerToken: string, header: string | undefined): Promise<Caller> {
-  const given = /^Bearer +(.+)$/i.exec(header ?? "")?.[1];
+export async function authenticate(store: Store, gate: Gate, request: IncomingMessage): Promise<Caller> {
+  const given = /^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1];
+  const browser = given ? undefined : await browserOf(store.db, store.now(), gate, request);
+  if (browser) return { browser: browser.hash, token: browser.token ?? undefined };
+  requireOwnOrigin(gate, request.headers);
   if (!given) throw new Rejection("unauthorized", "The request has no token. Send `Authorization: Bearer TOKEN`.");
-  if (timingSafeEqual(digest(given), digest(ownerToken))) return {};
+  if (timingSafeEqual(digest(given), digest(gate.ownerToken))) return {};
 
   const hash = digest(given).toString("hex");
   const found = await store.db.selectFrom("tokens").selectAll().where("hash", "=", hash).executeTakeFirst();
@@ -33,8 +38,11 @@ export async function authenticate(store: Store, ownerToken: string, header: str
 }
 
 /** For cutting what a token has open. Returns the function that stops listening. */
-export function onRevoked(store: Store, { token }: Caller, listener: () => void): () => void {
-  return token === undefined ? () => {} : store.listen(`revoked:${token}`, listener);
+export function onRevoked(store: Store, { token, browser }: Caller, listener: () => void): () => void {
+  const stops = [token, browser].flatMap((name) => (name ? store.listen(`revoked:${name}`, listener) : []));
+  return () => {
+    for (const stop of stops) stop();
+  };
 }
 
 export function listTokens(db: Db) {

@@ -25,7 +25,11 @@ const Total = z.object({
 const Today = z
   .object({ usd: z.number(), capUsd: z.number(), unpricedTokens: z.int(), capTokens: z.int() })
   .describe("What counts against today's cap.");
-const UsageView = z.object({ items: z.array(Total), today: Today });
+const UsageView = z.object({
+  items: z.array(Total),
+  today: Today,
+  taskCap: z.object({ usd: z.number(), tokens: z.int() }),
+});
 export type UsageView = z.infer<typeof UsageView>;
 
 const CallView = z.object({
@@ -93,7 +97,7 @@ export const usageRoutes = [
         knownCostUsd: cost / BILLIONTHS,
         unpricedTokens: unpriced,
       }));
-      return { items, today: await todayView(db, now(), caps) };
+      return { items, today: await todayView(db, now(), caps), taskCap: caps.task };
     },
   }),
 

@@ -34,6 +34,7 @@ export const MachineView = z.object({
   platform: z.string().optional(),
   workspaces: z.array(z.string()),
   sandbox: z.string().optional().describe("bubblewrap, seatbelt or none."),
+  allowsUnconfined: z.boolean().describe("With no sandbox, jobs run there without asking."),
   secrets: z.array(z.object({ name: z.string(), hosts: z.array(z.string()) })),
   paused: z.boolean().describe("Its owner has paused it there. Jobs wait."),
 });
@@ -48,6 +49,7 @@ export const JobView = z.object({
   kind: z.string().describe("command, read, write, edit, input, output, resize, discard or adopted"),
   summary: z.string().describe("The start of its command, or its path."),
   scope: z.string().describe("Its task's id, or `direct`."),
+  chore: z.boolean().describe("It tends a task's folder."),
   stopping: z.boolean().describe("A stop is on its way to the machine."),
   outputBytes: z.int(),
   createdAt: time,
@@ -63,6 +65,7 @@ export const TaskView = z.object({
   title: z.string(),
   machine: z.string(),
   state: z.enum(TASK_STATES),
+  awaitsApproval: z.boolean().describe("It waits for the user because of an approval, and not a question."),
   thread: z.string(),
   folder: z.string().optional(),
   preset: z.string(),
@@ -75,6 +78,7 @@ export const TaskView = z.object({
       summary: z.string(),
       review: z.enum(REVIEWS),
       applied: z.boolean().describe("They are in the owner's checkout."),
+      reverted: z.string().optional().describe("Files whose uncommitted changes, the owner's, they take out."),
       outcome: z.string().describe("What the owner was last told of them."),
     })
     .optional()
@@ -103,7 +107,7 @@ export const FileView = z.object({
 });
 export type FileView = z.infer<typeof FileView>;
 
-export const MessageView = z.object({ from: z.enum(["user", "agent"]), text: z.string(), at: time });
+export const MessageView = z.object({ position: z.int(), from: z.enum(["user", "agent"]), text: z.string(), at: time });
 export type MessageView = z.infer<typeof MessageView>;
 
 export const ReceiptView = z.object({

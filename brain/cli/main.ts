@@ -36,6 +36,10 @@ listening(command(program, "brain", "Run a brain alone.", "farhand brain --grpc 
   async (options) => (await import("./commands/serve.ts")).brain(options),
 );
 
+command(program, "dashboard", "Print a link that signs a browser in to the dashboard.", "farhand dashboard")
+  .option("--sign-out", "sign every browser out instead")
+  .action(async (options) => (await import("./commands/dashboard.ts")).dashboard(options));
+
 command(
   program,
   "ask <text...>",

@@ -41,11 +41,15 @@ export interface NewJob {
   profile?: string | undefined;
   /** For a job that code wrote: what it is for. */
   summary?: string | undefined;
+  isChore?: boolean;
   /** An open job of the same machine that must first start, if it is a command, or else finish. */
   waitsFor?: string | undefined;
 }
 
-export async function createJob(tx: Tx, { machineId, trust, waitsFor, summary, ...given }: NewJob): Promise<Job> {
+export async function createJob(
+  tx: Tx,
+  { machineId, trust, waitsFor, summary, isChore, ...given }: NewJob,
+): Promise<Job> {
   const id = newId("job");
   const message = create(JobSchema, {
     ...given,
@@ -75,6 +79,7 @@ export async function createJob(tx: Tx, { machineId, trust, waitsFor, summary, .
       machineId,
       scope: given.scope,
       kind: given.operation.case,
+      isChore: isChore ? 1 : 0,
       summary: shortened(summary ?? subjectOf(message)),
       spec,
       state: "queued",

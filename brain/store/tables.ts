@@ -43,6 +43,8 @@ export interface Tables extends WatchdogTables {
 
   authority: { id: 1; keyPem: string; certificatePem: string };
   tokens: { name: string; hash: string; createdAt: number; usedAt: number | null };
+  /** A link that signs a browser in, or the cookie that it was traded for. `token` is the named one that made it. */
+  signIns: { hash: string; kind: "link" | "cookie"; token: string | null; expiresAt: number };
   invites: { secretHash: string; expiresAt: number; usedAt: number | null };
   machines: {
     id: string;
@@ -63,6 +65,8 @@ export interface Tables extends WatchdogTables {
     machineId: string;
     scope: string;
     kind: JobKind;
+    /** It tends a task's folder, and no model asked for it. */
+    isChore: Generated<Flag>;
     summary: string;
     /** The Job message without its ticket. Null for an adopted job, and for an ended one but a command. */
     spec: Uint8Array | null;

@@ -36,7 +36,7 @@ export interface Watch {
   limits: Omit<Sight, "db" | "now"> & { leastFreeMb: number };
   rights: Right[];
   intervalSeconds: number;
-  hasModel: boolean;
+  hasModel(): boolean;
   /** The folder whose disk is watched, and the Watchdog's own file. */
   home: string;
   stateFile: string;
@@ -77,7 +77,7 @@ export function createLook(watch: Watch): () => Promise<void> {
     const opened = await store.transact(async (tx) => {
       await noteLook(tx, { at: tx.now, intervalSeconds });
       const incidents = await reconcile(tx, { findings, confirmed, unchecked }, powers);
-      if (watch.hasModel) await giveWork(tx);
+      if (watch.hasModel()) await giveWork(tx);
       return incidents;
     });
     for (const incident of opened) log.warn("An incident", { kind: incident.kind, text: alertText(incident) });

@@ -98,15 +98,17 @@ test("OpenAPI lists every route, and each one's real answer fits it", async () =
   for (const path of ["notes", "sessions", "usage", "calls"]) await call(`get /v1/${path}`);
   await call("delete /v1/notes/{id}", note);
   for (const path of ["search", "events"]) await call(`get /v1/${path}`, "", undefined, "?q=please");
-  for (const part of ["", "/replay", "/diagnosis"]) await call(`get /v1/sessions/{id}${part}`, "router");
+  for (const part of ["", "/outline", "/replay", "/diagnosis"]) await call(`get /v1/sessions/{id}${part}`, "router");
   const { seq: step } = (await call("get /v1/sessions/{id}/events", "router")).items.find(
     ({ kind }) => kind === "reply",
   );
   await call("get /v1/sessions/{id}/request", "router", undefined, `?step=${step}`);
   await call("post /v1/sessions/{id}/fork", "router", { step });
   await call("post /v1/sessions/{id}/probe", "router", {});
-  for (const path of ["triggers", "sources", "watchdog", "incidents", "proposals"]) await call(`get /v1/${path}`);
-  for (const path of ["triggers/trial", "sources/check"]) await call(`post /v1/${path}`, "", {});
+  for (const path of ["triggers", "sources", "watchdog", "incidents", "proposals", "model"])
+    await call(`get /v1/${path}`);
+  for (const path of ["triggers/trial", "sources/check", "sign-in-links", "sign-out"])
+    await call(`post /v1/${path}`, "", {});
   await call("post /v1/usage/renew", "", {});
 
   expect(operations()).toEqual(expect.arrayContaining(tried));

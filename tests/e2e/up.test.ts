@@ -44,6 +44,7 @@ test("`up` starts the brain and the Watchdog again when they die, and ends them 
   await up();
   const pidOf = (lock) => Number(readFileSync(join(world.server.home, "brain", `${lock}.pid`), "utf8"));
   await until(async () => (await world.get("/v1/watchdog")).running);
+  await expect.poll(() => world.brain.stdout).toMatch(/http:\/\/127.0.0.1:\d+\/#sign-in=\S{32}/);
   for (const lock of ["lock", "watchdog.lock"]) {
     const killed = pidOf(lock);
     process.kill(killed, "SIGKILL");

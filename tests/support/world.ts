@@ -77,7 +77,7 @@ export async function makeWorld({
     say: (text, thread) => world.post("/v1/messages", { text, thread }),
     tasks: async () => (await world.get("/v1/tasks")).items.reverse(),
     /** Newest first, without those that tend tasks' folders. */
-    jobs: async () => (await world.get("/v1/jobs")).items.filter(({ summary }) => !summary.includes("the task's ")),
+    jobs: async () => (await world.get("/v1/jobs")).items.filter(({ chore }) => !chore),
     replies: async (thread = "main") =>
       (await world.get(`/v1/threads/${thread}/messages`)).items
         .filter(({ from }) => from === "agent")
@@ -103,7 +103,7 @@ export async function makeWorld({
     },
 
     /** Pairs a computer of its own and, unless told not to, runs its daemon until it is online. */
-    async addMachine(name = "laptop", { run = true, env = {}, pairArgs = [] } = {}) {
+    async addMachine(name = "laptop", { run = true, env = {}, pairArgs = [], invite: given = undefined } = {}) {
       const computer = makeComputer(env);
       const relay = await startRelay(() => ports.grpc);
       parts.push(relay, computer);
@@ -130,7 +130,7 @@ export async function makeWorld({
           return { ...job, output: await world.get(`/v1/jobs/${job.id}/output`) };
         },
       };
-      const { invite } = await world.post("/v1/invites");
+      const invite = given ?? (await world.post("/v1/invites")).invite;
       const paired = await machine.cli("pair", invite, "--name", name, "--workspace", computer.workspace, ...pairArgs);
       if (paired.code !== 0) throw new Error(paired.stderr);
       if (run) await machine.startDaemon();

@@ -4,7 +4,7 @@ import { ROLE_NAMES } from "../../store/tables.ts";
 import { findEndpoint } from "../client/endpoint.ts";
 import { DEFINITIONS, type Definition, formatAddress, type SettingName } from "../settings/definitions.ts";
 import { loadSettings } from "../settings/load.ts";
-import { chooseModels } from "../settings/models.ts";
+import { modelsOf } from "../settings/saved-model.ts";
 
 interface Shown {
   value: string | undefined;
@@ -15,7 +15,7 @@ export function config({ json }: { json?: boolean }): void {
   const settings = loadSettings();
   const { home, values, origins } = settings;
   const { url, token, from } = findEndpoint(settings);
-  const models = chooseModels(values);
+  const models = modelsOf(settings);
 
   // What is in force for the settings that were left to be worked out.
   const derived: Partial<Record<SettingName, Shown>> = {

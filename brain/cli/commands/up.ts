@@ -3,6 +3,9 @@ import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
 import { untilAskedToStop } from "../../../common/command-line.ts";
+import type { LinkView } from "../../api/dashboard-routes.ts";
+import { connect } from "../client/client.ts";
+import { ownEndpoint } from "../client/endpoint.ts";
 import { keepDaemonRunning, pairLocalDaemon } from "../server/local-daemon.ts";
 import { keepRunning, launch } from "../server/supervise.ts";
 import { alertOf } from "../settings/alert.ts";
@@ -37,13 +40,18 @@ export async function up({ workspace, ...flags }: Flags & { workspace?: string }
       keepDaemonRunning(listening.localGrpc, stopping.signal),
       keepRunning({ name: "Watchdog", start: () => launch(FARHAND, ["watchdog"]) }, stopping.signal),
     );
+    const link = await connect({ ...ownEndpoint(settings), allowHttp: true }).post<LinkView>("/v1/sign-in-links");
     const linkHint = process.env.npm_lifecycle_event
       ? "\nIf `farhand` isn't on your PATH, run `npm link` in the checkout.\n"
       : "";
     console.log(`
 Farhand is up. This computer is the machine "${local.name}", and works in ${local.workspace}.
 ${local.sandboxNotice}
-In another terminal:
+Open the dashboard. The link works once, and \`farhand dashboard\` makes another:
+
+  ${link.url}
+
+Or, in another terminal:
 
   farhand chat              talk to it
   farhand machine invite    pair another machine

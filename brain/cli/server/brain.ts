@@ -10,17 +10,18 @@ import { createLinkServer } from "../../machines/link-server.ts";
 import { markOffline } from "../../machines/machines.ts";
 import type { Fetcher } from "../../machines/output-fetcher.ts";
 import { setBases } from "../../memory/tuning.ts";
+import { Rejection } from "../../store/rejection.ts";
 import { openStore } from "../../store/store.ts";
 import { forgetOtherTroubles } from "../../triggers/source-health.ts";
 import { formatAddress } from "../settings/definitions.ts";
 import { brainFiles, databaseOf, readIfPresent } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
-import { chooseModels } from "../settings/models.ts";
+import { modelsOf, saveModel } from "../settings/saved-model.ts";
 import { remoteServers, secretIn } from "../settings/tables.ts";
 import { listen, localAddress, publicAddresses } from "./addresses.ts";
 import { capsOf, createAgent, tunablesOf } from "./agent.ts";
 import { lockHome } from "./home-lock.ts";
-import { startPumps } from "./pumps.ts";
+import { startPumps, startStepping } from "./pumps.ts";
 import { loadTls } from "./tls.ts";
 
 interface Brain {
@@ -33,7 +34,7 @@ interface Brain {
 export async function startBrain(settings: Settings): Promise<Brain> {
   const { home, values } = settings;
   const files = brainFiles(home);
-  const models = chooseModels(values);
+  const models = modelsOf(settings);
   const remote = remoteServers(settings.tables);
   const configured = configureSources(settings.tables.sources, secretIn);
   lockHome(home, "brain");
@@ -55,7 +56,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
     );
   });
   const authority = await loadAuthority(store);
-  const agent = typeof models === "string" ? models : createAgent(store, settings, models, remote);
+  let agent = typeof models === "string" ? models : createAgent(store, settings, models, remote);
   const sources = await openSources(store, configured);
   const fetchers = new Map<string, Fetcher>();
 
@@ -71,22 +72,30 @@ export async function startBrain(settings: Settings): Promise<Brain> {
       store,
       authority,
       fetchers,
-      agent,
+      get agent() {
+        return agent;
+      },
+      async chooseModel(choice, signal) {
+        if (typeof agent !== "string")
+          throw new Rejection("conflict", "A model is configured already. Change it where the brain runs.");
+        await saveModel(settings, choice, signal);
+        const chosen = modelsOf(settings);
+        if (typeof agent !== "string" || typeof chosen === "string") return;
+        agent = createAgent(store, settings, chosen, remote);
+        pumps.push(await startStepping(store, agent));
+      },
+      gate: { ownerToken: values.token ?? ownToken(files.token), publicUrl: values.public_url },
       caps: capsOf(values),
       sources,
       publicAddresses: () => publicAddresses(values, http, grpc),
     },
-    { ownerToken: values.token ?? ownToken(files.token), tls: tls?.identity, acceptLink: links.accept },
+    { tls: tls?.identity, acceptLink: links.accept },
   );
   const http = await listen(api.socket, "http", values.http);
   tls?.keepFresh(api.socket);
   writePrivateFile(files.url, `${tls ? "https" : "http"}://${localAddress(http)}\n`);
-  const pumps = await startPumps(store, values, {
-    agent: typeof agent === "string" ? undefined : agent,
-    fetchers,
-    remote,
-    sources,
-  });
+  const pumps = startPumps(store, values, { fetchers, remote, sources });
+  if (typeof agent !== "string") pumps.push(await startStepping(store, agent));
 
   log.info("The brain is ready", { http: formatAddress(http), grpc: formatAddress(grpc), home });
   if (typeof models === "string") log.warn(models);

@@ -26,18 +26,16 @@ import { watchWatchdog } from "../../watchdog/silence.ts";
 import type { Values } from "../settings/definitions.ts";
 
 interface Parts {
-  agent: Agent | undefined;
   fetchers: Map<string, Fetcher>;
   remote: RemoteServers;
   sources: OpenSource[];
 }
 
-/** Everything that the brain does unasked. With no models, sessions wait and the rest goes on. */
-export async function startPumps(store: Store, values: Values, parts: Parts): Promise<Pick<Pump, "stop">[]> {
-  const { agent, fetchers, remote, sources } = parts;
+/** Everything that the brain does unasked and with no model. */
+export function startPumps(store: Store, values: Values, { fetchers, remote, sources }: Parts): Pick<Pump, "stop">[] {
   const everyMs = 1000;
   const transacting = (work: (tx: Tx) => Promise<void>) => () => store.transact(work);
-  const pumps = [
+  return [
     startPump(store, {
       name: "advance tasks",
       hint: "tasks",
@@ -77,10 +75,11 @@ export async function startPumps(store: Store, values: Values, parts: Parts): Pr
     startPump(store, { name: "watch the Watchdog", everyMs, work: watchWatchdog(store) }),
     ...sources.map((source) => startSource(store, source)),
   ];
-  if (!agent) return pumps;
+}
 
+export async function startStepping(store: Store, agent: Agent): Promise<Pump> {
   await store.transact((tx) => retryAll(tx).then(() => retryInbox(tx)));
-  return [...pumps, startScheduler(store, agent.roleOf, ["router", "worker"])];
+  return startScheduler(store, agent.roleOf, ["router", "worker"]);
 }
 
 async function expire(tx: Tx): Promise<void> {

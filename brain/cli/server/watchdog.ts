@@ -11,7 +11,7 @@ import { brainTrouble } from "../client/probe.ts";
 import { alertOf } from "../settings/alert.ts";
 import { brainFiles, databaseOf } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
-import { chooseModels } from "../settings/models.ts";
+import { modelsOf } from "../settings/saved-model.ts";
 import { capsOf, createAgent } from "./agent.ts";
 import { lockHome } from "./home-lock.ts";
 
@@ -21,7 +21,7 @@ const PATIENCE_MS = { least: 2000, first: 5000, most: 10_000 };
 /** Puts the Watchdog's parts together, and looks until `stop`. */
 export async function runWatchdog(settings: Settings, stop: AbortSignal): Promise<void> {
   const { home, values } = settings;
-  const models = chooseModels(values);
+  let models = modelsOf(settings);
   const sendAlert = alertOf(values);
   const intervalSeconds = values["watchdog.interval"];
   lockHome(home, "watchdog");
@@ -31,6 +31,8 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
 
   async function openOnce(): Promise<Store> {
     store ??= await openStore({ ...databaseOf(settings), isGuest: true });
+    // One may have been chosen in the dashboard since.
+    if (typeof models === "string") models = modelsOf(settings);
     if (typeof models !== "string")
       scheduler ??= startScheduler(store, createAgent(store, settings, models, new Map()).roleOf, ["watchdog"]);
     return store;
@@ -41,7 +43,7 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
       ...{ caps: capsOf(values), callsAtOnce: values["model.calls_at_once"] },
       ...{ offlineHours: values["watchdog.offline_hours"], leastFreeMb: values["watchdog.least_free_mb"] },
     },
-    ...{ rights: values["watchdog.rights"], intervalSeconds, hasModel: typeof models !== "string", sendAlert },
+    ...{ rights: values["watchdog.rights"], intervalSeconds, hasModel: () => scheduler !== undefined, sendAlert },
     ...{ home, stateFile: brainFiles(home).watchdogState, now: Date.now },
     brainTrouble: () => brainTrouble(() => ownEndpoint(settings), patienceMs),
     store: openOnce,

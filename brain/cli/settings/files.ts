@@ -17,6 +17,8 @@ export function brainFiles(home: string) {
     certificate: join(folder, "certificate.pem"),
     token: join(folder, "token"),
     url: join(folder, "url"),
+    /** The model that was chosen in the dashboard, with its key. */
+    model: join(folder, "model.toml"),
     prices: join(home, "prices.toml"),
     /** Written by `farhand login`. */
     login: join(home, "login.toml"),

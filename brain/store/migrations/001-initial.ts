@@ -13,6 +13,12 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
 
     create table authority (id integer primary key check (id = 1), key_pem text not null, certificate_pem text not null);
     create table tokens (name text primary key, hash text not null unique, created_at bigint not null, used_at bigint);
+    create table sign_ins (
+      hash text primary key,
+      kind text not null check (kind in ('link', 'cookie')),
+      token text references tokens on delete cascade,
+      expires_at bigint not null
+    );
     create table invites (secret_hash text primary key, expires_at bigint not null, used_at bigint);
     create table machines (
       id text primary key,
@@ -33,6 +39,7 @@ export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string
       machine_id text not null references machines,
       scope text not null,
       kind text not null,
+      is_chore integer not null default 0,
       summary text not null,
       state text not null check (state in
         ('queued', 'awaiting_approval', 'running', 'exited', 'stopped', 'denied', 'failed', 'expired', 'lost')),

@@ -30,7 +30,7 @@ export function runScript(tx: Tx, task: Task, script: Script): Promise<Job> {
   const variables = Object.entries(given).map(([name, value]) => `${name}=${shellWord(value)}`);
   const line = [`# ${summary}`, ...variables, scriptNamed("common"), text].join("\n");
   return createJob(tx, {
-    ...{ machineId: task.machineId, trust: task.trust, scope: task.id, folder, summary, profile },
+    ...{ machineId: task.machineId, trust: task.trust, scope: task.id, folder, summary, profile, isChore: true },
     reach: reach ?? Reach.OWN_FOLDER,
     operation: { case: "command", value: { line, timeoutSeconds: TIMEOUT_SECONDS } },
   });

@@ -64,6 +64,6 @@ async function takeIn(tx: Tx, task: Task, folder: Folder, jobId: string): Promis
 
 async function remove(tx: Tx, { id, machineId, trust, startedAt }: Task): Promise<void> {
   if (startedAt === null || !runsScripts(await getMachine(tx.db, machineId))) return changeFolder(tx, id, GONE);
-  const job = { machineId, trust, scope: id, summary: "the task's folder" };
+  const job = { machineId, trust, scope: id, summary: "the task's folder", isChore: true };
   await awaitChore(tx, "remove", await createJob(tx, { ...job, operation: { case: "discard", value: {} } }));
 }

@@ -1,0 +1,61 @@
+/** What only the dashboard has needed so far: signing in and out, and the first choice of a model. */
+import { z } from "zod";
+import { ModelChoice } from "../models/choice.ts";
+import { Rejection } from "../store/rejection.ts";
+import { createLink, signOut } from "./browsers.ts";
+import { defineRoute } from "./route.ts";
+import { isoTime } from "./views.ts";
+
+const LinkView = z.object({ url: z.string(), expiresAt: z.iso.datetime() });
+export type LinkView = z.infer<typeof LinkView>;
+
+const ModelView = z.object({ configured: z.boolean() });
+export type ModelView = z.infer<typeof ModelView>;
+
+export const dashboardRoutes = [
+  defineRoute({
+    method: "post",
+    path: "/v1/sign-in-links",
+    summary: "Make a link that signs one browser in, within an hour. It takes a token, and not a browser's cookie.",
+    body: z.strictObject({}),
+    answer: LinkView,
+    async handle({ store, gate, caller, publicAddresses }) {
+      if (caller.browser) throw new Rejection("forbidden", "A browser can't sign another in. Run `farhand dashboard`.");
+      const { secret, expiresAt } = await store.transact((tx) => createLink(tx, gate, caller.token));
+      // In the fragment, it reaches no server's log and isn't spent by a link's preview.
+      return { url: `${publicAddresses().url}/#sign-in=${secret}`, expiresAt: isoTime(expiresAt) };
+    },
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/sign-out",
+    summary: "Sign this browser out. With a token, sign every browser out.",
+    body: z.strictObject({}),
+    answer: z.object({}),
+    async handle({ store, caller }) {
+      await store.transact((tx) => signOut(tx, caller.browser));
+      return {};
+    },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/model",
+    summary: "Learn whether a model is configured.",
+    answer: ModelView,
+    handle: async ({ agent }) => ({ configured: typeof agent !== "string" }),
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/model",
+    summary: "Give a brain that has no model its first. It is tried with one short call, saved, and used at once.",
+    body: ModelChoice,
+    answer: ModelView,
+    async handle({ chooseModel, body, signal }) {
+      await chooseModel(body, signal);
+      return { configured: true };
+    },
+  }),
+];

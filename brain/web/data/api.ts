@@ -1,0 +1,51 @@
+/** The brain's public API, as any client sees it. */
+
+const SILENCE_MS = 30_000;
+
+/** With no status, the brain wasn't reached. */
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly status?: number,
+  ) {
+    super(message);
+  }
+}
+
+export type Page<Item> = { items: Item[]; next?: string };
+
+export const signedOut = new EventTarget();
+
+export async function request(path: string, init: RequestInit = {}): Promise<Response> {
+  const response = await fetch(`/v1${path}`, init).catch(() => undefined);
+  if (response?.ok) return response;
+  if (!response || [502, 503, 504].includes(response.status)) throw new ApiError("The brain can't be reached.");
+  if (response.status === 401) signedOut.dispatchEvent(new Event("now"));
+  const body = await response.json().catch(() => undefined);
+  throw new ApiError(body?.error?.message ?? `The brain answered ${response.status}.`, response.status);
+}
+
+export const get = async <Answer>(path: string): Promise<Answer> =>
+  (await request(path, { signal: AbortSignal.timeout(SILENCE_MS) })).json();
+
+export const remove = (path: string) => request(path, { method: "DELETE" });
+
+/** The keys of requests that may have arrived. Asking the same again reuses one, and so takes effect once. */
+const uncertain = new Map<string, string>();
+
+export async function post<Answer>(path: string, fields: object = {}): Promise<Answer> {
+  const body = JSON.stringify(fields);
+  const key = uncertain.get(path + body) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  uncertain.set(path + body, key);
+  try {
+    const headers = { "content-type": "application/json", "idempotency-key": key };
+    const answer = await (await request(path, { method: "POST", body, headers })).json();
+    uncertain.delete(path + body);
+    return answer;
+  } catch (error) {
+    if (error instanceof ApiError && error.status) uncertain.delete(path + body);
+    throw error;
+  }
+}
+
+export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));

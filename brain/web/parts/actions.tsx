@@ -1,0 +1,124 @@
+/** Controls that change something: each shows that it is busy, and why it failed. */
+import { useRef, useState } from "preact/hooks";
+import { messageOf } from "../data/api.ts";
+import { refresh } from "../data/live.ts";
+import { Code, Failure, type Parent } from "./basics.tsx";
+
+function useAction() {
+  const [state, setState] = useState<{ isBusy?: boolean; error?: string }>({});
+  const isRunning = useRef(false);
+  async function run(work: () => Promise<unknown>): Promise<void> {
+    if (isRunning.current) return;
+    isRunning.current = true;
+    setState({ isBusy: true });
+    setState({ error: await work().then(() => undefined, messageOf) });
+    isRunning.current = false;
+    refresh();
+  }
+  return { ...state, run };
+}
+
+export function Action({
+  act,
+  kind,
+  confirm,
+  children,
+}: Parent & { act(): Promise<unknown>; kind?: "primary" | "danger"; confirm?: string }) {
+  const { isBusy, error, run } = useAction();
+  return (
+    <>
+      <button
+        type="button"
+        class={kind}
+        aria-disabled={isBusy}
+        onClick={() => (!confirm || window.confirm(confirm)) && run(act)}
+      >
+        {children}
+      </button>
+      <Failure text={error} />
+    </>
+  );
+}
+
+/** `act` is given the fields that were filled in, by name. */
+export function Form({
+  act,
+  verb,
+  children,
+}: Parent & { act(fields: Record<string, string>): Promise<unknown>; verb: string }) {
+  const { isBusy, error, run } = useAction();
+  return (
+    <form
+      class="stack"
+      onSubmit={(event) => {
+        event.preventDefault();
+        const filled = [...new FormData(event.currentTarget)].flatMap(([name, value]) =>
+          value ? [[name, String(value)]] : [],
+        );
+        void run(() => act(Object.fromEntries(filled)));
+      }}
+    >
+      {children}
+      <div class="row">
+        <button type="submit" class="primary" aria-disabled={isBusy}>
+          {isBusy ? "Working…" : verb}
+        </button>
+      </div>
+      <Failure text={error} />
+    </form>
+  );
+}
+
+/** What was typed stays until it has been taken. Enter sends it, except on a keyboard that has no Shift to hold. */
+export function Composer({
+  label,
+  verb,
+  initial = "",
+  send,
+}: {
+  label: string;
+  verb: string;
+  initial?: string;
+  send(text: string): Promise<unknown>;
+}) {
+  const [text, setText] = useState(initial);
+  const { isBusy, error, run } = useAction();
+  function submit(event: Event) {
+    event.preventDefault();
+    if (text.trim())
+      void run(() => send(text).then(() => setText((now) => (now.startsWith(text) ? now.slice(text.length) : now))));
+  }
+  const sends = ({ key, shiftKey, isComposing }: KeyboardEvent) =>
+    key === "Enter" && !shiftKey && !isComposing && !matchMedia("(pointer: coarse)").matches;
+  return (
+    <form class="composer" onSubmit={submit}>
+      <textarea
+        aria-label={label}
+        placeholder={label}
+        rows={1}
+        value={text}
+        onInput={({ currentTarget }) => setText(currentTarget.value)}
+        onKeyDown={(event) => sends(event) && submit(event)}
+      />
+      <button type="submit" class="primary" aria-disabled={isBusy}>
+        {verb}
+      </button>
+      <Failure text={error} />
+    </form>
+  );
+}
+
+/** A line to type elsewhere. Browsers lend their clipboard only over HTTPS or on loopback. */
+export function Command({ text }: { text: string }) {
+  const [copied, setCopied] = useState<string>();
+  return (
+    <div class="command">
+      <Code>{text}</Code>
+      {isSecureContext && (
+        <Action act={() => navigator.clipboard.writeText(text).then(() => setCopied(text))}>
+          {copied === text ? "Copied" : "Copy"}
+        </Action>
+      )}
+    </div>
+  );
+}

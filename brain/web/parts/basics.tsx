@@ -1,0 +1,125 @@
+import type { ComponentChildren } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { ago } from "../data/format.ts";
+import { type Resource, refresh } from "../data/live.ts";
+
+export interface Parent {
+  children?: ComponentChildren;
+}
+
+/** Its heading takes the focus, so that a screen reader says where a link has led. */
+export function View({ title, actions, children }: Parent & { title: string; actions?: ComponentChildren }) {
+  const heading = useRef<HTMLHeadingElement>(null);
+  useEffect(() => heading.current?.focus({ preventScroll: true }), []);
+  useEffect(() => {
+    document.title = `${title} · Farhand`;
+  }, [title]);
+  return (
+    <div class="view">
+      <header class="row spread">
+        <h1 ref={heading} tabIndex={-1}>
+          {title}
+        </h1>
+        <div class="row">{actions}</div>
+      </header>
+      {children}
+    </div>
+  );
+}
+
+export const Section = ({ title, children }: Parent & { title: string }) => (
+  <section class="stack" aria-label={title}>
+    <h2>{title}</h2>
+    {children}
+  </section>
+);
+
+export const Empty = ({ children }: Parent) => <p class="empty">{children}</p>;
+
+export const Failure = ({ text }: { text: string | undefined }) =>
+  text ? (
+    <p class="failure" role="alert">
+      {text}
+    </p>
+  ) : null;
+
+/** What was last loaded stays while the brain is away, which the page says elsewhere. */
+export function Loaded<Value>({
+  from,
+  children,
+}: {
+  from: Resource<Value>;
+  children(value: Value): ComponentChildren;
+}) {
+  if (from.value !== undefined) return <>{children(from.value)}</>;
+  if (!from.error)
+    return (
+      <p class="empty loading" role="status">
+        Loading…
+      </p>
+    );
+  return (
+    <div class="stack start">
+      <Failure text={from.error} />
+      <button type="button" onClick={refresh}>
+        Try again
+      </button>
+    </div>
+  );
+}
+
+const TONES = {
+  good: ["done", "online", "exited", "applied", "closed", "task", "replied", "passed"],
+  busy: ["working", "running", "queued", "waiting", "held"],
+  wait: ["waiting_user", "waiting_machine", "paused", "awaiting_approval", "open", "proposed"],
+  bad: ["failed", "denied", "lost", "escalated"],
+};
+const LABELS: Record<string, string> = { waiting_user: "needs you", waiting_machine: "machine offline" };
+
+export function Badge({ state, children }: Parent & { state: string }) {
+  const [tone = ""] = Object.entries(TONES).find(([, states]) => states.includes(state)) ?? [];
+  return <span class={`badge ${tone}`}>{children ?? LABELS[state] ?? state.replace("_", " ")}</span>;
+}
+
+export const Time = ({ at }: { at: string }) => (
+  <time dateTime={at} title={new Date(at).toLocaleString()}>
+    {ago(at)}
+  </time>
+);
+
+/** Text that may need scrolling, which a keyboard can do only if it takes the focus. */
+export const Code = ({ kind = "", children }: Parent & { kind?: string }) => (
+  // biome-ignore lint/a11y/noNoninteractiveTabindex: see above
+  <pre class={kind} tabIndex={0}>
+    {children}
+  </pre>
+);
+
+/** Its content is made, and so loaded, only while it is open. `opens` holds until the owner opens or closes it. */
+export function Fold({ title, opens = false, children }: Parent & { title: ComponentChildren; opens?: boolean }) {
+  const [chosen, choose] = useState<boolean>();
+  const isOpen = chosen ?? opens;
+  return (
+    <details open={isOpen} onToggle={({ currentTarget: { open } }) => open !== isOpen && choose(open)}>
+      <summary>{title}</summary>
+      {isOpen && <div class="stack">{children}</div>}
+    </details>
+  );
+}
+
+export function Choice<Value extends string>(props: {
+  label: string;
+  value: Value;
+  options: Record<Value, string>;
+  set(value: NoInfer<Value>): void;
+}) {
+  return (
+    <fieldset class="choice" aria-label={props.label}>
+      {(Object.entries(props.options) as [Value, string][]).map(([value, text]) => (
+        <button key={value} type="button" aria-pressed={value === props.value} onClick={() => props.set(value)}>
+          {text}
+        </button>
+      ))}
+    </fieldset>
+  );
+}

@@ -1,0 +1,140 @@
+import { useEffect, useState } from "preact/hooks";
+import type { ModelView } from "../../api/dashboard-routes.ts";
+import type { MachineView, MessageView } from "../../api/views.ts";
+import { get, type Page, post } from "../data/api.ts";
+import { type Resource, useGet, useLoad } from "../data/live.ts";
+import type { Needs } from "../data/needs.ts";
+import { Action, Composer } from "../parts/actions.tsx";
+import { Choice, Empty, Loaded, Section, Time } from "../parts/basics.tsx";
+import { ApprovalCard, Card, HeldCard, IncidentCard, ProposalCard, ResultCard, TaskList } from "../parts/cards.tsx";
+import { Markdown } from "../parts/markdown.tsx";
+import { ChooseModel, PairMachine } from "../parts/setup.tsx";
+
+const MESSAGES = { atFirst: 50, most: 1000 };
+
+export function Home({ needs }: { needs: Resource<Needs> }) {
+  const [pane, setPane] = useState<"talk" | "needs">("talk");
+  const count = needs.value?.count;
+  useEffect(() => {
+    document.title = count ? `(${count}) Farhand` : "Farhand";
+  }, [count]);
+  return (
+    <div class={`home shows-${pane}`}>
+      <h1 class="unseen">Home</h1>
+      <Choice
+        label="Pane"
+        value={pane}
+        set={setPane}
+        options={{ talk: "Conversation", needs: `Needs you${count ? ` (${count})` : ""}` }}
+      />
+      <Conversation />
+      <div class="side">
+        <Loaded from={needs}>{(value) => <Waiting needs={value} />}</Loaded>
+      </div>
+    </div>
+  );
+}
+
+function Conversation() {
+  const [wanted] = useState({ count: MESSAGES.atFirst });
+  const messages = useLoad("main", () => get<Page<MessageView>>(`/threads/main/messages?last=${wanted.count}`));
+  const model = useGet<ModelView>("/model").value;
+  const machines = useGet<Page<MachineView>>("/machines").value;
+  async function showEarlier() {
+    wanted.count = Math.min(wanted.count * 3, MESSAGES.most);
+  }
+  return (
+    <section class="talk" aria-label="Conversation">
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it */}
+      <div class="scroller" tabIndex={0}>
+        <div class="stack">
+          <Loaded from={messages}>
+            {({ items }) => (
+              <>
+                {items.length >= wanted.count && wanted.count < MESSAGES.most && (
+                  <div class="row">
+                    <Action act={showEarlier}>Show earlier messages</Action>
+                  </div>
+                )}
+                {items.length === 0 && (
+                  <div class="welcome">
+                    <h2>What shall we get done?</h2>
+                    <p class="muted">
+                      Ask for anything on your machines, such as “run the tests in shop and fix what fails”.
+                    </p>
+                  </div>
+                )}
+                <div class="messages" role="log" aria-label="Messages">
+                  {items.map(({ position, from, text, at }) => (
+                    <div key={position} class={`message ${from}`}>
+                      <p class="byline">
+                        {from === "user" ? "You" : "Farhand"} ·{" "}
+                        <span aria-hidden="true">
+                          <Time at={at} />
+                        </span>
+                      </p>
+                      {from === "user" ? <p class="plain bubble">{text}</p> : <Markdown text={text} />}
+                    </div>
+                  ))}
+                </div>
+              </>
+            )}
+          </Loaded>
+          {model?.configured === false && (
+            <Card label="Getting started">
+              <h2>Choose a model</h2>
+              <ChooseModel />
+            </Card>
+          )}
+          {model?.configured && machines?.items.length === 0 && (
+            <Card label="Getting started">
+              <h2>Pair a machine</h2>
+              <p>Farhand works on your own computers, in a sandbox.</p>
+              <PairMachine />
+            </Card>
+          )}
+        </div>
+      </div>
+      {model?.configured !== false && (
+        <Composer label="Message Farhand" verb="Send" send={(text) => post("/messages", { text })} />
+      )}
+    </section>
+  );
+}
+
+function Waiting({
+  needs: { count, approvals, held, results, incidents, proposals, notes, running },
+}: {
+  needs: Needs;
+}) {
+  return (
+    <>
+      <Section title="Needs you">
+        {count === 0 && <Empty>Nothing right now.</Empty>}
+        {approvals.map((approval) => (
+          <ApprovalCard key={approval.id} approval={approval} />
+        ))}
+        {held.map((task) => (
+          <HeldCard key={task.id} task={task} />
+        ))}
+        {results.map((task) => (
+          <ResultCard key={task.id} task={task} />
+        ))}
+        {incidents.map((incident) => (
+          <IncidentCard key={incident.id} incident={incident} />
+        ))}
+        {proposals.map((proposal) => (
+          <ProposalCard key={proposal.id} proposal={proposal} />
+        ))}
+        {notes.map(({ id, text }) => (
+          <Card key={id} label="A note to review">
+            <a href="#/memory">{text}</a>
+          </Card>
+        ))}
+      </Section>
+      <Section title="Running">
+        {running.length > 0 ? <TaskList tasks={running} /> : <Empty>No task is running.</Empty>}
+      </Section>
+    </>
+  );
+}

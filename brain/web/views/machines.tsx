@@ -1,0 +1,84 @@
+import type { ApprovalView } from "../../api/approval-routes.ts";
+import type { MachineView } from "../../api/views.ts";
+import { type Page, remove } from "../data/api.ts";
+import { useGet } from "../data/live.ts";
+import { Action } from "../parts/actions.tsx";
+import { Badge, Empty, Fold, Loaded, Section, Time, View } from "../parts/basics.tsx";
+import { ApprovalCard } from "../parts/cards.tsx";
+import { Jobs } from "../parts/jobs.tsx";
+import { PairMachine } from "../parts/setup.tsx";
+
+export function Machines({ approvals }: { approvals: ApprovalView[] }) {
+  return (
+    <View title="Machines">
+      <Loaded from={useGet<Page<MachineView>>("/machines")}>
+        {({ items }) =>
+          items.length === 0 ? (
+            <Empty>No machine is paired.</Empty>
+          ) : (
+            items.map((machine) => (
+              <Machine
+                key={machine.name}
+                machine={machine}
+                approvals={approvals.filter((approval) => approval.machine === machine.name)}
+              />
+            ))
+          )
+        }
+      </Loaded>
+      <Section title="Pair a machine">
+        <PairMachine />
+      </Section>
+    </View>
+  );
+}
+
+function Machine({ machine, approvals }: { machine: MachineView; approvals: ApprovalView[] }) {
+  const { name, online, since, paused, version, platform, sandbox, allowsUnconfined, workspaces, secrets } = machine;
+  const noSandbox = allowsUnconfined ? "None: jobs run unconfined, without asking" : "None: every job asks first";
+  const warning = `Revoke ${name}? Its tasks end, and it needs a new invite to connect again.`;
+  return (
+    <article class="card stack" aria-label={name}>
+      <header class="row spread">
+        <div class="row">
+          <h2>{name}</h2>
+          <Badge state={online ? "online" : "offline"} />
+          {paused && <Badge state="paused" />}
+        </div>
+        <Action kind="danger" confirm={warning} act={() => remove(`/machines/${name}`)}>
+          Revoke
+        </Action>
+      </header>
+      <dl>
+        <dt>{online ? "Connected" : "Last seen"}</dt>
+        <dd>{version ? <Time at={since} /> : "Never"}</dd>
+        <dt>Version</dt>
+        <dd>{version ? `${version} on ${platform}` : "Unknown"}</dd>
+        <dt>Sandbox</dt>
+        <dd>{sandbox === "none" ? noSandbox : (sandbox ?? "Unknown")}</dd>
+        <dt>Workspaces</dt>
+        <dd>
+          {workspaces.map((path) => (
+            <div key={path}>{path}</div>
+          ))}
+        </dd>
+        <dt>Secrets</dt>
+        <dd>
+          {secrets.length === 0
+            ? "None"
+            : secrets.map(({ name, hosts }) => (
+                <div key={name}>
+                  <code>{name}</code> {hosts.length > 0 ? `for ${hosts.join(", ")}` : "with no host"}
+                </div>
+              ))}
+        </dd>
+      </dl>
+      {approvals.map((approval) => (
+        <ApprovalCard key={approval.id} approval={approval} />
+      ))}
+      <Fold title="Jobs">
+        <Jobs query={`machine=${name}`} />
+      </Fold>
+    </article>
+  );
+}

@@ -1,0 +1,70 @@
+import { useState } from "preact/hooks";
+import type { NoteView } from "../../api/memory-routes.ts";
+import { type Page, post, remove } from "../data/api.ts";
+import { useGet } from "../data/live.ts";
+import { Action, Composer } from "../parts/actions.tsx";
+import { Badge, Empty, Loaded, Time, View } from "../parts/basics.tsx";
+
+export function Memory() {
+  return (
+    <View title="Memory">
+      <p class="muted">Notes that the agent keeps in mind: your preferences, and facts about your projects.</p>
+      <Composer label="A new note" verb="Add" send={(text) => post("/notes", { text })} />
+      <Loaded from={useGet<Page<NoteView>>("/notes")}>
+        {({ items }) =>
+          items.length > 0 ? (
+            <ul class="list">
+              {items.map((note) => (
+                <Note key={note.id} note={note} />
+              ))}
+            </ul>
+          ) : (
+            <Empty>There are no notes yet.</Empty>
+          )
+        }
+      </Loaded>
+    </View>
+  );
+}
+
+function Note({ note: { id, text, author, state, createdAt } }: { note: NoteView }) {
+  const [isEditing, setEditing] = useState(false);
+  const path = `/notes/${id}`;
+  return (
+    <li class="entry">
+      {isEditing ? (
+        <Composer
+          label="The note"
+          verb="Save"
+          initial={text}
+          send={(text) => post(path, { text }).then(() => setEditing(false))}
+        />
+      ) : (
+        <p class="plain">{text}</p>
+      )}
+      <div class="row spread">
+        <p class="muted">
+          {state === "proposed" && (
+            <>
+              <Badge state={state} />{" "}
+            </>
+          )}
+          By {author === "owner" ? "you" : "the agent"}, <Time at={createdAt} />
+        </p>
+        <div class="row">
+          {state === "proposed" && (
+            <Action kind="primary" act={() => post(path)}>
+              Accept
+            </Action>
+          )}
+          <button type="button" onClick={() => setEditing(!isEditing)}>
+            {isEditing ? "Cancel" : "Edit"}
+          </button>
+          <Action kind="danger" confirm="Delete this note?" act={() => remove(path)}>
+            Delete
+          </Action>
+        </div>
+      </div>
+    </li>
+  );
+}

@@ -1,0 +1,111 @@
+import type { SessionView } from "../../../api/session-views.ts";
+import type { Page } from "../../data/api.ts";
+import { useGet } from "../../data/live.ts";
+import { Badge, Empty, Loaded, Time, View } from "../../parts/basics.tsx";
+import { Timeline } from "./timeline.tsx";
+
+const LISTED = 100;
+
+const nameOf = ({ id, role, title, fork }: SessionView) =>
+  title ??
+  (fork ? `A trial of step ${fork.step}` : role === "router" ? "Router" : role === "watchdog" ? "Watchdog" : id);
+
+/** The Router's is the oldest, and so the first to fall off a page. */
+function useSessions() {
+  const router = useGet<SessionView>("/sessions/router").value;
+  const { value, error } = useGet<Page<SessionView>>(`/sessions?limit=${LISTED}`);
+  return { error, value: router && value && [router, ...value.items.filter(({ id }) => id !== router.id)] };
+}
+
+export function Trajectory({ id, query }: { id: string | undefined; query: URLSearchParams }) {
+  const sessions = useSessions();
+  if (id)
+    return (
+      <Runs id={id} other={query.get("beside")} event={Number(query.get("event"))} sessions={sessions.value ?? []} />
+    );
+  return (
+    <View title="Trajectory">
+      <p class="muted">Everything that a model saw and did. Older tasks lead here from their own pages.</p>
+      <Loaded from={sessions}>
+        {(items) => (
+          <ul class="list">
+            {items.map((session) => (
+              <li key={session.id}>
+                <a class="entry" href={`#/trajectory/${session.id}`}>
+                  <span class="row spread tight">
+                    <strong class="clip">{nameOf(session)}</strong>
+                    <Badge state={session.state} />
+                  </span>
+                  <span class="muted">
+                    {session.lastSeq.toLocaleString("en")} events
+                    {session.createdAt && (
+                      <>
+                        {" "}
+                        · <Time at={session.createdAt} />
+                      </>
+                    )}
+                  </span>
+                </a>
+              </li>
+            ))}
+          </ul>
+        )}
+      </Loaded>
+    </View>
+  );
+}
+
+function Runs({
+  id,
+  other,
+  event,
+  sessions,
+}: {
+  id: string;
+  other: string | null;
+  event: number;
+  sessions: SessionView[];
+}) {
+  const compare = (
+    <select
+      aria-label="Compare with"
+      value={other ?? ""}
+      onChange={({ currentTarget: { value } }) => location.assign(`#/trajectory/${id}${value && `?beside=${value}`}`)}
+    >
+      <option value="">Compare with…</option>
+      {sessions.map(
+        (session) =>
+          session.id !== id && (
+            <option key={session.id} value={session.id}>
+              {nameOf(session)}
+            </option>
+          ),
+      )}
+    </select>
+  );
+  return (
+    <View title="Trajectory" actions={compare}>
+      <div class={other ? "runs pair" : "runs"}>
+        <Run id={id} event={event} />
+        {other && other !== id && <Run key={other} id={other} event={0} />}
+      </div>
+    </View>
+  );
+}
+
+function Run({ id, event }: { id: string; event: number }) {
+  return (
+    <Loaded from={useGet<SessionView>(`/sessions/${encodeURIComponent(id)}`)}>
+      {(session) => (
+        <div class="run">
+          <h2>{session.title ? <a href={`#/tasks/${id}`}>{session.title}</a> : nameOf(session)}</h2>
+          {session.lastSeq > session.prunedSeq ? (
+            <Timeline session={session} first={event || session.fork?.step} />
+          ) : (
+            <Empty>{session.lastSeq ? "Its log is past retention." : "Nothing has happened yet."}</Empty>
+          )}
+        </div>
+      )}
+    </Loaded>
+  );
+}

@@ -1,0 +1,16 @@
+// Bundles the dashboard. Every file but the page gets a hash in its name, so that browsers can keep it for ever.
+import { readFileSync, writeFileSync } from "node:fs";
+import { basename } from "node:path";
+import { build } from "esbuild";
+
+export async function buildWeb(outdir) {
+  const { metafile } = await build({
+    entryPoints: ["brain/web/main.tsx", "brain/web/styles/styles.css", "brain/web/icon.svg"],
+    ...{ outdir, entryNames: "[name]-[hash]", loader: { ".svg": "copy" }, metafile: true },
+    ...{ bundle: true, splitting: true, minify: true, format: "esm", target: "es2022" },
+  });
+  const names = Object.keys(metafile.outputs).map((path) => basename(path));
+  const hashed = (plain) => names.find((name) => name.replace(/-\w+(?=\.)/, "") === plain);
+  const page = readFileSync("brain/web/index.html", "utf8").replace(/(?<=\/assets\/)[\w.]+/g, hashed);
+  writeFileSync(`${outdir}/index.html`, page);
+}
