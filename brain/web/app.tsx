@@ -72,7 +72,7 @@ export function App() {
       </nav>
       <main>
         <div role="status">{isLost && <p class="banner">The connection to the brain is lost. Reconnecting…</p>}</div>
-        <Guard key={`${place} ${id}`}>
+        <Guard key={`${place} ${id} ${query}`}>
           {Object.hasOwn(views, place) ? (
             views[place]?.()
           ) : (

@@ -1,10 +1,10 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { DatabaseSync } from "@photostructure/sqlite";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { useBrowser } from "../support/browser.ts";
 
+import { fillRoutersLog } from "../support/chromium.ts";
 import { has } from "../support/real-parts.ts";
 import { canSandbox } from "../support/sandboxed-machine.ts";
 import { startScriptedModel } from "../support/scripted-model.ts";
@@ -108,7 +108,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
       await follow("Review");
       await see("+const total = (net, tax) => net + tax;");
       await inspect("task-review");
-      await press("Apply to my checkout");
+      await press("Apply");
       await expect.poll(total).not.toContain("tax + tax");
       await press("Undo");
       await expect.poll(total).toContain("tax + tax");
@@ -210,11 +210,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
 
   test("a trajectory of 10,000 events draws only the rows in sight, and is read by keyboard", async () => {
     const world = await startWorld();
-    const db = new DatabaseSync(join(world.server.home, "brain", "brain.db"), { timeout: 5000 });
-    db.exec(`with recursive n(seq) as (select 1 union all select seq + 1 from n where seq < 10000)
-      insert into events select 'router', seq, 0, 'input', json_object('kind', 'input', 'source', 'notice', 'text', 'Line ' || seq || '.') from n;
-      update sessions set last_seq = 10000`);
-    db.close();
+    fillRoutersLog(world);
     const { page, signIn, see, follow } = await openPage(world);
     await signIn();
     await follow("Trajectory");

@@ -1,10 +1,9 @@
-/** Real Chromium, which can resolve no name and so reaches only the test's own loopback servers. */
+/** The dashboard as a test sees it. */
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { chromium } from "playwright-core";
 import { afterAll, expect, onTestFinished } from "vitest";
-import { locate } from "../../scripts/system-packages.js";
+import { launchChromium } from "./chromium.ts";
 
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
 const SCREENS = {
@@ -18,15 +17,7 @@ export function useBrowser() {
 
   /** The test also fails on an uncaught error, a breach of the page's policy, or a request to another origin. */
   return async function openPage(world, screen = "desktop") {
-    launching ??= chromium.launch({
-      executablePath: locate("chromium"),
-      args: [
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        "--no-proxy-server",
-        "--disable-gpu",
-        "--disable-quic",
-      ],
-    });
+    launching ??= launchChromium();
     const context = await (await launching).newContext(SCREENS[screen]);
     const page = await context.newPage();
     const faults = [];

@@ -20,3 +20,6 @@ export function spent({ knownCostUsd, unpricedTokens }: { knownCostUsd: number; 
   if (unpricedTokens === 0) return dollars(knownCostUsd);
   return `${knownCostUsd > 0 ? `${dollars(knownCostUsd)} + ` : ""}${compact(unpricedTokens)} unpriced tokens`;
 }
+
+export const counted = (count: number, noun: string) =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -10,7 +10,10 @@ export interface Parent {
 /** Its heading takes the focus, so that a screen reader says where a link has led. */
 export function View({ title, actions, children }: Parent & { title: string; actions?: ComponentChildren }) {
   const heading = useRef<HTMLHeadingElement>(null);
-  useEffect(() => heading.current?.focus({ preventScroll: true }), []);
+  useEffect(() => {
+    heading.current?.closest("main")?.scrollTo(0, 0);
+    heading.current?.focus();
+  }, []);
   useEffect(() => {
     document.title = `${title} · Farhand`;
   }, [title]);

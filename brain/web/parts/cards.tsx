@@ -172,7 +172,7 @@ export function TaskList({ tasks }: { tasks: TaskView[] }) {
             </span>
             <span class="muted clip">
               {machine} · <Time at={createdAt} />
-              {note && ` · ${note.slice(0, 200)}`}
+              {note && ` · ${note.slice(0, 200).replace(/`|\*\*|^#+ /gm, "")}`}
             </span>
           </a>
         </li>

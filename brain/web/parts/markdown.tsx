@@ -45,7 +45,11 @@ function one(token: MarkedToken): ComponentChildren {
     case "blockquote":
       return <blockquote>{all(token.tokens)}</blockquote>;
     case "list": {
-      const items = token.items.map((item, index) => <li key={index}>{all(item.tokens)}</li>);
+      const items = token.items.map((item, index) => (
+        <li key={index} class={item.task ? "step" : undefined}>
+          {all(item.tokens)}
+        </li>
+      ));
       return token.ordered ? <ol start={token.start || 1}>{items}</ol> : <ul>{items}</ul>;
     }
     case "checkbox":

@@ -3,7 +3,7 @@ import type { ApprovalView } from "../../api/approval-routes.ts";
 import type { UsageView } from "../../api/usage-routes.ts";
 import type { FileView, JobView, TaskView } from "../../api/views.ts";
 import { type Page, post, request } from "../data/api.ts";
-import { compact, spent } from "../data/format.ts";
+import { counted, spent } from "../data/format.ts";
 import { useGet, useLoad } from "../data/live.ts";
 import { Action, Composer } from "../parts/actions.tsx";
 import { Badge, Empty, Loaded, Section, Time, View } from "../parts/basics.tsx";
@@ -76,7 +76,7 @@ function Details({ task }: { task: TaskView }) {
         </span>
         {usage && (
           <span>
-            {spent(usage)} in {compact(usage.calls)} calls
+            {spent(usage)} in {counted(usage.calls, "call")}
           </span>
         )}
         {trust === "outsider" && <span>Rests on an outsider's word</span>}
@@ -146,7 +146,7 @@ function Changes({ task }: { task: TaskView }) {
         )}
         {changes && isRepository && (
           <Action key={changes.applied} act={verdict(changes.applied ? "undo" : "apply")}>
-            {changes.applied ? "Undo" : "Apply to my checkout"}
+            {changes.applied ? "Undo" : "Apply"}
           </Action>
         )}
         {changes?.review === "pending" && !changes.applied && (

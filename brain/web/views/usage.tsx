@@ -1,13 +1,15 @@
 import { useState } from "preact/hooks";
 import type { UsageView } from "../../api/usage-routes.ts";
 import { post } from "../data/api.ts";
-import { compact, dollars, spent } from "../data/format.ts";
+import { compact, counted, dollars, spent } from "../data/format.ts";
 import { useGet } from "../data/live.ts";
 import { Action } from "../parts/actions.tsx";
 import { Choice, Empty, Loaded, View } from "../parts/basics.tsx";
 
 const GROUPS = { day: "By day", role: "By role", task: "By task" };
 const NAMES: Record<string, string> = { router: "Router", worker: "Workers", watchdog: "Watchdog" };
+
+const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 
 type Total = UsageView["items"][number];
 
@@ -85,8 +87,14 @@ function Chart({ items, by, cap }: { items: Total[]; by: keyof typeof GROUPS; ca
           return (
             <tr key={key}>
               <th scope="row">
-                {title ? <a href={`#/tasks/${key}`}>{title}</a> : (NAMES[key] ?? key)}
-                <span class="muted">{compact(calls)} calls</span>
+                {title ? (
+                  <a href={`#/tasks/${key}`}>{title}</a>
+                ) : by === "day" ? (
+                  DAY.format(new Date(key))
+                ) : (
+                  (NAMES[key] ?? key)
+                )}
+                <span class="muted">{counted(calls, "call")}</span>
               </th>
               <td>
                 <Bar share={shareOf(item) / most} />

@@ -1,6 +1,7 @@
 import { useEffect, useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { FoundEventView, OutlineView, SessionView } from "../../../api/session-views.ts";
 import { get, type Page } from "../../data/api.ts";
+import { counted } from "../../data/format.ts";
 import { useLoad } from "../../data/live.ts";
 import { Empty, Loaded } from "../../parts/basics.tsx";
 import { EventDetail } from "./event.tsx";
@@ -25,7 +26,7 @@ export function Timeline({ session, first }: { session: SessionView; first: numb
   const [from, setFrom] = useState(
     Math.max(0, Math.min(session.lastSeq - STRETCH, (first ?? Number.POSITIVE_INFINITY) - 1)),
   );
-  const [chosen, choose] = useState(first);
+  const [picked, choose] = useState(first);
   const [source, setSource] = useState("");
   const [typed, setTyped] = useState("");
   const [words, setWords] = useState("");
@@ -54,6 +55,8 @@ export function Timeline({ session, first }: { session: SessionView; first: numb
         : null,
     false,
   );
+  // A fork is opened for the reply that it got.
+  const chosen = picked ?? (session.fork && outline.value?.findLast((event) => event.source === "reply")?.seq);
   const sources = useMemo(() => [...new Set(outline.value?.map((event) => event.source))].sort(), [outline.value]);
   const shown = useMemo(() => {
     const events = outline.value;
@@ -98,7 +101,7 @@ export function Timeline({ session, first }: { session: SessionView; first: numb
         </Loaded>
         <p class="row muted" role="status">
           {shown &&
-            `${shown.length.toLocaleString("en")} events${found.value?.length === MAX_FOUND ? ", the newest that match" : ""}`}
+            `${counted(shown.length, "event")}${found.value?.length === MAX_FOUND ? ", the newest that match" : ""}`}
           {from > session.prunedSeq && (
             <button type="button" onClick={() => setFrom(Math.max(0, from - STRETCH))}>
               Load earlier

@@ -1,5 +1,6 @@
 import type { SessionView } from "../../../api/session-views.ts";
 import type { Page } from "../../data/api.ts";
+import { counted } from "../../data/format.ts";
 import { useGet } from "../../data/live.ts";
 import { Badge, Empty, Loaded, Time, View } from "../../parts/basics.tsx";
 import { Timeline } from "./timeline.tsx";
@@ -37,7 +38,7 @@ export function Trajectory({ id, query }: { id: string | undefined; query: URLSe
                     <Badge state={session.state} />
                   </span>
                   <span class="muted">
-                    {session.lastSeq.toLocaleString("en")} events
+                    {counted(session.lastSeq, "event")}
                     {session.createdAt && (
                       <>
                         {" "}
@@ -100,7 +101,7 @@ function Run({ id, event }: { id: string; event: number }) {
         <div class="run">
           <h2>{session.title ? <a href={`#/tasks/${id}`}>{session.title}</a> : nameOf(session)}</h2>
           {session.lastSeq > session.prunedSeq ? (
-            <Timeline session={session} first={event || session.fork?.step} />
+            <Timeline session={session} first={event || undefined} />
           ) : (
             <Empty>{session.lastSeq ? "Its log is past retention." : "Nothing has happened yet."}</Empty>
           )}
