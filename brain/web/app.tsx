@@ -1,7 +1,8 @@
 import { useEffect, useErrorBoundary, useState } from "preact/hooks";
-import { post } from "./data/api.ts";
+import { get, post } from "./data/api.ts";
 import { useFeed, useLoad } from "./data/live.ts";
 import { loadNeeds } from "./data/needs.ts";
+import { Action } from "./parts/actions.tsx";
 import { Empty, Failure, Loaded, type Parent, View } from "./parts/basics.tsx";
 import { Home } from "./views/home.tsx";
 import { Machines } from "./views/machines.tsx";
@@ -42,11 +43,12 @@ export function App() {
     watchdog: () => <Watchdog />,
     memory: () => <Memory />,
   };
-  // Signing out cuts this very request.
-  const signOut = () =>
-    post("/sign-out")
-      .catch(() => {})
-      .then(() => location.reload());
+  // Signing out cuts this very request, so only the next one tells whether it worked. A 401 leaves the app.
+  async function signOut() {
+    await post("/sign-out").catch(() => {});
+    await get("/model");
+    throw new Error("You are still signed in.");
+  }
   return (
     <div class="app">
       <nav aria-label="Views">
@@ -66,12 +68,13 @@ export function App() {
             )}
           </a>
         ))}
-        <button type="button" onClick={signOut}>
-          Sign out
-        </button>
+        <Action act={signOut}>Sign out</Action>
       </nav>
       <main>
         <div role="status">{isLost && <p class="banner">The connection to the brain is lost. Reconnecting…</p>}</div>
+        <p class="unseen" aria-live="polite">
+          {count ? `Needs you: ${count}` : ""}
+        </p>
         <Guard key={`${place} ${id} ${query}`}>
           {Object.hasOwn(views, place) ? (
             views[place]?.()

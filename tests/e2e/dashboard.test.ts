@@ -162,7 +162,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
 
   test("a model's markup stays text, and the page catches up after a restart with no gap or duplicate", async () => {
     const markup =
-      '<img src=x onerror="alert(1)"> <script>alert(2)</script> ![pixel](https://example.invalid/p.png) [run](javascript:alert(3)) **bold**';
+      '<img src=x onerror="alert(1)"> <script>alert(2)</script> ![pixel](https://example.invalid/p.png) [run](javascript:alert(3)) **bold** in farhand/task_0a1b2c3d';
     const world = await startWorld({
       script: ({ news }) => ({ text: news.includes("markup") ? markup : `Heard ${news.at(-1)}` }),
     });
@@ -179,6 +179,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
       "A",
       "STRONG",
     ]);
+    await see("in farhand/task_0a1b2c3d");
     expect(loaded).toBeLessThan(100_000);
 
     await world.killBrain();
@@ -188,6 +189,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
     await world.startBrain();
     await world.outcome(await world.say("2"));
     await page.getByText("is lost").waitFor({ state: "detached" });
+    for (const view of ["Tasks", "Home"]) await follow(view);
     await press("Send");
     await see("Heard 1");
     expect((await page.locator(".bubble, .prose").allTextContents()).slice(2)).toEqual([

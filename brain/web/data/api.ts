@@ -1,6 +1,9 @@
 /** The brain's public API, as any client sees it. */
 
 const SILENCE_MS = 30_000;
+/** Some wait for a model. */
+const POST_SILENCE_MS = 180_000;
+const REPEAT_MS = 600_000;
 
 /** With no status, the brain wasn't reached. */
 export class ApiError extends Error {
@@ -30,20 +33,21 @@ export const get = async <Answer>(path: string): Promise<Answer> =>
 
 export const remove = (path: string) => request(path, { method: "DELETE" });
 
-/** The keys of requests that may have arrived. Asking the same again reuses one, and so takes effect once. */
-const uncertain = new Map<string, string>();
+/** The last request, if it may have arrived. Asking the same again next reuses its key, and so takes effect once. */
+let uncertain: { asked: string; key: string; at: number } | undefined;
 
 export async function post<Answer>(path: string, fields: object = {}): Promise<Answer> {
   const body = JSON.stringify(fields);
-  const key = uncertain.get(path + body) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
-  uncertain.set(path + body, key);
+  const asked = path + body;
+  const repeated = uncertain?.asked === asked && Date.now() - uncertain.at < REPEAT_MS ? uncertain : undefined;
+  const key = repeated?.key ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  uncertain = undefined;
   try {
     const headers = { "content-type": "application/json", "idempotency-key": key };
-    const answer = await (await request(path, { method: "POST", body, headers })).json();
-    uncertain.delete(path + body);
-    return answer;
+    const signal = AbortSignal.timeout(POST_SILENCE_MS);
+    return await (await request(path, { method: "POST", body, headers, signal })).json();
   } catch (error) {
-    if (error instanceof ApiError && error.status) uncertain.delete(path + body);
+    if (!(error instanceof ApiError && error.status)) uncertain = { asked, key, at: Date.now() };
     throw error;
   }
 }

@@ -3,7 +3,7 @@
  * nothing to miss or to apply twice.
  */
 import { useEffect, useRef, useState } from "preact/hooks";
-import { get, messageOf } from "./api.ts";
+import { ApiError, get, messageOf } from "./api.ts";
 
 const RETRY_MS = 1000;
 const GATHER_MS = 150;
@@ -66,6 +66,8 @@ export function useFeed(): boolean {
 export interface Resource<Value> {
   value?: Value;
   error?: string;
+  /** The brain was reached, and answered with the error. */
+  isRefused?: boolean;
 }
 
 /** Loads now, and after every change unless `isLive` is false, one load at a time. `load` is given what it last gave. */
@@ -81,18 +83,18 @@ export function useLoad<Value>(
     let value: Value | undefined;
     let [isWanted, isLoading, isOver] = [false, false, false];
     async function run() {
-      isWanted = isLive || value === undefined;
+      isWanted = isLive || (value === undefined && !isLoading);
       if (isLoading) return;
       isLoading = true;
       while (isWanted && !isOver) {
         isWanted = false;
-        let error: string | undefined;
+        let failed = {};
         try {
           value = await latest.current(value);
-        } catch (failure) {
-          error = messageOf(failure);
+        } catch (error) {
+          failed = { error: messageOf(error), isRefused: error instanceof ApiError && error.status !== undefined };
         }
-        if (!isOver) setState({ key, value, error });
+        if (!isOver) setState({ key, value, ...failed });
       }
       isLoading = false;
     }

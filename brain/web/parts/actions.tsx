@@ -31,7 +31,8 @@ export function Action({
         type="button"
         class={kind}
         aria-disabled={isBusy}
-        onClick={() => (!confirm || window.confirm(confirm)) && run(act)}
+        // The second click of a double one may land on whatever has taken the place of the first's button.
+        onClick={({ detail }) => detail < 2 && (!confirm || window.confirm(confirm)) && run(act)}
       >
         {children}
       </button>
@@ -69,25 +70,38 @@ export function Form({
   );
 }
 
-/** What was typed stays until it has been taken. Enter sends it, except on a keyboard that has no Shift to hold. */
+const drafts = new Map<string, string>();
+
+/** What was typed stays until it has been taken, and under the name `draft` it outlasts its view. */
 export function Composer({
   label,
   verb,
   initial = "",
+  draft,
   send,
 }: {
   label: string;
   verb: string;
   initial?: string;
+  draft?: string;
   send(text: string): Promise<unknown>;
 }) {
-  const [text, setText] = useState(initial);
+  const [text, show] = useState(drafts.get(draft ?? "") ?? initial);
+  const typed = useRef(text);
+  function setText(now: string) {
+    typed.current = now;
+    if (draft) drafts.set(draft, now);
+    show(now);
+  }
   const { isBusy, error, run } = useAction();
   function submit(event: Event) {
     event.preventDefault();
     if (text.trim())
-      void run(() => send(text).then(() => setText((now) => (now.startsWith(text) ? now.slice(text.length) : now))));
+      void run(() =>
+        send(text).then(() => typed.current.startsWith(text) && setText(typed.current.slice(text.length))),
+      );
   }
+  // Enter sends it, except on a keyboard that has no Shift to hold.
   const sends = ({ key, shiftKey, isComposing }: KeyboardEvent) =>
     key === "Enter" && !shiftKey && !isComposing && !matchMedia("(pointer: coarse)").matches;
   return (

@@ -54,7 +54,13 @@ export function Loaded<Value>({
   from: Resource<Value>;
   children(value: Value): ComponentChildren;
 }) {
-  if (from.value !== undefined) return <>{children(from.value)}</>;
+  if (from.value !== undefined)
+    return (
+      <>
+        {from.isRefused && <Failure text={`This may be out of date. ${from.error}`} />}
+        {children(from.value)}
+      </>
+    );
   if (!from.error)
     return (
       <p class="empty loading" role="status">

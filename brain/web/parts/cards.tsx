@@ -5,6 +5,7 @@ import type { ApprovalView } from "../../api/approval-routes.ts";
 import type { TaskView, VerdictView } from "../../api/views.ts";
 import type { IncidentView, ProposalView } from "../../api/watchdog-routes.ts";
 import { post } from "../data/api.ts";
+import { useGet } from "../data/live.ts";
 import { Action, Command, Composer } from "./actions.tsx";
 import { Badge, Code, type Parent, Time } from "./basics.tsx";
 import { Diff } from "./diff.tsx";
@@ -23,8 +24,14 @@ const TaskTitle = ({ task }: { task: TaskView }) => (
   </h3>
 );
 
+const AskingTask = ({ id }: { id: string }) => (
+  <p class="muted">
+    For <a href={`#/tasks/${id}`}>{useGet<TaskView>(`/tasks/${id}`, false).value?.title ?? "a task"}</a>
+  </p>
+);
+
 export function ApprovalCard({ approval }: { approval: ApprovalView }) {
-  const { id, machine, kind, needs, relayable, folder, file, secrets = [] } = approval;
+  const { id, machine, kind, needs, relayable, scope, operation, folder, file, secrets = [] } = approval;
   const texts = {
     Command: approval.command,
     Input: approval.input,
@@ -35,7 +42,9 @@ export function ApprovalCard({ approval }: { approval: ApprovalView }) {
   const decide = (decision: string) => () => post(`/approvals/${id}`, { decision, task: kind === "host" });
   const notes = [
     folder && `In ${folder}`,
-    file && `The file ${file}`,
+    file && `To ${operation} the file ${file}`,
+    operation === "input" && "This types into that command, which is running already.",
+    operation === "output" && "This reads that command's output.",
     secrets.length > 0 && `With the secrets ${secrets.join(", ")}`,
     approval.takesInput && "It takes input, which will need approval too.",
     approval.endsInput && "Its input ends after this.",
@@ -44,6 +53,7 @@ export function ApprovalCard({ approval }: { approval: ApprovalView }) {
   return (
     <Card label={`Approval on ${machine}`}>
       <h3>A job asks to {exactLine(needsInWords(needs))}</h3>
+      {scope.startsWith("task_") && <AskingTask id={scope} />}
       {Object.entries(texts).map(
         ([name, text]) =>
           text !== undefined && (
@@ -94,7 +104,7 @@ export function HeldCard({ task }: { task: TaskView }) {
           </Action>
         </div>
       ) : (
-        <Composer label="Your answer" verb="Answer" send={(text) => steer(task, text)} />
+        <Composer draft={task.id} label="Your answer" verb="Answer" send={(text) => steer(task, text)} />
       )}
     </Card>
   );

@@ -13,8 +13,7 @@ export function Jobs({ query, opensRunning = false }: { query: string; opensRunn
     <Loaded from={useGet<Page<JobView>>(`/jobs?limit=${LISTED}&${query}`)}>
       {({ items, next }) => {
         const jobs = items.filter(({ kind, chore }) => !chore && !["input", "output", "resize"].includes(kind));
-        if (jobs.length === 0) return <Empty>No jobs yet.</Empty>;
-        // A browser opens only six connections to a server, and each live terminal holds one.
+        if (jobs.length === 0 && !next) return <Empty>No jobs yet.</Empty>;
         const newest = jobs.find(({ endedAt, kind }) => !endedAt && kind === "command");
         return (
           <div class="list">

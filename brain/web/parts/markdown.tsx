@@ -6,8 +6,9 @@ import { Code } from "./basics.tsx";
 
 /** The parser takes far longer than linear time on some texts. */
 const MAX_PARSED_LENGTH = 20_000;
-const TASK_ID = /\b(task_[\da-z]{8})\b/;
-const TASK_COMMAND = /^farhand task (\w+) (task_[\da-z]{8})\b/;
+/** One that stands alone. As part of a path or a branch it has to be shown as it is. */
+const TASK_ID = /(?<=^|[\s(])(task_[\da-z]{8})(?=[).,:;!?]*(?:\s|$))/;
+const TASK_COMMAND = /^farhand task (\w+) (task_[\da-z]{8})$/;
 const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', nbsp: "\u00a0", "#39": "'" };
 
 export function Markdown({ text }: { text: string }) {
@@ -79,7 +80,8 @@ function one(token: MarkedToken): ComponentChildren {
       return <Code>{token.text}</Code>;
     case "codespan": {
       const [, verb, id] = TASK_COMMAND.exec(token.text) ?? [];
-      return id ? <a href={`#/tasks/${id}`}>task {verb}</a> : <code>{withTaskLinks(token.text)}</code>;
+      if (id) return <a href={`#/tasks/${id}`}>task {verb}</a>;
+      return <code>{token.text.includes(" ") ? token.text : withTaskLinks(token.text)}</code>;
     }
     case "strong":
       return <strong>{all(token.tokens)}</strong>;

@@ -10,6 +10,11 @@ const SIZE = { cols: 200, rows: 50, scrollback: 2000 };
 const SHOWN_BYTES = 256 * 1024;
 const DRAW_MS = 100;
 const RETRY_MS = 1000;
+/** A browser opens only six connections to a server, and each live terminal holds one. */
+const MAX_LIVE = 3;
+let live = 0;
+
+const pause = () => new Promise((resolve) => setTimeout(resolve, RETRY_MS));
 
 type Run = { look: string; text: string };
 
@@ -28,7 +33,15 @@ export function Terminal({ job }: { job: JobView }) {
       }, DRAW_MS);
     }
     const write = (data: Uint8Array | string) => new Promise<void>((written) => screen.write(data, written)).then(draw);
-    follow(job.id, from, write, closed.signal).catch((failure) => setState({ error: messageOf(failure) }));
+    async function watch() {
+      while (live >= MAX_LIVE && !closed.signal.aborted) {
+        setState({ error: `${MAX_LIVE} terminals are live already. Close one to see this.` });
+        await pause();
+      }
+      live++;
+      await follow(job.id, from, write, closed.signal).finally(() => live--);
+    }
+    watch().catch((failure) => setState({ error: messageOf(failure) }));
     return () => closed.abort();
   }, [job.id, from]);
 
@@ -52,7 +65,7 @@ export function Terminal({ job }: { job: JobView }) {
                   text
                 ),
               )
-            : nothing}
+            : !error && nothing}
         </span>
       </Code>
       <Failure text={error} />
@@ -102,7 +115,7 @@ async function follow(
       return;
     } catch (error) {
       if (error instanceof ApiError && error.status) throw error;
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      await pause();
     }
   }
 }

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { ModelView } from "../../api/dashboard-routes.ts";
 import type { MachineView, MessageView } from "../../api/views.ts";
 import { get, type Page, post } from "../data/api.ts";
@@ -15,12 +15,16 @@ const MESSAGES = { atFirst: 50, most: 1000 };
 export function Home({ needs }: { needs: Resource<Needs> }) {
   const [pane, setPane] = useState<"talk" | "needs">("talk");
   const count = needs.value?.count;
+  const heading = useRef<HTMLHeadingElement>(null);
+  useEffect(() => heading.current?.focus(), []);
   useEffect(() => {
     document.title = count ? `(${count}) Farhand` : "Farhand";
   }, [count]);
   return (
     <div class={`home shows-${pane}`}>
-      <h1 class="unseen">Home</h1>
+      <h1 class="unseen" ref={heading} tabIndex={-1}>
+        Home
+      </h1>
       <Choice
         label="Pane"
         value={pane}
@@ -96,7 +100,7 @@ function Conversation() {
         </div>
       </div>
       {model?.configured !== false && (
-        <Composer label="Message Farhand" verb="Send" send={(text) => post("/messages", { text })} />
+        <Composer draft="main" label="Message Farhand" verb="Send" send={(text) => post("/messages", { text })} />
       )}
     </section>
   );

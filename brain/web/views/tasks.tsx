@@ -88,6 +88,7 @@ function Details({ task }: { task: TaskView }) {
         </Section>
       )}
       <Composer
+        draft={id}
         label={endedAt ? "Say what to change" : "Steer it, or answer it"}
         verb={endedAt ? "Send back" : "Steer"}
         send={(text) => steer(task, text)}
@@ -137,7 +138,7 @@ function Changes({ task }: { task: TaskView }) {
         </p>
       )}
       {changes?.reverted && <p class="failure">They take out your own uncommitted changes to {changes.reverted}.</p>}
-      {isShown && <TaskDiff id={id} version={`${looks} ${changes?.summary}`} />}
+      {isShown && <TaskDiff id={id} version={`${looks} ${task.endedAt} ${changes?.summary}`} />}
       <div class="row">
         {changes?.review === "pending" && (
           <Action kind="primary" act={verdict("accept")}>

@@ -22,6 +22,7 @@ export function Watchdog() {
       }
     >
       <Composer
+        draft="watchdog"
         label="Ask why something happened"
         verb="Ask"
         send={(text) => post<QuestionView>("/watchdog/questions", { text }).then(({ id }) => setAsked(id))}
@@ -55,9 +56,9 @@ export function Watchdog() {
 
 function Answer({ id }: { id: string }) {
   const question = useGet<QuestionView>(`/watchdog/questions/${id}`);
-  const isDue = question.value?.answer === undefined;
+  const isDue = question.value?.answer === undefined && question.value?.watchdog.running;
   useEffect(() => {
-    const polling = isDue ? setInterval(refresh, POLL_MS) : undefined;
+    const polling = isDue ? setInterval(() => document.hidden || refresh(), POLL_MS) : undefined;
     return () => clearInterval(polling);
   }, [isDue]);
   const linked = (text: string) =>

@@ -13,9 +13,12 @@ const nameOf = ({ id, role, title, fork }: SessionView) =>
 
 /** The Router's is the oldest, and so the first to fall off a page. */
 function useSessions() {
-  const router = useGet<SessionView>("/sessions/router").value;
+  const { value: router, error: routerError } = useGet<SessionView>("/sessions/router");
   const { value, error } = useGet<Page<SessionView>>(`/sessions?limit=${LISTED}`);
-  return { error, value: router && value && [router, ...value.items.filter(({ id }) => id !== router.id)] };
+  return {
+    error: error ?? routerError,
+    value: router && value && [router, ...value.items.filter(({ id }) => id !== router.id)],
+  };
 }
 
 export function Trajectory({ id, query }: { id: string | undefined; query: URLSearchParams }) {
