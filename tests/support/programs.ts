@@ -19,12 +19,14 @@ import { fileURLToPath } from "node:url";
 const built = (path) => fileURLToPath(new URL(`../../dist/${path}`, import.meta.url));
 export const PROGRAMS = { farhand: built("brain/farhand.js"), "farhand-daemon": built("daemon/farhand-daemon.js") };
 
-/** Resolves with the condition's first truthy value. */
+/** Resolves with the condition's first truthy value. It looks ever less often, as looking slows what it waits for. */
 export async function until(condition, timeoutMs = 45_000) {
-  for (const deadline = performance.now() + timeoutMs; ; await sleep(10)) {
+  const deadline = performance.now() + timeoutMs;
+  for (let gapMs = 10; ; gapMs = Math.min(gapMs * 1.5, 150)) {
     const value = await condition();
     if (value) return value;
     if (performance.now() > deadline) throw new Error(`Timed out waiting for ${condition}`);
+    await sleep(gapMs);
   }
 }
 
@@ -106,13 +108,27 @@ export function makeComputer(environment = {}, { layout = {}, uid = undefined, i
   async function close() {
     // Daemons go first, so that none starts another keeper.
     await Promise.all(started.map((command) => command.kill("SIGKILL")));
-    const keepers = keeperPids();
+    const keepers = [...new Set([...keeperPids(), ...startingKeepers(home)])];
     for (const pid of keepers) signalIfAlive(pid, "SIGTERM");
     await until(() => !keepers.some(isAlive));
     rmSync(root, { recursive: true, force: true, maxRetries: 5 });
   }
 
   return { root, home, userHome, workspace, env, start, keeperPids, close };
+}
+
+/** One that a daemon has only just started has no file yet. */
+function startingKeepers(home) {
+  if (process.platform !== "linux") return [];
+  const has = (pid, file, text) => readFileSync(`/proc/${pid}/${file}`, "utf8").includes(text);
+  return readdirSync("/proc").flatMap((pid) => {
+    try {
+      return has(pid, "cmdline", "keeper.js\0") && has(pid, "environ", `FARHAND_HOME=${home}\0`) ? [Number(pid)] : [];
+    } catch {
+      // It isn't a process, has ended, or is someone else's.
+      return [];
+    }
+  });
 }
 
 /** An idle keeper may leave, and take its files along, at any moment. */
