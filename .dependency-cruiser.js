@@ -2,7 +2,7 @@
 const BRAIN_LAYERS = [
   ["cli", "api", "web"],
   ["roles"],
-  ["connectors", "watchdog"],
+  ["connectors", "watchdog", "replicas"],
   ["loop"],
   ["tasks", "machines"],
   ["triggers", "memory"],

@@ -14,5 +14,5 @@ USER node
 ENV FARHAND_HOME=/data FARHAND_HTTP=0.0.0.0:7420 FARHAND_GRPC=0.0.0.0:7421
 VOLUME /data
 EXPOSE 7420 7421
-HEALTHCHECK CMD ["farhand", "token", "list"]
+HEALTHCHECK CMD ["node", "-e", "fetch('http://127.0.0.1:7420/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
 CMD ["farhand", "brain"]

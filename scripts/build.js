@@ -22,7 +22,15 @@ const programs = {
     format: "esm",
     splitting: true,
     external: [
-      ...["@photostructure/sqlite", "pg", "bufferutil", "utf-8-validate", "@modelcontextprotocol/sdk", "html-to-text"],
+      ...[
+        "@photostructure/sqlite",
+        "pg",
+        "@dbos-inc/dbos-sdk",
+        "bufferutil",
+        "utf-8-validate",
+        "@modelcontextprotocol/sdk",
+        "html-to-text",
+      ],
       ...["@octokit/*", "@slack/*", "@larksuiteoapi/*", "imapflow", "nodemailer", "postal-mime"],
     ],
     banner: { js: 'import{createRequire as __requireAt}from"node:module";const require=__requireAt(import.meta.url);' },

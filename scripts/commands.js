@@ -28,7 +28,16 @@ const COMMANDS = {
   start: { parts: TO_RUN, build: true, run: ["dist/brain/farhand.js", "up"], folder: process.env.INIT_CWD },
   test: { parts: TO_TEST, build: true, run: ["node_modules/vitest/vitest.mjs", "run"] },
   demo: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "scripts/demo.ts"] },
-  bench: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "tests/bench/main.ts"] },
+  bench: {
+    parts: [...TO_RUN, "curl", "sshd", "postgres", "chromium"],
+    build: true,
+    run: ["node_modules/tsx/dist/cli.mjs", "tests/bench/main.ts"],
+  },
+  chaos: {
+    parts: [...TO_RUN, "curl", "postgres"],
+    build: true,
+    run: ["node_modules/tsx/dist/cli.mjs", "tests/chaos/main.ts"],
+  },
   eval: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "tests/eval/main.ts"] },
   package: { parts: [], build: true, run: ["scripts/package.js"], folder: process.env.INIT_CWD },
   check: { parts: [], build: false, run: ["scripts/check.js"] },

@@ -29,12 +29,15 @@ function parameters({ method, path, query }: Pick<Route, "method" | "path" | "qu
   ];
 }
 
+const probe = (summary: string) => ({ get: { summary, security: [], responses: { 200: { description: "It is." } } } });
+
 export function openApiDocument(routes: Route[]): object {
   const failure = { $ref: "#/components/responses/Error" };
   const paths: Record<string, Record<string, object>> = {
-    "/healthz": {
-      get: { summary: "Whether the brain is ready.", security: [], responses: { 200: { description: "Ready." } } },
-    },
+    "/healthz": probe("Whether the brain is ready."),
+    "/readyz": probe("The same as /healthz."),
+    "/livez": probe("Whether the brain's process answers, with or without its database."),
+    "/metrics": { get: { summary: "Prometheus metrics.", responses: { 200: { description: "In its text format." } } } },
     [TUNNEL_PATH]: {
       get: {
         summary: "A WebSocket for daemons that can't reach the gRPC port. They prove themselves by TLS inside it.",

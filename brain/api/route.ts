@@ -26,6 +26,8 @@ export interface ApiContext {
   agent: Agent | string;
   chooseModel(choice: ModelChoice, signal: AbortSignal): Promise<void>;
   gate: Gate;
+  /** It has started, isn't stopping, and is in touch with its database. */
+  isReady(): boolean;
   caps: Caps;
   sources: OpenSource[];
 }

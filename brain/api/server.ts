@@ -23,6 +23,7 @@ import { machineRoutes } from "./machine-routes.ts";
 import { memoryRoutes } from "./memory-routes.ts";
 import { mendingRoutes } from "./mending-routes.ts";
 import { messageRoutes } from "./message-routes.ts";
+import { createMetrics } from "./metrics.ts";
 import { openApiDocument } from "./openapi.ts";
 import type { ApiContext, Route } from "./route.ts";
 import { sessionRoutes } from "./session-routes.ts";
@@ -93,9 +94,12 @@ const pattern = (path: string) => path.replace(/{(\w+)}/g, ":$1");
 function createApp(context: ApiContext): Hono<NodeHttp> {
   const app = new Hono<NodeHttp>();
   const { store, gate } = context;
+  const metrics = createMetrics(store, context.fetchers);
   app.use(({ env }, next) => {
     // A job's output must never be taken for a page or a script, nor be kept by a browser or a proxy.
     env.outgoing.setHeader("x-content-type-options", "nosniff").setHeader("cache-control", "no-store");
+    const began = performance.now();
+    env.outgoing.once("finish", () => metrics.noteAnswer(env.outgoing.statusCode, performance.now() - began));
     return next();
   });
   app.on("GET", ["/", "/assets/:name"], ({ req, env }) => {
@@ -108,7 +112,12 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     const cookie = await store.transact((tx) => signIn(tx, gate, secret, incoming.headers));
     return Response.json({}, { headers: { "set-cookie": cookie } });
   });
-  app.get("/healthz", (http) => http.json({ ok: true }));
+  app.get("/livez", (http) => http.json({ ok: true }));
+  app.on("GET", ["/healthz", "/readyz"], (http) =>
+    context.isReady()
+      ? http.json({ ok: true })
+      : http.json({ error: { code: "unavailable", message: "The brain isn't ready." } }, 503),
+  );
   app.post(pattern(HOOK_PATH), async ({ req, env: { incoming, outgoing } }) => {
     await takeHook(context.sources, req.param("name") ?? "", incoming);
     outgoing.writeHead(202, { "content-type": "application/json" }).end("{}");
@@ -124,6 +133,7 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     http.set("caller", caller);
     await next();
   });
+  app.get("/metrics", metrics.scrape);
   app.get("/v1/openapi.json", (http) => http.json(openApiDocument(ROUTES)));
   for (const route of ROUTES) app[route.method](pattern(route.path), (http) => answer(context, route, http));
 

@@ -36,6 +36,15 @@ listening(command(program, "brain", "Run a brain alone.", "farhand brain --grpc 
   async (options) => (await import("./commands/serve.ts")).brain(options),
 );
 
+command(
+  program,
+  "migrate",
+  "Move a stopped brain from SQLite to PostgreSQL.",
+  "farhand migrate --to postgres://farhand@db/farhand",
+)
+  .requiredOption("--to <url>", "an empty database")
+  .action(async (options) => (await import("./commands/migrate.ts")).migrate(options));
+
 command(program, "dashboard", "Print a link that signs a browser in to the dashboard.", "farhand dashboard")
   .option("--sign-out", "sign every browser out instead")
   .action(async (options) => (await import("./commands/dashboard.ts")).dashboard(options));

@@ -1,7 +1,8 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
-import { dueSessions } from "../sessions/sessions.ts";
+import { dueSessions, type Session } from "../sessions/sessions.ts";
 import { type Pump, startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
 import type { RoleName } from "../store/tables.ts";
@@ -9,23 +10,40 @@ import type { RoleOf } from "./role.ts";
 import { step } from "./step.ts";
 
 /** A step that can't even record its failure, as on a full disk, may have paid for a model call. */
-const UNRECORDED_FAILURE_WAIT_MS = 60_000;
+const UNRECORDED_FAILURE_WAIT_MS = 5000;
 
-/** Runs every due step of these roles: sessions side by side, and one step at a time in each. */
+/** Takes one step, which ends early if its session is halted or any of `ends` aborts. It never throws. */
+export async function runStep(
+  store: Store,
+  roleOf: RoleOf,
+  session: Pick<Session, "id" | "role">,
+  ends: AbortSignal[],
+): Promise<void> {
+  const halt = new AbortController();
+  const abort = () => halt.abort();
+  const unlisten = store.listen(`halt:${session.id}`, abort);
+  for (const signal of ends) signal.addEventListener("abort", abort);
+  try {
+    if (!ends.some(({ aborted }) => aborted))
+      await step(store, await roleOf(store.db, session), session.id, halt.signal);
+  } catch (error) {
+    log.error("Can't record a step", { session: session.id, cause: messageOf(error) });
+    // Being halted only cuts the wait short.
+    await sleep(UNRECORDED_FAILURE_WAIT_MS, undefined, { signal: halt.signal }).catch(() => {});
+  }
+  unlisten();
+  for (const signal of ends) signal.removeEventListener("abort", abort);
+}
+
+/** Runs every due step of these roles in this process: sessions side by side, and one step at a time in each. */
 export function startScheduler(store: Store, roleOf: RoleOf, roles: RoleName[]): Pump {
-  const running = new Map<string, { halt: AbortController; finished: Promise<void> }>();
+  const running = new Map<string, Promise<void>>();
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
 
-  async function run(id: string, role: RoleName, halt: AbortController) {
-    const unlisten = store.listen(`halt:${id}`, () => halt.abort());
-    try {
-      await step(store, await roleOf(store.db, { id, role }), id, halt.signal);
-    } catch (error) {
-      log.error("Can't record a step", { session: id, cause: messageOf(error) });
-      // Being halted only cuts the wait short.
-      await sleep(UNRECORDED_FAILURE_WAIT_MS, undefined, { signal: halt.signal }).catch(() => {});
-    }
-    unlisten();
-    running.delete(id);
+  async function run(session: Pick<Session, "id" | "role">) {
+    await runStep(store, roleOf, session, [stopping.signal]);
+    running.delete(session.id);
     pump.run();
   }
 
@@ -34,10 +52,8 @@ export function startScheduler(store: Store, roleOf: RoleOf, roles: RoleName[]):
     hint: "steps",
     everyMs: 1000,
     async work() {
-      for (const { id, role } of await dueSessions(store.db, store.now(), roles)) {
-        if (running.has(id)) continue;
-        const halt = new AbortController();
-        running.set(id, { halt, finished: run(id, role, halt) });
+      for (const session of await dueSessions(store.db, store.now(), roles)) {
+        if (!running.has(session.id)) running.set(session.id, run(session));
       }
     },
   });
@@ -46,8 +62,8 @@ export function startScheduler(store: Store, roleOf: RoleOf, roles: RoleName[]):
     run: pump.run,
     async stop() {
       await pump.stop();
-      for (const { halt } of running.values()) halt.abort();
-      await Promise.all([...running.values()].map(({ finished }) => finished));
+      stopping.abort();
+      await Promise.all(running.values());
     },
   };
 }

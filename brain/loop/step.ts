@@ -1,4 +1,5 @@
 import { getSession, isWoken } from "../sessions/sessions.ts";
+import { isOutage } from "../store/outage.ts";
 import type { Store } from "../store/store.ts";
 import { commitReply, concludeEarly } from "./commit.ts";
 import { compact } from "./compaction.ts";
@@ -22,6 +23,8 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
 
     await store.transact((tx) => commitReply(tx, role, plan, reply));
   } catch (error) {
+    // That is no failure of the session's, and mustn't count against it.
+    if (isOutage(error)) throw error;
     if (!signal.aborted) await store.transact((tx) => failStep(tx, role, session, error, planned));
   }
 }

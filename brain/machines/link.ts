@@ -22,10 +22,19 @@ import { attach, type Frame, type LinkRef, receiveReport, takeFrames } from "./d
 import { getMachine, markOffline, recordInfo } from "./machines.ts";
 import { createFetcher, type Fetcher } from "./output-fetcher.ts";
 import { type Refusal, refusalFor } from "./pairing.ts";
+import { ALONE, serveFetches } from "./relayed-fetches.ts";
 
 export type LinkCall = ServerDuplexStream<DaemonFrame, MessageInitShape<typeof BrainFrameSchema>>;
 
+/** A replica's time among the others. Its links and steps end with it. */
+export interface Term {
+  id: string;
+  ended: AbortSignal;
+}
+
 export interface LinkContext {
+  /** Nothing while this replica is out of touch with the database. */
+  term(): Term | undefined;
   store: Store;
   authority: Authority;
   heartbeatMs: number;
@@ -56,7 +65,9 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
     silent: () => drop(new Error("the machine went silent")),
   });
   let link: LinkRef | undefined;
-  let dispatcher: Pump | undefined;
+  let pumps: Pump[] = [];
+  const term = context.term();
+  const onTermEnd = () => drop(new Error("this replica is out of touch with the database"));
   let name: string | undefined;
 
   async function sendAll(frames: Frame[]) {
@@ -65,7 +76,11 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
   }
 
   async function open(hello: Hello) {
-    const opening = { machineId: await admit(context, call, hello), linkId: newId("link"), journalId: hello.journalId };
+    const opening = {
+      machineId: await admit(context, call, hello),
+      linkId: `${term?.id} ${newId("link")}`,
+      journalId: hello.journalId,
+    };
     const unknownJobIds = await store.transact((tx) => attach(tx, opening, hello));
     link = opening;
     name = (await getMachine(store.db, link.machineId)).name;
@@ -73,7 +88,8 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
     send({ case: "welcome", value: { versions: LINK_VERSIONS, heartbeatMs: context.heartbeatMs, unknownJobIds } });
     fetchers.set(link.machineId, fetcher);
     const work = () => dispatch(store, opening).then(sendAll).catch(drop);
-    dispatcher = startPump(store, { name: "send jobs", hint: `machine:${link.machineId}`, work });
+    pumps = [startPump(store, { name: "send jobs", hint: `machine:${link.machineId}`, work })];
+    if (term?.id !== ALONE) pumps.push(serveFetches(store, link, fetcher));
   }
 
   async function receive({ frame }: DaemonFrame) {
@@ -90,6 +106,8 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
   }
 
   shutdown.addEventListener("abort", onShutdown);
+  if (term) term.ended.addEventListener("abort", onTermEnd);
+  else onTermEnd();
   call
     .on("error", drop)
     .on("cancelled", () => drop(new Error("the connection closed, or a frame could not be decoded")));
@@ -107,6 +125,7 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
 
   heartbeat.stop();
   shutdown.removeEventListener("abort", onShutdown);
+  term?.ended.removeEventListener("abort", onTermEnd);
   const refusal = refusalOf(dropped.signal.reason);
   if (refusal) call.write({ frame: { case: "refusal", value: refusal } });
   call.end();
@@ -118,7 +137,7 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
   }
   if (!link) return;
   if (fetchers.get(link.machineId) === fetcher) fetchers.delete(link.machineId);
-  await dispatcher?.stop();
+  await Promise.all(pumps.map((pump) => pump.stop()));
   await store.transact((tx) => markOffline(tx, link));
 }
 

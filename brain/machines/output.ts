@@ -3,6 +3,7 @@ import type { Store } from "../store/store.ts";
 import { getJob, type Job } from "./jobs.ts";
 import { getMachine } from "./machines.ts";
 import type { Fetcher } from "./output-fetcher.ts";
+import { relayedFetcher } from "./relayed-fetches.ts";
 
 /** How often a reader that follows a job looks again while the job is queued or its machine is away. */
 const FOLLOW_RETRY_MS = 250;
@@ -44,7 +45,10 @@ export async function* readOutput(
   while (!signal.aborted) {
     let job = await getJob(store.db, id);
     const storedWhole = () => job.endedAt !== null && storedPieces(job).length === 1;
-    const fetcher = job.offeredAt === null || storedWhole() ? undefined : fetchers.get(job.machineId);
+    const fetcher =
+      job.offeredAt === null || storedWhole()
+        ? undefined
+        : (fetchers.get(job.machineId) ?? (await relayedFetcher(store, job.machineId, signal)));
     let gone = false;
     while (fetcher && !signal.aborted) {
       const chunk = await fetcher.fetch(id, offset, follow);

@@ -6,6 +6,9 @@ const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
 /** People and models type task and job ids, so those are short. */
 const LENGTHS = {
   note: 6,
+  process: 8,
+  replica: 8,
+  fetch: 16,
   proposal: 6,
   incident: 8,
   question: 8,

@@ -1,4 +1,5 @@
-import type { Hint, Store } from "./store.ts";
+import type { Hint } from "./hints.ts";
+import type { Store } from "./store.ts";
 
 /** Resolves at the hint, after `ms`, or on abort, whichever is first. The caller then reads the rows again. */
 export function nextHint(store: Store, hint: Hint, ms: number, signal: AbortSignal): Promise<void> {

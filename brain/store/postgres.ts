@@ -1,14 +1,14 @@
 import { CompiledQuery, type DatabaseConnection, type Dialect, PostgresDialect, PostgresQueryCompiler } from "kysely";
 import pg from "pg";
 import { log } from "../../common/log.ts";
-import { Problem } from "../../common/problem.ts";
+import { PROCESS_ID } from "./hints.ts";
 import { spellingCompiler } from "./spelling.ts";
 
-const BRAIN_LOCK = 7420;
 const TRANSACTION_LOCK = 7421;
 const CONNECT_TIMEOUT_MS = 10_000;
-/** A guest neither waits long for the brain nor, if it is suspended, keeps the brain waiting. */
-const GUEST_LIMITS = { lock_timeout: 2000, query_timeout: 30_000, idle_in_transaction_session_timeout: 5000 };
+/** A process that is suspended in a transaction loses it, and with it the lock. */
+const LIMITS = { query_timeout: 30_000, idle_in_transaction_session_timeout: 5000 };
+const GUEST_LOCK_TIMEOUT_MS = 8000;
 
 class Postgres extends PostgresDialect {
   override createQueryCompiler = () => spellingCompiler(PostgresQueryCompiler);
@@ -17,11 +17,11 @@ class Postgres extends PostgresDialect {
   override createDriver() {
     return Object.assign(super.createDriver(), {
       async beginTransaction(connection: DatabaseConnection) {
-        await connection.executeQuery(CompiledQuery.raw("begin"));
         await connection
-          .executeQuery(CompiledQuery.raw(`select pg_advisory_xact_lock(${TRANSACTION_LOCK})`))
+          .executeQuery(CompiledQuery.raw(`begin; select pg_advisory_xact_lock(${TRANSACTION_LOCK})`))
           .catch(async (error) => {
-            await connection.executeQuery(CompiledQuery.raw("rollback"));
+            // If the connection is lost, so is the transaction.
+            await connection.executeQuery(CompiledQuery.raw("rollback")).catch(() => {});
             throw error;
           });
       },
@@ -29,7 +29,7 @@ class Postgres extends PostgresDialect {
   }
 }
 
-/** One connection, which holds the lock that keeps a second brain out. */
+/** One connection, as a second could only wait for the first. */
 export function postgresDialect(url: string, isGuest = false): Dialect {
   const types = new pg.TypeOverrides();
   // Times and sizes are bigint columns, and all far below 2^53.
@@ -38,14 +38,13 @@ export function postgresDialect(url: string, isGuest = false): Dialect {
     connectionString: url,
     types,
     max: 1,
-    ...(isGuest && GUEST_LIMITS),
+    ...LIMITS,
+    ...(isGuest && { lock_timeout: GUEST_LOCK_TIMEOUT_MS }),
+    application_name: `farhand ${PROCESS_ID}`,
     idleTimeoutMillis: 0,
     connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-    async onConnect(client) {
+    onConnect(client) {
       client.on("error", (error) => log.warn("Lost the connection to PostgreSQL", { cause: error.message }));
-      if (isGuest) return;
-      const { rows } = await client.query<{ held: boolean }>("select pg_try_advisory_lock($1) as held", [BRAIN_LOCK]);
-      if (!rows[0]?.held) throw new Problem("Another brain is using this PostgreSQL database.", "Stop that one first.");
     },
   });
   // The client's own listener has logged it, and the pool connects again when next asked.

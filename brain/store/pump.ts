@@ -1,6 +1,7 @@
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
-import type { Hint, Store } from "./store.ts";
+import type { Hint } from "./hints.ts";
+import type { Store } from "./store.ts";
 
 export interface Pump {
   /** Asks for a run, as a hint does. */

@@ -1,26 +1,13 @@
-import { EventEmitter } from "node:events";
 import { Kysely, type Transaction } from "kysely";
+import { log } from "../../common/log.ts";
 import { appendToFeed, type FeedItem } from "./feed.ts";
+import { createHints, type Hint, type Hints } from "./hints.ts";
 import { migrate, requireSameSchema } from "./migrate.ts";
 import { camelCaseRows } from "./spelling.ts";
 import { sqliteDialect } from "./sqlite.ts";
 import type { Tables } from "./tables.ts";
 
 export type Db = Kysely<Tables>;
-
-/** Rows are the truth about what is due. A hint only says that it is worth looking now. */
-export type Hint =
-  | "feed"
-  | "outbox"
-  | "prune"
-  | "steps"
-  | "tasks"
-  | "awaited-jobs"
-  | "errands"
-  | `job:${string}`
-  | `machine:${string}`
-  | `halt:${string}`
-  | `revoked:${string}`;
 
 export interface Tx {
   db: Transaction<Tables>;
@@ -35,10 +22,11 @@ export interface Store {
   /** For reading outside a transaction. Inside one it would wait for that transaction for ever. */
   db: Db;
   now(): number;
-  /** Transactions run one at a time, and are on disk when they resolve. */
+  /** Transactions run one at a time, in all processes together, and are on disk when they resolve. */
   transact<T>(work: (tx: Tx) => Promise<T>): Promise<T>;
   /** Returns the function that stops listening. */
   listen(hint: Hint, listener: () => void): () => void;
+  hints: Hints;
   close(): Promise<void>;
 }
 
@@ -59,7 +47,7 @@ export async function openStore(location: Location, now: () => number = Date.now
     await db.destroy();
     throw error;
   }
-  const hints = new EventEmitter().setMaxListeners(0);
+  const hints = createHints(db, location.engine === "postgres" ? "notifications" : location.isGuest ? "rows" : "none");
 
   return {
     db,
@@ -77,23 +65,29 @@ export async function openStore(location: Location, now: () => number = Date.now
         const value = await work(tx);
         await appendToFeed(transaction, published, tx.now);
         if (published.length > 0) given.add("feed");
-        for (const hint of location.isGuest ? given : [])
-          await transaction
-            .insertInto("hints")
-            .values({ hint })
-            .onConflict((conflict) => conflict.doNothing())
-            .execute();
+        await hints.carry(transaction, [...given]);
         return value;
       });
-      for (const hint of given) hints.emit(hint);
+      hints.emit(given);
+      if (!process.stderr.isTTY) published.forEach(logChange);
       return result;
     },
-    listen(hint, listener) {
-      hints.on(hint, listener);
-      return () => hints.off(hint, listener);
-    },
+    listen: hints.listen,
+    hints,
     close: () => db.destroy(),
   };
+}
+
+/** For a log that is collected. At a terminal these would drown the rest. */
+function logChange(item: FeedItem): void {
+  if (item.type === "task") log.info("A task changed", { task: item.id, state: item.state });
+  if (item.type === "job" && item.state !== "queued" && item.kind === "command")
+    log.info("A job changed", {
+      job: item.id,
+      task: item.scope === "direct" ? undefined : item.scope,
+      state: item.state,
+      exit: item.exitCode,
+    });
 }
 
 /** Gives the hints that guests have left. */

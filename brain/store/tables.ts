@@ -37,6 +37,17 @@ type Flag = 0 | 1;
 export interface Tables extends WatchdogTables {
   /** Left by a guest, for the brain. */
   hints: { hint: string };
+  /** A request for a job's output, to the replica that holds a link. `chunk` is the OutputChunk that answers it. */
+  fetches: {
+    id: string;
+    linkId: string;
+    jobId: string;
+    start: number;
+    waits: Flag;
+    isTaken: Generated<Flag>;
+    askedAt: number;
+    chunk: Uint8Array | null;
+  };
   counters: { name: "feed"; value: number };
   feed: { cursor: number; at: number; body: string };
   idempotencyKeys: { key: string; requestHash: string; answer: string; createdAt: number };

@@ -75,7 +75,7 @@ export async function deliverPosts(store: Store, name: string, channel: Channel,
     if (stop.aborted || Number(await recall(store.db, name, "rests until")) > store.now()) return;
     const post = { ...due, isFile: due.isFile === 1 };
     // Counted first, so that an attempt that a crash cuts short is known to be uncertain.
-    await store.transact((tx) => reschedule(tx, post, attempts + 1));
+    if (!(await store.transact((tx) => reschedule(tx, post, attempts, attempts + 1)))) continue;
     const over = new AbortController();
     try {
       await Promise.race([attempt(channel, post, attempts > 0), once(stop, "abort", { signal: over.signal })]);
@@ -98,9 +98,15 @@ async function attempt(channel: Channel, post: Post, isUncertain: boolean): Prom
   if (!wasSent) await channel.send(post);
 }
 
-async function reschedule(tx: Tx, { key }: Post, attempts: number): Promise<void> {
+/** False if another replica has taken the post up since `from` was read. */
+async function reschedule(tx: Tx, { key }: Post, from: number, attempts: number): Promise<boolean> {
   const dueAt = tx.now + Math.min(FIRST_WAIT_MS * 2 ** (attempts - 1), LONGEST_WAIT_MS);
-  await tx.db.updateTable("outbox").set({ attempts, dueAt }).where("key", "=", key).execute();
+  const waiting = tx.db
+    .updateTable("outbox")
+    .set({ attempts, dueAt })
+    .where("key", "=", key)
+    .where("state", "=", "waiting");
+  return (await waiting.where("attempts", "=", from).returning("id").executeTakeFirst()) !== undefined;
 }
 
 async function afterFailure(tx: Tx, name: string, post: Post, attempts: number, error: unknown): Promise<void> {
@@ -108,7 +114,7 @@ async function afterFailure(tx: Tx, name: string, post: Post, attempts: number, 
   log.warn("Can't deliver a post", { thread: post.thread, attempts, cause });
   if (error instanceof Refusal && error.restMs)
     await remember(tx, name, "rests until", String(tx.now + Math.min(error.restMs, LONGEST_REST_MS)));
-  if (!isFinal(error) && attempts < MAX_ATTEMPTS) return reschedule(tx, post, attempts);
+  if (!isFinal(error) && attempts < MAX_ATTEMPTS) return void (await reschedule(tx, post, attempts, attempts));
   await settle(tx, post, "abandoned");
   await announce(tx, MAIN_THREAD, `I couldn't post this to ${post.thread} (${cause}):\n${post.text}`);
 }

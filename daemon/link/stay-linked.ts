@@ -32,6 +32,11 @@ interface Options {
 
 type Outcome = LinkEnd & { address: string; linkedMs?: number };
 
+export function backoffMs(failedRounds: number, isEager = false): number {
+  const longest = Math.min(FIRST_RETRY_MS * RETRY_GROWTH ** failedRounds, isEager ? EAGER_RETRY_MS : LONGEST_RETRY_MS);
+  return longest * (0.5 + Math.random() / 2);
+}
+
 /** Keeps a link to the brain for ever. Resolves only on revocation, with the identity as last renewed. */
 export async function stayLinked({ identity, identityPath, addresses, machine, onChange }: Options): Promise<Identity> {
   const warnings = new Warnings();
@@ -104,13 +109,13 @@ export async function stayLinked({ identity, identityPath, addresses, machine, o
       warnings.forget();
     }
     report(outcomes);
-    const backoff = Math.min(
-      FIRST_RETRY_MS * RETRY_GROWTH ** failedRounds++,
-      isEager() ? EAGER_RETRY_MS : LONGEST_RETRY_MS,
+    const pauseMs = backoffMs(
+      refusal === undefined ? failedRounds : Number.POSITIVE_INFINITY,
+      isEager() && refusal === undefined,
     );
-    const longest = refusal === undefined ? backoff : LONGEST_RETRY_MS;
+    failedRounds++;
     // An interruption cuts the pause short, which is all that the rejection means.
-    await sleep(longest * (0.5 + Math.random() / 2), undefined, { signal: interruption.signal }).catch(() => {
+    await sleep(pauseMs, undefined, { signal: interruption.signal }).catch(() => {
       failedRounds = 0;
     });
   }

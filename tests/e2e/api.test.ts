@@ -13,6 +13,8 @@ let world;
 let laptop;
 let document;
 
+const PROBES = ["get /healthz", "get /readyz", "get /livez"];
+
 function script({ role, news }) {
   if (role === "worker") return calls(["report", { status: "question", text: "Which one?" }]);
   return news.includes("please delegate")
@@ -58,7 +60,7 @@ function openFeed(query = "", token = TOKEN) {
 }
 
 test("OpenAPI lists every route, and each one's real answer fits it", async () => {
-  const tried = ["get /healthz", "get /v1/feed", "get /v1/link", "get /v1/jobs/{id}/output"];
+  const tried = [...PROBES, "get /metrics", "get /v1/feed", "get /v1/link", "get /v1/jobs/{id}/output"];
   async function call(operation, parameter, body, query = "") {
     const [method, path] = operation.split(" ");
     const { status, body: answer } = await world.request(
@@ -118,12 +120,12 @@ test("OpenAPI lists every route, and each one's real answer fits it", async () =
   expect(feed.entries.filter((entry) => !entrySchema.safeParse(entry).success)).toEqual([]);
 });
 
-test("every route but /healthz refuses a missing or wrong token", async () => {
+test("every route but the probes refuses a missing or wrong token", async () => {
   for (const operation of [...operations(), "get /v1/openapi.json"]) {
     const [method, path] = operation.split(" ");
     for (const authorization of ["", "Bearer wrong", TOKEN]) {
       const answer = await raw(method, path, undefined, { authorization });
-      expect(answer, operation).toMatchObject(path === "/healthz" ? { status: 200 } : error(401, /token/));
+      expect(answer, operation).toMatchObject(PROBES.includes(operation) ? { status: 200 } : error(401, /token/));
     }
   }
   const feed = openFeed("", "wrong");

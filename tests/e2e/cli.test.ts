@@ -6,13 +6,13 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { gatedCommand } from "../support/gated-job.ts";
 import { makeComputer, PROGRAMS, until } from "../support/programs.ts";
 import { startWorld } from "../support/test-world.ts";
-import { makeWorld, TOKEN } from "../support/world.ts";
+import { makeWorld, ON_SQLITE, TOKEN } from "../support/world.ts";
 
 let world;
 let laptop;
 
 beforeAll(async () => {
-  world = await makeWorld();
+  world = await makeWorld({ env: ON_SQLITE });
   await world.startBrain();
   laptop = await world.addMachine();
 });

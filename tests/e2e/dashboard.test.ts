@@ -10,6 +10,7 @@ import { canSandbox } from "../support/sandboxed-machine.ts";
 import { startScriptedModel } from "../support/scripted-model.ts";
 import { done, routerDoes, start } from "../support/scripts.ts";
 import { calls, startWorld } from "../support/test-world.ts";
+import { ON_SQLITE } from "../support/world.ts";
 
 const PRICES = "[scripted]\ninput = 3\ncached = 0.3\noutput = 15\n";
 const RESULT = "Fixed: `total()` added the tax **twice**.\n\n- Changed one line of `total.js`\n- All 3 tests pass";
@@ -52,7 +53,9 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
     async (screen) => {
       const model = await startScriptedModel(script);
       onTestFinished(model.close);
-      const world = await startWorld({ env: { FARHAND_WATCHDOG_INTERVAL: "1", FARHAND_WATCHDOG_LEAST_FREE_MB: "0" } });
+      const world = await startWorld({
+        env: { ...ON_SQLITE, FARHAND_WATCHDOG_INTERVAL: "1", FARHAND_WATCHDOG_LEAST_FREE_MB: "0" },
+      });
       world.start(["watchdog"]);
       writeFileSync(join(world.server.home, "prices.toml"), PRICES);
       const { page, signIn, see, press, follow, type, inspect } = await openPage(world, screen);
@@ -211,7 +214,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
   });
 
   test("a trajectory of 10,000 events draws only the rows in sight, and is read by keyboard", async () => {
-    const world = await startWorld();
+    const world = await startWorld({ env: ON_SQLITE });
     fillRoutersLog(world);
     const { page, signIn, see, follow } = await openPage(world);
     await signIn();

@@ -74,8 +74,6 @@ test.skipIf(!has("postgres"))(
     expect(await world.outcome(await world.say("print\0it"))).toBe("settled");
     expect(await world.tasks()).toMatchObject([{ state: "done" }]);
     const job = await startGatedJob(world, laptop);
-    const elsewhere = { env: { FARHAND_HOME: join(world.server.root, "second") } };
-    expect((await world.start(["brain"], elsewhere).finished).stderr).toContain("Another brain is using");
     await world.killBrain();
     await job.finish();
     await world.startBrain();

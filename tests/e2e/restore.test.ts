@@ -4,9 +4,10 @@ import { expect, test } from "vitest";
 import { RAN_ONCE, startGatedJob } from "../support/gated-job.ts";
 import { until } from "../support/programs.ts";
 import { startWorld } from "../support/test-world.ts";
+import { ON_SQLITE } from "../support/world.ts";
 
 test("after a restore nothing runs twice, what never started is withdrawn, and later jobs are adopted", async () => {
-  const world = await startWorld();
+  const world = await startWorld({ env: ON_SQLITE });
   const [laptop, desktop] = await Promise.all([world.addMachine(), world.addMachine("desktop", { run: false })]);
   const running = await startGatedJob(world, laptop);
   await laptop.killDaemon();
@@ -33,7 +34,7 @@ test("after a restore nothing runs twice, what never started is withdrawn, and l
 });
 
 test("a backup overwrites no file, and a file that is no backup changes nothing", async () => {
-  const world = await startWorld();
+  const world = await startWorld({ env: ON_SQLITE });
   await world.say("remember me");
   await world.killBrain();
   writeFileSync(join(world.server.workspace, "notes"), "not a database, though long enough to be one");

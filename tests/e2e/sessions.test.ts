@@ -6,6 +6,7 @@ import { expect, test } from "vitest";
 import { until } from "../support/programs.ts";
 import { done, jobIdIn, plainRouter, requestsOf, start, workerSays } from "../support/scripts.ts";
 import { calls, startWorld } from "../support/test-world.ts";
+import { ON_SQLITE } from "../support/world.ts";
 
 const json = async (world, ...args) => JSON.parse((await world.farhand(...args, "--json")).stdout);
 const stepsOf = async (world, id) =>
@@ -96,7 +97,7 @@ test("the doctor tells a cut output, a step that always fails and a damaged log 
       return request.news.includes("damaged") ? done() : calls(["report", { status: "question", text: "Well?" }]);
     return start("echo poison | tr a-z A-Z");
   }
-  const world = await startWorld({ script });
+  const world = await startWorld({ script, env: ON_SQLITE });
   await world.addMachine();
   await world.say("work");
   const { id } = await taskIn(world, "paused");
@@ -227,7 +228,7 @@ test("a Worker searches a long output instead of reading it", async () => {
   const search =
     (text) =>
     ({ transcript }) =>
-      calls(["output", { job: jobIdIn(transcript), search: text }]);
+      calls(["use", { tool: "output", args: { job: jobIdIn(transcript), search: text } }]);
   const world = await startWorld({
     script: workerSays(
       start("seq 1 400000; echo 'Error: café'; seq 1 400000"),

@@ -8,12 +8,12 @@ import { fakeDns } from "../support/fake-dns.ts";
 import { makeComputer, until } from "../support/programs.ts";
 import { makeCertificate } from "../support/test-host.ts";
 import { startWorld } from "../support/test-world.ts";
-import { makeWorld } from "../support/world.ts";
+import { makeWorld, ON_SQLITE } from "../support/world.ts";
 
 const refused = (cause) => ({ code: 1, stderr: expect.stringMatching(cause) });
 
 test("a named token is kept only as a hash, can't make others, and is cut off mid-request when revoked", async () => {
-  const world = await startWorld();
+  const world = await startWorld({ env: ON_SQLITE });
   await world.addMachine("laptop", { run: false });
   const token = (await world.farhand("token", "create", "phone")).stdout.trim();
   const headers = { authorization: `Bearer ${token}` };

@@ -8,6 +8,7 @@ import { has } from "../support/real-parts.ts";
 import { plainRouter, requestsOf, start, untilFile } from "../support/scripts.ts";
 import { startHost } from "../support/test-host.ts";
 import { calls, startWorld } from "../support/test-world.ts";
+import { ON_SQLITE } from "../support/world.ts";
 
 async function watchedWorld(script, { watchdog = undefined, env = {} } = {}) {
   const hook = await startHost((_request, response) => response.end(), { tls: false });
@@ -45,7 +46,7 @@ test("a killed brain and a suspended one are each alerted once, and the Watchdog
     news.includes("Question")
       ? calls(["events", { query: "deploy" }])
       : { text: `You asked for it [${/router#\d+/.exec(news)[0]}].` };
-  const world = await watchedWorld(() => ({ text: "No." }), { watchdog });
+  const world = await watchedWorld(() => ({ text: "No." }), { watchdog, env: ON_SQLITE });
   await world.outcome(await world.say("Please deploy."));
   await world.looks(3);
   expect(requestsOf(world, "watchdog")).toEqual([]);
@@ -84,7 +85,7 @@ test("a killed brain and a suspended one are each alerted once, and the Watchdog
 
 test("a provider that answers 500 and a damaged event are each one incident, which closes when it is mended", async () => {
   let isDown = true;
-  const env = { FARHAND_WATCHDOG_COMMAND: 'echo "$ALERT_KIND $(cat)" >> "$FARHAND_HOME/alerts"' };
+  const env = { ...ON_SQLITE, FARHAND_WATCHDOG_COMMAND: 'echo "$ALERT_KIND $(cat)" >> "$FARHAND_HOME/alerts"' };
   const world = await watchedWorld(() => (isDown ? { status: 500 } : { text: "Hi." }), { env });
   const message = await world.say("Hello.");
   await expect.poll(world.incidents).toEqual(["provider open"]);

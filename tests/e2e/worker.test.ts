@@ -47,7 +47,7 @@ test("the model gets clean text, both ends of a long output, and the middle on r
   const { outcome, news } = await begin([
     start(noisy),
     start("seq 1 100000; sleep 60 & echo LAST"),
-    ({ news }) => calls(["output", { job: jobIdIn(news), offset: 300_000 }]),
+    ({ news }) => calls(["use", { tool: "output", args: { job: jobIdIn(news), offset: 300_000 } }]),
     done(),
   ]);
   await outcome();
@@ -66,7 +66,7 @@ test("a command that asks something is shown to the Worker, who answers it", asy
     ...Array(12).fill(({ news, transcript }) => {
       if (news.includes("exited")) return done();
       const isAsking = news.endsWith("Name?") && !transcript.includes("Sent 4 bytes");
-      return isAsking ? calls(["input", { job: jobIdIn(news), text: "Ada\n" }]) : { text: "" };
+      return isAsking ? calls(["use", { tool: "input", args: { job: jobIdIn(news), text: "Ada\n" } }]) : { text: "" };
     }),
   ]);
   await outcome();

@@ -15,7 +15,7 @@ const MAX_LOG_LENGTH = 8000;
 const SUPERVISE = 'exec 3<&0; "$@" & server=$!; (read _ <&3; kill -QUIT $server) >/dev/null 2>&1 & wait $server';
 
 /** A real PostgreSQL of its own, in a temporary folder. Guard its use with `has("postgres")`. */
-export async function startPostgres() {
+export async function startPostgres({ syncs = false } = {}) {
   const initdb = locate("postgres");
   if (!initdb) throw new Error("PostgreSQL is not installed.");
   const folder = mkdtempSync(join(tmpdir(), "farhand-postgres-"));
@@ -23,7 +23,8 @@ export async function startPostgres() {
   try {
     const options = { cwd: folder, env: { PATH: process.env.PATH, LC_ALL: "C" }, ...unprivileged(folder) };
     await promisify(execFile)(initdb, ["-D", folder, "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N"], options);
-    const { port, stop } = await serve(join(dirname(initdb), "postgres"), folder, options);
+    const command = [join(dirname(initdb), "postgres"), "-D", folder, "-c", `fsync=${syncs}`];
+    let { port, stop } = await serve(command, options);
     const urlOf = (database: string) => `postgres://postgres@127.0.0.1:${port}/${database}`;
     let databases = 0;
 
@@ -35,6 +36,15 @@ export async function startPostgres() {
         await client.connect();
         await client.query(`create database ${name}`).finally(() => client.end());
         return urlOf(name);
+      },
+      /** As after a crash, on the same port. */
+      async restart(meanwhile) {
+        await stop();
+        try {
+          await meanwhile();
+        } finally {
+          ({ stop } = await serve(command, options, port));
+        }
       },
       async stop() {
         await stop();
@@ -56,11 +66,11 @@ function unprivileged(folder: string) {
   return user;
 }
 
-async function serve(postgres: string, folder: string, options: object) {
+async function serve(command: string[], options: object, same?: number) {
   for (let tries = 1; ; tries++) {
-    const port = await freePort();
-    const args = ["-D", folder, "-h", "127.0.0.1", "-p", String(port), "-k", "", "-F"];
-    const server = spawn("sh", ["-c", SUPERVISE, "sh", postgres, ...args], {
+    const port = same ?? (await freePort());
+    const args = ["-h", "127.0.0.1", "-p", String(port), "-k", "", "-N", "300"];
+    const server = spawn("sh", ["-c", SUPERVISE, "sh", ...command, ...args], {
       ...options,
       stdio: ["pipe", "ignore", "pipe"],
     });

@@ -6,6 +6,7 @@ export async function startRelay(targetPort: number | (() => number)) {
   const sockets = new Set<Socket>();
   let connections = 0;
   let frozen = false;
+  let muted = false;
   /** What a freeze has held back, in order. Paused sockets keep it to a chunk or so each. */
   const held: (() => void)[] = [];
   let accept = forward;
@@ -23,8 +24,9 @@ export async function startRelay(targetPort: number | (() => number)) {
     return socket;
   }
 
-  function pass(from: Socket, to: Socket) {
+  function pass(from: Socket, to: Socket, isDropped = () => false) {
     from.on("data", (chunk) => {
+      if (isDropped()) return;
       from.pause();
       whenThawed(() => to.write(chunk, () => from.resume()));
     });
@@ -38,13 +40,14 @@ export async function startRelay(targetPort: number | (() => number)) {
       const port = typeof targetPort === "number" ? targetPort : targetPort();
       if (port === 0) return void client.resetAndDestroy();
       const target = track(connect({ port, host: "127.0.0.1", allowHalfOpen: true, noDelay: true }));
-      pass(client, target);
+      pass(client, target, () => muted);
       pass(target, client);
     });
   }
 
   function dropAll(then: typeof accept) {
     accept = then;
+    muted = false;
     frozen = false;
     held.length = 0;
     for (const socket of sockets) socket.destroy();
@@ -70,6 +73,10 @@ export async function startRelay(targetPort: number | (() => number)) {
     freeze() {
       accept = forward;
       frozen = true;
+    },
+    /** Loses what clients send, until `cut`. */
+    mute() {
+      muted = true;
     },
     /** Destroys every connection, and answers new ones with these bytes. */
     serve(bytes: string | Uint8Array) {

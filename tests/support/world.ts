@@ -6,6 +6,8 @@ import { startRelay } from "./relay.ts";
 import { startScriptedModel } from "./scripted-model.ts";
 
 export const TOKEN = "test-token";
+/** For a test that is about SQLite, or opens its file. Any other runs on PostgreSQL when TEST_DATABASE says so. */
+export const ON_SQLITE = { FARHAND_DATABASE_URL: "" };
 
 /**
  * With no `script`, no model is configured. The brain's ports change when it restarts, as another test may take a freed
@@ -20,6 +22,8 @@ export async function makeWorld({
   toml = "",
 } = {}) {
   const model = script && (await startScriptedModel(script, { thinking }));
+  const isOnPostgres = process.env.TEST_DATABASE === "postgres" && !("FARHAND_DATABASE_URL" in env);
+  const postgres = isOnPostgres ? await (await import("./postgres.ts")).startPostgres() : undefined;
   const ports = { http: 0, grpc: 0 };
   const front = await startRelay(() => ports.http);
   const url = `http://127.0.0.1:${front.port}`;
@@ -30,6 +34,7 @@ export async function makeWorld({
       FARHAND_URL: url,
       FARHAND_TOKEN: TOKEN,
       ...(model && { FARHAND_MODEL_API: modelApi, FARHAND_MODEL_URL: model.url, FARHAND_MODEL_KEY: "test-model-key" }),
+      ...(postgres && { FARHAND_DATABASE_URL: await postgres.createDatabase() }),
       ...env,
     },
     { install },
@@ -103,8 +108,11 @@ export async function makeWorld({
     },
 
     /** Pairs a computer of its own and, unless told not to, runs its daemon until it is online. */
-    async addMachine(name = "laptop", { run = true, env = {}, pairArgs = [], invite: given = undefined } = {}) {
-      const computer = makeComputer(env);
+    async addMachine(
+      name = "laptop",
+      { run = true, env = {}, pairArgs = [], invite: given = undefined, layout = {} } = {},
+    ) {
+      const computer = makeComputer(env, { layout });
       const relay = await startRelay(() => ports.grpc);
       parts.push(relay, computer);
       const machine = {
@@ -137,7 +145,7 @@ export async function makeWorld({
       return machine;
     },
 
-    close: () => Promise.all(parts.map((part) => part?.close())),
+    close: () => Promise.all(parts.map((part) => part?.close())).finally(postgres?.stop),
   };
   return world;
 }

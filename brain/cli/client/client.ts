@@ -111,7 +111,11 @@ export async function refusal(url: string, response: IncomingMessage): Promise<P
   const status = response.statusCode ?? 0;
   if (status >= 502 && status <= 504) {
     response.destroy();
-    return new Unreachable(url, `a proxy answered ${status}`, true);
+    return new Unreachable(
+      url,
+      status === 503 ? "it or its database is unavailable" : `a proxy answered ${status}`,
+      true,
+    );
   }
   const said: unknown = await text(response)
     .then((body) => JSON.parse(body).error.message)

@@ -12,7 +12,7 @@ export async function brainTrouble(find: () => Endpoint, patienceMs: number): Pr
   while (true) {
     try {
       const endpoint = { ...find(), token: undefined };
-      await connect(endpoint, Math.max(LEAST_SILENCE_MS, deadline - performance.now())).get("/healthz");
+      await connect(endpoint, Math.max(LEAST_SILENCE_MS, deadline - performance.now())).get("/livez");
       return undefined;
     } catch (error) {
       if (performance.now() + RETRY_MS >= deadline) return messageOf(error).split("\n")[0];

@@ -1,27 +1,32 @@
+import { mkdirSync } from "node:fs";
 import { writePrivateFile } from "../../../common/atomic-write.ts";
 import { log } from "../../../common/log.ts";
-import { messageOf, Problem } from "../../../common/problem.ts";
+import type { Agent } from "../../api/route.ts";
 import { createApiServer } from "../../api/server.ts";
 import { newToken } from "../../api/tokens.ts";
 import { configureSources } from "../../connectors/configure.ts";
 import { openSources } from "../../connectors/sources.ts";
 import { loadAuthority } from "../../machines/authority.ts";
 import { createLinkServer } from "../../machines/link-server.ts";
-import { markOffline } from "../../machines/machines.ts";
 import type { Fetcher } from "../../machines/output-fetcher.ts";
 import { setBases } from "../../memory/tuning.ts";
+import { sharedToken } from "../../replicas/shared-token.ts";
+import { retryAll } from "../../sessions/sessions.ts";
 import { Rejection } from "../../store/rejection.ts";
-import { openStore } from "../../store/store.ts";
+import type { Store } from "../../store/store.ts";
+import { startCollector } from "../../tasks/results/collector.ts";
+import { retryInbox } from "../../triggers/inbox.ts";
 import { forgetOtherTroubles } from "../../triggers/source-health.ts";
 import { formatAddress } from "../settings/definitions.ts";
-import { brainFiles, databaseOf, readIfPresent } from "../settings/files.ts";
+import { brainFiles, readIfPresent } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
 import { modelsOf, saveModel } from "../settings/saved-model.ts";
 import { remoteServers, secretIn } from "../settings/tables.ts";
 import { listen, localAddress, publicAddresses } from "./addresses.ts";
 import { capsOf, createAgent, tunablesOf } from "./agent.ts";
-import { lockHome } from "./home-lock.ts";
-import { startPumps, startStepping } from "./pumps.ts";
+import { joinCompany, type Running } from "./company.ts";
+import { openDatabase } from "./database.ts";
+import { startPumps } from "./pumps.ts";
 import { loadTls } from "./tls.ts";
 
 interface Brain {
@@ -37,18 +42,10 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const models = modelsOf(settings);
   const remote = remoteServers(settings.tables);
   const configured = configureSources(settings.tables.sources, secretIn);
-  lockHome(home, "brain");
   const tls = loadTls(home, values);
-  const url = values.database_url;
-  const store = await openStore(databaseOf(settings)).catch((error) => {
-    if (error instanceof Problem) throw error;
-    const remedy = url
-      ? "Check FARHAND_DATABASE_URL and the server."
-      : "If it is damaged, `farhand restore` puts a backup in its place.";
-    throw new Problem(`Can't open ${url ? "the PostgreSQL database" : files.database}: ${messageOf(error)}.`, remedy);
-  });
+  const store = await openDatabase(settings);
+  mkdirSync(files.folder, { recursive: true, mode: 0o700 });
   await store.transact(async (tx) => {
-    await markOffline(tx);
     await setBases(tx, tunablesOf(settings));
     await forgetOtherTroubles(
       tx,
@@ -59,8 +56,17 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   let agent = typeof models === "string" ? models : createAgent(store, settings, models, remote);
   const sources = await openSources(store, configured);
   const fetchers = new Map<string, Fetcher>();
+  const company = await joinCompany(store, values, () => startPumps(store, values, { remote, sources }));
+  const pumps: Running[] = [company, startCollector(store, fetchers)];
+  const startStepping = async ({ roleOf }: Agent) => {
+    await store.transact((tx) => retryAll(tx).then(() => retryInbox(tx)));
+    pumps.push(await company.startSteps(roleOf));
+  };
+  if (typeof agent !== "string") await startStepping(agent);
+  let isServing = false;
 
   const links = await createLinkServer({
+    term: company.term,
     store,
     authority,
     fetchers,
@@ -78,13 +84,19 @@ export async function startBrain(settings: Settings): Promise<Brain> {
       async chooseModel(choice, signal) {
         if (typeof agent !== "string")
           throw new Rejection("conflict", "A model is configured already. Change it where the brain runs.");
+        if (values.database_url)
+          throw new Rejection("conflict", "On PostgreSQL, set the model in the settings of every replica.");
         await saveModel(settings, choice, signal);
         const chosen = modelsOf(settings);
         if (typeof agent !== "string" || typeof chosen === "string") return;
         agent = createAgent(store, settings, chosen, remote);
-        pumps.push(await startStepping(store, agent));
+        await startStepping(agent);
       },
-      gate: { ownerToken: values.token ?? ownToken(files.token), publicUrl: values.public_url },
+      gate: {
+        ownerToken: values.token ?? (await ownToken(store, files.token, Boolean(values.database_url))),
+        publicUrl: values.public_url,
+      },
+      isReady: () => isServing && company.term() !== undefined,
       caps: capsOf(values),
       sources,
       publicAddresses: () => publicAddresses(values, http, grpc),
@@ -94,8 +106,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const http = await listen(api.socket, "http", values.http);
   tls?.keepFresh(api.socket);
   writePrivateFile(files.url, `${tls ? "https" : "http"}://${localAddress(http)}\n`);
-  const pumps = startPumps(store, values, { fetchers, remote, sources });
-  if (typeof agent !== "string") pumps.push(await startStepping(store, agent));
+  isServing = true;
 
   log.info("The brain is ready", { http: formatAddress(http), grpc: formatAddress(grpc), home });
   if (typeof models === "string") log.warn(models);
@@ -108,16 +119,17 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   return {
     listening: { http: formatAddress(http), grpc: formatAddress(grpc), localGrpc: localAddress(grpc) },
     async stop() {
+      isServing = false;
       await Promise.all([api.stop(), links.stop(), ...pumps.map((pump) => pump.stop())]);
       await store.close();
     },
   };
 }
 
-function ownToken(path: string): string {
+async function ownToken(store: Store, path: string, isReplica: boolean): Promise<string> {
   const saved = readIfPresent(path);
-  if (saved) return saved;
-  const token = newToken();
-  writePrivateFile(path, `${token}\n`);
+  const own = saved ?? newToken();
+  const token = isReplica ? await store.transact((tx) => sharedToken(tx, own)) : own;
+  if (token !== saved) writePrivateFile(path, `${token}\n`);
   return token;
 }

@@ -1,38 +1,32 @@
 import { forgetOldKeys } from "../../api/idempotency.ts";
-import type { Agent } from "../../api/route.ts";
 import { type OpenSource, startSource } from "../../connectors/sources.ts";
-import { startScheduler } from "../../loop/scheduler.ts";
 import { forgetSettledApprovals } from "../../machines/approvals.ts";
 import { expireUnofferedJobs } from "../../machines/jobs.ts";
-import type { Fetcher } from "../../machines/output-fetcher.ts";
+import { forgetOldFetches } from "../../machines/relayed-fetches.ts";
 import { POLICY, textInForce } from "../../memory/tuning.ts";
 import type { RemoteServers } from "../../roles/worker/mcp.ts";
-import { retryAll } from "../../sessions/sessions.ts";
 import { pruneFeed } from "../../store/feed.ts";
 import { type Pump, startPump } from "../../store/pump.ts";
 import { type Store, type Tx, takeHints } from "../../store/store.ts";
 import { advanceTasks } from "../../tasks/advance.ts";
 import { tellWorkers } from "../../tasks/awaited-jobs.ts";
 import { tendFolders } from "../../tasks/folders/tend.ts";
-import { startCollector } from "../../tasks/results/collector.ts";
 import { startErrands } from "../../tasks/results/errands.ts";
 import { prune, pruneIgnored } from "../../tasks/retention.ts";
 import { endVainWaits } from "../../tasks/subscribing.ts";
 import { offerCandidates } from "../../triggers/candidates.ts";
 import { deliverDirectPosts } from "../../triggers/delivery.ts";
-import { retryInbox } from "../../triggers/inbox.ts";
 import { fireTimers } from "../../triggers/timers.ts";
 import { watchWatchdog } from "../../watchdog/silence.ts";
 import type { Values } from "../settings/definitions.ts";
 
 interface Parts {
-  fetchers: Map<string, Fetcher>;
   remote: RemoteServers;
   sources: OpenSource[];
 }
 
-/** Everything that the brain does unasked and with no model. */
-export function startPumps(store: Store, values: Values, { fetchers, remote, sources }: Parts): Pick<Pump, "stop">[] {
+/** Everything that the brain does unasked and with no model. Of several replicas, one does it. */
+export function startPumps(store: Store, values: Values, { remote, sources }: Parts): Pick<Pump, "stop">[] {
   const everyMs = 1000;
   const transacting = (work: (tx: Tx) => Promise<void>) => () => store.transact(work);
   return [
@@ -49,7 +43,6 @@ export function startPumps(store: Store, values: Values, { fetchers, remote, sou
       work: transacting(tellWorkers),
     }),
     startPump(store, { name: "tend folders", hint: "awaited-jobs", everyMs, work: transacting(tendFolders) }),
-    startCollector(store, fetchers),
     startErrands(store, remote),
     startPump(store, { name: "expire old rows", everyMs: 60_000, work: transacting(expire) }),
     startPump(store, {
@@ -77,15 +70,11 @@ export function startPumps(store: Store, values: Values, { fetchers, remote, sou
   ];
 }
 
-export async function startStepping(store: Store, agent: Agent): Promise<Pump> {
-  await store.transact((tx) => retryAll(tx).then(() => retryInbox(tx)));
-  return startScheduler(store, agent.roleOf, ["router", "worker"]);
-}
-
 async function expire(tx: Tx): Promise<void> {
   await expireUnofferedJobs(tx);
   await forgetSettledApprovals(tx);
   await forgetOldKeys(tx);
   await pruneIgnored(tx);
+  await forgetOldFetches(tx);
   await pruneFeed(tx.db);
 }

@@ -6,6 +6,7 @@ import type { Db } from "../../store/store.ts";
 import { getTask } from "../../tasks/tasks.ts";
 import { fitsChat, MAX_CHAT_WORDS } from "../../triggers/chat-length.ts";
 import { answerThread, type InboxItem, readInbox } from "../../triggers/inbox.ts";
+import { repeatsPost } from "../../triggers/notices.ts";
 import { subscriptionsOf } from "../../triggers/subscriptions.ts";
 import { getThread, type Thread } from "../../triggers/threads.ts";
 import { ownerHasAsked, threadFor } from "./origin.ts";
@@ -32,6 +33,9 @@ export const reply = defineTool({
         "forbidden",
         `Not posted: nothing in ${thread.id} calls for a word, and the owner hasn't asked for one.`,
       );
+    const isOwed = items.some(({ threadId }) => threadId === thread.id);
+    if (!isOwed && (await repeatsPost(tx.db, thread.id, text, turn)))
+      return { result: "Not posted: that thread has been told of that task already.", wake: false };
     if (thread.style === "chat" && !fitsChat(text)) await sendBack(turn, items);
     const whole = detail && TASK_ID.test(detail) ? await reportOf(tx.db, detail, thread, items) : detail;
     await answerThread(tx, thread.id, text, read, whole);

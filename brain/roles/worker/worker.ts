@@ -38,6 +38,9 @@ const REMINDER = "[Nobody saw that. Carry on, or call report.]";
 const WAITING_REMINDER =
   "[Nobody saw that. Carry on, or call report. To wait for a background job or a thread, call nothing again.]";
 
+/** Unless a preset lists them. */
+const BEHIND_USE = ["output", "input"];
+
 const recall = recallTool("Search your own log by words, or read an event from an offset.");
 
 interface WorkerOptions {
@@ -49,7 +52,7 @@ interface WorkerOptions {
 export function workerRole(engine: Pick<Role, "model" | "context">, options: WorkerOptions): Role {
   const { maxSteps, preset = {}, remote = new Map() } = options;
   const all = { start, stop, output, input, read, write, edit, use: useTool(remote), recall };
-  const offered = WORKER_TOOLS.filter((name) => preset.tools?.includes(name) ?? true);
+  const offered = WORKER_TOOLS.filter((name) => preset.tools?.includes(name) ?? !BEHIND_USE.includes(name));
   return {
     prompt: [WORKER_PROMPT, preset.prompt].filter(Boolean).join("\n\n"),
     tools: [...offered.map((name) => all[name]), report],

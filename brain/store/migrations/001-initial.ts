@@ -2,13 +2,30 @@ import { type Kysely, sql } from "kysely";
 import { WATCHDOG_SCHEMA } from "./001-watchdog.ts";
 
 /** Plain SQL, so that what a migration did can't change with the code around it. */
-export async function initial<Schema>(db: Kysely<Schema>, types: { bytes: string; serial: string }): Promise<void> {
+export async function initial<Schema>(
+  db: Kysely<Schema>,
+  types: { bytes: string; serial: string; passing: string },
+): Promise<void> {
   const statements = `
     create table counters (name text primary key, value bigint not null);
     insert into counters values ('feed', 0);
     create table feed (cursor bigint primary key, at bigint not null, body text not null);
     create table idempotency_keys (
       key text primary key, request_hash text not null, answer text not null, created_at bigint not null
+    );
+
+    create table replicas (
+      arrival ${types.serial} primary key, id text not null, process text not null, pid integer not null, seen_at timestamptz not null
+    );
+    create ${types.passing} table fetches (
+      id text primary key,
+      link_id text not null,
+      job_id text not null,
+      start bigint not null,
+      waits integer not null,
+      is_taken integer not null default 0,
+      asked_at bigint not null,
+      chunk ${types.bytes}
     );
 
     create table authority (id integer primary key check (id = 1), key_pem text not null, certificate_pem text not null);

@@ -21,12 +21,11 @@ export function startCollector(store: Store, fetchers: Map<string, Fetcher>): Pu
     name: "collect jobs' output",
     hint: "awaited-jobs",
     atOnce: AT_ONCE,
-    due: () =>
-      endedJobs(store.db)
-        .select("jobId as id")
-        .where("reader", "is not", null)
-        .where("linkId", "is not", null)
-        .execute(),
+    // Each replica reads from the machines that are linked to it.
+    async due() {
+      const ended = endedJobs(store.db).select(["jobId as id", "jobs.machineId"]).where("reader", "is not", null);
+      return (await ended.execute()).filter(({ machineId }) => fetchers.has(machineId));
+    },
     async work(awaited, signal) {
       const reader: Reader = JSON.parse(awaited.reader ?? "");
       const job = await getJob(store.db, awaited.jobId);

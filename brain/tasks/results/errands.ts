@@ -39,7 +39,13 @@ export function startErrands(store: Store, servers: Map<string, RemoteServer>): 
     due: () => store.db.selectFrom("errands").selectAll().orderBy("createdAt").orderBy("callIndex").execute(),
     async work(errand, signal) {
       const claim = (tx: Tx) =>
-        tx.db.updateTable("errands").set({ begun: 1 }).where("id", "=", errand.id).returning("id").executeTakeFirst();
+        tx.db
+          .updateTable("errands")
+          .set({ begun: 1 })
+          .where("id", "=", errand.id)
+          .where("begun", "=", errand.begun)
+          .returning("id")
+          .executeTakeFirst();
       if (!(await store.transact(claim))) return;
       const answer = errand.begun
         ? { text: `The brain restarted before the server answered. ${UNSURE}`, isError: true }

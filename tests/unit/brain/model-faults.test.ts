@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
+import { DIRECT, directMessage } from "../../../brain/connectors/direct.ts";
 import { diagnose } from "../../../brain/loop/doctor.ts";
 import { ModelFailure } from "../../../brain/models/model.ts";
 import { createSlots } from "../../../brain/models/slots.ts";
 import { append, setSessionState } from "../../../brain/sessions/sessions.ts";
+import { admit } from "../../../brain/tasks/admit.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { until } from "../../support/programs.ts";
 import { startRig } from "../../support/test-rig.ts";
@@ -42,6 +44,23 @@ test("a long Retry-After is waited out in the database", async () => {
   expect(rig.requests).toHaveLength(1);
   await pass(rig, 2000);
   expect(rig.requests).toHaveLength(2);
+});
+
+test("a report that was posted while the Router was down isn't posted again, even if its model tries", async () => {
+  let isDown = true;
+  const rig = await startRig((_request, { isRouter, news }) => {
+    if (!isRouter) return does(["report", { status: "done", text: "Built." }]);
+    if (isDown) throw new ModelFailure("It is down.", "outage", LATER_MS);
+    if (!news.includes("is done]")) return says();
+    return does(["reply", { thread: "main", text: "Work is done." }], ["reply", { thread: "other", text: "Hi." }]);
+  });
+  await rig.begin("a");
+  await rig.settle();
+  isDown = false;
+  await rig.store.transact((tx) => admit(tx, DIRECT, directMessage("other", "Hello.")));
+  await rig.settle();
+  expect(await rig.replies()).toEqual([expect.stringContaining("Built.")]);
+  expect(await rig.store.db.selectFrom("messages").select("text").execute()).toContainEqual({ text: "Hi." });
 });
 
 test("an outage pauses every task with one notice, and the first answer after it resumes them all", async () => {

@@ -1,0 +1,139 @@
+/**
+ * Which replicas are alive. Each holds a row and a connection of its own, on which it beats and hears the others' hints.
+ * One whose connection has gone, or that has missed its beats, is put out by the others, and must join anew.
+ */
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { sql } from "kysely";
+import pg from "pg";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import type { Term } from "../machines/link.ts";
+import { markOffline } from "../machines/machines.ts";
+import { HINTS_CHANNEL, PROCESS_ID } from "../store/hints.ts";
+import { newId } from "../store/ids.ts";
+import type { Store } from "../store/store.ts";
+
+const BEAT_MS = 500;
+const SILENCE_MS = 5000;
+
+/** What it cuts are the connections of a replica that may be suspended with a lock in hand. */
+const PUT_OUT = `
+  with dead as (
+    delete from replicas
+    where seen_at < now() - interval '${SILENCE_MS} ms' or pid not in (select pid from pg_stat_activity)
+    returning process
+  )
+  select pg_terminate_backend(pid) from pg_stat_activity
+  where application_name in (select 'farhand ' || process from dead where process <> $1)`;
+
+export interface Membership {
+  /** Nothing between two. */
+  term(): Term | undefined;
+  /** The processes that are members, oldest first, as of the last beat. */
+  members(): string[];
+  stop(): Promise<void>;
+}
+
+/** Resolves once it has joined. `lead` is called for as long as this is the oldest replica. */
+export async function joinReplicas(store: Store, url: string, lead: () => () => Promise<unknown>): Promise<Membership> {
+  const stopping = new AbortController();
+  let term: Term | undefined;
+  let members: string[] = [];
+
+  async function serveTerm(joined: () => void): Promise<void> {
+    const ended = new AbortController();
+    setMaxListeners(0, ended.signal);
+    const id = newId("replica");
+    const limits = {
+      connectionTimeoutMillis: SILENCE_MS,
+      query_timeout: SILENCE_MS,
+      options: "-c synchronous_commit=off",
+    };
+    const client = new pg.Client({ connectionString: url, application_name: `farhand ${PROCESS_ID}`, ...limits });
+    client
+      .on("error", (error) => ended.abort(error))
+      .on("notification", ({ payload = "" }) => store.hints.hear(payload));
+    let stopLeading: (() => Promise<unknown>) | undefined;
+    try {
+      await client.connect();
+      await client.query(`listen ${HINTS_CHANNEL}`);
+      await client.query("delete from replicas where process = $1", [PROCESS_ID]);
+      await client.query("insert into replicas (id, process, pid, seen_at) values ($1, $2, pg_backend_pid(), now())", [
+        id,
+        PROCESS_ID,
+      ]);
+      term = { id, ended: ended.signal };
+      store.hints.catchUp();
+      for (let swept = ""; !stopping.signal.aborted; ) {
+        const beat = await client.query("update replicas set seen_at = now() where id = $1", [id]);
+        if (beat.rowCount === 0) throw new Error("the other replicas took it for dead");
+        await client.query(PUT_OUT, [PROCESS_ID]);
+        const { rows } = await client.query<{ id: string; process: string }>(
+          "select id, process from replicas order by arrival",
+        );
+        members = rows.map(({ process }) => process);
+        if (rows[0]?.id === id) stopLeading ??= lead();
+        const seen = JSON.stringify(rows);
+        // Not waited for, as the beats must go on. After a failure it is tried again.
+        if (stopLeading && swept !== seen) {
+          swept = seen;
+          markOrphansOffline(store).catch(() => {
+            swept = "";
+          });
+        }
+        joined();
+        // Being stopped only cuts the wait short.
+        await sleep(BEAT_MS, undefined, { signal: stopping.signal }).catch(() => {});
+        ended.signal.throwIfAborted();
+      }
+    } finally {
+      [term, members] = [undefined, []];
+      ended.abort(new Error("this replica has left the others"));
+      await stopLeading?.();
+      // A connection that is frozen would never finish closing.
+      client.end().catch(() => {});
+    }
+  }
+
+  let running: Promise<void> | undefined;
+  await new Promise<void>((resolve, reject) => {
+    running = (async () => {
+      for (let last = ""; !stopping.signal.aborted; ) {
+        const joined = () => {
+          if (last) log.info("This replica has joined the others again");
+          last = "";
+          resolve();
+        };
+        await serveTerm(joined).catch((error) => {
+          reject(error);
+          if (messageOf(error) !== last) log.warn("This replica is out of touch", { cause: messageOf(error) });
+          last = messageOf(error);
+          return sleep(BEAT_MS);
+        });
+      }
+    })();
+  });
+  return {
+    term: () => term,
+    members: () => members,
+    async stop() {
+      stopping.abort();
+      await running;
+    },
+  };
+}
+
+/** A link's id starts with the term of the replica that held it. */
+function markOrphansOffline(store: Store): Promise<void> {
+  return store.transact(async (tx) => {
+    const orphans = await tx.db
+      .selectFrom("machines")
+      .select(["id as machineId", "linkId"])
+      .where("linkId", "is not", null)
+      .where(sql<boolean>`split_part(link_id, ' ', 1) not in (select id from replicas)`)
+      .$narrowType<{ linkId: string }>()
+      .execute();
+    for (const link of orphans) await markOffline(tx, link);
+  });
+}

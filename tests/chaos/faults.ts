@@ -1,0 +1,82 @@
+/** The faults. Each mends itself, and holds its target meanwhile so that no other falls on it. */
+import { spawnSync } from "node:child_process";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { DatabaseSync } from "@photostructure/sqlite";
+
+const MODEL_FAULTS = [{ status: 500 }, { status: 429, headers: { "retry-after": "1" } }, { status: 503 }];
+
+/** To a process, a limit of no bytes for a file is a full disk. */
+const limitFiles = (pid, size) => spawnSync("prlimit", [`--pid=${pid}`, `--fsize=${size}:`]);
+
+export function faultsOf({ replicas, machines, postgres, model, random }) {
+  const pause = (least, most) => sleep(least + random() * (most - least));
+  /** It can't while the database is down. */
+  async function restart(replica) {
+    while (!(await replica.start().catch(() => undefined))) await sleep(500);
+  }
+  async function suspend(process, most) {
+    process.signal("SIGSTOP");
+    await pause(200, most);
+    process.signal("SIGCONT");
+  }
+  async function interrupt(relay, how, most) {
+    relay[how]();
+    await pause(100, most);
+    relay.restore();
+  }
+  async function restartDaemon(machine, meanwhile = () => pause(0, 500)) {
+    await machine.daemon.kill("SIGKILL");
+    await meanwhile();
+    machine.launchDaemon();
+    await sleep(2000);
+  }
+  async function fillDisk(pids) {
+    for (const pid of pids()) limitFiles(pid, 0);
+    await pause(200, 1500);
+    for (const pid of pids()) limitFiles(pid, "unlimited");
+  }
+
+  /** Three in a row are more than a step retries. */
+  async function failModel() {
+    model.faults = Array(1 + Math.floor(random() * 4)).fill(MODEL_FAULTS[Math.floor(random() * MODEL_FAULTS.length)]);
+  }
+
+  const faults = {
+    "brain killed": [3, replicas, (replica) => replica.kill().then(() => restart(replica))],
+    "brain stopped": [1, replicas, (replica) => replica.kill("SIGTERM").then(() => restart(replica))],
+    "brain suspended": [3, replicas, (replica) => suspend(replica.process, 8000)],
+    "daemon killed": [3, machines, restartDaemon],
+    "daemon suspended": [3, machines, (machine) => suspend(machine.daemon, 3500)],
+    "keeper killed": [
+      1,
+      machines,
+      async (machine) => spawnSync("kill", ["-KILL", ...machine.keeperPids().map(String)]),
+    ],
+    "link cut": [6, machines, ({ relay }) => interrupt(relay, "cut", 500)],
+    "link frozen": [4, machines, ({ relay }) => interrupt(relay, "freeze", 3500)],
+    "machine's disk full": [2, machines, (machine) => fillDisk(() => [machine.daemon.pid, ...machine.keeperPids()])],
+    "model error": [3, [model], failModel],
+  };
+  if (postgres)
+    faults["database restarted"] = [
+      1,
+      [postgres],
+      () => postgres.restart(() => pause(0, 2000)).then(() => sleep(3000)),
+    ];
+  else faults["brain's disk full"] = [2, replicas, (replica) => fillDisk(() => [replica.process.pid])];
+
+  /** A journal that keeps nothing, on a machine whose reports don't get through. Farhand can't survive this. */
+  async function forget(machine) {
+    machine.relay.mute();
+    await sleep(2000);
+    await restartDaemon(machine, async () => {
+      machine.relay.cut();
+      machine.relay.restore();
+      const journal = new DatabaseSync(join(machine.home, "daemon", "journal.db"), { timeout: 5000 });
+      journal.exec("delete from jobs");
+      journal.close();
+    });
+  }
+  return { faults, withoutJournal: { "journal forgotten": [1, machines, forget] } };
+}

@@ -1,0 +1,108 @@
+/** Real processes under random faults. The seed fixes the draws, though not the timing that they meet. */
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { createServer } from "node:https";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { startPostgres } from "../support/postgres.ts";
+import { isAlive } from "../support/programs.ts";
+import { balance } from "../support/replicas.ts";
+import { seeded } from "../support/seeded.ts";
+import { HOST_CERTIFICATE, HOST_KEY } from "../support/test-host.ts";
+import { makeWorld } from "../support/world.ts";
+import { check, ledgerOf, repeatsIn } from "./checker.ts";
+import { faultsOf } from "./faults.ts";
+import { person, scriptOf } from "./work.ts";
+
+const SECRET = "chaos_7Qm2xVb9Lk4Rz8Tn1Wc6Yd3Hf5Js0PaE";
+const PEOPLE = 12;
+const SETTLING_MS = 120_000;
+const SETTINGS = {
+  FARHAND_HEARTBEAT_SECONDS: "1",
+  FARHAND_TASKS_AT_ONCE: "12",
+  FARHAND_ROUTER_CONTEXT: "16000",
+  FARHAND_BUDGET_DAY_TOKENS: "1000000000",
+};
+
+/** Without `journal`, it goes on until a command has run twice, or the faults are used up. */
+export async function runChaos({
+  engine,
+  seed,
+  faults: wanted,
+  machines: machineCount = 3,
+  gapMs = 400,
+  journal = true,
+  say = (_line) => {},
+}) {
+  const [random, routing] = [seeded(seed), seeded(`${seed} routing`)];
+  const pick = (list, draw = random) => list[Math.floor(draw() * list.length)];
+  const postgres = engine === "postgres" ? await startPostgres() : undefined;
+  let secretUses = 0;
+  const host = createServer({ key: HOST_KEY, cert: HOST_CERTIFICATE }, ({ headers }, response) => {
+    if (headers.authorization === `Bearer ${SECRET}`) secretUses++;
+    response.end(JSON.stringify(headers));
+  });
+  await once(host.listen(0, "127.0.0.1"), "listening");
+  const [secretPort, model] = [host.address().port, { faults: [] }];
+  const script = scriptOf({ secretPort, modelFault: () => model.faults.shift() });
+  const world = await makeWorld({
+    script,
+    env: { ...SETTINGS, FARHAND_DATABASE_URL: (await postgres?.createDatabase()) ?? "" },
+  });
+  try {
+    const { all: replicas, add } = balance(world, (list) => pick(list, routing));
+    await Promise.all(Array.from({ length: postgres ? 3 : 1 }, () => add({ ownHome: Boolean(postgres) }).start()));
+    const hostCa = join(world.server.root, "host.pem");
+    writeFileSync(hostCa, HOST_CERTIFICATE);
+    const machines = await Promise.all(
+      Array.from({ length: machineCount }, async (_, index) => {
+        const machine = await world.addMachine(`m${index}`, { env: { NODE_EXTRA_CA_CERTS: hostCa } });
+        const args = ["secret", "set", "TOKEN", "--host", `localhost:${secretPort}`, "--store", "file"];
+        await machine.start("farhand-daemon", args, { input: SECRET }).finished;
+        return machine;
+      }),
+    );
+
+    const [acknowledged, resumed, made, busy] = [[], [], {}, new Map()];
+    let [asked, deadline] = [0, Number.POSITIVE_INFINITY];
+    const next = () =>
+      deadline < Number.POSITIVE_INFINITY
+        ? undefined
+        : { thread: `t${asked++}`, machine: pick(machines, routing).name };
+    const isOver = () => Date.now() > deadline;
+    const people = Array.from({ length: PEOPLE }, () => person(world, { next, acknowledged, resumed, isOver }));
+
+    const kinds = faultsOf({ replicas, machines, postgres, model, random });
+    const deck = Object.entries(journal ? kinds.faults : kinds.withoutJournal).flatMap(([name, [weight, ...fault]]) =>
+      Array(weight).fill([name, ...fault]),
+    );
+    // A target that is never left in peace gets no work done, and so shows nothing.
+    const restMs = (target) => (target === postgres ? 20_000 : replicas.includes(target) ? 7000 : 1500);
+    const hasRepeated = () => repeatsIn(machines.flatMap(ledgerOf)).length > 0;
+    for (let count = 0; count < wanted && (journal || !hasRepeated()); ) {
+      const [name, targets, cause] = pick(deck);
+      const target = pick(targets);
+      await sleep(busy.has(target) ? 20 : random() * 2 * gapMs);
+      if (busy.has(target)) continue;
+      const mended = cause(target);
+      busy.set(target, mended);
+      void mended.then(() => sleep(restMs(target), undefined, { ref: false })).then(() => busy.delete(target));
+      made[name] = (made[name] ?? 0) + 1;
+      if (++count % 100 === 0) say(`${count} faults, ${acknowledged.length} tasks`);
+    }
+    await Promise.all(busy.values());
+    deadline = Date.now() + (journal ? SETTLING_MS : 0);
+    await Promise.all(people);
+
+    const logs = replicas.flatMap(({ logs }) => logs.map(({ stderr }) => stderr));
+    const result = await check({ world, machines, acknowledged, secret: SECRET, logs });
+    for (const { process } of replicas)
+      if (!isAlive(process.pid)) result.wrong.push(`A brain ended by itself: ${process.stderr.slice(-1500)}`);
+    return { ...result, faults: made, resumed: resumed.length, secretUses, logs };
+  } finally {
+    await world.close();
+    await postgres?.stop();
+    host.close();
+    host.closeAllConnections();
+  }
+}

@@ -1,0 +1,69 @@
+/** The work that the faults fall on: people who each ask for a task, wait for its result, and ask for the next. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { TOKEN } from "../support/world.ts";
+
+const COMMANDS = 3;
+
+const calls = (list) => (list.length > 0 ? { calls: list.map(([name, args]) => ({ name, args })) } : { text: "" });
+
+/** It never asks for the same thing twice, so whatever happens twice is Farhand's doing. */
+export function scriptOf({ secretPort, modelFault }) {
+  return ({ role, tools, news, transcript }) => {
+    const fault = modelFault();
+    if (fault) return fault;
+    if (tools.length === 0) return { text: "Notes." };
+    if (role === "router") {
+      const asked = [...news.matchAll(/^\[Message from the owner in thread (\w+)\]\non (\w+)$/gm)];
+      const ended = [...news.matchAll(/^\[Task \S+ "\w+" of thread (\w+) (is done|failed)\]$/gm)];
+      return calls([
+        ...asked.flatMap(([, thread, machine]) => [
+          ["delegate", { title: thread, brief: "Append.", machine, thread }],
+          ["reply", { text: "On it.", thread }],
+        ]),
+        ...ended.map(([, thread, how]) => ["reply", { text: `${thread} ${how}.`, thread }]),
+      ]);
+    }
+    const [, name] = /\[Task: (\w+)\]/.exec(transcript);
+    const started = transcript.match(/job_\w+ submitted/g)?.length ?? 0;
+    const ended = transcript.match(/\[Job job_\w+ `.*` (exited|was|failed|expired)/g)?.length ?? 0;
+    if (ended < started) return calls([]);
+    if (started === COMMANDS) return calls([["report", { status: "done", text: "Appended." }]]);
+    const command = `echo ${name}.${started} >> ledger; sleep 0.3`;
+    const call = `curl -sS -m 10 -H "Authorization: Bearer $TOKEN" https://localhost:${secretPort}/; env`;
+    return calls([["start", started === 1 ? { command: `${command}; ${call}`, secrets: ["TOKEN"] } : { command }]]);
+  };
+}
+
+/** Asks again until it is answered, as a client should: under one key, so that it takes effect once. */
+async function insist(world, isOver, method, path, body = undefined, key = undefined) {
+  const headers = { authorization: `Bearer ${TOKEN}`, connection: "close", ...(key && { "idempotency-key": key }) };
+  while (!isOver()) {
+    const response = await fetch(world.url + path, {
+      method,
+      headers,
+      body: body && JSON.stringify(body),
+      signal: AbortSignal.timeout(3000),
+    }).catch(() => undefined);
+    const answer = await response?.json().catch(() => undefined);
+    if (answer && response.status < 500) return answer;
+    await sleep(200);
+  }
+}
+
+/** `acknowledged` gains each thread once its message has had its 202. */
+export async function person(world, { next, acknowledged, resumed, isOver }) {
+  for (let order = next(); order && !isOver(); order = next()) {
+    const { thread, machine } = order;
+    const receipt = await insist(world, isOver, "POST", "/v1/messages", { text: `on ${machine}`, thread }, thread);
+    if (receipt) acknowledged.push(order);
+    while (receipt && !isOver()) {
+      await sleep(700);
+      const { state, tasks: [task] = [] } = (await insist(world, isOver, "GET", `/v1/messages/${receipt.id}`)) ?? {};
+      if (state === "settled") break;
+      // Farhand pauses a task whose own calls keep failing, and asks its owner.
+      if (state !== "stalled" || !task) continue;
+      resumed.push(task);
+      await insist(world, isOver, "POST", `/v1/tasks/${task}/steer`, { text: "Go on." }, `${task} ${resumed.length}`);
+    }
+  }
+}
