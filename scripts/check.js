@@ -6,6 +6,7 @@ import { join, relative } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 
 const GENERATED = "common/gen";
+const RELEASED = "tests/released";
 
 const CHECKS = {
   "style and lint": () => run("biome", "check", "--error-on-warnings"),
@@ -14,6 +15,10 @@ const CHECKS = {
   "import rules": () => run("depcruise", "brain", "common", "daemon"),
   "unused code": () => run("knip"),
   protocol: () => run("buf", "lint"),
+  "the protocol against released ones": () =>
+    readdirSync(RELEASED)
+      .filter((name) => /^\d/.test(name))
+      .every((version) => run("buf", "breaking", "--against", join(RELEASED, version, "protocol.binpb"))),
   "generated code": generatedCodeIsCurrent,
 };
 

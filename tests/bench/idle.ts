@@ -3,12 +3,11 @@ import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PROGRAMS, until } from "../support/programs.ts";
+import { memoryMiB } from "./figures.ts";
 
 const SETTLE_MS = 30_000;
 const WATCH_MS = 30_000;
 const FLOOD = "yes | head -c 1073741824";
-
-const residentMiB = (pid) => /VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] / 1024;
 
 function processorMs(pid) {
   const nanoseconds = (thread) => Number(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8").split(" ")[0]);
@@ -41,7 +40,8 @@ export async function idle(world) {
   await sleep(WATCH_MS);
   for (const { name, pid, before } of processes) {
     const share = (100 * (processorMs(pid) - before)) / WATCH_MS;
-    console.log(`${name}: ${residentMiB(pid).toFixed(1)} MiB resident, ${share.toFixed(3)}% of a core`);
+    const ratio = (memoryMiB(pid) / memoryMiB(bare.pid)).toFixed(2);
+    console.log(`${name}: ${memoryMiB(pid).toFixed(1)} MiB resident, ${ratio}x, ${share.toFixed(3)}% of a core`);
   }
   bare.kill();
 }

@@ -1,24 +1,45 @@
 /** `npm run bench` takes every measure, and `npm run bench -- idle` one. docs/performance.md has the results. */
 import { cpus } from "node:os";
-import { makeWorld } from "../support/world.ts";
 import { dashboard } from "./dashboard.ts";
+import { inWorld } from "./direct.ts";
+import { egress } from "./egress.ts";
+import { firstRequest } from "./first-request.ts";
+import { fleet } from "./fleet.ts";
 import { idle } from "./idle.ts";
+import { output } from "./output.ts";
+import { routerLoad } from "./router-load.ts";
 import { shortCommand } from "./short-command.ts";
 import { stepCost } from "./step.ts";
+import { takeover } from "./takeover.ts";
+import { tasks } from "./tasks.ts";
 import { triggers } from "./triggers.ts";
 import { wake } from "./wake.ts";
+import { workingDay } from "./working-day.ts";
 
-const MEASURES = { "short-command": shortCommand, idle, wake, step: stepCost, triggers, dashboard };
+const MEASURES = {
+  "short-command": shortCommand,
+  output,
+  egress,
+  idle: () => inWorld({}, idle),
+  step: stepCost,
+  fleet,
+  tasks,
+  "first-request": firstRequest,
+  takeover,
+  wake: () => inWorld({}, wake),
+  triggers,
+  dashboard: () => inWorld({}, dashboard),
+  "working-day": workingDay,
+  "router-load": routerLoad,
+};
 
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(MEASURES);
+if (names.some((name) => !MEASURES[name])) {
+  console.error(`The measures are ${Object.keys(MEASURES).join(", ")}.`);
+  process.exit(2);
+}
 console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0].model}`);
-for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(MEASURES)) {
-  if (!MEASURES[name]) throw new Error(`The measures are ${Object.keys(MEASURES).join(", ")}.`);
+for (const name of names) {
   console.log(`\n${name}`);
-  const world = await makeWorld();
-  try {
-    await world.startBrain();
-    await MEASURES[name](world);
-  } finally {
-    await world.close();
-  }
+  await MEASURES[name]();
 }

@@ -41,5 +41,10 @@ export async function startSsh(folder) {
   const close = () => [master, server].map((child) => child.kill());
   const connected = () => run("ssh", [...options, "-O", "check", "127.0.0.1"]).catch(() => false);
   await until(connected, 10_000).catch((error) => close() && Promise.reject(error));
-  return { run: (command) => run("ssh", [...options, "127.0.0.1", command]), close };
+  return {
+    run: (command) => run("ssh", [...options, "127.0.0.1", command]),
+    stream: (command) =>
+      spawn("ssh", [...options, "127.0.0.1", command], { stdio: ["ignore", "pipe", "inherit"] }).stdout,
+    close,
+  };
 }

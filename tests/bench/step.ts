@@ -1,5 +1,6 @@
 import { append } from "../../brain/sessions/sessions.ts";
 import { makeRig, says } from "../support/agent-rig.ts";
+import { compare, inTurns } from "./figures.ts";
 
 const WINDOW_EVENTS = 100;
 const LOG_LENGTHS = [100, 100_000];
@@ -21,7 +22,6 @@ async function routerWith(length) {
   const { lastSeq, readSeq } = await rig.session("router");
   return {
     close: rig.close,
-    times: [],
     /** Times one step, and then takes it back, so that the window stays as it was. */
     async timeStep() {
       await rig.say(TEXT);
@@ -41,15 +41,11 @@ async function routerWith(length) {
 export async function stepCost() {
   const routers = [];
   for (const length of LOG_LENGTHS) routers.push(await routerWith(length));
-  for (let count = -STEPS / 3; count < STEPS; count++) {
-    for (const router of routers) router.times[Math.max(count, 0)] = await router.timeStep();
-  }
-  const at = ({ times }, share) => times.sort((a, b) => a - b)[Math.floor(STEPS * share)];
-  for (const [index, router] of routers.entries()) {
-    const [low, median, high] = [0.1, 0.5, 0.9].map((share) => at(router, share).toFixed(2));
-    console.log(
-      `At ${LOG_LENGTHS[index]} events: ${median} ms median (p10 ${low}, p90 ${high}), ${(at(router, 0.5) / at(routers[0], 0.5)).toFixed(2)}x`,
-    );
+  const contenders = Object.fromEntries(
+    routers.map(({ timeStep }, index) => [`At ${LOG_LENGTHS[index]} events`, timeStep]),
+  );
+  compare(await inTurns(contenders, { turns: STEPS, warmUp: STEPS / 3 }), "ms", 2);
+  for (const router of routers) {
     await router.close();
   }
 }

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../support/programs.ts";
 import { commentBy, GITHUB_ENV, githubToml, sign } from "../support/services/github.ts";
 import { makeWorld } from "../support/world.ts";
+import { at } from "./figures.ts";
 
 const HOOKS = 1000;
 const FLOOD = { hooks: 20_000, atOnce: 32 };
@@ -37,8 +38,7 @@ export async function triggers() {
   async function latency(label, count, pauseMs, send) {
     const times = [];
     for (let index = 0; index < count; index++) times.push(await sleep(pauseMs).then(send));
-    const at = (share) => times.sort((a, b) => a - b)[Math.ceil(share * count) - 1].toFixed(1);
-    console.log(`${label}: median ${at(0.5)} ms, p99 ${at(0.99)} ms, of ${count}`);
+    console.log(`${label}: median ${at(times, 0.5).toFixed(1)} ms, p99 ${at(times, 0.99).toFixed(1)} ms, of ${count}`);
   }
 
   try {

@@ -1,8 +1,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { getEncoding } from "js-tiktoken";
 import { expect, test } from "vitest";
-import { done, workerSays } from "../support/scripts.ts";
+import { firstRequestTokens } from "../support/first-request.ts";
 import { calls, startWorld } from "../support/test-world.ts";
 
 function fixTheShop({ role, news }) {
@@ -43,13 +42,7 @@ test.each(["openai", "deepseek", "anthropic"])(
   },
 );
 
-test("the first request of each role is within 1,500 tokens", async () => {
-  const world = await startWorld({ script: workerSays(done()) });
-  await world.addMachine();
-  await world.outcome(await world.say("run the tests in shop and fix what fails"));
-  const encoding = getEncoding("o200k_base");
-  const firsts = world.model.requests.filter(({ turn }) => turn === 0);
-  expect(firsts.map(({ role }) => role)).toEqual(["router", "worker"]);
-  for (const { body } of firsts)
-    expect(encoding.encode(JSON.stringify([body.messages, body.tools])).length).toBeLessThanOrEqual(1500);
+test("the first request of each role is within 1,200 tokens", async () => {
+  const { router, worker } = await firstRequestTokens();
+  expect(Math.max(router, worker)).toBeLessThanOrEqual(1200);
 });

@@ -1,0 +1,23 @@
+const PROSE = ["summary", "description", "version"];
+const DEMANDS = /^(required|enum|const|pattern|format|min[A-Z]?\w*|max[A-Z]?\w*)$/;
+
+/** Where an OpenAPI document has done anything but grow: all that it promised stands, and no request must do more. */
+export function breaks(before, after, path = []) {
+  const [key, here] = [path.at(-1), [path.join(" ")]];
+  const isRequest = path.includes("requestBody") || path.includes("parameters");
+  if (typeof before === "string" && PROSE.includes(key)) return [];
+  if (isRequest && DEMANDS.test(key) && path.at(-2) !== "properties") {
+    if (after === undefined) return [];
+    if (before === undefined) return here;
+    if (key === "required" && Array.isArray(after)) return after.every((name) => before.includes(name)) ? [] : here;
+    if (typeof after === "number" && key !== "const")
+      return (key.startsWith("max") ? after >= before : after <= before) ? [] : here;
+  }
+  if (before === undefined) return [];
+  if (typeof before !== "object" || typeof after !== "object" || !before || !after) return before === after ? [] : here;
+  if (Array.isArray(before)) {
+    const stands = (item) => after.some((other) => breaks(item, other, [...path, "item"]).length === 0);
+    return before.every(stands) ? [] : here;
+  }
+  return Object.keys({ ...before, ...after }).flatMap((name) => breaks(before[name], after[name], [...path, name]));
+}
