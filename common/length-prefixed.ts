@@ -5,11 +5,13 @@ export interface Framing {
   maxBytes: number;
 }
 
-export function withHeader({ headerBytes }: Framing, body: Uint8Array): Buffer {
+export function headerFor({ headerBytes }: Framing, body: Uint8Array): Buffer {
   const header = Buffer.alloc(headerBytes);
   header.writeUInt32BE(body.length, headerBytes - 4);
-  return Buffer.concat([header, body]);
+  return header;
 }
+
+export const withHeader = (framing: Framing, body: Uint8Array) => Buffer.concat([headerFor(framing, body), body]);
 
 /** Gives the function that takes the stream's next bytes and yields the messages that they complete. */
 export function messageSplitter({ headerBytes, maxBytes }: Framing): (data: Buffer) => Generator<Buffer> {

@@ -1,4 +1,3 @@
-import { Readable } from "node:stream";
 import type { Piece } from "../machines/output.ts";
 import type { OutputLine } from "./views.ts";
 
@@ -22,8 +21,13 @@ async function* asLines(pieces: AsyncIterable<Piece>): AsyncGenerator<Uint8Array
   }
 }
 
-export function outputResponse(pieces: AsyncIterable<Piece>, from: number, format: "bytes" | "ndjson"): Response {
-  const chunks = format === "bytes" ? asBytes(pieces, from) : asLines(pieces);
-  const body = Readable.toWeb(Readable.from(chunks, { objectMode: false }));
-  return new Response(body, { headers: { "content-type": format === "bytes" ? RAW_BYTES : NDJSON } });
+/** An answer that is written as it comes, with none of the copying that a standard Response does. */
+export class Streamed {
+  constructor(
+    readonly type: string,
+    readonly chunks: AsyncIterable<Uint8Array>,
+  ) {}
 }
+
+export const outputResponse = (pieces: AsyncIterable<Piece>, from: number, format: "bytes" | "ndjson") =>
+  format === "bytes" ? new Streamed(RAW_BYTES, asBytes(pieces, from)) : new Streamed(NDJSON, asLines(pieces));

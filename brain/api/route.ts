@@ -9,6 +9,7 @@ import type { ModelChoice } from "../models/choice.ts";
 import type { Store, Tx } from "../store/store.ts";
 import type { RoleName } from "../store/tables.ts";
 import type { Gate } from "./browsers.ts";
+import type { Streamed } from "./output-response.ts";
 import type { Caller } from "./tokens.ts";
 
 export interface Agent {
@@ -75,7 +76,7 @@ export function defineRoute<
     answer: Answer;
     handle(
       call: Call<Path, z.infer<Query>, z.infer<Body>>,
-    ): Promise<Answer extends z.ZodType ? z.infer<Answer> : Response>;
+    ): Promise<Answer extends z.ZodType ? z.infer<Answer> : Response | Streamed>;
   },
 ): Route {
   return route;

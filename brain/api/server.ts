@@ -1,7 +1,7 @@
 import { once as nextEvent } from "node:events";
 import { createServer, type Server } from "node:http";
 import { createServer as createSecureServer } from "node:https";
-import type { Duplex } from "node:stream";
+import { type Duplex, pipeline } from "node:stream";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
@@ -25,6 +25,7 @@ import { mendingRoutes } from "./mending-routes.ts";
 import { messageRoutes } from "./message-routes.ts";
 import { createMetrics } from "./metrics.ts";
 import { openApiDocument } from "./openapi.ts";
+import { Streamed } from "./output-response.ts";
 import type { ApiContext, Route } from "./route.ts";
 import { sessionRoutes } from "./session-routes.ts";
 import { taskRoutes } from "./task-routes.ts";
@@ -165,6 +166,12 @@ async function answer(context: ApiContext, route: Route, { req, env, get }: Cont
     change: (work) => context.store.transact((tx) => (key ? once(tx, key, [req.path, body], work) : work(tx))),
   });
   if (result instanceof Response) return result;
+  if (result instanceof Streamed) {
+    outgoing.setHeader("content-type", result.type).flushHeaders();
+    // A failure cuts the connection, which is how the reader learns of it.
+    pipeline(result.chunks, outgoing, () => {});
+    return RESPONSE_ALREADY_SENT;
+  }
   outgoing.statusCode = route.status ?? 200;
   outgoing.setHeader("content-type", "application/json").end(JSON.stringify(result));
   return RESPONSE_ALREADY_SENT;

@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import type { Http2SecureServer } from "node:http2";
 import { createServer, type Server as NetServer } from "node:net";
 import type { Duplex } from "node:stream";
 import { type handleUnaryCall, Server, ServerCredentials, status } from "@grpc/grpc-js";
@@ -13,6 +14,7 @@ import { type LinkCall, type LinkContext, serveLink } from "./link.ts";
 import { pair, probe, renew, unpair } from "./pairing.ts";
 
 const MAX_CONNECTIONS = 20_000;
+const WINDOW_BYTES = 1024 * 1024;
 const MAX_CALLS_PER_CONNECTION = 4;
 
 /**
@@ -26,6 +28,15 @@ class OptionalClientCertificate extends ServerCredentials {
 
   _equals(other: ServerCredentials): boolean {
     return this === other;
+  }
+}
+
+/** With HTTP/2's own 64 KiB, a machine and the brain would take turns over output. grpc-js has no setting for this. */
+function widenWindows(server: Server): void {
+  const inner: Map<Http2SecureServer, unknown> | undefined = Reflect.get(server, "http2Servers");
+  for (const http2 of inner?.keys() ?? []) {
+    http2.updateSettings({ initialWindowSize: WINDOW_BYTES, maxFrameSize: WINDOW_BYTES });
+    http2.on("session", (session) => session.setLocalWindowSize(WINDOW_BYTES));
   }
 }
 
@@ -84,6 +95,7 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
   // The port is a plain server of our own so that a failure to listen says why.
   const identity = { ca: authority.certificate.toString(), ...(await authority.serverIdentity()) };
   const injector = server.createConnectionInjector(new OptionalClientCertificate(identity));
+  widenWindows(server);
   const connections = new Set<Duplex>();
   function accept(connection: Duplex): void {
     if (connections.size >= MAX_CONNECTIONS || shutdown.signal.aborted) {

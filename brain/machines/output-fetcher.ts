@@ -2,6 +2,8 @@ import type { OutputChunk } from "../../common/gen/farhand/v1/link_pb.ts";
 import { MAX_CHUNK_BYTES, MAX_FETCH_WAIT_MS, MAX_OPEN_FETCHES } from "../../common/limits.ts";
 import type { Frame } from "./dispatch.ts";
 
+const CHUNKS_AHEAD = 2;
+
 /** Pulls output from one machine over its link. */
 export interface Fetcher {
   /** Gives nothing if the link drops first, or has too many fetches open. With `wait`, waits a while for more output. */
@@ -29,5 +31,24 @@ export function createFetcher(send: (frame: Frame) => void, dropped: AbortSignal
       open.get(chunk.fetchId)?.(chunk);
       open.delete(chunk.fetchId);
     },
+  };
+}
+
+type Fetch = (offset: number, wait: boolean) => Promise<OutputChunk | undefined>;
+
+/** Asks early for the whole chunks that are known to follow, so that machine, link and reader work side by side. */
+export function readingAhead(fetch: Fetch): Fetch {
+  let ahead = new Map<number, ReturnType<Fetch>>();
+  return async (offset, wait) => {
+    const chunk = (await ahead.get(offset)) ?? (await fetch(offset, wait));
+    const next = new Map<number, ReturnType<Fetch>>();
+    for (let count = 1; chunk?.data.length === MAX_CHUNK_BYTES && count <= CHUNKS_AHEAD; count++) {
+      const from = Number(chunk.offset) + count * MAX_CHUNK_BYTES;
+      // One that fails is asked for again in its turn.
+      if (from + MAX_CHUNK_BYTES <= chunk.size)
+        next.set(from, ahead.get(from) ?? fetch(from, false).catch(() => undefined));
+    }
+    ahead = next;
+    return chunk;
   };
 }

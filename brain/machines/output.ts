@@ -2,7 +2,7 @@ import { nextHint } from "../store/next-hint.ts";
 import type { Store } from "../store/store.ts";
 import { getJob, type Job } from "./jobs.ts";
 import { getMachine } from "./machines.ts";
-import type { Fetcher } from "./output-fetcher.ts";
+import { type Fetcher, readingAhead } from "./output-fetcher.ts";
 import { relayedFetcher } from "./relayed-fetches.ts";
 
 /** How often a reader that follows a job looks again while the job is queued or its machine is away. */
@@ -50,8 +50,9 @@ export async function* readOutput(
         ? undefined
         : (fetchers.get(job.machineId) ?? (await relayedFetcher(store, job.machineId, signal)));
     let gone = false;
-    while (fetcher && !signal.aborted) {
-      const chunk = await fetcher.fetch(id, offset, follow);
+    const fetch = fetcher && readingAhead((from, wait) => fetcher.fetch(id, from, wait));
+    while (fetch && !signal.aborted) {
+      const chunk = await fetch(offset, follow);
       gone = chunk?.gone ?? false;
       if (!chunk || gone) break;
       if (chunk.data.length > 0) {

@@ -67,7 +67,7 @@ export function createGate({
         const begun = await store.transact(async (tx) => {
           await requireBudget(tx, caps, cappedTask);
           return beginCall(tx, { sessionId: session, role, purpose, model: name }, input, price);
-        });
+        }, "unsynced");
         const outcome = await call(request, signal).catch((error) => {
           if (error instanceof ModelFailure) return Object.assign(error, { model: name });
           throw error;
@@ -75,7 +75,7 @@ export function createGate({
         await store.transact(async (tx) => {
           await endCall(tx, begun, endOf(begun, outcome), price);
           if (!(outcome instanceof ModelFailure)) await clearTrouble(tx, [`outage:${name}`, `setup:${name}`]);
-        });
+        }, "unsynced");
         if (outcome instanceof ModelFailure) throw outcome;
         return outcome;
       }

@@ -10,7 +10,13 @@ import {
   type QueryCompiler,
 } from "kysely";
 
-const snakeCase = (name: string) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+/** The names are the schema's own, so there are few. */
+function remembering(spell: (name: string) => string) {
+  const spelled = new Map<string, string>();
+  return (name: string) => spelled.get(name) ?? spelled.set(name, spell(name)).get(name) ?? name;
+}
+
+const snakeCase = remembering((name) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`));
 
 export function spellingCompiler(Base: new () => DefaultQueryCompiler): QueryCompiler {
   return new (class extends Base {

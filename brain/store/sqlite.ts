@@ -41,6 +41,8 @@ export function sqliteDialect(path: string, isGuest = false): Dialect {
         database.close();
       },
       prepare(sql) {
+        // A pragma acts when it is prepared.
+        if (sql.startsWith("pragma")) return prepare(sql);
         if (statements.size >= MAX_CACHED_STATEMENTS) statements.clear();
         const statement = statements.get(sql) ?? prepare(sql);
         statements.set(sql, statement);

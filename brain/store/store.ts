@@ -1,4 +1,4 @@
-import { Kysely, type Transaction } from "kysely";
+import { Kysely, sql, type Transaction } from "kysely";
 import { log } from "../../common/log.ts";
 import { appendToFeed, type FeedItem } from "./feed.ts";
 import { createHints, type Hint, type Hints } from "./hints.ts";
@@ -22,8 +22,11 @@ export interface Store {
   /** For reading outside a transaction. Inside one it would wait for that transaction for ever. */
   db: Db;
   now(): number;
-  /** Transactions run one at a time, in all processes together, and are on disk when they resolve. */
-  transact<T>(work: (tx: Tx) => Promise<T>): Promise<T>;
+  /**
+   * Transactions run one at a time, in all processes together, and are on disk when they resolve. An `unsynced` one gets
+   * there with the next, so only a crash of the database's computer or server can lose it.
+   */
+  transact<T>(work: (tx: Tx) => Promise<T>, how?: "unsynced"): Promise<T>;
   /** Returns the function that stops listening. */
   listen(hint: Hint, listener: () => void): () => void;
   hints: Hints;
@@ -49,13 +52,28 @@ export async function openStore(location: Location, now: () => number = Date.now
   }
   const hints = createHints(db, location.engine === "postgres" ? "notifications" : location.isGuest ? "rows" : "none");
 
+  type Work<T> = (transaction: Transaction<Tables>) => Promise<T>;
+  const synced = <T>(work: Work<T>) => db.transaction().execute(work);
+  const unsynced = <T>(work: Work<T>) =>
+    location.engine === "postgres"
+      ? synced((transaction) =>
+          sql`set local synchronous_commit = off`.execute(transaction).then(() => work(transaction)),
+        )
+      : db.connection().execute(async (connection) => {
+          await sql`pragma synchronous = normal`.execute(connection);
+          return connection
+            .transaction()
+            .execute(work)
+            .finally(() => sql`pragma synchronous = full`.execute(connection));
+        });
+
   return {
     db,
     now,
-    async transact(work) {
+    async transact(work, how) {
       const given = new Set<Hint>();
       const published: FeedItem[] = [];
-      const result = await db.transaction().execute(async (transaction) => {
+      const result = await (how ? unsynced : synced)(async (transaction) => {
         const tx: Tx = {
           db: transaction,
           now: now(),

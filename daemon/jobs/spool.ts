@@ -91,10 +91,11 @@ export class SpoolReader {
   }
 
   /** Up to `length` consecutive bytes, from `offset` or the first kept byte after it. */
-  read(offset: number, length: number): SpoolPiece {
+  read(offset: number, length: number, into?: Buffer): SpoolPiece {
     const first = this.#segments.find((index) => (index + 1) * SEGMENT_BYTES > offset);
     const start = Math.max(offset, (first ?? 0) * SEGMENT_BYTES);
-    const data = Buffer.allocUnsafe(Math.max(0, Math.min(length, this.size - start)));
+    const size = Math.max(0, Math.min(length, this.size - start));
+    const data = into?.subarray(0, size) ?? Buffer.allocUnsafe(size);
     let filled = 0;
     while (filled < data.length) {
       const count = this.#readAt(start + filled, data.subarray(filled));

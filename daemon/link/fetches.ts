@@ -6,6 +6,9 @@ import { MalformedFrame } from "../jobs/validation.ts";
 import { collectAsSent } from "./garbage.ts";
 import type { Frame, Outbox } from "./outbox.ts";
 
+/** A frame is encoded as soon as it is built, so one buffer serves all. Its pages cost nothing until they are used. */
+const chunkBuffer = Buffer.allocUnsafeSlow(MAX_CHUNK_BYTES);
+
 /** Answers each FetchOutput of one link with exactly one chunk. */
 export class Fetches {
   readonly #journal: Journal;
@@ -69,7 +72,7 @@ export class Fetches {
     const size = BigInt(job.output.size);
     const chunk = { fetchId, offset, size, ended: hasEnded(job.record) };
     if (offset >= size) return { case: "outputChunk", value: chunk };
-    const piece = job.output.read(Number(offset), Math.min(length, MAX_CHUNK_BYTES));
+    const piece = job.output.read(Number(offset), Math.min(length, MAX_CHUNK_BYTES), chunkBuffer);
     collectAsSent(piece.data.length);
     return { case: "outputChunk", value: { ...chunk, offset: BigInt(piece.offset), data: piece.data } };
   }

@@ -4,7 +4,7 @@
  */
 import type { ClientHttp2Session, IncomingHttpHeaders } from "node:http2";
 import { unescape as percentDecode } from "node:querystring";
-import { messageSplitter, withHeader } from "../../common/length-prefixed.ts";
+import { headerFor, messageSplitter } from "../../common/length-prefixed.ts";
 import { MAX_FRAME_BYTES } from "../../common/limits.ts";
 import { messageOf } from "../../common/problem.ts";
 import { MalformedFrame } from "../jobs/validation.ts";
@@ -64,7 +64,13 @@ export function startCall<Request, Response>(
   return {
     /** Resolves once the request is on its way, or never can be. */
     send: (request: Request) =>
-      new Promise<void>((sent) => stream.write(withHeader(FRAMING, method.requestSerialize(request)), () => sent())),
+      new Promise<void>((sent) => {
+        const body = method.requestSerialize(request);
+        stream.cork();
+        stream.write(headerFor(FRAMING, body));
+        stream.write(body, () => sent());
+        stream.uncork();
+      }),
     finish: () => stream.end(),
   };
 }

@@ -10,9 +10,13 @@ import { spellingsOf } from "./spellings.ts";
 
 const STAR = 0x2a;
 const SPACE = 0x20;
+const TILDE = 0x7e;
+const SEARCHED_AT_ONCE = 4096;
 const HOLD_STEP_BYTES = 1024;
 /** Unknown to jobs, so that none can choose text for its hash. */
 const MULTIPLIER = randomInt(2 ** 20, 2 ** 27) * 8 + 3;
+
+const isPrintable = (byte: number) => byte >= SPACE && byte <= TILDE;
 
 interface Needle {
   bytes: Buffer;
@@ -39,11 +43,15 @@ export function scrubbedSpellings(value: string): string[] {
 export class Scrubber {
   readonly #needles: Needle[];
   readonly #longest: number;
+  readonly #shortest: number;
   readonly #spansLines: boolean;
+  readonly #isPrintable: boolean;
 
   constructor(spellings: string[]) {
     this.#needles = [...new Set(spellings)].map((text) => needleOf(Buffer.from(text)));
     this.#longest = this.#needles.reduce((most, { bytes }) => Math.max(most, bytes.length), 0);
+    this.#shortest = this.#needles.reduce((least, { bytes }) => Math.min(least, bytes.length), this.#longest);
+    this.#isPrintable = this.#needles.every(({ bytes }) => bytes.every(isPrintable));
     this.#spansLines = this.#needles.some(({ bytes }) => bytes.some((byte) => byte < SPACE));
   }
 
@@ -77,7 +85,26 @@ export class Scrubber {
     };
   }
 
+  /** Most of an archive has no printable run that is long enough. What is passed over depends on lengths alone. */
   #overwrite(raw: Buffer, shown: Buffer): void {
+    if (!this.#isPrintable || this.#shortest === 0) {
+      this.#search(raw, shown);
+      return;
+    }
+    for (let from = 0; from + this.#shortest <= raw.length; ) {
+      let [start, end] = [from + this.#shortest, from + this.#shortest];
+      while (start > from && isPrintable(raw[start - 1] as number)) start--;
+      if (start === from) {
+        // Short lines are searched together.
+        end = Math.min(raw.length, end + SEARCHED_AT_ONCE);
+        while (end < raw.length && isPrintable(raw[end] as number)) end++;
+        this.#search(raw.subarray(start, end), shown.subarray(start, end));
+      }
+      from = start === from ? end : start;
+    }
+  }
+
+  #search(raw: Buffer, shown: Buffer): void {
     const hashes = prefixHashes(raw);
     for (const { bytes, hash, shift } of this.#needles) {
       for (let start = -1; ; ) {

@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { createServer } from "node:https";
@@ -10,12 +11,12 @@ import { addMachine, inWorld, runJob } from "./direct.ts";
 import { compare, inTurns } from "./figures.ts";
 
 const MIB = 256;
-const PIECE = Buffer.alloc(1 << 20, "Some of a large download. ");
+const PIECES = { "/archive": randomBytes(1 << 20), "/text": Buffer.alloc(1 << 20, "Some of a large download.\n") };
 const CURL = "curl -sSf --http1.1 -o /dev/null -w '%{size_download} %{time_total}'";
 
 async function startHost() {
-  const server = createServer({ key: HOST_KEY, cert: HOST_CERTIFICATE }, (_request, response) =>
-    Readable.from(Array(MIB).fill(PIECE)).pipe(response.setHeader("content-length", MIB << 20)),
+  const server = createServer({ key: HOST_KEY, cert: HOST_CERTIFICATE }, ({ url }, response) =>
+    Readable.from(Array(MIB).fill(PIECES[url])).pipe(response.setHeader("content-length", MIB << 20)),
   );
   await once(server.listen(0, "127.0.0.1").unref(), "listening");
   return `localhost:${server.address().port}`;
@@ -39,11 +40,14 @@ export const egress = () =>
     await laptop.start("farhand-daemon", setting, { input: "bench_4Rz8Tn1Wc6Yd3Hf5Js0PaE" }).finished;
     const inJob = (rest, fields) => async () =>
       rateIn(await world.get(`/v1/jobs/${(await runJob(world, "laptop", `${CURL} ${rest}`, fields)).id}/output`));
-    const direct = ["-c", `${CURL} --noproxy '*' --cacert ${ca} https://${plain}/`];
+    const withSecret = (path) =>
+      inJob(`-H "Authorization: Bearer $TOKEN" https://${secrets}${path}`, { secrets: ["TOKEN"] });
+    const direct = ["-c", `${CURL} --noproxy '*' --cacert ${ca} https://${plain}/archive`];
     const contenders = {
       direct: async () => rateIn((await promisify(execFile)("sh", direct)).stdout),
-      tunnelled: inJob(`https://${plain}/`),
-      "with a secret": inJob(`-H "Authorization: Bearer $TOKEN" https://${secrets}/`, { secrets: ["TOKEN"] }),
+      tunnelled: inJob(`https://${plain}/archive`),
+      "with a secret": withSecret("/archive"),
+      "with a secret, as text": withSecret("/text"),
     };
-    compare(await inTurns(contenders, { turns: 10 }), "MiB/s", 0);
+    compare(await inTurns(contenders, { turns: 7 }), "MiB/s", 0);
   });

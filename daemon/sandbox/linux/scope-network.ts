@@ -7,6 +7,7 @@ import type { Tools } from "./tools.ts";
 
 /** The same in every scope, and above the ports that the system hands out. */
 export const PROXY_PORT = 61080;
+const RELAY_BUFFER_BYTES = "65536";
 const START_TIMEOUT_MS = 10_000;
 const MAX_CONNECTIONS = 512;
 /** How long one side of a connection may go on after the other has finished. */
@@ -104,6 +105,8 @@ function holderArguments({ socat }: Tools, proxySocket: string): string[] {
       program,
       "-d",
       "-d",
+      "-b",
+      RELAY_BUFFER_BYTES,
       "-t",
       HALF_CLOSED_SECONDS,
       `TCP4-LISTEN:${PROXY_PORT},${options}`,
