@@ -14,16 +14,17 @@ const LINK_LIFE_MS = 60 * 60_000;
 const COOKIE_LIFE_MS = 30 * 24 * 60 * 60_000;
 const MAX_KEPT = 100;
 
-export interface Gate {
+export interface Access {
   ownerToken: string;
   /** FARHAND_PUBLIC_URL, if it is set. */
   publicUrl: string | undefined;
 }
 
 /** Keyed by the owner's token, so that changing that signs every browser out. */
-const hashOf = ({ ownerToken }: Gate, secret: string) => createHmac("sha256", ownerToken).update(secret).digest("hex");
+const hashOf = ({ ownerToken }: Access, secret: string) =>
+  createHmac("sha256", ownerToken).update(secret).digest("hex");
 
-async function issue(tx: Tx, gate: Gate, kind: "link" | "cookie", token: string | null) {
+async function issue(tx: Tx, access: Access, kind: "link" | "cookie", token: string | null) {
   const secret = randomBytes(24).toString("base64url");
   const expiresAt = tx.now + (kind === "link" ? LINK_LIFE_MS : COOKIE_LIFE_MS);
   const newest = tx.db
@@ -35,20 +36,21 @@ async function issue(tx: Tx, gate: Gate, kind: "link" | "cookie", token: string 
   await tx.db.deleteFrom("signIns").where("kind", "=", kind).where("hash", "not in", newest).execute();
   await tx.db
     .insertInto("signIns")
-    .values({ hash: hashOf(gate, secret), kind, token, expiresAt })
+    .values({ hash: hashOf(access, secret), kind, token, expiresAt })
     .execute();
   return { secret, expiresAt };
 }
 
 /** `token` is the named one that asks, whose revocation then ends the browser's time too. */
-export const createLink = (tx: Tx, gate: Gate, token: string | undefined) => issue(tx, gate, "link", token ?? null);
+export const createLink = (tx: Tx, access: Access, token: string | undefined) =>
+  issue(tx, access, "link", token ?? null);
 
 /** Returns the value of Set-Cookie. */
-export async function signIn(tx: Tx, gate: Gate, secret: string, headers: IncomingHttpHeaders): Promise<string> {
-  const spending = tx.db.deleteFrom("signIns").where("hash", "=", hashOf(gate, secret)).where("kind", "=", "link");
+export async function signIn(tx: Tx, access: Access, secret: string, headers: IncomingHttpHeaders): Promise<string> {
+  const spending = tx.db.deleteFrom("signIns").where("hash", "=", hashOf(access, secret)).where("kind", "=", "link");
   const link = await spending.where("expiresAt", ">", tx.now).returning("token").executeTakeFirst();
   if (!link) throw new Rejection("unauthorized", "That link has been used, or is over an hour old.");
-  return cookie(headers, (await issue(tx, gate, "cookie", link.token)).secret, COOKIE_LIFE_MS);
+  return cookie(headers, (await issue(tx, access, "cookie", link.token)).secret, COOKIE_LIFE_MS);
 }
 
 /** Of every browser, or else of the one with that hash. */
@@ -70,35 +72,35 @@ function cookie(headers: IncomingHttpHeaders, value: string, lifeMs: number): st
 }
 
 /** Nothing if the request has no cookie of ours. */
-export async function browserOf(db: Db, now: number, gate: Gate, request: IncomingMessage) {
+export async function browserOf(db: Db, now: number, access: Access, request: IncomingMessage) {
   const { headers } = request;
   const secret = new RegExp(`(?:^|; *)${cookieName(headers)}=([\\w-]+)`).exec(headers.cookie ?? "")?.[1];
   if (!secret) return undefined;
-  requireOwnPage(gate, request);
-  const found = db.selectFrom("signIns").select(["hash", "token"]).where("hash", "=", hashOf(gate, secret));
+  requireOwnPage(access, request);
+  const found = db.selectFrom("signIns").select(["hash", "token"]).where("hash", "=", hashOf(access, secret));
   const browser = await found.where("kind", "=", "cookie").where("expiresAt", ">", now).executeTakeFirst();
   if (!browser) throw new Rejection("unauthorized", "This browser's sign-in has ended.");
   return browser;
 }
 
 /** Any other name may be one that a stranger's page has pointed at this computer. */
-export function requireOwnHost({ publicUrl }: Gate, { host = "" }: IncomingHttpHeaders): void {
+export function requireOwnHost({ publicUrl }: Access, { host = "" }: IncomingHttpHeaders): void {
   const name = host.toLowerCase().replace(/:\d+$/, "");
   const own = ["localhost", hostname().toLowerCase(), publicUrl && new URL(publicUrl).hostname];
   if (own.includes(name) || isIP(name.replace(/^\[|\]$/g, ""))) return;
   throw new Rejection("forbidden", "The dashboard isn't served under that name. Set FARHAND_PUBLIC_URL to it.");
 }
 
-export function requireOwnOrigin({ publicUrl }: Gate, { origin, host }: IncomingHttpHeaders): void {
+export function requireOwnOrigin({ publicUrl }: Access, { origin, host }: IncomingHttpHeaders): void {
   const own = [`http://${host}`, `https://${host}`, publicUrl && new URL(publicUrl).origin];
   if (origin !== undefined && !own.includes(origin))
     throw new Rejection("forbidden", "The request comes from another site's page.");
 }
 
 /** A browser names the origin of all but plain reads. Another port of this host is the same site, but not our page. */
-export function requireOwnPage(gate: Gate, { headers, method }: IncomingMessage): void {
-  requireOwnHost(gate, headers);
-  requireOwnOrigin(gate, headers);
+export function requireOwnPage(access: Access, { headers, method }: IncomingMessage): void {
+  requireOwnHost(access, headers);
+  requireOwnOrigin(access, headers);
   const isPlainRead = method === "GET" && !headers.upgrade && !/site$/.test(headers["sec-fetch-site"] ?? "");
   if (!headers.origin && !isPlainRead)
     throw new Rejection("unauthorized", "The request has no token, and doesn't come from the dashboard.");

@@ -1,4 +1,4 @@
-/** What only the dashboard has needed so far: signing in and out, and the first choice of a model. */
+/** Signing in and out, and the first choice of a model. */
 import { z } from "zod";
 import { ModelChoice } from "../models/choice.ts";
 import { Rejection } from "../store/rejection.ts";
@@ -19,9 +19,9 @@ export const dashboardRoutes = [
     summary: "Make a link that signs one browser in, within an hour. It takes a token, and not a browser's cookie.",
     body: z.strictObject({}),
     answer: LinkView,
-    async handle({ store, gate, caller, publicAddresses }) {
+    async handle({ store, access, caller, publicAddresses }) {
       if (caller.browser) throw new Rejection("forbidden", "A browser can't sign another in. Run `farhand dashboard`.");
-      const { secret, expiresAt } = await store.transact((tx) => createLink(tx, gate, caller.token));
+      const { secret, expiresAt } = await store.transact((tx) => createLink(tx, access, caller.token));
       // In the fragment, it reaches no server's log and isn't spent by a link's preview.
       return { url: `${publicAddresses().url}/#sign-in=${secret}`, expiresAt: isoTime(expiresAt) };
     },

@@ -5,7 +5,7 @@ import { type FeedEntry, feedCursor, readFeed } from "../store/feed.ts";
 import { startPump } from "../store/pump.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Store } from "../store/store.ts";
-import type { Gate } from "./browsers.ts";
+import type { Access } from "./browsers.ts";
 import { authenticate, onRevoked } from "./tokens.ts";
 import type { SocketRoute } from "./upgrades.ts";
 
@@ -17,13 +17,13 @@ export const FeedQuery = z.object({
 const MAX_CLIENTS = 1000;
 const PING_MS = 10_000;
 
-export function feedSocket(store: Store, gate: Gate): SocketRoute {
+export function feedSocket(store: Store, access: Access): SocketRoute {
   // Clients only listen, so anything but a control frame is too much.
   const sockets = new WebSocketServer({ noServer: true, maxPayload: 256 });
   return {
     sockets,
     async admit(request, search) {
-      const caller = await authenticate(store, gate, request);
+      const caller = await authenticate(store, access, request);
       const query = FeedQuery.safeParse(Object.fromEntries(search));
       if (!query.success) throw new Rejection("invalid", "after must be a cursor.");
       if (sockets.clients.size >= MAX_CLIENTS) throw new Rejection("too_many", `The feed has ${MAX_CLIENTS} clients.`);

@@ -63,7 +63,7 @@ export function openApiDocument(routes: Route[]): object {
     },
     [FEED_PATH]: {
       get: {
-        summary: "A WebSocket of messages and of changes to tasks, jobs and machines, in order.",
+        summary: "A WebSocket of messages and of changes to tasks, jobs, approvals, incidents and machines, in order.",
         parameters: parameters({ method: "get", path: FEED_PATH, query: FeedQuery }),
         responses: {
           101: { description: "Each WebSocket message is one entry.", content: json(FeedEntry) },

@@ -8,7 +8,7 @@ import type { Caps } from "../models/budget.ts";
 import type { ModelChoice } from "../models/choice.ts";
 import type { Store, Tx } from "../store/store.ts";
 import type { RoleName } from "../store/tables.ts";
-import type { Gate } from "./browsers.ts";
+import type { Access } from "./browsers.ts";
 import type { Streamed } from "./output-response.ts";
 import type { Caller } from "./tokens.ts";
 
@@ -26,7 +26,7 @@ export interface ApiContext {
   /** Or what to set, when no model is configured. */
   agent: Agent | string;
   chooseModel(choice: ModelChoice, signal: AbortSignal): Promise<void>;
-  gate: Gate;
+  access: Access;
   /** It has started, isn't stopping, and is in touch with its database. */
   isReady(): boolean;
   caps: Caps;

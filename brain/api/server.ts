@@ -76,7 +76,7 @@ export function createApiServer(context: ApiContext, { tls, acceptLink }: ApiOpt
   const listener = getRequestListener(createApp(context).fetch, { overrideGlobalObjects: false });
   const options = { IncomingMessage: WebSocketOnlyRequest };
   const socket = tls ? createSecureServer({ ...options, ...tls }, listener) : createServer(options, listener);
-  const feed = feedSocket(context.store, context.gate);
+  const feed = feedSocket(context.store, context.access);
   serveUpgrades(socket, { [FEED_PATH]: feed, [TUNNEL_PATH]: tunnelSocket(acceptLink) });
   return {
     socket,
@@ -94,7 +94,7 @@ const pattern = (path: string) => path.replace(/{(\w+)}/g, ":$1");
 
 function createApp(context: ApiContext): Hono<NodeHttp> {
   const app = new Hono<NodeHttp>();
-  const { store, gate } = context;
+  const { store, access } = context;
   const metrics = createMetrics(store, context.fetchers);
   app.use(({ env }, next) => {
     // A job's output must never be taken for a page or a script, nor be kept by a browser or a proxy.
@@ -104,13 +104,13 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     return next();
   });
   app.on("GET", ["/", "/assets/:name"], ({ req, env }) => {
-    requireOwnHost(gate, env.incoming.headers);
+    requireOwnHost(access, env.incoming.headers);
     return dashboardFile(req.param("name") ?? "index.html", req.header("accept-encoding"));
   });
   app.post(SIGN_IN_PATH, async ({ env: { incoming } }) => {
-    requireOwnPage(gate, incoming);
+    requireOwnPage(access, incoming);
     const { secret } = checked(SignIn, parseJson(String(await readBody(incoming))), "body");
-    const cookie = await store.transact((tx) => signIn(tx, gate, secret, incoming.headers));
+    const cookie = await store.transact((tx) => signIn(tx, access, secret, incoming.headers));
     return Response.json({}, { headers: { "set-cookie": cookie } });
   });
   app.get("/livez", (http) => http.json({ ok: true }));
@@ -125,7 +125,7 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     return RESPONSE_ALREADY_SENT;
   });
   app.use(async (http, next) => {
-    const caller = await authenticate(store, gate, http.env.incoming);
+    const caller = await authenticate(store, access, http.env.incoming);
     const { outgoing } = http.env;
     outgoing.on(
       "close",

@@ -4,7 +4,7 @@ import type { IncomingMessage } from "node:http";
 import { MACHINE_NAME_PATTERN, MACHINE_NAME_RULE } from "../../common/limits.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Store, Tx } from "../store/store.ts";
-import { browserOf, type Gate, requireOwnOrigin } from "./browsers.ts";
+import { type Access, browserOf, requireOwnOrigin } from "./browsers.ts";
 
 const MAX_TOKENS = 100;
 /** Noting every use would cost each request a write to disk. */
@@ -18,13 +18,13 @@ const digest = (token: string) => createHash("sha256").update(token).digest();
 
 export const newToken = () => `fh_${randomBytes(32).toString("base64url")}`;
 
-export async function authenticate(store: Store, gate: Gate, request: IncomingMessage): Promise<Caller> {
+export async function authenticate(store: Store, access: Access, request: IncomingMessage): Promise<Caller> {
   const given = /^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1];
-  const browser = given ? undefined : await browserOf(store.db, store.now(), gate, request);
+  const browser = given ? undefined : await browserOf(store.db, store.now(), access, request);
   if (browser) return { browser: browser.hash, token: browser.token ?? undefined };
-  requireOwnOrigin(gate, request.headers);
+  requireOwnOrigin(access, request.headers);
   if (!given) throw new Rejection("unauthorized", "The request has no token. Send `Authorization: Bearer TOKEN`.");
-  if (timingSafeEqual(digest(given), digest(gate.ownerToken))) return {};
+  if (timingSafeEqual(digest(given), digest(access.ownerToken))) return {};
 
   const hash = digest(given).toString("hex");
   const found = await store.db.selectFrom("tokens").selectAll().where("hash", "=", hash).executeTakeFirst();

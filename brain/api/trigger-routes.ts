@@ -23,7 +23,7 @@ const TriggerView = z.object({
   sender: z.string(),
   trust: z.enum(["owner", "outsider"]),
   text: z.string(),
-  route: z.enum(ROUTES).describe("Where the gate sent it."),
+  route: z.enum(ROUTES).describe("Where the access sent it."),
   outcome: z.enum(OUTCOMES),
   why: z.string(),
   receivedAt: z.iso.datetime(),

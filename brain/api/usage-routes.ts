@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { DAY_MS } from "../../common/time.ts";
 import { BILLIONTHS, type Caps, renewCap, standingOf, today, total } from "../models/budget.ts";
 import { type Call, dayOf } from "../models/ledger.ts";
 import type { Db } from "../store/store.ts";
@@ -7,7 +8,6 @@ import { pageOf, paging, toPage } from "./paging.ts";
 import { defineRoute } from "./route.ts";
 import { isoTime } from "./views.ts";
 
-const DAY_MS = 24 * 60 * 60_000;
 const GROUPS = { day: "day", role: "role", model: "model", task: "sessionId" } as const;
 
 const tokens = { input: z.int().describe("Includes the cached."), cached: z.int(), output: z.int() };

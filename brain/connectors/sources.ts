@@ -1,12 +1,13 @@
 /** Keeps every source listening and posting, each at its own pace. */
-import { setTimeout as sleep } from "node:timers/promises";
+
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { sleepUnless } from "../../common/time.ts";
 import { type Pump, startPump } from "../store/pump.ts";
+import { readSaved, save } from "../store/saved.ts";
 import type { Store } from "../store/store.ts";
 import { deliverPosts, Refusal } from "../triggers/delivery.ts";
 import { noteHealth } from "../triggers/source-health.ts";
-import { recall, remember } from "../triggers/source-state.ts";
 import { followedThreads } from "../triggers/subscriptions.ts";
 import type { ConfiguredSource, Connector, Port } from "./connector.ts";
 import { createIntake } from "./intake.ts";
@@ -29,8 +30,8 @@ export function openSources(store: Store, configured: ConfiguredSource[]): Promi
         now: store.now,
         receive: (incoming) => intake(source, incoming),
         ready: (trouble) => store.transact((tx) => noteHealth(tx, name, trouble)),
-        recall: (key) => recall(store.db, name, key),
-        remember: (key, value) => store.transact((tx) => remember(tx, name, key, value)),
+        recall: (key) => readSaved(store.db, name, key),
+        remember: (key, value) => store.transact((tx) => save(tx, name, key, value)),
         followed: () => followedThreads(store.db, name),
       };
       return { ...source, port, connector: await source.connect() };
@@ -57,13 +58,18 @@ export function startSource(store: Store, source: OpenSource): Pick<Pump, "stop"
 }
 
 async function keepListening({ connector, port }: OpenSource, stop: AbortSignal): Promise<void> {
+  // Another replica may have read further since.
+  const whileLeading: Port = {
+    ...port,
+    remember: async (...note) => (stop.aborted ? undefined : port.remember(...note)),
+  };
   let waitMs = FIRST_WAIT_MS;
   while (connector.listen && !stop.aborted) {
     const began = Date.now();
     const round = new AbortController();
     const end = () => round.abort();
     stop.addEventListener("abort", end);
-    const failure: unknown = await connector.listen(port, round.signal).catch((error) => error);
+    const failure: unknown = await connector.listen(whileLeading, round.signal).catch((error) => error);
     stop.removeEventListener("abort", end);
     end();
     if (stop.aborted) return;
@@ -74,8 +80,7 @@ async function keepListening({ connector, port }: OpenSource, stop: AbortSignal)
     }
     if (Date.now() - began > LONGEST_WAIT_MS) waitMs = FIRST_WAIT_MS;
     const restMs = Math.min((failure instanceof Refusal && failure.restMs) || 0, LONGEST_REST_MS);
-    // Being stopped only cuts the wait short.
-    await sleep(Math.max(waitMs, restMs), undefined, { signal: stop }).catch(() => {});
+    await sleepUnless(stop, Math.max(waitMs, restMs));
     waitMs = Math.min(waitMs * 2, LONGEST_WAIT_MS);
   }
 }

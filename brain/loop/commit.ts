@@ -13,10 +13,16 @@ import { hashOf } from "./project.ts";
 import { logSetup, type Role } from "./role.ts";
 import { applyCalls, deliverBy, type Turn } from "./tool.ts";
 
-export async function commitReply(tx: Tx, role: Role, plan: Plan, { passedOver, ...reply }: GatedReply): Promise<void> {
+/** Returns whether the session may be due again. */
+export async function commitReply(
+  tx: Tx,
+  role: Role,
+  plan: Plan,
+  { passedOver, ...reply }: GatedReply,
+): Promise<boolean> {
   const { session, log, view, request, unfinished } = plan;
   const { id } = session;
-  if (!(await claimStep(tx, session))) return;
+  if (!(await claimStep(tx, session))) return false;
   if (session.failures > 0 || session.trouble) await role.onRecovery(tx, id);
   await markWell(tx, id);
   if (passedOver) await tellOfFallback(tx, role, id, passedOver, reply);
@@ -35,7 +41,7 @@ export async function commitReply(tx: Tx, role: Role, plan: Plan, { passedOver, 
     "passive",
   );
   // With its place unmoved, the session stays due, and the next step asks for the rest.
-  if (draft?.next !== undefined) return;
+  if (draft?.next !== undefined) return true;
   await markRead(tx, id, view.read);
   const turn = { tx, session: id, since: session.readSeq, read: view.read, reply: seq };
 
@@ -44,8 +50,10 @@ export async function commitReply(tx: Tx, role: Role, plan: Plan, { passedOver, 
   else if (reply.finish === "filtered") await stopAtFilter(turn, role, reply);
   else await applyReply(turn, role, reply, log);
 
-  if (isWoken(await getSession(tx.db, id))) await limitDrift(tx, role, plan, reply);
+  const isDue = isWoken(await getSession(tx.db, id));
+  if (isDue) await limitDrift(tx, role, plan, reply);
   else if (session.drift > 0) await changeSession(tx, id, { drift: 0 });
+  return isDue;
 }
 
 async function draftFrom(tx: Tx, role: Role, { session, view }: Plan, reply: ModelReply): Promise<Draft | undefined> {

@@ -1,5 +1,5 @@
 import type { ModelRequest } from "../models/model.ts";
-import { BYTES_PER_TOKEN, bytesOf } from "../models/tokens.ts";
+import { BYTES_PER_TOKEN, bytesOf, requestTokens } from "../models/tokens.ts";
 import type { Draft, Logged, Reply, Setup, View } from "../sessions/events.ts";
 import { readWindow } from "../sessions/log.ts";
 import type { Session } from "../sessions/sessions.ts";
@@ -70,9 +70,9 @@ function clipFor(news: Logged[], room: Room): number | undefined {
 /** Whether the request nears the limit, and holds more old turns than a compaction would put in their place. */
 function isFull(request: ModelRequest, last: Reply | undefined, room: Room): boolean {
   const newsStart = request.messages.findLastIndex(({ role }) => role === "assistant") + 1;
-  const [old, fresh] = [bytesOf(request.messages.slice(0, newsStart)), bytesOf(request.messages.slice(newsStart))];
+  const fresh = bytesOf(request.messages.slice(newsStart));
   // The provider's own count catches text that takes more tokens than its size suggests.
   const counted = ((last?.usage.input ?? 0) + (last?.usage.output ?? 0)) * BYTES_PER_TOKEN;
-  const size = Math.max(bytesOf([request.prompt, request.tools]) + old, counted) + fresh;
-  return size > room.full && old > room.head;
+  const size = Math.max(requestTokens(request) * BYTES_PER_TOKEN, counted + fresh);
+  return size > room.full && bytesOf(request.messages.slice(0, newsStart)) > room.head;
 }

@@ -4,6 +4,7 @@
  */
 import { createHash } from "node:crypto";
 import type { Block, Image, Message, ModelRequest } from "../models/model.ts";
+import { jsonOf } from "../models/tokens.ts";
 import type { CallRef, Logged, Setup, View } from "../sessions/events.ts";
 import { DamagedLog } from "../sessions/log.ts";
 
@@ -12,7 +13,7 @@ const PORTABLE_CALL_ID = /^[\w-]{1,64}$/;
 const MOST_SHOWN = 32_000;
 const HELD = { text: "Held until the text is whole.", isError: false };
 
-export const hashOf = (request: ModelRequest) => createHash("sha256").update(JSON.stringify(request)).digest("hex");
+export const hashOf = (request: ModelRequest) => createHash("sha256").update(jsonOf(request)).digest("hex");
 
 /** Both ends of a long text, and where the rest is. */
 export function clipped(text: string, most: number, seq: number | undefined): string {

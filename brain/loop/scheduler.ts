@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { sleepUnless } from "../../common/time.ts";
 import { dueSessions, type Session } from "../sessions/sessions.ts";
 import { type Pump, startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
@@ -12,8 +13,10 @@ import { step } from "./step.ts";
 /** A step that can't even record its failure, as on a full disk, may have paid for a model call. */
 const UNRECORDED_FAILURE_WAIT_MS = 5000;
 
-/** Takes one step, which ends early if its session is halted or any of `ends` aborts. It never throws. */
-export async function runStep(
+/**
+ * Steps a session for as long as it is due, which ends early if it is halted or any of `ends` aborts. It never throws.
+ */
+export async function runSteps(
   store: Store,
   roleOf: RoleOf,
   session: Pick<Session, "id" | "role">,
@@ -24,12 +27,12 @@ export async function runStep(
   const unlisten = store.listen(`halt:${session.id}`, abort);
   for (const signal of ends) signal.addEventListener("abort", abort);
   try {
-    if (!ends.some(({ aborted }) => aborted))
-      await step(store, await roleOf(store.db, session), session.id, halt.signal);
+    let isDue = !ends.some(({ aborted }) => aborted);
+    while (isDue && !halt.signal.aborted)
+      isDue = await step(store, await roleOf(store.db, session), session.id, halt.signal);
   } catch (error) {
     log.error("Can't record a step", { session: session.id, cause: messageOf(error) });
-    // Being halted only cuts the wait short.
-    await sleep(UNRECORDED_FAILURE_WAIT_MS, undefined, { signal: halt.signal }).catch(() => {});
+    await sleepUnless(halt.signal, UNRECORDED_FAILURE_WAIT_MS);
   }
   unlisten();
   for (const signal of ends) signal.removeEventListener("abort", abort);
@@ -42,7 +45,7 @@ export function startScheduler(store: Store, roleOf: RoleOf, roles: RoleName[]):
   setMaxListeners(0, stopping.signal);
 
   async function run(session: Pick<Session, "id" | "role">) {
-    await runStep(store, roleOf, session, [stopping.signal]);
+    await runSteps(store, roleOf, session, [stopping.signal]);
     running.delete(session.id);
     pump.run();
   }
@@ -52,9 +55,10 @@ export function startScheduler(store: Store, roleOf: RoleOf, roles: RoleName[]):
     hint: "steps",
     everyMs: 1000,
     async work() {
-      for (const session of await dueSessions(store.db, store.now(), roles)) {
-        if (!running.has(session.id)) running.set(session.id, run(session));
-      }
+      const due = await dueSessions(store.db, store.now(), roles);
+      for (const session of due) if (!running.has(session.id)) running.set(session.id, run(session));
+      // Those in a model call are listed too, so the more there are, the less often the list is read.
+      if (due.length >= 10) await sleep(due.length / 10);
     },
   });
 

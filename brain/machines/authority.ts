@@ -1,3 +1,4 @@
+import { DAY_MS } from "../../common/time.ts";
 import "reflect-metadata";
 import {
   createPrivateKey,
@@ -13,7 +14,6 @@ import { BRAIN_SERVER_NAME } from "../../common/grpc.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Store } from "../store/store.ts";
 
-const DAY_MS = 24 * 60 * 60_000;
 const MACHINE_LIFE_MS = 90 * DAY_MS;
 /** A daemon checks the brain's certificates by its own clock, which may be wrong by any amount. */
 const ALWAYS = { notBefore: new Date("1970-01-02"), notAfter: new Date("2200-01-01") };

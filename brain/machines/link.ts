@@ -138,7 +138,9 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
   if (!link) return;
   if (fetchers.get(link.machineId) === fetcher) fetchers.delete(link.machineId);
   await Promise.all(pumps.map((pump) => pump.stop()));
-  await store.transact((tx) => markOffline(tx, link));
+  const goOffline = () => store.transact((tx) => markOffline(tx, link));
+  // If the database stays away, this replica's term ends, and the leader marks all its machines.
+  await goOffline().catch(goOffline);
 }
 
 /** Racing each read against one long-lived promise would keep every frame alive for as long as the link. */

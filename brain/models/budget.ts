@@ -1,11 +1,12 @@
 /** Caps on what a task and a day may spend. Calls with a price count towards the dollars, and the rest towards the tokens. */
+
 import { sql } from "kysely";
 import { Problem } from "../../common/problem.ts";
+import { DAY_MS } from "../../common/time.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { dayOf } from "./ledger.ts";
 import { clearTrouble } from "./troubles.ts";
 
-const DAY_MS = 24 * 60 * 60_000;
 /** What a task that works ahead gets of a task's cap, and how far into the day's it may go on. */
 const AHEAD_SHARE = { ofTask: 0.1, ofDay: 0.5 };
 export const BILLIONTHS = 1e9;
@@ -33,26 +34,24 @@ export class OverBudget extends Problem {
 /** PostgreSQL adds whole numbers up to a decimal, which would arrive as text. */
 export const total = (column: string) => sql<number>`cast(coalesce(sum(${sql.ref(column)}), 0) as bigint)`;
 
-function spendOf(db: Db, { column, value }: Scope) {
-  return db
-    .selectFrom("spend")
-    .select([total("cost").as("cost"), total("unpriced").as("unpriced")])
-    .where(column, "=", value)
-    .executeTakeFirstOrThrow();
-}
+const spendIn = (db: Db, { column, value }: Scope) => db.selectFrom("spend").where(column, "=", value);
 
 /** What counts against the cap: everything since the owner last renewed it. `share` is 1 at the cap. */
 export async function standingOf(db: Db, scope: Scope, cap: Cap) {
-  const spent = await spendOf(db, scope);
-  const before = await db.selectFrom("renewals").selectAll().where("scope", "=", scope.value).executeTakeFirst();
-  const usd = (spent.cost - (before?.cost ?? 0)) / BILLIONTHS;
-  const tokens = spent.unpriced - (before?.unpriced ?? 0);
+  const since = (column: string) =>
+    sql<number>`${total(column)} - coalesce((select ${sql.ref(column)} from renewals where scope = ${scope.value}), 0)`;
+  const { cost, tokens } = await spendIn(db, scope)
+    .select([since("cost").as("cost"), since("unpriced").as("tokens")])
+    .executeTakeFirstOrThrow();
+  const usd = cost / BILLIONTHS;
   return { usd, tokens, share: usd / cap.usd + tokens / cap.tokens };
 }
 
 /** Starts the count against a cap afresh. */
 export async function renewCap(tx: Tx, scope: Scope): Promise<void> {
-  const spent = await spendOf(tx.db, scope);
+  const spent = await spendIn(tx.db, scope)
+    .select([total("cost").as("cost"), total("unpriced").as("unpriced")])
+    .executeTakeFirstOrThrow();
   await tx.db
     .insertInto("renewals")
     .values({ scope: scope.value, at: tx.now, ...spent })

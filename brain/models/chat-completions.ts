@@ -3,10 +3,10 @@
  * whether reasoning is sent back, which fails for an alias or a proxy.
  */
 import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
-import type { LanguageModelV3StreamPart } from "@ai-sdk/provider";
+import type { LanguageModelV3, LanguageModelV3StreamPart } from "@ai-sdk/provider";
 import { z } from "zod";
 import { callJoiner, fragmentSchema } from "./call-fragments.ts";
-import type { Dialect, Endpoint } from "./dialect.ts";
+import type { Dialect, Endpoint, Transport } from "./dialect.ts";
 import {
   type AssistantMessage,
   type SdkAssistantMessage,
@@ -41,9 +41,11 @@ const deltaSchema = z.object({
 });
 const chunkSchema = z.object({ choices: z.array(z.object({ delta: deltaSchema.nullish() })) });
 
-export const chatCompletions: Dialect = async (endpoint, request, { fetch, abortSignal }) => {
-  const { url, key, name, maxOutputTokens } = endpoint;
-  const model = createOpenAICompatible({
+/** Making one builds its schemas, which takes longer than the rest of a call. */
+const models = new WeakMap<Endpoint, LanguageModelV3>();
+
+function modelAt({ url, key, name }: Endpoint, fetch: Transport["fetch"]): LanguageModelV3 {
+  return createOpenAICompatible({
     name: "chat",
     baseURL: url.origin + url.pathname.replace(/\/+$/, ""),
     apiKey: key,
@@ -55,6 +57,12 @@ export const chatCompletions: Dialect = async (endpoint, request, { fetch, abort
       [/(^|\.)openai\.(azure\.)?com$/.test(url.hostname) ? "max_completion_tokens" : "max_tokens"]: max_tokens,
     }),
   })(name);
+}
+
+export const chatCompletions: Dialect = async (endpoint, request, { fetch, abortSignal }) => {
+  const { maxOutputTokens } = endpoint;
+  const model = models.get(endpoint) ?? modelAt(endpoint, fetch);
+  models.set(endpoint, model);
 
   const field = reasoningField(endpoint, request);
   const { stream } = await model.doStream({

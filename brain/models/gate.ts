@@ -7,7 +7,7 @@ import { beginCall, type Call, endCall } from "./ledger.ts";
 import { type Model, ModelFailure, type ModelReply, type ModelRequest } from "./model.ts";
 import type { Prices } from "./prices.ts";
 import { createSlots } from "./slots.ts";
-import { estimateTokens } from "./tokens.ts";
+import { estimateTokens, requestTokens } from "./tokens.ts";
 import { clearTrouble } from "./troubles.ts";
 
 const MAX_ATTEMPTS = 3;
@@ -22,7 +22,7 @@ export interface NamedModel {
   call: Model;
 }
 
-export interface Errand {
+export interface CallFor {
   session: string;
   purpose: Purpose;
   /** In place of the role's own models. */
@@ -33,7 +33,7 @@ export interface Errand {
 export type GatedReply = ModelReply & { passedOver?: ModelFailure };
 
 /** Rejects with a ModelFailure, an OverBudget, or the signal's reason. */
-export type GatedModel = (request: ModelRequest, signal: AbortSignal, errand: Errand) => Promise<GatedReply>;
+export type GatedModel = (request: ModelRequest, signal: AbortSignal, about: CallFor) => Promise<GatedReply>;
 
 interface GateOptions {
   store: Store;
@@ -60,7 +60,7 @@ export function createGate({
   return (role) =>
     async (request, signal, { session, purpose, model: named }) => {
       const cappedTask = role === "worker" && purpose !== "probe" && purpose !== "trial" ? session : undefined;
-      const input = estimateTokens(request);
+      const input = requestTokens(request);
 
       async function attempt({ name, call }: NamedModel): Promise<ModelReply> {
         const price = prices(name);

@@ -9,10 +9,12 @@ const MAX_REPLY_CHARACTERS = 2_000_000;
 const MAX_REPLY_BLOCKS = 256;
 
 export function createModel(settings: ModelSettings): Model {
+  let checked: Endpoint | undefined;
   return async (request, signal) => {
     const dialect = await loadDialect(settings.api);
     signal.throwIfAborted();
-    const endpoint = endpointOf(settings);
+    checked ??= endpointOf(settings);
+    const endpoint = checked;
 
     // Not AbortSignal.any: on Node 20 it leaks for as long as the caller's signal lives.
     const call = new AbortController();

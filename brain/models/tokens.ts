@@ -1,6 +1,19 @@
+import type { ModelRequest } from "./model.ts";
+
 /** Prose takes about four bytes a token, and code, JSON and Chinese about three. Too high a guess is the safe one. */
 export const BYTES_PER_TOKEN = 3;
 
 export const bytesOf = (value: unknown) => Buffer.byteLength(JSON.stringify(value));
+
+const requests = new WeakMap<ModelRequest, string>();
+
+/** A step sizes, counts and hashes the same request. */
+export function jsonOf(request: ModelRequest): string {
+  const json = requests.get(request) ?? JSON.stringify(request);
+  requests.set(request, json);
+  return json;
+}
+
+export const requestTokens = (request: ModelRequest) => Math.ceil(Buffer.byteLength(jsonOf(request)) / BYTES_PER_TOKEN);
 
 export const estimateTokens = (value: unknown) => Math.ceil(bytesOf(value) / BYTES_PER_TOKEN);

@@ -2,16 +2,19 @@
  * Which replicas are alive. Each holds a row and a connection of its own, on which it beats and hears the others' hints.
  * One whose connection has gone, or that has missed its beats, is put out by the others, and must join anew.
  */
+
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
 import pg from "pg";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { sleepUnless } from "../../common/time.ts";
 import type { Term } from "../machines/link.ts";
 import { markOffline } from "../machines/machines.ts";
 import { HINTS_CHANNEL, PROCESS_ID } from "../store/hints.ts";
 import { newId } from "../store/ids.ts";
+import { connectionTo, cutConnections } from "../store/postgres.ts";
 import type { Store } from "../store/store.ts";
 
 const BEAT_MS = 500;
@@ -30,13 +33,17 @@ const PUT_OUT = `
 export interface Membership {
   /** Nothing between two. */
   term(): Term | undefined;
-  /** The processes that are members, oldest first, as of the last beat. */
+  /** The processes that are members, the leader first, as of the last beat. */
   members(): string[];
   stop(): Promise<void>;
 }
 
-/** Resolves once it has joined. `lead` is called for as long as this is the oldest replica. */
-export async function joinReplicas(store: Store, url: string, lead: () => () => Promise<unknown>): Promise<Membership> {
+/** Resolves once it has joined. `lead` is called for as long as this is the oldest, among those with a model if any has one. */
+export async function joinReplicas(
+  store: Store,
+  { url, hasModel }: { url: string; hasModel: boolean },
+  lead: () => () => Promise<unknown>,
+): Promise<Membership> {
   const stopping = new AbortController();
   let term: Term | undefined;
   let members: string[] = [];
@@ -50,7 +57,7 @@ export async function joinReplicas(store: Store, url: string, lead: () => () => 
       query_timeout: SILENCE_MS,
       options: "-c synchronous_commit=off",
     };
-    const client = new pg.Client({ connectionString: url, application_name: `farhand ${PROCESS_ID}`, ...limits });
+    const client = new pg.Client({ ...connectionTo(url), ...limits });
     client
       .on("error", (error) => ended.abort(error))
       .on("notification", ({ payload = "" }) => store.hints.hear(payload));
@@ -59,10 +66,10 @@ export async function joinReplicas(store: Store, url: string, lead: () => () => 
       await client.connect();
       await client.query(`listen ${HINTS_CHANNEL}`);
       await client.query("delete from replicas where process = $1", [PROCESS_ID]);
-      await client.query("insert into replicas (id, process, pid, seen_at) values ($1, $2, pg_backend_pid(), now())", [
-        id,
-        PROCESS_ID,
-      ]);
+      await client.query(
+        "insert into replicas (id, process, has_model, pid, seen_at) values ($1, $2, $3, pg_backend_pid(), now())",
+        [id, PROCESS_ID, Number(hasModel)],
+      );
       term = { id, ended: ended.signal };
       store.hints.catchUp();
       for (let swept = ""; !stopping.signal.aborted; ) {
@@ -70,10 +77,11 @@ export async function joinReplicas(store: Store, url: string, lead: () => () => 
         if (beat.rowCount === 0) throw new Error("the other replicas took it for dead");
         await client.query(PUT_OUT, [PROCESS_ID]);
         const { rows } = await client.query<{ id: string; process: string }>(
-          "select id, process from replicas order by arrival",
+          "select id, process from replicas order by has_model desc, arrival",
         );
         members = rows.map(({ process }) => process);
         if (rows[0]?.id === id) stopLeading ??= lead();
+        else if (stopLeading) throw new Error("another replica has come before it");
         const seen = JSON.stringify(rows);
         // Not waited for, as the beats must go on. After a failure it is tried again.
         if (stopLeading && swept !== seen) {
@@ -83,13 +91,13 @@ export async function joinReplicas(store: Store, url: string, lead: () => () => 
           });
         }
         joined();
-        // Being stopped only cuts the wait short.
-        await sleep(BEAT_MS, undefined, { signal: stopping.signal }).catch(() => {});
+        await sleepUnless(stopping.signal, BEAT_MS);
         ended.signal.throwIfAborted();
       }
     } finally {
       [term, members] = [undefined, []];
       ended.abort(new Error("this replica has left the others"));
+      if (!stopping.signal.aborted) cutConnections();
       await stopLeading?.();
       // A connection that is frozen would never finish closing.
       client.end().catch(() => {});

@@ -11,9 +11,10 @@ import pg from "pg";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { RoleOf } from "../loop/role.ts";
-import { runStep } from "../loop/scheduler.ts";
+import { runSteps } from "../loop/scheduler.ts";
 import { dueSessions } from "../sessions/sessions.ts";
 import { PROCESS_ID } from "../store/hints.ts";
+import { connectionTo } from "../store/postgres.ts";
 import { type Pump, startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
 import type { RoleName } from "../store/tables.ts";
@@ -44,7 +45,7 @@ export async function startStepQueue(
   async function run(id: string, session: string, role: RoleName): Promise<void> {
     const term = membership.term();
     const finished = term
-      ? runStep(store, roleOf, { id: session, role }, [term.ended, stopping.signal])
+      ? runSteps(store, roleOf, { id: session, role }, [term.ended, stopping.signal])
       : sleep(POLL_MS * 10);
     running.set(id, finished);
     await finished;
@@ -66,12 +67,7 @@ export async function startStepQueue(
     warn: quiet,
     error: (error: unknown) => log.warn("DBOS", { cause: messageOf(error).slice(0, 300) }),
   };
-  const pool = new pg.Pool({
-    connectionString: url,
-    max: 4,
-    application_name: `farhand ${PROCESS_ID}`,
-    options: "-c synchronous_commit=off",
-  });
+  const pool = new pg.Pool({ ...connectionTo(url), max: 4, options: "-c synchronous_commit=off" });
   // The pool connects again when next asked, and membership says what is wrong.
   pool.on("error", quiet).on("connect", (client) => client.on("error", quiet));
   // Its version is fixed, so that during an upgrade any replica takes any step.
@@ -116,8 +112,8 @@ export async function startStepQueue(
           };
           await DBOS.startWorkflow(step, once)(id, role);
         }
-        // Hints come in bursts.
-        await sleep(POLL_MS / 5);
+        // Hints come in bursts, and DBOS's own list is far dearer than ours.
+        await sleep(POLL_MS / 5 + queued.size);
       },
     }),
     startPump(store, {

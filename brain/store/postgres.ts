@@ -1,6 +1,8 @@
+import { Socket } from "node:net";
 import { CompiledQuery, type DatabaseConnection, type Dialect, PostgresDialect, PostgresQueryCompiler } from "kysely";
 import pg from "pg";
 import { log } from "../../common/log.ts";
+import { codeOf, messageOf } from "../../common/problem.ts";
 import { PROCESS_ID } from "./hints.ts";
 import { spellingCompiler } from "./spelling.ts";
 
@@ -9,6 +11,46 @@ const CONNECT_TIMEOUT_MS = 10_000;
 /** A process that is suspended in a transaction loses it, and with it the lock. */
 const LIMITS = { query_timeout: 30_000, idle_in_transaction_session_timeout: 5000 };
 const GUEST_LOCK_TIMEOUT_MS = 8000;
+
+const MAX_PREPARED = 500;
+/** What a prepared statement fails with once a newer replica has changed its table. */
+const STALE_PLAN = "0A000";
+
+const sockets = new Set<Socket>();
+
+export function connectionTo(url: string): pg.ClientConfig {
+  return {
+    connectionString: url,
+    application_name: `farhand ${PROCESS_ID}`,
+    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+    keepAlive: true,
+    stream() {
+      const socket = new Socket();
+      sockets.add(socket.once("close", () => sockets.delete(socket)));
+      return socket;
+    },
+  };
+}
+
+/** After a server has vanished without a word, its connections would be waited on for a quarter of an hour. */
+export function cutConnections(): void {
+  for (const socket of sockets) socket.destroy();
+}
+
+/** Prepares each statement once. A connection whose query has timed out is ended, or its transaction would stay open. */
+function takeOverQueries(client: pg.Client): void {
+  const [query, names] = [client.query.bind(client), new Map<string, string>()];
+  Object.assign(client, {
+    query(text: string, values: unknown[] = []) {
+      if (values.length > 0 && names.size < MAX_PREPARED && !names.has(text)) names.set(text, `s${names.size}`);
+      return query({ text, values, name: names.get(text) }).catch((error) => {
+        if (messageOf(error) === "Query read timeout" || codeOf(error) === STALE_PLAN)
+          client.connection.stream.destroy();
+        throw error;
+      });
+    },
+  });
+}
 
 class Postgres extends PostgresDialect {
   override createQueryCompiler = () => spellingCompiler(PostgresQueryCompiler);
@@ -35,15 +77,14 @@ export function postgresDialect(url: string, isGuest = false): Dialect {
   // Times and sizes are bigint columns, and all far below 2^53.
   types.setTypeParser(pg.types.builtins.INT8, Number);
   const pool = new pg.Pool({
-    connectionString: url,
+    ...connectionTo(url),
     types,
     max: 1,
     ...LIMITS,
     ...(isGuest && { lock_timeout: GUEST_LOCK_TIMEOUT_MS }),
-    application_name: `farhand ${PROCESS_ID}`,
     idleTimeoutMillis: 0,
-    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
     onConnect(client) {
+      if (client instanceof pg.Client) takeOverQueries(client);
       client.on("error", (error) => log.warn("Lost the connection to PostgreSQL", { cause: error.message }));
     },
   });

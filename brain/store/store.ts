@@ -3,6 +3,7 @@ import { log } from "../../common/log.ts";
 import { appendToFeed, type FeedItem } from "./feed.ts";
 import { createHints, type Hint, type Hints } from "./hints.ts";
 import { migrate, requireSameSchema } from "./migrate.ts";
+import { isOutage } from "./outage.ts";
 import { camelCaseRows } from "./spelling.ts";
 import { sqliteDialect } from "./sqlite.ts";
 import type { Tables } from "./tables.ts";
@@ -85,6 +86,10 @@ export async function openStore(location: Location, now: () => number = Date.now
         if (published.length > 0) given.add("feed");
         await hints.carry(transaction, [...given]);
         return value;
+      }).catch((error) => {
+        // It may have committed all the same.
+        if (isOutage(error)) hints.emit(given);
+        throw error;
       });
       hints.emit(given);
       if (!process.stderr.isTTY) published.forEach(logChange);

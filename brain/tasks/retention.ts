@@ -1,4 +1,5 @@
 /** Keeps the database from growing without end. Of a log it takes only a whole ended session, or a compacted prefix. */
+import { DAY_MS } from "../../common/time.ts";
 import { dayOf } from "../models/ledger.ts";
 import { eventRows, parseEvent } from "../sessions/log.ts";
 import { changeSession } from "../sessions/sessions.ts";
@@ -6,7 +7,6 @@ import type { Tx } from "../store/store.ts";
 import { MAIN_THREAD } from "../triggers/threads.ts";
 import { awaitingReview } from "./folders/folders.ts";
 
-const DAY_MS = 24 * 60 * 60_000;
 /** So that one transaction holds nothing up for long. */
 const SESSIONS_AT_ONCE = 20;
 const ROWS_AT_ONCE = 2000;

@@ -1,11 +1,12 @@
 /** From the outbox to a channel: at least once, in each thread's order, and never again without a look for the first. */
+
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { sleepUnless } from "../../common/time.ts";
+import { readSaved, save } from "../store/saved.ts";
 import type { Store, Tx } from "../store/store.ts";
 import { announce } from "./notices.ts";
-import { recall, remember } from "./source-state.ts";
 import { DIRECT_SOURCE, MAIN_THREAD, recordMessage } from "./threads.ts";
 
 /** With the waits below, about a day. */
@@ -72,10 +73,11 @@ export async function deliverDirectPosts(store: Store): Promise<void> {
 
 export async function deliverPosts(store: Store, name: string, channel: Channel, stop: AbortSignal): Promise<void> {
   for (const { attempts, ...due } of await duePosts(store, name)) {
-    if (stop.aborted || Number(await recall(store.db, name, "rests until")) > store.now()) return;
+    if (stop.aborted || Number(await readSaved(store.db, name, "rests until")) > store.now()) return;
     const post = { ...due, isFile: due.isFile === 1 };
     // Counted first, so that an attempt that a crash cuts short is known to be uncertain.
     if (!(await store.transact((tx) => reschedule(tx, post, attempts, attempts + 1)))) continue;
+    if (stop.aborted) return;
     const over = new AbortController();
     try {
       await Promise.race([attempt(channel, post, attempts > 0), once(stop, "abort", { signal: over.signal })]);
@@ -86,8 +88,7 @@ export async function deliverPosts(store: Store, name: string, channel: Channel,
     } finally {
       over.abort();
     }
-    // Being stopped only cuts the wait short.
-    await sleep(channel.gapMs, undefined, { signal: stop }).catch(() => {});
+    await sleepUnless(stop, channel.gapMs);
   }
 }
 
@@ -113,7 +114,7 @@ async function afterFailure(tx: Tx, name: string, post: Post, attempts: number, 
   const cause = messageOf(error);
   log.warn("Can't deliver a post", { thread: post.thread, attempts, cause });
   if (error instanceof Refusal && error.restMs)
-    await remember(tx, name, "rests until", String(tx.now + Math.min(error.restMs, LONGEST_REST_MS)));
+    await save(tx, name, "rests until", String(tx.now + Math.min(error.restMs, LONGEST_REST_MS)));
   if (!isFinal(error) && attempts < MAX_ATTEMPTS) return void (await reschedule(tx, post, attempts, attempts));
   await settle(tx, post, "abandoned");
   await announce(tx, MAIN_THREAD, `I couldn't post this to ${post.thread} (${cause}):\n${post.text}`);

@@ -1,11 +1,11 @@
 /** Looking back at past triggers, to tune the rules. */
+import { DAY_MS } from "../../common/time.ts";
 import type { Db } from "../store/store.ts";
 import { judge, type Rules } from "./gate.ts";
 import { factsOf, type Trigger } from "./triggers.ts";
 
 export const SUSPICIONS = ["false", "missed"] as const;
 
-const DAY_MS = 24 * 60 * 60_000;
 const MAX_TRIED = 5000;
 
 export interface Change {

@@ -1,11 +1,11 @@
 /** Catches the loops that no other rule does, such as two agents answering each other. */
+import { HOUR_MS } from "../../common/time.ts";
+import { readSaved, save } from "../store/saved.ts";
 import type { Tx } from "../store/store.ts";
 import { announce } from "./notices.ts";
-import { recall, remember } from "./source-state.ts";
 import { MAIN_THREAD } from "./threads.ts";
 import type { Trigger } from "./triggers.ts";
 
-const HOUR_MS = 60 * 60_000;
 /** Messages and events are counted apart, so that a flood of checks can't shut a reviewer out. */
 const PER_HOUR = { owner: 300, outsider: 30 };
 
@@ -30,8 +30,8 @@ export async function overLimit(
   if (!last) return undefined;
   const why = `Its thread has had ${PER_HOUR[trust]} in an hour.`;
   const key = `limited ${threadId}`;
-  if (Number(await recall(tx.db, source, key)) > tx.now - HOUR_MS) return why;
-  await remember(tx, source, key, String(tx.now));
+  if (Number(await readSaved(tx.db, source, key)) > tx.now - HOUR_MS) return why;
+  await save(tx, source, key, String(tx.now));
   const notice = `${threadId} has had ${PER_HOUR[trust]} ${kind}s in an hour, so I'm ignoring more for now. \`farhand triggers\` lists them.`;
   await announce(tx, MAIN_THREAD, notice);
   return why;

@@ -1,7 +1,7 @@
 import { log } from "../../common/log.ts";
+import { readSaved, save } from "../store/saved.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { announce } from "./notices.ts";
-import { recall, remember } from "./source-state.ts";
 import { MAIN_THREAD } from "./threads.ts";
 
 const QUIET_MS = 5 * 60_000;
@@ -14,18 +14,18 @@ interface Trouble {
 
 /** Nothing while the source is well. */
 export async function troubleOfSource(db: Db, source: string): Promise<Trouble | undefined> {
-  const saved = await recall(db, source, "trouble");
+  const saved = await readSaved(db, source, "trouble");
   return saved ? JSON.parse(saved) : undefined;
 }
 
 /** The owner hears once of a source that stays down. */
 export async function noteHealth(tx: Tx, source: string, cause: string | undefined): Promise<void> {
   const before = await troubleOfSource(tx.db, source);
-  if (cause === undefined) return before && remember(tx, source, "trouble", "");
+  if (cause === undefined) return before && save(tx, source, "trouble", "");
   if (cause !== before?.cause) log.warn("A source is down", { source, cause });
   const since = before?.since ?? tx.now;
   const isTold = tx.now - since >= QUIET_MS;
-  await remember(tx, source, "trouble", JSON.stringify({ cause, since, isTold } satisfies Trouble));
+  await save(tx, source, "trouble", JSON.stringify({ cause, since, isTold } satisfies Trouble));
   if (isTold && !before?.isTold)
     await announce(
       tx,

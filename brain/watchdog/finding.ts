@@ -37,9 +37,6 @@ export interface Sight {
 
 export type Check = (sight: Sight) => Promise<Finding[]>;
 
-export const MINUTE_MS = 60_000;
-export const HOUR_MS = 60 * MINUTE_MS;
-
 export const nameOf = ({ id, title }: { id: string; title: string | null }) =>
   title === null ? `The ${id} session` : `"${title}" (${id})`;
 

@@ -1,11 +1,12 @@
 /** A finding becomes one incident, which opens, escalates and closes. The owner is alerted once, when it opens. */
+import { HOUR_MS, MINUTE_MS } from "../../common/time.ts";
 import { newId } from "../store/ids.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import type { IncidentKind } from "../store/watchdog-tables.ts";
 import { alertOwner } from "../triggers/notices.ts";
 import { MAIN_THREAD } from "../triggers/threads.ts";
-import { type Finding, HOUR_MS, MINUTE_MS, type Repair, type Right } from "./finding.ts";
+import type { Finding, Repair, Right } from "./finding.ts";
 import { repair, repairsInWords } from "./repairs.ts";
 
 /** A fault that comes back within this is the same incident, and no news. */

@@ -1,16 +1,16 @@
 /** What the Watchdog's model is asked: the owner's questions, reviews of Workers, and patterns. */
+import { HOUR_MS, MINUTE_MS } from "../../common/time.ts";
 import { entriesOf, fitted } from "../loop/digest.ts";
 import { eventRows, parseEvent } from "../sessions/log.ts";
 import { append, createSession, WATCHDOG_SESSION } from "../sessions/sessions.ts";
 import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
+import { readSaved, save } from "../store/saved.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { instructionsOf } from "../tasks/tasks.ts";
 import { triggerRows } from "../triggers/hindsight.ts";
-import { recall, remember } from "../triggers/source-state.ts";
 import { asData } from "../triggers/triggers.ts";
 import { type WorkingTask, workingTasks } from "./checks/conduct.ts";
-import { HOUR_MS, MINUTE_MS } from "./finding.ts";
 import { openIncidents } from "./incidents.ts";
 
 const MAX_OPEN_QUESTIONS = 10;
@@ -92,7 +92,7 @@ async function reviewOf(db: Db, { id, title, lastSeq }: WorkingTask): Promise<st
 
 /** Each incident and trigger counts towards one pattern only, so a system that has gone quiet costs no call. */
 async function tellOfPattern(tx: Tx): Promise<void> {
-  const last = Number((await recall(tx.db, WATCHDOG_SESSION, "pattern")) ?? 0);
+  const last = Number((await readSaved(tx.db, WATCHDOG_SESSION, "pattern")) ?? 0);
   if (tx.now - last < PATTERN.everyMs) return;
   const since = Math.max(last, tx.now - PATTERN.withinMs);
   const incidents = await tx.db
@@ -113,6 +113,6 @@ async function tellOfPattern(tx: Tx): Promise<void> {
     triggers.length >= PATTERN.falseTriggers && "Triggers keep waking the Router for nothing.",
   ].filter(Boolean);
   if (signs.length === 0) return;
-  await remember(tx, WATCHDOG_SESSION, "pattern", String(tx.now));
+  await save(tx, WATCHDOG_SESSION, "pattern", String(tx.now));
   await tell(tx, `[${signs.join(" ")} Look for a common cause, and propose a change only if one would mend it.]`);
 }

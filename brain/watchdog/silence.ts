@@ -1,8 +1,8 @@
 /** The brain watches the Watchdog in turn. */
 import { WATCHDOG_SESSION } from "../sessions/sessions.ts";
+import { readSaved, save } from "../store/saved.ts";
 import type { Db, Store, Tx } from "../store/store.ts";
 import { alertOwner } from "../triggers/notices.ts";
-import { recall, remember } from "../triggers/source-state.ts";
 import { MAIN_THREAD } from "../triggers/threads.ts";
 
 const MISSED_LOOKS = 3;
@@ -17,11 +17,11 @@ interface LastLook {
 }
 
 export async function lastLook(db: Db): Promise<LastLook | undefined> {
-  const saved = await recall(db, WATCHDOG_SESSION, "look");
+  const saved = await readSaved(db, WATCHDOG_SESSION, "look");
   return saved ? JSON.parse(saved) : undefined;
 }
 
-export const noteLook = (tx: Tx, look: LastLook) => remember(tx, WATCHDOG_SESSION, "look", JSON.stringify(look));
+export const noteLook = (tx: Tx, look: LastLook) => save(tx, WATCHDOG_SESSION, "look", JSON.stringify(look));
 
 export const patienceSeconds = ({ intervalSeconds }: LastLook) => MISSED_LOOKS * intervalSeconds + SLACK_SECONDS;
 

@@ -2,16 +2,17 @@
  * Incidents of the brain, the database and the disk. The database may be what is wrong, so they are kept in a file,
  * and copied there when that works.
  */
+
 import { readFileSync } from "node:fs";
 import { z } from "zod";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { HOUR_MS, MINUTE_MS } from "../../common/time.ts";
 import { newId } from "../store/ids.ts";
 import type { Tx } from "../store/store.ts";
 import { alertOwner } from "../triggers/notices.ts";
 import { MAIN_THREAD } from "../triggers/threads.ts";
-import { HOUR_MS, MINUTE_MS } from "./finding.ts";
 import type { Powers } from "./incidents.ts";
 
 export const VITAL_KINDS = ["brain", "database", "disk"] as const;

@@ -16,7 +16,7 @@ const REPEAT_WARNING_MS = 60_000;
  * The daemon's eye on what the owner does. Their commands write to the journal and tell nobody, so that they work the
  * same with the daemon dead, and so that there is no socket through which a job could answer for them.
  */
-export class OwnerWatch extends EventEmitter<{ approvals: []; brake: [] }> {
+export class OwnerWatch extends EventEmitter<{ approvals: []; pause: [] }> {
   readonly #books: Books;
   readonly #policy: LivePolicy;
   readonly #runner: Runner;
@@ -76,7 +76,7 @@ export class OwnerWatch extends EventEmitter<{ approvals: []; brake: [] }> {
     if (journal.isPaused !== this.#paused) {
       this.#paused = !this.#paused;
       log.info(this.#paused ? "Paused by the owner." : "Resumed by the owner.");
-      this.emit("brake");
+      this.emit("pause");
     }
     const open = openApprovals(journal);
     const fresh = open.filter(({ id }) => !this.#open.some((known) => known.id === id));

@@ -46,7 +46,7 @@ export type AuditEntry =
       path?: string;
       reason?: string;
     })
-  | { kind: "brake"; event: "paused" | "resumed" };
+  | { kind: "pause"; event: "paused" | "resumed" };
 
 export type Audit = (entry: AuditEntry) => void;
 

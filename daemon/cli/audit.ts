@@ -46,7 +46,7 @@ function wordsFor(entry: AuditEntry): (string | false | undefined)[] {
       const { secret, use, host, port, method, path } = entry;
       return [secret, use, method, host && formatHostRule({ host, port }) + (path ?? ""), aside];
     }
-    case "brake":
+    case "pause":
       return [entry.event];
   }
 }

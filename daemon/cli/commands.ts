@@ -103,12 +103,12 @@ program
   .command("pause")
   .description("Stop every running job now, and hold new ones until `resume`. Works with the daemon stopped.")
   .addHelpText("after", example("farhand-daemon pause"))
-  .action(async () => (await import("./brake.ts")).pause());
+  .action(async () => (await import("./pause.ts")).pause());
 
 program
   .command("resume")
   .description("Let jobs start again after `pause`.")
   .addHelpText("after", example("farhand-daemon resume"))
-  .action(async () => (await import("./brake.ts")).resume());
+  .action(async () => (await import("./pause.ts")).resume());
 
 void runCommandLine(program.name(), () => program.parseAsync());

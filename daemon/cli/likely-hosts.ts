@@ -2,12 +2,13 @@
  * The hosts that work on this machine is likely to need. Files are only read, because running git or a package manager
  * in a repository can run that repository's code. Nothing but a host and port is taken from an address.
  */
-import { readdirSync, readFileSync, statSync } from "node:fs";
+
+import { readdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { formatHostRule, type HostRule, readHostRule } from "../policy/host-rule.ts";
+import { textOf } from "../policy/small-file.ts";
 
-const MAX_FILE_BYTES = 256 * 1024;
 const MAX_FOLDERS_OF_A_WORKSPACE = 500;
 const MAX_OFFERED = 32;
 
@@ -87,15 +88,5 @@ function childrenOf(folder: string): string[] {
   } catch {
     // A workspace that can't be listed has nothing to offer.
     return [];
-  }
-}
-
-function textOf(path: string): string {
-  try {
-    const stats = statSync(path);
-    return stats.isFile() && stats.size <= MAX_FILE_BYTES ? readFileSync(path, "utf8") : "";
-  } catch {
-    // Most of the files looked for don't exist.
-    return "";
   }
 }

@@ -52,6 +52,6 @@ function withRuleOptions(command: Command): Command {
     .option("--method <method>", "send it only with this HTTP method; may be repeated", repeated)
     .option("--path <path>", "send it only to this path and those beneath it; may be repeated", repeated)
     .option("--approval", "ask before each job that uses it")
-    .option("--no-outsiders", "keep it from tasks that an outsider's event began")
+    .option("--no-outsiders", "keep it from tasks that rest on an outsider's word")
     .option("--exposed", "give approved jobs the value itself, for what HTTP can't carry");
 }

@@ -7,8 +7,8 @@ import { addressesOf, readIdentity } from "../link/identity.ts";
 import { serviceFor } from "../service/choose.ts";
 import { adoptEnvironment, readServiceRecord } from "../service/record.ts";
 import { statePaths } from "../state-folder.ts";
-import { requireJobsStopped } from "./brake.ts";
 import { openBooks } from "./machine-state.ts";
+import { requireJobsStopped } from "./pause.ts";
 import { requireNoForegroundDaemon } from "./service.ts";
 
 /** Works with the brain gone for good, which is one reason to want it. */

@@ -10,7 +10,7 @@ import { tryLock } from "../../common/lock.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { requireIdentity } from "../link/identity.ts";
 import { contains, realPath } from "../policy/real-path.ts";
-import { isExecutable } from "../processes/own-program.ts";
+import { isSingleExecutable } from "../processes/own-program.ts";
 import { TREE_VARIABLE } from "../processes/process-tree.ts";
 import { serviceFor } from "../service/choose.ts";
 import { untilLinked } from "../service/health.ts";
@@ -67,7 +67,7 @@ export async function upgrade(file: string, options: { wait: string }): Promise<
 }
 
 function executableInUse(paths: StatePaths): string {
-  const [program, script] = readServiceRecord(paths)?.program ?? (isExecutable() ? [process.execPath] : []);
+  const [program, script] = readServiceRecord(paths)?.program ?? (isSingleExecutable() ? [process.execPath] : []);
   if (program && !script) return program;
   throw new Problem(
     "This daemon runs on Node, and only the single executable can be swapped.",

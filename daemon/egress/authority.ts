@@ -1,3 +1,4 @@
+import { DAY_MS } from "../../common/time.ts";
 import "reflect-metadata";
 import { KeyObject, randomBytes, webcrypto } from "node:crypto";
 import { isIP } from "node:net";
@@ -5,7 +6,6 @@ import { createSecureContext, type SecureContext } from "node:tls";
 import * as x509 from "@peculiar/x509";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
-const DAY_MS = 24 * 60 * 60_000;
 const CA_LIFE_MS = 3650 * DAY_MS;
 const HOST_LIFE_MS = 365 * DAY_MS;
 /** A wildcard lets a job name any number of hosts. */

@@ -127,7 +127,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
         return done(editFile(grant.path, operation.value.oldText, operation.value.newText, sighting));
       case "input": {
         const command = this.#running(operation.value.jobId);
-        // Typing into a shell is running commands, and the owner approved only the one that started it.
+        // Typing into a shell is running commands, so the input needs an unconfined grant too.
         if (!command.isConfined && !grant.unconfined) {
           throw new Denial(
             `Command ${operation.value.jobId} runs unconfined, so it takes no input.`,

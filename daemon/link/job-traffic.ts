@@ -35,7 +35,7 @@ export class JobTraffic {
     this.#cancelsDue = setTimeout(() => runner.releaseHeldBack(), CANCELS_DUE_MS);
     runner.on("changed", this.#onChanged).on("output", this.#onOutput);
     policy.on("change", this.sendInfo);
-    owner.on("brake", this.sendInfo).on("approvals", this.#sendApprovals);
+    owner.on("pause", this.sendInfo).on("approvals", this.#sendApprovals);
     this.#sendApprovals();
   }
 
@@ -56,7 +56,7 @@ export class JobTraffic {
   close(): void {
     this.#machine.runner.off("changed", this.#onChanged).off("output", this.#onOutput);
     this.#machine.policy.off("change", this.sendInfo);
-    this.#machine.owner.off("brake", this.sendInfo).off("approvals", this.#sendApprovals);
+    this.#machine.owner.off("pause", this.sendInfo).off("approvals", this.#sendApprovals);
     for (const timer of [this.#cancelsDue, ...this.#progress.values()]) clearTimeout(timer);
     this.#fetches.close();
   }

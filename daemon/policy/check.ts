@@ -90,7 +90,9 @@ function checkCommand(command: Command, job: Job, machine: Machine, verdict: Gra
     const secret = Object.hasOwn(secrets, name) ? secrets[name] : undefined;
     if (!secret) return denied(`This machine has no secret named "${name}". Run the command without it.`);
     if (!secret.outsiders && job.trust !== Trust.OWNER) {
-      return denied(`The secret ${name} is kept from work that an outsider began. Ask the owner to start it.`);
+      return denied(
+        `The secret ${name} is kept from work that rests on an outsider's word. Ask the owner to start a new task.`,
+      );
     }
     if (secret.approval || secret.exposed) needs.push(`secret:${name}`);
   }

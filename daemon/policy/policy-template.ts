@@ -68,6 +68,6 @@ keep_awake = false
 #   methods = ["GET"]            # left out: any
 #   paths = ["/repos/acme/"]     # left out: any
 #   approval = false             # true: each job that names it asks you first
-#   outsiders = true             # false: kept from tasks that an outsider's event began
+#   outsiders = true             # false: kept from tasks that rest on an outsider's word
 #   exposed = false              # true: the job gets the value itself, after your approval
 `;

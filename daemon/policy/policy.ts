@@ -7,8 +7,8 @@ import { Problem } from "../../common/problem.ts";
 import { readTomlFile } from "../../common/toml-file.ts";
 import { type HostRule, parseHostRule, readHostRule } from "./host-rule.ts";
 
-export const APPROVERS = ["machine", "brain"] as const;
-export const SECRET_STORES = ["keychain", "file"] as const;
+const APPROVERS = ["machine", "brain"] as const;
+const SECRET_STORES = ["keychain", "file"] as const;
 export const DEFAULT_MAX_JOBS = 16;
 export const DEFAULT_TIMEOUT_SECONDS = 24 * 60 * 60;
 export const DEFAULT_APPROVAL_TIMEOUT_SECONDS = 24 * 60 * 60;

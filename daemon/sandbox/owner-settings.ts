@@ -1,15 +1,16 @@
 /** The few of the owner's settings that ordinary work needs, copied out of files that also hold credentials. */
+
 import { execFile } from "node:child_process";
-import { readFileSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expandHome } from "../policy/policy.ts";
+import { textOf } from "../policy/small-file.ts";
 import { inheritedEnvironment } from "../processes/environment.ts";
 import { programPath } from "../processes/programs.ts";
 
 const GIT_TIMEOUT_MS = 2000;
-const MAX_FILE_BYTES = 256 * 1024;
 const GIT_KEYS = String.raw`^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)|pull\.(rebase|ff)|filter\.lfs\..*)$`;
 
 export interface OwnerSettings {
@@ -63,10 +64,6 @@ function publicPart(address: string | undefined): string | undefined {
   if (!address || !URL.canParse(address)) return undefined;
   const { protocol, origin, pathname } = new URL(address);
   return protocol.startsWith("http") ? origin + pathname : undefined;
-}
-
-function textOf(file: string): string {
-  return attempt(() => (statSync(file).size <= MAX_FILE_BYTES ? readFileSync(file, "utf8") : "")) ?? "";
 }
 
 function attempt<Result>(read: () => Result): Result | undefined {

@@ -1,13 +1,14 @@
 /** Each scope's /tmp. It is on disk, so that it outlives a keeper which leaves while the scope's Worker thinks. */
+
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { mkdirSync, readdirSync, renameSync, statSync, utimesSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { HOUR_MS } from "../../common/time.ts";
 import { programPath } from "../processes/programs.ts";
 
-const HOUR_MS = 60 * 60 * 1000;
 /** A keeper marks the scopes that it is using this often. */
 export const MARK_EVERY_MS = HOUR_MS;
 const IN_USE_MS = 2 * MARK_EVERY_MS;

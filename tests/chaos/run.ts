@@ -5,14 +5,13 @@ import { createServer } from "node:https";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startPostgres } from "../support/postgres.ts";
-import { isAlive } from "../support/programs.ts";
 import { balance } from "../support/replicas.ts";
 import { seeded } from "../support/seeded.ts";
 import { HOST_CERTIFICATE, HOST_KEY } from "../support/test-host.ts";
 import { makeWorld } from "../support/world.ts";
 import { check, ledgerOf, repeatsIn } from "./checker.ts";
 import { faultsOf } from "./faults.ts";
-import { person, scriptOf } from "./work.ts";
+import { crashes, person, scriptOf } from "./work.ts";
 
 const SECRET = "chaos_7Qm2xVb9Lk4Rz8Tn1Wc6Yd3Hf5Js0PaE";
 const PEOPLE = 12;
@@ -96,8 +95,12 @@ export async function runChaos({
 
     const logs = replicas.flatMap(({ logs }) => logs.map(({ stderr }) => stderr));
     const result = await check({ world, machines, acknowledged, secret: SECRET, logs });
-    for (const { process } of replicas)
-      if (!isAlive(process.pid)) result.wrong.push(`A brain ended by itself: ${process.stderr.slice(-1500)}`);
+    const daemons = machines.flatMap(({ started }) => started.filter(({ stderr }) => stderr.includes("the brain at")));
+    for (const { endedByItself, stderr } of [...replicas.flatMap(({ logs }) => logs), ...daemons])
+      if (endedByItself) result.wrong.push(`A program ended by itself: ${stderr.slice(-1500)}`);
+    if (!result.tasks.done || secretUses === 0) result.wrong.push("Too little work was done to show anything");
+    // On SQLite a full disk is one.
+    if (postgres) result.wrong.push(...crashes.splice(0).map((answer) => `A request got a 500: ${answer}`));
     return { ...result, faults: made, resumed: resumed.length, secretUses, logs };
   } finally {
     await world.close();

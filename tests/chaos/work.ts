@@ -34,6 +34,9 @@ export function scriptOf({ secretPort, modelFault }) {
   };
 }
 
+/** The answers with status 500. */
+export const crashes = [];
+
 /** Asks again until it is answered, as a client should: under one key, so that it takes effect once. */
 async function insist(world, isOver, method, path, body = undefined, key = undefined) {
   const headers = { authorization: `Bearer ${TOKEN}`, connection: "close", ...(key && { "idempotency-key": key }) };
@@ -45,6 +48,7 @@ async function insist(world, isOver, method, path, body = undefined, key = undef
       signal: AbortSignal.timeout(3000),
     }).catch(() => undefined);
     const answer = await response?.json().catch(() => undefined);
+    if (response?.status === 500) crashes.push(JSON.stringify(answer));
     if (answer && response.status < 500) return answer;
     await sleep(200);
   }

@@ -151,7 +151,7 @@ describe.skipIf(!has("bubblewrap"))("approvals, whatever the brain sends", () =>
     await machine.cli("resume");
     expect(await brain.ended(held)).toMatchObject({ state: "EXITED" });
     expect(brain.framesOf("info").at(-1).paused).toBe(false);
-    expect((await machine.cli("audit")).stdout).toMatch(/brake +paused\n[\s\S]*brake +resumed\n/);
+    expect((await machine.cli("audit")).stdout).toMatch(/pause +paused\n[\s\S]*pause +resumed\n/);
   });
 
   test("a broken policy leaves the last good one in force, across a restart, and status says so", async () => {

@@ -87,11 +87,15 @@ export function makeComputer(environment = {}, { layout = {}, uid = undefined, i
       stderr: "",
       finished: once(child, "close").then(([code]) => ({ code, stdout: command.stdout, stderr: command.stderr })),
       signal: (signal) => child.kill(signal),
+      endedByItself: false,
       kill(signal) {
+        child.removeListener("exit", noteEnd);
         child.kill(signal);
         return command.finished;
       },
     };
+    const noteEnd = () => (command.endedByItself = true);
+    child.on("exit", noteEnd);
     for (const name of ["stdout", "stderr"])
       child[name].setEncoding("utf8").on("data", (text) => (command[name] += text));
     if (echo) for (const name of ["stdout", "stderr"]) child[name].pipe(process[name]);
@@ -114,7 +118,7 @@ export function makeComputer(environment = {}, { layout = {}, uid = undefined, i
     rmSync(root, { recursive: true, force: true, maxRetries: 5 });
   }
 
-  return { root, home, userHome, workspace, env, start, keeperPids, close };
+  return { root, home, userHome, workspace, env, start, started, keeperPids, close };
 }
 
 /** One that a daemon has only just started has no file yet. */

@@ -56,6 +56,7 @@ export function findEndpoint(
 
 /** The brain of this home, wherever clients here are pointed. If none has run here, the one that the settings name. */
 export function ownEndpoint(settings: Settings): Endpoint {
-  const url = readIfPresent(brainFiles(settings.home).url) ?? settings.values.url;
+  const { database_url: isReplicated, url: given } = settings.values;
+  const url = (isReplicated && given) || (readIfPresent(brainFiles(settings.home).url) ?? given);
   return findEndpoint({ ...settings, values: { ...settings.values, url } }, { heedsLogin: false });
 }

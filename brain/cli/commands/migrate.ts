@@ -1,10 +1,9 @@
 import { existsSync } from "node:fs";
 import { messageOf, Problem } from "../../../common/problem.ts";
 import { markOffline } from "../../machines/machines.ts";
-import { sharedToken } from "../../replicas/shared-token.ts";
 import { copyBrain } from "../../store/move.ts";
+import { save } from "../../store/saved.ts";
 import { openStore } from "../../store/store.ts";
-import { remember } from "../../triggers/source-state.ts";
 import { requireUnmoved } from "../server/database.ts";
 import { lockHome } from "../server/home-lock.ts";
 import { DEFINITIONS } from "../settings/definitions.ts";
@@ -14,7 +13,7 @@ import { loadSettings, parseSetting } from "../settings/load.ts";
 export async function migrate({ to }: { to: string }): Promise<void> {
   const url = parseSetting(DEFINITIONS.database_url, to, "--to");
   const { home } = loadSettings();
-  const { database: path, token } = brainFiles(home);
+  const { database: path, token, model } = brainFiles(home);
   if (!existsSync(path))
     throw new Problem(`There is no brain at ${path}.`, "Run this where the brain runs, with its FARHAND_HOME.");
   lockHome(home, "brain");
@@ -28,11 +27,12 @@ export async function migrate({ to }: { to: string }): Promise<void> {
       : new Problem(`Can't open that database: ${messageOf(error)}.`, "Nothing was changed.");
   });
   try {
-    const count = await copyBrain(source.db, target);
     const own = readIfPresent(token);
-    if (own) await target.transact((tx) => sharedToken(tx, own));
-    await source.transact((tx) => remember(tx, "brain", "moved", new Date(tx.now).toISOString()));
+    if (own) await source.transact((tx) => save(tx, "brain", "token", own));
+    const count = await copyBrain(source.db, target);
+    await source.transact((tx) => save(tx, "brain", "moved", new Date(tx.now).toISOString()));
     console.log(`Moved ${count} rows. Set FARHAND_DATABASE_URL to that URL, and start the brain.`);
+    if (existsSync(model)) console.log(`The model in ${model} wasn't moved. Set it in the settings of every replica.`);
   } finally {
     await Promise.all([source.close(), target.close()]);
   }

@@ -1,9 +1,9 @@
+import { dollars } from "../../../common/amounts.ts";
 import { printListing } from "../../../common/command-line.ts";
 import type { CallView, UsageView } from "../../api/usage-routes.ts";
 import { connect, withQuery } from "../client/client.ts";
 
 const count = (tokens: number) => tokens.toLocaleString("en-US");
-const dollars = (usd: number) => `$${usd.toFixed(usd > 0 && usd < 1 ? 4 : 2)}`;
 
 type Tokens = Pick<CallView, "input" | "cached" | "output">;
 const TOKEN_COLUMNS = {

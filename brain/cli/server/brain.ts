@@ -24,9 +24,9 @@ import { modelsOf, saveModel } from "../settings/saved-model.ts";
 import { remoteServers, secretIn } from "../settings/tables.ts";
 import { listen, localAddress, publicAddresses } from "./addresses.ts";
 import { capsOf, createAgent, tunablesOf } from "./agent.ts";
-import { joinCompany, type Running } from "./company.ts";
 import { openDatabase } from "./database.ts";
 import { startPumps } from "./pumps.ts";
+import { joinAsReplica, type Running } from "./replica.ts";
 import { loadTls } from "./tls.ts";
 
 interface Brain {
@@ -56,17 +56,19 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   let agent = typeof models === "string" ? models : createAgent(store, settings, models, remote);
   const sources = await openSources(store, configured);
   const fetchers = new Map<string, Fetcher>();
-  const company = await joinCompany(store, values, () => startPumps(store, values, { remote, sources }));
-  const pumps: Running[] = [company, startCollector(store, fetchers)];
+  const replica = await joinAsReplica(store, values, typeof agent !== "string", () =>
+    startPumps(store, values, { remote, sources }),
+  );
+  const pumps: Running[] = [replica, startCollector(store, fetchers)];
   const startStepping = async ({ roleOf }: Agent) => {
     await store.transact((tx) => retryAll(tx).then(() => retryInbox(tx)));
-    pumps.push(await company.startSteps(roleOf));
+    pumps.push(await replica.startSteps(roleOf));
   };
   if (typeof agent !== "string") await startStepping(agent);
   let isServing = false;
 
   const links = await createLinkServer({
-    term: company.term,
+    term: replica.term,
     store,
     authority,
     fetchers,
@@ -92,11 +94,11 @@ export async function startBrain(settings: Settings): Promise<Brain> {
         agent = createAgent(store, settings, chosen, remote);
         await startStepping(agent);
       },
-      gate: {
+      access: {
         ownerToken: values.token ?? (await ownToken(store, files.token, Boolean(values.database_url))),
         publicUrl: values.public_url,
       },
-      isReady: () => isServing && company.term() !== undefined,
+      isReady: () => isServing && replica.term() !== undefined,
       caps: capsOf(values),
       sources,
       publicAddresses: () => publicAddresses(values, http, grpc),

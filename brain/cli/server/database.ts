@@ -1,14 +1,14 @@
 import { messageOf, Problem } from "../../../common/problem.ts";
 import { markOffline } from "../../machines/machines.ts";
+import { readSaved } from "../../store/saved.ts";
 import { type Db, openStore, type Store } from "../../store/store.ts";
-import { recall } from "../../triggers/source-state.ts";
 import { databaseOf } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
 import { lockHome } from "./home-lock.ts";
 
 /** Two brains with one past would each run its open jobs. */
 export async function requireUnmoved(db: Db): Promise<void> {
-  const moved = await recall(db, "brain", "moved");
+  const moved = await readSaved(db, "brain", "moved");
   if (moved)
     throw new Problem(`This brain was moved to PostgreSQL on ${moved.slice(0, 10)}.`, "Set FARHAND_DATABASE_URL.");
 }

@@ -1,7 +1,7 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { log } from "../../../common/log.ts";
+import { sleepUnless } from "../../../common/time.ts";
 
 const RESTART_WAIT_MS = { first: 500, longest: 30_000 };
 /** How long a program that was asked to stop may take. One that is suspended never would. */
@@ -36,7 +36,7 @@ export async function keepRunning({ name, start, first, finalCode }: Supervised,
     if (child.exitCode === finalCode) return;
     if (performance.now() - startedAt > RESTART_WAIT_MS.longest) waitMs = RESTART_WAIT_MS.first;
     // Ctrl-C reaches the program too, and may end it first, so this waits before it says anything.
-    await sleep(waitMs, undefined, { signal: stop }).catch(() => {});
+    await sleepUnless(stop, waitMs);
     if (stop.aborted) return;
     log.warn(`The ${name} ended and is being started again`, { exit: child.exitCode ?? String(child.signalCode) });
     child = start();

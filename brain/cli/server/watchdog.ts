@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { log } from "../../../common/log.ts";
 import { messageOf } from "../../../common/problem.ts";
+import { sleepUnless } from "../../../common/time.ts";
 import { startScheduler } from "../../loop/scheduler.ts";
 import type { Pump } from "../../store/pump.ts";
 import { openStore, type Store } from "../../store/store.ts";
@@ -57,8 +57,7 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
   if (!sendAlert)
     log.info("Its alerts wait for the brain. Set watchdog.webhook or watchdog.command to hear while that is down.");
   while (!stop.aborted) {
-    // Being stopped only cuts the wait short.
-    const interval = sleep(intervalSeconds * 1000, undefined, { signal: stop }).catch(() => {});
+    const interval = sleepUnless(stop, intervalSeconds * 1000);
     await look().catch((error) => log.error("Can't look", { cause: messageOf(error) }));
     patienceMs = Math.min(PATIENCE_MS.most, Math.max(PATIENCE_MS.least, intervalSeconds * 500));
     await interval;

@@ -3,6 +3,7 @@ import lark from "@larksuiteoapi/node-sdk";
 import { z } from "zod";
 import { type Channel, Refusal } from "../../triggers/delivery.ts";
 import { type Connector, TIMEOUT_MS } from "../connector.ts";
+import { fileName } from "../file-name.ts";
 import type { FeishuSettings } from "../settings.ts";
 import { placeOf, textIn, triggerOf } from "./messages.ts";
 
@@ -88,7 +89,6 @@ export function feishuConnector(settings: FeishuSettings, appSecret: string): Co
   };
 }
 
-const fileName = (key: string) => `${key.replace("post", "detail")}.md`;
 /** A tag such as <at user_id="all"> would notify everyone. */
 const inert = (text: string) => text.replace(/<(?=\s*at\b)/gi, "<\u200b");
 

@@ -4,6 +4,7 @@ import { log } from "../../../common/log.ts";
 import { messageOf } from "../../../common/problem.ts";
 import { type Channel, Refusal } from "../../triggers/delivery.ts";
 import { type Connector, TIMEOUT_MS } from "../connector.ts";
+import { fileName } from "../file-name.ts";
 import type { SlackSettings } from "../settings.ts";
 import { placeOf, triggerOf } from "./messages.ts";
 
@@ -80,8 +81,6 @@ function rethrow(error: unknown): never {
     throw new Refusal(`Slack answered ${error.data.error}.`);
   throw error;
 }
-
-const fileName = (key: string) => `${key.replace("post", "detail")}.md`;
 
 function slackChannel(web: WebClient): Channel {
   return {

@@ -15,7 +15,12 @@ export async function initial<Schema>(
     );
 
     create table replicas (
-      arrival ${types.serial} primary key, id text not null, process text not null, pid integer not null, seen_at timestamptz not null
+      arrival ${types.serial} primary key,
+      id text not null,
+      process text not null,
+      has_model integer not null,
+      pid integer not null,
+      seen_at timestamptz not null
     );
     create ${types.passing} table fetches (
       id text primary key,

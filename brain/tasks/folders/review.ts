@@ -1,5 +1,7 @@
 /** What an ended task changed, and the owner's last word on it. */
+
 import { dirname } from "node:path/posix";
+import { counted } from "../../../common/amounts.ts";
 import { Reach } from "../../../common/gen/farhand/v1/job_pb.ts";
 import type { Job } from "../../machines/jobs.ts";
 import { getMachine } from "../../machines/machines.ts";
@@ -16,8 +18,6 @@ const KEPT_MS = 7 * 24 * 60 * 60_000;
 
 export const VERDICTS = ["accept", "apply", "undo", "discard"] as const;
 type Verdict = (typeof VERDICTS)[number];
-
-const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 function findChanges(tx: Tx, task: Task, { kind, top }: Folder, what: "show" | "seal"): Promise<Job> {
   const given = { kind: kind ?? "", what };

@@ -1,10 +1,11 @@
 /** Workers that go round in circles, stray, or burn money. A task has one such finding at a time: the gravest. */
+import { MINUTE_MS } from "../../../common/time.ts";
 import { BILLIONTHS, type Cap } from "../../models/budget.ts";
 import { callsOf, type Logged } from "../../sessions/events.ts";
 import { eventRows, parseEvent } from "../../sessions/log.ts";
 import type { Db } from "../../store/store.ts";
 import type { Row } from "../../store/tables.ts";
-import { type Check, type Finding, lastInstruction, MINUTE_MS, nameOf, type Sight } from "../finding.ts";
+import { type Check, type Finding, lastInstruction, nameOf, type Sight } from "../finding.ts";
 
 const LOOP = { repeats: 5, longestCycle: 3, eventsRead: 200 };
 /** What differs between two runs that did the same: ids, durations and the time of day. */

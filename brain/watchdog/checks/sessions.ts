@@ -1,8 +1,9 @@
 /** Sessions that can't go on, or don't. */
+import { MINUTE_MS } from "../../../common/time.ts";
 import { diagnose } from "../../loop/doctor.ts";
 import { ROUTER_SESSION, WATCHDOG_SESSION } from "../../sessions/sessions.ts";
 import type { Db } from "../../store/store.ts";
-import { type Check, type Finding, MINUTE_MS, nameOf } from "../finding.ts";
+import { type Check, type Finding, nameOf } from "../finding.ts";
 
 /** A call that a crash cut short stays unfinished for ever. */
 const LONGEST_CALL_MS = 30 * MINUTE_MS;

@@ -1,6 +1,7 @@
 /** Waits that have gone on for too long. */
+import { HOUR_MS, MINUTE_MS } from "../../../common/time.ts";
 import { troubleOfSource } from "../../triggers/source-health.ts";
-import { type Check, type Finding, HOUR_MS, lastInstruction, MINUTE_MS, nameOf } from "../finding.ts";
+import { type Check, type Finding, lastInstruction, nameOf } from "../finding.ts";
 
 /** A post that failed once is tried again well within this. */
 const LEAST_POST_AGE_MS = 5000;

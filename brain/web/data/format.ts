@@ -1,3 +1,5 @@
+import { dollars } from "../../../common/amounts.ts";
+
 const UNITS = [
   ["day", 86_400_000],
   ["hour", 3_600_000],
@@ -10,8 +12,6 @@ export function ago(iso: string): string {
   return unit && size ? new Intl.RelativeTimeFormat("en").format(-Math.floor(ms / size), unit) : "just now";
 }
 
-export const dollars = (usd: number) => `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
-
 export const compact = (count: number) =>
   new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format(count);
 
@@ -20,6 +20,3 @@ export function spent({ knownCostUsd, unpricedTokens }: { knownCostUsd: number; 
   if (unpricedTokens === 0) return dollars(knownCostUsd);
   return `${knownCostUsd > 0 ? `${dollars(knownCostUsd)} + ` : ""}${compact(unpricedTokens)} unpriced tokens`;
 }
-
-export const counted = (count: number, noun: string) =>
-  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -1,9 +1,10 @@
 import { useState } from "preact/hooks";
+import { counted } from "../../../common/amounts.ts";
 import type { ApprovalView } from "../../api/approval-routes.ts";
 import type { UsageView } from "../../api/usage-routes.ts";
 import type { FileView, JobView, TaskView } from "../../api/views.ts";
 import { type Page, post, request } from "../data/api.ts";
-import { counted, spent } from "../data/format.ts";
+import { spent } from "../data/format.ts";
 import { useGet, useLoad } from "../data/live.ts";
 import { Action, Composer } from "../parts/actions.tsx";
 import { Badge, Empty, Loaded, Section, Time, View } from "../parts/basics.tsx";

@@ -1,7 +1,8 @@
 import { useState } from "preact/hooks";
+import { counted, dollars } from "../../../common/amounts.ts";
 import type { UsageView } from "../../api/usage-routes.ts";
 import { post } from "../data/api.ts";
-import { compact, counted, dollars, spent } from "../data/format.ts";
+import { compact, spent } from "../data/format.ts";
 import { useGet } from "../data/live.ts";
 import { Action } from "../parts/actions.tsx";
 import { Choice, Empty, Loaded, View } from "../parts/basics.tsx";

@@ -28,7 +28,7 @@ test("writers that know nothing of each other keep the log within its size, with
 test("a command can't forge an entry, and one that was cut short costs no other", () => {
   const audit = join(scratchFolder(), "audit");
   const write = openAudit({ audit });
-  const forgery = '\n{"time":"2000","kind":"brake","event":"resumed"}';
+  const forgery = '\n{"time":"2000","kind":"pause","event":"resumed"}';
   write(started("one", forgery));
   appendFileSync(auditFiles(audit)[0], '{"time":"2026-01-01T00:00:00.000Z","kind":"jo');
   write(started("two", "x".repeat(100_000)));

@@ -1,6 +1,6 @@
+import { counted } from "../../../../common/amounts.ts";
 import type { SessionView } from "../../../api/session-views.ts";
 import type { Page } from "../../data/api.ts";
-import { counted } from "../../data/format.ts";
 import { useGet } from "../../data/live.ts";
 import { Badge, Empty, Loaded, Time, View } from "../../parts/basics.tsx";
 import { Timeline } from "./timeline.tsx";

@@ -19,7 +19,7 @@ export async function pause(): Promise<void> {
     for (const { id } of running) journal.requestStop(id, REASON);
     return { isNews: journal.setPaused(true), running };
   });
-  if (isNews) audit({ kind: "brake", event: "paused" });
+  if (isNews) audit({ kind: "pause", event: "paused" });
 
   await requireJobsStopped(paths, journal, "This machine is paused");
   const stopped = running.length === 1 ? "1 running job was stopped" : `${running.length} running jobs were stopped`;
@@ -32,7 +32,7 @@ export function resume(): void {
     console.log("This machine wasn't paused.");
     return;
   }
-  audit({ kind: "brake", event: "resumed" });
+  audit({ kind: "pause", event: "resumed" });
   console.log(`Resumed. Jobs that were waiting, and now start: ${journal.count(JobState.ACCEPTED)}.`);
 }
 

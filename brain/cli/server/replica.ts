@@ -10,7 +10,7 @@ import type { Values } from "../settings/definitions.ts";
 
 export type Running = Pick<Pump, "stop">;
 
-interface Company extends Running {
+interface Replica extends Running {
   term(): Term | undefined;
   startSteps(roleOf: RoleOf): Promise<Running>;
 }
@@ -18,7 +18,12 @@ interface Company extends Running {
 const stopAll = (parts: Running[]) => Promise.all(parts.map((part) => part.stop())).then(() => {});
 
 /** `lead` starts what exactly one brain must do. */
-export async function joinCompany(store: Store, values: Values, lead: () => Running[]): Promise<Company> {
+export async function joinAsReplica(
+  store: Store,
+  values: Values,
+  hasModel: boolean,
+  lead: () => Running[],
+): Promise<Replica> {
   const url = values.database_url;
   if (!url) {
     const [term, leading] = [{ id: ALONE, ended: new AbortController().signal }, lead()];
@@ -30,7 +35,7 @@ export async function joinCompany(store: Store, values: Values, lead: () => Runn
     };
   }
   const { joinReplicas } = await import("../../replicas/membership.ts");
-  const membership = await joinReplicas(store, url, () => {
+  const membership = await joinReplicas(store, { url, hasModel }, () => {
     const leading = lead();
     return () => stopAll(leading);
   });

@@ -1,0 +1,8 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+export const MINUTE_MS = 60_000;
+export const HOUR_MS = 60 * MINUTE_MS;
+export const DAY_MS = 24 * HOUR_MS;
+
+/** Being stopped only cuts the wait short. */
+export const sleepUnless = (stop: AbortSignal, ms: number) => sleep(ms, undefined, { signal: stop }).catch(() => {});
