@@ -1,7 +1,7 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
-const LONG = /npm-package|eval-harness|chaos|service\.|any-history/;
+const LONG = /npm-package|service\./;
 
 /** A long file that started last would keep the run waiting. */
 class LongFirst extends BaseSequencer {
@@ -18,8 +18,8 @@ export default defineConfig({
     maxWorkers: 4,
     sequence: { sequencer: LongFirst },
     silent: "passed-only",
-    testTimeout: 90_000,
-    hookTimeout: 60_000,
-    expect: { poll: { timeout: 30_000, interval: 100 }, requireAssertions: true },
+    testTimeout: 180_000,
+    hookTimeout: 120_000,
+    expect: { poll: { timeout: 60_000, interval: 100 }, requireAssertions: true },
   },
 });

@@ -24,6 +24,13 @@ const system = `${process.platform}-${process.arch}`;
 const isMac = process.platform === "darwin";
 const FUSE = "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2";
 
+if (process.config.variables.node_shared) {
+  console.error(
+    "This Node keeps itself in a library, so a copy of it can't stand alone.\nUse a build from nodejs.org.",
+  );
+  process.exit(1);
+}
+
 const keyrings = readdirSync(join(root, "node_modules/@napi-rs")).filter((name) =>
   name.startsWith(`keyring-${system}`),
 );

@@ -1,7 +1,8 @@
 /** Hands a host's response to the job. */
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { PassThrough, Transform } from "node:stream";
+import { PassThrough, type Transform } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import { setImmediate } from "node:timers/promises";
 import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
 import type { Scrubber } from "../secrets/scrubber.ts";
 import { endToEnd, type Header, listIn, pairsOf, without } from "./headers.ts";
@@ -14,6 +15,7 @@ export const DECODERS = new Map<string, () => Transform>([
   ["br", createBrotliDecompress],
 ]);
 const MAX_ENCODINGS = 2;
+const GATHERED_BYTES = 96 * 1024;
 
 export async function relayUntouched(from: IncomingMessage, to: ServerResponse): Promise<void> {
   to.writeHead(from.statusCode ?? 502, from.statusMessage, endToEnd(from).flat()).flushHeaders();
@@ -57,12 +59,18 @@ export async function relayScrubbed(from: IncomingMessage, to: ServerResponse, s
   to.writeHead(status, scrubber.text(from.statusMessage ?? ""), scrub(headers).flat()).flushHeaders();
 
   const body = scrubber.stream();
-  const scrubbing = new Transform({
-    transform: (chunk: Buffer, _encoding, done) => done(null, body.push(chunk)),
-    flush(done) {
-      to.addTrailers(scrub(pairsOf(from.rawTrailers)));
-      done(null, body.end());
-    },
-  });
-  await pipeline([from, ...decoders.map((make) => make()), scrubbing, to]);
+  async function* scrubbed(chunks: AsyncIterable<Buffer>) {
+    for await (const chunk of chunks) {
+      yield body.push(chunk);
+      // TLS gives 16 KiB at a time. All that has come by the next turn goes on as one piece.
+      await setImmediate();
+    }
+    to.addTrailers(scrub(pairsOf(from.rawTrailers)));
+    yield body.end();
+  }
+  const gathering = new PassThrough({ highWaterMark: GATHERED_BYTES });
+  await Promise.all([
+    pipeline([from, ...decoders.map((make) => make()), gathering]),
+    pipeline(gathering, scrubbed, to),
+  ]);
 }

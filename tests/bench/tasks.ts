@@ -6,18 +6,15 @@ import { gate, routerDoes } from "../support/scripts.ts";
 import { calls } from "../support/test-world.ts";
 import { addMachine, inWorld } from "./direct.ts";
 import { at, spread } from "./figures.ts";
+import { UNCAPPED } from "./thinking.ts";
 
-const TASKS = Number(process.env.TASKS ?? 500);
+const COUNTS = { SQLite: [250, 500], PostgreSQL: [100, 500] };
 const MODEL_MS = 5000;
-const STEPS = 10;
-const PER_MESSAGE = 20;
-const SETTINGS = {
-  FARHAND_TASKS_AT_ONCE: String(TASKS),
-  FARHAND_MODEL_CALLS_AT_ONCE: String(TASKS + 1),
-  FARHAND_BUDGET_DAY_TOKENS: "1000000000",
-};
+const STEPS = 6;
+const PER_MESSAGE = 10;
+const SETTINGS = { ...UNCAPPED, FARHAND_TASKS_AT_ONCE: "500", FARHAND_MODEL_CALLS_AT_ONCE: "501" };
 
-async function measure(engine, env) {
+async function measure(count, engine, env) {
   const [allBegun, answeredAt, overheads] = [gate(), new Map(), []];
   const router = routerDoes(({ kind, text }) =>
     Array.from({ length: kind === "Message" ? PER_MESSAGE : 0 }, (_, index) => [
@@ -31,7 +28,7 @@ async function measure(engine, env) {
     const task = Number(/\[Task: (\d+)\]/.exec(request.transcript)[1]);
     if (request.turn === 0) {
       begun++;
-      await allBegun.opened.then(() => sleep((task / TASKS) * MODEL_MS));
+      await allBegun.opened.then(() => sleep((task / count) * MODEL_MS));
     } else {
       overheads.push(performance.now() - answeredAt.get(task));
       await sleep(request.turn < STEPS ? MODEL_MS : 600_000, undefined, { signal: request.signal });
@@ -41,18 +38,23 @@ async function measure(engine, env) {
   }
   await inWorld({ script, env: { ...SETTINGS, ...env } }, async (world) => {
     await addMachine(world, "laptop", { unconfined: true });
-    for (let first = 0; first < TASKS; first += PER_MESSAGE) {
+    for (let first = 0; first < count; first += PER_MESSAGE) {
       await world.say(String(first));
       await until(() => begun === first + PER_MESSAGE);
     }
     allBegun.open();
-    await until(() => overheads.length === TASKS * STEPS, 600_000);
+    await until(() => overheads.length === count * STEPS, 600_000);
   });
-  console.log(`${TASKS} tasks on ${engine}: ${spread(overheads, "ms")}, p95 ${at(overheads, 0.95).toFixed(1)} ms`);
+  console.log(`${count} tasks on ${engine}: ${spread(overheads, "ms")}, p95 ${at(overheads, 0.95).toFixed(1)} ms`);
 }
 
 export async function tasks() {
-  if (process.env.ONLY !== "pg") await measure("SQLite", {});
+  for (const count of COUNTS.SQLite) await measure(count, "SQLite", {});
   const postgres = await startPostgres({ syncs: true });
-  await measure("PostgreSQL", { FARHAND_DATABASE_URL: await postgres.createDatabase() }).finally(postgres.stop);
+  try {
+    for (const count of COUNTS.PostgreSQL)
+      await measure(count, "PostgreSQL", { FARHAND_DATABASE_URL: await postgres.createDatabase() });
+  } finally {
+    await postgres.stop();
+  }
 }

@@ -7,7 +7,7 @@ export function ledgerOf({ workspace }) {
   return existsSync(path) ? (readFileSync(path, "utf8").match(/.+/g) ?? []) : [];
 }
 
-export const repeatsIn = (list) => list.filter((item, index) => list.indexOf(item) !== index);
+const repeatsIn = (list) => list.filter((item, index) => list.indexOf(item) !== index);
 
 /** Gives what is wrong, a line each, and some counts. */
 export async function check({ world, machines, acknowledged, secret, logs }) {

@@ -3,6 +3,8 @@ import { spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DatabaseSync } from "@photostructure/sqlite";
+import { until } from "../support/programs.ts";
+import { ledgerOf } from "./checker.ts";
 
 const MODEL_FAULTS = [{ status: 500 }, { status: 429, headers: { "retry-after": "1" } }, { status: 503 }];
 
@@ -68,8 +70,14 @@ export function faultsOf({ replicas, machines, postgres, model, random }) {
 
   /** A journal that keeps nothing, on a machine whose reports don't get through. Farhand can't survive this. */
   async function forget(machine) {
-    machine.relay.mute();
-    await sleep(2000);
+    const ran = await new Promise((resolve) => {
+      model.beforeCommand = () => {
+        model.beforeCommand = undefined;
+        machine.relay.mute();
+        resolve(ledgerOf(machine).length);
+      };
+    });
+    await until(() => ledgerOf(machine).length > ran);
     await restartDaemon(machine, async () => {
       machine.relay.cut();
       machine.relay.restore();

@@ -9,26 +9,24 @@ import { balance } from "../support/replicas.ts";
 import { seeded } from "../support/seeded.ts";
 import { HOST_CERTIFICATE, HOST_KEY } from "../support/test-host.ts";
 import { makeWorld } from "../support/world.ts";
-import { check, ledgerOf, repeatsIn } from "./checker.ts";
+import { check } from "./checker.ts";
 import { faultsOf } from "./faults.ts";
 import { crashes, person, scriptOf } from "./work.ts";
 
 const SECRET = "chaos_7Qm2xVb9Lk4Rz8Tn1Wc6Yd3Hf5Js0PaE";
-const PEOPLE = 12;
-const SETTLING_MS = 120_000;
+const SETTLING_MS = 240_000;
 const SETTINGS = {
-  FARHAND_HEARTBEAT_SECONDS: "1",
   FARHAND_TASKS_AT_ONCE: "12",
   FARHAND_ROUTER_CONTEXT: "16000",
   FARHAND_BUDGET_DAY_TOKENS: "1000000000",
 };
 
-/** Without `journal`, it goes on until a command has run twice, or the faults are used up. */
 export async function runChaos({
   engine,
   seed,
   faults: wanted,
   machines: machineCount = 3,
+  people: peopleCount = 12,
   gapMs = 400,
   journal = true,
   say = (_line) => {},
@@ -43,10 +41,14 @@ export async function runChaos({
   });
   await once(host.listen(0, "127.0.0.1"), "listening");
   const [secretPort, model] = [host.address().port, { faults: [] }];
-  const script = scriptOf({ secretPort, modelFault: () => model.faults.shift() });
+  const script = scriptOf({ secretPort, model });
   const world = await makeWorld({
     script,
-    env: { ...SETTINGS, FARHAND_DATABASE_URL: (await postgres?.createDatabase()) ?? "" },
+    env: {
+      ...SETTINGS,
+      FARHAND_HEARTBEAT_SECONDS: journal ? "1" : "60",
+      FARHAND_DATABASE_URL: (await postgres?.createDatabase()) ?? "",
+    },
   });
   try {
     const { all: replicas, add } = balance(world, (list) => pick(list, routing));
@@ -69,7 +71,7 @@ export async function runChaos({
         ? undefined
         : { thread: `t${asked++}`, machine: pick(machines, routing).name };
     const isOver = () => Date.now() > deadline;
-    const people = Array.from({ length: PEOPLE }, () => person(world, { next, acknowledged, resumed, isOver }));
+    const people = Array.from({ length: peopleCount }, () => person(world, { next, acknowledged, resumed, isOver }));
 
     const kinds = faultsOf({ replicas, machines, postgres, model, random });
     const deck = Object.entries(journal ? kinds.faults : kinds.withoutJournal).flatMap(([name, [weight, ...fault]]) =>
@@ -77,8 +79,7 @@ export async function runChaos({
     );
     // A target that is never left in peace gets no work done, and so shows nothing.
     const restMs = (target) => (target === postgres ? 20_000 : replicas.includes(target) ? 7000 : 1500);
-    const hasRepeated = () => repeatsIn(machines.flatMap(ledgerOf)).length > 0;
-    for (let count = 0; count < wanted && (journal || !hasRepeated()); ) {
+    for (let count = 0; count < wanted; ) {
       const [name, targets, cause] = pick(deck);
       const target = pick(targets);
       await sleep(busy.has(target) ? 20 : random() * 2 * gapMs);
@@ -90,7 +91,7 @@ export async function runChaos({
       if (++count % 100 === 0) say(`${count} faults, ${acknowledged.length} tasks`);
     }
     await Promise.all(busy.values());
-    deadline = Date.now() + (journal ? SETTLING_MS : 0);
+    deadline = Date.now() + SETTLING_MS;
     await Promise.all(people);
 
     const logs = replicas.flatMap(({ logs }) => logs.map(({ stderr }) => stderr));

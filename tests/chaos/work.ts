@@ -7,9 +7,9 @@ const COMMANDS = 3;
 const calls = (list) => (list.length > 0 ? { calls: list.map(([name, args]) => ({ name, args })) } : { text: "" });
 
 /** It never asks for the same thing twice, so whatever happens twice is Farhand's doing. */
-export function scriptOf({ secretPort, modelFault }) {
-  return ({ role, tools, news, transcript }) => {
-    const fault = modelFault();
+export function scriptOf({ secretPort, model }) {
+  return async ({ role, tools, news, transcript }) => {
+    const fault = model.faults.shift();
     if (fault) return fault;
     if (tools.length === 0) return { text: "Notes." };
     if (role === "router") {
@@ -28,6 +28,7 @@ export function scriptOf({ secretPort, modelFault }) {
     const ended = transcript.match(/\[Job job_\w+ `.*` (exited|was|failed|expired)/g)?.length ?? 0;
     if (ended < started) return calls([]);
     if (started === COMMANDS) return calls([["report", { status: "done", text: "Appended." }]]);
+    await model.beforeCommand?.();
     const command = `echo ${name}.${started} >> ledger; sleep 0.3`;
     const call = `curl -sS -m 10 -H "Authorization: Bearer $TOKEN" https://localhost:${secretPort}/; env`;
     return calls([["start", started === 1 ? { command: `${command}; ${call}`, secrets: ["TOKEN"] } : { command }]]);

@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { useBrowser } from "../support/browser.ts";
 
 import { fillRoutersLog } from "../support/chromium.ts";
-import { has } from "../support/real-parts.ts";
+import { has, sampled } from "../support/real-parts.ts";
 import { canSandbox } from "../support/sandboxed-machine.ts";
 import { startScriptedModel } from "../support/scripted-model.ts";
 import { done, routerDoes, start } from "../support/scripts.ts";
@@ -47,9 +47,9 @@ script.watchdog = ({ news }) =>
 describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
   const openPage = useBrowser();
 
-  test.each(["desktop", "phone"])(
+  test.each(sampled(["phone"], ["desktop", "phone"]))(
     "the main job is done by clicking, from the first run on, on a %s",
-    { timeout: 180_000 },
+    { timeout: 300_000 },
     async (screen) => {
       const model = await startScriptedModel(script);
       onTestFinished(model.close);

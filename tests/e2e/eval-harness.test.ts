@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { runRouting, runTask } from "../eval/harness.ts";
 import { ROUTING } from "../eval/routing.ts";
 import { TASKS } from "../eval/tasks.ts";
-import { has } from "../support/real-parts.ts";
+import { has, sampled } from "../support/real-parts.ts";
 import { canSandbox } from "../support/sandboxed-machine.ts";
 import { done, plainRouter, start } from "../support/scripts.ts";
 import { calls } from "../support/test-world.ts";
@@ -16,15 +16,18 @@ const workerWho = (folder, work) => (request) => {
 };
 
 describe.runIf(canSandbox && has("git") && has("curl"))("a task", () => {
-  test.each(TASKS)("$name passes when it is done, and fails when that is only claimed", async (task) => {
-    const [solved, claimed] = await Promise.all(
-      [task.solution, ""].map((work) => runTask(task, { script: workerWho(task.name, work) })),
-    );
-    expect([solved, claimed]).toMatchObject([{ passed: true, fault: undefined, costUsd: null }, { passed: false }]);
-  });
+  test.each(sampled(TASKS.slice(0, 1), TASKS))(
+    "$name passes when it is done, and fails when that is only claimed",
+    async (task) => {
+      const [solved, claimed] = await Promise.all(
+        [task.solution, ""].map((work) => runTask(task, { script: workerWho(task.name, work) })),
+      );
+      expect([solved, claimed]).toMatchObject([{ passed: true, fault: undefined, costUsd: null }, { passed: false }]);
+    },
+  );
 });
 
-test.each(ROUTING)(
+test.each(sampled(ROUTING.slice(0, 1), ROUTING))(
   "the routing case $name passes with its solution, and fails for a Router that only talks",
   async (routing) => {
     const solve = ({ news, transcript }) => {

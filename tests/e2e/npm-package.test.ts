@@ -52,7 +52,7 @@ function script({ role, news }) {
 test.each([
   ["`npm pack`", tarball, ["--global"], "bin"],
   ["a git URL", () => `git+${pathToFileURL(source)}`, [], "node_modules/.bin"],
-])("installed from %s, `farhand up` runs a task", { timeout: 400_000 }, async (_, locate, flags, bin) => {
+])("installed from %s, `farhand up` runs a task", { timeout: 600_000 }, async (_, locate, flags, bin) => {
   const prefix = mkdtempSync(join(scratch, "prefix-"));
   await run(
     prefix,

@@ -153,7 +153,8 @@ describe.runIf(canRunSystemd)("under a real systemd", () => {
     },
   );
 
-  describe("the single executable", () => {
+  // A Node that keeps itself in a library can't be made into one.
+  describe.skipIf(process.config.variables.node_shared)("the single executable", () => {
     let executables;
     beforeAll(async () => {
       executables = await buildExecutables();

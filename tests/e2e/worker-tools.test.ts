@@ -9,6 +9,7 @@ import { getEncoding } from "js-tiktoken";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { until } from "../support/programs.ts";
 import { startProject } from "../support/project.ts";
+import { sampled } from "../support/real-parts.ts";
 import { canSandbox } from "../support/sandboxed-machine.ts";
 import { done, start } from "../support/scripts.ts";
 import { listenForTest, startHost } from "../support/test-host.ts";
@@ -26,20 +27,23 @@ async function declareServers({ laptop, world }, text) {
   expect(await world.isOnline("laptop")).toBe(true);
 }
 
-test.each(["openai", "anthropic", "deepseek"])("an image reaches a model that takes them, whole (%s)", async (api) => {
-  const { run, laptop } = await startProject("echo text > fake.png; head -c 4000000 /dev/zero > huge.png", { api });
-  const png = Buffer.concat([Buffer.from("89504e470d0a1a0a", "hex"), randomBytes(300_000)]);
-  writeFileSync(join(laptop.workspace, "shot.png"), png);
-  const isShown = ({ body }) => JSON.stringify(body).includes(png.toString("base64"));
-  const task = await run(
-    {},
-    calls(...["shot", "fake", "huge"].map((name) => ["read", { path: `${name}.png` }])),
-    (request) => (isShown(request) ? { status: 400, text: "Could not process image" } : done()),
-  );
-  expect(task.requests().map(isShown)).toEqual(api === "deepseek" ? [false, false] : [false, true, false]);
-  expect(task.news().at(-1)).toMatch(/no PNG[\s\S]*has 4000000 bytes[\s\S]*Your model can't see it/);
-  expect((await task.view()).state).toBe("done");
-});
+test.each(sampled(["anthropic"], ["openai", "anthropic", "deepseek"]))(
+  "an image reaches a model that takes them, whole (%s)",
+  async (api) => {
+    const { run, laptop } = await startProject("echo text > fake.png; head -c 4000000 /dev/zero > huge.png", { api });
+    const png = Buffer.concat([Buffer.from("89504e470d0a1a0a", "hex"), randomBytes(300_000)]);
+    writeFileSync(join(laptop.workspace, "shot.png"), png);
+    const isShown = ({ body }) => JSON.stringify(body).includes(png.toString("base64"));
+    const task = await run(
+      {},
+      calls(...["shot", "fake", "huge"].map((name) => ["read", { path: `${name}.png` }])),
+      (request) => (isShown(request) ? { status: 400, text: "Could not process image" } : done()),
+    );
+    expect(task.requests().map(isShown)).toEqual(api === "deepseek" ? [false, false] : [false, true, false]);
+    expect(task.news().at(-1)).toMatch(/no PNG[\s\S]*has 4000000 bytes[\s\S]*Your model can't see it/);
+    expect((await task.view()).state).toBe("done");
+  },
+);
 
 test("a file handed to the owner arrives byte for byte, and overwrites nothing", async () => {
   const { run, world, laptop } = await startProject("head -c 3000000 /dev/urandom > 'résumé (1).bin'");

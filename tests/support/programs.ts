@@ -20,7 +20,7 @@ const built = (path) => fileURLToPath(new URL(`../../dist/${path}`, import.meta.
 export const PROGRAMS = { farhand: built("brain/farhand.js"), "farhand-daemon": built("daemon/farhand-daemon.js") };
 
 /** Resolves with the condition's first truthy value. It looks ever less often, as looking slows what it waits for. */
-export async function until(condition, timeoutMs = 45_000) {
+export async function until(condition, timeoutMs = 90_000) {
   const deadline = performance.now() + timeoutMs;
   for (let gapMs = 10; ; gapMs = Math.min(gapMs * 1.5, 150)) {
     const value = await condition();

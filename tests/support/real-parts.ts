@@ -19,3 +19,6 @@ export function isRoot(inOrderTo: string): boolean {
   process.stderr.write(`\n!!! SKIPPING TESTS that must be root to ${inOrderTo}.\n\n`);
   return false;
 }
+
+/** CI has a quarter of an hour, so it takes a sample where THOROUGH=1 takes all. */
+export const sampled = (sample, all) => (process.env.THOROUGH ? all : sample);

@@ -30,6 +30,10 @@ export function installIn(folder, withNode) {
   }
   const node = withNode ? join(folder, "runtime/bin/node") : process.execPath;
   if (withNode) cpSync(process.execPath, node);
+  // Some builds of Node, such as conda-forge's, have their libraries beside them.
+  const libraries = withNode ? spawnSync("ldd", [process.execPath], { encoding: "utf8" }).stdout : "";
+  for (const [path, name] of libraries.matchAll(/\S+\/\.\.\/lib\/(?:\.\/)*(\S+)/g))
+    cpSync(path, join(folder, "runtime/lib", name), { dereference: true });
   return { node, "farhand-daemon": join(folder, "dist/daemon/farhand-daemon.js") };
 }
 

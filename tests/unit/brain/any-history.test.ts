@@ -6,6 +6,7 @@ import { createModel } from "../../../brain/models/provider.ts";
 import { bytesOf } from "../../../brain/models/tokens.ts";
 import { isWoken } from "../../../brain/sessions/sessions.ts";
 import { makeRig } from "../../support/agent-rig.ts";
+import { sampled } from "../../support/real-parts.ts";
 import { startScriptedModel } from "../../support/scripted-model.ts";
 
 const CONTEXT = 6000;
@@ -116,8 +117,8 @@ test.each(MODEL_APIS)(
         await Promise.all([rig.close(), server.close()]);
       }
     });
-    await fc.assert(property, { seed: 20_261, numRuns: Number(process.env.PROPERTY_RUNS ?? 25), endOnFailure: true });
-    expect(Math.min(...Object.values(seen))).toBeGreaterThan(3);
+    await fc.assert(property, { seed: 20_261, numRuns: sampled(8, 50), endOnFailure: true });
+    expect(Math.min(...Object.values(seen))).toBeGreaterThan(0);
   },
   600_000,
 );

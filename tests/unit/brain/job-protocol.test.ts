@@ -16,10 +16,11 @@ import { Journal } from "../../../daemon/jobs/journal.ts";
 import { reportOf } from "../../../daemon/jobs/report.ts";
 import { prune } from "../../../daemon/jobs/retention.ts";
 import { receiveCancel, receiveOffer } from "../../../daemon/jobs/rules.ts";
+import { sampled } from "../../support/real-parts.ts";
 import { DAY_MS } from "../../support/shifted-clock.ts";
 
 const SEED = Number(process.env.PROPERTY_SEED ?? 7420);
-const RUNS = Number(process.env.PROPERTY_RUNS ?? 300);
+const RUNS = sampled(150, 1000);
 const MAX_STEPS = 120;
 const machineId = "machine_a";
 

@@ -39,6 +39,18 @@ describe("the scrubber", () => {
     );
   });
 
+  test("finds the value anywhere among bytes that aren't text", () => {
+    const bytes = fc.uint8Array({ maxLength: 6000, size: "max" });
+    fc.assert(
+      fc.property(textOf("abcXYZ019_", 12, 60), bytes, bytes, sizes, (value, before, after, pieces) => {
+        const body = (text) => Buffer.concat([before, Buffer.from(text), after, Buffer.from(`\0${text}`)]);
+        for (const cut of [pieces, [Infinity]])
+          expect(through(scrubber(value), body(value), cut)).toBe(String(body("*".repeat(value.length))));
+      }),
+      { ...SEEDED, numRuns: 100 },
+    );
+  });
+
   test("leaves at most a character at each end of the value's base64, at any alignment", () => {
     fc.assert(
       fc.property(tokens, fc.nat(2), sizes, (value, offset, pieces) => {
