@@ -25,7 +25,7 @@ test("a task can be read, searched, exported, replayed and forked, and only a fo
     if (request.news.includes("use two")) return start("echo two >> runs");
     return request.turn === 0 ? start("echo one >> runs; echo zebra") : done();
   };
-  const world = await startWorld({ script });
+  const world = await startWorld({ script, env: ON_SQLITE });
   const laptop = await world.addMachine();
   await world.outcome(await world.say("work"));
   const [{ id }] = await world.tasks();

@@ -1,6 +1,6 @@
 /** A linked machine for testing its sandbox, run as root or as an ordinary user. */
 import { spawnSync } from "node:child_process";
-import { cpSync } from "node:fs";
+import { cpSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect } from "vitest";
@@ -33,7 +33,7 @@ export function installIn(folder, withNode) {
   // Some builds of Node, such as conda-forge's, have their libraries beside them.
   const libraries = withNode ? spawnSync("ldd", [process.execPath], { encoding: "utf8" }).stdout : "";
   for (const [path, name] of libraries.matchAll(/\S+\/\.\.\/lib\/(?:\.\/)*(\S+)/g))
-    cpSync(path, join(folder, "runtime/lib", name), { dereference: true });
+    cpSync(realpathSync(path), join(folder, "runtime/lib", name));
   return { node, "farhand-daemon": join(folder, "dist/daemon/farhand-daemon.js") };
 }
 
