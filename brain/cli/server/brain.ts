@@ -42,9 +42,9 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const models = modelsOf(settings);
   const remote = remoteServers(settings.tables);
   const configured = configureSources(settings.tables.sources, secretIn);
+  mkdirSync(files.folder, { recursive: true, mode: 0o700 });
   const tls = loadTls(home, values);
   const store = await openDatabase(settings);
-  mkdirSync(files.folder, { recursive: true, mode: 0o700 });
   await store.transact(async (tx) => {
     await setBases(tx, tunablesOf(settings));
     await forgetOtherTroubles(
