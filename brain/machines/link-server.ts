@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import type { Http2SecureServer } from "node:http2";
 import { createServer, type Server as NetServer } from "node:net";
 import type { Duplex } from "node:stream";
@@ -16,6 +15,7 @@ import { pair, probe, renew, unpair } from "./pairing.ts";
 const MAX_CONNECTIONS = 20_000;
 const WINDOW_BYTES = 1024 * 1024;
 const MAX_CALLS_PER_CONNECTION = 4;
+const OUT_OF_TOUCH = "this replica is out of touch with the database";
 
 /**
  * Asks for a client certificate but lets a caller in without a valid one, as Pair, Renew and Probe need.
@@ -50,9 +50,13 @@ export interface LinkServer {
 
 export async function createLinkServer(context: LinkContext): Promise<LinkServer> {
   const { store, authority, heartbeatMs } = context;
-  const shutdown = new AbortController();
-  setMaxListeners(0, shutdown.signal);
-  const links = new Set<Promise<void>>();
+  let isStopping = false;
+  // Links don't listen to shared signals themselves, because adding a listener walks all the others.
+  const links = new Map<AbortController, Promise<void>>();
+  const dropAll = (why: string) => {
+    for (const link of links.keys()) link.abort(new Error(why));
+  };
+  const onTermEnd = () => dropAll(OUT_OF_TOUCH);
 
   function unary<Request, Response>(
     answer: (tx: Tx, request: Request, verifiedCertificate: Buffer | undefined) => Promise<Response>,
@@ -85,10 +89,13 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
     probe: unary((tx, request: ProbeRequest) => probe(tx, authority, request)),
     unpair: unary((tx, _request, certificate) => unpair(tx, authority, certificate).then(() => ({}))),
     attach(call: LinkCall) {
-      const served = serveLink(context, call, shutdown.signal)
+      const [link, term] = [new AbortController(), context.term()];
+      if (term && !term.ended.aborted) term.ended.addEventListener("abort", onTermEnd);
+      else link.abort(new Error(OUT_OF_TOUCH));
+      const served = serveLink(context, call, link)
         .catch((error) => log.error("Can't record that a machine is offline", { cause: messageOf(error) }))
-        .finally(() => links.delete(served));
-      links.add(served);
+        .finally(() => links.delete(link));
+      links.set(link, served);
     },
   });
 
@@ -98,7 +105,7 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
   widenWindows(server);
   const connections = new Set<Duplex>();
   function accept(connection: Duplex): void {
-    if (connections.size >= MAX_CONNECTIONS || shutdown.signal.aborted) {
+    if (connections.size >= MAX_CONNECTIONS || isStopping) {
       connection.destroy();
       return;
     }
@@ -112,8 +119,9 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
     accept,
     async stop() {
       socket.close();
-      shutdown.abort();
-      await Promise.all(links);
+      isStopping = true;
+      dropAll("the brain is stopping");
+      await Promise.all(links.values());
       server.forceShutdown();
       for (const connection of connections) connection.destroy();
     },

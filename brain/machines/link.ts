@@ -53,11 +53,9 @@ class LinkEnd extends Error {
  * Serves one daemon's stream until it ends. Whatever goes wrong drops the link and nothing else: the daemon dials again,
  * and both sides then repeat what the other hasn't confirmed.
  */
-export async function serveLink(context: LinkContext, call: LinkCall, shutdown: AbortSignal): Promise<void> {
+export async function serveLink(context: LinkContext, call: LinkCall, dropped: AbortController): Promise<void> {
   const { store, fetchers } = context;
-  const dropped = new AbortController();
   const drop = (why: unknown) => dropped.abort(why);
-  const onShutdown = () => drop(new Error("the brain is stopping"));
   const send = (frame: Frame) => dropped.signal.aborted || call.write({ frame });
   const fetcher = createFetcher(send, dropped.signal);
   const heartbeat = startHeartbeat(context.heartbeatMs, {
@@ -67,7 +65,6 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
   let link: LinkRef | undefined;
   let pumps: Pump[] = [];
   const term = context.term();
-  const onTermEnd = () => drop(new Error("this replica is out of touch with the database"));
   let name: string | undefined;
 
   async function sendAll(frames: Frame[]) {
@@ -105,9 +102,6 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
     if (frame.case === "outputChunk") fetcher.receive(frame.value);
   }
 
-  shutdown.addEventListener("abort", onShutdown);
-  if (term) term.ended.addEventListener("abort", onTermEnd);
-  else onTermEnd();
   call
     .on("error", drop)
     .on("cancelled", () => drop(new Error("the connection closed, or a frame could not be decoded")));
@@ -124,8 +118,6 @@ export async function serveLink(context: LinkContext, call: LinkCall, shutdown: 
   }
 
   heartbeat.stop();
-  shutdown.removeEventListener("abort", onShutdown);
-  term?.ended.removeEventListener("abort", onTermEnd);
   const refusal = refusalOf(dropped.signal.reason);
   if (refusal) call.write({ frame: { case: "refusal", value: refusal } });
   call.end();

@@ -1,32 +1,32 @@
 /** Idle machines by the thousand. Each is a real link with a certificate of its own, and the rest of a daemon is left out. */
 import { generateKeyPairSync } from "node:crypto";
+import { connect } from "node:http2";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { connect as connectTls, createSecureContext } from "node:tls";
 import { loadAuthority } from "../../brain/machines/authority.ts";
 import { openStore } from "../../brain/store/store.ts";
-import { linkService } from "../../common/grpc.ts";
+import { BRAIN_SERVER_NAME, linkService } from "../../common/grpc.ts";
 import { startHeartbeat } from "../../common/heartbeat.ts";
 import { LINK_VERSIONS } from "../../common/versions.ts";
-import { connectToBrain } from "../../daemon/link/client.ts";
 import { startCall } from "../../daemon/link/grpc-call.ts";
+import { HOP_TIMEOUT_MS } from "../../daemon/link/hops.ts";
 import { backoffMs } from "../../daemon/link/stay-linked.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { until } from "../support/programs.ts";
 import { inWorld } from "./direct.ts";
 import { memoryMiB, timed } from "./figures.ts";
 
-const MACHINES = Number(process.env.MACHINES ?? 10_000);
+const MACHINES = 10_000;
+/** The one process that plays them all would miss its own heartbeats with more handshakes than this. */
+const DIALLING_AT_ONCE = 300;
 const IDLE_MS = 30_000;
-const WELCOME_TIMEOUT_MS = 10_000;
 
 async function pairAll(location) {
   const store = await openStore({ ...location, isGuest: true });
   const authority = await loadAuthority(store);
   const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
-  const shared = {
-    caPem: authority.certificate.toString(),
-    keyPem: privateKey.export({ type: "pkcs8", format: "pem" }),
-  };
+  const shared = { ca: authority.certificate.toString(), key: privateKey.export({ type: "pkcs8", format: "pem" }) };
   const [spki, ids] = [publicKey.export({ type: "spki", format: "der" }), []];
   await store.transact(async ({ db }) => {
     while (ids.length < MACHINES) {
@@ -36,55 +36,66 @@ async function pairAll(location) {
     }
   });
   await store.close();
-  const certify = async (id) => ({ ...shared, certificatePem: await authority.certifyMachine(id, spki, Date.now()) });
-  return Promise.all(ids.map(certify));
+  const contexts = [];
+  for (const id of ids)
+    contexts.push(createSecureContext({ ...shared, cert: await authority.certifyMachine(id, spki, Date.now()) }));
+  return contexts;
 }
 
-function serve(connection, fleet) {
-  let [heartbeat, deadline] = [];
+/** Resolves when the link ends, to whether it was ever up. */
+function link(address, secureContext, fleet) {
+  const socket = connectTls({ ...address, secureContext, servername: BRAIN_SERVER_NAME, ALPNProtocols: ["h2"] });
+  const session = connect(`https://${BRAIN_SERVER_NAME}`, { createConnection: () => socket.setNoDelay() });
+  let [heartbeat, deadline, call] = [];
   return new Promise((end) => {
-    deadline = setTimeout(end, WELCOME_TIMEOUT_MS);
+    deadline = setTimeout(end, HOP_TIMEOUT_MS);
     function message({ frame }) {
       heartbeat?.heard();
       if (frame.case !== "welcome") return;
       clearTimeout(deadline);
       const beat = () => call.send({ frame: { case: "heartbeat", value: {} } });
       heartbeat = startHeartbeat(frame.value.heartbeatMs, { beat, silent: end });
-      fleet.linked.add(connection);
+      fleet.linked.add(session);
     }
-    const call = startCall(connection.session, linkService.attach, { message, end });
-    const info = { platform: "linux", arch: "x64", workspaces: ["/home/owner/code"], sandbox: "bubblewrap" };
-    void call.send({ frame: { case: "hello", value: { versions: LINK_VERSIONS, journalId: "journal", info } } });
+    session.on("error", end).on("connect", () => {
+      if (session.destroyed) return;
+      deadline.refresh();
+      call = startCall(session, linkService.attach, { message, end });
+      const info = { platform: "linux", arch: "x64", workspaces: ["/home/owner/code"], sandbox: "bubblewrap" };
+      void call.send({ frame: { case: "hello", value: { versions: LINK_VERSIONS, journalId: "journal", info } } });
+    });
   }).then(() => {
     clearTimeout(deadline);
     heartbeat?.stop();
-    connection.close();
-    return fleet.linked.delete(connection);
+    session.destroy();
+    socket.destroy();
+    return fleet.linked.delete(session);
   });
 }
 
-async function stayLinked(address, credentials, fleet) {
+async function stayLinked(address, secureContext, fleet) {
   for (let failures = 0; !fleet.isOver; await sleep(backoffMs(failures++))) {
-    const connection = await connectToBrain([address], credentials);
-    if (!Array.isArray(connection) && (await serve(connection, fleet))) failures = 0;
+    if (fleet.sessions - fleet.linked.size >= DIALLING_AT_ONCE) continue;
+    fleet.sessions++;
+    if (await link(address, secureContext, fleet)) failures = 0;
+    fleet.sessions--;
   }
 }
 
 async function measure(world, location) {
-  const [fleet, address] = [{ linked: new Set(), isOver: false }, `127.0.0.1:${world.ports.grpc}`];
+  const [fleet, address] = [
+    { linked: new Set(), sessions: 0, isOver: false },
+    { host: "127.0.0.1", port: world.ports.grpc },
+  ];
   const allLinked = () => until(() => fleet.linked.size === MACHINES, 600_000);
-  const running = [];
-  for (const credentials of await pairAll(location)) {
-    running.push(stayLinked(address, credentials, fleet));
-    await until(() => running.length - fleet.linked.size < 200);
-  }
+  const running = (await pairAll(location)).map((secureContext) => stayLinked(address, secureContext, fleet));
   await allLinked();
   await sleep(IDLE_MS);
   console.log(`${location.engine}: ${fleet.linked.size} idle machines in ${memoryMiB(world.brain.pid).toFixed(0)} MiB`);
   const ms = await timed(async () => {
     await world.killBrain();
     await until(() => fleet.linked.size === 0);
-    await world.startBrain({ FARHAND_GRPC: address });
+    await world.startBrain({ FARHAND_GRPC: `${address.host}:${address.port}` });
     await allLinked();
   });
   const peak = memoryMiB(world.brain.pid, "VmHWM").toFixed(0);

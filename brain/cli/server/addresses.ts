@@ -7,6 +7,9 @@ import { type Address, DEFINITIONS, formatAddress, type Values } from "../settin
 
 const MAX_ADDRESSES_IN_INVITE = 6;
 
+/** After a restart every machine dials at once. In a longer queue, each would have given up before its turn. */
+const BACKLOGS = { http: 511, grpc: 64 };
+
 const LISTEN_FAULTS: Record<string, string> = {
   EADDRINUSE: "the port is in use",
   EACCES: "this user may not open that port",
@@ -17,7 +20,7 @@ const LISTEN_FAULTS: Record<string, string> = {
 /** Returns the address with the port that the system chose, if it was 0. */
 export async function listen(server: Server, setting: "http" | "grpc", wanted: Address): Promise<Address> {
   try {
-    await once(server.listen(wanted.port, wanted.host), "listening");
+    await once(server.listen({ ...wanted, backlog: BACKLOGS[setting] }), "listening");
   } catch (error) {
     throw new Problem(
       `Can't listen on ${formatAddress(wanted)}: ${LISTEN_FAULTS[codeOf(error) ?? ""] ?? messageOf(error)}.`,

@@ -1,5 +1,4 @@
 /** All that differs between a brain that is alone on SQLite and a replica on PostgreSQL. */
-import { setMaxListeners } from "node:events";
 import type { RoleOf } from "../../loop/role.ts";
 import { startScheduler } from "../../loop/scheduler.ts";
 import type { Term } from "../../machines/link.ts";
@@ -27,7 +26,6 @@ export async function joinAsReplica(
   const url = values.database_url;
   if (!url) {
     const [term, leading] = [{ id: ALONE, ended: new AbortController().signal }, lead()];
-    setMaxListeners(0, term.ended);
     return {
       term: () => term,
       startSteps: async (roleOf) => startScheduler(store, roleOf, ["router", "worker"]),
