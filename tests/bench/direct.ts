@@ -30,6 +30,9 @@ export async function addMachine(world, name, { unconfined = false, env = {} } =
   return machine;
 }
 
+/** Like `Promise.all`, but a failure waits for the others, so that each ends its programs. */
+export const together = (runs) => Promise.allSettled(runs).then(() => Promise.all(runs));
+
 export async function inWorld(options, work) {
   const world = await makeWorld(options);
   try {

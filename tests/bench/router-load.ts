@@ -4,7 +4,7 @@ import { until } from "../support/programs.ts";
 import { heardBy } from "../support/scripts.ts";
 import { seeded } from "../support/seeded.ts";
 import { calls } from "../support/test-world.ts";
-import { ask, inWorld } from "./direct.ts";
+import { ask, inWorld, together } from "./direct.ts";
 import { at, sum } from "./figures.ts";
 import { thinkingMs, UNCAPPED } from "./thinking.ts";
 
@@ -51,5 +51,5 @@ async function measure(rate) {
 }
 
 export async function routerLoad() {
-  console.log((await Promise.all([1, 40, 400].map(measure))).join("\n"));
+  console.log((await together([1, 40, 400].map(measure))).join("\n"));
 }

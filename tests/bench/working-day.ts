@@ -4,7 +4,7 @@ import { until } from "../support/programs.ts";
 import { done, heardBy, start } from "../support/scripts.ts";
 import { seeded } from "../support/seeded.ts";
 import { calls } from "../support/test-world.ts";
-import { addMachine, inWorld } from "./direct.ts";
+import { addMachine, inWorld, together } from "./direct.ts";
 import { at, median, sum } from "./figures.ts";
 import { thinkingMs, UNCAPPED } from "./thinking.ts";
 
@@ -100,8 +100,8 @@ async function run({ atOnce, viaRouter }, seed, turn) {
 
 export async function workingDay() {
   const runsOf = (way, index) =>
-    Promise.all(Array.from({ length: RUNS }, (_, seed) => run(way, seed, index * RUNS + seed)));
-  const results = await Promise.all(Object.values(WAYS).map(runsOf));
+    together(Array.from({ length: RUNS }, (_, seed) => run(way, seed, index * RUNS + seed)));
+  const results = await together(Object.values(WAYS).map(runsOf));
   for (const [index, name] of Object.keys(WAYS).entries()) {
     function figure(of, digits) {
       const values = results[index].map(of);

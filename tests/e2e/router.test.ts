@@ -245,3 +245,22 @@ test("a call that could be for either of two threads must say which, and only th
   expect(world.model.requests[2].news).toContain("Say which thread: a or b.");
   expect(await world.tasks()).toMatchObject([{ thread: "a", state: "waiting_machine" }]);
 });
+
+test("a Router that never gets a quiet turn still lets go of what it has answered", async () => {
+  const [ROUNDS, PER_ROUND] = [5, 40];
+  const sayMany = () => Promise.all(Array.from({ length: PER_ROUND }, () => world.say("How is it going?")));
+  const lastTurn = gate();
+  const world = await startWorld({
+    async script({ turn }) {
+      if (turn === ROUNDS) await new Promise(lastTurn.open);
+      await sayMany();
+      return calls(["reply", { text: "Well." }]);
+    },
+  });
+  await world.say("Hello.");
+  await lastTurn.opened;
+  const waiting = (await world.get("/v1/triggers?limit=1000")).items.filter(({ outcome }) => outcome === "waiting");
+  // The hundred that it keeps at hand, those of its last turn, and those that it is reading.
+  expect(waiting.length).toBeLessThanOrEqual(100 + 2 * PER_ROUND);
+  expect(waiting.length).toBeGreaterThanOrEqual(100);
+});

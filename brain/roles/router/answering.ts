@@ -11,6 +11,8 @@ import { MAIN_THREAD } from "../../triggers/threads.ts";
 
 /** Sees that everyone who is owed a word gets one, whatever the model does. */
 
+const MAX_KEPT_AT_HAND = 100;
+
 const threadsOf = (items: InboxItem[]) => [...new Set(items.map(({ threadId }) => threadId))];
 
 /** Only here does the Router's plain text count as a reply. */
@@ -33,9 +35,18 @@ const ledToNoTask = ({ kind, touchedTask }: InboxItem) => kind === "message" && 
 export async function afterTurn(turn: Turn, ending: TurnEnding): Promise<void> {
   const items = await readInbox(turn.tx.db, turn.read);
   const text = await takeReasons(turn.tx, items, ending.text);
+  if (ending.calls === 0 && !ending.continues) return afterText(turn, items, { ...ending, text });
+  const kept = await closeOldest(turn, items);
   if (ending.continues) await setLastChance(turn, 0);
-  else if (ending.calls > 0) await afterCalls(turn, items);
-  else await afterText(turn, items, { ...ending, text });
+  else await afterCalls(turn, kept);
+}
+
+/** Under a steady stream every turn has news, so none ends them all, and what is dealt with would fill the inbox. */
+async function closeOldest({ tx, since }: Turn, items: InboxItem[]): Promise<InboxItem[]> {
+  const owed = new Set(unheard(items).filter(expectsWord));
+  const oldest = items.filter((item) => item.seq <= since && !owed.has(item)).slice(0, -MAX_KEPT_AT_HAND);
+  await closeItems(tx, oldest);
+  return items.filter((item) => !oldest.includes(item));
 }
 
 async function setLastChance({ tx, read }: Turn, lastChance: 0 | 1): Promise<void> {
