@@ -86,10 +86,10 @@ async function live(world, { work, questions }, viaRouter) {
   return (await Promise.all([Promise.all(work.map(request)), ...asked]))[0];
 }
 
-async function run({ atOnce, viaRouter }, seed, turn) {
+async function run({ atOnce, viaRouter }, seed) {
   const [day, counts] = [dayOf(seed), { decisions: 0, cached: 0 }];
   const env = { ...UNCAPPED, FARHAND_TASKS_AT_ONCE: String(atOnce) };
-  await sleep(turn * 2000);
+  await sleep(seed * 2000);
   return inWorld({ script: scriptOf(day.work, counts), env }, async (world) => {
     const forgetting = setInterval(() => world.model.requests.splice(0), 1000);
     await addMachine(world, "laptop");
@@ -99,12 +99,10 @@ async function run({ atOnce, viaRouter }, seed, turn) {
 }
 
 export async function workingDay() {
-  const runsOf = (way, index) =>
-    together(Array.from({ length: RUNS }, (_, seed) => run(way, seed, index * RUNS + seed)));
-  const results = await together(Object.values(WAYS).map(runsOf));
-  for (const [index, name] of Object.keys(WAYS).entries()) {
+  for (const [name, way] of Object.entries(WAYS)) {
+    const results = await together(Array.from({ length: RUNS }, (_, seed) => run(way, seed)));
     function figure(of, digits) {
-      const values = results[index].map(of);
+      const values = results.map(of);
       const [middle, low, high] = [median(values), Math.min(...values), Math.max(...values)];
       return `${middle.toFixed(digits)} (${low.toFixed(digits)} to ${high.toFixed(digits)})`;
     }
