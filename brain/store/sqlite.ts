@@ -43,6 +43,8 @@ export function sqliteDialect(path: string, isGuest = false): Dialect {
       prepare(sql) {
         // A pragma acts when it is prepared.
         if (sql.startsWith("pragma")) return prepare(sql);
+        // On a full disk SQLite rolls back by itself, and the error of a second rollback would hide that cause.
+        if (sql === "rollback" && !database.isTransaction) return prepare("select 1");
         if (statements.size >= MAX_CACHED_STATEMENTS) statements.clear();
         const statement = statements.get(sql) ?? prepare(sql);
         statements.set(sql, statement);

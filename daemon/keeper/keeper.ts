@@ -117,7 +117,9 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
       case "read": {
         const { firstLine, wholeUpTo } = operation.value;
         this.#launcher.permit(job, grant, "read");
-        return done(wholeUpTo ? readWhole(grant.path, wholeUpTo) : readPage(grant.path, firstLine, sighting));
+        const end = done(wholeUpTo ? readWhole(grant.path, wholeUpTo) : readPage(grant.path, firstLine, sighting));
+        // Part of a file must not pass for the whole.
+        return output.warning ? { state: JobState.FAILED } : end;
       }
       case "write":
         this.#launcher.permit(job, grant, "write");

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { hostPids, isAlive } from "../support/programs.ts";
@@ -124,6 +124,16 @@ test.runIf(process.platform === "linux")("a keeper that can't write carries on, 
   await expect.poll(() => readFileSync(join(machine.home, "daemon", "keeper.log"), "utf8")).toMatch(/Retrying/);
   limitFiles("unlimited");
   expect(await brain.ended(id)).toMatchObject({ exitCode: 6, reason: expect.stringMatching(/couldn't be stored/) });
+});
+
+test.runIf(process.platform === "linux")("a file that a full disk can't pass on whole is not read at all", async () => {
+  const { brain, machine } = await startLinked();
+  await brain.run("echo text > file");
+  const spool = join(machine.home, "daemon/spool", Buffer.from("full").toString("hex"));
+  mkdirSync(spool);
+  symlinkSync("/dev/full", join(spool, "0"));
+  const report = await brain.ended(brain.offer("read", { path: "file", wholeUpTo: 100 }, { id: "full" }));
+  expect(report).toMatchObject({ state: "FAILED", reason: expect.stringContaining("ENOSPC") });
 });
 
 test("a fetch is held until there is output, and one for an unknown job says that it is gone", async () => {

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { until } from "../support/programs.ts";
@@ -191,6 +191,26 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     sh("mv .git ../away", "shop");
     await aside.cli("steer", "Go on.");
     await expect.poll(aside.view).toMatchObject({ state: "failed", changes: { review: "pending" } });
+  });
+
+  test.runIf(existsSync("/dev/full"))("its changes are kept if a full disk loses the list of them", async () => {
+    const { begin, laptop, sh, world } = await startProject(SHOP);
+    const task = await begin({ folder: "shop" }, start("echo new > new"), () => {
+      laptop.relay.freeze();
+      return done();
+    });
+    const isListing = ({ summary }) => summary === "Find the task's changes";
+    const { id } = await until(async () => (await world.get("/v1/jobs")).items.find(isListing));
+    const spool = join(laptop.home, "daemon/spool", Buffer.from(id).toString("hex"));
+    mkdirSync(spool);
+    symlinkSync("/dev/full", join(spool, "0"));
+    laptop.relay.restore();
+    await task.ended();
+    expect(await world.replies()).toContainEqual(expect.stringMatching(/is kept in .*couldn't be listed.*ENOSPC/));
+
+    await task.cli("apply");
+    expect(await task.cli("apply")).toMatchObject({ code: 0 });
+    expect(sh("cat new", "shop")).toBe("new\n");
   });
 
   test("its files are applied even if its commits can't be, and a repository that it breaks holds nothing up", async () => {

@@ -63,3 +63,9 @@ export function complaintOf(job: Job): string | undefined {
     .slice(-MAX_COMPLAINT_LENGTH);
   return [remarks, job.reason].filter(Boolean).join("\n") || `Its job ${job.id} ended as ${job.state}.`;
 }
+
+/** For a chore whose words are acted on. A full disk or a power cut can lose them and leave its exit code. */
+export function complaintOrGap(job: Job): string | undefined {
+  const isWhole = saidBy(job).one("end") !== "";
+  return complaintOf(job) ?? (isWhole ? undefined : job.reason || `The output of its job ${job.id} is incomplete.`);
+}

@@ -10,7 +10,7 @@ import { announce } from "../../triggers/notices.ts";
 import { handOver } from "../handover.ts";
 import { presetOf } from "../presets.ts";
 import { finishTask, type Task } from "../tasks.ts";
-import { awaitChore, complaintOf, runScript, saidBy, scriptNamed } from "./chores.ts";
+import { awaitChore, complaintOrGap, runScript, saidBy, scriptNamed } from "./chores.ts";
 import { branchOf, changeFolder, type Folder, getFolder, holderOf } from "./folders.ts";
 import { rulesAndSkills } from "./rules.ts";
 
@@ -41,9 +41,9 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
   if (task.endedAt !== null) return;
   const said = saidBy(job);
   const kind = z.enum(FOLDER_KINDS).safeParse(said.one("kind")).data;
-  const complaint = complaintOf(job);
+  const complaint = complaintOrGap(job);
   if (complaint || !kind) {
-    const cause = `folder couldn't be prepared. ${complaint ?? "The machine's shell must be bash."}`;
+    const cause = `folder couldn't be prepared. ${complaint ?? "Its machine gave an answer that makes no sense."}`;
     if (folder.kind !== "plain" || [folder.path, task.folder].includes(folder.asked))
       return finishTask(tx, task, "failed", `Its ${cause}`);
     await changeFolder(tx, task.id, { asked: folder.path });

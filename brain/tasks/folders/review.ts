@@ -10,7 +10,7 @@ import type { Tx } from "../../store/store.ts";
 import { alertOwner } from "../../triggers/notices.ts";
 import { presetOf } from "../presets.ts";
 import type { Task } from "../tasks.ts";
-import { awaitChore, complaintOf, runScript, saidBy, scriptNamed } from "./chores.ts";
+import { awaitChore, complaintOf, complaintOrGap, runScript, saidBy, scriptNamed } from "./chores.ts";
 import { branchOf, changeFolder, type Folder, getFolder, holderOf } from "./folders.ts";
 
 /** How long the owner has to change their mind. */
@@ -41,7 +41,7 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
   const { one } = saidBy(job);
   const count = (key: string) => Number(one(key));
   const [files, commits, beside, reverted] = [count("files"), count("commits"), count("beside"), one("reverted")];
-  const complaint = complaintOf(job);
+  const complaint = complaintOrGap(job);
   const sizes = [
     `${counted(files, "file")} ${one("lines")}`.trim(),
     commits > 0 && counted(commits, "unpushed commit"),

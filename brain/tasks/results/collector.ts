@@ -34,7 +34,7 @@ export function startCollector(store: Store, fetchers: Map<string, Fetcher>): Pu
       const output = isWanted ? await wholeOutput(store, fetchers, job, signal) : undefined;
       // The link dropped. It is fetched again on the next.
       if (isWanted && !output && (signal.aborted || !fetcher || fetcher.dropped.aborted)) return;
-      const answer = output ? await read(reader, output) : await failureOf(store, reader, job);
+      const answer = output ? await read(reader, job, output) : await failureOf(store, reader, job);
       await store.transact(async (tx) => {
         if (!(await stopAwaiting(tx, awaited, job))) return;
         if (reader.as === "handover") return afterHandover(tx, job);
@@ -57,9 +57,9 @@ async function wholeOutput(store: Store, fetchers: Map<string, Fetcher>, job: Jo
   return size === job.outputSize ? Buffer.concat(parts) : undefined;
 }
 
-async function read(reader: Reader, output: Buffer): Promise<Answer> {
+async function read(reader: Reader, { reason }: Job, output: Buffer): Promise<Answer> {
   try {
-    if (reader.as === "page") return { text: await pageText(output) };
+    if (reader.as === "page") return { text: (await pageText(output)) + (reason ? `\n[${reason}]` : "") };
     if (reader.as === "mcp") return readReply(reader.server, reader.request, output);
     return { text: "", image: reader.as === "image" ? output : undefined };
   } catch (error) {

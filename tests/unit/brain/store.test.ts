@@ -58,6 +58,18 @@ describe.each(has("postgres") ? ["sqlite", "postgres"] : ["sqlite"])("on %s", (e
     rmSync(folder, { recursive: true });
   });
 
+  test.runIf(engine === "sqlite")(
+    "a write to a full database fails with that cause, and the next one works",
+    async () => {
+      await sql`pragma max_page_count = 1`.execute(store.db);
+      const rename = (name) =>
+        store.transact(({ db }) => db.updateTable("machines").set({ name }).where("id", "=", link.machineId).execute());
+      await expect(rename("x".repeat(1 << 20))).rejects.toThrow("disk is full");
+      await rename("desk");
+      expect((await getMachine(store.db, link.machineId)).name).toBe("desk");
+    },
+  );
+
   /** One turn's jobs, each waiting for the one before. */
   async function turn(...kinds) {
     const ids = [];

@@ -1,7 +1,7 @@
 # Given: kind, and what to do: "show" the changes so far, or "seal" them into the patch that apply and undo use.
 if [ "$kind" = scratch ]; then
   find . ! -type d | sort >"$tmp/files"
-  if [ "$what" = show ]; then cat "$tmp/files"; else say files "$(wc -l <"$tmp/files")"; fi
+  if [ "$what" = show ]; then cat "$tmp/files"; else say files "$(wc -l <"$tmp/files")"; say end yes; fi
   exit
 fi
 
@@ -62,3 +62,4 @@ say uncommitted "$(wc -l <"$tmp/uncommitted")"
 say made "$(wc -l <"$tmp/new-commits")"
 say reverted "$(awk 'NR <= 5 { list = list (NR > 1 ? ", " : "") $0 } END { if (NR) print list (NR > 5 ? " and more" : "") }' "$tmp/reverted")"
 if [ $kind = clone ]; then say beside "$(ls -A "$own" | grep -cvxF -e .checkpoint -e "$(basename "$PWD")" || true)"; fi
+say end yes

@@ -183,3 +183,4 @@ say kind $kind
 say path "$path"
 say origin "${top:-$here}"
 say top "${work:-$path}"
+say end yes
