@@ -121,8 +121,9 @@ export function createLook(watch: Watch): () => Promise<void> {
       await lookInside(!brain);
     } catch (error) {
       log.error("Can't look at the database", { cause: messageOf(error) });
-      // A suspended brain may hold the database's lock, and one that never started has made none.
-      if (!brain) vitals.note("database", `The database can't be used: ${messageOf(error)}`, now());
+      // A brain that is suspended, even since this look began, may hold the lock. One that never started has no database.
+      if (!brain && !(await watch.brainTrouble()))
+        vitals.note("database", `The database can't be used: ${messageOf(error)}`, now());
       await sendVitalAlerts();
     }
   };

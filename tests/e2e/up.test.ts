@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { RAN_ONCE, startGatedJob } from "../support/gated-job.ts";
 import { isAlive, until } from "../support/programs.ts";
-import { makeWorld } from "../support/world.ts";
+import { makeWorld, ON_SQLITE } from "../support/world.ts";
 
-async function freshWorld() {
-  const world = await makeWorld();
+async function freshWorld(options = {}) {
+  const world = await makeWorld(options);
   onTestFinished(world.close);
   async function up(...args) {
     await world.startBrain({}, ["up", ...args]);
@@ -40,7 +40,7 @@ test("`up` pairs this computer once, restarts its daemon, and leaves none behind
 });
 
 test("`up` starts the brain and the Watchdog again when they die, and ends them with itself", async () => {
-  const { world, up } = await freshWorld();
+  const { world, up } = await freshWorld({ env: ON_SQLITE });
   await up();
   const pidOf = (lock) => Number(readFileSync(join(world.server.home, "brain", `${lock}.pid`), "utf8"));
   await until(async () => (await world.get("/v1/watchdog")).running);

@@ -125,8 +125,9 @@ export async function makeWorld({
         launchDaemon: () =>
           (machine.daemon = computer.start("farhand-daemon", ["run", "--brain", `127.0.0.1:${relay.port}`])),
         async startDaemon() {
-          machine.launchDaemon();
-          await until(() => world.isOnline(name));
+          const daemon = machine.launchDaemon();
+          // The brain knows before the daemon does.
+          await until(() => daemon.stderr.includes("Linked to the brain") && world.isOnline(name));
         },
         async killDaemon() {
           await machine.daemon.kill("SIGKILL");

@@ -122,6 +122,19 @@ onBothDatabases((start) => {
     expect(watch.alerts).toEqual(["machine", "job"]);
   });
 
+  test("a brain that stops during a look, holding the lock, is not taken for a broken database", async () => {
+    const rig = await start(() => BUILD);
+    const watch = watched(rig, {
+      async store() {
+        watch.brainTrouble = "It is down.";
+        throw new Error("database is locked");
+      },
+    });
+    await watch.look();
+    await watch.look();
+    expect(watch.alerts).toEqual(["brain"]);
+  });
+
   test("what makes no headway is found at the second look, but not while the brain is down", async () => {
     const rig = await start(() => BUILD);
     const [asleep, watch] = [await rig.begin("Build."), watched(rig, { delivers: false })];
