@@ -50,14 +50,7 @@ const programs = {
     minify: true,
     plugins: [separateBundles],
     // Native addons can't be bundled, and ws does without the last two.
-    external: [
-      "@napi-rs/keyring",
-      "@photostructure/sqlite",
-      "node-pty",
-
-      "bufferutil",
-      "utf-8-validate",
-    ],
+    external: ["@napi-rs/keyring", "@photostructure/sqlite", "node-pty", "bufferutil", "utf-8-validate"],
     supported: { "dynamic-import": false },
     define: { "import.meta.url": "__moduleUrl" },
     banner: { js: '"use strict";const __moduleUrl=require("node:url").pathToFileURL(__filename).href;' },

@@ -57,6 +57,13 @@ test("the first start installs and builds, and the second does neither", () => {
   expect(start()).toMatchObject({ status: 0, stderr: "", stdout: first.stdout });
 });
 
+test("what `npm link` runs builds a fresh clone, and leaves a build that may be running alone", () => {
+  const { root } = freshClone();
+  const prepare = () => spawnSync(process.execPath, ["scripts/prepare.js"], { cwd: root, encoding: "utf8" });
+  expect(prepare()).toMatchObject({ status: 0, stderr: "Building...\n" });
+  expect(prepare()).toMatchObject({ status: 0, stderr: "" });
+});
+
 test("a changed lockfile or a missing package is installed without emptying node_modules", () => {
   const { root, write, start } = freshClone();
   start();
