@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { fillDiskFor } from "../support/full-disk.ts";
 import { hostPids, isAlive } from "../support/programs.ts";
 import { startLinked } from "../support/test-brain.ts";
 
@@ -129,9 +130,7 @@ test.runIf(process.platform === "linux")("a keeper that can't write carries on, 
 test.runIf(process.platform === "linux")("a file that a full disk can't pass on whole is not read at all", async () => {
   const { brain, machine } = await startLinked();
   await brain.run("echo text > file");
-  const spool = join(machine.home, "daemon/spool", Buffer.from("full").toString("hex"));
-  mkdirSync(spool);
-  symlinkSync("/dev/full", join(spool, "0"));
+  fillDiskFor(machine, "full");
   const report = await brain.ended(brain.offer("read", { path: "file", wholeUpTo: 100 }, { id: "full" }));
   expect(report).toMatchObject({ state: "FAILED", reason: expect.stringContaining("ENOSPC") });
 });

@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { fillDiskFor } from "../support/full-disk.ts";
 import { until } from "../support/programs.ts";
 import { startProject } from "../support/project.ts";
 import { canSandbox } from "../support/sandboxed-machine.ts";
@@ -201,13 +202,12 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     });
     const isListing = ({ summary }) => summary === "Find the task's changes";
     const { id } = await until(async () => (await world.get("/v1/jobs")).items.find(isListing));
-    const spool = join(laptop.home, "daemon/spool", Buffer.from(id).toString("hex"));
-    mkdirSync(spool);
-    symlinkSync("/dev/full", join(spool, "0"));
+    fillDiskFor(laptop, id);
     laptop.relay.restore();
     await task.ended();
     expect(await world.replies()).toContainEqual(expect.stringMatching(/is kept in .*couldn't be listed.*ENOSPC/));
 
+    // The first only lists them again.
     await task.cli("apply");
     expect(await task.cli("apply")).toMatchObject({ code: 0 });
     expect(sh("cat new", "shop")).toBe("new\n");
