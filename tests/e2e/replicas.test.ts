@@ -5,7 +5,7 @@ import { startPostgres } from "../support/postgres.ts";
 import { until } from "../support/programs.ts";
 import { has } from "../support/real-parts.ts";
 import { balance } from "../support/replicas.ts";
-import { done, gate, requestsOf, start, workerSays } from "../support/scripts.ts";
+import { done, gate, plainRouter, requestsOf, start, workerSays } from "../support/scripts.ts";
 import { SLACK_ENV, startSlack } from "../support/services/slack.ts";
 import { startWorld } from "../support/test-world.ts";
 import { makeWorld, ON_SQLITE } from "../support/world.ts";
@@ -70,6 +70,33 @@ describe.skipIf(!has("postgres"))("replicas", () => {
     await until(() => first.process.stderr.includes("joined the others again") && !slack.sockets.clients.has(socket));
     await expect.poll(world.replies).toEqual(["Fresh."]);
     expect(slack.sockets.clients.size).toBe(1);
+  });
+
+  test("share one limit on model calls, and one day's cap", async () => {
+    const held = gate();
+    let [atOnce, most] = [0, 0];
+    async function script(request) {
+      if (request.role === "router") return plainRouter(request);
+      most = Math.max(most, ++atOnce);
+      await held.opened;
+      atOnce--;
+      return start("true");
+    }
+    const env = { FARHAND_MODEL_CALLS_AT_ONCE: "3", FARHAND_BUDGET_DAY_TOKENS: "40000" };
+    const { world } = await startReplicas(2, { script, env });
+    await world.addMachine();
+    for (const text of ["a", "b", "c", "d", "e"]) await world.say(text);
+    const prepared = async () => (await world.get("/v1/jobs")).items.filter(({ endedAt }) => endedAt).length;
+    await until(async () => atOnce >= 2 && (await prepared()) === 5);
+    held.open();
+
+    await expect.poll(async () => (await world.tasks()).map(({ state }) => state)).toEqual(Array(5).fill("paused"));
+    // Workers never take the last slot, and only the calls in progress can overshoot a cap.
+    expect(most).toBe(2);
+    const used = /([\d,]+) of 40,000 tokens/.exec((await world.farhand("usage")).stdout)[1].replace(",", "");
+    expect(Number(used)).toBeGreaterThanOrEqual(40_000);
+    expect(Number(used)).toBeLessThan(50_000);
+    await expect.poll(async () => (await world.replies()).filter((text) => text.includes("cap"))).toHaveLength(1);
   });
 
   test("a SQLite brain moves over whole, in the middle of a task, and its machine needs no new invite", async () => {
