@@ -1,31 +1,73 @@
 import { randomBytes } from "node:crypto";
 import { chmodSync, lstatSync, readlinkSync, renameSync, statSync, symlinkSync } from "node:fs";
 import { basename, dirname } from "node:path";
+import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { inFolder } from "../policy/in-folder.ts";
+import type { Cell } from "./backend.ts";
 import { trace } from "./view/trace.ts";
 import { explain, type Guard } from "./view/view.ts";
 
+const GUARD_EVERY_MS = 500;
+const MAX_NOTES_FOR_A_JOB = 3;
+
+interface Watch {
+  job: string | undefined;
+  guards: Guard[];
+  notes: Set<string>;
+}
+
 /**
- * Undoes what has happened at protected paths that no mount can cover, and says what it did. What it finds is renamed
- * and never removed, because it may be the owner's work.
+ * Watches the protected paths that no mount can cover. Nothing shows which job touched one, and only the first look
+ * finds it, so what is undone is told to every running job that has that guard.
  */
-export function enforceGuards(guards: Guard[]): string[] {
-  return guards.flatMap((guard) => {
-    try {
-      if (isIntact(guard)) return [];
-      // Where its folder was missing too, a job may have made that a link, and the link is what must go.
-      const [link] = trace(dirname(guard.path)).links;
-      const path = link?.path ?? guard.path;
-      const aside = inFolder(dirname(path), () => restore(basename(path), link ? undefined : guard.target));
-      const done = aside ? `What was put there has been renamed to ${aside}.` : "The link has been put back.";
-      return `Sandbox: ${explain(guard.path, guard.why)}. ${done}`;
-    } catch (error) {
-      // Its folder is gone, and no job could have removed that.
-      if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return [];
-      return `Sandbox: ${guard.path} is protected, but couldn't be checked or put right (${messageOf(error)}).`;
+export class Guards {
+  readonly #running = new Set<Watch>();
+
+  /** Enforces the view's guards until the returned function is called, and once more when the last process is gone. */
+  watch({ view, gone }: Cell, job: string | undefined): () => string[] {
+    const watch = { job, guards: view.guards, notes: new Set<string>() };
+    const enforce = () => this.#enforce(watch);
+    const timer = setInterval(enforce, GUARD_EVERY_MS);
+    void gone?.then(enforce);
+    this.#running.add(watch);
+    return () => {
+      clearInterval(timer);
+      enforce();
+      this.#running.delete(watch);
+      return [...watch.notes];
+    };
+  }
+
+  #enforce(finder: Watch): void {
+    for (const guard of finder.guards) {
+      const note = undo(guard);
+      if (!note) continue;
+      for (const { job, guards, notes } of [finder, ...this.#running]) {
+        if (notes.size >= MAX_NOTES_FOR_A_JOB || notes.has(note)) continue;
+        if (!guards.some(({ path }) => path === guard.path)) continue;
+        notes.add(note);
+        log.warn(note, { job });
+      }
     }
-  });
+  }
+}
+
+/** Says what it did, if anything. What it finds is renamed and never removed, because it may be the owner's work. */
+function undo(guard: Guard): string | undefined {
+  try {
+    if (isIntact(guard)) return undefined;
+    // Where its folder was missing too, a job may have made that a link, and the link is what must go.
+    const [link] = trace(dirname(guard.path)).links;
+    const path = link?.path ?? guard.path;
+    const aside = inFolder(dirname(path), () => restore(basename(path), link ? undefined : guard.target));
+    const done = aside ? `What was put there has been renamed to ${aside}.` : "The link has been put back.";
+    return `Sandbox: ${explain(guard.path, guard.why)}. ${done}`;
+  } catch (error) {
+    // Its folder is gone, and no job could have removed that.
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
+    return `Sandbox: ${guard.path} is protected, but couldn't be checked or put right (${messageOf(error)}).`;
+  }
 }
 
 function isIntact({ path, target }: Guard): boolean {

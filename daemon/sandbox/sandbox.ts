@@ -2,22 +2,18 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { type Command, type Job, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
-import { log } from "../../common/log.ts";
 import type { Policy } from "../policy/policy.ts";
 import { confinedEnvironment } from "../processes/environment.ts";
 import type { Backend, Cell, ProxyAccess } from "./backend.ts";
 import { chooseBackend } from "./choose-backend.ts";
 import { denialsIn } from "./denials.ts";
-import { enforceGuards } from "./guards.ts";
+import { Guards } from "./guards.ts";
 import { JobSettings } from "./job-settings.ts";
 import type { JobReach } from "./own-folder.ts";
 import type { Profile } from "./profile.ts";
 import { Scopes } from "./scopes.ts";
 import type { Surveyor } from "./view/survey.ts";
 import type { Place } from "./view/view.ts";
-
-const GUARD_EVERY_MS = 500;
-const MAX_GUARD_NOTES = 3;
 
 interface Folders {
   /** This keeper's own, for as long as it lives. */
@@ -54,6 +50,7 @@ export class Sandbox {
   readonly #backend: Backend;
   readonly #scopes: Scopes;
   readonly #settings: JobSettings;
+  readonly #guards = new Guards();
 
   constructor(folders: Folders, surveyor: Surveyor, proxy: ProxyAccess) {
     mkdirSync(folders.keeper, { recursive: true, mode: 0o700 });
@@ -83,7 +80,7 @@ export class Sandbox {
       const view = (afresh: boolean) => this.#surveyor.survey(policy, profile, reach, afresh);
       const { ports, pty, takesInput } = command;
       const cell = await scope.sandbox.prepare({ view, places, network, ports, pty, takesInput });
-      const stopGuarding = guard(cell, job);
+      const stopGuarding = this.#guards.watch(cell, job.ticket?.id);
       return {
         proxyPort,
         environment,
@@ -115,23 +112,4 @@ export class Sandbox {
 
 function withCache(variables: Record<string, string>, cache: string): Record<string, string> {
   return Object.fromEntries(Object.entries(variables).map(([name, text]) => [name, text.split("{cache}").join(cache)]));
-}
-
-/** Enforces the view's guards until the returned function is called, and once more when the last process is gone. */
-function guard({ view, gone }: Cell, job: Job): () => string[] {
-  const notes = new Set<string>();
-  const enforce = () => {
-    for (const note of enforceGuards(view.guards)) {
-      if (notes.size >= MAX_GUARD_NOTES || notes.has(note)) continue;
-      notes.add(note);
-      log.warn(note, { job: job.ticket?.id });
-    }
-  };
-  const timer = setInterval(enforce, GUARD_EVERY_MS);
-  void gone?.then(enforce);
-  return () => {
-    clearInterval(timer);
-    enforce();
-    return [...notes];
-  };
 }

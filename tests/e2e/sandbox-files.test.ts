@@ -141,6 +141,18 @@ describe.runIf(canSandbox).each(USERS)("as $user", ({ uid }) => {
     for (const line of reachable) outside(line);
   });
 
+  test("a job is told that its file was renamed, whichever job's guard found it", async () => {
+    const { brain, outside } = await startSandboxed({ uid, setUp: "git init -q --template= ." });
+    // This one started first, so its guard is the next to look.
+    const bystander = brain.start("echo up; until [ -e done ]; do sleep 0.05; done");
+    await brain.fetch(bystander, { waitMs: 60_000 });
+    const { reason } = await brain.run("echo mine > .git/commondir; while [ -e .git/commondir ]; do sleep 0.01; done");
+    const aside = outside("cd .git; ls commondir*").trim();
+    expect(reason).toContain(`renamed to ${aside}`);
+    outside("touch done");
+    expect((await brain.ended(bystander)).reason).toBe(reason);
+  });
+
   test("a job that keeps swapping folders for links leads neither file jobs nor mounts outside", async () => {
     const { brain, outside, file } = await startSandboxed({
       uid,
