@@ -117,9 +117,17 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
       case "read": {
         const { firstLine, wholeUpTo } = operation.value;
         this.#launcher.permit(job, grant, "read");
-        const end = done(wholeUpTo ? readWhole(grant.path, wholeUpTo) : readPage(grant.path, firstLine, sighting));
-        // Part of a file must not pass for the whole.
-        return output.warning ? { state: JobState.FAILED } : end;
+        let loaded: Uint8Array | undefined;
+        const record = (bytes: Uint8Array) => {
+          loaded = bytes;
+        };
+        // A read whose output was lost must not pass for the whole file, nor count as having seen it.
+        try {
+          const end = done(wholeUpTo ? readWhole(grant.path, wholeUpTo) : readPage(grant.path, firstLine, { record }));
+          return output.warning ? { state: JobState.FAILED } : end;
+        } finally {
+          if (loaded && !output.warning) sighting.record(loaded);
+        }
       }
       case "write":
         this.#launcher.permit(job, grant, "write");

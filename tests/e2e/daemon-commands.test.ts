@@ -133,6 +133,14 @@ test.runIf(process.platform === "linux")("a file that a full disk can't pass on 
   fillDiskFor(machine, "full");
   const report = await brain.ended(brain.offer("read", { path: "file", wholeUpTo: 100 }, { id: "full" }));
   expect(report).toMatchObject({ state: "FAILED", reason: expect.stringContaining("ENOSPC") });
+
+  const file = (kind, fields = {}, job = {}) => brain.ended(brain.offer(kind, { path: "file", ...fields }, job));
+  await file("read");
+  writeFileSync(join(machine.workspace, "file"), "the owner's change");
+  fillDiskFor(machine, "page");
+  expect(await file("read", {}, { id: "page" })).toMatchObject({ state: "FAILED" });
+  expect((await file("write", { content: "blind" })).reason).toContain("has changed since you last read it");
+  expect(readFileSync(join(machine.workspace, "file"), "utf8")).toBe("the owner's change");
 });
 
 test("a fetch is held until there is output, and one for an unknown job says that it is gone", async () => {

@@ -213,6 +213,18 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     expect(sh("cat new", "shop")).toBe("new\n");
   });
 
+  test.runIf(existsSync("/dev/full"))("it doesn't start if a full disk loses the word on its folder", async () => {
+    const { begin, laptop, world } = await startProject(SHOP);
+    laptop.relay.freeze();
+    const task = await begin({ folder: "shop" });
+    const { id } = await until(async () => (await world.get("/v1/jobs")).items[0]);
+    fillDiskFor(laptop, id);
+    laptop.relay.restore();
+    await task.ended();
+    expect(await task.view()).toMatchObject({ state: "failed", note: expect.stringMatching(/prepared.*ENOSPC/) });
+    expect(task.requests()).toEqual([]);
+  });
+
   test("its files are applied even if its commits can't be, and a repository that it breaks holds nothing up", async () => {
     const { run, sh } = await startProject(`${SHOP}; git clone -q . lib; git add lib 2>&1; git commit -qm lib`);
     const task = await run({ folder: "shop" }, start("echo new > new; git add new; git commit -qm new"));

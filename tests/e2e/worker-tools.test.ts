@@ -1,5 +1,5 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -7,6 +7,7 @@ import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/
 import { createServer as referenceServer } from "@modelcontextprotocol/server-everything/dist/server/index.js";
 import { getEncoding } from "js-tiktoken";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { fillDiskFor } from "../support/full-disk.ts";
 import { until } from "../support/programs.ts";
 import { startProject } from "../support/project.ts";
 import { sampled } from "../support/real-parts.ts";
@@ -82,6 +83,24 @@ describe.skipIf(!canSandbox)("in the sandbox", () => {
     expect(task.news()[2]).toMatch(/Status 40[37]|Status 50[23]/);
     expect(closed.seen).toEqual([]);
     expect(task.news()[3]).toContain("Wrong arguments for fetch");
+  });
+
+  test.runIf(existsSync("/dev/full"))("a page that a full disk cut short says so", async () => {
+    const host = await startHost((_request, response) => response.end("The whole page."), { tls: false });
+    const { begin, laptop, world } = await startProject();
+    await laptop.cli("allow", `localhost:${host.port}`);
+    const url = `http://localhost:${host.port}/`;
+    const task = await begin({}, () => {
+      laptop.relay.freeze();
+      return use("fetch", { url });
+    });
+    const { id } = await until(async () =>
+      (await world.get("/v1/jobs")).items.find((job) => job.summary.includes(url)),
+    );
+    fillDiskFor(laptop, id);
+    laptop.relay.restore();
+    await task.ended();
+    expect(task.news()[1]).toMatch(/bytes of output couldn't be stored.*ENOSPC/);
   });
 
   test("the MCP project's reference server runs on the machine, once a task, with a placeholder for its secret", async () => {

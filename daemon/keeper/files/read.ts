@@ -10,7 +10,7 @@ const PAGE_BYTES = 24 * 1024;
 const PAGE_LINES = 1000;
 
 /** One page of a text file as it is, or of a folder's listing. */
-export function readPage(path: string, firstLine: number, sighting: Sighting): Buffer {
+export function readPage(path: string, firstLine: number, sighting: Pick<Sighting, "record">): Buffer {
   const text = atEntry(path, (name) => lstatSync(name).isDirectory()) ? listFolder(path) : loadText(path, sighting);
   if (text.length === 0) return Buffer.from("[empty]");
   const lines = countLineFeeds(text) + (text.at(-1) === 0x0a ? 0 : 1);
@@ -48,7 +48,7 @@ export function readWhole(path: string, most = Number.POSITIVE_INFINITY): Buffer
   return bytes;
 }
 
-function loadText(path: string, sighting: Sighting): Buffer {
+function loadText(path: string, sighting: Pick<Sighting, "record">): Buffer {
   const bytes = readWhole(path);
   sighting.record(bytes);
   const text = readAsSaved(bytes, path)?.utf8;
