@@ -61,7 +61,7 @@ for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys
   const outdir = `dist/${name}`;
   rmSync(outdir, { recursive: true, force: true });
   await build({ ...programs[name], outdir, bundle: true, platform: "node", target: "node20" });
-  if (name === "brain") cpSync("brain/tasks/folders/scripts", `${outdir}/scripts`, { recursive: true });
+  if (name === "brain") cpSync("brain/folders/scripts", `${outdir}/scripts`, { recursive: true });
   if (name === "brain") await buildWeb(`${outdir}/web`);
   if (programs[name].format === "cjs") writeFileSync(`${outdir}/package.json`, '{ "type": "commonjs" }\n');
 }

@@ -4,6 +4,7 @@ import { join } from "node:path";
 
 const SOURCES = [
   "brain",
+  "clients",
   "common",
   "daemon",
   "package.json",

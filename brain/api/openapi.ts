@@ -1,12 +1,12 @@
 import { z } from "zod";
+import { FeedEntry } from "../../common/api/feed-views.ts";
+import { ErrorView } from "../../common/api/views.ts";
 import { TUNNEL_PATH } from "../../common/tunnel.ts";
 import { RELEASE } from "../../common/versions.ts";
-import { FeedEntry } from "../store/feed.ts";
-import { SIGN_IN_PATH, SignIn } from "./browsers.ts";
-import { FEED_PATH, FeedQuery } from "./feed-socket.ts";
-import { HOOK_PATH } from "./hook-route.ts";
-import type { Route } from "./route.ts";
-import { ErrorView } from "./views.ts";
+import { SIGN_IN_PATH, SignIn } from "./auth/browsers.ts";
+import { FEED_PATH, FeedQuery } from "./http/feed-socket.ts";
+import type { Route } from "./http/route.ts";
+import { HOOK_PATH } from "./routes/hook-route.ts";
 
 /** Read as input, an answer's schema stays open to the fields that later releases add. */
 function jsonSchema(schema: z.ZodType) {

@@ -1,5 +1,5 @@
 /** All that the brain knows of an outside service. */
-import type { Channel } from "../triggers/delivery.ts";
+import type { Channel } from "../threads/delivery.ts";
 import type { Incoming, Source } from "../triggers/triggers.ts";
 
 /** How long any one request to a service may take. */

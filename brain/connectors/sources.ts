@@ -3,14 +3,14 @@
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { sleepUnless } from "../../common/time.ts";
+import { createIntake } from "../intake/intake.ts";
 import { type Pump, startPump } from "../store/pump.ts";
 import { readSaved, save } from "../store/saved.ts";
 import type { Store } from "../store/store.ts";
-import { deliverPosts, Refusal } from "../triggers/delivery.ts";
+import { deliverPosts, Refusal } from "../threads/delivery.ts";
 import { noteHealth } from "../triggers/source-health.ts";
 import { followedThreads } from "../triggers/subscriptions.ts";
 import type { ConfiguredSource, Connector, Port } from "./connector.ts";
-import { createIntake } from "./intake.ts";
 
 const FIRST_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 5 * 60_000;

@@ -1,4 +1,5 @@
 /** Says what is wrong with a session, tests that, and mends it by appending. Nothing here deletes an event. */
+import type { CONDITIONS } from "../../common/api/states.ts";
 import { messageOf } from "../../common/problem.ts";
 import { ModelFailure, type ModelRequest } from "../models/model.ts";
 import { type Failure, type Logged, wordsOf } from "../sessions/events.ts";
@@ -14,8 +15,6 @@ import { roomOf } from "./room.ts";
 const QUOTED_LENGTH = 300;
 const PROBE = "[This is a test of the connection. Answer with the one word OK.]";
 const PROBE_CLIP = 32_000;
-
-export const CONDITIONS = ["well", "cut", "waiting", "failing", "damaged"] as const;
 
 export interface Diagnosis {
   condition: (typeof CONDITIONS)[number];

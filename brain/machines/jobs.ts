@@ -1,5 +1,6 @@
 import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 import { sql } from "kysely";
+import type { OPEN_JOB_STATES } from "../../common/api/states.ts";
 import {
   type Job as JobMessage,
   JobSchema,
@@ -10,7 +11,7 @@ import { MAX_COMMAND_BYTES, MAX_FRAME_BYTES, MAX_SUMMARY_LENGTH } from "../../co
 import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
-import type { JobState, OPEN_JOB_STATES, Row, Trust } from "../store/tables.ts";
+import type { JobState, Row, Trust } from "../store/tables.ts";
 import { type Machine, markRevoked } from "./machines.ts";
 
 /** A job's life in the brain's rows. Every change is a compare-and-set, and the first end is final. */

@@ -9,9 +9,9 @@ import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
+import { alertOwner, announce } from "../threads/notices.ts";
+import { MAIN_THREAD } from "../threads/threads.ts";
 import { type Rules, TunableRules } from "../triggers/gate.ts";
-import { alertOwner, announce } from "../triggers/notices.ts";
-import { MAIN_THREAD } from "../triggers/threads.ts";
 
 export const POLICY = "triggers.policy";
 export const promptTarget = (role: "router" | "worker") => `${role}.prompt`;

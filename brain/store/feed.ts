@@ -1,48 +1,9 @@
 import type { Kysely } from "kysely";
-import { z } from "zod";
-import { JOB_STATES, TASK_STATES, type Tables } from "./tables.ts";
-import { INCIDENT_STATES } from "./watchdog-tables.ts";
+import { type FeedEntry, FeedItem } from "../../common/api/feed-views.ts";
+import type { Tables } from "./tables.ts";
 
 const KEPT_ENTRIES = 10_000;
 const PAGE_ENTRIES = 200;
-
-const FeedItem = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("message"), thread: z.string(), from: z.enum(["user", "agent"]), text: z.string() }),
-  z.object({
-    type: z.literal("task"),
-    id: z.string(),
-    title: z.string(),
-    thread: z.string(),
-    state: z.enum(TASK_STATES),
-    note: z.string().optional(),
-    awaitsApproval: z.boolean().optional(),
-  }),
-  z.object({
-    type: z.literal("job"),
-    id: z.string(),
-    scope: z.string(),
-    kind: z.string(),
-    summary: z.string(),
-    state: z.enum(JOB_STATES),
-    exitCode: z.int().optional(),
-  }),
-  z.object({
-    type: z.literal("approval"),
-    id: z.string(),
-    job: z.string(),
-    scope: z.string(),
-    needs: z.array(z.string()),
-    state: z.enum(["open", "settled"]),
-  }),
-  z.object({ type: z.literal("incident"), id: z.string(), state: z.enum(INCIDENT_STATES) }),
-  z.object({ type: z.literal("machine"), name: z.string(), online: z.boolean() }),
-  z.object({ type: z.literal("start") }).describe("The first entry on every connection: where it starts from."),
-  z.object({ type: z.literal("gap") }).describe("Entries up to this cursor are no longer kept. Read the lists again."),
-]);
-export type FeedItem = z.infer<typeof FeedItem>;
-
-export const FeedEntry = z.intersection(z.object({ cursor: z.int(), at: z.iso.datetime() }), FeedItem);
-export type FeedEntry = z.infer<typeof FeedEntry>;
 
 /** Called last in a transaction: the counter's row lock then makes cursors commit in order, with no holes. */
 export async function appendToFeed(db: Kysely<Tables>, items: FeedItem[], at: number): Promise<void> {

@@ -1,6 +1,7 @@
 import { Kysely, sql, type Transaction } from "kysely";
+import type { FeedItem } from "../../common/api/feed-views.ts";
 import { log } from "../../common/log.ts";
-import { appendToFeed, type FeedItem } from "./feed.ts";
+import { appendToFeed } from "./feed.ts";
 import { createHints, type Hint, type Hints } from "./hints.ts";
 import { migrate, requireSameSchema } from "./migrate.ts";
 import { isOutage } from "./outage.ts";

@@ -1,36 +1,35 @@
 import type { Generated, Selectable } from "kysely";
+import type {
+  DECISIONS,
+  FOLDER_KINDS,
+  JOB_STATES,
+  OUTCOMES,
+  PURPOSES,
+  REVIEWS,
+  ROUTES,
+  TASK_STATES,
+} from "../../common/api/states.ts";
 import type { WatchdogTables } from "./watchdog-tables.ts";
 
 /** The rows as queries see them. Times are milliseconds since 1970. The constraints are in the migrations. */
 
-export const OPEN_JOB_STATES = ["queued", "awaiting_approval", "running"] as const;
-export const JOB_STATES = [...OPEN_JOB_STATES, "exited", "stopped", "denied", "failed", "expired", "lost"] as const;
 export type JobState = (typeof JOB_STATES)[number];
 
-const OPEN_TASK_STATES = ["queued", "working", "waiting_machine", "waiting_user", "paused"] as const;
-export const TASK_STATES = [...OPEN_TASK_STATES, "done", "failed", "cancelled"] as const;
 export type TaskState = (typeof TASK_STATES)[number];
 
-export const DECISIONS = ["approve", "approve_for_task", "deny"] as const;
 export type Decision = (typeof DECISIONS)[number];
 
 export type Trust = "owner" | "outsider";
 export const ROLE_NAMES = ["router", "worker", "watchdog"] as const;
 export type RoleName = (typeof ROLE_NAMES)[number];
-export const PURPOSES = ["turn", "continuation", "summary", "probe", "trial"] as const;
 export type Purpose = (typeof PURPOSES)[number];
 export type JobKind = "command" | "read" | "write" | "edit" | "input" | "output" | "resize" | "discard" | "adopted";
 /** Where a task is asked to work, and what its folder turns out to be. A plain one is the owner's, in no repository. */
 export type Place = "own" | "in_place" | "scratch";
-export const FOLDER_KINDS = ["clone", "in_place", "plain", "scratch"] as const;
-export const REVIEWS = ["pending", "accepted", "discarded"] as const;
 export type Chore = "prepare" | "seal" | "apply" | "undo" | "remove";
 /** Direct: the owner's CLI and API. A letter is complete, as on GitHub. A mute thread's posts go to the main one. */
 export type Style = "direct" | "chat" | "letter" | "mute";
-export const ROUTES = ["router", "workers", "candidate", "ignored"] as const;
 export type Route = (typeof ROUTES)[number];
-/** A held trigger awaits its batch, and a waiting one the Router. A dropped one was read, and led to nothing. */
-export const OUTCOMES = ["ignored", "held", "waiting", "passed", "task", "replied", "dropped"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 type Flag = 0 | 1;
 

@@ -1,11 +1,6 @@
-export const INCIDENT_KINDS = [
-  ...(["brain", "database", "disk", "stalled", "provider", "log", "outbox", "source", "machine", "job"] as const),
-  ...(["loop", "spend", "stuck", "off_course"] as const),
-] as const;
+import type { INCIDENT_KINDS, INCIDENT_STATES, PROPOSAL_STATES } from "../../common/api/states.ts";
 export type IncidentKind = (typeof INCIDENT_KINDS)[number];
-export const INCIDENT_STATES = ["open", "escalated", "closed"] as const;
 export const CONDUCTS = ["progressing", "stuck", "off_course"] as const;
-export const PROPOSAL_STATES = ["open", "applied", "rejected", "rolled_back"] as const;
 
 export interface WatchdogTables {
   incidents: {

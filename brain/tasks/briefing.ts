@@ -1,6 +1,6 @@
 import { infoOf, type Machine } from "../machines/machines.ts";
 import type { Row } from "../store/tables.ts";
-import type { Thread } from "../triggers/threads.ts";
+import type { Thread } from "../threads/threads.ts";
 
 const AHEAD =
   "Nobody asked for this yet: you are working ahead, with a small budget and no secrets. Ask nothing and publish nothing.";

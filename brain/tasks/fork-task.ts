@@ -3,7 +3,7 @@ import { copyLog, type ForkPoint } from "../sessions/copy.ts";
 import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
-import { getFolder } from "./folders/folders.ts";
+import { getFolder } from "./folder-record.ts";
 import { presetOf } from "./presets.ts";
 import { getTask, insertTask, instruct, instructionsOf, type Task } from "./tasks.ts";
 

@@ -4,7 +4,7 @@ import { getSession, setSessionState } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Trust } from "../store/tables.ts";
-import { changeFolder, type Folder, getFolder } from "./folders/folders.ts";
+import { changeFolder, type Folder, getFolder } from "./folder-record.ts";
 import { presetOf } from "./presets.ts";
 import { changeTask, getTask, type Origin, steerTask, type Task } from "./tasks.ts";
 

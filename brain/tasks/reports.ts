@@ -1,11 +1,11 @@
 /** How a task's word reaches its thread: through the Router, or as it stands if the Router doesn't pass it on. */
 import type { Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
+import { asData } from "../threads/as-data.ts";
+import { alertOwner, announce } from "../threads/notices.ts";
+import { getThread } from "../threads/threads.ts";
 import { tellRouter } from "../triggers/inbox.ts";
-import { alertOwner, announce } from "../triggers/notices.ts";
-import { getThread } from "../triggers/threads.ts";
-import { asData } from "../triggers/triggers.ts";
-import { getFolder } from "./folders/folders.ts";
+import { getFolder } from "./folder-record.ts";
 
 const MARK_LENGTH = 40;
 const VERBS = { progress: "reports", question: "has a question", done: "is done", failed: "failed" };

@@ -6,12 +6,12 @@ import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Place, Row, TaskState, Trust } from "../store/tables.ts";
-import { alertOwner, announce, postForRouter } from "../triggers/notices.ts";
+import { asData } from "../threads/as-data.ts";
+import { alertOwner, announce, postForRouter } from "../threads/notices.ts";
+import { getThread } from "../threads/threads.ts";
 import { subscribe } from "../triggers/subscriptions.ts";
-import { getThread } from "../triggers/threads.ts";
-import { asData } from "../triggers/triggers.ts";
 import { briefing } from "./briefing.ts";
-import { getFolder } from "./folders/folders.ts";
+import { getFolder } from "./folder-record.ts";
 import { type NamedPreset, presetOf } from "./presets.ts";
 import { reportToRouter } from "./reports.ts";
 

@@ -4,8 +4,8 @@ import { append, changeSession, getSession, isWoken, ROUTER_SESSION, wake } from
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Tables } from "../store/tables.ts";
-import { postForRouter } from "./notices.ts";
-import { post } from "./outbox.ts";
+import { postForRouter } from "../threads/notices.ts";
+import { post } from "../threads/outbox.ts";
 import { changeTrigger } from "./triggers.ts";
 
 /** The inbox is what the Router has been told and hasn't yet dealt with. It is how code knows who is owed a word. */

@@ -2,8 +2,8 @@
 import { HOUR_MS } from "../../common/time.ts";
 import { readSaved, save } from "../store/saved.ts";
 import type { Tx } from "../store/store.ts";
-import { announce } from "./notices.ts";
-import { MAIN_THREAD } from "./threads.ts";
+import { announce } from "../threads/notices.ts";
+import { MAIN_THREAD } from "../threads/threads.ts";
 import type { Trigger } from "./triggers.ts";
 
 /** Messages and events are counted apart, so that a flood of checks can't shut a reviewer out. */

@@ -1,8 +1,8 @@
 import { log } from "../../common/log.ts";
 import { readSaved, save } from "../store/saved.ts";
 import type { Db, Tx } from "../store/store.ts";
-import { announce } from "./notices.ts";
-import { MAIN_THREAD } from "./threads.ts";
+import { announce } from "../threads/notices.ts";
+import { MAIN_THREAD } from "../threads/threads.ts";
 
 const QUIET_MS = 5 * 60_000;
 

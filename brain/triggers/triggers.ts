@@ -1,9 +1,11 @@
 /** The record of what came in, and of what became of it. */
+
 import type { Updateable } from "kysely";
 import { visibleLine } from "../../common/visible.ts";
 import { newId } from "../store/ids.ts";
 import type { Db, Tx } from "../store/store.ts";
-import type { Outcome, Row, Style, Tables, Trust } from "../store/tables.ts";
+import type { Outcome, Row, Style, Tables } from "../store/tables.ts";
+import { asData } from "../threads/as-data.ts";
 import type { Facts, Rules, Ruling } from "./gate.ts";
 
 const MAX_TEXT_LENGTH = 100_000;
@@ -67,11 +69,6 @@ export async function changeTrigger(tx: Tx, id: string, change: Updateable<Table
 }
 
 export const factsOf = ({ facts }: Pick<Trigger, "facts">): Facts => JSON.parse(facts);
-
-/** Every line of an outsider's is marked, so that none can pass for the owner's or the system's. */
-export function asData(trust: Trust, text: string): string {
-  return trust === "owner" ? text : `> ${text.split(/\r\n|[\n\r\v\f\u0085\u2028\u2029]/).join("\n> ")}`;
-}
 
 /** A trigger as a model reads it. */
 export function triggerText(trigger: Pick<Trigger, "kind" | "trust" | "sender" | "threadId" | "text">, label?: string) {

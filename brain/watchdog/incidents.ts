@@ -4,8 +4,8 @@ import { newId } from "../store/ids.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import type { IncidentKind } from "../store/watchdog-tables.ts";
-import { alertOwner } from "../triggers/notices.ts";
-import { MAIN_THREAD } from "../triggers/threads.ts";
+import { alertOwner } from "../threads/notices.ts";
+import { MAIN_THREAD } from "../threads/threads.ts";
 import type { Finding, Repair, Right } from "./finding.ts";
 import { repair, repairsInWords } from "./repairs.ts";
 

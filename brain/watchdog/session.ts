@@ -8,8 +8,8 @@ import { Rejection } from "../store/rejection.ts";
 import { readSaved, save } from "../store/saved.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { instructionsOf } from "../tasks/tasks.ts";
+import { asData } from "../threads/as-data.ts";
 import { triggerRows } from "../triggers/hindsight.ts";
-import { asData } from "../triggers/triggers.ts";
 import { type WorkingTask, workingTasks } from "./checks/conduct.ts";
 import { openIncidents } from "./incidents.ts";
 

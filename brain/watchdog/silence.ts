@@ -2,8 +2,8 @@
 import { WATCHDOG_SESSION } from "../sessions/sessions.ts";
 import { readSaved, save } from "../store/saved.ts";
 import type { Db, Store, Tx } from "../store/store.ts";
-import { alertOwner } from "../triggers/notices.ts";
-import { MAIN_THREAD } from "../triggers/threads.ts";
+import { alertOwner } from "../threads/notices.ts";
+import { MAIN_THREAD } from "../threads/threads.ts";
 
 const MISSED_LOOKS = 3;
 /** A look may wait for a brain or a database, and a Watchdog may be restarting. */

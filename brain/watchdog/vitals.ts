@@ -11,8 +11,8 @@ import { messageOf } from "../../common/problem.ts";
 import { HOUR_MS, MINUTE_MS } from "../../common/time.ts";
 import { newId } from "../store/ids.ts";
 import type { Tx } from "../store/store.ts";
-import { alertOwner } from "../triggers/notices.ts";
-import { MAIN_THREAD } from "../triggers/threads.ts";
+import { alertOwner } from "../threads/notices.ts";
+import { MAIN_THREAD } from "../threads/threads.ts";
 import type { Powers } from "./incidents.ts";
 
 export const VITAL_KINDS = ["brain", "database", "disk"] as const;

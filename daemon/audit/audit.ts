@@ -6,7 +6,7 @@ import { appendFileSync, mkdirSync, readdirSync, rmSync, statSync } from "node:f
 import { join } from "node:path";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
-import type { StatePaths } from "../state-folder.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 
 const ROTATION = { fileBytes: 8 * 1024 * 1024, files: 8 };
 const MAX_TEXT_LENGTH = 16 * 1024;

@@ -1,9 +1,9 @@
 import { Problem } from "../../common/problem.ts";
 import { forgetHostAnswers } from "../approvals/answers.ts";
+import { makeStateFolder, statePaths } from "../jobs/state-folder.ts";
 import { formatHostRule, type HostRule, matchesHost, parseHostRule } from "../policy/host-rule.ts";
 import { readPolicy } from "../policy/policy.ts";
 import { draftPolicy } from "../policy/policy-text.ts";
-import { makeStateFolder, statePaths } from "../state-folder.ts";
 import { openBooks } from "./machine-state.ts";
 
 export function allow(texts: string[]): void {

@@ -5,11 +5,11 @@ import { needsInWords } from "../../common/needs.ts";
 import { Problem } from "../../common/problem.ts";
 import { type Books, settle, settleByPolicy } from "../approvals/answers.ts";
 import { type Answer, type Approval, findApproval, openApprovals } from "../approvals/records.ts";
+import { statePaths } from "../jobs/state-folder.ts";
 import { HOW_TO_PAIR, readIdentity } from "../link/identity.ts";
 import { formatHostRule } from "../policy/host-rule.ts";
 import type { Policy } from "../policy/policy.ts";
 import { draftPolicy } from "../policy/policy-text.ts";
-import { statePaths } from "../state-folder.ts";
 import { openBooks, policyInForce } from "./machine-state.ts";
 
 const SEE_LIST = "`farhand-daemon approvals` lists those that are waiting.";

@@ -3,8 +3,8 @@ import { needsInWords } from "../../common/needs.ts";
 import { Problem } from "../../common/problem.ts";
 import type { AuditEntry } from "../audit/audit.ts";
 import { readAudit } from "../audit/read.ts";
+import { statePaths } from "../jobs/state-folder.ts";
 import { formatHostRule } from "../policy/host-rule.ts";
-import { statePaths } from "../state-folder.ts";
 
 const MOST_ENTRIES = 100_000;
 

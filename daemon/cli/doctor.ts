@@ -3,6 +3,7 @@ import { linkService } from "../../common/grpc.ts";
 import { messageOf } from "../../common/problem.ts";
 import { LINK_VERSIONS, RELEASE } from "../../common/versions.ts";
 import { visibleText } from "../../common/visible.ts";
+import { type StatePaths, statePaths } from "../jobs/state-folder.ts";
 import { callBrain } from "../link/client.ts";
 import { addressesOf, requireIdentity } from "../link/identity.ts";
 import type { Policy } from "../policy/policy.ts";
@@ -13,7 +14,6 @@ import { withStore } from "../secrets/store.ts";
 import { serviceHealth } from "../service/health.ts";
 import { adoptEnvironment, readServiceRecord } from "../service/record.ts";
 import { runningDaemon } from "../service/running.ts";
-import { type StatePaths, statePaths } from "../state-folder.ts";
 import { policyInForce } from "./machine-state.ts";
 import { sandboxFacts } from "./sandbox-facts.ts";
 

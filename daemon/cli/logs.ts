@@ -1,8 +1,8 @@
 import { watchFile } from "node:fs";
 import { Problem } from "../../common/problem.ts";
 import { visibleLine } from "../../common/visible.ts";
+import { statePaths } from "../jobs/state-folder.ts";
 import { lastLogLines } from "../service/log-file.ts";
-import { statePaths } from "../state-folder.ts";
 
 const FOLLOW_MS = 250;
 

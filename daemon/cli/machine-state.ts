@@ -3,9 +3,9 @@ import { Problem } from "../../common/problem.ts";
 import type { Books } from "../approvals/answers.ts";
 import { openAudit } from "../audit/audit.ts";
 import { Journal } from "../jobs/journal.ts";
+import { makeStateFolder, type StatePaths } from "../jobs/state-folder.ts";
 import { noPolicy, readLastGoodPolicy } from "../policy/live-policy.ts";
 import { type Policy, readPolicy } from "../policy/policy.ts";
-import { makeStateFolder, type StatePaths } from "../state-folder.ts";
 
 export function openBooks(paths: StatePaths): Books {
   makeStateFolder(paths);

@@ -6,13 +6,13 @@ import { MACHINE_NAME_PATTERN, MACHINE_NAME_RULE } from "../../common/limits.ts"
 import { Problem } from "../../common/problem.ts";
 import { Journal } from "../jobs/journal.ts";
 import { cancelEverything } from "../jobs/rules.ts";
+import { makeStateFolder, type StatePaths, statePaths } from "../jobs/state-folder.ts";
 import { readIdentity, saveIdentity } from "../link/identity.ts";
 import { pairWithBrain } from "../link/pairing.ts";
 import { type Policy, readPolicy } from "../policy/policy.ts";
 import { draftPolicy } from "../policy/policy-text.ts";
 import { testSandbox } from "../sandbox/self-test.ts";
 import { serviceFor } from "../service/choose.ts";
-import { makeStateFolder, type StatePaths, statePaths } from "../state-folder.ts";
 import { offerHosts } from "./offer-hosts.ts";
 import { sandboxFacts } from "./sandbox-facts.ts";
 import { install, requireNoForegroundDaemon } from "./service.ts";

@@ -2,10 +2,10 @@ import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { tryLock } from "../../common/lock.ts";
 import { Problem } from "../../common/problem.ts";
 import type { Journal } from "../jobs/journal.ts";
+import { type StatePaths, statePaths } from "../jobs/state-folder.ts";
 import { keeperLock } from "../keeper/wire.ts";
 import { waitFor } from "../processes/wait-for.ts";
 import { endOrphans } from "../runner/orphans.ts";
-import { type StatePaths, statePaths } from "../state-folder.ts";
 import { openBooks } from "./machine-state.ts";
 
 const REASON = "The owner paused this machine. New jobs wait until it is resumed there.";

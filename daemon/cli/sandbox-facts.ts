@@ -1,7 +1,7 @@
 /** What confines this machine's jobs, given what the self-test found and what the policy chooses. */
 import { messageOf } from "../../common/problem.ts";
 import type { Policy } from "../policy/policy.ts";
-import { loadProfile } from "../sandbox/profile.ts";
+import { loadProfile } from "../policy/profile.ts";
 import type { SandboxStatus } from "../sandbox/self-test.ts";
 
 interface SandboxFacts {

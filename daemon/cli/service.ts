@@ -1,6 +1,7 @@
 import { existsSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { messageOf, Problem } from "../../common/problem.ts";
+import { type StatePaths, statePaths } from "../jobs/state-folder.ts";
 import { requireIdentity } from "../link/identity.ts";
 import { inheritedEnvironment } from "../processes/environment.ts";
 import { ownProgram } from "../processes/own-program.ts";
@@ -9,7 +10,6 @@ import { serviceFor } from "../service/choose.ts";
 import { serviceHealth, untilLinked } from "../service/health.ts";
 import { saveServiceRecord } from "../service/record.ts";
 import { runningDaemon } from "../service/running.ts";
-import { type StatePaths, statePaths } from "../state-folder.ts";
 
 /** These belong to one login, and the service gets its own. */
 const OF_THE_SESSION = /^(SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS|XDG_RUNTIME_DIR|TMPDIR|TEMP|TMP)$/i;

@@ -4,13 +4,13 @@ import { messageOf } from "../../common/problem.ts";
 import { visibleText } from "../../common/visible.ts";
 import { openApprovals } from "../approvals/records.ts";
 import { Journal } from "../jobs/journal.ts";
+import { type StatePaths, statePaths } from "../jobs/state-folder.ts";
 import { addressesOf, HOW_TO_PAIR, readIdentity } from "../link/identity.ts";
 import { formatHostRule } from "../policy/host-rule.ts";
 import { type Policy, parsePolicy } from "../policy/policy.ts";
 import { type SandboxStatus, testSandbox } from "../sandbox/self-test.ts";
 import { serviceHealth } from "../service/health.ts";
 import { runningDaemon } from "../service/running.ts";
-import { type StatePaths, statePaths } from "../state-folder.ts";
 import { policyInForce } from "./machine-state.ts";
 import { sandboxFacts } from "./sandbox-facts.ts";
 

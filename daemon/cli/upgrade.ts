@@ -8,6 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { syncFolder } from "../../common/atomic-write.ts";
 import { tryLock } from "../../common/lock.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
+import { type StatePaths, statePaths } from "../jobs/state-folder.ts";
 import { requireIdentity } from "../link/identity.ts";
 import { contains, realPath } from "../policy/real-path.ts";
 import { isSingleExecutable } from "../processes/own-program.ts";
@@ -17,7 +18,6 @@ import { untilLinked } from "../service/health.ts";
 import { adoptEnvironment, readServiceRecord } from "../service/record.ts";
 import { runningDaemon } from "../service/running.ts";
 import { runTool } from "../service/service.ts";
-import { type StatePaths, statePaths } from "../state-folder.ts";
 import { policyInForce } from "./machine-state.ts";
 import { requireNoForegroundDaemon } from "./service.ts";
 

@@ -1,10 +1,10 @@
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { Problem } from "../../common/problem.ts";
+import { makeStateFolder, type StatePaths, statePaths } from "../jobs/state-folder.ts";
 import { expandHome, isRoot } from "../policy/policy.ts";
 import { draftPolicy } from "../policy/policy-text.ts";
 import { contains, isFolder, realPath } from "../policy/real-path.ts";
-import { makeStateFolder, type StatePaths, statePaths } from "../state-folder.ts";
 
 export function addWorkspace(dir: string, options: { default?: boolean }): void {
   const paths = statePaths();

@@ -5,12 +5,12 @@ import { networkInterfaces } from "node:os";
 import type { Duplex } from "node:stream";
 import { checkServerIdentity, connect as connectTls, type SecureContext } from "node:tls";
 import { codeOf, messageOf } from "../../common/problem.ts";
-import { isLoopback, isPublicAddress } from "./address.ts";
-import { endWith } from "./end-with.ts";
+import { isLoopback, isPublicAddress } from "../net/address.ts";
+import { endWith } from "../net/end-with.ts";
+import { formatTarget, type Target } from "../net/target.ts";
+import { askForTunnel, type UpstreamProxy, upstreamProxyFor } from "../net/upstream-proxy.ts";
 import { Refusal } from "./refusal.ts";
 import { Standing } from "./standing.ts";
-import { formatTarget, type Target } from "./target.ts";
-import { askForTunnel, type UpstreamProxy, upstreamProxyFor } from "./upstream-proxy.ts";
 
 const CONNECT_TIMEOUT_MS = 30_000;
 const KEEP_ALIVE_MS = 60_000;

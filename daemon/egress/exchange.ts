@@ -1,17 +1,18 @@
 /** One HTTP request of a job's, sent on to its host and answered. */
 import { Agent, type ClientRequest, type IncomingMessage, type ServerResponse, request as send } from "node:http";
 import type { Duplex } from "node:stream";
+import { endWith } from "../net/end-with.ts";
+import { defaultPort, formatTarget, type Origin } from "../net/target.ts";
 import { Scrubber } from "../secrets/scrubber.ts";
 import { escapedSpellings } from "../secrets/spellings.ts";
 import type { AdmittedJob, Route } from "./admitted-job.ts";
 import { swapPlaceholders } from "./credentials.ts";
 import { type Dialer, inTime } from "./dialer.ts";
-import { endWith } from "./end-with.ts";
 import { endToEnd, type Header, listIn, MAX_HEADER_BYTES, without } from "./headers.ts";
 import type { Lease } from "./leases.ts";
 import { Refusal } from "./refusal.ts";
 import { DECODERS, relayScrubbed, relayUntouched } from "./response.ts";
-import { defaultPort, formatTarget, type Origin, parseAbsoluteUrl, parseTarget, sameTarget } from "./target.ts";
+import { parseAbsoluteUrl, parseTarget, sameTarget } from "./target.ts";
 
 /** Each could get a secret past the scrubber, in pieces or in another encoding, or on to another host. */
 const KEPT_FROM_A_SECRETS_HOST =

@@ -1,7 +1,8 @@
 /** The variables that make ordinary tools use the proxy and a job's secrets, with none of the owner's files changed. */
+
+import { formatTarget } from "../net/target.ts";
 import type { HostRule } from "../policy/host-rule.ts";
 import type { JobSecret } from "../secrets/job-secrets.ts";
-import { formatTarget } from "./target.ts";
 import type { TrustFiles } from "./trust.ts";
 
 type Environment = Record<string, string>;

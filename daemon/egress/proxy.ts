@@ -5,15 +5,16 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { type SecureContext, TLSSocket } from "node:tls";
+import { endWith } from "../net/end-with.ts";
+import type { Target } from "../net/target.ts";
 import type { AdmittedJob } from "./admitted-job.ts";
 import { type Dialer, inTime } from "./dialer.ts";
-import { endWith } from "./end-with.ts";
 import { exchange, poolOf, type Tunnel } from "./exchange.ts";
 import { MAX_HEADER_BYTES } from "./headers.ts";
 import { MAX_LEASES_OF_A_JOB } from "./leases.ts";
 import { Refusal } from "./refusal.ts";
 import type { Standing } from "./standing.ts";
-import { parseTarget, type Target } from "./target.ts";
+import { parseTarget } from "./target.ts";
 
 const MAX_CONNECTIONS = 2048;
 const HEADERS_TIMEOUT_MS = 30_000;

@@ -1,6 +1,6 @@
+import type { Target } from "../net/target.ts";
 import { matchesHost } from "../policy/host-rule.ts";
 import type { Policy } from "../policy/policy.ts";
-import type { Target } from "./target.ts";
 
 /** How far the policy lets jobs go towards a target. Each allows all that the ones before it do. */
 export const Standing = {

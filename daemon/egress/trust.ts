@@ -5,7 +5,7 @@ import { join } from "node:path";
 import tls, { type SecureContext } from "node:tls";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
-import { trustedCas } from "./trusted-cas.ts";
+import { trustedCas } from "../net/trusted-cas.ts";
 
 /** Files of CA certificates: `all` for tools that take one list, `extra` for those that add to their own. */
 export interface TrustFiles {

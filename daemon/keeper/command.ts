@@ -4,9 +4,9 @@ import { Problem } from "../../common/problem.ts";
 import type { JobEnd } from "../jobs/journal.ts";
 import type { ProcessEntry } from "../processes/process-table.ts";
 import { ProcessTree } from "../processes/process-tree.ts";
+import type { Shell } from "../processes/shell.ts";
 import type { Launch } from "./launcher.ts";
 import { Replies } from "./replies.ts";
-import type { Shell } from "./shell.ts";
 
 const STOP_GRACE_MS = 3000;
 /** Lets a process that is about to finish, such as the `tee` in `> >(tee log)`, do so. */

@@ -4,20 +4,20 @@ import type { Command, Job } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import type { Authorities } from "../egress/admitted-job.ts";
 import type { Egress, Pass } from "../egress/egress.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
+import { type JobReach, OWN_FOLDER_VARIABLE, reachOf } from "../policy/own-folder.ts";
+import { loadProfile } from "../policy/profile.ts";
 import { realPath } from "../policy/real-path.ts";
+import { workspaceRoots } from "../policy/workspace-roots.ts";
 import { commandEnvironment } from "../processes/environment.ts";
+import { startPipedShell } from "../processes/piped-shell.ts";
 import { TREE_VARIABLE, treeIdOf } from "../processes/process-tree.ts";
+import { type Shell, type ShellOptions, shellInvocation } from "../processes/shell.ts";
+import { makeSpare, startFromSpare } from "../processes/spare-shell.ts";
+import { startTerminalShell } from "../processes/terminal-shell.ts";
 import { requireAccess } from "../sandbox/file-access.ts";
-import { type JobReach, OWN_FOLDER_VARIABLE, reachOf } from "../sandbox/own-folder.ts";
-import { loadProfile } from "../sandbox/profile.ts";
 import { type Confined, Sandbox } from "../sandbox/sandbox.ts";
 import { Surveyor } from "../sandbox/view/survey.ts";
-import { workspaceRoots } from "../sandbox/view/workspace-roots.ts";
-import type { StatePaths } from "../state-folder.ts";
-import { startPipedShell } from "./piped-shell.ts";
-import { type Shell, type ShellOptions, shellInvocation } from "./shell.ts";
-import { makeSpare, startFromSpare } from "./spare-shell.ts";
-import { startTerminalShell } from "./terminal-shell.ts";
 
 const FOLDER_ENDING = ".sandbox";
 

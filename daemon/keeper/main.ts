@@ -5,8 +5,8 @@ import { KeeperNoticeSchema, KeeperRequestSchema } from "../../common/gen/farhan
 import { tryLock } from "../../common/lock.ts";
 import { log } from "../../common/log.ts";
 import { Journal } from "../jobs/journal.ts";
+import { statePaths } from "../jobs/state-folder.ts";
 import { watchStopRequests } from "../jobs/stop-requests.ts";
-import { statePaths } from "../state-folder.ts";
 import { Keeper } from "./keeper.ts";
 import { KEEPER_VERSION, keeperAddress, keeperFiles, keeperLock, receiveMessages, sendMessage } from "./wire.ts";
 

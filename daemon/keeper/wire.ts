@@ -9,7 +9,7 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import { messageSplitter, withHeader } from "../../common/length-prefixed.ts";
-import type { StatePaths } from "../state-folder.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 
 export const KEEPER_VERSION = 2;
 const FRAMING = { headerBytes: 4, maxBytes: 64 * 1024 };

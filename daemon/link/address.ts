@@ -1,6 +1,6 @@
 import { Problem } from "../../common/problem.ts";
 import { TUNNEL_PATH } from "../../common/tunnel.ts";
-import { defaultPort, type Origin } from "../egress/target.ts";
+import { defaultPort, type Origin } from "../net/target.ts";
 
 const HOST_AND_PORT = /^(?:\[([\da-f:.]+)\]|([\w.-]+)):(\d{1,5})$/i;
 

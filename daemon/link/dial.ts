@@ -11,9 +11,10 @@ import {
 } from "node:tls";
 import { BRAIN_SERVER_NAME } from "../../common/grpc.ts";
 import { codeOf } from "../../common/problem.ts";
-import { endWith } from "../egress/end-with.ts";
-import { formatTarget, type Origin, type Target } from "../egress/target.ts";
-import { trustedCas } from "../egress/trusted-cas.ts";
+import { endWith } from "../net/end-with.ts";
+import type { Origin } from "../net/target.ts";
+import { formatTarget, type Target } from "../net/target.ts";
+import { trustedCas } from "../net/trusted-cas.ts";
 import { type Address, parseAddress } from "./address.ts";
 import { explainFailure, HopFailure, isUntrusted } from "./hops.ts";
 
@@ -37,7 +38,7 @@ export async function dial(text: string, identity: ConnectionOptions, signal: Ab
 
 async function reach(address: Address, signal: AbortSignal): Promise<Duplex> {
   if (!Object.keys(process.env).some((name) => /^https?_proxy$/i.test(name))) return open(address, signal);
-  const { askForTunnel, upstreamProxyFor } = await import("../egress/upstream-proxy.ts");
+  const { askForTunnel, upstreamProxyFor } = await import("../net/upstream-proxy.ts");
   const plainHttp = address.tunnel && !address.tls;
   const proxy =
     upstreamProxyFor(process.env, address, "https") ??

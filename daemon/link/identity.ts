@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import * as z from "zod/mini";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { codeOf, messageOf, Problem } from "../../common/problem.ts";
-import type { StatePaths } from "../state-folder.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 
 export const HOW_TO_PAIR =
   "Get an invite with `farhand machine invite`, then run `farhand-daemon pair INVITE --workspace DIR` here.";

@@ -1,8 +1,8 @@
 import { type Books, isRelayable } from "../approvals/answers.ts";
 import { openApprovals } from "../approvals/records.ts";
-import type { OwnerWatch } from "../approvals/watch.ts";
 import { formatHostRule } from "../policy/host-rule.ts";
 import type { LivePolicy } from "../policy/live-policy.ts";
+import type { OwnerWatch } from "../runner/owner-watch.ts";
 import type { Runner } from "../runner/runner.ts";
 
 /** What a link serves. */

@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { createWebSocketStream, WebSocket } from "ws";
 import { TUNNEL_OPTIONS, TUNNEL_PATH } from "../../common/tunnel.ts";
-import { endWith } from "../egress/end-with.ts";
+import { endWith } from "../net/end-with.ts";
 
 /** Turns a connection to the brain's HTTP port into a stream of bytes to its gRPC server. */
 export async function openTunnel(url: string, socket: Duplex, signal: AbortSignal): Promise<Duplex> {

@@ -2,12 +2,11 @@ import { basename, isAbsolute } from "node:path";
 import { type Command, type Job, JobState, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { JobEnd, JobRecord } from "../jobs/journal.ts";
-import { reachOf } from "../sandbox/own-folder.ts";
-import { isWithin, loadProfile } from "../sandbox/profile.ts";
-import type { SandboxStatus } from "../sandbox/self-test.ts";
-import { workspaceRoots } from "../sandbox/view/workspace-roots.ts";
+import { reachOf } from "./own-folder.ts";
 import { expandHome, type Policy } from "./policy.ts";
+import { isWithin, loadProfile } from "./profile.ts";
 import { beneath, contains, isFolder, realPath } from "./real-path.ts";
+import { workspaceRoots } from "./workspace-roots.ts";
 
 /** Something that the owner must approve before the job starts. */
 export type Need = "unconfined" | `profile:${string}` | `secret:${string}`;
@@ -27,7 +26,8 @@ interface Machine {
   policy: Policy;
   /** FARHAND_HOME, which is closed to jobs even inside a workspace. */
   home: string;
-  sandbox: SandboxStatus;
+  /** "none" if no sandbox works here. */
+  sandbox: { kind: string };
   findJob(id: string): JobRecord | undefined;
 }
 

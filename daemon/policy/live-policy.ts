@@ -5,7 +5,7 @@ import { writePrivateFile } from "../../common/atomic-write.ts";
 import { log } from "../../common/log.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { readTomlFile } from "../../common/toml-file.ts";
-import { statePaths } from "../state-folder.ts";
+import { statePaths } from "../jobs/state-folder.ts";
 import { type Policy, parsePolicy } from "./policy.ts";
 
 const POLL_MS = 2000;

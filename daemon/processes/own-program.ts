@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { StatePaths } from "../state-folder.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 
 /** Two folders up from here, in the source and in the build. An executable unpacks a folder of the same shape. */
 export const PACKAGE_ROOT = resolve(fileURLToPath(new URL("../..", import.meta.url)));

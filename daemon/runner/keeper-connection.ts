@@ -6,6 +6,7 @@ import { KeeperNoticeSchema, KeeperRequestSchema } from "../../common/gen/farhan
 import { tryLock } from "../../common/lock.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 import {
   KEEPER_VERSION,
   keeperAddress,
@@ -14,7 +15,6 @@ import {
   receiveMessages,
   sendMessage,
 } from "../keeper/wire.ts";
-import type { StatePaths } from "../state-folder.ts";
 
 const RECONNECT_MS = 1000;
 

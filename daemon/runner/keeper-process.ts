@@ -2,9 +2,9 @@ import { spawn } from "node:child_process";
 import { closeSync, openSync, statSync } from "node:fs";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 import { inheritedEnvironment } from "../processes/environment.ts";
 import { bundlePath } from "../processes/own-program.ts";
-import type { StatePaths } from "../state-folder.ts";
 
 const START_TIMEOUT_MS = 15_000;
 const MAX_LOG_BYTES = 1024 * 1024;

@@ -8,10 +8,10 @@ import type { Audit } from "../audit/audit.ts";
 import { auditRefusal } from "../audit/refusal.ts";
 import type { JobEnd, JobRecord, Journal } from "../jobs/journal.ts";
 import { STOPPED_ON_REQUEST } from "../jobs/rules.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 import { checkJob } from "../policy/check.ts";
 import type { LivePolicy } from "../policy/live-policy.ts";
 import type { SandboxStatus } from "../sandbox/self-test.ts";
-import type { StatePaths } from "../state-folder.ts";
 import type { KeeperConnection } from "./keeper-connection.ts";
 import { Keepers } from "./keepers.ts";
 

@@ -1,5 +1,5 @@
 import type { Duplex } from "node:stream";
-import type { Shell, ShellOptions } from "../keeper/shell.ts";
+import type { Shell, ShellOptions } from "../processes/shell.ts";
 import type { Place, View } from "./view/view.ts";
 
 /** The ways to reach the keeper's proxy. */

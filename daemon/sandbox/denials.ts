@@ -5,7 +5,7 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import { trace } from "./view/trace.ts";
+import { trace } from "../policy/trace.ts";
 import { ancestorsOf, explain, pinnedFolders, ruleAt, type View } from "./view/view.ts";
 
 const MAX_LINES = 20;

@@ -4,8 +4,8 @@ import { basename, dirname } from "node:path";
 import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { inFolder } from "../policy/in-folder.ts";
+import { trace } from "../policy/trace.ts";
 import type { Cell } from "./backend.ts";
-import { trace } from "./view/trace.ts";
 import { explain, type Guard } from "./view/view.ts";
 
 const GUARD_EVERY_MS = 500;

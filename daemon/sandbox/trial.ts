@@ -6,10 +6,10 @@ import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { messageOf, Problem } from "../../common/problem.ts";
+import { loadProfile } from "../policy/profile.ts";
 import { findProgram } from "../processes/programs.ts";
 import { chooseBackend } from "./choose-backend.ts";
 import { remedyFor } from "./linux/tools.ts";
-import { loadProfile } from "./profile.ts";
 import { ViewBuilder } from "./view/view-builder.ts";
 
 const UNUSED_PORT = 9;

@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { Problem } from "../../common/problem.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 import type { Policy, SecretRule } from "../policy/policy.ts";
-import type { StatePaths } from "../state-folder.ts";
 import { checkSecretName, checkSecretValue } from "./rules.ts";
 import { withStore } from "./store.ts";
 

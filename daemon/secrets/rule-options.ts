@@ -1,7 +1,7 @@
 /** A secret's rule, from the options of `secret set` and `secret import`, and back into words. */
 import { METHODS } from "node:http";
 import { Problem } from "../../common/problem.ts";
-import { isLoopback } from "../egress/address.ts";
+import { isLoopback } from "../net/address.ts";
 import { formatHostRule, parseHostRule } from "../policy/host-rule.ts";
 import type { SecretRule } from "../policy/policy.ts";
 

@@ -3,9 +3,9 @@ import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { codeOf, messageOf, Problem } from "../../common/problem.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 import type { SecretRule } from "../policy/policy.ts";
 import { realPath } from "../policy/real-path.ts";
-import type { StatePaths } from "../state-folder.ts";
 import { Keychain } from "./keychain.ts";
 import { type Entries, inParts } from "./parts.ts";
 

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { farhandHome } from "../../common/home.ts";
 import { Problem } from "../../common/problem.ts";
-import type { StatePaths } from "../state-folder.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 import { launchdService } from "./launchd.ts";
 import type { Service, ServiceSetting } from "./service.ts";
 import { systemdService } from "./systemd.ts";

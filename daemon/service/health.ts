@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { messageOf, Problem } from "../../common/problem.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 import type { LinkNote } from "../link/note.ts";
 import { waitFor } from "../processes/wait-for.ts";
-import type { StatePaths } from "../state-folder.ts";
 import { serviceFor } from "./choose.ts";
 import { lastLogLines } from "./log-file.ts";
 import { readServiceRecord } from "./record.ts";

@@ -3,8 +3,8 @@ import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
+import { statePaths } from "../jobs/state-folder.ts";
 import { waitFor } from "../processes/wait-for.ts";
-import { statePaths } from "../state-folder.ts";
 import { runTool, type Service, type ServiceSetting, succeeds, xmlText } from "./service.ts";
 
 /** launchd gives a job 20 s to end, and unloads it only then. */

@@ -6,7 +6,7 @@ import { readFileSync } from "node:fs";
 import * as z from "zod/mini";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { codeOf, Problem } from "../../common/problem.ts";
-import type { StatePaths } from "../state-folder.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 
 const recordSchema = z.object({
   /** What runs as `farhand-daemon`: an executable, or Node and a script. */

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { tryLock } from "../../common/lock.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 import { type LinkNote, readLinkNote } from "../link/note.ts";
-import type { StatePaths } from "../state-folder.ts";
 
 /** The daemon that holds this home's lock, if one does. It has no note for its first moments. */
 export function runningDaemon(paths: StatePaths): { pid?: number; note?: LinkNote } | undefined {

@@ -2,7 +2,9 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { tellWorkers } from "../../brain/calls/awaited-jobs.ts";
 import { DIRECT, directMessage } from "../../brain/connectors/direct.ts";
+import { admit } from "../../brain/intake/admit.ts";
 import { step } from "../../brain/loop/step.ts";
 import { endJob, openJobs } from "../../brain/machines/jobs.ts";
 import { getMachine } from "../../brain/machines/machines.ts";
@@ -13,11 +15,9 @@ import { workerRole } from "../../brain/roles/worker/worker.ts";
 import { readLog } from "../../brain/sessions/log.ts";
 import { dueSessions, getSession } from "../../brain/sessions/sessions.ts";
 import { openStore } from "../../brain/store/store.ts";
-import { admit } from "../../brain/tasks/admit.ts";
-import { advanceTasks } from "../../brain/tasks/advance.ts";
-import { tellWorkers } from "../../brain/tasks/awaited-jobs.ts";
 import { createTask, getTask, steerTask } from "../../brain/tasks/tasks.ts";
-import { deliverDirectPosts } from "../../brain/triggers/delivery.ts";
+import { deliverDirectPosts } from "../../brain/threads/delivery.ts";
+import { advanceTasks } from "../../brain/upkeep/advance.ts";
 
 const OWNER = { trust: "owner", triggerIds: [], asked: true };
 const NO_CAP = { usd: 1e6, tokens: 1e12 };

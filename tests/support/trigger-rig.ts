@@ -1,7 +1,7 @@
 /** A rig's side of sources: triggers from them, and what reaches their channels. */
-import { admit } from "../../brain/tasks/admit.ts";
-import { advanceTasks } from "../../brain/tasks/advance.ts";
-import { deliverPosts } from "../../brain/triggers/delivery.ts";
+import { admit } from "../../brain/intake/admit.ts";
+import { deliverPosts } from "../../brain/threads/delivery.ts";
+import { advanceTasks } from "../../brain/upkeep/advance.ts";
 import { does, says } from "./agent-rig.ts";
 import { heardBy } from "./scripts.ts";
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Client } from "../../../clients/typescript/client.ts";
+import type { ApprovalView } from "../../../common/api/approval-views.ts";
+import { howToAnswer } from "../../../common/approval-advice.ts";
 import { needsInWords } from "../../../common/needs.ts";
-import type { ApprovalView } from "../../api/approval-routes.ts";
-import { howToAnswer } from "../../tasks/approval-advice.ts";
-import type { Client } from "./client.ts";
 
 const POLL_MS = 1000;
 

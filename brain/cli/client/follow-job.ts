@@ -1,8 +1,8 @@
 /** Following one job from the command line, through any cut. */
 import { createInterface } from "node:readline";
+import { type Client, patiently, Unreachable } from "../../../clients/typescript/client.ts";
+import type { JobView, MachineView, OutputLine } from "../../../common/api/views.ts";
 import { visibleText } from "../../../common/visible.ts";
-import type { JobView, MachineView, OutputLine } from "../../api/views.ts";
-import { type Client, patiently, Unreachable } from "./client.ts";
 
 /** As with ssh, for every end that has no exit code of the command's own. */
 const EXIT_NO_CODE = 255;

@@ -1,7 +1,7 @@
 import { styleText } from "node:util";
+import type { FeedEntry } from "../../../common/api/feed-views.ts";
 import { needsInWords } from "../../../common/needs.ts";
 import { visibleLine } from "../../../common/visible.ts";
-import type { FeedEntry } from "../../store/feed.ts";
 
 const LINE_LENGTH = 140;
 

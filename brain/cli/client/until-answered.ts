@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ProgressView } from "../../api/views.ts";
-import { type Client, patiently } from "./client.ts";
+import { type Client, patiently } from "../../../clients/typescript/client.ts";
+import type { ProgressView } from "../../../common/api/views.ts";
 
 const POLL_MS = 250;
 

@@ -1,12 +1,12 @@
+import type { ApprovalView } from "../../../common/api/approval-views.ts";
+import { howToAnswer } from "../../../common/approval-advice.ts";
 import { describeApproval } from "../../../common/approval-text.ts";
 import { needsInWords } from "../../../common/needs.ts";
 import { visibleLine } from "../../../common/visible.ts";
-import type { ApprovalView } from "../../api/approval-routes.ts";
-import { howToAnswer } from "../../tasks/approval-advice.ts";
-import { connect } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 
 export async function approvals({ json }: { json?: boolean }): Promise<void> {
-  const items = await connect().list<ApprovalView>("/v1/approvals");
+  const items = await findBrain().list<ApprovalView>("/v1/approvals");
   items.sort((a, b) => a.askedAt.localeCompare(b.askedAt));
   const advice = (item: ApprovalView) =>
     item.decision ? `Your answer is on its way to ${item.machine}.` : howToAnswer(item);
@@ -19,7 +19,7 @@ export async function approvals({ json }: { json?: boolean }): Promise<void> {
 
 export async function answer(id: string, decision: "approve" | "deny", task?: boolean): Promise<void> {
   const path = `/v1/approvals/${encodeURIComponent(id)}`;
-  const { job, machine, needs } = await connect().post<ApprovalView>(path, { decision, task });
+  const { job, machine, needs } = await findBrain().post<ApprovalView>(path, { decision, task });
   const verdict = `${task ? "the task of " : ""}${job} may${decision === "deny" ? " not" : ""} ${needsInWords(needs)}`;
   console.log(visibleLine(`Telling ${machine}, as soon as it is online, that ${verdict}.`));
 }

@@ -1,8 +1,8 @@
+import { followFeed } from "../../../clients/typescript/feed.ts";
+import type { ReceiptView } from "../../../common/api/views.ts";
 import { Problem } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
-import type { ReceiptView } from "../../api/views.ts";
-import { connect } from "../client/client.ts";
-import { followFeed } from "../client/feed.ts";
+import { findBrain } from "../client/connect.ts";
 import { aside, progressOf } from "../client/progress.ts";
 import { untilAnswered } from "../client/until-answered.ts";
 
@@ -10,7 +10,7 @@ export async function ask(
   words: string[],
   { thread, wait = process.stdout.isTTY }: { thread: string; wait?: boolean },
 ): Promise<void> {
-  const client = connect();
+  const client = findBrain();
   const receipt = await client.post<ReceiptView>("/v1/messages", { text: words.join(" "), thread });
   if (receipt.refusal) throw new Problem(receipt.refusal);
   if (!wait) {

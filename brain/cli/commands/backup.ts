@@ -2,11 +2,11 @@ import { existsSync, renameSync, rmSync } from "node:fs";
 import { syncFolder } from "../../../common/atomic-write.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";
 import { withdrawOpenJobs } from "../../machines/jobs.ts";
+import { lockHome } from "../../server/home-lock.ts";
+import { brainFiles } from "../../settings/files.ts";
+import { loadSettings } from "../../settings/load.ts";
 import { copySqlite } from "../../store/sqlite.ts";
 import { openStore } from "../../store/store.ts";
-import { lockHome } from "../server/home-lock.ts";
-import { brainFiles } from "../settings/files.ts";
-import { loadSettings } from "../settings/load.ts";
 
 const SQLITE_FILES = ["", "-wal", "-shm"];
 

@@ -1,9 +1,9 @@
 import { clearScreenDown, createInterface, cursorTo, moveCursor } from "node:readline";
+import { followFeed } from "../../../clients/typescript/feed.ts";
+import type { MessageView, ReceiptView, TaskView } from "../../../common/api/views.ts";
 import { messageOf } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
-import type { MessageView, ReceiptView, TaskView } from "../../api/views.ts";
-import { connect } from "../client/client.ts";
-import { followFeed } from "../client/feed.ts";
+import { findBrain } from "../client/connect.ts";
 import { aside, progressOf } from "../client/progress.ts";
 import { untilAnswered } from "../client/until-answered.ts";
 
@@ -14,7 +14,7 @@ const spoken = ({ from, text }: Pick<MessageView, "from" | "text">) =>
   from === "user" ? PROMPT + visibleText(text) : `\n${visibleText(text)}\n`;
 
 export async function chat({ thread }: { thread: string }): Promise<void> {
-  const client = connect();
+  const client = findBrain();
   const { stdin, stdout } = process;
   const terminal = Boolean(stdin.isTTY && stdout.isTTY);
   const recent = await client.get<{ items: MessageView[]; cursor: number }>(

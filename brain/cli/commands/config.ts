@@ -1,10 +1,10 @@
 import { printListing } from "../../../common/command-line.ts";
 import { DEFAULT_URLS } from "../../models/defaults.ts";
+import { DEFINITIONS, type Definition, formatAddress, type SettingName } from "../../settings/definitions.ts";
+import { findEndpoint } from "../../settings/endpoint.ts";
+import { loadSettings } from "../../settings/load.ts";
+import { modelsOf } from "../../settings/saved-model.ts";
 import { ROLE_NAMES } from "../../store/tables.ts";
-import { findEndpoint } from "../client/endpoint.ts";
-import { DEFINITIONS, type Definition, formatAddress, type SettingName } from "../settings/definitions.ts";
-import { loadSettings } from "../settings/load.ts";
-import { modelsOf } from "../settings/saved-model.ts";
 
 interface Shown {
   value: string | undefined;

@@ -1,13 +1,14 @@
 import { writeFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { withQuery } from "../../../clients/typescript/client.ts";
+import type { FileView } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
-import type { FileView } from "../../api/views.ts";
-import { connect, withQuery } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 
 export async function files({ json, task }: { json?: boolean; task?: string }): Promise<void> {
-  printListing(await connect().list<FileView>(withQuery("/v1/files", { task })), {
+  printListing(await findBrain().list<FileView>(withQuery("/v1/files", { task })), {
     json,
     empty: "No task has handed you a file.",
     columns: {
@@ -20,7 +21,7 @@ export async function files({ json, task }: { json?: boolean; task?: string }): 
 }
 
 export async function get(id: string, to: string | undefined): Promise<void> {
-  const response = await connect().stream(`/v1/files/${encodeURIComponent(id)}`);
+  const response = await findBrain().stream(`/v1/files/${encodeURIComponent(id)}`);
   const name = /''(.+)$/.exec(response.headers["content-disposition"] ?? "")?.[1] ?? id;
   const path = to ?? basename(decodeURIComponent(name));
   const bytes = await buffer(response);

@@ -1,7 +1,8 @@
 import { pipeline } from "node:stream/promises";
+import { withQuery } from "../../../clients/typescript/client.ts";
+import type { JobView } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
-import type { JobView } from "../../api/views.ts";
-import { connect, withQuery } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 
 /** The machine's grace period, and a little more. */
 const STOP_WAIT_SECONDS = 12;
@@ -28,15 +29,15 @@ export async function jobs({
   machine?: string;
   task?: string;
 }): Promise<void> {
-  printJobs(await connect().list<JobView>(withQuery("/v1/jobs", filter)), json);
+  printJobs(await findBrain().list<JobView>(withQuery("/v1/jobs", filter)), json);
 }
 
 export async function output(id: string): Promise<void> {
-  await pipeline(await connect().stream(`/v1/jobs/${encodeURIComponent(id)}/output`), process.stdout);
+  await pipeline(await findBrain().stream(`/v1/jobs/${encodeURIComponent(id)}/output`), process.stdout);
 }
 
 export async function stop(id: string): Promise<void> {
-  const job = await connect().post<JobView>(`/v1/jobs/${encodeURIComponent(id)}/stop?wait=${STOP_WAIT_SECONDS}`);
+  const job = await findBrain().post<JobView>(`/v1/jobs/${encodeURIComponent(id)}/stop?wait=${STOP_WAIT_SECONDS}`);
   console.log(
     job.endedAt
       ? `${id} has ended: ${job.state}.`

@@ -1,12 +1,12 @@
 import { mkdirSync } from "node:fs";
 import { stringify } from "smol-toml";
+import { connect } from "../../../clients/typescript/client.ts";
 import { writePrivateFile } from "../../../common/atomic-write.ts";
 import { farhandHome } from "../../../common/home.ts";
 import { readSecret } from "../../../common/read-secret.ts";
-import { connect } from "../client/client.ts";
-import { DEFINITIONS } from "../settings/definitions.ts";
-import { brainFiles } from "../settings/files.ts";
-import { loadSettings, parseSetting } from "../settings/load.ts";
+import { DEFINITIONS } from "../../settings/definitions.ts";
+import { brainFiles } from "../../settings/files.ts";
+import { loadSettings, parseSetting } from "../../settings/load.ts";
 
 export async function login(given: string, flags: { allowHttp?: boolean }): Promise<void> {
   const url = parseSetting(DEFINITIONS.url, given, "The brain's URL");

@@ -1,10 +1,10 @@
+import type { InviteView, MachineView } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { isLoopback } from "../../../common/loopback.ts";
-import type { InviteView, MachineView } from "../../api/views.ts";
-import { connect } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 
 export async function machines({ json }: { json?: boolean }): Promise<void> {
-  printListing(await connect().list<MachineView>("/v1/machines"), {
+  printListing(await findBrain().list<MachineView>("/v1/machines"), {
     json,
     empty: "No machine is paired. Start with `farhand machine invite`.",
     columns: {
@@ -21,7 +21,7 @@ export async function machines({ json }: { json?: boolean }): Promise<void> {
 }
 
 export async function invite(): Promise<void> {
-  const { invite, addresses, url } = await connect().post<InviteView>("/v1/invites");
+  const { invite, addresses, url } = await findBrain().post<InviteView>("/v1/invites");
   console.log(invite);
   console.error(`
 It pairs one machine, within ten minutes. On that machine:
@@ -37,6 +37,6 @@ Then make a new invite.`);
 }
 
 export async function revoke(name: string): Promise<void> {
-  await connect().delete(`/v1/machines/${encodeURIComponent(name)}`);
+  await findBrain().delete(`/v1/machines/${encodeURIComponent(name)}`);
   console.log(`Revoked ${name}. It needs a new invite to connect again.`);
 }

@@ -1,13 +1,22 @@
 /** Serves Farhand to another agent over standard input and output. It is a client like any other, with the same token. */
+
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { z } from "zod";
+import { type Client, withQuery } from "../../../clients/typescript/client.ts";
+import type {
+  JobView,
+  MachineView,
+  MessageView,
+  Page,
+  ProgressView,
+  ReceiptView,
+  TaskView,
+} from "../../../common/api/views.ts";
 import { RELEASE } from "../../../common/versions.ts";
-import type { Page } from "../../api/paging.ts";
-import type { JobView, MachineView, MessageView, ProgressView, ReceiptView, TaskView } from "../../api/views.ts";
-import { type Client, connect, withQuery } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 
 const POLL_MS = 250;
 const SHOWN_OUTPUT_BYTES = 16_000;
@@ -34,7 +43,7 @@ export async function mcp(): Promise<void> {
       description: "Ask the Farhand agent something, or give it work on its machines. Returns its replies so far.",
       inputSchema: { text: z.string(), thread, wait },
     },
-    async ({ wait, ...message }, { signal }) => asResult(await ask(connect(), message, wait, signal)),
+    async ({ wait, ...message }, { signal }) => asResult(await ask(findBrain(), message, wait, signal)),
   );
   server.registerTool(
     "messages",
@@ -43,18 +52,18 @@ export async function mcp(): Promise<void> {
       inputSchema: { thread },
       annotations: LOOKS_ONLY,
     },
-    async ({ thread }) => asResult(await latestMessages(connect(), thread, SHOWN_MESSAGES)),
+    async ({ thread }) => asResult(await latestMessages(findBrain(), thread, SHOWN_MESSAGES)),
   );
   server.registerTool(
     "tasks",
     { description: "List the newest tasks, each with its latest report.", annotations: LOOKS_ONLY },
     async () => {
-      const tasks = await connect().list<TaskView>("/v1/tasks?limit=20");
+      const tasks = await findBrain().list<TaskView>("/v1/tasks?limit=20");
       return asResult(tasks.map(({ id, title, machine, state, note }) => ({ id, title, machine, state, note })));
     },
   );
   server.registerTool("machines", { description: "List the machines.", annotations: LOOKS_ONLY }, async () =>
-    asResult(await connect().list<MachineView>("/v1/machines")),
+    asResult(await findBrain().list<MachineView>("/v1/machines")),
   );
   server.registerTool(
     "run",
@@ -64,7 +73,7 @@ export async function mcp(): Promise<void> {
       inputSchema: { machine: z.string(), command: z.string(), cwd: z.string().optional(), wait },
     },
     async ({ wait, ...job }) =>
-      asResult(await lookAtJob(connect(), (await connect().post<JobView>("/v1/jobs", job)).id, wait)),
+      asResult(await lookAtJob(findBrain(), (await findBrain().post<JobView>("/v1/jobs", job)).id, wait)),
   );
   server.registerTool(
     "job",
@@ -73,7 +82,7 @@ export async function mcp(): Promise<void> {
       inputSchema: { id: z.string(), wait },
       annotations: LOOKS_ONLY,
     },
-    async ({ id, wait }) => asResult(await lookAtJob(connect(), id, wait)),
+    async ({ id, wait }) => asResult(await lookAtJob(findBrain(), id, wait)),
   );
 
   await server.connect(new StdioServerTransport());

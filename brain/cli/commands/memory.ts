@@ -1,12 +1,13 @@
+import { withQuery } from "../../../clients/typescript/client.ts";
+import type { MemoryView, NoteView } from "../../../common/api/memory-views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { visibleLine } from "../../../common/visible.ts";
-import type { MemoryView, NoteView } from "../../api/memory-routes.ts";
-import { connect, withQuery } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 
 const notePath = (id: string) => `/v1/notes/${encodeURIComponent(id)}`;
 
 export async function notes({ json }: { json?: boolean }): Promise<void> {
-  printListing(await connect().list<NoteView>("/v1/notes"), {
+  printListing(await findBrain().list<NoteView>("/v1/notes"), {
     json,
     empty: 'There are no notes. Add one with `farhand note add TEXT`, or tell the agent to "remember" something.',
     columns: { ID: ({ id }) => id, STATE: ({ state }) => state, BY: ({ author }) => author, TEXT: ({ text }) => text },
@@ -15,7 +16,7 @@ export async function notes({ json }: { json?: boolean }): Promise<void> {
 
 /** With no `id` it adds a note, and with no words it accepts one as it is. */
 export async function save(id: string | undefined, words: string[] = []): Promise<void> {
-  const note = await connect().post<NoteView>(
+  const note = await findBrain().post<NoteView>(
     id ? notePath(id) : "/v1/notes",
     words.length > 0 ? { text: words.join(" ") } : {},
   );
@@ -23,12 +24,12 @@ export async function save(id: string | undefined, words: string[] = []): Promis
 }
 
 export async function remove(id: string): Promise<void> {
-  await connect().delete(notePath(id));
+  await findBrain().delete(notePath(id));
   console.log(`Deleted ${id}.`);
 }
 
 export async function search(words: string[], { json, limit }: { json?: boolean; limit: string }): Promise<void> {
-  printListing(await connect().list<MemoryView>(withQuery("/v1/search", { q: words.join(" "), limit })), {
+  printListing(await findBrain().list<MemoryView>(withQuery("/v1/search", { q: words.join(" "), limit })), {
     json,
     empty: "No task or message holds all of those words.",
     columns: {

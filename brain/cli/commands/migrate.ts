@@ -1,14 +1,14 @@
 import { existsSync } from "node:fs";
 import { messageOf, Problem } from "../../../common/problem.ts";
 import { markOffline } from "../../machines/machines.ts";
+import { requireUnmoved } from "../../server/database.ts";
+import { lockHome } from "../../server/home-lock.ts";
+import { DEFINITIONS } from "../../settings/definitions.ts";
+import { brainFiles, readIfPresent } from "../../settings/files.ts";
+import { loadSettings, parseSetting } from "../../settings/load.ts";
 import { copyBrain } from "../../store/move.ts";
 import { save } from "../../store/saved.ts";
 import { openStore } from "../../store/store.ts";
-import { requireUnmoved } from "../server/database.ts";
-import { lockHome } from "../server/home-lock.ts";
-import { DEFINITIONS } from "../settings/definitions.ts";
-import { brainFiles, readIfPresent } from "../settings/files.ts";
-import { loadSettings, parseSetting } from "../settings/load.ts";
 
 export async function migrate({ to }: { to: string }): Promise<void> {
   const url = parseSetting(DEFINITIONS.database_url, to, "--to");

@@ -1,9 +1,10 @@
 import { StringDecoder } from "node:string_decoder";
+import type { Client } from "../../../clients/typescript/client.ts";
+import type { JobView, TaskView, VerdictView } from "../../../common/api/views.ts";
 import { Problem } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
-import type { JobView, TaskView, VerdictView } from "../../api/views.ts";
 import { watchApprovals } from "../client/approval-watch.ts";
-import { type Client, connect } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 import { copyOutput, endAs, say, sayIfHeld, untilEnded } from "../client/follow-job.ts";
 import { taskPath } from "./tasks.ts";
 
@@ -13,7 +14,7 @@ async function watch(client: Client, job: JobView): Promise<void> {
 }
 
 export async function diff(id: string): Promise<void> {
-  const client = connect();
+  const client = findBrain();
   const job = await client.post<JobView>(`${taskPath(id)}/diff`);
   await watch(client, job);
   // What is being reviewed must not be able to redraw the screen.
@@ -24,7 +25,7 @@ export async function diff(id: string): Promise<void> {
 }
 
 export async function giveVerdict(id: string, verdict: string): Promise<void> {
-  const client = connect();
+  const client = findBrain();
   let { job, changes } = await client.post<VerdictView>(`${taskPath(id)}/${verdict}?wait=2`);
   if (job && !job.endedAt) {
     await watch(client, job);

@@ -1,9 +1,10 @@
+import type { Client } from "../../../clients/typescript/client.ts";
+import type { JobView } from "../../../common/api/views.ts";
 import { EXIT_BROKEN_PIPE } from "../../../common/command-line.ts";
 import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
 import { shellWord } from "../../../common/shell-word.ts";
-import type { JobView } from "../../api/views.ts";
 import { watchApprovals } from "../client/approval-watch.ts";
-import { type Client, connect } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 import { copyOutput, endAs, say, sayIfHeld, untilEnded, untilRunning } from "../client/follow-job.ts";
 
 const EXIT_INTERRUPTED = 130;
@@ -25,7 +26,7 @@ function shellLine(words: string[]): string {
 export async function run(machine: string, words: string[], { timeout, secret, ...options }: Options): Promise<void> {
   if (timeout !== undefined && !/^[1-9]\d*$/.test(timeout))
     throw new Problem(`--timeout can't be "${timeout}".`, "It must be a whole number of seconds.");
-  const client = connect();
+  const client = findBrain();
   const body = { ...options, secrets: secret, machine, command: shellLine(words), timeout: timeout && Number(timeout) };
   const job = await client.post<JobView>("/v1/jobs", body);
   const { id, scope } = job;

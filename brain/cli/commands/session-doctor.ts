@@ -1,6 +1,7 @@
+import { withQuery } from "../../../clients/typescript/client.ts";
+import type { DiagnosisView, ProbeView } from "../../../common/api/session-views.ts";
 import { visibleText } from "../../../common/visible.ts";
-import type { DiagnosisView, ProbeView } from "../../api/session-views.ts";
-import { connect, withQuery } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 import { MODEL_WAIT, sessionPath } from "./sessions.ts";
 
 /** Exits with 1 while the session is failing or damaged. */
@@ -8,7 +9,7 @@ export async function doctor(
   id: string,
   options: { probe?: boolean; repair?: boolean; json?: boolean },
 ): Promise<void> {
-  const client = connect();
+  const client = findBrain();
   const say = (line: string | false | undefined) => !options.json && line && console.log(visibleText(line));
   const diagnosis = await client.get<DiagnosisView>(sessionPath(id, "/diagnosis"));
   const { condition, text, step, model, lastInput, repairable } = diagnosis;

@@ -1,11 +1,18 @@
 import { once } from "node:events";
+import { type Client, withQuery } from "../../../clients/typescript/client.ts";
+import type {
+  EventView,
+  FoundEventView,
+  ReplayView,
+  RequestView,
+  SessionView,
+} from "../../../common/api/session-views.ts";
+import type { Page } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { Problem } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
-import type { Page } from "../../api/paging.ts";
-import type { EventView, FoundEventView, ReplayView, RequestView, SessionView } from "../../api/session-views.ts";
 import { Event, wordsOf } from "../../sessions/events.ts";
-import { type Client, connect, withQuery } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 
 const SHOWN_LENGTH = 600;
 /** For the routes that answer only once a model has. */
@@ -14,7 +21,7 @@ export const MODEL_WAIT = { wait: "900" };
 export const sessionPath = (id: string, part = "") => `/v1/sessions/${encodeURIComponent(id)}${part}`;
 
 export async function list({ json, limit }: { json?: boolean; limit: string }): Promise<void> {
-  printListing(await connect().list<SessionView>(withQuery("/v1/sessions", { limit })), {
+  printListing(await findBrain().list<SessionView>(withQuery("/v1/sessions", { limit })), {
     json,
     empty: "",
     columns: {
@@ -39,7 +46,7 @@ export async function show(
   id: string,
   options: { step?: string; last: string; full?: boolean; json?: boolean },
 ): Promise<void> {
-  const client = connect();
+  const client = findBrain();
   if (options.step !== undefined) {
     const view = await client.get<RequestView>(withQuery(sessionPath(id, "/request"), { step: options.step }));
     console.log(options.json ? JSON.stringify(view) : visibleText(JSON.stringify(view.request, null, 2)));
@@ -90,7 +97,7 @@ export async function search(
   words: string[],
   { json, ...filter }: { json?: boolean; session?: string; limit: string },
 ): Promise<void> {
-  printListing(await connect().list<FoundEventView>(withQuery("/v1/events", { q: words.join(" "), ...filter })), {
+  printListing(await findBrain().list<FoundEventView>(withQuery("/v1/events", { q: words.join(" "), ...filter })), {
     json,
     empty: "No event holds all of those words.",
     columns: {
@@ -103,13 +110,13 @@ export async function search(
 }
 
 export async function exportLog(id: string): Promise<void> {
-  for await (const event of eventsOf(connect(), id, 0)) {
+  for await (const event of eventsOf(findBrain(), id, 0)) {
     if (!process.stdout.write(`${JSON.stringify(event)}\n`)) await once(process.stdout, "drain");
   }
 }
 
 export async function replay(id: string): Promise<void> {
-  const client = connect();
+  const client = findBrain();
   const counts = { matched: 0, pruned: 0, failed: 0 };
   for (let after: number | undefined = 0; after !== undefined; ) {
     const page: ReplayView = await client.get(withQuery(sessionPath(id, "/replay"), { after: String(after) }));
@@ -131,7 +138,7 @@ export async function fork(
   id: string,
   { step, ...change }: { step: string; instruction?: string; model?: string; trial?: boolean },
 ): Promise<void> {
-  const client = connect();
+  const client = findBrain();
   const session = await client.post<SessionView>(withQuery(sessionPath(id, "/fork"), MODEL_WAIT), { step, ...change });
   if (session.title !== undefined) {
     console.log(

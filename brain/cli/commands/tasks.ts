@@ -1,8 +1,9 @@
+import { withQuery } from "../../../clients/typescript/client.ts";
+import type { UsageView } from "../../../common/api/usage-views.ts";
+import type { JobView, TaskView } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { visibleText } from "../../../common/visible.ts";
-import type { UsageView } from "../../api/usage-routes.ts";
-import type { JobView, TaskView } from "../../api/views.ts";
-import { connect, withQuery } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 import { printJobs } from "./jobs.ts";
 import { costInWords } from "./usage.ts";
 
@@ -17,7 +18,7 @@ export async function tasks({
   limit: string;
   review?: boolean;
 }): Promise<void> {
-  const client = connect();
+  const client = findBrain();
   const newest = review ? [] : await client.list<TaskView>(withQuery("/v1/tasks", { limit }));
   // These stay listed however old they are.
   const pending = await client.list<TaskView>("/v1/tasks?review=true");
@@ -34,7 +35,7 @@ export async function tasks({
 }
 
 export async function show(id: string, { json }: { json?: boolean }): Promise<void> {
-  const client = connect();
+  const client = findBrain();
   const task = await client.get<TaskView>(taskPath(id));
   const jobs = (await client.list<JobView>(`/v1/jobs?task=${task.id}`)).reverse();
   const [usage] = await client.list<UsageView["items"][number]>(
@@ -57,11 +58,11 @@ export async function show(id: string, { json }: { json?: boolean }): Promise<vo
 }
 
 export async function steer(id: string, words: string[]): Promise<void> {
-  const { state } = await connect().post<TaskView>(`${taskPath(id)}/steer`, { text: words.join(" ") });
+  const { state } = await findBrain().post<TaskView>(`${taskPath(id)}/steer`, { text: words.join(" ") });
   console.log(`Sent. ${id} is ${state}.`);
 }
 
 export async function stop(id: string): Promise<void> {
-  const { state } = await connect().post<TaskView>(`${taskPath(id)}/stop`);
+  const { state } = await findBrain().post<TaskView>(`${taskPath(id)}/stop`);
   console.log(state === "cancelled" ? `${id} is cancelled.` : `${id} had already ended: ${state}.`);
 }

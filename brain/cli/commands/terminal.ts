@@ -1,10 +1,12 @@
 /** A live terminal on a machine. Keys travel as input jobs, so each arrives once, in order, and under the same policy. */
+
 import { setTimeout as sleep } from "node:timers/promises";
+import { type Client, Unreachable } from "../../../clients/typescript/client.ts";
+import type { JobView } from "../../../common/api/views.ts";
 import { MAX_TERMINAL_SIZE } from "../../../common/limits.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";
-import type { JobView } from "../../api/views.ts";
 import { watchApprovals } from "../client/approval-watch.ts";
-import { type Client, connect, Unreachable } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 import { copyOutput, endAs, say, sayIfHeld, untilEnded, untilRunning } from "../client/follow-job.ts";
 
 /** Ctrl-], as in telnet. */
@@ -24,13 +26,13 @@ export async function shell(
   { secret, ...options }: { cwd?: string; secret?: string[]; profile?: string },
 ) {
   if (!process.stdin.isTTY) throw new Problem("A shell needs a terminal.", "From a script, use `farhand run`.");
-  const client = connect();
+  const client = findBrain();
   const body = { ...options, secrets: secret, machine, command: SHELL_LINE, pty: true };
   await attachTo(client, await client.post<JobView>("/v1/jobs", body));
 }
 
 export async function attach(id: string): Promise<void> {
-  const client = connect();
+  const client = findBrain();
   await attachTo(client, await client.get<JobView>(`/v1/jobs/${encodeURIComponent(id)}`));
 }
 

@@ -1,15 +1,15 @@
+import type { TokenView } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
-import type { TokenView } from "../../api/views.ts";
-import { connect } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 
 export async function create(name: string): Promise<void> {
-  const { token } = await connect().post<{ token: string }>("/v1/tokens", { name });
+  const { token } = await findBrain().post<{ token: string }>("/v1/tokens", { name });
   console.log(token);
   console.error("\nIt is never shown again. Give it to `farhand login URL`, or set FARHAND_TOKEN to it.");
 }
 
 export async function list({ json }: { json?: boolean }): Promise<void> {
-  printListing(await connect().list<TokenView>("/v1/tokens"), {
+  printListing(await findBrain().list<TokenView>("/v1/tokens"), {
     json,
     empty: "There is only the owner's token. Make another with `farhand token create NAME`.",
     columns: {
@@ -21,6 +21,6 @@ export async function list({ json }: { json?: boolean }): Promise<void> {
 }
 
 export async function revoke(name: string): Promise<void> {
-  await connect().delete(`/v1/tokens/${encodeURIComponent(name)}`);
+  await findBrain().delete(`/v1/tokens/${encodeURIComponent(name)}`);
   console.log(`Revoked ${name}. Machines that were paired with its invites stay paired: see \`farhand machines\`.`);
 }

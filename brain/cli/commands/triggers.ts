@@ -1,12 +1,13 @@
 import { join } from "node:path";
+import { withQuery } from "../../../clients/typescript/client.ts";
+import type { CheckView, SourceView, TrialView, TriggerView } from "../../../common/api/trigger-views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { Problem } from "../../../common/problem.ts";
-import type { CheckView, SourceView, TrialView, TriggerView } from "../../api/trigger-routes.ts";
 import { configureSources } from "../../connectors/configure.ts";
 import { checkSource } from "../../connectors/sources.ts";
-import { connect, withQuery } from "../client/client.ts";
-import { loadSettings } from "../settings/load.ts";
-import { secretIn } from "../settings/tables.ts";
+import { loadSettings } from "../../settings/load.ts";
+import { secretIn } from "../../settings/tables.ts";
+import { findBrain } from "../client/connect.ts";
 
 const SHOWN_LENGTH = 50;
 
@@ -31,7 +32,7 @@ interface Options {
 export async function triggers({ json, limit, source, thread, ...options }: Options): Promise<void> {
   if (options.try) return tryFile(options.try === true ? undefined : options.try, json);
   const suspect = options.false ? "false" : options.missed ? "missed" : undefined;
-  const { items } = await connect().get<{ items: TriggerView[] }>(
+  const { items } = await findBrain().get<{ items: TriggerView[] }>(
     withQuery("/v1/triggers", { limit, source, thread, suspect }),
   );
   printListing(items, { json, empty: "There are no such triggers.", columns: { ...COLUMNS, WHY: ({ why }) => why } });
@@ -40,7 +41,7 @@ export async function triggers({ json, limit, source, thread, ...options }: Opti
 async function tryFile(file: string | undefined, json: boolean | undefined): Promise<void> {
   const { tables, values } = loadSettings({}, process.env, file);
   const body = { sources: tables.sources, policy: values["triggers.policy"] };
-  const { tried, items } = await connect().post<TrialView>("/v1/triggers/trial", body);
+  const { tried, items } = await findBrain().post<TrialView>("/v1/triggers/trial", body);
   const columns = { ...COLUMNS, WOULD: ({ would }: TrialView["items"][number]) => would };
   printListing(items, {
     json,
@@ -51,7 +52,7 @@ async function tryFile(file: string | undefined, json: boolean | undefined): Pro
 }
 
 export async function sources({ json }: { json?: boolean }): Promise<void> {
-  printListing(await connect().list<SourceView>("/v1/sources"), {
+  printListing(await findBrain().list<SourceView>("/v1/sources"), {
     json,
     empty: "The brain has no source. Add one to farhand.toml.",
     columns: {
@@ -63,7 +64,7 @@ export async function sources({ json }: { json?: boolean }): Promise<void> {
 
 export async function check(name: string | undefined, { json }: { json?: boolean }): Promise<void> {
   const items =
-    (await checkHere(name)) ?? (await connect().post<{ items: CheckView[] }>("/v1/sources/check", { name })).items;
+    (await checkHere(name)) ?? (await findBrain().post<{ items: CheckView[] }>("/v1/sources/check", { name })).items;
   if (items.length === 0)
     throw new Problem(
       `There is no source${name ? ` "${name}"` : ""}.`,

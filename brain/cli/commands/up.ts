@@ -2,14 +2,14 @@
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
+import { connect } from "../../../clients/typescript/client.ts";
+import type { LinkView } from "../../../common/api/dashboard-views.ts";
 import { untilAskedToStop } from "../../../common/command-line.ts";
-import type { LinkView } from "../../api/dashboard-routes.ts";
-import { connect } from "../client/client.ts";
-import { ownEndpoint } from "../client/endpoint.ts";
-import { keepDaemonRunning, pairLocalDaemon } from "../server/local-daemon.ts";
-import { keepRunning, launch } from "../server/supervise.ts";
-import { alertOf } from "../settings/alert.ts";
-import { type Flags, loadSettings } from "../settings/load.ts";
+import { keepDaemonRunning, pairLocalDaemon } from "../../server/local-daemon.ts";
+import { keepRunning, launch } from "../../server/supervise.ts";
+import { alertOf } from "../../settings/alert.ts";
+import { ownEndpoint } from "../../settings/endpoint.ts";
+import { type Flags, loadSettings } from "../../settings/load.ts";
 
 const FARHAND = fileURLToPath(new URL("./farhand.js", import.meta.url));
 

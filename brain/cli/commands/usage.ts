@@ -1,7 +1,8 @@
+import { withQuery } from "../../../clients/typescript/client.ts";
 import { dollars } from "../../../common/amounts.ts";
+import type { CallView, UsageView } from "../../../common/api/usage-views.ts";
 import { printListing } from "../../../common/command-line.ts";
-import type { CallView, UsageView } from "../../api/usage-routes.ts";
-import { connect, withQuery } from "../client/client.ts";
+import { findBrain } from "../client/connect.ts";
 
 const count = (tokens: number) => tokens.toLocaleString("en-US");
 
@@ -28,7 +29,7 @@ interface UsageOptions {
 export async function usage({ by, json, ...filter }: UsageOptions): Promise<void> {
   const empty = "No model has been called.";
   if (by === "call") {
-    return printListing(await connect().list<CallView>(withQuery("/v1/calls", filter)), {
+    return printListing(await findBrain().list<CallView>(withQuery("/v1/calls", filter)), {
       json,
       empty,
       columns: {
@@ -42,7 +43,7 @@ export async function usage({ by, json, ...filter }: UsageOptions): Promise<void
       },
     });
   }
-  const view = await connect().get<UsageView>(withQuery("/v1/usage", { by, ...filter }));
+  const view = await findBrain().get<UsageView>(withQuery("/v1/usage", { by, ...filter }));
   if (json) return console.log(JSON.stringify(view));
   printListing(view.items, {
     json,
@@ -61,7 +62,7 @@ export async function usage({ by, json, ...filter }: UsageOptions): Promise<void
 }
 
 export async function renew(): Promise<void> {
-  console.log(`Renewed. ${todayInWords(await connect().post<UsageView["today"]>("/v1/usage/renew"))}`);
+  console.log(`Renewed. ${todayInWords(await findBrain().post<UsageView["today"]>("/v1/usage/renew"))}`);
 }
 
 const todayInWords = ({ usd, capUsd, unpricedTokens, capTokens }: UsageView["today"]) =>

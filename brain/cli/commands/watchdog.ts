@@ -1,24 +1,19 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { patiently, withQuery } from "../../../clients/typescript/client.ts";
+import { brainTrouble } from "../../../clients/typescript/probe.ts";
+import type { IncidentView, ProposalView, QuestionView } from "../../../common/api/watchdog-views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { isLoopback } from "../../../common/loopback.ts";
 import { Problem } from "../../../common/problem.ts";
 import { visibleLine, visibleText } from "../../../common/visible.ts";
-import {
-  type IncidentView,
-  incidentViews,
-  type ProposalView,
-  putQuestion,
-  type QuestionView,
-  questionView,
-} from "../../api/watchdog-routes.ts";
+import { incidentViews, putQuestion, questionView } from "../../api/routes/watchdog-routes.ts";
+import { alertOf } from "../../settings/alert.ts";
+import { findEndpoint, ownEndpoint } from "../../settings/endpoint.ts";
+import { databaseOf } from "../../settings/files.ts";
+import { loadSettings } from "../../settings/load.ts";
 import { openStore } from "../../store/store.ts";
-import { connect, patiently, withQuery } from "../client/client.ts";
-import { findEndpoint, ownEndpoint } from "../client/endpoint.ts";
-import { brainTrouble } from "../client/probe.ts";
-import { alertOf } from "../settings/alert.ts";
-import { databaseOf } from "../settings/files.ts";
-import { loadSettings } from "../settings/load.ts";
+import { findBrain } from "../client/connect.ts";
 
 const POLL_MS = 250;
 
@@ -35,7 +30,7 @@ async function besideDownBrain() {
 }
 
 export async function ask(words: string[]): Promise<void> {
-  const [store, client, text] = [await besideDownBrain(), connect(), words.join(" ")];
+  const [store, client, text] = [await besideDownBrain(), findBrain(), words.join(" ")];
   try {
     let question = await (store?.transact((tx) => putQuestion(tx, text)) ??
       client.post<QuestionView>("/v1/watchdog/questions", { text }));
@@ -58,7 +53,7 @@ export async function incidents({ json, limit }: { json?: boolean; limit: string
   const store = await besideDownBrain();
   const items = await (store
     ? incidentViews(store.db, Number.parseInt(limit, 10) || 1).finally(store.close)
-    : connect().list<IncidentView>(withQuery("/v1/incidents", { limit })));
+    : findBrain().list<IncidentView>(withQuery("/v1/incidents", { limit })));
   printListing(items, {
     json,
     empty: "There has been no incident.",
@@ -81,7 +76,7 @@ export async function testAlert(): Promise<void> {
 }
 
 export async function proposals({ json }: { json?: boolean }): Promise<void> {
-  printListing(await connect().list<ProposalView>("/v1/proposals"), {
+  printListing(await findBrain().list<ProposalView>("/v1/proposals"), {
     json,
     empty: "The Watchdog has proposed nothing.",
     columns: {
@@ -97,14 +92,14 @@ export async function proposals({ json }: { json?: boolean }): Promise<void> {
 const proposalPath = (id: string) => `/v1/proposals/${encodeURIComponent(id)}`;
 
 export async function showProposal(id: string): Promise<void> {
-  const { target, state, why, diff } = await connect().get<ProposalView>(proposalPath(id));
+  const { target, state, why, diff } = await findBrain().get<ProposalView>(proposalPath(id));
   const next =
     state === "open" ? `\n\nRun \`farhand proposal approve ${id}\` or \`farhand proposal reject ${id}\`.` : "";
   console.log(`${id} (${state}): ${visibleLine(why)}\n\n--- ${target}\n+++ ${target}\n${visibleText(diff)}${next}`);
 }
 
 export async function decide(id: string, decision: string): Promise<void> {
-  const { target, state, version } = await connect().post<ProposalView>(proposalPath(id), { decision });
+  const { target, state, version } = await findBrain().post<ProposalView>(proposalPath(id), { decision });
   if (state === "applied")
     console.log(`Version ${version} of ${target} is in force. \`farhand proposal rollback ${id}\` takes it back.`);
   else console.log(state === "rejected" ? "Rejected." : `${target} is as it was before version ${version}.`);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import lark from "@larksuiteoapi/node-sdk";
 import { z } from "zod";
-import { type Channel, Refusal } from "../../triggers/delivery.ts";
+import { type Channel, Refusal } from "../../threads/delivery.ts";
 import { type Connector, TIMEOUT_MS } from "../connector.ts";
 import { fileName } from "../file-name.ts";
 import type { FeishuSettings } from "../settings.ts";

@@ -2,7 +2,7 @@ import { Octokit } from "@octokit/rest";
 import { z } from "zod";
 import { messageOf } from "../../../common/problem.ts";
 import { RELEASE } from "../../../common/versions.ts";
-import { Refusal } from "../../triggers/delivery.ts";
+import { Refusal } from "../../threads/delivery.ts";
 import { TIMEOUT_MS } from "../connector.ts";
 
 const USUAL_REST_MS = 60_000;

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Octokit } from "@octokit/rest";
 import { messageOf, Problem } from "../../../common/problem.ts";
 import { checked, parseJson } from "../../store/checked.ts";
-import { type Channel, Refusal } from "../../triggers/delivery.ts";
+import { type Channel, Refusal } from "../../threads/delivery.ts";
 import type { Connector } from "../connector.ts";
 import type { GitHubSettings } from "../settings.ts";
 import { createClient, rethrow, statusOf } from "./client.ts";

@@ -3,7 +3,7 @@ import { createTransport } from "nodemailer";
 import { z } from "zod";
 import { isLoopback } from "../../../common/loopback.ts";
 import { messageOf } from "../../../common/problem.ts";
-import { Refusal } from "../../triggers/delivery.ts";
+import { Refusal } from "../../threads/delivery.ts";
 import { type Connector, type Port, TIMEOUT_MS } from "../connector.ts";
 import type { MailSettings } from "../settings.ts";
 import { type Address, messageIdOf, triggerOf } from "./letters.ts";

@@ -2,7 +2,7 @@ import { LogLevel, SocketModeClient } from "@slack/socket-mode";
 import { WebAPIPlatformError, WebAPIRateLimitedError, WebClient } from "@slack/web-api";
 import { log } from "../../../common/log.ts";
 import { messageOf } from "../../../common/problem.ts";
-import { type Channel, Refusal } from "../../triggers/delivery.ts";
+import { type Channel, Refusal } from "../../threads/delivery.ts";
 import { type Connector, TIMEOUT_MS } from "../connector.ts";
 import { fileName } from "../file-name.ts";
 import type { SlackSettings } from "../settings.ts";

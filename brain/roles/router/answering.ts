@@ -3,11 +3,11 @@ import type { Role, StepFailure, TurnEnding } from "../../loop/role.ts";
 import type { Turn } from "../../loop/tool.ts";
 import { append, getSession, rest, wake } from "../../sessions/sessions.ts";
 import type { Tx } from "../../store/store.ts";
+import { announce } from "../../threads/notices.ts";
+import { post } from "../../threads/outbox.ts";
+import { MAIN_THREAD } from "../../threads/threads.ts";
 import { takeReasons } from "../../triggers/candidates.ts";
 import { answerThread, closeItems, type InboxItem, readInbox } from "../../triggers/inbox.ts";
-import { announce } from "../../triggers/notices.ts";
-import { post } from "../../triggers/outbox.ts";
-import { MAIN_THREAD } from "../../triggers/threads.ts";
 
 /** Sees that everyone who is owed a word gets one, whatever the model does. */
 

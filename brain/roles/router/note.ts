@@ -3,9 +3,9 @@ import { defineTool, type Turn } from "../../loop/tool.ts";
 import { deleteNote, getNote, listNotes, MAX_NOTE_LENGTH, saveNote } from "../../memory/notes.ts";
 import { getSession } from "../../sessions/sessions.ts";
 import { Rejection } from "../../store/rejection.ts";
+import { announce } from "../../threads/notices.ts";
+import { MAIN_THREAD } from "../../threads/threads.ts";
 import { readInbox } from "../../triggers/inbox.ts";
-import { announce } from "../../triggers/notices.ts";
-import { MAIN_THREAD } from "../../triggers/threads.ts";
 
 /** The owner hears of every change, from code and in the note's own words. */
 export const note = defineTool({

@@ -1,9 +1,9 @@
 import type { Turn } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { getTask, type Origin, type Task } from "../../tasks/tasks.ts";
+import { getThread } from "../../threads/threads.ts";
 import { type InboxItem, readInbox } from "../../triggers/inbox.ts";
 import { subscriptionsOf } from "../../triggers/subscriptions.ts";
-import { getThread } from "../../triggers/threads.ts";
 
 /**
  * Whose word an action on a task of `thread` rests on. Trust is set by code, never by the model: it is the lowest among

@@ -4,11 +4,11 @@ import { defineTool, type Turn } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
 import { getTask } from "../../tasks/tasks.ts";
-import { fitsChat, MAX_CHAT_WORDS } from "../../triggers/chat-length.ts";
+import { fitsChat, MAX_CHAT_WORDS } from "../../threads/chat-length.ts";
+import { repeatsPost } from "../../threads/notices.ts";
+import { getThread, type Thread } from "../../threads/threads.ts";
 import { answerThread, type InboxItem, readInbox } from "../../triggers/inbox.ts";
-import { repeatsPost } from "../../triggers/notices.ts";
 import { subscriptionsOf } from "../../triggers/subscriptions.ts";
-import { getThread, type Thread } from "../../triggers/threads.ts";
 import { ownerHasAsked, threadFor } from "./origin.ts";
 
 /** After so many, the reply goes as a file instead. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { giveVerdict, VERDICTS } from "../../folders/review.ts";
 import { defineTool } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
-import { giveVerdict, VERDICTS } from "../../tasks/folders/review.ts";
 import { getTask, linkTriggers } from "../../tasks/tasks.ts";
 import { originOf } from "./origin.ts";
 

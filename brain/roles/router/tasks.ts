@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { defineTool } from "../../loop/tool.ts";
 import type { Db } from "../../store/store.ts";
-import { awaitingReview, getFolder } from "../../tasks/folders/folders.ts";
+import { awaitingReview, getFolder } from "../../tasks/folder-record.ts";
 import { getTask } from "../../tasks/tasks.ts";
 
 const LISTED_TASKS = 20;

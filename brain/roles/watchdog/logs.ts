@@ -8,8 +8,8 @@ import { eventRows, type Found, parseEvent, searchEvents } from "../../sessions/
 import { getSession, ROUTER_SESSION } from "../../sessions/sessions.ts";
 import { containsAll, snippetOf } from "../../store/search.ts";
 import type { Db } from "../../store/store.ts";
+import { asData } from "../../threads/as-data.ts";
 import { SUSPICIONS, triggerRows } from "../../triggers/hindsight.ts";
-import { asData } from "../../triggers/triggers.ts";
 
 const LISTED = 20;
 const SEARCHED = { sessions: 10, events: 2000 };

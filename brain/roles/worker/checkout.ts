@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { moveToClone } from "../../folders/preparing.ts";
 import { defineTool } from "../../loop/tool.ts";
-import { moveToClone } from "../../tasks/folders/preparing.ts";
 
 /** Offered only by the notice of a folder that holds repositories. */
 export const checkout = defineTool({

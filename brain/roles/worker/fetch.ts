@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { fetchLine } from "../../calls/results/web-page.ts";
 import { defineTool } from "../../loop/tool.ts";
-import { fetchLine } from "../../tasks/results/web-page.ts";
 import { quickJob } from "./quick-job.ts";
 
 export const fetchPage = defineTool({

@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { getTaskCommand, lookAgainSoon } from "../../calls/awaited-jobs.ts";
 import { defineTool } from "../../loop/tool.ts";
-import { getTaskCommand, lookAgainSoon } from "../../tasks/awaited-jobs.ts";
 import { quickJob } from "./quick-job.ts";
 
 export const input = defineTool({

@@ -1,19 +1,17 @@
 /** The MCP servers that a task may use: its machine's, and the brain's remote ones. The machine's win a shared name. */
 import { z } from "zod";
+import { addErrand, type RemoteServers } from "../../calls/results/errands.ts";
+import { askMachineServer } from "../../calls/results/machine-mcp.ts";
+import type { McpRequest } from "../../calls/results/reader.ts";
 import { defineTool, type Outcome, type Tool, type Turn } from "../../loop/tool.ts";
 import { getMachine, infoOf } from "../../machines/machines.ts";
 import type { CallRef } from "../../sessions/events.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
-import { addErrand, type RemoteServer } from "../../tasks/results/errands.ts";
-import { askMachineServer } from "../../tasks/results/machine-mcp.ts";
-import type { McpRequest } from "../../tasks/results/reader.ts";
 import { getTask } from "../../tasks/tasks.ts";
 import { PENDING } from "./quick-job.ts";
 
 const MAX_FACT_LENGTH = 300;
-
-export type RemoteServers = Map<string, RemoteServer>;
 
 async function serversOf(db: Db, taskId: string, remote: RemoteServers) {
   const { machineId, trust, isAhead } = await getTask(db, taskId);

@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { getTaskCommand } from "../../calls/awaited-jobs.ts";
 import { defineTool } from "../../loop/tool.ts";
-import { getTaskCommand } from "../../tasks/awaited-jobs.ts";
 import { quickJob } from "./quick-job.ts";
 
 const PAGE_BYTES = 16_000;

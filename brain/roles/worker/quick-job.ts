@@ -1,7 +1,7 @@
+import { startTaskJob, type Waiting } from "../../calls/awaited-jobs.ts";
 import type { Outcome, Turn } from "../../loop/tool.ts";
 import type { Operation } from "../../machines/jobs.ts";
 import type { CallRef } from "../../sessions/events.ts";
-import { startTaskJob, type Waiting } from "../../tasks/awaited-jobs.ts";
 
 export const PENDING = { pending: "Not finished yet. Its result will come as a later message; don't repeat the call." };
 

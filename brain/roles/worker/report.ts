@@ -1,9 +1,9 @@
 import { z } from "zod";
+import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../calls/awaited-jobs.ts";
 import { defineTool, type Turn } from "../../loop/tool.ts";
 import type { Logged } from "../../sessions/events.ts";
 import { readLog } from "../../sessions/log.ts";
 import { Rejection } from "../../store/rejection.ts";
-import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../tasks/awaited-jobs.ts";
 import { askOwner, finishTask, getTask, noteProgress } from "../../tasks/tasks.ts";
 
 export const MAX_REPORT_LENGTH = 100_000;

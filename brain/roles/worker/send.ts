@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { MAX_HANDED_BYTES } from "../../calls/results/files.ts";
 import { defineTool } from "../../loop/tool.ts";
-import { MAX_HANDED_BYTES } from "../../tasks/results/files.ts";
 import { quickJob } from "./quick-job.ts";
 
 export const send = defineTool({

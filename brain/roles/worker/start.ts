@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { startTaskJob } from "../../calls/awaited-jobs.ts";
 import { defineTool } from "../../loop/tool.ts";
 import { MAX_TIMEOUT_SECONDS } from "../../machines/jobs.ts";
-import { startTaskJob } from "../../tasks/awaited-jobs.ts";
 
 /** A command on a PTY that goes quiet is more likely to be asking something than working. */
 const EXPECTED_SECONDS = { pipes: 120, pty: 5 };

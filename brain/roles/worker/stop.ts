@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { getTaskCommand } from "../../calls/awaited-jobs.ts";
 import { defineTool } from "../../loop/tool.ts";
 import { stopJob } from "../../machines/jobs.ts";
-import { getTaskCommand } from "../../tasks/awaited-jobs.ts";
 
 export const stop = defineTool({
   name: "stop",

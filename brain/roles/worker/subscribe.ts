@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { threadOfLink } from "../../connectors/github/threads.ts";
+import { HOW_TO_WAIT, subscribeFurther } from "../../intake/subscribing.ts";
 import { defineTool } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
-import { HOW_TO_WAIT, subscribeFurther } from "../../tasks/subscribing.ts";
 import { getTask } from "../../tasks/tasks.ts";
-import { findThread } from "../../triggers/threads.ts";
+import { findThread } from "../../threads/threads.ts";
 
 /** Offered by the brief of a task from a source. */
 export const subscribe = defineTool({

@@ -1,10 +1,11 @@
 import { z } from "zod";
+import type { RemoteServers } from "../../calls/results/errands.ts";
 import { defineTool, type Tool } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { checkout } from "./checkout.ts";
 import { fetchPage } from "./fetch.ts";
 import { input } from "./input.ts";
-import { askServer, findTool, type RemoteServers } from "./mcp.ts";
+import { askServer, findTool } from "./mcp.ts";
 import { output } from "./output.ts";
 import { send } from "./send.ts";
 import { subscribe } from "./subscribe.ts";

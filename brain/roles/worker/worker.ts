@@ -1,3 +1,5 @@
+import { awaitedJobsOf, errandsOf } from "../../calls/awaited-jobs.ts";
+import type { RemoteServers } from "../../calls/results/errands.ts";
 import { itemsWanted } from "../../loop/lists.ts";
 import type { Role, TurnEnding } from "../../loop/role.ts";
 import type { Turn } from "../../loop/tool.ts";
@@ -5,8 +7,7 @@ import { getMachine, infoOf } from "../../machines/machines.ts";
 import { notesFact } from "../../memory/notes.ts";
 import { dayOf } from "../../models/ledger.ts";
 import { append, getSession, isWoken, wake } from "../../sessions/sessions.ts";
-import { awaitedJobsOf, errandsOf } from "../../tasks/awaited-jobs.ts";
-import { getFolder } from "../../tasks/folders/folders.ts";
+import { getFolder } from "../../tasks/folder-record.ts";
 import { type Preset, WORKER_TOOLS } from "../../tasks/presets.ts";
 import {
   finishTask,
@@ -17,14 +18,14 @@ import {
   pauseTask,
   releaseTask,
 } from "../../tasks/tasks.ts";
-import { announce } from "../../triggers/notices.ts";
+import { announce } from "../../threads/notices.ts";
+import { getThread } from "../../threads/threads.ts";
 import { subscriptionsOf } from "../../triggers/subscriptions.ts";
-import { getThread } from "../../triggers/threads.ts";
 import { recallTool } from "../recall.ts";
 import { edit } from "./edit.ts";
 import { input } from "./input.ts";
 import { limitsFact } from "./limits-fact.ts";
-import { type RemoteServers, serversFact } from "./mcp.ts";
+import { serversFact } from "./mcp.ts";
 import { output } from "./output.ts";
 import { WORKER_PROMPT } from "./prompt.ts";
 import { read } from "./read.ts";

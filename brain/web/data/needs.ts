@@ -1,7 +1,7 @@
-import type { ApprovalView } from "../../api/approval-routes.ts";
-import type { NoteView } from "../../api/memory-routes.ts";
-import type { TaskView } from "../../api/views.ts";
-import type { IncidentView, ProposalView } from "../../api/watchdog-routes.ts";
+import type { ApprovalView } from "../../../common/api/approval-views.ts";
+import type { NoteView } from "../../../common/api/memory-views.ts";
+import type { TaskView } from "../../../common/api/views.ts";
+import type { IncidentView, ProposalView } from "../../../common/api/watchdog-views.ts";
 import { get, type Page } from "./api.ts";
 
 const list = async <Item>(path: string) => (await get<Page<Item>>(path)).items;

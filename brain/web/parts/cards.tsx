@@ -1,9 +1,10 @@
 /** The things that wait for the owner, each with the means to settle it. */
+
+import type { ApprovalView } from "../../../common/api/approval-views.ts";
+import type { TaskView, VerdictView } from "../../../common/api/views.ts";
+import type { IncidentView, ProposalView } from "../../../common/api/watchdog-views.ts";
 import { needsInWords } from "../../../common/needs.ts";
 import { exactLine } from "../../../common/visible.ts";
-import type { ApprovalView } from "../../api/approval-routes.ts";
-import type { TaskView, VerdictView } from "../../api/views.ts";
-import type { IncidentView, ProposalView } from "../../api/watchdog-routes.ts";
 import { post } from "../data/api.ts";
 import { useGet } from "../data/live.ts";
 import { Action, Command, Composer } from "./actions.tsx";

@@ -1,6 +1,6 @@
 import { useRef } from "preact/hooks";
+import type { JobView } from "../../../common/api/views.ts";
 import { visibleLine } from "../../../common/visible.ts";
-import type { JobView } from "../../api/views.ts";
 import type { Page } from "../data/api.ts";
 import { useGet, useLoad } from "../data/live.ts";
 import { Badge, Empty, Fold, Loaded } from "./basics.tsx";

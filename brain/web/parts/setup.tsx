@@ -1,7 +1,7 @@
 /** The two things that a new brain lacks. */
 import { useState } from "preact/hooks";
+import type { InviteView } from "../../../common/api/views.ts";
 import { isLoopback } from "../../../common/loopback.ts";
-import type { InviteView } from "../../api/views.ts";
 import { post } from "../data/api.ts";
 import { Action, Command, Form } from "./actions.tsx";
 import { Choice } from "./basics.tsx";

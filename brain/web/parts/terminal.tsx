@@ -1,7 +1,7 @@
 /** A job's output as a terminal would show it. xterm.js keeps the screen, and this draws it as text that can be selected and read aloud. */
 import xterm, { type IBufferCell, type Terminal as Screen } from "@xterm/headless";
 import { useEffect, useState } from "preact/hooks";
-import type { JobView, OutputLine } from "../../api/views.ts";
+import type { JobView, OutputLine } from "../../../common/api/views.ts";
 import { ApiError, messageOf, post, request } from "../data/api.ts";
 import { Action, Composer } from "./actions.tsx";
 import { Code, Failure } from "./basics.tsx";

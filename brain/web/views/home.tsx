@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { ModelView } from "../../api/dashboard-routes.ts";
-import type { MachineView, MessageView } from "../../api/views.ts";
+import type { ModelView } from "../../../common/api/dashboard-views.ts";
+import type { MachineView, MessageView } from "../../../common/api/views.ts";
 import { get, type Page, post } from "../data/api.ts";
 import { type Resource, useGet, useLoad } from "../data/live.ts";
 import type { Needs } from "../data/needs.ts";

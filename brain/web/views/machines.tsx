@@ -1,5 +1,5 @@
-import type { ApprovalView } from "../../api/approval-routes.ts";
-import type { MachineView } from "../../api/views.ts";
+import type { ApprovalView } from "../../../common/api/approval-views.ts";
+import type { MachineView } from "../../../common/api/views.ts";
 import { type Page, remove } from "../data/api.ts";
 import { useGet } from "../data/live.ts";
 import { Action } from "../parts/actions.tsx";

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import type { NoteView } from "../../api/memory-routes.ts";
+import type { NoteView } from "../../../common/api/memory-views.ts";
 import { type Page, post, remove } from "../data/api.ts";
 import { useGet } from "../data/live.ts";
 import { Action, Composer } from "../parts/actions.tsx";

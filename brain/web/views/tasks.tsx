@@ -1,8 +1,8 @@
 import { useState } from "preact/hooks";
 import { counted } from "../../../common/amounts.ts";
-import type { ApprovalView } from "../../api/approval-routes.ts";
-import type { UsageView } from "../../api/usage-routes.ts";
-import type { FileView, JobView, TaskView } from "../../api/views.ts";
+import type { ApprovalView } from "../../../common/api/approval-views.ts";
+import type { UsageView } from "../../../common/api/usage-views.ts";
+import type { FileView, JobView, TaskView } from "../../../common/api/views.ts";
 import { type Page, post, request } from "../data/api.ts";
 import { spent } from "../data/format.ts";
 import { useGet, useLoad } from "../data/live.ts";

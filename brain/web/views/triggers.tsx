@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import type { SourceView, TriggerView } from "../../api/trigger-routes.ts";
+import type { SourceView, TriggerView } from "../../../common/api/trigger-views.ts";
 import type { Page } from "../data/api.ts";
 import { useGet } from "../data/live.ts";
 import { Badge, Choice, Empty, Loaded, Time, View } from "../parts/basics.tsx";

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { counted, dollars } from "../../../common/amounts.ts";
-import type { UsageView } from "../../api/usage-routes.ts";
+import type { UsageView } from "../../../common/api/usage-views.ts";
 import { post } from "../data/api.ts";
 import { compact, spent } from "../data/format.ts";
 import { useGet } from "../data/live.ts";

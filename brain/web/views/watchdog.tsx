@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import type { IncidentView, ProposalView, QuestionView } from "../../api/watchdog-routes.ts";
+import type { IncidentView, ProposalView, QuestionView } from "../../../common/api/watchdog-views.ts";
 import { type Page, post } from "../data/api.ts";
 import { refresh, useGet } from "../data/live.ts";
 import { Composer } from "../parts/actions.tsx";

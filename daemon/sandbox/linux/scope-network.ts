@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, existsSync, openSync, readFileSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
 import { Duplex, Readable } from "node:stream";
-import { coverTerminals } from "../../keeper/piped-shell.ts";
+import { coverTerminals } from "../../processes/piped-shell.ts";
 import type { Tools } from "./tools.ts";
 
 /** The same in every scope, and above the ports that the system hands out. */

@@ -1,5 +1,5 @@
 /** The three small programs between the keeper and a confined command. None has the command or its environment as an argument. */
-import { obeyScriptOn } from "../../keeper/shell-order.ts";
+import { obeyScriptOn } from "../../processes/shell-order.ts";
 import type { Tools } from "./tools.ts";
 
 /** The command comes in on 4, and news goes out on 5. bubblewrap reads its filter from 3 and writes its pid to 6. */

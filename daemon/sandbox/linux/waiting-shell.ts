@@ -1,10 +1,10 @@
 import { closeSync } from "node:fs";
 import { Socket } from "node:net";
-import { readPipe, startPipedShell } from "../../keeper/piped-shell.ts";
-import { takePipe } from "../../keeper/real-pipes.ts";
-import type { Shell, ShellOptions } from "../../keeper/shell.ts";
-import { evalScript, type Order } from "../../keeper/shell-order.ts";
-import { startTerminalShell } from "../../keeper/terminal-shell.ts";
+import { readPipe, startPipedShell } from "../../processes/piped-shell.ts";
+import { takePipe } from "../../processes/real-pipes.ts";
+import type { Shell, ShellOptions } from "../../processes/shell.ts";
+import { evalScript, type Order } from "../../processes/shell-order.ts";
+import { startTerminalShell } from "../../processes/terminal-shell.ts";
 import { DESCRIPTOR_ARGUMENTS, initCommand, openerArguments } from "./shell-scripts.ts";
 import type { Tools } from "./tools.ts";
 

@@ -3,8 +3,8 @@ import { rmSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { codeOf, Problem } from "../../../common/problem.ts";
-import { startPipedShell } from "../../keeper/piped-shell.ts";
-import { startTerminalShell } from "../../keeper/terminal-shell.ts";
+import { startPipedShell } from "../../processes/piped-shell.ts";
+import { startTerminalShell } from "../../processes/terminal-shell.ts";
 import type { Backend, Cell, Confinement, ProxyAccess, ScopeSandbox } from "../backend.ts";
 import { seatbeltProfile } from "./seatbelt-profile.ts";
 

@@ -2,8 +2,8 @@ import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { writePrivateFile } from "../../../common/atomic-write.ts";
-import { trace } from "./trace.ts";
-import type { Link } from "./view.ts";
+import type { Link } from "../../policy/trace.ts";
+import { trace } from "../../policy/trace.ts";
 
 /**
  * Where a hidden name such as .env is a link, its target is hidden instead. A job can remove the link, so the pair is

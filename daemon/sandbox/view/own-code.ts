@@ -4,7 +4,7 @@ import { ancestorsOf } from "./view.ts";
 
 /** What runs as Farhand, what that is built from, and what npm reads on the way. The rest of a checkout is just files. */
 const PARTS = [
-  ...["dist", "node_modules", "sandbox-profiles", "scripts", "brain", "common", "daemon"],
+  ...["dist", "node_modules", "sandbox-profiles", "scripts", "brain", "clients", "common", "daemon"],
   ...["package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc", "tsconfig.json"],
 ];
 

@@ -2,7 +2,7 @@
 import { closeSync, constants, existsSync, lstatSync, openSync, readdirSync, readSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf } from "../../../common/problem.ts";
-import { trace } from "./trace.ts";
+import { trace } from "../../policy/trace.ts";
 
 const MAX_POINTER_BYTES = 4096;
 const MAX_MODULE_DEPTH = 8;

@@ -1,22 +1,23 @@
 import { homedir } from "node:os";
 import { basename, delimiter, dirname, isAbsolute, join, relative, sep } from "node:path";
 import { farhandHome } from "../../../common/home.ts";
+import type { StatePaths } from "../../jobs/state-folder.ts";
+import type { JobReach } from "../../policy/own-folder.ts";
 import { expandHome, type Policy } from "../../policy/policy.ts";
+import type { Profile } from "../../policy/profile.ts";
 import { contains } from "../../policy/real-path.ts";
+import type { Link } from "../../policy/trace.ts";
+import { type Trace, trace } from "../../policy/trace.ts";
+import { workspaceRoots } from "../../policy/workspace-roots.ts";
 import { programPath } from "../../processes/programs.ts";
-import type { StatePaths } from "../../state-folder.ts";
-import type { JobReach } from "../own-folder.ts";
-import type { Profile } from "../profile.ts";
 import { rememberHiddenLinks } from "./hidden-links.ts";
 import { type HiddenTest, hiddenTest, hidesLink } from "./hidden-names.ts";
 import { ownCode } from "./own-code.ts";
 import { inspectRepository } from "./repository.ts";
 import { privateEntries } from "./system-secrets.ts";
 import { toolchainPaths } from "./toolchains.ts";
-import { type Trace, trace } from "./trace.ts";
-import type { Link, View } from "./view.ts";
+import type { View } from "./view.ts";
 import { ViewBuilder } from "./view-builder.ts";
-import { workspaceRoots } from "./workspace-roots.ts";
 import { type Finding, WorkspaceScan } from "./workspace-scan.ts";
 
 /** How soon a newly installed toolchain or a new key in /etc is noticed. Workspaces are looked at for every job. */

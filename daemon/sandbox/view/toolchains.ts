@@ -2,7 +2,7 @@
 import { type Dirent, existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { contains } from "../../policy/real-path.ts";
-import { trace } from "./trace.ts";
+import { trace } from "../../policy/trace.ts";
 
 const MAX_PROGRAM_FOLDERS = 200;
 const PROGRAM_FOLDER = /^(s?bin|shims)$/;

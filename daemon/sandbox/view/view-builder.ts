@@ -1,8 +1,9 @@
 import { mkdirSync, type Stats } from "node:fs";
 import { basename, dirname, sep } from "node:path";
 import { inFolder } from "../../policy/in-folder.ts";
-import { type Trace, trace } from "./trace.ts";
-import { type Access, ancestorsOf, type Guard, type Link, type Rule, ruleAt, type View, type Why } from "./view.ts";
+import type { Link } from "../../policy/trace.ts";
+import { type Trace, trace } from "../../policy/trace.ts";
+import { type Access, ancestorsOf, type Guard, type Rule, ruleAt, type View, type Why } from "./view.ts";
 
 /**
  * Collects rules in three rounds, which must come in this order: what is granted, what is hidden, what is protected.

@@ -1,5 +1,7 @@
 /** What a job sees of the machine's files. Commands and file jobs are both held to it. */
+
 import { dirname } from "node:path";
+import type { Link } from "../../policy/trace.ts";
 
 export type Access = "write" | "read" | "hidden";
 export type Why =
@@ -13,11 +15,6 @@ export interface Rule {
   isFolder: boolean;
   /** Only for a hidden file: all that git looks at to decide that it hasn't changed. */
   looks?: { size: number; modified: number; executable: boolean };
-}
-
-export interface Link {
-  path: string;
-  target: string;
 }
 
 /** A protected path where there is nothing, or only a link, so that no mount can cover it. */

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { replay } from "../../../brain/loop/rebuild.ts";
 import { ModelFailure } from "../../../brain/models/model.ts";
 import { bytesOf } from "../../../brain/models/tokens.ts";
-import { prune } from "../../../brain/tasks/retention.ts";
+import { prune } from "../../../brain/upkeep/retention.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { DAY_MS } from "../../support/shifted-clock.ts";
 import { onBothDatabases, startRig } from "../../support/test-rig.ts";

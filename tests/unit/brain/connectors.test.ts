@@ -4,7 +4,7 @@ import { triggerOf } from "../../../brain/connectors/mail/letters.ts";
 import { ownWords } from "../../../brain/connectors/own-words.ts";
 import { fireIfDue } from "../../../brain/connectors/schedule/schedule.ts";
 import { SourceSettings } from "../../../brain/connectors/settings.ts";
-import { fitsChat, leadOf } from "../../../brain/triggers/chat-length.ts";
+import { fitsChat, leadOf } from "../../../brain/threads/chat-length.ts";
 import { letter } from "../../support/services/mail.ts";
 
 function makePort(start = "2030-01-01T00:00Z") {

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { DIRECT, directMessage } from "../../../brain/connectors/direct.ts";
+import { admit } from "../../../brain/intake/admit.ts";
 import { diagnose } from "../../../brain/loop/doctor.ts";
 import { ModelFailure } from "../../../brain/models/model.ts";
 import { createSlots } from "../../../brain/models/slots.ts";
 import { append, setSessionState } from "../../../brain/sessions/sessions.ts";
-import { admit } from "../../../brain/tasks/admit.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { until } from "../../support/programs.ts";
 import { startRig } from "../../support/test-rig.ts";

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { usageRoutes } from "../../../brain/api/usage-routes.ts";
+import { usageRoutes } from "../../../brain/api/routes/usage-routes.ts";
 import { costOf, openPrices } from "../../../brain/models/prices.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { onBothDatabases, startRig } from "../../support/test-rig.ts";

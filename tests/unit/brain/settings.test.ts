@@ -2,9 +2,9 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { loadSettings } from "../../../brain/cli/settings/load.ts";
-import { chooseModels } from "../../../brain/cli/settings/models.ts";
 import { DEFAULT_MODELS } from "../../../brain/models/defaults.ts";
+import { loadSettings } from "../../../brain/settings/load.ts";
+import { chooseModels } from "../../../brain/settings/models.ts";
 
 function load({ file = "", env = {}, flags = {} }) {
   const home = mkdtempSync(join(tmpdir(), "farhand-settings-"));

@@ -4,11 +4,10 @@ import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { sql } from "kysely";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test, vi } from "vitest";
-import { forgetOldKeys, once } from "../../../brain/api/idempotency.ts";
-import { jobRoutes } from "../../../brain/api/job-routes.ts";
-import { machineRoutes } from "../../../brain/api/machine-routes.ts";
-import { messageRoutes } from "../../../brain/api/message-routes.ts";
-import { taskRoutes } from "../../../brain/api/task-routes.ts";
+import { jobRoutes } from "../../../brain/api/routes/job-routes.ts";
+import { machineRoutes } from "../../../brain/api/routes/machine-routes.ts";
+import { messageRoutes } from "../../../brain/api/routes/message-routes.ts";
+import { taskRoutes } from "../../../brain/api/routes/task-routes.ts";
 import { attach, receiveReport, takeFrames } from "../../../brain/machines/dispatch.ts";
 import {
   createJob,
@@ -22,9 +21,10 @@ import { getMachine } from "../../../brain/machines/machines.ts";
 import { readLog } from "../../../brain/sessions/log.ts";
 import { append } from "../../../brain/sessions/sessions.ts";
 import { feedCursor, pruneFeed, readFeed } from "../../../brain/store/feed.ts";
+import { forgetOldKeys, once } from "../../../brain/store/idempotency.ts";
 import { openStore } from "../../../brain/store/store.ts";
 import { createTask } from "../../../brain/tasks/tasks.ts";
-import { recordMessage } from "../../../brain/triggers/threads.ts";
+import { recordMessage } from "../../../brain/threads/threads.ts";
 import { JobState, ReportSchema } from "../../../common/gen/farhand/v1/job_pb.ts";
 import { HelloSchema } from "../../../common/gen/farhand/v1/link_pb.ts";
 import { startPostgres } from "../../support/postgres.ts";

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
+import { endVainWaits } from "../../../brain/intake/subscribing.ts";
 import { ModelFailure } from "../../../brain/models/model.ts";
-import { prune, pruneIgnored } from "../../../brain/tasks/retention.ts";
-import { endVainWaits } from "../../../brain/tasks/subscribing.ts";
 import { cancelTask, finishTask, getTask, pauseTask } from "../../../brain/tasks/tasks.ts";
-import { Refusal } from "../../../brain/triggers/delivery.ts";
+import { Refusal } from "../../../brain/threads/delivery.ts";
+import { prune, pruneIgnored } from "../../../brain/upkeep/retention.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { DAY_MS, HOUR_MS } from "../../support/shifted-clock.ts";
 import { onBothDatabases, startRig } from "../../support/test-rig.ts";

@@ -9,10 +9,10 @@ import {
   textInForce,
 } from "../../../brain/memory/tuning.ts";
 import { ModelFailure } from "../../../brain/models/model.ts";
-import { advanceTasks } from "../../../brain/tasks/advance.ts";
+import { post } from "../../../brain/threads/outbox.ts";
 import { OWNERS_RULES } from "../../../brain/triggers/gate.ts";
-import { post } from "../../../brain/triggers/outbox.ts";
 import { noteHealth } from "../../../brain/triggers/source-health.ts";
+import { advanceTasks } from "../../../brain/upkeep/advance.ts";
 import { createLook } from "../../../brain/watchdog/look.ts";
 import { askWatchdog } from "../../../brain/watchdog/session.ts";
 import { watchWatchdog } from "../../../brain/watchdog/silence.ts";

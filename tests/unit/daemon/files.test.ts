@@ -3,11 +3,11 @@ import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, truncateSync
 import { dirname, join } from "node:path";
 import fc from "fast-check";
 import { beforeEach, expect, test } from "vitest";
+import { editFile as edit } from "../../../daemon/files/edit.ts";
+import { readPage } from "../../../daemon/files/read.ts";
+import { sightingOf } from "../../../daemon/files/sightings.ts";
+import { writeFile as write } from "../../../daemon/files/write.ts";
 import { Journal } from "../../../daemon/jobs/journal.ts";
-import { editFile as edit } from "../../../daemon/keeper/files/edit.ts";
-import { readPage } from "../../../daemon/keeper/files/read.ts";
-import { sightingOf } from "../../../daemon/keeper/files/sightings.ts";
-import { writeFile as write } from "../../../daemon/keeper/files/write.ts";
 import { scratchFolder } from "./scratch.ts";
 
 const BOM = "\xef\xbb\xbf";

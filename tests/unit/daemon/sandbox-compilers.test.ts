@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { evalScript } from "../../../daemon/keeper/shell-order.ts";
+import { evalScript } from "../../../daemon/processes/shell-order.ts";
 import { planMounts } from "../../../daemon/sandbox/linux/mounts.ts";
 import { remedyFor } from "../../../daemon/sandbox/linux/tools.ts";
 import { seatbeltProfile } from "../../../daemon/sandbox/macos/seatbelt-profile.ts";

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readdirSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { readPage } from "../../../daemon/keeper/files/read.ts";
-import { writeFile } from "../../../daemon/keeper/files/write.ts";
+import { readPage } from "../../../daemon/files/read.ts";
+import { writeFile } from "../../../daemon/files/write.ts";
 import { DEFAULT_HIDDEN } from "../../../daemon/policy/policy.ts";
 import { clearOldScopes, useScopeFolder } from "../../../daemon/sandbox/scope-folders.ts";
 import { hiddenTest } from "../../../daemon/sandbox/view/hidden-names.ts";

@@ -1,8 +1,8 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
+import { statePaths } from "../../../daemon/jobs/state-folder.ts";
 import { serviceFor } from "../../../daemon/service/choose.ts";
-import { statePaths } from "../../../daemon/state-folder.ts";
 import { has } from "../../support/real-parts.ts";
 
 const COMMAND = ["/my 100% $HOME & é/node", `<a "b" 'c'>`, "C:\\Users\\Zoë O'Neil\\", 'back\\"slash'];

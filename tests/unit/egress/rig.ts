@@ -6,9 +6,9 @@ import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { Trust } from "../../../common/gen/farhand/v1/job_pb.ts";
 import { Egress } from "../../../daemon/egress/egress.ts";
+import { statePaths } from "../../../daemon/jobs/state-folder.ts";
 import { parsePolicy } from "../../../daemon/policy/policy.ts";
 import { withStore } from "../../../daemon/secrets/store.ts";
-import { statePaths } from "../../../daemon/state-folder.ts";
 import { HOST_CERTIFICATE } from "../../support/test-host.ts";
 import { scratchFolder } from "../daemon/scratch.ts";
 

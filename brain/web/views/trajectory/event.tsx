@@ -1,6 +1,6 @@
 import { useEffect, useRef } from "preact/hooks";
+import type { RequestView, SessionView } from "../../../../common/api/session-views.ts";
 import { visibleText } from "../../../../common/visible.ts";
-import type { RequestView, SessionView } from "../../../api/session-views.ts";
 import type { Block, ModelRequest } from "../../../models/model.ts";
 import type { Event } from "../../../sessions/events.ts";
 import { type Page, post } from "../../data/api.ts";

@@ -1,6 +1,6 @@
 import { useEffect, useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { counted } from "../../../../common/amounts.ts";
-import type { FoundEventView, OutlineView, SessionView } from "../../../api/session-views.ts";
+import type { FoundEventView, OutlineView, SessionView } from "../../../../common/api/session-views.ts";
 import { get, type Page } from "../../data/api.ts";
 import { useLoad } from "../../data/live.ts";
 import { Empty, Loaded } from "../../parts/basics.tsx";

@@ -1,5 +1,5 @@
 import { counted } from "../../../../common/amounts.ts";
-import type { SessionView } from "../../../api/session-views.ts";
+import type { SessionView } from "../../../../common/api/session-views.ts";
 import type { Page } from "../../data/api.ts";
 import { useGet } from "../../data/live.ts";
 import { Badge, Empty, Loaded, Time, View } from "../../parts/basics.tsx";

@@ -1,0 +1,39 @@
+/** The dashboard's files, which hold nothing of the owner's and so need no token. */
+import { readdirSync, readFileSync } from "node:fs";
+import { extname } from "node:path";
+import { gzipSync } from "node:zlib";
+import { Rejection } from "../../store/rejection.ts";
+
+const FOLDER = new URL("./web/", import.meta.url);
+const TYPES: Record<string, string> = {
+  ".html": "text/html",
+  ".js": "text/javascript",
+  ".css": "text/css",
+  ".svg": "image/svg+xml",
+};
+
+const POLICY = [
+  ...["default-src 'none'", "script-src 'self'", "style-src 'self'", "img-src 'self'", "connect-src 'self'"],
+  ...["base-uri 'none'", "form-action 'none'", "frame-ancestors 'none'", "require-trusted-types-for 'script'"],
+].join("; ");
+
+let files: Map<string, { plain: Buffer; gzipped?: Buffer }> | undefined;
+
+/** All are read at once, so an upgrade under a running brain mixes no two releases. Every name but the page's holds a hash. */
+export function dashboardFile(name: string, acceptEncoding = ""): Response {
+  files ??= new Map(readdirSync(FOLDER).map((file) => [file, { plain: readFileSync(new URL(file, FOLDER)) }]));
+  const file = files.get(name);
+  if (!file) throw new Rejection("not_found", "The dashboard has no such file. Reload the page.");
+  const isGzipped = /\bgzip\b/.test(acceptEncoding);
+  file.gzipped ??= gzipSync(file.plain);
+  return new Response(new Uint8Array(isGzipped ? file.gzipped : file.plain), {
+    headers: {
+      "content-type": `${TYPES[extname(name)]}; charset=utf-8`,
+      "cache-control": name === "index.html" ? "no-cache" : "max-age=31536000, immutable",
+      "content-security-policy": POLICY,
+      "referrer-policy": "same-origin",
+      vary: "accept-encoding",
+      ...(isGzipped && { "content-encoding": "gzip" }),
+    },
+  });
+}

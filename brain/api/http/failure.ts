@@ -1,0 +1,37 @@
+import { log } from "../../../common/log.ts";
+import { messageOf } from "../../../common/problem.ts";
+import { OverBudget } from "../../models/budget.ts";
+import { ModelFailure } from "../../models/model.ts";
+import { DamagedLog } from "../../sessions/log.ts";
+import { isOutage } from "../../store/outage.ts";
+import { Rejection, type RejectionCode } from "../../store/rejection.ts";
+
+const STATUSES: Record<RejectionCode, number> = {
+  invalid: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  conflict: 409,
+  too_large: 413,
+  too_many: 429,
+};
+
+/** The answer to a request that threw. */
+export function failureOf(error: unknown, route: string): { status: number; body: object } {
+  if (error instanceof Rejection) {
+    return { status: STATUSES[error.code], body: { error: { code: error.code, message: error.message } } };
+  }
+  if (error instanceof DamagedLog) return failureOf(new Rejection("conflict", error.message), route);
+  if (isOutage(error))
+    return {
+      status: 503,
+      body: { error: { code: "unavailable", message: "The database can't be reached. Try again." } },
+    };
+  log.error("Can't answer a request", { route, cause: messageOf(error) });
+  return { status: 500, body: { error: { code: "internal", message: `The brain failed: ${messageOf(error)}` } } };
+}
+
+/** For a route that calls a model. */
+export function asRejection(error: unknown): never {
+  throw error instanceof ModelFailure || error instanceof OverBudget ? new Rejection("conflict", error.message) : error;
+}

@@ -1,0 +1,73 @@
+import { type WebSocket, WebSocketServer } from "ws";
+import { z } from "zod";
+import type { FeedEntry } from "../../../common/api/feed-views.ts";
+import { startHeartbeat } from "../../../common/heartbeat.ts";
+import { feedCursor, readFeed } from "../../store/feed.ts";
+import { startPump } from "../../store/pump.ts";
+import { Rejection } from "../../store/rejection.ts";
+import type { Store } from "../../store/store.ts";
+import type { Access } from "../auth/browsers.ts";
+import { authenticate, onRevoked } from "../auth/tokens.ts";
+import type { SocketRoute } from "./upgrades.ts";
+
+export const FEED_PATH = "/v1/feed";
+export const FeedQuery = z.object({
+  after: z.coerce.number().int().min(0).optional().describe("The last cursor seen. Default: now."),
+});
+
+const MAX_CLIENTS = 1000;
+const PING_MS = 10_000;
+
+export function feedSocket(store: Store, access: Access): SocketRoute {
+  // Clients only listen, so anything but a control frame is too much.
+  const sockets = new WebSocketServer({ noServer: true, maxPayload: 256 });
+  return {
+    sockets,
+    async admit(request, search) {
+      const caller = await authenticate(store, access, request);
+      const query = FeedQuery.safeParse(Object.fromEntries(search));
+      if (!query.success) throw new Rejection("invalid", "after must be a cursor.");
+      if (sockets.clients.size >= MAX_CLIENTS) throw new Rejection("too_many", `The feed has ${MAX_CLIENTS} clients.`);
+      return (client) => {
+        client.on(
+          "close",
+          onRevoked(store, caller, () => client.terminate()),
+        );
+        follow(store, client, query.data.after);
+      };
+    },
+  };
+}
+
+/** Each client reads the rows at its own pace, so a slow one holds up nobody and buffers one entry. */
+function follow(store: Store, client: WebSocket, after: number | undefined): void {
+  let cursor: number | undefined;
+  async function send(entry: FeedEntry) {
+    await new Promise((sent) => client.send(JSON.stringify(entry), sent));
+    cursor = entry.cursor;
+  }
+
+  const pump = startPump(store, {
+    name: "send the feed",
+    hint: "feed",
+    everyMs: PING_MS,
+    async work() {
+      if (cursor === undefined) {
+        const newest = await feedCursor(store.db);
+        const at = new Date(store.now()).toISOString();
+        await send({ type: "start", cursor: Math.min(after ?? newest, newest), at });
+        // A cursor from the future was given out before a restore.
+        if (after !== undefined && after > newest) await send({ type: "gap", cursor: newest, at });
+      }
+      const entries = await readFeed(store.db, cursor ?? 0);
+      for (const entry of entries) await send(entry);
+      if (entries.length > 0) pump.run();
+    },
+  });
+  const heartbeat = startHeartbeat(PING_MS, { beat: () => client.ping(), silent: () => client.terminate() });
+  client.on("pong", heartbeat.heard).on("error", () => client.terminate());
+  client.on("close", () => {
+    heartbeat.stop();
+    void pump.stop();
+  });
+}

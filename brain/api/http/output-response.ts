@@ -1,0 +1,33 @@
+import type { OutputLine } from "../../../common/api/views.ts";
+import type { Piece } from "../../machines/output.ts";
+
+export const RAW_BYTES = "application/octet-stream";
+export const NDJSON = "application/x-ndjson";
+
+/** A part that nobody kept is marked in the bytes, with its size. */
+async function* asBytes(pieces: AsyncIterable<Piece>, from: number): AsyncGenerator<Uint8Array> {
+  let expected = from;
+  for await (const { offset, data } of pieces) {
+    if (offset > expected) yield Buffer.from(`\n[${offset - expected} bytes dropped]\n`);
+    expected = offset + data.length;
+    yield data;
+  }
+}
+
+async function* asLines(pieces: AsyncIterable<Piece>): AsyncGenerator<Uint8Array> {
+  for await (const { offset, data } of pieces) {
+    const line: OutputLine = { offset, data: Buffer.from(data).toString("base64") };
+    yield Buffer.from(`${JSON.stringify(line)}\n`);
+  }
+}
+
+/** An answer that is written as it comes, with none of the copying that a standard Response does. */
+export class Streamed {
+  constructor(
+    readonly type: string,
+    readonly chunks: AsyncIterable<Uint8Array>,
+  ) {}
+}
+
+export const outputResponse = (pieces: AsyncIterable<Piece>, from: number, format: "bytes" | "ndjson") =>
+  format === "bytes" ? new Streamed(RAW_BYTES, asBytes(pieces, from)) : new Streamed(NDJSON, asLines(pieces));

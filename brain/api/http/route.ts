@@ -1,0 +1,83 @@
+import type { z } from "zod";
+import type { OpenSource } from "../../connectors/sources.ts";
+import type { RoleOf } from "../../loop/role.ts";
+import type { Authority } from "../../machines/authority.ts";
+import type { Fetcher } from "../../machines/output-fetcher.ts";
+import type { PublicAddresses } from "../../machines/pairing.ts";
+import type { Caps } from "../../models/budget.ts";
+import type { ModelChoice } from "../../models/choice.ts";
+import type { Store, Tx } from "../../store/store.ts";
+import type { RoleName } from "../../store/tables.ts";
+import type { Access } from "../auth/browsers.ts";
+import type { Caller } from "../auth/tokens.ts";
+import type { Streamed } from "./output-response.ts";
+
+export interface Agent {
+  roleOf: RoleOf;
+  /** Throws a Rejection if the role can't call a model of that name. */
+  checkModel(role: RoleName, name: string): void;
+}
+
+export interface ApiContext {
+  store: Store;
+  authority: Authority;
+  fetchers: Map<string, Fetcher>;
+  publicAddresses(): PublicAddresses;
+  /** Or what to set, when no model is configured. */
+  agent: Agent | string;
+  chooseModel(choice: ModelChoice, signal: AbortSignal): Promise<void>;
+  access: Access;
+  /** It has started, isn't stopping, and is in touch with its database. */
+  isReady(): boolean;
+  caps: Caps;
+  sources: OpenSource[];
+}
+
+type ParamsIn<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamsIn<Rest> : never;
+
+export interface Call<Path, Query, Body> extends ApiContext {
+  params: Record<ParamsIn<Path>, string>;
+  query: Query;
+  body: Body;
+  caller: Caller;
+  /** Aborts when the client goes away. */
+  signal: AbortSignal;
+  /** Runs the request's change in a transaction: at most once for each Idempotency-Key, whose repeats get the same value. */
+  change<T>(work: (tx: Tx) => Promise<T>): Promise<T>;
+}
+
+interface Description {
+  method: "get" | "post" | "delete";
+  summary: string;
+  /** Default 200. */
+  status?: 202;
+}
+
+/** One description serves both to check a request and to write the OpenAPI document. */
+export interface Route extends Description {
+  path: string;
+  query?: z.ZodObject;
+  body?: z.ZodObject;
+  /** The schema of a JSON answer, or the media types of a Response that the route makes itself. */
+  answer: z.ZodType | string[];
+  handle(call: Call<string, unknown, unknown>): Promise<unknown>;
+}
+
+export function defineRoute<
+  Path extends string,
+  Query extends z.ZodObject,
+  Body extends z.ZodObject,
+  Answer extends z.ZodType | string[],
+>(
+  route: Description & {
+    path: Path;
+    query?: Query;
+    body?: Body;
+    answer: Answer;
+    handle(
+      call: Call<Path, z.infer<Query>, z.infer<Body>>,
+    ): Promise<Answer extends z.ZodType ? z.infer<Answer> : Response | Streamed>;
+  },
+): Route {
+  return route;
+}

@@ -1,0 +1,35 @@
+import { type IncomingMessage, type Server, STATUS_CODES } from "node:http";
+import type { Duplex } from "node:stream";
+import type { WebSocket, WebSocketServer } from "ws";
+import { Rejection } from "../../store/rejection.ts";
+import { failureOf } from "./failure.ts";
+
+export interface SocketRoute {
+  sockets: WebSocketServer;
+  /** Throws a Rejection, or gives what serves the client. */
+  admit(request: IncomingMessage, search: URLSearchParams): Promise<(client: WebSocket) => void>;
+}
+
+/** Hands each request for a WebSocket to the route at its path. */
+export function serveUpgrades(server: Server, routes: Record<string, SocketRoute>): void {
+  server.on("upgrade", async (request: IncomingMessage, socket: Duplex, head: Buffer) => {
+    socket.on("error", () => socket.destroy());
+    const [path = "", search] = (request.url ?? "").split("?");
+    try {
+      const route = Object.hasOwn(routes, path) ? routes[path] : undefined;
+      if (!route) throw new Rejection("not_found", `The WebSockets are ${Object.keys(routes).join(" and ")}.`);
+      route.sockets.handleUpgrade(request, socket, head, await route.admit(request, new URLSearchParams(search)));
+    } catch (error) {
+      const { status, body } = failureOf(error, `GET ${path}`);
+      const text = JSON.stringify(body);
+      const headers = [
+        "Content-Type: application/json",
+        "Connection: close",
+        `Content-Length: ${Buffer.byteLength(text)}`,
+      ];
+      socket.end([`HTTP/1.1 ${status} ${STATUS_CODES[status]}`, ...headers, "", text].join("\r\n"), () =>
+        socket.destroy(),
+      );
+    }
+  });
+}

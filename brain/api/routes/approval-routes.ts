@@ -1,0 +1,68 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import { z } from "zod";
+import { ApprovalView } from "../../../common/api/approval-views.ts";
+import { isoTime } from "../../../common/api/views.ts";
+import { particularsOf, targetOf } from "../../../common/approval-text.ts";
+import { JobSchema } from "../../../common/gen/farhand/v1/job_pb.ts";
+import { answerApproval, approvalRows, needsOf } from "../../machines/approvals.ts";
+import { findJob } from "../../machines/jobs.ts";
+import type { Db } from "../../store/store.ts";
+import { pageOf, paging, toPage } from "../http/paging.ts";
+import { defineRoute } from "../http/route.ts";
+
+const rowsOf = (db: Db) =>
+  approvalRows(db).selectAll("approvals").select(["name as machine", "scope", "summary", "spec"]);
+type Row = Awaited<ReturnType<ReturnType<typeof rowsOf>["executeTakeFirstOrThrow"]>>;
+
+async function viewOf(db: Db, row: Row): Promise<ApprovalView> {
+  const { id, jobId, machine, scope, kind } = row;
+  const job = row.spec && fromBinary(JobSchema, row.spec);
+  const targetId = job && targetOf(job);
+  const target = targetId ? await findJob(db, targetId) : undefined;
+  const particulars = job ? particularsOf(job, row.path, target?.summary) : { command: row.summary };
+  return {
+    ...{ id, job: jobId, machine, scope, kind, needs: needsOf(row) },
+    relayable: row.relayable === 1,
+    decision: row.decision ?? undefined,
+    askedAt: isoTime(row.askedAt),
+    ...(kind === "host" ? { command: particulars.command } : particulars),
+  };
+}
+
+export const approvalRoutes = [
+  defineRoute({
+    method: "get",
+    path: "/v1/approvals",
+    summary: "List the jobs and hosts that wait for the owner, as their machines last reported them.",
+    query: z.object({ ...paging, scope: z.string().optional().describe("A task's id, or `direct`.") }),
+    answer: pageOf(ApprovalView),
+    async handle({ store: { db }, query: { limit, after, scope } }) {
+      let query = rowsOf(db).where("settledAt", "is", null).orderBy("approvals.id");
+      if (scope) query = query.where("scope", "=", scope);
+      if (after) query = query.where("approvals.id", ">", after);
+      const rows = await query.limit(limit + 1).execute();
+      const views = await Promise.all(rows.map((row) => viewOf(db, row)));
+      return toPage(
+        views,
+        limit,
+        (view) => view,
+        ({ id }) => id,
+      );
+    },
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/approvals/{id}",
+    summary: "Answer an approval. 403 if its machine takes the answer only locally. The first answer there counts.",
+    body: z.strictObject({
+      decision: z.enum(["approve", "deny"]),
+      task: z.boolean().optional().describe("Approve a host for the other jobs of the same task too."),
+    }),
+    answer: ApprovalView,
+    async handle({ store: { db }, change, params: { id }, body: { decision, task } }) {
+      await change((tx) => answerApproval(tx, id, decision === "approve" && task ? "approve_for_task" : decision));
+      return viewOf(db, await rowsOf(db).where("approvals.id", "=", id).executeTakeFirstOrThrow());
+    },
+  }),
+];

@@ -1,0 +1,56 @@
+import { z } from "zod";
+import { FileView, isoTime } from "../../../common/api/views.ts";
+import { Rejection } from "../../store/rejection.ts";
+import { RAW_BYTES } from "../http/output-response.ts";
+import { pageOf, paging, toPage } from "../http/paging.ts";
+import { defineRoute } from "../http/route.ts";
+
+export const fileRoutes = [
+  defineRoute({
+    method: "get",
+    path: "/v1/files",
+    summary: "List the files that tasks have handed to the owner, newest first.",
+    query: z.object({ ...paging, task: z.string().optional() }),
+    answer: pageOf(FileView),
+    async handle({ store: { db }, query: { limit, after, task } }) {
+      const [time, id = ""] = after?.split(":") ?? [];
+      const rows = await db
+        .selectFrom("files")
+        .select(["id", "taskId as task", "name", "size", "createdAt"])
+        .where("name", "is not", null)
+        .$if(task !== undefined, (all) => all.where("taskId", "=", task ?? ""))
+        .$if(after !== undefined, (all) =>
+          all.where((row) =>
+            row(row.refTuple("createdAt", "id"), "<", row.tuple(Number.parseInt(time ?? "", 10) || 0, id)),
+          ),
+        )
+        .orderBy("createdAt", "desc")
+        .orderBy("id", "desc")
+        .limit(limit + 1)
+        .execute();
+      return toPage(
+        rows,
+        limit,
+        (row) => ({ ...row, name: row.name ?? "", createdAt: isoTime(row.createdAt) }),
+        (row) => `${row.createdAt}:${row.id}`,
+      );
+    },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/files/{id}",
+    summary: "A file's bytes, as a download.",
+    answer: [RAW_BYTES],
+    async handle({ store: { db }, params: { id } }) {
+      const file = await db.selectFrom("files").select(["name", "bytes"]).where("id", "=", id).executeTakeFirst();
+      if (!file) throw new Rejection("not_found", `There is no file "${id}".`);
+      const name = encodeURIComponent(file.name ?? id).replace(
+        /['()*]/g,
+        (mark) => `%${mark.charCodeAt(0).toString(16)}`,
+      );
+      const headers = { "content-type": RAW_BYTES, "content-disposition": `attachment; filename*=UTF-8''${name}` };
+      return new Response(Buffer.from(file.bytes), { headers });
+    },
+  }),
+];

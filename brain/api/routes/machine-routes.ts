@@ -1,0 +1,58 @@
+import { z } from "zod";
+import { InviteView, isoTime, MachineView } from "../../../common/api/views.ts";
+import { revokeMachine } from "../../machines/jobs.ts";
+import { infoOf, listMachines, type Machine, machineNamed } from "../../machines/machines.ts";
+import { createInvite } from "../../machines/pairing.ts";
+import { pageOf } from "../http/paging.ts";
+import { defineRoute } from "../http/route.ts";
+
+function machineView(machine: Machine): MachineView {
+  const { platform, workspaces, sandbox, secrets, paused, allowsUnconfined } = infoOf(machine);
+  const { name, linkId, presenceAt, release } = machine;
+  return {
+    name,
+    online: linkId !== null,
+    since: isoTime(presenceAt),
+    version: release ?? undefined,
+    platform: platform || undefined,
+    workspaces,
+    sandbox: sandbox || undefined,
+    secrets: secrets.map(({ name, hosts }) => ({ name, hosts })),
+    paused,
+    allowsUnconfined,
+  };
+}
+
+export const machineRoutes = [
+  defineRoute({
+    method: "post",
+    path: "/v1/invites",
+    summary: "Make an invite that pairs one machine within ten minutes.",
+    body: z.strictObject({}),
+    answer: InviteView,
+    async handle({ change, authority, publicAddresses }) {
+      const where = publicAddresses();
+      const { invite, expiresAt } = await change((tx) => createInvite(tx, authority, where));
+      return { invite, expiresAt: isoTime(expiresAt), ...where };
+    },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/machines",
+    summary: "List the paired machines.",
+    answer: pageOf(MachineView),
+    handle: async ({ store }) => ({ items: (await listMachines(store.db)).map(machineView) }),
+  }),
+
+  defineRoute({
+    method: "delete",
+    path: "/v1/machines/{name}",
+    summary: "Revoke a machine: cut its link for good, and end its jobs and tasks.",
+    answer: z.object({ name: z.string() }),
+    async handle({ store, params: { name } }) {
+      await store.transact(async (tx) => revokeMachine(tx, await machineNamed(tx.db, name)));
+      return { name };
+    },
+  }),
+];

@@ -1,0 +1,159 @@
+import type { InferResult } from "kysely";
+import { z } from "zod";
+import { isoTime, JobView, optionalTime, TaskView, VerdictView } from "../../../common/api/views.ts";
+import { giveVerdict, showDiff, VERDICTS } from "../../folders/review.ts";
+import { takeInChores } from "../../folders/tend.ts";
+import { Rejection } from "../../store/rejection.ts";
+import type { Db, Store } from "../../store/store.ts";
+import { branchOf } from "../../tasks/folder-record.ts";
+import { presetOf } from "../../tasks/presets.ts";
+import { reopenTask } from "../../tasks/reopen.ts";
+import { cancelTask, getTask, steerTask } from "../../tasks/tasks.ts";
+import { pageOf, paging, toPage } from "../http/paging.ts";
+import { defineRoute } from "../http/route.ts";
+import { viewWhenEnded, waiting } from "./job-routes.ts";
+import { MessageText } from "./message-routes.ts";
+
+const VERDICT_SUMMARIES = {
+  accept: "Accept an ended task's changes. Those in a clone are applied, unless they are all pushed.",
+  apply: "Bring an ended task's changes into the owner's checkout, uncommitted. A conflict changes nothing.",
+  undo: "Take a task's changes out of the owner's checkout again. A conflict changes nothing.",
+  discard: "Give up an ended task's changes. Its folder is deleted a week later.",
+};
+
+function taskRows(db: Db) {
+  return db
+    .selectFrom("tasks")
+    .innerJoin("machines", "machines.id", "tasks.machineId")
+    .innerJoin("folders", "folders.taskId", "tasks.id")
+    .selectAll("tasks")
+    .select(["name as machine", "folders.state as folderState", "kind", "path", "origin"])
+    .select(["changes", "review", "inCheckout", "reverted", "outcome"]);
+}
+
+function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskView {
+  const { id, title, machine, state, brief, trust, kind, path, origin, review } = task;
+  const branch = kind === "clone" ? branchOf({ taskId: id }) : undefined;
+  const changes = {
+    summary: task.changes ?? "not listed",
+    applied: task.inCheckout === 1,
+    reverted: task.reverted || undefined,
+    outcome: task.outcome ?? "",
+  };
+  return {
+    ...{ id, title, machine, state, brief, trust },
+    awaitsApproval: state === "waiting_user" && task.awaitsApproval === 1,
+    thread: task.threadId,
+    ahead: task.isAhead === 1,
+    folder: task.folder || undefined,
+    preset: presetOf(task).name,
+    place: kind && task.folderState !== "removed" ? { kind, path, origin, branch } : undefined,
+    changes: review ? { ...changes, review } : undefined,
+    plan: task.plan ?? undefined,
+    note: task.note ?? undefined,
+    createdAt: isoTime(task.createdAt),
+    endedAt: optionalTime(task.endedAt),
+  };
+}
+
+/** A client that has seen a chore's job end must find its outcome here. */
+async function viewOf(store: Store, id: string): Promise<TaskView> {
+  const task = await store.transact(async (tx) => {
+    await takeInChores(tx);
+    return taskRows(tx.db).where("tasks.id", "=", id).executeTakeFirst();
+  });
+  if (!task) throw new Rejection("not_found", `There is no task "${id}".`);
+  return taskView(task);
+}
+
+export const taskRoutes = [
+  defineRoute({
+    method: "get",
+    path: "/v1/tasks",
+    summary: "List tasks, newest first.",
+    query: z.object({
+      ...paging,
+      open: z.stringbool().default(false).describe("Only those that haven't ended."),
+      review: z.stringbool().default(false).describe("Only those that await your review."),
+    }),
+    answer: pageOf(TaskView),
+    async handle({ store: { db }, query: { limit, after, open, review } }) {
+      let query = taskRows(db)
+        .orderBy("createdAt", "desc")
+        .orderBy("tasks.id", "desc")
+        .limit(limit + 1);
+      if (open) query = query.where("endedAt", "is", null);
+      if (review) query = query.where("review", "=", "pending");
+      if (after) {
+        const { createdAt, id } = await getTask(db, after);
+        query = query.where((row) => row(row.refTuple("createdAt", "tasks.id"), "<", row.tuple(createdAt, id)));
+      }
+      return toPage(await query.execute(), limit, taskView, ({ id }) => id);
+    },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/tasks/{id}",
+    summary: "Look at a task.",
+    answer: TaskView,
+    handle: ({ store, params }) => viewOf(store, params.id),
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/tasks/{id}/steer",
+    summary: "Send a task's Worker an instruction or an answer. Resumes a paused task, and sends back an ended one.",
+    body: z.strictObject({ text: MessageText }),
+    answer: TaskView,
+    async handle({ store, change, params: { id }, body }) {
+      await change(async (tx) => {
+        const task = await getTask(tx.db, id);
+        const steer = task.endedAt === null ? steerTask : reopenTask;
+        await steer(tx, task, body.text, { trust: "owner", triggerIds: [], asked: true });
+      });
+      return viewOf(store, id);
+    },
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/tasks/{id}/stop",
+    summary: "Cancel a task and stop its jobs, with no model call. A task that has ended is left as it is.",
+    answer: TaskView,
+    async handle({ store, change, params: { id } }) {
+      await change(async (tx) => {
+        const task = await getTask(tx.db, id);
+        if (task.endedAt === null) await cancelTask(tx, task);
+      });
+      return viewOf(store, id);
+    },
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/tasks/{id}/diff",
+    summary: "Start a job whose output is the task's changes so far, as a diff.",
+    query: waiting,
+    answer: JobView,
+    async handle({ store, change, params: { id }, query, signal }) {
+      const job = await change(async (tx) => (await showDiff(tx, await getTask(tx.db, id))).id);
+      return viewWhenEnded(store, job, query.wait, signal);
+    },
+  }),
+
+  ...VERDICTS.map((verdict) =>
+    defineRoute({
+      method: "post",
+      path: `/v1/tasks/{id}/${verdict}`,
+      summary: VERDICT_SUMMARIES[verdict],
+      query: waiting,
+      answer: VerdictView,
+      async handle({ store, change, params: { id }, query, signal }) {
+        const jobId = await change(async (tx) => (await giveVerdict(tx, await getTask(tx.db, id), verdict))?.id ?? "");
+        const job = jobId ? await viewWhenEnded(store, jobId, query.wait, signal) : undefined;
+        return { ...(await viewOf(store, id)), job };
+      },
+    }),
+  ),
+];

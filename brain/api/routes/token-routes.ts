@@ -1,0 +1,52 @@
+import { z } from "zod";
+import { isoTime, optionalTime, TokenView } from "../../../common/api/views.ts";
+import { Rejection } from "../../store/rejection.ts";
+import { type Caller, createToken, listTokens, revokeToken } from "../auth/tokens.ts";
+import { pageOf } from "../http/paging.ts";
+import { defineRoute } from "../http/route.ts";
+
+/** A token that could make another would outlive its own revocation. */
+function requireOwner({ token, browser }: Caller): void {
+  if (token === undefined && !browser) return;
+  throw new Rejection("forbidden", "Only the owner's token can change tokens. Run this where the brain runs.");
+}
+
+export const tokenRoutes = [
+  defineRoute({
+    method: "post",
+    path: "/v1/tokens",
+    summary: "Make a named token, with the owner's. It is never shown again, so a repeat is a 409 under any key.",
+    body: z.strictObject({ name: z.string() }),
+    answer: z.object({ name: z.string(), token: z.string() }),
+    async handle({ store, caller, body: { name } }) {
+      requireOwner(caller);
+      return { name, token: await store.transact((tx) => createToken(tx, name)) };
+    },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/tokens",
+    summary: "List the named tokens.",
+    answer: pageOf(TokenView),
+    handle: async ({ store }) => ({
+      items: (await listTokens(store.db)).map(({ name, createdAt, usedAt }) => ({
+        name,
+        createdAt: isoTime(createdAt),
+        usedAt: optionalTime(usedAt),
+      })),
+    }),
+  }),
+
+  defineRoute({
+    method: "delete",
+    path: "/v1/tokens/{name}",
+    summary: "Revoke a named token, with the owner's, and cut the requests and feeds that it has open.",
+    answer: z.object({ name: z.string() }),
+    async handle({ store, caller, params: { name } }) {
+      requireOwner(caller);
+      await store.transact((tx) => revokeToken(tx, name));
+      return { name };
+    },
+  }),
+];

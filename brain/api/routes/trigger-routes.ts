@@ -1,0 +1,100 @@
+import { z } from "zod";
+import { CheckView, SourceView, TrialView, TriggerView } from "../../../common/api/trigger-views.ts";
+import { isoTime, optionalTime } from "../../../common/api/views.ts";
+import { rulesOf, SourceSettings } from "../../connectors/settings.ts";
+import { checkSource } from "../../connectors/sources.ts";
+import { POLICY, textInForce } from "../../memory/tuning.ts";
+import { textOf } from "../../sessions/events.ts";
+import { ROUTER_SESSION } from "../../sessions/sessions.ts";
+import { checked } from "../../store/checked.ts";
+import { Rejection } from "../../store/rejection.ts";
+import { policyTrial } from "../../triggers/candidates.ts";
+import { SUSPICIONS, triggerRows, tryRules } from "../../triggers/hindsight.ts";
+import { troubleOfSource } from "../../triggers/source-health.ts";
+import type { Trigger } from "../../triggers/triggers.ts";
+import { asRejection } from "../http/failure.ts";
+import { pageOf, paging, toPage } from "../http/paging.ts";
+import { defineRoute } from "../http/route.ts";
+
+function viewOf({ id, source, threadId, sender, trust, text, route, outcome, why, receivedAt }: Trigger): TriggerView {
+  return { id, source, thread: threadId, sender, trust, text, route, outcome, why, receivedAt: isoTime(receivedAt) };
+}
+
+export const triggerRoutes = [
+  defineRoute({
+    method: "get",
+    path: "/v1/triggers",
+    summary: "List what came in, newest first, with what became of it and why.",
+    query: z.object({
+      ...paging,
+      source: z.string().optional(),
+      thread: z.string().optional(),
+      suspect: z.enum(SUSPICIONS).optional().describe("Only those that were probably let in, or left out, by mistake."),
+    }),
+    answer: pageOf(TriggerView),
+    async handle({ store: { db }, query: { limit, after, source, thread, suspect } }) {
+      let query = triggerRows(db, suspect);
+      if (source) query = query.where("source", "=", source);
+      if (thread) query = query.where("threadId", "=", thread);
+      const [time = "", id = ""] = after?.split(":") ?? [];
+      if (after)
+        query = query.where((row) =>
+          row(row.refTuple("receivedAt", "id"), "<", row.tuple(Number.parseInt(time, 10) || 0, id)),
+        );
+      return toPage(await query.limit(limit + 1).execute(), limit, viewOf, (row) => `${row.receivedAt}:${row.id}`);
+    },
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/triggers/trial",
+    summary: "Try changed rules on past triggers. Nothing is acted on. A policy that differs costs one model call.",
+    body: z.strictObject({
+      sources: z.looseObject({}).optional().describe("As [sources] in farhand.toml."),
+      policy: z.string().max(10_000).optional(),
+    }),
+    answer: TrialView,
+    async handle({ store: { db }, agent, signal, body: { sources, policy } }) {
+      const { tried, changes } = await tryRules(db, rulesOf(checked(SourceSettings, sources ?? {}, "body.sources")));
+      const trial = policy && policy !== (await textInForce(db, POLICY)) ? await policyTrial(db, policy) : undefined;
+      if (trial) {
+        if (typeof agent === "string") throw new Rejection("conflict", agent);
+        const { model } = await agent.roleOf(db, { id: ROUTER_SESSION, role: "router" });
+        const reply = await model(trial.request, signal, { session: ROUTER_SESSION, purpose: "trial" }).catch(
+          asRejection,
+        );
+        changes.push(...trial.changesIn(textOf(reply)));
+      }
+      return {
+        tried: Math.max(tried, trial?.tried ?? 0),
+        items: changes.map(({ trigger, ...change }) => ({ ...viewOf(trigger), ...change })),
+      };
+    },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/sources",
+    summary: "List the sources, with the trouble of any that is down.",
+    answer: pageOf(SourceView),
+    async handle({ store: { db }, sources }) {
+      const viewOf = async ({ name }: { name: string }) => {
+        const trouble = await troubleOfSource(db, name);
+        return { name, trouble: trouble?.cause, since: optionalTime(trouble?.since ?? null) };
+      };
+      return { items: await Promise.all(sources.map(viewOf)) };
+    },
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/sources/check",
+    summary: "Test the credentials of every source, or of one.",
+    body: z.strictObject({ name: z.string().optional() }),
+    answer: pageOf(CheckView),
+    async handle({ sources, body }) {
+      const chosen = sources.filter(({ name }) => (body.name ?? name) === name);
+      return { items: await Promise.all(chosen.map(({ name, connector }) => checkSource(name, connector))) };
+    },
+  }),
+];

@@ -1,0 +1,98 @@
+import { z } from "zod";
+import { CallView, Today, UsageView } from "../../../common/api/usage-views.ts";
+import { isoTime } from "../../../common/api/views.ts";
+import { DAY_MS } from "../../../common/time.ts";
+import { BILLIONTHS, type Caps, renewCap, standingOf, today, total } from "../../models/budget.ts";
+import { type Call, dayOf } from "../../models/ledger.ts";
+import type { Db } from "../../store/store.ts";
+import { pageOf, paging, toPage } from "../http/paging.ts";
+import { defineRoute } from "../http/route.ts";
+
+const GROUPS = { day: "day", role: "role", model: "model", task: "sessionId" } as const;
+
+function callView({ at, sessionId, estimated, cost, ...same }: Call): CallView {
+  return {
+    ...same,
+    at: isoTime(at),
+    session: sessionId,
+    estimated: estimated === 1,
+    costUsd: cost === null ? null : cost / BILLIONTHS,
+  };
+}
+
+async function todayView(db: Db, now: number, { day }: Caps): Promise<z.infer<typeof Today>> {
+  const { usd, tokens } = await standingOf(db, today(now), day);
+  return { usd, capUsd: day.usd, unpricedTokens: tokens, capTokens: day.tokens };
+}
+
+export const usageRoutes = [
+  defineRoute({
+    method: "get",
+    path: "/v1/usage",
+    summary: "Total the tokens and cost of model calls: days newest first, and anything else dearest first.",
+    query: z.object({
+      by: z.enum(["day", "role", "model", "task"]).default("day"),
+      days: z.coerce.number().int().min(1).max(10_000).default(30),
+      session: z.string().optional(),
+      limit: paging.limit,
+    }),
+    answer: UsageView,
+    async handle({ store: { db, now }, caps, query: { by, days, session, limit } }) {
+      const rows = await db
+        .selectFrom("spend")
+        .leftJoin("tasks", "tasks.id", "spend.sessionId")
+        .select((row) => [row.ref(GROUPS[by]).as("key"), row.fn.max("title").as("title")])
+        .select(
+          (["calls", "input", "cached", "output", "cost", "unpriced"] as const).map((column) =>
+            total(column).as(column),
+          ),
+        )
+        .where("day", ">", dayOf(now() - days * DAY_MS))
+        .$if(session !== undefined, (query) => query.where("sessionId", "=", session ?? ""))
+        .groupBy(GROUPS[by])
+        .$if(by !== "day", (query) => query.orderBy(total("cost"), "desc").orderBy(total("unpriced"), "desc"))
+        .orderBy(GROUPS[by], "desc")
+        .limit(limit)
+        .execute();
+      const items = rows.map(({ cost, unpriced, title, ...same }) => ({
+        ...same,
+        title: (by === "task" && title) || undefined,
+        costUsd: unpriced > 0 ? null : cost / BILLIONTHS,
+        knownCostUsd: cost / BILLIONTHS,
+        unpricedTokens: unpriced,
+      }));
+      return { items, today: await todayView(db, now(), caps), taskCap: caps.task };
+    },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/calls",
+    summary: "List model calls, newest first. Each attempt is one.",
+    query: z.object({ ...paging, after: z.coerce.number().int().min(0).optional(), session: z.string().optional() }),
+    answer: pageOf(CallView),
+    async handle({ store: { db }, query: { limit, after, session } }) {
+      let query = db
+        .selectFrom("calls")
+        .selectAll()
+        .orderBy("id", "desc")
+        .limit(limit + 1);
+      if (after !== undefined) query = query.where("id", "<", after);
+      if (session) query = query.where("sessionId", "=", session);
+      return toPage(await query.execute(), limit, callView, ({ id }) => String(id));
+    },
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/usage/renew",
+    summary: "Count today's cap afresh from now. Whatever it had paused goes on.",
+    body: z.strictObject({}),
+    answer: Today,
+    handle: ({ change, caps }) =>
+      change(async (tx) => {
+        await renewCap(tx, today(tx.now));
+        return todayView(tx.db, tx.now, caps);
+      }),
+  }),
+];

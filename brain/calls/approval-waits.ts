@@ -1,0 +1,107 @@
+import { howToAnswer } from "../../common/approval-advice.ts";
+import { needsInWords } from "../../common/needs.ts";
+import { visibleLine } from "../../common/visible.ts";
+import { needsOf, openApprovals } from "../machines/approvals.ts";
+import type { Job } from "../machines/jobs.ts";
+import { append, getSession, isWoken } from "../sessions/sessions.ts";
+import type { Db, Tx } from "../store/store.ts";
+import { cancelTask, changeTask, getTask, openTasks, pauseTask } from "../tasks/tasks.ts";
+import { alertOwner } from "../threads/notices.ts";
+
+/** What approvals and refusals do to a task. None of it calls a model. */
+
+const MAX_REFUSALS = 3;
+/** A machine holds a connection for two minutes while it asks. A command that fails after this long was waiting. */
+const GAVE_UP_MS = 100_000;
+const ANSWERED = "[The owner has answered. A job that they refused is reported as denied.]";
+
+/**
+ * The approvals that Workers are waiting on. A command that gave up waiting for its host counts too, with its end kept
+ * from the Worker, who could only try again and again.
+ */
+function blocking(db: Db) {
+  return openApprovals(db)
+    .innerJoin("awaitedJobs", "awaitedJobs.jobId", "jobs.id")
+    .where((row) =>
+      row.or([
+        row("jobs.endedAt", "is", null),
+        row.and([row("exitCode", "!=", 0), row(row("jobs.endedAt", "-", row.ref("askedAt")), ">=", GAVE_UP_MS)]),
+      ]),
+    );
+}
+
+export const blockedJobIds = (db: Db) => blocking(db).select("jobs.id");
+
+export async function followApprovals(tx: Tx): Promise<void> {
+  const asking = openApprovals(tx.db).select("jobs.scope");
+  for (const ahead of await openTasks(tx.db).selectAll().where("isAhead", "=", 1).where("id", "in", asking).execute())
+    await cancelTask(tx, ahead);
+  await announceFresh(tx);
+  const waits = await blocking(tx.db).select(["taskId", "needs"]).execute();
+  const tasks = await openTasks(tx.db)
+    .selectAll()
+    .where((row) => row.or([row("awaitsApproval", "=", 1), row("id", "in", blocking(tx.db).select("taskId"))]))
+    .execute();
+  for (const task of tasks) {
+    const wait = waits.find(({ taskId }) => taskId === task.id);
+    if (wait && task.state === "working") {
+      const note = `Waiting for approval to ${needsInWords(needsOf(wait))}.`;
+      await changeTask(tx, task, { state: "waiting_user", awaitsApproval: 1, note });
+    } else if (!wait) {
+      const resumes = task.state === "waiting_user";
+      await changeTask(tx, task, { awaitsApproval: 0, ...(resumes && { state: "working", note: null }) });
+      if (resumes) await wakeIfNothingWill(tx, task.id);
+    }
+  }
+}
+
+/** A Worker that slept on a background job's approval has no end to wake it. */
+async function wakeIfNothingWill(tx: Tx, taskId: string): Promise<void> {
+  const due = tx.db.selectFrom("awaitedJobs").select("jobId").where("taskId", "=", taskId).where("background", "=", 0);
+  if ((await due.executeTakeFirst()) || isWoken(await getSession(tx.db, taskId))) return;
+  await append(tx, taskId, { kind: "input", source: "notice", text: ANSWERED }, "waking");
+}
+
+/** One post for all that a task has newly asked, and none for a host that it is already known to wait for. */
+async function announceFresh(tx: Tx): Promise<void> {
+  const open = await openApprovals(tx.db)
+    .innerJoin("tasks", "tasks.id", "jobs.scope")
+    .selectAll("approvals")
+    .select(["name as machine", "summary", "jobs.kind as operation", "scope", "title", "threadId"])
+    .where("tasks.endedAt", "is", null)
+    .orderBy("announced", "desc")
+    .orderBy("askedAt")
+    .execute();
+  const told = new Set<string>();
+  const posts = new Map<string, { threadId: string; lines: string[] }>();
+  for (const row of open) {
+    const key = row.kind === "host" ? `${row.scope} ${row.needs}` : row.id;
+    const isNews = !row.announced && !told.has(key);
+    told.add(key);
+    if (!row.announced) await tx.db.updateTable("approvals").set({ announced: 1 }).where("id", "=", row.id).execute();
+    if (!isNews) continue;
+    const { scope, threadId, title, machine, operation, summary } = row;
+    const post = posts.get(scope) ?? { threadId, lines: [`"${title}" needs your approval on ${machine}.`] };
+    posts.set(scope, post);
+    post.lines.push(
+      visibleLine(`The ${operation} ${JSON.stringify(summary)} asks to ${needsInWords(needsOf(row))}.`),
+      howToAnswer({ ...row, relayable: row.relayable === 1 }),
+      ...(row.relayable ? ["In a chat, the same words are enough."] : []),
+    );
+  }
+  for (const { threadId, lines } of posts.values()) await alertOwner(tx, threadId, lines.join("\n"));
+}
+
+/** Pauses a task that is refused turn after turn. Looking around between tries doesn't start the count afresh. */
+export async function countRefusal(tx: Tx, taskId: string, replySeq: number, job: Job): Promise<void> {
+  const change = tx.db.updateTable("tasks").where("id", "=", taskId);
+  if (job.state === "exited" && job.kind !== "read" && job.kind !== "output") {
+    await change.set({ refusals: 0 }).where("refusals", ">", 0).execute();
+  }
+  if (job.state !== "denied") return;
+  const task = await getTask(tx.db, taskId);
+  if (task.refusedSeq === replySeq) return;
+  await change.set({ refusals: task.refusals + 1, refusedSeq: replySeq }).execute();
+  if (task.refusals + 1 < MAX_REFUSALS || (await getSession(tx.db, taskId)).state === "paused") return;
+  await pauseTask(tx, task, `Its jobs were refused ${MAX_REFUSALS} times in a row. The last time: ${job.reason}`);
+}

@@ -1,0 +1,206 @@
+import { createJob, getJob, type Job, type NewJob, type Operation, openJobs } from "../machines/jobs.ts";
+import type { CallRef, Event } from "../sessions/events.ts";
+import { append } from "../sessions/sessions.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Db, Tx } from "../store/store.ts";
+import type { Row } from "../store/tables.ts";
+import { workplaceOf } from "../tasks/folder-record.ts";
+import { presetOf } from "../tasks/presets.ts";
+import { getTask } from "../tasks/tasks.ts";
+import { blockedJobIds, countRefusal, followApprovals } from "./approval-waits.ts";
+import { commandEndText, cuedText, overdueText, resultText } from "./job-text.ts";
+import type { Reader } from "./results/reader.ts";
+
+/** A Worker's jobs, from the call that makes one to the event that tells of its end. */
+
+/** A machine that is just back gets this long to report what ended while it was away. */
+const CATCH_UP_MS = 2000;
+/** After input, how long a command gets to respond before the Worker is shown its output. */
+const RESPONSE_MS = 2000;
+
+export interface Waiting {
+  background?: boolean;
+  awaitsCue?: boolean;
+  overdueAfterMs?: number | undefined;
+  reader?: Reader;
+  summary?: string;
+  /** In place of the job that it would wait for. */
+  behind?: string | undefined;
+}
+
+/** A job in the task's folder and under its preset, of which the Worker hears nothing. */
+export async function createTaskJob(
+  tx: Tx,
+  taskId: string,
+  job: Pick<NewJob, "operation" | "summary" | "waitsFor">,
+): Promise<Job> {
+  const task = await getTask(tx.db, taskId);
+  const { machineId, trust } = task;
+  const { profile } = presetOf(task);
+  const command = job.operation.case === "command" ? job.operation.value : undefined;
+  if (task.isAhead && (command?.secrets?.length || command?.profile))
+    throw new Rejection("forbidden", "A task that works ahead has no secrets, and stays in the sandbox.");
+  if (profile && command?.profile) throw new Rejection("forbidden", `This task keeps to the profile "${profile}".`);
+  return createJob(tx, { ...job, ...(await workplaceOf(tx.db, taskId)), machineId, trust, profile, scope: taskId });
+}
+
+/** A call goes behind the turn's previous job, and behind a change to a file that an earlier turn left unfinished. */
+export async function jobAhead(db: Db, taskId: string, call: CallRef): Promise<string | undefined> {
+  const ahead = await openJobs(db)
+    .innerJoin("awaitedJobs", "jobId", "id")
+    .where("taskId", "=", taskId)
+    .where((row) => row.or([row("replySeq", "=", call.reply), row("kind", "in", ["write", "edit"])]))
+    .executeTakeFirst();
+  return ahead?.id;
+}
+
+export async function startTaskJob(
+  tx: Tx,
+  taskId: string,
+  call: CallRef,
+  operation: Operation,
+  waiting: Waiting = {},
+): Promise<Job> {
+  const waitsFor = waiting.behind ?? (await jobAhead(tx.db, taskId, call));
+  const job = await createTaskJob(tx, taskId, { operation, summary: waiting.summary, waitsFor });
+  await tx.db
+    .insertInto("awaitedJobs")
+    .values({
+      jobId: job.id,
+      taskId,
+      replySeq: call.reply,
+      callIndex: call.index,
+      background: waiting.background ? 1 : 0,
+      awaitsCue: waiting.awaitsCue ? 1 : 0,
+      reader: waiting.reader && JSON.stringify(waiting.reader),
+      overdueAfterMs: waiting.overdueAfterMs ?? null,
+      expectedMs: waiting.overdueAfterMs ?? null,
+    })
+    .execute();
+  return job;
+}
+
+/** One of the task's own commands. A Worker can't reach another's. */
+export async function getTaskCommand(db: Db, taskId: string, id: string): Promise<Job> {
+  const commands = db.selectFrom("jobs").select("id").where("scope", "=", taskId).where("kind", "=", "command");
+  const found = await commands.where("id", "in", [id, `job_${id}`]).executeTakeFirst();
+  if (found) return getJob(db, found.id);
+  const running = (await commands.where("endedAt", "is", null).limit(20).execute()).map((job) => job.id);
+  throw new Rejection("not_found", `You started no job "${id}". Still running: ${running.join(", ") || "none"}.`);
+}
+
+function awaited(db: Db) {
+  return db.selectFrom("awaitedJobs").innerJoin("jobs", "jobs.id", "jobId").selectAll("awaitedJobs").select("kind");
+}
+
+export type AwaitedJob = Row<"awaitedJobs"> & Pick<Job, "kind" | "summary"> & { stopping: boolean };
+
+export async function awaitedJobsOf(db: Db, taskId: string): Promise<AwaitedJob[]> {
+  const rows = await awaited(db).select(["summary", "cancel", "state"]).where("taskId", "=", taskId).execute();
+  return rows.map(({ cancel, state, ...row }) => ({ ...row, stopping: cancel === "stop" || state === "stopped" }));
+}
+
+/** Shows the Worker a foreground command's output shortly, unless it ends first. */
+export async function lookAgainSoon(tx: Tx, { id, startedAt }: Job): Promise<void> {
+  const overdueAfterMs = tx.now - (startedAt ?? tx.now) + RESPONSE_MS;
+  await tx.db
+    .updateTable("awaitedJobs")
+    .set({ overdueAfterMs })
+    .where("jobId", "=", id)
+    .where("background", "=", 0)
+    .execute();
+}
+
+export function errandsOf(db: Db, taskId: string) {
+  return db.selectFrom("errands").select(["server", "replySeq"]).where("taskId", "=", taskId).execute();
+}
+
+/** Whether another call of the turn has yet to get its own result. */
+export async function isResultDue(db: Db, taskId: string, replySeq: number): Promise<boolean> {
+  const jobs = (await awaitedJobsOf(db, taskId)).filter(({ kind, reader }) => kind !== "command" || reader);
+  return [...jobs, ...(await errandsOf(db, taskId))].some((other) => other.replySeq === replySeq);
+}
+
+function unblocked(db: Db) {
+  return awaited(db)
+    .innerJoin("machines", "machines.id", "jobs.machineId")
+    .where("jobId", "not in", blockedJobIds(db))
+    .orderBy("jobs.createdAt");
+}
+
+/** Those whose end is due to be told. */
+export function endedJobs(db: Db) {
+  return unblocked(db)
+    .where("endedAt", "is not", null)
+    .where((row) => row.or([row("state", "!=", "expired"), row("linkId", "is not", null)]));
+}
+
+/** Returns whether the job was still awaited. */
+export async function stopAwaiting(tx: Tx, { taskId, replySeq }: Row<"awaitedJobs">, job: Job): Promise<boolean> {
+  const was = await tx.db.deleteFrom("awaitedJobs").where("jobId", "=", job.id).returning("jobId").executeTakeFirst();
+  if (was) await countRefusal(tx, taskId, replySeq, job);
+  return was !== undefined;
+}
+
+/** Turns ended, cued and overdue jobs into events for their Workers. A machine that is away raises none of its own. */
+export async function tellWorkers(tx: Tx): Promise<void> {
+  const withMachine = unblocked(tx.db);
+  const ended = await endedJobs(tx.db).where("reader", "is", null).execute();
+  for (const row of ended) await tellEnd(tx, row, await getJob(tx.db, row.jobId));
+  await followApprovals(tx);
+
+  const cued = await withMachine
+    .where("awaitsCue", "=", 1)
+    .where("cued", "=", 1)
+    .where("endedAt", "is", null)
+    .where("cancel", "is", null)
+    .execute();
+  for (const { jobId, taskId } of cued) {
+    await tx.db
+      .updateTable("awaitedJobs")
+      .set({ awaitsCue: 0, background: 1, overdueAfterMs: null })
+      .where("jobId", "=", jobId)
+      .execute();
+    await append(tx, taskId, { kind: "input", source: "job", text: cuedText(await getJob(tx.db, jobId)) }, "waking");
+  }
+
+  const overdue = await withMachine
+    .where("state", "=", "running")
+    .where("cancel", "is", null)
+    .where("linkId", "is not", null)
+    .where("presenceAt", "<=", tx.now - CATCH_UP_MS)
+    .where((row) => row(row("startedAt", "+", row.ref("overdueAfterMs")), "<=", tx.now))
+    .execute();
+  for (const { jobId, taskId } of overdue) {
+    const job = await getJob(tx.db, jobId);
+    const elapsedMs = tx.now - (job.startedAt ?? tx.now);
+    await tx.db
+      .updateTable("awaitedJobs")
+      .set({ overdueAfterMs: 2 * elapsedMs })
+      .where("jobId", "=", jobId)
+      .execute();
+    await append(tx, taskId, { kind: "input", source: "job", text: overdueText(job, elapsedMs) }, "waking");
+  }
+}
+
+/**
+ * A turn wakes its Worker as few times as it can. Nothing does while a result of the same turn is moments away, and that
+ * a change went through can wait for the end of the command that checks it.
+ */
+async function tellEnd(tx: Tx, row: Row<"awaitedJobs">, job: Job): Promise<void> {
+  const { taskId, replySeq, callIndex } = row;
+  await stopAwaiting(tx, row, job);
+  const rest = await awaitedJobsOf(tx.db, taskId);
+  const resultDue = await isResultDue(tx.db, taskId, replySeq);
+  const commandsDue = rest.filter(({ kind, background }) => kind === "command" && !background);
+  const isError = job.state !== "exited";
+  const checked =
+    job.kind === "input"
+      ? commandsDue.length > 0
+      : (job.kind === "write" || job.kind === "edit") && commandsDue.some((other) => other.replySeq >= replySeq);
+  const event: Event =
+    job.kind === "command"
+      ? { kind: "input", source: "job", text: commandEndText(job) }
+      : { kind: "result", call: { reply: replySeq, index: callIndex }, text: resultText(job), isError };
+  await append(tx, taskId, event, resultDue || (checked && !isError) ? "passive" : "waking");
+}

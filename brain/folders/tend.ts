@@ -1,0 +1,69 @@
+import { createJob, getJob } from "../machines/jobs.ts";
+import { getMachine } from "../machines/machines.ts";
+import type { Tx } from "../store/store.ts";
+import { changeFolder, type Folder, holderOf } from "../tasks/folder-record.ts";
+import { getTask, type Task } from "../tasks/tasks.ts";
+import { awaitChore, complaintOf } from "./chores.ts";
+import { afterPreparing, prepare, runsScripts } from "./preparing.ts";
+import { afterChanging, afterSealing, seal } from "./review.ts";
+
+const RETRY_REMOVAL_MS = 24 * 60 * 60_000;
+const GONE = { state: "removed", removeAt: null, notice: null, inCheckout: 0 } as const;
+
+export async function takeInChores(tx: Tx): Promise<void> {
+  const done = await tx.db
+    .selectFrom("folders")
+    .innerJoin("jobs", "jobs.id", "jobId")
+    .selectAll("folders")
+    .select("jobs.id as ended")
+    .where("jobs.endedAt", "is not", null)
+    .execute();
+  for (const folder of done) await takeIn(tx, await getTask(tx.db, folder.taskId), folder, folder.ended);
+}
+
+/** Takes in the chores that have ended, and starts those that are due on machines that are online. */
+export async function tendFolders(tx: Tx): Promise<void> {
+  await takeInChores(tx);
+  const idle = tx.db
+    .selectFrom("folders")
+    .innerJoin("tasks", "tasks.id", "taskId")
+    .innerJoin("machines", "machines.id", "machineId")
+    .selectAll("folders")
+    .where("jobId", "is", null)
+    .where("linkId", "is not", null)
+    .orderBy("tasks.createdAt");
+  const starting = idle.where("endedAt", "is", null).where("startedAt", "is not", null);
+  for (const folder of await starting.where("folders.state", "!=", "ready").execute()) {
+    const task = await getTask(tx.db, folder.taskId);
+    if (folder.state === "waiting" && (await holderOf(tx.db, task.machineId, folder.origin))) continue;
+    await prepare(tx, task, folder);
+  }
+
+  const busy = tx.db.selectFrom("jobs").select("scope").where("endedAt", "is", null);
+  const ended = idle.where("endedAt", "is not", null).where("taskId", "not in", busy);
+  for (const folder of await ended.where("folders.state", "in", ["unprepared", "waiting", "ready"]).execute()) {
+    const task = await getTask(tx.db, folder.taskId);
+    if (!folder.kind || folder.kind === "plain") await changeFolder(tx, task.id, { state: "sealed", removeAt: tx.now });
+    else if (folder.state === "ready") await seal(tx, task, folder);
+    // It was sent back and never began again, so its changes are those from before.
+    else await changeFolder(tx, task.id, { state: "sealed", review: "pending" });
+  }
+  for (const { taskId } of await ended.where("folders.state", "=", "sealed").where("removeAt", "<=", tx.now).execute())
+    await remove(tx, await getTask(tx.db, taskId));
+}
+
+async function takeIn(tx: Tx, task: Task, folder: Folder, jobId: string): Promise<void> {
+  const job = await getJob(tx.db, jobId);
+  await changeFolder(tx, task.id, { chore: null, jobId: null });
+  if (folder.chore === "prepare") return afterPreparing(tx, task, folder, job);
+  if (folder.chore === "seal") return afterSealing(tx, task, folder, job);
+  if (folder.chore !== "remove") return afterChanging(tx, task, folder, job);
+  if (task.endedAt === null) return changeFolder(tx, task.id, { ...GONE, state: "unprepared" });
+  await changeFolder(tx, task.id, complaintOf(job) ? { removeAt: tx.now + RETRY_REMOVAL_MS } : GONE);
+}
+
+async function remove(tx: Tx, { id, machineId, trust, startedAt }: Task): Promise<void> {
+  if (startedAt === null || !runsScripts(await getMachine(tx.db, machineId))) return changeFolder(tx, id, GONE);
+  const job = { machineId, trust, scope: id, summary: "the task's folder", isChore: true };
+  await awaitChore(tx, "remove", await createJob(tx, { ...job, operation: { case: "discard", value: {} } }));
+}

@@ -1,0 +1,80 @@
+/** The one way in for a trigger: stored once, judged, and handed on. Its source acknowledges it after the commit. */
+import type { Tx } from "../store/store.ts";
+import type { Outcome } from "../store/tables.ts";
+import { post } from "../threads/outbox.ts";
+import { hearThread, recordMessage } from "../threads/threads.ts";
+import { isBacklogFull } from "../triggers/candidates.ts";
+import { type Facts, isPersons, judge, type Ruling, trustOf } from "../triggers/gate.ts";
+import { requireRoomInInbox, tellRouter } from "../triggers/inbox.ts";
+import { overLimit } from "../triggers/rate-limit.ts";
+import { type Incoming, knownTrigger, recordTrigger, type Source, triggerText } from "../triggers/triggers.ts";
+import { carryOut, ownerCommandIn } from "./owner-commands.ts";
+import { passOn, recipientsOf } from "./pass-through.ts";
+import { subscribeByHint } from "./subscribing.ts";
+
+const FIRST_OUTCOMES = { ignored: "ignored", candidate: "held", router: "waiting", workers: "passed" } as const;
+
+/** With `refusal`, what would go to a model is answered with that instead. Returns the trigger's id. */
+export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?: string): Promise<string> {
+  const { id: sourceId, thread: threadId, text: own, context, isLobby, isMute, address, task, ...given } = incoming;
+  const known = await knownTrigger(tx.db, source.name, sourceId);
+  if (known) return known;
+  if (task) await subscribeByHint(tx, task, threadId);
+
+  const { rules } = source;
+  const sendersTrust = trustOf(rules, given.sender);
+  const recipients = given.veto ? [] : await recipientsOf(tx.db, threadId, sendersTrust);
+  const followed = recipients[0] && (recipients[0].endedAt === null ? "open" : "ended");
+  const facts: Facts = { ...given, followed };
+  const mayCommand = sendersTrust === "owner" && isPersons(facts) && source.style !== "letter";
+  const command = mayCommand ? ownerCommandIn(own) : undefined;
+  const ruling = await withinLimits(
+    tx,
+    source,
+    threadId,
+    judge(rules, command ? { ...facts, isAddressed: true } : facts),
+    facts,
+  );
+  const { route } = ruling;
+
+  const about = !command && (route === "router" || route === "candidate") ? context : undefined;
+  const trust = about && trustOf(rules, about.sender) !== "owner" ? "outsider" : sendersTrust;
+  const text = about ? `${own}\n\n${about.text}` : own;
+  const outcome: Outcome = route !== "ignored" && (command || refusal) ? "replied" : FIRST_OUTCOMES[route];
+  const why = route !== "ignored" && command ? "It is a command of the owner's, matched in code." : ruling.why;
+  if (outcome === "waiting") await requireRoomInInbox(tx.db);
+  const trigger = await recordTrigger(tx, {
+    source: source.name,
+    sourceId,
+    threadId,
+    trust,
+    text,
+    facts,
+    route,
+    outcome,
+    why,
+  });
+  if (route === "ignored") return trigger.id;
+
+  const style = isMute ? "mute" : source.style;
+  const isOwners = style === "mute" || (sendersTrust === "owner" && facts.group === undefined);
+  await hearThread(tx, { id: threadId, source: source.name, style, isOwners, isLobby, address });
+  await recordMessage(tx, threadId, "user", trigger.text);
+  if (command) await carryOut(tx, command, trigger, isOwners);
+  else if (refusal) await post(tx, threadId, refusal);
+  else if (route === "workers") await passOn(tx, recipients, trigger);
+  else if (route === "router") {
+    const item = { kind: isPersons(facts) ? "message" : "event", threadId, trust, triggerId: trigger.id } as const;
+    await tellRouter(tx, { source: "trigger", text: triggerText(trigger) }, item);
+  }
+  return trigger.id;
+}
+
+async function withinLimits(tx: Tx, source: Source, threadId: string, ruling: Ruling, facts: Facts): Promise<Ruling> {
+  if (ruling.route === "ignored" || source.style === "direct") return ruling;
+  if (ruling.route === "candidate" && (await isBacklogFull(tx.db)))
+    return { route: "ignored", why: "Too many candidates are waiting." };
+  const trust = trustOf(source.rules, facts.sender);
+  const why = await overLimit(tx, { source: source.name, threadId, trust, kind: facts.kind });
+  return why ? { route: "ignored", why } : ruling;
+}

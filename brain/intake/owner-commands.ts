@@ -1,0 +1,60 @@
+/** The owner's words in a chat that code carries out, so that no model stands between them and the answer. */
+import { needsInWords } from "../../common/needs.ts";
+import { visibleLine } from "../../common/visible.ts";
+import { answerApproval, needsOf } from "../machines/approvals.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Tx } from "../store/store.ts";
+import type { Decision } from "../store/tables.ts";
+import { getTask, steerTask } from "../tasks/tasks.ts";
+import { alertOwner } from "../threads/notices.ts";
+import { post } from "../threads/outbox.ts";
+import type { Trigger } from "../triggers/triggers.ts";
+
+/** Phones turn two hyphens into a dash, and people copy the backticks. */
+const APPROVAL = /^`?(?:farhand )?(approve|deny) ([\da-f]{12})( (?:--|—|–)task)?`?\.?$/i;
+const ANSWER = /^answer (task_\w+):?\s+(\S.*)$/is;
+
+/** Gives the reply. */
+type Command = (tx: Tx, triggerId: string) => Promise<string>;
+
+export function ownerCommandIn(text: string): Command | undefined {
+  const [, verb, approval, forTask] = APPROVAL.exec(text.trim()) ?? [];
+  if (verb && approval) {
+    const decision = verb.toLowerCase() === "deny" ? "deny" : forTask ? "approve_for_task" : "approve";
+    return (tx) => decide(tx, approval, decision);
+  }
+  const [, task, words] = ANSWER.exec(text.trim()) ?? [];
+  return task && words ? (tx, triggerId) => answer(tx, task, words, triggerId) : undefined;
+}
+
+/** Where others read, they learn only whether it worked. */
+export async function carryOut(
+  tx: Tx,
+  command: Command,
+  { id, threadId }: Trigger,
+  isOwnersThread: boolean,
+): Promise<void> {
+  const { text, gist } = await command(tx, id).then(
+    (text) => ({ text, gist: "Done." }),
+    (error) =>
+      error instanceof Rejection
+        ? { text: error.message, gist: "That didn't work. I've told you why in private." }
+        : Promise.reject(error),
+  );
+  await post(tx, threadId, isOwnersThread ? text : gist);
+  if (!isOwnersThread) await alertOwner(tx, threadId, text);
+}
+
+async function decide(tx: Tx, id: string, decision: Decision): Promise<string> {
+  await answerApproval(tx, id, decision);
+  const approval = await tx.db.selectFrom("approvals").select("needs").where("id", "=", id).executeTakeFirstOrThrow();
+  return visibleLine(
+    `Telling the machine that it may${decision === "deny" ? " not" : ""} ${needsInWords(needsOf(approval))}.`,
+  );
+}
+
+async function answer(tx: Tx, id: string, text: string, triggerId: string): Promise<string> {
+  const task = await getTask(tx.db, id);
+  await steerTask(tx, task, text, { trust: "owner", triggerIds: [triggerId], asked: true });
+  return `Passed on to "${task.title}".`;
+}

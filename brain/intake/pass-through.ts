@@ -1,0 +1,43 @@
+/** A thread's later triggers go straight to the Workers that subscribe to it, with no Router call. */
+import { append } from "../sessions/sessions.ts";
+import type { Db, Tx } from "../store/store.ts";
+import type { Trust } from "../store/tables.ts";
+import { getFolder } from "../tasks/folder-record.ts";
+import { presetOf } from "../tasks/presets.ts";
+import { obstacleToReopening, reopen } from "../tasks/reopen.ts";
+import { changeTask, getTask, linkTriggers, mayResume, type Task, tellWorker } from "../tasks/tasks.ts";
+import { isPersons } from "../triggers/gate.ts";
+import { keepAwaiting, subscribersOf } from "../triggers/subscriptions.ts";
+import { factsOf, type Trigger, triggerText } from "../triggers/triggers.ts";
+
+/** The open subscribers, or else the one that ended last, if it can go on. */
+export async function recipientsOf(db: Db, thread: string, trust: Trust): Promise<Task[]> {
+  const tasks = (await subscribersOf(db, thread)).filter((task) => !presetOf(task).command);
+  const open = tasks.filter(({ endedAt }) => endedAt === null);
+  const [last] = tasks;
+  if (open.length > 0 || !last) return open;
+  const { review } = await getFolder(db, last.id);
+  // The owner may be giving their word on its changes, which is the Router's business.
+  if (last.state === "cancelled" || review === "discarded" || (review === "pending" && trust === "owner")) return [];
+  return (await obstacleToReopening(db, last, trust)) ? [] : [last];
+}
+
+export async function passOn(tx: Tx, recipients: Task[], trigger: Trigger): Promise<void> {
+  const asked = isPersons(factsOf(trigger));
+  const origin = { trust: trigger.trust, triggerIds: [trigger.id], asked, isAside: !trigger.isAddressed };
+  const text = triggerText(trigger);
+  for (const { id, endedAt } of recipients) {
+    if (endedAt !== null) await reopen(tx, await getTask(tx.db, id), trigger.trust);
+    const task = await getTask(tx.db, id);
+    await keepAwaiting(tx, task, trigger.threadId);
+    if (asked && (await mayResume(tx.db, task, origin))) {
+      await tellWorker(tx, task, text, origin);
+      continue;
+    }
+    // A Worker that waits for the owner reads it once they have spoken.
+    const effect = task.state === "waiting_user" && !task.awaitsApproval ? "passive" : "waking";
+    await append(tx, id, { kind: "input", source: "trigger", text }, effect);
+    await linkTriggers(tx, id, origin);
+    if (trigger.trust !== "owner") await changeTask(tx, task, { trust: trigger.trust });
+  }
+}

@@ -1,0 +1,58 @@
+import type { TRIGGER_STATES } from "../../common/api/states.ts";
+import { getSession, isWoken, ROUTER_SESSION, waitsForOwner } from "../sessions/sessions.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Db } from "../store/store.ts";
+
+export interface TriggerProgress {
+  /** `settled`: it and all the work it caused have been answered. `stalled`: what is left needs the owner to go on. */
+  state: (typeof TRIGGER_STATES)[number];
+  tasks: string[];
+}
+
+export async function triggerProgress(db: Db, id: string): Promise<TriggerProgress> {
+  const trigger = await db.selectFrom("triggers").select("threadId").where("id", "=", id).executeTakeFirst();
+  if (!trigger) throw new Rejection("not_found", `There is no message "${id}".`);
+  const caused = db.selectFrom("taskTriggers").select("taskId").where("triggerId", "=", id);
+  const tasks = await db
+    .selectFrom("tasks")
+    .innerJoin("sessions", "sessions.id", "tasks.id")
+    .select(["tasks.id", "tasks.state", "tasks.endedAt", "sessions.state as sessionState", "trouble", "retryAt"])
+    .where("tasks.id", "in", caused)
+    .execute();
+  const owed = await db
+    .selectFrom("inbox")
+    .select("seq")
+    .where((row) => row.or([row("triggerId", "=", id), row("taskId", "in", caused)]))
+    .executeTakeFirst();
+  const unsent = await db
+    .selectFrom("outbox")
+    .select("id")
+    .where("state", "=", "waiting")
+    .where("threadId", "=", trigger.threadId)
+    .executeTakeFirst();
+
+  const tended = await db
+    .selectFrom("folders")
+    .innerJoin("tasks", "tasks.id", "taskId")
+    .innerJoin("machines", "machines.id", "tasks.machineId")
+    .leftJoin("jobs", "jobs.id", "jobId")
+    .select("taskId")
+    .where("taskId", "in", caused)
+    .where("tasks.endedAt", "is not", null)
+    .where("linkId", "is not", null)
+    .where((row) => row.or([row("folders.state", "=", "ready"), row("chore", "in", ["seal", "apply", "undo"])]))
+    .where("jobs.state", "is distinct from", "awaiting_approval")
+    .executeTakeFirst();
+
+  const open = tasks.filter(({ endedAt }) => endedAt === null);
+  const router = await getSession(db, ROUTER_SESSION);
+  const moving =
+    unsent ||
+    tended ||
+    open.some((task) => task.state !== "paused" || (task.sessionState === "active" && !waitsForOwner(task))) ||
+    (owed && isWoken(router) && !waitsForOwner(router));
+  return {
+    state: moving ? "working" : owed || open.length > 0 ? "stalled" : "settled",
+    tasks: tasks.map((task) => task.id),
+  };
+}

@@ -1,0 +1,92 @@
+import type { Agent } from "../api/http/route.ts";
+import type { RemoteServers } from "../calls/results/errands.ts";
+import { rulesOf } from "../connectors/settings.ts";
+import type { Role } from "../loop/role.ts";
+import { POLICY, promptTarget, rulesTarget, rulesText, tunedText } from "../memory/tuning.ts";
+import type { Caps } from "../models/budget.ts";
+import { createGate } from "../models/gate.ts";
+import { showingImages } from "../models/images.ts";
+import type { ModelSettings } from "../models/model.ts";
+import { openPrices } from "../models/prices.ts";
+import { createModel } from "../models/provider.ts";
+import { ROUTER_PROMPT } from "../roles/router/prompt.ts";
+import { routerRole } from "../roles/router/router.ts";
+import { watchdogRole } from "../roles/watchdog/watchdog.ts";
+import { WORKER_PROMPT } from "../roles/worker/prompt.ts";
+import { workerRole } from "../roles/worker/worker.ts";
+import type { Values } from "../settings/definitions.ts";
+import { brainFiles } from "../settings/files.ts";
+import type { Settings } from "../settings/load.ts";
+import { namedModel } from "../settings/models.ts";
+import type { Db, Store } from "../store/store.ts";
+import type { RoleName } from "../store/tables.ts";
+import { BUILT_IN_PRESETS, presetOf } from "../tasks/presets.ts";
+
+export function capsOf(values: Values): Caps {
+  const cap = (of: keyof Caps) => ({ usd: values[`budget.${of}_usd`], tokens: values[`budget.${of}_tokens`] });
+  return { task: cap("task"), day: cap("day") };
+}
+
+const PROMPTS = { router: ROUTER_PROMPT, worker: WORKER_PROMPT };
+
+/** All that the owner can tune while the brain runs, as the release and the settings have it. */
+export function tunablesOf({ values, tables }: Settings): Map<string, string> {
+  const rules = [...rulesOf(tables.sources)].filter(([name]) => !name.startsWith("schedule."));
+  return new Map([
+    [promptTarget("router"), PROMPTS.router],
+    [promptTarget("worker"), PROMPTS.worker],
+    [POLICY, values[POLICY]],
+    ...rules.map(([name, given]) => [rulesTarget(name), rulesText(given)] as const),
+  ]);
+}
+
+async function tuned(db: Db, name: keyof typeof PROMPTS, role: Role): Promise<Role> {
+  const text = await tunedText(db, promptTarget(name));
+  return text ? { ...role, prompt: role.prompt.replace(PROMPTS[name], () => text) } : role;
+}
+
+/** The roles, each with its models behind the one gate. */
+export function createAgent(
+  store: Store,
+  { home, values, tables }: Settings,
+  models: Record<RoleName, ModelSettings>,
+  remote: RemoteServers,
+): Agent {
+  const connect = (settings: ModelSettings) => ({
+    name: settings.name,
+    call: showingImages(store.db, createModel(settings), values["model.images"] ?? settings.api !== "deepseek"),
+  });
+  const chainOf = (role: RoleName) =>
+    [models[role], ...(values[`${role}.fallback`] ?? []).map((name) => namedModel(models[role], name))].map(connect);
+  const chains = { router: chainOf("router"), worker: chainOf("worker"), watchdog: chainOf("watchdog") };
+  const gate = createGate({
+    store,
+    caps: capsOf(values),
+    prices: openPrices(brainFiles(home).prices),
+    callsAtOnce: values["model.calls_at_once"],
+    modelsOf: (role, named) => (named ? [connect(namedModel(models[role], named))] : chains[role]),
+  });
+  const engine = (role: RoleName) => ({
+    model: gate(role),
+    context: values[`${role}.context`] ?? values["model.context"],
+  });
+  const presets = new Map(Object.entries({ ...BUILT_IN_PRESETS, ...tables.presets }));
+  for (const { model } of presets.values()) if (model) namedModel(models.worker, model);
+  const router = routerRole(engine("router"), presets, rulesOf(tables.sources).size > 0);
+  const watchdog = watchdogRole(engine("watchdog"));
+  /** By preset, as its tasks have it stored. */
+  const workers = new Map<string, Role>();
+  return {
+    async roleOf(db, { id, role }) {
+      if (role === "watchdog") return watchdog;
+      if (role === "router") return tuned(db, "router", router);
+      const { preset = "{}" } =
+        (await db.selectFrom("tasks").select("preset").where("id", "=", id).executeTakeFirst()) ?? {};
+      const options = { maxSteps: values["tasks.max_steps"], remote };
+      const worker = workers.get(preset) ?? workerRole(engine("worker"), { ...options, preset: presetOf({ preset }) });
+      workers.set(preset, worker);
+      return tuned(db, "worker", worker);
+    },
+    checkModel: (role, name) => void namedModel(models[role], name),
+  };
+}

@@ -1,0 +1,33 @@
+import { messageOf, Problem } from "../../common/problem.ts";
+import { markOffline } from "../machines/machines.ts";
+import { databaseOf } from "../settings/files.ts";
+import type { Settings } from "../settings/load.ts";
+import { readSaved } from "../store/saved.ts";
+import { type Db, openStore, type Store } from "../store/store.ts";
+import { lockHome } from "./home-lock.ts";
+
+/** Two brains with one past would each run its open jobs. */
+export async function requireUnmoved(db: Db): Promise<void> {
+  const moved = await readSaved(db, "brain", "moved");
+  if (moved)
+    throw new Problem(`This brain was moved to PostgreSQL on ${moved.slice(0, 10)}.`, "Set FARHAND_DATABASE_URL.");
+}
+
+/** A brain on SQLite is alone, so no link can have outlived its last run. */
+export async function openDatabase(settings: Settings): Promise<Store> {
+  const location = databaseOf(settings);
+  const isSqlite = location.engine === "sqlite";
+  if (isSqlite) lockHome(settings.home, "brain");
+  const store = await openStore(location).catch((error) => {
+    if (error instanceof Problem) throw error;
+    const remedy = isSqlite
+      ? "If it is damaged, `farhand restore` puts a backup in its place."
+      : "Check FARHAND_DATABASE_URL and the server.";
+    throw new Problem(
+      `Can't open ${isSqlite ? location.path : "the PostgreSQL database"}: ${messageOf(error)}.`,
+      remedy,
+    );
+  });
+  if (isSqlite) await store.transact((tx) => requireUnmoved(tx.db).then(() => markOffline(tx)));
+  return store;
+}

@@ -1,0 +1,71 @@
+import { execFile } from "node:child_process";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { z } from "zod";
+import { messageOf, Problem } from "../../common/problem.ts";
+import { loadAuthority } from "../machines/authority.ts";
+import { findMachine } from "../machines/machines.ts";
+import { createInvite } from "../machines/pairing.ts";
+import { databaseOf } from "../settings/files.ts";
+import type { Settings } from "../settings/load.ts";
+import { openStore, type Store } from "../store/store.ts";
+import { keepRunning, launch } from "./supervise.ts";
+
+/** The daemon of `farhand up`, driven through its own command line like any other. */
+
+const DAEMON = fileURLToPath(new URL("../daemon/farhand-daemon.js", import.meta.url));
+const LOCAL_NAME = "local";
+const EXIT_REVOKED = 4;
+
+const Status = z.object({
+  paired: z.boolean(),
+  name: z.string().nullish(),
+  caFingerprint: z.string().nullish(),
+  workspaces: z.array(z.string()),
+  sandboxNotice: z.string(),
+});
+
+async function daemonCommand(...args: string[]): Promise<string> {
+  try {
+    const { stdout, stderr } = await promisify(execFile)(process.execPath, [DAEMON, ...args]);
+    process.stderr.write(stderr);
+    return stdout;
+  } catch (error) {
+    const said = z.object({ stderr: z.string().trim().min(1) }).safeParse(error).data?.stderr;
+    throw new Problem(said ?? messageOf(error));
+  }
+}
+
+/** Pairs this home's daemon unless it is paired already, and returns its name, default workspace and sandbox. */
+export async function pairLocalDaemon(settings: Settings, localGrpc: string, workspace: string | undefined) {
+  const store = await openStore({ ...databaseOf(settings), isGuest: true });
+  return pairWith(store, localGrpc, workspace).finally(store.close);
+}
+
+async function pairWith(store: Store, localGrpc: string, workspace: string | undefined) {
+  const authority = await loadAuthority(store);
+  const status = async () => Status.parse(JSON.parse(await daemonCommand("status", "--json")));
+  const before = await status();
+  if (
+    before.paired &&
+    before.caFingerprint !== authority.certificate.fingerprint256.replaceAll(":", "").toLowerCase()
+  ) {
+    throw new Problem(
+      `The daemon in this FARHAND_HOME is paired with another brain, as "${before.name}".`,
+      "Give `farhand up` a FARHAND_HOME of its own, or run the brain alone with `farhand brain`.",
+    );
+  }
+  if (!before.name || !(await findMachine(store.db, before.name))) {
+    const { invite } = await store.transact((tx) => createInvite(tx, authority, { addresses: [localGrpc], url: "" }));
+    const folder = workspace ?? before.workspaces[0] ?? process.cwd();
+    await daemonCommand("pair", invite, "--name", LOCAL_NAME, "--workspace", folder, "--replace");
+  }
+  if (workspace) await daemonCommand("workspace", "add", "--default", "--", workspace);
+  const { name, workspaces, sandboxNotice } = await status();
+  return { name: name ?? LOCAL_NAME, workspace: workspaces[0], sandboxNotice };
+}
+
+export function keepDaemonRunning(localGrpc: string, stop: AbortSignal): Promise<void> {
+  const start = () => launch(DAEMON, ["run", "--brain", localGrpc]);
+  return keepRunning({ name: "local daemon", start, finalCode: EXIT_REVOKED }, stop);
+}

@@ -1,0 +1,66 @@
+import { brainTrouble } from "../../clients/typescript/probe.ts";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import { sleepUnless } from "../../common/time.ts";
+import { startScheduler } from "../loop/scheduler.ts";
+import { alertOf } from "../settings/alert.ts";
+import { ownEndpoint } from "../settings/endpoint.ts";
+import { brainFiles, databaseOf } from "../settings/files.ts";
+import type { Settings } from "../settings/load.ts";
+import { modelsOf } from "../settings/saved-model.ts";
+import type { Pump } from "../store/pump.ts";
+import { openStore, type Store } from "../store/store.ts";
+import { createLook } from "../watchdog/look.ts";
+import { noteLook } from "../watchdog/silence.ts";
+import { capsOf, createAgent } from "./agent.ts";
+import { lockHome } from "./home-lock.ts";
+
+/** How long a brain gets to answer, so that a restart or a busy moment is no incident. At first it may be starting too. */
+const PATIENCE_MS = { least: 2000, first: 5000, most: 10_000 };
+
+/** Puts the Watchdog's parts together, and looks until `stop`. */
+export async function runWatchdog(settings: Settings, stop: AbortSignal): Promise<void> {
+  const { home, values } = settings;
+  let models = modelsOf(settings);
+  const sendAlert = alertOf(values);
+  const intervalSeconds = values["watchdog.interval"];
+  lockHome(home, "watchdog");
+  let store: Store | undefined;
+  let scheduler: Pump | undefined;
+  let patienceMs = PATIENCE_MS.first;
+
+  async function openOnce(): Promise<Store> {
+    store ??= await openStore({ ...databaseOf(settings), isGuest: true });
+    // One may have been chosen in the dashboard since.
+    if (typeof models === "string") models = modelsOf(settings);
+    if (typeof models !== "string")
+      scheduler ??= startScheduler(store, createAgent(store, settings, models, new Map()).roleOf, ["watchdog"]);
+    return store;
+  }
+
+  const look = createLook({
+    limits: {
+      ...{ caps: capsOf(values), callsAtOnce: values["model.calls_at_once"] },
+      ...{ offlineHours: values["watchdog.offline_hours"], leastFreeMb: values["watchdog.least_free_mb"] },
+    },
+    ...{ rights: values["watchdog.rights"], intervalSeconds, hasModel: () => scheduler !== undefined, sendAlert },
+    ...{ home, stateFile: brainFiles(home).watchdogState, now: Date.now },
+    brainTrouble: () => brainTrouble(() => ownEndpoint(settings), patienceMs),
+    store: openOnce,
+  });
+
+  // Questions are taken from now on, though the first look may wait for the brain. That look reports any failure here.
+  await openOnce()
+    .then(({ transact }) => transact((tx) => noteLook(tx, { at: tx.now, intervalSeconds })))
+    .catch(() => {});
+  log.info("The Watchdog is looking", { every: `${intervalSeconds} s` });
+  if (!sendAlert)
+    log.info("Its alerts wait for the brain. Set watchdog.webhook or watchdog.command to hear while that is down.");
+  while (!stop.aborted) {
+    const interval = sleepUnless(stop, intervalSeconds * 1000);
+    await look().catch((error) => log.error("Can't look", { cause: messageOf(error) }));
+    patienceMs = Math.min(PATIENCE_MS.most, Math.max(PATIENCE_MS.least, intervalSeconds * 500));
+    await interval;
+  }
+  await scheduler?.stop();
+}

@@ -1,0 +1,91 @@
+import { isLoopback } from "../../common/loopback.ts";
+import { DEFAULT_MODELS, DEFAULT_URLS } from "../models/defaults.ts";
+import type { ModelApi, ModelSettings } from "../models/model.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { RoleName } from "../store/tables.ts";
+import { secretOf, type Values } from "./definitions.ts";
+import { parseSetting } from "./load.ts";
+
+/** In the order that they are tried when no API is named. */
+const PROVIDER_KEYS: [ModelApi, string][] = [
+  ["deepseek", "DEEPSEEK_API_KEY"],
+  ["anthropic", "ANTHROPIC_API_KEY"],
+  ["openai", "OPENAI_API_KEY"],
+];
+
+const RESTART = "where the brain runs, and start it again.";
+
+export interface ChosenModel extends ModelSettings {
+  /** The provider's own variable, if the key came from there. */
+  keyVariable: string | undefined;
+}
+
+/** A model for each role, or what to set so that there is one. */
+export function chooseModels(
+  values: Values,
+  env: NodeJS.ProcessEnv = process.env,
+): Record<RoleName, ChosenModel> | string {
+  const router = chooseModel("router", values, env);
+  const worker = chooseModel("worker", values, env);
+  if (typeof router === "string") return router;
+  if (typeof worker === "string") return worker;
+  // Unless it has a provider of its own, the Watchdog shares the Router's.
+  const watchdog =
+    values["watchdog.api"] || values["watchdog.url"]
+      ? chooseModel("watchdog", values, env)
+      : { ...router, name: values["watchdog.model"] ?? router.name, key: values["watchdog.key"] ?? router.key };
+  return typeof watchdog === "string" ? watchdog : { router, worker, watchdog };
+}
+
+/** A provider's own variable may be set for other programs, so its key never goes to a third party's server. */
+function mayHaveKey(url: string | undefined, api: ModelApi): boolean {
+  if (!url) return true;
+  const { origin, hostname } = new URL(url);
+  return origin === new URL(DEFAULT_URLS[api]).origin || isLoopback(hostname);
+}
+
+function chooseModel(role: RoleName, values: Values, env: NodeJS.ProcessEnv): ChosenModel | string {
+  // A role with a provider of its own shares nothing with the common one, so no key goes to the wrong host.
+  const own = values[`${role}.api`] !== undefined || values[`${role}.url`] !== undefined;
+  const section = own ? role : "model";
+  const url = values[`${section}.url`];
+  const givenKey = values[`${role}.key`] ?? values[`${section}.key`];
+  const usable = givenKey ? [] : PROVIDER_KEYS.filter(([owner, variable]) => env[variable] && mayHaveKey(url, owner));
+  const guessed = own ? undefined : usable[0]?.[0];
+  const api = values[`${section}.api`] ?? guessed ?? (url ? "openai" : undefined);
+  if (!api) {
+    return givenKey
+      ? `No model is configured: the key doesn't say whose it is. Set FARHAND_MODEL_API to deepseek, anthropic or openai ${RESTART}`
+      : "No model is configured. Set DEEPSEEK_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY (or, for another server, " +
+          `FARHAND_MODEL_URL, FARHAND_MODEL_KEY and FARHAND_WORKER_MODEL) ${RESTART}`;
+  }
+
+  const variable = PROVIDER_KEYS.find(([owner]) => owner === api)?.[1] ?? "";
+  const keyVariable = !(own && url) && usable.some(([owner]) => owner === api) ? variable : undefined;
+  const key = keyVariable ? parseSetting(secretOf(keyVariable), env[keyVariable], keyVariable) : givenKey;
+  if (!key && !url)
+    return `No model is configured: ${api} needs a key. Set ${variable} or FARHAND_${section.toUpperCase()}_KEY ${RESTART}`;
+
+  // Someone who names one model for a server of their own has, most likely, only that one.
+  const sibling = url && !own ? values[role === "router" ? "worker.model" : "router.model"] : undefined;
+  return {
+    api,
+    url,
+    key,
+    keyVariable,
+    name: values[`${role}.model`] ?? sibling ?? DEFAULT_MODELS[api][role === "worker" ? role : "router"],
+    idleMs: values["model.idle_seconds"] * 1000,
+    maxOutputTokens: values["model.max_output"],
+  };
+}
+
+/** "NAME" is another model of the role's own provider. "API:NAME" is one at that provider, with that provider's variable as its key. */
+export function namedModel(own: ModelSettings, given: string, env: NodeJS.ProcessEnv = process.env): ModelSettings {
+  const [api, variable] = PROVIDER_KEYS.find(([api]) => given.startsWith(`${api}:`)) ?? [];
+  if (!api || !variable) return { ...own, name: given };
+  const name = given.slice(api.length + 1);
+  if (api === own.api && !own.url) return { ...own, name };
+  if (!env[variable])
+    throw new Rejection("invalid", `The model ${given} needs ${variable} in the brain's environment.`);
+  return { ...own, api, name, url: undefined, key: parseSetting(secretOf(variable), env[variable], variable) };
+}

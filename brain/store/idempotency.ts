@@ -1,0 +1,31 @@
+import { createHash } from "node:crypto";
+import { Rejection } from "./rejection.ts";
+import type { Tx } from "./store.ts";
+
+const MAX_KEY_LENGTH = 255;
+const KEPT_MS = 7 * 24 * 60 * 60_000;
+
+/** Does `work` unless it was done under this key before. The key is stored in the same transaction as the change. */
+export async function once<T>(tx: Tx, key: string, request: unknown, work: (tx: Tx) => Promise<T>): Promise<T> {
+  if (key.length > MAX_KEY_LENGTH)
+    throw new Rejection("invalid", `An Idempotency-Key is at most ${MAX_KEY_LENGTH} characters.`);
+  const requestHash = createHash("sha256").update(JSON.stringify(request)).digest("hex");
+  const earlier = await tx.db.selectFrom("idempotencyKeys").selectAll().where("key", "=", key).executeTakeFirst();
+  if (earlier && earlier.requestHash !== requestHash) {
+    throw new Rejection("conflict", "That Idempotency-Key was used for a different request.");
+  }
+  if (earlier) return JSON.parse(earlier.answer).value;
+  const value = await work(tx);
+  await tx.db
+    .insertInto("idempotencyKeys")
+    .values({ key, requestHash, answer: JSON.stringify({ value }), createdAt: tx.now })
+    .execute();
+  return value;
+}
+
+export async function forgetOldKeys(tx: Tx): Promise<void> {
+  await tx.db
+    .deleteFrom("idempotencyKeys")
+    .where("createdAt", "<", tx.now - KEPT_MS)
+    .execute();
+}

@@ -1,0 +1,49 @@
+/** What code says, with no model call. The Router reads of it the next time it is woken. */
+
+import type { Input } from "../sessions/events.ts";
+import { append, ROUTER_SESSION } from "../sessions/sessions.ts";
+import type { Db, Tx } from "../store/store.ts";
+import { asData } from "./as-data.ts";
+import { post } from "./outbox.ts";
+import { getThread, MAIN_THREAD, ownersChat } from "./threads.ts";
+
+const postedTo = (thread: string) => `[Already posted to thread ${thread} for you; don't repeat it]`;
+
+/** To the thread itself, whoever reads it. */
+export async function postForRouter(tx: Tx, thread: string, text: string): Promise<void> {
+  await post(tx, thread, text);
+  // It may quote a Worker, or what a Worker has read.
+  const notice = `${postedTo(thread)}\n${asData("outsider", text)}`;
+  await append(tx, ROUTER_SESSION, { kind: "input", source: "notice", text: notice }, "passive");
+}
+
+/** Whether a reply is about a task of which, as the Router reads in this very turn, the thread was told for it. */
+export async function repeatsPost(db: Db, thread: string, text: string, turn: { since: number; read: number }) {
+  const inputs = await db
+    .selectFrom("events")
+    .select("body")
+    .where("sessionId", "=", ROUTER_SESSION)
+    .where("kind", "=", "input")
+    .where((row) => row.between("seq", turn.since + 1, turn.read))
+    .execute();
+  const ids = inputs
+    .map(({ body }) => (JSON.parse(body) as Input).text)
+    .flatMap((notice) => (notice.startsWith(postedTo(thread)) && /task_\w+/.exec(notice)?.[0]) || []);
+  if (ids.length === 0) return false;
+  const tasks = await db.selectFrom("tasks").select(["id", "title"]).where("id", "in", ids).execute();
+  return tasks.some(({ id, title }) => text.includes(id) || text.toLowerCase().includes(title.toLowerCase()));
+}
+
+/** To the owner, about the work of a thread: there if it is a direct one, and otherwise in their main thread. */
+export async function announce(tx: Tx, thread: string, text: string): Promise<void> {
+  await postForRouter(tx, (await getThread(tx.db, thread)).style === "direct" ? thread : MAIN_THREAD, text);
+}
+
+/** The same for what awaits the owner's decision, which also follows them to where they talk with the agent alone. */
+export async function alertOwner(tx: Tx, thread: string, text: string): Promise<void> {
+  await announce(tx, thread, text);
+  const { style, isOwners } = await getThread(tx.db, thread);
+  if (style === "direct") return;
+  const elsewhere = isOwners && style !== "mute" ? thread : await ownersChat(tx.db);
+  if (elsewhere) await post(tx, elsewhere, text);
+}

@@ -1,0 +1,79 @@
+import { tellWorkers } from "../calls/awaited-jobs.ts";
+import type { RemoteServers } from "../calls/results/errands.ts";
+import { startErrands } from "../calls/results/errands.ts";
+import { tendFolders } from "../folders/tend.ts";
+import { endVainWaits } from "../intake/subscribing.ts";
+import { forgetSettledApprovals } from "../machines/approvals.ts";
+import { expireUnofferedJobs } from "../machines/jobs.ts";
+import { forgetOldFetches } from "../machines/relayed-fetches.ts";
+import { POLICY, textInForce } from "../memory/tuning.ts";
+import { pruneFeed } from "../store/feed.ts";
+import { forgetOldKeys } from "../store/idempotency.ts";
+import { type Pump, startPump } from "../store/pump.ts";
+import { type Store, type Tx, takeHints } from "../store/store.ts";
+import { deliverDirectPosts } from "../threads/delivery.ts";
+import { offerCandidates } from "../triggers/candidates.ts";
+import { fireTimers } from "../triggers/timers.ts";
+import { advanceTasks } from "./advance.ts";
+import { prune, pruneIgnored } from "./retention.ts";
+
+interface Settings {
+  tasksAtOnce: number;
+  retentionDays: { logs: number; history: number };
+  batchSeconds: number;
+  remote: RemoteServers;
+}
+
+/** The work that the brain does on its own rows, unasked and with no model. */
+export function startUpkeep(
+  store: Store,
+  { tasksAtOnce, retentionDays, batchSeconds, remote }: Settings,
+): Pick<Pump, "stop">[] {
+  const everyMs = 1000;
+  const transacting = (work: (tx: Tx) => Promise<void>) => () => store.transact(work);
+  return [
+    startPump(store, {
+      name: "advance tasks",
+      hint: "tasks",
+      everyMs,
+      work: transacting((tx) => advanceTasks(tx, tasksAtOnce)),
+    }),
+    startPump(store, {
+      name: "tell Workers of their jobs",
+      hint: "awaited-jobs",
+      everyMs,
+      work: transacting(tellWorkers),
+    }),
+    startPump(store, { name: "tend folders", hint: "awaited-jobs", everyMs, work: transacting(tendFolders) }),
+    startErrands(store, remote),
+    startPump(store, { name: "expire old rows", everyMs: 60_000, work: transacting(expire) }),
+    startPump(store, {
+      name: "prune",
+      hint: "prune",
+      everyMs: 60 * 60_000,
+      work: transacting(async (tx) => {
+        if (await prune(tx, retentionDays)) tx.hint("prune");
+      }),
+    }),
+    startPump(store, { name: "post to the owner", hint: "outbox", everyMs, work: () => deliverDirectPosts(store) }),
+    startPump(store, {
+      name: "take up what time has brought",
+      everyMs,
+      work: transacting(async (tx) => {
+        await fireTimers(tx);
+        await endVainWaits(tx);
+        await offerCandidates(tx, await textInForce(tx.db, POLICY), batchSeconds * 1000);
+      }),
+    }),
+    startPump(store, { name: "hear from the Watchdog", everyMs, work: () => takeHints(store) }),
+  ];
+}
+
+async function expire(tx: Tx): Promise<void> {
+  await expireUnofferedJobs(tx);
+  await forgetSettledApprovals(tx);
+  await forgetOldKeys(tx);
+  await pruneIgnored(tx);
+  await forgetOldFetches(tx);
+  await pruneFeed(tx.db);
+}

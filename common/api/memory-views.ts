@@ -1,0 +1,19 @@
+import { z } from "zod";
+
+export const NoteView = z.object({
+  id: z.string(),
+  text: z.string(),
+  author: z.enum(["owner", "router"]),
+  state: z.enum(["active", "proposed"]).describe("No model is shown a proposed note."),
+  createdAt: z.iso.datetime(),
+});
+export type NoteView = z.infer<typeof NoteView>;
+
+export const MemoryView = z.object({
+  kind: z.enum(["task", "message"]),
+  id: z.string().describe("The task's, or the thread's."),
+  at: z.iso.datetime(),
+  about: z.string(),
+  snippet: z.string(),
+});
+export type MemoryView = z.infer<typeof MemoryView>;

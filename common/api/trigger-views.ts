@@ -1,0 +1,34 @@
+import { z } from "zod";
+import { OUTCOMES, ROUTES } from "./states.ts";
+
+export const TriggerView = z.object({
+  id: z.string(),
+  source: z.string(),
+  thread: z.string(),
+  sender: z.string(),
+  trust: z.enum(["owner", "outsider"]),
+  text: z.string(),
+  route: z.enum(ROUTES).describe("Where the access sent it."),
+  outcome: z.enum(OUTCOMES),
+  why: z.string(),
+  receivedAt: z.iso.datetime(),
+});
+export type TriggerView = z.infer<typeof TriggerView>;
+
+export const TrialView = z.object({
+  tried: z.int(),
+  items: z
+    .array(TriggerView.extend({ would: z.string(), because: z.string() }))
+    .describe("Those that would go otherwise."),
+});
+export type TrialView = z.infer<typeof TrialView>;
+
+export const SourceView = z.object({
+  name: z.string(),
+  trouble: z.string().optional(),
+  since: z.iso.datetime().optional(),
+});
+export type SourceView = z.infer<typeof SourceView>;
+
+export const CheckView = z.object({ name: z.string(), ok: z.boolean(), detail: z.string() });
+export type CheckView = z.infer<typeof CheckView>;

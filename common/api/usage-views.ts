@@ -1,0 +1,38 @@
+import { z } from "zod";
+import { PURPOSES } from "./states.ts";
+
+const tokens = { input: z.int().describe("Includes the cached."), cached: z.int(), output: z.int() };
+const cost = z.number().nullable();
+
+const Total = z.object({
+  key: z.string().describe("The day in UTC, the role, the model or the session."),
+  title: z.string().optional(),
+  calls: z.int(),
+  ...tokens,
+  costUsd: cost.describe("Null if any price is unknown."),
+  knownCostUsd: z.number(),
+  unpricedTokens: z.int(),
+});
+export const Today = z
+  .object({ usd: z.number(), capUsd: z.number(), unpricedTokens: z.int(), capTokens: z.int() })
+  .describe("What counts against today's cap.");
+export const UsageView = z.object({
+  items: z.array(Total),
+  today: Today,
+  taskCap: z.object({ usd: z.number(), tokens: z.int() }),
+});
+export type UsageView = z.infer<typeof UsageView>;
+
+export const CallView = z.object({
+  id: z.int(),
+  at: z.iso.datetime(),
+  session: z.string(),
+  role: z.string(),
+  purpose: z.enum(PURPOSES),
+  model: z.string(),
+  outcome: z.string().describe("The provider's finish reason, `failed: KIND`, or `unfinished`."),
+  ...tokens,
+  estimated: z.boolean().describe("The provider didn't give the tokens."),
+  costUsd: cost.describe("Null if the price is unknown."),
+});
+export type CallView = z.infer<typeof CallView>;

@@ -1,0 +1,132 @@
+import { z } from "zod";
+import { FOLDER_KINDS, JOB_STATES, REVIEWS, TASK_STATES, TRIGGER_STATES } from "./states.ts";
+
+/** The shapes that the API answers with. Fields may be added, and never renamed or removed. */
+
+const time = z.iso.datetime();
+
+export const isoTime = (ms: number) => new Date(ms).toISOString();
+export const optionalTime = (ms: number | null) => (ms === null ? undefined : isoTime(ms));
+
+export interface Page<Item> {
+  items: Item[];
+  next?: string | undefined;
+}
+
+export const ErrorView = z.object({ error: z.object({ code: z.string(), message: z.string() }) });
+
+export const InviteView = z.object({
+  invite: z.string(),
+  expiresAt: time,
+  addresses: z.array(z.string()),
+  url: z.string(),
+});
+export type InviteView = z.infer<typeof InviteView>;
+
+export const TokenView = z.object({
+  name: z.string(),
+  createdAt: time,
+  usedAt: time.optional().describe("When it was last used, to within an hour."),
+});
+export type TokenView = z.infer<typeof TokenView>;
+
+export const MachineView = z.object({
+  name: z.string(),
+  online: z.boolean(),
+  since: time.describe("When it last came online or went offline."),
+  version: z.string().optional(),
+  platform: z.string().optional(),
+  workspaces: z.array(z.string()),
+  sandbox: z.string().optional().describe("bubblewrap, seatbelt or none."),
+  allowsUnconfined: z.boolean().describe("With no sandbox, jobs run there without asking."),
+  secrets: z.array(z.object({ name: z.string(), hosts: z.array(z.string()) })),
+  paused: z.boolean().describe("Its owner has paused it there. Jobs wait."),
+});
+export type MachineView = z.infer<typeof MachineView>;
+
+export const JobView = z.object({
+  id: z.string(),
+  machine: z.string(),
+  state: z.enum(JOB_STATES),
+  exitCode: z.int().optional(),
+  reason: z.string().optional(),
+  kind: z.string().describe("command, read, write, edit, input, output, resize, discard or adopted"),
+  summary: z.string().describe("The start of its command, or its path."),
+  scope: z.string().describe("Its task's id, or `direct`."),
+  chore: z.boolean().describe("It tends a task's folder."),
+  stopping: z.boolean().describe("A stop is on its way to the machine."),
+  outputBytes: z.int(),
+  createdAt: time,
+  endedAt: time.optional(),
+});
+export type JobView = z.infer<typeof JobView>;
+
+/** A line of a job's output in its NDJSON form. `data` is base64. */
+export type OutputLine = { offset: number; data: string };
+
+export const TaskView = z.object({
+  id: z.string(),
+  title: z.string(),
+  machine: z.string(),
+  state: z.enum(TASK_STATES),
+  awaitsApproval: z.boolean().describe("It waits for the user because of an approval, and not a question."),
+  thread: z.string(),
+  folder: z.string().optional(),
+  preset: z.string(),
+  place: z
+    .object({ kind: z.enum(FOLDER_KINDS), path: z.string(), origin: z.string(), branch: z.string().optional() })
+    .optional()
+    .describe("Where it works, for as long as that folder exists."),
+  changes: z
+    .object({
+      summary: z.string(),
+      review: z.enum(REVIEWS),
+      applied: z.boolean().describe("They are in the owner's checkout."),
+      reverted: z.string().optional().describe("Files whose uncommitted changes, the owner's, they take out."),
+      outcome: z.string().describe("What the owner was last told of them."),
+    })
+    .optional()
+    .describe("Of an ended task that changed something."),
+  brief: z.string(),
+  note: z.string().optional().describe("Its latest progress, its question, why it is paused, or its result."),
+  plan: z.string().optional().describe("Its Worker's checklist."),
+  trust: z.enum(["owner", "outsider"]),
+  ahead: z.boolean().describe("The Router began it unasked."),
+  createdAt: time,
+  endedAt: time.optional(),
+});
+export type TaskView = z.infer<typeof TaskView>;
+
+export const VerdictView = TaskView.extend({
+  job: JobView.optional().describe("The job that carries the verdict out, if it takes one."),
+});
+export type VerdictView = z.infer<typeof VerdictView>;
+
+export const FileView = z.object({
+  id: z.string(),
+  task: z.string(),
+  name: z.string(),
+  size: z.int(),
+  createdAt: time,
+});
+export type FileView = z.infer<typeof FileView>;
+
+export const MessageView = z.object({ position: z.int(), from: z.enum(["user", "agent"]), text: z.string(), at: time });
+export type MessageView = z.infer<typeof MessageView>;
+
+export const ReceiptView = z.object({
+  id: z.string(),
+  thread: z.string(),
+  cursor: z.int().describe("Follow the feed from here to see all that the message causes."),
+  refusal: z.string().optional().describe("Why the Router won't see it. The thread has been told the same."),
+});
+export type ReceiptView = z.infer<typeof ReceiptView>;
+
+export const ProgressView = z.object({
+  state: z
+    .enum(TRIGGER_STATES)
+    .describe("settled: it and all its tasks have been answered. stalled: the rest needs the owner."),
+  tasks: z.array(z.string()),
+  cursor: z.int().describe("The feed up to here holds every reply so far."),
+});
+export type ProgressView = z.infer<typeof ProgressView>;

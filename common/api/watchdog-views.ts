@@ -1,0 +1,37 @@
+import { z } from "zod";
+import { INCIDENT_KINDS, INCIDENT_STATES, PROPOSAL_STATES } from "./states.ts";
+
+const time = z.iso.datetime();
+
+export const IncidentView = z.object({
+  id: z.string(),
+  kind: z.enum(INCIDENT_KINDS),
+  state: z.enum(INCIDENT_STATES),
+  text: z.string(),
+  session: z.string().optional(),
+  repairs: z.array(z.string()),
+  openedAt: time,
+  closedAt: time.optional(),
+});
+export type IncidentView = z.infer<typeof IncidentView>;
+
+export const WatchdogView = z.object({ running: z.boolean(), lastLookAt: time.optional() });
+export const QuestionView = z.object({
+  id: z.string(),
+  text: z.string(),
+  answer: z.string().optional(),
+  watchdog: WatchdogView,
+});
+export type QuestionView = z.infer<typeof QuestionView>;
+
+export const ProposalView = z.object({
+  id: z.string(),
+  target: z.string(),
+  state: z.enum(PROPOSAL_STATES),
+  version: z.int().optional().describe("Of its target, counted from the first change that was applied."),
+  why: z.string(),
+  diff: z.string(),
+  createdAt: time,
+  decidedAt: time.optional(),
+});
+export type ProposalView = z.infer<typeof ProposalView>;

@@ -1,0 +1,107 @@
+import { randomBytes } from "node:crypto";
+import {
+  accessSync,
+  closeSync,
+  constants,
+  fchmodSync,
+  fchownSync,
+  fstatSync,
+  fsyncSync,
+  lstatSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  type Stats,
+  writeFileSync,
+} from "node:fs";
+import { basename, dirname } from "node:path";
+import { syncFolder } from "../../common/atomic-write.ts";
+import { codeOf, messageOf, Problem } from "../../common/problem.ts";
+import { inFolder } from "../policy/in-folder.ts";
+
+const MAX_FILE_BYTES = 32 * 1024 * 1024;
+
+export interface LoadedFile {
+  bytes: Buffer;
+  stats: Stats;
+}
+
+/** Works on an entry by its bare name, in the folder that the policy resolved. Nothing if there is no such folder. */
+export function atEntry<Result>(path: string, work: (name: string) => Result): Result | undefined {
+  try {
+    return inFolder(dirname(path), () => work(basename(path)));
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
+/** The file at a path that the policy has resolved, or nothing if there is none. Never waits on a FIFO or a device. */
+export function loadFile(path: string): LoadedFile | undefined {
+  const file = atEntry(path, (name) => {
+    requireLoadable(path, lstatSync(name));
+    // The path had no links when it was checked, so one that is there now must not be followed.
+    return openSync(name, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+  });
+  if (file === undefined) return undefined;
+  try {
+    const stats = fstatSync(file);
+    requireLoadable(path, stats);
+    return { bytes: readFileSync(file), stats };
+  } finally {
+    closeSync(file);
+  }
+}
+
+function requireLoadable(path: string, stats: Stats): void {
+  if (stats.isDirectory()) throw new Problem(`${path} is a folder, not a file.`);
+  if (!stats.isFile()) throw new Problem(`${path} is a link, FIFO, socket or device, not a regular file.`);
+  if (stats.size > MAX_FILE_BYTES) {
+    throw new Problem(
+      `${path} has ${stats.size} bytes, and file jobs take at most ${MAX_FILE_BYTES / 2 ** 20} MiB.`,
+      "Use a command such as head, tail, grep or sed.",
+    );
+  }
+}
+
+/** Puts the new content in place in one step, with the mode and owner of the file that it replaces. */
+export function replaceFile(path: string, content: Uint8Array, replaced: Stats | undefined): void {
+  inFolder(dirname(path), () => replaceHere(path, content, replaced), { create: !replaced });
+}
+
+function replaceHere(path: string, content: Uint8Array, replaced: Stats | undefined): void {
+  const name = basename(path);
+  const draft = `.farhand-${randomBytes(6).toString("hex")}.tmp`;
+  try {
+    // A rename would get round a read-only mode.
+    if (replaced) accessSync(name, constants.W_OK);
+    const file = openSync(draft, "wx", replaced ? 0o600 : 0o666);
+    try {
+      writeFileSync(file, content);
+      if (replaced) copyOwnerAndMode(file, replaced);
+      fsyncSync(file);
+    } finally {
+      closeSync(file);
+    }
+    renameSync(draft, name);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw new Problem(`Can't write ${path}: ${messageOf(error)}. Nothing was changed.`);
+  }
+  try {
+    syncFolder(".");
+  } catch {
+    // Some file systems can't sync a folder. The file has changed, so the job must not be reported as failed.
+  }
+}
+
+function copyOwnerAndMode(file: number, { uid, gid, mode }: Stats): void {
+  try {
+    fchownSync(file, uid, gid);
+  } catch (error) {
+    // Only root may give a file away. Anyone else ends up owning it, as they do after saving it in an editor.
+    if (codeOf(error) !== "EPERM") throw error;
+  }
+  fchmodSync(file, mode & 0o7777);
+}

@@ -1,0 +1,50 @@
+import { lstatSync, readlinkSync, type Stats } from "node:fs";
+import { dirname, isAbsolute, join, parse, sep } from "node:path";
+import { codeOf } from "../../common/problem.ts";
+
+const MAX_LINKS = 40;
+
+export interface Link {
+  path: string;
+  target: string;
+}
+
+export interface Trace {
+  /** Where the path leads, whether or not anything is there. */
+  real: string;
+  stats: Stats | undefined;
+  /** Every link on the way. Whoever can write one of them decides where the path leads. */
+  links: Link[];
+  /** `real` is a folder on the way that couldn't be entered. */
+  blocked?: boolean;
+}
+
+/** Follows an absolute path one name at a time. Paths that share a `seen` share the work. */
+export function trace(path: string, seen = new Map<string, Stats | undefined>()): Trace {
+  const links: Link[] = [];
+  const look = (entry: string) => {
+    if (!seen.has(entry)) seen.set(entry, lstatSync(entry, { throwIfNoEntry: false }));
+    return seen.get(entry);
+  };
+  let real = parse(path).root;
+  const names = path.slice(real.length).split(sep);
+  try {
+    for (let name = names.shift(); name !== undefined; name = names.shift()) {
+      const next = name === ".." ? dirname(real) : join(real, name);
+      const stats = look(next);
+      if (!stats) return { real: join(next, ...names), stats, links };
+      if (!stats.isSymbolicLink()) {
+        real = next;
+        continue;
+      }
+      const target = readlinkSync(next);
+      if (links.push({ path: next, target }) > MAX_LINKS) return { real: next, stats: undefined, links };
+      if (isAbsolute(target)) real = parse(target).root;
+      names.unshift(...target.slice(parse(target).root.length).split(sep));
+    }
+    return { real, stats: look(real), links };
+  } catch (error) {
+    if (codeOf(error) === "ENOTDIR") return { real: join(real, ...names), stats: undefined, links };
+    return { real, stats: seen.get(real), links, blocked: true };
+  }
+}
