@@ -10,6 +10,8 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 const TO_RUN = ["git", "bubblewrap", "socat"];
 const TO_TEST = [
   ...TO_RUN,
+  "git-lfs",
+  "git-crypt",
   "postgres",
   "curl",
   "python3",

@@ -9,6 +9,8 @@ const MAX_APT_LOCK_WAIT_SECONDS = 120;
 /** A part with no Homebrew formula is needed on Linux only. */
 const PARTS = {
   git: { program: "git", debian: "git", brew: "git" },
+  "git-lfs": { program: "git-lfs", debian: "git-lfs", brew: "git-lfs" },
+  "git-crypt": { program: "git-crypt", debian: "git-crypt", brew: "git-crypt" },
   bubblewrap: { program: "bwrap", debian: "bubblewrap" },
   socat: { program: "socat", debian: "socat" },
   chromium: { program: "chromium", debian: "chromium" },
