@@ -1,4 +1,5 @@
 /** An approval as the owner is shown it, on the machine or at the brain: all that the job would do. */
+import type { FolderWork } from "./gen/farhand/v1/folder_pb.ts";
 import { type Job, Trust } from "./gen/farhand/v1/job_pb.ts";
 import { needsInWords } from "./needs.ts";
 import { exactLine } from "./visible.ts";
@@ -51,9 +52,16 @@ function operationOf({ operation: { case: operation, value } }: Job, path: strin
       return { operation, command: target, input: textOf(value.data), endsInput: value.close };
     case "output":
       return { operation, command: target };
+    case "folderWork":
+      return { operation: "folder", folder: path, command: folderWorkInWords(value) };
     default:
       return { operation, file: path };
   }
+}
+
+function folderWorkInWords({ work }: FolderWork): string {
+  const action = work.case === "apply" && work.value.undo ? "undo" : work.case;
+  return `Farhand's folder program: ${action}`;
 }
 
 /** Bytes that aren't UTF-8 are each shown as the character with that number, so that none is lost. */
@@ -83,7 +91,7 @@ export function describeApproval(view: Shown, howToAnswer: string[]): string {
   ];
   return [
     `Approval ${id}: ${operation ?? "command"} job ${view.job} of ${view.scope || "no task"}`,
-    ...block(operation === "command" ? "Command" : "For the command", view.command),
+    ...block(operation === "command" || operation === "folder" ? "Command" : "For the command", view.command),
     ...block("Input", view.input),
     ...block("New content", view.content),
     ...block("Replace", view.oldText),

@@ -24,3 +24,5 @@ export const MCP_NAME_RULE = "up to 32 letters, digits, dashes and underscores, 
 export const MAX_TERMINAL_SIZE = 1000;
 /** Of jobs, and as many again of hosts. */
 export const MAX_OPEN_APPROVALS = 64;
+/** The other folders of the workspaces that a clone's job may read. */
+export const MAX_READABLE_FOLDERS = 100;

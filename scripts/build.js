@@ -44,6 +44,7 @@ const programs = {
       tunnel: "daemon/link/tunnel.ts",
       keeper: "daemon/keeper/main.ts",
       "sandbox-trial": "daemon/sandbox/trial.ts",
+      "folder-program": "daemon/folders/main.ts",
       keychain: "daemon/secrets/keychain-process.ts",
     },
     format: "cjs",

@@ -23,7 +23,8 @@ export type Trust = "owner" | "outsider";
 export const ROLE_NAMES = ["router", "worker", "watchdog"] as const;
 export type RoleName = (typeof ROLE_NAMES)[number];
 export type Purpose = (typeof PURPOSES)[number];
-export type JobKind = "command" | "read" | "write" | "edit" | "input" | "output" | "resize" | "discard" | "adopted";
+export type JobKind =
+  "command" | "read" | "write" | "edit" | "input" | "output" | "resize" | "discard" | "folderWork" | "adopted";
 /** Where a task is asked to work, and what its folder turns out to be. A plain one is the owner's, in no repository. */
 export type Place = "own" | "in_place" | "scratch";
 export type Chore = "prepare" | "seal" | "apply" | "undo" | "remove";

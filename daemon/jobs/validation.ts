@@ -1,5 +1,6 @@
-import type { Job, Resize, Ticket } from "../../common/gen/farhand/v1/job_pb.ts";
-import { ID_PATTERN, MAX_COMMAND_BYTES, MAX_TERMINAL_SIZE } from "../../common/limits.ts";
+import { basename, resolve } from "node:path";
+import { type Clone, type Job, Reach, type Resize, type Ticket } from "../../common/gen/farhand/v1/job_pb.ts";
+import { ID_PATTERN, MAX_COMMAND_BYTES, MAX_READABLE_FOLDERS, MAX_TERMINAL_SIZE } from "../../common/limits.ts";
 
 const MAX_PATH_LENGTH = 4096;
 
@@ -18,9 +19,10 @@ export function checkedTicket(ticket: Ticket | undefined): Ticket {
 }
 
 /** Why the job can't be carried out under any policy. */
-export function flawOf({ scope, folder, reach, operation }: Job): string | undefined {
+export function flawOf({ scope, folder, reach, clone, operation }: Job): string | undefined {
   if (scope && !ID_PATTERN.test(scope)) return "The job's scope is not a valid id.";
   if (!scope && (reach || operation.case === "discard")) return "A job with no scope has no folder of its own.";
+  if (clone && (reach !== Reach.OWN_FOLDER_ONLY || !isSound(clone))) return "The job's clone is not valid.";
   switch (operation.case) {
     case undefined:
       return "The job has no operation that this machine knows. If the brain is newer, upgrade the daemon.";
@@ -35,9 +37,17 @@ export function flawOf({ scope, folder, reach, operation }: Job): string | undef
       return targetFlaw(operation.value.jobId);
     case "resize":
       return targetFlaw(operation.value.jobId) ?? sizeFlaw(operation.value);
+    case "folderWork":
+      return reach && !clone ? pathFlaw(folder) : "The folder program needs the whole of the scope's folder.";
     case "discard":
       return undefined;
   }
+}
+
+function isSound({ name, original, readable }: Clone): boolean {
+  const isPlain = (path: string) => !pathFlaw(path) && resolve(path) === path;
+  const isName = !pathFlaw(name) && basename(resolve("/", name)) === name && name !== "";
+  return isName && readable.length <= MAX_READABLE_FOLDERS && [original, ...readable].every(isPlain);
 }
 
 const targetFlaw = (id: string) => (ID_PATTERN.test(id) ? undefined : "The job that it names is not a valid id.");

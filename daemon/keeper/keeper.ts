@@ -6,10 +6,7 @@ import { log } from "../../common/log.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { askHost } from "../approvals/hosts.ts";
 import { type Audit, openAudit } from "../audit/audit.ts";
-import { editFile } from "../files/edit.ts";
-import { readPage, readWhole } from "../files/read.ts";
 import { sightingOf } from "../files/sightings.ts";
-import { writeFile } from "../files/write.ts";
 import type { JobEnd, Journal } from "../jobs/journal.ts";
 import { SpoolWriter } from "../jobs/spool.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
@@ -21,6 +18,8 @@ import { Denial } from "../sandbox/file-access.ts";
 import { removeFolder } from "../sandbox/scope-folders.ts";
 import { RunningCommand } from "./command.ts";
 import { watchForCue } from "./cue.ts";
+import { doFileJob } from "./file-jobs.ts";
+import { doFolderJob } from "./folder-jobs.ts";
 import { endedEntry, startedEntry } from "./job-audit.ts";
 import { keepAwake } from "./keep-awake.ts";
 import { Launcher } from "./launcher.ts";
@@ -37,10 +36,12 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
   readonly #journal: Journal;
   readonly #paths: StatePaths;
   readonly #audit: Audit;
+  readonly #policy: LivePolicy;
   readonly #launcher: Launcher;
   readonly #reviewWakefulness: () => void;
   readonly #held = new Set<string>();
   readonly #commands = new Map<string, RunningCommand>();
+  readonly #lastFileJobs = new Map<string, Promise<unknown>>();
   readonly #grown = new Set<string>();
 
   constructor(id: string, journal: Journal, paths: StatePaths) {
@@ -50,6 +51,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.#paths = paths;
     this.#audit = openAudit(paths);
     const policy = new LivePolicy(paths.policy);
+    this.#policy = policy;
     this.#reviewWakefulness = keepAwake(() => this.#commands.size > 0 && policy.current().keepAwake);
     policy.on("change", this.#reviewWakefulness);
     this.#launcher = new Launcher(id, {
@@ -99,10 +101,8 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.emit("changed", jobId);
   }
 
-  /** File jobs are done without yielding, so they take effect in the order of their launch. */
   async #perform(job: Job, grant: Grant, output: SpoolWriter): Promise<JobEnd> {
     const { operation } = job;
-    const sighting = sightingOf(this.#journal, job.scope, grant.path);
     const done = (result: string | Uint8Array) => {
       output.write(Buffer.from(result));
       return { state: JobState.EXITED, exitCode: 0 };
@@ -114,27 +114,22 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
         const command = new RunningCommand({ ...operation.value, grant, treeId, prepare });
         return this.#supervise(command, grant.jobId, output, operation.value.cue);
       }
-      case "read": {
-        const { firstLine, wholeUpTo } = operation.value;
-        this.#launcher.permit(job, grant, "read");
-        let loaded: Uint8Array | undefined;
-        const record = (bytes: Uint8Array) => {
-          loaded = bytes;
-        };
-        // A read whose output was lost must not pass for the whole file, nor count as having seen it.
-        try {
-          const end = done(wholeUpTo ? readWhole(grant.path, wholeUpTo) : readPage(grant.path, firstLine, { record }));
-          return output.warning ? { state: JobState.FAILED } : end;
-        } finally {
-          if (loaded && !output.warning) sighting.record(loaded);
-        }
-      }
+      case "read":
       case "write":
-        this.#launcher.permit(job, grant, "write");
-        return done(writeFile(grant.path, operation.value.content, sighting));
       case "edit":
-        this.#launcher.permit(job, grant, "write");
-        return done(editFile(grant.path, operation.value.oldText, operation.value.newText, sighting));
+        return this.#inTurn(job.scope, () =>
+          this.#launcher.withFile(job, grant, operation.case === "read" ? "read" : "write", (file) =>
+            doFileJob(operation, file, sightingOf(this.#journal, job.scope, file.path), output),
+          ),
+        );
+      case "folderWork": {
+        const machine = { launcher: this.#launcher, policy: this.#policy.current(), home: this.#paths.home };
+        return doFolderJob(job, operation.value, grant, machine, (prepare, onOutput) => {
+          const treeId = treeIdOf(this.#id, grant.jobId);
+          const command = new RunningCommand({ pty: false, takesInput: false, grant, treeId, prepare });
+          return this.#supervise(command, grant.jobId, output, "", onOutput);
+        });
+      }
       case "input": {
         const command = this.#running(operation.value.jobId);
         // Typing into a shell is running commands, so the input needs an unconfined grant too.
@@ -158,13 +153,28 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     }
   }
 
+  /** A scope's file jobs take effect in the order of their launch. */
+  #inTurn(scope: string, work: () => Promise<JobEnd>): Promise<JobEnd> {
+    const turn = (this.#lastFileJobs.get(scope) ?? Promise.resolve()).then(work, work);
+    this.#lastFileJobs.set(scope, turn);
+    return turn.finally(() => {
+      if (this.#lastFileJobs.get(scope) === turn) this.#lastFileJobs.delete(scope);
+    });
+  }
+
   #running(jobId: string): RunningCommand {
     const command = this.#commands.get(jobId);
     if (!command) throw new Problem(`Command ${jobId} isn't running, so it takes no input.`);
     return command;
   }
 
-  async #supervise(command: RunningCommand, jobId: string, output: SpoolWriter, cue: string): Promise<JobEnd> {
+  async #supervise(
+    command: RunningCommand,
+    jobId: string,
+    output: SpoolWriter,
+    cue: string,
+    onOutput?: (data: Uint8Array) => void,
+  ): Promise<JobEnd> {
     const isCue = watchForCue(cue);
     this.#commands.set(jobId, command);
     this.#reviewWakefulness();
@@ -176,6 +186,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
         },
         output: (data) => {
           output.write(data);
+          onOutput?.(data);
           if (isCue(data)) this.#note(jobId, "cue", () => this.#journal.recordCue(jobId));
           this.#announceOutput(jobId);
         },

@@ -2,22 +2,25 @@ import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Command, Job } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
+import { Problem } from "../../common/problem.ts";
 import type { Authorities } from "../egress/admitted-job.ts";
 import type { Egress, Pass } from "../egress/egress.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
-import { type JobReach, OWN_FOLDER_VARIABLE, reachOf } from "../policy/own-folder.ts";
-import { loadProfile } from "../policy/profile.ts";
-import { realPath } from "../policy/real-path.ts";
-import { workspaceRoots } from "../policy/workspace-roots.ts";
+import { borrowedFolder, type JobReach, OWN_FOLDER_VARIABLE, reachOf } from "../policy/own-folder.ts";
+import { loadProfile, type Profile } from "../policy/profile.ts";
+import { isFolder, realPath } from "../policy/real-path.ts";
 import { commandEnvironment } from "../processes/environment.ts";
 import { startPipedShell } from "../processes/piped-shell.ts";
 import { TREE_VARIABLE, treeIdOf } from "../processes/process-tree.ts";
 import { type Shell, type ShellOptions, shellInvocation } from "../processes/shell.ts";
 import { makeSpare, startFromSpare } from "../processes/spare-shell.ts";
 import { startTerminalShell } from "../processes/terminal-shell.ts";
-import { requireAccess } from "../sandbox/file-access.ts";
+import type { MountedClone } from "../sandbox/backend.ts";
+import { locateInClone, type PermittedFile, requireAccess } from "../sandbox/file-access.ts";
+import { boundsOf } from "../sandbox/refusals.ts";
 import { type Confined, Sandbox } from "../sandbox/sandbox.ts";
 import { Surveyor } from "../sandbox/view/survey.ts";
+import { ruleAt } from "../sandbox/view/view.ts";
 
 const FOLDER_ENDING = ".sandbox";
 
@@ -25,8 +28,18 @@ const FOLDER_ENDING = ".sandbox";
 export interface Launch {
   start(onOutput: ShellOptions["onOutput"]): Promise<Shell>;
   mask: Pass["mask"] | undefined;
+  /** Takes a real path. */
+  canRead(path: string): boolean;
   /** Must be called, started or not. Says what the sandbox and the proxy refused. */
   finish: Confined["finish"];
+}
+
+/** One of Farhand's own programs. It has no network. */
+export interface OwnProgram {
+  /** What it needs to read in order to start. */
+  files: string[];
+  /** Its shell line, given the paths that the sandbox hides from it. */
+  line(hiddenPaths: string[]): string;
 }
 
 type Machine = Omit<Authorities, "isPublic"> & { paths: StatePaths };
@@ -47,19 +60,32 @@ export class Launcher {
     clearDeadKeepersFolders(machine.paths.keepers);
   }
 
-  /** Throws a Denial unless the file job may go ahead. */
-  permit(job: Job, { path, profile }: Grant, access: "read" | "write"): void {
+  /** Does a file job's `work` on its file, or throws a Denial. */
+  async withFile<Result>(job: Job, grant: Grant, access: "read" | "write", work: (file: PermittedFile) => Result) {
     const policy = this.#machine.policy();
-    const reach = this.#reachOf(job);
-    const view = this.#surveyor.survey(policy, loadProfile(profile, this.#machine.paths.home), reach);
-    const roots = workspaceRoots(policy.workspaces)
-      .map(({ real }) => real)
-      .concat(reach.ownFolder ?? []);
-    requireAccess({ path, access }, view, { names: policy.hidden, roots });
+    const reach = this.#reachOf(job, grant);
+    const { clone } = reach;
+    const mounted = await this.#mountClone(job, reach);
+    try {
+      const view = await this.#surveyor.survey(policy, loadProfile(grant.profile, this.#machine.paths.home), reach);
+      const { path } = grant;
+      const file = clone ? locateInClone(path, clone, mounted?.root ?? "") : { path, location: path };
+      requireAccess(file, access, view, boundsOf(policy, clone));
+      return work(file);
+    } finally {
+      mounted?.release();
+    }
   }
 
-  prepare(job: Job, command: Command, grant: Grant): Promise<Launch> {
-    return grant.unconfined ? this.#prepareUnconfined(job, command, grant) : this.#prepareConfined(job, command, grant);
+  /** With `program`, the command is one of Farhand's own. */
+  prepare(job: Job, command: Command, grant: Grant, program?: OwnProgram): Promise<Launch> {
+    if (!grant.unconfined) return this.#prepareConfined(job, command, grant, program);
+    return this.#prepareUnconfined(job, command, program?.line([]) ?? command.line, grant);
+  }
+
+  /** Whether the job's scope can be given overlays of folders in the one where the job starts. */
+  async canOverlay(job: Job, { keepsPath, path }: Grant): Promise<boolean> {
+    return keepsPath && this.#sandboxFor(await this.#loadEgress()).canOverlay(job.scope, path);
   }
 
   /** For just before the keeper exits, which ends every sandbox. */
@@ -68,26 +94,37 @@ export class Launcher {
     rmSync(join(this.#machine.paths.keepers, this.#keeperId + FOLDER_ENDING), { recursive: true, force: true });
   }
 
-  async #prepareConfined(job: Job, command: Command, grant: Grant): Promise<Launch> {
+  async #prepareConfined(job: Job, command: Command, grant: Grant, program?: OwnProgram): Promise<Launch> {
     const { paths, policy } = this.#machine;
-    const profile = loadProfile(grant.profile, paths.home);
+    const profile: Profile = { ...loadProfile(grant.profile, paths.home), ...(program && { network: "none" }) };
+    const reach = this.#reachOf(job, grant);
     const egress = await this.#loadEgress();
     let confined: Confined | undefined;
     const pass = await this.#admit(egress, job, command, grant, async (port) => confined?.dial(port));
     try {
-      const rules = { policy: policy(), profile, reach: this.#reachOf(job), trustFolder: pass.trustFolder };
+      // The links in there are the owner's own files, so not even the folder program may write them.
+      const borrowed = reach.ownFolder ? [borrowedFolder(reach.ownFolder)] : [];
+      const rules = {
+        policy: policy(),
+        profile,
+        reach,
+        readable: [pass.trustFolder, ...borrowed, ...(program?.files ?? [])],
+      };
       confined = await this.#sandboxFor(egress).confine({ job, command, cwd: grant.path, ...rules });
     } catch (error) {
       pass.close();
       throw error;
     }
-    const { proxyPort, environment, run, finish } = confined;
+    const { view, proxyPort, environment, run, finish } = confined;
+    const hidden = () => [...view.rules.values()].flatMap(({ path, access }) => (access === "hidden" ? path : []));
+    const line = program?.line(hidden()) ?? command.line;
     // With no network the proxy's variables lead nowhere, but an exposed secret is among them.
     const wayOut = proxyPort !== undefined || command.secrets.length > 0 ? pass.environment(proxyPort ?? 0) : {};
     const env = { ...environment, ...wayOut, ...this.#marks(job, grant) };
     return {
-      start: (onOutput) => run({ line: command.line, cwd: grant.path, env }, onOutput),
+      start: (onOutput) => run({ line, cwd: grant.path, env }, onOutput),
       mask: pass.mask,
+      canRead: (path) => (ruleAt(view.rules, path)?.access ?? "hidden") !== "hidden",
       finish(outcome) {
         pass.close();
         return [...pass.refusals(), ...finish(outcome)];
@@ -95,20 +132,39 @@ export class Launcher {
     };
   }
 
-  async #prepareUnconfined(job: Job, command: Command, grant: Grant): Promise<Launch> {
+  async #prepareUnconfined(job: Job, command: Command, line: string, grant: Grant): Promise<Launch> {
+    const reach = this.#reachOf(job, grant);
+    // The clone's real path, because a program outside the job, such as a container engine, may be told it.
+    const cwd = reach.clone ? locateInClone(grant.path, reach.clone, "").location : grant.path;
     const egress = command.secrets.length > 0 ? await this.#loadEgress() : undefined;
     const proxyPort = (await egress?.loopbackPort()) ?? 0;
     const pass = egress && (await this.#admit(egress, job, command, grant));
-    const env = { ...commandEnvironment(command), ...pass?.environment(proxyPort), ...this.#marks(job, grant) };
+    const env = {
+      ...commandEnvironment(command),
+      ...pass?.environment(proxyPort),
+      ...this.#marks(job, grant),
+      PWD: cwd,
+    };
+    let mounted: MountedClone | undefined;
     return {
-      start(onOutput) {
-        const options = { ...shellInvocation(command.line), cwd: grant.path, env, onOutput };
+      start: async (onOutput) => {
+        mounted = await this.#mountClone(job, reach);
+        const shell = shellInvocation(line);
+        const [entrance, ...flags] = mounted?.entrance ?? [];
+        const inClone = entrance && {
+          file: entrance,
+          args: [...flags, "--chdir", cwd, "--", shell.file, ...shell.args],
+          cwd: "/",
+        };
+        const options = { ...shell, cwd, env, onOutput, ...inClone };
         if (command.pty) return startTerminalShell(options);
         return command.takesInput ? startPipedShell(options, true) : startFromSpare(options);
       },
       mask: pass?.mask,
+      canRead: () => true,
       finish() {
         pass?.close();
+        mounted?.release();
         // Starting a process holds the keeper up, so the job's end is reported first.
         setImmediate(makeSpare);
         return pass?.refusals() ?? [];
@@ -120,17 +176,23 @@ export class Launcher {
     return egress.admit({ id: jobId, scope, trust, secrets, dialScope });
   }
 
-  #marks(job: Job, { path, jobId }: Grant): Record<string, string> {
-    const { ownFolder } = this.#reachOf(job);
-    const own = ownFolder && { [OWN_FOLDER_VARIABLE]: ownFolder };
-    return { PWD: path, [TREE_VARIABLE]: treeIdOf(this.#keeperId, jobId), ...own };
+  #marks(job: Job, grant: Grant): Record<string, string> {
+    const { ownFolder, clone } = this.#reachOf(job, grant);
+    const own = ownFolder && !clone && { [OWN_FOLDER_VARIABLE]: ownFolder };
+    return { PWD: grant.path, [TREE_VARIABLE]: treeIdOf(this.#keeperId, grant.jobId), ...own };
   }
 
   /** Makes the scope's folder, if the job is to have it. */
-  #reachOf(job: Job): JobReach {
-    const reach = reachOf(job, this.#machine.paths.home);
-    if (reach.ownFolder) mkdirSync(reach.ownFolder, { recursive: true, mode: 0o700 });
+  #reachOf(job: Job, { keepsPath }: Grant): JobReach {
+    const reach = reachOf(job, this.#machine.paths.home, keepsPath);
+    if (reach.clone && !isFolder(reach.clone.source)) throw new Problem("The task's clone is gone from the machine.");
+    if (reach.ownFolder) mkdirSync(borrowedFolder(reach.ownFolder), { recursive: true, mode: 0o700 });
     return reach;
+  }
+
+  async #mountClone({ scope }: Job, { clone, ownFolder = "" }: JobReach): Promise<MountedClone | undefined> {
+    if (!clone || clone.path === clone.source) return undefined;
+    return this.#sandboxFor(await this.#loadEgress()).mountClone(scope, clone, ownFolder);
   }
 
   #loadEgress(): Promise<Egress> {

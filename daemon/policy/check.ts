@@ -1,4 +1,4 @@
-import { basename, isAbsolute } from "node:path";
+import { basename, isAbsolute, join } from "node:path";
 import { type Command, type Job, JobState, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { JobEnd, JobRecord } from "../jobs/journal.ts";
@@ -7,6 +7,8 @@ import { expandHome, type Policy } from "./policy.ts";
 import { isWithin, loadProfile } from "./profile.ts";
 import { beneath, contains, isFolder, realPath } from "./real-path.ts";
 import { workspaceRoots } from "./workspace-roots.ts";
+
+const FOLDER_WORK_SECONDS = 15 * 60;
 
 /** Something that the owner must approve before the job starts. */
 export type Need = "unconfined" | `profile:${string}` | `secret:${string}`;
@@ -58,6 +60,8 @@ export function checkJob(job: Job, machine: Machine): Verdict {
       // The brain can fetch any job's output as it is, and a terminal's size does no harm: there is nothing to approve.
       return operation.case === "input" ? verdict : { ...verdict, needs: [] };
     }
+    case "folderWork":
+      return checkStart(".", FOLDER_WORK_SECONDS, job, machine, verdict);
     case "discard":
       return { ...verdict, needs: [] };
     case undefined:
@@ -96,19 +100,34 @@ function checkCommand(command: Command, job: Job, machine: Machine, verdict: Gra
     }
     if (secret.approval || secret.exposed) needs.push(`secret:${name}`);
   }
-  const path = checkPath(command.cwd || ".", job, machine);
-  if (typeof path !== "string") return path;
-  if (!isFolder(path)) return failed(`The command can't start in ${path}: there is no such folder.`);
-  return { ...verdict, path, needs, timeoutSeconds: Math.min(command.timeoutSeconds || limit, limit) };
+  const timeoutSeconds = Math.min(command.timeoutSeconds || limit, limit);
+  return checkStart(command.cwd || ".", timeoutSeconds, job, machine, { ...verdict, needs });
 }
 
+function checkStart(cwd: string, timeoutSeconds: number, job: Job, machine: Machine, verdict: Granted): Verdict {
+  const path = checkPath(cwd, job, machine);
+  if (typeof path !== "string") return path;
+  // Only the keeper sees a clone as its jobs do.
+  if (!job.clone && !isFolder(path)) return failed(`The command can't start in ${path}: there is no such folder.`);
+  return { ...verdict, path, timeoutSeconds };
+}
+
+/** Only bubblewrap can show a clone at the path of the owner's checkout. */
+export const keepsPath = (sandbox: Machine["sandbox"]) => sandbox.kind === "bubblewrap";
+
 /** Gives the real path. What is hidden or protected there is for the keeper to say, at the moment of use. */
-function checkPath(asked: string, job: Job, { policy: { workspaces }, home }: Machine): string | Refused {
+function checkPath(asked: string, job: Job, { policy: { workspaces }, home, sandbox }: Machine): string | Refused {
   if (workspaces.length === 0) {
     return denied("This machine has no workspace. Its owner can add one with `farhand-daemon workspace add DIR`.");
   }
   const listing = `The machine's workspaces are: ${workspaces.join(", ")}.`;
+  const { ownFolder: own, clone } = reachOf(job, home, keepsPath(sandbox));
+  const inWorkspace = (path: string) => workspaceRoots(workspaces).some(({ real }) => contains(real, path));
   let wanted = expandHome(asked);
+  if (clone) {
+    if (inWorkspace(clone.original)) return beneath(join(clone.path, job.folder), wanted);
+    return denied(`${clone.original} is no longer in a workspace. ${listing}`);
+  }
   if (!isAbsolute(wanted)) {
     const folder = findFolder(job.folder, workspaces);
     if (!folder) return failed(`There is no folder "${job.folder || workspaces[0]}" in a workspace. ${listing}`);
@@ -116,10 +135,9 @@ function checkPath(asked: string, job: Job, { policy: { workspaces }, home }: Ma
   }
   try {
     const path = realPath(wanted);
-    const own = reachOf(job, home).ownFolder;
     if (own && contains(own, path)) return path;
     if (contains(realPath(home), path)) return denied(`"${asked}" is in Farhand's own state, which no job may touch.`);
-    if (workspaceRoots(workspaces).some(({ real }) => contains(real, path))) return path;
+    if (inWorkspace(path)) return path;
     const name = asked === "." ? job.folder || asked : asked;
     return denied(`"${name}" leads outside the workspaces. ${listing}`);
   } catch (error) {

@@ -1,4 +1,4 @@
-import { mkdirSync, realpathSync } from "node:fs";
+import { mkdirSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { codeOf, Problem } from "../../common/problem.ts";
 
@@ -26,7 +26,9 @@ function enter(folder: string, create: boolean): void {
     mkdirSync(basename(folder));
     process.chdir(basename(folder));
   }
-  if (realpathSync.native(".") !== folder) {
+  // A folder in another mount namespace is reached through /proc/PID/root, and only /proc can name it.
+  const [, inNamespace] = /^\/proc\/\d+\/root(\/.*)/s.exec(folder) ?? [];
+  if (inNamespace ? readlinkSync("/proc/self/cwd") !== inNamespace : realpathSync.native(".") !== folder) {
     throw new Problem(`${folder} was moved or replaced while the job was starting, so nothing was done.`, "Try again.");
   }
 }

@@ -1,21 +1,51 @@
-/** A scope's own folder: the one part of Farhand's state that its jobs can work in. It stays until the brain discards it. */
+/**
+ * A scope's own folder: the one part of Farhand's state that its jobs can work in. It stays until the brain discards it.
+ * Beside a clone it holds three folders, which the clone's own jobs can't write:
+ * - `.checkpoint`: the files as they were at the start, and the changes once they are sealed;
+ * - `.borrowed`: links to the original's git objects;
+ * - `.overlays`: what jobs have written over the owner's large ignored folders.
+ */
 import { join } from "node:path";
 import { type Job, Reach } from "../../common/gen/farhand/v1/job_pb.ts";
 import { realPath } from "./real-path.ts";
 
 export const OWN_FOLDER_VARIABLE = "FARHAND_FOLDER";
 
+/** A clone, as the jobs that work in it see it. */
+export interface CloneReach {
+  /** Where it is on the disk. */
+  source: string;
+  /** Where jobs see it. */
+  path: string;
+  /** The owner's checkout. */
+  original: string;
+  /** Other folders of the workspaces that jobs may read. */
+  readable: string[];
+}
+
 /** How a job's view differs from its profile's. */
 export interface JobReach {
   /** A real path. */
   ownFolder?: string | undefined;
-  sparesWorkspaces?: boolean;
+  /** Left out: as the profile says. */
+  workspaces?: "read" | "none" | undefined;
+  /** With this, the rest of the scope's folder is out of sight. */
+  clone?: CloneReach | undefined;
 }
 
 export const ownFolderOf = (scope: string, home: string) => join(realPath(home), "folders", scope);
+export const checkpointFolder = (ownFolder: string) => join(ownFolder, ".checkpoint");
+export const borrowedFolder = (ownFolder: string) => join(ownFolder, ".borrowed");
+export const overlaysFolder = (ownFolder: string) => join(ownFolder, ".overlays");
 
-/** A reach that this daemon doesn't know gets the least. */
-export function reachOf({ reach, scope }: Job, home: string): JobReach {
+/** `keepsPath`: this machine can show a clone at the original's path. A reach that this daemon doesn't know gets the least. */
+export function reachOf({ reach, scope, clone }: Job, home: string, keepsPath: boolean): JobReach {
   if (reach === Reach.UNSPECIFIED) return {};
-  return { ownFolder: ownFolderOf(scope, home), sparesWorkspaces: reach !== Reach.BOTH };
+  const ownFolder = ownFolderOf(scope, home);
+  if (reach === Reach.BOTH) return { ownFolder };
+  if (reach === Reach.OWN_FOLDER) return { ownFolder, workspaces: "read" };
+  if (!clone) return { ownFolder, workspaces: "none" };
+  const { name, original, readable } = clone;
+  const source = join(ownFolder, name);
+  return { ownFolder, workspaces: "none", clone: { source, path: keepsPath ? original : source, original, readable } };
 }

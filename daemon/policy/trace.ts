@@ -19,11 +19,14 @@ export interface Trace {
   blocked?: boolean;
 }
 
-/** Follows an absolute path one name at a time. Paths that share a `seen` share the work. */
-export function trace(path: string, seen = new Map<string, Stats | undefined>()): Trace {
+/**
+ * Follows an absolute path one name at a time. Paths that share a `seen` share the work. `locate` gives the place on the
+ * disk of a path that a job sees elsewhere.
+ */
+export function trace(path: string, seen = new Map<string, Stats | undefined>(), locate = (at: string) => at): Trace {
   const links: Link[] = [];
   const look = (entry: string) => {
-    if (!seen.has(entry)) seen.set(entry, lstatSync(entry, { throwIfNoEntry: false }));
+    if (!seen.has(entry)) seen.set(entry, lstatSync(locate(entry), { throwIfNoEntry: false }));
     return seen.get(entry);
   };
   let real = parse(path).root;
@@ -37,7 +40,7 @@ export function trace(path: string, seen = new Map<string, Stats | undefined>())
         real = next;
         continue;
       }
-      const target = readlinkSync(next);
+      const target = readlinkSync(locate(next));
       if (links.push({ path: next, target }) > MAX_LINKS) return { real: next, stats: undefined, links };
       if (isAbsolute(target)) real = parse(target).root;
       names.unshift(...target.slice(parse(target).root.length).split(sep));

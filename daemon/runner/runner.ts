@@ -9,7 +9,7 @@ import { auditRefusal } from "../audit/refusal.ts";
 import type { JobEnd, JobRecord, Journal } from "../jobs/journal.ts";
 import { STOPPED_ON_REQUEST } from "../jobs/rules.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
-import { checkJob } from "../policy/check.ts";
+import { checkJob, keepsPath } from "../policy/check.ts";
 import type { LivePolicy } from "../policy/live-policy.ts";
 import type { SandboxStatus } from "../sandbox/self-test.ts";
 import type { KeeperConnection } from "./keeper-connection.ts";
@@ -163,7 +163,8 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     if (keeper.isConnected) {
       const { path, timeoutSeconds, profile } = verdict;
       const unconfined = !clearance.confined;
-      keeper.send({ case: "launch", value: { jobId: id, path, timeoutSeconds, profile, unconfined } });
+      const value = { jobId: id, path, timeoutSeconds, profile, unconfined, keepsPath: keepsPath(this.#sandbox) };
+      keeper.send({ case: "launch", value });
       this.#handovers.set(id, { keeperId: keeper.id, attempts: attempts + 1 });
     }
     return true;
@@ -176,12 +177,13 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     return false;
   }
 
-  /** Input goes to the keeper that holds the command, and a command to the one that holds its scope's network. */
-  #keeperFor({ operation, scope }: Job, running: JobRecord[]): KeeperConnection {
+  /** Input goes to the keeper that holds the command, and a job to the one that holds its scope's network and overlays. */
+  #keeperFor({ operation, scope, clone }: Job, running: JobRecord[]): KeeperConnection {
     const isForCommand = operation.case === "input" || operation.case === "resize";
     const target = isForCommand ? this.#journal.find(operation.value.jobId) : undefined;
     if (target?.state === JobState.RUNNING && target.keeper) return this.#keepers.withId(target.keeper);
-    const shares = (job: JobRecord) => operation.case === "command" && job.isCommand && scope && job.scope === scope;
+    const shares = (job: JobRecord) =>
+      (operation.case === "command" || clone) && job.isCommand && scope && job.scope === scope;
     const sibling = running.find(shares);
     const holder = sibling?.keeper ? this.#keepers.withId(sibling.keeper) : undefined;
     return holder?.isConnected ? holder : this.#keepers.own();

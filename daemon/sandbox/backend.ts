@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import type { CloneReach } from "../policy/own-folder.ts";
 import type { Shell, ShellOptions } from "../processes/shell.ts";
 import type { Place, View } from "./view/view.ts";
 
@@ -8,11 +9,29 @@ export interface ProxyAccess {
   loopbackPort(): Promise<number>;
 }
 
+/** An overlay: a writable view of the owner's folder `lower`, on the clone's folder `target`. Writes go to `store`. */
+export interface Layer {
+  lower: string;
+  store: string;
+  target: string;
+}
+
+/** A clone with its layers in place, for work that is done outside a sandbox. */
+export interface MountedClone {
+  /** The keeper puts this before a path in the clone to see the layers. */
+  root: string;
+  /** The start of a command line that goes on unconfined, but with the clone in the place of the owner's checkout. */
+  entrance: string[];
+  release(): void;
+}
+
 /** Everything about a confined command that is fixed before its shell starts. */
 export interface Confinement {
   /** Called again, `afresh`, if the disk changes while the sandbox is being built. */
-  view(afresh: boolean): View;
+  view(afresh: boolean): Promise<View>;
   places: Place[];
+  /** Left out: none. */
+  layers?: Layer[] | undefined;
   network: boolean;
   /** The loopback ports that the job declares, where scopes share the machine's loopback. */
   ports: number[];
@@ -31,6 +50,8 @@ export interface Cell {
   discard(): void;
   /** Resolves once nothing runs in it any more, where the system can tell. */
   gone?: Promise<unknown>;
+  /** The keeper puts this before a path in the clone to see the layers. */
+  layersRoot?: string | undefined;
 }
 
 /** What the jobs of one scope share while the keeper lives. */
@@ -38,6 +59,9 @@ export interface ScopeSandbox {
   proxyPort(): Promise<number>;
   dial(port: number): Promise<Duplex | undefined>;
   prepare(confinement: Confinement): Promise<Cell>;
+  /** These two exist only where a folder can be shown at another path. */
+  mountClone?(clone: CloneReach, layers: Layer[]): Promise<MountedClone>;
+  canLayer?(lower: string): Promise<boolean>;
   close(): void;
 }
 

@@ -2,11 +2,14 @@
  * The kernel doesn't say when the sandbox has refused something. So this looks in the output for a system error beside a
  * path, and calls it a denial only if the view does refuse that path in that way.
  */
+
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { trace } from "../policy/trace.ts";
-import { ancestorsOf, explain, pinnedFolders, ruleAt, type View } from "./view/view.ts";
+import { type Bounds, refusalOf } from "./refusals.ts";
+import { traceInClone } from "./view/clone-view.ts";
+import { ancestorsOf, pinnedFolders, ruleAt, type View } from "./view/view.ts";
 
 const MAX_LINES = 20;
 const MAX_LINE_LENGTH = 1000;
@@ -18,15 +21,25 @@ const OR_SEATBELT = process.platform === "darwin" ? "|operation not permitted|EP
 const READ_ONLY = new RegExp(`read-only file system|EROFS${OR_SEATBELT}`, "i");
 const BUSY = new RegExp(`resource busy|EBUSY${OR_SEATBELT}`, "i");
 const CLOSED = /permission denied|EACCES/i;
-const MISSING = /no such file or directory|directory nonexistent|ENOENT/i;
-const NO_ROUTE = /network is unreachable|ENETUNREACH|temporary failure in name resolution|EAI_AGAIN/i;
+const MISSING = /no such file|directory nonexistent|ENOENT|cannot find module|not found|does not exist/i;
 const ANY = new RegExp([READ_ONLY, BUSY, CLOSED, MISSING].map(({ source }) => source).join("|"), "i");
 const QUOTED = /(?<!\w)['"‘`]([^'"’`]+)['"’]/g;
 /** As in "bash: line 1: NAME: Permission denied". */
 const BEFORE_THE_ERROR = /([^:]+): [^:]+$/g;
 const BARE = /([^\s:'"‘’`,]*[/.][^\s:'"‘’`,]+)/g;
 
+/** What the sandbox refuses with no path to show for it, by the words of the programs that meet it. */
+const UNAVAILABLE: [RegExp, string][] = [
+  [
+    /unshare failed|No usable sandbox|creat\w* (a )?new (user )?namespace/i,
+    "jobs can't make namespaces, so Chromium needs --no-sandbox",
+  ],
+  [/connect to the Docker daemon|docker\.sock/i, "jobs can't reach a container engine"],
+  [/"no new privileges" flag|sudo\.conf is owned by uid|sudo must be owned by uid 0/, "jobs can't become root"],
+];
+
 interface Run {
+  bounds: Bounds;
   view: View;
   cwd: string;
   failed: boolean;
@@ -42,10 +55,10 @@ export function denialsIn(output: string, run: Run): string[] {
         .find(Boolean) ?? []
     );
   });
-  if (run.failed && NO_ROUTE.test(output)) {
-    denials.push("there is no network but the proxy in HTTPS_PROXY, and this program seems not to use it");
+  for (const [words, cause] of run.failed ? UNAVAILABLE : []) {
+    if (words.test(output)) denials.push(`${cause}. The machine's owner can approve a job with the profile "full".`);
   }
-  return [...new Set(denials)].slice(0, MAX_DENIALS).map((denial) => `Denied by the sandbox: ${denial}.`);
+  return [...new Set(denials)].slice(0, MAX_DENIALS).map((denial) => `Denied by the sandbox: ${denial}`);
 }
 
 /** The likeliest first, because in a read-only folder any word would do. */
@@ -57,22 +70,26 @@ function pathsIn(line: string): string[] {
   return paths.filter((path) => !path.includes("\0")).slice(0, MAX_PATHS_IN_A_LINE);
 }
 
-function denialOf(named: string, line: string, { view, failed }: Run): string | undefined {
+function denialOf(named: string, line: string, { view, bounds, failed }: Run): string | undefined {
+  const { clone } = bounds;
+  const { real, links } = clone ? traceInClone(named, clone, "") : trace(named);
   // Where a link outside the view leads is none of the job's business.
-  const { real, links } = trace(named);
   const path = links.every((link) => ruleAt(view.rules, link.path)?.access === "write") ? real : named;
   const rule = ruleAt(view.rules, path);
-  if (rule?.access === "hidden") return explain(rule.path, rule.why);
+  if (rule?.access === "hidden") return refusalOf(rule.why === "elsewhere" ? path : rule.path, rule.why);
+  if (MISSING.test(line) && bounds.isWithheld(path)) return refusalOf(path, "withheld");
   if (rule?.access === "read") {
     const refused = READ_ONLY.test(line) || (BUSY.test(line) && rule.path === path);
-    return refused ? explain(path, rule.why) : undefined;
+    return refused ? refusalOf(path, rule.why) : undefined;
   }
   if (rule) {
     const pinned = BUSY.test(line) && pinnedFolders(view).includes(path);
-    return pinned ? `${path} holds hidden or protected files, so it can't be moved or removed` : undefined;
+    return pinned
+      ? `${path} holds hidden or protected files, so it can't be moved or removed. The machine's owner can do that.`
+      : undefined;
   }
-  const outside = `${path} is outside the workspaces`;
   if (/^\/(dev|proc|sys)\//.test(path)) return undefined;
+  const outside = refusalOf(path, clone && bounds.inWorkspace(path) ? "elsewhere" : "outside");
   if (READ_ONLY.test(line)) return outside;
   return failed && MISSING.test(line) && existsSync(firstAbsent(path, view)) ? outside : undefined;
 }

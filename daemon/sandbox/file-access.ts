@@ -1,40 +1,44 @@
-import { relative, sep } from "node:path";
+import { existsSync } from "node:fs";
 import { Problem } from "../../common/problem.ts";
+import type { CloneReach } from "../policy/own-folder.ts";
 import { contains } from "../policy/real-path.ts";
-import { hiddenTest } from "./view/hidden-names.ts";
-import { explain, ruleAt, type View } from "./view/view.ts";
+import { type Bounds, refusalOf } from "./refusals.ts";
+import { traceInClone } from "./view/clone-view.ts";
+import { ruleAt, type View } from "./view/view.ts";
 
 /** A job that the rules forbid, as opposed to one that went wrong. */
 export class Denial extends Problem {}
 
-interface Wanted {
-  /** A real path. */
+export interface PermittedFile {
+  /** Its real path, as the job sees it. */
   path: string;
-  access: "read" | "write";
+  /** Where the keeper finds it. */
+  location: string;
+}
+
+/** `root` is where the keeper sees the clone's overlays. */
+export function locateInClone(asked: string, clone: CloneReach, root: string): PermittedFile {
+  const { real, blocked, location } = traceInClone(asked, clone, root);
+  if (blocked) throw new Problem(`Can't follow the path ${asked}: ${real} can't be entered.`);
+  return { path: real, location };
 }
 
 /** Holds a file job to the view that a command would get. Unlike a mount, it also covers what doesn't exist yet. */
-export function requireAccess(
-  { path, access }: Wanted,
-  view: View,
-  hidden: { names: string[]; roots: string[] },
-): void {
-  const remedy = "Ask the machine's owner if the work needs it.";
+export function requireAccess(file: PermittedFile, access: "read" | "write", view: View, bounds: Bounds): void {
+  const { path, location } = file;
+  const refuse = (why: Parameters<typeof refusalOf>[1]) => new Denial(refusalOf(path, why));
   const rule = ruleAt(view.rules, path);
-  if (!rule) throw new Denial(`${path} is outside the workspaces, or hidden.`, remedy);
-  if (rule.access === "hidden") throw new Denial(`${explain(path, rule.why)}.`, remedy);
-  if (hasHiddenName(path, hidden.names, hidden.roots)) throw new Denial(`${explain(path, "secret")}.`, remedy);
+  if (!rule) throw refuse(bounds.inWorkspace(path) && bounds.clone ? "elsewhere" : "outside");
+  if (rule.access === "hidden") throw refuse(rule.why);
+  if (bounds.clone && contains(bounds.clone.path, path)) {
+    // A clone holds none of the owner's hidden files, so one with such a name is the task's own.
+    if (access === "read" && !existsSync(location) && bounds.isWithheld(path)) throw refuse("withheld");
+  } else if (bounds.hasHiddenName(path)) {
+    throw refuse("secret");
+  }
   if (access === "read") return;
   // On a disk that folds case, a missing file can be made under any spelling.
   const guard = view.guards.find((guard) => contains(guard.path.toLowerCase(), path.toLowerCase()));
   const why = rule.access === "read" ? rule.why : guard?.why;
-  if (why) throw new Denial(`${explain(path, why)}.`, remedy);
-}
-
-function hasHiddenName(path: string, patterns: string[], roots: string[]): boolean {
-  const isHidden = hiddenTest(patterns);
-  return roots.some((root) => {
-    const names = contains(root, path) && root !== path ? relative(root, path).split(sep) : [];
-    return names.some((_, index) => isHidden(names.slice(0, index + 1).join(sep), index < names.length - 1));
-  });
+  if (why) throw refuse(why);
 }

@@ -19,31 +19,45 @@ const GIT_IN_A_SANDBOX: OwnerSettings["git"] = [
   ["maintenance.auto", "false"],
 ];
 
+interface Settings {
+  variables: Record<string, string>;
+  /** The owner's own files that those settings name. */
+  readable: string[];
+}
+
 /** Writes the files that stand in for the owner's own settings, and gives the variables that point tools at them. */
 export class JobSettings {
   readonly place: Place;
-  readonly #known = new Map<string, { until: number; variables: Promise<Record<string, string>> }>();
+  readonly #known = new Map<string, { until: number; settings: Promise<Settings> }>();
 
   constructor(place: Place) {
     this.place = place;
     mkdirSync(place.source, { recursive: true });
   }
 
-  variables(cwd: string, hidden: string[]): Promise<Record<string, string>> {
+  for(cwd: string, hidden: string[]): Promise<Settings> {
     const key = JSON.stringify([cwd, hidden, settingsStamp()]);
     const known = this.#known.get(key);
-    if (known && performance.now() < known.until) return known.variables;
+    if (known && performance.now() < known.until) return known.settings;
     if (this.#known.size >= MAX_REMEMBERED) this.#known.clear();
-    const variables = readOwnerSettings(cwd).then((settings) => this.#write(settings, hidden));
-    variables.catch(() => this.#known.delete(key));
-    this.#known.set(key, { until: performance.now() + FRESH_MS, variables });
-    return variables;
+    const settings = readOwnerSettings(cwd).then((owners) => ({
+      variables: this.#write(owners, hidden),
+      readable: owners.hooks,
+    }));
+    settings.catch(() => this.#known.delete(key));
+    this.#known.set(key, { until: performance.now() + FRESH_MS, settings });
+    return settings;
   }
 
-  #write({ git, ignored, npmrc, pipIndex }: OwnerSettings, hidden: string[]): Record<string, string> {
+  #write({ git, ignored, attributes, npmrc, pipIndex }: OwnerSettings, hidden: string[]): Record<string, string> {
     // Or `git add -A` would fail on a hidden file that the repository doesn't ignore.
     const excludes = this.#file("gitignore", `${hidden.join("\n")}\n${ignored}`);
-    const settings = [...GIT_IN_A_SANDBOX, ...git, ["core.excludesFile", excludes] as const];
+    const settings = [
+      ...GIT_IN_A_SANDBOX,
+      ...git,
+      ["core.excludesFile", excludes] as const,
+      ["core.attributesFile", this.#file("gitattributes", attributes)] as const,
+    ];
     return {
       GIT_CONFIG_SYSTEM: this.#file("gitconfig", settings.map(gitSection).join("")),
       npm_config_userconfig: this.#file("npmrc", npmrc),

@@ -9,14 +9,19 @@ import { expandHome } from "../policy/policy.ts";
 import { textOf } from "../policy/small-file.ts";
 import { inheritedEnvironment } from "../processes/environment.ts";
 import { programPath } from "../processes/programs.ts";
+import { outsideHooks } from "./hook-folders.ts";
 
 const GIT_TIMEOUT_MS = 2000;
-const GIT_KEYS = String.raw`^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)|pull\.(rebase|ff)|filter\.lfs\..*)$`;
+const GIT_KEYS = String.raw`^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile|attributesfile|hookspath)|pull\.(rebase|ff)|(filter|hook)\..*|merge\..*\.driver)$`;
 
 export interface OwnerSettings {
   git: [key: string, value: string][];
   /** What the owner's git ignores everywhere. */
   ignored: string;
+  /** The attributes, such as filters, that the owner's git applies everywhere. */
+  attributes: string;
+  /** Files and folders outside the checkout that hold its hooks. */
+  hooks: string[];
   npmrc: string;
   pipIndex: string | undefined;
 }
@@ -33,14 +38,18 @@ export function settingsStamp(): string {
 
 /** `cwd` matters to git, where an identity may depend on the folder. */
 export async function readOwnerSettings(cwd: string): Promise<OwnerSettings> {
+  const hooks = outsideHooks(cwd);
   const git = await askGit(cwd)
     .catch(() => askGit("/"))
     .catch(() => []);
-  const excludes = git.findLast(([key]) => key === "core.excludesfile")?.[1] ?? join(configHome(), "git/ignore");
+  const fileIn = (setting: string, usual: string) =>
+    textOf(expandHome(git.findLast(([key]) => key === setting)?.[1] ?? join(configHome(), usual)));
   const registries = [...textOf(inHome(".npmrc")).matchAll(/^\s*((?:@[\w.-]+:)?registry)\s*=\s*"?([^\s"]+)/gm)];
   return {
-    git: git.filter(([key]) => key !== "core.excludesfile"),
-    ignored: textOf(expandHome(excludes)),
+    git: git.filter(([key]) => key !== "core.excludesfile" && key !== "core.attributesfile"),
+    ignored: fileIn("core.excludesfile", "git/ignore"),
+    attributes: fileIn("core.attributesfile", "git/attributes"),
+    hooks: await hooks,
     npmrc: registries.flatMap(([, key, url]) => (publicPart(url) ? `${key}=${publicPart(url)}\n` : [])).join(""),
     pipIndex: publicPart(/^index[-_]url\s*[=:]\s*(\S+)/m.exec(pipFiles().map(textOf).join("\n"))?.[1]),
   };

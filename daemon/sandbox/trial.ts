@@ -30,7 +30,14 @@ async function trial(folder: string): Promise<void> {
     listenOn: (path) => new Promise((resolve) => createServer().listen(path, resolve)),
     loopbackPort: async () => UNUSED_PORT,
   }).openScope();
-  const confinement = { view: () => view.finish(), places: [], network: true, ports: [], pty: false, takesInput: true };
+  const confinement = {
+    view: async () => view.finish(),
+    places: [],
+    network: true,
+    ports: [],
+    pty: false,
+    takesInput: true,
+  };
   const cell = await scope.prepare(confinement);
   let output = "";
   const shell = await cell.run({ line: LINE, cwd: workspace, env: { PATH: "/usr/bin:/bin" } }, (data) => {

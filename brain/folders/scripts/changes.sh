@@ -61,5 +61,5 @@ say commits "$(wc -l <"$tmp/all-commits")"
 say uncommitted "$(wc -l <"$tmp/uncommitted")"
 say made "$(wc -l <"$tmp/new-commits")"
 say reverted "$(awk 'NR <= 5 { list = list (NR > 1 ? ", " : "") $0 } END { if (NR) print list (NR > 5 ? " and more" : "") }' "$tmp/reverted")"
-if [ $kind = clone ]; then say beside "$(ls -A "$own" | grep -cvxF -e .checkpoint -e "$(basename "$PWD")" || true)"; fi
+if [ $kind = clone ]; then say beside "$(ls -A "$own" | grep -cvxF -e .checkpoint -e .borrowed -e "$(basename "$PWD")" || true)"; fi
 say end yes

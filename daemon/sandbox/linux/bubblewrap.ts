@@ -3,9 +3,12 @@ import { homedir } from "node:os";
 import { join, relative } from "node:path";
 import type { Duplex } from "node:stream";
 import { messageOf, Problem } from "../../../common/problem.ts";
+import type { CloneReach } from "../../policy/own-folder.ts";
+import { isFolder } from "../../policy/real-path.ts";
 import { trace } from "../../policy/trace.ts";
-import type { Backend, Cell, Confinement, ProxyAccess, ScopeSandbox } from "../backend.ts";
+import type { Backend, Cell, Confinement, Layer, MountedClone, ProxyAccess, ScopeSandbox } from "../backend.ts";
 import type { View } from "../view/view.ts";
+import { canMountLayer, layersStamp, MountedLayers } from "./layers.ts";
 import { misplacedMount } from "./mount-check.ts";
 import { type MountPlan, planMounts } from "./mounts.ts";
 import { PROXY_PORT, ScopeNetwork } from "./scope-network.ts";
@@ -20,6 +23,7 @@ const MAX_ATTEMPTS = 3;
 
 interface Shared {
   tools: Tools;
+  folder: string;
   filter: string;
   proxySocket(): Promise<string>;
   plan(view: View, confinement: Confinement): MountPlan;
@@ -32,6 +36,7 @@ export function bubblewrap(folder: string, proxy: Pick<ProxyAccess, "listenOn">)
   let listening: Promise<void> | undefined;
   const shared: Shared = {
     tools: findTools(),
+    folder,
     filter,
     async proxySocket() {
       // Relative, because a socket's path is limited to about 100 bytes.
@@ -50,6 +55,8 @@ class BubblewrapScope implements ScopeSandbox {
   readonly #shared: Shared;
   #network: Promise<ScopeNetwork> | undefined;
   readonly #spares = new SpareShells();
+  #layers: { stamp: string; mounting: Promise<MountedLayers> } | undefined;
+  #layerUsers = 0;
 
   constructor(shared: Shared) {
     this.#shared = shared;
@@ -64,9 +71,70 @@ class BubblewrapScope implements ScopeSandbox {
   }
 
   async prepare(confinement: Confinement): Promise<Cell> {
+    const { mounted, release } = await this.#useLayers(confinement.layers ?? []);
+    try {
+      const cell = await this.#build(confinement, mounted);
+      const discard = () => {
+        cell.discard();
+        release();
+      };
+      return { ...cell, discard, layersRoot: mounted?.root };
+    } catch (error) {
+      release();
+      throw error;
+    }
+  }
+
+  async mountClone({ source, path }: CloneReach, layers: Layer[]): Promise<MountedClone> {
+    const { bwrap, nsenter } = this.#shared.tools;
+    const { mounted, release } = await this.#useLayers(layers);
+    const [uid, gid] = [String(process.getuid?.()), String(process.getgid?.())];
+    // Root needs no user namespace, and would lose its powers in one.
+    const asUser = uid === "0" ? [] : ["--unshare-user", "--uid", uid, "--gid", gid];
+    const join = async ({ flag }: MountedLayers) =>
+      uid === "0"
+        ? [nsenter, flag, "--"]
+        : (await this.#livingNetwork()).entrance({ network: false, alsoJoin: [flag] });
+    const shown = isFolder(path) ? ["--bind", source, path] : [];
+    const entrance = [...(mounted ? await join(mounted) : []), bwrap, ...asUser, "--dev-bind", "/", "/", ...shown];
+    return { root: mounted?.root ?? "", entrance, release };
+  }
+
+  async canLayer(lower: string): Promise<boolean> {
+    const { tools, folder } = this.#shared;
+    return canMountLayer(tools, (await this.#livingNetwork()).entrance({ network: false }), lower, folder);
+  }
+
+  /** Mounts the layers, or mounts them again if they have changed and no job is using them. */
+  async #useLayers(layers: Layer[]): Promise<{ mounted?: MountedLayers; release(): void }> {
+    if (layers.length === 0) return { release() {} };
+    const entrance = (await this.#livingNetwork()).entrance({ network: false });
+    const stamp = layersStamp(layers);
+    if (this.#layers?.stamp !== stamp && this.#layerUsers === 0) this.#dropLayers();
+    this.#layers ??= { stamp, mounting: MountedLayers.start(this.#shared.tools, entrance, layers) };
+    this.#layerUsers++;
+    try {
+      const mounted = await this.#layers.mounting;
+      if (!mounted.isAlive)
+        throw new Problem("The clone's overlays have been unmounted, so nothing ran.", "Try again.");
+      return { mounted, release: () => void this.#layerUsers-- };
+    } catch (error) {
+      this.#layerUsers--;
+      this.#dropLayers();
+      throw error;
+    }
+  }
+
+  #dropLayers(): void {
+    this.#spares.drop();
+    this.#layers?.mounting.then((mounted) => mounted.close()).catch(() => {});
+    this.#layers = undefined;
+  }
+
+  async #build(confinement: Confinement, layers: MountedLayers | undefined): Promise<Cell> {
     for (let attempt = 1; ; attempt++) {
       try {
-        return await this.#attempt(confinement, attempt > 1);
+        return await this.#attempt(confinement, layers, attempt > 1);
       } catch (error) {
         if (error instanceof Problem) throw error;
         if (attempt < MAX_ATTEMPTS) continue;
@@ -80,17 +148,18 @@ class BubblewrapScope implements ScopeSandbox {
   }
 
   close(): void {
-    this.#spares.drop();
+    this.#dropLayers();
     this.#network?.then((network) => network.close()).catch(() => {});
   }
 
-  async #attempt(confinement: Confinement, afresh: boolean): Promise<Cell> {
+  async #attempt(confinement: Confinement, layers: MountedLayers | undefined, afresh: boolean): Promise<Cell> {
     const { tools, filter } = this.#shared;
-    const { pty, takesInput } = confinement;
-    const entrance = confinement.network ? (await this.#livingNetwork()).entrance : undefined;
-    const view = confinement.view(afresh);
+    const { pty, takesInput, network } = confinement;
+    const alsoJoin = layers ? [layers.flag] : [];
+    const entrance = network || layers ? (await this.#livingNetwork()).entrance({ network, alsoJoin }) : [];
+    const view = await confinement.view(afresh);
     const plan = this.#shared.plan(view, confinement);
-    const start = () => startWaitingShell({ tools, filter, entrance, mounts: plan.args, pty, takesInput });
+    const start = () => startWaitingShell({ tools, filter, entrance, network, mounts: plan.args, pty, takesInput });
     const key = pty || takesInput ? undefined : JSON.stringify([entrance, plan]);
     const shell = (key && (await this.#spares.take(key))) || (await start());
     try {
@@ -123,7 +192,7 @@ class BubblewrapScope implements ScopeSandbox {
       throw new Error("the scope's network has ended");
     } catch (error) {
       if (this.#network === starting) this.#network = undefined;
-      this.#spares.drop();
+      this.#dropLayers();
       throw error;
     }
   }

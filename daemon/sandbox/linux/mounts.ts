@@ -68,7 +68,7 @@ const bind = (source: string, path: string, access: string): Mount => ({
 });
 
 function mountOf(rule: Rule, { standInFor }: Layout): Mount {
-  if (rule.access !== "hidden") return bind(rule.path, rule.path, rule.access);
+  if (rule.access !== "hidden") return bind(rule.source ?? rule.path, rule.path, rule.access);
   return rule.isFolder ? emptyFolder(rule.path, true) : bind(standInFor(rule), rule.path, "read");
 }
 
@@ -81,7 +81,11 @@ function scaffolding({ view, places, userHome }: Layout): Mount[] {
   const inTmp = [...view.rules.keys(), ...[...view.links, ...places].map(({ path }) => path), userHome].flatMap(
     (path) => /^\/tmp\/[^/]+(?=\/)/.exec(path) ?? [],
   );
-  const frames = [...new Set(inTmp)].filter((path) => isAbsent(path) && !folders.includes(path));
+  // What a job wrote beside a clone would end with the job, so it must fail instead.
+  const aroundClone = [...view.rules.values()].flatMap(({ path, source }) => (source ? dirname(path) : []));
+  const frames = [...new Set([...inTmp, ...aroundClone])].filter(
+    (path) => isAbsent(path) && path !== "/tmp" && !folders.includes(path),
+  );
   return [...own, ...frames.map((path) => emptyFolder(path, true)), ...folders.map((path) => emptyFolder(path))];
 }
 
@@ -93,7 +97,7 @@ function pinMounts(view: View): Mount[] {
   const pinned = pinnedFolders(view).reverse();
   const roots = [...new Set(pinned.map((folder) => ruleAt(view.rules, folder)))].flatMap((rule) => rule?.path ?? []);
   const mounts = roots.flatMap((root, index) => [
-    bind(root, `${PINS}/${index}`, "write"),
+    bind(view.rules.get(root)?.source ?? root, `${PINS}/${index}`, "write"),
     ...pinned
       .filter((folder) => ruleAt(view.rules, folder)?.path === root)
       .map((folder) => emptyFolder(`${PINS}/${index}${folder.slice(root.length)}`)),

@@ -52,17 +52,24 @@ export class ScopeNetwork {
     return !this.#closed && this.#holder.exitCode === null && this.#holder.signalCode === null;
   }
 
-  /** The start of a command line that goes on inside this network. */
-  get entrance(): [string, ...string[]] {
-    const flags = Object.entries(this.#namespaces).map(([kind, fd]) => `--${kind}=/proc/${process.pid}/fd/${fd}`);
-    return [this.#tools.nsenter, ...flags, "--preserve-credentials", "--"];
+  /** The start of a command line that goes on in this scope's user namespace, and in its network unless told not to. */
+  entrance({ network = true, alsoJoin = [] as string[] } = {}): [string, ...string[]] {
+    const join = (kind: "user" | "net") => `--${kind}=/proc/${process.pid}/fd/${this.#namespaces[kind]}`;
+    return [
+      this.#tools.nsenter,
+      join("user"),
+      ...(network ? [join("net")] : []),
+      ...alsoJoin,
+      "--preserve-credentials",
+      "--",
+    ];
   }
 
   /** A connection to the scope's own listener on a port, if it has one. */
   dial(port: number): Duplex | undefined {
     const address = this.isAlive && port !== PROXY_PORT ? this.#listenerOn(port) : undefined;
     if (!address) return undefined;
-    const [file, ...args] = [...this.entrance, this.#tools.socat, "-t", HALF_CLOSED_SECONDS, "FD:3", address];
+    const [file, ...args] = [...this.entrance(), this.#tools.socat, "-t", HALF_CLOSED_SECONDS, "FD:3", address];
     const relay = spawn(file, args, {
       env: {},
       stdio: ["ignore", "ignore", "ignore", "pipe", ...coverTerminals().slice(1)],

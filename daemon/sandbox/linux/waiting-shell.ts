@@ -15,8 +15,10 @@ export interface ShellSetting {
   tools: Tools;
   /** The file with the seccomp filter. */
   filter: string;
-  /** The way into the scope's network. Without it the shell gets a network to itself. */
-  entrance: string[] | undefined;
+  /** The way into the scope's namespaces, if the shell needs any. */
+  entrance: string[];
+  /** The entrance leads into the scope's network. Otherwise the shell gets a network to itself. */
+  network: boolean;
   mounts: string[];
   pty: boolean;
   takesInput: boolean;
@@ -93,12 +95,12 @@ export async function startWaitingShell(setting: ShellSetting): Promise<WaitingS
   }
 }
 
-function commandOf({ tools, entrance, mounts, pty }: ShellSetting): string[] {
+function commandOf({ tools, entrance, network, mounts, pty }: ShellSetting): string[] {
   return [
-    ...(entrance ?? []),
+    ...entrance,
     tools.bwrap,
     ...["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
-    ...(entrance ? [] : ["--unshare-net"]),
+    ...(network ? [] : ["--unshare-net"]),
     ...["--uid", String(process.getuid?.()), "--gid", String(process.getgid?.())],
     // As root, bubblewrap keeps every capability unless told.
     ...["--cap-drop", "ALL", "--die-with-parent", "--as-pid-1", "--clearenv", "--chdir", "/"],

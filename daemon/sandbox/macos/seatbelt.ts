@@ -34,7 +34,7 @@ function openScope(folder: string, proxy: Pick<ProxyAccess, "loopbackPort">): Sc
 
   async function prepare({ view: survey, places, network, ports, pty, takesInput }: Confinement): Promise<Cell> {
     for (const port of ports) await claim(port);
-    const view = survey(false);
+    const view = await survey(false);
     const file = join(folder, `${randomUUID()}.sb`);
     const proxyPort = network ? await proxy.loopbackPort() : undefined;
     writeFileSync(file, seatbeltProfile({ view, places, ports, proxyPort }));

@@ -1,6 +1,8 @@
 import { mkdirSync, type Stats } from "node:fs";
 import { basename, dirname, sep } from "node:path";
 import { inFolder } from "../../policy/in-folder.ts";
+import type { CloneReach } from "../../policy/own-folder.ts";
+import { contains } from "../../policy/real-path.ts";
 import type { Link } from "../../policy/trace.ts";
 import { type Trace, trace } from "../../policy/trace.ts";
 import { type Access, ancestorsOf, type Guard, type Rule, ruleAt, type View, type Why } from "./view.ts";
@@ -28,6 +30,11 @@ export class ViewBuilder {
     if (!stats || blocked || dirname(real) === real) return;
     for (const link of links) this.#links.set(link.path, link);
     if (!this.#rules.has(real)) this.#set(real, stats, access, why);
+  }
+
+  /** Makes the links on a path's way exist, without granting where they lead. */
+  addLinks({ links }: Trace): void {
+    for (const link of links) this.#links.set(link.path, link);
   }
 
   hide(path: string, why: Why): void {
@@ -61,12 +68,24 @@ export class ViewBuilder {
     else this.#guard({ path: real, why });
   }
 
+  /** Comes last. It leaves nothing of the owner's checkout but the hidden files in the `overlaid` folders. */
+  showClone({ source, path, original }: CloneReach, access: "read" | "write", overlaid: string[]): void {
+    for (const entries of [this.#links, this.#guards, this.#rules]) {
+      for (const at of entries.keys()) {
+        const stays = this.#rules.get(at)?.access === "hidden" && overlaid.some((folder) => contains(folder, at));
+        if (contains(original, at) && !stays) entries.delete(at);
+      }
+    }
+    if (path !== original) this.hide(original, "elsewhere");
+    this.#rules.set(path, { path, access, why: "workspace", isFolder: true, ...(source !== path && { source }) });
+  }
+
   finish(): View {
     const rules = new Map<string, Rule>();
     for (const rule of [...this.#rules.values()].sort((a, b) => (a.path < b.path ? -1 : 1))) {
       const around = ruleAt(rules, rule.path)?.access ?? "hidden";
       // A workspace inside another keeps its own rule, so that no job can swap it for a link.
-      if (rule.access !== around || rule.access === "write") rules.set(rule.path, rule);
+      if (rule.access !== around || rule.access === "write" || rule.source) rules.set(rule.path, rule);
     }
     const accessAt = (path: string) => ruleAt(rules, path)?.access ?? "hidden";
     return {

@@ -5,7 +5,17 @@ import type { Link } from "../../policy/trace.ts";
 
 export type Access = "write" | "read" | "hidden";
 export type Why =
-  "workspace" | "spared" | "profile" | "system" | "secret" | "private" | "unlisted" | "state" | "code" | "runs-outside";
+  | "workspace"
+  | "spared"
+  | "elsewhere"
+  | "profile"
+  | "system"
+  | "secret"
+  | "private"
+  | "unlisted"
+  | "state"
+  | "code"
+  | "runs-outside";
 
 /** Holds for a real path and all beneath it, up to the next rule. What no rule covers is absent. */
 export interface Rule {
@@ -13,6 +23,8 @@ export interface Rule {
   access: Access;
   why: Why;
   isFolder: boolean;
+  /** Only for a clone that is shown at the path of the owner's checkout: where it is on the disk. */
+  source?: string;
   /** Only for a hidden file: all that git looks at to decide that it hasn't changed. */
   looks?: { size: number; modified: number; executable: boolean };
 }
@@ -62,6 +74,7 @@ export function pinnedFolders({ rules, guards }: View): string[] {
 const EXPLANATIONS: Record<Why, string> = {
   workspace: "is in a workspace that the sandbox profile makes read-only",
   spared: "is outside the task's own folder, so the task can't change it",
+  elsewhere: "is outside the task's own folder",
   profile: "is put off limits by the sandbox profile",
   system: "belongs to the system or a toolchain, which jobs can't change",
   secret: "is hidden by the machine's policy, so jobs can neither read nor overwrite it",

@@ -1,7 +1,8 @@
 import { accessSync, constants, type Dirent, lstatSync, readdirSync, type Stats } from "node:fs";
 import { basename, dirname, sep } from "node:path";
 import { codeOf, Problem } from "../../../common/problem.ts";
-import { type HiddenTest, hidesLink } from "./hidden-names.ts";
+import { type HiddenTest, hidesLink } from "../../policy/hidden-names.ts";
+import { contains } from "../../policy/real-path.ts";
 
 const MAX_FOLDERS = 200_000;
 const MAX_DEPTH = 64;
@@ -37,6 +38,8 @@ interface Search {
   userHome: string;
   /** Folders that are hidden as a whole anyway. */
   skipped: string[];
+  /** If given, only these folders are searched, and those on the way to them. */
+  only?: string[] | undefined;
   maxFolders?: number;
 }
 
@@ -93,7 +96,7 @@ export class WorkspaceScan {
   }
 
   #sort(folder: Folder, entries: Dirent[], earlier: Map<string, Folder>): void {
-    const { root, skipped } = this.#search;
+    const { root, skipped, only } = this.#search;
     const has = (name: string) => entries.some((entry) => entry.name === name);
     if (folder.path !== root && STATE_MARKS.get(basename(folder.path))?.every(has)) {
       const home = dirname(folder.path);
@@ -104,6 +107,7 @@ export class WorkspaceScan {
     if (isBareRepository) folder.findings.push({ path: folder.path, kind: "git" });
     for (const entry of entries) {
       const path = folder.path + sep + entry.name;
+      if (only && !only.some((part) => contains(part, path) || contains(path, part))) continue;
       const kind = this.#kindOf(entry, folder.path);
       if (kind) folder.findings.push({ path, kind });
       else if (entry.isDirectory() && !UNSEARCHED.has(entry.name) && !skipped.includes(path)) {

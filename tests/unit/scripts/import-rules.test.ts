@@ -48,7 +48,7 @@ test("the import rules catch each kind of violation, in type-only and late impor
 test("the dashboard's folders import only downward too", () => {
   const { root } = scratchProject({
     "biome.json": readFileSync(join(REPOSITORY, "biome.json"), "utf8"),
-    ".gitignore": "",
+    ".gitignore": "dist",
     "brain/web/views/fine.tsx": 'import "../parts/up.tsx";',
     "brain/web/views/up.tsx": 'import "../app.tsx";',
     "brain/web/parts/up.tsx": 'export type { T } from "../views/fine.tsx";',

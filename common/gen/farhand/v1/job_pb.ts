@@ -6,13 +6,15 @@
 
 import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { FolderWork } from "./folder_pb.ts";
+import { file_farhand_v1_folder } from "./folder_pb.ts";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file farhand/v1/job.proto.
  */
 export const file_farhand_v1_job: GenFile = /*@__PURE__*/
-  fileDesc("ChRmYXJoYW5kL3YxL2pvYi5wcm90bxIKZmFyaGFuZC52MSJNCgZUaWNrZXQSCgoCaWQYASABKAkSEgoKY3JlYXRlZF9hdBgCIAEoBBISCgpqb3VybmFsX2lkGAMgASgJEg8KB3N0YXJ0ZWQYBCABKAgi0gMKA0pvYhIiCgZ0aWNrZXQYASABKAsyEi5mYXJoYW5kLnYxLlRpY2tldBINCgVzY29wZRgCIAEoCRIgCgV0cnVzdBgDIAEoDjIRLmZhcmhhbmQudjEuVHJ1c3QSDgoGZm9sZGVyGAQgASgJEiAKBXJlYWNoGAUgASgOMhEuZmFyaGFuZC52MS5SZWFjaBIPCgdwcm9maWxlGAYgASgJEiYKB2NvbW1hbmQYCiABKAsyEy5mYXJoYW5kLnYxLkNvbW1hbmRIABIgCgRyZWFkGAsgASgLMhAuZmFyaGFuZC52MS5SZWFkSAASIgoFd3JpdGUYDCABKAsyES5mYXJoYW5kLnYxLldyaXRlSAASIAoEZWRpdBgNIAEoCzIQLmZhcmhhbmQudjEuRWRpdEgAEiIKBWlucHV0GA4gASgLMhEuZmFyaGFuZC52MS5JbnB1dEgAEiQKBm91dHB1dBgPIAEoCzISLmZhcmhhbmQudjEuT3V0cHV0SAASJAoGcmVzaXplGBAgASgLMhIuZmFyaGFuZC52MS5SZXNpemVIABImCgdkaXNjYXJkGBEgASgLMhMuZmFyaGFuZC52MS5EaXNjYXJkSABCCwoJb3BlcmF0aW9uIp0BCgdDb21tYW5kEgwKBGxpbmUYASABKAkSCwoDY3dkGAIgASgJEgsKA3B0eRgDIAEoCBITCgt0YWtlc19pbnB1dBgEIAEoCBIXCg90aW1lb3V0X3NlY29uZHMYBSABKA0SDwoHc2VjcmV0cxgGIAMoCRIPCgdwcm9maWxlGAcgASgJEg0KBXBvcnRzGAggAygNEgsKA2N1ZRgJIAEoCSI9CgRSZWFkEgwKBHBhdGgYASABKAkSEgoKZmlyc3RfbGluZRgCIAEoDRITCgt3aG9sZV91cF90bxgDIAEoDSImCgVXcml0ZRIMCgRwYXRoGAEgASgJEg8KB2NvbnRlbnQYAiABKAkiOAoERWRpdBIMCgRwYXRoGAEgASgJEhAKCG9sZF90ZXh0GAIgASgJEhAKCG5ld190ZXh0GAMgASgJIkgKBUlucHV0Eg4KBmpvYl9pZBgBIAEoCRIMCgRkYXRhGAIgASgMEg0KBWNsb3NlGAMgASgIEhIKCnJlcGx5X21hcmsYBCABKAkiNwoGUmVzaXplEg4KBmpvYl9pZBgBIAEoCRIPCgdjb2x1bW5zGAIgASgNEgwKBHJvd3MYAyABKA0iCQoHRGlzY2FyZCJICgZPdXRwdXQSDgoGam9iX2lkGAEgASgJEg4KBm9mZnNldBgCIAEoBBIOCgZsZW5ndGgYAyABKA0SDgoGc2VhcmNoGAQgASgJIjMKB0V4Y2VycHQSDAoEc2l6ZRgBIAEoBBIMCgRoZWFkGAIgASgMEgwKBHRhaWwYAyABKAwi1gEKBlJlcG9ydBIKCgJpZBgBIAEoCRIjCgVzdGF0ZRgCIAEoDjIULmZhcmhhbmQudjEuSm9iU3RhdGUSFgoJZXhpdF9jb2RlGAMgASgFSACIAQESDgoGcmVhc29uGAQgASgJEiMKBm91dHB1dBgFIAEoCzITLmZhcmhhbmQudjEuRXhjZXJwdBISCgpjcmVhdGVkX2F0GAYgASgEEg0KBXNjb3BlGAcgASgJEg8KB3N1bW1hcnkYCCABKAkSDAoEY3VlZBgJIAEoCEIMCgpfZXhpdF9jb2RlKkMKBVRydXN0EhUKEVRSVVNUX1VOU1BFQ0lGSUVEEAASDwoLVFJVU1RfT1dORVIQARISCg5UUlVTVF9PVVRTSURFUhACKkQKBVJlYWNoEhUKEVJFQUNIX1VOU1BFQ0lGSUVEEAASFAoQUkVBQ0hfT1dOX0ZPTERFUhABEg4KClJFQUNIX0JPVEgQAir5AQoISm9iU3RhdGUSGQoVSk9CX1NUQVRFX1VOU1BFQ0lGSUVEEAASFgoSSk9CX1NUQVRFX0FDQ0VQVEVEEAESHwobSk9CX1NUQVRFX0FXQUlUSU5HX0FQUFJPVkFMEAISFQoRSk9CX1NUQVRFX1JVTk5JTkcQAxIUChBKT0JfU1RBVEVfRVhJVEVEEAQSFQoRSk9CX1NUQVRFX1NUT1BQRUQQBRIUChBKT0JfU1RBVEVfREVOSUVEEAYSFAoQSk9CX1NUQVRFX0ZBSUxFRBAHEhUKEUpPQl9TVEFURV9FWFBJUkVEEAgSEgoOSk9CX1NUQVRFX0xPU1QQCWIGcHJvdG8z");
+  fileDesc("ChRmYXJoYW5kL3YxL2pvYi5wcm90bxIKZmFyaGFuZC52MSJNCgZUaWNrZXQSCgoCaWQYASABKAkSEgoKY3JlYXRlZF9hdBgCIAEoBBISCgpqb3VybmFsX2lkGAMgASgJEg8KB3N0YXJ0ZWQYBCABKAgiOQoFQ2xvbmUSDAoEbmFtZRgBIAEoCRIQCghvcmlnaW5hbBgCIAEoCRIQCghyZWFkYWJsZRgDIAMoCSKjBAoDSm9iEiIKBnRpY2tldBgBIAEoCzISLmZhcmhhbmQudjEuVGlja2V0Eg0KBXNjb3BlGAIgASgJEiAKBXRydXN0GAMgASgOMhEuZmFyaGFuZC52MS5UcnVzdBIOCgZmb2xkZXIYBCABKAkSIAoFcmVhY2gYBSABKA4yES5mYXJoYW5kLnYxLlJlYWNoEg8KB3Byb2ZpbGUYBiABKAkSIAoFY2xvbmUYByABKAsyES5mYXJoYW5kLnYxLkNsb25lEiYKB2NvbW1hbmQYCiABKAsyEy5mYXJoYW5kLnYxLkNvbW1hbmRIABIgCgRyZWFkGAsgASgLMhAuZmFyaGFuZC52MS5SZWFkSAASIgoFd3JpdGUYDCABKAsyES5mYXJoYW5kLnYxLldyaXRlSAASIAoEZWRpdBgNIAEoCzIQLmZhcmhhbmQudjEuRWRpdEgAEiIKBWlucHV0GA4gASgLMhEuZmFyaGFuZC52MS5JbnB1dEgAEiQKBm91dHB1dBgPIAEoCzISLmZhcmhhbmQudjEuT3V0cHV0SAASJAoGcmVzaXplGBAgASgLMhIuZmFyaGFuZC52MS5SZXNpemVIABImCgdkaXNjYXJkGBEgASgLMhMuZmFyaGFuZC52MS5EaXNjYXJkSAASLQoLZm9sZGVyX3dvcmsYEiABKAsyFi5mYXJoYW5kLnYxLkZvbGRlcldvcmtIAEILCglvcGVyYXRpb24inQEKB0NvbW1hbmQSDAoEbGluZRgBIAEoCRILCgNjd2QYAiABKAkSCwoDcHR5GAMgASgIEhMKC3Rha2VzX2lucHV0GAQgASgIEhcKD3RpbWVvdXRfc2Vjb25kcxgFIAEoDRIPCgdzZWNyZXRzGAYgAygJEg8KB3Byb2ZpbGUYByABKAkSDQoFcG9ydHMYCCADKA0SCwoDY3VlGAkgASgJIj0KBFJlYWQSDAoEcGF0aBgBIAEoCRISCgpmaXJzdF9saW5lGAIgASgNEhMKC3dob2xlX3VwX3RvGAMgASgNIiYKBVdyaXRlEgwKBHBhdGgYASABKAkSDwoHY29udGVudBgCIAEoCSI4CgRFZGl0EgwKBHBhdGgYASABKAkSEAoIb2xkX3RleHQYAiABKAkSEAoIbmV3X3RleHQYAyABKAkiSAoFSW5wdXQSDgoGam9iX2lkGAEgASgJEgwKBGRhdGEYAiABKAwSDQoFY2xvc2UYAyABKAgSEgoKcmVwbHlfbWFyaxgEIAEoCSI3CgZSZXNpemUSDgoGam9iX2lkGAEgASgJEg8KB2NvbHVtbnMYAiABKA0SDAoEcm93cxgDIAEoDSIJCgdEaXNjYXJkIkgKBk91dHB1dBIOCgZqb2JfaWQYASABKAkSDgoGb2Zmc2V0GAIgASgEEg4KBmxlbmd0aBgDIAEoDRIOCgZzZWFyY2gYBCABKAkiMwoHRXhjZXJwdBIMCgRzaXplGAEgASgEEgwKBGhlYWQYAiABKAwSDAoEdGFpbBgDIAEoDCLWAQoGUmVwb3J0EgoKAmlkGAEgASgJEiMKBXN0YXRlGAIgASgOMhQuZmFyaGFuZC52MS5Kb2JTdGF0ZRIWCglleGl0X2NvZGUYAyABKAVIAIgBARIOCgZyZWFzb24YBCABKAkSIwoGb3V0cHV0GAUgASgLMhMuZmFyaGFuZC52MS5FeGNlcnB0EhIKCmNyZWF0ZWRfYXQYBiABKAQSDQoFc2NvcGUYByABKAkSDwoHc3VtbWFyeRgIIAEoCRIMCgRjdWVkGAkgASgIQgwKCl9leGl0X2NvZGUqQwoFVHJ1c3QSFQoRVFJVU1RfVU5TUEVDSUZJRUQQABIPCgtUUlVTVF9PV05FUhABEhIKDlRSVVNUX09VVFNJREVSEAIqXwoFUmVhY2gSFQoRUkVBQ0hfVU5TUEVDSUZJRUQQABIUChBSRUFDSF9PV05fRk9MREVSEAESDgoKUkVBQ0hfQk9USBACEhkKFVJFQUNIX09XTl9GT0xERVJfT05MWRADKvkBCghKb2JTdGF0ZRIZChVKT0JfU1RBVEVfVU5TUEVDSUZJRUQQABIWChJKT0JfU1RBVEVfQUNDRVBURUQQARIfChtKT0JfU1RBVEVfQVdBSVRJTkdfQVBQUk9WQUwQAhIVChFKT0JfU1RBVEVfUlVOTklORxADEhQKEEpPQl9TVEFURV9FWElURUQQBBIVChFKT0JfU1RBVEVfU1RPUFBFRBAFEhQKEEpPQl9TVEFURV9ERU5JRUQQBhIUChBKT0JfU1RBVEVfRkFJTEVEEAcSFQoRSk9CX1NUQVRFX0VYUElSRUQQCBISCg5KT0JfU1RBVEVfTE9TVBAJYgZwcm90bzM", [file_farhand_v1_folder]);
 
 /**
  * What a machine needs to tell a new job from one that it may have run and forgotten.
@@ -57,6 +59,42 @@ export const TicketSchema: GenMessage<Ticket> = /*@__PURE__*/
   messageDesc(file_farhand_v1_job, 0);
 
 /**
+ * A clone that the folder program has made. A job that names one sees only that part of its scope's folder.
+ * With bubblewrap it appears at the path of the owner's checkout.
+ *
+ * @generated from message farhand.v1.Clone
+ */
+export type Clone = Message<"farhand.v1.Clone"> & {
+  /**
+   * Its name in the scope's folder.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * The owner's checkout.
+   *
+   * @generated from field: string original = 2;
+   */
+  original: string;
+
+  /**
+   * At most 100 other folders of the workspaces, which the job may read.
+   *
+   * @generated from field: repeated string readable = 3;
+   */
+  readable: string[];
+};
+
+/**
+ * Describes the message farhand.v1.Clone.
+ * Use `create(CloneSchema)` to create a new message.
+ */
+export const CloneSchema: GenMessage<Clone> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_job, 1);
+
+/**
  * @generated from message farhand.v1.Job
  */
 export type Job = Message<"farhand.v1.Job"> & {
@@ -96,6 +134,13 @@ export type Job = Message<"farhand.v1.Job"> & {
    * @generated from field: string profile = 6;
    */
   profile: string;
+
+  /**
+   * For REACH_OWN_FOLDER_ONLY. The job's folder is then relative to the top of the clone.
+   *
+   * @generated from field: farhand.v1.Clone clone = 7;
+   */
+  clone?: Clone | undefined;
 
   /**
    * @generated from oneof farhand.v1.Job.operation
@@ -148,6 +193,12 @@ export type Job = Message<"farhand.v1.Job"> & {
      */
     value: Discard;
     case: "discard";
+  } | {
+    /**
+     * @generated from field: farhand.v1.FolderWork folder_work = 18;
+     */
+    value: FolderWork;
+    case: "folderWork";
   } | { case: undefined; value?: undefined };
 };
 
@@ -156,7 +207,7 @@ export type Job = Message<"farhand.v1.Job"> & {
  * Use `create(JobSchema)` to create a new message.
  */
 export const JobSchema: GenMessage<Job> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 1);
+  messageDesc(file_farhand_v1_job, 2);
 
 /**
  * @generated from message farhand.v1.Command
@@ -229,7 +280,7 @@ export type Command = Message<"farhand.v1.Command"> & {
  * Use `create(CommandSchema)` to create a new message.
  */
 export const CommandSchema: GenMessage<Command> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 2);
+  messageDesc(file_farhand_v1_job, 3);
 
 /**
  * One page of a text file. The page is the job's output and always fits an Excerpt whole.
@@ -262,7 +313,7 @@ export type Read = Message<"farhand.v1.Read"> & {
  * Use `create(ReadSchema)` to create a new message.
  */
 export const ReadSchema: GenMessage<Read> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 3);
+  messageDesc(file_farhand_v1_job, 4);
 
 /**
  * @generated from message farhand.v1.Write
@@ -284,7 +335,7 @@ export type Write = Message<"farhand.v1.Write"> & {
  * Use `create(WriteSchema)` to create a new message.
  */
 export const WriteSchema: GenMessage<Write> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 4);
+  messageDesc(file_farhand_v1_job, 5);
 
 /**
  * Replaces the one place where old_text stands.
@@ -313,7 +364,7 @@ export type Edit = Message<"farhand.v1.Edit"> & {
  * Use `create(EditSchema)` to create a new message.
  */
 export const EditSchema: GenMessage<Edit> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 5);
+  messageDesc(file_farhand_v1_job, 6);
 
 /**
  * Types into a running command of the same scope. It is a job so that it too happens at most once.
@@ -352,7 +403,7 @@ export type Input = Message<"farhand.v1.Input"> & {
  * Use `create(InputSchema)` to create a new message.
  */
 export const InputSchema: GenMessage<Input> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 6);
+  messageDesc(file_farhand_v1_job, 7);
 
 /**
  * Sets the size of the terminal of a running command of the same scope. Each is from 1 to 1,000.
@@ -381,7 +432,7 @@ export type Resize = Message<"farhand.v1.Resize"> & {
  * Use `create(ResizeSchema)` to create a new message.
  */
 export const ResizeSchema: GenMessage<Resize> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 7);
+  messageDesc(file_farhand_v1_job, 8);
 
 /**
  * Deletes the scope's own folder.
@@ -396,7 +447,7 @@ export type Discard = Message<"farhand.v1.Discard"> & {
  * Use `create(DiscardSchema)` to create a new message.
  */
 export const DiscardSchema: GenMessage<Discard> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 8);
+  messageDesc(file_farhand_v1_job, 9);
 
 /**
  * One page of the output of a command of the same scope, as this job's own output.
@@ -434,7 +485,7 @@ export type Output = Message<"farhand.v1.Output"> & {
  * Use `create(OutputSchema)` to create a new message.
  */
 export const OutputSchema: GenMessage<Output> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 9);
+  messageDesc(file_farhand_v1_job, 10);
 
 /**
  * The two ends of a job's output, standard output and standard error together.
@@ -469,7 +520,7 @@ export type Excerpt = Message<"farhand.v1.Excerpt"> & {
  * Use `create(ExcerptSchema)` to create a new message.
  */
 export const ExcerptSchema: GenMessage<Excerpt> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 10);
+  messageDesc(file_farhand_v1_job, 11);
 
 /**
  * Where a job stands. Each report is complete in itself, so any but the last may be dropped.
@@ -538,7 +589,7 @@ export type Report = Message<"farhand.v1.Report"> & {
  * Use `create(ReportSchema)` to create a new message.
  */
 export const ReportSchema: GenMessage<Report> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 11);
+  messageDesc(file_farhand_v1_job, 12);
 
 /**
  * Whose word a job rests on. Anything but TRUST_OWNER counts as an outsider's.
@@ -593,6 +644,13 @@ export enum Reach {
    * @generated from enum value: REACH_BOTH = 2;
    */
   BOTH = 2,
+
+  /**
+   * The scope's folder. The workspaces are out of sight.
+   *
+   * @generated from enum value: REACH_OWN_FOLDER_ONLY = 3;
+   */
+  OWN_FOLDER_ONLY = 3,
 }
 
 /**

@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/keeper.proto.
  */
 export const file_farhand_v1_keeper: GenFile = /*@__PURE__*/
-  fileDesc("ChdmYXJoYW5kL3YxL2tlZXBlci5wcm90bxIKZmFyaGFuZC52MSJhCg1LZWVwZXJSZXF1ZXN0EiMKBmxhdW5jaBgBIAEoCzIRLmZhcmhhbmQudjEuR3JhbnRIABIgCgRzdG9wGAIgASgLMhAuZmFyaGFuZC52MS5TdG9wSABCCQoHcmVxdWVzdCJjCgVHcmFudBIOCgZqb2JfaWQYASABKAkSDAoEcGF0aBgCIAEoCRIXCg90aW1lb3V0X3NlY29uZHMYAyABKA0SDwoHcHJvZmlsZRgEIAEoCRISCgp1bmNvbmZpbmVkGAUgASgIIiYKBFN0b3ASDgoGam9iX2lkGAEgASgJEg4KBnJlYXNvbhgCIAEoCSJZCgxLZWVwZXJOb3RpY2USEQoHdmVyc2lvbhgBIAEoDUgAEhUKC2pvYl9jaGFuZ2VkGAIgASgJSAASFQoLb3V0cHV0X2dyZXcYAyABKAlIAEIICgZub3RpY2ViBnByb3RvMw");
+  fileDesc("ChdmYXJoYW5kL3YxL2tlZXBlci5wcm90bxIKZmFyaGFuZC52MSJhCg1LZWVwZXJSZXF1ZXN0EiMKBmxhdW5jaBgBIAEoCzIRLmZhcmhhbmQudjEuR3JhbnRIABIgCgRzdG9wGAIgASgLMhAuZmFyaGFuZC52MS5TdG9wSABCCQoHcmVxdWVzdCJ3CgVHcmFudBIOCgZqb2JfaWQYASABKAkSDAoEcGF0aBgCIAEoCRIXCg90aW1lb3V0X3NlY29uZHMYAyABKA0SDwoHcHJvZmlsZRgEIAEoCRISCgp1bmNvbmZpbmVkGAUgASgIEhIKCmtlZXBzX3BhdGgYBiABKAgiJgoEU3RvcBIOCgZqb2JfaWQYASABKAkSDgoGcmVhc29uGAIgASgJIlkKDEtlZXBlck5vdGljZRIRCgd2ZXJzaW9uGAEgASgNSAASFQoLam9iX2NoYW5nZWQYAiABKAlIABIVCgtvdXRwdXRfZ3JldxgDIAEoCUgAQggKBm5vdGljZWIGcHJvdG8z");
 
 /**
  * @generated from message farhand.v1.KeeperRequest
@@ -56,7 +56,7 @@ export type Grant = Message<"farhand.v1.Grant"> & {
   jobId: string;
 
   /**
-   * A command's working folder, or a file job's file: absolute, and free of symbolic links.
+   * A command's working folder, or a file job's file: absolute, and free of symbolic links unless it is in a clone.
    *
    * @generated from field: string path = 2;
    */
@@ -82,6 +82,13 @@ export type Grant = Message<"farhand.v1.Grant"> & {
    * @generated from field: bool unconfined = 5;
    */
   unconfined: boolean;
+
+  /**
+   * This machine can show a clone at the path of the owner's checkout.
+   *
+   * @generated from field: bool keeps_path = 6;
+   */
+  keepsPath: boolean;
 };
 
 /**

@@ -1,4 +1,5 @@
-import { sep } from "node:path";
+import { relative, sep } from "node:path";
+import { contains } from "./real-path.ts";
 
 /** Takes a path relative to its workspace, and looks at its last name only, as a walk from the top does. */
 export type HiddenTest = (relativePath: string, isFolder: boolean) => boolean;
@@ -12,6 +13,16 @@ export function hiddenTest(patterns: string[]): HiddenTest {
     if (!any.test(path)) return false;
     return lastFirst.find(({ shape, foldersOnly }) => (isFolder || !foldersOnly) && shape.test(path))?.hides ?? false;
   };
+}
+
+/** Whether a path has a hidden name, or lies in a folder that has one. `roots` are the real paths of the workspaces. */
+export function hasHiddenName(isHidden: HiddenTest, roots: string[], path: string, isFolder = false): boolean {
+  return roots.some((root) => {
+    const names = contains(root, path) && root !== path ? relative(root, path).split(sep) : [];
+    return names.some((_, index) =>
+      isHidden(names.slice(0, index + 1).join(sep), isFolder || index < names.length - 1),
+    );
+  });
 }
 
 /** A link may lead to a file or to a folder. */

@@ -1,0 +1,51 @@
+/** Reads, writes and edits. The keeper does them itself, within the view that a command of the same job would get. */
+import { type Edit, JobState, type Read, type Write } from "../../common/gen/farhand/v1/job_pb.ts";
+import { editFile } from "../files/edit.ts";
+import { readPage, readWhole } from "../files/read.ts";
+import type { Sighting } from "../files/sightings.ts";
+import { writeFile } from "../files/write.ts";
+import type { JobEnd } from "../jobs/journal.ts";
+import type { SpoolWriter } from "../jobs/spool.ts";
+import type { PermittedFile } from "../sandbox/file-access.ts";
+
+type FileOperation = { case: "read"; value: Read } | { case: "write"; value: Write } | { case: "edit"; value: Edit };
+
+const DONE = { state: JobState.EXITED, exitCode: 0 };
+
+/** Never yields, so no other file job comes between the look at a file and its change. */
+export function doFileJob(
+  operation: FileOperation,
+  file: PermittedFile,
+  sighting: Sighting,
+  output: SpoolWriter,
+): JobEnd {
+  const { path, location } = file;
+  // In a clone the file is not where the job sees it, and messages must use the job's name for it.
+  const renamed = (message: string) => message.replaceAll(location, () => path);
+  try {
+    if (operation.case === "read") return read(operation.value, location, sighting, output);
+    const message =
+      operation.case === "write"
+        ? writeFile(location, operation.value.content, sighting)
+        : editFile(location, operation.value.oldText, operation.value.newText, sighting);
+    output.write(Buffer.from(renamed(message)));
+    return DONE;
+  } catch (error) {
+    if (error instanceof Error) error.message = renamed(error.message);
+    throw error;
+  }
+}
+
+/** A read whose output was lost must not pass for the whole file, nor count as having seen it. */
+function read({ firstLine, wholeUpTo }: Read, location: string, sighting: Sighting, output: SpoolWriter): JobEnd {
+  let loaded: Uint8Array | undefined;
+  const record = (bytes: Uint8Array) => {
+    loaded = bytes;
+  };
+  try {
+    output.write(wholeUpTo ? readWhole(location, wholeUpTo) : readPage(location, firstLine, { record }));
+    return output.warning ? { state: JobState.FAILED } : DONE;
+  } finally {
+    if (loaded && !output.warning) sighting.record(loaded);
+  }
+}

@@ -1,0 +1,70 @@
+/** Runs the folder program as a command, and does the one part of its work that no sandbox can. */
+import { dirname } from "node:path";
+import { create, fromJsonString, toJsonString } from "@bufbuild/protobuf";
+import {
+  FolderKind,
+  FolderOrderSchema,
+  type FolderWork,
+  PreparedSchema,
+} from "../../common/gen/farhand/v1/folder_pb.ts";
+import { CommandSchema, type Job } from "../../common/gen/farhand/v1/job_pb.ts";
+import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
+import { EXCERPT_END_BYTES } from "../../common/limits.ts";
+import { shellWord } from "../../common/shell-word.ts";
+import { borrowObjects } from "../folders/borrow-objects.ts";
+import type { JobEnd } from "../jobs/journal.ts";
+import { ownFolderOf } from "../policy/own-folder.ts";
+import type { Policy } from "../policy/policy.ts";
+import { workspaceRoots } from "../policy/workspace-roots.ts";
+import { bundlePath } from "../processes/own-program.ts";
+import type { Launch, Launcher } from "./launcher.ts";
+
+interface Machine {
+  launcher: Launcher;
+  policy: Policy;
+  home: string;
+}
+
+/** Sees a command through, and shows its output to the caller too. */
+type Run = (prepare: () => Promise<Launch>, onOutput: (data: Uint8Array) => void) => Promise<JobEnd>;
+
+export async function doFolderJob(
+  job: Job,
+  work: FolderWork,
+  grant: Grant,
+  machine: Machine,
+  run: Run,
+): Promise<JobEnd> {
+  const { launcher, policy, home } = machine;
+  const own = ownFolderOf(job.scope, home);
+  const preparing = work.work.case === "prepare" ? work.work.value : undefined;
+  const bundle = bundlePath("folder-program");
+  let launch: Launch | undefined;
+  let printed = Buffer.alloc(0);
+
+  async function prepare(): Promise<Launch> {
+    const bringsIgnored = preparing?.wanted === FolderKind.CLONE && !preparing.committedOnly;
+    const order = create(FolderOrderSchema, {
+      ...{ work, own, keepsPath: grant.keepsPath, hiddenPatterns: policy.hidden },
+      canOverlay: bringsIgnored && (await launcher.canOverlay(job, grant)),
+      workspaces: workspaceRoots(policy.workspaces).map(({ real }) => real),
+    });
+    const line = (hiddenPaths: string[]) => {
+      const input = toJsonString(FolderOrderSchema, { ...order, hiddenPaths });
+      return `printf %s ${shellWord(input)} | ${shellWord(process.execPath)} ${shellWord(bundle)}`;
+    };
+    launch = await launcher.prepare(job, create(CommandSchema), grant, {
+      files: [process.execPath, dirname(bundle)],
+      line,
+    });
+    return launch;
+  }
+
+  const end = await run(prepare, (data) => {
+    if (preparing && printed.length < 2 * EXCERPT_END_BYTES) printed = Buffer.concat([printed, data]);
+  });
+  if (!preparing || end.exitCode !== 0) return end;
+  const { objectFolders } = fromJsonString(PreparedSchema, printed.toString());
+  await borrowObjects(objectFolders, own, (path) => launch?.canRead(path) ?? false);
+  return end;
+}
