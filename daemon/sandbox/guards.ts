@@ -23,27 +23,34 @@ interface Watch {
  */
 export class Guards {
   readonly #running = new Set<Watch>();
+  #timer: NodeJS.Timeout | undefined;
 
   /** Enforces the view's guards until the returned function is called, and once more when the last process is gone. */
   watch({ view, gone }: Cell, job: string | undefined): () => string[] {
     const watch = { job, guards: view.guards, notes: new Set<string>() };
-    const enforce = () => this.#enforce(watch);
-    const timer = setInterval(enforce, GUARD_EVERY_MS);
-    void gone?.then(enforce);
+    this.#timer ??= setInterval(() => this.#enforce([...this.#running]), GUARD_EVERY_MS);
+    void gone?.then(() => this.#enforce([watch]));
     this.#running.add(watch);
     return () => {
-      clearInterval(timer);
-      enforce();
+      this.#enforce([watch]);
       this.#running.delete(watch);
+      if (this.#running.size === 0) {
+        clearInterval(this.#timer);
+        this.#timer = undefined;
+      }
       return [...watch.notes];
     };
   }
 
-  #enforce(finder: Watch): void {
-    for (const guard of finder.guards) {
+  /** Jobs mostly have the same guards, two for each repository, so each is looked at once for all of them. */
+  #enforce(finders: Watch[]): void {
+    const distinct = new Map(
+      finders.flatMap(({ guards }) => guards.map((guard) => [`${guard.path}\0${guard.target}`, guard])),
+    );
+    for (const guard of distinct.values()) {
       const note = undo(guard);
       if (!note) continue;
-      for (const { job, guards, notes } of [finder, ...this.#running]) {
+      for (const { job, guards, notes } of [...finders, ...this.#running]) {
         if (notes.size >= MAX_NOTES_FOR_A_JOB || notes.has(note)) continue;
         if (!guards.some(({ path }) => path === guard.path)) continue;
         notes.add(note);

@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, relative } from "node:path";
 import type { Duplex } from "node:stream";
@@ -8,6 +8,7 @@ import { isFolder } from "../../policy/real-path.ts";
 import { trace } from "../../policy/trace.ts";
 import type { Backend, Cell, Confinement, Layer, MountedClone, ProxyAccess, ScopeSandbox } from "../backend.ts";
 import type { View } from "../view/view.ts";
+import { mountCovers } from "./covers.ts";
 import { canMountLayer, layersStamp, MountedLayers } from "./layers.ts";
 import { misplacedMount } from "./mount-check.ts";
 import { type MountPlan, planMounts } from "./mounts.ts";
@@ -25,19 +26,21 @@ interface Shared {
   tools: Tools;
   folder: string;
   filter: string;
+  coverFolder: string;
   proxySocket(): Promise<string>;
   plan(view: View, confinement: Confinement): MountPlan;
 }
 
 /** `folder` is this keeper's own, and lies in or near its working directory. */
 export function bubblewrap(folder: string, proxy: Pick<ProxyAccess, "listenOn">): Backend {
-  const [filter, socket] = [join(folder, "seccomp"), join(folder, "proxy.sock")];
+  const [filter, socket, coverFolder] = [join(folder, "seccomp"), join(folder, "proxy.sock"), join(folder, "covers")];
   const userHome = trace(homedir()).real;
   let listening: Promise<void> | undefined;
   const shared: Shared = {
     tools: findTools(),
     folder,
     filter,
+    coverFolder,
     async proxySocket() {
       // Relative, because a socket's path is limited to about 100 bytes.
       listening ??= proxy.listenOn(`./${relative(process.cwd(), socket)}`);
@@ -45,8 +48,9 @@ export function bubblewrap(folder: string, proxy: Pick<ProxyAccess, "listenOn">)
       return socket;
     },
     plan: (view, { places }) =>
-      planMounts({ view, places, userHome, standInFor: (rule) => standInFor(join(folder, "stand-ins"), rule) }),
+      planMounts({ view, places, userHome, coverFolder, standInFor: (rule) => standInFor(coverFolder, rule) }),
   };
+  mkdirSync(coverFolder, { recursive: true });
   writeFileSync(filter, seccompFilter());
   return { placeOf: (_source, wanted) => wanted, openScope: () => new BubblewrapScope(shared) };
 }
@@ -153,13 +157,20 @@ class BubblewrapScope implements ScopeSandbox {
   }
 
   async #attempt(confinement: Confinement, layers: MountedLayers | undefined, afresh: boolean): Promise<Cell> {
-    const { tools, filter } = this.#shared;
+    const { tools, filter, coverFolder } = this.#shared;
     const { pty, takesInput, network } = confinement;
-    const alsoJoin = layers ? [layers.flag] : [];
-    const entrance = network || layers ? (await this.#livingNetwork()).entrance({ network, alsoJoin }) : [];
-    const view = await confinement.view(afresh);
+    const [scope, view] = await Promise.all([this.#livingNetwork(), confinement.view(afresh)]);
+    const entrance = scope.entrance({ network, alsoJoin: layers ? [layers.flag] : [] });
     const plan = this.#shared.plan(view, confinement);
-    const start = () => startWaitingShell({ tools, filter, entrance, network, mounts: plan.args, pty, takesInput });
+    const start = async () => {
+      const shell = await startWaitingShell({ tools, filter, entrance, network, mounts: plan.args, pty, takesInput });
+      const setting = { tools, entrance: scope.entrance({ network: false }), folder: coverFolder };
+      await mountCovers(shell.pid, plan, setting).catch((error) => {
+        shell.discard();
+        throw error;
+      });
+      return shell;
+    };
     const key = pty || takesInput ? undefined : JSON.stringify([entrance, plan]);
     const shell = (key && (await this.#spares.take(key))) || (await start());
     try {

@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { ancestorsOf } from "../view/view.ts";
 import type { MountPlan } from "./mounts.ts";
 
-/** For each mount point, what is mounted there: a device, and a path within it. */
-type MountTable = Map<string, string[]>;
+/** For each mount point, what is mounted there. A name is a device, and a path within it. */
+type MountTable = Map<string, { name: string; label: string | undefined; readOnly: boolean }[]>;
 
 /**
  * The first planned mount that a finished sandbox doesn't have, if any. bubblewrap follows links, so a running job that
@@ -13,26 +13,28 @@ type MountTable = Map<string, string[]>;
  */
 export function misplacedMount(pid: number, { expected }: MountPlan): string | undefined {
   const [inside, outside] = [mountTable(pid), mountTable("self")];
-  const isInPlace = ({ path, source }: MountPlan["expected"][number]) => {
-    const mounted = inside.get(path) ?? [];
-    return source === undefined ? mounted.length > 0 : namesOf(source, outside).some((name) => mounted.includes(name));
-  };
+  const isInPlace = ({ path, source, label, readOnly }: MountPlan["expected"][number]) =>
+    (inside.get(path) ?? [])
+      .filter((mount) => (!readOnly || mount.readOnly) && (!label || mount.label === label))
+      .some(({ name }) => source === undefined || isNameOf(name, source, outside));
   return expected.find((mount) => !isInPlace(mount))?.path;
 }
 
-/** How the table would name a mount of this path. */
-function namesOf(source: string, table: MountTable): string[] {
-  return [source, ...ancestorsOf(source)].flatMap((mountPoint) => {
+/** Whether the table would give a mount of `source` this name. */
+function isNameOf(name: string, source: string, table: MountTable): boolean {
+  return [source, ...ancestorsOf(source)].some((mountPoint) => {
     const rest = mountPoint === "/" ? source : source.slice(mountPoint.length);
-    return table.get(mountPoint)?.map((name) => name + rest) ?? [];
+    return table.get(mountPoint)?.some((mount) => mount.name + rest === name);
   });
 }
 
 function mountTable(pid: number | "self"): MountTable {
   const table: MountTable = new Map();
   for (const line of readFileSync(`/proc/${pid}/mountinfo`, "utf8").split("\n")) {
-    const [, , device, root, mountPoint] = line.split(" ", 5).map(unescaped);
-    if (mountPoint) table.set(mountPoint, [...(table.get(mountPoint) ?? []), `${device}${root === "/" ? "" : root}`]);
+    const [, , device, root, mountPoint, options = "", ...rest] = line.split(" ").map(unescaped);
+    const label = rest[rest.indexOf("-") + 2];
+    const mount = { name: `${device}${root === "/" ? "" : root}`, label, readOnly: options.startsWith("ro") };
+    if (mountPoint) table.set(mountPoint, [...(table.get(mountPoint) ?? []), mount]);
   }
   return table;
 }

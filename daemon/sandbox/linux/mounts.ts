@@ -1,16 +1,24 @@
-/** Compiles a view into bubblewrap's arguments. Pure: it looks at no file. */
-import { dirname } from "node:path";
+/** Compiles a view into bubblewrap's arguments and a table for `mount`. Pure: it looks at no file. */
+import { basename, dirname, join } from "node:path";
 import { Problem } from "../../../common/problem.ts";
 import { ancestorsOf, type Place, pinnedFolders, type Rule, ruleAt, type View } from "../view/view.ts";
 
 /** bubblewrap takes 9,000 arguments, and slows with the square of its mounts. */
 const MAX_MOUNTS = 2000;
-const PINS = "/run/farhand/.pins";
+/** bubblewrap makes this many in less time than it takes to start `mount`. */
+const FEW_COVERS = 32;
+/** Holds what `mount` works from. No job sees into it. */
+const WORKSHOP = "/run/farhand/.covers";
+/** Tells the empty folders that `mount` makes from a tmpfs that the owner has at the same path. */
+const COVER_LABEL = "farhand-cover";
+export const COVER_FILES = `${WORKSHOP}/files`;
 
 export interface MountPlan {
   args: string[];
-  /** What must be found in the finished sandbox: a mount at each path, of that source if one is given. */
-  expected: { path: string; source?: string }[];
+  /** The lines of the table that `mount` adds afterwards, as the fields of an fstab. */
+  covers: string[][];
+  /** What must be found in the finished sandbox: a mount at each path, with whatever else is given. */
+  expected: { path: string; source?: string | undefined; label?: string | undefined; readOnly?: boolean }[];
 }
 
 interface Layout {
@@ -18,7 +26,9 @@ interface Layout {
   /** The scope's /tmp among them. */
   places: Place[];
   userHome: string;
-  /** The unreadable file to show in place of a hidden one. */
+  /** The keeper's folder of stand-ins and tables. */
+  coverFolder: string;
+  /** The unreadable file in that folder to show in place of a hidden one. */
   standInFor(rule: Rule): string;
 }
 
@@ -30,16 +40,23 @@ interface Mount {
   sealed?: boolean;
 }
 
+interface Cover {
+  path: string;
+  source?: string;
+  label?: string;
+  fields: string[];
+}
+
 export function planMounts(layout: Layout): MountPlan {
   const { view } = layout;
-  const mounts = [...scaffolding(layout), ...[...view.rules.values()].map((rule) => mountOf(rule, layout))];
+  const { rules, mirrors, covers } = planCovers(layout);
+  const mounts = [...scaffolding(layout), ...rules.map((rule) => mountOf(rule, layout))];
   // Stable, so a rule for the same path as a piece of scaffolding covers it.
   mounts.sort((a, b) => ancestorsOf(a.path).length - ancestorsOf(b.path).length);
-  const pins = pinMounts(view);
-  if (mounts.length + pins.length > MAX_MOUNTS) {
+  if (mounts.length + mirrors.length > MAX_MOUNTS) {
     throw new Problem(
-      `The workspaces hold more hidden files and repositories than a sandbox can cover (${MAX_MOUNTS} mounts).`,
-      "The machine's owner can name narrower workspaces in policy.toml, or hide whole folders there.",
+      `The workspaces and the sandbox profile name more folders than a sandbox can hold (${MAX_MOUNTS} mounts).`,
+      "The machine's owner can name fewer, larger folders in policy.toml and in the profile.",
     );
   }
   // One directly in the scope's /tmp would still be there for the next job, and older bubblewraps then fail.
@@ -51,11 +68,15 @@ export function planMounts(layout: Layout): MountPlan {
       ...["--dev", "/dev", "--proc", "/proc"],
       ...mounts.flatMap(({ args }) => args),
       ...links.flatMap(({ path, target }) => ["--symlink", target, path]),
-      ...pins.flatMap(({ args }) => args),
+      ...mirrors.flatMap(({ args }) => args),
       ...mounts.flatMap(({ path, sealed }) => (sealed ? ["--remount-ro", path] : [])),
       ...["--remount-ro", "/"],
     ],
-    expected: [...mounts, ...pins].map(({ path, source }) => ({ path, source })),
+    covers: covers.map(({ fields }) => fields),
+    expected: [
+      ...[...mounts, ...mirrors].map(({ path, source }) => ({ path, source })),
+      ...covers.map(({ path, source, label }) => ({ path, source, label, readOnly: true })),
+    ],
   };
 }
 
@@ -69,8 +90,13 @@ const bind = (source: string, path: string, access: string): Mount => ({
 
 function mountOf(rule: Rule, { standInFor }: Layout): Mount {
   if (rule.access !== "hidden") return bind(rule.source ?? rule.path, rule.path, rule.access);
-  return rule.isFolder ? emptyFolder(rule.path, true) : bind(standInFor(rule), rule.path, "read");
+  if (!rule.isFolder) return bind(standInFor(rule), rule.path, "read");
+  const [mount, mode] = [emptyFolder(rule.path, true), modeOf(rule)];
+  return mode ? { ...mount, args: ["--perms", mode, ...mount.args] } : mount;
 }
+
+/** Undefined for a hidden folder that just looks empty. */
+const modeOf = ({ canEnter }: Rule) => (canEnter === undefined ? undefined : canEnter ? "0111" : "0000");
 
 function scaffolding({ view, places, userHome }: Layout): Mount[] {
   const isAbsent = (path: string) => path !== "/" && !ruleAt(view.rules, path);
@@ -90,17 +116,78 @@ function scaffolding({ view, places, userHome }: Layout): Mount[] {
 }
 
 /**
- * A folder can't be renamed or removed while anything is mounted on it, even by way of another mount of its disk. So the
- * pins go on a second mount that is then covered: on the first, they would make every move out of the folder a copy.
+ * The rules that `mount` may add, by the rule around them that bubblewrap mounts. Whatever gives access is left to
+ * bubblewrap, and so is every rule on the way to that, because a later mount would bury it.
  */
-function pinMounts(view: View): Mount[] {
-  const pinned = pinnedFolders(view).reverse();
-  const roots = [...new Set(pinned.map((folder) => ruleAt(view.rules, folder)))].flatMap((rule) => rule?.path ?? []);
-  const mounts = roots.flatMap((root, index) => [
-    bind(view.rules.get(root)?.source ?? root, `${PINS}/${index}`, "write"),
-    ...pinned
-      .filter((folder) => ruleAt(view.rules, folder)?.path === root)
-      .map((folder) => emptyFolder(`${PINS}/${index}${folder.slice(root.length)}`)),
-  ]);
-  return mounts.length > 0 ? [...mounts, emptyFolder(PINS)] : [];
+function coversByRoot({ view, places }: Layout): Map<Rule, Rule[]> {
+  const { rules, links } = view;
+  const narrows = ({ path, access, source }: Rule) => {
+    const around = ruleAt(rules, dirname(path))?.access;
+    return (
+      !source &&
+      (access === "hidden" ? around === "write" || around === "read" : around === "write" && access === "read")
+    );
+  };
+  const given = [...[...rules.values()].filter((rule) => !narrows(rule)), ...places, ...links];
+  const early = new Set(given.flatMap(({ path }) => [path, ...ancestorsOf(path)]));
+  const roots = new Map([...rules].filter(([path]) => early.has(path)));
+  const covers = new Map([...roots.values()].map((root): [Rule, Rule[]] => [root, []]));
+  for (const rule of rules.values()) {
+    const root = early.has(rule.path) ? undefined : ruleAt(roots, rule.path);
+    if (root) covers.get(root)?.push(rule);
+  }
+  return covers;
+}
+
+/**
+ * What `mount` adds in one rule's folder. It works from `mirror`, a second, read-only mount of that folder. A mount taken
+ * from there is read-only from its first moment. The pins go there too: a folder can't be renamed or removed while
+ * anything is mounted on it, by way of any mount of its disk. On the first mount, a pin would make every move out of the
+ * folder a copy.
+ */
+function coversIn(root: Rule, mirror: string, rules: Rule[], pinned: string[], { standInFor }: Layout) {
+  const mirrored = (path: string) => mirror + path.slice(root.path.length);
+  const coverOf = (rule: Rule): Cover => {
+    const { path, access, isFolder } = rule;
+    if (access === "read") return { path, source: path, fields: [mirrored(path), path, "none", "rbind"] };
+    if (isFolder) return sealedFolder(path, modeOf(rule));
+    const source = standInFor(rule);
+    return { path, source, fields: [join(COVER_FILES, basename(source)), path, "none", "rbind"] };
+  };
+  // Any folder would do as a pin.
+  const pinOf = (folder: string): Cover => ({
+    path: mirrored(folder),
+    fields: [COVER_FILES, mirrored(folder), "none", "rbind"],
+  });
+  return {
+    mirror: bind(root.source ?? root.path, mirror, "read"),
+    covers: [...rules.map(coverOf), ...pinned.toReversed().map(pinOf)],
+  };
+}
+
+const sealedFolder = (path: string, mode = "0755"): Cover => ({
+  path,
+  label: COVER_LABEL,
+  fields: [COVER_LABEL, path, "tmpfs", `ro,nosuid,nodev,mode=${mode}`],
+});
+
+/** Splits the view's rules between bubblewrap and `mount`. */
+function planCovers(layout: Layout): { rules: Rule[]; mirrors: Mount[]; covers: Cover[] } {
+  const { view, coverFolder } = layout;
+  const pinned = pinnedFolders(view).map((path) => ({ path, root: ruleAt(view.rules, path) }));
+  const rules: Rule[] = [];
+  const groups: ReturnType<typeof coversIn>[] = [];
+  for (const [root, inner] of coversByRoot(layout)) {
+    const pins = pinned.flatMap((pin) => (pin.root === root ? pin.path : []));
+    const isFew = pins.length === 0 && inner.length <= FEW_COVERS;
+    rules.push(root, ...(isFew ? inner : []));
+    if (!isFew) groups.push(coversIn(root, `${WORKSHOP}/${groups.length}`, inner, pins, layout));
+  }
+  if (groups.length === 0) return { rules, mirrors: [], covers: [] };
+  return {
+    rules,
+    mirrors: [bind(coverFolder, COVER_FILES, "read"), ...groups.map(({ mirror }) => mirror)],
+    // The mirrors show every hidden file, so they are covered last.
+    covers: [...groups.flatMap(({ covers }) => covers), sealedFolder(WORKSHOP)],
+  };
 }

@@ -1,4 +1,4 @@
-import { closeSync, existsSync, fchmodSync, ftruncateSync, futimesSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, existsSync, fchmodSync, ftruncateSync, futimesSync, openSync } from "node:fs";
 import { join } from "node:path";
 import type { Rule } from "../view/view.ts";
 
@@ -10,7 +10,6 @@ export function standInFor(folder: string, { looks }: Rule): string {
   const { size = 0, modified = 0, executable = false } = looks ?? {};
   const path = join(folder, `${size}-${modified}-${Number(executable)}`);
   if (existsSync(path)) return path;
-  mkdirSync(folder, { recursive: true });
   const file = openSync(path, "w", 0);
   try {
     ftruncateSync(file, size);

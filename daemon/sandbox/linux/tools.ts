@@ -5,7 +5,7 @@ import { findProgram } from "../../processes/programs.ts";
 /** Those that run inside a sandbox must come from folders that every sandbox has. */
 const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin";
 
-export type Tools = Record<"bwrap" | "nsenter" | "socat" | "bash" | "sh" | "env", string>;
+export type Tools = Record<"bwrap" | "nsenter" | "mount" | "socat" | "bash" | "sh" | "env", string>;
 
 export function findTools(): Tools {
   const missing: string[] = [];
@@ -17,6 +17,7 @@ export function findTools(): Tools {
   const tools = {
     bwrap: find("bwrap", "bubblewrap"),
     nsenter: find("nsenter", "util-linux"),
+    mount: find("mount", "mount", SYSTEM_PATH),
     socat: find("socat", "socat"),
     bash: find("bash", "bash", SYSTEM_PATH),
     sh: find("sh", "dash", SYSTEM_PATH),

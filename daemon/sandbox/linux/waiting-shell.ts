@@ -15,7 +15,7 @@ export interface ShellSetting {
   tools: Tools;
   /** The file with the seccomp filter. */
   filter: string;
-  /** The way into the scope's namespaces, if the shell needs any. */
+  /** The way into the scope's namespaces. */
   entrance: string[];
   /** The entrance leads into the scope's network. Otherwise the shell gets a network to itself. */
   network: boolean;

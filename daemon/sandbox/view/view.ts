@@ -13,6 +13,9 @@ export type Why =
   | "secret"
   | "private"
   | "unlisted"
+  | "too-large"
+  | "crowded"
+  | "crowded-read"
   | "state"
   | "code"
   | "runs-outside";
@@ -25,6 +28,11 @@ export interface Rule {
   isFolder: boolean;
   /** Only for a clone that is shown at the path of the owner's checkout: where it is on the disk. */
   source?: string;
+  /**
+   * Only for a folder that is hidden for its size. It can't be listed, because a program would take an empty folder for
+   * the truth. It can be entered only if the job starts in it, or is given something in it.
+   */
+  canEnter?: boolean;
   /** Only for a hidden file: all that git looks at to decide that it hasn't changed. */
   looks?: { size: number; modified: number; executable: boolean };
 }
@@ -35,6 +43,8 @@ export interface Guard {
   target?: string;
   /** The nearest folder above it that exists. */
   folder: string;
+  /** It should be made as an empty folder, which a mount can then cover. */
+  wantsFolder?: boolean;
   why: Why;
 }
 
@@ -67,8 +77,10 @@ export function ruleAt<Entry>(rules: Map<string, Entry>, path: string): Entry | 
 /** Writable folders that must keep their names, or a restricted path beneath them could be moved out of its rule. */
 export function pinnedFolders({ rules, guards }: View): string[] {
   const nearest = [...[...rules.keys()].map((path) => dirname(path)), ...guards.map(({ folder }) => folder)];
-  const folders = [...new Set(nearest.flatMap((folder) => [folder, ...ancestorsOf(folder)]))];
-  return folders.filter((folder) => !rules.has(folder) && ruleAt(rules, folder)?.access === "write").sort();
+  const folders = new Set(nearest);
+  // The loop also visits what it adds, and so climbs to the root.
+  for (const folder of folders) folders.add(dirname(folder));
+  return [...folders].filter((folder) => !rules.has(folder) && ruleAt(rules, folder)?.access === "write").sort();
 }
 
 const EXPLANATIONS: Record<Why, string> = {
@@ -80,6 +92,10 @@ const EXPLANATIONS: Record<Why, string> = {
   secret: "is hidden by the machine's policy, so jobs can neither read nor overwrite it",
   private: "holds the owner's settings or credentials, so jobs can neither read nor overwrite it",
   unlisted: "is hidden, because it couldn't be searched for hidden files",
+  "too-large": "is hidden, because it is too large to be searched for hidden files",
+  crowded: "is hidden, because the workspaces hold more repositories and hidden files than one sandbox can cover",
+  "crowded-read":
+    "is read-only, because the workspaces hold more repositories and hidden files than one sandbox can cover",
   state: "is Farhand's own state, which no job may touch",
   code: "is part of Farhand itself, which no job may change",
   "runs-outside": "is protected, because what it holds would later run outside the sandbox",

@@ -31,7 +31,8 @@ function viewWith(name) {
 const places = [{ source: "/w/state/tmp", path: "/w/state/tmp", access: "write" }];
 const seatbelt = (name, fields = {}) =>
   seatbeltProfile({ view: viewWith(name), places, ports: [], proxyPort: 5000, ...fields });
-const mounts = (view) => planMounts({ view, places: [], userHome: "/home/me", standInFor: () => "/stand-in" }).args;
+const mounts = (view) =>
+  planMounts({ view, places: [], userHome: "/home/me", coverFolder: "/own", standInFor: () => "/own/stand-in" });
 
 /** Splits a profile as Seatbelt's reader would: its strings, and everything else. */
 function read(profile) {
@@ -81,24 +82,26 @@ test("in a Seatbelt profile each restriction follows the grant that it narrows",
   expect(positions).toEqual(positions.toSorted((a, b) => a - b));
 });
 
-test("bubblewrap gets an allowlist, outer mounts first, with the folders above restrictions pinned", () => {
-  expect(
-    mounts(viewWith("a"))
-      .join(" ")
-      .split(/ (?=--)/),
-  ).toEqual([
+test("bubblewrap gets an allowlist, and `mount` the restrictions in it, with the folders above them pinned", () => {
+  const { args, covers } = mounts(viewWith("a"));
+  const short = (words) => words.join(" ").replaceAll("/run/farhand/.covers", "~");
+  expect(short(args).split(/ (?=--)/)).toEqual([
     ...["--dev /dev", "--proc /proc", "--ro-bind /usr /usr", "--bind /w /w", "--tmpfs /home/me", "--tmpfs /var/tmp"],
-    ...["--tmpfs /w/state", "--ro-bind /stand-in /w/a/.env", "--ro-bind /w/r/.git/hooks /w/r/.git/hooks"],
-    ...["--symlink usr/bin /bin", "--bind /w /run/farhand/.pins/0"],
-    ...["/0/r/.git", "/0/r", "/0/a", ""].map((pin) => `--tmpfs /run/farhand/.pins${pin}`),
-    ...["--remount-ro /w/state", "--remount-ro /"],
+    ...["--symlink usr/bin /bin", "--ro-bind /own ~/files", "--ro-bind /w ~/0", "--remount-ro /"],
+  ]);
+  expect(covers.map(short)).toEqual([
+    "~/files/stand-in /w/a/.env none rbind",
+    "~/0/r/.git/hooks /w/r/.git/hooks none rbind",
+    "farhand-cover /w/state tmpfs ro,nosuid,nodev,mode=0755",
+    ...["r/.git", "r", "a"].map((pin) => `~/files ~/0/${pin} none rbind`),
+    "farhand-cover ~ tmpfs ro,nosuid,nodev,mode=0755",
   ]);
 });
 
-test("a view with more restrictions than can be mounted is refused, not cut short", () => {
+test("a view with more grants than can be mounted is refused, not cut short", () => {
   const view = viewWith("a");
-  for (let n = 0; n < 2000; n++) view.rules.set(`/w/${n}.key`, { path: `/w/${n}.key`, access: "hidden" });
-  expect(() => mounts(view)).toThrow(/more hidden files.*narrower workspaces/s);
+  for (let n = 0; n < 2000; n++) view.rules.set(`/${n}`, { path: `/${n}`, access: "read" });
+  expect(() => mounts(view)).toThrow(/more folders than a sandbox can hold.*fewer, larger/s);
 });
 
 test.runIf(process.platform === "linux")("any value reaches a confined command's environment as it is", () => {
