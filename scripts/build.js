@@ -45,6 +45,7 @@ const programs = {
       keeper: "daemon/keeper/main.ts",
       "sandbox-trial": "daemon/sandbox/trial.ts",
       "folder-program": "daemon/folders/main.ts",
+      "survey-thread": "daemon/sandbox/view/survey-thread.ts",
       keychain: "daemon/secrets/keychain-process.ts",
     },
     format: "cjs",

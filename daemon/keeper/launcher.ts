@@ -19,7 +19,7 @@ import type { MountedClone } from "../sandbox/backend.ts";
 import { locateInClone, type PermittedFile, requireAccess } from "../sandbox/file-access.ts";
 import { boundsOf } from "../sandbox/refusals.ts";
 import { type Confined, Sandbox } from "../sandbox/sandbox.ts";
-import { Surveyor } from "../sandbox/view/survey.ts";
+import { Surveyor } from "../sandbox/view/surveyor.ts";
 import { ruleAt } from "../sandbox/view/view.ts";
 
 const FOLDER_ENDING = ".sandbox";
@@ -67,9 +67,10 @@ export class Launcher {
     const { clone } = reach;
     const mounted = await this.#mountClone(job, reach);
     try {
-      const view = await this.#surveyor.survey(policy, loadProfile(grant.profile, this.#machine.paths.home), reach);
       const { path } = grant;
+      const profile = loadProfile(grant.profile, this.#machine.paths.home);
       const file = clone ? locateInClone(path, clone, mounted?.root ?? "") : { path, location: path };
+      const view = await this.#surveyor.survey({ policy, profile, reach, subject: { file: file.path, access } });
       requireAccess(file, access, view, boundsOf(policy, clone));
       return work(file);
     } finally {

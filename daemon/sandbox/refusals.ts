@@ -16,6 +16,10 @@ const SHARE_SECRET =
   "The machine's owner can let jobs use its values with `farhand-daemon secret import`, or change `hidden` in policy.toml.";
 const ALLOW_PATH = "The machine's owner can list it under `read` or `write` in a sandbox profile.";
 
+const START_THERE =
+  "A job that starts in the folder gets it first. The machine's owner can name narrower workspaces in policy.toml, " +
+  "or list whole folders there as `hidden`.";
+
 const REMEDIES: Partial<Record<Cause, string>> = {
   outside:
     "The machine's owner can add it with `farhand-daemon workspace add`, or list it under `read` or `write` in a sandbox profile.",
@@ -28,6 +32,11 @@ const REMEDIES: Partial<Record<Cause, string>> = {
   system: UNCONFINED,
   private: ALLOW_PATH,
   unlisted: "The machine's owner can make the folder readable.",
+  "too-large":
+    "A job that starts in a smaller part of it gets that part. The machine's owner can move the folder out of the " +
+    "workspaces, and list it under `read` in a sandbox profile.",
+  crowded: START_THERE,
+  "crowded-read": START_THERE,
   "runs-outside": UNCONFINED,
   code: UNCONFINED,
 };

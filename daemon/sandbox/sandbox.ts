@@ -16,7 +16,7 @@ import { Guards } from "./guards.ts";
 import { JobSettings } from "./job-settings.ts";
 import { boundsOf } from "./refusals.ts";
 import { Scopes } from "./scopes.ts";
-import type { Surveyor } from "./view/survey.ts";
+import type { Surveyor } from "./view/surveyor.ts";
 import type { Place, View } from "./view/view.ts";
 
 interface Folders {
@@ -87,7 +87,8 @@ export class Sandbox {
       };
       const proxyPort = network ? await scope.sandbox.proxyPort() : undefined;
       const withHooks = { ...profile, read: [...profile.read, ...settings.readable] };
-      const view = (afresh: boolean) => this.#surveyor.survey(policy, withHooks, reach, afresh);
+      const view = (afresh: boolean) =>
+        this.#surveyor.survey({ policy, profile: withHooks, reach, subject: { start: cwd }, afresh });
       const overlays = clone ? overlaysOf(ownFolder) : [];
       const layers = clone && layersOf(clone, overlays);
       const { ports, pty, takesInput } = command;

@@ -16,11 +16,18 @@ export interface Repository {
   shared?: string;
 }
 
-/** `path` is a .git folder or file, or a bare repository. */
-export function inspectRepository(path: string): Repository {
+/**
+ * `path` is a .git folder or file, or a bare repository. Calls that share `inspected` report each git folder once,
+ * however many worktrees lead to it.
+ */
+export function inspectRepository(path: string, inspected = new Set<string>()): Repository {
   const repository: Repository = { protect: [], unlisted: [] };
+  const addOnce = (folder: string) => {
+    if (!inspected.has(folder)) addGitFolder(repository, folder, 0);
+    inspected.add(folder);
+  };
   const { real, stats } = trace(path);
-  if (stats?.isDirectory()) addGitFolder(repository, path, 0);
+  if (stats?.isDirectory()) addOnce(path);
   if (!stats?.isFile()) return repository;
 
   repository.protect.push(path);
@@ -30,7 +37,7 @@ export function inspectRepository(path: string): Repository {
   const isWorktree = basename(dirname(own)) === "worktrees" && pointerIn(join(own, "gitdir"), "") === real;
   const shared = dirname(dirname(own));
   if (isWorktree && ["HEAD", "objects"].every((name) => existsSync(join(shared, name)))) repository.shared = shared;
-  addGitFolder(repository, repository.shared ?? own, 0);
+  addOnce(repository.shared ?? own);
   return repository;
 }
 

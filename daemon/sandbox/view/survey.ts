@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, relative, sep } from "node:path";
 import { farhandHome } from "../../../common/home.ts";
@@ -11,24 +12,37 @@ import type { Link } from "../../policy/trace.ts";
 import { type Trace, trace } from "../../policy/trace.ts";
 import { workspaceRoots } from "../../policy/workspace-roots.ts";
 import { grantParts, hideWorkspaces, workspacePartsOf } from "./clone-view.ts";
+import { fitView } from "./fit-view.ts";
+import type { Finding } from "./folder-listing.ts";
 import { rememberHiddenLinks } from "./hidden-links.ts";
+import { LargeFolders } from "./large-folders.ts";
 import { ownCode } from "./own-code.ts";
 import { inspectRepository } from "./repository.ts";
 import { expand, programFolders, type SystemSurvey, surveySystem } from "./system-survey.ts";
-import type { View } from "./view.ts";
+import { ancestorsOf, type View } from "./view.ts";
 import { ViewBuilder } from "./view-builder.ts";
-import { type Finding, WorkspaceScan } from "./workspace-scan.ts";
+import { WorkspaceScan } from "./workspace-scan.ts";
 
 /** How soon a newly installed toolchain or a new key in /etc is noticed. Workspaces are looked at for every job. */
 const SYSTEM_FRESH_MS = 30_000;
 const MAX_REMEMBERED = 8;
 const MAX_PART_SCANS = 32;
+/** Repositories outside the workspaces, which linked worktrees need. Each is a mount that bubblewrap must make itself. */
+const MAX_SHARED = 400;
 
-type Rules = Pick<Policy, "workspaces" | "hidden">;
+export interface SurveyRequest {
+  policy: Pick<Policy, "workspaces" | "hidden">;
+  profile: Profile;
+  reach: JobReach;
+  /** The real path where a command starts, or the one file that a file job wants. */
+  subject: { start: string } | { file: string; access: "read" | "write" };
+  /** Look at the system's folders again too. */
+  afresh?: boolean;
+}
 
-/** Works out what a job may see, from the policy, a profile and the disk as it is now. */
-export class Surveyor {
-  readonly #paths: StatePaths;
+/** Works out what a job may see, from the policy, a profile and the disk as it is now. It runs on a thread of its own. */
+export class Survey {
+  readonly #paths: Pick<StatePaths, "home" | "folder">;
   readonly #userHome = trace(homedir()).real;
   readonly #ownCode = ownCode();
   readonly #programFolders = programFolders();
@@ -37,11 +51,11 @@ export class Surveyor {
   readonly #tests = new Map<string, HiddenTest>();
   readonly #systems = new Map<string, SystemSurvey & { until: number }>();
 
-  constructor(paths: StatePaths) {
+  constructor(paths: Pick<StatePaths, "home" | "folder">) {
     this.#paths = paths;
   }
 
-  async survey(policy: Rules, profile: Profile, reach: JobReach = {}, afresh = false): Promise<View> {
+  viewFor({ policy, profile, reach, subject, afresh }: SurveyRequest): View {
     if (afresh) this.#systems.clear();
     const view = new ViewBuilder();
     const extra = expand(profile.write);
@@ -61,9 +75,19 @@ export class Surveyor {
       ...parts.overlaid,
       ...extraRoots,
     ];
-    const findings = this.#scansOf(writable, policy.hidden, closed, only).flatMap((scan) => scan.run());
-    const repositories = findings.filter(({ kind }) => kind === "git").map(({ path }) => inspectRepository(path));
-    const shared = repositories.flatMap(({ shared }) => (shared && !isWritable(shared) ? shared : []));
+    const favoured = parts ? [] : favouredBy("start" in subject ? subject.start : dirname(subject.file));
+    const scans = this.#scansOf(writable, policy.hidden, closed, only);
+    const large = new LargeFolders(join(this.#paths.folder, "large-folders.json"));
+    const results = scans.map((scan) => scan.run(only ?? [...favoured, ...writable], large));
+    const found = results.flatMap(({ findings }) => findings);
+    const findings = "file" in subject ? findingsForFile(subject, scans, found, parts !== undefined) : found;
+    const inspected = new Set<string>();
+    const repositories = findings.flatMap(({ path, kind }) =>
+      kind === "git" ? inspectRepository(path, inspected) : [],
+    );
+    const shared = [...new Set(repositories.flatMap(({ shared }) => (shared && !isWritable(shared) ? shared : [])))]
+      .sort((a, b) => Number(favoured.includes(b)) - Number(favoured.includes(a)))
+      .slice(0, MAX_SHARED);
 
     const grant = (found: Trace) =>
       reach.workspaces ? view.grant(found, "read", "spared") : view.grant(found, profile.workspaces, "workspace");
@@ -91,7 +115,12 @@ export class Surveyor {
     ];
     for (const path of runsOutside) view.protect(path, "runs-outside");
     if (clone) view.showClone(clone, profile.workspaces, parts?.overlaid ?? []);
-    return view.finish();
+    if ("file" in subject) return view.finish();
+
+    // The clone has taken the place of the rest of the owner's checkout.
+    const isShown = (path: string) => !inOriginal(path) || parts?.overlaid.some((folder) => contains(folder, path));
+    const tooLarge = results.flatMap((result) => result.tooLarge).filter(isShown);
+    return fitView(view.finish(), { tooLarge, favoured, roots: parts ? [] : writable });
   }
 
   /** Whether jobs can write at a real path. In a workspace that covers the home folder, its dot folders are closed. */
@@ -128,6 +157,29 @@ export class Surveyor {
       roots.some((root) => contains(root, path) && hidesLink(isHidden, relative(root, path)));
     return rememberHiddenLinks(join(this.#paths.folder, "hidden-links.json"), found, stillHidden);
   }
+}
+
+/** The folders that a job is sure to need: where it starts, the checkout around that, and where its commits go. */
+function favouredBy(start: string): string[] {
+  const checkout = [start, ...ancestorsOf(start)].find((folder) => existsSync(join(folder, ".git")));
+  if (!checkout) return [start];
+  const { shared } = inspectRepository(join(checkout, ".git"));
+  return [start, checkout, ...(shared ? [shared] : [])];
+}
+
+/**
+ * A file job is decided by what lies on the way to its file, even in a folder that is too large to search. Only a link
+ * or a repository can hide or protect the file from somewhere else. `keepAll` is for a search of a few folders.
+ */
+function findingsForFile(
+  { file, access }: { file: string; access: "read" | "write" },
+  scans: WorkspaceScan[],
+  found: Finding[],
+  keepAll: boolean,
+): Finding[] {
+  const onTheWay = scans.flatMap((scan) => (contains(scan.root, file) ? scan.follow(file).findings : []));
+  const matters = ({ kind }: Finding) => keepAll || kind === "secret-link" || (kind === "git" && access === "write");
+  return [...onTheWay, ...found.filter(matters)];
 }
 
 function remembered<Value>(

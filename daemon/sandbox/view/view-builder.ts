@@ -1,6 +1,5 @@
-import { mkdirSync, type Stats } from "node:fs";
-import { basename, dirname, sep } from "node:path";
-import { inFolder } from "../../policy/in-folder.ts";
+import type { Stats } from "node:fs";
+import { dirname, sep } from "node:path";
 import type { CloneReach } from "../../policy/own-folder.ts";
 import { contains } from "../../policy/real-path.ts";
 import type { Link } from "../../policy/trace.ts";
@@ -53,7 +52,7 @@ export class ViewBuilder {
     else if (why === "private") this.#guardLinks(links.slice(0, 1), why);
   }
 
-  /** A path that ends in "/" is made as an empty folder if it is missing, because only what exists can be mounted. */
+  /** A path that ends in "/" is a folder. If it is missing, its guard asks for it to be made. */
   protect(path: string, why: Why): void {
     const { real, stats, links, blocked } = this.trace(path);
     this.#guardLinks(links, why);
@@ -64,8 +63,7 @@ export class ViewBuilder {
     if (blocked && stats) this.#set(real, stats, "hidden", "unlisted");
     else if (this.#rules.has(real)) return;
     else if (stats) this.#set(real, stats, "read", why);
-    else if (path.endsWith("/") && links.length === 0 && this.#makeFolder(real)) this.protect(real, why);
-    else this.#guard({ path: real, why });
+    else this.#guard({ path: real, why, wantsFolder: path.endsWith("/") && links.length === 0 });
   }
 
   /** Comes last. It leaves nothing of the owner's checkout but the hidden files in the `overlaid` folders. */
@@ -116,16 +114,5 @@ export class ViewBuilder {
     if (this.#guards.has(guard.path) || this.accessAt(guard.path) !== "write") return;
     const folder = ancestorsOf(guard.path).find((path) => this.trace(path).stats?.isDirectory());
     if (folder) this.#guards.set(guard.path, { ...guard, folder });
-  }
-
-  #makeFolder(path: string): boolean {
-    try {
-      inFolder(dirname(path), () => mkdirSync(basename(path), { mode: 0o700 }), { create: true });
-      this.#seen.clear();
-      return true;
-    } catch {
-      // It is guarded instead.
-      return false;
-    }
   }
 }

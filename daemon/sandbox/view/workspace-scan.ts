@@ -1,133 +1,139 @@
-import { accessSync, constants, type Dirent, lstatSync, readdirSync, type Stats } from "node:fs";
-import { basename, dirname, sep } from "node:path";
-import { codeOf, Problem } from "../../../common/problem.ts";
-import { type HiddenTest, hidesLink } from "../../policy/hidden-names.ts";
+import { relative, sep } from "node:path";
 import { contains } from "../../policy/real-path.ts";
+import { type Finding, FolderLister, leadsElsewhere, type Search, unlisted } from "./folder-listing.ts";
+import { heaviestParts, type Part } from "./heaviest-parts.ts";
+import type { LargeFolders } from "./large-folders.ts";
 
-const MAX_FOLDERS = 200_000;
+/** A search is limited by weight. A folder weighs 1, and other things by how long they take beside a folder. */
+const MAX_WEIGHT = 200_000;
+const ENTRIES_PER_WEIGHT = 50;
+const FINDING_WEIGHT = 5;
+/** Going over the limit closes enough to get well under it, or every further folder would go over it again. */
+const SHARE_KEPT = 0.9;
+/** A closed folder that weighs less than this share of the limit is quick to count again. */
+const SHARE_REMEMBERED = 0.05;
 const MAX_DEPTH = 64;
-const MAX_SCAN_MS = 20_000;
-/** The coarsest clock of a common file system. A folder listed sooner after a change may change again unmarked. */
-const CLOCK_TICK_MS = 2000;
-/** Other people's published code: vast, and full of sample keys that it needs. */
-const UNSEARCHED = new Set(["node_modules", "site-packages", "__pycache__"]);
-/** How the state of another daemon or brain is recognised. */
-const STATE_MARKS = new Map([
-  ["daemon", ["identity.json", "keepers"]],
-  ["brain", ["token", "lock"]],
-]);
+/** After this long, the limit drops to what has been searched by then. After twice as long, the search ends. */
+const SLOW_MS = 20_000;
 
-export interface Finding {
-  path: string;
-  kind: "secret" | "secret-link" | "private" | "unlisted" | "state" | "git";
-}
-
-interface Folder {
-  path: string;
-  /** Its change time, which no job can set back. Nothing if that can't vouch for the listing. */
-  listedAt?: number;
-  inode?: number;
+export interface Scanned {
   findings: Finding[];
-  children: Folder[];
+  /** Folders that weren't searched to the end, and so must be hidden whole. */
+  tooLarge: string[];
 }
 
-interface Search {
-  root: string;
-  isHidden: HiddenTest;
-  /** The owner's home folder, whose dot files are all private. */
-  userHome: string;
-  /** Folders that are hidden as a whole anyway. */
-  skipped: string[];
-  /** If given, only these folders are searched, and those on the way to them. */
-  only?: string[] | undefined;
-  maxFolders?: number;
+interface Folder extends Part<Folder> {
+  path: string;
+  parent: Folder | undefined;
+  depth: number;
+  findings: Finding[];
+  isClosed: boolean;
 }
 
 /** Finds what must be hidden or protected in a workspace. Each run checks every folder, and lists only changed ones. */
 export class WorkspaceScan {
-  readonly #search: Search;
-  readonly #top: Folder;
+  readonly root: string;
+  readonly #lister: FolderLister;
+  readonly #maxWeight: number;
 
-  constructor(search: Search) {
-    this.#search = search;
-    this.#top = { path: search.root, findings: [], children: [] };
+  constructor(search: Search, maxWeight = MAX_WEIGHT) {
+    this.root = search.root;
+    this.#lister = new FolderLister(search);
+    this.#maxWeight = maxWeight;
   }
 
-  run(): Finding[] {
-    const { root, maxFolders = MAX_FOLDERS } = this.#search;
-    const deadline = performance.now() + MAX_SCAN_MS;
-    const findings: Finding[] = [];
-    let folders = 0;
-    const visit = (folder: Folder, depth: number) => {
-      if (++folders > maxFolders || performance.now() > deadline) {
-        throw new Problem(
-          `The workspace ${root} can't be searched for hidden files within ${maxFolders} folders and ` +
-            `${MAX_SCAN_MS / 1000} s, so no job may run.`,
-          "The machine's owner can name narrower workspaces in policy.toml, or list big folders there as hidden.",
-        );
-      }
-      if (depth > MAX_DEPTH || !this.#refresh(folder)) findings.push({ path: folder.path, kind: "unlisted" });
-      for (const finding of folder.findings) findings.push(finding);
-      for (const child of folder.children) visit(child, depth + 1);
+  /** Each `favoured` folder is searched under a limit of its own, whatever lies around it. */
+  run(favoured: string[] = [], large?: LargeFolders): Scanned {
+    const inside = [...new Set(favoured)].filter((path) => path !== this.root && contains(this.root, path));
+    const ways = inside.map((path) => ({ path, ...this.follow(path) }));
+    const tops = new Set([...ways.filter(({ isSearched }) => isSearched).map(({ path }) => path), this.root]);
+    const results = [...tops].map((top) => this.#search(top, tops, large));
+    const findings = [...ways, ...results].flatMap(({ findings }) => findings);
+    return {
+      findings: [...new Map(findings.map((finding) => [finding.kind + finding.path, finding])).values()],
+      tooLarge: results.flatMap(({ tooLarge }) => tooLarge),
     };
-    visit(this.#top, 0);
-    return findings;
   }
 
-  /** False if the folder is there but closed, as a job may have made it to keep a file from being found. */
-  #refresh(folder: Folder): boolean {
-    const empty = () => Object.assign(folder, { listedAt: undefined, findings: [], children: [] });
-    try {
-      const stats = lstatSync(folder.path);
-      if (stats.ctimeMs === folder.listedAt && stats.ino === folder.inode) return true;
-      const earlier = new Map(folder.children.map((child) => [child.path, child]));
-      empty();
-      if (!stats.isDirectory()) return true;
-      if (isClosedToRoot(stats)) return false;
-      accessSync(folder.path, constants.R_OK | constants.X_OK);
-      const settled = Date.now() - stats.ctimeMs > CLOCK_TICK_MS;
-      this.#sort(folder, readdirSync(folder.path, { withFileTypes: true }), earlier);
-      Object.assign(folder, { listedAt: settled ? stats.ctimeMs : undefined, inode: stats.ino });
-      return true;
-    } catch (error) {
-      empty();
-      return codeOf(error) === "ENOENT";
+  /** What lies on the way to one path in the workspace, and whether a search would enter that path. It lists no folder. */
+  follow(path: string): { findings: Finding[]; isSearched: boolean } {
+    const findings: Finding[] = [];
+    let folder = this.root;
+    for (const [depth, name] of relative(this.root, path).split(sep).filter(Boolean).entries()) {
+      const listing = depth > MAX_DEPTH ? unlisted(folder) : this.#lister.lookUp(folder, [name]);
+      // Another daemon's state is recognised by a folder inside it.
+      const inner = listing.children.flatMap((child) => this.#lister.lookUp(child, []).findings);
+      findings.push(...listing.findings, ...inner);
+      folder += sep + name;
+      if (!listing.children.includes(folder)) return { findings, isSearched: false };
     }
+    return { findings, isSearched: true };
   }
 
-  #sort(folder: Folder, entries: Dirent[], earlier: Map<string, Folder>): void {
-    const { root, skipped, only } = this.#search;
-    const has = (name: string) => entries.some((entry) => entry.name === name);
-    if (folder.path !== root && STATE_MARKS.get(basename(folder.path))?.every(has)) {
-      const home = dirname(folder.path);
-      folder.findings.push({ path: home === root ? folder.path : home, kind: "state" });
-      return;
-    }
-    const isBareRepository = folder.path.endsWith(".git") && has("config");
-    if (isBareRepository) folder.findings.push({ path: folder.path, kind: "git" });
-    for (const entry of entries) {
-      const path = folder.path + sep + entry.name;
-      if (only && !only.some((part) => contains(part, path) || contains(path, part))) continue;
-      const kind = this.#kindOf(entry, folder.path);
-      if (kind) folder.findings.push({ path, kind });
-      else if (entry.isDirectory() && !UNSEARCHED.has(entry.name) && !skipped.includes(path)) {
-        folder.children.push(earlier.get(path) ?? { path, findings: [], children: [] });
+  /** Goes level by level, so that a data set is counted, and closed, before most of its folders are opened. */
+  #search(path: string, tops: Set<string>, large: LargeFolders | undefined): Scanned {
+    const top = folderAt(path, undefined, path.slice(this.root.length).split(sep).length - 1);
+    const knownLarge = large?.knownIn(path);
+    const queue = [top];
+    const closed: Folder[] = [];
+    const close = (folder: Folder) => {
+      const isPlainData = !someIn(folder, ({ findings }) => findings.some(leadsElsewhere));
+      if (isPlainData && folder.weight > this.#maxWeight * SHARE_REMEMBERED) large?.add(folder.path, path);
+      closed.push(folder);
+      addWeight(folder, 1 - folder.weight);
+      markClosed(folder);
+    };
+    const began = performance.now();
+    let [limit, searched] = [this.#maxWeight, 0];
+    for (const folder of queue) {
+      if (folder.isClosed) continue;
+      const elapsed = performance.now() - began;
+      if (elapsed > SLOW_MS && limit === this.#maxWeight) limit = Math.min(limit, searched + 1);
+      const weight = elapsed > 2 * SLOW_MS || knownLarge?.has(folder.path) ? undefined : this.#open(folder, tops);
+      if (weight === undefined) close(folder);
+      searched += weight ?? 0;
+      for (const child of folder.children) queue.push(child);
+      while (top.weight > limit) {
+        for (const part of heaviestParts([top], top.weight - limit * SHARE_KEPT, savingOf)) close(part);
       }
     }
+    return {
+      findings: queue.flatMap(({ findings, isClosed }) => (isClosed ? findings.filter(leadsElsewhere) : findings)),
+      tooLarge: closed.filter(({ parent }) => !parent?.isClosed).map((folder) => folder.path),
+    };
   }
 
-  #kindOf(entry: Dirent, parent: string): Finding["kind"] | undefined {
-    const { root, isHidden, userHome } = this.#search;
-    const relativePath = parent === root ? entry.name : parent.slice(root.length + 1) + sep + entry.name;
-    if (entry.isSymbolicLink() && hidesLink(isHidden, relativePath)) return "secret-link";
-    if (isHidden(relativePath, entry.isDirectory())) return "secret";
-    // Behind a socket may be an agent or a container engine, and a read-only mount wouldn't stop a connection.
-    if (entry.isSocket() || (parent === userHome && entry.name.startsWith("."))) return "private";
-    return entry.name === ".git" ? "git" : undefined;
+  /** Adds what a folder holds to the tree. Returns the weight of that work, or undefined if it is too large to list. */
+  #open(folder: Folder, tops: Set<string>): number | undefined {
+    const { path, depth } = folder;
+    const { findings, children, entries } = depth > MAX_DEPTH ? unlisted(path) : this.#lister.list(path);
+    if (!Number.isFinite(entries)) return undefined;
+    folder.findings = findings;
+    for (const child of children) if (!tops.has(child)) folder.children.push(folderAt(child, folder, depth + 1));
+    if (findings.some(({ kind }) => kind === "git")) {
+      for (let above = folder.parent; above; above = above.parent) above.holdsRepositories = true;
+    }
+    const weight = Math.floor(entries / ENTRIES_PER_WEIGHT) + findings.length * FINDING_WEIGHT;
+    addWeight(folder, weight + folder.children.length);
+    return 1 + weight;
   }
 }
 
-/** Root can list anyone's folder, but a sandbox has none of root's powers, so nothing in there could be mounted. */
-function isClosedToRoot({ uid, mode }: Stats): boolean {
-  return process.getuid?.() === 0 && uid !== 0 && (mode & constants.S_IXOTH) === 0;
+function folderAt(path: string, parent: Folder | undefined, depth: number): Folder {
+  return { path, parent, depth, weight: 1, holdsRepositories: false, isClosed: false, children: [], findings: [] };
+}
+
+const savingOf = ({ weight }: Folder) => weight - 1;
+
+const someIn = (folder: Folder, test: (folder: Folder) => boolean): boolean =>
+  test(folder) || folder.children.some((child) => someIn(child, test));
+
+function addWeight(folder: Folder, weight: number): void {
+  for (let above: Folder | undefined = folder; above; above = above.parent) above.weight += weight;
+}
+
+function markClosed(folder: Folder): void {
+  folder.isClosed = true;
+  folder.weight = 1;
+  for (const child of folder.children) markClosed(child);
 }

@@ -1,0 +1,138 @@
+import { accessSync, constants, type Dirent, lstatSync, readdirSync, type Stats } from "node:fs";
+import { basename, dirname, sep } from "node:path";
+import { codeOf } from "../../../common/problem.ts";
+import { type HiddenTest, hidesLink } from "../../policy/hidden-names.ts";
+import { contains } from "../../policy/real-path.ts";
+
+/** A folder's own size grows with its names. This is some millions of them, and a listing holds them all in memory. */
+const MAX_FOLDER_BYTES = 128 * 1024 * 1024;
+const MAX_REMEMBERED = 500_000;
+/** The coarsest clock of a common file system. A folder listed sooner after a change may change again unmarked. */
+const CLOCK_TICK_MS = 2000;
+/** Other people's published code: vast, and full of sample keys that it needs. */
+const UNSEARCHED = new Set(["node_modules", "site-packages", "__pycache__"]);
+/** How the state of another daemon or brain is recognised. */
+const STATE_MARKS = new Map([
+  ["daemon", ["identity.json", "keepers"]],
+  ["brain", ["token", "lock"]],
+]);
+/** The names that decide what the folder around them is. */
+const TELLING_NAMES = [".git", "config", ...[...STATE_MARKS].flat(2)];
+
+export interface Finding {
+  path: string;
+  kind: "secret" | "secret-link" | "private" | "unlisted" | "state" | "git";
+}
+
+/** Such a finding may lead to a file in another folder, which must then be hidden or protected. */
+export const leadsElsewhere = ({ kind }: Finding) => kind === "git" || kind === "secret-link";
+
+export interface Listing {
+  findings: Finding[];
+  /** The folders in it that must be searched too. */
+  children: string[];
+  /** Infinite for a folder that is too large to list. */
+  entries: number;
+}
+
+export interface Search {
+  root: string;
+  isHidden: HiddenTest;
+  /** The owner's home folder, whose dot files are all private. */
+  userHome: string;
+  /** Folders that are hidden as a whole anyway. */
+  skipped: string[];
+  /** If given, only these folders are searched, and those on the way to them. */
+  only?: string[] | undefined;
+}
+
+type Entry = Pick<Dirent, "name" | "isDirectory" | "isSymbolicLink" | "isSocket">;
+
+const EMPTY: Listing = { findings: [], children: [], entries: 0 };
+
+/** Finds what must be hidden or protected directly in one folder of a workspace. */
+export class FolderLister {
+  readonly #search: Search;
+  /** `changedAt` is the folder's change time, which no job can set back. */
+  readonly #known = new Map<string, Listing & { changedAt: number; inode: number }>();
+
+  constructor(search: Search) {
+    this.#search = search;
+  }
+
+  /** Lists the folder again only if it has changed. */
+  list(folder: string): Listing {
+    return orUnlisted(folder, (stats) => {
+      const known = this.#known.get(folder);
+      if (known?.changedAt === stats.ctimeMs && known.inode === stats.ino) return known;
+      requireOpen(folder, stats);
+      if (stats.size > MAX_FOLDER_BYTES) return { ...EMPTY, entries: Number.POSITIVE_INFINITY };
+      const settled = Date.now() - stats.ctimeMs > CLOCK_TICK_MS;
+      const { findings, children, entries } = this.#sort(folder, readdirSync(folder, { withFileTypes: true }));
+      const listing = { findings, children, entries, changedAt: stats.ctimeMs, inode: stats.ino };
+      if (this.#known.size >= MAX_REMEMBERED) this.#known.clear();
+      if (settled) this.#known.set(folder, listing);
+      return listing;
+    });
+  }
+
+  /** Looks up only `names` and those that say what kind of folder this is, so the folder's size doesn't matter. */
+  lookUp(folder: string, names: string[]): Listing {
+    return orUnlisted(folder, (stats) => {
+      requireOpen(folder, stats);
+      const entries = [...new Set([...names, ...TELLING_NAMES])].flatMap((name) => {
+        const found = lstatSync(folder + sep + name, { throwIfNoEntry: false });
+        return found ? Object.assign(found, { name }) : [];
+      });
+      return this.#sort(folder, entries);
+    });
+  }
+
+  #sort(folder: string, entries: Entry[]): Listing {
+    const { root, skipped, only } = this.#search;
+    const has = (name: string) => entries.some((entry) => entry.name === name);
+    if (folder !== root && STATE_MARKS.get(basename(folder))?.every(has)) {
+      const home = dirname(folder);
+      return { ...EMPTY, findings: [{ path: home === root ? folder : home, kind: "state" }] };
+    }
+    const isBareRepository = folder.endsWith(".git") && has("config");
+    const findings: Finding[] = isBareRepository ? [{ path: folder, kind: "git" }] : [];
+    const children: string[] = [];
+    for (const entry of entries) {
+      const path = folder + sep + entry.name;
+      if (only && !only.some((part) => contains(part, path) || contains(path, part))) continue;
+      const kind = this.#kindOf(entry, folder);
+      if (kind) findings.push({ path, kind });
+      else if (entry.isDirectory() && !UNSEARCHED.has(entry.name) && !skipped.includes(path)) children.push(path);
+    }
+    return { findings, children, entries: entries.length };
+  }
+
+  #kindOf(entry: Entry, parent: string): Finding["kind"] | undefined {
+    const { root, isHidden, userHome } = this.#search;
+    const relativePath = parent === root ? entry.name : parent.slice(root.length + 1) + sep + entry.name;
+    if (entry.isSymbolicLink() && hidesLink(isHidden, relativePath)) return "secret-link";
+    if (isHidden(relativePath, entry.isDirectory())) return "secret";
+    // Behind a socket may be an agent or a container engine, and a read-only mount wouldn't stop a connection.
+    if (entry.isSocket() || (parent === userHome && entry.name.startsWith("."))) return "private";
+    return entry.name === ".git" ? "git" : undefined;
+  }
+}
+
+export const unlisted = (path: string): Listing => ({ ...EMPTY, findings: [{ path, kind: "unlisted" }] });
+
+/** A folder that is there but closed is hidden whole. A job may have closed it to keep a file from being found. */
+function orUnlisted(folder: string, list: (stats: Stats) => Listing): Listing {
+  try {
+    const stats = lstatSync(folder);
+    return stats.isDirectory() ? list(stats) : EMPTY;
+  } catch (error) {
+    return codeOf(error) === "ENOENT" ? EMPTY : unlisted(folder);
+  }
+}
+
+function requireOpen(folder: string, { uid, mode }: Stats): void {
+  // Root can list anyone's folder, but a sandbox has none of root's powers, so nothing in there could be mounted.
+  if (process.getuid?.() === 0 && uid !== 0 && (mode & constants.S_IXOTH) === 0) throw new Error("closed to a sandbox");
+  accessSync(folder, constants.R_OK | constants.X_OK);
+}

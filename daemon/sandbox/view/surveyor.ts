@@ -1,0 +1,78 @@
+import { once } from "node:events";
+import { mkdirSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { Worker } from "node:worker_threads";
+import type { StatePaths } from "../../jobs/state-folder.ts";
+import { inFolder } from "../../policy/in-folder.ts";
+import { bundlePath } from "../../processes/own-program.ts";
+import type { SurveyRequest } from "./survey.ts";
+import type { Guard, View } from "./view.ts";
+
+/** Gets views for the keeper from other threads, so that no search holds up its proxy or its running jobs. */
+export class Surveyor {
+  readonly #ofWorkspaces: SurveyThread;
+  /** A clone's job never waits behind the search of a whole workspace. */
+  readonly #ofClones: SurveyThread;
+
+  constructor(paths: StatePaths) {
+    this.#ofWorkspaces = new SurveyThread(paths);
+    this.#ofClones = new SurveyThread(paths);
+  }
+
+  async survey({ policy: { workspaces, hidden }, ...rest }: SurveyRequest): Promise<View> {
+    const request = { policy: { workspaces, hidden }, ...rest };
+    const thread = request.reach.workspaces === "none" ? this.#ofClones : this.#ofWorkspaces;
+    const view = await thread.ask(request);
+    // A file job is held to the guards themselves, and needs no mount.
+    const missing = "start" in request.subject ? view.guards.filter(({ wantsFolder }) => wantsFolder) : [];
+    return missing.filter(makeFolder).length > 0 ? thread.ask(request) : view;
+  }
+}
+
+/** Only the main thread can work inside a folder. */
+function makeFolder({ path }: Guard): boolean {
+  try {
+    inFolder(dirname(path), () => mkdirSync(basename(path), { mode: 0o700, recursive: true }), { create: true });
+    return true;
+  } catch {
+    // It stays guarded instead.
+    return false;
+  }
+}
+
+/** Takes one request at a time. Each job has at most one waiting, so the policy's `max_jobs` limits the queue. */
+class SurveyThread {
+  readonly #paths: StatePaths;
+  readonly #waiting = new Map<string, Promise<View>>();
+  #last: Promise<unknown> = Promise.resolve();
+  #worker: Worker | undefined;
+
+  constructor(paths: StatePaths) {
+    this.#paths = paths;
+  }
+
+  /** Equal requests share an answer, but only one whose search starts after each of them was made. */
+  ask(request: SurveyRequest): Promise<View> {
+    const key = JSON.stringify(request);
+    const shared = this.#waiting.get(key);
+    if (shared) return shared;
+    const send = () => {
+      this.#waiting.delete(key);
+      return this.#send(request);
+    };
+    const answer = this.#last.then(send, send);
+    this.#waiting.set(key, answer);
+    this.#last = answer;
+    return answer;
+  }
+
+  async #send(request: SurveyRequest): Promise<View> {
+    const { home, folder } = this.#paths;
+    this.#worker ??= new Worker(bundlePath("survey-thread"), { workerData: { home, folder } }).on("error", () => {
+      this.#worker = undefined;
+    });
+    this.#worker.postMessage(request);
+    const [view] = await once(this.#worker, "message");
+    return view;
+  }
+}
