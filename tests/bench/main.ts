@@ -15,9 +15,11 @@ import { tasks } from "./tasks.ts";
 import { triggers } from "./triggers.ts";
 import { wake } from "./wake.ts";
 import { workingDay } from "./working-day.ts";
+import { workspaceSize } from "./workspace-size.ts";
 
 const MEASURES = {
   "short-command": shortCommand,
+  "workspace-size": workspaceSize,
   output,
   egress,
   idle: () => inWorld({}, idle),
