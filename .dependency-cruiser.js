@@ -22,7 +22,7 @@ const LAYERS = {
     link
     runner
     keeper
-    files folders
+    folders files
     sandbox egress approvals
     secrets audit
     policy

@@ -11,6 +11,9 @@ interface VersionRange {
 /** The versions of the link protocol that this release speaks. */
 export const LINK_VERSIONS: VersionRange = { oldest: 1, newest: 1, release: RELEASE };
 
+/** The version of the folder program that this release's daemon has, and that its brain needs. */
+export const FOLDER_VERSION = 1;
+
 /** Says which side to upgrade when the two share no version. */
 export function versionMismatch(
   brain: VersionRange,

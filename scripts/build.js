@@ -1,5 +1,5 @@
 // Bundles both commands into dist/. Name one ("brain" or "daemon") to build it alone.
-import { cpSync, rmSync, writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { buildWeb } from "./build-web.js";
@@ -63,7 +63,6 @@ for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys
   const outdir = `dist/${name}`;
   rmSync(outdir, { recursive: true, force: true });
   await build({ ...programs[name], outdir, bundle: true, platform: "node", target: "node20" });
-  if (name === "brain") cpSync("brain/folders/scripts", `${outdir}/scripts`, { recursive: true });
   if (name === "brain") await buildWeb(`${outdir}/web`);
   if (programs[name].format === "cjs") writeFileSync(`${outdir}/package.json`, '{ "type": "commonjs" }\n');
 }

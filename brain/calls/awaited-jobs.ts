@@ -24,6 +24,8 @@ export interface Waiting {
   overdueAfterMs?: number | undefined;
   reader?: Reader;
   summary?: string;
+  /** The owner wrote the command in their settings. */
+  isOwnersCommand?: boolean | undefined;
   /** In place of the job that it would wait for. */
   behind?: string | undefined;
 }
@@ -32,7 +34,7 @@ export interface Waiting {
 export async function createTaskJob(
   tx: Tx,
   taskId: string,
-  job: Pick<NewJob, "operation" | "summary" | "waitsFor">,
+  { isOwnersCommand, ...job }: Pick<NewJob, "operation" | "summary" | "waitsFor"> & Pick<Waiting, "isOwnersCommand">,
 ): Promise<Job> {
   const task = await getTask(tx.db, taskId);
   const { machineId, trust } = task;
@@ -41,7 +43,14 @@ export async function createTaskJob(
   if (task.isAhead && (command?.secrets?.length || command?.profile))
     throw new Rejection("forbidden", "A task that works ahead has no secrets, and stays in the sandbox.");
   if (profile && command?.profile) throw new Rejection("forbidden", `This task keeps to the profile "${profile}".`);
-  return createJob(tx, { ...job, ...(await workplaceOf(tx.db, taskId)), machineId, trust, profile, scope: taskId });
+  return createJob(tx, {
+    ...job,
+    ...(await workplaceOf(tx.db, task, isOwnersCommand)),
+    machineId,
+    trust,
+    profile,
+    scope: taskId,
+  });
 }
 
 /** A call goes behind the turn's previous job, and behind a change to a file that an earlier turn left unfinished. */
@@ -62,7 +71,12 @@ export async function startTaskJob(
   waiting: Waiting = {},
 ): Promise<Job> {
   const waitsFor = waiting.behind ?? (await jobAhead(tx.db, taskId, call));
-  const job = await createTaskJob(tx, taskId, { operation, summary: waiting.summary, waitsFor });
+  const job = await createTaskJob(tx, taskId, {
+    operation,
+    summary: waiting.summary,
+    waitsFor,
+    isOwnersCommand: waiting.isOwnersCommand,
+  });
   await tx.db
     .insertInto("awaitedJobs")
     .values({

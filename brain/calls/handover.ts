@@ -8,12 +8,12 @@ import { finishTask, getTask, instructionsOf, type Task } from "../tasks/tasks.t
 import { startTaskJob } from "./awaited-jobs.ts";
 import { commandEndText } from "./job-text.ts";
 
-export async function handOver(tx: Tx, task: Task): Promise<void> {
+export async function handOver(tx: Tx, task: Task, warning: string): Promise<void> {
   const { command = "", secrets } = presetOf(task);
   const [, ...later] = await instructionsOf(tx.db, task.id);
-  const brief = [task.brief, ...later.map(({ text }) => text)].join("\n\n");
+  const brief = [task.brief, ...later.map(({ text }) => text), warning].filter(Boolean).join("\n\n");
   const line = `export FARHAND_BRIEF=${shellWord(brief)}\n${command}`;
-  const waiting = { summary: command, reader: { as: "handover" } } as const;
+  const waiting = { summary: command, isOwnersCommand: true, reader: { as: "handover" } } as const;
   try {
     await startTaskJob(tx, task.id, { reply: 0, index: 0 }, { case: "command", value: { line, secrets } }, waiting);
   } catch (error) {

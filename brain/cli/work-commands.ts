@@ -61,9 +61,9 @@ export function addWorkCommands(program: Command): void {
     (await import("./commands/review.ts")).diff(id),
   );
   for (const [verdict, description] of Object.entries(VERDICTS)) {
-    command(task, `${verdict} <id>`, description, `farhand task ${verdict} task_5k2m9x0d`).action(async (id) =>
-      (await import("./commands/review.ts")).giveVerdict(id, verdict),
-    );
+    const giving = command(task, `${verdict} <id>`, description, `farhand task ${verdict} task_5k2m9x0d`);
+    if (verdict !== "discard") giving.option("--into <dir>", "the full path of your checkout, if it has moved");
+    giving.action(async (id, options) => (await import("./commands/review.ts")).giveVerdict(id, verdict, options));
   }
 
   listing(command(program, "jobs", "List jobs, newest first.", "farhand jobs --machine laptop"))

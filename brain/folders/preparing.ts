@@ -1,49 +1,68 @@
 /** From a task's start until its Worker is told where it works. */
-import { z } from "zod";
+
 import { FOLDER_KINDS } from "../../common/api/states.ts";
+import { Prepare_Checkpoint, type Prepared, PreparedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
 import { handOver } from "../calls/handover.ts";
-import type { Job } from "../machines/jobs.ts";
-import { getMachine, infoOf, type Machine } from "../machines/machines.ts";
+import { commandEndText } from "../calls/job-text.ts";
+import { createJob, type Job } from "../machines/jobs.ts";
+import { getMachine, hasTaskFolders } from "../machines/machines.ts";
 import { append, setSessionState } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
-import { branchOf, changeFolder, type Folder, getFolder, holderOf } from "../tasks/folder-record.ts";
+import {
+  branchOf,
+  changeFolder,
+  cloneOf,
+  type Folder,
+  getFolder,
+  holderOf,
+  reachInClone,
+} from "../tasks/folder-record.ts";
 import { presetOf } from "../tasks/presets.ts";
 import { finishTask, type Task } from "../tasks/tasks.ts";
 import { announce } from "../threads/notices.ts";
-import { awaitChore, complaintOrGap, runScript, saidBy, scriptNamed } from "./chores.ts";
-import { rulesAndSkills } from "./rules.ts";
+import { awaitChore, complaintOf, resultOf, startFolderJob, succeeded, WIRE_KINDS } from "./folder-jobs.ts";
+import { folderNotice } from "./notice.ts";
 
-/** The scripts need a POSIX shell. */
-export const runsScripts = (machine: Machine) => !["", "win32"].includes(infoOf(machine).platform);
+const SETUP_SECONDS = 30 * 60;
 
 export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void> {
-  const { place, asked, outsiders, inCheckout } = folder;
-  if (!runsScripts(await getMachine(tx.db, task.machineId))) {
+  const { place, asked, outsiders } = folder;
+  if (!hasTaskFolders(await getMachine(tx.db, task.machineId))) {
     if (outsiders || place === "scratch")
       return finishTask(tx, task, "failed", "It needs a folder of its own, and Farhand can't make one on Windows.");
     await changeFolder(tx, task.id, { kind: "plain", path: asked });
     return begin(tx, task, `[Your folder: ${asked || "the first workspace"}, in place.]`);
   }
-  // A task that was sent back goes on from its last changes. Those that the owner already has are checkpointed anew.
-  const listed = place === "in_place" ? (inCheckout ? "stack" : "drop") : inCheckout ? "drop" : "keep";
-  const earlier = folder.changes === null ? "keep" : listed;
-  const job = await runScript(tx, task, {
-    summary: "Prepare the task's folder",
-    text: scriptNamed("prepare"),
-    folder: asked,
-    given: { place, owners: outsiders ? "" : "yes", branch: branchOf(folder), earlier },
-  });
-  await awaitChore(tx, "prepare", job);
+  const wanted = WIRE_KINDS[place === "own" ? "clone" : place];
+  const value = { wanted, committedOnly: outsiders === 1, branch: branchOf(folder), checkpoint: checkpointFor(folder) };
+  // A clone that is complete needs nothing more from the original, which may have moved.
+  const start = cloneOf(folder)
+    ? { folder: folder.top, reach: Reach.OWN_FOLDER_ONLY }
+    : { folder: asked, reach: Reach.OWN_FOLDER };
+  const job = { ...start, summary: "Prepare the task's folder", work: { case: "prepare", value } } as const;
+  await awaitChore(tx, "prepare", await startFolderJob(tx, task, job));
+}
+
+/** A task that was sent back goes on from its last changes. Those that the owner already has get a new checkpoint. */
+function checkpointFor({ state, changes, place, inCheckout }: Folder): Prepare_Checkpoint {
+  // While it waited, another task was changing the checkout.
+  if (changes === null) return state === "waiting" ? Prepare_Checkpoint.RENEW : Prepare_Checkpoint.UNSPECIFIED;
+  if (place === "in_place") return inCheckout ? Prepare_Checkpoint.STACK : Prepare_Checkpoint.RENEW;
+  return inCheckout ? Prepare_Checkpoint.RENEW : Prepare_Checkpoint.UNSPECIFIED;
 }
 
 export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Job): Promise<void> {
-  if (task.endedAt !== null) return;
-  const said = saidBy(job);
-  const kind = z.enum(FOLDER_KINDS).safeParse(said.one("kind")).data;
-  const complaint = complaintOrGap(job);
-  if (complaint || !kind) {
-    const cause = `folder couldn't be prepared. ${complaint ?? "Its machine gave an answer that makes no sense."}`;
+  const prepared = resultOf(PreparedSchema, job);
+  if (task.endedAt !== null) {
+    // The clone has the task's settings back, and must be sealed again.
+    if (prepared && folder.kind === "clone") await changeFolder(tx, task.id, { state: "ready", inCheckout: 0 });
+    return;
+  }
+  const kind = FOLDER_KINDS.find((name) => WIRE_KINDS[name] === prepared?.kind);
+  if (!prepared || !kind) {
+    const cause = `folder couldn't be prepared. ${complaintOf(job)}`;
     if (folder.kind !== "plain" || [folder.path, task.folder].includes(folder.asked))
       return finishTask(tx, task, "failed", `Its ${cause}`);
     await changeFolder(tx, task.id, { asked: folder.path });
@@ -55,43 +74,47 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
     return finishTask(tx, task, "failed", `It can't go on where it was: ${cause}.`);
   }
 
-  const [path, origin, top] = [said.one("path"), said.one("origin"), said.one("top")];
+  const { path, origin, top, linked } = prepared;
   const holder = kind === "in_place" && (await holderOf(tx.db, task.machineId, origin));
   if (holder) {
     await changeFolder(tx, task.id, { state: "waiting", origin });
     return announce(tx, task.threadId, `"${task.title}" waits for "${holder.title}", which works in ${origin}.`);
   }
-  await changeFolder(tx, task.id, { kind, path, origin, top, inCheckout: kind === "in_place" ? 1 : 0 });
-  const place = placeInWords(await getFolder(tx.db, task.id), said);
-  const notice = [`[Your folder: ${path}, ${place}]`, ...rulesAndSkills(said)].join("\n\n");
+  const clone = kind === "clone" && !folder.clone && { clone: JSON.stringify({ original: origin, readable: linked }) };
+  // The owner may have named a new place for a checkout that has moved.
+  const place = folder.clone ? {} : { kind, path, origin, top, ...clone };
+  await changeFolder(tx, task.id, { ...place, inCheckout: kind === "in_place" ? 1 : 0 });
+  const notice = folderNotice(folder, prepared);
+  if (prepared.setup && folder.kind !== "clone") return startSetup(tx, task, prepared, notice);
   await begin(tx, task, notice);
 }
 
-function placeInWords(folder: Folder, said: ReturnType<typeof saidBy>): string {
-  const repositories = said.all("repository").join(", ");
-  switch (folder.kind) {
-    case "clone":
-      return [
-        `in your own clone of ${folder.origin}, on branch ${branchOf(folder)}. The original is read-only.`,
-        said.one("uncommitted") && "The owner's uncommitted changes are here too: don't commit them unasked.",
-        said.one("dependencies") && "So is node_modules.",
-        "The owner reviews your changes and applies them. Files that git ignores aren't kept.",
-      ]
-        .filter(Boolean)
-        .join(" ");
-    case "scratch":
-      return "a scratch one. The workspaces are read-only.";
-    default:
-      return repositories
-        ? `in place. Before you change one of its repositories, use checkout {folder} for a clone of your own: ${repositories}.`
-        : "in place.";
-  }
+/** The project's own script is an ordinary command, so it runs at most once. */
+async function startSetup(tx: Tx, task: Task, { setup }: Prepared, notice: string): Promise<void> {
+  await changeFolder(tx, task.id, { notice });
+  const { id: scope, machineId, trust } = task;
+  const job = await createJob(tx, {
+    ...{ scope, machineId, trust, profile: presetOf(task).profile, summary: ".farhand/setup", isChore: true },
+    ...reachInClone(await getFolder(tx.db, scope)),
+    folder: "",
+    operation: { case: "command", value: { line: setup, timeoutSeconds: SETUP_SECONDS } },
+  });
+  await awaitChore(tx, "setup", job);
 }
 
-async function begin(tx: Tx, task: Task, notice: string): Promise<void> {
+export async function afterSetup(tx: Tx, task: Task, folder: Folder, job: Job): Promise<void> {
+  if (task.endedAt !== null) return changeFolder(tx, task.id, { state: "ready" });
+  const failure = succeeded(job)
+    ? ""
+    : `[The project's setup script failed, so your folder may not be ready.]\n${commandEndText(job)}`;
+  await begin(tx, task, `${folder.notice}\n\n${failure || "[The project's .farhand/setup has run.]"}`, failure);
+}
+
+/** Another agent that does the task is told only the `warning`. */
+async function begin(tx: Tx, task: Task, notice: string, warning = ""): Promise<void> {
   const noticeSeq = await append(tx, task.id, { kind: "input", source: "notice", text: notice }, "waking");
   await changeFolder(tx, task.id, { state: "ready", notice, noticeSeq });
-  if (presetOf(task).command) await handOver(tx, task);
+  if (presetOf(task).command) await handOver(tx, task, warning);
   else await setSessionState(tx, task.id, "active");
 }
 

@@ -1,14 +1,17 @@
-import { createJob, getJob } from "../machines/jobs.ts";
-import { getMachine } from "../machines/machines.ts";
+import { PreparedSchema, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { createJob, getJob, type Job } from "../machines/jobs.ts";
+import { getMachine, hasTaskFolders } from "../machines/machines.ts";
 import type { Tx } from "../store/store.ts";
 import { changeFolder, type Folder, holderOf } from "../tasks/folder-record.ts";
 import { getTask, type Task } from "../tasks/tasks.ts";
-import { awaitChore, complaintOf } from "./chores.ts";
-import { afterPreparing, prepare, runsScripts } from "./preparing.ts";
-import { afterChanging, afterSealing, seal } from "./review.ts";
+import { awaitChore, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
+import { afterPreparing, afterSetup, prepare } from "./preparing.ts";
+import { afterChanging, afterSealing, seal, startChange } from "./review.ts";
+import { announceUpgradeWaits } from "./upgrade-wait.ts";
 
+const MAX_RETRIES = 8;
 const RETRY_REMOVAL_MS = 24 * 60 * 60_000;
-const GONE = { state: "removed", removeAt: null, notice: null, inCheckout: 0 } as const;
+const GONE = { state: "removed", removeAt: null, notice: null, clone: null, inCheckout: 0 } as const;
 
 export async function takeInChores(tx: Tx): Promise<void> {
   const done = await tx.db
@@ -24,15 +27,17 @@ export async function takeInChores(tx: Tx): Promise<void> {
 /** Takes in the chores that have ended, and starts those that are due on machines that are online. */
 export async function tendFolders(tx: Tx): Promise<void> {
   await takeInChores(tx);
+  await announceUpgradeWaits(tx);
   const idle = tx.db
     .selectFrom("folders")
     .innerJoin("tasks", "tasks.id", "taskId")
     .innerJoin("machines", "machines.id", "machineId")
     .selectAll("folders")
+    .select("needsUpgrade")
     .where("jobId", "is", null)
     .where("linkId", "is not", null)
     .orderBy("tasks.createdAt");
-  const starting = idle.where("endedAt", "is", null).where("startedAt", "is not", null);
+  const starting = idle.where("endedAt", "is", null).where("startedAt", "is not", null).where("needsUpgrade", "=", 0);
   for (const folder of await starting.where("folders.state", "!=", "ready").execute()) {
     const task = await getTask(tx.db, folder.taskId);
     if (folder.state === "waiting" && (await holderOf(tx.db, task.machineId, folder.origin))) continue;
@@ -44,9 +49,9 @@ export async function tendFolders(tx: Tx): Promise<void> {
   for (const folder of await ended.where("folders.state", "in", ["unprepared", "waiting", "ready"]).execute()) {
     const task = await getTask(tx.db, folder.taskId);
     if (!folder.kind || folder.kind === "plain") await changeFolder(tx, task.id, { state: "sealed", removeAt: tx.now });
-    else if (folder.state === "ready") await seal(tx, task, folder);
     // It was sent back and never began again, so its changes are those from before.
-    else await changeFolder(tx, task.id, { state: "sealed", review: "pending" });
+    else if (folder.state !== "ready") await changeFolder(tx, task.id, { state: "sealed", review: "pending" });
+    else if (!folder.needsUpgrade) await seal(tx, task, folder);
   }
   for (const { taskId } of await ended.where("folders.state", "=", "sealed").where("removeAt", "<=", tx.now).execute())
     await remove(tx, await getTask(tx.db, taskId));
@@ -54,16 +59,36 @@ export async function tendFolders(tx: Tx): Promise<void> {
 
 async function takeIn(tx: Tx, task: Task, folder: Folder, jobId: string): Promise<void> {
   const job = await getJob(tx.db, jobId);
-  await changeFolder(tx, task.id, { chore: null, jobId: null });
+  await changeFolder(tx, task.id, { chore: null, jobId: null, retries: 0 });
+  if (folder.retries < MAX_RETRIES && (await tryAgain(tx, task, folder, job)))
+    return changeFolder(tx, task.id, { retries: folder.retries + 1 });
+  if (folder.chore === "setup") return afterSetup(tx, task, folder, job);
   if (folder.chore === "prepare") return afterPreparing(tx, task, folder, job);
   if (folder.chore === "seal") return afterSealing(tx, task, folder, job);
   if (folder.chore !== "remove") return afterChanging(tx, task, folder, job);
   if (task.endedAt === null) return changeFolder(tx, task.id, { ...GONE, state: "unprepared" });
-  await changeFolder(tx, task.id, complaintOf(job) ? { removeAt: tx.now + RETRY_REMOVAL_MS } : GONE);
+  await changeFolder(tx, task.id, succeeded(job) ? GONE : { removeAt: tx.now + RETRY_REMOVAL_MS });
+}
+
+/** All of the folder program's work is safe to repeat. Returns whether a job that was cut short will be. */
+async function tryAgain(tx: Tx, task: Task, folder: Folder, job: Job): Promise<boolean> {
+  const { chore, state } = folder;
+  const schema = chore === "prepare" ? PreparedSchema : chore === "seal" ? SealedSchema : undefined;
+  const lostItsResult = schema && succeeded(job) && !resultOf(schema, job);
+  if (!wasInterrupted(job) && !lostItsResult) return false;
+  // The next look at the folders starts these again, once the machine is online.
+  if (chore === "prepare") return task.endedAt === null;
+  if ((chore === "remove" || (chore === "seal" && state === "ready")) && task.endedAt !== null) return true;
+
+  const { needsUpgrade, revokedAt } = await getMachine(tx.db, task.machineId);
+  if (needsUpgrade || revokedAt !== null || chore === "setup" || chore === "remove") return false;
+  if (chore === "apply" || chore === "undo") await startChange(tx, task, folder, chore);
+  else await seal(tx, task, folder);
+  return true;
 }
 
 async function remove(tx: Tx, { id, machineId, trust, startedAt }: Task): Promise<void> {
-  if (startedAt === null || !runsScripts(await getMachine(tx.db, machineId))) return changeFolder(tx, id, GONE);
+  if (startedAt === null || !hasTaskFolders(await getMachine(tx.db, machineId))) return changeFolder(tx, id, GONE);
   const job = { machineId, trust, scope: id, summary: "the task's folder", isChore: true };
   await awaitChore(tx, "remove", await createJob(tx, { ...job, operation: { case: "discard", value: {} } }));
 }

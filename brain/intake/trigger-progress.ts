@@ -40,6 +40,7 @@ export async function triggerProgress(db: Db, id: string): Promise<TriggerProgre
     .where("taskId", "in", caused)
     .where("tasks.endedAt", "is not", null)
     .where("linkId", "is not", null)
+    .where("needsUpgrade", "=", 0)
     .where((row) => row.or([row("folders.state", "=", "ready"), row("chore", "in", ["seal", "apply", "undo"])]))
     .where("jobs.state", "is distinct from", "awaiting_approval")
     .executeTakeFirst();

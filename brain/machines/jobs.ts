@@ -2,6 +2,7 @@ import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 import { sql } from "kysely";
 import type { OPEN_JOB_STATES } from "../../common/api/states.ts";
 import {
+  type Clone,
   type Job as JobMessage,
   JobSchema,
   type Reach,
@@ -39,6 +40,7 @@ export interface NewJob {
   scope: string;
   folder?: string;
   reach?: Reach | undefined;
+  clone?: Pick<Clone, "name" | "original" | "readable">;
   profile?: string | undefined;
   /** For a job that code wrote: what it is for. */
   summary?: string | undefined;

@@ -1,5 +1,6 @@
 import { fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import { type MachineInfo, MachineInfoSchema } from "../../common/gen/farhand/v1/link_pb.ts";
+import { FOLDER_VERSION } from "../../common/versions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
@@ -38,12 +39,17 @@ export function infoOf(machine: Machine): MachineInfo {
   return fromJsonString(MachineInfoSchema, machine.info, { ignoreUnknownFields: true });
 }
 
+/** The folder program doesn't run on Windows. */
+const runsFolderProgram = ({ platform }: MachineInfo) => !["", "win32"].includes(platform);
+export const hasTaskFolders = (machine: Machine) => runsFolderProgram(infoOf(machine));
+
 export async function recordInfo(tx: Tx, id: string, given: MachineInfo): Promise<void> {
   const info = toJsonString(MachineInfoSchema, given);
   const rest = toJsonString(MachineInfoSchema, { ...given, secrets: [], mcpServers: [] });
   if (rest.length > MAX_INFO_LENGTH || info.length - rest.length > MAX_LISTS_LENGTH)
     throw new Rejection("invalid", "its description of the machine is too long");
-  await tx.db.updateTable("machines").set({ info }).where("id", "=", id).execute();
+  const needsUpgrade = runsFolderProgram(given) && given.folderVersion < FOLDER_VERSION ? 1 : 0;
+  await tx.db.updateTable("machines").set({ info, needsUpgrade }).where("id", "=", id).execute();
 }
 
 /** Makes this link the one that speaks for the machine. An older one finds that out and closes. */

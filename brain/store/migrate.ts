@@ -1,9 +1,10 @@
 import { type Kysely, sql } from "kysely";
 import { Problem } from "../../common/problem.ts";
 import { initial } from "./migrations/001-initial.ts";
+import { folderProgram } from "./migrations/002-folder-program.ts";
 
 /** Append only: a database records how many of these it has had. */
-const MIGRATIONS = [initial];
+const MIGRATIONS = [initial, folderProgram];
 
 const COLUMN_TYPES = {
   sqlite: { bytes: "blob", serial: "integer", passing: "" },

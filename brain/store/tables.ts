@@ -27,7 +27,7 @@ export type JobKind =
   "command" | "read" | "write" | "edit" | "input" | "output" | "resize" | "discard" | "folderWork" | "adopted";
 /** Where a task is asked to work, and what its folder turns out to be. A plain one is the owner's, in no repository. */
 export type Place = "own" | "in_place" | "scratch";
-export type Chore = "prepare" | "seal" | "apply" | "undo" | "remove";
+export type Chore = "prepare" | "setup" | "seal" | "apply" | "undo" | "remove";
 /** Direct: the owner's CLI and API. A letter is complete, as on GitHub. A mute thread's posts go to the main one. */
 export type Style = "direct" | "chat" | "letter" | "mute";
 export type Route = (typeof ROUTES)[number];
@@ -64,6 +64,8 @@ export interface Tables extends WatchdogTables {
     revokedAt: number | null;
     /** The link that speaks for the machine. Null while it is offline. */
     linkId: string | null;
+    /** Its daemon lacks the folder program that this brain needs. */
+    needsUpgrade: Generated<Flag>;
     /** When it last came online or went offline. */
     presenceAt: number;
     journalId: string | null;
@@ -301,11 +303,17 @@ export interface Tables extends WatchdogTables {
     path: Generated<string>;
     top: Generated<string>;
     origin: Generated<string>;
+    /** For a clone that its jobs see alone: a CloneRecord, as JSON. */
+    clone: string | null;
     /** What the Worker was told of it, with the project's rules, and in which event. */
     notice: string | null;
     noticeSeq: number | null;
     chore: Chore | null;
     jobId: string | null;
+    /** How often in a row that job has been interrupted. */
+    retries: Generated<number>;
+    /** The owner has been told that it waits for its machine's upgrade. */
+    upgradeTold: Generated<Flag>;
     /** In words. Null if there are none, or they couldn't be listed. */
     changes: string | null;
     /** The changes are in the owner's checkout; they are all on a remote. */

@@ -1,6 +1,11 @@
-/** Where a task works. The rest of this folder makes that place, finds what changed in it, and clears it away. */
+/** Where a task works. The code in brain/folders makes that place, finds what changed in it, and clears it away. */
+
+import { basename, dirname, relative, resolve } from "node:path/posix";
 import type { Updateable } from "kysely";
 import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
+import { MAX_READABLE_FOLDERS } from "../../common/limits.ts";
+import type { NewJob } from "../machines/jobs.ts";
+import { getMachine, infoOf } from "../machines/machines.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row, Tables } from "../store/tables.ts";
@@ -18,12 +23,63 @@ export async function changeFolder(tx: Tx, taskId: string, change: Updateable<Ta
   tx.hint("awaited-jobs");
 }
 
-/** Where a Worker's jobs start, and how far they may write. */
-export async function workplaceOf(db: Db, taskId: string): Promise<{ folder: string; reach: Reach }> {
-  const { state, kind, path } = await getFolder(db, taskId);
-  if (state !== "ready") throw new Rejection("conflict", "Not run: your folder is being prepared. Wait for that.");
-  return { folder: path, reach: kind === "clone" || kind === "scratch" ? Reach.OWN_FOLDER : Reach.UNSPECIFIED };
+interface CloneRecord {
+  /** Where the owner's checkout was when the clone was made. */
+  original: string;
+  /** Other folders of the workspaces that the task may read. */
+  readable: string[];
 }
+
+export const cloneOf = ({ clone }: Folder): CloneRecord | undefined => (clone ? JSON.parse(clone) : undefined);
+
+type Workplace = Pick<NewJob, "folder" | "reach" | "clone">;
+
+/** `alsoReadable` are more folders of the workspaces, for this one job. */
+export function reachInClone(folder: Folder, alsoReadable: string[] = []): Workplace {
+  const { original = "", readable = [] } = cloneOf(folder) ?? {};
+  const all = [...new Set([...alsoReadable, ...readable])].slice(0, MAX_READABLE_FOLDERS);
+  const clone = { name: basename(folder.top), original, readable: all };
+  return { folder: relative(folder.top, folder.path), reach: Reach.OWN_FOLDER_ONLY, clone };
+}
+
+/**
+ * Where a Worker's jobs start, and what they reach. With `isOwnersCommand`, the owner wrote the job's command in their
+ * settings, and it may name a program anywhere in the workspaces.
+ */
+export async function workplaceOf(db: Db, task: Row<"tasks">, isOwnersCommand = false): Promise<Workplace> {
+  const folder = await getFolder(db, task.id);
+  const { state, kind, path, clone } = folder;
+  if (state !== "ready") throw new Rejection("conflict", "Not run: your folder is being prepared. Wait for that.");
+  if (!clone)
+    return { folder: path, reach: kind === "clone" || kind === "scratch" ? Reach.OWN_FOLDER : Reach.UNSPECIFIED };
+  const machine = await getMachine(db, task.machineId);
+  // An older daemon would take the clone's name for a folder of the owner's.
+  if (machine.needsUpgrade)
+    throw new Rejection("conflict", `Not run: the owner must upgrade the daemon on ${machine.name}.`);
+  return reachInClone(folder, isOwnersCommand && task.trust === "owner" ? infoOf(machine).workspaces : []);
+}
+
+/** Lets the jobs of a task in a clone read another folder. The machine holds it to the workspaces. Returns its path. */
+export async function letRead(tx: Tx, task: Row<"tasks">, asked: string): Promise<string> {
+  const folder = await getFolder(tx.db, task.id);
+  const clone = cloneOf(folder);
+  if (!clone) throw new Rejection("conflict", "You can already read the workspaces.");
+  if (task.trust !== "owner")
+    throw new Rejection("forbidden", "Work that may rest on an outsider's word gets only its own folder.");
+  const path = resolve(clone.original, relative(folder.top, folder.path), asked);
+  const { workspaces } = infoOf(await getMachine(tx.db, task.machineId));
+  // The machine knows a workspace by its real path too, and the checkout's is such a path.
+  if (asked.startsWith("~") || ![...workspaces, dirname(clone.original)].some((workspace) => isWithin(path, workspace)))
+    throw new Rejection("invalid", `Give the full path of a folder in a workspace: ${workspaces.join(", ")}.`);
+  if (isWithin(path, clone.original)) throw new Rejection("invalid", `${path} is part of your own clone.`);
+  const readable = [...new Set([...clone.readable, path])];
+  if (readable.length > MAX_READABLE_FOLDERS)
+    throw new Rejection("too_many", `You can read ${MAX_READABLE_FOLDERS} other folders already.`);
+  await changeFolder(tx, task.id, { clone: JSON.stringify({ ...clone, readable }) });
+  return path;
+}
+
+const isWithin = (inner: string, outer: string) => `${inner}/`.startsWith(`${outer}/`);
 
 export const awaitingReview = (db: Db) => db.selectFrom("folders").select("taskId").where("review", "=", "pending");
 
@@ -41,6 +97,5 @@ export async function holderOf(db: Db, machineId: string, origin: string) {
       ]),
     )
     .execute();
-  const isWithin = (inner: string, outer: string) => `${inner}/`.startsWith(`${outer}/`);
   return holders.find((holder) => isWithin(holder.origin, origin) || isWithin(origin, holder.origin));
 }

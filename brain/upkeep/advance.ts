@@ -15,7 +15,8 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
   const rows = await openTasks(tx.db)
     .innerJoin("machines", "machines.id", "tasks.machineId")
     .innerJoin("sessions", "sessions.id", "tasks.id")
-    .select("sessions.state as sessionState")
+    .innerJoin("folders", "folders.taskId", "tasks.id")
+    .select(["sessions.state as sessionState", "folders.state as folderState", "needsUpgrade"])
     .select([
       "tasks.id",
       "tasks.state",
@@ -34,9 +35,11 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
   // Those that an outage holds keep their places, or every queued task would start during it.
   const held = rows.filter(({ state, sessionState }) => state === "paused" && sessionState === "active");
   const listening = await awaitingOnlyThreads(tx.db);
+  const isAway = ({ linkId, needsUpgrade, folderState }: (typeof rows)[number]) =>
+    linkId === null || (needsUpgrade === 1 && folderState !== "ready");
   const begun = [
     ...held,
-    ...active.filter(({ id, startedAt, linkId }) => startedAt !== null && linkId !== null && !listening.includes(id)),
+    ...active.filter((row) => row.startedAt !== null && !isAway(row) && !listening.includes(row.id)),
   ];
   let room = limit - begun.filter(({ isAhead }) => !isAhead).length;
   let isOneAhead = begun.some(({ isAhead }) => isAhead);
@@ -45,10 +48,11 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
     if (revokedAt !== null)
       await finishTask(tx, await getTask(tx.db, id), "failed", `Its machine, ${name}, was revoked.`);
   }
-  for (const { id, state, startedAt, waitAnnounced, isAhead, name, linkId, revokedAt, presenceAt } of active) {
+  for (const row of active) {
+    const { id, state, startedAt, waitAnnounced, isAhead, name, linkId, revokedAt, presenceAt } = row;
     if (revokedAt !== null) continue;
-    const starts = linkId !== null && startedAt === null && room > 0 && !(isAhead && isOneAhead);
-    const next = linkId === null ? "waiting_machine" : starts || startedAt !== null ? "working" : "queued";
+    const starts = !isAway(row) && startedAt === null && room > 0 && !(isAhead && isOneAhead);
+    const next = isAway(row) ? "waiting_machine" : starts || startedAt !== null ? "working" : "queued";
     if (next !== state)
       await changeTask(tx, await getTask(tx.db, id), { state: next, ...(starts && { startedAt: tx.now }) });
     if (starts) {

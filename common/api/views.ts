@@ -41,6 +41,7 @@ export const MachineView = z.object({
   allowsUnconfined: z.boolean().describe("With no sandbox, jobs run there without asking."),
   secrets: z.array(z.object({ name: z.string(), hosts: z.array(z.string()) })),
   paused: z.boolean().describe("Its owner has paused it there. Jobs wait."),
+  needsUpgrade: z.boolean().describe("Its daemon runs commands, but is too old for tasks."),
 });
 export type MachineView = z.infer<typeof MachineView>;
 
@@ -50,7 +51,7 @@ export const JobView = z.object({
   state: z.enum(JOB_STATES),
   exitCode: z.int().optional(),
   reason: z.string().optional(),
-  kind: z.string().describe("command, read, write, edit, input, output, resize, discard or adopted"),
+  kind: z.string().describe("command, read, write, edit, input, output, resize, folderWork, discard or adopted"),
   summary: z.string().describe("The start of its command, or its path."),
   scope: z.string().describe("Its task's id, or `direct`."),
   chore: z.boolean().describe("It tends a task's folder."),
@@ -84,6 +85,7 @@ export const TaskView = z.object({
       applied: z.boolean().describe("They are in the owner's checkout."),
       reverted: z.string().optional().describe("Files whose uncommitted changes, the owner's, they take out."),
       outcome: z.string().describe("What the owner was last told of them."),
+      job: z.string().optional().describe("The job that is working on them now."),
     })
     .optional()
     .describe("Of an ended task that changed something."),

@@ -1,3 +1,79 @@
-export { addOverlay } from "../policy/overlay-record.ts";
-export { checkpointFolder } from "../policy/own-folder.ts";
-export { borrowedObjects } from "./borrow-objects.ts";
+/** The folder program. The keeper runs it in a sandbox, with a FolderOrder as JSON on its standard input. */
+import { readdirSync, realpathSync } from "node:fs";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { fromJsonString, toJsonString } from "@bufbuild/protobuf";
+import {
+  AppliedSchema,
+  type Compare,
+  Compare_Purpose,
+  FolderKind,
+  type FolderOrder,
+  FolderOrderSchema,
+  type Prepared,
+  PreparedSchema,
+  SealedSchema,
+} from "../../common/gen/farhand/v1/folder_pb.ts";
+import { EXCERPT_END_BYTES } from "../../common/limits.ts";
+import { messageOf, Problem } from "../../common/problem.ts";
+import { borrowedFolder } from "../policy/own-folder.ts";
+import { apply } from "./apply.ts";
+import { borrowedObjects } from "./borrow-objects.ts";
+import { filesIn, seal, writePatch } from "./compare.ts";
+import { shareObjects } from "./git.ts";
+import { printPatch } from "./patch.ts";
+import { prepare } from "./prepare.ts";
+import { scratchFolder } from "./raw-git.ts";
+import { storedFiles } from "./stored-files.ts";
+
+/** The brain keeps this much of a job's output whole. */
+const MAX_RESULT_BYTES = 2 * EXCERPT_END_BYTES - 1;
+const MAX_NOTES = 20;
+
+async function run(order: FolderOrder): Promise<void> {
+  const { own } = order;
+  const work = order.work?.work;
+  const top = realpathSync(".");
+  shareObjects(readdirSync(borrowedFolder(own)).map((index) => borrowedObjects(own, Number(index))));
+  switch (work?.case) {
+    case "prepare":
+      return console.log(fitted(await prepare(work.value, order)));
+    case "compare":
+      return compare(work.value, top, own);
+    case "apply":
+      return console.log(toJsonString(AppliedSchema, await apply(work.value, top, own)));
+    default:
+      throw new Problem("This machine's folder program doesn't know that work.", "Upgrade the daemon.");
+  }
+}
+
+async function compare({ kind, purpose }: Compare, top: string, own: string): Promise<void> {
+  if (purpose === Compare_Purpose.SEAL) return console.log(toJsonString(SealedSchema, await seal({ top, own, kind })));
+  if (kind === FolderKind.SCRATCH) return void process.stdout.write([...filesIn(top), ""].join("\n"));
+  if (purpose === Compare_Purpose.SHOW_SEALED) return printPatch(storedFiles(own).patch);
+  const patch = join(scratchFolder(), "patch");
+  await writePatch({ top, own, kind }, patch);
+  await printPatch(patch);
+}
+
+/** Shortens the project's rules until the result fits. */
+function fitted(result: Prepared): string {
+  const json = toJsonString(PreparedSchema, { ...result, notes: result.notes.slice(0, MAX_NOTES) });
+  if (Buffer.byteLength(json) <= MAX_RESULT_BYTES) return json;
+  if (result.rules.every(({ text }) => !text))
+    throw new Problem("The project has too many repositories in it to describe.");
+  return fitted({
+    ...result,
+    rules: result.rules.map((rules) => ({ ...rules, text: rules.text.slice(0, rules.text.length / 2), isCut: true })),
+  });
+}
+
+// With a handler, a stop waits for the program to yield, so it never comes between two of the owner's files.
+process.on("SIGTERM", () => process.exit(143));
+
+text(process.stdin)
+  .then((order) => run(fromJsonString(FolderOrderSchema, order)))
+  .catch((error) => {
+    console.log(messageOf(error));
+    process.exitCode = 1;
+  });

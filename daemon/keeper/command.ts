@@ -1,5 +1,6 @@
 import { type Command, type Input, JobState, type Resize } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
+import { TIMED_OUT } from "../../common/limits.ts";
 import { Problem } from "../../common/problem.ts";
 import type { JobEnd } from "../jobs/journal.ts";
 import type { ProcessEntry } from "../processes/process-table.ts";
@@ -114,7 +115,7 @@ export class RunningCommand {
     const { grant, treeId } = this.#launch;
     const tree = new ProcessTree(treeId, shell.pid, { justStarted: true, isInit: shell.isInit });
     const timeout = setTimeout(
-      () => this.stop(`Timed out after ${grant.timeoutSeconds} s and was stopped.`),
+      () => this.stop(`${TIMED_OUT} after ${grant.timeoutSeconds} s and was stopped.`),
       grant.timeoutSeconds * 1000,
     );
     on.started(shell.pid);

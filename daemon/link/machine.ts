@@ -1,3 +1,4 @@
+import { FOLDER_VERSION } from "../../common/versions.ts";
 import { type Books, isRelayable } from "../approvals/answers.ts";
 import { openApprovals } from "../approvals/records.ts";
 import { formatHostRule } from "../policy/host-rule.ts";
@@ -25,6 +26,7 @@ export function infoOf({ policy, journal, sandboxInForce }: Machine) {
     allowsUnconfined: allowUnconfined,
     secrets: Object.entries(secrets).map(([name, { hosts }]) => ({ name, hosts: hosts.map(formatHostRule) })),
     mcpServers,
+    folderVersion: FOLDER_VERSION,
     paused: journal.isPaused,
   };
 }

@@ -1,6 +1,9 @@
 import { relative, sep } from "node:path";
 import { contains } from "./real-path.ts";
 
+/** Patterns don't apply inside these. They hold other people's published code: vast, and full of sample keys that it needs. */
+export const UNSEARCHED = new Set(["node_modules", "site-packages", "__pycache__"]);
+
 /** Takes a path relative to its workspace, and looks at its last name only, as a walk from the top does. */
 export type HiddenTest = (relativePath: string, isFolder: boolean) => boolean;
 

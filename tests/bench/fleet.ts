@@ -61,7 +61,13 @@ function link(address, secureContext, fleet) {
       if (session.destroyed) return;
       deadline.refresh();
       call = startCall(session, linkService.attach, { message, end });
-      const info = { platform: "linux", arch: "x64", workspaces: ["/home/owner/code"], sandbox: "bubblewrap" };
+      const info = {
+        platform: "linux",
+        arch: "x64",
+        workspaces: ["/home/owner/code"],
+        sandbox: "bubblewrap",
+        folderVersion: 1,
+      };
       void call.send({ frame: { case: "hello", value: { versions: LINK_VERSIONS, journalId: "journal", info } } });
     });
   }).then(() => {

@@ -29,8 +29,7 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
       start(
         "git status --short; git remote get-url origin; git branch --show-current; cat node_modules/x/i.js .env; find .git/objects -type f",
       ),
-      ({ transcript }) =>
-        start(`echo x > '${/clone of (.*?), on/.exec(transcript)[1]}/b.txt'; ls "$FARHAND_FOLDER/../.."`),
+      ({ transcript }) => start(`pwd; touch '${/clone of (.*?), on/.exec(transcript)[1]}/../beside'; ls ..`),
       calls(
         ["edit", { path: "a.txt", old: "30", new: "thirty" }],
         [
@@ -42,7 +41,7 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     expect(task.news()[1]).toMatch(
       / M a.txt\n M b.txt\n D gone.txt\n\?\? "nouveau.*\nhttps:\/\/example.invalid\/shop.git\nfarhand\/\w+\ndep\n.*No such file.*\n.git\/objects\/info\/alternates$/,
     );
-    expect(task.news()[2]).toMatch(/outside the task's own folder.*\n.*Read-only file system\nfolders$/);
+    expect(task.news()[2]).toMatch(/outside the task's own folder.*\n.*\/work\/shop\n.*Read-only file system\nshop$/);
     expect(sh(`${GIT_STATE}; ${FILES}`, "shop")).toBe(before);
     expect((await world.replies()).at(-1)).toContain("has changes in its own clone: 4 files +2 -3");
     expect((await world.farhand("tasks")).stdout).toContain("done, to review");
@@ -179,7 +178,7 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     expect((await inPlace.cli("steer", "Again.")).stderr).toContain("Apply or discard them first");
   });
 
-  test("the owner is warned of work of theirs that it took out, and nothing that it left is dropped unseen", async () => {
+  test("the owner is warned of work of theirs that it took out, and it can leave nothing beside its clone", async () => {
     const { run, sh, world } = await startProject(DIRTY);
     const before = sh(FILES, "shop");
     const tidy = await run({ folder: "shop" }, start("git reset -q --hard; git clean -qfd"));
@@ -187,14 +186,11 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     expect(await tidy.cli("accept")).toMatchObject({ code: 1, stderr: expect.stringContaining("If you mean it") });
     expect(sh(FILES, "shop")).toBe(before);
 
-    const aside = await run({ folder: "shop" }, start("git worktree add -q ../other -b other; echo x > ../other/x"));
-    expect((await world.replies()).at(-1)).toContain("What it left beside its clone");
-    sh("mv .git ../away", "shop");
-    await aside.cli("steer", "Go on.");
-    await expect.poll(aside.view).toMatchObject({ state: "failed", changes: { review: "pending" } });
+    const aside = await run({ folder: "shop" }, start("git worktree add -q ../other -b other"));
+    expect(aside.news()[1]).toContain("Read-only file system");
   });
 
-  test.runIf(existsSync("/dev/full"))("its changes are kept if a full disk loses the list of them", async () => {
+  test.runIf(existsSync("/dev/full"))("its changes are listed again if a full disk loses the list", async () => {
     const { begin, laptop, sh, world } = await startProject(SHOP);
     const task = await begin({ folder: "shop" }, start("echo new > new"), () => {
       laptop.relay.freeze();
@@ -205,31 +201,32 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     fillDiskFor(laptop, id);
     laptop.relay.restore();
     await task.ended();
-    expect(await world.replies()).toContainEqual(expect.stringMatching(/is kept in .*couldn't be listed.*ENOSPC/));
-
-    // The first only lists them again.
-    await task.cli("apply");
+    expect((await world.get("/v1/jobs")).items.filter(isListing)).toMatchObject([
+      { exitCode: 0 },
+      { id, reason: expect.stringContaining("ENOSPC") },
+    ]);
     expect(await task.cli("apply")).toMatchObject({ code: 0 });
     expect(sh("cat new", "shop")).toBe("new\n");
   });
 
-  test.runIf(existsSync("/dev/full"))("it doesn't start if a full disk loses the word on its folder", async () => {
+  test.runIf(existsSync("/dev/full"))("its folder is prepared again if a full disk loses the word on it", async () => {
     const { begin, laptop, world } = await startProject(SHOP);
     laptop.relay.freeze();
-    const task = await begin({ folder: "shop" });
+    const task = await begin({ folder: "shop" }, start("git log --format=%s"));
     const { id } = await until(async () => (await world.get("/v1/jobs")).items[0]);
     fillDiskFor(laptop, id);
     laptop.relay.restore();
     await task.ended();
-    expect(await task.view()).toMatchObject({ state: "failed", note: expect.stringMatching(/prepared.*ENOSPC/) });
-    expect(task.requests()).toEqual([]);
+    expect((await world.get(`/v1/jobs/${id}`)).reason).toContain("ENOSPC");
+    expect(task.news()[1]).toMatch(/code 0]\nfirst$/);
   });
 
-  test("its files are applied even if its commits can't be, and a repository that it breaks holds nothing up", async () => {
+  test("its commits arrive though the owner has dropped their start, and a repository that it breaks holds nothing up", async () => {
     const { run, sh } = await startProject(`${SHOP}; git clone -q . lib; git add lib 2>&1; git commit -qm lib`);
     const task = await run({ folder: "shop" }, start("echo new > new; git add new; git commit -qm new"));
     sh("git commit -q --amend -m other; git reflog expire --expire=now --all; git gc -q --prune=now", "shop");
-    expect((await task.cli("apply")).stdout).toContain("Git wouldn't take its commits");
+    expect((await task.cli("apply")).stdout).toContain("Its commits are on");
+    expect(sh(`git log --format=%s ${(await task.view()).place.branch}; git fsck`, "shop")).toBe("new\nlib\nfirst\n");
     expect(await task.cli("undo")).toMatchObject({ code: 0 });
 
     const breaking = await run({ folder: "shop", place: "in_place" }, start("rm -rf lib b.txt"));
@@ -251,7 +248,7 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
       "Écris des tests",
       "ship: Release the shop",
     ]);
-    expect(rest.join("\n")).toMatch(/Secret steps[\s\S]*folders\/task_\w+\/shop\/api/);
+    expect(rest.join("\n")).toMatch(/Secret steps[\s\S]*work\/shop\/api/);
   });
 });
 

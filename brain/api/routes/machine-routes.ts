@@ -19,6 +19,7 @@ function machineView(machine: Machine): MachineView {
     sandbox: sandbox || undefined,
     secrets: secrets.map(({ name, hosts }) => ({ name, hosts })),
     paused,
+    needsUpgrade: machine.needsUpgrade === 1,
     allowsUnconfined,
   };
 }

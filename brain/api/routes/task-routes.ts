@@ -28,7 +28,7 @@ function taskRows(db: Db) {
     .innerJoin("folders", "folders.taskId", "tasks.id")
     .selectAll("tasks")
     .select(["name as machine", "folders.state as folderState", "kind", "path", "origin"])
-    .select(["changes", "review", "inCheckout", "reverted", "outcome"]);
+    .select(["changes", "review", "inCheckout", "reverted", "outcome", "jobId"]);
 }
 
 function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskView {
@@ -39,6 +39,7 @@ function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskV
     applied: task.inCheckout === 1,
     reverted: task.reverted || undefined,
     outcome: task.outcome ?? "",
+    job: task.jobId ?? undefined,
   };
   return {
     ...{ id, title, machine, state, brief, trust },
@@ -147,10 +148,14 @@ export const taskRoutes = [
       method: "post",
       path: `/v1/tasks/{id}/${verdict}`,
       summary: VERDICT_SUMMARIES[verdict],
-      query: waiting,
+      query: waiting.extend({
+        into: z.string().min(1).max(2000).optional().describe("The new place of a checkout that has moved."),
+      }),
       answer: VerdictView,
       async handle({ store, change, params: { id }, query, signal }) {
-        const jobId = await change(async (tx) => (await giveVerdict(tx, await getTask(tx.db, id), verdict))?.id ?? "");
+        const jobId = await change(
+          async (tx) => (await giveVerdict(tx, await getTask(tx.db, id), verdict, query.into))?.id ?? "",
+        );
         const job = jobId ? await viewWhenEnded(store, jobId, query.wait, signal) : undefined;
         return { ...(await viewOf(store, id)), job };
       },

@@ -39,7 +39,7 @@ export async function askMachineServer(
   let before = "";
   if (!server) {
     const operation = { case: "command", value: { line: serverLine(command), secrets, takesInput: true } } as const;
-    server = await createTaskJob(tx, taskId, { operation, summary, waitsFor: ahead });
+    server = await createTaskJob(tx, taskId, { operation, summary, waitsFor: ahead, isOwnersCommand: true });
     ahead = undefined;
     const hello = ask(server.id, "initialize", HELLO);
     greeting = await createTaskJob(tx, taskId, { operation: hello, summary: `Greet ${summary}`, waitsFor: server.id });

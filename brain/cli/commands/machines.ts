@@ -9,8 +9,10 @@ export async function machines({ json }: { json?: boolean }): Promise<void> {
     empty: "No machine is paired. Start with `farhand machine invite`.",
     columns: {
       NAME: ({ name }) => name,
-      STATE: ({ online, since, paused }) =>
-        (online ? "online" : `offline since ${new Date(since).toLocaleString()}`) + (paused ? ", paused" : ""),
+      STATE: ({ online, since, paused, needsUpgrade }) =>
+        (online ? "online" : `offline since ${new Date(since).toLocaleString()}`) +
+        (paused ? ", paused" : "") +
+        (needsUpgrade ? ", too old for tasks" : ""),
       SANDBOX: ({ sandbox }) => sandbox ?? "",
       SECRETS: ({ secrets }) =>
         secrets.map(({ name, hosts }) => (hosts.length > 0 ? `${name}(${hosts.join(",")})` : name)).join(" "),

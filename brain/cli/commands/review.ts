@@ -1,5 +1,6 @@
 import { StringDecoder } from "node:string_decoder";
 import type { Client } from "../../../clients/typescript/client.ts";
+import { withQuery } from "../../../clients/typescript/client.ts";
 import type { JobView, TaskView, VerdictView } from "../../../common/api/views.ts";
 import { Problem } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
@@ -24,10 +25,12 @@ export async function diff(id: string): Promise<void> {
   endAs(await untilEnded(client, job));
 }
 
-export async function giveVerdict(id: string, verdict: string): Promise<void> {
+export async function giveVerdict(id: string, verdict: string, { into }: { into?: string }): Promise<void> {
   const client = findBrain();
-  let { job, changes } = await client.post<VerdictView>(`${taskPath(id)}/${verdict}?wait=2`);
-  if (job && !job.endedAt) {
+  let { job, changes } = await client.post<VerdictView>(withQuery(`${taskPath(id)}/${verdict}`, { wait: "2", into }));
+  // A job that a crash interrupts is followed by another.
+  while (job && (!job.endedAt || changes?.job)) {
+    if (changes?.job) job = await client.get<JobView>(`/v1/jobs/${changes.job}`);
     await watch(client, job);
     job = await untilEnded(client, job);
     ({ changes } = await client.get<TaskView>(taskPath(id)));

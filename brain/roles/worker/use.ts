@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { RemoteServers } from "../../calls/results/errands.ts";
 import { defineTool, type Tool } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
+import { access } from "./access.ts";
 import { checkout } from "./checkout.ts";
 import { fetchPage } from "./fetch.ts";
 import { input } from "./input.ts";
@@ -12,7 +13,7 @@ import { subscribe } from "./subscribe.ts";
 
 /** The door to the tools that are too rare for every request to pay for their schemas. */
 export function useTool(remote: RemoteServers): Tool {
-  const rare = [output, input, fetchPage, send, checkout, subscribe, findTool(remote)];
+  const rare = [output, input, fetchPage, send, checkout, access, subscribe, findTool(remote)];
   return defineTool({
     name: "use",
     description:

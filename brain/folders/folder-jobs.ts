@@ -1,0 +1,69 @@
+/** The jobs that run a machine's folder program, and how their ends are read. */
+import { type DescMessage, fromJsonString, type MessageInitShape, type MessageShape } from "@bufbuild/protobuf";
+import { FolderKind, type FolderWorkSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
+import type { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
+import { TIMED_OUT } from "../../common/limits.ts";
+import { createJob, type Job } from "../machines/jobs.ts";
+import { storedPieces } from "../machines/output.ts";
+import type { Tx } from "../store/store.ts";
+import type { Chore } from "../store/tables.ts";
+import { changeFolder } from "../tasks/folder-record.ts";
+import type { Task } from "../tasks/tasks.ts";
+
+const MAX_COMPLAINT_LENGTH = 1500;
+/** A shell gives death by a signal as this plus the signal's number. */
+const SIGNALLED = 128;
+
+export const WIRE_KINDS = {
+  clone: FolderKind.CLONE,
+  in_place: FolderKind.IN_PLACE,
+  plain: FolderKind.PLAIN,
+  scratch: FolderKind.SCRATCH,
+} as const;
+
+interface FolderJob {
+  /** What the owner is shown of it. */
+  summary: string;
+  /** Where it starts. */
+  folder: string;
+  reach: Reach;
+  work: MessageInitShape<typeof FolderWorkSchema>["work"];
+}
+
+export function startFolderJob(tx: Tx, { id, machineId, trust }: Task, { work, ...job }: FolderJob): Promise<Job> {
+  const operation = { case: "folderWork", value: { work } } as const;
+  return createJob(tx, { ...job, machineId, trust, scope: id, isChore: true, operation });
+}
+
+/** A folder has one such job at a time. */
+export async function awaitChore(tx: Tx, chore: Chore, job: Job): Promise<Job> {
+  await changeFolder(tx, job.scope, { chore, jobId: job.id });
+  return job;
+}
+
+const printed = (job: Job) => Buffer.concat(storedPieces(job).map(({ data }) => data)).toString();
+
+export const succeeded = ({ state, exitCode }: Job) => state === "exited" && exitCode === 0;
+
+/** Nothing if the job failed, or if a full disk or a power cut has lost its output. */
+export function resultOf<Schema extends DescMessage>(schema: Schema, job: Job): MessageShape<Schema> | undefined {
+  try {
+    return succeeded(job) ? fromJsonString(schema, printed(job), { ignoreUnknownFields: true }) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Why a job has no result. */
+export function complaintOf(job: Job): string {
+  if (succeeded(job)) return job.reason || `The output of its job ${job.id} is incomplete.`;
+  const remarks = printed(job).trim().slice(-MAX_COMPLAINT_LENGTH);
+  return [remarks, job.reason].filter(Boolean).join("\n") || `Its job ${job.id} ended as ${job.state}.`;
+}
+
+/** Whether a crash, a shutdown or a restore ended the job, and neither its own work nor the owner. */
+export function wasInterrupted({ state, exitCode, cancel, reason }: Job): boolean {
+  if (cancel === "stop") return false;
+  if (state === "stopped") return !reason?.startsWith(TIMED_OUT);
+  return state === "lost" || (state === "expired" && cancel === "expire") || (exitCode ?? 0) > SIGNALLED;
+}

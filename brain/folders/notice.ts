@@ -1,0 +1,41 @@
+/** What a Worker is told of its folder. */
+import { FolderKind, type Prepared } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { branchOf, type Folder } from "../tasks/folder-record.ts";
+
+export function folderNotice(folder: Folder, prepared: Prepared): string {
+  const { path, top, origin, keepsPath, notes, rules, skills } = prepared;
+  const shown = keepsPath ? origin + path.slice(top.length) : path;
+  const skillLines = skills.map(({ name, description, path }) => `${name}: ${description} (${path})`);
+  return [
+    `[Your folder: ${shown}, ${[placeInWords(folder, prepared), ...notes].join("\n")}]`,
+    ...rules.map(({ path, text, isCut }) => {
+      const rest = isCut ? "\n[Read the file for the rest.]" : "";
+      return `[The project's rules, from ${path}. Follow them where your brief doesn't say otherwise.]\n${text}${rest}`;
+    }),
+    ...(skills.length > 0
+      ? [["[The project's skills. Read a skill's file before you do what it covers.]", ...skillLines].join("\n")]
+      : []),
+  ].join("\n\n");
+}
+
+function placeInWords(folder: Folder, prepared: Prepared): string {
+  const { kind, origin, keepsPath, hasUncommitted, ignored, linked, repositories } = prepared;
+  if (kind === FolderKind.SCRATCH) return "a scratch one. The workspaces are read-only.";
+  if (kind !== FolderKind.CLONE) {
+    if (repositories.length === 0) return "in place.";
+    return `in place. Before you change one of its repositories, use checkout {folder} for a clone of your own: ${repositories.join(", ")}.`;
+  }
+  const sentences = [
+    `in your own clone of ${origin}, on branch ${branchOf(folder)}.`,
+    keepsPath
+      ? "You see it at the checkout's path, but nothing that you write reaches the owner's."
+      : "Leave the original alone.",
+    hasUncommitted && "The owner's uncommitted changes are here too: don't commit them unasked.",
+    ignored.length > 0 && `You have your own copy of what git ignores, such as ${ignored.join(", ")}.`,
+    folder.outsiders === 1 && "It has only what is committed.",
+    linked.length > 0 && `You can also read ${linked.join(", ")}.`,
+    folder.outsiders === 0 && "To read another folder of a workspace, use access {folder}.",
+    "The owner reviews your changes and applies them. Files that git ignores aren't kept.",
+  ];
+  return sentences.filter(Boolean).join(" ");
+}

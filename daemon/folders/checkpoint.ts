@@ -1,0 +1,139 @@
+/**
+ * A checkpoint is the bytes of a repository's files at one moment, as a git tree. It lives in the scope's own folder, so
+ * taking one writes nothing to the owner's repository. Each repository has these files there, named after its path:
+ * - `.tree` and `.index`: the files;
+ * - `.head`: the commit that was checked out;
+ * - `.ignored`: what git ignored, which stays out of the changes even if the task stops ignoring it;
+ * - for a clone, `.known`: the commits that the original had; `.absent` and `.hidden`: tracked files that it wasn't given.
+ */
+import { createHash } from "node:crypto";
+import {
+  accessSync,
+  constants,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import { checkpointFolder } from "../policy/own-folder.ts";
+import { type Name, nameList, namesIn, pathOf, statOf } from "./file-names.ts";
+import { type Git, line, shareObjects } from "./git.ts";
+import { rawGit } from "./raw-git.ts";
+import { headOf, type IndexEntry, indexLines, indexOf, isFolderName, openRepository, statusOf } from "./repository.ts";
+
+type Part = "tree" | "index" | "head" | "ignored" | "known" | "absent" | "hidden";
+
+export class Checkpoint {
+  readonly objects: string;
+  readonly #stem: string;
+
+  /** `inner` is "." or "./PATH". */
+  constructor(own: string, inner: string, objectFormat: string) {
+    const folder = checkpointFolder(own);
+    this.objects = join(folder, "objects");
+    mkdirSync(this.objects, { recursive: true });
+    // As git would name a blob that holds the path.
+    const hash = createHash(objectFormat).update(`blob ${Buffer.byteLength(inner)}\0${inner}`);
+    this.#stem = join(folder, hash.digest("hex"));
+  }
+
+  file(part: Part): string {
+    return `${this.#stem}.${part}`;
+  }
+
+  read(part: Part): Buffer {
+    return existsSync(this.file(part)) ? readFileSync(this.file(part)) : Buffer.alloc(0);
+  }
+
+  write(part: Part, content: string | Buffer): void {
+    writeFileSync(this.file(part), content);
+  }
+
+  /** Completes it, once its index holds the files. */
+  async finish(raw: Git, head: string, ignored: Name[]): Promise<void> {
+    this.write("tree", await raw(["write-tree", "--missing-ok"]));
+    this.write("head", head || (await emptyTree(raw)));
+    const patterns = ignored
+      .filter((name) => !name.includes("\n"))
+      .map((name) => `/${name.replace(/[[\]*?\\ ]/g, "\\$&")}\n`);
+    this.write("ignored", Buffer.from(patterns.join(""), "latin1"));
+  }
+}
+
+export const emptyTree = (git: Git) => line(git(["hash-object", "-t", "tree", "/dev/null"]));
+
+/** Git trusts an index only for files that are older than it, so a copy must keep its time. */
+export function copyIndex(from: string, to: string): void {
+  const { atime, mtimeMs } = statSync(from);
+  copyFileSync(from, to);
+  utimesSync(to, atime, Math.floor(mtimeMs / 1000));
+}
+
+/** Takes a checkpoint of the repository at `top` by reading all of its files. */
+export async function takeCheckpoint(top: string, checkpoint: Checkpoint): Promise<void> {
+  const repository = await openRepository(top);
+  shareObjects([join(repository.commonFolder, "objects")]);
+  const index = checkpoint.file("index");
+  const raw = (await rawGit(repository))({ workTree: top, index, objects: checkpoint.objects });
+  const entries = await indexOf(repository.git);
+  for (const file of [index, `${index}.lock`, checkpoint.file("ignored")]) rmSync(file, { force: true });
+  await raw(["update-index", "-z", "--index-info"], { input: nameList(indexLines(entries)) });
+  await indexFiles(raw, top, checkpoint, entries);
+  await checkpoint.finish(raw, await headOf(repository.git), (await statusOf(raw)).ignored);
+}
+
+/**
+ * Brings raw git's index up to date with the files. `tracked` is the repository's own index: a file that is only
+ * outside a sparse checkout has not been deleted. `forced` are files to take although git ignores them.
+ */
+export async function indexFiles(
+  raw: Git,
+  top: string,
+  checkpoint: Checkpoint,
+  tracked: IndexEntry[],
+  forced: Name[] = [],
+): Promise<void> {
+  const ignored = existsSync(checkpoint.file("ignored")) ? ["-X", checkpoint.file("ignored")] : [];
+  const differing = (kinds: string) =>
+    raw(["diff-files", "-z", "--name-only", "--ignore-submodules", `--diff-filter=${kinds}`]).then(namesIn);
+  const [deleted, changed, added] = await Promise.all([
+    differing("D"),
+    differing("d"),
+    raw(["ls-files", "-z", "--others", "--exclude-standard", ...ignored]).then(namesIn),
+  ]);
+  const hidden = new Set(namesIn(checkpoint.read("hidden")));
+  const spared = new Set([
+    ...hidden,
+    ...namesIn(checkpoint.read("absent")),
+    ...tracked.filter(({ flag }) => flag === "skip-worktree").map(({ name }) => name),
+  ]);
+  const isTaken = (name: Name) => !isFolderName(name) && !hidden.has(name) && isReadable(top, name);
+  await updateIndex(
+    raw,
+    deleted.filter((name) => !spared.has(name)),
+    [...changed, ...added, ...forced].filter(isTaken),
+  );
+}
+
+export async function updateIndex(raw: Git, deleted: Name[], present: Name[]): Promise<void> {
+  if (deleted.length > 0) await raw(["update-index", "-z", "--force-remove", "--stdin"], { input: nameList(deleted) });
+  if (present.length > 0)
+    await raw(["update-index", "-z", "--add", "--remove", "--replace", "--stdin"], { input: nameList(present) });
+}
+
+/** A hidden file in the owner's checkout can't be read, and so counts as unchanged. */
+export function isReadable(top: string, name: Name): boolean {
+  const stats = statOf(top, name);
+  if (!stats?.isFile()) return stats?.isSymbolicLink() ?? false;
+  try {
+    accessSync(pathOf(top, name), constants.R_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}

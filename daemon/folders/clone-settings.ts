@@ -1,0 +1,101 @@
+/** The settings of the owner's repository that its clone gets. Credentials stay behind. */
+import { cpSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { filterNames, refusingFilter, requiredFilter } from "./filters.ts";
+import { configText, readSettings, type Setting } from "./git-config.ts";
+import { ownExcludes } from "./raw-git.ts";
+import type { Repository } from "./repository.ts";
+
+/** They describe the owner's git folder, hold or lead to credentials, or need a program that a sandbox can't reach. */
+const LEFT_BEHIND = new RegExp(
+  `^(${[
+    "(include|includeif|credential|http|gpg|index|gc|maintenance|sendemail|imap)\\..*",
+    "core\\.(repositoryformatversion|bare|worktree|fsmonitor|splitindex|untrackedcache|sshcommand|askpass|gitproxy)",
+    "core\\.(excludesfile|hookspath|sharedrepository)",
+    "extensions\\.(?!partialclone$).*",
+    "(commit|tag|push)\\.gpgsign|lfs\\.storage|remote\\..*\\.proxy",
+    // The filter of transcrypt can't do without its password.
+    "(?!transcrypt\\.).*\\.[^.]*(token|password|secret|api-?key)",
+  ].join("|")})$`,
+  "s",
+);
+/** All that a clone of only what is committed gets, since any other setting may be private. */
+const NEEDED =
+  /^((remote|url|submodule|lfs|filter|hooks?|user|extensions)\.|merge\..*\.driver$|core\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|precomposeunicode|sparsecheckout.*)$)/s;
+/** Where git-crypt and transcrypt keep what their filters need. */
+const FILTER_FOLDERS = ["git-crypt", "crypt"];
+
+export interface OwnersSettings {
+  /** Those of the repository itself, and of its worktree. */
+  own: Setting[];
+  /** Those in force there. */
+  all: Setting[];
+}
+
+export async function settingsOf({ git, gitFolder }: Repository): Promise<OwnersSettings> {
+  const ofWorktree = join(gitFolder, "config.worktree");
+  const [all, ...own] = await Promise.all([
+    readSettings(git, "--list"),
+    readSettings(git, "--local", "--list"),
+    existsSync(ofWorktree) ? readSettings(git, "--file", ofWorktree, "--list") : [],
+  ]);
+  return { own: own.flat(), all };
+}
+
+interface Carrying {
+  original: Repository;
+  settings: OwnersSettings;
+  committedOnly: boolean;
+  /** Filters whose files the clone has as they are committed. */
+  lacking: string[];
+  more: Setting[];
+}
+
+/** Replaces the config file of the clone at `top`. */
+export function writeSettings(top: string, { original, settings, committedOnly, lacking, more }: Carrying): void {
+  const { own, all } = settings;
+  const isOfLacking = (key: string) => lacking.some((name) => key.startsWith(`filter.${name}.`));
+  const carried = own
+    .filter(([key]) => !LEFT_BEHIND.test(key) && !isOfLacking(key) && (!committedOnly || NEEDED.test(key)))
+    .map(([key, value]): Setting => {
+      const isRelativeRemote = /^remote\..*url$/s.test(key) && /^\.\.?(\/|$)/.test(value);
+      return [withoutCredentials(key), isRelativeRemote ? resolve(original.top, value) : withoutCredentials(value)];
+    });
+  const inherited = all.filter(
+    ([key]) => all.filter(([other]) => other === key).length > own.filter(([other]) => other === key).length,
+  );
+  const config = configText([
+    ["core.repositoryformatversion", "1"],
+    ["extensions.objectformat", original.objectFormat],
+    ["core.logallrefupdates", "true"],
+    // Other sandboxed jobs have this off, because they can't write a repository's settings.
+    ["branch.autosetupmerge", "true"],
+    ...all.filter(([key]) => key === "user.name" || key === "user.email"),
+    ...carried,
+    ...filterNames(all).flatMap((name) =>
+      lacking.includes(name) ? refusingFilter(inherited, name) : requiredFilter(all, name),
+    ),
+    ...more,
+  ]);
+  writeFileSync(join(top, ".git", "config"), config);
+}
+
+const withoutCredentials = (text: string) =>
+  text.replace(/\b(https?:\/\/)[^\s/]*@/g, "$1").replace(/\b(\w+:\/\/[^\s/:@]*):[^\s/]*@/g, "$1@");
+
+/** Copies the files of the git folder that say what is ignored, filtered, sparse or shallow. */
+export async function copyGitFiles(original: Repository, top: string, committedOnly: boolean): Promise<void> {
+  const { commonFolder, gitFolder } = original;
+  const copy = (folder: string, name: string) => {
+    const [from, to] = [join(folder, name), join(top, ".git", name)];
+    if (!existsSync(from)) return;
+    mkdirSync(dirname(to), { recursive: true });
+    cpSync(from, to, { recursive: true, dereference: true });
+  };
+  for (const name of ["shallow", "info/attributes"]) copy(commonFolder, name);
+  copy(gitFolder, "info/sparse-checkout");
+  for (const name of committedOnly ? [] : FILTER_FOLDERS)
+    for (const folder of new Set([commonFolder, gitFolder])) copy(folder, name);
+  mkdirSync(join(top, ".git", "info"), { recursive: true });
+  writeFileSync(join(top, ".git", "info", "exclude"), await ownExcludes(original));
+}

@@ -1,0 +1,161 @@
+/** Makes a clone of one repository: its git folder, its files, and their checkpoint. */
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { type Checkpoint, copyIndex, isReadable, takeCheckpoint, updateIndex } from "./checkpoint.ts";
+import { copyBetween, fileAt } from "./copy.ts";
+import { asText, type Name, nameList, pathOf, statOf } from "./file-names.ts";
+import { filesByFilter, filterNames } from "./filters.ts";
+import { type Git, gitIn, line, lines, orNothing, repositoryAt, succeeds } from "./git.ts";
+import type { Original } from "./original.ts";
+import { rawGit } from "./raw-git.ts";
+import { type IndexEntry, indexLines, indexOf, isFolderName, requireModest } from "./repository.ts";
+
+/** As many as there are processors. */
+const PARALLEL_CHECKOUT = "checkout.workers=0";
+
+export interface NewClone {
+  original: Original;
+  top: string;
+  /** Empty if there is none yet. */
+  commit: string;
+  checkpoint: Checkpoint;
+}
+
+/** Makes a repository with the original's branches and tags, on a branch of its own at the commit. */
+export async function createRepository({ original, top, commit, checkpoint }: NewClone, branch: string): Promise<void> {
+  const { git, objectFormat } = original.repository;
+  mkdirSync(top, { recursive: true });
+  const [refs] = await Promise.all([
+    lines(
+      git(["for-each-ref", "--format=%(objectname) %(refname) %(symref)", "refs/heads", "refs/remotes", "refs/tags"]),
+    ),
+    gitIn(top)(["init", "-q", "--template=", `--object-format=${objectFormat}`, `--initial-branch=${branch}`]),
+  ]);
+  const own = `refs/heads/${branch}`;
+  // A branch can't exist beside one whose name is its first part, such as "farhand".
+  const clashes = (name = "") => `${own}/`.startsWith(`${name}/`) || name.startsWith(`${own}/`);
+  const fields = refs.map((ref) => ref.split(" ")).filter(([, name]) => !clashes(name));
+  const plain = [...fields.filter(([, , target]) => !target), ...(commit ? [[commit, own]] : [])];
+  writeFileSync(join(top, ".git", "packed-refs"), plain.map(([object, name]) => `${object} ${name}\n`).join(""));
+  for (const [, name = "", target = ""] of fields) if (target) await repositoryAt(top)(["symbolic-ref", name, target]);
+  checkpoint.write("known", [...new Set(plain.map(([object]) => `^${object}\n`))].join(""));
+}
+
+/** The files of the commit, sorted by whether the clone gets them. */
+async function readTree({ original, top, commit, checkpoint }: NewClone) {
+  const git = repositoryAt(top);
+  await git(["read-tree", commit || "--empty"]);
+  const entries = await indexOf(git);
+  const isOutsideSparse = (name: Name) =>
+    original.flagged.get(name) === "skip-worktree" && !statOf(original.repository.top, name);
+  const hidden = entries.filter(({ name }) => original.isHidden(name)).map(({ name }) => name);
+  const absent = entries.filter(({ name }) => isOutsideSparse(name)).map(({ name }) => name);
+  checkpoint.write("hidden", nameList(hidden));
+  checkpoint.write("absent", nameList(absent));
+  const withheld = new Set([...hidden, ...absent]);
+  return { given: entries.filter(({ name }) => !withheld.has(name)), withheld: [...withheld] };
+}
+
+function checkOut(git: Git, entries: IndexEntry[], settings: string[] = []): Promise<Buffer> {
+  const input = nameList(entries.map(({ name }) => name));
+  return git(["checkout-index", "-z", "--force", "--index", "--stdin"], {
+    input,
+    settings: [PARALLEL_CHECKOUT, ...settings],
+  });
+}
+
+async function flag(git: Git, kind: string, names: Name[]): Promise<void> {
+  if (names.length > 0) await git(["update-index", "-z", `--${kind}`, "--stdin"], { input: nameList(names) });
+}
+
+/** Gives the clone only what is committed. A file of Git LFS whose content isn't on the machine stays a pointer. */
+export async function fillWithCommitted(clone: NewClone): Promise<void> {
+  const git = repositoryAt(clone.top);
+  const { given, withheld } = await readTree(clone);
+  await checkOut(git, given, ["lfs.skipdownloaderrors=true", "lfs.url=file:///dev/null"]);
+  await flag(git, "skip-worktree", withheld);
+  await takeCheckpoint(clone.top, clone.checkpoint);
+}
+
+/**
+ * Gives the clone the owner's files, byte for byte. Most are the same as their blobs, and git writes those quickly. The
+ * rest are copied: uncommitted changes, and files that a filter or a change of line ends has made.
+ * `onLacking` must make the clone do without the filters that it is given. Returns whether there are uncommitted changes.
+ */
+export async function fillWithOwners(clone: NewClone, onLacking: (filters: string[]) => void): Promise<boolean> {
+  const { original, top, commit, checkpoint } = clone;
+  const from = original.repository.top;
+  const git = repositoryAt(top);
+  const [{ given, withheld }, raw] = await Promise.all([readTree(clone), rawGit(original.repository)]);
+  const changed = original.status.changed.filter((name) => !isFolderName(name) && !original.isHidden(name));
+  const byFilter = await filesByFilter(original.repository.git, filterNames(original.settings.all), [
+    ...given.map(({ name }) => name),
+    ...changed,
+  ]);
+  const filtered = new Set([...byFilter.values()].flat());
+  requireModest(
+    from,
+    changed.filter((name) => !filtered.has(name)),
+  );
+  const flagged = given.map(({ name }) => name).filter((name) => original.flagged.has(name));
+  const copied = new Set([...changed, ...filtered, ...flagged]);
+
+  const inClone = raw({ workTree: top, index: join(top, ".git", "index") });
+  const plain = given.filter(({ name, isSubmodule }) => isSubmodule || !copied.has(name));
+  const writing = checkOut(inClone, plain);
+  const sizes = plain.map(({ name }) => statOf(from, name)?.size);
+  await writing;
+  const converted = plain.filter(({ name, isSubmodule }, at) => !isSubmodule && statOf(top, name)?.size !== sizes[at]);
+  for (const { name } of converted) copied.add(name);
+  // Git takes a file whose size has changed for modified, without looking inside.
+  if (converted.length > 0)
+    await git(["update-index", "-z", "--index-info"], { input: nameList(indexLines(converted)) });
+  for (const name of copied) if (isReadable(from, name)) copyBetween(from, top, name);
+
+  const lacking = await filtersThatFail(git, top, byFilter);
+  if (lacking.length > 0) {
+    onLacking(lacking);
+    const asCommitted = new Set(lacking.flatMap((filter) => byFilter.get(filter) ?? []));
+    for (const name of asCommitted) rmSync(pathOf(top, name), { force: true });
+    await checkOut(
+      inClone,
+      given.filter(({ name }) => asCommitted.has(name)),
+    );
+  }
+
+  copyIndex(join(top, ".git", "index"), checkpoint.file("index"));
+  const inCheckpoint = raw({ workTree: top, index: checkpoint.file("index"), objects: checkpoint.objects });
+  const present = new Set([...copied].filter((name) => fileAt(top, name)));
+  const submodules = new Set(given.filter(({ isSubmodule }) => isSubmodule).map(({ name }) => name));
+  await updateIndex(
+    inCheckpoint,
+    [...copied].filter((name) => !present.has(name) && !submodules.has(name)),
+    [...present],
+  );
+  await checkpoint.finish(inCheckpoint, commit, original.status.ignored);
+
+  await flag(git, "skip-worktree", withheld);
+  // The owner's private changes to these must stay out of the task's commits.
+  await flag(git, "assume-unchanged", flagged);
+  if (copied.size === 0) return false;
+  await orNothing(git(["update-index", "-q", "--ignore-submodules", "--refresh"]));
+  const tracked = new Set(given.map(({ name }) => name));
+  if (changed.some((name) => !tracked.has(name) && present.has(name))) return true;
+  return (
+    changed.length > 0 && (await line(orNothing(git(["diff-files", "--name-only", "--ignore-submodules"])))) !== ""
+  );
+}
+
+/** Tries each filter on its smallest file. One fails if its program or its key is out of the sandbox's reach. */
+async function filtersThatFail(git: Git, top: string, byFilter: Map<string, Name[]>): Promise<string[]> {
+  const failing: string[] = [];
+  for (const [filter, names] of byFilter) {
+    const files = names.flatMap((name) => {
+      const stats = statOf(top, name);
+      return stats?.isFile() && !asText(name).includes("\ufffd") ? { path: asText(name), size: stats.size } : [];
+    });
+    const [sample] = files.sort((one, other) => one.size - other.size);
+    if (sample && !(await succeeds(git(["hash-object", "--", sample.path])))) failing.push(filter);
+  }
+  return failing;
+}

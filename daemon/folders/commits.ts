@@ -1,0 +1,57 @@
+/** The commits that a task made in its clone, and how they reach the owner's repository. */
+import { closeSync, openSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Checkpoint } from "./checkpoint.ts";
+import { type Git, lines, orNothing, succeeds } from "./git.ts";
+import { scratchFolder } from "./raw-git.ts";
+import { headOf } from "./repository.ts";
+
+/** The commits that the original didn't have: on any branch or in the stash, or only behind HEAD. */
+export function newCommits(clone: Git, checkpoint: Checkpoint, where: "unpushed" | "behind HEAD"): Promise<string[]> {
+  const starts = where === "unpushed" ? ["--all", "--stdin", "--not", "--remotes"] : ["HEAD", "--stdin"];
+  return lines(clone(["rev-list", "--ignore-missing", ...starts], { input: checkpoint.read("known") }));
+}
+
+/** Gives the owner's repository a branch for each of the clone's that has unpushed commits. Returns their names. */
+export async function bringCommits(clone: Git, owners: Git, checkpoint: Checkpoint, branch: string): Promise<string[]> {
+  const unpushed = new Set(await newCommits(clone, checkpoint, "unpushed"));
+  const refs = await lines(
+    clone(["for-each-ref", "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)"]),
+  );
+  const tips = refs.map((ref) => ref.split(" ")).filter(([, commit = ""]) => unpushed.has(commit));
+  const head = await headOf(clone);
+  if (unpushed.has(head) && !tips.some(([, commit]) => commit === head)) tips.push(["HEAD", head]);
+  if (tips.length === 0) return [];
+
+  await copyObjects(
+    owners,
+    tips.map(([, commit = ""]) => commit),
+  );
+  const names: string[] = [];
+  for (const [ref = "", commit = ""] of tips) {
+    const wanted = ref === `refs/heads/${branch}` ? branch : `${branch}-${ref.replace(/^refs\/([^/]+\/)?/, "")}`;
+    // The owner may have built on the branch that an earlier apply left, or be on it.
+    const exists = await succeeds(owners(["show-ref", "-q", "--verify", `refs/heads/${wanted}`]));
+    const isFree = !exists || (await succeeds(owners(["merge-base", "--is-ancestor", `refs/heads/${wanted}`, commit])));
+    const name =
+      isFree && (await succeeds(owners(["branch", "-f", "--", wanted, commit])))
+        ? wanted
+        : `${wanted}-${commit.slice(0, 8)}`;
+    if (name !== wanted) await owners(["branch", "-f", "--", name, commit]);
+    names.push(name);
+  }
+  return names;
+}
+
+/** Copies all that the owner's repository lacks, which after a garbage collection may include the clone's start. */
+async function copyObjects(owners: Git, commits: string[]): Promise<void> {
+  const alone = { env: { GIT_ALTERNATE_OBJECT_DIRECTORIES: "" } };
+  const has = await lines(orNothing(owners(["for-each-ref", "--format=^%(objectname)"], alone)));
+  const pack = join(scratchFolder(), "pack");
+  const output = openSync(pack, "w");
+  await owners(["pack-objects", "-q", "--revs", "--stdout"], {
+    input: [...commits, ...has, ""].join("\n"),
+    output,
+  }).finally(() => closeSync(output));
+  await owners(["index-pack", "--stdin"], { ...alone, input: readFileSync(pack) });
+}

@@ -1,0 +1,29 @@
+import { constants, copyFileSync, mkdirSync, readlinkSync, rmSync, type Stats, symlinkSync } from "node:fs";
+import { type Name, parentOf, pathOf, statOf } from "./file-names.ts";
+
+/** Whether every folder on the way to a name is a real one, and no link or file. A missing one counts as real. */
+export function hasPlainWay(top: string, name: Name): boolean {
+  const parent = parentOf(name);
+  return parent === "" || (hasPlainWay(top, parent) && statOf(top, parent)?.isDirectory() !== false);
+}
+
+/** The file or link with this name. Nothing if there is none, or if it lies beyond a link. */
+export function fileAt(top: string, name: Name): Stats | undefined {
+  const stats = statOf(top, name);
+  return (stats?.isFile() || stats?.isSymbolicLink()) && hasPlainWay(top, name) ? stats : undefined;
+}
+
+/** Copies a file with its mode, or a link as it is. It shares the disk's blocks where the file system can. */
+export function copyEntry(from: string | Buffer, to: string | Buffer, stats: Stats): void {
+  if (stats.isSymbolicLink()) symlinkSync(readlinkSync(from, "buffer"), to);
+  else copyFileSync(from, to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL);
+}
+
+/** Copies one file or link from one tree to another, over what is there. Does nothing if it doesn't exist. */
+export function copyBetween(from: string, to: string, name: Name): void {
+  const stats = fileAt(from, name);
+  if (!stats || !hasPlainWay(to, name)) return;
+  mkdirSync(pathOf(to, parentOf(name)), { recursive: true });
+  rmSync(pathOf(to, name), { force: true });
+  copyEntry(pathOf(from, name), pathOf(to, name), stats);
+}

@@ -1,0 +1,63 @@
+/**
+ * A clone's git folder is the task's to write, and the owner may run git there outside the sandbox. So when the task
+ * ends, its settings and hooks are put aside. They come back if the task is sent back.
+ */
+import { existsSync, lstatSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { contains } from "../policy/real-path.ts";
+import { filterNames, refusingFilter } from "./filters.ts";
+import { gitIn } from "./git.ts";
+import { configText, readSettings } from "./git-config.ts";
+import { openRepository } from "./repository.ts";
+
+const ASIDE = ".of-task";
+const PARTS = ["hooks", "config.worktree", "config"];
+/** None of these can name a program. */
+const HARMLESS = new RegExp(
+  `^(${[
+    "core\\.(repositoryformatversion|filemode|symlinks|ignorecase|precomposeunicode|autocrlf|eol|sparsecheckout(cone)?)",
+    "extensions\\.(objectformat|refstorage|partialclone)",
+    "remote\\..*\\.(url|fetch|promisor|partialclonefilter)",
+    "branch\\..*\\.(remote|merge)",
+    "user\\.(name|email)",
+  ].join("|")})$`,
+  "s",
+);
+
+const isThere = (path: string) => lstatSync(path, { throwIfNoEntry: false }) !== undefined;
+
+/** `top` is the clone, or a repository inside it. */
+export async function disarm(clone: string, top: string): Promise<void> {
+  for (const folder of await gitFoldersOf(clone, top)) {
+    for (const path of PARTS.map((part) => join(folder, part)).filter(isThere)) {
+      if (isThere(path + ASIDE)) rmSync(path, { recursive: true });
+      else renameSync(path, path + ASIDE);
+    }
+    const settings = await readSettings(gitIn("/"), "--file", join(folder, `config${ASIDE}`), "--list");
+    const config = configText([
+      ...settings.filter(([key]) => HARMLESS.test(key)),
+      ...filterNames(settings).flatMap((name) => (name === "lfs" ? [] : refusingFilter([], name))),
+      // The owner's own global setting could name a folder among the task's files.
+      ["core.hookspath", "/dev/null"],
+    ]);
+    writeFileSync(join(folder, "config"), config, { flag: "wx" });
+  }
+}
+
+export async function rearm(clone: string, top: string): Promise<void> {
+  for (const folder of await gitFoldersOf(clone, top)) {
+    for (const path of PARTS.map((part) => join(folder, part)).filter((path) => isThere(path + ASIDE))) {
+      rmSync(path, { recursive: true, force: true });
+      renameSync(path + ASIDE, path);
+    }
+  }
+}
+
+async function gitFoldersOf(clone: string, top: string): Promise<string[]> {
+  const repository = await openRepository(top).catch(() => undefined);
+  // Git refuses a repository whose settings are broken or missing, as they are after an interruption here.
+  const folders = repository ? [repository.gitFolder, repository.commonFolder] : [join(top, ".git")];
+  return [...new Set(folders)].filter(
+    (folder) => contains(clone, folder) && existsSync(folder) && lstatSync(folder).isDirectory(),
+  );
+}

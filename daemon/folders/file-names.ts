@@ -1,0 +1,36 @@
+/**
+ * A file's name in a repository is bytes, which needn't be UTF-8. So a `Name` holds one character for each byte. It is
+ * relative to the top of its repository.
+ */
+import { lstatSync, type Stats } from "node:fs";
+import { codeOf } from "../../common/problem.ts";
+
+export type Name = string;
+
+const MAX_LISTED = 5;
+
+export const namesIn = (output: Buffer): Name[] => output.toString("latin1").split("\0").filter(Boolean);
+export const nameList = (names: Iterable<Name>) => Buffer.from([...names, ""].join("\0"), "latin1");
+export const nameOf = (text: string): Name => Buffer.from(text).toString("latin1");
+export const asText = (name: Name) => (/[\x80-\xff]/.test(name) ? Buffer.from(name, "latin1").toString() : name);
+export const parentOf = (name: Name): Name => name.slice(0, Math.max(0, name.lastIndexOf("/")));
+
+export function pathOf(top: string, name: Name): string | Buffer {
+  return /[\x80-\xff]/.test(name) ? Buffer.from(`${nameOf(top)}/${name}`, "latin1") : `${top}/${name}`;
+}
+
+/** Nothing if there is no such entry, or a file stands where one of its folders would. */
+export function statOf(top: string, name: Name): Stats | undefined {
+  try {
+    return lstatSync(pathOf(top, name), { throwIfNoEntry: false });
+  } catch (error) {
+    if (codeOf(error) === "ENOTDIR") return undefined;
+    throw error;
+  }
+}
+
+/** "a, b and 3 more" */
+export function firstFew(texts: string[]): string {
+  const rest = texts.length - MAX_LISTED;
+  return texts.slice(0, MAX_LISTED).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+}

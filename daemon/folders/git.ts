@@ -1,0 +1,75 @@
+/** Runs git so that it starts none of a repository's hooks or monitors, and uses no network. */
+import { spawn } from "node:child_process";
+import { Problem } from "../../common/problem.ts";
+
+const MAX_COMPLAINT_LENGTH = 2000;
+const INERT = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
+const ENVIRONMENT = {
+  LC_ALL: "C",
+  GIT_OPTIONAL_LOCKS: "0",
+  GIT_LITERAL_PATHSPECS: "1",
+  GIT_NO_LAZY_FETCH: "1",
+  GIT_ALLOW_PROTOCOL: "none",
+  GIT_DEFAULT_REF_FORMAT: "files",
+};
+
+export interface GitOptions {
+  input?: Uint8Array | string;
+  /** A file descriptor that takes the output. */
+  output?: number;
+  env?: Record<string, string>;
+  /** Settings for this run, as NAME=VALUE. */
+  settings?: string[];
+}
+
+/** Git, bound to one repository. It gives the output, or throws a Problem with git's own words. */
+export type Git = (args: string[], options?: GitOptions) => Promise<Buffer>;
+
+const objectFolders = new Set<string>();
+
+/** Lets every later run read the objects in these folders too. */
+export function shareObjects(folders: string[]): void {
+  for (const folder of folders) objectFolders.add(folder);
+}
+
+export function gitIn(cwd: string, flags: string[] = [], bound: Record<string, string> = {}): Git {
+  return (args, { input, output, env, settings = [] } = {}) =>
+    new Promise((resolve, reject) => {
+      const alternates = [...objectFolders].map((folder) => `"${folder.replace(/["\\]/g, "\\$&")}"`).join(":");
+      // `git config` runs nothing, and must report the repository's own values.
+      const overrides = [...(args[0] === "config" ? [] : INERT), ...settings.flatMap((setting) => ["-c", setting])];
+      const child = spawn("git", [...flags, ...overrides, ...args], {
+        cwd,
+        env: { ...process.env, ...ENVIRONMENT, GIT_ALTERNATE_OBJECT_DIRECTORIES: alternates, ...bound, ...env },
+        stdio: ["pipe", output ?? "pipe", "pipe"],
+      });
+      const chunks: Buffer[] = [];
+      let complaint = "";
+      child.stdout?.on("data", (chunk) => chunks.push(chunk));
+      child.stderr?.on("data", (chunk) => {
+        complaint = (complaint + chunk).slice(-MAX_COMPLAINT_LENGTH);
+      });
+      // Git may end without reading its input. Its exit code then says why.
+      child.stdin?.on("error", () => {}).end(input);
+      child.on("error", ({ message }) => reject(new Problem(`Can't run git in ${cwd}: ${message}.`, "Install git.")));
+      child.on("close", (code) => {
+        if (code === 0) resolve(Buffer.concat(chunks));
+        else reject(new Problem(complaint.trim() || `git ${args[0]} ended with code ${code}.`));
+      });
+    });
+}
+
+/** The repository whose top is `top`. Git never looks for another above it. */
+export const repositoryAt = (top: string) => gitIn(top, ["--git-dir=.git", "--work-tree=."]);
+
+export const line = async (output: Promise<Buffer>) => (await output).toString().replace(/\n$/, "");
+export const lines = async (output: Promise<Buffer>) => (await output).toString().split("\n").filter(Boolean);
+
+/** For a question that git answers by failing, such as for the HEAD of a repository with no commits. */
+export const orNothing = (output: Promise<Buffer>) => output.catch(() => Buffer.alloc(0));
+
+export const succeeds = (output: Promise<Buffer>) =>
+  output.then(
+    () => true,
+    () => false,
+  );

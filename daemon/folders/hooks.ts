@@ -1,0 +1,67 @@
+/** Gives a clone the owner's hooks. Git silently skips a hook that it can't find, so none may be left dangling. */
+import { cpSync, existsSync, lstatSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import { shellWord } from "../../common/shell-word.ts";
+import { expandHome } from "../policy/policy.ts";
+import { contains, isFolder } from "../policy/real-path.ts";
+import { trace } from "../policy/trace.ts";
+import type { Setting } from "./git-config.ts";
+import type { Repository } from "./repository.ts";
+
+interface Carried {
+  settings: Setting[];
+  notes: string[];
+}
+
+/** `hooksPath` is the owner's setting, if they have one. The clone's files must be there already. */
+export function carryHooks(
+  original: Repository,
+  top: string,
+  hooksPath: string | undefined,
+  workspaces: string[],
+): Carried {
+  const usual = join(top, ".git", "hooks");
+  mkdirSync(usual, { recursive: true });
+  const folder = hooksPath
+    ? trace(resolve(original.top, expandHome(hooksPath))).real
+    : join(original.commonFolder, "hooks");
+  const useFolder = (path: string): Setting[] => (hooksPath ? [["core.hookspath", path]] : []);
+
+  if (!hooksPath || contains(original.commonFolder, folder)) {
+    const names = isFolder(folder) ? readdirSync(folder).filter((name) => !name.endsWith(".sample")) : [];
+    const notes = names.flatMap((name) =>
+      copyHook(join(folder, name), join(usual, name), original.top, top, workspaces),
+    );
+    return { settings: useFolder(".git/hooks"), notes };
+  }
+  // The sandbox lets jobs read a folder of hooks outside the checkout.
+  if (!contains(original.top, folder)) return { settings: useFolder(folder), notes: [] };
+
+  const inCheckout = relative(original.top, folder) || ".";
+  // Git ignores it, as it does husky's. The way there is checked, because a committed link could lead anywhere.
+  const target = join(top, inCheckout);
+  if (isFolder(folder) && !existsSync(target) && trace(target).links.length === 0) {
+    cpSync(folder, target, { recursive: true, verbatimSymlinks: true });
+  }
+  return { settings: useFolder(inCheckout), notes: [] };
+}
+
+/** Returns what the Worker must be told. */
+function copyHook(hook: string, target: string, originalTop: string, top: string, workspaces: string[]): string[] {
+  const { real, stats } = trace(hook);
+  rmSync(target, { recursive: true, force: true });
+  const inCheckout =
+    contains(originalTop, real) && !contains(join(originalTop, ".git"), real) && join(top, relative(originalTop, real));
+  if (inCheckout && lstatSync(inCheckout, { throwIfNoEntry: false })) {
+    symlinkSync(relative(join(target, ".."), inCheckout), target);
+  } else if (stats) {
+    cpSync(real, target, { recursive: true, verbatimSymlinks: true });
+  } else if (!workspaces.some((workspace) => contains(workspace, real))) {
+    const cause = `The owner's git hook ${hook} leads to ${real}, which the sandbox doesn't have, so that hook refuses everything.`;
+    const remedy = "The owner can list that path under `read` in a sandbox profile.";
+    const script = `[ ! -x ${shellWord(real)} ] || exec ${shellWord(real)} "$@"\necho ${shellWord(`${cause} ${remedy}`)} >&2\nexit 1`;
+    writeFileSync(target, `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+    return [`${cause} ${remedy}`];
+  }
+  return [];
+}

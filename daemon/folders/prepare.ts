@@ -1,0 +1,169 @@
+/** Makes the place where a scope works. Until its last step is recorded, a repeat starts from the beginning. */
+
+import {
+  accessSync,
+  constants,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { basename, join, relative } from "node:path";
+import { create, fromJsonString, toJsonString } from "@bufbuild/protobuf";
+import { writePrivateFile } from "../../common/atomic-write.ts";
+import {
+  FolderKind,
+  type FolderOrder,
+  type Prepare,
+  Prepare_Checkpoint,
+  type Prepared,
+  PreparedSchema,
+} from "../../common/gen/farhand/v1/folder_pb.ts";
+import { messageOf, Problem } from "../../common/problem.ts";
+import { checkpointFolder, overlaysFolder } from "../policy/own-folder.ts";
+import { contains } from "../policy/real-path.ts";
+import { removeFolder } from "../sandbox/scope-folders.ts";
+import { Checkpoint, takeCheckpoint } from "./checkpoint.ts";
+import { cloneProject } from "./clone-project.ts";
+import { rearm } from "./disarm.ts";
+import { gitIn, line, succeeds } from "./git.ts";
+import { readOriginal } from "./original.ts";
+import { readProjectFiles, setupLine } from "./project-files.ts";
+import { objectFormatOf, openRepository, repositoriesIn, requireModest, unfinishedOperation } from "./repository.ts";
+import { storedFiles } from "./stored-files.ts";
+
+const MAX_REPOSITORIES_NAMED = 20;
+const MAX_FOLDERS_SEARCHED = 5000;
+
+export async function prepare(wanted: Prepare, order: FolderOrder): Promise<Prepared> {
+  const { own } = order;
+  const here = realpathSync(".");
+  if (existsSync(storedFiles(own).prepared)) return resumeClone(wanted, order, here);
+  const top = await topOf(here);
+  const inOwners = (top: string) => readProjectFiles({ top, here, shownAt: top, staysInside: false });
+  const plain = () => ({
+    kind: FolderKind.PLAIN,
+    path: here,
+    top: here,
+    origin: top ?? here,
+    ...inOwners(top ?? here),
+  });
+
+  if (!isWritable(own)) {
+    if (!wanted.committedOnly) return create(PreparedSchema, plain());
+    throw new Problem("The machine's profile is read-only, so an outsider's task can't have a folder of its own.");
+  }
+  if (wanted.wanted === FolderKind.SCRATCH || (!top && wanted.committedOnly)) {
+    const path = join(own, "scratch");
+    mkdirSync(path, { recursive: true });
+    return create(PreparedSchema, { kind: FolderKind.SCRATCH, path, top: path, origin: here });
+  }
+  if (!top) return create(PreparedSchema, { ...plain(), repositories: repositoriesNear(here) });
+  if (wanted.wanted !== FolderKind.IN_PLACE) return makeClone(wanted, order, top, here);
+
+  const { repository, status } = await readOriginal(await openRepository(top), order);
+  requireModest(top, status.changed);
+  await renewCheckpoint(top, own, wanted.checkpoint);
+  const files = inOwners(top);
+  const operation = unfinishedOperation(repository);
+  const notes = [...(operation ? [`The owner is in the middle of ${operation} here.`] : []), ...files.notes];
+  return create(PreparedSchema, { kind: FolderKind.IN_PLACE, path: here, top, origin: top, ...files, notes });
+}
+
+/** The top of the checkout that a folder belongs to. A folder that git ignores belongs to none. */
+async function topOf(here: string): Promise<string | undefined> {
+  const git = gitIn(here);
+  const top = await line(git(["rev-parse", "--show-toplevel"])).catch((error) => {
+    if (!existsSync(join(here, ".git"))) return undefined;
+    throw new Problem(`Git can't read the repository in ${here}: ${messageOf(error)}`);
+  });
+  if (!top || top === here) return top;
+  return (await succeeds(git(["check-ignore", "-q", "."], { env: { GIT_LITERAL_PATHSPECS: "0" } }))) ? undefined : top;
+}
+
+async function makeClone(wanted: Prepare, order: FolderOrder, from: string, here: string): Promise<Prepared> {
+  const { own, keepsPath } = order;
+  const stored = storedFiles(own);
+  const hasFiles = existsSync(stored.ready);
+  // The scope's folder keeps the names that start with a dot for itself.
+  const to = join(own, hasFiles ? basename(from) : basename(from).replace(/^\./, "_"));
+  const path = join(to, relative(from, here));
+  for (const leftover of hasFiles ? [] : [to, checkpointFolder(own), overlaysFolder(own)]) await removeFolder(leftover);
+
+  const cloned = await cloneProject({ order, wanted, from, to, hasFiles });
+  if (hasFiles) await renewCheckpoint(to, own, wanted.checkpoint);
+  mkdirSync(path, { recursive: true });
+  const shownAt = keepsPath ? from : to;
+  // The owner's own rules may lie in an overlay, which only the task's jobs see.
+  const files = wanted.committedOnly
+    ? readProjectFiles({ top: to, here: path, shownAt, staysInside: true })
+    : readProjectFiles({ top: from, here, shownAt, staysInside: false });
+  const result = create(PreparedSchema, {
+    ...{ kind: FolderKind.CLONE, path, top: to, origin: from, keepsPath, setup: setupLine(to) },
+    ...{ ...cloned, ...files, notes: [...cloned.notes, ...files.notes] },
+  });
+  writePrivateFile(stored.prepared, toJsonString(PreparedSchema, result));
+  writeFileSync(stored.ready, "");
+  return result;
+}
+
+/** For a clone that is complete. It needs nothing from the original, which may have moved. */
+async function resumeClone(wanted: Prepare, { own }: FolderOrder, here: string): Promise<Prepared> {
+  const stored = storedFiles(own);
+  const result = fromJsonString(PreparedSchema, readFileSync(stored.prepared, "utf8"), { ignoreUnknownFields: true });
+  writeFileSync(stored.ready, "");
+  for (const inner of await repositoriesIn(result.top)) await rearm(result.top, join(result.top, inner));
+  await renewCheckpoint(result.top, own, wanted.checkpoint);
+  // A job that starts in the original may be the repeat of one that was interrupted before the keeper had linked them.
+  return { ...result, objectFolders: contains(own, here) ? [] : result.objectFolders };
+}
+
+async function renewCheckpoint(top: string, own: string, how: Prepare_Checkpoint): Promise<void> {
+  const stored = storedFiles(own);
+  if (existsSync(stored.ready) && how === Prepare_Checkpoint.UNSPECIFIED) return;
+  const objectFormat = await objectFormatOf(top);
+  for (const inner of await repositoriesIn(top))
+    await takeCheckpoint(join(top, inner), new Checkpoint(own, inner, objectFormat));
+  rmSync(stored.earlierPatch, { force: true });
+  if (how === Prepare_Checkpoint.STACK && existsSync(stored.patch)) copyFileSync(stored.patch, stored.earlierPatch);
+  writeFileSync(stored.ready, "");
+}
+
+function isWritable(folder: string): boolean {
+  try {
+    accessSync(folder, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The repositories one or two folders down. */
+function repositoriesNear(here: string): string[] {
+  const childrenOf = (folder: string) =>
+    readableEntries(join(here, folder)).flatMap((entry) =>
+      entry.isDirectory() && !/^(\.git|node_modules)$/.test(entry.name) ? join(folder, entry.name) : [],
+    );
+  const first = childrenOf("").slice(0, MAX_FOLDERS_SEARCHED);
+  const isRepository = (folder: string) => existsSync(join(here, folder, ".git"));
+  const second = first
+    .filter((folder) => !isRepository(folder))
+    .flatMap((folder) => childrenOf(folder).slice(0, MAX_FOLDERS_SEARCHED));
+  return [...first, ...second.slice(0, MAX_FOLDERS_SEARCHED)]
+    .filter(isRepository)
+    .sort()
+    .slice(0, MAX_REPOSITORIES_NAMED);
+}
+
+function readableEntries(folder: string) {
+  try {
+    return readdirSync(folder, { withFileTypes: true });
+  } catch {
+    // A job couldn't work in there either.
+    return [];
+  }
+}

@@ -1,0 +1,70 @@
+/**
+ * Git on the bytes of files as they are. Filters and the changing of line ends would alter the owner's files outside an
+ * edit. It has a git folder of its own, so a task's settings have no say in it.
+ */
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { textOf } from "../policy/small-file.ts";
+import { type Git, gitIn } from "./git.ts";
+import { configText, readSettings, settingIn } from "./git-config.ts";
+import type { Repository } from "./repository.ts";
+
+/** What git has found out about the file system. */
+const FILE_SYSTEM_KEYS = ["core.filemode", "core.symlinks", "core.ignorecase", "core.precomposeunicode"];
+
+let scratch: string | undefined;
+
+/** A new folder that lasts until the program ends. */
+export function scratchFolder(): string {
+  if (!scratch) {
+    const folder = mkdtempSync(join(tmpdir(), "farhand-folder-"));
+    process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
+    scratch = folder;
+  }
+  return mkdtempSync(join(scratch, "part-"));
+}
+
+/** What a repository ignores besides its .gitignore files and the owner's global list. */
+export async function ownExcludes({ git, top, commonFolder }: Repository): Promise<string> {
+  const file = settingIn(
+    await readSettings(git, "--local", "--type=path", "--get-regexp", "^core\\.excludesfile$"),
+    "core.excludesfile",
+  );
+  return `${file ? textOf(resolve(top, file)) : ""}\n${textOf(join(commonFolder, "info", "exclude"))}`;
+}
+
+interface Places {
+  workTree: string;
+  index?: string;
+  /** Where new objects go. */
+  objects?: string;
+}
+
+/** Gives a way to run raw git, set up like `repository`. That is left out if a task has destroyed it. */
+export async function rawGit(repository: Repository | undefined): Promise<(places: Places) => Git> {
+  const folder = scratchFolder();
+  const [settings, excludes] = repository
+    ? await Promise.all([readSettings(repository.git, "--list"), ownExcludes(repository)])
+    : [[], ""];
+  for (const name of ["refs", "objects", "info"]) mkdirSync(join(folder, name));
+  writeFileSync(join(folder, "HEAD"), "ref: refs/heads/none\n");
+  writeFileSync(join(folder, "info", "attributes"), "* -text -eol -filter -ident -working-tree-encoding\n");
+  writeFileSync(join(folder, "info", "exclude"), excludes);
+  const config = configText([
+    ["core.repositoryformatversion", "1"],
+    ["extensions.objectformat", repository?.objectFormat ?? "sha1"],
+    ...settings.filter(([key]) => FILE_SYSTEM_KEYS.includes(key)),
+    ["core.autocrlf", "false"],
+    ["core.splitindex", "false"],
+    ["core.checkstat", "default"],
+    ["core.trustctime", "true"],
+    ["core.quotepath", "false"],
+  ]);
+  writeFileSync(join(folder, "config"), config);
+  return ({ workTree, index, objects }) =>
+    gitIn(workTree, [`--git-dir=${folder}`, "--work-tree=."], {
+      ...(index && { GIT_INDEX_FILE: index }),
+      ...(objects && { GIT_OBJECT_DIRECTORY: objects }),
+    });
+}

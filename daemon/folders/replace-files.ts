@@ -1,0 +1,81 @@
+import {
+  closeSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  readlinkSync,
+  renameSync,
+  rmdirSync,
+  unlinkSync,
+} from "node:fs";
+import { Problem } from "../../common/problem.ts";
+import { copyEntry, fileAt, hasPlainWay } from "./copy.ts";
+import { asText, type Name, parentOf, pathOf, statOf } from "./file-names.ts";
+
+/** Always the same, so that the run after a crash finds what was left. */
+const DRAFT = ".farhand-apply.tmp";
+
+/** Whether two trees have the same at a name: a file with the same bytes and mode, the same link, or neither. */
+export function isSameFile(one: string, other: string, name: Name): boolean {
+  const [first, second] = [fileAt(one, name), fileAt(other, name)];
+  if (!first || !second) return first === second;
+  if (first.size !== second.size || first.isFile() !== second.isFile()) return false;
+  const contentIn = (top: string) =>
+    first.isFile() ? readFileSync(pathOf(top, name)) : readlinkSync(pathOf(top, name), "buffer");
+  return (first.mode & 0o100) === (second.mode & 0o100) && contentIn(one).equals(contentIn(other));
+}
+
+/**
+ * Makes each of the names in `top` as it is in the tree `wanted`. Each file changes in one step, and only while it is
+ * still as in the tree `expected`. Drafts that an earlier run left beside `touched` are removed.
+ */
+export function replaceFiles(
+  top: string,
+  names: Name[],
+  { expected, wanted }: { expected: string; wanted: string },
+  touched: Name[] = [],
+): void {
+  for (const draft of new Set(touched.map(draftFor))) if (fileAt(top, draft)) unlinkSync(pathOf(top, draft));
+  const differing = names.filter((name) => !isSameFile(expected, wanted, name));
+  // Removals come first, because a folder may take a file's place, or the other way round.
+  const removalsFirst = [
+    ...differing.filter((name) => !fileAt(wanted, name)),
+    ...differing.filter((name) => fileAt(wanted, name)),
+  ];
+  for (const name of removalsFirst) {
+    if (!isSameFile(top, expected, name)) throw new Problem(`${asText(name)} was changed meanwhile.`);
+    const stats = fileAt(wanted, name);
+    if (!stats) {
+      unlinkSync(pathOf(top, name));
+      removeEmptyFolders(top, parentOf(name));
+      continue;
+    }
+    if (!hasPlainWay(top, name)) throw new Problem(`${asText(name)} lies beyond a link or a file.`);
+    mkdirSync(pathOf(top, parentOf(name)), { recursive: true });
+    const draft = pathOf(top, draftFor(name));
+    copyEntry(pathOf(wanted, name), draft, stats);
+    if (stats.isFile()) sync(draft);
+    if (statOf(top, name)?.isDirectory()) rmdirSync(pathOf(top, name));
+    renameSync(draft, pathOf(top, name));
+  }
+}
+
+const draftFor = (name: Name) => (parentOf(name) ? `${parentOf(name)}/${DRAFT}` : DRAFT);
+
+function sync(path: string | Buffer): void {
+  const file = openSync(path, "r");
+  try {
+    fsyncSync(file);
+  } finally {
+    closeSync(file);
+  }
+}
+
+function removeEmptyFolders(top: string, folder: Name): void {
+  try {
+    for (let name = folder; name; name = parentOf(name)) rmdirSync(pathOf(top, name));
+  } catch {
+    // This one holds something else, and so do those above it.
+  }
+}
