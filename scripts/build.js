@@ -46,6 +46,8 @@ const programs = {
       "sandbox-trial": "daemon/sandbox/trial.ts",
       "folder-program": "daemon/folders/main.ts",
       "survey-thread": "daemon/sandbox/view/survey-thread.ts",
+      "listen-in-scope": "daemon/sandbox/linux/listen-in-scope.ts",
+      "fetch-agent": "daemon/egress/fetch-agent.ts",
       keychain: "daemon/secrets/keychain-process.ts",
     },
     format: "cjs",

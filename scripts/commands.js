@@ -4,6 +4,7 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import { ensureBuild } from "./fresh-build.js";
 import { ensureNpmPackages } from "./npm-packages.js";
 import { ensureSystemPackages } from "./system-packages.js";
+import { ensureUv } from "./uv.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
@@ -15,6 +16,12 @@ const TO_TEST = [
   "postgres",
   "curl",
   "python3",
+  "pip",
+  "go",
+  "cargo",
+  "java",
+  "maven",
+  "gradle",
   "tmux",
   "gnome-keyring",
   "dbus",
@@ -28,7 +35,7 @@ const TO_TEST = [
 const COMMANDS = {
   // npm moves to the package's folder, but a path among the arguments means one from where it was typed.
   start: { parts: TO_RUN, build: true, run: ["dist/brain/farhand.js", "up"], folder: process.env.INIT_CWD },
-  test: { parts: TO_TEST, build: true, run: ["node_modules/vitest/vitest.mjs", "run"] },
+  test: { parts: TO_TEST, uv: true, build: true, run: ["node_modules/vitest/vitest.mjs", "run"] },
   demo: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "scripts/demo.ts"] },
   bench: {
     parts: [...TO_RUN, "curl", "sshd", "postgres", "chromium"],
@@ -46,10 +53,11 @@ const COMMANDS = {
 };
 
 export async function launch(name, args) {
-  const { parts, build, run, folder } = COMMANDS[name];
+  const { parts, uv, build, run, folder } = COMMANDS[name];
   try {
     await ensureSystemPackages(parts);
     ensureNpmPackages(root);
+    if (uv) ensureUv();
     if (build) ensureBuild(root);
   } catch (error) {
     console.error(error.message);

@@ -17,6 +17,13 @@ const PARTS = {
   curl: { program: "curl", debian: "curl", brew: "curl" },
   tmux: { program: "tmux", debian: "tmux", brew: "tmux" },
   python3: { program: "python3", debian: "python3", brew: "python" },
+  pip: { program: "pip3", debian: "python3-pip", brew: "python" },
+  go: { program: "go", debian: "golang-go", brew: "go" },
+  // Debian 12's `cargo` is too old for registries that are served over plain HTTP.
+  cargo: { program: "cargo", debian: "cargo-web", brew: "rust" },
+  java: { program: "javac", debian: "default-jdk-headless", brew: "openjdk" },
+  maven: { program: "mvn", debian: "maven", brew: "maven" },
+  gradle: { program: "gradle", debian: "gradle", brew: "gradle" },
   "gnome-keyring": { program: "gnome-keyring-daemon", debian: "gnome-keyring" },
   dbus: { program: "dbus-run-session", debian: "dbus" },
   systemd: { program: "systemd", folders: () => ["/lib/systemd"], debian: "systemd" },

@@ -8,9 +8,11 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { formatHostRule, type HostRule, readHostRule } from "../policy/host-rule.ts";
 import { textOf } from "../policy/small-file.ts";
+import { findProgram } from "../processes/programs.ts";
+import { registryVariables } from "../processes/registry-variables.ts";
 
 const MAX_FOLDERS_OF_A_WORKSPACE = 500;
-const MAX_OFFERED = 32;
+const MAX_OFFERED = 48;
 
 export interface LikelyHost {
   rule: HostRule;
@@ -20,6 +22,7 @@ export interface LikelyHost {
 
 const PIP = /^\s*(?:extra[-_])?index[-_]url\s*[=:](.*(?:\n[ \t]+\S.*)*)/gm;
 const INDEX = /^\s*(?:url|index|registry|(?:extra-)?index-url)\s*=(.*)/gm;
+const GRADLE = /^(?!\s*(?:\/[/*]|\*)).*?(?:url|maven)[\s=(]*(?:uri\()?(["'].*)/gim;
 /** Each file under the home folder, and the part of it that holds registries' addresses. */
 const SETTINGS_FILES: [string, RegExp][] = [
   [".npmrc", /^\s*(?:@[\w.-]+:)?registry\s*=(.*)/gm],
@@ -35,18 +38,38 @@ const SETTINGS_FILES: [string, RegExp][] = [
   ["Library/Application Support/go/env", /^GOPROXY=(.*)/gm],
   [".condarc", /^\s*(?:-|channel_alias:)\s(.*)/gm],
   [".gemrc", /^\s*-\s(.*)/gm],
+  [".gradle/init.gradle", GRADLE],
+  [".gradle/init.gradle.kts", GRADLE],
   [".m2/settings.xml", /<url>([^<]*)<\/url>/g],
 ];
-const SETTINGS_VARIABLES = /^(npm_config_registry|(PIP|UV)_(EXTRA_)?INDEX_URL|UV_DEFAULT_INDEX|GOPROXY)$/i;
+/** Where each toolchain downloads from unless it is told otherwise, by the programs that show it is installed. */
+const DEFAULT_REGISTRIES: [programs: string[], hosts: string[]][] = [
+  [["npm", "pnpm", "corepack"], ["registry.npmjs.org"]],
+  [["yarn"], ["registry.yarnpkg.com", "repo.yarnpkg.com"]],
+  [
+    ["pip", "pip3", "uv"],
+    ["pypi.org", "files.pythonhosted.org"],
+  ],
+  [["cargo"], ["index.crates.io", "static.crates.io"]],
+  [["go"], ["proxy.golang.org", "sum.golang.org"]],
+  // A project may bring its own Maven or Gradle, as mvnw or gradlew.
+  [["mvn", "gradle", "javac"], ["repo.maven.apache.org"]],
+  [
+    ["gradle", "javac"],
+    ["plugins.gradle.org", "plugins-artifacts.gradle.org", "services.gradle.org"],
+  ],
+];
 
 export function likelyHosts(workspaces: string[], home = homedir(), env = process.env): LikelyHost[] {
   const found = [
     ...SETTINGS_FILES.flatMap(([file, part]) =>
       [...textOf(join(home, file)).matchAll(part)].flatMap(([, value]) => hostsIn(value, `~/${file}`)),
     ),
-    ...Object.entries(env).flatMap(([name, value]) =>
-      SETTINGS_VARIABLES.test(name) ? hostsIn(value, `the variable ${name}`) : [],
-    ),
+    ...Object.entries(registryVariables(env)).flatMap(([name, value]) => hostsIn(value, `the variable ${name}`)),
+    ...DEFAULT_REGISTRIES.flatMap(([programs, hosts]) => {
+      const program = programs.find((name) => findProgram(name, env.PATH ?? ""));
+      return program ? hosts.map((host) => ({ rule: { host }, source: `a default registry for ${program}` })) : [];
+    }),
     ...workspaces.flatMap((workspace) => [workspace, ...childrenOf(workspace)]).flatMap(remotesOf),
   ];
   const distinct = new Map<string, LikelyHost>();

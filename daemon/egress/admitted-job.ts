@@ -4,6 +4,7 @@ import type { Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import type { Audit } from "../audit/audit.ts";
 import { isLoopback } from "../net/address.ts";
+import { listeningPorts } from "../net/listening-ports.ts";
 import type { Origin } from "../net/target.ts";
 import { formatTarget, type Target } from "../net/target.ts";
 import { type HostRule, matchesHost } from "../policy/host-rule.ts";
@@ -45,6 +46,13 @@ export type Route = { inScope: Duplex } | { standing: Standing };
 
 const covers = (hosts: HostRule[], { host, port }: Target) => hosts.some((rule) => matchesHost(rule, host, port));
 
+/** A server of the job's own that isn't up. Allowing the port wouldn't help, so the job's reason leaves this out. */
+class NothingListens extends Refusal {
+  constructor(target: Target) {
+    super(502, `can't reach ${formatTarget(target)}: nothing listens on that port.`);
+  }
+}
+
 /** Every decision about one job's traffic. */
 export class AdmittedJob {
   readonly leases = new Leases();
@@ -61,6 +69,14 @@ export class AdmittedJob {
     this.#secrets = hostBound;
     this.#machine = machine;
     this.spellings = hostBound.flatMap(({ value }) => scrubbedSpellings(value));
+  }
+
+  get id(): string {
+    return this.#job.id;
+  }
+
+  get scope(): string {
+    return this.#job.scope;
   }
 
   get refusals(): string[] {
@@ -82,7 +98,8 @@ export class AdmittedJob {
     const standingNow = () => standingOf(this.#machine.policy(), target);
     let standing = standingNow();
     if (standing !== Standing.NAMED && (loopback || (isIP(target.host) && !this.#machine.isPublic(target.host)))) {
-      throw notPublic(target);
+      const isOwnServer = loopback && this.#job.dialScope && !listeningPorts().includes(target.port);
+      throw isOwnServer ? new NothingListens(target) : notPublic(target);
     }
     if (standing === Standing.UNLISTED) await this.#ask(target, lease.signal);
     lease.keepWhile(() => {
@@ -125,17 +142,22 @@ export class AdmittedJob {
             502,
             `can't reach ${target ? formatTarget(target) : "the host"}: ${codeOf(error) ?? messageOf(error)}.`,
           );
-    if (this.#refusals.size < MAX_REFUSALS_KEPT) this.#refusals.add(refusal.message);
+    if (!(refusal instanceof NothingListens)) this.report(refusal.message);
     if (target && refusal.status === 403) this.#auditHost(target, refusal.message);
     return refusal;
   }
 
+  /** Keeps a refusal for the job's reason. */
+  report(refusal: string): void {
+    if (this.#refusals.size < MAX_REFUSALS_KEPT) this.#refusals.add(refusal);
+  }
+
   get #ofJob() {
-    return { job: this.#job.id, scope: this.#job.scope };
+    return { job: this.id, scope: this.scope };
   }
 
   async #ask(target: Target, signal: AbortSignal): Promise<void> {
-    const { id: jobId, scope } = this.#job;
+    const { id: jobId, scope } = this;
     const answer = await this.#machine.askHost({ jobId, scope, host: target.host, port: target.port }, { signal });
     if (answer === "allowed") return;
     const cause =

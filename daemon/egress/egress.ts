@@ -1,18 +1,21 @@
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
-import type { Server } from "node:http";
-import type { AddressInfo, ListenOptions } from "node:net";
+import type { IncomingMessage, Server } from "node:http";
+import type { AddressInfo, ListenOptions, Socket } from "node:net";
 import { log } from "../../common/log.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 import { isLoopback } from "../net/address.ts";
+import type { Target } from "../net/target.ts";
 import { loadJobSecrets } from "../secrets/job-secrets.ts";
 import { maskerFor } from "../secrets/masker.ts";
 import type { ByteFilter } from "../secrets/scrubber.ts";
 import { type Admission, AdmittedJob, type Authorities } from "./admitted-job.ts";
 import type { Authority } from "./authority.ts";
 import { Dialer, type Network, SYSTEM_NETWORK } from "./dialer.ts";
+import { fetchPreload } from "./fetch-preload.ts";
 import { jobEnvironment, npmrcFor } from "./job-environment.ts";
-import { createProxy } from "./proxy.ts";
+import { createProxy, relay } from "./proxy.ts";
+import { ScopeAccess } from "./scope-access.ts";
 import { namedHosts } from "./standing.ts";
 import { TrustStore } from "./trust.ts";
 
@@ -21,8 +24,11 @@ const PROXY_USER = "job";
 
 /** One job's way out, and its secrets. */
 export interface Pass {
-  /** `proxyPort` is where the job finds the proxy on its own loopback. */
-  environment(proxyPort: number): Record<string, string>;
+  /**
+   * `proxyPort` is where the job finds the proxy on its own loopback. The result adds to the lists of options in
+   * `others`, the job's other variables.
+   */
+  environment(proxyPort: number, others?: Record<string, string>): Record<string, string>;
   /** The job must be able to read this folder, at this path. */
   trustFolder: string;
   /** For all of the job's output, before it is kept anywhere. */
@@ -45,7 +51,8 @@ export class Egress {
   readonly #trust: TrustStore;
   readonly #dialer: Dialer;
   readonly #jobs = new Map<string, AdmittedJob>();
-  readonly #servers: Server[] = [];
+  readonly #scopes = new Map<string, ScopeAccess>();
+  readonly #servers = new Set<Server>();
   readonly #reviews: NodeJS.Timeout;
   #authority: Promise<Authority> | undefined;
   #loopbackPort: Promise<number> | undefined;
@@ -56,12 +63,21 @@ export class Egress {
     this.#trust = new TrustStore(network.env);
     this.#dialer = new Dialer(network, () => this.#trust.context());
     this.#reviews = setInterval(() => {
-      for (const job of this.#jobs.values()) job.leases.review();
+      for (const job of this.#everyone()) job.leases.review();
     }, REVIEW_MS).unref();
   }
 
-  async listenOn(unixSocketPath: string): Promise<void> {
-    await this.#listen({ path: unixSocketPath });
+  /** Only the scope's own network may lead to this socket, because it asks for no password. Returns what closes it. */
+  async listenFor(scope: string, unixSocketPath: string): Promise<() => void> {
+    const server = await this.#listen({ path: unixSocketPath }, scope);
+    return () => this.#stop(server);
+  }
+
+  /** Takes a connection that one of the scope's jobs made to a relayed port. */
+  relay(scope: string, target: Target, client: Socket): void {
+    const access = this.#scopes.get(scope);
+    if (access) void relay(this.#dialer, access, target, client);
+    else client.destroy();
   }
 
   /** Other programs on the machine can connect here, but get nothing without a running job's credential. */
@@ -80,6 +96,7 @@ export class Egress {
     const hostBound = secrets.filter(({ rule }) => !rule.exposed);
     const authority = hostBound.length > 0 ? await this.#loadAuthority() : undefined;
     const trust = this.#trust.filesFor(authority?.certificatePem);
+    const preload = fetchPreload(this.#trust);
     const npmrcFile = authority && this.#trust.share(npmrcFor(secrets));
     const proxiesLoopback = namedHosts(policy).some(({ host }) => isLoopback(host));
     for (const { name } of exposed) {
@@ -90,41 +107,73 @@ export class Egress {
     const key = digest(Buffer.from(credential));
     const job = new AdmittedJob(admission, hostBound, this.#machine);
     this.#jobs.set(key, job);
+    const isConfined = admission.dialScope !== undefined;
+    const leaveScope = isConfined ? this.#joinScope(admission, job) : undefined;
     return {
-      environment: (port) =>
-        jobEnvironment({
-          proxyUrl: `http://${credential}@127.0.0.1:${port}`,
-          proxiesLoopback,
-          secrets,
-          trust,
-          npmrcFile,
-        }),
+      environment(port, others = {}) {
+        const proxyUrl = `http://${credential}@127.0.0.1:${port}`;
+        return jobEnvironment({ proxyUrl, proxiesLoopback, isConfined, secrets, trust, npmrcFile, preload }, others);
+      },
       trustFolder: this.#trust.folder,
       mask: maskerFor(exposed.map(({ value }) => value)),
       refusals: () => job.refusals,
       close: () => {
         this.#jobs.delete(key);
         job.leases.close();
+        leaveScope?.();
       },
     };
   }
 
   close(): void {
     clearInterval(this.#reviews);
-    for (const job of this.#jobs.values()) job.leases.close();
+    for (const job of this.#everyone()) job.leases.close();
     this.#jobs.clear();
-    for (const server of this.#servers.splice(0)) server.close().closeAllConnections();
+    this.#scopes.clear();
+    for (const server of this.#servers) this.#stop(server);
     this.#trust.remove();
   }
 
-  async #listen(address: ListenOptions): Promise<Server> {
+  #everyone(): AdmittedJob[] {
+    return [...this.#jobs.values(), ...this.#scopes.values()];
+  }
+
+  /** Returns what takes the job out again. The end of a scope's last job cuts the connections that had no password. */
+  #joinScope(admission: Admission, job: AdmittedJob): () => void {
+    const access = this.#scopes.get(job.scope) ?? new ScopeAccess(admission, this.#machine);
+    this.#scopes.set(job.scope, access);
+    access.jobs.add(job);
+    return () => {
+      if (!access.jobs.delete(job) || access.jobs.size > 0) return;
+      this.#scopes.delete(job.scope);
+      access.leases.close();
+    };
+  }
+
+  /** `scope` is the one whose socket the request came to, if any. */
+  #jobFor(request: IncomingMessage, scope: string | undefined): AdmittedJob | undefined {
+    const header = request.headers["proxy-authorization"];
+    if (header === undefined) {
+      const access = scope === undefined ? undefined : this.#scopes.get(scope);
+      return access?.wantsPassword(request) ? undefined : access;
+    }
+    const job = this.#jobs.get(digest(Buffer.from(header.replace(/^basic +/i, ""), "base64")));
+    return scope === undefined || job?.scope === scope ? job : undefined;
+  }
+
+  #stop(server: Server): void {
+    this.#servers.delete(server);
+    server.close().closeAllConnections();
+  }
+
+  async #listen(address: ListenOptions, scope?: string): Promise<Server> {
     const server = createProxy({
       dialer: this.#dialer,
-      jobFor: (header = "") => this.#jobs.get(digest(Buffer.from(header.replace(/^basic +/i, ""), "base64"))),
+      jobFor: (request) => this.#jobFor(request, scope),
       identityFor: async (host) => (await this.#loadAuthority()).identityFor(host),
     });
     await once(server.listen(address), "listening");
-    this.#servers.push(server.on("error", (error) => log.warn(`The proxy can't take a connection: ${error.message}.`)));
+    this.#servers.add(server.on("error", (error) => log.warn(`The proxy can't take a connection: ${error.message}.`)));
     return server;
   }
 

@@ -2,13 +2,15 @@
 
 import { formatTarget } from "../net/target.ts";
 import type { HostRule } from "../policy/host-rule.ts";
+import { javaOptions } from "../processes/java-options.ts";
 import type { JobSecret } from "../secrets/job-secrets.ts";
 import type { TrustFiles } from "./trust.ts";
 
 type Environment = Record<string, string>;
 type Setting = [name: string, value: string];
 
-const PROXY_VARIABLES = "HTTP_PROXY HTTPS_PROXY http_proxy https_proxy npm_config_proxy npm_config_https_proxy";
+const PROXY_VARIABLES =
+  "HTTP_PROXY HTTPS_PROXY http_proxy https_proxy npm_config_proxy npm_config_https_proxy YARN_HTTP_PROXY YARN_HTTPS_PROXY";
 const BYPASS_VARIABLES = "NO_PROXY no_proxy npm_config_noproxy";
 const CA_VARIABLES =
   "SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE npm_config_cafile";
@@ -18,18 +20,24 @@ const SSH_PORTS = ["", ":22", ":2222"];
 interface Access {
   proxyUrl: string;
   proxiesLoopback: boolean;
+  isConfined: boolean;
   secrets: JobSecret[];
   trust: TrustFiles | undefined;
   npmrcFile: string | undefined;
+  /** The script that every Node runs first. */
+  preload: string;
 }
 
-export function jobEnvironment({ proxyUrl, proxiesLoopback, secrets, trust, npmrcFile }: Access): Environment {
+export function jobEnvironment(access: Access, others: Environment): Environment {
+  const { proxyUrl, proxiesLoopback, isConfined, secrets, trust, npmrcFile, preload } = access;
   const bindings = bindingsOf(secrets);
   const github = bindings.find(({ host }) => host === "api.github.com");
   return {
     ...each(PROXY_VARIABLES, proxyUrl),
     ...each(BYPASS_VARIABLES, proxiesLoopback ? "" : "localhost,127.0.0.1,::1,0.0.0.0"),
     NODE_USE_ENV_PROXY: "1",
+    NODE_OPTIONS: `--require ${JSON.stringify(preload)} ${others.NODE_OPTIONS ?? ""}`.trim(),
+    ...(isConfined && javaVariables(access, others)),
     ...(trust && { ...each(CA_VARIABLES, trust.all), NODE_EXTRA_CA_CERTS: trust.extra }),
     ...gitVariables([...gitProxy(proxyUrl), ...gitSecrets(bindings)]),
     ...(github && { GH_TOKEN: github.placeholder }),
@@ -45,6 +53,30 @@ type Binding = HostRule & { name: string; placeholder: string };
 const each = (names: string, value: string) => Object.fromEntries(names.split(" ").map((name) => [name, value]));
 const isExact = ({ host }: Binding) => !host.includes("*");
 const httpsHost = (binding: Binding) => formatTarget(binding, 443);
+
+/**
+ * The JVM reads none of the usual variables. It prints JAVA_TOOL_OPTIONS at every start, so the password has a variable
+ * of its own, which Farhand's settings for Maven and Gradle refer to.
+ */
+function javaVariables({ proxyUrl, proxiesLoopback, secrets, trust }: Access, others: Environment): Environment {
+  const { hostname, port, username, password } = new URL(proxyUrl);
+  const forBothSchemes = (name: string, value: string) => each(`http.${name} https.${name}`, value);
+  // On macOS the proxy always wants the password, and a wrapper's download can get it nowhere else.
+  const showsPassword = process.platform === "darwin" && secrets.length === 0;
+  const needsPassword = process.platform === "darwin" || secrets.length > 0;
+  const options = javaOptions({
+    ...forBothSchemes("proxyHost", hostname),
+    ...forBothSchemes("proxyPort", port),
+    ...(proxiesLoopback && { "http.nonProxyHosts": "" }),
+    ...(trust && { "javax.net.ssl.trustStore": trust.java }),
+    ...(needsPassword && forBothSchemes("proxyUser", username)),
+    ...(showsPassword && {
+      ...forBothSchemes("proxyPassword", password),
+      "jdk.http.auth.tunneling.disabledSchemes": "",
+    }),
+  });
+  return { JAVA_TOOL_OPTIONS: `${options} ${others.JAVA_TOOL_OPTIONS ?? ""}`.trim(), JOB_PROXY_KEY: password };
+}
 
 /** Where two secrets share a host, tools use the first. */
 function bindingsOf(secrets: JobSecret[]): Binding[] {

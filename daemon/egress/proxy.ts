@@ -7,11 +7,11 @@ import { pipeline } from "node:stream/promises";
 import { type SecureContext, TLSSocket } from "node:tls";
 import { endWith } from "../net/end-with.ts";
 import type { Target } from "../net/target.ts";
-import type { AdmittedJob } from "./admitted-job.ts";
+import type { AdmittedJob, Route } from "./admitted-job.ts";
 import { type Dialer, inTime } from "./dialer.ts";
 import { exchange, poolOf, type Tunnel } from "./exchange.ts";
 import { MAX_HEADER_BYTES } from "./headers.ts";
-import { MAX_LEASES_OF_A_JOB } from "./leases.ts";
+import { type Lease, MAX_LEASES_OF_A_JOB } from "./leases.ts";
 import { Refusal } from "./refusal.ts";
 import type { Standing } from "./standing.ts";
 import { parseTarget } from "./target.ts";
@@ -26,8 +26,8 @@ const TLS_HANDSHAKE = 0x16;
 const ESTABLISHED = "HTTP/1.1 200 Connection established\r\n\r\n";
 
 export interface ProxyParts {
-  /** The running job that a Proxy-Authorization header belongs to. */
-  jobFor(authorization: string | undefined): AdmittedJob | undefined;
+  /** Whose request it is. Undefined if it needs the password of a running job and lacks one. */
+  jobFor(request: IncomingMessage): AdmittedJob | undefined;
   identityFor(host: string): Promise<SecureContext>;
   dialer: Dialer;
 }
@@ -37,7 +37,7 @@ const stranger = () =>
 
 export function createProxy(parts: ProxyParts): Server {
   const server = httpServer((request, response) => {
-    const job = parts.jobFor(request.headers["proxy-authorization"]);
+    const job = parts.jobFor(request);
     if (job) void exchange({ job, dialer: parts.dialer, request, response });
     else stranger().answer(response);
   });
@@ -46,7 +46,7 @@ export function createProxy(parts: ProxyParts): Server {
     // A job that hangs up is no fault of the proxy's, and its close ends the lease.
     client.on("error", () => {});
     if (head.length > 0) client.unshift(head);
-    const job = parts.jobFor(request.headers["proxy-authorization"]);
+    const job = parts.jobFor(request);
     if (job) void connect(parts, job, request.url ?? "", client);
     else stranger().answerRaw(client);
   });
@@ -72,16 +72,33 @@ async function connect(parts: ProxyParts, job: AdmittedJob, authority: string, c
     if ("standing" in route && job.secretsFor(target).length > 0) {
       return await intercept(parts, job, { target, standing: route.standing, client, signal });
     }
-    const host =
-      "inScope" in route
-        ? endWith(signal, route.inScope)
-        : await inTime(target, parts.dialer.open(target, route.standing, signal));
+    const host = await follow(parts.dialer, route, target, signal);
     client.off("close", end).write(ESTABLISHED);
     await splice(client, host);
     end();
   } catch (error) {
     if (!client.destroyed) job.refusalFor(error, target).answerRaw(client);
   }
+}
+
+/** Joins a connection that was made to a relayed port to the target. It has no HTTP in which to be refused. */
+export async function relay(dialer: Dialer, job: AdmittedJob, target: Target, client: Socket): Promise<void> {
+  let lease: Lease | undefined;
+  try {
+    lease = job.leases.take();
+    endWith(lease.signal, client).setTimeout(IDLE_TIMEOUT_MS, lease.end);
+    await splice(client, await follow(dialer, await job.route(target, lease), target, lease.signal));
+  } catch (error) {
+    if (!client.destroyed) job.refusalFor(error, target);
+  } finally {
+    lease?.end();
+    client.destroy();
+  }
+}
+
+async function follow(dialer: Dialer, route: Route, target: Target, signal: AbortSignal): Promise<Duplex> {
+  if ("inScope" in route) return endWith(signal, route.inScope);
+  return inTime(target, dialer.open(target, route.standing, signal));
 }
 
 /** Each direction may end before the other. An error in either ends both. */

@@ -6,11 +6,16 @@ import tls, { type SecureContext } from "node:tls";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
 import { trustedCas } from "../net/trusted-cas.ts";
+import { javaTrustStore } from "./java-trust-store.ts";
 
-/** Files of CA certificates: `all` for tools that take one list, `extra` for those that add to their own. */
+/** Files of CA certificates. */
 export interface TrustFiles {
+  /** For tools that take one list. */
   all: string;
+  /** For tools that add to their own list. */
   extra: string;
+  /** The same as `all`, in the JVM's format. */
+  java: string;
 }
 
 /** Which CAs the proxy trusts, and the files that tell jobs the same. */
@@ -34,19 +39,22 @@ export class TrustStore {
   filesFor(proxyCaPem: string | undefined): TrustFiles | undefined {
     this.#restoreFolder();
     if (!proxyCaPem && !this.#env.SSL_CERT_FILE && !this.#env.NODE_EXTRA_CA_CERTS) return undefined;
-    const write = (list: keyof TrustFiles) =>
-      this.#file(`${proxyCaPem ? "proxy" : "owner"}-${list}.pem`, () =>
-        [proxyCaPem ?? "", ...trustedCas(this.#env)[list], ""].join("\n"),
-      );
-    return { all: write("all"), extra: write("extra") };
+    const name = proxyCaPem ? "proxy" : "owner";
+    const cas = (list: "all" | "extra") => [...(proxyCaPem ? [proxyCaPem] : []), ...trustedCas(this.#env)[list]];
+    return {
+      all: this.file(`${name}-all.pem`, () => `${cas("all").join("\n")}\n`),
+      extra: this.file(`${name}-extra.pem`, () => `${cas("extra").join("\n")}\n`),
+      java: this.file(`${name}-all.jks`, () => javaTrustStore(cas("all"))),
+    };
   }
 
   /** Puts settings where every job can read them. The file is named after them, so that it never changes under a job. */
   share(settings: string): string {
-    return this.#file(`settings-${createHash("sha256").update(settings).digest("hex").slice(0, 16)}`, () => settings);
+    return this.file(`settings-${createHash("sha256").update(settings).digest("hex").slice(0, 16)}`, () => settings);
   }
 
-  #file(name: string, content: () => string): string {
+  /** Gives the path of a file that every job can read, and writes the file if it is missing. */
+  file(name: string, content: () => string | Uint8Array): string {
     const path = join(this.folder, name);
     if (!existsSync(path)) writePrivateFile(path, content());
     return path;

@@ -120,7 +120,8 @@ export class Launcher {
     const hidden = () => [...view.rules.values()].flatMap(({ path, access }) => (access === "hidden" ? path : []));
     const line = program?.line(hidden()) ?? command.line;
     // With no network the proxy's variables lead nowhere, but an exposed secret is among them.
-    const wayOut = proxyPort !== undefined || command.secrets.length > 0 ? pass.environment(proxyPort ?? 0) : {};
+    const wayOut =
+      proxyPort !== undefined || command.secrets.length > 0 ? pass.environment(proxyPort ?? 0, environment) : {};
     const env = { ...environment, ...wayOut, ...this.#marks(job, grant) };
     return {
       start: (onOutput) => run({ line, cwd: grant.path, env }, onOutput),

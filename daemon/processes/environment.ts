@@ -1,3 +1,5 @@
+import { registryVariables } from "./registry-variables.ts";
+
 type Environment = Record<string, string>;
 
 /** All that a keeper or a job inherits. A list of what to leave out would miss the next tool's token. */
@@ -8,6 +10,7 @@ const INHERITED = new Set(
     "XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_RUNTIME_DIR SSH_AUTH_SOCK DBUS_SESSION_BUS_ADDRESS",
     "HTTP_PROXY HTTPS_PROXY NO_PROXY SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS",
     "CARGO_HOME RUSTUP_HOME GOPATH GOROOT JAVA_HOME NVM_DIR PYENV_ROOT",
+    "COREPACK_HOME GRADLE_USER_HOME PNPM_HOME SDKMAN_DIR UV_PYTHON_INSTALL_DIR",
     "APPDATA LOCALAPPDATA COMSPEC HOMEDRIVE HOMEPATH PATHEXT PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86)",
     "SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR",
   ].flatMap((names) => names.split(" ")),
@@ -31,7 +34,12 @@ const UNATTENDED: Environment = {
   PYTHONUNBUFFERED: "1",
 };
 
+/** What the daemon hands on to its keeper and its service. */
 export function inheritedEnvironment(): Environment {
+  return { ...basicEnvironment(), ...registryVariables(process.env) };
+}
+
+function basicEnvironment(): Environment {
   const inherited: Environment = {};
   for (const [name, value] of Object.entries(process.env)) {
     if (value === undefined || !INHERITED.has(name.toUpperCase())) continue;
@@ -44,7 +52,7 @@ export function inheritedEnvironment(): Environment {
 export function commandEnvironment({ pty }: { pty: boolean }): Environment {
   return {
     LANG: process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8",
-    ...inheritedEnvironment(),
+    ...basicEnvironment(),
     ...UNATTENDED,
     TERM: pty ? "xterm-256color" : "dumb",
   };

@@ -35,6 +35,8 @@ export interface Confinement {
   network: boolean;
   /** The loopback ports that the job declares, where scopes share the machine's loopback. */
   ports: number[];
+  /** The machine's own loopback ports that the job may connect to, where scopes share that loopback. Left out: none. */
+  machinePorts?: number[];
   pty: boolean;
   takesInput: boolean;
 }

@@ -49,7 +49,7 @@ export class JobSettings {
     return settings;
   }
 
-  #write({ git, ignored, attributes, npmrc, pipIndex }: OwnerSettings, hidden: string[]): Record<string, string> {
+  #write({ git, ignored, attributes }: OwnerSettings, hidden: string[]): Record<string, string> {
     // Or `git add -A` would fail on a hidden file that the repository doesn't ignore.
     const excludes = this.#file("gitignore", `${hidden.join("\n")}\n${ignored}`);
     const settings = [
@@ -60,12 +60,8 @@ export class JobSettings {
     ];
     return {
       GIT_CONFIG_SYSTEM: this.#file("gitconfig", settings.map(gitSection).join("")),
-      npm_config_userconfig: this.#file("npmrc", npmrc),
-      // Looking for their own updates would make them ask the owner for a host that the work doesn't need.
-      npm_config_update_notifier: "false",
-      PIP_DISABLE_PIP_VERSION_CHECK: "1",
+      // Looking for its own updates would make it ask the owner for a host that the work doesn't need.
       GH_NO_UPDATE_NOTIFIER: "1",
-      ...(pipIndex && { PIP_INDEX_URL: pipIndex }),
     };
   }
 

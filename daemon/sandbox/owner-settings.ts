@@ -1,8 +1,7 @@
-/** The few of the owner's settings that ordinary work needs, copied out of files that also hold credentials. */
+/** The few of the owner's git settings that ordinary work needs, copied out of files that also hold credentials. */
 
 import { execFile } from "node:child_process";
 import { statSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expandHome } from "../policy/policy.ts";
@@ -10,6 +9,7 @@ import { textOf } from "../policy/small-file.ts";
 import { inheritedEnvironment } from "../processes/environment.ts";
 import { programPath } from "../processes/programs.ts";
 import { outsideHooks } from "./hook-folders.ts";
+import { configHome, inHome } from "./toolchains/owner-folders.ts";
 
 const GIT_TIMEOUT_MS = 2000;
 const GIT_KEYS = String.raw`^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile|attributesfile|hookspath)|pull\.(rebase|ff)|(filter|hook)\..*|merge\..*\.driver)$`;
@@ -22,17 +22,11 @@ export interface OwnerSettings {
   attributes: string;
   /** Files and folders outside the checkout that hold its hooks. */
   hooks: string[];
-  npmrc: string;
-  pipIndex: string | undefined;
 }
-
-const configHome = () => process.env.XDG_CONFIG_HOME || join(homedir(), ".config");
-const inHome = (path: string) => join(homedir(), path);
-const pipFiles = () => [join(configHome(), "pip/pip.conf"), inHome(".pip/pip.conf")];
 
 /** Changes when the main files of settings do. */
 export function settingsStamp(): string {
-  const files = [inHome(".gitconfig"), join(configHome(), "git/config"), inHome(".npmrc"), ...pipFiles()];
+  const files = [inHome(".gitconfig"), join(configHome(), "git/config")];
   return files.map((file) => attempt(() => statSync(file, { throwIfNoEntry: false })?.ctimeMs)).join();
 }
 
@@ -44,14 +38,11 @@ export async function readOwnerSettings(cwd: string): Promise<OwnerSettings> {
     .catch(() => []);
   const fileIn = (setting: string, usual: string) =>
     textOf(expandHome(git.findLast(([key]) => key === setting)?.[1] ?? join(configHome(), usual)));
-  const registries = [...textOf(inHome(".npmrc")).matchAll(/^\s*((?:@[\w.-]+:)?registry)\s*=\s*"?([^\s"]+)/gm)];
   return {
     git: git.filter(([key]) => key !== "core.excludesfile" && key !== "core.attributesfile"),
     ignored: fileIn("core.excludesfile", "git/ignore"),
     attributes: fileIn("core.attributesfile", "git/attributes"),
     hooks: await hooks,
-    npmrc: registries.flatMap(([, key, url]) => (publicPart(url) ? `${key}=${publicPart(url)}\n` : [])).join(""),
-    pipIndex: publicPart(/^index[-_]url\s*[=:]\s*(\S+)/m.exec(pipFiles().map(textOf).join("\n"))?.[1]),
   };
 }
 
@@ -66,13 +57,6 @@ async function askGit(cwd: string): Promise<OwnerSettings["git"]> {
     const [key, ...value] = entry.split("\n");
     return key ? [[key, value.join("\n")]] : [];
   });
-}
-
-/** An address without the user name, password and query that it may carry. */
-function publicPart(address: string | undefined): string | undefined {
-  if (!address || !URL.canParse(address)) return undefined;
-  const { protocol, origin, pathname } = new URL(address);
-  return protocol.startsWith("http") ? origin + pathname : undefined;
 }
 
 function attempt<Result>(read: () => Result): Result | undefined {

@@ -8,14 +8,18 @@ import type { Policy } from "../policy/policy.ts";
 import type { Profile } from "../policy/profile.ts";
 import { contains } from "../policy/real-path.ts";
 import { confinedEnvironment } from "../processes/environment.ts";
-import type { Backend, Cell, MountedClone, ProxyAccess } from "./backend.ts";
-import { chooseBackend } from "./choose-backend.ts";
+import type { Cell, MountedClone } from "./backend.ts";
+import { placeOf } from "./choose-backend.ts";
 import { layersOf, lineToOutdateBuilds, removeEmptiedOverlays } from "./clone-overlays.ts";
 import { denialsIn } from "./denials.ts";
 import { Guards } from "./guards.ts";
 import { JobSettings } from "./job-settings.ts";
+import { listedPorts, servedPorts } from "./loopback-relays.ts";
+import { networkDenialsIn } from "./network-denials.ts";
+import { openScope, type ScopeProxy } from "./open-scope.ts";
 import { boundsOf } from "./refusals.ts";
 import { Scopes } from "./scopes.ts";
+import { Toolchains } from "./toolchains/toolchains.ts";
 import type { Surveyor } from "./view/surveyor.ts";
 import type { Place, View } from "./view/view.ts";
 
@@ -52,66 +56,88 @@ export interface Confined {
 export class Sandbox {
   readonly #folders: Folders;
   readonly #surveyor: Surveyor;
-  readonly #backend: Backend;
   readonly #scopes: Scopes;
   readonly #settings: JobSettings;
+  readonly #toolchains: Toolchains;
   readonly #guards = new Guards();
 
-  constructor(folders: Folders, surveyor: Surveyor, proxy: ProxyAccess) {
+  constructor(folders: Folders, surveyor: Surveyor, proxy: ScopeProxy) {
     mkdirSync(folders.keeper, { recursive: true, mode: 0o700 });
     this.#folders = folders;
     this.#surveyor = surveyor;
-    this.#backend = chooseBackend(folders.keeper, proxy);
-    this.#scopes = new Scopes(this.#backend, folders.scopes);
+    this.#scopes = new Scopes((id) => openScope(id, folders.keeper, proxy), folders.scopes);
     this.#settings = new JobSettings(this.#place(join(folders.keeper, "settings"), "/run/farhand/settings", "read"));
+    this.#toolchains = new Toolchains(this.#settings.place);
   }
 
   async confine({ job, command, cwd, policy, profile, reach, readable }: Request): Promise<Confined> {
     const scope = this.#scopes.use(job.scope);
+    const freePorts = scope.relays.reserve(command.ports);
+    const release = () => {
+      freePorts();
+      scope.release();
+    };
     try {
       const tmp = this.#place(scope.tmp, "/tmp", "write");
       const cache = profile.workspaces === "write" ? this.#cacheFor(job.trust) : undefined;
       const given = readable.map((path): Place => ({ source: path, path, access: "read" }));
-      const places = [tmp, this.#settings.place, ...given, ...(cache ? [cache] : [])];
       const { clone, ownFolder = "" } = reach;
       // Git is never run outside a sandbox in a scope's own folder, whose settings are the task's.
       const checkout = clone?.original ?? (ownFolder && contains(ownFolder, cwd) ? "/" : cwd);
       const settings = await this.#settings.for(checkout, policy.hidden);
       const network = profile.network === "proxy";
+      const proxyPort = network ? await scope.sandbox.proxyPort() : undefined;
+      const withHooks = { ...profile, read: [...profile.read, ...settings.readable] };
+      const survey = (afresh: boolean) =>
+        this.#surveyor.survey({ policy, profile: withHooks, reach, subject: { start: cwd }, afresh });
+      const firstView = await survey(false);
+      const view = async (afresh: boolean) => (afresh ? survey(true) : firstView);
+      const tools = await this.#toolchains.prepare({ cwd, profile, view: firstView, cache, tmp, proxyPort });
+      const places = [tmp, this.#settings.place, ...given, ...tools.places];
       const environment = {
         ...confinedEnvironment(command),
         ...settings.variables,
         TMPDIR: tmp.path,
         GIT_CONFIG_GLOBAL: join(tmp.path, ".gitconfig"),
-        ...withCache(profile.environment, cache?.path ?? join(tmp.path, ".cache")),
+        ...tools.variables,
       };
-      const proxyPort = network ? await scope.sandbox.proxyPort() : undefined;
-      const withHooks = { ...profile, read: [...profile.read, ...settings.readable] };
-      const view = (afresh: boolean) =>
-        this.#surveyor.survey({ policy, profile: withHooks, reach, subject: { start: cwd }, afresh });
+      const listed = network ? listedPorts(policy.hosts, tools.variables.GOPROXY ?? "") : [];
+      const served = servedPorts(listed);
       const overlays = clone ? overlaysOf(ownFolder) : [];
       const layers = clone && layersOf(clone, overlays);
       const { ports, pty, takesInput } = command;
-      const cell = await scope.sandbox.prepare({ view, places, layers, network, ports, pty, takesInput });
+      const machinePorts = served.map(({ port }) => port);
+      const cell = await scope.sandbox.prepare({ view, places, layers, network, ports, machinePorts, pty, takesInput });
       const stopGuarding = this.#guards.watch(cell, job.ticket?.id);
       return {
         view: cell.view,
         proxyPort,
         environment,
-        run: (order, onOutput) =>
-          cell.run({ ...order, line: (clone ? lineToOutdateBuilds(clone, overlays) : "") + order.line }, onOutput),
-        dial: (port) => scope.sandbox.dial(port),
+        async run(order, onOutput) {
+          if (network) await scope.relays.update(served);
+          return cell.run(
+            { ...order, line: (clone ? lineToOutdateBuilds(clone, overlays) : "") + order.line },
+            onOutput,
+          );
+        },
+        dial: async (port) => (scope.relays.ports.includes(port) ? undefined : scope.sandbox.dial(port)),
         finish({ lastOutput, failed }) {
           const removed =
             failed && clone && cell.layersRoot ? removeEmptiedOverlays(clone, overlays, cell.layersRoot) : [];
           cell.discard();
-          scope.release();
+          release();
           const run = { view: cell.view, bounds: boundsOf(policy, clone), cwd, failed };
-          return [...stopGuarding(), ...removed, ...denialsIn(lastOutput, run)];
+          const reached = { line: command.line, failed, proxyPort, listed, relayed: scope.relays.ports };
+          return [
+            ...stopGuarding(),
+            ...removed,
+            ...denialsIn(lastOutput, run),
+            ...networkDenialsIn(lastOutput, reached),
+          ];
         },
       };
     } catch (error) {
-      scope.release();
+      release();
       throw error;
     }
   }
@@ -141,7 +167,7 @@ export class Sandbox {
   }
 
   #place(source: string, wanted: string, access: Place["access"]): Place {
-    return { source, path: this.#backend.placeOf(source, wanted), access };
+    return { source, path: placeOf(source, wanted), access };
   }
 
   /** What an outsider's task leaves in a cache never reaches one of the owner's. */
@@ -150,8 +176,4 @@ export class Sandbox {
     mkdirSync(source, { recursive: true, mode: 0o700 });
     return this.#place(source, "/run/farhand/cache", "write");
   }
-}
-
-function withCache(variables: Record<string, string>, cache: string): Record<string, string> {
-  return Object.fromEntries(Object.entries(variables).map(([name, text]) => [name, text.split("{cache}").join(cache)]));
 }

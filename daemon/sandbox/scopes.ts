@@ -1,13 +1,12 @@
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
-import type { Backend, ScopeSandbox } from "./backend.ts";
+import type { OpenScope } from "./open-scope.ts";
 import { clearOldScopes, MARK_EVERY_MS, useScopeFolder } from "./scope-folders.ts";
 
 /** Each costs a few small processes. An idle scope has nothing running, so to close it loses nothing. */
 const MAX_IDLE_SCOPES = 4;
 
-export interface ScopeInUse {
-  sandbox: ScopeSandbox;
+export interface ScopeInUse extends Omit<OpenScope, "close"> {
   /** Where its /tmp really is. */
   tmp: string;
   release(): void;
@@ -15,13 +14,13 @@ export interface ScopeInUse {
 
 /** The scopes that one keeper has open. */
 export class Scopes {
-  readonly #backend: Backend;
+  readonly #openScope: (id: string) => OpenScope;
   readonly #folder: string;
   /** The most recently used comes last. */
-  readonly #open = new Map<string, { sandbox: ScopeSandbox; jobs: number }>();
+  readonly #open = new Map<string, OpenScope & { jobs: number }>();
 
-  constructor(backend: Backend, folder: string) {
-    this.#backend = backend;
+  constructor(openScope: (id: string) => OpenScope, folder: string) {
+    this.#openScope = openScope;
     this.#folder = folder;
     void this.#tidy();
     setInterval(() => this.#tidy(), MARK_EVERY_MS).unref();
@@ -29,19 +28,19 @@ export class Scopes {
 
   use(id: string): ScopeInUse {
     const tmp = useScopeFolder(this.#folder, id);
-    const scope = this.#open.get(id) ?? { sandbox: this.#backend.openScope(), jobs: 0 };
+    const scope = this.#open.get(id) ?? { ...this.#openScope(id), jobs: 0 };
     this.#open.delete(id);
     this.#open.set(id, scope);
     scope.jobs++;
     const release = () => {
       scope.jobs--;
       const idle = [...this.#open].filter(([, { jobs }]) => jobs === 0);
-      for (const [id, { sandbox }] of idle.slice(0, -MAX_IDLE_SCOPES)) {
+      for (const [id, { close }] of idle.slice(0, -MAX_IDLE_SCOPES)) {
         this.#open.delete(id);
-        sandbox.close();
+        close();
       }
     };
-    return { sandbox: scope.sandbox, tmp, release };
+    return { sandbox: scope.sandbox, relays: scope.relays, tmp, release };
   }
 
   async #tidy(): Promise<void> {

@@ -1,12 +1,18 @@
+import { existsSync } from "node:fs";
 import { installLine, locate } from "../../scripts/system-packages.js";
+import { UV } from "../../scripts/uv.js";
 
 /**
  * For `describe.skipIf(!has("postgres"))`. A skip is never silent, and where REQUIRE_REAL_PARTS is set, as it is by
  * .ci/run, it is a failure.
  */
 export function has(part: string): boolean {
-  if (locate(part)) return true;
-  const advice = `${part} is not installed. Install it with: ${installLine([part])}`;
+  return locate(part) !== undefined || skip(`${part} is not installed. Install it with: ${installLine([part])}`);
+}
+
+export const hasUv = () => existsSync(UV) || skip("uv is not installed. `npm test` installs it with pip3.");
+
+function skip(advice: string): false {
   if (process.env.REQUIRE_REAL_PARTS) throw new Error(advice);
   // Not console.warn, which vitest may hide for a file whose tests are all skipped.
   process.stderr.write(`\n!!! SKIPPING TESTS: ${advice}\n\n`);

@@ -1,7 +1,12 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
 import { closeSync, existsSync, openSync, readFileSync, realpathSync } from "node:fs";
+import { Server } from "node:net";
 import { dirname } from "node:path";
 import { Duplex, Readable } from "node:stream";
+import { Problem } from "../../../common/problem.ts";
+import type { Target } from "../../net/target.ts";
+import { bundlePath } from "../../processes/own-program.ts";
 import { coverTerminals } from "../../processes/piped-shell.ts";
 import type { Tools } from "./tools.ts";
 
@@ -20,6 +25,8 @@ const SYSTEM_FOLDERS = ["/usr", "/bin", "/lib", "/lib64", "/nix/store", "/etc/ld
  * `socat`, which no job can see. Jobs join through descriptors, because a pid could come to mean another process.
  */
 export class ScopeNetwork {
+  static readonly #bySocketFolder = new Map<string, ScopeNetwork>();
+  readonly #socketFolder: string;
   readonly #tools: Tools;
   readonly #holder: ChildProcess;
   readonly #pid: number;
@@ -34,18 +41,25 @@ export class ScopeNetwork {
       detached: true,
     });
     try {
-      return new ScopeNetwork(tools, holder, await listening(holder));
+      return new ScopeNetwork(tools, holder, await listening(holder), dirname(proxySocket));
     } catch (error) {
       holder.kill("SIGKILL");
       throw error;
     }
   }
 
-  private constructor(tools: Tools, holder: ChildProcess, pid: number) {
+  /** The network whose socket to the proxy is in this folder, if it has started. */
+  static withSocketIn(folder: string): ScopeNetwork | undefined {
+    return ScopeNetwork.#bySocketFolder.get(folder);
+  }
+
+  private constructor(tools: Tools, holder: ChildProcess, pid: number, socketFolder: string) {
+    this.#socketFolder = socketFolder;
     this.#tools = tools;
     this.#holder = holder;
     this.#pid = pid;
     this.#namespaces = { user: openSync(`/proc/${pid}/ns/user`, "r"), net: openSync(`/proc/${pid}/ns/net`, "r") };
+    ScopeNetwork.#bySocketFolder.set(socketFolder, this);
   }
 
   get isAlive(): boolean {
@@ -80,9 +94,28 @@ export class ScopeNetwork {
     return stream instanceof Duplex ? stream : undefined;
   }
 
+  /** Opens listeners on this network's loopback, and gives them by port. It leaves out a port that has one already. */
+  async listen(targets: Target[]): Promise<Map<number, Server>> {
+    const servers = new Map<number, Server>();
+    const free = targets.filter(({ port }) => !this.#listenerOn(port));
+    if (free.length === 0) return servers;
+    const [file, ...args] = [...this.entrance(), process.execPath, bundlePath("listen-in-scope")];
+    const opener = spawn(file, args, {
+      env: {},
+      stdio: ["ignore", "ignore", "ignore", "ipc", ...coverTerminals().slice(1)],
+      timeout: START_TIMEOUT_MS,
+    });
+    opener.on("message", (port, server) => server instanceof Server && servers.set(Number(port), server)).send(free);
+    const [code] = await once(opener, "close");
+    if (code === 0) return servers;
+    for (const server of servers.values()) server.close();
+    throw new Problem("The listed loopback ports couldn't be opened in the sandbox, so nothing ran.", "Try again.");
+  }
+
   close(): void {
     if (this.#closed) return;
     this.#closed = true;
+    if (ScopeNetwork.withSocketIn(this.#socketFolder) === this) ScopeNetwork.#bySocketFolder.delete(this.#socketFolder);
     this.#holder.kill("SIGKILL");
     for (const descriptor of Object.values(this.#namespaces)) closeSync(descriptor);
   }

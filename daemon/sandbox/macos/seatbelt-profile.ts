@@ -29,11 +29,13 @@ interface Layout {
   places: Place[];
   /** The loopback ports that the job may listen on and connect to. */
   ports: number[];
+  /** Those that it may only connect to. */
+  machinePorts?: number[];
   /** Nothing for a job with no network. */
   proxyPort: number | undefined;
 }
 
-export function seatbeltProfile({ view, places, ports, proxyPort }: Layout): string {
+export function seatbeltProfile({ view, places, ports, machinePorts = [], proxyPort }: Layout): string {
   // Farhand's own folders lie inside its hidden state, so they come after it.
   const rules = [...view.rules.values(), ...places];
   const visible = [...rules.filter(({ access }) => access !== "hidden"), ...view.links].map(({ path }) => path);
@@ -54,7 +56,10 @@ export function seatbeltProfile({ view, places, ports, proxyPort }: Layout): str
     ...sockets.map((filter) => `(allow network-bind network-inbound network-outbound ${filter})`),
     ...(proxyPort === undefined
       ? []
-      : [connectTo(proxyPort), ...ports.flatMap((port) => [listenOn(port), connectTo(port)])]),
+      : [
+          ...[proxyPort, ...machinePorts].map(connectTo),
+          ...ports.flatMap((port) => [listenOn(port), connectTo(port)]),
+        ]),
   ];
   return `${lines.join("\n")}\n`;
 }

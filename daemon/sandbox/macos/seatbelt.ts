@@ -32,12 +32,13 @@ function openScope(folder: string, proxy: Pick<ProxyAccess, "loopbackPort">): Sc
     claimed.add(port);
   }
 
-  async function prepare({ view: survey, places, network, ports, pty, takesInput }: Confinement): Promise<Cell> {
+  async function prepare(confinement: Confinement): Promise<Cell> {
+    const { view: survey, places, network, ports, machinePorts, pty, takesInput } = confinement;
     for (const port of ports) await claim(port);
     const view = await survey(false);
     const file = join(folder, `${randomUUID()}.sb`);
     const proxyPort = network ? await proxy.loopbackPort() : undefined;
-    writeFileSync(file, seatbeltProfile({ view, places, ports, proxyPort }));
+    writeFileSync(file, seatbeltProfile({ view, places, ports, machinePorts, proxyPort }));
     const discard = () => rmSync(file, { force: true });
     return {
       view,

@@ -36,6 +36,17 @@ test("remotes and the owner's registries are found, and a repository's own regis
   ]);
 });
 
+test("the default registries are offered for the toolchains on the PATH, and for no others", () => {
+  const bin = scratchFolder();
+  for (const name of ["cargo", "uv"]) writeFileSync(join(bin, name), "", { mode: 0o755 });
+  expect(offered({}, { PATH: bin })).toEqual([
+    "pypi.org",
+    "files.pythonhosted.org",
+    "index.crates.io",
+    "static.crates.io",
+  ]);
+});
+
 test.each(["me:pa.ss", "to.ken", "me:pa.ss/wo.rd", "to.ken/x", "me:p@ss.word", "a.b:1#c", "a.b,c", "to.ken/"])(
   "no part of the credentials %s is taken for a host",
   (credentials) => {

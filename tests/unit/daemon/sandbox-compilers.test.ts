@@ -64,6 +64,9 @@ test("a Seatbelt profile denies by default, and opens no security service and no
     '(allow network-bind network-inbound (local tcp "localhost:3000"))',
     '(allow network-outbound (remote tcp "localhost:3000"))',
   ]);
+  expect(seatbelt("a", { machinePorts: [5432] }).match(/.*5432.*/g)).toEqual([
+    '(allow network-outbound (remote tcp "localhost:5432"))',
+  ]);
   expect(seatbelt("a", { ports: [3000], proxyPort: undefined })).not.toMatch(/localhost/);
 });
 

@@ -1,0 +1,52 @@
+/** The variables by which the owner chooses registries, and how credentials are taken out of such a setting. */
+
+const MAX_SETTING_LENGTH = 8192;
+const ADDRESSES = new RegExp(
+  `^(${[
+    "npm_config_registry|NPM_CONFIG_REGISTRY|YARN_REGISTRY|YARN_NPM_REGISTRY_SERVER|COREPACK_NPM_REGISTRY",
+    "(PIP|UV)_(EXTRA_)?INDEX_URL|UV_(DEFAULT_)?INDEX|UV_PYTHON_INSTALL_MIRROR",
+    "CARGO_REGISTRIES_\\w+_INDEX|GOPROXY|GOSUMDB|MVNW_REPOURL",
+  ].join("|")})$`,
+);
+/** These hold host names, patterns, public keys or a word. */
+const PLAIN =
+  /^(COREPACK_(INTEGRITY_KEYS|ENABLE_AUTO_PIN)|PIP_TRUSTED_HOST|UV_INSECURE_HOST|YARN_UNSAFE_HTTP_WHITELIST|GO(PRIVATE|NOPROXY|NOSUMDB|INSECURE|TOOLCHAIN))$/;
+/** An address may follow a name, as in uv's `corp=https://…`, or a protocol, as in Cargo's `sparse+https://…`. */
+const ADDRESS = /^((?:[\w.-]+=)?(?:sparse\+)?)(https?:\/\/.*)$/i;
+/** A comma or a bar parts Go's entries, but may also be in a password. */
+const SEPARATOR = /(\s+|[,|](?=\w+:\/\/|(?:direct|off)(?:$|[,|])))/;
+const GO_KEYWORD = /^(direct|off)$/;
+/** The name and public key of Go's checksum database, which come first in GOSUMDB. */
+const NAME = /^[\w.-]+(\+[\w+/=]+)?$/;
+
+/** Those of `variables` that choose a registry, without their credentials. */
+export function registryVariables(variables: Record<string, string | undefined>): Record<string, string> {
+  const kept = Object.entries(variables).flatMap(([name, value]) => {
+    if (value === undefined || value.length > MAX_SETTING_LENGTH) return [];
+    if (PLAIN.test(name)) return [[name, value]];
+    const addresses = ADDRESSES.test(name) && publicAddresses(value);
+    return addresses ? [[name, addresses]] : [];
+  });
+  return Object.fromEntries(kept);
+}
+
+/** An address without its user name, password and query. Undefined if it isn't a web address, or is unclear. */
+export function publicAddress(setting: unknown): string | undefined {
+  const [, prefix = "", address = ""] = (typeof setting === "string" && ADDRESS.exec(setting.trim())) || [];
+  if (address.length > MAX_SETTING_LENGTH || !URL.canParse(address)) return undefined;
+  const { origin, pathname, search, hash } = new URL(address);
+  // A password that holds "/", "?" or "#" ends the host early, and its "@" comes later. Only npm's scopes follow a "/".
+  if (/[^/]@|@[^/]*[.:]/.test(pathname + search + hash)) return undefined;
+  return prefix + origin + (pathname === "/" && !address.endsWith("/") ? "" : pathname);
+}
+
+/** The same for a list. It keeps the separators, and leaves out the entries that are unclear. */
+export function publicAddresses(list: string): string {
+  const parts = list.trim().split(SEPARATOR);
+  const entries = parts.flatMap((part, index) => {
+    const isWord = (index === 0 ? NAME : GO_KEYWORD).test(part);
+    const entry = index % 2 === 0 && (isWord ? part : publicAddress(part));
+    return entry ? [entry, parts[index + 1]?.trim() || " "] : [];
+  });
+  return entries.slice(0, -1).join("");
+}
