@@ -19,6 +19,9 @@ jobs:
         node: [20, 24]
     steps:
       - uses: actions/checkout@v5
+        with:
+          # A test builds the released daemon from its commit.
+          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: ${{ matrix.node }}

@@ -9,7 +9,7 @@ import { writePrivateFile } from "../../common/atomic-write.ts";
 import { type Applied, AppliedSchema, type Apply } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { Checkpoint } from "./checkpoint.ts";
-import { bringCommits } from "./commits.ts";
+import { bringCommits, bringLargeFiles } from "./commits.ts";
 import { copyBetween, fileAt } from "./copy.ts";
 import { type Name, pathOf } from "./file-names.ts";
 import { shareObjects, succeeds } from "./git.ts";
@@ -61,6 +61,7 @@ export async function apply({ undo, branch, clone }: Apply, top: string, own: st
       const [tasks, owners] = await Promise.all([openRepository(join(clone, inner)), openRepository(join(top, inner))]);
       shareObjects([tasks, owners].map(({ commonFolder }) => join(commonFolder, "objects")));
       const checkpoint = new Checkpoint(own, inner, repository.objectFormat);
+      await bringLargeFiles(tasks, owners);
       result.branches.push(...(await bringCommits(tasks.git, owners.git, checkpoint, branch)));
     } catch (error) {
       result.commitsProblem = messageOf(error);

@@ -114,7 +114,7 @@ export async function cloneProject(cloning: Cloning) {
   ];
   if (hidden.length > 0) {
     notes.push(
-      `Not here, because the machine's policy hides them: ${firstFew(hidden.map(asText))}. ` +
+      `Not here, because the machine's policy hides them: ${firstFew([...new Set(hidden)].map(asText))}. ` +
         "If the work needs their values, the owner can provide those with `farhand-daemon secret import`.",
     );
   }

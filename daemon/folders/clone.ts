@@ -7,7 +7,7 @@ import { asText, type Name, nameList, pathOf, statOf } from "./file-names.ts";
 import { filesByFilter, filterNames } from "./filters.ts";
 import { type Git, gitIn, line, lines, orNothing, repositoryAt, succeeds } from "./git.ts";
 import type { Original } from "./original.ts";
-import { rawGit } from "./raw-git.ts";
+import { rawGit, scratchFolder } from "./raw-git.ts";
 import { type IndexEntry, indexLines, indexOf, isFolderName, requireModest } from "./repository.ts";
 
 /** As many as there are processors. */
@@ -138,7 +138,9 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
   // The owner's private changes to these must stay out of the task's commits.
   await flag(git, "assume-unchanged", flagged);
   if (copied.size === 0) return false;
-  await orNothing(git(["update-index", "-q", "--ignore-submodules", "--refresh"]));
+  // Git LFS would keep a second copy of every file that it looks at.
+  const settings = [`lfs.storage=${scratchFolder()}`];
+  await orNothing(git(["update-index", "-q", "--ignore-submodules", "--refresh"], { settings }));
   const tracked = new Set(given.map(({ name }) => name));
   if (changed.some((name) => !tracked.has(name) && present.has(name))) return true;
   return (

@@ -1,10 +1,25 @@
 /** The commits that a task made in its clone, and how they reach the owner's repository. */
-import { closeSync, openSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { createHash } from "node:crypto";
+import {
+  closeSync,
+  constants,
+  copyFileSync,
+  createReadStream,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+} from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { isFolder } from "../policy/real-path.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { type Git, lines, orNothing, succeeds } from "./git.ts";
+import { readSettings, settingIn } from "./git-config.ts";
 import { scratchFolder } from "./raw-git.ts";
-import { headOf } from "./repository.ts";
+import { headOf, type Repository } from "./repository.ts";
 
 /** The commits that the original didn't have: on any branch or in the stash, or only behind HEAD. */
 export function newCommits(clone: Git, checkpoint: Checkpoint, where: "unpushed" | "behind HEAD"): Promise<string[]> {
@@ -54,4 +69,22 @@ async function copyObjects(owners: Git, commits: string[]): Promise<void> {
     output,
   }).finally(() => closeSync(output));
   await owners(["index-pack", "--stdin"], { ...alone, input: readFileSync(pack) });
+}
+
+/** A commit holds only a pointer to a file of Git LFS. This copies the contents that the owner's repository lacks. */
+export async function bringLargeFiles(clone: Repository, owners: Repository): Promise<void> {
+  const storage = settingIn(await readSettings(owners.git, "--list"), "lfs.storage") ?? "lfs";
+  const [from, to] = [join(clone.commonFolder, "lfs", "objects"), resolve(owners.commonFolder, storage, "objects")];
+  for (const entry of isFolder(from) ? readdirSync(from, { recursive: true, withFileTypes: true }) : []) {
+    const { name, parentPath } = entry;
+    const target = join(to, name.slice(0, 2), name.slice(2, 4), name);
+    if (!entry.isFile() || !/^[\da-f]{64}$/.test(name) || existsSync(target)) continue;
+    // The task could have put anything under that name.
+    const hash = createHash("sha256");
+    await pipeline(createReadStream(join(parentPath, name)), hash);
+    if (hash.digest("hex") !== name) continue;
+    mkdirSync(dirname(target), { recursive: true });
+    copyFileSync(join(parentPath, name), `${target}.partial`, constants.COPYFILE_FICLONE);
+    renameSync(`${target}.partial`, target);
+  }
 }

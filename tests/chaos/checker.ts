@@ -41,7 +41,11 @@ export async function check({ world, machines, acknowledged, secret, logs }) {
     if (counts.some((times) => times !== 1))
       wrong.push(`${thread} has its message, reply and result ${counts.join(", ")} times`);
   }
-  for (const { title, state, endedAt } of tasks) if (!endedAt) wrong.push(`${title} is still ${state}`);
+  for (const { title, state, endedAt, note, changes } of tasks) {
+    if (!endedAt) wrong.push(`${title} is still ${state}`);
+    if (state === "failed" && note.includes("folder")) wrong.push(`${title} failed for want of its folder: ${note}`);
+    if (changes?.summary === "not listed") wrong.push(`The changes of ${title} weren't listed: ${changes.outcome}`);
+  }
 
   const commands = jobs.filter(({ summary }) => summary.includes(">> ledger"));
   for (const { id, summary, machine, state } of commands) {
