@@ -44,7 +44,7 @@ interface Cover {
   path: string;
   source?: string;
   label?: string;
-  fields: string[];
+  fields: [source: string, path: string, type: string, options: string];
 }
 
 export function planMounts(layout: Layout): MountPlan {
@@ -72,7 +72,8 @@ export function planMounts(layout: Layout): MountPlan {
       ...mounts.flatMap(({ path, sealed }) => (sealed ? ["--remount-ro", path] : [])),
       ...["--remount-ro", "/"],
     ],
-    covers: covers.map(({ fields }) => fields),
+    // `mount --all` skips a line if the owner has a like mount at that path, but it compares the paths as text.
+    covers: covers.map(({ fields: [source, path, ...rest] }) => [source, `/.${path}`, ...rest]),
     expected: [
       ...[...mounts, ...mirrors].map(({ path, source }) => ({ path, source })),
       ...covers.map(({ path, source, label }) => ({ path, source, label, readOnly: true })),

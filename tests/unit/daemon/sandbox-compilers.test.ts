@@ -93,11 +93,11 @@ test("bubblewrap gets an allowlist, and `mount` the restrictions in it, with the
     ...["--symlink usr/bin /bin", "--ro-bind /own ~/files", "--ro-bind /w ~/0", "--remount-ro /"],
   ]);
   expect(covers.map(short)).toEqual([
-    "~/files/stand-in /w/a/.env none rbind",
-    "~/0/r/.git/hooks /w/r/.git/hooks none rbind",
-    "farhand-cover /w/state tmpfs ro,nosuid,nodev,mode=0755",
-    ...["r/.git", "r", "a"].map((pin) => `~/files ~/0/${pin} none rbind`),
-    "farhand-cover ~ tmpfs ro,nosuid,nodev,mode=0755",
+    "~/files/stand-in /./w/a/.env none rbind",
+    "~/0/r/.git/hooks /./w/r/.git/hooks none rbind",
+    "farhand-cover /./w/state tmpfs ro,nosuid,nodev,mode=0755",
+    ...["r/.git", "r", "a"].map((pin) => `~/files /.~/0/${pin} none rbind`),
+    "farhand-cover /.~ tmpfs ro,nosuid,nodev,mode=0755",
   ]);
 });
 
