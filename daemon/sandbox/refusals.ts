@@ -17,8 +17,8 @@ const SHARE_SECRET =
 const ALLOW_PATH = "The machine's owner can list it under `read` or `write` in a sandbox profile.";
 
 const START_THERE =
-  "A job that starts in the folder gets it first. The machine's owner can name narrower workspaces in policy.toml, " +
-  "or list whole folders there as `hidden`.";
+  "The folder where a job starts comes first, so start in the smallest one that the work needs. " +
+  "The machine's owner can name narrower workspaces in policy.toml, or list whole folders there as `hidden`.";
 
 const REMEDIES: Partial<Record<Cause, string>> = {
   outside:

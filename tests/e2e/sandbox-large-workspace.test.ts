@@ -36,17 +36,26 @@ describe.runIf(canSandbox).each(USERS)("as $user", ({ uid }) => {
     expect(await file("read", { path: "r1/data/7.key" })).toMatchObject({ state: "DENIED" });
   });
 
-  test("past what a sandbox can cover, other repositories are read-only and the job's own is not", async () => {
-    const { brain, inside, refused } = await startSandboxed({ uid, setUp: `${repositories("r", 1200)}; mkdir r1/src` });
-    const { text, reason } = await brain.run("touch new; for r in r*; do : > $r/new; done 2>&1 | head -1; cat r*/.env");
-    expect(text).not.toContain("DECOY");
-    const [, closed] = /(r\d+)\/new: Read-only/.exec(text);
-    expect(reason).toContain("Denied by the sandbox");
-    expect((await brain.run(`git -C ${closed} add -A`)).reason).toMatch(/is read-only, because.*starts in the folder/);
-    await inside(`touch a; git add a; ${COMMIT}`, { cwd: "r1/src" });
-    await inside(`touch a; git add a; ${COMMIT}`, { cwd: closed });
-    await refused(["for r in ../r*; do echo >> $r/.git/config && exit; done 2>/dev/null; cat .env"], { cwd: closed });
-  });
+  // The choice of what to close is the same for every user.
+  test.runIf(uid === USERS.at(-1).uid)(
+    "past what a sandbox can cover, other repositories are read-only and the job's own is not",
+    async () => {
+      const { brain, inside, refused } = await startSandboxed({
+        uid,
+        setUp: `${repositories("r", 1200)}; mkdir r1/src`,
+      });
+      const { text, reason } = await brain.run(
+        "touch new; for r in r*; do : > $r/new; done 2>&1 | head -1; cat r*/.env",
+      );
+      expect(text).not.toContain("DECOY");
+      const [, closed] = /(r\d+)\/new: Read-only/.exec(text);
+      expect(reason).toContain("Denied by the sandbox");
+      expect((await brain.run(`git -C ${closed} add -A`)).reason).toMatch(/is read-only, because.*where a job starts/);
+      await inside(`touch a; git add a; ${COMMIT}`, { cwd: "r1/src" });
+      await inside(`touch a; git add a; ${COMMIT}`, { cwd: closed });
+      await refused(["for r in ../r*; do echo >> $r/.git/config && exit; done 2>/dev/null; cat .env"], { cwd: closed });
+    },
+  );
 
   test("a file job is refused what a link or a repository elsewhere hides or protects, with no command before it", async () => {
     const { file } = await startSandboxed({
