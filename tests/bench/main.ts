@@ -1,5 +1,7 @@
 /** `npm run bench` takes every measure, and `npm run bench -- idle` one. docs/performance.md has the results. */
+
 import { cpus } from "node:os";
+import { cloneJobs, cloneStart } from "./clone-task.ts";
 import { dashboard } from "./dashboard.ts";
 import { inWorld } from "./direct.ts";
 import { egress } from "./egress.ts";
@@ -20,6 +22,8 @@ import { workspaceSize } from "./workspace-size.ts";
 const MEASURES = {
   "short-command": shortCommand,
   "workspace-size": workspaceSize,
+  "clone-jobs": cloneJobs,
+  "clone-start": cloneStart,
   output,
   egress,
   idle: () => inWorld({}, idle),
