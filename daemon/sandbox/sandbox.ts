@@ -19,6 +19,7 @@ import { networkDenialsIn } from "./network-denials.ts";
 import { openScope, type ScopeProxy } from "./open-scope.ts";
 import { boundsOf } from "./refusals.ts";
 import { Scopes } from "./scopes.ts";
+import { GradleHomes } from "./toolchains/gradle-homes.ts";
 import { Toolchains } from "./toolchains/toolchains.ts";
 import type { Surveyor } from "./view/surveyor.ts";
 import type { Place, View } from "./view/view.ts";
@@ -59,6 +60,7 @@ export class Sandbox {
   readonly #scopes: Scopes;
   readonly #settings: JobSettings;
   readonly #toolchains: Toolchains;
+  readonly #gradleHomes = new GradleHomes();
   readonly #guards = new Guards();
 
   constructor(folders: Folders, surveyor: Surveyor, proxy: ScopeProxy) {
@@ -73,7 +75,9 @@ export class Sandbox {
   async confine({ job, command, cwd, policy, profile, reach, readable }: Request): Promise<Confined> {
     const scope = this.#scopes.use(job.scope);
     const freePorts = scope.relays.reserve(command.ports);
+    const gradle = this.#gradleHomes.take(job.scope);
     const release = () => {
+      gradle.release();
       freePorts();
       scope.release();
     };
@@ -92,7 +96,15 @@ export class Sandbox {
         this.#surveyor.survey({ policy, profile: withHooks, reach, subject: { start: cwd }, afresh });
       const firstView = await survey(false);
       const view = async (afresh: boolean) => (afresh ? survey(true) : firstView);
-      const tools = await this.#toolchains.prepare({ cwd, profile, view: firstView, cache, tmp, proxyPort });
+      const tools = await this.#toolchains.prepare({
+        cwd,
+        profile,
+        view: firstView,
+        cache,
+        tmp,
+        gradleHome: gradle.path,
+        proxyPort,
+      });
       const places = [tmp, this.#settings.place, ...given, ...tools.places];
       const environment = {
         ...confinedEnvironment(command),

@@ -55,7 +55,7 @@ export function gradleSetup({ read }: Sources): Setup {
   const header = `// Farhand writes this file before each job.\ndef addresses = [${list.join(", ")}]\n`;
   // A Gradle daemon would be stopped at the job's end, and the job's reason would complain of it.
   const variables = { GRADLE_OPTS: "-Dorg.gradle.daemon=false" };
-  return { variables, cacheFiles: { "gradle/init.d/farhand.gradle": header + SCRIPT } };
+  return { variables, gradleFiles: { "init.d/farhand.gradle": header + SCRIPT } };
 }
 
 function scriptsIn(folder: string): string[] {

@@ -14,9 +14,9 @@ const MAX_LINKS_OF_A_TOOL = 512;
 const NOT_LINKED = /^\.(lock|temp|cache)$|\.(lck|lock|part)$/;
 
 /** The links go `depth` folders down, so that the tool can add another version beside them. */
-const downloads = () => [
-  { owners: join(gradleHome(), "wrapper/dists"), inCache: "gradle/wrapper/dists", depth: 3 },
-  { owners: join(gradleHome(), "jdks"), inCache: "gradle/jdks", depth: 1 },
+const downloads = (jobsGradleHome: string) => [
+  { owners: join(gradleHome(), "wrapper/dists"), inCache: `${jobsGradleHome}/wrapper/dists`, depth: 3 },
+  { owners: join(gradleHome(), "jdks"), inCache: `${jobsGradleHome}/jdks`, depth: 1 },
   { owners: inHome(".m2/wrapper/dists"), inCache: `${JVM_HOME}/.m2/wrapper/dists`, depth: 2 },
   { owners: join(corepackHome(), "v1"), inCache: "node/corepack/v1", depth: 2 },
   { owners: join(pnpmHome(), ".tools"), inCache: "pnpm-home/.tools", depth: 2 },
@@ -24,8 +24,8 @@ const downloads = () => [
   { owners: uvPythons(), inCache: "uv-python", depth: 2 },
 ];
 
-export function linkOwnerDownloads(cache: string): void {
-  for (const { owners, inCache, depth } of downloads()) {
+export function linkOwnerDownloads(cache: string, jobsGradleHome: string): void {
+  for (const { owners, inCache, depth } of downloads(jobsGradleHome)) {
     for (const path of pathsIn(join(cache, inCache), depth)) {
       changeLink(join(cache, inCache, path), (name) => {
         const target = join(owners, path);

@@ -17,6 +17,8 @@ export interface Setup {
   variables?: Record<string, string | undefined>;
   /** For tools that look for settings only beside their cache. The paths are relative to the cache. */
   cacheFiles?: Record<string, string>;
+  /** The same, relative to the job's Gradle home. */
+  gradleFiles?: Record<string, string>;
   /** For tools that look only at a fixed path. Linux only. */
   mounts?: Place[];
 }

@@ -14,6 +14,7 @@ import { restoreCacheFiles } from "./cache-files.ts";
 import { cargoSetup } from "./cargo.ts";
 import { goSetup } from "./go.ts";
 import { gradleSetup } from "./gradle.ts";
+import { FIRST_GRADLE_HOME } from "./gradle-homes.ts";
 import { JVM_HOME, mavenSetup } from "./maven.ts";
 import { npmSetup } from "./npm.ts";
 import { linkOwnerDownloads } from "./owner-downloads.ts";
@@ -36,6 +37,8 @@ interface Request {
   /** Undefined for a job that may write only `tmp`, which then holds its cache. */
   cache: Place | undefined;
   tmp: Place;
+  /** Relative to the cache. */
+  gradleHome: string;
   proxyPort: number | undefined;
 }
 
@@ -44,7 +47,7 @@ interface Reading {
   until: number;
   /** When each file that was read had last changed. */
   stamps: Map<string, number | undefined>;
-  /** The caches that have been given links to the owner's downloads. */
+  /** The caches that have been given links to the owner's downloads, by their Gradle homes. */
   linked: Set<string>;
 }
 
@@ -61,15 +64,22 @@ export class Toolchains {
 
   /** The variables include the profile's, and the places include the cache. */
   async prepare(request: Request): Promise<{ variables: Record<string, string>; places: Place[] }> {
-    const { profile, tmp, proxyPort } = request;
+    const { profile, tmp, gradleHome, proxyPort } = request;
     const cache = request.cache ?? { ...tmp, source: join(tmp.source, ".cache"), path: join(tmp.path, ".cache") };
     const { setups: reading, linked } = this.#reading(proxyPort);
     const ofProfile = withCache(profile.environment, cache.path);
+    if (ofProfile.GRADLE_USER_HOME === join(cache.path, FIRST_GRADLE_HOME)) {
+      ofProfile.GRADLE_USER_HOME = join(cache.path, gradleHome);
+    }
     const setups: Setup[] = [...(await reading), this.#pnpmSetup(request), { variables: ofProfile }];
     setups.push(javaSetup(request, cache, ofProfile));
-    for (const { cacheFiles = {} } of setups) restoreCacheFiles(cache.source, cacheFiles);
-    if (!linked.has(cache.source)) linkOwnerDownloads(cache.source);
-    if (linked.size < MAX_CACHES_REMEMBERED) linked.add(cache.source);
+    const gradleFolder = join(cache.source, gradleHome);
+    for (const { cacheFiles = {}, gradleFiles = {} } of setups) {
+      restoreCacheFiles(cache.source, cacheFiles);
+      restoreCacheFiles(gradleFolder, gradleFiles);
+    }
+    if (!linked.has(gradleFolder)) linkOwnerDownloads(cache.source, gradleHome);
+    if (linked.size < MAX_CACHES_REMEMBERED) linked.add(gradleFolder);
     const variables = setups.flatMap((setup) => Object.entries(setup.variables ?? {}));
     return {
       variables: Object.fromEntries(variables.flatMap(([name, value]) => (value === undefined ? [] : [[name, value]]))),
