@@ -20,9 +20,12 @@ export function listedPorts(hosts: HostRule[], registries: string): Target[] {
     .flatMap(({ host, port }) => (port === undefined ? ofRegistries : [port]).map((port) => ({ host, port })));
 }
 
-/** A port at which the machine has no listener stays free for a server of the task's own. */
-export function servedPorts(listed: Target[]): Target[] {
-  const listening = listed.length > 0 ? listeningPorts() : [];
+/**
+ * A port at which the machine has no listener stays free for a server of the task's own. Looking for listeners takes about
+ * as long as a short job, so a port that is `relayed` already is not looked at again.
+ */
+export function servedPorts(listed: Target[], relayed: number[]): Target[] {
+  const listening = listed.every(({ port }) => relayed.includes(port)) ? relayed : listeningPorts();
   return listed.filter(({ port }) => listening.includes(port)).slice(0, MAX_RELAYS);
 }
 

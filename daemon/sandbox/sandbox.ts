@@ -114,7 +114,7 @@ export class Sandbox {
         ...tools.variables,
       };
       const listed = network ? listedPorts(policy.hosts, tools.variables.GOPROXY ?? "") : [];
-      const served = servedPorts(listed);
+      const served = servedPorts(listed, scope.relays.ports);
       const overlays = clone ? overlaysOf(ownFolder) : [];
       const layers = clone && layersOf(clone, overlays);
       const { ports, pty, takesInput } = command;
