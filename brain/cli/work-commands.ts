@@ -1,13 +1,8 @@
 /** The commands for tasks, jobs and what they make. */
+
 import type { Command } from "commander";
 import { command, listing } from "./declare.ts";
-
-const VERDICTS = {
-  accept: "Accept a task's changes. Those in a clone are applied, unless they are all pushed.",
-  apply: "Bring a task's changes into your checkout, uncommitted. A conflict changes nothing.",
-  undo: "Take a task's changes out of your checkout again.",
-  discard: "Give up a task's changes.",
-};
+import { addReviewCommands } from "./review-commands.ts";
 
 const placed = (job: Command) =>
   job
@@ -15,6 +10,10 @@ const placed = (job: Command) =>
     .option("--secret <name>", "a secret of the machine; may be repeated", (name, names: string[] = []) => [
       ...names,
       name,
+    ])
+    .option("--port <port>", "a loopback port of its own; may be repeated", (port, ports: number[] = []) => [
+      ...ports,
+      Number(port),
     ])
     .option("--profile <name>", "another sandbox profile; a laxer one needs approval");
 
@@ -57,14 +56,7 @@ export function addWorkCommands(program: Command): void {
     async (id) => (await import("./commands/tasks.ts")).stop(id),
   );
 
-  command(task, "diff <id>", "Show what a task has changed.", "farhand task diff task_5k2m9x0d").action(async (id) =>
-    (await import("./commands/review.ts")).diff(id),
-  );
-  for (const [verdict, description] of Object.entries(VERDICTS)) {
-    const giving = command(task, `${verdict} <id>`, description, `farhand task ${verdict} task_5k2m9x0d`);
-    if (verdict !== "discard") giving.option("--into <dir>", "the full path of your checkout, if it has moved");
-    giving.action(async (id, options) => (await import("./commands/review.ts")).giveVerdict(id, verdict, options));
-  }
+  addReviewCommands(task);
 
   listing(command(program, "jobs", "List jobs, newest first.", "farhand jobs --machine laptop"))
     .option("--machine <name>", "only this machine's")

@@ -2,6 +2,7 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { FolderOrder, Prepare } from "../../common/gen/farhand/v1/folder_pb.ts";
+import type { Setting } from "../sandbox/git-config-text.ts";
 import { borrowedObjects } from "./borrow-objects.ts";
 import { Checkpoint } from "./checkpoint.ts";
 import { createRepository, fillWithCommitted, fillWithOwners } from "./clone.ts";
@@ -9,7 +10,7 @@ import { copyGitFiles, writeSettings } from "./clone-settings.ts";
 import { asText, firstFew, type Name, nameOf } from "./file-names.ts";
 import { filterNames, mayReveal } from "./filters.ts";
 import { lines, repositoryAt, shareObjects } from "./git.ts";
-import { type Setting, settingIn } from "./git-config.ts";
+import { settingIn } from "./git-config.ts";
 import { carryHooks } from "./hooks.ts";
 import { IgnoredFiles } from "./ignored.ts";
 import { linkedFolders } from "./linked-folders.ts";

@@ -1,8 +1,9 @@
 /** The settings of the owner's repository that its clone gets. Credentials stay behind. */
 import { cpSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { configText, type Setting } from "../sandbox/git-config-text.ts";
 import { filterNames, refusingFilter, requiredFilter } from "./filters.ts";
-import { configText, readSettings, type Setting } from "./git-config.ts";
+import { readSettings } from "./git-config.ts";
 import { ownExcludes } from "./raw-git.ts";
 import type { Repository } from "./repository.ts";
 

@@ -2,7 +2,7 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Checkpoint, copyIndex, isReadable, takeCheckpoint, updateIndex } from "./checkpoint.ts";
-import { copyBetween, fileAt } from "./copy.ts";
+import { copyBetween, fileAt, removeFile } from "./copy.ts";
 import { asText, type Name, nameList, pathOf, statOf } from "./file-names.ts";
 import { filesByFilter, filterNames } from "./filters.ts";
 import { type Git, gitIn, line, lines, orNothing, repositoryAt, succeeds } from "./git.ts";
@@ -87,29 +87,15 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
   const from = original.repository.top;
   const git = repositoryAt(top);
   const [{ given, withheld }, raw] = await Promise.all([readTree(clone), rawGit(original.repository)]);
-  const changed = original.status.changed.filter((name) => !isFolderName(name) && !original.isHidden(name));
-  const byFilter = await filesByFilter(original.repository.git, filterNames(original.settings.all), [
-    ...given.map(({ name }) => name),
-    ...changed,
-  ]);
-  const filtered = new Set([...byFilter.values()].flat());
-  requireModest(
-    from,
-    changed.filter((name) => !filtered.has(name)),
-  );
-  const flagged = given.map(({ name }) => name).filter((name) => original.flagged.has(name));
-  const copied = new Set([...changed, ...filtered, ...flagged]);
-
   const inClone = raw({ workTree: top, index: join(top, ".git", "index") });
-  const plain = given.filter(({ name, isSubmodule }) => isSubmodule || !copied.has(name));
-  const writing = checkOut(inClone, plain);
-  const sizes = plain.map(({ name }) => statOf(from, name)?.size);
-  await writing;
-  const converted = plain.filter(({ name, isSubmodule }, at) => !isSubmodule && statOf(top, name)?.size !== sizes[at]);
-  for (const { name } of converted) copied.add(name);
+  const [{ changed, byFilter, flagged, copied }] = await Promise.all([
+    filesToCopy(original, given),
+    checkOut(inClone, given),
+  ]);
+  const replaced = given.filter(({ name, isSubmodule }) => !isSubmodule && copied.has(name));
   // Git takes a file whose size has changed for modified, without looking inside.
-  if (converted.length > 0)
-    await git(["update-index", "-z", "--index-info"], { input: nameList(indexLines(converted)) });
+  if (replaced.length > 0) await git(["update-index", "-z", "--index-info"], { input: nameList(indexLines(replaced)) });
+  for (const { name } of replaced) removeFile(top, name);
   for (const name of copied) if (isReadable(from, name)) copyBetween(from, top, name);
 
   const lacking = await filtersThatFail(git, top, byFilter);
@@ -146,6 +132,30 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
   return (
     changed.length > 0 && (await line(orNothing(git(["diff-files", "--name-only", "--ignore-submodules"])))) !== ""
   );
+}
+
+async function filesToCopy({ repository, settings, status, flagged: flags, isHidden }: Original, given: IndexEntry[]) {
+  const { git, top } = repository;
+  const files = given.filter(({ isSubmodule }) => !isSubmodule);
+  const names = files.map(({ name }) => name);
+  const changed = status.changed.filter((name) => !isFolderName(name) && !isHidden(name));
+  const [byFilter, blobSizes] = await Promise.all([
+    filesByFilter(git, filterNames(settings.all), [...names, ...changed]),
+    lines(
+      git(["cat-file", "--buffer", "--batch-check=%(objectsize)"], {
+        input: files.map(({ object }) => `${object}\n`).join(""),
+      }),
+    ),
+  ]);
+  const filtered = new Set([...byFilter.values()].flat());
+  requireModest(
+    top,
+    changed.filter((name) => !filtered.has(name)),
+  );
+  // Changing line ends, or a file's encoding, changes its size.
+  const converted = names.filter((name, at) => statOf(top, name)?.size !== Number(blobSizes[at]));
+  const flagged = names.filter((name) => flags.has(name));
+  return { changed, byFilter, flagged, copied: new Set([...changed, ...filtered, ...converted, ...flagged]) };
 }
 
 /** Tries each filter on its smallest file. One fails if its program or its key is out of the sandbox's reach. */

@@ -1,4 +1,14 @@
-import { constants, copyFileSync, mkdirSync, readlinkSync, rmSync, type Stats, symlinkSync } from "node:fs";
+import {
+  constants,
+  copyFileSync,
+  mkdirSync,
+  readlinkSync,
+  rmdirSync,
+  rmSync,
+  type Stats,
+  symlinkSync,
+  unlinkSync,
+} from "node:fs";
 import { type Name, parentOf, pathOf, statOf } from "./file-names.ts";
 
 /** Whether every folder on the way to a name is a real one, and no link or file. A missing one counts as real. */
@@ -26,4 +36,14 @@ export function copyBetween(from: string, to: string, name: Name): void {
   mkdirSync(pathOf(to, parentOf(name)), { recursive: true });
   rmSync(pathOf(to, name), { force: true });
   copyEntry(pathOf(from, name), pathOf(to, name), stats);
+}
+
+/** Removes a file or link, and the folders that this leaves empty. */
+export function removeFile(top: string, name: Name): void {
+  unlinkSync(pathOf(top, name));
+  try {
+    for (let folder = parentOf(name); folder; folder = parentOf(folder)) rmdirSync(pathOf(top, folder));
+  } catch {
+    // This folder holds something else, and so do those above it.
+  }
 }

@@ -5,9 +5,10 @@
 import { existsSync, lstatSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { contains } from "../policy/real-path.ts";
+import { configText } from "../sandbox/git-config-text.ts";
 import { filterNames, refusingFilter } from "./filters.ts";
 import { gitIn } from "./git.ts";
-import { configText, readSettings } from "./git-config.ts";
+import { readSettings } from "./git-config.ts";
 import { openRepository } from "./repository.ts";
 
 const ASIDE = ".of-task";

@@ -1,7 +1,9 @@
 /** Git's content filters, such as git-crypt and Git LFS. A clone must never commit a file that its filter hasn't seen. */
+
+import type { Setting } from "../sandbox/git-config-text.ts";
 import { type Name, nameList } from "./file-names.ts";
 import type { Git } from "./git.ts";
-import { type Setting, settingIn } from "./git-config.ts";
+import { settingIn } from "./git-config.ts";
 
 /** Stands in for a filter that a clone can't have. It passes a file that is as it was committed, and refuses any other. */
 const REFUSING_CLEAN = [

@@ -5,7 +5,7 @@ import { shellWord } from "../../common/shell-word.ts";
 import { expandHome } from "../policy/policy.ts";
 import { contains, isFolder } from "../policy/real-path.ts";
 import { trace } from "../policy/trace.ts";
-import type { Setting } from "./git-config.ts";
+import type { Setting } from "../sandbox/git-config-text.ts";
 import type { Repository } from "./repository.ts";
 
 interface Carried {

@@ -6,8 +6,9 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { textOf } from "../policy/small-file.ts";
+import { configText } from "../sandbox/git-config-text.ts";
 import { type Git, gitIn } from "./git.ts";
-import { configText, readSettings, settingIn } from "./git-config.ts";
+import { readSettings, settingIn } from "./git-config.ts";
 import type { Repository } from "./repository.ts";
 
 /** What git has found out about the file system. */

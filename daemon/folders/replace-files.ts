@@ -10,7 +10,7 @@ import {
   unlinkSync,
 } from "node:fs";
 import { Problem } from "../../common/problem.ts";
-import { copyEntry, fileAt, hasPlainWay } from "./copy.ts";
+import { copyEntry, fileAt, hasPlainWay, removeFile } from "./copy.ts";
 import { asText, type Name, parentOf, pathOf, statOf } from "./file-names.ts";
 
 /** Always the same, so that the run after a crash finds what was left. */
@@ -47,8 +47,7 @@ export function replaceFiles(
     if (!isSameFile(top, expected, name)) throw new Problem(`${asText(name)} was changed meanwhile.`);
     const stats = fileAt(wanted, name);
     if (!stats) {
-      unlinkSync(pathOf(top, name));
-      removeEmptyFolders(top, parentOf(name));
+      removeFile(top, name);
       continue;
     }
     if (!hasPlainWay(top, name)) throw new Problem(`${asText(name)} lies beyond a link or a file.`);
@@ -69,13 +68,5 @@ function sync(path: string | Buffer): void {
     fsyncSync(file);
   } finally {
     closeSync(file);
-  }
-}
-
-function removeEmptyFolders(top: string, folder: Name): void {
-  try {
-    for (let name = folder; name; name = parentOf(name)) rmdirSync(pathOf(top, name));
-  } catch {
-    // This one holds something else, and so do those above it.
   }
 }

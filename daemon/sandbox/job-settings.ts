@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { configText, type Setting } from "./git-config-text.ts";
 import { type OwnerSettings, readOwnerSettings, settingsStamp } from "./owner-settings.ts";
 import type { Place } from "./view/view.ts";
 
@@ -52,14 +53,14 @@ export class JobSettings {
   #write({ git, ignored, attributes }: OwnerSettings, hidden: string[]): Record<string, string> {
     // Or `git add -A` would fail on a hidden file that the repository doesn't ignore.
     const excludes = this.#file("gitignore", `${hidden.join("\n")}\n${ignored}`);
-    const settings = [
+    const settings: Setting[] = [
       ...GIT_IN_A_SANDBOX,
       ...git,
-      ["core.excludesFile", excludes] as const,
-      ["core.attributesFile", this.#file("gitattributes", attributes)] as const,
+      ["core.excludesFile", excludes],
+      ["core.attributesFile", this.#file("gitattributes", attributes)],
     ];
     return {
-      GIT_CONFIG_SYSTEM: this.#file("gitconfig", settings.map(gitSection).join("")),
+      GIT_CONFIG_SYSTEM: this.#file("gitconfig", configText(settings)),
       // Looking for its own updates would make it ask the owner for a host that the work doesn't need.
       GH_NO_UPDATE_NOTIFIER: "1",
     };
@@ -71,11 +72,4 @@ export class JobSettings {
     if (!existsSync(join(this.place.source, name))) writeFileSync(join(this.place.source, name), content);
     return join(this.place.path, name);
   }
-}
-
-function gitSection([key, value]: readonly [string, string]): string {
-  const parts = key.split(".");
-  const [section, name] = [parts.shift(), parts.pop()];
-  const quote = (text: string) => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
-  return `[${section}${parts.length > 0 ? ` ${quote(parts.join("."))}` : ""}]\n\t${name} = ${quote(value)}\n`;
 }

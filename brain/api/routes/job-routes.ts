@@ -111,7 +111,11 @@ export const jobRoutes = [
       secrets: z.array(z.string().max(200)).max(32).optional(),
       pty: z.boolean().optional(),
       profile: z.string().max(200).optional(),
-      ports: z.array(z.int().min(1).max(65535)).max(16).optional().describe("Loopback ports that it uses, for macOS."),
+      ports: z
+        .array(z.int().min(1).max(65535))
+        .max(16)
+        .optional()
+        .describe("Loopback ports that it serves or dials in its own scope."),
       input: z.boolean().optional().describe("Keep standard input open for the input route."),
       timeout: z.int().min(1).max(MAX_TIMEOUT_SECONDS).optional().describe("Seconds."),
     }),

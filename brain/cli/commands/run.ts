@@ -16,6 +16,7 @@ interface Options {
   timeout?: string;
   secret?: string[];
   profile?: string;
+  port?: number[];
 }
 
 /** One word is a shell line. Several are a program and its arguments, and reach it exactly as given. */
@@ -23,11 +24,22 @@ function shellLine(words: string[]): string {
   return words.length === 1 ? words.join("") : words.map(shellWord).join(" ");
 }
 
-export async function run(machine: string, words: string[], { timeout, secret, ...options }: Options): Promise<void> {
+export async function run(
+  machine: string,
+  words: string[],
+  { timeout, secret, port, ...options }: Options,
+): Promise<void> {
   if (timeout !== undefined && !/^[1-9]\d*$/.test(timeout))
     throw new Problem(`--timeout can't be "${timeout}".`, "It must be a whole number of seconds.");
   const client = findBrain();
-  const body = { ...options, secrets: secret, machine, command: shellLine(words), timeout: timeout && Number(timeout) };
+  const body = {
+    ...options,
+    secrets: secret,
+    ports: port,
+    machine,
+    command: shellLine(words),
+    timeout: timeout && Number(timeout),
+  };
   const job = await client.post<JobView>("/v1/jobs", body);
   const { id, scope } = job;
   const watched = new Set([id]);

@@ -23,11 +23,11 @@ const SHELL_LINE =
 
 export async function shell(
   machine: string,
-  { secret, ...options }: { cwd?: string; secret?: string[]; profile?: string },
+  { secret, port, ...options }: { port?: number[]; cwd?: string; secret?: string[]; profile?: string },
 ) {
   if (!process.stdin.isTTY) throw new Problem("A shell needs a terminal.", "From a script, use `farhand run`.");
   const client = findBrain();
-  const body = { ...options, secrets: secret, machine, command: SHELL_LINE, pty: true };
+  const body = { ...options, secrets: secret, ports: port, machine, command: SHELL_LINE, pty: true };
   await attachTo(client, await client.post<JobView>("/v1/jobs", body));
 }
 

@@ -26,7 +26,7 @@ export const start = defineTool({
     timeout: seconds.optional().describe("Seconds after which to stop it."),
     secrets: z.array(z.string()).max(32).optional().describe("Names of the machine's secrets, as variables."),
     profile: z.enum(["full"]).optional().describe("No sandbox. Asks the owner."),
-    ports: z.array(z.number().int().min(1).max(65535)).max(16).optional().describe("Local ports it uses (macOS)."),
+    ports: z.array(z.number().int().min(1).max(65535)).max(16).optional().describe("Local ports it serves or dials."),
   },
   async run({ tx, session }, { command, cwd, until, pty, expect, timeout, ...rest }, call) {
     const { background: detached = false, ...same } = rest;

@@ -1,0 +1,21 @@
+/** The commands that show a task's changes and decide on them. */
+import type { Command } from "commander";
+import { command } from "./declare.ts";
+
+const VERDICTS = {
+  accept: "Accept a task's changes. Those in a clone are applied, unless they are all pushed.",
+  apply: "Bring a task's changes into your checkout, uncommitted. A conflict changes nothing.",
+  undo: "Take a task's changes out of your checkout again.",
+  discard: "Give up a task's changes.",
+};
+
+export function addReviewCommands(task: Command): void {
+  command(task, "diff <id>", "Show what a task has changed.", "farhand task diff task_5k2m9x0d").action(async (id) =>
+    (await import("./commands/review.ts")).diff(id),
+  );
+  for (const [verdict, description] of Object.entries(VERDICTS)) {
+    const giving = command(task, `${verdict} <id>`, description, `farhand task ${verdict} task_5k2m9x0d`);
+    if (verdict !== "discard") giving.option("--into <dir>", "the full path of your checkout, if it has moved");
+    giving.action(async (id, options) => (await import("./commands/review.ts")).giveVerdict(id, verdict, options));
+  }
+}
