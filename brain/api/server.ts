@@ -25,6 +25,7 @@ import { approvalRoutes } from "./routes/approval-routes.ts";
 import { dashboardRoutes } from "./routes/dashboard-routes.ts";
 import { fileRoutes } from "./routes/file-routes.ts";
 import { HOOK_PATH, takeHook } from "./routes/hook-route.ts";
+import { idRoutes } from "./routes/id-routes.ts";
 import { jobRoutes } from "./routes/job-routes.ts";
 import { machineRoutes } from "./routes/machine-routes.ts";
 import { memoryRoutes } from "./routes/memory-routes.ts";
@@ -46,6 +47,7 @@ const ROUTES = [
   ...triggerRoutes,
   ...taskRoutes,
   ...fileRoutes,
+  ...idRoutes,
   ...sessionRoutes,
   ...mendingRoutes,
   ...usageRoutes,

@@ -71,7 +71,7 @@ listing(command(program, "approvals", "Show, in full, what is waiting for your a
 );
 command(
   program,
-  "approve <id>",
+  "approve [id]",
   "Approve a job or host, if its machine allows that from here.",
   "farhand approve 3f9c01ab77de",
 )
@@ -79,7 +79,7 @@ command(
   .action(async (id, { task }) => (await import("./commands/approvals.ts")).answer(id, "approve", task));
 command(
   program,
-  "deny <id>",
+  "deny [id]",
   "Refuse a job or host, if its machine allows that from here.",
   "farhand deny 3f9c01ab77de",
 ).action(async (id) => (await import("./commands/approvals.ts")).answer(id, "deny"));

@@ -10,11 +10,11 @@ const VERDICTS = {
 };
 
 export function addReviewCommands(task: Command): void {
-  command(task, "diff <id>", "Show what a task has changed.", "farhand task diff task_5k2m9x0d").action(async (id) =>
+  command(task, "diff [id]", "Show what a task has changed.", "farhand task diff task_5k2m9x0d").action(async (id) =>
     (await import("./commands/review.ts")).diff(id),
   );
   for (const [verdict, description] of Object.entries(VERDICTS)) {
-    const giving = command(task, `${verdict} <id>`, description, `farhand task ${verdict} task_5k2m9x0d`);
+    const giving = command(task, `${verdict} [id]`, description, `farhand task ${verdict} task_5k2m9x0d`);
     if (verdict !== "discard") giving.option("--into <dir>", "the full path of your checkout, if it has moved");
     giving.action(async (id, options) => (await import("./commands/review.ts")).giveVerdict(id, verdict, options));
   }

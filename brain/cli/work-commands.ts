@@ -44,15 +44,17 @@ export function addWorkCommands(program: Command): void {
 
   const task = command(program, "task", "Show, steer, stop or review a task.", "farhand task show task_5k2m9x0d");
   listing(
-    command(task, "show <id>", "Show a task's brief, latest report and jobs.", "farhand task show task_5k2m9x0d"),
+    command(task, "show [id]", "Show a task's brief, latest report and jobs.", "farhand task show task_5k2m9x0d"),
   ).action(async (id, options) => (await import("./commands/tasks.ts")).show(id, options));
   command(
     task,
-    "steer <id> <text...>",
+    "steer <words...>",
     "Give a task an instruction or an answer, resume it, or send it back once it has ended.",
     'farhand task steer task_5k2m9x0d "skip the slow tests"',
-  ).action(async (id, words) => (await import("./commands/tasks.ts")).steer(id, words));
-  command(task, "stop <id>", "Cancel a task and stop its commands.", "farhand task stop task_5k2m9x0d").action(
+  )
+    .usage("[id] <text...>")
+    .action(async (words) => (await import("./commands/tasks.ts")).steer(words));
+  command(task, "stop [id]", "Cancel a task and stop its commands.", "farhand task stop task_5k2m9x0d").action(
     async (id) => (await import("./commands/tasks.ts")).stop(id),
   );
 
@@ -65,16 +67,16 @@ export function addWorkCommands(program: Command): void {
     .action(async (options) => (await import("./commands/jobs.ts")).jobs(options));
 
   const job = command(program, "job", "Read, attach to or stop a job.", "farhand job output job_7d3k0q2mv9ax");
-  command(job, "output <id>", "Print a job's output.", "farhand job output job_7d3k0q2mv9ax").action(async (id) =>
+  command(job, "output [id]", "Print a job's output.", "farhand job output job_7d3k0q2mv9ax").action(async (id) =>
     (await import("./commands/jobs.ts")).output(id),
   );
   command(
     job,
-    "attach <id>",
+    "attach [id]",
     "Watch a running job and type into it. Ctrl-] detaches.",
     "farhand job attach job_7d3k0q2mv9ax",
   ).action(async (id) => (await import("./commands/terminal.ts")).attach(id));
-  command(job, "stop <id>", "Stop a job and all its processes.", "farhand job stop job_7d3k0q2mv9ax").action(
+  command(job, "stop [id]", "Stop a job and all its processes.", "farhand job stop job_7d3k0q2mv9ax").action(
     async (id) => (await import("./commands/jobs.ts")).stop(id),
   );
 
@@ -84,7 +86,7 @@ export function addWorkCommands(program: Command): void {
   const file = command(program, "file", "Save a file that a task has handed you.", "farhand file get file_5k2m9x0d");
   command(
     file,
-    "get <id> [path]",
+    "get [id] [path]",
     'Save it here under its own name, at the path, or with "-" to standard output.',
     "farhand file get file_5k2m9x0d",
   ).action(async (id, path) => (await import("./commands/files.ts")).get(id, path));

@@ -27,3 +27,9 @@ const LENGTHS = {
 export function newId(kind: keyof typeof LENGTHS): string {
   return `${kind}_${Array.from(randomBytes(LENGTHS[kind]), (byte) => ALPHABET[byte % ALPHABET.length]).join("")}`;
 }
+
+export function isWholeId(text: string): boolean {
+  return Object.entries(LENGTHS).some(
+    ([kind, length]) => text.startsWith(`${kind}_`) && text.length === kind.length + 1 + length,
+  );
+}

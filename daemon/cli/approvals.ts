@@ -2,6 +2,7 @@ import { describeApproval, particularsOf, targetOf } from "../../common/approval
 import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { ID_PATTERN } from "../../common/limits.ts";
 import { needsInWords } from "../../common/needs.ts";
+import { pickId } from "../../common/pick-id.ts";
 import { Problem } from "../../common/problem.ts";
 import { type Books, settle, settleByPolicy } from "../approvals/answers.ts";
 import { type Answer, type Approval, findApproval, openApprovals } from "../approvals/records.ts";
@@ -60,7 +61,7 @@ function describe(view: ReturnType<typeof viewOf>): string {
   return describeApproval(view, [`farhand-daemon approve ${view.id}${choices}`, `farhand-daemon deny ${view.id}`]);
 }
 
-export function approve(id: string, options: { task?: boolean; always?: boolean }): void {
+export function approve(id: string | undefined, options: { task?: boolean; always?: boolean }): void {
   const { books } = open();
   const approval = approvalNamed(books, id);
   const answer = options.always ? "always" : options.task ? "task" : "once";
@@ -87,14 +88,19 @@ export function approve(id: string, options: { task?: boolean; always?: boolean 
   if (books.journal.isPaused) console.log("This machine is paused: no job starts until `farhand-daemon resume`.");
 }
 
-export function deny(id: string): void {
+export function deny(id: string | undefined): void {
   const { books } = open();
   const approval = approvalNamed(books, id);
   if (give(books, approval, "denied"))
     console.log(`Denied. Job ${approval.jobId} may not ${needsInWords(approval.needs)}.`);
 }
 
-function approvalNamed({ journal }: Books, id: string): Approval {
+function approvalNamed({ journal }: Books, given: string | undefined): Approval {
+  const fitting = openApprovals(journal)
+    .filter(({ id }) => given !== "" && id.startsWith(given ?? ""))
+    .map(({ id, needs, summary }) => ({ id, about: `to ${needsInWords(needs)}: ${summary}` }));
+  const id = pickId("approval", given, fitting) ?? given;
+  if (id === undefined) throw new Problem("Nothing is waiting for approval.");
   const approval = ID_PATTERN.test(id) ? findApproval(journal, id) : undefined;
   if (approval) return approval;
   throw new Problem(`This machine has no approval "${id}".`, SEE_LIST);

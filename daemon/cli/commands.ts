@@ -77,7 +77,7 @@ program
 program
   .command("approve")
   .description("Let a waiting job run, or let a job reach the host that it asks for.")
-  .argument("<id>", "from `farhand-daemon approvals`")
+  .argument("[id]", "from `farhand-daemon approvals`, or its start; left out, the only one")
   .addOption(new Option("--task", "a host: for the other jobs of the same task too").conflicts("always"))
   .option("--always", "a host: add it to the policy")
   .addHelpText("after", example("farhand-daemon approve 3f9c01ab77de --task"))
@@ -86,7 +86,7 @@ program
 program
   .command("deny")
   .description("Refuse a waiting job or host.")
-  .argument("<id>", "from `farhand-daemon approvals`")
+  .argument("[id]", "from `farhand-daemon approvals`, or its start; left out, the only one")
   .addHelpText("after", example("farhand-daemon deny 3f9c01ab77de"))
   .action(async (id) => (await import("./approvals.ts")).deny(id));
 

@@ -4,6 +4,7 @@ import { describeApproval } from "../../../common/approval-text.ts";
 import { needsInWords } from "../../../common/needs.ts";
 import { visibleLine } from "../../../common/visible.ts";
 import { findBrain } from "../client/connect.ts";
+import { resolveId } from "../client/resolve-id.ts";
 
 export async function approvals({ json }: { json?: boolean }): Promise<void> {
   const items = await findBrain().list<ApprovalView>("/v1/approvals");
@@ -17,9 +18,11 @@ export async function approvals({ json }: { json?: boolean }): Promise<void> {
     );
 }
 
-export async function answer(id: string, decision: "approve" | "deny", task?: boolean): Promise<void> {
+export async function answer(given: string | undefined, decision: "approve" | "deny", task?: boolean): Promise<void> {
+  const client = findBrain();
+  const id = await resolveId(client, "approval", given);
   const path = `/v1/approvals/${encodeURIComponent(id)}`;
-  const { job, machine, needs } = await findBrain().post<ApprovalView>(path, { decision, task });
+  const { job, machine, needs } = await client.post<ApprovalView>(path, { decision, task });
   const verdict = `${task ? "the task of " : ""}${job} may${decision === "deny" ? " not" : ""} ${needsInWords(needs)}`;
   console.log(visibleLine(`Telling ${machine}, as soon as it is online, that ${verdict}.`));
 }

@@ -6,9 +6,12 @@ import type { FileView } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
 import { findBrain } from "../client/connect.ts";
+import { resolveFilter, resolveId } from "../client/resolve-id.ts";
 
-export async function files({ json, task }: { json?: boolean; task?: string }): Promise<void> {
-  printListing(await findBrain().list<FileView>(withQuery("/v1/files", { task })), {
+export async function files({ json, ...filter }: { json?: boolean; task?: string }): Promise<void> {
+  const client = findBrain();
+  const task = await resolveFilter(client, "task", filter.task);
+  printListing(await client.list<FileView>(withQuery("/v1/files", { task })), {
     json,
     empty: "No task has handed you a file.",
     columns: {
@@ -20,8 +23,10 @@ export async function files({ json, task }: { json?: boolean; task?: string }): 
   });
 }
 
-export async function get(id: string, to: string | undefined): Promise<void> {
-  const response = await findBrain().stream(`/v1/files/${encodeURIComponent(id)}`);
+export async function get(given: string | undefined, to: string | undefined): Promise<void> {
+  const client = findBrain();
+  const id = await resolveId(client, "file", given);
+  const response = await client.stream(`/v1/files/${encodeURIComponent(id)}`);
   const name = /''(.+)$/.exec(response.headers["content-disposition"] ?? "")?.[1] ?? id;
   const path = to ?? basename(decodeURIComponent(name));
   const bytes = await buffer(response);

@@ -3,6 +3,7 @@ import { withQuery } from "../../../clients/typescript/client.ts";
 import type { JobView } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { findBrain } from "../client/connect.ts";
+import { resolveFilter, resolveId } from "../client/resolve-id.ts";
 
 /** The machine's grace period, and a little more. */
 const STOP_WAIT_SECONDS = 12;
@@ -29,15 +30,21 @@ export async function jobs({
   machine?: string;
   task?: string;
 }): Promise<void> {
-  printJobs(await findBrain().list<JobView>(withQuery("/v1/jobs", filter)), json);
+  const client = findBrain();
+  const task = await resolveFilter(client, "task", filter.task);
+  printJobs(await client.list<JobView>(withQuery("/v1/jobs", { ...filter, task })), json);
 }
 
-export async function output(id: string): Promise<void> {
-  await pipeline(await findBrain().stream(`/v1/jobs/${encodeURIComponent(id)}/output`), process.stdout);
+export async function output(given: string | undefined): Promise<void> {
+  const client = findBrain();
+  const id = await resolveId(client, "job", given);
+  await pipeline(await client.stream(`/v1/jobs/${encodeURIComponent(id)}/output`), process.stdout);
 }
 
-export async function stop(id: string): Promise<void> {
-  const job = await findBrain().post<JobView>(`/v1/jobs/${encodeURIComponent(id)}/stop?wait=${STOP_WAIT_SECONDS}`);
+export async function stop(given: string | undefined): Promise<void> {
+  const client = findBrain();
+  const id = await resolveId(client, "open-job", given);
+  const job = await client.post<JobView>(`/v1/jobs/${encodeURIComponent(id)}/stop?wait=${STOP_WAIT_SECONDS}`);
   console.log(
     job.endedAt
       ? `${id} has ended: ${job.state}.`

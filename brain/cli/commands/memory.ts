@@ -3,6 +3,7 @@ import type { MemoryView, NoteView } from "../../../common/api/memory-views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { visibleLine } from "../../../common/visible.ts";
 import { findBrain } from "../client/connect.ts";
+import { resolveId } from "../client/resolve-id.ts";
 
 const notePath = (id: string) => `/v1/notes/${encodeURIComponent(id)}`;
 
@@ -14,17 +15,20 @@ export async function notes({ json }: { json?: boolean }): Promise<void> {
   });
 }
 
-/** With no `id` it adds a note, and with no words it accepts one as it is. */
-export async function save(id: string | undefined, words: string[] = []): Promise<void> {
-  const note = await findBrain().post<NoteView>(
-    id ? notePath(id) : "/v1/notes",
+/** With no ID it adds a note, and with no words it accepts one as it is. */
+export async function save(given: string | undefined, words: string[] = []): Promise<void> {
+  const client = findBrain();
+  const note = await client.post<NoteView>(
+    given === undefined ? "/v1/notes" : notePath(await resolveId(client, "note", given)),
     words.length > 0 ? { text: words.join(" ") } : {},
   );
   console.log(`${note.id} is in force: ${visibleLine(note.text)}`);
 }
 
-export async function remove(id: string): Promise<void> {
-  await findBrain().delete(notePath(id));
+export async function remove(given: string): Promise<void> {
+  const client = findBrain();
+  const id = await resolveId(client, "note", given);
+  await client.delete(notePath(id));
   console.log(`Deleted ${id}.`);
 }
 

@@ -7,6 +7,7 @@ import { visibleText } from "../../../common/visible.ts";
 import { watchApprovals } from "../client/approval-watch.ts";
 import { findBrain } from "../client/connect.ts";
 import { copyOutput, endAs, say, sayIfHeld, untilEnded } from "../client/follow-job.ts";
+import { resolveId } from "../client/resolve-id.ts";
 import { taskPath } from "./tasks.ts";
 
 async function watch(client: Client, job: JobView): Promise<void> {
@@ -14,8 +15,9 @@ async function watch(client: Client, job: JobView): Promise<void> {
   await sayIfHeld(client, job);
 }
 
-export async function diff(id: string): Promise<void> {
+export async function diff(given: string | undefined): Promise<void> {
   const client = findBrain();
+  const id = await resolveId(client, "changed-task", given);
   const job = await client.post<JobView>(`${taskPath(id)}/diff`);
   await watch(client, job);
   // What is being reviewed must not be able to redraw the screen.
@@ -25,8 +27,13 @@ export async function diff(id: string): Promise<void> {
   endAs(await untilEnded(client, job));
 }
 
-export async function giveVerdict(id: string, verdict: string, { into }: { into?: string }): Promise<void> {
+export async function giveVerdict(
+  given: string | undefined,
+  verdict: string,
+  { into }: { into?: string },
+): Promise<void> {
   const client = findBrain();
+  const id = await resolveId(client, verdict === "undo" ? "applied-task" : "task-to-review", given);
   let { job, changes } = await client.post<VerdictView>(withQuery(`${taskPath(id)}/${verdict}`, { wait: "2", into }));
   // A job that a crash interrupts is followed by another.
   while (job && (!job.endedAt || changes?.job)) {

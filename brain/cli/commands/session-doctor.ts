@@ -2,14 +2,16 @@ import { withQuery } from "../../../clients/typescript/client.ts";
 import type { DiagnosisView, ProbeView } from "../../../common/api/session-views.ts";
 import { visibleText } from "../../../common/visible.ts";
 import { findBrain } from "../client/connect.ts";
+import { resolveId } from "../client/resolve-id.ts";
 import { MODEL_WAIT, sessionPath } from "./sessions.ts";
 
 /** Exits with 1 while the session is failing or damaged. */
 export async function doctor(
-  id: string,
+  given: string,
   options: { probe?: boolean; repair?: boolean; json?: boolean },
 ): Promise<void> {
   const client = findBrain();
+  const id = await resolveId(client, "session", given);
   const say = (line: string | false | undefined) => !options.json && line && console.log(visibleText(line));
   const diagnosis = await client.get<DiagnosisView>(sessionPath(id, "/diagnosis"));
   const { condition, text, step, model, lastInput, repairable } = diagnosis;

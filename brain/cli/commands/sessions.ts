@@ -13,6 +13,7 @@ import { Problem } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
 import { Event, wordsOf } from "../../sessions/events.ts";
 import { findBrain } from "../client/connect.ts";
+import { resolveFilter, resolveId } from "../client/resolve-id.ts";
 
 const SHOWN_LENGTH = 600;
 /** For the routes that answer only once a model has. */
@@ -43,10 +44,11 @@ async function* eventsOf(client: Client, id: string, from: number): AsyncGenerat
 }
 
 export async function show(
-  id: string,
+  given: string,
   options: { step?: string; last: string; full?: boolean; json?: boolean },
 ): Promise<void> {
   const client = findBrain();
+  const id = await resolveId(client, "session", given);
   if (options.step !== undefined) {
     const view = await client.get<RequestView>(withQuery(sessionPath(id, "/request"), { step: options.step }));
     console.log(options.json ? JSON.stringify(view) : visibleText(JSON.stringify(view.request, null, 2)));
@@ -97,7 +99,9 @@ export async function search(
   words: string[],
   { json, ...filter }: { json?: boolean; session?: string; limit: string },
 ): Promise<void> {
-  printListing(await findBrain().list<FoundEventView>(withQuery("/v1/events", { q: words.join(" "), ...filter })), {
+  const client = findBrain();
+  const session = await resolveFilter(client, "session", filter.session);
+  printListing(await client.list<FoundEventView>(withQuery("/v1/events", { q: words.join(" "), ...filter, session })), {
     json,
     empty: "No event holds all of those words.",
     columns: {
@@ -109,14 +113,17 @@ export async function search(
   });
 }
 
-export async function exportLog(id: string): Promise<void> {
-  for await (const event of eventsOf(findBrain(), id, 0)) {
+export async function exportLog(given: string): Promise<void> {
+  const client = findBrain();
+  const id = await resolveId(client, "session", given);
+  for await (const event of eventsOf(client, id, 0)) {
     if (!process.stdout.write(`${JSON.stringify(event)}\n`)) await once(process.stdout, "drain");
   }
 }
 
-export async function replay(id: string): Promise<void> {
+export async function replay(given: string): Promise<void> {
   const client = findBrain();
+  const id = await resolveId(client, "session", given);
   const counts = { matched: 0, pruned: 0, failed: 0 };
   for (let after: number | undefined = 0; after !== undefined; ) {
     const page: ReplayView = await client.get(withQuery(sessionPath(id, "/replay"), { after: String(after) }));
@@ -135,10 +142,11 @@ export async function replay(id: string): Promise<void> {
 }
 
 export async function fork(
-  id: string,
+  given: string,
   { step, ...change }: { step: string; instruction?: string; model?: string; trial?: boolean },
 ): Promise<void> {
   const client = findBrain();
+  const id = await resolveId(client, "session", given);
   const session = await client.post<SessionView>(withQuery(sessionPath(id, "/fork"), MODEL_WAIT), { step, ...change });
   if (session.title !== undefined) {
     console.log(

@@ -2,8 +2,10 @@ import { withQuery } from "../../../clients/typescript/client.ts";
 import type { UsageView } from "../../../common/api/usage-views.ts";
 import type { JobView, TaskView } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
+import { Problem } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
 import { findBrain } from "../client/connect.ts";
+import { resolveId } from "../client/resolve-id.ts";
 import { printJobs } from "./jobs.ts";
 import { costInWords } from "./usage.ts";
 
@@ -34,8 +36,9 @@ export async function tasks({
   });
 }
 
-export async function show(id: string, { json }: { json?: boolean }): Promise<void> {
+export async function show(given: string | undefined, { json }: { json?: boolean }): Promise<void> {
   const client = findBrain();
+  const id = await resolveId(client, "task", given);
   const task = await client.get<TaskView>(taskPath(id));
   const jobs = (await client.list<JobView>(`/v1/jobs?task=${task.id}`)).reverse();
   const [usage] = await client.list<UsageView["items"][number]>(
@@ -57,12 +60,20 @@ export async function show(id: string, { json }: { json?: boolean }): Promise<vo
   printJobs(jobs, false);
 }
 
-export async function steer(id: string, words: string[]): Promise<void> {
-  const { state } = await findBrain().post<TaskView>(`${taskPath(id)}/steer`, { text: words.join(" ") });
+/** A single argument is the text. Otherwise the first is the ID. */
+export async function steer(args: string[]): Promise<void> {
+  const [given, ...words] = args.length > 1 ? args : [undefined, ...args];
+  if (given === undefined && /^task_\w*$/.test(args[0] ?? ""))
+    throw new Problem("There is nothing to tell the task.", `Add the text: farhand task steer ${args[0]} "TEXT"`);
+  const client = findBrain();
+  const id = await resolveId(client, "task", given);
+  const { state } = await client.post<TaskView>(`${taskPath(id)}/steer`, { text: words.join(" ") });
   console.log(`Sent. ${id} is ${state}.`);
 }
 
-export async function stop(id: string): Promise<void> {
-  const { state } = await findBrain().post<TaskView>(`${taskPath(id)}/stop`);
+export async function stop(given: string | undefined): Promise<void> {
+  const client = findBrain();
+  const id = await resolveId(client, "open-task", given);
+  const { state } = await client.post<TaskView>(`${taskPath(id)}/stop`);
   console.log(state === "cancelled" ? `${id} is cancelled.` : `${id} had already ended: ${state}.`);
 }

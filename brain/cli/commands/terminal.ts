@@ -8,6 +8,7 @@ import { messageOf, Problem } from "../../../common/problem.ts";
 import { watchApprovals } from "../client/approval-watch.ts";
 import { findBrain } from "../client/connect.ts";
 import { copyOutput, endAs, say, sayIfHeld, untilEnded, untilRunning } from "../client/follow-job.ts";
+import { resolveId } from "../client/resolve-id.ts";
 
 /** Ctrl-], as in telnet. */
 const DETACH_KEY = 0x1d;
@@ -31,8 +32,9 @@ export async function shell(
   await attachTo(client, await client.post<JobView>("/v1/jobs", body));
 }
 
-export async function attach(id: string): Promise<void> {
+export async function attach(given: string | undefined): Promise<void> {
   const client = findBrain();
+  const id = await resolveId(client, "open-job", given);
   await attachTo(client, await client.get<JobView>(`/v1/jobs/${encodeURIComponent(id)}`));
 }
 

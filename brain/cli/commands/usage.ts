@@ -3,6 +3,7 @@ import { dollars } from "../../../common/amounts.ts";
 import type { CallView, UsageView } from "../../../common/api/usage-views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { findBrain } from "../client/connect.ts";
+import { resolveFilter } from "../client/resolve-id.ts";
 
 const count = (tokens: number) => tokens.toLocaleString("en-US");
 
@@ -26,10 +27,12 @@ interface UsageOptions {
   json?: boolean;
 }
 
-export async function usage({ by, json, ...filter }: UsageOptions): Promise<void> {
+export async function usage({ by, json, ...given }: UsageOptions): Promise<void> {
+  const client = findBrain();
+  const filter = { ...given, session: await resolveFilter(client, "session", given.session) };
   const empty = "No model has been called.";
   if (by === "call") {
-    return printListing(await findBrain().list<CallView>(withQuery("/v1/calls", filter)), {
+    return printListing(await client.list<CallView>(withQuery("/v1/calls", filter)), {
       json,
       empty,
       columns: {
@@ -43,7 +46,7 @@ export async function usage({ by, json, ...filter }: UsageOptions): Promise<void
       },
     });
   }
-  const view = await findBrain().get<UsageView>(withQuery("/v1/usage", { by, ...filter }));
+  const view = await client.get<UsageView>(withQuery("/v1/usage", { by, ...filter }));
   if (json) return console.log(JSON.stringify(view));
   printListing(view.items, {
     json,

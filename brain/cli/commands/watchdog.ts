@@ -14,6 +14,7 @@ import { databaseOf } from "../../settings/files.ts";
 import { loadSettings } from "../../settings/load.ts";
 import { openStore } from "../../store/store.ts";
 import { findBrain } from "../client/connect.ts";
+import { resolveId } from "../client/resolve-id.ts";
 
 const POLL_MS = 250;
 
@@ -91,15 +92,19 @@ export async function proposals({ json }: { json?: boolean }): Promise<void> {
 
 const proposalPath = (id: string) => `/v1/proposals/${encodeURIComponent(id)}`;
 
-export async function showProposal(id: string): Promise<void> {
-  const { target, state, why, diff } = await findBrain().get<ProposalView>(proposalPath(id));
+export async function showProposal(given: string): Promise<void> {
+  const client = findBrain();
+  const id = await resolveId(client, "proposal", given);
+  const { target, state, why, diff } = await client.get<ProposalView>(proposalPath(id));
   const next =
     state === "open" ? `\n\nRun \`farhand proposal approve ${id}\` or \`farhand proposal reject ${id}\`.` : "";
   console.log(`${id} (${state}): ${visibleLine(why)}\n\n--- ${target}\n+++ ${target}\n${visibleText(diff)}${next}`);
 }
 
-export async function decide(id: string, decision: string): Promise<void> {
-  const { target, state, version } = await findBrain().post<ProposalView>(proposalPath(id), { decision });
+export async function decide(given: string, decision: string): Promise<void> {
+  const client = findBrain();
+  const id = await resolveId(client, "proposal", given);
+  const { target, state, version } = await client.post<ProposalView>(proposalPath(id), { decision });
   if (state === "applied")
     console.log(`Version ${version} of ${target} is in force. \`farhand proposal rollback ${id}\` takes it back.`);
   else console.log(state === "rejected" ? "Rejected." : `${target} is as it was before version ${version}.`);
