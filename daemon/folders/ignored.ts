@@ -1,4 +1,5 @@
 /** Brings the owner's ignored files into a clone, so that dependencies and build caches work with no set-up. */
+
 import {
   chmodSync,
   constants,
@@ -17,6 +18,7 @@ import type { FolderOrder } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { addOverlay } from "../policy/overlay-record.ts";
 import { contains } from "../policy/real-path.ts";
+import { isCache } from "./caches.ts";
 import { copyEntry, hasPlainWay } from "./copy.ts";
 import { asText, firstFew, type Name, parentOf, pathOf, statOf } from "./file-names.ts";
 import type { IsHidden } from "./hidden.ts";
@@ -117,7 +119,11 @@ export class IgnoredFiles {
   /** `built` are the folders in it where a build of the project would show. */
   #overlay(name: Name, built: Name[]): void {
     const watched = built.slice(0, MAX_WATCHED_FOLDERS).map((folder) => relative(asText(name), asText(folder)));
-    addOverlay(this.#order.own, this.#overlays++, { path: asText(name), watched });
+    addOverlay(this.#order.own, this.#overlays++, {
+      path: asText(name),
+      watched,
+      isCache: isCache(this.#trees.from, name),
+    });
     mkdirSync(pathOf(this.#trees.to, name));
   }
 

@@ -8,6 +8,8 @@ export interface OverlayRecord {
   path: string;
   /** Folders in it, relative to it, whose times show that the owner has built there again. */
   watched: string[];
+  /** It holds dependencies or a build's cache. */
+  isCache: boolean;
 }
 
 export interface Overlay extends OverlayRecord {
