@@ -1,6 +1,6 @@
 /** Where a task works. The code in brain/folders makes that place, finds what changed in it, and clears it away. */
 
-import { basename, dirname, relative, resolve } from "node:path/posix";
+import { basename, relative, resolve } from "node:path/posix";
 import type { Updateable } from "kysely";
 import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
 import { MAX_READABLE_FOLDERS } from "../../common/limits.ts";
@@ -68,8 +68,9 @@ export async function letRead(tx: Tx, task: Row<"tasks">, asked: string): Promis
     throw new Rejection("forbidden", "Work that may rest on an outsider's word gets only its own folder.");
   const path = resolve(clone.original, relative(folder.top, folder.path), asked);
   const { workspaces } = infoOf(await getMachine(tx.db, task.machineId));
-  // The machine knows a workspace by its real path too, and the checkout's is such a path.
-  if (asked.startsWith("~") || ![...workspaces, dirname(clone.original)].some((workspace) => isWithin(path, workspace)))
+  // A workspace that is reached through a link has another path in the clone. Only the machine can then tell.
+  const isNamedByLink = !workspaces.some((workspace) => isWithin(clone.original, workspace));
+  if (asked.startsWith("~") || !(isNamedByLink || workspaces.some((workspace) => isWithin(path, workspace))))
     throw new Rejection("invalid", `Give the full path of a folder in a workspace: ${workspaces.join(", ")}.`);
   if (isWithin(path, clone.original)) throw new Rejection("invalid", `${path} is part of your own clone.`);
   const readable = [...new Set([...clone.readable, path])];

@@ -62,7 +62,7 @@ export async function apply({ undo, branch, clone }: Apply, top: string, own: st
       shareObjects([tasks, owners].map(({ commonFolder }) => join(commonFolder, "objects")));
       const checkpoint = new Checkpoint(own, inner, repository.objectFormat);
       await bringLargeFiles(tasks, owners);
-      result.branches.push(...(await bringCommits(tasks.git, owners.git, checkpoint, branch)));
+      result.branches.push(...(await bringCommits(tasks, owners.git, checkpoint, branch)));
     } catch (error) {
       result.commitsProblem = messageOf(error);
     }
@@ -75,6 +75,7 @@ async function changeFiles(repository: Repository, own: string, undo: boolean): 
   const { patch } = storedFiles(own);
   const staging = stagingOf(own);
   rollBack(own);
+  rmSync(staging.finished, { force: true });
   const { names } = await countsIn(patch);
   if (names.length === 0) return;
   const raw = await rawGit(repository);

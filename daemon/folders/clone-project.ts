@@ -1,7 +1,9 @@
 /** Clones the owner's checkout with the repositories inside it, and equips the clone to work as the checkout does. */
+
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import type { FolderOrder, Prepare } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { contains } from "../policy/real-path.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { borrowedObjects } from "./borrow-objects.ts";
 import { Checkpoint } from "./checkpoint.ts";
@@ -33,7 +35,7 @@ interface Cloning {
   /** The top of the owner's checkout, and of the clone. */
   from: string;
   to: string;
-  /** The clone has its files and checkpoint already, from a release that equipped it with less. */
+  /** Version 0.1.0 made the clone, with its files but without ignored files, filters or hooks. */
   hasFiles: boolean;
 }
 
@@ -113,9 +115,19 @@ export async function cloneProject(cloning: Cloning) {
     ...everyName(parts, ({ index, isHidden }) => index.map(({ name }) => name).filter((name) => isHidden(name))),
     ...(brought?.hidden ?? []),
   ];
-  if (hidden.length > 0) {
+  const unsearched = order.unsearchedPaths.filter((path) => contains(from, path)).map((path) => relative(from, path));
+  if (unsearched.length > 0) {
     notes.push(
-      `Not here, because the machine's policy hides them: ${firstFew([...new Set(hidden)].map(asText))}. ` +
+      `Not here, because they are too large or closed to search for hidden files: ${firstFew(unsearched)}. ` +
+        "The owner can move them out of the checkout, and list them under `read` in a sandbox profile.",
+    );
+  }
+  const secret = [...new Set(hidden)]
+    .map(asText)
+    .filter((path) => !unsearched.some((folder) => contains(folder, path)));
+  if (secret.length > 0) {
+    notes.push(
+      `Not here, because the machine's policy hides them: ${firstFew(secret)}. ` +
         "If the work needs their values, the owner can provide those with `farhand-daemon secret import`.",
     );
   }

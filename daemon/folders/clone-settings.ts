@@ -1,9 +1,11 @@
 /** The settings of the owner's repository that its clone gets. Credentials stay behind. */
+
 import { cpSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { configText, type Setting } from "../sandbox/git-config-text.ts";
 import { filterNames, refusingFilter, requiredFilter } from "./filters.ts";
 import { readSettings } from "./git-config.ts";
+import { HIDING_FILTER } from "./hidden.ts";
 import { ownExcludes } from "./raw-git.ts";
 import type { Repository } from "./repository.ts";
 
@@ -16,7 +18,7 @@ const LEFT_BEHIND = new RegExp(
     "extensions\\.(?!partialclone$).*",
     "(commit|tag|push)\\.gpgsign|lfs\\.storage|remote\\..*\\.proxy",
     // The filter of transcrypt can't do without its password.
-    "(?!transcrypt\\.).*\\.[^.]*(token|password|secret|api-?key)",
+    "(?!transcrypt\\.).*\\.[^.]*(token|password|secret|api-?key|auth)|.*\\.pat",
   ].join("|")})$`,
   "s",
 );
@@ -76,13 +78,18 @@ export function writeSettings(top: string, { original, settings, committedOnly, 
     ...filterNames(all).flatMap((name) =>
       lacking.includes(name) ? refusingFilter(inherited, name) : requiredFilter(all, name),
     ),
+    ...HIDING_FILTER,
     ...more,
   ]);
   writeFileSync(join(top, ".git", "config"), config);
 }
 
-const withoutCredentials = (text: string) =>
-  text.replace(/\b(https?:\/\/)[^\s/]*@/g, "$1").replace(/\b(\w+:\/\/[^\s/:@]*):[^\s/]*@/g, "$1@");
+/** Takes the user names, passwords and queries out of the addresses in a text. An ssh address keeps its user. */
+export const withoutCredentials = (text: string) =>
+  text
+    .replace(/\b(https?:\/\/)[^\s/]*@/g, "$1")
+    .replace(/\b(\w+:\/\/[^\s/:@]*):[^\s/]*@/g, "$1@")
+    .replace(/\b(https?:\/\/[^\s?"]*)\?[^\s"]*/g, "$1");
 
 /** Copies the files of the git folder that say what is ignored, filtered, sparse or shallow. */
 export async function copyGitFiles(original: Repository, top: string, committedOnly: boolean): Promise<void> {

@@ -1,11 +1,13 @@
 /** Makes a clone of one repository: its git folder, its files, and their checkpoint. */
+
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Checkpoint, copyIndex, isReadable, takeCheckpoint, updateIndex } from "./checkpoint.ts";
-import { copyBetween, fileAt, removeFile } from "./copy.ts";
-import { asText, type Name, nameList, pathOf, statOf } from "./file-names.ts";
-import { filesByFilter, filterNames } from "./filters.ts";
+import { copyBetween, fileAt, hasPlainWay, removeFile } from "./copy.ts";
+import { asText, type Name, nameList, namesIn, pathOf, statOf } from "./file-names.ts";
+import { filesByFilter, filterNames, requiredFilter } from "./filters.ts";
 import { type Git, gitIn, line, lines, orNothing, repositoryAt, succeeds } from "./git.ts";
+import { withholdContents } from "./hidden.ts";
 import type { Original } from "./original.ts";
 import { rawGit, scratchFolder } from "./raw-git.ts";
 import { type IndexEntry, indexLines, indexOf, isFolderName, requireModest } from "./repository.ts";
@@ -52,6 +54,7 @@ async function readTree({ original, top, commit, checkpoint }: NewClone) {
   const absent = entries.filter(({ name }) => isOutsideSparse(name)).map(({ name }) => name);
   checkpoint.write("hidden", nameList(hidden));
   checkpoint.write("absent", nameList(absent));
+  withholdContents(top, hidden);
   const withheld = new Set([...hidden, ...absent]);
   return { given: entries.filter(({ name }) => !withheld.has(name)), withheld: [...withheld] };
 }
@@ -88,7 +91,7 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
   const git = repositoryAt(top);
   const [{ given, withheld }, raw] = await Promise.all([readTree(clone), rawGit(original.repository)]);
   const inClone = raw({ workTree: top, index: join(top, ".git", "index") });
-  const [{ changed, byFilter, flagged, copied }] = await Promise.all([
+  const [{ changed, byFilter, flagged, copied, newFolders }] = await Promise.all([
     filesToCopy(original, given),
     checkOut(inClone, given),
   ]);
@@ -97,8 +100,10 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
   if (replaced.length > 0) await git(["update-index", "-z", "--index-info"], { input: nameList(indexLines(replaced)) });
   for (const { name } of replaced) removeFile(top, name);
   for (const name of copied) if (isReadable(from, name)) copyBetween(from, top, name);
+  // Git has no record of an empty folder, but a project may need one.
+  for (const name of newFolders) if (hasPlainWay(top, name)) mkdirSync(pathOf(top, name), { recursive: true });
 
-  const lacking = await filtersThatFail(git, top, byFilter);
+  const lacking = await filtersThatFail(original, top, byFilter);
   if (lacking.length > 0) {
     onLacking(lacking);
     const asCommitted = new Set(lacking.flatMap((filter) => byFilter.get(filter) ?? []));
@@ -122,7 +127,12 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
 
   await flag(git, "skip-worktree", withheld);
   // The owner's private changes to these must stay out of the task's commits.
-  await flag(git, "assume-unchanged", flagged);
+  for (const kind of ["skip-worktree", "assume-unchanged"])
+    await flag(
+      git,
+      kind,
+      flagged.filter((name) => original.flagged.get(name) === kind),
+    );
   if (copied.size === 0) return false;
   // Git LFS would keep a second copy of every file that it looks at.
   const settings = [`lfs.storage=${scratchFolder()}`];
@@ -139,7 +149,8 @@ async function filesToCopy({ repository, settings, status, flagged: flags, isHid
   const files = given.filter(({ isSubmodule }) => !isSubmodule);
   const names = files.map(({ name }) => name);
   const changed = status.changed.filter((name) => !isFolderName(name) && !isHidden(name));
-  const [byFilter, blobSizes] = await Promise.all([
+  const [untracked, byFilter, blobSizes] = await Promise.all([
+    git(["ls-files", "-z", "--others", "--directory", "--exclude-standard"]).then(namesIn),
     filesByFilter(git, filterNames(settings.all), [...names, ...changed]),
     lines(
       git(["cat-file", "--buffer", "--batch-check=%(objectsize)"], {
@@ -152,14 +163,31 @@ async function filesToCopy({ repository, settings, status, flagged: flags, isHid
     top,
     changed.filter((name) => !filtered.has(name)),
   );
-  // Changing line ends, or a file's encoding, changes its size.
-  const converted = names.filter((name, at) => statOf(top, name)?.size !== Number(blobSizes[at]));
+  // Changing line ends, or a file's encoding, changes its size. Git may have been told to ignore modes.
+  const converted = names.filter((name, at) => {
+    const stats = statOf(top, name);
+    return (
+      stats?.size !== Number(blobSizes[at]) ||
+      (stats.isFile() && (stats.mode & 0o100) > 0 !== (files[at]?.mode === "100755"))
+    );
+  });
   const flagged = names.filter((name) => flags.has(name));
-  return { changed, byFilter, flagged, copied: new Set([...changed, ...filtered, ...converted, ...flagged]) };
+  const newFolders = untracked.filter((name) => isFolderName(name) && !isHidden(name.slice(0, -1), true));
+  return {
+    changed,
+    byFilter,
+    flagged,
+    newFolders,
+    copied: new Set([...changed, ...filtered, ...converted, ...flagged]),
+  };
 }
 
 /** Tries each filter on its smallest file. One fails if its program or its key is out of the sandbox's reach. */
-async function filtersThatFail(git: Git, top: string, byFilter: Map<string, Name[]>): Promise<string[]> {
+async function filtersThatFail(
+  { repository, settings }: Original,
+  top: string,
+  byFilter: Map<string, Name[]>,
+): Promise<string[]> {
   const failing: string[] = [];
   for (const [filter, names] of byFilter) {
     const files = names.flatMap((name) => {
@@ -167,7 +195,11 @@ async function filtersThatFail(git: Git, top: string, byFilter: Map<string, Name
       return stats?.isFile() && !asText(name).includes("\ufffd") ? { path: asText(name), size: stats.size } : [];
     });
     const [sample] = files.sort((one, other) => one.size - other.size);
-    if (sample && !(await succeeds(git(["hash-object", "--", sample.path])))) failing.push(filter);
+    if (!sample) continue;
+    const required = requiredFilter(settings.all, filter).map((setting) => setting.join("="));
+    const worksIn = (git: Git) => succeeds(git(["hash-object", "--", sample.path], { settings: required }));
+    // Its program may be among the ignored files, which the clone doesn't have yet.
+    if (!(await worksIn(repositoryAt(top))) && !(await worksIn(repository.git))) failing.push(filter);
   }
   return failing;
 }

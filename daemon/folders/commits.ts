@@ -1,4 +1,5 @@
 /** The commits that a task made in its clone, and how they reach the owner's repository. */
+
 import { createHash } from "node:crypto";
 import {
   closeSync,
@@ -15,6 +16,7 @@ import {
 import { dirname, join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { isFolder } from "../policy/real-path.ts";
+import { textOf } from "../policy/small-file.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { type Git, lines, orNothing, succeeds } from "./git.ts";
 import { readSettings, settingIn } from "./git-config.ts";
@@ -22,14 +24,46 @@ import { scratchFolder } from "./raw-git.ts";
 import { headOf, type Repository } from "./repository.ts";
 
 /** The commits that the original didn't have: on any branch or in the stash, or only behind HEAD. */
-export function newCommits(clone: Git, checkpoint: Checkpoint, where: "unpushed" | "behind HEAD"): Promise<string[]> {
-  const starts = where === "unpushed" ? ["--all", "--stdin", "--not", "--remotes"] : ["HEAD", "--stdin"];
-  return lines(clone(["rev-list", "--ignore-missing", ...starts], { input: checkpoint.read("known") }));
+export async function newCommits(
+  clone: Repository,
+  checkpoint: Checkpoint,
+  where: "unpushed" | "behind HEAD",
+): Promise<string[]> {
+  // A task can make a remote on this machine that ends with it, so a push there doesn't count.
+  const elsewhere =
+    where === "unpushed"
+      ? (await remoteBranches(clone)).filter(({ isLocal, wasPushed }) => !(isLocal && wasPushed))
+      : [];
+  const input = checkpoint.read("known") + elsewhere.map(({ commit }) => `^${commit}\n`).join("");
+  return lines(
+    clone.git(["rev-list", "--ignore-missing", where === "unpushed" ? "--all" : "HEAD", "--stdin"], { input }),
+  );
+}
+
+export async function remoteBranches({ git, commonFolder }: Repository) {
+  const [refs, addresses] = await Promise.all([
+    lines(orNothing(git(["for-each-ref", "--format=%(refname) %(objectname)", "refs/remotes"]))),
+    readSettings(git, "--get-regexp", "^remote\\..*\\.url$"),
+  ]);
+  return refs.map((entry) => {
+    const [ref = "", commit = ""] = entry.split(" ");
+    const address = settingIn(addresses, `remote.${ref.split("/")[2]}.url`) ?? "";
+    const wasPushed = textOf(join(commonFolder, "logs", ref))
+      .trimEnd()
+      .endsWith("update by push");
+    return { ref, commit, wasPushed, isLocal: !/^(?!file:)[^/]+:/.test(address) };
+  });
 }
 
 /** Gives the owner's repository a branch for each of the clone's that has unpushed commits. Returns their names. */
-export async function bringCommits(clone: Git, owners: Git, checkpoint: Checkpoint, branch: string): Promise<string[]> {
-  const unpushed = new Set(await newCommits(clone, checkpoint, "unpushed"));
+export async function bringCommits(
+  repository: Repository,
+  owners: Git,
+  checkpoint: Checkpoint,
+  branch: string,
+): Promise<string[]> {
+  const clone = repository.git;
+  const unpushed = new Set(await newCommits(repository, checkpoint, "unpushed"));
   const refs = await lines(
     clone(["for-each-ref", "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)"]),
   );

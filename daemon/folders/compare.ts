@@ -1,4 +1,5 @@
 /** Finds what has changed since the checkpoint. */
+
 import {
   closeSync,
   copyFileSync,
@@ -13,10 +14,12 @@ import {
 import { basename, join, relative } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { FolderKind, type Sealed, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { overlaysOf } from "../policy/overlay-record.ts";
 import { Checkpoint, copyIndex, emptyTree, indexFiles } from "./checkpoint.ts";
 import { newCommits } from "./commits.ts";
+import { copyBetween, hasPlainWay } from "./copy.ts";
 import { disarm } from "./disarm.ts";
-import { asText, namesIn } from "./file-names.ts";
+import { asText, type Name, nameOf, namesIn } from "./file-names.ts";
 import { type Git, line, orNothing, shareObjects } from "./git.ts";
 import { countsIn } from "./patch.ts";
 import { rawGit, scratchFolder } from "./raw-git.ts";
@@ -63,6 +66,7 @@ export async function writePatch({ top, own, kind }: Place, patch: string) {
 
     const tracked = repository ? await indexOf(repository.git).catch(() => []) : [];
     const forced = repository && kind === FolderKind.CLONE ? await addedThoughIgnored(repository.git) : [];
+    if (inner === ".") copyOutOfOverlays(top, own, forced);
     await indexFiles(raw, workTree, checkpoint, tracked, forced);
     const after = await line(raw(["write-tree", "--missing-ok"]));
     const prefix = `${inner.slice(1)}/`;
@@ -82,9 +86,9 @@ export async function writePatch({ top, own, kind }: Place, patch: string) {
     // What the owner had changed and the task has put back, as a stash or a reset does.
     for (const name of owners) if (!sinceStart.has(name)) found.reverted.push((prefix + asText(name)).slice(1));
     if (!repository || kind !== FolderKind.CLONE) continue;
-    found.unpushed += (await newCommits(repository.git, checkpoint, "unpushed")).length;
+    found.unpushed += (await newCommits(repository, checkpoint, "unpushed")).length;
     if (existsSync(checkpoint.file("known")))
-      found.made += (await newCommits(repository.git, checkpoint, "behind HEAD")).length;
+      found.made += (await newCommits(repository, checkpoint, "behind HEAD")).length;
   }
   fsyncSync(output);
   closeSync(output);
@@ -93,6 +97,16 @@ export async function writePatch({ top, own, kind }: Place, patch: string) {
 
 const addedThoughIgnored = async (git: Git) =>
   namesIn(await orNothing(git(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])));
+
+/** This program doesn't see the overlays, so the files in them that the task has added to git are put where it looks. */
+function copyOutOfOverlays(top: string, own: string, names: Name[]): void {
+  for (const { path, store } of overlaysOf(own)) {
+    const prefix = nameOf(`${path}/`);
+    for (const name of names.filter((name) => name.startsWith(prefix))) {
+      if (hasPlainWay(top, name)) copyBetween(join(store, "upper"), join(top, path), name.slice(prefix.length));
+    }
+  }
+}
 
 /** Stores the changes for apply and undo. */
 export async function seal(place: Place): Promise<Sealed> {

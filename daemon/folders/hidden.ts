@@ -1,8 +1,10 @@
 /** Which of the owner's files stay out of a clone. */
-import { relative } from "node:path";
+import { appendFileSync } from "node:fs";
+import { join, relative } from "node:path";
 import type { FolderOrder } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { hiddenTest, UNSEARCHED } from "../policy/hidden-names.ts";
 import { contains } from "../policy/real-path.ts";
+import type { Setting } from "../sandbox/git-config-text.ts";
 import { asText, type Name, parentOf } from "./file-names.ts";
 
 export type IsHidden = (name: Name, isFolder?: boolean) => boolean;
@@ -34,4 +36,24 @@ export function hiddenIn(top: string, { workspaces, hiddenPatterns, hiddenPaths,
     return around === "open" && prefixes.some((prefix) => matches(prefix + text, isFolder));
   }
   return isHidden;
+}
+
+export const PLACEHOLDER = "This file is hidden by the policy of this machine.\n";
+
+/** A filter that checks a hidden file out as a placeholder, and lets no other content be committed under its name. */
+export const HIDING_FILTER: Setting[] = [
+  ["filter.farhand-hidden.smudge", `echo ${PLACEHOLDER.trim()}`],
+  [
+    "filter.farhand-hidden.clean",
+    `f() { [ "$(cat)" = "${PLACEHOLDER.trim()}" ] && git cat-file blob ":$1" || { echo "$1 is hidden, so it can't be committed here." >&2; exit 1; }; }; f %f`,
+  ],
+  ["filter.farhand-hidden.required", "true"],
+];
+
+/** Git would write a tracked hidden file into the clone at the next checkout that changes it, and show it in diffs. */
+export function withholdContents(top: string, hidden: Name[]): void {
+  const octal = (byte: string) => `\\${byte.charCodeAt(0).toString(8).padStart(3, "0")}`;
+  const patternOf = (name: Name) => `"/${name.replace(/[[\]*?\\]/g, "\\$&").replace(/[^ -~]|["\\]/g, octal)}"`;
+  const lines = hidden.map((name) => `\n${patternOf(name)} filter=farhand-hidden -diff`);
+  if (lines.length > 0) appendFileSync(join(top, ".git", "info", "attributes"), `${lines.join("")}\n`);
 }

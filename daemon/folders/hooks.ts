@@ -27,8 +27,9 @@ export function carryHooks(
     : join(original.commonFolder, "hooks");
   const useFolder = (path: string): Setting[] => (hooksPath ? [["core.hookspath", path]] : []);
 
-  if (!hooksPath || contains(original.commonFolder, folder)) {
-    const names = isFolder(folder) ? readdirSync(folder).filter((name) => !name.endsWith(".sample")) : [];
+  const names = isFolder(folder) ? readdirSync(folder).filter((name) => !name.endsWith(".sample")) : [];
+  const isOutOfReach = (name: string) => !existsSync(join(folder, name));
+  if (!hooksPath || contains(original.commonFolder, folder) || names.some(isOutOfReach)) {
     const notes = names.flatMap((name) =>
       copyHook(join(folder, name), join(usual, name), original.top, top, workspaces),
     );
@@ -38,7 +39,7 @@ export function carryHooks(
   if (!contains(original.top, folder)) return { settings: useFolder(folder), notes: [] };
 
   const inCheckout = relative(original.top, folder) || ".";
-  // Git ignores it, as it does husky's. The way there is checked, because a committed link could lead anywhere.
+  // An ignored folder of hooks, such as husky's, is missing from an outsider's clone. A committed link could lead anywhere.
   const target = join(top, inCheckout);
   if (isFolder(folder) && !existsSync(target) && trace(target).links.length === 0) {
     cpSync(folder, target, { recursive: true, verbatimSymlinks: true });

@@ -9,9 +9,11 @@ import {
   lutimesSync,
   mkdirSync,
   readdirSync,
+  readFileSync,
   readlinkSync,
   rmSync,
   symlinkSync,
+  writeFileSync,
 } from "node:fs";
 import { basename, join, relative } from "node:path";
 import type { FolderOrder } from "../../common/gen/farhand/v1/folder_pb.ts";
@@ -19,6 +21,7 @@ import { codeOf, messageOf } from "../../common/problem.ts";
 import { addOverlay } from "../policy/overlay-record.ts";
 import { contains } from "../policy/real-path.ts";
 import { isCache } from "./caches.ts";
+import { withoutCredentials } from "./clone-settings.ts";
 import { copyEntry, hasPlainWay } from "./copy.ts";
 import { asText, firstFew, type Name, parentOf, pathOf, statOf } from "./file-names.ts";
 import type { IsHidden } from "./hidden.ts";
@@ -27,7 +30,6 @@ import type { IsHidden } from "./hidden.ts";
 const SMALL = { entries: 5000, bytes: 256 * 2 ** 20 };
 const MOST_COPIED = { entries: 300_000, bytes: 2 * 2 ** 30 };
 const MAX_OVERLAYS = 32;
-const MAX_WATCHED_FOLDERS = 256;
 
 type Amount = typeof SMALL;
 
@@ -94,7 +96,13 @@ export class IgnoredFiles {
     let measured = this.#measure(name, SMALL);
     mkdirSync(pathOf(this.#trees.to, parentOf(name)), { recursive: true });
     if (!fits(measured, SMALL) && isFolder && this.#canOverlay(name, measured)) {
-      this.#overlay(name, isPythonEnvironment || basename(name) === "node_modules" ? [] : measured.folders);
+      const mayHoldBuilds = !isPythonEnvironment && basename(name) !== "node_modules";
+      addOverlay(this.#order.own, this.#overlays++, {
+        path: asText(name),
+        mayHoldBuilds,
+        isCache: isCache(this.#trees.from, name),
+      });
+      mkdirSync(pathOf(this.#trees.to, name));
     } else {
       if (!fits(measured, SMALL)) measured = this.#measure(name, this.#room);
       if (!fits(measured, this.#room)) return "only 2 GiB or 300,000 ignored files are copied";
@@ -114,17 +122,6 @@ export class IgnoredFiles {
     return (
       this.#order.canOverlay && this.#overlays < MAX_OVERLAYS && !hasForeignFile && !asText(name).includes("\ufffd")
     );
-  }
-
-  /** `built` are the folders in it where a build of the project would show. */
-  #overlay(name: Name, built: Name[]): void {
-    const watched = built.slice(0, MAX_WATCHED_FOLDERS).map((folder) => relative(asText(name), asText(folder)));
-    addOverlay(this.#order.own, this.#overlays++, {
-      path: asText(name),
-      watched,
-      isCache: isCache(this.#trees.from, name),
-    });
-    mkdirSync(pathOf(this.#trees.to, name));
   }
 
   /** Stops once it is over the limit. */
@@ -173,8 +170,14 @@ export class IgnoredFiles {
     const { from, to, isHidden } = this.#trees;
     const [source, target] = [pathOf(from, name), pathOf(to, name)];
     const stats = lstatSync(source, { throwIfNoEntry: false });
-    if (!stats || isHidden(name, stats.isDirectory())) return;
-    if (stats.isDirectory()) {
+    if (!stats) return;
+    if (isHidden(name, stats.isDirectory())) {
+      this.hidden.push(name);
+      return;
+    }
+    if (stats.isFile() && name.endsWith("/.git/config")) {
+      writeFileSync(target, withoutCredentials(readFileSync(source, "utf8")), { mode: stats.mode });
+    } else if (stats.isDirectory()) {
       mkdirSync(target);
       for (const child of this.#childrenOf(name)) this.#copy(child);
       chmodSync(target, stats.mode);

@@ -1,6 +1,6 @@
 /** Finds the other folders of the workspaces that a project points to, such as a dependency `file:../kit`. */
 import { existsSync, readdirSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { contains, isFolder } from "../policy/real-path.ts";
 import { textOf } from "../policy/small-file.ts";
 import { trace } from "../policy/trace.ts";
@@ -49,14 +49,20 @@ export function linkedFolders(project: Project, workspaces: string[]): string[] 
   }
 
   function followPathsIn(file: string): void {
-    const text = textOf(file);
-    for (const [, ...groups] of text.matchAll(PATH)) follow(resolve(dirname(file), groups.find(Boolean) ?? ""));
-    if (file.endsWith("/pom.xml") && text.includes("<parent>")) follow(resolve(file, "../../pom.xml"));
+    for (const path of pathsIn(file)) follow(path);
+    if (file.endsWith("/pom.xml") && textOf(file).includes("<parent>")) follow(resolve(file, "../../pom.xml"));
   }
 
   for (const file of files.filter((file) => MANIFEST.test(file)).slice(0, MAX_MANIFESTS))
     followPathsIn(join(top, file));
-  for (const file of ignored.flatMap((folder) => editableInstallsIn(join(top, folder)))) followPathsIn(file);
+  for (const file of ignored.flatMap((folder) => editableInstallsIn(join(top, folder)))) {
+    followPathsIn(file);
+    // It may name the project through a link that this sandbox lacks. The keeper grants a path only if it leads into a workspace.
+    const unseen = pathsIn(file).filter(
+      (path) => !existsSync(path) && !workspaces.some((root) => contains(root, path)),
+    );
+    for (const path of unseen) if (found.size < MAX_LINKED && path.includes(`/${basename(top)}`)) found.add(path);
+  }
   // An ignored link may share another worktree's dependencies.
   for (const link of links) follow(join(top, link), ignored.includes(link));
   for (const link of ignored.flatMap((folder) => scopedPackagesIn(join(top, folder)))) follow(link);
@@ -65,6 +71,9 @@ export function linkedFolders(project: Project, workspaces: string[]): string[] 
   }
   return [...found];
 }
+
+const pathsIn = (file: string) =>
+  [...textOf(file).matchAll(PATH)].map(([, ...groups]) => resolve(dirname(file), groups.find(Boolean) ?? ""));
 
 /** The repository that a path is in, since a package may need the rest of it. Else the path itself. */
 function projectAround(path: string, workspace: string, top: string): string {

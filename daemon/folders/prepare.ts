@@ -118,7 +118,7 @@ async function resumeClone(wanted: Prepare, { own }: FolderOrder, here: string):
   writeFileSync(stored.ready, "");
   for (const inner of await repositoriesIn(result.top)) await rearm(result.top, join(result.top, inner));
   await renewCheckpoint(result.top, own, wanted.checkpoint);
-  // A job that starts in the original may be the repeat of one that was interrupted before the keeper had linked them.
+  // A job that starts in the original may be the repeat of one that was interrupted before the objects were linked.
   return { ...result, objectFolders: contains(own, here) ? [] : result.objectFolders };
 }
 

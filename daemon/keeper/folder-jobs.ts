@@ -1,4 +1,5 @@
 /** Runs the folder program as a command, and does the one part of its work that no sandbox can. */
+
 import { dirname } from "node:path";
 import { create, fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import {
@@ -17,6 +18,7 @@ import { ownFolderOf } from "../policy/own-folder.ts";
 import type { Policy } from "../policy/policy.ts";
 import { workspaceRoots } from "../policy/workspace-roots.ts";
 import { bundlePath } from "../processes/own-program.ts";
+import type { Rule } from "../sandbox/view/view.ts";
 import type { Launch, Launcher } from "./launcher.ts";
 
 interface Machine {
@@ -49,8 +51,12 @@ export async function doFolderJob(
       canOverlay: bringsIgnored && (await launcher.canOverlay(job, grant)),
       workspaces: workspaceRoots(policy.workspaces).map(({ real }) => real),
     });
-    const line = (hiddenPaths: string[]) => {
-      const input = toJsonString(FolderOrderSchema, { ...order, hiddenPaths });
+    const line = (hidden: Rule[]) => {
+      const hiddenPaths = hidden.map(({ path }) => path);
+      const unsearchedPaths = hidden
+        .filter(({ why }) => ["too-large", "crowded", "unlisted"].includes(why))
+        .map(({ path }) => path);
+      const input = toJsonString(FolderOrderSchema, { ...order, hiddenPaths, unsearchedPaths });
       return `printf %s ${shellWord(input)} | ${shellWord(process.execPath)} ${shellWord(bundle)}`;
     };
     launch = await launcher.prepare(job, create(CommandSchema), grant, {

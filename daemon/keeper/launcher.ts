@@ -6,6 +6,7 @@ import { Problem } from "../../common/problem.ts";
 import type { Authorities } from "../egress/admitted-job.ts";
 import type { Egress, Pass } from "../egress/egress.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
+import { overlaysOf } from "../policy/overlay-record.ts";
 import { borrowedFolder, type JobReach, OWN_FOLDER_VARIABLE, reachOf } from "../policy/own-folder.ts";
 import { loadProfile, type Profile } from "../policy/profile.ts";
 import { isFolder, realPath } from "../policy/real-path.ts";
@@ -16,11 +17,12 @@ import { type Shell, type ShellOptions, shellInvocation } from "../processes/she
 import { makeSpare, startFromSpare } from "../processes/spare-shell.ts";
 import { startTerminalShell } from "../processes/terminal-shell.ts";
 import type { MountedClone } from "../sandbox/backend.ts";
+import { lineToOutdateBuilds } from "../sandbox/clone-overlays.ts";
 import { locateInClone, type PermittedFile, requireAccess } from "../sandbox/file-access.ts";
 import { boundsOf } from "../sandbox/refusals.ts";
 import { type Confined, Sandbox } from "../sandbox/sandbox.ts";
 import { Surveyor } from "../sandbox/view/surveyor.ts";
-import { ruleAt } from "../sandbox/view/view.ts";
+import { type Rule, ruleAt } from "../sandbox/view/view.ts";
 
 const FOLDER_ENDING = ".sandbox";
 
@@ -39,7 +41,7 @@ export interface OwnProgram {
   /** What it needs to read in order to start. */
   files: string[];
   /** Its shell line, given the paths that the sandbox hides from it. */
-  line(hiddenPaths: string[]): string;
+  line(hidden: Rule[]): string;
 }
 
 type Machine = Omit<Authorities, "isPublic"> & { paths: StatePaths };
@@ -117,7 +119,7 @@ export class Launcher {
       throw error;
     }
     const { view, proxyPort, environment, run, finish } = confined;
-    const hidden = () => [...view.rules.values()].flatMap(({ path, access }) => (access === "hidden" ? path : []));
+    const hidden = () => [...view.rules.values()].filter(({ access }) => access === "hidden");
     const line = program?.line(hidden()) ?? command.line;
     // With no network the proxy's variables lead nowhere, but an exposed secret is among them.
     const wayOut =
@@ -151,7 +153,8 @@ export class Launcher {
     return {
       start: async (onOutput) => {
         mounted = await this.#mountClone(job, reach);
-        const shell = shellInvocation(line);
+        const { clone, ownFolder = "" } = reach;
+        const shell = shellInvocation((clone ? await lineToOutdateBuilds(clone, overlaysOf(ownFolder)) : "") + line);
         const [entrance, ...flags] = mounted?.entrance ?? [];
         const inClone = entrance && {
           file: entrance,

@@ -6,8 +6,8 @@ import { overlaysFolder } from "./own-folder.ts";
 export interface OverlayRecord {
   /** Relative to the top of the checkout. */
   path: string;
-  /** Folders in it, relative to it, whose times show that the owner has built there again. */
-  watched: string[];
+  /** A build of the project may write there. It holds more than dependencies. */
+  mayHoldBuilds: boolean;
   /** It holds dependencies or a build's cache. */
   isCache: boolean;
 }

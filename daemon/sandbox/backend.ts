@@ -69,7 +69,5 @@ export interface ScopeSandbox {
 
 /** One system's way to confine commands. */
 export interface Backend {
-  /** Where a job finds a folder of Farhand's own, given where it would best be. */
-  placeOf(source: string, wanted: string): string;
   openScope(): ScopeSandbox;
 }

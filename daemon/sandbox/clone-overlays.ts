@@ -1,11 +1,19 @@
-/** An overlay differs from a copy in two ways that a build would notice. This makes up for both. */
-import { lstatSync, opendirSync, rmdirSync, rmSync, statSync, utimesSync } from "node:fs";
+/** Makes up for the ways in which an overlay differs from a copy. */
+import { execFile } from "node:child_process";
+import { opendirSync, rmdirSync, rmSync, utimesSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { shellWord } from "../../common/shell-word.ts";
 import { inFolder } from "../policy/in-folder.ts";
 import { type Overlay, recordFile } from "../policy/overlay-record.ts";
 import type { CloneReach } from "../policy/own-folder.ts";
+import { isFolder } from "../policy/real-path.ts";
+import { programPath } from "../processes/programs.ts";
 import type { Layer } from "./backend.ts";
+
+const MAX_SEARCH_MS = 2000;
+/** The file system's clock lags behind a process's. */
+const CLOCK_LAG_MS = 20;
 
 export function layersOf({ original, source }: CloneReach, overlays: Overlay[]): Layer[] {
   return overlays.map(({ path, store }) => ({ lower: join(original, path), store, target: join(source, path) }));
@@ -16,46 +24,60 @@ export function layersOf({ original, source }: CloneReach, overlays: Overlay[]):
  * clone's older sources, and run the owner's code. So after such a build, this gives a shell line that makes the
  * clone's sources newer. Otherwise it gives an empty text.
  */
-export function lineToOutdateBuilds(clone: CloneReach, overlays: Overlay[]): string {
-  const rebuilt = overlays.filter(({ path, store, watched }) => {
-    const lastLook = statSync(recordFile(store)).mtimeMs;
-    return watched.some((folder) => changeTime(join(clone.original, path, folder)) >= lastLook);
-  });
-  if (rebuilt.length === 0) return "";
-  // A moment back, because the file system's clock lags behind the process's.
-  const now = new Date(Date.now() - 20);
-  for (const { store } of rebuilt) utimesSync(recordFile(store), now, now);
+export async function lineToOutdateBuilds(clone: CloneReach, overlays: Overlay[]): Promise<string> {
+  const now = new Date(Date.now() - CLOCK_LAG_MS);
+  const watched = overlays.filter(({ path, mayHoldBuilds }) => mayHoldBuilds && isFolder(join(clone.original, path)));
+  const changed = await Promise.all(
+    watched.map(({ path, store }) => hasNewer(join(clone.original, path), recordFile(store))),
+  );
+  if (!changed.includes(true)) return "";
+  // The record's time is that of the last look.
+  for (const { store } of watched) utimesSync(recordFile(store), now, now);
   const sources = "git ls-files -z --recurse-submodules; git ls-files -z --others --exclude-standard";
   return `(cd ${shellWord(clone.path)} && { ${sources}; } | xargs -0 touch -c -h --) 2>/dev/null; `;
 }
 
-function changeTime(path: string): number {
-  try {
-    return lstatSync(path).ctimeMs;
-  } catch {
-    // A folder that is gone holds no build. Its parent has changed, too.
-    return 0;
-  }
+/** A folder that can't be searched in time counts as changed. */
+function hasNewer(folder: string, reference: string): Promise<boolean> {
+  const options = { env: { PATH: programPath() }, timeout: MAX_SEARCH_MS };
+  return promisify(execFile)("find", [folder, "-cnewer", reference, "-print", "-quit"], options).then(
+    ({ stdout }) => stdout !== "",
+    () => true,
+  );
 }
 
-/**
- * A job can empty an overlay, but can't remove the folder that it is mounted on. This finishes the removal, and from
- * then on that name is the clone's own. `root` is where the keeper sees the overlays. Returns what to tell the job.
- */
-export function removeEmptiedOverlays(clone: CloneReach, overlays: Overlay[], root: string): string[] {
-  return overlays.flatMap(({ path, store }) => {
-    const folder = join(clone.source, path);
+/** What to tell a job that has failed, where an overlay may be the cause. `root` is where the keeper sees the overlays. */
+export function explainOverlays(clone: CloneReach, overlays: Overlay[], root: string, output: string): string[] {
+  const notes = overlays.flatMap(({ path, store }) => {
+    const [folder, shown] = [join(clone.source, path), join(clone.path, path)];
+    const isBusy = output
+      .split("\n")
+      .some((line) => /resource busy|EBUSY/i.test(line) && line.includes(basename(path)));
     try {
-      if (!isEmpty(root + folder)) return [];
-      // This also unmounts it, in every namespace.
+      if (!isEmpty(root + folder)) {
+        return isBusy ? `Sandbox: ${shown} is a mount, so it can't be renamed. Remove it, or move what it holds.` : [];
+      }
+      if (!isBusy) {
+        const remedy = "Stop your background jobs to see what they put there, or make your own.";
+        return isEmpty(join(store, "upper"))
+          ? `Sandbox: ${shown} is empty, because the owner has removed or replaced theirs. ${remedy}`
+          : [];
+      }
+      // The job could empty the folder but not remove it. This also unmounts it, in every namespace.
       inFolder(dirname(folder), () => rmdirSync(basename(folder)));
       rmSync(recordFile(store));
+      return `Sandbox: ${shown} was a mount, so the command could only empty it. It is now removed. Run the command again.`;
     } catch {
       // Another job has moved the folder, or has removed it first.
       return [];
     }
-    return `Sandbox: ${join(clone.path, path)} was a mount, so the command could only empty it. It is now removed. Run the command again.`;
   });
+  if (/cross-device link|EXDEV/i.test(output)) {
+    notes.push(
+      `Sandbox: in ${overlays.map(({ path }) => path).join(", ")}, a folder of the owner's can't be renamed in one step. \`mv\` copies it.`,
+    );
+  }
+  return notes;
 }
 
 function isEmpty(folder: string): boolean {

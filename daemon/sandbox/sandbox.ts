@@ -10,7 +10,7 @@ import { contains } from "../policy/real-path.ts";
 import { confinedEnvironment } from "../processes/environment.ts";
 import type { Cell, MountedClone } from "./backend.ts";
 import { placeOf } from "./choose-backend.ts";
-import { layersOf, lineToOutdateBuilds, removeEmptiedOverlays } from "./clone-overlays.ts";
+import { explainOverlays, layersOf, lineToOutdateBuilds } from "./clone-overlays.ts";
 import { denialsIn } from "./denials.ts";
 import { Guards } from "./guards.ts";
 import { JobSettings } from "./job-settings.ts";
@@ -128,21 +128,21 @@ export class Sandbox {
         async run(order, onOutput) {
           if (network) await scope.relays.update(served);
           return cell.run(
-            { ...order, line: (clone ? lineToOutdateBuilds(clone, overlays) : "") + order.line },
+            { ...order, line: (clone ? await lineToOutdateBuilds(clone, overlays) : "") + order.line },
             onOutput,
           );
         },
         dial: async (port) => (scope.relays.ports.includes(port) ? undefined : scope.sandbox.dial(port)),
         finish({ lastOutput, failed }) {
-          const removed =
-            failed && clone && cell.layersRoot ? removeEmptiedOverlays(clone, overlays, cell.layersRoot) : [];
+          const ofOverlays =
+            failed && clone && cell.layersRoot ? explainOverlays(clone, overlays, cell.layersRoot, lastOutput) : [];
           cell.discard();
           release();
           const run = { view: cell.view, bounds: boundsOf(policy, clone), cwd, failed };
           const reached = { line: command.line, failed, proxyPort, listed, relayed: scope.relays.ports };
           return [
             ...stopGuarding(),
-            ...removed,
+            ...ofOverlays,
             ...denialsIn(lastOutput, run),
             ...networkDenialsIn(lastOutput, reached),
           ];

@@ -6,7 +6,7 @@ import { canSandbox, startSandboxed, USERS } from "../support/sandboxed-machine.
 const SET_UP = `mkdir -p shop/big/deep shop/src kit other; echo owners > shop/a; echo DECOY | tee shop/.env shop/big/deep/.env kit/.env other/x
 echo dep > shop/big/dep; echo kit > kit/i.js; mkdir shop/gone; echo x > shop/gone/x
 own="$FARHAND_HOME/folders/t"; mkdir -p "$own"/{shop/big,shop/gone,.overlays/{0,1}/{upper,work}}; echo tasks > "$own/shop/a"
-echo '{"path":"big","watched":[]}' > "$own/.overlays/0/overlay.json"; echo '{"path":"gone","watched":[]}' > "$own/.overlays/1/overlay.json"`;
+echo '{"path":"big"}' > "$own/.overlays/0/overlay.json"; echo '{"path":"gone"}' > "$own/.overlays/1/overlay.json"`;
 
 describe.skipIf(!canSandbox).each(USERS)("a clone's job, run as $user,", ({ uid }) => {
   test("sees the clone at the checkout's path, and of the workspace only what it was given", async () => {

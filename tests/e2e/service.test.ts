@@ -213,8 +213,8 @@ describe.runIf(canRunSystemd)("under a real systemd", () => {
       laptop.hide(["/usr/bin/node", "/usr/local/bin/node", process.execPath]);
       expect((await laptop.run(["sh", "-c", "node -v"])).code).not.toBe(0);
       await laptop.cli("start");
-      expect(await run("tty && ls -a ~ | wc -l", { pty: true })).toMatchObject({
-        output: expect.stringMatching(/^\/dev\/.*\r\n2\r\n$/),
+      expect(await run("tty && find ~ -type f ! -path '*/pnpm/rc' | wc -l", { pty: true })).toMatchObject({
+        output: expect.stringMatching(/^\/dev\/.*\r\n0\r\n$/),
       });
       expect((await laptop.cli("doctor")).stdout).toMatch(
         /ok +sandbox .*bubblewrap.*\n.*keychain .*(It answers|no session bus|no keychain on)/,

@@ -56,7 +56,9 @@ describe.skipIf(!canSandbox)("a task in a clone", () => {
 
   test("never takes what the owner has built since for the build of its own sources", async () => {
     const build = "[ out/a -nt a.txt ] || cp a.txt out/a; cat out/a";
-    const { begin, sh } = await startProject(`${SHOP}; echo out > .gitignore; ${COMMIT}; ${enlarge("out")}`);
+    const { begin, sh } = await startProject(
+      `${SHOP}; echo out > .gitignore; ${COMMIT}; ${enlarge("out")}; touch out/a`,
+    );
     const wait = gate();
     const task = await begin({ folder: "shop" }, start("echo tasks > a.txt"), () =>
       wait.opened.then(() => start(build)),
@@ -69,6 +71,26 @@ describe.skipIf(!canSandbox)("a task in a clone", () => {
     wait.open();
     await task.ended();
     expect(task.news()[2]).toMatch(/code 0]\ntasks$/);
+  });
+
+  test("keeps the owner's dependencies through their reinstall, and files that it adds to git there", async () => {
+    const install = `${enlarge("deps")}; echo dep > deps/dep`;
+    const { begin, sh } = await startProject(
+      `${SHOP}; printf 'deps\\nlogs/*\\n' > .gitignore; ${COMMIT}; mkdir logs; ${install}`,
+    );
+    const owner = (line, next) => () => {
+      sh(line, "shop");
+      return next;
+    };
+    const task = await begin(
+      { folder: "shop" },
+      owner("rm -r deps", start("cat deps/dep")),
+      owner(install, start("cat deps/dep && echo x | tee logs/x > deps/new && git add -f deps/new")),
+    );
+    await task.ended();
+    expect(task.news()[1]).toContain("the owner has removed or replaced theirs");
+    expect(task.news()[2]).toMatch(/code 0]\ndep$/);
+    expect((await task.cli("diff")).stdout).toContain("+++ b/deps/new");
   });
 
   test("can read the projects that its own points to, and others only when it asks", async () => {
@@ -104,7 +126,7 @@ describe.skipIf(!canSandbox)("a task in a clone", () => {
       start("grep -r DECOY .; ls local; cat .env"),
       start("echo mine > .env; cat .env; git status --short"),
     );
-    expect(task.news()[0]).toMatch(/policy hides them: test.key, .env\. .*farhand-daemon secret import/);
+    expect(task.news()[0]).toMatch(/policy hides them: test.key, .env, local\/id_rsa\. .*farhand-daemon secret import/);
     expect(task.news()[1]).toMatch(
       /\.env is hidden by the machine's policy.*secret import.*\nnotes\ncat: .env: No such file/,
     );

@@ -64,6 +64,7 @@ describe.skipIf(!canSandbox)("in a task's clone", () => {
       dotfiles: `${hook("~/dotfiles/pre-commit")}; ln -s ~/dotfiles/pre-commit .git/hooks`,
       husky: `${hook(".husky/_/pre-commit")}; echo '*' > .husky/_/.gitignore; git config core.hooksPath .husky/_`,
       outside: `${hook("~/team/pre-commit")}; git config core.hooksPath ~/team`,
+      named: `${hook("~/dotfiles/scan.sh")}; mkdir ~/links; ln -s ~/dotfiles/scan.sh ~/links/pre-commit; git config core.hooksPath ~/links`,
       beside: `${hook("../shared-hooks/pre-commit")}; git config core.hooksPath ../shared-hooks`,
       global: `${hook("~/.githooks/pre-commit")}; git config --global core.hooksPath '~/.githooks'`,
     };
@@ -91,6 +92,21 @@ describe.skipIf(!canSandbox)("in a task's clone", () => {
     expect(sh(`cat x.bin; git cat-file --filters ${await branchOf(task)}:x.bin`, "shop")).toBe("new\nnew\n");
   });
 
+  test("neither a tracked hidden file nor the owner's private edit comes out through git", async () => {
+    const { run } = await startProject(`${SHOP}; echo shared > conf; echo DECOY1 > .env.production; ${COMMIT}
+      echo DECOY2 > .env.production; git commit -qam second; git update-index --skip-worktree conf; echo PRIVATE > conf
+      mkdir tools; printf '#!/bin/sh\\ntr a-z A-Z' > tools/up; chmod +x tools/up; echo tools >> .git/info/exclude
+      git config filter.up.clean tools/up; echo 'draft filter=up' >> .git/info/attributes; echo draft > draft`);
+    const task = await run(
+      { folder: "shop" },
+      start(
+        "cat draft; echo b >> a.txt; git commit -qm b a.txt conf; git commit -qm b .; git show :conf; git reset -q --hard HEAD~2; git log -p; cat .env.*",
+      ),
+    );
+    expect(task.news()[1]).toMatch(/]\ndraft\n[\s\S]*shared\n[\s\S]*This file is hidden/);
+    expect(task.news()[1]).not.toMatch(/DECOY|PRIVATE/);
+  });
+
   test("a sparse and partial checkout stays so, and what is outside it is never a change", async () => {
     const { run, sh } =
       await startProject(`git init -q ~/server; cd ~/server; mkdir web api docs; echo w > web/w; echo a > api/a; echo d > docs/d
@@ -110,7 +126,7 @@ describe.skipIf(!canSandbox)("in a task's clone", () => {
   test("settings, remotes and submodules can be changed, and credentials aren't there", async () => {
     const { run } = await startProject(`git init -q lib; cd lib; echo l > l; ${COMMIT}; cd ..; ${SHOP}
       for name in ready unready; do git -c protocol.file.allow=always submodule -q add ../lib $name; done; ${COMMIT}
-      git submodule -q deinit unready; git remote add hub https://me:DECOY@example.invalid/shop.git
+      git submodule -q deinit unready; git remote add hub https://me:DECOY@example.invalid/shop.git?token=DECOY
       git config http.extraHeader 'Authorization: DECOY'; git config url.https://DECOY@example.invalid/.insteadOf gh:`);
     const task = await run(
       { folder: "shop" },

@@ -10,6 +10,6 @@ export const access = defineTool({
   args: { folder: z.string().min(1).max(2000) },
   async run({ tx, session }, { folder }) {
     const path = await letRead(tx, await getTask(tx.db, session), folder);
-    return { result: `Jobs that you start from now on can read ${path}, if it exists.`, wake: true };
+    return { result: `Jobs that you start from now on can read ${path}, if it exists in a workspace.`, wake: true };
   },
 });

@@ -52,7 +52,7 @@ export function bubblewrap(folder: string, proxy: Pick<ProxyAccess, "listenOn">)
   };
   mkdirSync(coverFolder, { recursive: true });
   writeFileSync(filter, seccompFilter());
-  return { placeOf: (_source, wanted) => wanted, openScope: () => new BubblewrapScope(shared) };
+  return { openScope: () => new BubblewrapScope(shared) };
 }
 
 class BubblewrapScope implements ScopeSandbox {

@@ -120,7 +120,7 @@ function mounted(holder: ChildProcess): Promise<void> {
       reject(
         new Problem(
           `The owner's large ignored folders couldn't be mounted in the clone, so nothing ran: ${cause}`,
-          "Try again. If it keeps failing, a new task gets copies of them.",
+          "Try again, or start a new task.",
         ),
       );
     const timer = setTimeout(fail, START_TIMEOUT_MS, `it took over ${START_TIMEOUT_MS / 1000} s.`).unref();

@@ -15,7 +15,7 @@ const RUN_LINE = `eval "unset JOB_LINE; $JOB_LINE"`;
 
 /** Seatbelt moves nothing and has no private networks: folders keep their paths, and scopes share the loopback. */
 export function seatbelt(folder: string, proxy: Pick<ProxyAccess, "loopbackPort">): Backend {
-  return { placeOf: (source) => source, openScope: () => openScope(folder, proxy) };
+  return { openScope: () => openScope(folder, proxy) };
 }
 
 function openScope(folder: string, proxy: Pick<ProxyAccess, "loopbackPort">): ScopeSandbox {

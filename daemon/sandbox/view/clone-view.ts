@@ -18,13 +18,18 @@ export interface WorkspaceParts {
 export function workspacePartsOf({ clone, ownFolder }: JobReach, roots: Trace[]): WorkspaceParts {
   if (!clone || !ownFolder) return { readable: [], overlaid: [] };
   const inWorkspace = ({ real, stats }: Trace) => stats && roots.some((root) => contains(root.real, real));
+  // A read-only folder has no place for the clone if the owner has moved the checkout out of it.
+  const leavesRoom = ({ real }: Trace) => !contains(real, clone.path) || existsSync(clone.path);
   return {
-    readable: clone.readable.map((path) => trace(path)).filter(inWorkspace),
+    readable: clone.readable
+      .map((path) => trace(path))
+      .filter(inWorkspace)
+      .filter(leavesRoom),
     overlaid: overlaysOf(ownFolder).map(({ path }) => join(clone.original, path)),
   };
 }
 
-/** Belongs to the round of grants. `closed` are the paths that will be hidden: a grant beneath one would reopen it. */
+/** Must come before anything is hidden. `closed` are the paths that will be hidden: a grant beneath one would reopen it. */
 export function grantParts(view: ViewBuilder, parts: WorkspaceParts, roots: Trace[], closed: string[]): void {
   for (const root of roots) view.addLinks(root);
   for (const found of parts.readable) {
@@ -34,7 +39,7 @@ export function grantParts(view: ViewBuilder, parts: WorkspaceParts, roots: Trac
   for (const path of parts.overlaid) view.grant(view.trace(path), "read", "spared");
 }
 
-/** Belongs to the round of hiding. It matters where a workspace lies in a folder that every job reads, such as /usr. */
+/** Must come after all grants. It matters where a workspace lies in a folder that every job reads, such as /usr. */
 export function hideWorkspaces(view: ViewBuilder, parts: WorkspaceParts, roots: Trace[]): void {
   const isAskedFor = (root: string) => parts.readable.some(({ real }) => contains(real, root));
   for (const { real } of roots) if (!isAskedFor(real)) view.hide(real, "elsewhere");

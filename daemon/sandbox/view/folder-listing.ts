@@ -1,7 +1,7 @@
 import { accessSync, constants, type Dirent, lstatSync, readdirSync, type Stats } from "node:fs";
 import { basename, dirname, sep } from "node:path";
 import { codeOf } from "../../../common/problem.ts";
-import { type HiddenTest, hidesLink } from "../../policy/hidden-names.ts";
+import { type HiddenTest, hidesLink, UNSEARCHED } from "../../policy/hidden-names.ts";
 import { contains } from "../../policy/real-path.ts";
 
 /** A folder's own size grows with its names. This is some millions of them, and a listing holds them all in memory. */
@@ -9,8 +9,6 @@ const MAX_FOLDER_BYTES = 128 * 1024 * 1024;
 const MAX_REMEMBERED = 500_000;
 /** The coarsest clock of a common file system. A folder listed sooner after a change may change again unmarked. */
 const CLOCK_TICK_MS = 2000;
-/** Other people's published code: vast, and full of sample keys that it needs. */
-const UNSEARCHED = new Set(["node_modules", "site-packages", "__pycache__"]);
 /** How the state of another daemon or brain is recognised. */
 const STATE_MARKS = new Map([
   ["daemon", ["identity.json", "keepers"]],
