@@ -1,5 +1,5 @@
 import { Problem } from "../../common/problem.ts";
-import { readAsSaved } from "./encoding.ts";
+import { readAsSaved, requireWritable } from "./encoding.ts";
 import { loadFile, replaceFile } from "./regular-file.ts";
 import type { Sighting } from "./sightings.ts";
 import { countLineFeeds, toCrlf, usesCrlf } from "./text.ts";
@@ -17,14 +17,23 @@ export function editFile(path: string, oldText: string, newText: string, sightin
   const file = loadFile(path);
   if (!file) throw new Problem(`There is no file ${path}.`, "Write it to create it.");
   sighting.requireUnchanged(file.bytes);
-  const saved = readAsSaved(file.bytes, path);
+  const saved = readAsSaved(file.bytes);
   if (!saved) throw new Problem(`${path} is binary, so it can't be edited as text.`);
+  requireWritable(saved, Buffer.from(oldText), Buffer.from(newText), path);
   const bytes = saved.utf8;
 
   const wanted = toLf(asBytes(oldText));
   const match = onlyMatch(toLf(bytes.toString("latin1")), wanted, path);
   const start = advance(bytes, 0, match);
   const end = advance(bytes, start, wanted.length);
+  // In GBK, Big5 and Shift JIS, a character's second byte can look like a letter or a backslash.
+  const isInCharacter = (at: number) => (bytes[at - 1] ?? 0) >= 0x80 && (bytes[at] ?? 0) >= 0x40;
+  if (saved.isUnknown && isInCharacter(start)) {
+    throw new Problem(
+      `${path} isn't UTF-8, and the old text may begin in the middle of a character. Nothing was changed.`,
+      "Begin the old text at a space or at the start of a line.",
+    );
+  }
 
   // The new text takes the line ends of the lines that it replaces.
   const lines = bytes.subarray(start, bytes.indexOf(0x0a, end - 1) + 1 || bytes.length);

@@ -11,24 +11,42 @@ const UTF8_SEQUENCE = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}/;
 export interface SavedText {
   /** With its byte order mark, if it has one. */
   utf8: Buffer;
+  /** The file is neither valid UTF-8 nor marked, so it may be in any encoding. */
+  isUnknown?: boolean;
   encode(utf8: Buffer): Buffer;
 }
 
+const runsBeyondAscii = (utf8: Buffer) => utf8.toString("latin1").match(/[\x80-\xff]+/g) ?? [];
+
+/**
+ * In an unknown encoding, there is no telling which bytes stand for a character beyond ASCII.
+ * So new text may hold such characters only as they stood in the text that it replaces.
+ */
+export function requireWritable(saved: SavedText, replaced: Buffer, added: Buffer, path: string): void {
+  if (!saved.isUnknown) return;
+  const kept = new Set(runsBeyondAscii(replaced));
+  const fresh = runsBeyondAscii(added).find((run) => !kept.has(run));
+  if (fresh === undefined) return;
+  const text = JSON.stringify(Buffer.from(fresh, "latin1").toString().slice(0, 20));
+  throw new Problem(
+    `${path} isn't UTF-8, and its encoding is unknown, so ${text} can't be written to it. Nothing was changed.`,
+    "Add only ASCII, or find out the encoding and make the change with a command, such as iconv there and back.",
+  );
+}
+
 /** Nothing if the file is binary. */
-export function readAsSaved(bytes: Buffer, path: string): SavedText | undefined {
+export function readAsSaved(bytes: Buffer): SavedText | undefined {
   const mark = bytes.toString("hex", 0, 2);
   if (mark === "fffe" || mark === "feff") return asUtf16(bytes, mark === "feff");
   if (bytes.subarray(0, SNIFF_BYTES).includes(0)) return undefined;
+  if (isUtf8(bytes) || hasBom(bytes)) return { utf8: bytes, encode: (utf8) => utf8 };
   const oneToAByte = bytes.toString("latin1");
-  // UTF-8 with a few stray bytes is still UTF-8, and those bytes are left alone.
-  if (isUtf8(bytes) || hasBom(bytes) || UTF8_SEQUENCE.test(oneToAByte)) return { utf8: bytes, encode: (utf8) => utf8 };
+  // It may be UTF-8 with a few stray bytes, so it is shown as that.
+  if (UTF8_SEQUENCE.test(oneToAByte)) return { utf8: bytes, isUnknown: true, encode: (utf8) => utf8 };
   return {
+    isUnknown: true,
     utf8: Buffer.from(oneToAByte.replace(/[\x80-\x9f]/g, (byte) => WINDOWS_ROW.charAt(byte.charCodeAt(0) - 0x80))),
-    encode: (utf8) =>
-      Buffer.from(
-        utf8.toString().replace(/[^\xa0-\xff\p{ASCII}]/gu, (character) => toWindowsByte(character, path)),
-        "latin1",
-      ),
+    encode: (utf8) => Buffer.from(utf8.toString().replace(/[^\xa0-\xff\p{ASCII}]/gu, toWindowsByte), "latin1"),
   };
 }
 
@@ -41,11 +59,4 @@ function asUtf16(bytes: Buffer, isBigEndian: boolean): SavedText | undefined {
   return { utf8: Buffer.from(text), encode: (utf8) => ordered(Buffer.from(utf8.toString(), "utf16le")) };
 }
 
-function toWindowsByte(character: string, path: string): string {
-  const place = WINDOWS_ROW.indexOf(character);
-  if (place >= 0) return String.fromCharCode(0x80 + place);
-  throw new Problem(
-    `${path} isn't UTF-8. Taken as Latin-1, it can't hold ${JSON.stringify(character)}, so nothing was changed.`,
-    "Write that another way, or convert the file with iconv first.",
-  );
-}
+const toWindowsByte = (character: string) => String.fromCharCode(0x80 + WINDOWS_ROW.indexOf(character));

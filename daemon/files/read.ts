@@ -51,7 +51,7 @@ export function readWhole(path: string, most = Number.POSITIVE_INFINITY): Buffer
 function loadText(path: string, sighting: Pick<Sighting, "record">): Buffer {
   const bytes = readWhole(path);
   sighting.record(bytes);
-  const text = readAsSaved(bytes, path)?.utf8;
+  const text = readAsSaved(bytes)?.utf8;
   if (text) return hasBom(text) ? text.subarray(3) : text;
   throw new Problem(
     `${path} is binary (${bytes.length} bytes), so it can't be shown as text.`,

@@ -1,4 +1,4 @@
-import { readAsSaved } from "./encoding.ts";
+import { readAsSaved, requireWritable } from "./encoding.ts";
 import { loadFile, replaceFile } from "./regular-file.ts";
 import type { Sighting } from "./sightings.ts";
 import { BOM, hasBom, toCrlf, usesCrlf } from "./text.ts";
@@ -7,7 +7,8 @@ import { BOM, hasBom, toCrlf, usesCrlf } from "./text.ts";
 export function writeFile(path: string, content: string, sighting: Sighting): string {
   const old = loadFile(path);
   sighting.requireUnchanged(old?.bytes);
-  const saved = old && readAsSaved(old.bytes, path);
+  const saved = old && readAsSaved(old.bytes);
+  if (saved) requireWritable(saved, saved.utf8, Buffer.from(content), path);
   let text = content;
   if (saved && usesCrlf(saved.utf8)) text = toCrlf(text);
   if (saved && hasBom(saved.utf8) && !text.startsWith(BOM)) text = BOM + text;

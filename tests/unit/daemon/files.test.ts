@@ -104,7 +104,6 @@ const ENCODINGS = {
   "UTF-8 with a mark": (text) => Buffer.from(`\ufeff${text}`),
   "UTF-16LE": (text) => Buffer.from(`\ufeff${text}`, "utf16le"),
   "UTF-16BE": (text) => Buffer.from(`\ufeff${text}`, "utf16le").swap16(),
-  "Windows Latin-1": (text) => Buffer.from(text.replaceAll("€", "\x80"), "latin1"),
 };
 
 test.each(Object.entries(ENCODINGS))(
@@ -124,12 +123,29 @@ test.each(Object.entries(ENCODINGS))(
   },
 );
 
-test("what a file's encoding can't hold is refused, and so is an edit of a binary file", () => {
-  const [latin, binary] = [fileWith("caf\xe9 old"), fileWith("old\0")];
-  expect(() => editFile(latin, "old", "新")).toThrow(/can't hold "新"/);
-  expect(() => writeFile(latin, "新")).toThrow(/can't hold/);
+test.each([
+  ["GBK", "\xd6\xd0\xce\xc4"],
+  ["GBK that partly passes for UTF-8", "\xd2\xbb\xd6\xd0\xce\xc4"],
+  ["Shift JIS", "\x95\x5c"],
+  ["Windows-1251", "\xec\xe8\xf0"],
+  ["Latin-1", "\xfcber"],
+])("a file in %s takes new ASCII, and refuses any other new text with the cause", (_name, word) => {
+  const path = fileWith(`${word} old`);
+  for (const text of ["新", "é", "5°", "…", "\ufffd"]) {
+    expect(() => editFile(path, "old", text)).toThrow(/isn't UTF-8/);
+    expect(() => writeFile(path, text)).toThrow(/isn't UTF-8/);
+  }
+  editFile(path, "old", "new");
+  expect(bytesOf(path)).toBe(`${word} new`);
+});
+
+test("an edit keeps the accents of a Latin-1 file, splits no character, and leaves a binary file alone", () => {
+  const [latin, japanese, binary] = [fileWith("caf\xe9 5 \x80"), fileWith("\x95\x5cn"), fileWith("old\0")];
+  editFile(latin, "café 5 €", "café 6 €");
+  expect(page(latin)).toBe("café 6 €");
+  expect(() => editFile(japanese, "\\n", "")).toThrow(/middle of a character/);
   expect(() => editFile(binary, "old", "new")).toThrow(/is binary/);
-  expect([bytesOf(latin), bytesOf(binary)]).toEqual(["caf\xe9 old", "old\0"]);
+  expect([latin, japanese, binary].map(bytesOf)).toEqual(["caf\xe9 6 \x80", "\x95\x5cn", "old\0"]);
 });
 
 test("a file that has changed since its task saw it is neither edited nor overwritten until it is read again", () => {
