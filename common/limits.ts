@@ -26,5 +26,8 @@ export const MAX_TERMINAL_SIZE = 1000;
 export const MAX_OPEN_APPROVALS = 64;
 /** The other folders of the workspaces that a clone's job may read. */
 export const MAX_READABLE_FOLDERS = 100;
+export const MAX_ATTACHMENT_BYTES = 25 * 1024 * 1024;
+/** Of one message. */
+export const MAX_ATTACHMENTS = 10;
 /** How the reason of a job that ran out of time begins. */
 export const TIMED_OUT = "Timed out";

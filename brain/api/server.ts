@@ -156,7 +156,9 @@ async function answer(context: ApiContext, route: Route, { req, env, get }: Cont
   const gone = new AbortController();
   outgoing.on("close", () => outgoing.writableFinished || gone.abort());
   const query = route.query && checked(route.query, req.query(), "query");
-  const body = route.body && checked(route.body, parseJson(new TextDecoder().decode(await readBody(incoming))), "body");
+  const body =
+    route.body &&
+    checked(route.body, parseJson(new TextDecoder().decode(await readBody(incoming, route.maxBodyBytes))), "body");
   const key = req.header("idempotency-key");
   const result = await route.handle({
     ...context,

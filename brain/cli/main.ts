@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { command, listing } from "./declare.ts";
+import { groupHelp } from "./help-groups.ts";
 import { addRecordCommands } from "./record-commands.ts";
 import { addWatchdogCommands } from "./watchdog-commands.ts";
 import { addWorkCommands } from "./work-commands.ts";
@@ -52,15 +53,24 @@ command(program, "dashboard", "Print a link that signs a browser in to the dashb
 command(
   program,
   "ask <text...>",
-  "Say one thing to the agent.",
+  "Say one thing to the agent. Piped input is attached.",
   'farhand ask "run the tests in shop on my laptop" --wait',
+  'npm test 2>&1 | farhand ask "fix this"',
+  'farhand ask "make the page look like this" --attach mockup.png --folder .',
 )
+  .option("--folder <dir>", "the folder to work in (default: the agent is told where you are)")
+  .option(
+    "--attach <file>",
+    "send a file of up to 25 MiB along; may be repeated; - waits for piped input",
+    (file, files: string[] = []) => [...files, file],
+  )
   .option("--wait", "print the replies until the work has ended (default at a terminal)")
   .option("--no-wait", "return once the message is stored")
   .option("--thread <name>", "the conversation", "main")
   .action(async (words, options) => (await import("./commands/ask.ts")).ask(words, options));
 
 command(program, "chat", "Talk to the agent and watch it work.", "farhand chat")
+  .option("--folder <dir>", "the folder to work in (default: the agent is told where you are)")
   .option("--thread <name>", "the conversation", "main")
   .action(async (options) => (await import("./commands/chat.ts")).chat(options));
 
@@ -72,17 +82,15 @@ listing(command(program, "approvals", "Show, in full, what is waiting for your a
 command(
   program,
   "approve [id]",
-  "Approve a job or host, if its machine allows that from here.",
+  "Approve a job or host of this computer, or of a machine that allows that from here.",
   "farhand approve 3f9c01ab77de",
 )
   .option("--task", "a host: for the other jobs of the same task too")
-  .action(async (id, { task }) => (await import("./commands/approvals.ts")).answer(id, "approve", task));
-command(
-  program,
-  "deny [id]",
-  "Refuse a job or host, if its machine allows that from here.",
-  "farhand deny 3f9c01ab77de",
-).action(async (id) => (await import("./commands/approvals.ts")).answer(id, "deny"));
+  .option("--always", "a host: add it to this computer's policy")
+  .action(async (id, options) => (await import("./commands/approvals.ts")).answer(id, "approve", options));
+command(program, "deny [id]", "Refuse a job or host.", "farhand deny 3f9c01ab77de").action(async (id) =>
+  (await import("./commands/approvals.ts")).answer(id, "deny"),
+);
 
 command(
   program,
@@ -149,5 +157,7 @@ command(
   "Replace this computer's brain, which must be stopped, with a backup.",
   "farhand restore brain.backup",
 ).action(async (file) => (await import("./commands/backup.ts")).restore(file));
+
+groupHelp(program);
 
 await runCommandLine(program.name(), () => program.parseAsync());

@@ -1,6 +1,7 @@
 import { PreparedSchema, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { createJob, getJob, type Job } from "../machines/jobs.ts";
 import { getMachine, hasTaskFolders } from "../machines/machines.ts";
+import { awaitingAttachments } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import { changeFolder, type Folder, holderOf } from "../tasks/folder-record.ts";
 import { getTask, type Task } from "../tasks/tasks.ts";
@@ -35,6 +36,8 @@ export async function tendFolders(tx: Tx): Promise<void> {
     .selectAll("folders")
     .select("needsUpgrade")
     .where("jobId", "is", null)
+    // Another agent's command starts as soon as its folder is ready, and must find the attachments there.
+    .where((row) => row.or([row("endedAt", "is not", null), row("taskId", "not in", awaitingAttachments(tx.db))]))
     .where("linkId", "is not", null)
     .orderBy("tasks.createdAt");
   const starting = idle.where("endedAt", "is", null).where("startedAt", "is not", null).where("needsUpgrade", "=", 0);

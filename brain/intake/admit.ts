@@ -1,13 +1,22 @@
 /** The one way in for a trigger: stored once, judged, and handed on. Its source acknowledges it after the commit. */
+
 import type { Tx } from "../store/store.ts";
 import type { Outcome } from "../store/tables.ts";
 import { post } from "../threads/outbox.ts";
 import { hearThread, recordMessage } from "../threads/threads.ts";
+import { claimAttachments, describeAttachments } from "../triggers/attachments.ts";
 import { isBacklogFull } from "../triggers/candidates.ts";
 import { type Facts, isPersons, judge, type Ruling, trustOf } from "../triggers/gate.ts";
 import { requireRoomInInbox, tellRouter } from "../triggers/inbox.ts";
 import { overLimit } from "../triggers/rate-limit.ts";
-import { type Incoming, knownTrigger, recordTrigger, type Source, triggerText } from "../triggers/triggers.ts";
+import {
+  type Incoming,
+  knownTrigger,
+  placeNotes,
+  recordTrigger,
+  type Source,
+  triggerText,
+} from "../triggers/triggers.ts";
 import { carryOut, ownerCommandIn } from "./owner-commands.ts";
 import { passOn, recipientsOf } from "./pass-through.ts";
 import { subscribeByHint } from "./subscribing.ts";
@@ -16,14 +25,27 @@ const FIRST_OUTCOMES = { ignored: "ignored", candidate: "held", router: "waiting
 
 /** With `refusal`, what would go to a model is answered with that instead. Returns the trigger's id. */
 export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?: string): Promise<string> {
-  const { id: sourceId, thread: threadId, text: own, context, isLobby, isMute, address, task, ...given } = incoming;
+  const {
+    id: sourceId,
+    thread: threadId,
+    text: own,
+    context,
+    isLobby,
+    isMute,
+    address,
+    task,
+    extras = {},
+    ...given
+  } = incoming;
   const known = await knownTrigger(tx.db, source.name, sourceId);
   if (known) return known;
   if (task) await subscribeByHint(tx, task, threadId);
 
   const { rules } = source;
   const sendersTrust = trustOf(rules, given.sender);
-  const recipients = given.veto ? [] : await recipientsOf(tx.db, threadId, sendersTrust);
+  const subscribers = given.veto ? [] : await recipientsOf(tx.db, threadId, sendersTrust);
+  // A task can't move, so a message for another folder goes to the Router.
+  const recipients = subscribers.filter(({ folder }) => !extras.folder || folder === extras.folder);
   const followed = recipients[0] && (recipients[0].endedAt === null ? "open" : "ended");
   const facts: Facts = { ...given, followed };
   const mayCommand = sendersTrust === "owner" && isPersons(facts) && source.style !== "letter";
@@ -53,8 +75,12 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
     route,
     outcome,
     why,
+    folder: extras.folder,
+    machine: extras.folder && extras.machine,
   });
   if (route === "ignored") return trigger.id;
+  const { attachments = [] } = extras;
+  await claimAttachments(tx, trigger.id, attachments);
 
   const style = isMute ? "mute" : source.style;
   const isOwners = style === "mute" || (sendersTrust === "owner" && facts.group === undefined);
@@ -65,7 +91,8 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   else if (route === "workers") await passOn(tx, recipients, trigger);
   else if (route === "router") {
     const item = { kind: isPersons(facts) ? "message" : "event", threadId, trust, triggerId: trigger.id } as const;
-    await tellRouter(tx, { source: "trigger", text: triggerText(trigger) }, item);
+    const notes = [...placeNotes(extras), ...(await describeAttachments(tx.db, attachments))];
+    await tellRouter(tx, { source: "trigger", text: [triggerText(trigger), ...notes].join("\n\n") }, item);
   }
   return trigger.id;
 }

@@ -1,7 +1,9 @@
 /** A thread's later triggers go straight to the Workers that subscribe to it, with no Router call. */
+
 import { append } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Trust } from "../store/tables.ts";
+import { passAttachments } from "../tasks/attachments.ts";
 import { getFolder } from "../tasks/folder-record.ts";
 import { presetOf } from "../tasks/presets.ts";
 import { obstacleToReopening, reopen } from "../tasks/reopen.ts";
@@ -38,6 +40,7 @@ export async function passOn(tx: Tx, recipients: Task[], trigger: Trigger): Prom
     const effect = task.state === "waiting_user" && !task.awaitsApproval ? "passive" : "waking";
     await append(tx, id, { kind: "input", source: "trigger", text }, effect);
     await linkTriggers(tx, id, origin);
+    await passAttachments(tx, task, text, origin);
     if (trigger.trust !== "owner") await changeTask(tx, task, { trust: trigger.trust });
   }
 }

@@ -68,6 +68,7 @@ export function project(log: readonly Logged[], setup: Setup, view: View): Model
       const text = clipped(event.text, isPersons ? clip : Math.min(clip, MOST_SHOWN), event.seq);
       if (event.kind === "input") {
         texts.push(text);
+        if (event.image) images.push(event.image);
         continue;
       }
       const call = calls.get(keyOf(event.call));

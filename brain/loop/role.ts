@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import type { GatedModel } from "../models/gate.ts";
+import type { Block } from "../models/model.ts";
 import type { Logged, Setup } from "../sessions/events.ts";
 import { append, type Session } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
+import type { PartialReply } from "../threads/partial-replies.ts";
 import type { Entry } from "./digest.ts";
 import type { Tool, Turn } from "./tool.ts";
 
@@ -19,6 +21,8 @@ export interface Role {
   pinned(db: Db, session: string, through: number): Promise<{ title: string; entries: Entry[] }[]>;
   /** Whether such a call does nothing but give its `text` as the answer. */
   isAnswer(tool: string, args: Record<string, unknown>): boolean;
+  /** What people may be shown of a reply while the model is still writing it. */
+  partialReply?(db: Db, read: number, blocks: Block[]): Promise<PartialReply | undefined>;
   /** How many items the request that is being answered asks for, if it names a number. */
   wanted(db: Db, session: string, read: number): Promise<number | undefined>;
   /** Runs in the step's transaction after the calls of a complete reply. It may wake the session again. */

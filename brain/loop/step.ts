@@ -1,11 +1,13 @@
-import { getSession, isWoken } from "../sessions/sessions.ts";
+import { awaitingAttachments, getSession, isWoken } from "../sessions/sessions.ts";
 import { isOutage } from "../store/outage.ts";
-import type { Store } from "../store/store.ts";
+import type { Store, Tx } from "../store/store.ts";
+import { setPartialReply } from "../threads/partial-replies.ts";
 import { commitReply, concludeEarly } from "./commit.ts";
 import { compact } from "./compaction.ts";
 import { failStep } from "./failure.ts";
 import { type Plan, planStep } from "./plan.ts";
 import type { Role } from "./role.ts";
+import { streamReply } from "./streaming.ts";
 
 /**
  * Reads the window, calls the model once, and commits what follows. A crash anywhere loses at most that one call.
@@ -14,6 +16,13 @@ import type { Role } from "./role.ts";
 export async function step(store: Store, role: Role, id: string, signal: AbortSignal): Promise<boolean> {
   const session = await getSession(store.db, id);
   if (!isWoken(session)) return false;
+  if (await awaitingAttachments(store.db).where("taskId", "=", id).executeTakeFirst()) return false;
+  /** The partial reply goes in the transaction that posts the whole one, so that no client sees both. */
+  const finish = <T>(work: (tx: Tx) => Promise<T>) =>
+    store.transact(async (tx) => {
+      if (role.partialReply) await setPartialReply(tx, undefined);
+      return work(tx);
+    });
   let planned: Plan | undefined;
   try {
     const plan = await planStep(store, role, session);
@@ -23,13 +32,16 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
     if (plan.action !== "call") return false;
 
     const purpose = plan.unfinished ? "continuation" : "turn";
-    const reply = await role.model(plan.request, signal, { session: id, purpose, model: session.model });
+    const stream =
+      role.partialReply && !plan.unfinished ? streamReply(store, role.partialReply, plan.view.read) : undefined;
+    const about = { session: id, purpose, model: session.model, onBlocks: stream?.onBlocks } as const;
+    const reply = await role.model(plan.request, signal, about).finally(stream?.stop);
 
-    return await store.transact((tx) => commitReply(tx, role, plan, reply));
+    return await finish((tx) => commitReply(tx, role, plan, reply));
   } catch (error) {
     // That is no failure of the session's, and mustn't count against it.
     if (isOutage(error)) throw error;
-    if (!signal.aborted) await store.transact((tx) => failStep(tx, role, session, error, planned));
+    if (!signal.aborted) await finish((tx) => failStep(tx, role, session, error, planned));
     return false;
   }
 }

@@ -131,8 +131,17 @@ export async function getJob(db: Db, id: string): Promise<Job> {
   return job;
 }
 
-export function publishJob(tx: Tx, { id, scope, kind, summary, state, exitCode }: Job): void {
-  tx.publish({ type: "job", id, scope, kind, summary, state, exitCode: exitCode ?? undefined });
+export function publishJob(tx: Tx, { id, scope, kind, summary, state, exitCode, isChore }: Job): void {
+  tx.publish({
+    type: "job",
+    id,
+    scope,
+    kind,
+    summary,
+    state,
+    exitCode: exitCode ?? undefined,
+    chore: isChore === 1 || undefined,
+  });
   tx.hint(`job:${id}`);
 }
 

@@ -4,7 +4,7 @@ import type { Store } from "../store/store.ts";
 import type { Purpose, RoleName } from "../store/tables.ts";
 import { type Caps, requireBudget } from "./budget.ts";
 import { beginCall, type Call, endCall } from "./ledger.ts";
-import { type Model, ModelFailure, type ModelReply, type ModelRequest } from "./model.ts";
+import { type Model, ModelFailure, type ModelReply, type ModelRequest, type OnBlocks } from "./model.ts";
 import type { Prices } from "./prices.ts";
 import { createSlots } from "./slots.ts";
 import { estimateTokens, requestTokens } from "./tokens.ts";
@@ -27,6 +27,7 @@ export interface CallFor {
   purpose: Purpose;
   /** In place of the role's own models. */
   model?: string | null;
+  onBlocks?: OnBlocks | undefined;
 }
 
 /** `passedOver` is why a model before the one that answered can't be used until the owner acts. */
@@ -58,7 +59,7 @@ export function createGate({
   const isResting = ({ name }: NamedModel) => Number((restsUntil.get(name) ?? 0) > store.now());
 
   return (role) =>
-    async (request, signal, { session, purpose, model: named }) => {
+    async (request, signal, { session, purpose, model: named, onBlocks }) => {
       const cappedTask = role === "worker" && purpose !== "probe" && purpose !== "trial" ? session : undefined;
       const input = requestTokens(request);
 
@@ -68,7 +69,7 @@ export function createGate({
           await requireBudget(tx, caps, cappedTask);
           return beginCall(tx, { sessionId: session, role, purpose, model: name }, input, price);
         }, "unsynced");
-        const outcome = await call(request, signal).catch((error) => {
+        const outcome = await call(request, signal, onBlocks).catch((error) => {
           if (error instanceof ModelFailure) return Object.assign(error, { model: name });
           throw error;
         });

@@ -9,15 +9,15 @@ const MAX_SHOWN = 4;
  * must not be able to wedge a session.
  */
 export function showingImages(db: Db, model: Model, takesImages: boolean): Model {
-  return async (request, signal) => {
+  return async (request, signal, onBlocks) => {
     const all = request.messages.flatMap((message) => (message.role === "user" && message.images) || []);
-    if (all.length === 0) return model(request, signal);
-    const blind = () => model(withImages(request, new Map(), "Your model can't see it."), signal);
+    if (all.length === 0) return model(request, signal, onBlocks);
+    const blind = () => model(withImages(request, new Map(), "Your model can't see it."), signal, onBlocks);
     if (!takesImages) return blind();
     const newest = all.slice(-MAX_SHOWN).map(({ file }) => file);
     const rows = await db.selectFrom("files").select(["id", "bytes"]).where("id", "in", newest).execute();
     const found = new Map(rows.map(({ id, bytes }) => [id, bytes]));
-    return model(withImages(request, found, "It is no longer shown."), signal).catch((error) => {
+    return model(withImages(request, found, "It is no longer shown."), signal, onBlocks).catch((error) => {
       if (error instanceof ModelFailure && (error.fault === "request" || error.fault === "overflow")) return blind();
       throw error;
     });

@@ -112,5 +112,8 @@ export class ModelFailure extends Error {
   }
 }
 
+/** Is given the reply so far, each time that it has grown. */
+export type OnBlocks = (blocks: Block[]) => void;
+
 /** One attempt, with no retries. Rejects with a ModelFailure, or with the signal's reason once it aborts. */
-export type Model = (request: ModelRequest, signal: AbortSignal) => Promise<ModelReply>;
+export type Model = (request: ModelRequest, signal: AbortSignal, onBlocks?: OnBlocks) => Promise<ModelReply>;

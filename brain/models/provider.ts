@@ -10,7 +10,7 @@ const MAX_REPLY_BLOCKS = 256;
 
 export function createModel(settings: ModelSettings): Model {
   let checked: Endpoint | undefined;
-  return async (request, signal) => {
+  return async (request, signal, onBlocks) => {
     const dialect = await loadDialect(settings.api);
     signal.throwIfAborted();
     checked ??= endpointOf(settings);
@@ -24,7 +24,11 @@ export function createModel(settings: ModelSettings): Model {
     let exchange: Exchange | undefined;
     try {
       exchange = await dialect(endpoint, request, { fetch: boundedFetch(endpoint), abortSignal: call.signal });
-      return await readReply(endpoint, exchange, () => idle.refresh());
+      const { blocks } = exchange;
+      return await readReply(endpoint, exchange, () => {
+        idle.refresh();
+        onBlocks?.(blocks);
+      });
     } catch (error) {
       signal.throwIfAborted();
       const isSilent = call.signal.aborted;

@@ -1,19 +1,16 @@
-import { execFile } from "node:child_process";
-import { fileURLToPath } from "node:url";
-import { promisify } from "node:util";
 import { z } from "zod";
-import { messageOf, Problem } from "../../common/problem.ts";
+import { Problem } from "../../common/problem.ts";
 import { loadAuthority } from "../machines/authority.ts";
 import { findMachine } from "../machines/machines.ts";
 import { createInvite } from "../machines/pairing.ts";
 import { databaseOf } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
 import { openStore, type Store } from "../store/store.ts";
+import { DAEMON, daemonCommand } from "./daemon-command.ts";
 import { keepRunning, launch } from "./supervise.ts";
 
 /** The daemon of `farhand up`, driven through its own command line like any other. */
 
-const DAEMON = fileURLToPath(new URL("../daemon/farhand-daemon.js", import.meta.url));
 const LOCAL_NAME = "local";
 const EXIT_REVOKED = 4;
 
@@ -24,17 +21,6 @@ const Status = z.object({
   workspaces: z.array(z.string()),
   sandboxNotice: z.string(),
 });
-
-async function daemonCommand(...args: string[]): Promise<string> {
-  try {
-    const { stdout, stderr } = await promisify(execFile)(process.execPath, [DAEMON, ...args]);
-    process.stderr.write(stderr);
-    return stdout;
-  } catch (error) {
-    const said = z.object({ stderr: z.string().trim().min(1) }).safeParse(error).data?.stderr;
-    throw new Problem(said ?? messageOf(error));
-  }
-}
 
 /** Pairs this home's daemon unless it is paired already, and returns its name, default workspace and sandbox. */
 export async function pairLocalDaemon(settings: Settings, localGrpc: string, workspace: string | undefined) {

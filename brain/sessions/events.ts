@@ -23,6 +23,7 @@ const Input = z.object({
   kind: z.literal("input"),
   source: z.enum(["trigger", "brief", "steer", "report", "job", "notice", "reminder", "retry", "partial"]),
   text: z.string(),
+  image: z.object({ file: z.string(), type: z.string() }).optional(),
 });
 export type Input = z.infer<typeof Input>;
 

@@ -95,6 +95,9 @@ export function isWoken(session: Session): boolean {
   return session.state === "active" && session.wokenSeq > session.readSeq;
 }
 
+/** The tasks whose attachments are still on their way to the machine. Their Workers take no step. */
+export const awaitingAttachments = (db: Db) => db.selectFrom("taskAttachments").select("taskId").where("isDue", "=", 1);
+
 export function dueSessions(db: Db, now: number, roles: RoleName[]): Promise<Pick<Session, "id" | "role">[]> {
   return db
     .selectFrom("sessions")
@@ -102,6 +105,7 @@ export function dueSessions(db: Db, now: number, roles: RoleName[]): Promise<Pic
     .whereRef("wokenSeq", ">", "readSeq")
     .where("state", "=", "active")
     .where("role", "in", roles)
+    .where("id", "not in", awaitingAttachments(db))
     .where("retryAt", "<=", now)
     .execute();
 }

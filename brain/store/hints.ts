@@ -5,7 +5,7 @@ import { newId } from "./ids.ts";
 import type { Tables } from "./tables.ts";
 
 export type Hint =
-  | ("feed" | "outbox" | "prune" | "steps" | "tasks" | "awaited-jobs" | "errands")
+  | ("feed" | "outbox" | "prune" | "steps" | "tasks" | "awaited-jobs" | "errands" | "partial-reply")
   | `${"job" | "machine" | "halt" | "revoked" | "fetch" | "fetched"}:${string}`;
 
 export const PROCESS_ID = newId("process");

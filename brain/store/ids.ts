@@ -17,6 +17,7 @@ const LENGTHS = {
   trial: 8,
   task: 8,
   file: 8,
+  attachment: 8,
   job: 12,
   trigger: 16,
   machine: 16,

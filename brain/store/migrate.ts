@@ -2,9 +2,10 @@ import { type Kysely, sql } from "kysely";
 import { Problem } from "../../common/problem.ts";
 import { initial } from "./migrations/001-initial.ts";
 import { folderProgram } from "./migrations/002-folder-program.ts";
+import { attachments } from "./migrations/003-attachments.ts";
 
 /** Append only: a database records how many of these it has had. */
-const MIGRATIONS = [initial, folderProgram];
+const MIGRATIONS = [initial, folderProgram, attachments];
 
 const COLUMN_TYPES = {
   sqlite: { bytes: "blob", serial: "integer", passing: "" },

@@ -6,11 +6,11 @@ import type { Tables } from "./tables.ts";
 
 const ROWS_AT_ONCE = 200;
 /** Their rows may hold megabytes. */
-const ONE_BY_ONE = ["files", "jobs"];
+const ONE_BY_ONE = ["files", "jobs", "attachments"];
 /** A new database has a row in each. */
 const SEEDED = ["counters", "sessions", "threads"] as const;
 const NUMBERED = ["calls", "outbox"];
-const PASSING = ["migrations", "replicas", "hints", "fetches"];
+const PASSING = ["migrations", "replicas", "hints", "fetches", "partial_replies"];
 
 /** In one transaction, so the target has all of it or nothing. Returns how many rows there were. */
 export function copyBrain(from: Db, to: Store): Promise<number> {

@@ -24,7 +24,17 @@ export const ROLE_NAMES = ["router", "worker", "watchdog"] as const;
 export type RoleName = (typeof ROLE_NAMES)[number];
 export type Purpose = (typeof PURPOSES)[number];
 export type JobKind =
-  "command" | "read" | "write" | "edit" | "input" | "output" | "resize" | "discard" | "folderWork" | "adopted";
+  | "command"
+  | "read"
+  | "write"
+  | "edit"
+  | "input"
+  | "output"
+  | "resize"
+  | "discard"
+  | "folderWork"
+  | "attach"
+  | "adopted";
 /** Where a task is asked to work, and what its folder turns out to be. A plain one is the owner's, in no repository. */
 export type Place = "own" | "in_place" | "scratch";
 export type Chore = "prepare" | "setup" | "seal" | "apply" | "undo" | "remove";
@@ -217,7 +227,20 @@ export interface Tables extends WatchdogTables {
     outcome: Outcome;
     why: string;
     receivedAt: number;
+    /** Where the owner said that the work is to be done. */
+    folder: string | null;
+    machine: string | null;
   };
+  /** `triggerId` is null until a message claims the file. */
+  attachments: {
+    id: string;
+    triggerId: string | null;
+    name: string;
+    size: number;
+    bytes: Uint8Array;
+    createdAt: number;
+  };
+  partialReplies: { threadId: string; text: string; at: number };
   sourceState: { source: string; key: string; value: string; at: number };
   timers: { id: string; dueAt: number; threadId: string; trust: Trust; text: string };
   subscriptions: { threadId: string; taskId: string; awaitedUntil: number | null };
@@ -341,7 +364,22 @@ export interface Tables extends WatchdogTables {
   };
   /** A task's brief and every later message to it, as its Worker read them. `seq` is the event in its log. */
   instructions: { taskId: string; seq: number; text: string };
-  taskTriggers: { taskId: string; triggerId: string };
+  /** `awaitsEnd`: the task hasn't ended since the trigger came. */
+  taskTriggers: { taskId: string; triggerId: string; awaitsEnd: Generated<Flag> };
+  taskAttachments: {
+    taskId: string;
+    attachmentId: string;
+    /** Unique in the task. */
+    name: string;
+    /** It has yet to reach the machine. */
+    isDue: Generated<Flag>;
+    /** How many bytes the machine has once that job is done. */
+    sent: Generated<number>;
+    jobId: string | null;
+    failures: Generated<number>;
+    /** Where the Worker was told that it is. */
+    path: string | null;
+  };
   /** Jobs whose end a Worker has yet to hear of. */
   awaitedJobs: {
     jobId: string;

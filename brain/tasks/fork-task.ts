@@ -3,6 +3,7 @@ import { copyLog, type ForkPoint } from "../sessions/copy.ts";
 import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
+import { copyAttachments } from "./attachments.ts";
 import { getFolder } from "./folder-record.ts";
 import { presetOf } from "./presets.ts";
 import { getTask, insertTask, instruct, instructionsOf, type Task } from "./tasks.ts";
@@ -34,6 +35,7 @@ export async function forkTask(
         .values({ ...earlier, taskId: task.id })
         .execute();
   }
+  await copyAttachments(tx, parent.id, task.id);
   await append(tx, task.id, { kind: "input", source: "notice", text: FORK_NOTICE }, "waking");
   if (change.instruction) await instruct(tx, task.id, "steer", `[Message from the owner]\n${change.instruction}`);
   return task;

@@ -1,4 +1,5 @@
 /** How a task's word reaches its thread: through the Router, or as it stands if the Router doesn't pass it on. */
+
 import type { Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import { asData } from "../threads/as-data.ts";
@@ -6,6 +7,7 @@ import { alertOwner, announce } from "../threads/notices.ts";
 import { getThread } from "../threads/threads.ts";
 import { tellRouter } from "../triggers/inbox.ts";
 import { getFolder } from "./folder-record.ts";
+import { tellFollowers } from "./followers.ts";
 
 const MARK_LENGTH = 40;
 const VERBS = { progress: "reports", question: "has a question", done: "is done", failed: "failed" };
@@ -38,6 +40,7 @@ export async function reportToRouter(
   if (isKeptBack) await announce(tx, threadId, whole);
   if (status === "question" && !isOwners) await alertOwner(tx, threadId, `${whole}\nReply \`answer ${id} TEXT\`.`);
   const hasEnded = status === "done" || status === "failed";
+  await tellFollowers(tx, task, whole, { isLast: hasEnded });
   await tell(hasEnded && (await getFolder(tx.db, id)).kind === "clone" ? IN_A_CLONE : "", {
     kind: "report",
     marks: [id, title, text.slice(0, MARK_LENGTH)].map((mark) => mark.split("\n")[0]).join("\n"),

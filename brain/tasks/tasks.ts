@@ -10,8 +10,10 @@ import { asData } from "../threads/as-data.ts";
 import { alertOwner, announce, postForRouter } from "../threads/notices.ts";
 import { getThread } from "../threads/threads.ts";
 import { subscribe } from "../triggers/subscriptions.ts";
+import { passAttachments, resetAttachments } from "./attachments.ts";
 import { briefing } from "./briefing.ts";
 import { getFolder } from "./folder-record.ts";
+import { followersOf, tellFollowers } from "./followers.ts";
 import { type NamedPreset, presetOf } from "./presets.ts";
 import { reportToRouter } from "./reports.ts";
 
@@ -55,6 +57,7 @@ export async function createTask(tx: Tx, given: NewTask, origin: Origin): Promis
   const task = await insertTask(tx, given, origin);
   const thread = await getThread(tx.db, task.threadId);
   await instruct(tx, task.id, "brief", briefing(task, given.machine, thread));
+  if (!task.isAhead) await passAttachments(tx, task, task.brief, origin);
   const wouldOverhear = task.trust !== "owner" && thread.isOwners && thread.style !== "mute";
   if (!thread.isLobby && !task.isAhead && !wouldOverhear) await subscribe(tx, task, thread.id);
   return task;
@@ -110,31 +113,38 @@ export async function insertTask(tx: Tx, wanted: NewTask, origin: Origin): Promi
   await tx.db.insertInto("folders").values({ taskId: id, place, asked: given.folder, outsiders }).execute();
   if (preset.model) await changeSession(tx, id, { model: preset.model });
   await linkTriggers(tx, id, origin);
-  publishTask(tx, task);
+  await publishTask(tx, task);
   if (!machine.linkId) await announceWait(tx, task, machine.name);
   return task;
 }
 
 /** Whoever waits on those triggers now waits for the task too. */
-export async function linkTriggers(tx: Tx, taskId: string, { triggerIds }: Origin): Promise<void> {
+export async function linkTriggers(
+  tx: Tx,
+  taskId: string,
+  { triggerIds }: Origin,
+  { awaitsEnd }: Pick<Row<"taskTriggers">, "awaitsEnd"> = { awaitsEnd: 1 },
+): Promise<void> {
   for (const triggerId of triggerIds) {
     await tx.db
       .insertInto("taskTriggers")
-      .values({ taskId, triggerId })
-      .onConflict((conflict) => conflict.doNothing())
+      .values({ taskId, triggerId, awaitsEnd })
+      .onConflict((conflict) => conflict.columns(["triggerId", "taskId"]).doUpdateSet({ awaitsEnd }))
       .execute();
   }
 }
 
-function publishTask(tx: Tx, { id, title, threadId, state, note, ...task }: Task): void {
+async function publishTask(tx: Tx, { id, title, threadId, state, note, ...task }: Task): Promise<void> {
+  const others = await followersOf(tx.db, { id, threadId });
+  const followers = others.length > 0 ? others : undefined;
   const awaitsApproval = (state === "waiting_user" && task.awaitsApproval === 1) || undefined;
-  tx.publish({ type: "task", id, title, thread: threadId, state, note: note ?? undefined, awaitsApproval });
+  tx.publish({ type: "task", id, title, thread: threadId, state, note: note ?? undefined, awaitsApproval, followers });
   tx.hint("tasks");
 }
 
 /** A compare-and-set on the state in which `task` was read. */
 export async function changeTask(tx: Tx, task: Task, change: Partial<Task>): Promise<void> {
-  publishTask(
+  await publishTask(
     tx,
     await tx.db
       .updateTable("tasks")
@@ -190,6 +200,7 @@ export async function tellWorker(tx: Tx, task: Task, text: string, origin: Origi
   if ((await getSession(tx.db, task.id)).trouble === TASK_CAP) await renewCap(tx, ofSession(task.id));
   await instruct(tx, task.id, "steer", text);
   await linkTriggers(tx, task.id, origin);
+  await passAttachments(tx, task, text, origin);
   // The Watchdog's verdict was on the work as it was asked for before.
   if (origin.trust === "owner") await tx.db.deleteFrom("judgements").where("taskId", "=", task.id).execute();
   const resumes = task.state === "waiting_user" || task.state === "paused";
@@ -219,11 +230,9 @@ export async function pauseTask(tx: Tx, task: Task, cause: string): Promise<void
   if (task.isAhead) return endTask(tx, task, "cancelled", cause);
   await changeTask(tx, task, { state: "paused", note: cause });
   await setSessionState(tx, task.id, "paused");
-  await alertOwner(
-    tx,
-    task.threadId,
-    `"${task.title}" is paused. ${cause}\nTo resume it, tell me so or run \`farhand task steer ${task.id} continue\`.`,
-  );
+  const text = `"${task.title}" is paused. ${cause}\nTo resume it, tell me so or run \`farhand task steer ${task.id} continue\`.`;
+  await alertOwner(tx, task.threadId, text);
+  await tellFollowers(tx, task, text);
 }
 
 /** Shows a task as paused while its session waits out a trouble that it may share with others. */
@@ -262,12 +271,14 @@ export async function cancelTask(tx: Tx, task: Task): Promise<void> {
     isOwners && !machine.linkId && (await openJobs(tx.db).where("scope", "=", task.id).executeTakeFirst());
   const caveat = unconfirmed ? ` Anything that it has running on ${machine.name} stops when that is back online.` : "";
   await postForRouter(tx, task.threadId, `"${task.title}" was cancelled.${caveat}`);
+  await tellFollowers(tx, task, `"${task.title}" was cancelled.${caveat}`, { isLast: true });
 }
 
 async function endTask(tx: Tx, task: Task, state: TaskState, note: string | null): Promise<void> {
   await changeTask(tx, task, { state, note, endedAt: tx.now, owesWord: 0 });
   await setSessionState(tx, task.id, "ended");
   await tx.db.deleteFrom("awaitedJobs").where("taskId", "=", task.id).execute();
+  await resetAttachments(tx, task.id);
   await tx.db.deleteFrom("errands").where("taskId", "=", task.id).execute();
   for (const { id } of await openJobs(tx.db).where("scope", "=", task.id).execute()) await stopJob(tx, id);
   tx.hint("awaited-jobs");

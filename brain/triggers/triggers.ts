@@ -36,6 +36,18 @@ export interface Incoming extends Omit<Facts, "followed"> {
   address?: string;
   /** It shows that its thread belongs to this task's work, as a pull request from the task's branch does. */
   task?: string | undefined;
+  extras?: Extras;
+}
+
+/** What the owner can send along with a message of the CLI or API. */
+export interface Extras {
+  attachments?: string[] | undefined;
+  /** Where the work is to be done. */
+  folder?: string | undefined;
+  /** Where the message was typed. */
+  cwd?: string | undefined;
+  /** The machine that has those folders. */
+  machine?: string | undefined;
 }
 
 export async function knownTrigger(db: Db, source: string, sourceId: string): Promise<string | undefined> {
@@ -46,6 +58,8 @@ export async function knownTrigger(db: Db, source: string, sourceId: string): Pr
 interface NewTrigger extends Ruling, Pick<Trigger, "source" | "sourceId" | "threadId" | "trust" | "text"> {
   facts: Facts;
   outcome: Outcome;
+  folder?: string | undefined;
+  machine?: string | undefined;
 }
 
 export async function recordTrigger(tx: Tx, { facts, text, ...given }: NewTrigger): Promise<Trigger> {
@@ -53,6 +67,8 @@ export async function recordTrigger(tx: Tx, { facts, text, ...given }: NewTrigge
   const trigger = {
     ...given,
     id: newId("trigger"),
+    folder: given.folder ?? null,
+    machine: given.machine ?? null,
     kind: facts.kind,
     sender: visibleLine(facts.sender).slice(0, MAX_SENDER_LENGTH),
     text: text.length > most ? `${text.slice(0, most)}…` : text,
@@ -69,6 +85,13 @@ export async function changeTrigger(tx: Tx, id: string, change: Updateable<Table
 }
 
 export const factsOf = ({ facts }: Pick<Trigger, "facts">): Facts => JSON.parse(facts);
+
+/** The note that tells a model which folder a message is about, if that is known. */
+export function placeNotes({ folder, cwd, machine }: Extras): string[] {
+  const on = machine ? ` on ${machine}` : "";
+  if (folder) return [`[The owner chose the folder ${JSON.stringify(folder)}${on}]`];
+  return cwd ? [`[Typed in the folder ${JSON.stringify(cwd)}${on}]`] : [];
+}
 
 /** A trigger as a model reads it. */
 export function triggerText(trigger: Pick<Trigger, "kind" | "trust" | "sender" | "threadId" | "text">, label?: string) {

@@ -1,3 +1,4 @@
+import { sendAttachments } from "../calls/attachments.ts";
 import { tendFolders } from "../folders/tend.ts";
 import type { Tx } from "../store/store.ts";
 import { announceWait, changeTask, finishTask, getTask, openTasks } from "../tasks/tasks.ts";
@@ -58,6 +59,7 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
     if (starts) {
       if (isAhead) isOneAhead = true;
       else room--;
+      await sendAttachments(tx);
       await tendFolders(tx);
     }
     if (linkId === null && !waitAnnounced && tx.now - presenceAt >= QUIET_OFFLINE_MS) {

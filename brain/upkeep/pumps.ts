@@ -1,3 +1,4 @@
+import { sendAttachments } from "../calls/attachments.ts";
 import { tellWorkers } from "../calls/awaited-jobs.ts";
 import type { RemoteServers } from "../calls/results/errands.ts";
 import { startErrands } from "../calls/results/errands.ts";
@@ -12,6 +13,7 @@ import { forgetOldKeys } from "../store/idempotency.ts";
 import { type Pump, startPump } from "../store/pump.ts";
 import { type Store, type Tx, takeHints } from "../store/store.ts";
 import { deliverDirectPosts } from "../threads/delivery.ts";
+import { forgetUnclaimedAttachments } from "../triggers/attachments.ts";
 import { offerCandidates } from "../triggers/candidates.ts";
 import { fireTimers } from "../triggers/timers.ts";
 import { advanceTasks } from "./advance.ts";
@@ -44,7 +46,15 @@ export function startUpkeep(
       everyMs,
       work: transacting(tellWorkers),
     }),
-    startPump(store, { name: "tend folders", hint: "awaited-jobs", everyMs, work: transacting(tendFolders) }),
+    startPump(store, {
+      name: "tend folders",
+      hint: "awaited-jobs",
+      everyMs,
+      work: transacting(async (tx) => {
+        await sendAttachments(tx);
+        await tendFolders(tx);
+      }),
+    }),
     startErrands(store, remote),
     startPump(store, { name: "expire old rows", everyMs: 60_000, work: transacting(expire) }),
     startPump(store, {
@@ -74,6 +84,7 @@ async function expire(tx: Tx): Promise<void> {
   await forgetSettledApprovals(tx);
   await forgetOldKeys(tx);
   await pruneIgnored(tx);
+  await forgetUnclaimedAttachments(tx);
   await forgetOldFetches(tx);
   await pruneFeed(tx.db);
 }

@@ -14,7 +14,7 @@ const IGNORED = { days: 30, count: 100_000 };
 
 /** In days. Zero keeps for ever. */
 export interface Retention {
-  /** Sessions' events, jobs with their output, and single model calls. */
+  /** Sessions' events, jobs with their output, attachments, and single model calls. */
   logs: number;
   /** Tasks, threads' messages and spending totals. Never less than `logs`. */
   history: number;
@@ -111,7 +111,19 @@ async function pruneLooseRows({ db }: Tx, before: number): Promise<number> {
     .where("state", "!=", "waiting")
     .where("createdAt", "<", before)
     .limit(ROWS_AT_ONCE);
+  const inUse = db
+    .selectFrom("taskAttachments")
+    .innerJoin("tasks", "tasks.id", "taskId")
+    .select("attachmentId")
+    .where((row) => row.or([row("endedAt", "is", null), row("endedAt", ">=", before)]));
+  const attachments = db
+    .selectFrom("attachments")
+    .select("id")
+    .where("createdAt", "<", before)
+    .where("id", "not in", inUse)
+    .limit(SESSIONS_AT_ONCE);
   return deleted([
+    await db.deleteFrom("attachments").where("id", "in", attachments).executeTakeFirst(),
     await db.deleteFrom("jobs").where("id", "in", jobs).executeTakeFirst(),
     await db.deleteFrom("calls").where("id", "in", calls).executeTakeFirst(),
     await db.deleteFrom("outbox").where("id", "in", posts).executeTakeFirst(),

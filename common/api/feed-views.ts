@@ -11,6 +11,7 @@ export const FeedItem = z.discriminatedUnion("type", [
     state: z.enum(TASK_STATES),
     note: z.string().optional(),
     awaitsApproval: z.boolean().optional(),
+    followers: z.array(z.string()).optional().describe("Other threads from which it was steered."),
   }),
   z.object({
     type: z.literal("job"),
@@ -20,6 +21,7 @@ export const FeedItem = z.discriminatedUnion("type", [
     summary: z.string(),
     state: z.enum(JOB_STATES),
     exitCode: z.int().optional(),
+    chore: z.boolean().optional().describe("It tends a task's folder, and no Worker asked for it."),
   }),
   z.object({
     type: z.literal("approval"),
@@ -38,3 +40,10 @@ export type FeedItem = z.infer<typeof FeedItem>;
 
 export const FeedEntry = z.intersection(z.object({ cursor: z.int(), at: z.iso.datetime() }), FeedItem);
 export type FeedEntry = z.infer<typeof FeedEntry>;
+
+/** Only for a client that asked for it. It is not kept, and each one replaces the one before. */
+export interface PartialReplyEntry {
+  type: "partial";
+  /** All of the reply so far. Empty if what was being written won't be posted. */
+  text: string;
+}

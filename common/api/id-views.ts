@@ -9,7 +9,6 @@ export const ID_SETS = [
   "applied-task",
   "job",
   "open-job",
-  "approval",
   "file",
   "session",
   "note",

@@ -36,6 +36,7 @@ export const MachineView = z.object({
   since: time.describe("When it last came online or went offline."),
   version: z.string().optional(),
   platform: z.string().optional(),
+  hostname: z.string().optional(),
   workspaces: z.array(z.string()),
   sandbox: z.string().optional().describe("bubblewrap, seatbelt or none."),
   allowsUnconfined: z.boolean().describe("With no sandbox, jobs run there without asking."),
@@ -51,7 +52,9 @@ export const JobView = z.object({
   state: z.enum(JOB_STATES),
   exitCode: z.int().optional(),
   reason: z.string().optional(),
-  kind: z.string().describe("command, read, write, edit, input, output, resize, folderWork, discard or adopted"),
+  kind: z
+    .string()
+    .describe("command, read, write, edit, input, output, resize, folderWork, attach, discard or adopted"),
   summary: z.string().describe("The start of its command, or its path."),
   scope: z.string().describe("Its task's id, or `direct`."),
   chore: z.boolean().describe("It tends a task's folder."),

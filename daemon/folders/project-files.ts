@@ -34,7 +34,7 @@ export function readProjectFiles({ top, here, shownAt, staysInside }: Reading) {
       if (staysInside && !contains(top, realPath(file))) throw new Error("it leads out of the project");
       const stats = statSync(file);
       if (!stats.isFile() || stats.size > MAX_FILE_BYTES) throw new Error("it is no file, or is over 4 MiB");
-      const text = readAsSaved(readFileSync(file), file)?.utf8.toString();
+      const text = readAsSaved(readFileSync(file))?.utf8.toString();
       if (text === undefined) throw new Error("it isn't text, or is UTF-16 with no byte order mark");
       return text.replace(/\r\n?/g, "\n").trim();
     } catch (error) {

@@ -223,6 +223,7 @@ export class Journal {
 function summaryOf({ operation }: Job): string {
   if (operation.case === undefined) return "";
   if (operation.case === "discard") return "discard the scope's folder";
+  if (operation.case === "attach") return `attach ${operation.value.name}`;
   if (operation.case === "folderWork") return `${operation.value.work.case} the scope's folder`;
   if (operation.case === "command") return operation.value.line;
   return "path" in operation.value ? operation.value.path : `${operation.case} ${operation.value.jobId}`;

@@ -1,6 +1,19 @@
 import { basename, resolve } from "node:path";
-import { type Clone, type Job, Reach, type Resize, type Ticket } from "../../common/gen/farhand/v1/job_pb.ts";
-import { ID_PATTERN, MAX_COMMAND_BYTES, MAX_READABLE_FOLDERS, MAX_TERMINAL_SIZE } from "../../common/limits.ts";
+import {
+  type Attach,
+  type Clone,
+  type Job,
+  Reach,
+  type Resize,
+  type Ticket,
+} from "../../common/gen/farhand/v1/job_pb.ts";
+import {
+  ID_PATTERN,
+  MAX_ATTACHMENT_BYTES,
+  MAX_COMMAND_BYTES,
+  MAX_READABLE_FOLDERS,
+  MAX_TERMINAL_SIZE,
+} from "../../common/limits.ts";
 
 const MAX_PATH_LENGTH = 4096;
 
@@ -39,6 +52,8 @@ export function flawOf({ scope, folder, reach, clone, operation }: Job): string 
       return targetFlaw(operation.value.jobId) ?? sizeFlaw(operation.value);
     case "folderWork":
       return reach && !clone ? pathFlaw(folder) : "The folder program needs the whole of the scope's folder.";
+    case "attach":
+      return scope && isSoundPiece(operation.value) ? undefined : "The attachment's scope, name or size is not valid.";
     case "discard":
       return undefined;
   }
@@ -48,6 +63,10 @@ function isSound({ name, original, readable }: Clone): boolean {
   const isPlain = (path: string) => !pathFlaw(path) && resolve(path) === path;
   const isName = !pathFlaw(name) && basename(resolve("/", name)) === name && name !== "";
   return isName && readable.length <= MAX_READABLE_FOLDERS && [original, ...readable].every(isPlain);
+}
+
+function isSoundPiece({ name, offset, data }: Attach): boolean {
+  return /^[^/\\:\0]{0,254}[^/\\:\0. ]$/.test(name) && offset + data.length <= MAX_ATTACHMENT_BYTES;
 }
 
 const targetFlaw = (id: string) => (ID_PATTERN.test(id) ? undefined : "The job that it names is not a valid id.");

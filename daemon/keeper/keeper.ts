@@ -6,12 +6,13 @@ import { log } from "../../common/log.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { askHost } from "../approvals/hosts.ts";
 import { type Audit, openAudit } from "../audit/audit.ts";
+import { writeAttachment } from "../files/attachment.ts";
 import { sightingOf } from "../files/sightings.ts";
 import type { JobEnd, Journal } from "../jobs/journal.ts";
 import { SpoolWriter } from "../jobs/spool.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 import { LivePolicy } from "../policy/live-policy.ts";
-import { ownFolderOf } from "../policy/own-folder.ts";
+import { attachmentsOf, ownFolderOf } from "../policy/own-folder.ts";
 import { birthOf } from "../processes/process-table.ts";
 import { treeIdOf } from "../processes/process-tree.ts";
 import { Denial } from "../sandbox/file-access.ts";
@@ -143,7 +144,10 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
       }
       case "resize":
         return done(await this.#running(operation.value.jobId).resize(operation.value));
+      case "attach":
+        return done(writeAttachment(attachmentsOf(job.scope, this.#paths.home), operation.value));
       case "discard":
+        await removeFolder(attachmentsOf(job.scope, this.#paths.home));
         await removeFolder(ownFolderOf(job.scope, this.#paths.home));
         return done("");
       case "output":

@@ -1,5 +1,5 @@
 import { mkdirSync, readdirSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import type { Command, Job } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { Problem } from "../../common/problem.ts";
@@ -7,9 +7,9 @@ import type { Authorities } from "../egress/admitted-job.ts";
 import type { Egress, Pass } from "../egress/egress.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 import { overlaysOf } from "../policy/overlay-record.ts";
-import { borrowedFolder, type JobReach, OWN_FOLDER_VARIABLE, reachOf } from "../policy/own-folder.ts";
+import { attachmentsOf, borrowedFolder, type JobReach, OWN_FOLDER_VARIABLE, reachOf } from "../policy/own-folder.ts";
 import { loadProfile, type Profile } from "../policy/profile.ts";
-import { isFolder, realPath } from "../policy/real-path.ts";
+import { contains, isFolder, realPath } from "../policy/real-path.ts";
 import { commandEnvironment } from "../processes/environment.ts";
 import { startPipedShell } from "../processes/piped-shell.ts";
 import { TREE_VARIABLE, treeIdOf } from "../processes/process-tree.ts";
@@ -64,6 +64,9 @@ export class Launcher {
 
   /** Does a file job's `work` on its file, or throws a Denial. */
   async withFile<Result>(job: Job, grant: Grant, access: "read" | "write", work: (file: PermittedFile) => Result) {
+    const asked = resolve(grant.path);
+    if (access === "read" && contains(attachmentsOf(job.scope, this.#machine.paths.home), asked))
+      return work({ path: asked, location: asked });
     const policy = this.#machine.policy();
     const reach = this.#reachOf(job, grant);
     const { clone } = reach;
@@ -107,11 +110,12 @@ export class Launcher {
     try {
       // The links in there are the owner's own files, so not even the folder program may write them.
       const borrowed = reach.ownFolder ? [borrowedFolder(reach.ownFolder)] : [];
+      const attached = [attachmentsOf(job.scope, paths.home)].filter(isFolder);
       const rules = {
         policy: policy(),
         profile,
         reach,
-        readable: [pass.trustFolder, ...borrowed, ...(program?.files ?? [])],
+        readable: [pass.trustFolder, ...attached, ...borrowed, ...(program?.files ?? [])],
       };
       confined = await this.#sandboxFor(egress).confine({ job, command, cwd: grant.path, ...rules });
     } catch (error) {

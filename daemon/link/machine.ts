@@ -1,3 +1,4 @@
+import { hostname } from "node:os";
 import { FOLDER_VERSION } from "../../common/versions.ts";
 import { type Books, isRelayable } from "../approvals/answers.ts";
 import { openApprovals } from "../approvals/records.ts";
@@ -21,6 +22,7 @@ export function infoOf({ policy, journal, sandboxInForce }: Machine) {
   return {
     platform: process.platform,
     arch: process.arch,
+    hostname: hostname(),
     workspaces,
     sandbox: sandboxInForce(),
     allowsUnconfined: allowUnconfined,

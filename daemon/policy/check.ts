@@ -2,7 +2,7 @@ import { basename, isAbsolute, join } from "node:path";
 import { type Command, type Job, JobState, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { JobEnd, JobRecord } from "../jobs/journal.ts";
-import { reachOf } from "./own-folder.ts";
+import { attachmentsOf, reachOf } from "./own-folder.ts";
 import { expandHome, type Policy } from "./policy.ts";
 import { isWithin, loadProfile } from "./profile.ts";
 import { beneath, contains, isFolder, realPath } from "./real-path.ts";
@@ -62,6 +62,7 @@ export function checkJob(job: Job, machine: Machine): Verdict {
     }
     case "folderWork":
       return checkStart(".", FOLDER_WORK_SECONDS, job, machine, verdict);
+    case "attach":
     case "discard":
       return { ...verdict, needs: [] };
     case undefined:
@@ -135,7 +136,7 @@ function checkPath(asked: string, job: Job, { policy: { workspaces }, home, sand
   }
   try {
     const path = realPath(wanted);
-    if (own && contains(own, path)) return path;
+    if ((own && contains(own, path)) || contains(attachmentsOf(job.scope, home), path)) return path;
     if (contains(realPath(home), path)) return denied(`"${asked}" is in Farhand's own state, which no job may touch.`);
     if (inWorkspace(path)) return path;
     const name = asked === "." ? job.folder || asked : asked;

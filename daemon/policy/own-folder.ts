@@ -34,6 +34,8 @@ export interface JobReach {
 }
 
 export const ownFolderOf = (scope: string, home: string) => join(realPath(home), "folders", scope);
+/** The files that the owner has attached. They are outside the scope's folder, so that no job can write them. */
+export const attachmentsOf = (scope: string, home: string) => join(realPath(home), "attachments", scope || ".none");
 export const checkpointFolder = (ownFolder: string) => join(ownFolder, ".checkpoint");
 export const borrowedFolder = (ownFolder: string) => join(ownFolder, ".borrowed");
 export const overlaysFolder = (ownFolder: string) => join(ownFolder, ".overlays");

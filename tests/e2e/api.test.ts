@@ -87,6 +87,8 @@ test("OpenAPI lists every route, and each one's real answer fits it", async () =
   await call("post /v1/jobs/{id}/resize", job.id, { columns: 80, rows: 24 });
   await call("post /v1/jobs/{id}/stop", job.id);
   await call("get /v1/files");
+  await call("get /v1/ids", "", undefined, "?set=job");
+  await call("post /v1/attachments", "", { name: "a.txt", data: "YQ==" });
   await call("get /v1/jobs");
   const message = await call("post /v1/messages", "", { text: "please delegate" });
   await call("get /v1/messages/{id}", message.id);

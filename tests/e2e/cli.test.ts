@@ -148,7 +148,11 @@ test("every command's help has an example", async () => {
   async function check(words) {
     const { stdout } = await world.farhand(...words, "--help");
     expect(stdout).toContain(`Example:\n  ${["farhand", ...words].join(" ")}`);
-    const listed = /^Commands:\n(.*?)\n\n/ms.exec(stdout)?.[1].match(/(?<=^ {2})(?!help)[\w-]+/gm) ?? [];
+    const listed =
+      stdout
+        .split("Example:")[0]
+        .replace(/^Arguments:\n.*?\n\n/ms, "")
+        .match(/(?<=^ {2})(?!help)\w[\w-]*/gm) ?? [];
     return 1 + (await Promise.all(listed.map((name) => check([...words, name])))).reduce((a, b) => a + b, 0);
   }
   expect(await check([])).toBeGreaterThan(20);

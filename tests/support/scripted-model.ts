@@ -64,6 +64,10 @@ export async function startScriptedModel(script: Script, { thinking = false } = 
     }));
     const { content, ending } = dialect.write({ ...reply, calls }, body);
     response.writeHead(200, { "content-type": "text/event-stream", ...reply.headers });
+    if (reply.halfway) {
+      response.write(content.splice(0, Math.ceil(content.length / 2)).join(""));
+      await reply.halfway;
+    }
     response.end([...content, ...(reply.cut ? [] : ending)].join(""));
   }
 

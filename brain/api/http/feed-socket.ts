@@ -1,11 +1,12 @@
 import { type WebSocket, WebSocketServer } from "ws";
 import { z } from "zod";
-import type { FeedEntry } from "../../../common/api/feed-views.ts";
+import type { FeedEntry, PartialReplyEntry } from "../../../common/api/feed-views.ts";
 import { startHeartbeat } from "../../../common/heartbeat.ts";
 import { feedCursor, readFeed } from "../../store/feed.ts";
 import { startPump } from "../../store/pump.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Store } from "../../store/store.ts";
+import { readPartialReply } from "../../threads/partial-replies.ts";
 import type { Access } from "../auth/browsers.ts";
 import { authenticate, onRevoked } from "../auth/tokens.ts";
 import type { SocketRoute } from "./upgrades.ts";
@@ -13,6 +14,11 @@ import type { SocketRoute } from "./upgrades.ts";
 export const FEED_PATH = "/v1/feed";
 export const FeedQuery = z.object({
   after: z.coerce.number().int().min(0).optional().describe("The last cursor seen. Default: now."),
+  partial: z
+    .string()
+    .regex(/^\P{Cc}{1,200}$/u)
+    .optional()
+    .describe('A thread. Adds entries {type: "partial", text} with its reply so far.'),
 });
 
 const MAX_CLIENTS = 1000;
@@ -26,25 +32,30 @@ export function feedSocket(store: Store, access: Access): SocketRoute {
     async admit(request, search) {
       const caller = await authenticate(store, access, request);
       const query = FeedQuery.safeParse(Object.fromEntries(search));
-      if (!query.success) throw new Rejection("invalid", "after must be a cursor.");
+      if (!query.success) throw new Rejection("invalid", "after must be a cursor, and partial a thread.");
       if (sockets.clients.size >= MAX_CLIENTS) throw new Rejection("too_many", `The feed has ${MAX_CLIENTS} clients.`);
       return (client) => {
         client.on(
           "close",
           onRevoked(store, caller, () => client.terminate()),
         );
-        follow(store, client, query.data.after);
+        follow(store, client, query.data);
       };
     },
   };
 }
 
 /** Each client reads the rows at its own pace, so a slow one holds up nobody and buffers one entry. */
-function follow(store: Store, client: WebSocket, after: number | undefined): void {
+function follow(store: Store, client: WebSocket, { after, partial: thread }: z.infer<typeof FeedQuery>): void {
+  let sentPartial = "";
   let cursor: number | undefined;
   async function send(entry: FeedEntry) {
     await new Promise((sent) => client.send(JSON.stringify(entry), sent));
     cursor = entry.cursor;
+  }
+  async function sendPartial(entry: PartialReplyEntry) {
+    await new Promise((sent) => client.send(JSON.stringify(entry), sent));
+    sentPartial = entry.text;
   }
 
   const pump = startPump(store, {
@@ -59,15 +70,20 @@ function follow(store: Store, client: WebSocket, after: number | undefined): voi
         // A cursor from the future was given out before a restore.
         if (after !== undefined && after > newest) await send({ type: "gap", cursor: newest, at });
       }
+      // Read before the entries, and sent only if there are none, so that it never follows its own finished message.
+      const text = thread === undefined ? undefined : await readPartialReply(store.db, thread, store.now());
       const entries = await readFeed(store.db, cursor ?? 0);
       for (const entry of entries) await send(entry);
       if (entries.length > 0) pump.run();
+      else if (text !== undefined && text !== sentPartial) await sendPartial({ type: "partial", text });
     },
   });
+  const unlisten = thread === undefined ? undefined : store.listen("partial-reply", pump.run);
   const heartbeat = startHeartbeat(PING_MS, { beat: () => client.ping(), silent: () => client.terminate() });
   client.on("pong", heartbeat.heard).on("error", () => client.terminate());
   client.on("close", () => {
     heartbeat.stop();
+    unlisten?.();
     void pump.stop();
   });
 }

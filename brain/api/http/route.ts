@@ -51,6 +51,8 @@ interface Description {
   summary: string;
   /** Default 200. */
   status?: 202;
+  /** Default 1 MiB. */
+  maxBodyBytes?: number;
 }
 
 /** One description serves both to check a request and to write the OpenAPI document. */

@@ -2,9 +2,7 @@
 import { type Expression, type SqlBool, sql } from "kysely";
 import { z } from "zod";
 import { CandidateView, ID_SETS, type IdSet } from "../../../common/api/id-views.ts";
-import { needsInWords } from "../../../common/needs.ts";
 import { MAX_CANDIDATES } from "../../../common/pick-id.ts";
-import { needsOf, openApprovals } from "../../machines/approvals.ts";
 import type { Db } from "../../store/store.ts";
 import { pageOf } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
@@ -59,16 +57,6 @@ function jobs(condition: Condition): Find {
       .execute();
 }
 
-const approvals: Find = async (db, prefix) => {
-  const rows = await openApprovals(db)
-    .select(["approvals.id", "needs", "summary", "name"])
-    .where(startsWith("approvals.id", "approval", prefix))
-    .orderBy("askedAt", "desc")
-    .limit(LIMIT)
-    .execute();
-  return rows.map((row) => ({ id: row.id, about: `on ${row.name}, to ${needsInWords(needsOf(row))}: ${row.summary}` }));
-};
-
 const files: Find = async (db, prefix) => {
   const rows = await db
     .selectFrom("files")
@@ -101,7 +89,6 @@ const SEARCHES: Record<IdSet, Find[]> = {
   "applied-task": [tasks(APPLIED)],
   job: [jobs(OPEN), jobs(ANY)],
   "open-job": [jobs(OPEN)],
-  approval: [approvals],
   file: [files],
   session: [rowsOf("sessions", "task", "role")],
   note: [rowsOf("notes", "note", "text")],

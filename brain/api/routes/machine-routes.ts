@@ -7,7 +7,7 @@ import { pageOf } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
 
 function machineView(machine: Machine): MachineView {
-  const { platform, workspaces, sandbox, secrets, paused, allowsUnconfined } = infoOf(machine);
+  const { platform, hostname, workspaces, sandbox, secrets, paused, allowsUnconfined } = infoOf(machine);
   const { name, linkId, presenceAt, release } = machine;
   return {
     name,
@@ -15,6 +15,7 @@ function machineView(machine: Machine): MachineView {
     since: isoTime(presenceAt),
     version: release ?? undefined,
     platform: platform || undefined,
+    hostname: hostname || undefined,
     workspaces,
     sandbox: sandbox || undefined,
     secrets: secrets.map(({ name, hosts }) => ({ name, hosts })),

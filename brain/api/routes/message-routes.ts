@@ -1,17 +1,40 @@
 import { z } from "zod";
 import { isoTime, MessageView, ProgressView, ReceiptView } from "../../../common/api/views.ts";
+import { MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS } from "../../../common/limits.ts";
 import { DIRECT, directMessage } from "../../connectors/direct.ts";
 import { admit } from "../../intake/admit.ts";
 import { triggerProgress } from "../../intake/trigger-progress.ts";
+import { machineNamed } from "../../machines/machines.ts";
 import { feedCursor } from "../../store/feed.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { DIRECT_SOURCE, findThread, MAIN_THREAD, readMessages } from "../../threads/threads.ts";
+import { storeAttachment } from "../../triggers/attachments.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
 
 export const MessageText = z.string().max(100_000).regex(/\S/, "must not be blank");
 
+const Folder = z.string().min(1).max(4096).optional();
+
 export const messageRoutes = [
+  defineRoute({
+    method: "post",
+    path: "/v1/attachments",
+    summary: `Upload a file of up to ${MAX_ATTACHMENT_BYTES / 2 ** 20} MiB, for one message to name within a day.`,
+    // Base64 adds a third.
+    maxBodyBytes: 1.4 * MAX_ATTACHMENT_BYTES,
+    body: z.strictObject({
+      name: z.string().min(1).max(1000),
+      data: z
+        .string()
+        .regex(/^[A-Za-z0-9+/]*={0,2}$/, "must be base64")
+        .describe("The file's bytes, in base64."),
+    }),
+    answer: z.object({ id: z.string() }),
+    handle: ({ change, body: { name, data } }) =>
+      change(async (tx) => ({ id: await storeAttachment(tx, name, Buffer.from(data, "base64")) })),
+  }),
+
   defineRoute({
     method: "post",
     path: "/v1/messages",
@@ -23,15 +46,20 @@ export const messageRoutes = [
         .string()
         .regex(/^[^\p{Cc}[\]]{1,200}$/u, "must be 1 to 200 characters, with no brackets or line breaks")
         .default(MAIN_THREAD),
+      attachments: z.array(z.string().max(64)).max(MAX_ATTACHMENTS).optional().describe("Ids of uploaded files."),
+      folder: Folder.describe("Where the work is to be done: a path, or a folder's name in a workspace."),
+      cwd: Folder.describe("Where the message was typed. The Router is told."),
+      machine: z.string().max(200).optional().describe("The machine that has that folder."),
     }),
     answer: ReceiptView,
-    handle: ({ change, agent, body: { text, thread } }) =>
+    handle: ({ change, agent, body: { text, thread, ...extras } }) =>
       change(async (tx) => {
         const refusal = typeof agent === "string" ? agent : undefined;
         const { source = DIRECT_SOURCE } = (await findThread(tx.db, thread)) ?? {};
         if (source !== DIRECT_SOURCE)
           throw new Rejection("conflict", `The thread ${thread} is ${source}'s. Write there, or name another.`);
-        const id = await admit(tx, DIRECT, directMessage(thread, text), refusal);
+        if (extras.machine !== undefined) await machineNamed(tx.db, extras.machine);
+        const id = await admit(tx, DIRECT, { ...directMessage(thread, text), extras }, refusal);
         return { id, thread, cursor: await feedCursor(tx.db), refusal };
       }),
   }),

@@ -22,7 +22,7 @@ export function progressOf(
   return (entry) => {
     if (entry.type === "gap") return "Some of what happened meanwhile is no longer in the feed.";
     if (entry.type === "machine") return `${entry.name} is ${entry.online ? "online" : "offline"}`;
-    if (entry.type === "task" && entry.thread === thread) {
+    if (entry.type === "task" && (entry.thread === thread || entry.followers?.includes(thread))) {
       titles.set(entry.id, entry.title);
       const progress = ["working", "paused"].includes(entry.state) && entry.note ? `: ${entry.note}` : "";
       const line = `${entry.title} (${entry.id}) is ${entry.state.replace("_", " for the ")}${progress}`.replace(
@@ -35,7 +35,7 @@ export function progressOf(
     }
     if (entry.type === "approval" && entry.state === "open" && titles.has(entry.scope))
       return `${titles.get(entry.scope)}: approval ${entry.id} is needed to ${needsInWords(entry.needs)}`;
-    if (entry.type !== "job" || !titles.has(entry.scope)) return undefined;
+    if (entry.type !== "job" || entry.chore || !titles.has(entry.scope)) return undefined;
     if (entry.state === "queued" || entry.state === "awaiting_approval") return undefined;
     const { kind, summary, state, exitCode, scope } = entry;
     if (kind !== "command")

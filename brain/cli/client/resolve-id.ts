@@ -12,7 +12,6 @@ const SETS: Record<IdSet, { noun: string; none: string }> = {
   "applied-task": { noun: "task", none: "No task has changes in your files. `farhand tasks` lists them all." },
   job: { noun: "job", none: "No command has run yet." },
   "open-job": { noun: "job", none: "No command is running. `farhand jobs` lists those that have ended." },
-  approval: { noun: "approval", none: "Nothing is waiting for approval." },
   file: { noun: "file", none: "No task has handed you a file." },
   session: { noun: "session", none: "There are no sessions." },
   note: { noun: "note", none: "There are no notes." },

@@ -2,23 +2,35 @@ import { followFeed } from "../../../clients/typescript/feed.ts";
 import type { ReceiptView } from "../../../common/api/views.ts";
 import { Problem } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
+import { attach } from "../client/attachments.ts";
 import { findBrain } from "../client/connect.ts";
+import { placeOf } from "../client/place.ts";
 import { aside, progressOf } from "../client/progress.ts";
 import { untilAnswered } from "../client/until-answered.ts";
 
+interface AskOptions {
+  thread: string;
+  wait?: boolean;
+  folder?: string;
+  attach?: string[];
+}
+
 export async function ask(
   words: string[],
-  { thread, wait = process.stdout.isTTY }: { thread: string; wait?: boolean },
+  { thread, wait = process.stdout.isTTY, folder, attach: paths = [] }: AskOptions,
 ): Promise<void> {
   const client = findBrain();
-  const receipt = await client.post<ReceiptView>("/v1/messages", { text: words.join(" "), thread });
+  const say = (line: string) => console.error(aside(line, process.stderr));
+  const place = await placeOf(client, folder);
+  const attachments = await attach(client, paths, say);
+  const message = { text: words.join(" "), thread, ...place, ...(attachments.length > 0 && { attachments }) };
+  const receipt = await client.post<ReceiptView>("/v1/messages", message);
   if (receipt.refusal) throw new Problem(receipt.refusal);
   if (!wait) {
     console.error("Sent. The answer will be in `farhand chat`; --wait prints it here.");
     return;
   }
 
-  const say = (line: string) => console.error(aside(line, process.stderr));
   const progress = progressOf(thread);
   const stop = new AbortController();
   let seen = receipt.cursor;

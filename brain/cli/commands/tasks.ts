@@ -57,7 +57,11 @@ export async function show(given: string | undefined, { json }: { json?: boolean
       `${task.title} (${task.id})\n${task.state} on ${place}\n${cost}\nBrief:\n${task.brief}\n\n${plan}${note}`,
     ),
   );
-  printJobs(jobs, false);
+  // A folder job is of interest only if it is under way, or went wrong.
+  printJobs(
+    jobs.filter(({ chore, exitCode }) => !chore || exitCode !== 0),
+    false,
+  );
 }
 
 /** A single argument is the text. Otherwise the first is the ID. */

@@ -11,7 +11,7 @@ export const cancel = defineTool({
   async run(turn, args) {
     const task = await taskInReach(turn, args.task);
     await cancelTask(turn.tx, task);
-    await linkTriggers(turn.tx, task.id, await originOf(turn, task.threadId));
+    await linkTriggers(turn.tx, task.id, await originOf(turn, task.threadId), { awaitsEnd: 0 });
     return { result: "Cancelled.", wake: false };
   },
 });

@@ -4,7 +4,8 @@ import { listMachines, type Machine, machineNamed } from "../../machines/machine
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
 import type { Preset } from "../../tasks/presets.ts";
-import { createTask } from "../../tasks/tasks.ts";
+import { createTask, instruct, type Origin } from "../../tasks/tasks.ts";
+import { findingsOf } from "./findings.ts";
 import { originOf, threadInReach } from "./origin.ts";
 
 export const delegateTool = (presets: Map<string, Preset>) =>
@@ -18,27 +19,43 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       machine: z.string().optional().describe("May be left out when there is only one."),
       folder: z.string().max(4096).optional().describe("The project: a path, or a folder's name in a workspace."),
       place: z.enum(["in_place", "scratch"]).optional().describe("Left out: a clone. in_place only if the owner asks."),
+      findings: z.string().optional().describe("An earlier task's id, to give the Worker its report."),
       preset: z.string().optional(),
       thread: z.string().optional(),
       ahead: z.boolean().optional(),
     },
-    async run(turn, { title, brief, folder = "", place, preset: name = "standard", ahead, ...named }) {
+    async run(turn, { title, brief, place, preset: name = "standard", ahead, ...named }) {
       const { tx } = turn;
       const chosen = presets.get(name);
       if (!chosen)
         throw new Rejection("invalid", `There is no such preset. Use one of ${[...presets.keys()].join(", ")}.`);
       const preset = { ...chosen, name };
-      const machine = named.machine ? await machineNamed(tx.db, named.machine) : await onlyMachine(tx.db);
       const threadId = await threadInReach(turn, named.thread);
+      const origin = await originOf(turn, threadId);
+      const owners = await ownersChoice(tx.db, origin);
+      const machineName = named.machine || owners?.machine;
+      const machine = machineName ? await machineNamed(tx.db, machineName) : await onlyMachine(tx.db);
+      const folder = named.folder || owners?.folder || "";
+      const next = { threadId, trust: ahead ? "outsider" : origin.trust } as const;
+      const findings = named.findings ? await findingsOf(tx.db, named.findings, next) : undefined;
       const task = await createTask(
         tx,
         { title, brief, folder, threadId, machine, place, preset, isAhead: ahead },
-        await originOf(turn, threadId),
+        { ...origin, trust: findings?.trust ?? origin.trust },
       );
+      if (findings) await instruct(tx, task.id, "brief", findings.text);
       const wait = machine.linkId ? "" : " That is offline, so the task waits.";
       return { result: `Created ${task.id} on ${machine.name}.${wait}`, wake: false };
     },
   });
+
+/** The folder that the owner sent with the message, unless the messages behind the task name different ones. */
+async function ownersChoice(db: Db, { triggerIds }: Origin) {
+  if (triggerIds.length === 0) return undefined;
+  const chosen = db.selectFrom("triggers").select(["folder", "machine"]).distinct().where("id", "in", triggerIds);
+  const [only, ...others] = await chosen.where("folder", "is not", null).execute();
+  return others.length === 0 ? only : undefined;
+}
 
 async function onlyMachine(db: Db): Promise<Machine> {
   const [only, ...others] = await listMachines(db);

@@ -9,10 +9,21 @@ import { subscriptionsOf } from "../../triggers/subscriptions.ts";
  * Whose word an action on a task of `thread` rests on. Trust is set by code, never by the model: it is the lowest among
  * all that the Router has read and not yet dealt with.
  */
-export async function originOf({ tx, read }: Turn, thread: string): Promise<Origin> {
+export async function originOf(
+  { tx, since, read }: Turn,
+  thread: string,
+  { isSteering = false } = {},
+): Promise<Origin> {
   const items = await readInbox(tx.db, read);
   const inThread = items.filter(({ threadId }) => threadId === thread);
-  const causes = inThread.length > 0 ? inThread : items;
+  // The owner may speak of a task in another thread than its own, while that one has only reports or old messages.
+  const asking = items.filter(
+    ({ kind, seq, answered, touchedTask }) => kind === "message" && (seq > since || (!answered && !touchedTask)),
+  );
+  const elsewhere = asking.some(({ threadId }) => threadId === thread)
+    ? []
+    : asking.filter(({ style }) => style === "direct");
+  const causes = inThread.length > 0 ? [...inThread, ...(isSteering ? elsewhere : [])] : items;
   const triggerIds = new Set(causes.flatMap(({ triggerId }) => triggerId ?? []));
   // Work that follows from a task's report goes back to whoever asked for that task.
   for (const taskId of triggerIds.size > 0 ? [] : causes.flatMap((item) => item.taskId ?? [])) {

@@ -14,6 +14,7 @@ import { cancel } from "./cancel.ts";
 import { delegateTool } from "./delegate.ts";
 import { machines } from "./machines.ts";
 import { note } from "./note.ts";
+import { partialReply } from "./partial-reply.ts";
 import { ROUTER_PROMPT, SOURCES_PROMPT } from "./prompt.ts";
 import { reply } from "./reply.ts";
 import { review } from "./review.ts";
@@ -65,6 +66,7 @@ export function routerRole(
       const entries = owed.map(({ seq, shown }) => ({ seq, text: shown }));
       return [{ title: "Still to be answered", entries }];
     },
+    partialReply,
     isAnswer: (tool) => tool === "reply",
     async wanted(db, _session, read) {
       // In a batch, there is no telling which message an answer is for.

@@ -15,7 +15,7 @@ export const steer = defineTool({
       turn.tx,
       task,
       args.text,
-      await originOf(turn, task.threadId),
+      await originOf(turn, task.threadId, { isSteering: true }),
     );
     return { result: "Sent.", wake: false };
   },

@@ -42,6 +42,7 @@ async function describeTask(db: Db, id: string): Promise<string> {
     .selectFrom("jobs")
     .select(["kind", "summary", "state", "exitCode"])
     .where("scope", "=", id)
+    .where("isChore", "=", 0)
     .orderBy("createdAt", "desc")
     .limit(LISTED_JOBS)
     .execute();

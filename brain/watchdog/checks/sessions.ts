@@ -1,7 +1,8 @@
 /** Sessions that can't go on, or don't. */
+
 import { MINUTE_MS } from "../../../common/time.ts";
 import { diagnose } from "../../loop/doctor.ts";
-import { ROUTER_SESSION, WATCHDOG_SESSION } from "../../sessions/sessions.ts";
+import { awaitingAttachments, ROUTER_SESSION, WATCHDOG_SESSION } from "../../sessions/sessions.ts";
 import type { Db } from "../../store/store.ts";
 import { type Check, type Finding, nameOf } from "../finding.ts";
 
@@ -26,6 +27,7 @@ export const unreadEvents: Check = async ({ db, now, callsAtOnce }) => {
     .where("sessions.state", "=", "active")
     .whereRef("wokenSeq", ">", "readSeq")
     .where("sessions.id", "!=", WATCHDOG_SESSION)
+    .where("sessions.id", "not in", awaitingAttachments(db))
     .where("retryAt", "<=", now)
     .execute();
   const idle: Finding[] = [];

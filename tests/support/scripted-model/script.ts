@@ -40,6 +40,8 @@ export interface ScriptedReply {
   headers?: Record<string, string>;
   /** Closes the stream before the finish reason. */
   cut?: boolean;
+  /** Sends the first half of the stream, and the rest once this resolves. */
+  halfway?: Promise<unknown>;
 }
 
 export type Script = (request: ScriptedRequest) => ScriptedReply | undefined | Promise<ScriptedReply | undefined>;

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/job.proto.
  */
 export const file_farhand_v1_job: GenFile = /*@__PURE__*/
-  fileDesc("ChRmYXJoYW5kL3YxL2pvYi5wcm90bxIKZmFyaGFuZC52MSJNCgZUaWNrZXQSCgoCaWQYASABKAkSEgoKY3JlYXRlZF9hdBgCIAEoBBISCgpqb3VybmFsX2lkGAMgASgJEg8KB3N0YXJ0ZWQYBCABKAgiOQoFQ2xvbmUSDAoEbmFtZRgBIAEoCRIQCghvcmlnaW5hbBgCIAEoCRIQCghyZWFkYWJsZRgDIAMoCSKjBAoDSm9iEiIKBnRpY2tldBgBIAEoCzISLmZhcmhhbmQudjEuVGlja2V0Eg0KBXNjb3BlGAIgASgJEiAKBXRydXN0GAMgASgOMhEuZmFyaGFuZC52MS5UcnVzdBIOCgZmb2xkZXIYBCABKAkSIAoFcmVhY2gYBSABKA4yES5mYXJoYW5kLnYxLlJlYWNoEg8KB3Byb2ZpbGUYBiABKAkSIAoFY2xvbmUYByABKAsyES5mYXJoYW5kLnYxLkNsb25lEiYKB2NvbW1hbmQYCiABKAsyEy5mYXJoYW5kLnYxLkNvbW1hbmRIABIgCgRyZWFkGAsgASgLMhAuZmFyaGFuZC52MS5SZWFkSAASIgoFd3JpdGUYDCABKAsyES5mYXJoYW5kLnYxLldyaXRlSAASIAoEZWRpdBgNIAEoCzIQLmZhcmhhbmQudjEuRWRpdEgAEiIKBWlucHV0GA4gASgLMhEuZmFyaGFuZC52MS5JbnB1dEgAEiQKBm91dHB1dBgPIAEoCzISLmZhcmhhbmQudjEuT3V0cHV0SAASJAoGcmVzaXplGBAgASgLMhIuZmFyaGFuZC52MS5SZXNpemVIABImCgdkaXNjYXJkGBEgASgLMhMuZmFyaGFuZC52MS5EaXNjYXJkSAASLQoLZm9sZGVyX3dvcmsYEiABKAsyFi5mYXJoYW5kLnYxLkZvbGRlcldvcmtIAEILCglvcGVyYXRpb24inQEKB0NvbW1hbmQSDAoEbGluZRgBIAEoCRILCgNjd2QYAiABKAkSCwoDcHR5GAMgASgIEhMKC3Rha2VzX2lucHV0GAQgASgIEhcKD3RpbWVvdXRfc2Vjb25kcxgFIAEoDRIPCgdzZWNyZXRzGAYgAygJEg8KB3Byb2ZpbGUYByABKAkSDQoFcG9ydHMYCCADKA0SCwoDY3VlGAkgASgJIj0KBFJlYWQSDAoEcGF0aBgBIAEoCRISCgpmaXJzdF9saW5lGAIgASgNEhMKC3dob2xlX3VwX3RvGAMgASgNIiYKBVdyaXRlEgwKBHBhdGgYASABKAkSDwoHY29udGVudBgCIAEoCSI4CgRFZGl0EgwKBHBhdGgYASABKAkSEAoIb2xkX3RleHQYAiABKAkSEAoIbmV3X3RleHQYAyABKAkiSAoFSW5wdXQSDgoGam9iX2lkGAEgASgJEgwKBGRhdGEYAiABKAwSDQoFY2xvc2UYAyABKAgSEgoKcmVwbHlfbWFyaxgEIAEoCSI3CgZSZXNpemUSDgoGam9iX2lkGAEgASgJEg8KB2NvbHVtbnMYAiABKA0SDAoEcm93cxgDIAEoDSIJCgdEaXNjYXJkIkgKBk91dHB1dBIOCgZqb2JfaWQYASABKAkSDgoGb2Zmc2V0GAIgASgEEg4KBmxlbmd0aBgDIAEoDRIOCgZzZWFyY2gYBCABKAkiMwoHRXhjZXJwdBIMCgRzaXplGAEgASgEEgwKBGhlYWQYAiABKAwSDAoEdGFpbBgDIAEoDCLWAQoGUmVwb3J0EgoKAmlkGAEgASgJEiMKBXN0YXRlGAIgASgOMhQuZmFyaGFuZC52MS5Kb2JTdGF0ZRIWCglleGl0X2NvZGUYAyABKAVIAIgBARIOCgZyZWFzb24YBCABKAkSIwoGb3V0cHV0GAUgASgLMhMuZmFyaGFuZC52MS5FeGNlcnB0EhIKCmNyZWF0ZWRfYXQYBiABKAQSDQoFc2NvcGUYByABKAkSDwoHc3VtbWFyeRgIIAEoCRIMCgRjdWVkGAkgASgIQgwKCl9leGl0X2NvZGUqQwoFVHJ1c3QSFQoRVFJVU1RfVU5TUEVDSUZJRUQQABIPCgtUUlVTVF9PV05FUhABEhIKDlRSVVNUX09VVFNJREVSEAIqXwoFUmVhY2gSFQoRUkVBQ0hfVU5TUEVDSUZJRUQQABIUChBSRUFDSF9PV05fRk9MREVSEAESDgoKUkVBQ0hfQk9USBACEhkKFVJFQUNIX09XTl9GT0xERVJfT05MWRADKvkBCghKb2JTdGF0ZRIZChVKT0JfU1RBVEVfVU5TUEVDSUZJRUQQABIWChJKT0JfU1RBVEVfQUNDRVBURUQQARIfChtKT0JfU1RBVEVfQVdBSVRJTkdfQVBQUk9WQUwQAhIVChFKT0JfU1RBVEVfUlVOTklORxADEhQKEEpPQl9TVEFURV9FWElURUQQBBIVChFKT0JfU1RBVEVfU1RPUFBFRBAFEhQKEEpPQl9TVEFURV9ERU5JRUQQBhIUChBKT0JfU1RBVEVfRkFJTEVEEAcSFQoRSk9CX1NUQVRFX0VYUElSRUQQCBISCg5KT0JfU1RBVEVfTE9TVBAJYgZwcm90bzM", [file_farhand_v1_folder]);
+  fileDesc("ChRmYXJoYW5kL3YxL2pvYi5wcm90bxIKZmFyaGFuZC52MSJNCgZUaWNrZXQSCgoCaWQYASABKAkSEgoKY3JlYXRlZF9hdBgCIAEoBBISCgpqb3VybmFsX2lkGAMgASgJEg8KB3N0YXJ0ZWQYBCABKAgiOQoFQ2xvbmUSDAoEbmFtZRgBIAEoCRIQCghvcmlnaW5hbBgCIAEoCRIQCghyZWFkYWJsZRgDIAMoCSLJBAoDSm9iEiIKBnRpY2tldBgBIAEoCzISLmZhcmhhbmQudjEuVGlja2V0Eg0KBXNjb3BlGAIgASgJEiAKBXRydXN0GAMgASgOMhEuZmFyaGFuZC52MS5UcnVzdBIOCgZmb2xkZXIYBCABKAkSIAoFcmVhY2gYBSABKA4yES5mYXJoYW5kLnYxLlJlYWNoEg8KB3Byb2ZpbGUYBiABKAkSIAoFY2xvbmUYByABKAsyES5mYXJoYW5kLnYxLkNsb25lEiYKB2NvbW1hbmQYCiABKAsyEy5mYXJoYW5kLnYxLkNvbW1hbmRIABIgCgRyZWFkGAsgASgLMhAuZmFyaGFuZC52MS5SZWFkSAASIgoFd3JpdGUYDCABKAsyES5mYXJoYW5kLnYxLldyaXRlSAASIAoEZWRpdBgNIAEoCzIQLmZhcmhhbmQudjEuRWRpdEgAEiIKBWlucHV0GA4gASgLMhEuZmFyaGFuZC52MS5JbnB1dEgAEiQKBm91dHB1dBgPIAEoCzISLmZhcmhhbmQudjEuT3V0cHV0SAASJAoGcmVzaXplGBAgASgLMhIuZmFyaGFuZC52MS5SZXNpemVIABImCgdkaXNjYXJkGBEgASgLMhMuZmFyaGFuZC52MS5EaXNjYXJkSAASLQoLZm9sZGVyX3dvcmsYEiABKAsyFi5mYXJoYW5kLnYxLkZvbGRlcldvcmtIABIkCgZhdHRhY2gYEyABKAsyEi5mYXJoYW5kLnYxLkF0dGFjaEgAQgsKCW9wZXJhdGlvbiKdAQoHQ29tbWFuZBIMCgRsaW5lGAEgASgJEgsKA2N3ZBgCIAEoCRILCgNwdHkYAyABKAgSEwoLdGFrZXNfaW5wdXQYBCABKAgSFwoPdGltZW91dF9zZWNvbmRzGAUgASgNEg8KB3NlY3JldHMYBiADKAkSDwoHcHJvZmlsZRgHIAEoCRINCgVwb3J0cxgIIAMoDRILCgNjdWUYCSABKAkiPQoEUmVhZBIMCgRwYXRoGAEgASgJEhIKCmZpcnN0X2xpbmUYAiABKA0SEwoLd2hvbGVfdXBfdG8YAyABKA0iJgoFV3JpdGUSDAoEcGF0aBgBIAEoCRIPCgdjb250ZW50GAIgASgJIjgKBEVkaXQSDAoEcGF0aBgBIAEoCRIQCghvbGRfdGV4dBgCIAEoCRIQCghuZXdfdGV4dBgDIAEoCSJICgVJbnB1dBIOCgZqb2JfaWQYASABKAkSDAoEZGF0YRgCIAEoDBINCgVjbG9zZRgDIAEoCBISCgpyZXBseV9tYXJrGAQgASgJIjcKBlJlc2l6ZRIOCgZqb2JfaWQYASABKAkSDwoHY29sdW1ucxgCIAEoDRIMCgRyb3dzGAMgASgNIjQKBkF0dGFjaBIMCgRuYW1lGAEgASgJEg4KBm9mZnNldBgCIAEoDRIMCgRkYXRhGAMgASgMIgkKB0Rpc2NhcmQiSAoGT3V0cHV0Eg4KBmpvYl9pZBgBIAEoCRIOCgZvZmZzZXQYAiABKAQSDgoGbGVuZ3RoGAMgASgNEg4KBnNlYXJjaBgEIAEoCSIzCgdFeGNlcnB0EgwKBHNpemUYASABKAQSDAoEaGVhZBgCIAEoDBIMCgR0YWlsGAMgASgMItYBCgZSZXBvcnQSCgoCaWQYASABKAkSIwoFc3RhdGUYAiABKA4yFC5mYXJoYW5kLnYxLkpvYlN0YXRlEhYKCWV4aXRfY29kZRgDIAEoBUgAiAEBEg4KBnJlYXNvbhgEIAEoCRIjCgZvdXRwdXQYBSABKAsyEy5mYXJoYW5kLnYxLkV4Y2VycHQSEgoKY3JlYXRlZF9hdBgGIAEoBBINCgVzY29wZRgHIAEoCRIPCgdzdW1tYXJ5GAggASgJEgwKBGN1ZWQYCSABKAhCDAoKX2V4aXRfY29kZSpDCgVUcnVzdBIVChFUUlVTVF9VTlNQRUNJRklFRBAAEg8KC1RSVVNUX09XTkVSEAESEgoOVFJVU1RfT1VUU0lERVIQAipfCgVSZWFjaBIVChFSRUFDSF9VTlNQRUNJRklFRBAAEhQKEFJFQUNIX09XTl9GT0xERVIQARIOCgpSRUFDSF9CT1RIEAISGQoVUkVBQ0hfT1dOX0ZPTERFUl9PTkxZEAMq+QEKCEpvYlN0YXRlEhkKFUpPQl9TVEFURV9VTlNQRUNJRklFRBAAEhYKEkpPQl9TVEFURV9BQ0NFUFRFRBABEh8KG0pPQl9TVEFURV9BV0FJVElOR19BUFBST1ZBTBACEhUKEUpPQl9TVEFURV9SVU5OSU5HEAMSFAoQSk9CX1NUQVRFX0VYSVRFRBAEEhUKEUpPQl9TVEFURV9TVE9QUEVEEAUSFAoQSk9CX1NUQVRFX0RFTklFRBAGEhQKEEpPQl9TVEFURV9GQUlMRUQQBxIVChFKT0JfU1RBVEVfRVhQSVJFRBAIEhIKDkpPQl9TVEFURV9MT1NUEAliBnByb3RvMw", [file_farhand_v1_folder]);
 
 /**
  * What a machine needs to tell a new job from one that it may have run and forgotten.
@@ -199,6 +199,12 @@ export type Job = Message<"farhand.v1.Job"> & {
      */
     value: FolderWork;
     case: "folderWork";
+  } | {
+    /**
+     * @generated from field: farhand.v1.Attach attach = 19;
+     */
+    value: Attach;
+    case: "attach";
   } | { case: undefined; value?: undefined };
 };
 
@@ -435,7 +441,41 @@ export const ResizeSchema: GenMessage<Resize> = /*@__PURE__*/
   messageDesc(file_farhand_v1_job, 8);
 
 /**
- * Deletes the scope's own folder.
+ * One piece of a file that the owner has attached. The job's output is the file's path.
+ * The scope's jobs can read the file at that path, and can't change it. A file has at most 25 MiB.
+ *
+ * @generated from message farhand.v1.Attach
+ */
+export type Attach = Message<"farhand.v1.Attach"> & {
+  /**
+   * A file's name, with no folder.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Zero starts the file afresh. Otherwise the job fails unless the file has exactly this many bytes so far.
+   *
+   * @generated from field: uint32 offset = 2;
+   */
+  offset: number;
+
+  /**
+   * @generated from field: bytes data = 3;
+   */
+  data: Uint8Array;
+};
+
+/**
+ * Describes the message farhand.v1.Attach.
+ * Use `create(AttachSchema)` to create a new message.
+ */
+export const AttachSchema: GenMessage<Attach> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_job, 9);
+
+/**
+ * Deletes the scope's own folder and its attached files.
  *
  * @generated from message farhand.v1.Discard
  */
@@ -447,7 +487,7 @@ export type Discard = Message<"farhand.v1.Discard"> & {
  * Use `create(DiscardSchema)` to create a new message.
  */
 export const DiscardSchema: GenMessage<Discard> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 9);
+  messageDesc(file_farhand_v1_job, 10);
 
 /**
  * One page of the output of a command of the same scope, as this job's own output.
@@ -485,7 +525,7 @@ export type Output = Message<"farhand.v1.Output"> & {
  * Use `create(OutputSchema)` to create a new message.
  */
 export const OutputSchema: GenMessage<Output> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 10);
+  messageDesc(file_farhand_v1_job, 11);
 
 /**
  * The two ends of a job's output, standard output and standard error together.
@@ -520,7 +560,7 @@ export type Excerpt = Message<"farhand.v1.Excerpt"> & {
  * Use `create(ExcerptSchema)` to create a new message.
  */
 export const ExcerptSchema: GenMessage<Excerpt> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 11);
+  messageDesc(file_farhand_v1_job, 12);
 
 /**
  * Where a job stands. Each report is complete in itself, so any but the last may be dropped.
@@ -589,7 +629,7 @@ export type Report = Message<"farhand.v1.Report"> & {
  * Use `create(ReportSchema)` to create a new message.
  */
 export const ReportSchema: GenMessage<Report> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_job, 12);
+  messageDesc(file_farhand_v1_job, 13);
 
 /**
  * Whose word a job rests on. Anything but TRUST_OWNER counts as an outsider's.

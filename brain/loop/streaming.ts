@@ -1,0 +1,33 @@
+import type { Block } from "../models/model.ts";
+import type { Store } from "../store/store.ts";
+import { setPartialReply } from "../threads/partial-replies.ts";
+import type { Role } from "./role.ts";
+
+const EVERY_MS = 100;
+
+/** Records a reply as the model writes it, at most ten times a second. Nothing is written once `stop` has resolved. */
+export function streamReply(store: Store, partialOf: NonNullable<Role["partialReply"]>, read: number) {
+  let latest: Block[] | undefined;
+  let writing: Promise<void> | undefined;
+  const timer = setInterval(() => {
+    const blocks = latest;
+    if (!blocks || writing) return;
+    latest = undefined;
+    writing = store
+      .transact(async (tx) => setPartialReply(tx, await partialOf(tx.db, read, blocks)), "unsynced")
+      // The whole reply is posted all the same, and its commit reports a database that is in trouble.
+      .catch(() => {})
+      .finally(() => {
+        writing = undefined;
+      });
+  }, EVERY_MS);
+  return {
+    onBlocks(blocks: Block[]) {
+      latest = blocks;
+    },
+    async stop() {
+      clearInterval(timer);
+      await writing;
+    },
+  };
+}

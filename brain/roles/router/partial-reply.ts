@@ -1,0 +1,29 @@
+import type { Block } from "../../models/model.ts";
+import type { Db } from "../../store/store.ts";
+import type { PartialReply } from "../../threads/partial-replies.ts";
+import { readInbox } from "../../triggers/inbox.ts";
+
+const MAX_LENGTH = 100_000;
+
+/** A guess at what an unfinished reply will post, and where. Only threads of the CLI and API are shown one. */
+export async function partialReply(db: Db, read: number, blocks: Block[]): Promise<PartialReply | undefined> {
+  const calls = blocks.filter((block) => block.type === "call");
+  const args = calls.find(({ name }) => name === "reply")?.arguments.slice(0, MAX_LENGTH) ?? "";
+  const plain = blocks.map((block) => (block.type === "text" ? block.text : "")).join("");
+  // Text beside a tool call is never posted.
+  const text = (calls.length > 0 ? stringSoFar(args, "text") : plain.slice(0, MAX_LENGTH)).trim();
+  if (!text) return undefined;
+  const named = stringSoFar(args, "thread");
+  const items = (await readInbox(db, read)).filter(({ threadId, answered }) =>
+    named ? threadId === named : !answered,
+  );
+  const [first] = items;
+  const isClear = first?.style === "direct" && items.every(({ threadId }) => threadId === first.threadId);
+  return isClear ? { threadId: first.threadId, text: text.replace(/[\ud800-\udbff]$/, "") } : undefined;
+}
+
+/** The value of a string field in JSON that may break off anywhere, up to its last whole character. */
+function stringSoFar(json: string, field: "text" | "thread"): string {
+  const pattern = String.raw`[{,]\s*"${field}"\s*:\s*"((?:[^"\\\0-\x1f]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*)`;
+  return JSON.parse(`"${new RegExp(pattern).exec(json)?.[1] ?? ""}"`);
+}

@@ -1,0 +1,77 @@
+/** Files that the owner sends with a message. Each is uploaded first, and then claimed by one message. */
+import { isUtf8 } from "node:buffer";
+import { MAX_ATTACHMENT_BYTES } from "../../common/limits.ts";
+import { DAY_MS } from "../../common/time.ts";
+import { newId } from "../store/ids.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Db, Tx } from "../store/store.ts";
+import { asData } from "../threads/as-data.ts";
+
+const MAX_UNCLAIMED_BYTES = 500 * 1024 * 1024;
+const MAX_UNCLAIMED_FILES = 1000;
+const MAX_NAME_LENGTH = 60;
+/** Of all the text files of one message, as the Router reads them. */
+const SHOWN_CHARACTERS = 8000;
+
+export async function storeAttachment(tx: Tx, givenName: string, bytes: Buffer): Promise<string> {
+  if (bytes.length > MAX_ATTACHMENT_BYTES)
+    throw new Rejection("too_large", `An attachment is at most ${MAX_ATTACHMENT_BYTES / 2 ** 20} MiB.`);
+  const unclaimed = await tx.db.selectFrom("attachments").select("size").where("triggerId", "is", null).execute();
+  const total = unclaimed.reduce((sum, { size }) => sum + size, bytes.length);
+  if (total > MAX_UNCLAIMED_BYTES || unclaimed.length >= MAX_UNCLAIMED_FILES)
+    throw new Rejection("too_many", "Too many attachments have no message yet. Send those, or wait a day.");
+  const id = newId("attachment");
+  const row = { id, name: plainName(givenName), size: bytes.length, bytes, createdAt: tx.now };
+  await tx.db.insertInto("attachments").values(row).execute();
+  return id;
+}
+
+/** The name becomes a file's name on a machine, and a word in a Worker's commands. Its end is kept, for the extension. */
+function plainName(name: string): string {
+  const characters = [...name.replace(/[^\p{L}\p{M}\p{N}._+-]/gu, "_")].slice(-MAX_NAME_LENGTH);
+  return characters.join("").replace(/^-|\.$/g, "_");
+}
+
+export async function claimAttachments(tx: Tx, triggerId: string, ids: string[]): Promise<void> {
+  for (const id of new Set(ids)) {
+    const free = tx.db.updateTable("attachments").set({ triggerId }).where("triggerId", "is", null);
+    if (!(await free.where("id", "=", id).returning("id").executeTakeFirst()))
+      throw new Rejection("not_found", `There is no attachment "${id}" without a message. Upload it again.`);
+  }
+}
+
+export async function attachmentBytes(db: Db, id: string): Promise<Buffer> {
+  const { bytes } = await db.selectFrom("attachments").select("bytes").where("id", "=", id).executeTakeFirstOrThrow();
+  return Buffer.from(bytes);
+}
+
+/** A text file as quoted lines that follow a heading, or both its ends if it is long. Empty for any other file. */
+export function excerptOf(bytes: Buffer, most = SHOWN_CHARACTERS): string {
+  if (bytes.length === 0 || bytes.includes(0) || !isUtf8(bytes)) return "";
+  const text = bytes.toString().trimEnd();
+  if (text.length <= most) return `\n${asData("outsider", text)}`;
+  const [head, tail] = [text.slice(0, most / 4), text.slice(-0.75 * most)];
+  return `\n${asData("outsider", head)}\n[${text.length - most} characters left out]\n${asData("outsider", tail)}`;
+}
+
+/** What the Router reads of a message's attachments. */
+export async function describeAttachments(db: Db, ids: string[]): Promise<string[]> {
+  const notes: string[] = [];
+  for (const id of new Set(ids)) {
+    const { name } = await db.selectFrom("attachments").select("name").where("id", "=", id).executeTakeFirstOrThrow();
+    const bytes = await attachmentBytes(db, id);
+    const excerpt = excerptOf(bytes, Math.floor(SHOWN_CHARACTERS / ids.length));
+    notes.push(`[Attached, as data: ${name}, ${bytes.length} bytes, ${id}]${excerpt}`);
+  }
+  const advice =
+    "[A task that you delegate or steer for this message gets the whole files, and sees images. To give one to a later task, put its id in the brief.]";
+  return notes.length > 0 ? [...notes, advice] : [];
+}
+
+export async function forgetUnclaimedAttachments({ db, now }: Tx): Promise<void> {
+  await db
+    .deleteFrom("attachments")
+    .where("triggerId", "is", null)
+    .where("createdAt", "<", now - DAY_MS)
+    .execute();
+}
