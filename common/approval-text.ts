@@ -60,6 +60,7 @@ function operationOf({ operation: { case: operation, value } }: Job, path: strin
 }
 
 function folderWorkInWords({ work }: FolderWork): string {
+  if (work.case === "inPlaceMove") return `Farhand's folder program: ${work.value.undo ? "undo" : "apply"}`;
   const action = work.case === "apply" && work.value.undo ? "undo" : work.case;
   return `Farhand's folder program: ${action}`;
 }

@@ -16,6 +16,13 @@ export function addReviewCommands(task: Command): void {
   for (const [verdict, description] of Object.entries(VERDICTS)) {
     const giving = command(task, `${verdict} [id]`, description, `farhand task ${verdict} task_5k2m9x0d`);
     if (verdict !== "discard") giving.option("--into <dir>", "the full path of your checkout, if it has moved");
-    giving.action(async (id, options) => (await import("./commands/review.ts")).giveVerdict(id, verdict, options));
+    if (verdict === "undo" || verdict === "apply")
+      giving.argument("[paths...]", "for a task that worked in place: only these, relative to its folder");
+    giving.action(async (id) =>
+      (await import("./commands/review.ts")).giveVerdict(id, verdict, {
+        ...giving.opts(),
+        paths: giving.args.slice(1),
+      }),
+    );
   }
 }

@@ -1,6 +1,7 @@
 /** What a Worker is told of its folder. */
 import { FolderKind, type Prepared } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { branchOf, type Folder } from "../tasks/folder-record.ts";
+import { inPlaceInWords } from "./in-place-notice.ts";
 
 export function folderNotice(folder: Folder, prepared: Prepared): string {
   const { path, top, origin, keepsPath, notes, rules, skills } = prepared;
@@ -19,12 +20,9 @@ export function folderNotice(folder: Folder, prepared: Prepared): string {
 }
 
 function placeInWords(folder: Folder, prepared: Prepared): string {
-  const { kind, origin, keepsPath, hasUncommitted, ignored, linked, repositories } = prepared;
+  const { kind, origin, keepsPath, hasUncommitted, ignored, linked } = prepared;
   if (kind === FolderKind.SCRATCH) return "a scratch one. The workspaces are read-only.";
-  if (kind !== FolderKind.CLONE) {
-    if (repositories.length === 0) return "in place.";
-    return `in place. Before you change one of its repositories, use checkout {folder} for a clone of your own: ${repositories.join(", ")}.`;
-  }
+  if (kind !== FolderKind.CLONE) return inPlaceInWords(prepared);
   const sentences = [
     `in your own clone of ${origin}, on branch ${branchOf(folder)}.`,
     keepsPath

@@ -8,7 +8,6 @@ import { commandEndText } from "../calls/job-text.ts";
 import { createJob, type Job } from "../machines/jobs.ts";
 import { getMachine, hasTaskFolders } from "../machines/machines.ts";
 import { append, setSessionState } from "../sessions/sessions.ts";
-import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
 import {
   branchOf,
@@ -17,6 +16,7 @@ import {
   type Folder,
   getFolder,
   holderOf,
+  inPlaceOf,
   reachInClone,
 } from "../tasks/folder-record.ts";
 import { presetOf } from "../tasks/presets.ts";
@@ -32,11 +32,13 @@ export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void>
   if (!hasTaskFolders(await getMachine(tx.db, task.machineId))) {
     if (outsiders || place === "scratch")
       return finishTask(tx, task, "failed", "It needs a folder of its own, and Farhand can't make one on Windows.");
-    await changeFolder(tx, task.id, { kind: "plain", path: asked });
+    await changeFolder(tx, task.id, { kind: "plain", path: asked, inPlace: null });
     return begin(tx, task, `[Your folder: ${asked || "the first workspace"}, in place.]`);
   }
   const wanted = WIRE_KINDS[place === "own" ? "clone" : place];
-  const value = { wanted, committedOnly: outsiders === 1, branch: branchOf(folder), checkpoint: checkpointFor(folder) };
+  const inPlace = { isDefaultFolder: asked === "", withoutUndo: inPlaceOf(folder)?.withoutUndo ?? false };
+  const checkpoint = checkpointFor(folder);
+  const value = { wanted, committedOnly: outsiders === 1, branch: branchOf(folder), checkpoint, inPlace };
   // A clone that is complete needs nothing more from the original, which may have moved.
   const start = cloneOf(folder)
     ? { folder: folder.top, reach: Reach.OWN_FOLDER_ONLY }
@@ -46,10 +48,10 @@ export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void>
 }
 
 /** A task that was sent back goes on from its last changes. Those that the owner already has get a new checkpoint. */
-function checkpointFor({ state, changes, place, inCheckout }: Folder): Prepare_Checkpoint {
+function checkpointFor({ state, changes, place, kind, inCheckout }: Folder): Prepare_Checkpoint {
   // While it waited, another task was changing the checkout.
   if (changes === null) return state === "waiting" ? Prepare_Checkpoint.RENEW : Prepare_Checkpoint.UNSPECIFIED;
-  if (place === "in_place") return inCheckout ? Prepare_Checkpoint.STACK : Prepare_Checkpoint.RENEW;
+  if (place === "in_place" || kind === "plain") return inCheckout ? Prepare_Checkpoint.STACK : Prepare_Checkpoint.RENEW;
   return inCheckout ? Prepare_Checkpoint.RENEW : Prepare_Checkpoint.UNSPECIFIED;
 }
 
@@ -63,9 +65,8 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
   const kind = FOLDER_KINDS.find((name) => WIRE_KINDS[name] === prepared?.kind);
   if (!prepared || !kind) {
     const cause = `folder couldn't be prepared. ${complaintOf(job)}`;
-    if (folder.kind !== "plain" || [folder.path, task.folder].includes(folder.asked))
-      return finishTask(tx, task, "failed", `Its ${cause}`);
-    await changeFolder(tx, task.id, { asked: folder.path });
+    if (!inPlaceOf(folder)?.isMoving) return finishTask(tx, task, "failed", `Its ${cause}`);
+    await changeFolder(tx, task.id, { asked: folder.kind === "plain" ? folder.path : folder.top, inPlace: "{}" });
     return begin(tx, task, `[That ${cause}\nYour folder is still ${folder.path}.]`);
   }
 
@@ -75,7 +76,9 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
   }
 
   const { path, origin, top, linked } = prepared;
-  const holder = kind === "in_place" && (await holderOf(tx.db, task.machineId, origin));
+  // A task that only narrows its folder has held the checkout all along.
+  const isNarrowing = folder.kind === "in_place" && inPlaceOf(folder)?.isMoving;
+  const holder = kind === "in_place" && !isNarrowing && (await holderOf(tx.db, task.machineId, origin));
   if (holder) {
     await changeFolder(tx, task.id, { state: "waiting", origin });
     return announce(tx, task.threadId, `"${task.title}" waits for "${holder.title}", which works in ${origin}.`);
@@ -83,7 +86,12 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
   const clone = kind === "clone" && !folder.clone && { clone: JSON.stringify({ original: origin, readable: linked }) };
   // The owner may have named a new place for a checkout that has moved.
   const place = folder.clone ? {} : { kind, path, origin, top, ...clone };
-  await changeFolder(tx, task.id, { ...place, inCheckout: kind === "in_place" ? 1 : 0 });
+  await changeFolder(tx, task.id, {
+    ...place,
+    ...(isNarrowing && { asked: top }),
+    inCheckout: kind === "in_place" || prepared.inPlace ? 1 : 0,
+    inPlace: prepared.inPlace ? "{}" : null,
+  });
   const notice = folderNotice(folder, prepared);
   if (prepared.setup && folder.kind !== "clone") return startSetup(tx, task, prepared, notice);
   await begin(tx, task, notice);
@@ -116,13 +124,4 @@ async function begin(tx: Tx, task: Task, notice: string, warning = ""): Promise<
   await changeFolder(tx, task.id, { state: "ready", notice, noticeSeq });
   if (presetOf(task).command) await handOver(tx, task, warning);
   else await setSessionState(tx, task.id, "active");
-}
-
-/** Moves a task from a folder that holds repositories into a clone of one. Its Worker sleeps until that is ready. */
-export async function moveToClone(tx: Tx, taskId: string, name: string): Promise<void> {
-  const { kind, path } = await getFolder(tx.db, taskId);
-  if (kind !== "plain") throw new Rejection("conflict", "Your folder is settled. Other repositories need other tasks.");
-  const asked = /^[/~]/.test(name) ? name : `${path}/${name}`;
-  await changeFolder(tx, taskId, { asked, state: "unprepared" });
-  await setSessionState(tx, taskId, "paused");
 }

@@ -12,6 +12,7 @@ import { branchOf, changeFolder, type Folder, getFolder, holderOf } from "../tas
 import type { Task } from "../tasks/tasks.ts";
 import { alertOwner } from "../threads/notices.ts";
 import { awaitChore, complaintOf, resultOf, startFolderJob, succeeded, WIRE_KINDS } from "./folder-jobs.ts";
+import { afterMove, moveInPlace, startMove } from "./in-place.ts";
 import { howToUpgrade } from "./upgrade-wait.ts";
 
 /** How long the owner has to change their mind. */
@@ -60,12 +61,15 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
       task,
       `Whatever "${title}" changed is kept in ${folder.top}, but couldn't be listed. ${complaintOf(job)}`,
     );
+  // The Worker's report covers new files, and nothing of the owner's is at stake.
+  if (sealed.onlyAdds) return;
   const where = folder.kind === "clone" ? `in its own clone${pushed ? ", and pushed" : ""}` : `in ${folder.top}`;
   const brings = folder.kind === "clone" && !pushed;
   const verdict = brings && reverted ? "apply" : "accept";
   const notice = [
     `"${title}" has changes ${where}: ${changes}.`,
     reverted && !pushed && `They take out your own uncommitted changes to ${reverted}.`,
+    sealed.unsureFiles > 0 && `${sealed.unsureFiles} of them may be your own, and undo asks about those.`,
     hasFilesBeside && `What it left beside its clone, in ${dirname(folder.top)}, isn't among them.`,
     `See them with \`farhand task diff ${id}\`. To ${brings ? `bring them into ${folder.origin}` : "keep them"},`,
     `tell me to ${verdict} them or run \`farhand task ${verdict} ${id}\`. Or say what to change.`,
@@ -82,7 +86,7 @@ async function folderWithChanges(tx: Tx, task: Task): Promise<Folder> {
   const folder = await getFolder(tx.db, task.id);
   const { name, revokedAt } = await getMachine(tx.db, task.machineId);
   if (revokedAt !== null) throw new Rejection("conflict", `Its machine, ${name}, was revoked.`);
-  if (folder.kind === "plain")
+  if (folder.kind === "plain" && !folder.inPlace && folder.state !== "removed")
     throw new Rejection("conflict", `${task.id} worked in place outside a git repository, so it has no checkpoint.`);
   if (!folder.kind || folder.state === "removed" || folder.chore === "remove")
     throw new Rejection(
@@ -109,7 +113,13 @@ async function requireFolderProgram(tx: Tx, { machineId }: Task): Promise<void> 
  * Returns the job that carries it out, if it takes one. Changes that couldn't be listed are first looked for again.
  * `into` is the new place of a checkout that has moved.
  */
-export async function giveVerdict(tx: Tx, task: Task, verdict: Verdict, into?: string): Promise<Job | undefined> {
+export async function giveVerdict(
+  tx: Tx,
+  task: Task,
+  verdict: Verdict,
+  into?: string,
+  paths: string[] = [],
+): Promise<Job | undefined> {
   if (task.endedAt === null) throw new Rejection("conflict", `${task.id} hasn't ended. Wait for it, or stop it first.`);
   const folder = verdict === "discard" ? await getFolder(tx.db, task.id) : await folderWithChanges(tx, task);
   const { kind, state, inCheckout, pushed } = folder;
@@ -118,6 +128,8 @@ export async function giveVerdict(tx: Tx, task: Task, verdict: Verdict, into?: s
   if ((folder.chore || state === "ready") && !isGone)
     throw new Rejection("conflict", `The machine isn't done with the folder of ${task.id} yet. Try again when it is.`);
   if (!folder.review) throw new Rejection("conflict", `${task.id} has no changes.`);
+  if (paths.length > 0 && !folder.inPlace)
+    throw new Rejection("invalid", "Only changes that were made in place can be taken one path at a time.");
 
   if (verdict === "discard") {
     if (inCheckout && !isGone)
@@ -140,12 +152,9 @@ export async function giveVerdict(tx: Tx, task: Task, verdict: Verdict, into?: s
   } else {
     await requireFolderProgram(tx, task);
     if (into) await changeFolder(tx, task.id, { origin: into });
-    return changeCheckout(
-      tx,
-      task,
-      { ...folder, origin: into ?? folder.origin },
-      verdict === "undo" ? "undo" : "apply",
-    );
+    const what = verdict === "undo" ? "undo" : "apply";
+    if (folder.inPlace) return moveInPlace(tx, task, { ...folder, origin: into ?? folder.origin }, what, paths);
+    return changeCheckout(tx, task, { ...folder, origin: into ?? folder.origin }, what);
   }
   return undefined;
 }
@@ -162,6 +171,7 @@ async function changeCheckout(tx: Tx, task: Task, folder: Folder, what: "apply" 
 }
 
 export async function startChange(tx: Tx, task: Task, folder: Folder, what: "apply" | "undo"): Promise<Job> {
+  if (folder.inPlace) return startMove(tx, task, folder, what);
   const value = { undo: what === "undo", branch: branchOf(folder), clone: folder.kind === "clone" ? folder.top : "" };
   const job = await startFolderJob(tx, task, {
     summary: `${what === "apply" ? "Apply" : "Undo"} the task's changes`,
@@ -201,6 +211,7 @@ function outcomeInWords(task: Task, { origin }: Folder, what: "apply" | "undo", 
 }
 
 export async function afterChanging(tx: Tx, task: Task, folder: Folder, job: Job): Promise<void> {
+  if (folder.inPlace) return afterMove(tx, task, folder, job, KEPT_MS);
   const what = folder.chore === "apply" ? "apply" : "undo";
   const applied = { inCheckout: 1, review: "accepted", removeAt: tx.now + KEPT_MS } as const;
   const undone = { inCheckout: 0, review: "pending", removeAt: null } as const;

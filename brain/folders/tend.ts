@@ -3,7 +3,7 @@ import { createJob, getJob, type Job } from "../machines/jobs.ts";
 import { getMachine, hasTaskFolders } from "../machines/machines.ts";
 import { awaitingAttachments } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
-import { changeFolder, type Folder, holderOf } from "../tasks/folder-record.ts";
+import { changeFolder, type Folder, holderOf, inPlaceOf } from "../tasks/folder-record.ts";
 import { getTask, type Task } from "../tasks/tasks.ts";
 import { awaitChore, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
 import { afterPreparing, afterSetup, prepare } from "./preparing.ts";
@@ -12,7 +12,7 @@ import { announceUpgradeWaits } from "./upgrade-wait.ts";
 
 const MAX_RETRIES = 8;
 const RETRY_REMOVAL_MS = 24 * 60 * 60_000;
-const GONE = { state: "removed", removeAt: null, notice: null, clone: null, inCheckout: 0 } as const;
+const GONE = { state: "removed", removeAt: null, notice: null, clone: null, inPlace: null, inCheckout: 0 } as const;
 
 export async function takeInChores(tx: Tx): Promise<void> {
   const done = await tx.db
@@ -51,7 +51,11 @@ export async function tendFolders(tx: Tx): Promise<void> {
   const ended = idle.where("endedAt", "is not", null).where("taskId", "not in", busy);
   for (const folder of await ended.where("folders.state", "in", ["unprepared", "waiting", "ready"]).execute()) {
     const task = await getTask(tx.db, folder.taskId);
-    if (!folder.kind || folder.kind === "plain") await changeFolder(tx, task.id, { state: "sealed", removeAt: tx.now });
+    if (!folder.kind || (folder.kind === "plain" && !folder.inPlace))
+      await changeFolder(tx, task.id, { state: "sealed", removeAt: tx.now });
+    // It ended while it was moving to another folder, and may have changes in the one that it had.
+    else if (folder.state !== "ready" && inPlaceOf(folder)?.isMoving)
+      await changeFolder(tx, task.id, { state: "ready", inPlace: "{}" });
     // It was sent back and never began again, so its changes are those from before.
     else if (folder.state !== "ready") await changeFolder(tx, task.id, { state: "sealed", review: "pending" });
     else if (!folder.needsUpgrade) await seal(tx, task, folder);

@@ -328,6 +328,8 @@ export interface Tables extends WatchdogTables {
     origin: Generated<string>;
     /** For a clone that its jobs see alone: a CloneRecord, as JSON. */
     clone: string | null;
+    /** For a folder of the owner's whose jobs write only where its checkpoint reaches: an InPlaceRecord, as JSON. */
+    inPlace: string | null;
     /** What the Worker was told of it, with the project's rules, and in which event. */
     notice: string | null;
     noticeSeq: number | null;

@@ -32,6 +32,18 @@ interface CloneRecord {
 
 export const cloneOf = ({ clone }: Folder): CloneRecord | undefined => (clone ? JSON.parse(clone) : undefined);
 
+interface InPlaceRecord {
+  /** The Worker has asked for another folder. If that fails, it keeps the one that it has. */
+  isMoving?: boolean;
+  /** The Worker has asked to change what is too large for the checkpoint. */
+  withoutUndo?: boolean;
+  /** The files that the owner named in their last undo or apply. */
+  paths?: string[];
+}
+
+export const inPlaceOf = ({ inPlace }: Folder): InPlaceRecord | undefined =>
+  inPlace ? JSON.parse(inPlace) : undefined;
+
 type Workplace = Pick<NewJob, "folder" | "reach" | "clone">;
 
 /** `alsoReadable` are more folders of the workspaces, for this one job. */
@@ -50,6 +62,7 @@ export async function workplaceOf(db: Db, task: Row<"tasks">, isOwnersCommand = 
   const folder = await getFolder(db, task.id);
   const { state, kind, path, clone } = folder;
   if (state !== "ready") throw new Rejection("conflict", "Not run: your folder is being prepared. Wait for that.");
+  if (folder.inPlace) return { folder: path, reach: Reach.IN_PLACE };
   if (!clone)
     return { folder: path, reach: kind === "clone" || kind === "scratch" ? Reach.OWN_FOLDER : Reach.UNSPECIFIED };
   const machine = await getMachine(db, task.machineId);

@@ -19,7 +19,7 @@ export async function obstacleToReopening(db: Db, task: Task, trust: Trust): Pro
   const folder = await getFolder(db, task.id);
   const { chore, place, kind, outsiders, review, inCheckout } = folder;
   // Its patch is the only copy of them, and may hold edits of the owner's.
-  if (kind === "in_place" && (chore === "undo" || (review === "pending" && !inCheckout)))
+  if ((kind === "in_place" || kind === "plain") && (chore === "undo" || (review === "pending" && !inCheckout)))
     return new Rejection("conflict", `The changes of ${task.id} are undone. Apply or discard them first.`);
   if (trust !== "owner" && task.state === "cancelled")
     return new Rejection("forbidden", `${task.id} was cancelled, so only the owner can send it back.`);

@@ -13,7 +13,7 @@ export interface Approval {
   scope: string;
   /** The job's command or path, shortened. */
   summary: string;
-  /** "unconfined", "profile:NAME" and "secret:NAME"; or, alone, "host:HOST:PORT". */
+  /** "unconfined", "no-undo", "profile:NAME" and "secret:NAME"; or, alone, "host:HOST:PORT". */
   needs: string[];
   host: string | null;
   port: number | null;

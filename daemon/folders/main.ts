@@ -14,6 +14,7 @@ import {
   PreparedSchema,
   SealedSchema,
 } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { InPlaceMovedSchema } from "../../common/gen/farhand/v1/in_place_pb.ts";
 import { EXCERPT_END_BYTES } from "../../common/limits.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { borrowedFolder } from "../policy/own-folder.ts";
@@ -21,6 +22,8 @@ import { apply } from "./apply.ts";
 import { borrowedObjects } from "./borrow-objects.ts";
 import { filesIn, seal, writePatch } from "./compare.ts";
 import { shareObjects } from "./git.ts";
+import { moveInPlace } from "./in-place/move.ts";
+import { isReviewedInPlace, reviewInPlace } from "./in-place/review.ts";
 import { printPatch } from "./patch.ts";
 import { prepare } from "./prepare.ts";
 import { scratchFolder } from "./raw-git.ts";
@@ -39,7 +42,10 @@ async function run(order: FolderOrder): Promise<void> {
     case "prepare":
       return console.log(fitted(await prepare(work.value, order)));
     case "compare":
+      if (isReviewedInPlace(work.value, own)) return reviewInPlace(work.value, order);
       return compare(work.value, top, own);
+    case "inPlaceMove":
+      return console.log(toJsonString(InPlaceMovedSchema, await moveInPlace(work.value, top, own)));
     case "apply":
       return console.log(toJsonString(AppliedSchema, await apply(work.value, top, own)));
     default:

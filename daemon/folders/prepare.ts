@@ -6,7 +6,6 @@ import {
   copyFileSync,
   existsSync,
   mkdirSync,
-  readdirSync,
   readFileSync,
   realpathSync,
   rmSync,
@@ -31,13 +30,11 @@ import { Checkpoint, takeCheckpoint } from "./checkpoint.ts";
 import { cloneProject } from "./clone-project.ts";
 import { rearm } from "./disarm.ts";
 import { gitIn, line, succeeds } from "./git.ts";
+import { prepareInPlace, requireNoChanges } from "./in-place/prepare.ts";
 import { readOriginal } from "./original.ts";
 import { readProjectFiles, setupLine } from "./project-files.ts";
 import { objectFormatOf, openRepository, repositoriesIn, requireModest, unfinishedOperation } from "./repository.ts";
 import { storedFiles } from "./stored-files.ts";
-
-const MAX_REPOSITORIES_NAMED = 20;
-const MAX_FOLDERS_SEARCHED = 5000;
 
 export async function prepare(wanted: Prepare, order: FolderOrder): Promise<Prepared> {
   const { own } = order;
@@ -54,7 +51,7 @@ export async function prepare(wanted: Prepare, order: FolderOrder): Promise<Prep
   });
 
   if (!isWritable(own)) {
-    if (!wanted.committedOnly) return create(PreparedSchema, plain());
+    if (!wanted.committedOnly) return create(PreparedSchema, { ...plain(), inPlace: {} });
     throw new Problem("The machine's profile is read-only, so an outsider's task can't have a folder of its own.");
   }
   if (wanted.wanted === FolderKind.SCRATCH || (!top && wanted.committedOnly)) {
@@ -62,9 +59,13 @@ export async function prepare(wanted: Prepare, order: FolderOrder): Promise<Prep
     mkdirSync(path, { recursive: true });
     return create(PreparedSchema, { kind: FolderKind.SCRATCH, path, top: path, origin: here });
   }
-  if (!top) return create(PreparedSchema, { ...plain(), repositories: repositoriesNear(here) });
-  if (wanted.wanted !== FolderKind.IN_PLACE) return makeClone(wanted, order, top, here);
+  if (top && wanted.wanted !== FolderKind.IN_PLACE) {
+    await requireNoChanges(order);
+    return makeClone(wanted, order, top, here);
+  }
+  if (!top || !existsSync(storedFiles(own).ready)) return prepareInPlace(wanted, order, here, top);
 
+  // An earlier release took this checkpoint.
   const { repository, status } = await readOriginal(await openRepository(top), order);
   requireModest(top, status.changed);
   await renewCheckpoint(top, own, wanted.checkpoint);
@@ -139,31 +140,5 @@ function isWritable(folder: string): boolean {
     return true;
   } catch {
     return false;
-  }
-}
-
-/** The repositories one or two folders down. */
-function repositoriesNear(here: string): string[] {
-  const childrenOf = (folder: string) =>
-    readableEntries(join(here, folder)).flatMap((entry) =>
-      entry.isDirectory() && !/^(\.git|node_modules)$/.test(entry.name) ? join(folder, entry.name) : [],
-    );
-  const first = childrenOf("").slice(0, MAX_FOLDERS_SEARCHED);
-  const isRepository = (folder: string) => existsSync(join(here, folder, ".git"));
-  const second = first
-    .filter((folder) => !isRepository(folder))
-    .flatMap((folder) => childrenOf(folder).slice(0, MAX_FOLDERS_SEARCHED));
-  return [...first, ...second.slice(0, MAX_FOLDERS_SEARCHED)]
-    .filter(isRepository)
-    .sort()
-    .slice(0, MAX_REPOSITORIES_NAMED);
-}
-
-function readableEntries(folder: string) {
-  try {
-    return readdirSync(folder, { withFileTypes: true });
-  } catch {
-    // A job couldn't work in there either.
-    return [];
   }
 }

@@ -21,6 +21,7 @@ import { RunningCommand } from "./command.ts";
 import { watchForCue } from "./cue.ts";
 import { doFileJob } from "./file-jobs.ts";
 import { doFolderJob } from "./folder-jobs.ts";
+import { InPlaceWatch } from "./in-place-watch.ts";
 import { endedEntry, startedEntry } from "./job-audit.ts";
 import { keepAwake } from "./keep-awake.ts";
 import { Launcher } from "./launcher.ts";
@@ -39,6 +40,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
   readonly #audit: Audit;
   readonly #policy: LivePolicy;
   readonly #launcher: Launcher;
+  readonly #inPlace: InPlaceWatch;
   readonly #reviewWakefulness: () => void;
   readonly #held = new Set<string>();
   readonly #commands = new Map<string, RunningCommand>();
@@ -53,6 +55,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.#audit = openAudit(paths);
     const policy = new LivePolicy(paths.policy);
     this.#policy = policy;
+    this.#inPlace = new InPlaceWatch(journal, paths.home, () => policy.current());
     this.#reviewWakefulness = keepAwake(() => this.#commands.size > 0 && policy.current().keepAwake);
     policy.on("change", this.#reviewWakefulness);
     this.#launcher = new Launcher(id, {
@@ -111,18 +114,23 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     switch (operation.case) {
       case "command": {
         const treeId = treeIdOf(this.#id, grant.jobId);
-        const prepare = () => this.#launcher.prepare(job, operation.value, grant);
+        const prepare = async () => {
+          await this.#inPlace.before(job, grant);
+          return this.#launcher.prepare(job, operation.value, grant);
+        };
         const command = new RunningCommand({ ...operation.value, grant, treeId, prepare });
-        return this.#supervise(command, grant.jobId, output, operation.value.cue);
+        const running = this.#supervise(command, grant.jobId, output, operation.value.cue);
+        return running.finally(() => this.#inPlace.after(job, grant));
       }
       case "read":
       case "write":
-      case "edit":
-        return this.#inTurn(job.scope, () =>
+      case "edit": {
+        const work = () =>
           this.#launcher.withFile(job, grant, operation.case === "read" ? "read" : "write", (file) =>
             doFileJob(operation, file, sightingOf(this.#journal, job.scope, file.path), output),
-          ),
-        );
+          );
+        return this.#inTurn(job.scope, operation.case === "read" ? work : () => this.#inPlace.around(job, grant, work));
+      }
       case "folderWork": {
         const machine = { launcher: this.#launcher, policy: this.#policy.current(), home: this.#paths.home };
         return doFolderJob(job, operation.value, grant, machine, (prepare, onOutput) => {

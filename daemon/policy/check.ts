@@ -11,7 +11,7 @@ import { workspaceRoots } from "./workspace-roots.ts";
 const FOLDER_WORK_SECONDS = 15 * 60;
 
 /** Something that the owner must approve before the job starts. */
-export type Need = "unconfined" | `profile:${string}` | `secret:${string}`;
+export type Need = "unconfined" | "no-undo" | `profile:${string}` | `secret:${string}`;
 
 type Refused = { kind: "refused"; end: JobEnd & { reason: string } };
 type Granted = {
@@ -60,8 +60,12 @@ export function checkJob(job: Job, machine: Machine): Verdict {
       // The brain can fetch any job's output as it is, and a terminal's size does no harm: there is nothing to approve.
       return operation.case === "input" ? verdict : { ...verdict, needs: [] };
     }
-    case "folderWork":
-      return checkStart(".", FOLDER_WORK_SECONDS, job, machine, verdict);
+    case "folderWork": {
+      const { work } = operation.value;
+      const withoutUndo: Need[] = work.case === "prepare" && work.value.inPlace?.withoutUndo ? ["no-undo"] : [];
+      const needs = [...verdict.needs, ...withoutUndo];
+      return checkStart(".", FOLDER_WORK_SECONDS, job, machine, { ...verdict, needs });
+    }
     case "attach":
     case "discard":
       return { ...verdict, needs: [] };

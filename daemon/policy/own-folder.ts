@@ -31,6 +31,8 @@ export interface JobReach {
   workspaces?: "read" | "none" | undefined;
   /** With this, the rest of the scope's folder is out of sight. */
   clone?: CloneReach | undefined;
+  /** For a job that works in place: the scope's folder, whose checkpoint says where the job may write. */
+  boundedBy?: string | undefined;
 }
 
 export const ownFolderOf = (scope: string, home: string) => join(realPath(home), "folders", scope);
@@ -44,6 +46,7 @@ export const overlaysFolder = (ownFolder: string) => join(ownFolder, ".overlays"
 export function reachOf({ reach, scope, clone }: Job, home: string, keepsPath: boolean): JobReach {
   if (reach === Reach.UNSPECIFIED) return {};
   const ownFolder = ownFolderOf(scope, home);
+  if (reach === Reach.IN_PLACE) return { boundedBy: ownFolder };
   if (reach === Reach.BOTH) return { ownFolder };
   if (reach === Reach.OWN_FOLDER) return { ownFolder, workspaces: "read" };
   if (!clone) return { ownFolder, workspaces: "none" };

@@ -27,6 +27,8 @@ const REMEDIES: Partial<Record<Cause, string>> = {
   secret: SHARE_SECRET,
   workspace: "The machine's owner can choose another profile.",
   spared: "A change there needs a task of its own.",
+  checkout: "The task can ask for a clone of it.",
+  "no-checkpoint": "The task can narrow its folder, or ask the owner to go on without undo.",
   elsewhere: "An owner's task can ask for access to read it. A change there needs a task of its own.",
   profile: "The machine's owner can take it out of the profile's `hide` list.",
   system: UNCONFINED,

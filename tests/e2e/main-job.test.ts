@@ -32,7 +32,8 @@ test.each(["openai", "deepseek", "anthropic"])(
 
     const asked = await world.farhand("ask", "run the tests in shop on my laptop and fix what fails", "--wait");
 
-    expect(asked).toMatchObject({ code: 0, stdout: "On it.\nDone. total() subtracted.\n" });
+    expect(asked.code).toBe(0);
+    expect(asked.stdout).toMatch(/^On it.\nDone. total\(\) subtracted.\n"Fix shop" has changes in .*\n$/);
     expect(asked.stderr).toContain("Fix shop: exit 1: sh test.sh");
     expect(readFileSync(join(shop, "total.sh"), "utf8")).toBe("total() { echo $(($1 + $2)); }\n");
     expect(readFileSync(join(shop, "runs"), "utf8")).toBe("run\nrun\n");

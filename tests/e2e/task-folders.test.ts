@@ -257,10 +257,10 @@ test.skipIf(!canSandbox)(
   async () => {
     const { run, sh, laptop } = await startProject(SHOP);
     const checkout = (folder) => calls(["use", { tool: "checkout", args: { folder } }]);
-    const picking = await run({}, start("touch plain"), checkout("absent"), checkout("shop"), start("touch new"));
+    const picking = await run({}, start("ls"), checkout("absent"), checkout("shop"), start("touch new"));
     expect(picking.news()[0]).toContain("for a clone of your own: shop.");
     expect(picking.news()[2]).toMatch(/absent[\s\S]*Your folder is still/);
-    expect(sh("ls plain; git -C shop status --short")).toBe("plain\n");
+    expect(sh("git -C shop status --short")).toBe("");
     expect((await picking.view()).changes.summary).toBe("1 file +0 -0");
 
     const scratch = await run({ place: "scratch" }, start(`touch notes '${laptop.workspace}/stray'`));

@@ -21,6 +21,15 @@ const VERDICT_SUMMARIES = {
   discard: "Give up an ended task's changes. Its folder is deleted a week later.",
 };
 
+const MAX_PATHS = 100;
+const InPlacePaths = z
+  .string()
+  .max(10_000)
+  .transform((lines) => lines.split("\n").filter(Boolean))
+  .refine((paths) => paths.length <= MAX_PATHS, `Give at most ${MAX_PATHS} paths, or name their folder.`)
+  .optional()
+  .describe("For changes made in place: only these files and folders, one on each line.");
+
 function taskRows(db: Db) {
   return db
     .selectFrom("tasks")
@@ -150,11 +159,12 @@ export const taskRoutes = [
       summary: VERDICT_SUMMARIES[verdict],
       query: waiting.extend({
         into: z.string().min(1).max(2000).optional().describe("The new place of a checkout that has moved."),
+        paths: InPlacePaths,
       }),
       answer: VerdictView,
       async handle({ store, change, params: { id }, query, signal }) {
         const jobId = await change(
-          async (tx) => (await giveVerdict(tx, await getTask(tx.db, id), verdict, query.into))?.id ?? "",
+          async (tx) => (await giveVerdict(tx, await getTask(tx.db, id), verdict, query.into, query.paths))?.id ?? "",
         );
         const job = jobId ? await viewWhenEnded(store, jobId, query.wait, signal) : undefined;
         return { ...(await viewOf(store, id)), job };

@@ -30,11 +30,13 @@ export async function diff(given: string | undefined): Promise<void> {
 export async function giveVerdict(
   given: string | undefined,
   verdict: string,
-  { into }: { into?: string },
+  { into, paths = [] }: { into?: string; paths?: string[] },
 ): Promise<void> {
   const client = findBrain();
   const id = await resolveId(client, verdict === "undo" ? "applied-task" : "task-to-review", given);
-  let { job, changes } = await client.post<VerdictView>(withQuery(`${taskPath(id)}/${verdict}`, { wait: "2", into }));
+  let { job, changes } = await client.post<VerdictView>(
+    withQuery(`${taskPath(id)}/${verdict}`, { wait: "2", into, paths: paths.join("\n") || undefined }),
+  );
   // A job that a crash interrupts is followed by another.
   while (job && (!job.endedAt || changes?.job)) {
     if (changes?.job) job = await client.get<JobView>(`/v1/jobs/${changes.job}`);

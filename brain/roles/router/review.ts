@@ -9,7 +9,7 @@ export const review = defineTool({
   name: "review",
   description: "Carry out the owner's word on an ended task's changes. The outcome is posted for you.",
   advances: true,
-  args: { task: z.string(), verdict: z.enum(VERDICTS) },
+  args: { task: z.string(), verdict: z.enum(VERDICTS), paths: z.array(z.string().max(4096)).max(100).optional() },
   async run(turn, args) {
     const task = await getTask(turn.tx.db, args.task);
     const origin = await originOf(turn, task.threadId);
@@ -18,7 +18,7 @@ export const review = defineTool({
         "forbidden",
         `Only the owner can say so, to you or with \`farhand task ${args.verdict} ${task.id}\`.`,
       );
-    await giveVerdict(turn.tx, task, args.verdict);
+    await giveVerdict(turn.tx, task, args.verdict, undefined, args.paths);
     await linkTriggers(turn.tx, task.id, origin);
     return { result: "Under way.", wake: false };
   },

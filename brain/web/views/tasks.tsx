@@ -94,7 +94,7 @@ function Details({ task }: { task: TaskView }) {
         verb={endedAt ? "Send back" : "Steer"}
         send={(text) => steer(task, text)}
       />
-      {(changes || (!endedAt && place && place.kind !== "plain")) && <Changes task={task} />}
+      {(changes || (!endedAt && place)) && <Changes task={task} />}
       {files.length > 0 && (
         <Section title="Files">
           <p class="row">

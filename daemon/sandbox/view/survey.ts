@@ -15,6 +15,7 @@ import { grantParts, hideWorkspaces, workspacePartsOf } from "./clone-view.ts";
 import { fitView } from "./fit-view.ts";
 import type { Finding } from "./folder-listing.ts";
 import { rememberHiddenLinks } from "./hidden-links.ts";
+import { inPlaceAccess } from "./in-place-view.ts";
 import { LargeFolders } from "./large-folders.ts";
 import { ownCode } from "./own-code.ts";
 import { inspectRepository } from "./repository.ts";
@@ -114,6 +115,7 @@ export class Survey {
       ...repositories.flatMap(({ protect }) => protect),
     ];
     for (const path of runsOutside) view.protect(path, "runs-outside");
+    if (reach.boundedBy) view.narrowWrites(inPlaceAccess(reach.boundedBy, findings));
     if (clone) view.showClone(clone, profile.workspaces, parts?.overlaid ?? []);
     if ("file" in subject) return view.finish();
 

@@ -78,6 +78,21 @@ export class ViewBuilder {
     this.#rules.set(path, { path, access, why: "workspace", isFolder: true, ...(source !== path && { source }) });
   }
 
+  /** Comes last, and opens nothing. The workspaces stay writable only where `areas` say so. */
+  narrowWrites(areas: Map<string, "write" | Why>): void {
+    for (const [path, access] of areas) {
+      // A needless rule would be a mount, which can't be removed or renamed.
+      if (access === "write" && ruleAt(areas, dirname(path)) === "write") continue;
+      const [around, { stats, links }] = [ruleAt(this.#rules, path), this.trace(path)];
+      if (around?.access === "write" && stats && links.length === 0) this.#set(path, stats, "write", around.why);
+    }
+    for (const rule of this.#rules.values()) {
+      const why = ruleAt(areas, rule.path) ?? "spared";
+      if (rule.access === "write" && rule.why === "workspace" && why !== "write")
+        this.#rules.set(rule.path, { ...rule, access: "read", why });
+    }
+  }
+
   finish(): View {
     const rules = new Map<string, Rule>();
     for (const rule of [...this.#rules.values()].sort((a, b) => (a.path < b.path ? -1 : 1))) {

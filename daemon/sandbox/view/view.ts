@@ -7,6 +7,8 @@ export type Access = "write" | "read" | "hidden";
 export type Why =
   | "workspace"
   | "spared"
+  | "checkout"
+  | "no-checkpoint"
   | "elsewhere"
   | "profile"
   | "system"
@@ -86,6 +88,8 @@ export function pinnedFolders({ rules, guards }: View): string[] {
 const EXPLANATIONS: Record<Why, string> = {
   workspace: "is in a workspace that the sandbox profile makes read-only",
   spared: "is outside the task's own folder, so the task can't change it",
+  checkout: "is in another checkout, which a task in the folder around it can only read",
+  "no-checkpoint": "is read-only, because it was too large for the task's checkpoint or couldn't be read",
   elsewhere: "is outside the task's own folder",
   profile: "is put off limits by the sandbox profile",
   system: "belongs to the system or a toolchain, which jobs can't change",

@@ -8,13 +8,15 @@
 
 import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { InPlaceCheckpoint, InPlaceMove, InPlaceWish } from "./in_place_pb.ts";
+import { file_farhand_v1_in_place } from "./in_place_pb.ts";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file farhand/v1/folder.proto.
  */
 export const file_farhand_v1_folder: GenFile = /*@__PURE__*/
-  fileDesc("ChdmYXJoYW5kL3YxL2ZvbGRlci5wcm90bxIKZmFyaGFuZC52MSKIAQoKRm9sZGVyV29yaxImCgdwcmVwYXJlGAEgASgLMhMuZmFyaGFuZC52MS5QcmVwYXJlSAASJgoHY29tcGFyZRgCIAEoCzITLmZhcmhhbmQudjEuQ29tcGFyZUgAEiIKBWFwcGx5GAMgASgLMhEuZmFyaGFuZC52MS5BcHBseUgAQgYKBHdvcmsi4wEKB1ByZXBhcmUSJgoGd2FudGVkGAEgASgOMhYuZmFyaGFuZC52MS5Gb2xkZXJLaW5kEhYKDmNvbW1pdHRlZF9vbmx5GAIgASgIEg4KBmJyYW5jaBgDIAEoCRIyCgpjaGVja3BvaW50GAQgASgOMh4uZmFyaGFuZC52MS5QcmVwYXJlLkNoZWNrcG9pbnQiVAoKQ2hlY2twb2ludBIaChZDSEVDS1BPSU5UX1VOU1BFQ0lGSUVEEAASFAoQQ0hFQ0tQT0lOVF9SRU5FVxABEhQKEENIRUNLUE9JTlRfU1RBQ0sQAiK7AwoIUHJlcGFyZWQSJAoEa2luZBgBIAEoDjIWLmZhcmhhbmQudjEuRm9sZGVyS2luZBIMCgRwYXRoGAIgASgJEgsKA3RvcBgDIAEoCRIOCgZvcmlnaW4YBCABKAkSEgoKa2VlcHNfcGF0aBgFIAEoCBIXCg9oYXNfdW5jb21taXR0ZWQYBiABKAgSDwoHaWdub3JlZBgHIAMoCRIOCgZsaW5rZWQYCCADKAkSDQoFbm90ZXMYCSADKAkSDQoFc2V0dXAYCiABKAkSKQoFcnVsZXMYCyADKAsyGi5mYXJoYW5kLnYxLlByZXBhcmVkLlJ1bGVzEioKBnNraWxscxgMIAMoCzIaLmZhcmhhbmQudjEuUHJlcGFyZWQuU2tpbGwSFAoMcmVwb3NpdG9yaWVzGA0gAygJEhYKDm9iamVjdF9mb2xkZXJzGA4gAygJGjMKBVJ1bGVzEgwKBHBhdGgYASABKAkSDAoEdGV4dBgCIAEoCRIOCgZpc19jdXQYAyABKAgaOAoFU2tpbGwSDAoEcGF0aBgBIAEoCRIMCgRuYW1lGAIgASgJEhMKC2Rlc2NyaXB0aW9uGAMgASgJIr8BCgdDb21wYXJlEiQKBGtpbmQYASABKA4yFi5mYXJoYW5kLnYxLkZvbGRlcktpbmQSLAoHcHVycG9zZRgCIAEoDjIbLmZhcmhhbmQudjEuQ29tcGFyZS5QdXJwb3NlEhEKCXN0YXRfb25seRgDIAEoCCJNCgdQdXJwb3NlEhcKE1BVUlBPU0VfVU5TUEVDSUZJRUQQABIQCgxQVVJQT1NFX1NFQUwQARIXChNQVVJQT1NFX1NIT1dfU0VBTEVEEAIikAEKBlNlYWxlZBINCgVmaWxlcxgBIAEoDRITCgthZGRlZF9saW5lcxgCIAEoDRIVCg1yZW1vdmVkX2xpbmVzGAMgASgNEg8KB2NvbW1pdHMYBCABKA0SDgoGcHVzaGVkGAUgASgIEhAKCHJldmVydGVkGAYgAygJEhgKEGhhc19maWxlc19iZXNpZGUYByABKAgiNAoFQXBwbHkSDAoEdW5kbxgBIAEoCBIOCgZicmFuY2gYAiABKAkSDQoFY2xvbmUYAyABKAkiNAoHQXBwbGllZBIQCghicmFuY2hlcxgBIAMoCRIXCg9jb21taXRzX3Byb2JsZW0YAiABKAkixgEKC0ZvbGRlck9yZGVyEiQKBHdvcmsYASABKAsyFi5mYXJoYW5kLnYxLkZvbGRlcldvcmsSCwoDb3duGAIgASgJEhIKCmtlZXBzX3BhdGgYAyABKAgSEwoLY2FuX292ZXJsYXkYBCABKAgSEgoKd29ya3NwYWNlcxgFIAMoCRIXCg9oaWRkZW5fcGF0dGVybnMYBiADKAkSFAoMaGlkZGVuX3BhdGhzGAcgAygJEhgKEHVuc2VhcmNoZWRfcGF0aHMYCCADKAkqigEKCkZvbGRlcktpbmQSGwoXRk9MREVSX0tJTkRfVU5TUEVDSUZJRUQQABIVChFGT0xERVJfS0lORF9DTE9ORRABEhgKFEZPTERFUl9LSU5EX0lOX1BMQUNFEAISFQoRRk9MREVSX0tJTkRfUExBSU4QAxIXChNGT0xERVJfS0lORF9TQ1JBVENIEARiBnByb3RvMw");
+  fileDesc("ChdmYXJoYW5kL3YxL2ZvbGRlci5wcm90bxIKZmFyaGFuZC52MSK6AQoKRm9sZGVyV29yaxImCgdwcmVwYXJlGAEgASgLMhMuZmFyaGFuZC52MS5QcmVwYXJlSAASJgoHY29tcGFyZRgCIAEoCzITLmZhcmhhbmQudjEuQ29tcGFyZUgAEiIKBWFwcGx5GAMgASgLMhEuZmFyaGFuZC52MS5BcHBseUgAEjAKDWluX3BsYWNlX21vdmUYCiABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VNb3ZlSABCBgoEd29yayKOAgoHUHJlcGFyZRImCgZ3YW50ZWQYASABKA4yFi5mYXJoYW5kLnYxLkZvbGRlcktpbmQSFgoOY29tbWl0dGVkX29ubHkYAiABKAgSDgoGYnJhbmNoGAMgASgJEjIKCmNoZWNrcG9pbnQYBCABKA4yHi5mYXJoYW5kLnYxLlByZXBhcmUuQ2hlY2twb2ludBIpCghpbl9wbGFjZRgUIAEoCzIXLmZhcmhhbmQudjEuSW5QbGFjZVdpc2giVAoKQ2hlY2twb2ludBIaChZDSEVDS1BPSU5UX1VOU1BFQ0lGSUVEEAASFAoQQ0hFQ0tQT0lOVF9SRU5FVxABEhQKEENIRUNLUE9JTlRfU1RBQ0sQAiLsAwoIUHJlcGFyZWQSJAoEa2luZBgBIAEoDjIWLmZhcmhhbmQudjEuRm9sZGVyS2luZBIMCgRwYXRoGAIgASgJEgsKA3RvcBgDIAEoCRIOCgZvcmlnaW4YBCABKAkSEgoKa2VlcHNfcGF0aBgFIAEoCBIXCg9oYXNfdW5jb21taXR0ZWQYBiABKAgSDwoHaWdub3JlZBgHIAMoCRIOCgZsaW5rZWQYCCADKAkSDQoFbm90ZXMYCSADKAkSDQoFc2V0dXAYCiABKAkSKQoFcnVsZXMYCyADKAsyGi5mYXJoYW5kLnYxLlByZXBhcmVkLlJ1bGVzEioKBnNraWxscxgMIAMoCzIaLmZhcmhhbmQudjEuUHJlcGFyZWQuU2tpbGwSFAoMcmVwb3NpdG9yaWVzGA0gAygJEhYKDm9iamVjdF9mb2xkZXJzGA4gAygJEi8KCGluX3BsYWNlGBQgASgLMh0uZmFyaGFuZC52MS5JblBsYWNlQ2hlY2twb2ludBozCgVSdWxlcxIMCgRwYXRoGAEgASgJEgwKBHRleHQYAiABKAkSDgoGaXNfY3V0GAMgASgIGjgKBVNraWxsEgwKBHBhdGgYASABKAkSDAoEbmFtZRgCIAEoCRITCgtkZXNjcmlwdGlvbhgDIAEoCSK/AQoHQ29tcGFyZRIkCgRraW5kGAEgASgOMhYuZmFyaGFuZC52MS5Gb2xkZXJLaW5kEiwKB3B1cnBvc2UYAiABKA4yGy5mYXJoYW5kLnYxLkNvbXBhcmUuUHVycG9zZRIRCglzdGF0X29ubHkYAyABKAgiTQoHUHVycG9zZRIXChNQVVJQT1NFX1VOU1BFQ0lGSUVEEAASEAoMUFVSUE9TRV9TRUFMEAESFwoTUFVSUE9TRV9TSE9XX1NFQUxFRBACIrkBCgZTZWFsZWQSDQoFZmlsZXMYASABKA0SEwoLYWRkZWRfbGluZXMYAiABKA0SFQoNcmVtb3ZlZF9saW5lcxgDIAEoDRIPCgdjb21taXRzGAQgASgNEg4KBnB1c2hlZBgFIAEoCBIQCghyZXZlcnRlZBgGIAMoCRIYChBoYXNfZmlsZXNfYmVzaWRlGAcgASgIEhQKDHVuc3VyZV9maWxlcxgUIAEoDRIRCglvbmx5X2FkZHMYFSABKAgiNAoFQXBwbHkSDAoEdW5kbxgBIAEoCBIOCgZicmFuY2gYAiABKAkSDQoFY2xvbmUYAyABKAkiNAoHQXBwbGllZBIQCghicmFuY2hlcxgBIAMoCRIXCg9jb21taXRzX3Byb2JsZW0YAiABKAkixgEKC0ZvbGRlck9yZGVyEiQKBHdvcmsYASABKAsyFi5mYXJoYW5kLnYxLkZvbGRlcldvcmsSCwoDb3duGAIgASgJEhIKCmtlZXBzX3BhdGgYAyABKAgSEwoLY2FuX292ZXJsYXkYBCABKAgSEgoKd29ya3NwYWNlcxgFIAMoCRIXCg9oaWRkZW5fcGF0dGVybnMYBiADKAkSFAoMaGlkZGVuX3BhdGhzGAcgAygJEhgKEHVuc2VhcmNoZWRfcGF0aHMYCCADKAkqigEKCkZvbGRlcktpbmQSGwoXRk9MREVSX0tJTkRfVU5TUEVDSUZJRUQQABIVChFGT0xERVJfS0lORF9DTE9ORRABEhgKFEZPTERFUl9LSU5EX0lOX1BMQUNFEAISFQoRRk9MREVSX0tJTkRfUExBSU4QAxIXChNGT0xERVJfS0lORF9TQ1JBVENIEARiBnByb3RvMw", [file_farhand_v1_in_place]);
 
 /**
  * @generated from message farhand.v1.FolderWork
@@ -41,6 +43,12 @@ export type FolderWork = Message<"farhand.v1.FolderWork"> & {
      */
     value: Apply;
     case: "apply";
+  } | {
+    /**
+     * @generated from field: farhand.v1.InPlaceMove in_place_move = 10;
+     */
+    value: InPlaceMove;
+    case: "inPlaceMove";
   } | { case: undefined; value?: undefined };
 };
 
@@ -82,6 +90,11 @@ export type Prepare = Message<"farhand.v1.Prepare"> & {
    * @generated from field: farhand.v1.Prepare.Checkpoint checkpoint = 4;
    */
   checkpoint: Prepare_Checkpoint;
+
+  /**
+   * @generated from field: farhand.v1.InPlaceWish in_place = 20;
+   */
+  inPlace?: InPlaceWish | undefined;
 };
 
 /**
@@ -218,6 +231,13 @@ export type Prepared = Message<"farhand.v1.Prepared"> & {
    * @generated from field: repeated string object_folders = 14;
    */
   objectFolders: string[];
+
+  /**
+   * Set if jobs are to have REACH_IN_PLACE.
+   *
+   * @generated from field: farhand.v1.InPlaceCheckpoint in_place = 20;
+   */
+  inPlace?: InPlaceCheckpoint | undefined;
 };
 
 /**
@@ -392,6 +412,20 @@ export type Sealed = Message<"farhand.v1.Sealed"> & {
    * @generated from field: bool has_files_beside = 7;
    */
   hasFilesBeside: boolean;
+
+  /**
+   * In place: how many of the files the owner may have changed.
+   *
+   * @generated from field: uint32 unsure_files = 20;
+   */
+  unsureFiles: number;
+
+  /**
+   * In a plain folder: none of the owner's files was changed or removed.
+   *
+   * @generated from field: bool only_adds = 21;
+   */
+  onlyAdds: boolean;
 };
 
 /**

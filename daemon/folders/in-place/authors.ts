@@ -1,0 +1,53 @@
+/** Decides whose each change is, from the commands that were running when it was made. */
+import { type Name, statOf } from "../file-names.ts";
+import { targetTest } from "./command-targets.ts";
+import type { Difference } from "./differences.ts";
+import { type Author, type FileRecord, inodeIn, isFolderMode, type RunningCommand, stampOf } from "./history.ts";
+import { foldersAbove } from "./walk.ts";
+
+/** A command that names a file changes it at once. A later change to it may be the owner's. */
+const PROMPT_MS = 10_000;
+
+/** `running` are the commands that have run since the last look. Gives the files' new records. */
+export function attribute(top: string, differences: Difference[], running: RunningCommand[]): [Name, FileRecord][] {
+  if (running.length === 0) return differences.map((difference) => changedBy("owner", difference));
+  const made = new Set(differences.flatMap(({ name, stats, known }) => (stats && known.mode === 0 ? [name] : [])));
+  const tests = running.map((command) => testFor(command, top, made));
+  const authorOf = (difference: Difference): Author => (tests.some((test) => test(difference)) ? "task" : "unsure");
+
+  // A file that has moved keeps its inode. It also keeps any edit that the owner had made to it.
+  const moved = new Map<string | undefined, Author | undefined>();
+  for (const gone of differences) {
+    if (!gone.stats && !isFolderMode(gone.known.mode))
+      moved.set(inodeIn(gone.known.stamp), changedBy(authorOf(gone), gone)[1].by);
+  }
+  return differences.map((difference) => {
+    const { stats } = difference;
+    const source = stats && !stats.isDirectory() ? moved.get(inodeIn(stampOf(stats))) : undefined;
+    // An inode is also given to a new file once it is free, so only a file that is older than the commands has moved.
+    const hasMoved = stats && running.every(({ startedAt }) => stats.birthtimeMs < startedAt);
+    return changedBy((hasMoved && source) || authorOf(difference), difference);
+  });
+}
+
+function testFor(command: RunningCommand, top: string, made: Set<Name>): (difference: Difference) => boolean {
+  const [writes, removes] = [targetTest(command.writes), targetTest(command.removes)];
+  const isPrompt = (changedAt: number) => changedAt <= command.startedAt + PROMPT_MS;
+  return ({ name, stats, known }) => {
+    const above = foldersAbove(name);
+    if (!stats) {
+      if ([...above, name].some(removes)) return true;
+      const folder = ["", ...above].map((folder) => statOf(top, folder)).findLast(Boolean);
+      return command.sweeps && folder !== undefined && isPrompt(folder.ctimeMs);
+    }
+    if (made.has(name) && writes(name) && command.writes.includes(name)) return true;
+    const isInNewFolder = above.some((folder) => made.has(folder) && writes(folder));
+    return isPrompt(stats.ctimeMs) && (writes(name) || isInNewFolder || (command.resets && known.mode !== 0));
+  };
+}
+
+/** A file that both have changed is nobody's alone. */
+export function changedBy(author: Author, { name, stats, known }: Difference): [Name, FileRecord] {
+  const by = known.by && known.by !== author ? "unsure" : author;
+  return [name, { ...known, mode: stats?.mode ?? 0, stamp: stats ? stampOf(stats) : "", by }];
+}

@@ -1,0 +1,208 @@
+/**
+ * Undoes sealed changes in the owner's folder, or applies them again. Each file is replaced in one step, and a file that
+ * is already as wanted is skipped. So the repeat of an interrupted run finishes it.
+ */
+import { chmodSync, closeSync, fsyncSync, mkdirSync, openSync, renameSync, rmdirSync, rmSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import { create } from "@bufbuild/protobuf";
+import { writePrivateFile } from "../../../common/atomic-write.ts";
+import { type InPlaceMove, type InPlaceMoved, InPlaceMovedSchema } from "../../../common/gen/farhand/v1/in_place_pb.ts";
+import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
+import { copyBetween, copyEntry, fileAt, hasPlainWay } from "../copy.ts";
+import { asText, type Name, nameOf, parentOf, pathOf, statOf } from "../file-names.ts";
+import { gitIn, succeeds } from "../git.ts";
+import { scratchFolder } from "../raw-git.ts";
+import { type Change, type Changes, isSameEntry } from "./changes.ts";
+import { inPlaceFiles, isFileMode, stampOf } from "./history.ts";
+import { readSealed } from "./review.ts";
+import { childOf, entryAt, foldersAbove, isWithin, makeWay, treeOf } from "./walk.ts";
+
+const MAX_NAMED = 20;
+const MAX_NAME_LENGTH = 300;
+/** Always the same, so that the run after a crash finds what was left. */
+const DRAFT = ".farhand-undo.tmp";
+
+type Side = "before" | "after";
+
+interface Move extends Record<Side, string> {
+  top: string;
+  from: Side;
+  to: Side;
+  /** The implied changes of folders, by name. */
+  folders: Map<Name, Change>;
+}
+
+export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own: string): Promise<InPlaceMoved> {
+  const stored = inPlaceFiles(own);
+  const sealed = readSealed(own);
+  if (!sealed) throw new Problem("The task's checkpoint is gone from the machine.");
+  const { changes } = sealed;
+  const named = paths.map((path) => nameOf(relative(top, resolve(top, path))));
+  const stray = named.findIndex((folder) => !changes.some(({ name }) => isWithin(name, folder)));
+  if (stray >= 0) {
+    throw new Problem(
+      `${paths[stray]} is not among the task's changes, so nothing was changed.`,
+      `Give a full path, or one relative to ${top}.`,
+    );
+  }
+  const goal = undo ? "out" : "in";
+  const isChosen = ({ name, isUnsure, state }: Change) =>
+    named.length > 0 ? named.some((folder) => isWithin(name, folder)) : !undo || !isUnsure || state === "moving";
+  const due = changes.filter(({ state }) => state !== goal);
+  const chosen = new Map(due.filter(isChosen).map((change) => [change, change.state]));
+  const record = () => writePrivateFile(stored.changes, JSON.stringify(sealed satisfies Changes));
+  for (const change of chosen.keys()) change.state = "moving";
+  record();
+
+  const [from, to]: [Side, Side] = undo ? ["after", "before"] : ["before", "after"];
+  const move = { ...stored, top, from, to, folders: new Map(sealed.folders.map((folder) => [folder.name, folder])) };
+  const [moved, conflicting, failed]: [string[], string[], string[]] = [[], [], []];
+  // Removals come early, because a folder may take a file's place, or the other way round.
+  const rank = (change: Change) => (change.kind === "folder" && change[from] && change[to] ? 0 : change[to] ? 2 : 1);
+  for (const [change, state] of [...chosen].sort(([a], [b]) => rank(a) - rank(b))) {
+    change.state = state;
+    try {
+      const isDone = await moveOne(change, move, undo && named.includes(change.name));
+      if (isDone) change.state = goal;
+      (isDone ? moved : conflicting).push(asText(change.name));
+    } catch (error) {
+      failed.push(`${asText(change.name)} (${codeOf(error) ?? messageOf(error)})`);
+    }
+  }
+  record();
+
+  const unsure = due.filter((change) => change.isUnsure && undo && !chosen.has(change)).map(({ name }) => asText(name));
+  const files = (names: string[]) => ({
+    count: names.length,
+    names: names.slice(0, MAX_NAMED).map((name) => name.slice(0, MAX_NAME_LENGTH)),
+  });
+  return create(InPlaceMovedSchema, {
+    ...{ moved: files(moved), unsure: files(unsure), conflicting: files(conflicting), failed: files(failed) },
+    filesIn: changes.filter(({ state, isUnsure }) => state !== "out" && !isUnsure).length,
+    filesOut: changes.filter(({ state }) => state !== "in").length,
+  });
+}
+
+/** Returns false for a conflict. With `insists`, a file with later edits is taken out whole, and kept for an apply. */
+async function moveOne(change: Change, move: Move, insists: boolean): Promise<boolean> {
+  const { name, kind } = change;
+  const { top, from, to } = move;
+  if (!hasPlainWay(top, name)) return !change[to];
+  rmSync(pathOf(top, childOf(parentOf(name), DRAFT)), { recursive: true, force: true });
+  if (kind !== "file") return kind === "folder" ? moveFolder(change, move) : moveCache(change, move);
+
+  const now = fileAt(top, name);
+  // Sealing doesn't copy large files.
+  if (from === "after" && now && stampOf(now) === change.stamp && !fileAt(move.after, name))
+    copyBetween(top, move.after, name);
+  const isAs = (side: Side) => (change[side] ? now !== undefined && isSameEntry(top, move[side], name) : !now);
+  if (isAs(to)) {
+    if (!now) removeEmptied(name, move);
+    return true;
+  }
+  let source = isAs(from) ? move[to] : await merged(change, move);
+  if (!source && insists) {
+    makeWay(move.after, name);
+    copyBetween(top, move.after, name);
+    source = move.before;
+    change.after = now?.mode ?? 0;
+  }
+  if (!source) return false;
+  if (change[to]) return put(source, name, move);
+  rmSync(pathOf(top, name));
+  removeEmptied(name, move);
+  return true;
+}
+
+/** A tree that has the owner's present file with the change merged into it. Undefined if they conflict. */
+async function merged({ name, before, after }: Change, move: Move): Promise<string | undefined> {
+  const trees = { now: move.top, base: move[move.from], wanted: move[move.to] };
+  const [now, base, wanted] = Object.values(trees).map((tree) => fileAt(tree, name));
+  if (!isFileMode(before) || !isFileMode(after) || !now?.isFile() || !base?.isFile() || !wanted?.isFile()) return;
+  const folder = scratchFolder();
+  for (const [role, tree] of Object.entries(trees)) {
+    copyEntry(pathOf(tree, name), join(folder, role), now);
+    chmodSync(join(folder, role), 0o600);
+  }
+  if (!(await succeeds(gitIn(folder)(["merge-file", "--quiet", ...Object.keys(trees)])))) return undefined;
+  const latest = fileAt(move.top, name);
+  if (!latest || stampOf(latest) !== stampOf(now)) return undefined;
+  const tree = scratchFolder();
+  mkdirSync(pathOf(tree, parentOf(name)), { recursive: true });
+  renameSync(join(folder, "now"), pathOf(tree, name));
+  chmodSync(pathOf(tree, name), (base.mode === wanted.mode ? now : wanted).mode & 0o7777);
+  return tree;
+}
+
+function put(source: string, name: Name, move: Move): boolean {
+  const { top } = move;
+  const stats = fileAt(source, name);
+  if (!stats) throw new Problem("its copy is missing");
+  if (statOf(top, name)?.isDirectory() && !removeIfEmpty(top, name)) return false;
+  makeFoldersAbove(name, move);
+  const draft = pathOf(top, childOf(parentOf(name), DRAFT));
+  copyEntry(pathOf(source, name), draft, stats);
+  if (stats.isFile()) {
+    const file = openSync(draft, "r");
+    fsyncSync(file);
+    closeSync(file);
+  }
+  renameSync(draft, pathOf(top, name));
+  return true;
+}
+
+function moveFolder(change: Change, move: Move): boolean {
+  const { top, from, to } = move;
+  const { name } = change;
+  const now = statOf(top, name);
+  if (!change[to]) {
+    if (now?.isDirectory() && removeIfEmpty(top, name)) removeEmptied(name, move);
+    return true;
+  }
+  if (now && now.mode !== change[from]) return now.isDirectory() && (!change[from] || now.mode === change[to]);
+  makeFoldersAbove(name, move);
+  if (!now) mkdirSync(pathOf(top, name));
+  chmodSync(pathOf(top, name), change[to] & 0o7777);
+  return true;
+}
+
+/** A cache is put back only if nothing has made it again. It is never removed. */
+function moveCache({ name }: Change, move: Move): boolean {
+  const { top, before, to } = move;
+  const saved = entryAt(before, name);
+  if (to === "after" || !saved || statOf(top, name)) return true;
+  makeFoldersAbove(name, move);
+  const draft = childOf(parentOf(name), DRAFT);
+  for (const { name: inner, stats } of treeOf(before, saved)) {
+    const path = pathOf(top, draft + inner.slice(name.length));
+    if (stats.isDirectory()) mkdirSync(path);
+    else copyEntry(pathOf(before, inner), path, stats);
+  }
+  renameSync(pathOf(top, draft), pathOf(top, name));
+  return true;
+}
+
+function makeFoldersAbove(name: Name, { top, to, folders }: Move): void {
+  for (const folder of foldersAbove(name).filter((folder) => !statOf(top, folder))) {
+    mkdirSync(pathOf(top, folder));
+    const mode = folders.get(folder)?.[to];
+    // Its files are yet to be put in it.
+    if (mode) chmodSync(pathOf(top, folder), (mode & 0o7777) | 0o700);
+  }
+}
+
+/** Removes the folders above a name that came with the change and are now empty. */
+function removeEmptied(name: Name, { top, to, folders }: Move): void {
+  for (const folder of foldersAbove(name).reverse()) {
+    if (folders.get(folder)?.[to] !== 0 || !removeIfEmpty(top, folder)) return;
+  }
+}
+
+function removeIfEmpty(top: string, folder: Name): boolean {
+  try {
+    rmdirSync(pathOf(top, folder));
+    return true;
+  } catch (error) {
+    return codeOf(error) === "ENOENT";
+  }
+}

@@ -1,0 +1,153 @@
+/** Lists and seals the changes of a scope that works in place. */
+import { closeSync, existsSync, mkdirSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { create, toJsonString } from "@bufbuild/protobuf";
+import { writePrivateFile } from "../../../common/atomic-write.ts";
+import {
+  type Compare,
+  Compare_Purpose,
+  FolderKind,
+  type FolderOrder,
+  SealedSchema,
+} from "../../../common/gen/farhand/v1/folder_pb.ts";
+import { Problem } from "../../../common/problem.ts";
+import { type InPlaceBounds, readBounds } from "../../policy/in-place-bounds.ts";
+import { isReadable, updateIndex } from "../checkpoint.ts";
+import { copyBetween, fileAt } from "../copy.ts";
+import { asText, firstFew, type Name, namesIn } from "../file-names.ts";
+import { line } from "../git.ts";
+import { printPatch } from "../patch.ts";
+import { rawGit, scratchFolder } from "../raw-git.ts";
+import { type Change, type Changes, findChanges } from "./changes.ts";
+import { inPlaceFiles } from "./history.ts";
+import { trimCheckpoint } from "./trim.ts";
+import { makeWay } from "./walk.ts";
+
+/** Larger files are listed without a diff, and so is whatever comes after the total. */
+const MAX_DIFFED_FILE_BYTES = 8 * 2 ** 20;
+const MAX_DIFFED_BYTES = 128 * 2 ** 20;
+const MAX_DIFFED_FILES = 5000;
+
+/** False for a checkout whose checkpoint an earlier release took. Its changes are a stored patch. */
+export const isReviewedInPlace = ({ kind }: Compare, own: string) =>
+  kind === FolderKind.PLAIN || (kind === FolderKind.IN_PLACE && readBounds(own) !== undefined);
+
+export function readSealed(own: string): Changes | undefined {
+  const { changes } = inPlaceFiles(own);
+  return existsSync(changes) ? JSON.parse(readFileSync(changes, "utf8")) : undefined;
+}
+
+export async function reviewInPlace({ purpose, statOnly }: Compare, order: FolderOrder): Promise<void> {
+  const stored = inPlaceFiles(order.own);
+  const bounds = readBounds(order.own);
+  if (purpose === Compare_Purpose.SEAL)
+    return console.log(toJsonString(SealedSchema, bounds ? await seal(bounds, order) : create(SealedSchema)));
+  if (!bounds) throw new Problem("The task has no checkpoint on the machine, so its changes can't be listed.");
+  if (purpose === Compare_Purpose.SHOW_SEALED) return print(readFileSync(stored.list, "utf8"), stored.patch, statOnly);
+
+  const [found, after, patch] = [await findChanges(bounds, order), scratchFolder(), join(scratchFolder(), "patch")];
+  const counts = await writeDiff(bounds.top, found.changes, { ...stored, after, patch });
+  return print(listOf(found, counts, bounds, stored.rescued), patch, statOnly);
+}
+
+async function print(list: string, patch: string, statOnly: boolean): Promise<void> {
+  process.stdout.write(list);
+  if (!statOnly) await printPatch(patch);
+}
+
+async function seal(bounds: InPlaceBounds, order: FolderOrder) {
+  const stored = inPlaceFiles(order.own);
+  const found = await findChanges(bounds, order);
+  const names = new Set(found.changes.map(({ name }) => name));
+  // What the owner undid before they sent the task back can still be applied.
+  const earlier = readSealed(order.own);
+  const undone = earlier?.changes.filter(({ name, state }) => state === "out" && !names.has(name)) ?? [];
+  const counts = await writeDiff(bounds.top, found.changes, stored);
+  writePrivateFile(stored.list, listOf(found, counts, bounds, stored.rescued));
+  const changes = [...found.changes, ...undone];
+  writePrivateFile(stored.changes, JSON.stringify({ ...found, changes } satisfies Changes));
+  if (changes.length > 0) trimCheckpoint(order.own, new Set(changes.map(({ name }) => name)));
+  const sum = (column: 0 | 1) => [...counts.values()].reduce((total, lines) => total + lines[column], 0);
+  return create(SealedSchema, {
+    ...{ files: changes.length, addedLines: sum(0), removedLines: sum(1) },
+    onlyAdds: !bounds.gitFolder && changes.every(({ before }) => !before),
+    unsureFiles: found.changes.filter(({ isUnsure }) => isUnsure).length,
+  });
+}
+
+type Counts = Map<Name, [added: number, removed: number]>;
+
+/** Copies the task's version of each file that is small enough to the tree `after`, and writes their diff. */
+async function writeDiff(top: string, changes: Change[], to: Record<"before" | "after" | "patch", string>) {
+  mkdirSync(to.after, { recursive: true });
+  const diffed: Change[] = [];
+  let room = MAX_DIFFED_BYTES;
+  for (const change of changes.filter(({ kind }) => kind === "file")) {
+    const { name, before, after } = change;
+    makeWay(to.after, name);
+    const bytes = Math.max(before && (fileAt(to.before, name)?.size ?? 0), after && (fileAt(top, name)?.size ?? 0));
+    const isTooMuch = bytes > Math.min(room, MAX_DIFFED_FILE_BYTES) || diffed.length >= MAX_DIFFED_FILES;
+    if (isTooMuch || (after && !isReadable(top, name))) continue;
+    room -= bytes;
+    if (after) copyBetween(top, to.after, name);
+    diffed.push(change);
+  }
+  const counts: Counts = new Map();
+  writeFileSync(to.patch, "");
+  if (diffed.length === 0) return counts;
+
+  const raw = await rawGit(undefined);
+  const trees: string[] = [];
+  for (const side of ["before", "after"] as const) {
+    const git = raw({ workTree: to[side], index: join(scratchFolder(), "index") });
+    await updateIndex(
+      git,
+      [],
+      diffed.flatMap((change) => (change[side] ? [change.name] : [])),
+    );
+    trees.push(await line(git(["write-tree"])));
+  }
+  const [git, output] = [raw({ workTree: to.after }), openSync(to.patch, "w")];
+  await git(["diff-tree", "-r", "--patch", ...trees], { output });
+  closeSync(output);
+  for (const row of namesIn(await git(["diff-tree", "-r", "-z", "--numstat", ...trees]))) {
+    const [, added, removed, name = ""] = /^(.*?)\t(.*?)\t(.*)$/s.exec(row) ?? [];
+    counts.set(name, [Number(added) || 0, Number(removed) || 0]);
+  }
+  return counts;
+}
+
+function listOf(
+  { changes, lostCaches, isIncomplete }: Changes,
+  counts: Counts,
+  bounds: InPlaceBounds,
+  rescued: string,
+) {
+  const rowOf = ({ name, kind, before, after, isRescued }: Change) => {
+    const [added = 0, removed = 0] = counts.get(name) ?? [];
+    const modes = [before, after].map((mode) => (mode & 0o7777).toString(8));
+    const remarks = [
+      added + removed > 0 && `+${added} -${removed}`,
+      before && after && before !== after && `mode ${modes.join(" to ")}`,
+      isRescued && `(you edited it too; that version is in ${join(rescued, asText(name))})`,
+    ];
+    const verb = !before ? "added  " : after ? "changed" : "deleted";
+    return [`  ${verb}`, shown(name) + (kind === "folder" ? "/" : ""), ...remarks].filter(Boolean).join("  ");
+  };
+  const section = (title: string, isUnsure: boolean) => {
+    const rows = changes.filter((change) => change.isUnsure === isUnsure).map(rowOf);
+    return rows.length > 0 && [title, ...rows].join("\n");
+  };
+  const unsaved = [...bounds.areas].flatMap(([name, area]) => (area === "unsaved" ? [shown(name) || "."] : []));
+  const paragraphs = [
+    section(`Changed by the task in ${bounds.top}:`, false),
+    section("Changed while the task's commands ran, by them or by you. Undo asks about these:", true),
+    lostCaches.length > 0 && `Removed, and left for your tools to make again: ${firstFew(lostCaches.map(shown))}.`,
+    unsaved.length > 0 && `As you approved, changes in these aren't listed or undone: ${firstFew(unsaved)}.`,
+    isIncomplete && "The folder now has too many files for all the new ones to be listed.",
+  ];
+  return paragraphs.flatMap((paragraph) => (paragraph ? `${paragraph}\n\n` : [])).join("");
+}
+
+/** A name with a line break in it must not pass for two rows. */
+const shown = (name: Name) => (/\p{Cc}/u.test(asText(name)) ? JSON.stringify(asText(name)) : asText(name));

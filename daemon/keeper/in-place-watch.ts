@@ -1,0 +1,96 @@
+/**
+ * Looks at the owner's folder before and after each job that works in place. What changes between two jobs is the
+ * owner's, and undo leaves it alone.
+ */
+import { join, relative } from "node:path";
+import { type Job, JobState, Reach } from "../../common/gen/farhand/v1/job_pb.ts";
+import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import { asText, nameOf } from "../folders/file-names.ts";
+import type { IsHidden } from "../folders/hidden.ts";
+import { attribute, changedBy } from "../folders/in-place/authors.ts";
+import { targetsOf } from "../folders/in-place/command-targets.ts";
+import { differencesAt, differencesIn } from "../folders/in-place/differences.ts";
+import { addToHistory, readHistory } from "../folders/in-place/history.ts";
+import { keepOwnersEdits } from "../folders/in-place/keep-owners-edits.ts";
+import type { Journal } from "../jobs/journal.ts";
+import { hasHiddenName, hiddenTest } from "../policy/hidden-names.ts";
+import { readBounds } from "../policy/in-place-bounds.ts";
+import { ownFolderOf } from "../policy/own-folder.ts";
+import type { Policy } from "../policy/policy.ts";
+import { contains } from "../policy/real-path.ts";
+import { workspaceRoots } from "../policy/workspace-roots.ts";
+
+export class InPlaceWatch {
+  readonly #journal: Journal;
+  readonly #home: string;
+  readonly #policy: () => Policy;
+  readonly #lastLooks = new Map<string, Promise<void>>();
+
+  constructor(journal: Journal, home: string, policy: () => Policy) {
+    this.#journal = journal;
+    this.#home = home;
+    this.#policy = policy;
+  }
+
+  /** For a command, a write or an edit. If this fails, the job must not run. */
+  before(job: Job, grant: Grant): Promise<void> {
+    return this.#inTurn(job, () => this.#look(job, grant, "before"));
+  }
+
+  after(job: Job, grant: Grant): Promise<void> {
+    // The job stays listed as running, so the next look finds its changes.
+    return this.#inTurn(job, () => this.#look(job, grant, "after")).catch((error) =>
+      log.warn(`Can't record what a job changed: ${messageOf(error)}.`, { job: grant.jobId }),
+    );
+  }
+
+  async around<Result>(job: Job, grant: Grant, work: () => Promise<Result>): Promise<Result> {
+    await this.before(job, grant);
+    return work().finally(() => this.after(job, grant));
+  }
+
+  async #inTurn({ scope, reach }: Job, look: () => Promise<void>): Promise<void> {
+    if (reach !== Reach.IN_PLACE) return;
+    const turn = (this.#lastLooks.get(scope) ?? Promise.resolve()).then(look, look);
+    this.#lastLooks.set(scope, turn);
+    await turn.finally(() => this.#lastLooks.get(scope) === turn && this.#lastLooks.delete(scope));
+  }
+
+  async #look({ scope, operation }: Job, { jobId, path }: Grant, moment: "before" | "after"): Promise<void> {
+    const own = ownFolderOf(scope, this.#home);
+    const bounds = readBounds(own);
+    const command = operation.case === "command" ? operation.value : undefined;
+    if (!bounds || !(command || contains(bounds.top, path))) return;
+    const { top } = bounds;
+    const history = readHistory(own, { compact: true });
+    const isHidden = this.#hiddenTest(top);
+    const file = nameOf(relative(top, path));
+    const differences = command
+      ? await differencesIn(bounds, history, isHidden)
+      : differencesAt(file, bounds, history, isHidden);
+
+    const files =
+      !command && moment === "after"
+        ? differences.map((difference) => changedBy("task", difference))
+        : history.running.length > 0
+          ? attribute(top, differences, history.running)
+          : await keepOwnersEdits(own, bounds, differences);
+    // A command whose keeper was killed has no look after it, and is dropped here.
+    const running = history.running.filter(
+      (other) => other.jobId !== jobId && (!command || this.#journal.find(other.jobId)?.state === JobState.RUNNING),
+    );
+    if (moment === "before") {
+      const targets = command ? targetsOf(command.line, path, top) : { ...targetsOf("", top, top), writes: [file] };
+      running.push({ jobId, startedAt: Date.now(), ...targets });
+    }
+    addToHistory(own, { files, running });
+  }
+
+  #hiddenTest(top: string): IsHidden {
+    const { hidden, workspaces } = this.#policy();
+    const [test, roots] = [hiddenTest(hidden), workspaceRoots(workspaces).map(({ real }) => real)];
+    return (name, isFolder) => hasHiddenName(test, roots, join(top, asText(name)), isFolder);
+  }
+}
