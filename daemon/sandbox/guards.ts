@@ -18,7 +18,8 @@ interface Watch {
 }
 
 /**
- * Watches the protected paths that no mount can cover. Nothing shows which job touched one, and only the first look
+ * Watches the few protected paths that no mount can cover and whose folder can't be frozen, such as a `commondir` in a
+ * git folder. Only Linux needs this. Nothing shows which job touched one, and only the first look
  * finds it, so what is undone is told to every running job that has that guard.
  */
 export class Guards {
@@ -27,7 +28,7 @@ export class Guards {
 
   /** Enforces the view's guards until the returned function is called, and once more when the last process is gone. */
   watch({ view, gone }: Cell, job: string | undefined): () => string[] {
-    const watch = { job, guards: view.guards, notes: new Set<string>() };
+    const watch = { job, guards: process.platform === "linux" ? view.guards : [], notes: new Set<string>() };
     this.#timer ??= setInterval(() => this.#enforce([...this.#running]), GUARD_EVERY_MS);
     void gone?.then(() => this.#enforce([watch]));
     this.#running.add(watch);

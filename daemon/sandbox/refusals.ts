@@ -29,6 +29,7 @@ const REMEDIES: Partial<Record<Cause, string>> = {
   spared: "A change there needs a task of its own.",
   checkout: "The task can ask for a clone of it.",
   "no-checkpoint": "The task can narrow its folder, or ask the owner to go on without undo.",
+  frozen: "Work in a folder inside it, or make the file with a file job.",
   elsewhere: "An owner's task can ask for access to read it. A change there needs a task of its own.",
   profile: "The machine's owner can take it out of the profile's `hide` list.",
   system: UNCONFINED,

@@ -92,8 +92,10 @@ export class Sandbox {
       const network = profile.network === "proxy";
       const proxyPort = network ? await scope.sandbox.proxyPort() : undefined;
       const withHooks = { ...profile, read: [...profile.read, ...settings.readable] };
+      // Seatbelt refuses a path whether or not it exists. The folder program must be able to undo a file job anywhere.
+      const freezes = process.platform === "linux" && job.operation.case === "command";
       const survey = (afresh: boolean) =>
-        this.#surveyor.survey({ policy, profile: withHooks, reach, subject: { start: cwd }, afresh });
+        this.#surveyor.survey({ policy, profile: withHooks, reach, subject: { start: cwd, freezes }, afresh });
       const firstView = await survey(false);
       const view = async (afresh: boolean) => (afresh ? survey(true) : firstView);
       const tools = await this.#toolchains.prepare({

@@ -115,7 +115,7 @@ describe.runIf(canSandbox).each(USERS)("as $user", ({ uid }) => {
       uid,
       layout: { workspace: "home", home: "home/my data/state" },
       installAt: "home/src/farhand",
-      setUp: `mkdir .aws dotfiles; echo DECOY > .aws/credentials; echo '# DECOY' > .bashrc
+      setUp: `mkdir .aws .ssh dotfiles; echo DECOY > .aws/credentials; echo '# DECOY' > .bashrc
         echo : > dotfiles/zshrc; ln -s dotfiles/zshrc .zshrc`,
     });
     const code = ["dist/daemon/keeper.js", "scripts/launch.js", "sandbox-profiles/workspace.toml", "package.json"];
@@ -131,14 +131,35 @@ describe.runIf(canSandbox).each(USERS)("as $user", ({ uid }) => {
     for (const path of [...paths, ".zshenv", "src/farhand/.npmrc"]) {
       expect([path, (await file("write", { path, content: "x" })).state]).toEqual([path, "DENIED"]);
     }
-    await inside("echo a > notes; echo b > src/farhand/notes");
+    expect(await file("write", { path: "notes", content: "a" })).toMatchObject({ state: "EXITED" });
+    await inside("echo b >> notes; echo c > src/notes");
 
     const { reason } = await brain.run("echo planted > .zshenv; rm .zshrc; echo planted > .zshrc");
-    expect(reason).toMatch(/\.zshenv.*has been renamed/);
+    expect(reason).toMatch(/\.zshenv lies directly in a folder where a protected file is missing/);
     expect(outside("test ! -e .zshenv; cat .zshrc")).toBe(":\n");
+    const sleeper = brain.start("echo up; until [ -e src/done ]; do sleep 0.05; done");
+    await brain.fetch(sleeper, { waitMs: 60_000 });
+    outside("echo mine > .zprofile; ln -sf .zprofile .zshrc; touch src/done");
+    await brain.ended(sleeper);
+    expect(outside("cat .zshrc")).toBe("mine\n");
     await brain.run("mkdir -p mine/.bin; touch mine/.bin/node; ln -s ../mine src/node_modules");
     outside("test ! -e src/node_modules && test ! -e node_modules");
     for (const line of reachable) outside(line);
+  });
+
+  test("the owner's own git settings are left alone while a job runs, and no job can plant any", async () => {
+    const { brain, outside, refused } = await startSandboxed({
+      uid,
+      setUp: `git init -q --template= .; mkdir web api; touch web/a api/a; git add -A; ${COMMIT}`,
+    });
+    await refused(["echo '[core]' > .git/config.worktree"]);
+    const sleeper = brain.start(
+      "echo up; until [ -e done -a ! -w .git/config -a ! -w .git/config.worktree ]; do sleep 0.05; done",
+    );
+    await brain.fetch(sleeper, { waitMs: 60_000 });
+    outside("git sparse-checkout set web; touch done");
+    expect(await brain.ended(sleeper)).toMatchObject({ state: "EXITED", reason: "" });
+    expect(outside("git sparse-checkout list; ls .git | grep worktree")).toBe("web\nconfig.worktree\n");
   });
 
   test("a job is told that its file was renamed, whichever job's guard found it", async () => {

@@ -9,6 +9,7 @@ import { trace } from "../../policy/trace.ts";
 import type { Backend, Cell, Confinement, Layer, MountedClone, ProxyAccess, ScopeSandbox } from "../backend.ts";
 import type { View } from "../view/view.ts";
 import { mountCovers } from "./covers.ts";
+import { keepCovered } from "./keep-covered.ts";
 import { canMountLayer, layersStamp, MountedLayers } from "./layers.ts";
 import { misplacedMount } from "./mount-check.ts";
 import { type MountPlan, planMounts } from "./mounts.ts";
@@ -162,9 +163,9 @@ class BubblewrapScope implements ScopeSandbox {
     const [scope, view] = await Promise.all([this.#livingNetwork(), confinement.view(afresh)]);
     const entrance = scope.entrance({ network, alsoJoin: layers ? [layers.flag] : [] });
     const plan = this.#shared.plan(view, confinement);
+    const setting = { tools, entrance: scope.entrance({ network: false }), folder: coverFolder };
     const start = async () => {
       const shell = await startWaitingShell({ tools, filter, entrance, network, mounts: plan.args, pty, takesInput });
-      const setting = { tools, entrance: scope.entrance({ network: false }), folder: coverFolder };
       await mountCovers(shell.pid, plan, setting).catch((error) => {
         shell.discard();
         throw error;
@@ -173,6 +174,8 @@ class BubblewrapScope implements ScopeSandbox {
     };
     const key = pty || takesInput ? undefined : JSON.stringify([entrance, plan]);
     const shell = (key && (await this.#spares.take(key))) || (await start());
+    // File times come from a clock that lags a little.
+    const since = Date.now() - 1000;
     try {
       const misplaced = misplacedMount(shell.pid, plan);
       if (misplaced) throw new Error(`${misplaced} changed meanwhile`);
@@ -181,11 +184,13 @@ class BubblewrapScope implements ScopeSandbox {
       this.#spares.drop();
       throw error;
     }
+    const stopCovering = keepCovered(shell.pid, view, since, setting);
     return {
       view,
       gone: shell.gone,
       run: async (order, onOutput) => shell.run(order, onOutput),
       discard: () => {
+        stopCovering();
         shell.discard();
         // Starting a process holds the keeper up, so the job's end is reported first.
         if (key) setImmediate(() => this.#spares.refill(key, start));

@@ -20,6 +20,8 @@ export function misplacedMount(pid: number, { expected }: MountPlan): string | u
   return expected.find((mount) => !isInPlace(mount))?.path;
 }
 
+export const isReadOnlyMount = (pid: number, path: string) => mountTable(pid).get(path)?.at(-1)?.readOnly === true;
+
 /** Whether the table would give a mount of `source` this name. */
 function isNameOf(name: string, source: string, table: MountTable): boolean {
   return [source, ...ancestorsOf(source)].some((mountPoint) => {

@@ -35,8 +35,8 @@ export interface SurveyRequest {
   policy: Pick<Policy, "workspaces" | "hidden">;
   profile: Profile;
   reach: JobReach;
-  /** The real path where a command starts, or the one file that a file job wants. */
-  subject: { start: string } | { file: string; access: "read" | "write" };
+  /** The real path where a command starts, or the one file that a file job wants. With `freezes`, the folders around guards become read-only. */
+  subject: { start: string; freezes?: boolean } | { file: string; access: "read" | "write" };
   /** Look at the system's folders again too. */
   afresh?: boolean;
 }
@@ -118,6 +118,7 @@ export class Survey {
     if (reach.boundedBy) view.narrowWrites(inPlaceAccess(reach.boundedBy, findings));
     if (clone) view.showClone(clone, profile.workspaces, parts?.overlaid ?? []);
     if ("file" in subject) return view.finish();
+    if (subject.freezes) view.freezeGuardedFolders();
 
     // The clone has taken the place of the rest of the owner's checkout.
     const isShown = (path: string) => !inOriginal(path) || parts?.overlaid.some((folder) => contains(folder, path));

@@ -1,7 +1,8 @@
 import { once } from "node:events";
-import { mkdirSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { Worker } from "node:worker_threads";
+import { codeOf } from "../../../common/problem.ts";
 import type { StatePaths } from "../../jobs/state-folder.ts";
 import { inFolder } from "../../policy/in-folder.ts";
 import { bundlePath } from "../../processes/own-program.ts";
@@ -24,19 +25,21 @@ export class Surveyor {
     const thread = request.reach.workspaces === "none" ? this.#ofClones : this.#ofWorkspaces;
     const view = await thread.ask(request);
     // A file job is held to the guards themselves, and needs no mount.
-    const missing = "start" in request.subject ? view.guards.filter(({ wantsFolder }) => wantsFolder) : [];
-    return missing.filter(makeFolder).length > 0 ? thread.ask(request) : view;
+    const missing = "start" in request.subject ? view.guards.filter(({ standIn }) => standIn) : [];
+    return missing.filter(makeStandIn).length > 0 ? thread.ask(request) : view;
   }
 }
 
 /** Only the main thread can work inside a folder. */
-function makeFolder({ path }: Guard): boolean {
+function makeStandIn({ path, standIn }: Guard): boolean {
   try {
-    inFolder(dirname(path), () => mkdirSync(basename(path), { mode: 0o700, recursive: true }), { create: true });
+    const name = basename(path);
+    if (standIn === "file") inFolder(dirname(path), () => writeFileSync(name, "", { flag: "wx" }));
+    else inFolder(dirname(path), () => mkdirSync(name, { mode: 0o700, recursive: true }), { create: true });
     return true;
-  } catch {
-    // It stays guarded instead.
-    return false;
+  } catch (error) {
+    // Another job has just made it, or else it stays guarded.
+    return codeOf(error) === "EEXIST";
   }
 }
 

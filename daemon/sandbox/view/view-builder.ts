@@ -1,10 +1,18 @@
-import type { Stats } from "node:fs";
-import { dirname, sep } from "node:path";
+import { readdirSync, type Stats } from "node:fs";
+import { basename, dirname, join, sep } from "node:path";
 import type { CloneReach } from "../../policy/own-folder.ts";
 import { contains } from "../../policy/real-path.ts";
 import type { Link } from "../../policy/trace.ts";
 import { type Trace, trace } from "../../policy/trace.ts";
 import { type Access, ancestorsOf, type Guard, type Rule, ruleAt, type View, type Why } from "./view.ts";
+
+/** Each entry that stays writable in a frozen folder is a mount. */
+const MAX_OPEN_IN_FROZEN = 300;
+/** Jobs must be able to add entries to git's own folders, and to the folders above Farhand's checkout. */
+const NEVER_FROZEN = /\.git\/|\/(commondir|config\.worktree|node_modules\/\.bin)$/;
+
+const standInFor = (path: string) =>
+  path.endsWith("/") ? "folder" : basename(path) === "config.worktree" ? "file" : undefined;
 
 /**
  * Collects rules in three rounds, which must come in this order: what is granted, what is hidden, what is protected.
@@ -63,7 +71,7 @@ export class ViewBuilder {
     if (blocked && stats) this.#set(real, stats, "hidden", "unlisted");
     else if (this.#rules.has(real)) return;
     else if (stats) this.#set(real, stats, "read", why);
-    else this.#guard({ path: real, why, wantsFolder: path.endsWith("/") && links.length === 0 });
+    else this.#guard({ path: real, why, standIn: links.length === 0 ? standInFor(path) : undefined });
   }
 
   /** Comes last. It leaves nothing of the owner's checkout but the hidden files in the `overlaid` folders. */
@@ -90,6 +98,23 @@ export class ViewBuilder {
       const why = ruleAt(areas, rule.path) ?? "spared";
       if (rule.access === "write" && rule.why === "workspace" && why !== "write")
         this.#rules.set(rule.path, { ...rule, access: "read", why });
+    }
+  }
+
+  /**
+   * Comes last. No mount can cover a missing file or a link, so the folder around it becomes read-only, and the entries
+   * in it stay writable. The owner can then change that file while the job runs.
+   */
+  freezeGuardedFolders(): void {
+    for (const { path, folder, standIn } of this.#guards.values()) {
+      const [around, { stats }] = [ruleAt(this.#rules, path), this.trace(folder)];
+      if (standIn || NEVER_FROZEN.test(path) || around?.access !== "write" || !stats) continue;
+      const entries = namesIn(folder).map((name) => join(folder, name));
+      for (const entry of entries.filter((entry) => !this.#rules.has(entry)).slice(0, MAX_OPEN_IN_FROZEN)) {
+        const found = this.trace(entry);
+        if (found.stats && found.links.length === 0) this.#set(entry, found.stats, "write", around.why);
+      }
+      this.#set(folder, stats, "read", "frozen");
     }
   }
 
@@ -129,5 +154,16 @@ export class ViewBuilder {
     if (this.#guards.has(guard.path) || this.accessAt(guard.path) !== "write") return;
     const folder = ancestorsOf(guard.path).find((path) => this.trace(path).stats?.isDirectory());
     if (folder) this.#guards.set(guard.path, { ...guard, folder });
+  }
+}
+
+/** Folders come first. */
+function namesIn(folder: string): string[] {
+  try {
+    const entries = readdirSync(folder, { withFileTypes: true });
+    return entries.sort((a, b) => Number(b.isDirectory()) - Number(a.isDirectory())).map(({ name }) => name);
+  } catch {
+    // It stays read-only as a whole.
+    return [];
   }
 }

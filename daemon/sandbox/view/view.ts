@@ -9,6 +9,7 @@ export type Why =
   | "spared"
   | "checkout"
   | "no-checkpoint"
+  | "frozen"
   | "elsewhere"
   | "profile"
   | "system"
@@ -45,8 +46,8 @@ export interface Guard {
   target?: string;
   /** The nearest folder above it that exists. */
   folder: string;
-  /** It should be made as an empty folder, which a mount can then cover. */
-  wantsFolder?: boolean;
+  /** It does no harm when it is empty, so it should be made, and a mount can then cover it. */
+  standIn?: "folder" | "file" | undefined;
   why: Why;
 }
 
@@ -90,6 +91,8 @@ const EXPLANATIONS: Record<Why, string> = {
   spared: "is outside the task's own folder, so the task can't change it",
   checkout: "is in another checkout, which a task in the folder around it can only read",
   "no-checkpoint": "is read-only, because it was too large for the task's checkpoint or couldn't be read",
+  frozen:
+    "lies directly in a folder where a protected file is missing or is a link, so commands can't add, remove or rename entries there",
   elsewhere: "is outside the task's own folder",
   profile: "is put off limits by the sandbox profile",
   system: "belongs to the system or a toolchain, which jobs can't change",
