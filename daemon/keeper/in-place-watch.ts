@@ -11,9 +11,9 @@ import { asText, nameOf } from "../folders/file-names.ts";
 import type { IsHidden } from "../folders/hidden.ts";
 import { attribute, changedBy } from "../folders/in-place/authors.ts";
 import { targetsOf } from "../folders/in-place/command-targets.ts";
-import { differencesAt, differencesIn } from "../folders/in-place/differences.ts";
-import { addToHistory, readHistory } from "../folders/in-place/history.ts";
-import { keepOwnersEdits } from "../folders/in-place/keep-owners-edits.ts";
+import { type Difference, differencesAt, differencesIn } from "../folders/in-place/differences.ts";
+import { addToHistory, type RunningCommand, readHistory } from "../folders/in-place/history.ts";
+import { keepOwnersEdits, keepUnsureEdits } from "../folders/in-place/keep-owners-edits.ts";
 import type { Journal } from "../jobs/journal.ts";
 import { hasHiddenName, hiddenTest } from "../policy/hidden-names.ts";
 import { readBounds } from "../policy/in-place-bounds.ts";
@@ -75,7 +75,7 @@ export class InPlaceWatch {
       !command && moment === "after"
         ? differences.map((difference) => changedBy("task", difference))
         : history.running.length > 0
-          ? attribute(top, differences, history.running)
+          ? await this.#duringCommands(own, top, differences, history.running)
           : await keepOwnersEdits(own, bounds, differences);
     // A command whose keeper was killed has no look after it, and is dropped here.
     const running = history.running.filter(
@@ -86,6 +86,12 @@ export class InPlaceWatch {
       running.push({ jobId, startedAt: Date.now(), ...targets });
     }
     addToHistory(own, { files, running });
+  }
+
+  #duringCommands(own: string, top: string, differences: Difference[], running: RunningCommand[]) {
+    const latest = differences.map((difference) => ({ ...difference, known: { ...difference.known, by: undefined } }));
+    const tasks = attribute(top, latest, running).flatMap(([name, { by }]) => (by === "task" ? [name] : []));
+    return keepUnsureEdits(own, top, attribute(top, differences, running), new Set(tasks));
   }
 
   #hiddenTest(top: string): IsHidden {

@@ -72,7 +72,7 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
     expect(sh("git status --short; cat b.txt", "later")).toBe("b\n");
   });
 
-  test("in a checkout, ignored files are listed and undone too", async () => {
+  test("in a checkout, ignored files are listed and undone too, and so is a removed history", async () => {
     const { run, sh } = await startProject(`${repository("shop")}; cd shop; echo rows > db.sqlite3; echo mine >> a.txt
       mkdir -p node_modules/x; echo dep > node_modules/x/i.js; echo draft > draft`);
     const before = sh(EVERYTHING, "shop");
@@ -83,8 +83,15 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
     );
     expect(task.news()[2]).toContain("code 0");
     expect((await task.cli("diff")).stdout).toMatch(/deleted {2}db.sqlite3[\s\S]*added {4}out\/report.html/);
+    expect((await task.cli("diff")).stdout).toMatch(/Before the task, main was at \w+\./);
     await task.cli("undo");
     expect(sh(EVERYTHING, "shop")).toBe(before);
+
+    const history = () => sh("git log --all --oneline; git status --short; git fsck", "shop");
+    const intact = history();
+    const wrecking = await run({ folder: "shop", place: "in_place" }, start("rm -rf .git"));
+    await wrecking.cli("undo");
+    expect(history()).toBe(intact);
   });
 
   test("undo leaves the owner's edits, whenever they were made, and asks where it can't tell", async () => {
@@ -121,6 +128,17 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
       ...["both task owner", "built x x", "clash owner 20", "during 1 owner", "first task owner"],
       ...["later task owner", "task task 20"],
     ]);
+  });
+
+  test("an edit that the owner makes beside a running server outlasts the task's overwriting it", async () => {
+    const { run, sh } = await startProject("mkdir n; echo first > n/a");
+    const task = await run(
+      { folder: "n" },
+      start("echo up; sleep 600", { until: "up" }),
+      meanwhile(() => sh("echo mine > n/a"), start("echo task > a")),
+    );
+    const [, copy] = /may have your edits, is in (.*)\)/.exec((await task.cli("diff")).stdout);
+    expect(sh(`cat '${copy}'`)).toBe("mine\n");
   });
 
   test("what is too large for the checkpoint is read-only, until it narrows its folder or the owner says yes", async () => {

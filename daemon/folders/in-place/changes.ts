@@ -1,5 +1,5 @@
 /** The changes in the owner's folder that are, or may be, the task's. */
-import { closeSync, openSync, readlinkSync, readSync } from "node:fs";
+import { closeSync, constants, openSync, readlinkSync, readSync } from "node:fs";
 import type { FolderOrder } from "../../../common/gen/farhand/v1/folder_pb.ts";
 import type { InPlaceBounds } from "../../policy/in-place-bounds.ts";
 import { fileAt } from "../copy.ts";
@@ -7,6 +7,7 @@ import { type Name, pathOf } from "../file-names.ts";
 import { hiddenIn } from "../hidden.ts";
 import { attribute } from "./authors.ts";
 import { differencesIn, MAX_KNOWN_FILES } from "./differences.ts";
+import { isHistoryDamaged, movedBranches } from "./git-history.ts";
 import { inPlaceFiles, isFolderMode, readHistory } from "./history.ts";
 import { foldersAbove } from "./walk.ts";
 
@@ -14,14 +15,15 @@ const CHUNK_BYTES = 2 ** 16;
 
 export interface Change {
   name: Name;
-  /** A cache is a change only if it was removed. */
-  kind: "file" | "folder" | "cache";
+  /** A cache is a change only if it was removed, and the checkout's history only if git can no longer read it. */
+  kind: "file" | "folder" | "cache" | "history";
   /** Types and modes. Zero means that it is missing. */
   before: number;
   after: number;
   /** Of the task's version. */
   stamp: string;
   isUnsure: boolean;
+  /** An earlier version, which may hold edits of the owner's, has been copied aside. */
   isRescued?: boolean | undefined;
   /** "moving" lasts from just before an undo or apply changes the file until just after. */
   state: "in" | "moving" | "out";
@@ -33,6 +35,7 @@ export interface Changes {
   folders: Change[];
   /** Caches that were removed, and that the checkpoint doesn't have. */
   lostCaches: Name[];
+  movedBranches: string[];
   isIncomplete: boolean;
 }
 
@@ -44,8 +47,9 @@ export async function findChanges(bounds: InPlaceBounds, order: FolderOrder): Pr
   for (const [name, record] of attribute(top, differences, history.running)) history.files.set(name, record);
 
   const [all, lostCaches]: [Change[], Name[]] = [[], []];
-  for (const [name, { saved, mode, stamp, by, kind, isRescued }] of history.files) {
+  for (const [name, { saved, mode, stamp, by, kind, rescued }] of history.files) {
     if (!by || by === "owner" || kind === "private" || isHidden(name, isFolderMode(mode || saved))) continue;
+    const isRescued = rescued !== undefined && rescued !== stamp;
     const add = (kind: Change["kind"], before: number, after: number) =>
       all.push({ name, kind, before, after, stamp, isUnsure: by === "unsure", isRescued, state: "in" });
     if (kind === "cache") {
@@ -59,6 +63,17 @@ export async function findChanges(bounds: InPlaceBounds, order: FolderOrder): Pr
     if (before !== after || (before && !isSameEntry(stored.before, top, name))) add("file", before, after);
   }
 
+  if (await isHistoryDamaged(order.own, top))
+    all.push({
+      name: ".git",
+      kind: "history",
+      before: constants.S_IFDIR,
+      after: 0,
+      stamp: "",
+      isUnsure: false,
+      state: "in",
+    });
+
   all.sort((a, b) => (a.name < b.name ? -1 : 1));
   const above = new Set(all.flatMap(({ name }) => foldersAbove(name)));
   const isImplied = ({ name, kind, before, after }: Change) =>
@@ -67,6 +82,7 @@ export async function findChanges(bounds: InPlaceBounds, order: FolderOrder): Pr
     changes: all.filter((change) => !isImplied(change)),
     folders: all.filter(isImplied),
     lostCaches,
+    movedBranches: await movedBranches(order.own, top),
     isIncomplete: history.files.size >= MAX_KNOWN_FILES,
   };
 }

@@ -24,8 +24,10 @@ export interface FileRecord {
   by?: Author | undefined;
   /** Nothing looks inside such an entry. "private" is a hidden file or git's own folder. */
   kind?: "cache" | "private" | undefined;
-  /** The owner edited it after the task did, and that version has been copied aside. */
-  isRescued?: boolean | undefined;
+  /** The stamp of a version that has been copied aside, because it holds or may hold edits of the owner's. */
+  rescued?: string | undefined;
+  /** That version is surely the owner's. */
+  isOwnersRescued?: boolean | undefined;
 }
 
 export interface RunningCommand extends Targets {

@@ -11,11 +11,14 @@ import { areaOf, type InPlaceBounds, MAX_LARGE_AREAS, writeBounds } from "../../
 import { asText, type Name, parentOf, pathOf, statOf } from "../file-names.ts";
 import { changedBy } from "./authors.ts";
 import type { Difference } from "./differences.ts";
-import { type FileRecord, inPlaceFiles } from "./history.ts";
+import { type FileRecord, inPlaceFiles, isFileMode } from "./history.ts";
 import { lastPartOf, makeWay } from "./walk.ts";
 
 /** For one look. A file beyond that becomes read-only to jobs. */
 const MAX_BYTES = 256 * 2 ** 20;
+/** For one look. Most such files are a build's output, so only a few small ones are kept. */
+const MAX_UNSURE_FILES = 200;
+const MAX_UNSURE_FILE_BYTES = 2 ** 20;
 
 /** Gives the files' new records. */
 export async function keepOwnersEdits(own: string, bounds: InPlaceBounds, differences: Difference[]) {
@@ -40,7 +43,8 @@ export async function keepOwnersEdits(own: string, bounds: InPlaceBounds, differ
       continue;
     }
     if (needsCopy) room -= stats.size;
-    if (isShared) records.push([name, { ...record, isRescued: needsCopy || record.isRescued }]);
+    if (isShared)
+      records.push([name, needsCopy ? { ...record, rescued: record.stamp, isOwnersRescued: true } : record]);
     else records.push([name, { ...record, saved: record.kind ? 0 : record.mode, by: undefined }]);
   }
 
@@ -51,6 +55,21 @@ export async function keepOwnersEdits(own: string, bounds: InPlaceBounds, differ
     );
   }
   if (JSON.stringify([...areas]) !== areasBefore) writeBounds(own, bounds);
+  return records;
+}
+
+/** Copies aside what the owner may have saved while a command ran. `tasks` are the files whose latest change is surely the task's. */
+export async function keepUnsureEdits(own: string, top: string, records: [Name, FileRecord][], tasks: Set<Name>) {
+  const unsure = records
+    .filter(([name]) => !tasks.has(name))
+    .filter(
+      ([, { by, mode, kind, isOwnersRescued }]) => by === "unsure" && isFileMode(mode) && !kind && !isOwnersRescued,
+    )
+    .sort(([, a], [, b]) => Math.sign(b.saved) - Math.sign(a.saved));
+  for (const [name, record] of unsure.slice(0, MAX_UNSURE_FILES)) {
+    const isSmall = (statOf(top, name)?.size ?? 0) <= MAX_UNSURE_FILE_BYTES;
+    if (isSmall && (await copyOut(top, inPlaceFiles(own).rescued, name))) record.rescued = record.stamp;
+  }
   return records;
 }
 

@@ -8,11 +8,13 @@ import { create } from "@bufbuild/protobuf";
 import { writePrivateFile } from "../../../common/atomic-write.ts";
 import { type InPlaceMove, type InPlaceMoved, InPlaceMovedSchema } from "../../../common/gen/farhand/v1/in_place_pb.ts";
 import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
+import { readBounds } from "../../policy/in-place-bounds.ts";
 import { copyBetween, copyEntry, fileAt, hasPlainWay } from "../copy.ts";
 import { asText, type Name, nameOf, parentOf, pathOf, statOf } from "../file-names.ts";
 import { gitIn, succeeds } from "../git.ts";
 import { scratchFolder } from "../raw-git.ts";
 import { type Change, type Changes, isSameEntry } from "./changes.ts";
+import { restoreGitHistory } from "./git-history.ts";
 import { inPlaceFiles, isFileMode, stampOf } from "./history.ts";
 import { readSealed } from "./review.ts";
 import { childOf, entryAt, foldersAbove, isWithin, makeWay, treeOf } from "./walk.ts";
@@ -26,6 +28,7 @@ type Side = "before" | "after";
 
 interface Move extends Record<Side, string> {
   top: string;
+  own: string;
   from: Side;
   to: Side;
   /** The implied changes of folders, by name. */
@@ -55,7 +58,14 @@ export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own
   record();
 
   const [from, to]: [Side, Side] = undo ? ["after", "before"] : ["before", "after"];
-  const move = { ...stored, top, from, to, folders: new Map(sealed.folders.map((folder) => [folder.name, folder])) };
+  const move = {
+    ...stored,
+    top,
+    own,
+    from,
+    to,
+    folders: new Map(sealed.folders.map((folder) => [folder.name, folder])),
+  };
   const [moved, conflicting, failed]: [string[], string[], string[]] = [[], [], []];
   // Removals come early, because a folder may take a file's place, or the other way round.
   const rank = (change: Change) => (change.kind === "folder" && change[from] && change[to] ? 0 : change[to] ? 2 : 1);
@@ -87,6 +97,7 @@ export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own
 async function moveOne(change: Change, move: Move, insists: boolean): Promise<boolean> {
   const { name, kind } = change;
   const { top, from, to } = move;
+  if (kind === "history") return moveHistory(move);
   if (!hasPlainWay(top, name)) return !change[to];
   rmSync(pathOf(top, childOf(parentOf(name), DRAFT)), { recursive: true, force: true });
   if (kind !== "file") return kind === "folder" ? moveFolder(change, move) : moveCache(change, move);
@@ -179,6 +190,13 @@ function moveCache({ name }: Change, move: Move): boolean {
     else copyEntry(pathOf(before, inner), path, stats);
   }
   renameSync(pathOf(top, draft), pathOf(top, name));
+  return true;
+}
+
+/** An apply doesn't damage the repository again. */
+function moveHistory({ own, to }: Move): boolean {
+  const gitFolder = readBounds(own)?.gitFolder;
+  if (to === "before" && gitFolder) restoreGitHistory(own, gitFolder);
   return true;
 }
 

@@ -20,7 +20,7 @@ import {
   readBounds,
   writeBounds,
 } from "../../policy/in-place-bounds.ts";
-import { contains } from "../../policy/real-path.ts";
+import { contains, realPath } from "../../policy/real-path.ts";
 import { removeFolder } from "../../sandbox/scope-folders.ts";
 import { asText, firstFew, type Name, nameOf } from "../file-names.ts";
 import { hiddenIn } from "../hidden.ts";
@@ -28,6 +28,7 @@ import { readProjectFiles } from "../project-files.ts";
 import { indexOf, openRepository, unfinishedOperation } from "../repository.ts";
 import { findChanges } from "./changes.ts";
 import { FULL_SIZE, QUICK_SIZE, saveFolder } from "./checkpoint.ts";
+import { saveGitHistory } from "./git-history.ts";
 import { inPlaceFiles } from "./history.ts";
 import { repositoriesNear } from "./repositories-near.ts";
 import { refillCheckpoint } from "./trim.ts";
@@ -54,6 +55,7 @@ export async function prepareInPlace(
     rmSync(boundsFile(own), { force: true });
     await removeFolder(inPlaceFolder(own));
     mkdirSync(inPlaceFiles(own).before, { recursive: true });
+    if (repository) await saveGitHistory(own, repository);
   }
 
   const bounds = kept ?? { top, gitFolder: repository?.commonFolder, areas: new Map() };
@@ -77,6 +79,7 @@ export async function prepareInPlace(
   return create(PreparedSchema, {
     ...{ kind: repository ? FolderKind.IN_PLACE : FolderKind.PLAIN, path: here, top, origin: top, ...files },
     notes: [...(operation ? [`The owner is in the middle of ${operation} here.`] : []), ...files.notes],
+    objectFolders: repository ? [realPath(join(repository.commonFolder, "objects"))] : [],
     repositories: repository ? [] : repositoriesNear(here),
     inPlace: { tooLarge: named("large"), withoutUndo: named("unsaved") },
   });

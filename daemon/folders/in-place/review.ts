@@ -118,7 +118,7 @@ async function writeDiff(top: string, changes: Change[], to: Record<"before" | "
 }
 
 function listOf(
-  { changes, lostCaches, isIncomplete }: Changes,
+  { changes, lostCaches, movedBranches, isIncomplete }: Changes,
   counts: Counts,
   bounds: InPlaceBounds,
   rescued: string,
@@ -129,7 +129,7 @@ function listOf(
     const remarks = [
       added + removed > 0 && `+${added} -${removed}`,
       before && after && before !== after && `mode ${modes.join(" to ")}`,
-      isRescued && `(you edited it too; that version is in ${join(rescued, asText(name))})`,
+      isRescued && `(an earlier version, which may have your edits, is in ${join(rescued, asText(name))})`,
     ];
     const verb = !before ? "added  " : after ? "changed" : "deleted";
     return [`  ${verb}`, shown(name) + (kind === "folder" ? "/" : ""), ...remarks].filter(Boolean).join("  ");
@@ -143,6 +143,7 @@ function listOf(
     section(`Changed by the task in ${bounds.top}:`, false),
     section("Changed while the task's commands ran, by them or by you. Undo asks about these:", true),
     lostCaches.length > 0 && `Removed, and left for your tools to make again: ${firstFew(lostCaches.map(shown))}.`,
+    movedBranches.length > 0 && `Undo doesn't move branches back. Before the task, ${firstFew(movedBranches)}.`,
     unsaved.length > 0 && `As you approved, changes in these aren't listed or undone: ${firstFew(unsaved)}.`,
     isIncomplete && "The folder now has too many files for all the new ones to be listed.",
   ];

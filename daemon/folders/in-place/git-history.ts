@@ -1,0 +1,62 @@
+/**
+ * A task in the owner's checkout may commit, so it can also damage the repository. The checkpoint has a copy of the
+ * branches, and the keeper links the objects beside it.
+ */
+import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { inPlaceFolder } from "../../policy/in-place-bounds.ts";
+import { borrowedObjects } from "../borrow-objects.ts";
+import { type Git, lines, orNothing, repositoryAt, succeeds } from "../git.ts";
+import { headOf, type Repository } from "../repository.ts";
+
+const SAVED_PARTS = ["HEAD", "index", "packed-refs", "refs", "reftable", "logs", "shallow", "info", "worktrees"];
+
+const savedIn = (own: string) => ({
+  parts: join(inPlaceFolder(own), "git"),
+  head: join(inPlaceFolder(own), "git-head"),
+  branches: join(inPlaceFolder(own), "git-branches"),
+});
+
+/** As "NAME was at COMMIT". */
+const branchesOf = (git: Git) =>
+  lines(orNothing(git(["for-each-ref", "--format=%(refname:short) was at %(objectname)", "refs/heads", "refs/stash"])));
+
+export async function saveGitHistory(own: string, { git, commonFolder }: Repository): Promise<void> {
+  const saved = savedIn(own);
+  copyMissing(commonFolder, saved.parts, SAVED_PARTS);
+  writeFileSync(saved.head, await headOf(git));
+  writeFileSync(saved.branches, (await branchesOf(git)).join("\n"));
+}
+
+/** Whether git can no longer read the repository, or the commit that was checked out. */
+export async function isHistoryDamaged(own: string, top: string): Promise<boolean> {
+  const { head } = savedIn(own);
+  if (!existsSync(head)) return false;
+  const commit = readFileSync(head, "utf8");
+  const withoutLoans = { env: { GIT_ALTERNATE_OBJECT_DIRECTORIES: "" } };
+  return !(await succeeds(repositoryAt(top)(commit ? ["cat-file", "-e", commit] : ["rev-parse"], withoutLoans)));
+}
+
+/** Where the branches and the stash were that have since moved or gone. */
+export async function movedBranches(own: string, top: string): Promise<string[]> {
+  const { branches } = savedIn(own);
+  if (!existsSync(branches)) return [];
+  const now = new Set(await branchesOf(repositoryAt(top)));
+  return readFileSync(branches, "utf8")
+    .split("\n")
+    .filter((branch) => branch && !now.has(branch));
+}
+
+/** Only adds files, so it takes nothing from the owner. */
+export function restoreGitHistory(own: string, gitFolder: string): void {
+  const { parts } = savedIn(own);
+  copyMissing(borrowedObjects(own, 0), join(gitFolder, "objects"), ["."]);
+  // HEAD comes last, so that a repeat after a crash still finds it missing.
+  if (!existsSync(join(gitFolder, "HEAD"))) copyMissing(parts, gitFolder, SAVED_PARTS.toReversed());
+}
+
+function copyMissing(from: string, to: string, parts: string[]): void {
+  mkdirSync(to, { recursive: true });
+  for (const part of parts.filter((part) => existsSync(join(from, part))))
+    cpSync(join(from, part), join(to, part), { recursive: true, force: false, verbatimSymlinks: true });
+}
