@@ -1,5 +1,5 @@
 /** An approval as the owner is shown it, on the machine or at the brain: all that the job would do. */
-import type { FolderWork } from "./gen/farhand/v1/folder_pb.ts";
+import { type FolderWork, Land_Mode } from "./gen/farhand/v1/folder_pb.ts";
 import { type Job, Trust } from "./gen/farhand/v1/job_pb.ts";
 import { needsInWords } from "./needs.ts";
 import { exactLine } from "./visible.ts";
@@ -61,7 +61,12 @@ function operationOf({ operation: { case: operation, value } }: Job, path: strin
 
 function folderWorkInWords({ work }: FolderWork): string {
   if (work.case === "inPlaceMove") return `Farhand's folder program: ${work.value.undo ? "undo" : "apply"}`;
-  const action = work.case === "apply" && work.value.undo ? "undo" : work.case;
+  const action =
+    work.case === "land"
+      ? Land_Mode[work.value.mode].toLowerCase()
+      : work.case === "apply" && work.value.undo
+        ? "undo"
+        : work.case;
   return `Farhand's folder program: ${action}`;
 }
 

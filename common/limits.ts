@@ -31,3 +31,5 @@ export const MAX_ATTACHMENT_BYTES = 25 * 1024 * 1024;
 export const MAX_ATTACHMENTS = 10;
 /** How the reason of a job that ran out of time begins. */
 export const TIMED_OUT = "Timed out";
+/** How the folder program says that a task's changes conflict with the owner's. */
+export const CONFLICT_EXIT_CODE = 3;

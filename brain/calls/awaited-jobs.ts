@@ -4,7 +4,7 @@ import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
-import { workplaceOf } from "../tasks/folder-record.ts";
+import { getFolder, profileOf, workplaceOf } from "../tasks/folder-record.ts";
 import { presetOf } from "../tasks/presets.ts";
 import { getTask } from "../tasks/tasks.ts";
 import { blockedJobIds, countRefusal, followApprovals } from "./approval-waits.ts";
@@ -48,7 +48,7 @@ export async function createTaskJob(
     ...(await workplaceOf(tx.db, task, isOwnersCommand)),
     machineId,
     trust,
-    profile,
+    profile: profileOf(task, await getFolder(tx.db, taskId)),
     scope: taskId,
   });
 }

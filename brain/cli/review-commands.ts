@@ -3,19 +3,23 @@ import type { Command } from "commander";
 import { command } from "./declare.ts";
 
 const VERDICTS = {
-  accept: "Accept a task's changes. Those in a clone are applied, unless they are all pushed.",
-  apply: "Bring a task's changes into your checkout, uncommitted. A conflict changes nothing.",
+  accept: "Take a task's work: its commits go on your branch, and the rest arrives uncommitted.",
+  apply: "Bring only a task's files into your checkout, uncommitted.",
+  resolve: "Have a task's Worker resolve its conflicts with your checkout.",
   undo: "Take a task's changes out of your checkout again.",
   discard: "Give up a task's changes.",
 };
 
 export function addReviewCommands(task: Command): void {
-  command(task, "diff [id]", "Show what a task has changed.", "farhand task diff task_5k2m9x0d").action(async (id) =>
-    (await import("./commands/review.ts")).diff(id),
-  );
+  command(task, "diff [id]", "Show what a task has changed.", "farhand task diff task_5k2m9x0d")
+    .option("--stat", "only its commits and the list of files")
+    .action(async (id, options) => (await import("./commands/review.ts")).diff(id, options));
   for (const [verdict, description] of Object.entries(VERDICTS)) {
     const giving = command(task, `${verdict} [id]`, description, `farhand task ${verdict} task_5k2m9x0d`);
-    if (verdict !== "discard") giving.option("--into <dir>", "the full path of your checkout, if it has moved");
+    if (verdict === "accept" || verdict === "apply")
+      giving.option("--markers", "take files that conflict, with markers");
+    if (verdict !== "discard" && verdict !== "resolve")
+      giving.option("--into <dir>", "the full path of your checkout, if it has moved");
     if (verdict === "undo" || verdict === "apply")
       giving.argument("[paths...]", "for a task that worked in place: only these, relative to its folder");
     giving.action(async (id) =>

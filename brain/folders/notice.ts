@@ -3,12 +3,12 @@ import { FolderKind, type Prepared } from "../../common/gen/farhand/v1/folder_pb
 import { branchOf, type Folder } from "../tasks/folder-record.ts";
 import { inPlaceInWords } from "./in-place-notice.ts";
 
-export function folderNotice(folder: Folder, prepared: Prepared): string {
+export function folderNotice(folder: Folder, prepared: Prepared, isThrowaway: boolean): string {
   const { path, top, origin, keepsPath, notes, rules, skills } = prepared;
   const shown = keepsPath ? origin + path.slice(top.length) : path;
   const skillLines = skills.map(({ name, description, path }) => `${name}: ${description} (${path})`);
   return [
-    `[Your folder: ${shown}, ${[placeInWords(folder, prepared), ...notes].join("\n")}]`,
+    `[Your folder: ${shown}, ${[placeInWords(folder, prepared, isThrowaway), ...notes].join("\n")}]`,
     ...rules.map(({ path, text, isCut }) => {
       const rest = isCut ? "\n[Read the file for the rest.]" : "";
       return `[The project's rules, from ${path}. Follow them where your brief doesn't say otherwise.]\n${text}${rest}`;
@@ -19,7 +19,7 @@ export function folderNotice(folder: Folder, prepared: Prepared): string {
   ].join("\n\n");
 }
 
-function placeInWords(folder: Folder, prepared: Prepared): string {
+function placeInWords(folder: Folder, prepared: Prepared, isThrowaway: boolean): string {
   const { kind, origin, keepsPath, hasUncommitted, ignored, linked } = prepared;
   if (kind === FolderKind.SCRATCH) return "a scratch one. The workspaces are read-only.";
   if (kind !== FolderKind.CLONE) return inPlaceInWords(prepared);
@@ -28,12 +28,13 @@ function placeInWords(folder: Folder, prepared: Prepared): string {
     keepsPath
       ? "You see it at the checkout's path, but nothing that you write reaches the owner's."
       : "Leave the original alone.",
-    hasUncommitted && "The owner's uncommitted changes are here too: don't commit them unasked.",
-    ignored.length > 0 && `You have your own copy of what git ignores, such as ${ignored.join(", ")}.`,
+    hasUncommitted &&
+      "The owner's uncommitted changes are here too, and are left out of your commits. Only if asked to commit them, first run git config farhand.commitOwnersWork true.",
+    ignored.length > 0 && `What git ignores is here too, and yours to change, such as ${ignored.join(", ")}.`,
     folder.outsiders === 1 && "It has only what is committed.",
     linked.length > 0 && `You can also read ${linked.join(", ")}.`,
     folder.outsiders === 0 && "To read another folder of a workspace, use access {folder}.",
-    "The owner reviews your changes and applies them. Files that git ignores aren't kept.",
+    !isThrowaway && "The owner reviews your commits and other changes, and accepts them.",
   ];
   return sentences.filter(Boolean).join(" ");
 }

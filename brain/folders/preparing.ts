@@ -12,11 +12,12 @@ import type { Tx } from "../store/store.ts";
 import {
   branchOf,
   changeFolder,
-  cloneOf,
   type Folder,
   getFolder,
   holderOf,
   inPlaceOf,
+  isThrowaway,
+  profileOf,
   reachInClone,
 } from "../tasks/folder-record.ts";
 import { presetOf } from "../tasks/presets.ts";
@@ -37,15 +38,23 @@ export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void>
   }
   const wanted = WIRE_KINDS[place === "own" ? "clone" : place];
   const inPlace = { isDefaultFolder: asked === "", withoutUndo: inPlaceOf(folder)?.withoutUndo ?? false };
-  const checkpoint = checkpointFor(folder);
-  const value = { wanted, committedOnly: outsiders === 1, branch: branchOf(folder), checkpoint, inPlace };
-  // A clone that is complete needs nothing more from the original, which may have moved.
-  const start = cloneOf(folder)
-    ? { folder: folder.top, reach: Reach.OWN_FOLDER_ONLY }
-    : { folder: asked, reach: Reach.OWN_FOLDER };
+  const checkout = getsOwnersNews(task, folder) ? folder.origin : "";
+  const value = {
+    ...{ wanted, committedOnly: outsiders === 1, branch: branchOf(folder), checkpoint: checkpointFor(folder) },
+    ...{ inPlace, checkout, round: folder.noticeSeq ?? 0 },
+  };
+  // A clone that is complete is prepared from inside, because the original may have moved.
+  const start = {
+    folder: folder.clone ? folder.top : asked,
+    reach: folder.clone && !checkout ? Reach.OWN_FOLDER_ONLY : Reach.OWN_FOLDER,
+  };
   const job = { ...start, summary: "Prepare the task's folder", work: { case: "prepare", value } } as const;
   await awaitChore(tx, "prepare", await startFolderJob(tx, task, job));
 }
+
+/** Whether a clone that is taken up again is brought up to date. An outsider must not get what the owner hasn't committed. */
+const getsOwnersNews = ({ trust }: Task, { clone, outsiders, inCheckout }: Folder) =>
+  clone !== null && (outsiders ? !inCheckout : trust === "owner");
 
 /** A task that was sent back goes on from its last changes. Those that the owner already has get a new checkpoint. */
 function checkpointFor({ state, changes, place, kind, inCheckout }: Folder): Prepare_Checkpoint {
@@ -92,7 +101,7 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
     inCheckout: kind === "in_place" || prepared.inPlace ? 1 : 0,
     inPlace: prepared.inPlace ? "{}" : null,
   });
-  const notice = folderNotice(folder, prepared);
+  const notice = folderNotice(folder, prepared, isThrowaway(task, await getFolder(tx.db, task.id)));
   if (prepared.setup && folder.kind !== "clone") return startSetup(tx, task, prepared, notice);
   await begin(tx, task, notice);
 }
@@ -100,10 +109,11 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
 /** The project's own script is an ordinary command, so it runs at most once. */
 async function startSetup(tx: Tx, task: Task, { setup }: Prepared, notice: string): Promise<void> {
   await changeFolder(tx, task.id, { notice });
+  const folder = await getFolder(tx.db, task.id);
   const { id: scope, machineId, trust } = task;
   const job = await createJob(tx, {
-    ...{ scope, machineId, trust, profile: presetOf(task).profile, summary: ".farhand/setup", isChore: true },
-    ...reachInClone(await getFolder(tx.db, scope)),
+    ...{ scope, machineId, trust, profile: profileOf(task, folder), summary: ".farhand/setup", isChore: true },
+    ...reachInClone(folder),
     folder: "",
     operation: { case: "command", value: { line: setup, timeoutSeconds: SETUP_SECONDS } },
   });

@@ -2,33 +2,49 @@
 
 import { dirname } from "node:path/posix";
 import { counted } from "../../common/amounts.ts";
-import { AppliedSchema, Compare_Purpose, type Sealed, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { Compare_Purpose, type Sealed, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Job } from "../machines/jobs.ts";
 import { getMachine } from "../machines/machines.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
-import { branchOf, changeFolder, type Folder, getFolder, holderOf } from "../tasks/folder-record.ts";
+import { changeFolder, type Folder, getFolder, holderOf } from "../tasks/folder-record.ts";
+import { reopenTask } from "../tasks/reopen.ts";
 import type { Task } from "../tasks/tasks.ts";
 import { alertOwner } from "../threads/notices.ts";
 import { awaitChore, complaintOf, resultOf, startFolderJob, succeeded, WIRE_KINDS } from "./folder-jobs.ts";
 import { afterMove, moveInPlace, startMove } from "./in-place.ts";
+import {
+  afterLanding,
+  isConflict,
+  type LandOrder,
+  landOrderOf,
+  RESOLVE_REQUEST,
+  startLanding,
+  waysOn,
+} from "./landing.ts";
 import { howToUpgrade } from "./upgrade-wait.ts";
 
 /** How long the owner has to change their mind. */
 const KEPT_MS = 7 * 24 * 60 * 60_000;
 const MAX_NAMED_FILES = 5;
 
-export const VERDICTS = ["accept", "apply", "undo", "discard"] as const;
+export const VERDICTS = ["accept", "apply", "undo", "discard", "resolve"] as const;
 type Verdict = (typeof VERDICTS)[number];
 
-function compare(tx: Tx, task: Task, { kind, top, clone }: Folder, purpose: Compare_Purpose): Promise<Job> {
+function compare(
+  tx: Tx,
+  task: Task,
+  { kind, top, clone }: Folder,
+  purpose: Compare_Purpose,
+  statOnly = false,
+): Promise<Job> {
   return startFolderJob(tx, task, {
     summary: purpose === Compare_Purpose.SHOW_SEALED ? "Show the task's changes" : "Find the task's changes",
     folder: top,
     // A clone that an earlier release made reads its objects from the original.
     reach: clone || kind === "scratch" ? Reach.OWN_FOLDER_ONLY : Reach.OWN_FOLDER,
-    work: { case: "compare", value: { kind: WIRE_KINDS[kind ?? "plain"], purpose } },
+    work: { case: "compare", value: { kind: WIRE_KINDS[kind ?? "plain"], purpose, statOnly } },
   });
 }
 
@@ -36,9 +52,14 @@ export async function seal(tx: Tx, task: Task, folder: Folder): Promise<Job> {
   return awaitChore(tx, "seal", await compare(tx, task, folder, Compare_Purpose.SEAL));
 }
 
-function sizeInWords({ files, addedLines, removedLines, commits }: Sealed, { kind }: Folder): string {
+function sizeInWords({ files, addedLines, removedLines, commits, products }: Sealed, { kind }: Folder): string {
   const lines = kind === "scratch" ? "" : ` +${addedLines} -${removedLines}`;
-  return `${counted(files, "file")}${lines}${commits > 0 ? `, ${counted(commits, "unpushed commit")}` : ""}`;
+  const sizes = [
+    counted(files, "file") + lines,
+    commits > 0 && counted(commits, "unpushed commit"),
+    products > 0 && counted(products, "ignored file"),
+  ];
+  return sizes.filter(Boolean).join(", ");
 }
 
 export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job): Promise<void> {
@@ -50,8 +71,11 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
   await changeFolder(tx, id, { changes, reverted, pushed: pushed ? 1 : 0 });
   if (task.endedAt === null) return;
   await changeFolder(tx, id, { state: "sealed" });
-  if (sealed && sealed.files + sealed.commits === 0 && !hasFilesBeside)
-    return changeFolder(tx, id, { changes: null, removeAt: tx.now });
+  if (sealed && sealed.files + sealed.commits + sealed.products === 0 && !hasFilesBeside) {
+    // What the owner took from it earlier can still be undone.
+    const earlier = { review: "accepted", inCheckout: 1, removeAt: tx.now + KEPT_MS } as const;
+    return changeFolder(tx, id, { changes: null, removeAt: tx.now, ...(folder.landings > 0 && earlier) });
+  }
   if (task.isAhead) return changeFolder(tx, id, { review: "discarded", removeAt: tx.now + KEPT_MS });
 
   await changeFolder(tx, id, { review: "pending" });
@@ -97,11 +121,11 @@ async function folderWithChanges(tx: Tx, task: Task): Promise<Folder> {
 }
 
 /** The job's output is the diff. */
-export async function showDiff(tx: Tx, task: Task): Promise<Job> {
+export async function showDiff(tx: Tx, task: Task, statOnly: boolean): Promise<Job> {
   const folder = await folderWithChanges(tx, task);
   await requireFolderProgram(tx, task);
   const isSealed = folder.state === "sealed" && folder.changes;
-  return compare(tx, task, folder, isSealed ? Compare_Purpose.SHOW_SEALED : Compare_Purpose.UNSPECIFIED);
+  return compare(tx, task, folder, isSealed ? Compare_Purpose.SHOW_SEALED : Compare_Purpose.UNSPECIFIED, statOnly);
 }
 
 async function requireFolderProgram(tx: Tx, { machineId }: Task): Promise<void> {
@@ -109,16 +133,23 @@ async function requireFolderProgram(tx: Tx, { machineId }: Task): Promise<void> 
   if (needsUpgrade) throw new Rejection("conflict", `${howToUpgrade(name)} The task's changes are kept until then.`);
 }
 
+interface VerdictOptions {
+  /** The new place of a checkout that has moved. */
+  into?: string | undefined;
+  /** Takes changes that conflict, with markers. */
+  markers?: boolean | undefined;
+  /** Only these, of changes that were made in place. */
+  paths?: string[] | undefined;
+}
+
 /**
  * Returns the job that carries it out, if it takes one. Changes that couldn't be listed are first looked for again.
- * `into` is the new place of a checkout that has moved.
  */
 export async function giveVerdict(
   tx: Tx,
   task: Task,
   verdict: Verdict,
-  into?: string,
-  paths: string[] = [],
+  options: VerdictOptions = {},
 ): Promise<Job | undefined> {
   if (task.endedAt === null) throw new Rejection("conflict", `${task.id} hasn't ended. Wait for it, or stop it first.`);
   const folder = verdict === "discard" ? await getFolder(tx.db, task.id) : await folderWithChanges(tx, task);
@@ -128,51 +159,66 @@ export async function giveVerdict(
   if ((folder.chore || state === "ready") && !isGone)
     throw new Rejection("conflict", `The machine isn't done with the folder of ${task.id} yet. Try again when it is.`);
   if (!folder.review) throw new Rejection("conflict", `${task.id} has no changes.`);
+  const { paths = [] } = options;
   if (paths.length > 0 && !folder.inPlace)
     throw new Rejection("invalid", "Only changes that were made in place can be taken one path at a time.");
 
-  if (verdict === "discard") {
+  // After an apply, a clone's commits have yet to arrive.
+  const isAllIn = inCheckout && (folder.landings === 0 || folder.changes === null);
+  if (verdict === "resolve") {
+    if (kind !== "clone" || folder.review !== "pending")
+      throw new Rejection("conflict", `${task.id} has no changes in a clone that await review.`);
+    await reopenTask(tx, task, RESOLVE_REQUEST, { trust: "owner", triggerIds: [], asked: true });
+    await tell(
+      tx,
+      task,
+      `"${task.title}" is resolving its conflicts with ${folder.origin}. You are told when it can be accepted.`,
+    );
+  } else if (verdict === "discard") {
     if (inCheckout && !isGone)
       throw new Rejection("conflict", `Its changes are in ${folder.origin}. Undo them first, or accept them.`);
     await changeFolder(tx, task.id, { review: "discarded", removeAt: tx.now + KEPT_MS });
     await tell(tx, task, `The changes of "${task.title}" are discarded. Its folder is deleted in a week.`);
-  } else if (verdict === "accept" && (inCheckout || pushed || kind === "scratch")) {
+  } else if (verdict === "accept" && (isAllIn || pushed || kind === "scratch")) {
     // A scratch folder's files are nowhere else.
     await changeFolder(tx, task.id, { review: "accepted", removeAt: kind === "scratch" ? null : tx.now + KEPT_MS });
     const where = kind === "scratch" ? `They stay in ${folder.top}.` : inCheckout ? "" : "They were already pushed.";
     await tell(tx, task, `The changes of "${task.title}" are accepted. ${where}`.trim());
-  } else if (folder.changes === null) {
+  } else if (folder.changes === null && !inCheckout) {
     await requireFolderProgram(tx, task);
     return seal(tx, task, folder);
-  } else if (verdict === "accept" && folder.reverted) {
+  } else if (verdict === "accept" && folder.reverted && !inCheckout) {
     throw new Rejection(
       "conflict",
       `That would take out your own uncommitted changes to ${folder.reverted}. If you mean it, run \`farhand task apply ${task.id}\`.`,
     );
   } else {
     await requireFolderProgram(tx, task);
-    if (into) await changeFolder(tx, task.id, { origin: into });
-    const what = verdict === "undo" ? "undo" : "apply";
-    if (folder.inPlace) return moveInPlace(tx, task, { ...folder, origin: into ?? folder.origin }, what, paths);
-    return changeCheckout(tx, task, { ...folder, origin: into ?? folder.origin }, what);
+    if (options.into) await changeFolder(tx, task.id, { origin: options.into });
+    const moved = await getFolder(tx.db, task.id);
+    if (folder.inPlace) return moveInPlace(tx, task, moved, verdict === "undo" ? "undo" : "apply", paths);
+    return changeCheckout(tx, task, moved, { verdict, withMarkers: options.markers ?? false });
   }
   return undefined;
 }
 
-async function changeCheckout(tx: Tx, task: Task, folder: Folder, what: "apply" | "undo"): Promise<Job> {
-  const { kind, origin, inCheckout } = folder;
+async function changeCheckout(tx: Tx, task: Task, folder: Folder, order: LandOrder): Promise<Job> {
+  const { kind, origin, inCheckout, landings } = folder;
+  const what = order.verdict === "undo" ? "undo" : "apply";
   if (kind === "scratch")
     throw new Rejection("conflict", `It belongs to no repository. Its files are in ${folder.top}.`);
-  if ((what === "apply") === (inCheckout === 1))
+  if (what === "undo" ? !inCheckout && landings === 0 : inCheckout && order.verdict === "apply")
     throw new Rejection("conflict", `Its changes ${inCheckout ? "are already" : "aren't"} in ${origin}.`);
   const holder = await holderOf(tx.db, task.machineId, origin);
   if (holder) throw new Rejection("conflict", `${holder.id} is changing ${origin}. Try again when it is done.`);
-  return startChange(tx, task, folder, what);
+  // What version 0.1.0 applied from a clone is taken out by its patch.
+  const isMerged = kind === "clone" && (what === "apply" || landings > 0);
+  return isMerged ? startLanding(tx, task, folder, order) : startChange(tx, task, folder, what);
 }
 
 export async function startChange(tx: Tx, task: Task, folder: Folder, what: "apply" | "undo"): Promise<Job> {
   if (folder.inPlace) return startMove(tx, task, folder, what);
-  const value = { undo: what === "undo", branch: branchOf(folder), clone: folder.kind === "clone" ? folder.top : "" };
+  const value = { undo: what === "undo" };
   const job = await startFolderJob(tx, task, {
     summary: `${what === "apply" ? "Apply" : "Undo"} the task's changes`,
     folder: folder.origin,
@@ -182,32 +228,26 @@ export async function startChange(tx: Tx, task: Task, folder: Folder, what: "app
   return awaitChore(tx, what, job);
 }
 
-function failureInWords(task: Task, { origin, top, kind }: Folder, what: "apply" | "undo", job: Job): string {
-  const command = `farhand task ${what} ${task.id}`;
+function failureInWords(task: Task, folder: Folder, what: "apply" | "undo", job: Job): string {
+  const order = landOrderOf(folder);
+  const command = `farhand task ${order?.verdict ?? what} ${task.id}`;
+  const wasCutShort = job.state !== "failed" && job.state !== "denied" && job.exitCode !== 1 && !isConflict(job);
   return [
-    `The changes of "${task.title}" couldn't be ${what === "apply" ? "applied to" : "undone in"} ${origin}.`,
+    `The changes of "${task.title}" couldn't be ${what === "apply" ? "applied to" : "undone in"} ${folder.origin}.`,
     complaintOf(job),
+    order && isConflict(job) && waysOn(task, order),
     job.state === "failed" && `If the checkout has moved, run \`${command} --into DIR\`.`,
-    job.state !== "failed" &&
-      job.state !== "denied" &&
-      job.exitCode !== 1 &&
-      `It may have stopped halfway. \`${command}\` finishes it.`,
-    kind === "clone" && `The task's own files are in ${top}.`,
+    wasCutShort && `It may have stopped halfway. \`${command}\` finishes it.`,
+    folder.kind === "clone" && !isConflict(job) && `The task's own files are in ${folder.top}.`,
   ]
     .filter(Boolean)
     .join("\n");
 }
 
-function outcomeInWords(task: Task, { origin }: Folder, what: "apply" | "undo", job: Job): string {
-  const changes = `The changes of "${task.title}"`;
-  if (what === "undo")
-    return `${changes} are undone in ${origin}. They are kept until you apply them again, or run \`farhand task discard ${task.id}\`.`;
-  const applied = resultOf(AppliedSchema, job);
-  const branches = applied?.branches.join(", ") ?? "";
-  const commits = applied?.commitsProblem
-    ? ` Git wouldn't take its commits, so make your own (${applied.commitsProblem}).`
-    : branches && ` Its commits are on ${branches}.`;
-  return `${changes} are in ${origin}, uncommitted.${commits} For a week, or until you send the task back, \`farhand task undo ${task.id}\` takes them out.`;
+function outcomeInWords({ id, title }: Task, { origin }: Folder, what: "apply" | "undo"): string {
+  return what === "undo"
+    ? `The changes of "${title}" are undone in ${origin}. They are kept until you apply them again, or run \`farhand task discard ${id}\`.`
+    : `The changes of "${title}" are in ${origin}, uncommitted. For a week, \`farhand task undo ${id}\` takes them out.`;
 }
 
 export async function afterChanging(tx: Tx, task: Task, folder: Folder, job: Job): Promise<void> {
@@ -218,5 +258,7 @@ export async function afterChanging(tx: Tx, task: Task, folder: Folder, job: Job
   if (succeeded(job)) await changeFolder(tx, task.id, what === "apply" ? applied : undone);
   // The task may have been sent back meanwhile.
   if (task.endedAt === null) await changeFolder(tx, task.id, { review: null, removeAt: null });
-  await tell(tx, task, (succeeded(job) ? outcomeInWords : failureInWords)(task, folder, what, job));
+  if (!succeeded(job)) return tell(tx, task, failureInWords(task, folder, what, job));
+  const order = landOrderOf(folder);
+  await tell(tx, task, order ? await afterLanding(tx, task, folder, order, job) : outcomeInWords(task, folder, what));
 }

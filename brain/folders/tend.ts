@@ -3,16 +3,25 @@ import { createJob, getJob, type Job } from "../machines/jobs.ts";
 import { getMachine, hasTaskFolders } from "../machines/machines.ts";
 import { awaitingAttachments } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
-import { changeFolder, type Folder, holderOf, inPlaceOf } from "../tasks/folder-record.ts";
+import { changeFolder, type Folder, holderOf, inPlaceOf, isThrowaway } from "../tasks/folder-record.ts";
 import { getTask, type Task } from "../tasks/tasks.ts";
 import { awaitChore, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
+import { landOrderOf, startLanding } from "./landing.ts";
 import { afterPreparing, afterSetup, prepare } from "./preparing.ts";
 import { afterChanging, afterSealing, seal, startChange } from "./review.ts";
 import { announceUpgradeWaits } from "./upgrade-wait.ts";
 
 const MAX_RETRIES = 8;
 const RETRY_REMOVAL_MS = 24 * 60 * 60_000;
-const GONE = { state: "removed", removeAt: null, notice: null, clone: null, inPlace: null, inCheckout: 0 } as const;
+const GONE = {
+  state: "removed",
+  removeAt: null,
+  notice: null,
+  clone: null,
+  inPlace: null,
+  landings: 0,
+  inCheckout: 0,
+} as const;
 
 export async function takeInChores(tx: Tx): Promise<void> {
   const done = await tx.db
@@ -51,7 +60,7 @@ export async function tendFolders(tx: Tx): Promise<void> {
   const ended = idle.where("endedAt", "is not", null).where("taskId", "not in", busy);
   for (const folder of await ended.where("folders.state", "in", ["unprepared", "waiting", "ready"]).execute()) {
     const task = await getTask(tx.db, folder.taskId);
-    if (!folder.kind || (folder.kind === "plain" && !folder.inPlace))
+    if (!folder.kind || (folder.kind === "plain" && !folder.inPlace) || isThrowaway(task, folder))
       await changeFolder(tx, task.id, { state: "sealed", removeAt: tx.now });
     // It ended while it was moving to another folder, and may have changes in the one that it had.
     else if (folder.state !== "ready" && inPlaceOf(folder)?.isMoving)
@@ -66,7 +75,7 @@ export async function tendFolders(tx: Tx): Promise<void> {
 
 async function takeIn(tx: Tx, task: Task, folder: Folder, jobId: string): Promise<void> {
   const job = await getJob(tx.db, jobId);
-  await changeFolder(tx, task.id, { chore: null, jobId: null, retries: 0 });
+  await changeFolder(tx, task.id, { chore: null, jobId: null, landOrder: null, retries: 0 });
   if (folder.retries < MAX_RETRIES && (await tryAgain(tx, task, folder, job)))
     return changeFolder(tx, task.id, { retries: folder.retries + 1 });
   if (folder.chore === "setup") return afterSetup(tx, task, folder, job);
@@ -89,7 +98,9 @@ async function tryAgain(tx: Tx, task: Task, folder: Folder, job: Job): Promise<b
 
   const { needsUpgrade, revokedAt } = await getMachine(tx.db, task.machineId);
   if (needsUpgrade || revokedAt !== null || chore === "setup" || chore === "remove") return false;
-  if (chore === "apply" || chore === "undo") await startChange(tx, task, folder, chore);
+  const order = landOrderOf(folder);
+  if (order) await startLanding(tx, task, folder, order);
+  else if (chore === "apply" || chore === "undo") await startChange(tx, task, folder, chore);
   else await seal(tx, task, folder);
   return true;
 }

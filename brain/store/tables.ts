@@ -335,6 +335,10 @@ export interface Tables extends WatchdogTables {
     noticeSeq: number | null;
     chore: Chore | null;
     jobId: string | null;
+    /** A LandOrder as JSON, while that job merges a clone's work or takes it out. */
+    landOrder: string | null;
+    /** How many of the clone's applies and accepts can be undone. */
+    landings: Generated<number>;
     /** How often in a row that job has been interrupted. */
     retries: Generated<number>;
     /** The owner has been told that it waits for its machine's upgrade. */

@@ -9,6 +9,7 @@ import { getMachine, infoOf } from "../machines/machines.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row, Tables } from "../store/tables.ts";
+import { presetOf } from "./presets.ts";
 
 export type Folder = Row<"folders">;
 
@@ -30,7 +31,15 @@ interface CloneRecord {
   readable: string[];
 }
 
-export const cloneOf = ({ clone }: Folder): CloneRecord | undefined => (clone ? JSON.parse(clone) : undefined);
+const cloneOf = ({ clone }: Folder): CloneRecord | undefined => (clone ? JSON.parse(clone) : undefined);
+
+/** A task that may only read gets a clone that it can write, so that tests run. Whatever it writes there is dropped. */
+export const isThrowaway = (task: Row<"tasks">, { clone }: Folder) =>
+  clone !== null && presetOf(task).profile === "read-only";
+
+/** The sandbox profile that a task's jobs ask for, if any. */
+export const profileOf = (task: Row<"tasks">, folder: Folder) =>
+  isThrowaway(task, folder) ? undefined : presetOf(task).profile;
 
 interface InPlaceRecord {
   /** The Worker has asked for another folder. If that fails, it keeps the one that it has. */

@@ -28,7 +28,7 @@ export const BUILT_IN_PRESETS: Record<string, Preset> = {
   minimal: { description: "shell and edit only", tools: ["start", "stop", "edit"] },
   review: {
     description: "read-only",
-    prompt: "This task is a review, and nothing but /tmp can be written. Report each finding with its file and line.",
+    prompt: "This task is a review, and nothing that you write is kept. Report each finding with its file and line.",
     tools: ["start", "stop", "output", "read", "recall"],
     profile: "read-only",
   },

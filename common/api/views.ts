@@ -88,6 +88,8 @@ export const TaskView = z.object({
       applied: z.boolean().describe("They are in the owner's checkout."),
       reverted: z.string().optional().describe("Files whose uncommitted changes, the owner's, they take out."),
       outcome: z.string().describe("What the owner was last told of them."),
+      conflicts: z.boolean().describe("The last accept or apply met a conflict."),
+      undoable: z.boolean().describe("They, or earlier changes of the task, can be taken out of the checkout."),
       job: z.string().optional().describe("The job that is working on them now."),
     })
     .optional()

@@ -5,7 +5,7 @@ const CACHE_NAMES = new Set([
   ...["node_modules", "bower_components", ".pnpm-store", ".yarn", ".npm", ".next", ".nuxt", ".svelte-kit", ".turbo"],
   ...[".parcel-cache", ".vite", ".eslintcache", ".nyc_output", ".cache", ".gradle", ".kotlin", ".bundle", ".terraform"],
   ...["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".coverage"],
-  ".DS_Store",
+  ...[".venv", ".DS_Store"],
 ]);
 const CACHE_ENDINGS = /\.(pyc|pyo|tsbuildinfo|egg-info|class|o)$/;
 /** A folder that holds one of these is a cache, or a Python environment. */

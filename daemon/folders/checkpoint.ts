@@ -4,7 +4,8 @@
  * - `.tree` and `.index`: the files;
  * - `.head`: the commit that was checked out;
  * - `.ignored`: what git ignored, which stays out of the changes even if the task stops ignoring it;
- * - for a clone, `.known`: the commits that the original had; `.absent` and `.hidden`: tracked files that it wasn't given.
+ * - for a clone, `.known`: the commits that the original had; `.absent` and `.hidden`: tracked files that it wasn't given;
+ *   `.owners`: the tree that a commit of the owner's uncommitted changes would have had.
  */
 import { createHash } from "node:crypto";
 import {
@@ -26,7 +27,7 @@ import { type Git, line, shareObjects } from "./git.ts";
 import { rawGit } from "./raw-git.ts";
 import { headOf, type IndexEntry, indexLines, indexOf, isFolderName, openRepository, statusOf } from "./repository.ts";
 
-type Part = "tree" | "index" | "head" | "ignored" | "known" | "absent" | "hidden";
+type Part = "tree" | "index" | "head" | "ignored" | "known" | "absent" | "hidden" | "owners";
 
 export class Checkpoint {
   readonly objects: string;

@@ -17,6 +17,7 @@ import { carryHooks } from "./hooks.ts";
 import { IgnoredFiles } from "./ignored.ts";
 import { linkedFolders } from "./linked-folders.ts";
 import { type Original, readOriginal } from "./original.ts";
+import { guardOwnersWork } from "./owners-work.ts";
 import {
   indexOf,
   isFolderName,
@@ -25,6 +26,7 @@ import {
   repositoriesAmong,
   unfinishedOperation,
 } from "./repository.ts";
+import { prefixOf } from "./work.ts";
 
 const MAX_IGNORED_NAMED = 8;
 const SYMBOLIC_LINK = "120000";
@@ -45,6 +47,7 @@ interface Part {
   /** Its path in the checkout, with "/" at the end unless it is the checkout itself. */
   prefix: Name;
   top: string;
+  checkpoint: Checkpoint;
   setUp(more: Setting[]): void;
 }
 
@@ -81,12 +84,12 @@ export async function cloneProject(cloning: Cloning) {
         lacking = filters;
         setUp([]);
       };
-      if (await fillWithOwners(clone, doWithout)) hasUncommitted = true;
+      await fillWithOwners(clone, doWithout);
     }
     const alternates = lenders.map((folder) => `${borrowedObjects(order.own, objectFolders.indexOf(folder))}\n`);
     mkdirSync(join(top, ".git", "objects", "info"), { recursive: true });
     writeFileSync(join(top, ".git", "objects", "info", "alternates"), alternates.join(""));
-    parts.push({ original, top, setUp, prefix: inner === "." ? "" : nameOf(`${inner.slice(2)}/`) });
+    parts.push({ original, top, checkpoint, setUp, prefix: prefixOf(inner) });
     notes.push(...notesOn(original, inner, lacking, committedOnly));
 
     const submodules = (committedOnly ? await indexOf(repositoryAt(top)) : index).filter(
@@ -105,11 +108,12 @@ export async function cloneProject(cloning: Cloning) {
 
   await cloneOne(".");
   const brought = committedOnly ? undefined : await bringTheRest(cloning, parts);
-  for (const { original, top, setUp } of parts) {
+  for (const { original, top, checkpoint, setUp } of parts) {
     const hooksPath = settingIn(original.settings.all, "core.hookspath");
     const hooks = carryHooks(original.repository, top, hooksPath, order.workspaces);
     setUp(hooks.settings);
     notes.push(...hooks.notes);
+    if (!committedOnly && !hasFiles && (await guardOwnersWork(original, top, checkpoint))) hasUncommitted = true;
   }
   const hidden = [
     ...everyName(parts, ({ index, isHidden }) => index.map(({ name }) => name).filter((name) => isHidden(name))),

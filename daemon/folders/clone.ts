@@ -6,7 +6,7 @@ import { type Checkpoint, copyIndex, isReadable, takeCheckpoint, updateIndex } f
 import { copyBetween, fileAt, hasPlainWay, removeFile } from "./copy.ts";
 import { asText, type Name, nameList, namesIn, pathOf, statOf } from "./file-names.ts";
 import { filesByFilter, filterNames, requiredFilter } from "./filters.ts";
-import { type Git, gitIn, line, lines, orNothing, repositoryAt, succeeds } from "./git.ts";
+import { type Git, gitIn, lines, orNothing, repositoryAt, succeeds } from "./git.ts";
 import { withholdContents } from "./hidden.ts";
 import type { Original } from "./original.ts";
 import { rawGit, scratchFolder } from "./raw-git.ts";
@@ -83,15 +83,15 @@ export async function fillWithCommitted(clone: NewClone): Promise<void> {
 /**
  * Gives the clone the owner's files, byte for byte. Most are the same as their blobs, and git writes those quickly. The
  * rest are copied: uncommitted changes, and files that a filter or a change of line ends has made.
- * `onLacking` must make the clone do without the filters that it is given. Returns whether there are uncommitted changes.
+ * `onLacking` must make the clone do without the filters that it is given.
  */
-export async function fillWithOwners(clone: NewClone, onLacking: (filters: string[]) => void): Promise<boolean> {
+export async function fillWithOwners(clone: NewClone, onLacking: (filters: string[]) => void): Promise<void> {
   const { original, top, commit, checkpoint } = clone;
   const from = original.repository.top;
   const git = repositoryAt(top);
   const [{ given, withheld }, raw] = await Promise.all([readTree(clone), rawGit(original.repository)]);
   const inClone = raw({ workTree: top, index: join(top, ".git", "index") });
-  const [{ changed, byFilter, flagged, copied, newFolders }] = await Promise.all([
+  const [{ byFilter, flagged, copied, newFolders }] = await Promise.all([
     filesToCopy(original, given),
     checkOut(inClone, given),
   ]);
@@ -133,15 +133,10 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
       kind,
       flagged.filter((name) => original.flagged.get(name) === kind),
     );
-  if (copied.size === 0) return false;
+  if (copied.size === 0) return;
   // Git LFS would keep a second copy of every file that it looks at.
   const settings = [`lfs.storage=${scratchFolder()}`];
   await orNothing(git(["update-index", "-q", "--ignore-submodules", "--refresh"], { settings }));
-  const tracked = new Set(given.map(({ name }) => name));
-  if (changed.some((name) => !tracked.has(name) && present.has(name))) return true;
-  return (
-    changed.length > 0 && (await line(orNothing(git(["diff-files", "--name-only", "--ignore-submodules"])))) !== ""
-  );
 }
 
 async function filesToCopy({ repository, settings, status, flagged: flags, isHidden }: Original, given: IndexEntry[]) {
@@ -174,7 +169,6 @@ async function filesToCopy({ repository, settings, status, flagged: flags, isHid
   const flagged = names.filter((name) => flags.has(name));
   const newFolders = untracked.filter((name) => isFolderName(name) && !isHidden(name.slice(0, -1), true));
   return {
-    changed,
     byFilter,
     flagged,
     newFolders,

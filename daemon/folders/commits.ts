@@ -55,21 +55,23 @@ export async function remoteBranches({ git, commonFolder }: Repository) {
   });
 }
 
-/** Gives the owner's repository a branch for each of the clone's that has unpushed commits. Returns their names. */
+/**
+ * Gives the owner's repository a branch for each of the clone's that has unpushed commits off its HEAD. With `withHead`
+ * it does so for HEAD's commits too. Returns the names.
+ */
 export async function bringCommits(
-  repository: Repository,
+  clone: Repository,
   owners: Git,
   checkpoint: Checkpoint,
   branch: string,
+  withHead: boolean,
 ): Promise<string[]> {
-  const clone = repository.git;
-  const unpushed = new Set(await newCommits(repository, checkpoint, "unpushed"));
-  const refs = await lines(
-    clone(["for-each-ref", "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)"]),
-  );
-  const tips = refs.map((ref) => ref.split(" ")).filter(([, commit = ""]) => unpushed.has(commit));
-  const head = await headOf(clone);
-  if (unpushed.has(head) && !tips.some(([, commit]) => commit === head)) tips.push(["HEAD", head]);
+  const behindHead = new Set(await newCommits(clone, checkpoint, "behind HEAD"));
+  const aside = new Set((await newCommits(clone, checkpoint, "unpushed")).filter((commit) => !behindHead.has(commit)));
+  const format = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)";
+  const refs = (await lines(clone.git(["for-each-ref", format]))).map((ref) => ref.split(" "));
+  const tips = refs.filter(([, commit = ""]) => aside.has(commit));
+  if (withHead) tips.push([`refs/heads/${branch}`, await headOf(clone.git)]);
   if (tips.length === 0) return [];
 
   await copyObjects(
@@ -92,17 +94,25 @@ export async function bringCommits(
   return names;
 }
 
-/** Copies all that the owner's repository lacks, which after a garbage collection may include the clone's start. */
-async function copyObjects(owners: Git, commits: string[]): Promise<void> {
+/**
+ * Gives a repository all that it lacks of these commits or trees, which after a garbage collection may include the
+ * clone's start. `present` are commits that it has. Left out, they are those of its branches.
+ */
+export async function copyObjects(owners: Git, commits: string[], present?: string[]): Promise<void> {
   const alone = { env: { GIT_ALTERNATE_OBJECT_DIRECTORIES: "" } };
-  const has = await lines(orNothing(owners(["for-each-ref", "--format=^%(objectname)"], alone)));
+  const tips = present ?? (await lines(orNothing(owners(["rev-parse", "--all", "--revs-only", "HEAD"], alone))));
+  const has = tips.map((commit) => `^${commit}`);
+  // Without the trees of the present commits, git would take every file of a tree that it is given.
+  const trees = await lines(
+    orNothing(owners(["rev-parse", "--revs-only", ...(present ?? ["HEAD"]).map((commit) => `^${commit}^{tree}`)])),
+  );
   const pack = join(scratchFolder(), "pack");
   const output = openSync(pack, "w");
   await owners(["pack-objects", "-q", "--revs", "--stdout"], {
-    input: [...commits, ...has, ""].join("\n"),
+    input: [...commits, ...has, ...trees, ""].join("\n"),
     output,
   }).finally(() => closeSync(output));
-  await owners(["index-pack", "--stdin"], { ...alone, input: readFileSync(pack) });
+  await owners(["unpack-objects", "-q"], { ...alone, input: readFileSync(pack) });
 }
 
 /** A commit holds only a pointer to a file of Git LFS. This copies the contents that the owner's repository lacks. */

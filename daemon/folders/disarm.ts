@@ -21,6 +21,7 @@ const HARMLESS = new RegExp(
     "remote\\..*\\.(url|fetch|promisor|partialclonefilter)",
     "branch\\..*\\.(remote|merge)",
     "user\\.(name|email)",
+    "farhand\\.commitownerswork",
   ].join("|")})$`,
   "s",
 );

@@ -38,14 +38,14 @@ export function hiddenIn(top: string, { workspaces, hiddenPatterns, hiddenPaths,
   return isHidden;
 }
 
-export const PLACEHOLDER = "This file is hidden by the policy of this machine.\n";
+const PLACEHOLDER = "This file is hidden by the policy of this machine.";
 
 /** A filter that checks a hidden file out as a placeholder, and lets no other content be committed under its name. */
 export const HIDING_FILTER: Setting[] = [
-  ["filter.farhand-hidden.smudge", `echo ${PLACEHOLDER.trim()}`],
+  ["filter.farhand-hidden.smudge", `echo ${PLACEHOLDER}`],
   [
     "filter.farhand-hidden.clean",
-    `f() { [ "$(cat)" = "${PLACEHOLDER.trim()}" ] && git cat-file blob ":$1" || { echo "$1 is hidden, so it can't be committed here." >&2; exit 1; }; }; f %f`,
+    `f() { [ "$(cat)" = "${PLACEHOLDER}" ] && git cat-file blob ":$1" || { echo "$1 is hidden, so it can't be committed here." >&2; exit 1; }; }; f %f`,
   ],
   ["filter.farhand-hidden.required", "true"],
 ];

@@ -1,21 +1,23 @@
 /** The folder program. The keeper runs it in a sandbox, with a FolderOrder as JSON on its standard input. */
-import { readdirSync, realpathSync } from "node:fs";
+
+import { existsSync, readdirSync, readFileSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import {
-  AppliedSchema,
   type Compare,
   Compare_Purpose,
   FolderKind,
   type FolderOrder,
   FolderOrderSchema,
+  Land_Mode,
+  LandedSchema,
   type Prepared,
   PreparedSchema,
   SealedSchema,
 } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { InPlaceMovedSchema } from "../../common/gen/farhand/v1/in_place_pb.ts";
-import { EXCERPT_END_BYTES } from "../../common/limits.ts";
+import { CONFLICT_EXIT_CODE, EXCERPT_END_BYTES } from "../../common/limits.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { borrowedFolder } from "../policy/own-folder.ts";
 import { apply } from "./apply.ts";
@@ -24,10 +26,13 @@ import { filesIn, seal, writePatch } from "./compare.ts";
 import { shareObjects } from "./git.ts";
 import { moveInPlace } from "./in-place/move.ts";
 import { isReviewedInPlace, reviewInPlace } from "./in-place/review.ts";
+import { land } from "./land.ts";
+import { Conflict } from "./landings.ts";
 import { printPatch } from "./patch.ts";
 import { prepare } from "./prepare.ts";
 import { scratchFolder } from "./raw-git.ts";
 import { storedFiles } from "./stored-files.ts";
+import { undo } from "./undo.ts";
 
 /** The brain keeps this much of a job's output whole. */
 const MAX_RESULT_BYTES = 2 * EXCERPT_END_BYTES - 1;
@@ -47,19 +52,27 @@ async function run(order: FolderOrder): Promise<void> {
     case "inPlaceMove":
       return console.log(toJsonString(InPlaceMovedSchema, await moveInPlace(work.value, top, own)));
     case "apply":
-      return console.log(toJsonString(AppliedSchema, await apply(work.value, top, own)));
+      return apply(work.value, top, own);
+    case "land": {
+      const merge = work.value.mode === Land_Mode.UNDO ? undo : land;
+      return console.log(toJsonString(LandedSchema, await merge(work.value, order, top)));
+    }
     default:
       throw new Problem("This machine's folder program doesn't know that work.", "Upgrade the daemon.");
   }
 }
 
-async function compare({ kind, purpose }: Compare, top: string, own: string): Promise<void> {
+async function compare({ kind, purpose, statOnly }: Compare, top: string, own: string): Promise<void> {
   if (purpose === Compare_Purpose.SEAL) return console.log(toJsonString(SealedSchema, await seal({ top, own, kind })));
   if (kind === FolderKind.SCRATCH) return void process.stdout.write([...filesIn(top), ""].join("\n"));
-  if (purpose === Compare_Purpose.SHOW_SEALED) return printPatch(storedFiles(own).patch);
-  const patch = join(scratchFolder(), "patch");
-  await writePatch({ top, own, kind }, patch);
-  await printPatch(patch);
+  const stored = storedFiles(own);
+  // Version 0.1.0 stored no overview. A clone's can be made again from its files.
+  const isStored =
+    purpose === Compare_Purpose.SHOW_SEALED && (existsSync(stored.overview) || kind !== FolderKind.CLONE);
+  const patch = isStored ? stored.patch : join(scratchFolder(), "patch");
+  if (!isStored) process.stdout.write((await writePatch({ top, own, kind }, patch)).overview);
+  else if (existsSync(stored.overview)) process.stdout.write(readFileSync(stored.overview));
+  if (!statOnly) await printPatch(patch);
 }
 
 /** Shortens the project's rules until the result fits. */
@@ -81,5 +94,5 @@ text(process.stdin)
   .then((order) => run(fromJsonString(FolderOrderSchema, order)))
   .catch((error) => {
     console.log(messageOf(error));
-    process.exitCode = 1;
+    process.exitCode = error instanceof Conflict ? CONFLICT_EXIT_CODE : 1;
   });

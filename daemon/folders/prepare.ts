@@ -9,6 +9,7 @@ import {
   readFileSync,
   realpathSync,
   rmSync,
+  utimesSync,
   writeFileSync,
 } from "node:fs";
 import { basename, join, relative } from "node:path";
@@ -26,6 +27,7 @@ import { messageOf, Problem } from "../../common/problem.ts";
 import { checkpointFolder, overlaysFolder } from "../policy/own-folder.ts";
 import { contains } from "../policy/real-path.ts";
 import { removeFolder } from "../sandbox/scope-folders.ts";
+import { catchUp } from "./catch-up.ts";
 import { Checkpoint, takeCheckpoint } from "./checkpoint.ts";
 import { cloneProject } from "./clone-project.ts";
 import { rearm } from "./disarm.ts";
@@ -112,13 +114,22 @@ async function makeClone(wanted: Prepare, order: FolderOrder, from: string, here
   return result;
 }
 
-/** For a clone that is complete. It needs nothing from the original, which may have moved. */
-async function resumeClone(wanted: Prepare, { own }: FolderOrder, here: string): Promise<Prepared> {
+/** For a clone that is complete. It goes on as it is if the original has moved. */
+async function resumeClone(wanted: Prepare, order: FolderOrder, here: string): Promise<Prepared> {
+  const { own } = order;
   const stored = storedFiles(own);
   const result = fromJsonString(PreparedSchema, readFileSync(stored.prepared, "utf8"), { ignoreUnknownFields: true });
+  const isTaken = wanted.checkpoint === Prepare_Checkpoint.RENEW;
   writeFileSync(stored.ready, "");
-  for (const inner of await repositoriesIn(result.top)) await rearm(result.top, join(result.top, inner));
+  // Ignored files from before this moment no longer count as the task's products.
+  if (isTaken) utimesSync(stored.prepared, new Date(), new Date());
+  if (wanted.checkout === result.origin && existsSync(join(result.origin, ".git"))) {
+    const { notes, hasUncommitted } = await catchUp(order, wanted, result.top, isTaken);
+    const lasting = result.notes.filter((note) => !note.startsWith("The owner"));
+    return { ...result, hasUncommitted, notes: [...new Set(notes), ...lasting] };
+  }
   await renewCheckpoint(result.top, own, wanted.checkpoint);
+  for (const inner of await repositoriesIn(result.top)) await rearm(result.top, join(result.top, inner));
   // A job that starts in the original may be the repeat of one that was interrupted before the objects were linked.
   return { ...result, objectFolders: contains(own, here) ? [] : result.objectFolders };
 }

@@ -13,6 +13,8 @@ const MAX_POINTER_LENGTH = 300;
 const MAX_SKILLS = 30;
 const MAX_FIELD_LENGTH = 200;
 const SETUP = ".farhand/setup";
+/** Its time is when the setup script ended. */
+export const SETUP_MARK = ".git/farhand-setup-ended";
 
 interface Reading {
   top: string;
@@ -93,6 +95,11 @@ function fieldOf(text: string, name: string): string {
 
 /** The shell line that runs the project's setup script from the top of the clone. Empty if there is none. */
 export function setupLine(top: string): string {
+  const script = scriptLine(top);
+  return script && `${script}; code=$?; touch ${SETUP_MARK}; exit $code`;
+}
+
+function scriptLine(top: string): string {
   const file = join(top, SETUP);
   if (!existsSync(file) || !statSync(file).isFile() || statSync(file).size > MAX_FILE_BYTES) return "";
   const text = readFileSync(file, "utf8");

@@ -42,20 +42,32 @@ interface Places {
   objects?: string;
 }
 
-/** Gives a way to run raw git, set up like `repository`. That is left out if a task has destroyed it. */
-export async function rawGit(repository: Repository | undefined): Promise<(places: Places) => Git> {
+export type RawGit = (places: Places) => Git;
+
+/**
+ * Gives a way to run raw git, set up like `repository`. That is left out if a task has destroyed it.
+ * Merge drivers are programs, so they may come only from the owner's repository.
+ */
+export async function rawGit(repository: Repository | undefined, { withMergeDrivers = false } = {}): Promise<RawGit> {
   const folder = scratchFolder();
   const [settings, excludes] = repository
     ? await Promise.all([readSettings(repository.git, "--list"), ownExcludes(repository)])
     : [[], ""];
   for (const name of ["refs", "objects", "info"]) mkdirSync(join(folder, name));
   writeFileSync(join(folder, "HEAD"), "ref: refs/heads/none\n");
-  writeFileSync(join(folder, "info", "attributes"), "* -text -eol -filter -ident -working-tree-encoding\n");
+  const attributes = repository && withMergeDrivers ? textOf(join(repository.commonFolder, "info", "attributes")) : "";
+  writeFileSync(
+    join(folder, "info", "attributes"),
+    `${attributes}\n* -text -eol -filter -ident -working-tree-encoding\n`,
+  );
   writeFileSync(join(folder, "info", "exclude"), excludes);
   const config = configText([
     ["core.repositoryformatversion", "1"],
     ["extensions.objectformat", repository?.objectFormat ?? "sha1"],
-    ...settings.filter(([key]) => FILE_SYSTEM_KEYS.includes(key)),
+    ...settings.filter(
+      ([key]) =>
+        FILE_SYSTEM_KEYS.includes(key) || (withMergeDrivers && /^merge\.(.*\.driver|directoryrenames)$/s.test(key)),
+    ),
     ["core.autocrlf", "false"],
     ["core.splitindex", "false"],
     ["core.checkstat", "default"],

@@ -35,6 +35,12 @@ export async function openRepository(top: string): Promise<Repository> {
   return { top, git, gitFolder, commonFolder: realpathSync(resolve(top, commonFolder)), objectFormat };
 }
 
+export function openCheckout(top: string): Promise<Repository> {
+  return openRepository(top).catch(() => {
+    throw new Problem(`${top} is not the top of a git checkout.`, "Nothing was changed.");
+  });
+}
+
 /** The usual one, if a task has destroyed the repository. */
 export const objectFormatOf = (top: string) =>
   openRepository(top).then(

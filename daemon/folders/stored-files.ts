@@ -12,8 +12,13 @@ export function storedFiles(own: string) {
     /** The sealed changes. They begin with those from before the present checkpoint, if these are still listed. */
     patch: at("changes.patch"),
     earlierPatch: at("earlier.patch"),
-    /** The repositories that were there when the changes were sealed, one on each line. */
-    repositories: at("repositories"),
+    /** The text that is shown before them, and the trees and commits that they were found from. */
+    overview: at("overview.txt"),
+    sealed: at("sealed.json"),
+    /** Holds the round in which the clone was last brought up to date. */
+    catchingUp: at("catching-up"),
+    /** What the last change to the owner's checkout did. */
+    outcome: at("outcome.json"),
     /** The files of the last apply or undo, as they were before and after it. */
     staging: at("staging"),
   };

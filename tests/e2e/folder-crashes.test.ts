@@ -36,9 +36,9 @@ describe.skipIf(!canSandbox)("when the keeper is killed", () => {
     await task.ended();
     expect(await listing()).toEqual(["lost", "exited"]);
 
-    sh(`${CHECKPOINT}; mkdir staging; mkfifo staging/finished.json`);
+    sh(`${CHECKPOINT}; mkfifo outcome.json`);
     const applied = task.cli("apply");
-    const applying = await crashDuring(project, "Apply the task's changes", () => sh(`${CHECKPOINT}; rm -r staging`));
+    const applying = await crashDuring(project, "Apply the task's changes", () => sh(`${CHECKPOINT}; rm outcome.json`));
     expect(await applied).toMatchObject({ code: 0, stdout: expect.stringContaining("uncommitted") });
     expect(await applying()).toEqual(["lost", "exited"]);
     expect(sh("cat a.txt", "shop")).toBe("a\nb\n");

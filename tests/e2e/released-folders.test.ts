@@ -51,7 +51,7 @@ describe.skipIf(!canSandbox)("of version 0.1.0", () => {
     }
 
     expect(await cli("diff", "pending")).toMatch(/ owner\n\+task\n[\s\S]*\+new\n/);
-    expect(await cli("accept", "pending")).toContain("Its commits are on farhand/");
+    expect(await cli("accept", "pending")).toContain("1 commit on main");
     expect(sh("cat a.txt new; git log --all --format=%s --topo-order", "pending")).toBe(
       "a\nowner\ntask\nnew\nnew\nfirst\n",
     );

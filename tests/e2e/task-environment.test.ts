@@ -33,7 +33,7 @@ describe.skipIf(!canSandbox)("a task in a clone", () => {
         ["start", { command: "rm .venv/pyvenv.cfg; ls .venv/new" }],
       ),
     );
-    expect(task.news()[0]).toContain("your own copy of what git ignores, such as .venv.");
+    expect(task.news()[0]).toContain("yours to change, such as .venv.");
     expect(task.news()[1]).toContain(`code 0]\n1\n${how}`);
     expect(task.news()[2]).toMatch(/code 1][\s\S]*work\/shop\/src\/shop.py[\s\S]*SyntaxError/);
     expect(task.news()[3]).toContain("code 0]\n.venv/new");
@@ -131,7 +131,7 @@ describe.skipIf(!canSandbox)("a task in a clone", () => {
       /\.env is hidden by the machine's policy.*secret import.*\nnotes\ncat: .env: No such file/,
     );
     expect(task.news()[2]).toMatch(/code 0]\nmine$/);
-    expect((await task.view()).changes).toBeUndefined();
+    expect((await task.cli("accept")).stdout).toMatch(/stay in .*: \.env\./);
     expect(sh("cat .env", "shop")).toBe("DECOY\n");
   });
 

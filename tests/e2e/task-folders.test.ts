@@ -27,7 +27,7 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     const task = await run(
       { folder: "shop" },
       start(
-        "git status --short; git remote get-url origin; git branch --show-current; cat node_modules/x/i.js .env; find .git/objects -type f",
+        "git status --short; git remote get-url origin; git branch --show-current; cat node_modules/x/i.js .env; git cat-file -t HEAD:.gitignore; git count-objects -v | grep in-pack",
       ),
       ({ transcript }) => start(`pwd; touch '${/clone of (.*?), on/.exec(transcript)[1]}/../beside'; ls ..`),
       calls(
@@ -39,7 +39,7 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
       ),
     );
     expect(task.news()[1]).toMatch(
-      / M a.txt\n M b.txt\n D gone.txt\n\?\? "nouveau.*\nhttps:\/\/example.invalid\/shop.git\nfarhand\/\w+\ndep\n.*No such file.*\n.git\/objects\/info\/alternates$/,
+      / M a.txt\n M b.txt\n D gone.txt\n\?\? "nouveau.*\nhttps:\/\/example.invalid\/shop.git\nfarhand\/\w+\ndep\n.*No such file.*\nblob\nin-pack: 0$/,
     );
     expect(task.news()[2]).toMatch(/outside the task's own folder.*\n.*\/work\/shop\n.*Read-only file system\nshop$/);
     expect(sh(`${GIT_STATE}; ${FILES}`, "shop")).toBe(before);
@@ -61,7 +61,7 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     expect((await task.view()).changes).toMatchObject({ review: "pending", applied: false });
   });
 
-  test("two commit side by side on their own branches, and a conflict or a failed write changes nothing", async () => {
+  test("two commit side by side, and a conflict or a failed write changes nothing", async () => {
     const { begin, run, sh } = await startProject(DIRTY);
     const change = (word) =>
       start(`echo ${word} > ${word}; sed -i s/^20$/${word}/ a.txt; git add ${word}; git commit -qm ${word}`);
@@ -69,14 +69,12 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     const [one, two] = await Promise.all(tasks.map((task) => task.ended()));
     expect(sh("git branch", "shop")).toBe("* main\n");
 
-    expect((await one.cli("accept")).stdout).toMatch(/Its commits are on farhand\/\w+\./);
-    expect(sh(`git log --format=%an:%s ${(await one.view()).place.branch}; git branch --show-current`, "shop")).toBe(
-      "Owner:one\nOwner:first\nmain\n",
-    );
+    expect((await one.cli("accept")).stdout).toContain("1 commit on main");
+    expect(sh("git log --format=%an:%s; git branch", "shop")).toBe("Owner:one\nOwner:first\n* main\n");
     const before = sh(`git branch; ${FILES}`, "shop");
     expect(await two.cli("apply")).toMatchObject({
       code: 1,
-      stderr: expect.stringMatching(/a.txt: patch does not apply\nNothing was changed/),
+      stderr: expect.stringMatching(/conflict with your own changes: a.txt.\nNothing was changed/),
     });
 
     const three = await run({ folder: "shop" }, start("echo three >> a.txt; mkdir z; echo z > z/z"));
@@ -225,8 +223,8 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     const { run, sh } = await startProject(`${SHOP}; git clone -q . lib; git add lib 2>&1; git commit -qm lib`);
     const task = await run({ folder: "shop" }, start("echo new > new; git add new; git commit -qm new"));
     sh("git commit -q --amend -m other; git reflog expire --expire=now --all; git gc -q --prune=now", "shop");
-    expect((await task.cli("apply")).stdout).toContain("Its commits are on");
-    expect(sh(`git log --format=%s ${(await task.view()).place.branch}; git fsck`, "shop")).toBe("new\nlib\nfirst\n");
+    expect((await task.cli("accept")).stdout).toContain("1 commit on main");
+    expect(sh("git log --format=%s; git fsck --no-dangling", "shop")).toBe("new\nother\nfirst\n");
     expect(await task.cli("undo")).toMatchObject({ code: 0 });
 
     const breaking = await run({ folder: "shop", place: "in_place" }, start("rm -rf lib b.txt"));

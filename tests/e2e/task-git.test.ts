@@ -10,7 +10,6 @@ import { calls } from "../support/test-world.ts";
 const SHOP = "git init -q shop; cd shop; echo a > a.txt";
 const COMMIT = "git add -A; git commit -qm first";
 const VAULT = "mkdir vault; echo 'vault/** filter=seal' > .gitattributes; echo PLAIN > vault/one";
-const branchOf = async (task) => (await task.view()).place.branch;
 /** Every object of the repository, as it is stored. */
 const ALL_OBJECTS = "git cat-file --batch-all-objects --batch";
 
@@ -35,9 +34,9 @@ describe.skipIf(!canSandbox)("in a task's clone", () => {
     );
     expect(task.news()[0]).not.toContain("uncommitted");
     expect(task.news()[1]).toMatch(/code 0]\nPLAIN\s*$/);
-    expect((await task.cli("apply")).stdout).toContain("Its commits are on");
+    expect((await task.cli("accept")).stdout).toContain("1 commit on main");
     expect(sh("cat vault/*", "shop")).toBe("PLAIN\nPLAIN2\nPLAIN2\n");
-    expect(sh(`git cat-file --filters ${await branchOf(task)}:vault/two`, "shop")).toBe("PLAIN2\n");
+    expect(sh("git cat-file --filters HEAD:vault/two", "shop")).toBe("PLAIN2\n");
     expect(sh(ALL_OBJECTS, "shop")).not.toContain("PLAIN");
   });
 
@@ -88,8 +87,8 @@ describe.skipIf(!canSandbox)("in a task's clone", () => {
     );
     expect(task.news()[0]).not.toContain("uncommitted");
     expect(task.news()[1]).toMatch(/code 0]\ncontent\nold\nversion https/);
-    await task.cli("apply");
-    expect(sh(`cat x.bin; git cat-file --filters ${await branchOf(task)}:x.bin`, "shop")).toBe("new\nnew\n");
+    await task.cli("accept");
+    expect(sh("cat x.bin; git cat-file --filters HEAD:x.bin", "shop")).toBe("new\nnew\n");
   });
 
   test("neither a tracked hidden file nor the owner's private edit comes out through git", async () => {
@@ -119,7 +118,7 @@ describe.skipIf(!canSandbox)("in a task's clone", () => {
     expect(task.news()[0]).toMatch(/is sparse[\s\S]*is partial/);
     expect(task.news()[1]).toMatch(/code 0]\ndocs\nweb\nweb$/);
     expect((await task.view()).changes.summary).toBe("1 file +1 -0, 1 unpushed commit");
-    expect((await task.cli("apply")).stdout).toContain("Its commits are on");
+    expect((await task.cli("accept")).stdout).toContain("1 commit on main");
     expect(sh("cat web/w docs/d", "shop")).toBe("w\nmore\nd\n");
   });
 
@@ -175,9 +174,9 @@ describe.skipIf(!canSandbox)("in a task's clone", () => {
     await expect.poll(async () => (await task.view()).changes?.summary).toBe("2 files +3 -1, 1 unpushed commit");
 
     expect(await task.cli("apply")).toMatchObject({ code: 1, stderr: expect.stringContaining("--into DIR") });
-    expect(await task.cli("apply", "--into", `${laptop.workspace}/moved`)).toMatchObject({ code: 0 });
-    expect(sh(`cat a.txt b.txt; git fsck --no-dangling; git log --format=%s ${await branchOf(task)}`, "moved")).toBe(
-      "a\none\ntwo\nthree\none\nsecond\nfirst\n",
+    expect(await task.cli("accept", "--into", `${laptop.workspace}/moved`)).toMatchObject({ code: 0 });
+    expect(sh("cat a.txt b.txt; git fsck --no-dangling; git log --format=%s HEAD", "moved")).toBe(
+      "a\none\ntwo\nthree\none\nanew\n",
     );
   });
 

@@ -154,13 +154,15 @@ describe.skipIf(!canSandbox)("in the sandbox", () => {
 
     const review = await run(
       { preset: "review", folder: "shop" },
-      start("touch x"),
+      start("mkdir .pytest_cache && touch x"),
       start("true", { profile: "full" }),
     );
     expect(review.news().slice(1)).toEqual([
-      expect.stringContaining("Read-only file system"),
+      expect.stringContaining("exited with code 0"),
       expect.stringContaining("keeps to the profile"),
     ]);
+
+    expect((await review.view()).changes).toBeUndefined();
 
     const other = await run({ preset: "other", folder: "shop", brief: "it's $(touch x) `id`" });
     expect(await other.view()).toMatchObject({ state: "done", note: expect.stringContaining("I did it") });

@@ -26,7 +26,7 @@ const OPEN = sql<SqlBool>`${sql.ref("endedAt")} is null`;
 const TO_REVIEW = sql<SqlBool>`${sql.ref("review")} = 'pending'`;
 const CURRENT = sql<SqlBool>`(${OPEN} or ${TO_REVIEW})`;
 const REVIEWABLE = sql<SqlBool>`${sql.ref("review")} is not null`;
-const APPLIED = sql<SqlBool>`${sql.ref("inCheckout")} = 1`;
+const APPLIED = sql<SqlBool>`(${sql.ref("inCheckout")} = 1 or ${sql.ref("landings")} > 0)`;
 
 function tasks(condition: Condition): Find {
   return async (db, prefix) => {

@@ -1,6 +1,7 @@
 import type { InferResult } from "kysely";
 import { z } from "zod";
 import { isoTime, JobView, optionalTime, TaskView, VerdictView } from "../../../common/api/views.ts";
+import { MARKERS_ADVICE_END } from "../../folders/landing.ts";
 import { giveVerdict, showDiff, VERDICTS } from "../../folders/review.ts";
 import { takeInChores } from "../../folders/tend.ts";
 import { Rejection } from "../../store/rejection.ts";
@@ -15,7 +16,9 @@ import { viewWhenEnded, waiting } from "./job-routes.ts";
 import { MessageText } from "./message-routes.ts";
 
 const VERDICT_SUMMARIES = {
-  accept: "Accept an ended task's changes. Those in a clone are applied, unless they are all pushed.",
+  accept:
+    "Accept an ended task's changes. A clone's commits go on the owner's branch and the rest arrives uncommitted, unless all is pushed.",
+  resolve: "Send a task back to resolve its conflicts with the owner's checkout as it is now.",
   apply: "Bring an ended task's changes into the owner's checkout, uncommitted. A conflict changes nothing.",
   undo: "Take a task's changes out of the owner's checkout again. A conflict changes nothing.",
   discard: "Give up an ended task's changes. Its folder is deleted a week later.",
@@ -37,17 +40,19 @@ function taskRows(db: Db) {
     .innerJoin("folders", "folders.taskId", "tasks.id")
     .selectAll("tasks")
     .select(["name as machine", "folders.state as folderState", "kind", "path", "origin"])
-    .select(["changes", "review", "inCheckout", "reverted", "outcome", "jobId"]);
+    .select(["changes", "review", "inCheckout", "reverted", "outcome", "jobId", "landings"]);
 }
 
 function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskView {
   const { id, title, machine, state, brief, trust, kind, path, origin, review } = task;
   const branch = kind === "clone" ? branchOf({ taskId: id }) : undefined;
   const changes = {
-    summary: task.changes ?? "not listed",
+    summary: task.changes ?? (task.inCheckout ? "nothing new" : "not listed"),
     applied: task.inCheckout === 1,
     reverted: task.reverted || undefined,
     outcome: task.outcome ?? "",
+    conflicts: task.outcome?.endsWith(MARKERS_ADVICE_END) ?? false,
+    undoable: task.inCheckout === 1 || task.landings > 0,
     job: task.jobId ?? undefined,
   };
   return {
@@ -143,11 +148,11 @@ export const taskRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/tasks/{id}/diff",
-    summary: "Start a job whose output is the task's changes so far, as a diff.",
-    query: waiting,
+    summary: "Start a job whose output is the task's changes so far, as a diff after an overview.",
+    query: waiting.extend({ stat: z.stringbool().default(false).describe("Only the overview.") }),
     answer: JobView,
     async handle({ store, change, params: { id }, query, signal }) {
-      const job = await change(async (tx) => (await showDiff(tx, await getTask(tx.db, id))).id);
+      const job = await change(async (tx) => (await showDiff(tx, await getTask(tx.db, id), query.stat)).id);
       return viewWhenEnded(store, job, query.wait, signal);
     },
   }),
@@ -160,11 +165,12 @@ export const taskRoutes = [
       query: waiting.extend({
         into: z.string().min(1).max(2000).optional().describe("The new place of a checkout that has moved."),
         paths: InPlacePaths,
+        markers: z.stringbool().default(false).describe("Take changes that conflict, with markers."),
       }),
       answer: VerdictView,
       async handle({ store, change, params: { id }, query, signal }) {
         const jobId = await change(
-          async (tx) => (await giveVerdict(tx, await getTask(tx.db, id), verdict, query.into, query.paths))?.id ?? "",
+          async (tx) => (await giveVerdict(tx, await getTask(tx.db, id), verdict, query))?.id ?? "",
         );
         const job = jobId ? await viewWhenEnded(store, jobId, query.wait, signal) : undefined;
         return { ...(await viewOf(store, id)), job };

@@ -15,10 +15,10 @@ async function watch(client: Client, job: JobView): Promise<void> {
   await sayIfHeld(client, job);
 }
 
-export async function diff(given: string | undefined): Promise<void> {
+export async function diff(given: string | undefined, { stat = false } = {}): Promise<void> {
   const client = findBrain();
   const id = await resolveId(client, "changed-task", given);
-  const job = await client.post<JobView>(`${taskPath(id)}/diff`);
+  const job = await client.post<JobView>(`${taskPath(id)}/diff?stat=${stat}`);
   await watch(client, job);
   // What is being reviewed must not be able to redraw the screen.
   const decoder = new StringDecoder();
@@ -30,12 +30,17 @@ export async function diff(given: string | undefined): Promise<void> {
 export async function giveVerdict(
   given: string | undefined,
   verdict: string,
-  { into, paths = [] }: { into?: string; paths?: string[] },
+  { into, markers, paths = [] }: { into?: string; markers?: boolean; paths?: string[] },
 ): Promise<void> {
   const client = findBrain();
   const id = await resolveId(client, verdict === "undo" ? "applied-task" : "task-to-review", given);
   let { job, changes } = await client.post<VerdictView>(
-    withQuery(`${taskPath(id)}/${verdict}`, { wait: "2", into, paths: paths.join("\n") || undefined }),
+    withQuery(`${taskPath(id)}/${verdict}`, {
+      wait: "2",
+      into,
+      markers: markers ? "true" : undefined,
+      paths: paths.join("\n") || undefined,
+    }),
   );
   // A job that a crash interrupts is followed by another.
   while (job && (!job.endedAt || changes?.job)) {
@@ -44,6 +49,8 @@ export async function giveVerdict(
     job = await untilEnded(client, job);
     ({ changes } = await client.get<TaskView>(taskPath(id)));
   }
+  if (verdict === "resolve")
+    return console.log(`${id} is resolving its conflicts. You are told when it can be accepted.`);
   const outcome = visibleText(changes?.outcome ?? `${id} has no changes.`);
   if (job && job.exitCode !== 0) throw new Problem(outcome);
   console.log(outcome);

@@ -18,7 +18,7 @@ export const review = defineTool({
         "forbidden",
         `Only the owner can say so, to you or with \`farhand task ${args.verdict} ${task.id}\`.`,
       );
-    await giveVerdict(turn.tx, task, args.verdict, undefined, args.paths);
+    await giveVerdict(turn.tx, task, args.verdict, { paths: args.paths });
     await linkTriggers(turn.tx, task.id, origin);
     return { result: "Under way.", wake: false };
   },

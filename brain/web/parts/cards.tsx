@@ -111,8 +111,8 @@ export function HeldCard({ task }: { task: TaskView }) {
   );
 }
 
-export async function giveVerdict(task: TaskView, verdict: string): Promise<void> {
-  const { job, changes } = await post<VerdictView>(`/tasks/${task.id}/${verdict}?wait=10`);
+export async function giveVerdict(task: TaskView, verdict: string, markers = false): Promise<void> {
+  const { job, changes } = await post<VerdictView>(`/tasks/${task.id}/${verdict}?wait=10&markers=${markers}`);
   if (job && !job.endedAt) throw new Error(`That is waiting for ${task.machine}, and will be done when it can be.`);
   if (job && job.exitCode !== 0) throw new Error(changes?.outcome);
 }

@@ -146,10 +146,13 @@ function Changes({ task }: { task: TaskView }) {
             Accept
           </Action>
         )}
-        {changes && isRepository && (
-          <Action key={changes.applied} act={verdict(changes.applied ? "undo" : "apply")}>
-            {changes.applied ? "Undo" : "Apply"}
-          </Action>
+        {changes && isRepository && !changes.applied && <Action act={verdict("apply")}>Apply</Action>}
+        {changes?.undoable && isRepository && <Action act={verdict("undo")}>Undo</Action>}
+        {changes?.conflicts && (
+          <>
+            <Action act={verdict("resolve")}>Have it resolve the conflicts</Action>
+            <Action act={() => giveVerdict(task, "accept", true)}>Accept with markers</Action>
+          </>
         )}
         {changes?.review === "pending" && !changes.applied && (
           <Action kind="danger" confirm="Give these changes up?" act={verdict("discard")}>

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/folder.proto.
  */
 export const file_farhand_v1_folder: GenFile = /*@__PURE__*/
-  fileDesc("ChdmYXJoYW5kL3YxL2ZvbGRlci5wcm90bxIKZmFyaGFuZC52MSK6AQoKRm9sZGVyV29yaxImCgdwcmVwYXJlGAEgASgLMhMuZmFyaGFuZC52MS5QcmVwYXJlSAASJgoHY29tcGFyZRgCIAEoCzITLmZhcmhhbmQudjEuQ29tcGFyZUgAEiIKBWFwcGx5GAMgASgLMhEuZmFyaGFuZC52MS5BcHBseUgAEjAKDWluX3BsYWNlX21vdmUYCiABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VNb3ZlSABCBgoEd29yayKOAgoHUHJlcGFyZRImCgZ3YW50ZWQYASABKA4yFi5mYXJoYW5kLnYxLkZvbGRlcktpbmQSFgoOY29tbWl0dGVkX29ubHkYAiABKAgSDgoGYnJhbmNoGAMgASgJEjIKCmNoZWNrcG9pbnQYBCABKA4yHi5mYXJoYW5kLnYxLlByZXBhcmUuQ2hlY2twb2ludBIpCghpbl9wbGFjZRgUIAEoCzIXLmZhcmhhbmQudjEuSW5QbGFjZVdpc2giVAoKQ2hlY2twb2ludBIaChZDSEVDS1BPSU5UX1VOU1BFQ0lGSUVEEAASFAoQQ0hFQ0tQT0lOVF9SRU5FVxABEhQKEENIRUNLUE9JTlRfU1RBQ0sQAiLsAwoIUHJlcGFyZWQSJAoEa2luZBgBIAEoDjIWLmZhcmhhbmQudjEuRm9sZGVyS2luZBIMCgRwYXRoGAIgASgJEgsKA3RvcBgDIAEoCRIOCgZvcmlnaW4YBCABKAkSEgoKa2VlcHNfcGF0aBgFIAEoCBIXCg9oYXNfdW5jb21taXR0ZWQYBiABKAgSDwoHaWdub3JlZBgHIAMoCRIOCgZsaW5rZWQYCCADKAkSDQoFbm90ZXMYCSADKAkSDQoFc2V0dXAYCiABKAkSKQoFcnVsZXMYCyADKAsyGi5mYXJoYW5kLnYxLlByZXBhcmVkLlJ1bGVzEioKBnNraWxscxgMIAMoCzIaLmZhcmhhbmQudjEuUHJlcGFyZWQuU2tpbGwSFAoMcmVwb3NpdG9yaWVzGA0gAygJEhYKDm9iamVjdF9mb2xkZXJzGA4gAygJEi8KCGluX3BsYWNlGBQgASgLMh0uZmFyaGFuZC52MS5JblBsYWNlQ2hlY2twb2ludBozCgVSdWxlcxIMCgRwYXRoGAEgASgJEgwKBHRleHQYAiABKAkSDgoGaXNfY3V0GAMgASgIGjgKBVNraWxsEgwKBHBhdGgYASABKAkSDAoEbmFtZRgCIAEoCRITCgtkZXNjcmlwdGlvbhgDIAEoCSK/AQoHQ29tcGFyZRIkCgRraW5kGAEgASgOMhYuZmFyaGFuZC52MS5Gb2xkZXJLaW5kEiwKB3B1cnBvc2UYAiABKA4yGy5mYXJoYW5kLnYxLkNvbXBhcmUuUHVycG9zZRIRCglzdGF0X29ubHkYAyABKAgiTQoHUHVycG9zZRIXChNQVVJQT1NFX1VOU1BFQ0lGSUVEEAASEAoMUFVSUE9TRV9TRUFMEAESFwoTUFVSUE9TRV9TSE9XX1NFQUxFRBACIrkBCgZTZWFsZWQSDQoFZmlsZXMYASABKA0SEwoLYWRkZWRfbGluZXMYAiABKA0SFQoNcmVtb3ZlZF9saW5lcxgDIAEoDRIPCgdjb21taXRzGAQgASgNEg4KBnB1c2hlZBgFIAEoCBIQCghyZXZlcnRlZBgGIAMoCRIYChBoYXNfZmlsZXNfYmVzaWRlGAcgASgIEhQKDHVuc3VyZV9maWxlcxgUIAEoDRIRCglvbmx5X2FkZHMYFSABKAgiNAoFQXBwbHkSDAoEdW5kbxgBIAEoCBIOCgZicmFuY2gYAiABKAkSDQoFY2xvbmUYAyABKAkiNAoHQXBwbGllZBIQCghicmFuY2hlcxgBIAMoCRIXCg9jb21taXRzX3Byb2JsZW0YAiABKAkixgEKC0ZvbGRlck9yZGVyEiQKBHdvcmsYASABKAsyFi5mYXJoYW5kLnYxLkZvbGRlcldvcmsSCwoDb3duGAIgASgJEhIKCmtlZXBzX3BhdGgYAyABKAgSEwoLY2FuX292ZXJsYXkYBCABKAgSEgoKd29ya3NwYWNlcxgFIAMoCRIXCg9oaWRkZW5fcGF0dGVybnMYBiADKAkSFAoMaGlkZGVuX3BhdGhzGAcgAygJEhgKEHVuc2VhcmNoZWRfcGF0aHMYCCADKAkqigEKCkZvbGRlcktpbmQSGwoXRk9MREVSX0tJTkRfVU5TUEVDSUZJRUQQABIVChFGT0xERVJfS0lORF9DTE9ORRABEhgKFEZPTERFUl9LSU5EX0lOX1BMQUNFEAISFQoRRk9MREVSX0tJTkRfUExBSU4QAxIXChNGT0xERVJfS0lORF9TQ1JBVENIEARiBnByb3RvMw", [file_farhand_v1_in_place]);
+  fileDesc("ChdmYXJoYW5kL3YxL2ZvbGRlci5wcm90bxIKZmFyaGFuZC52MSLcAQoKRm9sZGVyV29yaxImCgdwcmVwYXJlGAEgASgLMhMuZmFyaGFuZC52MS5QcmVwYXJlSAASJgoHY29tcGFyZRgCIAEoCzITLmZhcmhhbmQudjEuQ29tcGFyZUgAEiIKBWFwcGx5GAMgASgLMhEuZmFyaGFuZC52MS5BcHBseUgAEjAKDWluX3BsYWNlX21vdmUYCiABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VNb3ZlSAASIAoEbGFuZBgEIAEoCzIQLmZhcmhhbmQudjEuTGFuZEgAQgYKBHdvcmsirwIKB1ByZXBhcmUSJgoGd2FudGVkGAEgASgOMhYuZmFyaGFuZC52MS5Gb2xkZXJLaW5kEhYKDmNvbW1pdHRlZF9vbmx5GAIgASgIEg4KBmJyYW5jaBgDIAEoCRIyCgpjaGVja3BvaW50GAQgASgOMh4uZmFyaGFuZC52MS5QcmVwYXJlLkNoZWNrcG9pbnQSKQoIaW5fcGxhY2UYFCABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VXaXNoEhAKCGNoZWNrb3V0GAUgASgJEg0KBXJvdW5kGAYgASgNIlQKCkNoZWNrcG9pbnQSGgoWQ0hFQ0tQT0lOVF9VTlNQRUNJRklFRBAAEhQKEENIRUNLUE9JTlRfUkVORVcQARIUChBDSEVDS1BPSU5UX1NUQUNLEAIi7AMKCFByZXBhcmVkEiQKBGtpbmQYASABKA4yFi5mYXJoYW5kLnYxLkZvbGRlcktpbmQSDAoEcGF0aBgCIAEoCRILCgN0b3AYAyABKAkSDgoGb3JpZ2luGAQgASgJEhIKCmtlZXBzX3BhdGgYBSABKAgSFwoPaGFzX3VuY29tbWl0dGVkGAYgASgIEg8KB2lnbm9yZWQYByADKAkSDgoGbGlua2VkGAggAygJEg0KBW5vdGVzGAkgAygJEg0KBXNldHVwGAogASgJEikKBXJ1bGVzGAsgAygLMhouZmFyaGFuZC52MS5QcmVwYXJlZC5SdWxlcxIqCgZza2lsbHMYDCADKAsyGi5mYXJoYW5kLnYxLlByZXBhcmVkLlNraWxsEhQKDHJlcG9zaXRvcmllcxgNIAMoCRIWCg5vYmplY3RfZm9sZGVycxgOIAMoCRIvCghpbl9wbGFjZRgUIAEoCzIdLmZhcmhhbmQudjEuSW5QbGFjZUNoZWNrcG9pbnQaMwoFUnVsZXMSDAoEcGF0aBgBIAEoCRIMCgR0ZXh0GAIgASgJEg4KBmlzX2N1dBgDIAEoCBo4CgVTa2lsbBIMCgRwYXRoGAEgASgJEgwKBG5hbWUYAiABKAkSEwoLZGVzY3JpcHRpb24YAyABKAkivwEKB0NvbXBhcmUSJAoEa2luZBgBIAEoDjIWLmZhcmhhbmQudjEuRm9sZGVyS2luZBIsCgdwdXJwb3NlGAIgASgOMhsuZmFyaGFuZC52MS5Db21wYXJlLlB1cnBvc2USEQoJc3RhdF9vbmx5GAMgASgIIk0KB1B1cnBvc2USFwoTUFVSUE9TRV9VTlNQRUNJRklFRBAAEhAKDFBVUlBPU0VfU0VBTBABEhcKE1BVUlBPU0VfU0hPV19TRUFMRUQQAiLLAQoGU2VhbGVkEg0KBWZpbGVzGAEgASgNEhMKC2FkZGVkX2xpbmVzGAIgASgNEhUKDXJlbW92ZWRfbGluZXMYAyABKA0SDwoHY29tbWl0cxgEIAEoDRIOCgZwdXNoZWQYBSABKAgSEAoIcmV2ZXJ0ZWQYBiADKAkSGAoQaGFzX2ZpbGVzX2Jlc2lkZRgHIAEoCBIUCgx1bnN1cmVfZmlsZXMYFCABKA0SEQoJb25seV9hZGRzGBUgASgIEhAKCHByb2R1Y3RzGAggASgNIhUKBUFwcGx5EgwKBHVuZG8YASABKAgiwAEKBExhbmQSIwoEbW9kZRgBIAEoDjIVLmZhcmhhbmQudjEuTGFuZC5Nb2RlEhQKDHdpdGhfbWFya2VycxgCIAEoCBIOCgZicmFuY2gYAyABKAkSDQoFY2xvbmUYBCABKAkSEAoIbGFuZGluZ3MYBSABKA0iTAoETW9kZRIUChBNT0RFX1VOU1BFQ0lGSUVEEAASDgoKTU9ERV9BUFBMWRABEg8KC01PREVfQUNDRVBUEAISDQoJTU9ERV9VTkRPEAMipwEKBkxhbmRlZBIQCghsYW5kaW5ncxgBIAEoDRIPCgdjb21taXRzGAIgASgNEg4KBmJyYW5jaBgDIAEoCRIQCghicmFuY2hlcxgEIAMoCRIXCg9jb21taXRzX3Byb2JsZW0YBSABKAkSEQoJY29uZmxpY3RzGAYgASgJEhUKDWxlZnRfaW5fY2xvbmUYByADKAkSFQoNbmVlZHNfc2VhbGluZxgIIAEoCCLGAQoLRm9sZGVyT3JkZXISJAoEd29yaxgBIAEoCzIWLmZhcmhhbmQudjEuRm9sZGVyV29yaxILCgNvd24YAiABKAkSEgoKa2VlcHNfcGF0aBgDIAEoCBITCgtjYW5fb3ZlcmxheRgEIAEoCBISCgp3b3Jrc3BhY2VzGAUgAygJEhcKD2hpZGRlbl9wYXR0ZXJucxgGIAMoCRIUCgxoaWRkZW5fcGF0aHMYByADKAkSGAoQdW5zZWFyY2hlZF9wYXRocxgIIAMoCSqKAQoKRm9sZGVyS2luZBIbChdGT0xERVJfS0lORF9VTlNQRUNJRklFRBAAEhUKEUZPTERFUl9LSU5EX0NMT05FEAESGAoURk9MREVSX0tJTkRfSU5fUExBQ0UQAhIVChFGT0xERVJfS0lORF9QTEFJThADEhcKE0ZPTERFUl9LSU5EX1NDUkFUQ0gQBGIGcHJvdG8z", [file_farhand_v1_in_place]);
 
 /**
  * @generated from message farhand.v1.FolderWork
@@ -49,6 +49,12 @@ export type FolderWork = Message<"farhand.v1.FolderWork"> & {
      */
     value: InPlaceMove;
     case: "inPlaceMove";
+  } | {
+    /**
+     * @generated from field: farhand.v1.Land land = 4;
+     */
+    value: Land;
+    case: "land";
   } | { case: undefined; value?: undefined };
 };
 
@@ -95,6 +101,21 @@ export type Prepare = Message<"farhand.v1.Prepare"> & {
    * @generated from field: farhand.v1.InPlaceWish in_place = 20;
    */
   inPlace?: InPlaceWish | undefined;
+
+  /**
+   * For a clone that exists: the owner's checkout, which it is brought up to date with. Empty leaves it as it is.
+   * With CHECKPOINT_RENEW the owner has the clone's work already. Otherwise that is merged with theirs.
+   *
+   * @generated from field: string checkout = 5;
+   */
+  checkout: string;
+
+  /**
+   * The same for a repeat of this job, and different each time that the clone is taken up again.
+   *
+   * @generated from field: uint32 round = 6;
+   */
+  round: number;
 };
 
 /**
@@ -426,6 +447,13 @@ export type Sealed = Message<"farhand.v1.Sealed"> & {
    * @generated from field: bool only_adds = 21;
    */
   onlyAdds: boolean;
+
+  /**
+   * Ignored files that it made or changed in a clone, other than caches and dependencies.
+   *
+   * @generated from field: uint32 products = 8;
+   */
+  products: number;
 };
 
 /**
@@ -436,7 +464,7 @@ export const SealedSchema: GenMessage<Sealed> = /*@__PURE__*/
   messageDesc(file_farhand_v1_folder, 4);
 
 /**
- * Starts at the top of the owner's checkout. It changes all the files or none. Its result is Applied.
+ * Applies the stored patch. Starts at the top of the owner's checkout, and changes all the files or none. It has no result.
  *
  * @generated from message farhand.v1.Apply
  */
@@ -447,20 +475,6 @@ export type Apply = Message<"farhand.v1.Apply"> & {
    * @generated from field: bool undo = 1;
    */
   undo: boolean;
-
-  /**
-   * The branch that gets the clone's commits.
-   *
-   * @generated from field: string branch = 2;
-   */
-  branch: string;
-
-  /**
-   * The top of the clone. Empty if the changes were made in place.
-   *
-   * @generated from field: string clone = 3;
-   */
-  clone: string;
 };
 
 /**
@@ -471,30 +485,153 @@ export const ApplySchema: GenMessage<Apply> = /*@__PURE__*/
   messageDesc(file_farhand_v1_folder, 5);
 
 /**
- * @generated from message farhand.v1.Applied
+ * Merges a clone's sealed work into the owner's checkout, where it starts, or takes it out. It changes everything or
+ * nothing. After a conflict it exits with code 3. Its result is Landed.
+ *
+ * @generated from message farhand.v1.Land
  */
-export type Applied = Message<"farhand.v1.Applied"> & {
+export type Land = Message<"farhand.v1.Land"> & {
   /**
-   * The branches that now hold the clone's commits.
+   * @generated from field: farhand.v1.Land.Mode mode = 1;
+   */
+  mode: Land_Mode;
+
+  /**
+   * Files that conflict get markers. Commits that conflict go on a branch.
    *
-   * @generated from field: repeated string branches = 1;
+   * @generated from field: bool with_markers = 2;
+   */
+  withMarkers: boolean;
+
+  /**
+   * The start of the names of such branches.
+   *
+   * @generated from field: string branch = 3;
+   */
+  branch: string;
+
+  /**
+   * The top of the clone.
+   *
+   * @generated from field: string clone = 4;
+   */
+  clone: string;
+
+  /**
+   * Landed.landings, as last reported.
+   *
+   * @generated from field: uint32 landings = 5;
+   */
+  landings: number;
+};
+
+/**
+ * Describes the message farhand.v1.Land.
+ * Use `create(LandSchema)` to create a new message.
+ */
+export const LandSchema: GenMessage<Land> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_folder, 6);
+
+/**
+ * @generated from enum farhand.v1.Land.Mode
+ */
+export enum Land_Mode {
+  /**
+   * @generated from enum value: MODE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Only files.
+   *
+   * @generated from enum value: MODE_APPLY = 1;
+   */
+  APPLY = 1,
+
+  /**
+   * Commits go on the current branch, and the rest arrives uncommitted.
+   *
+   * @generated from enum value: MODE_ACCEPT = 2;
+   */
+  ACCEPT = 2,
+
+  /**
+   * Takes out the last apply or accept.
+   *
+   * @generated from enum value: MODE_UNDO = 3;
+   */
+  UNDO = 3,
+}
+
+/**
+ * Describes the enum farhand.v1.Land.Mode.
+ */
+export const Land_ModeSchema: GenEnum<Land_Mode> = /*@__PURE__*/
+  enumDesc(file_farhand_v1_folder, 6, 0);
+
+/**
+ * @generated from message farhand.v1.Landed
+ */
+export type Landed = Message<"farhand.v1.Landed"> & {
+  /**
+   * How many applies and accepts can be undone now.
+   *
+   * @generated from field: uint32 landings = 1;
+   */
+  landings: number;
+
+  /**
+   * The commits that it put on the owner's branch, and that branch.
+   *
+   * @generated from field: uint32 commits = 2;
+   */
+  commits: number;
+
+  /**
+   * @generated from field: string branch = 3;
+   */
+  branch: string;
+
+  /**
+   * New branches, for commits that didn't go there, and why these couldn't be made.
+   *
+   * @generated from field: repeated string branches = 4;
    */
   branches: string[];
 
   /**
-   * Why the commits couldn't be brought along, if they couldn't.
-   *
-   * @generated from field: string commits_problem = 2;
+   * @generated from field: string commits_problem = 5;
    */
   commitsProblem: string;
+
+  /**
+   * In words: the files that have conflict markers.
+   *
+   * @generated from field: string conflicts = 6;
+   */
+  conflicts: string;
+
+  /**
+   * The first few ignored files that the clone made and that weren't brought.
+   *
+   * @generated from field: repeated string left_in_clone = 7;
+   */
+  leftInClone: string[];
+
+  /**
+   * What was undone counts among the clone's changes again, so they must be sealed anew.
+   *
+   * @generated from field: bool needs_sealing = 8;
+   */
+  needsSealing: boolean;
 };
 
 /**
- * Describes the message farhand.v1.Applied.
- * Use `create(AppliedSchema)` to create a new message.
+ * Describes the message farhand.v1.Landed.
+ * Use `create(LandedSchema)` to create a new message.
  */
-export const AppliedSchema: GenMessage<Applied> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_folder, 6);
+export const LandedSchema: GenMessage<Landed> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_folder, 7);
 
 /**
  * What the keeper hands to the folder program.
@@ -560,7 +697,7 @@ export type FolderOrder = Message<"farhand.v1.FolderOrder"> & {
  * Use `create(FolderOrderSchema)` to create a new message.
  */
 export const FolderOrderSchema: GenMessage<FolderOrder> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_folder, 7);
+  messageDesc(file_farhand_v1_folder, 8);
 
 /**
  * @generated from enum farhand.v1.FolderKind

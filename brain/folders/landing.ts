@@ -1,0 +1,90 @@
+/** Accept, apply and undo for a task that worked in a clone. The machine merges, and this tells the owner how it went. */
+import { counted } from "../../common/amounts.ts";
+import { Land_Mode, type Landed, LandedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
+import { CONFLICT_EXIT_CODE } from "../../common/limits.ts";
+import type { Job } from "../machines/jobs.ts";
+import type { Tx } from "../store/store.ts";
+import { branchOf, changeFolder, type Folder } from "../tasks/folder-record.ts";
+import type { Task } from "../tasks/tasks.ts";
+import { awaitChore, resultOf, startFolderJob } from "./folder-jobs.ts";
+
+const MODES = { accept: Land_Mode.ACCEPT, apply: Land_Mode.APPLY, undo: Land_Mode.UNDO };
+const SUMMARIES = { accept: "Accept", apply: "Apply", undo: "Undo" };
+
+export const RESOLVE_REQUEST =
+  "Your changes conflict with mine. Resolve that against my checkout as it is now, check the result, and commit again whatever you had committed.";
+
+export interface LandOrder {
+  verdict: keyof typeof MODES;
+  withMarkers: boolean;
+}
+
+/** What the folder's job was told to do, if that is a merge. */
+export const landOrderOf = ({ landOrder }: Folder): LandOrder | undefined =>
+  landOrder ? JSON.parse(landOrder) : undefined;
+
+export async function startLanding(tx: Tx, task: Task, folder: Folder, order: LandOrder): Promise<Job> {
+  const { verdict, withMarkers } = order;
+  const value = {
+    mode: MODES[verdict],
+    withMarkers,
+    branch: branchOf(folder),
+    clone: folder.top,
+    landings: folder.landings,
+  };
+  const job = await startFolderJob(tx, task, {
+    summary: `${SUMMARIES[verdict]} the task's changes`,
+    folder: folder.origin,
+    reach: Reach.BOTH,
+    work: { case: "land", value },
+  });
+  await changeFolder(tx, task.id, { landOrder: JSON.stringify(order) });
+  return awaitChore(tx, verdict === "undo" ? "undo" : "apply", job);
+}
+
+/** Records a landing that succeeded, and returns what the owner is told. */
+export async function afterLanding(
+  tx: Tx,
+  task: Task,
+  folder: Folder,
+  { verdict }: LandOrder,
+  job: Job,
+): Promise<string> {
+  const landed = resultOf(LandedSchema, job);
+  const landings = landed?.landings ?? folder.landings + (verdict === "undo" ? -1 : 1 - folder.inCheckout);
+  await changeFolder(tx, task.id, {
+    landings,
+    ...(landed?.needsSealing && task.endedAt !== null && { state: "ready" }),
+  });
+  const changes = `The changes of "${task.title}"`;
+  if (verdict === "undo")
+    return `${changes} are undone in ${folder.origin}. They are kept until you accept them again, or run \`farhand task discard ${task.id}\`.`;
+  const how = landed?.commits
+    ? `: ${counted(landed.commits, "commit")} on ${landed.branch}, and anything else uncommitted`
+    : ", uncommitted";
+  return [
+    `${changes} are in ${folder.origin}${how}.`,
+    ...(landed ? remarksOn(landed, folder) : []),
+    `For a week, \`farhand task undo ${task.id}\` takes them out.`,
+  ].join(" ");
+}
+
+function remarksOn({ conflicts, branches, commitsProblem, leftInClone }: Landed, { top }: Folder): string[] {
+  return [
+    conflicts && `Resolve the conflicts in ${conflicts}.`,
+    branches.length > 0 && `Its other commits are on ${branches.join(", ")}.`,
+    commitsProblem && `Git wouldn't take its other commits (${commitsProblem}).`,
+    leftInClone.length > 0 &&
+      `Ignored files that you have too, or that are hidden or large, stay in ${top} for a week: ${leftInClone.join(", ")}.`,
+  ].filter((remark): remark is string => typeof remark === "string" && remark !== "");
+}
+
+export const isConflict = (job: Job) => job.exitCode === CONFLICT_EXIT_CODE;
+
+/** How the outcome of a conflict ends. */
+export const MARKERS_ADVICE_END = "--markers`.";
+
+export const waysOn = ({ id }: Task, { verdict }: LandOrder) =>
+  `To have its Worker resolve them, tell me so or run \`farhand task resolve ${id}\`. ` +
+  `To take them with conflict markers, run \`farhand task ${verdict} ${id} ${MARKERS_ADVICE_END}`;

@@ -1,0 +1,161 @@
+/**
+ * Brings a clone up to the owner's checkout as it is now, for a task that is sent back. Work that the owner hasn't taken
+ * yet is merged in, with markers where it conflicts. The owner's present state then becomes the checkpoint.
+ */
+
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { writePrivateFile } from "../../common/atomic-write.ts";
+import { FolderKind, type FolderOrder, type Prepare } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { textOf } from "../policy/small-file.ts";
+import { takeCheckpoint } from "./checkpoint.ts";
+import { copyObjects } from "./commits.ts";
+import { disarmAll, seal } from "./compare.ts";
+import { copyBetween, fileAt, removeFile } from "./copy.ts";
+import { rearm } from "./disarm.ts";
+import { type Name, nameList, namesIn, statOf } from "./file-names.ts";
+import { line, lines, orNothing } from "./git.ts";
+import { withholdContents } from "./hidden.ts";
+import { namesInWords } from "./landings.ts";
+import { isOutsideSparse, type Meeting, meet, ownersFiles, planCommits } from "./meeting.ts";
+import type { Original } from "./original.ts";
+import { guardOwnersWork } from "./owners-work.ts";
+import { scratchFolder } from "./raw-git.ts";
+import { indexOf, type Repository, unfinishedOperation } from "./repository.ts";
+import { storedFiles } from "./stored-files.ts";
+import { isSubmodule } from "./trees.ts";
+import { filesAtFork, prefixOf, readSealed, type Work } from "./work.ts";
+
+/** `isTaken`: the owner has the task's work in their checkout. */
+export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: string, isTaken: boolean) {
+  const { own } = order;
+  const { catchingUp } = storedFiles(own);
+  // A repeat starts from the same sealed work, whatever the interrupted run has done to the clone.
+  if (textOf(catchingUp) === String(wanted.round)) await disarmAll(cloneTop);
+  else await seal({ top: cloneTop, own, kind: FolderKind.CLONE });
+  writePrivateFile(catchingUp, String(wanted.round));
+  const { works = [], pushed } = readSealed(own) ?? {};
+  const result = { notes: [] as string[], hasUncommitted: false };
+
+  for (const work of works) {
+    const meeting = await meet(order, wanted.checkout, cloneTop, work.inner);
+    const { original, clone, checkpoint } = meeting;
+    // Commits that are pushed can't be moved, and git's own operations can't be disturbed.
+    const moves = original && clone && (isTaken || !pushed) && !unfinishedOperation(clone);
+    if (original && clone) await updateBranches(meeting, original, clone);
+    if (moves) result.notes.push(...(await moveClone(meeting, original, clone, work, wanted, isTaken)));
+    else if (isTaken && clone) await takeCheckpoint(clone.top, checkpoint);
+    await rearm(cloneTop, join(cloneTop, work.inner));
+    if (moves && !wanted.committedOnly) await guardOwnersWork(original, clone.top, checkpoint);
+    if (checkpoint.read("owners").length > 0) result.hasUncommitted = true;
+  }
+  return result;
+}
+
+/** The owner's branches and tags, except those that the task has moved itself. */
+async function updateBranches(
+  { checkpoint }: Meeting,
+  { repository, head }: Original,
+  { git }: Repository,
+): Promise<void> {
+  const list = [
+    "for-each-ref",
+    "--format=%(refname) %(objectname) %(symref)",
+    "refs/heads",
+    "refs/remotes",
+    "refs/tags",
+  ];
+  const refsOf = async (output: Promise<Buffer>) =>
+    new Map(
+      (await lines(output))
+        .map((entry) => entry.split(" "))
+        .flatMap(([ref = "", id = "", target]) => (target ? [] : [[ref, id] as const])),
+    );
+  const [owners, tasks, current] = await Promise.all([
+    refsOf(repository.git(list)),
+    refsOf(git(list)),
+    line(orNothing(git(["symbolic-ref", "-q", "HEAD"]))),
+  ]);
+  const known = new Set(checkpoint.read("known").toString().split("\n").filter(Boolean));
+  const updates = [...owners].filter(
+    ([ref, id]) => ref !== current && tasks.get(ref) !== id && (!tasks.has(ref) || known.has(`^${tasks.get(ref)}`)),
+  );
+  for (const id of [...owners.values(), ...(head ? [head] : [])]) known.add(`^${id}`);
+  checkpoint.write("known", [...known, ""].join("\n"));
+  await orNothing(
+    git(["update-ref", "--stdin"], { input: updates.map(([ref, id]) => `update ${ref} ${id}\n`).join("") }),
+  );
+}
+
+/** Returns what the Worker must be told. */
+async function moveClone(
+  meeting: Meeting,
+  original: Original,
+  clone: Repository,
+  work: Work,
+  wanted: Prepare,
+  isTaken: boolean,
+): Promise<string[]> {
+  const { trees, checkpoint } = meeting;
+  const planned = isTaken ? undefined : await planCommits(meeting, work, wanted.branch);
+  const base = planned?.base ?? (await filesAtFork(trees, work, work.fork));
+  const committed = () =>
+    trees.changes(planned?.fork ?? work.fork, original.head).then((entries) => trees.edit(base, entries));
+  const owners = wanted.committedOnly ? await committed() : await ownersFiles(meeting, base, work.files, true);
+  const files = isTaken ? { tree: owners, conflicts: [] } : await trees.merge(base, owners, work.files);
+  const commits = planned?.commits;
+  const head = commits && !commits.conflicts ? commits.head : original.head;
+
+  await writeFiles(meeting, clone.top, work.files, files.tree);
+  const keptAs = `${wanted.branch}-before`;
+  if (head && head !== work.head) {
+    await copyObjects(clone.git, [head], original.head ? [original.head] : []);
+    if (commits?.conflicts) await clone.git(["update-ref", `refs/heads/${keptAs}`, work.head]);
+    await clone.git(["update-ref", "HEAD", head]);
+    await clone.git(["read-tree", "--reset", head]);
+    await withhold(meeting, clone);
+    if (work.head && (isTaken || commits?.conflicts))
+      checkpoint.write("known", `${checkpoint.read("known")}^${work.head}\n`);
+  }
+  rmSync(checkpoint.file("index"), { force: true });
+  checkpoint.write("tree", owners);
+  checkpoint.write("head", original.head || (await trees.treeOf("")));
+
+  const conflicts = namesInWords(files.conflicts.map((name) => prefixOf(work.inner) + name));
+  return [
+    !isTaken &&
+      (head !== work.head || files.tree !== work.files) &&
+      "Your clone is now up to date with the owner's checkout, with your work on top.",
+    isTaken && work.inner === "." && "The owner has taken your earlier work. Your clone is now as their checkout is.",
+    conflicts &&
+      `These files conflict with the owner's changes. Resolve the markers in them, where HEAD is the owner's side: ${conflicts}.`,
+    commits?.conflicts &&
+      `Your commits didn't fit the owner's, so their changes are now uncommitted. Commit them again. The old ones are on ${keptAs}.`,
+  ].filter((note): note is string => typeof note === "string" && note !== "");
+}
+
+async function writeFiles(meeting: Meeting, top: string, from: string, to: string): Promise<void> {
+  const { trees, isHidden } = meeting;
+  const isWanted = (name: Name) => !isHidden(name) && (statOf(top, name) || !isOutsideSparse(meeting, name));
+  const names = (await trees.changes(from, to))
+    .filter((entry) => !isSubmodule(entry) && isWanted(entry.name))
+    .map(({ name }) => name);
+  const staged = scratchFolder();
+  await trees.extract(to, names, staged);
+  for (const name of names) if (fileAt(top, name)) removeFile(top, name);
+  for (const name of names) copyBetween(staged, top, name);
+}
+
+/** The owner's new commits may have files that are hidden, or outside their sparse checkout. */
+async function withhold(meeting: Meeting, { git, top }: Repository): Promise<void> {
+  const { checkpoint, isHidden } = meeting;
+  const missing = (await indexOf(git))
+    .filter(({ name, flag }) => !flag && (isHidden(name) || isOutsideSparse(meeting, name)) && !statOf(top, name))
+    .map(({ name }) => name);
+  if (missing.length === 0) return;
+  await git(["update-index", "-z", "--skip-worktree", "--stdin"], { input: nameList(missing) });
+  const hidden = missing.filter((name) => isHidden(name));
+  withholdContents(top, hidden);
+  checkpoint.write("hidden", nameList([...namesIn(checkpoint.read("hidden")), ...hidden]));
+  checkpoint.write("absent", nameList([...namesIn(checkpoint.read("absent")), ...missing]));
+}

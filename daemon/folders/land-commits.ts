@@ -1,0 +1,111 @@
+/** Works out the commits that put a task's own on top of the owner's. It only makes objects, and moves no branch. */
+import type { Name } from "./file-names.ts";
+import { line, lines } from "./git.ts";
+import type { Trees } from "./trees.ts";
+import { isAncestor, type Work } from "./work.ts";
+
+/** A longer history is merged, and not replayed. */
+const MAX_REPLAYED = 100;
+
+export type LandedCommits = { head: string; count: number; conflicts?: undefined } | { conflicts: Name[] };
+
+interface Commit {
+  id: string;
+  parents: string[];
+}
+
+interface Onto {
+  /** The owner's commit, or an empty text. */
+  head: string;
+  fork: string;
+  /** Commits that are on a remote must stay as they are. */
+  isPushed(commit: string): boolean;
+  /** The task made it, and no remote has it. */
+  isUnpushed(commit: string): boolean;
+  branch: string;
+}
+
+export async function landCommits(trees: Trees, work: Work, onto: Onto): Promise<LandedCommits> {
+  const { git } = trees;
+  const since = [`^${onto.fork}`, ...(onto.head ? [`^${onto.head}`] : [])];
+  const made = work.head
+    ? await lines(git(["rev-list", "--reverse", "--topo-order", "--parents", work.head, ...since]))
+    : [];
+  let commits = made.map((entry): Commit => {
+    const [id = "", ...parents] = entry.split(" ");
+    return { id, parents };
+  });
+  if (commits.length === 0) return { head: onto.head, count: 0 };
+
+  // The hook that keeps the owner's work out of commits can be skipped.
+  if (work.ownersWork) {
+    const ownersWork = await stillUncommitted(trees, work);
+    const renamed = new Map<string, string>();
+    const cleaned: Commit[] = [];
+    for (const { id, parents: old } of commits) {
+      const parents = old.map((parent) => renamed.get(parent) ?? parent);
+      const own = await trees.treeOf(id);
+      const { tree, conflicts } = onto.isUnpushed(id)
+        ? await trees.merge(ownersWork, id, work.start)
+        : { tree: own, conflicts: [] };
+      if (conflicts.length > 0) return { conflicts };
+      const isSame = tree === own && parents.join() === old.join();
+      renamed.set(id, isSame ? id : await rewrite(trees, id, tree, parents));
+      cleaned.push({ id: renamed.get(id) ?? id, parents });
+    }
+    commits = cleaned;
+  }
+
+  const [tip, count] = [commits.at(-1)?.id ?? "", commits.length];
+  if (!onto.head || (onto.head === onto.fork && (await isAncestor(git, onto.head, tip)))) return { head: tip, count };
+  const isReplayable =
+    count <= MAX_REPLAYED && commits.every(({ id, parents }) => parents.length === 1 && !onto.isPushed(id));
+  const replayed = isReplayable ? await replay(trees, commits, onto.head) : undefined;
+  if (replayed) return replayed;
+  const { tree, conflicts } = await trees.merge(onto.fork, onto.head, tip);
+  if (conflicts.length > 0) return { conflicts };
+  return { head: await rewrite(trees, tip, tree, [onto.head, tip], `Merge branch '${onto.branch}'\n`), count };
+}
+
+/** The owner's work, without the files that they have since committed in a history that the task has rebased onto. */
+async function stillUncommitted(trees: Trees, { ownersWork, start, fork }: Work): Promise<string> {
+  const { tree } = await trees.merge(ownersWork, fork, start);
+  const committed = new Set((await trees.changes(fork, tree)).map(({ name }) => name));
+  return trees.edit(
+    ownersWork,
+    (await trees.changes(ownersWork, start)).filter(({ name }) => committed.has(name)),
+  );
+}
+
+/** As `git rebase` would. Nothing if one of the commits conflicts. */
+async function replay(trees: Trees, commits: Commit[], onto: string) {
+  let [head, count] = [onto, 0];
+  for (const { id, parents } of commits) {
+    const { tree, conflicts } = await trees.merge(parents[0] ?? "", head, id);
+    if (conflicts.length > 0) return undefined;
+    // The owner has this change already.
+    if (tree === (await trees.treeOf(head))) continue;
+    head = await rewrite(trees, id, tree, [head]);
+    count++;
+  }
+  return { head, count };
+}
+
+/** A commit with the same author, and the same message unless another is given. A signature would no longer hold. */
+async function rewrite(
+  { git }: Trees,
+  commit: string,
+  tree: string,
+  parents: string[],
+  message?: string,
+): Promise<string> {
+  const text = (await git(["cat-file", "commit", commit])).toString("latin1");
+  const end = text.indexOf("\n\n");
+  const people = text
+    .slice(0, end)
+    .split("\n")
+    .filter((header) => /^(author|committer|encoding) /.test(header));
+  const headers = [`tree ${tree}`, ...parents.map((parent) => `parent ${parent}`), ...people];
+  const input = Buffer.from(`${headers.join("\n")}\n\n${message ?? text.slice(end + 2)}`, "latin1");
+  return line(git(["hash-object", "-t", "commit", "-w", "--stdin"], { input }));
+}

@@ -1,0 +1,102 @@
+/** One repository of a clone, beside the owner's as it is now. Merging the two starts here. */
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { FolderOrder } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { Checkpoint, isReadable } from "./checkpoint.ts";
+import { newCommits } from "./commits.ts";
+import { fileAt } from "./copy.ts";
+import { type Name, statOf } from "./file-names.ts";
+import { shareObjects } from "./git.ts";
+import { hiddenIn, type IsHidden } from "./hidden.ts";
+import { landCommits } from "./land-commits.ts";
+import { type Original, readOriginal } from "./original.ts";
+import { rawGit } from "./raw-git.ts";
+import { isFolderName, objectFormatOf, openRepository, type Repository, requireModest } from "./repository.ts";
+import { isSubmodule, Trees } from "./trees.ts";
+import { filesAtFork, forkPoint, type Work } from "./work.ts";
+
+export interface Meeting {
+  /** The top of the owner's repository. They have none there if the task made this one. */
+  top: string;
+  original: Original | undefined;
+  /** Nothing if the task has destroyed it. */
+  clone: Repository | undefined;
+  checkpoint: Checkpoint;
+  trees: Trees;
+  isHidden: IsHidden;
+}
+
+export async function meet(order: FolderOrder, checkout: string, cloneTop: string, inner: string): Promise<Meeting> {
+  const top = join(checkout, inner);
+  const owners = existsSync(join(top, ".git")) ? await openRepository(top) : undefined;
+  const clone = await openRepository(join(cloneTop, inner)).catch(() => undefined);
+  const checkpoint = new Checkpoint(order.own, inner, await objectFormatOf(checkout));
+  shareObjects([
+    checkpoint.objects,
+    ...[owners, clone].flatMap((repository) => (repository ? join(repository.commonFolder, "objects") : [])),
+  ]);
+  const [original, raw] = await Promise.all([
+    owners && readOriginal(owners, order),
+    rawGit(owners, { withMergeDrivers: true }),
+  ]);
+  return {
+    top,
+    original,
+    clone,
+    checkpoint,
+    trees: new Trees(raw, checkpoint.objects),
+    isHidden: hiddenIn(top, order),
+  };
+}
+
+export function isOutsideSparse({ top, original }: Meeting, name: Name): boolean {
+  return original?.flagged.get(name) === "skip-worktree" && !statOf(top, name);
+}
+
+/**
+ * The owner's files as they are now, as a tree. Only those are read that may differ from `base`, or that `other` changes.
+ * Files that git doesn't track are taken only if they are among those, or if `withUntracked`.
+ */
+export async function ownersFiles(
+  meeting: Meeting,
+  base: string,
+  other: string,
+  withUntracked = false,
+): Promise<string> {
+  const { top, original, trees, isHidden } = meeting;
+  const tracked = new Set(original?.index.map(({ name }) => name));
+  const changed =
+    original?.status.changed.filter((name) => !isFolderName(name) && (withUntracked || tracked.has(name))) ?? [];
+  requireModest(top, changed);
+  const [committed, theirs] = await Promise.all([
+    original ? trees.changes(base, original.head) : [],
+    trees.changes(base, other),
+  ]);
+  const differing = [...committed, ...theirs].filter((entry) => !isSubmodule(entry)).map(({ name }) => name);
+  const isKnowable = (name: Name) => !isHidden(name) && (!fileAt(top, name) || isReadable(top, name));
+  const names = [...new Set([...changed, ...differing])].filter(
+    (name) => isKnowable(name) && !isOutsideSparse(meeting, name),
+  );
+  const unseen = committed.filter(({ name }) => isOutsideSparse(meeting, name) && !isHidden(name));
+  return trees.edit(base, unseen, { top, names });
+}
+
+/** Where the task's history leaves the owner's present one, the files there, and the task's commits put on the owner's. */
+export async function planCommits({ original, clone, checkpoint, trees }: Meeting, work: Work, branch: string) {
+  const head = original?.head ?? "";
+  const fork = await forkPoint(trees.git, work.start, work.head, head ? [head] : []);
+  const unpushed = new Set(clone ? await newCommits(clone, checkpoint, "unpushed") : []);
+  const made = new Set(clone ? await newCommits(clone, checkpoint, "behind HEAD") : []);
+  const isPushed = (commit: string) => made.has(commit) && !unpushed.has(commit);
+  return {
+    base: await filesAtFork(trees, work, fork),
+    fork,
+    commits: await landCommits(trees, work, {
+      head,
+      fork,
+      branch,
+      isPushed,
+      isUnpushed: (commit) => unpushed.has(commit),
+    }),
+  };
+}

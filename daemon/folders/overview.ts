@@ -1,0 +1,81 @@
+/** The text that comes before a diff: commits, files, ignored products and reminders. Every line of a list is indented. */
+import { counted } from "../../common/amounts.ts";
+import { asText, type Name } from "./file-names.ts";
+import { type Git, lines, orNothing } from "./git.ts";
+import type { Work } from "./work.ts";
+
+const MAX_COMMITS_LISTED = 200;
+const MAX_PRODUCTS_LISTED = 200;
+const LOCKFILE =
+  /(^|\/)(package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|bun\.lockb?|go\.sum|gradle\.lockfile|packages\.lock\.json|[\w.-]+\.lock)$/;
+
+export class Overview {
+  readonly #commits: string[] = [];
+  readonly #files: string[] = [];
+  readonly #reminders: string[] = [];
+
+  /** `base` is the tree that the files are compared with, and `changed` are those that differ. */
+  async add(
+    git: Git,
+    { inner, start, fork, head, files }: Work,
+    base: string,
+    changed: Name[],
+    ownersWorkIsCommitted: boolean,
+  ) {
+    const prefix = inner === "." ? "" : `${inner.slice(2)}/`;
+    const log = [
+      "rev-list",
+      "--reverse",
+      `--max-count=${MAX_COMMITS_LISTED}`,
+      "--format=%h %w(0,0,4)%B",
+      head,
+      `^${fork}`,
+    ];
+    const commits = head
+      ? (await lines(orNothing(git(log)))).filter((entry) => !/^(commit [\da-f]{40,}|\s*)$/.test(entry))
+      : [];
+    if (prefix && commits.length > 0) this.#commits.push(`In ${prefix}`);
+    this.#commits.push(...commits);
+
+    const stat = await lines(
+      git([
+        "diff-tree",
+        "-r",
+        "-M",
+        "--ignore-submodules",
+        "--stat=1000,900",
+        "--stat-graph-width=20",
+        "--summary",
+        base,
+        files,
+      ]),
+    );
+    this.#files.push(...(prefix && stat.length > 0 ? [`In ${prefix}`] : []), ...stat.map((entry) => entry.trimStart()));
+
+    const lockfiles = changed.map(asText).filter((path) => LOCKFILE.test(path));
+    if (lockfiles.length > 0)
+      this.#reminders.push(
+        `${lockfiles.map((path) => prefix + path).join(", ")} changed. Install the project's dependencies again once you have taken this.`,
+      );
+    const upstream = fork === start ? [] : await lines(orNothing(git(["rev-list", fork, `^${start}`])));
+    if (upstream.length > 0)
+      this.#reminders.push(
+        `It builds on ${counted(upstream.length, "commit")} that your branch didn't have. Accept brings any that you still lack.`,
+      );
+    if (ownersWorkIsCommitted && commits.length > 0)
+      this.#reminders.push("Its commits may hold your own uncommitted changes, because it was asked to commit them.");
+  }
+
+  text(products: Name[]): string {
+    const named = products.slice(0, MAX_PRODUCTS_LISTED).map((name) => asText(name).replaceAll("\n", "\\n"));
+    const more = products.length > named.length ? [`and ${products.length - named.length} more`] : [];
+    const list = (title: string, entries: string[]) => (entries.length > 0 ? [[title, ...entries].join("\n  ")] : []);
+    const sections = [
+      ...list("Commits:", this.#commits),
+      ...list("Files:", this.#files),
+      ...list("Ignored files that it made:", [...named, ...more]),
+      ...this.#reminders,
+    ];
+    return sections.map((section) => `${section}\n\n`).join("");
+  }
+}

@@ -1,0 +1,103 @@
+/**
+ * A clone has the owner's uncommitted changes among its files. A hook takes them out of each commit that the task makes,
+ * so they are neither pushed nor accepted. A task that was asked to commit them turns that off with a setting.
+ */
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { shellWord } from "../../common/shell-word.ts";
+import { type Checkpoint, isReadable, updateIndex } from "./checkpoint.ts";
+import { fileAt } from "./copy.ts";
+import { filterNames, requiredFilter, withoutFilters } from "./filters.ts";
+import { gitIn, line, repositoryAt } from "./git.ts";
+import { readSettings, settingIn } from "./git-config.ts";
+import type { Original } from "./original.ts";
+import { scratchFolder } from "./raw-git.ts";
+import { isFolderName } from "./repository.ts";
+
+export const MAY_COMMIT_OWNERS_WORK = "farhand.commitownerswork";
+const HOOKS_FOLDER = ".git/farhand-hooks";
+const OWNERS_HOOKS = "farhand.hookspath";
+const HOOKS =
+  `applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg post-commit
+  pre-rebase post-checkout post-merge pre-push post-rewrite pre-auto-gc`.split(/\s+/);
+
+/** For each staged file that the owner had changed, it merges the staged content with the reversal of their change. */
+const TAKE_OUT = `blob() { git rev-parse -q --verify "$1:$path"; }
+without() {
+  [ -n "$before" ] && git cat-file blob "$1" >"$work/s" && git cat-file blob "$theirs" >"$work/t" &&
+    git cat-file blob "$before" >"$work/b" && git merge-file -q "$work/s" "$work/t" "$work/b" && git hash-object -w --no-filters "$work/s"
+}
+work=$(mktemp -d "\${TMPDIR:-/tmp}/merge.XXXXXX") || exit
+parent=$(git rev-parse -q --verify HEAD || git hash-object -t tree /dev/null)
+[ "$(git config --bool ${MAY_COMMIT_OWNERS_WORK})" = true ] || git diff-tree -r -z --name-only "$start" "$owners" |
+  { grep -zFxf <(git diff-index --cached -z --name-only "$parent" | tr '\\0' '\\n') || true; } | while IFS= read -r -d '' path; do
+    before=$(blob "$start") theirs=$(blob "$owners") staged=$(blob :0) committed=$(blob "$parent")
+    # The owner may have committed their change since, and the task have fetched it.
+    [ "$committed" = "$before" ] || { [ -n "$committed" ] && [ "$(without "$committed")" = "$committed" ]; } || continue
+    if [ "$staged" = "$theirs" ]; then git --literal-pathspecs reset -q "$parent" -- "$path" || exit; continue; fi
+    [ -n "$staged" ] && [ -n "$theirs" ] || continue
+    if ours=$(without "$staged"); then
+      git update-index --cacheinfo "$(git --literal-pathspecs ls-files --stage -- "$path" | cut -c 1-6)" "$ours" "$path" || exit
+    else
+      echo "Your change to $path can't be separated from the owner's uncommitted work there. Leave that file uncommitted." >&2
+      echo "Only if the owner asked you to commit their work too, run: git config ${MAY_COMMIT_OWNERS_WORK} true" >&2
+      exit 1
+    fi
+  done || exit 1
+rm -r "$work"`;
+
+/** Records the owner's uncommitted changes, and keeps them out of the commits made at `top`. Returns whether there are any. */
+export async function guardOwnersWork(original: Original, top: string, checkpoint: Checkpoint): Promise<boolean> {
+  const start = checkpoint.read("head").toString().trim();
+  const clone = repositoryAt(top);
+  const owners = await asIfCommitted(original, start, join(top, ".git", "objects"));
+  const hasAny = owners !== undefined && owners !== (await line(clone(["rev-parse", `${start}^{tree}`])));
+  checkpoint.write("owners", hasAny ? owners : "");
+
+  const settings = await readSettings(clone, "--type=path", "--get-regexp", "^(core|farhand)\\.hookspath$");
+  const inUse = settingIn(settings, "core.hookspath") ?? ".git/hooks";
+  if (!hasAny && inUse !== HOOKS_FOLDER) return false;
+  const ownersHooks = inUse === HOOKS_FOLDER ? (settingIn(settings, OWNERS_HOOKS) ?? ".git/hooks") : inUse;
+  mkdirSync(join(top, HOOKS_FOLDER), { recursive: true });
+  for (const name of HOOKS) {
+    const hook = shellWord(join(ownersHooks, name));
+    const first = hasAny && name === "pre-commit" ? `start=${start} owners=${owners}\n${TAKE_OUT}\n` : "";
+    writeFileSync(
+      join(top, HOOKS_FOLDER, name),
+      `#!/usr/bin/env bash\n${first}[ ! -x ${hook} ] || exec ${hook} "$@"\n`,
+      { mode: 0o755 },
+    );
+  }
+  await clone(["config", "--replace-all", OWNERS_HOOKS, ownersHooks]);
+  await clone(["config", "--replace-all", "core.hooksPath", HOOKS_FOLDER]);
+  return hasAny;
+}
+
+/** The tree that `git commit` would make of all the owner's files. Nothing if none has changed. */
+async function asIfCommitted({ repository, status, settings, isHidden }: Original, start: string, objects: string) {
+  const { top } = repository;
+  const changed = status.changed.filter((name) => !isFolderName(name) && !isHidden(name));
+  if (changed.length === 0) return undefined;
+  const build = async (filters: string[]) => {
+    const always = [
+      "core.sparseCheckout=false",
+      "core.splitIndex=false",
+      "index.sparse=false",
+      `lfs.storage=${scratchFolder()}`,
+    ];
+    const flags = ["--git-dir=.git", "--work-tree=.", ...[...always, ...filters].flatMap((setting) => ["-c", setting])];
+    const git = gitIn(top, flags, { GIT_INDEX_FILE: join(scratchFolder(), "index"), GIT_OBJECT_DIRECTORY: objects });
+    await git(["read-tree", start]);
+    await updateIndex(
+      git,
+      changed.filter((name) => !fileAt(top, name)),
+      changed.filter((name) => isReadable(top, name)),
+    );
+    return line(git(["write-tree", "--missing-ok"]));
+  };
+  const required = filterNames(settings.all).flatMap((name) =>
+    requiredFilter(settings.all, name).map((setting) => setting.join("=")),
+  );
+  // A filter that fails here also keeps its files from being committed in the clone.
+  return build(required).catch(() => build(withoutFilters(settings.all)));
+}

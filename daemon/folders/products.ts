@@ -1,0 +1,104 @@
+/** Finds the ignored files that a task has made or changed in its clone, such as a report. */
+
+import { mkdirSync, readdirSync, statSync } from "node:fs";
+import { overlaysOf } from "../policy/overlay-record.ts";
+import { isCache } from "./caches.ts";
+import { copyEntry, fileAt, hasPlainWay } from "./copy.ts";
+import { type Name, nameOf, parentOf, pathOf, statOf } from "./file-names.ts";
+import type { IsHidden } from "./hidden.ts";
+import { SETUP_MARK } from "./project-files.ts";
+import { scratchFolder } from "./raw-git.ts";
+import { storedFiles } from "./stored-files.ts";
+import type { Trees } from "./trees.ts";
+
+const MAX_PRODUCTS = 1000;
+const MAX_BROUGHT_BYTES = 256 * 2 ** 20;
+const MAX_ENTRIES_SEARCHED = 300_000;
+
+export interface Product {
+  /** Relative to the top of the clone. */
+  name: Name;
+  /** Where it is on the disk: in the clone, or in an overlay's store. */
+  folder: string;
+  inFolder: Name;
+}
+
+/** `ignored` are relative to the top of the clone. What the task wrote has changed since the clone was ready. */
+export function productsIn(top: string, own: string, ignored: Name[]): Product[] {
+  const { prepared, ready } = storedFiles(own);
+  const timeOf = (file: string) => statSync(file, { throwIfNoEntry: false })?.mtimeMs;
+  // What the project's setup script made isn't the task's.
+  const since = Math.max(timeOf(prepared) ?? timeOf(ready) ?? 0, statOf(top, SETUP_MARK)?.mtimeMs ?? 0);
+  const products: Product[] = [];
+  let searched = 0;
+  const isInCache = (name: Name): boolean => name !== "" && (isCache(top, name) || isInCache(parentOf(name)));
+
+  function visit(folder: string, inFolder: Name, name: Name): void {
+    const stats = statOf(folder, inFolder);
+    if (!stats || products.length >= MAX_PRODUCTS || ++searched > MAX_ENTRIES_SEARCHED || isCache(folder, inFolder))
+      return;
+    if (!stats.isDirectory()) {
+      if ((stats.isFile() || stats.isSymbolicLink()) && stats.ctimeMs > since)
+        products.push({ name, folder, inFolder });
+      return;
+    }
+    for (const child of childrenOf(pathOf(folder, inFolder))) visit(folder, `${inFolder}/${child}`, `${name}/${child}`);
+  }
+
+  const overlays = overlaysOf(own);
+  const isOverlaid = (name: Name) => overlays.some(({ path }) => `${name}/`.startsWith(nameOf(`${path}/`)));
+  for (const name of ignored.map((name) => name.replace(/\/$/, "")))
+    if (!isInCache(name) && !isOverlaid(name)) visit(top, name, name);
+  for (const { path, store, isCache } of overlays) if (!isCache) visit(store, "upper", nameOf(path));
+  return products;
+}
+
+/**
+ * Adds to a tree of the owner's files the products that they don't have yet. It never replaces an ignored file of theirs.
+ * Returns the tree, and the products that stay in the clone.
+ */
+export async function addProducts(
+  { top, trees, isHidden }: { top: string; trees: Trees; isHidden: IsHidden },
+  tree: string,
+  products: Product[],
+  clone: string,
+) {
+  const staged = scratchFolder();
+  const [brought, left]: [Name[], Name[]] = [[], []];
+  let room = MAX_BROUGHT_BYTES;
+  const isInSubmodule = (name: Name): boolean =>
+    name !== "" && (!!statOf(top, `${name}/.git`) || isInSubmodule(parentOf(name)));
+  for (const { name, folder, inFolder } of products) {
+    const stats = fileAt(folder, inFolder);
+    if (!stats) continue;
+    const copyTo = (place: string) => {
+      mkdirSync(pathOf(place, parentOf(name)), { recursive: true });
+      copyEntry(pathOf(folder, inFolder), pathOf(place, name), stats);
+    };
+    if (
+      stats.size > room ||
+      isHidden(name) ||
+      statOf(top, name) ||
+      !hasPlainWay(top, name) ||
+      isInSubmodule(parentOf(name))
+    ) {
+      left.push(name);
+      // The owner looks for it in the clone, and not in an overlay's store.
+      if (folder !== clone && !statOf(clone, name) && hasPlainWay(clone, name)) copyTo(clone);
+      continue;
+    }
+    room -= stats.size;
+    copyTo(staged);
+    brought.push(name);
+  }
+  return { tree: brought.length > 0 ? await trees.edit(tree, [], { top: staged, names: brought }) : tree, left };
+}
+
+function childrenOf(folder: string | Buffer): Name[] {
+  try {
+    return readdirSync(folder, "latin1").sort();
+  } catch {
+    // The task has closed the folder.
+    return [];
+  }
+}

@@ -1,0 +1,126 @@
+/** Git trees as values: comparing, editing and merging them touches no checkout. */
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf, Problem } from "../../common/problem.ts";
+import { emptyTree, updateIndex } from "./checkpoint.ts";
+import { fileAt } from "./copy.ts";
+import { type Name, nameList, namesIn } from "./file-names.ts";
+import { type Git, line } from "./git.ts";
+import { type RawGit, scratchFolder } from "./raw-git.ts";
+import { indexOf } from "./repository.ts";
+
+const ABSENT = "000000";
+const GITLINK = "160000";
+const NOBODY = Object.fromEntries(
+  ["AUTHOR", "COMMITTER"].flatMap((role) => [
+    [`GIT_${role}_NAME`, "Farhand"],
+    [`GIT_${role}_EMAIL`, "farhand@localhost"],
+  ]),
+);
+
+/** What a tree has at a name. */
+export interface Entry {
+  name: Name;
+  mode: string;
+  object: string;
+}
+
+export const isAbsent = ({ mode }: Entry) => mode === ABSENT;
+export const isSubmodule = ({ mode }: Entry) => mode === GITLINK;
+export const entryLines = (entries: Entry[]) =>
+  nameList(entries.map(({ mode, object, name }) => `${mode} ${object}\t${name}`));
+
+export interface Merged {
+  /** The files that conflict have markers in it. */
+  tree: string;
+  conflicts: Name[];
+}
+
+export class Trees {
+  /** It has no files. New objects go to the checkpoint. */
+  readonly git: Git;
+  readonly #raw: RawGit;
+  readonly #objects: string;
+
+  constructor(raw: RawGit, objects: string) {
+    this.#raw = raw;
+    this.#objects = objects;
+    this.git = this.#at(scratchFolder());
+  }
+
+  /** Takes a commit or a tree. No commit has an empty tree. */
+  treeOf(id: string): Promise<string> {
+    return id ? line(this.git(["rev-parse", `${id}^{tree}`])) : emptyTree(this.git);
+  }
+
+  /** What `to` has, wherever that differs from `from`. */
+  async changes(from: string, to: string): Promise<Entry[]> {
+    const fields = namesIn(
+      await this.git(["diff-tree", "-r", "-z", "--no-renames", await this.treeOf(from), await this.treeOf(to)]),
+    );
+    return fields.flatMap((field, at) => {
+      const [, mode = "", , object = ""] = at % 2 === 0 ? field.split(" ") : [];
+      return mode ? { name: fields[at + 1] ?? "", mode, object } : [];
+    });
+  }
+
+  /** The tree with these entries, and with the named files as they are in the folder `top`. */
+  async edit(tree: string, entries: Entry[], files?: { top: string; names: Name[] }): Promise<string> {
+    const present = new Set(files?.names.filter((name) => fileAt(files.top, name)));
+    const git = this.#at(files && present.size > 0 ? files.top : scratchFolder());
+    await git(["read-tree", await this.treeOf(tree)]);
+    await updateIndex(git, files?.names.filter((name) => !present.has(name)) ?? [], [...present]);
+    if (entries.length > 0) await git(["update-index", "-z", "--index-info"], { input: entryLines(entries) });
+    return line(git(["write-tree", "--missing-ok"]));
+  }
+
+  /** Writes those of the named files that the tree has into a folder. */
+  async extract(tree: string, names: Name[], folder: string): Promise<void> {
+    mkdirSync(folder, { recursive: true });
+    const git = this.#at(folder);
+    await git(["read-tree", tree]);
+    const wanted = new Set(names);
+    const found = (await indexOf(git)).filter(({ name, isSubmodule }) => wanted.has(name) && !isSubmodule);
+    await git(["checkout-index", "-z", "--force", "--stdin"], { input: nameList(found.map(({ name }) => name)) });
+  }
+
+  /** Merges as `git merge` does, by running it in an empty folder. In markers, ours is "HEAD" and theirs is "task". */
+  async merge(...given: [base: string, ours: string, theirs: string]): Promise<Merged> {
+    const [base = "", ours = "", theirs = ""] = await Promise.all(given.map((id) => this.treeOf(id)));
+    if (ours === base) return { tree: theirs, conflicts: [] };
+    if (theirs === base || theirs === ours) return { tree: ours, conflicts: [] };
+
+    const folder = scratchFolder();
+    const git = this.#at(folder);
+    const commit = (tree: string, ...parent: string[]) =>
+      line(git(["commit-tree", "-m", "merge", ...parent, tree], { env: NOBODY }));
+    const root = await commit(base);
+    await git(["update-ref", "--no-deref", "HEAD", await commit(ours, "-p", root)]);
+    await git(["update-ref", "refs/heads/task", await commit(theirs, "-p", root)]);
+    await git(["read-tree", ours]);
+    // They choose merge drivers, such as "union" for a changelog.
+    const attributes = namesIn(await git(["ls-files", "-z"])).filter((name) => /(^|\/)\.gitattributes$/.test(name));
+    await git(["checkout-index", "-z", "--index", "--stdin"], { input: nameList(attributes) });
+    const failure = await git(["merge", "-q", "--no-commit", "--no-ff", "task"], { env: NOBODY }).then(
+      () => undefined,
+      messageOf,
+    );
+    await git(["merge", "--quit"]);
+
+    const unmerged = failure === undefined ? [] : (await indexOf(git)).filter(({ isConflicted }) => isConflicted);
+    if (failure !== undefined && unmerged.length === 0) throw new Problem(`Git couldn't merge the changes: ${failure}`);
+    // Git leaves a file unwritten if the side that it keeps is ours. That side's entry is the last of its name.
+    const kept = new Map(unmerged.map((entry) => [entry.name, entry]));
+    if (kept.size > 0) await git(["update-index", "-z", "--index-info"], { input: entryLines([...kept.values()]) });
+    await updateIndex(
+      git,
+      [],
+      [...kept.keys()].filter((name) => fileAt(folder, name)),
+    );
+    return { tree: await line(git(["write-tree", "--missing-ok"])), conflicts: [...kept.keys()] };
+  }
+
+  #at(workTree: string): Git {
+    return this.#raw({ workTree, index: join(scratchFolder(), "index"), objects: this.#objects });
+  }
+}

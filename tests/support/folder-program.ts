@@ -1,0 +1,92 @@
+/** The built folder program on its own, with no sandbox and no brain. */
+import { execFileSync, spawnSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { onTestFinished } from "vitest";
+import { makeComputer, PROGRAMS } from "./programs.ts";
+
+const PROGRAM = join(dirname(PROGRAMS["farhand-daemon"]), "folder-program.js");
+const CLONE = "FOLDER_KIND_CLONE";
+/** Kills the program just before the given one of its steps: a rename, a deletion, or a change to an index or a branch. */
+const CRASH = `let left = Number(process.env.CRASH_AT);
+const counted = (module, name, counts = () => true) => {
+  const real = module[name];
+  module[name] = (...args) => { if (counts(...args) && --left === 0) process.kill(process.pid, "SIGKILL"); return real(...args); };
+};
+counted(require("node:fs"), "renameSync");
+counted(require("node:fs"), "unlinkSync");
+counted(require("node:child_process"), "spawn", (_, args) => args[0] === "--git-dir=.git" && args.some((arg) => /^update-/.test(arg)));`;
+
+/** `setUp` is a shell script that makes a repository in the current folder. */
+export function project(setUp) {
+  const { root, workspace, userHome, env, close } = makeComputer();
+  onTestFinished(close);
+  const [shop, crash] = [join(workspace, "shop"), join(root, "crash.cjs")];
+  mkdirSync(shop);
+  writeFileSync(
+    join(userHome, ".gitconfig"),
+    "[user]\nname = Owner\nemail = owner@example.invalid\n[init]\ndefaultBranch = main\n",
+  );
+  writeFileSync(crash, CRASH);
+  const sh = (line, cwd = shop) =>
+    execFileSync("bash", ["--norc", "-ec", line], { cwd, env, stdio: "pipe" }).toString();
+  sh(setUp);
+
+  function newTask() {
+    const own = mkdtempSync(join(root, "own-"));
+    const clone = join(own, "shop");
+    // In place of the keeper's hard links.
+    mkdirSync(join(own, ".borrowed", "0"), { recursive: true });
+    for (const name of ["objects", "lfs"]) symlinkSync(join(shop, ".git", name), join(own, ".borrowed", "0", name));
+    let [landings, landingsBefore, round] = [0, 0, 0];
+
+    function run(work, cwd, crashAt = 0) {
+      const input = JSON.stringify({ work, own, workspaces: [workspace], hiddenPatterns: [".env"] });
+      const options = {
+        cwd,
+        input,
+        env: { ...env, TMPDIR: root, CRASH_AT: String(crashAt) },
+        encoding: "utf8" as const,
+      };
+      const { status, stdout } = spawnSync(process.execPath, ["--require", crash, PROGRAM], options);
+      return status !== 0
+        ? { failed: status ?? "killed", stdout }
+        : stdout.startsWith("{")
+          ? JSON.parse(stdout)
+          : stdout;
+    }
+    const prepare = (fields = {}, cwd = shop) =>
+      run({ prepare: { wanted: CLONE, branch: "farhand/t", ...fields } }, cwd);
+    return {
+      clone,
+      prepare,
+      sendBack: (isTaken = false) =>
+        prepare({ checkout: shop, round: ++round, checkpoint: isTaken ? "CHECKPOINT_RENEW" : undefined }, clone),
+      seal: () => run({ compare: { kind: CLONE, purpose: "PURPOSE_SEAL" } }, clone),
+      diff: (statOnly = false) => run({ compare: { kind: CLONE, purpose: "PURPOSE_SHOW_SEALED", statOnly } }, clone),
+      /** A repeat is a job whose first result the brain never got. */
+      land(verdict, { crashAt = 0, isRepeat = false, withMarkers = false } = {}) {
+        if (!isRepeat) landingsBefore = landings;
+        const land = {
+          mode: `MODE_${verdict.toUpperCase()}`,
+          withMarkers,
+          branch: "farhand/t",
+          clone,
+          landings: landingsBefore,
+        };
+        const result = run({ land }, shop, crashAt);
+        if (!result.failed) landings = result.landings ?? 0;
+        return result;
+      },
+    };
+  }
+
+  /** A task that has run a shell script in its clone, and has ended. */
+  function taskThatDid(script) {
+    const task = newTask();
+    task.prepare();
+    sh(script, task.clone);
+    return { ...task, sealed: task.seal() };
+  }
+  return { root, shop, sh, newTask, taskThatDid };
+}
