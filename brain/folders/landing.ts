@@ -74,9 +74,9 @@ function remarksOn({ conflicts, branches, commitsProblem, leftInClone }: Landed,
   return [
     conflicts && `Resolve the conflicts in ${conflicts}.`,
     branches.length > 0 && `Its other commits are on ${branches.join(", ")}.`,
-    commitsProblem && `Git wouldn't take its other commits (${commitsProblem}).`,
+    commitsProblem && `Its other commits weren't brought (${commitsProblem}).`,
     leftInClone.length > 0 &&
-      `Ignored files that you have too, or that are hidden or large, stay in ${top} for a week: ${leftInClone.join(", ")}.`,
+      `Files with hidden names, and ignored ones that are large or that you have too, stay in ${top} for a week: ${leftInClone.join(", ")}.`,
   ].filter((remark): remark is string => typeof remark === "string" && remark !== "");
 }
 

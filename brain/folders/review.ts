@@ -19,6 +19,7 @@ import {
   isConflict,
   type LandOrder,
   landOrderOf,
+  MARKERS_ADVICE_END,
   RESOLVE_REQUEST,
   startLanding,
   waysOn,
@@ -26,7 +27,7 @@ import {
 import { howToUpgrade } from "./upgrade-wait.ts";
 
 /** How long the owner has to change their mind. */
-const KEPT_MS = 7 * 24 * 60 * 60_000;
+export const KEPT_MS = 7 * 24 * 60 * 60_000;
 const MAX_NAMED_FILES = 5;
 
 export const VERDICTS = ["accept", "apply", "undo", "discard", "resolve"] as const;
@@ -166,7 +167,7 @@ export async function giveVerdict(
   // After an apply, a clone's commits have yet to arrive.
   const isAllIn = inCheckout && (folder.landings === 0 || folder.changes === null);
   if (verdict === "resolve") {
-    if (kind !== "clone" || folder.review !== "pending")
+    if (kind !== "clone" || (folder.review !== "pending" && !folder.outcome?.endsWith(MARKERS_ADVICE_END)))
       throw new Rejection("conflict", `${task.id} has no changes in a clone that await review.`);
     await reopenTask(tx, task, RESOLVE_REQUEST, { trust: "owner", triggerIds: [], asked: true });
     await tell(

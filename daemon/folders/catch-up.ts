@@ -8,7 +8,9 @@ import { join } from "node:path";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { FolderKind, type FolderOrder, type Prepare } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { textOf } from "../policy/small-file.ts";
+import { CheckoutChange } from "./checkout-change.ts";
 import { takeCheckpoint } from "./checkpoint.ts";
+import { addNewFilters } from "./clone-settings.ts";
 import { copyObjects } from "./commits.ts";
 import { disarmAll, seal } from "./compare.ts";
 import { copyBetween, fileAt, removeFile } from "./copy.ts";
@@ -16,15 +18,18 @@ import { rearm } from "./disarm.ts";
 import { type Name, nameList, namesIn, statOf } from "./file-names.ts";
 import { line, lines, orNothing } from "./git.ts";
 import { withholdContents } from "./hidden.ts";
-import { namesInWords } from "./landings.ts";
+import { landingsIn, namesInWords } from "./landings.ts";
 import { isOutsideSparse, type Meeting, meet, ownersFiles, planCommits } from "./meeting.ts";
 import type { Original } from "./original.ts";
 import { guardOwnersWork } from "./owners-work.ts";
 import { scratchFolder } from "./raw-git.ts";
 import { indexOf, type Repository, unfinishedOperation } from "./repository.ts";
 import { storedFiles } from "./stored-files.ts";
-import { isSubmodule } from "./trees.ts";
-import { filesAtFork, prefixOf, readSealed, type Work } from "./work.ts";
+import { isSubmodule, TASKS_VERSION } from "./trees.ts";
+import { filesAtFork, isAncestor, prefixOf, readSealed, type Work } from "./work.ts";
+
+/** How much of the task's work the owner has in their checkout. */
+type Taken = "nothing" | "files" | "all";
 
 /** `isTaken`: the owner has the task's work in their checkout. */
 export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: string, isTaken: boolean) {
@@ -35,18 +40,22 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
   else await seal({ top: cloneTop, own, kind: FolderKind.CLONE });
   writePrivateFile(catchingUp, String(wanted.round));
   const { works = [], pushed } = readSealed(own) ?? {};
+  const wasAccepted = landingsIn(new CheckoutChange(own)).standing.at(-1)?.isAccepted ?? true;
+  const taken: Taken = !isTaken ? "nothing" : wasAccepted ? "all" : "files";
   const result = { notes: [] as string[], hasUncommitted: false };
 
   for (const work of works) {
     const meeting = await meet(order, wanted.checkout, cloneTop, work.inner);
     const { original, clone, checkpoint } = meeting;
-    // Commits that are pushed can't be moved, and git's own operations can't be disturbed.
-    const moves = original && clone && (isTaken || !pushed) && !unfinishedOperation(clone);
+    // Pushed commits can't be moved until the owner has merged them, and git's own operations can't be disturbed.
+    const isMerged = pushed && original && (await isAncestor(meeting.trees.git, work.head, original.head));
+    const moves = original && clone && (isTaken || !pushed || isMerged) && !unfinishedOperation(clone);
     if (original && clone) await updateBranches(meeting, original, clone);
-    if (moves) result.notes.push(...(await moveClone(meeting, original, clone, work, wanted, isTaken)));
+    if (moves) result.notes.push(...(await moveClone(meeting, original, clone, work, wanted, taken)));
     else if (isTaken && clone) await takeCheckpoint(clone.top, checkpoint);
     await rearm(cloneTop, join(cloneTop, work.inner));
-    if (moves && !wanted.committedOnly) await guardOwnersWork(original, clone.top, checkpoint);
+    if (moves) await addNewFilters(clone, original.repository, original.settings, wanted.committedOnly);
+    if (moves && !wanted.committedOnly) await guardOwnersWork(original, clone.top, checkpoint, meeting.trees);
     if (checkpoint.read("owners").length > 0) result.hasUncommitted = true;
   }
   return result;
@@ -94,10 +103,11 @@ async function moveClone(
   clone: Repository,
   work: Work,
   wanted: Prepare,
-  isTaken: boolean,
+  taken: Taken,
 ): Promise<string[]> {
+  const isTaken = taken !== "nothing";
   const { trees, checkpoint } = meeting;
-  const planned = isTaken ? undefined : await planCommits(meeting, work, wanted.branch);
+  const planned = taken === "all" ? undefined : await planCommits(meeting, work, wanted.branch);
   const base = planned?.base ?? (await filesAtFork(trees, work, work.fork));
   const committed = () =>
     trees.changes(planned?.fork ?? work.fork, original.head).then((entries) => trees.edit(base, entries));
@@ -114,21 +124,23 @@ async function moveClone(
     await clone.git(["update-ref", "HEAD", head]);
     await clone.git(["read-tree", "--reset", head]);
     await withhold(meeting, clone);
-    if (work.head && (isTaken || commits?.conflicts))
+    if (work.head && (!commits || commits.conflicts))
       checkpoint.write("known", `${checkpoint.read("known")}^${work.head}\n`);
   }
   rmSync(checkpoint.file("index"), { force: true });
   checkpoint.write("tree", owners);
   checkpoint.write("head", original.head || (await trees.treeOf("")));
 
-  const conflicts = namesInWords(files.conflicts.map((name) => prefixOf(work.inner) + name));
+  const unresolved = isTaken ? [] : [...files.conflicts, ...work.unresolved];
+  checkpoint.write("conflicts", nameList(unresolved));
+  const conflicts = namesInWords(unresolved.map((name) => prefixOf(work.inner) + name));
   return [
     !isTaken &&
       (head !== work.head || files.tree !== work.files) &&
       "Your clone is now up to date with the owner's checkout, with your work on top.",
     isTaken && work.inner === "." && "The owner has taken your earlier work. Your clone is now as their checkout is.",
     conflicts &&
-      `These files conflict with the owner's changes. Resolve the markers in them, where HEAD is the owner's side: ${conflicts}.`,
+      `These files conflict with the owner's changes. Resolve the markers in them, where HEAD is the owner's side: ${conflicts}. A binary one is now the owner's: settle it, and delete yours, which is NAME${TASKS_VERSION}.`,
     commits?.conflicts &&
       `Your commits didn't fit the owner's, so their changes are now uncommitted. Commit them again. The old ones are on ${keptAs}.`,
   ].filter((note): note is string => typeof note === "string" && note !== "");

@@ -5,7 +5,8 @@
  * - `.head`: the commit that was checked out;
  * - `.ignored`: what git ignored, which stays out of the changes even if the task stops ignoring it;
  * - for a clone, `.known`: the commits that the original had; `.absent` and `.hidden`: tracked files that it wasn't given;
- *   `.owners`: the tree that a commit of the owner's uncommitted changes would have had.
+ *   `.clean`: the clone's commit when it was handed to the task; `.owners`: that commit's tree with the owner's uncommitted
+ *   changes; `.conflicts`: the files that it was handed with conflicts in them.
  */
 import { createHash } from "node:crypto";
 import {
@@ -27,7 +28,7 @@ import { type Git, line, shareObjects } from "./git.ts";
 import { rawGit } from "./raw-git.ts";
 import { headOf, type IndexEntry, indexLines, indexOf, isFolderName, openRepository, statusOf } from "./repository.ts";
 
-type Part = "tree" | "index" | "head" | "ignored" | "known" | "absent" | "hidden" | "owners";
+type Part = "tree" | "index" | "head" | "ignored" | "known" | "absent" | "hidden" | "owners" | "clean" | "conflicts";
 
 export class Checkpoint {
   readonly objects: string;

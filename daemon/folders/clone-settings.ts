@@ -1,10 +1,10 @@
 /** The settings of the owner's repository that its clone gets. Credentials stay behind. */
 
-import { cpSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { appendFileSync, cpSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { configText, type Setting } from "../sandbox/git-config-text.ts";
 import { filterNames, refusingFilter, requiredFilter } from "./filters.ts";
-import { readSettings } from "./git-config.ts";
+import { readSettings, settingIn } from "./git-config.ts";
 import { HIDING_FILTER } from "./hidden.ts";
 import { ownExcludes } from "./raw-git.ts";
 import type { Repository } from "./repository.ts";
@@ -84,6 +84,25 @@ export function writeSettings(top: string, { original, settings, committedOnly, 
   writeFileSync(join(top, ".git", "config"), config);
 }
 
+/** Gives a clone the filters that the owner has set up since it was made. A clone of only what is committed refuses their files. */
+export async function addNewFilters(
+  clone: Repository,
+  original: Repository,
+  { own, all }: OwnersSettings,
+  committedOnly: boolean,
+): Promise<void> {
+  const had = await settingsOf(clone);
+  const added = filterNames(all).filter((name) => !settingIn(had.own, `filter.${name}.required`));
+  if (added.length === 0) return;
+  const isNeeded = (key: string) =>
+    key.startsWith("transcrypt.") || added.some((name) => key.startsWith(`filter.${name}.`));
+  const settings = committedOnly
+    ? added.flatMap((name) => refusingFilter(had.all, name))
+    : [...own.filter(([key]) => isNeeded(key)), ...added.flatMap((name) => requiredFilter(all, name))];
+  appendFileSync(join(clone.commonFolder, "config"), `\n${configText(settings)}`);
+  if (!committedOnly) copyFilterFolders(original, clone.top);
+}
+
 /** Takes the user names, passwords and queries out of the addresses in a text. An ssh address keeps its user. */
 export const withoutCredentials = (text: string) =>
   text
@@ -94,16 +113,21 @@ export const withoutCredentials = (text: string) =>
 /** Copies the files of the git folder that say what is ignored, filtered, sparse or shallow. */
 export async function copyGitFiles(original: Repository, top: string, committedOnly: boolean): Promise<void> {
   const { commonFolder, gitFolder } = original;
-  const copy = (folder: string, name: string) => {
-    const [from, to] = [join(folder, name), join(top, ".git", name)];
-    if (!existsSync(from)) return;
-    mkdirSync(dirname(to), { recursive: true });
-    cpSync(from, to, { recursive: true, dereference: true });
-  };
-  for (const name of ["shallow", "info/attributes"]) copy(commonFolder, name);
-  copy(gitFolder, "info/sparse-checkout");
-  for (const name of committedOnly ? [] : FILTER_FOLDERS)
-    for (const folder of new Set([commonFolder, gitFolder])) copy(folder, name);
+  for (const name of ["shallow", "info/attributes"]) copyGitFile(commonFolder, name, top);
+  copyGitFile(gitFolder, "info/sparse-checkout", top);
+  if (!committedOnly) copyFilterFolders(original, top);
   mkdirSync(join(top, ".git", "info"), { recursive: true });
   writeFileSync(join(top, ".git", "info", "exclude"), await ownExcludes(original));
+}
+
+function copyFilterFolders({ commonFolder, gitFolder }: Repository, top: string): void {
+  for (const name of FILTER_FOLDERS)
+    for (const folder of new Set([commonFolder, gitFolder])) copyGitFile(folder, name, top);
+}
+
+function copyGitFile(folder: string, name: string, top: string): void {
+  const [from, to] = [join(folder, name), join(top, ".git", name)];
+  if (!existsSync(from)) return;
+  mkdirSync(dirname(to), { recursive: true });
+  cpSync(from, to, { recursive: true, dereference: true });
 }

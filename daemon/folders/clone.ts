@@ -1,6 +1,6 @@
 /** Makes a clone of one repository: its git folder, its files, and their checkpoint. */
 
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Checkpoint, copyIndex, isReadable, takeCheckpoint, updateIndex } from "./checkpoint.ts";
 import { copyBetween, fileAt, hasPlainWay, removeFile } from "./copy.ts";
@@ -124,6 +124,8 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
     [...present],
   );
   await checkpoint.finish(inCheckpoint, commit, original.status.ignored);
+  // The owner's ignored files stay out of commits, even if the task rewrites .gitignore.
+  appendFileSync(join(top, ".git", "info", "exclude"), Buffer.concat([Buffer.from("\n"), checkpoint.read("ignored")]));
 
   await flag(git, "skip-worktree", withheld);
   // The owner's private changes to these must stay out of the task's commits.

@@ -70,7 +70,9 @@ export async function bringCommits(
   const aside = new Set((await newCommits(clone, checkpoint, "unpushed")).filter((commit) => !behindHead.has(commit)));
   const format = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)";
   const refs = (await lines(clone.git(["for-each-ref", format]))).map((ref) => ref.split(" "));
-  const tips = refs.filter(([, commit = ""]) => aside.has(commit));
+  // A stash passes no hook, so it would hold the owner's uncommitted work.
+  const mayHoldOwners = (ref = "") => ref === "refs/stash" && checkpoint.read("owners").length > 0;
+  const tips = refs.filter(([ref, commit = ""]) => aside.has(commit) && !mayHoldOwners(ref));
   if (withHead) tips.push([`refs/heads/${branch}`, await headOf(clone.git)]);
   if (tips.length === 0) return [];
 

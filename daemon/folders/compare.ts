@@ -14,38 +14,22 @@ import { basename, join, relative } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { FolderKind, type Sealed, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
-import { overlaysOf } from "../policy/overlay-record.ts";
-import { Checkpoint, copyIndex, emptyTree, indexFiles } from "./checkpoint.ts";
-import { newCommits, remoteBranches } from "./commits.ts";
-import { copyBetween, hasPlainWay } from "./copy.ts";
+import { Checkpoint, emptyTree } from "./checkpoint.ts";
+import { newCommits } from "./commits.ts";
 import { disarm } from "./disarm.ts";
-import { asText, type Name, nameOf, namesIn } from "./file-names.ts";
-import { type Git, line, lines, orNothing, shareObjects } from "./git.ts";
+import { asText, type Name, namesIn } from "./file-names.ts";
+import { withoutFilters } from "./filters.ts";
+import { orNothing } from "./git.ts";
+import { readSettings } from "./git-config.ts";
 import { Overview } from "./overview.ts";
-import { MAY_COMMIT_OWNERS_WORK } from "./owners-work.ts";
 import { countsIn } from "./patch.ts";
 import { productsIn } from "./products.ts";
-import { rawGit, scratchFolder } from "./raw-git.ts";
-import {
-  headOf,
-  indexOf,
-  objectFormatOf,
-  openRepository,
-  type Repository,
-  repositoriesIn,
-  statusOf,
-} from "./repository.ts";
+import { type Place, readWork } from "./read-work.ts";
+import { indexOf, objectFormatOf, type Repository, repositoriesIn, statusOf } from "./repository.ts";
 import { storedFiles } from "./stored-files.ts";
-import { Trees } from "./trees.ts";
-import { filesAtFork, forkPoint, prefixOf, type SealedWork, type Work } from "./work.ts";
+import { filesAtFork, prefixOf, type SealedWork, type Work } from "./work.ts";
 
 const MAX_REVERTED_NAMED = 6;
-
-interface Place {
-  top: string;
-  own: string;
-  kind: FolderKind;
-}
 
 /** Writes the changes to the file `patch`, after those from before the checkpoint that are still listed. */
 export async function writePatch(place: Place, patch: string) {
@@ -83,15 +67,18 @@ export async function writePatch(place: Place, patch: string) {
       differing(work.fork, base),
       differing(work.fork, work.files),
     ]);
-    found.uncommitted += [...changed].filter((name) => notInHead.has(name)).length;
+    const loose = [...changed].filter((name) => notInHead.has(name));
+    const made =
+      clone && existsSync(checkpoint.file("known")) ? await newCommits(clone, checkpoint, "behind HEAD") : [];
+    found.made += made.length;
+    found.uncommitted += (clone && made.length > 0 ? await stillDiffering(clone, loose) : loose).length;
     // What the owner had changed and the task has put back, as a stash or a reset does.
     for (const name of owners) if (!sinceFork.has(name)) found.reverted.push(asText(prefixOf(inner) + name));
-    await overview.add(raw, work, base, [...changed], mayCommitOwners);
+    await overview.add(trees, work, base, [...changed], mayCommitOwners);
     if (kind !== FolderKind.CLONE) continue;
     for (const name of (await statusOf(raw)).ignored) ignored.push(prefixOf(inner) + name);
     if (!clone) continue;
     found.unpushed += (await newCommits(clone, checkpoint, "unpushed")).length;
-    if (existsSync(checkpoint.file("known"))) found.made += (await newCommits(clone, checkpoint, "behind HEAD")).length;
   }
   fsyncSync(output);
   closeSync(output);
@@ -99,63 +86,12 @@ export async function writePatch(place: Place, patch: string) {
   return { ...found, products, overview: overview.text(products.map(({ name }) => name)) };
 }
 
-/** `pinned` is the commit that the repository above has for this one, if it is a submodule. */
-async function readWork({ top, own, kind }: Place, inner: string, checkpoint: Checkpoint, pinned: string | undefined) {
-  const workTree = join(top, inner);
-  const repository = await openRepository(workTree).catch(() => undefined);
-  if (repository) shareObjects([join(repository.commonFolder, "objects")]);
-  const clone = kind === FolderKind.CLONE ? repository : undefined;
-  const [index, rawAt] = [join(scratchFolder(), "index"), await rawGit(repository)];
-  const raw = rawAt({ workTree, index, objects: checkpoint.objects });
-  // A repository with no checkpoint is new, or is a submodule that the task has initialised.
-  const unrecorded = pinned ?? (await emptyTree(raw));
-  const [startFiles = "", start = ""] = [checkpoint.read("tree"), checkpoint.read("head")].map(
-    (id) => id.toString().trim() || unrecorded,
-  );
-  if (existsSync(checkpoint.file("index"))) copyIndex(checkpoint.file("index"), index);
-  else await raw(["read-tree", startFiles]);
-
-  const tracked = repository ? await indexOf(repository.git).catch(() => []) : [];
-  const forced = clone ? await addedThoughIgnored(clone.git) : [];
-  if (inner === ".") copyOutOfOverlays(top, own, forced);
-  await indexFiles(raw, workTree, checkpoint, tracked, forced);
-  const files = await line(raw(["write-tree", "--missing-ok"]));
-  const head = repository ? await headOf(repository.git) : "";
-  const fork = clone && existsSync(checkpoint.file("known")) ? await ownFork(clone, checkpoint, start, head) : start;
-  const owners = checkpoint.read("owners").toString();
-  const mayCommitOwners =
-    !!clone && !!owners && (await line(orNothing(clone.git(["config", "--bool", MAY_COMMIT_OWNERS_WORK])))) === "true";
-  const work: Work = { inner, start, startFiles, ownersWork: mayCommitOwners ? "" : owners, fork, head, files };
-  return { work, raw, trees: new Trees(rawAt, checkpoint.objects), clone, mayCommitOwners };
-}
-
-/** The commit that the task's own work begins at. A rebase onto a branch of the owner's or of a remote moves it. */
-async function ownFork(clone: Repository, checkpoint: Checkpoint, start: string, head: string): Promise<string> {
-  if (!head || head === start) return start;
-  const { git } = clone;
-  const fetched = (await remoteBranches(clone))
-    .filter(({ wasPushed }) => !wasPushed)
-    .map(({ commit }) => `^${commit}\n`);
-  const input = `${checkpoint.read("known")}${fetched.join("")}`;
-  const own = await lines(git(["rev-list", "--ignore-missing", "--boundary", head, "--stdin"], { input }));
-  const bases = own.filter((entry) => entry.startsWith("-")).map((entry) => entry.slice(1));
-  // With no commit of its own, it has either brought its branch up to date, which is its work, or is looking at another.
-  const isOnItsBranch = (await line(orNothing(git(["symbolic-ref", "-q", "HEAD"])))).startsWith("refs/heads/farhand/");
-  if (own.length === 0 && !isOnItsBranch) return head;
-  return bases.length === 1 ? (bases[0] ?? start) : forkPoint(git, start, head, [start]);
-}
-
-const addedThoughIgnored = async (git: Git) =>
-  namesIn(await orNothing(git(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])));
-
-/** This program doesn't see the overlays, so the files in them that the task has added to git are put where it looks. */
-function copyOutOfOverlays(top: string, own: string, names: Name[]): void {
-  for (const { path, store } of overlaysOf(own)) {
-    const prefix = nameOf(`${path}/`);
-    for (const name of names.filter((name) => name.startsWith(prefix))) {
-      if (hasPlainWay(top, name)) copyBetween(join(store, "upper"), join(top, path), name.slice(prefix.length));
-    }
-  }
+/** A file's bytes may differ from its blob only in their line ends, and git then counts it as committed. */
+async function stillDiffering({ git }: Repository, names: Name[]): Promise<Name[]> {
+  if (names.length === 0) return names;
+  const changed = new Set((await statusOf(git, withoutFilters(await readSettings(git, "--list")))).changed);
+  const flagged = new Set((await indexOf(git)).filter(({ flag }) => flag).map(({ name }) => name));
+  return names.filter((name) => changed.has(name) || flagged.has(name));
 }
 
 /** Stores the changes for the owner's verdict. */

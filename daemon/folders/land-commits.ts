@@ -7,6 +7,7 @@ import { isAncestor, type Work } from "./work.ts";
 /** A longer history is merged, and not replayed. */
 const MAX_REPLAYED = 100;
 
+/** An empty list of conflicts also means that the commits can't go on the owner's branch. */
 export type LandedCommits = { head: string; count: number; conflicts?: undefined } | { conflicts: Name[] };
 
 interface Commit {
@@ -18,9 +19,7 @@ interface Onto {
   /** The owner's commit, or an empty text. */
   head: string;
   fork: string;
-  /** Commits that are on a remote must stay as they are. */
-  isPushed(commit: string): boolean;
-  /** The task made it, and no remote has it. */
+  /** The task made it, and no remote has it. Any other commit must stay as it is. */
   isUnpushed(commit: string): boolean;
   branch: string;
 }
@@ -36,6 +35,11 @@ export async function landCommits(trees: Trees, work: Work, onto: Onto): Promise
     return { id, parents };
   });
   if (commits.length === 0) return { head: onto.head, count: 0 };
+  // The repository above names a submodule's commits by their ids.
+  const isReplayable =
+    work.inner === "." &&
+    commits.length <= MAX_REPLAYED &&
+    commits.every(({ id, parents }) => parents.length === 1 && onto.isUnpushed(id));
 
   // The hook that keeps the owner's work out of commits can be skipped.
   if (work.ownersWork) {
@@ -45,9 +49,10 @@ export async function landCommits(trees: Trees, work: Work, onto: Onto): Promise
     for (const { id, parents: old } of commits) {
       const parents = old.map((parent) => renamed.get(parent) ?? parent);
       const own = await trees.treeOf(id);
-      const { tree, conflicts } = onto.isUnpushed(id)
-        ? await trees.merge(ownersWork, id, work.start)
-        : { tree: own, conflicts: [] };
+      const { tree, conflicts } =
+        onto.isUnpushed(id) && !(await isAncestor(git, id, work.clean))
+          ? await trees.merge(ownersWork, id, work.clean)
+          : { tree: own, conflicts: [] };
       if (conflicts.length > 0) return { conflicts };
       const isSame = tree === own && parents.join() === old.join();
       renamed.set(id, isSame ? id : await rewrite(trees, id, tree, parents));
@@ -58,8 +63,6 @@ export async function landCommits(trees: Trees, work: Work, onto: Onto): Promise
 
   const [tip, count] = [commits.at(-1)?.id ?? "", commits.length];
   if (!onto.head || (onto.head === onto.fork && (await isAncestor(git, onto.head, tip)))) return { head: tip, count };
-  const isReplayable =
-    count <= MAX_REPLAYED && commits.every(({ id, parents }) => parents.length === 1 && !onto.isPushed(id));
   const replayed = isReplayable ? await replay(trees, commits, onto.head) : undefined;
   if (replayed) return replayed;
   const { tree, conflicts } = await trees.merge(onto.fork, onto.head, tip);
@@ -68,12 +71,13 @@ export async function landCommits(trees: Trees, work: Work, onto: Onto): Promise
 }
 
 /** The owner's work, without the files that they have since committed in a history that the task has rebased onto. */
-async function stillUncommitted(trees: Trees, { ownersWork, start, fork }: Work): Promise<string> {
-  const { tree } = await trees.merge(ownersWork, fork, start);
-  const committed = new Set((await trees.changes(fork, tree)).map(({ name }) => name));
-  return trees.edit(
+async function stillUncommitted(trees: Trees, { ownersWork, start, clean, fork }: Work): Promise<string> {
+  if (fork === start) return ownersWork;
+  const { tree } = await trees.merge(ownersWork, fork, clean);
+  return trees.take(
     ownersWork,
-    (await trees.changes(ownersWork, start)).filter(({ name }) => committed.has(name)),
+    clean,
+    (await trees.changes(fork, tree)).map(({ name }) => name),
   );
 }
 

@@ -10,30 +10,18 @@ import {
   LandedSchema,
 } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
-import { CheckoutChange, type Move, NOTHING_CHANGED } from "./checkout-change.ts";
-import { bringCommits, bringLargeFiles } from "./commits.ts";
+import { CheckoutChange, NOTHING_CHANGED } from "./checkout-change.ts";
+import { bringCommits, bringLargeFiles, newCommits } from "./commits.ts";
 import { seal } from "./compare.ts";
-import { fileAt } from "./copy.ts";
 import { asText, type Name } from "./file-names.ts";
-import { line, orNothing } from "./git.ts";
-import { Conflict, type LandedPart, landingsIn, namesInWords, planMove, stageFiles } from "./landings.ts";
-import { type Meeting, meet, ownersFiles, planCommits } from "./meeting.ts";
-import { addProducts } from "./products.ts";
+import { type PlannedPart, plan } from "./land-plan.ts";
+import { Conflict, type Landing, landingsIn, namesInWords, stageFiles } from "./landings.ts";
+import { meet } from "./meeting.ts";
+import { addProducts, type Product } from "./products.ts";
 import { openCheckout } from "./repository.ts";
-import { isAbsent } from "./trees.ts";
-import { filesAtFork, prefixOf, readSealed, type Work } from "./work.ts";
+import { prefixOf, readSealed } from "./work.ts";
 
 const MAX_LEFT_NAMED = 6;
-
-interface PlannedPart extends LandedPart {
-  meeting: Meeting;
-  work: Work;
-  move?: Move | undefined;
-  commitCount: number;
-  conflicts: Name[];
-  /** Its commits conflict, so they can only be left on a branch. */
-  leavesCommits: boolean;
-}
 
 export async function land(wanted: Land, order: FolderOrder, top: string): Promise<Landed> {
   const { own } = order;
@@ -63,13 +51,15 @@ export async function land(wanted: Land, order: FolderOrder, top: string): Promi
   const result = create(LandedSchema, earlier ? fromJson(LandedSchema, earlier.result) : {});
   const [main] = parts;
   if (main && !earlier) {
-    const { tree, left } = await addProducts(main.meeting, main.after, products, wanted.clone);
+    const replaceable = await untouchedProducts(main, standing, products);
+    const { tree, left } = await addProducts(main.meeting, main.after, products, wanted.clone, replaceable);
     main.after = tree;
-    result.leftInClone = left.slice(0, MAX_LEFT_NAMED).map(asText);
+    main.before = await main.meeting.trees.edit(main.before, [], { top, names: replaceable });
+    result.leftInClone = [...(await hiddenIn(parts)), ...left].slice(0, MAX_LEFT_NAMED).map(asText);
   }
   const names: Name[] = [];
-  for (const part of earlier ? [] : parts)
-    names.push(...(await stageFiles(change, part.meeting, part.inner, part.before, part.after)));
+  for (const { meeting, inner, before, after, rest } of parts)
+    names.push(...(await stageFiles(change, meeting, inner, rest?.now ?? before, rest?.wanted ?? after)));
   for (const part of isAccepted ? parts : []) await bringTheRest(part, wanted.branch, result);
   const others = standing.filter((landing) => landing !== earlier);
   Object.assign(result, {
@@ -89,42 +79,39 @@ export async function land(wanted: Land, order: FolderOrder, top: string): Promi
   return result;
 }
 
-/** `applied` is there if the files are in the checkout already. */
-async function plan(
-  meeting: Meeting,
-  work: Work,
-  { mode, branch }: Land,
-  applied: LandedPart | undefined,
-): Promise<PlannedPart> {
-  const { trees, original, top } = meeting;
-  const planned = mode === Land_Mode.ACCEPT && original ? await planCommits(meeting, work, branch) : undefined;
-  const commits = planned?.commits;
-  const moving =
-    original && commits && !commits.conflicts && commits.head !== original.head
-      ? await planMove(meeting, original, commits.head)
-      : undefined;
-  const ofCommits = commits?.conflicts ?? moving?.conflicts ?? [];
-  const move = ofCommits.length === 0 ? moving?.move : undefined;
-  const onBranch =
-    original && move && ((await line(orNothing(original.repository.git(["symbolic-ref", "-q", "HEAD"])))) || "HEAD");
-  const part = {
-    ...{ meeting, work, move, inner: work.inner, leavesCommits: ofCommits.length > 0 },
-    commits: move && onBranch ? { branch: onBranch, from: move.from, to: move.to } : undefined,
-    commitCount: move && commits && !commits.conflicts ? commits.count : 0,
-  };
-  if (applied) return { ...applied, ...part, conflicts: ofCommits };
+/** The products that an earlier landing brought, and that the owner hasn't changed. */
+async function untouchedProducts({ meeting }: PlannedPart, standing: Landing[], products: Product[]): Promise<Name[]> {
+  const { trees, top } = meeting;
+  const made = new Set(products.map(({ name }) => name));
+  const untouched: Name[] = [];
+  for (const { before, after } of made.size > 0 ? standing.flatMap(({ parts }) => parts.slice(0, 1)) : []) {
+    const names = (await trees.changes(before, after)).map(({ name }) => name).filter((name) => made.has(name));
+    const now = await trees.edit(after, [], { top, names });
+    const changed = new Set((await trees.changes(after, now)).map(({ name }) => name));
+    untouched.push(...names.filter((name) => !changed.has(name)));
+  }
+  return untouched;
+}
 
-  const base = planned?.base ?? (await filesAtFork(trees, work, work.fork));
-  const before = await ownersFiles(meeting, base, work.files);
-  const { tree: after, conflicts } = await trees.merge(base, before, work.files);
-  const deleted = (await trees.changes(before, after)).filter(isAbsent);
-  const modes = Object.fromEntries(deleted.map(({ name }) => [name, fileAt(top, name)?.mode ?? 0o644]));
-  return { ...part, before, after, modes, conflicts: [...conflicts, ...ofCommits] };
+/** The files with hidden names that would otherwise be brought. */
+async function hiddenIn(parts: PlannedPart[]): Promise<Name[]> {
+  const names: Name[] = [];
+  for (const { meeting, inner, before, after } of parts) {
+    for (const { name } of await meeting.trees.changes(before, after))
+      if (meeting.isHidden(name)) names.push(prefixOf(inner) + name);
+  }
+  return names;
 }
 
 /** The contents of large files, and branches for the commits that don't land. A failure here doesn't fail the whole. */
-async function bringTheRest({ meeting, leavesCommits }: PlannedPart, branch: string, result: Landed): Promise<void> {
+async function bringTheRest(
+  { meeting, leavesCommits, work }: PlannedPart,
+  branch: string,
+  result: Landed,
+): Promise<void> {
   const { original, clone, checkpoint } = meeting;
+  if (clone && !original && (await newCommits(clone, checkpoint, "unpushed")).length > 0)
+    result.commitsProblem = `${work.inner.slice(2)} is a new repository, whose history stays in ${clone.top} for a week`;
   if (!original || !clone) return;
   await bringLargeFiles(clone, original.repository);
   try {

@@ -8,12 +8,12 @@ import { fileAt } from "./copy.ts";
 import { type Name, statOf } from "./file-names.ts";
 import { shareObjects } from "./git.ts";
 import { hiddenIn, type IsHidden } from "./hidden.ts";
-import { landCommits } from "./land-commits.ts";
+import { type LandedCommits, landCommits } from "./land-commits.ts";
 import { type Original, readOriginal } from "./original.ts";
 import { rawGit } from "./raw-git.ts";
 import { isFolderName, objectFormatOf, openRepository, type Repository, requireModest } from "./repository.ts";
 import { isSubmodule, Trees } from "./trees.ts";
-import { filesAtFork, forkPoint, type Work } from "./work.ts";
+import { filesAtFork, forkPoint, isAncestor, type Work } from "./work.ts";
 
 export interface Meeting {
   /** The top of the owner's repository. They have none there if the task made this one. */
@@ -84,19 +84,18 @@ export async function ownersFiles(
 /** Where the task's history leaves the owner's present one, the files there, and the task's commits put on the owner's. */
 export async function planCommits({ original, clone, checkpoint, trees }: Meeting, work: Work, branch: string) {
   const head = original?.head ?? "";
+  const without = async (commits: LandedCommits) => ({
+    base: await filesAtFork(trees, work, work.fork),
+    fork: work.fork,
+    commits,
+  });
+  // The owner's history is never rewritten.
+  if (work.rewrites && (await isAncestor(trees.git, work.start, head))) return without({ conflicts: [] });
+  // It has made no commit, and at most looked at another branch.
+  if (work.inner === "." && work.head === work.fork) return without({ head, count: 0 });
+
   const fork = await forkPoint(trees.git, work.start, work.head, head ? [head] : []);
   const unpushed = new Set(clone ? await newCommits(clone, checkpoint, "unpushed") : []);
-  const made = new Set(clone ? await newCommits(clone, checkpoint, "behind HEAD") : []);
-  const isPushed = (commit: string) => made.has(commit) && !unpushed.has(commit);
-  return {
-    base: await filesAtFork(trees, work, fork),
-    fork,
-    commits: await landCommits(trees, work, {
-      head,
-      fork,
-      branch,
-      isPushed,
-      isUnpushed: (commit) => unpushed.has(commit),
-    }),
-  };
+  const commits = await landCommits(trees, work, { head, fork, branch, isUnpushed: (commit) => unpushed.has(commit) });
+  return { base: await filesAtFork(trees, work, fork), fork, commits };
 }

@@ -1,10 +1,12 @@
 /** The text that comes before a diff: commits, files, ignored products and reminders. Every line of a list is indented. */
 import { counted } from "../../common/amounts.ts";
 import { asText, type Name } from "./file-names.ts";
-import { type Git, lines, orNothing } from "./git.ts";
+import { lines, orNothing } from "./git.ts";
+import { isSubmodule, type Trees } from "./trees.ts";
 import type { Work } from "./work.ts";
 
 const MAX_COMMITS_LISTED = 200;
+const MAX_UPSTREAM_LISTED = 20;
 const MAX_PRODUCTS_LISTED = 200;
 const LOCKFILE =
   /(^|\/)(package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|bun\.lockb?|go\.sum|gradle\.lockfile|packages\.lock\.json|[\w.-]+\.lock)$/;
@@ -16,12 +18,13 @@ export class Overview {
 
   /** `base` is the tree that the files are compared with, and `changed` are those that differ. */
   async add(
-    git: Git,
-    { inner, start, fork, head, files }: Work,
+    trees: Trees,
+    { inner, start, fork, head, files, rewrites, unresolved }: Work,
     base: string,
     changed: Name[],
     ownersWorkIsCommitted: boolean,
   ) {
+    const { git } = trees;
     const prefix = inner === "." ? "" : `${inner.slice(2)}/`;
     const log = [
       "rev-list",
@@ -57,11 +60,23 @@ export class Overview {
       this.#reminders.push(
         `${lockfiles.map((path) => prefix + path).join(", ")} changed. Install the project's dependencies again once you have taken this.`,
       );
-    const upstream = fork === start ? [] : await lines(orNothing(git(["rev-list", fork, `^${start}`])));
-    if (upstream.length > 0)
+    const upstream =
+      fork === start || fork === head ? [] : await lines(orNothing(git(["rev-list", "--oneline", fork, `^${start}`])));
+    if (upstream.length > 0) {
+      const title = `It builds on ${counted(upstream.length, "commit")} that your branch didn't have. Accept brings any that you still lack.`;
+      this.#reminders.push([title, ...upstream.slice(0, MAX_UPSTREAM_LISTED)].join("\n  "));
+    }
+    if (rewrites)
       this.#reminders.push(
-        `It builds on ${counted(upstream.length, "commit")} that your branch didn't have. Accept brings any that you still lack.`,
+        "It amends or drops commits of yours. Accept leaves your history alone: the files arrive uncommitted, and its commits go on a branch.",
       );
+    const pins = head && head !== fork ? (await trees.changes(fork, head).catch(() => [])).filter(isSubmodule) : [];
+    for (const { name, object } of pins)
+      this.#reminders.push(
+        `It sets the submodule ${prefix}${asText(name)} to ${object.slice(0, 12)}. If yours is elsewhere after accept, run \`git submodule update --init\`.`,
+      );
+    if (unresolved.length > 0)
+      this.#reminders.push(`It has left conflicts in ${unresolved.map((name) => prefix + asText(name)).join(", ")}.`);
     if (ownersWorkIsCommitted && commits.length > 0)
       this.#reminders.push("Its commits may hold your own uncommitted changes, because it was asked to commit them.");
   }

@@ -6,13 +6,15 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { shellWord } from "../../common/shell-word.ts";
 import { type Checkpoint, isReadable, updateIndex } from "./checkpoint.ts";
+import { copyObjects } from "./commits.ts";
 import { fileAt } from "./copy.ts";
 import { filterNames, requiredFilter, withoutFilters } from "./filters.ts";
 import { gitIn, line, repositoryAt } from "./git.ts";
 import { readSettings, settingIn } from "./git-config.ts";
 import type { Original } from "./original.ts";
 import { scratchFolder } from "./raw-git.ts";
-import { isFolderName } from "./repository.ts";
+import { headOf, isFolderName } from "./repository.ts";
+import type { Trees } from "./trees.ts";
 
 export const MAY_COMMIT_OWNERS_WORK = "farhand.commitownerswork";
 const HOOKS_FOLDER = ".git/farhand-hooks";
@@ -27,15 +29,24 @@ without() {
   [ -n "$before" ] && git cat-file blob "$1" >"$work/s" && git cat-file blob "$theirs" >"$work/t" &&
     git cat-file blob "$before" >"$work/b" && git merge-file -q "$work/s" "$work/t" "$work/b" && git hash-object -w --no-filters "$work/s"
 }
+renamed() {
+  git diff-index --cached -M -z --name-status --diff-filter=R "$owners" | tr '\\0' '\\n' | grep -A1 -Fx -- "$path" | sed -n 2p | grep .
+}
 work=$(mktemp -d "\${TMPDIR:-/tmp}/merge.XXXXXX") || exit
 parent=$(git rev-parse -q --verify HEAD || git hash-object -t tree /dev/null)
-[ "$(git config --bool ${MAY_COMMIT_OWNERS_WORK})" = true ] || git diff-tree -r -z --name-only "$start" "$owners" |
+[ "$(git config --bool ${MAY_COMMIT_OWNERS_WORK})" = true ] && owners=$start
+git cat-file -e "$owners" || { echo "The record of the owner's uncommitted work is gone, so leave your changes uncommitted." >&2; exit 1; }
+git diff-tree -r -z --name-only "$start" "$owners" |
   { grep -zFxf <(git diff-index --cached -z --name-only "$parent" | tr '\\0' '\\n') || true; } | while IFS= read -r -d '' path; do
     before=$(blob "$start") theirs=$(blob "$owners") staged=$(blob :0) committed=$(blob "$parent")
     # The owner may have committed their change since, and the task have fetched it.
-    [ "$committed" = "$before" ] || { [ -n "$committed" ] && [ "$(without "$committed")" = "$committed" ]; } || continue
+    if [ "$committed" != "$before" ]; then
+      [ -n "$committed" ] && [ -n "$before" ] && [ -n "$theirs" ] || continue
+      bare=$(without "$committed") && [ "$bare" != "$committed" ] && continue
+    fi
     if [ "$staged" = "$theirs" ]; then git --literal-pathspecs reset -q "$parent" -- "$path" || exit; continue; fi
-    [ -n "$staged" ] && [ -n "$theirs" ] || continue
+    [ -n "$theirs" ] || continue
+    if [ -z "$staged" ]; then path=$(renamed) && staged=$(blob :0) || continue; fi
     if ours=$(without "$staged"); then
       git update-index --cacheinfo "$(git --literal-pathspecs ls-files --stage -- "$path" | cut -c 1-6)" "$ours" "$path" || exit
     else
@@ -46,13 +57,28 @@ parent=$(git rev-parse -q --verify HEAD || git hash-object -t tree /dev/null)
   done || exit 1
 rm -r "$work"`;
 
-/** Records the owner's uncommitted changes, and keeps them out of the commits made at `top`. Returns whether there are any. */
-export async function guardOwnersWork(original: Original, top: string, checkpoint: Checkpoint): Promise<boolean> {
-  const start = checkpoint.read("head").toString().trim();
+/**
+ * Records the owner's uncommitted changes, and keeps them out of the commits made at `top`. Returns whether there are any.
+ * `trees` is for a clone that is brought up to date, which may have commits of its own.
+ */
+export async function guardOwnersWork(
+  original: Original,
+  top: string,
+  checkpoint: Checkpoint,
+  trees?: Trees,
+): Promise<boolean> {
+  const ownersHead = checkpoint.read("head").toString().trim();
   const clone = repositoryAt(top);
-  const owners = await asIfCommitted(original, start, join(top, ".git", "objects"));
+  const start = (trees && (await headOf(clone))) || ownersHead;
+  let owners = await asIfCommitted(original, ownersHead, join(top, ".git", "objects"));
+  if (owners && trees) {
+    owners = (await trees.merge(ownersHead, owners, start)).tree;
+    // The hook can read only the clone's own objects.
+    await copyObjects(clone, [owners], start === ownersHead && !original.head ? [] : [start]);
+  }
   const hasAny = owners !== undefined && owners !== (await line(clone(["rev-parse", `${start}^{tree}`])));
-  checkpoint.write("owners", hasAny ? owners : "");
+  checkpoint.write("owners", (hasAny && owners) || "");
+  checkpoint.write("clean", start);
 
   const settings = await readSettings(clone, "--type=path", "--get-regexp", "^(core|farhand)\\.hookspath$");
   const inUse = settingIn(settings, "core.hookspath") ?? ".git/hooks";

@@ -54,7 +54,7 @@ export function productsIn(top: string, own: string, ignored: Name[]): Product[]
 }
 
 /**
- * Adds to a tree of the owner's files the products that they don't have yet. It never replaces an ignored file of theirs.
+ * Adds to a tree of the owner's files the products that they don't have yet. Of the ignored files there, it replaces only the `replaceable`.
  * Returns the tree, and the products that stay in the clone.
  */
 export async function addProducts(
@@ -62,6 +62,7 @@ export async function addProducts(
   tree: string,
   products: Product[],
   clone: string,
+  replaceable: Name[],
 ) {
   const staged = scratchFolder();
   const [brought, left]: [Name[], Name[]] = [[], []];
@@ -78,7 +79,7 @@ export async function addProducts(
     if (
       stats.size > room ||
       isHidden(name) ||
-      statOf(top, name) ||
+      (statOf(top, name) && !replaceable.includes(name)) ||
       !hasPlainWay(top, name) ||
       isInSubmodule(parentOf(name))
     ) {

@@ -11,6 +11,8 @@ import { indexOf } from "./repository.ts";
 
 const ABSENT = "000000";
 const GITLINK = "160000";
+/** Ends the name of the task's version of a file that conflicts and can't have markers. */
+export const TASKS_VERSION = "~task";
 const NOBODY = Object.fromEntries(
   ["AUTHOR", "COMMITTER"].flatMap((role) => [
     [`GIT_${role}_NAME`, "Farhand"],
@@ -74,6 +76,16 @@ export class Trees {
     return line(git(["write-tree", "--missing-ok"]));
   }
 
+  /** The tree with the named files as `source` has them. */
+  async take(tree: string, source: string, names: Name[]): Promise<string> {
+    if (names.length === 0) return tree;
+    const wanted = new Set(names);
+    return this.edit(
+      tree,
+      (await this.changes(tree, source)).filter(({ name }) => wanted.has(name)),
+    );
+  }
+
   /** Writes those of the named files that the tree has into a folder. */
   async extract(tree: string, names: Name[], folder: string): Promise<void> {
     mkdirSync(folder, { recursive: true });
@@ -109,14 +121,17 @@ export class Trees {
 
     const unmerged = failure === undefined ? [] : (await indexOf(git)).filter(({ isConflicted }) => isConflicted);
     if (failure !== undefined && unmerged.length === 0) throw new Problem(`Git couldn't merge the changes: ${failure}`);
-    // Git leaves a file unwritten if the side that it keeps is ours. That side's entry is the last of its name.
+    // The entries of a name are in the order base, ours, theirs. Git doesn't write a file if it keeps ours.
     const kept = new Map(unmerged.map((entry) => [entry.name, entry]));
-    if (kept.size > 0) await git(["update-index", "-z", "--index-info"], { input: entryLines([...kept.values()]) });
-    await updateIndex(
-      git,
-      [],
-      [...kept.keys()].filter((name) => fileAt(folder, name)),
-    );
+    const written = [...kept.keys()].filter((name) => fileAt(folder, name));
+    const entries: Entry[] = [...kept.values()];
+    for (const own of kept.size > written.length ? await this.changes(theirs, ours) : []) {
+      const other = kept.get(own.name);
+      if (!other || fileAt(folder, own.name) || isAbsent(own) || other.object === own.object) continue;
+      entries.push(own, ...(isSubmodule(own) ? [] : [{ ...other, name: own.name + TASKS_VERSION }]));
+    }
+    if (kept.size > 0) await git(["update-index", "-z", "--index-info"], { input: entryLines(entries) });
+    await updateIndex(git, [], written);
     return { tree: await line(git(["write-tree", "--missing-ok"])), conflicts: [...kept.keys()] };
   }
 

@@ -104,7 +104,6 @@ async function countAgain({ checkpoint, trees }: Meeting, { before, after, commi
   const { tree, conflicts } = await trees.merge(after, checkpoint.read("tree").toString().trim(), before);
   rmSync(checkpoint.file("index"), { force: true });
   checkpoint.write("tree", conflicts.length > 0 ? before : tree);
-  checkpoint.write("owners", "");
   if (!commits) return;
   checkpoint.write("head", commits.from || (await trees.treeOf("")));
   checkpoint.write("known", checkpoint.read("known").toString().replaceAll(`^${commits.to}\n`, ""));

@@ -5,7 +5,7 @@ import { type Name, nameOf } from "./file-names.ts";
 import { type Git, line, orNothing, succeeds } from "./git.ts";
 import type { Product } from "./products.ts";
 import { storedFiles } from "./stored-files.ts";
-import type { Trees } from "./trees.ts";
+import { TASKS_VERSION, type Trees } from "./trees.ts";
 
 export interface Work {
   /** "." or "./PATH". */
@@ -13,13 +13,21 @@ export interface Work {
   /** The owner's commit that the task started from, and their files then. With no commit, the first is an empty tree. */
   start: string;
   startFiles: string;
-  /** The start with the owner's uncommitted changes, as a commit would have them. Empty if the task's commits may hold those. */
+  /** The last commit that is sure to hold none of the owner's uncommitted changes. */
+  clean: string;
+  /** That commit's tree with those changes. Empty if the task's commits may hold them. */
   ownersWork: string;
   /** The commit that the task's own work begins at. It is later than the start if the task has rebased. */
   fork: string;
   /** The task's last commit, or an empty text, and its files. */
   head: string;
   files: string;
+  /** It has amended or dropped commits of the owner's. */
+  rewrites: boolean;
+  /** Hidden or sparse files that its history changes, but that the clone was never given. */
+  unseen: Name[];
+  /** Files that still have the conflicts that it was to resolve. */
+  unresolved: Name[];
 }
 
 export interface SealedWork {
@@ -47,17 +55,17 @@ export async function forkPoint(git: Git, start: string, head: string, others: s
 }
 
 /** The files that the task would have started with at that commit: the commit's, with the owner's uncommitted changes. */
-export async function filesAtFork(
-  trees: Trees,
-  { start, startFiles }: Pick<Work, "start" | "startFiles">,
-  fork: string,
-): Promise<string> {
+export async function filesAtFork(trees: Trees, work: Work, fork: string): Promise<string> {
+  const { start, startFiles, ownersWork, unseen } = work;
   if (fork === start) return startFiles;
-  const { tree, conflicts } = await trees.merge(start, startFiles, fork);
-  if (conflicts.length === 0) return tree;
-  return trees.edit(
+  // A filter or a change of line ends makes a file differ from its blob. Such a file is measured from the start.
+  const converted = (await trees.changes(ownersWork || start, startFiles)).map(({ name }) => name);
+  const upstream = await trees.take(fork, start, [...converted, ...unseen]);
+  const { tree, conflicts } = await trees.merge(start, startFiles, upstream);
+  return trees.take(
     tree,
-    (await trees.changes(tree, fork)).filter(({ name }) => conflicts.includes(name)),
+    fork,
+    conflicts.flatMap((name) => [name, name + TASKS_VERSION]),
   );
 }
 

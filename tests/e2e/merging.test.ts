@@ -1,11 +1,6 @@
 /** How a clone's work is merged into the checkout. `task-review` has the same through the commands. */
 import { describe, expect, test } from "vitest";
-import { project } from "../support/folder-program.ts";
-
-const SHOP = "git init -q; seq 30 > a; seq 31 60 > b; echo out > .gitignore; git add -A; git commit -qm first";
-const LOG = "git log --format=%s --topo-order";
-const edit = (line, text, file = "a") => `sed -i 's/^${line}$/${text}/' ${file}`;
-const commit = (message) => `git add -A; git commit -qm ${message}`;
+import { commit, edit, LOG, project, SHOP } from "../support/folder-program.ts";
 
 describe.skipIf(process.platform !== "linux")("accept", () => {
   test("merges with near edits, renames and a merge driver, on top of the owner's commits", () => {
@@ -89,7 +84,7 @@ describe.skipIf(process.platform !== "linux")("accept", () => {
       git rebase -q newer; mkdir -p out/__pycache__; echo report | tee out/report.html > out/__pycache__/x`);
     expect(task.sealed).toMatchObject({ files: 2, commits: 1, products: 1 });
     expect(task.diff(true)).toMatch(
-      /^Commits:\n {2}\w+ Move b\n +Because\.\n\nFiles:\n {2}b => c +\| 2 \+-\n[\s\S]*made:\n {2}out\/report.html\n\nuv.lock changed\. Install.*\n\nIt builds on 1 commit.*\n\n$/,
+      /^Commits:\n {2}\w+ Move b\n +Because\.\n\nFiles:\n {2}b => c +\| 2 \+-\n[\s\S]*made:\n {2}out\/report.html\n\nuv.lock changed\. Install.*\n\nIt builds on 1 commit.*\n {2}\w+ upstream\n\n$/,
     );
     expect(task.diff()).toMatch(/rename from b\n/);
     expect(task.diff()).not.toContain("+upstream");

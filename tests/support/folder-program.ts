@@ -36,8 +36,11 @@ export function project(setUp) {
     const own = mkdtempSync(join(root, "own-"));
     const clone = join(own, "shop");
     // In place of the keeper's hard links.
-    mkdirSync(join(own, ".borrowed", "0"), { recursive: true });
-    for (const name of ["objects", "lfs"]) symlinkSync(join(shop, ".git", name), join(own, ".borrowed", "0", name));
+    for (const [at, folder] of [".git", ".git/modules/lib"].entries()) {
+      const borrowed = join(own, ".borrowed", String(at));
+      mkdirSync(borrowed, { recursive: true });
+      for (const name of ["objects", "lfs"]) symlinkSync(join(shop, folder, name), join(borrowed, name));
+    }
     let [landings, landingsBefore, round] = [0, 0, 0];
 
     function run(work, cwd, crashAt = 0) {
@@ -90,3 +93,9 @@ export function project(setUp) {
   }
   return { root, shop, sh, newTask, taskThatDid };
 }
+
+/** Pieces of shell scripts. */
+export const commit = (message) => `git add -A; git commit -qm ${message}`;
+export const edit = (line, text, file = "a") => `sed -i 's/^${line}$/${text}/' ${file}`;
+export const LOG = "git log --format=%s --topo-order";
+export const SHOP = `git init -q; seq 30 > a; seq 31 60 > b; echo out > .gitignore; ${commit("first")}`;

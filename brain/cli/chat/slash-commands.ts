@@ -13,6 +13,8 @@ const COMMANDS = [
   { usage: "/diff [ID]", args: ["task", "diff"], does: "Show what a task has changed." },
   { usage: "/accept [ID]", args: ["task", "accept"], does: "Bring its changes into your checkout." },
   { usage: "/undo [ID]", args: ["task", "undo"], does: "Take them out again." },
+  { usage: "/apply [ID]", args: ["task", "apply"], does: "Bring only the files." },
+  { usage: "/resolve [ID]", args: ["task", "resolve"], does: "Have its Worker resolve a conflict." },
   { usage: "/discard [ID]", args: ["task", "discard"], does: "Give them up." },
   { usage: "/stop [ID]", args: ["task", "stop"], does: "Cancel a task." },
   { usage: "/approvals", args: ["approvals"], does: "Show in full what waits for your approval." },
