@@ -43,6 +43,7 @@ export class Trees {
   readonly git: Git;
   readonly #raw: RawGit;
   readonly #objects: string;
+  readonly #trees = new Map<string, string>();
 
   constructor(raw: RawGit, objects: string) {
     this.#raw = raw;
@@ -51,15 +52,19 @@ export class Trees {
   }
 
   /** Takes a commit or a tree. No commit has an empty tree. */
-  treeOf(id: string): Promise<string> {
-    return id ? line(this.git(["rev-parse", `${id}^{tree}`])) : emptyTree(this.git);
+  async treeOf(id: string): Promise<string> {
+    const tree =
+      this.#trees.get(id) ?? (await (id ? line(this.git(["rev-parse", `${id}^{tree}`])) : emptyTree(this.git)));
+    this.#trees.set(id, tree).set(tree, tree);
+    return tree;
   }
 
   /** What `to` has, wherever that differs from `from`. */
   async changes(from: string, to: string): Promise<Entry[]> {
-    const fields = namesIn(
-      await this.git(["diff-tree", "-r", "-z", "--no-renames", await this.treeOf(from), await this.treeOf(to)]),
-    );
+    if (from === to) return [];
+    // Git takes a commit for its tree.
+    const sides = [from || (await this.treeOf("")), to || (await this.treeOf(""))];
+    const fields = namesIn(await this.git(["diff-tree", "-r", "-z", "--no-renames", ...sides]));
     return fields.flatMap((field, at) => {
       const [, mode = "", , object = ""] = at % 2 === 0 ? field.split(" ") : [];
       return mode ? { name: fields[at + 1] ?? "", mode, object } : [];
@@ -68,12 +73,13 @@ export class Trees {
 
   /** The tree with these entries, and with the named files as they are in the folder `top`. */
   async edit(tree: string, entries: Entry[], files?: { top: string; names: Name[] }): Promise<string> {
+    if (entries.length === 0 && !files?.names.length) return this.treeOf(tree);
     const present = new Set(files?.names.filter((name) => fileAt(files.top, name)));
     const git = this.#at(files && present.size > 0 ? files.top : scratchFolder());
-    await git(["read-tree", await this.treeOf(tree)]);
+    await git(["read-tree", tree || "--empty"]);
     await updateIndex(git, files?.names.filter((name) => !present.has(name)) ?? [], [...present]);
     if (entries.length > 0) await git(["update-index", "-z", "--index-info"], { input: entryLines(entries) });
-    return line(git(["write-tree", "--missing-ok"]));
+    return this.#write(git);
   }
 
   /** The tree with the named files as `source` has them. */
@@ -132,7 +138,13 @@ export class Trees {
     }
     if (kept.size > 0) await git(["update-index", "-z", "--index-info"], { input: entryLines(entries) });
     await updateIndex(git, [], written);
-    return { tree: await line(git(["write-tree", "--missing-ok"])), conflicts: [...kept.keys()] };
+    return { tree: await this.#write(git), conflicts: [...kept.keys()] };
+  }
+
+  async #write(git: Git): Promise<string> {
+    const tree = await line(git(["write-tree", "--missing-ok"]));
+    this.#trees.set(tree, tree);
+    return tree;
   }
 
   #at(workTree: string): Git {

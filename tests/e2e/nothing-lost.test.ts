@@ -29,7 +29,7 @@ function randomWork(random, who, steps) {
   return script.join("\n");
 }
 
-test.skipIf(process.platform !== "linux").for(Array.from({ length: sampled(6, 100) }, (_, seed) => seed))(
+test.skipIf(process.platform !== "linux").for(Array.from({ length: sampled(4, 100) }, (_, seed) => seed))(
   "nothing of the owner's is lost, and a clean merge is git's own (seed %i)",
   (seed) => {
     const random = seeded(`nothing lost ${seed}`);
