@@ -14,6 +14,8 @@ const MAX_COMPLAINT_LENGTH = 1500;
 /** A shell gives death by a signal as this plus the signal's number. */
 const SIGNALLED = 128;
 
+const FULL_DISK = /\b(ENOSPC|EDQUOT|EFBIG)\b|No space left on device|quota exceeded|File too large|keeper kept failing/;
+
 export const WIRE_KINDS = {
   clone: FolderKind.CLONE,
   in_place: FolderKind.IN_PLACE,
@@ -67,3 +69,6 @@ export function wasInterrupted({ state, exitCode, cancel, reason }: Job): boolea
   if (state === "stopped") return !reason?.startsWith(TIMED_OUT);
   return state === "lost" || (state === "expired" && cancel === "expire") || (exitCode ?? 0) > SIGNALLED;
 }
+
+/** Whether the job failed as one does on a full disk, where even the keeper can't record it. */
+export const lackedRoom = (job: Job) => !succeeded(job) && job.cancel !== "stop" && FULL_DISK.test(complaintOf(job));

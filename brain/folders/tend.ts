@@ -5,13 +5,15 @@ import { awaitingAttachments } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import { changeFolder, type Folder, holderOf, inPlaceOf, isThrowaway } from "../tasks/folder-record.ts";
 import { getTask, type Task } from "../tasks/tasks.ts";
-import { awaitChore, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
+import { awaitChore, lackedRoom, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
 import { landOrderOf, startLanding } from "./landing.ts";
 import { afterPreparing, afterSetup, prepare } from "./preparing.ts";
 import { afterChanging, afterSealing, KEPT_MS, seal, startChange } from "./review.ts";
 import { announceUpgradeWaits } from "./upgrade-wait.ts";
 
 const MAX_RETRIES = 8;
+/** The wait for room on a full disk. It doubles each time. */
+const FIRST_PAUSE_MS = 1000;
 const RETRY_REMOVAL_MS = 24 * 60 * 60_000;
 const GONE = {
   state: "removed",
@@ -50,7 +52,7 @@ export async function tendFolders(tx: Tx): Promise<void> {
     .where("linkId", "is not", null)
     .orderBy("tasks.createdAt");
   const starting = idle.where("endedAt", "is", null).where("startedAt", "is not", null).where("needsUpgrade", "=", 0);
-  for (const folder of await starting.where("folders.state", "!=", "ready").execute()) {
+  for (const folder of await starting.where("folders.state", "!=", "ready").where("retryAt", "<=", tx.now).execute()) {
     const task = await getTask(tx.db, folder.taskId);
     if (folder.state === "waiting" && (await holderOf(tx.db, task.machineId, folder.origin))) continue;
     await prepare(tx, task, folder);
@@ -96,6 +98,10 @@ async function tryAgain(tx: Tx, task: Task, folder: Folder, job: Job): Promise<b
   const { chore, state } = folder;
   const schema = chore === "prepare" ? PreparedSchema : chore === "seal" ? SealedSchema : undefined;
   const lostItsResult = schema && succeeded(job) && !resultOf(schema, job);
+  if (chore === "prepare" && task.endedAt === null && (lostItsResult || lackedRoom(job))) {
+    await changeFolder(tx, task.id, { retryAt: tx.now + FIRST_PAUSE_MS * 2 ** folder.retries });
+    return true;
+  }
   if (!wasInterrupted(job) && !lostItsResult) return false;
   // The next look at the folders starts these again, once the machine is online.
   if (chore === "prepare") return task.endedAt === null;

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { describe, expect, test } from "vitest";
 import { until } from "../support/programs.ts";
 import { startProject } from "../support/project.ts";
@@ -52,4 +53,20 @@ describe.skipIf(!canSandbox)("when the keeper is killed", () => {
     expect(await setups()).toEqual(["lost"]);
     expect(task.news()[0]).toMatch(/setup script failed.*\n.*was lost/);
   });
+});
+
+test.skipIf(!canSandbox)("a task whose folder meets a full disk waits for room", async () => {
+  const { begin, laptop, world } = await startProject(SHOP);
+  await laptop.run("true");
+  const limitFiles = (bytes) => {
+    for (const pid of laptop.keeperPids()) execFileSync("prlimit", ["--pid", String(pid), `--fsize=${bytes}:`]);
+  };
+  limitFiles(0);
+  const task = await begin({ folder: "shop" }, start("cat a.txt"));
+  await until(async () => (await world.get("/v1/jobs")).items.some(({ chore, endedAt }) => chore && endedAt));
+  limitFiles("unlimited");
+  await task.ended();
+  expect(task.news()[1]).toMatch(/code 0]\na$/);
+  const preparing = (await world.get("/v1/jobs")).items.filter(({ summary }) => summary.startsWith("Prepare"));
+  expect(preparing.length).toBeGreaterThan(1);
 });

@@ -22,6 +22,7 @@ export async function folderProgram<Schema>(db: Kysely<Schema>): Promise<void> {
       chore text check (chore in ('prepare', 'setup', 'seal', 'apply', 'undo', 'remove')),
       job_id text,
       retries integer not null default 0,
+      retry_at bigint not null default 0,
       land_order text,
       landings integer not null default 0,
       upgrade_told integer not null default 0,
