@@ -56,12 +56,12 @@ describe.skipIf(!canSandbox)("when the keeper is killed", () => {
 });
 
 test.skipIf(!canSandbox)("a task whose folder meets a full disk waits for room", async () => {
-  const { begin, laptop, world } = await startProject(SHOP);
+  const { begin, laptop, world } = await startProject(`${SHOP}; head -c 9000000 /dev/zero > large`);
   await laptop.run("true");
   const limitFiles = (bytes) => {
     for (const pid of laptop.keeperPids()) execFileSync("prlimit", ["--pid", String(pid), `--fsize=${bytes}:`]);
   };
-  limitFiles(0);
+  limitFiles(8_000_000);
   const task = await begin({ folder: "shop" }, start("cat a.txt"));
   await until(async () => (await world.get("/v1/jobs")).items.some(({ chore, endedAt }) => chore && endedAt));
   limitFiles("unlimited");
