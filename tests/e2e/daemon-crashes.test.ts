@@ -75,9 +75,19 @@ test("jobs that were waiting at a restart don't start before the brain can cance
   writeFileSync(join(machine.workspace, "go"), "");
   await expect.poll(machine.keeperPids).toEqual([]);
 
+  // The first link ends at once, so the time for cancels never runs out. A later job shows that the others could have run.
+  brain.answerHello = () => {
+    brain.welcome();
+    brain.start("touch later");
+    brain.hangUp();
+    brain.answerHello = brain.hangUp;
+  };
   await startDaemon(brain, machine);
-  await brain.run("true");
-  brain.cancel(unwanted);
+  await expect.poll(() => existsSync(join(machine.workspace, "later"))).toBe(true);
+  brain.answerHello = () => {
+    brain.welcome();
+    brain.cancel(unwanted);
+  };
   expect((await brain.ended(wanted)).state).toBe("EXITED");
   expect(existsSync(join(machine.workspace, "unwanted"))).toBe(false);
 });
