@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { chmodSync, lstatSync, readlinkSync, renameSync, statSync, symlinkSync } from "node:fs";
+import { chmodSync, lstatSync, renameSync, statSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
@@ -18,9 +18,9 @@ interface Watch {
 }
 
 /**
- * Watches the few protected paths that no mount can cover and whose folder can't be frozen, such as a `commondir` in a
- * git folder. Only Linux needs this. Nothing shows which job touched one, and only the first look
- * finds it, so what is undone is told to every running job that has that guard.
+ * Watches the few missing paths that no mount can cover, whose folder can't be frozen, and that none of the owner's tools
+ * ever makes, such as a `commondir` in a main git folder. Only Linux needs this. Nothing shows which job made one, so
+ * every running job that has that guard is told.
  */
 export class Guards {
   readonly #running = new Set<Watch>();
@@ -28,7 +28,8 @@ export class Guards {
 
   /** Enforces the view's guards until the returned function is called, and once more when the last process is gone. */
   watch({ view, gone }: Cell, job: string | undefined): () => string[] {
-    const watch = { job, guards: process.platform === "linux" ? view.guards : [], notes: new Set<string>() };
+    const guards = process.platform === "linux" ? view.guards.filter(({ target }) => target === undefined) : [];
+    const watch = { job, guards, notes: new Set<string>() };
     this.#timer ??= setInterval(() => this.#enforce([...this.#running]), GUARD_EVERY_MS);
     void gone?.then(() => this.#enforce([watch]));
     this.#running.add(watch);
@@ -45,9 +46,7 @@ export class Guards {
 
   /** Jobs mostly have the same guards, two for each repository, so each is looked at once for all of them. */
   #enforce(finders: Watch[]): void {
-    const distinct = new Map(
-      finders.flatMap(({ guards }) => guards.map((guard) => [`${guard.path}\0${guard.target}`, guard])),
-    );
+    const distinct = new Map(finders.flatMap(({ guards }) => guards.map((guard) => [guard.path, guard])));
     for (const guard of distinct.values()) {
       const note = undo(guard);
       if (!note) continue;
@@ -61,16 +60,15 @@ export class Guards {
   }
 }
 
-/** Says what it did, if anything. What it finds is renamed and never removed, because it may be the owner's work. */
+/** Says what it did, if anything. What it finds is renamed and never removed. */
 function undo(guard: Guard): string | undefined {
   try {
-    if (isIntact(guard)) return undefined;
+    if (!lstatSync(guard.path, { throwIfNoEntry: false })) return undefined;
     // Where its folder was missing too, a job may have made that a link, and the link is what must go.
     const [link] = trace(dirname(guard.path)).links;
     const path = link?.path ?? guard.path;
-    const aside = inFolder(dirname(path), () => restore(basename(path), link ? undefined : guard.target));
-    const done = aside ? `What was put there has been renamed to ${aside}.` : "The link has been put back.";
-    return `Sandbox: ${explain(guard.path, guard.why)}. ${done}`;
+    const aside = inFolder(dirname(path), () => moveAside(basename(path)));
+    return `Sandbox: ${explain(guard.path, guard.why)}. What was put there has been renamed to ${aside}.`;
   } catch (error) {
     // Its folder is gone, and no job could have removed that.
     if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
@@ -78,17 +76,11 @@ function undo(guard: Guard): string | undefined {
   }
 }
 
-function isIntact({ path, target }: Guard): boolean {
-  const found = lstatSync(path, { throwIfNoEntry: false });
-  return target === undefined ? !found : found?.isSymbolicLink() === true && readlinkSync(path) === target;
-}
-
-function restore(name: string, target: string | undefined): string | undefined {
+function moveAside(name: string): string {
   // The job may have made the folder read-only behind itself.
   const { mode } = statSync(".");
   if ((mode & 0o200) === 0) chmodSync(".", mode | 0o200);
-  const aside = lstatSync(name, { throwIfNoEntry: false }) && `${name}.refused-${randomBytes(4).toString("hex")}`;
-  if (aside) renameSync(name, aside);
-  if (target !== undefined) symlinkSync(target, name);
+  const aside = `${name}.refused-${randomBytes(4).toString("hex")}`;
+  renameSync(name, aside);
   return aside;
 }

@@ -139,9 +139,10 @@ describe.runIf(canSandbox).each(USERS)("as $user", ({ uid }) => {
     expect(outside("test ! -e .zshenv; cat .zshrc")).toBe(":\n");
     const sleeper = brain.start("echo up; until [ -e src/done ]; do sleep 0.05; done");
     await brain.fetch(sleeper, { waitMs: 60_000 });
-    outside("echo mine > .zprofile; ln -sf .zprofile .zshrc; touch src/done");
+    outside(`echo mine > .zprofile; ln -sf .zprofile .zshrc; mkdir -p src/node_modules/.bin
+      touch src/node_modules/.bin/tsc src/done`);
     await brain.ended(sleeper);
-    expect(outside("cat .zshrc")).toBe("mine\n");
+    expect(outside("cat .zshrc; ls src/node_modules/.bin; rm -r src/node_modules")).toBe("mine\ntsc\n");
     await brain.run("mkdir -p mine/.bin; touch mine/.bin/node; ln -s ../mine src/node_modules");
     outside("test ! -e src/node_modules && test ! -e node_modules");
     for (const line of reachable) outside(line);
@@ -150,16 +151,19 @@ describe.runIf(canSandbox).each(USERS)("as $user", ({ uid }) => {
   test("the owner's own git settings are left alone while a job runs, and no job can plant any", async () => {
     const { brain, outside, refused } = await startSandboxed({
       uid,
-      setUp: `git init -q --template= .; mkdir web api; touch web/a api/a; git add -A; ${COMMIT}`,
+      setUp: `git init -q --template= .; mkdir web api old new; touch web/a api/a; git add -A; ${COMMIT}
+        ln -s ../old .git/hooks`,
     });
-    await refused(["echo '[core]' > .git/config.worktree"]);
+    await refused(["echo '[core]' > .git/config.worktree", "rm .git/hooks", "ln -sfn ../web .git/hooks"]);
     const sleeper = brain.start(
       "echo up; until [ -e done -a ! -w .git/config -a ! -w .git/config.worktree ]; do sleep 0.05; done",
     );
     await brain.fetch(sleeper, { waitMs: 60_000 });
-    outside("git sparse-checkout set web; touch done");
+    outside("git sparse-checkout set web; ln -sfn ../new .git/hooks; touch done");
     expect(await brain.ended(sleeper)).toMatchObject({ state: "EXITED", reason: "" });
-    expect(outside("git sparse-checkout list; ls .git | grep worktree")).toBe("web\nconfig.worktree\n");
+    expect(outside("git sparse-checkout list; ls .git | grep worktree; readlink .git/hooks")).toBe(
+      "web\nconfig.worktree\n../new\n",
+    );
   });
 
   test("a job is told that its file was renamed, whichever job's guard found it", async () => {

@@ -2,15 +2,20 @@
  * Adds mounts to a sandbox that bubblewrap has finished and that has run nothing yet. bubblewrap reads the whole mount
  * table again for each mount that it makes. `mount --all` doesn't, so it makes thousands in the time of a hundred.
  */
-import { execFile } from "node:child_process";
+import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { closeSync, constants, openSync } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { COVER_FILES, type MountPlan } from "./mounts.ts";
 import type { Tools } from "./tools.ts";
 
 const TIMEOUT_MS = 30_000;
 const MAX_COMPLAINT_LENGTH = 500;
+/** Linux's flag for a descriptor that only names a file. Node has no constant for it. */
+const O_PATH = 0o10000000;
 
 export interface CoverSetting {
   tools: Tools;
@@ -21,25 +26,49 @@ export interface CoverSetting {
 }
 
 /** A link that a running job swaps in leads nowhere but into this sandbox, and the mount check then refuses it. */
-export async function mountCovers(pid: number, { covers }: MountPlan, setting: CoverSetting): Promise<void> {
+export async function mountCovers(pid: number, { covers, links }: MountPlan, setting: CoverSetting): Promise<void> {
+  for (const link of links) await pinLink(pid, link, setting);
   if (covers.length === 0) return;
-  const { tools, entrance, folder } = setting;
   const name = `${randomUUID()}.fstab`;
-  // `mount` needs the sandbox's /proc, and so its process ids.
-  const [file = "", ...args] = [
-    ...[...entrance, tools.nsenter, "--target", String(pid), "--mount", "--pid", "--"],
-    ...[tools.mount, "--all", "--no-mtab", "--no-canonicalize", "--internal-only", "--fstab", join(COVER_FILES, name)],
-  ];
-  await writeFile(join(folder, name), covers.map((fields) => `${fields.map(escaped).join(" ")}\n`).join(""));
+  const table = join(setting.folder, name);
+  await writeFile(table, covers.map((fields) => `${fields.map(escaped).join(" ")}\n`).join(""));
   try {
-    await new Promise<void>((resolve, reject) =>
-      execFile(file, args, { cwd: "/", env: {}, timeout: TIMEOUT_MS }, (error, _output, complaint) =>
-        error ? reject(new Error(complaint.slice(0, MAX_COMPLAINT_LENGTH).trim() || "mount didn't finish")) : resolve(),
-      ),
-    );
+    await mountIn(pid, ["--all", "--fstab", join(COVER_FILES, name)], setting);
   } finally {
-    await rm(join(folder, name), { force: true });
+    await rm(table, { force: true });
   }
+}
+
+/** `mount` follows a link that it is given by name, but not one that it is given as a descriptor. */
+async function pinLink(pid: number, path: string, setting: CoverSetting): Promise<void> {
+  const link = openSync(`/proc/${pid}/root${path}`, O_PATH | constants.O_NOFOLLOW);
+  try {
+    await mountIn(pid, ["--bind", "/proc/self/fd/3", "/proc/self/fd/3"], setting, [link]);
+  } finally {
+    closeSync(link);
+  }
+}
+
+/** Runs `mount` in the sandbox whose first process is `pid`. It gets `descriptors` from number 3 on. */
+export async function mountIn(
+  pid: number,
+  args: string[],
+  { tools, entrance }: CoverSetting,
+  descriptors: number[] = [],
+) {
+  // `mount` needs the sandbox's /proc, and so its process ids.
+  const [file = "", ...rest] = [
+    ...[...entrance, tools.nsenter, "--target", String(pid), "--mount", "--pid", "--"],
+    ...[tools.mount, "--no-mtab", "--no-canonicalize", "--internal-only", ...args],
+  ];
+  const mount = spawn(file, rest, {
+    cwd: "/",
+    env: {},
+    timeout: TIMEOUT_MS,
+    stdio: ["ignore", "ignore", "pipe", ...descriptors],
+  });
+  const [complaint, [code]] = await Promise.all([mount.stderr ? text(mount.stderr) : "", once(mount, "close")]);
+  if (code !== 0) throw new Error(complaint.slice(0, MAX_COMPLAINT_LENGTH).trim() || "mount didn't finish");
 }
 
 /** A job chooses the names of files, and so part of the table. */

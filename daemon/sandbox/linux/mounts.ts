@@ -17,6 +17,8 @@ export interface MountPlan {
   args: string[];
   /** The lines of the table that `mount` adds afterwards, as the fields of an fstab. */
   covers: string[][];
+  /** Protected links. Each is mounted on itself, so that no job can remove or replace it. */
+  links: string[];
   /** What must be found in the finished sandbox: a mount at each path, with whatever else is given. */
   expected: { path: string; source?: string | undefined; label?: string | undefined; readOnly?: boolean }[];
 }
@@ -63,6 +65,7 @@ export function planMounts(layout: Layout): MountPlan {
   const links = view.links.filter(
     ({ path }) => dirname(path) !== "/tmp" && !mounts.some((mount) => mount.path === path),
   );
+  const protectedLinks = view.guards.flatMap(({ path, target }) => (target === undefined ? [] : path));
   return {
     args: [
       ...["--dev", "/dev", "--proc", "/proc"],
@@ -74,7 +77,9 @@ export function planMounts(layout: Layout): MountPlan {
     ],
     // `mount --all` skips a line if the owner has a like mount at that path, but it compares the paths as text.
     covers: covers.map(({ fields: [source, path, ...rest] }) => [source, `/.${path}`, ...rest]),
+    links: protectedLinks,
     expected: [
+      ...protectedLinks.map((path) => ({ path })),
       ...[...mounts, ...mirrors].map(({ path, source }) => ({ path, source })),
       ...covers.map(({ path, source, label }) => ({ path, source, label, readOnly: true })),
     ],

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { isSingleExecutable, PACKAGE_ROOT } from "../../processes/own-program.ts";
 import { ancestorsOf } from "./view.ts";
@@ -17,6 +18,9 @@ export function ownCode(root = PACKAGE_ROOT): string[] {
   const installed = above.findLast((folder) => basename(folder) === "node_modules");
   if (installed) return [process.execPath, installed];
   // `npm start` looks for its programs in every node_modules/.bin above the checkout before it looks on the PATH.
-  const shadows = above.map((folder) => join(folder, "node_modules", ".bin"));
+  // A missing one is the owner's to make, so only the two programs that `npm start` runs are kept out of it.
+  const shadows = above
+    .map((folder) => join(folder, "node_modules", ".bin"))
+    .flatMap((folder) => (existsSync(folder) ? folder : [join(folder, "sh"), join(folder, "node")]));
   return [process.execPath, ...PARTS.map((part) => join(root, part)), ...shadows];
 }

@@ -45,7 +45,6 @@ export interface SurveyRequest {
 export class Survey {
   readonly #paths: Pick<StatePaths, "home" | "folder">;
   readonly #userHome = trace(homedir()).real;
-  readonly #ownCode = ownCode();
   readonly #programFolders = programFolders();
   readonly #scans = new Map<string, WorkspaceScan[]>();
   readonly #partScans = new Map<string, WorkspaceScan[]>();
@@ -108,7 +107,7 @@ export class Survey {
     const { ownFolder, clone } = reach;
     if (ownFolder && !clone) view.grant(view.trace(ownFolder), profile.workspaces, "workspace");
 
-    for (const path of this.#ownCode) view.protect(path, "code");
+    for (const path of ownCode()) view.protect(path, "code");
     const runsOutside = [
       ...expand(profile.protect),
       ...this.#programFolders.map((folder) => `${folder}/`),

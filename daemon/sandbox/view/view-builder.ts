@@ -9,7 +9,7 @@ import { type Access, ancestorsOf, type Guard, type Rule, ruleAt, type View, typ
 /** Each entry that stays writable in a frozen folder is a mount. */
 const MAX_OPEN_IN_FROZEN = 300;
 /** Jobs must be able to add entries to git's own folders, and to the folders above Farhand's checkout. */
-const NEVER_FROZEN = /\.git\/|\/(commondir|config\.worktree|node_modules\/\.bin)$/;
+const NEVER_FROZEN = /\.git\/|\/(commondir|config\.worktree|node_modules\/\.bin\/(sh|node))$/;
 
 const standInFor = (path: string) =>
   path.endsWith("/") ? "folder" : basename(path) === "config.worktree" ? "file" : undefined;

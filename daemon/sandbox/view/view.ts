@@ -40,9 +40,10 @@ export interface Rule {
   looks?: { size: number; modified: number; executable: boolean };
 }
 
-/** A protected path where there is nothing, or only a link, so that no mount can cover it. */
+/** A protected path where there is nothing, or only a link, so that no rule can cover it. */
 export interface Guard {
   path: string;
+  /** Only for a link. */
   target?: string;
   /** The nearest folder above it that exists. */
   folder: string;
