@@ -9,11 +9,12 @@ import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { asText, nameOf } from "../folders/file-names.ts";
 import type { IsHidden } from "../folders/hidden.ts";
-import { attribute, changedBy } from "../folders/in-place/authors.ts";
+import { changedBy } from "../folders/in-place/authors.ts";
 import { targetsOf } from "../folders/in-place/command-targets.ts";
-import { type Difference, differencesAt, differencesIn } from "../folders/in-place/differences.ts";
-import { addToHistory, type RunningCommand, readHistory } from "../folders/in-place/history.ts";
-import { keepOwnersEdits, keepUnsureEdits } from "../folders/in-place/keep-owners-edits.ts";
+import { CommandWatch } from "../folders/in-place/command-watch.ts";
+import { differencesAt, differencesIn } from "../folders/in-place/differences.ts";
+import { addToHistory, readHistory } from "../folders/in-place/history.ts";
+import { keepOwnersEdits } from "../folders/in-place/keep-owners-edits.ts";
 import type { Journal } from "../jobs/journal.ts";
 import { hasHiddenName, hiddenTest } from "../policy/hidden-names.ts";
 import { readBounds } from "../policy/in-place-bounds.ts";
@@ -27,6 +28,8 @@ export class InPlaceWatch {
   readonly #home: string;
   readonly #policy: () => Policy;
   readonly #lastLooks = new Map<string, Promise<void>>();
+  /** For each scope that has a command running. */
+  readonly #watches = new Map<string, CommandWatch>();
 
   constructor(journal: Journal, home: string, policy: () => Policy) {
     this.#journal = journal;
@@ -60,22 +63,26 @@ export class InPlaceWatch {
 
   async #look({ scope, operation }: Job, { jobId, path }: Grant, moment: "before" | "after"): Promise<void> {
     const own = ownFolderOf(scope, this.#home);
+    const seen = (await this.#watches.get(scope)?.stop()) ?? new Map();
+    this.#watches.delete(scope);
     const bounds = readBounds(own);
     const command = operation.case === "command" ? operation.value : undefined;
-    if (!bounds || !(command || contains(bounds.top, path))) return;
+    if (!bounds) return;
     const { top } = bounds;
     const history = readHistory(own, { compact: true });
     const isHidden = this.#hiddenTest(top);
     const file = nameOf(relative(top, path));
     const differences = command
       ? await differencesIn(bounds, history, isHidden)
-      : differencesAt(file, bounds, history, isHidden);
+      : contains(top, path)
+        ? differencesAt(file, bounds, history, isHidden)
+        : [];
 
     const files =
       !command && moment === "after"
         ? differences.map((difference) => changedBy("task", difference))
         : history.running.length > 0
-          ? await this.#duringCommands(own, top, differences, history.running)
+          ? await new CommandWatch({ own, bounds, history, isHidden }, seen).settle(differences, command !== undefined)
           : await keepOwnersEdits(own, bounds, differences);
     // A command whose keeper was killed has no look after it, and is dropped here.
     const running = history.running.filter(
@@ -86,12 +93,19 @@ export class InPlaceWatch {
       running.push({ jobId, startedAt: Date.now(), ...targets });
     }
     addToHistory(own, { files, running });
+    if (!running.some((other) => this.#isRunningCommand(other.jobId))) return;
+    for (const [name, record] of files) {
+      history.files.set(name, record);
+      seen.delete(name);
+    }
+    const watch = new CommandWatch({ own, bounds, history: { ...history, running }, isHidden }, seen);
+    watch.start((error) => log.warn(`Can't watch the folder of a task: ${messageOf(error)}.`, { job: jobId }));
+    this.#watches.set(scope, watch);
   }
 
-  #duringCommands(own: string, top: string, differences: Difference[], running: RunningCommand[]) {
-    const latest = differences.map((difference) => ({ ...difference, known: { ...difference.known, by: undefined } }));
-    const tasks = attribute(top, latest, running).flatMap(([name, { by }]) => (by === "task" ? [name] : []));
-    return keepUnsureEdits(own, top, attribute(top, differences, running), new Set(tasks));
+  #isRunningCommand(jobId: string): boolean {
+    const record = this.#journal.find(jobId);
+    return record?.state === JobState.RUNNING && Boolean(record.isCommand);
   }
 
   #hiddenTest(top: string): IsHidden {

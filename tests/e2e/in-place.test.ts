@@ -137,8 +137,33 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
       start("echo up; sleep 600", { until: "up" }),
       meanwhile(() => sh("echo mine > n/a"), start("echo task > a")),
     );
-    const [, copy] = /may have your edits, is in (.*)\)/.exec((await task.cli("diff")).stdout);
-    expect(sh(`cat '${copy}'`)).toBe("mine\n");
+    const [, copies] = /may have your edits, are in (.*)\)/.exec((await task.cli("diff")).stdout);
+    expect(sh(`cat '${copies}'/*`)).toMatch(/^mine\n/);
+  });
+
+  test("a save that the owner makes during a command that writes the same file is neither undone nor lost", async () => {
+    const { begin, laptop, sh } = await startProject(
+      "mkdir n; cd n; for f in after before script removed reset sure; do echo first > $f; done",
+    );
+    const task = await begin(
+      { folder: "n" },
+      start(`echo task >> after; echo task > sure; chmod +x sure; ${untilFile("../go")}
+        echo task > before; sh -c 'echo task > script; echo first > reset'; rm removed fresh`),
+    );
+    const copied = (text) =>
+      Number(sh(`grep -rlx ${text} '${laptop.home}'/folders/*/.checkpoint/in-place/versions | wc -l`));
+    await until(() => sh("cat n/sure") === "task\n" && copied("task") >= 2);
+    sh("for f in after before script removed reset fresh; do echo mine >> $f; done", "n");
+    await until(() => copied("mine") === 6);
+    sh("touch go");
+    await task.ended();
+
+    const { stdout } = await task.cli("diff");
+    const copies = [...stdout.matchAll(/may have your edits, are in (.*\/(\w+))\)/g)];
+    expect(copies.map(([, , name]) => name)).toEqual(["after", "before", "fresh", "removed", "reset", "script"]);
+    for (const [, folder] of copies) expect(sh(`cat '${folder}'/*`)).toContain("mine\n");
+    expect((await task.cli("undo")).stdout).toMatch(/left as they are:\n {2}after\n/);
+    expect(sh("cat after sure", "n")).toBe("first\ntask\nmine\nfirst\n");
   });
 
   test("what is too large for the checkpoint is read-only, until it narrows its folder or the owner says yes", async () => {

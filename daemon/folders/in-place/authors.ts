@@ -6,7 +6,7 @@ import { type Author, type FileRecord, inodeIn, isFolderMode, type RunningComman
 import { foldersAbove } from "./walk.ts";
 
 /** A command that names a file changes it at once. A later change to it may be the owner's. */
-const PROMPT_MS = 10_000;
+export const PROMPT_MS = 10_000;
 
 /** `running` are the commands that have run since the last look. Gives the files' new records. */
 export function attribute(top: string, differences: Difference[], running: RunningCommand[]): [Name, FileRecord][] {

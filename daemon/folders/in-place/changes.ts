@@ -24,7 +24,7 @@ export interface Change {
   stamp: string;
   isUnsure: boolean;
   /** An earlier version, which may hold edits of the owner's, has been copied aside. */
-  isRescued?: boolean | undefined;
+  hasVersions?: boolean | undefined;
   /** "moving" lasts from just before an undo or apply changes the file until just after. */
   state: "in" | "moving" | "out";
 }
@@ -47,11 +47,11 @@ export async function findChanges(bounds: InPlaceBounds, order: FolderOrder): Pr
   for (const [name, record] of attribute(top, differences, history.running)) history.files.set(name, record);
 
   const [all, lostCaches]: [Change[], Name[]] = [[], []];
-  for (const [name, { saved, mode, stamp, by, kind, rescued }] of history.files) {
+  for (const [name, { saved, mode, stamp, by, kind, copied }] of history.files) {
     if (!by || by === "owner" || kind === "private" || isHidden(name, isFolderMode(mode || saved))) continue;
-    const isRescued = rescued !== undefined && rescued !== stamp;
+    const hasVersions = by === "unsure" && copied?.some((version) => version !== stamp);
     const add = (kind: Change["kind"], before: number, after: number) =>
-      all.push({ name, kind, before, after, stamp, isUnsure: by === "unsure", isRescued, state: "in" });
+      all.push({ name, kind, before, after, stamp, isUnsure: by === "unsure", hasVersions, state: "in" });
     if (kind === "cache") {
       if (mode === 0 && saved) add("cache", saved, 0);
       else if (mode === 0) lostCaches.push(name);
@@ -60,7 +60,9 @@ export async function findChanges(bounds: InPlaceBounds, order: FolderOrder): Pr
     const [folderBefore, folderAfter] = [isFolderMode(saved) ? saved : 0, isFolderMode(mode) ? mode : 0];
     const [before, after] = [saved - folderBefore, mode - folderAfter];
     if (folderBefore !== folderAfter) add("folder", folderBefore, folderAfter);
-    if (before !== after || (before && !isSameEntry(stored.before, top, name))) add("file", before, after);
+    // A file that is back as it was is still listed if that took an edit of the owner's out of it.
+    if (hasVersions || before !== after || (before && !isSameEntry(stored.before, top, name)))
+      add("file", before, after);
   }
 
   if (await isHistoryDamaged(order.own, top))

@@ -24,10 +24,8 @@ export interface FileRecord {
   by?: Author | undefined;
   /** Nothing looks inside such an entry. "private" is a hidden file or git's own folder. */
   kind?: "cache" | "private" | undefined;
-  /** The stamp of a version that has been copied aside, because it holds or may hold edits of the owner's. */
-  rescued?: string | undefined;
-  /** That version is surely the owner's. */
-  isOwnersRescued?: boolean | undefined;
+  /** The stamps of the last two versions that were copied aside, because they hold or may hold edits of the owner's. */
+  copied?: string[] | undefined;
 }
 
 export interface RunningCommand extends Targets {
@@ -49,10 +47,10 @@ export function inPlaceFiles(own: string) {
   const at = (name: string) => join(inPlaceFolder(own), name);
   return {
     history: at("history.jsonl"),
-    /** Trees of files: the checkpoint, the task's versions, and the owner's edits of the task's versions. */
+    /** Trees of files: the checkpoint, the task's versions, and the versions that were copied aside. */
     before: at("before"),
     after: at("after"),
-    rescued: at("owner"),
+    versions: at("versions"),
     /** What sealing stores. */
     changes: at("changes.json"),
     list: at("list.txt"),
@@ -67,6 +65,9 @@ export const isFileMode = (mode: number) => (mode & constants.S_IFMT) === consta
 export const stampOf = (stats: Stats) =>
   stats.isDirectory() ? `${stats.mode}` : `${stats.mode}:${stats.ino}:${stats.size}:${stats.ctimeMs}`;
 
+/** Two stamps are enough to tell whether any copy differs from the file as it ends up. */
+export const withCopy = (copied: string[] = [], stamp: string) => [...new Set([...copied, stamp])].slice(-2);
+export const changedAtIn = (stamp: string) => Number(stamp.split(":")[3] ?? 0);
 export const inodeIn = (stamp: string): string | undefined => stamp.split(":")[1];
 
 /** With `compact`, a long history is rewritten as one line. Only the keeper may ask for that. */

@@ -47,7 +47,7 @@ export async function reviewInPlace({ purpose, statOnly }: Compare, order: Folde
 
   const [found, after, patch] = [await findChanges(bounds, order), scratchFolder(), join(scratchFolder(), "patch")];
   const counts = await writeDiff(bounds.top, found.changes, { ...stored, after, patch });
-  return print(listOf(found, counts, bounds, stored.rescued), patch, statOnly);
+  return print(listOf(found, counts, bounds, stored.versions), patch, statOnly);
 }
 
 async function print(list: string, patch: string, statOnly: boolean): Promise<void> {
@@ -63,14 +63,14 @@ async function seal(bounds: InPlaceBounds, order: FolderOrder) {
   const earlier = readSealed(order.own);
   const undone = earlier?.changes.filter(({ name, state }) => state === "out" && !names.has(name)) ?? [];
   const counts = await writeDiff(bounds.top, found.changes, stored);
-  writePrivateFile(stored.list, listOf(found, counts, bounds, stored.rescued));
+  writePrivateFile(stored.list, listOf(found, counts, bounds, stored.versions));
   const changes = [...found.changes, ...undone];
   writePrivateFile(stored.changes, JSON.stringify({ ...found, changes } satisfies Changes));
   if (changes.length > 0) trimCheckpoint(order.own, new Set(changes.map(({ name }) => name)));
   const sum = (column: 0 | 1) => [...counts.values()].reduce((total, lines) => total + lines[column], 0);
   return create(SealedSchema, {
     ...{ files: changes.length, addedLines: sum(0), removedLines: sum(1) },
-    onlyAdds: !bounds.gitFolder && changes.every(({ before }) => !before),
+    onlyAdds: !bounds.gitFolder && changes.every(({ before, hasVersions }) => !before && !hasVersions),
     unsureFiles: found.changes.filter(({ isUnsure }) => isUnsure).length,
   });
 }
@@ -121,17 +121,17 @@ function listOf(
   { changes, lostCaches, movedBranches, isIncomplete }: Changes,
   counts: Counts,
   bounds: InPlaceBounds,
-  rescued: string,
+  versions: string,
 ) {
-  const rowOf = ({ name, kind, before, after, isRescued }: Change) => {
+  const rowOf = ({ name, kind, before, after, hasVersions }: Change) => {
     const [added = 0, removed = 0] = counts.get(name) ?? [];
     const modes = [before, after].map((mode) => (mode & 0o7777).toString(8));
     const remarks = [
       added + removed > 0 && `+${added} -${removed}`,
       before && after && before !== after && `mode ${modes.join(" to ")}`,
-      isRescued && `(an earlier version, which may have your edits, is in ${join(rescued, asText(name))})`,
+      hasVersions && `(earlier versions, which may have your edits, are in ${join(versions, asText(name))})`,
     ];
-    const verb = !before ? "added  " : after ? "changed" : "deleted";
+    const verb = !after ? "deleted" : before ? "changed" : "added  ";
     return [`  ${verb}`, shown(name) + (kind === "folder" ? "/" : ""), ...remarks].filter(Boolean).join("  ");
   };
   const section = (title: string, isUnsure: boolean) => {
