@@ -82,9 +82,6 @@ function remarksOn({ conflicts, branches, commitsProblem, leftInClone }: Landed,
 
 export const isConflict = (job: Job) => job.exitCode === CONFLICT_EXIT_CODE;
 
-/** How the outcome of a conflict ends. */
-export const MARKERS_ADVICE_END = "--markers`.";
-
 export const waysOn = ({ id }: Task, { verdict }: LandOrder) =>
   `To have its Worker resolve them, tell me so or run \`farhand task resolve ${id}\`. ` +
-  `To take them with conflict markers, run \`farhand task ${verdict} ${id} ${MARKERS_ADVICE_END}`;
+  `To take them with conflict markers, run \`farhand task ${verdict} ${id} --markers\`.`;

@@ -19,7 +19,6 @@ import {
   isConflict,
   type LandOrder,
   landOrderOf,
-  MARKERS_ADVICE_END,
   RESOLVE_REQUEST,
   startLanding,
   waysOn,
@@ -27,8 +26,11 @@ import {
 import { howToUpgrade } from "./upgrade-wait.ts";
 
 /** How long the owner has to change their mind. */
-export const KEPT_MS = 7 * 24 * 60 * 60_000;
+const KEPT_MS = 7 * 24 * 60 * 60_000;
 const MAX_NAMED_FILES = 5;
+
+/** The fields of a folder whose changes are accepted now. */
+export const acceptedNow = (tx: Tx) => ({ review: "accepted", removeAt: tx.now + KEPT_MS }) as const;
 
 export const VERDICTS = ["accept", "apply", "undo", "discard", "resolve"] as const;
 type Verdict = (typeof VERDICTS)[number];
@@ -74,7 +76,7 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
   await changeFolder(tx, id, { state: "sealed" });
   if (sealed && sealed.files + sealed.commits + sealed.products === 0 && !hasFilesBeside) {
     // What the owner took from it earlier can still be undone.
-    const earlier = { review: "accepted", inCheckout: 1, removeAt: tx.now + KEPT_MS } as const;
+    const earlier = { ...acceptedNow(tx), inCheckout: 1 } as const;
     return changeFolder(tx, id, { changes: null, removeAt: tx.now, ...(folder.landings > 0 && earlier) });
   }
   if (task.isAhead) return changeFolder(tx, id, { review: "discarded", removeAt: tx.now + KEPT_MS });
@@ -102,8 +104,8 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
   await tell(tx, task, notice.filter(Boolean).join(" "));
 }
 
-async function tell(tx: Tx, { id, threadId }: Task, outcome: string): Promise<void> {
-  await changeFolder(tx, id, { outcome });
+async function tell(tx: Tx, { id, threadId }: Task, outcome: string, conflicts = false): Promise<void> {
+  await changeFolder(tx, id, { outcome, conflicts: conflicts ? 1 : 0 });
   await alertOwner(tx, threadId, outcome);
 }
 
@@ -167,7 +169,7 @@ export async function giveVerdict(
   // After an apply, a clone's commits have yet to arrive.
   const isAllIn = inCheckout && (folder.landings === 0 || folder.changes === null);
   if (verdict === "resolve") {
-    if (kind !== "clone" || (folder.review !== "pending" && !folder.outcome?.endsWith(MARKERS_ADVICE_END)))
+    if (kind !== "clone" || (folder.review !== "pending" && !folder.conflicts))
       throw new Rejection("conflict", `${task.id} has no changes in a clone that await review.`);
     await reopenTask(tx, task, RESOLVE_REQUEST, { trust: "owner", triggerIds: [], asked: true });
     await tell(
@@ -182,7 +184,7 @@ export async function giveVerdict(
     await tell(tx, task, `The changes of "${task.title}" are discarded. Its folder is deleted in a week.`);
   } else if (verdict === "accept" && (isAllIn || pushed || kind === "scratch")) {
     // A scratch folder's files are nowhere else.
-    await changeFolder(tx, task.id, { review: "accepted", removeAt: kind === "scratch" ? null : tx.now + KEPT_MS });
+    await changeFolder(tx, task.id, { ...acceptedNow(tx), ...(kind === "scratch" && { removeAt: null }) });
     const where = kind === "scratch" ? `They stay in ${folder.top}.` : inCheckout ? "" : "They were already pushed.";
     await tell(tx, task, `The changes of "${task.title}" are accepted. ${where}`.trim());
   } else if (folder.changes === null && !inCheckout) {
@@ -254,12 +256,12 @@ function outcomeInWords({ id, title }: Task, { origin }: Folder, what: "apply" |
 export async function afterChanging(tx: Tx, task: Task, folder: Folder, job: Job): Promise<void> {
   if (folder.inPlace) return afterMove(tx, task, folder, job, KEPT_MS);
   const what = folder.chore === "apply" ? "apply" : "undo";
-  const applied = { inCheckout: 1, review: "accepted", removeAt: tx.now + KEPT_MS } as const;
+  const applied = { ...acceptedNow(tx), inCheckout: 1 } as const;
   const undone = { inCheckout: 0, review: "pending", removeAt: null } as const;
   if (succeeded(job)) await changeFolder(tx, task.id, what === "apply" ? applied : undone);
   // The task may have been sent back meanwhile.
   if (task.endedAt === null) await changeFolder(tx, task.id, { review: null, removeAt: null });
-  if (!succeeded(job)) return tell(tx, task, failureInWords(task, folder, what, job));
+  if (!succeeded(job)) return tell(tx, task, failureInWords(task, folder, what, job), isConflict(job));
   const order = landOrderOf(folder);
   await tell(tx, task, order ? await afterLanding(tx, task, folder, order, job) : outcomeInWords(task, folder, what));
 }

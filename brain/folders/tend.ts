@@ -8,7 +8,7 @@ import { getTask, type Task } from "../tasks/tasks.ts";
 import { awaitChore, lackedRoom, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
 import { landOrderOf, startLanding } from "./landing.ts";
 import { afterPreparing, afterSetup, prepare } from "./preparing.ts";
-import { afterChanging, afterSealing, KEPT_MS, seal, startChange } from "./review.ts";
+import { acceptedNow, afterChanging, afterSealing, seal, startChange } from "./review.ts";
 import { announceUpgradeWaits } from "./upgrade-wait.ts";
 
 const MAX_RETRIES = 8;
@@ -70,9 +70,7 @@ export async function tendFolders(tx: Tx): Promise<void> {
     // It was sent back and never began again, so its changes are those from before.
     else if (folder.state !== "ready") {
       const isTaken = folder.kind === "clone" && folder.inCheckout;
-      const review = isTaken
-        ? ({ review: "accepted", removeAt: tx.now + KEPT_MS } as const)
-        : ({ review: "pending" } as const);
+      const review = isTaken ? acceptedNow(tx) : ({ review: "pending" } as const);
       await changeFolder(tx, task.id, { state: "sealed", ...review });
     } else if (!folder.needsUpgrade) await seal(tx, task, folder);
   }

@@ -355,6 +355,8 @@ export interface Tables extends WatchdogTables {
     review: (typeof REVIEWS)[number] | null;
     /** What the owner was last told of them. */
     outcome: string | null;
+    /** That outcome is an accept or apply that a conflict stopped. */
+    conflicts: Generated<Flag>;
     removeAt: number | null;
   };
   /** `name` is null for an image that only the model was shown. */

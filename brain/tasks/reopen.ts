@@ -36,7 +36,12 @@ export async function obstacleToReopening(db: Db, task: Task, trust: Trust): Pro
 /** For a task with no obstacle. Its Worker must then be told something. One that worked ahead is now like any other. */
 export async function reopen(tx: Tx, task: Task, trust: Trust): Promise<void> {
   const isReady = isAsItWas(await getFolder(tx.db, task.id));
-  await changeFolder(tx, task.id, { review: null, removeAt: null, ...(!isReady && { state: "unprepared" }) });
+  await changeFolder(tx, task.id, {
+    review: null,
+    removeAt: null,
+    conflicts: 0,
+    ...(!isReady && { state: "unprepared" }),
+  });
   const state = task.startedAt === null ? "queued" : "working";
   await changeTask(tx, task, { state, note: null, endedAt: null, isAhead: 0 });
   await setSessionState(tx, task.id, isReady ? "active" : "paused");

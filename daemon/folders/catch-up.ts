@@ -16,14 +16,14 @@ import { disarmAll, seal } from "./compare.ts";
 import { copyBetween, fileAt, removeFile } from "./copy.ts";
 import { rearm } from "./disarm.ts";
 import { type Name, nameList, namesIn, statOf } from "./file-names.ts";
-import { line, lines, orNothing } from "./git.ts";
+import { lines, orNothing } from "./git.ts";
 import { withholdContents } from "./hidden.ts";
 import { landingsIn, namesInWords } from "./landings.ts";
 import { isOutsideSparse, type Meeting, meet, ownersFiles, planCommits } from "./meeting.ts";
 import type { Original } from "./original.ts";
 import { guardOwnersWork } from "./owners-work.ts";
 import { scratchFolder } from "./raw-git.ts";
-import { indexOf, type Repository, unfinishedOperation } from "./repository.ts";
+import { currentBranch, indexOf, type Repository, unfinishedOperation } from "./repository.ts";
 import { storedFiles } from "./stored-files.ts";
 import { isSubmodule, TASKS_VERSION } from "./trees.ts";
 import { filesAtFork, isAncestor, prefixOf, readSealed, type Work } from "./work.ts";
@@ -83,7 +83,7 @@ async function updateBranches(
   const [owners, tasks, current] = await Promise.all([
     refsOf(repository.git(list)),
     refsOf(git(list)),
-    line(orNothing(git(["symbolic-ref", "-q", "HEAD"]))),
+    currentBranch(git),
   ]);
   const known = new Set(checkpoint.read("known").toString().split("\n").filter(Boolean));
   const updates = [...owners].filter(

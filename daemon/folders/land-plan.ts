@@ -4,10 +4,10 @@ import { Problem } from "../../common/problem.ts";
 import { type Move, NOTHING_CHANGED } from "./checkout-change.ts";
 import { fileAt } from "./copy.ts";
 import type { Name } from "./file-names.ts";
-import { line, orNothing } from "./git.ts";
 import type { LandedCommits } from "./land-commits.ts";
 import { type LandedPart, namesInWords, planMove } from "./landings.ts";
 import { type Meeting, ownersFiles, planCommits } from "./meeting.ts";
+import { currentBranch } from "./repository.ts";
 import { type Entry, isAbsent } from "./trees.ts";
 import { filesAtFork, prefixOf, type Work } from "./work.ts";
 
@@ -80,7 +80,7 @@ async function planBranch(
       `If they come from upstream, pull first. Or accept with --markers, which leaves the commits on the branch ${branch} for you to merge.`,
     );
   }
-  const onBranch = (await line(orNothing(original.repository.git(["symbolic-ref", "-q", "HEAD"])))) || "HEAD";
+  const onBranch = (await currentBranch(original.repository.git)) || "HEAD";
   const moved = { branch: onBranch, from: move.from, to: move.to };
   return { move, commits: moved, commitCount: commits.count, conflicts: [], leavesCommits: false };
 }

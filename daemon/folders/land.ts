@@ -55,7 +55,7 @@ export async function land(wanted: Land, order: FolderOrder, top: string): Promi
     const { tree, left } = await addProducts(main.meeting, main.after, products, wanted.clone, replaceable);
     main.after = tree;
     main.before = await main.meeting.trees.edit(main.before, [], { top, names: replaceable });
-    result.leftInClone = [...(await hiddenIn(parts)), ...left].slice(0, MAX_LEFT_NAMED).map(asText);
+    result.leftInClone = [...(await hiddenChanges(parts)), ...left].slice(0, MAX_LEFT_NAMED).map(asText);
   }
   const names: Name[] = [];
   for (const { meeting, inner, before, after, rest } of parts)
@@ -94,7 +94,7 @@ async function untouchedProducts({ meeting }: PlannedPart, standing: Landing[], 
 }
 
 /** The files with hidden names that would otherwise be brought. */
-async function hiddenIn(parts: PlannedPart[]): Promise<Name[]> {
+async function hiddenChanges(parts: PlannedPart[]): Promise<Name[]> {
   const names: Name[] = [];
   for (const { meeting, inner, before, after } of parts) {
     for (const { name } of await meeting.trees.changes(before, after))

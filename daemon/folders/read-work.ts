@@ -9,7 +9,7 @@ import { type Name, nameOf, namesIn, pathOf } from "./file-names.ts";
 import { type Git, line, lines, orNothing, shareObjects } from "./git.ts";
 import { MAY_COMMIT_OWNERS_WORK } from "./owners-work.ts";
 import { rawGit, scratchFolder } from "./raw-git.ts";
-import { headOf, indexOf, openRepository, type Repository } from "./repository.ts";
+import { currentBranch, headOf, indexOf, openRepository, type Repository } from "./repository.ts";
 import { TASKS_VERSION, Trees } from "./trees.ts";
 import { forkPoint, isAncestor, type Work } from "./work.ts";
 
@@ -81,7 +81,7 @@ async function historyOf(clone: Repository, checkpoint: Checkpoint, start: strin
   const input = `${checkpoint.read("known")}${fetched.join("")}`;
   const own = await lines(git(["rev-list", "--ignore-missing", "--boundary", head, "--stdin"], { input }));
   const bases = own.filter((entry) => entry.startsWith("-")).map((entry) => entry.slice(1));
-  const isOnItsBranch = (await line(orNothing(git(["symbolic-ref", "-q", "HEAD"])))).startsWith("refs/heads/farhand/");
+  const isOnItsBranch = (await currentBranch(git)).startsWith("refs/heads/farhand/");
   // It is only looking at another branch.
   if (own.length === 0 && !isOnItsBranch) return { fork: head, rewrites: false };
   const fork = bases.length === 1 ? (bases[0] ?? start) : await forkPoint(git, start, head, [start]);

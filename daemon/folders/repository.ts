@@ -51,6 +51,9 @@ export const objectFormatOf = (top: string) =>
 /** Empty if there is no commit yet. */
 export const headOf = (git: Git) => line(orNothing(git(["rev-parse", "-q", "--verify", "HEAD"])));
 
+/** The full name of the branch that is checked out, such as "refs/heads/main". Empty if HEAD is detached. */
+export const currentBranch = (git: Git) => line(orNothing(git(["symbolic-ref", "-q", "HEAD"])));
+
 export async function indexOf(git: Git): Promise<IndexEntry[]> {
   return namesIn(await git(["ls-files", "-z", "-v", "--stage"])).map((entry) => {
     const tab = entry.indexOf("\t");

@@ -6,10 +6,10 @@ import { Problem } from "../../common/problem.ts";
 import { CheckoutChange, type Move, NOTHING_CHANGED } from "./checkout-change.ts";
 import { fileAt } from "./copy.ts";
 import { type Name, pathOf } from "./file-names.ts";
-import { line, lines, orNothing } from "./git.ts";
+import { lines } from "./git.ts";
 import { type LandedPart, landingsIn, namesInWords, planMove, stageFiles } from "./landings.ts";
 import { type Meeting, meet, ownersFiles } from "./meeting.ts";
-import { openCheckout } from "./repository.ts";
+import { currentBranch, openCheckout } from "./repository.ts";
 import { isAncestor, prefixOf, readSealed } from "./work.ts";
 
 export async function undo(wanted: Land, order: FolderOrder, top: string): Promise<Landed> {
@@ -68,7 +68,7 @@ async function moveBack(meeting: Meeting, { commits }: LandedPart): Promise<Move
   const { git } = original.repository;
   const { branch, from, to } = commits;
   const refuse = (cause: string, remedy: string) => new Problem(`${cause} ${NOTHING_CHANGED}`, remedy);
-  const onBranch = (await line(orNothing(git(["symbolic-ref", "-q", "HEAD"])))) || "HEAD";
+  const onBranch = (await currentBranch(git)) || "HEAD";
   if (onBranch !== branch)
     throw refuse(
       `Its commits are on ${branch.replace("refs/heads/", "")}, and you aren't.`,

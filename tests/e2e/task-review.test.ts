@@ -30,6 +30,7 @@ describe.skipIf(!canSandbox)("a task's work", () => {
 
     expect(await two.cli("resolve")).toMatchObject({ code: 0 });
     await endsAgain(two, 4);
+    expect((await two.view()).changes.conflicts).toBe(false);
     expect(two.news()[2]).toMatch(/Resolve the markers.*: CHANGELOG/);
     expect(await two.cli("accept")).toMatchObject({ code: 0, stdout: expect.stringContaining("1 commit on main") });
     expect(sh(`${LOG}; cat CHANGELOG; git status --short; git branch`, "shop")).toBe(

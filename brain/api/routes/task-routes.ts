@@ -1,7 +1,6 @@
 import type { InferResult } from "kysely";
 import { z } from "zod";
 import { isoTime, JobView, optionalTime, TaskView, VerdictView } from "../../../common/api/views.ts";
-import { MARKERS_ADVICE_END } from "../../folders/landing.ts";
 import { giveVerdict, showDiff, VERDICTS } from "../../folders/review.ts";
 import { takeInChores } from "../../folders/tend.ts";
 import { Rejection } from "../../store/rejection.ts";
@@ -40,7 +39,7 @@ function taskRows(db: Db) {
     .innerJoin("folders", "folders.taskId", "tasks.id")
     .selectAll("tasks")
     .select(["name as machine", "folders.state as folderState", "kind", "path", "origin"])
-    .select(["changes", "review", "inCheckout", "reverted", "outcome", "jobId", "landings"]);
+    .select(["changes", "review", "inCheckout", "reverted", "outcome", "conflicts", "jobId", "landings"]);
 }
 
 function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskView {
@@ -51,7 +50,7 @@ function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskV
     applied: task.inCheckout === 1,
     reverted: task.reverted || undefined,
     outcome: task.outcome ?? "",
-    conflicts: task.outcome?.endsWith(MARKERS_ADVICE_END) ?? false,
+    conflicts: task.conflicts === 1,
     undoable: task.inCheckout === 1 || task.landings > 0,
     job: task.jobId ?? undefined,
   };

@@ -32,6 +32,7 @@ export async function folderProgram<Schema>(db: Kysely<Schema>): Promise<void> {
       reverted text not null default '',
       review text check (review in ('pending', 'accepted', 'discarded')),
       outcome text,
+      conflicts integer not null default 0,
       remove_at bigint,
       check ((chore is null) = (job_id is null)),
       check (outsiders = 0 or place <> 'in_place')
