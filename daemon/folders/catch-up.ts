@@ -10,6 +10,7 @@ import { FolderKind, type FolderOrder, type Prepare } from "../../common/gen/far
 import { textOf } from "../policy/small-file.ts";
 import { CheckoutChange } from "./checkout-change.ts";
 import { takeCheckpoint } from "./checkpoint.ts";
+import { recordRound } from "./clean-branches.ts";
 import { addNewFilters } from "./clone-settings.ts";
 import { copyObjects } from "./commits.ts";
 import { disarmAll, seal } from "./compare.ts";
@@ -51,6 +52,7 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
     const isMerged = pushed && original && (await isAncestor(meeting.trees.git, work.head, original.head));
     const moves = original && clone && (isTaken || !pushed || isMerged) && !unfinishedOperation(clone);
     if (original && clone) await updateBranches(meeting, original, clone);
+    if (moves) await recordRound(clone, checkpoint, work);
     if (moves) result.notes.push(...(await moveClone(meeting, original, clone, work, wanted, taken)));
     else if (isTaken && clone) await takeCheckpoint(clone.top, checkpoint);
     await rearm(cloneTop, join(cloneTop, work.inner));

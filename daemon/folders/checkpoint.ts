@@ -28,7 +28,8 @@ import { type Git, line, shareObjects } from "./git.ts";
 import { rawGit } from "./raw-git.ts";
 import { headOf, type IndexEntry, indexLines, indexOf, isFolderName, openRepository, statusOf } from "./repository.ts";
 
-type Part = "tree" | "index" | "head" | "ignored" | "known" | "absent" | "hidden" | "owners" | "clean" | "conflicts";
+type Part =
+  "tree" | "index" | "head" | "ignored" | "known" | "absent" | "hidden" | "owners" | "clean" | "conflicts" | "rounds";
 
 export class Checkpoint {
   readonly objects: string;

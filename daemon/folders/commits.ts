@@ -57,7 +57,8 @@ export async function remoteBranches({ git, commonFolder }: Repository) {
 
 /**
  * Gives the owner's repository a branch for each of the clone's that has unpushed commits off its HEAD. With `withHead`
- * it does so for HEAD's commits too. Returns the names.
+ * it does so for HEAD's commits too. `cleaned` gives a commit without the owner's unfinished work. Returns the names of
+ * the new branches, and of the clone's that are `withheld` because that work can't be taken out.
  */
 export async function bringCommits(
   clone: Repository,
@@ -65,24 +66,33 @@ export async function bringCommits(
   checkpoint: Checkpoint,
   branch: string,
   withHead: boolean,
-): Promise<string[]> {
+  cleaned: (commit: string) => Promise<string | undefined>,
+): Promise<{ names: string[]; withheld: string[] }> {
   const behindHead = new Set(await newCommits(clone, checkpoint, "behind HEAD"));
   const aside = new Set((await newCommits(clone, checkpoint, "unpushed")).filter((commit) => !behindHead.has(commit)));
   const format = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)";
   const refs = (await lines(clone.git(["for-each-ref", format]))).map((ref) => ref.split(" "));
   // A stash passes no hook, so it would hold the owner's uncommitted work.
   const mayHoldOwners = (ref = "") => ref === "refs/stash" && checkpoint.read("owners").length > 0;
-  const tips = refs.filter(([ref, commit = ""]) => aside.has(commit) && !mayHoldOwners(ref));
-  if (withHead) tips.push([`refs/heads/${branch}`, await headOf(clone.git)]);
-  if (tips.length === 0) return [];
+  const found = refs.filter(([ref, commit = ""]) => aside.has(commit) && !mayHoldOwners(ref));
+  if (withHead) found.push([`refs/heads/${branch}`, await headOf(clone.git)]);
+  const shortName = (ref: string) => ref.replace(/^refs\/([^/]+\/)?/, "");
+  const tips: [ref: string, commit: string][] = [];
+  const withheld: string[] = [];
+  for (const [ref = "", commit = ""] of found) {
+    const tip = await cleaned(commit);
+    if (tip === undefined) withheld.push(shortName(ref));
+    else tips.push([ref, tip]);
+  }
+  if (tips.length === 0) return { names: [], withheld };
 
   await copyObjects(
     owners,
-    tips.map(([, commit = ""]) => commit),
+    tips.map(([, commit]) => commit),
   );
   const names: string[] = [];
-  for (const [ref = "", commit = ""] of tips) {
-    const wanted = ref === `refs/heads/${branch}` ? branch : `${branch}-${ref.replace(/^refs\/([^/]+\/)?/, "")}`;
+  for (const [ref, commit] of tips) {
+    const wanted = ref === `refs/heads/${branch}` ? branch : `${branch}-${shortName(ref)}`;
     // The owner may have built on the branch that an earlier apply left, or be on it.
     const exists = await succeeds(owners(["show-ref", "-q", "--verify", `refs/heads/${wanted}`]));
     const isFree = !exists || (await succeeds(owners(["merge-base", "--is-ancestor", `refs/heads/${wanted}`, commit])));
@@ -93,7 +103,7 @@ export async function bringCommits(
     if (name !== wanted) await owners(["branch", "-f", "--", name, commit]);
     names.push(name);
   }
-  return names;
+  return { names, withheld };
 }
 
 /**

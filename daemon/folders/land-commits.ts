@@ -71,7 +71,10 @@ export async function landCommits(trees: Trees, work: Work, onto: Onto): Promise
 }
 
 /** The owner's work, without the files that they have since committed in a history that the task has rebased onto. */
-async function stillUncommitted(trees: Trees, { ownersWork, start, clean, fork }: Work): Promise<string> {
+export async function stillUncommitted(
+  trees: Trees,
+  { ownersWork, start, clean, fork }: Pick<Work, "ownersWork" | "start" | "clean" | "fork">,
+): Promise<string> {
   if (fork === start) return ownersWork;
   const { tree } = await trees.merge(ownersWork, fork, clean);
   return trees.take(
@@ -96,7 +99,7 @@ async function replay(trees: Trees, commits: Commit[], onto: string) {
 }
 
 /** A commit with the same author, and the same message unless another is given. A signature would no longer hold. */
-async function rewrite(
+export async function rewrite(
   { git }: Trees,
   commit: string,
   tree: string,

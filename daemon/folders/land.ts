@@ -11,9 +11,10 @@ import {
 } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { CheckoutChange, NOTHING_CHANGED } from "./checkout-change.ts";
+import { branchCleaner } from "./clean-branches.ts";
 import { bringCommits, bringLargeFiles, newCommits } from "./commits.ts";
 import { seal } from "./compare.ts";
-import { asText, type Name } from "./file-names.ts";
+import { asText, firstFew, type Name } from "./file-names.ts";
 import { type PlannedPart, plan } from "./land-plan.ts";
 import { Conflict, type Landing, landingsIn, namesInWords, stageFiles } from "./landings.ts";
 import { meet } from "./meeting.ts";
@@ -109,14 +110,18 @@ async function bringTheRest(
   branch: string,
   result: Landed,
 ): Promise<void> {
-  const { original, clone, checkpoint } = meeting;
+  const { original, clone, checkpoint, trees } = meeting;
   if (clone && !original && (await newCommits(clone, checkpoint, "unpushed")).length > 0)
     result.commitsProblem = `${work.inner.slice(2)} is a new repository, whose history stays in ${clone.top} for a week`;
   if (!original || !clone) return;
   await bringLargeFiles(clone, original.repository);
   try {
-    const branches = await bringCommits(clone, original.repository.git, checkpoint, branch, leavesCommits);
-    result.branches = [...new Set([...result.branches, ...branches])];
+    const cleaned = await branchCleaner(trees, clone, checkpoint, work);
+    const { git } = original.repository;
+    const { names, withheld } = await bringCommits(clone, git, checkpoint, branch, leavesCommits, cleaned);
+    result.branches = [...new Set([...result.branches, ...names])];
+    if (withheld.length > 0)
+      result.commitsProblem = `those on ${firstFew(withheld)} can't be separated from your uncommitted changes, and stay in ${clone.top} for a week`;
   } catch (error) {
     result.commitsProblem = messageOf(error);
   }

@@ -30,6 +30,46 @@ describe.skipIf(process.platform !== "linux")("no commit of a task's has", () =>
     expect(sh("git status --short; git branch; head -1 c")).toBe(" M c\n?? out\n* main\nunfinished\n");
   });
 
+  test.each([false, true])("the owner's work on a side branch that skipped the hook (sent back: %s)", (sentBack) => {
+    const { sh, taskThatDid } = project(`${SHOP}; ${edit(1, "unfinished")}; echo draft > draft`);
+    const task = taskThatDid(`git checkout -qb side; ${edit(20, "one")}; ${commit("one --no-verify")}
+      ${edit(40, "two", "b")}; ${commit("two --no-verify")}; git checkout -q farhand/t`);
+    if (sentBack) {
+      sh("git checkout -q a; rm draft");
+      task.sendBack();
+      sh(`git checkout -q side; echo three > c; ${commit("three")}; git checkout -q farhand/t`, task.clone);
+      task.seal();
+    }
+    expect(task.land("accept")).toMatchObject({ branches: ["farhand/t-side"] });
+    expect(sh("git log -p -U0 --format= main..farhand/t-side | grep '^[-+]\\w'")).toBe(
+      `${sentBack ? "+three\n" : ""}-40\n+two\n-20\n+one\n`,
+    );
+  });
+
+  test("the owner's work on the branch that an accept with markers leaves", () => {
+    const { sh, taskThatDid } = project(`${SHOP}; echo draft > draft`);
+    const task = taskThatDid(`${edit(10, "task")}; ${commit("task --no-verify")}`);
+    sh(`${edit(10, "owner")}; git commit -qam mine`);
+    expect(task.land("accept", { withMarkers: true })).toMatchObject({ branches: ["farhand/t"] });
+    expect(sh("git show --name-only --format=%s farhand/t")).toBe("task\n\na\n");
+  });
+
+  test("work of the owner's that can't be taken out: that branch stays in the clone, and the others arrive", () => {
+    const { sh, taskThatDid } = project(
+      `${SHOP}; git checkout -qb old; ${edit(1, "old")}; ${commit("old")}; git checkout -q main; ${edit(1, "unfinished")}`,
+    );
+    const task = taskThatDid(`git checkout -qb mixed; ${edit("unfinished", "unfinished too")}
+      ${commit("mixed --no-verify")}; git checkout -qb fix old; ${edit(20, "fix")}; ${commit("fix --no-verify")}
+      git checkout -q farhand/t; ${edit(1, "unfinished")}`);
+    expect(task.land("accept")).toMatchObject({
+      branches: ["farhand/t-fix"],
+      commitsProblem: expect.stringMatching(/mixed .*your uncommitted/),
+    });
+    expect(sh("git log --all -p | grep -c unfinished || true; git show farhand/t-fix:a | grep '[a-z]'")).toBe(
+      "0\nold\nfix\n",
+    );
+  });
+
   test("the plain text of a file that the owner began to encrypt before a send-back", () => {
     const { sh, taskThatDid } = project(SHOP);
     const task = taskThatDid(edit(40, "task", "b"));
