@@ -32,6 +32,8 @@ import { filesAtFork, isAncestor, prefixOf, readSealed, type Work } from "./work
 /** How much of the task's work the owner has in their checkout. */
 type Taken = "nothing" | "files" | "all";
 
+const PUSH_ANEW = "What you pushed is merged. If you push more, push it to a new branch.";
+
 /** `isTaken`: the owner has the task's work in their checkout. */
 export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: string, isTaken: boolean) {
   const { own } = order;
@@ -49,18 +51,26 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
     const meeting = await meet(order, wanted.checkout, cloneTop, work.inner);
     const { original, clone, checkpoint } = meeting;
     // Pushed commits can't be moved until the owner has merged them, and git's own operations can't be disturbed.
-    const isMerged = pushed && original && (await isAncestor(meeting.trees.git, work.head, original.head));
+    const isMerged = pushed && original && !isTaken && (await hasMerged(meeting, original, work, wanted.branch));
     const moves = original && clone && (isTaken || !pushed || isMerged) && !unfinishedOperation(clone);
     if (original && clone) await updateBranches(meeting, original, clone);
     if (moves) await recordRound(clone, checkpoint, work);
-    if (moves) result.notes.push(...(await moveClone(meeting, original, clone, work, wanted, taken)));
+    if (moves)
+      result.notes.push(...(await moveClone(meeting, original, clone, work, wanted, isMerged ? "all" : taken)));
     else if (isTaken && clone) await takeCheckpoint(clone.top, checkpoint);
     await rearm(cloneTop, join(cloneTop, work.inner));
     if (moves) await addNewFilters(clone, original.repository, original.settings, wanted.committedOnly);
     if (moves && !wanted.committedOnly) await guardOwnersWork(original, clone.top, checkpoint, meeting.trees);
+    if (moves && isMerged && work.inner === ".") result.notes.push(PUSH_ANEW);
     if (checkpoint.read("owners").length > 0) result.hasUncommitted = true;
   }
   return result;
+}
+
+/** Whether the owner's branch has all the task's commits: as they are, squashed or rebased. */
+async function hasMerged(meeting: Meeting, { head }: Original, work: Work, branch: string): Promise<boolean> {
+  if (await isAncestor(meeting.trees.git, work.head, head)) return true;
+  return work.head !== work.fork && (await planCommits(meeting, work, branch)).fork === work.head;
 }
 
 /** The owner's branches and tags, except those that the task has moved itself. */

@@ -18,15 +18,14 @@ import { Checkpoint, emptyTree } from "./checkpoint.ts";
 import { newCommits } from "./commits.ts";
 import { disarm } from "./disarm.ts";
 import { asText, type Name, namesIn } from "./file-names.ts";
-import { withoutFilters } from "./filters.ts";
 import { orNothing } from "./git.ts";
-import { readSettings } from "./git-config.ts";
 import { Overview } from "./overview.ts";
 import { countsIn } from "./patch.ts";
 import { productsIn } from "./products.ts";
 import { type Place, readWork } from "./read-work.ts";
-import { indexOf, objectFormatOf, type Repository, repositoriesIn, statusOf } from "./repository.ts";
+import { indexOf, objectFormatOf, repositoriesIn, statusOf } from "./repository.ts";
 import { storedFiles } from "./stored-files.ts";
+import { leftUncommitted } from "./uncommitted.ts";
 import { filesAtFork, prefixOf, type SealedWork, type Work } from "./work.ts";
 
 const MAX_REVERTED_NAMED = 6;
@@ -71,7 +70,7 @@ export async function writePatch(place: Place, patch: string) {
     const made =
       clone && existsSync(checkpoint.file("known")) ? await newCommits(clone, checkpoint, "behind HEAD") : [];
     found.made += made.length;
-    found.uncommitted += (clone && made.length > 0 ? await stillDiffering(clone, loose) : loose).length;
+    found.uncommitted += (clone && made.length > 0 ? await leftUncommitted(clone, trees, work, loose) : loose).length;
     // What the owner had changed and the task has put back, as a stash or a reset does.
     for (const name of owners) if (!sinceFork.has(name)) found.reverted.push(asText(prefixOf(inner) + name));
     await overview.add(trees, work, base, [...changed], mayCommitOwners);
@@ -84,14 +83,6 @@ export async function writePatch(place: Place, patch: string) {
   closeSync(output);
   const products = kind === FolderKind.CLONE ? productsIn(top, own, ignored) : [];
   return { ...found, products, overview: overview.text(products.map(({ name }) => name)) };
-}
-
-/** A file's bytes may differ from its blob only in their line ends, and git then counts it as committed. */
-async function stillDiffering({ git }: Repository, names: Name[]): Promise<Name[]> {
-  if (names.length === 0) return names;
-  const changed = new Set((await statusOf(git, withoutFilters(await readSettings(git, "--list")))).changed);
-  const flagged = new Set((await indexOf(git)).filter(({ flag }) => flag).map(({ name }) => name));
-  return names.filter((name) => changed.has(name) || flagged.has(name));
 }
 
 /** Stores the changes for the owner's verdict. */

@@ -9,6 +9,7 @@ import { type Name, statOf } from "./file-names.ts";
 import { shareObjects } from "./git.ts";
 import { hiddenIn, type IsHidden } from "./hidden.ts";
 import { type LandedCommits, landCommits } from "./land-commits.ts";
+import { lastMerged } from "./merged-commits.ts";
 import { type Original, readOriginal } from "./original.ts";
 import { rawGit } from "./raw-git.ts";
 import { isFolderName, objectFormatOf, openRepository, type Repository, requireModest } from "./repository.ts";
@@ -94,8 +95,13 @@ export async function planCommits({ original, clone, checkpoint, trees }: Meetin
   // It has made no commit, and at most looked at another branch.
   if (work.inner === "." && work.head === work.fork) return without({ head, count: 0 });
 
-  const fork = await forkPoint(trees.git, work.start, work.head, head ? [head] : []);
+  const shared = await forkPoint(trees.git, work.start, work.head, head ? [head] : []);
   const unpushed = new Set(clone ? await newCommits(clone, checkpoint, "unpushed") : []);
-  const commits = await landCommits(trees, work, { head, fork, branch, isUnpushed: (commit) => unpushed.has(commit) });
+  const isUnpushed = (commit: string) => unpushed.has(commit);
+  // What the owner has squashed or rebased into their branch isn't brought again. A submodule's commits are, since the
+  // repository above names them by their ids.
+  const histories = { fork: shared, tasks: work.head, owners: head, isUnpushed };
+  const fork = (work.inner === "." && (await lastMerged(trees, histories))) || shared;
+  const commits = await landCommits(trees, work, { head, fork, branch, isUnpushed });
   return { base: await filesAtFork(trees, work, fork), fork, commits };
 }
