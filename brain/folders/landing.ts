@@ -13,7 +13,7 @@ const MODES = { accept: Land_Mode.ACCEPT, apply: Land_Mode.APPLY, undo: Land_Mod
 const SUMMARIES = { accept: "Accept", apply: "Apply", undo: "Undo" };
 
 export const RESOLVE_REQUEST =
-  "Your changes conflict with mine. Resolve that against my checkout as it is now, check the result, and commit again whatever you had committed.";
+  "Your changes conflict with mine. Resolve that against my checkout as it is now, and check the result.";
 
 export interface LandOrder {
   verdict: keyof typeof MODES;

@@ -19,11 +19,12 @@ import { rearm } from "./disarm.ts";
 import { type Name, nameList, namesIn, statOf } from "./file-names.ts";
 import { lines, orNothing } from "./git.ts";
 import { withholdContents } from "./hidden.ts";
-import { landingsIn, namesInWords } from "./landings.ts";
+import { type LandedPart, landingsIn, namesInWords } from "./landings.ts";
 import { isOutsideSparse, type Meeting, meet, ownersFiles, planCommits } from "./meeting.ts";
 import type { Original } from "./original.ts";
 import { guardOwnersWork } from "./owners-work.ts";
 import { scratchFolder } from "./raw-git.ts";
+import { isUnresolved } from "./read-work.ts";
 import { currentBranch, indexOf, type Repository, unfinishedOperation } from "./repository.ts";
 import { storedFiles } from "./stored-files.ts";
 import { isSubmodule, TASKS_VERSION } from "./trees.ts";
@@ -43,7 +44,8 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
   else await seal({ top: cloneTop, own, kind: FolderKind.CLONE });
   writePrivateFile(catchingUp, String(wanted.round));
   const { works = [], pushed } = readSealed(own) ?? {};
-  const wasAccepted = landingsIn(new CheckoutChange(own)).standing.at(-1)?.isAccepted ?? true;
+  const landing = landingsIn(new CheckoutChange(own)).standing.at(-1);
+  const wasAccepted = landing?.isAccepted ?? true;
   const taken: Taken = !isTaken ? "nothing" : wasAccepted ? "all" : "files";
   const result = { notes: [] as string[], hasUncommitted: false };
 
@@ -54,9 +56,12 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
     const isMerged = pushed && original && !isTaken && (await hasMerged(meeting, original, work, wanted.branch));
     const moves = original && clone && (isTaken || !pushed || isMerged) && !unfinishedOperation(clone);
     if (original && clone) await updateBranches(meeting, original, clone);
+    const applied = taken === "files" ? landing?.parts.find(({ inner }) => inner === work.inner) : undefined;
     if (moves) await recordRound(clone, checkpoint, work);
     if (moves)
-      result.notes.push(...(await moveClone(meeting, original, clone, work, wanted, isMerged ? "all" : taken)));
+      result.notes.push(
+        ...(await moveClone(meeting, original, clone, work, wanted, isMerged ? "all" : taken, applied)),
+      );
     else if (isTaken && clone) await takeCheckpoint(clone.top, checkpoint);
     await rearm(cloneTop, join(cloneTop, work.inner));
     if (moves) await addNewFilters(clone, original.repository, original.settings, wanted.committedOnly);
@@ -108,7 +113,7 @@ async function updateBranches(
   );
 }
 
-/** Returns what the Worker must be told. */
+/** `applied` is there if the owner has taken only the files. Returns what the Worker must be told. */
 async function moveClone(
   meeting: Meeting,
   original: Original,
@@ -116,6 +121,7 @@ async function moveClone(
   work: Work,
   wanted: Prepare,
   taken: Taken,
+  applied: LandedPart | undefined,
 ): Promise<string[]> {
   const isTaken = taken !== "nothing";
   const { trees, checkpoint } = meeting;
@@ -143,7 +149,9 @@ async function moveClone(
   checkpoint.write("tree", owners);
   checkpoint.write("head", original.head || (await trees.treeOf("")));
 
-  const unresolved = isTaken ? [] : [...files.conflicts, ...work.unresolved];
+  const marked = applied?.conflicts?.filter((name) => isUnresolved(clone.top, name)) ?? [];
+  if (isTaken) await recordMarked(meeting, original, applied, marked);
+  const unresolved = isTaken ? marked : [...files.conflicts, ...work.unresolved];
   checkpoint.write("conflicts", nameList(unresolved));
   const conflicts = namesInWords(unresolved.map((name) => prefixOf(work.inner) + name));
   return [
@@ -154,8 +162,23 @@ async function moveClone(
     conflicts &&
       `These files conflict with the owner's changes. Resolve the markers in them, where HEAD is the owner's side: ${conflicts}. A binary one is now the owner's: settle it, and delete yours, which is NAME${TASKS_VERSION}.`,
     commits?.conflicts &&
-      `Your commits didn't fit the owner's, so their changes are now uncommitted. Commit them again. The old ones are on ${keptAs}.`,
+      `Your commits didn't fit the owner's, so their changes are now uncommitted. ${isTaken ? "" : "Commit them again. "}The old ones are on ${keptAs}.`,
+    isTaken &&
+      (commits?.conflicts || conflicts) &&
+      "What the owner took uncommitted now counts as their own work, and is left out of your commits. Leave it uncommitted, with your fixes to it. They reach the owner as they are.",
   ].filter((note): note is string => typeof note === "string" && note !== "");
+}
+
+/** Notes the files whose only uncommitted change is the conflict that an apply left. Putting one back takes nothing of the owner's. */
+async function recordMarked(
+  { trees, checkpoint }: Meeting,
+  { head }: Original,
+  applied: LandedPart | undefined,
+  marked: Name[],
+): Promise<void> {
+  const edited = applied && marked.length > 0 ? await trees.changes(head, applied.before) : [];
+  const untouched = marked.filter((name) => !edited.some((entry) => entry.name === name));
+  checkpoint.write("marked", nameList([...untouched, ...marked.map((name) => name + TASKS_VERSION)]));
 }
 
 async function writeFiles(meeting: Meeting, top: string, from: string, to: string): Promise<void> {

@@ -29,7 +29,18 @@ import { rawGit } from "./raw-git.ts";
 import { headOf, type IndexEntry, indexLines, indexOf, isFolderName, openRepository, statusOf } from "./repository.ts";
 
 type Part =
-  "tree" | "index" | "head" | "ignored" | "known" | "absent" | "hidden" | "owners" | "clean" | "conflicts" | "rounds";
+  | "tree"
+  | "index"
+  | "head"
+  | "ignored"
+  | "known"
+  | "absent"
+  | "hidden"
+  | "owners"
+  | "clean"
+  | "conflicts"
+  | "marked"
+  | "rounds";
 
 export class Checkpoint {
   readonly objects: string;

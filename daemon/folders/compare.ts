@@ -72,7 +72,9 @@ export async function writePatch(place: Place, patch: string) {
     found.made += made.length;
     found.uncommitted += (clone && made.length > 0 ? await leftUncommitted(clone, trees, work, loose) : loose).length;
     // What the owner had changed and the task has put back, as a stash or a reset does.
-    for (const name of owners) if (!sinceFork.has(name)) found.reverted.push(asText(prefixOf(inner) + name));
+    const marked = new Set(namesIn(checkpoint.read("marked")));
+    for (const name of owners)
+      if (!sinceFork.has(name) && !marked.has(name)) found.reverted.push(asText(prefixOf(inner) + name));
     await overview.add(trees, work, base, [...changed], mayCommitOwners);
     if (kind !== FolderKind.CLONE) continue;
     for (const name of (await statusOf(raw)).ignored) ignored.push(prefixOf(inner) + name);

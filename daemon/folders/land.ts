@@ -69,7 +69,14 @@ export async function land(wanted: Land, order: FolderOrder, top: string): Promi
     commits: parts.reduce((sum, { commitCount }) => sum + commitCount, 0),
     branch: parts.find(({ commits }) => commits)?.commits?.branch.replace("refs/heads/", "") ?? "",
   });
-  const recorded = parts.map(({ inner, before, after, modes, commits }) => ({ inner, before, after, modes, commits }));
+  const recorded = parts.map(({ inner, before, after, modes, conflicts, commits }) => ({
+    inner,
+    before,
+    after,
+    modes,
+    conflicts,
+    commits,
+  }));
   const landing = { work: id, isAccepted, parts: recorded, result: toJson(LandedSchema, result) };
   await change.make(
     top,

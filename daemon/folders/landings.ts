@@ -27,6 +27,8 @@ export interface LandedPart {
   after: string;
   /** The modes of the files that it deleted. */
   modes: Record<Name, number>;
+  /** The files that conflicted, if it was told to take them with markers. */
+  conflicts?: Name[];
   /** If it brought commits: the branch, and where that was moved from and to. */
   commits?: { branch: string; from: string; to: string } | undefined;
 }

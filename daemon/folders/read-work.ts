@@ -67,7 +67,7 @@ export async function readWork(
   return { work, raw, trees, clone, mayCommitOwners };
 }
 
-const isUnresolved = (top: string, name: Name) =>
+export const isUnresolved = (top: string, name: Name) =>
   !!fileAt(top, name + TASKS_VERSION) ||
   (!!fileAt(top, name)?.isFile() && /^(<{7} HEAD|>{7} task)\b/m.test(readFileSync(pathOf(top, name), "latin1")));
 
