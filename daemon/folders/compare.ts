@@ -60,13 +60,14 @@ export async function writePatch(place: Place, patch: string) {
 
     const differing = async (one: string, other: string) =>
       new Set(namesIn(await orNothing(raw([...diff, "-z", "--name-only", one, other]))));
-    const [changed, notInHead, owners, sinceFork] = await Promise.all([
+    const [changed, committed, notInHead, owners, sinceFork] = await Promise.all([
       differing(base, work.files),
+      differing(work.fork, work.head || work.fork),
       differing(work.head || (await emptyTree(raw)), work.files),
       differing(work.fork, base),
       differing(work.fork, work.files),
     ]);
-    const loose = [...changed].filter((name) => notInHead.has(name));
+    const loose = [...notInHead].filter((name) => changed.has(name) || committed.has(name));
     const made =
       clone && existsSync(checkpoint.file("known")) ? await newCommits(clone, checkpoint, "behind HEAD") : [];
     found.made += made.length;

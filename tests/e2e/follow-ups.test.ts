@@ -37,6 +37,15 @@ describe.skipIf(process.platform !== "linux")("pushed work", () => {
     expect(sh(`${STATE}; grep '[a-z]' a`)).toBe("more\nlater\nsquashed\nfirst\n?? notes\nlater\nmore\n");
   });
 
+  test("that the task has since taken back in its files keeps that change through a send-back", () => {
+    const { sh, taskThatDid } = project(SHOP);
+    const task = taskThatDid(`${TWO_COMMITS}; ${edit("task", 10)}`);
+    expect(task.sealed.pushed).toBeUndefined();
+    sh(SQUASH);
+    task.sendBack();
+    expect(sh(`${STATE}; sed -n 10p a`, task.clone)).toBe("squashed\nfirst\n M a\n10\n");
+  });
+
   test("that the owner hasn't merged goes on as it was", () => {
     const { sh, taskThatDid } = project(SHOP);
     const task = taskThatDid(TWO_COMMITS);
