@@ -1,20 +1,21 @@
 /** Reads from a shell line which files it plainly writes or removes. Whatever it misses is left for the owner to judge. */
 import { basename, relative, resolve } from "node:path";
 import { type Name, nameOf } from "../file-names.ts";
+import { commandsIn, type ShellCommand } from "./shell-commands.ts";
 
 const MAX_TARGETS = 200;
-const MAX_LINE_LENGTH = 100_000;
 const MAX_WILDCARDS = 3;
 
-const HERE_DOCUMENT = /<<-?\s*['"]?(\w+)['"]?([^\n]*)\n[\s\S]*?\n\s*\1(?=\n|$)/g;
-const TOKEN = /\d?>&[\d-]|(?:\d|&)?>[>|]?|[;&|\n()<]|(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|()<>'"\\])+/g;
-const QUOTING = /'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)/g;
-const KEYWORD = /^(do|then|else|\{|\w+=.*)$/s;
 const WRITERS = new Set(["tee", "touch", "chmod", "truncate", "mkdir"]);
-const REMOVERS = new Set(["rm", "rmdir", "unlink"]);
-const COPIERS = new Set(["cp", "ln", "mv", "install"]);
-const GIT_REMOVERS = new Set(["clean", "reset", "stash", "restore", "checkout", "switch", "rm", "mv"]);
-const GIT_REWRITERS = new Set(["reset", "stash", "restore"]);
+const REMOVERS = new Set(["rm", "rmdir", "unlink", "git rm"]);
+const MOVERS = new Set(["mv", "git mv"]);
+const COPIERS = new Set(["cp", "ln", "install", ...MOVERS]);
+/** These end at once, which leaves the owner no time to save a file meanwhile. A commit may run slow hooks. */
+const QUICK = new Set([
+  ...["cd", "echo", "printf", "cat", "ls", "head", "wc", "pwd", "true"],
+  ...["status", "diff", "log", "show", "branch", "add", "rm", "mv"].map((verb) => `git ${verb}`),
+  ...["clean", "reset", "stash", "restore", "checkout", "switch"].map((verb) => `git ${verb}`),
+]);
 
 export interface Targets {
   /** Names relative to the top of the owner's folder. They may hold the wildcards * and ?. */
@@ -22,48 +23,76 @@ export interface Targets {
   removes: Name[];
   /** It removes files that it doesn't name, as `git clean` does. */
   sweeps: boolean;
-  /** It only runs git, and has git overwrite files that it doesn't name, as `git reset --hard` does. */
+  /** It has git overwrite files that it doesn't name, as `git reset --hard` does, and runs nothing slow. */
   resets: boolean;
 }
 
 export function targetsOf(line: string, cwd: string, top: string): Targets {
   const targets: Targets = { writes: [], removes: [], sweeps: false, resets: false };
-  let [folder, isAllGit] = [cwd, true];
-  const add = (list: Name[], paths: string[]) =>
-    list.push(...paths.slice(0, MAX_TARGETS - list.length).map((path) => nameOf(relative(top, resolve(folder, path)))));
+  let isQuick = true;
+  for (const command of commandsIn(line, cwd)) {
+    const { program, args, folder } = callOf(command);
+    const add = (list: Name[], paths: string[], from = folder) =>
+      list.push(...paths.slice(0, MAX_TARGETS - list.length).map((path) => nameOf(relative(top, resolve(from, path)))));
+    const optionsEnd = args.includes("--") ? args.indexOf("--") : args.length;
+    const operands = args.filter((arg, index) => arg && (index > optionsEnd || !arg.startsWith("-")));
+    const [sources, last = ""] = [operands.slice(0, -1), operands.at(-1)];
+    const backupEnding = inPlaceEnding(program, args);
+    const discards = discardsEdits(program, args);
 
-  for (const { words, outputs } of commandsIn(line)) {
-    add(targets.writes, outputs);
-    const [program = "", ...args] = words;
-    const operands = args.filter((arg) => arg && !arg.startsWith("-"));
-    const [first = "", sources, last = ""] = [operands[0], operands.slice(0, -1), operands.at(-1)];
-    const editsInPlace = ["sed", "perl"].includes(program) && args.some((arg) => /^(-\w*i|--in-place)/.test(arg));
-    if (program === "cd") folder = resolve(folder, first);
-    else if (program !== "git") isAllGit = false;
-    if (WRITERS.has(program) || editsInPlace) add(targets.writes, operands);
-    if (REMOVERS.has(program)) add(targets.removes, operands);
-    if (program === "mv") add(targets.removes, sources);
+    add(targets.writes, command.outputs, command.folder);
+    if (WRITERS.has(program) || backupEnding !== undefined) add(targets.writes, operands);
+    if (backupEnding)
+      add(
+        targets.writes,
+        operands.map((operand) => operand + backupEnding),
+      );
+    if (discards && program === "git restore") add(targets.writes, operands);
+    if (program === "git checkout") add(targets.writes, args.slice(optionsEnd + 1));
+    if (REMOVERS.has(program) && !args.includes("--cached")) add(targets.removes, operands);
+    if (MOVERS.has(program)) add(targets.removes, sources);
     if (COPIERS.has(program)) add(targets.writes, [last, ...sources.map((source) => `${last}/${basename(source)}`)]);
-    targets.sweeps ||=
-      (program === "git" && GIT_REMOVERS.has(first)) || (program === "find" && args.includes("-delete"));
-    targets.resets ||= program === "git" && GIT_REWRITERS.has(first);
+    targets.sweeps ||= discards || removesUnnamed(program, args);
+    targets.resets ||= discards;
+    isQuick &&= QUICK.has(program);
   }
-  return { ...targets, resets: targets.resets && isAllGit };
+  return { ...targets, resets: targets.resets && isQuick };
 }
 
-function commandsIn(line: string): { words: string[]; outputs: string[] }[] {
-  const tokens = line.slice(0, MAX_LINE_LENGTH).replace(HERE_DOCUMENT, "$2").match(TOKEN) ?? [];
-  let command = { words: [] as string[], outputs: [] as string[] };
-  const commands = [command];
-  for (const [index, token] of tokens.entries()) {
-    const word = token.replace(QUOTING, "$1$2$3");
-    if (/^[;&|\n()<]$/.test(token)) {
-      command = { words: [], outputs: [] };
-      commands.push(command);
-    } else if (/^(\d|&)?>[>|]?$/.test(tokens[index - 1] ?? "")) command.outputs.push(word);
-    else if (!/^(\d|&)?>/.test(token) && (command.words.length > 0 || !KEYWORD.test(word))) command.words.push(word);
+/** For git, the program includes the verb, as in "git reset". */
+function callOf({ words: [path = "", ...args], folder }: ShellCommand) {
+  const program = path.replace(/^(\/usr)?\/bin\//, "");
+  if (program !== "git") return { program, args, folder };
+  let [at, inner] = [0, folder];
+  for (; args[at]?.startsWith("-"); at++) {
+    if (args[at] === "-C") inner = resolve(inner, args[++at] ?? "");
+    else if (args[at] === "-c") at++;
   }
-  return commands.filter(({ words, outputs }) => words.length + outputs.length > 0);
+  return { program: `git ${args[at]}`, args: args.slice(at + 1), folder: inner };
+}
+
+/** What `sed -i` or `perl -i` adds to a file's name for its backup: empty for no backup, undefined without `-i`. */
+function inPlaceEnding(program: string, args: string[]): string | undefined {
+  if (program !== "sed" && program !== "perl") return undefined;
+  return args
+    .map((arg) => /^(?:-[\dEalnprsuwz]*i|--in-place=?)(.*)$/.exec(arg)?.[1])
+    .find((ending) => ending !== undefined);
+}
+
+/** Whether git overwrites uncommitted edits. */
+function discardsEdits(program: string, args: string[]): boolean {
+  const has = (...words: string[]) => words.some((word) => args.includes(word));
+  if (program === "git reset") return has("--hard", "--merge", "--keep");
+  if (program === "git restore") return has("--worktree", "-W") || !has("--staged", "-S");
+  if (program === "git checkout") return has("--", ".", "-f", "--force");
+  return program === "git stash" && !["list", "show", "drop", "clear"].includes(args[0] ?? "");
+}
+
+function removesUnnamed(program: string, args: string[]): boolean {
+  if (program === "find") return args.includes("-delete") || args[args.indexOf("-exec") + 1] === "rm";
+  if (program === "git clean") return !args.some((arg) => /^(-[a-z]*n|--dry-run)/i.test(arg));
+  const onlyMakesBranch = args.length === 2 && /^-[bc]$/i.test(args[0] ?? "");
+  return (program === "git checkout" || program === "git switch") && !onlyMakesBranch;
 }
 
 /** A test for the names that any of the targets stands for. */

@@ -1,0 +1,26 @@
+import { expect, test } from "vitest";
+import { targetsOf } from "../../../daemon/folders/in-place/command-targets.ts";
+
+const NOTHING = { writes: [], removes: [], sweeps: false, resets: false };
+const ANY_FILE = { sweeps: true, resets: true };
+
+test.each([
+  ["rm a \\\n  b", { removes: ["a", "b"] }],
+  ["# don't keep a -> b\nrm a#1\necho 'x' > c # > d", { removes: ["a#1"], writes: ["c"] }],
+  ["(cd sub && rm a); echo x > b; cd sub; cd -; rm c", { removes: ["sub/a", "c"], writes: ["b"] }],
+  ["/bin/rm src/{a,b}.ts '{c,d}'", { removes: ["src/a.ts", "src/b.ts", "{c,d}"] }],
+  ["rm -f -- -a", { removes: ["-a"] }],
+  ["perl -Mstrict count.pl data", {}],
+  ["sed -i.bak -e1d a", { writes: ["a", "a.bak"] }],
+  ["find . -name '*.log' -exec rm {} +", { sweeps: true }],
+  ["git checkout -- a && npm test", { writes: ["a"], sweeps: true }],
+  ["git -C sub restore a && npm test", { writes: ["sub/a"], sweeps: true }],
+  ["git -C sub reset --hard && git status | head", ANY_FILE],
+  ["git checkout .", ANY_FILE],
+  ["git stash && git pull", { sweeps: true }],
+  ["git reset HEAD a && git restore --staged b && git stash list && git commit -m x", {}],
+  ["git checkout -b fix && git clean -n && git rm --cached a && npm test", {}],
+  ["git rm a && git mv b c", { removes: ["a", "b"], writes: ["c", "c/b"] }],
+])("only what a line plainly writes or removes counts as its own: %j", (line, targets) => {
+  expect(targetsOf(line, "/top", "/top")).toEqual({ ...NOTHING, ...targets });
+});
