@@ -20,13 +20,14 @@ export function addReviewCommands(task: Command): void {
       giving.option("--markers", "take files that conflict, with markers");
     if (verdict !== "discard" && verdict !== "resolve")
       giving.option("--into <dir>", "the full path of your checkout, if it has moved");
-    if (verdict === "undo" || verdict === "apply")
+    const takesPaths = verdict === "undo" || verdict === "apply";
+    if (takesPaths)
       giving.argument("[paths...]", "for a task that worked in place: only these, relative to its folder");
-    giving.action(async (id) =>
-      (await import("./commands/review.ts")).giveVerdict(id, verdict, {
-        ...giving.opts(),
-        paths: giving.args.slice(1),
-      }),
-    );
+    giving.action(async (first: string | undefined) => {
+      // No ID has a dot or a slash in it.
+      const id = takesPaths && /[./]/.test(first ?? "") ? undefined : first;
+      const paths = giving.args.slice(id === undefined ? 0 : 1);
+      return (await import("./commands/review.ts")).giveVerdict(id, verdict, { ...giving.opts(), paths });
+    });
   }
 }

@@ -74,6 +74,8 @@ test.skipIf(!has("tmux") || !has("bubblewrap"))(
     await until(async () => (await world.tasks())[0].changes?.review === "pending");
     type("/tasks");
     await shows("done, to review");
+    type('/diff "no such"');
+    await shows('There is no task "no such"');
     type("/diff");
     await shows("+fresh");
     type("/accept");

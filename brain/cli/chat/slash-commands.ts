@@ -7,6 +7,8 @@ import { visibleText } from "../../../common/visible.ts";
 
 const FARHAND = fileURLToPath(new URL("./farhand.js", import.meta.url));
 const MAX_HELD_CHARACTERS = 64 * 1024;
+/** Quotes keep the spaces in a path or a reason. */
+const WORD = /(["'])(.*?)\1(?=\s|$)|\S+/g;
 
 const COMMANDS = [
   { usage: "/tasks", args: ["tasks", "--limit", "10"], does: "List recent tasks." },
@@ -32,7 +34,7 @@ type Run = (print: (text: string) => void, stop: AbortSignal) => Promise<boolean
 
 /** Undefined if the line is a message, as "/tmp is full" is. */
 export function slashCommand(line: string): Run | undefined {
-  const [name = "", ...words] = line.trim().split(/\s+/);
+  const [name = "", ...words] = [...line.matchAll(WORD)].map(([word, , quoted]) => quoted ?? word);
   const known = COMMANDS.find(({ usage }) => usage.split(" ")[0] === name);
   if (known) return (print, stop) => runFarhand([...known.args, ...words], print, stop);
   if (name !== "/help" && (words.length > 0 || !/^\/\w*$/.test(name))) return undefined;
