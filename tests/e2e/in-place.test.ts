@@ -20,13 +20,14 @@ const meanwhile = (act, reply) => () => {
 
 describe.skipIf(!canSandbox)("a task that works in place", () => {
   test("outside git, undo brings back every byte and mode, and apply brings back what undo took out", async () => {
-    const { run, sh } = await startProject(`mkdir -p papers/{old,empty,swap}; cd papers; echo thesis > thesis.md
+    const { run, sh, world } = await startProject(`mkdir -p papers/{old,empty,swap}; cd papers; echo thesis > thesis.md
       printf 'b\\na\\n' > a.csv; chmod 640 thesis.md; echo DECOY > .env; echo x > old/x; chmod 750 old; ln -s a.csv link
-      echo y > swap/y; echo z > $'caf\\xe9'; echo run > tool; head -c 9000000 /dev/zero > big`);
+      echo y > swap/y; echo z > $'caf\\xe9'; echo run > tool; mkdir py art.class; touch py/{pyvenv.cfg,main.py} art.class/a
+      head -c 9000000 /dev/zero > big`);
     const before = sh(EVERYTHING, "papers");
     const task = await run(
       { folder: "papers" },
-      start(`rm thesis.md caf*; sort a.csv > a.csv; mv old new; rmdir empty; chmod 755 tool; ln -sf tool link
+      start(`rm thesis.md caf* py/main.py art.class/a; sort a.csv > a.csv; mv old new; rmdir empty; chmod 755 tool; ln -sf tool link
         rm -r swap; echo file > swap; echo 1 >> big; mkdir -p out/__pycache__ made; touch out/__pycache__/x.pyc; rm -r out
         mkdir node_modules; touch node_modules/dep ../outside`),
       calls(["write", { path: "notes/deep/new.md", content: "new\n" }]),
@@ -49,7 +50,7 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
       code: 1,
       stderr: expect.stringContaining("nothing is not among the task's changes"),
     });
-    await task.cli("undo", "thesis.md");
+    await world.farhand("task", "undo", "thesis.md");
     expect(sh("cat thesis.md a.csv notes/deep/new.md", "papers")).toBe("thesis\nnew\n");
   });
 
@@ -128,6 +129,21 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
       ...["both task owner", "built x x", "clash owner 20", "during 1 owner", "first task owner"],
       ...["later task owner", "task task 20"],
     ]);
+  });
+
+  test("an edit that an undo took out outlasts a send-back, and the undo isn't taken for an edit", async () => {
+    const { run, sh } = await startProject("mkdir n; cd n; for f in a 'b b' c; do seq 5 > \"$f\"; done");
+    const task = await run({ folder: "n" }, start("sed -i s/1/task/ *"), done(), start("sed -i s/2/again/ a b*"));
+    sh("sed -i s/task/mine/ n/a");
+    await task.cli("undo", "a", "b b");
+    await task.cli("steer", "Go on.");
+    await until(async () => task.requests().length === 4 && (await task.view()).changes?.summary === "3 files +3 -3");
+
+    const { stdout } = await task.cli("diff");
+    expect(stdout).not.toContain("by you");
+    expect(sh(`cat '${/is kept in (.*)\./.exec(stdout)[1]}'/a/*`)).toMatch(/^mine\n/);
+    await task.cli("undo");
+    expect(sh("cat n/*")).toBe(sh("seq 5").repeat(3));
   });
 
   test("an edit that the owner makes beside a running server outlasts the task's overwriting it", async () => {

@@ -25,6 +25,8 @@ export interface Change {
   isUnsure: boolean;
   /** An earlier version, which may hold edits of the owner's, has been copied aside. */
   hasVersions?: boolean | undefined;
+  /** An undo took it out along with edits that the owner had made after the task. */
+  hasLaterEdits?: boolean;
   /** "moving" lasts from just before an undo or apply changes the file until just after. */
   state: "in" | "moving" | "out";
 }

@@ -113,6 +113,7 @@ async function moveOne(change: Change, move: Move, insists: boolean): Promise<bo
   }
   let source = isAs(from) ? move[to] : await merged(change, move);
   if (!source && insists) {
+    change.hasLaterEdits = true;
     makeWay(move.after, name);
     copyBetween(top, move.after, name);
     source = move.before;

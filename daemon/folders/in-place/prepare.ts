@@ -1,5 +1,5 @@
 /** Prepares the owner's own folder for a scope. A scope keeps one checkpoint, which a later Prepare may extend. */
-import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join, relative } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import {
@@ -31,6 +31,8 @@ import { FULL_SIZE, QUICK_SIZE, saveFolder } from "./checkpoint.ts";
 import { saveGitHistory } from "./git-history.ts";
 import { inPlaceFiles } from "./history.ts";
 import { repositoriesNear } from "./repositories-near.ts";
+import { readSealed } from "./review.ts";
+import { keepUndone, recordMoves } from "./send-back.ts";
 import { refillCheckpoint } from "./trim.ts";
 import { foldersAbove, isWithin } from "./walk.ts";
 
@@ -49,11 +51,13 @@ export async function prepareInPlace(
   if (!goesOn) await requireNoChanges(order);
   const top = goesOn ? earlier.top : (checkout ?? here);
   const repository = (goesOn ? earlier.gitFolder : checkout) ? await openRepository(top) : undefined;
-  const isDiscarded = wanted.checkpoint === Prepare_Checkpoint.RENEW && existsSync(inPlaceFiles(own).changes);
+  const sealed = readSealed(own)?.changes;
+  const isDiscarded = wanted.checkpoint === Prepare_Checkpoint.RENEW && sealed !== undefined;
   const kept = goesOn && !isDiscarded ? earlier : undefined;
+  if (sealed) await keepUndone(own, sealed);
+  if (kept && sealed && wanted.checkpoint === Prepare_Checkpoint.STACK) recordMoves(own, top, sealed);
   if (!kept) {
-    rmSync(boundsFile(own), { force: true });
-    await removeFolder(inPlaceFolder(own));
+    await removeCheckpoint(own);
     mkdirSync(inPlaceFiles(own).before, { recursive: true });
     if (repository) await saveGitHistory(own, repository);
   }
@@ -83,6 +87,17 @@ export async function prepareInPlace(
     repositories: repository ? [] : repositoriesNear(here),
     inPlace: { tooLarge: named("large"), withoutUndo: named("unsaved") },
   });
+}
+
+/** The versions that were copied aside stay, because they may be all that is left of an edit of the owner's. */
+async function removeCheckpoint(own: string): Promise<void> {
+  rmSync(boundsFile(own), { force: true });
+  const folder = inPlaceFolder(own);
+  for (const path of existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name)) : []) {
+    if (path === inPlaceFiles(own).versions) continue;
+    if (lstatSync(path).isDirectory()) await removeFolder(path);
+    else rmSync(path);
+  }
 }
 
 function openWithoutUndo(own: string, bounds: InPlaceBounds, folder: Name): void {

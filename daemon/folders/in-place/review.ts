@@ -21,6 +21,7 @@ import { rawGit, scratchFolder } from "../raw-git.ts";
 import { type Change, type Changes, findChanges } from "./changes.ts";
 import { inPlaceFiles } from "./history.ts";
 import { trimCheckpoint } from "./trim.ts";
+import { hasUndoneVersions } from "./versions.ts";
 import { makeWay } from "./walk.ts";
 
 /** Larger files are listed without a diff, and so is whatever comes after the total. */
@@ -145,6 +146,7 @@ function listOf(
     lostCaches.length > 0 && `Removed, and left for your tools to make again: ${firstFew(lostCaches.map(shown))}.`,
     movedBranches.length > 0 && `Undo doesn't move branches back. Before the task, ${firstFew(movedBranches)}.`,
     unsaved.length > 0 && `As you approved, changes in these aren't listed or undone: ${firstFew(unsaved)}.`,
+    hasUndoneVersions(versions) && `What you undid before you sent the task back is kept in ${versions}.`,
     isIncomplete && "The folder now has too many files for all the new ones to be listed.",
   ];
   return paragraphs.flatMap((paragraph) => (paragraph ? `${paragraph}\n\n` : [])).join("");

@@ -3,22 +3,28 @@ import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { type Name, pathOf, statOf } from "../file-names.ts";
 import { copyOut } from "./copy-out.ts";
 import { inPlaceFiles } from "./history.ts";
-import { childOf } from "./walk.ts";
+import { childOf, entryAt, treeOf } from "./walk.ts";
 
-/** For each file, of the versions that may as well be the task's. A version that is surely the owner's always stays. */
+/** For each file, of the versions that may as well be the task's. The other kinds always stay. */
 const MAX_UNSURE_VERSIONS = 20;
 const UNSURE = /^\d{4}-[\dT-]+\.\d{3}Z$/;
+const ENDINGS = { unsure: "", owner: "-yours", undone: "-undone" };
 
 /** Names the copy by the time of the file's last change. Returns false if the file can't be opened. */
-export async function keepVersion(own: string, top: string, name: Name, author: "owner" | "unsure"): Promise<boolean> {
+export async function keepVersion(own: string, top: string, name: Name, kind: keyof typeof ENDINGS): Promise<boolean> {
   const changedAt = statOf(top, name)?.ctime.toISOString().replaceAll(":", "-");
   if (!changedAt) return false;
   const { versions } = inPlaceFiles(own);
   const folder = pathOf(versions, name);
   mkdirSync(folder, { recursive: true });
-  if (!(await copyOut(top, name, versions, childOf(name, author === "owner" ? `${changedAt}-yours` : changedAt))))
-    return false;
+  if (!(await copyOut(top, name, versions, childOf(name, changedAt + ENDINGS[kind])))) return false;
   const unsure = readdirSync(folder).filter((version) => UNSURE.test(version));
   for (const old of unsure.sort().slice(0, -MAX_UNSURE_VERSIONS)) rmSync(pathOf(versions, childOf(name, old)));
   return true;
+}
+
+export function hasUndoneVersions(versions: string): boolean {
+  const root = entryAt(versions, "");
+  for (const { name } of root ? treeOf(versions, root) : []) if (name.endsWith(`Z${ENDINGS.undone}`)) return true;
+  return false;
 }
