@@ -9,14 +9,17 @@ export interface Sighting {
   /** Throws if the file was seen before, with other content. */
   requireUnchanged(bytes: Buffer | undefined): void;
   record(bytes: Uint8Array): void;
+  exists(): boolean;
 }
 
 const hashOf = (bytes: Uint8Array) => createHash("sha256").update(bytes).digest("base64");
 
 export function sightingOf(journal: Journal, scope: string, path: string): Sighting {
+  const find = () => journal.sql("select hash from sightings where scope = ? and path = ?").get(scope, path);
   return {
+    exists: () => find() !== undefined,
     requireUnchanged(bytes) {
-      const seen = journal.sql("select hash from sightings where scope = ? and path = ?").get(scope, path);
+      const seen = find();
       if (!seen || !bytes || seen.hash === hashOf(bytes)) return;
       throw new Problem(`${path} has changed since you last read it, so nothing was written.`, "Read it again first.");
     },

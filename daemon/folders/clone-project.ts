@@ -132,7 +132,7 @@ export async function cloneProject(cloning: Cloning) {
   if (secret.length > 0) {
     notes.push(
       `Not here, because the machine's policy hides them: ${firstFew(secret)}. ` +
-        "If the work needs their values, the owner can provide those with `farhand-daemon secret import`.",
+        "If the work needs their values, ask the owner to run `farhand-daemon secret import`. Never ask for a value itself.",
     );
   }
   return {

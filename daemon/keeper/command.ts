@@ -60,9 +60,8 @@ export class RunningCommand {
       this.#lastOutput = recent.subarray(-LAST_OUTPUT_BYTES);
     };
     const preparing = this.#launch.prepare();
-    const starting = preparing.then(({ start, mask }) =>
-      this.#stopRequested ? undefined : start((data) => output(mask ? mask.push(data) : data)),
-    );
+    const filtering = preparing.then(({ start, filter }) => ({ start, filter: filter(output) }));
+    const starting = filtering.then(({ start, filter }) => (this.#stopRequested ? undefined : start(filter.push)));
     this.#shell = starting;
     const shell = await starting.catch(async (error) => {
       (await preparing).finish({ lastOutput: "", failed: true });
@@ -70,11 +69,11 @@ export class RunningCommand {
     });
     const end: JobEnd = shell ? await this.#watch(shell, on) : { state: JobState.STOPPED, reason: await this.#stopped };
 
-    const { mask, finish } = await preparing;
-    if (mask) output(mask.end());
+    const { finish } = await preparing;
+    const ofMasks = await (await filtering).filter.end();
     this.#replies.fail("The command ended before it replied.");
     const refusals = finish({ lastOutput: this.#lastOutput.toString(), failed: end.exitCode !== 0 });
-    return { ...end, reason: [end.reason, ...refusals].filter(Boolean).join(" ") };
+    return { ...end, reason: [end.reason, ...refusals, ...ofMasks].filter(Boolean).join(" ") };
   }
 
   stop(reason: string): void {

@@ -1,29 +1,37 @@
 /** Reads, writes and edits. The keeper does them itself, within the view that a command of the same job would get. */
+
 import { type Edit, JobState, type Read, type Write } from "../../common/gen/farhand/v1/job_pb.ts";
 import { editFile } from "../files/edit.ts";
 import { readPage, readWhole } from "../files/read.ts";
+import { loadFile } from "../files/regular-file.ts";
 import type { Sighting } from "../files/sightings.ts";
 import { writeFile } from "../files/write.ts";
 import type { JobEnd } from "../jobs/journal.ts";
 import type { SpoolWriter } from "../jobs/spool.ts";
 import type { PermittedFile } from "../sandbox/file-access.ts";
+import { Denial } from "../sandbox/file-access.ts";
+import { MASKED_NOTE } from "../secrets/output-mask.ts";
 
 type FileOperation = { case: "read"; value: Read } | { case: "write"; value: Write } | { case: "edit"; value: Edit };
 
 const DONE = { state: JobState.EXITED, exitCode: 0 };
 
+interface Checks {
+  sighting: Sighting;
+  mask(bytes: Buffer): Buffer;
+  requireNoNewMask(written: string, replaced: () => string): void;
+}
+
 /** Never yields, so no other file job comes between the look at a file and its change. */
-export function doFileJob(
-  operation: FileOperation,
-  file: PermittedFile,
-  sighting: Sighting,
-  output: SpoolWriter,
-): JobEnd {
+export function doFileJob(operation: FileOperation, file: PermittedFile, output: SpoolWriter, checks: Checks): JobEnd {
   const { path, location } = file;
+  const { sighting, requireNoNewMask } = checks;
   // In a clone the file is not where the job sees it, and messages must use the job's name for it.
   const renamed = (message: string) => message.replaceAll(location, () => path);
   try {
-    if (operation.case === "read") return read(operation.value, location, sighting, output);
+    if (operation.case === "read") return read(operation.value, location, output, checks);
+    if (operation.case === "edit") requireNoNewMask(operation.value.newText, () => operation.value.oldText);
+    else requireNoNewMask(operation.value.content, () => loadFile(location)?.bytes.toString() ?? "");
     const message =
       operation.case === "write"
         ? writeFile(location, operation.value.content, sighting)
@@ -37,14 +45,23 @@ export function doFileJob(
 }
 
 /** A read whose output was lost must not pass for the whole file, nor count as having seen it. */
-function read({ firstLine, wholeUpTo }: Read, location: string, sighting: Sighting, output: SpoolWriter): JobEnd {
+function read(
+  { firstLine, wholeUpTo }: Read,
+  location: string,
+  output: SpoolWriter,
+  { sighting, mask }: Checks,
+): JobEnd {
   let loaded: Uint8Array | undefined;
   const record = (bytes: Uint8Array) => {
     loaded = bytes;
   };
   try {
-    output.write(wholeUpTo ? readWhole(location, wholeUpTo) : readPage(location, firstLine, { record }));
-    return output.warning ? { state: JobState.FAILED } : DONE;
+    const bytes = wholeUpTo ? readWhole(location, wholeUpTo) : readPage(location, firstLine, { record });
+    const shown = mask(bytes);
+    if (wholeUpTo && shown !== bytes)
+      throw new Denial(`${location} holds a value from a hidden file, so it can't leave the machine whole.`);
+    output.write(shown);
+    return output.warning ? { state: JobState.FAILED } : { ...DONE, reason: shown === bytes ? "" : MASKED_NOTE };
   } finally {
     if (loaded && !output.warning) sighting.record(loaded);
   }

@@ -25,6 +25,7 @@ import { InPlaceWatch } from "./in-place-watch.ts";
 import { endedEntry, startedEntry } from "./job-audit.ts";
 import { keepAwake } from "./keep-awake.ts";
 import { Launcher } from "./launcher.ts";
+import { Masking } from "./masking.ts";
 import { outputPage } from "./output-page.ts";
 
 /** A command that ends within this time costs the daemon one notice, not two. */
@@ -41,6 +42,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
   readonly #policy: LivePolicy;
   readonly #launcher: Launcher;
   readonly #inPlace: InPlaceWatch;
+  readonly #masking: Masking;
   readonly #reviewWakefulness: () => void;
   readonly #held = new Set<string>();
   readonly #commands = new Map<string, RunningCommand>();
@@ -58,7 +60,9 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.#inPlace = new InPlaceWatch(journal, paths.home, () => policy.current());
     this.#reviewWakefulness = keepAwake(() => this.#commands.size > 0 && policy.current().keepAwake);
     policy.on("change", this.#reviewWakefulness);
+    this.#masking = new Masking(journal, paths.folder);
     this.#launcher = new Launcher(id, {
+      masking: this.#masking,
       paths,
       policy: () => policy.current(),
       audit: this.#audit,
@@ -113,6 +117,8 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     };
     switch (operation.case) {
       case "command": {
+        // A job with no reach is a person's own, and they can see the files.
+        if (job.reach) this.#masking.requireNoNewMask(job.scope, operation.value.line);
         const treeId = treeIdOf(this.#id, grant.jobId);
         const prepare = async () => {
           await this.#inPlace.before(job, grant);
@@ -126,8 +132,12 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
       case "write":
       case "edit": {
         const work = () =>
-          this.#launcher.withFile(job, grant, operation.case === "read" ? "read" : "write", (file) =>
-            doFileJob(operation, file, sightingOf(this.#journal, job.scope, file.path), output),
+          this.#launcher.withFile(job, grant, operation.case === "read" ? "read" : "write", (file, mask) =>
+            doFileJob(operation, file, output, {
+              sighting: sightingOf(this.#journal, job.scope, file.path),
+              mask,
+              requireNoNewMask: (written, replaced) => this.#masking.requireNoNewMask(job.scope, written, replaced),
+            }),
           );
         return this.#inTurn(job.scope, operation.case === "read" ? work : () => this.#inPlace.around(job, grant, work));
       }

@@ -4,7 +4,7 @@ import type { Command, Job } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { Problem } from "../../common/problem.ts";
 import type { Authorities } from "../egress/admitted-job.ts";
-import type { Egress, Pass } from "../egress/egress.ts";
+import type { Egress } from "../egress/egress.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 import { overlaysOf } from "../policy/overlay-record.ts";
 import { attachmentsOf, borrowedFolder, type JobReach, OWN_FOLDER_VARIABLE, reachOf } from "../policy/own-folder.ts";
@@ -23,13 +23,14 @@ import { boundsOf } from "../sandbox/refusals.ts";
 import { type Confined, Sandbox } from "../sandbox/sandbox.ts";
 import { Surveyor } from "../sandbox/view/surveyor.ts";
 import { type Rule, ruleAt } from "../sandbox/view/view.ts";
+import type { FilterMaker, Masking } from "./masking.ts";
 
 const FOLDER_ENDING = ".sandbox";
 
 /** A command with everything in place for its start. */
 export interface Launch {
   start(onOutput: ShellOptions["onOutput"]): Promise<Shell>;
-  mask: Pass["mask"] | undefined;
+  filter: FilterMaker;
   /** Takes a real path. */
   canRead(path: string): boolean;
   /** Must be called, started or not. Says what the sandbox and the proxy refused. */
@@ -44,7 +45,7 @@ export interface OwnProgram {
   line(hidden: Rule[]): string;
 }
 
-type Machine = Omit<Authorities, "isPublic"> & { paths: StatePaths };
+type Machine = Omit<Authorities, "isPublic"> & { paths: StatePaths; masking: Masking };
 
 /** Turns a grant into the conditions that a job runs under: its sandbox, its way out and its secrets. */
 export class Launcher {
@@ -63,10 +64,15 @@ export class Launcher {
   }
 
   /** Does a file job's `work` on its file, or throws a Denial. */
-  async withFile<Result>(job: Job, grant: Grant, access: "read" | "write", work: (file: PermittedFile) => Result) {
+  async withFile<Result>(
+    job: Job,
+    grant: Grant,
+    access: "read" | "write",
+    work: (file: PermittedFile, mask: (bytes: Buffer) => Buffer) => Result,
+  ) {
     const asked = resolve(grant.path);
     if (access === "read" && contains(attachmentsOf(job.scope, this.#machine.paths.home), asked))
-      return work({ path: asked, location: asked });
+      return work({ path: asked, location: asked }, (bytes) => bytes);
     const policy = this.#machine.policy();
     const reach = this.#reachOf(job, grant);
     const { clone } = reach;
@@ -77,7 +83,10 @@ export class Launcher {
       const file = clone ? locateInClone(path, clone, mounted?.root ?? "") : { path, location: path };
       const view = await this.#surveyor.survey({ policy, profile, reach, subject: { file: file.path, access } });
       requireAccess(file, access, view, boundsOf(policy, clone));
-      return work(file);
+      return work(
+        file,
+        await this.#machine.masking.forFile(job.scope, { view, policy, folder: clone?.original ?? path }),
+      );
     } finally {
       mounted?.release();
     }
@@ -101,11 +110,11 @@ export class Launcher {
   }
 
   async #prepareConfined(job: Job, command: Command, grant: Grant, program?: OwnProgram): Promise<Launch> {
-    const { paths, policy } = this.#machine;
+    const { paths, policy, masking } = this.#machine;
     const profile: Profile = { ...loadProfile(grant.profile, paths.home), ...(program && { network: "none" }) };
     const reach = this.#reachOf(job, grant);
     const egress = await this.#loadEgress();
-    let confined: Confined | undefined;
+    let [confined, filter]: [Confined?, FilterMaker?] = [];
     const pass = await this.#admit(egress, job, command, grant, async (port) => confined?.dial(port));
     try {
       // The links in there are the owner's own files, so not even the folder program may write them.
@@ -118,7 +127,10 @@ export class Launcher {
         readable: [pass.trustFolder, ...attached, ...borrowed, ...(program?.files ?? [])],
       };
       confined = await this.#sandboxFor(egress).confine({ job, command, cwd: grant.path, ...rules });
+      const around = { ...confined, policy: rules.policy, folder: reach.clone?.original ?? grant.path };
+      filter = await masking.forCommand(job.scope, command, pass.mask, program ? undefined : around);
     } catch (error) {
+      confined?.finish({ lastOutput: "", failed: false });
       pass.close();
       throw error;
     }
@@ -131,7 +143,7 @@ export class Launcher {
     const env = { ...environment, ...wayOut, ...this.#marks(job, grant) };
     return {
       start: (onOutput) => run({ line, cwd: grant.path, env }, onOutput),
-      mask: pass.mask,
+      filter,
       canRead: (path) => (ruleAt(view.rules, path)?.access ?? "hidden") !== "hidden",
       finish(outcome) {
         pass.close();
@@ -169,7 +181,7 @@ export class Launcher {
         if (command.pty) return startTerminalShell(options);
         return command.takesInput ? startPipedShell(options, true) : startFromSpare(options);
       },
-      mask: pass?.mask,
+      filter: await this.#machine.masking.forCommand(job.scope, command, pass?.mask),
       canRead: () => true,
       finish() {
         pass?.close();

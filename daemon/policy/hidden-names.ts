@@ -1,20 +1,30 @@
 import { relative, sep } from "node:path";
+import { HIDDEN_WITH_CREDENTIALS } from "./credential-files.ts";
+import { holdsCredentials } from "./credential-values.ts";
 import { contains } from "./real-path.ts";
 
 /** Patterns don't apply inside these. They hold other people's published code: vast, and full of sample keys that it needs. */
 export const UNSEARCHED = new Set(["node_modules", "site-packages", "__pycache__"]);
 
-/** Takes a path relative to its workspace, and looks at its last name only, as a walk from the top does. */
-export type HiddenTest = (relativePath: string, isFolder: boolean) => boolean;
+/**
+ * Takes a path relative to its workspace, and looks at its last name only, as a walk from the top does. Files such as
+ * .npmrc are hidden only if `holdsCredentials` says so.
+ */
+export type HiddenTest = (relativePath: string, isFolder: boolean, holdsCredentials?: () => boolean) => boolean;
 
 /** Patterns as in .gitignore, except that case never matters: on many disks ".ENV" opens ".env". */
 export function hiddenTest(patterns: string[]): HiddenTest {
-  const lastFirst = patterns.map(compile).reverse();
+  const byContent = HIDDEN_WITH_CREDENTIALS.map((pattern) => ({ ...compile(pattern), isByContent: true }));
+  const lastFirst = [
+    ...byContent,
+    ...patterns.map((pattern) => ({ ...compile(pattern), isByContent: false })),
+  ].reverse();
   const any = new RegExp(lastFirst.map(({ shape }) => shape.source).join("|"), "is");
-  return (relativePath, isFolder) => {
+  return (relativePath, isFolder, holdsCredentials) => {
     const path = sep === "/" ? relativePath : relativePath.replaceAll(sep, "/");
     if (!any.test(path)) return false;
-    return lastFirst.find(({ shape, foldersOnly }) => (isFolder || !foldersOnly) && shape.test(path))?.hides ?? false;
+    const match = lastFirst.find(({ shape, foldersOnly }) => (isFolder || !foldersOnly) && shape.test(path));
+    return match?.hides === true && (!match.isByContent || (!isFolder && holdsCredentials?.() === true));
   };
 }
 
@@ -23,7 +33,7 @@ export function hasHiddenName(isHidden: HiddenTest, roots: string[], path: strin
   return roots.some((root) => {
     const names = contains(root, path) && root !== path ? relative(root, path).split(sep) : [];
     return names.some((_, index) =>
-      isHidden(names.slice(0, index + 1).join(sep), isFolder || index < names.length - 1),
+      isHidden(names.slice(0, index + 1).join(sep), isFolder || index < names.length - 1, () => holdsCredentials(path)),
     );
   });
 }

@@ -1,15 +1,8 @@
-import {
-  DEFAULT_APPROVAL_TIMEOUT_SECONDS,
-  DEFAULT_HIDDEN,
-  DEFAULT_MAX_JOBS,
-  DEFAULT_TIMEOUT_SECONDS,
-} from "./policy.ts";
-
-const hidden = DEFAULT_HIDDEN.map((row) => `  ${row.map((name) => `"${name}",`).join(" ")}`).join("\n");
+import { DEFAULT_APPROVAL_TIMEOUT_SECONDS, DEFAULT_MAX_JOBS, DEFAULT_TIMEOUT_SECONDS } from "./policy.ts";
 
 /** What a new policy.toml starts as: every setting at its default. */
 export const POLICY_TEMPLATE = `# What this machine lets its brain do. Only you change this file; a running daemon picks up edits at once.
-# After a mistake the last good version stays in force, and \`farhand-daemon status\` says what is wrong.
+# After a mistake new jobs wait until it is corrected, and \`farhand-daemon status\` says what is wrong.
 
 # The folders that jobs may work in. The first is the default.
 workspaces = [
@@ -19,9 +12,9 @@ workspaces = [
 # A job may ask for a stricter profile. A laxer one needs your approval.
 profile = "workspace"
 
-# Files in a workspace that jobs can neither read nor overwrite. "!" makes an exception, as in .gitignore.
+# Files in a workspace that jobs can neither read nor overwrite, as in .gitignore: "*.sqlite" or "shop/payroll".
+# The usual credential files, such as .env and private keys, are hidden too. "!" makes an exception: "!.env.test".
 hidden = [
-${hidden}
 ]
 
 # Hosts that jobs may reach, as HOST, HOST:PORT or *.DOMAIN. You are asked about any other.
@@ -68,6 +61,6 @@ keep_awake = false
 #   methods = ["GET"]            # left out: any
 #   paths = ["/repos/acme/"]     # left out: any
 #   approval = false             # true: each job that names it asks you first
-#   outsiders = true             # false: kept from tasks that rest on an outsider's word
+#   outsiders = "ask"            # for tasks that rest on an outsider's word; true: unasked, false: never
 #   exposed = false              # true: the job gets the value itself, after your approval
 `;

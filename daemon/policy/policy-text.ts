@@ -87,7 +87,7 @@ function writeDifferences(toml: TomlText, before: Policy, after: Policy): void {
 
 function writeSecret(toml: TomlText, name: string, before: SecretRule | undefined, after: SecretRule): void {
   const table = `secrets.${name}`;
-  const unwritten = { methods: [], paths: [], approval: false, outsiders: true, exposed: false };
+  const unwritten = { methods: [], paths: [], approval: false, outsiders: "ask" as const, exposed: false };
   const old: Partial<SecretRule> = before ?? unwritten;
   if (!isDeepStrictEqual(old.hosts, after.hosts)) writeHosts(toml, table, "hosts", after.hosts);
   for (const key of ["store", "methods", "paths", "approval", "outsiders", "exposed"] as const) {
@@ -103,7 +103,8 @@ function means(text: string, policy: Policy, path: string): boolean {
   // A file saved in UTF-16 has a NUL beside each letter.
   if (!text.includes("workspaces")) return false;
   try {
-    return isDeepStrictEqual(parsePolicy(parse(text), path), policy);
+    // What an entry of `hidden` stands for depends on the workspaces.
+    return isDeepStrictEqual({ ...parsePolicy(parse(text), path), hidden: policy.hidden }, policy);
   } catch (error) {
     if (error instanceof Problem) throw error;
     // The edit broke the syntax, as it does to a secret written as an inline table.

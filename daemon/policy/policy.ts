@@ -1,3 +1,5 @@
+import { METHODS } from "node:http";
+import { isIP } from "node:net";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, resolve } from "node:path";
 import * as z from "zod/mini";
@@ -5,6 +7,9 @@ import { MCP_NAME_PATTERN, MCP_NAME_RULE, SECRET_NAME_PATTERN, SECRET_NAME_RULE 
 import { nearestName } from "../../common/nearest-name.ts";
 import { Problem } from "../../common/problem.ts";
 import { readTomlFile } from "../../common/toml-file.ts";
+import { isLoopback, isPublicAddress } from "../net/address.ts";
+import { ALWAYS_HIDDEN } from "./credential-files.ts";
+import { patternsOf } from "./hidden-entries.ts";
 import { type HostRule, parseHostRule, readHostRule } from "./host-rule.ts";
 
 const APPROVERS = ["machine", "brain"] as const;
@@ -12,12 +17,6 @@ const SECRET_STORES = ["keychain", "file"] as const;
 export const DEFAULT_MAX_JOBS = 16;
 export const DEFAULT_TIMEOUT_SECONDS = 24 * 60 * 60;
 export const DEFAULT_APPROVAL_TIMEOUT_SECONDS = 24 * 60 * 60;
-/** Not every *.pem: most are public certificates, which package managers must read. */
-export const DEFAULT_HIDDEN = [
-  [".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template", "!.env.*.example"],
-  ["id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"],
-  ["*.key", "*key.pem", "!*pub*key.pem", "*.p12", "*.pfx", "*.ppk"],
-];
 const MOST_JOBS = 256;
 const MOST_WORKSPACES = 100;
 const MOST_HOSTS = 1000;
@@ -38,8 +37,8 @@ export interface SecretRule {
   paths: string[];
   /** Each job that names it needs approval. */
   approval: boolean;
-  /** Jobs that rest on an outsider's word may name it. */
-  outsiders: boolean;
+  /** Jobs that rest on an outsider's word may name it: freely, never, or with an approval each. */
+  outsiders: boolean | "ask";
   /** The job gets the value itself. */
   exposed: boolean;
 }
@@ -48,6 +47,7 @@ export interface Policy {
   /** Absolute paths. The first is the default. */
   workspaces: string[];
   profile: string;
+  /** The built-in patterns, then the owner's. */
   hidden: string[];
   /** Named by the owner, so an exact one may be loopback or private. */
   hosts: HostRule[];
@@ -80,6 +80,11 @@ const flag = z.optional(z.boolean("must be true or false, without quotes"));
 const hostList = (most: number) =>
   listOf('hosts, such as ["github.com", "localhost:5432"]', most, (entry) => readHostRule(entry) !== undefined);
 
+function mayBePublic(entry: string): boolean {
+  const host = readHostRule(entry)?.host;
+  return host !== undefined && !isLoopback(host) && (!isIP(host) || isPublicAddress(host, []));
+}
+
 const workspace = z.string("must hold paths in quotes").check(
   z.refine((path) => isAbsolute(expandHome(path)), 'must hold absolute paths, or ones that start with "~/"'),
   z.refine((path) => !isRoot(resolve(expandHome(path))), "can't hold the root folder"),
@@ -93,7 +98,7 @@ const fileSchema = z.object({
   profile: z.optional(z.string(PROFILE_RULE).check(z.regex(/^[\w-]{1,64}$/, PROFILE_RULE))),
   hidden: listOf('names, such as [".env", "*.key"]', MOST_PATTERNS, (entry) => /^!?[^!\0][^\0]{0,255}$/.test(entry)),
   hosts: hostList(MOST_HOSTS),
-  public_hosts: hostList(MOST_HOSTS),
+  public_hosts: listOf('public hosts, such as ["github.com"] (others go in "hosts")', MOST_HOSTS, mayBePublic),
   approvals: z.optional(z.enum(APPROVERS, 'must be "machine" or "brain"')),
   brain_approves_unconfined: flag,
   allow_unconfined: flag,
@@ -124,10 +129,10 @@ const NAMED_TABLES = {
 const secretSchema = z.object({
   hosts: hostList(MOST_HOSTS_OF_A_SECRET),
   store: z.optional(z.enum(SECRET_STORES, 'must be "keychain" or "file"')),
-  methods: listOf('HTTP methods, such as ["GET"]', MOST_PATTERNS, (entry) => /^[a-z-]{1,32}$/i.test(entry)),
-  paths: listOf('paths that start with "/"', MOST_PATTERNS, (entry) => entry.startsWith("/")),
+  methods: listOf('HTTP methods, such as ["GET"]', MOST_PATTERNS, (entry) => METHODS.includes(entry.toUpperCase())),
+  paths: listOf('paths that start with "/" and have no query', MOST_PATTERNS, (entry) => /^\/[^?#]*$/.test(entry)),
   approval: flag,
-  outsiders: flag,
+  outsiders: z.optional(z.union([z.boolean(), z.literal("ask")], 'must be true, false or "ask"')),
   exposed: flag,
 });
 
@@ -145,10 +150,11 @@ export function readPolicy(path: string): Policy | undefined {
 
 export function parsePolicy(table: Record<string, unknown>, path: string): Policy {
   const data = parseTable(fileSchema, table, path, "");
+  const workspaces = data.workspaces.map((folder) => resolve(expandHome(folder)));
   return {
-    workspaces: data.workspaces.map((folder) => resolve(expandHome(folder))),
+    workspaces,
     profile: data.profile ?? "workspace",
-    hidden: data.hidden ?? DEFAULT_HIDDEN.flat(),
+    hidden: [...ALWAYS_HIDDEN, ...(data.hidden ?? []).flatMap((entry) => patternsOf(entry, workspaces, path))],
     hosts: (data.hosts ?? []).map(parseHostRule),
     publicHosts: (data.public_hosts ?? []).map(parseHostRule),
     approvals: data.approvals ?? "machine",
@@ -189,7 +195,7 @@ function parseSecrets(tables: unknown, path: string): Policy["secrets"] {
       methods: (data.methods ?? []).map((method) => method.toUpperCase()),
       paths: data.paths ?? [],
       approval: data.approval ?? false,
-      outsiders: data.outsiders ?? true,
+      outsiders: data.outsiders ?? "ask",
       exposed: data.exposed ?? false,
     };
   }

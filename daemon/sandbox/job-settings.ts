@@ -1,6 +1,8 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
+import { hiddenTest } from "../policy/hidden-names.ts";
+import { contains } from "../policy/real-path.ts";
 import { configText, type Setting } from "./git-config-text.ts";
 import { type OwnerSettings, readOwnerSettings, settingsStamp } from "./owner-settings.ts";
 import type { Place } from "./view/view.ts";
@@ -21,7 +23,8 @@ const GIT_IN_A_SANDBOX: OwnerSettings["git"] = [
 ];
 
 interface Settings {
-  variables: Record<string, string>;
+  /** Takes the hidden files that the job has around it. */
+  variablesFor(hiddenFiles: string[]): Record<string, string>;
   /** The owner's own files that those settings name. */
   readable: string[];
 }
@@ -42,7 +45,7 @@ export class JobSettings {
     if (known && performance.now() < known.until) return known.settings;
     if (this.#known.size >= MAX_REMEMBERED) this.#known.clear();
     const settings = readOwnerSettings(cwd).then((owners) => ({
-      variables: this.#write(owners, hidden),
+      variablesFor: (hiddenFiles: string[]) => this.#write(owners, hidden, namesNear(cwd, hiddenFiles)),
       readable: owners.hooks,
     }));
     settings.catch(() => this.#known.delete(key));
@@ -50,14 +53,14 @@ export class JobSettings {
     return settings;
   }
 
-  #write({ git, ignored, attributes }: OwnerSettings, hidden: string[]): Record<string, string> {
+  #write({ git, ignored, attributes }: OwnerSettings, hidden: string[], hiddenNames: string[]): Record<string, string> {
     // Or `git add -A` would fail on a hidden file that the repository doesn't ignore.
-    const excludes = this.#file("gitignore", `${hidden.join("\n")}\n${ignored}`);
+    const excludes = this.#file("gitignore", [...hidden, ...hiddenNames, ignored].join("\n"));
     const settings: Setting[] = [
       ...GIT_IN_A_SANDBOX,
       ...git,
       ["core.excludesFile", excludes],
-      ["core.attributesFile", this.#file("gitattributes", attributes)],
+      ["core.attributesFile", this.#file("gitattributes", [attributes, ...hidden.flatMap(withoutDiff)].join("\n"))],
     ];
     return {
       GIT_CONFIG_SYSTEM: this.#file("gitconfig", configText(settings)),
@@ -72,4 +75,19 @@ export class JobSettings {
     if (!existsSync(join(this.place.source, name))) writeFileSync(join(this.place.source, name), content);
     return join(this.place.path, name);
   }
+}
+
+const isSettingsFile = hiddenTest([]);
+
+/** The names of the files of settings that are hidden for what they hold, in and above `cwd`. */
+function namesNear(cwd: string, hiddenFiles: string[]): string[] {
+  const near = hiddenFiles.filter((path) => contains(cwd, path) || contains(dirname(path), cwd));
+  return [...new Set(near.map((path) => basename(path)))].filter((name) => isSettingsFile(name, false, () => true));
+}
+
+/** The lines of a gitattributes file that keep what a pattern hides out of diffs. */
+function withoutDiff(pattern: string): string[] {
+  const glob = pattern.replace(/^!|\/$/g, "");
+  const inside = `${glob.includes("/") ? "" : "**/"}${glob}/**`;
+  return [glob, inside].map((each) => `${JSON.stringify(each)} ${pattern.startsWith("!") ? "!" : "-"}diff`);
 }

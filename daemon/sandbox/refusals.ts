@@ -13,7 +13,8 @@ type Cause = Why | "outside" | "withheld";
 
 const UNCONFINED = 'The machine\'s owner can do it themselves, or approve a job with the profile "full".';
 const SHARE_SECRET =
-  "The machine's owner can let jobs use its values with `farhand-daemon secret import`, or change `hidden` in policy.toml.";
+  "If the work needs its values, ask the machine's owner to run `farhand-daemon secret import` on it, or to make an " +
+  "exception under `hidden` in policy.toml. Never ask for a value itself.";
 const ALLOW_PATH = "The machine's owner can list it under `read` or `write` in a sandbox profile.";
 
 const START_THERE =

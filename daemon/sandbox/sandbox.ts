@@ -45,6 +45,8 @@ interface Request {
 /** One command's sandbox, from before its start until after its end. */
 export interface Confined {
   view: View;
+  /** The view that the job would get now. */
+  lookAgain(): Promise<View>;
   proxyPort: number | undefined;
   environment: Record<string, string>;
   run: Cell["run"];
@@ -110,7 +112,7 @@ export class Sandbox {
       const places = [tmp, this.#settings.place, ...given, ...tools.places];
       const environment = {
         ...confinedEnvironment(command),
-        ...settings.variables,
+        ...settings.variablesFor(clone ? [] : (firstView.sources?.hiddenFiles ?? [])),
         TMPDIR: tmp.path,
         GIT_CONFIG_GLOBAL: join(tmp.path, ".gitconfig"),
         ...tools.variables,
@@ -125,6 +127,7 @@ export class Sandbox {
       const stopGuarding = this.#guards.watch(cell, job.ticket?.id);
       return {
         view: cell.view,
+        lookAgain: () => survey(false),
         proxyPort,
         environment,
         async run(order, onOutput) {

@@ -6,7 +6,7 @@ import { PatternSearch } from "./pattern-search.ts";
 import type { ByteFilter } from "./scrubber.ts";
 import { base64, jsonSpellings, spellingsOf } from "./spellings.ts";
 
-const MARK = Buffer.from("[masked]");
+export const MARK = Buffer.from("[masked]");
 const NEWLINE = 0x0a;
 /** Passed over in values and output alike. That covers a shell's quoting, wrapped lines and a terminal's CRLF. */
 const FILLER = new Uint8Array(256);

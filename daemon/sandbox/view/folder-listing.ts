@@ -19,7 +19,8 @@ const TELLING_NAMES = [".git", "config", ...[...STATE_MARKS].flat(2)];
 
 export interface Finding {
   path: string;
-  kind: "secret" | "secret-link" | "private" | "unlisted" | "state" | "git";
+  /** "settings" is a file that is hidden while it holds a credential. */
+  kind: "secret" | "secret-link" | "settings" | "private" | "unlisted" | "state" | "git";
 }
 
 /** Such a finding may lead to a file in another folder, which must then be hidden or protected. */
@@ -113,6 +114,7 @@ export class FolderLister {
     if (isHidden(relativePath, entry.isDirectory())) return "secret";
     // Behind a socket may be an agent or a container engine, and a read-only mount wouldn't stop a connection.
     if (entry.isSocket() || (parent === userHome && entry.name.startsWith("."))) return "private";
+    if (isHidden(relativePath, entry.isDirectory(), () => true)) return "settings";
     return entry.name === ".git" ? "git" : undefined;
   }
 }

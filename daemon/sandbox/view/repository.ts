@@ -41,6 +41,12 @@ export function inspectRepository(path: string, inspected = new Set<string>()): 
   return repository;
 }
 
+/** The folder that has the settings of the repository whose .git folder or file is at `path`. */
+export function gitFolderOf(path: string): string {
+  const own = pointerIn(path, "gitdir: ");
+  return own ? (pointerIn(join(own, "commondir"), "") ?? own) : path;
+}
+
 function addGitFolder(repository: Repository, folder: string, depth: number): void {
   const names = list(repository, folder);
   if (names.includes("config")) {

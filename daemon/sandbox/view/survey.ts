@@ -12,6 +12,7 @@ import type { Link } from "../../policy/trace.ts";
 import { type Trace, trace } from "../../policy/trace.ts";
 import { workspaceRoots } from "../../policy/workspace-roots.ts";
 import { grantParts, hideWorkspaces, workspacePartsOf } from "./clone-view.ts";
+import { byContent, sourcesOf } from "./credential-sources.ts";
 import { fitView } from "./fit-view.ts";
 import type { Finding } from "./folder-listing.ts";
 import { rememberHiddenLinks } from "./hidden-links.ts";
@@ -79,7 +80,7 @@ export class Survey {
     const scans = this.#scansOf(writable, policy.hidden, closed, only);
     const large = new LargeFolders(join(this.#paths.folder, "large-folders.json"));
     const results = scans.map((scan) => scan.run(only ?? [...favoured, ...writable], large));
-    const found = results.flatMap(({ findings }) => findings);
+    const found = results.flatMap(({ findings }) => findings).flatMap(byContent);
     const findings = "file" in subject ? findingsForFile(subject, scans, found, parts !== undefined) : found;
     const inspected = new Set<string>();
     const repositories = findings.flatMap(({ path, kind }) =>
@@ -99,7 +100,8 @@ export class Survey {
 
     if (parts) hideWorkspaces(view, parts, roots);
     for (const path of system.secret) view.hideFound(path, "secret");
-    for (const { path, kind } of findings) if (kind !== "git" && kind !== "secret-link") view.hideFound(path, kind);
+    for (const { path, kind } of findings)
+      if (kind !== "git" && kind !== "secret-link" && kind !== "settings") view.hideFound(path, kind);
     for (const { target } of this.#hiddenLinks(findings, writable, isHidden)) view.hideFound(target, "secret");
     for (const path of repositories.flatMap(({ unlisted }) => unlisted)) view.hideFound(path, "unlisted");
     for (const path of expand(profile.hide)) view.hide(path, "profile");
@@ -116,13 +118,14 @@ export class Survey {
     for (const path of runsOutside) view.protect(path, "runs-outside");
     if (reach.boundedBy) view.narrowWrites(inPlaceAccess(reach.boundedBy, findings));
     if (clone) view.showClone(clone, profile.workspaces, parts?.overlaid ?? []);
-    if ("file" in subject) return view.finish();
+    const sources = sourcesOf(found, clone?.original);
+    if ("file" in subject) return { ...view.finish(), sources };
     if (subject.freezes) view.freezeGuardedFolders();
 
     // The clone has taken the place of the rest of the owner's checkout.
     const isShown = (path: string) => !inOriginal(path) || parts?.overlaid.some((folder) => contains(folder, path));
     const tooLarge = results.flatMap((result) => result.tooLarge).filter(isShown);
-    return fitView(view.finish(), { tooLarge, favoured, roots: parts ? [] : writable });
+    return { ...fitView(view.finish(), { tooLarge, favoured, roots: parts ? [] : writable }), sources };
   }
 
   /** Whether jobs can write at a real path. In a workspace that covers the home folder, its dot folders are closed. */
@@ -179,7 +182,9 @@ function findingsForFile(
   found: Finding[],
   keepAll: boolean,
 ): Finding[] {
-  const onTheWay = scans.flatMap((scan) => (contains(scan.root, file) ? scan.follow(file).findings : []));
+  const onTheWay = scans
+    .flatMap((scan) => (contains(scan.root, file) ? scan.follow(file).findings : []))
+    .flatMap(byContent);
   const matters = ({ kind }: Finding) => keepAll || kind === "secret-link" || (kind === "git" && access === "write");
   return [...onTheWay, ...found.filter(matters)];
 }

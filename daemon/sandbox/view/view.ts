@@ -2,6 +2,7 @@
 
 import { dirname } from "node:path";
 import type { Link } from "../../policy/trace.ts";
+import type { CredentialSources } from "../../secrets/hidden-values.ts";
 
 export type Access = "write" | "read" | "hidden";
 export type Why =
@@ -58,6 +59,8 @@ export interface View {
   /** The links by which granted paths are reached, such as /bin. */
   links: Link[];
   guards: Guard[];
+  /** Where the values are that must be masked in the job's output. */
+  sources?: CredentialSources;
 }
 
 /** A folder of Farhand's own, and where a job finds it. */

@@ -7,7 +7,7 @@ import { draftPolicy } from "../../../daemon/policy/policy-text.ts";
 import { scratchFolder } from "./scratch.ts";
 
 const hosts = (...texts) => texts.map(parseHostRule);
-const RULE = { store: "file", methods: [], paths: [], approval: false, outsiders: true, exposed: false };
+const RULE = { store: "file", methods: [], paths: [], approval: false, outsiders: "ask", exposed: false };
 
 function fileWith(text) {
   const path = join(scratchFolder(), "policy.toml");

@@ -1,9 +1,11 @@
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
 import { JobSchema, JobState, Trust } from "../../../common/gen/farhand/v1/job_pb.ts";
 import { checkJob } from "../../../daemon/policy/check.ts";
+import { hiddenTest } from "../../../daemon/policy/hidden-names.ts";
 import { parsePolicy, readPolicy } from "../../../daemon/policy/policy.ts";
 import { draftPolicy } from "../../../daemon/policy/policy-text.ts";
 import { scratchFolder } from "./scratch.ts";
@@ -41,6 +43,43 @@ test.each(["../code-private/x", "out/x", "out/../x", "dangling", "missing/../out
   "a write to %s is denied",
   (path) => expect(machine().check("write", { path })).toMatch(/^DENIED/),
 );
+
+const hiddenBy = (entry) => hiddenTest(parsePolicy({ workspaces: ["~/code"], hidden: [entry] }, "policy.toml").hidden);
+
+test.each([
+  ...["~/code/shop/payroll", "$HOME/code/shop/payroll/", join(homedir(), "code/shop/payroll"), "./shop/payroll"],
+  ...["shop//payroll", "/shop/./payroll", "code/shop/payroll", "~/code/*/payroll"],
+])("the hidden entry %s hides that folder, beside the built-in patterns", (entry) => {
+  expect(["shop/payroll", "shop/src", ".netrc"].map((path) => hiddenBy(entry)(path, true))).toEqual([
+    true,
+    false,
+    true,
+  ]);
+});
+
+test.each([
+  ...["~/other/payroll", "~/code", "../payroll", "shop\\payroll", "*.{key,pem}", " .env", "$CODE/payroll"],
+  ...["shop/.git/config", "node_modules/a/token"],
+])("the hidden entry %j could never match, and is refused", (entry) => {
+  expect(() => hiddenBy(entry)).toThrow(/of "hidden" can never match: /);
+});
+
+test.each([
+  { public_hosts: ["localhost:80"] },
+  { public_hosts: ["10.0.0.1"] },
+  { secrets: { A: { methods: ["GTE"] } } },
+  { secrets: { A: { paths: ["/a?b=c"] } } },
+])("%j could never match, and is refused", (settings) => {
+  expect(() => parsePolicy({ workspaces: [], ...settings }, "policy.toml")).toThrow(/but holds "/);
+});
+
+test("an exception opens a built-in pattern, and a file of settings", () => {
+  expect(hiddenBy("!.env.test")(".env.test", false)).toBe(false);
+  expect([hiddenBy("!.npmrc"), hiddenBy("other")].map((test) => test(".npmrc", false, () => true))).toEqual([
+    false,
+    true,
+  ]);
+});
 
 test("paths inside a workspace are granted where they really lead", () => {
   const { check } = machine();

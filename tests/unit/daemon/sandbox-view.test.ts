@@ -3,8 +3,8 @@ import { dirname, join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { readPage } from "../../../daemon/files/read.ts";
 import { writeFile } from "../../../daemon/files/write.ts";
+import { ALWAYS_HIDDEN } from "../../../daemon/policy/credential-files.ts";
 import { hiddenTest } from "../../../daemon/policy/hidden-names.ts";
-import { DEFAULT_HIDDEN } from "../../../daemon/policy/policy.ts";
 import { clearOldScopes, useScopeFolder } from "../../../daemon/sandbox/scope-folders.ts";
 import { inspectRepository } from "../../../daemon/sandbox/view/repository.ts";
 import { privateEntries } from "../../../daemon/sandbox/view/system-secrets.ts";
@@ -29,11 +29,7 @@ function scanOf(root, fields = {}) {
 }
 
 test.each([
-  [
-    DEFAULT_HIDDEN.flat(),
-    [".env", "a/.ENV.local", "a\nb/id_rsa", "tls.key"],
-    [".env.example", "id_rsa.pub", "ca.pem", "xenv"],
-  ],
+  [ALWAYS_HIDDEN, [".env", "a/.ENV.local", "a\nb/id_rsa", "tls.key"], [".env.example", "id_rsa.pub", "ca.pem", "xenv"]],
   [
     ["/top", "a/*.yml"],
     ["top", "a/b.yml"],

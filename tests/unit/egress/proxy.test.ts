@@ -22,7 +22,7 @@ test("a tunnel carries bytes untouched, and each direction ends by itself", asyn
 
 test("loopback is refused unasked unless that very name and port are listed, and the refusal says how to allow it", async () => {
   const [listed, decoy] = [await startEcho(), await startHost()];
-  const rig = await startEgress({ hosts: [`127.0.0.1:${listed}`], public_hosts: ["localhost"] });
+  const rig = await startEgress({ hosts: [`127.0.0.1:${listed}`] });
   const job = await rig.admit();
   for (const host of ["127.0.0.1", "localhost", "a.localhost", "0x7f.1", "2130706433", "[::ffff:127.0.0.1]"]) {
     expect((await job.connect(`${host}:${decoy.port}`)).status, host).toBe(403);

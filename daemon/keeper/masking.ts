@@ -1,0 +1,113 @@
+/** Keeps hidden values out of what jobs give the brain, and keeps a mask from being written in a value's place. */
+import { join } from "node:path";
+import type { Command } from "../../common/gen/farhand/v1/job_pb.ts";
+import { Problem } from "../../common/problem.ts";
+import { sightingOf } from "../files/sightings.ts";
+import type { Journal } from "../jobs/journal.ts";
+import type { Policy } from "../policy/policy.ts";
+import type { View } from "../sandbox/view/view.ts";
+import { HiddenValues } from "../secrets/hidden-values.ts";
+import { MARK } from "../secrets/masker.ts";
+import { MASKED_NOTE, masked, OutputMask, searchFor } from "../secrets/output-mask.ts";
+import type { ByteFilter } from "../secrets/scrubber.ts";
+
+/** On a terminal, someone waits for the echo of each key. */
+const PATIENCE_MS = { pipe: 250, terminal: 20 };
+const NO_SOURCES = { hiddenFiles: [], gitSettings: [], repositories: [] };
+
+/** One command's output, on its way to the spool. */
+export interface OutputFilter {
+  push(data: Uint8Array): void;
+  /** Passes on the rest, and gives what the job must be told. */
+  end(): Promise<string[]>;
+}
+
+export type FilterMaker = (emit: (data: Uint8Array) => void) => OutputFilter;
+
+interface Surroundings {
+  view: View;
+  lookAgain(): Promise<View>;
+  policy: Policy;
+  /** The owner's folder that the job starts in, or that its clone was made from. */
+  folder: string;
+}
+
+export class Masking {
+  readonly #journal: Journal;
+  readonly #values: HiddenValues;
+
+  /** `folder` is the daemon's. */
+  constructor(journal: Journal, folder: string) {
+    this.#journal = journal;
+    this.#values = new HiddenValues(join(folder, "hidden-history"));
+  }
+
+  /** `exposed` masks the job's own secrets. Without `surroundings`, nothing else is masked. */
+  async forCommand(
+    scope: string,
+    command: Command,
+    exposed: ByteFilter | undefined,
+    surroundings?: Surroundings,
+  ): Promise<FilterMaker> {
+    const line = command.pty || command.takesInput ? undefined : command.line;
+    const values = surroundings ? await this.#valuesAround(surroundings, line) : [];
+    return (output) => {
+      let isNoted = false;
+      const emit = (data: Uint8Array) => {
+        const mayMask = command.secrets.length > 0 || hidden?.hasMasked;
+        if (!isNoted && mayMask && Buffer.from(data.buffer, data.byteOffset, data.length).includes(MARK)) {
+          this.#shownTo(scope).record(MARK);
+          isNoted = true;
+        }
+        output(data);
+      };
+      const hidden =
+        surroundings &&
+        new OutputMask({
+          values,
+          look: async () => this.#values.inFiles((await surroundings.lookAgain()).sources ?? NO_SOURCES),
+          patienceMs: command.pty ? PATIENCE_MS.terminal : PATIENCE_MS.pipe,
+          emit,
+        });
+      const pass = (data: Uint8Array) => data.length > 0 && (hidden ? hidden.push(data) : emit(data));
+      return {
+        push: (data) => void pass(exposed ? exposed.push(data) : data),
+        async end() {
+          if (exposed) pass(exposed.end());
+          await hidden?.end();
+          return hidden?.hasMasked ? [MASKED_NOTE] : [];
+        },
+      };
+    };
+  }
+
+  /** The function gives its argument itself if that has no hidden value. */
+  async forFile(scope: string, surroundings: Omit<Surroundings, "lookAgain">): Promise<(bytes: Buffer) => Buffer> {
+    const values = await this.#valuesAround(surroundings, "");
+    return (bytes) => {
+      const shown = values.length > 0 ? masked(bytes, searchFor(values)) : bytes;
+      if (shown !== bytes) this.#shownTo(scope).record(MARK);
+      return shown;
+    };
+  }
+
+  /** Throws if the scope has been shown a mask, and `written` has more of them than what it replaces. */
+  requireNoNewMask(scope: string, written: string, replaced: () => string = () => ""): void {
+    const count = (text: string) => text.split(MARK.toString()).length - 1;
+    if (count(written) === 0 || !this.#shownTo(scope).exists() || count(written) <= count(replaced())) return;
+    throw new Problem(
+      `${MARK} stands for a value that you can't see, and writing it would replace that value. Nothing was changed.`,
+      "Edit only the text around it, or copy the file with a command. For the word itself, have a command join its parts.",
+    );
+  }
+
+  /** The journal keeps this beside the files that the scope has seen, under a name that no file has. */
+  #shownTo(scope: string) {
+    return sightingOf(this.#journal, scope, MARK.toString());
+  }
+
+  async #valuesAround({ view, policy, folder }: Omit<Surroundings, "lookAgain">, line: string | undefined) {
+    const sources = view.sources ?? NO_SOURCES;
+    return [...this.#values.inFiles(sources), ...(await this.#values.inHistory(sources, policy, folder, line))];
+  }
+}

@@ -1,0 +1,77 @@
+import { describe, expect, test } from "vitest";
+import { startProject } from "../support/project.ts";
+import { canSandbox, startSandboxed } from "../support/sandboxed-machine.ts";
+import { start } from "../support/scripts.ts";
+import { calls } from "../support/test-world.ts";
+
+const SHOP = `git init -q shop; cd shop; git config user.name a; git config user.email a@example.com
+  echo engine-strict=true > .npmrc; echo STRIPE_KEY=DECOY-old-1 > .env.production; echo A=1 > .env.example
+  git add -A; git commit -qm first; printf 'STRIPE_KEY=DECOY-new-2\\nDB_PASSWORD=DECOY\\n' > .env.production
+  printf -- '-----BEGIN KEY-----\\nDECOYMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\\n' > tls.key; touch -d yesterday .env.production
+  git add -A; git commit -qm second
+  git rm -q tls.key; git commit -qm third; git remote add origin https://me:DECOY-token-3@example.invalid/shop.git`;
+const HISTORY = `git log -p --all; git show HEAD~2:.env.production HEAD:.env.production HEAD~:tls.key
+  git grep -a . HEAD~; git blame HEAD -- .env.production; git archive HEAD~ | tar -xO`;
+
+describe.runIf(canSandbox)("credentials in a workspace", () => {
+  test("no everyday command shows those in files, in git's settings or in history, under a released policy", async () => {
+    const { brain, machine, outside, file } = await startSandboxed({
+      setUp: `${SHOP}; mkdir -p app/.aws; cd app; echo //r.example.com/:_authToken=DECOY > .npmrc
+        echo machine a login b password DECOY > .netrc; echo export STRIPE=DECOY-4 > .envrc; echo DECOY > .aws/credentials`,
+    });
+    outside(
+      `printf 'workspaces = ["%s"]\\nhidden = [".env", ".env.*", "!.env.example"]' "$PWD" > '${machine.home}/policy.toml'`,
+    );
+    const ran = await brain.run(`cd shop; git remote -v; git config -l; grep -r . --exclude-dir=objects; ${HISTORY}`);
+    expect(ran.text).not.toContain("DECOY");
+    for (const seen of [
+      "https://me:[masked]@example.invalid",
+      ".npmrc:engine-strict=true",
+      "STRIPE_KEY=[masked]",
+      "+A=1",
+    ])
+      expect(ran.text).toContain(seen);
+    expect(ran.reason).toMatch(/secret import`. Never ask for the value/);
+    expect((await file("read", { path: "shop/.git/config" })).text).toContain("me:[masked]@");
+    expect(await file("read", { path: "shop/.git/config", wholeUpTo: 9999 })).toMatchObject({
+      state: "DENIED",
+      text: "",
+    });
+    expect(await file("read", { path: "shop/app/.npmrc" })).toMatchObject({ state: "DENIED" });
+    expect(await brain.run("cd shop; git add -A && git status --short")).toMatchObject({ exitCode: 0, text: "" });
+
+    outside("echo _authToken=DECOY-5 >> shop/.npmrc");
+    expect(await brain.run("cat shop/.npmrc")).toMatchObject({ exitCode: 1 });
+  });
+
+  test("a file that the owner saves or makes while a job runs stays out of its output, and is covered again", async () => {
+    const { brain, outside } = await startSandboxed({ setUp: "echo KEY=first > .env; mkdir api" });
+    const job =
+      brain.start(`echo up; until [ -e done ]; do cat .env api/.env.local 2>/dev/null; done; cat .env api/.env*
+      while cat .env >/dev/null; do sleep 0.05; done`);
+    await brain.fetch(job, { waitMs: 60_000 });
+    outside("echo KEY=DECOY-1 > new; mv new .env; echo TOKEN=DECOY-2 > new; mv new api/.env.local; touch done");
+    const { text } = await brain.ended(job);
+    expect(text).not.toContain("DECOY");
+    expect(text).toMatch(/\[masked][\s\S]*Permission denied/);
+  });
+
+  test("a clone's history shows none, and a Worker can't write a mask over a value", async () => {
+    const { run, sh } = await startProject(`${SHOP}; echo 'password: DECOY-new-2' > app.yml`);
+    const task = await run(
+      { folder: "shop" },
+      start(`git remote -v; ${HISTORY}`),
+      calls(["read", { path: "app.yml" }]),
+      calls(["write", { path: "app.yml", content: "password: [masked]\nport: 1\n" }]),
+      start("echo 'password: [masked]' > app.yml"),
+      calls(["edit", { path: "app.yml", old: "password:", new: "port: 1\npassword:" }]),
+    );
+    const news = task.news();
+    expect(news[0]).toMatch(/\.env\.production.*secret import`. Never ask/);
+    expect(news[2]).toContain("password: [masked]");
+    for (const refused of [news[3], news[4]]) expect(refused).toContain("writing it would replace that value");
+    expect(task.requests().at(-1).transcript).not.toContain("DECOY");
+    await task.cli("accept");
+    expect(sh("cat shop/app.yml")).toBe("port: 1\npassword: DECOY-new-2\n");
+  });
+});
