@@ -1,5 +1,5 @@
-import { existsSync } from "node:fs";
-import { type Name, parentOf, pathOf } from "./file-names.ts";
+import { existsSync, readdirSync } from "node:fs";
+import { type Name, parentOf, pathOf, statOf } from "./file-names.ts";
 
 const CACHE_NAMES = new Set([
   ...["node_modules", "bower_components", ".pnpm-store", ".yarn", ".npm", ".next", ".nuxt", ".svelte-kit", ".turbo"],
@@ -7,9 +7,9 @@ const CACHE_NAMES = new Set([
   ...["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".coverage"],
   ...[".venv", ".DS_Store"],
 ]);
-const CACHE_ENDINGS = /\.(pyc|pyo|tsbuildinfo|egg-info|class|o)$/;
-/** A folder that holds one of these is a cache, or a Python environment. */
-const MARKS = ["CACHEDIR.TAG", "pyvenv.cfg"];
+/** Only a file with such an ending is a cache. A folder may well be called `history.class`. */
+const COMPILED_FILE = /\.(pyc|pyo|tsbuildinfo|class|o)$/;
+const ENVIRONMENT_PART = /^(pyvenv\.cfg|CACHEDIR\.TAG|\..*|bin|scripts|lib(64)?|include|share|etc|man)$/i;
 /** Folders that a build tool owns, each with the file beside it that shows the tool. */
 const BUILD_FOLDERS: [string, string[]][] = [
   ["target", ["pom.xml", "Cargo.toml"]],
@@ -21,10 +21,22 @@ const BUILD_FOLDERS: [string, string[]][] = [
 export function isCache(top: string, name: Name): boolean {
   const last = name.slice(name.lastIndexOf("/") + 1);
   const has = (folder: Name, file: string) => existsSync(pathOf(top, folder ? `${folder}/${file}` : file));
+  // `python -m venv .` makes an environment of a project's own folder.
+  if (last !== ".venv" && has(name, "pyvenv.cfg")) return holdsOnlyEnvironment(pathOf(top, name));
   return (
     CACHE_NAMES.has(last) ||
-    CACHE_ENDINGS.test(last) ||
-    MARKS.some((mark) => has(name, mark)) ||
+    last.endsWith(".egg-info") ||
+    (COMPILED_FILE.test(last) && !statOf(top, name)?.isDirectory()) ||
+    has(name, "CACHEDIR.TAG") ||
     BUILD_FOLDERS.some(([folder, marks]) => folder === last && marks.some((mark) => has(parentOf(name), mark)))
   );
+}
+
+function holdsOnlyEnvironment(folder: string | Buffer): boolean {
+  try {
+    return readdirSync(folder).every((part) => ENVIRONMENT_PART.test(part));
+  } catch {
+    // Nothing shows that it is one.
+    return false;
+  }
 }

@@ -23,13 +23,13 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
     const { run, sh, world } = await startProject(`mkdir -p papers/{old,empty,swap}; cd papers; echo thesis > thesis.md
       printf 'b\\na\\n' > a.csv; chmod 640 thesis.md; echo DECOY > .env; echo x > old/x; chmod 750 old; ln -s a.csv link
       echo y > swap/y; echo z > $'caf\\xe9'; echo run > tool; mkdir py art.class; touch py/{pyvenv.cfg,main.py} art.class/a
-      head -c 9000000 /dev/zero > big`);
+      head -c 9000000 /dev/zero > big; mkdir locked; touch locked/a; chmod u-w locked`);
     const before = sh(EVERYTHING, "papers");
     const task = await run(
       { folder: "papers" },
       start(`rm thesis.md caf* py/main.py art.class/a; sort a.csv > a.csv; mv old new; rmdir empty; chmod 755 tool; ln -sf tool link
         rm -r swap; echo file > swap; echo 1 >> big; mkdir -p out/__pycache__ made; touch out/__pycache__/x.pyc; rm -r out
-        mkdir node_modules; touch node_modules/dep ../outside`),
+        mkdir node_modules; touch node_modules/dep ../outside; chmod u+w locked; rm -r locked`),
       calls(["write", { path: "notes/deep/new.md", content: "new\n" }]),
     );
     expect(task.news()[1]).toContain("outside is outside the task's own folder");
@@ -122,6 +122,7 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
       ...["both task owner", "built x x", "clash owner 20", "during 1 owner", "first 1 owner", "fresh owner owner"],
       ...["later 1 owner", "task 1 20"],
     ]);
+    expect(await task.cli("discard")).toMatchObject({ code: 1 });
     await task.cli("undo", "built", "both", "clash");
     expect(ends().slice(0, 3)).toEqual(["both 1 20", "clash 1 20", "during 1 owner"]);
     await task.cli("apply");
@@ -163,14 +164,14 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
     );
     const task = await begin(
       { folder: "n" },
-      start(`echo task >> after; echo task > sure; chmod +x sure; ${untilFile("../go")}
+      start(`mkdir made; echo task >> after; echo task > sure; chmod +x sure; ${untilFile("../go")}
         echo task > before; sh -c 'echo task > script; echo first > reset'; rm removed fresh`),
     );
     const copied = (text) =>
       Number(sh(`grep -rlx ${text} '${laptop.home}'/folders/*/.checkpoint/in-place/versions | wc -l`));
     await until(() => sh("cat n/sure") === "task\n" && copied("task") >= 2);
-    sh("for f in after before script removed reset fresh; do echo mine >> $f; done", "n");
-    await until(() => copied("mine") === 6);
+    sh("for f in after before script removed reset fresh made/mine; do echo mine >> $f; done", "n");
+    await until(() => copied("mine") === 7);
     sh("touch go");
     await task.ended();
 
@@ -179,7 +180,7 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
     expect(copies.map(([, , name]) => name)).toEqual(["after", "before", "fresh", "removed", "reset", "script"]);
     for (const [, folder] of copies) expect(sh(`cat '${folder}'/*`)).toContain("mine\n");
     expect((await task.cli("undo")).stdout).toMatch(/left as they are:\n {2}after\n/);
-    expect(sh("cat after sure", "n")).toBe("first\ntask\nmine\nfirst\n");
+    expect(sh("cat after sure made/mine", "n")).toBe("first\ntask\nmine\nfirst\nmine\n");
   });
 
   test("what is too large for the checkpoint is read-only, until it narrows its folder or the owner says yes", async () => {

@@ -31,7 +31,7 @@ export function attribute(top: string, differences: Difference[], running: Runni
 }
 
 function testFor(command: RunningCommand, top: string, made: Set<Name>): (difference: Difference) => boolean {
-  const [writes, removes] = [targetTest(command.writes), targetTest(command.removes)];
+  const [writes, removes, fills] = [targetTest(command.writes), targetTest(command.removes), targetTest(command.fills)];
   const isPrompt = (changedAt: number) => changedAt <= command.startedAt + PROMPT_MS;
   return ({ name, stats, known }) => {
     const above = foldersAbove(name);
@@ -41,7 +41,7 @@ function testFor(command: RunningCommand, top: string, made: Set<Name>): (differ
       return command.sweeps && folder !== undefined && isPrompt(folder.ctimeMs);
     }
     if (made.has(name) && writes(name) && command.writes.includes(name)) return true;
-    const isInNewFolder = above.some((folder) => made.has(folder) && writes(folder));
+    const isInNewFolder = above.some((folder) => made.has(folder) && (stats.isDirectory() ? writes : fills)(folder));
     return isPrompt(stats.ctimeMs) && (writes(name) || isInNewFolder || (command.resets && known.mode !== 0));
   };
 }

@@ -2,11 +2,11 @@
 import { accessSync, constants, mkdirSync, rmSync } from "node:fs";
 import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
 import { type Area, areaOf, type InPlaceBounds, MAX_LARGE_AREAS, writeBounds } from "../../policy/in-place-bounds.ts";
+import { isCache } from "../caches.ts";
 import { copyEntry } from "../copy.ts";
 import { asText, type Name, nameOf, parentOf, pathOf, statOf } from "../file-names.ts";
 import type { IsHidden } from "../hidden.ts";
 import { addToHistory, type FileRecord, inPlaceFiles, readHistory, stampOf } from "./history.ts";
-import { isOnlyCache } from "./only-cache.ts";
 import { childOf, type Entry, entriesIn, lastPartOf, treeOf } from "./walk.ts";
 
 interface Size {
@@ -105,7 +105,7 @@ function measure({ bounds, isHidden, tracked }: Source, first: Entry, room: Size
     else if (isGit || isHidden(name, isFolder)) part.entries.push({ ...entry, kind: "private" });
     else if (!isReadable(top, entry)) part.closed.push([name, "large"]);
     else if (isFolder && !gitFolder && statOf(top, childOf(name, ".git"))) part.closed.push([name, "checkout"]);
-    else if (!tracked.has(name) && isOnlyCache(top, name)) part.entries.push({ ...entry, kind: "cache" });
+    else if (!tracked.has(name) && isCache(top, name)) part.entries.push({ ...entry, kind: "cache" });
     else {
       part.entries.push(entry);
       part.files++;

@@ -21,6 +21,8 @@ export interface Targets {
   /** Names relative to the top of the owner's folder. They may hold the wildcards * and ?. */
   writes: Name[];
   removes: Name[];
+  /** Those of `writes` that it may make as a folder with files in it, as `cp -r` does. */
+  fills: Name[];
   /** It removes files that it doesn't name, as `git clean` does. */
   sweeps: boolean;
   /** It has git overwrite files that it doesn't name, as `git reset --hard` does, and runs nothing slow. */
@@ -28,7 +30,7 @@ export interface Targets {
 }
 
 export function targetsOf(line: string, cwd: string, top: string): Targets {
-  const targets: Targets = { writes: [], removes: [], sweeps: false, resets: false };
+  const targets: Targets = { writes: [], removes: [], fills: [], sweeps: false, resets: false };
   let isQuick = true;
   for (const command of commandsIn(line, cwd)) {
     const { program, args, folder } = callOf(command);
@@ -51,7 +53,10 @@ export function targetsOf(line: string, cwd: string, top: string): Targets {
     if (program === "git checkout") add(targets.writes, args.slice(optionsEnd + 1));
     if (REMOVERS.has(program) && !args.includes("--cached")) add(targets.removes, operands);
     if (MOVERS.has(program)) add(targets.removes, sources);
-    if (COPIERS.has(program)) add(targets.writes, [last, ...sources.map((source) => `${last}/${basename(source)}`)]);
+    const copies = COPIERS.has(program) ? [last, ...sources.map((source) => `${last}/${basename(source)}`)] : [];
+    add(targets.writes, copies);
+    if (program === "cp" && args.some((arg) => /^(-\w*[rRa]|--recursive|--archive)/.test(arg)))
+      add(targets.fills, copies);
     targets.sweeps ||= discards || removesUnnamed(program, args);
     targets.resets ||= discards;
     isQuick &&= QUICK.has(program);

@@ -2,11 +2,11 @@
 import type { Stats } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { areaOf, type InPlaceBounds } from "../../policy/in-place-bounds.ts";
+import { isCache } from "../caches.ts";
 import { hasPlainWay } from "../copy.ts";
 import type { Name } from "../file-names.ts";
 import type { IsHidden } from "../hidden.ts";
 import { type FileRecord, type History, stampOf } from "./history.ts";
-import { isOnlyCache } from "./only-cache.ts";
 import { childOf, entriesIn, entryAt, foldersAbove, lastPartOf } from "./walk.ts";
 
 /** New files are not noticed once the history has this many. */
@@ -67,5 +67,5 @@ export function differencesAt(file: Name, bounds: InPlaceBounds, { files }: Hist
 
 function newRecord(top: string, name: Name, stats: Stats, isHidden: IsHidden): FileRecord {
   const isPrivate = lastPartOf(name) === ".git" || isHidden(name, stats.isDirectory());
-  return { saved: 0, mode: 0, stamp: "", kind: isPrivate ? "private" : isOnlyCache(top, name) ? "cache" : undefined };
+  return { saved: 0, mode: 0, stamp: "", kind: isPrivate ? "private" : isCache(top, name) ? "cache" : undefined };
 }

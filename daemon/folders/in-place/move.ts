@@ -33,6 +33,8 @@ interface Move extends Record<Side, string> {
   to: Side;
   /** The implied changes of folders, by name. */
   folders: Map<Name, Change>;
+  /** The modes of folders that it has made or opened. They are set last, because a folder may be read-only. */
+  modes: Map<Name, number>;
 }
 
 export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own: string): Promise<InPlaceMoved> {
@@ -65,6 +67,7 @@ export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own
     from,
     to,
     folders: new Map(sealed.folders.map((folder) => [folder.name, folder])),
+    modes: new Map<Name, number>(),
   };
   const [moved, conflicting, failed]: [string[], string[], string[]] = [[], [], []];
   // Removals come early, because a folder may take a file's place, or the other way round.
@@ -79,6 +82,7 @@ export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own
       failed.push(`${asText(change.name)} (${codeOf(error) ?? messageOf(error)})`);
     }
   }
+  for (const [name, mode] of move.modes) if (statOf(top, name)?.isDirectory()) chmodSync(pathOf(top, name), mode);
   record();
 
   const unsure = due.filter((change) => change.isUnsure && undo && !chosen.has(change)).map(({ name }) => asText(name));
@@ -88,7 +92,8 @@ export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own
   });
   return create(InPlaceMovedSchema, {
     ...{ moved: files(moved), unsure: files(unsure), conflicting: files(conflicting), failed: files(failed) },
-    filesIn: changes.filter(({ state, isUnsure }) => state !== "out" && !isUnsure).length,
+    // While the checkpoint has the only earlier version of a file, the changes must not count as undone.
+    filesIn: changes.filter(({ state, isUnsure, before }) => state !== "out" && (!isUnsure || before)).length,
     filesOut: changes.filter(({ state }) => state !== "in").length,
   });
 }
@@ -99,6 +104,7 @@ async function moveOne(change: Change, move: Move, insists: boolean): Promise<bo
   const { top, from, to } = move;
   if (kind === "history") return moveHistory(move);
   if (!hasPlainWay(top, name)) return !change[to];
+  for (const folder of foldersAbove(name)) openIfReadOnly(folder, move);
   rmSync(pathOf(top, childOf(parentOf(name), DRAFT)), { recursive: true, force: true });
   if (kind !== "file") return kind === "folder" ? moveFolder(change, move) : moveCache(change, move);
 
@@ -201,12 +207,20 @@ function moveHistory({ own, to }: Move): boolean {
   return true;
 }
 
-function makeFoldersAbove(name: Name, { top, to, folders }: Move): void {
+function openIfReadOnly(folder: Name, { top, modes }: Move): void {
+  const stats = statOf(top, folder);
+  if (!stats?.isDirectory() || stats.mode & 0o200 || stats.uid !== process.getuid?.()) return;
+  modes.set(folder, stats.mode & 0o7777);
+  chmodSync(pathOf(top, folder), stats.mode | 0o200);
+}
+
+function makeFoldersAbove(name: Name, { top, to, folders, modes }: Move): void {
   for (const folder of foldersAbove(name).filter((folder) => !statOf(top, folder))) {
     mkdirSync(pathOf(top, folder));
     const mode = folders.get(folder)?.[to];
-    // Its files are yet to be put in it.
-    if (mode) chmodSync(pathOf(top, folder), (mode & 0o7777) | 0o700);
+    if (!mode) continue;
+    chmodSync(pathOf(top, folder), (mode & 0o7777) | 0o700);
+    modes.set(folder, mode & 0o7777);
   }
 }
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { targetsOf } from "../../../daemon/folders/in-place/command-targets.ts";
 
-const NOTHING = { writes: [], removes: [], sweeps: false, resets: false };
+const NOTHING = { writes: [], removes: [], fills: [], sweeps: false, resets: false };
 const ANY_FILE = { sweeps: true, resets: true };
 
 test.each([
@@ -9,6 +9,7 @@ test.each([
   ["# don't keep a -> b\nrm a#1\necho 'x' > c # > d", { removes: ["a#1"], writes: ["c"] }],
   ["(cd sub && rm a); echo x > b; cd sub; cd -; rm c", { removes: ["sub/a", "c"], writes: ["b"] }],
   ["/bin/rm src/{a,b}.ts '{c,d}'", { removes: ["src/a.ts", "src/b.ts", "{c,d}"] }],
+  ["mkdir a; cp -r b c", { writes: ["a", "c", "c/b"], fills: ["c", "c/b"] }],
   ["rm -f -- -a", { removes: ["-a"] }],
   ["perl -Mstrict count.pl data", {}],
   ["sed -i.bak -e1d a", { writes: ["a", "a.bak"] }],
