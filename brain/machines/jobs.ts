@@ -201,8 +201,10 @@ export function openJobs(db: Db) {
   return db.selectFrom("jobs").select(["id", "offeredAt"]).where("endedAt", "is", null).orderBy("createdAt", "desc");
 }
 
+/** Only on a machine that is away. On one that is online, a job waits behind another for as long as that takes. */
 export async function expireUnofferedJobs(tx: Tx): Promise<void> {
   const stale = await openJobs(tx.db)
+    .where("machineId", "in", tx.db.selectFrom("machines").select("id").where("linkId", "is", null))
     .where("offeredAt", "is", null)
     .where("createdAt", "<", tx.now - UNOFFERED_LIFE_MS)
     .execute();

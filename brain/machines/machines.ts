@@ -1,5 +1,6 @@
 import { fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import { type MachineInfo, MachineInfoSchema } from "../../common/gen/farhand/v1/link_pb.ts";
+import { MAX_REASON_LENGTH } from "../../common/limits.ts";
 import { FOLDER_VERSION } from "../../common/versions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
@@ -49,7 +50,18 @@ export async function recordInfo(tx: Tx, id: string, given: MachineInfo): Promis
   if (rest.length > MAX_INFO_LENGTH || info.length - rest.length > MAX_LISTS_LENGTH)
     throw new Rejection("invalid", "its description of the machine is too long");
   const needsUpgrade = runsFolderProgram(given) && given.folderVersion < FOLDER_VERSION ? 1 : 0;
-  await tx.db.updateTable("machines").set({ info, needsUpgrade }).where("id", "=", id).execute();
+  const policyProblem = given.policyProblem.slice(0, MAX_REASON_LENGTH) || null;
+  const before = await getMachine(tx.db, id);
+  await tx.db.updateTable("machines").set({ info, needsUpgrade, policyProblem }).where("id", "=", id).execute();
+  if (policyProblem === before.policyProblem) return;
+  if (!policyProblem)
+    await tx.db
+      .updateTable("tasks")
+      .set({ policyTold: 0 })
+      .where("machineId", "=", id)
+      .where("policyTold", "=", 1)
+      .execute();
+  announcePresence(tx, id, before.name, before.linkId !== null);
 }
 
 /** Makes this link the one that speaks for the machine. An older one finds that out and closes. */

@@ -4,9 +4,10 @@ import { initial } from "./migrations/001-initial.ts";
 import { folderProgram } from "./migrations/002-folder-program.ts";
 import { attachments } from "./migrations/003-attachments.ts";
 import { inPlace } from "./migrations/004-in-place.ts";
+import { brokenPolicy } from "./migrations/005-broken-policy.ts";
 
 /** Append only: a database records how many of these it has had. */
-const MIGRATIONS = [initial, folderProgram, attachments, inPlace];
+const MIGRATIONS = [initial, folderProgram, attachments, inPlace, brokenPolicy];
 
 const COLUMN_TYPES = {
   sqlite: { bytes: "blob", serial: "integer", passing: "" },

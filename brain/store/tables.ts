@@ -76,6 +76,8 @@ export interface Tables extends WatchdogTables {
     linkId: string | null;
     /** Its daemon lacks the folder program that this brain needs. */
     needsUpgrade: Generated<Flag>;
+    /** What is wrong with its policy file. While there is something, its jobs wait. */
+    policyProblem: string | null;
     /** When it last came online or went offline. */
     presenceAt: number;
     journalId: string | null;
@@ -303,6 +305,8 @@ export interface Tables extends WatchdogTables {
     /** Model calls since the owner last spoke to it. */
     steps: Generated<number>;
     waitAnnounced: Generated<Flag>;
+    /** The owner knows that it waits for its machine's policy to be corrected. */
+    policyTold: Generated<Flag>;
     /** It waits for the user because of an approval, and not because of a question. */
     awaitsApproval: Generated<Flag>;
     /** Turns in a row in which a job was denied, and the reply that began the last of them. */

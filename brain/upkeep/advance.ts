@@ -3,6 +3,7 @@ import { tendFolders } from "../folders/tend.ts";
 import type { Tx } from "../store/store.ts";
 import { announceWait, changeTask, finishTask, getTask, openTasks } from "../tasks/tasks.ts";
 import { awaitingOnlyThreads } from "../triggers/subscriptions.ts";
+import { announcePolicyWaits } from "./policy-wait.ts";
 
 /** A restart or a blink of the network isn't worth a notice. */
 const QUIET_OFFLINE_MS = 10_000;
@@ -17,7 +18,7 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
     .innerJoin("machines", "machines.id", "tasks.machineId")
     .innerJoin("sessions", "sessions.id", "tasks.id")
     .innerJoin("folders", "folders.taskId", "tasks.id")
-    .select(["sessions.state as sessionState", "folders.state as folderState", "needsUpgrade"])
+    .select(["sessions.state as sessionState", "folders.state as folderState", "needsUpgrade", "policyProblem"])
     .select([
       "tasks.id",
       "tasks.state",
@@ -36,8 +37,8 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
   // Those that an outage holds keep their places, or every queued task would start during it.
   const held = rows.filter(({ state, sessionState }) => state === "paused" && sessionState === "active");
   const listening = await awaitingOnlyThreads(tx.db);
-  const isAway = ({ linkId, needsUpgrade, folderState }: (typeof rows)[number]) =>
-    linkId === null || (needsUpgrade === 1 && folderState !== "ready");
+  const isAway = ({ linkId, policyProblem, needsUpgrade, folderState }: (typeof rows)[number]) =>
+    linkId === null || policyProblem !== null || (needsUpgrade === 1 && folderState !== "ready");
   const begun = [
     ...held,
     ...active.filter((row) => row.startedAt !== null && !isAway(row) && !listening.includes(row.id)),
@@ -66,4 +67,5 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
       await announceWait(tx, await getTask(tx.db, id), name);
     }
   }
+  await announcePolicyWaits(tx);
 }

@@ -42,6 +42,10 @@ export const MachineView = z.object({
   allowsUnconfined: z.boolean().describe("With no sandbox, jobs run there without asking."),
   secrets: z.array(z.object({ name: z.string(), hosts: z.array(z.string()) })),
   paused: z.boolean().describe("Its owner has paused it there. Jobs wait."),
+  policyProblem: z
+    .string()
+    .optional()
+    .describe("What is wrong with its policy. New jobs wait until that is corrected."),
   needsUpgrade: z.boolean().describe("Its daemon runs commands, but is too old for tasks."),
 });
 export type MachineView = z.infer<typeof MachineView>;

@@ -6,6 +6,7 @@ import type { Audit } from "../audit/audit.ts";
 import { auditRefusal } from "../audit/refusal.ts";
 import type { Journal } from "../jobs/journal.ts";
 import { matchesHost } from "../policy/host-rule.ts";
+import type { PolicyInForce } from "../policy/live-policy.ts";
 import type { Policy } from "../policy/policy.ts";
 import {
   type Answer,
@@ -54,7 +55,9 @@ export function settle(books: Books, approval: Approval, answer: Answer, by: Ans
 }
 
 /** Whether the policy takes the brain's word for the owner's answer. */
-export function isRelayable({ confined }: Approval, policy: Policy): boolean {
+export function isRelayable({ confined, host }: Approval, policy: PolicyInForce): boolean {
+  // A job's approval is checked again at its launch, under the corrected policy. A host's would take effect at once.
+  if (policy.problem && host !== null) return false;
   return policy.approvals === "brain" && (confined === 1 || policy.brainApprovesUnconfined);
 }
 

@@ -1,4 +1,4 @@
-import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { untilAskedToStop } from "../../common/command-line.ts";
 import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { tryLock } from "../../common/lock.ts";
@@ -13,7 +13,7 @@ import { addressesOf, HOW_TO_PAIR, requireIdentity, saveIdentity } from "../link
 import type { Machine } from "../link/machine.ts";
 import { linkNoteWriter } from "../link/note.ts";
 import { stayLinked } from "../link/stay-linked.ts";
-import { LivePolicy, noPolicy } from "../policy/live-policy.ts";
+import { LivePolicy } from "../policy/live-policy.ts";
 import { removeOtherRuntimes } from "../processes/own-program.ts";
 import { waitFor } from "../processes/wait-for.ts";
 import { startHousekeeping } from "../runner/housekeeping.ts";
@@ -83,13 +83,12 @@ async function serve(paths: StatePaths, brain: string | undefined, isService: bo
 }
 
 async function startMachine(paths: StatePaths): Promise<Machine> {
-  if (!existsSync(paths.policy)) throw noPolicy(paths.policy);
   const policy = new LivePolicy(paths.policy);
   const books = { journal: new Journal(paths.journal), audit: openAudit(paths) };
   const sandbox = await testAndRecordSandbox(paths);
   const facts = () => sandboxFacts(sandbox, policy.current(), paths.home);
   const { sandboxProblem, sandboxNotice } = facts();
-  log[sandboxProblem ? "warn" : "info"](sandboxNotice);
+  if (!policy.current().problem) log[sandboxProblem ? "warn" : "info"](sandboxNotice);
 
   const runner = new Runner(books, policy, paths, sandbox);
   startHousekeeping(books.journal, paths.spool, runner);

@@ -26,7 +26,7 @@ export function sandboxFacts(tested: SandboxStatus, policy: Policy, home: string
     }
   } catch (error) {
     const problem = messageOf(error);
-    return { sandbox: tested.kind, sandboxProblem: problem, sandboxNotice: `Every job is refused. ${problem}` };
+    return { sandbox: tested.kind, sandboxProblem: problem, sandboxNotice: `New jobs wait. ${problem}` };
   }
   if (tested.kind === "none") return unconfined(tested.problem);
   const sandboxNotice = `Jobs run in a ${tested.kind} sandbox, with the profile "${profile}".`;

@@ -1,5 +1,6 @@
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import type { Audit } from "../audit/audit.ts";
@@ -8,7 +9,7 @@ import { listeningPorts } from "../net/listening-ports.ts";
 import type { Origin } from "../net/target.ts";
 import { formatTarget, type Target } from "../net/target.ts";
 import { type HostRule, matchesHost } from "../policy/host-rule.ts";
-import type { Policy } from "../policy/policy.ts";
+import type { PolicyInForce } from "../policy/live-policy.ts";
 import { type JobSecret, ruleFor } from "../secrets/job-secrets.ts";
 import { scrubbedSpellings } from "../secrets/scrubber.ts";
 import { howToAllow, notPublic } from "./dialer.ts";
@@ -17,6 +18,7 @@ import { Refusal } from "./refusal.ts";
 import { isWithinLimits, type RequestHead } from "./request-limits.ts";
 import { Standing, standingOf } from "./standing.ts";
 
+const BROKEN_POLICY_POLL_MS = 250;
 const MAX_REFUSALS_KEPT = 5;
 const MAX_HOSTS_REMEMBERED = 1000;
 const MAX_AUDITED_PATH_LENGTH = 500;
@@ -32,7 +34,7 @@ export interface Admission {
 
 /** The machine's say in what jobs may reach. */
 export interface Authorities {
-  policy(): Policy;
+  policy(): PolicyInForce;
   askHost(
     question: { jobId: string; scope: string; host: string; port: number },
     asking: { signal: AbortSignal },
@@ -95,6 +97,8 @@ export class AdmittedJob {
     const inScope = loopback && this.secretsFor(target).length === 0 && (await this.#job.dialScope?.(target.port));
     if (inScope) return { inScope };
 
+    // The edit that broke the policy may have been meant to take this host, or a secret for it, away.
+    while (this.#machine.policy().problem) await sleep(BROKEN_POLICY_POLL_MS, undefined, { signal: lease.signal });
     const standingNow = () => standingOf(this.#machine.policy(), target);
     let standing = standingNow();
     if (standing !== Standing.NAMED && (loopback || (isIP(target.host) && !this.#machine.isPublic(target.host)))) {

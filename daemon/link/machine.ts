@@ -1,4 +1,5 @@
 import { hostname } from "node:os";
+import { MAX_REASON_LENGTH } from "../../common/limits.ts";
 import { FOLDER_VERSION } from "../../common/versions.ts";
 import { type Books, isRelayable } from "../approvals/answers.ts";
 import { openApprovals } from "../approvals/records.ts";
@@ -18,7 +19,7 @@ export interface Machine extends Books {
 }
 
 export function infoOf({ policy, journal, sandboxInForce }: Machine) {
-  const { workspaces, secrets, allowUnconfined, mcpServers } = policy.current();
+  const { workspaces, secrets, allowUnconfined, mcpServers, problem } = policy.current();
   return {
     platform: process.platform,
     arch: process.arch,
@@ -30,6 +31,7 @@ export function infoOf({ policy, journal, sandboxInForce }: Machine) {
     mcpServers,
     folderVersion: FOLDER_VERSION,
     paused: journal.isPaused,
+    policyProblem: problem?.slice(0, MAX_REASON_LENGTH) ?? "",
   };
 }
 

@@ -7,49 +7,61 @@ import { messageOf, Problem } from "../../common/problem.ts";
 import { readTomlFile } from "../../common/toml-file.ts";
 import { statePaths } from "../jobs/state-folder.ts";
 import { type Policy, parsePolicy } from "./policy.ts";
+import { loadProfile } from "./profile.ts";
 
 const POLL_MS = 2000;
 
-/** The policy in force: the last good content of the file. */
+/**
+ * With a `problem`, the file or its profile is broken or missing, and nothing new may be granted. The settings are then
+ * the last good ones. They serve only to describe the machine, and for what running jobs already have.
+ */
+export type PolicyInForce = Policy & { problem?: string | undefined };
+
+/** Follows the policy file as it is edited. */
 export class LivePolicy extends EventEmitter<{ change: [] }> {
   readonly #path: string;
-  #stamp: string;
-  #policy: Policy;
+  /** Identifies the version of the file that was last read without a problem. */
+  #stamp: string | undefined;
+  #policy: PolicyInForce;
 
   constructor(path: string) {
     super();
     this.#path = path;
-    this.#stamp = stampOf(path);
-    try {
-      this.#policy = this.#read();
-    } catch (error) {
-      const lastGood = readLastGoodPolicy(path);
-      if (!lastGood) throw error;
-      this.#policy = lastGood;
-      complain(error);
-    }
+    this.#policy = readLastGoodPolicy(path) ?? parsePolicy({ workspaces: [] }, path);
+    this.#refresh();
     setInterval(() => this.current(), POLL_MS).unref();
   }
 
   /** Looks at the file each time, so that an edit binds the very next job. */
-  current(): Policy {
-    const stamp = stampOf(this.#path);
-    if (stamp === this.#stamp) return this.#policy;
-    this.#stamp = stamp;
-    try {
-      this.#policy = this.#read();
-      log.info("Reloaded the policy.");
-      setImmediate(() => this.emit("change"));
-    } catch (error) {
-      complain(error);
-    }
+  current(): PolicyInForce {
+    const before = this.#policy;
+    this.#refresh();
+    if (this.#policy === before) return before;
+    if (!this.#policy.problem) log.info("Reloaded the policy.");
+    setImmediate(() => this.emit("change"));
     return this.#policy;
+  }
+
+  #refresh(): void {
+    try {
+      const stamp = stampOf(this.#path);
+      if (stamp === this.#stamp) loadProfile(this.#policy.profile, dirname(this.#path));
+      else this.#policy = this.#read();
+      this.#stamp = stamp;
+    } catch (error) {
+      this.#stamp = undefined;
+      const problem = messageOf(error).replaceAll("\n", " ");
+      if (problem === this.#policy.problem) return;
+      this.#policy = { ...this.#policy, problem };
+      log.error(`${problem} New jobs wait until the policy is corrected.`);
+    }
   }
 
   #read(): Policy {
     const table = readTomlFile(this.#path);
     if (!table) throw noPolicy(this.#path);
     const policy = parsePolicy(table, this.#path);
+    loadProfile(policy.profile, dirname(this.#path));
     keepCopy(copyOf(this.#path), JSON.stringify(table));
     return policy;
   }
@@ -69,7 +81,6 @@ export function readLastGoodPolicy(path: string): Policy | undefined {
 }
 
 const copyOf = (path: string) => statePaths(dirname(path)).lastGoodPolicy;
-const complain = (error: unknown) => log.error(`${messageOf(error)} The last good policy stays in force.`);
 
 function keepCopy(copy: string, content: string): void {
   try {

@@ -143,6 +143,8 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     if (!job) return true;
     const findJob = (jobId: string) => this.#journal.find(jobId);
     const policy = this.#policy.current();
+    // The job stays in the journal, and the corrected policy decides about it.
+    if (policy.problem) return false;
     const verdict = checkJob(job, { policy, home: this.#paths.home, findJob, sandbox: this.#sandbox });
     if (verdict.kind === "refused") return this.#refuse(id, verdict.end);
     const clearance = clearJob(this.#journal, policy, id, job, verdict);

@@ -154,7 +154,7 @@ describe.skipIf(!has("bubblewrap"))("approvals, whatever the brain sends", () =>
     expect((await machine.cli("audit")).stdout).toMatch(/pause +paused\n[\s\S]*pause +resumed\n/);
   });
 
-  test("a broken policy leaves the last good one in force, across a restart, and status says so", async () => {
+  test("a broken policy holds jobs across a restart, and status says so", async () => {
     const { brain, machine, daemon } = await startLinked();
     await machine.cli("allow", "Example.com", "localhost:5432");
     expect((await machine.cli("disallow", "example.com:443")).stderr).toContain("because of the entry example.com");
@@ -164,9 +164,10 @@ describe.skipIf(!has("bubblewrap"))("approvals, whatever the brain sends", () =>
     await daemon.kill("SIGKILL");
     await startDaemon(brain, machine);
 
-    expect(await brain.run("true")).toMatchObject({ state: "EXITED" });
+    const held = brain.start("true");
     const { stdout } = await machine.cli("status");
-    expect(stdout).toMatch(/"allow_unconfined" must be true or false[\s\S]*last good policy stays in force/);
+    expect(brain.report(held).state).toBe("ACCEPTED");
+    expect(stdout).toMatch(/"allow_unconfined" must be true or false/);
     expect(stdout).toMatch(/Sandbox: +Jobs run in a bubblewrap sandbox.*\nHosts: +localhost:5432\n/);
   });
 });

@@ -20,6 +20,7 @@ function machineView(machine: Machine): MachineView {
     sandbox: sandbox || undefined,
     secrets: secrets.map(({ name, hosts }) => ({ name, hosts })),
     paused,
+    policyProblem: machine.policyProblem ?? undefined,
     needsUpgrade: machine.needsUpgrade === 1,
     allowsUnconfined,
   };

@@ -1,11 +1,13 @@
 /** Following one job from the command line, through any cut. */
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Client, patiently, Unreachable } from "../../../clients/typescript/client.ts";
 import type { JobView, MachineView, OutputLine } from "../../../common/api/views.ts";
 import { visibleText } from "../../../common/visible.ts";
 
 /** As with ssh, for every end that has no exit code of the command's own. */
 const EXIT_NO_CODE = 255;
+const POLICY_POLL_MS = 1000;
 const QUIET_WAIT_SECONDS = 20;
 
 export const say = (line: string) => console.error(`farhand: ${visibleText(line)}`);
@@ -15,6 +17,27 @@ export async function sayIfHeld(client: Client, { id, machine }: JobView, advice
   const { online, paused } = machines.find(({ name }) => name === machine) ?? { online: true };
   if (!online) say(`${machine} is offline. ${id} runs when it is back${advice}.`);
   else if (paused) say(`${machine} is paused. ${id} runs after \`farhand-daemon resume\` there${advice}.`);
+  void watchPolicy(client, id, machine, advice);
+}
+
+/** A machine may notice that its policy is broken only when it is offered the job. This never keeps the command from ending. */
+async function watchPolicy(client: Client, id: string, machine: string, advice: string): Promise<void> {
+  let told: string | undefined;
+  for (;;) {
+    await sleep(POLICY_POLL_MS, undefined, { ref: false });
+    try {
+      const { state } = await client.get<JobView>(`/v1/jobs/${id}`);
+      if (state !== "queued" && state !== "awaiting_approval") return;
+      const problem = (await client.list<MachineView>("/v1/machines")).find(
+        ({ name }) => name === machine,
+      )?.policyProblem;
+      if (problem && problem !== told)
+        say(`The policy on ${machine} is broken. ${id} runs once it is corrected${advice}.\n${problem}`);
+      told = problem;
+    } catch {
+      // Whoever follows the job's output says that the brain is away.
+    }
+  }
 }
 
 /** Resumes by offset, so nothing is missed or repeated when the brain restarts. */

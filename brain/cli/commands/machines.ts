@@ -1,17 +1,20 @@
 import type { InviteView, MachineView } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { isLoopback } from "../../../common/loopback.ts";
+import { visibleLine } from "../../../common/visible.ts";
 import { findBrain } from "../client/connect.ts";
 
 export async function machines({ json }: { json?: boolean }): Promise<void> {
-  printListing(await findBrain().list<MachineView>("/v1/machines"), {
+  const listed = await findBrain().list<MachineView>("/v1/machines");
+  printListing(listed, {
     json,
     empty: "No machine is paired. Start with `farhand machine invite`.",
     columns: {
       NAME: ({ name }) => name,
-      STATE: ({ online, since, paused, needsUpgrade }) =>
+      STATE: ({ online, since, paused, policyProblem, needsUpgrade }) =>
         (online ? "online" : `offline since ${new Date(since).toLocaleString()}`) +
         (paused ? ", paused" : "") +
+        (policyProblem ? ", broken policy" : "") +
         (needsUpgrade ? ", too old for tasks" : ""),
       SANDBOX: ({ sandbox }) => sandbox ?? "",
       SECRETS: ({ secrets }) =>
@@ -20,6 +23,10 @@ export async function machines({ json }: { json?: boolean }): Promise<void> {
       WORKSPACES: ({ workspaces }) => workspaces.join(", "),
     },
   });
+  for (const { name, policyProblem } of json ? [] : listed) {
+    if (policyProblem)
+      console.log(`\nNew jobs on ${name} wait until its policy is corrected. ${visibleLine(policyProblem)}`);
+  }
 }
 
 export async function invite(): Promise<void> {

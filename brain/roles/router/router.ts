@@ -46,7 +46,7 @@ export function routerRole(
     async facts(db, _session, now) {
       const presence = (await listMachines(db)).map(
         (machine) =>
-          `${machine.name} (${machine.linkId ? "online" : "offline"}${infoOf(machine).paused ? ", paused" : ""})`,
+          `${machine.name} (${machine.linkId ? "online" : "offline"}${infoOf(machine).paused ? ", paused" : ""}${machine.policyProblem ? ", policy broken: jobs wait" : ""})`,
       );
       const more = presence.length > MACHINES_IN_FACTS ? " and more" : "";
       const chat = await ownersChat(db);

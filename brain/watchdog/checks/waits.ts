@@ -43,6 +43,7 @@ export const absentMachines: Check = async ({ db, now, offlineHours }) => {
     .distinct()
     .where("endedAt", "is", null)
     .where("tasks.state", "=", "waiting_machine")
+    .where("linkId", "is", null)
     .where("isAhead", "=", 0)
     .where("presenceAt", "<=", longAgo)
     .where("createdAt", "<=", longAgo)

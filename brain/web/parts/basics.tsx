@@ -83,7 +83,7 @@ const TONES = {
   wait: ["waiting_user", "waiting_machine", "paused", "awaiting_approval", "open", "proposed"],
   bad: ["failed", "denied", "lost", "escalated"],
 };
-const LABELS: Record<string, string> = { waiting_user: "needs you", waiting_machine: "machine offline" };
+const LABELS: Record<string, string> = { waiting_user: "needs you", waiting_machine: "waits for machine" };
 
 export function Badge({ state, children }: Parent & { state: string }) {
   const [tone = ""] = Object.entries(TONES).find(([, states]) => states.includes(state)) ?? [];

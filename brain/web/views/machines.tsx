@@ -3,7 +3,7 @@ import type { MachineView } from "../../../common/api/views.ts";
 import { type Page, remove } from "../data/api.ts";
 import { useGet } from "../data/live.ts";
 import { Action } from "../parts/actions.tsx";
-import { Badge, Empty, Fold, Loaded, Section, Time, View } from "../parts/basics.tsx";
+import { Badge, Empty, Failure, Fold, Loaded, Section, Time, View } from "../parts/basics.tsx";
 import { ApprovalCard } from "../parts/cards.tsx";
 import { Jobs } from "../parts/jobs.tsx";
 import { PairMachine } from "../parts/setup.tsx";
@@ -49,6 +49,9 @@ function Machine({ machine, approvals }: { machine: MachineView; approvals: Appr
           Revoke
         </Action>
       </header>
+      <Failure
+        text={machine.policyProblem && `New jobs wait until the policy is corrected. ${machine.policyProblem}`}
+      />
       <dl>
         <dt>{online ? "Connected" : "Last seen"}</dt>
         <dd>{version ? <Time at={since} /> : "Never"}</dd>
