@@ -24,7 +24,7 @@ const LAYERS = {
     keeper
     folders files
     sandbox egress approvals
-    secrets audit
+    secrets audit limits
     policy
     processes jobs net`,
 };

@@ -14,7 +14,7 @@ import { withStore } from "../secrets/store.ts";
 import { serviceHealth } from "../service/health.ts";
 import { adoptEnvironment, readServiceRecord } from "../service/record.ts";
 import { runningDaemon } from "../service/running.ts";
-import { policyInForce } from "./machine-state.ts";
+import { JOBS_WAIT, policyInForce } from "./machine-state.ts";
 import { sandboxFacts } from "./sandbox-facts.ts";
 
 const MAX_CLOCK_SKEW_MS = 60_000;
@@ -42,7 +42,11 @@ export async function doctor({ json }: { json?: boolean }): Promise<void> {
     checkKeychain(paths, policy),
     checkPath(terminalPath),
   ]);
-  const policyFinding = problem ? fail(problem.message) : policy ? ok(paths.policy) : warn("Pairing writes it.");
+  const policyFinding = problem
+    ? fail(`${problem.message}\n${JOBS_WAIT}`)
+    : policy
+      ? ok(paths.policy)
+      : warn("Pairing writes it.");
   const findings = { ...brain, policy: policyFinding, sandbox, keychain, PATH, service };
 
   const items = Object.entries(findings).map(([check, finding]) => ({ check, ...finding }));

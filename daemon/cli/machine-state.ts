@@ -7,6 +7,8 @@ import { makeStateFolder, type StatePaths } from "../jobs/state-folder.ts";
 import { noPolicy, readLastGoodPolicy } from "../policy/live-policy.ts";
 import { type Policy, readPolicy } from "../policy/policy.ts";
 
+export const JOBS_WAIT = "New jobs wait until the policy is corrected.";
+
 export function openBooks(paths: StatePaths): Books {
   makeStateFolder(paths);
   return { journal: new Journal(paths.journal), audit: openAudit(paths) };

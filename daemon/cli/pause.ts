@@ -14,11 +14,12 @@ const STOP_TIMEOUT_MS = 15_000;
 export async function pause(): Promise<void> {
   const paths = statePaths();
   const { journal, audit } = openBooks(paths);
-  const { isNews, running } = journal.atomically(() => {
+  const record = () => {
     const running = journal.inState(JobState.RUNNING);
     for (const { id } of running) journal.requestStop(id, REASON);
     return { isNews: journal.setPaused(true), running };
-  });
+  };
+  const { isNews, running } = journal.despiteFullDisk(() => journal.atomically(record));
   if (isNews) audit({ kind: "pause", event: "paused" });
 
   await requireJobsStopped(paths, journal, "This machine is paused");

@@ -4,6 +4,7 @@ import { messageOf } from "../../common/problem.ts";
 import { visibleText } from "../../common/visible.ts";
 import { openApprovals } from "../approvals/records.ts";
 import { Journal } from "../jobs/journal.ts";
+import { makeRoom } from "../jobs/reserve.ts";
 import { type StatePaths, statePaths } from "../jobs/state-folder.ts";
 import { addressesOf, HOW_TO_PAIR, readIdentity } from "../link/identity.ts";
 import { formatHostRule } from "../policy/host-rule.ts";
@@ -11,7 +12,8 @@ import { type Policy, parsePolicy } from "../policy/policy.ts";
 import { type SandboxStatus, testSandbox } from "../sandbox/self-test.ts";
 import { serviceHealth } from "../service/health.ts";
 import { runningDaemon } from "../service/running.ts";
-import { policyInForce } from "./machine-state.ts";
+import { describeLimits, limitFacts } from "./limit-facts.ts";
+import { JOBS_WAIT, policyInForce } from "./machine-state.ts";
 import { sandboxFacts } from "./sandbox-facts.ts";
 
 const LABEL_WIDTH = 12;
@@ -24,6 +26,7 @@ export async function status(options: { json?: boolean }): Promise<void> {
 }
 
 async function gather(paths: StatePaths) {
+  makeRoom(paths.folder);
   const identity = readIdentity(paths.identity);
   const daemon = daemonFacts(paths);
   const { policy, problem } = policyInForce(paths);
@@ -42,6 +45,7 @@ async function gather(paths: StatePaths) {
     policyProblem: problem?.message ?? null,
     lastGoodPolicyInForce: Boolean(problem && policy),
     ...policyFacts(shown),
+    limits: limitFacts(shown, paths, daemon.pid),
     ...sandboxFacts(tested, shown, paths.home),
   };
 }
@@ -94,7 +98,9 @@ function policyFacts({ workspaces, profile, approvals, brainApprovesUnconfined, 
 
 function describe(facts: Facts): string {
   if (!facts.paired) return `This machine isn't paired with a brain.\n${HOW_TO_PAIR}`;
-  const lastGood = facts.lastGoodPolicyInForce ? "\nThe last good policy stays in force, and is shown here." : "";
+  const lastGood = facts.lastGoodPolicyInForce
+    ? " The last good policy stays in force for running jobs, and is shown here."
+    : "";
   const secrets = facts.secrets.map(
     ({ name, hosts, store, exposed }) => `${name} (${store} store${exposed ? ", exposed" : ""}) ${hosts.join(", ")}`,
   );
@@ -110,11 +116,12 @@ function describe(facts: Facts): string {
       : "none; see `farhand-daemon install`",
     Paused: facts.paused && "yes: no job starts until `farhand-daemon resume`",
     Journal: facts.journalProblem,
-    Policy: facts.policyProblem ? facts.policyProblem + lastGood : facts.policy,
+    Policy: facts.policyProblem ? `${facts.policyProblem}\n${JOBS_WAIT}${lastGood}` : facts.policy,
     Workspaces: facts.workspaces.join(", ") || "none",
     Sandbox: facts.sandboxNotice,
     Hosts: [...facts.hosts, ...facts.publicHosts].join(", ") || "none; jobs ask for each",
     Secrets: secrets.join("\n") || "none",
+    Limits: describeLimits(facts.limits),
     Approvals: approvalsLine(facts),
   };
   return Object.entries(rows)

@@ -1,8 +1,11 @@
+import { dirname } from "node:path";
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { DatabaseSyncInstance, StatementSyncInstance } from "@photostructure/sqlite";
 import { type Job, JobSchema, JobState, type Ticket } from "../../common/gen/farhand/v1/job_pb.ts";
 import { MAX_REASON_LENGTH, MAX_SUMMARY_LENGTH } from "../../common/limits.ts";
+import { messageOf } from "../../common/problem.ts";
 import { openJournalFile } from "./journal-file.ts";
+import { makeRoom, releasePiece } from "./reserve.ts";
 
 const { ACCEPTED, AWAITING_APPROVAL, RUNNING, EXITED } = JobState;
 
@@ -47,10 +50,13 @@ export const hasEnded = (record: JobRecord) => record.state >= EXITED;
  */
 export class Journal {
   readonly id: string;
+  readonly #folder: string;
   readonly #db: DatabaseSyncInstance;
   readonly #statements = new Map<string, StatementSyncInstance>();
 
   constructor(path: string) {
+    this.#folder = dirname(path);
+    makeRoom(this.#folder);
     this.#db = openJournalFile(path);
     this.id = this.sql("select id from journal").get().id;
   }
@@ -176,6 +182,7 @@ export class Journal {
 
   /** Makes several changes as one, with no other process between them. */
   atomically<Result>(work: () => Result): Result {
+    makeRoom(this.#folder);
     this.#db.exec("begin immediate");
     try {
       const result = work();
@@ -183,6 +190,22 @@ export class Journal {
       return result;
     } finally {
       if (this.#db.isTransaction) this.#db.exec("rollback");
+    }
+  }
+
+  /** Repeats a change that finds the disk full, for as long as there is room to be made. Not for inside a transaction. */
+  despiteFullDisk<Result>(change: () => Result): Result {
+    for (let hasRewound = false; ; ) {
+      try {
+        return change();
+      } catch (error) {
+        if (!messageOf(error).includes("disk is full")) throw error;
+        if (releasePiece(this.#folder)) continue;
+        if (hasRewound) throw error;
+        hasRewound = true;
+        // The write-ahead log then starts over, in the space that it already has.
+        this.#db.exec("pragma wal_checkpoint(restart)");
+      }
     }
   }
 
@@ -207,7 +230,10 @@ export class Journal {
   }
 
   #change(statement: string, ...values: Value[]): boolean {
-    return this.sql(statement).run(...values).changes === 1;
+    const change = () => this.sql(statement).run(...values).changes === 1;
+    if (this.#db.isTransaction) return change();
+    makeRoom(this.#folder);
+    return this.despiteFullDisk(change);
   }
 
   #changeUnsynced(statement: string, ...values: Value[]): void {

@@ -3,6 +3,8 @@ import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { TIMED_OUT } from "../../common/limits.ts";
 import { Problem } from "../../common/problem.ts";
 import type { JobEnd } from "../jobs/journal.ts";
+import type { DiskWatch } from "../limits/disk-watch.ts";
+import type { LimitWatch } from "../limits/limit-watch.ts";
 import type { ProcessEntry } from "../processes/process-table.ts";
 import { ProcessTree } from "../processes/process-tree.ts";
 import type { Shell } from "../processes/shell.ts";
@@ -28,6 +30,7 @@ interface Events {
 /** One command, from the building of its sandbox until its whole tree is gone. */
 export class RunningCommand {
   readonly #launch: CommandLaunch;
+  readonly #limits: LimitWatch;
   readonly #stopped: Promise<string>;
   readonly #replies = new Replies();
   #requestStop: (reason: string) => void = () => {};
@@ -38,7 +41,8 @@ export class RunningCommand {
   #inputOpen: boolean;
   #inputBytes = 0;
 
-  constructor(launch: CommandLaunch) {
+  constructor(launch: CommandLaunch, limits: LimitWatch) {
+    this.#limits = limits;
     this.#launch = launch;
     this.#inputOpen = launch.pty || launch.takesInput;
     this.#stopped = new Promise((resolve) => {
@@ -67,9 +71,11 @@ export class RunningCommand {
       (await preparing).finish({ lastOutput: "", failed: true });
       throw error;
     });
-    const end: JobEnd = shell ? await this.#watch(shell, on) : { state: JobState.STOPPED, reason: await this.#stopped };
+    const { finish, disks } = await preparing;
+    const end: JobEnd = shell
+      ? await this.#watch(shell, disks, on)
+      : { state: JobState.STOPPED, reason: await this.#stopped };
 
-    const { finish } = await preparing;
     const ofMasks = await (await filtering).filter.end();
     this.#replies.fail("The command ended before it replied.");
     const refusals = finish({ lastOutput: this.#lastOutput.toString(), failed: end.exitCode !== 0 });
@@ -110,22 +116,44 @@ export class RunningCommand {
     return `Sent ${data.length} bytes${close ? " and ended the input" : ""}.`;
   }
 
-  async #watch(shell: Shell, on: Events): Promise<JobEnd> {
+  async #watch(shell: Shell, disks: DiskWatch | undefined, on: Events): Promise<JobEnd> {
     const { grant, treeId } = this.#launch;
     const tree = new ProcessTree(treeId, shell.pid, { justStarted: true, isInit: shell.isInit });
     const timeout = setTimeout(
       () => this.stop(`${TIMED_OUT} after ${grant.timeoutSeconds} s and was stopped.`),
       grant.timeoutSeconds * 1000,
     );
+    let killing: Promise<ProcessEntry[]> | undefined;
+    let limitReason: string | undefined;
+    let isOver = false;
+    const stop = (reason: string) => {
+      // Once the tree has gone, its pids may be someone else's.
+      if (isOver) return;
+      limitReason ??= reason;
+      this.stop(reason);
+      killing ??= tree.kill();
+    };
+    const watched = { shell, tree, disks, stop };
+    this.#limits.add(watched);
     on.started(shell.pid);
 
     const outcome = await Promise.race([shell.exitCode, this.#stopped]);
     clearTimeout(timeout);
     this.#shell = undefined;
-    const end =
-      typeof outcome === "number"
-        ? { state: JobState.EXITED, exitCode: outcome, reason: await endLeftovers(tree) }
-        : { state: JobState.STOPPED, reason: outcome + survivorNote(await tree.end(STOP_GRACE_MS)) };
+    let end: JobEnd;
+    if (typeof outcome === "number") {
+      const breach = await this.#limits.lastLook(watched, outcome !== 0);
+      const leftovers = await endLeftovers(tree);
+      const reason = [breach?.reason ?? limitReason, leftovers].filter(Boolean).join(" ");
+      end = breach?.wasKilled
+        ? { state: JobState.STOPPED, reason }
+        : { state: JobState.EXITED, exitCode: outcome, reason };
+    } else {
+      // The watch goes on meanwhile, so a job that passes a limit loses the rest of its grace.
+      end = { state: JobState.STOPPED, reason: outcome + survivorNote(await (killing ?? tree.end(STOP_GRACE_MS))) };
+    }
+    isOver = true;
+    this.#limits.remove(watched);
     shell.close();
     return end;
   }

@@ -11,6 +11,7 @@ import { sightingOf } from "../files/sightings.ts";
 import type { JobEnd, Journal } from "../jobs/journal.ts";
 import { SpoolWriter } from "../jobs/spool.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
+import { LimitWatch } from "../limits/limit-watch.ts";
 import { LivePolicy } from "../policy/live-policy.ts";
 import { attachmentsOf, ownFolderOf } from "../policy/own-folder.ts";
 import { birthOf } from "../processes/process-table.ts";
@@ -42,6 +43,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
   readonly #policy: LivePolicy;
   readonly #launcher: Launcher;
   readonly #inPlace: InPlaceWatch;
+  readonly #limits: LimitWatch;
   readonly #masking: Masking;
   readonly #reviewWakefulness: () => void;
   readonly #held = new Set<string>();
@@ -60,6 +62,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.#inPlace = new InPlaceWatch(journal, paths.home, () => policy.current());
     this.#reviewWakefulness = keepAwake(() => this.#commands.size > 0 && policy.current().keepAwake);
     policy.on("change", this.#reviewWakefulness);
+    this.#limits = new LimitWatch(() => policy.current().limits);
     this.#masking = new Masking(journal, paths.folder);
     this.#launcher = new Launcher(id, {
       masking: this.#masking,
@@ -124,7 +127,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
           await this.#inPlace.before(job, grant);
           return this.#launcher.prepare(job, operation.value, grant);
         };
-        const command = new RunningCommand({ ...operation.value, grant, treeId, prepare });
+        const command = new RunningCommand({ ...operation.value, grant, treeId, prepare }, this.#limits);
         const running = this.#supervise(command, grant.jobId, output, operation.value.cue);
         return running.finally(() => this.#inPlace.after(job, grant));
       }
@@ -145,7 +148,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
         const machine = { launcher: this.#launcher, policy: this.#policy.current(), home: this.#paths.home };
         return doFolderJob(job, operation.value, grant, machine, (prepare, onOutput) => {
           const treeId = treeIdOf(this.#id, grant.jobId);
-          const command = new RunningCommand({ pty: false, takesInput: false, grant, treeId, prepare });
+          const command = new RunningCommand({ pty: false, takesInput: false, grant, treeId, prepare }, this.#limits);
           return this.#supervise(command, grant.jobId, output, "", onOutput);
         });
       }

@@ -1,11 +1,14 @@
 import { mkdirSync, readdirSync, rmSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { homedir, tmpdir } from "node:os";
+import { join, parse, resolve } from "node:path";
 import type { Command, Job } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { Problem } from "../../common/problem.ts";
 import type { Authorities } from "../egress/admitted-job.ts";
 import type { Egress } from "../egress/egress.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
+import { DiskWatch } from "../limits/disk-watch.ts";
+import { limitsOf, threadCapOf } from "../limits/limits.ts";
 import { overlaysOf } from "../policy/overlay-record.ts";
 import { attachmentsOf, borrowedFolder, type JobReach, OWN_FOLDER_VARIABLE, reachOf } from "../policy/own-folder.ts";
 import { loadProfile, type Profile } from "../policy/profile.ts";
@@ -31,6 +34,8 @@ const FOLDER_ENDING = ".sandbox";
 export interface Launch {
   start(onOutput: ShellOptions["onOutput"]): Promise<Shell>;
   filter: FilterMaker;
+  /** Undefined for one of Farhand's own programs. */
+  disks: DiskWatch | undefined;
   /** Takes a real path. */
   canRead(path: string): boolean;
   /** Must be called, started or not. Says what the sandbox and the proxy refused. */
@@ -95,7 +100,7 @@ export class Launcher {
   /** With `program`, the command is one of Farhand's own. */
   prepare(job: Job, command: Command, grant: Grant, program?: OwnProgram): Promise<Launch> {
     if (!grant.unconfined) return this.#prepareConfined(job, command, grant, program);
-    return this.#prepareUnconfined(job, command, program?.line([]) ?? command.line, grant);
+    return this.#prepareUnconfined(job, command, grant, program);
   }
 
   /** Whether the job's scope can be given overlays of folders in the one where the job starts. */
@@ -141,8 +146,13 @@ export class Launcher {
     const wayOut =
       proxyPort !== undefined || command.secrets.length > 0 ? pass.environment(proxyPort ?? 0, environment) : {};
     const env = { ...environment, ...wayOut, ...this.#marks(job, grant) };
+    const granted = [...view.rules.values()].filter(({ access }) => access === "write");
+    // What a job writes to an overlay is stored in its scope's own folder.
+    const own = reach.ownFolder ? [reach.ownFolder] : [];
+    const writable = [...granted.map(({ source, path }) => source ?? path), ...own, ...confined.writable];
     return {
-      start: (onOutput) => run({ line, cwd: grant.path, env }, onOutput),
+      start: (onOutput) => run({ line, cwd: grant.path, env, threadCap: this.#threadCap(program) }, onOutput),
+      disks: program ? undefined : new DiskWatch(writable, { line, cwd: grant.path }),
       filter,
       canRead: (path) => (ruleAt(view.rules, path)?.access ?? "hidden") !== "hidden",
       finish(outcome) {
@@ -152,7 +162,8 @@ export class Launcher {
     };
   }
 
-  async #prepareUnconfined(job: Job, command: Command, line: string, grant: Grant): Promise<Launch> {
+  async #prepareUnconfined(job: Job, command: Command, grant: Grant, program?: OwnProgram): Promise<Launch> {
+    const line = program?.line([]) ?? command.line;
     const reach = this.#reachOf(job, grant);
     // The clone's real path, because a program outside the job, such as a container engine, may be told it.
     const cwd = reach.clone ? locateInClone(grant.path, reach.clone, "").location : grant.path;
@@ -165,6 +176,14 @@ export class Launcher {
       ...this.#marks(job, grant),
       PWD: cwd,
     };
+    const anywhere = [
+      cwd,
+      ...this.#machine.policy().workspaces,
+      tmpdir(),
+      this.#machine.paths.folder,
+      homedir(),
+      parse(cwd).root,
+    ];
     let mounted: MountedClone | undefined;
     return {
       start: async (onOutput) => {
@@ -177,11 +196,12 @@ export class Launcher {
           args: [...flags, "--chdir", cwd, "--", shell.file, ...shell.args],
           cwd: "/",
         };
-        const options = { ...shell, cwd, env, onOutput, ...inClone };
+        const options = { ...shell, cwd, env, threadCap: this.#threadCap(program), onOutput, ...inClone };
         if (command.pty) return startTerminalShell(options);
         return command.takesInput ? startPipedShell(options, true) : startFromSpare(options);
       },
       filter: await this.#machine.masking.forCommand(job.scope, command, pass?.mask),
+      disks: program ? undefined : new DiskWatch(anywhere, { line, cwd }),
       canRead: () => true,
       finish() {
         pass?.close();
@@ -191,6 +211,10 @@ export class Launcher {
         return pass?.refusals() ?? [];
       },
     };
+  }
+
+  #threadCap(program: OwnProgram | undefined): number | undefined {
+    return threadCapOf(limitsOf(program ? {} : this.#machine.policy().limits));
   }
 
   #admit(egress: Egress, { scope, trust }: Job, { secrets }: Command, { jobId }: Grant, dialScope?: Confined["dial"]) {

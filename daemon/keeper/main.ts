@@ -1,12 +1,15 @@
 /** The keeper: a detached process that owns jobs, so that they outlive the daemon. Its one argument is its id. */
+
 import { rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { KeeperNoticeSchema, KeeperRequestSchema } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { tryLock } from "../../common/lock.ts";
 import { log } from "../../common/log.ts";
 import { Journal } from "../jobs/journal.ts";
+import { makeRoom } from "../jobs/reserve.ts";
 import { statePaths } from "../jobs/state-folder.ts";
 import { watchStopRequests } from "../jobs/stop-requests.ts";
+import { claimCgroups } from "../processes/cgroups.ts";
 import { Keeper } from "./keeper.ts";
 import { KEEPER_VERSION, keeperAddress, keeperFiles, keeperLock, receiveMessages, sendMessage } from "./wire.ts";
 
@@ -19,6 +22,8 @@ const paths = statePaths();
 // The log may be on a full disk, and the daemon that reads standard output may be gone.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
+claimCgroups(id);
+makeRoom(paths.folder);
 const lock = tryLock(keeperLock(paths, id));
 if (!lock.held) throw new Error(`Another process holds the lock of keeper ${id}.`);
 const journal = new Journal(paths.journal);

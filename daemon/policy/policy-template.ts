@@ -45,6 +45,14 @@ max_jobs = ${DEFAULT_MAX_JOBS}
 # A command is stopped after this long. It may ask for less.
 timeout_seconds = ${DEFAULT_TIMEOUT_SECONDS}
 
+# A command is stopped when it passes one of these limits. Left out, each follows this machine's size, and
+# \`farhand-daemon status\` shows it. The totals are for all commands together, and each thread counts as a process.
+#   max_memory_mb = 8192
+#   max_total_memory_mb = 12288
+#   max_processes = 4096
+#   max_total_processes = 8192
+#   min_free_disk_mb = 1024      # what commands must leave free on each disk that they write to
+
 # Whether to keep this machine from falling asleep while a command runs. Closing a laptop's lid still puts it to sleep.
 keep_awake = false
 

@@ -18,6 +18,9 @@ export const DEFAULT_MAX_JOBS = 16;
 export const DEFAULT_TIMEOUT_SECONDS = 24 * 60 * 60;
 export const DEFAULT_APPROVAL_TIMEOUT_SECONDS = 24 * 60 * 60;
 const MOST_JOBS = 256;
+const MOST_MEGABYTES = 2 ** 30;
+/** The most that Linux takes. */
+const MOST_PROCESSES = 2 ** 22;
 const MOST_WORKSPACES = 100;
 const MOST_HOSTS = 1000;
 const MOST_PATTERNS = 200;
@@ -43,6 +46,11 @@ export interface SecretRule {
   exposed: boolean;
 }
 
+/** One that is left out follows the machine's size. */
+export type LimitSettings = Partial<
+  Record<"memoryMb" | "totalMemoryMb" | "processes" | "totalProcesses" | "freeDiskMb", number | undefined>
+>;
+
 export interface Policy {
   /** Absolute paths. The first is the default. */
   workspaces: string[];
@@ -59,6 +67,7 @@ export interface Policy {
   approvalTimeoutSeconds: number;
   maxJobs: number;
   timeoutSeconds: number;
+  limits: LimitSettings;
   keepAwake: boolean;
   /** Has no prototype, so any name that a job gives can be looked up in it. */
   secrets: Record<string, SecretRule>;
@@ -105,6 +114,11 @@ const fileSchema = z.object({
   approval_timeout_seconds: wholeNumber(LONGEST_TIMEOUT_SECONDS),
   max_jobs: wholeNumber(MOST_JOBS),
   timeout_seconds: wholeNumber(LONGEST_TIMEOUT_SECONDS),
+  max_memory_mb: wholeNumber(MOST_MEGABYTES),
+  max_total_memory_mb: wholeNumber(MOST_MEGABYTES),
+  max_processes: wholeNumber(MOST_PROCESSES),
+  max_total_processes: wholeNumber(MOST_PROCESSES),
+  min_free_disk_mb: wholeNumber(MOST_MEGABYTES),
   keep_awake: flag,
   secrets: z.optional(z.unknown()),
   mcp: z.optional(z.unknown()),
@@ -163,6 +177,13 @@ export function parsePolicy(table: Record<string, unknown>, path: string): Polic
     approvalTimeoutSeconds: data.approval_timeout_seconds ?? DEFAULT_APPROVAL_TIMEOUT_SECONDS,
     maxJobs: data.max_jobs ?? DEFAULT_MAX_JOBS,
     timeoutSeconds: data.timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS,
+    limits: {
+      memoryMb: data.max_memory_mb,
+      totalMemoryMb: data.max_total_memory_mb,
+      processes: data.max_processes,
+      totalProcesses: data.max_total_processes,
+      freeDiskMb: data.min_free_disk_mb,
+    },
     keepAwake: data.keep_awake ?? false,
     secrets: parseSecrets(data.secrets ?? {}, path),
     mcpServers: namedTables("mcp", data.mcp ?? {}, path).map(([name, table]) => {

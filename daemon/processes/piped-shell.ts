@@ -3,6 +3,8 @@ import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
 import { type OnReadOpts, Socket, type SocketConstructorOpts } from "node:net";
 import { constants, devNull } from "node:os";
+import { boundedStart } from "./bounded-start.ts";
+import { makeCgroup, removeCgroup } from "./cgroups.ts";
 import { takePipe } from "./real-pipes.ts";
 import { drain, openTerminals, readBuffer, type Shell, type ShellOptions } from "./shell.ts";
 
@@ -11,7 +13,9 @@ const LAST_OUTPUT_MS = 200;
 
 /** Starts a shell in its own session, with standard output and standard error on one pipe. */
 export async function startPipedShell(options: ShellOptions, takesInput: boolean): Promise<Shell> {
-  const { file, args, cwd, env, onOutput } = options;
+  const { cwd, env, onOutput } = options;
+  const cgroup = makeCgroup();
+  const { file, args } = boundedStart(options, cgroup);
   const outputPipe = takePipe();
   const inputPipe = takesInput ? takePipe() : undefined;
   const output = outputPipe && readPipe(outputPipe.reader, onOutput);
@@ -32,6 +36,7 @@ export async function startPipedShell(options: ShellOptions, takesInput: boolean
   } catch (error) {
     output?.destroy();
     ownInput?.destroy();
+    removeCgroup(cgroup);
     throw error;
   } finally {
     if (outputPipe) closeSync(outputPipe.writer);
@@ -44,12 +49,14 @@ export async function startPipedShell(options: ShellOptions, takesInput: boolean
   for (const stream of [child.stdout, child.stderr]) stream?.on("data", onOutput);
   return {
     pid: child.pid ?? 0,
+    cgroup,
     exitCode: exitCodeOf(child),
     write: (data) => input?.write(data),
     endInput: () => input?.write("", () => input.destroy()),
     close() {
       if (outputPipe && !output?.destroyed) drain(outputPipe.reader, onOutput);
       for (const stream of [input, output, child.stdout, child.stderr]) stream?.destroy();
+      removeCgroup(cgroup);
     },
   };
 }

@@ -1,6 +1,8 @@
 /** The system's live processes: from /proc on Linux, from `ps` on other Unix systems. */
+
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
+import { readSystemFile } from "./system-files.ts";
 
 const PS_TIMEOUT_MS = 5000;
 const MAX_PS_BYTES = 64 * 1024 * 1024;
@@ -13,6 +15,10 @@ export interface ProcessEntry {
   /** Tells it from any other process that has had or will have its pid, across reboots too. */
   birth: string;
   name: string;
+  /** Always 1 where `ps` is asked. */
+  threads: number;
+  /** Only where `ps` is asked. */
+  residentBytes?: number;
   hasVariable(assignment: string): boolean;
 }
 
@@ -44,23 +50,17 @@ function readEntry(pid: number): ProcessEntry | undefined {
     group: Number(fields[3]),
     birth: `${bootId} ${fields[19]}`,
     name: stat.slice(stat.indexOf("(") + 1, nameEnd),
+    threads: Number(fields[17]),
     hasVariable: (assignment) => readProc(`${pid}/environ`).split("\0").includes(assignment),
   };
 }
 
-function readProc(file: string): string {
-  try {
-    return readFileSync(`/proc/${file}`, "utf8");
-  } catch {
-    // The process has gone, or is someone else's.
-    return "";
-  }
-}
+const readProc = (file: string) => readSystemFile(`/proc/${file}`);
 
 function askPs(selection: string): ProcessEntry[] {
   let table: string;
   try {
-    table = execFileSync("/bin/ps", [selection, "-Eww", "-o", "pid=,ppid=,pgid=,stat=,lstart=,command="], {
+    table = execFileSync("/bin/ps", [selection, "-Eww", "-o", "pid=,ppid=,pgid=,stat=,rss=,lstart=,command="], {
       encoding: "utf8",
       env: { LC_ALL: "C", TZ: "UTC" },
       timeout: PS_TIMEOUT_MS,
@@ -71,7 +71,7 @@ function askPs(selection: string): ProcessEntry[] {
     return [];
   }
   return table.split("\n").flatMap((line) => {
-    const [pid, parent, group, state, ...rest] = line.trim().split(/\s+/);
+    const [pid, parent, group, state, residentKb, ...rest] = line.trim().split(/\s+/);
     if (!state || state.startsWith("Z")) return [];
     const command = rest.slice(5);
     return {
@@ -80,6 +80,8 @@ function askPs(selection: string): ProcessEntry[] {
       group: Number(group),
       birth: rest.slice(0, 5).join(" "),
       name: command[0]?.split("/").at(-1) ?? "",
+      threads: 1,
+      residentBytes: Number(residentKb) * 1024,
       hasVariable: (assignment: string) => command.includes(assignment),
     };
   });

@@ -32,9 +32,10 @@ export class ProcessTree {
     this.#recentUntil = justStarted ? performance.now() + RECENT_MS : 0;
   }
 
-  members(): ProcessEntry[] {
+  /** `listed` lets several trees share one listing of the system's processes. */
+  members(listed?: ProcessEntry[]): ProcessEntry[] {
     if (process.platform === "win32") return [];
-    const table = listProcesses(performance.now() < this.#recentUntil ? this.#leader : undefined);
+    const table = listed ?? listProcesses(performance.now() < this.#recentUntil ? this.#leader : undefined);
     const others = new Set(table.filter(({ pid }) => pid !== process.pid));
     const members: ProcessEntry[] = [];
     const claim = (belongs: (entry: ProcessEntry) => boolean) => {
@@ -59,6 +60,14 @@ export class ProcessTree {
     }
   }
 
+  /** KILL at once, for a tree that does harm for as long as it runs. Returns the survivors. */
+  async kill(): Promise<ProcessEntry[]> {
+    if (process.platform === "win32") return this.end(0);
+    // One signal to a sandbox's first process, or to a group, reaches processes that fork faster than they can be listed.
+    if (this.#leader) send([{ pid: this.#isInit ? this.#leader : -this.#leader }], "SIGKILL");
+    return this.settle(KILL_WAIT_MS, "SIGKILL");
+  }
+
   /** TERM, then KILL after the grace period. Returns the processes that survived even that. */
   async end(graceMs: number): Promise<ProcessEntry[]> {
     if (process.platform === "win32") {
@@ -74,7 +83,7 @@ export class ProcessTree {
   }
 }
 
-function send(members: ProcessEntry[], signal: NodeJS.Signals): void {
+function send(members: { pid: number }[], signal: NodeJS.Signals): void {
   for (const { pid } of members) {
     try {
       process.kill(pid, signal);

@@ -1,14 +1,13 @@
 /** How a bash that was started ahead of time is told what to run: by a script on a pipe, never by arguments. */
+import { capThreads, FIRST_TO_GO } from "./bounded-start.ts";
 import type { ShellOptions } from "./shell.ts";
 
 export interface Order {
   line: string;
   cwd: string;
   env: Record<string, string>;
+  threadCap?: ShellOptions["threadCap"];
 }
-
-/** When memory runs out, the kernel then picks a job's process before the keeper or the owner's own programs. */
-const FIRST_TO_GO = "{ echo 500 >/proc/self/oom_score_adj; } 2>/dev/null";
 
 /** Acts only on a whole script, as the keeper may die in the middle of sending one. */
 export function obeyScriptOn(descriptor: number, thenClose: number[] = []): string {
@@ -27,9 +26,10 @@ export function execScript(options: ShellOptions): string {
 }
 
 /** All on one line, so that the shell's messages number the command's lines as its author would. */
-function script({ cwd, env }: Omit<Order, "line">, action: string): string {
+function script({ cwd, env, threadCap }: Omit<Order, "line">, action: string): string {
   const assignments = Object.entries(env).map(([name, value]) => quote(`${name}=${value}`));
-  const text = `unset _s; cd -- ${quote(cwd)} || exit 126; unset OLDPWD; SECONDS=0; export -- ${assignments.join(" ")}; ${action}`;
+  const bound = threadCap ? `${capThreads(threadCap)}; ` : "";
+  const text = `unset _s; ${bound}cd -- ${quote(cwd)} || exit 126; unset OLDPWD; SECONDS=0; export -- ${assignments.join(" ")}; ${action}`;
   return `${Buffer.byteLength(text)}\n${text}`;
 }
 

@@ -15,6 +15,8 @@ export interface ShellOptions {
   args: string[];
   cwd: string;
   env: Record<string, string>;
+  /** RLIMIT_NPROC, on Linux. */
+  threadCap?: number | undefined;
   /** The data is valid only during the call. */
   onOutput(data: Uint8Array): void;
 }
@@ -24,6 +26,8 @@ export interface Shell {
   pid: number;
   /** `pid` is the first process of a sandbox: no part of the command, and the end of all of it when killed. */
   isInit?: boolean;
+  /** The folder of its own cgroup, which lasts until `close`. */
+  cgroup?: string | undefined;
   /** Death by a signal is 128 plus its number. */
   exitCode: Promise<number>;
   write(data: Uint8Array): void;

@@ -1,3 +1,5 @@
+import { boundedStart } from "./bounded-start.ts";
+import { makeCgroup, removeCgroup } from "./cgroups.ts";
 import { drain, openTerminals, type Shell, type ShellOptions } from "./shell.ts";
 
 const COLUMNS = 120;
@@ -5,8 +7,11 @@ const ROWS = 40;
 const END_OF_INPUT = process.platform === "win32" ? "\x1a\r" : "\x04";
 
 /** Starts a shell on a pseudo-terminal of its own. */
-export async function startTerminalShell({ file, args, cwd, env, onOutput }: ShellOptions): Promise<Shell> {
+export async function startTerminalShell(options: ShellOptions): Promise<Shell> {
   const { spawn } = await import("node-pty");
+  const { cwd, env, onOutput } = options;
+  const cgroup = makeCgroup();
+  const { file, args } = boundedStart(options, cgroup);
   const windows = process.platform === "win32";
   const terminal = spawn(file, windows ? args.join(" ") : args, {
     cwd,
@@ -29,6 +34,7 @@ export async function startTerminalShell({ file, args, cwd, env, onOutput }: She
   let midLine = false;
   return {
     pid: terminal.pid,
+    cgroup,
     exitCode: new Promise((resolve) => {
       terminal.onExit(({ exitCode, signal }) => resolve(signal ? 128 + signal : exitCode));
     }),
@@ -44,6 +50,7 @@ export async function startTerminalShell({ file, args, cwd, env, onOutput }: She
       // A sandbox reports its command's end while the terminal is still open.
       if (entry && openTerminals.has(entry)) drain(entry.descriptor, onOutput);
       reading.dispose();
+      removeCgroup(cgroup);
     },
   };
 }

@@ -1,6 +1,8 @@
+import { dirname } from "node:path";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { Journal } from "../jobs/journal.ts";
+import { takeReserve } from "../jobs/reserve.ts";
 import { prune } from "../jobs/retention.ts";
 import { removeSpool, spooledIds } from "../jobs/spool.ts";
 import type { Runner } from "./runner.ts";
@@ -8,7 +10,7 @@ import type { Runner } from "./runner.ts";
 const AFTER_WORK_MS = 5000;
 const WHEN_IDLE_MS = 60 * 60 * 1000;
 
-/** Keeps the journal and the spool within retention: now, soon after any work, and hourly. */
+/** Keeps the journal and the spool within retention, and the journal's reserve whole: now, soon after any work, and hourly. */
 export function startHousekeeping(journal: Journal, spool: string, runner: Runner): void {
   const tidy = (unwanted: () => string[]) => {
     try {
@@ -16,6 +18,7 @@ export function startHousekeeping(journal: Journal, spool: string, runner: Runne
     } catch (error) {
       log.warn(`Can't clear away old jobs: ${messageOf(error)}.`);
     }
+    takeReserve(dirname(spool));
   };
   const pruned = () => prune(journal);
   // A crash in the middle of pruning, or a replaced journal, leaves spools that no record names.

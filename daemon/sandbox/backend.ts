@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
 import type { CloneReach } from "../policy/own-folder.ts";
 import type { Shell, ShellOptions } from "../processes/shell.ts";
+import type { Order } from "../processes/shell-order.ts";
 import type { Place, View } from "./view/view.ts";
 
 /** The ways to reach the keeper's proxy. */
@@ -44,10 +45,7 @@ export interface Confinement {
 /** A sandbox that is ready for its command. */
 export interface Cell {
   view: View;
-  run(
-    order: { line: string; cwd: string; env: Record<string, string> },
-    onOutput: ShellOptions["onOutput"],
-  ): Promise<Shell>;
+  run(order: Order, onOutput: ShellOptions["onOutput"]): Promise<Shell>;
   /** Lets go of it, whether or not a command ran. */
   discard(): void;
   /** Resolves once nothing runs in it any more, where the system can tell. */

@@ -47,6 +47,8 @@ export interface Confined {
   view: View;
   /** The view that the job would get now. */
   lookAgain(): Promise<View>;
+  /** The folders in Farhand's own that the job can write in, such as its /tmp. */
+  writable: string[];
   proxyPort: number | undefined;
   environment: Record<string, string>;
   run: Cell["run"];
@@ -127,6 +129,7 @@ export class Sandbox {
       const stopGuarding = this.#guards.watch(cell, job.ticket?.id);
       return {
         view: cell.view,
+        writable: places.filter(({ access }) => access === "write").map(({ source }) => source),
         lookAgain: () => survey(false),
         proxyPort,
         environment,

@@ -1,0 +1,75 @@
+/** How much memory and how many threads a job has. Address space that is only reserved, and cached files, don't count. */
+import { execFile } from "node:child_process";
+import { statfsSync } from "node:fs";
+import type { ProcessEntry } from "../processes/process-table.ts";
+import { numberIn, readSystemFile } from "../processes/system-files.ts";
+import { writableMounts } from "./mount-table.ts";
+import { filesOpenForWriting, unlessGone } from "./open-files.ts";
+
+const POWERSHELL_TIMEOUT_MS = 20_000;
+const MAX_TABLE_BYTES = 16 * 1024 * 1024;
+const WINDOWS_TABLE =
+  "Get-CimInstance Win32_Process | ForEach-Object { $_.ProcessId, $_.ParentProcessId, $_.PrivatePageCount, $_.ThreadCount, $_.CreationDate.Ticks -join ' ' }";
+
+export interface Usage {
+  memoryBytes: number;
+  threads: number;
+}
+
+export const sum = (numbers: number[]) => numbers.reduce((total, number) => total + number, 0);
+
+/**
+ * `init` is the first process of the job's sandbox, if it has one. Unless `exactly`, a page that several processes share
+ * counts once for each, which is far cheaper to find out.
+ */
+export function usageOf(members: ProcessEntry[], init: number | undefined, exactly: boolean): Usage {
+  const threads = sum(members.map((member) => member.threads));
+  if (process.platform !== "linux")
+    return { threads, memoryBytes: sum(members.map((each) => each.residentBytes ?? 0)) };
+  const pids = members.map(({ pid }) => pid);
+  const held = pids.map((pid) => memoryOf(pid, exactly));
+  const unnamed = filesOpenForWriting(pids).filter(({ isMemory }) => isMemory);
+  const inFiles = sum(unnamed.map(({ bytes }) => bytes)) + (init ? bytesInOwnFolders(init) : 0);
+  // Shared memory that is mapped is mostly these same files.
+  const shared = Math.max(inFiles, sum(held.map((each) => each.shared)));
+  return { threads, memoryBytes: sum(held.map((each) => each.own)) + shared };
+}
+
+function memoryOf(pid: number, exactly: boolean): { own: number; shared: number } {
+  const shares = exactly ? readSystemFile(`/proc/${pid}/smaps_rollup`) : "";
+  const hasShares = shares.includes("Pss_Anon");
+  const text = hasShares ? shares : readSystemFile(`/proc/${pid}/status`);
+  const bytes = (share: string, whole: string) => 1024 * (numberIn(text, hasShares ? share : whole) ?? 0);
+  return { own: bytes("Pss_Anon", "RssAnon") + bytes("SwapPss", "VmSwap"), shared: bytes("Pss_Shmem", "RssShmem") };
+}
+
+/** A sandbox's home folder, /var/tmp and /dev/shm are held in memory. */
+function bytesInOwnFolders(init: number): number {
+  const machines = new Set(writableMounts("self").map(({ device }) => device));
+  const own = writableMounts(init).filter(({ type, device }) => type === "tmpfs" && !machines.has(device));
+  const paths = new Map(own.toReversed().map(({ device, path }) => [device, path]));
+  const disks = [...paths.values()].flatMap((path) => unlessGone(() => statfsSync(`/proc/${init}/root${path}`)) ?? []);
+  return sum(disks.map(({ blocks, bfree, bsize }) => (blocks - bfree) * bsize));
+}
+
+/** Asks Windows for its processes, and gives the usage of any one with its descendants. */
+export async function usageOnWindows(): Promise<(leader: number) => Usage> {
+  const table = await new Promise<string>((resolve) => {
+    const options = { windowsHide: true, timeout: POWERSHELL_TIMEOUT_MS, maxBuffer: MAX_TABLE_BYTES };
+    const args = ["-NoProfile", "-NonInteractive", "-Command", WINDOWS_TABLE];
+    execFile("powershell.exe", args, options, (_error, output) => resolve(output));
+  });
+  const rows = table.split("\n").map((line) => {
+    const [pid = 0, parent = 0, memoryBytes = 0, threads = 0, born = 0] = line.trim().split(" ").map(Number);
+    return { pid, parent, memoryBytes, threads, born };
+  });
+  return (leader) => {
+    const tree = new Set(rows.filter(({ pid }) => pid === leader));
+    // A process names its parent's pid even after that has gone to a younger process.
+    for (const { pid, born } of tree) for (const row of rows) if (row.parent === pid && row.born >= born) tree.add(row);
+    return {
+      memoryBytes: sum([...tree].map((row) => row.memoryBytes)),
+      threads: sum([...tree].map((row) => row.threads)),
+    };
+  };
+}
