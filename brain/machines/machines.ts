@@ -22,6 +22,11 @@ export function findMachine(db: Db, name: string): Promise<Machine | undefined> 
   return paired(db).where("name", "=", name).executeTakeFirst();
 }
 
+export async function wasRevoked(db: Db, name: string): Promise<boolean> {
+  const revoked = db.selectFrom("machines").select("id").where("name", "=", name).where("revokedAt", "is not", null);
+  return (await revoked.executeTakeFirst()) !== undefined;
+}
+
 export async function machineNamed(db: Db, name: string): Promise<Machine> {
   const machine = await findMachine(db, name);
   if (machine) return machine;

@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { Problem } from "../../common/problem.ts";
+import { shellWord } from "../../common/shell-word.ts";
 import { loadAuthority } from "../machines/authority.ts";
-import { findMachine } from "../machines/machines.ts";
+import { findMachine, wasRevoked } from "../machines/machines.ts";
 import { createInvite } from "../machines/pairing.ts";
 import { databaseOf } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
@@ -22,7 +23,7 @@ const Status = z.object({
   sandboxNotice: z.string(),
 });
 
-/** Pairs this home's daemon unless it is paired already, and returns its name, default workspace and sandbox. */
+/** Pairs this home's daemon, unless it is paired already or was revoked. `notice` tells the owner how it stands. */
 export async function pairLocalDaemon(settings: Settings, localGrpc: string, workspace: string | undefined) {
   const store = await openStore({ ...databaseOf(settings), isGuest: true });
   return pairWith(store, localGrpc, workspace).finally(store.close);
@@ -42,14 +43,24 @@ async function pairWith(store: Store, localGrpc: string, workspace: string | und
     );
   }
   if (!before.name || !(await findMachine(store.db, before.name))) {
-    const { invite } = await store.transact((tx) => createInvite(tx, authority, { addresses: [localGrpc], url: "" }));
+    const name = before.name ?? LOCAL_NAME;
     const folder = workspace ?? before.workspaces[0] ?? process.cwd();
+    if (await wasRevoked(store.db, name)) return { isPaired: false, notice: revokedNotice(name, folder) };
+    const { invite } = await store.transact((tx) => createInvite(tx, authority, { addresses: [localGrpc], url: "" }));
     await daemonCommand("pair", invite, "--name", LOCAL_NAME, "--workspace", folder, "--replace");
   }
   if (workspace) await daemonCommand("workspace", "add", "--default", "--", workspace);
   const { name, workspaces, sandboxNotice } = await status();
-  return { name: name ?? LOCAL_NAME, workspace: workspaces[0], sandboxNotice };
+  const notice = `This computer is the machine "${name ?? LOCAL_NAME}", and works in ${workspaces[0]}.\n${sandboxNotice}`;
+  return { isPaired: true, notice };
 }
+
+const revokedNotice = (name: string, folder: string) =>
+  `The machine "${name}" was revoked, so this computer runs no jobs. To pair it again, run this in another terminal,
+and then restart \`farhand up\`:
+
+  farhand-daemon pair "$(farhand machine invite)" --name ${name} --workspace ${shellWord(folder)} --replace
+`;
 
 export function keepDaemonRunning(localGrpc: string, stop: AbortSignal): Promise<void> {
   const start = () => launch(DAEMON, ["run", "--brain", localGrpc]);

@@ -36,17 +36,14 @@ export async function up({ workspace, ...flags }: Flags & { workspace?: string }
   const running = [keepRunning({ name: "brain", first, start: () => startBrain(listening) }, stopping.signal)];
   try {
     const local = await pairLocalDaemon(settings, listening.localGrpc, workspace);
-    running.push(
-      keepDaemonRunning(listening.localGrpc, stopping.signal),
-      keepRunning({ name: "Watchdog", start: () => launch(FARHAND, ["watchdog"]) }, stopping.signal),
-    );
+    if (local.isPaired) running.push(keepDaemonRunning(listening.localGrpc, stopping.signal));
+    running.push(keepRunning({ name: "Watchdog", start: () => launch(FARHAND, ["watchdog"]) }, stopping.signal));
     const link = await connect({ ...ownEndpoint(settings), allowHttp: true }).post<LinkView>("/v1/sign-in-links");
     const linkHint = process.env.npm_lifecycle_event
       ? "\nIf `farhand` isn't on your PATH, run `npm link` in the checkout.\n"
       : "";
     console.log(`
-Farhand is up. This computer is the machine "${local.name}", and works in ${local.workspace}.
-${local.sandboxNotice}
+Farhand is up. ${local.notice}
 Open the dashboard. The link works once, and \`farhand dashboard\` makes another:
 
   ${link.url}
