@@ -34,7 +34,7 @@ const probe = (summary: string) => ({ get: { summary, security: [], responses: {
 export function openApiDocument(routes: Route[]): object {
   const failure = { $ref: "#/components/responses/Error" };
   const paths: Record<string, Record<string, object>> = {
-    "/healthz": probe("Whether the brain is ready."),
+    "/healthz": probe("Whether the brain is ready and can write."),
     "/readyz": probe("The same as /healthz."),
     "/livez": probe("Whether the brain's process answers, with or without its database."),
     "/metrics": { get: { summary: "Prometheus metrics.", responses: { 200: { description: "In its text format." } } } },

@@ -8,6 +8,7 @@ import { type Context, Hono } from "hono";
 import { TUNNEL_PATH } from "../../common/tunnel.ts";
 import { checked, parseJson } from "../store/checked.ts";
 import { once } from "../store/idempotency.ts";
+import { Outage } from "../store/outage.ts";
 import { Rejection } from "../store/rejection.ts";
 import { requireOwnHost, requireOwnPage, SIGN_IN_PATH, SignIn, signIn } from "./auth/browsers.ts";
 import { authenticate, type Caller, onRevoked } from "./auth/tokens.ts";
@@ -116,11 +117,10 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     return Response.json({}, { headers: { "set-cookie": cookie } });
   });
   app.get("/livez", (http) => http.json({ ok: true }));
-  app.on("GET", ["/healthz", "/readyz"], (http) =>
-    context.isReady()
-      ? http.json({ ok: true })
-      : http.json({ error: { code: "unavailable", message: "The brain isn't ready." } }, 503),
-  );
+  app.on("GET", ["/healthz", "/readyz"], async (http) => {
+    const message = (await store.trouble()) ?? (context.isReady() ? undefined : "The brain isn't ready.");
+    return message ? http.json({ error: { code: "unavailable", message } }, 503) : http.json({ ok: true });
+  });
   app.post(pattern(HOOK_PATH), async ({ req, env: { incoming, outgoing } }) => {
     await takeHook(context.sources, req.param("name") ?? "", incoming);
     outgoing.writeHead(202, { "content-type": "application/json" }).end("{}");
@@ -134,6 +134,12 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
       onRevoked(context.store, caller, () => outgoing.destroy()),
     );
     http.set("caller", caller);
+    await next();
+  });
+  // The last of the room might hold a message, but not the work that it asks for. Stops are still tried.
+  app.post("/v1/messages", async (_http, next) => {
+    const trouble = await store.trouble();
+    if (trouble) throw new Outage(trouble);
     await next();
   });
   app.get("/metrics", metrics.scrape);

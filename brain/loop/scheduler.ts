@@ -32,7 +32,8 @@ export async function runSteps(
       isDue = await step(store, await roleOf(store.db, session), session.id, halt.signal);
   } catch (error) {
     log.error("Can't record a step", { session: session.id, cause: messageOf(error) });
-    await sleepUnless(halt.signal, UNRECORDED_FAILURE_WAIT_MS);
+    do await sleepUnless(halt.signal, UNRECORDED_FAILURE_WAIT_MS);
+    while (!halt.signal.aborted && (await store.trouble()));
   }
   unlisten();
   for (const signal of ends) signal.removeEventListener("abort", abort);

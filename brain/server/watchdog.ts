@@ -46,6 +46,7 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
     ...{ rights: values["watchdog.rights"], intervalSeconds, hasModel: () => scheduler !== undefined, sendAlert },
     ...{ home, stateFile: brainFiles(home).watchdogState, now: Date.now },
     brainTrouble: () => brainTrouble(() => ownEndpoint(settings), patienceMs),
+    writeTrouble: () => brainTrouble(() => ownEndpoint(settings), patienceMs, "/healthz"),
     store: openOnce,
   });
 

@@ -1,6 +1,7 @@
-import { closeSync, openSync, rmSync } from "node:fs";
+import { closeSync, openSync, realpathSync, rmSync, statSync } from "node:fs";
 import { DatabaseSync } from "@photostructure/sqlite";
 import { type Dialect, SqliteDialect, SqliteQueryCompiler, type SqliteStatement } from "kysely";
+import { Outage } from "./outage.ts";
 import { spellingCompiler } from "./spelling.ts";
 
 const BUSY_TIMEOUT_MS = 5000;
@@ -8,11 +9,17 @@ const BUSY_TIMEOUT_MS = 5000;
 const GUEST_BUSY_TIMEOUT_MS = 2000;
 const MAX_CACHED_STATEMENTS = 500;
 
+const FILE_LOST =
+  "The database's file was moved, deleted or replaced. Put it back, or stop the brain and use `farhand restore`.";
+
 type Value = string | number | null | Uint8Array;
 
 class Sqlite extends SqliteDialect {
   override createQueryCompiler = () => spellingCompiler(SqliteQueryCompiler);
 }
+
+const identityOf = (path: string) =>
+  [path, `${path}-wal`].map((file) => statSync(file, { bigint: true, throwIfNoEntry: false })?.ino).join();
 
 /** Kysely lends its one SQLite connection to one transaction at a time. */
 export function sqliteDialect(path: string, isGuest = false): Dialect {
@@ -21,6 +28,10 @@ export function sqliteDialect(path: string, isGuest = false): Dialect {
   const database = new DatabaseSync(path, { timeout: isGuest ? GUEST_BUSY_TIMEOUT_MS : BUSY_TIMEOUT_MS });
   database.exec("pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on");
   const statements = new Map<string, SqliteStatement>();
+  // The first read makes the write-ahead log.
+  database.exec("pragma schema_version");
+  const file = realpathSync(path);
+  const opened = identityOf(file);
 
   function prepare(sql: string): SqliteStatement {
     // A deferred transaction that reads and then writes fails, not waits, if another process wrote in between.
@@ -41,6 +52,8 @@ export function sqliteDialect(path: string, isGuest = false): Dialect {
         database.close();
       },
       prepare(sql) {
+        // SQLite would go on writing to a file that was deleted or replaced, and all of that would be lost at a restart.
+        if (sql === "begin" && identityOf(file) !== opened) throw new Outage(FILE_LOST);
         // A pragma acts when it is prepared.
         if (sql.startsWith("pragma")) return prepare(sql);
         // On a full disk SQLite rolls back by itself, and the error of a second rollback would hide that cause.

@@ -2,9 +2,11 @@ import { Kysely, sql, type Transaction } from "kysely";
 import type { FeedItem } from "../../common/api/feed-views.ts";
 import { log } from "../../common/log.ts";
 import { appendToFeed } from "./feed.ts";
+import { type Health, watchHealth } from "./health.ts";
 import { createHints, type Hint, type Hints } from "./hints.ts";
 import { migrate, requireSameSchema } from "./migrate.ts";
-import { isOutage } from "./outage.ts";
+import { outageOf } from "./outage.ts";
+import { failureLog, undoneOnFailure } from "./savepoint.ts";
 import { camelCaseRows } from "./spelling.ts";
 import { sqliteDialect } from "./sqlite.ts";
 import type { Tables } from "./tables.ts";
@@ -18,6 +20,11 @@ export interface Tx {
   hint(hint: Hint): void;
   /** Adds to the live feed, as part of the transaction. */
   publish(item: FeedItem): void;
+  /**
+   * For one of many items that share the transaction. If `work` throws, its changes alone are undone, the cause is logged
+   * as "Can't `what`", and the result is false. An outage still fails the whole transaction.
+   */
+  attempt(what: string, work: () => Promise<unknown>): Promise<boolean>;
 }
 
 export interface Store {
@@ -32,6 +39,7 @@ export interface Store {
   /** Returns the function that stops listening. */
   listen(hint: Hint, listener: () => void): () => void;
   hints: Hints;
+  trouble: Health["trouble"];
   close(): Promise<void>;
 }
 
@@ -54,6 +62,8 @@ export async function openStore(location: Location, now: () => number = Date.now
   }
   const hints = createHints(db, location.engine === "postgres" ? "notifications" : location.isGuest ? "rows" : "none");
 
+  const logOnce = failureLog();
+
   type Work<T> = (transaction: Transaction<Tables>) => Promise<T>;
   const synced = <T>(work: Work<T>) => db.transaction().execute(work);
   const unsynced = <T>(work: Work<T>) =>
@@ -69,7 +79,7 @@ export async function openStore(location: Location, now: () => number = Date.now
             .finally(() => sql`pragma synchronous = full`.execute(connection));
         });
 
-  return {
+  const store: Store = {
     db,
     now,
     async transact(work, how) {
@@ -81,6 +91,16 @@ export async function openStore(location: Location, now: () => number = Date.now
           now: now(),
           hint: (hint) => given.add(hint),
           publish: (item) => published.push(item),
+          async attempt(what, work) {
+            const [hintsBefore, publishedBefore] = [given.size, published.length];
+            const failure = await undoneOnFailure(transaction, work);
+            if (failure === undefined) return true;
+            // A hint would start the pump again at once, to meet the same failure.
+            for (const hint of [...given].slice(hintsBefore)) given.delete(hint);
+            published.length = publishedBefore;
+            logOnce(what, failure);
+            return false;
+          },
         };
         const value = await work(tx);
         await appendToFeed(transaction, published, tx.now);
@@ -88,8 +108,10 @@ export async function openStore(location: Location, now: () => number = Date.now
         await hints.carry(transaction, [...given]);
         return value;
       }).catch((error) => {
-        // It may have committed all the same.
-        if (isOutage(error)) hints.emit(given);
+        const outage = outageOf(error);
+        if (outage) health.noteOutage(outage);
+        // PostgreSQL may have committed all the same.
+        if (outage && location.engine === "postgres") hints.emit(given);
         throw error;
       });
       hints.emit(given);
@@ -98,8 +120,11 @@ export async function openStore(location: Location, now: () => number = Date.now
     },
     listen: hints.listen,
     hints,
+    trouble: () => health.trouble(),
     close: () => db.destroy(),
   };
+  const health = watchHealth(store, location);
+  return store;
 }
 
 /** For a log that is collected. At a terminal these would drown the rest. */

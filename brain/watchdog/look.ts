@@ -1,5 +1,5 @@
 /** One look at everything. It costs no tokens, and the model's work that it hands out is done beside it. */
-import { statfsSync } from "node:fs";
+import { existsSync, statfsSync } from "node:fs";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { Store } from "../store/store.ts";
@@ -43,6 +43,8 @@ export interface Watch {
   now(): number;
   /** Why the brain can't be reached, if it can't. */
   brainTrouble(): Promise<string | undefined>;
+  /** Why a brain that runs says that it is unhealthy, if it does. */
+  writeTrouble(): Promise<string | undefined>;
   /** Throws while the database can't be opened. */
   store(): Promise<Store>;
   sendAlert: SendAlert | undefined;
@@ -55,14 +57,14 @@ export function createLook(watch: Watch): () => Promise<void> {
   /** When each finding was first seen as it is now. */
   let firstSeen = new Map<string, number>();
 
-  async function lookInside(isBrainUp: boolean): Promise<void> {
+  async function lookInside(isBrainUp: boolean, canBrainWrite: boolean): Promise<void> {
     const store = await watch.store();
     const findings: Finding[] = [];
     const unchecked: IncidentKind[] = [...VITAL_KINDS];
     for (const { check, kinds, needsBrain } of CHECKS) {
       const sight = { ...limits, db: store.db, now: now() };
       const found =
-        needsBrain && !isBrainUp
+        needsBrain && !(isBrainUp && canBrainWrite)
           ? undefined
           : await check(sight).catch((error) =>
               log.error("A check failed", { kind: kinds[0], cause: messageOf(error) }),
@@ -81,7 +83,7 @@ export function createLook(watch: Watch): () => Promise<void> {
       return incidents;
     });
     for (const incident of opened) log.warn("An incident", { kind: incident.kind, text: alertText(incident) });
-    vitals.note("database", undefined, now());
+    if (canBrainWrite) vitals.note("database", undefined, now());
     await store.transact(vitals.copyTo);
     vitals.forgetClosed();
 
@@ -116,9 +118,12 @@ export function createLook(watch: Watch): () => Promise<void> {
       diskTrouble(watch.home, limits.leastFreeMb * (vitals.isOpen("disk") ? DISK_RECOVERS_AT : 1)),
       now(),
     );
+    const unhealthy = brain ? undefined : await watch.writeTrouble();
+    // A brain that has died since the first probe is the next look's news.
+    if (unhealthy && !(await watch.brainTrouble())) vitals.note("database", unhealthy, now());
     await sendVitalAlerts();
     try {
-      await lookInside(!brain);
+      await lookInside(!brain, !unhealthy);
     } catch (error) {
       log.error("Can't look at the database", { cause: messageOf(error) });
       // A brain that is suspended, even since this look began, may hold the lock. One that never started has no database.
@@ -130,6 +135,7 @@ export function createLook(watch: Watch): () => Promise<void> {
 }
 
 function diskTrouble(folder: string, leastMb: number): string | undefined {
+  if (!existsSync(folder)) return `The folder ${folder} is gone.`;
   const { bavail, bsize } = statfsSync(folder);
   const freeMb = Math.floor((bavail * bsize) / 1e6);
   return freeMb < leastMb ? `Only ${freeMb} MB are free on the disk of ${folder}.` : undefined;

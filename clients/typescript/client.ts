@@ -40,6 +40,14 @@ export class Unreachable extends Problem {
   }
 }
 
+/** The brain itself has said why it can't serve now. */
+class Unavailable extends Unreachable {
+  constructor(url: string, cause: string) {
+    super(url, cause, true);
+    this.message = `The brain at ${url} is unavailable. ${cause}\nIt goes on by itself once that is over.`;
+  }
+}
+
 export function withQuery(path: string, query: Record<string, string | undefined>): string {
   const given = Object.entries(query).filter((entry): entry is [string, string] => entry[1] !== undefined);
   return `${path}?${new URLSearchParams(given)}`;
@@ -117,17 +125,15 @@ export function connect({ url, token, allowHttp, certificate }: Endpoint, silenc
 
 export async function refusal(url: string, response: IncomingMessage): Promise<Problem> {
   const status = response.statusCode ?? 0;
-  if (status >= 502 && status <= 504) {
+  if (status === 502 || status === 504) {
     response.destroy();
-    return new Unreachable(
-      url,
-      status === 503 ? "it or its database is unavailable" : `a proxy answered ${status}`,
-      true,
-    );
+    return new Unreachable(url, `a proxy answered ${status}`, true);
   }
   const said: unknown = await text(response)
     .then((body) => JSON.parse(body).error.message)
     .catch(() => undefined);
+  if (status === 503)
+    return typeof said === "string" ? new Unavailable(url, said) : new Unreachable(url, "it is unavailable", true);
   if (status === 401)
     return new Problem(
       `The brain at ${url} refused the token, or got none.`,

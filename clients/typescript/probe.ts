@@ -6,13 +6,17 @@ import { connect } from "./client.ts";
 const RETRY_MS = 250;
 const LEAST_SILENCE_MS = 1000;
 
-/** Why the brain hasn't answered within that time, if it hasn't. One that restarts may have a new address. */
-export async function brainTrouble(find: () => Endpoint, patienceMs: number): Promise<string | undefined> {
+/** Why the brain hasn't answered the probe with 200 within that time, if it hasn't. One that restarts may have a new address. */
+export async function brainTrouble(
+  find: () => Endpoint,
+  patienceMs: number,
+  probe: "/livez" | "/healthz" = "/livez",
+): Promise<string | undefined> {
   const deadline = performance.now() + patienceMs;
   while (true) {
     try {
       const endpoint = { ...find(), token: undefined };
-      await connect(endpoint, Math.max(LEAST_SILENCE_MS, deadline - performance.now())).get("/livez");
+      await connect(endpoint, Math.max(LEAST_SILENCE_MS, deadline - performance.now())).get(probe);
       return undefined;
     } catch (error) {
       if (performance.now() + RETRY_MS >= deadline) return messageOf(error).split("\n")[0];

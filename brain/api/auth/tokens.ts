@@ -2,6 +2,7 @@
 import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { MACHINE_NAME_PATTERN, MACHINE_NAME_RULE } from "../../../common/limits.ts";
+import { isOutage } from "../../store/outage.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db, Store, Tx } from "../../store/store.ts";
 import { type Access, browserOf, requireOwnOrigin } from "./browsers.ts";
@@ -30,9 +31,10 @@ export async function authenticate(store: Store, access: Access, request: Incomi
   const found = await store.db.selectFrom("tokens").selectAll().where("hash", "=", hash).executeTakeFirst();
   if (!found) throw new Rejection("unauthorized", "The token is wrong, or was revoked.");
   if (store.now() - (found.usedAt ?? 0) > USE_PRECISION_MS) {
-    await store.transact((tx) =>
-      tx.db.updateTable("tokens").set({ usedAt: tx.now }).where("hash", "=", hash).execute(),
-    );
+    await store
+      .transact((tx) => tx.db.updateTable("tokens").set({ usedAt: tx.now }).where("hash", "=", hash).execute())
+      // A brain that can't write can still be read.
+      .catch((error) => (isOutage(error) ? undefined : Promise.reject(error)));
   }
   return { token: found.name };
 }

@@ -3,7 +3,7 @@ import { messageOf } from "../../../common/problem.ts";
 import { OverBudget } from "../../models/budget.ts";
 import { ModelFailure } from "../../models/model.ts";
 import { DamagedLog } from "../../sessions/log.ts";
-import { isOutage } from "../../store/outage.ts";
+import { outageOf } from "../../store/outage.ts";
 import { Rejection, type RejectionCode } from "../../store/rejection.ts";
 
 const STATUSES: Record<RejectionCode, number> = {
@@ -22,11 +22,8 @@ export function failureOf(error: unknown, route: string): { status: number; body
     return { status: STATUSES[error.code], body: { error: { code: error.code, message: error.message } } };
   }
   if (error instanceof DamagedLog) return failureOf(new Rejection("conflict", error.message), route);
-  if (isOutage(error))
-    return {
-      status: 503,
-      body: { error: { code: "unavailable", message: "The database can't be reached. Try again." } },
-    };
+  const outage = outageOf(error);
+  if (outage) return { status: 503, body: { error: { code: "unavailable", message: outage } } };
   log.error("Can't answer a request", { route, cause: messageOf(error) });
   return { status: 500, body: { error: { code: "internal", message: `The brain failed: ${messageOf(error)}` } } };
 }

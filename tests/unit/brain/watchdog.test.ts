@@ -45,6 +45,7 @@ function watched(rig, { limits = {}, delivers = true, ...options } = {}) {
       },
       now: () => rig.clock.now,
       brainTrouble: async () => watch.brainTrouble,
+      writeTrouble: async () => undefined,
       store: async () => rig.store,
       sendAlert: async ({ kind }) =>
         watch.isAlertDown ? Promise.reject(new Error("503")) : void watch.alerts.push(kind),

@@ -1,0 +1,87 @@
+/** Whether the store can write. Asking is cheap, and seldom writes. */
+import { randomBytes } from "node:crypto";
+import { statfsSync } from "node:fs";
+import { dirname } from "node:path";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import { MINUTE_MS } from "../../common/time.ts";
+import { DISK_FULL, Outage, outageOf } from "./outage.ts";
+import { save } from "./saved.ts";
+import type { Location, Store } from "./store.ts";
+
+const ANSWER_LASTS_MS = 1000;
+const PATIENCE_MS = 5000;
+/** Some faults, such as a quota, show only in a write. */
+const TRIAL_EVERY_MS = 5 * MINUTE_MS;
+/** After a failure, a write of one page may fit where a message doesn't. */
+const RECOVERY_TRIAL_BYTES = 128 * 1024;
+const LEAST_FREE_BYTES = 1024 * 1024;
+
+export interface Health {
+  /** Why the store can't write, or undefined if it can. The answer may be a second old. */
+  trouble(): Promise<string | undefined>;
+  /** For every transaction that meets an outage. Only a trial write clears it, as other transactions may just read. */
+  noteOutage(cause: string): void;
+}
+
+export function watchHealth(store: Pick<Store, "db" | "transact">, location: Location): Health {
+  let known: string | undefined;
+  let triedAt = performance.now();
+  let checkedAt = Number.NEGATIVE_INFINITY;
+  let checking: Promise<void> | undefined;
+
+  function note(cause: string | undefined): void {
+    if (cause && !known) log.error("Can't write to the database", { cause });
+    if (known && !cause) log.info("The database can be written again");
+    known = cause;
+  }
+
+  async function check(): Promise<void> {
+    if (location.engine === "sqlite" && isFull(dirname(location.path))) throw new Outage(DISK_FULL);
+    // This changes no row, but fails where the database is read-only or gone.
+    await store.transact(({ db }) => db.deleteFrom("sourceState").where("source", "=", "").execute(), "unsynced");
+    if (!known && performance.now() - triedAt < TRIAL_EVERY_MS) return;
+    const filling = randomBytes(known ? RECOVERY_TRIAL_BYTES / 2 : 8).toString("hex");
+    await store.transact((tx) => save(tx, "brain", "trial", filling));
+    triedAt = performance.now();
+  }
+
+  function startCheck(): Promise<void> {
+    return new Promise((answer) => {
+      const impatience = setTimeout(() => answer(note("The database doesn't answer.")), PATIENCE_MS).unref();
+      void check()
+        .then(
+          () => note(undefined),
+          (error) => {
+            if (!outageOf(error)) log.error("Can't check the database", { cause: messageOf(error) });
+            note(outageOf(error) ?? "A trial write failed. The brain's log says why.");
+          },
+        )
+        .finally(() => {
+          clearTimeout(impatience);
+          [checking, checkedAt] = [undefined, performance.now()];
+          answer();
+        });
+    });
+  }
+
+  return {
+    async trouble() {
+      if (performance.now() - checkedAt >= ANSWER_LASTS_MS) checking ??= startCheck();
+      await checking;
+      return known;
+    },
+    noteOutage: note,
+  };
+}
+
+function isFull(folder: string): boolean {
+  try {
+    const { blocks, bfree, bavail, bsize } = statfsSync(folder);
+    // Root may use the reserved blocks. Some file systems report no size at all.
+    return blocks > 0 && (process.getuid?.() === 0 ? bfree : bavail) * bsize < LEAST_FREE_BYTES;
+  } catch {
+    // A folder that is gone fails the next transaction, which has the better words for it.
+    return false;
+  }
+}

@@ -1,0 +1,37 @@
+/** Lets one item of a shared transaction fail alone. */
+import { sql, type Transaction } from "kysely";
+import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
+import { isOutage } from "./outage.ts";
+import type { Tables } from "./tables.ts";
+
+const MAX_REMEMBERED = 1000;
+
+/** Returns the cause if the work failed. Both databases take a savepoint's name to mean the innermost, so these nest. */
+export async function undoneOnFailure(
+  db: Transaction<Tables>,
+  work: () => Promise<unknown>,
+): Promise<string | undefined> {
+  await sql`savepoint item`.execute(db);
+  let failure: string | undefined;
+  try {
+    await work();
+  } catch (error) {
+    if (isOutage(error)) throw error;
+    await sql`rollback to savepoint item`.execute(db);
+    failure = messageOf(error);
+  }
+  await sql`release savepoint item`.execute(db);
+  return failure;
+}
+
+/** A pump tries a failed item again every second, and one line about it is enough. */
+export function failureLog(): (what: string, cause: string) => void {
+  const logged = new Set<string>();
+  return (what, cause) => {
+    if (logged.has(what + cause)) return;
+    if (logged.size >= MAX_REMEMBERED) logged.clear();
+    logged.add(what + cause);
+    log.error(`Can't ${what}`, { cause });
+  };
+}
