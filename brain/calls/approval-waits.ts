@@ -35,7 +35,7 @@ export const blockedJobIds = (db: Db) => blocking(db).select("jobs.id");
 export async function followApprovals(tx: Tx): Promise<void> {
   const asking = openApprovals(tx.db).select("jobs.scope");
   for (const ahead of await openTasks(tx.db).selectAll().where("isAhead", "=", 1).where("id", "in", asking).execute())
-    await cancelTask(tx, ahead);
+    await tx.attempt("cancel a task", () => cancelTask(tx, ahead));
   await announceFresh(tx);
   const waits = await blocking(tx.db).select(["taskId", "needs"]).execute();
   const tasks = await openTasks(tx.db)
@@ -46,12 +46,13 @@ export async function followApprovals(tx: Tx): Promise<void> {
     const wait = waits.find(({ taskId }) => taskId === task.id);
     if (wait && task.state === "working") {
       const note = `Waiting for approval to ${needsInWords(needsOf(wait))}.`;
-      await changeTask(tx, task, { state: "waiting_user", awaitsApproval: 1, note });
-    } else if (!wait) {
-      const resumes = task.state === "waiting_user";
-      await changeTask(tx, task, { awaitsApproval: 0, ...(resumes && { state: "working", note: null }) });
-      if (resumes) await wakeIfNothingWill(tx, task.id);
-    }
+      await tx.attempt("hold a task", () => changeTask(tx, task, { state: "waiting_user", awaitsApproval: 1, note }));
+    } else if (!wait)
+      await tx.attempt("resume a task", async () => {
+        const resumes = task.state === "waiting_user";
+        await changeTask(tx, task, { awaitsApproval: 0, ...(resumes && { state: "working", note: null }) });
+        if (resumes) await wakeIfNothingWill(tx, task.id);
+      });
   }
 }
 
@@ -89,7 +90,8 @@ async function announceFresh(tx: Tx): Promise<void> {
       ...(row.relayable ? ["In a chat, the same words are enough."] : []),
     );
   }
-  for (const { threadId, lines } of posts.values()) await alertOwner(tx, threadId, lines.join("\n"));
+  for (const { threadId, lines } of posts.values())
+    await tx.attempt("announce an approval", () => alertOwner(tx, threadId, lines.join("\n")));
 }
 
 /** Pauses a task that is refused turn after turn. Looking around between tries doesn't start the count afresh. */

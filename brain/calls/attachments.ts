@@ -40,14 +40,16 @@ function dueAttachments(db: Db) {
 type Due = Awaited<ReturnType<typeof dueAttachments>>[number];
 
 export async function sendAttachments(tx: Tx): Promise<void> {
-  for (const due of await dueAttachments(tx.db)) {
-    const job = due.jobId === null ? undefined : await findJob(tx.db, due.jobId);
-    if (!job) await sendPiece(tx, due, 0);
-    else if (job.endedAt === null) continue;
-    else if (job.state !== "exited") await afterFailure(tx, due, job.reason ?? `Its job ended as ${job.state}.`);
-    else if (due.sent < due.size) await sendPiece(tx, due, due.sent);
-    else await afterArrival(tx, due, job);
-  }
+  for (const due of await dueAttachments(tx.db)) await tx.attempt("send an attachment", () => sendNext(tx, due));
+}
+
+async function sendNext(tx: Tx, due: Due): Promise<void> {
+  const job = due.jobId === null ? undefined : await findJob(tx.db, due.jobId);
+  if (!job) await sendPiece(tx, due, 0);
+  else if (job.endedAt === null) return;
+  else if (job.state !== "exited") await afterFailure(tx, due, job.reason ?? `Its job ended as ${job.state}.`);
+  else if (due.sent < due.size) await sendPiece(tx, due, due.sent);
+  else await afterArrival(tx, due, job);
 }
 
 async function change(tx: Tx, { taskId, attachmentId }: Due, values: Updateable<Tables["taskAttachments"]>) {
@@ -72,7 +74,8 @@ async function sendPiece(tx: Tx, due: Due, offset: number): Promise<void> {
     const { id } = await createJob(tx, { scope, machineId, trust, operation, summary: name, isChore: true });
     await change(tx, due, { jobId: id, sent: offset + data.length });
   } catch (error) {
-    if (!(error instanceof Rejection)) throw error;
+    // A machine that takes no more jobs for now is waited for.
+    if (!(error instanceof Rejection) || error.code === "too_many") throw error;
     await afterFailure(tx, due, error.message);
   }
 }

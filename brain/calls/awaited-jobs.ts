@@ -17,6 +17,7 @@ import type { Reader } from "./results/reader.ts";
 const CATCH_UP_MS = 2000;
 /** After input, how long a command gets to respond before the Worker is shown its output. */
 const RESPONSE_MS = 2000;
+const TELL = "tell a Worker of its job";
 
 export interface Waiting {
   background?: boolean;
@@ -160,7 +161,7 @@ export async function stopAwaiting(tx: Tx, { taskId, replySeq }: Row<"awaitedJob
 export async function tellWorkers(tx: Tx): Promise<void> {
   const withMachine = unblocked(tx.db);
   const ended = await endedJobs(tx.db).where("reader", "is", null).execute();
-  for (const row of ended) await tellEnd(tx, row, await getJob(tx.db, row.jobId));
+  for (const row of ended) await tx.attempt(TELL, async () => tellEnd(tx, row, await getJob(tx.db, row.jobId)));
   await followApprovals(tx);
 
   const cued = await withMachine
@@ -169,14 +170,15 @@ export async function tellWorkers(tx: Tx): Promise<void> {
     .where("endedAt", "is", null)
     .where("cancel", "is", null)
     .execute();
-  for (const { jobId, taskId } of cued) {
-    await tx.db
-      .updateTable("awaitedJobs")
-      .set({ awaitsCue: 0, background: 1, overdueAfterMs: null })
-      .where("jobId", "=", jobId)
-      .execute();
-    await append(tx, taskId, { kind: "input", source: "job", text: cuedText(await getJob(tx.db, jobId)) }, "waking");
-  }
+  for (const { jobId, taskId } of cued)
+    await tx.attempt(TELL, async () => {
+      await tx.db
+        .updateTable("awaitedJobs")
+        .set({ awaitsCue: 0, background: 1, overdueAfterMs: null })
+        .where("jobId", "=", jobId)
+        .execute();
+      await append(tx, taskId, { kind: "input", source: "job", text: cuedText(await getJob(tx.db, jobId)) }, "waking");
+    });
 
   const overdue = await withMachine
     .where("state", "=", "running")
@@ -185,16 +187,17 @@ export async function tellWorkers(tx: Tx): Promise<void> {
     .where("presenceAt", "<=", tx.now - CATCH_UP_MS)
     .where((row) => row(row("startedAt", "+", row.ref("overdueAfterMs")), "<=", tx.now))
     .execute();
-  for (const { jobId, taskId } of overdue) {
-    const job = await getJob(tx.db, jobId);
-    const elapsedMs = tx.now - (job.startedAt ?? tx.now);
-    await tx.db
-      .updateTable("awaitedJobs")
-      .set({ overdueAfterMs: 2 * elapsedMs })
-      .where("jobId", "=", jobId)
-      .execute();
-    await append(tx, taskId, { kind: "input", source: "job", text: overdueText(job, elapsedMs) }, "waking");
-  }
+  for (const { jobId, taskId } of overdue)
+    await tx.attempt(TELL, async () => {
+      const job = await getJob(tx.db, jobId);
+      const elapsedMs = tx.now - (job.startedAt ?? tx.now);
+      await tx.db
+        .updateTable("awaitedJobs")
+        .set({ overdueAfterMs: 2 * elapsedMs })
+        .where("jobId", "=", jobId)
+        .execute();
+      await append(tx, taskId, { kind: "input", source: "job", text: overdueText(job, elapsedMs) }, "waking");
+    });
 }
 
 /**

@@ -33,13 +33,19 @@ export async function takeInChores(tx: Tx): Promise<void> {
     .select("jobs.id as ended")
     .where("jobs.endedAt", "is not", null)
     .execute();
-  for (const folder of done) await takeIn(tx, await getTask(tx.db, folder.taskId), folder, folder.ended);
+  await forEach(tx, done, (task, folder) => takeIn(tx, task, folder, folder.ended));
+}
+
+/** A folder that can't be tended now, as on a machine that takes no more jobs, holds up no other. */
+async function forEach<Row extends Folder>(tx: Tx, folders: Row[], tend: (task: Task, folder: Row) => Promise<void>) {
+  for (const folder of folders)
+    await tx.attempt("tend a task's folder", async () => tend(await getTask(tx.db, folder.taskId), folder));
 }
 
 /** Takes in the chores that have ended, and starts those that are due on machines that are online. */
 export async function tendFolders(tx: Tx): Promise<void> {
   await takeInChores(tx);
-  await announceUpgradeWaits(tx);
+  await tx.attempt("say that a daemon is too old", () => announceUpgradeWaits(tx));
   const idle = tx.db
     .selectFrom("folders")
     .innerJoin("tasks", "tasks.id", "taskId")
@@ -52,16 +58,16 @@ export async function tendFolders(tx: Tx): Promise<void> {
     .where("linkId", "is not", null)
     .orderBy("tasks.createdAt");
   const starting = idle.where("endedAt", "is", null).where("startedAt", "is not", null).where("needsUpgrade", "=", 0);
-  for (const folder of await starting.where("folders.state", "!=", "ready").where("retryAt", "<=", tx.now).execute()) {
-    const task = await getTask(tx.db, folder.taskId);
-    if (folder.state === "waiting" && (await holderOf(tx.db, task.machineId, folder.origin))) continue;
+  const unready = await starting.where("folders.state", "!=", "ready").where("retryAt", "<=", tx.now).execute();
+  await forEach(tx, unready, async (task, folder) => {
+    if (folder.state === "waiting" && (await holderOf(tx.db, task.machineId, folder.origin))) return;
     await prepare(tx, task, folder);
-  }
+  });
 
   const busy = tx.db.selectFrom("jobs").select("scope").where("endedAt", "is", null);
   const ended = idle.where("endedAt", "is not", null).where("taskId", "not in", busy);
-  for (const folder of await ended.where("folders.state", "in", ["unprepared", "waiting", "ready"]).execute()) {
-    const task = await getTask(tx.db, folder.taskId);
+  const unsealed = await ended.where("folders.state", "in", ["unprepared", "waiting", "ready"]).execute();
+  await forEach(tx, unsealed, async (task, folder) => {
     if (!folder.kind || (folder.kind === "plain" && !folder.inPlace) || isThrowaway(task, folder))
       await changeFolder(tx, task.id, { state: "sealed", removeAt: tx.now });
     // It ended while it was moving to another folder, and may have changes in the one that it had.
@@ -73,9 +79,9 @@ export async function tendFolders(tx: Tx): Promise<void> {
       const review = isTaken ? acceptedNow(tx) : ({ review: "pending" } as const);
       await changeFolder(tx, task.id, { state: "sealed", ...review });
     } else if (!folder.needsUpgrade) await seal(tx, task, folder);
-  }
-  for (const { taskId } of await ended.where("folders.state", "=", "sealed").where("removeAt", "<=", tx.now).execute())
-    await remove(tx, await getTask(tx.db, taskId));
+  });
+  const expired = await ended.where("folders.state", "=", "sealed").where("removeAt", "<=", tx.now).execute();
+  await forEach(tx, expired, (task) => remove(tx, task));
 }
 
 async function takeIn(tx: Tx, task: Task, folder: Folder, jobId: string): Promise<void> {

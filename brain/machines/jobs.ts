@@ -20,7 +20,7 @@ import { type Machine, markRevoked } from "./machines.ts";
 /** The owner's own commands belong together, as a task's do. */
 export const DIRECT_SCOPE = "direct";
 export const MAX_TIMEOUT_SECONDS = 30 * 24 * 60 * 60;
-const MAX_OPEN_JOBS_PER_MACHINE = 1000;
+export const MAX_OPEN_JOBS_PER_MACHINE = 1000;
 const MAX_JOB_BYTES = MAX_FRAME_BYTES / 2;
 const UNOFFERED_LIFE_MS = 24 * 60 * 60_000;
 
@@ -199,6 +199,18 @@ export async function stopJob(tx: Tx, id: string): Promise<void> {
 /** Newest first, so that ending them in this order skips and releases none. */
 export function openJobs(db: Db) {
   return db.selectFrom("jobs").select(["id", "offeredAt"]).where("endedAt", "is", null).orderBy("createdAt", "desc");
+}
+
+/** The ids of the machines that take no more jobs until some have ended. */
+export async function fullMachines(db: Db): Promise<string[]> {
+  const full = await db
+    .selectFrom("jobs")
+    .select("machineId")
+    .where("endedAt", "is", null)
+    .groupBy("machineId")
+    .having((row) => row.fn.countAll(), ">=", MAX_OPEN_JOBS_PER_MACHINE)
+    .execute();
+  return full.map(({ machineId }) => machineId);
 }
 
 /** Only on a machine that is away. On one that is online, a job waits behind another for as long as that takes. */

@@ -74,16 +74,23 @@ interface SideBySideOptions<Item> extends Pick<PumpOptions, "name" | "hint"> {
 export function startSideBySide<Item extends { id: string }>(store: Store, options: SideBySideOptions<Item>): Pump {
   const { name, hint, atOnce, due, work } = options;
   const running = new Map<string, { halt: AbortController; finished: Promise<unknown> }>();
+  /** When each due item last failed. These go last, or a few that always fail would take every place. */
+  let failedAt = new Map<string, number>();
   const pump = startPump(store, {
     name,
     hint,
     everyMs: 1000,
     async work() {
-      for (const item of await due()) {
+      const items = await due();
+      failedAt = new Map(items.map(({ id }) => [id, failedAt.get(id) ?? 0]));
+      for (const item of items.toSorted((a, b) => (failedAt.get(a.id) ?? 0) - (failedAt.get(b.id) ?? 0))) {
         if (running.has(item.id) || running.size >= atOnce) continue;
         const halt = new AbortController();
         const finished = work(item, halt.signal)
-          .catch((error) => log.error(`Can't ${name}`, { cause: messageOf(error) }))
+          .catch((error) => {
+            failedAt.set(item.id, performance.now());
+            log.error(`Can't ${name}`, { cause: messageOf(error) });
+          })
           .finally(() => running.delete(item.id));
         running.set(item.id, { halt, finished });
       }

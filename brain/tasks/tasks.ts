@@ -156,15 +156,16 @@ export async function changeTask(tx: Tx, task: Task, change: Partial<Task>): Pro
   );
 }
 
-/** A task says once that it waits for its machine, however often that comes and goes. */
-export async function announceWait(tx: Tx, task: Task, machine: string): Promise<void> {
+/** A task says once that it waits for its machine, however often that comes and goes. `why` follows "which". */
+export async function announceWait(
+  tx: Tx,
+  task: Task,
+  machine: string,
+  why = `is offline. It goes on by itself when ${machine} is back.`,
+): Promise<void> {
   await tx.db.updateTable("tasks").set({ waitAnnounced: 1 }).where("id", "=", task.id).execute();
   if (task.isAhead) return;
-  await announce(
-    tx,
-    task.threadId,
-    `"${task.title}" is waiting for ${machine}, which is offline. It goes on by itself when ${machine} is back.`,
-  );
+  await announce(tx, task.threadId, `"${task.title}" is waiting for ${machine}, which ${why}`);
 }
 
 function requireOpen(task: Task): void {

@@ -68,7 +68,8 @@ function duePosts({ db, now }: Store, source: string) {
 
 /** Clients read the thread's record and the feed, so there is nowhere else to send these. */
 export async function deliverDirectPosts(store: Store): Promise<void> {
-  for (const due of await duePosts(store, DIRECT_SOURCE)) await store.transact((tx) => settle(tx, due, "delivered"));
+  for (const due of await duePosts(store, DIRECT_SOURCE))
+    await store.transact((tx) => tx.attempt("post to the owner", () => settle(tx, due, "delivered")));
 }
 
 export async function deliverPosts(store: Store, name: string, channel: Channel, stop: AbortSignal): Promise<void> {

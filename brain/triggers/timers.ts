@@ -32,14 +32,17 @@ export async function cancelTimer(tx: Tx, id: string): Promise<void> {
 }
 
 export async function fireTimers(tx: Tx): Promise<void> {
-  const due = await tx.db.deleteFrom("timers").where("dueAt", "<=", tx.now).returningAll().execute();
-  for (const { id, threadId, trust, text } of due) {
-    const trigger = await recordTrigger(tx, {
-      ...{ source: "timer", sourceId: id, threadId, trust, text },
-      facts: { kind: "event", sender: "your timer" },
-      ...{ route: "router", outcome: "waiting", why: "The Router set it." },
-    });
-    const item = { kind: "event", threadId, trust, triggerId: trigger.id, fallback: `Reminder: ${text}` } as const;
-    await tellRouter(tx, { source: "trigger", text: triggerText(trigger) }, item);
-  }
+  const due = await tx.db.selectFrom("timers").selectAll().where("dueAt", "<=", tx.now).orderBy("dueAt").execute();
+  for (const timer of due) await tx.attempt("fire a timer", () => fire(tx, timer));
+}
+
+async function fire(tx: Tx, { id, threadId, trust, text }: Timer): Promise<void> {
+  await cancelTimer(tx, id);
+  const trigger = await recordTrigger(tx, {
+    ...{ source: "timer", sourceId: id, threadId, trust, text },
+    facts: { kind: "event", sender: "your timer" },
+    ...{ route: "router", outcome: "waiting", why: "The Router set it." },
+  });
+  const item = { kind: "event", threadId, trust, triggerId: trigger.id, fallback: `Reminder: ${text}` } as const;
+  await tellRouter(tx, { source: "trigger", text: triggerText(trigger) }, item);
 }

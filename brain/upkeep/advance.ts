@@ -1,6 +1,8 @@
 import { sendAttachments } from "../calls/attachments.ts";
 import { tendFolders } from "../folders/tend.ts";
-import type { Tx } from "../store/store.ts";
+import { fullMachines, MAX_OPEN_JOBS_PER_MACHINE } from "../machines/jobs.ts";
+import { getMachine, infoOf } from "../machines/machines.ts";
+import type { Db, Tx } from "../store/store.ts";
 import { announceWait, changeTask, finishTask, getTask, openTasks } from "../tasks/tasks.ts";
 import { awaitingOnlyThreads } from "../triggers/subscriptions.ts";
 import { announcePolicyWaits } from "./policy-wait.ts";
@@ -22,6 +24,7 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
     .select([
       "tasks.id",
       "tasks.state",
+      "machineId",
       "startedAt",
       "waitAnnounced",
       "isAhead",
@@ -39,33 +42,55 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
   const listening = await awaitingOnlyThreads(tx.db);
   const isAway = ({ linkId, policyProblem, needsUpgrade, folderState }: (typeof rows)[number]) =>
     linkId === null || policyProblem !== null || (needsUpgrade === 1 && folderState !== "ready");
+  const stalled = await stalledMachines(tx.db, new Set(active.map(({ machineId }) => machineId)));
   const begun = [
     ...held,
-    ...active.filter((row) => row.startedAt !== null && !isAway(row) && !listening.includes(row.id)),
+    ...active.filter(
+      (row) => row.startedAt !== null && !isAway(row) && !stalled.has(row.machineId) && !listening.includes(row.id),
+    ),
   ];
   let room = limit - begun.filter(({ isAhead }) => !isAhead).length;
   let isOneAhead = begun.some(({ isAhead }) => isAhead);
 
   for (const { id, name, revokedAt } of rows) {
     if (revokedAt !== null)
-      await finishTask(tx, await getTask(tx.db, id), "failed", `Its machine, ${name}, was revoked.`);
+      await tx.attempt("end a task", async () =>
+        finishTask(tx, await getTask(tx.db, id), "failed", `Its machine, ${name}, was revoked.`),
+      );
   }
   for (const row of active) {
-    const { id, state, startedAt, waitAnnounced, isAhead, name, linkId, revokedAt, presenceAt } = row;
+    const { id, machineId, state, startedAt, waitAnnounced, isAhead, name, linkId, revokedAt, presenceAt } = row;
     if (revokedAt !== null) continue;
-    const starts = !isAway(row) && startedAt === null && room > 0 && !(isAhead && isOneAhead);
-    const next = isAway(row) ? "waiting_machine" : starts || startedAt !== null ? "working" : "queued";
-    if (next !== state)
-      await changeTask(tx, await getTask(tx.db, id), { state: next, ...(starts && { startedAt: tx.now }) });
-    if (starts) {
-      if (isAhead) isOneAhead = true;
-      else room--;
-      await sendAttachments(tx);
-      await tendFolders(tx);
-    }
-    if (linkId === null && !waitAnnounced && tx.now - presenceAt >= QUIET_OFFLINE_MS) {
-      await announceWait(tx, await getTask(tx.db, id), name);
-    }
+    const stall = isAway(row) || startedAt !== null ? undefined : stalled.get(machineId);
+    const starts = !isAway(row) && !stall && startedAt === null && room > 0 && !(isAhead && isOneAhead);
+    const next = isAway(row) || stall ? "waiting_machine" : starts || startedAt !== null ? "working" : "queued";
+    const isNews = !waitAnnounced && (stall || (linkId === null && tx.now - presenceAt >= QUIET_OFFLINE_MS));
+    if (next === state && !starts && !isNews) continue;
+    const moved = await tx.attempt("advance a task", async () => {
+      if (next !== state || starts)
+        await changeTask(tx, await getTask(tx.db, id), { state: next, ...(starts && { startedAt: tx.now }) });
+      if (isNews) await announceWait(tx, await getTask(tx.db, id), name, stall);
+    });
+    if (!moved || !starts) continue;
+    if (isAhead) isOneAhead = true;
+    else room--;
+    await sendAttachments(tx);
+    await tendFolders(tx);
   }
   await announcePolicyWaits(tx);
+}
+
+/** Those that would start no job now, each with why. Their tasks must not keep the places that others could use. */
+async function stalledMachines(db: Db, ids: Set<string>): Promise<Map<string, string>> {
+  const stalled = new Map<string, string>();
+  for (const id of ids.size > 0 ? await fullMachines(db) : [])
+    stalled.set(
+      id,
+      `already has ${MAX_OPEN_JOBS_PER_MACHINE} jobs waiting or running. It goes on by itself when some have ended.`,
+    );
+  for (const id of ids) {
+    if (infoOf(await getMachine(db, id)).paused)
+      stalled.set(id, "is paused. It goes on after `farhand-daemon resume` there.");
+  }
+  return stalled;
 }

@@ -71,8 +71,10 @@ export function startUpkeep(
       everyMs,
       work: transacting(async (tx) => {
         await fireTimers(tx);
-        await endVainWaits(tx);
-        await offerCandidates(tx, await textInForce(tx.db, POLICY), batchSeconds * 1000);
+        await tx.attempt("end waits on threads", () => endVainWaits(tx));
+        await tx.attempt("offer candidates", async () =>
+          offerCandidates(tx, await textInForce(tx.db, POLICY), batchSeconds * 1000),
+        );
       }),
     }),
     startPump(store, { name: "hear from the Watchdog", everyMs, work: () => takeHints(store) }),
@@ -80,11 +82,14 @@ export function startUpkeep(
 }
 
 async function expire(tx: Tx): Promise<void> {
-  await expireUnofferedJobs(tx);
-  await forgetSettledApprovals(tx);
-  await forgetOldKeys(tx);
-  await pruneIgnored(tx);
-  await forgetUnclaimedAttachments(tx);
-  await forgetOldFetches(tx);
-  await pruneFeed(tx.db);
+  const parts = [
+    expireUnofferedJobs,
+    forgetSettledApprovals,
+    forgetOldKeys,
+    pruneIgnored,
+    forgetUnclaimedAttachments,
+    forgetOldFetches,
+    ({ db }: Tx) => pruneFeed(db),
+  ];
+  for (const part of parts) await tx.attempt("expire old rows", () => part(tx));
 }

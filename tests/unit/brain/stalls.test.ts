@@ -1,0 +1,81 @@
+import { expect, onTestFinished, test } from "vitest";
+import { tendFolders } from "../../../brain/folders/tend.ts";
+import { getMachine } from "../../../brain/machines/machines.ts";
+import { startSideBySide } from "../../../brain/store/pump.ts";
+import { createTask } from "../../../brain/tasks/tasks.ts";
+import { advanceTasks } from "../../../brain/upkeep/advance.ts";
+import { makeRig, says } from "../../support/agent-rig.ts";
+
+async function twoMachines() {
+  const rig = await makeRig(() => says());
+  onTestFinished(rig.close);
+  const { db, transact } = rig.store;
+  const info = '{"platform":"linux"}';
+  for (const id of ["busy", "free"])
+    await db.insertInto("machines").values({ id, name: id, pairedAt: 0, presenceAt: 0, linkId: id, info }).execute();
+  return {
+    ...rig,
+    db,
+    async taskOn(machineId) {
+      rig.clock.now++;
+      const task = {
+        title: "Work",
+        brief: "Work.",
+        folder: "",
+        threadId: "main",
+        machine: await getMachine(db, machineId),
+      };
+      return (await transact((tx) => createTask(tx, task, { trust: "owner", triggerIds: [], asked: true }))).id;
+    },
+    advance: (limit) => transact((tx) => advanceTasks(tx, limit).then(() => tendFolders(tx))),
+    jobsOf: async (scope) => (await db.selectFrom("jobs").select("id").where("scope", "=", scope).execute()).length,
+  };
+}
+
+test("a machine at its cap of open jobs stalls no other, and its own tasks go on when there is room", async () => {
+  const { db, taskOn, advance, jobsOf, task, replies } = await twoMachines();
+  const started = await taskOn("busy");
+  await db.updateTable("tasks").set({ state: "working", startedAt: 1 }).execute();
+  const job = { machineId: "busy", scope: "direct", kind: "command", summary: "", state: "queued", createdAt: 1 };
+  await db
+    .insertInto("jobs")
+    .values(Array.from({ length: 1000 }, (_, index) => ({ ...job, id: `job_${index}` })))
+    .execute();
+  const tasks = [started, await taskOn("busy"), await taskOn("free")];
+
+  for (const _ of [1, 2]) await advance(1);
+  expect(await Promise.all(tasks.map(jobsOf))).toEqual([0, 0, 1]);
+  expect((await task(tasks[1])).state).toBe("waiting_machine");
+  expect(await replies()).toEqual([expect.stringContaining("already has 1000 jobs")]);
+
+  await db.deleteFrom("jobs").where("scope", "=", "direct").execute();
+  await advance(3);
+  expect(await Promise.all(tasks.map(jobsOf))).toEqual([1, 1, 1]);
+});
+
+test("a paused machine's tasks keep no place from the others", async () => {
+  const { db, taskOn, advance, jobsOf } = await twoMachines();
+  await taskOn("busy");
+  await advance(1);
+  await db
+    .updateTable("machines")
+    .set({ info: '{"platform":"linux","paused":true}' })
+    .where("id", "=", "busy")
+    .execute();
+  const tasks = [await taskOn("busy"), await taskOn("free")];
+  await advance(1);
+  expect(await Promise.all(tasks.map(jobsOf))).toEqual([0, 1]);
+});
+
+test("items that always fail don't take every place in a pump", async () => {
+  const { store } = await twoMachines();
+  const done = new Set();
+  const pump = startSideBySide(store, {
+    name: "try",
+    atOnce: 1,
+    due: async () => [{ id: "bad" }, { id: "good" }],
+    work: async ({ id }) => (id === "bad" ? Promise.reject(new Error("No.")) : done.add(id)),
+  });
+  onTestFinished(pump.stop);
+  await expect.poll(() => pump.run() ?? done.has("good"), { timeout: 2000 }).toBe(true);
+});
