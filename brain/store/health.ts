@@ -2,12 +2,12 @@
 import { randomBytes } from "node:crypto";
 import { statfsSync } from "node:fs";
 import { dirname } from "node:path";
+import type { Kysely } from "kysely";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { MINUTE_MS } from "../../common/time.ts";
 import { DISK_FULL, Outage, outageOf } from "./outage.ts";
-import { save } from "./saved.ts";
-import type { Location, Store } from "./store.ts";
+import type { Tables } from "./tables.ts";
 
 const ANSWER_LASTS_MS = 1000;
 const PATIENCE_MS = 5000;
@@ -24,7 +24,10 @@ export interface Health {
   noteOutage(cause: string): void;
 }
 
-export function watchHealth(store: Pick<Store, "db" | "transact">, location: Location): Health {
+type Transact = (work: (tx: { db: Kysely<Tables>; now: number }) => Promise<unknown>) => Promise<unknown>;
+
+/** `file` is the database's own, if it is on this computer. */
+export function watchHealth(transact: Transact, file: string | undefined): Health {
   let known: string | undefined;
   let triedAt = performance.now();
   let checkedAt = Number.NEGATIVE_INFINITY;
@@ -37,12 +40,18 @@ export function watchHealth(store: Pick<Store, "db" | "transact">, location: Loc
   }
 
   async function check(): Promise<void> {
-    if (location.engine === "sqlite" && isFull(dirname(location.path))) throw new Outage(DISK_FULL);
+    if (file && isFull(dirname(file))) throw new Outage(DISK_FULL);
     // This changes no row, but fails where the database is read-only or gone.
-    await store.transact(({ db }) => db.deleteFrom("sourceState").where("source", "=", "").execute(), "unsynced");
+    await transact(({ db }) => db.deleteFrom("sourceState").where("source", "=", "").execute());
     if (!known && performance.now() - triedAt < TRIAL_EVERY_MS) return;
-    const filling = randomBytes(known ? RECOVERY_TRIAL_BYTES / 2 : 8).toString("hex");
-    await store.transact((tx) => save(tx, "brain", "trial", filling));
+    const value = randomBytes(known ? RECOVERY_TRIAL_BYTES / 2 : 8).toString("hex");
+    await transact(({ db, now: at }) =>
+      db
+        .insertInto("sourceState")
+        .values({ source: "brain", key: "trial", value, at })
+        .onConflict((conflict) => conflict.columns(["source", "key"]).doUpdateSet({ value, at }))
+        .execute(),
+    );
     triedAt = performance.now();
   }
 

@@ -123,7 +123,7 @@ export async function openStore(location: Location, now: () => number = Date.now
     trouble: () => health.trouble(),
     close: () => db.destroy(),
   };
-  const health = watchHealth(store, location);
+  const health = watchHealth(store.transact, location.engine === "sqlite" ? location.path : undefined);
   return store;
 }
 
