@@ -142,7 +142,7 @@ export class RunningCommand {
     this.#shell = undefined;
     let end: JobEnd;
     if (typeof outcome === "number") {
-      const breach = await this.#limits.lastLook(watched, outcome !== 0);
+      const breach = await this.#limits.lastLook(watched, outcome !== 0, this.#lastOutput.toString());
       const leftovers = await endLeftovers(tree);
       const reason = [breach?.reason ?? limitReason, leftovers].filter(Boolean).join(" ");
       end = breach?.wasKilled

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
-import { join, parse, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import type { Command, Job } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { Problem } from "../../common/problem.ts";
@@ -176,14 +176,10 @@ export class Launcher {
       ...this.#marks(job, grant),
       PWD: cwd,
     };
-    const anywhere = [
-      cwd,
-      ...this.#machine.policy().workspaces,
-      tmpdir(),
-      this.#machine.paths.folder,
-      homedir(),
-      parse(cwd).root,
-    ];
+    const { policy, paths } = this.#machine;
+    // Only Linux can tell what the job wrote there from what the owner's programs did.
+    const elsewhere = process.platform === "linux" ? [homedir(), "/"] : [];
+    const anywhere = [cwd, ...policy().workspaces, tmpdir(), paths.folder, ...elsewhere];
     let mounted: MountedClone | undefined;
     return {
       start: async (onOutput) => {

@@ -56,9 +56,9 @@ export function takeSample({ device }: Disk, room: Room, pids: number[]): Sample
   return { at: Date.now(), room, counters: texts.length > 0 ? counters : undefined, open };
 }
 
-/** `failed` is for a job that has ended in failure. */
+/** `ranOut` is for a job that has ended for want of space. */
 export async function isToBlame(
-  suspect: Suspect & { failed: boolean },
+  suspect: Suspect & { ranOut: boolean },
   { folders, device }: Disk,
   [before, now]: [Sample, Sample],
   unit: "bytes" | "files",
@@ -80,7 +80,7 @@ export async function isToBlame(
 
   // Without counters, as on macOS and Windows, the files alone decide.
   const isUncounted =
-    (!now.counters && (process.platform !== "linux" || suspect.failed)) || mentions(suspect, UNCOUNTED[unit]);
+    (!now.counters && (process.platform !== "linux" || suspect.ranOut)) || mentions(suspect, UNCOUNTED[unit]);
   const hasWritten = stored || (sent && counted("sent") <= lost * TOO_MUCH_SENT);
   // The smallest file takes a whole block.
   const enoughFiles = unit === "bytes" ? enough / BLOCK_BYTES : enough;

@@ -23,8 +23,8 @@ export class DiskWatch {
     }
   }
 
-  /** Asks for the job's processes only if a disk's room has changed. `failed` is for a job that has ended in failure. */
-  async check(limits: Limits, processes: () => number[], failed = false): Promise<FilledDisk | undefined> {
+  /** Asks for the job's processes only if a disk's room has changed. `ranOut` is for a job that has ended for want of space. */
+  async check(limits: Limits, processes: () => number[], ranOut = false): Promise<FilledDisk | undefined> {
     for (const [disk, before] of this.#samples) {
       const room = roomOn(disk);
       if (!room) continue;
@@ -43,7 +43,7 @@ export class DiskWatch {
 
       const now = takeSample(disk, room, processes());
       this.#samples.set(disk, now);
-      const blames = (unit: "bytes" | "files") => isToBlame({ ...this.#suspect, failed }, disk, [before, now], unit);
+      const blames = (unit: "bytes" | "files") => isToBlame({ ...this.#suspect, ranOut }, disk, [before, now], unit);
       const filled = { path: disk.path, freeBytes, keptBytes };
       if (ofBytes && (await blames("bytes"))) return { ...filled, ofFiles: false };
       if (ofFiles && (await blames("files"))) return { ...filled, ofFiles: true };

@@ -62,12 +62,13 @@ export class LimitWatch {
   }
 
   /** For a command that has just ended by itself, which may be before any look. */
-  async lastLook(job: WatchedJob, failed: boolean): Promise<LateBreach | undefined> {
+  async lastLook(job: WatchedJob, failed: boolean, lastOutput: string): Promise<LateBreach | undefined> {
     const { shell, tree, disks } = job;
     const limits = this.#limitsFor(job);
     const breach = shell.cgroup && cgroupBreach(shell.cgroup, limits);
     if (breach) return { reason: breach, wasKilled: failed };
-    const filled = await disks?.check(limits, () => pidsOf(job, tree.members()), failed);
+    const ranOut = failed && /no space left|ENOSPC/i.test(lastOutput);
+    const filled = await disks?.check(limits, () => pidsOf(job, tree.members()), ranOut);
     return filled && { reason: diskReason(filled, true), wasKilled: false };
   }
 
