@@ -1,14 +1,22 @@
 /**
- * The local log of what the brain had this machine do: lines of JSON in numbered files, of which the last few are kept.
+ * The local log of what the brain had this machine do: lines of JSON in numbered files, of which old ones are dropped.
  * A file is only ever appended to or removed, so the daemon, its keepers and the commands need no lock between them.
  */
-import { appendFileSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 
-const ROTATION = { fileBytes: 8 * 1024 * 1024, files: 8 };
+const ROTATION = {
+  fileBytes: 8 * 1024 * 1024,
+  /** Kept whatever their age. */
+  files: 8,
+  /** No newer entry is dropped, so that a flood of jobs can't hide what came before it. */
+  keptMs: 7 * 24 * 60 * 60_000,
+  /** With this many, no job starts. Running jobs may fill as many again as `files`. */
+  fullAt: 128,
+};
 const MAX_TEXT_LENGTH = 16 * 1024;
 
 interface OfJob {
@@ -74,8 +82,27 @@ function currentFile(folder: string, rotation: typeof ROTATION): string {
   const last = numbers.at(-1) ?? 1;
   const size = statSync(fileOf(folder, last), { throwIfNoEntry: false })?.size ?? 0;
   if (size < rotation.fileBytes) return fileOf(folder, last);
-  for (const old of numbers) if (old <= last + 1 - rotation.files) rmSync(fileOf(folder, old), { force: true });
+  if (dropOld(folder, numbers, rotation) >= rotation.fullAt + rotation.files) throw new Error("it is full");
   return fileOf(folder, last + 1);
+}
+
+/** Leaves room for one more among the files that are always kept. Returns how many are left. */
+function dropOld(folder: string, numbers: number[], { files, keptMs }: typeof ROTATION): number {
+  const isOld = (file: string) =>
+    Date.now() - Math.floor(statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0) >= keptMs;
+  const old = numbers
+    .slice(0, 1 - files)
+    .map((number) => fileOf(folder, number))
+    .filter(isOld);
+  for (const file of old) rmSync(file, { force: true });
+  return numbers.length - old.length;
+}
+
+/** Why no job may start, if the log has no room to record one. */
+export function auditTrouble({ audit: folder }: Pick<StatePaths, "audit">, rotation = ROTATION): string | undefined {
+  const numbers = existsSync(folder) ? numbersIn(folder) : [];
+  if (numbers.length < rotation.fullAt || dropOld(folder, numbers, rotation) < rotation.fullAt) return undefined;
+  return `The machine's audit log is full of recent entries. Its owner can look at them, and move files out of ${folder}.`;
 }
 
 const fileOf = (folder: string, number: number) => join(folder, `${String(number).padStart(6, "0")}.jsonl`);

@@ -4,7 +4,7 @@ import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { Books } from "../approvals/answers.ts";
 import { clearJob } from "../approvals/clearance.ts";
-import type { Audit } from "../audit/audit.ts";
+import { type Audit, auditTrouble } from "../audit/audit.ts";
 import { auditRefusal } from "../audit/refusal.ts";
 import type { JobEnd, JobRecord, Journal } from "../jobs/journal.ts";
 import { STOPPED_ON_REQUEST } from "../jobs/rules.ts";
@@ -145,6 +145,8 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     const policy = this.#policy.current();
     // The job stays in the journal, and the corrected policy decides about it.
     if (policy.problem) return false;
+    const unrecorded = auditTrouble(this.#paths);
+    if (unrecorded) return this.#refuse(id, { state: JobState.DENIED, reason: unrecorded });
     const verdict = checkJob(job, { policy, home: this.#paths.home, findJob, sandbox: this.#sandbox });
     if (verdict.kind === "refused") return this.#refuse(id, verdict.end);
     const clearance = clearJob(this.#journal, policy, id, job, verdict);

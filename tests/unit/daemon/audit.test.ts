@@ -1,7 +1,7 @@
-import { appendFileSync, statSync } from "node:fs";
+import { appendFileSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { auditFiles, openAudit } from "../../../daemon/audit/audit.ts";
+import { auditFiles, auditTrouble, openAudit } from "../../../daemon/audit/audit.ts";
 import { readAudit } from "../../../daemon/audit/read.ts";
 import { scratchFolder } from "./scratch.ts";
 
@@ -10,7 +10,7 @@ const started = (job, summary = "true") =>
 
 test("writers that know nothing of each other keep the log within its size, with its newest entries all in order", () => {
   const audit = join(scratchFolder(), "audit");
-  const writers = [1, 2, 3].map(() => openAudit({ audit }, { fileBytes: 1000, files: 3 }));
+  const writers = [1, 2, 3].map(() => openAudit({ audit }, { fileBytes: 1000, files: 3, keptMs: -1000, fullAt: 10 }));
   // The last writer sleeps through many rotations.
   for (let job = 0; job < 200; job++) writers[job % 190 === 0 ? 2 : job % 2](started(job));
 
@@ -36,4 +36,19 @@ test("a command can't forge an entry, and one that was cut short costs no other"
     { summary: forgery },
     { summary: expect.stringMatching(/more characters\)$/) },
   ]);
+});
+
+test("a flood pushes no recent entry out: the log fills instead, and has room again when its files have aged", () => {
+  const audit = join(scratchFolder(), "audit");
+  const rotation = { fileBytes: 1000, files: 2, keptMs: 60_000, fullAt: 4 };
+  const write = openAudit({ audit }, rotation);
+  write(started("first"));
+  expect(auditTrouble({ audit }, rotation)).toBeUndefined();
+  for (let job = 0; job < 200; job++) write(started(job));
+  expect(readAudit(audit, 1000)[0].job).toBe("first");
+  expect(auditFiles(audit)).toHaveLength(6);
+  expect(auditTrouble({ audit }, rotation)).toContain("audit log is full");
+
+  for (const file of auditFiles(audit)) utimesSync(file, 0, 0);
+  expect(auditTrouble({ audit }, rotation)).toBeUndefined();
 });
