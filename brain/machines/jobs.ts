@@ -239,7 +239,13 @@ export async function revokeMachine(tx: Tx, machine: Machine): Promise<void> {
 export async function withdrawOpenJobs(tx: Tx): Promise<number> {
   const { numUpdatedRows } = await tx.db
     .updateTable("jobs")
-    .set(({ fn, val }) => ({
+    .set(({ fn, val, selectFrom }) => ({
+      // If the machine has lost this journal since, it can't know whether the job ran, and says `lost`.
+      journalId: fn.coalesce(
+        "journalId",
+        selectFrom("machines").select("machines.journalId").whereRef("machines.id", "=", "jobs.machineId"),
+        val("unknown"),
+      ),
       offeredAt: fn.coalesce("offeredAt", val(tx.now)),
       cancel: fn.coalesce("cancel", val("expire" as const)),
       waitsFor: null,

@@ -8,7 +8,7 @@ import { sql } from "kysely";
 import { expect, onTestFinished, test } from "vitest";
 import { attach, receiveReport, takeFrames } from "../../../brain/machines/dispatch.ts";
 import { createJob, expireUnofferedJobs, stopJob, withdrawOpenJobs } from "../../../brain/machines/jobs.ts";
-import { markOffline } from "../../../brain/machines/machines.ts";
+import { getMachine, markOffline } from "../../../brain/machines/machines.ts";
 import { openStore } from "../../../brain/store/store.ts";
 import { JobState } from "../../../common/gen/farhand/v1/job_pb.ts";
 import { BrainFrameSchema, HelloSchema } from "../../../common/gen/farhand/v1/link_pb.ts";
@@ -58,10 +58,8 @@ class Simulation {
   links = 0;
   starts = new Map();
   ends = new Map();
-  /** Jobs that a restore and a replaced journal may both have hit. Then neither side knows that they ran. */
-  restored = new Set();
-  forgotten = new Set();
   saved = [];
+  savedJournalId = null;
 
   constructor(store, clock) {
     Object.assign(this, { store, clock });
@@ -175,7 +173,6 @@ class Simulation {
   }
 
   replaceJournal() {
-    for (const id of this.starts.keys()) this.forgotten.add(id);
     this.journal.close();
     this.journal = new Journal(":memory:");
     this.link = undefined;
@@ -183,15 +180,16 @@ class Simulation {
 
   async backup() {
     this.saved = await this.rows();
+    this.savedJournalId = (await getMachine(this.store.db, machineId)).journalId;
   }
 
   async restore() {
     await this.store.transact(async (tx) => {
       await tx.db.deleteFrom("jobs").execute();
       if (this.saved.length > 0) await tx.db.insertInto("jobs").values(this.saved).execute();
+      await tx.db.updateTable("machines").set({ journalId: this.savedJournalId }).execute();
       await withdrawOpenJobs(tx);
     });
-    for (const id of this.ids) this.restored.add(id);
     this.ends.clear();
     await this.crashBrain();
   }
@@ -211,8 +209,7 @@ class Simulation {
       if ((this.ends.get(id) ?? state) !== state) found.push(`an end changed from ${this.ends.get(id)} to ${state}`);
       if (endedAt !== null) this.ends.set(id, state);
       const saysUnstarted = state === "expired" || state === "failed" || /before it started/.test(reason);
-      const unknowable = this.restored.has(id) && this.forgotten.has(id);
-      if (saysUnstarted && this.starts.has(id) && !unknowable) found.push(`a job that started is ${state}: ${reason}`);
+      if (saysUnstarted && this.starts.has(id)) found.push(`a job that started is ${state}: ${reason}`);
       if (state === "exited" && !this.starts.has(id)) found.push("a job exited and never started");
     }
     return found;
