@@ -1,7 +1,9 @@
 /** An approval as the owner is shown it, on the machine or at the brain: all that the job would do. */
+
 import { type FolderWork, Land_Mode } from "./gen/farhand/v1/folder_pb.ts";
 import { type Job, Trust } from "./gen/farhand/v1/job_pb.ts";
 import { needsInWords } from "./needs.ts";
+import { withCutSaid } from "./summary.ts";
 import { exactLine } from "./visible.ts";
 
 interface Particulars {
@@ -31,7 +33,7 @@ interface Shown extends Particulars {
 
 /** `path` is where the machine's check led. `target` is the command that an input or output job names. */
 export function particularsOf(job: Job, path: string, target: string | undefined): Particulars {
-  return { ...operationOf(job, path, target), fromOutsider: job.trust !== Trust.OWNER };
+  return { ...operationOf(job, path, target && withCutSaid(target)), fromOutsider: job.trust !== Trust.OWNER };
 }
 
 export function targetOf({ operation }: Job): string | undefined {

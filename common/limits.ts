@@ -31,5 +31,7 @@ export const MAX_ATTACHMENT_BYTES = 25 * 1024 * 1024;
 export const MAX_ATTACHMENTS = 10;
 /** How the reason of a job that ran out of time begins. */
 export const TIMED_OUT = "Timed out";
+/** Part of the reason of a command that was refused a host. The brain counts such refusals. */
+export const HOST_NOT_APPROVED = "the policy doesn't list it, and it wasn't approved";
 /** How the folder program says that a task's changes conflict with the owner's. */
 export const CONFLICT_EXIT_CODE = 3;

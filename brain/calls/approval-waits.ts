@@ -1,6 +1,10 @@
+import { fromBinary } from "@bufbuild/protobuf";
 import { howToAnswer } from "../../common/approval-advice.ts";
+import { JobSchema } from "../../common/gen/farhand/v1/job_pb.ts";
+import { HOST_NOT_APPROVED } from "../../common/limits.ts";
+import { codeBlock, literal, quoted } from "../../common/literal.ts";
 import { needsInWords } from "../../common/needs.ts";
-import { visibleLine } from "../../common/visible.ts";
+import { withCutSaid } from "../../common/summary.ts";
 import { needsOf, openApprovals } from "../machines/approvals.ts";
 import type { Job } from "../machines/jobs.ts";
 import { append, getSession, isWoken } from "../sessions/sessions.ts";
@@ -10,7 +14,10 @@ import { alertOwner } from "../threads/notices.ts";
 
 /** What approvals and refusals do to a task. None of it calls a model. */
 
-const MAX_REFUSALS = 3;
+const MAX_REFUSED_TURNS_IN_A_ROW = 3;
+const MAX_REFUSALS = 6;
+/** With more, a chat would get the rest of the notice only as a file. */
+const SHOWN_CHARACTERS = 300;
 /** A machine holds a connection for two minutes while it asks. A command that fails after this long was waiting. */
 const GAVE_UP_MS = 100_000;
 const ANSWERED = "[The owner has answered. A job that they refused is reported as denied.]";
@@ -68,7 +75,7 @@ async function announceFresh(tx: Tx): Promise<void> {
   const open = await openApprovals(tx.db)
     .innerJoin("tasks", "tasks.id", "jobs.scope")
     .selectAll("approvals")
-    .select(["name as machine", "summary", "jobs.kind as operation", "scope", "title", "threadId"])
+    .select(["name as machine", "summary", "spec", "jobs.kind as operation", "scope", "title", "threadId"])
     .where("tasks.endedAt", "is", null)
     .orderBy("announced", "desc")
     .orderBy("askedAt")
@@ -81,11 +88,12 @@ async function announceFresh(tx: Tx): Promise<void> {
     told.add(key);
     if (!row.announced) await tx.db.updateTable("approvals").set({ announced: 1 }).where("id", "=", row.id).execute();
     if (!isNews) continue;
-    const { scope, threadId, title, machine, operation, summary } = row;
-    const post = posts.get(scope) ?? { threadId, lines: [`"${title}" needs your approval on ${machine}.`] };
+    const { scope, threadId, title, machine, operation } = row;
+    const post = posts.get(scope) ?? { threadId, lines: [`${quoted(title)} needs your approval on ${machine}.`] };
     posts.set(scope, post);
     post.lines.push(
-      visibleLine(`The ${operation} ${JSON.stringify(summary)} asks to ${needsInWords(needsOf(row))}.`),
+      `This ${operation} asks to ${literal(needsInWords(needsOf(row)))}:`,
+      ...subjectOf(row),
       howToAnswer({ ...row, relayable: row.relayable === 1 }),
       ...(row.relayable ? ["In a chat, the same words are enough."] : []),
     );
@@ -94,16 +102,30 @@ async function announceFresh(tx: Tx): Promise<void> {
     await tx.attempt("announce an approval", () => alertOwner(tx, threadId, lines.join("\n")));
 }
 
-/** Pauses a task that is refused turn after turn. Looking around between tries doesn't start the count afresh. */
+/** A command is shown as it will run, even where code has given its job a summary in other words. */
+function subjectOf({ spec, summary }: Pick<Job, "spec" | "summary">): string[] {
+  const operation = spec && fromBinary(JobSchema, spec).operation;
+  if (operation?.case !== "command") return [codeBlock(withCutSaid(summary))];
+  const characters = [...operation.value.line];
+  const block = codeBlock(characters.slice(0, SHOWN_CHARACTERS).join(""));
+  if (characters.length <= SHOWN_CHARACTERS) return [block];
+  return [`It is cut here, to the first ${SHOWN_CHARACTERS} of its ${characters.length} characters.`, block];
+}
+
+/** Pauses a task that keeps being refused. A job that runs ends a streak, but only the owner's word resets the total. */
 export async function countRefusal(tx: Tx, taskId: string, replySeq: number, job: Job): Promise<void> {
   const change = tx.db.updateTable("tasks").where("id", "=", taskId);
   if (job.state === "exited" && job.kind !== "read" && job.kind !== "output") {
     await change.set({ refusals: 0 }).where("refusals", ">", 0).execute();
   }
-  if (job.state !== "denied") return;
+  const isDenied = job.state === "denied";
+  if (!isDenied && !job.reason?.includes(HOST_NOT_APPROVED)) return;
   const task = await getTask(tx.db, taskId);
-  if (task.refusedSeq === replySeq) return;
-  await change.set({ refusals: task.refusals + 1, refusedSeq: replySeq }).execute();
-  if (task.refusals + 1 < MAX_REFUSALS || (await getSession(tx.db, taskId)).state === "paused") return;
-  await pauseTask(tx, task, `Its jobs were refused ${MAX_REFUSALS} times in a row. The last time: ${job.reason}`);
+  const refusals = task.refusals + (isDenied && task.refusedSeq !== replySeq ? 1 : 0);
+  const allRefusals = task.allRefusals + 1;
+  await change.set({ refusals, allRefusals, ...(isDenied && { refusedSeq: replySeq }) }).execute();
+  const isStreak = isDenied && refusals >= MAX_REFUSED_TURNS_IN_A_ROW;
+  if ((!isStreak && allRefusals < MAX_REFUSALS) || (await getSession(tx.db, taskId)).state === "paused") return;
+  const often = isStreak ? `${refusals} times in a row` : `${allRefusals} times`;
+  await pauseTask(tx, task, `Its jobs were refused ${often}. The last time: ${literal(job.reason ?? "")}`);
 }

@@ -1,5 +1,7 @@
 /** Sends attachments to their tasks' machines, a piece at a time. A Worker takes no step until its own have arrived. */
+
 import { sql, type Updateable } from "kysely";
+import { literal, quoted } from "../../common/literal.ts";
 import { createJob, findJob, type Job } from "../machines/jobs.ts";
 import { storedPieces } from "../machines/output.ts";
 import { append } from "../sessions/sessions.ts";
@@ -94,7 +96,7 @@ async function afterFailure(tx: Tx, due: Due, cause: string): Promise<void> {
   await announce(
     tx,
     due.threadId,
-    `"${due.title}" goes on without ${due.name}, which didn't reach its machine. ${cause}`,
+    `${quoted(due.title)} goes on without ${literal(due.name)}, which didn't reach its machine. ${literal(cause)}`,
   );
 }
 

@@ -1,4 +1,5 @@
 /** Undo and apply for a task that worked in the owner's own folder, with a checkpoint of its files. */
+
 import { counted } from "../../common/amounts.ts";
 import {
   type InPlaceMoved,
@@ -6,6 +7,7 @@ import {
   InPlaceMovedSchema,
 } from "../../common/gen/farhand/v1/in_place_pb.ts";
 import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
+import { literal, literalLines, quoted } from "../../common/literal.ts";
 import type { Job } from "../machines/jobs.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
@@ -49,7 +51,7 @@ export async function afterMove(tx: Tx, task: Task, folder: Folder, job: Job, ke
   }
   const outcome = result
     ? outcomeInWords(task, folder, what, result)
-    : `The changes of "${task.title}" couldn't be ${what === "apply" ? "applied to" : "undone in"} ${folder.origin}.\n${complaintOf(job)}`;
+    : `The changes of ${quoted(task.title)} couldn't be ${what === "apply" ? "applied to" : "undone in"} ${literal(folder.origin)}.\n${literalLines(complaintOf(job))}`;
   await changeFolder(tx, task.id, { outcome });
   await alertOwner(tx, task.threadId, outcome);
 }
@@ -61,12 +63,12 @@ function outcomeInWords({ id, title }: Task, { origin }: Folder, what: Direction
     if (!files?.count) return false;
     const rest = files.count - files.names.length;
     const more = rest > 0 ? [`  and ${rest} more, which \`farhand task diff ${id} --stat\` lists`] : [];
-    return [title, ...files.names.map((name) => `  ${name}`), ...more, advice].join("\n");
+    return [title, ...files.names.map((name) => `  ${literal(name)}`), ...more, advice].join("\n");
   };
   const paragraphs = [
     moved?.count
-      ? `The changes of "${title}" to ${counted(moved.count, "file")} are ${done} in ${origin}.`
-      : `No change of "${title}" was ${done} in ${origin}.`,
+      ? `The changes of ${quoted(title)} to ${counted(moved.count, "file")} are ${done} in ${literal(origin)}.`
+      : `No change of ${quoted(title)} was ${done} in ${literal(origin)}.`,
     paragraph(
       unsure,
       "These changed while its commands ran, or you edited them too, so they were left as they are:",

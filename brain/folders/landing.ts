@@ -1,8 +1,10 @@
 /** Accept, apply and undo for a task that worked in a clone. The machine merges, and this tells the owner how it went. */
+
 import { counted } from "../../common/amounts.ts";
 import { Land_Mode, type Landed, LandedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
 import { CONFLICT_EXIT_CODE } from "../../common/limits.ts";
+import { literal, quoted } from "../../common/literal.ts";
 import type { Job } from "../machines/jobs.ts";
 import type { Tx } from "../store/store.ts";
 import { branchOf, changeFolder, type Folder } from "../tasks/folder-record.ts";
@@ -57,14 +59,14 @@ export async function afterLanding(
     landings,
     ...(landed?.needsSealing && task.endedAt !== null && { state: "ready" }),
   });
-  const changes = `The changes of "${task.title}"`;
+  const changes = `The changes of ${quoted(task.title)}`;
   if (verdict === "undo")
-    return `${changes} are undone in ${folder.origin}. They are kept until you accept them again, or run \`farhand task discard ${task.id}\`.`;
+    return `${changes} are undone in ${literal(folder.origin)}. They are kept until you accept them again, or run \`farhand task discard ${task.id}\`.`;
   const how = landed?.commits
-    ? `: ${counted(landed.commits, "commit")} on ${landed.branch}, and anything else uncommitted`
+    ? `: ${counted(landed.commits, "commit")} on ${literal(landed.branch)}, and anything else uncommitted`
     : ", uncommitted";
   return [
-    `${changes} are in ${folder.origin}${how}.`,
+    `${changes} are in ${literal(folder.origin)}${how}.`,
     ...(landed ? remarksOn(landed, folder) : []),
     `For a week, \`farhand task undo ${task.id}\` takes them out.`,
   ].join(" ");
@@ -72,11 +74,11 @@ export async function afterLanding(
 
 function remarksOn({ conflicts, branches, commitsProblem, leftInClone }: Landed, { top }: Folder): string[] {
   return [
-    conflicts && `Resolve the conflicts in ${conflicts}.`,
-    branches.length > 0 && `Its other commits are on ${branches.join(", ")}.`,
-    commitsProblem && `Its other commits weren't brought (${commitsProblem}).`,
+    conflicts && `Resolve the conflicts in ${literal(conflicts)}.`,
+    branches.length > 0 && `Its other commits are on ${literal(branches.join(", "))}.`,
+    commitsProblem && `Its other commits weren't brought (${literal(commitsProblem)}).`,
     leftInClone.length > 0 &&
-      `Files with hidden names, and ignored ones that are large or that you have too, stay in ${top} for a week: ${leftInClone.join(", ")}.`,
+      `Files with hidden names, and ignored ones that are large or that you have too, stay in ${literal(top)} for a week: ${literal(leftInClone.join(", "))}.`,
   ].filter((remark): remark is string => typeof remark === "string" && remark !== "");
 }
 

@@ -3,6 +3,7 @@
 import { FOLDER_KINDS } from "../../common/api/states.ts";
 import { Prepare_Checkpoint, type Prepared, PreparedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
+import { literal, literalLines, quoted } from "../../common/literal.ts";
 import { handOver } from "../calls/handover.ts";
 import { commandEndText } from "../calls/job-text.ts";
 import { createJob, type Job } from "../machines/jobs.ts";
@@ -73,14 +74,14 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
   }
   const kind = FOLDER_KINDS.find((name) => WIRE_KINDS[name] === prepared?.kind);
   if (!prepared || !kind) {
-    const cause = `folder couldn't be prepared. ${complaintOf(job)}`;
+    const cause = `folder couldn't be prepared.\n${literalLines(complaintOf(job))}`;
     if (!inPlaceOf(folder)?.isMoving) return finishTask(tx, task, "failed", `Its ${cause}`);
     await changeFolder(tx, task.id, { asked: folder.kind === "plain" ? folder.path : folder.top, inPlace: "{}" });
     return begin(tx, task, `[That ${cause}\nYour folder is still ${folder.path}.]`);
   }
 
   if (folder.kind && folder.kind !== "plain" && kind !== folder.kind) {
-    const cause = `${folder.origin} is no longer a repository, or the machine's profile has become read-only`;
+    const cause = `${literal(folder.origin)} is no longer a repository, or the machine's profile has become read-only`;
     return finishTask(tx, task, "failed", `It can't go on where it was: ${cause}.`);
   }
 
@@ -90,7 +91,11 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
   const holder = kind === "in_place" && !isNarrowing && (await holderOf(tx.db, task.machineId, origin));
   if (holder) {
     await changeFolder(tx, task.id, { state: "waiting", origin });
-    return announce(tx, task.threadId, `"${task.title}" waits for "${holder.title}", which works in ${origin}.`);
+    return announce(
+      tx,
+      task.threadId,
+      `${quoted(task.title)} waits for ${quoted(holder.title)}, which works in ${literal(origin)}.`,
+    );
   }
   const clone = kind === "clone" && !folder.clone && { clone: JSON.stringify({ original: origin, readable: linked }) };
   // The owner may have named a new place for a checkout that has moved.

@@ -4,6 +4,7 @@ import { dirname } from "node:path/posix";
 import { counted } from "../../common/amounts.ts";
 import { Compare_Purpose, type Sealed, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
+import { literal, literalLines, quoted } from "../../common/literal.ts";
 import type { Job } from "../machines/jobs.ts";
 import { getMachine } from "../machines/machines.ts";
 import { Rejection } from "../store/rejection.ts";
@@ -86,19 +87,20 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
     return tell(
       tx,
       task,
-      `Whatever "${title}" changed is kept in ${folder.top}, but couldn't be listed. ${complaintOf(job)}`,
+      `Whatever ${quoted(title)} changed is kept in ${literal(folder.top)}, but couldn't be listed.\n${literalLines(complaintOf(job))}`,
     );
   // The Worker's report covers new files, and nothing of the owner's is at stake.
   if (sealed.onlyAdds) return;
-  const where = folder.kind === "clone" ? `in its own clone${pushed ? ", and pushed" : ""}` : `in ${folder.top}`;
+  const where =
+    folder.kind === "clone" ? `in its own clone${pushed ? ", and pushed" : ""}` : `in ${literal(folder.top)}`;
   const brings = folder.kind === "clone" && !pushed;
   const verdict = brings && reverted ? "apply" : "accept";
   const notice = [
-    `"${title}" has changes ${where}: ${changes}.`,
-    reverted && !pushed && `They take out your own uncommitted changes to ${reverted}.`,
+    `${quoted(title)} has changes ${where}: ${changes}.`,
+    reverted && !pushed && `They take out your own uncommitted changes to ${literal(reverted)}.`,
     sealed.unsureFiles > 0 && `${sealed.unsureFiles} of them may be your own, and undo asks about those.`,
-    hasFilesBeside && `What it left beside its clone, in ${dirname(folder.top)}, isn't among them.`,
-    `See them with \`farhand task diff ${id}\`. To ${brings ? `bring them into ${folder.origin}` : "keep them"},`,
+    hasFilesBeside && `What it left beside its clone, in ${literal(dirname(folder.top))}, isn't among them.`,
+    `See them with \`farhand task diff ${id}\`. To ${brings ? `bring them into ${literal(folder.origin)}` : "keep them"},`,
     `tell me to ${verdict} them or run \`farhand task ${verdict} ${id}\`. Or say what to change.`,
   ];
   await tell(tx, task, notice.filter(Boolean).join(" "));
@@ -175,18 +177,19 @@ export async function giveVerdict(
     await tell(
       tx,
       task,
-      `"${task.title}" is resolving its conflicts with ${folder.origin}. You are told when it can be accepted.`,
+      `${quoted(task.title)} is resolving its conflicts with ${literal(folder.origin)}. You are told when it can be accepted.`,
     );
   } else if (verdict === "discard") {
     if (inCheckout && !isGone)
       throw new Rejection("conflict", `Its changes are in ${folder.origin}. Undo them first, or accept them.`);
     await changeFolder(tx, task.id, { review: "discarded", removeAt: tx.now + KEPT_MS });
-    await tell(tx, task, `The changes of "${task.title}" are discarded. Its folder is deleted in a week.`);
+    await tell(tx, task, `The changes of ${quoted(task.title)} are discarded. Its folder is deleted in a week.`);
   } else if (verdict === "accept" && (isAllIn || pushed || kind === "scratch")) {
     // A scratch folder's files are nowhere else.
     await changeFolder(tx, task.id, { ...acceptedNow(tx), ...(kind === "scratch" && { removeAt: null }) });
-    const where = kind === "scratch" ? `They stay in ${folder.top}.` : inCheckout ? "" : "They were already pushed.";
-    await tell(tx, task, `The changes of "${task.title}" are accepted. ${where}`.trim());
+    const where =
+      kind === "scratch" ? `They stay in ${literal(folder.top)}.` : inCheckout ? "" : "They were already pushed.";
+    await tell(tx, task, `The changes of ${quoted(task.title)} are accepted. ${where}`.trim());
   } else if (folder.changes === null && !inCheckout) {
     await requireFolderProgram(tx, task);
     return seal(tx, task, folder);
@@ -236,12 +239,12 @@ function failureInWords(task: Task, folder: Folder, what: "apply" | "undo", job:
   const command = `farhand task ${order?.verdict ?? what} ${task.id}`;
   const wasCutShort = job.state !== "failed" && job.state !== "denied" && job.exitCode !== 1 && !isConflict(job);
   return [
-    `The changes of "${task.title}" couldn't be ${what === "apply" ? "applied to" : "undone in"} ${folder.origin}.`,
-    complaintOf(job),
+    `The changes of ${quoted(task.title)} couldn't be ${what === "apply" ? "applied to" : "undone in"} ${literal(folder.origin)}.`,
+    literalLines(complaintOf(job)),
     order && isConflict(job) && waysOn(task, order),
     job.state === "failed" && `If the checkout has moved, run \`${command} --into DIR\`.`,
     wasCutShort && `It may have stopped halfway. \`${command}\` finishes it.`,
-    folder.kind === "clone" && !isConflict(job) && `The task's own files are in ${folder.top}.`,
+    folder.kind === "clone" && !isConflict(job) && `The task's own files are in ${literal(folder.top)}.`,
   ]
     .filter(Boolean)
     .join("\n");
@@ -249,8 +252,8 @@ function failureInWords(task: Task, folder: Folder, what: "apply" | "undo", job:
 
 function outcomeInWords({ id, title }: Task, { origin }: Folder, what: "apply" | "undo"): string {
   return what === "undo"
-    ? `The changes of "${title}" are undone in ${origin}. They are kept until you apply them again, or run \`farhand task discard ${id}\`.`
-    : `The changes of "${title}" are in ${origin}, uncommitted. For a week, \`farhand task undo ${id}\` takes them out.`;
+    ? `The changes of ${quoted(title)} are undone in ${literal(origin)}. They are kept until you apply them again, or run \`farhand task discard ${id}\`.`
+    : `The changes of ${quoted(title)} are in ${literal(origin)}, uncommitted. For a week, \`farhand task undo ${id}\` takes them out.`;
 }
 
 export async function afterChanging(tx: Tx, task: Task, folder: Folder, job: Job): Promise<void> {

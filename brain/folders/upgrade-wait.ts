@@ -1,4 +1,5 @@
 /** A daemon from before the folder program still runs commands. What needs that program waits for its upgrade. */
+import { quoted } from "../../common/literal.ts";
 import type { Tx } from "../store/store.ts";
 import { changeFolder } from "../tasks/folder-record.ts";
 import { alertOwner } from "../threads/notices.ts";
@@ -27,7 +28,8 @@ export async function announceUpgradeWaits(tx: Tx): Promise<void> {
     .execute();
   for (const { taskId, title, threadId, name, endedAt } of waiting) {
     await changeFolder(tx, taskId, { upgradeTold: 1 });
-    const what = endedAt === null ? `"${title}" is waiting` : `The changes of "${title}" can't be listed yet`;
+    const what =
+      endedAt === null ? `${quoted(title)} is waiting` : `The changes of ${quoted(title)} can't be listed yet`;
     await alertOwner(tx, threadId, `${what}. ${howToUpgrade(name)} It then goes on by itself.`);
   }
 }

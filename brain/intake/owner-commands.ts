@@ -1,6 +1,6 @@
 /** The owner's words in a chat that code carries out, so that no model stands between them and the answer. */
+import { literal, quoted } from "../../common/literal.ts";
 import { needsInWords } from "../../common/needs.ts";
-import { visibleLine } from "../../common/visible.ts";
 import { answerApproval, needsOf } from "../machines/approvals.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
@@ -48,13 +48,11 @@ export async function carryOut(
 async function decide(tx: Tx, id: string, decision: Decision): Promise<string> {
   await answerApproval(tx, id, decision);
   const approval = await tx.db.selectFrom("approvals").select("needs").where("id", "=", id).executeTakeFirstOrThrow();
-  return visibleLine(
-    `Telling the machine that it may${decision === "deny" ? " not" : ""} ${needsInWords(needsOf(approval))}.`,
-  );
+  return `Telling the machine that it may${decision === "deny" ? " not" : ""} ${literal(needsInWords(needsOf(approval)))}.`;
 }
 
 async function answer(tx: Tx, id: string, text: string, triggerId: string): Promise<string> {
   const task = await getTask(tx.db, id);
   await steerTask(tx, task, text, { trust: "owner", triggerIds: [triggerId], asked: true });
-  return `Passed on to "${task.title}".`;
+  return `Passed on to ${quoted(task.title)}.`;
 }

@@ -5,9 +5,10 @@ import { folderProgram } from "./migrations/002-folder-program.ts";
 import { attachments } from "./migrations/003-attachments.ts";
 import { inPlace } from "./migrations/004-in-place.ts";
 import { brokenPolicy } from "./migrations/005-broken-policy.ts";
+import { refusals } from "./migrations/006-refusals.ts";
 
 /** Append only: a database records how many of these it has had. */
-const MIGRATIONS = [initial, folderProgram, attachments, inPlace, brokenPolicy];
+const MIGRATIONS = [initial, folderProgram, attachments, inPlace, brokenPolicy, refusals];
 
 const COLUMN_TYPES = {
   sqlite: { bytes: "blob", serial: "integer", passing: "" },

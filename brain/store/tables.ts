@@ -307,6 +307,8 @@ export interface Tables extends WatchdogTables {
     waitAnnounced: Generated<Flag>;
     /** The owner knows that it waits for its machine's policy to be corrected. */
     policyTold: Generated<Flag>;
+    /** Jobs and hosts that it was refused since the owner last spoke to it. */
+    allRefusals: Generated<number>;
     /** It waits for the user because of an approval, and not because of a question. */
     awaitsApproval: Generated<Flag>;
     /** Turns in a row in which a job was denied, and the reply that began the last of them. */

@@ -1,4 +1,5 @@
 /** Which task gets which of the owner's attachments. Sending them to its machine is in calls/attachments.ts. */
+import { literal, quoted } from "../../common/literal.ts";
 import { HOUR_MS } from "../../common/time.ts";
 import type { Tx } from "../store/store.ts";
 import type { Row, Trust } from "../store/tables.ts";
@@ -49,7 +50,7 @@ export async function passAttachments(
     if (isPrivate) await addAttachment(tx, task.id, id, name);
     else if (triggerIds.includes(triggerId)) {
       const why = "an outsider may have a say in that task. Attach it again, and ask for a new task";
-      await announce(tx, threadId, `"${task.title}" was not given ${name}, because ${why}.`);
+      await announce(tx, threadId, `${quoted(task.title)} was not given ${literal(name)}, because ${why}.`);
     }
   }
 }

@@ -1,5 +1,6 @@
 /** How a task's word reaches its thread: through the Router, or as it stands if the Router doesn't pass it on. */
 
+import { quoted } from "../../common/literal.ts";
 import type { Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import { asData } from "../threads/as-data.ts";
@@ -34,7 +35,7 @@ export async function reportToRouter(
   if (isAhead) return status === "done" ? tell(AN_OFFER, { kind: "offer" }) : undefined;
 
   const { isOwners } = await getThread(tx.db, threadId);
-  const whole = `"${title}" (${id}) ${VERBS[status]}:\n${text}`;
+  const whole = `${quoted(title)} (${id}) ${VERBS[status]}:\n${text}`;
   // A failure's cause may tell of the owner's machine, like a command's output or a Worker's thinking aloud.
   const isKeptBack = (isRaw || status === "failed") && !isOwners;
   if (isKeptBack) await announce(tx, threadId, whole);
@@ -48,7 +49,7 @@ export async function reportToRouter(
       status === "done" && !task.owesWord
         ? undefined
         : isKeptBack
-          ? `"${title}" ${VERBS[status]}. My owner has the details.`
+          ? `${quoted(title)} ${VERBS[status]}. My owner has the details.`
           : whole,
   });
 }

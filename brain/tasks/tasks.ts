@@ -1,3 +1,5 @@
+import { quoted } from "../../common/literal.ts";
+import { visibleLine } from "../../common/visible.ts";
 import { openJobs, stopJob } from "../machines/jobs.ts";
 import { getMachine, type Machine } from "../machines/machines.ts";
 import { ofSession, renewCap } from "../models/budget.ts";
@@ -99,6 +101,7 @@ export async function insertTask(tx: Tx, wanted: NewTask, origin: Origin): Promi
     .insertInto("tasks")
     .values({
       ...given,
+      title: visibleLine(given.title),
       id,
       machineId: machine.id,
       preset: JSON.stringify(preset),
@@ -165,7 +168,7 @@ export async function announceWait(
 ): Promise<void> {
   await tx.db.updateTable("tasks").set({ waitAnnounced: 1 }).where("id", "=", task.id).execute();
   if (task.isAhead) return;
-  await announce(tx, task.threadId, `"${task.title}" is waiting for ${machine}, which ${why}`);
+  await announce(tx, task.threadId, `${quoted(task.title)} is waiting for ${machine}, which ${why}`);
 }
 
 function requireOpen(task: Task): void {
@@ -208,7 +211,7 @@ export async function tellWorker(tx: Tx, task: Task, text: string, origin: Origi
   await changeTask(tx, task, {
     trust: origin.trust === "owner" ? task.trust : origin.trust,
     owesWord: origin.isAside ? task.owesWord : 1,
-    ...(origin.asked && origin.trust === "owner" && { steps: 0, refusals: 0, isAhead: 0 }),
+    ...(origin.asked && origin.trust === "owner" && { steps: 0, refusals: 0, allRefusals: 0, isAhead: 0 }),
     ...(resumes && { state: "working", note: null }),
   });
   if (resumes && (await getFolder(tx.db, task.id)).state === "ready") await setSessionState(tx, task.id, "active");
@@ -231,7 +234,7 @@ export async function pauseTask(tx: Tx, task: Task, cause: string): Promise<void
   if (task.isAhead) return endTask(tx, task, "cancelled", cause);
   await changeTask(tx, task, { state: "paused", note: cause });
   await setSessionState(tx, task.id, "paused");
-  const text = `"${task.title}" is paused. ${cause}\nTo resume it, tell me so or run \`farhand task steer ${task.id} continue\`.`;
+  const text = `${quoted(task.title)} is paused. ${cause}\nTo resume it, tell me so or run \`farhand task steer ${task.id} continue\`.`;
   await alertOwner(tx, task.threadId, text);
   await tellFollowers(tx, task, text);
 }
@@ -240,7 +243,7 @@ export async function pauseTask(tx: Tx, task: Task, cause: string): Promise<void
 export async function holdTask(tx: Tx, task: Task, cause: string, tell: boolean): Promise<void> {
   const isShown = task.state === "waiting_user" || (task.state === "paused" && task.note === cause);
   if (!isShown) await changeTask(tx, task, { state: "paused", note: cause });
-  const who = task.isAhead ? "Tasks are paused" : `"${task.title}" is paused, like any task that meets the same`;
+  const who = task.isAhead ? "Tasks are paused" : `${quoted(task.title)} is paused, like any task that meets the same`;
   if (tell) await announce(tx, task.threadId, `${who}. ${cause}\nThey go on by themselves once that is over.`);
 }
 
@@ -271,8 +274,8 @@ export async function cancelTask(tx: Tx, task: Task): Promise<void> {
   const unconfirmed =
     isOwners && !machine.linkId && (await openJobs(tx.db).where("scope", "=", task.id).executeTakeFirst());
   const caveat = unconfirmed ? ` Anything that it has running on ${machine.name} stops when that is back online.` : "";
-  await postForRouter(tx, task.threadId, `"${task.title}" was cancelled.${caveat}`);
-  await tellFollowers(tx, task, `"${task.title}" was cancelled.${caveat}`, { isLast: true });
+  await postForRouter(tx, task.threadId, `${quoted(task.title)} was cancelled.${caveat}`);
+  await tellFollowers(tx, task, `${quoted(task.title)} was cancelled.${caveat}`, { isLast: true });
 }
 
 async function endTask(tx: Tx, task: Task, state: TaskState, note: string | null): Promise<void> {

@@ -1,4 +1,5 @@
 /** A chat is read on a phone, between other things. */
+import { codeIn } from "../../common/literal.ts";
 
 export const MAX_CHAT_WORDS = 100;
 const MAX_CHAT_LENGTH = 3000;
@@ -21,8 +22,11 @@ export const fitsChat = (text: string) => text.length <= MAX_CHAT_LENGTH && word
 
 /** The start of a text that goes whole as a file. */
 export function leadOf(text: string): string {
+  // Half of a command would be taken for the whole, and without its closing fence for markup.
+  const code = codeIn(text.slice(0, MAX_CHAT_LENGTH));
   const end = wordEnds(text)
     .slice(0, LEAD_WORDS)
-    .findLast((at) => at <= LEAD_LENGTH);
-  return `${text.slice(0, end ?? 0)}…\nThe whole is in the file.`;
+    .findLast((at) => at <= LEAD_LENGTH && !code.some(({ start, end }) => start < at && at < end));
+  const lead = text.slice(0, end ?? 0);
+  return `${lead}${lead.endsWith("```") ? "\n" : ""}…\nThe whole is in the file.`;
 }

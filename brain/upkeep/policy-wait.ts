@@ -1,5 +1,5 @@
 /** A machine whose policy is broken starts no jobs until its owner corrects the file. */
-import { codeSpan } from "../../common/literal.ts";
+import { literal, quoted } from "../../common/literal.ts";
 import { openJobs } from "../machines/jobs.ts";
 import type { Tx } from "../store/store.ts";
 import { alertOwner } from "../threads/notices.ts";
@@ -20,8 +20,8 @@ export async function announcePolicyWaits(tx: Tx): Promise<void> {
       .execute();
     for (const { title, threadId } of waiting) {
       const lines = [
-        `${codeSpan(title)} is waiting, because the policy on ${name} is broken. It goes on by itself once that is corrected.`,
-        codeSpan(policyProblem ?? ""),
+        `${quoted(title)} is waiting, because the policy on ${name} is broken. It goes on by itself once that is corrected.`,
+        literal(policyProblem ?? ""),
       ];
       await alertOwner(tx, threadId, lines.join("\n"));
     }

@@ -1,3 +1,4 @@
+import { quoted } from "../../common/literal.ts";
 import type { Caps } from "../models/budget.ts";
 import type { Db } from "../store/store.ts";
 import type { IncidentKind } from "../store/watchdog-tables.ts";
@@ -38,7 +39,7 @@ export interface Sight {
 export type Check = (sight: Sight) => Promise<Finding[]>;
 
 export const nameOf = ({ id, title }: { id: string; title: string | null }) =>
-  title === null ? `The ${id} session` : `"${title}" (${id})`;
+  title === null ? `The ${id} session` : `${quoted(title)} (${id})`;
 
 export async function lastInstruction(db: Db, taskId: string): Promise<{ seq: number; at: number }> {
   const last = await db

@@ -1,9 +1,11 @@
 /** Desktop notifications of approvals. Best effort: one that can't be shown is dropped, and none is waited for. */
+
 import { spawn } from "node:child_process";
 import { existsSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 import { needsInWords } from "../../common/needs.ts";
-import { visibleLine } from "../../common/visible.ts";
+import { withCutSaid } from "../../common/summary.ts";
+import { exactLine } from "../../common/visible.ts";
 import { contains, realPath } from "../policy/real-path.ts";
 import type { Approval } from "./records.ts";
 
@@ -64,7 +66,7 @@ export class Notifier {
     }, QUIET_MS).unref();
     const more = this.#open.length > 1 ? ` (and ${this.#open.length - 1} more)` : "";
     const asking = `A job asks to ${needsInWords(newest.needs)}${more}. Run farhand-daemon approvals.`;
-    this.#show(`${asking}\n${visibleLine(newest.summary)}`);
+    this.#show(`${exactLine(asking)}\n${exactLine(withCutSaid(newest.summary))}`);
   }
 
   #show(text: string): void {

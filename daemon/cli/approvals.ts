@@ -4,6 +4,7 @@ import { ID_PATTERN } from "../../common/limits.ts";
 import { needsInWords } from "../../common/needs.ts";
 import { pickId } from "../../common/pick-id.ts";
 import { Problem } from "../../common/problem.ts";
+import { withCutSaid } from "../../common/summary.ts";
 import { type Books, settle, settleByPolicy } from "../approvals/answers.ts";
 import { type Answer, type Approval, findApproval, openApprovals } from "../approvals/records.ts";
 import { statePaths } from "../jobs/state-folder.ts";
@@ -46,7 +47,7 @@ function viewOf(approval: Approval, { journal }: Books, machine: string, policy:
   const { id, jobId, scope, needs, host, path, askedAt } = approval;
   const job = host === null ? journal.offerOf(jobId) : undefined;
   const target = job && journal.find(targetOf(job) ?? "")?.summary;
-  const particulars = job ? particularsOf(job, path, target) : { command: approval.summary };
+  const particulars = job ? particularsOf(job, path, target) : { command: withCutSaid(approval.summary) };
   return {
     ...{ id, job: jobId, machine, scope, kind: host === null ? "job" : "host", needs },
     ...particulars,

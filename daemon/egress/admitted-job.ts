@@ -2,6 +2,7 @@ import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Trust } from "../../common/gen/farhand/v1/job_pb.ts";
+import { HOST_NOT_APPROVED } from "../../common/limits.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import type { Audit } from "../audit/audit.ts";
 import { isLoopback } from "../net/address.ts";
@@ -166,7 +167,7 @@ export class AdmittedJob {
     if (answer === "allowed") return;
     const cause =
       answer === "denied"
-        ? "the policy doesn't list it, and it wasn't approved"
+        ? HOST_NOT_APPROVED
         : "its approval is still waiting (`farhand-daemon approvals`), so try again once that is answered";
     throw new Refusal(403, `refused ${formatTarget(target)}: ${cause}. ${howToAllow(target)}`);
   }

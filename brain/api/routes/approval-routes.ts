@@ -4,6 +4,7 @@ import { ApprovalView } from "../../../common/api/approval-views.ts";
 import { isoTime } from "../../../common/api/views.ts";
 import { particularsOf, targetOf } from "../../../common/approval-text.ts";
 import { JobSchema } from "../../../common/gen/farhand/v1/job_pb.ts";
+import { withCutSaid } from "../../../common/summary.ts";
 import { answerApproval, approvalRows, needsOf } from "../../machines/approvals.ts";
 import { findJob } from "../../machines/jobs.ts";
 import type { Db } from "../../store/store.ts";
@@ -19,7 +20,7 @@ async function viewOf(db: Db, row: Row): Promise<ApprovalView> {
   const job = row.spec && fromBinary(JobSchema, row.spec);
   const targetId = job && targetOf(job);
   const target = targetId ? await findJob(db, targetId) : undefined;
-  const particulars = job ? particularsOf(job, row.path, target?.summary) : { command: row.summary };
+  const particulars = job ? particularsOf(job, row.path, target?.summary) : { command: withCutSaid(row.summary) };
   return {
     ...{ id, job: jobId, machine, scope, kind, needs: needsOf(row) },
     relayable: row.relayable === 1,

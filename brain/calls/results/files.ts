@@ -1,4 +1,5 @@
 /** Files that came from a machine: images that a Worker looked at, and files that it handed to the owner. */
+import { literal, quoted } from "../../../common/literal.ts";
 import { newId } from "../../store/ids.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Tx } from "../../store/store.ts";
@@ -49,7 +50,7 @@ export async function handFile(tx: Tx, taskId: string, path: string, bytes: Buff
   await alertOwner(
     tx,
     threadId,
-    `"${title}" has a file for you: ${name} (${size}). Save it with \`farhand file get ${id}\`.`,
+    `${quoted(title)} has a file for you: ${literal(name)} (${size}). Save it with \`farhand file get ${id}\`.`,
   );
   return `The owner has been sent ${name}.`;
 }

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { type Channel, Refusal } from "../../threads/delivery.ts";
 import { type Connector, TIMEOUT_MS } from "../connector.ts";
 import { fileName } from "../file-name.ts";
+import { forFeishu } from "../markup.ts";
 import type { FeishuSettings } from "../settings.ts";
 import { placeOf, textIn, triggerOf } from "./messages.ts";
 
@@ -89,9 +90,6 @@ export function feishuConnector(settings: FeishuSettings, appSecret: string): Co
   };
 }
 
-/** A tag such as <at user_id="all"> would notify everyone. */
-const inert = (text: string) => text.replace(/<(?=\s*at\b)/gi, "<\u200b");
-
 function feishuChannel(client: lark.Client): Channel {
   const { message: messages, file: files } = client.im;
   async function upload(key: string, text: string) {
@@ -104,7 +102,7 @@ function feishuChannel(client: lark.Client): Channel {
     gapMs: 250,
     async send({ thread, text, key, isFile }) {
       const { chat, root } = placeOf(thread);
-      const content = JSON.stringify(isFile ? await upload(key, text) : { text: inert(text) });
+      const content = JSON.stringify(isFile ? await upload(key, text) : { text: forFeishu(text) });
       const data = { content, msg_type: isFile ? "file" : "text", uuid: key };
       if (root) await ask(messages.reply({ path: { message_id: root }, data }));
       else await ask(messages.create({ params: { receive_id_type: "chat_id" }, data: { ...data, receive_id: chat } }));
@@ -125,7 +123,7 @@ function feishuChannel(client: lark.Client): Channel {
           has_more,
         } = (await ask(messages.list({ params: { ...query, page_token: token } }))).data ?? {};
         const own = items.flatMap(({ sender, body }) => (sender?.sender_type === "app" && body ? body.content : []));
-        if (own.some((content) => content.includes(fileName(key)) || textIn(content) === inert(text))) return true;
+        if (own.some((content) => content.includes(fileName(key)) || textIn(content) === forFeishu(text))) return true;
         token = has_more ? page_token : undefined;
       }
       return false;

@@ -4,6 +4,7 @@ import { messageOf, Problem } from "../../../common/problem.ts";
 import { checked, parseJson } from "../../store/checked.ts";
 import { type Channel, Refusal } from "../../threads/delivery.ts";
 import type { Connector } from "../connector.ts";
+import { forGitHub } from "../markup.ts";
 import type { GitHubSettings } from "../settings.ts";
 import { createClient, rethrow, statusOf } from "./client.ts";
 import { EVENTS, markOf, Payload, takeEvent } from "./events.ts";
@@ -77,8 +78,7 @@ function commentChannel(octokit: Octokit): Channel {
   return {
     gapMs: 1000,
     async send({ thread, text, key }) {
-      // A team's name would notify everyone in it.
-      const body = `${text.replace(/(?<![\w`/"'])@(?=[\w-]+\/[\w-]+)/g, "@\u200b")}\n\n${markOf(key)}`;
+      const body = `${forGitHub(text)}\n\n${markOf(key)}`;
       await octokit.issues.createComment({ ...issueFor(thread), body }).catch(rethrow);
     },
     async wasSent({ thread, key, createdAt }) {

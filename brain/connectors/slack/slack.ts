@@ -5,6 +5,7 @@ import { messageOf } from "../../../common/problem.ts";
 import { type Channel, Refusal } from "../../threads/delivery.ts";
 import { type Connector, TIMEOUT_MS } from "../connector.ts";
 import { fileName } from "../file-name.ts";
+import { forSlack } from "../markup.ts";
 import type { SlackSettings } from "../settings.ts";
 import { placeOf, triggerOf } from "./messages.ts";
 
@@ -92,11 +93,10 @@ function slackChannel(web: WebClient): Channel {
         await web.files.uploadV2(ts ? { ...file, thread_ts: ts } : file).catch(rethrow);
         return;
       }
-      const escaped = text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
       const metadata = { event_type: "farhand_post", event_payload: { key } };
       // Slack would fetch a link to show it, and a link can carry what the model has read.
       await web.chat
-        .postMessage({ channel, thread_ts: ts, text: escaped, metadata, unfurl_links: false, unfurl_media: false })
+        .postMessage({ channel, thread_ts: ts, ...forSlack(text), metadata, unfurl_links: false, unfurl_media: false })
         .catch(rethrow);
     },
     async wasSent({ thread, key, createdAt }) {

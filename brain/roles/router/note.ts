@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { quoted } from "../../../common/literal.ts";
 import { defineTool, type Turn } from "../../loop/tool.ts";
 import { deleteNote, getNote, listNotes, MAX_NOTE_LENGTH, saveNote } from "../../memory/notes.ts";
 import { getSession } from "../../sessions/sessions.ts";
@@ -22,7 +23,7 @@ export const note = defineTool({
       if (!isTrusted)
         throw new Rejection("forbidden", `Only the owner can delete it now, with \`farhand note delete ${old.id}\`.`);
       await deleteNote(tx, old.id);
-      await announce(tx, MAIN_THREAD, `I've deleted the note ${JSON.stringify(old.text)}.`);
+      await announce(tx, MAIN_THREAD, `I've deleted the note ${quoted(old.text)}.`);
       return { result: "Deleted.", wake: false };
     }
 
@@ -34,10 +35,10 @@ export const note = defineTool({
       author: "router",
       state: isInForce ? "active" : "proposed",
     });
-    const quoted = JSON.stringify(saved.text);
+    const note = quoted(saved.text);
     const notice = isInForce
-      ? `I'll remember ${quoted}${old ? `, in place of ${JSON.stringify(old.text)}` : ""} (${saved.id}).`
-      : `I'd like to remember ${quoted}. It may rest on someone else's words, so it counts only after \`farhand note accept ${saved.id}\`.`;
+      ? `I'll remember ${note}${old ? `, in place of ${quoted(old.text)}` : ""} (${saved.id}).`
+      : `I'd like to remember ${note}. It may rest on someone else's words, so it counts only after \`farhand note accept ${saved.id}\`.`;
     if (!before.some((other) => other.id === saved.id && other.text === saved.text))
       await announce(tx, MAIN_THREAD, notice);
     return {

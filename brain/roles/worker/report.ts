@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { literal } from "../../../common/literal.ts";
 import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../calls/awaited-jobs.ts";
 import { defineTool, type Turn } from "../../loop/tool.ts";
 import type { Logged } from "../../sessions/events.ts";
@@ -48,7 +49,7 @@ export const report = defineTool({
       throw new Rejection("conflict", "Not reported: an MCP server has yet to answer. Call nothing to wait.");
     if (status === "done") refuseIfUnseen(turn, events, unfinished, steered);
     const cutShort = unfinished.map(
-      ({ summary }) => `\n(Its end stopped a job whose result it had not seen: ${summary})`,
+      ({ summary }) => `\n(Its end stopped a job whose result it had not seen: ${literal(summary)})`,
     );
     await finishTask(tx, task, status, text + cutShort.join(""), { isRaw: cutShort.length > 0 });
     return { result: "Reported.", wake: false };

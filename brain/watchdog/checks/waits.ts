@@ -1,4 +1,7 @@
 /** Waits that have gone on for too long. */
+
+import { quoted } from "../../../common/literal.ts";
+import { withCutSaid } from "../../../common/summary.ts";
 import { HOUR_MS, MINUTE_MS } from "../../../common/time.ts";
 import { troubleOfSource } from "../../triggers/source-health.ts";
 import { type Check, type Finding, lastInstruction, nameOf } from "../finding.ts";
@@ -77,7 +80,7 @@ export const silentJobs: Check = async ({ db, now }) => {
     const silence = `has printed nothing for ${Math.floor(silentMs / MINUTE_MS)} minutes`;
     findings.push({
       ...{ key: `job ${jobId} ${told.seq}`, kind: "job", session: task.id, job: jobId, instruction: told.seq },
-      text: `${nameOf(task)} waits for ${JSON.stringify(summary)} (${jobId}), which ${silence}.`,
+      text: `${nameOf(task)} waits for ${quoted(withCutSaid(summary))} (${jobId}), which ${silence}.`,
       repairs: ["nudge", "stop_job"],
       nudge: `${jobId} ${silence}. Find out whether it hangs, and stop it if so.`,
       measure: { value: silentMs, margin: limitMs },
