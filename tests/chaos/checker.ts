@@ -1,10 +1,12 @@
 /** Reads the machines' files and the public API, and imports nothing of Farhand's. */
+
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { DRAFT, inShop } from "./machine.ts";
 
-export function ledgerOf({ workspace }) {
-  const path = join(workspace, "ledger");
-  return existsSync(path) ? (readFileSync(path, "utf8").match(/.+/g) ?? []) : [];
+export function ledgerOf({ workspace, root }) {
+  const paths = [join(workspace, "ledger"), join(root, "shared", "ledger")].filter(existsSync);
+  return paths.flatMap((path) => readFileSync(path, "utf8").match(/.+/g) ?? []);
 }
 
 const repeatsIn = (list) => list.filter((item, index) => list.indexOf(item) !== index);
@@ -34,21 +36,23 @@ export async function check({ world, machines, acknowledged, secret, logs }) {
     const messages = await all(`/v1/threads/${thread}/messages`);
     const count = (pattern) => messages.filter(({ text }) => pattern.test(text)).length;
     const counts = [
-      count(new RegExp(`^on ${machine}$`)),
+      count(new RegExp(`^on ${machine}( in shop)?$`)),
       count(/^On it\.$/),
       count(/^\S+ (\(\w+\) )?(is done|failed)/),
     ];
     if (counts.some((times) => times !== 1))
       wrong.push(`${thread} has its message, reply and result ${counts.join(", ")} times`);
   }
-  for (const { title, state, endedAt, note, changes } of tasks) {
+  for (const { title, brief, state, endedAt, note, changes } of tasks) {
     if (!endedAt) wrong.push(`${title} is still ${state}`);
     if (state === "failed" && note.includes("folder")) wrong.push(`${title} failed for want of its folder: ${note}`);
+    if (changes?.review === "pending" && brief.includes("commit"))
+      wrong.push(`${title} couldn't be accepted: ${changes.outcome}`);
     if (changes?.summary === "not listed") wrong.push(`The changes of ${title} weren't listed: ${changes.outcome}`);
   }
 
-  const commands = jobs.filter(({ summary }) => summary.includes(">> ledger"));
-  for (const { id, summary, machine, state } of commands) {
+  const commands = jobs.filter(({ summary }) => /^echo \S+ >> /.test(summary));
+  for (const { id, summary, machine, state, exitCode } of commands) {
     const line = summary.split(" ")[1];
     const where = [...ran].filter(([, lines]) => lines.includes(line)).map(([name]) => name);
     const output = await world.get(`/v1/jobs/${id}/output`);
@@ -57,10 +61,23 @@ export async function check({ world, machines, acknowledged, secret, logs }) {
     if (where.length > 0 && ["failed", "expired", "denied", "queued"].includes(state))
       wrong.push(`${line} ran, and is said to be ${state}`);
     // A command may have found the disk full, and said so.
-    if (where.length === 0 && state === "exited" && !/too large/i.test(output)) {
-      const { exitCode } = await world.get(`/v1/jobs/${id}`);
-      if (exitCode === 0) wrong.push(`${line} is said to have run, and didn't`);
+    if (where.length === 0 && state === "exited" && exitCode === 0 && !/too large|no space/i.test(output))
+      wrong.push(`${line} is said to have run, and didn't`);
+  }
+
+  let accepted = 0;
+  for (const machine of machines) {
+    const subjects = inShop(machine, "git log --format=%s").trim().split("\n").slice(0, -1);
+    for (const subject of repeatsIn(subjects)) wrong.push(`The commit of ${subject} was accepted twice`);
+    for (const { summary, exitCode } of commands.filter((job) => job.machine === machine.name)) {
+      const [, name] = /git commit -qm (\w+)$/.exec(summary) ?? [];
+      if (name && exitCode === 0 && !subjects.includes(name)) wrong.push(`The commit of ${name} never arrived`);
     }
+    const missing = subjects.filter((name) => !existsSync(join(machine.workspace, "shop", name)));
+    if (missing.length > 0) wrong.push(`The checkout on ${machine.name} lacks the files of ${missing}`);
+    if (inShop(machine, "cat draft; git show HEAD:draft") !== `${DRAFT}first\n`)
+      wrong.push(`The owner's unfinished work on ${machine.name} was changed or committed`);
+    accepted += subjects.length;
   }
 
   for (const { id } of await all("/v1/sessions")) {
@@ -75,5 +92,5 @@ export async function check({ world, machines, acknowledged, secret, logs }) {
 
   const tally = (items) =>
     items.reduce((counts, { state }) => Object.assign(counts, { [state]: (counts[state] ?? 0) + 1 }), {});
-  return { wrong, tasks: tally(tasks), commands: tally(commands) };
+  return { wrong, tasks: tally(tasks), commands: tally(commands), accepted };
 }

@@ -1,17 +1,20 @@
 /** The faults. Each mends itself, and holds its target meanwhile so that no other falls on it. */
+
 import { spawnSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DatabaseSync } from "@photostructure/sqlite";
 import { until } from "../support/programs.ts";
 import { ledgerOf } from "./checker.ts";
+import { insist } from "./work.ts";
 
 const MODEL_FAULTS = [{ status: 500 }, { status: 429, headers: { "retry-after": "1" } }, { status: 503 }];
 
 /** To a process, a limit of no bytes for a file is a full disk. */
 const limitFiles = (pid, size) => spawnSync("prlimit", [`--pid=${pid}`, `--fsize=${size}:`]);
 
-export function faultsOf({ replicas, machines, postgres, model, random }) {
+export function faultsOf({ world, replicas, machines, postgres, model, random, wrong, isOver }) {
   const pause = (least, most) => sleep(least + random() * (most - least));
   /** It can't while the database is down. */
   async function restart(replica) {
@@ -44,6 +47,26 @@ export function faultsOf({ replicas, machines, postgres, model, random }) {
     model.faults = Array(1 + Math.floor(random() * 4)).fill(MODEL_FAULTS[Math.floor(random() * MODEL_FAULTS.length)]);
   }
 
+  let submitted = 0;
+  /** A job of the owner's own, which first notes in the ledger that it ran. */
+  async function submit(machine, rest) {
+    const line = `direct${submitted++}`;
+    const body = { machine: machine.name, command: `echo ${line} >> $LEDGER; ${rest}` };
+    return { line, ...(await insist(world, isOver, "POST", "/v1/jobs", body, line)) };
+  }
+  /** The missing comma is in a list that the owner meant to make stricter. */
+  async function breakPolicy({ machine }) {
+    const path = join(machine.home, "policy.toml");
+    const good = readFileSync(path, "utf8");
+    writeFileSync(path, good.replace("hidden = [", 'hidden = ["a" "b"'));
+    const { line } = await submit(machine, "true");
+    await pause(300, 1500);
+    if (ledgerOf(machine).includes(line)) wrong.push(`${line} ran under a broken policy`);
+    writeFileSync(path, good);
+  }
+
+  /** These can fall on a machine while its daemon suffers another fault. */
+  const [relays, policies] = [machines.map(({ relay }) => relay), machines.map((machine) => ({ machine }))];
   const faults = {
     "brain killed": [3, replicas, (replica) => replica.kill().then(() => restart(replica))],
     "brain stopped": [1, replicas, (replica) => replica.kill("SIGTERM").then(() => restart(replica))],
@@ -55,9 +78,10 @@ export function faultsOf({ replicas, machines, postgres, model, random }) {
       machines,
       async (machine) => spawnSync("kill", ["-KILL", ...machine.keeperPids().map(String)]),
     ],
-    "link cut": [6, machines, ({ relay }) => interrupt(relay, "cut", 500)],
-    "link frozen": [4, machines, ({ relay }) => interrupt(relay, "freeze", 3500)],
+    "link cut": [6, relays, (relay) => interrupt(relay, "cut", 500)],
+    "link frozen": [4, relays, (relay) => interrupt(relay, "freeze", 3500)],
     "machine's disk full": [2, machines, (machine) => fillDisk(() => [machine.daemon.pid, ...machine.keeperPids()])],
+    "policy broken": [1, policies, breakPolicy],
     "model error": [3, [model], failModel],
   };
   if (postgres)

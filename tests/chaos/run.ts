@@ -1,4 +1,5 @@
 /** Real processes under random faults. The seed fixes the draws, though not the timing that they meet. */
+
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { createServer } from "node:https";
@@ -11,6 +12,7 @@ import { HOST_CERTIFICATE, HOST_KEY } from "../support/test-host.ts";
 import { makeWorld } from "../support/world.ts";
 import { check } from "./checker.ts";
 import { faultsOf } from "./faults.ts";
+import { furnish } from "./machine.ts";
 import { crashes, person, scriptOf } from "./work.ts";
 
 const SECRET = "chaos_7Qm2xVb9Lk4Rz8Tn1Wc6Yd3Hf5Js0PaE";
@@ -58,22 +60,21 @@ export async function runChaos({
     const machines = await Promise.all(
       Array.from({ length: machineCount }, async (_, index) => {
         const machine = await world.addMachine(`m${index}`, { env: { NODE_EXTRA_CA_CERTS: hostCa } });
-        const args = ["secret", "set", "TOKEN", "--host", `localhost:${secretPort}`, "--store", "file"];
-        await machine.start("farhand-daemon", args, { input: SECRET }).finished;
+        await furnish(machine, { secret: SECRET, secretPort });
         return machine;
       }),
     );
 
-    const [acknowledged, resumed, made, busy] = [[], [], {}, new Map()];
+    const [acknowledged, resumed, wrong, made, busy] = [[], [], [], {}, new Map()];
     let [asked, deadline] = [0, Number.POSITIVE_INFINITY];
     const next = () =>
       deadline < Number.POSITIVE_INFINITY
         ? undefined
-        : { thread: `t${asked++}`, machine: pick(machines, routing).name };
+        : { inShop: asked % 3 === 1, thread: `t${asked++}`, machine: pick(machines, routing).name };
     const isOver = () => Date.now() > deadline;
     const people = Array.from({ length: peopleCount }, () => person(world, { next, acknowledged, resumed, isOver }));
 
-    const kinds = faultsOf({ replicas, machines, postgres, model, random });
+    const kinds = faultsOf({ world, replicas, machines, postgres, model, random, wrong, isOver });
     const deck = Object.entries(journal ? kinds.faults : kinds.withoutJournal).flatMap(([name, [weight, ...fault]]) =>
       Array(weight).fill([name, ...fault]),
     );
@@ -90,12 +91,13 @@ export async function runChaos({
       made[name] = (made[name] ?? 0) + 1;
       if (++count % 100 === 0) say(`${count} faults, ${acknowledged.length} tasks`);
     }
-    await Promise.all(busy.values());
     deadline = Date.now() + SETTLING_MS;
+    await Promise.all(busy.values());
     await Promise.all(people);
 
     const logs = replicas.flatMap(({ logs }) => logs.map(({ stderr }) => stderr));
     const result = await check({ world, machines, acknowledged, secret: SECRET, logs });
+    result.wrong.push(...wrong);
     const daemons = machines.flatMap(({ started }) => started.filter(({ stderr }) => stderr.includes("the brain at")));
     for (const { endedByItself, stderr } of [...replicas.flatMap(({ logs }) => logs), ...daemons])
       if (endedByItself) result.wrong.push(`A program ended by itself: ${stderr.slice(-1500)}`);

@@ -13,11 +13,11 @@ export function scriptOf({ secretPort, model }) {
     if (fault) return fault;
     if (tools.length === 0) return { text: "Notes." };
     if (role === "router") {
-      const asked = [...news.matchAll(/^\[Message from the owner in thread (\w+)\]\non (\w+)$/gm)];
+      const asked = [...news.matchAll(/^\[Message from the owner in thread (\w+)\]\non (\w+)(?: in (shop))?$/gm)];
       const ended = [...news.matchAll(/^\[Task \S+ "\w+" of thread (\w+) (is done|failed)\]$/gm)];
       return calls([
-        ...asked.flatMap(([, thread, machine]) => [
-          ["delegate", { title: thread, brief: "Append.", machine, thread }],
+        ...asked.flatMap(([, thread, machine, folder]) => [
+          ["delegate", { title: thread, brief: folder ? "Append and commit." : "Append.", machine, thread, folder }],
           ["reply", { text: "On it.", thread }],
         ]),
         ...ended.map(([, thread, how]) => ["reply", { text: `${thread} ${how}.`, thread }]),
@@ -29,7 +29,12 @@ export function scriptOf({ secretPort, model }) {
     if (ended < started) return calls([]);
     if (started === COMMANDS) return calls([["report", { status: "done", text: "Appended." }]]);
     await model.beforeCommand?.();
-    const command = `echo ${name}.${started} >> ledger; sleep 0.3`;
+    const inShop = transcript.includes("Append and commit.");
+    const commit =
+      inShop && started === COMMANDS - 1
+        ? ` && echo ${name} > ${name} && git add ${name} && git commit -qm ${name}`
+        : "";
+    const command = `echo ${name}.${started} >> ${inShop ? "$LEDGER" : "ledger"}; sleep 0.3${commit}`;
     const call = `curl -sS -m 10 -H "Authorization: Bearer $TOKEN" https://localhost:${secretPort}/; env`;
     return calls([["start", started === 1 ? { command: `${command}; ${call}`, secrets: ["TOKEN"] } : { command }]]);
   };
@@ -39,7 +44,7 @@ export function scriptOf({ secretPort, model }) {
 export const crashes = [];
 
 /** Asks again until it is answered, as a client should: under one key, so that it takes effect once. */
-async function insist(world, isOver, method, path, body = undefined, key = undefined) {
+export async function insist(world, isOver, method, path, body = undefined, key = undefined) {
   const headers = { authorization: `Bearer ${TOKEN}`, connection: "close", ...(key && { "idempotency-key": key }) };
   while (!isOver()) {
     const response = await fetch(world.url + path, {
@@ -58,17 +63,37 @@ async function insist(world, isOver, method, path, body = undefined, key = undef
 /** `acknowledged` gains each thread once its message has had its 202. */
 export async function person(world, { next, acknowledged, resumed, isOver }) {
   for (let order = next(); order && !isOver(); order = next()) {
-    const { thread, machine } = order;
-    const receipt = await insist(world, isOver, "POST", "/v1/messages", { text: `on ${machine}`, thread }, thread);
+    const { thread, machine, inShop } = order;
+    const receipt = await insist(
+      world,
+      isOver,
+      "POST",
+      "/v1/messages",
+      { text: `on ${machine}${inShop ? " in shop" : ""}`, thread },
+      thread,
+    );
     if (receipt) acknowledged.push(order);
     while (receipt && !isOver()) {
       await sleep(700);
       const { state, tasks: [task] = [] } = (await insist(world, isOver, "GET", `/v1/messages/${receipt.id}`)) ?? {};
+      if (state === "settled" && inShop) await accept(world, isOver, task);
       if (state === "settled") break;
       // Farhand pauses a task whose own calls keep failing, and asks its owner.
       if (state !== "stalled" || !task) continue;
       resumed.push(task);
       await insist(world, isOver, "POST", `/v1/tasks/${task}/steer`, { text: "Go on." }, `${task} ${resumed.length}`);
     }
+  }
+}
+
+/** Accepts again after each failure, as the failure's message says to. */
+async function accept(world, isOver, task) {
+  for (let attempt = 0; !isOver(); attempt++) {
+    const { changes, place } = (await insist(world, isOver, "GET", `/v1/tasks/${task}`)) ?? {};
+    // The changes are listed only once the machine is online.
+    if (changes ? changes.review !== "pending" : !place) return;
+    if (changes && !changes.job)
+      await insist(world, isOver, "POST", `/v1/tasks/${task}/accept`, {}, `${task} accept ${attempt}`);
+    await sleep(700);
   }
 }
