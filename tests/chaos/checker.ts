@@ -52,7 +52,7 @@ export async function check({ world, machines, acknowledged, secret, logs }) {
   }
 
   const commands = jobs.filter(({ summary }) => /^echo \S+ >> /.test(summary));
-  for (const { id, summary, machine, state, exitCode } of commands) {
+  for (const { id, summary, machine, state, exitCode, reason } of commands) {
     const line = summary.split(" ")[1];
     const where = [...ran].filter(([, lines]) => lines.includes(line)).map(([name]) => name);
     const output = await world.get(`/v1/jobs/${id}/output`);
@@ -63,6 +63,8 @@ export async function check({ world, machines, acknowledged, secret, logs }) {
     // A command may have found the disk full, and said so.
     if (where.length === 0 && state === "exited" && exitCode === 0 && !/too large|no space/i.test(output))
       wrong.push(`${line} is said to have run, and didn't`);
+    if (summary.includes("/dev/zero") && state === "exited" && !/too large|size limit/i.test(output))
+      wrong.push(`${line} passed a limit, and wasn't stopped: ${reason} ${output}`);
   }
 
   let accepted = 0;
@@ -90,7 +92,17 @@ export async function check({ world, machines, acknowledged, secret, logs }) {
   }
   if (seen.some((text) => text.includes(secret))) wrong.push("The secret left its machine");
 
+  const stoppedAt = Object.fromEntries(
+    ["memory", "disk"].map((limit) => [
+      limit,
+      commands.filter(({ reason }) => reason?.startsWith(`Stopped at the ${limit} limit`)).length,
+    ]),
+  );
+  for (const { summary, reason } of commands)
+    if (reason?.startsWith("Stopped at the") && !summary.includes("/dev/zero"))
+      wrong.push(`${summary} was stopped: ${reason}`);
+
   const tally = (items) =>
     items.reduce((counts, { state }) => Object.assign(counts, { [state]: (counts[state] ?? 0) + 1 }), {});
-  return { wrong, tasks: tally(tasks), commands: tally(commands), accepted };
+  return { wrong, tasks: tally(tasks), commands: tally(commands), accepted, stoppedAt };
 }

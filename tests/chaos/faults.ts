@@ -1,7 +1,7 @@
 /** The faults. Each mends itself, and holds its target meanwhile so that no other falls on it. */
 
 import { spawnSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DatabaseSync } from "@photostructure/sqlite";
@@ -14,7 +14,7 @@ const MODEL_FAULTS = [{ status: 500 }, { status: 429, headers: { "retry-after": 
 /** To a process, a limit of no bytes for a file is a full disk. */
 const limitFiles = (pid, size) => spawnSync("prlimit", [`--pid=${pid}`, `--fsize=${size}:`]);
 
-export function faultsOf({ world, replicas, machines, postgres, model, random, wrong, isOver }) {
+export function faultsOf({ world, replicas, machines, postgres, model, random, wrong, isOver, smallDisks }) {
   const pause = (least, most) => sleep(least + random() * (most - least));
   /** It can't while the database is down. */
   async function restart(replica) {
@@ -65,8 +65,21 @@ export function faultsOf({ world, replicas, machines, postgres, model, random, w
     writeFileSync(path, good);
   }
 
+  /** The checker reads how it ended. */
+  async function runAway(machine, command) {
+    const { id } = await submit(machine, command);
+    while (id && !isOver() && !(await insist(world, isOver, "GET", `/v1/jobs/${id}?wait=2`))?.endedAt);
+  }
+  const useMemory = ({ machine }) => runAway(machine, "{ head -c 120M /dev/zero; sleep 30; } | tail -c 120M");
+  async function fillSmallDisk({ machine }) {
+    const big = join(machine.workspace, "shop", ".git", "big");
+    await runAway(machine, `cat /dev/zero > ${big}; sleep 30`);
+    await pause(200, 1500);
+    rmSync(big, { force: true });
+  }
+
   /** These can fall on a machine while its daemon suffers another fault. */
-  const [relays, policies] = [machines.map(({ relay }) => relay), machines.map((machine) => ({ machine }))];
+  const [relays, owners] = [machines.map(({ relay }) => relay), machines.map((machine) => ({ machine }))];
   const faults = {
     "brain killed": [3, replicas, (replica) => replica.kill().then(() => restart(replica))],
     "brain stopped": [1, replicas, (replica) => replica.kill("SIGTERM").then(() => restart(replica))],
@@ -81,7 +94,9 @@ export function faultsOf({ world, replicas, machines, postgres, model, random, w
     "link cut": [6, relays, (relay) => interrupt(relay, "cut", 500)],
     "link frozen": [4, relays, (relay) => interrupt(relay, "freeze", 3500)],
     "machine's disk full": [2, machines, (machine) => fillDisk(() => [machine.daemon.pid, ...machine.keeperPids()])],
-    "policy broken": [1, policies, breakPolicy],
+    "policy broken": [1, owners, breakPolicy],
+    "job at its memory limit": [1, owners, useMemory],
+    ...(smallDisks && { "job fills the disk": [1, owners, fillSmallDisk] }),
     "model error": [3, [model], failModel],
   };
   if (postgres)

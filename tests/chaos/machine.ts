@@ -1,12 +1,26 @@
 /** What each machine of the run has: a secret, a repository with its owner's unfinished work, and a ledger for clones. */
+
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { PROGRAMS } from "../support/programs.ts";
 
 export const DRAFT = "first\nthe owner's unfinished work\n";
 
 export const inShop = ({ workspace, env }, line) =>
   execFileSync("sh", ["-ec", line], { cwd: join(workspace, "shop"), env, encoding: "utf8" });
+
+/** Options for a machine whose workspace and state share a small disk. The run must have a mount namespace of its own. */
+export const ON_SMALL_DISK = {
+  layout: { workspace: "disk/work", home: "disk/state" },
+  install(root) {
+    execFileSync("mount", ["-t", "tmpfs", "-o", "size=400m", "small", join(root, "disk")]);
+    mkdirSync(join(root, "disk", "work"));
+    return PROGRAMS;
+  },
+};
+
+export const dropSmallDisk = ({ root }) => execFileSync("umount", ["--lazy", join(root, "disk")]);
 
 export async function furnish(machine, { secret, secretPort }) {
   const args = ["secret", "set", "TOKEN", "--host", `localhost:${secretPort}`, "--store", "file"];
@@ -31,5 +45,8 @@ export async function furnish(machine, { secret, secretPort }) {
     `write = [${JSON.stringify(shared)}]\n[environment]\nLEDGER = ${JSON.stringify(join(shared, "ledger"))}\n`,
   );
   const policy = join(machine.home, "policy.toml");
-  writeFileSync(policy, readFileSync(policy, "utf8").replace('profile = "workspace"', 'profile = "chaos"'));
+  writeFileSync(
+    policy,
+    readFileSync(policy, "utf8").replace('profile = "workspace"', 'profile = "chaos"\nmax_memory_mb = 100'),
+  );
 }

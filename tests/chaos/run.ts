@@ -12,7 +12,7 @@ import { HOST_CERTIFICATE, HOST_KEY } from "../support/test-host.ts";
 import { makeWorld } from "../support/world.ts";
 import { check } from "./checker.ts";
 import { faultsOf } from "./faults.ts";
-import { furnish } from "./machine.ts";
+import { dropSmallDisk, furnish, ON_SMALL_DISK } from "./machine.ts";
 import { crashes, person, scriptOf } from "./work.ts";
 
 const SECRET = "chaos_7Qm2xVb9Lk4Rz8Tn1Wc6Yd3Hf5Js0PaE";
@@ -31,6 +31,7 @@ export async function runChaos({
   people: peopleCount = 12,
   gapMs = 400,
   journal = true,
+  smallDisks = false,
   say = (_line) => {},
 }) {
   const [random, routing] = [seeded(seed), seeded(`${seed} routing`)];
@@ -52,6 +53,7 @@ export async function runChaos({
       FARHAND_DATABASE_URL: (await postgres?.createDatabase()) ?? "",
     },
   });
+  const onSmallDisks = [];
   try {
     const { all: replicas, add } = balance(world, (list) => pick(list, routing));
     await Promise.all(Array.from({ length: postgres ? 3 : 1 }, () => add({ ownHome: Boolean(postgres) }).start()));
@@ -59,7 +61,11 @@ export async function runChaos({
     writeFileSync(hostCa, HOST_CERTIFICATE);
     const machines = await Promise.all(
       Array.from({ length: machineCount }, async (_, index) => {
-        const machine = await world.addMachine(`m${index}`, { env: { NODE_EXTRA_CA_CERTS: hostCa } });
+        const machine = await world.addMachine(`m${index}`, {
+          env: { NODE_EXTRA_CA_CERTS: hostCa },
+          ...(smallDisks && ON_SMALL_DISK),
+        });
+        if (smallDisks) onSmallDisks.push(machine);
         await furnish(machine, { secret: SECRET, secretPort });
         return machine;
       }),
@@ -74,7 +80,7 @@ export async function runChaos({
     const isOver = () => Date.now() > deadline;
     const people = Array.from({ length: peopleCount }, () => person(world, { next, acknowledged, resumed, isOver }));
 
-    const kinds = faultsOf({ world, replicas, machines, postgres, model, random, wrong, isOver });
+    const kinds = faultsOf({ world, replicas, machines, postgres, model, random, wrong, isOver, smallDisks });
     const deck = Object.entries(journal ? kinds.faults : kinds.withoutJournal).flatMap(([name, [weight, ...fault]]) =>
       Array(weight).fill([name, ...fault]),
     );
@@ -106,6 +112,7 @@ export async function runChaos({
     if (postgres) result.wrong.push(...crashes.splice(0).map((answer) => `A request got a 500: ${answer}`));
     return { ...result, faults: made, resumed: resumed.length, secretUses, logs };
   } finally {
+    for (const machine of onSmallDisks) dropSmallDisk(machine);
     await world.close();
     await postgres?.stop();
     host.close();

@@ -110,9 +110,9 @@ export async function makeWorld({
     /** Pairs a computer of its own and, unless told not to, runs its daemon until it is online. */
     async addMachine(
       name = "laptop",
-      { run = true, env = {}, pairArgs = [], invite: given = undefined, layout = {} } = {},
+      { run = true, env = {}, pairArgs = [], invite: given = undefined, layout = {}, install = undefined } = {},
     ) {
-      const computer = makeComputer(env, { layout });
+      const computer = makeComputer(env, { layout, install });
       const relay = await startRelay(() => ports.grpc);
       parts.push(relay, computer);
       const machine = {
