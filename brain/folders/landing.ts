@@ -78,7 +78,7 @@ function remarksOn({ conflicts, branches, commitsProblem, leftInClone }: Landed,
     branches.length > 0 && `Its other commits are on ${literal(branches.join(", "))}.`,
     commitsProblem && `Its other commits weren't brought (${literal(commitsProblem)}).`,
     leftInClone.length > 0 &&
-      `Files with hidden names, and ignored ones that are large or that you have too, stay in ${literal(top)} for a week: ${literal(leftInClone.join(", "))}.`,
+      `Files with hidden names, and ignored ones that are large, that you have too or that the review couldn't show, stay in ${literal(top)} for a week: ${literal(leftInClone.join(", "))}.`,
   ].filter((remark): remark is string => typeof remark === "string" && remark !== "");
 }
 

@@ -66,16 +66,19 @@ function sizeInWords({ files, addedLines, removedLines, commits, products }: Sea
   return sizes.filter(Boolean).join(", ");
 }
 
+const firstOf = (names: string[]) =>
+  names.slice(0, MAX_NAMED_FILES).join(", ") + (names.length > MAX_NAMED_FILES ? " and more" : "");
+
 export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job): Promise<void> {
   const { id, title } = task;
   const sealed = resultOf(SealedSchema, job);
   const { pushed = false, hasFilesBeside = false, reverted: names = [] } = sealed ?? {};
   const changes = sealed ? sizeInWords(sealed, folder) : null;
-  const reverted = names.slice(0, MAX_NAMED_FILES).join(", ") + (names.length > MAX_NAMED_FILES ? " and more" : "");
+  const reverted = firstOf(names);
   await changeFolder(tx, id, { changes, reverted, pushed: pushed ? 1 : 0 });
   if (task.endedAt === null) return;
   await changeFolder(tx, id, { state: "sealed" });
-  if (sealed && sealed.files + sealed.commits + sealed.products === 0 && !hasFilesBeside) {
+  if (sealed && sealed.files + sealed.commits + sealed.products + sealed.autorun.length === 0 && !hasFilesBeside) {
     // What the owner took from it earlier can still be undone.
     const earlier = { ...acceptedNow(tx), inCheckout: 1 } as const;
     return changeFolder(tx, id, { changes: null, removeAt: tx.now, ...(folder.landings > 0 && earlier) });
@@ -98,6 +101,8 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
   const notice = [
     `${quoted(title)} has changes ${where}: ${changes}.`,
     reverted && !pushed && `They take out your own uncommitted changes to ${literal(reverted)}.`,
+    sealed.autorun.length > 0 &&
+      `Read these first, because your tools run or obey them by themselves: ${literal(firstOf(sealed.autorun))}.`,
     sealed.unsureFiles > 0 && `${sealed.unsureFiles} of them may be your own, and undo asks about those.`,
     hasFilesBeside && `What it left beside its clone, in ${literal(dirname(folder.top))}, isn't among them.`,
     `See them with \`farhand task diff ${id}\`. To ${brings ? `bring them into ${literal(folder.origin)}` : "keep them"},`,

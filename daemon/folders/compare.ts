@@ -1,4 +1,5 @@
 /** Finds what has changed since the checkpoint. */
+
 import { randomUUID } from "node:crypto";
 import {
   closeSync,
@@ -14,14 +15,18 @@ import { basename, join, relative } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { FolderKind, type Sealed, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { recordedAutorun } from "../policy/autorun-record.ts";
+import { autorunTest } from "./autorun.ts";
+import { AutorunReview } from "./autorun-review.ts";
 import { Checkpoint, emptyTree } from "./checkpoint.ts";
 import { newCommits } from "./commits.ts";
+import { fileAt } from "./copy.ts";
 import { disarm } from "./disarm.ts";
 import { asText, type Name, namesIn } from "./file-names.ts";
 import { orNothing } from "./git.ts";
 import { Overview } from "./overview.ts";
 import { countsIn } from "./patch.ts";
-import { productsIn } from "./products.ts";
+import { type Product, productsIn } from "./products.ts";
 import { type Place, readWork } from "./read-work.ts";
 import { indexOf, objectFormatOf, repositoriesIn, statusOf } from "./repository.ts";
 import { storedFiles } from "./stored-files.ts";
@@ -40,6 +45,8 @@ export async function writePatch(place: Place, patch: string) {
   const output = openSync(patch, "a");
   const found = { works: [] as Work[], uncommitted: 0, reverted: [] as string[], unpushed: 0, made: 0 };
   const [overview, ignored] = [new Overview(), [] as Name[]];
+  /** By name from the top: whether the patch shows it as text. */
+  const inPatch = new Map<Name, boolean>();
   /** The commits at which the checkpoints have submodules, by path. */
   const pinned = new Map<string, string>();
 
@@ -67,6 +74,8 @@ export async function writePatch(place: Place, patch: string) {
       differing(work.fork, base),
       differing(work.fork, work.files),
     ]);
+    for (const row of namesIn(await raw([...diff, "-z", "--numstat", base, work.files])))
+      inPatch.set(prefixOf(inner) + row.replace(/^.*?\t.*?\t/, ""), !row.startsWith("-"));
     const loose = [...notInHead].filter((name) => changed.has(name) || committed.has(name));
     const made =
       clone && existsSync(checkpoint.file("known")) ? await newCommits(clone, checkpoint, "behind HEAD") : [];
@@ -85,7 +94,25 @@ export async function writePatch(place: Place, patch: string) {
   fsyncSync(output);
   closeSync(output);
   const products = kind === FolderKind.CLONE ? productsIn(top, own, ignored) : [];
-  return { ...found, products, overview: overview.text(products.map(({ name }) => name)) };
+  const autorun = reviewAutorun(place, inPatch, products);
+  const text = autorun.text() + overview.text(products.map(({ name }) => name));
+  return { ...found, products, autorun: autorun.names, overview: text };
+}
+
+/** Marks the products that it shows. */
+function reviewAutorun({ top, own }: Place, inPatch: Map<Name, boolean>, products: Product[]): AutorunReview {
+  const review = new AutorunReview();
+  const isAutorun = autorunTest(top, recordedAutorun(own), [...inPatch.keys(), ...products.map(({ name }) => name)]);
+  for (const [name, isText] of [...inPatch].filter(([name]) => isAutorun(name))) {
+    if (!fileAt(top, name)) review.add(name, "deleted");
+    else if (isText) review.add(name);
+    else review.show(name, [top, name], "binary to git", "");
+  }
+  for (const product of products.filter(({ name }) => isAutorun(name))) {
+    const { name, folder, inFolder } = product;
+    product.isShown = review.show(name, [folder, inFolder], "ignored by git", ", so it stays in the clone");
+  }
+  return review;
 }
 
 /** Stores the changes for the owner's verdict. */
@@ -96,7 +123,7 @@ export async function seal(place: Place): Promise<Sealed> {
   // First, so that no failure below leaves the task's settings in force.
   if (kind === FolderKind.CLONE) await disarmAll(top);
   const draft = `${stored.patch}.new`;
-  const { works, products, overview, uncommitted, reverted, unpushed, made } = await writePatch(place, draft);
+  const { works, products, autorun, overview, uncommitted, reverted, unpushed, made } = await writePatch(place, draft);
   const pushed = made > 0 && unpushed + uncommitted === 0;
   writePrivateFile(stored.overview, overview);
   renameSync(draft, stored.patch);
@@ -113,6 +140,7 @@ export async function seal(place: Place): Promise<Sealed> {
       pushed,
       products: products.length,
     },
+    autorun,
     reverted: reverted.slice(0, MAX_REVERTED_NAMED),
     hasFilesBeside: kind === FolderKind.CLONE && readdirSync(own).some(isBeside),
   });

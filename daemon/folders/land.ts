@@ -1,4 +1,5 @@
 /** Brings a clone's sealed work into the owner's checkout by a three-way merge: `accept` and `apply`. */
+
 import { existsSync } from "node:fs";
 import { create, fromJson, toJson } from "@bufbuild/protobuf";
 import {
@@ -10,6 +11,7 @@ import {
   LandedSchema,
 } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
+import { autorunTest, namedByGit } from "./autorun.ts";
 import { CheckoutChange, NOTHING_CHANGED } from "./checkout-change.ts";
 import { branchCleaner } from "./clean-branches.ts";
 import { bringCommits, bringLargeFiles, newCommits } from "./commits.ts";
@@ -53,7 +55,16 @@ export async function land(wanted: Land, order: FolderOrder, top: string): Promi
   const [main] = parts;
   if (main && !earlier) {
     const replaceable = await untouchedProducts(main, standing, products);
-    const { tree, left } = await addProducts(main.meeting, main.after, products, wanted.clone, replaceable);
+    const [named, made] = [products.length > 0 ? await namedByGit(top) : [], products.map(({ name }) => name)];
+    const tests = [top, wanted.clone].map((place) => autorunTest(place, named, made));
+    const isAutorun = (name: Name) => tests.some((test) => test(name));
+    const { tree, left } = await addProducts(
+      { ...main.meeting, isAutorun },
+      main.after,
+      products,
+      wanted.clone,
+      replaceable,
+    );
     main.after = tree;
     main.before = await main.meeting.trees.edit(main.before, [], { top, names: replaceable });
     result.leftInClone = [...(await hiddenChanges(parts)), ...left].slice(0, MAX_LEFT_NAMED).map(asText);

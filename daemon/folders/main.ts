@@ -19,8 +19,10 @@ import {
 import { InPlaceMovedSchema } from "../../common/gen/farhand/v1/in_place_pb.ts";
 import { CONFLICT_EXIT_CODE, EXCERPT_END_BYTES } from "../../common/limits.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
+import { recordAutorun } from "../policy/autorun-record.ts";
 import { borrowedFolder } from "../policy/own-folder.ts";
 import { apply } from "./apply.ts";
+import { namedByGit } from "./autorun.ts";
 import { borrowedObjects } from "./borrow-objects.ts";
 import { filesIn, seal, writePatch } from "./compare.ts";
 import { shareObjects } from "./git.ts";
@@ -44,8 +46,13 @@ async function run(order: FolderOrder): Promise<void> {
   const top = realpathSync(".");
   shareObjects(readdirSync(borrowedFolder(own)).map((index) => borrowedObjects(own, Number(index))));
   switch (work?.case) {
-    case "prepare":
-      return console.log(fitted(await prepare(work.value, order)));
+    case "prepare": {
+      const prepared = await prepare(work.value, order);
+      // The review is made in the clone, where the owner's settings are out of sight.
+      if (prepared.kind === FolderKind.CLONE && existsSync(prepared.origin))
+        recordAutorun(own, await namedByGit(prepared.origin));
+      return console.log(fitted(prepared));
+    }
     case "compare":
       if (isReviewedInPlace(work.value, own)) return reviewInPlace(work.value, order);
       return compare(work.value, top, own);

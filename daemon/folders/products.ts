@@ -2,6 +2,7 @@
 
 import { mkdirSync, readdirSync, statSync } from "node:fs";
 import { overlaysOf } from "../policy/overlay-record.ts";
+import type { IsAutorun } from "./autorun.ts";
 import { isCache } from "./caches.ts";
 import { copyEntry, fileAt, hasPlainWay } from "./copy.ts";
 import { type Name, nameOf, parentOf, pathOf, statOf } from "./file-names.ts";
@@ -21,6 +22,8 @@ export interface Product {
   /** Where it is on the disk: in the clone, or in an overlay's store. */
   folder: string;
   inFolder: Name;
+  /** It is an autorun file, and the review shows all of it. */
+  isShown?: boolean;
 }
 
 /** `ignored` are relative to the top of the clone. What the task wrote has changed since the clone was ready. */
@@ -55,10 +58,11 @@ export function productsIn(top: string, own: string, ignored: Name[]): Product[]
 
 /**
  * Adds to a tree of the owner's files the products that they don't have yet. Of the ignored files there, it replaces only the `replaceable`.
+ * An autorun file is added only if the review has shown it.
  * Returns the tree, and the products that stay in the clone.
  */
 export async function addProducts(
-  { top, trees, isHidden }: { top: string; trees: Trees; isHidden: IsHidden },
+  { top, trees, isHidden, isAutorun }: { top: string; trees: Trees; isHidden: IsHidden; isAutorun: IsAutorun },
   tree: string,
   products: Product[],
   clone: string,
@@ -69,7 +73,7 @@ export async function addProducts(
   let room = MAX_BROUGHT_BYTES;
   const isInSubmodule = (name: Name): boolean =>
     name !== "" && (!!statOf(top, `${name}/.git`) || isInSubmodule(parentOf(name)));
-  for (const { name, folder, inFolder } of products) {
+  for (const { name, folder, inFolder, isShown } of products) {
     const stats = fileAt(folder, inFolder);
     if (!stats) continue;
     const copyTo = (place: string) => {
@@ -79,6 +83,7 @@ export async function addProducts(
     if (
       stats.size > room ||
       isHidden(name) ||
+      (isAutorun(name) && !isShown) ||
       (statOf(top, name) && !replaceable.includes(name)) ||
       !hasPlainWay(top, name) ||
       isInSubmodule(parentOf(name))

@@ -68,7 +68,7 @@ export class RunningCommand {
     const starting = filtering.then(({ start, filter }) => (this.#stopRequested ? undefined : start(filter.push)));
     this.#shell = starting;
     const shell = await starting.catch(async (error) => {
-      (await preparing).finish({ lastOutput: "", failed: true });
+      await (await preparing).finish({ lastOutput: "", failed: true });
       throw error;
     });
     const { finish, disks } = await preparing;
@@ -78,7 +78,7 @@ export class RunningCommand {
 
     const ofMasks = await (await filtering).filter.end();
     this.#replies.fail("The command ended before it replied.");
-    const refusals = finish({ lastOutput: this.#lastOutput.toString(), failed: end.exitCode !== 0 });
+    const refusals = await finish({ lastOutput: this.#lastOutput.toString(), failed: end.exitCode !== 0 });
     return { ...end, reason: [end.reason, ...refusals, ...ofMasks].filter(Boolean).join(" ") };
   }
 

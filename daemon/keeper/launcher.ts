@@ -135,7 +135,7 @@ export class Launcher {
       const around = { ...confined, policy: rules.policy, folder: reach.clone?.original ?? grant.path };
       filter = await masking.forCommand(job.scope, command, pass.mask, program ? undefined : around);
     } catch (error) {
-      confined?.finish({ lastOutput: "", failed: false });
+      await confined?.finish({ lastOutput: "", failed: false });
       pass.close();
       throw error;
     }
@@ -155,9 +155,9 @@ export class Launcher {
       disks: program ? undefined : new DiskWatch(writable, { line, cwd: grant.path }),
       filter,
       canRead: (path) => (ruleAt(view.rules, path)?.access ?? "hidden") !== "hidden",
-      finish(outcome) {
+      async finish(outcome) {
         pass.close();
-        return [...pass.refusals(), ...finish(outcome)];
+        return [...pass.refusals(), ...(await finish(outcome))];
       },
     };
   }
@@ -199,7 +199,7 @@ export class Launcher {
       filter: await this.#machine.masking.forCommand(job.scope, command, pass?.mask),
       disks: program ? undefined : new DiskWatch(anywhere, { line, cwd }),
       canRead: () => true,
-      finish() {
+      async finish() {
         pass?.close();
         mounted?.release();
         // Starting a process holds the keeper up, so the job's end is reported first.

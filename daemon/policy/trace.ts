@@ -1,6 +1,7 @@
 import { lstatSync, readlinkSync, type Stats } from "node:fs";
 import { dirname, isAbsolute, join, parse, sep } from "node:path";
 import { codeOf } from "../../common/problem.ts";
+import { onDisk } from "./raw-path.ts";
 
 const MAX_LINKS = 40;
 
@@ -19,6 +20,10 @@ export interface Trace {
   blocked?: boolean;
 }
 
+/** A search follows thousands of paths, and `join` would take most of its time. */
+const childOf = (folder: string, name: string) =>
+  name === "" || name === "." || sep !== "/" || folder.length <= 1 ? join(folder, name) : folder + sep + name;
+
 /**
  * Follows an absolute path one name at a time. Paths that share a `seen` share the work. `locate` gives the place on the
  * disk of a path that a job sees elsewhere.
@@ -26,21 +31,24 @@ export interface Trace {
 export function trace(path: string, seen = new Map<string, Stats | undefined>(), locate = (at: string) => at): Trace {
   const links: Link[] = [];
   const look = (entry: string) => {
-    if (!seen.has(entry)) seen.set(entry, lstatSync(locate(entry), { throwIfNoEntry: false }));
+    if (!seen.has(entry)) seen.set(entry, lstatSync(onDisk(locate(entry)), { throwIfNoEntry: false }));
     return seen.get(entry);
   };
-  let real = parse(path).root;
-  const names = path.slice(real.length).split(sep);
+  // Only real paths are in `seen`, so the way to a folder in it needn't be followed again.
+  let real = dirname(path);
+  while (!seen.get(real)?.isDirectory() && dirname(real) !== real) real = dirname(real);
+  if (dirname(real) === real) real = parse(path).root;
+  const names = path.slice(real.length).split(sep).filter(Boolean);
   try {
     for (let name = names.shift(); name !== undefined; name = names.shift()) {
-      const next = name === ".." ? dirname(real) : join(real, name);
+      const next = name === ".." ? dirname(real) : childOf(real, name);
       const stats = look(next);
       if (!stats) return { real: join(next, ...names), stats, links };
       if (!stats.isSymbolicLink()) {
         real = next;
         continue;
       }
-      const target = readlinkSync(locate(next));
+      const target = readlinkSync(onDisk(locate(next)));
       if (links.push({ path: next, target }) > MAX_LINKS) return { real: next, stats: undefined, links };
       if (isAbsolute(target)) real = parse(target).root;
       names.unshift(...target.slice(parse(target).root.length).split(sep));

@@ -23,6 +23,9 @@ export function locateInClone(asked: string, clone: CloneReach, root: string): P
   return { path: real, location };
 }
 
+/** Also in a repository that doesn't exist yet. */
+const isInGitSettings = (path: string) => /[/\\]\.git([/\\](config|commondir|hooks[/\\].*))?$/is.test(path);
+
 /** Holds a file job to the view that a command would get. Unlike a mount, it also covers what doesn't exist yet. */
 export function requireAccess(file: PermittedFile, access: "read" | "write", view: View, bounds: Bounds): void {
   const { path, location } = file;
@@ -41,4 +44,6 @@ export function requireAccess(file: PermittedFile, access: "read" | "write", vie
   const guard = view.guards.find((guard) => contains(guard.path.toLowerCase(), path.toLowerCase()));
   const why = rule.access === "read" ? rule.why : guard?.why;
   if (why) throw refuse(why);
+  const isNamed = view.autorun?.missing.some((missing) => contains(missing.toLowerCase(), path.toLowerCase()));
+  if (isNamed || (view.autorun && (bounds.hasAutorunName(path) || isInGitSettings(path)))) throw refuse("autorun");
 }

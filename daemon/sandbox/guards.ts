@@ -28,7 +28,10 @@ export class Guards {
 
   /** Enforces the view's guards until the returned function is called, and once more when the last process is gone. */
   watch({ view, gone }: Cell, job: string | undefined): () => string[] {
-    const guards = process.platform === "linux" ? view.guards.filter(({ target }) => target === undefined) : [];
+    const guards =
+      process.platform === "linux"
+        ? view.guards.filter(({ target, why }) => target === undefined && why !== "autorun")
+        : [];
     const watch = { job, guards, notes: new Set<string>() };
     this.#timer ??= setInterval(() => this.#enforce([...this.#running]), GUARD_EVERY_MS);
     void gone?.then(() => this.#enforce([watch]));

@@ -1,6 +1,8 @@
 /** The words for a path that the sandbox refuses: the cause, and what can be done about it. */
+
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
+import { hasAutorunName } from "../policy/autorun-files.ts";
 import { hasHiddenName, hiddenTest } from "../policy/hidden-names.ts";
 import type { CloneReach } from "../policy/own-folder.ts";
 import type { Policy } from "../policy/policy.ts";
@@ -39,8 +41,12 @@ const REMEDIES: Partial<Record<Cause, string>> = {
   "too-large":
     "A job that starts in a smaller part of it gets that part. The machine's owner can move the folder out of the " +
     "workspaces, and list it under `read` in a sandbox profile.",
+  partial: "Run git in a job that starts at the top of the checkout.",
   crowded: START_THERE,
   "crowded-read": START_THERE,
+  autorun:
+    "Make the change in a task that works in a clone, whose review shows it. " +
+    'Outside git, the machine\'s owner can do it themselves, or approve a job with the profile "full".',
   "runs-outside": UNCONFINED,
   code: UNCONFINED,
 };
@@ -60,6 +66,7 @@ export interface Bounds {
   clone: CloneReach | undefined;
   inWorkspace(path: string): boolean;
   hasHiddenName(path: string): boolean;
+  hasAutorunName(path: string): boolean;
   /** For a path in the clone: the owner's checkout has a hidden file there. */
   isWithheld(path: string): boolean;
 }
@@ -71,6 +78,7 @@ export function boundsOf({ workspaces, hidden }: Policy, clone: CloneReach | und
     clone,
     inWorkspace: (path) => roots().some((root) => contains(root, path)),
     hasHiddenName: isHidden,
+    hasAutorunName: (path) => roots().some((root) => contains(root, path) && hasAutorunName(relative(root, path))),
     isWithheld(path) {
       const owners = clone && contains(clone.path, path) && join(clone.original, relative(clone.path, path));
       return owners ? isHidden(owners) && existsSync(owners) : false;

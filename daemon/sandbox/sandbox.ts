@@ -8,6 +8,7 @@ import type { Policy } from "../policy/policy.ts";
 import type { Profile } from "../policy/profile.ts";
 import { contains } from "../policy/real-path.ts";
 import { confinedEnvironment } from "../processes/environment.ts";
+import { reportAutorun } from "./autorun-report.ts";
 import type { Cell, MountedClone } from "./backend.ts";
 import { placeOf } from "./choose-backend.ts";
 import { explainOverlays, layersOf, lineToOutdateBuilds } from "./clone-overlays.ts";
@@ -17,6 +18,7 @@ import { JobSettings } from "./job-settings.ts";
 import { listedPorts, servedPorts } from "./loopback-relays.ts";
 import { networkDenialsIn } from "./network-denials.ts";
 import { openScope, type ScopeProxy } from "./open-scope.ts";
+import { lineToRefreshIndex } from "./refresh-index.ts";
 import { boundsOf } from "./refusals.ts";
 import { Scopes } from "./scopes.ts";
 import { GradleHomes } from "./toolchains/gradle-homes.ts";
@@ -54,7 +56,7 @@ export interface Confined {
   run: Cell["run"];
   dial(port: number): Promise<Duplex | undefined>;
   /** Lets go of everything, and says what the sandbox refused or undid. */
-  finish(outcome: { lastOutput: string; failed: boolean }): string[];
+  finish(outcome: { lastOutput: string; failed: boolean }): Promise<string[]>;
 }
 
 /** Confines the commands of one keeper. */
@@ -98,8 +100,10 @@ export class Sandbox {
       const withHooks = { ...profile, read: [...profile.read, ...settings.readable] };
       // Seatbelt refuses a path whether or not it exists. The folder program must be able to undo a file job anywhere.
       const freezes = process.platform === "linux" && job.operation.case === "command";
-      const survey = (afresh: boolean) =>
-        this.#surveyor.survey({ policy, profile: withHooks, reach, subject: { start: cwd, freezes }, afresh });
+      const isOwnProgram = job.operation.case !== "command";
+      const request = { policy, profile: withHooks, reach, subject: { start: cwd, freezes }, isOwnProgram };
+      const survey = (afresh: boolean) => this.#surveyor.survey({ ...request, afresh });
+      const stampsNow = () => this.#surveyor.autorunStamps(request);
       const firstView = await survey(false);
       const view = async (afresh: boolean) => (afresh ? survey(true) : firstView);
       const tools = await this.#toolchains.prepare({
@@ -136,20 +140,29 @@ export class Sandbox {
         async run(order, onOutput) {
           if (network) await scope.relays.update(served);
           return cell.run(
-            { ...order, line: (clone ? await lineToOutdateBuilds(clone, overlays) : "") + order.line },
+            {
+              ...order,
+              line:
+                (clone
+                  ? await lineToOutdateBuilds(clone, overlays)
+                  : lineToRefreshIndex(command.line, cwd, cell.view)) + order.line,
+            },
             onOutput,
           );
         },
         dial: async (port) => (scope.relays.ports.includes(port) ? undefined : scope.sandbox.dial(port)),
-        finish({ lastOutput, failed }) {
+        async finish({ lastOutput, failed }) {
           const ofOverlays =
             failed && clone && cell.layersRoot ? explainOverlays(clone, overlays, cell.layersRoot, lastOutput) : [];
+          // First, because discarding starts to build the next sandbox, which would slow the search.
+          const ofAutorun = await reportAutorun(cell.view, stampsNow, reach.boundedBy);
           cell.discard();
           release();
           const run = { view: cell.view, bounds: boundsOf(policy, clone), cwd, failed };
           const reached = { line: command.line, failed, proxyPort, listed, relayed: scope.relays.ports };
           return [
             ...stopGuarding(),
+            ...ofAutorun,
             ...ofOverlays,
             ...denialsIn(lastOutput, run),
             ...networkDenialsIn(lastOutput, reached),

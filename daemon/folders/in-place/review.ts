@@ -1,4 +1,5 @@
 /** Lists and seals the changes of a scope that works in place. */
+
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { create, toJsonString } from "@bufbuild/protobuf";
@@ -18,6 +19,7 @@ import { asText, firstFew, type Name, namesIn } from "../file-names.ts";
 import { line } from "../git.ts";
 import { printPatch } from "../patch.ts";
 import { rawGit, scratchFolder } from "../raw-git.ts";
+import { autorunInPlace } from "./autorun.ts";
 import { type Change, type Changes, findChanges } from "./changes.ts";
 import { inPlaceFiles } from "./history.ts";
 import { trimCheckpoint } from "./trim.ts";
@@ -48,7 +50,8 @@ export async function reviewInPlace({ purpose, statOnly }: Compare, order: Folde
 
   const [found, after, patch] = [await findChanges(bounds, order), scratchFolder(), join(scratchFolder(), "patch")];
   const counts = await writeDiff(bounds.top, found.changes, { ...stored, after, patch });
-  return print(listOf(found, counts, bounds, stored.versions), patch, statOnly);
+  const autorun = autorunInPlace(bounds.top, order, found.changes, isIn(counts));
+  return print(autorun.text() + listOf(found, counts, bounds, stored.versions), patch, statOnly);
 }
 
 async function print(list: string, patch: string, statOnly: boolean): Promise<void> {
@@ -64,19 +67,27 @@ async function seal(bounds: InPlaceBounds, order: FolderOrder) {
   const earlier = readSealed(order.own);
   const undone = earlier?.changes.filter(({ name, state }) => state === "out" && !names.has(name)) ?? [];
   const counts = await writeDiff(bounds.top, found.changes, stored);
-  writePrivateFile(stored.list, listOf(found, counts, bounds, stored.versions));
+  const autorun = autorunInPlace(bounds.top, order, found.changes, isIn(counts));
+  writePrivateFile(stored.list, autorun.text() + listOf(found, counts, bounds, stored.versions));
   const changes = [...found.changes, ...undone];
   writePrivateFile(stored.changes, JSON.stringify({ ...found, changes } satisfies Changes));
   if (changes.length > 0) trimCheckpoint(order.own, new Set(changes.map(({ name }) => name)));
   const sum = (column: 0 | 1) => [...counts.values()].reduce((total, lines) => total + lines[column], 0);
   return create(SealedSchema, {
     ...{ files: changes.length, addedLines: sum(0), removedLines: sum(1) },
-    onlyAdds: !bounds.gitFolder && changes.every(({ before, hasVersions }) => !before && !hasVersions),
+    autorun: autorun.names,
+    onlyAdds:
+      !bounds.gitFolder &&
+      autorun.names.length === 0 &&
+      changes.every(({ before, hasVersions }) => !before && !hasVersions),
     unsureFiles: found.changes.filter(({ isUnsure }) => isUnsure).length,
   });
 }
 
 type Counts = Map<Name, [added: number, removed: number]>;
+
+/** A binary file has no lines in the diff. */
+const isIn = (counts: Counts) => (name: Name) => counts.get(name)?.some((lines) => lines > 0) === true;
 
 /** Copies the task's version of each file that is small enough to the tree `after`, and writes their diff. */
 async function writeDiff(top: string, changes: Change[], to: Record<"before" | "after" | "patch", string>) {

@@ -2,6 +2,7 @@
  * Adds mounts to a sandbox that bubblewrap has finished and that has run nothing yet. bubblewrap reads the whole mount
  * table again for each mount that it makes. `mount --all` doesn't, so it makes thousands in the time of a hundred.
  */
+
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
@@ -9,6 +10,7 @@ import { closeSync, constants, openSync } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { onDisk } from "../../policy/raw-path.ts";
 import { COVER_FILES, type MountPlan } from "./mounts.ts";
 import type { Tools } from "./tools.ts";
 
@@ -31,7 +33,7 @@ export async function mountCovers(pid: number, { covers, links }: MountPlan, set
   if (covers.length === 0) return;
   const name = `${randomUUID()}.fstab`;
   const table = join(setting.folder, name);
-  await writeFile(table, covers.map((fields) => `${fields.map(escaped).join(" ")}\n`).join(""));
+  await writeFile(table, onDisk(covers.map((fields) => `${fields.map(escaped).join(" ")}\n`).join("")));
   try {
     await mountIn(pid, ["--all", "--fstab", join(COVER_FILES, name)], setting);
   } finally {
@@ -40,8 +42,8 @@ export async function mountCovers(pid: number, { covers, links }: MountPlan, set
 }
 
 /** `mount` follows a link that it is given by name, but not one that it is given as a descriptor. */
-async function pinLink(pid: number, path: string, setting: CoverSetting): Promise<void> {
-  const link = openSync(`/proc/${pid}/root${path}`, O_PATH | constants.O_NOFOLLOW);
+export async function pinLink(pid: number, path: string, setting: CoverSetting): Promise<void> {
+  const link = openSync(onDisk(`/proc/${pid}/root${path}`), O_PATH | constants.O_NOFOLLOW);
   try {
     await mountIn(pid, ["--bind", "/proc/self/fd/3", "/proc/self/fd/3"], setting, [link]);
   } finally {

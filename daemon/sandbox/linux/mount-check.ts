@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { fromLatin1 } from "../../policy/raw-path.ts";
 import { ancestorsOf } from "../view/view.ts";
 import type { MountPlan } from "./mounts.ts";
 
@@ -20,7 +21,9 @@ export function misplacedMount(pid: number, { expected }: MountPlan): string | u
   return expected.find((mount) => !isInPlace(mount))?.path;
 }
 
-export const isReadOnlyMount = (pid: number, path: string) => mountTable(pid).get(path)?.at(-1)?.readOnly === true;
+/** For each mount point in a sandbox, whether the mount on top is read-only. */
+export const mountPointsOf = (pid: number) =>
+  new Map([...mountTable(pid)].map(([path, mounts]) => [path, mounts.at(-1)?.readOnly === true]));
 
 /** Whether the table would give a mount of `source` this name. */
 function isNameOf(name: string, source: string, table: MountTable): boolean {
@@ -32,7 +35,7 @@ function isNameOf(name: string, source: string, table: MountTable): boolean {
 
 function mountTable(pid: number | "self"): MountTable {
   const table: MountTable = new Map();
-  for (const line of readFileSync(`/proc/${pid}/mountinfo`, "utf8").split("\n")) {
+  for (const line of readFileSync(`/proc/${pid}/mountinfo`, "latin1").split("\n")) {
     const [, , device, root, mountPoint, options = "", ...rest] = line.split(" ").map(unescaped);
     const label = rest[rest.indexOf("-") + 2];
     const mount = { name: `${device}${root === "/" ? "" : root}`, label, readOnly: options.startsWith("ro") };
@@ -41,7 +44,8 @@ function mountTable(pid: number | "self"): MountTable {
   return table;
 }
 
-function unescaped(field: string): string {
+function unescaped(bytes: string): string {
+  const field = /[\x80-\xff]/.test(bytes) ? fromLatin1(bytes) : bytes;
   if (!field.includes("\\")) return field;
   return field.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
 }

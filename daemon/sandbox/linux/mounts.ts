@@ -1,6 +1,8 @@
 /** Compiles a view into bubblewrap's arguments and a table for `mount`. Pure: it looks at no file. */
+
 import { basename, dirname, join } from "node:path";
 import { Problem } from "../../../common/problem.ts";
+import { hasRawBytes } from "../../policy/raw-path.ts";
 import { ancestorsOf, type Place, pinnedFolders, type Rule, ruleAt, type View } from "../view/view.ts";
 
 /** bubblewrap takes 9,000 arguments, and slows with the square of its mounts. */
@@ -185,7 +187,8 @@ function planCovers(layout: Layout): { rules: Rule[]; mirrors: Mount[]; covers: 
   const groups: ReturnType<typeof coversIn>[] = [];
   for (const [root, inner] of coversByRoot(layout)) {
     const pins = pinned.flatMap((pin) => (pin.root === root ? pin.path : []));
-    const isFew = pins.length === 0 && inner.length <= FEW_COVERS;
+    // Node can give a program only arguments that are UTF-8.
+    const isFew = pins.length === 0 && inner.length <= FEW_COVERS && !inner.some(({ path }) => hasRawBytes(path));
     rules.push(root, ...(isFew ? inner : []));
     if (!isFew) groups.push(coversIn(root, `${WORKSHOP}/${groups.length}`, inner, pins, layout));
   }

@@ -2,7 +2,8 @@
  * The system calls that lead round the mounts and namespaces, as a classic BPF program:
  * - a user namespace of its own would let a job drop the mounts that keep hidden files from being renamed;
  * - the kernel's keyrings and virtual-machine sockets belong to no namespace;
- * - io_uring makes calls that no filter sees.
+ * - io_uring makes calls that no filter sees;
+ * - a setuid program that root's job left behind would make root of whoever ran it.
  */
 import { constants } from "node:os";
 import { Problem } from "../../../common/problem.ts";
@@ -12,6 +13,38 @@ const ARCHITECTURES: Record<string, { audit: number; clone: number; unshare: num
     x64: { audit: 0xc000003e, clone: 56, unshare: 272, socket: 41, keys: [248, 249, 250] },
     arm64: { audit: 0xc00000b7, clone: 220, unshare: 97, socket: 198, keys: [217, 218, 219] },
   };
+/** The calls that set a file's mode, each with the number of that argument. `opens` have their flags just before it. */
+const MODE_CALLS: Record<string, Record<"sets" | "opens", [call: number, argument: number][]>> = {
+  // chmod, fchmod, fchmodat, fchmodat2, creat, mknod and mknodat. Then open and openat.
+  x64: {
+    sets: [
+      [90, 1],
+      [91, 1],
+      [268, 2],
+      [452, 2],
+      [85, 1],
+      [133, 1],
+      [259, 2],
+    ],
+    opens: [
+      [2, 2],
+      [257, 3],
+    ],
+  },
+  arm64: {
+    sets: [
+      [52, 1],
+      [53, 2],
+      [452, 2],
+      [33, 2],
+    ],
+    opens: [[56, 3]],
+  },
+};
+/** Its mode lies in memory. Told that it is missing, programs use `openat`. */
+const OPENAT2 = 437;
+const S_ISUID = 0o4000;
+const O_CREAT_OR_TMPFILE = 0o20000100;
 const IO_URING_SETUP = 425;
 /** Its flags lie in memory, where a filter can't look. Told that it is missing, the C library uses `clone`. */
 const CLONE3 = 435;
@@ -31,13 +64,29 @@ const when = (test: number, value: number, ...then: Instruction[]): Instruction[
   ...then,
 ];
 
-export function seccompFilter(architecture: string = process.arch): Buffer {
+export function seccompFilter(architecture: string = process.arch, isRoot = process.getuid?.() === 0): Buffer {
   const calls = ARCHITECTURES[architecture];
   if (!calls)
     throw new Problem(`The sandbox works on x64 and arm64, and this is ${architecture}.`, "Use a 64-bit Node.");
   const [missing, forbidden] = [fail(constants.errno.ENOSYS), fail(constants.errno.EPERM)];
   const forbidIf = (call: number, test: number, value: number) =>
     when(JUMP.equal, call, load(OFFSET.firstArgument), ...when(test, value, forbidden), allow);
+  const argument = (number: number) => load(OFFSET.firstArgument + 8 * number);
+  const forbidSetuid = (mode: number) => [argument(mode), ...when(JUMP.anyBit, S_ISUID, forbidden)];
+  const { sets = [], opens = [] } = MODE_CALLS[architecture] ?? {};
+  const withoutSetuid = [
+    ...when(JUMP.equal, OPENAT2, missing),
+    ...sets.flatMap(([call, mode]) => when(JUMP.equal, call, ...forbidSetuid(mode), allow)),
+    ...opens.flatMap(([call, mode]) =>
+      when(
+        JUMP.equal,
+        call,
+        argument(mode - 1),
+        ...when(JUMP.anyBit, O_CREAT_OR_TMPFILE, ...forbidSetuid(mode)),
+        allow,
+      ),
+    ),
+  ];
   const program: Instruction[] = [
     load(OFFSET.architecture),
     [JUMP.equal, 1, 0, calls.audit],
@@ -47,6 +96,7 @@ export function seccompFilter(architecture: string = process.arch): Buffer {
     ...[CLONE3, IO_URING_SETUP, ...calls.keys].flatMap((call) => when(JUMP.equal, call, missing)),
     ...[calls.clone, calls.unshare].flatMap((call) => forbidIf(call, JUMP.anyBit, CLONE_NEWUSER)),
     ...forbidIf(calls.socket, JUMP.equal, AF_VSOCK),
+    ...(isRoot ? withoutSetuid : []),
     allow,
   ];
   const bytes = Buffer.alloc(program.length * 8);

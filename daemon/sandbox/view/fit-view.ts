@@ -18,6 +18,8 @@ interface Limits {
   favoured: string[];
   /** The workspaces, which keep theirs too. */
   roots: string[];
+  /** The checkout where the job starts. */
+  checkout?: { top: string; gitFolder: string } | undefined;
   maxCovers?: number;
 }
 
@@ -29,7 +31,7 @@ interface Folder extends Part<Folder> {
   parent: Folder | undefined;
 }
 
-export function fitView(whole: View, { tooLarge, favoured, roots, maxCovers = MAX_COVERS }: Limits): View {
+export function fitView(whole: View, { tooLarge, favoured, roots, checkout, maxCovers = MAX_COVERS }: Limits): View {
   const openings = openingsOf(whole, [...favoured, ...roots]);
   const closings = tooLarge.map((path): Rule => ({ path, access: "hidden", why: "too-large", isFolder: true }));
   let view = withClosings(whole, openings, closings);
@@ -46,7 +48,11 @@ export function fitView(whole: View, { tooLarge, favoured, roots, maxCovers = MA
     for (const folder of chosen) closings.push(closingOf(folder));
     view = withClosings(whole, openings, closings);
   }
-  return view;
+  // A hidden folder that the job can enter looks emptied, and git must not commit that.
+  if (!checkout || ![...view.rules.values()].some(({ path, canEnter }) => canEnter && contains(checkout.top, path)))
+    return view;
+  closings.push({ path: checkout.gitFolder, access: "read", why: "partial", isFolder: true });
+  return withClosings(whole, openings, closings);
 }
 
 /** The rules that give access, as opposed to those that narrow it. Each `kept` folder gets one with its present access. */

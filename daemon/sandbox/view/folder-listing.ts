@@ -1,7 +1,9 @@
 import { accessSync, constants, type Dirent, lstatSync, readdirSync, type Stats } from "node:fs";
 import { basename, dirname, sep } from "node:path";
 import { codeOf } from "../../../common/problem.ts";
+import { isAutorunName } from "../../policy/autorun-files.ts";
 import { type HiddenTest, hidesLink, UNSEARCHED } from "../../policy/hidden-names.ts";
+import { fromLatin1, onDisk } from "../../policy/raw-path.ts";
 import { contains } from "../../policy/real-path.ts";
 
 /** A folder's own size grows with its names. This is some millions of them, and a listing holds them all in memory. */
@@ -15,12 +17,15 @@ const STATE_MARKS = new Map([
   ["brain", ["token", "lock"]],
 ]);
 /** The names that decide what the folder around them is. */
-const TELLING_NAMES = [".git", "config", ...[...STATE_MARKS].flat(2)];
+const TELLING_NAMES = [".git", "config", "HEAD", "objects", "refs", "commondir", ...[...STATE_MARKS].flat(2)];
 
 export interface Finding {
   path: string;
-  /** "settings" is a file that is hidden while it holds a credential. */
-  kind: "secret" | "secret-link" | "settings" | "private" | "unlisted" | "state" | "git";
+  /**
+   * "settings" is a file that is hidden while it holds a credential. "git-like" is a folder that git would take for a
+   * bare repository, though it isn't named like one.
+   */
+  kind: "secret" | "secret-link" | "settings" | "private" | "unlisted" | "state" | "git" | "git-like" | "autorun";
 }
 
 /** Such a finding may lead to a file in another folder, which must then be hidden or protected. */
@@ -67,7 +72,7 @@ export class FolderLister {
       requireOpen(folder, stats);
       if (stats.size > MAX_FOLDER_BYTES) return { ...EMPTY, entries: Number.POSITIVE_INFINITY };
       const settled = Date.now() - stats.ctimeMs > CLOCK_TICK_MS;
-      const { findings, children, entries } = this.#sort(folder, readdirSync(folder, { withFileTypes: true }));
+      const { findings, children, entries } = this.#sort(folder, entriesIn(folder));
       const listing = { findings, children, entries, changedAt: stats.ctimeMs, inode: stats.ino };
       if (this.#known.size >= MAX_REMEMBERED) this.#known.clear();
       if (settled) this.#known.set(folder, listing);
@@ -80,7 +85,7 @@ export class FolderLister {
     return orUnlisted(folder, (stats) => {
       requireOpen(folder, stats);
       const entries = [...new Set([...names, ...TELLING_NAMES])].flatMap((name) => {
-        const found = lstatSync(folder + sep + name, { throwIfNoEntry: false });
+        const found = lstatSync(onDisk(folder + sep + name), { throwIfNoEntry: false });
         return found ? Object.assign(found, { name }) : [];
       });
       return this.#sort(folder, entries);
@@ -96,11 +101,15 @@ export class FolderLister {
     }
     const isBareRepository = folder.endsWith(".git") && has("config");
     const findings: Finding[] = isBareRepository ? [{ path: folder, kind: "git" }] : [];
+    if (!isBareRepository && has("HEAD") && (has("commondir") || (has("objects") && has("refs"))))
+      findings.push({ path: folder, kind: "git-like" });
     const children: string[] = [];
+    const folderName = basename(folder);
     for (const entry of entries) {
       const path = folder + sep + entry.name;
       if (only && !only.some((part) => contains(part, path) || contains(path, part))) continue;
       const kind = this.#kindOf(entry, folder);
+      if (isAutorunName(folderName, entry.name, entry.isSymbolicLink())) findings.push({ path, kind: "autorun" });
       if (kind) findings.push({ path, kind });
       else if (entry.isDirectory() && !UNSEARCHED.has(entry.name) && !skipped.includes(path)) children.push(path);
     }
@@ -119,12 +128,23 @@ export class FolderLister {
   }
 }
 
+function entriesIn(folder: string): Entry[] {
+  const entries = readdirSync(onDisk(folder), { withFileTypes: true });
+  if (!entries.some(({ name }) => name.includes("\ufffd"))) return entries;
+  // Some name isn't UTF-8, and has lost its bytes.
+  return readdirSync(onDisk(folder), "latin1").flatMap((bytes) => {
+    const name = fromLatin1(bytes);
+    const stats = lstatSync(onDisk(folder + sep + name), { throwIfNoEntry: false });
+    return stats ? Object.assign(stats, { name }) : [];
+  });
+}
+
 export const unlisted = (path: string): Listing => ({ ...EMPTY, findings: [{ path, kind: "unlisted" }] });
 
 /** A folder that is there but closed is hidden whole. A job may have closed it to keep a file from being found. */
 function orUnlisted(folder: string, list: (stats: Stats) => Listing): Listing {
   try {
-    const stats = lstatSync(folder);
+    const stats = lstatSync(onDisk(folder));
     return stats.isDirectory() ? list(stats) : EMPTY;
   } catch (error) {
     return codeOf(error) === "ENOENT" ? EMPTY : unlisted(folder);
@@ -134,5 +154,5 @@ function orUnlisted(folder: string, list: (stats: Stats) => Listing): Listing {
 function requireOpen(folder: string, { uid, mode }: Stats): void {
   // Root can list anyone's folder, but a sandbox has none of root's powers, so nothing in there could be mounted.
   if (process.getuid?.() === 0 && uid !== 0 && (mode & constants.S_IXOTH) === 0) throw new Error("closed to a sandbox");
-  accessSync(folder, constants.R_OK | constants.X_OK);
+  accessSync(onDisk(folder), constants.R_OK | constants.X_OK);
 }

@@ -2,7 +2,8 @@
 import { closeSync, constants, existsSync, lstatSync, openSync, readdirSync, readSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf } from "../../../common/problem.ts";
-import { trace } from "../../policy/trace.ts";
+import { onDisk } from "../../policy/raw-path.ts";
+import { type Trace, trace } from "../../policy/trace.ts";
 
 const MAX_POINTER_BYTES = 4096;
 const MAX_MODULE_DEPTH = 8;
@@ -47,6 +48,13 @@ export function gitFolderOf(path: string): string {
   return own ? (pointerIn(join(own, "commondir"), "") ?? own) : path;
 }
 
+/** The git folder of the repository at `path`, and the one that has its settings and hooks. They differ for a worktree. */
+export function gitFoldersOf(path: string, look: (path: string) => Trace): { own: string; common: string } {
+  const own = (look(path).stats?.isFile() && pointerIn(look(path).real, "gitdir: ")) || path;
+  const pointer = look(`${own}/commondir`);
+  return { own, common: (pointer.stats && pointerIn(`${own}/commondir`, "")) || own };
+}
+
 function addGitFolder(repository: Repository, folder: string, depth: number): void {
   const names = list(repository, folder);
   if (names.includes("config")) {
@@ -65,7 +73,7 @@ function addGitFolder(repository: Repository, folder: string, depth: number): vo
 
 function list(repository: Repository, folder: string): string[] {
   try {
-    return readdirSync(folder);
+    return readdirSync(onDisk(folder));
   } catch (error) {
     if (codeOf(error) === "EACCES") repository.unlisted.push(folder);
     return [];

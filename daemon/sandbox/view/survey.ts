@@ -1,3 +1,4 @@
+import type { Stats } from "node:fs";
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, relative, sep } from "node:path";
@@ -11,15 +12,17 @@ import { contains } from "../../policy/real-path.ts";
 import type { Link } from "../../policy/trace.ts";
 import { type Trace, trace } from "../../policy/trace.ts";
 import { workspaceRoots } from "../../policy/workspace-roots.ts";
+import { autorunIn, guardMissingHooks, protectAutorun, showHuskyCopies, stampsOf } from "./autorun-view.ts";
 import { grantParts, hideWorkspaces, workspacePartsOf } from "./clone-view.ts";
 import { byContent, sourcesOf } from "./credential-sources.ts";
 import { fitView } from "./fit-view.ts";
 import type { Finding } from "./folder-listing.ts";
+import { GitAutorun } from "./git-autorun.ts";
 import { rememberHiddenLinks } from "./hidden-links.ts";
 import { inPlaceAccess } from "./in-place-view.ts";
 import { LargeFolders } from "./large-folders.ts";
 import { ownCode } from "./own-code.ts";
-import { inspectRepository } from "./repository.ts";
+import { gitFolderOf, inspectRepository } from "./repository.ts";
 import { expand, programFolders, type SystemSurvey, surveySystem } from "./system-survey.ts";
 import { ancestorsOf, type View } from "./view.ts";
 import { ViewBuilder } from "./view-builder.ts";
@@ -40,6 +43,8 @@ export interface SurveyRequest {
   subject: { start: string; freezes?: boolean } | { file: string; access: "read" | "write" };
   /** Look at the system's folders again too. */
   afresh?: boolean;
+  /** The job is the folder program. It may write autorun files, because it brings only what a review has shown. */
+  isOwnProgram?: boolean;
 }
 
 /** Works out what a job may see, from the policy, a profile and the disk as it is now. It runs on a thread of its own. */
@@ -49,6 +54,7 @@ export class Survey {
   readonly #programFolders = programFolders();
   readonly #scans = new Map<string, WorkspaceScan[]>();
   readonly #partScans = new Map<string, WorkspaceScan[]>();
+  readonly #git = new GitAutorun();
   readonly #tests = new Map<string, HiddenTest>();
   readonly #systems = new Map<string, SystemSurvey & { until: number }>();
 
@@ -56,16 +62,24 @@ export class Survey {
     this.#paths = paths;
   }
 
-  viewFor({ policy, profile, reach, subject, afresh }: SurveyRequest): View {
+  /** The stamps of the autorun files as they are now, for the request that a view was made from. */
+  autorunFor({ policy, profile, subject }: SurveyRequest): Map<string, string> {
+    const seen = new Map<string, Stats | undefined>();
+    const look = (path: string) => trace(path, seen);
+    const { writable, closed } = this.#placesOf(policy, profile);
+    const favoured = "start" in subject ? favouredBy(subject.start) : [];
+    const results = this.#scansOf(writable, policy.hidden, closed, undefined).map((scan) =>
+      scan.run([...favoured, ...writable], this.#largeFolders()),
+    );
+    const findings = results.flatMap((result) => result.findings);
+    return stampsOf(autorunIn(findings, this.#git, look, favoured), look);
+  }
+
+  viewFor({ policy, profile, reach, subject, afresh, isOwnProgram }: SurveyRequest): View {
     if (afresh) this.#systems.clear();
     const view = new ViewBuilder();
-    const extra = expand(profile.write);
-    const roots = workspaceRoots(policy.workspaces, extra);
-    const extraRoots = workspaceRoots(extra, policy.workspaces).map(({ real }) => real);
-    const writable = [...roots.map(({ real }) => real), ...extraRoots];
+    const { roots, extraRoots, writable, state, closed } = this.#placesOf(policy, profile);
     const isWritable = (path: string) => this.#isJobs(path, writable);
-    const state = [this.#paths.home, farhandHome({ ...process.env, FARHAND_HOME: "" })];
-    const closed = [...state, ...expand(profile.hide)].map((path) => view.trace(path).real);
     const isHidden = remembered(this.#tests, policy.hidden, () => hiddenTest(policy.hidden));
     const system = this.#system(profile, writable, isHidden);
     const parts = reach.workspaces === "none" ? workspacePartsOf(reach, roots) : undefined;
@@ -78,7 +92,7 @@ export class Survey {
     ];
     const favoured = parts ? [] : favouredBy("start" in subject ? subject.start : dirname(subject.file));
     const scans = this.#scansOf(writable, policy.hidden, closed, only);
-    const large = new LargeFolders(join(this.#paths.folder, "large-folders.json"));
+    const large = this.#largeFolders();
     const results = scans.map((scan) => scan.run(only ?? [...favoured, ...writable], large));
     const found = results.flatMap(({ findings }) => findings).flatMap(byContent);
     const findings = "file" in subject ? findingsForFile(subject, scans, found, parts !== undefined) : found;
@@ -92,7 +106,11 @@ export class Survey {
 
     const grant = (found: Trace) =>
       reach.workspaces ? view.grant(found, "read", "spared") : view.grant(found, profile.workspaces, "workspace");
-    if (parts) grantParts(view, parts, roots, [...closed, ...findings.map(({ path }) => path)]);
+    if (parts)
+      grantParts(view, parts, roots, [
+        ...closed,
+        ...findings.flatMap(({ path, kind }) => (kind === "autorun" || kind === "git-like" ? [] : path)),
+      ]);
     else for (const root of roots) grant(root);
     for (const path of parts ? extraRoots : writable) view.grant(view.trace(path), "write", "profile");
     for (const path of parts ? [] : shared) grant(view.trace(path));
@@ -101,7 +119,8 @@ export class Survey {
     if (parts) hideWorkspaces(view, parts, roots);
     for (const path of system.secret) view.hideFound(path, "secret");
     for (const { path, kind } of findings)
-      if (kind !== "git" && kind !== "secret-link" && kind !== "settings") view.hideFound(path, kind);
+      if (kind === "secret" || kind === "private" || kind === "unlisted" || kind === "state")
+        view.hideFound(path, kind);
     for (const { target } of this.#hiddenLinks(findings, writable, isHidden)) view.hideFound(target, "secret");
     for (const path of repositories.flatMap(({ unlisted }) => unlisted)) view.hideFound(path, "unlisted");
     for (const path of expand(profile.hide)) view.hide(path, "profile");
@@ -113,19 +132,44 @@ export class Survey {
     const runsOutside = [
       ...expand(profile.protect),
       ...this.#programFolders.map((folder) => `${folder}/`),
-      ...repositories.flatMap(({ protect }) => protect),
+      ...repositories.flatMap(({ protect }) => protect).filter((path) => !(isOwnProgram && isAmongFiles(view, path))),
     ];
     for (const path of runsOutside) view.protect(path, "runs-outside");
+    const look = (path: string) => view.trace(path);
+    const isReading = "file" in subject && subject.access === "read";
+    const canPlant = !parts && !isReading && profile.workspaces === "write";
+    const autorun = canPlant ? autorunIn(findings, this.#git, look, favoured) : [];
+    const missing = isOwnProgram ? [] : protectAutorun(view, autorun);
+    guardMissingHooks(view, autorun);
     if (reach.boundedBy) view.narrowWrites(inPlaceAccess(reach.boundedBy, findings));
     if (clone) view.showClone(clone, profile.workspaces, parts?.overlaid ?? []);
-    const sources = sourcesOf(found, clone?.original);
-    if ("file" in subject) return { ...view.finish(), sources };
+    const notes = {
+      sources: sourcesOf(found, clone?.original),
+      ...(canPlant && !isOwnProgram && { autorun: { stamps: stampsOf(autorun, look), missing } }),
+    };
+    if ("file" in subject) return { ...view.finish(), ...notes };
     if (subject.freezes) view.freezeGuardedFolders();
+    if (process.platform === "linux") showHuskyCopies(view, autorun, join(this.#paths.folder, "husky-copies"));
 
     // The clone has taken the place of the rest of the owner's checkout.
     const isShown = (path: string) => !inOriginal(path) || parts?.overlaid.some((folder) => contains(folder, path));
     const tooLarge = results.flatMap((result) => result.tooLarge).filter(isShown);
-    return { ...fitView(view.finish(), { tooLarge, favoured, roots: parts ? [] : writable }), sources };
+    const [, top] = favoured;
+    const checkout = top ? { top, gitFolder: look(gitFolderOf(join(top, ".git"))).real } : undefined;
+    return { ...fitView(view.finish(), { tooLarge, favoured, checkout, roots: parts ? [] : writable }), ...notes };
+  }
+
+  #placesOf(policy: SurveyRequest["policy"], profile: Profile) {
+    const extra = expand(profile.write);
+    const roots = workspaceRoots(policy.workspaces, extra);
+    const extraRoots = workspaceRoots(extra, policy.workspaces).map(({ real }) => real);
+    const state = [this.#paths.home, farhandHome({ ...process.env, FARHAND_HOME: "" })];
+    const closed = [...state, ...expand(profile.hide)].map((path) => trace(path).real);
+    return { roots, extraRoots, writable: [...roots.map(({ real }) => real), ...extraRoots], state, closed };
+  }
+
+  #largeFolders(): LargeFolders {
+    return new LargeFolders(join(this.#paths.folder, "large-folders.json"));
   }
 
   /** Whether jobs can write at a real path. In a workspace that covers the home folder, its dot folders are closed. */
@@ -164,6 +208,12 @@ export class Survey {
   }
 }
 
+/** Whether a repository's hooks folder is a link to a folder among the checkout's own files. */
+function isAmongFiles(view: ViewBuilder, path: string): boolean {
+  const { real, links } = view.trace(path);
+  return path.endsWith("/.git/hooks/") && links.length > 0 && !contains(dirname(path), real);
+}
+
 /** The folders that a job is sure to need: where it starts, the checkout around that, and where its commits go. */
 function favouredBy(start: string): string[] {
   const checkout = [start, ...ancestorsOf(start)].find((folder) => existsSync(join(folder, ".git")));
@@ -185,7 +235,8 @@ function findingsForFile(
   const onTheWay = scans
     .flatMap((scan) => (contains(scan.root, file) ? scan.follow(file).findings : []))
     .flatMap(byContent);
-  const matters = ({ kind }: Finding) => keepAll || kind === "secret-link" || (kind === "git" && access === "write");
+  const matters = ({ kind }: Finding) =>
+    keepAll || kind === "secret-link" || (access === "write" && ["git", "git-like", "autorun"].includes(kind));
   return [...onTheWay, ...found.filter(matters)];
 }
 

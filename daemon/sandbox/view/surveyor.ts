@@ -6,7 +6,8 @@ import { codeOf } from "../../../common/problem.ts";
 import type { StatePaths } from "../../jobs/state-folder.ts";
 import { inFolder } from "../../policy/in-folder.ts";
 import { bundlePath } from "../../processes/own-program.ts";
-import type { SurveyRequest } from "./survey.ts";
+import type { Survey, SurveyRequest } from "./survey.ts";
+import type { Question } from "./survey-thread.ts";
 import type { Guard, View } from "./view.ts";
 
 /** Gets views for the keeper from other threads, so that no search holds up its proxy or its running jobs. */
@@ -23,10 +24,14 @@ export class Surveyor {
   async survey({ policy: { workspaces, hidden }, ...rest }: SurveyRequest): Promise<View> {
     const request = { policy: { workspaces, hidden }, ...rest };
     const thread = request.reach.workspaces === "none" ? this.#ofClones : this.#ofWorkspaces;
-    const view = await thread.ask(request);
+    const view = await thread.ask("viewFor", request);
     // A file job is held to the guards themselves, and needs no mount.
     const missing = "start" in request.subject ? view.guards.filter(({ standIn }) => standIn) : [];
-    return missing.filter(makeStandIn).length > 0 ? thread.ask(request) : view;
+    return missing.filter(makeStandIn).length > 0 ? thread.ask("viewFor", request) : view;
+  }
+
+  autorunStamps({ policy: { workspaces, hidden }, ...rest }: SurveyRequest): Promise<Map<string, string>> {
+    return this.#ofWorkspaces.ask("autorunFor", { policy: { workspaces, hidden }, ...rest });
   }
 }
 
@@ -43,10 +48,12 @@ function makeStandIn({ path, standIn }: Guard): boolean {
   }
 }
 
+type Answer<Asked extends Question> = Promise<ReturnType<Survey[Asked]>>;
+
 /** Takes one request at a time. Each job has at most one waiting, so the policy's `max_jobs` limits the queue. */
 class SurveyThread {
   readonly #paths: StatePaths;
-  readonly #waiting = new Map<string, Promise<View>>();
+  readonly #waiting = new Map<string, Answer<Question>>();
   #last: Promise<unknown> = Promise.resolve();
   #worker: Worker | undefined;
 
@@ -55,13 +62,13 @@ class SurveyThread {
   }
 
   /** Equal requests share an answer, but only one whose search starts after each of them was made. */
-  ask(request: SurveyRequest): Promise<View> {
-    const key = JSON.stringify(request);
+  ask<Asked extends Question>(question: Asked, request: SurveyRequest): Answer<Asked> {
+    const key = JSON.stringify([question, request]);
     const shared = this.#waiting.get(key);
-    if (shared) return shared;
+    if (shared) return shared as Answer<Asked>;
     const send = () => {
       this.#waiting.delete(key);
-      return this.#send(request);
+      return this.#send(question, request);
     };
     const answer = this.#last.then(send, send);
     this.#waiting.set(key, answer);
@@ -69,13 +76,13 @@ class SurveyThread {
     return answer;
   }
 
-  async #send(request: SurveyRequest): Promise<View> {
+  async #send<Asked extends Question>(question: Asked, request: SurveyRequest): Answer<Asked> {
     const { home, folder } = this.#paths;
     this.#worker ??= new Worker(bundlePath("survey-thread"), { workerData: { home, folder } }).on("error", () => {
       this.#worker = undefined;
     });
-    this.#worker.postMessage(request);
-    const [view] = await once(this.#worker, "message");
-    return view;
+    this.#worker.postMessage([question, request]);
+    const [answer] = await once(this.#worker, "message");
+    return answer;
   }
 }

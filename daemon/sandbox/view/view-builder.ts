@@ -32,6 +32,10 @@ export class ViewBuilder {
     return ruleAt(this.#rules, realPath)?.access;
   }
 
+  whyAt(realPath: string): Why | undefined {
+    return ruleAt(this.#rules, realPath)?.why;
+  }
+
   /** The first grant of a path stands. */
   grant({ real, stats, links, blocked }: Trace, access: "read" | "write", why: Why): void {
     if (!stats || blocked || dirname(real) === real) return;
@@ -74,6 +78,17 @@ export class ViewBuilder {
     else this.#guard({ path: real, why, standIn: links.length === 0 ? standInFor(path) : undefined });
   }
 
+  /** Keeps jobs from replacing a link. False if they couldn't anyway. */
+  pin(link: Link, why: Why): boolean {
+    this.#guard({ ...link, why });
+    return this.#guards.has(link.path);
+  }
+
+  /** Comes last. What the job writes to the file at `path` goes to `source`. */
+  showCopy(path: string, source: string): void {
+    this.#rules.set(path, { path, source, access: "write", why: "autorun", isFolder: false });
+  }
+
   /** Comes last. It leaves nothing of the owner's checkout but the hidden files in the `overlaid` folders. */
   showClone({ source, path, original }: CloneReach, access: "read" | "write", overlaid: string[]): void {
     for (const entries of [this.#links, this.#guards, this.#rules]) {
@@ -96,7 +111,8 @@ export class ViewBuilder {
     }
     for (const rule of this.#rules.values()) {
       const why = ruleAt(areas, rule.path) ?? "spared";
-      if (rule.access === "write" && rule.why === "workspace" && why !== "write")
+      // A protected file outside the task's folder is refused for the same reason as its neighbours.
+      if (why !== "write" && (rule.why === "autorun" || (rule.access === "write" && rule.why === "workspace")))
         this.#rules.set(rule.path, { ...rule, access: "read", why });
     }
   }
@@ -106,9 +122,11 @@ export class ViewBuilder {
    * in it stay writable. The owner can then change that file while the job runs.
    */
   freezeGuardedFolders(): void {
-    for (const { path, folder, standIn } of this.#guards.values()) {
+    for (const { path, folder, standIn, why } of this.#guards.values()) {
+      // A project's folder must stay open, and the job's reason tells of a new autorun file in it.
+      if (why === "autorun" || standIn || NEVER_FROZEN.test(path)) continue;
       const [around, { stats }] = [ruleAt(this.#rules, path), this.trace(folder)];
-      if (standIn || NEVER_FROZEN.test(path) || around?.access !== "write" || !stats) continue;
+      if (around?.access !== "write" || !stats) continue;
       const entries = namesIn(folder).map((name) => join(folder, name));
       for (const entry of entries.filter((entry) => !this.#rules.has(entry)).slice(0, MAX_OPEN_IN_FROZEN)) {
         const found = this.trace(entry);

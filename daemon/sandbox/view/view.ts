@@ -18,10 +18,12 @@ export type Why =
   | "private"
   | "unlisted"
   | "too-large"
+  | "partial"
   | "crowded"
   | "crowded-read"
   | "state"
   | "code"
+  | "autorun"
   | "runs-outside";
 
 /** Holds for a real path and all beneath it, up to the next rule. What no rule covers is absent. */
@@ -30,7 +32,7 @@ export interface Rule {
   access: Access;
   why: Why;
   isFolder: boolean;
-  /** Only for a clone that is shown at the path of the owner's checkout: where it is on the disk. */
+  /** Only for a clone or a copy that is shown in the place of the owner's own: where it is on the disk. */
   source?: string;
   /**
    * Only for a folder that is hidden for its size. It can't be listed, because a program would take an empty folder for
@@ -61,6 +63,13 @@ export interface View {
   guards: Guard[];
   /** Where the values are that must be masked in the job's output. */
   sources?: CredentialSources;
+  /** Only for a task's or a direct job that can write in the workspaces. */
+  autorun?: {
+    /** Of the autorun files before the job. */
+    stamps: Map<string, string>;
+    /** The real paths that git's settings or a link name, and where there is nothing yet. */
+    missing: string[];
+  };
 }
 
 /** A folder of Farhand's own, and where a job finds it. */
@@ -104,11 +113,13 @@ const EXPLANATIONS: Record<Why, string> = {
   private: "holds the owner's settings or credentials, so jobs can neither read nor overwrite it",
   unlisted: "is hidden, because it couldn't be searched for hidden files",
   "too-large": "is hidden, because it is too large to be searched for hidden files",
+  partial: "is read-only, because part of its checkout is missing from this job, and git takes those files for deleted",
   crowded: "is hidden, because the workspaces hold more repositories and hidden files than one sandbox can cover",
   "crowded-read":
     "is read-only, because the workspaces hold more repositories and hidden files than one sandbox can cover",
   state: "is Farhand's own state, which no job may touch",
   code: "is part of Farhand itself, which no job may change",
+  autorun: "is protected, because the owner's tools run or obey it by themselves, outside the sandbox",
   "runs-outside": "is protected, because what it holds would later run outside the sandbox",
 };
 

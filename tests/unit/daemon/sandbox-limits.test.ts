@@ -106,6 +106,14 @@ test("too many repositories become read-only, but not the job's own, and not the
   }
 });
 
+test("git can't commit while a folder of its checkout looks emptied", () => {
+  const limits = { tooLarge: ["/w/a/data"], checkout: { top: "/w/a", gitFolder: "/w/a/.git" } };
+  const accessFrom = (start) =>
+    accessIn(fit(viewOf({ repositories: ["/w/a"] }), { ...limits, favoured: [start, "/w/a"] }), [start, "/w/a/.git"]);
+  expect(accessFrom("/w/a/data/part")).toEqual(["write", "read"]);
+  expect(accessFrom("/w/a")).toEqual(["write", "write"]);
+});
+
 test("nothing in a clone is made read-only, which would show the owner's folder", () => {
   const hidden = numbered(300, (index) => `/w/target/${index}/a.key`);
   const view = fit(viewOf({ hidden, root: { source: "/clone" } }), { roots: [] });

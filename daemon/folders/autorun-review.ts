@@ -1,0 +1,62 @@
+/** The part of a review that calls out autorun files, and shows those that the diff leaves out. */
+import { isUtf8 } from "node:buffer";
+import { readFileSync, readlinkSync } from "node:fs";
+import { fileAt } from "./copy.ts";
+import { asText, type Name, pathOf } from "./file-names.ts";
+
+const MAX_SHOWN_FILE_BYTES = 64 * 1024;
+const MAX_SHOWN_BYTES = 1024 * 1024;
+const MAX_IN_NOTICE = 6;
+const TITLE = "Your tools run or obey these by themselves, outside the sandbox, so read them first:";
+
+/** No control character may hide a line, or pass for a new one. */
+const printable = (text: string) =>
+  text.replace(/[^\P{Cc}\t]|\p{Cf}/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+
+export class AutorunReview {
+  readonly #rows = new Map<Name, string[]>();
+  #room = MAX_SHOWN_BYTES;
+
+  /** The first few, for the notice that the owner gets. */
+  get names(): string[] {
+    return [...this.#rows.keys()].slice(0, MAX_IN_NOTICE).map((name) => printable(asText(name)));
+  }
+
+  /** Lists a file without its content. */
+  add(name: Name, remark = ""): void {
+    this.#rows.set(name, [printable(asText(name)) + (remark && ` (${remark})`)]);
+  }
+
+  /**
+   * Lists a file with the content of `inFolder` in `folder`. If that can't be shown, it returns false, and the row ends
+   * with `otherwise`.
+   */
+  show(name: Name, [folder, inFolder]: [string, Name], remark: string, otherwise: string): boolean {
+    const text = this.#textOf(folder, inFolder);
+    this.add(name, text === undefined ? `${remark}, and can't be shown here${otherwise}` : remark);
+    for (const line of text?.replace(/\n$/, "").split(/\r?\n/) ?? [])
+      this.#rows.get(name)?.push(`  | ${printable(line)}`);
+    return text !== undefined;
+  }
+
+  /** Empty if there are none. Every line after the first is indented. */
+  text(): string {
+    return this.#rows.size > 0 ? `${[TITLE, ...[...this.#rows.values()].flat()].join("\n  ")}\n\n` : "";
+  }
+
+  #textOf(folder: string, name: Name): string | undefined {
+    try {
+      const stats = fileAt(folder, name);
+      if (!stats || stats.size > Math.min(this.#room, MAX_SHOWN_FILE_BYTES)) return undefined;
+      if (stats.isSymbolicLink()) return `a link to ${readlinkSync(pathOf(folder, name))}`;
+      const bytes = readFileSync(pathOf(folder, name));
+      // A shell skips a zero byte, so a script may have one just to pass for a binary file.
+      if (!isUtf8(bytes) && bytes.includes(0) && !bytes.subarray(0, 2).equals(Buffer.from("#!"))) return undefined;
+      this.#room -= bytes.length;
+      return bytes.toString();
+    } catch {
+      // The task has made it unreadable.
+      return undefined;
+    }
+  }
+}

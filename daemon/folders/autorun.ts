@@ -1,0 +1,68 @@
+/** Which of a checkout's files are autorun files, which a review must call out. */
+import type { Stats } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import { hasAutorunName } from "../policy/autorun-files.ts";
+import { contains } from "../policy/real-path.ts";
+import { trace } from "../policy/trace.ts";
+import { GitAutorun } from "../sandbox/view/git-autorun.ts";
+import { asText, type Name, parentOf } from "./file-names.ts";
+import { entriesIn } from "./in-place/walk.ts";
+import { repositoriesIn } from "./repository.ts";
+
+export type IsAutorun = (name: Name) => boolean;
+
+function tracer() {
+  const seen = new Map<string, Stats | undefined>();
+  return (path: string) => trace(path, seen);
+}
+
+/** Where a path leads and the links on its way, as far as these are among the files at `top`. Relative to `top`. */
+function reachedBy(path: string, top: string, look = tracer()): string[] {
+  const { real, links } = look(path);
+  const paths = [...links.map((link) => link.path), ...(contains(real, dirname(path)) ? [] : [real])];
+  return paths.filter((each) => each !== top && contains(top, each)).map((each) => relative(top, each));
+}
+
+/** The paths in a checkout that the settings of its repositories put in force, relative to `top`. */
+export async function namedByGit(top: string): Promise<string[]> {
+  const look = tracer();
+  const repositories = (await repositoriesIn(top)).map((inner) => join(top, inner, ".git"));
+  const found = new GitAutorun().of(repositories, look).map(({ path }) => path);
+  const usual = repositories.map((path) => join(path, "hooks"));
+  return [...new Set([...found, ...usual].flatMap((path) => reachedBy(path, top, look)))].filter(
+    (path) => !path.split("/").includes(".git"),
+  );
+}
+
+/**
+ * `named` are the paths that git's settings put in force. `changed` are the names that will be tested. The target of an
+ * autorun link counts too, if that link is among them or lies in a folder above one.
+ */
+export function autorunTest(top: string, named: string[], changed: Name[]): IsAutorun {
+  const look = tracer();
+  const isLink = (path: string) => look(join(top, path)).links.at(0)?.path === join(top, path);
+  const isUnder = (paths: string[], path: string) =>
+    paths.some((each) => `${path}/`.toLowerCase().startsWith(`${each.toLowerCase()}/`));
+  // Git takes any folder with these in it for a repository, and obeys its settings there.
+  const isInGitFolder = (path: string) => {
+    const [, folder] = /^(.*?\/|)(config|commondir|hooks\/[^/]*)$/is.exec(path) ?? [];
+    const has = (name: string) => look(join(top, folder ?? "", name)).stats !== undefined;
+    return folder !== undefined && has("HEAD") && (has("objects") || has("commondir"));
+  };
+  const isDirect = (path: string) =>
+    isInGitFolder(path) ||
+    hasAutorunName(path) ||
+    isUnder(named, path) ||
+    (hasAutorunName(basename(path), true) && isLink(path));
+  const folders = new Set(["", ...changed.map(parentOf)]);
+  // The loop also visits what it adds, and so climbs to the top.
+  for (const folder of folders) folders.add(parentOf(folder));
+  const links = [...folders]
+    .flatMap((folder) => entriesIn(top, folder) ?? [])
+    .filter(({ stats }) => stats.isSymbolicLink());
+  const targets = links
+    .map(({ name }) => asText(name))
+    .filter(isDirect)
+    .flatMap((path) => reachedBy(join(top, path), top, look));
+  return (name) => isDirect(asText(name)) || isUnder(targets, asText(name));
+}

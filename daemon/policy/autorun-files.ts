@@ -1,0 +1,52 @@
+/**
+ * Autorun files: the files in a project that the owner's own tools run or obey unasked, outside the sandbox. This is the
+ * list of those that are known by name. Git's settings name more.
+ */
+
+/** "*" stands for any part of one name. A folder stands for all that is in it. */
+const AUTORUN = [
+  // Git's hook managers. Husky makes ".husky/_" anew when it puts that folder in force.
+  ...[".husky/*", ".huskyrc*", "husky.config.*", ".githooks", ".git-hooks", ".pre-commit-config.y*ml", "prek.toml"],
+  ...["lefthook.*ml", "lefthook.json*", "lefthook-local.*", ".lefthook*", ".overcommit.yml", ".simple-git-hooks.*"],
+  ...[".lintstagedrc*", "lint-staged.config.*"],
+  // What a shell loads on entering a folder.
+  ...[".envrc", ".envrc.local", ".envrc.private", ".direnv/*.rc", ".autoenv*", ".rvmrc", ".tool-versions", ".rtx.toml"],
+  ...["mise.toml", "mise.*.toml", ".mise.toml", ".mise.*.toml", ".mise", "mise/config*.toml", "mise/conf.d"],
+  // Package managers. Maven's wrapper must still be able to download its jar.
+  ...[".npmrc", ".yarnrc", ".yarnrc.yml", ".yarn/releases", ".yarn/plugins", ".yarn/sdks", ".pnpmfile.*js"],
+  ...["bunfig.toml", ".cargo/config", ".cargo/config.toml", "rust-toolchain", "rust-toolchain.toml", ".bundle/config"],
+  ...[".mvn/*.xml", ".mvn/*.config", "wrapper/maven-wrapper.*", "wrapper/gradle-wrapper.*", "nuget.config"],
+  ...["pip.conf", "pip.ini", "uv.toml", "poetry.toml", ".pdm-plugins"],
+  // Editors, debuggers and interpreters.
+  ...[".vscode", "*.code-workspace", ".idea", ".devcontainer", ".devcontainer.json", ".zed", ".helix", ".fleet"],
+  ...["*.sublime-project", ".exrc", ".nvimrc", ".nvim.lua", ".lazy.lua", ".vimrc", ".lvimrc", ".dir-locals*.el"],
+  ...[".gdbinit", ".lldbinit", ".Rprofile"],
+  // Agents.
+  ...[".claude/*", ".mcp.json", ".cursor", ".codex", ".gemini", ".windsurf", ".continue", ".roo", ".kiro/hooks"],
+  ...[".kiro/settings", ".amazonq", ".opencode", "opencode.json*", ".aider.conf.yml", ".github/hooks"],
+];
+const EXCEPTIONS = [".husky/_", ".claude/worktrees"];
+
+function shapeOf(globs: string[]): RegExp {
+  const bodies = globs.map((glob) => glob.replaceAll(".", "\\.").replaceAll("*", "[^/]*"));
+  // On many disks ".ENVRC" opens ".envrc".
+  return new RegExp(`^(?:${bodies.join("|")})$`, "i");
+}
+
+const ALONE = shapeOf(AUTORUN.filter((glob) => !glob.includes("/")));
+const IN_FOLDER = shapeOf(AUTORUN.filter((glob) => glob.includes("/")));
+const EXCEPTED = shapeOf(EXCEPTIONS);
+/** Many projects link one of these to a folder that they share, so the link decides what is in force. */
+const HOLDER = shapeOf([".husky", ".claude", ".cargo", ".mvn", ".yarn", ".bundle"]);
+
+/** Takes the name of an entry, and the name of the folder that it is in. */
+export function isAutorunName(folder: string, name: string, isLink = false): boolean {
+  const both = `${folder}/${name}`;
+  return ALONE.test(name) || (IN_FOLDER.test(both) && !EXCEPTED.test(both)) || (isLink && HOLDER.test(name));
+}
+
+/** Whether a relative path has such a name, or lies in a folder that has one. */
+export function hasAutorunName(path: string, isLink = false): boolean {
+  const names = path.split(/[/\\]/);
+  return names.some((name, at) => isAutorunName(names[at - 1] ?? "", name, isLink && at === names.length - 1));
+}

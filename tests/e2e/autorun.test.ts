@@ -1,0 +1,115 @@
+import { describe, expect, test } from "vitest";
+import { project } from "../support/folder-program.ts";
+import { startProject } from "../support/project.ts";
+import { canSandbox, startSandboxed, USERS } from "../support/sandboxed-machine.ts";
+import { start } from "../support/scripts.ts";
+
+const IDENTITY = "git config --global user.name a; git config --global user.email a@example.com";
+const REMEDY = expect.stringMatching(/run or obey it by themselves.*a task that works in a clone/);
+const CALL_OUT = "Your tools run or obey these by themselves";
+/** The names in a job's reason, from the workspace on. */
+const namedIn = ({ reason }, workspace) =>
+  [...reason.matchAll(/"(\/.*?)"/g)].map(([, path]) => path.slice(workspace.length + 1));
+
+describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
+  test.each(USERS)("can't be changed by a direct job as $user, and everyday work goes on", async ({ uid }) => {
+    const { brain, inside, outside, refused, file } = await startSandboxed({
+      uid,
+      setUp: `${IDENTITY}; for r in shop old linked bare; do git init -q --template= $r; done
+        cd shop; mkdir -p .husky/_ .vscode .cargo .yarn/releases .claude/worktrees web env dist/.idea; echo '*' > .husky/_/.gitignore
+        touch .husky/_/{h,pre-commit} .husky/pre-commit .vscode/tasks.json .cargo/config.toml .yarn/releases/yarn.cjs
+        touch web/.npmrc .mcp.json .claude/settings.json lefthook.yml mise.toml env/rc a; ln -s env/rc .envrc
+        printf '[core]\\n\\thooksPath = ".husky/_" # husky\\n' > team.cfg
+        git add -A; git commit -qm first; git config include.path ../team.cfg; git config --add include.path ../mine.cfg
+        cd ../old; mkdir -p .husky/_; echo mine | tee .husky/_/{husky.sh,.gitignore}; git config core.hooksPath .husky
+        cd ../linked; mkdir .git/hooks tools; touch tools/check; ln -s ../../tools/check .git/hooks/pre-push
+        cd ..; git -C bare config core.hooksPath ci/hooks; mkdir ours; git config --global core.hooksPath "$PWD/ours"`,
+    });
+    const paths = [
+      ...[".husky/_/pre-commit", ".husky/pre-commit", ".husky/pre-push", ".vscode/tasks.json", ".vscode/new.json"],
+      ...[".cargo/config.toml", ".yarn/releases/yarn.cjs", "web/.npmrc", ".mcp.json", ".claude/settings.json"],
+      ...["lefthook.yml", "mise.toml", ".envrc", "env/rc", "team.cfg"],
+    ].map((path) => `shop/${path}`);
+    paths.push("old/.husky/pre-commit", "linked/tools/check", "bare/ci/hooks/pre-commit", "ours/pre-commit");
+    const written = await brain.run(`for p in ${paths.join(" ")}; do echo x 2>/dev/null >> $p && echo $p; done`);
+    expect(written.text).toBe("");
+    expect((await brain.run("echo x >> shop/.husky/_/pre-commit")).reason).toEqual(REMEDY);
+    await refused(["rm shop/.envrc || mv shop/web shop/w || mv shop/.husky shop/h || mv bare/ci bare/c"]);
+    for (const path of [...paths.slice(-5), "shop/mine.cfg", "shop/web/.envrc", "new/.idea/a.xml", "new/.git/config"])
+      expect([path, await file("write", { path, content: "x" })]).toMatchObject([path, { reason: REMEDY }]);
+
+    outside("touch -d yesterday shop/.vscode/tasks.json shop/mise.toml");
+    await inside(`set -e; cd shop; git reset -q --hard; rm -r dist; echo 1 > a; git stash -q; git stash pop -q; git reset -q --hard; git checkout -qb other
+      echo 2 > a; git commit -qam second; git checkout -q -; touch new web/new .claude/worktrees/new .yarn/state
+      git init -q ../fresh; git -C ../fresh remote add origin https://example.invalid/a
+      cd ../old; echo new | tee .husky/_/{husky.sh,.gitignore}`);
+    expect(outside("cat old/.husky/_/husky.sh; git -C shop status --short")).toMatch(/^mine\n(\?\? .*\n)*$/);
+  });
+
+  test("is named in the reason of a job that makes it, or that runs while it is replaced", async () => {
+    const { brain, machine, outside, inside, refused } = await startSandboxed({
+      setUp: `git init -q shop; cd shop; git config include.path ../mine.cfg; touch .npmrc a b; ln -s a .envrc`,
+    });
+    const made = await brain.run(`mkdir -p .cache/.vscode fake/{objects,refs} shop/.yarn/plugins; touch shop/mine.cfg
+      echo 'export TOKEN=ghp_0123456789abcdefghijklmnopqrstuvwxyz' > .envrc; echo 'ref: refs/heads/a' > fake/HEAD
+      for f in fake/config shop/mine.cfg; do git config -f $f core.fsmonitor ./run; done
+      git init -q own; touch own/.git/hooks/post-checkout`);
+    expect(namedIn(made, machine.workspace)).toEqual([
+      ...[".cache/.vscode", ".envrc", "fake/config", "own/.git/hooks/post-checkout"],
+      ...["shop/.yarn/plugins", "shop/mine.cfg"],
+    ]);
+    await refused(["echo >> fake/config || touch .cache/.vscode/a"]);
+    await inside("true");
+
+    const isCovered = ["shop/.npmrc", "shop/.envrc", "shop/.git/config"].map(
+      (p) => `grep -q '/${p} ' /proc/self/mountinfo`,
+    );
+    const running = brain.start(`echo up; until [ -e done ] && ${isCovered.join(" && ")}; do sleep 0.02; done`);
+    await brain.fetch(running, { waitMs: 60_000 });
+    outside("cd shop; touch new; mv new .npmrc; ln -sfn b .envrc; git config branch.a.remote origin; touch ../done");
+    expect(namedIn(await brain.ended(running), machine.workspace)).toEqual(["shop/.envrc", "shop/.npmrc"]);
+  });
+
+  test("is called out in the review of a task in place, and a clone's change to it lands", async () => {
+    const { run, sh } =
+      await startProject(`git init -q shop; cd shop; mkdir tools .vscode; echo a | tee tools/pre-push .vscode/a
+      rm -r .git/hooks; ln -s ../tools .git/hooks; git add -A; git commit -qm first; mkdir ../papers; touch ../papers/a`);
+    const inPlace = await run(
+      { folder: "papers" },
+      start("mkdir -p .yarn/plugins; echo planted > .yarn/plugins/a.cjs"),
+    );
+    expect((await inPlace.cli("diff")).stdout).toContain(".yarn/plugins/a.cjs (undo leaves it)\n    | planted\n");
+    expect((await inPlace.view()).changes).toMatchObject({ review: "pending" });
+
+    const inClone = await run({ folder: "shop" }, start("echo b | tee tools/pre-push .vscode/a other"));
+    expect((await inClone.cli("diff")).stdout).toMatch(/read them first:\n {2}\.vscode\/a\n {2}tools\/pre-push\n\n/);
+    expect(await inClone.cli("accept")).toMatchObject({ code: 0 });
+    expect(sh("cat tools/pre-push .vscode/a", "shop")).toBe("b\nb\n");
+  });
+
+  test("a hidden file stays hidden whatever the bytes of its path, and root's job leaves no setuid program", async () => {
+    const { inside, outside, refused } = await startSandboxed({
+      setUp: String.raw`mkdir $'caf\xe9' é; echo DECOY | tee $'caf\xe9/.env' é/.env $'\xff.key'; echo plain > $'caf\xe9'/a`,
+    });
+    await refused(["cat caf*/.env", "cat *.key", "cat é/.env", "mv caf* seen"]);
+    expect(await inside("cat caf*/a; cp /bin/true a; chmod 2755 a")).toBe("plain\n");
+    if (outside("id -u") === "0\n")
+      await refused(["chmod u+s a", `perl -MFcntl -e 'sysopen F, "b", O_CREAT | O_WRONLY, 04755 or die'`]);
+  });
+});
+
+test.skipIf(process.platform === "win32")("a clone's ignored autorun files land only if the review shows them", () => {
+  const { sh, taskThatDid } = project(`git init -q; printf 'out\\n.vscode\\n.ci\\n' > .gitignore; mkdir .ci
+    git config core.hooksPath .ci; git add -A; git commit -qm first`);
+  const { sealed, diff, land } =
+    taskThatDid(String.raw`mkdir -p out .vscode .ci; for n in $(seq 250); do touch out/$n; done
+    echo 'run me' > .ci/pre-commit; printf 'one\033[2K\n' > .vscode/tasks.json; seq 50000 > .vscode/large
+    echo 'by link' > out/rc; ln -s out/rc .envrc; printf 'a\0\nhidden line\n' > mise.toml`);
+  expect(sealed.autorun).toContain(".envrc");
+  const [callOut] = diff(true).split("\n\n");
+  expect(callOut).toContain(CALL_OUT);
+  for (const shown of ["| run me", String.raw`| one\u{1b}[2K`, "| by link", "| hidden line", "it stays in the clone"])
+    expect(callOut).toContain(shown);
+  expect(land("accept").leftInClone).toEqual([".vscode/large"]);
+  expect(sh("ls .vscode .ci")).toBe(".ci:\npre-commit\n\n.vscode:\ntasks.json\n");
+});
