@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { DatabaseSync } from "@photostructure/sqlite";
-import { messageOf } from "./problem.ts";
+import { codeOf, messageOf } from "./problem.ts";
 
 export type LockAttempt = { held: true; release(): void } | { held: false; holderPid: number | undefined };
 
@@ -21,7 +21,12 @@ export function tryLock(path: string): LockAttempt {
     return { held: false, holderPid: readPid(path) };
   }
   handles.add(handle);
-  writeFileSync(`${path}.pid`, String(process.pid));
+  try {
+    writeFileSync(`${path}.pid`, String(process.pid));
+  } catch (error) {
+    // A Watchdog must be able to start on a full disk. The lock holds without the id.
+    if (codeOf(error) !== "ENOSPC" && codeOf(error) !== "EDQUOT") throw error;
+  }
   return {
     held: true,
     release() {

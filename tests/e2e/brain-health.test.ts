@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { mkdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { PROGRAMS, until } from "../support/programs.ts";
+import { PROGRAMS } from "../support/programs.ts";
 import { isRoot } from "../support/real-parts.ts";
 import { startHost } from "../support/test-host.ts";
 import { makeWorld, ON_SQLITE } from "../support/world.ts";
@@ -48,9 +48,8 @@ test.skipIf(!canMount())(
     for (let poll = 0; poll < 50; poll++) expect(await healthOf(world)).toBe("200");
     expect(written()).toBe(before);
 
-    world.start(["watchdog"]);
-    await until(async () => (await world.get("/v1/watchdog")).lastLookAt);
     expect(() => writeFileSync(onDisk("filler"), Buffer.alloc(9e6))).toThrow("ENOSPC");
+    world.start(["watchdog"]);
     await expect.poll(() => healthOf(world)).toBe("503 The database's disk is full.");
     expect(await send(world, "Lost?")).toMatchObject(refused("disk is full"));
     expect((await world.request("GET", "/v1/tasks")).status).toBe(200);
