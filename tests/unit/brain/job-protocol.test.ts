@@ -244,6 +244,8 @@ test("under any faults a job starts at most once, and ends in one state that is 
     }
   });
 
-  await fc.assert(property, { seed: SEED, numRuns: RUNS });
+  // Random steps seldom have a restore and a new journal both forget the same job.
+  const forgottenTwice = ["create", "backup", "calm", "drop", "restore", "replaceJournal"].map((name) => [name, 1]);
+  await fc.assert(property, { seed: SEED, numRuns: RUNS, examples: [[forgottenTwice]] });
   expect([...endsSeen].sort()).toEqual(["exited", "expired", "failed", "lost", "stopped"]);
 });
