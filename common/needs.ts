@@ -11,6 +11,7 @@ function inWords(need: string): string {
   const name = need.slice(need.indexOf(":") + 1);
   if (need === "unconfined") return "run unconfined, with your whole account";
   if (need === "no-undo") return "let its task change files in that folder that are too large to back up, with no undo";
+  if (need === "workspaces") return "work in your own files and read your workspaces, on an outsider's word";
   if (isHostNeed(need)) return `reach ${name}`;
   if (need.startsWith("secret:")) return `use the secret ${name}`;
   return need.startsWith("profile:") ? `run in the profile "${name}"` : `have "${need}"`;

@@ -75,7 +75,7 @@ async function announceFresh(tx: Tx): Promise<void> {
   const open = await openApprovals(tx.db)
     .innerJoin("tasks", "tasks.id", "jobs.scope")
     .selectAll("approvals")
-    .select(["name as machine", "summary", "spec", "jobs.kind as operation", "scope", "title", "threadId"])
+    .select(["name as machine", "summary", "spec", "jobs.kind as operation", "scope", "title", "threadId", "trust"])
     .where("tasks.endedAt", "is", null)
     .orderBy("announced", "desc")
     .orderBy("askedAt")
@@ -89,7 +89,9 @@ async function announceFresh(tx: Tx): Promise<void> {
     if (!row.announced) await tx.db.updateTable("approvals").set({ announced: 1 }).where("id", "=", row.id).execute();
     if (!isNews) continue;
     const { scope, threadId, title, machine, operation } = row;
-    const post = posts.get(scope) ?? { threadId, lines: [`${quoted(title)} needs your approval on ${machine}.`] };
+    const whose = row.trust === "owner" ? "" : " That task rests on an outsider's word, not on yours.";
+    const heading = `${quoted(title)} needs your approval on ${machine}.${whose}`;
+    const post = posts.get(scope) ?? { threadId, lines: [heading] };
     posts.set(scope, post);
     post.lines.push(
       `This ${operation} asks to ${literal(needsInWords(needsOf(row)))}:`,

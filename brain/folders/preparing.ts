@@ -37,21 +37,32 @@ export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void>
     await changeFolder(tx, task.id, { kind: "plain", path: asked, inPlace: null });
     return begin(tx, task, `[Your folder: ${asked || "the first workspace"}, in place.]`);
   }
-  const wanted = WIRE_KINDS[place === "own" ? "clone" : place];
+  // An outsider's task can write all of a scratch folder, so the folder program must see no workspace when it reads one.
+  const staysInScratch = folder.kind === "scratch" && task.trust !== "owner";
+  const wanted = WIRE_KINDS[staysInScratch ? "scratch" : place === "own" ? "clone" : place];
   const inPlace = { isDefaultFolder: asked === "", withoutUndo: inPlaceOf(folder)?.withoutUndo ?? false };
   const checkout = getsOwnersNews(task, folder) ? folder.origin : "";
   const value = {
-    ...{ wanted, committedOnly: outsiders === 1, branch: branchOf(folder), checkpoint: checkpointFor(folder) },
+    ...{
+      wanted,
+      committedOnly: getsCommittedOnly(task, folder),
+      branch: branchOf(folder),
+      checkpoint: checkpointFor(folder),
+    },
     ...{ inPlace, checkout, round: folder.noticeSeq ?? 0 },
   };
   // A clone that is complete is prepared from inside, because the original may have moved.
   const start = {
-    folder: folder.clone ? folder.top : asked,
-    reach: folder.clone && !checkout ? Reach.OWN_FOLDER_ONLY : Reach.OWN_FOLDER,
+    folder: folder.clone || staysInScratch ? folder.top : asked,
+    reach: (folder.clone && !checkout) || staysInScratch ? Reach.OWN_FOLDER_ONLY : Reach.OWN_FOLDER,
   };
   const job = { ...start, summary: "Prepare the task's folder", work: { case: "prepare", value } } as const;
   await awaitChore(tx, "prepare", await startFolderJob(tx, task, job));
 }
+
+/** An outsider may have spoken to the owner's task while that was waiting to start. */
+const getsCommittedOnly = ({ trust }: Task, { outsiders, kind, place }: Folder) =>
+  outsiders === 1 || (trust !== "owner" && !kind && place !== "in_place");
 
 /** Whether a clone that is taken up again is brought up to date. An outsider must not get what the owner hasn't committed. */
 const getsOwnersNews = ({ trust }: Task, { clone, outsiders, inCheckout }: Folder) =>
@@ -99,14 +110,18 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
   }
   const clone = kind === "clone" && !folder.clone && { clone: JSON.stringify({ original: origin, readable: linked }) };
   // The owner may have named a new place for a checkout that has moved.
-  const place = folder.clone ? {} : { kind, path, origin, top, ...clone };
+  const place = folder.clone || folder.kind === "scratch" ? {} : { kind, path, origin, top, ...clone };
   await changeFolder(tx, task.id, {
     ...place,
     ...(isNarrowing && { asked: top }),
     inCheckout: kind === "in_place" || prepared.inPlace ? 1 : 0,
     inPlace: prepared.inPlace ? "{}" : null,
   });
-  const notice = folderNotice(folder, prepared, isThrowaway(task, await getFolder(tx.db, task.id)));
+  const notice = folderNotice(folder, prepared, {
+    isThrowaway: isThrowaway(task, await getFolder(tx.db, task.id)),
+    isCommittedOnly: getsCommittedOnly(task, folder),
+    readsWorkspaces: task.trust === "owner",
+  });
   if (prepared.setup && folder.kind !== "clone") return startSetup(tx, task, prepared, notice);
   await begin(tx, task, notice);
 }
@@ -118,7 +133,7 @@ async function startSetup(tx: Tx, task: Task, { setup }: Prepared, notice: strin
   const { id: scope, machineId, trust } = task;
   const job = await createJob(tx, {
     ...{ scope, machineId, trust, profile: profileOf(task, folder), summary: ".farhand/setup", isChore: true },
-    ...reachInClone(folder),
+    ...reachInClone(task, folder),
     folder: "",
     operation: { case: "command", value: { line: setup, timeoutSeconds: SETUP_SECONDS } },
   });

@@ -55,11 +55,11 @@ export const inPlaceOf = ({ inPlace }: Folder): InPlaceRecord | undefined =>
 
 type Workplace = Pick<NewJob, "folder" | "reach" | "clone">;
 
-/** `alsoReadable` are more folders of the workspaces, for this one job. */
-export function reachInClone(folder: Folder, alsoReadable: string[] = []): Workplace {
+/** `alsoReadable` are more folders of the workspaces, for this one job. On an outsider's word it reads no other folder. */
+export function reachInClone({ trust }: Row<"tasks">, folder: Folder, alsoReadable: string[] = []): Workplace {
   const { original = "", readable = [] } = cloneOf(folder) ?? {};
   const all = [...new Set([...alsoReadable, ...readable])].slice(0, MAX_READABLE_FOLDERS);
-  const clone = { name: basename(folder.top), original, readable: all };
+  const clone = { name: basename(folder.top), original, readable: trust === "owner" ? all : [] };
   return { folder: relative(folder.top, folder.path), reach: Reach.OWN_FOLDER_ONLY, clone };
 }
 
@@ -72,22 +72,22 @@ export async function workplaceOf(db: Db, task: Row<"tasks">, isOwnersCommand = 
   const { state, kind, path, clone } = folder;
   if (state !== "ready") throw new Rejection("conflict", "Not run: your folder is being prepared. Wait for that.");
   if (folder.inPlace) return { folder: path, reach: Reach.IN_PLACE };
-  if (!clone)
-    return { folder: path, reach: kind === "clone" || kind === "scratch" ? Reach.OWN_FOLDER : Reach.UNSPECIFIED };
+  const ownReach = task.trust === "owner" ? Reach.OWN_FOLDER : Reach.OWN_FOLDER_ONLY;
+  if (!clone) return { folder: path, reach: kind === "clone" || kind === "scratch" ? ownReach : Reach.UNSPECIFIED };
   const machine = await getMachine(db, task.machineId);
   // An older daemon would take the clone's name for a folder of the owner's.
   if (machine.needsUpgrade)
     throw new Rejection("conflict", `Not run: the owner must upgrade the daemon on ${machine.name}.`);
-  return reachInClone(folder, isOwnersCommand && task.trust === "owner" ? infoOf(machine).workspaces : []);
+  return reachInClone(task, folder, isOwnersCommand ? infoOf(machine).workspaces : []);
 }
 
 /** Lets the jobs of a task in a clone read another folder. The machine holds it to the workspaces. Returns its path. */
 export async function letRead(tx: Tx, task: Row<"tasks">, asked: string): Promise<string> {
   const folder = await getFolder(tx.db, task.id);
   const clone = cloneOf(folder);
-  if (!clone) throw new Rejection("conflict", "You can already read the workspaces.");
   if (task.trust !== "owner")
     throw new Rejection("forbidden", "Work that may rest on an outsider's word gets only its own folder.");
+  if (!clone) throw new Rejection("conflict", "You can already read the workspaces.");
   const path = resolve(clone.original, relative(folder.top, folder.path), asked);
   const { workspaces } = infoOf(await getMachine(tx.db, task.machineId));
   // A workspace that is reached through a link has another path in the clone. Only the machine can then tell.

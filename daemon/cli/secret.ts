@@ -1,4 +1,4 @@
-import { type Command, Option } from "commander";
+import { Argument, type Command, Option } from "commander";
 import { example } from "../../common/command-line.ts";
 
 const load = () => import("../secrets/commands.ts");
@@ -30,6 +30,14 @@ export function addSecretCommands(program: Command): void {
     .action(async (file, names, options) => (await load()).importSecrets(file, names, options));
 
   secret
+    .command("outsiders")
+    .description("Say whether tasks that rest on an outsider's word may use a stored secret.")
+    .argument("<name>")
+    .addArgument(new Argument("<choice>", "a new secret starts with ask").choices(["allow", "ask", "never"]))
+    .addHelpText("after", example("farhand-daemon secret outsiders GITHUB_TOKEN allow"))
+    .action(async (name, choice) => (await load()).setOutsiders(name, choice));
+
+  secret
     .command("list")
     .description("Show the secrets' names and where each may go. Nothing shows a value.")
     .option("--json", "print JSON")
@@ -52,6 +60,7 @@ function withRuleOptions(command: Command): Command {
     .option("--method <method>", "send it only with this HTTP method; may be repeated", repeated)
     .option("--path <path>", "send it only to this path and those beneath it; may be repeated", repeated)
     .option("--approval", "ask before each job that uses it")
-    .option("--no-outsiders", "keep it from tasks that rest on an outsider's word")
+    .option("--outsiders", "let tasks that rest on an outsider's word use it (default: ask for each job)")
+    .option("--no-outsiders", "keep it from those tasks, without asking")
     .option("--exposed", "give approved jobs the value itself, for what HTTP can't carry");
 }

@@ -9,10 +9,11 @@ import { writePrivateFile } from "../../common/atomic-write.ts";
 import { FolderKind, type FolderOrder, type Prepare } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { textOf } from "../policy/small-file.ts";
 import { CheckoutChange } from "./checkout-change.ts";
-import { takeCheckpoint } from "./checkpoint.ts";
+import { type Checkpoint, takeCheckpoint } from "./checkpoint.ts";
 import { recordRound } from "./clean-branches.ts";
 import { addNewFilters } from "./clone-settings.ts";
 import { copyObjects } from "./commits.ts";
+import { knownCommits, packCommitted, wasGiven } from "./committed-objects.ts";
 import { disarmAll, seal } from "./compare.ts";
 import { copyBetween, fileAt, removeFile } from "./copy.ts";
 import { rearm } from "./disarm.ts";
@@ -51,11 +52,13 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
 
   for (const work of works) {
     const meeting = await meet(order, wanted.checkout, cloneTop, work.inner);
-    const { original, clone, checkpoint } = meeting;
+    const { clone, checkpoint } = meeting;
+    // The task may have made a repository where the owner has one that isn't committed.
+    const original = wanted.committedOnly && !wasGiven(checkpoint) ? undefined : meeting.original;
     // Pushed commits can't be moved until the owner has merged them, and git's own operations can't be disturbed.
     const isMerged = pushed && original && !isTaken && (await hasMerged(meeting, original, work, wanted.branch));
     const moves = original && clone && (isTaken || !pushed || isMerged) && !unfinishedOperation(clone);
-    if (original && clone) await updateBranches(meeting, original, clone);
+    if (original && clone) await updateBranches(meeting, original, clone, wanted.committedOnly);
     const applied = taken === "files" ? landing?.parts.find(({ inner }) => inner === work.inner) : undefined;
     if (moves) await recordRound(clone, checkpoint, work);
     if (moves)
@@ -63,6 +66,8 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
         ...(await moveClone(meeting, original, clone, work, wanted, isMerged ? "all" : taken, applied)),
       );
     else if (isTaken && clone) await takeCheckpoint(clone.top, checkpoint);
+    // A merge may have used an object that only the owner's repository holds, such as one of an accept that was undone.
+    if (moves && wanted.committedOnly) await packMerged(original, checkpoint);
     await rearm(cloneTop, join(cloneTop, work.inner));
     if (moves) await addNewFilters(clone, original.repository, original.settings, wanted.committedOnly);
     if (moves && !wanted.committedOnly) await guardOwnersWork(original, clone.top, checkpoint, meeting.trees);
@@ -70,6 +75,11 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
     if (checkpoint.read("owners").length > 0) result.hasUncommitted = true;
   }
   return result;
+}
+
+function packMerged(original: Original, checkpoint: Checkpoint): Promise<void> {
+  const present = original.head ? [`${original.head}^{tree}`] : [];
+  return packCommitted(original, checkpoint, [checkpoint.read("tree").toString().trim()], present);
 }
 
 /** Whether the owner's branch has all the task's commits: as they are, squashed or rebased. */
@@ -81,9 +91,11 @@ async function hasMerged(meeting: Meeting, { head }: Original, work: Work, branc
 /** The owner's branches and tags, except those that the task has moved itself. */
 async function updateBranches(
   { checkpoint }: Meeting,
-  { repository, head }: Original,
+  original: Original,
   { git }: Repository,
+  committedOnly: boolean,
 ): Promise<void> {
+  const { repository, head } = original;
   const list = [
     "for-each-ref",
     "--format=%(refname) %(objectname) %(symref)",
@@ -106,7 +118,9 @@ async function updateBranches(
   const updates = [...owners].filter(
     ([ref, id]) => ref !== current && tasks.get(ref) !== id && (!tasks.has(ref) || known.has(`^${tasks.get(ref)}`)),
   );
-  for (const id of [...owners.values(), ...(head ? [head] : [])]) known.add(`^${id}`);
+  const tips = [...owners.values(), ...(head ? [head] : [])];
+  if (committedOnly) await packCommitted(original, checkpoint, tips, knownCommits(checkpoint));
+  for (const id of tips) known.add(`^${id}`);
   checkpoint.write("known", [...known, ""].join("\n"));
   await orNothing(
     git(["update-ref", "--stdin"], { input: updates.map(([ref, id]) => `update ${ref} ${id}\n`).join("") }),

@@ -6,7 +6,8 @@
  * - `.ignored`: what git ignored, which stays out of the changes even if the task stops ignoring it;
  * - for a clone, `.known`: the commits that the original had; `.absent` and `.hidden`: tracked files that it wasn't given;
  *   `.clean`: the clone's commit when it was handed to the task; `.owners`: that commit's tree with the owner's uncommitted
- *   changes; `.conflicts`: the files that it was handed with conflicts in them.
+ *   changes; `.conflicts`: the files that it was handed with conflicts in them;
+ * - for a clone of only what is committed, `.committed`: the git objects that it is given.
  */
 import { createHash } from "node:crypto";
 import {
@@ -34,6 +35,7 @@ type Part =
   | "head"
   | "ignored"
   | "known"
+  | "committed"
   | "absent"
   | "hidden"
   | "owners"

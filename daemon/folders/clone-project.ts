@@ -6,14 +6,15 @@ import type { FolderOrder, Prepare } from "../../common/gen/farhand/v1/folder_pb
 import { contains } from "../policy/real-path.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { borrowedObjects } from "./borrow-objects.ts";
-import { Checkpoint } from "./checkpoint.ts";
+import { Checkpoint, takeCheckpoint } from "./checkpoint.ts";
 import { createRepository, fillWithCommitted, fillWithOwners } from "./clone.ts";
 import { copyGitFiles, writeSettings } from "./clone-settings.ts";
+import { committedObjects, knownCommits, packCommitted } from "./committed-objects.ts";
 import { asText, firstFew, type Name, nameOf } from "./file-names.ts";
-import { filterNames, mayReveal } from "./filters.ts";
-import { lines, repositoryAt, shareObjects } from "./git.ts";
+import { filterNames } from "./filters.ts";
+import { lines, repositoryAt, shareObjects, unshareObjects } from "./git.ts";
 import { settingIn } from "./git-config.ts";
-import { carryHooks } from "./hooks.ts";
+import { carryCommittedHooks, carryHooks } from "./hooks.ts";
 import { IgnoredFiles } from "./ignored.ts";
 import { linkedFolders } from "./linked-folders.ts";
 import { type Original, readOriginal } from "./original.ts";
@@ -57,6 +58,7 @@ export async function cloneProject(cloning: Cloning) {
   const parts: Part[] = [];
   const objectFolders: string[] = [];
   const notes: string[] = [];
+  const hiddenTracked: Name[] = [];
   let hasUncommitted = false;
 
   /** `pinned` is the commit that the repository above has for this one. */
@@ -64,21 +66,29 @@ export async function cloneProject(cloning: Cloning) {
     const top = join(to, inner);
     if (hasFiles && !existsSync(join(top, ".git", "objects"))) return;
     const repository = await openRepository(join(from, inner));
-    const lenders = objectFoldersOf(repository);
-    for (const folder of lenders) if (!objectFolders.includes(folder)) objectFolders.push(folder);
-    shareObjects(lenders);
+    const owners = objectFoldersOf(repository);
+    shareObjects(owners);
     const original = await readOriginal(repository, order);
     const { settings, index, status } = original;
     const checkpoint = new Checkpoint(order.own, inner, (parts[0]?.original.repository ?? repository).objectFormat);
     const clone = { original, top, checkpoint, commit: pinned ?? original.head };
-    let lacking = committedOnly ? filterNames(settings.all).filter((name) => mayReveal(settings.all, name)) : [];
+    const lenders = committedOnly ? [committedObjects(checkpoint)] : owners;
+    for (const folder of lenders) if (!objectFolders.includes(folder)) objectFolders.push(folder);
+    // A filter may decrypt, and its command may hold a password.
+    let lacking = committedOnly ? filterNames(settings.all).filter((name) => name !== "lfs") : [];
     const setUp = (more: Setting[]) =>
       writeSettings(top, { original: repository, settings, committedOnly, lacking, more });
 
     if (!hasFiles) await createRepository(clone, wanted.branch);
     setUp([]);
     await copyGitFiles(repository, top, committedOnly);
-    if (!hasFiles && committedOnly) await fillWithCommitted(clone);
+    if (committedOnly) await packCommitted(original, checkpoint, knownCommits(checkpoint));
+    if (!hasFiles && committedOnly) {
+      await fillWithCommitted(clone);
+      // Git stores no object that it finds elsewhere, and the checkpoint must last without the owner's.
+      unshareObjects(owners);
+      await takeCheckpoint(top, checkpoint);
+    }
     if (!hasFiles && !committedOnly) {
       const doWithout = (filters: string[]) => {
         lacking = filters;
@@ -89,12 +99,13 @@ export async function cloneProject(cloning: Cloning) {
     const alternates = lenders.map((folder) => `${borrowedObjects(order.own, objectFolders.indexOf(folder))}\n`);
     mkdirSync(join(top, ".git", "objects", "info"), { recursive: true });
     writeFileSync(join(top, ".git", "objects", "info", "alternates"), alternates.join(""));
-    parts.push({ original, top, checkpoint, setUp, prefix: prefixOf(inner) });
+    const prefix = prefixOf(inner);
+    const tracked = committedOnly ? await indexOf(repositoryAt(top)) : index;
+    hiddenTracked.push(...tracked.flatMap(({ name }) => (original.isHidden(name) ? prefix + name : [])));
+    parts.push({ original, top, checkpoint, setUp, prefix });
     notes.push(...notesOn(original, inner, lacking, committedOnly));
 
-    const submodules = (committedOnly ? await indexOf(repositoryAt(top)) : index).filter(
-      ({ isSubmodule }) => isSubmodule,
-    );
+    const submodules = tracked.filter(({ isSubmodule }) => isSubmodule);
     const nested = [
       ...submodules.map(({ name }) => name),
       ...(committedOnly ? [] : status.changed.filter(isFolderName)),
@@ -110,17 +121,16 @@ export async function cloneProject(cloning: Cloning) {
   const brought = committedOnly ? undefined : await bringTheRest(cloning, parts);
   for (const { original, top, checkpoint, setUp } of parts) {
     const hooksPath = settingIn(original.settings.all, "core.hookspath");
-    const hooks = carryHooks(original.repository, top, hooksPath, order.workspaces);
+    const hooks = committedOnly
+      ? carryCommittedHooks(original.repository, top, hooksPath)
+      : carryHooks(original.repository, top, hooksPath, order.workspaces);
     setUp(hooks.settings);
     notes.push(...hooks.notes);
     if (!committedOnly && !hasFiles && (await guardOwnersWork(original, top, checkpoint))) hasUncommitted = true;
   }
-  const hidden = [
-    ...everyName(parts, ({ index, isHidden }) => index.map(({ name }) => name).filter((name) => isHidden(name))),
-    ...(brought?.hidden ?? []),
-  ];
+  const hidden = [...hiddenTracked, ...(brought?.hidden ?? [])];
   const unsearched = order.unsearchedPaths.filter((path) => contains(from, path)).map((path) => relative(from, path));
-  if (unsearched.length > 0) {
+  if (unsearched.length > 0 && !committedOnly) {
     notes.push(
       `Not here, because they are too large or closed to search for hidden files: ${firstFew(unsearched)}. ` +
         "The owner can move them out of the checkout, and list them under `read` in a sandbox profile.",
@@ -200,7 +210,8 @@ function notesOn(
     ? ""
     : " The owner can list the filter's program and keys under `read` in a sandbox profile.";
   return [
-    operation &&
+    !committedOnly &&
+      operation &&
       `The owner is in the middle of ${operation}${place}. The clone starts at their HEAD, without it, so you can't continue or abort it.`,
     !committedOnly &&
       conflicted.length > 0 &&

@@ -23,8 +23,15 @@ const LEFT_BEHIND = new RegExp(
   "s",
 );
 /** All that a clone of only what is committed gets, since any other setting may be private. */
-const NEEDED =
-  /^((remote|url|submodule|lfs|filter|hooks?|user|extensions)\.|merge\..*\.driver$|core\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|precomposeunicode|sparsecheckout.*)$)/s;
+const NEEDED = new RegExp(
+  `^(${[
+    "remote\\..*\\.(url|pushurl|fetch|promisor|partialclonefilter)|url\\..*\\.(push)?insteadof",
+    "submodule\\.(.*\\.)?(url|active)|extensions\\.partialclone|user\\.(name|email)",
+    "lfs\\.(url|pushurl|repositoryformatversion)|filter\\.lfs\\..*",
+    "core\\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|precomposeunicode|sparsecheckout.*)",
+  ].join("|")})$`,
+  "s",
+);
 /** Where git-crypt and transcrypt keep what their filters need. */
 const FILTER_FOLDERS = ["git-crypt", "crypt"];
 
@@ -113,10 +120,12 @@ export const withoutCredentials = (text: string) =>
 /** Copies the files of the git folder that say what is ignored, filtered, sparse or shallow. */
 export async function copyGitFiles(original: Repository, top: string, committedOnly: boolean): Promise<void> {
   const { commonFolder, gitFolder } = original;
-  for (const name of ["shallow", "info/attributes"]) copyGitFile(commonFolder, name, top);
+  copyGitFile(commonFolder, "shallow", top);
   copyGitFile(gitFolder, "info/sparse-checkout", top);
-  if (!committedOnly) copyFilterFolders(original, top);
   mkdirSync(join(top, ".git", "info"), { recursive: true });
+  if (committedOnly) return;
+  copyGitFile(commonFolder, "info/attributes", top);
+  copyFilterFolders(original, top);
   writeFileSync(join(top, ".git", "info", "exclude"), await ownExcludes(original));
 }
 

@@ -2,7 +2,7 @@
 
 import { appendFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { type Checkpoint, copyIndex, isReadable, takeCheckpoint, updateIndex } from "./checkpoint.ts";
+import { type Checkpoint, copyIndex, isReadable, updateIndex } from "./checkpoint.ts";
 import { copyBetween, fileAt, hasPlainWay, removeFile } from "./copy.ts";
 import { asText, type Name, nameList, namesIn, pathOf, statOf } from "./file-names.ts";
 import { filesByFilter, filterNames, requiredFilter } from "./filters.ts";
@@ -77,7 +77,6 @@ export async function fillWithCommitted(clone: NewClone): Promise<void> {
   const { given, withheld } = await readTree(clone);
   await checkOut(git, given, ["lfs.skipdownloaderrors=true", "lfs.url=file:///dev/null"]);
   await flag(git, "skip-worktree", withheld);
-  await takeCheckpoint(clone.top, clone.checkpoint);
 }
 
 /**

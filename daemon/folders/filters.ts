@@ -21,13 +21,6 @@ export function withoutFilters(settings: Setting[]): string[] {
   return filterNames(settings).flatMap((name) => parts.map((part) => `filter.${name}.${part}`));
 }
 
-/** Whether the filter may show more in a checkout than was committed, as one that decrypts does. */
-export function mayReveal(settings: Setting[], name: string): boolean {
-  const program =
-    settingIn(settings, `filter.${name}.process`) ?? settingIn(settings, `filter.${name}.smudge`) ?? "cat";
-  return name !== "lfs" && program !== "cat";
-}
-
 /** Makes a filter's failure stop git. Otherwise git would go on, and commit the file as it is. */
 export function requiredFilter(settings: Setting[], name: string): Setting[] {
   const has = (part: string) => settingIn(settings, `filter.${name}.${part}`) !== undefined;

@@ -32,6 +32,10 @@ export function shareObjects(folders: string[]): void {
   for (const folder of folders) objectFolders.add(folder);
 }
 
+export function unshareObjects(folders: string[]): void {
+  for (const folder of folders) objectFolders.delete(folder);
+}
+
 export function gitIn(cwd: string, flags: string[] = [], bound: Record<string, string> = {}): Git {
   return (args, { input, output, env, settings = [] } = {}) =>
     new Promise((resolve, reject) => {

@@ -13,6 +13,27 @@ interface Carried {
   notes: string[];
 }
 
+/** For a clone of only what is committed: it gets the hooks that are among its own files. */
+export function carryCommittedHooks(original: Repository, top: string, hooksPath: string | undefined): Carried {
+  const usual = join(top, ".git", "hooks");
+  mkdirSync(usual, { recursive: true });
+  const inClone = (path: string) => {
+    const { real } = trace(path);
+    const isOfProject = contains(original.top, real) && !contains(join(original.top, ".git"), real);
+    const own = join(top, relative(original.top, real));
+    return isOfProject && existsSync(own) ? own : undefined;
+  };
+  const folder = hooksPath ? resolve(original.top, expandHome(hooksPath)) : join(original.commonFolder, "hooks");
+  const committed = inClone(folder);
+  if (committed) return { settings: [["core.hookspath", relative(top, committed) || "."]], notes: [] };
+  for (const name of isFolder(folder) ? readdirSync(folder) : []) {
+    const script = inClone(join(folder, name));
+    rmSync(join(usual, name), { recursive: true, force: true });
+    if (script) symlinkSync(relative(usual, script), join(usual, name));
+  }
+  return { settings: [], notes: [] };
+}
+
 /** `hooksPath` is the owner's setting, if they have one. The clone's files must be there already. */
 export function carryHooks(
   original: Repository,
@@ -39,7 +60,7 @@ export function carryHooks(
   if (!contains(original.top, folder)) return { settings: useFolder(folder), notes: [] };
 
   const inCheckout = relative(original.top, folder) || ".";
-  // An ignored folder of hooks, such as husky's, is missing from an outsider's clone. A committed link could lead anywhere.
+  // An ignored folder of hooks, such as husky's, may have been left out of the clone. A committed link could lead anywhere.
   const target = join(top, inCheckout);
   if (isFolder(folder) && !existsSync(target) && trace(target).links.length === 0) {
     cpSync(folder, target, { recursive: true, verbatimSymlinks: true });

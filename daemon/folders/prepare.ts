@@ -30,6 +30,7 @@ import { removeFolder } from "../sandbox/scope-folders.ts";
 import { catchUp } from "./catch-up.ts";
 import { Checkpoint, takeCheckpoint } from "./checkpoint.ts";
 import { cloneProject } from "./clone-project.ts";
+import { isSelfContained } from "./committed-objects.ts";
 import { rearm } from "./disarm.ts";
 import { gitIn, line, succeeds } from "./git.ts";
 import { prepareInPlace, requireNoChanges } from "./in-place/prepare.ts";
@@ -37,6 +38,9 @@ import { readOriginal } from "./original.ts";
 import { readProjectFiles, setupLine } from "./project-files.ts";
 import { objectFormatOf, openRepository, repositoriesIn, requireModest, unfinishedOperation } from "./repository.ts";
 import { storedFiles } from "./stored-files.ts";
+
+const NOT_CAUGHT_UP =
+  "Your clone was not brought up to date, because a git folder in it is broken or leads outside it.";
 
 export async function prepare(wanted: Prepare, order: FolderOrder): Promise<Prepared> {
   const { own } = order;
@@ -123,15 +127,17 @@ async function resumeClone(wanted: Prepare, order: FolderOrder, here: string): P
   writeFileSync(stored.ready, "");
   // Ignored files from before this moment no longer count as the task's products.
   if (isTaken) utimesSync(stored.prepared, new Date(), new Date());
-  if (wanted.checkout === result.origin && existsSync(join(result.origin, ".git"))) {
+  const hasOriginal = wanted.checkout === result.origin && existsSync(join(result.origin, ".git"));
+  if (hasOriginal && (!wanted.committedOnly || (await isSelfContained(own, result.top)))) {
     const { notes, hasUncommitted } = await catchUp(order, wanted, result.top, isTaken);
     const lasting = result.notes.filter((note) => !note.startsWith("The owner"));
     return { ...result, hasUncommitted, notes: [...new Set(notes), ...lasting] };
   }
   await renewCheckpoint(result.top, own, wanted.checkpoint);
   for (const inner of await repositoriesIn(result.top)) await rearm(result.top, join(result.top, inner));
+  const notes = hasOriginal ? [...result.notes, NOT_CAUGHT_UP] : result.notes;
   // A job that starts in the original may be the repeat of one that was interrupted before the objects were linked.
-  return { ...result, objectFolders: contains(own, here) ? [] : result.objectFolders };
+  return { ...result, notes, objectFolders: contains(own, here) ? [] : result.objectFolders };
 }
 
 async function renewCheckpoint(top: string, own: string, how: Prepare_Checkpoint): Promise<void> {

@@ -23,6 +23,7 @@ export function statePaths(home = farhandHome()) {
     log: join(folder, "daemon.log"),
     upgradeLock: join(folder, "upgrade.lock"),
     spool: join(folder, "spool"),
+    scopes: join(folder, "scopes"),
     keepers: join(folder, "keepers"),
     keeperLog: join(folder, "keeper.log"),
   };

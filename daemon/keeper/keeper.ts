@@ -17,9 +17,10 @@ import { attachmentsOf, ownFolderOf } from "../policy/own-folder.ts";
 import { birthOf } from "../processes/process-table.ts";
 import { treeIdOf } from "../processes/process-tree.ts";
 import { Denial } from "../sandbox/file-access.ts";
-import { removeFolder } from "../sandbox/scope-folders.ts";
+import { removeFolder, scopeFolderOf } from "../sandbox/scope-folders.ts";
 import { RunningCommand } from "./command.ts";
 import { watchForCue } from "./cue.ts";
+import { requireNoTrustedCommand } from "./fallen-trust.ts";
 import { doFileJob } from "./file-jobs.ts";
 import { doFolderJob } from "./folder-jobs.ts";
 import { InPlaceWatch } from "./in-place-watch.ts";
@@ -46,7 +47,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
   readonly #limits: LimitWatch;
   readonly #masking: Masking;
   readonly #reviewWakefulness: () => void;
-  readonly #held = new Set<string>();
+  readonly #held = new Map<string, Job>();
   readonly #commands = new Map<string, RunningCommand>();
   readonly #lastFileJobs = new Map<string, Promise<unknown>>();
   readonly #grown = new Set<string>();
@@ -100,7 +101,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
 
   async #hold(job: Job, grant: Grant): Promise<void> {
     const { jobId } = grant;
-    this.#held.add(jobId);
+    this.#held.set(jobId, job);
     this.#audit(startedEntry(job, grant));
     const output = new SpoolWriter(this.#paths.spool, jobId);
     const end = await this.#perform(job, grant, output).catch(failure);
@@ -113,6 +114,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
   }
 
   async #perform(job: Job, grant: Grant, output: SpoolWriter): Promise<JobEnd> {
+    requireNoTrustedCommand(job, this.#held);
     const { operation } = job;
     const done = (result: string | Uint8Array) => {
       output.write(Buffer.from(result));
@@ -170,6 +172,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
       case "discard":
         await removeFolder(attachmentsOf(job.scope, this.#paths.home));
         await removeFolder(ownFolderOf(job.scope, this.#paths.home));
+        await removeFolder(scopeFolderOf(this.#paths.scopes, job.scope));
         return done("");
       case "output":
         return done(outputPage(this.#journal, this.#paths.spool, operation.value));

@@ -250,11 +250,11 @@ export class Launcher {
   }
 
   #sandboxFor(egress: Egress): Sandbox {
-    const { folder, keepers } = this.#machine.paths;
+    const { folder, keepers, scopes } = this.#machine.paths;
     this.#sandbox ??= new Sandbox(
       {
         keeper: join(realPath(keepers), this.#keeperId + FOLDER_ENDING),
-        scopes: join(realPath(folder), "scopes"),
+        scopes: realPath(scopes),
         caches: join(realPath(folder), "caches"),
       },
       this.#surveyor,

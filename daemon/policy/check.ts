@@ -1,5 +1,6 @@
 import { basename, isAbsolute, join } from "node:path";
-import { type Command, type Job, JobState, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
+import { FolderKind } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { type Command, type Job, JobState, Reach, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { JobEnd, JobRecord } from "../jobs/journal.ts";
 import { attachmentsOf, reachOf } from "./own-folder.ts";
@@ -11,7 +12,7 @@ import { workspaceRoots } from "./workspace-roots.ts";
 const FOLDER_WORK_SECONDS = 15 * 60;
 
 /** Something that the owner must approve before the job starts. */
-export type Need = "unconfined" | "no-undo" | `profile:${string}` | `secret:${string}`;
+export type Need = "unconfined" | "no-undo" | "workspaces" | `profile:${string}` | `secret:${string}`;
 
 type Refused = { kind: "refused"; end: JobEnd & { reason: string } };
 type Granted = {
@@ -39,7 +40,8 @@ const failed = (reason: string): Refused => ({ kind: "refused", end: { state: Jo
 /** The one policy check. Every job passes it just before its launch, and gets no more than the verdict grants. */
 export function checkJob(job: Job, machine: Machine): Verdict {
   const { operation } = job;
-  const verdict = checkProfile((operation.case === "command" && operation.value.profile) || job.profile, machine);
+  const ofProfile = checkProfile((operation.case === "command" && operation.value.profile) || job.profile, machine);
+  const verdict = ofProfile.kind === "granted" && job.trust !== Trust.OWNER ? checkOutsider(job, ofProfile) : ofProfile;
   if (verdict.kind === "refused") return verdict;
   switch (operation.case) {
     case "command":
@@ -74,6 +76,24 @@ export function checkJob(job: Job, machine: Machine): Verdict {
   }
 }
 
+/**
+ * An outsider's job gets its scope's folder and nothing else. A task that the owner began in place may hear from an
+ * outsider later. It has no other folder, so each of its jobs then needs approval.
+ */
+function checkOutsider({ operation, reach, clone }: Job, verdict: Granted): Verdict {
+  const ifApproved: Granted = { ...verdict, needs: [...verdict.needs, "workspaces"] };
+  if (operation.case === "folderWork") {
+    // The folder program runs none of the task's code, and only preparing gives the task anything.
+    const { work } = operation.value;
+    if (work.case !== "prepare" || reach === Reach.OWN_FOLDER_ONLY) return verdict;
+    return work.value.committedOnly || work.value.wanted === FolderKind.SCRATCH ? verdict : ifApproved;
+  }
+  if (!["command", "read", "write", "edit"].includes(operation.case ?? "")) return verdict;
+  if (reach === Reach.IN_PLACE) return ifApproved;
+  if (reach === Reach.OWN_FOLDER_ONLY && !clone?.readable.length) return verdict;
+  return denied("Work that rests on an outsider's word gets only its own folder. Ask the owner to start a new task.");
+}
+
 function checkProfile(name: string, { policy, home, sandbox }: Machine): Verdict {
   try {
     const standing = loadProfile(policy.profile, home);
@@ -98,12 +118,13 @@ function checkCommand(command: Command, job: Job, machine: Machine, verdict: Gra
   for (const name of new Set(command.secrets)) {
     const secret = Object.hasOwn(secrets, name) ? secrets[name] : undefined;
     if (!secret) return denied(`This machine has no secret named "${name}". Run the command without it.`);
-    if (!secret.outsiders && job.trust !== Trust.OWNER) {
+    const isAllowed = job.trust === Trust.OWNER || secret.outsiders;
+    if (isAllowed === false) {
       return denied(
         `The secret ${name} is kept from work that rests on an outsider's word. Ask the owner to start a new task.`,
       );
     }
-    if (secret.approval || secret.exposed) needs.push(`secret:${name}`);
+    if (isAllowed === "ask" || secret.approval || secret.exposed) needs.push(`secret:${name}`);
   }
   const timeoutSeconds = Math.min(command.timeoutSeconds || limit, limit);
   return checkStart(command.cwd || ".", timeoutSeconds, job, machine, { ...verdict, needs });

@@ -6,7 +6,7 @@
  * - `.overlays`: what jobs have written over the owner's large ignored folders.
  */
 import { join } from "node:path";
-import { type Job, Reach } from "../../common/gen/farhand/v1/job_pb.ts";
+import { type Job, Reach, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { realPath } from "./real-path.ts";
 
 export const OWN_FOLDER_VARIABLE = "FARHAND_FOLDER";
@@ -33,6 +33,8 @@ export interface JobReach {
   clone?: CloneReach | undefined;
   /** For a job that works in place: the scope's folder, whose checkpoint says where the job may write. */
   boundedBy?: string | undefined;
+  /** For an outsider's task: the profile's `write` opens nothing, and its `read` and the PATH nothing in a workspace. */
+  isOutsiders?: boolean | undefined;
 }
 
 export const ownFolderOf = (scope: string, home: string) => join(realPath(home), "folders", scope);
@@ -43,14 +45,16 @@ export const borrowedFolder = (ownFolder: string) => join(ownFolder, ".borrowed"
 export const overlaysFolder = (ownFolder: string) => join(ownFolder, ".overlays");
 
 /** `keepsPath`: this machine can show a clone at the original's path. A reach that this daemon doesn't know gets the least. */
-export function reachOf({ reach, scope, clone }: Job, home: string, keepsPath: boolean): JobReach {
+export function reachOf({ reach, scope, clone, trust, operation }: Job, home: string, keepsPath: boolean): JobReach {
   if (reach === Reach.UNSPECIFIED) return {};
   const ownFolder = ownFolderOf(scope, home);
   if (reach === Reach.IN_PLACE) return { boundedBy: ownFolder };
   if (reach === Reach.BOTH) return { ownFolder };
   if (reach === Reach.OWN_FOLDER) return { ownFolder, workspaces: "read" };
-  if (!clone) return { ownFolder, workspaces: "none" };
+  const isOutsiders = trust !== Trust.OWNER && operation.case !== "folderWork";
+  if (!clone) return { ownFolder, workspaces: "none", isOutsiders };
   const { name, original, readable } = clone;
   const source = join(ownFolder, name);
-  return { ownFolder, workspaces: "none", clone: { source, path: keepsPath ? original : source, original, readable } };
+  const path = keepsPath ? original : source;
+  return { ownFolder, workspaces: "none", isOutsiders, clone: { source, path, original, readable } };
 }

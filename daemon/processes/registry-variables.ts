@@ -18,6 +18,14 @@ const SEPARATOR = /(\s+|[,|](?=\w+:\/\/|(?:direct|off)(?:$|[,|])))/;
 const GO_KEYWORD = /^(direct|off)$/;
 /** The name and public key of Go's checksum database, which come first in GOSUMDB. */
 const NAME = /^[\w.-]+(\+[\w+/=]+)?$/;
+/** Takes the place of a token. Without the address, a tool would ask the public registry for a private package's name. */
+const WITHHELD = "token-withheld-by-farhand";
+/** What comes before the token in the addresses of Gemfury, Cloudsmith, MyGet, packagecloud and Anaconda. */
+const BEFORE_TOKEN = /^(.*-proxy\.fury\.io|dl\.cloudsmith\.io)$|\/(auth|priv|t|token)$/;
+/** Azure DevOps names projects and feeds by GUIDs, and takes no token in a path. */
+const NAMES_BY_GUID = /(^|\.)(dev\.azure|visualstudio)\.com$/;
+const MIN_TOKEN_LENGTH = 16;
+const MIN_SWITCHES = 5;
 
 /** Those of `variables` that choose a registry, without their credentials. */
 export function registryVariables(variables: Record<string, string | undefined>): Record<string, string> {
@@ -30,14 +38,31 @@ export function registryVariables(variables: Record<string, string | undefined>)
   return Object.fromEntries(kept);
 }
 
-/** An address without its user name, password and query. Undefined if it isn't a web address, or is unclear. */
+/** An address without its credentials and query. Undefined if it isn't a web address, or is unclear. */
 export function publicAddress(setting: unknown): string | undefined {
   const [, prefix = "", address = ""] = (typeof setting === "string" && ADDRESS.exec(setting.trim())) || [];
   if (address.length > MAX_SETTING_LENGTH || !URL.canParse(address)) return undefined;
-  const { origin, pathname, search, hash } = new URL(address);
+  const { origin, hostname, pathname, search, hash } = new URL(address);
   // A password that holds "/", "?" or "#" ends the host early, and its "@" comes later. Only npm's scopes follow a "/".
   if (/[^/]@|@[^/]*[.:]/.test(pathname + search + hash)) return undefined;
-  return prefix + origin + (pathname === "/" && !address.endsWith("/") ? "" : pathname);
+  return prefix + origin + (pathname === "/" && !address.endsWith("/") ? "" : withoutTokens(hostname, pathname));
+}
+
+function withoutTokens(host: string, path: string): string {
+  if (NAMES_BY_GUID.test(host)) return path;
+  const segments = path.split("/");
+  const isToken = (segment: string, at: number) =>
+    looksRandom(segment) || (segment.length >= 8 && BEFORE_TOKEN.test(host + segments.slice(0, at).join("/")));
+  return segments.map((segment, at) => (isToken(segment, at) ? WITHHELD : segment)).join("/");
+}
+
+/** A name that a person chose seldom switches between letters and digits, or from small letters to capitals. */
+function looksRandom(segment: string): boolean {
+  const switches = segment.match(/[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])/g)?.length ?? 0;
+  const hasLongMixedWord = segment
+    .split(/[\W_]/)
+    .some((word) => word.length >= MIN_TOKEN_LENGTH && /\d[A-Za-z]/.test(word));
+  return hasLongMixedWord || (segment.length >= MIN_TOKEN_LENGTH && switches >= MIN_SWITCHES);
 }
 
 /** The same for a list. It keeps the separators, and leaves out the entries that are unclear. */

@@ -34,8 +34,11 @@ export class JobSettings {
   readonly place: Place;
   readonly #known = new Map<string, { until: number; settings: Promise<Settings> }>();
 
-  constructor(place: Place) {
+  readonly #read: typeof readOwnerSettings;
+
+  constructor(place: Place, read = readOwnerSettings) {
     this.place = place;
+    this.#read = read;
     mkdirSync(place.source, { recursive: true });
   }
 
@@ -44,7 +47,7 @@ export class JobSettings {
     const known = this.#known.get(key);
     if (known && performance.now() < known.until) return known.settings;
     if (this.#known.size >= MAX_REMEMBERED) this.#known.clear();
-    const settings = readOwnerSettings(cwd).then((owners) => ({
+    const settings = this.#read(cwd).then((owners) => ({
       variablesFor: (hiddenFiles: string[]) => this.#write(owners, hidden, namesNear(cwd, hiddenFiles)),
       readable: owners.hooks,
     }));

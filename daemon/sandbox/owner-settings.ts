@@ -13,6 +13,7 @@ import { configHome, inHome } from "./toolchains/owner-folders.ts";
 
 const GIT_TIMEOUT_MS = 2000;
 const GIT_KEYS = String.raw`^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile|attributesfile|hookspath)|pull\.(rebase|ff)|(filter|hook)\..*|merge\..*\.driver)$`;
+const FOR_OUTSIDERS = /^((user|init|pull|filter\.lfs)\.[^.]*|core\.(autocrlf|eol))$/;
 
 export interface OwnerSettings {
   git: [key: string, value: string][];
@@ -44,6 +45,12 @@ export async function readOwnerSettings(cwd: string): Promise<OwnerSettings> {
     attributes: fileIn("core.attributesfile", "git/attributes"),
     hooks: await hooks,
   };
+}
+
+/** An outsider's job gets no hook, ignore list or command of the owner's, but for Git LFS. Any of those may be private. */
+export async function readSettingsForOutsiders(cwd: string): Promise<OwnerSettings> {
+  const { git } = await readOwnerSettings(cwd);
+  return { git: git.filter(([key]) => FOR_OUTSIDERS.test(key)), ignored: "", attributes: "", hooks: [] };
 }
 
 /** Reading settings runs none of a repository's programs. It fails if nothing matches. */

@@ -1,5 +1,5 @@
 import { mkdirSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Duplex } from "node:stream";
 import { type Command, type Job, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { overlaysOf } from "../policy/overlay-record.ts";
@@ -18,19 +18,30 @@ import { JobSettings } from "./job-settings.ts";
 import { listedPorts, servedPorts } from "./loopback-relays.ts";
 import { networkDenialsIn } from "./network-denials.ts";
 import { openScope, type ScopeProxy } from "./open-scope.ts";
+import { OutsiderCaches } from "./outsider-caches.ts";
+import { readOwnerSettings, readSettingsForOutsiders } from "./owner-settings.ts";
 import { lineToRefreshIndex } from "./refresh-index.ts";
 import { boundsOf } from "./refusals.ts";
 import { Scopes } from "./scopes.ts";
-import { GradleHomes } from "./toolchains/gradle-homes.ts";
+import { FIRST_GRADLE_HOME, GradleHomes } from "./toolchains/gradle-homes.ts";
 import { Toolchains } from "./toolchains/toolchains.ts";
 import type { Surveyor } from "./view/surveyor.ts";
 import type { Place, View } from "./view/view.ts";
+
+const CACHE = "/run/farhand/cache";
 
 interface Folders {
   /** This keeper's own, for as long as it lives. */
   keeper: string;
   scopes: string;
   caches: string;
+}
+
+interface Caches {
+  source: string;
+  /** Relative to the cache. */
+  gradleHome: string;
+  release(): void;
 }
 
 interface Request {
@@ -64,8 +75,9 @@ export class Sandbox {
   readonly #folders: Folders;
   readonly #surveyor: Surveyor;
   readonly #scopes: Scopes;
-  readonly #settings: JobSettings;
-  readonly #toolchains: Toolchains;
+  /** A job can read its whole folder of settings, so outsiders have another. */
+  readonly #setups: Record<"owner" | "outsider", { jobSettings: JobSettings; toolchains: Toolchains }>;
+  readonly #outsiderCaches: OutsiderCaches;
   readonly #gradleHomes = new GradleHomes();
   readonly #guards = new Guards();
 
@@ -74,27 +86,38 @@ export class Sandbox {
     this.#folders = folders;
     this.#surveyor = surveyor;
     this.#scopes = new Scopes((id) => openScope(id, folders.keeper, proxy), folders.scopes);
-    this.#settings = new JobSettings(this.#place(join(folders.keeper, "settings"), "/run/farhand/settings", "read"));
-    this.#toolchains = new Toolchains(this.#settings.place);
+    this.#outsiderCaches = new OutsiderCaches(folders.scopes);
+    const setup = (name: string, read: typeof readOwnerSettings) => {
+      const place = this.#place(join(folders.keeper, name), "/run/farhand/settings", "read");
+      return { jobSettings: new JobSettings(place, read), toolchains: new Toolchains(place) };
+    };
+    this.#setups = {
+      owner: setup("settings", readOwnerSettings),
+      outsider: setup("outsider-settings", readSettingsForOutsiders),
+    };
   }
 
   async confine({ job, command, cwd, policy, profile, reach, readable }: Request): Promise<Confined> {
     const scope = this.#scopes.use(job.scope);
     const freePorts = scope.relays.reserve(command.ports);
-    const gradle = this.#gradleHomes.take(job.scope);
+    const { jobSettings, toolchains } = this.#setups[reach.isOutsiders ? "outsider" : "owner"];
+    let caches: Caches | undefined;
     const release = () => {
-      gradle.release();
+      caches?.release();
       freePorts();
       scope.release();
     };
     try {
-      const tmp = this.#place(scope.tmp, "/tmp", "write");
-      const cache = profile.workspaces === "write" ? this.#cacheFor(job.trust) : undefined;
+      const isFolderProgram = job.operation.case === "folderWork";
+      // The folder program sees the workspaces, so it must read nothing that the task wrote, such as /tmp/.gitconfig.
+      const tmp = this.#place(isFolderProgram ? madeFolder(dirname(scope.tmp), "program") : scope.tmp, "/tmp", "write");
+      caches = isFolderProgram ? undefined : this.#cachesFor(job, scope.tmp);
+      const cache = caches && profile.workspaces === "write" ? this.#place(caches.source, CACHE, "write") : undefined;
       const given = readable.map((path): Place => ({ source: path, path, access: "read" }));
       const { clone, ownFolder = "" } = reach;
       // Git is never run outside a sandbox in a scope's own folder, whose settings are the task's.
       const checkout = clone?.original ?? (ownFolder && contains(ownFolder, cwd) ? "/" : cwd);
-      const settings = await this.#settings.for(checkout, policy.hidden);
+      const settings = await jobSettings.for(checkout, policy.hidden);
       const network = profile.network === "proxy";
       const proxyPort = network ? await scope.sandbox.proxyPort() : undefined;
       const withHooks = { ...profile, read: [...profile.read, ...settings.readable] };
@@ -106,16 +129,16 @@ export class Sandbox {
       const stampsNow = () => this.#surveyor.autorunStamps(request);
       const firstView = await survey(false);
       const view = async (afresh: boolean) => (afresh ? survey(true) : firstView);
-      const tools = await this.#toolchains.prepare({
+      const tools = await toolchains.prepare({
         cwd,
-        profile,
+        profile: reach.isOutsiders ? { ...profile, write: [] } : profile,
         view: firstView,
         cache,
         tmp,
-        gradleHome: gradle.path,
+        gradleHome: caches?.gradleHome ?? FIRST_GRADLE_HOME,
         proxyPort,
       });
-      const places = [tmp, this.#settings.place, ...given, ...tools.places];
+      const places = [tmp, jobSettings.place, ...given, ...tools.places];
       const environment = {
         ...confinedEnvironment(command),
         ...settings.variablesFor(clone ? [] : (firstView.sources?.hiddenFiles ?? [])),
@@ -203,10 +226,16 @@ export class Sandbox {
     return { source, path: placeOf(source, wanted), access };
   }
 
-  /** What an outsider's task leaves in a cache never reaches one of the owner's. */
-  #cacheFor(trust: Trust): Place {
-    const source = join(this.#folders.caches, trust === Trust.OWNER ? "owner" : "outsider");
-    mkdirSync(source, { recursive: true, mode: 0o700 });
-    return this.#place(source, "/run/farhand/cache", "write");
+  /** Only the owner's jobs share their caches. */
+  #cachesFor({ trust, scope }: Job, tmp: string): Caches {
+    if (trust !== Trust.OWNER) return { ...this.#outsiderCaches.use(tmp), gradleHome: FIRST_GRADLE_HOME };
+    const source = madeFolder(this.#folders.caches, "owner");
+    const { path, release } = this.#gradleHomes.take(scope);
+    return { source, gradleHome: path, release };
   }
+}
+
+function madeFolder(parent: string, name: string): string {
+  mkdirSync(join(parent, name), { recursive: true, mode: 0o700 });
+  return join(parent, name);
 }

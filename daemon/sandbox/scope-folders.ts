@@ -14,12 +14,14 @@ export const MARK_EVERY_MS = HOUR_MS;
 const IN_USE_MS = 2 * MARK_EVERY_MS;
 const KEPT_MS = 7 * 24 * HOUR_MS;
 const MAX_KEPT = 100;
-const DISCARDED = "discarded-";
+export const DISCARDED = "discarded-";
+
+/** The name is in hex, because some file systems fold case. */
+export const scopeFolderOf = (scopes: string, scope: string) => join(scopes, `s${Buffer.from(scope).toString("hex")}`);
 
 /** Makes the scope's /tmp if need be, and marks it as used. The mark is on the folder above, which no job can reach. */
 export function useScopeFolder(scopes: string, scope: string): string {
-  // In hex, because some file systems fold case.
-  const folder = join(scopes, `s${Buffer.from(scope).toString("hex")}`);
+  const folder = scopeFolderOf(scopes, scope);
   mkdirSync(join(folder, "tmp"), { recursive: true, mode: 0o700 });
   const now = new Date();
   utimesSync(folder, now, now);

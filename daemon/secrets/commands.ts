@@ -55,8 +55,23 @@ export function listSecrets({ json }: { json?: boolean }): void {
   });
 }
 
-export async function removeSecret(name: string): Promise<void> {
+const FOR_OUTSIDERS = {
+  allow: { outsiders: true, words: "may use" },
+  ask: { outsiders: "ask", words: "needs your approval for each job that uses" },
+  never: { outsiders: false, words: "can't use" },
+} as const;
+
+/** Changes only the rule, so it needs neither the value nor the store. */
+export function setOutsiders(name: string, choice: keyof typeof FOR_OUTSIDERS): void {
   const paths = statePaths();
+  const { outsiders, words } = FOR_OUTSIDERS[choice];
+  const rule = { ...ruleOf(paths, name), outsiders };
+  draftPolicy(paths.policy, { setSecrets: { [name]: rule } }).save();
+  const stillAsks = outsiders === true && (rule.approval || rule.exposed) ? " Each job still needs approval." : "";
+  console.log(`A task that rests on an outsider's word ${words} ${name}.${stillAsks}`);
+}
+
+function ruleOf(paths: StatePaths, name: string): SecretRule {
   const rules = rulesIn(paths);
   const rule = rules[name];
   if (!rule) {
@@ -64,6 +79,12 @@ export async function removeSecret(name: string): Promise<void> {
     const remedy = meant ? `Did you mean ${meant}?` : "See them all with `farhand-daemon secret list`.";
     throw new Problem(`There is no secret named ${name}.`, remedy);
   }
+  return rule;
+}
+
+export async function removeSecret(name: string): Promise<void> {
+  const paths = statePaths();
+  const rule = ruleOf(paths, name);
   const draft = draftPolicy(paths.policy, { removeSecrets: [name] });
   // The value first: if the store fails, the rule still says where it is, and the command can be repeated.
   await withStore(paths, rule.store, (store) => store.delete(name));

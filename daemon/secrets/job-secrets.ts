@@ -15,7 +15,7 @@ export interface JobSecret {
   rule: SecretRule;
 }
 
-/** The secret's rule, if the policy lets a job of this trust use it. */
+/** The secret's rule, if the policy lets a job of this trust use it. For "ask", the job was approved before its launch. */
 export function ruleFor(policy: Policy, name: string, trust: Trust): SecretRule | undefined {
   const rule = Object.hasOwn(policy.secrets, name) ? policy.secrets[name] : undefined;
   return rule?.outsiders || trust === Trust.OWNER ? rule : undefined;

@@ -11,17 +11,18 @@ export interface RuleOptions {
   method?: string[];
   path?: string[];
   approval?: boolean;
-  outsiders: boolean;
+  outsiders?: boolean;
   exposed?: boolean;
 }
 
-/** Options replace the whole of an existing rule, but for its store. With none, the rule stays as it is. */
+/** Options replace the whole of an existing rule, but for its store. With none, or only `outsiders`, the rest stays. */
 export function ruleFrom(name: string, options: RuleOptions, existing: SecretRule | undefined): SecretRule {
   const { host = [], method = [], path: paths = [], approval = false, outsiders, exposed = false } = options;
   const store = options.store ?? existing?.store ?? "keychain";
   const methods = method.map((each) => each.toUpperCase());
   const limited = methods.length + paths.length > 0;
-  if (existing && host.length === 0 && !limited && !approval && outsiders && !exposed) return { ...existing, store };
+  if (existing && host.length === 0 && !limited && !approval && !exposed)
+    return { ...existing, store, outsiders: outsiders ?? existing.outsiders };
 
   if (host.length === 0 && !exposed) {
     throw new Problem(
@@ -42,7 +43,7 @@ export function ruleFrom(name: string, options: RuleOptions, existing: SecretRul
   if (oddPath !== undefined) {
     throw new Problem(`"${oddPath}" is not a path.`, 'Start it with "/" and leave out any query, as in /repos/acme.');
   }
-  return { hosts: host.map(parseHostRule), store, methods, paths, approval, outsiders, exposed };
+  return { hosts: host.map(parseHostRule), store, methods, paths, approval, outsiders: outsiders ?? "ask", exposed };
 }
 
 export function describeLimits({ methods, paths, approval, outsiders, exposed }: Omit<SecretRule, "hosts">): string {
@@ -51,7 +52,8 @@ export function describeLimits({ methods, paths, approval, outsiders, exposed }:
     methods.length > 0 && `only ${methods.join(", ")}`,
     paths.length > 0 && `only under ${paths.join(", ")}`,
     (approval || exposed) && "each job needs approval",
-    !outsiders && "not for outsiders",
+    outsiders === true && "also for outsiders",
+    outsiders === false && "not for outsiders",
   ]
     .filter(Boolean)
     .join("; ");

@@ -53,6 +53,7 @@ describe.skipIf(!canSandbox)("a colleague's mention", () => {
       sh(`git init -q shop; cd shop; git config user.name O; git config user.email o@example.invalid; echo 0 > total
         git add .; git commit -qm first; touch draft; git remote add origin https://localhost:${remote.port}/acme/shop.git`);
       await setSecret(laptop, PUSH_TOKEN, "PUSH_TOKEN", "--host", `localhost:${remote.port}`, "--store", "file");
+      await laptop.cli("secret", "outsiders", "PUSH_TOKEN", "allow");
       await laptop.cli("allow", github.url.slice(7));
       if (way === "webhooks") await github.sendHooksTo(world);
 

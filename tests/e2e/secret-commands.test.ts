@@ -25,6 +25,14 @@ test("a secret is set, rotated, listed and removed, and only its owner can read 
     { name: "TOKEN", store: "file", hosts: ["api.test", "b.test:8443"], ...rule },
   ]);
 
+  const forOutsiders = async () => (await listed(machine))[0].outsiders;
+  await machine.cli("secret", "outsiders", "TOKEN", "allow");
+  expect(await listed(machine)).toMatchObject([{ ...rule, outsiders: true }]);
+  await setSecret(machine, "value", "TOKEN", ...IN_FILE);
+  expect(await forOutsiders()).toBe("ask");
+  await setSecret(machine, "value", "TOKEN", "--outsiders");
+  expect(await forOutsiders()).toBe(true);
+
   expect((await machine.cli("secret", "remove", "TOKNE")).stderr).toContain("Did you mean TOKEN?");
   await machine.cli("secret", "remove", "TOKEN");
   expect([await listed(machine), existsSync(fileOf(machine, "TOKEN"))]).toEqual([[], false]);

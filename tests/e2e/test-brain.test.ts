@@ -193,7 +193,8 @@ describe.runIf(canSandbox && has("curl"))("whatever the brain sends", () => {
       input: { jobId: id, data: oneOf(...line).map((text) => Buffer.from(`${text}\n`)), close: fc.boolean() },
       output: { jobId: id, offset, length: count },
     });
-    const trust = oneOf(Trust.OWNER, Trust.OUTSIDER, Trust.UNSPECIFIED, 99);
+    // These jobs ask for the workspaces, so all but the owner's are denied at once.
+    const trust = oneOf(...Array(12).fill(Trust.OWNER), Trust.OUTSIDER, Trust.UNSPECIFIED, 99);
     const offer = tagged({ offer: { ticket, scope: oneOf("one", "two", ""), trust, folder, operation } });
     const others = tagged({
       cancel: { ticket, onlyIfUnstarted: fc.boolean() },
@@ -218,6 +219,7 @@ describe.runIf(canSandbox && has("curl"))("whatever the brain sends", () => {
       value: {
         ticket: { id: "full", createdAt: BigInt(Date.now()) },
         scope: "one",
+        trust: Trust.OWNER,
         operation: { case: "command", value: { line: line[0], profile: "full" } },
       },
     });

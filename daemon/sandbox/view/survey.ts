@@ -82,13 +82,15 @@ export class Survey {
     const isWritable = (path: string) => this.#isJobs(path, writable);
     const isHidden = remembered(this.#tests, policy.hidden, () => hiddenTest(policy.hidden));
     const system = this.#system(profile, writable, isHidden);
+    const readable = system.readable.filter(({ real }) => !(reach.isOutsiders && isWritable(real)));
+    const alsoWritable = reach.isOutsiders ? [] : extraRoots;
     const parts = reach.workspaces === "none" ? workspacePartsOf(reach, roots) : undefined;
     const inOriginal = (path: string) => reach.clone && contains(reach.clone.original, path);
     const only = parts && [
       ...parts.readable.map(({ real }) => real),
-      ...system.readable.map(({ real }) => real).filter((path) => isWritable(path) && !inOriginal(path)),
+      ...readable.map(({ real }) => real).filter((path) => isWritable(path) && !inOriginal(path)),
       ...parts.overlaid,
-      ...extraRoots,
+      ...alsoWritable,
     ];
     const favoured = parts ? [] : favouredBy("start" in subject ? subject.start : dirname(subject.file));
     const scans = this.#scansOf(writable, policy.hidden, closed, only);
@@ -112,9 +114,9 @@ export class Survey {
         ...findings.flatMap(({ path, kind }) => (kind === "autorun" || kind === "git-like" ? [] : path)),
       ]);
     else for (const root of roots) grant(root);
-    for (const path of parts ? extraRoots : writable) view.grant(view.trace(path), "write", "profile");
+    for (const path of parts ? alsoWritable : writable) view.grant(view.trace(path), "write", "profile");
     for (const path of parts ? [] : shared) grant(view.trace(path));
-    for (const found of system.readable) view.grant(found, "read", "system");
+    for (const found of readable) view.grant(found, "read", "system");
 
     if (parts) hideWorkspaces(view, parts, roots);
     for (const path of system.secret) view.hideFound(path, "secret");

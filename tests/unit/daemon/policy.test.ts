@@ -3,12 +3,14 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
-import { JobSchema, JobState, Trust } from "../../../common/gen/farhand/v1/job_pb.ts";
+import { JobSchema, JobState, Reach, Trust } from "../../../common/gen/farhand/v1/job_pb.ts";
 import { checkJob } from "../../../daemon/policy/check.ts";
 import { hiddenTest } from "../../../daemon/policy/hidden-names.ts";
 import { parsePolicy, readPolicy } from "../../../daemon/policy/policy.ts";
 import { draftPolicy } from "../../../daemon/policy/policy-text.ts";
 import { scratchFolder } from "./scratch.ts";
+
+const OUTSIDERS = { trust: Trust.OUTSIDER, scope: "theirs", reach: Reach.OWN_FOLDER_ONLY };
 
 function machine(settings = {}, sandbox = "bubblewrap") {
   const root = scratchFolder();
@@ -23,7 +25,7 @@ function machine(settings = {}, sandbox = "bubblewrap") {
   const policy = parsePolicy({ workspaces, timeout_seconds: 60, ...settings }, "policy.toml");
   const findJob = (id) => (id === "server" ? { isCommand: 1, scope: "mine" } : undefined);
   const verdict = (kind, value, fields = {}) => {
-    const job = create(JobSchema, { operation: { case: kind, value }, ...fields });
+    const job = create(JobSchema, { trust: Trust.OWNER, operation: { case: kind, value }, ...fields });
     return checkJob(job, { policy, home: join(root, "code/state"), findJob, sandbox: { kind: sandbox } });
   };
   const check = (...job) => {
@@ -150,10 +152,28 @@ test("the owner's own profile needs approval only if it gives more than the poli
 
 test("a secret may need approval, or be kept from an outsider's work", () => {
   const secrets = { FREE: {}, ASK: { approval: true }, OPEN: { exposed: true }, MINE: { outsiders: false } };
-  const { verdict, check } = machine({ secrets });
+  const { verdict, check } = machine({ secrets: { ...secrets, SHARED: { outsiders: true } } });
   const all = { secrets: Object.keys(secrets) };
   expect(verdict("command", all, { trust: Trust.OWNER }).needs).toEqual(["secret:ASK", "secret:OPEN"]);
-  expect(check("command", all)).toMatch(/^DENIED.*MINE.*outsider/);
+  expect(check("command", all, OUTSIDERS)).toMatch(/^DENIED.*MINE.*outsider/);
+  expect(verdict("command", { secrets: ["FREE", "SHARED"] }, OUTSIDERS).needs).toEqual(["secret:FREE"]);
+});
+
+test("an outsider's job gets its own folder, and the owner's files only with approval", () => {
+  const { root, verdict, check } = machine();
+  const clone = { name: "shop", original: join(root, "code/shop") };
+  const wider = [Reach.UNSPECIFIED, Reach.OWN_FOLDER, Reach.BOTH].map((reach) => ({ reach }));
+  for (const kind of ["command", "read", "write", "edit"]) {
+    const job = (fields) => [kind, { path: "a" }, { ...OUTSIDERS, ...fields }];
+    for (const fields of [...wider, { clone: { ...clone, readable: [join(root, "notes")] } }])
+      for (const trust of [Trust.OUTSIDER, Trust.UNSPECIFIED])
+        expect(check(...job({ ...fields, trust }))).toMatch(/^DENIED.*only its own folder/);
+    expect(verdict(...job({ clone })).needs).toEqual([]);
+    expect(verdict(...job({ reach: Reach.IN_PLACE })).needs).toEqual(["workspaces"]);
+  }
+  const preparing = (value) =>
+    verdict("folderWork", { work: { case: "prepare", value } }, { ...OUTSIDERS, reach: Reach.OWN_FOLDER }).needs;
+  expect([preparing({ committedOnly: true }), preparing({})]).toEqual([[], ["workspaces"]]);
 });
 
 test("a command may ask for less time than the policy gives, never more", () => {

@@ -48,6 +48,25 @@ test.each([
   expect(JSON.stringify(Object.values(kept))).not.toMatch(/COY/i);
 });
 
+test("a token in the path of a registry's address is withheld, and an ordinary path stays", () => {
+  const kept = (address) => registryVariables({ PIP_INDEX_URL: address }).PIP_INDEX_URL;
+  for (const [address, token] of [
+    ["https://npm-proxy.fury.io/%/acme/", "plainletters"],
+    ["https://dl.cloudsmith.io/%/acme/repo/python/simple/", "AbcdEfghIjkl"],
+    ["https://www.myget.org/F/acme/auth/%/npm/", "aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee"],
+    ["https://a.example/%/simple", "9f86d081884c7d659a2feaa0c55ad015"],
+    ["https://a.example/repo/%", "tok_Zx8-qLmN3-vB7kQ2"],
+  ])
+    expect(kept(address.replace("%", token))).toBe(address.replace("%", "token-withheld-by-farhand"));
+  for (const address of [
+    "https://dl.cloudsmith.io/public/acme/repo/python/simple/",
+    "https://a.example/artifactory/api/pypi/AcmeInternalReleases2024/pytorch-cu121-py311/simple",
+    "https://gitlab.com/api/v4/projects/12345678/packages/pypi/simple",
+    "https://pkgs.dev.azure.com/acme/3f2504e0-4f89-11d3-9a0c-0305e82c3301/_packaging/feed/pypi/simple/",
+  ])
+    expect(kept(address)).toBe(address);
+});
+
 test("Maven gets mirrors and repositories as text, and nothing else of the owner's settings", async () => {
   const settings = await filesFrom(
     mavenSetup,

@@ -79,7 +79,8 @@ export type Prepare = Message<"farhand.v1.Prepare"> & {
   wanted: FolderKind;
 
   /**
-   * Gives only what is committed: no uncommitted changes, ignored files or linked folders.
+   * Gives only what is committed: no uncommitted changes, ignored files, linked folders, private settings or hooks,
+   * and only the git objects that the branches and tags lead to.
    *
    * @generated from field: bool committed_only = 2;
    */

@@ -475,7 +475,7 @@ export const AttachSchema: GenMessage<Attach> = /*@__PURE__*/
   messageDesc(file_farhand_v1_job, 9);
 
 /**
- * Deletes the scope's own folder and its attached files.
+ * Deletes the scope's own folder, its attached files, its /tmp and any caches of its own.
  *
  * @generated from message farhand.v1.Discard
  */
@@ -633,6 +633,7 @@ export const ReportSchema: GenMessage<Report> = /*@__PURE__*/
 
 /**
  * Whose word a job rests on. Anything but TRUST_OWNER counts as an outsider's.
+ * An outsider's command or file job must have REACH_OWN_FOLDER_ONLY, with no readable folders. REACH_IN_PLACE needs approval.
  *
  * @generated from enum farhand.v1.Trust
  */
