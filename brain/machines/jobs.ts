@@ -236,7 +236,7 @@ export async function revokeMachine(tx: Tx, machine: Machine): Promise<void> {
 }
 
 /** After a restore, any open job may have been offered since the backup. Unstarted ones are withdrawn; the rest finish. */
-export async function withdrawOpenJobs(tx: Tx): Promise<number> {
+export async function withdrawOpenJobs(tx: Tx, neverLinked: string[] = []): Promise<number> {
   const { numUpdatedRows } = await tx.db
     .updateTable("jobs")
     .set(({ fn, val, selectFrom }) => ({
@@ -253,5 +253,8 @@ export async function withdrawOpenJobs(tx: Tx): Promise<number> {
     }))
     .where("endedAt", "is", null)
     .executeTakeFirst();
+  // Such a machine has had no journal to lose.
+  for (const id of neverLinked)
+    await tx.db.updateTable("jobs").set({ journalId: null }).where("machineId", "=", id).execute();
   return Number(numUpdatedRows);
 }

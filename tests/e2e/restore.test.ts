@@ -6,14 +6,20 @@ import { until } from "../support/programs.ts";
 import { startWorld } from "../support/test-world.ts";
 import { ON_SQLITE } from "../support/world.ts";
 
-test("after a restore nothing runs twice, what never started is withdrawn, and later jobs are adopted", async () => {
+test("after a restore nothing runs twice, what never started is withdrawn, later jobs are adopted, and what was revoked stays so", async () => {
   const world = await startWorld({ env: ON_SQLITE });
   const [laptop, desktop] = await Promise.all([world.addMachine(), world.addMachine("desktop", { run: false })]);
   const running = await startGatedJob(world, laptop);
   await laptop.killDaemon();
   const ranSince = await startGatedJob(world, laptop, { away: true });
   const neverRan = await startGatedJob(world, desktop, { away: true });
+  await world.addMachine("stolen", { run: false });
+  const [leaked, kept] = [
+    await world.farhand("token", "create", "leaked"),
+    await world.farhand("token", "create", "kept"),
+  ];
   expect(await world.farhand("backup", "saved")).toMatchObject({ code: 0 });
+  await Promise.all([world.farhand("token", "revoke", "leaked"), world.farhand("machine", "revoke", "stolen")]);
   await laptop.startDaemon();
   await ranSince.finish();
   await ranSince.ended();
@@ -23,6 +29,10 @@ test("after a restore nothing runs twice, what never started is withdrawn, and l
   await world.killBrain();
   expect((await world.farhand("restore", "saved")).stdout).toContain("Jobs open in it: 3");
   await world.startBrain();
+  const machinesFor = ({ stdout }) =>
+    world.request("GET", "/v1/machines", undefined, { authorization: `Bearer ${stdout.trim()}` });
+  expect((await machinesFor(leaked)).status).toBe(401);
+  expect((await machinesFor(kept)).body.items.map(({ name }) => name).sort()).toEqual(["desktop", "laptop"]);
   await desktop.startDaemon();
   await until(async () => (await world.request("GET", `/v1/jobs/${later.id}`)).status === 200);
   await Promise.all([running.finish(), later.finish()]);

@@ -7,6 +7,7 @@ import { brainFiles } from "../../settings/files.ts";
 import { loadSettings } from "../../settings/load.ts";
 import { copySqlite } from "../../store/sqlite.ts";
 import { openStore } from "../../store/store.ts";
+import { type Access, accessIn, revokeAgain } from "./restored-access.ts";
 
 const SQLITE_FILES = ["", "-wal", "-shm"];
 
@@ -40,7 +41,9 @@ export async function restore(file: string): Promise<void> {
     for (const suffix of SQLITE_FILES) rmSync(draft + suffix, { force: true });
   };
   discardDraft();
-  const withdrawn = await prepare(file, draft).catch((error) => {
+  const latest = await accessIn(database, draft);
+  discardDraft();
+  const { withdrawn, revocations } = await prepare(file, draft, latest).catch((error) => {
     discardDraft();
     throw new Problem(`Can't restore ${file}: ${messageOf(error)}`, "Nothing was changed.");
   });
@@ -54,16 +57,20 @@ export async function restore(file: string): Promise<void> {
   console.log(
     `Restored ${file}. Jobs open in it: ${withdrawn}. Those that are running will finish, and the rest are withdrawn.`,
   );
+  console.log(revocations);
   if (replaced.length > 0) console.log(`The database that was there is now ${aside}.`);
 }
 
-async function prepare(file: string, draft: string): Promise<number> {
+async function prepare(file: string, draft: string, latest: Access | undefined) {
   copySqlite(file, draft);
   const store = await openStore({ engine: "sqlite", path: draft });
   try {
     if (!(await store.db.selectFrom("authority").select("id").executeTakeFirst()))
       throw new Error("it is not a brain's database.");
-    return await store.transact(withdrawOpenJobs);
+    return await store.transact(async (tx) => ({
+      withdrawn: await withdrawOpenJobs(tx, latest?.neverLinked),
+      revocations: await revokeAgain(tx, latest),
+    }));
   } finally {
     await store.close();
   }

@@ -1,0 +1,60 @@
+/** A backup knows nothing of what was revoked after it, so a restore takes that from the database that it replaces. */
+import { existsSync } from "node:fs";
+import { revokeMachine } from "../../machines/jobs.ts";
+import { copySqlite } from "../../store/sqlite.ts";
+import { openStore, type Tx } from "../../store/store.ts";
+
+export interface Access {
+  /** Tells one brain from another. */
+  authority: string;
+  revokedMachines: Set<string>;
+  tokenHashes: Set<string>;
+  /** The machines that have never been online. */
+  neverLinked: string[];
+}
+
+/** Works on a copy at `scratch`. Undefined if the database is missing or damaged. */
+export async function accessIn(database: string, scratch: string): Promise<Access | undefined> {
+  if (!existsSync(database)) return undefined;
+  try {
+    copySqlite(database, scratch);
+    const store = await openStore({ engine: "sqlite", path: scratch });
+    const { db } = store;
+    const [{ certificatePem }, machines, tokens] = await Promise.all([
+      db.selectFrom("authority").select("certificatePem").executeTakeFirstOrThrow(),
+      db.selectFrom("machines").select(["id", "revokedAt", "journalId"]).execute(),
+      db.selectFrom("tokens").select("hash").execute(),
+    ]).finally(() => store.close());
+    return {
+      authority: certificatePem,
+      revokedMachines: new Set(machines.flatMap(({ id, revokedAt }) => (revokedAt === null ? [] : id))),
+      neverLinked: machines.flatMap(({ id, journalId }) => (journalId === null ? id : [])),
+      tokenHashes: new Set(tokens.map(({ hash }) => hash)),
+    };
+  } catch {
+    // A damaged database is a usual reason to restore. The owner is told what that leaves to do.
+    return undefined;
+  }
+}
+
+/** Returns what the owner must be told. */
+export async function revokeAgain(tx: Tx, latest: Access | undefined): Promise<string> {
+  // Each may have been used or signed out since.
+  await tx.db.deleteFrom("invites").execute();
+  await tx.db.deleteFrom("signIns").execute();
+  const { certificatePem } = await tx.db.selectFrom("authority").select("certificatePem").executeTakeFirstOrThrow();
+  const machines = await tx.db.selectFrom("machines").selectAll().where("revokedAt", "is", null).execute();
+  const tokens = await tx.db.selectFrom("tokens").select(["name", "hash"]).execute();
+  const names = (items: { name: string }[]) => items.map(({ name }) => name).join(", ") || "none";
+  if (latest?.authority !== certificatePem) {
+    return (
+      "No readable database of this brain says what was revoked after the backup. Revoke again any of these that was. " +
+      `Machines: ${names(machines)}. Tokens: ${names(tokens)}.`
+    );
+  }
+  const revoked = machines.filter(({ id }) => latest.revokedMachines.has(id));
+  const removed = tokens.filter(({ hash }) => !latest.tokenHashes.has(hash));
+  for (const machine of revoked) await revokeMachine(tx, machine);
+  for (const { hash } of removed) await tx.db.deleteFrom("tokens").where("hash", "=", hash).execute();
+  return `What was revoked after the backup stays revoked. Machines: ${names(revoked)}. Tokens: ${names(removed)}.`;
+}
