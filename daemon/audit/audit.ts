@@ -2,10 +2,12 @@
  * The local log of what the brain had this machine do: lines of JSON in numbered files, of which old ones are dropped.
  * A file is only ever appended to or removed, so the daemon, its keepers and the commands need no lock between them.
  */
+
 import { appendFileSync, existsSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { log } from "../../common/log.ts";
-import { messageOf } from "../../common/problem.ts";
+import { codeOf, messageOf } from "../../common/problem.ts";
+import { releasePiece } from "../jobs/reserve.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 
 const ROTATION = {
@@ -18,6 +20,8 @@ const ROTATION = {
   fullAt: 128,
 };
 const MAX_TEXT_LENGTH = 16 * 1024;
+const MAX_UNWRITTEN = 1000;
+const RETRY_MS = 1000;
 
 interface OfJob {
   job: string;
@@ -58,18 +62,30 @@ export type AuditEntry =
 
 export type Audit = (entry: AuditEntry) => void;
 
-/** The function never throws: a full disk must not keep a job from being stopped or its end from being told. */
+/**
+ * The function never throws: a full disk must not keep a job from being stopped or its end from being told. Entries then
+ * take from the journal's reserve, and otherwise wait in memory until there is room.
+ */
 export function openAudit(paths: Pick<StatePaths, "audit">, rotation = ROTATION): Audit {
-  let failing = false;
-  return (entry) => {
+  const unwritten: string[] = [];
+  let retry: NodeJS.Timeout | undefined;
+  function write(): void {
     try {
-      const line = JSON.stringify({ time: new Date().toISOString(), ...entry }, shorten);
-      appendFileSync(currentFile(paths.audit, rotation), `${line}\n`, { mode: 0o600 });
-      failing = false;
+      for (; unwritten[0]; unwritten.shift())
+        appendFileSync(currentFile(paths.audit, rotation), unwritten[0], { mode: 0o600 });
+      clearInterval(retry);
+      retry = undefined;
     } catch (error) {
-      if (!failing) log.error(`Can't write the audit log: ${messageOf(error)}. Entries are being lost.`);
-      failing = true;
+      if (retry) return;
+      log.error(`Can't write the audit log: ${messageOf(error)}. Its entries wait.`);
+      retry = setInterval(write, RETRY_MS).unref();
+      if (codeOf(error) === "ENOSPC" && releasePiece(dirname(paths.audit))) write();
     }
+  }
+  return (entry) => {
+    if (unwritten.length < MAX_UNWRITTEN)
+      unwritten.push(`${JSON.stringify({ time: new Date().toISOString(), ...entry }, shorten)}\n`);
+    write();
   };
 }
 

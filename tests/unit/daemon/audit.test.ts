@@ -1,4 +1,4 @@
-import { appendFileSync, statSync, utimesSync } from "node:fs";
+import { appendFileSync, mkdirSync, rmSync, statSync, symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { auditFiles, auditTrouble, openAudit } from "../../../daemon/audit/audit.ts";
@@ -51,4 +51,14 @@ test("a flood pushes no recent entry out: the log fills instead, and has room ag
 
   for (const file of auditFiles(audit)) utimesSync(file, 0, 0);
   expect(auditTrouble({ audit }, rotation)).toBeUndefined();
+});
+
+test.runIf(process.platform === "linux")("entries wait out a full disk", async () => {
+  const audit = join(scratchFolder(), "audit");
+  mkdirSync(audit);
+  symlinkSync("/dev/full", join(audit, "000001.jsonl"));
+  const write = openAudit({ audit });
+  for (const job of ["one", "two"]) write(started(job));
+  rmSync(join(audit, "000001.jsonl"));
+  await expect.poll(() => readAudit(audit, 10).map(({ job }) => job), { timeout: 60_000 }).toEqual(["one", "two"]);
 });
