@@ -6,13 +6,15 @@ import { sightingOf } from "../files/sightings.ts";
 import type { Journal } from "../jobs/journal.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { View } from "../sandbox/view/view.ts";
-import { HiddenValues } from "../secrets/hidden-values.ts";
+import { HiddenValues, type Intent } from "../secrets/hidden-values.ts";
 import { MARK } from "../secrets/masker.ts";
 import { MASKED_NOTE, masked, OutputMask, searchFor } from "../secrets/output-mask.ts";
 import type { ByteFilter } from "../secrets/scrubber.ts";
 
 /** On a terminal, someone waits for the echo of each key. */
 const PATIENCE_MS = { pipe: 250, terminal: 20 };
+/** Most commands end this soon after they print, and then need only one more search of the workspaces. */
+const LOOK_DELAY_MS = 50;
 const NO_SOURCES = { hiddenFiles: [], gitSettings: [], repositories: [] };
 
 /** One command's output, on its way to the spool. */
@@ -26,7 +28,7 @@ export type FilterMaker = (emit: (data: Uint8Array) => void) => OutputFilter;
 
 interface Surroundings {
   view: View;
-  lookAgain(): Promise<View>;
+  lookAgain(hasEnded: boolean): Promise<View>;
   policy: Policy;
   /** The owner's folder that the job starts in, or that its clone was made from. */
   folder: string;
@@ -49,13 +51,14 @@ export class Masking {
     exposed: ByteFilter | undefined,
     surroundings?: Surroundings,
   ): Promise<FilterMaker> {
-    const line = command.pty || command.takesInput ? undefined : command.line;
-    const values = surroundings ? await this.#valuesAround(surroundings, line) : [];
+    const takesInput = command.pty || command.takesInput;
+    const values = surroundings ? await this.#valuesAround(surroundings, { line: command.line, takesInput }) : [];
     return (output) => {
       let isNoted = false;
       const emit = (data: Uint8Array) => {
-        const mayMask = command.secrets.length > 0 || hidden?.hasMasked;
-        if (!isNoted && mayMask && Buffer.from(data.buffer, data.byteOffset, data.length).includes(MARK)) {
+        const showsSecret = () =>
+          command.secrets.length > 0 && Buffer.from(data.buffer, data.byteOffset, data.length).includes(MARK);
+        if (!isNoted && (hidden?.hasMasked || showsSecret())) {
           this.#shownTo(scope).record(MARK);
           isNoted = true;
         }
@@ -65,7 +68,9 @@ export class Masking {
         surroundings &&
         new OutputMask({
           values,
-          look: async () => this.#values.inFiles((await surroundings.lookAgain()).sources ?? NO_SOURCES),
+          look: async (hasEnded) =>
+            this.#values.inFiles((await surroundings.lookAgain(hasEnded)).sources ?? NO_SOURCES),
+          delayMs: takesInput ? 0 : LOOK_DELAY_MS,
           patienceMs: command.pty ? PATIENCE_MS.terminal : PATIENCE_MS.pipe,
           emit,
         });
@@ -83,7 +88,7 @@ export class Masking {
 
   /** The function gives its argument itself if that has no hidden value. */
   async forFile(scope: string, surroundings: Omit<Surroundings, "lookAgain">): Promise<(bytes: Buffer) => Buffer> {
-    const values = await this.#valuesAround(surroundings, "");
+    const values = await this.#valuesAround(surroundings, {});
     return (bytes) => {
       const shown = values.length > 0 ? masked(bytes, searchFor(values)) : bytes;
       if (shown !== bytes) this.#shownTo(scope).record(MARK);
@@ -106,8 +111,8 @@ export class Masking {
     return sightingOf(this.#journal, scope, MARK.toString());
   }
 
-  async #valuesAround({ view, policy, folder }: Omit<Surroundings, "lookAgain">, line: string | undefined) {
+  async #valuesAround({ view, policy, folder }: Omit<Surroundings, "lookAgain">, intent: Intent) {
     const sources = view.sources ?? NO_SOURCES;
-    return [...this.#values.inFiles(sources), ...(await this.#values.inHistory(sources, policy, folder, line))];
+    return [...this.#values.inFiles(sources), ...(await this.#values.inHistory(sources, policy, folder, intent))];
   }
 }

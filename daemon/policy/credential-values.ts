@@ -8,6 +8,18 @@ const VARIABLES_FILE = /^\.env|\.(env|vars)$/i;
 const STATE_FILE = /\.(json|tfstate|backup)$/i;
 const SECRET_KEY =
   /secret|passw|(token|pwd|pass|[\W_]auth|^auth|ident|credentials?|key|keydata|salt|dsn|header|authorization)$/i;
+/** Every value in these is meant as a secret, whatever its key. */
+const SECRETS_FILE = /^secrets\./i;
+/** Bundler keeps a host's credentials under the host's name. */
+const BUNDLER_HOST = /^BUNDLE_(?!BUILD__|MIRROR__|LOCAL__|GEM__)\w+__[A-Z]{2,}$/;
+/** Variables that say how a program runs. */
+const SETTING_KEY =
+  /(^|_)(region|zone|tz|lang|locale|lc_all|env|mode|level|profile|version|name|host|port|dir|home|root|path|file|opts|options|\w*flags)$/i;
+/** The tokens of well-known services, which are told by their beginning. */
+const KNOWN_TOKEN =
+  /\b(gh[pousr]_|github_pat_|glpat-|npm_|pypi-|hf_|xox[a-z]-|[sr]k_(live|test)_|sk-|whsec_|AKIA|AIza)(?=[\w-]{0,200}[\dA-Z])(?!config_)[\w-]{16,}/g;
+/** A line of a program, which other files are likely to have too. */
+const CODE = /[;{}()>]$|^(import|from|use|using|package|return|def|class|<\?xml)\s/;
 const PUBLIC_KEY = /public|publishable|always-?auth|signingkey|(file|path|ur[il]|name|length|manager)$/i;
 /** As in a .env file, INI, TOML, YAML and JSON. Several may share a line. */
 const ASSIGNMENT = /(?<![\w.-])([\w.-]{1,100})["']?[ \t]*(?:=|:(?!\/\/))[ \t]*("[^"]*"|'[^']*'|[^\s=].*?(?=[ \t]#|$))/g;
@@ -26,11 +38,16 @@ const NESTED = new RegExp(
   "gi",
 );
 const ADDRESS = /\b[a-z][a-z\d+]{1,20}:\/\/(?:([^\s/:@"']*)(?::([^\s/@"']*))?@)?([^\s"']*)/gi;
+/** An option and its value in a JSON list of arguments. */
+const ARGUMENT = /"--([\w-]{1,100})(?:",\s{0,100}"|=)([^"\s-][^"\s]*)"/g;
+/** Such as "apiVersion: v1" or "region = us-east-1". */
+const PLAIN_SETTING = /^(- )?[a-z_-]+ ?[:=] ?([a-z/._-]{1,30}\d?|true|false)?$/i;
 /** It names another variable, a file or a blank to fill in. */
 const REFERENCE = /\$[{(]|\$[A-Z_]{3}|^[$<`]|^\{\{|^%\w+%$|^(~|\.\.?)?\/[a-z.]+(\/|$)/;
 const PLAIN =
   /^([\d.,:]*|true|false|[a-z]{1,12}|[A-Z]{1,8}|(\w+:\/\/)?(localhost|127\.0\.0\.1)[:\d]*(\/\w*)?|[[{]|[[{][\]}],?)$/;
 
+const isSecretKey = (key: string) => BUNDLER_HOST.test(key) || (SECRET_KEY.test(key) && !PUBLIC_KEY.test(key));
 const isRandom = (text: string) => /^[\w+/=.-]{20,}$/.test(text) && /\d\D+\d+\D+\d/.test(text) && /[a-z]/i.test(text);
 const isDistinctive = (text: string) =>
   text.length >= 16 || (text.length >= 8 && /\D/.test(text) && /[^a-z_-]/i.test(text));
@@ -50,33 +67,48 @@ function credentialsInAddresses(text: string): string[] {
 
 /** The credentials in a file of settings, whose other lines are no secret. */
 export function credentialsIn(name: string, text: string): string[] {
-  return linesOf(text).flatMap((line) => {
-    const values = assignmentsIn(line).flatMap(([whole = "", key = "", value = ""]) => {
-      if (REFERENCE.test(value) || /^(|true|false|null|\d{1,5}|[[{][\]}]?,?)$/i.test(value)) return [];
-      // A header's value comes after the word for its kind.
-      const token = value.replace(/^.*\b(bearer|basic) +/i, "");
-      if (SECRET_KEY.test(key) && !PUBLIC_KEY.test(key)) return isDistinctive(token) ? token : whole.trim();
-      if (!VARIABLES_FILE.test(name) || PLAIN.test(value)) return [];
-      return isRandom(value) ? value : whole;
-    });
-    return [...credentialsInAddresses(line), ...values];
-  });
+  const found = linesOf(text).flatMap((line) => [
+    ...credentialsInAddresses(line),
+    ...(line.match(KNOWN_TOKEN) ?? []),
+    ...assignmentsIn(line).flatMap((assignment) => credentialIn(name, assignment)),
+  ]);
+  const inArguments = [...text.matchAll(ARGUMENT)].flatMap(([whole, key = "", value = ""]) =>
+    isDistinctive(value) ? credentialIn("", [whole, key, value]) : [],
+  );
+  return [...new Set([...found, ...inArguments])];
 }
 
-/** The same for a file that is hidden whatever it holds. */
-export function privateTextsIn(name: string, text: string): string[] {
-  const isTold = (line: string) =>
-    (line.length >= 16 || (line.length >= 8 && /\d/.test(line))) && !/^(#|-----)/.test(line);
-  const others = STATE_FILE.test(name) ? [] : linesOf(text).filter(isTold);
-  const isVariable = (line: string) => VARIABLES_FILE.test(name) && assignmentsIn(line).length > 0;
-  return [...credentialsIn(name, text), ...others.filter((line) => !isVariable(line))];
+function credentialIn(name: string, [whole = "", key = "", value = ""]: string[]): string[] {
+  if (REFERENCE.test(value) || /^(|true|false|null|\d{1,5}|[[{][\]}]?,?)$/i.test(value)) return [];
+  // A header's value comes after the word for its kind.
+  const token = value.replace(/^.*\b(bearer|basic) +/i, "");
+  if (isSecretKey(key)) return [[token, value].find(isDistinctive) ?? whole.trim()];
+  if (!(VARIABLES_FILE.test(name) || SECRETS_FILE.test(name)) || PLAIN.test(value)) return [];
+  if (isRandom(value) && !value.startsWith("--")) return [value];
+  return SETTING_KEY.test(key) && !/secret|passw|token|key/i.test(value) ? [] : [whole];
+}
+
+/** What else is private in a file that is hidden whatever it holds. Lines that any file might have are left out. */
+export function privateLinesIn(name: string, text: string): string[] {
+  if (STATE_FILE.test(name)) return [];
+  return linesOf(text).filter((line) => {
+    if (line.length < (/\d/.test(line) ? 8 : 16) || /^(#|-----)/.test(line)) return false;
+    const [[, key = "", value = ""] = []] = assignmentsIn(line);
+    // A password may have a dollar sign in it, and then looks like a reference.
+    const hasDollar = value.includes("$") && !/^\$(\{[^}]*\}|[A-Z_]+)$/.test(value);
+    if (hasDollar && (isSecretKey(key) || value.includes("@"))) return true;
+    if (key && VARIABLES_FILE.test(name)) return false;
+    return !CODE.test(line) && !PLAIN_SETTING.test(line);
+  });
 }
 
 export const holdsCredentials = (path: string) => credentialsIn(basename(path), textOf(path)).length > 0;
 
 function linesOf(text: string): string[] {
   if (text.includes("\0")) return [];
-  return text.split(/[\r\n]+/).map((line) => line.trim().slice(0, MAX_LINE_LENGTH));
+  // Minified JSON is one long line.
+  const lines = text.split(/[\r\n]+/).flatMap((line) => (line.length > MAX_LINE_LENGTH ? line.split(/,(?=")/) : line));
+  return lines.map((line) => line.trim().slice(0, MAX_LINE_LENGTH));
 }
 
 /** Each as its whole text, its key and its value. npm's keys begin with an address. */

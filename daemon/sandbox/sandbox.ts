@@ -58,8 +58,8 @@ interface Request {
 /** One command's sandbox, from before its start until after its end. */
 export interface Confined {
   view: View;
-  /** The view that the job would get now. */
-  lookAgain(): Promise<View>;
+  /** The view that the job would get now. One that is asked for after its end also serves the report on autorun files. */
+  lookAgain(hasEnded: boolean): Promise<View>;
   /** The folders in Farhand's own that the job can write in, such as its /tmp. */
   writable: string[];
   proxyPort: number | undefined;
@@ -126,7 +126,8 @@ export class Sandbox {
       const isOwnProgram = job.operation.case !== "command";
       const request = { policy, profile: withHooks, reach, subject: { start: cwd, freezes }, isOwnProgram };
       const survey = (afresh: boolean) => this.#surveyor.survey({ ...request, afresh });
-      const stampsNow = () => this.#surveyor.autorunStamps(request);
+      let lastView: View | undefined;
+      const stampsNow = async () => lastView?.autorun?.stamps ?? this.#surveyor.autorunStamps(request);
       const firstView = await survey(false);
       const view = async (afresh: boolean) => (afresh ? survey(true) : firstView);
       const tools = await toolchains.prepare({
@@ -157,7 +158,11 @@ export class Sandbox {
       return {
         view: cell.view,
         writable: places.filter(({ access }) => access === "write").map(({ source }) => source),
-        lookAgain: () => survey(false),
+        async lookAgain(hasEnded) {
+          const now = await survey(false);
+          if (hasEnded) lastView = now;
+          return now;
+        },
         proxyPort,
         environment,
         async run(order, onOutput) {

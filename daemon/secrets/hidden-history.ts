@@ -8,6 +8,7 @@ import { buffer } from "node:stream/consumers";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { decoded } from "../policy/small-file.ts";
 import { inheritedEnvironment } from "../processes/environment.ts";
 import { programPath } from "../processes/programs.ts";
 
@@ -15,6 +16,7 @@ const MAX_VERSIONS = 1000;
 const MAX_VERSION_BYTES = 256 * 1024;
 const MAX_REMEMBERED = 600;
 const GIT_TIMEOUT_MS = 10_000;
+const SEARCH_TIMEOUT_MS = 20_000;
 /** A repository may be a job's work. None of these commands runs a program that its settings name. */
 const CHANGES = [
   ...[
@@ -44,8 +46,8 @@ interface Search {
   isWanted(name: string): boolean;
   /** Changes when `isWanted` does. */
   rules: string;
-  /** On the clock of `performance`. After it, what is known already must do. */
-  deadline: number;
+  /** A search that began less than this long ago will do. With infinity, what is known already must do. */
+  maxAgeMs: number;
 }
 
 interface Known {
@@ -56,7 +58,7 @@ interface Known {
   versions: [id: string, name: string][];
 }
 
-interface Version {
+export interface Version {
   name: string;
   text: string;
 }
@@ -64,17 +66,22 @@ interface Version {
 export class HiddenHistory {
   readonly #folder: string;
   readonly #texts = new Map<string, { ids: string; versions: Version[] }>();
+  readonly #searchedAt = new Map<string, number>();
 
   constructor(folder: string) {
     this.#folder = folder;
   }
 
   async versionsIn(search: Search): Promise<Version[]> {
-    const { top, rules, deadline } = search;
+    const { top, rules, maxAgeMs } = search;
     const file = join(this.#folder, `${createHash("sha256").update(top).digest("hex").slice(0, 32)}.json`);
     const stored: Known | undefined = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : undefined;
     const before = stored?.rules === rules ? stored : { rules, tips: [], versions: [] };
-    const known = performance.now() < deadline ? await searchNewCommits(search, before) : before;
+    const began = performance.now();
+    const isDue = began - (this.#searchedAt.get(top + rules) ?? Number.NEGATIVE_INFINITY) > maxAgeMs;
+    const known = isDue ? await searchNewCommits(search, before) : before;
+    if (this.#searchedAt.size >= MAX_REMEMBERED) this.#searchedAt.clear();
+    if (isDue) this.#searchedAt.set(top + rules, began);
     if (known !== before) this.#store(file, known);
 
     const ids = known.versions.map(([id]) => `${id}\n`).join("");
@@ -96,7 +103,7 @@ export class HiddenHistory {
   }
 }
 
-async function searchNewCommits({ top, isWanted, deadline }: Search, known: Known): Promise<Known> {
+async function searchNewCommits({ top, isWanted }: Search, known: Known): Promise<Known> {
   const tips = [
     ...new Set((await buffer(git(top, ["rev-parse", "--all", "HEAD"]))).toString().match(/^[\da-f]{40,}$/gm)),
   ];
@@ -104,7 +111,7 @@ async function searchNewCommits({ top, isWanted, deadline }: Search, known: Know
   const input = known.tips.map((tip) => `^${tip}\n`).join("");
   const versions = new Map<string, string>();
   const isWantedName = new Map<string, boolean>();
-  const changes = git(top, CHANGES, input, Math.max(1, Math.round(deadline - performance.now())));
+  const changes = git(top, CHANGES, input, SEARCH_TIMEOUT_MS);
   for await (const line of createInterface({ input: changes })) {
     const [, old = "", added = "", name = ""] = /^:\d+ \d+ (\w+) (\w+) \w+\t"?(.*?)"?$/.exec(line) ?? [];
     if (!isWantedName.has(name)) isWantedName.set(name, name !== "" && isWanted(name));
@@ -123,7 +130,7 @@ async function readVersions(top: string, { versions }: Known, ids: string): Prom
   return small.map(([heading, id = "", size]) => {
     const start = at + heading.length + 1;
     at = start + Number(size) + 1;
-    return { name: names.get(id) ?? "", text: contents.toString("utf8", start, at - 1) };
+    return { name: names.get(id) ?? "", text: decoded(contents.subarray(start, at - 1)) };
   });
 }
 

@@ -44,6 +44,23 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
     expect(await brain.run("cat shop/.npmrc")).toMatchObject({ exitCode: 1 });
   });
 
+  test("nor does a script, a terminal or an included file of settings, however much else is hidden", async () => {
+    const { brain, machine, outside } = await startSandboxed({
+      setUp: `for name in scripted typed; do git init -q $name; cd $name; echo git show HEAD:.env > show.sh
+        printf 'API_KEY=sk_DECOY_%s\\nPEM="-----BEGIN KEY-----\\nDECOYMIIEvQIBADANBgkq\\n"' $name | iconv -t utf-16 > .env
+        git add -A; git -c user.name=a -c user.email=a@example.com commit -qm first; rm .env; cd ..; done
+        cd typed; git config include.path more; git config -f .git/more http.extraHeader 'Authorization: Bearer DECOY-1'
+        git config extensions.worktreeConfig true; git config --worktree remote.a.url https://me:DECOY-2@example.invalid
+        for n in $(seq 110); do seq -f "customer $n %g" 500 > $n.csv; done`,
+    });
+    outside(`printf 'workspaces = ["%s"]\nhidden = ["*.csv"]' "$PWD" > '${machine.home}/policy.toml'`);
+    const scripted = await brain.run("cd scripted; sh show.sh");
+    const typed = await brain.run("git -C typed show HEAD:.env; git -C typed config -l", { pty: true });
+    const text = (scripted.text + typed.text).replaceAll("\0", "");
+    expect(text).not.toContain("DECOY");
+    expect(text.match(/\[masked]/g)).toHaveLength(8);
+  });
+
   test("a file that the owner saves or makes while a job runs stays out of its output, and is covered again", async () => {
     const { brain, outside } = await startSandboxed({ setUp: "echo KEY=first > .env; mkdir api" });
     const job =
@@ -57,10 +74,11 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
   });
 
   test("a clone's history shows none, and a Worker can't write a mask over a value", async () => {
-    const { run, sh } = await startProject(`${SHOP}; echo 'password: DECOY-new-2' > app.yml`);
+    const { run, sh } = await startProject(`${SHOP}; echo 'password: DECOY-new-2' > app.yml
+      echo API_KEY=DECOY-built-6 > .env; printf '.env\\ndist\\n' > .gitignore; mkdir dist; echo DECOY-built-6 > dist/a.js`);
     const task = await run(
       { folder: "shop" },
-      start(`git remote -v; ${HISTORY}`),
+      start(`git remote -v; ${HISTORY}; cat dist/a.js`),
       calls(["read", { path: "app.yml" }]),
       calls(["write", { path: "app.yml", content: "password: [masked]\nport: 1\n" }]),
       start("echo 'password: [masked]' > app.yml"),

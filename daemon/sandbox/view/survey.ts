@@ -14,7 +14,7 @@ import { type Trace, trace } from "../../policy/trace.ts";
 import { workspaceRoots } from "../../policy/workspace-roots.ts";
 import { autorunIn, guardMissingHooks, protectAutorun, showHuskyCopies, stampsOf } from "./autorun-view.ts";
 import { grantParts, hideWorkspaces, workspacePartsOf } from "./clone-view.ts";
-import { byContent, sourcesOf } from "./credential-sources.ts";
+import { byContent, hiddenBeside, sourcesOf } from "./credential-sources.ts";
 import { fitView } from "./fit-view.ts";
 import type { Finding } from "./folder-listing.ts";
 import { GitAutorun } from "./git-autorun.ts";
@@ -145,8 +145,11 @@ export class Survey {
     guardMissingHooks(view, autorun);
     if (reach.boundedBy) view.narrowWrites(inPlaceAccess(reach.boundedBy, findings));
     if (clone) view.showClone(clone, profile.workspaces, parts?.overlaid ?? []);
+    const search = { isHidden, userHome: this.#userHome, skipped: closed };
+    const beside =
+      clone && !reach.isOutsiders ? hiddenBeside(clone.original, parts?.overlaid ?? [], search, writable) : [];
     const notes = {
-      sources: sourcesOf(found, clone?.original),
+      sources: sourcesOf([...found, ...beside], clone?.original),
       ...(canPlant && !isOwnProgram && { autorun: { stamps: stampsOf(autorun, look), missing } }),
     };
     if ("file" in subject) return { ...view.finish(), ...notes };

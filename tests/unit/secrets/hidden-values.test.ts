@@ -1,8 +1,9 @@
 import fc from "fast-check";
-import { expect, test } from "vitest";
-import { credentialsIn, privateTextsIn } from "../../../daemon/policy/credential-values.ts";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { credentialsIn, privateLinesIn } from "../../../daemon/policy/credential-values.ts";
 import { masked, OutputMask, searchFor } from "../../../daemon/secrets/output-mask.ts";
 
+const privateTextsIn = (name, text) => [...credentialsIn(name, text), ...privateLinesIn(name, text)];
 const shown = (text, values) => masked(Buffer.from(text), searchFor(values)).toString();
 
 test.each([
@@ -17,6 +18,11 @@ test.each([
   ["pip.conf", "[global]\nindex-url = https://__token__:DECOY-1a2b@example.com/simple"],
   ["auth.json", '{"http-basic":{"example.com":{"username":"me","password":"DECOY-1a2b"}}}'],
   [".mcp.json", '  "headers": { "Authorization": "Bearer DECOY-1a2b" }'],
+  [".mcp.json", '"args": [\n  "--api-key",\n  "DECOY-1a2b"\n]'],
+  [".mcp.json", '"env": { "GITHUB_PAT": "ghp_DECOY1234567890ab" }'],
+  ["auth.json", `{${'"a":"b",'.repeat(2000)}"token":"DECOY-1a2b"}`],
+  ["config", 'BUNDLE_GEMS__EXAMPLE__COM: "me:DECOY"'],
+  ["secrets.toml", 'stripe = "DECOY-1a2b"'],
   ["settings.xml", "<password>DECOY</password>"],
   ["nuget.config", '<add key="ClearTextPassword" value="DECOY-1a2b" />'],
   ["config", "\turl = https://ghp_DECOY1234567890ab@example.com/a/b.git"],
@@ -26,7 +32,7 @@ test.each([
   ["config", "\textraheader = AUTHORIZATION: basic DECOY1a2b=="],
   ["config", '\thelper = "!f() { echo username=me; echo password=DECOY-1a2b; }; f"'],
   [".netrc", "machine example.com login me password DECOY"],
-])("the credential in %s is found: %j", (name, text) => {
+])("the credential in %s is found (%#)", (name, text) => {
   expect(shown(text, credentialsIn(name, text))).not.toContain("DECOY");
 });
 
@@ -39,6 +45,8 @@ test.each([
   [".yarnrc.yml", "nodeLinker: node-modules\nyarnPath: .yarn/releases/yarn-4.1.0.cjs\nnpmAlwaysAuth: true"],
   [".envrc", "use flake\nlayout python3\nexport PATH=$PWD/bin:$PATH\nexport NODE_ENV=development\nexport PORT=3000"],
   ["config", "\turl = git@example.com:a/b.git\n\turl = ssh://git@example.com/a\n\turl = https://me@example.com/a"],
+  [".envrc", "export AWS_REGION=us-east-1\nexport NODE_OPTIONS=--max-old-space-size=4096\nexport TZ=Europe/Berlin"],
+  ["config", 'BUNDLE_PATH: "vendor/bundle"\nBUNDLE_BUILD__PG: "--with-pg-config=pg_config"'],
   ["config", "\thelper = store\n\tsigningkey = 3AA5C34371567BD2\n\tmerge = refs/heads/fix-password-2"],
 ])("plain settings in %s are no credential: %j", (name, text) => {
   expect(credentialsIn(name, text)).toEqual([]);
@@ -51,11 +59,49 @@ test("a hidden file's common words are masked only where its whole line shows", 
   expect(shown("MyShop runs postgres in production", values)).toBe("MyShop runs postgres in production");
 });
 
+test("a password with a dollar sign is masked, and lines that any file might have are not", () => {
+  const file = "HASH_SECRET=$2b$10$DECOY\nDB_PASSWORD=ab$DECOY99\n";
+  expect(shown(file, privateTextsIn(".env", file))).not.toContain("DECOY");
+  const common = 'apiVersion: v1\nregion = us-east-1\nimport { join } from "node:path";\n';
+  expect(privateTextsIn("config", `${common}Ada Lovelace,120000`)).toEqual(["Ada Lovelace,120000"]);
+});
+
+test("colours inside a value and UTF-16 don't keep it from being masked", () => {
+  expect(shown("a \x1b[1;31m\x1b[Ksk_\x1b[m\x1b[KDECOY b", ["sk_DECOY"])).toBe("a \x1b[1;31m\x1b[K[masked] b");
+  expect(shown(Buffer.from("a sk_DECOY", "utf16le"), ["sk_DECOY"])).toBe("a\0 \0[masked]\0");
+});
+
+test("a line that keeps growing is passed on before its end, with its values masked", async () => {
+  let text = "";
+  const emit = (bytes) => {
+    text += Buffer.from(bytes);
+  };
+  const mask = new OutputMask({ values: ["sk_DECOY"], look: async () => [], delayMs: 0, patienceMs: 30, emit });
+  vi.useFakeTimers({ toFake: ["performance", "setTimeout", "clearTimeout"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const pushed = 20;
+  for (let count = 0; count < pushed; count++) {
+    mask.push(Buffer.from(count === 0 ? "sk_" : "DECOY.sk_"));
+    await new Promise(setImmediate);
+    vi.advanceTimersByTime(20);
+  }
+  expect(text.length).toBeGreaterThan(100);
+  mask.push(Buffer.from("DECOY."));
+  await mask.end();
+  expect(text).toBe("[masked].".repeat(pushed));
+});
+
 test("values are masked however the output is cut, and a guess at one is held back like any other text", async () => {
   async function through(pieces) {
     const emitted = [];
     const emit = (bytes) => emitted.push(Buffer.from(bytes).toString());
-    const mask = new OutputMask({ values: ["first-1a2b"], look: async () => ["1a2b-later"], patienceMs: 60_000, emit });
+    const mask = new OutputMask({
+      values: ["first-1a2b"],
+      look: async () => ["1a2b-later"],
+      delayMs: 0,
+      patienceMs: 60_000,
+      emit,
+    });
     for (const piece of pieces) {
       mask.push(Buffer.from(piece));
       await new Promise(setImmediate);
