@@ -18,6 +18,8 @@ export const ALWAYS_HIDDEN = [
   ...["*.tfstate", "*.tfstate.backup", "credentials.tfrc.json"],
 ];
 
+const BACKUP_ENDINGS = ["~", ".bak", ".backup", ".old", ".orig"];
+
 /** Projects commit these with plain settings, and need them to build. Each is hidden only while it holds a credential. */
 export const HIDDEN_WITH_CREDENTIALS = [
   ...[".envrc", ".envrc.local", ".envrc.private", "*.env", "!example.env", "!sample.env", "*.tfvars", ".terraformrc"],
@@ -34,4 +36,7 @@ export const HIDDEN_WITH_CREDENTIALS = [
   ],
   ...["**/.bundle/config", "**/.m2/settings.xml", "local.properties", ".my.cnf", ".sentryclirc", ".mcp.json"],
   ...["credentials.json", "client_secret*.json", "*service?account*.json", "secrets.toml", "secrets.json"],
+  // The copies that people and editors leave behind.
+  ...[".env-*", ".env_*", "!.env?example", "!.env?sample", "!.env?template"],
+  ...["*.env", ".envrc", ".npmrc", ".netrc"].flatMap((name) => BACKUP_ENDINGS.map((ending) => name + ending)),
 ];

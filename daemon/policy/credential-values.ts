@@ -3,7 +3,7 @@ import { basename } from "node:path";
 import { textOf } from "./small-file.ts";
 
 const MAX_LINE_LENGTH = 8192;
-const VARIABLES_FILE = /^\.env|\.(env|vars)$/i;
+const VARIABLES_FILE = /^\.env|\.(env|vars)(~|\.\w+)?$/i;
 /** These hold mostly what is no secret. */
 const STATE_FILE = /\.(json|tfstate|backup)$/i;
 const SECRET_KEY =

@@ -17,6 +17,8 @@ const MAX_VERSION_BYTES = 256 * 1024;
 const MAX_REMEMBERED = 600;
 const GIT_TIMEOUT_MS = 10_000;
 const SEARCH_TIMEOUT_MS = 20_000;
+/** With HEAD's latest places, because a commit may be left only in the reflog. Git stops at the first that is missing. */
+const TIPS = ["rev-parse", "--all", "HEAD", ...Array.from({ length: 8 }, (_, back) => `HEAD@{${back + 1}}`)];
 /** A repository may be a job's work. None of these commands runs a program that its settings name. */
 const CHANGES = [
   ...[
@@ -104,9 +106,7 @@ export class HiddenHistory {
 }
 
 async function searchNewCommits({ top, isWanted }: Search, known: Known): Promise<Known> {
-  const tips = [
-    ...new Set((await buffer(git(top, ["rev-parse", "--all", "HEAD"]))).toString().match(/^[\da-f]{40,}$/gm)),
-  ];
+  const tips = [...new Set((await buffer(git(top, TIPS))).toString().match(/^[\da-f]{40,}$/gm))];
   if (tips.join() === known.tips.join()) return known;
   const input = known.tips.map((tip) => `^${tip}\n`).join("");
   const versions = new Map<string, string>();

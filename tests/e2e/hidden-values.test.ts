@@ -17,7 +17,8 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
   test("no everyday command shows those in files, in git's settings or in history, under a released policy", async () => {
     const { brain, machine, outside, file } = await startSandboxed({
       setUp: `${SHOP}; mkdir -p app/.aws; cd app; echo //r.example.com/:_authToken=DECOY > .npmrc
-        echo machine a login b password DECOY > .netrc; echo export STRIPE=DECOY-4 > .envrc; echo DECOY > .aws/credentials`,
+        echo machine a login b password DECOY > .netrc; echo export STRIPE=DECOY-4 > .envrc; echo DECOY > .aws/credentials
+        echo A_KEY=DECOY-6 > .env_prod; echo STRIPE=DECOY-7 > prod.env.bak; echo _authToken=DECOY-8 > .npmrc~`,
     });
     outside(
       `printf 'workspaces = ["%s"]\\nhidden = [".env", ".env.*", "!.env.example"]' "$PWD" > '${machine.home}/policy.toml'`,
@@ -39,6 +40,11 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
     });
     expect(await file("read", { path: "shop/app/.npmrc" })).toMatchObject({ state: "DENIED" });
     expect(await brain.run("cd shop; git add -A && git status --short")).toMatchObject({ exitCode: 0, text: "" });
+
+    outside(
+      "cd shop; echo A_KEY=DECOY-undone > .env.local; git add .env.local; git commit -qm oops; git reset -q --hard HEAD~",
+    );
+    expect((await brain.run("git -C shop show HEAD@{1}:.env.local")).text).toBe("A_KEY=[masked]\n");
 
     outside("echo _authToken=DECOY-5 >> shop/.npmrc");
     expect(await brain.run("cat shop/.npmrc")).toMatchObject({ exitCode: 1 });
