@@ -2,12 +2,12 @@
 import { lstatSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { credentialsIn, privateLinesIn } from "../policy/credential-values.ts";
+import { parseGitSettings } from "../policy/git-settings.ts";
 import { hiddenTest } from "../policy/hidden-names.ts";
 import type { Policy } from "../policy/policy.ts";
 import { contains } from "../policy/real-path.ts";
 import { textOf } from "../policy/small-file.ts";
 import { workspaceRoots } from "../policy/workspace-roots.ts";
-import { parseGitSettings } from "../sandbox/view/git-settings.ts";
 import { HiddenHistory, type Version } from "./hidden-history.ts";
 
 const MAX_FILES = 5000;

@@ -42,7 +42,7 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
     expect(await brain.run("cd shop; git add -A && git status --short")).toMatchObject({ exitCode: 0, text: "" });
 
     outside(
-      "cd shop; echo A_KEY=DECOY-undone > .env.local; git add .env.local; git commit -qm oops; git reset -q --hard HEAD~",
+      "cd shop; echo A_KEY=DECOY-undone-9 > .env.local; git add .env.local; git commit -qm oops; git reset -q --hard HEAD~",
     );
     expect((await brain.run("git -C shop show HEAD@{1}:.env.local")).text).toBe("A_KEY=[masked]\n");
 

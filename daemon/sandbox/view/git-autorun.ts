@@ -3,12 +3,12 @@ import { createHash } from "node:crypto";
 import { readdirSync, type Stats } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { mayNameProgram, parseGitSettings } from "../../policy/git-settings.ts";
 import { onDisk } from "../../policy/raw-path.ts";
 import { contains } from "../../policy/real-path.ts";
 import { textOf } from "../../policy/small-file.ts";
 import type { Trace } from "../../policy/trace.ts";
 import type { Setting } from "../git-config-text.ts";
-import { mayNameProgram, parseGitSettings } from "./git-settings.ts";
 import { gitFoldersOf } from "./repository.ts";
 
 /** For each repository, and again for the owner's global settings. */

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { parseGitSettings } from "../../../daemon/sandbox/view/git-settings.ts";
+import { parseGitSettings } from "../../../daemon/policy/git-settings.ts";
 
 test.each([
   '[Core]\n\tHooksPath = "my hooks" ; why\n\tbare\n',

@@ -1,5 +1,6 @@
 /** Reads git's files of settings without starting git, which would take too long for each of hundreds of repositories. */
-import type { Setting } from "../git-config-text.ts";
+
+type Setting = [key: string, value: string];
 
 const HEADER = String.raw`\[\s*([\w.-]+)(?:\s+"((?:[^"\\\n]|\\.)*)")?\s*\]`;
 const ENTRY = String.raw`([a-z][\w-]*)[ \t]*(?:=((?:"(?:[^"\\\n]|\\[^])*"|\\[^]|[^"\\\n#;])*))?`;
