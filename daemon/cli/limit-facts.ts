@@ -1,10 +1,12 @@
 /** The limits on jobs, as `status` shows them. */
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
 import { reservedBytes } from "../jobs/reserve.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 import { disksOf, roomOn } from "../limits/disks.ts";
 import { inMb, keptFree, limitsOf, MB } from "../limits/limits.ts";
 import type { Policy } from "../policy/policy.ts";
-import { canLimit, cgroupOf } from "../processes/cgroups.ts";
+import { canLimit, cgroupOf, hasClaimed } from "../processes/cgroups.ts";
 import { readSystemFile } from "../processes/system-files.ts";
 
 const MEANS = {
@@ -17,7 +19,7 @@ type Means = keyof typeof MEANS;
 
 export function limitFacts(policy: Policy, paths: StatePaths, daemonPid: number | null) {
   const limits = limitsOf(policy.limits);
-  const hasCgroups = daemonPid !== null && keepersGetCgroups(daemonPid);
+  const hasCgroups = daemonPid !== null && keepersGetCgroups(daemonPid) && keeperGroups(paths).every(hasClaimed);
   // The kernel doesn't hold root to RLIMIT_NPROC.
   const hasRlimit = process.platform === "linux" && process.getuid?.() !== 0;
   const memoryBy: Means = hasCgroups ? "cgroup" : "watch";
@@ -45,6 +47,12 @@ export function describeLimits({ memory, processes, disk }: ReturnType<typeof li
     ),
     `${size(disk.journalReserveMb)} held in reserve for the journal`,
   ].join("\n");
+}
+
+/** The cgroups of the keepers that are running. One may have started before the service did, or been refused its scope. */
+function keeperGroups({ keepers }: StatePaths): string[] {
+  const pidFiles = existsSync(keepers) ? readdirSync(keepers).filter((name) => name.endsWith(".pid")) : [];
+  return pidFiles.flatMap((name) => cgroupOf(Number(readSystemFile(join(keepers, name)))) ?? []);
 }
 
 /** A daemon that a user's systemd runs gives each keeper a scope, with the controllers that this systemd has. */

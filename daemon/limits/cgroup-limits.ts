@@ -1,14 +1,24 @@
 /** The limits that the kernel keeps, for a job that has a cgroup. */
 import { writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { numberIn, readSystemFile } from "../processes/system-files.ts";
-import type { Limits } from "./limits.ts";
+import { type Limits, MB } from "./limits.ts";
 import { REASONS } from "./reasons.ts";
 
+const LEAST_MEMORY_MARGIN = 256 * MB;
+
+/**
+ * The watch keeps the totals, because it stops the largest job. The kernel would kill the job with the largest single
+ * process, and refuse new processes to every job. So the kernel's totals are set higher, for when the watch is too slow.
+ */
+export function limitAllCgroups(jobs: string, { totalMemoryBytes, totalProcesses, processes }: Limits): void {
+  const margin = Math.max(Math.floor(totalMemoryBytes / 10), LEAST_MEMORY_MARGIN);
+  set(jobs, { "memory.max": totalMemoryBytes + margin, "pids.max": totalProcesses + processes });
+}
+
 export function limitCgroup(group: string, limits: Limits): void {
-  set(dirname(group), { "memory.max": limits.totalMemoryBytes, "pids.max": limits.totalProcesses });
   set(group, {
     "memory.max": limits.memoryBytes,
     // With swap, a job at its limit would go on to fill that too.
@@ -20,16 +30,13 @@ export function limitCgroup(group: string, limits: Limits): void {
 
 /** The reason, if the kernel has killed the job's processes or refused it one for its own limit. */
 export function cgroupBreach(group: string, limits: Limits): string | undefined {
-  const count = (folder: string, file: string, event: string) =>
-    numberIn(readSystemFile(join(folder, file)), event) ?? 0;
-  if (count(group, "memory.events", "oom_kill") > 0) {
-    if (count(group, "memory.events", "oom") > 0) return REASONS.memory(limits);
-    if (count(dirname(group), "memory.events.local", "oom") > 0) return REASONS.totalMemory(limits);
-    return REASONS.machineMemory(Number(readSystemFile(join(group, "memory.peak"))));
+  const count = (file: string, event: string) => numberIn(readSystemFile(join(group, file)), event) ?? 0;
+  if (count("memory.events", "oom_kill") > 0) {
+    return count("memory.events", "oom") > 0 ? REASONS.memory(limits) : REASONS.killedByKernel(limits);
   }
   // Older kernels also count a refusal by the limit of all jobs, which another job may have caused.
   const peak = Number(readSystemFile(join(group, "pids.peak")) || readSystemFile(join(group, "pids.current")));
-  return count(group, "pids.events", "max") > 0 && peak >= limits.processes ? REASONS.processes(limits) : undefined;
+  return count("pids.events", "max") > 0 && peak >= limits.processes ? REASONS.processes(limits) : undefined;
 }
 
 function set(group: string, values: Record<string, number>): void {

@@ -2,6 +2,7 @@
  * Watches a keeper's commands, and stops those that pass a limit. Each look reads only a few figures of the whole machine.
  * Jobs are measured when those figures say that one may have reached a limit, and otherwise ever less often.
  */
+import { dirname } from "node:path";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { LimitSettings } from "../policy/policy.ts";
@@ -9,7 +10,7 @@ import { listProcesses, type ProcessEntry } from "../processes/process-table.ts"
 import type { ProcessTree } from "../processes/process-tree.ts";
 import type { Shell } from "../processes/shell.ts";
 import { numberIn, readSystemFile, threadsOnMachine } from "../processes/system-files.ts";
-import { cgroupBreach, limitCgroup } from "./cgroup-limits.ts";
+import { cgroupBreach, limitAllCgroups, limitCgroup } from "./cgroup-limits.ts";
 import type { DiskWatch } from "./disk-watch.ts";
 import { type Limits, limitsOf, machineSize } from "./limits.ts";
 import { diskReason } from "./reasons.ts";
@@ -51,7 +52,7 @@ export class LimitWatch {
   }
 
   add(job: WatchedJob): void {
-    if (job.shell.cgroup) limitCgroup(job.shell.cgroup, this.#limitsFor(job));
+    this.#tellKernel(job);
     this.#jobs.add(job);
     this.#lastStartAt = performance.now();
     this.#timer ??= this.#lookLater();
@@ -75,6 +76,13 @@ export class LimitWatch {
   #limitsFor({ disks }: WatchedJob): Limits {
     const settings = this.#settings();
     return limitsOf(disks ? settings : { ...settings, memoryMb: undefined, processes: undefined });
+  }
+
+  #tellKernel(job: WatchedJob): void {
+    const { cgroup } = job.shell;
+    if (!cgroup) return;
+    limitAllCgroups(dirname(cgroup), limitsOf(this.#settings()));
+    limitCgroup(cgroup, this.#limitsFor(job));
   }
 
   #lookLater(): NodeJS.Timeout {
@@ -130,7 +138,7 @@ export class LimitWatch {
     const stops = [...verdicts(jobs, shared, machine)];
     const bombs = stops.filter(([{ usage, limits }]) => usage.threads > limits.processes);
     for (const [{ job }, reason] of bombs.length > 0 ? bombs : stops) job.stop(reason);
-    for (const { job, limits } of jobs) if (job.shell.cgroup) limitCgroup(job.shell.cgroup, limits);
+    for (const { job } of jobs) this.#tellKernel(job);
 
     const total = (figure: keyof Usage) => sum(jobs.map(({ usage }) => usage[figure]));
     this.#measuredAt = performance.now();

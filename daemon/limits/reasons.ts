@@ -10,6 +10,8 @@ export const REASONS = {
     `Stopped at the memory limit: all jobs together may use ${inMb(totalMemoryBytes)}, and this one used the most. ${raise("max_total_memory_mb")}`,
   machineMemory: (usedBytes: number) =>
     `Stopped because the machine was running out of memory, and this job used the most (${inMb(usedBytes)}). Run less at once, or close other programs.`,
+  killedByKernel: ({ totalMemoryBytes }: Limits) =>
+    `Stopped by the kernel, because the machine ran out of memory or all jobs together passed ${inMb(totalMemoryBytes)}. Run less at once. ${raise("max_total_memory_mb")}`,
   processes: ({ processes }: Limits) =>
     `Stopped at the process limit: a job may have ${processes} processes and threads. ${raise("max_processes")}`,
   totalProcesses: ({ totalProcesses }: Limits) =>

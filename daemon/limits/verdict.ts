@@ -27,8 +27,7 @@ export function verdicts<Job extends Measured>(jobs: Job[], shared: Limits, mach
     for (const job of rest(by)) if (sum(rest(by).map(({ usage }) => usage[by])) > most) stopped.set(job, reason);
   };
   trim("memoryBytes", shared.totalMemoryBytes, REASONS.totalMemory(shared));
-  // A cgroup holds the total exactly at its limit, so reaching it counts.
-  trim("threads", Math.max(shared.totalProcesses - 1, shared.processes), REASONS.totalProcesses(shared));
+  trim("threads", shared.totalProcesses, REASONS.totalProcesses(shared));
 
   const scarce = scarceBytes(machine.sizeBytes);
   const [largest] = rest("memoryBytes");

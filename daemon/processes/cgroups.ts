@@ -41,6 +41,11 @@ export function claimCgroups(keeperId: string, scope = cgroupOf(process.pid)): v
   }
 }
 
+/** Whether a keeper that runs in `group` has cgroups for its jobs. */
+export function hasClaimed(group: string): boolean {
+  return basename(group) === "keeper" && canLimit(group);
+}
+
 /** Undefined where the keeper has no cgroups. */
 export function makeCgroup(): string | undefined {
   if (!jobs) return undefined;

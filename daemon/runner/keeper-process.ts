@@ -22,6 +22,8 @@ export async function startKeeperProcess(paths: StatePaths, id: string, loginPat
       "--collect",
       `--unit=farhand-keeper-${id}`,
       "--property=Delegate=yes",
+      // systemd's default can be below the policy's limits, and would then refuse the keeper its own threads.
+      "--property=TasksMax=infinity",
     ];
     try {
       return await start(["systemd-run", ...scope, "--", ...keeper], paths, loginPath);

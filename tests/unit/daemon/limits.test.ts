@@ -2,11 +2,14 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { cgroupBreach, limitCgroup } from "../../../daemon/limits/cgroup-limits.ts";
+import { cgroupBreach } from "../../../daemon/limits/cgroup-limits.ts";
+import { DiskWatch } from "../../../daemon/limits/disk-watch.ts";
+import { LimitWatch } from "../../../daemon/limits/limit-watch.ts";
 import { keptFree, limitsOf, MB } from "../../../daemon/limits/limits.ts";
 import { verdicts } from "../../../daemon/limits/verdict.ts";
 import { claimCgroups } from "../../../daemon/processes/cgroups.ts";
 import { startPipedShell } from "../../../daemon/processes/piped-shell.ts";
+import { ProcessTree } from "../../../daemon/processes/process-tree.ts";
 
 const GB = 1024 * MB;
 const LAPTOP = { memoryBytes: 15 * GB, mostThreads: 100_000 };
@@ -64,13 +67,29 @@ test.runIf(process.platform === "linux")(
     shell.close();
     expect(output).toBe("0\n500\n3000\n");
 
-    const [group, limits] = [shell.cgroup ?? "", limitsOf({ memoryMb: 1024, processes: 50 }, LAPTOP)];
-    limitCgroup(group, limits);
-    const mostMemory = [group, dirname(group)].map((each) => Number(readFileSync(join(each, "memory.max"), "utf8")));
-    expect([mostMemory, cgroupBreach(group, limits)]).toEqual([[GB, 12 * GB], undefined]);
+    const settings = { memoryMb: 10_240_000, processes: 50, totalProcesses: 70 };
+    const [group, limits] = [shell.cgroup ?? "", limitsOf(settings)];
+    const watch = new LimitWatch(() => settings);
+    const kernelLimits = (disks) => {
+      const job = { shell, tree: new ProcessTree("none", undefined), disks, stop() {} };
+      watch.add(job);
+      watch.remove(job);
+      const read = (folder) =>
+        ["memory.max", "pids.max"].map((file) => Number(readFileSync(join(folder, file), "utf8")));
+      return { job: read(group), all: read(dirname(group)) };
+    };
+    // The kernel's totals leave the watch room to pick the largest job.
+    const all = [11_000 * GB, 120];
+    expect(kernelLimits(new DiskWatch([], { line: "", cwd: root }))).toEqual({ job: [10_000 * GB, 50], all });
+    // One of Farhand's own programs has the default limits, and leaves the totals as they are.
+    expect(kernelLimits(undefined).all).toEqual(all);
+
+    expect(cgroupBreach(group, limits)).toBeUndefined();
     writeFileSync(join(group, "pids.events"), "max 3\n");
     writeFileSync(join(group, "pids.peak"), "50\n");
     expect(cgroupBreach(group, limits)).toContain("max_processes");
+    writeFileSync(join(group, "memory.events"), "max 0\noom 0\noom_kill 2\n");
+    expect(cgroupBreach(group, limits)).toContain("Stopped by the kernel");
     writeFileSync(join(group, "memory.events"), "max 20\noom 1\noom_kill 2\n");
     expect(cgroupBreach(group, limits)).toContain("max_memory_mb");
   },
