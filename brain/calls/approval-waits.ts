@@ -94,8 +94,8 @@ async function announceFresh(tx: Tx): Promise<void> {
     const post = posts.get(scope) ?? { threadId, lines: [heading] };
     posts.set(scope, post);
     post.lines.push(
-      `This ${operation} asks to ${literal(needsInWords(needsOf(row)))}:`,
       ...subjectOf(row),
+      `That ${operation} asks to ${literal(needsInWords(needsOf(row)))}.`,
       howToAnswer({ ...row, relayable: row.relayable === 1 }),
       ...(row.relayable ? ["In a chat, the same words are enough."] : []),
     );

@@ -14,7 +14,7 @@ const repeatsIn = (list) => list.filter((item, index) => list.indexOf(item) !== 
 /** Gives what is wrong, a line each, and some counts. */
 export async function check({ world, machines, acknowledged, secret, logs }) {
   const wrong = [];
-  const seen = [JSON.stringify(world.model.requests.map(({ body }) => body)), ...logs];
+  const seen = [...world.model.requests.map(({ body }) => JSON.stringify(body)), ...logs];
   async function all(path) {
     const items = [];
     for (let after = ""; after !== undefined; ) {
