@@ -43,7 +43,7 @@ export const hidesLink = (isHidden: HiddenTest, path: string) => isHidden(path, 
 
 function compile(pattern: string): { shape: RegExp; hides: boolean; foldersOnly: boolean } {
   const glob = pattern.replace(/^!/, "").replace(/\/$/, "");
-  const body = glob.replace(/^\//, "").replace(/\*\*\/|\*\*$|\*+|\?|\[!?[\w.-]+\]|\\?./gs, translate);
+  const body = glob.replace(/^\//, "").replace(/\*\*\/|\*\*$|\*+|\?|\[[!^]?[\w.-]+\]|\\?./gs, translate);
   return {
     shape: new RegExp(`${glob.includes("/") ? "^" : "(?:^|/)"}${body}$`, "is"),
     hides: !pattern.startsWith("!"),
@@ -56,6 +56,8 @@ function translate(token: string): string {
   if (token === "**") return ".*";
   if (token.startsWith("*")) return "[^/]*";
   if (token === "?") return "[^/]";
-  if (token.startsWith("[") && token.length > 1) return token.replace("[!", "[^/");
+  if (/^\[[!^]/.test(token)) return `[^/${token.slice(2).replace(/^-/, "\\-")}`;
+  // Web frameworks have folders with names such as "[id]".
+  if (token.startsWith("[") && token.length > 1) return `(?:${token}|${token.replace(/[[\].]/g, "\\$&")})`;
   return token.slice(-1).replace(/[\\^$.*+?()[\]{}|]/, "\\$&");
 }

@@ -61,9 +61,27 @@ test.each([
 
 test.each([
   ...["~/other/payroll", "~/code", "../payroll", "shop\\payroll", "*.{key,pem}", " .env", "$CODE/payroll"],
-  ...["shop/.git/config", "node_modules/a/token"],
+  ...["shop/.git/config", "node_modules/a/token", "shop\\.env", "shop/.", "*.key, *.pem", "*.key *.pem"],
+  ...["[a-Z]*.txt", "[[:digit:]].txt", "^secret.*$", "*.(key|pem)", "D:/other/payroll", "file:///code/payroll"],
 ])("the hidden entry %j could never match, and is refused", (entry) => {
   expect(() => hiddenBy(entry)).toThrow(/of "hidden" can never match: /);
+});
+
+test("outside the home folder, a full path in no workspace is told from a path at a workspace's top", () => {
+  const root = scratchFolder();
+  const hidden = (entry, workspace) =>
+    hiddenTest(parsePolicy({ workspaces: [workspace], hidden: [entry] }, "p").hidden);
+  for (const entry of ["/srv/other/payroll", "/srv/*/payroll", "/etc/passwd"])
+    expect(() => hidden(entry, "/srv/code"), entry).toThrow("it is in no workspace");
+  mkdirSync(join(root, "etc"));
+  expect(hidden("/etc/passwd", root)("etc/passwd", false)).toBe(true);
+  expect(hidden("./srv/payroll", "/srv/code")("srv/payroll", true)).toBe(true);
+  expect(["keys", "app/keys"].map((path) => hidden("/app/keys", "/app")(path, true))).toEqual([true, true]);
+});
+
+test("brackets in a hidden entry are a set of characters, or part of the name", () => {
+  expect(["app/[id]/a", "app/i/a", "app/x/a"].filter((path) => hiddenBy("app/[id]/a")(path, false))).toHaveLength(2);
+  expect(["a.txt", "b.txt"].filter((path) => hiddenBy("[^a].txt")(path, false))).toEqual(["b.txt"]);
 });
 
 test.each([
