@@ -1,6 +1,6 @@
 /** How much memory and how many threads a job has. Address space that is only reserved, and cached files, don't count. */
 import { execFile } from "node:child_process";
-import { statfsSync } from "node:fs";
+import { readdirSync, statfsSync } from "node:fs";
 import type { ProcessEntry } from "../processes/process-table.ts";
 import { numberIn, readSystemFile } from "../processes/system-files.ts";
 import { writableMounts } from "./mount-table.ts";
@@ -27,12 +27,24 @@ export function usageOf(members: ProcessEntry[], init: number | undefined, exact
   if (process.platform !== "linux")
     return { threads, memoryBytes: sum(members.map((each) => each.residentBytes ?? 0)) };
   const pids = members.map(({ pid }) => pid);
-  const held = pids.map((pid) => memoryOf(pid, exactly));
+  const holders = exactly ? members.filter((member) => !borrowsMemory(member, pids)) : members;
+  const held = holders.map(({ pid }) => memoryOf(pid, exactly));
   const unnamed = filesOpenForWriting(pids).filter(({ isMemory }) => isMemory);
   const inFiles = sum(unnamed.map(({ bytes }) => bytes)) + (init ? bytesInOwnFolders(init) : 0);
   // Shared memory that is mapped is mostly these same files.
   const shared = Math.max(inFiles, sum(held.map((each) => each.shared)));
   return { threads, memoryBytes: sum(held.map((each) => each.own)) + shared };
+}
+
+/**
+ * Python, Go, Java and make start programs with vfork. Until its exec the child uses its parent's memory, and Linux shows
+ * all of that under both. Meanwhile their figures are the same, and the thread that started the child is in state D.
+ */
+function borrowsMemory({ pid, parent }: ProcessEntry, members: number[]): boolean {
+  const mapped = (of: number) => numberIn(readSystemFile(`/proc/${of}/status`), "RssFile");
+  if (!members.includes(parent) || mapped(pid) !== mapped(parent)) return false;
+  const threads = unlessGone(() => readdirSync(`/proc/${parent}/task`)) ?? [];
+  return threads.some((thread) => /^State:\s+D/m.test(readSystemFile(`/proc/${parent}/task/${thread}/status`)));
 }
 
 function memoryOf(pid: number, exactly: boolean): { own: number; shared: number } {

@@ -1,3 +1,4 @@
+import { execFileSync, spawn } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -6,10 +7,13 @@ import { cgroupBreach } from "../../../daemon/limits/cgroup-limits.ts";
 import { DiskWatch } from "../../../daemon/limits/disk-watch.ts";
 import { LimitWatch } from "../../../daemon/limits/limit-watch.ts";
 import { keptFree, limitsOf, MB } from "../../../daemon/limits/limits.ts";
+import { usageOf } from "../../../daemon/limits/usage.ts";
 import { verdicts } from "../../../daemon/limits/verdict.ts";
 import { claimCgroups } from "../../../daemon/processes/cgroups.ts";
 import { startPipedShell } from "../../../daemon/processes/piped-shell.ts";
+import { listProcesses } from "../../../daemon/processes/process-table.ts";
 import { ProcessTree } from "../../../daemon/processes/process-tree.ts";
+import { has } from "../../support/real-parts.ts";
 
 const GB = 1024 * MB;
 const LAPTOP = { memoryBytes: 15 * GB, mostThreads: 100_000 };
@@ -92,5 +96,25 @@ test.runIf(process.platform === "linux")(
     expect(cgroupBreach(group, limits)).toContain("Stopped by the kernel");
     writeFileSync(join(group, "memory.events"), "max 20\noom 1\noom_kill 2\n");
     expect(cgroupBreach(group, limits)).toContain("max_memory_mb");
+  },
+);
+
+test.runIf(process.platform === "linux" && has("python3"))(
+  "a program that is starting another has its memory counted once",
+  async () => {
+    const folder = mkdtempSync(join(tmpdir(), "farhand-limits-"));
+    const pipe = join(folder, "pipe");
+    execFileSync("mkfifo", [pipe]);
+    // Opening the pipe holds the child before its exec, while it still uses its parent's memory.
+    const script = `import os, sys; held = b"x" * (50 << 20)
+os.posix_spawnp("true", ["true"], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 0, sys.argv[1], os.O_RDONLY, 0)])`;
+    const { pid = 0 } = spawn("python3", ["-c", script, pipe], { detached: true, stdio: "ignore" });
+    onTestFinished(() => {
+      process.kill(-pid, "SIGKILL");
+      rmSync(folder, { recursive: true });
+    });
+    const members = () => listProcesses().filter(({ group }) => group === pid);
+    await expect.poll(() => usageOf(members(), undefined, false).memoryBytes).toBeGreaterThan(100 * MB);
+    await expect.poll(() => Math.floor(usageOf(members(), undefined, true).memoryBytes / (50 * MB))).toBe(1);
   },
 );
