@@ -112,7 +112,7 @@ describe.skipIf(!has("bubblewrap"))("approvals, with the real brain", () => {
 
     const asking = world.start(["ask", "ship it", "--wait"]);
     const [, id] = await until(() => /On laptop, run `farhand-daemon approve (\w+)`/.exec(asking.stdout));
-    expect(asking.stdout).toMatch(/asks to run unconfined.*\n```\necho shipped\n```/);
+    expect(asking.stdout).toMatch(/```\necho shipped\n```\nThat command asks to run unconfined/);
     await until(() => asking.stdout.includes("On it."));
     const modelCalls = world.model.requests.length;
     await laptop.killDaemon();
