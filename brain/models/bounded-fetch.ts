@@ -9,7 +9,7 @@ const MAX_ERROR_BYTES = 16 * 1024;
 export function boundedFetch(endpoint: Endpoint): typeof fetch {
   return async (input, init) => {
     const url = new URL(input instanceof Request ? input.url : input);
-    url.search = endpoint.url.search;
+    for (const [name, value] of endpoint.url.searchParams) url.searchParams.set(name, value);
     // Following a redirect would hand the conversation, and Anthropic's key header, to another host.
     const response = await fetch(url, { ...init, redirect: "manual" }).catch((error: unknown) => {
       throw unreachable(endpoint, error);

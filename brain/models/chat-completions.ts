@@ -28,6 +28,8 @@ const FINISHES = new Map<string, Finish>([
   ["content_filter", "filtered"],
 ]);
 
+const CHAT_APIS = ["openai", "deepseek", "openrouter"];
+
 const REASONING_FIELDS = ["reasoning_content", "reasoning"] as const;
 type ReasoningField = (typeof REASONING_FIELDS)[number];
 
@@ -74,7 +76,7 @@ export const chatCompletions: Dialect = async (endpoint, request, { fetch, abort
     abortSignal,
   });
   const blocks: Block[] = [];
-  return { stream, blocks, finishes: FINISHES, take: reader(blocks, endpoint) };
+  return { stream, blocks, finishOf: ({ raw = "" }) => FINISHES.get(raw), take: reader(blocks, endpoint) };
 };
 
 /** A server that reasons may refuse a message without the field, and one that doesn't may refuse a message with it. */
@@ -100,7 +102,10 @@ function toAssistant(
       return { ...toCallPart(call), providerOptions: { openaiCompatible: { extra_content } } };
     });
   // Set as raw fields, because the SDK would turn empty text into null and leave out empty reasoning.
-  const fields = { content: textOf("text"), ...(field && { [field]: api === "anthropic" ? "" : textOf("reasoning") }) };
+  const fields = {
+    content: textOf("text"),
+    ...(field && { [field]: CHAT_APIS.includes(api) ? textOf("reasoning") : "" }),
+  };
   return { role: "assistant", content, providerOptions: { openaiCompatible: fields } };
 }
 

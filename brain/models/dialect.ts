@@ -1,5 +1,5 @@
-import type { LanguageModelV3StreamPart } from "@ai-sdk/provider";
-import type { Block, ModelReply, ModelRequest, ModelSettings } from "./model.ts";
+import type { LanguageModelV3FinishReason, LanguageModelV3StreamPart } from "@ai-sdk/provider";
+import type { Block, Finish, ModelRequest, ModelSettings } from "./model.ts";
 
 /** The settings of a call, checked, with the URL filled in. */
 export type Endpoint = Omit<ModelSettings, "url"> & { url: URL };
@@ -15,8 +15,13 @@ export interface Exchange {
   blocks: Block[];
   /** Returns how many characters of content the part held. */
   take(part: LanguageModelV3StreamPart): number;
-  /** The finish reasons that end a usable reply. */
-  finishes: ReadonlyMap<string, ModelReply["finish"]>;
+  /** Whether the model has begun to reason and not yet stopped. */
+  isThinking?(): boolean;
+  /** Undefined if the reason doesn't end a usable reply. */
+  finishOf(reason: LanguageModelV3FinishReason): Finish | undefined;
 }
 
 export type Dialect = (endpoint: Endpoint, request: ModelRequest, transport: Transport) => Promise<Exchange>;
+
+/** The URL without its query, which the transport adds, and without a closing slash. */
+export const baseOf = (url: URL) => url.origin + url.pathname.replace(/\/+$/, "");

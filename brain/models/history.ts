@@ -19,19 +19,40 @@ export function toPrompt(
   request: ModelRequest,
   assistant: (message: AssistantMessage) => SdkAssistantMessage | undefined,
 ): LanguageModelV3Message[] {
-  const messages = request.messages.flatMap((message): LanguageModelV3Message | [] => {
-    if (message.role === "assistant") return assistant(message) ?? [];
+  const prompt: LanguageModelV3Message[] = request.prompt
+    ? [{ role: "system", content: wellFormed(request.prompt) }]
+    : [];
+  for (const message of request.messages) {
+    if (message.role === "assistant") {
+      const said = assistant(message);
+      if (said) prompt.push(said);
+      continue;
+    }
     const text = message.text.trim() ? wellFormed(message.text) : "(empty)";
     if (message.role === "user") {
       const images = (message.images ?? []).flatMap(({ type: mediaType, data }) =>
         data ? ({ type: "file", mediaType, data } as const) : [],
       );
-      return { role: "user", content: [{ type: "text", text }, ...images] };
+      prompt.push({ role: "user", content: [{ type: "text", text }, ...images] });
+      continue;
     }
     const output = { type: message.isError ? "error-text" : "text", value: text } as const;
-    return { role: "tool", content: [{ type: "tool-result", ...callIdentity(message), output }] };
-  });
-  return request.prompt ? [{ role: "system", content: wellFormed(request.prompt) }, ...messages] : messages;
+    const result = { type: "tool-result", ...callIdentity(message), output } as const;
+    // Gemini wants all the results of a turn in one message.
+    const last = prompt.at(-1);
+    if (last?.role === "tool") last.content.push(result);
+    else prompt.push({ role: "tool", content: [result] });
+  }
+  return prompt;
+}
+
+/**
+ * The messages to mark for a cache that must be asked for: the prompt and the end of the request. Claude's cache is
+ * searched only 20 blocks back from a mark, so the end of the previous request gets one too.
+ */
+export function cachePoints<T extends { role: string }>(messages: T[]): T[] {
+  const previousEnd = messages.findLastIndex(({ role }) => role === "assistant") - 1;
+  return [...new Set([messages[0], messages[previousEnd], messages.at(-1)])].filter((message) => message !== undefined);
 }
 
 export function toTools({ tools }: ModelRequest): LanguageModelV3FunctionTool[] {

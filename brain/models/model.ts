@@ -1,7 +1,17 @@
 /** The provider-neutral form of a model call. Requests and replies are plain JSON, because the log stores them. */
+import { z } from "zod";
 
-export const MODEL_APIS = ["openai", "deepseek", "anthropic"] as const;
-export type ModelApi = (typeof MODEL_APIS)[number];
+export const MODEL_APIS = ["openai", "deepseek", "anthropic", "responses", "google", "openrouter"] as const;
+export type BuiltInApi = (typeof MODEL_APIS)[number];
+
+/** An AI SDK provider that the owner installed: `@scope/name`, or `npm:name` for a package with no scope. */
+export type ProviderPackage = `@${string}` | `npm:${string}`;
+export type ModelApi = BuiltInApi | ProviderPackage;
+
+export const isPackage = (api: string): api is ProviderPackage =>
+  /^(@\w[\w.-]*\/|npm:)\w[\w.-]*(\/\w[\w.-]*)*$/.test(api);
+
+export const modelApiSchema = z.union([z.enum(MODEL_APIS), z.string().refine(isPackage)]);
 
 export type Json = string | number | boolean | null | Json[] | { [key: string]: Json };
 

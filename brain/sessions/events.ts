@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { FAULTS, MODEL_APIS } from "../models/model.ts";
+import { FAULTS, modelApiSchema } from "../models/model.ts";
 
 /** Events hold the very text that the model saw, so a change to a prompt or a tool never rewrites history. */
 
@@ -41,7 +41,7 @@ const View = z.object({
 export type View = z.infer<typeof View>;
 
 const Answer = z.object({
-  api: z.enum(MODEL_APIS),
+  api: modelApiSchema,
   model: z.string(),
   blocks: z.array(
     z.discriminatedUnion("type", [

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { MODEL_APIS } from "../models/model.ts";
+import { MODEL_APIS, modelApiSchema } from "../models/model.ts";
 import { RIGHTS } from "../watchdog/finding.ts";
 
 /** Every setting, under its name in farhand.toml. docs/configuration.md explains each. */
@@ -40,7 +40,11 @@ const urlOf = (env: string) => ({ env, schema: httpUrl, expects: "a URL that sta
 const fileOf = (env: string) => ({ env, schema: z.string().min(1), expects: "the path of a file" });
 const flagOf = (env: string) => ({ env, schema: z.union([z.boolean(), z.stringbool()]), expects: "true or false" });
 const nameOf = (env: string) => ({ env, schema: z.string().trim().min(1), expects: "a model's name" });
-const apiOf = (env: string) => ({ env, schema: z.enum(MODEL_APIS), expects: `one of ${MODEL_APIS.join(", ")}` });
+const apiOf = (env: string) => ({
+  env,
+  schema: modelApiSchema,
+  expects: `one of ${MODEL_APIS.join(", ")}, or a package such as @ai-sdk/mistral`,
+});
 
 /** A key or token goes into an HTTP header. */
 export const secretOf = (env: string) => ({

@@ -7,7 +7,7 @@ import { ROUTING } from "./routing.ts";
 import { TASKS } from "./tasks.ts";
 
 const MODEL_VARIABLES =
-  /^(FARHAND_(MODEL|ROUTER|WORKER|BUDGET)_|(DEEPSEEK|ANTHROPIC|OPENAI)_API_KEY$|NODE_EXTRA_CA_CERTS$)/;
+  /^(FARHAND_(MODEL|ROUTER|WORKER|BUDGET)_|(DEEPSEEK|ANTHROPIC|OPENAI|GEMINI|OPENROUTER)_API_KEY$|NODE_EXTRA_CA_CERTS$)/;
 
 const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => MODEL_VARIABLES.test(name)));
 const pricesFile = join(farhandHome(), "prices.toml");

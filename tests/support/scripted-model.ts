@@ -1,10 +1,12 @@
-/** A model server whose replies come from a script. It speaks both wire formats and is as strict as the real APIs. */
+/** A model server whose replies come from a script. It speaks every wire format and is as strict as the real APIs. */
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { chatDialect } from "./scripted-model/chat-dialect.ts";
+import { geminiDialect } from "./scripted-model/gemini-dialect.ts";
 import { messagesDialect } from "./scripted-model/messages-dialect.ts";
+import { responsesDialect } from "./scripted-model/responses-dialect.ts";
 import type { Script, ScriptedRequest } from "./scripted-model/script.ts";
 
 /**
@@ -17,13 +19,16 @@ export async function startScriptedModel(script: Script, { thinking = false } = 
   const dialects = new Map([
     ["/v1/chat/completions", chatDialect(thinking)],
     ["/v1/messages", messagesDialect(thinking)],
+    ["/v1/responses", responsesDialect(thinking)],
+    ["/v1/models/NAME:streamGenerateContent?alt=sse", geminiDialect(thinking)],
   ]);
   let callCount = 0;
 
   async function answer(incoming: IncomingMessage, response: ServerResponse) {
     const hungUp = new AbortController();
     response.on("close", () => response.writableEnded || hungUp.abort());
-    const dialect = dialects.get(incoming.url ?? "");
+    const modelInPath = /(?<=^\/v1\/models\/).+(?=:)/;
+    const dialect = dialects.get(incoming.url?.replace(modelInPath, "NAME") ?? "");
     if (!dialect) return refuse(response, 404, `No route for ${incoming.url}`);
     // A client that is killed while sending has made no request.
     const body = await json(incoming).catch((error) => (incoming.complete ? Promise.reject(error) : undefined));
@@ -33,7 +38,7 @@ export async function startScriptedModel(script: Script, { thinking = false } = 
     const join = (some: typeof messages) => some.map(({ text }) => text).join("\n");
     const request: ScriptedRequest = {
       role: tools.includes("delegate") ? "router" : tools.includes("judge") ? "watchdog" : "worker",
-      model: body.model,
+      model: body.model ?? incoming.url?.match(modelInPath)?.[0],
       prompt,
       tools,
       messages,

@@ -1,5 +1,5 @@
 import { printListing } from "../../../common/command-line.ts";
-import { DEFAULT_URLS } from "../../models/defaults.ts";
+import { defaultUrl } from "../../models/defaults.ts";
 import { DEFINITIONS, type Definition, formatAddress, type SettingName } from "../../settings/definitions.ts";
 import { findEndpoint } from "../../settings/endpoint.ts";
 import { loadSettings } from "../../settings/load.ts";
@@ -27,7 +27,7 @@ export function config({ json }: { json?: boolean }): void {
     const { name, api, url, key, keyVariable } = models[role];
     derived[`${role}.model`] = { value: name, from: "default" };
     derived[`${role}.api`] = { value: api, from: origins["model.api"] ?? keyVariable ?? "default" };
-    derived[`${role}.url`] = { value: url ?? DEFAULT_URLS[api], from: url ? origins["model.url"] : "default" };
+    derived[`${role}.url`] = { value: url ?? defaultUrl(api), from: url ? origins["model.url"] : "default" };
     derived[`${role}.key`] = { value: key, from: keyVariable ?? origins["model.key"] };
   }
 

@@ -3,13 +3,15 @@ import { checkPairing } from "./pairing.ts";
 import type { ScriptedDialect } from "./script.ts";
 import { countTokens, pieces } from "./tokens.ts";
 
+const textOf = (content) => (Array.isArray(content) ? content.map(({ text = "" }) => text).join("") : content);
+
 /** Chat completions, by DeepSeek's rules, which are the strictest. */
 export function chatDialect(thinking: boolean): ScriptedDialect {
   const reasoningOfCall = new Map<string, string | undefined>();
 
   function readMessage({ role, content, reasoning_content, tool_calls, tool_call_id }, hasTools: boolean) {
     ok(["user", "assistant", "tool"].includes(role), `a ${role} message is out of place`);
-    if (role === "user" && Array.isArray(content)) return { role, text: content.map(({ text = "" }) => text).join("") };
+    if (Array.isArray(content)) content = textOf(content);
     ok(typeof content === "string" || tool_calls, `a ${role} message has no content`);
     if (role === "tool") return { role, text: content, answers: tool_call_id };
     if (role === "user") {
@@ -38,7 +40,7 @@ export function chatDialect(thinking: boolean): ScriptedDialect {
       const messages = body.messages.slice(system ? 1 : 0).map((message) => readMessage(message, !!body.tools));
       checkPairing(messages);
       return {
-        prompt: system?.content ?? "",
+        prompt: textOf(system?.content ?? ""),
         tools: body.tools?.map((tool) => tool.function.name) ?? [],
         messages: messages.map(({ answers, ...message }) => message),
       };

@@ -1,7 +1,7 @@
 import { ok } from "node:assert";
 import type { ScriptedMessage } from "./script.ts";
 
-/** The rules that both wire formats share. `answers` is the id of the call that a tool message settles. */
+/** The rules that all wire formats share. `answers` is the id of the call that a tool message settles. */
 export function checkPairing(messages: (ScriptedMessage & { answers?: string })[]) {
   ok(messages.length > 0, "messages is empty");
   ok(messages.at(-1)?.role !== "assistant", "the last message is from the assistant");

@@ -33,7 +33,7 @@ export interface ScriptedReply {
   reasoning?: string;
   /** A string for `args` is sent as it is. */
   calls?: { name: string; args?: object | string; id?: string }[];
-  /** A chat-completions finish reason. "length" and "content_filter" are translated for Anthropic. */
+  /** A chat-completions finish reason. "length" and "content_filter" are translated for the other APIs. */
   finish?: string;
   /** Answers with this error status instead, and `text` as its message. */
   status?: number;

@@ -43,8 +43,8 @@ test.each([
   expect(() => load(given)).toThrow(cause);
 });
 
-test.each(["deepseek", "anthropic", "openai"])("the key of %s alone is enough", (api) => {
-  expect(modelsFor({ [`${api.toUpperCase()}_API_KEY`]: "k" })).toMatchObject({
+test.each(["deepseek", "anthropic", "openai", "google", "openrouter"])("the key of %s alone is enough", (api) => {
+  expect(modelsFor({ [`${api === "google" ? "GEMINI" : api.toUpperCase()}_API_KEY`]: "k" })).toMatchObject({
     router: { api, key: "k", name: DEFAULT_MODELS[api].router },
     worker: { api, key: "k", name: DEFAULT_MODELS[api].worker },
   });
@@ -71,7 +71,7 @@ test("a role with a server of its own gets nobody else's key", () => {
 });
 
 test.each([
-  [{}, /Set DEEPSEEK_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY/],
+  [{}, /Set DEEPSEEK_API_KEY, .*GEMINI_API_KEY or OPENROUTER_API_KEY/],
   [{ FARHAND_MODEL_KEY: "k" }, /Set FARHAND_MODEL_API/],
   [{ FARHAND_MODEL_API: "deepseek", OPENAI_API_KEY: "o" }, /Set DEEPSEEK_API_KEY or FARHAND_MODEL_KEY/],
 ])("with only %j it says what to set", (env, advice) => {

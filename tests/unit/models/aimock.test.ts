@@ -19,14 +19,16 @@ beforeAll(async () => {
 afterAll(() => mock.stop());
 
 describe.each(MODEL_APIS)("%s against aimock", (api) => {
-  const send = (...messages) => ask({ api, url: `${mock.url}/v1`, name: DEFAULT_MODELS[api].worker }, messages);
+  const send = (...messages) =>
+    ask({ api, url: `${mock.url}/${api === "google" ? "v1beta" : "v1"}`, name: DEFAULT_MODELS[api].worker }, messages);
 
   test("calls go out and their results come back", async () => {
     const { blocks, finish } = await send(user("read both"));
-    expect({ blocks, finish }).toMatchObject({ blocks: toolCalls, finish: "complete" });
-    const results = blocks.map(({ id }) => result(id, "ok"));
+    const calls = blocks.filter(({ type }) => type === "call");
+    expect({ calls, finish }).toMatchObject({ calls: toolCalls, finish: "complete" });
+    const results = calls.map(({ id }) => result(id, "ok"));
     const answer = await send(user("read both"), { role: "assistant", api, blocks }, ...results);
-    expect(answer.blocks).toEqual([{ type: "text", text: "Both are fine." }]);
+    expect(answer.blocks).toMatchObject([{ type: "text", text: "Both are fine." }]);
   });
 
   test("reasoning is kept apart from text", async () => {

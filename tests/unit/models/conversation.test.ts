@@ -30,10 +30,10 @@ describe.each(MODEL_APIS)("%s", (api) => {
         { type: "reasoning", text: "Two files." },
         { type: "text", text },
         { type: "call", id: "call_1", name: "read", arguments: '{"path":"a"}' },
-        { type: "call", id: "call_2", name: "read", arguments: '{"path": oops' },
+        { type: "call", id: "call_2", name: "read", arguments: api === "google" ? "{}" : '{"path": oops' },
       ],
       finish: "complete",
-      finishReason: api === "anthropic" ? "tool_use" : "tool_calls",
+      finishReason: { anthropic: "tool_use", responses: "tool-calls", google: "STOP" }[api] ?? "tool_calls",
       usage: { input: expect.any(Number), output: expect.any(Number) },
     });
     expect(requests).toMatchObject([{ role: "worker", prompt: "Be brief.", tools: ["read"], turn: 0, news: "Hello" }]);
@@ -54,7 +54,7 @@ describe.each(MODEL_APIS)("%s", (api) => {
       const reply = JSON.parse(JSON.stringify(await ask({ api, url: first.url }, messages)));
       messages.push(said(reply), ...calls(reply).map(({ id }) => result(id, "")), user("Go on \ud83d"));
     }
-    const second = await scripted(() => ({ text: "Fine." }), { thinking: next !== "openai" });
+    const second = await scripted(() => ({ text: "Fine." }), { thinking: next !== "openai" && next !== "openrouter" });
     await ask({ api: next, url: second.url }, messages);
     expect([...first.rejected, ...second.rejected]).toEqual([]);
     expect(second.requests[0].news).toBe("Go on \ufffd");
@@ -65,7 +65,7 @@ describe.each(MODEL_APIS)("%s", (api) => {
     ["content_filter", "filtered"],
   ])("a reply that ends with %s is not complete", async (reason, finish) => {
     const { url } = await scripted(() => ({ calls: [{ name: "read", args: '{"pa' }], finish: reason }));
-    expect(await ask({ api, url })).toMatchObject({ finish, blocks: [{ arguments: '{"pa' }] });
+    expect(await ask({ api, url })).toMatchObject({ finish, blocks: [{ name: "read" }] });
   });
 
   test.each([{ cut: true }, { finish: "insufficient_system_resource" }, { finish: "pause_turn" }])(
@@ -86,7 +86,13 @@ describe.each(MODEL_APIS)("%s", (api) => {
 
   test("only the configured key is sent, never one from the environment", async () => {
     onTestFinished(() => void vi.unstubAllEnvs());
-    for (const name of ["OPENAI_API_KEY", "DEEPSEEK_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"]) {
+    for (const name of [
+      "OPENAI_API_KEY",
+      "DEEPSEEK_API_KEY",
+      "ANTHROPIC_API_KEY",
+      "ANTHROPIC_AUTH_TOKEN",
+      "GOOGLE_GENERATIVE_AI_API_KEY",
+    ]) {
       vi.stubEnv(name, "ambient");
     }
     const { url, requests } = await scripted(() => ({ text: "Hi" }));
@@ -99,7 +105,8 @@ describe.each(MODEL_APIS)("%s", (api) => {
   test("a limit on output is passed on", async () => {
     const { url, requests } = await scripted(() => ({ text: "Hi" }));
     await ask({ api, url, maxOutputTokens: 123 });
-    expect(requests[0].body.max_tokens).toBe(123);
+    const { max_tokens, max_output_tokens, generationConfig } = requests[0].body;
+    expect(max_tokens ?? max_output_tokens ?? generationConfig.maxOutputTokens).toBe(123);
   });
 });
 

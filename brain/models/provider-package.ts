@@ -1,0 +1,84 @@
+/** Any other AI SDK provider, from a package that the owner installed. */
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { APICallError, type LanguageModelV3, type LanguageModelV3Message } from "@ai-sdk/provider";
+import { farhandHome } from "../../common/home.ts";
+import { messageOf } from "../../common/problem.ts";
+import { baseOf, type Dialect, type Endpoint, type Transport } from "./dialect.ts";
+import { ModelFailure, type ProviderPackage } from "./model.ts";
+import { callModel } from "./sdk-call.ts";
+
+const MAX_QUOTE_LENGTH = 400;
+
+type Factory = (options: object) => { languageModel?(name: string): LanguageModelV3 } | undefined;
+
+/** A provider may keep an access token, so it is made once. */
+const models = new WeakMap<Endpoint, LanguageModelV3>();
+
+export function packageDialect(api: ProviderPackage): Dialect {
+  const name = api.replace(/^npm:/, "");
+  return async (endpoint, request, { fetch, abortSignal }) => {
+    try {
+      const model = models.get(endpoint) ?? (await modelOf(name, endpoint, fetch));
+      models.set(endpoint, model);
+      return await callModel(model, endpoint, request, abortSignal);
+    } catch (error) {
+      if (error instanceof ModelFailure || APICallError.isInstance(error)) throw error;
+      // Nothing was sent: the package lacks a key or a region, for example, and its message says which.
+      const said = endpoint.key ? messageOf(error).replaceAll(endpoint.key, "[key]") : messageOf(error);
+      const remedy = "Set what it needs in the brain's environment, and start the brain again.";
+      throw new ModelFailure(
+        `The provider ${name} can't be used: ${said.slice(0, MAX_QUOTE_LENGTH)}\n${remedy}`,
+        "setup",
+      );
+    }
+  };
+}
+
+async function modelOf(name: string, { url, key, name: id }: Endpoint, fetch: Transport["fetch"]) {
+  const exported: Record<string, unknown> = await import(pathToFileURL(locate(name)).href);
+  const create = Object.entries(exported).find(
+    ([key, value]) => /^create[A-Z]/.test(key) && typeof value === "function",
+  );
+  const baseURL = url.protocol === "package:" ? undefined : baseOf(url);
+  const model = (create?.[1] as Factory | undefined)?.({ baseURL, apiKey: key, fetch })?.languageModel?.(id);
+  const version: string | undefined = model?.specificationVersion;
+  if (model && version === "v3") return model;
+  if (model && version === "v4") return fromVersion4(model);
+  throw new ModelFailure(
+    `${name} is not a provider for version 6 or 7 of the AI SDK.\nInstall a version that is.`,
+    "setup",
+  );
+}
+
+/** In Farhand's home, and then beside Farhand. Never in the current folder, which may be anybody's project. */
+function locate(name: string): string {
+  const home = farhandHome();
+  for (const from of [join(home, "package.json"), import.meta.url]) {
+    try {
+      return createRequire(from).resolve(name);
+    } catch {
+      // Not installed there.
+    }
+  }
+  const installable = name.split("/", name.startsWith("@") ? 2 : 1).join("/");
+  throw new ModelFailure(
+    `The provider ${name} isn't installed.\nRun \`npm install --prefix "${home}" ${installable}\`, and start the brain again.`,
+    "setup",
+  );
+}
+
+/** In all that Farhand sends and reads, version 4 of the interface differs only in how it takes an image. */
+function fromVersion4(model: LanguageModelV3): LanguageModelV3 {
+  const tagged = (message: LanguageModelV3Message) => {
+    if (message.role !== "user") return message;
+    const content = message.content.map((part) =>
+      part.type === "file" ? { ...part, data: { type: "data", data: part.data } } : part,
+    );
+    return { ...message, content } as LanguageModelV3Message;
+  };
+  const doStream: LanguageModelV3["doStream"] = (options) =>
+    model.doStream({ ...options, prompt: options.prompt.map(tagged) });
+  return Object.create(model, { doStream: { value: doStream } });
+}
