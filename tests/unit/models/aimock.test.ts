@@ -28,7 +28,7 @@ describe.each(MODEL_APIS)("%s against aimock", (api) => {
     expect({ calls, finish }).toMatchObject({ calls: toolCalls, finish: "complete" });
     const results = calls.map(({ id }) => result(id, "ok"));
     const answer = await send(user("read both"), { role: "assistant", api, blocks }, ...results);
-    expect(answer.blocks).toMatchObject([{ type: "text", text: "Both are fine." }]);
+    expect(answer.blocks.at(-1)).toEqual({ type: "text", text: "Both are fine." });
   });
 
   test("reasoning is kept apart from text", async () => {
