@@ -1,6 +1,7 @@
 /** Replies that are of no use. None of one is run or shown. The model is asked again, in firmer words each time. */
-import type { ModelReply } from "../models/model.ts";
+import type { ModelReply, ToolSpec } from "../models/model.ts";
 import { callsOf, textOf } from "../sessions/events.ts";
+import { hasWrittenCall } from "./written-calls.ts";
 
 export const MAX_BOTCHES = 3;
 
@@ -29,29 +30,23 @@ const CUT_THOUGHT: Botch = {
 };
 const MARKUP: Botch = {
   advice: [
-    "you wrote a tool call as text, so it didn't run. Make a real call.",
+    "you wrote a tool call as text, so it didn't run. Make a real call. To show such text to a person, put it in a real call's text.",
     "that was text again, and nothing ran. Use the tool-calling interface, with no tags or JSON in your text.",
   ],
   cause: `The model wrote its tool calls as text ${MAX_BOTCHES} times. Check that its server has tool calling turned on.`,
 };
 
-/** How models of several families write a call, which reaches the text when their server fails to parse it. */
-const CALL_TAGS =
-  /<\/?(?:[\w-]+:)?(?:tool_calls?|function_calls|tool_use)>|<(?:[\w-]+:)?invoke name=|<function=|<[|｜]+ ?(?:DSML|tool[▁_ ]call|python_tag)|\[TOOL_CALLS\]/;
-
-function looksLikeCall(text: string, tools: string[]): boolean {
-  const unfenced = text.trim().replace(/^```\w*\n|\n```$/g, "");
-  const [, name] =
-    /^\[?\s*\{\s*"(?:name|tool)"\s*:\s*"(\w+)"\s*,\s*"(?:arguments|parameters|args)"/.exec(unfenced) ?? [];
-  // Markup that is quoted as code is being talked about.
-  return tools.includes(name ?? "") || CALL_TAGS.test(text.replace(/```[\s\S]*?```|`[^`\n]*`/g, ""));
-}
-
-export function botchOf(reply: ModelReply, tools: string[]): Botch | undefined {
+export function botchOf(reply: ModelReply, tools: (ToolSpec | string)[]): Botch | undefined {
   const hasCalls = callsOf(reply).length > 0;
   if (reply.finish === "length" && hasCalls) return CUT_CALL;
   if (reply.finish === "length" && !textOf(reply)) return CUT_THOUGHT;
   return hasCalls || reply.finish === "filtered" ? undefined : markupIn(textOf(reply), tools);
 }
 
-export const markupIn = (text: string, tools: string[]) => (looksLikeCall(text, tools) ? MARKUP : undefined);
+export const markupIn = (text: string, tools: (ToolSpec | string)[]) =>
+  hasWrittenCall(
+    text,
+    tools.map((tool) => (typeof tool === "string" ? { name: tool, description: "", parameters: {} } : tool)),
+  )
+    ? MARKUP
+    : undefined;

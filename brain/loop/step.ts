@@ -33,7 +33,9 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
 
     const purpose = plan.unfinished ? "continuation" : "turn";
     const stream =
-      role.partialReply && !plan.unfinished ? streamReply(store, role.partialReply, plan.view.read) : undefined;
+      role.partialReply && !plan.unfinished
+        ? streamReply(store, role.partialReply, plan.view.read, plan.setup.tools)
+        : undefined;
     const about = { session: id, purpose, model: session.model, onBlocks: stream?.onBlocks } as const;
     const reply = await role.model(plan.request, signal, about).finally(stream?.stop);
 

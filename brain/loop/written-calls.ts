@@ -1,0 +1,116 @@
+/**
+ * Recognises a tool call that a model wrote as text. It is told from talk about code by three signs: it names one of the
+ * model's own tools, it has that tool's arguments, and it is neither quoted in a sentence nor offered as an example.
+ */
+import type { ToolSpec } from "../models/model.ts";
+
+/** Only so much of each end of a text is searched for calls without tags. */
+const SEARCHED_LENGTH = 20_000;
+/** How far before a call its introduction is read. */
+const NEARBY = 300;
+
+/** The tags of several model families, which reach the text when a server fails to parse them. */
+const CALL_TAGS =
+  /<\/?(?:[\w-]+:)?(?:tool_calls?|function_calls?|tool_use|tool_code|tool_response|toolcall)>|<(?:[\w-]+:)?invoke name=|<function=|<[|｜]+ ?(?:DSML|tool[▁_ ]call|python_tag|channel|im_start|action_start)|\[TOOL_(?:CALLS|REQUEST)\]|\bto=functions\./i;
+const CODE = /```[\s\S]*?```|`[^`\n]*`/g;
+const EXAMPLE =
+  /\b(?:examples?|for instance|e\.g\.|such as|looks? like|format|syntax|schema|signature|you (?:can|could|would))(?!\w)|例如|示例|比如|格式/i;
+/** What may stand before a call in a block of code that holds nothing else. */
+const CALL_OPENING = /^[\s[]*(?:(?:await |print\(|functions\.|default_api\.|tools\.)\s*)*$/;
+const NAME_KEY = "(?:name|tool|tool_name|function|action|recipient_name)";
+const ARGUMENTS_KEY = /["']?\b(?:arguments|parameters|params|args|input|action_input)["']?\s*:/;
+
+export function hasWrittenCall(text: string, tools: ToolSpec[]): boolean {
+  // A tag that is quoted as code is being talked about, unless the text is nothing else.
+  const prose = text.replace(CODE, "");
+  if (CALL_TAGS.test(prose.trim() ? prose : text) || /^```tool_(?:call|code)/m.test(text)) return true;
+  const searched =
+    text.length > 2 * SEARCHED_LENGTH ? `${text.slice(0, SEARCHED_LENGTH)}\n${text.slice(-SEARCHED_LENGTH)}` : text;
+  const code = [...searched.matchAll(CODE)];
+  return tools.some((tool) => callStarts(searched, tool).some((start) => isMeantToRun(searched, start, code)));
+}
+
+/** The start of a text that is still being written, up to where it may turn out to be a call. */
+export function beforeAnyCall(text: string, tools: ToolSpec[]): string {
+  const names = tools.map(({ name }) => name).join("|");
+  const opening = String.raw`${CALL_TAGS.source}|(?:<[^\s>]{0,20}|\[[A-Z_]*|\{\s*)$|\{\s*["']|<(?:${names})\b|\b(?:${names})(?:\(|:?\s*\{)`;
+  const start = text.search(new RegExp(opening));
+  return start < 0 ? text : text.slice(0, start);
+}
+
+/** Where the text has something in the shape of a call to this tool. */
+function callStarts(text: string, { name, parameters }: ToolSpec): number[] {
+  const keys = Object.keys(parameters.properties ?? {});
+  const key = String.raw`["']?(?:${keys.join("|") || "(?!)"})["']?\s*[:=]`;
+  const qualified = String.raw`(?:(?:functions|default_api|tools)\.)?${name}`;
+  const shapes = [
+    // delegate({"title": …}), delegate(title=…), delegate {"title": …}
+    String.raw`(?<![\w.]|function |def )${qualified}(?:\(\s*\{?|[\s:*\]]{0,6}\{)\s*${key}`,
+    // tasks() or reply("…"), as the last line
+    String.raw`(?<=^|\n)${qualified}\((?:\{\}|["'][^\n]*["'])?\);?\s*$`,
+    // {"delegate": {"title": …}}
+    String.raw`\{\s*"${name}"\s*:\s*\{\s*${key}`,
+    // <delegate title=…>, <delegate><title>
+    String.raw`<${name}(?:\s+${key}|>\s*(?:\{|<(?:${keys.join("|")})>))`,
+    // "Action: delegate" and then "Action Input:", and the same in YAML
+    String.raw`(?<=^|\n)[-*\s]{0,4}(?:${NAME_KEY}|tool call)[:*\s]{1,6}${name}\s+[-*]{0,2}(?:action input|arguments|parameters|args)\b`,
+    // [Calling tool delegate with …]
+    String.raw`\[(?:call(?:ing|ed)?|tool[ _]?call|tool):? (?:tool:? )?${name}\b`,
+  ];
+  const starts = [...text.matchAll(new RegExp(shapes.join("|"), "gi"))].map(({ index }) => index);
+
+  // {"name": "delegate", "arguments": …}, in any order and at any depth
+  const named = new RegExp(String.raw`["']?\b${NAME_KEY}["']?\s*:\s*["']${qualified}["']`);
+  const required = Array.isArray(parameters.required) ? parameters.required : [];
+  for (const { start, source } of objectsIn(text)) {
+    const given = keysOf(source);
+    const hasArguments = ARGUMENTS_KEY.test(source) || new RegExp(key).test(source) || given?.length === 1;
+    // A tool's definition has its name and "parameters" too.
+    const isNamed = named.test(source) && hasArguments && !/"properties"\s*:/.test(source);
+    // Arguments with no name. One key could be anybody's JSON, so it counts only as the whole text.
+    const isBare =
+      given?.every((one) => keys.includes(one)) &&
+      required.length > 0 &&
+      required.every((one) => given.includes(String(one))) &&
+      (given.length > 1 || source === text.trim());
+    if (isNamed || isBare) starts.push(start);
+  }
+  return starts;
+}
+
+/** The outermost objects that open with a key. The last may lack its end. */
+function* objectsIn(text: string): Generator<{ start: number; source: string }> {
+  const opening = /\{\s*["']?\w+["']?\s*:/g;
+  const token = /"(?:[^"\\\n]|\\.)*"|[{}]/g;
+  for (let found = opening.exec(text); found; found = opening.exec(text)) {
+    let end = text.length;
+    let depth = 0;
+    token.lastIndex = found.index;
+    for (let next = token.exec(text); next; next = token.exec(text)) {
+      depth += Number(next[0] === "{") - Number(next[0] === "}");
+      if (depth > 0) continue;
+      end = token.lastIndex;
+      break;
+    }
+    yield { start: found.index, source: text.slice(found.index, end) };
+    opening.lastIndex = end;
+  }
+}
+
+function keysOf(source: string): string[] | undefined {
+  try {
+    return Object.keys(JSON.parse(source));
+  } catch {
+    return undefined;
+  }
+}
+
+function isMeantToRun(text: string, start: number, code: RegExpExecArray[]): boolean {
+  const quote = code.find(({ index, 0: quoted }) => index < start && start < index + quoted.length);
+  const before = text.slice(0, quote?.index ?? start).slice(-NEARBY);
+  if (EXAMPLE.test(before.trimEnd().split("\n").at(-1) ?? "")) return false;
+  if (!quote) return true;
+  if (!CALL_OPENING.test(text.slice(quote.index, start).replace(/^```\w*|^`/, ""))) return false;
+  const restOfLine = text.slice(quote.index + quote[0].length).split("\n", 1)[0] ?? "";
+  return quote[0].startsWith("```") || (/(?:^|[\n:])\s*$/.test(before) && !/\w/.test(restOfLine));
+}
