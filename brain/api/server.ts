@@ -6,6 +6,8 @@ import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
 import { TUNNEL_PATH } from "../../common/tunnel.ts";
+import { TIME_ZONE_HEADER } from "../../common/zoned-time.ts";
+import { noteClientZone } from "../models/zone-change.ts";
 import { checked, parseJson } from "../store/checked.ts";
 import { once } from "../store/idempotency.ts";
 import { Outage } from "../store/outage.ts";
@@ -134,6 +136,8 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
       onRevoked(context.store, caller, () => outgoing.destroy()),
     );
     http.set("caller", caller);
+    const zone = http.req.header(TIME_ZONE_HEADER);
+    if (zone) await noteClientZone(store, zone, http.req.method === "POST" && http.req.path === "/v1/messages");
     await next();
   });
   // The last of the room might hold a message, but not the work that it asks for. Stops are still tried.

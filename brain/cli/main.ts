@@ -5,6 +5,7 @@ import { RELEASE } from "../../common/versions.ts";
 import { command, listing } from "./declare.ts";
 import { groupHelp } from "./help-groups.ts";
 import { addRecordCommands } from "./record-commands.ts";
+import { addSetupCommands } from "./setup-commands.ts";
 import { addWatchdogCommands } from "./watchdog-commands.ts";
 import { addWorkCommands } from "./work-commands.ts";
 
@@ -99,6 +100,7 @@ command(
   "farhand mcp",
 ).action(async () => (await import("./commands/mcp.ts")).mcp());
 
+addSetupCommands(program);
 addRecordCommands(program);
 addWatchdogCommands(program);
 

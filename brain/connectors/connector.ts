@@ -7,7 +7,7 @@ export const TIMEOUT_MS = 30_000;
 
 export interface Connector {
   /** Tests the credentials, and says whose they are. */
-  check(): Promise<string>;
+  check(ownersZone: string): Promise<string>;
   /** Takes triggers in until `stop`. When it returns or throws before that, it is called again after a wait. */
   listen?(port: Port, stop: AbortSignal): Promise<void>;
   /** Takes in a request to its webhook, whose signature has been checked. */
@@ -18,6 +18,8 @@ export interface Connector {
 /** All that a connector knows of the brain. */
 export interface Port {
   now(): number;
+  /** The owner's. */
+  timeZone(): Promise<string>;
   /** Resolves once the trigger is stored. Only then may the service be told so. */
   receive(incoming: Incoming): Promise<void>;
   /** Says that it is listening, or else what keeps it from hearing everything. */

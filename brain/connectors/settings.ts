@@ -74,7 +74,7 @@ export type MailSettings = z.infer<typeof Mail>;
 const Webhook = z.strictObject({ secret_env: z.string().min(1), mode, trusted: z.boolean().default(false) });
 
 const Schedule = z
-  .strictObject({ cron: z.string(), time_zone: z.string(), text: z.string().trim().min(1).max(10_000) })
+  .strictObject({ cron: z.string(), time_zone: z.string().optional(), text: z.string().trim().min(1).max(10_000) })
   .refine(({ time_zone: timeZone }) => succeeds(() => new Intl.DateTimeFormat("en", { timeZone })), {
     error: "It must be a zone's name, such as Europe/Berlin",
     path: ["time_zone"],

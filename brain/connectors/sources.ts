@@ -7,6 +7,7 @@ import { createIntake } from "../intake/intake.ts";
 import { type Pump, startPump } from "../store/pump.ts";
 import { readSaved, save } from "../store/saved.ts";
 import type { Store } from "../store/store.ts";
+import { ownersZone } from "../store/time-zone.ts";
 import { deliverPosts, Refusal } from "../threads/delivery.ts";
 import { noteHealth } from "../triggers/source-health.ts";
 import { followedThreads } from "../triggers/subscriptions.ts";
@@ -28,6 +29,7 @@ export function openSources(store: Store, configured: ConfiguredSource[]): Promi
       const { name } = source;
       const port: Port = {
         now: store.now,
+        timeZone: () => ownersZone(store.db),
         receive: (incoming) => intake(source, incoming),
         ready: (trouble) => store.transact((tx) => noteHealth(tx, name, trouble)),
         recall: (key) => readSaved(store.db, name, key),
@@ -85,8 +87,8 @@ async function keepListening({ connector, port }: OpenSource, stop: AbortSignal)
   }
 }
 
-export async function checkSource(name: string, connector: Connector) {
-  return connector.check().then(
+export async function checkSource(name: string, connector: Connector, zone: string) {
+  return connector.check(zone).then(
     (detail) => ({ name, ok: true, detail }),
     (error) => ({ name, ok: false, detail: messageOf(error) }),
   );

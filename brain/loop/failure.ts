@@ -52,10 +52,10 @@ export async function failStep(
       await giveUp(tx, role, id, record);
       return changeSession(tx, id, { trouble: TASK_CAP });
     }
-    if (session.trouble !== dayCapTrouble(tx.now)) await note(tx, id, made, record);
-    await noteTrouble(tx, dayCapTrouble(tx.now));
+    if (session.trouble !== dayCapTrouble(error.liftsAt)) await note(tx, id, made, record);
+    await noteTrouble(tx, dayCapTrouble(error.liftsAt));
     return hold(tx, role, id, {
-      trouble: dayCapTrouble(tx.now),
+      trouble: dayCapTrouble(error.liftsAt),
       retryAt: error.liftsAt,
       cause: record.text,
       needsOwner: true,

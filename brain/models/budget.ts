@@ -2,10 +2,10 @@
 
 import { sql } from "kysely";
 import { Problem } from "../../common/problem.ts";
-import { DAY_MS } from "../../common/time.ts";
+import { dayIn, nextMidnight } from "../../common/zoned-time.ts";
 import type { Db, Tx } from "../store/store.ts";
-import { dayOf } from "./ledger.ts";
-import { clearTrouble } from "./troubles.ts";
+import { ownersZone } from "../store/time-zone.ts";
+import { clearTroublesOf } from "./troubles.ts";
 
 /** What a task that works ahead gets of a task's cap, and how far into the day's it may go on. */
 const AHEAD_SHARE = { ofTask: 0.1, ofDay: 0.5 };
@@ -14,12 +14,13 @@ export const BILLIONTHS = 1e9;
 export type Cap = { usd: number; tokens: number };
 export type Caps = Record<"task" | "day", Cap>;
 
-/** What is capped: one session, or one day in UTC. */
+/** What is capped: one session, or one day in the owner's time zone. */
 export type Scope = { column: "sessionId" | "day"; value: string };
 
-export const today = (now: number): Scope => ({ column: "day", value: dayOf(now) });
+export const today = (now: number, zone: string): Scope => ({ column: "day", value: dayIn(now, zone) });
 export const ofSession = (id: string): Scope => ({ column: "sessionId", value: id });
-export const dayCapTrouble = (now: number) => `day_cap:${dayOf(now)}`;
+/** Named for the moment at which the cap lifts, so the owner hears of each day's once. */
+export const dayCapTrouble = (liftsAt: number) => `day_cap:${liftsAt}`;
 
 export class OverBudget extends Problem {
   constructor(
@@ -57,19 +58,19 @@ export async function renewCap(tx: Tx, scope: Scope): Promise<void> {
     .values({ scope: scope.value, at: tx.now, ...spent })
     .onConflict((conflict) => conflict.column("scope").doUpdateSet({ at: tx.now, ...spent }))
     .execute();
-  if (scope.column === "day") await clearTrouble(tx, [dayCapTrouble(tx.now)]);
+  if (scope.column === "day") await liftDayCap(tx);
 }
+
+/** The sessions that the day's cap holds check it again at once. */
+export const liftDayCap = (tx: Tx) => clearTroublesOf(tx, "day_cap");
 
 /** Throws unless there is something left, of the day's cap and of the task's if one is named. */
 export async function requireBudget(tx: Tx, caps: Caps, task: string | undefined): Promise<void> {
-  const day = await standingOf(tx.db, today(tx.now), caps.day);
+  const zone = await ownersZone(tx.db);
+  const day = await standingOf(tx.db, today(tx.now, zone), caps.day);
   if (day.share >= 1) {
-    const advice =
-      "No model is called until midnight UTC, unless you run `farhand usage renew` to allow as much again.";
-    throw new OverBudget(
-      `Today's cap is reached: ${inWords(day, caps.day)}.\n${advice}`,
-      (Math.floor(tx.now / DAY_MS) + 1) * DAY_MS,
-    );
+    const advice = `No model is called until midnight (${zone}), unless you run \`farhand usage renew\` to allow as much again.`;
+    throw new OverBudget(`Today's cap is reached: ${inWords(day, caps.day)}.\n${advice}`, nextMidnight(tx.now, zone));
   }
   if (task === undefined) return;
   const { isAhead } =

@@ -4,7 +4,14 @@ import type { Store } from "../store/store.ts";
 import type { Purpose, RoleName } from "../store/tables.ts";
 import { type Caps, requireBudget } from "./budget.ts";
 import { beginCall, type Call, endCall } from "./ledger.ts";
-import { type Model, ModelFailure, type ModelReply, type ModelRequest, type OnBlocks } from "./model.ts";
+import {
+  type Model,
+  ModelFailure,
+  type ModelReply,
+  type ModelRequest,
+  type ModelSettings,
+  type OnBlocks,
+} from "./model.ts";
 import type { Prices } from "./prices.ts";
 import { createSlots } from "./slots.ts";
 import { estimateTokens, requestTokens } from "./tokens.ts";
@@ -20,6 +27,8 @@ const REST_MS = 60_000;
 export interface NamedModel {
   name: string;
   call: Model;
+  /** Says who serves it, and so what it costs. */
+  settings?: ModelSettings;
 }
 
 export interface CallFor {
@@ -63,8 +72,8 @@ export function createGate({
       const cappedTask = role === "worker" && purpose !== "probe" && purpose !== "trial" ? session : undefined;
       const input = requestTokens(request);
 
-      async function attempt({ name, call }: NamedModel): Promise<ModelReply> {
-        const price = prices(name);
+      async function attempt({ name, call, settings }: NamedModel): Promise<ModelReply> {
+        const price = await prices(name, settings);
         const begun = await store.transact(async (tx) => {
           await requireBudget(tx, caps, cappedTask);
           return beginCall(tx, { sessionId: session, role, purpose, model: name }, input, price);

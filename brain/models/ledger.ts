@@ -1,11 +1,19 @@
 /** Every attempt at a model call, and running totals of them, so that a cap is checked without adding the calls up. */
+import { dayIn } from "../../common/zoned-time.ts";
 import type { Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
+import { ownersZone } from "../store/time-zone.ts";
 import { costOf, type Price, type Tokens } from "./prices.ts";
 
 export type Call = Row<"calls">;
 
-export const dayOf = (ms: number) => new Date(ms).toISOString().slice(0, 10);
+export const dayOf = (ms: number) => dayIn(ms, "UTC");
+
+const AMOUNTS = ["calls", "input", "cached", "output", "cost", "unpriced"] as const;
+type Amounts = Record<(typeof AMOUNTS)[number], number>;
+
+/** Most providers charge about a tenth for input that is read from their cache. */
+const CACHED_TOKENS_PER_TOKEN = 10;
 
 /** Entered before the call is made, at a guess of its input, so that one which a crash cuts short is counted too. */
 export async function beginCall(
@@ -23,11 +31,11 @@ export async function beginCall(
       at: tx.now,
       outcome: "unfinished",
       estimated: 1,
-      cost: price ? costOf(price, tokens) : null,
+      cost: price ? costOf(price, tokens, tx.now) : null,
     })
     .returningAll()
     .executeTakeFirstOrThrow();
-  await addToSpend(tx, call, undefined);
+  await addToSpend(tx, dayIn(call.at, await ownersZone(tx.db)), call, amountsOf(call));
   return call;
 }
 
@@ -45,31 +53,39 @@ export async function endCall(
     output,
     outcome: end.outcome,
     estimated: end.estimated ? 1 : 0,
-    cost: price ? costOf(price, end.tokens) : null,
+    cost: price ? costOf(price, end.tokens, begun.at) : null,
   } as const;
   await tx.db.updateTable("calls").set(change).where("id", "=", begun.id).execute();
-  await addToSpend(tx, { ...begun, ...change }, begun);
+  const added = sumOf([amountsOf({ ...begun, ...change })], [amountsOf(begun)]);
+  await addToSpend(tx, dayIn(begun.at, await ownersZone(tx.db)), begun, added);
 }
 
-async function addToSpend(tx: Tx, call: Call, counted: Call | undefined): Promise<void> {
-  const more = (amount: (call: Call) => number) => amount(call) - (counted ? amount(counted) : 0);
-  const added = {
-    calls: more(() => 1),
-    input: more(({ input }) => input),
-    cached: more(({ cached }) => cached),
-    output: more(({ output }) => output),
-    cost: more(({ cost }) => cost ?? 0),
-    unpriced: more(({ cost, input, output }) => (cost === null ? input + output : 0)),
-  };
-  const columns = Object.keys(added) as (keyof typeof added)[];
+/** What a call adds to the totals. `unpriced` is what counts against a cap in tokens. */
+export function amountsOf({ input, cached, output, cost }: Call): Amounts {
+  const hits = Math.min(cached, input);
+  const weighted = input - hits + Math.ceil(hits / CACHED_TOKENS_PER_TOKEN) + output;
+  return { calls: 1, input, cached, output, cost: cost ?? 0, unpriced: cost === null ? weighted : 0 };
+}
+
+export function sumOf(added: Amounts[], taken: Amounts[] = []): Amounts {
+  const sum = { calls: 0, input: 0, cached: 0, output: 0, cost: 0, unpriced: 0 };
+  for (const name of AMOUNTS) {
+    for (const amounts of added) sum[name] += amounts[name];
+    for (const amounts of taken) sum[name] -= amounts[name];
+  }
+  return sum;
+}
+
+/** `day` is the owner's. */
+export async function addToSpend(tx: Tx, day: string, call: Call, added: Amounts): Promise<void> {
   await tx.db
     .insertInto("spend")
-    .values({ day: dayOf(call.at), sessionId: call.sessionId, role: call.role, model: call.model, ...added })
+    .values({ day, sessionId: call.sessionId, role: call.role, model: call.model, ...added })
     .onConflict((conflict) =>
       conflict
         .columns(["day", "sessionId", "role", "model"])
         .doUpdateSet((row) =>
-          Object.fromEntries(columns.map((name) => [name, row(`spend.${name}`, "+", added[name])])),
+          Object.fromEntries(AMOUNTS.map((name) => [name, row(`spend.${name}`, "+", added[name])])),
         ),
     )
     .execute();

@@ -1,20 +1,26 @@
-import { existsSync, statSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { log } from "../../common/log.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
-import { readTomlFile } from "../../common/toml-file.ts";
+import { decodeSavedText, readTomlFile } from "../../common/toml-file.ts";
+import { listing, type Served } from "./price-table.ts";
 
 const dollars = z.number().min(0).max(10_000);
-const Price = z.strictObject({
+const Rates = z.strictObject({
   input: dollars,
   output: dollars,
   cached: dollars.optional(),
   cache_write: dollars.optional(),
 });
-export type Price = z.infer<typeof Price>;
+type Rates = z.infer<typeof Rates>;
 
-export type Prices = (model: string) => Price | undefined;
+/** The owner's flat rates, or the table's dollars, which may depend on a call's size and hour. */
+export type Price = Rates | ((tokens: Tokens, at: number) => number);
+
+/** Without `model`, only the owner's file is asked. */
+export type Prices = (name: string, model?: Served) => Promise<Price | undefined>;
 
 /** `input` includes what was read from the cache, and what was `written` to it. */
 export interface Tokens {
@@ -24,55 +30,76 @@ export interface Tokens {
   output: number;
 }
 
-const TEMPLATE = `# US dollars for a million tokens, by the model's name. An edit counts from the next call on.
+const TEMPLATE = `# Your own prices, which override Farhand's table. An edit counts from the next call on.
+# They are US dollars for a million tokens, by the model's name. Give a model that is free prices of 0.
 # "cached" is for input read from the cache and "cache_write" for input written to it. Both default to "input".
-# A model that isn't here has an unknown cost, and is held to the caps in tokens. Give one that is free prices of 0.
-
-# DeepSeek's peak prices, as its page gave them in December 2026. Off peak it charges half.
-["deepseek-flash"]
-input = 0.30
-cached = 0.006
-output = 1.20
-
-["deepseek-v4-pro"]
-input = 1.32
-cached = 0.044
-output = 3.96
+#
+# ["my-model"]
+# input = 2
+# cached = 0.2
+# output = 10
 `;
 
-/** The owner's price table, which is written at the first start. After a mistake in it, the last good one stays. */
+/** Version 0.1.0 wrote these into the file, under this comment. Left as they were, they are not the owner's prices. */
+const SHIPPED_COMMENT = "# DeepSeek's peak prices, as its page gave them in December 2026.";
+const SHIPPED_RATES = new Map([
+  ["deepseek-flash", { input: 0.3, cached: 0.006, output: 1.2 }],
+  ["deepseek-v4-pro", { input: 1.32, cached: 0.044, output: 3.96 }],
+]);
+
+/** The owner's file, then the maintained table. After a mistake in the file, its last good prices stay. */
 export function openPrices(path: string): Prices {
   if (!existsSync(path)) writePrivateFile(path, TEMPLATE);
   const stampOf = () => statSync(path, { throwIfNoEntry: false })?.ctimeMs;
   let stamp = stampOf();
-  let table = readPrices(path);
-  return (model) => {
+  let own = readPrices(path);
+  return async (name, model) => {
     if (stamp !== stampOf()) {
       stamp = stampOf();
       try {
-        table = readPrices(path);
+        own = readPrices(path);
       } catch (error) {
         log.warn(`${messageOf(error)} The last good prices stay in force.`);
       }
     }
-    return table.get(model);
+    return own.get(name) ?? (model && tablePrice(model));
   };
 }
 
-function readPrices(path: string): Map<string, Price> {
+function readPrices(path: string): Map<string, Rates> {
   const entries = Object.entries(readTomlFile(path) ?? {}).map(([model, given]) => {
-    const price = Price.safeParse(given).data;
+    const price = Rates.safeParse(given).data;
     if (price) return [model, price] as const;
     throw new Problem(
       `In ${path}, the prices of "${model}" are wrong.`,
       'It needs the numbers input and output, and may have cached and cache_write. Put a name with a dot in quotes: ["gpt-5.5"].',
     );
   });
-  return new Map(entries);
+  const isShipped = ([model, rates]: readonly [string, Rates]) =>
+    isDeepStrictEqual(rates, SHIPPED_RATES.get(model)) && decodeSavedText(readFileSync(path)).includes(SHIPPED_COMMENT);
+  return new Map(entries.filter((entry) => !isShipped(entry)));
 }
 
-/** In billionths of a dollar, so that sums are exact. */
-export function costOf(price: Price, { input, cached, written = 0, output }: Tokens): number {
+async function tablePrice(model: Served): Promise<Price | undefined> {
+  const listed = await listing(model);
+  if (!listed) return undefined;
+  return ({ input, cached, written = 0, output }, at) => {
+    // The table throws on counts that can't be true, which a provider may still report.
+    const [read, wrote] = [Math.max(0, cached), Math.max(0, written)];
+    const usage = {
+      input_tokens: Math.max(input, read + wrote),
+      cache_read_tokens: read,
+      cache_write_tokens: wrote,
+      output_tokens: Math.max(0, output),
+    };
+    return listed.dollars(usage, at);
+  };
+}
+
+/** Of a call that began `at`. In billionths of a dollar, so that sums are exact. */
+export function costOf(price: Price, tokens: Tokens, at: number): number {
+  if (typeof price === "function") return Math.round(price(tokens, at) * 1e9);
+  const { input, cached, written = 0, output } = tokens;
   const fresh = Math.max(0, input - cached - written);
   const millionths =
     fresh * price.input +

@@ -41,3 +41,13 @@ export async function clearTrouble(tx: Tx, keys: string[]): Promise<void> {
   await tx.db.updateTable("sessions").set({ retryAt: 0 }).where("trouble", "in", keys).execute();
   tx.hint("steps");
 }
+
+export async function clearTroublesOf(tx: Tx, kind: "day_cap" | "setup" | "outage"): Promise<void> {
+  const open = tx.db
+    .selectFrom("troubles")
+    .select("key")
+    .where("key", "like", `${kind}:%`)
+    .where("state", "!=", "over");
+  const keys = (await open.execute()).map(({ key }) => key);
+  if (keys.length > 0) await clearTrouble(tx, keys);
+}

@@ -54,6 +54,7 @@ export function createAgent(
 ): Agent {
   const connect = (settings: ModelSettings) => ({
     name: settings.name,
+    settings,
     call: showingImages(store.db, createModel(settings), values["model.images"] ?? settings.api !== "deepseek"),
   });
   const chainOf = (role: RoleName) =>

@@ -1,6 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { log } from "../../common/log.ts";
+import { localZone } from "../../common/zoned-time.ts";
 import { newToken } from "../api/auth/tokens.ts";
 import type { Agent } from "../api/http/route.ts";
 import { createApiServer } from "../api/server.ts";
@@ -11,6 +12,7 @@ import { loadAuthority } from "../machines/authority.ts";
 import { createLinkServer } from "../machines/link-server.ts";
 import type { Fetcher } from "../machines/output-fetcher.ts";
 import { setBases } from "../memory/tuning.ts";
+import { changeTimeZone } from "../models/zone-change.ts";
 import { sharedToken } from "../replicas/shared-token.ts";
 import { retryAll } from "../sessions/sessions.ts";
 import { formatAddress } from "../settings/definitions.ts";
@@ -47,6 +49,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const store = await openDatabase(settings);
   await store.transact(async (tx) => {
     await setBases(tx, tunablesOf(settings));
+    await changeTimeZone(tx, { host: localZone() });
     await forgetOtherTroubles(
       tx,
       configured.map(({ name }) => name),

@@ -1,8 +1,10 @@
 /** One-off timers that the Router sets. */
+import { timeIn } from "../../common/zoned-time.ts";
 import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
+import { ownersZone } from "../store/time-zone.ts";
 import { tellRouter } from "./inbox.ts";
 import { recordTrigger, triggerText } from "./triggers.ts";
 
@@ -15,7 +17,10 @@ export const listTimers = (db: Db) => db.selectFrom("timers").selectAll().orderB
 
 export async function setTimer(tx: Tx, timer: Omit<Timer, "id">): Promise<string> {
   if (!(timer.dueAt > tx.now && timer.dueAt <= tx.now + LONGEST_MS))
-    throw new Rejection("invalid", `It is ${new Date(tx.now).toISOString()}. Give a time within a year from now.`);
+    throw new Rejection(
+      "invalid",
+      `It is ${timeIn(tx.now, await ownersZone(tx.db))}. Give a time within a year from now.`,
+    );
   const alike = (await listTimers(tx.db)).filter(({ trust }) => trust === timer.trust);
   if (alike.length >= MAX_TIMERS[timer.trust])
     throw new Rejection("too_many", `${alike.length} timers are set already. Cancel one first.`);

@@ -1,9 +1,10 @@
 /** Keeps the database from growing without end. Of a log it takes only a whole ended session, or a compacted prefix. */
 import { DAY_MS } from "../../common/time.ts";
-import { dayOf } from "../models/ledger.ts";
+import { dayIn } from "../../common/zoned-time.ts";
 import { eventRows, parseEvent } from "../sessions/log.ts";
 import { changeSession } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
+import { ownersZone } from "../store/time-zone.ts";
 import { awaitingReview } from "../tasks/folder-record.ts";
 import { MAIN_THREAD } from "../threads/threads.ts";
 
@@ -179,7 +180,7 @@ async function pruneHistory({ db }: Tx, before: number): Promise<number> {
       await db.deleteFrom("threads").where("id", "in", threads.limit(ROWS_AT_ONCE)).executeTakeFirst(),
       await db
         .deleteFrom("spend")
-        .where("day", "<", dayOf(before))
+        .where("day", "<", dayIn(before, await ownersZone(db)))
         .where("sessionId", "not in", openTasks)
         .executeTakeFirst(),
       await db.deleteFrom("renewals").where("at", "<", before).where("scope", "not in", openTasks).executeTakeFirst(),

@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Page } from "../../common/api/views.ts";
 import { isLoopback } from "../../common/loopback.ts";
 import { codeOf, messageOf, Problem } from "../../common/problem.ts";
+import { TIME_ZONE_HEADER } from "../../common/zoned-time.ts";
 
 /** How long the brain may say nothing, beyond any wait that was asked for. */
 const SILENCE_MS = 30_000;
@@ -21,6 +22,8 @@ export interface Endpoint {
   allowHttp: boolean;
   /** For the brain of this home, whose certificate doesn't name its loopback address: the only one to accept. */
   certificate?: string;
+  /** Where the owner is. The brain goes by it unless a zone is set or chosen. */
+  timeZone?: string;
 }
 
 /** The brain can't be reached, which may pass. */
@@ -56,7 +59,7 @@ export function withQuery(path: string, query: Record<string, string | undefined
 export type Client = ReturnType<typeof connect>;
 
 /** Built on node:http, because fetch gives up on an answer that is silent for five minutes, as a job's output may be. */
-export function connect({ url, token, allowHttp, certificate }: Endpoint, silenceMs = SILENCE_MS) {
+export function connect({ url, token, allowHttp, certificate, timeZone }: Endpoint, silenceMs = SILENCE_MS) {
   const { protocol, hostname } = new URL(url);
   if (token && protocol === "http:" && !isLoopback(hostname) && !allowHttp) {
     throw new Problem(
@@ -67,7 +70,10 @@ export function connect({ url, token, allowHttp, certificate }: Endpoint, silenc
   const tls = certificate
     ? { ca: certificate, allowPartialTrustChain: true, checkServerIdentity: () => undefined }
     : {};
-  const headers = token ? { authorization: `Bearer ${token}` } : {};
+  const headers = {
+    ...(token && { authorization: `Bearer ${token}` }),
+    ...(timeZone && { [TIME_ZONE_HEADER]: timeZone }),
+  };
 
   async function open(method: string, path: string, body?: object, key?: string): Promise<IncomingMessage> {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {

@@ -5,16 +5,16 @@ const tokens = { input: z.int().describe("Includes the cached."), cached: z.int(
 const cost = z.number().nullable();
 
 const Total = z.object({
-  key: z.string().describe("The day in UTC, the role, the model or the session."),
+  key: z.string().describe("The day in the owner's time zone, the role, the model or the session."),
   title: z.string().optional(),
   calls: z.int(),
   ...tokens,
   costUsd: cost.describe("Null if any price is unknown."),
   knownCostUsd: z.number(),
-  unpricedTokens: z.int(),
+  unpricedTokens: z.int().describe("Ten cached tokens count as one."),
 });
 export const Today = z
-  .object({ usd: z.number(), capUsd: z.number(), unpricedTokens: z.int(), capTokens: z.int() })
+  .object({ usd: z.number(), capUsd: z.number(), unpricedTokens: z.int(), capTokens: z.int(), timeZone: z.string() })
   .describe("What counts against today's cap.");
 export const UsageView = z.object({
   items: z.array(Total),
@@ -22,6 +22,13 @@ export const UsageView = z.object({
   taskCap: z.object({ usd: z.number(), tokens: z.int() }),
 });
 export type UsageView = z.infer<typeof UsageView>;
+
+export const TimeZoneView = z.object({
+  timeZone: z.string().describe("An IANA name."),
+  source: z.enum(["setting", "chosen", "client", "host"]).describe("In the order in which they win."),
+  from: z.string().describe("The source, in words."),
+});
+export type TimeZoneView = z.infer<typeof TimeZoneView>;
 
 export const CallView = z.object({
   id: z.int(),

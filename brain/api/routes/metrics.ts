@@ -1,8 +1,9 @@
 /** Prometheus metrics. Those counted in the database are the same on every replica. */
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { dayIn } from "../../../common/zoned-time.ts";
 import { BILLIONTHS, total } from "../../models/budget.ts";
-import { dayOf } from "../../models/ledger.ts";
 import type { Store } from "../../store/store.ts";
+import { ownersZone } from "../../store/time-zone.ts";
 
 export function createMetrics({ db, now }: Store, links: Map<string, unknown>) {
   const registry = new Registry();
@@ -25,11 +26,11 @@ export function createMetrics({ db, now }: Store, links: Map<string, unknown>) {
   const count = db.fn.countAll<number>().as("value");
   const byState = (table: "tasks" | "jobs") => () =>
     db.selectFrom(table).select(["state as key", count]).where("endedAt", "is", null).groupBy("state").execute();
-  const today = (column: string) =>
+  const today = async (column: string) =>
     db
       .selectFrom("spend")
       .select(["role as key", total(column).as("value")])
-      .where("day", "=", dayOf(now()))
+      .where("day", "=", dayIn(now(), await ownersZone(db)))
       .groupBy("role")
       .execute();
 
@@ -53,7 +54,7 @@ export function createMetrics({ db, now }: Store, links: Map<string, unknown>) {
   gauge("open_incidents", "The Watchdog's open incidents.", undefined, () =>
     db.selectFrom("incidents").select(count).where("closedAt", "is", null).execute(),
   );
-  gauge("model_calls_today", "Model calls since midnight UTC.", "role", () => today("calls"));
+  gauge("model_calls_today", "Model calls since the owner's midnight.", "role", () => today("calls"));
   gauge("spend_today_usd", "Their known cost.", "role", async () =>
     (await today("cost")).map(({ key, value }) => ({ key, value: value / BILLIONTHS })),
   );

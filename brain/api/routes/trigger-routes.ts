@@ -94,7 +94,11 @@ export const triggerRoutes = [
     answer: pageOf(CheckView),
     async handle({ sources, body }) {
       const chosen = sources.filter(({ name }) => (body.name ?? name) === name);
-      return { items: await Promise.all(chosen.map(({ name, connector }) => checkSource(name, connector))) };
+      return {
+        items: await Promise.all(
+          chosen.map(async ({ name, connector, port }) => checkSource(name, connector, await port.timeZone())),
+        ),
+      };
     },
   }),
 ];

@@ -1,10 +1,13 @@
 import { z } from "zod";
-import { CallView, Today, UsageView } from "../../../common/api/usage-views.ts";
+import { CallView, TimeZoneView, Today, UsageView } from "../../../common/api/usage-views.ts";
 import { isoTime } from "../../../common/api/views.ts";
-import { DAY_MS } from "../../../common/time.ts";
+import { addDays, dayIn, isTimeZone } from "../../../common/zoned-time.ts";
 import { BILLIONTHS, type Caps, renewCap, standingOf, today, total } from "../../models/budget.ts";
-import { type Call, dayOf } from "../../models/ledger.ts";
+import type { Call } from "../../models/ledger.ts";
+import { changeTimeZone } from "../../models/zone-change.ts";
+import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
+import { ownersZone, readZoneSources, zoneInForce } from "../../store/time-zone.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
 
@@ -21,8 +24,9 @@ function callView({ at, sessionId, estimated, cost, ...same }: Call): CallView {
 }
 
 async function todayView(db: Db, now: number, { day }: Caps): Promise<z.infer<typeof Today>> {
-  const { usd, tokens } = await standingOf(db, today(now), day);
-  return { usd, capUsd: day.usd, unpricedTokens: tokens, capTokens: day.tokens };
+  const timeZone = await ownersZone(db);
+  const { usd, tokens } = await standingOf(db, today(now, timeZone), day);
+  return { usd, capUsd: day.usd, unpricedTokens: tokens, capTokens: day.tokens, timeZone };
 }
 
 export const usageRoutes = [
@@ -47,7 +51,7 @@ export const usageRoutes = [
             total(column).as(column),
           ),
         )
-        .where("day", ">", dayOf(now() - days * DAY_MS))
+        .where("day", ">", addDays(dayIn(now(), await ownersZone(db)), -days))
         .$if(session !== undefined, (query) => query.where("sessionId", "=", session ?? ""))
         .groupBy(GROUPS[by])
         .$if(by !== "day", (query) => query.orderBy(total("cost"), "desc").orderBy(total("unpriced"), "desc"))
@@ -91,8 +95,37 @@ export const usageRoutes = [
     answer: Today,
     handle: ({ change, caps }) =>
       change(async (tx) => {
-        await renewCap(tx, today(tx.now));
+        await renewCap(tx, today(tx.now, await ownersZone(tx.db)));
         return todayView(tx.db, tx.now, caps);
+      }),
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/time-zone",
+    summary: "Learn the owner's time zone, which caps, usage, timers and schedules go by.",
+    answer: TimeZoneView,
+    handle: async ({ store }) => zoneInForce(await readZoneSources(store.db)),
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/time-zone",
+    summary: "Choose the owner's time zone. With null, it follows their CLI and browser again.",
+    body: z.strictObject({ timeZone: z.string().trim().max(100).nullable() }),
+    answer: TimeZoneView,
+    handle: ({ change, body: { timeZone } }) =>
+      change(async (tx) => {
+        if (timeZone !== null && !isTimeZone(timeZone))
+          throw new Rejection("invalid", `"${timeZone}" is not a time zone. Give a name such as America/Los_Angeles.`);
+        const { setting } = await readZoneSources(tx.db);
+        if (setting)
+          throw new Rejection(
+            "conflict",
+            `Nothing was changed: ${setting.place} sets the time zone. Change or remove that, and start the brain again.`,
+          );
+        await changeTimeZone(tx, { chosen: timeZone ?? undefined });
+        return zoneInForce(await readZoneSources(tx.db));
       }),
   }),
 ];

@@ -3,7 +3,7 @@ import type { ReceiptView } from "../../../common/api/views.ts";
 import { Problem } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
 import { attach } from "../client/attachments.ts";
-import { findBrain } from "../client/connect.ts";
+import { findBrainAsOwner } from "../client/connect.ts";
 import { placeOf } from "../client/place.ts";
 import { aside, progressOf } from "../client/progress.ts";
 import { untilAnswered } from "../client/until-answered.ts";
@@ -19,7 +19,7 @@ export async function ask(
   words: string[],
   { thread, wait = process.stdout.isTTY, folder, attach: paths = [] }: AskOptions,
 ): Promise<void> {
-  const client = findBrain();
+  const client = findBrainAsOwner();
   const say = (line: string) => console.error(aside(line, process.stderr));
   const place = await placeOf(client, folder);
   const attachments = await attach(client, paths, say);

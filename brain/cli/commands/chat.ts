@@ -4,7 +4,7 @@ import { messageOf } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
 import { PROMPT, plainScreen, terminalScreen } from "../chat/screen.ts";
 import { slashCommand } from "../chat/slash-commands.ts";
-import { findBrain } from "../client/connect.ts";
+import { findBrainAsOwner } from "../client/connect.ts";
 import { placeOf } from "../client/place.ts";
 import { aside, progressOf } from "../client/progress.ts";
 import { untilAnswered } from "../client/until-answered.ts";
@@ -16,7 +16,7 @@ const spoken = ({ from, text }: Pick<MessageView, "from" | "text">) =>
   from === "user" ? PROMPT + visibleText(text) : `\n${visibleText(text)}\n`;
 
 export async function chat({ thread, folder }: { thread: string; folder?: string }): Promise<void> {
-  const client = findBrain();
+  const client = findBrainAsOwner();
   const { stdin, stdout } = process;
   const terminal = Boolean(stdin.isTTY && stdout.isTTY);
   const place = await placeOf(client, folder);

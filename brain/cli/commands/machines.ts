@@ -2,7 +2,7 @@ import type { InviteView, MachineView } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { isLoopback } from "../../../common/loopback.ts";
 import { visibleLine } from "../../../common/visible.ts";
-import { findBrain } from "../client/connect.ts";
+import { findBrain, findBrainAsOwner } from "../client/connect.ts";
 
 export async function machines({ json }: { json?: boolean }): Promise<void> {
   const listed = await findBrain().list<MachineView>("/v1/machines");
@@ -30,7 +30,7 @@ export async function machines({ json }: { json?: boolean }): Promise<void> {
 }
 
 export async function invite(): Promise<void> {
-  const { invite, addresses, url } = await findBrain().post<InviteView>("/v1/invites");
+  const { invite, addresses, url } = await findBrainAsOwner().post<InviteView>("/v1/invites");
   console.log(invite);
   console.error(`
 It pairs one machine, within ten minutes. On that machine:

@@ -3,6 +3,7 @@ import { withQuery } from "../../../clients/typescript/client.ts";
 import type { CheckView, SourceView, TrialView, TriggerView } from "../../../common/api/trigger-views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { Problem } from "../../../common/problem.ts";
+import { localZone } from "../../../common/zoned-time.ts";
 import { configureSources } from "../../connectors/configure.ts";
 import { checkSource } from "../../connectors/sources.ts";
 import { loadSettings } from "../../settings/load.ts";
@@ -88,5 +89,5 @@ async function checkHere(only: string | undefined): Promise<CheckView[] | undefi
   }
   const chosen = configured.filter(({ name }) => (only ?? name) === name);
   if (configured.length === 0) return undefined;
-  return Promise.all(chosen.map(async ({ name, connect }) => checkSource(name, await connect())));
+  return Promise.all(chosen.map(async ({ name, connect }) => checkSource(name, await connect(), localZone())));
 }

@@ -2,7 +2,7 @@ import { withQuery } from "../../../clients/typescript/client.ts";
 import { dollars } from "../../../common/amounts.ts";
 import type { CallView, UsageView } from "../../../common/api/usage-views.ts";
 import { printListing } from "../../../common/command-line.ts";
-import { findBrain } from "../client/connect.ts";
+import { findBrain, findBrainAsOwner } from "../client/connect.ts";
 import { resolveFilter } from "../client/resolve-id.ts";
 
 const count = (tokens: number) => tokens.toLocaleString("en-US");
@@ -28,7 +28,7 @@ interface UsageOptions {
 }
 
 export async function usage({ by, json, ...given }: UsageOptions): Promise<void> {
-  const client = findBrain();
+  const client = findBrainAsOwner();
   const filter = { ...given, session: await resolveFilter(client, "session", given.session) };
   const empty = "No model has been called.";
   if (by === "call") {
@@ -68,5 +68,5 @@ export async function renew(): Promise<void> {
   console.log(`Renewed. ${todayInWords(await findBrain().post<UsageView["today"]>("/v1/usage/renew"))}`);
 }
 
-const todayInWords = ({ usd, capUsd, unpricedTokens, capTokens }: UsageView["today"]) =>
-  `Against today's cap (UTC): ${dollars(usd)} of ${dollars(capUsd)}, and ${count(unpricedTokens)} of ${count(capTokens)} tokens whose price is unknown.`;
+const todayInWords = ({ usd, capUsd, unpricedTokens, capTokens, timeZone }: UsageView["today"]) =>
+  `Against today's cap (${timeZone}): ${dollars(usd)} of ${dollars(capUsd)}, and ${count(unpricedTokens)} of ${count(capTokens)} tokens whose price is unknown.`;

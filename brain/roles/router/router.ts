@@ -1,9 +1,10 @@
+import { dayIn, timeIn, weekdayIn } from "../../../common/zoned-time.ts";
 import { itemsWanted } from "../../loop/lists.ts";
 import type { Role } from "../../loop/role.ts";
 import { infoOf, listMachines } from "../../machines/machines.ts";
 import { searchHistory } from "../../memory/history.ts";
 import { notesFact } from "../../memory/notes.ts";
-import { dayOf } from "../../models/ledger.ts";
+import { ownersZone } from "../../store/time-zone.ts";
 import { BUILT_IN_PRESETS } from "../../tasks/presets.ts";
 import { announce } from "../../threads/notices.ts";
 import { MAIN_THREAD, ownersChat } from "../../threads/threads.ts";
@@ -26,11 +27,13 @@ const MACHINES_IN_FACTS = 20;
 
 const recall = recallTool(
   "Search your log, past tasks and threads by words, or read an event from an offset.",
-  async (db, query) =>
-    (await searchHistory(db, query, MAX_FOUND)).map(
+  async (db, query) => {
+    const zone = await ownersZone(db);
+    return (await searchHistory(db, query, MAX_FOUND)).map(
       ({ kind, id, at, about, snippet }) =>
-        `${kind === "task" ? "Task" : "Thread"} ${id}, ${dayOf(at)}, ${about}: ${snippet}`,
-    ),
+        `${kind === "task" ? "Task" : "Thread"} ${id}, ${dayIn(at, zone)}, ${about}: ${snippet}`,
+    );
+  },
 );
 
 export function routerRole(
@@ -49,9 +52,10 @@ export function routerRole(
           `${machine.name} (${machine.linkId ? "online" : "offline"}${infoOf(machine).paused ? ", paused" : ""}${machine.policyProblem ? ", policy broken: jobs wait" : ""})`,
       );
       const more = presence.length > MACHINES_IN_FACTS ? " and more" : "";
+      const zone = await ownersZone(db);
       const chat = await ownersChat(db);
       return {
-        time: `Time: ${new Date(now).toISOString().slice(0, 16)}Z`,
+        time: `Time: ${timeIn(now, zone)} ${weekdayIn(now, zone)}, ${zone}`,
         machines: `Machines: ${presence.slice(0, MACHINES_IN_FACTS).join(", ") || "none paired"}${more}`,
         tasks: `Open tasks: ${(await taskLines(db, "open")).join("; ") || "none"}`,
         reviews: `Changes for the owner to review: ${(await taskLines(db, "review")).join("; ") || "none"}`,

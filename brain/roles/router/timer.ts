@@ -1,17 +1,27 @@
 import { z } from "zod";
+import { instantOf, timeIn } from "../../../common/zoned-time.ts";
 import { defineTool } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
+import { ownersZone } from "../../store/time-zone.ts";
 import { readInbox } from "../../triggers/inbox.ts";
 import { cancelTimer, listTimers, setTimer } from "../../triggers/timers.ts";
 import { originOf, ownerHasAsked, threadFor } from "./origin.ts";
 
 const SHOWN_LENGTH = 60;
-const TIME = z.iso.datetime({ offset: true });
+const OFFSET = /(Z|[+-]\d\d:\d\d)$/;
+const CLOCK = z.iso.datetime({ local: true });
+
+/** Without an offset it is the owner's time, so the model needn't know when daylight saving changes. */
+function dueAtOf(at: string, zone: string): number | undefined {
+  const clock = at.replace(OFFSET, "");
+  if (OFFSET.test(clock) || !CLOCK.safeParse(clock).success) return undefined;
+  return clock === at ? instantOf(clock, zone) : Date.parse(at);
+}
 
 export const timer = defineTool({
   name: "timer",
-  description: "Get text back once, at an ISO time with its offset. Or cancel one by id.",
+  description: "Get text back once, at an ISO time, the owner's if no offset. Or cancel one by id.",
   args: {
     at: z.string().optional(),
     text: z.string().trim().max(2000).optional(),
@@ -30,18 +40,21 @@ export const timer = defineTool({
       await cancelTimer(tx, set.id);
       return { result: "Cancelled.", wake: false };
     }
-    if (!text || !at || !TIME.safeParse(at).success)
-      throw new Rejection("invalid", "Give text, and at like 2030-01-31T09:00:00+01:00.");
+    const zone = await ownersZone(tx.db);
+    const dueAt = at && dueAtOf(at, zone);
+    if (!text || !dueAt) throw new Rejection("invalid", "Give text, and at like 2030-01-31T09:00.");
     const threadId = await threadFor(turn, thread);
     if (!mayTouch(threadId)) throw new Rejection("forbidden", "A timer is set only when a person has just asked.");
     const { trust } = await originOf(turn, threadId);
-    return { result: `Set as ${await setTimer(tx, { dueAt: Date.parse(at), threadId, trust, text })}.`, wake: false };
+    const id = await setTimer(tx, { dueAt, threadId, trust, text });
+    return { result: `Set as ${id}, for ${timeIn(dueAt, zone)}.`, wake: false };
   },
 });
 
 export async function timersFact(db: Db): Promise<string> {
+  const zone = await ownersZone(db);
   const lines = (await listTimers(db)).map(
-    ({ id, dueAt, text }) => `${id} at ${new Date(dueAt).toISOString()} ${JSON.stringify(text.slice(0, SHOWN_LENGTH))}`,
+    ({ id, dueAt, text }) => `${id} at ${timeIn(dueAt, zone)} ${JSON.stringify(text.slice(0, SHOWN_LENGTH))}`,
   );
   return `Timers: ${lines.join("; ") || "none"}`;
 }

@@ -1,6 +1,7 @@
 /** Workers that go round in circles, stray, or burn money. A task has one such finding at a time: the gravest. */
 import { MINUTE_MS } from "../../../common/time.ts";
 import { BILLIONTHS, type Cap } from "../../models/budget.ts";
+import { amountsOf, sumOf } from "../../models/ledger.ts";
 import { callsOf, type Logged } from "../../sessions/events.ts";
 import { eventRows, parseEvent } from "../../sessions/log.ts";
 import type { Db } from "../../store/store.ts";
@@ -47,9 +48,8 @@ export const conduct: Check = async (sight) => {
 };
 
 function shareOf(calls: Row<"calls">[], cap: Cap): number {
-  const share = ({ cost, input, output }: Row<"calls">) =>
-    cost === null ? (input + output) / cap.tokens : cost / BILLIONTHS / cap.usd;
-  return calls.reduce((sum, call) => sum + share(call), 0);
+  const { cost, unpriced } = sumOf(calls.map(amountsOf));
+  return cost / BILLIONTHS / cap.usd + unpriced / cap.tokens;
 }
 
 type Found = Omit<Finding, "key"> | undefined;

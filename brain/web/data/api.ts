@@ -1,4 +1,5 @@
 /** The brain's public API, as any client sees it. */
+import { localZone, TIME_ZONE_HEADER } from "../../../common/zoned-time.ts";
 
 const SILENCE_MS = 30_000;
 /** Some wait for a model. */
@@ -20,7 +21,8 @@ export type Page<Item> = { items: Item[]; next?: string };
 export const signedOut = new EventTarget();
 
 export async function request(path: string, init: RequestInit = {}): Promise<Response> {
-  const response = await fetch(`/v1${path}`, init).catch(() => undefined);
+  const headers = { ...init.headers, [TIME_ZONE_HEADER]: localZone() };
+  const response = await fetch(`/v1${path}`, { ...init, headers }).catch(() => undefined);
   if (response?.ok) return response;
   if (!response || [502, 503, 504].includes(response.status)) throw new ApiError("The brain can't be reached.");
   if (response.status === 401) signedOut.dispatchEvent(new Event("now"));

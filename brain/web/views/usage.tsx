@@ -7,7 +7,7 @@ import { useGet } from "../data/live.ts";
 import { Action } from "../parts/actions.tsx";
 import { Choice, Empty, Loaded, View } from "../parts/basics.tsx";
 
-const GROUPS = { day: "By day", role: "By role", task: "By task" };
+const GROUPS = { day: "By day", role: "By role", model: "By model", task: "By task" };
 const NAMES: Record<string, string> = { router: "Router", worker: "Workers", watchdog: "Watchdog" };
 
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
@@ -46,11 +46,11 @@ const Bar = ({ share, kind = "" }: { share: number; kind?: string }) => (
   </span>
 );
 
-function Today({ today: { usd, capUsd, unpricedTokens, capTokens } }: Pick<UsageView, "today">) {
+function Today({ today: { usd, capUsd, unpricedTokens, capTokens, timeZone } }: Pick<UsageView, "today">) {
   const share = usd / capUsd + unpricedTokens / capTokens;
   return (
     <section class="card stack" aria-label="Today">
-      <p class="eyebrow">Today, in UTC</p>
+      <p class="eyebrow">Today, in {timeZone}</p>
       <p class="figure">{spent({ knownCostUsd: usd, unpricedTokens })}</p>
       <Bar share={share} kind={share >= 0.8 ? "high" : ""} />
       <p class="muted">

@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { usageRoutes } from "../../../brain/api/routes/usage-routes.ts";
+import { DEFAULT_MODELS } from "../../../brain/models/defaults.ts";
 import { costOf, openPrices } from "../../../brain/models/prices.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { onBothDatabases, startRig } from "../../support/test-rig.ts";
@@ -21,20 +22,94 @@ test("a cost counts fresh, cached and written input at their own prices", () => 
   expect(costOf({ input: 3, output: 15 }, tokens)).toBe(6e9);
 });
 
-test("an edit of the price table counts at once, and a mistake in it changes nothing", async () => {
+const RELEASED_FILE = `# DeepSeek's peak prices, as its page gave them in December 2026. Off peak it charges half.
+["deepseek-flash"]
+input = 0.30
+cached = 0.006
+output = 1.20
+
+["deepseek-v4-pro"]
+input = 1.32
+cached = 0.044
+output = 3.96
+`;
+const OFF_PEAK = "2030-01-01T12:00Z";
+const PEAK = "2030-01-01T02:00Z";
+
+/** Of 10,000 tokens in and 1,000 out, unless `tokens` says otherwise. */
+async function dollarsFor(model, { file = "", at = OFF_PEAK, ...tokens } = {}) {
+  const path = join(scratchFolder(), "prices.toml");
+  if (file) writeFileSync(path, file);
+  const price = await openPrices(path)(model.name, model);
+  return price && costOf(price, { input: 10_000, cached: 0, output: 1000, ...tokens }, Date.parse(at)) / 1e9;
+}
+
+test("every default model has a price", async () => {
+  for (const [api, names] of Object.entries(DEFAULT_MODELS))
+    for (const name of Object.values(names)) expect(await dollarsFor({ api, name }), name).toBeGreaterThan(0);
+});
+
+test("the table knows peak hours, cache writes and the price of a long prompt", async () => {
+  const flash = { api: "deepseek", name: "deepseek-flash" };
+  expect([await dollarsFor(flash), await dollarsFor(flash, { at: PEAK })]).toEqual([0.0021, 0.0042]);
+  const sonnet = { api: "anthropic", name: "claude-sonnet-5-5" };
+  expect(await dollarsFor(sonnet, { cached: 5000, written: 4000 })).toBeCloseTo(0.002 + 0.0005 + 0.01 + 0.01, 9);
+  expect(await dollarsFor(sonnet, { input: 10, cached: 5000, output: -1 })).toBeCloseTo(0.0005, 9);
+  const gpt = { api: "responses", name: "gpt-5.5" };
+  expect(await dollarsFor(gpt, { input: 200_000, output: 0 })).toBe(1);
+  expect(await dollarsFor(gpt, { input: 300_000, output: 0 })).toBe(3);
+});
+
+test.each([
+  [{ api: "openai", url: "http://127.0.0.1:11434/v1", key: "ollama", name: "gpt-5.5" }, undefined],
+  [{ api: "openai", url: "http://192.168.1.9:8000/v1", key: "k", name: "deepseek-flash" }, undefined],
+  [{ api: "anthropic", url: "http://gpu:8080", name: "claude-sonnet-5-5" }, undefined],
+  [{ api: "openai", url: "https://llm.example.com/v1", name: "gpt-5.5" }, undefined],
+  [{ api: "openrouter", key: "k", name: "openrouter/auto" }, undefined],
+  [{ api: "openrouter", key: "k", name: "deepseek/deepseek-r1:free" }, 0],
+  [{ api: "openai", url: "https://gateway.example.com/v1", key: "k", name: "gpt-5.5" }, 0.08],
+  [{ api: "anthropic", url: "http://127.0.0.1:4000", key: "k", name: "claude-sonnet-5-5" }, 0.03],
+  [{ api: "openai", url: "https://openrouter.ai/api/v1", key: "k", name: "anthropic/claude-sonnet-5.5" }, 0.03],
+  [{ api: "@ai-sdk/azure", name: "gpt-5.5" }, 0.08],
+  [{ api: "@ai-sdk/google-vertex/anthropic", name: "claude-sonnet-4-5" }, 0.045],
+])("a price depends on who serves the model: %j", async (model, dollars) => {
+  expect(await dollarsFor(model)).toBe(dollars);
+});
+
+test("the prices that an earlier version wrote pin nothing, and those that the owner wrote win", async () => {
+  const [flash, pro] = ["deepseek-flash", "deepseek-v4-pro"].map((name) => ({ api: "deepseek", name }));
+  const added = `${RELEASED_FILE}\n[mine]\ninput = 1\noutput = 0\n`.replaceAll("\n", "\r\n");
+  const edited = RELEASED_FILE.replace("output = 1.20", "output = 2");
+  expect([
+    await dollarsFor(flash, { file: RELEASED_FILE }),
+    await dollarsFor(flash, { file: added }),
+    await dollarsFor({ api: "openai", name: "mine" }, { file: added }),
+    await dollarsFor(flash, { file: edited }),
+    await dollarsFor(pro, { file: edited }),
+    await dollarsFor(flash, { file: RELEASED_FILE.replace(/^#.*/, "") }),
+  ]).toEqual([0.0021, 0.0021, 0.01, 0.005, 0.00858, 0.0042]);
+});
+
+test("an edit of the owner's prices counts at once, and a mistake in it changes nothing", async () => {
   const path = join(scratchFolder(), "prices.toml");
   const prices = openPrices(path);
-  expect([prices("deepseek-flash")?.input > 0, prices("gpt-5.5"), prices("constructor")]).toEqual([
-    true,
-    undefined,
-    undefined,
-  ]);
+  expect(await prices("constructor")).toBeUndefined();
   await expect
     .poll(() => [writeFileSync(path, '\ufeff["gpt-5.5"]\r\ninput = 1\r\noutput = 2'), prices("gpt-5.5")][1])
     .toEqual({ input: 1, output: 2 });
   writeFileSync(path, "[gpt-5.5]\ninput = 5\noutput = 5");
-  expect(prices("gpt-5.5")).toEqual({ input: 1, output: 2 });
+  expect(await prices("gpt-5.5")).toEqual({ input: 1, output: 2 });
   expect(() => openPrices(path)).toThrow(/name with a dot in quotes/);
+});
+
+test("with no price, ten cached tokens count as one", async () => {
+  const usage = { input: 28_000, cached: 27_900, output: 10 };
+  const rig = await startRig(() => says("Hello.", { usage }), { caps: { day: { tokens: 29_000 } } });
+  for (let count = 0; count < 11; count++) await rig.say("hi").then(rig.settle);
+  expect([rig.requests.length, (await rig.replies()).at(-1)]).toEqual([
+    10,
+    expect.stringContaining("29,000 of 29,000"),
+  ]);
 });
 
 test("a call that a crash cuts short still counts", async () => {
