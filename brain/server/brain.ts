@@ -17,7 +17,7 @@ import { sharedToken } from "../replicas/shared-token.ts";
 import { retryAll } from "../sessions/sessions.ts";
 import { formatAddress } from "../settings/definitions.ts";
 import { brainFiles, readIfPresent } from "../settings/files.ts";
-import type { Settings } from "../settings/load.ts";
+import { placeOf, type Settings } from "../settings/load.ts";
 import { modelsOf, saveModel } from "../settings/saved-model.ts";
 import { remoteServers, secretIn } from "../settings/tables.ts";
 import { Rejection } from "../store/rejection.ts";
@@ -49,7 +49,8 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const store = await openDatabase(settings);
   await store.transact(async (tx) => {
     await setBases(tx, tunablesOf(settings));
-    await changeTimeZone(tx, { host: localZone() });
+    const setting = values.time_zone ? { zone: values.time_zone, place: placeOf(settings, "time_zone") } : undefined;
+    await changeTimeZone(tx, { setting, host: localZone() });
     await forgetOtherTroubles(
       tx,
       configured.map(({ name }) => name),

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { isTimeZone } from "../../common/zoned-time.ts";
 import { MODEL_APIS, modelApiSchema } from "../models/model.ts";
 import { RIGHTS } from "../watchdog/finding.ts";
 
@@ -89,6 +90,11 @@ export const DEFINITIONS = {
     secret: true,
   },
   heartbeat_seconds: { ...numberOf("FARHAND_HEARTBEAT_SECONDS", 0.2, 60), default: 10 },
+  time_zone: {
+    env: "FARHAND_TIME_ZONE",
+    schema: z.string().trim().refine(isTimeZone),
+    expects: "a time zone's name, such as America/Los_Angeles",
+  },
   url: urlOf("FARHAND_URL"),
   token: secretOf("FARHAND_TOKEN"),
   allow_http: { ...flagOf("FARHAND_ALLOW_HTTP"), default: false },

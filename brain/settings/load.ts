@@ -47,6 +47,14 @@ export function loadSettings(flags: Flags = {}, env: NodeJS.ProcessEnv = process
   return { home, values: values as Values, tables: parseTables(document, file), origins };
 }
 
+/** Where the owner changes a setting: the variable or the line of the file that has it, or else its variable. */
+export function placeOf({ origins }: Pick<Settings, "origins">, name: SettingName): string {
+  const { env } = DEFINITIONS[name];
+  const origin = origins[name] ?? env;
+  if (origin === env || origin === "default") return env;
+  return origin.startsWith("--") ? origin : `${name} in ${origin}`;
+}
+
 export function parseSetting<Value>(
   { schema, expects, secret }: Definition<Value>,
   raw: unknown,
