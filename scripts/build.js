@@ -30,6 +30,7 @@ const programs = {
         "utf-8-validate",
         "@modelcontextprotocol/sdk",
         "html-to-text",
+        "undici",
         "@pydantic/genai-prices",
       ],
       ...["@octokit/*", "@slack/*", "@larksuiteoapi/*", "imapflow", "nodemailer", "postal-mime"],

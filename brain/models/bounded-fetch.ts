@@ -1,17 +1,25 @@
 import type { Endpoint } from "./dialect.ts";
 import { oversizedReply, refusal, unreachable } from "./failure.ts";
+import { isPackage } from "./model.ts";
 
 /** Each token comes wrapped in about 300 bytes. */
 const MAX_STREAM_BYTES = 64 * 1024 * 1024;
 const MAX_ERROR_BYTES = 16 * 1024;
+/** How long Node's fetch waits for the headers, and for each piece of the body. */
+const FETCH_TIMEOUT_MS = 300_000;
 
 /** A fetch that yields only a stream of limited size, and turns every other outcome into a ModelFailure. */
-export function boundedFetch(endpoint: Endpoint): typeof fetch {
+export function boundedFetch(configured: Endpoint): typeof fetch {
   return async (input, init) => {
     const url = new URL(input instanceof Request ? input.url : input);
-    for (const [name, value] of endpoint.url.searchParams) url.searchParams.set(name, value);
+    for (const [name, value] of configured.url.searchParams) url.searchParams.set(name, value);
+    // A provider's package may choose the host and find the key by itself, and errors must name the one and hide the other.
+    const endpoint = isPackage(configured.api)
+      ? { ...configured, url, key: configured.key ?? keyIn(init) }
+      : configured;
+    const dispatcher = configured.idleMs >= FETCH_TIMEOUT_MS ? await withoutTimeouts() : undefined;
     // Following a redirect would hand the conversation, and Anthropic's key header, to another host.
-    const response = await fetch(url, { ...init, redirect: "manual" }).catch((error: unknown) => {
+    const response = await fetch(url, { ...init, redirect: "manual", dispatcher }).catch((error: unknown) => {
       throw unreachable(endpoint, error);
     });
     const isDocument = /^(text\/html|application\/json)\b/i.test(response.headers.get("content-type") ?? "");
@@ -27,6 +35,21 @@ export function boundedFetch(endpoint: Endpoint): typeof fetch {
     });
     return new Response(response.body.pipeThrough(limit), { headers: response.headers });
   };
+}
+
+/** The caller's own idle timer still ends the call. */
+async function withoutTimeouts(): Promise<RequestInit["dispatcher"]> {
+  const { getGlobalDispatcher } = await import("undici");
+  const dispatcher = getGlobalDispatcher().compose(
+    (dispatch) => (options, handler) => dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler),
+  );
+  // Node's types describe its own copy of undici.
+  return dispatcher as unknown as RequestInit["dispatcher"];
+}
+
+function keyIn(init: RequestInit | undefined): string | undefined {
+  const header = [...new Headers(init?.headers)].find(([name]) => /^authorization$|api-key$/.test(name));
+  return header?.[1].replace(/^Bearer /, "");
 }
 
 async function readStart(response: Response): Promise<string> {

@@ -15,7 +15,7 @@ type Fragment = z.infer<typeof fragmentSchema>;
  * Servers leave out or repeat both the index and the id. The SDK drops or merges what it can't place; here such a
  * fragment continues the latest call that it could belong to.
  */
-export function callJoiner(blocks: Block[]): (fragment: Fragment) => number {
+export function callJoiner(blocks: Block[], host: string): (fragment: Fragment) => number {
   const started: { index: Fragment["index"]; call: CallBlock }[] = [];
   return (fragment) => {
     const { index, id, extra_content } = fragment;
@@ -37,7 +37,7 @@ export function callJoiner(blocks: Block[]): (fragment: Fragment) => number {
     call.name ||= name;
     call.arguments += text;
     if (extra_content == null || call.provider) return sizeOf(call) - before;
-    call.provider = extra_content;
+    call.provider = { host, extra_content };
     return sizeOf(call) - before + JSON.stringify(extra_content).length;
   };
 }

@@ -10,6 +10,7 @@ import type { CallBlock, Message, ModelRequest } from "./model.ts";
 /** What every provider accepts as a call's id. */
 const PORTABLE_ID = /^[\w-]{1,40}$/;
 const MAX_TOOL_NAME_LENGTH = 64;
+const MISTRAL = /(mis|mix|minis|magis|codes|devs|pix)tral/i;
 
 export type AssistantMessage = Extract<Message, { role: "assistant" }>;
 export type SdkAssistantMessage = Extract<LanguageModelV3Message, { role: "assistant" }>;
@@ -17,6 +18,7 @@ export type SdkAssistantMessage = Extract<LanguageModelV3Message, { role: "assis
 /** `assistant` is the dialect's own part. A message for which it gives nothing is left out. */
 export function toPrompt(
   request: ModelRequest,
+  model: string,
   assistant: (message: AssistantMessage) => SdkAssistantMessage | undefined,
 ): LanguageModelV3Message[] {
   const prompt: LanguageModelV3Message[] = request.prompt
@@ -43,8 +45,21 @@ export function toPrompt(
     if (last?.role === "tool") last.content.push(result);
     else prompt.push({ role: "tool", content: [result] });
   }
-  return prompt;
+  return MISTRAL.test(model) ? forMistral(prompt) : prompt;
 }
+
+/** Mistral's models take only ids of nine letters and digits, and no user message directly after a result. */
+function forMistral(prompt: LanguageModelV3Message[]): LanguageModelV3Message[] {
+  return prompt.flatMap((message, index): LanguageModelV3Message[] => {
+    for (const part of message.role === "assistant" || message.role === "tool" ? message.content : []) {
+      if ("toolCallId" in part && !/^[a-z\d]{9}$/i.test(part.toolCallId)) part.toolCallId = digest(part.toolCallId, 9);
+    }
+    const followsResult = message.role === "user" && prompt[index - 1]?.role === "tool";
+    return followsResult ? [{ role: "assistant", content: [{ type: "text", text: "Noted." }] }, message] : [message];
+  });
+}
+
+const digest = (id: string, length: number) => createHash("sha256").update(id).digest("hex").slice(0, length);
 
 /**
  * The messages to mark for a cache that must be asked for: the prompt and the end of the request. Claude's cache is
@@ -75,7 +90,7 @@ export function wellFormed(text: string): string {
 
 function callIdentity({ id, name }: { id: string; name: string }) {
   return {
-    toolCallId: PORTABLE_ID.test(id) ? id : `call_${createHash("sha256").update(id).digest("hex").slice(0, 24)}`,
+    toolCallId: PORTABLE_ID.test(id) ? id : `call_${digest(id, 24)}`,
     toolName: name.replace(/[^\w-]/g, "_").slice(0, MAX_TOOL_NAME_LENGTH) || "unnamed",
   };
 }

@@ -19,6 +19,7 @@ export function providerOptions(model: string, request: ModelRequest): SharedV3P
     // With nothing stored at the provider, reasoning comes encrypted and goes back with each request.
     openai: { store: false, promptCacheKey: cacheKey(request) },
     anthropic: THINKING_CLAUDE.test(model) ? { thinking } : {},
+    bedrock: THINKING_CLAUDE.test(model) ? { reasoningConfig: { type: "adaptive", display: "summarized" } } : {},
     google: gemini,
   };
 }

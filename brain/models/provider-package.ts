@@ -2,7 +2,7 @@
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { APICallError, type LanguageModelV3, type LanguageModelV3Message } from "@ai-sdk/provider";
+import type { LanguageModelV3, LanguageModelV3Message } from "@ai-sdk/provider";
 import { farhandHome } from "../../common/home.ts";
 import { messageOf } from "../../common/problem.ts";
 import { baseOf, type Dialect, type Endpoint, type Transport } from "./dialect.ts";
@@ -19,20 +19,19 @@ const models = new WeakMap<Endpoint, LanguageModelV3>();
 export function packageDialect(api: ProviderPackage): Dialect {
   const name = api.replace(/^npm:/, "");
   return async (endpoint, request, { fetch, abortSignal }) => {
-    try {
-      const model = models.get(endpoint) ?? (await modelOf(name, endpoint, fetch));
-      models.set(endpoint, model);
-      return await callModel(model, endpoint, request, abortSignal);
-    } catch (error) {
-      if (error instanceof ModelFailure || APICallError.isInstance(error)) throw error;
-      // Nothing was sent: the package lacks a key or a region, for example, and its message says which.
-      const said = endpoint.key ? messageOf(error).replaceAll(endpoint.key, "[key]") : messageOf(error);
-      const remedy = "Set what it needs in the brain's environment, and start the brain again.";
-      throw new ModelFailure(
-        `The provider ${name} can't be used: ${said.slice(0, MAX_QUOTE_LENGTH)}\n${remedy}`,
-        "setup",
-      );
-    }
+    const model =
+      models.get(endpoint) ??
+      (await modelOf(name, endpoint, fetch).catch((error: unknown) => {
+        if (error instanceof ModelFailure) throw error;
+        const said = endpoint.key ? messageOf(error).replaceAll(endpoint.key, "[key]") : messageOf(error);
+        const remedy = "Give it what it asks for, or install it again, and start the brain again.";
+        throw new ModelFailure(
+          `The provider ${name} can't be loaded: ${said.slice(0, MAX_QUOTE_LENGTH)}\n${remedy}`,
+          "setup",
+        );
+      }));
+    models.set(endpoint, model);
+    return callModel(model, endpoint, request, abortSignal);
   };
 }
 

@@ -101,11 +101,10 @@ async function readReply(
     const finish = unified === "content-filter" ? "filtered" : exchange.finishOf(part.finishReason);
     if (!finish && part.finishReason.raw === undefined) break;
     if (!finish) throw brokenReply(endpoint, "gave up on its reply", finishReason);
-    const { inputTokens, outputTokens, raw } = part.usage;
-    const deepseekHits = raw?.prompt_cache_hit_tokens;
+    const { inputTokens, outputTokens } = part.usage;
     const usage = {
       input: inputTokens.total ?? null,
-      cached: typeof deepseekHits === "number" ? deepseekHits : (inputTokens.cacheRead ?? null),
+      cached: inputTokens.cacheRead ?? null,
       ...(inputTokens.cacheWrite && { written: inputTokens.cacheWrite }),
       output: outputTokens.total ?? null,
     };

@@ -6,7 +6,7 @@ import type { Finish, ModelRequest } from "./model.ts";
 import { cacheMark, providerOptions } from "./provider-options.ts";
 import { blockReader, toAssistant } from "./sdk-blocks.ts";
 
-/** Claude's API has no default of its own. The SDK lowers this one for models that allow less. */
+/** Claude's own API has no default. Every Claude from version 4 allows this many, and Anthropic's SDK lowers it for older ones. */
 const CLAUDE_MAX_OUTPUT_TOKENS = 32_000;
 
 /** The SDK counts these as a plain stop, though the model hasn't ended its turn. */
@@ -20,7 +20,7 @@ export async function callModel(
 ): Promise<Exchange> {
   const isMessages = /anthropic/.test(model.provider);
   const isResponses = /responses/.test(model.provider);
-  const prompt = toPrompt(request, (message) => toAssistant(message, endpoint));
+  const prompt = toPrompt(request, endpoint.name, (message) => toAssistant(message, endpoint));
   for (const message of cachePoints(prompt)) message.providerOptions = cacheMark(endpoint.name);
 
   // These providers would turn tools off by dropping them, and the calls in the history with them.
@@ -30,7 +30,9 @@ export async function callModel(
     // Responses is strict unless told otherwise, which makes the model fill in every optional argument.
     tools: toTools(request).map((tool) => (isResponses ? { ...tool, strict: false } : tool)),
     toolChoice: request.toolsOff && canTurnToolsOff ? { type: "none" } : undefined,
-    maxOutputTokens: endpoint.maxOutputTokens ?? (isMessages ? CLAUDE_MAX_OUTPUT_TOKENS : undefined),
+    maxOutputTokens:
+      endpoint.maxOutputTokens ??
+      (isMessages || /claude-[a-z]+-\d/.test(endpoint.name) ? CLAUDE_MAX_OUTPUT_TOKENS : undefined),
     providerOptions: providerOptions(endpoint.name, request),
     // Keep-alives show only as raw chunks.
     includeRawChunks: true,

@@ -2,8 +2,8 @@
 import type { Endpoint } from "./dialect.ts";
 import type { Block } from "./model.ts";
 
-const OPEN = "<think>";
-const CLOSE = "</think>";
+/** The second is Amazon Nova's. */
+const TAGS = ["think", "thinking"];
 /** A chat template may write the opening tag itself, and then the reply has only the closing one. */
 const LONE_CLOSE = /\n<\/think>\n/;
 
@@ -16,18 +16,15 @@ export function withoutThinkTags(blocks: Block[], { url, name }: Endpoint, exten
   const first = blocks[at];
   if (first?.type !== "text") return blocks;
   const text = first.text.trimStart();
-  if (extent === "so far" && OPEN.startsWith(text)) return blocks.toSpliced(at, 1);
+  if (extent === "so far" && TAGS.some((tag) => `<${tag}>`.startsWith(text))) return blocks.toSpliced(at, 1);
 
-  const isOpened = text.startsWith(OPEN);
-  const end = isOpened ? text.indexOf(CLOSE) : extent === "whole" ? loneClose(text) : -1;
-  if (!isOpened && end < 0) return blocks;
-  const thought = text.slice(isOpened ? OPEN.length : 0, end < 0 ? undefined : end);
-  const answer = end < 0 ? "" : text.slice(end + CLOSE.length).trimStart();
-  const reasoning: Block = {
-    type: "reasoning",
-    text: thought,
-    provider: { tagged: true, host: url.host, model: name },
-  };
+  const opened = TAGS.find((tag) => text.startsWith(`<${tag}>`));
+  const tag = opened ?? "think";
+  const end = opened ? text.indexOf(`</${tag}>`) : extent === "whole" ? loneClose(text) : -1;
+  if (!opened && end < 0) return blocks;
+  const thought = text.slice(opened ? `<${tag}>`.length : 0, end < 0 ? undefined : end);
+  const answer = end < 0 ? "" : text.slice(end + `</${tag}>`.length).trimStart();
+  const reasoning: Block = { type: "reasoning", text: thought, provider: { host: url.host, model: name, tag } };
   return blocks.toSpliced(at, 1, reasoning, ...(answer ? [{ ...first, text: answer }] : []));
 }
 
