@@ -35,6 +35,7 @@ import { memoryRoutes } from "./routes/memory-routes.ts";
 import { mendingRoutes } from "./routes/mending-routes.ts";
 import { messageRoutes } from "./routes/message-routes.ts";
 import { createMetrics } from "./routes/metrics.ts";
+import { modelRoutes } from "./routes/model-routes.ts";
 import { sessionRoutes } from "./routes/session-routes.ts";
 import { taskRoutes } from "./routes/task-routes.ts";
 import { tokenRoutes } from "./routes/token-routes.ts";
@@ -57,6 +58,7 @@ const ROUTES = [
   ...memoryRoutes,
   ...tokenRoutes,
   ...dashboardRoutes,
+  ...modelRoutes,
   ...watchdogRoutes,
 ];
 /** How long requests in progress get to finish at a stop. Those that wait for longer are cut, and clients ask again. */

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { visibleLine } from "../../common/visible.ts";
+import { adviceOf } from "./advice.ts";
 import type { Endpoint } from "./dialect.ts";
 import { type ErrorBody, readErrorBody } from "./error-body.ts";
 import { type Fault, ModelFailure } from "./model.ts";
@@ -14,7 +15,6 @@ const MAX_CAUSE_DEPTH = 5;
 /** Anything shorter is a stand-in for a server that needs no key, and would match inside ordinary words. */
 const MIN_SECRET_LENGTH = 4;
 
-const CHECK_URL = "Check FARHAND_MODEL_URL and FARHAND_MODEL_API.";
 const PASSING = "This usually passes. If it doesn't, look at the provider's status page or the server's log.";
 const NO_CREDIT =
   /insufficient[_ ](quota|balance|credits)|credit balance|billing_(error|not_active|hard_limit)|(spend|spending|usage) (limit|cap)|credits are depleted/i;
@@ -96,10 +96,10 @@ function classify(endpoint: Endpoint, what: string, status: number, said: ErrorB
 export function unreachable(endpoint: Endpoint, error: unknown): ModelFailure {
   const cause = causesOf(error).at(-1);
   if (/CERT|SSL|SIGNATURE/.test(codeOf(cause) ?? "")) {
-    const remedy = "Check FARHAND_MODEL_URL. For a private certificate authority, set NODE_EXTRA_CA_CERTS.";
+    const remedy = `For a private certificate authority, set NODE_EXTRA_CA_CERTS. Or the URL is wrong. ${adviceOf(endpoint).url}`;
     return new ModelFailure(word(endpoint, "can't be reached over TLS", messageOf(cause), remedy), "setup");
   }
-  const remedy = "Check the network, that the server is running, and FARHAND_MODEL_URL.";
+  const remedy = `Check the network, and that the server is running. Or the URL is wrong. ${adviceOf(endpoint).url}`;
   return new ModelFailure(word(endpoint, "can't be reached", messageOf(cause), remedy), "outage");
 }
 
@@ -144,6 +144,7 @@ export function failureOf(endpoint: Endpoint, error: unknown): ModelFailure {
 }
 
 function diagnose(endpoint: Endpoint, status: number, said: string): { fault: Fault; remedy: string } {
+  const advice = adviceOf(endpoint);
   const setup = (remedy: string) => ({ fault: "setup", remedy }) as const;
   // These errors quote what the model wrote, so no other pattern may be tried on them.
   if (MALFORMED_CALL.test(said)) {
@@ -153,7 +154,7 @@ function diagnose(endpoint: Endpoint, status: number, said: string): { fault: Fa
     return setup("The account's balance or spending limit is used up. Add credit or raise the limit.");
   }
   if (status === 401 || BAD_KEY.test(said)) {
-    return setup(`${endpoint.key ? "The key was refused" : "It needs a key"}. Set FARHAND_MODEL_KEY to a valid one.`);
+    return setup(`${endpoint.key ? "The key was refused" : "It needs a key"}. ${advice.key}`);
   }
   if (OVER_ALLOWANCE.test(said)) {
     const remedy = "One request is more than the account may send in a minute. Raise its rate limit at the provider.";
@@ -166,20 +167,24 @@ function diagnose(endpoint: Endpoint, status: number, said: string): { fault: Fa
     return setup(`"${endpoint.name}" must be able to call tools. Turn that on in its server, or use another model.`);
   if (WRONG_REGION.test(said)) return setup("The provider doesn't serve the region where the brain runs.");
   if (status < 500 && NO_MODEL.test(said)) {
-    return setup(`Set FARHAND_ROUTER_MODEL and FARHAND_WORKER_MODEL to models it has, not "${endpoint.name}".`);
+    return setup(`It has no model "${endpoint.name}". ${advice.name}`);
   }
   if (OUTPUT_TOO_LARGE.test(said) && !/context|input|prompt/i.test(said)) {
-    return setup("Set FARHAND_MODEL_MAX_OUTPUT to a number that this model allows.");
+    return setup(`This model allows only shorter replies. ${advice.maxOutput}`);
   }
   // A gateway may pass an overflow on as a 5xx, but a timeout or a rate limit can be worded much like one.
   if (status === 413 || (saysTooLong(said) && !/timed? ?out|took too long|deadline|rate.limit/i.test(said))) {
     return { fault: "overflow", remedy: "The session is too long for this model. Use one with a larger context." };
   }
-  if (status === 403) return setup(`Check that FARHAND_MODEL_KEY may use "${endpoint.name}" from this network.`);
+  if (status === 403) return setup(`The key may not use "${endpoint.name}" from this network. ${advice.key}`);
   if (status === 408 || status === 409 || status >= 500) return { fault: "outage", remedy: PASSING };
-  if (status < 400 || status === 404 || status === 405) return setup(`${CHECK_URL} Many servers' URLs end in /v1.`);
+  if (status < 400 || status === 404 || status === 405)
+    return setup(`The URL or the API is wrong. Many servers' URLs end in /v1. ${advice.url}`);
   if (REFUSED_REASONING.test(said)) return { fault: "history", remedy: "It refuses its own earlier reasoning." };
-  return { fault: "request", remedy: `${CHECK_URL} The model "${endpoint.name}" must be able to call tools.` };
+  return {
+    fault: "request",
+    remedy: `The model "${endpoint.name}" must be able to call tools, and the API must suit the server. ${advice.url}`,
+  };
 }
 
 function word({ url, key }: Endpoint, what: string, detail: string, remedy: string): string {

@@ -1,5 +1,6 @@
 /** The provider-neutral form of a model call. Requests and replies are plain JSON, because the log stores them. */
 import { z } from "zod";
+import type { Advice } from "./advice.ts";
 
 export const MODEL_APIS = ["openai", "deepseek", "anthropic", "responses", "google", "openrouter"] as const;
 export type BuiltInApi = (typeof MODEL_APIS)[number];
@@ -25,6 +26,7 @@ export interface ModelSettings {
   idleMs: number;
   /** Left out: a default that suits the provider. */
   maxOutputTokens: number | undefined;
+  advice?: Advice;
 }
 
 /** `provider` is whatever must go back to the same provider unchanged, such as a signature. */

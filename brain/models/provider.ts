@@ -1,3 +1,4 @@
+import { adviceOf } from "./advice.ts";
 import { boundedFetch } from "./bounded-fetch.ts";
 import { defaultUrl } from "./defaults.ts";
 import type { Dialect, Endpoint, Exchange } from "./dialect.ts";
@@ -57,14 +58,14 @@ function endpointOf(settings: ModelSettings): Endpoint {
   const url = address === undefined ? packageUrl(settings.api) : URL.parse(address);
   if (!url || (address && !/^https?:$/.test(url.protocol)) || url.username || url.password) {
     throw new ModelFailure(
-      "The model's URL must be http:// or https://, with no user or password in it.\nCorrect FARHAND_MODEL_URL.",
+      `The model's URL must be http:// or https://, with no user or password in it.\n${adviceOf(settings).url}`,
       "setup",
     );
   }
   const key = settings.key?.trim() || undefined;
   if (key && /[^ -~]/.test(key)) {
     throw new ModelFailure(
-      `The key for ${url.host} holds a line break or a character that no key has.\nCorrect FARHAND_MODEL_KEY.`,
+      `The key for ${url.host} holds a line break or a character that no key has.\n${adviceOf(settings).key}`,
       "setup",
     );
   }

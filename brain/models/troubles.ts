@@ -42,7 +42,7 @@ export async function clearTrouble(tx: Tx, keys: string[]): Promise<void> {
   tx.hint("steps");
 }
 
-export async function clearTroublesOf(tx: Tx, kind: "day_cap" | "setup" | "outage"): Promise<void> {
+export async function clearTroublesOf(tx: Tx, kind: "day_cap" | "setup"): Promise<void> {
   const open = tx.db
     .selectFrom("troubles")
     .select("key")

@@ -3,7 +3,6 @@ import { writePrivateFile } from "../../common/atomic-write.ts";
 import { log } from "../../common/log.ts";
 import { localZone } from "../../common/zoned-time.ts";
 import { newToken } from "../api/auth/tokens.ts";
-import type { Agent } from "../api/http/route.ts";
 import { createApiServer } from "../api/server.ts";
 import { startCollector } from "../calls/results/collector.ts";
 import { configureSources } from "../connectors/configure.ts";
@@ -18,15 +17,16 @@ import { retryAll } from "../sessions/sessions.ts";
 import { formatAddress } from "../settings/definitions.ts";
 import { brainFiles, readIfPresent } from "../settings/files.ts";
 import { placeOf, type Settings } from "../settings/load.ts";
-import { modelsOf, saveModel } from "../settings/saved-model.ts";
 import { remoteServers, secretIn } from "../settings/tables.ts";
-import { Rejection } from "../store/rejection.ts";
+import { startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
 import { retryInbox } from "../triggers/inbox.ts";
 import { forgetOtherTroubles } from "../triggers/source-health.ts";
 import { listen, localAddress, publicAddresses } from "./addresses.ts";
-import { capsOf, createAgent, tunablesOf } from "./agent.ts";
+import { capsOf, tunablesOf } from "./agent.ts";
 import { openDatabase } from "./database.ts";
+import { openLiveAgent } from "./live-agent.ts";
+import { modelControl, yieldToNewSettings } from "./model-control.ts";
 import { startPumps } from "./pumps.ts";
 import { joinAsReplica, type Running } from "./replica.ts";
 import { loadTls } from "./tls.ts";
@@ -41,7 +41,6 @@ interface Brain {
 export async function startBrain(settings: Settings): Promise<Brain> {
   const { home, values } = settings;
   const files = brainFiles(home);
-  const models = modelsOf(settings);
   const remote = remoteServers(settings.tables);
   const configured = configureSources(settings.tables.sources, secretIn);
   mkdirSync(files.folder, { recursive: true, mode: 0o700 });
@@ -55,20 +54,37 @@ export async function startBrain(settings: Settings): Promise<Brain> {
       tx,
       configured.map(({ name }) => name),
     );
+    await yieldToNewSettings(tx, settings);
   });
   const authority = await loadAuthority(store);
-  let agent = typeof models === "string" ? models : createAgent(store, settings, models, remote);
+  const live = await openLiveAgent(store, settings, remote);
   const sources = await openSources(store, configured);
   const fetchers = new Map<string, Fetcher>();
-  const replica = await joinAsReplica(store, values, typeof agent !== "string", () =>
+  const replica = await joinAsReplica(store, values, typeof live.current() !== "string", () =>
     startPumps(store, values, { remote, sources }),
   );
   const pumps: Running[] = [replica, startCollector(store, fetchers)];
-  const startStepping = async ({ roleOf }: Agent) => {
-    await store.transact((tx) => retryAll(tx).then(() => retryInbox(tx)));
-    pumps.push(await replica.startSteps(roleOf));
-  };
-  if (typeof agent !== "string") await startStepping(agent);
+  let stepping: Promise<Running> | undefined;
+  /** Steps begin once there is a model, which may be chosen at any replica. */
+  async function followModels() {
+    if (typeof (await live.refresh()).agent === "string") return;
+    stepping ??= store
+      .transact((tx) => retryAll(tx).then(() => retryInbox(tx)))
+      .then(() => replica.startSteps(live.roleOf))
+      .catch((error) => {
+        stepping = undefined;
+        throw error;
+      });
+    await stepping;
+  }
+  await followModels();
+  const following = startPump(store, {
+    name: "follow the models",
+    hint: "models",
+    everyMs: 10_000,
+    work: followModels,
+  });
+  pumps.push({ stop: () => following.stop().then(async () => (await stepping)?.stop()) });
   let isServing = false;
 
   const links = await createLinkServer({
@@ -85,19 +101,9 @@ export async function startBrain(settings: Settings): Promise<Brain> {
       authority,
       fetchers,
       get agent() {
-        return agent;
+        return live.current();
       },
-      async chooseModel(choice, signal) {
-        if (typeof agent !== "string")
-          throw new Rejection("conflict", "A model is configured already. Change it where the brain runs.");
-        if (values.database_url)
-          throw new Rejection("conflict", "On PostgreSQL, set the model in the settings of every replica.");
-        await saveModel(settings, choice, signal);
-        const chosen = modelsOf(settings);
-        if (typeof agent !== "string" || typeof chosen === "string") return;
-        agent = createAgent(store, settings, chosen, remote);
-        await startStepping(agent);
-      },
+      models: modelControl(store, settings, live, followModels),
       access: {
         ownerToken: values.token ?? (await ownToken(store, files.token, Boolean(values.database_url))),
         publicUrl: values.public_url,
@@ -115,12 +121,8 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   isServing = true;
 
   log.info("The brain is ready", { http: formatAddress(http), grpc: formatAddress(grpc), home });
-  if (typeof models === "string") log.warn(models);
-  else
-    log.info("Models", {
-      router: `${models.router.api}/${models.router.name}`,
-      worker: `${models.worker.api}/${models.worker.name}`,
-    });
+  const agent = live.current();
+  if (typeof agent === "string") log.warn(agent);
 
   return {
     listening: { http: formatAddress(http), grpc: formatAddress(grpc), localGrpc: localAddress(grpc) },

@@ -7,13 +7,14 @@ import { alertOf } from "../settings/alert.ts";
 import { ownEndpoint } from "../settings/endpoint.ts";
 import { brainFiles, databaseOf } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
-import { modelsOf } from "../settings/saved-model.ts";
+import { chooseModels } from "../settings/models.ts";
 import type { Pump } from "../store/pump.ts";
 import { openStore, type Store } from "../store/store.ts";
 import { createLook } from "../watchdog/look.ts";
 import { noteLook } from "../watchdog/silence.ts";
-import { capsOf, createAgent } from "./agent.ts";
+import { capsOf } from "./agent.ts";
 import { lockHome } from "./home-lock.ts";
+import { type LiveAgent, openLiveAgent } from "./live-agent.ts";
 
 /** How long a brain gets to answer, so that a restart or a busy moment is no incident. At first it may be starting too. */
 const PATIENCE_MS = { least: 2000, first: 5000, most: 10_000 };
@@ -21,20 +22,22 @@ const PATIENCE_MS = { least: 2000, first: 5000, most: 10_000 };
 /** Puts the Watchdog's parts together, and looks until `stop`. */
 export async function runWatchdog(settings: Settings, stop: AbortSignal): Promise<void> {
   const { home, values } = settings;
-  let models = modelsOf(settings);
+  // A provider's variable that is malformed stops the Watchdog now, and not at each look.
+  chooseModels(values);
   const sendAlert = alertOf(values);
   const intervalSeconds = values["watchdog.interval"];
   lockHome(home, "watchdog");
   let store: Store | undefined;
+  let live: LiveAgent | undefined;
   let scheduler: Pump | undefined;
   let patienceMs = PATIENCE_MS.first;
 
   async function openOnce(): Promise<Store> {
     store ??= await openStore({ ...databaseOf(settings), isGuest: true });
-    // One may have been chosen in the dashboard since.
-    if (typeof models === "string") models = modelsOf(settings);
-    if (typeof models !== "string")
-      scheduler ??= startScheduler(store, createAgent(store, settings, models, new Map()).roleOf, ["watchdog"]);
+    live ??= await openLiveAgent(store, settings, new Map());
+    // The first model may have been chosen since.
+    if (typeof (await live.refresh()).agent !== "string")
+      scheduler ??= startScheduler(store, live.roleOf, ["watchdog"]);
     return store;
   }
 

@@ -1,4 +1,5 @@
 import { isLoopback } from "../../common/loopback.ts";
+import { adviceOf, setAdvice } from "../models/advice.ts";
 import { DEFAULT_MODELS, DEFAULT_URLS } from "../models/defaults.ts";
 import { type BuiltInApi, isPackage, MODEL_APIS, type ModelSettings } from "../models/model.ts";
 import { Rejection } from "../store/rejection.ts";
@@ -99,12 +100,15 @@ function chooseModel(role: RoleName, values: Values, env: NodeJS.ProcessEnv): Ch
  * "NAME" is another model of the role's own provider. "API:NAME" is one at that provider, with that provider's variable
  * as its key. An installed package may stand for the API.
  */
-export function namedModel(own: ModelSettings, given: string, env: NodeJS.ProcessEnv = process.env): ModelSettings {
+export function namedModel(role: ModelSettings, given: string, env: NodeJS.ProcessEnv = process.env): ModelSettings {
+  const { otherName } = adviceOf(role);
+  const own = { ...role, advice: { ...adviceOf(role), name: otherName } };
+  const elsewhere = (key: string) => ({ ...own, url: undefined, advice: { ...own.advice, key, url: otherName } });
   const [, prefix = "", rest = ""] = /^((?:npm:)?[^:]+):(.+)$/.exec(given) ?? [];
   if (isPackage(prefix)) {
     return prefix === own.api
       ? { ...own, name: rest }
-      : { ...own, api: prefix, name: rest, url: undefined, key: undefined };
+      : { ...elsewhere(setAdvice(`the variables that ${prefix} reads`)), api: prefix, name: rest, key: undefined };
   }
   const [api, variable] = PROVIDER_KEYS.find(([api]) => given.startsWith(`${api}:`)) ?? [];
   if (!api || !variable) return { ...own, name: given };
@@ -112,5 +116,10 @@ export function namedModel(own: ModelSettings, given: string, env: NodeJS.Proces
   if (api === own.api && !own.url) return { ...own, name };
   if (!env[variable])
     throw new Rejection("invalid", `The model ${given} needs ${variable} in the brain's environment.`);
-  return { ...own, api, name, url: undefined, key: parseSetting(secretOf(variable), env[variable], variable) };
+  return {
+    ...elsewhere(setAdvice(variable)),
+    api,
+    name,
+    key: parseSetting(secretOf(variable), env[variable], variable),
+  };
 }

@@ -1,50 +1,56 @@
-/** The model that was chosen in the dashboard. It counts only while the settings name none, and never mixes with them. */
-import { stringify } from "smol-toml";
+/**
+ * Where the models that the owner chose with `farhand model` or the dashboard are kept. A lone brain has a private file, so
+ * that a backup holds no key. Replicas share only their database, so there it is a row.
+ */
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import { parse, stringify } from "smol-toml";
+import { z } from "zod";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
-import { readTomlFile } from "../../common/toml-file.ts";
+import { decodeSavedText } from "../../common/toml-file.ts";
 import { ModelChoice } from "../models/choice.ts";
-import { ModelFailure } from "../models/model.ts";
-import { createModel } from "../models/provider.ts";
-import { Rejection } from "../store/rejection.ts";
-import type { Values } from "./definitions.ts";
+import { readSaved, save } from "../store/saved.ts";
+import type { Db, Tx } from "../store/store.ts";
 import { brainFiles } from "./files.ts";
 import type { Settings } from "./load.ts";
-import { chooseModels } from "./models.ts";
 
-const TRIAL = { prompt: "Answer with one word.", tools: [], messages: [{ role: "user" as const, text: "Say OK." }] };
+const ByRole = z.strictObject({
+  /** A digest of the settings' models when the choice was made. Without it, any model in the settings wins. */
+  overrides: z.string().optional(),
+  router: ModelChoice.optional(),
+  worker: ModelChoice.optional(),
+  watchdog: ModelChoice.optional(),
+});
+export type SavedModels = z.infer<typeof ByRole>;
 
-/** A model for each role, or what to set so that there is one. */
-export function modelsOf({ home, values }: Settings): ReturnType<typeof chooseModels> {
-  const set = chooseModels(values);
+/** Version 0.1.0 saved one choice for every role. */
+const Saved = ByRole.or(ModelChoice.transform((choice): SavedModels => ({ router: choice, worker: choice })));
+
+/** Empty if nothing is saved. */
+export function readModelFile(home: string): string {
   const path = brainFiles(home).model;
-  const saved = typeof set === "string" ? readTomlFile(path) : undefined;
-  if (!saved) return set;
-  const { data: choice } = ModelChoice.safeParse(saved);
-  if (!choice) throw new Problem(`${path} is damaged.`, "Delete it, and choose a model again.");
-  return modelsFor(values, choice);
+  return existsSync(path) ? decodeSavedText(readFileSync(path)) : "";
 }
 
-function modelsFor(values: Values, { api, key, url, name }: ModelChoice) {
-  const others = Object.entries(values).filter(([setting]) => !/\.(api|key|url|model)$/.test(setting));
-  const chosen = {
-    "model.api": api,
-    "model.key": key,
-    "model.url": url?.replace(/\/+$/, ""),
-    "router.model": name,
-    "worker.model": name,
-  };
-  return chooseModels({ ...(Object.fromEntries(others) as Values), ...chosen }, {});
+export async function readSavedText(db: Db, { home, values }: Settings): Promise<string> {
+  return values.database_url ? ((await readSaved(db, "brain", "models")) ?? "") : readModelFile(home);
 }
 
-/** Saves it only if every model that it means has answered. */
-export async function saveModel({ home, values }: Settings, choice: ModelChoice, signal: AbortSignal): Promise<void> {
-  const models = modelsFor(values, choice);
-  if (typeof models === "string") throw new Rejection("invalid", "Give a key, or the URL of a server that needs none.");
-  for (const model of new Map([models.router, models.worker].map((one) => [one.name, one])).values()) {
-    await createModel(model)(TRIAL, signal).catch((error) => {
-      throw error instanceof ModelFailure ? new Rejection("invalid", error.message.split("\n")[0] ?? "") : error;
-    });
+export function parseSaved(text: string, { home }: Settings): SavedModels {
+  try {
+    return Saved.parse(parse(text));
+  } catch {
+    // The parser's message would quote the key.
+    throw new Problem(`${brainFiles(home).model} is damaged.`, "Delete it, and choose a model again.");
   }
-  writePrivateFile(brainFiles(home).model, `${stringify(choice)}\n`);
+}
+
+export const saveInDatabase = (tx: Tx, text: string) => save(tx, "brain", "models", text);
+
+/** Call it last in a transaction, because a file can't be rolled back. */
+export async function writeSaved(tx: Tx, { home, values }: Settings, saved: SavedModels): Promise<void> {
+  const text = Object.keys(saved).length > 0 ? `${stringify(saved)}\n` : "";
+  if (values.database_url) return saveInDatabase(tx, text);
+  if (text) writePrivateFile(brainFiles(home).model, text);
+  else rmSync(brainFiles(home).model, { force: true });
 }

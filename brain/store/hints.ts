@@ -5,7 +5,7 @@ import { newId } from "./ids.ts";
 import type { Tables } from "./tables.ts";
 
 export type Hint =
-  | ("feed" | "outbox" | "prune" | "steps" | "tasks" | "awaited-jobs" | "errands" | "partial-reply")
+  | ("feed" | "outbox" | "prune" | "steps" | "tasks" | "awaited-jobs" | "errands" | "partial-reply" | "models")
   | `${"job" | "machine" | "halt" | "revoked" | "fetch" | "fetched"}:${string}`;
 
 export const PROCESS_ID = newId("process");

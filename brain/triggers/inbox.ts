@@ -99,9 +99,9 @@ export async function setInboxAside(tx: Tx): Promise<void> {
 }
 
 /** Has the Router take up what it had given up on, as the settings may have been mended since. */
-export async function retryInbox(tx: Tx): Promise<void> {
+export async function retryInbox(tx: Tx, why = "The brain has restarted"): Promise<void> {
   if ((await readInbox(tx.db)).length === 0) return;
-  const text = "[The brain has restarted. Deal with whatever above is still unanswered.]";
+  const text = `[${why}. Deal with whatever above is still unanswered.]`;
   if (isWoken(await getSession(tx.db, ROUTER_SESSION))) await wake(tx, ROUTER_SESSION);
   else await append(tx, ROUTER_SESSION, { kind: "input", source: "notice", text }, "waking");
 }

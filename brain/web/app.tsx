@@ -11,7 +11,7 @@ import { Task, Tasks } from "./views/tasks.tsx";
 import { Triggers } from "./views/triggers.tsx";
 import { Watchdog } from "./views/watchdog.tsx";
 
-const PLACES = ["Home", "Tasks", "Machines", "Trajectory", "Triggers", "Usage", "Watchdog", "Memory"];
+const PLACES = ["Home", "Tasks", "Machines", "Trajectory", "Triggers", "Usage", "Watchdog", "Memory", "Settings"];
 
 function useAddress() {
   const [hash, setHash] = useState(location.hash);
@@ -42,6 +42,7 @@ export function App() {
     usage: () => <Later load={() => import("./views/usage.tsx")}>{({ Usage }) => <Usage />}</Later>,
     watchdog: () => <Watchdog />,
     memory: () => <Memory />,
+    settings: () => <Later load={() => import("./views/settings.tsx")}>{({ Settings }) => <Settings />}</Later>,
   };
   // Signing out cuts this very request, so only the next one tells whether it worked. A 401 leaves the app.
   async function signOut() {

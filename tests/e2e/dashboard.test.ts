@@ -36,7 +36,7 @@ const WORKER = [
   ),
 ];
 function script(request) {
-  if (request.tools.length === 0) return { text: "OK" };
+  if (request.tools.includes("confirm")) return { text: "OK" };
   return request.role === "router" ? router(request) : (WORKER[request.turn] ?? done(RESULT));
 }
 script.watchdog = ({ news }) =>

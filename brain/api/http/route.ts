@@ -1,11 +1,12 @@
 import type { z } from "zod";
+import type { ModelView, TrialView } from "../../../common/api/dashboard-views.ts";
 import type { OpenSource } from "../../connectors/sources.ts";
 import type { RoleOf } from "../../loop/role.ts";
 import type { Authority } from "../../machines/authority.ts";
 import type { Fetcher } from "../../machines/output-fetcher.ts";
 import type { PublicAddresses } from "../../machines/pairing.ts";
 import type { Caps } from "../../models/budget.ts";
-import type { ModelChoice } from "../../models/choice.ts";
+import type { ModelChange } from "../../models/choice.ts";
 import type { Store, Tx } from "../../store/store.ts";
 import type { RoleName } from "../../store/tables.ts";
 import type { Access } from "../auth/browsers.ts";
@@ -18,6 +19,14 @@ export interface Agent {
   checkModel(role: RoleName, name: string): void;
 }
 
+export interface ModelControl {
+  view(): Promise<ModelView>;
+  test(signal: AbortSignal): Promise<TrialView[]>;
+  /** Saves it only if every model that it changes has answered. */
+  change(change: ModelChange, signal: AbortSignal): Promise<ModelView>;
+  reset(): Promise<ModelView>;
+}
+
 export interface ApiContext {
   store: Store;
   authority: Authority;
@@ -25,7 +34,7 @@ export interface ApiContext {
   publicAddresses(): PublicAddresses;
   /** Or what to set, when no model is configured. */
   agent: Agent | string;
-  chooseModel(choice: ModelChoice, signal: AbortSignal): Promise<void>;
+  models: ModelControl;
   access: Access;
   /** It has started, isn't stopping, and is in touch with its database. */
   isReady(): boolean;

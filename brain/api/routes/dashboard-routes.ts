@@ -1,9 +1,8 @@
-/** Signing in and out, and the first choice of a model. */
+/** Signing in and out. */
 
 import { z } from "zod";
-import { LinkView, ModelView } from "../../../common/api/dashboard-views.ts";
+import { LinkView } from "../../../common/api/dashboard-views.ts";
 import { isoTime } from "../../../common/api/views.ts";
-import { ModelChoice } from "../../models/choice.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { createLink, signOut } from "../auth/browsers.ts";
 import { defineRoute } from "../http/route.ts";
@@ -32,26 +31,6 @@ export const dashboardRoutes = [
     async handle({ store, caller }) {
       await store.transact((tx) => signOut(tx, caller.browser));
       return {};
-    },
-  }),
-
-  defineRoute({
-    method: "get",
-    path: "/v1/model",
-    summary: "Learn whether a model is configured.",
-    answer: ModelView,
-    handle: async ({ agent }) => ({ configured: typeof agent !== "string" }),
-  }),
-
-  defineRoute({
-    method: "post",
-    path: "/v1/model",
-    summary: "Give a brain that has no model its first. It is tried with one short call, saved, and used at once.",
-    body: ModelChoice,
-    answer: ModelView,
-    async handle({ chooseModel, body, signal }) {
-      await chooseModel(body, signal);
-      return { configured: true };
     },
   }),
 ];

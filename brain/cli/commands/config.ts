@@ -3,7 +3,8 @@ import { defaultUrl } from "../../models/defaults.ts";
 import { DEFINITIONS, type Definition, formatAddress, type SettingName } from "../../settings/definitions.ts";
 import { findEndpoint } from "../../settings/endpoint.ts";
 import { loadSettings } from "../../settings/load.ts";
-import { modelsOf } from "../../settings/saved-model.ts";
+import { modelsInForce, SAVED, withoutCredentials } from "../../settings/models-in-force.ts";
+import { parseSaved, readModelFile } from "../../settings/saved-model.ts";
 import { ROLE_NAMES } from "../../store/tables.ts";
 
 interface Shown {
@@ -15,7 +16,7 @@ export function config({ json }: { json?: boolean }): void {
   const settings = loadSettings();
   const { home, values, origins } = settings;
   const { url, token, from } = findEndpoint(settings);
-  const models = modelsOf(settings);
+  const models = modelsInForce(settings, values.database_url ? {} : parseSaved(readModelFile(home), settings));
 
   // What is in force for the settings that were left to be worked out.
   const derived: Partial<Record<SettingName, Shown>> = {
@@ -24,16 +25,20 @@ export function config({ json }: { json?: boolean }): void {
   };
   for (const role of ROLE_NAMES) {
     if (typeof models === "string") break;
-    const { name, api, url, key, keyVariable } = models[role];
+    const { name, api, url, key, keyVariable, from: places } = models[role];
     derived[`${role}.model`] = { value: name, from: "default" };
     derived[`${role}.api`] = { value: api, from: origins["model.api"] ?? keyVariable ?? "default" };
     derived[`${role}.url`] = { value: url ?? defaultUrl(api), from: url ? origins["model.url"] : "default" };
     derived[`${role}.key`] = { value: key, from: keyVariable ?? origins["model.key"] };
+    for (const [part, setting] of Object.entries({ name: "model", api: "api", url: "url", key: "key" } as const)) {
+      const shown = derived[`${role}.${setting}`];
+      if (shown && places[part as keyof typeof places] === SAVED) shown.from = SAVED;
+    }
   }
 
   const items = (Object.keys(DEFINITIONS) as SettingName[]).map((name) => {
     const { secret }: Definition<unknown> = DEFINITIONS[name];
-    const set = values[name];
+    const set = derived[name]?.from === SAVED ? undefined : values[name];
     const { value, from } =
       set === undefined
         ? (derived[name] ?? {})
@@ -46,9 +51,7 @@ export function config({ json }: { json?: boolean }): void {
     empty: "",
     columns: { SETTING: ({ name }) => name, VALUE: ({ value }) => value ?? "-", FROM: ({ from }) => from ?? "" },
   });
-  if (typeof models === "string") console.error(`\n${models}`);
+  if (values.database_url)
+    console.error("\nA saved choice of models is in the database. `farhand model` shows what is in force.");
+  else if (typeof models === "string") console.error(`\n${models}`);
 }
-
-/** A URL can carry a key before its host or in its query. */
-const withoutCredentials = (value: string) =>
-  value.replace(/^(https?:\/\/)[^/]*@/, "$1(hidden)@").replace(/^(https?:[^?]*)\?.*/, "$1?(hidden)");

@@ -6,6 +6,7 @@ import { lockHome } from "../../server/home-lock.ts";
 import { DEFINITIONS } from "../../settings/definitions.ts";
 import { brainFiles, readIfPresent } from "../../settings/files.ts";
 import { loadSettings, parseSetting } from "../../settings/load.ts";
+import { readModelFile, saveInDatabase } from "../../settings/saved-model.ts";
 import { copyBrain } from "../../store/move.ts";
 import { save } from "../../store/saved.ts";
 import { openStore } from "../../store/store.ts";
@@ -13,7 +14,7 @@ import { openStore } from "../../store/store.ts";
 export async function migrate({ to }: { to: string }): Promise<void> {
   const url = parseSetting(DEFINITIONS.database_url, to, "--to");
   const { home } = loadSettings();
-  const { database: path, token, model } = brainFiles(home);
+  const { database: path, token } = brainFiles(home);
   if (!existsSync(path))
     throw new Problem(`There is no brain at ${path}.`, "Run this where the brain runs, with its FARHAND_HOME.");
   lockHome(home, "brain");
@@ -30,9 +31,10 @@ export async function migrate({ to }: { to: string }): Promise<void> {
     const own = readIfPresent(token);
     if (own) await source.transact((tx) => save(tx, "brain", "token", own));
     const count = await copyBrain(source.db, target);
+    const models = readModelFile(home);
+    if (models) await target.transact((tx) => saveInDatabase(tx, models));
     await source.transact((tx) => save(tx, "brain", "moved", new Date(tx.now).toISOString()));
     console.log(`Moved ${count} rows. Set FARHAND_DATABASE_URL to that URL, and start the brain.`);
-    if (existsSync(model)) console.log(`The model in ${model} wasn't moved. Set it in the settings of every replica.`);
   } finally {
     await Promise.all([source.close(), target.close()]);
   }

@@ -38,7 +38,8 @@ export const remove = (path: string) => request(path, { method: "DELETE" });
 /** The last request, if it may have arrived. Asking the same again next reuses its key, and so takes effect once. */
 let uncertain: { asked: string; key: string; at: number } | undefined;
 
-export async function post<Answer>(path: string, fields: object = {}): Promise<Answer> {
+/** `cancel` hangs up. */
+export async function post<Answer>(path: string, fields: object = {}, cancel?: AbortSignal): Promise<Answer> {
   const body = JSON.stringify(fields);
   const asked = path + body;
   const repeated = uncertain?.asked === asked && Date.now() - uncertain.at < REPEAT_MS ? uncertain : undefined;
@@ -46,7 +47,8 @@ export async function post<Answer>(path: string, fields: object = {}): Promise<A
   uncertain = undefined;
   try {
     const headers = { "content-type": "application/json", "idempotency-key": key };
-    const signal = AbortSignal.timeout(POST_SILENCE_MS);
+    const timeout = AbortSignal.timeout(POST_SILENCE_MS);
+    const signal = cancel ? AbortSignal.any([cancel, timeout]) : timeout;
     return await (await request(path, { method: "POST", body, headers, signal })).json();
   } catch (error) {
     if (!(error instanceof ApiError && error.status)) uncertain = { asked, key, at: Date.now() };

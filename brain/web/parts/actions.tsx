@@ -41,30 +41,55 @@ export function Action({
   );
 }
 
-/** `act` is given the fields that were filled in, by name. */
-export function Form({
-  act,
-  verb,
-  children,
-}: Parent & { act(fields: Record<string, string>): Promise<unknown>; verb: string }) {
+interface FormProps extends Parent {
+  /** Is given the fields that were filled in, by name. */
+  act(fields: Record<string, string>, cancel: AbortSignal): Promise<unknown>;
+  verb: string;
+  /** Said once it has worked. The fields are then emptied. */
+  done?: string;
+  canCancel?: boolean;
+  isQuiet?: boolean;
+}
+
+export function Form({ act, verb, done, canCancel, isQuiet, children }: FormProps) {
   const { isBusy, error, run } = useAction();
+  const [outcome, setOutcome] = useState<string>();
+  const running = useRef<AbortController | undefined>(undefined);
+  async function submit(form: HTMLFormElement) {
+    const filled = [...new FormData(form)].flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
+    running.current = new AbortController();
+    const { signal } = running.current;
+    setOutcome(undefined);
+    try {
+      await act(Object.fromEntries(filled), signal);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+      return setOutcome("Cancelled.");
+    }
+    if (done) form.reset();
+    setOutcome(done);
+  }
   return (
     <form
       class="stack"
       onSubmit={(event) => {
         event.preventDefault();
-        const filled = [...new FormData(event.currentTarget)].flatMap(([name, value]) =>
-          value ? [[name, String(value)]] : [],
-        );
-        void run(() => act(Object.fromEntries(filled)));
+        const form = event.currentTarget;
+        void run(() => submit(form));
       }}
     >
       {children}
       <div class="row">
-        <button type="submit" class="primary" aria-disabled={isBusy}>
+        <button type="submit" class={isQuiet ? undefined : "primary"} aria-disabled={isBusy}>
           {isBusy ? "Working…" : verb}
         </button>
+        {isBusy && canCancel && (
+          <button type="button" onClick={() => running.current?.abort()}>
+            Cancel
+          </button>
+        )}
       </div>
+      {outcome && <p role="status">{outcome}</p>}
       <Failure text={error} />
     </form>
   );

@@ -2,35 +2,87 @@
 import { useState } from "preact/hooks";
 import type { InviteView } from "../../../common/api/views.ts";
 import { isLoopback } from "../../../common/loopback.ts";
+import { PROVIDER_NAMES } from "../../../common/model-words.ts";
 import { post } from "../data/api.ts";
 import { Action, Command, Form } from "./actions.tsx";
 import { Choice } from "./basics.tsx";
 
-const PROVIDERS = { deepseek: "DeepSeek", anthropic: "Anthropic", openai: "OpenAI", other: "Other" };
+const PROVIDERS = { ...PROVIDER_NAMES, other: "Other" };
+const FORMATS = {
+  openai: "Chat completions",
+  responses: "OpenAI Responses",
+  anthropic: "Anthropic Messages",
+  google: "Gemini",
+  deepseek: "DeepSeek",
+  openrouter: "OpenRouter",
+};
 
-export function ChooseModel() {
+export const KeyField = ({ isRequired, when = "" }: { isRequired?: boolean; when?: string }) => (
+  <>
+    <label>
+      API key{when}
+      <input
+        name="key"
+        type="password"
+        autoComplete="off"
+        required={isRequired}
+        pattern="\s*[!-~]{1,1000}\s*"
+        title="A key is ASCII text with no spaces."
+      />
+    </label>
+    <p class="muted">It is tried with a short call, and then kept by the brain. It is never shown again.</p>
+  </>
+);
+
+export function ChooseModel({
+  choose = (fields, cancel) => post("/model", fields, cancel),
+  done,
+}: {
+  choose?(fields: object, cancel: AbortSignal): Promise<unknown>;
+  done?: string;
+}) {
   const [provider, setProvider] = useState<keyof typeof PROVIDERS>("deepseek");
   const isOther = provider === "other";
   return (
-    <Form verb="Use this model" act={(fields) => post("/model", { ...fields, api: isOther ? "openai" : provider })}>
+    <Form
+      verb="Use this model"
+      canCancel
+      done={done}
+      act={(fields, cancel) => choose({ api: provider, ...fields }, cancel)}
+    >
       <Choice label="Provider" options={PROVIDERS} value={provider} set={setProvider} />
       {isOther && (
         <>
           <label>
-            Base URL of an OpenAI-compatible server
-            <input name="url" type="url" required placeholder="http://127.0.0.1:11434/v1" />
+            Base URL
+            <input
+              name="url"
+              type="url"
+              required
+              pattern="https?://.+"
+              title="A URL starts with http:// or https://."
+              placeholder="http://127.0.0.1:11434/v1"
+            />
           </label>
           <label>
-            Model name
-            <input name="name" required />
+            Format
+            <select name="api">
+              {Object.entries(FORMATS).map(([api, text]) => (
+                <option key={api} value={api}>
+                  {text}
+                </option>
+              ))}
+            </select>
           </label>
         </>
       )}
       <label>
-        API key{isOther && ", if it needs one"}
-        <input name="key" type="password" autoComplete="off" required={!isOther} />
+        Model name{!isOther && ", if not the provider's usual ones"}
+        <input name="name" required={isOther} maxLength={200} autoCapitalize="off" />
       </label>
-      <p class="muted">It is tried with a short call, and then kept in a private file beside the brain.</p>
+      {/* A key that was typed for one provider must not go to the next. */}
+      <KeyField key={provider} when={isOther ? ", if it needs one" : ", unless the brain has it"} />
+      {isOther && <p class="muted">A provider's package, such as Bedrock's, is named in the brain's farhand.toml.</p>}
     </Form>
   );
 }

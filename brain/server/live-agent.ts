@@ -1,0 +1,78 @@
+/** The agent as the owner's latest choice of models has it. Every step checks that choice, so a change needs no restart. */
+import { log } from "../../common/log.ts";
+import { messageOf, Problem } from "../../common/problem.ts";
+import type { Agent } from "../api/http/route.ts";
+import type { RemoteServers } from "../calls/results/errands.ts";
+import type { RoleOf } from "../loop/role.ts";
+import { isPackage } from "../models/model.ts";
+import { openPrices } from "../models/prices.ts";
+import { brainFiles } from "../settings/files.ts";
+import type { Settings } from "../settings/load.ts";
+import { namedModel } from "../settings/models.ts";
+import { type Models, modelsInForce } from "../settings/models-in-force.ts";
+import { parseSaved, readSavedText } from "../settings/saved-model.ts";
+import { Rejection } from "../store/rejection.ts";
+import type { Db, Store } from "../store/store.ts";
+import { createAgent } from "./agent.ts";
+
+export type LiveAgent = Awaited<ReturnType<typeof openLiveAgent>>;
+
+export async function openLiveAgent(store: Store, settings: Settings, remote: RemoteServers) {
+  const prices = openPrices(brainFiles(settings.home).prices);
+  /** Throws if a fallback or a preset can't work beside these models. */
+  const build = (models: Models): Agent => createAgent(store, settings, models, remote);
+
+  function load(text: string) {
+    const saved = parseSaved(text, settings);
+    const models = modelsInForce(settings, saved);
+    if (typeof models === "string") return { text, saved, models, agent: models };
+    const { router, worker } = models;
+    log.info("Models", { router: `${router.api}/${router.name}`, worker: `${worker.api}/${worker.name}` });
+    return { text, saved, models, agent: build(models) };
+  }
+  let state = load(await readSavedText(store.db, settings));
+
+  /** After damage to the saved choice, the last good models stay. */
+  async function refresh(db: Db = store.db) {
+    const text = await readSavedText(db, settings);
+    if (text === state.text) return state;
+    try {
+      const loaded = load(text);
+      if (typeof loaded.agent === "string") throw new Problem(loaded.agent);
+      state = loaded;
+    } catch (error) {
+      log.warn("The saved choice of models can't be used, so nothing changes", { cause: messageOf(error) });
+      state = { ...state, text };
+    }
+    return state;
+  }
+
+  const roleOf: RoleOf = async (db, session) => {
+    const { agent } = await refresh(db);
+    if (typeof agent === "string") throw new Problem(agent);
+    return agent.roleOf(db, session);
+  };
+
+  return {
+    prices,
+    build,
+    refresh,
+    roleOf,
+    /** Or what to do, when no model is configured. */
+    current(): Agent | string {
+      const { agent, models } = state;
+      if (typeof agent === "string" || typeof models === "string") return agent;
+      return {
+        roleOf,
+        checkModel(role, name) {
+          const { api } = namedModel(models[role], name);
+          if (isPackage(api) && api !== models[role].api)
+            throw new Rejection(
+              "forbidden",
+              "A provider's package is code, so only the brain's settings may name one.",
+            );
+        },
+      };
+    },
+  };
+}

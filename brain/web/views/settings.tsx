@@ -1,0 +1,177 @@
+import { useState } from "preact/hooks";
+import type { ModelView, TrialView } from "../../../common/api/dashboard-views.ts";
+import type { TimeZoneView } from "../../../common/api/usage-views.ts";
+import { MODEL_CHANGED, PRICE_SOURCES, SAVED_STANDINGS } from "../../../common/model-words.ts";
+import { localZone } from "../../../common/zoned-time.ts";
+import { post, remove } from "../data/api.ts";
+import { useGet } from "../data/live.ts";
+import { Action, Form } from "../parts/actions.tsx";
+import { Badge, Choice, Failure, Loaded, Section, View } from "../parts/basics.tsx";
+import { ChooseModel, KeyField } from "../parts/setup.tsx";
+
+const ROLES = { router: "Router", worker: "Workers", watchdog: "Watchdog" };
+const PARTS = { key: "Key", name: "Model", provider: "Provider" };
+
+export function Settings() {
+  const model = useGet<ModelView>("/model");
+  const zone = useGet<TimeZoneView>("/time-zone");
+  return (
+    <View title="Settings">
+      <Loaded from={model}>
+        {(view) =>
+          view.configured ? (
+            <Models view={view} />
+          ) : (
+            <Section title="Choose a model">
+              <ChooseModel />
+            </Section>
+          )
+        }
+      </Loaded>
+      <Section title="Time zone">
+        <Loaded from={zone}>{(view) => <TimeZone view={view} />}</Loaded>
+      </Section>
+    </View>
+  );
+}
+
+function Models({ view: { items, saved } }: { view: ModelView }) {
+  const [trials, setTrials] = useState<TrialView[]>([]);
+  async function test(_fields: object, signal: AbortSignal) {
+    setTrials([]);
+    setTrials((await post<{ items: TrialView[] }>("/model/test", {}, signal)).items);
+  }
+  return (
+    <>
+      <Section title="Models">
+        {items.map((item) => (
+          <Role key={item.role} item={item} trials={trials.filter(({ role }) => role === item.role)} />
+        ))}
+        {saved && <p class="muted">{SAVED_STANDINGS[saved]}</p>}
+        <Form verb="Test the models" isQuiet canCancel act={test} />
+        {saved && saved !== "alone" && (
+          <div class="row">
+            <Action
+              confirm="Forget the saved choice and its key, and use the models in the brain's settings?"
+              act={() => remove("/model").then(() => setTrials([]))}
+            >
+              Forget the saved choice
+            </Action>
+          </div>
+        )}
+      </Section>
+      <Section title="Change">
+        <Change onChanged={() => setTrials([])} />
+      </Section>
+    </>
+  );
+}
+
+const Origin = ({ from }: { from: string | undefined }) => (from ? <span class="muted"> from {from}</span> : null);
+
+function Role({ item, trials }: { item: ModelView["items"][number]; trials: TrialView[] }) {
+  const { role, name, api, url, hasKey, from, price, fallbacks } = item;
+  return (
+    <section class="card stack setup" aria-label={ROLES[role]}>
+      <p class="eyebrow">{ROLES[role]}</p>
+      <dl>
+        <dt>Model</dt>
+        <dd>
+          <strong>{name}</strong>
+          <Origin from={from.name} />
+        </dd>
+        <dt>Provider</dt>
+        <dd>
+          {api}
+          {url && ` at ${url}`}
+          <Origin from={from.url ?? from.api} />
+        </dd>
+        <dt>Key</dt>
+        <dd>
+          {hasKey ? "set" : "none"}
+          <Origin from={from.key} />
+        </dd>
+        <dt>Price</dt>
+        <dd>{PRICE_SOURCES[price ?? "unknown"]}</dd>
+        {fallbacks.length > 0 && (
+          <>
+            <dt>Fallbacks</dt>
+            <dd>{fallbacks.join(", ")}</dd>
+          </>
+        )}
+      </dl>
+      {trials.map(({ name, ok, detail, warning }) => (
+        <p key={name} role="status">
+          <Badge state={ok ? "done" : "failed"}>{ok ? "answers" : "fails"}</Badge> {name}: {detail} {warning}
+        </p>
+      ))}
+    </section>
+  );
+}
+
+function Change({ onChanged }: { onChanged(): void }) {
+  const [part, setPart] = useState<keyof typeof PARTS>("key");
+  const [role, setRole] = useState<"all" | keyof typeof ROLES>("all");
+  const [warning, setWarning] = useState<string>();
+  async function change(fields: object, signal: AbortSignal) {
+    setWarning(undefined);
+    setWarning((await post<ModelView>("/model", { ...fields, ...(role !== "all" && { role }) }, signal)).warning);
+    onChanged();
+  }
+  return (
+    <div class="card stack">
+      <div class="row">
+        <Choice label="What to change" options={PARTS} value={part} set={setPart} />
+        <Choice label="For which role" options={{ all: "All roles", ...ROLES }} value={role} set={setRole} />
+      </div>
+      {part === "provider" && <ChooseModel choose={change} done={MODEL_CHANGED} />}
+      {part === "key" && (
+        <Form verb="Use this key" canCancel done={MODEL_CHANGED} act={change}>
+          <KeyField isRequired />
+        </Form>
+      )}
+      {part === "name" && (
+        <Form verb="Use this model" canCancel done={MODEL_CHANGED} act={change}>
+          <label>
+            Model name, at the same provider
+            <input name="name" required maxLength={200} autoCapitalize="off" />
+          </label>
+        </Form>
+      )}
+      <Failure text={warning} />
+    </div>
+  );
+}
+
+function TimeZone({ view: { timeZone, source, from } }: { view: TimeZoneView }) {
+  return (
+    <div class="card stack setup">
+      <p>
+        <strong>{timeZone}</strong>
+        <Origin from={from} />
+      </p>
+      <p class="muted">
+        Caps, usage, timers and schedules go by it.
+        {source === "setting" && " To change it, change or remove that setting, and start the brain again."}
+      </p>
+      {source !== "setting" && (
+        <Form verb="Use this zone" isQuiet done="The zone is changed." act={(fields) => post("/time-zone", fields)}>
+          <label>
+            Another zone
+            <input name="timeZone" required list="zones" placeholder={localZone()} autoCapitalize="off" />
+          </label>
+          <datalist id="zones">
+            {Intl.supportedValuesOf("timeZone").map((name) => (
+              <option key={name} value={name} />
+            ))}
+          </datalist>
+        </Form>
+      )}
+      {source === "chosen" && (
+        <div class="row">
+          <Action act={() => post("/time-zone", { timeZone: null })}>Follow my CLI and browser</Action>
+        </div>
+      )}
+    </div>
+  );
+}
