@@ -1,31 +1,50 @@
+import { isUtf8 } from "node:buffer";
 import { Problem } from "../../common/problem.ts";
+import { describeMiss } from "./edit-miss.ts";
 import { readAsSaved, requireWritable } from "./encoding.ts";
+import { type Replacement, requireNoLineNumbers, withoutLineNumbers } from "./line-numbers.ts";
+import { nearMatch } from "./near-match.ts";
 import { loadFile, replaceFile } from "./regular-file.ts";
 import type { Sighting } from "./sightings.ts";
 import { countLineFeeds, toCrlf, usesCrlf } from "./text.ts";
 
 const MAX_COUNTED_MATCHES = 100;
+/** A larger file gets only the exact search, because the keeper does nothing else meanwhile. */
+const MAX_COMPARED_BYTES = 2 * 2 ** 20;
+const COPY_EXACTLY = "Read the file again and copy the text exactly, with its indentation and without line numbers.";
 
 /** One character for each byte, so that searching never has to decode the file. */
 const asBytes = (text: string) => Buffer.from(text).toString("latin1");
 const toLf = (text: string) => text.replaceAll("\r\n", "\n");
 
+/** A part of a file whose line ends are all LF, in bytes, and the text that takes its place. */
+interface Change {
+  at: number;
+  length: number;
+  text: string;
+  /** How the edit was understood, if it wasn't taken literally. */
+  remark?: string;
+}
+
+/** Hides the values that a job may not see. */
+type Mask = (bytes: Buffer) => Buffer;
+
 /** Replaces the one place where `oldText` stands, whatever its line ends. No other byte of the file changes. */
-export function editFile(path: string, oldText: string, newText: string, sighting: Sighting): string {
+export function editFile(path: string, oldText: string, newText: string, sighting: Sighting, mask: Mask): string {
   if (!oldText) throw new Problem("The old text is empty.", "Give the text to replace, or write the whole file.");
-  if (oldText === newText) throw new Problem("The old and the new text are the same, so there is nothing to change.");
   const file = loadFile(path);
   if (!file) throw new Problem(`There is no file ${path}.`, "Write it to create it.");
   sighting.requireUnchanged(file.bytes);
   const saved = readAsSaved(file.bytes);
   if (!saved) throw new Problem(`${path} is binary, so it can't be edited as text.`);
-  requireWritable(saved, Buffer.from(oldText), Buffer.from(newText), path);
   const bytes = saved.utf8;
 
-  const wanted = toLf(asBytes(oldText));
-  const match = onlyMatch(toLf(bytes.toString("latin1")), wanted, path);
-  const start = advance(bytes, 0, match);
-  const end = advance(bytes, start, wanted.length);
+  const { at, length, text, remark = "" } = findChange(bytes, { oldText: toLf(oldText), newText }, path, mask);
+  if (oldText === newText) throw new Problem("The old and the new text are the same, so there is nothing to change.");
+  const start = advance(bytes, 0, at);
+  const end = advance(bytes, start, length);
+  requireNoLineNumbers(text, bytes);
+  requireWritable(saved, bytes.subarray(start, end), Buffer.from(text), path);
   // In GBK, Big5 and Shift JIS, a character's second byte can look like a letter or a backslash.
   const isInCharacter = (at: number) => (bytes[at - 1] ?? 0) >= 0x80 && (bytes[at] ?? 0) >= 0x40;
   if (saved.isUnknown && isInCharacter(start)) {
@@ -36,26 +55,48 @@ export function editFile(path: string, oldText: string, newText: string, sightin
   }
 
   // The new text takes the line ends of the lines that it replaces.
-  const lines = bytes.subarray(start, bytes.indexOf(0x0a, end - 1) + 1 || bytes.length);
+  const lines = bytes.subarray(start, bytes.indexOf(0x0a, Math.max(start, end - 1)) + 1 || bytes.length);
   const crlf = usesCrlf(lines.includes(0x0a) ? lines : bytes);
-  const replacement = Buffer.from(crlf ? toCrlf(newText) : newText);
+  const replacement = Buffer.from(crlf ? toCrlf(text) : text);
   const edited = saved.encode(Buffer.concat([bytes.subarray(0, start), replacement, bytes.subarray(end)]));
   replaceFile(path, edited, file.stats);
   sighting.record(edited);
-  return `Edited ${path} at line ${countLineFeeds(bytes.subarray(0, start)) + 1}.`;
+  return `Edited ${path} at line ${countLineFeeds(bytes.subarray(0, start)) + 1}.${remark}`;
 }
 
-function onlyMatch(text: string, wanted: string, path: string): number {
+function findChange(bytes: Buffer, given: Replacement, path: string, mask: Mask): Change {
+  const content = toLf(bytes.toString("latin1"));
+  const exactly = ({ oldText, newText }: Replacement) => {
+    const wanted = asBytes(oldText);
+    const at = onlyMatch(content, wanted, path);
+    return at === undefined ? undefined : { at, length: wanted.length, text: newText };
+  };
+  const literal = exactly(given);
+  if (literal) return literal;
+
+  const unnumbered = withoutLineNumbers(given);
+  const numbers = unnumbered ? " The line numbers in your text were left out." : "";
+  const exact = unnumbered && exactly(unnumbered);
+  if (exact) return { ...exact, remark: numbers };
+
+  const { oldText, newText } = unnumbered ?? given;
+  const missed = `The old text matches 0 places in ${path}, so nothing was changed.`;
+  if (Math.max(bytes.length, oldText.length) > MAX_COMPARED_BYTES) throw new Problem(missed, COPY_EXACTLY);
+  const near = isUtf8(bytes) ? nearMatch(toLf(bytes.toString()), oldText, toLf(newText)) : undefined;
+  if (near) {
+    const remark = `${numbers} The old text differed from the file only in blanks or look-alike characters. The file keeps its own.`;
+    return { at: Buffer.byteLength(near.before), length: Buffer.byteLength(near.replaced), text: near.text, remark };
+  }
+  // The answer quotes the file, so it is made from what a read would show.
+  throw new Problem(missed, describeMiss(toLf(mask(bytes).toString()), oldText) ?? COPY_EXACTLY);
+}
+
+/** Undefined if there is no match. */
+function onlyMatch(text: string, wanted: string, path: string): number | undefined {
   const first = text.indexOf(wanted);
   let count = 0;
   for (let at = first; at !== -1 && count < MAX_COUNTED_MATCHES; at = text.indexOf(wanted, at + 1)) count++;
-  if (count === 1) return first;
-  if (count === 0) {
-    throw new Problem(
-      `The old text matches 0 places in ${path}, so nothing was changed.`,
-      "Read the file again and copy the text exactly, with its indentation.",
-    );
-  }
+  if (count <= 1) return count === 1 ? first : undefined;
   throw new Problem(
     `The old text matches ${count}${count === MAX_COUNTED_MATCHES ? " or more" : ""} places in ${path}, so nothing was changed.`,
     "Include enough of the lines around it to match only one.",

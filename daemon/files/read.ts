@@ -1,7 +1,9 @@
 import { lstatSync, readdirSync } from "node:fs";
+import type { Read } from "../../common/gen/farhand/v1/job_pb.ts";
 import { Problem } from "../../common/problem.ts";
 import { inFolder } from "../policy/in-folder.ts";
 import { readAsSaved } from "./encoding.ts";
+import { numberFor } from "./line-numbers.ts";
 import { atEntry, loadFile } from "./regular-file.ts";
 import type { Sighting } from "./sightings.ts";
 import { countLineFeeds, hasBom } from "./text.ts";
@@ -9,27 +11,32 @@ import { countLineFeeds, hasBom } from "./text.ts";
 const PAGE_BYTES = 24 * 1024;
 const PAGE_LINES = 1000;
 
-/** One page of a text file as it is, or of a folder's listing. */
-export function readPage(path: string, firstLine: number, sighting: Pick<Sighting, "record">): Buffer {
-  const text = atEntry(path, (name) => lstatSync(name).isDirectory()) ? listFolder(path) : loadText(path, sighting);
+type Wanted = Partial<Pick<Read, "firstLine" | "maxLines" | "numbered">>;
+
+/** One page of a text file, or of a folder's listing. */
+export function readPage(path: string, wanted: Wanted, sighting: Pick<Sighting, "record">): Buffer {
+  const isFolder = atEntry(path, (name) => lstatSync(name).isDirectory());
+  const text = isFolder ? listFolder(path) : loadText(path, sighting);
   if (text.length === 0) return Buffer.from("[empty]");
   const lines = countLineFeeds(text) + (text.at(-1) === 0x0a ? 0 : 1);
-  const first = Math.max(firstLine, 1);
+  const first = wanted.firstLine || 1;
   if (first > lines) throw new Problem(`${path} has only ${lines} lines, so there is no line ${first}.`);
+  const lastWanted = Math.min(lines, first - 1 + Math.min(wanted.maxLines || PAGE_LINES, PAGE_LINES));
 
   const lineEnd = (from: number) => text.indexOf(0x0a, from) + 1 || text.length;
   let start = 0;
   for (let line = 1; line < first; line++) start = lineEnd(start);
-  let end = lineEnd(start);
-  let last = first;
-  while (last < lines && last - first + 1 < PAGE_LINES && lineEnd(end) - start <= PAGE_BYTES) {
-    end = lineEnd(end);
-    last++;
+  const parts: Buffer[] = [];
+  let next = first;
+  for (let size = 0; next <= lastWanted; next++) {
+    const number = Buffer.from(wanted.numbered && !isFolder ? numberFor(next) : "");
+    const line = text.subarray(start, lineEnd(start));
+    size += number.length + line.length;
+    if (size > PAGE_BYTES && next > first) break;
+    parts.push(number, ...(line.length > PAGE_BYTES ? cutLine(line, next) : [line]));
+    start += line.length;
   }
-
-  const page = text.subarray(start, end);
-  const parts = page.length > PAGE_BYTES ? cutLine(page, first) : [page];
-  if (last < lines) parts.push(Buffer.from(`[lines ${first}-${last} of ${lines}; continue with line=${last + 1}]`));
+  if (next <= lines) parts.push(Buffer.from(`[lines ${first}-${next - 1} of ${lines}; continue with line=${next}]`));
   return Buffer.concat(parts);
 }
 

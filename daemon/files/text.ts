@@ -14,3 +14,10 @@ export const countLineFeeds = (bytes: Buffer) => countOf(bytes, 0x0a);
 export const usesCrlf = (bytes: Buffer) => countOf(bytes, "\r\n") * 2 > countLineFeeds(bytes);
 
 export const toCrlf = (text: string) => text.replace(/\r?\n/g, "\r\n");
+
+/** How many items two lists have in common at their start. */
+export function sharedStart(one: string[], other: string[]): number {
+  let count = 0;
+  while (count < one.length && one[count] === other[count]) count++;
+  return count;
+}

@@ -1,4 +1,5 @@
 import { readAsSaved, requireWritable } from "./encoding.ts";
+import { requireNoLineNumbers } from "./line-numbers.ts";
 import { loadFile, replaceFile } from "./regular-file.ts";
 import type { Sighting } from "./sightings.ts";
 import { BOM, hasBom, toCrlf, usesCrlf } from "./text.ts";
@@ -8,6 +9,7 @@ export function writeFile(path: string, content: string, sighting: Sighting): st
   const old = loadFile(path);
   sighting.requireUnchanged(old?.bytes);
   const saved = old && readAsSaved(old.bytes);
+  requireNoLineNumbers(content, saved?.utf8);
   if (saved) requireWritable(saved, saved.utf8, Buffer.from(content), path);
   let text = content;
   if (saved && usesCrlf(saved.utf8)) text = toCrlf(text);

@@ -35,7 +35,7 @@ export function doFileJob(operation: FileOperation, file: PermittedFile, output:
     const message =
       operation.case === "write"
         ? writeFile(location, operation.value.content, sighting)
-        : editFile(location, operation.value.oldText, operation.value.newText, sighting);
+        : editFile(location, operation.value.oldText, operation.value.newText, sighting, checks.mask);
     output.write(Buffer.from(renamed(message)));
     return DONE;
   } catch (error) {
@@ -46,7 +46,7 @@ export function doFileJob(operation: FileOperation, file: PermittedFile, output:
 
 /** A read whose output was lost must not pass for the whole file, nor count as having seen it. */
 function read(
-  { firstLine, wholeUpTo }: Read,
+  { wholeUpTo, ...wanted }: Read,
   location: string,
   output: SpoolWriter,
   { sighting, mask }: Checks,
@@ -56,7 +56,7 @@ function read(
     loaded = bytes;
   };
   try {
-    const bytes = wholeUpTo ? readWhole(location, wholeUpTo) : readPage(location, firstLine, { record });
+    const bytes = wholeUpTo ? readWhole(location, wholeUpTo) : readPage(location, wanted, { record });
     const shown = mask(bytes);
     if (wholeUpTo && shown !== bytes)
       throw new Denial(`${location} holds a value from a hidden file, so it can't leave the machine whole.`);

@@ -5,10 +5,10 @@ import { quickJob } from "./quick-job.ts";
 
 export const read = defineTool({
   name: "read",
-  description: "Read a text file a page at a time, see an image, or list a folder.",
-  args: { path: z.string().min(1), line: z.uint32().optional().describe("First line.") },
-  run: (turn, { path, line }, call) =>
+  description: "Read a text file as numbered lines, see an image, or list a folder.",
+  args: { path: z.string().min(1), line: z.uint32().optional().describe("First line."), limit: z.uint32().optional() },
+  run: (turn, { path, line, limit }, call) =>
     /\.(png|jpe?g|gif|webp)$/i.test(path)
       ? quickJob(turn, call, { case: "read", value: { path, wholeUpTo: MAX_IMAGE_BYTES } }, { reader: { as: "image" } })
-      : quickJob(turn, call, { case: "read", value: { path, firstLine: line } }),
+      : quickJob(turn, call, { case: "read", value: { path, firstLine: line, maxLines: limit, numbered: true } }),
 });

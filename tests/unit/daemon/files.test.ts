@@ -25,9 +25,11 @@ beforeEach(() => {
   journal = new Journal(join(scratchFolder(), "journal.db"));
   return () => journal.close();
 });
-const page = (path, line = 0) => readPage(path, line, sightingOf(journal, "task", path)).toString();
+const page = (path, firstLine = 0, more = {}) =>
+  readPage(path, { firstLine, ...more }, sightingOf(journal, "task", path)).toString();
 const writeFile = (path, content, scope = "task") => write(path, content, sightingOf(journal, scope, path));
-const editFile = (path, oldText, newText) => edit(path, oldText, newText, sightingOf(journal, "task", path));
+const editFile = (path, oldText, newText, mask = (bytes) => bytes) =>
+  edit(path, oldText, newText, sightingOf(journal, "task", path), mask);
 
 test("a short file is read as it is", () => {
   expect(page(fileWith("a\r\n\tb"))).toBe("a\r\n\tb");
@@ -159,4 +161,88 @@ test("a file that has changed since its task saw it is neither edited nor overwr
   page(path);
   editFile(path, "three", "four");
   expect(bytesOf(path)).toBe("four, and the owner's line");
+});
+
+const textFile = (text) => fileWith(Buffer.from(text).toString("latin1"));
+
+test("a read numbers a file's lines and keeps to its limit, and a full page still fits an excerpt", () => {
+  const path = fileWith("a\n\n\tc\nd");
+  expect(page(path, 0, { numbered: true })).toBe("1→a\n2→\n3→\tc\n4→d");
+  expect(page(path, 2, { numbered: true, maxLines: 2 })).toBe("2→\n3→\tc\n[lines 2-3 of 4; continue with line=4]");
+  expect(page(path, 4, { maxLines: 2 ** 32 - 1 })).toBe("d");
+  expect(page(dirname(path), 0, { numbered: true })).toBe("file\n");
+  const long = fileWith(`${"\n".repeat(1e6)}${`${"x".repeat(23)}\n`.repeat(2000)}`);
+  expect(Buffer.byteLength(page(long, 1e6 + 1, { numbered: true }))).toBeLessThan(25 * 1024);
+});
+
+test.each([
+  ["both texts numbered", "a\n\tb\nc\n", "2→\tb\n3→c\n", "2→\tB\nnew\n3→c\n", "a\n\tB\nnew\nc\n"],
+  ["only the old text numbered", "a\nb\n", "1→a\n2→b", "x", "x\n"],
+  ["numbers from the second line on", "a\nb\n", "a\n2→b", "a\n2→c", "a\nc\n"],
+  ["the numbers of cat -n", "a\nb\n", "     1\ta\n     2\tb", "     1\ta\n     2\tc", "a\nc\n"],
+  ["numbers that are the file's own", "1→2\n2→3\n", "2→3", "2→4\n3→5", "1→2\n2→4\n3→5\n"],
+  ["a no-break space", "é\nprix\u00a0: 5\n", "prix : 5", "prix : 15", "é\nprix\u00a0: 15\n"],
+  ["a no-break space in the old text", "a b c\n", "a\u00a0b c", "a\u00a0b d", "a b d\n"],
+  ["curly quotes and a dash", "“it’s” – old\n", '"it\'s" - old', '"it\'s" - new', "“it’s” – new\n"],
+  [
+    "decomposed letters",
+    "cafe\u0301 \u1112\u1161\u11ab 1\n",
+    "café 한 1",
+    "café 한 2",
+    "cafe\u0301 \u1112\u1161\u11ab 2\n",
+  ],
+  ["invisible characters", "\ufeffa\u200bb\u00adc = 1\n", "abc = 1", "abc = 2", "\ufeffa\u200bb\u00adc = 2\n"],
+  ["a Cyrillic letter", "p\u0430th = 1\n", "path = 1", "path = 2", "p\u0430th = 2\n"],
+  ["trailing spaces and CRLF", "a  \r\nb\t\r\nc\r\n", "a\nb\nc", "a\nx\nb\nc", "a  \r\nx\r\nb\t\r\nc\r\n"],
+  ["an addition before trailing spaces", "a  \nb\n", "a\nb", "a;\nb", "a;  \nb\n"],
+  ["a removed line", "a\nb\u00a0c\nd\n", "a\nb c\nd", "a\nd", "a\nd\n"],
+  ["an emoji that changes", "a\u00a0😀\n", "a 😀", "a 😁", "a\u00a0😁\n"],
+])("an edit is understood, and changes nothing else: %s", (_name, before, oldText, newText, after) => {
+  const path = textFile(before);
+  editFile(path, oldText, newText);
+  expect(readFileSync(path, "utf8")).toBe(after);
+});
+
+test.each([
+  [
+    "tabs",
+    "all:\n\tcc a\n",
+    "all:\n    cc a",
+    "all:\n    cc b\n    ls",
+    /line 2 .* a tab where .* 4 spaces.*"\\tcc a"/s,
+  ],
+  ["spaces", "if a:\n  b\n", "\tb", "\tc", /line 2 .* 2 spaces where .* a tab/],
+  [
+    "a rewritten no-break space",
+    "x\na\u00a0b\n",
+    "a b",
+    "c d",
+    /line 2 .* U\+00A0 \(no-break space\) where .* a space.*"a\\u00a0b"/s,
+  ],
+  ["the same text twice", "a\u00a0b\n", "a b", "a b", /U\+00A0/],
+  ["two near matches", "a\u00a0b\na\u2009b\n", "a b", "a c", /line 1 .* U\+00A0/],
+  ["half a letter", "a\u00a0café\n", "a cafe", "b cafe", /U\+00A0/],
+  ["an unlisted look-alike", "one\n\u13aapple pie\n", "Apple pie", "x", /line 2 .* U\+13AA.* "A"/],
+  ["a wrong word", "a\nlet total = 1;\nreturn sum;\n", "let total = 1;\nreturn total;", "x", /line 3 .*"return sum;"/s],
+  ["a time that isn't there", "at 11:30\n", "10:30", "10:45", /matches 0 places/],
+  ["numbers in the new text only", "a\nb\n", "b", "2→c", /line numbers/],
+  ["one copied number", "a\nb\n", "b", "2→b\nc\nd", /line numbers/],
+])("an edit that isn't made names the cause: %s", (_name, before, oldText, newText, cause) => {
+  const path = textFile(before);
+  expect(() => editFile(path, oldText, newText)).toThrow(cause);
+  expect(readFileSync(path, "utf8")).toBe(before);
+});
+
+test("an edit that misses quotes no hidden value", () => {
+  const mask = (bytes) => Buffer.from(bytes.toString().replace("hunter2", "[masked]"));
+  const miss = () => editFile(fileWith("the password = hunter2\n"), "the password = hunx", "x", mask);
+  expect(miss).toThrow(/"the password = \[masked]"/);
+  expect(miss).not.toThrow(/hunt/);
+});
+
+test("a write that copies line numbers is refused, also for a new file", () => {
+  const path = fileWith("a\nb\n");
+  for (const target of [path, `${path}2`]) expect(() => writeFile(target, "1→a\n2→c\nd\n")).toThrow(/line numbers/);
+  writeFile(path, "Steps:\n1→2 is a move\n1\ttab\n2|bar\n");
+  expect(readdirSync(dirname(path))).toEqual(["file"]);
 });

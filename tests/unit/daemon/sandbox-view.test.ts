@@ -96,8 +96,8 @@ test("a file job does nothing once a link has replaced a folder of the path that
   for (const path of ["checked/note", "checked/new/note"]) {
     expect(() => writeFile(join(root, path), "x", unseen)).toThrow(/moved or replaced/);
   }
-  expect(() => readPage(join(root, "checked/note"), 0, unseen)).toThrow(/moved or replaced/);
-  expect(() => readPage(join(root, "checked"), 0, unseen)).toThrow(/is a link/);
+  expect(() => readPage(join(root, "checked/note"), {}, unseen)).toThrow(/moved or replaced/);
+  expect(() => readPage(join(root, "checked"), {}, unseen)).toThrow(/is a link/);
   expect(readdirSync(join(root, "outside"))).toEqual(["note"]);
 });
 
