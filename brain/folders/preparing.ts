@@ -121,6 +121,7 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
     isThrowaway: isThrowaway(task, await getFolder(tx.db, task.id)),
     isCommittedOnly: getsCommittedOnly(task, folder),
     readsWorkspaces: task.trust === "owner",
+    hasUse: presetOf(task).tools?.includes("use") ?? true,
   });
   if (prepared.setup && folder.kind !== "clone") return startSetup(tx, task, prepared, notice);
   await begin(tx, task, notice);

@@ -32,5 +32,7 @@ export function statOf(top: string, name: Name): Stats | undefined {
 /** "a, b and 3 more" */
 export function firstFew(texts: string[]): string {
   const rest = texts.length - MAX_LISTED;
-  return texts.slice(0, MAX_LISTED).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+  // A Worker reads these inside brackets, which a name must not close.
+  const listed = texts.slice(0, MAX_LISTED).map((text) => (text.includes("]") ? JSON.stringify(text) : text));
+  return listed.join(", ") + (rest > 0 ? ` and ${rest} more` : "");
 }

@@ -20,6 +20,8 @@ export interface GitOptions {
   env?: Record<string, string>;
   /** Settings for this run, as NAME=VALUE. */
   settings?: string[];
+  /** Git is killed after this long. */
+  timeoutMs?: number;
 }
 
 /** Git, bound to one repository. It gives the output, or throws a Problem with git's own words. */
@@ -37,13 +39,14 @@ export function unshareObjects(folders: string[]): void {
 }
 
 export function gitIn(cwd: string, flags: string[] = [], bound: Record<string, string> = {}): Git {
-  return (args, { input, output, env, settings = [] } = {}) =>
+  return (args, { input, output, env, settings = [], timeoutMs } = {}) =>
     new Promise((resolve, reject) => {
       const alternates = [...objectFolders].map((folder) => `"${folder.replace(/["\\]/g, "\\$&")}"`).join(":");
       // `git config` runs nothing, and must report the repository's own values.
       const overrides = [...(args[0] === "config" ? [] : INERT), ...settings.flatMap((setting) => ["-c", setting])];
       const child = spawn("git", [...flags, ...overrides, ...args], {
         cwd,
+        timeout: timeoutMs,
         env: { ...process.env, ...ENVIRONMENT, GIT_ALTERNATE_OBJECT_DIRECTORIES: alternates, ...bound, ...env },
         stdio: ["pipe", output ?? "pipe", "pipe"],
       });

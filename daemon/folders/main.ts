@@ -23,6 +23,7 @@ import { recordAutorun } from "../policy/autorun-record.ts";
 import { borrowedFolder } from "../policy/own-folder.ts";
 import { apply } from "./apply.ts";
 import { namedByGit } from "./autorun.ts";
+import { takeBearings } from "./bearings.ts";
 import { borrowedObjects } from "./borrow-objects.ts";
 import { filesIn, seal, writePatch } from "./compare.ts";
 import { shareObjects } from "./git.ts";
@@ -47,7 +48,9 @@ async function run(order: FolderOrder): Promise<void> {
   shareObjects(readdirSync(borrowedFolder(own)).map((index) => borrowedObjects(own, Number(index))));
   switch (work?.case) {
     case "prepare": {
+      const isResumed = existsSync(storedFiles(own).prepared);
       const prepared = await prepare(work.value, order);
+      prepared.bearings = await takeBearings(prepared, order, { isResumed, committedOnly: work.value.committedOnly });
       // The review is made in the clone, where the owner's settings are out of sight.
       if (prepared.kind === FolderKind.CLONE && existsSync(prepared.origin))
         recordAutorun(own, await namedByGit(prepared.origin));

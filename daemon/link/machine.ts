@@ -5,6 +5,7 @@ import { type Books, isRelayable } from "../approvals/answers.ts";
 import { openApprovals } from "../approvals/records.ts";
 import { formatHostRule } from "../policy/host-rule.ts";
 import type { LivePolicy } from "../policy/live-policy.ts";
+import { describeSystem } from "../processes/system.ts";
 import type { OwnerWatch } from "../runner/owner-watch.ts";
 import type { Runner } from "../runner/runner.ts";
 
@@ -24,6 +25,7 @@ export function infoOf({ policy, journal, sandboxInForce }: Machine) {
     platform: process.platform,
     arch: process.arch,
     hostname: hostname(),
+    ...describeSystem(),
     workspaces,
     sandbox: sandboxInForce(),
     allowsUnconfined: allowUnconfined,

@@ -1,12 +1,20 @@
 import type { MachineInfo } from "../../../common/gen/farhand/v1/link_pb.ts";
+import { visibleLine } from "../../../common/visible.ts";
 
 const MAX_SECRETS_LENGTH = 300;
+const MAX_SYSTEM_LENGTH = 100;
 
-/** What the machine lets a Worker do, in few words. With many secrets, their hosts go first and then their names. */
-export function limitsFact({ sandbox, allowsUnconfined, secrets }: MachineInfo): string {
+/** What a Worker would otherwise find out by failing. On macOS, tasks share the machine's loopback. */
+const PRIVATE: Record<string, string> = { bubblewrap: "/tmp and localhost are this task's alone; " };
+
+/** What the machine is and lets a Worker do, in few words. With many secrets, their hosts go first and then their names. */
+export function limitsFact({ sandbox, allowsUnconfined, secrets, system, arch, shell }: MachineInfo): string {
+  const runs = shell && `${visibleLine(`${system} ${arch}, ${shell}`).slice(0, MAX_SYSTEM_LENGTH)}. `;
   const unconfined = allowsUnconfined ? "No sandbox" : "No sandbox; each job waits for the owner's approval";
   const confinement =
-    sandbox === "none" ? unconfined : "Commands are sandboxed; new hosts wait for the owner's approval";
+    sandbox === "none"
+      ? unconfined
+      : `Commands are sandboxed: ${PRIVATE[sandbox] ?? ""}~ has none of the owner's dotfiles; new hosts wait for the owner's approval`;
   const withHosts = secrets
     .map(({ name, hosts }) => (hosts.length > 0 ? `${name} (${hosts.join(" ")})` : name))
     .join(", ");
@@ -15,5 +23,5 @@ export function limitsFact({ sandbox, allowsUnconfined, secrets }: MachineInfo):
     names.length > MAX_SECRETS_LENGTH
       ? `${names.slice(0, names.lastIndexOf(", ", MAX_SECRETS_LENGTH))} and more`
       : names;
-  return `${confinement}. Secrets: ${(withHosts.length > MAX_SECRETS_LENGTH ? fewer : withHosts) || "none"}`;
+  return `${runs}${confinement}. Secrets: ${(withHosts.length > MAX_SECRETS_LENGTH ? fewer : withHosts) || "none"}`;
 }

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/folder.proto.
  */
 export const file_farhand_v1_folder: GenFile = /*@__PURE__*/
-  fileDesc("ChdmYXJoYW5kL3YxL2ZvbGRlci5wcm90bxIKZmFyaGFuZC52MSLcAQoKRm9sZGVyV29yaxImCgdwcmVwYXJlGAEgASgLMhMuZmFyaGFuZC52MS5QcmVwYXJlSAASJgoHY29tcGFyZRgCIAEoCzITLmZhcmhhbmQudjEuQ29tcGFyZUgAEiIKBWFwcGx5GAMgASgLMhEuZmFyaGFuZC52MS5BcHBseUgAEjAKDWluX3BsYWNlX21vdmUYCiABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VNb3ZlSAASIAoEbGFuZBgEIAEoCzIQLmZhcmhhbmQudjEuTGFuZEgAQgYKBHdvcmsirwIKB1ByZXBhcmUSJgoGd2FudGVkGAEgASgOMhYuZmFyaGFuZC52MS5Gb2xkZXJLaW5kEhYKDmNvbW1pdHRlZF9vbmx5GAIgASgIEg4KBmJyYW5jaBgDIAEoCRIyCgpjaGVja3BvaW50GAQgASgOMh4uZmFyaGFuZC52MS5QcmVwYXJlLkNoZWNrcG9pbnQSKQoIaW5fcGxhY2UYFCABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VXaXNoEhAKCGNoZWNrb3V0GAUgASgJEg0KBXJvdW5kGAYgASgNIlQKCkNoZWNrcG9pbnQSGgoWQ0hFQ0tQT0lOVF9VTlNQRUNJRklFRBAAEhQKEENIRUNLUE9JTlRfUkVORVcQARIUChBDSEVDS1BPSU5UX1NUQUNLEAIi7AMKCFByZXBhcmVkEiQKBGtpbmQYASABKA4yFi5mYXJoYW5kLnYxLkZvbGRlcktpbmQSDAoEcGF0aBgCIAEoCRILCgN0b3AYAyABKAkSDgoGb3JpZ2luGAQgASgJEhIKCmtlZXBzX3BhdGgYBSABKAgSFwoPaGFzX3VuY29tbWl0dGVkGAYgASgIEg8KB2lnbm9yZWQYByADKAkSDgoGbGlua2VkGAggAygJEg0KBW5vdGVzGAkgAygJEg0KBXNldHVwGAogASgJEikKBXJ1bGVzGAsgAygLMhouZmFyaGFuZC52MS5QcmVwYXJlZC5SdWxlcxIqCgZza2lsbHMYDCADKAsyGi5mYXJoYW5kLnYxLlByZXBhcmVkLlNraWxsEhQKDHJlcG9zaXRvcmllcxgNIAMoCRIWCg5vYmplY3RfZm9sZGVycxgOIAMoCRIvCghpbl9wbGFjZRgUIAEoCzIdLmZhcmhhbmQudjEuSW5QbGFjZUNoZWNrcG9pbnQaMwoFUnVsZXMSDAoEcGF0aBgBIAEoCRIMCgR0ZXh0GAIgASgJEg4KBmlzX2N1dBgDIAEoCBo4CgVTa2lsbBIMCgRwYXRoGAEgASgJEgwKBG5hbWUYAiABKAkSEwoLZGVzY3JpcHRpb24YAyABKAkivwEKB0NvbXBhcmUSJAoEa2luZBgBIAEoDjIWLmZhcmhhbmQudjEuRm9sZGVyS2luZBIsCgdwdXJwb3NlGAIgASgOMhsuZmFyaGFuZC52MS5Db21wYXJlLlB1cnBvc2USEQoJc3RhdF9vbmx5GAMgASgIIk0KB1B1cnBvc2USFwoTUFVSUE9TRV9VTlNQRUNJRklFRBAAEhAKDFBVUlBPU0VfU0VBTBABEhcKE1BVUlBPU0VfU0hPV19TRUFMRUQQAiLcAQoGU2VhbGVkEg0KBWZpbGVzGAEgASgNEhMKC2FkZGVkX2xpbmVzGAIgASgNEhUKDXJlbW92ZWRfbGluZXMYAyABKA0SDwoHY29tbWl0cxgEIAEoDRIOCgZwdXNoZWQYBSABKAgSEAoIcmV2ZXJ0ZWQYBiADKAkSGAoQaGFzX2ZpbGVzX2Jlc2lkZRgHIAEoCBIUCgx1bnN1cmVfZmlsZXMYFCABKA0SEQoJb25seV9hZGRzGBUgASgIEhAKCHByb2R1Y3RzGAggASgNEg8KB2F1dG9ydW4YFiADKAkiFQoFQXBwbHkSDAoEdW5kbxgBIAEoCCLAAQoETGFuZBIjCgRtb2RlGAEgASgOMhUuZmFyaGFuZC52MS5MYW5kLk1vZGUSFAoMd2l0aF9tYXJrZXJzGAIgASgIEg4KBmJyYW5jaBgDIAEoCRINCgVjbG9uZRgEIAEoCRIQCghsYW5kaW5ncxgFIAEoDSJMCgRNb2RlEhQKEE1PREVfVU5TUEVDSUZJRUQQABIOCgpNT0RFX0FQUExZEAESDwoLTU9ERV9BQ0NFUFQQAhINCglNT0RFX1VORE8QAyKnAQoGTGFuZGVkEhAKCGxhbmRpbmdzGAEgASgNEg8KB2NvbW1pdHMYAiABKA0SDgoGYnJhbmNoGAMgASgJEhAKCGJyYW5jaGVzGAQgAygJEhcKD2NvbW1pdHNfcHJvYmxlbRgFIAEoCRIRCgljb25mbGljdHMYBiABKAkSFQoNbGVmdF9pbl9jbG9uZRgHIAMoCRIVCg1uZWVkc19zZWFsaW5nGAggASgIIsYBCgtGb2xkZXJPcmRlchIkCgR3b3JrGAEgASgLMhYuZmFyaGFuZC52MS5Gb2xkZXJXb3JrEgsKA293bhgCIAEoCRISCgprZWVwc19wYXRoGAMgASgIEhMKC2Nhbl9vdmVybGF5GAQgASgIEhIKCndvcmtzcGFjZXMYBSADKAkSFwoPaGlkZGVuX3BhdHRlcm5zGAYgAygJEhQKDGhpZGRlbl9wYXRocxgHIAMoCRIYChB1bnNlYXJjaGVkX3BhdGhzGAggAygJKooBCgpGb2xkZXJLaW5kEhsKF0ZPTERFUl9LSU5EX1VOU1BFQ0lGSUVEEAASFQoRRk9MREVSX0tJTkRfQ0xPTkUQARIYChRGT0xERVJfS0lORF9JTl9QTEFDRRACEhUKEUZPTERFUl9LSU5EX1BMQUlOEAMSFwoTRk9MREVSX0tJTkRfU0NSQVRDSBAEYgZwcm90bzM", [file_farhand_v1_in_place]);
+  fileDesc("ChdmYXJoYW5kL3YxL2ZvbGRlci5wcm90bxIKZmFyaGFuZC52MSLcAQoKRm9sZGVyV29yaxImCgdwcmVwYXJlGAEgASgLMhMuZmFyaGFuZC52MS5QcmVwYXJlSAASJgoHY29tcGFyZRgCIAEoCzITLmZhcmhhbmQudjEuQ29tcGFyZUgAEiIKBWFwcGx5GAMgASgLMhEuZmFyaGFuZC52MS5BcHBseUgAEjAKDWluX3BsYWNlX21vdmUYCiABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VNb3ZlSAASIAoEbGFuZBgEIAEoCzIQLmZhcmhhbmQudjEuTGFuZEgAQgYKBHdvcmsirwIKB1ByZXBhcmUSJgoGd2FudGVkGAEgASgOMhYuZmFyaGFuZC52MS5Gb2xkZXJLaW5kEhYKDmNvbW1pdHRlZF9vbmx5GAIgASgIEg4KBmJyYW5jaBgDIAEoCRIyCgpjaGVja3BvaW50GAQgASgOMh4uZmFyaGFuZC52MS5QcmVwYXJlLkNoZWNrcG9pbnQSKQoIaW5fcGxhY2UYFCABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VXaXNoEhAKCGNoZWNrb3V0GAUgASgJEg0KBXJvdW5kGAYgASgNIlQKCkNoZWNrcG9pbnQSGgoWQ0hFQ0tQT0lOVF9VTlNQRUNJRklFRBAAEhQKEENIRUNLUE9JTlRfUkVORVcQARIUChBDSEVDS1BPSU5UX1NUQUNLEAIilAQKCFByZXBhcmVkEiQKBGtpbmQYASABKA4yFi5mYXJoYW5kLnYxLkZvbGRlcktpbmQSDAoEcGF0aBgCIAEoCRILCgN0b3AYAyABKAkSDgoGb3JpZ2luGAQgASgJEhIKCmtlZXBzX3BhdGgYBSABKAgSFwoPaGFzX3VuY29tbWl0dGVkGAYgASgIEg8KB2lnbm9yZWQYByADKAkSDgoGbGlua2VkGAggAygJEg0KBW5vdGVzGAkgAygJEg0KBXNldHVwGAogASgJEikKBXJ1bGVzGAsgAygLMhouZmFyaGFuZC52MS5QcmVwYXJlZC5SdWxlcxIqCgZza2lsbHMYDCADKAsyGi5mYXJoYW5kLnYxLlByZXBhcmVkLlNraWxsEhQKDHJlcG9zaXRvcmllcxgNIAMoCRIWCg5vYmplY3RfZm9sZGVycxgOIAMoCRIvCghpbl9wbGFjZRgUIAEoCzIdLmZhcmhhbmQudjEuSW5QbGFjZUNoZWNrcG9pbnQSJgoIYmVhcmluZ3MYDyABKAsyFC5mYXJoYW5kLnYxLkJlYXJpbmdzGjMKBVJ1bGVzEgwKBHBhdGgYASABKAkSDAoEdGV4dBgCIAEoCRIOCgZpc19jdXQYAyABKAgaOAoFU2tpbGwSDAoEcGF0aBgBIAEoCRIMCgRuYW1lGAIgASgJEhMKC2Rlc2NyaXB0aW9uGAMgASgJIv0CCghCZWFyaW5ncxIqCgdlbnRyaWVzGAEgASgLMhkuZmFyaGFuZC52MS5CZWFyaW5ncy5MaXN0Ei4KC3RvcF9lbnRyaWVzGAIgASgLMhkuZmFyaGFuZC52MS5CZWFyaW5ncy5MaXN0EikKBmhpZGRlbhgDIAEoCzIZLmZhcmhhbmQudjEuQmVhcmluZ3MuTGlzdBIlCgNnaXQYBCABKAsyGC5mYXJoYW5kLnYxLkJlYXJpbmdzLkdpdBokCgRMaXN0Eg0KBWl0ZW1zGAEgAygJEg0KBWNvdW50GAIgASgNGpwBCgNHaXQSDgoGYnJhbmNoGAEgASgJEhUKDW93bmVyc19icmFuY2gYAiABKAkSDwoHY29tbWl0cxgDIAMoCRIxCg5vd25lcnNfY2hhbmdlcxgEIAEoCzIZLmZhcmhhbmQudjEuQmVhcmluZ3MuTGlzdBIqCgdjaGFuZ2VzGAUgASgLMhkuZmFyaGFuZC52MS5CZWFyaW5ncy5MaXN0Ir8BCgdDb21wYXJlEiQKBGtpbmQYASABKA4yFi5mYXJoYW5kLnYxLkZvbGRlcktpbmQSLAoHcHVycG9zZRgCIAEoDjIbLmZhcmhhbmQudjEuQ29tcGFyZS5QdXJwb3NlEhEKCXN0YXRfb25seRgDIAEoCCJNCgdQdXJwb3NlEhcKE1BVUlBPU0VfVU5TUEVDSUZJRUQQABIQCgxQVVJQT1NFX1NFQUwQARIXChNQVVJQT1NFX1NIT1dfU0VBTEVEEAIi3AEKBlNlYWxlZBINCgVmaWxlcxgBIAEoDRITCgthZGRlZF9saW5lcxgCIAEoDRIVCg1yZW1vdmVkX2xpbmVzGAMgASgNEg8KB2NvbW1pdHMYBCABKA0SDgoGcHVzaGVkGAUgASgIEhAKCHJldmVydGVkGAYgAygJEhgKEGhhc19maWxlc19iZXNpZGUYByABKAgSFAoMdW5zdXJlX2ZpbGVzGBQgASgNEhEKCW9ubHlfYWRkcxgVIAEoCBIQCghwcm9kdWN0cxgIIAEoDRIPCgdhdXRvcnVuGBYgAygJIhUKBUFwcGx5EgwKBHVuZG8YASABKAgiwAEKBExhbmQSIwoEbW9kZRgBIAEoDjIVLmZhcmhhbmQudjEuTGFuZC5Nb2RlEhQKDHdpdGhfbWFya2VycxgCIAEoCBIOCgZicmFuY2gYAyABKAkSDQoFY2xvbmUYBCABKAkSEAoIbGFuZGluZ3MYBSABKA0iTAoETW9kZRIUChBNT0RFX1VOU1BFQ0lGSUVEEAASDgoKTU9ERV9BUFBMWRABEg8KC01PREVfQUNDRVBUEAISDQoJTU9ERV9VTkRPEAMipwEKBkxhbmRlZBIQCghsYW5kaW5ncxgBIAEoDRIPCgdjb21taXRzGAIgASgNEg4KBmJyYW5jaBgDIAEoCRIQCghicmFuY2hlcxgEIAMoCRIXCg9jb21taXRzX3Byb2JsZW0YBSABKAkSEQoJY29uZmxpY3RzGAYgASgJEhUKDWxlZnRfaW5fY2xvbmUYByADKAkSFQoNbmVlZHNfc2VhbGluZxgIIAEoCCLGAQoLRm9sZGVyT3JkZXISJAoEd29yaxgBIAEoCzIWLmZhcmhhbmQudjEuRm9sZGVyV29yaxILCgNvd24YAiABKAkSEgoKa2VlcHNfcGF0aBgDIAEoCBITCgtjYW5fb3ZlcmxheRgEIAEoCBISCgp3b3Jrc3BhY2VzGAUgAygJEhcKD2hpZGRlbl9wYXR0ZXJucxgGIAMoCRIUCgxoaWRkZW5fcGF0aHMYByADKAkSGAoQdW5zZWFyY2hlZF9wYXRocxgIIAMoCSqKAQoKRm9sZGVyS2luZBIbChdGT0xERVJfS0lORF9VTlNQRUNJRklFRBAAEhUKEUZPTERFUl9LSU5EX0NMT05FEAESGAoURk9MREVSX0tJTkRfSU5fUExBQ0UQAhIVChFGT0xERVJfS0lORF9QTEFJThADEhcKE0ZPTERFUl9LSU5EX1NDUkFUQ0gQBGIGcHJvdG8z", [file_farhand_v1_in_place]);
 
 /**
  * @generated from message farhand.v1.FolderWork
@@ -260,6 +260,13 @@ export type Prepared = Message<"farhand.v1.Prepared"> & {
    * @generated from field: farhand.v1.InPlaceCheckpoint in_place = 20;
    */
   inPlace?: InPlaceCheckpoint | undefined;
+
+  /**
+   * Absent if the daemon is older, or if the folder couldn't be described safely.
+   *
+   * @generated from field: farhand.v1.Bearings bearings = 15;
+   */
+  bearings?: Bearings | undefined;
 };
 
 /**
@@ -326,6 +333,116 @@ export const Prepared_SkillSchema: GenMessage<Prepared_Skill> = /*@__PURE__*/
   messageDesc(file_farhand_v1_folder, 2, 1);
 
 /**
+ * What a newcomer to the folder would look up first. Paths are relative to Prepared.path, and a folder's ends in "/".
+ *
+ * @generated from message farhand.v1.Bearings
+ */
+export type Bearings = Message<"farhand.v1.Bearings"> & {
+  /**
+   * @generated from field: farhand.v1.Bearings.List entries = 1;
+   */
+  entries?: Bearings_List | undefined;
+
+  /**
+   * Only if jobs start below the top of the checkout. These are relative to that top.
+   *
+   * @generated from field: farhand.v1.Bearings.List top_entries = 2;
+   */
+  topEntries?: Bearings_List | undefined;
+
+  /**
+   * In place: what the policy hides there.
+   *
+   * @generated from field: farhand.v1.Bearings.List hidden = 3;
+   */
+  hidden?: Bearings_List | undefined;
+
+  /**
+   * @generated from field: farhand.v1.Bearings.Git git = 4;
+   */
+  git?: Bearings_Git | undefined;
+};
+
+/**
+ * Describes the message farhand.v1.Bearings.
+ * Use `create(BearingsSchema)` to create a new message.
+ */
+export const BearingsSchema: GenMessage<Bearings> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_folder, 3);
+
+/**
+ * The first few items, in at most 1 kB, and how many there are.
+ *
+ * @generated from message farhand.v1.Bearings.List
+ */
+export type Bearings_List = Message<"farhand.v1.Bearings.List"> & {
+  /**
+   * @generated from field: repeated string items = 1;
+   */
+  items: string[];
+
+  /**
+   * @generated from field: uint32 count = 2;
+   */
+  count: number;
+};
+
+/**
+ * Describes the message farhand.v1.Bearings.List.
+ * Use `create(Bearings_ListSchema)` to create a new message.
+ */
+export const Bearings_ListSchema: GenMessage<Bearings_List> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_folder, 3, 0);
+
+/**
+ * @generated from message farhand.v1.Bearings.Git
+ */
+export type Bearings_Git = Message<"farhand.v1.Bearings.Git"> & {
+  /**
+   * Empty if HEAD is detached.
+   *
+   * @generated from field: string branch = 1;
+   */
+  branch: string;
+
+  /**
+   * For a clone that may know it: the branch of the owner's checkout.
+   *
+   * @generated from field: string owners_branch = 2;
+   */
+  ownersBranch: string;
+
+  /**
+   * The newest first, each as "ID SUBJECT".
+   *
+   * @generated from field: repeated string commits = 3;
+   */
+  commits: string[];
+
+  /**
+   * These two have items such as "M path", with the letters of `git status`. They are absent if git gave no answer in time.
+   * For a clone: the owner's uncommitted changes that it was given.
+   *
+   * @generated from field: farhand.v1.Bearings.List owners_changes = 4;
+   */
+  ownersChanges?: Bearings_List | undefined;
+
+  /**
+   * The other uncommitted changes. In place, that is all of them.
+   *
+   * @generated from field: farhand.v1.Bearings.List changes = 5;
+   */
+  changes?: Bearings_List | undefined;
+};
+
+/**
+ * Describes the message farhand.v1.Bearings.Git.
+ * Use `create(Bearings_GitSchema)` to create a new message.
+ */
+export const Bearings_GitSchema: GenMessage<Bearings_Git> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_folder, 3, 1);
+
+/**
  * Compares the files with their checkpoint. Starts at the top of the clone, checkout or scratch folder.
  *
  * @generated from message farhand.v1.Compare
@@ -354,7 +471,7 @@ export type Compare = Message<"farhand.v1.Compare"> & {
  * Use `create(CompareSchema)` to create a new message.
  */
 export const CompareSchema: GenMessage<Compare> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_folder, 3);
+  messageDesc(file_farhand_v1_folder, 4);
 
 /**
  * @generated from enum farhand.v1.Compare.Purpose
@@ -386,7 +503,7 @@ export enum Compare_Purpose {
  * Describes the enum farhand.v1.Compare.Purpose.
  */
 export const Compare_PurposeSchema: GenEnum<Compare_Purpose> = /*@__PURE__*/
-  enumDesc(file_farhand_v1_folder, 3, 0);
+  enumDesc(file_farhand_v1_folder, 4, 0);
 
 /**
  * @generated from message farhand.v1.Sealed
@@ -469,7 +586,7 @@ export type Sealed = Message<"farhand.v1.Sealed"> & {
  * Use `create(SealedSchema)` to create a new message.
  */
 export const SealedSchema: GenMessage<Sealed> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_folder, 4);
+  messageDesc(file_farhand_v1_folder, 5);
 
 /**
  * Applies the stored patch. Starts at the top of the owner's checkout, and changes all the files or none. It has no result.
@@ -490,7 +607,7 @@ export type Apply = Message<"farhand.v1.Apply"> & {
  * Use `create(ApplySchema)` to create a new message.
  */
 export const ApplySchema: GenMessage<Apply> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_folder, 5);
+  messageDesc(file_farhand_v1_folder, 6);
 
 /**
  * Merges a clone's sealed work into the owner's checkout, where it starts, or takes it out. It changes everything or
@@ -538,7 +655,7 @@ export type Land = Message<"farhand.v1.Land"> & {
  * Use `create(LandSchema)` to create a new message.
  */
 export const LandSchema: GenMessage<Land> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_folder, 6);
+  messageDesc(file_farhand_v1_folder, 7);
 
 /**
  * @generated from enum farhand.v1.Land.Mode
@@ -575,7 +692,7 @@ export enum Land_Mode {
  * Describes the enum farhand.v1.Land.Mode.
  */
 export const Land_ModeSchema: GenEnum<Land_Mode> = /*@__PURE__*/
-  enumDesc(file_farhand_v1_folder, 6, 0);
+  enumDesc(file_farhand_v1_folder, 7, 0);
 
 /**
  * @generated from message farhand.v1.Landed
@@ -639,7 +756,7 @@ export type Landed = Message<"farhand.v1.Landed"> & {
  * Use `create(LandedSchema)` to create a new message.
  */
 export const LandedSchema: GenMessage<Landed> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_folder, 7);
+  messageDesc(file_farhand_v1_folder, 8);
 
 /**
  * What the keeper hands to the folder program.
@@ -705,7 +822,7 @@ export type FolderOrder = Message<"farhand.v1.FolderOrder"> & {
  * Use `create(FolderOrderSchema)` to create a new message.
  */
 export const FolderOrderSchema: GenMessage<FolderOrder> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_folder, 8);
+  messageDesc(file_farhand_v1_folder, 9);
 
 /**
  * @generated from enum farhand.v1.FolderKind

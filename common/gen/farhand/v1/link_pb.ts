@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/link.proto.
  */
 export const file_farhand_v1_link: GenFile = /*@__PURE__*/
-  fileDesc("ChVmYXJoYW5kL3YxL2xpbmsucHJvdG8SCmZhcmhhbmQudjEiUAoGSW52aXRlEhEKCWFkZHJlc3NlcxgBIAMoCRILCgN1cmwYAiABKAkSFgoOY2FfZmluZ2VycHJpbnQYAyABKAwSDgoGc2VjcmV0GAQgASgMIjsKCFZlcnNpb25zEg4KBm9sZGVzdBgBIAEoDRIOCgZuZXdlc3QYAiABKA0SDwoHcmVsZWFzZRgDIAEoCSJnCgtQYWlyUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSDgoGc2VjcmV0GAIgASgMEgwKBG5hbWUYAyABKAkSEgoKcHVibGljX2tleRgEIAEoDCInCgxQYWlyUmVzcG9uc2USFwoPY2VydGlmaWNhdGVfcGVtGAEgASgJIicKDFJlbmV3UmVxdWVzdBIXCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAkiXAoNUmVuZXdSZXNwb25zZRIZCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAlIABImCgdyZWZ1c2FsGAIgASgLMhMuZmFyaGFuZC52MS5SZWZ1c2FsSABCCAoGYW5zd2VyIk8KDFByb2JlUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSFwoPY2VydGlmaWNhdGVfcGVtGAIgASgJIkIKDVByb2JlUmVzcG9uc2USCwoDbm93GAEgASgEEiQKB3JlZnVzYWwYAiABKAsyEy5mYXJoYW5kLnYxLlJlZnVzYWwiDwoNVW5wYWlyUmVxdWVzdCIQCg5VbnBhaXJSZXNwb25zZSKWAgoLRGFlbW9uRnJhbWUSIgoFaGVsbG8YASABKAsyES5mYXJoYW5kLnYxLkhlbGxvSAASKgoJaGVhcnRiZWF0GAIgASgLMhUuZmFyaGFuZC52MS5IZWFydGJlYXRIABIkCgZyZXBvcnQYAyABKAsyEi5mYXJoYW5kLnYxLlJlcG9ydEgAEi8KDG91dHB1dF9jaHVuaxgEIAEoCzIXLmZhcmhhbmQudjEuT3V0cHV0Q2h1bmtIABInCgRpbmZvGAUgASgLMhcuZmFyaGFuZC52MS5NYWNoaW5lSW5mb0gAEi4KCWFwcHJvdmFscxgGIAEoCzIZLmZhcmhhbmQudjEuT3BlbkFwcHJvdmFsc0gAQgcKBWZyYW1lIugCCgpCcmFpbkZyYW1lEiYKB3dlbGNvbWUYASABKAsyEy5mYXJoYW5kLnYxLldlbGNvbWVIABIqCgloZWFydGJlYXQYAiABKAsyFS5mYXJoYW5kLnYxLkhlYXJ0YmVhdEgAEiYKB3JlZnVzYWwYAyABKAsyEy5mYXJoYW5kLnYxLlJlZnVzYWxIABIgCgVvZmZlchgEIAEoCzIPLmZhcmhhbmQudjEuSm9iSAASJAoGY2FuY2VsGAUgASgLMhIuZmFyaGFuZC52MS5DYW5jZWxIABI2Cg9hY2tub3dsZWRnZW1lbnQYBiABKAsyGy5mYXJoYW5kLnYxLkFja25vd2xlZGdlbWVudEgAEi8KDGZldGNoX291dHB1dBgHIAEoCzIXLmZhcmhhbmQudjEuRmV0Y2hPdXRwdXRIABIkCgZhbnN3ZXIYCCABKAsyEi5mYXJoYW5kLnYxLkFuc3dlckgAQgcKBWZyYW1lIoQBCgVIZWxsbxImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSJQoEaW5mbxgCIAEoCzIXLmZhcmhhbmQudjEuTWFjaGluZUluZm8SEgoKam91cm5hbF9pZBgDIAEoCRIYChByZXRhaW5lZF9qb2JfaWRzGAQgAygJIpQCCgtNYWNoaW5lSW5mbxIQCghwbGF0Zm9ybRgBIAEoCRIMCgRhcmNoGAIgASgJEhIKCndvcmtzcGFjZXMYAyADKAkSDwoHc2FuZGJveBgEIAEoCRInCgdzZWNyZXRzGAUgAygLMhYuZmFyaGFuZC52MS5TZWNyZXRJbmZvEg4KBnBhdXNlZBgGIAEoCBIZChFhbGxvd3NfdW5jb25maW5lZBgHIAEoCBIqCgttY3Bfc2VydmVycxgIIAMoCzIVLmZhcmhhbmQudjEuTWNwU2VydmVyEhYKDmZvbGRlcl92ZXJzaW9uGAkgASgNEhAKCGhvc3RuYW1lGAogASgJEhYKDnBvbGljeV9wcm9ibGVtGAsgASgJIjsKCU1jcFNlcnZlchIMCgRuYW1lGAEgASgJEg8KB2NvbW1hbmQYAiABKAkSDwoHc2VjcmV0cxgDIAMoCSIpCgpTZWNyZXRJbmZvEgwKBG5hbWUYASABKAkSDQoFaG9zdHMYAiADKAkiYAoHV2VsY29tZRImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSFAoMaGVhcnRiZWF0X21zGAIgASgNEhcKD3Vua25vd25fam9iX2lkcxgDIAMoCSILCglIZWFydGJlYXQi3wEKB1JlZnVzYWwSKAoFY2F1c2UYASABKA4yGS5mYXJoYW5kLnYxLlJlZnVzYWwuQ2F1c2USDwoHbWVzc2FnZRgCIAEoCSKYAQoFQ2F1c2USFQoRQ0FVU0VfVU5TUEVDSUZJRUQQABIRCg1DQVVTRV9SRVZPS0VEEAESEQoNQ0FVU0VfVkVSU0lPThACEhIKDkNBVVNFX0lERU5USVRZEAMSDwoLQ0FVU0VfUkVORVcQBBISCg5DQVVTRV9SRVBMQUNFRBAFEhkKFUNBVVNFX01BTEZPUk1FRF9GUkFNRRAGIkcKBkNhbmNlbBIiCgZ0aWNrZXQYASABKAsyEi5mYXJoYW5kLnYxLlRpY2tldBIZChFvbmx5X2lmX3Vuc3RhcnRlZBgCIAEoCCIhCg9BY2tub3dsZWRnZW1lbnQSDgoGam9iX2lkGAEgASgJImAKC0ZldGNoT3V0cHV0EhAKCGZldGNoX2lkGAEgASgNEg4KBmpvYl9pZBgCIAEoCRIOCgZvZmZzZXQYAyABKAQSDgoGbGVuZ3RoGAQgASgNEg8KB3dhaXRfbXMYBSABKA0iaAoLT3V0cHV0Q2h1bmsSEAoIZmV0Y2hfaWQYASABKA0SDgoGb2Zmc2V0GAIgASgEEgwKBGRhdGEYAyABKAwSDAoEc2l6ZRgEIAEoBBINCgVlbmRlZBgFIAEoCBIMCgRnb25lGAYgASgIIjgKDU9wZW5BcHByb3ZhbHMSJwoJYXBwcm92YWxzGAEgAygLMhQuZmFyaGFuZC52MS5BcHByb3ZhbCJWCghBcHByb3ZhbBIKCgJpZBgBIAEoCRIOCgZqb2JfaWQYAiABKAkSDQoFbmVlZHMYAyADKAkSDAoEcGF0aBgEIAEoCRIRCglyZWxheWFibGUYBSABKAgiygEKBkFuc3dlchITCgthcHByb3ZhbF9pZBgBIAEoCRIOCgZqb2JfaWQYAiABKAkSLQoIZGVjaXNpb24YAyABKA4yGy5mYXJoYW5kLnYxLkFuc3dlci5EZWNpc2lvbiJsCghEZWNpc2lvbhIYChRERUNJU0lPTl9VTlNQRUNJRklFRBAAEhQKEERFQ0lTSU9OX0FQUFJPVkUQARIdChlERUNJU0lPTl9BUFBST1ZFX0ZPUl9UQVNLEAISEQoNREVDSVNJT05fREVOWRADMsQCCgtMaW5rU2VydmljZRI5CgRQYWlyEhcuZmFyaGFuZC52MS5QYWlyUmVxdWVzdBoYLmZhcmhhbmQudjEuUGFpclJlc3BvbnNlEjwKBVJlbmV3EhguZmFyaGFuZC52MS5SZW5ld1JlcXVlc3QaGS5mYXJoYW5kLnYxLlJlbmV3UmVzcG9uc2USPAoFUHJvYmUSGC5mYXJoYW5kLnYxLlByb2JlUmVxdWVzdBoZLmZhcmhhbmQudjEuUHJvYmVSZXNwb25zZRI/CgZVbnBhaXISGS5mYXJoYW5kLnYxLlVucGFpclJlcXVlc3QaGi5mYXJoYW5kLnYxLlVucGFpclJlc3BvbnNlEj0KBkF0dGFjaBIXLmZhcmhhbmQudjEuRGFlbW9uRnJhbWUaFi5mYXJoYW5kLnYxLkJyYWluRnJhbWUoATABYgZwcm90bzM", [file_farhand_v1_job]);
+  fileDesc("ChVmYXJoYW5kL3YxL2xpbmsucHJvdG8SCmZhcmhhbmQudjEiUAoGSW52aXRlEhEKCWFkZHJlc3NlcxgBIAMoCRILCgN1cmwYAiABKAkSFgoOY2FfZmluZ2VycHJpbnQYAyABKAwSDgoGc2VjcmV0GAQgASgMIjsKCFZlcnNpb25zEg4KBm9sZGVzdBgBIAEoDRIOCgZuZXdlc3QYAiABKA0SDwoHcmVsZWFzZRgDIAEoCSJnCgtQYWlyUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSDgoGc2VjcmV0GAIgASgMEgwKBG5hbWUYAyABKAkSEgoKcHVibGljX2tleRgEIAEoDCInCgxQYWlyUmVzcG9uc2USFwoPY2VydGlmaWNhdGVfcGVtGAEgASgJIicKDFJlbmV3UmVxdWVzdBIXCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAkiXAoNUmVuZXdSZXNwb25zZRIZCg9jZXJ0aWZpY2F0ZV9wZW0YASABKAlIABImCgdyZWZ1c2FsGAIgASgLMhMuZmFyaGFuZC52MS5SZWZ1c2FsSABCCAoGYW5zd2VyIk8KDFByb2JlUmVxdWVzdBImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSFwoPY2VydGlmaWNhdGVfcGVtGAIgASgJIkIKDVByb2JlUmVzcG9uc2USCwoDbm93GAEgASgEEiQKB3JlZnVzYWwYAiABKAsyEy5mYXJoYW5kLnYxLlJlZnVzYWwiDwoNVW5wYWlyUmVxdWVzdCIQCg5VbnBhaXJSZXNwb25zZSLAAgoLRGFlbW9uRnJhbWUSIgoFaGVsbG8YASABKAsyES5mYXJoYW5kLnYxLkhlbGxvSAASKgoJaGVhcnRiZWF0GAIgASgLMhUuZmFyaGFuZC52MS5IZWFydGJlYXRIABIkCgZyZXBvcnQYAyABKAsyEi5mYXJoYW5kLnYxLlJlcG9ydEgAEi8KDG91dHB1dF9jaHVuaxgEIAEoCzIXLmZhcmhhbmQudjEuT3V0cHV0Q2h1bmtIABInCgRpbmZvGAUgASgLMhcuZmFyaGFuZC52MS5NYWNoaW5lSW5mb0gAEi4KCWFwcHJvdmFscxgGIAEoCzIZLmZhcmhhbmQudjEuT3BlbkFwcHJvdmFsc0gAEigKCHByb2plY3RzGAcgASgLMhQuZmFyaGFuZC52MS5Qcm9qZWN0c0gAQgcKBWZyYW1lIugCCgpCcmFpbkZyYW1lEiYKB3dlbGNvbWUYASABKAsyEy5mYXJoYW5kLnYxLldlbGNvbWVIABIqCgloZWFydGJlYXQYAiABKAsyFS5mYXJoYW5kLnYxLkhlYXJ0YmVhdEgAEiYKB3JlZnVzYWwYAyABKAsyEy5mYXJoYW5kLnYxLlJlZnVzYWxIABIgCgVvZmZlchgEIAEoCzIPLmZhcmhhbmQudjEuSm9iSAASJAoGY2FuY2VsGAUgASgLMhIuZmFyaGFuZC52MS5DYW5jZWxIABI2Cg9hY2tub3dsZWRnZW1lbnQYBiABKAsyGy5mYXJoYW5kLnYxLkFja25vd2xlZGdlbWVudEgAEi8KDGZldGNoX291dHB1dBgHIAEoCzIXLmZhcmhhbmQudjEuRmV0Y2hPdXRwdXRIABIkCgZhbnN3ZXIYCCABKAsyEi5mYXJoYW5kLnYxLkFuc3dlckgAQgcKBWZyYW1lIoQBCgVIZWxsbxImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSJQoEaW5mbxgCIAEoCzIXLmZhcmhhbmQudjEuTWFjaGluZUluZm8SEgoKam91cm5hbF9pZBgDIAEoCRIYChByZXRhaW5lZF9qb2JfaWRzGAQgAygJIsYCCgtNYWNoaW5lSW5mbxIQCghwbGF0Zm9ybRgBIAEoCRIMCgRhcmNoGAIgASgJEhIKCndvcmtzcGFjZXMYAyADKAkSDwoHc2FuZGJveBgEIAEoCRInCgdzZWNyZXRzGAUgAygLMhYuZmFyaGFuZC52MS5TZWNyZXRJbmZvEg4KBnBhdXNlZBgGIAEoCBIZChFhbGxvd3NfdW5jb25maW5lZBgHIAEoCBIqCgttY3Bfc2VydmVycxgIIAMoCzIVLmZhcmhhbmQudjEuTWNwU2VydmVyEhYKDmZvbGRlcl92ZXJzaW9uGAkgASgNEhAKCGhvc3RuYW1lGAogASgJEhYKDnBvbGljeV9wcm9ibGVtGAsgASgJEg4KBnN5c3RlbRgMIAEoCRINCgVzaGVsbBgNIAEoCRIRCgl0aW1lX3pvbmUYDiABKAkiaAoIUHJvamVjdHMSLgoIcHJvamVjdHMYASADKAsyHC5mYXJoYW5kLnYxLlByb2plY3RzLlByb2plY3QaLAoHUHJvamVjdBIRCgl3b3Jrc3BhY2UYASABKAkSDgoGZm9sZGVyGAIgASgJIjsKCU1jcFNlcnZlchIMCgRuYW1lGAEgASgJEg8KB2NvbW1hbmQYAiABKAkSDwoHc2VjcmV0cxgDIAMoCSIpCgpTZWNyZXRJbmZvEgwKBG5hbWUYASABKAkSDQoFaG9zdHMYAiADKAkiYAoHV2VsY29tZRImCgh2ZXJzaW9ucxgBIAEoCzIULmZhcmhhbmQudjEuVmVyc2lvbnMSFAoMaGVhcnRiZWF0X21zGAIgASgNEhcKD3Vua25vd25fam9iX2lkcxgDIAMoCSILCglIZWFydGJlYXQi3wEKB1JlZnVzYWwSKAoFY2F1c2UYASABKA4yGS5mYXJoYW5kLnYxLlJlZnVzYWwuQ2F1c2USDwoHbWVzc2FnZRgCIAEoCSKYAQoFQ2F1c2USFQoRQ0FVU0VfVU5TUEVDSUZJRUQQABIRCg1DQVVTRV9SRVZPS0VEEAESEQoNQ0FVU0VfVkVSU0lPThACEhIKDkNBVVNFX0lERU5USVRZEAMSDwoLQ0FVU0VfUkVORVcQBBISCg5DQVVTRV9SRVBMQUNFRBAFEhkKFUNBVVNFX01BTEZPUk1FRF9GUkFNRRAGIkcKBkNhbmNlbBIiCgZ0aWNrZXQYASABKAsyEi5mYXJoYW5kLnYxLlRpY2tldBIZChFvbmx5X2lmX3Vuc3RhcnRlZBgCIAEoCCIhCg9BY2tub3dsZWRnZW1lbnQSDgoGam9iX2lkGAEgASgJImAKC0ZldGNoT3V0cHV0EhAKCGZldGNoX2lkGAEgASgNEg4KBmpvYl9pZBgCIAEoCRIOCgZvZmZzZXQYAyABKAQSDgoGbGVuZ3RoGAQgASgNEg8KB3dhaXRfbXMYBSABKA0iaAoLT3V0cHV0Q2h1bmsSEAoIZmV0Y2hfaWQYASABKA0SDgoGb2Zmc2V0GAIgASgEEgwKBGRhdGEYAyABKAwSDAoEc2l6ZRgEIAEoBBINCgVlbmRlZBgFIAEoCBIMCgRnb25lGAYgASgIIjgKDU9wZW5BcHByb3ZhbHMSJwoJYXBwcm92YWxzGAEgAygLMhQuZmFyaGFuZC52MS5BcHByb3ZhbCJWCghBcHByb3ZhbBIKCgJpZBgBIAEoCRIOCgZqb2JfaWQYAiABKAkSDQoFbmVlZHMYAyADKAkSDAoEcGF0aBgEIAEoCRIRCglyZWxheWFibGUYBSABKAgiygEKBkFuc3dlchITCgthcHByb3ZhbF9pZBgBIAEoCRIOCgZqb2JfaWQYAiABKAkSLQoIZGVjaXNpb24YAyABKA4yGy5mYXJoYW5kLnYxLkFuc3dlci5EZWNpc2lvbiJsCghEZWNpc2lvbhIYChRERUNJU0lPTl9VTlNQRUNJRklFRBAAEhQKEERFQ0lTSU9OX0FQUFJPVkUQARIdChlERUNJU0lPTl9BUFBST1ZFX0ZPUl9UQVNLEAISEQoNREVDSVNJT05fREVOWRADMsQCCgtMaW5rU2VydmljZRI5CgRQYWlyEhcuZmFyaGFuZC52MS5QYWlyUmVxdWVzdBoYLmZhcmhhbmQudjEuUGFpclJlc3BvbnNlEjwKBVJlbmV3EhguZmFyaGFuZC52MS5SZW5ld1JlcXVlc3QaGS5mYXJoYW5kLnYxLlJlbmV3UmVzcG9uc2USPAoFUHJvYmUSGC5mYXJoYW5kLnYxLlByb2JlUmVxdWVzdBoZLmZhcmhhbmQudjEuUHJvYmVSZXNwb25zZRI/CgZVbnBhaXISGS5mYXJoYW5kLnYxLlVucGFpclJlcXVlc3QaGi5mYXJoYW5kLnYxLlVucGFpclJlc3BvbnNlEj0KBkF0dGFjaBIXLmZhcmhhbmQudjEuRGFlbW9uRnJhbWUaFi5mYXJoYW5kLnYxLkJyYWluRnJhbWUoATABYgZwcm90bzM", [file_farhand_v1_job]);
 
 /**
  * What the pasted invite string holds.
@@ -307,6 +307,14 @@ export type DaemonFrame = Message<"farhand.v1.DaemonFrame"> & {
      */
     value: OpenApprovals;
     case: "approvals";
+  } | {
+    /**
+     * Sent once a link's first search has ended, and whenever it has changed.
+     *
+     * @generated from field: farhand.v1.Projects projects = 7;
+     */
+    value: Projects;
+    case: "projects";
   } | { case: undefined; value?: undefined };
 };
 
@@ -494,6 +502,27 @@ export type MachineInfo = Message<"farhand.v1.MachineInfo"> & {
    * @generated from field: string policy_problem = 11;
    */
   policyProblem: string;
+
+  /**
+   * For people and models: "Ubuntu 24.04 LTS".
+   *
+   * @generated from field: string system = 12;
+   */
+  system: string;
+
+  /**
+   * What runs a command's line: "bash", "sh" or "cmd.exe".
+   *
+   * @generated from field: string shell = 13;
+   */
+  shell: string;
+
+  /**
+   * As the system names it, usually such as "Asia/Kathmandu". Empty if it is unknown.
+   *
+   * @generated from field: string time_zone = 14;
+   */
+  timeZone: string;
 };
 
 /**
@@ -502,6 +531,53 @@ export type MachineInfo = Message<"farhand.v1.MachineInfo"> & {
  */
 export const MachineInfoSchema: GenMessage<MachineInfo> = /*@__PURE__*/
   messageDesc(file_farhand_v1_link, 13);
+
+/**
+ * The projects in the machine's workspaces, without those that its policy hides. It replaces any earlier list.
+ *
+ * @generated from message farhand.v1.Projects
+ */
+export type Projects = Message<"farhand.v1.Projects"> & {
+  /**
+   * At most 5,000: repositories and then other folders, each with the most recently used first.
+   *
+   * @generated from field: repeated farhand.v1.Projects.Project projects = 1;
+   */
+  projects: Projects_Project[];
+};
+
+/**
+ * Describes the message farhand.v1.Projects.
+ * Use `create(ProjectsSchema)` to create a new message.
+ */
+export const ProjectsSchema: GenMessage<Projects> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_link, 14);
+
+/**
+ * @generated from message farhand.v1.Projects.Project
+ */
+export type Projects_Project = Message<"farhand.v1.Projects.Project"> & {
+  /**
+   * A real path.
+   *
+   * @generated from field: string workspace = 1;
+   */
+  workspace: string;
+
+  /**
+   * Relative to it, with "/" between names. Empty for the workspace itself. Both come to at most 500 bytes.
+   *
+   * @generated from field: string folder = 2;
+   */
+  folder: string;
+};
+
+/**
+ * Describes the message farhand.v1.Projects.Project.
+ * Use `create(Projects_ProjectSchema)` to create a new message.
+ */
+export const Projects_ProjectSchema: GenMessage<Projects_Project> = /*@__PURE__*/
+  messageDesc(file_farhand_v1_link, 14, 0);
 
 /**
  * An MCP server that the owner has declared. The brain starts it as a command like any other.
@@ -534,7 +610,7 @@ export type McpServer = Message<"farhand.v1.McpServer"> & {
  * Use `create(McpServerSchema)` to create a new message.
  */
 export const McpServerSchema: GenMessage<McpServer> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 14);
+  messageDesc(file_farhand_v1_link, 15);
 
 /**
  * All that a brain learns of a secret.
@@ -560,7 +636,7 @@ export type SecretInfo = Message<"farhand.v1.SecretInfo"> & {
  * Use `create(SecretInfoSchema)` to create a new message.
  */
 export const SecretInfoSchema: GenMessage<SecretInfo> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 15);
+  messageDesc(file_farhand_v1_link, 16);
 
 /**
  * @generated from message farhand.v1.Welcome
@@ -591,7 +667,7 @@ export type Welcome = Message<"farhand.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 16);
+  messageDesc(file_farhand_v1_link, 17);
 
 /**
  * @generated from message farhand.v1.Heartbeat
@@ -604,7 +680,7 @@ export type Heartbeat = Message<"farhand.v1.Heartbeat"> & {
  * Use `create(HeartbeatSchema)` to create a new message.
  */
 export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 17);
+  messageDesc(file_farhand_v1_link, 18);
 
 /**
  * The brain's last frame on a link that it ends on purpose.
@@ -630,7 +706,7 @@ export type Refusal = Message<"farhand.v1.Refusal"> & {
  * Use `create(RefusalSchema)` to create a new message.
  */
 export const RefusalSchema: GenMessage<Refusal> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 18);
+  messageDesc(file_farhand_v1_link, 19);
 
 /**
  * @generated from enum farhand.v1.Refusal.Cause
@@ -684,7 +760,7 @@ export enum Refusal_Cause {
  * Describes the enum farhand.v1.Refusal.Cause.
  */
 export const Refusal_CauseSchema: GenEnum<Refusal_Cause> = /*@__PURE__*/
-  enumDesc(file_farhand_v1_link, 18, 0);
+  enumDesc(file_farhand_v1_link, 19, 0);
 
 /**
  * Answered with the job's Report once it has ended; with only_if_unstarted, at once.
@@ -710,7 +786,7 @@ export type Cancel = Message<"farhand.v1.Cancel"> & {
  * Use `create(CancelSchema)` to create a new message.
  */
 export const CancelSchema: GenMessage<Cancel> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 19);
+  messageDesc(file_farhand_v1_link, 20);
 
 /**
  * The job's end is committed at the brain.
@@ -729,7 +805,7 @@ export type Acknowledgement = Message<"farhand.v1.Acknowledgement"> & {
  * Use `create(AcknowledgementSchema)` to create a new message.
  */
 export const AcknowledgementSchema: GenMessage<Acknowledgement> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 20);
+  messageDesc(file_farhand_v1_link, 21);
 
 /**
  * Output is pulled, so it never piles up ahead of other frames. Each fetch gets exactly one OutputChunk.
@@ -773,7 +849,7 @@ export type FetchOutput = Message<"farhand.v1.FetchOutput"> & {
  * Use `create(FetchOutputSchema)` to create a new message.
  */
 export const FetchOutputSchema: GenMessage<FetchOutput> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 21);
+  messageDesc(file_farhand_v1_link, 22);
 
 /**
  * @generated from message farhand.v1.OutputChunk
@@ -823,7 +899,7 @@ export type OutputChunk = Message<"farhand.v1.OutputChunk"> & {
  * Use `create(OutputChunkSchema)` to create a new message.
  */
 export const OutputChunkSchema: GenMessage<OutputChunk> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 22);
+  messageDesc(file_farhand_v1_link, 23);
 
 /**
  * Everything that waits for the owner: at most 64 jobs and 64 hosts. Whatever isn't listed has been settled.
@@ -842,7 +918,7 @@ export type OpenApprovals = Message<"farhand.v1.OpenApprovals"> & {
  * Use `create(OpenApprovalsSchema)` to create a new message.
  */
 export const OpenApprovalsSchema: GenMessage<OpenApprovals> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 23);
+  messageDesc(file_farhand_v1_link, 24);
 
 /**
  * @generated from message farhand.v1.Approval
@@ -888,7 +964,7 @@ export type Approval = Message<"farhand.v1.Approval"> & {
  * Use `create(ApprovalSchema)` to create a new message.
  */
 export const ApprovalSchema: GenMessage<Approval> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 24);
+  messageDesc(file_farhand_v1_link, 25);
 
 /**
  * The owner's answer, relayed. The machine ignores it unless the approval is open, is this job's, and is relayable.
@@ -918,7 +994,7 @@ export type Answer = Message<"farhand.v1.Answer"> & {
  * Use `create(AnswerSchema)` to create a new message.
  */
 export const AnswerSchema: GenMessage<Answer> = /*@__PURE__*/
-  messageDesc(file_farhand_v1_link, 25);
+  messageDesc(file_farhand_v1_link, 26);
 
 /**
  * @generated from enum farhand.v1.Answer.Decision
@@ -951,7 +1027,7 @@ export enum Answer_Decision {
  * Describes the enum farhand.v1.Answer.Decision.
  */
 export const Answer_DecisionSchema: GenEnum<Answer_Decision> = /*@__PURE__*/
-  enumDesc(file_farhand_v1_link, 25, 0);
+  enumDesc(file_farhand_v1_link, 26, 0);
 
 /**
  * @generated from service farhand.v1.LinkService
