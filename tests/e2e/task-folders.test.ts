@@ -29,7 +29,7 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
       start(
         "git status --short; git remote get-url origin; git branch --show-current; cat node_modules/x/i.js .env; git cat-file -t HEAD:.gitignore; git count-objects -v | grep in-pack",
       ),
-      ({ transcript }) => start(`pwd; touch '${/clone of (.*?), on/.exec(transcript)[1]}/../beside'; ls ..`),
+      ({ transcript }) => start(`pwd; touch '${/Your folder: (.*?), in/.exec(transcript)[1]}/../beside'; ls ..`),
       calls(
         ["edit", { path: "a.txt", old: "30", new: "thirty" }],
         [
