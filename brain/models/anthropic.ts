@@ -1,5 +1,6 @@
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { baseOf, type Dialect } from "./dialect.ts";
+import { editingBody } from "./request-body.ts";
 import { callModel } from "./sdk-call.ts";
 
 export const anthropic: Dialect = (endpoint, request, { fetch, abortSignal }) => {
@@ -14,8 +15,5 @@ export const anthropic: Dialect = (endpoint, request, { fetch, abortSignal }) =>
 
 /** The SDK would turn tools off by leaving them out, which misses the cache and breaks a history that has calls. */
 function withToolsOff(send: typeof fetch): typeof fetch {
-  return (url, init) => {
-    const body = JSON.parse(String(init?.body));
-    return send(url, { ...init, body: JSON.stringify({ ...body, tool_choice: body.tools && { type: "none" } }) });
-  };
+  return editingBody(send, (body: { tools?: object[] }) => ({ ...body, tool_choice: body.tools && { type: "none" } }));
 }

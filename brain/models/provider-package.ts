@@ -6,7 +6,8 @@ import type { LanguageModelV3, LanguageModelV3Message } from "@ai-sdk/provider";
 import { farhandHome } from "../../common/home.ts";
 import { messageOf } from "../../common/problem.ts";
 import { baseOf, type Dialect, type Endpoint, type Transport } from "./dialect.ts";
-import { ModelFailure, type ProviderPackage } from "./model.ts";
+import { ModelFailure, type ProviderPackage, type ToolSpec } from "./model.ts";
+import { withJsonSchemas } from "./request-body.ts";
 import { callModel } from "./sdk-call.ts";
 
 const MAX_QUOTE_LENGTH = 400;
@@ -15,13 +16,15 @@ type Factory = (options: object) => { languageModel?(name: string): LanguageMode
 
 /** A provider may keep an access token, so it is made once. */
 const models = new WeakMap<Endpoint, LanguageModelV3>();
+/** The calls to one model share its fetch, which tells them apart by their signals. */
+const toolsOfCall = new WeakMap<AbortSignal, ToolSpec[]>();
 
 export function packageDialect(api: ProviderPackage): Dialect {
   const name = api.replace(/^npm:/, "");
   return async (endpoint, request, { fetch, abortSignal }) => {
     const model =
       models.get(endpoint) ??
-      (await modelOf(name, endpoint, fetch).catch((error: unknown) => {
+      (await modelOf(name, endpoint, forVertex(fetch)).catch((error: unknown) => {
         if (error instanceof ModelFailure) throw error;
         const said = endpoint.key ? messageOf(error).replaceAll(endpoint.key, "[key]") : messageOf(error);
         const remedy = "Give it what it asks for, or install it again, and start the brain again.";
@@ -31,7 +34,15 @@ export function packageDialect(api: ProviderPackage): Dialect {
         );
       }));
     models.set(endpoint, model);
+    toolsOfCall.set(abortSignal, request.tools);
     return callModel(model, endpoint, request, abortSignal);
+  };
+}
+
+function forVertex(send: typeof fetch): typeof fetch {
+  return (url, init) => {
+    const tools = String(url).includes(":streamGenerateContent") && init?.signal && toolsOfCall.get(init.signal);
+    return withJsonSchemas(send, tools || [])(url, init);
   };
 }
 

@@ -3,6 +3,7 @@ import { createOpenAI } from "@ai-sdk/openai";
 import type { LanguageModelV3StreamPart } from "@ai-sdk/provider";
 import { z } from "zod";
 import { baseOf, type Dialect } from "./dialect.ts";
+import { editingBody } from "./request-body.ts";
 import { mendedEvents } from "./responses-events.ts";
 import { callModel } from "./sdk-call.ts";
 
@@ -23,15 +24,12 @@ interface InputItem {
 }
 
 export const responses: Dialect = async (endpoint, request, { fetch, abortSignal }) => {
+  const send = editingBody(fetch, (body: { input: InputItem[] }) => ({ ...body, input: body.input.map(asGiven) }));
   const provider = createOpenAI({
     baseURL: baseOf(endpoint.url),
     // Left undefined, the key would be taken from the environment and sent to whichever host is set.
     apiKey: endpoint.key ?? "none",
-    async fetch(url, init) {
-      const body: { input: InputItem[] } = JSON.parse(String(init?.body));
-      const response = await fetch(url, { ...init, body: JSON.stringify({ ...body, input: body.input.map(asGiven) }) });
-      return mendedEvents(response);
-    },
+    fetch: async (url, init) => mendedEvents(await send(url, init)),
   });
   const exchange = await callModel(provider.responses(endpoint.name), endpoint, request, abortSignal);
   return { ...exchange, take: (part) => exchange.take(plainReasoning(part) ?? part) };

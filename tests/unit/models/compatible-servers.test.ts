@@ -1,6 +1,6 @@
 import { Agent, getGlobalDispatcher, setGlobalDispatcher } from "undici";
 import { expect, onTestFinished, test } from "vitest";
-import { ask, call, result, user } from "./asking.ts";
+import { ask, call, result, TOOLS, user } from "./asking.ts";
 import { delta, rawServer, sse } from "./raw-server.ts";
 
 const serving = (...events) => rawServer((response) => response.end(sse(...events)));
@@ -46,6 +46,13 @@ test("a query in the URL is sent beside the API's own", async () => {
   });
   await ask({ api: "google", url: `${url}?team=a` });
   expect(path).toBe("/v1/models/some-model:streamGenerateContent?alt=sse&team=a");
+});
+
+test.each(["google", "@ai-sdk/google"])("%s gets each tool's JSON Schema unconverted", async (api) => {
+  const { url, bodies } = await serving({ candidates: [{ finishReason: "STOP" }] });
+  await ask({ api, url, key: "key" });
+  const [{ parameters, ...tool }] = TOOLS;
+  expect(bodies[0].tools).toEqual([{ functionDeclarations: [{ ...tool, parametersJsonSchema: parameters }] }]);
 });
 
 test("a long idle time outlasts fetch's own timeouts", async () => {
