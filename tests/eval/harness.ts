@@ -30,10 +30,22 @@ async function inWorld({ script, env, prices }, trial) {
       tokens: sum("input") + sum("output"),
       costUsd,
       models: [...new Set(calls.items.map(({ model }) => model))],
+      transcript: await transcriptOf(world),
     };
   } finally {
     await world.close();
   }
+}
+
+/** What the models wrote, what went wrong, and what the owner was shown. */
+async function transcriptOf(world) {
+  const lines = [];
+  for (const id of ["router", ...(await world.tasks()).map(({ id }) => id)]) {
+    const { items } = await world.get(`/v1/sessions/${id}/events`);
+    for (const { kind, text } of items) if (kind !== "setup") lines.push([`${id} ${kind}`, text]);
+  }
+  for (const text of await world.replies()) lines.push(["posted", text]);
+  return lines.map(([label, text]) => `${label}: ${JSON.stringify(text)}`);
 }
 
 async function say(world, text) {
