@@ -1,6 +1,8 @@
 /** Replaces a full window with a short text. That is smaller by construction, whatever the model makes of its summary. */
 import { ModelFailure, type ModelReply, type ModelRequest } from "../models/model.ts";
+import { RAISE_CONTEXT } from "../models/overflow.ts";
 import { bytesOf } from "../models/tokens.ts";
+import { claimTelling, noteTrouble } from "../models/troubles.ts";
 import { type Compaction, type Logged, type Summary, textOf } from "../sessions/events.ts";
 import { append, claimStep, type Session } from "../sessions/sessions.ts";
 import type { Store, Tx } from "../store/store.ts";
@@ -12,6 +14,8 @@ import type { Room } from "./room.ts";
 
 const MAX_TRIES = 2;
 const MAX_WAITS = 4;
+/** The owner is told of a model that takes fewer. */
+const CRAMPED_TOKENS = 16_000;
 const MOST_WORDS = 1200;
 const BYTES_PER_WORD = 10;
 /** The fewest characters of an entry that are worth showing, for each use. */
@@ -40,7 +44,7 @@ const readThrough = (log: readonly Logged[]) => turnsOf(log).at(-1)?.read ?? hea
 export async function compact(
   store: Store,
   role: Role,
-  { session, log, room }: Plan,
+  { session, log, room, limitedBy }: Plan,
   signal: AbortSignal,
 ): Promise<void> {
   const through = readThrough(log);
@@ -69,10 +73,20 @@ export async function compact(
   await store.transact(async (tx) => {
     if (!(await claimStep(tx, session))) return;
     await append(tx, session.id, { kind: "summary", ...about, requestHash: hashOf(request), answer, flaw }, "passive");
+    if (limitedBy && room.tokens < CRAMPED_TOKENS) {
+      const notice = `${limitedBy} takes only ${room.tokens} tokens, so I often have to shorten what it remembers.`;
+      await tellOfContext(tx, role, session.id, `${limitedBy}:${room.tokens}`, `${notice}\n${RAISE_CONTEXT}`);
+    }
     const window = { id: session.id, log, room };
     if (answer && !flaw) await appendCompaction(tx, role, window, { by: "model", summary: textOf(answer) });
     else if (tries + 1 >= MAX_TRIES) await appendCompaction(tx, role, window, { by: "trim" });
   });
+}
+
+/** Tells the owner that a context is too small, once for each `topic`. */
+export async function tellOfContext(tx: Tx, role: Role, id: string, topic: string, text: string): Promise<void> {
+  await noteTrouble(tx, `context:${topic}`);
+  if (await claimTelling(tx, `context:${topic}`)) await role.tell(tx, id, text);
 }
 
 /** A fault that would stop the next call too isn't worth a trim. But a server may also fail on summaries alone. */

@@ -4,19 +4,17 @@ import { messageOf } from "../../common/problem.ts";
 import { dayCapTrouble, OverBudget } from "../models/budget.ts";
 import { troubleOf } from "../models/gate.ts";
 import { ModelFailure } from "../models/model.ts";
-import { estimateTokens } from "../models/tokens.ts";
 import { claimTelling, noteTrouble } from "../models/troubles.ts";
 import type { Failure } from "../sessions/events.ts";
 import { DamagedLog } from "../sessions/log.ts";
 import { append, changeSession, claimStep, type Session, TASK_CAP } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import { concludeEarly } from "./commit.ts";
-import { appendCompaction } from "./compaction.ts";
 import { giveUp } from "./giving-up.ts";
 import type { Plan } from "./plan.ts";
-import { hashOf, turnsOf } from "./project.ts";
+import { hashOf } from "./project.ts";
+import { hasTriedSmaller, remedyFor } from "./remedies.ts";
 import { logSetup, type Role } from "./role.ts";
-import { roomOf } from "./room.ts";
 
 /** With the waits below, a day of outage, or five of a refused key. Refused requests are free. */
 const MAX_FAILED_STEPS = 1440;
@@ -26,8 +24,6 @@ const FIRST_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 60_000;
 /** An account can be topped up with no restart. */
 const SETUP_WAIT_MS = 5 * 60_000;
-/** After an overflow, the model is taken to hold this much of the request that it refused. */
-const SHRINK = 0.8;
 
 type FailureRecord = Omit<Failure, "kind" | "final">;
 
@@ -61,10 +57,15 @@ export async function failStep(
       needsOwner: true,
     });
   }
-  if (made && (record.fault === "overflow" || record.fault === "history") && (await mend(tx, role, made, record)))
-    return;
-
   const failure = error instanceof ModelFailure ? error : undefined;
+  const remedy = made && failure && remedyFor(role, made, failure);
+  if (remedy) {
+    await note(tx, id, made, record);
+    return remedy(tx);
+  }
+  // The smaller window didn't help, so size was not the cause.
+  if (made && record.fault === "request" && hasTriedSmaller(made)) await changeSession(tx, id, { contextCap: null });
+
   const mayPass = record.fault === "brain" || record.fault === "setup" || failure?.transient;
   const trouble = failure && mayPass ? troubleOf(failure) : `brain:${id}`;
   const hadCleared = mayPass && (await noteTrouble(tx, trouble)) && session.failures > 0;
@@ -111,24 +112,4 @@ async function hold(
   const { trouble, retryAt, cause, needsOwner } = how;
   await changeSession(tx, id, { trouble, retryAt });
   await role.onFailure(tx, id, { cause, needsOwner, final: false, claimTelling: () => claimTelling(tx, trouble) });
-}
-
-/** Makes the next request smaller, or free of the old turns that were refused. Returns whether it could. */
-async function mend(tx: Tx, role: Role, plan: Plan, record: FailureRecord): Promise<boolean> {
-  const { session, log, request, room } = plan;
-  const contextCap = Math.floor(Math.min(estimateTokens(request), session.contextCap ?? role.context) * SHRINK);
-  const isOverflow = record.fault === "overflow";
-  if (isOverflow ? !roomOf(role, { contextCap }).isEnough : turnsOf(log).length === 0) return false;
-  await note(tx, session.id, plan, record);
-  if (isOverflow) await changeSession(tx, session.id, { contextCap });
-  // With no turn left to drop, what the last compaction wrote is itself too long now.
-  if (!isOverflow || (turnsOf(log).length === 0 && session.windowAfter > 0)) {
-    await appendCompaction(
-      tx,
-      role,
-      { id: session.id, log, room: isOverflow ? roomOf(role, { contextCap }) : room },
-      { by: "trim" },
-    );
-  }
-  return true;
 }

@@ -1,5 +1,5 @@
 import type { ModelRequest } from "../models/model.ts";
-import { BYTES_PER_TOKEN, bytesOf, requestTokens } from "../models/tokens.ts";
+import { BYTES_PER_TOKEN, bytesOf, FITS_ANY_MODEL, requestTokens } from "../models/tokens.ts";
 import type { Draft, Logged, Reply, Setup, View } from "../sessions/events.ts";
 import { readWindow } from "../sessions/log.ts";
 import type { Session } from "../sessions/sessions.ts";
@@ -18,6 +18,8 @@ export interface Plan {
   session: Session;
   log: Logged[];
   room: Room;
+  /** The model whose own context size has made the room smaller. */
+  limitedBy?: string;
   setup: Setup;
   view: View;
   request: ModelRequest;
@@ -52,10 +54,19 @@ export async function planStep(store: Store, role: Role, session: Session): Prom
   }
 
   const facts = changedFacts(log, await role.facts(store.db, session.id, store.now()));
-  const view = { read: session.lastSeq, facts, clip: clipFor(news, room) };
-  const request = project(log, setup, view);
-  const action = isFull(request, last, room) ? "compact" : "call";
-  return { action, session, log, room, setup, view, request, unfinished: undefined };
+  function planFor(room: Room): Plan {
+    const view = { read: session.lastSeq, facts, clip: clipFor(news, room) };
+    const request = project(log, setup, view);
+    const action = isFull(request, last, room) ? "compact" : "call";
+    return { action, session, log, room, setup, view, request, unfinished: undefined };
+  }
+
+  const plan = planFor(room);
+  if (requestTokens(plan.request) <= FITS_ANY_MODEL) return plan;
+  // A model's own size only ever lowers the window, because every token of a larger one is paid for at each call.
+  const model = await role.model.next({ session: session.id, model: session.model });
+  if (!model || model.tokens >= room.tokens) return plan;
+  return { ...planFor(roomOf(role, { contextCap: model.tokens }, setup)), limitedBy: model.name };
 }
 
 /** Nothing if the news fits whole. Otherwise the longest texts give way first. */

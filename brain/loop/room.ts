@@ -17,6 +17,7 @@ export function roomOf(role: Role, { contextCap }: Pick<Session, "contextCap">, 
   const free = tokens * BYTES_PER_TOKEN - bytesOf(setup);
   const share = (part: number) => Math.floor(Math.max(free, LEAST_BYTES) * part);
   return {
+    tokens,
     isEnough: free >= LEAST_BYTES,
     /** Of the whole request. */
     full: bytesOf(setup) + share(0.75),

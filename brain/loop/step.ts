@@ -1,3 +1,4 @@
+import { SmallerFallback } from "../models/gate.ts";
 import { awaitingAttachments, getSession, isWoken } from "../sessions/sessions.ts";
 import { isOutage } from "../store/outage.ts";
 import type { Store, Tx } from "../store/store.ts";
@@ -8,6 +9,7 @@ import { failStep } from "./failure.ts";
 import { type Plan, planStep } from "./plan.ts";
 import type { Role } from "./role.ts";
 import { streamReply } from "./streaming.ts";
+import { requireWholeRequest } from "./truncation.ts";
 
 /**
  * Reads the window, calls the model once, and commits what follows. A crash anywhere loses at most that one call.
@@ -38,11 +40,13 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
         : undefined;
     const about = { session: id, purpose, model: session.model, onBlocks: stream?.onBlocks } as const;
     const reply = await role.model(plan.request, signal, about).finally(stream?.stop);
+    requireWholeRequest(plan, reply);
 
     return await finish((tx) => commitReply(tx, role, plan, reply));
   } catch (error) {
     // That is no failure of the session's, and mustn't count against it.
     if (isOutage(error)) throw error;
+    if (error instanceof SmallerFallback) return true;
     if (!signal.aborted) await finish((tx) => failStep(tx, role, session, error, planned));
     return false;
   }

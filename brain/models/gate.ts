@@ -14,7 +14,7 @@ import {
 } from "./model.ts";
 import type { Prices } from "./prices.ts";
 import { createSlots } from "./slots.ts";
-import { estimateTokens, requestTokens } from "./tokens.ts";
+import { estimateTokens, FITS_ANY_MODEL, requestTokens } from "./tokens.ts";
 import { clearTrouble } from "./troubles.ts";
 
 const MAX_ATTEMPTS = 3;
@@ -23,12 +23,16 @@ const FIRST_WAIT_MS = 500;
 const MAX_RETRY_AFTER_MS = 10_000;
 /** How long a model that has failed is tried after its fallbacks instead of before them. */
 const REST_MS = 60_000;
+/** The same for one session, after a filter has stopped the model's reply. It would stop the next one too. */
+const FILTERED_REST_MS = 30 * 60_000;
 
 export interface NamedModel {
   name: string;
   call: Model;
   /** Says who serves it, and so what it costs. */
   settings?: ModelSettings;
+  /** How many tokens it takes, if that is known and the owner hasn't said. */
+  contextSize?(): Promise<number | undefined>;
 }
 
 export interface CallFor {
@@ -42,8 +46,15 @@ export interface CallFor {
 /** `passedOver` is why a model before the one that answered can't be used until the owner acts. */
 export type GatedReply = ModelReply & { passedOver?: ModelFailure };
 
-/** Rejects with a ModelFailure, an OverBudget, or the signal's reason. */
-export type GatedModel = (request: ModelRequest, signal: AbortSignal, about: CallFor) => Promise<GatedReply>;
+export interface GatedModel {
+  /** Rejects with a ModelFailure, an OverBudget, a SmallerFallback, or the signal's reason. */
+  (request: ModelRequest, signal: AbortSignal, about: CallFor): Promise<GatedReply>;
+  /** The model that a call would go to first, and its context size if that is known. */
+  next(about: Pick<CallFor, "session" | "model">): Promise<{ name: string; tokens: number } | undefined>;
+}
+
+/** The model that is now first in line can't take a request of this size. The step must be planned again, for it. */
+export class SmallerFallback extends Error {}
 
 interface GateOptions {
   store: Store;
@@ -64,11 +75,32 @@ export function createGate({
   modelsOf,
 }: GateOptions): (role: RoleName) => GatedModel {
   const inSlot = createSlots(callsAtOnce);
+  /** By a model's name, or by a session's id and a model's name. */
   const restsUntil = new Map<string, number>();
-  const isResting = ({ name }: NamedModel) => Number((restsUntil.get(name) ?? 0) > store.now());
 
-  return (role) =>
-    async (request, signal, { session, purpose, model: named, onBlocks }) => {
+  function rest(key: string, ms: number): void {
+    for (const [other, until] of restsUntil) if (until <= store.now()) restsUntil.delete(other);
+    restsUntil.set(key, store.now() + ms);
+  }
+
+  function inOrder(role: RoleName, { session, model }: Pick<CallFor, "session" | "model">): NamedModel[] {
+    const isResting = ({ name }: NamedModel) =>
+      Number([name, `${session} ${name}`].some((key) => (restsUntil.get(key) ?? 0) > store.now()));
+    return modelsOf(role, model ?? undefined).toSorted((a, b) => isResting(a) - isResting(b));
+  }
+
+  const nextOf =
+    (role: RoleName): GatedModel["next"] =>
+    async (about) => {
+      const [first] = inOrder(role, about);
+      const tokens = await first?.contextSize?.();
+      return first && tokens ? { name: first.name, tokens } : undefined;
+    };
+
+  const callOf =
+    (role: RoleName) =>
+    async (request: ModelRequest, signal: AbortSignal, about: CallFor): Promise<GatedReply> => {
+      const { session, purpose, onBlocks } = about;
       const cappedTask = role === "worker" && purpose !== "probe" && purpose !== "trial" ? session : undefined;
       const input = requestTokens(request);
 
@@ -91,24 +123,36 @@ export function createGate({
       }
 
       const failures: ModelFailure[] = [];
-      for (const model of modelsOf(role, named ?? undefined).toSorted((a, b) => isResting(a) - isResting(b))) {
+      let filtered: ModelReply | undefined;
+      for (const [place, model] of inOrder(role, about).entries()) {
+        if (place > 0 && input > FITS_ANY_MODEL && input > ((await model.contextSize?.()) ?? input)) {
+          const isStep = purpose === "turn" || purpose === "summary";
+          if (isStep && inOrder(role, about)[0]?.name === model.name) throw new SmallerFallback();
+          continue;
+        }
         try {
           const reply = await withRetries(
             () => inSlot(role === "worker" ? role : "router", signal, () => attempt(model)),
             signal,
           );
           restsUntil.delete(model.name);
-          return { ...reply, passedOver: failures.find(({ fault }) => fault === "setup") };
+          if (reply.finish !== "filtered")
+            return { ...reply, passedOver: failures.find(({ fault }) => fault === "setup") };
+          // A provider's classifier can stop harmless work, and Anthropic's advice is to ask another model.
+          rest(`${session} ${model.name}`, FILTERED_REST_MS);
+          filtered ??= reply;
         } catch (error) {
           // The loop mends a request that is too long, and a runaway reply is too dear to try twice.
           if (!(error instanceof ModelFailure) || ["overflow", "history", "runaway"].includes(error.fault)) throw error;
-          if (error.fault !== "request")
-            restsUntil.set(model.name, store.now() + Math.max(REST_MS, error.retryAfterMs ?? 0));
+          if (error.fault !== "request") rest(model.name, Math.max(REST_MS, error.retryAfterMs ?? 0));
           failures.push(error);
         }
       }
+      if (filtered) return filtered;
       throw failures.find(({ transient }) => transient) ?? failures[0];
     };
+
+  return (role) => Object.assign(callOf(role), { next: nextOf(role) });
 }
 
 async function withRetries(attempt: () => Promise<ModelReply>, signal: AbortSignal): Promise<ModelReply> {

@@ -3,6 +3,9 @@ import type { ModelRequest } from "./model.ts";
 /** Prose takes about four bytes a token, and code, JSON and Chinese about three. Too high a guess is the safe one. */
 export const BYTES_PER_TOKEN = 3;
 
+/** For a request of up to this many tokens, no server is asked for its context size. */
+export const FITS_ANY_MODEL = 3000;
+
 export const bytesOf = (value: unknown) => Buffer.byteLength(JSON.stringify(value));
 
 const requests = new WeakMap<ModelRequest, string>();

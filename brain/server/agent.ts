@@ -4,7 +4,8 @@ import { rulesOf } from "../connectors/settings.ts";
 import type { Role } from "../loop/role.ts";
 import { POLICY, promptTarget, rulesTarget, rulesText, tunedText } from "../memory/tuning.ts";
 import type { Caps } from "../models/budget.ts";
-import { createGate } from "../models/gate.ts";
+import { contextSizeOf } from "../models/context-size.ts";
+import { createGate, type NamedModel } from "../models/gate.ts";
 import { showingImages } from "../models/images.ts";
 import type { ModelSettings } from "../models/model.ts";
 import { openPrices } from "../models/prices.ts";
@@ -48,24 +49,35 @@ async function tuned(db: Db, name: keyof typeof PROMPTS, role: Role): Promise<Ro
 /** The roles, each with its models behind the one gate. */
 export function createAgent(
   store: Store,
-  { home, values, tables }: Settings,
+  { home, values, tables, origins }: Settings,
   models: Record<RoleName, ModelSettings>,
   remote: RemoteServers,
 ): Agent {
   const connect = (settings: ModelSettings) => ({
     name: settings.name,
     settings,
+    contextSize: contextSizeOf(settings),
     call: showingImages(store.db, createModel(settings), values["model.images"] ?? settings.api !== "deepseek"),
   });
-  const chainOf = (role: RoleName) =>
-    [models[role], ...(values[`${role}.fallback`] ?? []).map((name) => namedModel(models[role], name))].map(connect);
+  /** Fallbacks, and the models that presets and forks name. Each is kept, as it remembers its context size. */
+  const others = new Map<string, NamedModel>();
+  function other(role: RoleName, name: string): NamedModel {
+    const model = others.get(`${role} ${name}`) ?? connect(namedModel(models[role], name));
+    others.set(`${role} ${name}`, model);
+    return model;
+  }
+  function chainOf(role: RoleName): NamedModel[] {
+    const isSizedByOwner = (origins[`${role}.context`] ?? origins["model.context"]) !== "default";
+    const own = { ...connect(models[role]), ...(isSizedByOwner && { contextSize: undefined }) };
+    return [own, ...(values[`${role}.fallback`] ?? []).map((name) => other(role, name))];
+  }
   const chains = { router: chainOf("router"), worker: chainOf("worker"), watchdog: chainOf("watchdog") };
   const gate = createGate({
     store,
     caps: capsOf(values),
     prices: openPrices(brainFiles(home).prices),
     callsAtOnce: values["model.calls_at_once"],
-    modelsOf: (role, named) => (named ? [connect(namedModel(models[role], named))] : chains[role]),
+    modelsOf: (role, named) => (named ? [other(role, named)] : chains[role]),
   });
   const engine = (role: RoleName) => ({
     model: gate(role),

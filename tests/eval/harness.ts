@@ -42,7 +42,10 @@ async function transcriptOf(world) {
   const lines = [];
   for (const id of ["router", ...(await world.tasks()).map(({ id }) => id)]) {
     const { items } = await world.get(`/v1/sessions/${id}/events`);
-    for (const { kind, text } of items) if (kind !== "setup") lines.push([`${id} ${kind}`, text]);
+    for (const { kind, text, blocks, flaw } of items) {
+      const written = blocks?.map((block) => block.text ?? `[call ${block.name}] ${block.arguments}`).join("\n");
+      if (kind !== "setup") lines.push([`${id} ${kind}`, written ?? text ?? flaw ?? ""]);
+    }
   }
   for (const text of await world.replies()) lines.push(["posted", text]);
   return lines.map(([label, text]) => `${label}: ${JSON.stringify(text)}`);

@@ -177,3 +177,24 @@ test("a reply to a session that was paused during the call is dropped", async ()
   await rig.step(id);
   expect((await rig.log(id)).map(({ kind }) => kind)).toEqual(["input", "input"]);
 });
+
+test("after a filter has stopped a reply, that session goes on with a fallback, and others keep the first model", async () => {
+  const model = (request, { name }) =>
+    name === "main" && JSON.stringify(request).includes("exploit") ? says("", { finish: "filtered" }) : WORK;
+  const rig = await startRig(model, { fallbacks: ["spare"] });
+  const id = await rig.begin("Test the exploit's fix.");
+  await rig.settle();
+  await rig.endJobs();
+  await rig.settle();
+  await rig.begin("Build.");
+  await rig.settle();
+  expect(rig.requests.map(({ name }) => name)).toEqual(["main", "spare", "spare", "main"]);
+  expect((await rig.task(id)).state).toBe("working");
+});
+
+test("a reply that every model's filter stops pauses the task", async () => {
+  const rig = await startRig(() => says("", { finish: "filtered" }), { fallbacks: ["spare"] });
+  const id = await rig.begin("a");
+  await rig.settle();
+  expect([rig.requests.length, (await rig.task(id)).state]).toEqual([2, "paused"]);
+});

@@ -30,6 +30,7 @@ test.each([
   '{"name": "write", "arguments": {"path": "a", "content": "never clos',
   '{"status": "done", "text": "All good."}',
   `Thought: it needs a machine.\nAction: delegate\nAction Input: ${ARGS}`,
+  "<tool_response>\nNot run.\n</tool_response>",
   "<start><command>ls</command></start>",
   '<report status="done">Built.</report>',
   `[Calling tool delegate with ${ARGS}]`,

@@ -1,0 +1,76 @@
+/**
+ * Some servers, such as Ollama, drop what doesn't fit their context and answer all the same. The only sign is that they
+ * count fewer input tokens than were sent.
+ */
+import { isDeepStrictEqual } from "node:util";
+import type { Message, ModelReply } from "../models/model.ts";
+import { Overflow, RAISE_CONTEXT } from "../models/overflow.ts";
+import type { Plan } from "./plan.ts";
+import { turnsOf } from "./project.ts";
+
+/** No context is this small, so a lower count is made up, or leaves out cached tokens. */
+const SMALLEST_CONTEXT = 1000;
+/** The same for an earlier turn, as the prompt and tools alone take more. */
+const SMALLEST_REQUEST = 400;
+/** A gateway's upstream servers count the same request a little differently. */
+const TOLERANCE = 0.85;
+/** Ollama's default. A count can be far below the real size, because whole messages are dropped. */
+const LIKELY_CONTEXT = 4096;
+
+/** Tokenizers split text into such pieces first, and never join two of them. */
+const PIECE = /\p{Script=Han}{1,3}|[^\s\p{L}\p{N}]?\p{L}{1,16}|\p{N}{1,3}|[^\s\p{L}\p{N}]+/gu;
+const CHARACTERS_PER_TOKEN = 4;
+
+/** A reply to a request that the server cut short. */
+export class Truncation extends Overflow {}
+
+/** Throws unless the server read the whole request, as far as its count shows. */
+export function requireWholeRequest(plan: Plan, { model, usage }: ModelReply): void {
+  const counted = usage.input ?? 0;
+  if (counted <= SMALLEST_CONTEXT) return;
+  const earlier = turnsOf(plan.log).flatMap((turn) => (turn.model === model && turn.usage.input) || []);
+  if (earlier.some((count) => count < SMALLEST_REQUEST)) return;
+  const sent = fewestTokensSent(plan, model, counted);
+  if (counted >= sent * TOLERANCE) return;
+
+  const text = `The server of ${model} read only ${counted} tokens of a request of about ${sent} or more, and didn't say so.`;
+  const limit = earlier.reduce((most, count) => Math.max(most, count), Math.max(counted, LIKELY_CONTEXT));
+  throw Object.assign(new Truncation(`${text}\n${RAISE_CONTEXT}`, limit), { model });
+}
+
+/** Each request starts with the one before, so it has at least that one's count and the tokens that were added since. */
+function fewestTokensSent({ log, request, setup, session }: Plan, model: string, counted: number): number {
+  const inForce = log.findLast((event) => event.kind === "setup");
+  const hasImages = request.messages.some((message) => message.role === "user" && message.images);
+  // Old images are dropped on purpose, and some servers leave out tools that are off.
+  const isComparable = !hasImages && !request.toolsOff && isDeepStrictEqual(inForce, { ...setup, seq: inForce?.seq });
+
+  const turns = turnsOf(log);
+  let total = fewestTokens(request.prompt);
+  let reasoning = 0;
+  for (const message of request.messages) {
+    const turn = message.role === "assistant" ? turns.shift() : undefined;
+    if (turn) {
+      const { input, output } = turn.usage;
+      // The very same count again may be a constant that the server makes up, unless it has shown a limit before.
+      const isReal = input !== counted || session.contextCap !== null;
+      if (isComparable && turn.seq > (inForce?.seq ?? 0) && turn.model === model && input && isReal) {
+        total = Math.max(total, input - reasoning);
+      }
+      // Servers drop earlier reasoning when they see fit.
+      if (turn.blocks.some(({ type }) => type === "reasoning")) reasoning += output ?? Number.POSITIVE_INFINITY;
+    }
+    total += fewestTokens(textOf(message));
+  }
+  return total;
+}
+
+function textOf(message: Message): string {
+  if (message.role !== "assistant") return message.text;
+  // Arguments are left out, as those that aren't JSON are not sent back.
+  return message.blocks.map((block) => (block.type === "text" ? block.text : "")).join("");
+}
+
+function fewestTokens(text: string): number {
+  return Math.min(text.match(PIECE)?.length ?? 0, Math.floor(text.length / CHARACTERS_PER_TOKEN));
+}
