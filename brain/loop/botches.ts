@@ -12,7 +12,7 @@ export interface Botch {
   cause: string;
 }
 
-const RAISE_LIMIT = "FARHAND_MODEL_MAX_OUTPUT raises it.";
+const RAISE_LIMIT = "model.max_output or FARHAND_MODEL_MAX_OUTPUT raises it; `farhand config` shows which is set.";
 
 const CUT_CALL: Botch = {
   advice: [

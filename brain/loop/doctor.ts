@@ -48,7 +48,7 @@ export async function diagnose(db: Db, session: Session): Promise<Diagnosis> {
   if (!reply || (reply.finish !== "length" && !reply.draft?.cut))
     return { condition: "well", text: "Nothing is wrong with it.", retrying: false };
   const outlook = isWoken(session) ? "It is going on." : "What there was has been delivered, marked as partial.";
-  const text = `The model's output was cut by the length limit, but the session is fine. ${outlook} FARHAND_MODEL_MAX_OUTPUT raises the limit.`;
+  const text = `The model's output was cut by the length limit, but the session is fine. ${outlook} model.max_output or FARHAND_MODEL_MAX_OUTPUT raises the limit.`;
   return { condition: "cut", text, step: reply.seq, model: reply.model, retrying: isWoken(session) };
 }
 

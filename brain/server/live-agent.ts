@@ -3,8 +3,8 @@ import { log } from "../../common/log.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import type { Agent } from "../api/http/route.ts";
 import type { RemoteServers } from "../calls/results/errands.ts";
-import type { RoleOf } from "../loop/role.ts";
-import { isPackage } from "../models/model.ts";
+import type { Role, RoleOf } from "../loop/role.ts";
+import { isPackage, ModelFailure } from "../models/model.ts";
 import { openPrices } from "../models/prices.ts";
 import { brainFiles } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
@@ -50,7 +50,16 @@ export async function openLiveAgent(store: Store, settings: Settings, remote: Re
   const roleOf: RoleOf = async (db, session) => {
     const { agent } = await refresh(db);
     if (typeof agent === "string") throw new Problem(agent);
-    return agent.roleOf(db, session);
+    const role = await agent.roleOf(db, session);
+    // A call that fails on a key that has just been replaced would hold its session up for minutes.
+    const call = (...request: Parameters<Role["model"]>): ReturnType<Role["model"]> =>
+      role.model(...request).catch(async (error) => {
+        const isOutdated =
+          error instanceof ModelFailure && error.fault === "setup" && (await refresh()).agent !== agent;
+        if (!isOutdated) throw error;
+        return (await roleOf(store.db, session)).model(...request);
+      });
+    return { ...role, model: Object.assign(call, role.model) };
   };
 
   return {

@@ -9,7 +9,7 @@ import { retryAll } from "../sessions/sessions.ts";
 import type { Settings } from "../settings/load.ts";
 import { afterChange, rolesOf } from "../settings/model-change.ts";
 import { namedModel } from "../settings/models.ts";
-import { digestOfModels, modelsInForce, namesModels, withoutCredentials } from "../settings/models-in-force.ts";
+import { modelsInForce, namesModels, underNewSettings, withoutCredentials } from "../settings/models-in-force.ts";
 import { parseSaved, readSavedText, type SavedModels, writeSaved } from "../settings/saved-model.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Store, Tx } from "../store/store.ts";
@@ -22,10 +22,10 @@ const NO_ADVICE = { key: "", url: "", name: "" };
 
 /** For a brain's start. Settings that were edited since the owner's choice are the newer word. */
 export async function yieldToNewSettings(tx: Tx, settings: Settings): Promise<void> {
-  const { overrides, ...choices } = parseSaved(await readSavedText(tx.db, settings), settings);
-  if (!overrides || !namesModels(settings) || overrides === digestOfModels(settings)) return;
-  log.info("The models in the settings have changed, so they now win over the saved choice");
-  await writeSaved(tx, settings, choices);
+  const remaining = underNewSettings(settings, parseSaved(await readSavedText(tx.db, settings), settings));
+  if (!remaining) return;
+  log.info("The settings' models or keys have changed, and win over the saved choice. See `farhand model`.");
+  await writeSaved(tx, settings, remaining);
 }
 
 /** `follow` brings this brain up to date with what is saved. */

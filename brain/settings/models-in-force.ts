@@ -26,17 +26,31 @@ const hasOwnProvider = (values: Values, role: RoleName) => Boolean(values[`${rol
 
 export const namesModels = ({ values }: Settings) => typeof chooseModels(values) !== "string";
 
-/** Leaves the default names out, which an upgrade may change. */
+const digest = (value: unknown) => createHash("sha256").update(JSON.stringify(value)).digest("hex");
+
+/** "MODELS KEYS". It leaves the default names out, which an upgrade may change. */
 export function digestOfModels({ values }: Settings): string {
   const models = chooseModels(values);
   if (typeof models === "string") return "none";
-  const parts = ROLE_NAMES.map((role) => [
-    models[role].api,
-    models[role].url,
-    models[role].key,
-    values[`${role}.model`],
-  ]);
-  return createHash("sha256").update(JSON.stringify(parts)).digest("hex");
+  const named = ROLE_NAMES.map((role) => [models[role].api, models[role].url, values[`${role}.model`]]);
+  return `${digest(named)} ${digest(ROLE_NAMES.map((role) => models[role].key))}`;
+}
+
+/**
+ * What remains of a choice once the settings have been edited, or undefined if they haven't. A new key in the settings
+ * replaces only a key that was saved for the same provider, so rotating it keeps the chosen models.
+ */
+export function underNewSettings(settings: Settings, { overrides, ...choices }: SavedModels): SavedModels | undefined {
+  const now = digestOfModels(settings);
+  if (!overrides || !namesModels(settings) || overrides === now) return undefined;
+  if (overrides.split(" ")[0] !== now.split(" ")[0]) return choices;
+  const kept: SavedModels = { overrides: now };
+  for (const role of ROLE_NAMES) {
+    const choice = choices[role];
+    if (choice?.api) kept[role] = choice;
+    else if (choice?.name) kept[role] = { name: choice.name };
+  }
+  return kept;
 }
 
 export const savedInForce = (settings: Settings, saved: SavedModels): SavedModels =>

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -70,6 +71,21 @@ test("`farhand model` replaces a refused key and a model with no restart, until 
   const naming = await world.request("POST", "/v1/model", { api: "@ai-sdk/mistral", name: "x" });
   const forking = await world.request("POST", "/v1/sessions/router/fork", { step: 1, model: "npm:left-pad:x" });
   expect([naming.status, forking.status]).toEqual([400, 403]);
+});
+
+test("a refusal that arrives after its key was replaced holds nothing up", async () => {
+  const replaced = new AbortController();
+  const world = await startWorld({
+    script: async (request) => {
+      if (keyOf(request) !== GOOD) await once(replaced.signal, "abort");
+      return script(request);
+    },
+  });
+  const message = await world.say("who?");
+  await expect.poll(() => world.model.requests.length).toBe(1);
+  await world.post("/v1/model", { key: GOOD, name: "new" });
+  replaced.abort();
+  expect([await world.outcome(message), (await world.replies())[0]]).toEqual(["settled", "I am new."]);
 });
 
 test.skipIf(!has("postgres"))("a first model and a later change reach every replica", async () => {

@@ -103,6 +103,7 @@ export function HeldCard({ task }: { task: TaskView }) {
           <Action kind="primary" act={() => steer(task, "Continue.")}>
             Resume
           </Action>
+          {task.note?.includes("`farhand model ") && <a href="#/settings">Change the model or key</a>}
         </div>
       ) : (
         <Composer draft={task.id} label="Your answer" verb="Answer" send={(text) => steer(task, text)} />

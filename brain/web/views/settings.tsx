@@ -7,6 +7,7 @@ import { post, remove } from "../data/api.ts";
 import { useGet } from "../data/live.ts";
 import { Action, Form } from "../parts/actions.tsx";
 import { Badge, Choice, Failure, Loaded, Section, View } from "../parts/basics.tsx";
+import { Markdown } from "../parts/markdown.tsx";
 import { ChooseModel, KeyField } from "../parts/setup.tsx";
 
 const ROLES = { router: "Router", worker: "Workers", watchdog: "Watchdog" };
@@ -37,6 +38,7 @@ export function Settings() {
 
 function Models({ view: { items, saved } }: { view: ModelView }) {
   const [trials, setTrials] = useState<TrialView[]>([]);
+  const distinct = new Map(trials.map((trial) => [trial.name + trial.detail, trial]));
   async function test(_fields: object, signal: AbortSignal) {
     setTrials([]);
     setTrials((await post<{ items: TrialView[] }>("/model/test", {}, signal)).items);
@@ -45,10 +47,18 @@ function Models({ view: { items, saved } }: { view: ModelView }) {
     <>
       <Section title="Models">
         {items.map((item) => (
-          <Role key={item.role} item={item} trials={trials.filter(({ role }) => role === item.role)} />
+          <Role key={item.role} item={item} />
         ))}
         {saved && <p class="muted">{SAVED_STANDINGS[saved]}</p>}
         <Form verb="Test the models" isQuiet canCancel act={test} />
+        <div class="stack setup" role="status">
+          {[...distinct.values()].map(({ name, ok, detail, warning = "" }) => (
+            <div key={name + detail}>
+              <Badge state={ok ? "done" : "failed"}>{ok ? "answers" : "fails"}</Badge> <strong>{name}</strong>
+              <Markdown text={`${detail} ${warning}`} />
+            </div>
+          ))}
+        </div>
         {saved && saved !== "alone" && (
           <div class="row">
             <Action
@@ -69,7 +79,7 @@ function Models({ view: { items, saved } }: { view: ModelView }) {
 
 const Origin = ({ from }: { from: string | undefined }) => (from ? <span class="muted"> from {from}</span> : null);
 
-function Role({ item, trials }: { item: ModelView["items"][number]; trials: TrialView[] }) {
+function Role({ item }: { item: ModelView["items"][number] }) {
   const { role, name, api, url, hasKey, from, price, fallbacks } = item;
   return (
     <section class="card stack setup" aria-label={ROLES[role]}>
@@ -100,11 +110,6 @@ function Role({ item, trials }: { item: ModelView["items"][number]; trials: Tria
           </>
         )}
       </dl>
-      {trials.map(({ name, ok, detail, warning }) => (
-        <p key={name} role="status">
-          <Badge state={ok ? "done" : "failed"}>{ok ? "answers" : "fails"}</Badge> {name}: {detail} {warning}
-        </p>
-      ))}
     </section>
   );
 }

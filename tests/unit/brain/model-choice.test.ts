@@ -5,7 +5,7 @@ import { MODEL_APIS } from "../../../brain/models/model.ts";
 import { loadSettings } from "../../../brain/settings/load.ts";
 import { afterChange } from "../../../brain/settings/model-change.ts";
 import { namedModel, PROVIDER_KEYS } from "../../../brain/settings/models.ts";
-import { modelsInForce } from "../../../brain/settings/models-in-force.ts";
+import { modelsInForce, underNewSettings } from "../../../brain/settings/models-in-force.ts";
 import { parseSaved } from "../../../brain/settings/saved-model.ts";
 import { BUILT_IN_APIS } from "../../../common/model-words.ts";
 import { scratchFolder } from "../daemon/scratch.ts";
@@ -82,6 +82,20 @@ test("a change of name or key copies nothing from the settings, and keeps their 
   const saved = afterChange(settings, {}, { name: "n" });
   expect(saved.worker).toEqual({ name: "n" });
   expect(modelsInForce(settings, saved).worker).toMatchObject({ api: "@ai-sdk/mistral", key: "a", name: "n" });
+});
+
+test("a new key in the settings replaces a saved key and keeps the chosen name, and a new model replaces both", () => {
+  const saved = afterChange(settingsOf(OWN), {}, { name: "n", key: "b" });
+  const workerWith = (env) => {
+    const settings = settingsOf({ ...OWN, ...env });
+    const { name, key } = modelsInForce(settings, underNewSettings(settings, saved) ?? saved).worker;
+    return `${name} ${key}`;
+  };
+  expect([{}, { FARHAND_MODEL_KEY: "c" }, { FARHAND_WORKER_MODEL: "z" }].map(workerWith)).toEqual([
+    "n b",
+    "n c",
+    "z a",
+  ]);
 });
 
 test("the file of version 0.1.0 counts while the settings name no model, as it did", () => {
