@@ -1,4 +1,4 @@
-/** What OpenRouter adds to chat completions. Its own SDK provider needs the whole `ai` package, and Node 22 from version 3. */
+/** What OpenRouter adds to chat completions. */
 import { z } from "zod";
 import type { Endpoint } from "./dialect.ts";
 import { cachePoints } from "./history.ts";
@@ -32,7 +32,7 @@ export const isReturnable = ({ type, format, signature }: Detail) =>
 
 interface WireMessage {
   role: string;
-  content: string | object[];
+  content: string | { type: string }[];
 }
 
 /** Marks the messages of a request's body for the cache, if its model needs that. */
@@ -40,6 +40,9 @@ export function markForCache(model: string, messages: WireMessage[]): void {
   if (!CACHED_ON_REQUEST.test(model)) return;
   for (const message of cachePoints(messages)) {
     const parts = typeof message.content === "string" ? [{ type: "text", text: message.content }] : message.content;
-    message.content = parts.with(-1, { ...parts.at(-1), cache_control: { type: "ephemeral" } });
+    const lastText = parts.findLast(({ type }) => type === "text");
+    message.content = parts.map((part) =>
+      part === lastText ? { ...part, cache_control: { type: "ephemeral" } } : part,
+    );
   }
 }
