@@ -2,6 +2,7 @@ import { fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import { type MachineInfo, MachineInfoSchema } from "../../common/gen/farhand/v1/link_pb.ts";
 import { MAX_REASON_LENGTH } from "../../common/limits.ts";
 import { FOLDER_VERSION } from "../../common/versions.ts";
+import { noteMachineZone } from "../models/zone-change.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
@@ -58,6 +59,7 @@ export async function recordInfo(tx: Tx, id: string, given: MachineInfo): Promis
   const policyProblem = given.policyProblem.slice(0, MAX_REASON_LENGTH) || null;
   const before = await getMachine(tx.db, id);
   await tx.db.updateTable("machines").set({ info, needsUpgrade, policyProblem }).where("id", "=", id).execute();
+  await noteMachineZone(tx, given.timeZone);
   if (policyProblem === before.policyProblem) return;
   if (!policyProblem)
     await tx.db

@@ -26,12 +26,16 @@ export async function changeTimeZone(tx: Tx, change: ZoneSources): Promise<void>
   await liftDayCap(tx);
 }
 
-/**
- * The first client to name a zone sets it, and after that only one that sends a message, so two open dashboards don't
- * take turns. UTC says nothing: it is what a server, a container or a private browser reports wherever its user is.
- */
+/** UTC says nothing: a server, a container or a private browser reports it wherever its user is. */
+const saysWhere = (zone: string) => !/^(Etc\/)?(UTC|UCT|GMT|Universal|Zulu|Unknown)$/i.test(zone) && isTimeZone(zone);
+
+export async function noteMachineZone(tx: Tx, zone: string): Promise<void> {
+  if (saysWhere(zone) && !(await readZoneSources(tx.db)).machine) await changeTimeZone(tx, { machine: zone });
+}
+
+/** The first client to name a zone sets it, and after that only one that sends a message, so two open dashboards don't take turns. */
 export async function noteClientZone(store: Store, zone: string, isMessage: boolean): Promise<void> {
-  if (/^(Etc\/)?(UTC|GMT|Unknown)$/i.test(zone) || !isTimeZone(zone)) return;
+  if (!saysWhere(zone)) return;
   const { client } = await readZoneSources(store.db);
   if (client === zone || (client && !isMessage)) return;
   await store

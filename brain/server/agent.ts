@@ -8,7 +8,7 @@ import { contextSizeOf } from "../models/context-size.ts";
 import { createGate, type NamedModel } from "../models/gate.ts";
 import { showingImages } from "../models/images.ts";
 import type { ModelSettings } from "../models/model.ts";
-import { openPrices } from "../models/prices.ts";
+import type { Prices } from "../models/prices.ts";
 import { createModel } from "../models/provider.ts";
 import { ROUTER_PROMPT } from "../roles/router/prompt.ts";
 import { routerRole } from "../roles/router/router.ts";
@@ -16,7 +16,6 @@ import { watchdogRole } from "../roles/watchdog/watchdog.ts";
 import { WORKER_PROMPT } from "../roles/worker/prompt.ts";
 import { workerRole } from "../roles/worker/worker.ts";
 import type { Values } from "../settings/definitions.ts";
-import { brainFiles } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
 import { namedModel } from "../settings/models.ts";
 import type { Db, Store } from "../store/store.ts";
@@ -49,9 +48,10 @@ async function tuned(db: Db, name: keyof typeof PROMPTS, role: Role): Promise<Ro
 /** The roles, each with its models behind the one gate. */
 export function createAgent(
   store: Store,
-  { home, values, tables, origins }: Settings,
+  { values, tables, origins }: Settings,
   models: Record<RoleName, ModelSettings>,
   remote: RemoteServers,
+  prices: Prices,
 ): Agent {
   const connect = (settings: ModelSettings) => ({
     name: settings.name,
@@ -75,7 +75,7 @@ export function createAgent(
   const gate = createGate({
     store,
     caps: capsOf(values),
-    prices: openPrices(brainFiles(home).prices),
+    prices,
     callsAtOnce: values["model.calls_at_once"],
     modelsOf: (role, named) => (named ? [other(role, named)] : chains[role]),
   });

@@ -20,7 +20,7 @@ export type LiveAgent = Awaited<ReturnType<typeof openLiveAgent>>;
 export async function openLiveAgent(store: Store, settings: Settings, remote: RemoteServers) {
   const prices = openPrices(brainFiles(settings.home).prices);
   /** Throws if a fallback or a preset can't work beside these models. */
-  const build = (models: Models): Agent => createAgent(store, settings, models, remote);
+  const build = (models: Models): Agent => createAgent(store, settings, models, remote, prices);
 
   function load(text: string) {
     const saved = parseSaved(text, settings);

@@ -10,6 +10,8 @@ export interface ZoneSources {
   chosen?: string | undefined;
   /** The owner's CLI or browser. */
   client?: string | undefined;
+  /** The first machine to report one. */
+  machine?: string | undefined;
   /** The computer that the brain runs on. */
   host?: string | undefined;
 }
@@ -22,10 +24,11 @@ export async function readZoneSources(db: Db): Promise<ZoneSources> {
 export const saveZoneSources = (tx: Tx, sources: ZoneSources) =>
   save(tx, "brain", "time_zone", JSON.stringify(sources));
 
-export function zoneInForce({ setting, chosen, client, host }: ZoneSources): TimeZoneView {
+export function zoneInForce({ setting, chosen, client, machine, host }: ZoneSources): TimeZoneView {
   if (setting) return { timeZone: setting.zone, source: "setting", from: setting.place };
   if (chosen) return { timeZone: chosen, source: "chosen", from: "your choice" };
   if (client) return { timeZone: client, source: "client", from: "your CLI or browser" };
+  if (machine) return { timeZone: machine, source: "machine", from: "a paired machine" };
   return { timeZone: host ?? "UTC", source: "host", from: "the brain's computer" };
 }
 

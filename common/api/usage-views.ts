@@ -25,7 +25,7 @@ export type UsageView = z.infer<typeof UsageView>;
 
 export const TimeZoneView = z.object({
   timeZone: z.string().describe("An IANA name."),
-  source: z.enum(["setting", "chosen", "client", "host"]).describe("In the order in which they win."),
+  source: z.enum(["setting", "chosen", "client", "machine", "host"]).describe("In the order in which they win."),
   from: z.string().describe("The source, in words."),
 });
 export type TimeZoneView = z.infer<typeof TimeZoneView>;

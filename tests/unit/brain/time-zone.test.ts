@@ -1,9 +1,12 @@
+import { create } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
 import { usageRoutes } from "../../../brain/api/routes/usage-routes.ts";
 import { fireIfDue } from "../../../brain/connectors/schedule/schedule.ts";
+import { recordInfo } from "../../../brain/machines/machines.ts";
 import { changeTimeZone, noteClientZone } from "../../../brain/models/zone-change.ts";
 import { ownersZone } from "../../../brain/store/time-zone.ts";
 import { listTimers } from "../../../brain/triggers/timers.ts";
+import { MachineInfoSchema } from "../../../common/gen/farhand/v1/link_pb.ts";
 import { instantOf, isTimeZone, nextMidnight } from "../../../common/zoned-time.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { onBothDatabases, startRig } from "../../support/test-rig.ts";
@@ -53,11 +56,14 @@ test("a time that is skipped moves forward, and one that comes twice is the firs
   expect(["+05:45", "Mars/Olympus", "", "UTC\n"].filter(isTimeZone)).toEqual([]);
 });
 
-test("the setting wins over a choice, that over the owner's clients, and they over the brain's computer", async () => {
+test("the setting wins over a choice, that over the owner's clients, they over a machine, and that over the brain's computer", async () => {
   const rig = await startRig(() => says("Hello."));
   const zones = [];
   for (const change of [
     () => rig.store.transact((tx) => changeTimeZone(tx, { host: "Europe/Berlin" })),
+    ...["Etc/UTC", "Europe/Paris", "Europe/Rome"].map(
+      (timeZone) => () => rig.store.transact((tx) => recordInfo(tx, "m", create(MachineInfoSchema, { timeZone }))),
+    ),
     () => noteClientZone(rig.store, KATHMANDU, false),
     () => noteClientZone(rig.store, "Asia/Tokyo", false),
     () => noteClientZone(rig.store, "Etc/UTC", true),
@@ -70,7 +76,8 @@ test("the setting wins over a choice, that over the owner's clients, and they ov
   ])
     zones.push(await change().then(() => ownersZone(rig.store.db)));
   expect(zones).toEqual([
-    ...["Europe/Berlin", KATHMANDU, KATHMANDU, KATHMANDU, KATHMANDU, "Asia/Tokyo"],
+    ...["Europe/Berlin", "Europe/Berlin", "Europe/Paris", "Europe/Paris"],
+    ...[KATHMANDU, KATHMANDU, KATHMANDU, KATHMANDU, "Asia/Tokyo"],
     ...[LOS_ANGELES, LOS_ANGELES, KATHMANDU, "UTC"],
   ]);
   await expect(choose(rig, KATHMANDU)).rejects.toThrow("Nothing was changed: FARHAND_TIME_ZONE");
