@@ -4,6 +4,8 @@ import { sharedStart } from "./text.ts";
 
 /** A place that has less of the old text than this, and less than half of it, is a coincidence. */
 const LEAST_SHARED = 16;
+/** This much tells one place from another, and keeps a search of repetitive text quick. */
+const MOST_SEARCHED = 250;
 /** Of a long line, this many characters are quoted on each side of the difference. */
 const QUOTED_AROUND = 80;
 const NAMES: Record<string, string> = {
@@ -51,7 +53,7 @@ export function describeMiss(content: string, oldText: string): string | undefin
 
 /** The longest of the parts that `text` holds. Each part holds the shorter ones. */
 function longestFound(text: string, most: number, partOf: (length: number) => string): string {
-  let [found, missing] = [0, most + 1];
+  let [found, missing] = [0, Math.min(most, MOST_SEARCHED) + 1];
   while (missing - found > 1) {
     const length = Math.floor((found + missing) / 2);
     if (text.includes(partOf(length))) found = length;
