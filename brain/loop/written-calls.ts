@@ -20,6 +20,13 @@ const CALL_OPENING = /^[\s[]*(?:(?:await |print\(|functions\.|default_api\.|tool
 const NAME_KEY = "(?:name|tool|tool_name|function|action|recipient_name)";
 const ARGUMENTS_KEY = /["']?\b(?:arguments|parameters|params|args|input|action_input)["']?\s*:/;
 
+interface WrittenObject {
+  start: number;
+  source: string;
+  /** Undefined unless it is valid JSON. */
+  keys: string[] | undefined;
+}
+
 export function hasWrittenCall(text: string, tools: ToolSpec[]): boolean {
   // A tag that is quoted as code is being talked about, unless the text is nothing else.
   const prose = text.replace(CODE, "");
@@ -27,7 +34,8 @@ export function hasWrittenCall(text: string, tools: ToolSpec[]): boolean {
   const searched =
     text.length > 2 * SEARCHED_LENGTH ? `${text.slice(0, SEARCHED_LENGTH)}\n${text.slice(-SEARCHED_LENGTH)}` : text;
   const code = [...searched.matchAll(CODE)];
-  return tools.some((tool) => callStarts(searched, tool).some((start) => isMeantToRun(searched, start, code)));
+  const objects = [...objectsIn(searched)];
+  return tools.some((tool) => callStarts(searched, objects, tool).some((start) => isMeantToRun(searched, start, code)));
 }
 
 /** The start of a text that is still being written, up to where it may turn out to be a call. */
@@ -39,7 +47,7 @@ export function beforeAnyCall(text: string, tools: ToolSpec[]): string {
 }
 
 /** Where the text has something in the shape of a call to this tool. */
-function callStarts(text: string, { name, parameters }: ToolSpec): number[] {
+function callStarts(text: string, objects: WrittenObject[], { name, parameters }: ToolSpec): number[] {
   const keys = Object.keys(parameters.properties ?? {});
   const key = String.raw`["']?(?:${keys.join("|") || "(?!)"})["']?\s*[:=]`;
   const qualified = String.raw`(?:(?:functions|default_api|tools)\.)?${name}`;
@@ -62,8 +70,7 @@ function callStarts(text: string, { name, parameters }: ToolSpec): number[] {
   // {"name": "delegate", "arguments": …}, in any order and at any depth
   const named = new RegExp(String.raw`["']?\b${NAME_KEY}["']?\s*:\s*["']${qualified}["']`);
   const required = Array.isArray(parameters.required) ? parameters.required : [];
-  for (const { start, source } of objectsIn(text)) {
-    const given = keysOf(source);
+  for (const { start, source, keys: given } of objects) {
     const hasArguments = ARGUMENTS_KEY.test(source) || new RegExp(key).test(source) || given?.length === 1;
     // A tool's definition has its name and "parameters" too.
     const isNamed = named.test(source) && hasArguments && !/"properties"\s*:/.test(source);
@@ -79,7 +86,7 @@ function callStarts(text: string, { name, parameters }: ToolSpec): number[] {
 }
 
 /** The outermost objects that open with a key. The last may lack its end. */
-function* objectsIn(text: string): Generator<{ start: number; source: string }> {
+function* objectsIn(text: string): Generator<WrittenObject> {
   const opening = /\{\s*["']?\w+["']?\s*:/g;
   const token = /"(?:[^"\\\n]|\\.)*"|[{}]/g;
   for (let found = opening.exec(text); found; found = opening.exec(text)) {
@@ -92,7 +99,8 @@ function* objectsIn(text: string): Generator<{ start: number; source: string }> 
       end = token.lastIndex;
       break;
     }
-    yield { start: found.index, source: text.slice(found.index, end) };
+    const source = text.slice(found.index, end);
+    yield { start: found.index, source, keys: keysOf(source) };
     opening.lastIndex = end;
   }
 }
