@@ -3,7 +3,7 @@ import type { ModelReply } from "../models/model.ts";
 import { callsOf, type Draft, rawTextOf } from "../sessions/events.ts";
 import { countItems, joinLists, stopsShort } from "./lists.ts";
 import type { Role } from "./role.ts";
-import { joinCut, lastWords } from "./seam.ts";
+import { joinCut, lastWords, startsOver } from "./seam.ts";
 
 const MAX_ROUNDS = 4;
 /** While a list that was asked for keeps growing. */
@@ -41,6 +41,10 @@ export function beginDraft(
 export function extendDraft({ next: _, ...before }: Draft, reply: ModelReply): Draft {
   const added = rawTextOf(reply);
   if (reply.finish === "filtered" || !added.trim()) return before;
+  if (before.cut && startsOver(before.text, added)) {
+    // Two versions can't be joined. The new one stands if it is whole, and asking again would only bring a third.
+    return reply.finish === "complete" ? { ...before, text: added, cut: false } : before;
+  }
   const text = before.cut ? joinCut(before.text, added) : joinLists(before.text, added);
   const draft = {
     ...before,

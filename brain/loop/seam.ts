@@ -4,6 +4,7 @@
 const SURE_OVERLAP = 12;
 const LEAST_OVERLAP = 2;
 const QUOTED_LENGTH = 60;
+const OPENING_LENGTH = 24;
 
 /** What models put before the text when they carry on. */
 const PREFACES = [
@@ -15,6 +16,13 @@ const PREFACES = [
 export function lastWords(text: string): string {
   const tail = text.slice(-QUOTED_LENGTH);
   return (text.length > QUOTED_LENGTH ? tail.replace(/^\S*\s+(?=\S)/, "") : tail).replace(/^\p{Surrogate}/u, "");
+}
+
+/** Whether the model began its answer again in other words, instead of going on. Rows that all open alike don't count. */
+export function startsOver(before: string, continuation: string): boolean {
+  const [first, second] = [before.trim(), continuation.trim()];
+  const opening = first.slice(0, OPENING_LENGTH);
+  return second.startsWith(opening) && !second.startsWith(first) && first.lastIndexOf(opening) === 0;
 }
 
 export function joinCut(before: string, continuation: string): string {

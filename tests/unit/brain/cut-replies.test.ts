@@ -122,6 +122,15 @@ test.each([
   },
 );
 
+test("an answer that starts over instead of going on is never glued to its first version", async () => {
+  const first = cut("The brain keeps its state in one datab");
+  const again = "The brain keeps its state in SQLite.";
+  expect((await answer("hello", [first, says(again)])).posted).toEqual([again]);
+  expect((await answer("hello", [first, cut(again)])).posted).toEqual([
+    expect.stringMatching(/^The brain keeps its state in one datab\n\n\[Partial/),
+  ]);
+});
+
 test("markup never reaches a person, unless it is quoted as code", async () => {
   const quoted = "Qwen wraps calls in `<tool_call>` tags.";
   expect((await answer("hello", [cut("Sure. <tool_"), says('call>{"name": "tasks"}'), says(quoted)])).posted).toEqual([

@@ -4,8 +4,9 @@ import { createGate } from "../../../brain/models/gate.ts";
 import { ModelFailure } from "../../../brain/models/model.ts";
 import { Overflow } from "../../../brain/models/overflow.ts";
 import { bytesOf } from "../../../brain/models/tokens.ts";
-import { capsOf } from "../../../brain/server/agent.ts";
+import { capsOf, createAgent } from "../../../brain/server/agent.ts";
 import { loadSettings } from "../../../brain/settings/load.ts";
+import { chooseModels } from "../../../brain/settings/models.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { startRig } from "../../support/test-rig.ts";
 
@@ -55,6 +56,20 @@ test("a model with a huge context gets no larger window than the setting gives",
   const { rig, requests } = await readPages(() => READ, { sizes: { main: 1_000_000 }, context: 8000 });
   expect(Math.max(...requests.map(tokensOf))).toBeLessThan(8000 * 0.75);
   expect(await rig.replies()).toEqual([]);
+});
+
+test.each([
+  [{}, 8192],
+  [{ FARHAND_WORKER_CONTEXT: "50000" }, 8192],
+  [{ FARHAND_ROUTER_CONTEXT: "50000" }, undefined],
+  [{ FARHAND_MODEL_CONTEXT: "50000" }, undefined],
+])("with %j, the size that is looked up for the Router's model is %s", async (given, tokens) => {
+  const { store, folder } = await startRig([]);
+  const env = { FARHAND_HOME: folder, OPENAI_API_KEY: "key", FARHAND_ROUTER_MODEL: "gpt-4", ...given };
+  const settings = loadSettings({}, env);
+  const agent = createAgent(store, settings, chooseModels(settings.values, env), new Map(), () => undefined);
+  const { model } = await agent.roleOf(store.db, { id: "router", role: "router" });
+  expect((await model.next({ session: "router" }))?.tokens).toBe(tokens);
 });
 
 test("a smaller fallback gets a window that fits it, and the first model its own again later", async () => {
