@@ -35,12 +35,29 @@ const MARKUP: Botch = {
   ],
   cause: `The model wrote its tool calls as text ${MAX_BOTCHES} times. Check that its server has tool calling turned on.`,
 };
+const ECHO: Botch = {
+  advice: [
+    "you only repeated the system's lines in brackets. Answer in your own words.",
+    "those were lines in brackets again. Write a plain answer, or call a tool.",
+  ],
+  cause: `The model repeated its input ${MAX_BOTCHES} times instead of answering. Use a stronger one.`,
+};
+
+/** A weak model may copy the lines that the system writes in brackets, and nothing else. The last may be cut. */
+function isEcho(text: string): boolean {
+  const lines = text.split("\n").filter((line) => line.trim());
+  const isWhole = (line: string) => /^\[[A-Z][a-z]+[ :].*\]$/.test(line);
+  const isCut = (line: string) => /^\[[^\]]*$/.test(line);
+  const isAllBracketed = lines.every((line, index) => isWhole(line) || (index === lines.length - 1 && isCut(line)));
+  return isAllBracketed && (lines.length > 1 || text.startsWith("[Nobody saw that"));
+}
 
 export function botchOf(reply: ModelReply, tools: (ToolSpec | string)[]): Botch | undefined {
   const hasCalls = callsOf(reply).length > 0;
   if (reply.finish === "length" && hasCalls) return CUT_CALL;
   if (reply.finish === "length" && !textOf(reply)) return CUT_THOUGHT;
-  return hasCalls || reply.finish === "filtered" ? undefined : markupIn(textOf(reply), tools);
+  if (hasCalls || reply.finish === "filtered") return undefined;
+  return isEcho(textOf(reply)) ? ECHO : markupIn(textOf(reply), tools);
 }
 
 export const markupIn = (text: string, tools: (ToolSpec | string)[]) =>

@@ -49,7 +49,7 @@ export function beforeAnyCall(text: string, tools: ToolSpec[]): string {
 /** Where the text has something in the shape of a call to this tool. */
 function callStarts(text: string, objects: WrittenObject[], { name, parameters }: ToolSpec): number[] {
   const keys = Object.keys(parameters.properties ?? {});
-  const key = String.raw`["']?(?:${keys.join("|") || "(?!)"})["']?\s*[:=]`;
+  const key = String.raw`["']?(?:${keys.join("|") || "[a-z_]+"})["']?\s*[:=]`;
   const qualified = String.raw`(?:(?:functions|default_api|tools)\.)?${name}`;
   const shapes = [
     // delegate({"title": …}), delegate(title=…), delegate {"title": …}
@@ -71,7 +71,8 @@ function callStarts(text: string, objects: WrittenObject[], { name, parameters }
   const named = new RegExp(String.raw`["']?\b${NAME_KEY}["']?\s*:\s*["']${qualified}["']`);
   const required = Array.isArray(parameters.required) ? parameters.required : [];
   for (const { start, source, keys: given } of objects) {
-    const hasArguments = ARGUMENTS_KEY.test(source) || new RegExp(key).test(source) || given?.length === 1;
+    const hasArguments =
+      ARGUMENTS_KEY.test(source) || (keys.length > 0 && new RegExp(key).test(source)) || given?.length === 1;
     // A tool's definition has its name and "parameters" too.
     const isNamed = named.test(source) && hasArguments && !/"properties"\s*:/.test(source);
     // Arguments with no name. One key could be anybody's JSON, so it counts only as the whole text.

@@ -107,6 +107,8 @@ test.each([
     /tool calls as text/,
   ],
   ["into DeepSeek's markup", says('<｜DSML｜invoke name="start">'), /tool calls as text/],
+  ["into a function call", says('Sure. start({"command": "ls"})'), /tool calls as text/],
+  ["into an echo", cut("[Today is 2030-01-01]\n\n[The machine is online]\n\n[Notes: no"), /repeated its input/],
   ["into JSON", says('```json\n{"name": "start", "arguments": {"command": "ls"}}\n```'), /tool calls as text/],
 ])(
   "a reply that goes wrong %s runs nothing, is asked for again in other words, and then pauses its task",
