@@ -1,5 +1,5 @@
 import { createJob, getJob, type Job, type NewJob, type Operation, openJobs } from "../machines/jobs.ts";
-import type { CallRef, Event } from "../sessions/events.ts";
+import type { CallRef } from "../sessions/events.ts";
 import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
@@ -10,6 +10,7 @@ import { getTask } from "../tasks/tasks.ts";
 import { blockedJobIds, countRefusal, followApprovals } from "./approval-waits.ts";
 import { commandEndText, cuedText, overdueText, resultText } from "./job-text.ts";
 import type { Reader } from "./results/reader.ts";
+import { logResult, pendingOfTurn } from "./turn-results.ts";
 
 /** A Worker's jobs, from the call that makes one to the event that tells of its end. */
 
@@ -130,12 +131,6 @@ export function errandsOf(db: Db, taskId: string) {
   return db.selectFrom("errands").select(["server", "replySeq"]).where("taskId", "=", taskId).execute();
 }
 
-/** Whether another call of the turn has yet to get its own result. */
-export async function isResultDue(db: Db, taskId: string, replySeq: number): Promise<boolean> {
-  const jobs = (await awaitedJobsOf(db, taskId)).filter(({ kind, reader }) => kind !== "command" || reader);
-  return [...jobs, ...(await errandsOf(db, taskId))].some((other) => other.replySeq === replySeq);
-}
-
 function unblocked(db: Db) {
   return awaited(db)
     .innerJoin("machines", "machines.id", "jobs.machineId")
@@ -170,14 +165,16 @@ export async function tellWorkers(tx: Tx): Promise<void> {
     .where("endedAt", "is", null)
     .where("cancel", "is", null)
     .execute();
-  for (const { jobId, taskId } of cued)
+  for (const { jobId, taskId, replySeq } of cued)
     await tx.attempt(TELL, async () => {
       await tx.db
         .updateTable("awaitedJobs")
         .set({ awaitsCue: 0, background: 1, overdueAfterMs: null })
         .where("jobId", "=", jobId)
         .execute();
-      await append(tx, taskId, { kind: "input", source: "job", text: cuedText(await getJob(tx.db, jobId)) }, "waking");
+      const text = cuedText(await getJob(tx.db, jobId));
+      const canWait = (await pendingOfTurn(tx.db, taskId, replySeq)).commands > 0;
+      await logResult(tx, { taskId, replySeq }, { kind: "input", source: "job", text }, { canWait });
     });
 
   const overdue = await withMachine
@@ -200,24 +197,30 @@ export async function tellWorkers(tx: Tx): Promise<void> {
     });
 }
 
-/**
- * A turn wakes its Worker as few times as it can. Nothing does while a result of the same turn is moments away, and that
- * a change went through can wait for the end of the command that checks it.
- */
+/** That a change went through can wait for the end of the command that checks it, or for the owner's answer. */
 async function tellEnd(tx: Tx, row: Row<"awaitedJobs">, job: Job): Promise<void> {
   const { taskId, replySeq, callIndex } = row;
   await stopAwaiting(tx, row, job);
+  if (job.kind === "command") return logResult(tx, row, { kind: "input", source: "job", text: commandEndText(job) });
+
   const rest = await awaitedJobsOf(tx.db, taskId);
-  const resultDue = await isResultDue(tx.db, taskId, replySeq);
   const commandsDue = rest.filter(({ kind, background }) => kind === "command" && !background);
   const isError = job.state !== "exited";
-  const checked =
+  const isChange = job.kind === "write" || job.kind === "edit";
+  const isFollowed =
     job.kind === "input"
       ? commandsDue.length > 0
-      : (job.kind === "write" || job.kind === "edit") && commandsDue.some((other) => other.replySeq >= replySeq);
-  const event: Event =
-    job.kind === "command"
-      ? { kind: "input", source: "job", text: commandEndText(job) }
-      : { kind: "result", call: { reply: replySeq, index: callIndex }, text: resultText(job), isError };
-  await append(tx, taskId, event, resultDue || (checked && !isError) ? "passive" : "waking");
+      : isChange && (commandsDue.some((other) => other.replySeq >= replySeq) || (await awaitsAnswer(tx.db, taskId)));
+  const call = { reply: replySeq, index: callIndex };
+  await logResult(
+    tx,
+    row,
+    { kind: "result", call, text: resultText(job), isError },
+    { canWait: isFollowed && !isError },
+  );
+}
+
+async function awaitsAnswer(db: Db, taskId: string): Promise<boolean> {
+  const { state, awaitsApproval } = await getTask(db, taskId);
+  return state === "waiting_user" && !awaitsApproval;
 }

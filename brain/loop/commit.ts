@@ -50,10 +50,10 @@ export async function commitReply(
   else if (reply.finish === "filtered") await stopAtFilter(turn, role, reply);
   else await applyReply(turn, role, reply, log);
 
-  const isDue = isWoken(await getSession(tx.db, id));
-  if (isDue) await limitDrift(tx, role, plan, reply);
+  const after = await getSession(tx.db, id);
+  if (isWoken(after)) await limitDrift(tx, role, plan, reply);
   else if (session.drift > 0) await changeSession(tx, id, { drift: 0 });
-  return isDue;
+  return isWoken(after) && after.retryAt <= tx.now;
 }
 
 async function draftFrom(tx: Tx, role: Role, { session, view }: Plan, reply: ModelReply): Promise<Draft | undefined> {
@@ -64,11 +64,11 @@ async function draftFrom(tx: Tx, role: Role, { session, view }: Plan, reply: Mod
 async function applyReply(turn: Turn, role: Role, reply: ModelReply, log: Logged[]): Promise<void> {
   const calls = callsOf(reply);
   const { draft } = remindedOf(log) ?? {};
-  const continues = await applyCalls({ ...turn, unseen: draft && finalText(draft) }, role.tools, calls);
+  const applied = await applyCalls({ ...turn, unseen: draft && finalText(draft) }, role.tools, calls);
   await role.afterTurn(turn, {
     text: textOf(reply),
     calls: calls.length,
-    continues,
+    ...applied,
     remindedAfter: remindedAfter(log),
   });
 }
@@ -76,7 +76,7 @@ async function applyReply(turn: Turn, role: Role, reply: ModelReply, log: Logged
 async function askAgain(turn: Turn, role: Role, reply: ModelReply, botch: Botch, count: number): Promise<void> {
   const { tx, session } = turn;
   const advice = botch.advice[count === 1 ? 0 : 1];
-  const wasToldByResult = await applyCalls(turn, role.tools, callsOf(reply), advice);
+  const { continues: wasToldByResult } = await applyCalls(turn, role.tools, callsOf(reply), advice);
   if (!wasToldByResult)
     await append(tx, session, { kind: "input", source: "retry", text: `[Nobody saw that: ${advice}]` }, "waking");
   if (count === MAX_BOTCHES)

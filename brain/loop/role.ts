@@ -42,6 +42,8 @@ export interface TurnEnding {
   calls: number;
   /** A result of this turn has woken the session. */
   continues: boolean;
+  /** A call of this turn has said that the session only waits now. */
+  rests?: boolean;
   /** If this reply answers a reminder: the text of the reply that earned it. */
   remindedAfter: string | undefined;
 }

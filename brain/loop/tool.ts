@@ -21,8 +21,8 @@ export interface Turn {
 }
 
 export type Outcome =
-  /** `wake` has the model read the result now, instead of with the next waking event. */
-  | { result: string; wake: boolean }
+  /** `wake` has the model read the result now, instead of with the next waking event. `rests` ends its work for now. */
+  | { result: string; wake: boolean; rests?: true }
   /** A later `result` event settles the call. The text is shown if the model is woken first. */
   | { pending: string };
 
@@ -33,6 +33,8 @@ export interface Tool {
   last: boolean;
   /** It moves work along, so a run of such turns is no sign of a loop. */
   advances: boolean;
+  /** For a tool that takes `{tool, args}`: whether it leads to the tool of this name. */
+  opens?(name: string): boolean;
   run(turn: Turn, args: unknown, call: CallRef): Promise<Outcome>;
 }
 
@@ -75,12 +77,13 @@ function withoutNulls(args: unknown): unknown {
 
 /**
  * Applies a turn's calls in order and logs an answer to each. Later calls were written in the belief that earlier ones
- * would work, so none runs after a refusal. Returns whether an answer woke the session.
+ * would work, so none runs after a refusal. `continues` tells whether an answer woke the session.
  */
-export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], skipAll?: string): Promise<boolean> {
+export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], skipAll?: string) {
   const { tx, session } = turn;
   let skip = calls.length > MAX_CALLS_PER_TURN ? `a turn may have at most ${MAX_CALLS_PER_TURN} calls.` : skipAll;
   let woke = false;
+  let rests = false;
   const rank = (block: CallBlock) => Number(tools.some(({ spec, last }) => last && spec.name === block.name));
   for (const [index, block] of [...calls.entries()].sort(([, a], [, b]) => rank(a) - rank(b))) {
     const call = { reply: turn.reply, index };
@@ -95,6 +98,7 @@ export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], 
         const effect = outcome.wake ? "waking" : "passive";
         await append(tx, session, { kind: "result", call, text: outcome.result, isError: false }, effect);
         woke ||= outcome.wake;
+        rests ||= outcome.rests === true;
       }
     } catch (error) {
       if (!(error instanceof Rejection)) throw error;
@@ -103,7 +107,7 @@ export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], 
       woke = true;
     }
   }
-  return woke;
+  return { continues: woke, rests };
 }
 
 /** Runs a call whose own answer is already in the log. Returns whether a refusal has woken the session. */
@@ -124,7 +128,8 @@ function runCall(
   block: Pick<CallBlock, "name" | "arguments">,
   call: CallRef,
 ): Promise<Outcome> {
-  const tool = tools.find(({ spec }) => spec.name === block.name);
+  const named = tools.find(({ spec }) => spec.name === block.name);
+  const tool = named ?? tools.find(({ opens }) => opens?.(block.name));
   if (!tool) {
     const names = tools.map(({ spec }) => spec.name).join(", ");
     throw new Rejection("invalid", `There is no tool "${block.name.slice(0, 64)}". Yours are: ${names}.`);
@@ -135,5 +140,5 @@ function runCall(
   } catch {
     throw new Rejection("invalid", "The arguments are not valid JSON. Send the call again.");
   }
-  return tool.run(turn, args, call);
+  return tool.run(turn, named ? args : { tool: block.name, args }, call);
 }

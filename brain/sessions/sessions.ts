@@ -67,6 +67,13 @@ export async function wake(tx: Tx, id: string): Promise<void> {
   tx.hint("steps");
 }
 
+/** Makes a step due in `ms` at the latest. A step that is due sooner stays so. */
+export async function wakeAfter(tx: Tx, id: string, ms: number): Promise<void> {
+  const session = await getSession(tx.db, id);
+  const isPlanned = session.wokenSeq > session.readSeq;
+  await changeSession(tx, id, { wokenSeq: session.lastSeq, ...(!isPlanned && { retryAt: tx.now + ms }) });
+}
+
 /** Leaves what is unread for the next waking event. */
 export async function rest(tx: Tx, id: string): Promise<void> {
   await tx.db

@@ -6,9 +6,10 @@ import { attachments } from "./migrations/003-attachments.ts";
 import { inPlace } from "./migrations/004-in-place.ts";
 import { brokenPolicy } from "./migrations/005-broken-policy.ts";
 import { refusals } from "./migrations/006-refusals.ts";
+import { reports } from "./migrations/007-reports.ts";
 
 /** Append only: a database records how many of these it has had. */
-const MIGRATIONS = [initial, folderProgram, attachments, inPlace, brokenPolicy, refusals];
+const MIGRATIONS = [initial, folderProgram, attachments, inPlace, brokenPolicy, refusals, reports];
 
 const COLUMN_TYPES = {
   sqlite: { bytes: "blob", serial: "integer", passing: "" },

@@ -153,7 +153,7 @@ export interface Tables extends WatchdogTables {
     strikes: Generated<number>;
     /** Grows with each turn in a row that only woke the session again. */
     drift: Generated<number>;
-    /** What it is waiting out until `retryAt`, or why it was paused. */
+    /** What it is waiting out until `retryAt`, or why it was paused. Null while it only gathers results. */
     trouble: string | null;
     retryAt: Generated<number>;
     /** Its window is the events after this one. */
@@ -197,7 +197,13 @@ export interface Tables extends WatchdogTables {
   /** What a day or a session had spent when the owner last renewed its cap. */
   renewals: { scope: string; at: number; cost: number; unpriced: number };
   troubles: { key: string; since: number; state: "untold" | "told" | "over"; toldAt: Generated<number> };
-  notes: { id: string; text: string; author: "owner" | "router"; state: "active" | "proposed"; createdAt: number };
+  notes: {
+    id: string;
+    text: string;
+    author: "owner" | "router" | "worker";
+    state: "active" | "proposed";
+    createdAt: number;
+  };
 
   threads: {
     id: string;
@@ -297,6 +303,10 @@ export interface Tables extends WatchdogTables {
     isAhead: Flag;
     /** Its thread must hear how it ends. Not so once it has, if it was reopened by words that weren't to the agent. */
     owesWord: Generated<Flag>;
+    /** The Router has more to do with the result than to pass it on. */
+    routerFollows: Generated<Flag>;
+    /** As JSON: a final report that waits for the edits of its turn. */
+    heldReport: string | null;
     state: TaskState;
     /** The latest word on it: progress, a question, why it is paused, or its result. */
     note: string | null;

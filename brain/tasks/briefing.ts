@@ -1,6 +1,7 @@
 import { infoOf, type Machine } from "../machines/machines.ts";
 import type { Row } from "../store/tables.ts";
 import type { Thread } from "../threads/threads.ts";
+import { presetOf } from "./presets.ts";
 
 const AHEAD =
   "Nobody asked for this yet: you are working ahead, with a small budget and no secrets. Ask nothing and publish nothing.";
@@ -14,17 +15,17 @@ export function briefing(task: Row<"tasks">, machine: Machine, thread: Thread): 
   const notes = [
     place.join(". "),
     task.isAhead ? AHEAD : task.trust !== "owner" && OUTSIDERS,
-    !task.isAhead && thread.style !== "direct" && aboutThread(thread),
+    !task.isAhead && thread.style !== "direct" && aboutThread(thread, presetOf(task).tools?.includes("use") ?? true),
   ];
   return `[Task: ${task.title}]\n${task.brief}\n\n${notes.flatMap((note) => (note ? `[${note}]` : [])).join("\n")}`;
 }
 
-function aboutThread({ id, style, isOwners, isLobby }: Thread): string {
+function aboutThread({ id, style, isOwners, isLobby }: Thread, canSubscribe: boolean): string {
   return [
     `Your report is for thread ${id}${isOwners ? "" : ", which others read"}.`,
     style === "letter" && "Write it under the headings Problem, Change and Checks.",
     !isLobby && "Later messages there come to you.",
-    "To hear of the checks and reviews of a pull request, use subscribe {thread} with its link.",
+    canSubscribe && "To hear of the checks and reviews of a pull request, use subscribe {thread} with its link.",
   ]
     .filter(Boolean)
     .join(" ");

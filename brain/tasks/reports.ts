@@ -1,10 +1,11 @@
-/** How a task's word reaches its thread: through the Router, or as it stands if the Router doesn't pass it on. */
+/** How a task's word reaches its thread: as it stands where that is enough, and otherwise through the Router. */
 
 import { quoted } from "../../common/literal.ts";
-import type { Tx } from "../store/store.ts";
+import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import { asData } from "../threads/as-data.ts";
-import { alertOwner, announce } from "../threads/notices.ts";
+import { fitsChat } from "../threads/chat-length.ts";
+import { alertOwner, announce, postForRouter } from "../threads/notices.ts";
 import { getThread } from "../threads/threads.ts";
 import { tellRouter } from "../triggers/inbox.ts";
 import { getFolder } from "./folder-record.ts";
@@ -42,6 +43,8 @@ export async function reportToRouter(
   if (status === "question" && !isOwners) await alertOwner(tx, threadId, `${whole}\nReply \`answer ${id} TEXT\`.`);
   const hasEnded = status === "done" || status === "failed";
   await tellFollowers(tx, task, whole, { isLast: hasEnded });
+  if (!isRaw && status !== "failed" && (await needsNoRouter(tx.db, task, whole)))
+    return postForRouter(tx, threadId, whole);
   await tell(hasEnded && (await getFolder(tx.db, id)).kind === "clone" ? IN_A_CLONE : "", {
     kind: "report",
     marks: [id, title, text.slice(0, MARK_LENGTH)].map((mark) => mark.split("\n")[0]).join("\n"),
@@ -52,4 +55,35 @@ export async function reportToRouter(
           ? `${quoted(title)} ${VERBS[status]}. My owner has the details.`
           : whole,
   });
+}
+
+/**
+ * Whether a report is the whole answer to one message of the owner's. It isn't where the Router may have to combine it
+ * with another task's, to judge whether it is worth a word, or to keep a promise that it has made since.
+ */
+async function needsNoRouter(db: Db, task: Row<"tasks">, text: string): Promise<boolean> {
+  const { isOwners, style } = await getThread(db, task.threadId);
+  const fits = style === "direct" || (style === "chat" && fitsChat(text));
+  if (task.routerFollows || task.trust !== "owner" || !isOwners || !fits) return false;
+
+  const causes = await db
+    .selectFrom("taskTriggers")
+    .innerJoin("triggers", "triggers.id", "triggerId")
+    .select(["triggerId", "kind", "receivedAt"])
+    .where("taskId", "=", task.id)
+    .execute();
+  const [cause] = causes;
+  if (cause?.kind !== "message" || causes.length > 1) return false;
+  const sibling = db
+    .selectFrom("taskTriggers")
+    .select("taskId")
+    .where("triggerId", "=", cause.triggerId)
+    .where("taskId", "!=", task.id);
+  const laterMessage = db
+    .selectFrom("triggers")
+    .select("id")
+    .where("receivedAt", ">=", cause.receivedAt)
+    .where("threadId", "=", task.threadId)
+    .where("id", "!=", cause.triggerId);
+  return !(await sibling.limit(1).executeTakeFirst()) && !(await laterMessage.limit(1).executeTakeFirst());
 }

@@ -43,6 +43,7 @@ interface NewTask extends Pick<Task, "title" | "brief" | "folder" | "threadId"> 
   preset?: NamedPreset;
   place?: Place | undefined;
   isAhead?: boolean | undefined;
+  routerFollows?: Task["routerFollows"];
 }
 
 export async function getTask(db: Db, id: string): Promise<Task> {

@@ -3,7 +3,7 @@ import { z } from "zod";
 export const NoteView = z.object({
   id: z.string(),
   text: z.string(),
-  author: z.enum(["owner", "router"]),
+  author: z.enum(["owner", "router", "worker"]),
   state: z.enum(["active", "proposed"]).describe("No model is shown a proposed note."),
   createdAt: z.iso.datetime(),
 });

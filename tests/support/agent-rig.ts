@@ -117,7 +117,7 @@ export async function makeRig(
     },
     steer: (id, text) => store.transact(async (tx) => steerTask(tx, await getTask(tx.db, id), text, OWNER)),
     /** Ends the open jobs that `which` picks, as their machine would, and tells their Workers. */
-    endJobs: (output = "", which = (_job) => true) =>
+    endJobs: (output = "", which = (_job) => true, end = { state: "exited", exitCode: 0 }) =>
       store.transact(async (tx) => {
         for (const job of (await openJobs(tx.db).select("summary").execute()).reverse().filter(which)) {
           const bytes = Buffer.from(output);
@@ -126,7 +126,7 @@ export async function makeRig(
             .set({ outputSize: bytes.length, outputHead: bytes })
             .where("id", "=", job.id)
             .execute();
-          await endJob(tx, job.id, { state: "exited", exitCode: 0 });
+          await endJob(tx, job.id, end);
         }
         await tellWorkers(tx);
       }),

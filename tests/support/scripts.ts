@@ -1,13 +1,13 @@
 /** Pieces of model scripts that many tests share. */
 import { calls } from "./test-world.ts";
 
-/** A Router that delegates each message as it stands, and passes each report on. */
+/** A Router that delegates each message as it stands, and passes each report on. With `follow: false`, plain ones skip it. */
 export function plainRouter({ news }, fields = {}) {
   const asked = [...news.matchAll(/\[Message from the owner in thread (\S+)\]\n(.*)/g)];
   const reports = [...news.matchAll(/\[Task \S+ ".*" of thread (\S+) (.*)\]\n(.*)/g)];
   return calls(
     ...asked.flatMap(([, thread, text]) => [
-      ["delegate", { title: text, brief: text, thread, ...fields }],
+      ["delegate", { title: text, brief: text, thread, follow: true, ...fields }],
       ["reply", { text: "On it.", thread }],
     ]),
     ...reports.map(([, thread, verb, text]) => ["reply", { text: `It ${verb}: ${text}`, thread }]),

@@ -1,8 +1,7 @@
-import { append } from "../../sessions/sessions.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Tx } from "../../store/store.ts";
 import type { Row } from "../../store/tables.ts";
-import { isResultDue } from "../awaited-jobs.ts";
+import { logResult } from "../turn-results.ts";
 import { imageTypeOf, keepFile } from "./files.ts";
 
 /** A tool's result before it is logged. */
@@ -27,6 +26,6 @@ export async function logAnswer(tx: Tx, { taskId, replySeq, callIndex }: Call, m
       if (error instanceof Rejection) return { text: error.message, isError: true };
       throw error;
     });
-  const effect = (await isResultDue(tx.db, taskId, replySeq)) ? "passive" : "waking";
-  await append(tx, taskId, { kind: "result", call: { reply: replySeq, index: callIndex }, ...result }, effect);
+  const call = { reply: replySeq, index: callIndex };
+  await logResult(tx, { taskId, replySeq }, { kind: "result", call, ...result });
 }

@@ -11,7 +11,7 @@ import { originOf, threadInReach } from "./origin.ts";
 export const delegateTool = (presets: Map<string, Preset>) =>
   defineTool({
     name: "delegate",
-    description: "Give a task to a new Worker. Its report comes as a later message.",
+    description: "Give a task to a new Worker.",
     advances: true,
     args: {
       title: z.string().trim().min(1).max(200).describe("A few words."),
@@ -20,11 +20,12 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       folder: z.string().max(4096).optional().describe("The project: a path, or a folder's name in a workspace."),
       place: z.enum(["in_place", "scratch"]).optional().describe("Left out: a clone. in_place only if the owner asks."),
       findings: z.string().optional().describe("An earlier task's id, to give the Worker its report."),
+      follow: z.boolean().optional().describe("If you must act on its result, as for a next step."),
       preset: z.string().optional(),
       thread: z.string().optional(),
       ahead: z.boolean().optional(),
     },
-    async run(turn, { title, brief, place, preset: name = "standard", ahead, ...named }) {
+    async run(turn, { title, brief, place, preset: name = "standard", ahead, follow, ...named }) {
       const { tx } = turn;
       const chosen = presets.get(name);
       if (!chosen)
@@ -40,7 +41,7 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       const findings = named.findings ? await findingsOf(tx.db, named.findings, next) : undefined;
       const task = await createTask(
         tx,
-        { title, brief, folder, threadId, machine, place, preset, isAhead: ahead },
+        { title, brief, folder, threadId, machine, place, preset, isAhead: ahead, routerFollows: follow ? 1 : 0 },
         { ...origin, trust: findings?.trust ?? origin.trust },
       );
       if (findings) await instruct(tx, task.id, "brief", findings.text);

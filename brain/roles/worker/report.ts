@@ -1,25 +1,36 @@
 import { z } from "zod";
 import { literal } from "../../../common/literal.ts";
 import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../calls/awaited-jobs.ts";
-import { defineTool, type Turn } from "../../loop/tool.ts";
-import type { Logged } from "../../sessions/events.ts";
+import { holdReport } from "../../calls/held-report.ts";
+import { defineTool, type Outcome, type Turn } from "../../loop/tool.ts";
+import type { CallRef, Logged } from "../../sessions/events.ts";
 import { readLog } from "../../sessions/log.ts";
 import { Rejection } from "../../store/rejection.ts";
-import { askOwner, finishTask, getTask, noteProgress } from "../../tasks/tasks.ts";
+import { getFolder } from "../../tasks/folder-record.ts";
+import { askOwner, finishTask, getTask, noteProgress, type Task } from "../../tasks/tasks.ts";
+import { MAX_PROPOSED_LENGTH, proposeNote } from "./project-note.ts";
 
 export const MAX_REPORT_LENGTH = 100_000;
+const STATUSES = ["progress", "waiting", "question", "done", "failed"] as const;
 
 export const report = defineTool({
   name: "report",
   description:
-    "progress leaves a note, or answers a message. question waits for the owner. done and failed end the task.",
+    "progress leaves a note, or answers a message. waiting tells the owner, and sleeps while a background job runs. question waits for the owner. done and failed end the task.",
+  last: true,
   args: {
-    status: z.enum(["progress", "question", "done", "failed"]),
+    status: z.enum(STATUSES),
     text: z.string().trim().min(1).max(MAX_REPORT_LENGTH),
     plan: z.string().trim().max(2000).optional().describe("For longer work: your checklist, which the owner sees."),
+    note: z
+      .string()
+      .trim()
+      .max(MAX_PROPOSED_LENGTH)
+      .optional()
+      .describe("Rarely: a hard-won fact for later tasks here."),
   },
-  async run(turn, { status, text: given, plan }) {
-    const { tx, session, since, read, unseen } = turn;
+  async run(turn, { status, text: given, plan, note }, call) {
+    const { tx, session, unseen } = turn;
     const text = unseen && !given.includes(unseen) ? `${given}\n\n${unseen}` : given;
     if (plan !== undefined)
       await tx.db
@@ -28,46 +39,74 @@ export const report = defineTool({
         .where("id", "=", session)
         .execute();
     const task = await getTask(tx.db, session);
-    const events = await readLog(tx.db, session, since);
-    const steered = events.some((event) => event.seq <= read && isSteer(event));
-    if (status === "progress") {
-      await noteProgress(tx, task, text, steered);
-      return { result: "Noted.", wake: false };
-    }
-    // An instruction that came during the model call must not be lost.
-    if (events.some((event) => event.seq > read && isSteer(event))) {
-      throw new Rejection("conflict", "Not reported: a new message has come. Take it into account, then report.");
-    }
-    if (status === "question") {
-      await askOwner(tx, task, text);
-      return { result: "Asked. The answer will come as a message.", wake: false };
-    }
-    const unfinished = (await awaitedJobsOf(tx.db, session)).filter(
-      ({ background, stopping }) => !background && !stopping,
-    );
-    if (status === "done" && (await errandsOf(tx.db, session)).length > 0)
-      throw new Rejection("conflict", "Not reported: an MCP server has yet to answer. Call nothing to wait.");
-    if (status === "done") refuseIfUnseen(turn, events, unfinished, steered);
-    const cutShort = unfinished.map(
-      ({ summary }) => `\n(Its end stopped a job whose result it had not seen: ${literal(summary)})`,
-    );
-    await finishTask(tx, task, status, text + cutShort.join(""), { isRaw: cutShort.length > 0 });
-    return { result: "Reported.", wake: false };
+    const outcome = await deliver(turn, task, { status, text, call });
+    if (note) await proposeNote(tx, task, (await getFolder(tx.db, session)).asked, note);
+    return outcome;
   },
 });
 
+interface Report {
+  status: (typeof STATUSES)[number];
+  text: string;
+  call: CallRef;
+}
+
+async function deliver(turn: Turn, task: Task, { status, text, call }: Report): Promise<Outcome> {
+  const { tx, session, since, read, reply } = turn;
+  const events = await readLog(tx.db, session, since);
+  const steered = events.some((event) => event.seq <= read && isSteer(event));
+  if (status === "progress") {
+    await noteProgress(tx, task, text, steered);
+    return { result: "Noted.", wake: false };
+  }
+  // An instruction that came during the model call must not be lost.
+  if (events.some((event) => event.seq > read && isSteer(event))) {
+    throw new Rejection("conflict", "Not reported: a new message has come. Take it into account, then report.");
+  }
+  if (status === "question") {
+    await askOwner(tx, task, text);
+    return { result: "Asked. The answer will come as a message.", wake: false };
+  }
+  const jobs = await awaitedJobsOf(tx.db, session);
+  if (status === "waiting") {
+    if (jobs.length === 0)
+      throw new Rejection("conflict", "Not reported: no job of yours is running. Report done, or ask a question.");
+    await noteProgress(tx, task, text, true);
+    return { result: "The owner has been told. A message or a job's end wakes you.", wake: false, rests: true };
+  }
+
+  const unfinished = jobs.filter(({ background, stopping }) => !background && !stopping);
+  const hasErrands = (await errandsOf(tx.db, session)).length > 0;
+  const isUnread = events.some(({ seq, kind }) => seq > read && seq < reply && (kind === "input" || kind === "result"));
+  const onlyDelivers = (job: AwaitedJob) => job.replySeq === reply && isDelivery(job);
+  if (unfinished.length > 0 && unfinished.every(onlyDelivers) && !hasErrands && !isUnread) {
+    // The end of a job that it has stopped would otherwise count as news.
+    for (const { jobId } of jobs.filter(({ stopping }) => stopping))
+      await tx.db.deleteFrom("awaitedJobs").where("jobId", "=", jobId).execute();
+    await holdReport(tx, session, { call, status, text });
+    return { pending: "Not reported yet: it waits for this turn's other calls." };
+  }
+  if (status === "done") {
+    if (hasErrands)
+      throw new Rejection("conflict", "Not reported: an MCP server has yet to answer. Call nothing to wait.");
+    // Success is never claimed unseen, though a Worker that has just been told to wrap up needn't wait for its commands.
+    const blocking = unfinished.filter(({ kind, replySeq }) => !steered || kind !== "command" || replySeq === reply);
+    if (isUnread) throw unseenCalls("Read what follows");
+    if (blocking.length > 0)
+      throw unseenCalls(`Call nothing to wait, or stop ${blocking.map(({ jobId }) => jobId).join(", ")}`);
+  }
+  const cutShort = unfinished.map(
+    ({ summary }) => `\n(Its end stopped a job whose result it had not seen: ${literal(summary)})`,
+  );
+  await finishTask(tx, task, status, text + cutShort.join(""), { isRaw: cutShort.length > 0 });
+  return { result: "Reported.", wake: false };
+}
+
 const isSteer = (event: Logged) => event.kind === "input" && event.source === "steer";
 
-/** Success is never claimed unseen, though a Worker that has just been told to wrap up needn't wait for its commands. */
-function refuseIfUnseen({ read, reply }: Turn, events: Logged[], unfinished: AwaitedJob[], steered: boolean): void {
-  const unread = events.some(({ seq, kind }) => seq > read && seq < reply && (kind === "input" || kind === "result"));
-  const blocking = unfinished.filter(({ kind, replySeq }) => !steered || kind !== "command" || replySeq === reply);
-  if (!unread && blocking.length === 0) return;
-  const advice = unread
-    ? "Read what follows"
-    : `Call nothing to wait, or stop ${blocking.map(({ jobId }) => jobId).join(", ")}`;
-  throw new Rejection(
-    "conflict",
-    `Not reported: you haven't seen how your last calls turned out. ${advice}, then report.`,
-  );
-}
+/** A write, an edit or a file for the owner. If it goes through, its result tells the Worker nothing new. */
+const isDelivery = ({ kind, reader }: AwaitedJob) =>
+  kind === "write" || kind === "edit" || JSON.parse(reader ?? "{}").as === "file";
+
+const unseenCalls = (advice: string) =>
+  new Rejection("conflict", `Not reported: you haven't seen how your last calls turned out. ${advice}, then report.`);

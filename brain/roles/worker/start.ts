@@ -14,13 +14,13 @@ export const start = defineTool({
   args: {
     command: z.string().min(1),
     cwd: z.string().optional(),
-    background: z.boolean().optional().describe("For servers: carry on at once. Use this, not &."),
+    background: z.boolean().optional().describe("Carry on at once. Use this, not &."),
     until: z
       .string()
       .min(1)
       .max(200)
       .optional()
-      .describe("Wake you when it prints this text, or either of a|b, and leave it running."),
+      .describe("For servers: wake you when it prints this, or either of a|b, and leave it running."),
     pty: z.boolean().optional().describe("Give it a terminal, for prompts."),
     expect: seconds.optional().describe("Seconds after which to show you its output if it still runs. Default 120."),
     timeout: seconds.optional().describe("Seconds after which to stop it."),
@@ -48,6 +48,6 @@ export const start = defineTool({
       { case: "command", value },
       { background, awaitsCue: Boolean(until), overdueAfterMs: expected && Math.ceil(expected) * 1000 },
     );
-    return { result: `${job.id} submitted.`, wake: background };
+    return { result: `${job.id} submitted.`, wake: false };
   },
 });

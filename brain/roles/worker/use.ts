@@ -11,22 +11,34 @@ import { output } from "./output.ts";
 import { send } from "./send.ts";
 import { subscribe } from "./subscribe.ts";
 
-/** The door to the tools that are too rare for every request to pay for their schemas. */
-export function useTool(remote: RemoteServers): Tool {
+const MCP_TOOL = /^([^.]+)\.(.+)$/;
+
+function describe({ spec: { name, description, parameters } }: Tool): string {
+  const required = Array.isArray(parameters.required) ? parameters.required : [];
+  const args = Object.keys(parameters.properties ?? {}).map((arg) => (required.includes(arg) ? arg : `${arg}?`));
+  return `${name} {${args.join(", ")}}: ${description}`;
+}
+
+/**
+ * The door to the tools that are too rare for every request to pay for their schemas.
+ * Models mix up the two ways to call a tool, so it also takes the Worker's `own` tools, and answers to the rare ones' names.
+ */
+export function useTool(remote: RemoteServers, own: Tool[]): Tool {
   const rare = [output, input, fetchPage, send, checkout, access, subscribe, findTool(remote)];
-  return defineTool({
+  const tool = defineTool({
     name: "use",
     description:
       "Use a rarer tool. output {job, offset?, search?} pages through a job's output. input {job, text, close?} types into a pty or background job; end a line with \\n. fetch {url} reads a web page. send {path} hands a file to the owner.",
     args: { tool: z.string().max(200), args: z.looseObject({}).optional() },
     run(turn, { tool, args = {} }, call) {
-      const known = rare.find(({ spec }) => spec.name === tool);
+      const known = [...rare, ...own].find(({ spec }) => spec.name === tool);
       if (known) return known.run(turn, args, call);
-      const [, server, name] = /^([^.]+)\.(.+)$/.exec(tool) ?? [];
+      const [, server, name] = MCP_TOOL.exec(tool) ?? [];
       if (server && name)
         return askServer(turn, call, remote, server, { method: "tools/call", params: { name, arguments: args } });
-      const names = rare.map(({ spec }) => spec.name).join(", ");
-      throw new Rejection("invalid", `There is no tool "${tool}". Use ${names}, or an MCP server's as SERVER.TOOL.`);
+      const list = [...rare.map(describe), "SERVER.TOOL: An MCP server's tool."].join("\n");
+      throw new Rejection("invalid", `There is no tool "${tool}". These go through use:\n${list}`);
     },
   });
+  return { ...tool, opens: (name) => rare.some(({ spec }) => spec.name === name) || MCP_TOOL.test(name) };
 }

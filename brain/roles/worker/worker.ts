@@ -1,43 +1,29 @@
-import { awaitedJobsOf, errandsOf } from "../../calls/awaited-jobs.ts";
+import { awaitedJobsOf } from "../../calls/awaited-jobs.ts";
 import type { RemoteServers } from "../../calls/results/errands.ts";
 import { itemsWanted } from "../../loop/lists.ts";
-import type { Role, TurnEnding } from "../../loop/role.ts";
-import type { Turn } from "../../loop/tool.ts";
+import type { Role } from "../../loop/role.ts";
 import { getMachine, infoOf } from "../../machines/machines.ts";
 import { notesFact } from "../../memory/notes.ts";
 import { dayOf } from "../../models/ledger.ts";
-import { append, getSession, isWoken, wake } from "../../sessions/sessions.ts";
 import { getFolder } from "../../tasks/folder-record.ts";
 import { type Preset, WORKER_TOOLS } from "../../tasks/presets.ts";
-import {
-  finishTask,
-  getTask,
-  holdTask,
-  instructionsOf,
-  noteProgress,
-  pauseTask,
-  releaseTask,
-} from "../../tasks/tasks.ts";
+import { getTask, holdTask, instructionsOf, pauseTask, releaseTask } from "../../tasks/tasks.ts";
 import { announce } from "../../threads/notices.ts";
 import { getThread } from "../../threads/threads.ts";
-import { subscriptionsOf } from "../../triggers/subscriptions.ts";
 import { recallTool } from "../recall.ts";
 import { edit } from "./edit.ts";
 import { input } from "./input.ts";
+import { keepGoing } from "./keep-going.ts";
 import { limitsFact } from "./limits-fact.ts";
 import { serversFact } from "./mcp.ts";
 import { output } from "./output.ts";
 import { WORKER_PROMPT } from "./prompt.ts";
 import { read } from "./read.ts";
-import { MAX_REPORT_LENGTH, report } from "./report.ts";
+import { report } from "./report.ts";
 import { start } from "./start.ts";
 import { stop } from "./stop.ts";
 import { useTool } from "./use.ts";
 import { write } from "./write.ts";
-
-const REMINDER = "[Nobody saw that. Carry on, or call report.]";
-const WAITING_REMINDER =
-  "[Nobody saw that. Carry on, or call report. To wait for a background job or a thread, call nothing again.]";
 
 /** Unless a preset lists them. */
 const BEHIND_USE = ["output", "input"];
@@ -52,8 +38,10 @@ interface WorkerOptions {
 
 export function workerRole(engine: Pick<Role, "model" | "context">, options: WorkerOptions): Role {
   const { maxSteps, preset = {}, remote = new Map() } = options;
-  const all = { start, stop, output, input, read, write, edit, use: useTool(remote), recall };
   const offered = WORKER_TOOLS.filter((name) => preset.tools?.includes(name) ?? !BEHIND_USE.includes(name));
+  const plain = { start, stop, output, input, read, write, edit, recall };
+  const own = offered.flatMap((name) => (name === "use" ? [] : plain[name]));
+  const all = { ...plain, use: useTool(remote, own) };
   return {
     prompt: [WORKER_PROMPT, preset.prompt].filter(Boolean).join("\n\n"),
     tools: [...offered.map((name) => all[name]), report],
@@ -125,33 +113,4 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
     onRecovery: async (tx, session) => releaseTask(tx, await getTask(tx.db, session)),
     tell: async (tx, session, text) => announce(tx, (await getTask(tx.db, session)).threadId, text),
   };
-}
-
-/** A Worker sleeps only when something will wake it. */
-async function keepGoing({ tx, session }: Turn, { text, calls, remindedAfter }: TurnEnding): Promise<void> {
-  const task = await getTask(tx.db, session);
-  if (task.endedAt !== null || task.state === "waiting_user" || isWoken(await getSession(tx.db, session))) return;
-  const jobs = await awaitedJobsOf(tx.db, session);
-  if (jobs.some(({ background }) => !background) || (await errandsOf(tx.db, session)).length > 0) return;
-  if (calls > 0) return wake(tx, session);
-  const awaitsThread = (await subscriptionsOf(tx.db, session)).some(({ awaitedUntil }) => awaitedUntil !== null);
-  if (awaitsThread && !text && !remindedAfter) return;
-  const mayWait = awaitsThread || jobs.length > 0;
-
-  if (remindedAfter === undefined) {
-    await append(
-      tx,
-      session,
-      { kind: "input", source: "reminder", text: mayWait ? WAITING_REMINDER : REMINDER },
-      "waking",
-    );
-    return;
-  }
-  const lastWords = (text || remindedAfter).slice(0, MAX_REPORT_LENGTH);
-  if (mayWait) return lastWords ? noteProgress(tx, task, lastWords, false) : undefined;
-  if (lastWords)
-    await finishTask(tx, task, "done", `The Worker stopped without a report. Its last words:\n${lastWords}`, {
-      isRaw: true,
-    });
-  else await finishTask(tx, task, "failed", "The Worker stopped without saying anything.");
 }

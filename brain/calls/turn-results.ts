@@ -1,0 +1,47 @@
+/** Decides when the results of a turn's calls wake its Worker. Each wake costs a model call, so results are gathered. */
+import type { Event } from "../sessions/events.ts";
+import { append, wake, wakeAfter } from "../sessions/sessions.ts";
+import type { Db, Tx } from "../store/store.ts";
+import { settleHeldReport } from "./held-report.ts";
+
+/** How long a result waits for the other calls of its turn. */
+export const GATHER_MS = 3000;
+
+/** What the turn at `replySeq` still waits for: calls that give a result, and commands in the foreground. */
+export async function pendingOfTurn(db: Db, taskId: string, replySeq: number) {
+  const jobs = await db
+    .selectFrom("awaitedJobs")
+    .innerJoin("jobs", "jobs.id", "jobId")
+    .select(["kind", "reader"])
+    .where("taskId", "=", taskId)
+    .where("replySeq", "=", replySeq)
+    .where("background", "=", 0)
+    .execute();
+  const errands = await db
+    .selectFrom("errands")
+    .select("server")
+    .where("taskId", "=", taskId)
+    .where("replySeq", "=", replySeq)
+    .execute();
+  const commands = jobs.filter(({ kind, reader }) => kind === "command" && !reader).length;
+  const results = jobs.length - commands + errands.length;
+  return { commands, results, all: commands + results };
+}
+
+/**
+ * Logs what came of one call, which must no longer be awaited. With `canWait`, the event doesn't call for a step of its own,
+ * because something later will wake the Worker.
+ */
+export async function logResult(
+  tx: Tx,
+  { taskId, replySeq }: { taskId: string; replySeq: number },
+  event: Event,
+  { canWait = false } = {},
+): Promise<void> {
+  await append(tx, taskId, event, "passive");
+  const pending = await pendingOfTurn(tx.db, taskId, replySeq);
+  if (pending.results > 0) return;
+  if (await settleHeldReport(tx, taskId, replySeq)) return;
+  if (canWait) return;
+  await (pending.commands > 0 ? wakeAfter(tx, taskId, GATHER_MS) : wake(tx, taskId));
+}
