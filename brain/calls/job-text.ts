@@ -31,7 +31,7 @@ function outputText(job: Job, shows: { head: number; tail: number }): string {
   for (let moved = 0; moved < 3 && headEnd > 0 && isContinuation(first[headEnd]); moved++) headEnd--;
   for (let moved = 0; moved < 3 && isContinuation(last[tailStart]); moved++) tailStart++;
   const left = job.outputSize - headEnd - (last.length - tailStart);
-  const gap = `[${left} bytes of output left out, from offset ${headEnd}.]`;
+  const gap = `[${left} bytes left out of the output, from offset ${headEnd}.]`;
   return [cleanText(first.subarray(0, headEnd)), gap, cleanText(last.subarray(tailStart))].filter(Boolean).join("\n");
 }
 

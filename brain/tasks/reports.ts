@@ -85,5 +85,10 @@ async function needsNoRouter(db: Db, task: Row<"tasks">, text: string): Promise<
     .where("receivedAt", ">=", cause.receivedAt)
     .where("threadId", "=", task.threadId)
     .where("id", "!=", cause.triggerId);
-  return !(await sibling.limit(1).executeTakeFirst()) && !(await laterMessage.limit(1).executeTakeFirst());
+  const stillAtIt = db.selectFrom("inbox").select("seq").where("triggerId", "=", cause.triggerId);
+  return (
+    !(await stillAtIt.executeTakeFirst()) &&
+    !(await sibling.limit(1).executeTakeFirst()) &&
+    !(await laterMessage.limit(1).executeTakeFirst())
+  );
 }

@@ -6,7 +6,6 @@ import { calls, startWorld } from "../support/test-world.ts";
 
 function fixTheShop({ role, news }) {
   if (role === "router") {
-    if (news.includes("is done]")) return { text: `Done. ${news.split("is done]\n")[1]}` };
     if (news.includes("Created task_")) return { text: "On it." };
     return calls([
       "delegate",
@@ -33,7 +32,9 @@ test.each(["openai", "deepseek", "anthropic"])(
     const asked = await world.farhand("ask", "run the tests in shop on my laptop and fix what fails", "--wait");
 
     expect(asked.code).toBe(0);
-    expect(asked.stdout).toMatch(/^On it.\nDone. total\(\) subtracted.\n"Fix shop" has changes in .*\n$/);
+    expect(asked.stdout).toMatch(
+      /^On it.\n"Fix shop" \(task_\w+\) is done:\ntotal\(\) subtracted.\n"Fix shop" has changes in .*\n$/,
+    );
     expect(asked.stderr).toContain("Fix shop: exit 1: sh test.sh");
     expect(readFileSync(join(shop, "total.sh"), "utf8")).toBe("total() { echo $(($1 + $2)); }\n");
     expect(readFileSync(join(shop, "runs"), "utf8")).toBe("run\nrun\n");

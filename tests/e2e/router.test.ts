@@ -191,7 +191,7 @@ test("a report that shares a batch with a message isn't lost to that message's a
 test("a model that makes one call at a time can promise first and delegate next, and says nothing twice", async () => {
   const routerSays = [
     calls(["reply", { text: "On it." }]),
-    calls(["delegate", { title: "t", brief: "b" }]),
+    calls(["delegate", { title: "t", brief: "b", follow: true }]),
     { text: "Done." },
     calls(["reply", { text: "You're welcome." }]),
     { text: "I have replied." },
