@@ -14,7 +14,8 @@ const MAX_COMPLAINT_LENGTH = 1500;
 /** A shell gives death by a signal as this plus the signal's number. */
 const SIGNALLED = 128;
 
-const FULL_DISK = /\b(ENOSPC|EDQUOT|EFBIG)\b|No space left on device|quota exceeded|File too large|keeper kept failing/;
+const FULL_DISK =
+  /\b(ENOSPC|EDQUOT|EFBIG)\b|No space left on device|Out of diskspace|quota exceeded|File too large|keeper kept failing/;
 
 export const WIRE_KINDS = {
   clone: FolderKind.CLONE,
@@ -69,6 +70,10 @@ export function wasInterrupted({ state, exitCode, cancel, reason }: Job): boolea
   if (state === "stopped") return !reason?.startsWith(TIMED_OUT);
   return state === "lost" || (state === "expired" && cancel === "expire") || (exitCode ?? 0) > SIGNALLED;
 }
+
+/** Whether git itself failed. Its words don't always tell a passing cause, such as a full disk, from a lasting one. */
+export const failedInGit = (job: Job) =>
+  job.state === "exited" && !succeeded(job) && /^fatal: /m.test(complaintOf(job));
 
 /** Whether the job failed as one does on a full disk, where even the keeper can't record it. */
 export const lackedRoom = (job: Job) => !succeeded(job) && job.cancel !== "stop" && FULL_DISK.test(complaintOf(job));

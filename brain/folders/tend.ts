@@ -5,13 +5,14 @@ import { awaitingAttachments } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import { changeFolder, type Folder, holderOf, inPlaceOf, isThrowaway } from "../tasks/folder-record.ts";
 import { getTask, type Task } from "../tasks/tasks.ts";
-import { awaitChore, lackedRoom, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
+import { awaitChore, failedInGit, lackedRoom, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
 import { landOrderOf, startLanding } from "./landing.ts";
 import { afterPreparing, afterSetup, prepare } from "./preparing.ts";
 import { acceptedNow, afterChanging, afterSealing, seal, startChange } from "./review.ts";
 import { announceUpgradeWaits } from "./upgrade-wait.ts";
 
 const MAX_RETRIES = 8;
+const MAX_GIT_RETRIES = 2;
 /** The wait for room on a full disk. It doubles each time. */
 const FIRST_PAUSE_MS = 1000;
 const RETRY_REMOVAL_MS = 24 * 60 * 60_000;
@@ -102,7 +103,8 @@ async function tryAgain(tx: Tx, task: Task, folder: Folder, job: Job): Promise<b
   const { chore, state } = folder;
   const schema = chore === "prepare" ? PreparedSchema : chore === "seal" ? SealedSchema : undefined;
   const lostItsResult = schema && succeeded(job) && !resultOf(schema, job);
-  if (chore === "prepare" && task.endedAt === null && (lostItsResult || lackedRoom(job))) {
+  const mayPass = lostItsResult || lackedRoom(job) || (failedInGit(job) && folder.retries < MAX_GIT_RETRIES);
+  if (chore === "prepare" && task.endedAt === null && mayPass) {
     await changeFolder(tx, task.id, { retryAt: tx.now + FIRST_PAUSE_MS * 2 ** folder.retries });
     return true;
   }

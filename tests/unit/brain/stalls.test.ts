@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { tendFolders } from "../../../brain/folders/tend.ts";
+import { endJob, openJobs } from "../../../brain/machines/jobs.ts";
 import { getMachine } from "../../../brain/machines/machines.ts";
 import { startSideBySide } from "../../../brain/store/pump.ts";
 import { createTask } from "../../../brain/tasks/tasks.ts";
@@ -65,6 +66,25 @@ test("a paused machine's tasks keep no place from the others", async () => {
   const tasks = [await taskOn("busy"), await taskOn("free")];
   await advance(1);
   expect(await Promise.all(tasks.map(jobsOf))).toEqual([0, 1]);
+});
+
+test.each([
+  ["fatal: sha1 file 'index.lock' write error. Out of diskspace", 9],
+  ["fatal: unable to write new index file", 3],
+  ["There is no folder shop.", 1],
+])("a folder whose preparing ends in %j is tried %i times", async (complaint, tries) => {
+  const { db, store, clock, taskOn, advance, task } = await twoMachines();
+  const id = await taskOn("free");
+  for (let round = 0; round < 12; round++) {
+    await advance(1);
+    for (const job of await openJobs(db).execute())
+      await store.transact((tx) => endJob(tx, job.id, { state: "exited", exitCode: 1, reason: complaint }));
+    await advance(1);
+    clock.now += 600_000;
+    if ((await task(id)).state === "failed") break;
+  }
+  const preparations = await db.selectFrom("jobs").select("id").where("kind", "=", "folderWork").execute();
+  expect([(await task(id)).state, preparations.length]).toEqual(["failed", tries]);
 });
 
 test("items that always fail don't take every place in a pump", async () => {
