@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { DatabaseSync } from "@photostructure/sqlite";
-import { codeOf, messageOf } from "./problem.ts";
+import { messageOf } from "./problem.ts";
 
 export type LockAttempt = { held: true; release(): void } | { held: false; holderPid: number | undefined };
 
@@ -23,9 +23,8 @@ export function tryLock(path: string): LockAttempt {
   handles.add(handle);
   try {
     writeFileSync(`${path}.pid`, String(process.pid));
-  } catch (error) {
-    // A Watchdog must be able to start on a full disk. The lock holds without the id.
-    if (codeOf(error) !== "ENOSPC" && codeOf(error) !== "EDQUOT") throw error;
+  } catch {
+    // A daemon or a Watchdog must be able to start on a full disk. The lock holds without the id.
   }
   return {
     held: true,

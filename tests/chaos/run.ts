@@ -104,13 +104,19 @@ export async function runChaos({
     const logs = replicas.flatMap(({ logs }) => logs.map(({ stderr }) => stderr));
     const result = await check({ world, machines, acknowledged, secret: SECRET, logs });
     result.wrong.push(...wrong);
-    const daemons = machines.flatMap(({ started }) => started.filter(({ stderr }) => stderr.includes("the brain at")));
+    const daemons = machines.flatMap(({ started }) => started.filter(({ args }) => args[0] === "run"));
     for (const { endedByItself, stderr } of [...replicas.flatMap(({ logs }) => logs), ...daemons])
       if (endedByItself) result.wrong.push(`A program ended by itself: ${stderr.slice(-1500)}`);
     if (!result.tasks.done || secretUses === 0) result.wrong.push("Too little work was done to show anything");
     // On SQLite a full disk is one.
     if (postgres) result.wrong.push(...crashes.splice(0).map((answer) => `A request got a 500: ${answer}`));
-    return { ...result, faults: made, resumed: resumed.length, secretUses, logs };
+    return {
+      ...result,
+      faults: made,
+      resumed: resumed.length,
+      secretUses,
+      logs: [...logs, ...daemons.map(({ stderr }) => stderr)],
+    };
   } finally {
     for (const machine of onSmallDisks) dropSmallDisk(machine);
     await world.close();

@@ -6,6 +6,7 @@ import { until } from "../support/programs.ts";
 import { isRoot, sampled } from "../support/real-parts.ts";
 import { canSandbox, startSandboxed, USERS } from "../support/sandboxed-machine.ts";
 import { startOnSmallDisk } from "../support/small-disk.ts";
+import { startDaemon } from "../support/test-brain.ts";
 
 const stoppedFor = (reason: RegExp) => ({ state: "STOPPED", reason: expect.stringMatching(reason) });
 const UNTROUBLED = { state: "EXITED", exitCode: 0, reason: "" };
@@ -64,7 +65,7 @@ describe.skipIf(!canSandbox)("limits on jobs", () => {
     "on a small %s",
     (type) => {
       test("only the job that fills the disk is stopped, and pause, resume, status and stop work when it is full", async () => {
-        const { brain, machine, outside } = await startOnSmallDisk(64, type);
+        const { brain, machine, daemon, outside } = await startOnSmallDisk(64, type);
         const started = async (line) => {
           const id = brain.start(line);
           await until(() => brain.report(id)?.state === "RUNNING");
@@ -92,6 +93,9 @@ describe.skipIf(!canSandbox)("limits on jobs", () => {
         expect(Number(fill())).toBeLessThan(64);
         expect(await brain.run("sleep 0.5; ls")).toMatchObject({ ...UNTROUBLED, text: "theirs\n" });
         const second = await started("sleep 60");
+        await daemon.kill("SIGKILL");
+        fill();
+        await startDaemon(brain, machine);
         fill();
         brain.cancel(second);
         expect(await brain.ended(second)).toMatchObject(stoppedFor(/on request/));

@@ -82,6 +82,7 @@ export function makeComputer(environment = {}, { layout = {}, uid = undefined, i
     if (input !== "open") child.stdin.end(input);
     const command = {
       pid: child.pid,
+      args,
       stdin: child.stdin,
       stdout: "",
       stderr: "",
