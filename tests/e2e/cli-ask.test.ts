@@ -66,7 +66,7 @@ test("piped input and attached files reach the Worker whole, and are no part of 
   expect(pathsIn(first.news)).toHaveLength(5);
   expect(first.news).toContain("> boom");
   expect(JSON.stringify(first.body)).toContain(`data:image/png;base64,${PNG.toString("base64")}`);
-  expect(second.news).toBe("boom\n");
+  expect(second.news).toBe("1→boom\n");
   expect(third.news).toContain(`${execFileSync("cksum", { input: blob })}A=1`);
   const task = await newestTask();
   expect([task.folder, task.changes]).toEqual([shop, undefined]);
