@@ -22,7 +22,7 @@ const LAYERS = {
     link
     runner
     keeper
-    folders files
+    folders files projects
     sandbox egress approvals
     secrets audit limits
     policy

@@ -26,6 +26,9 @@ export const MAX_TERMINAL_SIZE = 1000;
 export const MAX_OPEN_APPROVALS = 64;
 /** The other folders of the workspaces that a clone's job may read. */
 export const MAX_READABLE_FOLDERS = 100;
+/** Of one machine. */
+export const MAX_PROJECTS = 5000;
+export const MAX_PROJECT_PATH_BYTES = 500;
 export const MAX_ATTACHMENT_BYTES = 25 * 1024 * 1024;
 /** Of one message. */
 export const MAX_ATTACHMENTS = 10;

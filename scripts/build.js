@@ -47,6 +47,7 @@ const programs = {
       keeper: "daemon/keeper/main.ts",
       "sandbox-trial": "daemon/sandbox/trial.ts",
       "folder-program": "daemon/folders/main.ts",
+      "project-search": "daemon/projects/main.ts",
       "survey-thread": "daemon/sandbox/view/survey-thread.ts",
       "listen-in-scope": "daemon/sandbox/linux/listen-in-scope.ts",
       "fetch-agent": "daemon/egress/fetch-agent.ts",

@@ -22,6 +22,7 @@ import { attach, type Frame, type LinkRef, receiveReport, takeFrames } from "./d
 import { getMachine, markOffline, recordInfo } from "./machines.ts";
 import { createFetcher, type Fetcher } from "./output-fetcher.ts";
 import { type Refusal, refusalFor } from "./pairing.ts";
+import { recordProjects } from "./projects.ts";
 import { ALONE, serveFetches } from "./relayed-fetches.ts";
 
 export type LinkCall = ServerDuplexStream<DaemonFrame, MessageInitShape<typeof BrainFrameSchema>>;
@@ -98,6 +99,7 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
     // A kind of frame that this brain doesn't know is a newer daemon's, and is passed over.
     if (frame.case === "report") await sendAll(await store.transact((tx) => receiveReport(tx, current, frame.value)));
     if (frame.case === "info") await store.transact((tx) => recordInfo(tx, current.machineId, frame.value));
+    if (frame.case === "projects") await store.transact((tx) => recordProjects(tx, current.machineId, frame.value));
     if (frame.case === "approvals") await store.transact((tx) => mirrorApprovals(tx, current, frame.value.approvals));
     if (frame.case === "outputChunk") fetcher.receive(frame.value);
   }

@@ -102,6 +102,7 @@ export async function markRevoked(tx: Tx, { id, name }: Machine): Promise<void> 
     .set({ revokedAt: tx.now, linkId: null, presenceAt: tx.now })
     .where("id", "=", id)
     .execute();
+  await tx.db.deleteFrom("projects").where("machineId", "=", id).execute();
   announcePresence(tx, id, name, false);
 }
 

@@ -7,9 +7,10 @@ import { inPlace } from "./migrations/004-in-place.ts";
 import { brokenPolicy } from "./migrations/005-broken-policy.ts";
 import { refusals } from "./migrations/006-refusals.ts";
 import { reports } from "./migrations/007-reports.ts";
+import { projects } from "./migrations/008-projects.ts";
 
 /** Append only: a database records how many of these it has had. */
-const MIGRATIONS = [initial, folderProgram, attachments, inPlace, brokenPolicy, refusals, reports];
+const MIGRATIONS = [initial, folderProgram, attachments, inPlace, brokenPolicy, refusals, reports, projects];
 
 const COLUMN_TYPES = {
   sqlite: { bytes: "blob", serial: "integer", passing: "" },

@@ -67,6 +67,15 @@ export interface Tables extends WatchdogTables {
   /** A link that signs a browser in, or the cookie that it was traded for. `token` is the named one that made it. */
   signIns: { hash: string; kind: "link" | "cookie"; token: string | null; expiresAt: number };
   invites: { secretHash: string; expiresAt: number; usedAt: number | null };
+  projects: {
+    machineId: string;
+    /** Zero for the machine's most recently used. */
+    position: number;
+    workspace: string;
+    folder: string;
+    /** The last part of its path, in lower case. */
+    name: string;
+  };
   machines: {
     id: string;
     name: string;

@@ -16,6 +16,7 @@ import { stayLinked } from "../link/stay-linked.ts";
 import { LivePolicy } from "../policy/live-policy.ts";
 import { removeOtherRuntimes } from "../processes/own-program.ts";
 import { waitFor } from "../processes/wait-for.ts";
+import { ProjectWatch } from "../projects/project-watch.ts";
 import { startHousekeeping } from "../runner/housekeeping.ts";
 import { OwnerWatch } from "../runner/owner-watch.ts";
 import { Runner } from "../runner/runner.ts";
@@ -93,7 +94,8 @@ async function startMachine(paths: StatePaths): Promise<Machine> {
   const runner = new Runner(books, policy, paths, sandbox);
   startHousekeeping(books.journal, paths.spool, runner);
   const owner = new OwnerWatch(books, policy, runner);
-  return { ...books, policy, runner, owner, spool: paths.spool, sandboxInForce: () => facts().sandbox };
+  const projects = new ProjectWatch(policy, paths.home);
+  return { ...books, policy, runner, owner, projects, spool: paths.spool, sandboxInForce: () => facts().sandbox };
 }
 
 async function testAndRecordSandbox(paths: StatePaths) {

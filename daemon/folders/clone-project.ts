@@ -139,7 +139,9 @@ export async function cloneProject(cloning: Cloning) {
   const secret = [...new Set(hidden)]
     .map(asText)
     .filter((path) => !unsearched.some((folder) => contains(folder, path)));
-  if (secret.length > 0) {
+  if (secret.length > 0 && committedOnly)
+    notes.push("Some committed files are not here, because of the machine's policy.");
+  else if (secret.length > 0) {
     notes.push(
       `Not here, because the machine's policy hides them: ${firstFew(secret)}. ` +
         "If the work needs their values, ask the owner to run `farhand-daemon secret import`. Never ask for a value itself.",

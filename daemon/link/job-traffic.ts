@@ -26,7 +26,7 @@ export class JobTraffic {
   readonly #cancelsDue: NodeJS.Timeout;
 
   constructor(machine: Machine, outbox: Outbox, welcome: Welcome) {
-    const { journal, runner, policy, owner, spool } = machine;
+    const { journal, runner, policy, owner, projects, spool } = machine;
     this.#machine = machine;
     this.#outbox = outbox;
     this.#fetches = new Fetches(journal, spool, outbox);
@@ -37,6 +37,8 @@ export class JobTraffic {
     policy.on("change", this.sendInfo);
     owner.on("pause", this.sendInfo).on("approvals", this.#sendApprovals);
     this.#sendApprovals();
+    projects.on("change", this.#sendProjects).refreshIfStale();
+    this.#sendProjects();
   }
 
   receive(frame: BrainFrame["frame"]): void {
@@ -57,6 +59,7 @@ export class JobTraffic {
     this.#machine.runner.off("changed", this.#onChanged).off("output", this.#onOutput);
     this.#machine.policy.off("change", this.sendInfo);
     this.#machine.owner.off("pause", this.sendInfo).off("approvals", this.#sendApprovals);
+    this.#machine.projects.off("change", this.#sendProjects);
     for (const timer of [this.#cancelsDue, ...this.#progress.values()]) clearTimeout(timer);
     this.#fetches.close();
   }
@@ -66,6 +69,7 @@ export class JobTraffic {
     const isNew = !journal.find(job.ticket?.id ?? "");
     const id = receiveOffer(journal, job);
     if (isNew) auditRefusal(audit, journal.find(id));
+    this.#machine.projects.refreshIfStale();
     this.#answer(id);
   }
 
@@ -89,6 +93,13 @@ export class JobTraffic {
 
   readonly #sendApprovals = () => {
     this.#outbox.put("control", "approvals", () => ({ case: "approvals", value: approvalsOf(this.#machine) }));
+  };
+
+  readonly #sendProjects = () => {
+    this.#outbox.put("output", "projects", () => {
+      const { projects } = this.#machine.projects;
+      return projects && { case: "projects", value: { projects } };
+    });
   };
 
   #answer(id: string): void {

@@ -6,6 +6,7 @@ import { openApprovals } from "../approvals/records.ts";
 import { formatHostRule } from "../policy/host-rule.ts";
 import type { LivePolicy } from "../policy/live-policy.ts";
 import { describeSystem } from "../processes/system.ts";
+import type { ProjectWatch } from "../projects/project-watch.ts";
 import type { OwnerWatch } from "../runner/owner-watch.ts";
 import type { Runner } from "../runner/runner.ts";
 
@@ -14,6 +15,7 @@ export interface Machine extends Books {
   runner: Runner;
   policy: LivePolicy;
   owner: OwnerWatch;
+  projects: ProjectWatch;
   spool: string;
   /** What confines a job that asks for nothing else, under the policy as it stands. */
   sandboxInForce(): string;

@@ -22,6 +22,8 @@ export class LivePolicy extends EventEmitter<{ change: [] }> {
   readonly #path: string;
   /** Identifies the version of the file that was last read without a problem. */
   #stamp: string | undefined;
+  /** What the standing profile hides. An edit to that counts as a change of the policy. */
+  #profileHides = "";
   #policy: PolicyInForce;
 
   constructor(path: string) {
@@ -45,9 +47,10 @@ export class LivePolicy extends EventEmitter<{ change: [] }> {
   #refresh(): void {
     try {
       const stamp = stampOf(this.#path);
-      if (stamp === this.#stamp) loadProfile(this.#policy.profile, dirname(this.#path));
-      else this.#policy = this.#read();
-      this.#stamp = stamp;
+      const hides = () => loadProfile(this.#policy.profile, dirname(this.#path)).hide.join("\0");
+      if (stamp === this.#stamp && hides() === this.#profileHides) return;
+      this.#policy = this.#read();
+      [this.#stamp, this.#profileHides] = [stamp, hides()];
     } catch (error) {
       this.#stamp = undefined;
       const problem = messageOf(error).replaceAll("\n", " ");

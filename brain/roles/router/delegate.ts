@@ -1,12 +1,13 @@
 import { z } from "zod";
 import { defineTool } from "../../loop/tool.ts";
-import { listMachines, type Machine, machineNamed } from "../../machines/machines.ts";
+import { listedName } from "../../machines/names.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
 import type { Preset } from "../../tasks/presets.ts";
 import { createTask, instruct, type Origin } from "../../tasks/tasks.ts";
 import { findingsOf } from "./findings.ts";
 import { originOf, threadInReach } from "./origin.ts";
+import { placeOf } from "./projects.ts";
 
 export const delegateTool = (presets: Map<string, Preset>) =>
   defineTool({
@@ -16,8 +17,8 @@ export const delegateTool = (presets: Map<string, Preset>) =>
     args: {
       title: z.string().trim().min(1).max(200).describe("A few words."),
       brief: z.string().trim().min(1).max(100_000),
-      machine: z.string().optional().describe("May be left out when there is only one."),
-      folder: z.string().max(4096).optional().describe("The project: a path, or a folder's name in a workspace."),
+      machine: z.string().optional().describe("Not needed if only one has the project."),
+      folder: z.string().max(4096).optional().describe("A project's name, or a path."),
       place: z.enum(["in_place", "scratch"]).optional().describe("Left out: a clone. in_place only if the owner asks."),
       findings: z.string().optional().describe("An earlier task's id, to give the Worker its report."),
       follow: z.boolean().optional().describe("If you must act on its result, as for a next step."),
@@ -34,9 +35,8 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       const threadId = await threadInReach(turn, named.thread);
       const origin = await originOf(turn, threadId);
       const owners = await ownersChoice(tx.db, origin);
-      const machineName = named.machine || owners?.machine;
-      const machine = machineName ? await machineNamed(tx.db, machineName) : await onlyMachine(tx.db);
-      const folder = named.folder || owners?.folder || "";
+      const asked = named.folder || owners?.folder || "";
+      const { machine, folder } = await placeOf(tx.db, named.machine || owners?.machine, asked);
       const next = { threadId, trust: ahead ? "outsider" : origin.trust } as const;
       const findings = named.findings ? await findingsOf(tx.db, named.findings, next) : undefined;
       const task = await createTask(
@@ -46,7 +46,8 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       );
       if (findings) await instruct(tx, task.id, "brief", findings.text);
       const wait = machine.linkId ? "" : " That is offline, so the task waits.";
-      return { result: `Created ${task.id} on ${machine.name}.${wait}`, wake: false };
+      const where = folder === asked ? "" : `, in ${listedName(folder)}`;
+      return { result: `Created ${task.id} on ${machine.name}${where}.${wait}`, wake: false };
     },
   });
 
@@ -56,13 +57,4 @@ async function ownersChoice(db: Db, { triggerIds }: Origin) {
   const chosen = db.selectFrom("triggers").select(["folder", "machine"]).distinct().where("id", "in", triggerIds);
   const [only, ...others] = await chosen.where("folder", "is not", null).execute();
   return others.length === 0 ? only : undefined;
-}
-
-async function onlyMachine(db: Db): Promise<Machine> {
-  const [only, ...others] = await listMachines(db);
-  if (!only)
-    throw new Rejection("not_found", "No machine is paired. The owner pairs one with `farhand machine invite`.");
-  if (others.length === 0) return only;
-  const names = [only, ...others].slice(0, 20).map(({ name }) => name);
-  throw new Rejection("invalid", `Say which machine: ${names.join(", ")}. Ask the owner if it isn't clear.`);
 }

@@ -16,6 +16,7 @@ import { delegateTool } from "./delegate.ts";
 import { machines } from "./machines.ts";
 import { note } from "./note.ts";
 import { partialReply } from "./partial-reply.ts";
+import { projectsFact } from "./projects.ts";
 import { ROUTER_PROMPT, SOURCES_PROMPT } from "./prompt.ts";
 import { reply } from "./reply.ts";
 import { review } from "./review.ts";
@@ -47,7 +48,8 @@ export function routerRole(
     tools: [delegateTool(presets), steer, cancel, review, reply, tasks, machines, note, recall, timer],
     ...engine,
     async facts(db, _session, now) {
-      const presence = (await listMachines(db)).map(
+      const paired = await listMachines(db);
+      const presence = paired.map(
         (machine) =>
           `${machine.name} (${machine.linkId ? "online" : "offline"}${infoOf(machine).paused ? ", paused" : ""}${machine.policyProblem ? ", policy broken: jobs wait" : ""})`,
       );
@@ -57,6 +59,7 @@ export function routerRole(
       return {
         time: `Time: ${timeIn(now, zone)} ${weekdayIn(now, zone)}, ${zone}`,
         machines: `Machines: ${presence.slice(0, MACHINES_IN_FACTS).join(", ") || "none paired"}${more}`,
+        projects: await projectsFact(db, paired.slice(0, MACHINES_IN_FACTS)),
         tasks: `Open tasks: ${(await taskLines(db, "open")).join("; ") || "none"}`,
         reviews: `Changes for the owner to review: ${(await taskLines(db, "review")).join("; ") || "none"}`,
         presets: `Presets: ${presetNames.join(", ")}`,
