@@ -7,8 +7,6 @@ import { costOf, type Price, type Tokens } from "./prices.ts";
 
 export type Call = Row<"calls">;
 
-export const dayOf = (ms: number) => dayIn(ms, "UTC");
-
 const AMOUNTS = ["calls", "input", "cached", "output", "cost", "unpriced"] as const;
 type Amounts = Record<(typeof AMOUNTS)[number], number>;
 

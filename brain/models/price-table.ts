@@ -16,7 +16,9 @@ const PRIVATE_HOST =
  * owner's own server, whatever name it goes by there.
  */
 export async function listing(model: Served) {
-  const { api, url, key, name } = model;
+  const { api, url, key } = model;
+  // Google also takes a name in the form that its list of models gives.
+  const name = model.name.replace(/^models\//, "");
   const host = url === undefined ? undefined : URL.parse(url)?.hostname;
   if (host && (isLoopback(host) || PRIVATE_HOST.test(host)) && (api === "openai" || !key)) return undefined;
   const table = await import("@pydantic/genai-prices");
@@ -36,7 +38,9 @@ function sellerOf(table: Table, { api, url, key }: Served): PriceOptions | undef
   if (known) return { providerId: known.id };
   if (isPackage(api)) {
     const parts = api.replace(/^(@|npm:)/, "").split("/");
-    const provider = parts.map((part) => table.findProvider({ providerId: part.replace(/-ai-provider$/, "") }));
+    const provider = parts.map((part) =>
+      table.findProvider({ providerId: part.replace(/-ai-provider$|(?<=together)ai$/, "") }),
+    );
     const providerId = provider.find(Boolean)?.id;
     // A package for any OpenAI-compatible server says nothing of who is behind its URL.
     return providerId && !api.includes("compatible") ? { providerId } : undefined;

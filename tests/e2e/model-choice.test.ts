@@ -65,8 +65,14 @@ test("`farhand model` replaces a refused key and a model with no restart, until 
   await world.startBrain();
   expect(await answer(world)).toBe("I am second.");
   await world.killBrain();
-  await world.startBrain({ FARHAND_MODEL_KEY: GOOD, FARHAND_WORKER_MODEL: "third" });
+  await world.startBrain({ FARHAND_MODEL_KEY: GOOD, FARHAND_WORKER_MODEL: "third", FARHAND_TIME_ZONE: "Asia/Tokyo" });
+  expect((await world.farhand("time-zone", "UTC")).stderr).toContain("Nothing was changed: FARHAND_TIME_ZONE");
   expect([await answer(world), (await world.get("/v1/model")).saved]).toEqual(["I am third.", "overridden"]);
+
+  expect(await world.farhand("model", "reset")).toMatchObject({
+    code: 0,
+    stdout: expect.not.stringContaining("saved"),
+  });
 
   const naming = await world.request("POST", "/v1/model", { api: "@ai-sdk/mistral", name: "x" });
   const forking = await world.request("POST", "/v1/sessions/router/fork", { step: 1, model: "npm:left-pad:x" });

@@ -1,10 +1,11 @@
+import { dayIn } from "../../../common/zoned-time.ts";
 import { awaitedJobsOf } from "../../calls/awaited-jobs.ts";
 import type { RemoteServers } from "../../calls/results/errands.ts";
 import { itemsWanted } from "../../loop/lists.ts";
 import type { Role } from "../../loop/role.ts";
 import { getMachine, infoOf } from "../../machines/machines.ts";
 import { notesFact } from "../../memory/notes.ts";
-import { dayOf } from "../../models/ledger.ts";
+import { ownersZone } from "../../store/time-zone.ts";
 import { getFolder } from "../../tasks/folder-record.ts";
 import { type Preset, WORKER_TOOLS } from "../../tasks/presets.ts";
 import { getTask, holdTask, instructionsOf, pauseTask, releaseTask } from "../../tasks/tasks.ts";
@@ -52,7 +53,7 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
       const { isOwners } = await getThread(db, threadId);
       const machine = await getMachine(db, machineId);
       return {
-        date: `Today is ${dayOf(now)}`,
+        date: `Today is ${dayIn(now, await ownersZone(db))}`,
         machine: machine.linkId ? "The machine is online" : "The machine is offline; jobs wait for it",
         limits: limitsFact(infoOf(machine)),
         ...(offered.includes("use") && { servers: await serversFact(db, session, remote) }),

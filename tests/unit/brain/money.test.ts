@@ -70,6 +70,7 @@ test.each([
   [{ api: "openai", url: "https://gateway.example.com/v1", key: "k", name: "gpt-5.5" }, 0.08],
   [{ api: "anthropic", url: "http://127.0.0.1:4000", key: "k", name: "claude-sonnet-5-5" }, 0.03],
   [{ api: "openai", url: "https://openrouter.ai/api/v1", key: "k", name: "anthropic/claude-sonnet-5.5" }, 0.03],
+  [{ api: "google", key: "k", name: "models/gemini-2.5-pro" }, 0.0225],
   [{ api: "@ai-sdk/azure", name: "gpt-5.5" }, 0.08],
   [{ api: "@ai-sdk/google-vertex/anthropic", name: "claude-sonnet-4-5" }, 0.045],
 ])("a price depends on who serves the model: %j", async (model, dollars) => {

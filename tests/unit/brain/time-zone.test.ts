@@ -99,6 +99,13 @@ test.each([
   expect((await listTimers(rig.store.db)).map(({ dueAt }) => iso(dueAt))[0]).toBe(due);
 });
 
+test("a Worker is told the owner's date", async () => {
+  const rig = await startRig(() => does(["report", { status: "done", text: "Done." }]));
+  await choose(rig, "Pacific/Kiritimati");
+  await rig.step(await rig.begin("a"));
+  expect(rig.requests[0].news).toContain("Today is 2030-01-02");
+});
+
 test("a schedule with no zone of its own follows the owner's", async () => {
   const state = new Map();
   const port = {
