@@ -58,8 +58,8 @@ export async function reportToRouter(
 }
 
 /**
- * Whether a report is the whole answer to one message of the owner's. It isn't where the Router may have to combine it
- * with another task's, to judge whether it is worth a word, or to keep a promise that it has made since.
+ * Whether a report is the whole answer to the owner's messages that began and steered its task. It isn't where the Router
+ * may have to combine it with another task's, to judge whether it is worth a word, or to keep a promise that it has made since.
  */
 async function needsNoRouter(db: Db, task: Row<"tasks">, text: string): Promise<boolean> {
   const { isOwners, style } = await getThread(db, task.threadId);
@@ -69,26 +69,34 @@ async function needsNoRouter(db: Db, task: Row<"tasks">, text: string): Promise<
   const causes = await db
     .selectFrom("taskTriggers")
     .innerJoin("triggers", "triggers.id", "triggerId")
-    .select(["triggerId", "kind", "receivedAt"])
+    .select(["triggerId", "kind", "threadId", "receivedAt"])
     .where("taskId", "=", task.id)
+    .orderBy("receivedAt")
     .execute();
-  const [cause] = causes;
-  if (cause?.kind !== "message" || causes.length > 1) return false;
+  const [first] = causes;
+  if (!first || causes.some(({ kind, threadId }) => kind !== "message" || threadId !== task.threadId)) return false;
+  const ids = causes.map(({ triggerId }) => triggerId);
+  const related = db.selectFrom("taskTriggers").select("taskId").where("triggerId", "in", ids);
+  // A task that had ended before this one began was an earlier step, and the Router has already acted on it.
   const sibling = db
-    .selectFrom("taskTriggers")
-    .select("taskId")
-    .where("triggerId", "=", cause.triggerId)
-    .where("taskId", "!=", task.id);
-  const laterMessage = db
+    .selectFrom("tasks")
+    .select("id")
+    .where("id", "in", related)
+    .where("id", "!=", task.id)
+    .where((row) => row.or([row("endedAt", "is", null), row("endedAt", ">=", task.createdAt)]));
+  const otherMessage = db
     .selectFrom("triggers")
     .select("id")
-    .where("receivedAt", ">=", cause.receivedAt)
+    .where("receivedAt", ">=", first.receivedAt)
     .where("threadId", "=", task.threadId)
-    .where("id", "!=", cause.triggerId);
-  const stillAtIt = db.selectFrom("inbox").select("seq").where("triggerId", "=", cause.triggerId);
+    .where("id", "not in", ids);
+  const stillAtIt = db
+    .selectFrom("inbox")
+    .select("seq")
+    .where((row) => row.or([row("triggerId", "in", ids), row("taskId", "in", related)]));
   return (
-    !(await stillAtIt.executeTakeFirst()) &&
+    !(await stillAtIt.limit(1).executeTakeFirst()) &&
     !(await sibling.limit(1).executeTakeFirst()) &&
-    !(await laterMessage.limit(1).executeTakeFirst())
+    !(await otherMessage.limit(1).executeTakeFirst())
   );
 }

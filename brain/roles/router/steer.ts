@@ -8,7 +8,11 @@ export const steer = defineTool({
   name: "steer",
   description: "Send a task's Worker an instruction or an answer. Resumes a paused task, and sends back an ended one.",
   advances: true,
-  args: { task: z.string(), text: z.string().trim().min(1).max(100_000) },
+  args: {
+    task: z.string(),
+    text: z.string().trim().min(1).max(100_000),
+    follow: z.boolean().optional().describe("As in delegate."),
+  },
   async run(turn, args) {
     const task = await taskInReach(turn, args.task);
     await (task.endedAt === null ? steerTask : reopenTask)(
@@ -17,6 +21,8 @@ export const steer = defineTool({
       args.text,
       await originOf(turn, task.threadId, { isSteering: true }),
     );
+    if (args.follow)
+      await turn.tx.db.updateTable("tasks").set({ routerFollows: 1 }).where("id", "=", task.id).execute();
     return { result: "Sent.", wake: false };
   },
 });
