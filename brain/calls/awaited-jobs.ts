@@ -116,6 +116,21 @@ export async function awaitedJobsOf(db: Db, taskId: string): Promise<AwaitedJob[
   return rows.map(({ cancel, state, ...row }) => ({ ...row, stopping: cancel === "stop" || state === "stopped" }));
 }
 
+/** The tasks whose Workers sleep with only background jobs running. With a server, that may last for days. */
+export async function restingTaskIds(db: Db): Promise<string[]> {
+  const withJobs = (background: 0 | 1) =>
+    db.selectFrom("awaitedJobs").select("taskId").where("background", "=", background);
+  const rows = await db
+    .selectFrom("sessions")
+    .select("id")
+    .where("id", "in", withJobs(1))
+    .where("id", "not in", withJobs(0))
+    .where("id", "not in", db.selectFrom("errands").select("taskId"))
+    .whereRef("wokenSeq", "<=", "readSeq")
+    .execute();
+  return rows.map(({ id }) => id);
+}
+
 /** Shows the Worker a foreground command's output shortly, unless it ends first. */
 export async function lookAgainSoon(tx: Tx, { id, startedAt }: Job): Promise<void> {
   const overdueAfterMs = tx.now - (startedAt ?? tx.now) + RESPONSE_MS;

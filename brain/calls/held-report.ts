@@ -1,15 +1,17 @@
-/** A final report that was sent in the same turn as edits. It is held until they have gone through, and dropped if one fails. */
+/** A report that was sent in the same turn as edits. It is held until they have gone through, and dropped if one fails. */
 import type { CallRef } from "../sessions/events.ts";
 import { readLog } from "../sessions/log.ts";
 import { append } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
-import { finishTask, getTask } from "../tasks/tasks.ts";
+import { finishTask, getTask, noteProgress } from "../tasks/tasks.ts";
 
 interface HeldReport {
   call: CallRef;
-  status: "done" | "failed";
+  status: "waiting" | "done" | "failed";
   text: string;
 }
+
+export const TOLD_OF_WAIT = "The owner has been told. A message or a job's end wakes you.";
 
 const setHeld = (tx: Tx, taskId: string, heldReport: string | null) =>
   tx.db.updateTable("tasks").set({ heldReport }).where("id", "=", taskId).execute();
@@ -31,13 +33,15 @@ export async function settleHeldReport(tx: Tx, taskId: string, replySeq: number)
     : since.some(({ kind }) => kind === "input" || kind === "reply")
       ? "something new has come. Take it into account, then report."
       : undefined;
-  const text = refusal ? `Not reported: ${refusal}` : "Reported.";
+  const text = refusal ? `Not reported: ${refusal}` : held.status === "waiting" ? TOLD_OF_WAIT : "Reported.";
   await append(
     tx,
     taskId,
     { kind: "result", call: held.call, text, isError: Boolean(refusal) },
     refusal ? "waking" : "passive",
   );
-  if (!refusal) await finishTask(tx, task, held.status, held.text);
+  if (refusal) return true;
+  if (held.status === "waiting") await noteProgress(tx, task, held.text, true);
+  else await finishTask(tx, task, held.status, held.text);
   return true;
 }

@@ -1,4 +1,5 @@
 import { sendAttachments } from "../calls/attachments.ts";
+import { restingTaskIds } from "../calls/awaited-jobs.ts";
 import { tendFolders } from "../folders/tend.ts";
 import { fullMachines, MAX_OPEN_JOBS_PER_MACHINE } from "../machines/jobs.ts";
 import { getMachine, infoOf } from "../machines/machines.ts";
@@ -39,14 +40,14 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
   const active = rows.filter(({ state }) => state === "queued" || state === "working" || state === "waiting_machine");
   // Those that an outage holds keep their places, or every queued task would start during it.
   const held = rows.filter(({ state, sessionState }) => state === "paused" && sessionState === "active");
-  const listening = await awaitingOnlyThreads(tx.db);
+  const idle = [...(await awaitingOnlyThreads(tx.db)), ...(await restingTaskIds(tx.db))];
   const isAway = ({ linkId, policyProblem, needsUpgrade, folderState }: (typeof rows)[number]) =>
     linkId === null || policyProblem !== null || (needsUpgrade === 1 && folderState !== "ready");
   const stalled = await stalledMachines(tx.db, new Set(active.map(({ machineId }) => machineId)));
   const begun = [
     ...held,
     ...active.filter(
-      (row) => row.startedAt !== null && !isAway(row) && !stalled.has(row.machineId) && !listening.includes(row.id),
+      (row) => row.startedAt !== null && !isAway(row) && !stalled.has(row.machineId) && !idle.includes(row.id),
     ),
   ];
   let room = limit - begun.filter(({ isAhead }) => !isAhead).length;

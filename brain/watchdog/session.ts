@@ -1,5 +1,6 @@
 /** What the Watchdog's model is asked: the owner's questions, reviews of Workers, and patterns. */
 import { HOUR_MS, MINUTE_MS } from "../../common/time.ts";
+import { restingTaskIds } from "../calls/awaited-jobs.ts";
 import { entriesOf, fitted } from "../loop/digest.ts";
 import { eventRows, parseEvent } from "../sessions/log.ts";
 import { append, createSession, WATCHDOG_SESSION } from "../sessions/sessions.ts";
@@ -58,7 +59,8 @@ export async function giveWork(tx: Tx): Promise<void> {
     .where("isAhead", "=", 0)
     .orderBy("shownAt", (order) => order.asc().nullsFirst())
     .execute();
-  const due = working.filter(isDue).slice(0, REVIEWS_AT_ONCE);
+  const resting = await restingTaskIds(tx.db);
+  const due = working.filter((task) => isDue(task) && !resting.includes(task.id)).slice(0, REVIEWS_AT_ONCE);
   for (const task of due) {
     await tell(tx, await reviewOf(tx.db, task));
     const shown = { shownSteps: task.steps, shownAt: tx.now, isPending: 1 } as const;

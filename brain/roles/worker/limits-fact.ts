@@ -5,7 +5,9 @@ const MAX_SECRETS_LENGTH = 300;
 const MAX_SYSTEM_LENGTH = 100;
 
 /** What a Worker would otherwise find out by failing. On macOS, tasks share the machine's loopback. */
-const PRIVATE: Record<string, string> = { bubblewrap: "/tmp and localhost are this task's alone; " };
+const PRIVATE: Record<string, string> = {
+  bubblewrap: "/tmp and localhost are this task's alone, so the owner can't open your servers; ",
+};
 
 /** What the machine is and lets a Worker do, in few words. With many secrets, their hosts go first and then their names. */
 export function limitsFact({ sandbox, allowsUnconfined, secrets, system, arch, shell }: MachineInfo): string {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { literal } from "../../../common/literal.ts";
 import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../calls/awaited-jobs.ts";
-import { holdReport } from "../../calls/held-report.ts";
+import { holdReport, TOLD_OF_WAIT } from "../../calls/held-report.ts";
 import { defineTool, type Outcome, type Turn } from "../../loop/tool.ts";
 import type { CallRef, Logged } from "../../sessions/events.ts";
 import { readLog } from "../../sessions/log.ts";
@@ -68,12 +68,8 @@ async function deliver(turn: Turn, task: Task, { status, text, call }: Report): 
     return { result: "Asked. The answer will come as a message.", wake: false };
   }
   const jobs = await awaitedJobsOf(tx.db, session);
-  if (status === "waiting") {
-    if (jobs.length === 0)
-      throw new Rejection("conflict", "Not reported: no job of yours is running. Report done, or ask a question.");
-    await noteProgress(tx, task, text, true);
-    return { result: "The owner has been told. A message or a job's end wakes you.", wake: false, rests: true };
-  }
+  if (status === "waiting" && !jobs.some(({ kind, stopping }) => kind === "command" && !stopping))
+    throw new Rejection("conflict", "Not reported: no job of yours is running. Report done, or ask a question.");
 
   const unfinished = jobs.filter(({ background, stopping }) => !background && !stopping);
   const hasErrands = (await errandsOf(tx.db, session)).length > 0;
@@ -85,6 +81,11 @@ async function deliver(turn: Turn, task: Task, { status, text, call }: Report): 
       await tx.db.deleteFrom("awaitedJobs").where("jobId", "=", jobId).execute();
     await holdReport(tx, session, { call, status, text });
     return { pending: "Not reported yet: it waits for this turn's other calls." };
+  }
+  if (status === "waiting") {
+    if (isUnread) throw unseenCalls("Read what follows");
+    await noteProgress(tx, task, text, true);
+    return { result: TOLD_OF_WAIT, wake: false, rests: true };
   }
   if (status === "done") {
     if (hasErrands)
