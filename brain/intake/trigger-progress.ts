@@ -1,4 +1,5 @@
 import type { TRIGGER_STATES } from "../../common/api/states.ts";
+import { restingTaskIds } from "../calls/awaited-jobs.ts";
 import { getSession, isWoken, ROUTER_SESSION, waitsForOwner } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db } from "../store/store.ts";
@@ -7,6 +8,8 @@ export interface TriggerProgress {
   /** `settled`: it and all the work it caused have been answered. `stalled`: what is left needs the owner to go on. */
   state: (typeof TRIGGER_STATES)[number];
   tasks: string[];
+  /** Left out if no task only waits while a background job runs. */
+  resting?: string[];
 }
 
 export async function triggerProgress(db: Db, id: string): Promise<TriggerProgress> {
@@ -52,8 +55,10 @@ export async function triggerProgress(db: Db, id: string): Promise<TriggerProgre
     tended ||
     open.some((task) => task.state !== "paused" || (task.sessionState === "active" && !waitsForOwner(task))) ||
     (owed && isWoken(router) && !waitsForOwner(router));
+  const resting = (await restingTaskIds(db)).filter((taskId) => open.some((task) => task.id === taskId));
   return {
     state: moving ? "working" : owed || open.length > 0 ? "stalled" : "settled",
     tasks: tasks.map((task) => task.id),
+    ...(resting.length > 0 && { resting }),
   };
 }

@@ -138,6 +138,7 @@ export const ProgressView = z.object({
     .enum(TRIGGER_STATES)
     .describe("settled: it and all its tasks have been answered. stalled: the rest needs the owner."),
   tasks: z.array(z.string()),
+  resting: z.array(z.string()).optional().describe("Those of its tasks that only wait while a background job runs."),
   cursor: z.int().describe("The feed up to here holds every reply so far."),
 });
 export type ProgressView = z.infer<typeof ProgressView>;

@@ -48,7 +48,9 @@ export async function ask(
         say(`Answer in another terminal: farhand task steer ${entry.id} TEXT`);
     },
   });
-  const state = await Promise.race([untilAnswered(client, receipt.id, () => seen), following]).finally(() =>
+  const onRest = (task: string) =>
+    say(`It waits while a background job runs. Ctrl-C leaves that running, and \`farhand task stop ${task}\` ends it.`);
+  const state = await Promise.race([untilAnswered(client, receipt.id, () => seen, onRest), following]).finally(() =>
     stop.abort(),
   );
   if (state === "stalled") throw new Problem("The work has not ended, and can't go on without you.");

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { triggerProgress } from "../../../brain/intake/trigger-progress.ts";
 import { advanceTasks } from "../../../brain/upkeep/advance.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { onBothDatabases } from "../../support/test-rig.ts";
@@ -42,6 +43,15 @@ onBothDatabases((begin) => {
       expect((await rig.replies()).at(-1)).toMatch(last);
     },
   );
+
+  test("whoever waits on a message learns that its task only keeps a server up", async () => {
+    const serve = does(["start", { command: "serve", background: true }]);
+    const { rig, run } = await scripted([delegate("Serve")], [serve, report("waiting", "It is up.")]);
+    await rig.say("Serve it.");
+    await run();
+    const { triggerId, taskId } = await rig.store.db.selectFrom("taskTriggers").selectAll().executeTakeFirstOrThrow();
+    expect(await triggerProgress(rig.store.db, triggerId)).toMatchObject({ state: "working", resting: [taskId] });
+  });
 
   test("the last step of a request is reported with no Router call", async () => {
     const router = [delegate("Find", { follow: true }), delegate("Fix")];
