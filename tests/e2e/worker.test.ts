@@ -210,7 +210,9 @@ test("a Worker may wait for a background job at no cost, and its answer to a mes
     ({ transcript }) => (transcript.match(/exited with/g).length === 2 ? done() : { text: "" }),
     done(),
   ]);
-  await expect.poll(task).toMatchObject({ state: "working", note: "Building." });
+  await expect
+    .poll(task)
+    .toMatchObject({ state: "working", note: expect.stringMatching(/in the background.*Building\.$/s) });
   expect(news()).toHaveLength(3);
   await world.farhand("task", "steer", (await task()).id, "How far are you?");
   await expect.poll(() => world.replies()).toContain("It reports: Half way.");
