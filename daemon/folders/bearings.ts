@@ -112,12 +112,12 @@ async function describeGit(
     branch: shortened(branch.replace("refs/heads/", "")),
     ownersBranch: shortened(ownersBranch.replace("refs/heads/", "")),
     commits: commits.filter((entry) => !entry.startsWith("commit ")).map(shortened),
-    ownersChanges: owners && listOfChanges(owners),
+    ownersChanges: owners && listOfChanges(byWholeFolders(owners)),
     changes: all && listOfChanges(all.filter(([, name]) => !isHidden(name) && !isOwners(name))),
   };
 }
 
-/** What the hook keeps out of the task's commits. Changes to tracked files come first. */
+/** What the hook keeps out of the task's commits. A new or deleted folder is listed just before its contents. */
 async function ownersChanges(own: string, top: string): Promise<Change[]> {
   const objectFormat = await objectFormatOf(top);
   const changes: Change[] = [];
@@ -125,12 +125,26 @@ async function ownersChanges(own: string, top: string): Promise<Change[]> {
     const checkpoint = new Checkpoint(own, inner, objectFormat);
     const trees = [checkpoint.read("clean"), checkpoint.read("owners")].map((id) => id.toString().trim());
     if (trees.includes("")) continue;
-    const diff = ["diff-tree", "-r", "-z", "--name-status", "--no-renames", "--ignore-submodules", ...trees];
+    const diff = ["diff-tree", "-r", "-t", "-z", "--name-status", "--no-renames", "--ignore-submodules", ...trees];
     const fields = namesIn(await repositoryAt(join(top, inner))(diff, PATIENCE));
-    for (let at = 0; at < fields.length; at += 2)
-      changes.push([fields[at]?.replace("A", "??") ?? "", prefixOf(inner) + fields[at + 1]]);
+    for (let at = 0; at < fields.length; at += 2) {
+      const [letter = "", name = "", , next] = fields.slice(at, at + 4);
+      const isFolder = next?.startsWith(`${name}/`);
+      if (isFolder && letter === "M") continue;
+      changes.push([letter.replace("A", "??"), prefixOf(inner) + name + (isFolder ? "/" : "")]);
+    }
   }
-  return changes.sort(([one], [other]) => Number(one === "??") - Number(other === "??"));
+  return changes;
+}
+
+/** Leaves out the contents of new and deleted folders, and puts changes to tracked files first. */
+function byWholeFolders(changes: Change[]): Change[] {
+  const kept: Change[] = [];
+  for (const [letter, name] of changes) {
+    const [, last = ""] = kept.at(-1) ?? [];
+    if (!isFolderName(last) || !name.startsWith(last)) kept.push([letter, name]);
+  }
+  return kept.sort(([one], [other]) => Number(one === "??") - Number(other === "??"));
 }
 
 async function uncommitted(git: Git): Promise<Change[]> {

@@ -15,7 +15,7 @@ import { filterNames } from "./filters.ts";
 import { lines, repositoryAt, shareObjects, unshareObjects } from "./git.ts";
 import { settingIn } from "./git-config.ts";
 import { carryCommittedHooks, carryHooks } from "./hooks.ts";
-import { IgnoredFiles } from "./ignored.ts";
+import { IgnoredFiles, withWholeFolders } from "./ignored.ts";
 import { linkedFolders } from "./linked-folders.ts";
 import { type Original, readOriginal } from "./original.ts";
 import { guardOwnersWork } from "./owners-work.ts";
@@ -166,16 +166,19 @@ async function bringTheRest({ order, from, to }: Cloning, parts: Part[]) {
   const [main] = parts;
   if (!main) return undefined;
   const ignored = new IgnoredFiles(order, { from, to, isHidden: main.original.isHidden });
-  for (const name of everyName(parts, ({ status }) => status.ignored)) ignored.bring(name);
+  const tracked = everyName(parts, ({ index }) => index.map(({ name }) => name));
+  const untracked = everyName(parts, ({ status }) => status.changed);
+  const files = [...tracked, ...untracked];
+  const ignoredNames = everyName(parts, ({ status }) => status.ignored);
+  for (const name of withWholeFolders(ignoredNames, files)) ignored.bring(name);
 
   const worktrees = await lines(main.original.repository.git(["worktree", "list", "--porcelain"]));
   const trackedLinks = everyName(parts, ({ index }) =>
     index.filter(({ mode }) => mode === SYMBOLIC_LINK).map(({ name }) => name),
   );
-  const untracked = everyName(parts, ({ status }) => status.changed);
   const project = {
     top: from,
-    files: [...everyName(parts, ({ index }) => index.map(({ name }) => name)), ...untracked].map(asText),
+    files: files.map(asText),
     links: [...trackedLinks, ...untracked, ...ignored.links].map(asText),
     ignored: ignored.brought.map(asText),
     remotes: parts.flatMap(({ original }) =>

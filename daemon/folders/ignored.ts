@@ -11,6 +11,7 @@ import {
   readdirSync,
   readFileSync,
   readlinkSync,
+  rmdirSync,
   rmSync,
   symlinkSync,
   writeFileSync,
@@ -48,6 +49,23 @@ interface Trees {
   isHidden: IsHidden;
 }
 
+/**
+ * Git lists the contents of a folder that ignores itself with its own .gitignore, as uv's environments and pytest's cache do.
+ * This gives the folder instead, so that it is recognised for what it is. `files` are those that aren't ignored.
+ */
+export function withWholeFolders(ignored: Name[], files: Name[]): Name[] {
+  const folders = new Set(ignored.filter((name) => name.endsWith("/.gitignore")).map(parentOf));
+  for (const file of files) {
+    for (let folder = file; folder; folder = parentOf(folder)) folders.delete(folder);
+  }
+  const outermost = (name: Name) => {
+    let found = name;
+    for (let folder = name; folder; folder = parentOf(folder)) if (folders.has(folder)) found = folder;
+    return found;
+  };
+  return [...new Set(ignored.map(outermost))];
+}
+
 export class IgnoredFiles {
   readonly brought: Name[] = [];
   readonly hidden: Name[] = [];
@@ -72,7 +90,11 @@ export class IgnoredFiles {
   bring(name: Name): void {
     const { from, to, isHidden } = this.#trees;
     const stats = statOf(from, name);
-    if (!stats || statOf(to, name) || !hasPlainWay(to, name)) return;
+    if (!stats || !hasPlainWay(to, name)) return;
+    // Git takes a folder that ignores itself for a new, empty one, so the clone has it already.
+    const target = pathOf(to, name);
+    if (statOf(to, name)?.isDirectory() && readdirSync(target).length === 0) rmdirSync(target);
+    if (statOf(to, name)) return;
     if (isHidden(name, stats.isDirectory())) {
       this.hidden.push(name);
       return;
@@ -83,7 +105,7 @@ export class IgnoredFiles {
       else this.brought.push(name);
     } catch (error) {
       if (codeOf(error) === "ENOSPC") throw error;
-      rmSync(pathOf(to, name), { recursive: true, force: true });
+      rmSync(target, { recursive: true, force: true });
       this.#leaveOut(name, `copying failed (${codeOf(error) ?? messageOf(error)})`);
     }
   }

@@ -62,3 +62,25 @@ test("an outsider's clone that leads to the owner's repository is not described"
   expect(again).toMatchObject({ kind: "FOLDER_KIND_CLONE" });
   expect(again.bearings).toBeUndefined();
 });
+
+test("a new or deleted folder of the owner's is named once, and its files are never taken for the task's", () => {
+  const tracked = `mkdir old src; echo > old/a; echo > old/b; echo > src/a; ${commit("second")}`;
+  const unfinished = "rm -r old; echo x > src/a; echo > src/new; mkdir -p env/lib; touch env/lib/a env/b env.txt";
+  const task = project(`${SHOP}; ${tracked}; ${unfinished}`).taskThatDid(
+    "echo > env/mine; git add env/mine; git commit -qm mine",
+  );
+  const { git } = task.sendBack().bearings;
+  expect(git.ownersChanges.items).toEqual(["D old/", "M src/a", "?? env.txt", "?? env/", "?? src/new"]);
+  expect(git.changes.items ?? []).toEqual([]);
+});
+
+test("a folder that ignores itself is treated as one, unless git tracks something in it", () => {
+  const folders = "for f in .venv cache logs; do mkdir $f; echo '*' > $f/.gitignore; echo > $f/a; done";
+  const { newTask } = project(`${SHOP}; ${folders}; touch .venv/pyvenv.cfg; git add -f logs/a; git commit -qm logs`);
+  const task = newTask();
+  const { ignored, notes } = task.prepare();
+  expect(ignored).toEqual(["cache", "logs/.gitignore"]);
+  expect(existsSync(join(task.clone, "cache/a"))).toBe(true);
+  // At another path, it would import the owner's sources and not the task's.
+  expect(notes.join()).toMatch(/Python environment works only at its own path.*\.venv/);
+});
