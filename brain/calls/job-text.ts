@@ -50,7 +50,8 @@ export function commandEndText(job: Job): string {
 }
 
 export function overdueText(job: Job, elapsedMs: number): string {
-  const advice = "Call nothing to go on waiting, or stop it. A pty job that is asking something takes input.";
+  const advice =
+    "Call nothing to go on waiting, or stop it. If a pty job is asking something, answer with input {job, text}.";
   return `[${named(job)} is still running after ${Math.round(elapsedMs / 1000)} s. ${advice}]\n${outputText(job, OVERDUE_SHOWS)}`;
 }
 

@@ -7,7 +7,8 @@ import { originOf } from "./origin.ts";
 
 export const review = defineTool({
   name: "review",
-  description: "Carry out the owner's word on an ended task's changes. The outcome is posted for you.",
+  description:
+    "Carry out the owner's word on an ended task's changes. accept takes commits and files, apply only files, undo reverses either, and resolve has the Worker settle a conflict. The outcome is posted for you.",
   advances: true,
   args: { task: z.string(), verdict: z.enum(VERDICTS), paths: z.array(z.string().max(4096)).max(100).optional() },
   async run(turn, args) {
