@@ -48,7 +48,7 @@ describe.skipIf(process.platform === "win32")("the folder program", () => {
     const { prepare, seal, clone } = newTask();
     expect(prepare({ committedOnly: true }).notes).toEqual([
       expect.stringContaining("filter seal"),
-      expect.stringContaining(".env"),
+      "Some committed files are not here, because of the machine's policy.",
     ]);
     expect(sh("grep -r DECOY . || true; git status --short; cat a.txt vault x.bin x.bat; head -c 7 y.bin", clone)).toBe(
       "a\nREVDT1kK\nlarge\nrun\r\nversion",
