@@ -23,7 +23,7 @@ const Status = z.object({
   sandboxNotice: z.string(),
 });
 
-/** Pairs this home's daemon, unless it is paired already or was revoked. `notice` tells the owner how it stands. */
+/** Pairs this home's daemon, unless it is paired already or was revoked. `name` is its name if it is paired, and `notice` tells the owner how it stands. */
 export async function pairLocalDaemon(settings: Settings, localGrpc: string, workspace: string | undefined) {
   const store = await openStore({ ...databaseOf(settings), isGuest: true });
   return pairWith(store, localGrpc, workspace).finally(store.close);
@@ -45,14 +45,14 @@ async function pairWith(store: Store, localGrpc: string, workspace: string | und
   if (!before.name || !(await findMachine(store.db, before.name))) {
     const name = before.name ?? LOCAL_NAME;
     const folder = workspace ?? before.workspaces[0] ?? process.cwd();
-    if (await wasRevoked(store.db, name)) return { isPaired: false, notice: revokedNotice(name, folder) };
+    if (await wasRevoked(store.db, name)) return { name: undefined, notice: revokedNotice(name, folder) };
     const { invite } = await store.transact((tx) => createInvite(tx, authority, { addresses: [localGrpc], url: "" }));
     await daemonCommand("pair", invite, "--name", LOCAL_NAME, "--workspace", folder, "--replace");
   }
   if (workspace) await daemonCommand("workspace", "add", "--default", "--", workspace);
   const { name, workspaces, sandboxNotice } = await status();
   const notice = `This computer is the machine "${name ?? LOCAL_NAME}", and works in ${workspaces[0]}.\n${sandboxNotice}`;
-  return { isPaired: true, notice };
+  return { name: name ?? LOCAL_NAME, notice };
 }
 
 const revokedNotice = (name: string, folder: string) =>

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -9,7 +10,8 @@ async function freshWorld(options = {}) {
   const world = await makeWorld(options);
   onTestFinished(world.close);
   async function up(...args) {
-    await world.startBrain({}, ["up", ...args]);
+    const brain = await world.startBrain({}, ["up", ...args]);
+    await until(() => brain.stdout.includes("Farhand is up"));
     await until(() => world.isOnline("local"));
   }
   const read = (name) => readFileSync(join(world.server.home, "daemon", name), "utf8");
@@ -57,8 +59,9 @@ test("`up` starts the brain and the Watchdog again when they die, and ends them 
 
 test("a daemon that is still starting when `up` is killed ends too", async () => {
   const { world, daemonPid } = await freshWorld();
-  const brain = await world.startBrain({}, ["up"]);
-  await until(() => brain.stdout.includes("Farhand is up"));
+  const { pid } = await world.startBrain({}, ["up"]);
+  const children = () => spawnSync("ps", ["-A", "-o", "ppid=,args="], { encoding: "utf8" }).stdout;
+  await until(() => new RegExp(`^ *${pid} .* run --brain`, "m").test(children()));
   // The daemon shares the pipes of `up`, so they close only when it has gone.
   await world.killBrain("SIGKILL");
   await expect.poll(() => isAlive(daemonPid())).toBe(false);

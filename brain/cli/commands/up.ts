@@ -1,5 +1,6 @@
 /** `farhand up` does no work of its own: it keeps a brain, a Watchdog and a daemon running. */
 import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
 import { connect } from "../../../clients/typescript/client.ts";
@@ -12,6 +13,10 @@ import { ownEndpoint } from "../../settings/endpoint.ts";
 import { type Flags, loadSettings } from "../../settings/load.ts";
 
 const FARHAND = fileURLToPath(new URL("./farhand.js", import.meta.url));
+
+/** The local daemon gets ten seconds to link before the welcome is printed without it. */
+const LOOK_MS = 100;
+const MAX_LOOKS = 100;
 
 const Listening = z.object({ http: z.string(), grpc: z.string(), localGrpc: z.string() });
 
@@ -36,9 +41,16 @@ export async function up({ workspace, ...flags }: Flags & { workspace?: string }
   const running = [keepRunning({ name: "brain", first, start: () => startBrain(listening) }, stopping.signal)];
   try {
     const local = await pairLocalDaemon(settings, listening.localGrpc, workspace);
-    if (local.isPaired) running.push(keepDaemonRunning(listening.localGrpc, stopping.signal));
+    if (local.name) running.push(keepDaemonRunning(listening.localGrpc, stopping.signal));
     running.push(keepRunning({ name: "Watchdog", start: () => launch(FARHAND, ["watchdog"]) }, stopping.signal));
-    const link = await connect({ ...ownEndpoint(settings), allowHttp: true }).post<LinkView>("/v1/sign-in-links");
+    const client = connect({ ...ownEndpoint(settings), allowHttp: true });
+    // A first message would otherwise be told that this computer is offline.
+    for (let look = 0; local.name && look < MAX_LOOKS && !stopping.signal.aborted; look++) {
+      const { items } = await client.get<{ items: { name: string; online: boolean }[] }>("/v1/machines");
+      if (items.some(({ name, online }) => name === local.name && online)) break;
+      await sleep(LOOK_MS);
+    }
+    const link = await client.post<LinkView>("/v1/sign-in-links");
     const linkHint = process.env.npm_lifecycle_event
       ? "\nIf `farhand` isn't on your PATH, run `npm link` in the checkout.\n"
       : "";
