@@ -15,7 +15,7 @@ const MAX_COMPLAINT_LENGTH = 1500;
 const SIGNALLED = 128;
 
 const FULL_DISK =
-  /\b(ENOSPC|EDQUOT|EFBIG)\b|No space left on device|Out of diskspace|quota exceeded|File too large|keeper kept failing/;
+  /\b(ENOSPC|EDQUOT|EFBIG)\b|No space left on device|Out of diskspace|unable to write|quota exceeded|File too large|keeper kept failing/;
 
 export const WIRE_KINDS = {
   clone: FolderKind.CLONE,
@@ -73,7 +73,7 @@ export function wasInterrupted({ state, exitCode, cancel, reason }: Job): boolea
 
 /** Whether git itself failed. Its words don't always tell a passing cause, such as a full disk, from a lasting one. */
 export const failedInGit = (job: Job) =>
-  job.state === "exited" && !succeeded(job) && /^fatal: /m.test(complaintOf(job));
+  job.state === "exited" && !succeeded(job) && /^(fatal|error): /m.test(complaintOf(job));
 
 /** Whether the job failed as one does on a full disk, where even the keeper can't record it. */
 export const lackedRoom = (job: Job) => !succeeded(job) && job.cancel !== "stop" && FULL_DISK.test(complaintOf(job));
