@@ -42,6 +42,17 @@ export function faultsOf({ world, replicas, machines, postgres, model, random, w
     for (const pid of pids()) limitFiles(pid, "unlimited");
   }
 
+  /** A daemon that starts while it can't write one byte says so and ends. Its service manager would start it again. */
+  async function fillMachinesDisk(machine) {
+    const { daemon } = machine;
+    await fillDisk(() => [daemon.pid, ...machine.keeperPids()]);
+    void daemon.finished.then(({ stderr }) => {
+      if (machine.daemon !== daemon || !daemon.endedByItself || !stderr.includes("Can't open the journal")) return;
+      daemon.endedByItself = false;
+      machine.launchDaemon();
+    });
+  }
+
   /** Three in a row are more than a step retries. */
   async function failModel() {
     model.faults = Array(1 + Math.floor(random() * 4)).fill(MODEL_FAULTS[Math.floor(random() * MODEL_FAULTS.length)]);
@@ -93,7 +104,7 @@ export function faultsOf({ world, replicas, machines, postgres, model, random, w
     ],
     "link cut": [6, relays, (relay) => interrupt(relay, "cut", 500)],
     "link frozen": [4, relays, (relay) => interrupt(relay, "freeze", 3500)],
-    "machine's disk full": [2, machines, (machine) => fillDisk(() => [machine.daemon.pid, ...machine.keeperPids()])],
+    "machine's disk full": [2, machines, fillMachinesDisk],
     "policy broken": [1, owners, breakPolicy],
     "job at its memory limit": [1, owners, useMemory],
     ...(smallDisks && { "job fills the disk": [1, owners, fillSmallDisk] }),
