@@ -50,8 +50,7 @@ export function commandEndText(job: Job): string {
 }
 
 export function overdueText(job: Job, elapsedMs: number): string {
-  const advice =
-    "Call nothing to go on waiting, or stop it. If a pty job is asking something, answer with input {job, text}.";
+  const advice = "Call nothing to go on waiting, or stop it. A pty job may be waiting for you to type something.";
   return `[${named(job)} is still running after ${Math.round(elapsedMs / 1000)} s. ${advice}]\n${outputText(job, OVERDUE_SHOWS)}`;
 }
 

@@ -5,7 +5,7 @@ import type { Db, Tx } from "../store/store.ts";
 import { settleHeldReport } from "./held-report.ts";
 
 /** How long a result waits for the other calls of its turn. A small project's tests or build should fit in it. */
-export const GATHER_MS = 15_000;
+export const GATHER_MS = 5000;
 
 /** What the turn at `replySeq` still waits for: calls that give a result, and commands in the foreground. */
 export async function pendingOfTurn(db: Db, taskId: string, replySeq: number) {

@@ -31,7 +31,7 @@ test("the results of one turn's quick calls arrive in one model call", async () 
   const { rig, calls, end } = await workerRig([turn, does(report("done"))]);
   for (const name of ["two", "one"]) {
     await end(`${name} said`, only(name));
-    rig.clock.now += 7000;
+    rig.clock.now += 2000;
     await rig.settle();
     expect(calls()).toHaveLength(1);
   }
@@ -40,10 +40,10 @@ test("the results of one turn's quick calls arrive in one model call", async () 
   for (const name of ["one", "two", "three"]) expect(calls()[1].news).toContain(`${name} said`);
 });
 
-test("a slow command holds back its turn's other results for 15 seconds, and a message not at all", async () => {
+test("a slow command holds back its turn's other results for five seconds, and a message not at all", async () => {
   const { rig, id, calls, end } = await workerRig([does(start("one"), start("two"), start("three"), start("slow"))]);
   await end("one said", only("one"));
-  rig.clock.now += 14_000;
+  rig.clock.now += 4000;
   await end("two said", only("two"));
   rig.clock.now += 1000;
   await rig.settle();
@@ -93,7 +93,7 @@ test("a report that came with an edit is dropped if the edit fails, or if the ow
 
 test("success is not claimed beside a command whose result is unseen", async () => {
   const { rig, calls, state } = await workerRig([does(edit("one"), start("npm test"), report("done"))]);
-  rig.clock.now += 15_000;
+  rig.clock.now += 5000;
   await rig.settle();
   expect(calls()[1].news).toContain("haven't seen how your last calls turned out");
   expect(await state()).toBe("working");
