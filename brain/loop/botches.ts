@@ -52,7 +52,7 @@ function isEcho(text: string): boolean {
   return isAllBracketed && (lines.length > 1 || text.startsWith("[Nobody saw that"));
 }
 
-export function botchOf(reply: ModelReply, tools: (ToolSpec | string)[]): Botch | undefined {
+export function botchOf(reply: ModelReply, tools: ToolSpec[]): Botch | undefined {
   const hasCalls = callsOf(reply).length > 0;
   if (reply.finish === "length" && hasCalls) return CUT_CALL;
   if (reply.finish === "length" && !textOf(reply)) return CUT_THOUGHT;
@@ -60,10 +60,4 @@ export function botchOf(reply: ModelReply, tools: (ToolSpec | string)[]): Botch 
   return isEcho(textOf(reply)) ? ECHO : markupIn(textOf(reply), tools);
 }
 
-export const markupIn = (text: string, tools: (ToolSpec | string)[]) =>
-  hasWrittenCall(
-    text,
-    tools.map((tool) => (typeof tool === "string" ? { name: tool, description: "", parameters: {} } : tool)),
-  )
-    ? MARKUP
-    : undefined;
+export const markupIn = (text: string, tools: ToolSpec[]) => (hasWrittenCall(text, tools) ? MARKUP : undefined);

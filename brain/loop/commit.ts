@@ -27,7 +27,7 @@ export async function commitReply(
   await markWell(tx, id);
   if (passedOver) await tellOfFallback(tx, role, id, passedOver, reply);
 
-  const tools = role.tools.map(({ spec }) => spec.name);
+  const tools = role.tools.map(({ spec }) => spec);
   const extended = unfinished && extendDraft(unfinished.draft, reply);
   const botch = extended ? markupIn(extended.text, tools) : botchOf(reply, tools);
   const draft = botch ? undefined : (extended ?? (await draftFrom(tx, role, plan, reply)));

@@ -150,3 +150,13 @@ test("a long text that a Worker wrote outside its report goes with the report", 
   for (let steps = 0; steps < 3; steps++) await rig.step(id);
   expect((await rig.task(id)).note).toBe("See above.\n\nOne two three four.");
 });
+
+test.each([
+  'delegate({"title": "Fix", "brief": "Fix it."})',
+  'I will hand this on.\n{"title": "Fix", "brief": "Fix it."}',
+])("the Router is asked again when it writes %j", async (text) => {
+  const rig = await startRig([says(text), says("Which machine?")]);
+  await rig.say("Fix the shop.");
+  await rig.settle();
+  expect(await rig.replies()).toEqual(["Which machine?"]);
+});
