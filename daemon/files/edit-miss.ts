@@ -1,4 +1,5 @@
 /** Says how an edit's old text differs from the closest place in the file. */
+import { MARK } from "../secrets/masker.ts";
 import { fold } from "./look-alikes.ts";
 import { sharedStart } from "./text.ts";
 
@@ -48,7 +49,9 @@ export function describeMiss(content: string, oldText: string): string | undefin
     const skipped = isFirst ? startIn(line, wanted, isLast) : 0;
     return difference(first + index + 1, [...line], [...line.slice(0, skipped)].length, [...wanted]);
   }
-  return "It has a value that is masked. Edit only the text around that.";
+  return oldText.includes(MARK.toString())
+    ? "It has a value that is masked. Edit only the text around that."
+    : undefined;
 }
 
 /** The longest of the parts that `text` holds. Each part holds the shorter ones. */

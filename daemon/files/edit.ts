@@ -11,6 +11,8 @@ import { countLineFeeds, toCrlf, usesCrlf } from "./text.ts";
 const MAX_COUNTED_MATCHES = 100;
 /** A larger file gets only the exact search, because the keeper does nothing else meanwhile. */
 const MAX_COMPARED_BYTES = 2 * 2 ** 20;
+const KEPT_OWN =
+  " The old text differed from the file only in blanks or look-alike characters. The file keeps its own.";
 const COPY_EXACTLY = "Read the file again and copy the text exactly, with its indentation and without line numbers.";
 
 /** One character for each byte, so that searching never has to decode the file. */
@@ -43,7 +45,8 @@ export function editFile(path: string, oldText: string, newText: string, sightin
   if (oldText === newText) throw new Problem("The old and the new text are the same, so there is nothing to change.");
   const start = advance(bytes, 0, at);
   const end = advance(bytes, start, length);
-  requireNoLineNumbers(text, bytes);
+  const line = countLineFeeds(bytes.subarray(0, start)) + 1;
+  requireNoLineNumbers(text, bytes, line);
   requireWritable(saved, bytes.subarray(start, end), Buffer.from(text), path);
   // In GBK, Big5 and Shift JIS, a character's second byte can look like a letter or a backslash.
   const isInCharacter = (at: number) => (bytes[at - 1] ?? 0) >= 0x80 && (bytes[at] ?? 0) >= 0x40;
@@ -61,35 +64,42 @@ export function editFile(path: string, oldText: string, newText: string, sightin
   const edited = saved.encode(Buffer.concat([bytes.subarray(0, start), replacement, bytes.subarray(end)]));
   replaceFile(path, edited, file.stats);
   sighting.record(edited);
-  return `Edited ${path} at line ${countLineFeeds(bytes.subarray(0, start)) + 1}.${remark}`;
+  return `Edited ${path} at line ${line}.${remark}`;
 }
 
 function findChange(bytes: Buffer, given: Replacement, path: string, mask: Mask): Change {
   const content = toLf(bytes.toString("latin1"));
-  const exactly = ({ oldText, newText }: Replacement) => {
+  const isSmall = Math.max(bytes.length, given.oldText.length) <= MAX_COMPARED_BYTES;
+  const find = ({ oldText, newText, startsLine }: Replacement): Change | undefined => {
     const wanted = asBytes(oldText);
     const at = onlyMatch(content, wanted, path);
-    return at === undefined ? undefined : { at, length: wanted.length, text: newText };
+    if (at !== undefined)
+      return startsLine && !isLineStart(content, at) ? undefined : { at, length: wanted.length, text: newText };
+    const near = isSmall && isUtf8(bytes) && nearMatch(toLf(bytes.toString()), oldText, toLf(newText));
+    if (!near) return undefined;
+    if (startsLine && !isLineStart(content, Buffer.byteLength(near.before.slice(0, near.matchedAt)))) return undefined;
+    return {
+      at: Buffer.byteLength(near.before),
+      length: Buffer.byteLength(near.replaced),
+      text: near.text,
+      remark: KEPT_OWN,
+    };
   };
-  const literal = exactly(given);
+  // Numbers may be the file's own, so the text is first taken as it is.
+  const literal = find(given);
   if (literal) return literal;
-
   const unnumbered = withoutLineNumbers(given);
-  const numbers = unnumbered ? " The line numbers in your text were left out." : "";
-  const exact = unnumbered && exactly(unnumbered);
-  if (exact) return { ...exact, remark: numbers };
+  const change = unnumbered && find(unnumbered);
+  if (change) return { ...change, remark: ` The line numbers in your text were left out.${change.remark ?? ""}` };
 
-  const { oldText, newText } = unnumbered ?? given;
-  const missed = `The old text matches 0 places in ${path}, so nothing was changed.`;
-  if (Math.max(bytes.length, oldText.length) > MAX_COMPARED_BYTES) throw new Problem(missed, COPY_EXACTLY);
-  const near = isUtf8(bytes) ? nearMatch(toLf(bytes.toString()), oldText, toLf(newText)) : undefined;
-  if (near) {
-    const remark = `${numbers} The old text differed from the file only in blanks or look-alike characters. The file keeps its own.`;
-    return { at: Buffer.byteLength(near.before), length: Buffer.byteLength(near.replaced), text: near.text, remark };
-  }
   // The answer quotes the file, so it is made from what a read would show.
-  throw new Problem(missed, describeMiss(toLf(mask(bytes).toString()), oldText) ?? COPY_EXACTLY);
+  const closest = isSmall && describeMiss(toLf(mask(bytes).toString()), (unnumbered ?? given).oldText);
+  throw new Problem(`The old text matches 0 places in ${path}, so nothing was changed.`, closest || COPY_EXACTLY);
 }
+
+/** Only indentation or a byte order mark comes before `at` in its line. */
+const isLineStart = (content: string, at: number) =>
+  /^(\xef\xbb\xbf)?[ \t]*$/.test(content.slice(0, at).slice(content.lastIndexOf("\n", at - 1) + 1));
 
 /** Undefined if there is no match. */
 function onlyMatch(text: string, wanted: string, path: string): number | undefined {

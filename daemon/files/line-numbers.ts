@@ -3,43 +3,71 @@ import { Problem } from "../../common/problem.ts";
 
 /** Hardly any file has lines that begin like this, so a copied number can be told from the file's own text. */
 export const numberFor = (line: number) => `${line}→`;
-const OWN_NUMBER = /^ *\d+→/;
+const OWN_NUMBER = /^ *(\d+)→/;
 /** Also those of `cat -n` and `grep -n`. */
-const ANY_NUMBER = /^ *(\d+)([→\t:])/;
+const ANY_NUMBER = /^(?: *(?=\d+[→\t]))?(\d+)([→\t:])/;
+/** A shorter text may equal one of the file's lines by chance. */
+const LEAST_TELLING = 8;
 
 export interface Replacement {
   oldText: string;
   newText: string;
+  /** The old text began with a line's number, so it can't mean the middle of a line. */
+  startsLine?: boolean;
 }
+
+const linesOf = (text: string) => text.replace(/\n$/, "").split("\n");
 
 /** Undefined unless the old text's lines are numbered in order. A copy may begin after its first line's number. */
 export function withoutLineNumbers({ oldText, newText }: Replacement): Replacement | undefined {
-  const marks = oldText
-    .replace(/\n$/, "")
-    .split("\n")
-    .map((line) => ANY_NUMBER.exec(line));
-  if (!marks[0]) marks.shift();
-  const [, first, separator] = marks[0] ?? [];
-  const isInOrder = marks.every((mark, at) => mark?.[2] === separator && Number(mark?.[1]) === Number(first) + at);
+  const [olds, news] = [linesOf(oldText), linesOf(newText)];
+  const startsLine = ANY_NUMBER.test(oldText);
+  const marks = olds.slice(startsLine ? 0 : 1).map((line) => ANY_NUMBER.exec(line));
+  const [first, separator] = [Number(marks[0]?.[1]), marks[0]?.[2]];
+  const isInOrder = marks.every((mark, at) => mark?.[2] === separator && Number(mark?.[1]) === first + at);
   // Alone, "10:30" is more likely a time than a numbered line.
-  if (!first || !isInOrder || (marks.length === 1 && separator !== "→")) return undefined;
-  const number = new RegExp(`(?<=^|\\n) *\\d+${separator}`, "g");
-  const bare = { oldText: oldText.replace(number, ""), newText: newText.replace(number, "") };
-  return bare.oldText ? bare : undefined;
+  if (!separator || !isInOrder || (marks.length === 1 && separator !== "→")) return undefined;
+
+  // A number from elsewhere, such as a status code, is part of the new text.
+  const isNumbered = (line: string) => {
+    const mark = ANY_NUMBER.exec(line);
+    return mark?.[2] === separator && Math.abs(Number(mark[1]) - first) <= olds.length + news.length;
+  };
+  // Files do have lines that begin with a number and a tab or a colon. If only some lines do, there is no telling.
+  if (separator !== "→" && news.some(isNumbered) && !news.slice(startsLine ? 0 : 1).every(isNumbered)) return undefined;
+  const bare = (text: string) =>
+    text
+      .split("\n")
+      .map((line) => (isNumbered(line) ? line.replace(ANY_NUMBER, "") : line))
+      .join("\n");
+  return bare(oldText) ? { oldText: bare(oldText), newText: bare(newText), startsLine } : undefined;
 }
 
-/** Throws if most lines of `written` are numbered, or if one is a line of `file` with a number before it. */
-export function requireNoLineNumbers(written: string, file: Buffer | undefined): void {
+/**
+ * Throws if `written` has numbers as a read shows them: counting up on most lines, or before a line of `file`.
+ * `firstLine` is where an edit begins.
+ */
+export function requireNoLineNumbers(written: string, file: Buffer | undefined, firstLine?: number): void {
   if (!written.includes("→")) return;
   const lines = written.split(/\r?\n/).filter(Boolean);
-  const numbered = lines.filter((line) => OWN_NUMBER.test(line));
-  if (numbered.length === 0) return;
+  const numbered = lines.flatMap((line) => {
+    const mark = OWN_NUMBER.exec(line);
+    return mark ? { line, number: Number(mark[1]), rest: line.slice(mark[0].length) } : [];
+  });
+  const [first] = numbered;
+  if (!first) return;
   const existing = file?.toString().split(/\r?\n/) ?? [];
-  const [isMostly, known] = [numbered.length * 2 > lines.length, new Set(existing)];
-  const isCopied = numbered.some((line) => !known.has(line) && known.has(line.replace(OWN_NUMBER, "")));
-  if (!isCopied && (!isMostly || existing.some((line) => OWN_NUMBER.test(line)))) return;
+  const known = new Set(existing);
+  const isCopied = numbered.some(
+    ({ line, number, rest }) =>
+      !known.has(line) && (rest.length < LEAST_TELLING ? rest && existing[number - 1] === rest : known.has(rest)),
+  );
+  const inOrder = numbered.filter(({ number }, at) => number - 1 === numbered[at - 1]?.number).length;
+  const countsUp = first.number === firstLine || (inOrder > 0 && inOrder * 2 >= numbered.length);
+  const isLikeRead = countsUp && numbered.length * 2 > lines.length && !existing.some((line) => OWN_NUMBER.test(line));
+  if (!isCopied && !isLikeRead) return;
   throw new Problem(
-    `Your text has line numbers, such as "${OWN_NUMBER.exec(numbered[0] ?? "")?.[0]}". A read adds those, and they are no part of a file. Nothing was changed.`,
+    `Your text has line numbers, such as "${numberFor(first.number)}". A read adds those, and they are no part of a file. Nothing was changed.`,
     "Send the text without them. If the file really needs such lines, write it with a command.",
   );
 }

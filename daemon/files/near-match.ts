@@ -26,7 +26,8 @@ export function nearMatch(content: string, oldText: string, newText: string) {
   const end = removed ? inFile("ends", from + removed.length) : start;
   if (start === -1 || end === -1 || removed === text) return undefined;
   const replaced = content.slice(start, end);
-  return replaced === removed || !text ? { before: content.slice(0, start), replaced, text } : undefined;
+  if (text && replaced !== removed) return undefined;
+  return { before: content.slice(0, start), replaced, text, matchedAt: file.starts[at] };
 }
 
 /** Each with its accents. */

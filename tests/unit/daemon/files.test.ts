@@ -181,6 +181,17 @@ test.each([
   ["numbers from the second line on", "a\nb\n", "a\n2→b", "a\n2→c", "a\nc\n"],
   ["the numbers of cat -n", "a\nb\n", "     1\ta\n     2\tb", "     1\ta\n     2\tc", "a\nc\n"],
   ["numbers that are the file's own", "1→2\n2→3\n", "2→3", "2→4\n3→5", "1→2\n2→4\n3→5\n"],
+  ["a key in new text, beside grep's numbers", "a:\nb:\n", "1:a:\n2:b:", "a:\n  2: x\n404: y", "a:\n  2: x\n404: y\n"],
+  ["a row in new text, beside cat's numbers", "a\nb\n", "1\ta\n2\tb", "a\n70\tb", "a\n70\tb\n"],
+  [
+    "a table's own numbers and a look-alike",
+    "1\ta\u00a0b\n2\tc\n",
+    "1\ta b\n2\tc",
+    "1\ta b\n2\td",
+    "1\ta\u00a0b\n2\td\n",
+  ],
+  ["numbers and a look-alike", "x\na\u00a0b\n", "2→a b", "2→a c", "x\na\u00a0c\n"],
+  ["an arrow that is no line number", "a\nb\n", "b", "16→17: new index", "a\n16→17: new index\n"],
   ["a no-break space", "é\nprix\u00a0: 5\n", "prix : 5", "prix : 15", "é\nprix\u00a0: 15\n"],
   ["a no-break space in the old text", "a b c\n", "a\u00a0b c", "a\u00a0b d", "a b d\n"],
   ["curly quotes and a dash", "“it’s” – old\n", '"it\'s" - old', '"it\'s" - new', "“it’s” – new\n"],
@@ -225,6 +236,9 @@ test.each([
   ["an unlisted look-alike", "one\n\u13aapple pie\n", "Apple pie", "x", /line 2 .* U\+13AA.* "A"/],
   ["a wrong word", "a\nlet total = 1;\nreturn sum;\n", "let total = 1;\nreturn total;", "x", /line 3 .*"return sum;"/s],
   ["a time that isn't there", "at 11:30\n", "10:30", "10:45", /matches 0 places/],
+  ["a numbered line that only ends another", "1→2\nmax 40\n", "2→4", "2→5", /matches 0 places.*copy/s],
+  ["a numbered look-alike in mid-line", "so a\u00a0b\n", "1→a b", "1→a c", /matches 0 places/],
+  ["a row that may be a numbered line", "a\nb\n", "1\ta\n2\tb", "a\n3\tc\nb", /without line numbers/],
   ["numbers in the new text only", "a\nb\n", "b", "2→c", /line numbers/],
   ["one copied number", "a\nb\n", "b", "2→b\nc\nd", /line numbers/],
 ])("an edit that isn't made names the cause: %s", (_name, before, oldText, newText, cause) => {
@@ -243,6 +257,7 @@ test("an edit that misses quotes no hidden value", () => {
 test("a write that copies line numbers is refused, also for a new file", () => {
   const path = fileWith("a\nb\n");
   for (const target of [path, `${path}2`]) expect(() => writeFile(target, "1→a\n2→c\nd\n")).toThrow(/line numbers/);
+  for (const text of ["404→missing\n200→fine\n", "plain\n", "3→4\n", "plain\n"]) writeFile(path, text);
   writeFile(path, "Steps:\n1→2 is a move\n1\ttab\n2|bar\n");
   expect(readdirSync(dirname(path))).toEqual(["file"]);
 });
