@@ -2,6 +2,7 @@
 
 import { appendFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Setting } from "../sandbox/git-config-text.ts";
 import { type Checkpoint, copyIndex, isReadable, updateIndex } from "./checkpoint.ts";
 import { copyBetween, fileAt, hasPlainWay, removeFile } from "./copy.ts";
 import { asText, type Name, nameList, namesIn, pathOf, statOf } from "./file-names.ts";
@@ -13,7 +14,7 @@ import { rawGit, scratchFolder } from "./raw-git.ts";
 import { type IndexEntry, indexLines, indexOf, isFolderName, requireModest } from "./repository.ts";
 
 /** As many as there are processors. */
-const PARALLEL_CHECKOUT = "checkout.workers=0";
+const PARALLEL_CHECKOUT: Setting = ["checkout.workers", "0"];
 
 export interface NewClone {
   original: Original;
@@ -59,7 +60,7 @@ async function readTree({ original, top, commit, checkpoint }: NewClone) {
   return { given: entries.filter(({ name }) => !withheld.has(name)), withheld: [...withheld] };
 }
 
-function checkOut(git: Git, entries: IndexEntry[], settings: string[] = []): Promise<Buffer> {
+function checkOut(git: Git, entries: IndexEntry[], settings: Setting[] = []): Promise<Buffer> {
   const input = nameList(entries.map(({ name }) => name));
   return git(["checkout-index", "-z", "--force", "--index", "--stdin"], {
     input,
@@ -75,7 +76,10 @@ async function flag(git: Git, kind: string, names: Name[]): Promise<void> {
 export async function fillWithCommitted(clone: NewClone): Promise<void> {
   const git = repositoryAt(clone.top);
   const { given, withheld } = await readTree(clone);
-  await checkOut(git, given, ["lfs.skipdownloaderrors=true", "lfs.url=file:///dev/null"]);
+  await checkOut(git, given, [
+    ["lfs.skipdownloaderrors", "true"],
+    ["lfs.url", "file:///dev/null"],
+  ]);
   await flag(git, "skip-worktree", withheld);
 }
 
@@ -136,7 +140,7 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
     );
   if (copied.size === 0) return;
   // Git LFS would keep a second copy of every file that it looks at.
-  const settings = [`lfs.storage=${scratchFolder()}`];
+  const settings: Setting[] = [["lfs.storage", scratchFolder()]];
   await orNothing(git(["update-index", "-q", "--ignore-submodules", "--refresh"], { settings }));
 }
 
@@ -191,7 +195,7 @@ async function filtersThatFail(
     });
     const [sample] = files.sort((one, other) => one.size - other.size);
     if (!sample) continue;
-    const required = requiredFilter(settings.all, filter).map((setting) => setting.join("="));
+    const required = requiredFilter(settings.all, filter);
     const worksIn = (git: Git) => succeeds(git(["hash-object", "--", sample.path], { settings: required }));
     // Its program may be among the ignored files, which the clone doesn't have yet.
     if (!(await worksIn(repositoryAt(top))) && !(await worksIn(repository.git))) failing.push(filter);

@@ -16,9 +16,11 @@ export function filterNames(settings: Setting[]): string[] {
 }
 
 /** Settings for one run of git in which no filter starts. */
-export function withoutFilters(settings: Setting[]): string[] {
-  const parts = ["clean=", "smudge=", "process=", "required=false"];
-  return filterNames(settings).flatMap((name) => parts.map((part) => `filter.${name}.${part}`));
+export function withoutFilters(settings: Setting[]): Setting[] {
+  const parts = Object.entries({ clean: "", smudge: "", process: "", required: "false" });
+  return filterNames(settings).flatMap((name) =>
+    parts.map(([part, value]): Setting => [`filter.${name}.${part}`, value]),
+  );
 }
 
 /** Makes a filter's failure stop git. Otherwise git would go on, and commit the file as it is. */

@@ -1,8 +1,10 @@
 /** Runs git so that it starts none of a repository's hooks or monitors, and uses no network. */
 import { spawn } from "node:child_process";
 import { Problem } from "../../common/problem.ts";
+import type { Setting } from "../sandbox/git-config-text.ts";
 
 const MAX_COMPLAINT_LENGTH = 2000;
+const VALUE_VARIABLE = "FARHAND_GIT_SETTING_";
 const INERT = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
 const ENVIRONMENT = {
   LC_ALL: "C",
@@ -18,8 +20,8 @@ export interface GitOptions {
   /** A file descriptor that takes the output. */
   output?: number;
   env?: Record<string, string>;
-  /** Settings for this run, as NAME=VALUE. */
-  settings?: string[];
+  /** Settings for this run. */
+  settings?: Setting[];
   /** Git is killed after this long. */
   timeoutMs?: number;
 }
@@ -38,16 +40,28 @@ export function unshareObjects(folders: string[]): void {
   for (const folder of folders) objectFolders.delete(folder);
 }
 
+/** `-c` ends a name at its first "=", and a filter's name may hold one. Only then is the option of git 2.31 needed. */
+const asOption = ([name, value]: Setting, at: number) =>
+  name.includes("=") ? [`--config-env=${name}=${VALUE_VARIABLE}${at}`] : ["-c", `${name}=${value}`];
+
 export function gitIn(cwd: string, flags: string[] = [], bound: Record<string, string> = {}): Git {
   return (args, { input, output, env, settings = [], timeoutMs } = {}) =>
     new Promise((resolve, reject) => {
       const alternates = [...objectFolders].map((folder) => `"${folder.replace(/["\\]/g, "\\$&")}"`).join(":");
       // `git config` runs nothing, and must report the repository's own values.
-      const overrides = [...(args[0] === "config" ? [] : INERT), ...settings.flatMap((setting) => ["-c", setting])];
+      const overrides = [...(args[0] === "config" ? [] : INERT), ...settings.flatMap(asOption)];
+      const values = Object.fromEntries(settings.map(([, value], at) => [VALUE_VARIABLE + at, value]));
       const child = spawn("git", [...flags, ...overrides, ...args], {
         cwd,
         timeout: timeoutMs,
-        env: { ...process.env, ...ENVIRONMENT, GIT_ALTERNATE_OBJECT_DIRECTORIES: alternates, ...bound, ...env },
+        env: {
+          ...process.env,
+          ...ENVIRONMENT,
+          GIT_ALTERNATE_OBJECT_DIRECTORIES: alternates,
+          ...values,
+          ...bound,
+          ...env,
+        },
         stdio: ["pipe", output ?? "pipe", "pipe"],
       });
       const chunks: Buffer[] = [];

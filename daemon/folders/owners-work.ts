@@ -5,11 +5,12 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { shellWord } from "../../common/shell-word.ts";
+import type { Setting } from "../sandbox/git-config-text.ts";
 import { type Checkpoint, isReadable, updateIndex } from "./checkpoint.ts";
 import { copyObjects } from "./commits.ts";
 import { fileAt } from "./copy.ts";
 import { filterNames, requiredFilter, withoutFilters } from "./filters.ts";
-import { gitIn, line, repositoryAt } from "./git.ts";
+import { type Git, line, repositoryAt } from "./git.ts";
 import { readSettings, settingIn } from "./git-config.ts";
 import type { Original } from "./original.ts";
 import { scratchFolder } from "./raw-git.ts";
@@ -104,15 +105,16 @@ async function asIfCommitted({ repository, status, settings, isHidden }: Origina
   const { top } = repository;
   const changed = status.changed.filter((name) => !isFolderName(name) && !isHidden(name));
   if (changed.length === 0) return undefined;
-  const build = async (filters: string[]) => {
-    const always = [
-      "core.sparseCheckout=false",
-      "core.splitIndex=false",
-      "index.sparse=false",
-      `lfs.storage=${scratchFolder()}`,
+  const build = async (filters: Setting[]) => {
+    const all: Setting[] = [
+      ["core.sparseCheckout", "false"],
+      ["core.splitIndex", "false"],
+      ["index.sparse", "false"],
+      ["lfs.storage", scratchFolder()],
+      ...filters,
     ];
-    const flags = ["--git-dir=.git", "--work-tree=.", ...[...always, ...filters].flatMap((setting) => ["-c", setting])];
-    const git = gitIn(top, flags, { GIT_INDEX_FILE: join(scratchFolder(), "index"), GIT_OBJECT_DIRECTORY: objects });
+    const env = { GIT_INDEX_FILE: join(scratchFolder(), "index"), GIT_OBJECT_DIRECTORY: objects };
+    const git: Git = (args, options) => repository.git(args, { ...options, env, settings: all });
     await git(["read-tree", start]);
     await updateIndex(
       git,
@@ -121,9 +123,7 @@ async function asIfCommitted({ repository, status, settings, isHidden }: Origina
     );
     return line(git(["write-tree", "--missing-ok"]));
   };
-  const required = filterNames(settings.all).flatMap((name) =>
-    requiredFilter(settings.all, name).map((setting) => setting.join("=")),
-  );
+  const required = filterNames(settings.all).flatMap((name) => requiredFilter(settings.all, name));
   // A filter that fails here also keeps its files from being committed in the clone.
   return build(required).catch(() => build(withoutFilters(settings.all)));
 }

@@ -2,6 +2,7 @@
 import { existsSync, lstatSync, readFileSync, realpathSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { Problem } from "../../common/problem.ts";
+import type { Setting } from "../sandbox/git-config-text.ts";
 import { asText, type Name, namesIn, statOf } from "./file-names.ts";
 import { type Git, line, lines, orNothing, repositoryAt } from "./git.ts";
 
@@ -81,7 +82,7 @@ export interface Status {
   ignored: Name[];
 }
 
-export async function statusOf(git: Git, settings: string[] = []): Promise<Status> {
+export async function statusOf(git: Git, settings: Setting[] = []): Promise<Status> {
   const flags = ["--untracked-files=all", "--ignored=matching", "--no-renames", "--ignore-submodules=all"];
   const entries = namesIn(await git(["status", "-z", "--porcelain", ...flags], { settings }));
   const where = (isIgnored: boolean) =>

@@ -45,12 +45,21 @@ test("describing a clone runs no program that its task has named, and keeps the 
   const { newTask, sh, root } = project(SHOP);
   const task = newTask();
   task.prepare();
-  // No setting on git's command line can turn off a filter with this name.
   const filter = `git config filter.x=y.clean 'touch ${root}/ran; cat'; echo 'a filter=x=y' > .git/info/attributes`;
   sh(`${filter}; sed -i s/1/2/ a`, task.clone);
   expect(task.prepare({}, task.clone).bearings.git.branch).toBe("farhand/t");
   expect(existsSync(join(root, "ran"))).toBe(false);
   expect(sh("git config filter.x=y.clean", task.clone)).toContain("touch");
+});
+
+test("a filter with = in its name is turned off like any other, so its task can be sent back", () => {
+  const filter =
+    "git config filter.x=y.clean 'tr 1 2'; git config filter.x=y.smudge cat; echo 'c filter=x=y' > .gitattributes";
+  const { taskThatDid, sh } = project(`${SHOP}; ${filter}; echo 2 > c; ${commit("second")}; echo x >> a`);
+  const task = taskThatDid("echo 3 > c; echo y >> b; git commit -qm mine b");
+  expect(task.sealed.failed).toBeUndefined();
+  sh("echo new > draft");
+  expect(task.sendBack().bearings.git.changes.items).toEqual(["M c"]);
 });
 
 test("an outsider's clone that leads to the owner's repository is not described", () => {
