@@ -8,6 +8,8 @@ import {
 import { listedName, quotedText } from "../machines/names.ts";
 import type { Folder } from "../tasks/folder-record.ts";
 
+const MAX_SUBJECT_LENGTH = 110;
+
 /** Empty for a new scratch folder, of which there is nothing to say. */
 export function bearingsInWords({ git, entries, topEntries, hidden }: Bearings, kind: FolderKind, folder: Folder) {
   if (kind === FolderKind.SCRATCH && !entries?.count) return "";
@@ -29,7 +31,8 @@ function gitInWords(git: Bearings_Git, isClone: boolean, hasWorked: boolean) {
       ? "the owner's unfinished work or your own"
       : "the owner's unfinished work";
   const change = (item: string) => item.replace(/^(\S+) (.*)/s, (_, letter, name) => `${letter} ${listedName(name)}`);
-  const commit = (item: string) => item.replace(/^(\S+) ?(.*)/s, (_, id, subject) => `${id} ${quotedText(subject)}`);
+  const commit = (item: string) =>
+    item.replace(/^(\S+) ?(.*)/s, (_, id, subject) => `${id} ${quotedText(shortened(subject))}`);
   return [
     `Branch: ${branch ? listedName(branch) : "none, HEAD is detached"}${ownersBranch && ` (the owner is on ${listedName(ownersBranch)})`}`,
     ownersChanges?.count && `Uncommitted, the owner's unfinished work: ${listed(ownersChanges, change)}`,
@@ -39,6 +42,11 @@ function gitInWords(git: Bearings_Git, isClone: boolean, hasWorked: boolean) {
       : "For what is uncommitted, run git status.",
     commits.length > 0 && `Latest commits: ${commits.map(commit).join(", ")}`,
   ];
+}
+
+function shortened(subject: string): string {
+  const characters = [...subject];
+  return characters.length > MAX_SUBJECT_LENGTH ? `${characters.slice(0, MAX_SUBJECT_LENGTH).join("")}…` : subject;
 }
 
 function listed(list: Bearings_List | undefined, show = listedName): string {

@@ -27,7 +27,8 @@ const MAX_ENTRIES = 60;
 const MAX_CHANGES = 20;
 const MAX_HIDDEN = 10;
 const COMMITS = 5;
-const MAX_COMMIT_LENGTH = 120;
+/** The brain shows less of a subject, so a hidden value that is cut here, and then not masked, is not shown. */
+const MAX_COMMIT_LENGTH = 500;
 /** On a huge or slow repository, the task starts without git's answer. */
 const PATIENCE = { timeoutMs: 5000 };
 

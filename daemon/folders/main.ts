@@ -12,12 +12,10 @@ import {
   FolderOrderSchema,
   Land_Mode,
   LandedSchema,
-  type Prepared,
-  PreparedSchema,
   SealedSchema,
 } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { InPlaceMovedSchema } from "../../common/gen/farhand/v1/in_place_pb.ts";
-import { CONFLICT_EXIT_CODE, EXCERPT_END_BYTES } from "../../common/limits.ts";
+import { CONFLICT_EXIT_CODE } from "../../common/limits.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { recordAutorun } from "../policy/autorun-record.ts";
 import { borrowedFolder } from "../policy/own-folder.ts";
@@ -26,6 +24,7 @@ import { namedByGit } from "./autorun.ts";
 import { takeBearings } from "./bearings.ts";
 import { borrowedObjects } from "./borrow-objects.ts";
 import { filesIn, seal, writePatch } from "./compare.ts";
+import { fittedResult } from "./fitted-result.ts";
 import { shareObjects } from "./git.ts";
 import { moveInPlace } from "./in-place/move.ts";
 import { isReviewedInPlace, reviewInPlace } from "./in-place/review.ts";
@@ -36,10 +35,6 @@ import { prepare } from "./prepare.ts";
 import { scratchFolder } from "./raw-git.ts";
 import { storedFiles } from "./stored-files.ts";
 import { undo } from "./undo.ts";
-
-/** The brain keeps this much of a job's output whole. */
-const MAX_RESULT_BYTES = 2 * EXCERPT_END_BYTES - 1;
-const MAX_NOTES = 20;
 
 async function run(order: FolderOrder): Promise<void> {
   const { own } = order;
@@ -54,7 +49,7 @@ async function run(order: FolderOrder): Promise<void> {
       // The review is made in the clone, where the owner's settings are out of sight.
       if (prepared.kind === FolderKind.CLONE && existsSync(prepared.origin))
         recordAutorun(own, await namedByGit(prepared.origin));
-      return console.log(fitted(prepared));
+      return console.log(fittedResult(prepared));
     }
     case "compare":
       if (isReviewedInPlace(work.value, own)) return reviewInPlace(work.value, order);
@@ -83,18 +78,6 @@ async function compare({ kind, purpose, statOnly }: Compare, top: string, own: s
   if (!isStored) process.stdout.write((await writePatch({ top, own, kind }, patch)).overview);
   else if (existsSync(stored.overview)) process.stdout.write(readFileSync(stored.overview));
   if (!statOnly) await printPatch(patch);
-}
-
-/** Shortens the project's rules until the result fits. */
-function fitted(result: Prepared): string {
-  const json = toJsonString(PreparedSchema, { ...result, notes: result.notes.slice(0, MAX_NOTES) });
-  if (Buffer.byteLength(json) <= MAX_RESULT_BYTES) return json;
-  if (result.rules.every(({ text }) => !text))
-    throw new Problem("The project has too many repositories in it to describe.");
-  return fitted({
-    ...result,
-    rules: result.rules.map((rules) => ({ ...rules, text: rules.text.slice(0, rules.text.length / 2), isCut: true })),
-  });
 }
 
 // With a handler, a stop waits for the program to yield, so it never comes between two of the owner's files.

@@ -20,6 +20,7 @@ import { workspaceRoots } from "../policy/workspace-roots.ts";
 import { bundlePath } from "../processes/own-program.ts";
 import type { Rule } from "../sandbox/view/view.ts";
 import type { Launch, Launcher } from "./launcher.ts";
+import { maskedResult } from "./masked-result.ts";
 
 interface Machine {
   launcher: Launcher;
@@ -62,6 +63,7 @@ export async function doFolderJob(
     launch = await launcher.prepare(job, create(CommandSchema), grant, {
       files: [process.execPath, dirname(bundle)],
       line,
+      filter: preparing && maskedResult,
     });
     return launch;
   }

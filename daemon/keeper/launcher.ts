@@ -26,7 +26,7 @@ import { boundsOf } from "../sandbox/refusals.ts";
 import { type Confined, Sandbox } from "../sandbox/sandbox.ts";
 import { Surveyor } from "../sandbox/view/surveyor.ts";
 import { type Rule, ruleAt } from "../sandbox/view/view.ts";
-import type { FilterMaker, Masking } from "./masking.ts";
+import type { FilterMaker, Mask, Masking } from "./masking.ts";
 
 const FOLDER_ENDING = ".sandbox";
 
@@ -48,6 +48,8 @@ export interface OwnProgram {
   files: string[];
   /** Its shell line, given the paths that the sandbox hides from it. */
   line(hidden: Rule[]): string;
+  /** For one whose output a model reads, and may hold hidden values from files or from git's history. */
+  filter?(masking: Promise<Mask>): FilterMaker;
 }
 
 type Machine = Omit<Authorities, "isPublic"> & { paths: StatePaths; masking: Masking };
@@ -73,7 +75,7 @@ export class Launcher {
     job: Job,
     grant: Grant,
     access: "read" | "write",
-    work: (file: PermittedFile, mask: (bytes: Buffer) => Buffer) => Result,
+    work: (file: PermittedFile, mask: Mask) => Result,
   ) {
     const asked = resolve(grant.path);
     if (access === "read" && contains(attachmentsOf(job.scope, this.#machine.paths.home), asked))
@@ -90,7 +92,7 @@ export class Launcher {
       requireAccess(file, access, view, boundsOf(policy, clone));
       return work(
         file,
-        await this.#machine.masking.forFile(job.scope, { view, policy, folder: clone?.original ?? path }),
+        await this.#machine.masking.forText(job.scope, { view, policy, folder: clone?.original ?? path }),
       );
     } finally {
       mounted?.release();
@@ -133,7 +135,9 @@ export class Launcher {
       };
       confined = await this.#sandboxFor(egress).confine({ job, command, cwd: grant.path, ...rules });
       const around = { ...confined, policy: rules.policy, folder: reach.clone?.original ?? grant.path };
-      filter = await masking.forCommand(job.scope, command, pass.mask, program ? undefined : around);
+      filter =
+        program?.filter?.(masking.forText(job.scope, around, { line: "git log" })) ??
+        (await masking.forCommand(job.scope, command, pass.mask, program ? undefined : around));
     } catch (error) {
       await confined?.finish({ lastOutput: "", failed: false });
       pass.close();

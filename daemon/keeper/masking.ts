@@ -9,6 +9,7 @@ import type { View } from "../sandbox/view/view.ts";
 import { HiddenValues, type Intent } from "../secrets/hidden-values.ts";
 import { MARK } from "../secrets/masker.ts";
 import { MASKED_NOTE, masked, OutputMask, searchFor } from "../secrets/output-mask.ts";
+import type { PatternSearch } from "../secrets/pattern-search.ts";
 import type { ByteFilter } from "../secrets/scrubber.ts";
 
 /** On a terminal, someone waits for the echo of each key. */
@@ -25,6 +26,9 @@ export interface OutputFilter {
 }
 
 export type FilterMaker = (emit: (data: Uint8Array) => void) => OutputFilter;
+
+/** Gives its argument itself if that has no hidden value. */
+export type Mask = (bytes: Buffer) => Buffer;
 
 interface Surroundings {
   view: View;
@@ -86,11 +90,14 @@ export class Masking {
     };
   }
 
-  /** The function gives its argument itself if that has no hidden value. */
-  async forFile(scope: string, surroundings: Omit<Surroundings, "lookAgain">): Promise<(bytes: Buffer) => Buffer> {
-    const values = await this.#valuesAround(surroundings, {});
+  /** For text that is whole, such as a file's. */
+  async forText(scope: string, surroundings: Omit<Surroundings, "lookAgain">, intent: Intent = {}): Promise<Mask> {
+    const values = await this.#valuesAround(surroundings, intent);
+    let search: PatternSearch | undefined;
     return (bytes) => {
-      const shown = values.length > 0 ? masked(bytes, searchFor(values)) : bytes;
+      if (values.length === 0) return bytes;
+      search ??= searchFor(values);
+      const shown = masked(bytes, search);
       if (shown !== bytes) this.#shownTo(scope).record(MARK);
       return shown;
     };

@@ -79,6 +79,19 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
     expect(text).toMatch(/\[masked][\s\S]*Permission denied/);
   });
 
+  test("a Worker's bearings and rules show none, also for an outsider and when it is sent back", async () => {
+    const { run, tell, world } =
+      await startProject(`${SHOP}; git checkout -qb fix-DECOY-new-2; echo 'Use DECOY-new-2' > AGENTS.md
+      echo "APP_SECRET='DECOY horse battery staple 9'" > .env; git add AGENTS.md; git commit -qm 'Drop DECOY-old-1 and DECOY-token-3'
+      git commit -q --allow-empty -m "$(seq -s '' 54) DECOY horse battery staple 9"; touch DECOY-new-2.log`);
+    for (const fields of [{ ahead: true }, {}]) {
+      const task = await run({ folder: "shop", ...fields });
+      await world.outcome(await tell("steer", { task: (await task.view()).id, text: "Again." }));
+      expect(task.news()[0]).toContain('"Drop [masked] and [masked]"');
+      expect(task.requests().at(-1).transcript).not.toContain("DECOY");
+    }
+  });
+
   test("a clone's history shows none, and a Worker can't write a mask over a value", async () => {
     const { run, sh } = await startProject(`${SHOP}; echo 'password: DECOY-new-2' > app.yml
       echo API_KEY=DECOY-built-6 > .env; printf '.env\\ndist\\n' > .gitignore; mkdir dist; echo DECOY-built-6 > dist/a.js`);
