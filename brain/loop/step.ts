@@ -40,7 +40,7 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
         : undefined;
     const about = { session: id, purpose, model: session.model, onBlocks: stream?.onBlocks } as const;
     const reply = await role.model(plan.request, signal, about).finally(stream?.stop);
-    requireWholeRequest(plan, reply);
+    await requireWholeRequest(store.db, plan, reply);
 
     return await finish((tx) => commitReply(tx, role, plan, reply));
   } catch (error) {

@@ -5,6 +5,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Message, ModelReply } from "../models/model.ts";
 import { Overflow, RAISE_CONTEXT } from "../models/overflow.ts";
+import { estimateTokens } from "../models/tokens.ts";
+import type { Db } from "../store/store.ts";
 import type { Plan } from "./plan.ts";
 import { turnsOf } from "./project.ts";
 
@@ -16,6 +18,9 @@ const SMALLEST_REQUEST = 400;
 const TOLERANCE = 0.85;
 /** Ollama's default. A count can be far below the real size, because whole messages are dropped. */
 const LIKELY_CONTEXT = 4096;
+/** A model's very first count is believed only from this size up, unless it is a usual context size. */
+const SMALLEST_FIRST_COUNT = 2000;
+const COMPARED_CALLS = 20;
 
 /** Tokenizers split text into such pieces first, and never join two of them. */
 const PIECE = /\p{Script=Han}{1,3}|[^\s\p{L}\p{N}]?\p{L}{1,16}|\p{N}{1,3}|[^\s\p{L}\p{N}]+/gu;
@@ -25,17 +30,48 @@ const CHARACTERS_PER_TOKEN = 4;
 export class Truncation extends Overflow {}
 
 /** Throws unless the server read the whole request, as far as its count shows. */
-export function requireWholeRequest(plan: Plan, { model, usage }: ModelReply): void {
+export async function requireWholeRequest(db: Db, plan: Plan, { model, usage }: ModelReply): Promise<void> {
   const counted = usage.input ?? 0;
   if (counted <= SMALLEST_CONTEXT) return;
   const earlier = turnsOf(plan.log).flatMap((turn) => (turn.model === model && turn.usage.input) || []);
   if (earlier.some((count) => count < SMALLEST_REQUEST)) return;
   const sent = fewestTokensSent(plan, model, counted);
   if (counted >= sent * TOLERANCE) return;
+  if (!isUsualContext(counted)) {
+    const mayOmitCache =
+      counted + (usage.cached ?? 0) >= sent * TOLERANCE || countsOnlyNews(plan.request.messages, counted);
+    if (mayOmitCache || (await isMadeUp(db, model, counted))) return;
+  }
 
   const text = `The server of ${model} read only ${counted} tokens of a request of about ${sent} or more, and didn't say so.`;
   const limit = earlier.reduce((most, count) => Math.max(most, count), Math.max(counted, LIKELY_CONTEXT));
   throw Object.assign(new Truncation(`${text}\n${RAISE_CONTEXT}`, limit), { model });
+}
+
+/** A server that cuts a request to its context may keep a few tokens free. */
+const isUsualContext = (counted: number) => (counted + 8) % 1024 <= 8;
+
+/** Some servers count only what their cache lacked, which is the last reply and what has been added since. */
+function countsOnlyNews(messages: Message[], counted: number): boolean {
+  const lastReply = messages.findLastIndex(({ role }) => role === "assistant");
+  // Whole thousands are more likely a context size that the owner chose.
+  if (lastReply < 0 || counted % 1000 === 0) return false;
+  const news = messages.slice(lastReply);
+  return counted >= fewestTokens(news.map(textOf).join("\n")) * TOLERANCE && counted <= estimateTokens(news);
+}
+
+/** Some proxies report the same count for every request. The ledger already has the call that is being checked. */
+async function isMadeUp(db: Db, model: string, counted: number): Promise<boolean> {
+  const calls = await db
+    .selectFrom("calls")
+    .select("input")
+    .where("model", "=", model)
+    .where("estimated", "=", 0)
+    .where("input", ">", 0)
+    .orderBy("id", "desc")
+    .limit(COMPARED_CALLS)
+    .execute();
+  return calls.every(({ input }) => input === counted) && (calls.length > 1 || counted < SMALLEST_FIRST_COUNT);
 }
 
 /** Each request starts with the one before, so it has at least that one's count and the tokens that were added since. */

@@ -112,11 +112,28 @@ test("a server too small for any request stops the task, and says how to raise i
 test.each([
   ["is true", (request) => counting(READ, tokensOf(request))],
   ["is made up", () => counting(READ, 1000)],
+  ["is always 1200", () => counting(READ, 1200)],
+  ["is always 5000", () => counting(READ, 5000)],
   ["is missing", () => counting(READ, null)],
   ["leaves out the cache", ({ messages }) => counting(READ, messages.length > 7 ? 1500 : 200)],
 ])("a count that %s is not taken for truncation", async (_, turn) => {
   const { rig, id } = await readPages(turn);
   expect([await kinds(rig, id, "failure"), await rig.replies()]).toEqual([[], []]);
+});
+
+test("a count of only what each large step adds is not taken for truncation", async () => {
+  const turn = (request) =>
+    counting(READ, tokensOf(request.messages.length > 2 ? { messages: request.messages.slice(-2) } : request));
+  const { rig, id } = await readPages(turn, { words: 2000, pages: 5 });
+  expect([await kinds(rig, id, "failure"), await rig.replies()]).toEqual([[], []]);
+});
+
+test.each([
+  ["cuts at 4000 tokens", (request) => Math.min(tokensOf(request), 4000)],
+  ["drops old messages", (request) => tokensOf({ ...request, messages: request.messages.slice(-6) })],
+])("a server that %s is noticed", async (_, count) => {
+  const { rig } = await readPages((request) => counting(READ, count(request)));
+  expect(await rig.replies()).toEqual([expect.stringContaining("read only")]);
 });
 
 test("an overflow that names the limit is met in one compaction", async () => {
