@@ -2,10 +2,19 @@
 import type { Endpoint } from "./dialect.ts";
 import type { Block } from "./model.ts";
 
-/** The second is Amazon Nova's. */
-const TAGS = ["think", "thinking"];
-/** A chat template may write the opening tag itself, and then the reply has only the closing one. */
-const LONE_CLOSE = /\n<\/think>\n/;
+/** After the usual one come Amazon Nova's, Gemma's, gpt-oss's on Bedrock, and Seed's. */
+const TAGS = ["think", "thinking", "thought", "reasoning", "seed:think"];
+const MARKS = [
+  ...TAGS.map((tag) => ({ tag, open: `<${tag}>`, close: `</${tag}>` })),
+  // Magistral's and Kimi's.
+  { tag: undefined, open: "[THINK]", close: "[/THINK]" },
+  { tag: undefined, open: "◁think▷", close: "◁/think▷" },
+];
+/**
+ * A chat template may write the opening tag itself, and then the reply has only the closing one. After a space or a
+ * quotation mark, and within a line, the tag is being talked about.
+ */
+const LONE_CLOSE = /(?<![ `'"“(])<\/think>|<\/think>(?=\n\n)/;
 
 /**
  * Moves reasoning that opens the reply's text into a block of its own. Tags later in the text are part of the answer.
@@ -15,21 +24,44 @@ export function withoutThinkTags(blocks: Block[], { url, name }: Endpoint, exten
   const at = blocks.findIndex((block) => block.type === "text");
   const first = blocks[at];
   if (first?.type !== "text") return blocks;
-  const text = first.text.trimStart();
-  if (extent === "so far" && TAGS.some((tag) => `<${tag}>`.startsWith(text))) return blocks.toSpliced(at, 1);
 
-  const opened = TAGS.find((tag) => text.startsWith(`<${tag}>`));
-  const tag = opened ?? "think";
-  const end = opened ? text.indexOf(`</${tag}>`) : extent === "whole" ? loneClose(text) : -1;
-  if (!opened && end < 0) return blocks;
-  const thought = text.slice(opened ? `<${tag}>`.length : 0, end < 0 ? undefined : end);
-  const answer = end < 0 ? "" : text.slice(end + `</${tag}>`.length).trimStart();
-  const reasoning: Block = { type: "reasoning", text: thought, provider: { host: url.host, model: name, tag } };
+  const thoughts: Thought[] = [];
+  let answer = first.text.trimStart();
+  let next = openingThought(answer) ?? (extent === "whole" ? unopenedThought(answer) : undefined);
+  for (; next; next = openingThought(answer)) {
+    thoughts.push(next);
+    answer = next.rest.trimStart();
+  }
+  if (extent === "so far" && MARKS.some(({ open }) => open.startsWith(answer))) return blocks.toSpliced(at, 1);
+  if (!thoughts[0]) return blocks;
+
+  const { tag } = thoughts[0];
+  const text = thoughts.map((thought) => thought.text).join("\n");
+  const reasoning: Block = { type: "reasoning", text, provider: { host: url.host, model: name, ...(tag && { tag }) } };
   return blocks.toSpliced(at, 1, reasoning, ...(answer ? [{ ...first, text: answer }] : []));
 }
 
+interface Thought {
+  /** The tag that it goes back in. */
+  tag: string | undefined;
+  text: string;
+  rest: string;
+}
+
+function openingThought(text: string): Thought | undefined {
+  const mark = MARKS.find(({ open }) => text.startsWith(open));
+  if (!mark) return undefined;
+  const found = text.indexOf(mark.close);
+  const end = found < 0 ? text.length : found;
+  return { tag: mark.tag, text: text.slice(mark.open.length, end), rest: text.slice(end + mark.close.length) };
+}
+
 /** An answer that shows the tags, in a code block or as a pair, keeps them. */
-function loneClose(text: string): number {
-  const at = text.search(LONE_CLOSE);
-  return at < 0 || /```|<think>/.test(text.slice(0, at)) ? -1 : at + 1;
+function unopenedThought(text: string): Thought | undefined {
+  const end = text.search(LONE_CLOSE);
+  if (end < 0) return undefined;
+  const thought = text.slice(0, end);
+  const isInCode = thought.split("```").length % 2 === 0;
+  if (isInCode || thought.includes("<think>")) return undefined;
+  return { tag: "think", text: thought, rest: text.slice(end + "</think>".length) };
 }

@@ -203,6 +203,12 @@ describe("reasoning between tags", () => {
     ["<think>Hm.</think>Write <think>x</think>.", "Write <think>x</think>."],
     ["Write <think>x</think>.", "Write <think>x</think>."],
     ["```\nx\n</think>\n```", "```\nx\n</think>\n```"],
+    ["<think>A.</think>\n<think>B.</think>Paris.", "Paris."],
+    ["<thought>A secret.</thought>Paris.", "Paris."],
+    ["<reasoning>A secret.</reasoning>Paris.", "Paris."],
+    ["[THINK]A secret.[/THINK]Paris.", "Paris."],
+    ["[The docs](a) say so.", "[The docs](a) say so."],
+    ["End it with </think> or `</think>`.", "End it with </think> or `</think>`."],
     ["<th>", "<th>"],
     ["<", "<"],
   ])("%j is the answer %j, also while it streams", async (text, answer) => {
@@ -211,8 +217,13 @@ describe("reasoning between tags", () => {
     expect(shown.filter((text) => !answer.startsWith(text))).toEqual([]);
   });
 
-  test("may lack the opening tag, which the chat template wrote", async () => {
-    expect(textOf((await streamed("A secret.\n</think>\n\nParis.")).reply.blocks)).toBe("Paris.");
+  test.each([
+    "A secret.\n</think>\n\nParis.",
+    "A secret.</think>Paris.",
+    "</think>Paris.",
+    "Try\n```\nx\n```\nNo.\n</think>\nParis.",
+  ])("may lack the opening tag, which the chat template wrote: %j", async (text) => {
+    expect(textOf((await streamed(text)).reply.blocks)).toBe("Paris.");
   });
 
   test("goes back between them to the same model only", async () => {
