@@ -13,12 +13,16 @@ const NEARBY = 300;
 const CALL_TAGS =
   /<\/?(?:[\w-]+:)?(?:tool_calls?|function_calls?|tool_use|tool_code|tool_response|toolcall)>|<(?:[\w-]+:)?invoke name=|<function=|<[|｜]+ ?(?:DSML|tool[▁_ ]call|python_tag|channel|im_start|action_start)|\[TOOL_(?:CALLS|REQUEST)\]|\bto=functions\./i;
 const CODE = /```[\s\S]*?```|`[^`\n]*`/g;
-const EXAMPLE =
-  /\b(?:examples?|for instance|e\.g\.|such as|looks? like|format|syntax|schema|signature|you (?:can|could|would))(?!\w)|例如|示例|比如|格式/i;
+const EXAMPLE = /\b(?:examples?|for instance|e\.g\.|such as|looks? like)(?!\w)|例如|示例|比如/i;
+/** These words, or a file's name and a colon, introduce something to read, unless the model says that it will act. */
+const SHOWING = /\b(?:format|syntax|schema|signature|you (?:can|could|would))\b|格式|\w\.[a-z]{2,5}[`*]*:$/i;
+const INTENTION = /\b(?:I['’]ll|I will|I['’]m going to|let me)\b(?! (?:show|give|explain))/i;
+/** What follows the colon in a function's signature. */
+const TYPE_ANNOTATION = String.raw`\w+\s*:\s*(?!true|false)[a-z]`;
 /** What may stand before a call in a block of code that holds nothing else. */
 const CALL_OPENING = /^[\s[]*(?:(?:await |print\(|functions\.|default_api\.|tools\.)\s*)*$/;
 const NAME_KEY = "(?:name|tool|tool_name|function|action|recipient_name)";
-const ARGUMENTS_KEY = /["']?\b(?:arguments|parameters|params|args|input|action_input)["']?\s*:/;
+const ARGUMENTS_KEY = /["']?\b(?:arguments|parameters|params|args|input|action_input)["']?\s*:(?!\s*\[)/;
 
 interface WrittenObject {
   start: number;
@@ -53,7 +57,7 @@ function callStarts(text: string, objects: WrittenObject[], { name, parameters }
   const qualified = String.raw`(?:(?:functions|default_api|tools)\.)?${name}`;
   const shapes = [
     // delegate({"title": …}), delegate(title=…), delegate {"title": …}
-    String.raw`(?<![\w.]|function |def )${qualified}(?:\(\s*\{?|[\s:*\]]{0,6}\{)\s*${key}`,
+    String.raw`(?<![\w.]|function |def )${qualified}(?:\((?!\s*${TYPE_ANNOTATION})\s*\{?|[\s:*\]]{0,6}\{)\s*${key}`,
     // tasks() or reply("…"), as the last line
     String.raw`(?<=^|\n)${qualified}\((?:\{\}|["'][^\n]*["'])?\);?\s*$`,
     // {"delegate": {"title": …}}
@@ -71,8 +75,9 @@ function callStarts(text: string, objects: WrittenObject[], { name, parameters }
   const named = new RegExp(String.raw`["']?\b${NAME_KEY}["']?\s*:\s*["']${qualified}["']`);
   const required = Array.isArray(parameters.required) ? parameters.required : [];
   for (const { start, source, keys: given } of objects) {
-    const hasArguments =
-      ARGUMENTS_KEY.test(source) || (keys.length > 0 && new RegExp(key).test(source)) || given?.length === 1;
+    // Arguments beside the name count only at the top. Deeper down they are an entry of somebody's configuration.
+    const hasOwnKey = given ? given.some((one) => keys.includes(one)) : keys.length > 0 && new RegExp(key).test(source);
+    const hasArguments = ARGUMENTS_KEY.test(source) || hasOwnKey || given?.length === 1;
     // A tool's definition has its name and "parameters" too.
     const isNamed = named.test(source) && hasArguments && !/"properties"\s*:/.test(source);
     // Arguments with no name. One key could be anybody's JSON, so it counts only as the whole text.
@@ -117,7 +122,8 @@ function keysOf(source: string): string[] | undefined {
 function isMeantToRun(text: string, start: number, code: RegExpExecArray[]): boolean {
   const quote = code.find(({ index, 0: quoted }) => index < start && start < index + quoted.length);
   const before = text.slice(0, quote?.index ?? start).slice(-NEARBY);
-  if (EXAMPLE.test(before.trimEnd().split("\n").at(-1) ?? "")) return false;
+  const introduction = before.trimEnd().split("\n").at(-1) ?? "";
+  if (EXAMPLE.test(introduction) || (SHOWING.test(introduction) && !INTENTION.test(introduction))) return false;
   if (!quote) return true;
   if (!CALL_OPENING.test(text.slice(quote.index, start).replace(/^```\w*|^`/, ""))) return false;
   const restOfLine = text.slice(quote.index + quote[0].length).split("\n", 1)[0] ?? "";
