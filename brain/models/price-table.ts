@@ -1,9 +1,13 @@
 /** The maintained table of prices that ships with Farhand. It is read offline, and loaded at the first call that needs it. */
 import type { PriceOptions } from "@pydantic/genai-prices";
 import { isLoopback } from "../../common/loopback.ts";
+import { DEFAULT_MODELS } from "./defaults.ts";
 import { isPackage, type ModelSettings } from "./model.ts";
 
-export type Served = Pick<ModelSettings, "api" | "url" | "key" | "name">;
+export type Served = Pick<ModelSettings, "api" | "url" | "key" | "name"> & {
+  /** Where the owner named the model. `name` is undefined for a default. */
+  from?: { name: string | undefined };
+};
 
 type Table = typeof import("@pydantic/genai-prices");
 
@@ -12,15 +16,24 @@ const PRIVATE_HOST =
   /^((10|192\.168|169\.254|172\.(1[6-9]|2\d|3[01])|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.[\d.]+|\[f[cde].*|[^.:]+|.*\.(local|localhost|internal|lan|home\.arpa|ts\.net))$/;
 
 /**
+ * Names that only a maker's own service has. A server nearby that offers one, and takes a key, is a gateway such as
+ * LiteLLM. Older names, such as gpt-4, are common aliases for local weights.
+ */
+const HOSTED_ONLY = /^(claude-|gpt-([5-9]|4\.1)|o\d|gemini-|grok-|deepseek-(flash|v\d+-pro|chat|reasoner)$)/;
+
+/**
  * A model's entry, with `dollars` for one call at a given time. Undefined if the table lacks it, or if it runs on the
- * owner's own server, whatever name it goes by there.
+ * owner's own server.
  */
 export async function listing(model: Served) {
   const { api, url, key } = model;
   // Google also takes a name in the form that its list of models gives.
   const name = model.name.replace(/^models\//, "");
   const host = url === undefined ? undefined : URL.parse(url)?.hostname;
-  if (host && (isLoopback(host) || PRIVATE_HOST.test(host)) && (api === "openai" || !key)) return undefined;
+  // llama-server answers to any name, so a default name says nothing of the model.
+  const isDefault = model.from && !model.from.name && Object.values(DEFAULT_MODELS.openai).includes(name);
+  const isGateway = key && (api !== "openai" || (HOSTED_ONLY.test(name) && !isDefault));
+  if (host && (isLoopback(host) || PRIVATE_HOST.test(host)) && !isGateway) return undefined;
   const table = await import("@pydantic/genai-prices");
   const seller = sellerOf(table, model);
   const found = seller && table.calcPrice({}, name, seller);

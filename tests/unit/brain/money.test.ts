@@ -61,8 +61,11 @@ test("the table knows peak hours, cache writes and the price of a long prompt", 
 });
 
 test.each([
-  [{ api: "openai", url: "http://127.0.0.1:11434/v1", key: "ollama", name: "gpt-5.5" }, undefined],
-  [{ api: "openai", url: "http://192.168.1.9:8000/v1", key: "k", name: "deepseek-flash" }, undefined],
+  [{ api: "openai", url: "http://127.0.0.1:11434/v1", key: "ollama", name: "mistral-nemo" }, undefined],
+  [{ api: "openai", url: "http://127.0.0.1:11434/v1", name: "gpt-5.5" }, undefined],
+  [{ api: "openai", url: "http://127.0.0.1:8080/v1", key: "k", name: "gpt-5.5", from: {} }, undefined],
+  [{ api: "openai", url: "http://127.0.0.1:4000/v1", key: "k", name: "gpt-5.5" }, 0.08],
+  [{ api: "openai", url: "http://192.168.1.9:8000/v1", key: "k", name: "deepseek-flash" }, 0.0021],
   [{ api: "anthropic", url: "http://gpu:8080", name: "claude-sonnet-5-5" }, undefined],
   [{ api: "openai", url: "https://llm.example.com/v1", name: "gpt-5.5" }, undefined],
   [{ api: "openrouter", key: "k", name: "openrouter/auto" }, undefined],
