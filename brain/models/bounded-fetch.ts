@@ -47,7 +47,7 @@ async function withoutTimeouts(): Promise<RequestInit["dispatcher"]> {
   return dispatcher as unknown as RequestInit["dispatcher"];
 }
 
-function keyIn(init: RequestInit | undefined): string | undefined {
+export function keyIn(init: RequestInit | undefined): string | undefined {
   const header = [...new Headers(init?.headers)].find(([name]) => /^authorization$|api-key$/.test(name));
   return header?.[1].replace(/^Bearer /, "");
 }

@@ -28,7 +28,8 @@ const NO_MODEL =
 const NO_TOOLS = /not support tools|support tool use|enable-auto-tool-choice|requires --jinja/i;
 const WRONG_REGION = /location is not supported|unsupported_country/i;
 /** One request is larger than the account's allowance for a minute, so no wait helps. */
-const OVER_ALLOWANCE = /request too large.{0,200}tokens per min/i;
+const OVER_ALLOWANCE = /request too large.{0,200}tokens per (min|day)/i;
+const NEEDS_RESPONSES = /\b(use|only supported in) \/?v1\/responses/i;
 const OUTPUT_TOO_LARGE = /\bmax_?(output_?|completion_)?tokens\b.{0,40}(too large|less than|> \d|range|exceeds)/i;
 /** The server couldn't parse the call that its model wrote. The next sample usually differs. */
 const MALFORMED_CALL = /tool_use_failed|(error parsing|failed to parse) tool call|failed to parse input at pos/i;
@@ -156,13 +157,15 @@ function diagnose(endpoint: Endpoint, status: number, said: string): { fault: Fa
   if (status === 401 || BAD_KEY.test(said)) {
     return setup(`${endpoint.key ? "The key was refused" : "It needs a key"}. ${advice.key}`);
   }
-  if (OVER_ALLOWANCE.test(said)) {
+  if (OVER_ALLOWANCE.test(said) || (status === 429 && /^request too large/i.test(said))) {
     const remedy = "One request is more than the account may send in a minute. Raise its rate limit at the provider.";
     return { fault: "overflow", remedy };
   }
   if (NO_QUOTA.test(said))
     return setup(`The account's plan has no quota for "${endpoint.name}". Upgrade it, or use another model.`);
   if (status === 429) return { fault: "busy", remedy: "This is its rate limit. Wait, or run fewer tasks at once." };
+  if (NEEDS_RESPONSES.test(said))
+    return setup(`"${endpoint.name}" needs the API named responses, at the same URL. ${advice.api}`);
   if (NO_TOOLS.test(said))
     return setup(`"${endpoint.name}" must be able to call tools. Turn that on in its server, or use another model.`);
   if (WRONG_REGION.test(said)) return setup("The provider doesn't serve the region where the brain runs.");
@@ -187,11 +190,21 @@ function diagnose(endpoint: Endpoint, status: number, said: string): { fault: Fa
   };
 }
 
-function word({ url, key }: Endpoint, what: string, detail: string, remedy: string): string {
+/** A server's error may quote the key, or the URL, whose query can hold one. */
+function withoutKeys({ url, key = "" }: Endpoint, text: string): string {
+  const inQuery = [...url.searchParams].flatMap(([name, value]) =>
+    /^(api-version|alt)$/.test(name) ? [] : [value, encodeURIComponent(value)],
+  );
+  return [key, ...inQuery]
+    .filter((secret) => secret.length >= MIN_SECRET_LENGTH)
+    .reduce((rest, secret) => rest.replaceAll(secret, "[key]"), text);
+}
+
+function word(endpoint: Endpoint, what: string, detail: string, remedy: string): string {
   // Scrubbed before it is shortened, or the start of a key could survive.
-  const scrubbed = key && key.length >= MIN_SECRET_LENGTH ? detail.replaceAll(key, "[key]") : detail;
+  const scrubbed = withoutKeys(endpoint, detail);
   const quote = visibleLine(scrubbed.replace(/\s+/g, " ").trim().slice(0, MAX_QUOTE_LENGTH)).replace(/\.$/, "");
-  return `The model at ${url.host} ${what}${quote && `: ${quote}`}.\n${remedy}`;
+  return `The model at ${endpoint.url.host} ${what}${quote && `: ${quote}`}.\n${remedy}`;
 }
 
 /** Retry-After holds seconds or a date. */

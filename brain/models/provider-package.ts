@@ -4,7 +4,10 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { LanguageModelV3, LanguageModelV3Message } from "@ai-sdk/provider";
 import { farhandHome } from "../../common/home.ts";
+import { isLoopback } from "../../common/loopback.ts";
 import { messageOf } from "../../common/problem.ts";
+import { adviceOf } from "./advice.ts";
+import { keyIn } from "./bounded-fetch.ts";
 import { baseOf, type Dialect, type Endpoint, type Transport } from "./dialect.ts";
 import { ModelFailure, type ProviderPackage, type ToolSpec } from "./model.ts";
 import { withJsonSchemas } from "./request-body.ts";
@@ -24,7 +27,7 @@ export function packageDialect(api: ProviderPackage): Dialect {
   return async (endpoint, request, { fetch, abortSignal }) => {
     const model =
       models.get(endpoint) ??
-      (await modelOf(name, endpoint, forVertex(fetch)).catch((error: unknown) => {
+      (await modelOf(name, endpoint, withoutAmbientKeys(endpoint, forVertex(fetch))).catch((error: unknown) => {
         if (error instanceof ModelFailure) throw error;
         const said = endpoint.key ? messageOf(error).replaceAll(endpoint.key, "[key]") : messageOf(error);
         const remedy = "Give it what it asks for, or install it again, and start the brain again.";
@@ -36,6 +39,24 @@ export function packageDialect(api: ProviderPackage): Dialect {
     models.set(endpoint, model);
     toolsOfCall.set(abortSignal, request.tools);
     return callModel(model, endpoint, request, abortSignal);
+  };
+}
+
+/**
+ * Given no key, a package takes one from its own variable. That variable may be set for other programs, so its key
+ * never goes to a URL that the settings name, except on loopback.
+ */
+export function withoutAmbientKeys(endpoint: Endpoint, send: typeof fetch): typeof fetch {
+  const { url, key } = endpoint;
+  if (key || url.protocol === "package:" || isLoopback(url.hostname)) return send;
+  return async (input, init) => {
+    const sent = keyIn(init);
+    const variable = sent && Object.keys(process.env).find((name) => process.env[name]?.trim() === sent);
+    if (!variable) return send(input, init);
+    throw new ModelFailure(
+      `${url.host} has no key of its own, and the one in ${variable} isn't sent to another URL.\n${adviceOf(endpoint).key}`,
+      "setup",
+    );
   };
 }
 

@@ -18,7 +18,7 @@ import { retryInbox } from "../triggers/inbox.ts";
 import type { LiveAgent } from "./live-agent.ts";
 
 /** What is wrong in a change that is being tried is mended in that change. */
-const NO_ADVICE = { key: "", url: "", name: "" };
+const NO_ADVICE = { api: "", key: "", url: "", name: "" };
 
 /** For a brain's start. Settings that were edited since the owner's choice are the newer word. */
 export async function yieldToNewSettings(tx: Tx, settings: Settings): Promise<void> {

@@ -131,15 +131,19 @@ function traceSettings(settings: Settings, role: RoleName, model: ChosenModel): 
 function adviceFor(settings: Settings, role: RoleName, { from }: Traced, isShared: boolean): Advice {
   const section = sectionsOf(settings.values, role).at(-1) ?? "model";
   const forRole = ` --role ${role}`;
-  function advise(part: Exclude<Part, "api">, unset: SettingName, command: string): string {
+  function advise(part: Part, unset: SettingName, command: string): string {
     // With a saved provider, no setting of the configuration has any effect on the parts that were left out.
-    const place = from[part] ?? (from.api === SAVED ? SAVED : placeOf(settings, unset));
+    // An API that was guessed is traced to its key's variable, which is no place to name another.
+    const given = part === "api" ? undefined : from[part];
+    const place = given ?? (from.api === SAVED ? SAVED : placeOf(settings, unset));
     if (place !== SAVED) return setAdvice(place, command);
     return `Change the saved choice with \`${command}\`, or under Settings in the dashboard.`;
   }
+  const setProvider = `farhand model set --api API --url URL${isShared ? "" : forRole}`;
   return {
+    api: advise("api", `${section}.api`, setProvider),
     key: advise("key", `${section}.key`, `farhand model key${isShared ? "" : forRole}`),
-    url: advise("url", `${section}.url`, `farhand model set --api API --url URL${isShared ? "" : forRole}`),
+    url: advise("url", `${section}.url`, setProvider),
     name: advise("name", `${role}.model`, `farhand model set NAME${forRole}`),
     otherName: `Correct ${settings.values[`${role}.fallback`] ? `${placeOf(settings, `${role}.fallback`)}, or ` : ""}the preset or fork that names it.`,
     maxOutput: setAdvice(placeOf(settings, "model.max_output")),

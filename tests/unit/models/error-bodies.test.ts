@@ -12,6 +12,8 @@ const TOO_LARGE =
   "Request too large for some-model in organization o on tokens per min (TPM): Limit 30000, Requested 41000.";
 
 const CASES = [
+  [429, says("Request too large for some-model."), "overflow"],
+  [400, says("Function tools are not supported here. To use function tools, use /v1/responses."), "setup"],
   [400, says("Input length 17012 exceeds the maximum allowed input length"), "overflow"],
   [400, wrapped(says("Input length 17012 exceeds the maximum allowed input length")), "overflow"],
   [502, wrapped([says("prompt is too long: 213000 tokens > 200000 maximum")]), "overflow"],

@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
+import { withoutAmbientKeys } from "../../../brain/models/provider-package.ts";
 import { loadSettings } from "../../../brain/settings/load.ts";
 import { chooseModels, namedModel } from "../../../brain/settings/models.ts";
 import { startScriptedModel } from "../../support/scripted-model.ts";
@@ -60,6 +61,29 @@ test("a key that the package found by itself stays out of errors", async () => {
   vi.stubEnv("GOOGLE_GENERATIVE_AI_API_KEY", "ambient-key");
   const { url } = await rawServer((response) => response.writeHead(401).end("Bad key: ambient-key"));
   await expect(ask({ api: "@ai-sdk/google", url })).rejects.toThrow("Bad key: [key]");
+});
+
+test("a key that the package found by itself goes to no URL of the settings", async () => {
+  vi.stubEnv("ACME_API_KEY", "ambient-key");
+  const send = vi.fn();
+  const callWith = (endpoint, authorization) =>
+    withoutAmbientKeys({ url: new URL("https://proxy.invalid"), ...endpoint }, send)("", {
+      headers: { authorization },
+    });
+  await expect(callWith({}, "Bearer ambient-key")).rejects.toThrow(/ACME_API_KEY isn't sent.*\nSet FARHAND_MODEL_KEY/);
+  expect(send).not.toHaveBeenCalled();
+  await callWith({ key: "ambient-key" }, "Bearer ambient-key");
+  await callWith({}, "AWS4-HMAC-SHA256 Signature=1");
+  expect(send).toHaveBeenCalledTimes(2);
+});
+
+test("a key in the URL's query stays out of errors", async () => {
+  const { url } = await rawServer((response) =>
+    response.writeHead(404).end("No /x?api-version=2025-01&key=a%2Bsecret"),
+  );
+  await expect(ask({ api: "openai", url: `${url}?api-version=2025-01&key=a%2Bsecret` })).rejects.toThrow(
+    "api-version=2025-01&key=[key]",
+  );
 });
 
 test("a package needs a model's name but no key, and can't be a path", () => {
