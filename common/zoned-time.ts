@@ -19,8 +19,9 @@ function formatOf(timeZone: string): Intl.DateTimeFormat {
   return format;
 }
 
-/** A bare offset is no zone: it knows nothing of daylight saving. */
+/** An offset or an abbreviation is no zone: EST knows nothing of daylight saving, and BST would be read as Bangladesh. */
 export function isTimeZone(name: string): boolean {
+  if (/^[a-z]{2}t$/i.test(name) && !/^(GMT|UCT)$/i.test(name)) return false;
   try {
     return /^[a-z][\w/+-]{1,63}$/i.test(name) && Boolean(formatOf(name));
   } catch {

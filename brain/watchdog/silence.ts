@@ -1,7 +1,9 @@
 /** The brain watches the Watchdog in turn. */
+import { timeIn } from "../../common/zoned-time.ts";
 import { WATCHDOG_SESSION } from "../sessions/sessions.ts";
 import { readSaved, save } from "../store/saved.ts";
 import type { Db, Store, Tx } from "../store/store.ts";
+import { ownersZone } from "../store/time-zone.ts";
 import { alertOwner } from "../threads/notices.ts";
 import { MAIN_THREAD } from "../threads/threads.ts";
 
@@ -36,7 +38,7 @@ export function watchWatchdog(store: Store): () => Promise<void> {
     await store.transact(async (tx) => {
       if ((await lastLook(tx.db))?.at !== look.at) return;
       await noteLook(tx, { ...look, isMissed: true });
-      const text = `The Watchdog has been silent since ${new Date(look.at).toISOString()}. Start it again with \`farhand watchdog\`.`;
+      const text = `The Watchdog has been silent since ${timeIn(look.at, await ownersZone(tx.db))}. Start it again with \`farhand watchdog\`.`;
       await alertOwner(tx, MAIN_THREAD, text);
     });
   };

@@ -9,8 +9,10 @@ import { writePrivateFile } from "../../common/atomic-write.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { HOUR_MS, MINUTE_MS } from "../../common/time.ts";
+import { timeIn } from "../../common/zoned-time.ts";
 import { newId } from "../store/ids.ts";
 import type { Tx } from "../store/store.ts";
+import { ownersZone } from "../store/time-zone.ts";
 import { alertOwner } from "../threads/notices.ts";
 import { MAIN_THREAD } from "../threads/threads.ts";
 import type { Powers } from "./incidents.ts";
@@ -83,7 +85,7 @@ export function openVitals(path: string, { rights, hasDirectWay }: Powers) {
           .execute();
         tx.publish({ type: "incident", id, state });
         if (!known && !hasDirectWay && rights.includes("notify"))
-          await alertOwner(tx, MAIN_THREAD, `Watchdog, at ${new Date(openedAt).toISOString()}: ${text}`);
+          await alertOwner(tx, MAIN_THREAD, `Watchdog, at ${timeIn(openedAt, await ownersZone(tx.db))}: ${text}`);
       }
       // Those of a file that was lost.
       await tx.db

@@ -3,6 +3,8 @@
 import { quoted } from "../../../common/literal.ts";
 import { withCutSaid } from "../../../common/summary.ts";
 import { HOUR_MS, MINUTE_MS } from "../../../common/time.ts";
+import { timeIn } from "../../../common/zoned-time.ts";
+import { ownersZone } from "../../store/time-zone.ts";
 import { troubleOfSource } from "../../triggers/source-health.ts";
 import { type Check, type Finding, lastInstruction, nameOf } from "../finding.ts";
 
@@ -18,11 +20,12 @@ export const stuckOutbox: Check = async ({ db, now }) => {
     .where("state", "=", "waiting")
     .groupBy("source")
     .execute();
+  const zone = await ownersZone(db);
   return oldest
     .filter(({ since }) => now - since >= LEAST_POST_AGE_MS)
     .map(({ source, id, since }) => ({
       ...{ key: `outbox ${source}`, kind: "outbox", snapshot: String(id) },
-      text: `Posts to ${source} have been waiting since ${new Date(since).toISOString()}. The brain's log says why.`,
+      text: `Posts to ${source} have been waiting since ${timeIn(since, zone)}. The brain's log says why.`,
     }));
 };
 
@@ -51,9 +54,10 @@ export const absentMachines: Check = async ({ db, now, offlineHours }) => {
     .where("presenceAt", "<=", longAgo)
     .where("createdAt", "<=", longAgo)
     .execute();
+  const zone = await ownersZone(db);
   return absent.map(({ name, presenceAt }) => ({
     ...{ key: `machine ${name}`, kind: "machine" },
-    text: `Work is waiting for ${name}, which has been offline since ${new Date(presenceAt).toISOString()}.`,
+    text: `Work is waiting for ${name}, which has been offline since ${timeIn(presenceAt, zone)}.`,
   }));
 };
 

@@ -53,7 +53,7 @@ test("a time that is skipped moves forward, and one that comes twice is the firs
     "2030-03-10T10:30Z",
     "2030-11-03T08:30Z",
   ]);
-  expect(["+05:45", "Mars/Olympus", "", "UTC\n"].filter(isTimeZone)).toEqual([]);
+  expect(["+05:45", "BST", "est", "Mars/Olympus", "", "UTC\n"].filter(isTimeZone)).toEqual([]);
 });
 
 test("the setting wins over a choice, that over the owner's clients, they over a machine, and that over the brain's computer", async () => {
