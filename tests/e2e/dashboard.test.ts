@@ -72,6 +72,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
       await see("404");
       await inspect("first-run");
       await type("Base URL", model.url, "Use this model");
+      await see("didn't call a tool");
       await press("Make an invite");
       const invite = (await page.getByText("farhand-daemon pair").textContent()).split(" ")[2];
       await inspect("pairing");

@@ -1,5 +1,6 @@
 /** The two things that a new brain lacks. */
 import { useState } from "preact/hooks";
+import type { ModelView } from "../../../common/api/dashboard-views.ts";
 import type { InviteView } from "../../../common/api/views.ts";
 import { isLoopback } from "../../../common/loopback.ts";
 import { PROVIDER_NAMES } from "../../../common/model-words.ts";
@@ -34,11 +35,19 @@ export const KeyField = ({ isRequired, when = "" }: { isRequired?: boolean; when
   </>
 );
 
+/** The first choice replaces its own form, so the view around that form keeps and shows the warning. */
+export function useFirstChoice() {
+  const [warning, setWarning] = useState<string>();
+  const choose = async (fields: object, cancel: AbortSignal) =>
+    setWarning((await post<ModelView>("/model", fields, cancel)).warning);
+  return { choose, warning };
+}
+
 export function ChooseModel({
-  choose = (fields, cancel) => post("/model", fields, cancel),
+  choose,
   done,
 }: {
-  choose?(fields: object, cancel: AbortSignal): Promise<unknown>;
+  choose(fields: object, cancel: AbortSignal): Promise<unknown>;
   done?: string;
 }) {
   const [provider, setProvider] = useState<keyof typeof PROVIDERS>("deepseek");

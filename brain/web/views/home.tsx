@@ -5,10 +5,10 @@ import { get, type Page, post } from "../data/api.ts";
 import { type Resource, useGet, useLoad } from "../data/live.ts";
 import type { Needs } from "../data/needs.ts";
 import { Action, Composer } from "../parts/actions.tsx";
-import { Choice, Empty, Loaded, Section, Time } from "../parts/basics.tsx";
+import { Choice, Empty, Failure, Loaded, Section, Time } from "../parts/basics.tsx";
 import { ApprovalCard, Card, HeldCard, IncidentCard, ProposalCard, ResultCard, TaskList } from "../parts/cards.tsx";
 import { Markdown } from "../parts/markdown.tsx";
-import { ChooseModel, PairMachine } from "../parts/setup.tsx";
+import { ChooseModel, PairMachine, useFirstChoice } from "../parts/setup.tsx";
 
 const MESSAGES = { atFirst: 50, most: 1000 };
 
@@ -43,6 +43,7 @@ function Conversation() {
   const [wanted] = useState({ count: MESSAGES.atFirst });
   const messages = useLoad("main", () => get<Page<MessageView>>(`/threads/main/messages?last=${wanted.count}`));
   const model = useGet<ModelView>("/model").value;
+  const { choose, warning } = useFirstChoice();
   const machines = useGet<Page<MachineView>>("/machines").value;
   async function showEarlier() {
     wanted.count = Math.min(wanted.count * 3, MESSAGES.most);
@@ -87,9 +88,10 @@ function Conversation() {
           {model?.configured === false && (
             <Card label="Getting started">
               <h2>Choose a model</h2>
-              <ChooseModel />
+              <ChooseModel choose={choose} />
             </Card>
           )}
+          <Failure text={warning} />
           {model?.configured && machines?.items.length === 0 && (
             <Card label="Getting started">
               <h2>Pair a machine</h2>

@@ -8,7 +8,7 @@ import { useGet } from "../data/live.ts";
 import { Action, Form } from "../parts/actions.tsx";
 import { Badge, Choice, Failure, Loaded, Section, View } from "../parts/basics.tsx";
 import { Markdown } from "../parts/markdown.tsx";
-import { ChooseModel, KeyField } from "../parts/setup.tsx";
+import { ChooseModel, KeyField, useFirstChoice } from "../parts/setup.tsx";
 
 const ROLES = { router: "Router", worker: "Workers", watchdog: "Watchdog" };
 const PARTS = { key: "Key", name: "Model", provider: "Provider" };
@@ -16,15 +16,17 @@ const PARTS = { key: "Key", name: "Model", provider: "Provider" };
 export function Settings() {
   const model = useGet<ModelView>("/model");
   const zone = useGet<TimeZoneView>("/time-zone");
+  const { choose, warning } = useFirstChoice();
   return (
     <View title="Settings">
+      <Failure text={warning} />
       <Loaded from={model}>
         {(view) =>
           view.configured ? (
             <Models view={view} />
           ) : (
             <Section title="Choose a model">
-              <ChooseModel />
+              <ChooseModel choose={choose} />
             </Section>
           )
         }
