@@ -2,10 +2,12 @@
  * A task in the owner's checkout may commit, so it can also damage the repository. The checkpoint has a copy of the
  * branches, and the keeper links the objects beside it.
  */
-import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inPlaceFolder } from "../../policy/in-place-bounds.ts";
 import { borrowedObjects } from "../borrow-objects.ts";
+import { copyEntry } from "../copy.ts";
+import { type Name, pathOf, statOf } from "../file-names.ts";
 import { type Git, lines, orNothing, repositoryAt, succeeds } from "../git.ts";
 import { headOf, type Repository } from "../repository.ts";
 
@@ -55,8 +57,20 @@ export function restoreGitHistory(own: string, gitFolder: string): void {
   if (!existsSync(join(gitFolder, "HEAD"))) copyMissing(parts, gitFolder, SAVED_PARTS.toReversed());
 }
 
-function copyMissing(from: string, to: string, parts: string[]): void {
-  mkdirSync(to, { recursive: true });
-  for (const part of parts.filter((part) => existsSync(join(from, part))))
-    cpSync(join(from, part), join(to, part), { recursive: true, force: false, verbatimSymlinks: true });
+/** `cpSync` fails on a name that isn't UTF-8, which a branch may have. */
+function copyMissing(from: string, to: string, names: Name[]): void {
+  for (const name of names) {
+    const stats = statOf(from, name);
+    if (stats?.isDirectory()) {
+      mkdirSync(pathOf(to, name), { recursive: true });
+      copyMissing(
+        from,
+        to,
+        readdirSync(pathOf(from, name), "latin1").map((child) => `${name}/${child}`),
+      );
+    } else if ((stats?.isFile() || stats?.isSymbolicLink()) && !statOf(to, name)) {
+      mkdirSync(to, { recursive: true });
+      copyEntry(pathOf(from, name), pathOf(to, name), stats);
+    }
+  }
 }

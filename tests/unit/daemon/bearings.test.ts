@@ -32,6 +32,11 @@ test("in place, paths start where jobs do, and every list is bounded", () => {
   expect(JSON.stringify(bearings).length).toBeLessThan(1500);
 });
 
+test("a task starts in place on a branch whose name isn't UTF-8", () => {
+  const { newTask } = project(`${SHOP}; git checkout -qb $'caf\\xe9'`);
+  expect(newTask().prepare({ wanted: "FOLDER_KIND_IN_PLACE" }).bearings.git.branch).toBe("caf\ufffd");
+});
+
 test("a task that is sent back can tell its own changes from the owner's", () => {
   const { taskThatDid, sh } = project(`${SHOP}; echo x >> a`);
   const task = taskThatDid("echo c > c; git add c; git commit -qm mine; echo y >> b");
