@@ -79,7 +79,7 @@ export function createLook(watch: Watch): () => Promise<void> {
     const opened = await store.transact(async (tx) => {
       await noteLook(tx, { at: tx.now, intervalSeconds });
       const incidents = await reconcile(tx, { findings, confirmed, unchecked }, powers);
-      if (watch.hasModel()) await giveWork(tx);
+      if (watch.hasModel()) await giveWork(tx, intervalSeconds);
       return incidents;
     });
     for (const incident of opened) log.warn("An incident", { kind: incident.kind, text: alertText(incident) });

@@ -17,8 +17,8 @@ import { openIncidents } from "./incidents.ts";
 const MAX_OPEN_QUESTIONS = 10;
 const REVIEWS_AT_ONCE = 8;
 const DIGEST = { events: 30, bytes: 3000, leastClip: 150, briefBytes: 1200 };
-/** A Worker that was progressing is left alone for so many steps, or so long. */
-const TRUSTED = { steps: 5, ms: 10 * MINUTE_MS };
+/** A Worker that is new or was progressing is left alone until the first of these has passed. */
+const TRUSTED = { steps: 5, looks: 10, ms: 10 * MINUTE_MS };
 const PATTERN = { everyMs: 24 * HOUR_MS, withinMs: 7 * 24 * HOUR_MS, incidents: 3, falseTriggers: 5 };
 
 const ownSession = (db: Db) =>
@@ -45,14 +45,15 @@ export async function askWatchdog(tx: Tx, text: string): Promise<string> {
 }
 
 /** Gives a Watchdog that has nothing to do the Workers that have done something since it last judged them. */
-export async function giveWork(tx: Tx): Promise<void> {
+export async function giveWork(tx: Tx, intervalSeconds: number): Promise<void> {
   const own = await ownSession(tx.db);
   if (own && own.wokenSeq > own.readSeq) return;
   const caught = await openIncidents(tx.db).where("kind", "in", ["loop", "spend"]).execute();
-  const isDue = ({ id, steps, verdict, shownSteps, shownAt }: WorkingTask) => {
+  const trustedMs = Math.min(TRUSTED.ms, TRUSTED.looks * intervalSeconds * 1000);
+  const isDue = ({ id, steps, verdict, shownSteps, shownAt, startedAt }: WorkingTask) => {
     const fresh = steps - (shownSteps ?? 0);
-    const isTrusted =
-      (verdict ?? "progressing") === "progressing" && fresh < TRUSTED.steps && tx.now - (shownAt ?? 0) < TRUSTED.ms;
+    const isRecent = fresh < TRUSTED.steps && tx.now - (shownAt ?? startedAt ?? 0) < trustedMs;
+    const isTrusted = (verdict ?? "progressing") === "progressing" && isRecent;
     return fresh > 0 && !isTrusted && !caught.some(({ sessionId }) => sessionId === id);
   };
   const working = await workingTasks(tx.db)

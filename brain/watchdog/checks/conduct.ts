@@ -20,7 +20,7 @@ export const workingTasks = (db: Db) =>
     .selectFrom("tasks")
     .innerJoin("sessions", "sessions.id", "tasks.id")
     .leftJoin("judgements", "taskId", "tasks.id")
-    .select(["tasks.id", "title", "tasks.steps as ownersSteps", "sessions.steps", "lastSeq"])
+    .select(["tasks.id", "title", "tasks.steps as ownersSteps", "sessions.steps", "lastSeq", "tasks.startedAt"])
     .select(["verdict", "evidence", "judgedSteps", "shownSteps", "shownAt"])
     .where("tasks.endedAt", "is", null)
     .where("tasks.state", "=", "working");

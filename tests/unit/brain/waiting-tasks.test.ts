@@ -58,7 +58,7 @@ onBothDatabases((begin) => {
     const { rig } = await serving([does(waiting("It is up."))], begin);
     await rig.settle();
     rig.clock.now += 3600_000;
-    await rig.store.transact(giveWork);
+    await rig.store.transact((tx) => giveWork(tx, 60));
     await rig.settle();
     expect(rig.requests.filter(({ isWatchdog }) => isWatchdog)).toEqual([]);
 
