@@ -21,7 +21,7 @@ import { ROUTER_PROMPT, SOURCES_PROMPT } from "./prompt.ts";
 import { reply } from "./reply.ts";
 import { review } from "./review.ts";
 import { steer } from "./steer.ts";
-import { taskLines, tasks } from "./tasks.ts";
+import { reviewsFact, taskLines, tasks } from "./tasks.ts";
 import { timer, timersFact } from "./timer.ts";
 
 const MACHINES_IN_FACTS = 20;
@@ -61,7 +61,7 @@ export function routerRole(
         machines: `Machines: ${presence.slice(0, MACHINES_IN_FACTS).join(", ") || "none paired"}${more}`,
         projects: await projectsFact(db, paired.slice(0, MACHINES_IN_FACTS)),
         tasks: `Open tasks: ${(await taskLines(db, "open")).join("; ") || "none"}`,
-        reviews: `Changes for the owner to review: ${(await taskLines(db, "review")).join("; ") || "none"}`,
+        reviews: await reviewsFact(db),
         presets: `Presets: ${presetNames.join(", ")}`,
         notes: await notesFact(db),
         timers: await timersFact(db),

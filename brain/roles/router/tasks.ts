@@ -19,14 +19,32 @@ export const tasks = defineTool({
   },
 });
 
+/** A task's changes are listed on its machine after it has ended, so its report may come first. */
+export async function reviewsFact(db: Db): Promise<string> {
+  const listed = await taskLines(db, "review");
+  const unlisted = (await taskLines(db, "unlisted")).map((line) => `${line}, and any changes are still being listed`);
+  return `Changes for the owner to review: ${[...listed, ...unlisted].join("; ") || "none"}`;
+}
+
 /** The newest tasks, a line each. */
-export async function taskLines(db: Db, which: "open" | "review" | "all"): Promise<string[]> {
+export async function taskLines(db: Db, which: "open" | "review" | "unlisted" | "all"): Promise<string[]> {
   const rows = await db
     .selectFrom("tasks")
     .innerJoin("machines", "machines.id", "tasks.machineId")
     .select(["tasks.id", "title", "state", "name"])
     .$if(which === "open", (query) => query.where("endedAt", "is", null))
     .$if(which === "review", (query) => query.where("tasks.id", "in", awaitingReview(db)))
+    .$if(which === "unlisted", (query) =>
+      query
+        .where("endedAt", "is not", null)
+        .where("isAhead", "=", 0)
+        .where("revokedAt", "is", null)
+        .where(
+          "tasks.id",
+          "in",
+          db.selectFrom("folders").select("taskId").where("state", "=", "ready").where("kind", "!=", "scratch"),
+        ),
+    )
     .orderBy("createdAt", "desc")
     .limit(LISTED_TASKS + 1)
     .execute();

@@ -3,6 +3,8 @@ import { expect, onTestFinished, test } from "vitest";
 import { folderNotice } from "../../../brain/folders/notice.ts";
 import { recordProjects } from "../../../brain/machines/projects.ts";
 import { placeOf } from "../../../brain/roles/router/projects.ts";
+import { append } from "../../../brain/sessions/sessions.ts";
+import { changeFolder } from "../../../brain/tasks/folder-record.ts";
 import { FolderKind, PreparedSchema } from "../../../common/gen/farhand/v1/folder_pb.ts";
 import { does, makeRig, says } from "../../support/agent-rig.ts";
 
@@ -72,4 +74,35 @@ test("a Worker is told its branch by an older daemon too, and an outsider nothin
   const inPlace = { kind: FolderKind.IN_PLACE, bearings: { git: { changes: { items: ["M diary"], count: 1 } } } };
   expect(noticeOf(inPlace)).toContain("the owner's unfinished work: M diary");
   expect(noticeOf(inPlace, { readsWorkspaces: false })).not.toContain("diary");
+});
+
+test("a Worker's bearings outlast every compaction, beside long rules", async () => {
+  const model = (_request, { isSummary }) => (isSummary ? says("Notes.") : does(["read", { path: "big" }]));
+  const rig = await makeRig(model, { context: 16_000 });
+  onTestFinished(rig.close);
+  const id = await rig.begin("Read.");
+  const git = { branch: "topic", commits: ["abc Open the shop"], ownersChanges: { items: ["M draft"], count: 1 } };
+  const notice = noticeOf({ bearings: { git }, rules: [{ path: "AGENTS.md", text: "Be kind. ".repeat(1300) }] });
+  await rig.store.transact(async (tx) => {
+    const noticeSeq = await append(tx, id, { kind: "input", source: "notice", text: notice }, "waking");
+    await changeFolder(tx, id, { notice, noticeSeq });
+  });
+  for (let page = 0; page < 12; page++) await rig.settle().then(() => rig.endJobs("text ".repeat(2000)));
+  expect((await rig.log(id)).filter(({ kind }) => kind === "compaction").length).toBeGreaterThan(1);
+  for (const { messages } of rig.requests.filter(({ isSummary }) => !isSummary))
+    expect(messages[0].text).toMatch(/Branch: topic\n.*unfinished work: M draft\n.*\n.*"Open the shop"/);
+});
+
+test("the Router isn't told that there is nothing to review while a task's changes are being listed", async () => {
+  const rig = await rigWith([], [], (_request, { isRouter }) =>
+    isRouter ? says("Done.") : does(["report", { status: "done", text: "Fixed." }]),
+  );
+  const id = await rig.begin("Fix.");
+  await rig.store.transact((tx) => changeFolder(tx, id, { kind: "clone" }));
+  await rig.settle();
+  expect(rig.requests.at(-1).news).toMatch(/to review: task_\w+ "Work".*still being listed/);
+  await rig.store.transact((tx) => changeFolder(tx, id, { state: "sealed" }));
+  await rig.say("And?");
+  await rig.settle();
+  expect(rig.requests.at(-1).news).toContain("to review: none");
 });
