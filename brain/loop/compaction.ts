@@ -9,7 +9,7 @@ import type { Store, Tx } from "../store/store.ts";
 import { type Entry, entriesOf, fit, fitted, render } from "./digest.ts";
 import type { Plan } from "./plan.ts";
 import { hashOf, headOf, turnsOf } from "./project.ts";
-import type { Role } from "./role.ts";
+import { hasRecall, type Role } from "./role.ts";
 import type { Room } from "./room.ts";
 
 const MAX_TRIES = 2;
@@ -111,7 +111,9 @@ export async function appendCompaction(
     ...given
   }: Pick<Compaction, "by"> & Partial<Pick<Compaction, "through" | "summary">>,
 ): Promise<void> {
-  const entries = entriesOf(log, through);
+  // An entry that is cut points to `recall` if it has its event's number.
+  const shown = (entries: Entry[]) => (hasRecall(role) ? entries : entries.map(({ text }) => ({ text })));
+  const entries = shown(entriesOf(log, through));
   const recent = fit(entries, room.recent, LEAST_CLIP.recent);
   const summary = given.summary ?? outline(headOf(log)?.summary, entries, room);
   const pinned = (await role.pinned(tx.db, id, through)).filter((section) => section.entries.length > 0);
@@ -121,11 +123,13 @@ export async function appendCompaction(
     ["Your last steps", render(entries.slice(recent.skip), { ...recent, skip: 0 })],
     ...pinned.map(({ title, entries }) => [
       title,
-      fitted(entries, allFits ? room.pinned : room.pinned / pinned.length, LEAST_CLIP.pinned),
+      fitted(shown(entries), allFits ? room.pinned : room.pinned / pinned.length, LEAST_CLIP.pinned),
     ]),
   ];
   const parts = sections.flatMap(([title, text]) => (text ? `[${title}]\n${text}` : []));
-  const text = ["[Your log was shortened to fit. recall finds all of it.]", ...parts].join("\n\n");
+  const text = [`[Your log was shortened to fit.${hasRecall(role) ? " recall finds all of it." : ""}]`, ...parts].join(
+    "\n\n",
+  );
   await append(tx, id, { kind: "compaction", through, text, summary, by }, "passive");
   await tx.db.updateTable("sessions").set({ windowAfter: through }).where("id", "=", id).execute();
 }

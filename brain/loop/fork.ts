@@ -16,7 +16,7 @@ export async function forkPointAt(db: Db, parent: Session, step: number) {
   const setup = window.findLast((earlier) => earlier.kind === "setup");
   if (!own || !setup) throw new Rejection("invalid", `Step ${step} is a summary. Fork from a reply.`);
   // A continuation is forked from the reply that it continues, which read the same events.
-  const { read, facts, clip } = turnsOf(window).find(({ read }) => read === own.read) ?? own;
+  const { read, facts, clip, lacksRecall } = turnsOf(window).find(({ read }) => read === own.read) ?? own;
   const before = window.filter(({ seq }) => seq <= read);
   const point: ForkPoint = {
     parent,
@@ -25,7 +25,7 @@ export async function forkPointAt(db: Db, parent: Session, step: number) {
     windowAfter: start,
     readBefore: turnsOf(before).at(-1)?.read ?? start,
   };
-  return { point, setup, view: { read, facts, clip } };
+  return { point, setup, view: { read, facts, clip, lacksRecall } };
 }
 
 /**

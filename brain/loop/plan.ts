@@ -6,7 +6,7 @@ import type { Session } from "../sessions/sessions.ts";
 import type { Store } from "../store/store.ts";
 import { largest } from "./digest.ts";
 import { changedFacts, clipped, headOf, project, turnsOf } from "./project.ts";
-import { type Role, setupOf } from "./role.ts";
+import { hasRecall, type Role, setupOf } from "./role.ts";
 import { type Room, roomOf } from "./room.ts";
 
 const LEAST_CLIP = 100;
@@ -55,7 +55,12 @@ export async function planStep(store: Store, role: Role, session: Session): Prom
 
   const facts = changedFacts(log, await role.facts(store.db, session.id, store.now()));
   function planFor(room: Room): Plan {
-    const view = { read: session.lastSeq, facts, clip: clipFor(news, room) };
+    const view = {
+      read: session.lastSeq,
+      facts,
+      clip: clipFor(news, room),
+      ...(!hasRecall(role) && { lacksRecall: true as const }),
+    };
     const request = project(log, setup, view);
     const action = isFull(request, last, room) ? "compact" : "call";
     return { action, session, log, room, setup, view, request, unfinished: undefined };

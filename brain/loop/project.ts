@@ -55,7 +55,7 @@ export function project(log: readonly Logged[], setup: Setup, view: View): Model
   let next = log.findIndex(({ seq }) => seq > (head?.through ?? 0));
 
   /** One result for each call of the turn before, as every provider demands, and then all else as one message. */
-  function show({ read, facts, clip = Number.POSITIVE_INFINITY, ask }: View): void {
+  function show({ read, facts, clip = Number.POSITIVE_INFINITY, lacksRecall, ask }: View): void {
     const answers = new Map<string, { text: string; isError: boolean }>();
     const images: Image[] = [];
     const texts = [
@@ -65,7 +65,11 @@ export function project(log: readonly Logged[], setup: Setup, view: View): Model
     for (let event = log[next]; event && event.seq <= read; event = log[++next]) {
       if (event.kind !== "input" && event.kind !== "result" && event.kind !== "pending") continue;
       const isPersons = event.kind === "input" && ["trigger", "brief", "steer"].includes(event.source);
-      const text = clipped(event.text, isPersons ? clip : Math.min(clip, MOST_SHOWN), event.seq);
+      const text = clipped(
+        event.text,
+        isPersons ? clip : Math.min(clip, MOST_SHOWN),
+        lacksRecall ? undefined : event.seq,
+      );
       if (event.kind === "input") {
         texts.push(text);
         if (event.image) images.push(event.image);

@@ -59,6 +59,9 @@ export interface StepFailure {
   claimTelling(): Promise<boolean>;
 }
 
+/** A preset may leave that tool out, and nothing must then point to it. */
+export const hasRecall = ({ tools }: Role) => tools.some(({ spec }) => spec.name === "recall");
+
 export const setupOf = ({ prompt, tools }: Role): Setup => ({
   kind: "setup",
   prompt,

@@ -40,9 +40,9 @@ export function tunablesOf({ values, tables }: Settings): Map<string, string> {
   ]);
 }
 
-async function tuned(db: Db, name: keyof typeof PROMPTS, role: Role): Promise<Role> {
-  const text = await tunedText(db, promptTarget(name));
-  return text ? { ...role, prompt: role.prompt.replace(PROMPTS[name], () => text) } : role;
+async function tunedRouter(db: Db, role: Role): Promise<Role> {
+  const text = await tunedText(db, promptTarget("router"));
+  return text ? { ...role, prompt: role.prompt.replace(ROUTER_PROMPT, () => text) } : role;
 }
 
 /** The roles, each with its models behind the one gate. */
@@ -92,13 +92,17 @@ export function createAgent(
   return {
     async roleOf(db, { id, role }) {
       if (role === "watchdog") return watchdog;
-      if (role === "router") return tuned(db, "router", router);
+      if (role === "router") return tunedRouter(db, router);
       const { preset = "{}" } =
         (await db.selectFrom("tasks").select("preset").where("id", "=", id).executeTakeFirst()) ?? {};
-      const options = { maxSteps: values["tasks.max_steps"], remote };
-      const worker = workers.get(preset) ?? workerRole(engine("worker"), { ...options, preset: presetOf({ preset }) });
-      workers.set(preset, worker);
-      return tuned(db, "worker", worker);
+      const prompt = (await tunedText(db, promptTarget("worker"))) || undefined;
+      const [key, options] = [
+        JSON.stringify([preset, prompt]),
+        { maxSteps: values["tasks.max_steps"], remote, prompt },
+      ];
+      const worker = workers.get(key) ?? workerRole(engine("worker"), { ...options, preset: presetOf({ preset }) });
+      workers.set(key, worker);
+      return worker;
     },
     checkModel: (role, name) => void namedModel(models[role], name),
   };

@@ -35,6 +35,8 @@ const View = z.object({
   facts: z.record(z.string(), z.string()),
   /** Each new text was cut to this many characters, to fit. */
   clip: z.int().optional(),
+  /** The session has no `recall`, so a text that was cut doesn't point to it. */
+  lacksRecall: z.literal(true).optional(),
   /** It asked, with tools off, for the rest of the reply before it. */
   ask: z.string().optional(),
 });

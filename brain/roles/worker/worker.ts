@@ -18,7 +18,7 @@ import { keepGoing } from "./keep-going.ts";
 import { limitsFact } from "./limits-fact.ts";
 import { serversFact } from "./mcp.ts";
 import { output } from "./output.ts";
-import { WORKER_PROMPT } from "./prompt.ts";
+import { promptFor } from "./prompt.ts";
 import { read } from "./read.ts";
 import { report } from "./report.ts";
 import { start } from "./start.ts";
@@ -33,6 +33,8 @@ const recall = recallTool("Search your own log by words, or read an event from a
 
 interface WorkerOptions {
   maxSteps: number;
+  /** In place of the built-in prompt. */
+  prompt?: string;
   preset?: Preset;
   remote?: RemoteServers;
 }
@@ -44,7 +46,7 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
   const own = offered.flatMap((name) => (name === "use" ? [] : plain[name]));
   const all = { ...plain, use: useTool(remote, own) };
   return {
-    prompt: [WORKER_PROMPT, preset.prompt].filter(Boolean).join("\n\n"),
+    prompt: [promptFor(offered, options.prompt), preset.prompt].filter(Boolean).join("\n\n"),
     tools: [...offered.map((name) => all[name]), report],
     ...engine,
 
