@@ -96,7 +96,8 @@ async function describeGit(
   const [branch, ownersBranch, commits, owners, all] = await Promise.all([
     currentBranch(git),
     isClone && !committedOnly ? currentBranch(repositoryAt(origin)) : "",
-    lines(orNothing(git(log, PATIENCE))),
+    // A subject may hold a hidden value, and the keeper can mask only those of a checkout that this job sees.
+    existsSync(join(origin, ".git")) ? lines(orNothing(git(log, PATIENCE))) : [],
     isClone && hasUncommitted && !committedOnly ? ownersChanges(own, top).catch(() => undefined) : [],
     // A new clone has no changes but the owner's.
     isClone && !isResumed ? [] : uncommitted(git).catch(() => undefined),

@@ -46,6 +46,14 @@ test("a task that is sent back can tell its own changes from the owner's", () =>
   expect([git.ownersChanges.items, git.changes.items]).toEqual([["M a", "?? draft"], ["M b"]]);
 });
 
+test("commit subjects are left out when the original, and so what it hides, is out of sight", () => {
+  const { taskThatDid, sh, root } = project(SHOP);
+  const task = taskThatDid("echo y >> b");
+  sh(`cp -r .git/objects ${task.clone}/.git; mv .git ${root}/moved`);
+  const { git } = task.prepare({}, task.clone).bearings;
+  expect([git.branch, git.changes.items, git.commits]).toEqual(["farhand/t", ["M b"], undefined]);
+});
+
 test("describing a clone runs no program that its task has named, and keeps the task's settings", () => {
   const { newTask, sh, root } = project(SHOP);
   const task = newTask();
