@@ -13,6 +13,8 @@ import { announceUpgradeWaits } from "./upgrade-wait.ts";
 
 const MAX_RETRIES = 8;
 const MAX_GIT_RETRIES = 2;
+/** Few, because the owner may need to discard the task to make room. A later verdict lists the changes again. */
+const MAX_LISTING_RETRIES = 4;
 /** The wait for room on a full disk. It doubles each time. */
 const FIRST_PAUSE_MS = 1000;
 const RETRY_REMOVAL_MS = 24 * 60 * 60_000;
@@ -79,7 +81,7 @@ export async function tendFolders(tx: Tx): Promise<void> {
       const isTaken = folder.kind === "clone" && folder.inCheckout;
       const review = isTaken ? acceptedNow(tx) : ({ review: "pending" } as const);
       await changeFolder(tx, task.id, { state: "sealed", ...review });
-    } else if (!folder.needsUpgrade) await seal(tx, task, folder);
+    } else if (!folder.needsUpgrade && folder.retryAt <= tx.now) await seal(tx, task, folder);
   });
   const expired = await ended.where("folders.state", "=", "sealed").where("removeAt", "<=", tx.now).execute();
   await forEach(tx, expired, (task) => remove(tx, task));
@@ -104,14 +106,16 @@ async function tryAgain(tx: Tx, task: Task, folder: Folder, job: Job): Promise<b
   const schema = chore === "prepare" ? PreparedSchema : chore === "seal" ? SealedSchema : undefined;
   const lostItsResult = schema && succeeded(job) && !resultOf(schema, job);
   const mayPass = lostItsResult || lackedRoom(job) || (failedInGit(job) && folder.retries < MAX_GIT_RETRIES);
-  if (chore === "prepare" && task.endedAt === null && mayPass) {
+  const isLastListing = chore === "seal" && state === "ready" && task.endedAt !== null;
+  const waitsForRoom = isLastListing && lackedRoom(job) && folder.retries < MAX_LISTING_RETRIES;
+  if ((chore === "prepare" && task.endedAt === null && mayPass) || waitsForRoom) {
     await changeFolder(tx, task.id, { retryAt: tx.now + FIRST_PAUSE_MS * 2 ** folder.retries });
     return true;
   }
   if (!wasInterrupted(job) && !lostItsResult) return false;
   // The next look at the folders starts these again, once the machine is online.
   if (chore === "prepare") return task.endedAt === null;
-  if ((chore === "remove" || (chore === "seal" && state === "ready")) && task.endedAt !== null) return true;
+  if (isLastListing || (chore === "remove" && task.endedAt !== null)) return true;
 
   const { needsUpgrade, revokedAt } = await getMachine(tx.db, task.machineId);
   if (needsUpgrade || revokedAt !== null || chore === "setup" || chore === "remove") return false;

@@ -366,7 +366,7 @@ export interface Tables extends WatchdogTables {
     landings: Generated<number>;
     /** How often in a row that job has been interrupted. */
     retries: Generated<number>;
-    /** It isn't prepared again before this time. */
+    /** It isn't prepared or listed again before this time. */
     retryAt: Generated<number>;
     /** The owner has been told that it waits for its machine's upgrade. */
     upgradeTold: Generated<Flag>;

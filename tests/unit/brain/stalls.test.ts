@@ -88,6 +88,24 @@ test.each([
   expect([(await task(id)).state, preparations.length]).toEqual(["failed", tries]);
 });
 
+test("a task's changes are listed again while the disk is full, with growing pauses and not for ever", async () => {
+  const { db, store, clock, taskOn, advance, replies } = await twoMachines();
+  await taskOn("free");
+  await db.updateTable("tasks").set({ state: "done", startedAt: 1, endedAt: 2 }).execute();
+  await db.updateTable("folders").set({ state: "ready", kind: "clone", top: "/own/shop" }).execute();
+  const tries = [];
+  for (let second = 0; second < 30; second++, clock.now += 1000) {
+    await advance(1);
+    for (const job of await openJobs(db).execute()) {
+      tries.push(second);
+      await store.transact((tx) => endJob(tx, job.id, { state: "failed", reason: "EFBIG: file too large, write." }));
+      await advance(1);
+    }
+  }
+  expect(tries).toEqual([0, 1, 3, 7, 15]);
+  expect(await replies()).toEqual([expect.stringContaining("couldn't be listed")]);
+});
+
 test("items that always fail don't take every place in a pump", async () => {
   const { store } = await twoMachines();
   const done = new Set();
