@@ -69,7 +69,7 @@ test.each([
   const world = await makeWorld({ script, install: () => ({ farhand: join(prefix, bin, "farhand") }) });
   onTestFinished(world.close);
   const brain = await world.startBrain({}, ["up"]);
-  await until(() => world.isOnline("local"));
+  await until(() => brain.stdout.includes("Farhand is up") && world.isOnline("local"));
   expect(brain.stdout).toContain("sandbox, with the profile");
   expect((await world.farhand("ask", "add 40 and 2", "--wait")).stdout).toMatch(/exited with code 0\]\n42/);
   expect(await run(prefix, join(prefix, bin, "farhand-daemon"), "--version")).toMatch(/^\d/);
