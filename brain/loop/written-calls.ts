@@ -11,7 +11,9 @@ const NEARBY = 300;
 
 /** The tags of several model families, which reach the text when a server fails to parse them. */
 const CALL_TAGS =
-  /<\/?(?:[\w-]+:)?(?:tool_calls?|function_calls?|tool_use|tool_code|tool_response|toolcall)>|<(?:[\w-]+:)?invoke name=|<function=|<[|｜]+ ?(?:DSML|tool[▁_ ]call|python_tag|channel|im_start|action_start)|\[TOOL_(?:CALLS|REQUEST)\]|\bto=functions\./i;
+  /<\/?(?:[\w-]+:)?(?:tool_(?:calls?|use|code|re\w{3,7})|function_(?:calls?|re\w{3,7})|toolcall)>|<(?:[\w-]+:)?invoke name=|<function=|<[|｜]+ ?(?:DSML|tool[▁_ ]call|python_tag|channel|im_start|action_start)|\[TOOL_(?:CALLS|REQUEST)\]|\bto=functions\./i;
+/** A weak model also makes up tags and tools. */
+const TAGGED_CALL = /<[\w-]{1,30}>[\s[]{0,20}\{\s{0,20}"name":\s{0,5}"[^"]{1,64}",\s{0,20}"arguments"/;
 const CODE = /```[\s\S]*?```|`[^`\n]*`/g;
 const EXAMPLE = /\b(?:examples?|for instance|e\.g\.|such as|looks? like)(?!\w)|例如|示例|比如/i;
 /** These words, or a file's name and a colon, introduce something to read, unless the model says that it will act. */
@@ -34,7 +36,8 @@ interface WrittenObject {
 export function hasWrittenCall(text: string, tools: ToolSpec[]): boolean {
   // A tag that is quoted as code is being talked about, unless the text is nothing else.
   const prose = text.replace(CODE, "");
-  if (CALL_TAGS.test(prose.trim() ? prose : text) || /^```tool_(?:call|code)/m.test(text)) return true;
+  const unquoted = prose.trim() ? prose : text;
+  if (CALL_TAGS.test(unquoted) || TAGGED_CALL.test(unquoted) || /^```tool_(?:call|code)/m.test(text)) return true;
   const searched =
     text.length > 2 * SEARCHED_LENGTH ? `${text.slice(0, SEARCHED_LENGTH)}\n${text.slice(-SEARCHED_LENGTH)}` : text;
   const code = [...searched.matchAll(CODE)];

@@ -9,6 +9,9 @@ const CALL = `{"name": "delegate", "arguments": ${ARGS}}`;
 const fenced = (code, language = "json") => `\`\`\`${language}\n${code}\n\`\`\``;
 
 test.each([
+  'Reply:\n<tool_reply>[{"name": "the_tool", "arguments": {"key": "value"}}]</tool_reply>',
+  '<action>{"name": "shell", "arguments": {"line": "ls"}}</action>',
+  "<tool_result>Done.</tool_result>",
   `delegate(${ARGS})`,
   `Sure, I'll do that. delegate(${ARGS}) Back soon.`,
   `functions.delegate(${ARGS})`,
