@@ -46,10 +46,12 @@ const ECHO: Botch = {
 /** A weak model may copy the lines that the system writes in brackets, and nothing else. The last may be cut. */
 function isEcho(text: string): boolean {
   const lines = text.split("\n").filter((line) => line.trim());
-  const isWhole = (line: string) => /^\[[A-Z][a-z]+[ :].*\]$/.test(line);
+  const isWhole = (line: string) => /^\[.*\]$/.test(line);
   const isCut = (line: string) => /^\[[^\]]*$/.test(line);
   const isAllBracketed = lines.every((line, index) => isWhole(line) || (index === lines.length - 1 && isCut(line)));
-  return isAllBracketed && (lines.length > 1 || text.startsWith("[Nobody saw that"));
+  return (
+    isAllBracketed && /^\s*\[[A-Z][a-z]+[ :]/.test(text) && (lines.length > 1 || text.startsWith("[Nobody saw that"))
+  );
 }
 
 export function botchOf(reply: ModelReply, tools: ToolSpec[]): Botch | undefined {
@@ -57,7 +59,10 @@ export function botchOf(reply: ModelReply, tools: ToolSpec[]): Botch | undefined
   if (reply.finish === "length" && hasCalls) return CUT_CALL;
   if (reply.finish === "length" && !textOf(reply)) return CUT_THOUGHT;
   if (hasCalls || reply.finish === "filtered") return undefined;
-  return isEcho(textOf(reply)) ? ECHO : markupIn(textOf(reply), tools);
+  return markupIn(textOf(reply), tools);
 }
 
-export const markupIn = (text: string, tools: ToolSpec[]) => (hasWrittenCall(text, tools) ? MARKUP : undefined);
+export function markupIn(text: string, tools: ToolSpec[]): Botch | undefined {
+  if (isEcho(text)) return ECHO;
+  return hasWrittenCall(text, tools) ? MARKUP : undefined;
+}

@@ -160,3 +160,11 @@ test.each([
   await rig.settle();
   expect(await rig.replies()).toEqual(["Which machine?"]);
 });
+
+test("lines that imitate the system's are not posted, also when they come in two replies", async () => {
+  const cut = says("[Tasks: none, op", { finish: "length" });
+  const rig = await startRig([cut, says("en]\n\n[Open, recent]"), says("Which machine?")]);
+  await rig.say("Fix the shop.");
+  await rig.settle();
+  expect(await rig.replies()).toEqual(["Which machine?"]);
+});
