@@ -4,7 +4,7 @@ import { append, wake, wakeAfter } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { settleHeldReport } from "./held-report.ts";
 
-/** How long a result waits for the other calls of its turn. A small project's tests or build should fit in it. */
+/** How long a result waits for the other calls of its turn. */
 export const GATHER_MS = 5000;
 
 /** What the turn at `replySeq` still waits for: calls that give a result, and commands in the foreground. */

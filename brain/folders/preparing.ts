@@ -21,7 +21,7 @@ import {
   profileOf,
   reachInClone,
 } from "../tasks/folder-record.ts";
-import { presetOf } from "../tasks/presets.ts";
+import { hasUse, presetOf } from "../tasks/presets.ts";
 import { finishTask, type Task } from "../tasks/tasks.ts";
 import { announce } from "../threads/notices.ts";
 import { awaitChore, complaintOf, resultOf, startFolderJob, succeeded, WIRE_KINDS } from "./folder-jobs.ts";
@@ -121,7 +121,7 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
     isThrowaway: isThrowaway(task, await getFolder(tx.db, task.id)),
     isCommittedOnly: getsCommittedOnly(task, folder),
     readsWorkspaces: task.trust === "owner",
-    hasUse: presetOf(task).tools?.includes("use") ?? true,
+    hasUse: hasUse(task),
   });
   if (prepared.setup && folder.kind !== "clone") return startSetup(tx, task, prepared, notice);
   await begin(tx, task, notice);

@@ -148,6 +148,8 @@ export function rawTextOf(reply: Pick<Reply, "blocks">): string {
 
 export const textOf = (reply: Pick<Reply, "blocks">) => rawTextOf(reply).trim();
 
+export const isSteer = (event: Event) => event.kind === "input" && event.source === "steer";
+
 export const callsOf = (reply: Pick<Reply, "blocks">) => reply.blocks.filter((block) => block.type === "call");
 
 /** An event in plain words, without the model's reasoning. */

@@ -1,7 +1,7 @@
 import { infoOf, type Machine } from "../machines/machines.ts";
 import type { Row } from "../store/tables.ts";
 import type { Thread } from "../threads/threads.ts";
-import { presetOf } from "./presets.ts";
+import { hasUse } from "./presets.ts";
 
 const AHEAD =
   "Nobody asked for this yet: you are working ahead, with a small budget and no secrets. Ask nothing and publish nothing.";
@@ -15,7 +15,7 @@ export function briefing(task: Row<"tasks">, machine: Machine, thread: Thread): 
   const notes = [
     place.join(". "),
     task.isAhead ? AHEAD : task.trust !== "owner" && OUTSIDERS,
-    !task.isAhead && thread.style !== "direct" && aboutThread(thread, presetOf(task).tools?.includes("use") ?? true),
+    !task.isAhead && thread.style !== "direct" && aboutThread(thread, hasUse(task)),
   ];
   return `[Task: ${task.title}]\n${task.brief}\n\n${notes.flatMap((note) => (note ? `[${note}]` : [])).join("\n")}`;
 }

@@ -35,3 +35,6 @@ export const BUILT_IN_PRESETS: Record<string, Preset> = {
 };
 
 export const presetOf = ({ preset }: { preset: string }): NamedPreset => JSON.parse(preset);
+
+/** Whether a task's Worker has the tool `use`, and so may be told of the tools behind it. */
+export const hasUse = (task: { preset: string }) => presetOf(task).tools?.includes("use") ?? true;

@@ -4,6 +4,7 @@ import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../calls/awaited-j
 import { GATHER_MS, pendingOfTurn } from "../../calls/turn-results.ts";
 import type { TurnEnding } from "../../loop/role.ts";
 import type { Turn } from "../../loop/tool.ts";
+import { isSteer } from "../../sessions/events.ts";
 import { readLog } from "../../sessions/log.ts";
 import { append, changeSession, getSession, isWoken, wake } from "../../sessions/sessions.ts";
 import type { Tx } from "../../store/store.ts";
@@ -59,6 +60,6 @@ async function tellOfWait(tx: Tx, task: Task, jobs: AwaitedJob[], words = ""): P
 async function gatherResults({ tx, session, read, reply }: Turn): Promise<void> {
   if ((await pendingOfTurn(tx.db, session, reply)).all === 0) return;
   const news = await readLog(tx.db, session, read);
-  if (news.some((event) => event.kind === "input" && event.source === "steer")) return;
+  if (news.some(isSteer)) return;
   await changeSession(tx, session, { retryAt: tx.now + GATHER_MS });
 }

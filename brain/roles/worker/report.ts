@@ -3,7 +3,7 @@ import { literal } from "../../../common/literal.ts";
 import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../calls/awaited-jobs.ts";
 import { holdReport, TOLD_OF_WAIT } from "../../calls/held-report.ts";
 import { defineTool, type Outcome, type Turn } from "../../loop/tool.ts";
-import type { CallRef, Logged } from "../../sessions/events.ts";
+import { type CallRef, isSteer } from "../../sessions/events.ts";
 import { readLog } from "../../sessions/log.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { getFolder } from "../../tasks/folder-record.ts";
@@ -102,8 +102,6 @@ async function deliver(turn: Turn, task: Task, { status, text, call }: Report): 
   await finishTask(tx, task, status, text + cutShort.join(""), { isRaw: cutShort.length > 0 });
   return { result: "Reported.", wake: false };
 }
-
-const isSteer = (event: Logged) => event.kind === "input" && event.source === "steer";
 
 /** A write, an edit or a file for the owner. If it goes through, its result tells the Worker nothing new. */
 const isDelivery = ({ kind, reader }: AwaitedJob) =>
