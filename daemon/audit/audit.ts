@@ -58,6 +58,15 @@ export type AuditEntry =
       path?: string;
       reason?: string;
     })
+  | (OfJob & {
+      kind: "ssh";
+      use: "login" | "signature" | "refused";
+      /** Its fingerprint. */
+      key?: string;
+      /** As the policy names it. */
+      login?: string;
+      reason?: string;
+    })
   | { kind: "pause"; event: "paused" | "resumed" };
 
 export type Audit = (entry: AuditEntry) => void;

@@ -33,6 +33,7 @@ export function disallow(text: string): void {
     ...Object.entries(policy.secrets).flatMap(([secret, { hosts }]) =>
       hosts.some(overlaps) ? `the secret ${secret}` : [],
     ),
+    ...Object.entries(policy.sshLogins).flatMap(([name, login]) => (overlaps(login) ? `the SSH login ${name}` : [])),
   ];
   if (still.length > 0) {
     throw new Problem(

@@ -46,6 +46,8 @@ function wordsFor(entry: AuditEntry): (string | false | undefined)[] {
       const { secret, use, host, port, method, path } = entry;
       return [secret, use, method, host && formatHostRule({ host, port }) + (path ?? ""), aside];
     }
+    case "ssh":
+      return [entry.use, entry.login, entry.key && `with ${entry.key}`, aside];
     case "pause":
       return [entry.event];
   }

@@ -88,6 +88,8 @@ export class AdmittedJob {
 
   /** By the rules that the values were read under, so a host that is added later never gets an earlier value. */
   secretsFor(target: Target): JobSecret[] {
+    // SSH can only be tunnelled, also where a secret covers every port of its host.
+    if (this.#secrets.length > 0 && covers(Object.values(this.#machine.policy().sshLogins), target)) return [];
     return this.#secrets.filter(({ rule }) => covers(rule.hosts, target));
   }
 

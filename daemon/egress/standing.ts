@@ -16,6 +16,7 @@ export type Standing = (typeof Standing)[keyof typeof Standing];
 export const namedHosts = (policy: Policy) => [
   ...policy.hosts,
   ...Object.values(policy.secrets).flatMap(({ hosts }) => hosts),
+  ...Object.values(policy.sshLogins).map(({ host, port }) => ({ host, port })),
 ];
 
 export function standingOf(policy: Policy, { host, port }: Target): Standing {

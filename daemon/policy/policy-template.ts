@@ -56,6 +56,9 @@ timeout_seconds = ${DEFAULT_TIMEOUT_SECONDS}
 # Whether to keep this machine from falling asleep while a command runs. Closing a laptop's lid still puts it to sleep.
 keep_awake = false
 
+# Jobs get none of your SSH keys until you run \`farhand-daemon ssh allow USER@HOST\` or \`farhand-daemon ssh sign\`.
+# Those add the tables [ssh."USER@HOST"] and [signing], which hold only public keys and paths.
+
 # An MCP server that Workers may use. It runs as any command does: sandboxed, and with placeholders for its secrets.
 # The brain is told the command, so keep keys out of it.
 #   [mcp.NAME]

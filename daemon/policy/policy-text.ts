@@ -9,6 +9,7 @@ import { Problem } from "../../common/problem.ts";
 import { formatHostRule, type HostRule, parseHostRule } from "./host-rule.ts";
 import { expandHome, type Policy, parsePolicy, readPolicy, type SecretRule } from "./policy.ts";
 import { POLICY_TEMPLATE } from "./policy-template.ts";
+import type { SshKeys, SshLogin } from "./ssh-rules.ts";
 import { TomlText } from "./toml-text.ts";
 
 /** Each waits a quarter of a second. */
@@ -26,6 +27,10 @@ interface PolicyChange {
   removeHosts?: HostRule[];
   setSecrets?: Record<string, SecretRule>;
   removeSecrets?: string[];
+  setSshLogins?: Record<string, SshLogin>;
+  removeSshLogins?: string[];
+  /** Null turns signing off. */
+  signing?: SshKeys | null;
 }
 
 /** Works out and checks the change, starting from the template if there is no file. Nothing is written until `save`. */
@@ -63,6 +68,8 @@ function changed(before: Policy, change: PolicyChange): Policy {
     secrets[name] = { ...rule, hosts: hostsAfter(rule.hosts), methods: rule.methods.map((each) => each.toUpperCase()) };
   }
   for (const name of change.removeSecrets ?? []) delete secrets[name];
+  const sshLogins = { ...before.sshLogins, ...change.setSshLogins };
+  for (const name of change.removeSshLogins ?? []) delete sshLogins[name];
   return {
     ...before,
     workspaces: [...new Set(change.asDefault ? [...added, ...before.workspaces] : [...before.workspaces, ...added])],
@@ -71,6 +78,8 @@ function changed(before: Policy, change: PolicyChange): Policy {
     hosts: hostsAfter(before.hosts, change.addHosts),
     publicHosts: hostsAfter(before.publicHosts, change.addPublicHosts),
     secrets,
+    sshLogins,
+    signing: change.signing === null ? undefined : (change.signing ?? before.signing),
   };
 }
 
@@ -83,6 +92,23 @@ function writeDifferences(toml: TomlText, before: Policy, after: Policy): void {
   if (differs("publicHosts")) writeHosts(toml, "", "public_hosts", after.publicHosts);
   for (const name of Object.keys(before.secrets)) if (!after.secrets[name]) toml.removeTable(`secrets.${name}`);
   for (const [name, rule] of Object.entries(after.secrets)) writeSecret(toml, name, before.secrets[name], rule);
+  for (const name of new Set([before, after].flatMap(({ sshLogins }) => Object.keys(sshLogins))))
+    writeSshTable(toml, ["ssh", name], before.sshLogins[name], after.sshLogins[name]);
+  writeSshTable(toml, ["signing"], before.signing, after.signing);
+}
+
+function writeSshTable(toml: TomlText, names: string[], before?: SshKeys, after?: SshKeys | SshLogin): void {
+  if (isDeepStrictEqual(before, after)) return;
+  const table = names.join(".");
+  if (!after) return void toml.removeTable(table);
+  toml.openTable(names);
+  if ("host" in after) {
+    toml.set(table, "host", formatHostRule(after));
+    toml.set(table, "host_keys", after.hostKeys);
+  }
+  toml.set(table, "keys", after.keys);
+  toml.set(table, "key_files", after.keyFiles, expandHome);
+  toml.set(table, "agent", after.agent);
 }
 
 function writeSecret(toml: TomlText, name: string, before: SecretRule | undefined, after: SecretRule): void {

@@ -11,6 +11,15 @@ import { isLoopback, isPublicAddress } from "../net/address.ts";
 import { ALWAYS_HIDDEN } from "./credential-files.ts";
 import { patternsOf } from "./hidden-entries.ts";
 import { type HostRule, parseHostRule, readHostRule } from "./host-rule.ts";
+import {
+  HOST_KEY_MARKER,
+  PUBLIC_KEY,
+  patternsForKeyFiles,
+  readLoginName,
+  SSH_LOGIN_RULE,
+  type SshKeys,
+  type SshLogin,
+} from "./ssh-rules.ts";
 
 const APPROVERS = ["machine", "brain"] as const;
 const SECRET_STORES = ["keychain", "file"] as const;
@@ -27,6 +36,7 @@ const MOST_PATTERNS = 200;
 const MOST_TABLES = 100;
 const LONGEST_MCP_COMMAND = 1000;
 const MOST_HOSTS_OF_A_SECRET = 32;
+const MOST_SSH_KEYS = 32;
 /** Node's timers reach 24 days. */
 const LONGEST_TIMEOUT_SECONDS = 21 * 24 * 60 * 60;
 
@@ -55,7 +65,7 @@ export interface Policy {
   /** Absolute paths. The first is the default. */
   workspaces: string[];
   profile: string;
-  /** The built-in patterns, then the owner's. */
+  /** The built-in patterns, then the owner's, then those for SSH keys. */
   hidden: string[];
   /** Named by the owner, so an exact one may be loopback or private. */
   hosts: HostRule[];
@@ -72,6 +82,10 @@ export interface Policy {
   /** Has no prototype, so any name that a job gives can be looked up in it. */
   secrets: Record<string, SecretRule>;
   mcpServers: { name: string; command: string; secrets: string[] }[];
+  /** By USER@HOST[:PORT], as git remotes name them. */
+  sshLogins: Record<string, SshLogin>;
+  /** Its first key signs the commits of jobs. */
+  signing: SshKeys | undefined;
 }
 
 function wholeNumber(most: number) {
@@ -122,6 +136,22 @@ const fileSchema = z.object({
   keep_awake: flag,
   secrets: z.optional(z.unknown()),
   mcp: z.optional(z.unknown()),
+  ssh: z.optional(z.unknown()),
+  signing: z.optional(z.custom<Record<string, unknown>>(isTable, "must be a table")),
+});
+
+const isFullPath = (path: string) => isAbsolute(expandHome(path));
+const AGENT_RULE = "must be the absolute path of a socket";
+const sshKeysSchema = z.object({
+  keys: listOf('public keys, such as ["ssh-ed25519 AAAA..."]', MOST_SSH_KEYS, (entry) => PUBLIC_KEY.test(entry)),
+  key_files: listOf("absolute paths", MOST_SSH_KEYS, isFullPath),
+  agent: z.optional(z.string(AGENT_RULE).check(z.refine((path) => path === "" || isFullPath(path), AGENT_RULE))),
+});
+
+const SSH_HOST_RULE = 'must be one host, such as "github.com:22"';
+const sshLoginSchema = z.extend(sshKeysSchema, {
+  host: z.string(SSH_HOST_RULE).check(z.refine((host) => !host.includes("*") && readHostRule(host), SSH_HOST_RULE)),
+  host_keys: listOf("public keys", MOST_SSH_KEYS, (entry) => PUBLIC_KEY.test(entry.replace(HOST_KEY_MARKER, ""))),
 });
 
 const COMMAND_RULE = `must be a shell line of up to ${LONGEST_MCP_COMMAND} characters`;
@@ -138,6 +168,12 @@ const NAMED_TABLES = {
     remedy: "Store a secret with `farhand-daemon secret set NAME --host HOST`. Its value never goes in this file.",
   },
   mcp: { noun: "server", pattern: MCP_NAME_PATTERN, rule: MCP_NAME_RULE, remedy: "Start each with [mcp.NAME]." },
+  ssh: {
+    noun: "login",
+    pattern: { test: (name: string) => readLoginName(name) !== undefined },
+    rule: `${SSH_LOGIN_RULE}, in quotes`,
+    remedy: "Add one with `farhand-daemon ssh allow USER@HOST`.",
+  },
 };
 
 const secretSchema = z.object({
@@ -165,10 +201,17 @@ export function readPolicy(path: string): Policy | undefined {
 export function parsePolicy(table: Record<string, unknown>, path: string): Policy {
   const data = parseTable(fileSchema, table, path, "");
   const workspaces = data.workspaces.map((folder) => resolve(expandHome(folder)));
+  const sshLogins = parseSshLogins(data.ssh ?? {}, path);
+  const signing = data.signing && sshKeysOf(parseTable(sshKeysSchema, data.signing, path, "signing."));
+  const keyPatterns = patternsForKeyFiles([...Object.values(sshLogins), ...(signing ? [signing] : [])], workspaces);
   return {
     workspaces,
     profile: data.profile ?? "workspace",
-    hidden: [...ALWAYS_HIDDEN, ...(data.hidden ?? []).flatMap((entry) => patternsOf(entry, workspaces, path))],
+    hidden: [
+      ...ALWAYS_HIDDEN,
+      ...(data.hidden ?? []).flatMap((entry) => patternsOf(entry, workspaces, path)),
+      ...keyPatterns,
+    ],
     hosts: (data.hosts ?? []).map(parseHostRule),
     publicHosts: (data.public_hosts ?? []).map(parseHostRule),
     approvals: data.approvals ?? "machine",
@@ -190,7 +233,22 @@ export function parsePolicy(table: Record<string, unknown>, path: string): Polic
       const { command, secrets = [] } = parseTable(mcpSchema, table, path, `mcp.${name}.`);
       return { name, command, secrets };
     }),
+    sshLogins,
+    signing,
   };
+}
+
+function parseSshLogins(tables: unknown, path: string): Policy["sshLogins"] {
+  const logins = namedTables("ssh", tables, path).map(([name, table]) => {
+    const data = parseTable(sshLoginSchema, table, path, `ssh.${name}.`);
+    const { host, port = 22 } = parseHostRule(data.host);
+    return [name, { host, port, hostKeys: data.host_keys ?? [], ...sshKeysOf(data) }] as const;
+  });
+  return Object.fromEntries(logins);
+}
+
+function sshKeysOf({ keys = [], key_files = [], agent = "" }: z.infer<typeof sshKeysSchema>): SshKeys {
+  return { keys, keyFiles: key_files.map(expandHome), agent: expandHome(agent) };
 }
 
 function namedTables(key: keyof typeof NAMED_TABLES, tables: unknown, path: string) {

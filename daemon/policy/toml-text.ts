@@ -47,11 +47,17 @@ export class TomlText {
     this.#statements.splice(start, this.#lastOf(table) - start + 1);
   }
 
+  /** Adds the table if it is missing. Only needed before `set` where a part of the name holds a dot. */
+  openTable(names: string[]): void {
+    const table = names.join(".");
+    if (this.#lastOf(table) >= 0) return;
+    const header = names.map((name) => (/^[\w-]+$/.test(name) ? name : JSON.stringify(name))).join(".");
+    this.#statements.push({ table: "", text: "" }, { table, text: `[${header}]`, isHeader: true });
+  }
+
   #insert(statement: Statement): void {
     const { table } = statement;
-    if (table && this.#lastOf(table) < 0) {
-      this.#statements.push({ table: "", text: "" }, { table, text: `[${table}]`, isHeader: true });
-    }
+    if (table) this.openTable(table.split("."));
     this.#statements.splice(this.#lastOf(table) + 1, 0, statement);
   }
 

@@ -77,6 +77,8 @@ export interface Place {
   source: string;
   path: string;
   access: "write" | "read";
+  /** The job may connect to the sockets in it. */
+  connects?: boolean;
 }
 
 /** From the parent up to the root. */
