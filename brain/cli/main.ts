@@ -4,6 +4,7 @@ import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { command, listing } from "./declare.ts";
 import { groupHelp } from "./help-groups.ts";
+import { sendFetchThroughProxy } from "./proxy.ts";
 import { addRecordCommands } from "./record-commands.ts";
 import { addSetupCommands } from "./setup-commands.ts";
 import { addWatchdogCommands } from "./watchdog-commands.ts";
@@ -161,5 +162,6 @@ command(
 ).action(async (file) => (await import("./commands/backup.ts")).restore(file));
 
 groupHelp(program);
+program.hook("preAction", sendFetchThroughProxy);
 
 await runCommandLine(program.name(), () => program.parseAsync());

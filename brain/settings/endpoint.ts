@@ -42,6 +42,7 @@ export function findEndpoint(
     token: token?.value,
     allowHttp: values.allow_http || (login?.url === url && login.allow_http === true),
     certificate: url === ownUrl ? readIfPresent(files.certificate) : undefined,
+    isLocal: url === ownUrl,
     from: { url: from, token: token?.from },
   };
 }

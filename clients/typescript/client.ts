@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Page } from "../../common/api/views.ts";
 import { isLoopback } from "../../common/loopback.ts";
 import { codeOf, messageOf, Problem } from "../../common/problem.ts";
+import { proxyAgentFor } from "../../common/proxy-agent.ts";
 import { TIME_ZONE_HEADER } from "../../common/zoned-time.ts";
 
 /** How long the brain may say nothing, beyond any wait that was asked for. */
@@ -22,6 +23,8 @@ export interface Endpoint {
   allowHttp: boolean;
   /** For the brain of this home, whose certificate doesn't name its loopback address: the only one to accept. */
   certificate?: string;
+  /** It is the brain of this home, which no proxy stands before, whatever address it listens on. */
+  isLocal?: boolean;
   /** Where the owner is. The brain goes by it unless a zone is set or chosen. */
   timeZone?: string;
 }
@@ -59,7 +62,7 @@ export function withQuery(path: string, query: Record<string, string | undefined
 export type Client = ReturnType<typeof connect>;
 
 /** Built on node:http, because fetch gives up on an answer that is silent for five minutes, as a job's output may be. */
-export function connect({ url, token, allowHttp, certificate, timeZone }: Endpoint, silenceMs = SILENCE_MS) {
+export function connect({ url, token, allowHttp, certificate, isLocal, timeZone }: Endpoint, silenceMs = SILENCE_MS) {
   const { protocol, hostname } = new URL(url);
   if (token && protocol === "http:" && !isLoopback(hostname) && !allowHttp) {
     throw new Problem(
@@ -70,6 +73,7 @@ export function connect({ url, token, allowHttp, certificate, timeZone }: Endpoi
   const tls = certificate
     ? { ca: certificate, allowPartialTrustChain: true, checkServerIdentity: () => undefined }
     : {};
+  const agent = !isLocal && proxyAgentFor(url);
   const headers = {
     ...(token && { authorization: `Bearer ${token}` }),
     ...(timeZone && { [TIME_ZONE_HEADER]: timeZone }),
@@ -80,11 +84,7 @@ export function connect({ url, token, allowHttp, certificate, timeZone }: Endpoi
       const timeout = silenceMs + 1000 * Number(new URL(path, url).searchParams.get("wait"));
       const extra = key ? { "content-type": "application/json", "idempotency-key": key } : {};
       const send = protocol === "https:" ? httpsRequest : httpRequest;
-      const request = send(
-        url + path,
-        { ...tls, method, timeout, agent: false, headers: { ...headers, ...extra } },
-        resolve,
-      );
+      const request = send(url + path, { ...tls, method, timeout, agent, headers: { ...headers, ...extra } }, resolve);
       request.on("timeout", () => request.destroy(new Error("it doesn't answer")));
       request.on("error", (error) => reject(new Unreachable(url, error)));
       request.end(body && JSON.stringify(body));
@@ -106,6 +106,7 @@ export function connect({ url, token, allowHttp, certificate, timeZone }: Endpoi
     url,
     headers,
     tls,
+    agent,
     stream: (path: string) => open("GET", path),
     get: <Answer>(path: string) => json<Answer>("GET", path),
     delete: (path: string) => json("DELETE", path),

@@ -18,7 +18,7 @@ interface Following {
 /** Follows the feed across restarts of the brain, with no entry missed or repeated. Resolves once `stop` aborts. */
 export function followFeed(client: Client, { after, onEntry, partial, say, stop }: Following): Promise<void> {
   let cursor = after;
-  const options: object = { ...client.tls, headers: client.headers, handshakeTimeout: PING_MS };
+  const options: object = { ...client.tls, agent: client.agent, headers: client.headers, handshakeTimeout: PING_MS };
   const session = (reached: () => void) =>
     new Promise<void>((resolve, reject) => {
       if (stop.aborted) return resolve();

@@ -5,10 +5,10 @@ import { networkInterfaces } from "node:os";
 import type { Duplex } from "node:stream";
 import { checkServerIdentity, connect as connectTls, type SecureContext } from "node:tls";
 import { codeOf, messageOf } from "../../common/problem.ts";
+import { askForTunnel, type UpstreamProxy, upstreamProxyFor } from "../../common/upstream-proxy.ts";
 import { isLoopback, isPublicAddress } from "../net/address.ts";
 import { endWith } from "../net/end-with.ts";
 import { formatTarget, type Target } from "../net/target.ts";
-import { askForTunnel, type UpstreamProxy, upstreamProxyFor } from "../net/upstream-proxy.ts";
 import { Refusal } from "./refusal.ts";
 import { Standing } from "./standing.ts";
 

@@ -38,7 +38,7 @@ export async function dial(text: string, identity: ConnectionOptions, signal: Ab
 
 async function reach(address: Address, signal: AbortSignal): Promise<Duplex> {
   if (!Object.keys(process.env).some((name) => /^https?_proxy$/i.test(name))) return open(address, signal);
-  const { askForTunnel, upstreamProxyFor } = await import("../net/upstream-proxy.ts");
+  const { askForTunnel, upstreamProxyFor } = await import("../../common/upstream-proxy.ts");
   const plainHttp = address.tunnel && !address.tls;
   const proxy =
     upstreamProxyFor(process.env, address, "https") ??

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
+import { createServer, request } from "node:http";
 import { connect } from "node:net";
 import { startServer } from "./real-server.ts";
 import { HOST_CERTIFICATE, HOST_KEY, listenForTest } from "./test-host.ts";
@@ -32,6 +32,17 @@ export async function startOfficeProxy(routes) {
     );
     target.on("error", () => client.destroy());
     client.on("close", () => target.destroy());
+  });
+  office.on("request", (incoming, response) => {
+    const { hostname, port, pathname, search } = new URL(incoming.url);
+    const route = routes[`${hostname}:${port || 80}`];
+    asked.push(incoming.url);
+    if (!route) return void response.writeHead(403).end();
+    const { method, headers } = incoming;
+    const onward = request({ host: "127.0.0.1", port: route(), path: pathname + search, method, headers }, (answer) =>
+      answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
+    );
+    incoming.pipe(onward.on("error", () => response.destroy()));
   });
   const upstream = await listenForTest(office);
   const { port } = await startServer("tinyproxy", ({ port, file }) => {

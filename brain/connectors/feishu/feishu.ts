@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import lark from "@larksuiteoapi/node-sdk";
 import { z } from "zod";
+import { proxyAgentFor } from "../../../common/proxy-agent.ts";
 import { type Channel, Refusal } from "../../threads/delivery.ts";
 import { type Connector, TIMEOUT_MS } from "../connector.ts";
 import { fileName } from "../file-name.ts";
@@ -43,8 +44,11 @@ function requireSuccess(body: unknown, status: number): void {
 }
 
 export function feishuConnector(settings: FeishuSettings, appSecret: string): Connector {
-  lark.defaultHttpInstance.defaults.timeout = TIMEOUT_MS;
-  const app = { appId: settings.app_id, appSecret, domain: settings.api_url, logger };
+  const agent = proxyAgentFor(settings.api_url);
+  // The SDK's own use of the proxy leaves out its socket, and would take in loopback.
+  const transport = { timeout: TIMEOUT_MS, proxy: false, httpAgent: agent, httpsAgent: agent };
+  Object.assign(lark.defaultHttpInstance.defaults, transport);
+  const app = { appId: settings.app_id, appSecret, domain: settings.api_url, logger, agent };
   const client = new lark.Client(app);
   const whoAmI = async () =>
     BotInfo.parse(await ask(client.request({ method: "GET", url: "/open-apis/bot/v3/info" }))).bot;

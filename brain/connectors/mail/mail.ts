@@ -3,6 +3,7 @@ import { createTransport } from "nodemailer";
 import { z } from "zod";
 import { isLoopback } from "../../../common/loopback.ts";
 import { messageOf } from "../../../common/problem.ts";
+import { proxyNote, proxyUrlFor } from "../../../common/upstream-proxy.ts";
 import { Refusal } from "../../threads/delivery.ts";
 import { type Connector, type Port, TIMEOUT_MS } from "../connector.ts";
 import type { MailSettings } from "../settings.ts";
@@ -20,7 +21,9 @@ function serverAt(url: string) {
   const { protocol, hostname, port } = new URL(url);
   const secure = protocol.endsWith("s:");
   const host = hostname.replace(/^\[|\]$/g, "");
-  return { host, port: Number(port) || USUAL_PORTS[protocol] || 0, secure, upgrades: !secure && !isLoopback(hostname) };
+  const number = Number(port) || USUAL_PORTS[protocol] || 0;
+  const proxy = proxyUrlFor(`${protocol}//${hostname}:${number}`);
+  return { host, port: number, secure, proxy, upgrades: !secure && !isLoopback(hostname) };
 }
 
 export function mailConnector(settings: MailSettings, pass: string): Connector {
@@ -55,7 +58,9 @@ export function mailConnector(settings: MailSettings, pass: string): Connector {
       await imap.mailboxOpen("INBOX", { readOnly: true });
       return await work(imap);
     } catch (error) {
-      throw new Error(`IMAP: ${ImapFailure.safeParse(error).data?.responseText ?? messageOf(error)}`);
+      throw new Error(
+        `IMAP${proxyNote(settings.imap_url)}: ${ImapFailure.safeParse(error).data?.responseText ?? messageOf(error)}`,
+      );
     } finally {
       imap.close();
     }
@@ -64,7 +69,9 @@ export function mailConnector(settings: MailSettings, pass: string): Connector {
   return {
     async check() {
       await withInbox(async () => {});
-      await smtp.verify().catch((error) => Promise.reject(new Error(`SMTP: ${messageOf(error)}`)));
+      await smtp
+        .verify()
+        .catch((error) => Promise.reject(new Error(`SMTP${proxyNote(settings.smtp_url)}: ${messageOf(error)}`)));
       return `Signed in to IMAP and SMTP as ${auth.user}.`;
     },
 

@@ -1,7 +1,9 @@
 import { LogLevel, SocketModeClient } from "@slack/socket-mode";
 import { WebAPIPlatformError, WebAPIRateLimitedError, WebClient } from "@slack/web-api";
+import { getGlobalDispatcher } from "undici";
 import { log } from "../../../common/log.ts";
 import { messageOf } from "../../../common/problem.ts";
+import { hasProxy } from "../../../common/upstream-proxy.ts";
 import { type Channel, Refusal } from "../../threads/delivery.ts";
 import { type Connector, TIMEOUT_MS } from "../connector.ts";
 import { fileName } from "../file-name.ts";
@@ -49,6 +51,8 @@ export function slackConnector(settings: SlackSettings, tokens: { bot: string; a
       const socket = new SocketModeClient({
         appToken: tokens.app,
         clientOptions: { ...options },
+        // The SDK's own dispatcher ignores the proxy.
+        dispatcher: hasProxy(process.env) ? getGlobalDispatcher() : undefined,
         autoReconnectEnabled: false,
         logger,
       });

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
+import { upstreamProxyFor } from "../../../common/upstream-proxy.ts";
 import { isWithinLimits } from "../../../daemon/egress/request-limits.ts";
 import { parseTarget } from "../../../daemon/egress/target.ts";
 import { isPublicAddress } from "../../../daemon/net/address.ts";
-import { upstreamProxyFor } from "../../../daemon/net/upstream-proxy.ts";
 
 const words = (text) => text.trim().split(/\s+/);
 
