@@ -9,6 +9,7 @@ import { presetOf } from "../tasks/presets.ts";
 import { getTask } from "../tasks/tasks.ts";
 import { blockedJobIds, countRefusal, followApprovals } from "./approval-waits.ts";
 import { commandEndText, cuedText, overdueText, resultText } from "./job-text.ts";
+import { awaited, awaitedJobsOf } from "./open-calls.ts";
 import type { Reader } from "./results/reader.ts";
 import { logResult, pendingOfTurn } from "./turn-results.ts";
 
@@ -105,17 +106,6 @@ export async function getTaskCommand(db: Db, taskId: string, id: string): Promis
   throw new Rejection("not_found", `You started no job "${id}". Still running: ${running.join(", ") || "none"}.`);
 }
 
-function awaited(db: Db) {
-  return db.selectFrom("awaitedJobs").innerJoin("jobs", "jobs.id", "jobId").selectAll("awaitedJobs").select("kind");
-}
-
-export type AwaitedJob = Row<"awaitedJobs"> & Pick<Job, "kind" | "summary"> & { stopping: boolean };
-
-export async function awaitedJobsOf(db: Db, taskId: string): Promise<AwaitedJob[]> {
-  const rows = await awaited(db).select(["summary", "cancel", "state"]).where("taskId", "=", taskId).execute();
-  return rows.map(({ cancel, state, ...row }) => ({ ...row, stopping: cancel === "stop" || state === "stopped" }));
-}
-
 /** The tasks whose Workers sleep with only background jobs running. With a server, that may last for days. */
 export async function restingTaskIds(db: Db): Promise<string[]> {
   const withJobs = (background: 0 | 1) =>
@@ -140,10 +130,6 @@ export async function lookAgainSoon(tx: Tx, { id, startedAt }: Job): Promise<voi
     .where("jobId", "=", id)
     .where("background", "=", 0)
     .execute();
-}
-
-export function errandsOf(db: Db, taskId: string) {
-  return db.selectFrom("errands").select(["server", "replySeq"]).where("taskId", "=", taskId).execute();
 }
 
 function unblocked(db: Db) {

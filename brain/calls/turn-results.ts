@@ -3,26 +3,16 @@ import type { Event } from "../sessions/events.ts";
 import { append, wake, wakeAfter } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { settleHeldReport } from "./held-report.ts";
+import { awaitedJobsOf, errandsOf } from "./open-calls.ts";
 
 /** How long a result waits for the other calls of its turn. */
 export const GATHER_MS = 5000;
 
 /** What the turn at `replySeq` still waits for: calls that give a result, and commands in the foreground. */
 export async function pendingOfTurn(db: Db, taskId: string, replySeq: number) {
-  const jobs = await db
-    .selectFrom("awaitedJobs")
-    .innerJoin("jobs", "jobs.id", "jobId")
-    .select(["kind", "reader"])
-    .where("taskId", "=", taskId)
-    .where("replySeq", "=", replySeq)
-    .where("background", "=", 0)
-    .execute();
-  const errands = await db
-    .selectFrom("errands")
-    .select("server")
-    .where("taskId", "=", taskId)
-    .where("replySeq", "=", replySeq)
-    .execute();
+  const isOfTurn = (call: { replySeq: number }) => call.replySeq === replySeq;
+  const jobs = (await awaitedJobsOf(db, taskId)).filter((job) => isOfTurn(job) && !job.background);
+  const errands = (await errandsOf(db, taskId)).filter(isOfTurn);
   const commands = jobs.filter(({ kind, reader }) => kind === "command" && !reader).length;
   const results = jobs.length - commands + errands.length;
   return { commands, results, all: commands + results };

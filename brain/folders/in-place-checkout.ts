@@ -1,5 +1,5 @@
 import { resolve } from "node:path/posix";
-import { awaitedJobsOf } from "../calls/awaited-jobs.ts";
+import { awaitedJobsOf } from "../calls/open-calls.ts";
 import { setSessionState } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";

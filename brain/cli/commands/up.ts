@@ -20,6 +20,14 @@ const MAX_LOOKS = 100;
 
 const Listening = z.object({ http: z.string(), grpc: z.string(), localGrpc: z.string() });
 
+async function waitUntilOnline(client: ReturnType<typeof connect>, machine: string, stopping: AbortSignal) {
+  for (let look = 0; look < MAX_LOOKS && !stopping.aborted; look++) {
+    const { items } = await client.get<{ items: { name: string; online: boolean }[] }>("/v1/machines");
+    if (items.some(({ name, online }) => name === machine && online)) return;
+    await sleep(LOOK_MS);
+  }
+}
+
 export async function up({ workspace, ...flags }: Flags & { workspace?: string }): Promise<void> {
   const settings = loadSettings(flags);
   // Or the Watchdog would only die again and again.
@@ -45,11 +53,7 @@ export async function up({ workspace, ...flags }: Flags & { workspace?: string }
     running.push(keepRunning({ name: "Watchdog", start: () => launch(FARHAND, ["watchdog"]) }, stopping.signal));
     const client = connect({ ...ownEndpoint(settings), allowHttp: true });
     // A first message would otherwise be told that this computer is offline.
-    for (let look = 0; local.name && look < MAX_LOOKS && !stopping.signal.aborted; look++) {
-      const { items } = await client.get<{ items: { name: string; online: boolean }[] }>("/v1/machines");
-      if (items.some(({ name, online }) => name === local.name && online)) break;
-      await sleep(LOOK_MS);
-    }
+    if (local.name) await waitUntilOnline(client, local.name, stopping.signal);
     const link = await client.post<LinkView>("/v1/sign-in-links");
     const linkHint = process.env.npm_lifecycle_event
       ? "\nIf `farhand` isn't on your PATH, run `npm link` in the checkout.\n"

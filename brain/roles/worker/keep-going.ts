@@ -1,6 +1,6 @@
 /** What follows a Worker's turn: it goes on, sleeps until something wakes it, or is reminded to report. */
 import { literal, quoted } from "../../../common/literal.ts";
-import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../calls/awaited-jobs.ts";
+import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../calls/open-calls.ts";
 import { GATHER_MS, pendingOfTurn } from "../../calls/turn-results.ts";
 import type { TurnEnding } from "../../loop/role.ts";
 import type { Turn } from "../../loop/tool.ts";

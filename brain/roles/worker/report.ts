@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { literal } from "../../../common/literal.ts";
-import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../calls/awaited-jobs.ts";
 import { holdReport, TOLD_OF_WAIT } from "../../calls/held-report.ts";
+import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../calls/open-calls.ts";
 import { defineTool, type Outcome, type Turn } from "../../loop/tool.ts";
 import { type CallRef, isSteer } from "../../sessions/events.ts";
 import { readLog } from "../../sessions/log.ts";

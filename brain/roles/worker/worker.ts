@@ -1,5 +1,5 @@
 import { dayIn } from "../../../common/zoned-time.ts";
-import { awaitedJobsOf } from "../../calls/awaited-jobs.ts";
+import { awaitedJobsOf } from "../../calls/open-calls.ts";
 import type { RemoteServers } from "../../calls/results/errands.ts";
 import { itemsWanted } from "../../loop/lists.ts";
 import type { Role } from "../../loop/role.ts";

@@ -1,0 +1,19 @@
+/** Reads the calls that a Worker still waits for: jobs on its machine, and calls to remote MCP servers. */
+import type { Job } from "../machines/jobs.ts";
+import type { Db } from "../store/store.ts";
+import type { Row } from "../store/tables.ts";
+
+export type AwaitedJob = Row<"awaitedJobs"> & Pick<Job, "kind" | "summary"> & { stopping: boolean };
+
+export function awaited(db: Db) {
+  return db.selectFrom("awaitedJobs").innerJoin("jobs", "jobs.id", "jobId").selectAll("awaitedJobs").select("kind");
+}
+
+export async function awaitedJobsOf(db: Db, taskId: string): Promise<AwaitedJob[]> {
+  const rows = await awaited(db).select(["summary", "cancel", "state"]).where("taskId", "=", taskId).execute();
+  return rows.map(({ cancel, state, ...row }) => ({ ...row, stopping: cancel === "stop" || state === "stopped" }));
+}
+
+export function errandsOf(db: Db, taskId: string) {
+  return db.selectFrom("errands").select(["server", "replySeq"]).where("taskId", "=", taskId).execute();
+}
