@@ -18,7 +18,8 @@ import { disarmAll, seal } from "./compare.ts";
 import { copyBetween, fileAt, removeFile } from "./copy.ts";
 import { rearm } from "./disarm.ts";
 import { type Name, nameList, namesIn, statOf } from "./file-names.ts";
-import { lines, orNothing } from "./git.ts";
+import { orNothing } from "./git.ts";
+import { allRefs, type Ref, sharedRefs } from "./given-refs.ts";
 import { withholdContents } from "./hidden.ts";
 import { type LandedPart, landingsIn, namesInWords } from "./landings.ts";
 import { isOutsideSparse, type Meeting, meet, ownersFiles, planCommits } from "./meeting.ts";
@@ -92,27 +93,15 @@ async function hasMerged(meeting: Meeting, { head }: Original, work: Work, branc
 async function updateBranches(
   { checkpoint }: Meeting,
   original: Original,
-  { git }: Repository,
+  clone: Repository,
   committedOnly: boolean,
 ): Promise<void> {
   const { repository, head } = original;
-  const list = [
-    "for-each-ref",
-    "--format=%(refname) %(objectname) %(symref)",
-    "refs/heads",
-    "refs/remotes",
-    "refs/tags",
-  ];
-  const refsOf = async (output: Promise<Buffer>) =>
-    new Map(
-      (await lines(output))
-        .map((entry) => entry.split(" "))
-        .flatMap(([ref = "", id = "", target]) => (target ? [] : [[ref, id] as const])),
-    );
+  const byName = (refs: Ref[]) => new Map(refs.flatMap(({ name, object, target }) => (target ? [] : [[name, object]])));
   const [owners, tasks, current] = await Promise.all([
-    refsOf(repository.git(list)),
-    refsOf(git(list)),
-    currentBranch(git),
+    (committedOnly ? sharedRefs(repository, head) : allRefs(repository)).then(byName),
+    allRefs(clone).then(byName),
+    currentBranch(clone.git),
   ]);
   const known = new Set(checkpoint.read("known").toString().split("\n").filter(Boolean));
   const updates = [...owners].filter(
@@ -123,7 +112,7 @@ async function updateBranches(
   for (const id of tips) known.add(`^${id}`);
   checkpoint.write("known", [...known, ""].join("\n"));
   await orNothing(
-    git(["update-ref", "--stdin"], { input: updates.map(([ref, id]) => `update ${ref} ${id}\n`).join("") }),
+    clone.git(["update-ref", "--stdin"], { input: updates.map(([ref, id]) => `update ${ref} ${id}\n`).join("") }),
   );
 }
 

@@ -79,7 +79,7 @@ export async function cloneProject(cloning: Cloning) {
     const setUp = (more: Setting[]) =>
       writeSettings(top, { original: repository, settings, committedOnly, lacking, more });
 
-    if (!hasFiles) await createRepository(clone, wanted.branch);
+    if (!hasFiles) await createRepository(clone, wanted);
     setUp([]);
     await copyGitFiles(repository, top, committedOnly);
     if (committedOnly) await packCommitted(original, checkpoint, knownCommits(checkpoint));

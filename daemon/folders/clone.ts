@@ -2,12 +2,14 @@
 
 import { appendFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Prepare } from "../../common/gen/farhand/v1/folder_pb.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { type Checkpoint, copyIndex, isReadable, updateIndex } from "./checkpoint.ts";
 import { copyBetween, fileAt, hasPlainWay, removeFile } from "./copy.ts";
 import { asText, type Name, nameList, namesIn, pathOf, statOf } from "./file-names.ts";
 import { filesByFilter, filterNames, requiredFilter } from "./filters.ts";
 import { type Git, gitIn, lines, orNothing, repositoryAt, succeeds } from "./git.ts";
+import { allRefs, sharedRefs } from "./given-refs.ts";
 import { withholdContents } from "./hidden.ts";
 import type { Original } from "./original.ts";
 import { rawGit, scratchFolder } from "./raw-git.ts";
@@ -25,23 +27,21 @@ export interface NewClone {
 }
 
 /** Makes a repository with the original's branches and tags, on a branch of its own at the commit. */
-export async function createRepository({ original, top, commit, checkpoint }: NewClone, branch: string): Promise<void> {
-  const { git, objectFormat } = original.repository;
+export async function createRepository(clone: NewClone, { branch, committedOnly }: Prepare): Promise<void> {
+  const { original, top, commit, checkpoint } = clone;
+  const { objectFormat } = original.repository;
   mkdirSync(top, { recursive: true });
   const [refs] = await Promise.all([
-    lines(
-      git(["for-each-ref", "--format=%(objectname) %(refname) %(symref)", "refs/heads", "refs/remotes", "refs/tags"]),
-    ),
+    committedOnly ? sharedRefs(original.repository, commit) : allRefs(original.repository),
     gitIn(top)(["init", "-q", "--template=", `--object-format=${objectFormat}`, `--initial-branch=${branch}`]),
   ]);
   const own = `refs/heads/${branch}`;
   // A branch can't exist beside one whose name is its first part, such as "farhand".
-  const clashes = (name = "") => `${own}/`.startsWith(`${name}/`) || name.startsWith(`${own}/`);
-  const fields = refs.map((ref) => ref.split(" ")).filter(([, name]) => !clashes(name));
-  const plain = [...fields.filter(([, , target]) => !target), ...(commit ? [[commit, own]] : [])];
-  writeFileSync(join(top, ".git", "packed-refs"), plain.map(([object, name]) => `${object} ${name}\n`).join(""));
-  for (const [, name = "", target = ""] of fields) if (target) await repositoryAt(top)(["symbolic-ref", name, target]);
-  checkpoint.write("known", [...new Set(plain.map(([object]) => `^${object}\n`))].join(""));
+  const given = refs.filter(({ name }) => !`${own}/`.startsWith(`${name}/`) && !name.startsWith(`${own}/`));
+  const plain = [...given.filter(({ target }) => !target), ...(commit ? [{ object: commit, name: own }] : [])];
+  writeFileSync(join(top, ".git", "packed-refs"), plain.map(({ object, name }) => `${object} ${name}\n`).join(""));
+  for (const { name, target } of given) if (target) await repositoryAt(top)(["symbolic-ref", name, target]);
+  checkpoint.write("known", [...new Set(plain.map(({ object }) => `^${object}\n`))].join(""));
 }
 
 /** The files of the commit, sorted by whether the clone gets them. */
