@@ -41,6 +41,9 @@ function dueAttachments(db: Db) {
 
 type Due = Awaited<ReturnType<typeof dueAttachments>>[number];
 
+/** Only a task that rests on an outsider's word can be given an outsider's file. */
+const attacherOf = ({ trust }: Due) => (trust === "owner" ? "The owner" : "Someone");
+
 export async function sendAttachments(tx: Tx): Promise<void> {
   for (const due of await dueAttachments(tx.db)) await tx.attempt("send an attachment", () => sendNext(tx, due));
 }
@@ -91,7 +94,7 @@ async function afterFailure(tx: Tx, due: Due, cause: string): Promise<void> {
     tx,
     due.taskId,
     "steer",
-    `[The owner attached ${due.name}, but it didn't reach the machine. ${cause}]`,
+    `[${attacherOf(due)} attached ${due.name}, but it didn't reach the machine. ${cause}]`,
   );
   await announce(
     tx,
@@ -107,7 +110,12 @@ async function afterArrival(tx: Tx, due: Due, job: Job): Promise<void> {
   await change(tx, due, { isDue: 0, path });
   // A task that was sent back already knows of it.
   if (path === due.path) return;
-  await instruct(tx, taskId, "steer", `[The owner attached a file of ${size} bytes. It is read-only, at: ${path}]`);
+  await instruct(
+    tx,
+    taskId,
+    "steer",
+    `[${attacherOf(due)} attached a file of ${size} bytes. It is read-only, at: ${path}]`,
+  );
 
   const all = await tx.db.selectFrom("taskAttachments").select("name").where("taskId", "=", taskId).execute();
   const bytes = await attachmentBytes(tx.db, due.attachmentId);

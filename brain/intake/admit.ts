@@ -4,7 +4,7 @@ import type { Tx } from "../store/store.ts";
 import type { Outcome } from "../store/tables.ts";
 import { post } from "../threads/outbox.ts";
 import { hearThread, recordMessage } from "../threads/threads.ts";
-import { claimAttachments, describeAttachments } from "../triggers/attachments.ts";
+import { claimAttachments, describeAttachments, insertAttachment } from "../triggers/attachments.ts";
 import { isBacklogFull } from "../triggers/candidates.ts";
 import { type Facts, isPersons, judge, type Ruling, trustOf } from "../triggers/gate.ts";
 import { requireRoomInInbox, tellRouter } from "../triggers/inbox.ts";
@@ -30,6 +30,8 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
     thread: threadId,
     text: own,
     context,
+    carried: _carried,
+    unpacked,
     isLobby,
     isMute,
     address,
@@ -43,13 +45,16 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
 
   const { rules } = source;
   const sendersTrust = trustOf(rules, given.sender);
-  const subscribers = given.veto ? [] : await recipientsOf(tx.db, threadId, sendersTrust);
+  const mayCommand = sendersTrust === "owner" && isPersons(given) && source.style !== "letter";
+  const command = mayCommand ? ownerCommandIn(own) : undefined;
+  // A command has the owner's authority, so it takes nothing of an outsider's along.
+  const extra = command && unpacked?.isOutsiders ? undefined : unpacked;
+  const ownTrust = extra?.isOutsiders ? "outsider" : sendersTrust;
+  const subscribers = given.veto ? [] : await recipientsOf(tx.db, threadId, ownTrust);
   // A task can't move, so a message for another folder goes to the Router.
   const recipients = subscribers.filter(({ folder }) => !extras.folder || folder === extras.folder);
   const followed = recipients[0] && (recipients[0].endedAt === null ? "open" : "ended");
   const facts: Facts = { ...given, followed };
-  const mayCommand = sendersTrust === "owner" && isPersons(facts) && source.style !== "letter";
-  const command = mayCommand ? ownerCommandIn(own) : undefined;
   const ruling = await withinLimits(
     tx,
     source,
@@ -60,8 +65,8 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   const { route } = ruling;
 
   const about = !command && (route === "router" || route === "candidate") ? context : undefined;
-  const trust = about && trustOf(rules, about.sender) !== "owner" ? "outsider" : sendersTrust;
-  const text = about ? `${own}\n\n${about.text}` : own;
+  const trust = about && trustOf(rules, about.sender) !== "owner" ? "outsider" : ownTrust;
+  const text = [own, extra?.text, about?.text].filter(Boolean).join("\n\n");
   const outcome: Outcome = route !== "ignored" && (command || refusal) ? "replied" : FIRST_OUTCOMES[route];
   const why = route !== "ignored" && command ? "It is a command of the owner's, matched in code." : ruling.why;
   if (outcome === "waiting") await requireRoomInInbox(tx.db);
@@ -79,8 +84,10 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
     machine: extras.folder && extras.machine,
   });
   if (route === "ignored") return trigger.id;
-  const { attachments = [] } = extras;
+  const attachments = [...(extras.attachments ?? [])];
   await claimAttachments(tx, trigger.id, attachments);
+  for (const { name, bytes } of extra?.files ?? [])
+    attachments.push(await insertAttachment(tx, name, bytes, trigger.id));
 
   const style = isMute ? "mute" : source.style;
   const isOwners = style === "mute" || (sendersTrust === "owner" && facts.group === undefined);

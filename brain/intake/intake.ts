@@ -4,9 +4,11 @@ import { Rejection } from "../store/rejection.ts";
 import type { Store } from "../store/store.ts";
 import type { Incoming, Source } from "../triggers/triggers.ts";
 import { admit } from "./admit.ts";
+import { type InTurn, unpack } from "./unpack.ts";
 
 const AT_ONCE = 50;
 const MAX_WAITING = 5000;
+const DOWNLOADS_AT_ONCE = 4;
 const MAX_THREAD_LENGTH = 300;
 
 interface Waiting {
@@ -49,12 +51,55 @@ export function createIntake(store: Store): (source: Source, incoming: Incoming)
     isDraining = false;
   }
 
-  return (source, given) =>
-    new Promise((resolve, reject) => {
-      if (waiting.length >= MAX_WAITING) throw new Rejection("too_many", "Too many triggers are waiting to be stored.");
-      // A thread's id stands in the lines that models take for the system's.
-      const thread = given.thread.replace(/[^\w./#@:+=-]/g, "_").slice(0, MAX_THREAD_LENGTH);
-      waiting.push({ source, incoming: { ...given, thread }, resolve, reject });
+  const enqueue = (source: Source, incoming: Incoming) =>
+    new Promise<void>((resolve, reject) => {
+      waiting.push({ source, incoming, resolve, reject });
       if (!isDraining) void drain();
     });
+
+  const inTurn = createLanes(DOWNLOADS_AT_ONCE);
+  /** By thread, the end of its last message that is being unpacked, or that waits behind one. */
+  const tails = new Map<string, Promise<unknown>>();
+  let held = 0;
+
+  /** "Summarise that" must not overtake the file that it is about. */
+  async function enqueueInOrder(source: Source, incoming: Incoming): Promise<void> {
+    const stored = Promise.resolve(tails.get(incoming.thread)).then(async () => {
+      const unpacked = incoming.carried?.length ? await unpack(store, source, incoming, inTurn) : undefined;
+      await enqueue(source, { ...incoming, unpacked });
+    });
+    // The caller gets the failure, and the next message only waits.
+    const tail = stored.catch(() => {});
+    tails.set(incoming.thread, tail);
+    held++;
+    await tail;
+    held--;
+    if (tails.get(incoming.thread) === tail) tails.delete(incoming.thread);
+    return stored;
+  }
+
+  return async (source, given) => {
+    if (waiting.length + held >= MAX_WAITING)
+      throw new Rejection("too_many", "Too many triggers are waiting to be stored.");
+    // A thread's id stands in the lines that models take for the system's.
+    const thread = given.thread.replace(/[^\w./#@:+=-]/g, "_").slice(0, MAX_THREAD_LENGTH);
+    await (given.carried?.length || tails.has(thread) ? enqueueInOrder : enqueue)(source, { ...given, thread });
+  };
+}
+
+/** Runs at most `count` downloads at once, in the order of their asking. */
+function createLanes(count: number): InTurn {
+  const queued: (() => void)[] = [];
+  let free = count;
+  return async (download) => {
+    if (free > 0) free--;
+    else await new Promise<void>((resolve) => queued.push(resolve));
+    try {
+      return await download();
+    } finally {
+      const next = queued.shift();
+      if (next) next();
+      else free++;
+    }
+  };
 }

@@ -1,4 +1,4 @@
-/** Which task gets which of the owner's attachments. Sending them to its machine is in calls/attachments.ts. */
+/** Which task gets which attachments. Sending them to its machine is in calls/attachments.ts. */
 import { literal, quoted } from "../../common/literal.ts";
 import { HOUR_MS } from "../../common/time.ts";
 import type { Tx } from "../store/store.ts";
@@ -7,6 +7,8 @@ import { announce } from "../threads/notices.ts";
 import { getThread } from "../threads/threads.ts";
 
 const MAX_NAMED = 20;
+const OVERHEARD = "an outsider may have a say in that task. Attach it again, and ask for a new task";
+const UNTRUSTED = "it came from an outsider, and that task has your trust. Quote or forward the file with your request";
 
 type Task = Row<"tasks">;
 
@@ -28,7 +30,8 @@ export async function passAttachments(
   const found = await tx.db
     .selectFrom("attachments")
     .innerJoin("triggers", "triggers.id", "triggerId")
-    .select(["attachments.id", "name", "threadId", "triggers.id as triggerId"])
+    .innerJoin("threads", "threads.id", "threadId")
+    .select(["attachments.id", "name", "threadId", "triggers.id as triggerId", "trust", "isOwners"])
     .where("attachments.id", "not in", given.where("taskId", "=", task.id))
     .where((row) =>
       row.or([
@@ -46,12 +49,22 @@ export async function passAttachments(
     .execute();
   if (found.length === 0) return;
   const isPrivate = trust === "owner" && (await isOwnersAlone(tx, task));
-  for (const { id, name, threadId, triggerId } of found) {
-    if (isPrivate) await addAttachment(tx, task.id, id, name);
-    else if (triggerIds.includes(triggerId)) {
-      const why = "an outsider may have a say in that task. Attach it again, and ask for a new task";
-      await announce(tx, threadId, `${quoted(task.title)} was not given ${literal(name)}, because ${why}.`);
-    }
+  const isOutsiders = trust !== "owner" || task.trust !== "owner";
+  for (const file of found) {
+    const isAsked = triggerIds.includes(file.triggerId);
+    // Whoever reads the thread that a file was sent in has it already.
+    const isShared = file.isOwners === 0 && (isAsked || file.threadId === task.threadId);
+    const obstacle =
+      file.trust === "owner"
+        ? !isPrivate && !isShared && OVERHEARD
+        : (!isOutsiders && UNTRUSTED) || (!isShared && file.threadId !== task.threadId && OVERHEARD);
+    if (!obstacle) await addAttachment(tx, task.id, file.id, file.name);
+    else if (isAsked || (obstacle === UNTRUSTED && named.includes(file.id)))
+      await announce(
+        tx,
+        file.threadId,
+        `${quoted(task.title)} was not given ${literal(file.name)}, because ${obstacle}.`,
+      );
   }
 }
 

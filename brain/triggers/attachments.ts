@@ -1,4 +1,4 @@
-/** Files that the owner sends with a message. Each is uploaded first, and then claimed by one message. */
+/** Files that come with a message. One of the CLI or API is uploaded first, and then claimed by one message. */
 import { isUtf8 } from "node:buffer";
 import { MAX_ATTACHMENT_BYTES } from "../../common/limits.ts";
 import { DAY_MS } from "../../common/time.ts";
@@ -20,8 +20,12 @@ export async function storeAttachment(tx: Tx, givenName: string, bytes: Buffer):
   const total = unclaimed.reduce((sum, { size }) => sum + size, bytes.length);
   if (total > MAX_UNCLAIMED_BYTES || unclaimed.length >= MAX_UNCLAIMED_FILES)
     throw new Rejection("too_many", "Too many attachments have no message yet. Send those, or wait a day.");
+  return insertAttachment(tx, givenName, bytes, null);
+}
+
+export async function insertAttachment(tx: Tx, name: string, bytes: Buffer, triggerId: string | null): Promise<string> {
   const id = newId("attachment");
-  const row = { id, name: plainName(givenName), size: bytes.length, bytes, createdAt: tx.now };
+  const row = { id, name: plainName(name), size: bytes.length, bytes, triggerId, createdAt: tx.now };
   await tx.db.insertInto("attachments").values(row).execute();
   return id;
 }
@@ -29,7 +33,7 @@ export async function storeAttachment(tx: Tx, givenName: string, bytes: Buffer):
 /** The name becomes a file's name on a machine, and a word in a Worker's commands. Its end is kept, for the extension. */
 function plainName(name: string): string {
   const characters = [...name.replace(/[^\p{L}\p{M}\p{N}._+-]/gu, "_")].slice(-MAX_NAME_LENGTH);
-  return characters.join("").replace(/^-|\.$/g, "_");
+  return characters.join("").replace(/^-|\.$/g, "_") || "_";
 }
 
 export async function claimAttachments(tx: Tx, triggerId: string, ids: string[]): Promise<void> {

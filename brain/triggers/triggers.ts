@@ -6,6 +6,7 @@ import { newId } from "../store/ids.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Outcome, Row, Style, Tables } from "../store/tables.ts";
 import { asData } from "../threads/as-data.ts";
+import type { Carried, Unpacked } from "./carried.ts";
 import type { Facts, Rules, Ruling } from "./gate.ts";
 
 const MAX_TEXT_LENGTH = 100_000;
@@ -28,6 +29,10 @@ export interface Incoming extends Omit<Facts, "followed"> {
   text: string;
   /** What began its thread, for a Router that hasn't seen it. */
   context?: { sender: string; text: string } | undefined;
+  /** Its files, quotes and the like. */
+  carried?: Carried[];
+  /** What intake made of `carried`. */
+  unpacked?: Unpacked;
   /** Its thread is an open-ended conversation, which no task takes over. */
   isLobby?: boolean;
   /** Nothing can be posted to its thread. */

@@ -46,15 +46,22 @@ test("findings lower a new task's trust, and the owner's never go where an outsi
 });
 
 onBothDatabases((start) => {
-  test("an attachment goes only to a task that no outsider hears of, and is pruned with that task's log", async () => {
+  test("a private attachment goes only to a task that no outsider hears of, and is pruned with that task's log", async () => {
     const rig = withSource(await start(obeying));
     const { store } = rig;
-    for (const [title, fields] of [
-      ["Public", { thread: "hub:1" }],
-      ["Private", { thread: "hub:olive", group: undefined }],
+    await rig.hear("olive", '{"title": "First"}');
+    await rig.run();
+    for (const [title, thread] of [
+      ["Public", "hub:1"],
+      ["Private", "hub:olive"],
     ]) {
+      rig.clock.now += DAY_MS;
       const id = await store.transact((tx) => storeAttachment(tx, `../${title}`, Buffer.from("text")));
-      await rig.hear("olive", JSON.stringify({ title }), { ...fields, extras: { attachments: [id] } });
+      await rig.hear("olive", JSON.stringify({ title, thread }), {
+        thread: "hub:olive",
+        group: undefined,
+        extras: { attachments: [id] },
+      });
       await rig.run();
     }
     expect(await store.db.selectFrom("taskAttachments").select("name").execute()).toEqual([{ name: ".._Private" }]);
