@@ -8,6 +8,7 @@ import { openAudit } from "../audit/audit.ts";
 import { Journal } from "../jobs/journal.ts";
 import { cancelEverything } from "../jobs/rules.ts";
 import { makeStateFolder, type StatePaths, statePaths } from "../jobs/state-folder.ts";
+import { moveSharedFolders } from "../jobs/work-folders.ts";
 import { parseAddress } from "../link/address.ts";
 import { addressesOf, HOW_TO_PAIR, requireIdentity, saveIdentity } from "../link/identity.ts";
 import type { Machine } from "../link/machine.ts";
@@ -59,6 +60,7 @@ async function serve(paths: StatePaths, brain: string | undefined, isService: bo
   const onChange = linkNoteWriter(paths.linkNote, isService);
   onChange({ linked: false, problem: "It is only just starting." });
   removeOtherRuntimes(paths);
+  moveSharedFolders(paths);
   // Keepers' sockets are named relative to their folder.
   process.chdir(paths.keepers);
   const machine = await startMachine(paths);

@@ -2,6 +2,7 @@ import { chmodSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { farhandHome } from "../../common/home.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
+import { sharedFolder } from "./work-folders.ts";
 
 export type StatePaths = ReturnType<typeof statePaths>;
 
@@ -23,7 +24,8 @@ export function statePaths(home = farhandHome()) {
     log: join(folder, "daemon.log"),
     upgradeLock: join(folder, "upgrade.lock"),
     spool: join(folder, "spool"),
-    scopes: join(folder, "scopes"),
+    scopes: sharedFolder(home, "scopes"),
+    caches: sharedFolder(home, "caches"),
     keepers: join(folder, "keepers"),
     keeperLog: join(folder, "keeper.log"),
   };

@@ -254,12 +254,12 @@ export class Launcher {
   }
 
   #sandboxFor(egress: Egress): Sandbox {
-    const { folder, keepers, scopes } = this.#machine.paths;
+    const { caches, keepers, scopes } = this.#machine.paths;
     this.#sandbox ??= new Sandbox(
       {
         keeper: join(realPath(keepers), this.#keeperId + FOLDER_ENDING),
         scopes: realPath(scopes),
-        caches: join(realPath(folder), "caches"),
+        caches: realPath(caches),
       },
       this.#surveyor,
       egress,

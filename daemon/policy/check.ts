@@ -3,10 +3,12 @@ import { FolderKind } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { type Command, type Job, JobState, Reach, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { JobEnd, JobRecord } from "../jobs/journal.ts";
+import { stateFolders } from "../jobs/work-folders.ts";
 import { attachmentsOf, reachOf } from "./own-folder.ts";
 import { expandHome, type Policy } from "./policy.ts";
 import { isWithin, loadProfile } from "./profile.ts";
 import { beneath, contains, isFolder, realPath } from "./real-path.ts";
+import { trace } from "./trace.ts";
 import { workspaceRoots } from "./workspace-roots.ts";
 
 const FOLDER_WORK_SECONDS = 15 * 60;
@@ -162,7 +164,8 @@ function checkPath(asked: string, job: Job, { policy: { workspaces }, home, sand
   try {
     const path = realPath(wanted);
     if ((own && contains(own, path)) || contains(attachmentsOf(job.scope, home), path)) return path;
-    if (contains(realPath(home), path)) return denied(`"${asked}" is in Farhand's own state, which no job may touch.`);
+    const isState = stateFolders(home).some((folder) => contains(trace(folder).real, path));
+    if (isState) return denied(`"${asked}" is in Farhand's own state, which no job may touch.`);
     if (inWorkspace(path)) return path;
     const name = asked === "." ? job.folder || asked : asked;
     return denied(`"${name}" leads outside the workspaces. ${listing}`);

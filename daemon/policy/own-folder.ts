@@ -7,6 +7,7 @@
  */
 import { join } from "node:path";
 import { type Job, Reach, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
+import { taskFolder } from "../jobs/work-folders.ts";
 import { realPath } from "./real-path.ts";
 
 export const OWN_FOLDER_VARIABLE = "FARHAND_FOLDER";
@@ -37,7 +38,7 @@ export interface JobReach {
   isOutsiders?: boolean | undefined;
 }
 
-export const ownFolderOf = (scope: string, home: string) => join(realPath(home), "folders", scope);
+export const ownFolderOf = (scope: string, home: string) => taskFolder(realPath(home), scope);
 /** The files that the owner has attached. They are outside the scope's folder, so that no job can write them. */
 export const attachmentsOf = (scope: string, home: string) => join(realPath(home), "attachments", scope || ".none");
 export const checkpointFolder = (ownFolder: string) => join(ownFolder, ".checkpoint");

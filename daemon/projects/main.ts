@@ -1,7 +1,7 @@
 /** The program that searches for projects. It reads an order as JSON, and prints what it found. Its memory ends with it. */
 import { homedir } from "node:os";
 import { text } from "node:stream/consumers";
-import { farhandHome } from "../../common/home.ts";
+import { stateFolders } from "../jobs/work-folders.ts";
 import { loadProfile } from "../policy/profile.ts";
 import { trace } from "../policy/trace.ts";
 import { workspaceRoots } from "../policy/workspace-roots.ts";
@@ -20,7 +20,7 @@ export interface Order {
 void text(process.stdin).then((input) => {
   const { workspaces, hidden, profile, home }: Order = JSON.parse(input);
   const { hide, write } = loadProfile(profile, home);
-  const closed = [home, farhandHome({ ...process.env, FARHAND_HOME: "" }), ...expand(hide)];
+  const closed = [...stateFolders(home), ...expand(hide)];
   const found = findProjects({
     workspaces: workspaceRoots(workspaces, expand(write)).map(({ real }) => real),
     closed: closed.map((path) => trace(path).real),

@@ -2,8 +2,8 @@ import type { Stats } from "node:fs";
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, relative, sep } from "node:path";
-import { farhandHome } from "../../../common/home.ts";
 import type { StatePaths } from "../../jobs/state-folder.ts";
+import { stateFolders } from "../../jobs/work-folders.ts";
 import { type HiddenTest, hiddenTest, hidesLink } from "../../policy/hidden-names.ts";
 import type { JobReach } from "../../policy/own-folder.ts";
 import type { Policy } from "../../policy/policy.ts";
@@ -34,6 +34,8 @@ const MAX_REMEMBERED = 8;
 const MAX_PART_SCANS = 32;
 /** Repositories outside the workspaces, which linked worktrees need. Each is a mount that bubblewrap must make itself. */
 const MAX_SHARED = 400;
+/** Seatbelt refuses a profile whose paths for one kind of rule compile to more than 64 KiB. */
+const MAX_SEATBELT_COVERS = 800;
 
 export interface SurveyRequest {
   policy: Pick<Policy, "workspaces" | "hidden">;
@@ -161,14 +163,16 @@ export class Survey {
     const tooLarge = results.flatMap((result) => result.tooLarge).filter(isShown);
     const [, top] = favoured;
     const checkout = top ? { top, gitFolder: look(gitFolderOf(join(top, ".git"))).real } : undefined;
-    return { ...fitView(view.finish(), { tooLarge, favoured, checkout, roots: parts ? [] : writable }), ...notes };
+    const maxCovers = process.platform === "darwin" ? MAX_SEATBELT_COVERS : undefined;
+    const limits = { tooLarge, favoured, checkout, roots: parts ? [] : writable, maxCovers };
+    return { ...fitView(view.finish(), limits), ...notes };
   }
 
   #placesOf(policy: SurveyRequest["policy"], profile: Profile) {
     const extra = expand(profile.write);
     const roots = workspaceRoots(policy.workspaces, extra);
     const extraRoots = workspaceRoots(extra, policy.workspaces).map(({ real }) => real);
-    const state = [this.#paths.home, farhandHome({ ...process.env, FARHAND_HOME: "" })];
+    const state = stateFolders(this.#paths.home);
     const closed = [...state, ...expand(profile.hide)].map((path) => trace(path).real);
     return { roots, extraRoots, writable: [...roots.map(({ real }) => real), ...extraRoots], state, closed };
   }
