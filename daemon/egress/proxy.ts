@@ -5,6 +5,7 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { type SecureContext, TLSSocket } from "node:tls";
+import { codeOf } from "../../common/problem.ts";
 import { endWith } from "../net/end-with.ts";
 import type { Target } from "../net/target.ts";
 import type { AdmittedJob, Route } from "./admitted-job.ts";
@@ -23,6 +24,7 @@ const KEEP_ALIVE_MS = 60_000;
 /** With no byte either way. Long, because a database session or an event stream may rightly be silent. */
 const IDLE_TIMEOUT_MS = 60 * 60_000;
 const TLS_HANDSHAKE = 0x16;
+const DISTRUST = /ALERT_(BAD_CERTIFICATE|UNKNOWN_CA|CERTIFICATE_UNKNOWN)/;
 const ESTABLISHED = "HTTP/1.1 200 Connection established\r\n\r\n";
 
 export interface ProxyParts {
@@ -34,6 +36,11 @@ export interface ProxyParts {
 
 const stranger = () =>
   new Refusal(407, "serves running jobs only. Use the whole URL in HTTPS_PROXY, with its password.");
+
+const distrustOf = ({ host }: Target) =>
+  `A program refused the certificate with which Farhand's proxy stands in for ${host} to add the job's secret. It ignores ` +
+  "SSL_CERT_FILE, as Go before 1.27 does on macOS and Windows. Use a newer build or curl, or run it without the secret. " +
+  "The machine's owner can also give jobs the value itself, with `farhand-daemon secret set NAME --exposed`.";
 
 export function createProxy(parts: ProxyParts): Server {
   const server = httpServer((request, response) => {
@@ -137,6 +144,9 @@ async function intercept(
   // From here on the HTTP server sees the bytes, and so keeps the time.
   client.setTimeout(0);
   const stream = tls ? new TLSSocket(client, { isServer: true, secureContext, ALPNProtocols: ["http/1.1"] }) : client;
+  stream.on("error", (error) => {
+    if (DISTRUST.test(codeOf(error) ?? "")) job.report(distrustOf(target));
+  });
   const server = httpServer((request, response) => {
     clearTimeout(silence);
     void exchange({ job, dialer, request, response, tunnel });

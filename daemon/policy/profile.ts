@@ -20,6 +20,7 @@ export interface Profile {
   hide: string[];
   protect: string[];
   environment: Record<string, string>;
+  macos: { trustService: boolean; anyPort: boolean };
 }
 
 const PATHS_RULE = `must be a list of up to ${MAX_PATHS} paths below "/", "~/" or "$VARIABLE"`;
@@ -34,6 +35,8 @@ const fileSchema = z.object({
   confined: z.optional(z.boolean("must be true or false")),
   workspaces: z.optional(z.enum(["read", "write"], 'must be "read" or "write"')),
   network: z.optional(z.enum(["none", "proxy"], 'must be "none" or "proxy"')),
+  macos_trust_service: z.optional(z.boolean("must be true or false")),
+  macos_any_port: z.optional(z.boolean("must be true or false")),
   read: paths,
   write: paths,
   hide: paths,
@@ -76,6 +79,10 @@ export function loadProfile(name: string, home: string, descendants: string[] = 
     hide: list("hide"),
     protect: list("protect"),
     environment: { ...base?.environment, ...file.environment },
+    macos: {
+      trustService: file.macos_trust_service ?? base?.macos.trustService ?? false,
+      anyPort: file.macos_any_port ?? base?.macos.anyPort ?? false,
+    },
   };
   if (BUILT_IN.includes(name)) builtIn.set(name, profile);
   return profile;
@@ -101,6 +108,8 @@ export function isWithin(asked: Profile, granted: Profile): boolean {
     asked.confined &&
     (asked.workspaces === "read" || granted.workspaces === "write") &&
     (asked.network === "none" || granted.network === "proxy") &&
+    (!asked.macos.trustService || granted.macos.trustService) &&
+    (!asked.macos.anyPort || granted.macos.anyPort) &&
     covers([...granted.read, ...granted.write], asked.read) &&
     covers(granted.write, asked.write) &&
     covers(asked.hide, granted.hide) &&

@@ -38,6 +38,8 @@ export interface Confinement {
   ports: number[];
   /** The machine's own loopback ports that the job may connect to, where scopes share that loopback. Left out: none. */
   machinePorts?: number[];
+  /** Only Seatbelt needs these: the scope's temporary folder, and what the job's profile opens besides. */
+  macos?: { tmp: string; trustService?: boolean; anyPort?: boolean };
   pty: boolean;
   takesInput: boolean;
 }

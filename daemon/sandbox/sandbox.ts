@@ -153,7 +153,10 @@ export class Sandbox {
       const layers = clone && layersOf(clone, overlays);
       const { ports, pty, takesInput } = command;
       const machinePorts = served.map(({ port }) => port);
-      const cell = await scope.sandbox.prepare({ view, places, layers, network, ports, machinePorts, pty, takesInput });
+      // Each of the profile's openings on macOS leads past the proxy, so only the owner's jobs get them.
+      const macos = { tmp: tmp.path, ...(job.trust === Trust.OWNER && profile.macos) };
+      const confinement = { view, places, layers, network, ports, machinePorts, macos, pty, takesInput };
+      const cell = await scope.sandbox.prepare(confinement);
       const stopGuarding = this.#guards.watch(cell, job.ticket?.id);
       return {
         view: cell.view,

@@ -1,78 +1,84 @@
-/** Compiles a view into a Seatbelt profile. Pure: it looks at no file. In this language the last matching rule wins. */
-import { ancestorsOf, type Place, pinnedFolders, type View } from "../view/view.ts";
-
-/**
- * No security services: they would open the keychain. No launch services, Apple events or pasteboard: they would start
- * or steer programs outside. No sysctl that shows another process's arguments and environment.
- */
-const BASE = `(version 1)
-(deny default)
-(allow process-fork process-exec)
-(allow signal (target same-sandbox))
-(allow process-info* (target same-sandbox))
-(allow sysctl-read
-  (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
-  (sysctl-name "kern.argmax" "kern.boottime" "kern.hostname" "kern.maxfiles" "kern.maxfilesperproc" "kern.maxproc"
-    "kern.ngroups" "kern.secure_kernel" "kern.usrstack64" "kern.version" "sysctl.proc_translated" "vm.loadavg"))
-(allow mach-lookup
-  (global-name "com.apple.system.opendirectoryd.libinfo")
-  (global-name "com.apple.system.notification_center")
-  (global-name "com.apple.bsd.dirhelper"))
-(allow ipc-posix-sem)
-(allow file-read-data (literal "/"))
-(allow file-read* (literal "/dev/random") (literal "/dev/urandom") (literal "/dev/zero"))
-(allow file-read* file-write-data file-ioctl (literal "/dev/null") (literal "/dev/tty") (subpath "/dev/fd"))
-(allow file-ioctl (regex #"^/dev/ttys[0-9]+$"))`;
+/** Compiles a view into a Seatbelt profile. Pure: it looks at no file. system-rules.ts says which rule wins. */
+import { dirname } from "node:path";
+import { type Access, ancestorsOf, type Place, pinnedFolders, ruleAt, type View } from "../view/view.ts";
+import { SYSTEM_RULES, TRUST_SERVICE } from "./system-rules.ts";
 
 interface Layout {
   view: View;
   places: Place[];
+  /** The link by which the job reaches its temporary folder. Everything else in the link's folder is other jobs'. */
+  tmpLink?: string | undefined;
   /** The loopback ports that the job may listen on and connect to. */
   ports: number[];
   /** Those that it may only connect to. */
   machinePorts?: number[];
-  /** Nothing for a job with no network. */
+  /** Undefined for a job with no network. */
   proxyPort: number | undefined;
+  trustService?: boolean;
+  anyPort?: boolean;
 }
 
-export function seatbeltProfile({ view, places, ports, machinePorts = [], proxyPort }: Layout): string {
-  // Farhand's own folders lie inside its hidden state, so they come after it.
-  const rules = [...view.rules.values(), ...places];
-  const visible = [...rules.filter(({ access }) => access !== "hidden"), ...view.links].map(({ path }) => path);
-  // A hidden path itself may be looked at, or `ls` and `git status` would trip over it.
-  const onTheWay = new Set([
-    ...visible.flatMap(ancestorsOf),
-    ...view.links.map(({ path }) => path),
-    ...view.rules.keys(),
-  ]);
-  const sockets = places.filter(({ access }) => access === "write").map(({ path }) => subpath(path));
-  const lines = [
-    BASE,
-    ...rules.map(({ path, access }) => RULES[access](subpath(path))),
-    ...[...onTheWay].map((path) => `(allow file-read-metadata ${literal(path)})`),
+export function seatbeltProfile(layout: Layout): string {
+  return `${[...SYSTEM_RULES, ...fileRules(layout), ...networkRules(layout)].join("\n")}\n`;
+}
+
+function fileRules({ view, places, tmpLink }: Layout): string[] {
+  const ofOtherJobs = tmpLink ? [{ path: dirname(tmpLink), access: "hidden" as const }] : [];
+  // Farhand's own folders lie inside hidden ones, so they come last.
+  const rules = [...view.rules.values(), ...ofOtherJobs, ...places];
+  const links = [...view.links.map(({ path }) => path), ...(tmpLink ? [tmpLink] : [])];
+  const visible = rules.flatMap(({ path, access }) => (access === "hidden" ? [] : path));
+  const byPath = new Map(rules.map((rule) => [rule.path, rule]));
+  const isClosed = (path: string) => (ruleAt(byPath, path)?.access ?? "hidden") === "hidden";
+  const onTheWay = [...new Set([...visible, ...links].flatMap(ancestorsOf))].filter(isClosed);
+  const hidden = [...view.rules.keys()].filter(isClosed);
+  const closed = [...new Set([...onTheWay, ...hidden])].filter((path) => path !== "/");
+  const pinned = [...pinnedFolders(view), ...rules.flatMap(({ path, access }) => (access === "write" ? path : []))];
+  return [
+    ...rules.flatMap((rule) => RULES["canEnter" in rule ? "unsearched" : rule.access](subpath(rule.path))),
+    // These themselves must not look absent. Bundlers would give up at such a folder, and git would take a file for deleted.
+    ...closed.map((path) => `(deny file-read* ${literal(path)})`),
+    // Resolving a path looks at each step. A hidden path may be looked at too, or `ls` and `git status` would fail.
+    ...[...closed, ...links].map((path) => `(allow file-read-metadata ${literal(path)})`),
+    // A protected path that is missing can't be made.
     ...view.guards.map(({ path }) => `(deny file-write* ${subpath(path)})`),
-    ...[...pinnedFolders(view), ...view.rules.keys()].map((path) => `(deny file-write-unlink ${literal(path)})`),
-    "(allow system-socket (socket-domain AF_UNIX))",
-    ...sockets.map((filter) => `(allow network-bind network-inbound network-outbound ${filter})`),
-    ...(proxyPort === undefined
-      ? []
-      : [
-          ...[proxyPort, ...machinePorts].map(connectTo),
-          ...ports.flatMap((port) => [listenOn(port), connectTo(port)]),
-        ]),
+    // Rules go by path, so a rename would take a file out of its rule. And the keeper writes in its own folders, which
+    // a job must not swap for links.
+    ...pinned.map((path) => `(deny file-write-unlink ${literal(path)})`),
+    // The keeper's own sockets, such as the SSH agent's.
+    ...places.flatMap(({ path, connects }) => (connects ? `(allow network-outbound ${subpath(path)})` : [])),
   ];
-  return `${lines.join("\n")}\n`;
 }
 
-const RULES = {
-  write: (filter: string) => `(allow file-read* file-write* file-link ${filter})`,
+/** A job may use Unix sockets where it may write. The search of a workspace hides those that are the owner's. */
+const RULES: Record<Access | "unsearched", (filter: string) => string[]> = {
+  write: (filter) => [
+    `(allow file-read* file-write* file-link ${filter})`,
+    `(allow network-bind network-inbound network-outbound ${filter})`,
+  ],
   // A hard link would be a second name for the file, under a laxer rule.
-  read: (filter: string) => `(allow file-read* ${filter})\n(deny file-write* file-link ${filter})`,
-  hidden: (filter: string) => `(deny file-read* file-write* file-link ${filter})`,
+  read: (filter) => [`(allow file-read* ${filter})`, `(deny file-write* file-link ${filter})`],
+  // What a hidden folder holds looks absent, as on Linux.
+  hidden: (filter) => [`(deny file-read* (with errno ENOENT) ${filter})`, ...noChanges(filter)],
+  // Not so in a folder that is hidden for its size, whose files git would take for deleted.
+  unsearched: (filter) => [`(deny file-read* ${filter})`, ...noChanges(filter)],
 };
 
-const connectTo = (port: number) => `(allow network-outbound (remote tcp "localhost:${port}"))`;
-const listenOn = (port: number) => `(allow network-bind network-inbound (local tcp "localhost:${port}"))`;
+const noChanges = (filter: string) => [`(deny file-write* file-link ${filter})`, `(deny network-outbound ${filter})`];
+
+function networkRules({ proxyPort, ports, machinePorts = [], trustService, anyPort }: Layout): string[] {
+  if (proxyPort === undefined) return [];
+  return [
+    // The proxy is the only way out. The policy lists the machine's ports.
+    ...[proxyPort, ...machinePorts].map(connectTo),
+    // Seatbelt takes one port or all of them, and no range.
+    ...(anyPort ? ["*"] : ports).flatMap((port) => [listenOn(port), connectTo(port)]),
+    ...(trustService ? [TRUST_SERVICE] : []),
+  ];
+}
+
+const connectTo = (port: number | string) => `(allow network-outbound (remote tcp "localhost:${port}"))`;
+const listenOn = (port: number | string) => `(allow network-bind network-inbound (local tcp "localhost:${port}"))`;
 const subpath = (path: string) => `(subpath ${quote(path)})`;
 const literal = (path: string) => `(literal ${quote(path)})`;
 

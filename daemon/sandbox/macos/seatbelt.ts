@@ -6,12 +6,16 @@ import { codeOf, Problem } from "../../../common/problem.ts";
 import { startPipedShell } from "../../processes/piped-shell.ts";
 import { startTerminalShell } from "../../processes/terminal-shell.ts";
 import type { Backend, Cell, Confinement, ProxyAccess, ScopeSandbox } from "../backend.ts";
+import { startGhRelay } from "./gh-relay.ts";
+import { macosEnvironment } from "./job-environment.ts";
+import { JobFolder } from "./job-folder.ts";
 import { seatbeltProfile } from "./seatbelt-profile.ts";
 
 const SANDBOX_EXEC = "/usr/bin/sandbox-exec";
 const MAX_PORTS = 32;
 const PROBE_TIMEOUT_MS = 1000;
-const RUN_LINE = `eval "unset JOB_LINE; $JOB_LINE"`;
+/** The bash on the job's PATH, because macOS's own is version 3.2. The two streams share one pipe, to keep their order. */
+const SHELL = ["/usr/bin/env", "bash", "--norc", "-c", `exec 2>&1; eval "unset JOB_LINE; $JOB_LINE"`];
 
 /** Seatbelt moves nothing and has no private networks: folders keep their paths, and scopes share the loopback. */
 export function seatbelt(folder: string, proxy: Pick<ProxyAccess, "loopbackPort">): Backend {
@@ -33,19 +37,28 @@ function openScope(folder: string, proxy: Pick<ProxyAccess, "loopbackPort">): Sc
   }
 
   async function prepare(confinement: Confinement): Promise<Cell> {
-    const { view: survey, places, network, ports, machinePorts, pty, takesInput } = confinement;
+    const { view: survey, places, network, ports, machinePorts, pty, takesInput, macos } = confinement;
     for (const port of ports) await claim(port);
     const view = await survey(false);
-    const file = join(folder, `${randomUUID()}.sb`);
     const proxyPort = network ? await proxy.loopbackPort() : undefined;
-    writeFileSync(file, seatbeltProfile({ view, places, ports, machinePorts, proxyPort }));
-    const discard = () => rmSync(file, { force: true });
+    const own = new JobFolder(macos?.tmp);
+    const file = join(folder, `${randomUUID()}.sb`);
+    let closeRelay = () => {};
+    const discard = () => {
+      closeRelay();
+      rmSync(file, { force: true });
+      void own.remove();
+    };
     return {
       view,
       discard,
       async run({ line, cwd, env }, onOutput) {
-        const args = ["-f", file, "/bin/bash", "--norc", "-c", RUN_LINE];
-        const options = { file: SANDBOX_EXEC, args, cwd, env: { ...env, JOB_LINE: line }, onOutput };
+        const layout = { view, places: [...places, own.place], tmpLink: own.tmpLink, ports, machinePorts, proxyPort };
+        writeFileSync(file, seatbeltProfile({ ...layout, ...macos }));
+        own.fillHome(view, env.XDG_CACHE_HOME);
+        if (network && env.HTTPS_PROXY) closeRelay = await startGhRelay(own.ghSettings, env.HTTPS_PROXY);
+        const variables = { ...macosEnvironment(env, own, view, macos?.trustService), JOB_LINE: line };
+        const options = { file: SANDBOX_EXEC, args: ["-f", file, ...SHELL], cwd, env: variables, onOutput };
         const shell = await (pty ? startTerminalShell(options) : startPipedShell(options, takesInput));
         void shell.exitCode.then(discard);
         return shell;

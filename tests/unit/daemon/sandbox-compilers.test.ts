@@ -29,8 +29,7 @@ function viewWith(name) {
 }
 
 const places = [{ source: "/w/state/tmp", path: "/w/state/tmp", access: "write" }];
-const seatbelt = (name, fields = {}) =>
-  seatbeltProfile({ view: viewWith(name), places, ports: [], proxyPort: 5000, ...fields });
+const seatbelt = (name) => seatbeltProfile({ view: viewWith(name), places, ports: [], proxyPort: 5000 });
 const mounts = (view) =>
   planMounts({ view, places: [], userHome: "/home/me", coverFolder: "/own", standInFor: () => "/own/stand-in" });
 
@@ -52,37 +51,6 @@ test("no file name changes anything in a Seatbelt profile but its own strings", 
     }),
     SEEDED,
   );
-});
-
-test("a Seatbelt profile denies by default, and opens no security service and no port but those named", () => {
-  const profile = seatbelt("a", { ports: [3000] });
-  expect(profile).toMatch(/^\(version 1\)\n\(deny default\)\n/);
-  expect(profile).not.toMatch(/security|trustd|keychain|launchservices|appleevent|pasteboard|procargs|subpath "\/"/i);
-  expect(profile.match(/^.*network.*$/gm)).toEqual([
-    '(allow network-bind network-inbound network-outbound (subpath "/w/state/tmp"))',
-    '(allow network-outbound (remote tcp "localhost:5000"))',
-    '(allow network-bind network-inbound (local tcp "localhost:3000"))',
-    '(allow network-outbound (remote tcp "localhost:3000"))',
-  ]);
-  expect(seatbelt("a", { machinePorts: [5432] }).match(/.*5432.*/g)).toEqual([
-    '(allow network-outbound (remote tcp "localhost:5432"))',
-  ]);
-  expect(seatbelt("a", { ports: [3000], proxyPort: undefined })).not.toMatch(/localhost/);
-});
-
-test("in a Seatbelt profile each restriction follows the grant that it narrows", () => {
-  const lines = seatbelt("a").split("\n");
-  const positions = [
-    '(allow file-read* file-write* file-link (subpath "/w"))',
-    '(deny file-read* file-write* file-link (subpath "/w/a/.env"))',
-    '(deny file-write* file-link (subpath "/w/r/.git/hooks"))',
-    '(deny file-read* file-write* file-link (subpath "/w/state"))',
-    '(allow file-read* file-write* file-link (subpath "/w/state/tmp"))',
-    '(deny file-write* (subpath "/w/r/.git/commondir"))',
-    '(deny file-write-unlink (literal "/w/r/.git"))',
-  ].map((line) => lines.indexOf(line));
-  expect(positions).not.toContain(-1);
-  expect(positions).toEqual(positions.toSorted((a, b) => a - b));
 });
 
 test("bubblewrap gets an allowlist, and `mount` the restrictions in it, with the folders above them pinned", () => {

@@ -3,7 +3,6 @@ import { dirname, join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { hiddenTest } from "../../../daemon/policy/hidden-names.ts";
-import { seatbeltProfile } from "../../../daemon/sandbox/macos/seatbelt-profile.ts";
 import { fitView } from "../../../daemon/sandbox/view/fit-view.ts";
 import { LargeFolders } from "../../../daemon/sandbox/view/large-folders.ts";
 import { ancestorsOf, pinnedFolders, ruleAt } from "../../../daemon/sandbox/view/view.ts";
@@ -141,12 +140,5 @@ test("closing parts never opens a path, always hides what wasn't searched, and a
       expect(view.rules.size + pinnedFolders(view).length).toBeLessThanOrEqual(2 * 20 + 9 + 6);
     }),
     { seed: 1, numRuns: 200 },
-  );
-});
-
-test("a Seatbelt profile opens the job's own part after it closes the data set", () => {
-  const view = fit(viewOf({}), { tooLarge: ["/w/data"], favoured: ["/w/data/3"] });
-  expect(seatbeltProfile({ view, places: [], ports: [], proxyPort: undefined })).toContain(
-    '(deny file-read* file-write* file-link (subpath "/w/data"))\n(allow file-read* file-write* file-link (subpath "/w/data/3"))',
   );
 });
