@@ -3,6 +3,7 @@ import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { addSecretCommands } from "./secret.ts";
 import { addServiceCommands } from "./service-commands.ts";
+import { addSshCommands } from "./ssh.ts";
 
 // Each command loads its own code, so that it starts without the others'.
 const program = new Command("farhand-daemon")
@@ -52,6 +53,7 @@ program
   .action(async (dir, options) => (await import("./workspace.ts")).addWorkspace(dir, options));
 
 addSecretCommands(program);
+addSshCommands(program);
 
 program
   .command("allow")
@@ -92,7 +94,7 @@ program
 
 program
   .command("audit")
-  .description("Show the local log of jobs, decisions, hosts and uses of secrets, oldest first.")
+  .description("Show the local log of jobs, decisions, hosts and uses of secrets and SSH keys, oldest first.")
   .option("--json", "print JSON")
   .option("--job <id>", "only this job's or task's")
   .option("--limit <count>", "how many of the latest", "1000")

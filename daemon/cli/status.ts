@@ -93,6 +93,8 @@ function policyFacts({ workspaces, profile, approvals, brainApprovesUnconfined, 
       store,
       exposed,
     })),
+    sshLogins: Object.keys(policy.sshLogins),
+    signsCommits: policy.signing !== undefined,
   };
 }
 
@@ -121,6 +123,7 @@ function describe(facts: Facts): string {
     Sandbox: facts.sandboxNotice,
     Hosts: [...facts.hosts, ...facts.publicHosts].join(", ") || "none; jobs ask for each",
     Secrets: secrets.join("\n") || "none",
+    SSH: `${facts.sshLogins.join(", ") || "no logins"}; commits are ${facts.signsCommits ? "signed" : "unsigned"} (\`farhand-daemon ssh\`)`,
     Limits: describeLimits(facts.limits),
     Approvals: approvalsLine(facts),
   };

@@ -31,6 +31,8 @@ export interface Pass {
   environment(proxyPort: number, others?: Record<string, string>): Record<string, string>;
   /** The job must be able to read this folder, at this path. */
   trustFolder: string;
+  /** Puts a text in that folder, where every job can read it, and gives the path. */
+  share(content: string): string;
   /** For all of the job's output, before it is kept anywhere. */
   mask: ByteFilter;
   /** The first few things that the proxy refused or failed to do. */
@@ -115,6 +117,7 @@ export class Egress {
         return jobEnvironment({ proxyUrl, proxiesLoopback, isConfined, secrets, trust, npmrcFile, preload }, others);
       },
       trustFolder: this.#trust.folder,
+      share: (content) => this.#trust.share(content),
       mask: maskerFor(exposed.map(({ value }) => value)),
       refusals: () => job.refusals,
       close: () => {

@@ -1,11 +1,13 @@
 import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import type { Command, Job } from "../../common/gen/farhand/v1/job_pb.ts";
+import { type Command, type Job, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { Problem } from "../../common/problem.ts";
 import type { Authorities } from "../egress/admitted-job.ts";
 import type { Egress } from "../egress/egress.ts";
+import { SshAccess, type SshPass } from "../egress/ssh/ssh-access.ts";
+import { workFoldersOf } from "../egress/ssh/work-folders.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 import { DiskWatch } from "../limits/disk-watch.ts";
 import { limitsOf, threadCapOf } from "../limits/limits.ts";
@@ -59,6 +61,7 @@ export class Launcher {
   readonly #keeperId: string;
   readonly #machine: Machine;
   readonly #surveyor: Surveyor;
+  readonly #ssh: SshAccess;
   #loading: Promise<Egress> | undefined;
   #egress: Egress | undefined;
   #sandbox: Sandbox | undefined;
@@ -67,6 +70,8 @@ export class Launcher {
     this.#keeperId = keeperId;
     this.#machine = machine;
     this.#surveyor = new Surveyor(machine.paths);
+    const { policy, audit, paths } = machine;
+    this.#ssh = new SshAccess({ policy, audit, hiddenFolder: join(realPath(paths.keepers), keeperId + FOLDER_ENDING) });
     clearDeadKeepersFolders(machine.paths.keepers);
   }
 
@@ -113,6 +118,7 @@ export class Launcher {
   /** For just before the keeper exits, which ends every sandbox. */
   close(): void {
     this.#egress?.close();
+    this.#ssh.close();
     rmSync(join(this.#machine.paths.keepers, this.#keeperId + FOLDER_ENDING), { recursive: true, force: true });
   }
 
@@ -121,9 +127,18 @@ export class Launcher {
     const profile: Profile = { ...loadProfile(grant.profile, paths.home), ...(program && { network: "none" }) };
     const reach = this.#reachOf(job, grant);
     const egress = await this.#loadEgress();
-    let [confined, filter]: [Confined?, FilterMaker?] = [];
+    let [confined, filter, ssh]: [Confined?, FilterMaker?, SshPass?] = [];
     const pass = await this.#admit(egress, job, command, grant, async (port) => confined?.dial(port));
     try {
+      if (!program) {
+        ssh = await this.#ssh.admit({
+          job: grant.jobId,
+          scope: job.scope,
+          isOwners: job.trust === Trust.OWNER,
+          mayLogIn: profile.network === "proxy",
+          sharePublicly: pass.share,
+        });
+      }
       // The links in there are the owner's own files, so not even the folder program may write them.
       const borrowed = reach.ownFolder ? [borrowedFolder(reach.ownFolder)] : [];
       const attached = [attachmentsOf(job.scope, paths.home)].filter(isFolder);
@@ -132,6 +147,7 @@ export class Launcher {
         profile,
         reach,
         readable: [pass.trustFolder, ...attached, ...borrowed, ...(program?.files ?? [])],
+        withSockets: ssh?.folders ?? [],
       };
       confined = await this.#sandboxFor(egress).confine({ job, command, cwd: grant.path, ...rules });
       const around = { ...confined, policy: rules.policy, folder: reach.clone?.original ?? grant.path };
@@ -140,6 +156,7 @@ export class Launcher {
         (await masking.forCommand(job.scope, command, pass.mask, program ? undefined : around));
     } catch (error) {
       await confined?.finish({ lastOutput: "", failed: false });
+      ssh?.close();
       pass.close();
       throw error;
     }
@@ -149,8 +166,9 @@ export class Launcher {
     // With no network the proxy's variables lead nowhere, but an exposed secret is among them.
     const wayOut =
       proxyPort !== undefined || command.secrets.length > 0 ? pass.environment(proxyPort ?? 0, environment) : {};
-    const env = { ...environment, ...wayOut, ...this.#marks(job, grant) };
     const granted = [...view.rules.values()].filter(({ access }) => access === "write");
+    const forGit = ssh?.environment(wayOut, workFoldersOf(reach, policy(), granted));
+    const env = { ...environment, ...wayOut, ...forGit, ...this.#marks(job, grant) };
     // What a job writes to an overlay is stored in its scope's own folder.
     const own = reach.ownFolder ? [reach.ownFolder] : [];
     const writable = [...granted.map(({ source, path }) => source ?? path), ...own, ...confined.writable];
@@ -161,7 +179,8 @@ export class Launcher {
       canRead: (path) => (ruleAt(view.rules, path)?.access ?? "hidden") !== "hidden",
       async finish(outcome) {
         pass.close();
-        return [...pass.refusals(), ...(await finish(outcome))];
+        ssh?.close();
+        return [...pass.refusals(), ...(ssh?.explain(outcome) ?? []), ...(await finish(outcome))];
       },
     };
   }
@@ -176,6 +195,7 @@ export class Launcher {
     const pass = egress && (await this.#admit(egress, job, command, grant));
     const env = {
       ...commandEnvironment(command),
+      ...(job.trust !== Trust.OWNER && { SSH_AUTH_SOCK: "" }),
       ...pass?.environment(proxyPort),
       ...this.#marks(job, grant),
       PWD: cwd,

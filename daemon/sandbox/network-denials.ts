@@ -33,7 +33,8 @@ interface Run {
 export function networkDenialsIn(output: string, run: Run): string[] {
   // The proxy explains its own refusals.
   const lines = output.split(/[\r\n]+/).filter((line) => !line.includes("Farhand's proxy"));
-  const hasNoRoute = run.failed && lines.some((line) => NO_ROUTE.test(line));
+  // A relay is no remedy for ssh, whose failures have an explanation of their own.
+  const hasNoRoute = run.failed && lines.some((line) => NO_ROUTE.test(line) && !line.startsWith("ssh: "));
   const closed = closedPorts(
     lines.filter((line) => !NO_ROUTE.test(line)),
     output.trim() === "",

@@ -53,6 +53,8 @@ interface Request {
   reach: JobReach;
   /** The job must be able to read these, at the same paths. */
   readable: string[];
+  /** The same, and it must be able to connect to the sockets in them. */
+  withSockets: string[];
 }
 
 /** One command's sandbox, from before its start until after its end. */
@@ -97,7 +99,7 @@ export class Sandbox {
     };
   }
 
-  async confine({ job, command, cwd, policy, profile, reach, readable }: Request): Promise<Confined> {
+  async confine({ job, command, cwd, policy, profile, reach, readable, withSockets }: Request): Promise<Confined> {
     const scope = this.#scopes.use(job.scope);
     const freePorts = scope.relays.reserve(command.ports);
     const { jobSettings, toolchains } = this.#setups[reach.isOutsiders ? "outsider" : "owner"];
@@ -113,7 +115,10 @@ export class Sandbox {
       const tmp = this.#place(isFolderProgram ? madeFolder(dirname(scope.tmp), "program") : scope.tmp, "/tmp", "write");
       caches = isFolderProgram ? undefined : this.#cachesFor(job, scope.tmp);
       const cache = caches && profile.workspaces === "write" ? this.#place(caches.source, CACHE, "write") : undefined;
-      const given = readable.map((path): Place => ({ source: path, path, access: "read" }));
+      const given = [
+        ...readable.map((path): Place => ({ source: path, path, access: "read" })),
+        ...withSockets.map((path): Place => ({ source: path, path, access: "read", connects: true })),
+      ];
       const { clone, ownFolder = "" } = reach;
       // Git is never run outside a sandbox in a scope's own folder, whose settings are the task's.
       const checkout = clone?.original ?? (ownFolder && contains(ownFolder, cwd) ? "/" : cwd);
