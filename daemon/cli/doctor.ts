@@ -2,39 +2,48 @@ import { delimiter } from "node:path";
 import { linkService } from "../../common/grpc.ts";
 import { messageOf } from "../../common/problem.ts";
 import { LINK_VERSIONS, RELEASE } from "../../common/versions.ts";
-import { visibleText } from "../../common/visible.ts";
 import { type StatePaths, statePaths } from "../jobs/state-folder.ts";
 import { callBrain } from "../link/client.ts";
 import { addressesOf, requireIdentity } from "../link/identity.ts";
 import type { Policy } from "../policy/policy.ts";
 import { askLoginShell } from "../processes/login-path.ts";
 import { findProgram, programPath } from "../processes/programs.ts";
+import { wslVersion } from "../processes/wsl.ts";
 import { testSandbox } from "../sandbox/self-test.ts";
 import { withStore } from "../secrets/store.ts";
 import { serviceHealth } from "../service/health.ts";
 import { adoptEnvironment, readServiceRecord } from "../service/record.ts";
 import { runningDaemon } from "../service/running.ts";
+import { type Finding, type Findings, fail, ok, printFindings, warn } from "./findings.ts";
 import { JOBS_WAIT, policyInForce } from "./machine-state.ts";
-import { sandboxFacts } from "./sandbox-facts.ts";
+import { driveWarning, sandboxFacts, sandboxProblemOf } from "./sandbox-facts.ts";
 
 const MAX_CLOCK_SKEW_MS = 60_000;
+const NO_KEYCHAIN_IN_WSL = "WSL comes with no keychain, so use `farhand-daemon secret set NAME --store file` there.";
 
-/** Anything but `ok` has its remedy in the text. A `warn` doesn't keep jobs from running. */
-type Finding = { state: "ok" | "warn" | "fail"; text: string };
+export async function doctor({ json, thorough }: { json?: boolean; thorough?: boolean }): Promise<void> {
+  printFindings(await (thorough ? tryRealJobs() : checkSetup()), json);
+}
 
-const ok = (text: string): Finding => ({ state: "ok", text });
-const warn = (text: string): Finding => ({ state: "warn", text });
-const fail = (text: string): Finding => ({ state: "fail", text });
-
-export async function doctor({ json }: { json?: boolean }): Promise<void> {
-  const paths = statePaths();
-  const terminalPath = programPath();
-  const service = await checkService(paths);
-  // The rest is checked as the service would meet it. A record that can't be read is among the service's flaws.
+/** Gives this process the service's variables. A record that can't be read is among the service's flaws. */
+async function actAsService(paths: StatePaths): Promise<void> {
   const record = await Promise.resolve(paths)
     .then(readServiceRecord)
     .catch(() => undefined);
   if (record) adoptEnvironment(record);
+}
+
+async function tryRealJobs(): Promise<Findings> {
+  await actAsService(statePaths());
+  return (await import("./thorough/run-thorough.ts")).runThorough();
+}
+
+async function checkSetup(): Promise<Findings> {
+  const paths = statePaths();
+  const terminalPath = programPath();
+  const service = await checkService(paths);
+  // The rest is checked as the service would meet it.
+  await actAsService(paths);
   const { policy, problem } = policyInForce(paths);
   const [brain, sandbox, keychain, PATH] = await Promise.all([
     checkBrain(paths),
@@ -47,15 +56,7 @@ export async function doctor({ json }: { json?: boolean }): Promise<void> {
     : policy
       ? ok(paths.policy)
       : warn("Pairing writes it.");
-  const findings = { ...brain, policy: policyFinding, sandbox, keychain, PATH, service };
-
-  const items = Object.entries(findings).map(([check, finding]) => ({ check, ...finding }));
-  const lines = items.map(({ check, state, text }) => {
-    const label = `${state.padEnd(6)}${check.padEnd(10)}`;
-    return label + visibleText(text).replaceAll("\n", `\n${" ".repeat(label.length)}`);
-  });
-  console.log(json ? JSON.stringify({ items }) : lines.join("\n"));
-  if (items.some(({ state }) => state === "fail")) process.exitCode = 1;
+  return { ...brain, policy: policyFinding, sandbox, keychain, PATH, service };
 }
 
 async function checkBrain(paths: StatePaths): Promise<{ link: Finding; clock: Finding }> {
@@ -97,9 +98,10 @@ function checkClock(aheadMs: number): Finding {
 
 async function checkSandbox(paths: StatePaths, policy: Policy | undefined): Promise<Finding> {
   const tested = await testSandbox();
-  if (!policy) return tested.kind === "none" ? warn(tested.problem) : ok(`${tested.kind} works.`);
+  if (!policy) return tested.kind === "none" ? warn(sandboxProblemOf(tested)) : ok(`${tested.kind} works.`);
   const { sandbox, sandboxProblem, sandboxNotice } = sandboxFacts(tested, policy, paths.home);
-  return (sandboxProblem === null ? ok : sandbox === "none" ? warn : fail)(sandboxNotice);
+  if (sandboxProblem !== null) return (sandbox === "none" ? warn : fail)(sandboxNotice);
+  return (driveWarning(policy.workspaces) ? warn : ok)(sandboxNotice);
 }
 
 async function checkKeychain(paths: StatePaths, policy: Policy | undefined): Promise<Finding> {
@@ -116,7 +118,8 @@ async function checkKeychain(paths: StatePaths, policy: Policy | undefined): Pro
       return ok(names.length > 0 ? `It holds ${names.join(", ")}.` : "It answers.");
     });
   } catch (error) {
-    return names.length > 0 ? fail(messageOf(error)) : warn(`No secret needs it yet. ${messageOf(error)}`);
+    const problem = messageOf(error) + (wslVersion() ? `\n${NO_KEYCHAIN_IN_WSL}` : "");
+    return names.length > 0 ? fail(problem) : warn(`No secret needs it yet. ${problem}`);
   }
 }
 

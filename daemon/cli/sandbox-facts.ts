@@ -2,6 +2,8 @@
 import { messageOf } from "../../common/problem.ts";
 import type { Policy } from "../policy/policy.ts";
 import { loadProfile } from "../policy/profile.ts";
+import { trace } from "../policy/trace.ts";
+import { isOnDrive, windowsDrives, wslVersion } from "../processes/wsl.ts";
 import type { SandboxStatus } from "../sandbox/self-test.ts";
 
 interface SandboxFacts {
@@ -28,7 +30,24 @@ export function sandboxFacts(tested: SandboxStatus, policy: Policy, home: string
     const problem = messageOf(error);
     return { sandbox: tested.kind, sandboxProblem: problem, sandboxNotice: `New jobs wait. ${problem}` };
   }
-  if (tested.kind === "none") return unconfined(tested.problem);
-  const sandboxNotice = `Jobs run in a ${tested.kind} sandbox, with the profile "${profile}".`;
+  if (tested.kind === "none") return unconfined(sandboxProblemOf(tested));
+  const confined = `Jobs run in a ${tested.kind} sandbox, with the profile "${profile}".`;
+  const sandboxNotice = [confined, driveWarning(policy.workspaces)].filter(Boolean).join("\n");
   return { sandbox: tested.kind, sandboxProblem: null, sandboxNotice };
+}
+
+/** Under WSL 1, nothing that the self-test advises would help. */
+export function sandboxProblemOf({ problem }: { problem: string }, wsl = wslVersion()): string {
+  if (wsl !== 1) return problem;
+  return "WSL 1 can't run a sandbox. In Windows, run `wsl --set-version NAME 2` with this distribution's name from `wsl --list`.";
+}
+
+/** The sandbox covers a hidden file by its path, and a Windows drive opens that file by other spellings too. */
+export function driveWarning(workspaces: string[], drives = windowsDrives()): string | undefined {
+  const onDrives = workspaces.filter((workspace) => isOnDrive(trace(workspace).real, drives));
+  if (onDrives.length === 0) return undefined;
+  return (
+    `On a Windows drive, jobs are slow and may get at a hidden or protected file by another spelling, such as .ENV. ` +
+    `Move these workspaces into your Linux home: ${onDrives.join(", ")}.`
+  );
 }
