@@ -2,13 +2,15 @@ import { createHash } from "node:crypto";
 import { farhandHome } from "../../common/home.ts";
 import { Problem } from "../../common/problem.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
+import { wslVersion } from "../processes/wsl.ts";
 import { launchdService } from "./launchd.ts";
 import type { Service, ServiceSetting } from "./service.ts";
 import { systemdService } from "./systemd.ts";
 import { windowsService } from "./windows.ts";
+import { wslService } from "./wsl.ts";
 
 const SERVICES: [names: string[], make: (setting: ServiceSetting) => Service][] = [
-  [["systemd", "linux"], systemdService],
+  [["systemd", "linux"], (setting) => (wslVersion() ? wslService(setting) : systemdService(setting))],
   [["launchd", "darwin", "macos"], launchdService],
   [["windows", "win32"], windowsService],
 ];

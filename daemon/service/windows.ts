@@ -31,8 +31,7 @@ export function windowsService({ suffix, folder }: ServiceSetting): Service {
     path,
     definition,
     async install(text) {
-      // schtasks takes UTF-16 only.
-      writePrivateFile(path, Buffer.from(`\ufeff${text.replace("UTF-8", "UTF-16")}`, "utf16le"));
+      saveTask(path, text);
       await schtasks("/Create", "/XML", path, "/F");
     },
     async uninstall() {
@@ -61,13 +60,22 @@ export function windowsService({ suffix, folder }: ServiceSetting): Service {
   };
 }
 
+/** schtasks takes UTF-16 only. */
+export function saveTask(path: string, text: string): void {
+  writePrivateFile(path, Buffer.from(`\ufeff${text.replace("UTF-8", "UTF-16")}`, "utf16le"));
+}
+
+function definition(command: string[]): string {
+  const { USERDOMAIN } = process.env;
+  return logonTask(`${USERDOMAIN ? `${USERDOMAIN}\\` : ""}${userInfo().username}`, command.map(quote).join(" "));
+}
+
 /**
  * A headless console host keeps a window from opening. RestartOnFailure covers only a failure to launch, so a timer
  * starts the task every minute, which does nothing while it runs.
  */
-function definition(command: string[]): string {
-  const { USERDOMAIN } = process.env;
-  const user = xmlText(`${USERDOMAIN ? `${USERDOMAIN}\\` : ""}${userInfo().username}`);
+export function logonTask(account: string, commandLine: string): string {
+  const user = xmlText(account);
   return `<?xml version="1.0" encoding="UTF-8"?>
 <Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
   <RegistrationInfo><Description>Farhand daemon</Description></RegistrationInfo>
@@ -98,7 +106,7 @@ function definition(command: string[]): string {
   <Actions Context="Owner">
     <Exec>
       <Command>%SystemRoot%\\System32\\conhost.exe</Command>
-      <Arguments>--headless ${xmlText(command.map(quote).join(" "))}</Arguments>
+      <Arguments>--headless ${xmlText(commandLine)}</Arguments>
     </Exec>
   </Actions>
 </Task>
