@@ -6,6 +6,7 @@ import { type StatePaths, statePaths } from "../jobs/state-folder.ts";
 import { callBrain } from "../link/client.ts";
 import { addressesOf, requireIdentity } from "../link/identity.ts";
 import type { Policy } from "../policy/policy.ts";
+import { findGitBash } from "../processes/git-bash.ts";
 import { askLoginShell } from "../processes/login-path.ts";
 import { findProgram, programPath } from "../processes/programs.ts";
 import { wslVersion } from "../processes/wsl.ts";
@@ -128,6 +129,11 @@ async function checkPath(terminalPath: string): Promise<Finding> {
     "Add it in your shell's profile and restart the daemon, or run `farhand-daemon install` from this terminal.";
   let login: string;
   try {
+    if (process.platform === "win32") findGitBash();
+  } catch (error) {
+    return fail(messageOf(error));
+  }
+  try {
     login = await askLoginShell();
   } catch (error) {
     return warn(
@@ -137,8 +143,7 @@ async function checkPath(terminalPath: string): Promise<Finding> {
   const jobs = [login, programPath()].join(delimiter);
   const absent = terminalPath.split(delimiter).filter((folder) => !jobs.split(delimiter).includes(folder));
   if (absent.length > 0) return warn(`This terminal has what jobs lack: ${absent.join(", ")}. ${remedy}`);
-  if (!findProgram(process.platform === "win32" ? "git.exe" : "git", jobs))
-    return warn("Jobs won't find git. Install it.");
+  if (!findProgram("git", jobs)) return warn("Jobs won't find git. Install it.");
   return ok("Jobs get your login shell's, and find git on it.");
 }
 

@@ -13,7 +13,7 @@ const LAST_OUTPUT_MS = 200;
 
 /** Starts a shell in its own session, with standard output and standard error on one pipe. */
 export async function startPipedShell(options: ShellOptions, takesInput: boolean): Promise<Shell> {
-  const { cwd, env, onOutput } = options;
+  const { cwd, env, lineEnv, onOutput } = options;
   const cgroup = makeCgroup();
   const { file, args } = boundedStart(options, cgroup);
   const outputPipe = takePipe();
@@ -26,11 +26,10 @@ export async function startPipedShell(options: ShellOptions, takesInput: boolean
     const sink = outputPipe?.writer ?? "pipe";
     child = spawn(file, args, {
       cwd,
-      env,
+      env: { ...env, ...lineEnv },
       stdio: [inputPipe?.reader ?? (takesInput ? "pipe" : "ignore"), sink, sink, ...coverTerminals()],
       detached: process.platform !== "win32",
       windowsHide: true,
-      windowsVerbatimArguments: true,
     });
     await once(child, "spawn");
   } catch (error) {

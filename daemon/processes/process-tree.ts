@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
+import { markedProcesses } from "./git-bash.ts";
 import { listProcesses, type ProcessEntry } from "./process-table.ts";
 
 /** In every command's environment, so that a process which leaves its session and its parent is still found. */
@@ -71,7 +72,9 @@ export class ProcessTree {
   /** TERM, then KILL after the grace period. Returns the processes that survived even that. */
   async end(graceMs: number): Promise<ProcessEntry[]> {
     if (process.platform === "win32") {
-      if (this.#leader) await taskkill(this.#leader);
+      // If Git Bash doesn't answer, the shell and what Windows knows to descend from it are still ended.
+      const marked = await markedProcesses(this.#mark).catch(() => []);
+      await taskkill(this.#leader ? [this.#leader, ...marked] : marked);
       return [];
     }
     const members = this.members();
@@ -93,8 +96,10 @@ function send(members: { pid: number }[], signal: NodeJS.Signals): void {
   }
 }
 
-function taskkill(pid: number): Promise<unknown> {
-  return new Promise((resolve) => {
-    execFile("taskkill", ["/pid", String(pid), "/t", "/f"], { windowsHide: true, timeout: KILL_WAIT_MS }, resolve);
+async function taskkill(pids: number[]): Promise<void> {
+  if (pids.length === 0) return;
+  const args = [...pids.flatMap((pid) => ["/pid", String(pid)]), "/t", "/f"];
+  await new Promise((resolve) => {
+    execFile("taskkill", args, { windowsHide: true, timeout: KILL_WAIT_MS }, resolve);
   });
 }

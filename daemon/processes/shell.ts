@@ -1,5 +1,6 @@
 import { existsSync, readSync } from "node:fs";
 import { delimiter, join } from "node:path";
+import { findGitBash, inVariables } from "./git-bash.ts";
 
 /** More than a pipe or a terminal holds, and little enough that a flood can't keep the keeper from a stop. */
 const MAX_DRAIN_BYTES = 1024 * 1024;
@@ -15,6 +16,8 @@ export interface ShellOptions {
   args: string[];
   cwd: string;
   env: Record<string, string>;
+  /** More variables, which carry the line to the shell on Windows. */
+  lineEnv?: Record<string, string>;
   /** RLIMIT_NPROC, on Linux. */
   threadCap?: number | undefined;
   /** The data is valid only during the call. */
@@ -40,9 +43,10 @@ export interface Shell {
 
 let bash: string | undefined;
 
-export function shellInvocation(line: string): Pick<ShellOptions, "file" | "args"> {
+export function shellInvocation(line: string): Pick<ShellOptions, "file" | "args" | "lineEnv"> {
   if (process.platform === "win32") {
-    return { file: process.env.COMSPEC ?? "cmd.exe", args: ["/d", "/s", "/c", `"${line}"`] };
+    const { args, env } = inVariables(line);
+    return { file: findGitBash(), args, lineEnv: env };
   }
   const folders = [...(process.env.PATH?.split(delimiter) ?? []), "/bin"];
   bash ??= folders.map((folder) => join(folder, "bash")).find((path) => existsSync(path));

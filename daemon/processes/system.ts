@@ -8,7 +8,7 @@ export function describeSystem() {
   const zone = process.env.TZ || orEmpty(() => readlinkSync("/etc/localtime"));
   return {
     system: systemName(),
-    shell: basename(shellInvocation("").file),
+    shell: process.platform === "win32" ? "Git Bash" : basename(shellInvocation("").file),
     timeZone: /^(?::|.*\/zoneinfo[^/]*\/)*([A-Za-z][\w+/-]{0,63})$/.exec(zone)?.[1] ?? "",
   };
 }

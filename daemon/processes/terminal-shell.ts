@@ -4,18 +4,18 @@ import { drain, openTerminals, type Shell, type ShellOptions } from "./shell.ts"
 
 const COLUMNS = 120;
 const ROWS = 40;
-const END_OF_INPUT = process.platform === "win32" ? "\x1a\r" : "\x04";
+const END_OF_INPUT = "\x04";
 
 /** Starts a shell on a pseudo-terminal of its own. */
 export async function startTerminalShell(options: ShellOptions): Promise<Shell> {
   const { spawn } = await import("node-pty");
-  const { cwd, env, onOutput } = options;
+  const { cwd, env, lineEnv, onOutput } = options;
   const cgroup = makeCgroup();
   const { file, args } = boundedStart(options, cgroup);
   const windows = process.platform === "win32";
-  const terminal = spawn(file, windows ? args.join(" ") : args, {
+  const terminal = spawn(file, args, {
     cwd,
-    env,
+    env: { ...env, ...lineEnv },
     cols: COLUMNS,
     rows: ROWS,
     encoding: null,
@@ -33,6 +33,7 @@ export async function startTerminalShell(options: ShellOptions): Promise<Shell> 
   });
   let midLine = false;
   return {
+    // On Windows it is 0 until the terminal has started. A stop then finds the job's processes by their variable.
     pid: terminal.pid,
     cgroup,
     exitCode: new Promise((resolve) => {
