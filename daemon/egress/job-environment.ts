@@ -17,6 +17,9 @@ const CA_VARIABLES =
 /** Git rewrites addresses by prefix, so each port has to be spelled out. */
 const SSH_PORTS = ["", ":22", ":2222"];
 
+/** With Windows' own TLS, git otherwise ignores GIT_SSL_CAINFO. */
+const GIT_WITH_WINDOWS_TLS: Setting[] = [["http.schannelUseSSLCAInfo", "true"]];
+
 interface Access {
   proxyUrl: string;
   proxiesLoopback: boolean;
@@ -39,7 +42,8 @@ export function jobEnvironment(access: Access, others: Environment): Environment
     NODE_OPTIONS: `--require ${JSON.stringify(preload)} ${others.NODE_OPTIONS ?? ""}`.trim(),
     ...(isConfined && javaVariables(access, others)),
     ...(trust && { ...each(CA_VARIABLES, trust.all), NODE_EXTRA_CA_CERTS: trust.extra }),
-    ...gitVariables([...gitProxy(proxyUrl), ...gitSecrets(bindings)]),
+    ...(trust?.curlHome && { CURL_HOME: trust.curlHome }),
+    ...gitVariables([...gitProxy(proxyUrl), ...(trust?.curlHome ? GIT_WITH_WINDOWS_TLS : []), ...gitSecrets(bindings)]),
     ...(github && { GH_TOKEN: github.placeholder }),
     ...(npmrcFile && { npm_config_globalconfig: npmrcFile }),
     ...Object.fromEntries(

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import tls, { type SecureContext } from "node:tls";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
@@ -16,7 +16,12 @@ export interface TrustFiles {
   extra: string;
   /** The same as `all`, in the JVM's format. */
   java: string;
+  /** On Windows, for a job that must trust the proxy: a folder with settings for curl. */
+  curlHome?: string;
 }
+
+/** With Windows' own TLS, curl ignores CURL_CA_BUNDLE, and refuses a certificate that names no revocation list. */
+export const curlSettings = (caFile: string) => `cacert = ${JSON.stringify(caFile)}\nssl-revoke-best-effort\n`;
 
 /** Which CAs the proxy trusts, and the files that tell jobs the same. */
 export class TrustStore {
@@ -41,8 +46,11 @@ export class TrustStore {
     if (!proxyCaPem && !this.#env.SSL_CERT_FILE && !this.#env.NODE_EXTRA_CA_CERTS) return undefined;
     const name = proxyCaPem ? "proxy" : "owner";
     const cas = (list: "all" | "extra") => [...(proxyCaPem ? [proxyCaPem] : []), ...trustedCas(this.#env)[list]];
+    const all = this.file(`${name}-all.pem`, () => `${cas("all").join("\n")}\n`);
+    const needsCurlrc = process.platform === "win32" && proxyCaPem !== undefined;
     return {
-      all: this.file(`${name}-all.pem`, () => `${cas("all").join("\n")}\n`),
+      all,
+      ...(needsCurlrc && { curlHome: dirname(this.file(".curlrc", () => curlSettings(all))) }),
       extra: this.file(`${name}-extra.pem`, () => `${cas("extra").join("\n")}\n`),
       java: this.file(`${name}-all.jks`, () => javaTrustStore(cas("all"))),
     };
