@@ -33,7 +33,7 @@ export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void>
   const { place, asked, outsiders } = folder;
   if (!hasTaskFolders(await getMachine(tx.db, task.machineId))) {
     if (outsiders || place === "scratch")
-      return finishTask(tx, task, "failed", "It needs a folder of its own, and Farhand can't make one on Windows.");
+      return finishTask(tx, task, "failed", "It needs a folder of its own, and its machine hasn't said what it runs.");
     await changeFolder(tx, task.id, { kind: "plain", path: asked, inPlace: null });
     return begin(tx, task, `[Your folder: ${asked || "the first workspace"}, in place.]`);
   }

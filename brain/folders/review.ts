@@ -1,11 +1,11 @@
 /** What an ended task changed, and the owner's last word on it. */
 
-import { dirname } from "node:path/posix";
 import { counted } from "../../common/amounts.ts";
 import { Compare_Purpose, type Sealed, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
 import { literal, literalLines, quoted } from "../../common/literal.ts";
 import type { Job } from "../machines/jobs.ts";
+import { pathsLike } from "../machines/machine-paths.ts";
 import { getMachine } from "../machines/machines.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
@@ -104,7 +104,8 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
     sealed.autorun.length > 0 &&
       `Read these first, because your tools run or obey them by themselves: ${literal(firstOf(sealed.autorun))}.`,
     sealed.unsureFiles > 0 && `${sealed.unsureFiles} of them may be your own, and undo asks about those.`,
-    hasFilesBeside && `What it left beside its clone, in ${literal(dirname(folder.top))}, isn't among them.`,
+    hasFilesBeside &&
+      `What it left beside its clone, in ${literal(pathsLike(folder.top).dirname(folder.top))}, isn't among them.`,
     `See them with \`farhand task diff ${id}\`. To ${brings ? `bring them into ${literal(folder.origin)}` : "keep them"},`,
     `tell me to ${verdict} them or run \`farhand task ${verdict} ${id}\`. Or say what to change.`,
   ];

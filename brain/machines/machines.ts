@@ -46,8 +46,8 @@ export function infoOf(machine: Machine): MachineInfo {
   return fromJsonString(MachineInfoSchema, machine.info, { ignoreUnknownFields: true });
 }
 
-/** The folder program doesn't run on Windows. */
-const runsFolderProgram = ({ platform }: MachineInfo) => !["", "win32"].includes(platform);
+/** Nothing is known of a machine that hasn't described itself. */
+const runsFolderProgram = ({ platform }: MachineInfo) => platform !== "";
 export const hasTaskFolders = (machine: Machine) => runsFolderProgram(infoOf(machine));
 
 export async function recordInfo(tx: Tx, id: string, given: MachineInfo): Promise<void> {

@@ -1,10 +1,10 @@
 /** Where a task works. The code in brain/folders makes that place, finds what changed in it, and clears it away. */
 
-import { basename, relative, resolve } from "node:path/posix";
 import type { Updateable } from "kysely";
 import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
 import { MAX_READABLE_FOLDERS } from "../../common/limits.ts";
 import type { NewJob } from "../machines/jobs.ts";
+import { isWithin, pathsLike } from "../machines/machine-paths.ts";
 import { getMachine, infoOf } from "../machines/machines.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
@@ -59,6 +59,7 @@ type Workplace = Pick<NewJob, "folder" | "reach" | "clone">;
 export function reachInClone({ trust }: Row<"tasks">, folder: Folder, alsoReadable: string[] = []): Workplace {
   const { original = "", readable = [] } = cloneOf(folder) ?? {};
   const all = [...new Set([...alsoReadable, ...readable])].slice(0, MAX_READABLE_FOLDERS);
+  const { basename, relative } = pathsLike(folder.top);
   const clone = { name: basename(folder.top), original, readable: trust === "owner" ? all : [] };
   return { folder: relative(folder.top, folder.path), reach: Reach.OWN_FOLDER_ONLY, clone };
 }
@@ -88,6 +89,7 @@ export async function letRead(tx: Tx, task: Row<"tasks">, asked: string): Promis
   if (task.trust !== "owner")
     throw new Rejection("forbidden", "Work that may rest on an outsider's word gets only its own folder.");
   if (!clone) throw new Rejection("conflict", "You can already read the workspaces.");
+  const { relative, resolve } = pathsLike(folder.top);
   const path = resolve(clone.original, relative(folder.top, folder.path), asked);
   const { workspaces } = infoOf(await getMachine(tx.db, task.machineId));
   // A workspace that is reached through a link has another path in the clone. Only the machine can then tell.
@@ -101,8 +103,6 @@ export async function letRead(tx: Tx, task: Row<"tasks">, asked: string): Promis
   await changeFolder(tx, task.id, { clone: JSON.stringify({ ...clone, readable }) });
   return path;
 }
-
-const isWithin = (inner: string, outer: string) => `${inner}/`.startsWith(`${outer}/`);
 
 export const awaitingReview = (db: Db) => db.selectFrom("folders").select("taskId").where("review", "=", "pending");
 

@@ -10,13 +10,12 @@ import {
   lstatSync,
   openSync,
   readFileSync,
-  renameSync,
   rmSync,
   type Stats,
   writeFileSync,
 } from "node:fs";
 import { basename, dirname } from "node:path";
-import { syncFolder } from "../../common/atomic-write.ts";
+import { renameOver, syncFolder } from "../../common/atomic-write.ts";
 import { codeOf, messageOf, Problem } from "../../common/problem.ts";
 import { inFolder } from "../policy/in-folder.ts";
 
@@ -84,7 +83,7 @@ function replaceHere(path: string, content: Uint8Array, replaced: Stats | undefi
     } finally {
       closeSync(file);
     }
-    renameSync(draft, name);
+    renameOver(draft, name);
   } catch (error) {
     rmSync(draft, { force: true });
     throw new Problem(`Can't write ${path}: ${messageOf(error)}. Nothing was changed.`);

@@ -1,8 +1,8 @@
 /** Which of a checkout's files are autorun files, which a review must call out. */
 import type { Stats } from "node:fs";
-import { basename, dirname, join, relative } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { hasAutorunName } from "../policy/autorun-files.ts";
-import { contains } from "../policy/real-path.ts";
+import { contains, relativeName } from "../policy/real-path.ts";
 import { trace } from "../policy/trace.ts";
 import { GitAutorun } from "../sandbox/view/git-autorun.ts";
 import { asText, type Name, parentOf } from "./file-names.ts";
@@ -20,7 +20,7 @@ function tracer() {
 function reachedBy(path: string, top: string, look = tracer()): string[] {
   const { real, links } = look(path);
   const paths = [...links.map((link) => link.path), ...(contains(real, dirname(path)) ? [] : [real])];
-  return paths.filter((each) => each !== top && contains(top, each)).map((each) => relative(top, each));
+  return paths.filter((each) => each !== top && contains(top, each)).map((each) => relativeName(top, each));
 }
 
 /** The paths in a checkout that the settings of its repositories put in force, relative to `top`. */

@@ -1,6 +1,6 @@
 /** Describes a prepared folder: its files, branch, commits and uncommitted changes. It names nothing hidden as being there. */
 import { existsSync, readdirSync } from "node:fs";
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import {
   type Bearings,
@@ -10,7 +10,7 @@ import {
   type FolderOrder,
   type Prepared,
 } from "../../common/gen/farhand/v1/folder_pb.ts";
-import { contains, realPath } from "../policy/real-path.ts";
+import { contains, realPath, relativeName } from "../policy/real-path.ts";
 import { Checkpoint } from "./checkpoint.ts";
 import { isSelfContained } from "./committed-objects.ts";
 import { disarm, rearm } from "./disarm.ts";
@@ -72,9 +72,11 @@ async function describe(prepared: Prepared, order: FolderOrder, terms: Terms): P
     readdirSync(folder, { withFileTypes: true })
       .filter(({ name }) => name !== ".git")
       .map((entry) => entry.name + (entry.isDirectory() ? "/" : ""))
-      .filter((name) => !isHidden(nameOf(join(relative(top, folder), name))));
+      .filter((name) => !isHidden(nameOf(relativeName(top, join(folder, name)) + (name.endsWith("/") ? "/" : ""))));
   const hidden = order.hiddenPaths.filter((hidden) => isOwners && contains(top, hidden) && hidden !== top);
-  const nearestFirst = hidden.map((hidden) => relative(path, hidden)).sort((one, other) => one.length - other.length);
+  const nearestFirst = hidden
+    .map((hidden) => relativeName(path, hidden))
+    .sort((one, other) => one.length - other.length);
   const hasGit = kind !== FolderKind.SCRATCH && existsSync(join(top, ".git"));
   return create(BearingsSchema, {
     entries: listOfEntries(entriesIn(path)),
@@ -106,7 +108,8 @@ async function describeGit(
   const isOwners = (name: Name) =>
     ownersNames.has(name) || (isFolderName(name) && owners?.some(([, other]) => other.startsWith(name)));
   const listOfChanges = (changes: Change[]) => {
-    const shown = (name: Name) => (relative(path, join(top, asText(name))) || ".") + (isFolderName(name) ? "/" : "");
+    const shown = (name: Name) =>
+      (relativeName(path, join(top, asText(name))) || ".") + (isFolderName(name) ? "/" : "");
     const first = changes.slice(0, MAX_CHANGES).map(([letter, name]) => `${letter} ${shown(name)}`);
     return { ...listOf(first, MAX_CHANGES), count: changes.length };
   };

@@ -2,24 +2,16 @@
  * Gives a clone hard links to the original's git objects, as a local `git clone` does. The clone then outlives a move
  * or a garbage collection of the original. A link can't cross a sandbox's mounts, so the keeper makes them.
  */
-import {
-  closeSync,
-  constants,
-  existsSync,
-  fstatSync,
-  linkSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  renameSync,
-} from "node:fs";
-import { copyFile } from "node:fs/promises";
+
+import { closeSync, constants, existsSync, fstatSync, linkSync, mkdirSync, openSync, readdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { renameOver } from "../../common/atomic-write.ts";
 import { codeOf, Problem } from "../../common/problem.ts";
 import { inFolder } from "../policy/in-folder.ts";
 import { borrowedFolder } from "../policy/own-folder.ts";
 import { realPath } from "../policy/real-path.ts";
+import { copyOpenFile } from "./portable-files.ts";
 
 const FAN_OUT = /^[\da-f]{2}$/;
 /** A loose object or one of Git LFS, or a part of a pack. Nothing else is taken, wherever the folder has been pointed. */
@@ -86,8 +78,8 @@ async function copy(path: string, target: string): Promise<boolean> {
   if (file === undefined) return false;
   try {
     if (!fstatSync(file).isFile()) return false;
-    await copyFile(`/dev/fd/${file}`, `${target}.partial`, constants.COPYFILE_FICLONE);
-    renameSync(`${target}.partial`, target);
+    await copyOpenFile(file, path, `${target}.partial`);
+    renameOver(`${target}.partial`, target);
     return true;
   } finally {
     closeSync(file);

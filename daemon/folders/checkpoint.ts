@@ -81,7 +81,7 @@ export class Checkpoint {
   }
 }
 
-export const emptyTree = (git: Git) => line(git(["hash-object", "-t", "tree", "/dev/null"]));
+export const emptyTree = (git: Git) => line(git(["hash-object", "-t", "tree", "--stdin"]));
 
 /** Git trusts an index only for files that are older than it, so a copy must keep its time. */
 export function copyIndex(from: string, to: string): void {

@@ -1,9 +1,9 @@
 /** Clones the owner's checkout with the repositories inside it, and equips the clone to work as the checkout does. */
 
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
-import { join, relative } from "node:path";
+import { join, resolve } from "node:path";
 import type { FolderOrder, Prepare } from "../../common/gen/farhand/v1/folder_pb.ts";
-import { contains } from "../policy/real-path.ts";
+import { contains, relativeName } from "../policy/real-path.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { borrowedObjects } from "./borrow-objects.ts";
 import { Checkpoint, takeCheckpoint } from "./checkpoint.ts";
@@ -129,7 +129,9 @@ export async function cloneProject(cloning: Cloning) {
     if (!committedOnly && !hasFiles && (await guardOwnersWork(original, top, checkpoint))) hasUncommitted = true;
   }
   const hidden = [...hiddenTracked, ...(brought?.hidden ?? [])];
-  const unsearched = order.unsearchedPaths.filter((path) => contains(from, path)).map((path) => relative(from, path));
+  const unsearched = order.unsearchedPaths
+    .filter((path) => contains(from, path))
+    .map((path) => relativeName(from, path));
   if (unsearched.length > 0 && !committedOnly) {
     notes.push(
       `Not here, because they are too large or closed to search for hidden files: ${firstFew(unsearched)}. ` +
@@ -186,6 +188,7 @@ async function bringTheRest({ order, from, to }: Cloning, parts: Part[]) {
     ),
     otherWorktrees: worktrees
       .flatMap((entry) => /^worktree (.*)/.exec(entry)?.[1] ?? [])
+      .map((path) => resolve(path))
       .filter((path) => path !== from),
   };
   const nearestFirst = project.ignored

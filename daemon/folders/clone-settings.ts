@@ -4,6 +4,7 @@ import { appendFileSync, cpSync, existsSync, mkdirSync, writeFileSync } from "no
 import { dirname, join, resolve } from "node:path";
 import { configText, type Setting } from "../sandbox/git-config-text.ts";
 import { filterNames, refusingFilter, requiredFilter } from "./filters.ts";
+import { SYSTEM_SETTINGS } from "./git.ts";
 import { readSettings, settingIn } from "./git-config.ts";
 import { HIDING_FILTER } from "./hidden.ts";
 import { ownExcludes } from "./raw-git.ts";
@@ -68,7 +69,7 @@ export function writeSettings(top: string, { original, settings, committedOnly, 
   const carried = own
     .filter(([key]) => !LEFT_BEHIND.test(key) && !isOfLacking(key) && (!committedOnly || NEEDED.test(key)))
     .map(([key, value]): Setting => {
-      const isRelativeRemote = /^remote\..*url$/s.test(key) && /^\.\.?(\/|$)/.test(value);
+      const isRelativeRemote = /^remote\..*url$/s.test(key) && /^\.\.?([/\\]|$)/.test(value);
       return [withoutCredentials(key), isRelativeRemote ? resolve(original.top, value) : withoutCredentials(value)];
     });
   const inherited = all.filter(
@@ -85,6 +86,7 @@ export function writeSettings(top: string, { original, settings, committedOnly, 
     ...filterNames(all).flatMap((name) =>
       lacking.includes(name) ? refusingFilter(inherited, name) : requiredFilter(all, name),
     ),
+    ...SYSTEM_SETTINGS,
     ...HIDING_FILTER,
     ...more,
   ]);

@@ -11,10 +11,10 @@ import {
   openSync,
   readdirSync,
   readFileSync,
-  renameSync,
 } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { renameOver } from "../../common/atomic-write.ts";
 import { isFolder } from "../policy/real-path.ts";
 import { textOf } from "../policy/small-file.ts";
 import type { Checkpoint } from "./checkpoint.ts";
@@ -51,7 +51,7 @@ export async function remoteBranches({ git, commonFolder }: Repository) {
     const wasPushed = textOf(join(commonFolder, "logs", ref))
       .trimEnd()
       .endsWith("update by push");
-    return { ref, commit, wasPushed, isLocal: !/^(?!file:)[^/]+:/.test(address) };
+    return { ref, commit, wasPushed, isLocal: !/^(?!file:|[a-z]:[/\\])[^/]+:/i.test(address) };
   });
 }
 
@@ -141,6 +141,6 @@ export async function bringLargeFiles(clone: Repository, owners: Repository): Pr
     if (hash.digest("hex") !== name) continue;
     mkdirSync(dirname(target), { recursive: true });
     copyFileSync(join(parentPath, name), `${target}.partial`, constants.COPYFILE_FICLONE);
-    renameSync(`${target}.partial`, target);
+    renameOver(`${target}.partial`, target);
   }
 }

@@ -1,21 +1,13 @@
 /** Finds what has changed since the checkpoint. */
 
 import { randomUUID } from "node:crypto";
-import {
-  closeSync,
-  copyFileSync,
-  existsSync,
-  fsyncSync,
-  openSync,
-  readdirSync,
-  renameSync,
-  writeFileSync,
-} from "node:fs";
-import { basename, join, relative } from "node:path";
+import { closeSync, copyFileSync, existsSync, fsyncSync, openSync, readdirSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { create } from "@bufbuild/protobuf";
-import { writePrivateFile } from "../../common/atomic-write.ts";
+import { renameOver, writePrivateFile } from "../../common/atomic-write.ts";
 import { FolderKind, type Sealed, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { recordedAutorun } from "../policy/autorun-record.ts";
+import { relativeName } from "../policy/real-path.ts";
 import { autorunTest } from "./autorun.ts";
 import { AutorunReview } from "./autorun-review.ts";
 import { Checkpoint, emptyTree } from "./checkpoint.ts";
@@ -126,7 +118,7 @@ export async function seal(place: Place): Promise<Sealed> {
   const { works, products, autorun, overview, uncommitted, reverted, unpushed, made } = await writePatch(place, draft);
   const pushed = made > 0 && unpushed + uncommitted === 0;
   writePrivateFile(stored.overview, overview);
-  renameSync(draft, stored.patch);
+  renameOver(draft, stored.patch);
   writePrivateFile(stored.sealed, JSON.stringify({ id: randomUUID(), works, products, pushed } satisfies SealedWork));
 
   const { names, added, removed } = await countsIn(stored.patch);
@@ -153,5 +145,5 @@ export async function disarmAll(clone: string): Promise<void> {
 /** As "./PATH", sorted. */
 export function filesIn(top: string): string[] {
   const entries = readdirSync(top, { recursive: true, withFileTypes: true }).filter((entry) => !entry.isDirectory());
-  return entries.map(({ parentPath, name }) => `./${relative(top, join(parentPath, name))}`).sort();
+  return entries.map(({ parentPath, name }) => `./${relativeName(top, join(parentPath, name))}`).sort();
 }

@@ -1,15 +1,6 @@
-import {
-  constants,
-  copyFileSync,
-  mkdirSync,
-  readlinkSync,
-  rmdirSync,
-  rmSync,
-  type Stats,
-  symlinkSync,
-  unlinkSync,
-} from "node:fs";
+import { constants, copyFileSync, mkdirSync, readlinkSync, rmdirSync, rmSync, type Stats, unlinkSync } from "node:fs";
 import { type Name, parentOf, pathOf, statOf } from "./file-names.ts";
+import { makeLink } from "./portable-files.ts";
 
 /** Whether every folder on the way to a name is a real one, and no link or file. A missing one counts as real. */
 export function hasPlainWay(top: string, name: Name): boolean {
@@ -25,7 +16,7 @@ export function fileAt(top: string, name: Name): Stats | undefined {
 
 /** Copies a file with its mode, or a link as it is. It shares the disk's blocks where the file system can. */
 export function copyEntry(from: string | Buffer, to: string | Buffer, stats: Stats): void {
-  if (stats.isSymbolicLink()) symlinkSync(readlinkSync(from, "buffer"), to);
+  if (stats.isSymbolicLink()) makeLink(readlinkSync(from, "buffer"), to, from);
   else copyFileSync(from, to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL);
 }
 

@@ -2,8 +2,10 @@
  * A clone's git folder is the task's to write, and the owner may run git there outside the sandbox. So when the task
  * ends, its settings and hooks are put aside. They come back if the task is sent back.
  */
-import { existsSync, lstatSync, renameSync, rmSync, writeFileSync } from "node:fs";
+
+import { existsSync, lstatSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { renameOver } from "../../common/atomic-write.ts";
 import { contains } from "../policy/real-path.ts";
 import { configText } from "../sandbox/git-config-text.ts";
 import { filterNames, refusingFilter } from "./filters.ts";
@@ -16,7 +18,7 @@ const PARTS = ["hooks", "config.worktree", "config"];
 /** None of these can name a program. */
 const HARMLESS = new RegExp(
   `^(${[
-    "core\\.(repositoryformatversion|filemode|symlinks|ignorecase|precomposeunicode|autocrlf|eol|sparsecheckout(cone)?)",
+    "core\\.(repositoryformatversion|filemode|symlinks|ignorecase|precomposeunicode|autocrlf|eol|longpaths|sparsecheckout(cone)?)",
     "extensions\\.(objectformat|refstorage|partialclone)",
     "remote\\..*\\.(url|fetch|promisor|partialclonefilter)",
     "branch\\..*\\.(remote|merge)",
@@ -33,7 +35,7 @@ export async function disarm(clone: string, top: string): Promise<void> {
   for (const folder of await gitFoldersOf(clone, top)) {
     for (const path of PARTS.map((part) => join(folder, part)).filter(isThere)) {
       if (isThere(path + ASIDE)) rmSync(path, { recursive: true });
-      else renameSync(path, path + ASIDE);
+      else renameOver(path, path + ASIDE);
     }
     const settings = await readSettings(gitIn("/"), "--file", join(folder, `config${ASIDE}`), "--list");
     const config = configText([
@@ -50,7 +52,7 @@ export async function rearm(clone: string, top: string): Promise<void> {
   for (const folder of await gitFoldersOf(clone, top)) {
     for (const path of PARTS.map((part) => join(folder, part)).filter((path) => isThere(path + ASIDE))) {
       rmSync(path, { recursive: true, force: true });
-      renameSync(path + ASIDE, path);
+      renameOver(path + ASIDE, path);
     }
   }
 }

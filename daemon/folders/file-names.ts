@@ -16,6 +16,8 @@ export const asText = (name: Name) => (/[\x80-\xff]/.test(name) ? Buffer.from(na
 export const parentOf = (name: Name): Name => name.slice(0, Math.max(0, name.lastIndexOf("/")));
 
 export function pathOf(top: string, name: Name): string | Buffer {
+  // Names on Windows are Unicode, and Node lifts the limit of 260 characters only for a path that is a string.
+  if (process.platform === "win32") return `${top}/${asText(name)}`;
   return /[\x80-\xff]/.test(name) ? Buffer.from(`${nameOf(top)}/${name}`, "latin1") : `${top}/${name}`;
 }
 

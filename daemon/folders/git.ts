@@ -1,11 +1,18 @@
 /** Runs git so that it starts none of a repository's hooks or monitors, and uses no network. */
+
 import { spawn } from "node:child_process";
+import { delimiter } from "node:path";
 import { Problem } from "../../common/problem.ts";
+import { findProgram } from "../processes/programs.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 
 const MAX_COMPLAINT_LENGTH = 2000;
 const VALUE_VARIABLE = "FARHAND_GIT_SETTING_";
 const INERT = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
+/** Given a bare name, Windows would run a git.exe that lies among the project's files. */
+const GIT = (process.platform === "win32" && findProgram("git")) || "git";
+/** A clone's paths are longer than the checkout's, and Git for Windows stops at 260 characters unless it has this. */
+export const SYSTEM_SETTINGS: Setting[] = process.platform === "win32" ? [["core.longpaths", "true"]] : [];
 const ENVIRONMENT = {
   LC_ALL: "C",
   GIT_OPTIONAL_LOCKS: "0",
@@ -47,11 +54,14 @@ const asOption = ([name, value]: Setting, at: number) =>
 export function gitIn(cwd: string, flags: string[] = [], bound: Record<string, string> = {}): Git {
   return (args, { input, output, env, settings = [], timeoutMs } = {}) =>
     new Promise((resolve, reject) => {
-      const alternates = [...objectFolders].map((folder) => `"${folder.replace(/["\\]/g, "\\$&")}"`).join(":");
+      const alternates = [...objectFolders].map((folder) => `"${folder.replace(/["\\]/g, "\\$&")}"`).join(delimiter);
       // `git config` runs nothing, and must report the repository's own values.
-      const overrides = [...(args[0] === "config" ? [] : INERT), ...settings.flatMap(asOption)];
+      const overrides = [
+        ...(args[0] === "config" ? [] : [...INERT, ...SYSTEM_SETTINGS.flatMap(asOption)]),
+        ...settings.flatMap(asOption),
+      ];
       const values = Object.fromEntries(settings.map(([, value], at) => [VALUE_VARIABLE + at, value]));
-      const child = spawn("git", [...flags, ...overrides, ...args], {
+      const child = spawn(GIT, [...flags, ...overrides, ...args], {
         cwd,
         timeout: timeoutMs,
         env: {

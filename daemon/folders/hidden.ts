@@ -1,9 +1,9 @@
 /** Which of the owner's files stay out of a clone. */
 import { appendFileSync } from "node:fs";
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import type { FolderOrder } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { hiddenTest, UNSEARCHED } from "../policy/hidden-names.ts";
-import { contains } from "../policy/real-path.ts";
+import { contains, relativeName } from "../policy/real-path.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { asText, type Name, parentOf } from "./file-names.ts";
 
@@ -14,9 +14,9 @@ export function hiddenIn(top: string, { workspaces, hiddenPatterns, hiddenPaths,
   const matches = hiddenTest(hiddenPatterns);
   const prefixes = workspaces
     .filter((root) => contains(root, top))
-    .map((root) => (root === top ? "" : `${relative(root, top)}/`));
+    .map((root) => (root === top ? "" : `${relativeName(root, top)}/`));
   const covered = new Set(
-    [...hiddenPaths, own].filter((path) => contains(top, path)).map((path) => relative(top, path)),
+    [...hiddenPaths, own].filter((path) => contains(top, path)).map((path) => relativeName(top, path)),
   );
   const folders = new Map<Name, "hidden" | "unsearched" | "open">([["", "open"]]);
 

@@ -1,9 +1,9 @@
 /** Gives a clone the owner's hooks. Git silently skips a hook that it can't find, so none may be left dangling. */
 import { cpSync, existsSync, lstatSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { shellWord } from "../../common/shell-word.ts";
 import { expandHome } from "../policy/policy.ts";
-import { contains, isFolder } from "../policy/real-path.ts";
+import { contains, isFolder, relativeName } from "../policy/real-path.ts";
 import { trace } from "../policy/trace.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import type { Repository } from "./repository.ts";
@@ -20,16 +20,16 @@ export function carryCommittedHooks(original: Repository, top: string, hooksPath
   const inClone = (path: string) => {
     const { real } = trace(path);
     const isOfProject = contains(original.top, real) && !contains(join(original.top, ".git"), real);
-    const own = join(top, relative(original.top, real));
+    const own = join(top, relativeName(original.top, real));
     return isOfProject && existsSync(own) ? own : undefined;
   };
   const folder = hooksPath ? resolve(original.top, expandHome(hooksPath)) : join(original.commonFolder, "hooks");
   const committed = inClone(folder);
-  if (committed) return { settings: [["core.hookspath", relative(top, committed) || "."]], notes: [] };
+  if (committed) return { settings: [["core.hookspath", relativeName(top, committed) || "."]], notes: [] };
   for (const name of isFolder(folder) ? readdirSync(folder) : []) {
     const script = inClone(join(folder, name));
     rmSync(join(usual, name), { recursive: true, force: true });
-    if (script) symlinkSync(relative(usual, script), join(usual, name));
+    if (script) symlinkSync(relativeName(usual, script), join(usual, name));
   }
   return { settings: [], notes: [] };
 }
@@ -59,7 +59,7 @@ export function carryHooks(
   // The sandbox lets jobs read a folder of hooks outside the checkout.
   if (!contains(original.top, folder)) return { settings: useFolder(folder), notes: [] };
 
-  const inCheckout = relative(original.top, folder) || ".";
+  const inCheckout = relativeName(original.top, folder) || ".";
   // An ignored folder of hooks, such as husky's, may have been left out of the clone. A committed link could lead anywhere.
   const target = join(top, inCheckout);
   if (isFolder(folder) && !existsSync(target) && trace(target).links.length === 0) {
@@ -73,9 +73,11 @@ function copyHook(hook: string, target: string, originalTop: string, top: string
   const { real, stats } = trace(hook);
   rmSync(target, { recursive: true, force: true });
   const inCheckout =
-    contains(originalTop, real) && !contains(join(originalTop, ".git"), real) && join(top, relative(originalTop, real));
+    contains(originalTop, real) &&
+    !contains(join(originalTop, ".git"), real) &&
+    join(top, relativeName(originalTop, real));
   if (inCheckout && lstatSync(inCheckout, { throwIfNoEntry: false })) {
-    symlinkSync(relative(join(target, ".."), inCheckout), target);
+    symlinkSync(relativeName(join(target, ".."), inCheckout), target);
   } else if (stats) {
     cpSync(real, target, { recursive: true, verbatimSymlinks: true });
   } else if (!workspaces.some((workspace) => contains(workspace, real))) {

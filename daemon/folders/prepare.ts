@@ -12,7 +12,7 @@ import {
   utimesSync,
   writeFileSync,
 } from "node:fs";
-import { basename, join, relative } from "node:path";
+import { basename, join, normalize, relative } from "node:path";
 import { create, fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import {
@@ -84,10 +84,12 @@ export async function prepare(wanted: Prepare, order: FolderOrder): Promise<Prep
 /** The top of the checkout that a folder belongs to. A folder that git ignores belongs to none. */
 async function topOf(here: string): Promise<string | undefined> {
   const git = gitIn(here);
-  const top = await line(git(["rev-parse", "--show-toplevel"])).catch((error) => {
+  const printed = await line(git(["rev-parse", "--show-toplevel"])).catch((error) => {
     if (!existsSync(join(here, ".git"))) return undefined;
     throw new Problem(`Git can't read the repository in ${here}: ${messageOf(error)}`);
   });
+  // Git for Windows prints C:/code.
+  const top = printed && normalize(printed);
   if (!top || top === here) return top;
   return (await succeeds(git(["check-ignore", "-q", "."], { env: { GIT_LITERAL_PATHSPECS: "0" } }))) ? undefined : top;
 }

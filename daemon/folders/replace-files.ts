@@ -1,17 +1,9 @@
-import {
-  closeSync,
-  fsyncSync,
-  mkdirSync,
-  openSync,
-  readFileSync,
-  readlinkSync,
-  renameSync,
-  rmdirSync,
-  unlinkSync,
-} from "node:fs";
+import { mkdirSync, readFileSync, readlinkSync, rmdirSync, unlinkSync } from "node:fs";
+import { renameOver } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
 import { copyEntry, fileAt, hasPlainWay, removeFile } from "./copy.ts";
 import { asText, type Name, parentOf, pathOf, statOf } from "./file-names.ts";
+import { syncFile } from "./portable-files.ts";
 
 /** Always the same, so that the run after a crash finds what was left. */
 const DRAFT = ".farhand-apply.tmp";
@@ -54,19 +46,10 @@ export function replaceFiles(
     mkdirSync(pathOf(top, parentOf(name)), { recursive: true });
     const draft = pathOf(top, draftFor(name));
     copyEntry(pathOf(wanted, name), draft, stats);
-    if (stats.isFile()) sync(draft);
+    if (stats.isFile()) syncFile(draft);
     if (statOf(top, name)?.isDirectory()) rmdirSync(pathOf(top, name));
-    renameSync(draft, pathOf(top, name));
+    renameOver(draft, pathOf(top, name));
   }
 }
 
 const draftFor = (name: Name) => (parentOf(name) ? `${parentOf(name)}/${DRAFT}` : DRAFT);
-
-function sync(path: string | Buffer): void {
-  const file = openSync(path, "r");
-  try {
-    fsyncSync(file);
-  } finally {
-    closeSync(file);
-  }
-}

@@ -33,7 +33,13 @@ export async function openRepository(top: string): Promise<Repository> {
   const [gitFolder = "", commonFolder = "", objectFormat = ""] = await lines(
     git(["rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-object-format"]),
   );
-  return { top, git, gitFolder, commonFolder: realpathSync(resolve(top, commonFolder)), objectFormat };
+  return {
+    top,
+    git,
+    gitFolder: resolve(gitFolder),
+    commonFolder: realpathSync(resolve(top, commonFolder)),
+    objectFormat,
+  };
 }
 
 export function openCheckout(top: string): Promise<Repository> {

@@ -2,7 +2,7 @@
  * Looks at the owner's folder before and after each job that works in place. What changes between two jobs is the
  * owner's, and undo leaves it alone.
  */
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import { type Job, JobState, Reach } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { log } from "../../common/log.ts";
@@ -20,7 +20,7 @@ import { hasHiddenName, hiddenTest } from "../policy/hidden-names.ts";
 import { readBounds } from "../policy/in-place-bounds.ts";
 import { ownFolderOf } from "../policy/own-folder.ts";
 import type { Policy } from "../policy/policy.ts";
-import { contains } from "../policy/real-path.ts";
+import { contains, relativeName } from "../policy/real-path.ts";
 import { workspaceRoots } from "../policy/workspace-roots.ts";
 
 export class InPlaceWatch {
@@ -71,7 +71,7 @@ export class InPlaceWatch {
     const { top } = bounds;
     const history = readHistory(own, { compact: true });
     const isHidden = this.#hiddenTest(top);
-    const file = nameOf(relative(top, path));
+    const file = nameOf(relativeName(top, path));
     const differences = command
       ? await differencesIn(bounds, history, isHidden)
       : contains(top, path)

@@ -25,6 +25,16 @@ export function realPath(absolute: string): string {
   return follow(absolute);
 }
 
+/** With "/" between the names on every system, as git and bash want it. */
+export const withSlashes = (path: string) => path.replaceAll(sep, "/");
+
+/** The way from a folder to a path, as git spells a name. */
+export const relativeName = (folder: string, path: string) => withSlashes(relative(folder, path));
+
+/** Git Bash prints C:\code as /c/code, and a Worker passes that on to its file jobs. */
+export const fromGitBash = (path: string) =>
+  path.replace(/^\/([a-z])(\/|$)/i, (_, drive) => `${drive.toUpperCase()}:/`);
+
 /** Both must be real paths. A folder contains itself. */
 export function contains(folder: string, path: string): boolean {
   const way = relative(folder, path);

@@ -2,6 +2,7 @@ import { lstatSync, readlinkSync, type Stats } from "node:fs";
 import { dirname, isAbsolute, join, parse, sep } from "node:path";
 import { codeOf } from "../../common/problem.ts";
 import { onDisk } from "./raw-path.ts";
+import { realPath } from "./real-path.ts";
 
 const MAX_LINKS = 40;
 
@@ -29,6 +30,18 @@ const childOf = (folder: string, name: string) =>
  * disk of a path that a job sees elsewhere.
  */
 export function trace(path: string, seen = new Map<string, Stats | undefined>(), locate = (at: string) => at): Trace {
+  if (process.platform !== "win32") return follow(path, seen, locate);
+  // Windows has many spellings of one path: with either slash, in any case, and with short names such as RUNNER~1.
+  const found = follow(path.replaceAll("/", sep), seen, locate);
+  try {
+    return { ...found, real: realPath(found.real) };
+  } catch {
+    // The path can't be opened, so nothing will be done there under any spelling.
+    return found;
+  }
+}
+
+function follow(path: string, seen: Map<string, Stats | undefined>, locate: (at: string) => string): Trace {
   const links: Link[] = [];
   const look = (entry: string) => {
     if (!seen.has(entry)) seen.set(entry, lstatSync(onDisk(locate(entry)), { throwIfNoEntry: false }));

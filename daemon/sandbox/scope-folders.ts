@@ -47,7 +47,9 @@ export async function removeFolder(folder: string): Promise<void> {
     await rm(folder, { recursive: true, force: true });
   } catch {
     // Go's module cache, for one, makes its folders read-only. `chmod -R` follows no link.
-    await promisify(execFile)("chmod", ["-R", "u+rwX", folder], { env: { PATH: programPath() } });
-    await rm(folder, { recursive: true, force: true });
+    if (process.platform !== "win32")
+      await promisify(execFile)("chmod", ["-R", "u+rwX", folder], { env: { PATH: programPath() } });
+    // Windows keeps a file for as long as a program has it open.
+    await rm(folder, { recursive: true, force: true, maxRetries: 5 });
   }
 }

@@ -1,9 +1,10 @@
 /** Calls out the autorun files that appeared while a task worked in place. */
-import { relative } from "node:path";
+
 import type { FolderOrder } from "../../../common/gen/farhand/v1/folder_pb.ts";
 import { hasAutorunName } from "../../policy/autorun-files.ts";
 import { recordedAutorun } from "../../policy/autorun-record.ts";
 import { onDisk } from "../../policy/raw-path.ts";
+import { relativeName } from "../../policy/real-path.ts";
 import { AutorunReview } from "../autorun-review.ts";
 import { asText, type Name, statOf } from "../file-names.ts";
 import { hiddenIn } from "../hidden.ts";
@@ -18,7 +19,7 @@ export function autorunInPlace(top: string, order: FolderOrder, changes: Change[
   const isHidden = hiddenIn(top, order);
   const listed = new Set(changes.map(({ name }) => name));
   const recorded = recordedAutorun(order.own).map((path) =>
-    Buffer.from(onDisk(relative(top, path))).toString("latin1"),
+    Buffer.from(onDisk(relativeName(top, path))).toString("latin1"),
   );
   // A command that is still running, or whose keeper was killed, has recorded nothing.
   const byName = changes.filter(({ name, kind, after }) => kind === "file" && after && hasAutorunName(asText(name)));

@@ -1,5 +1,7 @@
 /** Reads from a shell line which files it plainly writes or removes. Whatever it misses is left for the owner to judge. */
-import { basename, relative, resolve } from "node:path";
+
+import { basename, resolve } from "node:path";
+import { relativeName } from "../../policy/real-path.ts";
 import { type Name, nameOf } from "../file-names.ts";
 import { commandsIn, type ShellCommand } from "./shell-commands.ts";
 
@@ -35,7 +37,9 @@ export function targetsOf(line: string, cwd: string, top: string): Targets {
   for (const command of commandsIn(line, cwd)) {
     const { program, args, folder } = callOf(command);
     const add = (list: Name[], paths: string[], from = folder) =>
-      list.push(...paths.slice(0, MAX_TARGETS - list.length).map((path) => nameOf(relative(top, resolve(from, path)))));
+      list.push(
+        ...paths.slice(0, MAX_TARGETS - list.length).map((path) => nameOf(relativeName(top, resolve(from, path)))),
+      );
     const optionsEnd = args.includes("--") ? args.indexOf("--") : args.length;
     const operands = args.filter((arg, index) => arg && (index > optionsEnd || !arg.startsWith("-")));
     const [sources, last = ""] = [operands.slice(0, -1), operands.at(-1)];

@@ -1,9 +1,10 @@
 /** Copies a file of the owner's into one of Farhand's trees. The keeper does this outside any sandbox, so it follows no link. */
-import { closeSync, constants, fstatSync, mkdirSync, openSync, readlinkSync, symlinkSync } from "node:fs";
-import { copyFile } from "node:fs/promises";
+
+import { closeSync, constants, fstatSync, mkdirSync, openSync, readlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { inFolder } from "../../policy/in-folder.ts";
 import { asText, type Name, parentOf, pathOf, statOf } from "../file-names.ts";
+import { copyOpenFile, makeLink } from "../portable-files.ts";
 import { lastPartOf, makeWay } from "./walk.ts";
 
 /** Returns false if the file can't be opened. Throws if the copy can't be written. */
@@ -13,8 +14,8 @@ export async function copyOut(top: string, name: Name, tree: string, copy = name
   try {
     makeWay(tree, copy);
     mkdirSync(pathOf(tree, parentOf(copy)), { recursive: true });
-    if (typeof source !== "number") symlinkSync(source, pathOf(tree, copy));
-    else await copyFile(`/dev/fd/${source}`, pathOf(tree, copy), constants.COPYFILE_FICLONE);
+    if (typeof source !== "number") makeLink(source, pathOf(tree, copy), pathOf(top, name));
+    else await copyOpenFile(source, join(top, asText(name)), pathOf(tree, copy));
     return true;
   } finally {
     if (typeof source === "number") closeSync(source);

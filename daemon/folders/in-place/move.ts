@@ -2,16 +2,19 @@
  * Undoes sealed changes in the owner's folder, or applies them again. Each file is replaced in one step, and a file that
  * is already as wanted is skipped. So the repeat of an interrupted run finishes it.
  */
-import { chmodSync, closeSync, fsyncSync, mkdirSync, openSync, renameSync, rmdirSync, rmSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+
+import { chmodSync, mkdirSync, rmdirSync, rmSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { create } from "@bufbuild/protobuf";
-import { writePrivateFile } from "../../../common/atomic-write.ts";
+import { renameOver, writePrivateFile } from "../../../common/atomic-write.ts";
 import { type InPlaceMove, type InPlaceMoved, InPlaceMovedSchema } from "../../../common/gen/farhand/v1/in_place_pb.ts";
 import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
 import { readBounds } from "../../policy/in-place-bounds.ts";
+import { relativeName } from "../../policy/real-path.ts";
 import { copyBetween, copyEntry, fileAt, hasPlainWay } from "../copy.ts";
 import { asText, type Name, nameOf, parentOf, pathOf, statOf } from "../file-names.ts";
 import { gitIn, succeeds } from "../git.ts";
+import { syncFile } from "../portable-files.ts";
 import { scratchFolder } from "../raw-git.ts";
 import { type Change, type Changes, isSameEntry } from "./changes.ts";
 import { restoreGitHistory } from "./git-history.ts";
@@ -42,7 +45,7 @@ export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own
   const sealed = readSealed(own);
   if (!sealed) throw new Problem("The task's checkpoint is gone from the machine.");
   const { changes } = sealed;
-  const named = paths.map((path) => nameOf(relative(top, resolve(top, path))));
+  const named = paths.map((path) => nameOf(relativeName(top, resolve(top, path))));
   const stray = named.findIndex((folder) => !changes.some(({ name }) => isWithin(name, folder)));
   if (stray >= 0) {
     throw new Problem(
@@ -147,7 +150,7 @@ async function merged({ name, before, after }: Change, move: Move): Promise<stri
   if (!latest || stampOf(latest) !== stampOf(now)) return undefined;
   const tree = scratchFolder();
   mkdirSync(pathOf(tree, parentOf(name)), { recursive: true });
-  renameSync(join(folder, "now"), pathOf(tree, name));
+  renameOver(join(folder, "now"), pathOf(tree, name));
   chmodSync(pathOf(tree, name), (base.mode === wanted.mode ? now : wanted).mode & 0o7777);
   return tree;
 }
@@ -160,12 +163,8 @@ function put(source: string, name: Name, move: Move): boolean {
   makeFoldersAbove(name, move);
   const draft = pathOf(top, childOf(parentOf(name), DRAFT));
   copyEntry(pathOf(source, name), draft, stats);
-  if (stats.isFile()) {
-    const file = openSync(draft, "r");
-    fsyncSync(file);
-    closeSync(file);
-  }
-  renameSync(draft, pathOf(top, name));
+  if (stats.isFile()) syncFile(draft);
+  renameOver(draft, pathOf(top, name));
   return true;
 }
 
@@ -196,7 +195,7 @@ function moveCache({ name }: Change, move: Move): boolean {
     if (stats.isDirectory()) mkdirSync(path);
     else copyEntry(pathOf(before, inner), path, stats);
   }
-  renameSync(pathOf(top, draft), pathOf(top, name));
+  renameOver(pathOf(top, draft), pathOf(top, name));
   return true;
 }
 

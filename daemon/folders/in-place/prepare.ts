@@ -1,6 +1,6 @@
 /** Prepares the owner's own folder for a scope. A scope keeps one checkpoint, which a later Prepare may extend. */
 import { existsSync, lstatSync, mkdirSync, readdirSync, rmSync } from "node:fs";
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import {
   FolderKind,
@@ -20,7 +20,7 @@ import {
   readBounds,
   writeBounds,
 } from "../../policy/in-place-bounds.ts";
-import { contains, realPath } from "../../policy/real-path.ts";
+import { contains, realPath, relativeName } from "../../policy/real-path.ts";
 import { removeFolder } from "../../sandbox/scope-folders.ts";
 import { asText, firstFew, type Name, nameOf } from "../file-names.ts";
 import { hiddenIn } from "../hidden.ts";
@@ -66,7 +66,7 @@ export async function prepareInPlace(
   const index = repository ? await indexOf(repository.git) : [];
   const tracked = new Set(index.flatMap(({ name }) => [name, ...foldersAbove(name)]));
   const source = { own, bounds, tracked, isHidden: hiddenIn(top, order) };
-  const folder = nameOf(relative(top, here));
+  const folder = nameOf(relativeName(top, here));
   const limit = wanted.inPlace?.isDefaultFolder && !repository ? QUICK_SIZE : FULL_SIZE;
   if (kept) refillCheckpoint(own, top);
   else saveFolder(source, "", limit);

@@ -511,7 +511,7 @@ export type MachineInfo = Message<"farhand.v1.MachineInfo"> & {
   system: string;
 
   /**
-   * What runs a command's line: "bash", "sh" or "cmd.exe".
+   * What runs a command's line: "bash", "sh" or "Git Bash".
    *
    * @generated from field: string shell = 13;
    */

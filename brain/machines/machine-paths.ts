@@ -1,0 +1,13 @@
+/** A machine's paths are spelled as its system spells them, which needn't be the brain's way. */
+import { posix, win32 } from "node:path";
+
+const isWindowsPath = (path: string) => /^([a-z]:[\\/]|\\\\)/i.test(path);
+
+/** The functions of `node:path` for the machine that this absolute path is on. */
+export const pathsLike = (path: string) => (isWindowsPath(path) ? win32 : posix);
+
+/** A folder is within itself. */
+export function isWithin(inner: string, outer: string): boolean {
+  const spell = (path: string) => (isWindowsPath(outer) ? path.replaceAll("\\", "/").toLowerCase() : path);
+  return `${spell(inner)}/`.startsWith(`${spell(outer)}/`);
+}
