@@ -14,6 +14,7 @@ const TO_TEST = [
   "git-lfs",
   "git-crypt",
   "postgres",
+  "pgbouncer",
   "curl",
   "python3",
   "pip",

@@ -43,6 +43,14 @@ const PARTS = {
     // The tests start their own. The package's would hold port 143 from now on.
     afterwards: "systemctl disable --now dovecot || true",
   },
+  pgbouncer: {
+    program: "pgbouncer",
+    folders: () => ["/usr/sbin"],
+    debian: "pgbouncer",
+    brew: "pgbouncer",
+    // The tests start their own. The package's would hold port 6432 from now on.
+    afterwards: "systemctl disable --now pgbouncer || true",
+  },
   postgres: {
     program: "initdb",
     folders: () => versionFolders("/usr/lib/postgresql"),

@@ -6,7 +6,6 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
-import pg from "pg";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { sleepUnless } from "../../common/time.ts";
@@ -14,24 +13,28 @@ import type { Term } from "../machines/link.ts";
 import { markOffline } from "../machines/machines.ts";
 import { HINTS_CHANNEL, PROCESS_ID } from "../store/hints.ts";
 import { newId } from "../store/ids.ts";
-import { connectionTo, cutConnections } from "../store/postgres.ts";
+import { Connection, connectionTo, cutConnections } from "../store/postgres-connections.ts";
 import type { Store } from "../store/store.ts";
 
 const BEAT_MS = 500;
 const SILENCE_MS = 5000;
 
-/** What it cuts are the connections of a replica that may be suspended with a lock in hand. */
+/**
+ * Evicting a replica ends its database connections, in case it was suspended while holding a lock. A pooler keeps the
+ * server process of a client that has gone, but resets its name.
+ */
 const PUT_OUT = `
   with dead as (
     delete from replicas
-    where seen_at < now() - interval '${SILENCE_MS} ms' or pid not in (select pid from pg_stat_activity)
+    where seen_at < now() - interval '${SILENCE_MS} ms'
+      or not exists (select from pg_stat_activity a where a.pid = replicas.pid and application_name = 'farhand ' || process)
     returning process
   )
   select pg_terminate_backend(pid) from pg_stat_activity
   where application_name in (select 'farhand ' || process from dead where process <> $1)`;
 
 export interface Membership {
-  /** Nothing between two. */
+  /** Undefined while this replica is not a member. */
   term(): Term | undefined;
   /** The processes that are members, the leader first, as of the last beat. */
   members(): string[];
@@ -55,15 +58,15 @@ export async function joinReplicas(
     const limits = {
       connectionTimeoutMillis: SILENCE_MS,
       query_timeout: SILENCE_MS,
-      options: "-c synchronous_commit=off",
     };
-    const client = new pg.Client({ ...connectionTo(url), ...limits });
+    const client = new Connection({ ...connectionTo(url), ...limits });
     client
       .on("error", (error) => ended.abort(error))
       .on("notification", ({ payload = "" }) => store.hints.hear(payload));
     let stopLeading: (() => Promise<unknown>) | undefined;
     try {
       await client.connect();
+      await client.setUp({ synchronous_commit: "off" });
       await client.query(`listen ${HINTS_CHANNEL}`);
       await client.query("delete from replicas where process = $1", [PROCESS_ID]);
       await client.query(

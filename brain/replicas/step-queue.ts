@@ -7,14 +7,13 @@ import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DBOS } from "@dbos-inc/dbos-sdk";
-import pg from "pg";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { RoleOf } from "../loop/role.ts";
 import { runSteps } from "../loop/scheduler.ts";
 import { dueSessions } from "../sessions/sessions.ts";
 import { PROCESS_ID } from "../store/hints.ts";
-import { connectionTo } from "../store/postgres.ts";
+import { poolTo } from "../store/postgres-connections.ts";
 import { type Pump, startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
 import type { RoleName } from "../store/tables.ts";
@@ -67,13 +66,12 @@ export async function startStepQueue(
     warn: quiet,
     error: (error: unknown) => log.warn("DBOS", { cause: messageOf(error).slice(0, 300) }),
   };
-  const pool = new pg.Pool({ ...connectionTo(url), max: 4, options: "-c synchronous_commit=off" });
-  // The pool connects again when next asked, and membership says what is wrong.
-  pool.on("error", quiet).on("connect", (client) => client.on("error", quiet));
+  const pool = poolTo(url, { synchronous_commit: "off" }, { max: 4 });
   // Its version is fixed, so that during an upgrade any replica takes any step.
   DBOS.setConfig({
     name: "farhand",
-    systemDatabaseUrl: url,
+    // DBOS connects through the pool alone, but wants a URL that it can parse.
+    systemDatabaseUrl: "postgres://farhand@pool/farhand",
     systemDatabasePool: pool,
     executorID: PROCESS_ID,
     applicationVersion: "1",

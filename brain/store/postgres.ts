@@ -1,41 +1,20 @@
-import { Socket } from "node:net";
 import { CompiledQuery, type DatabaseConnection, type Dialect, PostgresDialect, PostgresQueryCompiler } from "kysely";
 import pg from "pg";
 import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
-import { PROCESS_ID } from "./hints.ts";
+import { checkPostgres } from "./postgres-check.ts";
+import { poolTo } from "./postgres-connections.ts";
 import { spellingCompiler } from "./spelling.ts";
 
 const TRANSACTION_LOCK = 7421;
-const CONNECT_TIMEOUT_MS = 10_000;
+const QUERY_TIMEOUT_MS = 30_000;
 /** A process that is suspended in a transaction loses it, and with it the lock. */
-const LIMITS = { query_timeout: 30_000, idle_in_transaction_session_timeout: 5000 };
+const SESSION = { idle_in_transaction_session_timeout: 5000 };
 const GUEST_LOCK_TIMEOUT_MS = 8000;
 
 const MAX_PREPARED = 500;
 /** What a prepared statement fails with once a newer replica has changed its table. */
 const STALE_PLAN = "0A000";
-
-const sockets = new Set<Socket>();
-
-export function connectionTo(url: string): pg.ClientConfig {
-  return {
-    connectionString: url,
-    application_name: `farhand ${PROCESS_ID}`,
-    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-    keepAlive: true,
-    stream() {
-      const socket = new Socket();
-      sockets.add(socket.once("close", () => sockets.delete(socket)));
-      return socket;
-    },
-  };
-}
-
-/** After a server has vanished without a word, its connections would be waited on for a quarter of an hour. */
-export function cutConnections(): void {
-  for (const socket of sockets) socket.destroy();
-}
 
 /** Prepares each statement once. A connection whose query has timed out is ended, or its transaction would stay open. */
 function takeOverQueries(client: pg.Client): void {
@@ -71,24 +50,22 @@ class Postgres extends PostgresDialect {
   }
 }
 
-/** One connection, as a second could only wait for the first. */
-export function postgresDialect(url: string, isGuest = false): Dialect {
+/** One connection, as a second could only wait for the first. A guest leaves checking the server to the brain. */
+export async function postgresDialect(url: string, isGuest = false): Promise<Dialect> {
+  if (!isGuest) await checkPostgres(url);
   const types = new pg.TypeOverrides();
   // Times and sizes are bigint columns, and all far below 2^53.
   types.setTypeParser(pg.types.builtins.INT8, Number);
-  const pool = new pg.Pool({
-    ...connectionTo(url),
+  const session = { ...SESSION, ...(isGuest && { lock_timeout: GUEST_LOCK_TIMEOUT_MS }) };
+  const pool = poolTo(url, session, {
     types,
     max: 1,
-    ...LIMITS,
-    ...(isGuest && { lock_timeout: GUEST_LOCK_TIMEOUT_MS }),
+    query_timeout: QUERY_TIMEOUT_MS,
     idleTimeoutMillis: 0,
     onConnect(client) {
       if (client instanceof pg.Client) takeOverQueries(client);
       client.on("error", (error) => log.warn("Lost the connection to PostgreSQL", { cause: error.message }));
     },
   });
-  // The client's own listener has logged it, and the pool connects again when next asked.
-  pool.on("error", () => {});
   return new Postgres({ pool });
 }

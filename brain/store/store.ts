@@ -52,7 +52,7 @@ export async function openStore(location: Location, now: () => number = Date.now
   const dialect =
     location.engine === "sqlite"
       ? sqliteDialect(location.path, location.isGuest)
-      : (await import("./postgres.ts")).postgresDialect(location.url, location.isGuest);
+      : await (await import("./postgres.ts")).postgresDialect(location.url, location.isGuest);
   const db = new Kysely<Tables>({ dialect, plugins: [camelCaseRows] });
   try {
     await (location.isGuest ? requireSameSchema(db) : migrate(db, location.engine));

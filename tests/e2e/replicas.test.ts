@@ -1,76 +1,87 @@
 import pg from "pg";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { RAN_ONCE, startGatedJob } from "../support/gated-job.ts";
+import { startPgBouncer } from "../support/pgbouncer.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { until } from "../support/programs.ts";
-import { has } from "../support/real-parts.ts";
+import { has, sampled } from "../support/real-parts.ts";
 import { balance } from "../support/replicas.ts";
 import { done, gate, plainRouter, requestsOf, start, workerSays } from "../support/scripts.ts";
 import { SLACK_ENV, startSlack } from "../support/services/slack.ts";
 import { startWorld } from "../support/test-world.ts";
 import { makeWorld, ON_SQLITE } from "../support/world.ts";
 
-async function startReplicas(count, { env = {}, ...options } = {}) {
+async function startReplicas(count, { env = {}, pooled = false, ...options } = {}) {
   const postgres = await startPostgres();
   onTestFinished(postgres.stop);
-  const world = await makeWorld({ ...options, env: { ...env, FARHAND_DATABASE_URL: await postgres.createDatabase() } });
+  const direct = await postgres.createDatabase();
+  const url = pooled ? await startPgBouncer(direct, "server_login_retry = 1") : direct;
+  const world = await makeWorld({ ...options, env: { ...env, FARHAND_DATABASE_URL: url } });
   onTestFinished(world.close);
   const { all, add } = balance(world);
   await Promise.all(Array.from({ length: count }, () => add({ ownHome: !options.toml }).start()));
   return { world, postgres, replicas: all };
 }
 
-describe.skipIf(!has("postgres"))("replicas", () => {
-  test("that start together share one CA, and any serves a machine that is linked to another, through an outage", async () => {
-    const { world, postgres, replicas } = await startReplicas(2);
-    const [linked, other] = replicas;
-    const { invite } = await (await other.request("/v1/invites", {})).json();
-    const laptop = await world.addMachine("laptop", { invite });
-    const { id } = await (await other.request("/v1/jobs?wait=30", { machine: "laptop", command: "seq 200000" })).json();
-    expect((await (await other.request(`/v1/jobs/${id}/output`)).text()).split("\n")).toHaveLength(200_001);
-    expect(await (await other.request("/metrics")).text()).toMatch(
-      /farhand_machines_online 1\n[\s\S]*farhand_links 0\n/,
-    );
-    expect(linked.process.stderr).toMatch(new RegExp(`job="${id}" state="exited"`));
+describe.skipIf(!has("postgres") || !has("pgbouncer"))("replicas", () => {
+  test.each(sampled([false], [false, true]))(
+    "that start together share one CA, and any serves a machine that is linked to another, through an outage (PgBouncer: %s)",
+    async (pooled) => {
+      const { world, postgres, replicas } = await startReplicas(2, { pooled });
+      const [linked, other] = replicas;
+      const { invite } = await (await other.request("/v1/invites", {})).json();
+      const laptop = await world.addMachine("laptop", { invite });
+      const { id } = await (
+        await other.request("/v1/jobs?wait=30", { machine: "laptop", command: "seq 200000" })
+      ).json();
+      expect((await (await other.request(`/v1/jobs/${id}/output`)).text()).split("\n")).toHaveLength(200_001);
+      expect(await (await other.request("/metrics")).text()).toMatch(
+        /farhand_machines_online 1\n[\s\S]*farhand_links 0\n/,
+      );
+      expect(linked.process.stderr).toMatch(new RegExp(`job="${id}" state="exited"`));
 
-    const job = await startGatedJob(world, laptop);
-    const statuses = () =>
-      Promise.all(["/v1/tasks", "/healthz", "/livez"].map(async (path) => (await other.request(path)).status));
-    await postgres.restart(async () => {
-      await expect.poll(statuses).toEqual([503, 503, 200]);
-      await job.finish();
-    });
-    await expect.poll(statuses).toEqual([200, 200, 200]);
-    await until(() => world.isOnline("laptop").catch(() => false));
-    expect(await job.ended()).toMatchObject(RAN_ONCE);
-  });
+      const job = await startGatedJob(world, laptop);
+      const statuses = () =>
+        Promise.all(["/v1/tasks", "/healthz", "/livez"].map(async (path) => (await other.request(path)).status));
+      await postgres.restart(async () => {
+        await expect.poll(statuses).toEqual([503, 503, 200]);
+        await job.finish();
+      });
+      await expect.poll(statuses).toEqual([200, 200, 200]);
+      await until(() => world.isOnline("laptop").catch(() => false));
+      expect(await job.ended()).toMatchObject(RAN_ONCE);
+    },
+  );
 
-  test("take over the step and the source of one that is suspended, which commits nothing when it wakes", async () => {
-    const [slack, held] = [await startSlack(), gate()];
-    let calls = 0;
-    const script = () => (++calls === 1 ? held.opened.then(() => ({ text: "Stale." })) : { text: "Fresh." });
-    const { world, replicas } = await startReplicas(1, { script, toml: slack.toml, env: SLACK_ENV });
-    await world.say("Hello.");
-    await until(() => calls === 1 && slack.sockets.clients.size === 1);
-    const [first] = replicas;
-    const [socket] = slack.sockets.clients;
-    const second = world.start(["brain"]);
-    await until(() => second.stderr.includes("is ready"));
-    expect([slack.sockets.clients.size, calls]).toEqual([1, 1]);
+  test.each(sampled([true], [false, true]))(
+    "take over the step and the source of one that is suspended, which commits nothing when it wakes (PgBouncer: %s)",
+    async (pooled) => {
+      const [slack, held] = [await startSlack(), gate()];
+      let calls = 0;
+      const script = () => (++calls === 1 ? held.opened.then(() => ({ text: "Stale." })) : { text: "Fresh." });
+      const { world, replicas } = await startReplicas(1, { pooled, script, toml: slack.toml, env: SLACK_ENV });
+      await world.say("Hello.");
+      await until(() => calls === 1 && slack.sockets.clients.size === 1);
+      const [first] = replicas;
+      const [socket] = slack.sockets.clients;
+      const second = world.start(["brain"]);
+      await until(() => second.stderr.includes("is ready"));
+      expect([slack.sockets.clients.size, calls]).toEqual([1, 1]);
 
-    first.process.signal("SIGSTOP");
-    held.open();
-    await until(() => calls === 2 && slack.sockets.clients.size === 2);
-    await until(async () =>
-      (await world.start(["session", "show", "router"], { env: { FARHAND_URL: "" } }).finished).stdout.includes(
-        "Fresh.",
-      ),
-    );
-    first.process.signal("SIGCONT");
-    await until(() => first.process.stderr.includes("joined the others again") && !slack.sockets.clients.has(socket));
-    await expect.poll(world.replies).toEqual(["Fresh."]);
-    expect(slack.sockets.clients.size).toBe(1);
-  });
+      first.process.signal("SIGSTOP");
+      held.open();
+      await until(() => calls === 2 && slack.sockets.clients.size === 2);
+      await until(async () =>
+        (await world.start(["session", "show", "router"], { env: { FARHAND_URL: "" } }).finished).stdout.includes(
+          "Fresh.",
+        ),
+      );
+      first.process.signal("SIGCONT");
+      await until(() => first.process.stderr.includes("joined the others again") && !slack.sockets.clients.has(socket));
+      await expect.poll(world.replies).toEqual(["Fresh."]);
+      expect(slack.sockets.clients.size).toBe(1);
+    },
+  );
 
   test("share one limit on model calls, and one day's cap", async () => {
     const held = gate();

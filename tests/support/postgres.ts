@@ -1,6 +1,6 @@
 import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, mkdtempSync, rmSync } from "node:fs";
+import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -14,8 +14,8 @@ const MAX_LOG_LENGTH = 8000;
 /** Runs the server until standard input closes, which it also does when the test's process is killed. */
 const SUPERVISE = 'exec 3<&0; "$@" & server=$!; (read _ <&3; kill -QUIT $server) >/dev/null 2>&1 & wait $server';
 
-/** A real PostgreSQL of its own, in a temporary folder. Guard its use with `has("postgres")`. */
-export async function startPostgres({ syncs = false } = {}) {
+/** A real PostgreSQL of its own, in a temporary folder. `files` go into its data folder. Guard its use with `has("postgres")`. */
+export async function startPostgres({ syncs = false, files = {} } = {}) {
   const initdb = locate("postgres");
   if (!initdb) throw new Error("PostgreSQL is not installed.");
   const folder = mkdtempSync(join(tmpdir(), "farhand-postgres-"));
@@ -23,6 +23,10 @@ export async function startPostgres({ syncs = false } = {}) {
   try {
     const options = { cwd: folder, env: { PATH: process.env.PATH, LC_ALL: "C" }, ...unprivileged(folder) };
     await promisify(execFile)(initdb, ["-D", folder, "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N"], options);
+    for (const [name, content] of Object.entries<string>(files)) {
+      writeFileSync(join(folder, name), content, { mode: 0o600 });
+      unprivileged(join(folder, name));
+    }
     const command = [join(dirname(initdb), "postgres"), "-D", folder, "-c", `fsync=${syncs}`];
     let { port, stop } = await serve(command, options);
     const urlOf = (database: string) => `postgres://postgres@127.0.0.1:${port}/${database}`;
@@ -58,11 +62,11 @@ export async function startPostgres({ syncs = false } = {}) {
 }
 
 /** PostgreSQL refuses to run as root. */
-function unprivileged(folder: string) {
+export function unprivileged(path: string) {
   if (process.getuid?.() !== 0) return {};
   const id = (flag: string) => Number(execFileSync("id", [flag, "nobody"]));
   const user = { uid: id("-u"), gid: id("-g") };
-  chownSync(folder, user.uid, user.gid);
+  chownSync(path, user.uid, user.gid);
   return user;
 }
 

@@ -1,0 +1,74 @@
+/** How every connection to PostgreSQL is opened. */
+import { Socket } from "node:net";
+import pg from "pg";
+import { PROCESS_ID } from "./hints.ts";
+import { type ServerConfig, serverAt } from "./postgres-url.ts";
+
+const CONNECT_TIMEOUT_MS = 10_000;
+const UNBOUND = "the URL has channel_binding=require, and the server doesn't sign in with channel binding";
+
+/** PostgreSQL's own settings, for one connection. */
+type Session = Record<string, string | number>;
+
+const sockets = new Set<Socket>();
+
+export function connectionTo(url: string): ServerConfig {
+  return {
+    ...serverAt(url),
+    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+    keepAlive: true,
+    stream() {
+      const socket = new Socket();
+      sockets.add(socket.once("close", () => sockets.delete(socket)));
+      return socket;
+    },
+  };
+}
+
+/** After a server has vanished without a word, its connections would be waited on for a quarter of an hour. */
+export function cutConnections(): void {
+  for (const socket of sockets) socket.destroy();
+}
+
+export class Connection extends pg.Client {
+  /** pg uses channel binding where it is offered, but can't insist on it. */
+  #lacksBinding = false;
+
+  constructor(config?: Partial<ServerConfig>) {
+    super(config);
+    if (!config?.requiresChannelBinding) return;
+    this.#lacksBinding = true;
+    // These run before pg's own listeners, so no password is sent.
+    const refuse = () => this.connection.stream.destroy(new Error(UNBOUND));
+    this.connection
+      .on("authenticationCleartextPassword", refuse)
+      .on("authenticationMD5Password", refuse)
+      .on("authenticationSASL", ({ mechanisms }) => mechanisms.includes("SCRAM-SHA-256-PLUS") || refuse())
+      .on("authenticationSASLFinal", () => {
+        this.#lacksBinding = false;
+      });
+  }
+
+  /** Call it once connected. The settings go as a statement, because PgBouncer refuses them as startup parameters. */
+  async setUp(session: Session): Promise<void> {
+    if (this.#lacksBinding) throw new Error(UNBOUND);
+    // Replicas find each other's connections by this name.
+    const all = Object.entries({ application_name: `farhand ${PROCESS_ID}`, ...session });
+    await this.query(all.map(([name, value]) => `set ${name} = ${pg.escapeLiteral(String(value))}`).join("; "));
+  }
+}
+
+/** After losing a connection, the pool connects again when next asked. */
+export function poolTo(url: string, session: Session, config: pg.PoolConfig): pg.Pool {
+  const pool = new pg.Pool({
+    ...connectionTo(url),
+    ...config,
+    Client: Connection,
+    async onConnect(client) {
+      client.on("error", () => {});
+      if (client instanceof Connection) await client.setUp(session);
+      await config.onConnect?.(client);
+    },
+  });
+  return pool.on("error", () => {});
+}
