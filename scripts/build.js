@@ -28,7 +28,6 @@ const programs = {
         "@dbos-inc/dbos-sdk",
         "bufferutil",
         "utf-8-validate",
-        "@modelcontextprotocol/sdk",
         "html-to-text",
         "undici",
         "@pydantic/genai-prices",

@@ -2,8 +2,8 @@
 
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
-import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+import { McpServer } from "@modelcontextprotocol/server";
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { z } from "zod";
 import { type Client, withQuery } from "../../../clients/typescript/client.ts";
 import type {
@@ -34,22 +34,28 @@ const LOOKS_ONLY = { readOnlyHint: true };
 
 const asResult = (value: unknown) => ({ content: [{ type: "text" as const, text: JSON.stringify(value) }] });
 
-export async function mcp(): Promise<void> {
+/** Speaks whichever revision the client opens with. */
+export function mcp(): void {
+  serveStdio(createServer);
+  process.stdin.on("end", () => process.exit());
+}
+
+function createServer(): McpServer {
   const server = new McpServer({ name: "farhand", version: RELEASE });
 
   server.registerTool(
     "ask",
     {
       description: "Ask the Farhand agent something, or give it work on its machines. Returns its replies so far.",
-      inputSchema: { text: z.string(), thread, wait },
+      inputSchema: z.object({ text: z.string(), thread, wait }),
     },
-    async ({ wait, ...message }, { signal }) => asResult(await ask(findBrain(), message, wait, signal)),
+    async ({ wait, ...message }, { mcpReq }) => asResult(await ask(findBrain(), message, wait, mcpReq.signal)),
   );
   server.registerTool(
     "messages",
     {
       description: "Read the latest messages of a conversation, such as the replies that came after ask returned.",
-      inputSchema: { thread },
+      inputSchema: z.object({ thread }),
       annotations: LOOKS_ONLY,
     },
     async ({ thread }) => asResult(await latestMessages(findBrain(), thread, SHOWN_MESSAGES)),
@@ -70,7 +76,7 @@ export async function mcp(): Promise<void> {
     {
       description:
         "Run a shell line once on a machine, under its policy. If it hasn't ended yet, follow it with job: don't run it again.",
-      inputSchema: { machine: z.string(), command: z.string(), cwd: z.string().optional(), wait },
+      inputSchema: z.object({ machine: z.string(), command: z.string(), cwd: z.string().optional(), wait }),
     },
     async ({ wait, ...job }) =>
       asResult(await lookAtJob(findBrain(), (await findBrain().post<JobView>("/v1/jobs", job)).id, wait)),
@@ -79,14 +85,13 @@ export async function mcp(): Promise<void> {
     "job",
     {
       description: "Wait for a job, and read the end of its output.",
-      inputSchema: { id: z.string(), wait },
+      inputSchema: z.object({ id: z.string(), wait }),
       annotations: LOOKS_ONLY,
     },
     async ({ id, wait }) => asResult(await lookAtJob(findBrain(), id, wait)),
   );
 
-  await server.connect(new StdioServerTransport());
-  process.stdin.on("end", () => process.exit());
+  return server;
 }
 
 async function latestMessages(client: Client, thread: string, count: number): Promise<MessageView[]> {
