@@ -7,6 +7,7 @@ import type { StatePaths } from "../jobs/state-folder.ts";
 import type { SecretRule } from "../policy/policy.ts";
 import { realPath } from "../policy/real-path.ts";
 import { Keychain } from "./keychain.ts";
+import { MACOS_ENTRY_LENGTH, macosKeychain } from "./keychain-macos.ts";
 import { type Entries, inParts } from "./parts.ts";
 
 /** Windows caps an entry at 2,560 bytes, and keeps text as UTF-16. */
@@ -20,9 +21,9 @@ export async function withStore<T>(
 ): Promise<T> {
   if (kind === "file") return use(fileStore(join(paths.folder, "secrets")));
   // One account may run several daemons, each with secrets of the same names.
-  const keychain = new Keychain(
-    `farhand-${createHash("sha256").update(realPath(paths.home)).digest("hex").slice(0, 12)}`,
-  );
+  const service = `farhand-${createHash("sha256").update(realPath(paths.home)).digest("hex").slice(0, 12)}`;
+  if (process.platform === "darwin") return use(inParts(macosKeychain(service), MACOS_ENTRY_LENGTH));
+  const keychain = new Keychain(service);
   try {
     return await use(inParts(keychain, KEYCHAIN_ENTRY_LENGTH));
   } finally {
