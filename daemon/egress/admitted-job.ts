@@ -7,6 +7,7 @@ import { codeOf, messageOf } from "../../common/problem.ts";
 import type { Audit } from "../audit/audit.ts";
 import { isLoopback } from "../net/address.ts";
 import { listeningPorts } from "../net/listening-ports.ts";
+import { localNetworkAdvice } from "../net/local-network.ts";
 import type { Origin } from "../net/target.ts";
 import { formatTarget, type Target } from "../net/target.ts";
 import { type HostRule, matchesHost } from "../policy/host-rule.ts";
@@ -147,7 +148,7 @@ export class AdmittedJob {
         ? error
         : new Refusal(
             502,
-            `can't reach ${target ? formatTarget(target) : "the host"}: ${codeOf(error) ?? messageOf(error)}.`,
+            `can't reach ${target ? formatTarget(target) : "the host"}: ${codeOf(error) ?? messageOf(error)}${localNetworkAdvice(error)}.`,
           );
     if (!(refusal instanceof NothingListens)) this.report(refusal.message);
     if (target && refusal.status === 403) this.#auditHost(target, refusal.message);

@@ -153,7 +153,8 @@ export class IgnoredFiles {
     const count = (name: Name) => {
       const stats = statOf(from, name);
       measured.entries++;
-      if (stats?.isDirectory()) measured.folders.push(name);
+      // On macOS a hidden folder can't be listed.
+      if (stats?.isDirectory() && !this.#trees.isHidden(name, true)) measured.folders.push(name);
       if (stats?.isSymbolicLink()) measured.links.push(name);
       if (stats?.isFile() && !this.#isFreeToCopy(name)) measured.bytes += stats.size;
       if (stats && (stats.uid !== process.getuid?.() || stats.gid !== process.getgid?.()))

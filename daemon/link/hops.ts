@@ -1,5 +1,6 @@
 /** Names the hop at which a connection failed, in words that stay the same from one attempt to the next. */
 import { codeOf, messageOf } from "../../common/problem.ts";
+import { localNetworkAdvice } from "../net/local-network.ts";
 
 export const HOP_TIMEOUT_MS = 10_000;
 const MAX_CAUSE_LENGTH = 300;
@@ -24,5 +25,5 @@ export function explainFailure(error: unknown): string {
   if (error instanceof HopFailure) return error.message;
   const message = messageOf(error);
   const known = CAUSES.find(([pattern]) => pattern.test(`${codeOf(error)} ${message}`));
-  return known?.[1] ?? message.replace(/\.$/, "").slice(0, MAX_CAUSE_LENGTH);
+  return (known?.[1] ?? message.replace(/\.$/, "").slice(0, MAX_CAUSE_LENGTH)) + localNetworkAdvice(error);
 }

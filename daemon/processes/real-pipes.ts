@@ -18,9 +18,10 @@ export interface Pipe {
 }
 
 const spare: Pipe[] = [];
-let available = process.platform !== "win32";
+/** Windows has no FIFOs. On macOS, a program that waits on one with kqueue is never told that its input has ended. */
+let available = process.platform === "linux";
 
-/** Nothing where the system has no FIFOs. The caller closes both ends. */
+/** Undefined where FIFOs can't be used. The caller closes both ends. */
 export function takePipe(): Pipe | undefined {
   if (available && spare.length === 0) makeBatch();
   return spare.pop();

@@ -28,6 +28,10 @@ const QUOTED = /(?<!\w)['"‘`]([^'"’`]+)['"’]/g;
 const BEFORE_THE_ERROR = /([^:]+): [^:]+$/g;
 const BARE = /([^\s:'"‘’`,]*[/.][^\s:'"‘’`,]+)/g;
 
+/** Seatbelt refuses programs and sockets with the same words as files. */
+const NOT_ABOUT_A_FILE =
+  /(\/(sudo|ps|top)|\b(bind|connect|sandbox_apply)): operation not permitted|(listen|connect) EPERM/i;
+
 /** What the sandbox refuses with no path to show for it, by the words of the programs that meet it. */
 const UNAVAILABLE: [RegExp, string][] = [
   [
@@ -36,6 +40,22 @@ const UNAVAILABLE: [RegExp, string][] = [
   ],
   [/connect to the Docker daemon|docker\.sock/i, "jobs can't reach a container engine"],
   [/"no new privileges" flag|sudo\.conf is owned by uid|sudo must be owned by uid 0/, "jobs can't become root"],
+  [/\/(sudo|ps|top): Operation not permitted/, "jobs can't run setuid programs, which on macOS include sudo and ps"],
+  [/sandbox_apply: Operation not permitted/, "jobs can't start a sandbox of their own, so turn the program's off"],
+];
+
+/** What a setting of the profile would allow on macOS. */
+const MACOS_SETTINGS: [RegExp, string][] = [
+  [
+    /OSStatus -26276/,
+    "this job can't use macOS's check of certificates. Use a program built with Go 1.27 or later. For the owner's own " +
+      "tasks, the machine's owner can set `macos_trust_service = true` in a sandbox profile.",
+  ],
+  [
+    /listen EPERM|\bbind\b.{0,60}operation not permitted|SocketException: Operation not permitted/i,
+    "on macOS a job can listen only on the ports in its `ports`. For a program that chooses its own, the machine's " +
+      "owner can set `macos_any_port = true` in a sandbox profile.",
+  ],
 ];
 
 interface Run {
@@ -47,16 +67,22 @@ interface Run {
 
 export function denialsIn(output: string, run: Run): string[] {
   const lines = output.split(/[\r\n]+/).filter((line) => ANY.test(line));
-  const denials = lines.slice(-MAX_LINES).flatMap((line) => {
-    const text = line.slice(0, MAX_LINE_LENGTH);
-    return (
-      pathsIn(text)
-        .map((path) => denialOf(resolve(run.cwd, path), text, run))
-        .find(Boolean) ?? []
-    );
-  });
+  const denials = lines
+    .filter((line) => !NOT_ABOUT_A_FILE.test(line))
+    .slice(-MAX_LINES)
+    .flatMap((line) => {
+      const text = line.slice(0, MAX_LINE_LENGTH);
+      return (
+        pathsIn(text)
+          .map((path) => denialOf(resolve(run.cwd, path), text, run))
+          .find(Boolean) ?? []
+      );
+    });
   for (const [words, cause] of run.failed ? UNAVAILABLE : []) {
     if (words.test(output)) denials.push(`${cause}. The machine's owner can approve a job with the profile "full".`);
+  }
+  for (const [words, cause] of run.failed && process.platform === "darwin" ? MACOS_SETTINGS : []) {
+    if (words.test(output)) denials.push(cause);
   }
   return [...new Set(denials)].slice(0, MAX_DENIALS).map((denial) => `Denied by the sandbox: ${denial}`);
 }
@@ -89,6 +115,8 @@ function denialOf(named: string, line: string, { view, bounds, failed }: Run): s
       : undefined;
   }
   if (/^\/(dev|proc|sys)\//.test(path)) return undefined;
+  if (process.platform === "darwin" && /^(\/private)?\/tmp\//.test(named))
+    return READ_ONLY.test(line) ? `on macOS ${named} is in the owner's own /tmp. Use $TMPDIR.` : undefined;
   const outside = refusalOf(path, clone && bounds.inWorkspace(path) ? "elsewhere" : "outside");
   if (READ_ONLY.test(line)) return outside;
   return failed && MISSING.test(line) && existsSync(firstAbsent(path, view)) ? outside : undefined;

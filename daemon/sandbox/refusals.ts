@@ -37,7 +37,11 @@ const REMEDIES: Partial<Record<Cause, string>> = {
   profile: "The machine's owner can take it out of the profile's `hide` list.",
   system: UNCONFINED,
   private: ALLOW_PATH,
-  unlisted: "The machine's owner can make the folder readable.",
+  unlisted:
+    process.platform === "darwin"
+      ? "The machine's owner can make the folder readable. For Desktop, Documents, Downloads or another disk, they must " +
+        "allow node or farhand-daemon in System Settings > Privacy & Security > Files & Folders."
+      : "The machine's owner can make the folder readable.",
   "too-large":
     "A job that starts in a smaller part of it gets that part. The machine's owner can move the folder out of the " +
     "workspaces, and list it under `read` in a sandbox profile.",

@@ -15,7 +15,7 @@ const HELLO = { protocolVersion: "2025-06-18", capabilities: {}, clientInfo: { n
 
 /** Standard error would land in the middle of a message, so its end is shown only once the server has ended. */
 const serverLine = (command: string) =>
-  `log=$(mktemp); (${command}\n) 2>"$log"; code=$?; tail -c 2000 "$log"; exit $code`;
+  `log=$(mktemp "\${TMPDIR:-/tmp}/mcp.XXXXXX") || exit; (${command}\n) 2>"$log"; code=$?; tail -c 2000 "$log"; exit $code`;
 
 function ask(jobId: string, method: string, params: object, before = ""): Operation {
   const id = newId("call");

@@ -9,7 +9,9 @@ const MAX_TEXT_LENGTH = 200_000;
 const TIMEOUT_SECONDS = 180;
 
 /** Prints a line about the answer, then its body. */
-export const fetchLine = (url: string) => `page=$(mktemp); trap 'rm -f "$page" "$page.head"' EXIT
+export const fetchLine = (
+  url: string,
+) => `page=$(mktemp "\${TMPDIR:-/tmp}/page.XXXXXX") || exit; trap 'rm -f "$page" "$page.head"' EXIT
 curl -sSgL --compressed --proto =http,https --proto-redir =http,https --max-redirs 10 --max-time ${TIMEOUT_SECONDS} \\
   -D "$page.head" --url ${shellWord(url)} 2>"$page" | head -c ${MAX_PAGE_BYTES} >"$page.body"; code=\${PIPESTATUS[0]}
 if [ "$code" != 0 ] && [ "$(wc -c <"$page.body")" -lt ${MAX_PAGE_BYTES} ]; then cat "$page"; rm "$page.body"; exit "$code"; fi

@@ -7,6 +7,7 @@ const MAX_SYSTEM_LENGTH = 100;
 /** What a Worker would otherwise find out by failing. On macOS, tasks share the machine's loopback. */
 const PRIVATE: Record<string, string> = {
   bubblewrap: "/tmp and localhost are this task's alone, so the owner can't open your servers; ",
+  seatbelt: "use $TMPDIR, not /tmp; a server needs its port in `ports`; tools are BSD's and bash may be 3.2; ",
 };
 
 /** What the machine is and lets a Worker do, in few words. With many secrets, their hosts go first and then their names. */

@@ -28,7 +28,8 @@ export const programFolders = () => [
 
 /** `listed` are the paths that the profile makes readable. */
 export function surveySystem(listed: string[], { userHome, isWritable, isHidden }: Surroundings): SystemSurvey {
-  const read = expand(listed);
+  const named = expand(listed);
+  const read = [...named, ...named.flatMap(xcodeAround)];
   const real = read.map((path) => trace(path).real);
   // A link in a workspace may be a job's work, and lead anywhere.
   const isFit = ({ real, stats, links }: Trace) =>
@@ -46,6 +47,11 @@ export function surveySystem(listed: string[], { userHome, isWritable, isHidden 
       ...files.filter((file) => isHidden(basename(file), false)),
     ],
   };
+}
+
+/** /usr/bin/git and its kind run from the selected Xcode, which may have any name, and need the rest of that application. */
+function xcodeAround(path: string): string[] {
+  return /^(.*\.app)\/Contents\/Developer$/.exec(trace(path).real)?.slice(1) ?? [];
 }
 
 /** A profile's paths. One that starts with a variable which isn't set is left out. */

@@ -9,10 +9,12 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { farhandHome } from "../../../common/home.ts";
 import { makeStateFolder, statePaths } from "../../../daemon/jobs/state-folder.ts";
 import { moveSharedFolders, stateFolders } from "../../../daemon/jobs/work-folders.ts";
+import { explainFailure } from "../../../daemon/link/hops.ts";
 import { ownFolderOf } from "../../../daemon/policy/own-folder.ts";
 import { startGhRelay } from "../../../daemon/sandbox/macos/gh-relay.ts";
 import { macosEnvironment } from "../../../daemon/sandbox/macos/job-environment.ts";
 import { JobFolder } from "../../../daemon/sandbox/macos/job-folder.ts";
+import { surveySystem } from "../../../daemon/sandbox/view/system-survey.ts";
 import { startHost } from "../../support/test-host.ts";
 import { STARS, startEgress, VALUE } from "../egress/rig.ts";
 import { scratchFolder } from "./scratch.ts";
@@ -152,4 +154,39 @@ test("a program that refuses the proxy's CA gets the cause in its job's reason",
   expect(job.refusals()).toEqual([]);
   await job.sh(`curl -s --cacert host.pem https://api.test:${host.port}/`);
   await expect.poll(job.refusals).toEqual([expect.stringMatching(/refused the certificate .* api\.test .* Go before/)]);
+});
+
+test("the selected Xcode is readable whole, whatever its name", () => {
+  const root = scratchFolder();
+  put(join(root, "Xcode-beta.app/Contents/Developer/usr/bin/git"));
+  symlinkSync(join(root, "Xcode-beta.app/Contents/Developer"), join(root, "xcode_select_link"));
+  const around = { userHome: "/nobody", isWritable: () => false, isHidden: () => false };
+  const readable = surveySystem([join(root, "xcode_select_link")], around).readable.map(({ real }) => real);
+  expect(readable).toContain(join(root, "Xcode-beta.app"));
+  expect(readable).not.toContain(root);
+});
+
+test("on macOS alone, a brain that can't be reached names the Local Network setting", () => {
+  const unreachable = Object.assign(new Error("connect EHOSTUNREACH"), { code: "EHOSTUNREACH" });
+  vi.spyOn(process, "platform", "get").mockReturnValue("linux");
+  expect(explainFailure(unreachable)).toBe("the network has no route to it");
+  onAMac();
+  for (const error of [unreachable, new AggregateError([new Error("other"), unreachable])])
+    expect(explainFailure(error)).toContain("Privacy & Security > Local Network");
+  expect(explainFailure(new Error("other"))).toBe("other");
+});
+
+test.each([
+  ["Error: listen EPERM: operation not permitted 127.0.0.1", "macos_any_port"],
+  ["httptest: listen tcp6 [::1]:0: bind: operation not permitted", "macos_any_port"],
+  ["tls: failed to verify certificate: x509: OSStatus -26276", "macos_trust_service"],
+  ["bash: /tmp/out.txt: Operation not permitted", "Use $TMPDIR"],
+  ["bash: /bin/ps: Operation not permitted", "setuid"],
+])("a macOS job that fails with %j is told about %s", async (output, remedy) => {
+  onAMac();
+  vi.resetModules();
+  const { denialsIn } = await import("../../../daemon/sandbox/denials.ts");
+  const bounds = { isWithheld: () => false, inWorkspace: () => false };
+  const view = viewOf({ "/bin": "read", "/usr": "read" });
+  expect(denialsIn(output, { view, bounds, cwd: "/usr", failed: true })).toEqual([expect.stringContaining(remedy)]);
 });
