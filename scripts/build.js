@@ -44,6 +44,7 @@ const programs = {
       "run-alone": "daemon/cli/run-alone.ts",
       tunnel: "daemon/link/tunnel.ts",
       keeper: "daemon/keeper/main.ts",
+      "thorough-checks": "daemon/cli/thorough/main.ts",
       "sandbox-trial": "daemon/sandbox/trial.ts",
       "folder-program": "daemon/folders/main.ts",
       "project-search": "daemon/projects/main.ts",

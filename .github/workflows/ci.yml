@@ -30,7 +30,29 @@ jobs:
       # Root installs the system packages, and runs the tests that need a systemd and a second user.
       - run: sudo env "PATH=$PATH" .ci/run
 
-  # Most tests need Linux's sandbox or a POSIX shell. These are the ones that don't, and the real service manager's.
+  # Real jobs through the keeper, sandbox, proxy and folder program of each system.
+  doctor:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 10
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04, macos-15, windows-2025]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+      - name: Install the sandbox, and let it use user namespaces
+        if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update -qq
+          sudo apt-get install -qq bubblewrap socat
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: npm ci
+      - run: node dist/daemon/farhand-daemon.js doctor --thorough
+
+  # Most tests need Linux's sandbox or its programs. These are the ones that don't, and the real service manager's.
   others:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 25
@@ -44,7 +66,7 @@ jobs:
         with:
           node-version: 24
       - run: npm ci
-      - run: npx vitest run tests/unit/brain tests/unit/models tests/e2e/tokens.test.ts tests/e2e/this-system.test.ts
+      - run: npm test -- tests/unit/brain tests/unit/models tests/e2e/tokens.test.ts tests/e2e/this-system.test.ts
         env:
           USE_REAL_SERVICE_MANAGER: "1"
 

@@ -33,7 +33,13 @@ export function addServiceCommands(program: Command): void {
     .option("-f, --follow", "keep printing new lines")
     .option("--keeper", "the keepers' log instead")
     .action(async (options) => (await import("./logs.ts")).logs(options));
-  command("doctor", "Check the link, clock, policy, sandbox, keychain, PATH and service.", "doctor")
+  command(
+    "doctor",
+    "Check the link, clock, policy, sandbox, keychain, PATH and service.",
+    "doctor",
+    "doctor --thorough",
+  )
+    .option("--thorough", "instead, try real jobs in a temporary folder; it needs no brain and changes nothing")
     .option("--json", "print JSON")
     .action(async (options) => (await import("./doctor.ts")).doctor(options));
   command(

@@ -8,6 +8,7 @@ import type { Finding } from "../findings.ts";
 import type { Outcome, Trial, TrialJob } from "./trial.ts";
 
 const MAX_QUOTED_LENGTH = 600;
+const MAX_QUOTED_LINES = 12;
 
 /** Throws a Problem if it fails. `folder` is an empty one of its own in the workspace, and `scope` is its own too. */
 export type Check = (trial: Trial, place: { scope: string; folder: string }) => Promise<Finding>;
@@ -25,7 +26,7 @@ export function verify(holds: unknown, failure: string, outcome?: Outcome): asse
   const end = state === JobState.EXITED ? `exited with code ${exitCode}` : `is ${JobState[state].toLowerCase()}`;
   // Whole words only, because half of a secret might not be recognised as one.
   const quoted = output.length > MAX_QUOTED_LENGTH ? output.slice(-MAX_QUOTED_LENGTH).replace(/^\S*/, "…") : output;
-  const lines = [failure, `The job ${end}. ${reason}`, quoted.replaceAll("\r", "")];
+  const lines = [failure, `The job ${end}. ${reason}`, ...quoted.split(/\r*\n/).slice(-MAX_QUOTED_LINES)];
   throw new Problem(lines.flatMap((line) => line.trim() || []).join("\n"));
 }
 

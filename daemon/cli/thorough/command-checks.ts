@@ -35,17 +35,18 @@ export const checkTerminal: Check = async (trial, place) => {
 
 export const checkTemporary: Check = async (trial, place) => {
   const file = `file=$(mktemp "\${TMPDIR:-/tmp}/doctor.XXXXXX") && echo kept > "$file" && cat "$file" && rm "$file"`;
-  const bare = 'folder=$(mktemp -d) && rmdir "$folder"';
+  // On macOS, neither a bare mktemp nor the system's bash with a here-document simply goes by TMPDIR.
+  const bare = 'folder=$(mktemp -d) && rmdir "$folder" && cd /usr && /bin/bash -c "cat <<END\ntext\nEND"';
   const outcome = await succeed(
     trial,
     { ...place, operation: command(`${file} && ${bare}`) },
     "A command can't use its temporary folder.",
   );
   verify(outcome.output.includes("kept"), "A temporary file lost its content.", outcome);
-  if (process.platform === "win32") return ok("mktemp works.");
+  if (process.platform === "win32") return ok("mktemp and here-documents work.");
   const streams = "echo out | cat /dev/stdin > /dev/stdout && echo error > /dev/stderr";
   await succeed(trial, { ...place, operation: command(streams) }, "A command can't open its streams in /dev.");
-  return ok("mktemp works, and so do /dev/stdin, /dev/stdout and /dev/stderr.");
+  return ok("mktemp and here-documents work, and so do /dev/stdin, /dev/stdout and /dev/stderr.");
 };
 
 /** The path is as long as those that tsx and Python's multiprocessing use. A system may cut one that is too long. */
