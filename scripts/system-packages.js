@@ -6,9 +6,9 @@ import { createInterface } from "node:readline";
 
 const MAX_APT_LOCK_WAIT_SECONDS = 120;
 
-/** A part with no Homebrew formula is needed on Linux only. */
+/** A part with no Homebrew formula is needed on Linux only. Windows needs only those that have a winget id. */
 const PARTS = {
-  git: { program: "git", debian: "git", brew: "git" },
+  git: { program: "git", debian: "git", brew: "git", winget: "Git.Git" },
   "git-lfs": { program: "git-lfs", debian: "git-lfs", brew: "git-lfs" },
   "git-crypt": { program: "git-crypt", debian: "git-crypt", brew: "git-crypt" },
   bubblewrap: { program: "bwrap", debian: "bubblewrap" },
@@ -68,7 +68,7 @@ const PARTS = {
  * because most things work without them.
  */
 export async function ensureSystemPackages(parts, machine = thisMachine()) {
-  const missing = parts.filter((part) => (process.platform === "linux" || PARTS[part].brew) && !machine.has(part));
+  const missing = parts.filter((part) => isNeededHere(PARTS[part]) && !machine.has(part));
   if (missing.length === 0) return;
   const names = missing.map((part) => PARTS[part].debian).join(" and ");
   if (machine.hasApt && (machine.isRoot || (await machine.agrees(`Install ${names} with sudo apt-get?`)))) {
@@ -80,12 +80,17 @@ export async function ensureSystemPackages(parts, machine = thisMachine()) {
   );
 }
 
+const isNeededHere = ({ brew, winget }) =>
+  process.platform === "linux" || (process.platform === "win32" ? winget : brew);
+
 /** The real path of a part's program, if it is installed. */
 export function locate(part) {
   return findProgram(PARTS[part].program, PARTS[part].folders?.());
 }
 
 export function installLine(parts) {
+  if (process.platform === "win32")
+    return `winget install ${parts.map((part) => PARTS[part].winget ?? part).join(" ")}`;
   if (process.platform === "darwin") return `brew install ${parts.map((part) => PARTS[part].brew ?? part).join(" ")}`;
   return `sudo apt-get install ${parts.map((part) => PARTS[part].debian).join(" ")}`;
 }

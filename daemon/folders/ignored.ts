@@ -13,10 +13,9 @@ import {
   readlinkSync,
   rmdirSync,
   rmSync,
-  symlinkSync,
   writeFileSync,
 } from "node:fs";
-import { basename, join, relative } from "node:path";
+import { basename, isAbsolute, join, relative } from "node:path";
 import type { FolderOrder } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { addOverlay } from "../policy/overlay-record.ts";
@@ -26,6 +25,7 @@ import { withoutCredentials } from "./clone-settings.ts";
 import { copyEntry, hasPlainWay } from "./copy.ts";
 import { asText, firstFew, type Name, parentOf, pathOf, statOf } from "./file-names.ts";
 import type { IsHidden } from "./hidden.ts";
+import { makeLink } from "./portable-files.ts";
 
 /** A folder within this is copied. A copy behaves in every way like the owner's, and an overlay only nearly. */
 const SMALL = { entries: 5000, bytes: 256 * 2 ** 20 };
@@ -205,7 +205,7 @@ export class IgnoredFiles {
       for (const child of this.#childrenOf(name)) this.#copy(child);
       chmodSync(target, stats.mode);
     } else if (stats.isSymbolicLink() && !this.#order.keepsPath && leadsInto(from, readlinkSync(source))) {
-      symlinkSync(join(to, relative(from, readlinkSync(source))), target);
+      makeLink(join(to, relative(from, readlinkSync(source))), target, source);
     } else if (stats.isFile() || stats.isSymbolicLink()) {
       copyEntry(source, target, stats);
     } else {
@@ -216,4 +216,4 @@ export class IgnoredFiles {
 }
 
 const fits = (amount: Amount, limit: Amount) => amount.entries <= limit.entries && amount.bytes <= limit.bytes;
-const leadsInto = (top: string, target: string) => target.startsWith("/") && contains(top, target);
+const leadsInto = (top: string, target: string) => isAbsolute(target) && contains(top, target);

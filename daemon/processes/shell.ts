@@ -43,7 +43,9 @@ export interface Shell {
 
 let bash: string | undefined;
 
-export function shellInvocation(line: string): Pick<ShellOptions, "file" | "args" | "lineEnv"> {
+export function shellInvocation(command: string): Pick<ShellOptions, "file" | "args" | "lineEnv"> {
+  // Only Linux gives a shell one pipe for both streams. Two would deliver them out of order.
+  const line = process.platform === "linux" ? command : `exec 2>&1; ${command}`;
   if (process.platform === "win32") {
     const { args, env } = inVariables(line);
     return { file: findGitBash(), args, lineEnv: env };

@@ -28,14 +28,14 @@ async function distribution(): Promise<string> {
   return name;
 }
 
-function requireSystemd(): void {
-  if (wslVersion() === 1) {
+export function requireSystemd(version = wslVersion(), hasSystemd = existsSync("/run/systemd/system")): void {
+  if (version === 1) {
     throw new Problem(
       "WSL 1 can run neither a service nor a sandbox.",
       "In Windows, run `wsl --set-version NAME 2` with this distribution's name from `wsl --list`.",
     );
   }
-  if (existsSync("/run/systemd/system")) return;
+  if (hasSystemd) return;
   throw new Problem(
     "systemd is switched off in this WSL distribution.",
     "Put `systemd=true` under `[boot]` in /etc/wsl.conf, run `wsl --shutdown` in Windows, and then `farhand-daemon install` again.",
