@@ -32,8 +32,8 @@ export function configureSources(settings: SourceSettings, secretIn: SecretIn): 
     add("feishu", "chat", async () => (await import("./feishu/feishu.ts")).feishuConnector(feishu, secret));
   }
   if (mail) {
-    const password = secretIn(mail.password_env, "sources.mail", "password");
-    add("mail", "letter", async () => (await import("./mail/mail.ts")).mailConnector(mail, password));
+    const secret = secretIn(mail.oauth?.secret_env ?? mail.password_env, "sources.mail", "password");
+    add("mail", "letter", async () => (await import("./mail/mail.ts")).mailConnector(mail, secret));
   }
   for (const [name, { secret_env }] of Object.entries(webhooks)) {
     const secret = secretIn(secret_env, `sources.webhooks.${name}`, "password");

@@ -1,29 +1,34 @@
 /** What each service needs so that a post notifies nobody, and its code shows as it was written. */
-import { codeIn } from "../../common/literal.ts";
+import { codeOf } from "./markdown.ts";
 
 const ZERO_WIDTH = "\u200b";
 
-export function forSlack(post: string): { text: string; mrkdwn: boolean } {
-  // Slack's formatting has no way to put a backtick inside code, so such a post goes unformatted.
-  const mrkdwn = !codeIn(post).some(({ code }) => /^`+[^`]+`+[^`]/.test(code));
-  return { text: post.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;"), mrkdwn };
-}
-
-/** Feishu knows no code. It reads its tags and links anywhere, and <at user_id="all"> would notify everyone. */
-export function forFeishu(post: string): string {
-  const code = codeIn(post);
+/** In a plain message Feishu reads its tags and links anywhere, and <at user_id="all"> would notify everyone. */
+export function asFeishuText(post: string): string {
   return post
-    .replace(/\](?=\()|\*(?=\*)|~(?=~)/g, (mark, at: number) => (isWithin(code, at) ? mark + ZERO_WIDTH : mark))
+    .replace(/\](?=\()|\*(?=\*)|~(?=~)/g, `$&${ZERO_WIDTH}`)
     .replace(/<(?=\s*at\b|\/?[abisu][\s>])/gi, `<${ZERO_WIDTH}`);
 }
 
-/** A team's name would notify everyone in it, except in code. */
-export function forGitHub(post: string): string {
-  const code = codeIn(post);
-  return post.replace(/(?<![\w`/"'])@(?=[\w-]+\/[\w-]+)/g, (mark, at: number) =>
-    isWithin(code, at) ? mark : mark + ZERO_WIDTH,
-  );
-}
+/** Each mark that GitHub would act on outside code, and what shows it as text. */
+const GITHUB_MARKS: Record<string, string> = { "@": `@${ZERO_WIDTH}`, "!": "", "<": "&lt;" };
+const LABEL = "\ue000";
+const TEAM = /(?<![\w`/"'])@(?=[\w-]+\/[\w-]+)/;
+const IMAGE = /(?<!!)!+(?=\[)/;
+const TAG = /(?<!\\)<(?=[a-z/!?])(?!https?:|mailto:|[\w.+-]+@[\w.-]+>|\/?(?:details|summary|br|kbd|su[bp]) ?\/?>)/;
+const ACTED_ON = new RegExp([TEAM, IMAGE, TAG].map(({ source }) => source).join("|"), "gi");
 
-const isWithin = (code: ReturnType<typeof codeIn>, at: number) =>
-  code.some(({ start, end }) => start <= at && at < end);
+/**
+ * A team's name would notify everyone in it. An image would be fetched, and its address can carry what the model has
+ * read, so it becomes a link. An unknown tag, as in Vec<T>, would vanish.
+ */
+export function forGitHub(post: string): string {
+  // The parser gives no positions, so each mark is labelled with its own, to see which ones land in code.
+  const labelled = post.replaceAll(LABEL, " ").replace(ACTED_ON, (mark, at) => `${mark}${LABEL}${at}${LABEL}`);
+  const inCode = new Set(
+    codeOf(labelled)
+      .split(LABEL)
+      .filter((_, index) => index % 2 === 1),
+  );
+  return post.replace(ACTED_ON, (mark, at) => (inCode.has(String(at)) ? mark : (GITHUB_MARKS[mark] ?? "")));
+}

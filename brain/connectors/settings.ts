@@ -67,6 +67,14 @@ const Mail = z.strictObject({
   smtp_url: secureUrl(/^smtps?$/),
   user: z.string().min(1).optional(),
   password_env: variable("MAIL_PASSWORD"),
+  oauth: z
+    .strictObject({
+      token_url: secureUrl(/^https?$/),
+      client_id: name,
+      secret_env: variable("MAIL_CLIENT_SECRET"),
+      scope: name.default("https://outlook.office365.com/.default"),
+    })
+    .optional(),
   authenticated_by: name,
 });
 export type MailSettings = z.infer<typeof Mail>;

@@ -72,10 +72,16 @@ async function isForAgent(db: Db, { name, rules }: Source, incoming: Incoming): 
 /** People quote the question that they answer. Markup and spacing differ between a post and a copy of it. */
 async function repeatsAgent(db: Db, thread: string, { isAgents, heading, text }: Quote): Promise<boolean> {
   if (isAgents || heading) return Boolean(isAgents);
-  const lettersOf = (words: string) => words.replace(/[^\p{L}\p{N}]/gu, "");
-  const letters = lettersOf(text);
+  const wordsOf = (prose: string): string[] => prose.match(/[\p{L}\p{N}]+/gu) ?? [];
+  const quoted = wordsOf(text);
   const recent = await readMessages(db, thread, { after: 0, last: RECENT_MESSAGES, limit: RECENT_MESSAGES });
-  return recent.some((message) => message.author === "agent" && lettersOf(message.text).includes(letters));
+  return recent.some(({ author, text }) => {
+    if (author !== "agent") return false;
+    const words = wordsOf(text);
+    const known = new Set(words);
+    // Chinese has no spaces, so a part of a sentence is not one of its words.
+    return quoted.every((word) => known.has(word)) || words.join("").includes(quoted.join(""));
+  });
 }
 
 async function outsidersRoom({ db, now }: Store): Promise<number> {

@@ -6,12 +6,16 @@ const MAX_CHAT_LENGTH = 3000;
 const LEAD_WORDS = 80;
 const LEAD_LENGTH = 1000;
 const UNSPACED = /[\p{Script=Han}\p{Script=Hiragana}\p{Script=Katakana}\p{Script=Thai}]/u;
+const TABLE_MARK = /^[|:-]*\|[|:-]*$|^:?-{3,}:?$/;
+/** A table's row, a link and bold text. Half of one would show its marks. */
+const UNBROKEN = /^ *\|.*|\[[^[\]\n]*\]\([^()\n]*\)|\*\*[^*\n]+\*\*/gm;
 
 const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
 
 /** Where each word ends. A path or a link is one word, and Chinese is counted by its dictionary. */
 function wordEnds(text: string): number[] {
   return [...text.slice(0, MAX_CHAT_LENGTH).matchAll(/\S+/g)].flatMap(({ 0: run, index: start }) => {
+    if (TABLE_MARK.test(run)) return [];
     if (!UNSPACED.test(run)) return start + run.length;
     const words = [...segmenter.segment(run)].filter(({ isWordLike }) => isWordLike);
     return words.map(({ index, segment }) => start + index + segment.length);
@@ -23,10 +27,16 @@ export const fitsChat = (text: string) => text.length <= MAX_CHAT_LENGTH && word
 /** The start of a text that goes whole as a file. */
 export function leadOf(text: string): string {
   // Half of a command would be taken for the whole, and without its closing fence for markup.
-  const code = codeIn(text.slice(0, MAX_CHAT_LENGTH));
-  const end = wordEnds(text)
-    .slice(0, LEAD_WORDS)
-    .findLast((at) => at <= LEAD_LENGTH && !code.some(({ start, end }) => start < at && at < end));
+  const start = text.slice(0, MAX_CHAT_LENGTH);
+  const marked = [...start.matchAll(UNBROKEN)].map(({ 0: mark, index }) => ({
+    start: index,
+    end: index + mark.length,
+  }));
+  const spans = [...codeIn(start), ...marked];
+  const last = wordEnds(text).slice(0, LEAD_WORDS).at(-1) ?? 0;
+  const end = [...wordEnds(text), ...marked.map(({ end }) => end)]
+    .sort((a, b) => a - b)
+    .findLast((at) => at <= Math.min(last, LEAD_LENGTH) && !spans.some(({ start, end }) => start < at && at < end));
   const lead = text.slice(0, end ?? 0);
-  return `${lead}${lead.endsWith("```") ? "\n" : ""}…\nThe whole is in the file.`;
+  return `${lead}${lead.endsWith("```") ? "\n" : lead.endsWith("|") ? "\n\n" : ""}…\nThe whole is in the file.`;
 }

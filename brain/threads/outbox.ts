@@ -2,10 +2,8 @@ import { newId } from "../store/ids.ts";
 import type { Tx } from "../store/store.ts";
 import type { Style } from "../store/tables.ts";
 import { fitsChat, leadOf } from "./chat-length.ts";
+import { letterPieces } from "./letter-length.ts";
 import { getThread, MAIN_THREAD } from "./threads.ts";
-
-/** GitHub refuses a comment of more than 65,536 characters. */
-const LETTER_PIECES = /[\s\S]{1,60000}(?=\n|$)|[\s\S]{1,60000}/gu;
 
 /** Queues a post as part of the transaction that decided on it. In a chat, its detail goes as a file. */
 export async function post(tx: Tx, thread: string, text: string, detail?: string): Promise<void> {
@@ -20,7 +18,7 @@ export async function post(tx: Tx, thread: string, text: string, detail?: string
 
 function piecesOf(style: Style, text: string, detail: string | undefined): { text: string; isFile?: 1 }[] {
   const whole = detail ? `${text}\n\n${detail}` : text;
-  if (style === "letter") return (whole.match(LETTER_PIECES) ?? []).map((piece) => ({ text: piece }));
+  if (style === "letter") return letterPieces(whole).map((piece) => ({ text: piece }));
   if (style !== "chat") return [{ text: whole }];
   if (!fitsChat(text)) return [{ text: leadOf(text) }, { text: whole, isFile: 1 }];
   return detail ? [{ text }, { text: detail, isFile: 1 }] : [{ text }];

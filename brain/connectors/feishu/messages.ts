@@ -1,7 +1,10 @@
 /** A thread is feishu:CHAT/MESSAGE, after its first message. A direct chat is feishu:CHAT. */
 import { z } from "zod";
+import type { Carried } from "../../triggers/carried.ts";
 import type { Incoming } from "../../triggers/triggers.ts";
 import { OWN_POST, ownWords } from "../own-words.ts";
+import { type App, forwardedIn, partsOf, repliedTo, withNames } from "./carried.ts";
+import { contentsOf } from "./contents.ts";
 
 const Id = z.object({ open_id: z.string().nullish() }).nullish();
 
@@ -10,6 +13,7 @@ const Event = z.object({
   message: z.object({
     message_id: z.string(),
     root_id: z.string().nullish(),
+    parent_id: z.string().nullish(),
     chat_id: z.string(),
     chat_type: z.string(),
     message_type: z.string(),
@@ -18,56 +22,44 @@ const Event = z.object({
   }),
 });
 
-const Piece = z.object({
-  tag: z.string(),
-  text: z.string().optional(),
-  href: z.string().optional(),
-  user_id: z.string().optional(),
-});
-const Content = z.object({
-  text: z.string().optional(),
-  title: z.string().optional(),
-  content: z.array(z.array(Piece)).optional(),
-});
-
 export function placeOf(thread: string) {
   const [chat = "", root] = thread.replace("feishu:", "").split("/");
   return { chat, root };
 }
 
-/** Of a plain or a rich message. Mentions are still placeholders. */
-export function textIn(content: string): string {
-  try {
-    const { text, title, content: lines = [] } = Content.parse(JSON.parse(content));
-    const spell = ({ tag, text = "", href, user_id }: z.infer<typeof Piece>) =>
-      tag === "code_block" ? `\n\`\`\`\n${text}\n\`\`\`\n` : (user_id ?? (href ? `${text} (${href})` : text));
-    return text ?? [title, ...lines.map((line) => line.map(spell).join(""))].filter(Boolean).join("\n");
-  } catch {
-    return "";
-  }
-}
-
-export function triggerOf(event: unknown, agent: string): Incoming | undefined {
+export function triggerOf(event: unknown, app: App): Incoming | undefined {
   const { data } = Event.safeParse(event);
   if (!data) return undefined;
-  const { message_id: id, root_id: root, chat_id: chat, content, message_type: type } = data.message;
+  const { message_id: id, root_id: root, parent_id: parent, chat_id: chat, content, message_type: type } = data.message;
   const mentions = data.message.mentions ?? [];
   const sender = data.sender.sender_id?.open_id ?? "";
   const isDirect = data.message.chat_type === "p2p";
-  const raw = textIn(content);
-  const placeholders = /@_user_\d+/g;
-  const isAgent = (key: string) => mentions.some((mention) => mention.key === key && mention.id?.open_id === agent);
-  const words = raw.replace(placeholders, (key) =>
-    isAgent(key) ? "" : `@${mentions.find((one) => one.key === key)?.name ?? ""}`,
-  );
+  const contents = contentsOf(type, content);
+  const isForwarded = type === "merge_forward";
+  const raw = isForwarded || contents.isShared ? "" : contents.text;
+  const agentsKeys = mentions.filter((mention) => mention.id?.open_id === app.openId).map(({ key }) => key);
+  const named = mentions.map((mention) => (agentsKeys.includes(mention.key) ? { ...mention, name: "" } : mention));
+
+  const carried: Carried[] = isForwarded ? [forwardedIn(app, id)] : partsOf(app, id, sender, contents);
+  if (contents.isShared && contents.text)
+    carried.push({
+      kind: "quote",
+      heading: `A card of type ${type}`,
+      sender: "",
+      text: withNames(contents.text, mentions),
+    });
+  // Every message of a topic names the first as its parent.
+  if (parent) carried.push(repliedTo(app, parent, { isOpening: !isDirect && parent === root }));
+  // A bot's card can mention the agent too.
+  const said = ownWords(isForwarded ? "" : contents.text).match(/@_user_\d+/g) ?? [];
   return {
-    ...{ id, kind: "message", sender },
+    ...{ id, kind: "message", sender, carried },
     thread: isDirect ? `feishu:${chat}` : `feishu:${chat}/${root || id}`,
     isLobby: isDirect,
     group: isDirect ? undefined : chat,
     isBot: data.sender.sender_type !== "user",
-    isAddressed: isDirect || (ownWords(raw).match(placeholders) ?? []).some(isAgent),
-    veto: sender === agent ? OWN_POST : undefined,
-    text: words.trim() || `(A message of type ${type}, with no text that you can read.)`,
+    isAddressed: isDirect || said.some((key) => agentsKeys.includes(key)),
+    veto: sender === app.openId ? OWN_POST : undefined,
+    text: withNames(raw, named).trim() || "(No text.)",
   };
 }

@@ -1,18 +1,22 @@
 /** A message as a trigger. A thread is mail:SENDER/HASH, so that an answer only ever goes to who began it. */
 import { createHash } from "node:crypto";
-import { convert } from "html-to-text";
-import PostalMime, { type Email } from "postal-mime";
+import type { Email } from "postal-mime";
+import { type Lookup, type Part, unreadable } from "../../triggers/carried.ts";
 import type { Incoming } from "../../triggers/triggers.ts";
 import { OWN_POST } from "../own-words.ts";
 import type { MailSettings } from "../settings.ts";
+import { isVouchedFor } from "./authentication.ts";
+import { attachmentsOf, nameOf, parseMail, wordsOf } from "./contents.ts";
 
+/** Room for an attachment of 25 MiB in base64. */
+export const MAX_MAIL_BYTES = 36 * 2 ** 20;
 const MAX_REFERENCES = 20;
 const MAX_SUBJECT_LENGTH = 200;
-const MAX_HTML_LENGTH = 100_000;
-const FORWARDED = /^(fwd?|wg|tr|转发) ?[:：]/i;
-const QUOTED = /^(>|On .* wrote:$)/m;
-const COPY_FOLLOWS =
-  /^(-+ ?(Original|Forwarded) [Mm]essage ?-+$|_{20,}$|Begin forwarded message:|From: .*\n(Sent|Date): )/m;
+const OUR_ID = /^<post_\w+\.([\da-f]{16})@/;
+const OUR_MARK = /^<post_\w+_mark\./;
+
+/** Gives more of a mail than the start that was read, or nothing if it has been deleted. */
+type ReadWhole = () => Promise<Buffer | undefined>;
 
 /** All that a reply needs. */
 export interface Address {
@@ -27,26 +31,46 @@ const hashOf = (text: string | Uint8Array) => createHash("sha256").update(text).
 export const messageIdOf = (key: string, thread: string, address: string) =>
   `<${key}.${thread.split("/").at(-1)}@${address.split("@")[1]}>`;
 
+/** Microsoft replaces the id of a mail that it sends, so a mark goes into the references, before the parent's id. */
+export const markedReferences = (references: string[], key: string, thread: string, address: string) => [
+  ...references.slice(0, -1),
+  messageIdOf(`${key}_mark`, thread, address),
+  ...references.slice(-1),
+];
+
 const headerOf = (mail: Email, name: string) => mail.headers.find(({ key }) => key === name)?.value;
 
 /** Never throws: anyone can send mail, and one that can't be read must not hold up the next. */
-export function triggerOf(raw: Buffer, settings: MailSettings): Promise<Incoming> {
+export function triggerOf(raw: Buffer, settings: MailSettings, readWhole?: ReadWhole): Promise<Incoming> {
   const unread = { id: hashOf(raw), kind: "message", thread: "mail:unreadable", sender: "", text: "" } as const;
-  return read(raw, settings).catch(() => ({ ...unread, veto: "It can't be read." }));
+  return read(raw, settings, readWhole).catch(() => ({ ...unread, veto: "It can't be read." }));
 }
 
-async function read(raw: Buffer, settings: MailSettings): Promise<Incoming> {
-  const mail = await PostalMime.parse(raw, { maxNestingDepth: 20 });
+const idsIn = (text: string) => [...new Set(text.match(/<[^<>\s]{1,300}>/g))];
+
+/** Whether its parent is the agent's mail. In an answer to anyone else on that chain, the quoted lines are theirs. */
+function answersAgent({ references = "", inReplyTo = "" }: Email): boolean {
+  const ancestors = idsIn(`${references} ${inReplyTo}`);
+  return OUR_ID.test(ancestors.at(-1) ?? "") || OUR_MARK.test(ancestors.at(-3) ?? "");
+}
+
+async function read(raw: Buffer, settings: MailSettings, readWhole: ReadWhole | undefined): Promise<Incoming> {
+  const mail = await parseMail(raw);
   const sender = mail.from?.address?.toLowerCase();
   if (!sender) throw new Error("It has no sender.");
-  const ids =
-    `${mail.references ?? ""} ${mail.inReplyTo ?? ""} ${mail.messageId ?? ""}`.match(/<[^<>\s]{1,300}>/g) ?? [];
-  const references = [...new Set(ids)];
-  const ours = references.map((id) => /^<post_\w+\.([\da-f]{16})@/.exec(id)?.[1]).find(Boolean);
+  const references = idsIn(`${mail.references ?? ""} ${mail.inReplyTo ?? ""} ${mail.messageId ?? ""}`);
+  const ours = references.map((id) => OUR_ID.exec(id)?.[1]).find(Boolean);
   const subject = (mail.subject ?? "").slice(0, MAX_SUBJECT_LENGTH);
   const veto = vetoOf(mail, sender, settings);
-  const { own, others } = partsOf(veto ? "" : bodyOf(mail), FORWARDED.test(subject), ours !== undefined);
-  const attached = mail.attachments.length > 0 ? "\n(It has attachments, which you can't open.)" : "";
+  const answers = answersAgent(mail) ? settings.address : undefined;
+  const { own, parts } = veto ? { own: "", parts: [] } : wordsOf(mail, answers);
+
+  const start = { sender, answers, own, parts };
+  const carried = veto
+    ? []
+    : readWhole
+      ? [restOf(start, readWhole)]
+      : [...parts, ...(await attachmentsOf(mail, sender))];
   const address: Address = {
     to: sender,
     subject,
@@ -58,28 +82,37 @@ async function read(raw: Buffer, settings: MailSettings): Promise<Incoming> {
     ...{ kind: "message", sender, veto, address: JSON.stringify(address) },
     thread: `mail:${sender}/${ours ?? hashOf(references[0] ?? raw)}`,
     isAddressed: (mail.to ?? []).some(({ address }) => address?.toLowerCase() === settings.address),
-    text: `Subject: ${subject}\n\n${own}${attached}`,
-    // Whoever forwards a text doesn't vouch for it.
-    context: others ? { sender: "", text: others } : undefined,
+    text: `Subject: ${subject}\n\n${own}`,
+    carried,
   };
 }
 
-/** Converting HTML blocks the brain, and takes far longer for deep markup. */
-function bodyOf({ text, html = "" }: Email): string {
-  const plain = text ?? convert(html.slice(0, MAX_HTML_LENGTH), { wordwrap: false, limits: { maxDepth: 30 } });
-  return plain.replaceAll("\r\n", "\n").trim();
+interface Start extends ReturnType<typeof wordsOf> {
+  sender: string;
+  answers: string | undefined;
 }
 
-/** An answer to the agent keeps the lines that it quotes in passing, and loses only the copy at its end. */
-function partsOf(body: string, isForwarded: boolean, isAnswer: boolean): { own: string; others: string } {
-  if (isAnswer && !isForwarded) {
-    const lines = body.slice(0, COPY_FOLLOWS.exec(body)?.index).split("\n");
-    const last = lines.findLastIndex((line) => line.trim() && !QUOTED.test(line));
-    return { own: lines.slice(0, last + 1).join("\n"), others: "" };
+/** What a large mail carries. */
+function restOf({ sender, answers, own, parts }: Start, readWhole: ReadWhole): Lookup {
+  const what = "its attachments";
+  const failed = (cause: unknown) => [...parts, unreadable(what, cause)];
+  async function partsOf(whole: Buffer): Promise<Part[]> {
+    const mail = await parseMail(whole);
+    const { own: text, parts: rest } = wordsOf(mail, answers);
+    // The text may come after an attachment.
+    if (text !== own) rest.unshift({ kind: "quote", heading: "Its whole text", sender, text });
+    if (whole.length >= MAX_MAIL_BYTES) {
+      const cut = mail.attachments.pop();
+      const end = cut ? `${JSON.stringify(nameOf(cut, mail.attachments.length))} or what follows it` : "its end";
+      rest.push(unreadable(end, `The mail is over ${MAX_MAIL_BYTES / 2 ** 20} MiB.`));
+    }
+    return [...rest, ...(await attachmentsOf(mail, sender))];
   }
-  const marks = [QUOTED, COPY_FOLLOWS].flatMap((mark) => mark.exec(body)?.index ?? []);
-  const cut = Math.min(...marks, isForwarded && marks.length === 0 ? 0 : body.length);
-  return { own: body.slice(0, cut).trim(), others: body.slice(cut) };
+  async function load() {
+    const whole = await readWhole();
+    return whole ? partsOf(whole).catch(failed) : failed("The mail was deleted.");
+  }
+  return { kind: "lookup", what, load };
 }
 
 function vetoOf(mail: Email, sender: string, { address, authenticated_by }: MailSettings): string | undefined {
@@ -94,22 +127,6 @@ function vetoOf(mail: Email, sender: string, { address, authenticated_by }: Mail
     ["list-id", "list-unsubscribe", "x-autoreply", "x-autorespond"].some((name) => has(name)) ||
     /^(mailer-daemon|postmaster|no-?reply)@/.test(sender);
   if (isAutomatic) return "It is automatic mail.";
-  const hasOneSender = mail.headers.filter(({ key }) => key === "from").length === 1;
-  const isProven =
-    hasOneSender && passesDmarc(headerOf(mail, "authentication-results") ?? "", authenticated_by, sender);
+  const isProven = isVouchedFor(mail.headers, sender, authenticated_by);
   return isProven ? undefined : `${authenticated_by} hasn't vouched for its sender.`;
-}
-
-/** Only the topmost header is the provider's own. Its comments and quoted parts repeat what the sender wrote. */
-function passesDmarc(header: string, server: string, sender: string): boolean {
-  let plain = header
-    .toLowerCase()
-    .replace(/\\./g, "")
-    .replace(/"[^"]*"/g, '""');
-  for (let depth = 0; depth < 5; depth++) plain = plain.replace(/\([^()]*\)/g, " ");
-  const [by = [], ...results] = plain.split(";").map((part) => part.trim().split(/\s+/));
-  const verdicts = results.filter(([result]) => result?.startsWith("dmarc="));
-  const isPass = (words: string[]) =>
-    words[0] === "dmarc=pass" && words.includes(`header.from=${sender.split("@").at(-1)}`);
-  return by[0] === server.toLowerCase() && verdicts.length === 1 && verdicts.every(isPass);
 }

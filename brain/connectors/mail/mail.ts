@@ -4,17 +4,27 @@ import { z } from "zod";
 import { isLoopback } from "../../../common/loopback.ts";
 import { messageOf } from "../../../common/problem.ts";
 import { proxyNote, proxyUrlFor } from "../../../common/upstream-proxy.ts";
-import { Refusal } from "../../threads/delivery.ts";
-import { type Connector, type Port, TIMEOUT_MS } from "../connector.ts";
+import { type Channel, Refusal } from "../../threads/delivery.ts";
+import { type Connector, TIMEOUT_MS } from "../connector.ts";
 import type { MailSettings } from "../settings.ts";
-import { type Address, messageIdOf, triggerOf } from "./letters.ts";
+import { htmlOf } from "./html.ts";
+import { readNew } from "./inbox.ts";
+import { type Address, markedReferences, messageIdOf } from "./letters.ts";
+import { createTokens } from "./oauth.ts";
 
-const READ_BYTES = 1024 * 1024;
+/** How long the agent's own copy of a mail may take to reach its inbox. */
+const RECEIPT_MS = 30_000;
+const RECEIPT_HEADER = "x-farhand-post";
+const RECEIPTS_SEARCHED = 1000;
 const RENEW_IDLE_MS = 4 * 60_000;
 const USUAL_PORTS: Record<string, number> = { "imap:": 143, "imaps:": 993, "smtp:": 587, "smtps:": 465 };
 
 const SmtpFailure = z.object({ responseCode: z.number(), code: z.string().optional() });
 const ImapFailure = z.object({ responseText: z.string() });
+
+type Login = { user: string; pass: string } | { user: string; accessToken: string };
+type Smtp = ReturnType<typeof smtpAt>;
+type Using<Connection> = <T>(work: (connection: Connection) => Promise<T>) => Promise<T>;
 
 /** A password never leaves this computer without TLS. */
 function serverAt(url: string) {
@@ -26,26 +36,41 @@ function serverAt(url: string) {
   return { host, port: number, secure, proxy, upgrades: !secure && !isLoopback(hostname) };
 }
 
-export function mailConnector(settings: MailSettings, pass: string): Connector {
-  const { address: own } = settings;
-  const auth = { user: settings.user ?? own, pass };
-  const timeouts = { connectionTimeout: TIMEOUT_MS, greetingTimeout: TIMEOUT_MS };
-  const { upgrades, ...smtpServer } = serverAt(settings.smtp_url);
-  const smtp = createTransport({
-    ...smtpServer,
-    ...timeouts,
+const TIMEOUTS = { connectionTimeout: TIMEOUT_MS, greetingTimeout: TIMEOUT_MS };
+
+function smtpAt(url: string, login: Login) {
+  const { upgrades, ...server } = serverAt(url);
+  const auth = "pass" in login ? login : ({ type: "OAuth2", ...login } as const);
+  return createTransport({
+    ...server,
+    ...TIMEOUTS,
     auth,
     requireTLS: upgrades,
     ignoreTLS: !upgrades,
     socketTimeout: TIMEOUT_MS,
   });
+}
+
+/** `secret` is the password, or with OAuth the client's secret. */
+export function mailConnector(settings: MailSettings, secret: string): Connector {
+  const user = settings.user ?? settings.address;
+  const tokens = settings.oauth && createTokens(settings.oauth, secret);
+  const login = async (): Promise<Login> =>
+    tokens ? { user, accessToken: await tokens.get() } : { user, pass: secret };
+
+  async function withSmtp<T>(work: (smtp: Smtp) => Promise<T>): Promise<T> {
+    return work(smtpAt(settings.smtp_url, await login())).catch((error) => {
+      tokens?.forget();
+      throw error;
+    });
+  }
 
   async function withInbox<T>(work: (imap: ImapFlow) => Promise<T>): Promise<T> {
     const { upgrades, ...server } = serverAt(settings.imap_url);
     const imap = new ImapFlow({
       ...server,
-      ...timeouts,
-      auth,
+      ...TIMEOUTS,
+      auth: await login(),
       doSTARTTLS: upgrades,
       logger: false,
       maxIdleTime: RENEW_IDLE_MS,
@@ -58,6 +83,7 @@ export function mailConnector(settings: MailSettings, pass: string): Connector {
       await imap.mailboxOpen("INBOX", { readOnly: true });
       return await work(imap);
     } catch (error) {
+      tokens?.forget();
       throw new Error(
         `IMAP${proxyNote(settings.imap_url)}: ${ImapFailure.safeParse(error).data?.responseText ?? messageOf(error)}`,
       );
@@ -69,10 +95,10 @@ export function mailConnector(settings: MailSettings, pass: string): Connector {
   return {
     async check() {
       await withInbox(async () => {});
-      await smtp
-        .verify()
-        .catch((error) => Promise.reject(new Error(`SMTP${proxyNote(settings.smtp_url)}: ${messageOf(error)}`)));
-      return `Signed in to IMAP and SMTP as ${auth.user}.`;
+      await withSmtp((smtp) => smtp.verify()).catch((error) =>
+        Promise.reject(new Error(`SMTP${proxyNote(settings.smtp_url)}: ${messageOf(error)}`)),
+      );
+      return `Signed in to IMAP and SMTP as ${user}.`;
     },
 
     listen: (port, stop) =>
@@ -101,67 +127,56 @@ export function mailConnector(settings: MailSettings, pass: string): Connector {
         }
       }),
 
-    channel: {
-      gapMs: 1000,
-      async send({ thread, address, text, key }) {
-        const { to, subject, references }: Address = JSON.parse(address ?? "{}");
-        const { rejectedErrors = [] } = await smtp
-          .sendMail({
-            ...{ from: own, to: { name: "", address: to }, text, references, inReplyTo: references.at(-1) },
-            // SMTP can't be asked what it has taken, so the agent's own copy is the receipt.
-            bcc: own,
-            subject: /^re:/i.test(subject) ? subject : `Re: ${subject}`,
-            messageId: messageIdOf(key, thread, own),
-            headers: { "Auto-Submitted": "auto-replied" },
-          })
-          .catch(rethrow);
-        // The receipt has gone out without the mail, so another attempt would take it for sent.
-        const rejected = rejectedErrors.find(({ recipient }) => recipient !== own);
-        if (rejected) throw new Refusal(messageOf(rejected));
-      },
-      wasSent: ({ thread, key }) =>
-        withInbox(async (imap) => {
-          const found = await imap.search({ header: { "message-id": messageIdOf(key, thread, own) } });
-          if (!found) throw new Error("The search failed.");
-          return found.length > 0;
-        }),
+    channel: mailChannel(settings.address, withSmtp, withInbox),
+  };
+}
+
+/** SMTP can't be asked what it has taken, so the agent's own blind copy is the receipt. */
+function mailChannel(own: string, withSmtp: Using<Smtp>, withInbox: Using<ImapFlow>): Channel {
+  /** By post, when its receipt is overdue. A post from before the brain started has no entry. */
+  const receiptsDue = new Map<string, number>();
+  return {
+    gapMs: 1000,
+    async send({ thread, address, text, key }) {
+      const { to, subject, references }: Address = JSON.parse(address ?? "{}");
+      const mail = {
+        ...{ from: own, to: { name: "", address: to }, bcc: own, text: `${text.trimEnd()}\n`, html: htmlOf(text) },
+        subject: /^re:/i.test(subject) ? subject : `Re: ${subject}`,
+        messageId: messageIdOf(key, thread, own),
+        inReplyTo: references.at(-1),
+        references: markedReferences(references, key, thread, own),
+        // Exchange goes by the second.
+        headers: { "Auto-Submitted": "auto-replied", "X-Auto-Response-Suppress": "All", [RECEIPT_HEADER]: key },
+      };
+      receiptsDue.delete(key);
+      const { rejectedErrors = [] } = await withSmtp((smtp) => smtp.sendMail(mail)).catch((error) => {
+        const { responseCode, code } = SmtpFailure.safeParse(error).data ?? {};
+        if (responseCode && responseCode >= 500 && code !== "EAUTH") throw new Refusal(messageOf(error));
+        // A server that answered has not taken the mail.
+        if (responseCode) receiptsDue.set(key, 0);
+        throw error;
+      });
+      // The receipt has gone out without the mail, so another attempt would take it for sent.
+      const rejected = rejectedErrors.find(({ recipient }) => recipient !== own);
+      if (rejected) throw new Refusal(messageOf(rejected));
+    },
+    async wasSent({ thread, key }) {
+      const due = receiptsDue.get(key) ?? Date.now() + RECEIPT_MS;
+      receiptsDue.set(key, due);
+      const isFound = await withInbox((imap) => hasReceipt(imap, key, messageIdOf(key, thread, own)));
+      if (!isFound && Date.now() < due) throw new Error("The last attempt may have got through. Waiting for its copy.");
+      receiptsDue.delete(key);
+      return isFound;
     },
   };
 }
 
-function rethrow(error: unknown): never {
-  const { responseCode = 0, code } = SmtpFailure.safeParse(error).data ?? {};
-  throw responseCode >= 500 && code !== "EAUTH" ? new Refusal(messageOf(error)) : error;
-}
-
-interface Place {
-  validity: string;
-  /** The last message read, and when. */
-  uid: number;
-  at: number;
-}
-
-/** Mail from before the first look is left alone. If the server renumbers the inbox, the time of the last read counts. */
-async function readNew(imap: ImapFlow, port: Port, settings: MailSettings): Promise<void> {
-  if (!imap.mailbox) return;
-  const validity = String(imap.mailbox.uidValidity);
-  const saved = await port.recall("place");
-  const keep = (place: Place) => port.remember("place", JSON.stringify(place));
-  const place: Place = saved ? JSON.parse(saved) : { validity, uid: imap.mailbox.uidNext - 1, at: port.now() };
-  if (!saved) await keep(place);
-  const isSame = place.validity === validity;
-  const query = isSame ? { uid: `${place.uid + 1}:*` } : { since: new Date(place.at - 24 * 60 * 60_000) };
-  const uids = await imap.search(query, { uid: true });
-  if (!uids) throw new Error("The search failed.");
-  // A range that ends in * always holds the last message.
-  const fresh = uids.filter((uid) => !isSame || uid > place.uid).sort((a, b) => a - b);
-  for (const uid of fresh) {
-    const { source, internalDate = 0 } =
-      (await imap.fetchOne(String(uid), { source: { maxLength: READ_BYTES }, internalDate: true }, { uid: true })) ||
-      {};
-    if (source && (isSame || new Date(internalDate).getTime() >= place.at - 1000))
-      await port.receive(await triggerOf(source, settings));
-    if (isSame) await keep({ validity, uid, at: new Date(internalDate).getTime() || place.at });
-  }
-  if (!isSame) await keep({ validity, uid: fresh.at(-1) ?? imap.mailbox.uidNext - 1, at: place.at });
+/** Microsoft replaces a mail's id, and not every server can search a header of ours. */
+async function hasReceipt(imap: ImapFlow, key: string, messageId: string): Promise<boolean> {
+  const count = imap.mailbox ? imap.mailbox.exists : 0;
+  if (count === 0) return false;
+  const found = await imap.search({ header: { "message-id": messageId } });
+  if (found && found.length > 0) return true;
+  const newest = await imap.fetchAll(`${Math.max(1, count - RECEIPTS_SEARCHED + 1)}:*`, { headers: [RECEIPT_HEADER] });
+  return newest.some(({ headers }) => headers?.includes(key));
 }

@@ -7,12 +7,15 @@ import { hasProxy } from "../../../common/upstream-proxy.ts";
 import { type Channel, Refusal } from "../../threads/delivery.ts";
 import { type Connector, TIMEOUT_MS } from "../connector.ts";
 import { fileName } from "../file-name.ts";
-import { forSlack } from "../markup.ts";
 import type { SlackSettings } from "../settings.ts";
+import { plainMessage, richMessage } from "./blocks.ts";
+import { slackFiles } from "./files.ts";
+import { slackHistory } from "./history.ts";
 import { placeOf, triggerOf } from "./messages.ts";
 
 const FINAL =
   /^(channel_not_found|not_in_channel|is_archived|thread_not_found|missing_scope|restricted_action\w*|msg_too_long)$/;
+const REFUSED_BLOCKS = /^(invalid_blocks\w*|invalid_attachments|msg_blocks_too_long)$/;
 const SKEW_MS = 60 * 60_000;
 const MAX_PAGES = 10;
 
@@ -48,6 +51,8 @@ export function slackConnector(settings: SlackSettings, tokens: { bot: string; a
 
     async listen(port, stop) {
       const { user_id: user = "", bot_id: bot } = await web.auth.test().catch(rethrow);
+      const filePart = slackFiles(web, settings.api_url, tokens.bot);
+      const history = slackHistory(web, { user, bot }, filePart);
       const socket = new SocketModeClient({
         appToken: tokens.app,
         clientOptions: { ...options },
@@ -58,7 +63,7 @@ export function slackConnector(settings: SlackSettings, tokens: { bot: string; a
       });
       socket.on("slack_event", async ({ ack, body }: { ack(): Promise<void>; body?: { event?: unknown } }) => {
         try {
-          const trigger = triggerOf(body?.event, { user, bot });
+          const trigger = triggerOf(body?.event, { user, bot }, filePart, history);
           if (trigger) await port.receive(trigger);
           await ack();
         } catch (error) {
@@ -99,8 +104,13 @@ function slackChannel(web: WebClient): Channel {
       }
       const metadata = { event_type: "farhand_post", event_payload: { key } };
       // Slack would fetch a link to show it, and a link can carry what the model has read.
+      const message = { channel, thread_ts: ts, metadata, unfurl_links: false, unfurl_media: false };
       await web.chat
-        .postMessage({ channel, thread_ts: ts, ...forSlack(text), metadata, unfurl_links: false, unfurl_media: false })
+        .postMessage({ ...message, ...richMessage(text) })
+        .catch((error) => {
+          if (!(error instanceof WebAPIPlatformError && REFUSED_BLOCKS.test(error.data.error))) throw error;
+          return web.chat.postMessage({ ...message, ...plainMessage(text) });
+        })
         .catch(rethrow);
     },
     async wasSent({ thread, key, createdAt }) {

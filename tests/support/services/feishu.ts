@@ -39,11 +39,11 @@ export async function startFeishu() {
         answers.push(...[payloadOf(data) ?? []].flat());
       });
   });
-  /** `faults` are given in turn to posts: a code to answer with, or "lost". */
-  const feishu = { sockets, posts: [], files: [], faults: [] };
+  /** `faults` are given in turn to posts: a code to answer with, or "lost". `stored` answers a GET, by its path after /messages. */
+  const feishu = { sockets, posts: [], files: [], faults: [], stored: {} };
 
   const host = await startHost(
-    ({ url, body, headers }, response) => {
+    ({ method, url, body, headers }, response) => {
       const send = (fields) =>
         response.setHeader("content-type", "application/json").end(JSON.stringify({ code: 0, ...fields }));
       if (url.includes("tenant_access_token"))
@@ -56,6 +56,11 @@ export async function startFeishu() {
       if (headers.authorization !== "Bearer t") return send({ code: 99991663, msg: "invalid token" });
       if (url.includes("/bot/v3/info")) return send({ bot: { open_id: "ou_agent", app_name: "Agent" } });
       if (url.endsWith("/files")) return send({ data: { file_key: `file${feishu.files.push(`${body}`)}` } });
+      if (method === "GET") {
+        const found = feishu.stored[/\/messages\/?([^?]*)/.exec(url)[1]];
+        if (found === undefined) return response.writeHead(400).end('{"code": 230110, "msg": "not found"}');
+        return typeof found === "string" ? response.end(found) : send({ data: { items: found } });
+      }
       const fault = feishu.faults.shift();
       if (typeof fault === "number") return send({ code: fault, msg: "refused" });
       const { uuid, content, receive_id } = JSON.parse(body);

@@ -23,14 +23,15 @@ function account() {
   return { uid: Number(id("-u")), gid: Number(id("-g")), user: id("-un"), group: id("-gn") };
 }
 
-function startDovecot() {
+function startDovecot(token) {
   const { uid, gid, user, group } = account();
   const argumentsFor = ({ port, folder, file }) => {
     chownSync(folder, uid, gid);
     const settings = `base_dir = ${folder}/run\nstate_dir = ${folder}/state\nlog_path = ${folder}/log
       protocols = imap\nlisten = 127.0.0.1\nssl = no\nauth_failure_delay = 0\nmail_location = maildir:${folder}/mail
+      auth_mechanisms = ${token ? "xoauth2" : "plain"}
       default_internal_user = ${user}\ndefault_login_user = ${user}\ndefault_internal_group = ${group}\nfirst_valid_uid = 1
-      passdb {\ndriver = passwd-file\nargs = ${file("users", `${AGENT}:{PLAIN}${PASSWORD}\n`)}\n}
+      passdb {\ndriver = passwd-file\nargs = ${file("users", `${AGENT}:{PLAIN}${token ?? PASSWORD}\n`)}\n}
       userdb {\ndriver = static\nargs = uid=${uid} gid=${gid} home=${folder}\n}
       service anvil {\nchroot =\n}
       service imap-login {\nchroot =\ninet_listener imap {\nport = ${port}\n}\ninet_listener imaps {\nport = 0\n}\n}\n`;
@@ -52,30 +53,40 @@ export function letter(from, text, headers = {}) {
   return Buffer.from([...lines, "", ...text.split("\n")].join("\r\n"));
 }
 
-export async function startMail() {
-  const { port } = await startDovecot();
+/** Each part is its headers, an empty line and its content. */
+export const multipart = (from, parts) =>
+  letter(from, `${parts.map((part) => `--part\n${part}\n`).join("")}--part--`, {
+    "Content-Type": "multipart/mixed; boundary=part",
+  });
+
+/** With `token`, both servers take that OAuth token and no password. */
+export async function startMail({ token = undefined } = {}) {
+  const { port } = await startDovecot(token);
   async function deliver(raw) {
     const imap = new ImapFlow({
       host: "127.0.0.1",
       port,
       secure: false,
-      auth: { user: AGENT, pass: PASSWORD },
+      auth: token ? { user: AGENT, accessToken: token } : { user: AGENT, pass: PASSWORD },
       logger: false,
     });
     await imap.connect();
     await imap.append("INBOX", raw);
     await imap.logout();
   }
-  /** With `losesAnswer`, the next mail is taken but the sender never hears so. */
-  const mail = { deliver, sent: [], losesAnswer: false };
+  /** With `losesAnswer`, the next mail is taken but the sender never hears so. `onCopy` gets the agent's own copy. */
+  const mail = { deliver, onCopy: deliver, imapPort: port, sent: [], losesAnswer: false };
   const smtp = new SMTPServer({
     ...{ allowInsecureAuth: true, disabledCommands: ["STARTTLS"], disableReverseLookup: true, closeTimeout: 1 },
-    onAuth: ({ username, password }, _session, done) =>
-      done(password === PASSWORD ? null : new Error("Wrong password"), { user: username }),
+    authMethods: token ? ["XOAUTH2"] : ["PLAIN", "LOGIN"],
+    onAuth: ({ username, password, accessToken }, _session, done) =>
+      done((token ? accessToken === token : password === PASSWORD) ? null : new Error("Wrong password"), {
+        user: username,
+      }),
     async onData(stream, { envelope }, done) {
       const raw = await buffer(stream);
       const to = envelope.rcptTo.map(({ address }) => address);
-      if (to.includes(AGENT)) await deliver(raw);
+      if (to.includes(AGENT)) await mail.onCopy(raw);
       mail.sent.push({ ...(await PostalMime.parse(raw)), to: to.filter((address) => address !== AGENT) });
       if (!mail.losesAnswer) return done();
       mail.losesAnswer = false;

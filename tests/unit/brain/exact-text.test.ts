@@ -1,8 +1,12 @@
 import { create } from "@bufbuild/protobuf";
+import { convert } from "html-to-text";
 import { Lexer, marked } from "marked";
 import { expect, onTestFinished, test } from "vitest";
 import { startTaskJob, tellWorkers } from "../../../brain/calls/awaited-jobs.ts";
-import { forFeishu, forGitHub, forSlack } from "../../../brain/connectors/markup.ts";
+import { messageOf, plainMessage } from "../../../brain/connectors/feishu/post.ts";
+import { htmlOf } from "../../../brain/connectors/mail/html.ts";
+import { forGitHub } from "../../../brain/connectors/markup.ts";
+import { richMessage } from "../../../brain/connectors/slack/blocks.ts";
 import { mirrorApprovals } from "../../../brain/machines/approvals.ts";
 import { endJob } from "../../../brain/machines/jobs.ts";
 import { leadOf } from "../../../brain/threads/chat-length.ts";
@@ -73,14 +77,19 @@ test("a title or path is plain where it can be, and otherwise survives Markdown"
 });
 
 test("no service reads a command as markup, and no chat gets half of one", () => {
-  const [globs, backticks, tags, link] = TEXTS.map((text) => `Run:\n${codeBlock(text)}\nThen \`deny\`.`);
-  expect([globs, backticks].map(forSlack)).toEqual([
-    { text: globs, mrkdwn: true },
-    { text: backticks, mrkdwn: false },
-  ]);
-  expect(forSlack(tags).text).not.toMatch(/[<>]/);
-  expect(forGitHub(`${tags} @acme/all`)).toBe(`${tags} @\u200bacme/all`);
-  expect(forFeishu(`${tags}\n${link}`)).not.toMatch(/<\/?b>|<at|\]\(/);
+  for (const text of TEXTS) {
+    const post = `Run:\n${codeBlock(text)}\nin ${literal(text)}.`;
+    const slack = richMessage(post);
+    expect(slack.blocks[0].elements.slice(1)).toMatchObject([
+      { type: "rich_text_preformatted", elements: [{ type: "text", text }] },
+      { elements: [{}, { type: "text", text, style: { code: true } }, {}] },
+    ]);
+    expect(slack).toMatchObject({ mrkdwn: false, text: expect.not.stringMatching(/[<>]/) });
+    expect(JSON.parse(messageOf(post).content).zh_cn.content[1]).toEqual([{ tag: "code_block", text }]);
+    expect(plainMessage(post).content).not.toMatch(/<\/?b>|<at|\]\(/);
+    expect(convert(htmlOf(post), { wordwrap: false }).split(text)).toHaveLength(3);
+    expect(forGitHub(`${post} @acme/all`)).toBe(`${post} @\u200bacme/all`);
+  }
   expect(leadOf(`Run this:\n${codeBlock("rm *.o ".repeat(100))}`)).toBe("Run this:…\nThe whole is in the file.");
 });
 
