@@ -30,6 +30,7 @@ const TO_TEST = [
   "nginx",
   "tinyproxy",
   "dovecot",
+  "sshd",
   "chromium",
 ];
 

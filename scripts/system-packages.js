@@ -59,8 +59,15 @@ const PARTS = {
     // The tests start their own server. Left alone, the package would set up another that runs at every boot.
     whileInstalling: { file: "/etc/postgresql-common/createcluster.d/farhand.conf", line: "create_main_cluster = off" },
   },
-  // Never installed unasked, because the package opens port 22.
-  sshd: { program: "sshd", folders: () => ["/usr/sbin"], debian: "openssh-server", brew: "openssh" },
+  sshd: {
+    program: "sshd",
+    folders: () => ["/usr/sbin"],
+    debian: "openssh-server",
+    brew: "openssh",
+    // The tests start their own on loopback. The package's must never open port 22, not even while it is installed.
+    whileInstalling: { file: "/etc/ssh/sshd_not_to_be_run", line: "" },
+    afterwards: "systemctl disable --now ssh.socket ssh.service || true",
+  },
 };
 
 /**

@@ -13,6 +13,7 @@ import { patternsOf } from "./hidden-entries.ts";
 import { type HostRule, parseHostRule, readHostRule } from "./host-rule.ts";
 import {
   HOST_KEY_MARKER,
+  keyFilesOf,
   PUBLIC_KEY,
   patternsForKeyFiles,
   readLoginName,
@@ -203,7 +204,7 @@ export function parsePolicy(table: Record<string, unknown>, path: string): Polic
   const workspaces = data.workspaces.map((folder) => resolve(expandHome(folder)));
   const sshLogins = parseSshLogins(data.ssh ?? {}, path);
   const signing = data.signing && sshKeysOf(parseTable(sshKeysSchema, data.signing, path, "signing."));
-  const keyPatterns = patternsForKeyFiles([...Object.values(sshLogins), ...(signing ? [signing] : [])], workspaces);
+  const keyPatterns = patternsForKeyFiles(keyFilesOf({ sshLogins, signing }), workspaces);
   return {
     workspaces,
     profile: data.profile ?? "workspace",

@@ -45,9 +45,17 @@ export function readLoginName(text: string): LoginName | undefined {
 
 export const formatLoginName = ({ user, alias, port }: LoginName) => `${user}@${formatHostRule({ host: alias, port })}`;
 
+export const keyFilesOf = ({
+  sshLogins,
+  signing,
+}: {
+  sshLogins: Record<string, SshKeys>;
+  signing: SshKeys | undefined;
+}) => [...Object.values(sshLogins), ...(signing ? [signing] : [])].flatMap(({ keyFiles }) => keyFiles);
+
 /** Patterns that hide those of the key files which lie in a workspace, whatever they are called. */
-export function patternsForKeyFiles(rules: SshKeys[], workspaces: string[]): string[] {
-  const files = rules.flatMap(({ keyFiles }) => keyFiles).map((file) => trace(file).real);
+export function patternsForKeyFiles(keyFiles: string[], workspaces: string[]): string[] {
+  const files = keyFiles.map((file) => trace(file).real);
   const roots = files.length > 0 ? workspaces.map((workspace) => trace(workspace).real) : [];
   const inside = roots.flatMap((root) =>
     files.filter((file) => contains(root, file)).map((file) => relative(root, file)),

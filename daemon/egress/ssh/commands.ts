@@ -59,7 +59,9 @@ function parseDestination(text: string) {
 export async function allowLogin(destination: string, options: KeyOptions): Promise<void> {
   requireSandboxableSystem();
   const given = parseDestination(destination);
-  const user = given.user ?? (await readSshSettings(given.alias, undefined, given.port)).user ?? "git";
+  const user = given.user ?? (await readSshSettings(given.alias, undefined, given.port)).user;
+  if (!user)
+    throw new Problem(`Which user should jobs log in as at ${given.alias}?`, `Name one, such as git@${destination}.`);
   const name = formatLoginName({ ...given, user });
   const settings = await readSshSettings(given.alias, user, given.port);
   const { port } = settings;

@@ -1,4 +1,4 @@
-/** OpenSSH's own programs and agents, which do all the cryptography. Farhand never reads a private key. */
+/** OpenSSH's own programs and agents, which do all the cryptography. The keeper never reads a private key. */
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";

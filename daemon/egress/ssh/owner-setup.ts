@@ -1,11 +1,12 @@
 /** What the owner's own ssh and git would use. It is read once, when the owner grants it, and then stands in the policy. */
 import { execFile } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { Problem } from "../../../common/problem.ts";
 import { expandHome } from "../../policy/policy.ts";
+import { textOf } from "../../policy/small-file.ts";
 import { PUBLIC_KEY } from "../../policy/ssh-rules.ts";
 import { runOpenSsh } from "./openssh.ts";
 
@@ -56,7 +57,7 @@ export async function readSshSettings(alias: string, user: string | undefined, p
   return {
     host: one("hostname"),
     port: Number(one("port")),
-    /** Undefined if the settings name none. */
+    /** Undefined if it is the local one, which ssh also gives when the settings name none. */
     user: one("user") === account.username ? undefined : one("user"),
     hostKeyAlias: one("hostkeyalias"),
     // The list isn't quoted, and a path in it may hold spaces.
@@ -91,7 +92,7 @@ export async function keysInAgent(socket: string): Promise<string[]> {
 
 /** `path` is a private key, or a public one whose private half is beside it or in the agent. */
 export async function keyAt(path: string, inAgent: string[]): Promise<OwnersKey | undefined> {
-  const firstLine = (file: string) => (existsSync(file) ? readFileSync(file, "utf8").split("\n")[0] : undefined);
+  const firstLine = (file: string) => textOf(file).split("\n")[0];
   const written = publicKeyIn(firstLine(path));
   const file = written ? (path.endsWith(".pub") ? path.slice(0, -".pub".length) : undefined) : path;
   const hasFile = file !== undefined && existsSync(file);
