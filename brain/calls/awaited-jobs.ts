@@ -29,8 +29,6 @@ export interface Waiting {
   summary?: string;
   /** The owner wrote the command in their settings. */
   isOwnersCommand?: boolean | undefined;
-  /** In place of the job that it would wait for. */
-  behind?: string | undefined;
 }
 
 /** A job in the task's folder and under its preset, of which the Worker hears nothing. */
@@ -73,7 +71,7 @@ export async function startTaskJob(
   operation: Operation,
   waiting: Waiting = {},
 ): Promise<Job> {
-  const waitsFor = waiting.behind ?? (await jobAhead(tx.db, taskId, call));
+  const waitsFor = await jobAhead(tx.db, taskId, call);
   const job = await createTaskJob(tx, taskId, {
     operation,
     summary: waiting.summary,

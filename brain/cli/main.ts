@@ -4,6 +4,7 @@ import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { command, listing } from "./declare.ts";
 import { groupHelp } from "./help-groups.ts";
+import { addMcpCommands } from "./mcp-commands.ts";
 import { sendFetchThroughProxy } from "./proxy.ts";
 import { addRecordCommands } from "./record-commands.ts";
 import { addSetupCommands } from "./setup-commands.ts";
@@ -94,13 +95,7 @@ command(program, "deny [id]", "Refuse a job or host.", "farhand deny 3f9c01ab77d
   (await import("./commands/approvals.ts")).answer(id, "deny"),
 );
 
-command(
-  program,
-  "mcp",
-  "Serve Farhand to another agent, as an MCP server on standard input and output.",
-  "farhand mcp",
-).action(async () => (await import("./commands/mcp.ts")).mcp());
-
+addMcpCommands(program);
 addSetupCommands(program);
 addRecordCommands(program);
 addWatchdogCommands(program);

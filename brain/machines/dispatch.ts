@@ -65,6 +65,7 @@ export async function takeFrames(tx: Tx, { machineId, linkId, journalId }: LinkR
     .where("machineId", "=", machineId)
     .where("endedAt", "is", null)
     .where("waitsFor", "is", null)
+    .where("isDraft", "=", 0)
     .where("sentOn", "is distinct from", linkId)
     .orderBy((row) => row("cancel", "is", null))
     .orderBy("createdAt")

@@ -111,6 +111,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
       isReady: () => isServing && replica.term() !== undefined,
       caps: capsOf(values),
       sources,
+      remoteServers: remote,
       publicAddresses: () => publicAddresses(values, http, grpc),
     },
     { tls: tls?.identity, acceptLink: links.accept },

@@ -8,16 +8,28 @@ import { named, SourceSettings } from "../connectors/settings.ts";
 import { Preset } from "../tasks/presets.ts";
 import { secretOf } from "./definitions.ts";
 
+const isSecure = (url: string) => new URL(url).protocol === "https:" || isLoopback(new URL(url).hostname);
+const webUrl = z.url({ protocol: /^https?$/, abort: true });
+
 const RemoteServer = z
   .strictObject({
-    url: z.url({ protocol: /^https?$/, abort: true }),
+    url: webUrl,
     token_env: z.string().optional(),
     outsiders: z.boolean().default(false),
+    client_id: z.string().min(1).optional(),
+    client_secret_env: z.string().optional(),
+    scopes: z.array(z.string().regex(/^\S+$/, "A scope is one word")).optional(),
+    redirect_url: webUrl.refine(isSecure, "It must be https, or on loopback").default("http://127.0.0.1:7422/callback"),
   })
   .refine(
-    ({ url, token_env }) => !token_env || url.startsWith("https:") || isLoopback(new URL(url).hostname),
+    ({ url, token_env, client_id }) => !(token_env || client_id) || isSecure(url),
     "A token is sent only over https",
-  );
+  )
+  .refine(
+    ({ token_env, client_id, scopes }) => !token_env || !(client_id || scopes),
+    "With token_env there is no OAuth, so no client_id or scopes",
+  )
+  .refine(({ client_id, client_secret_env }) => client_id || !client_secret_env, "client_secret_env needs a client_id");
 
 const Tables = z.object({ presets: named(Preset), mcp: named(RemoteServer), sources: SourceSettings.prefault({}) });
 export type Tables = z.infer<typeof Tables>;
@@ -44,9 +56,15 @@ export function secretIn(variable: string, table: string, kind: "token" | "passw
 
 export function remoteServers({ mcp }: Tables): RemoteServers {
   return new Map(
-    Object.entries(mcp).map(([name, { url, token_env, outsiders }]) => [
-      name,
-      { url, outsiders, token: token_env && secretIn(token_env, `mcp.${name}`) },
-    ]),
+    Object.entries(mcp).map(([name, table]) => {
+      const secret = (variable: string | undefined) => variable && secretIn(variable, `mcp.${name}`);
+      const oauth = {
+        clientId: table.client_id,
+        clientSecret: secret(table.client_secret_env),
+        scopes: table.scopes,
+        redirectUrl: table.redirect_url,
+      };
+      return [name, { name, url: table.url, outsiders: table.outsiders, token: secret(table.token_env), oauth }];
+    }),
   );
 }

@@ -108,6 +108,8 @@ export interface Tables extends WatchdogTables {
     createdAt: number;
     /** The job that must get out of the way before this one is offered. */
     waitsFor: string | null;
+    /** It keeps its place among the jobs, but isn't offered until code has finished its spec. */
+    isDraft: Generated<Flag>;
     offeredAt: number | null;
     journalId: string | null;
     cancel: "stop" | "expire" | null;

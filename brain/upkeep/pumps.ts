@@ -2,6 +2,7 @@ import { sendAttachments } from "../calls/attachments.ts";
 import { tellWorkers } from "../calls/awaited-jobs.ts";
 import type { RemoteServers } from "../calls/results/errands.ts";
 import { startErrands } from "../calls/results/errands.ts";
+import { finishMachineRequests } from "../calls/results/machine-mcp.ts";
 import { tendFolders } from "../folders/tend.ts";
 import { endVainWaits } from "../intake/subscribing.ts";
 import { forgetSettledApprovals } from "../machines/approvals.ts";
@@ -44,7 +45,10 @@ export function startUpkeep(
       name: "tell Workers of their jobs",
       hint: "awaited-jobs",
       everyMs,
-      work: transacting(tellWorkers),
+      work: transacting(async (tx) => {
+        await finishMachineRequests(tx);
+        await tellWorkers(tx);
+      }),
     }),
     startPump(store, {
       name: "tend folders",

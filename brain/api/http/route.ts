@@ -1,5 +1,6 @@
 import type { z } from "zod";
 import type { ModelView, TrialView } from "../../../common/api/dashboard-views.ts";
+import type { RemoteServers } from "../../calls/results/errands.ts";
 import type { OpenSource } from "../../connectors/sources.ts";
 import type { RoleOf } from "../../loop/role.ts";
 import type { Authority } from "../../machines/authority.ts";
@@ -40,6 +41,7 @@ export interface ApiContext {
   isReady(): boolean;
   caps: Caps;
   sources: OpenSource[];
+  remoteServers: RemoteServers;
 }
 
 type ParamsIn<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamsIn<Rest> : never;

@@ -4,6 +4,10 @@ import type { Answer } from "./answers.ts";
 import { MAX_IMAGE_BYTES } from "./files.ts";
 import type { McpRequest } from "./reader.ts";
 
+export const UNSURE = "The call may or may not have taken effect, so check before you repeat it.";
+const WANTS_INPUT =
+  "The server wants to be sent the call again, with input such as a person's confirmation. Farhand can't do that, so the call is unfinished.";
+
 const MAX_TEXT_LENGTH = 200_000;
 /** With more tools than this, a listing gives a line for each and no schemas. */
 const MAX_DESCRIBED = 5;
@@ -13,6 +17,8 @@ const Listing = z.object({
   tools: z.array(z.object({ name: z.string(), description: z.string().default(""), inputSchema: z.unknown() })),
   nextCursor: z.string().optional(),
 });
+
+const InputRequired = z.object({ resultType: z.literal("input_required") });
 
 const optionalText = z.string().optional();
 const Called = z.object({
@@ -33,6 +39,7 @@ const Called = z.object({
 
 /** Throws if the result isn't what the protocol says. */
 export function mcpAnswer(server: string, request: McpRequest, result: unknown): Answer {
+  if (InputRequired.safeParse(result).success) return { text: WANTS_INPUT, isError: true };
   const answer = request.method === "tools/list" ? listing(server, request.search, result) : called(result);
   const rest = answer.text.length > MAX_TEXT_LENGTH ? "\n[The answer is too long, and is cut here.]" : "";
   return { ...answer, text: answer.text.slice(0, MAX_TEXT_LENGTH) + rest };
@@ -65,6 +72,8 @@ function called(result: unknown): Answer {
     .map(
       ({ type, text, uri, resource }) => text ?? resource?.text ?? `[${type} ${uri ?? resource?.uri ?? "left out"}]`,
     );
-  const text = parts.join("\n") || (structuredContent ? JSON.stringify(structuredContent) : picture ? "" : "(empty)");
+  const text =
+    parts.join("\n") ||
+    (structuredContent !== undefined ? JSON.stringify(structuredContent) : picture ? "" : "(empty)");
   return { text, isError, image: picture && Buffer.from(picture.data ?? "", "base64") };
 }

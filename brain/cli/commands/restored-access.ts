@@ -1,5 +1,6 @@
 /** A backup knows nothing of what was revoked after it, so a restore takes that from the database that it replaces. */
 import { existsSync } from "node:fs";
+import { forgetAllSignIns } from "../../calls/mcp/sign-in-state.ts";
 import { revokeMachine } from "../../machines/jobs.ts";
 import { copySqlite } from "../../store/sqlite.ts";
 import { openStore, type Tx } from "../../store/store.ts";
@@ -42,6 +43,7 @@ export async function revokeAgain(tx: Tx, latest: Access | undefined): Promise<s
   // Each may have been used or signed out since.
   await tx.db.deleteFrom("invites").execute();
   await tx.db.deleteFrom("signIns").execute();
+  await forgetAllSignIns(tx);
   const { certificatePem } = await tx.db.selectFrom("authority").select("certificatePem").executeTakeFirstOrThrow();
   const machines = await tx.db.selectFrom("machines").selectAll().where("revokedAt", "is", null).execute();
   const tokens = await tx.db.selectFrom("tokens").select(["name", "hash"]).execute();
