@@ -2,12 +2,12 @@
 FROM node:22-bookworm-slim AS build
 WORKDIR /app
 COPY . .
-RUN npm ci && npm prune --omit=dev --ignore-scripts
+RUN npm ci
 
 FROM node:22-bookworm-slim
 WORKDIR /app
 COPY --from=build /app/package.json /app/LICENSE ./
-COPY --from=build /app/node_modules node_modules
+COPY --from=build /app/sandbox-profiles sandbox-profiles
 COPY --from=build /app/dist dist
 RUN ln -s /app/dist/brain/farhand.js /usr/local/bin/farhand && install -d -m 700 -o node -g node /data
 USER node

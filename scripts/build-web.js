@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { build } from "esbuild";
 
+/** Returns the files that went into it. */
 export async function buildWeb(outdir) {
   const { metafile } = await build({
     entryPoints: ["brain/web/main.tsx", "brain/web/styles/styles.css", "brain/web/icon.svg"],
@@ -13,4 +14,5 @@ export async function buildWeb(outdir) {
   const hashed = (plain) => names.find((name) => name.replace(/-\w+(?=\.)/, "") === plain);
   const page = readFileSync("brain/web/index.html", "utf8").replace(/(?<=\/assets\/)[\w.]+/g, hashed);
   writeFileSync(`${outdir}/index.html`, page);
+  return Object.keys(metafile.inputs);
 }

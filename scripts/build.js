@@ -1,8 +1,11 @@
-// Bundles both commands into dist/. Name one ("brain" or "daemon") to build it alone.
+// Bundles both commands into dist/, which then needs no other package. Name one ("brain" or "daemon") to build it alone.
 import { rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { ADDONS, copyAddons } from "./addons.js";
 import { buildWeb } from "./build-web.js";
+import { buildDaemonPackage } from "./daemon-package.js";
+import { writeLicenses } from "./licenses.js";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
@@ -15,25 +18,35 @@ const separateBundles = {
     ),
 };
 
+/** esbuild gives `import("a-commonjs-package")` only a default export. This restores the named ones that Node would give. */
+const namedExports = {
+  name: "named-exports",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^(@|[\w-]+(\/|$))/ }, ({ path, kind, importer }) =>
+      kind === "dynamic-import" && !importer.includes("node_modules") ? { path, namespace: "named" } : undefined,
+    );
+    onLoad({ filter: /./, namespace: "named" }, async ({ path }) => {
+      const names = Object.keys(await import(path)).filter((name) => /^[\w$]+$/.test(name));
+      return { contents: `export { ${names} } from ${JSON.stringify(path)};`, resolveDir: "." };
+    });
+  },
+};
+
+/** What ws, pg and DBOS can use if it is installed, and otherwise do without. */
+const OPTIONAL = [
+  ...["bufferutil", "utf-8-validate", "pg-native", "winston", "winston-transport"],
+  ...["core", "resources", "context-*", "exporter-*", "sdk-*"].map((name) => `@opentelemetry/${name}`),
+];
+const external = [...ADDONS, ...OPTIONAL];
+
 const programs = {
-  // The libraries that every start loads are bundled, which spares Node a thousand files.
+  // A library that only some features need lands in a chunk of its own, which loads when it is first used.
   brain: {
     entryPoints: { farhand: "brain/cli/main.ts" },
     format: "esm",
     splitting: true,
-    external: [
-      ...[
-        "@photostructure/sqlite",
-        "pg",
-        "@dbos-inc/dbos-sdk",
-        "bufferutil",
-        "utf-8-validate",
-        "html-to-text",
-        "undici",
-        "@pydantic/genai-prices",
-      ],
-      ...["@octokit/*", "@slack/*", "@larksuiteoapi/*", "imapflow", "nodemailer", "postal-mime"],
-    ],
+    plugins: [namedExports],
+    define: { __dirname: "import.meta.dirname" },
     banner: { js: 'import{createRequire as __requireAt}from"node:module";const require=__requireAt(import.meta.url);' },
   },
   // An idle daemon is kept small by bundling its libraries, and by sparing it Node's ES module loader.
@@ -56,18 +69,22 @@ const programs = {
     format: "cjs",
     minify: true,
     plugins: [separateBundles],
-    // Native addons can't be bundled, and ws does without the last two.
-    external: ["@napi-rs/keyring", "@photostructure/sqlite", "node-pty", "bufferutil", "utf-8-validate"],
     supported: { "dynamic-import": false },
     define: { "import.meta.url": "__moduleUrl" },
     banner: { js: '"use strict";const __moduleUrl=require("node:url").pathToFileURL(__filename).href;' },
   },
 };
 
+copyAddons("dist/node_modules");
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(programs)) {
   const outdir = `dist/${name}`;
   rmSync(outdir, { recursive: true, force: true });
-  await build({ ...programs[name], outdir, bundle: true, platform: "node", target: "node20" });
-  if (name === "brain") await buildWeb(`${outdir}/web`);
-  if (programs[name].format === "cjs") writeFileSync(`${outdir}/package.json`, '{ "type": "commonjs" }\n');
+  const options = { outdir, external, bundle: true, platform: "node", target: "node20", metafile: true };
+  const { metafile } = await build({ ...programs[name], ...options });
+  const webInputs = name === "brain" ? await buildWeb(`${outdir}/web`) : [];
+  writeLicenses([...Object.keys(metafile.inputs), ...webInputs], outdir);
+  if (name === "daemon") {
+    writeFileSync(`${outdir}/package.json`, '{ "type": "commonjs" }\n');
+    await buildDaemonPackage();
+  }
 }

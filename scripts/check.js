@@ -14,6 +14,7 @@ const CHECKS = {
   "the dashboard's types": () => run("tsc", "--project", "brain/web"),
   "import rules": () => run("depcruise", "brain", "clients", "common", "daemon"),
   "unused code": () => run("knip"),
+  "bundled libraries": needsNoPackages,
   protocol: () => run("buf", "lint"),
   "the protocol against released ones": () =>
     readdirSync(RELEASED)
@@ -26,6 +27,14 @@ function run(program, ...args) {
   const { status, error } = spawnSync(program, args, { stdio: "inherit", shell: process.platform === "win32" });
   if (error) console.error(`Can't run ${program}: ${error.message}\nRun this as \`npm run check\`.`);
   return status === 0;
+}
+
+function needsNoPackages() {
+  const names = Object.keys(JSON.parse(readFileSync("package.json", "utf8")).dependencies ?? {});
+  if (names.length === 0) return true;
+  console.error(`Move ${names.join(", ")} to devDependencies in package.json.`);
+  console.error("The build bundles every library, and a global install from a git URL can't have dependencies.");
+  return false;
 }
 
 function generatedCodeIsCurrent() {

@@ -7,10 +7,10 @@ const SOURCES = [
   "clients",
   "common",
   "daemon",
+  "sandbox-profiles",
+  "scripts",
   "package.json",
   "package-lock.json",
-  "scripts/build.js",
-  "scripts/build-web.js",
 ];
 
 /** Builds, unless both commands are newer than everything they are made from. */

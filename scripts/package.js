@@ -4,10 +4,8 @@ import { createHash } from "node:crypto";
 import {
   chmodSync,
   copyFileSync,
-  existsSync,
   mkdirSync,
   mkdtempSync,
-  readdirSync,
   readFileSync,
   renameSync,
   rmSync,
@@ -15,7 +13,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join, relative, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
@@ -31,32 +29,9 @@ if (process.config.variables.node_shared) {
   process.exit(1);
 }
 
-const keyrings = readdirSync(join(root, "node_modules/@napi-rs")).filter((name) =>
-  name.startsWith(`keyring-${system}`),
-);
-/** What the daemon's bundles load from disk: the packages with native addons, for this system only. */
-const ADDONS = {
-  "@photostructure/sqlite": ["dist/index.cjs", `prebuilds/${system}`],
-  "node-gyp-build": ["index.js", "node-gyp-build.js"],
-  "node-pty": ["lib", `prebuilds/${system}`],
-  "@napi-rs/keyring": ["index.js"],
-  ...Object.fromEntries(keyrings.map((name) => [`@napi-rs/${name}`, ["."]])),
-};
-
-function filesIn(path) {
-  if (!statSync(path).isDirectory()) return /\.(map|pdb|md)$/.test(path) ? [] : [path];
-  return readdirSync(path).flatMap((name) => filesIn(join(path, name)));
-}
-
-const addonParts = Object.entries(ADDONS).flatMap(([name, parts]) => {
-  const paths = (list) => list.map((part) => join(root, "node_modules", name, part));
-  return [...paths(["package.json", ...parts]), ...paths(["LICENSE"]).filter((path) => existsSync(path))];
-});
-const files = [
-  ...["dist/daemon", "sandbox-profiles", "LICENSE"].map((part) => join(root, part)),
-  ...addonParts,
-].flatMap(filesIn);
-const assets = Object.fromEntries(files.map((file) => [relative(root, file).replaceAll("\\", "/"), file]));
+const { files } = JSON.parse(readFileSync(join(root, "dist/installer/manifest.json"), "utf8"));
+const needed = files.filter((file) => !file.system || file.system === system);
+const assets = Object.fromEntries(needed.map(({ path }) => [path, join(root, path)]));
 const hash = createHash("sha256");
 for (const [name, file] of Object.entries(assets)) hash.update(name).update(readFileSync(file));
 

@@ -5,8 +5,10 @@ import { type Duplex, pipeline } from "node:stream";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
+import { INSTALLER_PATH } from "../../common/daemon-package.ts";
 import { TUNNEL_PATH } from "../../common/tunnel.ts";
 import { TIME_ZONE_HEADER } from "../../common/zoned-time.ts";
+import { readInstaller } from "../machines/daemon-package.ts";
 import { noteClientZone } from "../models/zone-change.ts";
 import { checked, parseJson } from "../store/checked.ts";
 import { once } from "../store/idempotency.ts";
@@ -120,6 +122,7 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     const cookie = await store.transact((tx) => signIn(tx, access, secret, incoming.headers));
     return Response.json({}, { headers: { "set-cookie": cookie } });
   });
+  app.get(INSTALLER_PATH, async (http) => http.text(String(await readInstaller())));
   app.get("/livez", (http) => http.json({ ok: true }));
   app.on("GET", ["/healthz", "/readyz"], async (http) => {
     const message = (await store.trouble()) ?? (context.isReady() ? undefined : "The brain isn't ready.");

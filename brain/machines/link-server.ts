@@ -9,6 +9,7 @@ import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
+import { createPackageServer } from "./daemon-package.ts";
 import { type LinkCall, type LinkContext, serveLink } from "./link.ts";
 import { pair, probe, renew, unpair } from "./pairing.ts";
 
@@ -31,10 +32,14 @@ class OptionalClientCertificate extends ServerCredentials {
   }
 }
 
-/** With HTTP/2's own 64 KiB, a machine and the brain would take turns over output. grpc-js has no setting for this. */
-function widenWindows(server: Server): void {
+/** What grpc-js has no settings for. */
+function adjustHttp2(server: Server): void {
+  const packages = createPackageServer();
   const inner: Map<Http2SecureServer, unknown> | undefined = Reflect.get(server, "http2Servers");
   for (const http2 of inner?.keys() ?? []) {
+    // A client that doesn't ask for HTTP/2 has come for the daemon's package.
+    http2.on("unknownProtocol", (socket) => packages.emit("connection", socket));
+    // With HTTP/2's own 64 KiB, a machine and the brain would take turns over output.
     http2.updateSettings({ initialWindowSize: WINDOW_BYTES, maxFrameSize: WINDOW_BYTES });
     http2.on("session", (session) => session.setLocalWindowSize(WINDOW_BYTES));
   }
@@ -102,7 +107,7 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
   // The port is a plain server of our own so that a failure to listen says why.
   const identity = { ca: authority.certificate.toString(), ...(await authority.serverIdentity()) };
   const injector = server.createConnectionInjector(new OptionalClientCertificate(identity));
-  widenWindows(server);
+  adjustHttp2(server);
   const connections = new Set<Duplex>();
   function accept(connection: Duplex): void {
     if (connections.size >= MAX_CONNECTIONS || isStopping) {

@@ -17,6 +17,9 @@ export const ErrorView = z.object({ error: z.object({ code: z.string(), message:
 
 export const InviteView = z.object({
   invite: z.string(),
+  install: z
+    .string()
+    .describe("A line for sh, zsh or PowerShell that installs the daemon, and pairs it with this invite."),
   expiresAt: time,
   addresses: z.array(z.string()),
   url: z.string(),

@@ -20,6 +20,7 @@ program
   .addOption(new Option("--approvals <who>", "who may answer approvals").choices(["machine", "brain"]))
   .option("--allow-unconfined", "where no sandbox works, run jobs with your whole account and without asking")
   .option("--install", "then install the daemon as a service, and start it")
+  .option("--any-certificate", "accept any HTTPS certificate at the brain's URL; the invite still pins the brain")
   .option("--replace", "give up the present pairing")
   .addHelpText("after", example("farhand-daemon pair farhand1_... --name laptop --workspace ~/code"))
   .action(async (invite, options) => (await import("./pair.ts")).pair(invite, options));

@@ -66,7 +66,7 @@ async function checkBrain(paths: StatePaths): Promise<{ link: Finding; clock: Fi
     const request = { versions: LINK_VERSIONS, certificatePem: identity.certificatePem };
     const { address, response } = await callBrain(
       addressesOf(identity),
-      { caPem: identity.caPem },
+      { caPem: identity.caPem, anyCertificate: identity.anyCertificate },
       linkService.probe,
       request,
     );

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { hostname } from "node:os";
+import { basename } from "node:path";
 import { createInterface } from "node:readline/promises";
 import { decodeInvite } from "../../common/invite.ts";
 import { MACHINE_NAME_PATTERN, MACHINE_NAME_RULE } from "../../common/limits.ts";
@@ -11,8 +12,11 @@ import { readIdentity, saveIdentity } from "../link/identity.ts";
 import { pairWithBrain } from "../link/pairing.ts";
 import { type Policy, readPolicy } from "../policy/policy.ts";
 import { draftPolicy } from "../policy/policy-text.ts";
+import { realPath } from "../policy/real-path.ts";
+import { ownLauncher, PACKAGE_ROOT } from "../processes/own-program.ts";
 import { testSandbox } from "../sandbox/self-test.ts";
 import { serviceFor } from "../service/choose.ts";
+import { addCommand, launcherOf, writeLauncher } from "../service/launcher.ts";
 import { offerHosts } from "./offer-hosts.ts";
 import { sandboxFacts } from "./sandbox-facts.ts";
 import { install, requireNoForegroundDaemon } from "./service.ts";
@@ -25,6 +29,7 @@ interface PairOptions {
   allowUnconfined?: boolean;
   replace?: boolean;
   install?: boolean;
+  anyCertificate?: boolean;
 }
 
 /** An invite works once, so everything that can fail on this machine is tried before it is spent. */
@@ -45,7 +50,7 @@ export async function pair(pastedInvite: string, options: PairOptions): Promise<
   const isServing = requireNoForegroundDaemon(paths) !== undefined;
   const journal = new Journal(paths.journal);
 
-  const identity = await pairWithBrain(invite, name);
+  const identity = await pairWithBrain(invite, name, options.anyCertificate);
   if (isServing) await serviceFor(paths).stop();
   cancelEverything(journal, "The machine was paired again.");
   draft.save();
@@ -53,6 +58,10 @@ export async function pair(pastedInvite: string, options: PairOptions): Promise<
   journal.close();
 
   console.log(`Paired with the brain at ${identity.addresses[0]} as "${name}".`);
+  if (ownLauncher() === realPath(launcherOf(paths))) {
+    writeLauncher(paths, basename(PACKAGE_ROOT));
+    console.log(addCommand(paths));
+  }
   console.log(`Workspaces: ${draft.policy.workspaces.join(", ")} (set in ${paths.policy}).`);
   console.log(sandboxFacts(await testSandbox(), draft.policy, paths.home).sandboxNotice);
   await offerHosts(paths.policy, draft.policy);

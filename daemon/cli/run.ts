@@ -15,7 +15,6 @@ import type { Machine } from "../link/machine.ts";
 import { linkNoteWriter } from "../link/note.ts";
 import { stayLinked } from "../link/stay-linked.ts";
 import { LivePolicy } from "../policy/live-policy.ts";
-import { removeOtherRuntimes } from "../processes/own-program.ts";
 import { waitFor } from "../processes/wait-for.ts";
 import { ProjectWatch } from "../projects/project-watch.ts";
 import { startHousekeeping } from "../runner/housekeeping.ts";
@@ -23,6 +22,7 @@ import { OwnerWatch } from "../runner/owner-watch.ts";
 import { Runner } from "../runner/runner.ts";
 import { testSandbox } from "../sandbox/self-test.ts";
 import { appendToLog } from "../service/log-file.ts";
+import { isUpgrading, removeOldReleases } from "../service/old-releases.ts";
 import { adoptEnvironment, readServiceRecord } from "../service/record.ts";
 import { sandboxFacts } from "./sandbox-facts.ts";
 
@@ -59,7 +59,7 @@ async function serve(paths: StatePaths, brain: string | undefined, isService: bo
   }
   const onChange = linkNoteWriter(paths.linkNote, isService);
   onChange({ linked: false, problem: "It is only just starting." });
-  removeOtherRuntimes(paths);
+  if (!isUpgrading(paths)) removeOldReleases(paths);
   moveSharedFolders(paths);
   // Keepers' sockets are named relative to their folder.
   process.chdir(paths.keepers);

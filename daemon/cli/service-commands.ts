@@ -43,8 +43,9 @@ export function addServiceCommands(program: Command): void {
     .option("--json", "print JSON")
     .action(async (options) => (await import("./doctor.ts")).doctor(options));
   command(
-    "upgrade <file>",
-    "Swap the single executable for a new one, and roll back unless that connects.",
+    "upgrade [file]",
+    "Take the brain's daemon, or swap the single executable for a file. Roll back unless the new one connects.",
+    "upgrade",
     "upgrade ~/Downloads/farhand-daemon",
   )
     .option("--wait <seconds>", "how long the new one has to connect", "30")

@@ -1,23 +1,27 @@
-/** Swaps the single executable. Jobs belong to keepers, which run from files of their own, and notice nothing. */
+/** Swaps the launcher or the single executable. Jobs belong to keepers, which run from files of their own, and notice nothing. */
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, closeSync, copyFileSync, fsyncSync, linkSync, openSync, renameSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { syncFolder } from "../../common/atomic-write.ts";
 import { tryLock } from "../../common/lock.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
+import { RELEASE } from "../../common/versions.ts";
 import { type StatePaths, statePaths } from "../jobs/state-folder.ts";
-import { requireIdentity } from "../link/identity.ts";
+import { addressesOf, type Identity, requireIdentity } from "../link/identity.ts";
 import { contains, realPath } from "../policy/real-path.ts";
-import { isSingleExecutable } from "../processes/own-program.ts";
+import { ownProgram } from "../processes/own-program.ts";
 import { TREE_VARIABLE } from "../processes/process-tree.ts";
 import { serviceFor } from "../service/choose.ts";
 import { untilLinked } from "../service/health.ts";
+import { launcherOf, launcherRuns, writeLauncher } from "../service/launcher.ts";
+import { removeOldReleases } from "../service/old-releases.ts";
 import { adoptEnvironment, readServiceRecord } from "../service/record.ts";
 import { runningDaemon } from "../service/running.ts";
 import { runTool } from "../service/service.ts";
+import { fetchManifest, fetchRelease, isOlder, requireNewEnoughNode } from "./fetch-release.ts";
 import { policyInForce } from "./machine-state.ts";
 import { requireNoForegroundDaemon } from "./service.ts";
 
@@ -25,14 +29,17 @@ import { requireNoForegroundDaemon } from "./service.ts";
 const STEADY_MS = 2000;
 const UNCHANGED = "Nothing was changed.";
 
-export async function upgrade(file: string, options: { wait: string }): Promise<void> {
+/** With no file, the new daemon comes from the brain. */
+export async function upgrade(file: string | undefined, options: { wait: string }): Promise<void> {
   if (process.env[TREE_VARIABLE]) throw new Problem("A job can't upgrade the daemon.", "Run this at the machine.");
   const waitMs = Number(options.wait) * 1000;
   if (!(waitMs > 0)) throw new Problem("--wait must be a number of seconds.");
   const paths = statePaths();
-  requireIdentity(paths);
-  const target = executableInUse(paths);
-  requireOutOfJobsReach(paths, target);
+  const identity = requireIdentity(paths);
+  const record = readServiceRecord(paths);
+  if (record) adoptEnvironment(record);
+  const program = record?.program ?? ownProgram();
+  const target = fileToSwap(paths, program, file);
   const isServing = requireNoForegroundDaemon(paths) !== undefined;
   if (!tryLock(paths.upgradeLock).held) throw new Problem("Another upgrade is under way here.", "Wait for it to end.");
   const note = runningDaemon(paths)?.note;
@@ -44,13 +51,21 @@ export async function upgrade(file: string, options: { wait: string }): Promise<
   }
 
   // On Windows, a keeper may still be running from what an earlier upgrade put aside.
-  const beside = (name: string) => target.replace(/(\.exe)?$/i, `.${name}-${process.pid}$1`);
+  const beside = (name: string) => target.replace(/(\.exe|\.cjs)?$/i, `.${name}-${process.pid}$1`);
   const [draft, previous] = [beside("new"), beside("previous")];
-  const release = await stage(file, draft);
+  let release: string;
+  try {
+    if (file !== undefined) copyExecutable(file, draft);
+    else if (!(await draftLauncher(paths, identity, draft))) return console.log("This is the brain's daemon already.");
+    release = await releaseOf([...program.slice(0, -1), draft]);
+  } catch (error) {
+    discard(draft);
+    throw new Problem(`Can't upgrade to ${file ?? "the brain's daemon"}: ${messageOf(error)}`, UNCHANGED);
+  }
   // Between the swap and its verdict, a closed terminal must not leave the machine with a daemon that doesn't work.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
   replace(target, draft, previous);
-  const prove = () => (isServing ? proveAsService(paths, waitMs) : proveAlone(paths, target, waitMs));
+  const prove = () => (isServing ? proveAsService(paths, waitMs) : proveAlone(paths, program, waitMs));
   try {
     await prove();
   } catch (error) {
@@ -59,19 +74,32 @@ export async function upgrade(file: string, options: { wait: string }): Promise<
     const after = isServing ? await prove().then(() => "It is linked again.", messageOf) : "";
     throw new Problem(
       `Release ${release} didn't connect. ${messageOf(error)}`,
-      `Rolled back to the executable from before. ${after}`.trimEnd(),
+      `Rolled back to the daemon from before. ${after}`.trimEnd(),
     );
   }
   discard(previous);
   console.log(`Upgraded ${target} to ${release}, and the brain has seen it. Running jobs carried on.`);
 }
 
-function executableInUse(paths: StatePaths): string {
-  const [program, script] = readServiceRecord(paths)?.program ?? (isSingleExecutable() ? [process.execPath] : []);
-  if (program && !script) return program;
+/** A daemon is upgraded the way that it was installed, so one that never ran the brain's code never does. */
+function fileToSwap(paths: StatePaths, [program = "", script]: string[], file: string | undefined): string {
+  if (script === undefined) {
+    if (file === undefined) {
+      throw new Problem("This daemon is a single executable.", "Name the new one: `farhand-daemon upgrade FILE`.");
+    }
+    requireOutOfJobsReach(paths, program);
+    return program;
+  }
+  if (realPath(script) !== realPath(launcherOf(paths))) {
+    throw new Problem(
+      "This daemon runs on Node from a package or a checkout, which it can't swap.",
+      "Update the package with npm or git, then run `farhand-daemon install`. Running jobs carry on.",
+    );
+  }
+  if (file === undefined) return script;
   throw new Problem(
-    "This daemon runs on Node, and only the single executable can be swapped.",
-    "Update the package with npm or git, then run `farhand-daemon install`. Running jobs carry on.",
+    "This daemon came from the brain, and so do its upgrades.",
+    "Run `farhand-daemon upgrade` with no file.",
   );
 }
 
@@ -86,24 +114,37 @@ function requireOutOfJobsReach(paths: StatePaths, target: string): void {
   );
 }
 
-/** Copies the file to beside the executable, and gives its release once it has shown that it runs here. */
-async function stage(file: string, draft: string): Promise<string> {
-  try {
-    copyFileSync(file, draft);
-    chmodSync(draft, 0o755);
-    const copy = openSync(draft, "r+");
-    fsyncSync(copy);
-    closeSync(copy);
-    const release = (await runTool(draft, ["--version"])).trim();
-    if (!/^\d+\.\d+\.\d+\S*$/.test(release)) throw new Error("it isn't a farhand-daemon executable.");
-    return release;
-  } catch (error) {
-    discard(draft);
-    throw new Problem(`Can't upgrade to ${file}: ${messageOf(error)}`, UNCHANGED);
-  }
+function copyExecutable(file: string, draft: string): void {
+  copyFileSync(file, draft);
+  chmodSync(draft, 0o755);
+  const copy = openSync(draft, "r+");
+  fsyncSync(copy);
+  closeSync(copy);
 }
 
-/** There is an executable at `target` at every moment, but on Windows, where one that runs can only be moved aside. */
+/** Downloads the brain's daemon and writes a launcher for it. Returns false if that daemon is in use already. */
+async function draftLauncher(paths: StatePaths, identity: Identity, draft: string): Promise<boolean> {
+  const source = { ...identity, addresses: addressesOf(identity) };
+  const manifest = await fetchManifest(source);
+  if (isOlder(manifest.release, RELEASE)) {
+    throw new Problem(`It is release ${manifest.release}, and this is ${RELEASE}.`, "Upgrade the brain first.");
+  }
+  requireNewEnoughNode(manifest);
+  removeOldReleases(paths);
+  const release = basename(await fetchRelease(paths, source, manifest));
+  if (launcherRuns(paths, release)) return false;
+  writeLauncher(paths, release, draft);
+  return true;
+}
+
+/** Also shows that the program runs here. */
+async function releaseOf([program = "", ...args]: string[]): Promise<string> {
+  const release = (await runTool(program, [...args, "--version"])).trim();
+  if (/^\d+\.\d+\.\d+\S*$/.test(release)) return release;
+  throw new Error("it isn't a farhand-daemon executable.");
+}
+
+/** There is a file at `target` at every moment, but on Windows, where a program that runs can only be moved aside. */
 function replace(target: string, incoming: string, aside: string): void {
   (process.platform === "win32" ? renameSync : linkSync)(target, aside);
   renameSync(incoming, target);
@@ -125,10 +166,8 @@ async function proveAsService(paths: StatePaths, waitMs: number): Promise<void> 
 }
 
 /** With no service running, the new daemon runs just long enough to be seen. */
-async function proveAlone(paths: StatePaths, target: string, waitMs: number): Promise<void> {
-  const record = readServiceRecord(paths);
-  if (record) adoptEnvironment(record);
-  const daemon: ChildProcess = spawn(target, ["run"], { stdio: ["ignore", "ignore", "inherit", "ipc"] });
+async function proveAlone(paths: StatePaths, [program = "", ...args]: string[], waitMs: number): Promise<void> {
+  const daemon: ChildProcess = spawn(program, [...args, "run"], { stdio: ["ignore", "ignore", "inherit", "ipc"] });
   const ended = once(daemon, "exit");
   const gone = ended.then(([code, signal]) => Promise.reject(new Error(`It ended with ${signal ?? `code ${code}`}.`)));
   try {

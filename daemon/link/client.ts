@@ -11,6 +11,7 @@ interface Credentials {
   caPem: string;
   keyPem?: string;
   certificatePem?: string;
+  anyCertificate?: boolean | undefined;
 }
 
 /** A connection to a server that has proved to be this machine's brain. */
@@ -23,10 +24,14 @@ export interface Connection {
 /** A connection of its own, by whichever address works first. It trusts the brain's CA alone. */
 export async function connectToBrain(
   addresses: string[],
-  { caPem: ca, keyPem: key, certificatePem: cert }: Credentials,
+  { caPem: ca, keyPem: key, certificatePem: cert, anyCertificate }: Credentials,
   options?: Parameters<typeof race>[2],
 ): Promise<Connection | Failure[]> {
-  const reached = await race(addresses, (address, signal) => dial(address, { ca, key, cert }, signal), options);
+  const reached = await race(
+    addresses,
+    (address, signal) => dial(address, { ca, key, cert, anyCertificate }, signal),
+    options,
+  );
   if (Array.isArray(reached)) return reached;
   const session = connect(`https://${BRAIN_SERVER_NAME}`, { createConnection: () => reached.value });
   // Each call hears of the end by itself.

@@ -23,14 +23,20 @@ const PROXY_TIMEOUT_MS = 3000;
 const WRONG_IDENTITY =
   "its identity is wrong: the certificate isn't from the CA that this machine paired with. If the brain was set up afresh, pair again with `farhand-daemon pair INVITE --replace`";
 
+interface DialOptions extends ConnectionOptions {
+  /** Skips the check of the HTTPS certificate at the brain's URL. A proxy's certificate is always checked. */
+  anyCertificate?: boolean | undefined;
+}
+
 /** The signal ends the connection, then or later. Whatever carries it, only the brain can read it. */
-export async function dial(text: string, identity: ConnectionOptions, signal: AbortSignal): Promise<TLSSocket> {
+export async function dial(text: string, options: DialOptions, signal: AbortSignal): Promise<TLSSocket> {
+  const { anyCertificate, ...identity } = options;
   const address = parseAddress(text);
   let socket = await reach(address, signal);
-  if (address.tls) socket = await securePublicly(socket, address, signal);
+  if (address.tls) socket = await securePublicly(socket, address, signal, anyCertificate);
   if (address.tunnel) socket = await (await import("./tunnel.ts")).openTunnel(address.tunnel, socket, signal);
   try {
-    return await secure({ ...identity, socket, servername: BRAIN_SERVER_NAME, ALPNProtocols: ["h2"] }, signal);
+    return await secure({ ALPNProtocols: ["h2"], ...identity, socket, servername: BRAIN_SERVER_NAME }, signal);
   } catch (error) {
     throw isUntrusted(error) ? new HopFailure(WRONG_IDENTITY) : error;
   }
@@ -74,11 +80,22 @@ async function open({ host, port }: Target, signal: AbortSignal, timeout?: numbe
 
 let publicTrust: SecureContext | undefined;
 
-async function securePublicly(socket: Duplex, { host }: Origin, signal: AbortSignal): Promise<Duplex> {
+async function securePublicly(
+  socket: Duplex,
+  { host }: Origin,
+  signal: AbortSignal,
+  anyCertificate = false,
+): Promise<Duplex> {
   publicTrust ??= createSecureContext({ ca: trustedCas(process.env).all });
   try {
     return await secure(
-      { socket, host, servername: isIP(host) ? undefined : host, secureContext: publicTrust },
+      {
+        socket,
+        host,
+        servername: isIP(host) ? undefined : host,
+        secureContext: publicTrust,
+        rejectUnauthorized: !anyCertificate,
+      },
       signal,
     );
   } catch (error) {

@@ -14,6 +14,8 @@ const identitySchema = z.object({
   caPem: z.string(),
   addresses: z.array(z.string()).check(z.minLength(1)),
   url: z.string(),
+  /** The HTTPS certificate at the URL isn't checked. The TLS inside still proves who the brain is. */
+  anyCertificate: z.optional(z.boolean()),
   revoked: z.boolean(),
 });
 

@@ -15,10 +15,8 @@ const MAX_ADDRESSES = 16;
 const MAX_CHAIN_LENGTH = 5;
 
 /** Trades the invite for an identity. The secret goes only to a server that holds a certificate from the invite's CA. */
-export async function pairWithBrain(invite: Invite, name: string): Promise<Identity> {
-  const addresses = addressesOf({ ...invite, addresses: invite.addresses.slice(0, MAX_ADDRESSES) });
-  for (const address of addresses) parseAddress(address);
-  const brain = await findBrain(addresses, invite.caFingerprint);
+export async function pairWithBrain(invite: Invite, name: string, anyCertificate?: boolean): Promise<Identity> {
+  const brain = await findBrain(invite, anyCertificate);
   const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
   const { response } = await callBrain([brain.address], brain, linkService.pair, {
     versions: LINK_VERSIONS,
@@ -33,8 +31,9 @@ export async function pairWithBrain(invite: Invite, name: string): Promise<Ident
     keyPem: privateKey.export({ type: "pkcs8", format: "pem" }).toString(),
     certificatePem: response.certificatePem,
     caPem: brain.caPem,
-    addresses: [...new Set([brain.address, ...addresses])],
+    addresses: brain.addresses,
     url: invite.url,
+    anyCertificate,
     revoked: false,
   };
   if (certificateFits(identity)) return identity;
@@ -44,8 +43,13 @@ export async function pairWithBrain(invite: Invite, name: string): Promise<Ident
   );
 }
 
-async function findBrain(addresses: string[], fingerprint: Uint8Array): Promise<{ address: string; caPem: string }> {
-  const found = await race(addresses, (address, signal) => fetchCa(address, fingerprint, signal));
+/** `address` is the one that answered, which also comes first in `addresses`. */
+export async function findBrain(invite: Invite, anyCertificate?: boolean) {
+  const addresses = addressesOf({ ...invite, addresses: invite.addresses.slice(0, MAX_ADDRESSES) });
+  for (const address of addresses) parseAddress(address);
+  const found = await race(addresses, (address, signal) =>
+    fetchCa(address, invite.caFingerprint, anyCertificate, signal),
+  );
   if (Array.isArray(found)) {
     throw new Problem(
       describeFailures("pair with", found) || "The invite holds no address.",
@@ -53,12 +57,18 @@ async function findBrain(addresses: string[], fingerprint: Uint8Array): Promise<
     );
   }
   found.close();
-  return { address: found.address, caPem: found.value };
+  const { address, value: caPem } = found;
+  return { address, addresses: [...new Set([address, ...addresses])], caPem, anyCertificate };
 }
 
 /** Nothing is trusted or sent on this connection: it only picks the CA out of the chain that the server shows. */
-async function fetchCa(address: string, fingerprint: Uint8Array, signal: AbortSignal): Promise<string> {
-  const socket = await dial(address, { rejectUnauthorized: false }, signal);
+async function fetchCa(
+  address: string,
+  fingerprint: Uint8Array,
+  anyCertificate: boolean | undefined,
+  signal: AbortSignal,
+): Promise<string> {
+  const socket = await dial(address, { rejectUnauthorized: false, anyCertificate }, signal);
   const isWanted = (der: Buffer) => createHash("sha256").update(der).digest().equals(fingerprint);
   const ca = chainOf(socket.getPeerCertificate(true)).find(isWanted);
   if (!ca) throw new Error("its identity is wrong: it is another brain, or a proxy that ends TLS");

@@ -1,5 +1,7 @@
 import { z } from "zod";
 import { InviteView, isoTime, MachineView } from "../../../common/api/views.ts";
+import { readInstaller } from "../../machines/daemon-package.ts";
+import { installLine } from "../../machines/install-line.ts";
 import { revokeMachine } from "../../machines/jobs.ts";
 import { infoOf, listMachines, type Machine, machineNamed } from "../../machines/machines.ts";
 import { createInvite } from "../../machines/pairing.ts";
@@ -36,7 +38,8 @@ export const machineRoutes = [
     async handle({ change, authority, publicAddresses }) {
       const where = publicAddresses();
       const { invite, expiresAt } = await change((tx) => createInvite(tx, authority, where));
-      return { invite, expiresAt: isoTime(expiresAt), ...where };
+      const install = installLine(await readInstaller(), invite, where);
+      return { invite, install, expiresAt: isoTime(expiresAt), ...where };
     },
   }),
 

@@ -30,10 +30,15 @@ export async function machines({ json }: { json?: boolean }): Promise<void> {
 }
 
 export async function invite(): Promise<void> {
-  const { invite, addresses, url } = await findBrainAsOwner().post<InviteView>("/v1/invites");
+  const { invite, install, addresses, url } = await findBrainAsOwner().post<InviteView>("/v1/invites");
   console.log(invite);
   console.error(`
-It pairs one machine, within ten minutes. On that machine:
+It pairs one machine, within ten minutes. On a machine with only Node 20.19 or later, paste this line into sh, zsh or
+PowerShell. It installs this brain's daemon as a service. It asks for a folder, unless you add --workspace DIR.
+
+${install}
+
+That runs code from this brain. On a machine that has farhand-daemon already, this runs none:
 
   farhand-daemon pair INVITE --name laptop --workspace ~/code --install`);
   const hosts = [...addresses.map((address) => address.replace(/:\d+$/, "")), new URL(url).hostname];

@@ -105,7 +105,12 @@ export function PairMachine() {
     <div class="stack">
       {made && (
         <>
-          <p>Run this on the machine within ten minutes, with a name and a folder of your own:</p>
+          <p>
+            Within ten minutes, paste this into sh, zsh or PowerShell on a machine with Node 20.19 or later. It installs
+            this brain's daemon as a service, and asks for a folder to work in.
+          </p>
+          <Command text={made.install} />
+          <p>That runs code from this brain. On a machine that has the daemon already, this runs none:</p>
           <Command text={`farhand-daemon pair ${made.invite} --name laptop --workspace ~/code --install`} />
           {hosts.every(isLoopback) && (
             <p class="muted">

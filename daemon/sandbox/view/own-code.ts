@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
-import { isSingleExecutable, PACKAGE_ROOT } from "../../processes/own-program.ts";
+import { isUnpacked, PACKAGE_ROOT } from "../../processes/own-program.ts";
 import { ancestorsOf } from "./view.ts";
 
 /** What runs as Farhand, what that is built from, and what npm reads on the way. The rest of a checkout is just files. */
@@ -11,8 +11,8 @@ const PARTS = [
 
 /** Whoever could change one of these would run unconfined at Farhand's next start. */
 export function ownCode(root = PACKAGE_ROOT): string[] {
-  // What an executable unpacks is part of the daemon's state, which jobs can't see.
-  if (isSingleExecutable()) return [process.execPath];
+  // An unpacked package is part of the daemon's state, which jobs can't see.
+  if (isUnpacked()) return [process.execPath];
   const above = ancestorsOf(root);
   // Installed as a package, Farhand has its dependencies beside it.
   const installed = above.findLast((folder) => basename(folder) === "node_modules");

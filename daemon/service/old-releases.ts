@@ -1,0 +1,34 @@
+import { existsSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { tryLock } from "../../common/lock.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
+import { realPath } from "../policy/real-path.ts";
+import { isUnpacked, PACKAGE_ROOT } from "../processes/own-program.ts";
+import { launcherRuns } from "./launcher.ts";
+
+/** Removes the other unpacked releases, unless an earlier keeper may still be running from one. */
+export function removeOldReleases(paths: StatePaths): void {
+  const folder = dirname(PACKAGE_ROOT);
+  if (!isUnpacked() || dirname(folder) !== realPath(paths.folder)) return;
+  if (readdirSync(paths.keepers).some((name) => name.endsWith(".lock"))) return;
+  const isInUse = (name: string) =>
+    name === basename(PACKAGE_ROOT) || name.endsWith(".tmp") || launcherRuns(paths, name);
+  for (const name of readdirSync(folder).filter((name) => !isInUse(name))) {
+    try {
+      // A folder that is half removed must not pass for a release.
+      const aside = join(folder, name.replace(/(\.old)?$/, ".old"));
+      renameSync(join(folder, name), aside);
+      rmSync(aside, { recursive: true });
+    } catch {
+      // Windows keeps a file that is in use, and a later start tries again.
+    }
+  }
+}
+
+/** An upgrade needs the old release until the new one has proved itself. */
+export function isUpgrading(paths: StatePaths): boolean {
+  if (!existsSync(paths.upgradeLock)) return false;
+  const lock = tryLock(paths.upgradeLock);
+  if (lock.held) lock.release();
+  return !lock.held;
+}
