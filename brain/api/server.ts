@@ -33,6 +33,7 @@ import { HOOK_PATH, takeHook } from "./routes/hook-route.ts";
 import { idRoutes } from "./routes/id-routes.ts";
 import { jobRoutes } from "./routes/job-routes.ts";
 import { machineRoutes } from "./routes/machine-routes.ts";
+import { mcpRoutes } from "./routes/mcp-routes.ts";
 import { memoryRoutes } from "./routes/memory-routes.ts";
 import { mendingRoutes } from "./routes/mending-routes.ts";
 import { messageRoutes } from "./routes/message-routes.ts";
@@ -61,6 +62,7 @@ const ROUTES = [
   ...tokenRoutes,
   ...dashboardRoutes,
   ...modelRoutes,
+  ...mcpRoutes,
   ...watchdogRoutes,
 ];
 /** How long requests in progress get to finish at a stop. Those that wait for longer are cut, and clients ask again. */
