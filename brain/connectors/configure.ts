@@ -18,9 +18,16 @@ export function configureSources(settings: SourceSettings, secretIn: SecretIn): 
   }
 
   if (github) {
-    const token = secretIn(github.token_env, "sources.github", "token");
+    const credential = github.app_id
+      ? secretIn(github.private_key_env, "sources.github", "password")
+      : secretIn(github.token_env, "sources.github", "token");
     const secret = github.webhook_secret_env && secretIn(github.webhook_secret_env, "sources.github", "password");
-    add("github", "letter", async () => (await import("./github/github.ts")).githubConnector(github, token), secret);
+    add(
+      "github",
+      "letter",
+      async () => (await import("./github/github.ts")).githubConnector(github, credential),
+      secret,
+    );
   }
   if (slack) {
     const bot = secretIn(slack.token_env, "sources.slack", "token");

@@ -35,6 +35,10 @@ const GitHub = z.strictObject({
   ...gated,
   api_url: apiUrl("https://api.github.com"),
   token_env: variable("GITHUB_TOKEN"),
+  app_id: z
+    .union([z.int().positive(), z.string().regex(/^[\w.]+$/)], "It must be the App's ID or client ID")
+    .optional(),
+  private_key_env: variable("GITHUB_APP_PRIVATE_KEY"),
   webhook_secret_env: z.string().min(1).optional(),
   login: z.string().regex(/^[\w-]+(\[bot\])?$/, "It must be a GitHub account's name, with no @"),
   repositories: z.array(z.string().regex(/^[\w.-]+\/[\w.-]+$/, "It must be OWNER/NAME")).max(MAX_TABLES),

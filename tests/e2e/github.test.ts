@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { generateKeyPairSync } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import events from "@octokit/webhooks-examples";
@@ -81,6 +82,31 @@ describe.skipIf(!canSandbox)("a colleague's mention", () => {
       expect(sh("cat shop/total")).toBe("0\n");
     },
   );
+});
+
+test("as an App, it reads a mention's file, answers as its bot, and ignores that answer", async () => {
+  const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ type: "pkcs1", format: "pem" });
+  const keyFile = join(scratchFolder(), "app.pem");
+  writeFileSync(keyFile, key);
+  const permissions = { issues: "write", pull_requests: "write", checks: "read" };
+  const installations = [{ installation_id: 10, account: "acme", repository_selection: "all" }];
+  const github = await startGitHub({
+    apps: [{ app_id: 7, slug: "my-agent", name: "Agent", private_key: key, permissions, installations }],
+  });
+  github.intercept = async ({ url }, response) =>
+    url.startsWith("/user-attachments/") &&
+    (url.endsWith("app.log") ? response.end("Tax twice") : response.writeHead(404).end());
+  const toml = githubToml(github.url, { hook: false, more: "app_id = 7" });
+  const world = await startWorld({ script: echo, toml, env: { GITHUB_APP_PRIVATE_KEY: keyFile } });
+  await until(() => github.statuses.includes(304));
+  const files = `${github.url}/user-attachments/files`;
+  await github.as("alice", "issues", { title: "Totals", body: `[log](${files}/1/app.log) [all](${files}/2/all.zip)` });
+  await github.as("alice", "issues/1/comments", { body: "@my-agent look" });
+
+  const own = await until(async () => (await triggersOf(world)).find(({ sender }) => sender === "my-agent[bot]"));
+  expect(own).toMatchObject({ why: "It is the agent's own.", text: expect.stringContaining("Heard: @my-agent look") });
+  const [{ news }] = requestsOf(world, "router");
+  expect(news).toMatch(/You can't read the file "all.zip".*Attached, as data: app.log.*Tax twice/s);
 });
 
 test("the same hook twice at once, and again after a restart, gets one reply, even if GitHub's answer is lost", async () => {

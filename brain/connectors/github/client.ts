@@ -1,3 +1,4 @@
+/** Octokit, signed in for one account, and silent while that account is over a rate limit. */
 import { Octokit } from "@octokit/rest";
 import { z } from "zod";
 import { messageOf } from "../../../common/problem.ts";
@@ -5,7 +6,8 @@ import { RELEASE } from "../../../common/versions.ts";
 import { Refusal } from "../../threads/delivery.ts";
 import { TIMEOUT_MS } from "../connector.ts";
 
-const USUAL_REST_MS = 60_000;
+const FIRST_REST_MS = 60_000;
+const LONGEST_REST_MS = 60 * 60_000;
 
 const Failure = z.object({
   status: z.number(),
@@ -14,26 +16,81 @@ const Failure = z.object({
 
 export const statusOf = (error: unknown) => Failure.safeParse(error).data?.status;
 
-export function createClient(baseUrl: string, auth: string): Octokit {
+export interface Credential {
+  token(): Promise<string> | string;
+  /** GitHub has refused this token. True if the next one will be another. */
+  discard?(token: string): boolean;
+}
+
+export function createClient(baseUrl: string, credential: Credential): Octokit {
   const quiet = () => {};
-  return new Octokit({
-    ...{ baseUrl, auth, userAgent: `farhand/${RELEASE}` },
+  const octokit = new Octokit({
+    ...{ baseUrl, userAgent: `farhand/${RELEASE}` },
     log: { debug: quiet, info: quiet, warn: quiet, error: quiet },
     request: {
       fetch: (url: string, init: RequestInit) => fetch(url, { ...init, signal: AbortSignal.timeout(TIMEOUT_MS) }),
     },
   });
+  octokit.hook.wrap("request", async (request, options) => {
+    // Octokit's inner hooks are bound to this very object.
+    const send = (token: string) =>
+      request(Object.assign(options, { headers: { ...options.headers, authorization: `Bearer ${token}` } }));
+    const token = await credential.token();
+    try {
+      return await send(token);
+    } catch (error) {
+      if (statusOf(error) === 401 && credential.discard?.(token)) return send(await credential.token());
+      throw error;
+    }
+  });
+  obeyLimits(octokit);
+  return octokit;
 }
 
-/** Says whether, and when, to ask again. A bad token may be replaced, so that is no refusal. */
+/** GitHub may ban a client that goes on asking, so a limit that a poll meets holds posts back too. */
+function obeyLimits(octokit: Octokit): void {
+  let rest = { until: 0, cause: "" };
+  /** For a limit that names no time. It doubles while the same kind of request keeps meeting it. */
+  const guessedMs = new Map<string, number>();
+  octokit.hook.wrap("request", async (request, options) => {
+    if (rest.until > Date.now()) throw new Refusal(rest.cause, rest.until - Date.now());
+    const guess = guessedMs.get(options.method) ?? FIRST_REST_MS;
+    guessedMs.delete(options.method);
+    try {
+      return await request(options);
+    } catch (error) {
+      const restMs = Math.min(restAskedBy(error, guess), LONGEST_REST_MS);
+      if (!restMs) throw error;
+      guessedMs.set(options.method, guess * 2);
+      rest = { until: Date.now() + restMs, cause: causeOf(error) };
+      throw new Refusal(rest.cause, restMs);
+    }
+  });
+}
+
+/** Zero if the failure is not a rate limit. */
+function restAskedBy(error: unknown, guessMs: number): number {
+  const { status = 0, response } = Failure.safeParse(error).data ?? {};
+  if (!response || status < 400) return 0;
+  const {
+    "retry-after": seconds,
+    "x-ratelimit-remaining": remaining,
+    "x-ratelimit-reset": reset,
+    date,
+  } = response.headers;
+  if (seconds) return Number(seconds) * 1000 || guessMs;
+  // By GitHub's clock, as this one may be wrong.
+  if (remaining === "0" && [403, 429].includes(status))
+    return Math.max(1000, Number(reset) * 1000 - (Date.parse(String(date)) || Date.now()) || guessMs);
+  // Too many comments can also come as a 422.
+  return status === 429 || /rate limit|abuse detection|submitted too quickly/i.test(messageOf(error)) ? guessMs : 0;
+}
+
+const causeOf = (error: unknown) => `GitHub answered ${statusOf(error)}: ${messageOf(error).slice(0, 300)}`;
+
+/** Says whether to ask again. A bad token may be replaced, so that is no refusal. */
 export function rethrow(error: unknown): never {
   const { status = 0, response } = Failure.safeParse(error).data ?? {};
   if (!response) throw error;
-  const { headers } = response;
-  const cause = `GitHub answered ${status}: ${messageOf(error).slice(0, 300)}`;
-  if (headers["retry-after"]) throw new Refusal(cause, Number(headers["retry-after"]) * 1000 || USUAL_REST_MS);
-  if (![403, 404, 410, 422, 429].includes(status)) throw new Error(cause);
-  if (headers["x-ratelimit-remaining"] === "0")
-    throw new Refusal(cause, Math.max(1000, Number(headers["x-ratelimit-reset"]) * 1000 - Date.now() || USUAL_REST_MS));
-  throw new Refusal(cause, status === 429 || /rate limit/i.test(cause) ? USUAL_REST_MS : undefined);
+  throw [403, 404, 410, 422].includes(status) ? new Refusal(causeOf(error)) : new Error(causeOf(error));
 }

@@ -3,15 +3,19 @@
  * bring the same thing count once.
  */
 import { z } from "zod";
+import type { Lookup } from "../../triggers/carried.ts";
 import type { Incoming } from "../../triggers/triggers.ts";
 import type { Port } from "../connector.ts";
-import { OWN_POST, ownWords } from "../own-words.ts";
+import { OWN_POST, ownWords, quotedLines } from "../own-words.ts";
 import type { GitHubSettings } from "../settings.ts";
+import { botNameOf } from "./app-account.ts";
 import { threadOf } from "./threads.ts";
+import type { UploadsIn } from "./uploads.ts";
 
 const MAX_OUTPUT_LENGTH = 4000;
 const FAILURES = ["failure", "timed_out", "action_required", "startup_failure"];
-const OWN_MARK = /<!-- farhand post_\w+ -->\s*$/;
+/** On a line of its own, so that a quote of a post is not taken for one. */
+const OWN_MARK = /(^|\n)<!-- farhand post_\w+ -->\s*$/;
 
 export const markOf = (key: string) => `<!-- farhand ${key} -->`;
 
@@ -28,8 +32,14 @@ type User = z.infer<typeof User>;
 const Said = z.object({ user: User, body: text, html_url: text });
 const Issue = Said.extend({ number: z.int(), title: text, pull_request: z.unknown().optional() });
 const Head = z.object({ sha: text, ref: text, repo: z.object({ full_name: text }).nullish() });
-const Pull = Issue.extend({ head: Head.optional(), merged: z.boolean().nullish(), closed_at: text });
-const Comment = Said.extend({ id: z.int(), path: text, line: z.int().nullish(), state: text });
+const Pull = Issue.extend({ head: Head.optional(), merged: z.boolean().nullish(), merged_at: text, closed_at: text });
+const Comment = Said.extend({
+  id: z.int(),
+  path: text,
+  line: z.int().nullish(),
+  original_line: z.int().nullish(),
+  state: text,
+});
 const Check = z.object({
   id: z.int(),
   check_suite_id: z.int().nullish(),
@@ -42,7 +52,9 @@ const Check = z.object({
   output: z.object({ title: text, summary: text }).nullish(),
   check_suite: z.object({ head_branch: text }).nullish(),
   pull_requests: z
-    .array(z.object({ number: z.int(), base: z.object({ repo: z.object({ url: text }).nullish() }).nullish() }))
+    .array(
+      z.object({ number: z.int(), base: z.object({ repo: z.object({ url: text }).nullish() }).nullish() }).nullable(),
+    )
     .nullish(),
 });
 
@@ -66,7 +78,13 @@ export const EVENTS = [
   ...["check_run", "check_suite", "workflow_run"],
 ];
 
-export async function takeEvent(port: Port, settings: GitHubSettings, event: string, payload: Payload): Promise<void> {
+export async function takeEvent(
+  port: Port,
+  settings: GitHubSettings,
+  event: string,
+  payload: Payload,
+  uploadsIn?: UploadsIn,
+): Promise<void> {
   const repository = payload.repository.full_name.toLowerCase();
   const { pull_request: pull } = payload;
   const isListed = settings.repositories.some((listed) => listed.toLowerCase() === repository);
@@ -76,7 +94,7 @@ export async function takeEvent(port: Port, settings: GitHubSettings, event: str
   const check = payload.check_run ?? payload.workflow_run ?? payload.check_suite;
   const triggers = check
     ? await ofCheck(port, event, repository, check)
-    : [ofPerson(settings, event, payload) ?? []].flat();
+    : [ofPerson(settings, event, payload, uploadsIn) ?? []].flat();
   for (const trigger of triggers) await port.receive(trigger);
 }
 
@@ -86,7 +104,12 @@ function mentions(login: string, body: string): boolean {
   return new RegExp(`(?<![\\w/.@-])@${login.replace("[bot]", "")}(?![\\w/-])`, "i").test(ownWords(body));
 }
 
-function ofPerson({ login, owners }: GitHubSettings, event: string, payload: Payload): Incoming | undefined {
+function ofPerson(
+  { login, owners, app_id }: GitHubSettings,
+  event: string,
+  payload: Payload,
+  uploadsIn?: UploadsIn,
+): Incoming | undefined {
   const { action, sender, assignee, comment, review, pull_request: pull } = payload;
   const group = payload.repository.full_name.toLowerCase();
   const subject = pull ?? payload.issue;
@@ -95,7 +118,20 @@ function ofPerson({ login, owners }: GitHubSettings, event: string, payload: Pay
   const name = `${pull || subject.pull_request ? "pull request" : "issue"} ${group}#${subject.number}`;
   const opening = `${subject.title}\n${subject.html_url}\n${subject.body}`.trim();
   const is = (user: User, other: string) => user.login.toLowerCase() === other.toLowerCase();
-  const isAgent = (user: User) => is(user, login) || is(user, `${login}[bot]`);
+  // The user who has an App's name without [bot] is someone else.
+  const isAgent = (user: User) => is(user, botNameOf(login)) || (!app_id && is(user, login));
+  const isOwner = (user: User) => owners.some((owner) => is(user, owner));
+  const uploadsOf = ({ user, body }: z.infer<typeof Said>, path: string) =>
+    isAgent(user) ? [] : [uploadsIn?.({ repository: group, path, sender: user.login, body }) ?? []].flat();
+  const openingUploads = uploadsOf(subject, `issues/${subject.number}`);
+  /** A thread that is known has had them already. */
+  const ifNewThread = openingUploads.map(
+    (lookup): Lookup => ({
+      ...lookup,
+      what: `the images and files of the ${name}`,
+      load: async (isNewThread) => (isNewThread ? lookup.load(isNewThread) : []),
+    }),
+  );
 
   const by = (user: User, id: string, body: string, text: string): Incoming => ({
     ...{ id, kind: "message", thread, group, text, sender: user.login },
@@ -105,8 +141,11 @@ function ofPerson({ login, owners }: GitHubSettings, event: string, payload: Pay
     // What the agent wrote may rest on anyone's word, so it is no more the owner's than a stranger's text is.
     context: { sender: subject.user.login, text: `The ${name}, opened by ${subject.user.login}: ${opening}` },
   });
-  const said = ({ user, id, body, html_url }: z.infer<typeof Comment>, kind: string, heading = "") =>
-    by(user, `${kind} ${id}`, body, `${heading}${body}\n${html_url}`.trim());
+  function said(writing: z.infer<typeof Comment>, kind: string, list: string, heading = ""): Incoming {
+    const { user, id, body, html_url } = writing;
+    const carried = [...quotedLines(body), ...uploadsOf(writing, `${list}/${id}`), ...ifNewThread];
+    return { ...by(user, `${kind} ${id}`, body, `${heading}${body}\n${html_url}`.trim()), carried };
+  }
 
   switch (`${event} ${action}`) {
     case "issues opened":
@@ -114,9 +153,10 @@ function ofPerson({ login, owners }: GitHubSettings, event: string, payload: Pay
       const opened = {
         ...by(subject.user, `opened ${thread}`, `${subject.title}\n${subject.body}`, `New ${name}: ${opening}`),
         context: undefined,
+        carried: [...quotedLines(subject.body), ...openingUploads],
       };
       const [, branch] = /^farhand\/(\w+)$/.exec(pull?.head?.ref ?? "") ?? [];
-      const isOurs = branch && (isAgent(subject.user) || owners.some((owner) => is(subject.user, owner)));
+      const isOurs = branch && (isAgent(subject.user) || isOwner(subject.user));
       return isOurs ? { ...opened, veto: OWN_POST, task: `task_${branch}` } : opened;
     }
     case "issues assigned":
@@ -124,6 +164,7 @@ function ofPerson({ login, owners }: GitHubSettings, event: string, payload: Pay
       return {
         ...by(sender, `assigned ${thread} ${sender.login}`, "", `I have assigned you the ${name}.`),
         isAddressed: true,
+        carried: ifNewThread,
       };
     case "pull_request closed":
       return {
@@ -131,21 +172,31 @@ function ofPerson({ login, owners }: GitHubSettings, event: string, payload: Pay
           sender,
           `closed ${thread} ${pull?.closed_at}`,
           "",
-          `The ${name} was ${pull?.merged ? "merged" : "closed"}.`,
+          `The ${name} was ${pull?.merged || pull?.merged_at ? "merged" : "closed"}.`,
         ),
         isMinor: true,
+        // A Worker must hear of it whoever did it, be that a merge queue or a maintainer who isn't listed.
+        ...(!isOwner(sender) && { kind: "event", sender: "GitHub" }),
       };
     case "issue_comment created":
-      return comment && said(comment, "comment");
-    case "pull_request_review_comment created":
+      return comment && said(comment, "comment", "issues/comments");
+    case "pull_request_review_comment created": {
+      // A push that changes the line leaves only its original number.
+      const line = comment?.line ?? comment?.original_line;
       return (
-        comment && said(comment, "review comment", `On ${comment.path}${comment.line ? `:${comment.line}` : ""}: `)
+        comment && said(comment, "review comment", "pulls/comments", `On ${comment.path}${line ? `:${line}` : ""}: `)
       );
+    }
     case "pull_request_review submitted": {
       const state = review?.state.toLowerCase();
       // One with nothing to say only holds its comments, which come by themselves.
       if (!review || (state === "commented" && !review.body)) return undefined;
-      const trigger = said(review, "review", `Review (${state?.replace("_", " ")}): `);
+      const trigger = said(
+        review,
+        "review",
+        `pulls/${subject.number}/reviews`,
+        `Review (${state?.replace("_", " ")}): `,
+      );
       return { ...trigger, isMinor: state === "approved" && !trigger.isAddressed };
     }
     default:
@@ -168,9 +219,9 @@ async function ofCheck(port: Port, event: string, group: string, check: z.infer<
   const trigger = { kind: "event", sender: "GitHub", group, text: lines.filter(Boolean).join("\n") } as const;
 
   // The list also has other repositories' pull requests from this branch.
-  const listed = (check.pull_requests ?? []).filter(
-    ({ base }) => !base?.repo?.url || base.repo.url.toLowerCase().endsWith(`/${group}`),
-  );
+  const listed = (check.pull_requests ?? [])
+    .flatMap((pull) => pull ?? [])
+    .filter(({ base }) => !base?.repo?.url || base.repo.url.toLowerCase().endsWith(`/${group}`));
   const numbers = new Set(
     [...listed.map(({ number }) => number), Number(await port.recall(headKey(group, sha)))].filter(Boolean),
   );

@@ -38,10 +38,14 @@ ${more}
 `;
 
 /** acme/shop, whose agent is my-agent. The owner is olive, alice is a colleague and mallory a stranger. */
-export async function startGitHub() {
+export async function startGitHub(seed = {}) {
   const front = await startEmulated("github", {
     tokens: Object.fromEntries(PEOPLE.map((login) => [`token-of-${login}`, { login }])),
-    github: { users: PEOPLE.map((login) => ({ login })), repos: [{ owner: "acme", name: "shop", auto_init: true }] },
+    github: {
+      users: PEOPLE.map((login) => ({ login })),
+      repos: [{ owner: "acme", name: "shop", auto_init: true }],
+      ...seed,
+    },
   });
   async function as(login, path, body) {
     const headers = { authorization: `token token-of-${login}`, "content-type": "application/json" };
