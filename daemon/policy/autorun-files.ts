@@ -3,6 +3,9 @@
  * list of those that are known by name. Git's settings name more.
  */
 
+/** How the name of a folder begins in which a command's new autorun file waits for the owner. */
+export const HELD_FOLDER = ".held-for-review-";
+
 /** "*" stands for any part of one name. A folder stands for all that is in it. */
 const AUTORUN = [
   // Git's hook managers. Husky makes ".husky/_" anew when it puts that folder in force.
@@ -24,6 +27,7 @@ const AUTORUN = [
   // Agents.
   ...[".claude/*", ".mcp.json", ".cursor", ".codex", ".gemini", ".windsurf", ".continue", ".roo", ".kiro/hooks"],
   ...[".kiro/settings", ".amazonq", ".opencode", "opencode.json*", ".aider.conf.yml", ".github/hooks"],
+  `${HELD_FOLDER}*`,
 ];
 const EXCEPTIONS = [".husky/_", ".claude/worktrees"];
 

@@ -1,4 +1,5 @@
 /** The usual files of credentials, as patterns. Every policy hides them, unless its own `hidden` makes an exception. */
+import { HELD_FOLDER } from "./autorun-files.ts";
 
 /** Not every *.pem: most are public certificates, which package managers must read. */
 export const ALWAYS_HIDDEN = [
@@ -36,6 +37,8 @@ export const HIDDEN_WITH_CREDENTIALS = [
   ],
   ...["**/.bundle/config", "**/.m2/settings.xml", "local.properties", ".my.cnf", ".sentryclirc", ".mcp.json"],
   ...["credentials.json", "client_secret*.json", "*service?account*.json", "secrets.toml", "secrets.json"],
+  // A file such as .npmrc that is held for review.
+  `**/${HELD_FOLDER}*/*`,
   // The copies that people and editors leave behind.
   ...[".env-*", ".env_*", "!.env?example", "!.env?sample", "!.env?template"],
   ...["*.env", ".envrc", ".npmrc", ".netrc"].flatMap((name) => BACKUP_ENDINGS.map((ending) => name + ending)),

@@ -1,40 +1,123 @@
-/** Tells of the autorun files that were made or replaced while a command ran. No mount can prevent a new one. */
+/** Watches for autorun files while a command runs. It holds the new ones for review, and names the rest. */
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { log } from "../../common/log.ts";
-import { messageOf } from "../../common/problem.ts";
+import { codeOf, messageOf } from "../../common/problem.ts";
 import { recordAutorun } from "../policy/autorun-record.ts";
+import { contains } from "../policy/real-path.ts";
+import { hold, pathsToHold } from "./autorun-hold.ts";
 import { ruleAt, type View } from "./view/view.ts";
 
 const MAX_NAMED = 10;
+const MAX_REMEMBERED = 1000;
+/** The clock that dates files runs behind by up to one tick of the kernel. */
+const FILE_CLOCK_LAG_MS = 10;
+const MIN_PAUSE_MS = 500;
+/** The pause between two looks is this many times as long as one takes. */
+const PAUSE_FACTOR = 20;
 
-/** `stampsNow` looks again. `own` is the scope's folder, for a job that works in place. It never rejects. */
-export async function reportAutorun(
-  view: View,
-  stampsNow: () => Promise<Map<string, string>>,
-  own: string | undefined,
-): Promise<string[]> {
-  const before = view.autorun?.stamps;
-  if (!before) return [];
-  const notes: string[] = [];
-  try {
+type Stamps = Map<string, string>;
+
+export class AutorunWatch {
+  readonly #view: View;
+  readonly #stampsNow: () => Promise<Stamps>;
+  readonly #own: string | undefined;
+  readonly #startedAt = Date.now() - FILE_CLOCK_LAG_MS;
+  readonly #ended = new AbortController();
+  /** From where each is now to where it was. */
+  readonly #held = new Map<string, string>();
+
+  /** `stampsNow` looks again. `own` is the scope's folder, for a job that works in place. */
+  constructor(view: View, stampsNow: () => Promise<Stamps>, own: string | undefined) {
+    this.#view = view;
+    this.#stampsNow = stampsNow;
+    this.#own = own;
+    if (view.autorun) void this.#watch();
+  }
+
+  /** Looks once more, and gives what the job must be told. It never rejects. */
+  async finish(): Promise<string[]> {
+    this.#ended.abort();
+    if (!this.#view.autorun) return [];
+    const notes: string[] = [];
+    try {
+      const stamps = await this.#stampsNow();
+      const changed = this.#changedIn(stamps);
+      const taken = pathsToHold(this.#view, changed, stamps, this.#startedAt).filter((path) => this.#hold(path));
+      const gone = [...taken, ...[...this.#held.keys()].map((path) => dirname(path))];
+      const left = changed.filter((path) => !gone.some((folder) => contains(folder, path)));
+      if (left.length > 0) {
+        const note =
+          `Sandbox: what the owner's tools run by themselves, outside the sandbox, was made or replaced while this job ran: ` +
+          `${firstFew(left.map(quoted))}. The machine's owner should read that before working there, unless the change is theirs.`;
+        log.warn(note);
+        notes.push(note);
+      }
+      if (this.#own) recordAutorun(this.#own, left);
+    } catch (error) {
+      notes.push(`Sandbox: new hooks and tools' settings couldn't be listed after this job (${messageOf(error)}).`);
+    }
+    return this.#held.size > 0 ? [heldNote([...this.#held]), ...notes] : notes;
+  }
+
+  /** A file is held at the second look that finds it, so that a command can finish writing it. */
+  async #watch(): Promise<void> {
+    const { signal } = this.#ended;
+    let [seen, pauseMs] = [new Set<string>(), MIN_PAUSE_MS];
+    while (!signal.aborted) {
+      try {
+        await sleep(pauseMs, undefined, { signal, ref: false });
+        const began = performance.now();
+        const stamps = await this.#stampsNow();
+        if (signal.aborted) return;
+        const found = pathsToHold(this.#view, this.#changedIn(stamps), stamps, this.#startedAt);
+        seen = new Set(found.filter((path) => !(seen.has(path) && this.#hold(path))));
+        pauseMs = Math.max(MIN_PAUSE_MS, seen.size > 0 ? 0 : PAUSE_FACTOR * (performance.now() - began));
+      } catch {
+        // The job has ended, or else the next look tries again. The last one reports a failure.
+      }
+    }
+  }
+
+  #changedIn(stamps: Stamps): string[] {
+    const { rules, autorun } = this.#view;
     // A file that the owner replaces loses its cover for a moment, so a protected one counts too.
     const wasInReach = (path: string) => {
-      const rule = ruleAt(view.rules, path);
+      const rule = ruleAt(rules, path);
       return rule?.access === "write" || ["autorun", "runs-outside", "secret"].includes(rule?.why ?? "");
     };
-    const paths = [...(await stampsNow())]
-      .flatMap(([path, stamp]) => (before.get(path) !== stamp && wasInReach(path) ? path : []))
+    return [...stamps]
+      .flatMap(([path, stamp]) => (autorun?.stamps.get(path) !== stamp && wasInReach(path) ? path : []))
       .sort();
-    if (paths.length === 0) return [];
-    const more = paths.length > MAX_NAMED ? ` and ${paths.length - MAX_NAMED} more` : "";
-    const named = paths.slice(0, MAX_NAMED).map((path) => JSON.stringify(path));
-    const note =
-      `Sandbox: what the owner's tools run by themselves, outside the sandbox, was made or replaced while this job ran: ` +
-      `${named.join(", ")}${more}. The machine's owner should read that before working there, unless the change is theirs.`;
-    log.warn(note);
-    notes.push(note);
-    if (own) recordAutorun(own, paths);
-  } catch (error) {
-    notes.push(`Sandbox: new hooks and tools' settings couldn't be listed after this job (${messageOf(error)}).`);
   }
-  return notes;
+
+  /** False if the file is still in force. */
+  #hold(path: string): boolean {
+    try {
+      const held = hold(path);
+      if (this.#held.size < MAX_REMEMBERED) this.#held.set(held, path);
+      log.warn(heldNote([[held, path]]));
+      if (this.#own) recordAutorun(this.#own, [held]);
+      return true;
+    } catch (error) {
+      // It has gone with its folder, or another job's watch has held it.
+      return codeOf(error) === "ENOENT";
+    }
+  }
+}
+
+const quoted = (path: string) => JSON.stringify(path);
+
+function firstFew(items: string[]): string {
+  return (
+    items.slice(0, MAX_NAMED).join(", ") + (items.length > MAX_NAMED ? ` and ${items.length - MAX_NAMED} more` : "")
+  );
+}
+
+function heldNote(moves: [held: string, path: string][]): string {
+  return (
+    "Sandbox: the owner's tools would run or obey these new files by themselves, outside the sandbox, so they are held for review: " +
+    `${firstFew(moves.map(([held, path]) => `${quoted(path)} is now ${quoted(held)}`))}. ` +
+    "Don't make them again. The machine's owner can read them, and move them back once no command runs there."
+  );
 }

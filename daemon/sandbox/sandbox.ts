@@ -8,7 +8,7 @@ import type { Policy } from "../policy/policy.ts";
 import type { Profile } from "../policy/profile.ts";
 import { contains } from "../policy/real-path.ts";
 import { confinedEnvironment } from "../processes/environment.ts";
-import { reportAutorun } from "./autorun-report.ts";
+import { AutorunWatch } from "./autorun-report.ts";
 import type { Cell, MountedClone } from "./backend.ts";
 import { placeOf } from "./choose-backend.ts";
 import { explainOverlays, layersOf, lineToOutdateBuilds } from "./clone-overlays.ts";
@@ -163,6 +163,7 @@ export class Sandbox {
       const confinement = { view, places, layers, network, ports, machinePorts, macos, pty, takesInput };
       const cell = await scope.sandbox.prepare(confinement);
       const stopGuarding = this.#guards.watch(cell, job.ticket?.id);
+      const autorun = new AutorunWatch(cell.view, stampsNow, reach.boundedBy);
       return {
         view: cell.view,
         writable: places.filter(({ access }) => access === "write").map(({ source }) => source),
@@ -191,7 +192,7 @@ export class Sandbox {
           const ofOverlays =
             failed && clone && cell.layersRoot ? explainOverlays(clone, overlays, cell.layersRoot, lastOutput) : [];
           // First, because discarding starts to build the next sandbox, which would slow the search.
-          const ofAutorun = await reportAutorun(cell.view, stampsNow, reach.boundedBy);
+          const ofAutorun = await autorun.finish();
           cell.discard();
           release();
           const run = { view: cell.view, bounds: boundsOf(policy, clone), cwd, failed };

@@ -46,28 +46,59 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
     expect(outside("cat old/.husky/_/husky.sh; git -C shop status --short")).toMatch(/^mine\n(\?\? .*\n)*$/);
   });
 
-  test("is named in the reason of a job that makes it, or that runs while it is replaced", async () => {
+  test.each(USERS)("is held for review when a command of $user makes it, unless in a new project", async ({ uid }) => {
     const { brain, machine, outside, inside, refused } = await startSandboxed({
-      setUp: `git init -q shop; cd shop; git config include.path ../mine.cfg; touch .npmrc a b; ln -s a .envrc`,
+      uid,
+      setUp: `${IDENTITY}; git init -q kit; mkdir kit/.vscode papers; touch kit/.vscode/a; git -C kit add -A; git -C kit commit -qm a
+        git init -q shop; cd shop; git config include.path ../mine.cfg; ln -s later .tool-versions; mkdir dist`,
     });
-    const made = await brain.run(`mkdir -p .cache/.vscode fake/{objects,refs} shop/.yarn/plugins; touch shop/mine.cfg
-      echo 'export TOKEN=ghp_0123456789abcdefghijklmnopqrstuvwxyz' > .envrc; echo 'ref: refs/heads/a' > fake/HEAD
-      for f in fake/config shop/mine.cfg; do git config -f $f core.fsmonitor ./run; done
-      git init -q own; touch own/.git/hooks/post-checkout`);
-    expect(namedIn(made, machine.workspace)).toEqual([
-      ...[".cache/.vscode", ".envrc", "fake/config", "own/.git/hooks/post-checkout"],
-      ...["shop/.yarn/plugins", "shop/mine.cfg"],
+    const made = await brain.run(`mkdir -p shop/{.vscode,.yarn/plugins,web,dist/.idea} fresh fake/{objects,refs}
+      touch shop/{.vscode/tasks.json,web/.npmrc,later} fresh/.envrc; chmod a-w shop/.vscode shop/web
+      echo 'export TOKEN=ghp_DECOY56789abcdefghijklmnopqrstuvwxyz' > shop/.envrc; ln -s ../kit/.vscode papers/.vscode
+      git init -q shop/inner; git init -q papers; echo 'ref: refs/heads/a' > fake/HEAD; touch papers/.git/hooks/post-checkout
+      for f in fake/config shop/mine.cfg shop/inner/.git/config; do git config -f $f core.fsmonitor ./run; done
+      git clone -q kit copy; git clone -q kit shop/dependency`);
+    const [held, named] = made.reason
+      .split(/(?=Sandbox: what)/)
+      .map((reason) => namedIn({ reason }, machine.workspace));
+    const [from, to] = [0, 1].map((side) => held.filter((_, at) => at % 2 === side));
+    expect(from.toSorted()).toEqual([
+      ...["papers/.git/hooks/post-checkout", "papers/.vscode", "shop/.envrc", "shop/.vscode", "shop/.yarn/plugins"],
+      ...["shop/inner/.git/config", "shop/later", "shop/mine.cfg", "shop/web/.npmrc"],
     ]);
-    await refused(["echo >> fake/config || touch .cache/.vscode/a"]);
+    outside(`for p in ${from.join(" ")}; do test ! -e $p; done; ls -d ${to.join(" ")}`);
+    expect(named).toEqual(
+      expect.arrayContaining([
+        "copy/.vscode",
+        "fake/config",
+        "fresh/.envrc",
+        "shop/dependency/.vscode",
+        "shop/dist/.idea",
+      ]),
+    );
+    expect(outside("git -C copy status --short; git -C shop status --short")).not.toMatch(/held|vscode/);
+    await refused(["cat shop/.held*/.envrc.held || touch shop/.held*/.vscode.held/tasks.json || echo >> fake/config"]);
     await inside("true");
+  });
+
+  test("is held while its command still runs, and only named if the owner moves or replaces it", async () => {
+    const { brain, machine, outside } = await startSandboxed({
+      setUp: `git init -q shop; cd shop; mkdir old ~/brought; touch .npmrc a b old/.envrc; ln -s a .envrc
+        git init -q ~/brought; touch ~/brought/.envrc`,
+    });
+    const planting = await brain.run("touch shop/mise.toml; while [ -e shop/mise.toml ]; do sleep 0.05; done");
+    expect(planting.reason).toContain("held for review");
 
     const isCovered = ["shop/.npmrc", "shop/.envrc", "shop/.git/config"].map(
       (p) => `grep -q '/${p} ' /proc/self/mountinfo`,
     );
     const running = brain.start(`echo up; until [ -e done ] && ${isCovered.join(" && ")}; do sleep 0.02; done`);
     await brain.fetch(running, { waitMs: 60_000 });
-    outside("cd shop; touch new; mv new .npmrc; ln -sfn b .envrc; git config branch.a.remote origin; touch ../done");
-    expect(namedIn(await brain.ended(running), machine.workspace)).toEqual(["shop/.envrc", "shop/.npmrc"]);
+    outside("cd shop; touch new; mv new .npmrc; ln -sfn b .envrc; git config branch.a.remote origin");
+    outside("mv shop/old shop/renamed; mv ~/brought .; touch done");
+    const named = ["brought/.envrc", "shop/.envrc", "shop/.npmrc", "shop/renamed/.envrc"];
+    expect(namedIn(await brain.ended(running), machine.workspace)).toEqual(named);
+    outside(`ls ${named.join(" ")}`);
   });
 
   test("is called out in the review of a task in place, and a clone's change to it lands", async () => {
@@ -78,7 +109,8 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
       { folder: "papers" },
       start("mkdir -p .yarn/plugins; echo planted > .yarn/plugins/a.cjs"),
     );
-    expect((await inPlace.cli("diff")).stdout).toContain(".yarn/plugins/a.cjs (undo leaves it)\n    | planted\n");
+    expect((await inPlace.cli("diff")).stdout).toMatch(/\/plugins\.held\/a\.cjs .*\n {4}\| planted\n/);
+    sh("test ! -e papers/.yarn/plugins");
     expect((await inPlace.view()).changes).toMatchObject({ review: "pending" });
 
     const inClone = await run({ folder: "shop" }, start("echo b | tee tools/pre-push .vscode/a other"));

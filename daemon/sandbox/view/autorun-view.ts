@@ -26,14 +26,14 @@ export function autorunIn(findings: Finding[], git: GitAutorun, trace: Tracer, f
   const pathsOf = (...kinds: Finding["kind"][]) =>
     findings.flatMap(({ path, kind }) => (kinds.includes(kind) ? path : []));
   const repositories = new Set(pathsOf("git"));
-  const isGenerated = (path: string) => {
+  const isInGenerated = (path: string) => {
     const above = ancestorsOf(path);
     const top = above.findIndex((folder) => repositories.has(`${folder}/.git`));
     return top > 0 && above.slice(0, top).some((folder) => GENERATED.test(basename(folder)));
   };
   const all = [
     ...git.of(pathsOf("git", "git-like"), trace, favoured),
-    ...pathsOf("autorun").map((path): Autorun => ({ path, kind: isGenerated(path) ? "generated" : "named" })),
+    ...pathsOf("autorun").map((path): Autorun => ({ path, kind: isInGenerated(path) ? "generated" : "named" })),
   ];
   const isFavoured = ({ path }: Autorun) => favoured.some((folder) => path.startsWith(`${folder}/`));
   return [...all.filter(isFavoured), ...all.filter((each) => !isFavoured(each))];
@@ -50,10 +50,15 @@ export function stampsOf(autorun: Autorun[], trace: Tracer): Map<string, string>
     if (kind !== "named" && kind !== "generated" && kind !== "hook") continue;
     const { real, stats, links } = trace(path);
     const time = kind === "generated" ? stats?.ctimeMs : stats?.birthtimeMs;
-    if (stats || links.length > 0) stamps.set(path, `${real} ${stats?.ino} ${time}`);
+    if (stats || links.length > 0) stamps.set(path, `${kind} ${stats?.ino} ${time}\0${real}`);
   }
   return stamps;
 }
+
+export const isGenerated = (stamp: string) => stamp.startsWith("generated ");
+
+/** The part of a stamp that stays the same when its file is moved. */
+export const identityIn = (stamp: string) => stamp.split("\0")[0] ?? "";
 
 /** Gives the real paths of those that are missing, which no mount can cover. */
 export function protectAutorun(view: ViewBuilder, autorun: Autorun[]): string[] {

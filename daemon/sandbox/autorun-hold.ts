@@ -1,0 +1,65 @@
+/** Takes a new autorun file out of force until the owner has read it. No mount can keep a command from making one. */
+import { chmodSync, lstatSync, mkdtempSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { HELD_FOLDER } from "../policy/autorun-files.ts";
+import { inFolder } from "../policy/in-folder.ts";
+import { onDisk } from "../policy/raw-path.ts";
+import { contains } from "../policy/real-path.ts";
+import { trace } from "../policy/trace.ts";
+import { identityIn, isGenerated } from "./view/autorun-view.ts";
+import { ancestorsOf, ruleAt, type View } from "./view/view.ts";
+
+/** What is in such a folder is obeyed in the folder above it. */
+const TOOLS_FOLDER = /^(\..*|mise|gradle|wrapper|hooks)$/i;
+
+/**
+ * Of the `changed` paths, the real paths that must be held. Left alone are a project that was made since `startedAt`,
+ * and what has only moved. `stamps` are those of now.
+ */
+export function pathsToHold(view: View, changed: string[], stamps: Map<string, string>, startedAt: number): string[] {
+  const { stamps: before = new Map<string, string>(), missing = [] } = view.autorun ?? {};
+  const moved = new Set([...before].flatMap(([path, stamp]) => (stamps.has(path) ? [] : identityIn(stamp))));
+  const checkouts = view.sources?.repositories ?? [];
+  const birthOf = (path: string) => lstatSync(onDisk(path), { throwIfNoEntry: false })?.birthtimeMs;
+  const isNew = (path: string) => (birthOf(path) ?? 0) >= startedAt;
+
+  function isInOwnersFolder(path: string): boolean {
+    const above = ancestorsOf(path);
+    const top = above.find((folder) => birthOf(join(folder, ".git")) !== undefined);
+    const isUnknown = top !== undefined && !checkouts.includes(top);
+    // No job can move a repository, so the owner has brought this one in.
+    if (isUnknown && !isNew(join(top, ".git"))) return false;
+    // Git obeys the settings of a repository inside the checkout that it works in.
+    if (checkouts.some((checkout) => contains(checkout, path)))
+      return !(isUnknown && isNew(top)) || contains(join(top, ".git"), path);
+    return !isNew(above.find((folder) => !TOOLS_FOLDER.test(basename(folder))) ?? path);
+  }
+
+  const held = changed.flatMap((path) => {
+    const stamp = stamps.get(path) ?? "";
+    if (path.includes(`/${HELD_FOLDER}`) || isGenerated(stamp)) return [];
+    const { real, stats } = trace(path);
+    if (stats && missing.some((each) => contains(each, real))) return real;
+    const entry = join(trace(dirname(path)).real, basename(path));
+    return !before.has(path) && !moved.has(identityIn(stamp)) && isInOwnersFolder(entry) ? entry : [];
+  });
+  const writable = [...new Set(held)].filter((path) => ruleAt(view.rules, path)?.access === "write");
+  return writable.filter((path) => !writable.includes(dirname(path)));
+}
+
+/** Moves it into a new folder beside it, which git ignores and later jobs can't change. Gives its new path. */
+export function hold(path: string): string {
+  const [folder, name] = [dirname(path), basename(path)];
+  // The job may have made a folder read-only behind itself, and moving a folder writes to it.
+  const makeWritable = () => statSync(".").mode & 0o200 || chmodSync(".", statSync(".").mode | 0o200);
+  if (lstatSync(onDisk(path)).isDirectory()) inFolder(path, makeWritable);
+  const made = inFolder(folder, () => {
+    makeWritable();
+    return mkdtempSync(HELD_FOLDER);
+  });
+  inFolder(join(folder, made), () => {
+    renameSync(onDisk(`../${name}`), onDisk(`${name}.held`));
+    writeFileSync(".gitignore", "*\n", { flag: "wx" });
+  });
+  return join(folder, made, `${name}.held`);
+}
