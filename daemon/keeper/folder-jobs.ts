@@ -8,7 +8,7 @@ import {
   type FolderWork,
   PreparedSchema,
 } from "../../common/gen/farhand/v1/folder_pb.ts";
-import { CommandSchema, type Job } from "../../common/gen/farhand/v1/job_pb.ts";
+import { CommandSchema, type Job, Reach } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { EXCERPT_END_BYTES } from "../../common/limits.ts";
 import { shellWord } from "../../common/shell-word.ts";
@@ -21,11 +21,14 @@ import { bundlePath } from "../processes/own-program.ts";
 import type { Rule } from "../sandbox/view/view.ts";
 import type { Launch, Launcher } from "./launcher.ts";
 import { maskedResult } from "./masked-result.ts";
+import { recordOriginal, storeMaskedQuotes } from "./prepared-clone.ts";
 
 interface Machine {
   launcher: Launcher;
   policy: Policy;
   home: string;
+  /** The daemon's folder. */
+  state: string;
 }
 
 /** Sees a command through, and shows its output to the caller too. */
@@ -38,7 +41,7 @@ export async function doFolderJob(
   machine: Machine,
   run: Run,
 ): Promise<JobEnd> {
-  const { launcher, policy, home } = machine;
+  const { launcher, policy, home, state } = machine;
   const own = ownFolderOf(job.scope, home);
   const preparing = work.work.case === "prepare" ? work.work.value : undefined;
   const bundle = bundlePath("folder-program");
@@ -72,7 +75,13 @@ export async function doFolderJob(
     if (preparing && printed.length < 2 * EXCERPT_END_BYTES) printed = Buffer.concat([printed, data]);
   });
   if (!preparing || end.exitCode !== 0) return end;
-  const { objectFolders } = fromJsonString(PreparedSchema, printed.toString());
-  await borrowObjects(objectFolders, own, (path) => launch?.canRead(path) ?? false);
+  const prepared = fromJsonString(PreparedSchema, printed.toString());
+  // A task in a scratch folder can write a result that passes for a clone's.
+  if (preparing.wanted === FolderKind.CLONE && prepared.kind === FolderKind.CLONE) {
+    storeMaskedQuotes(own, prepared);
+    if (job.reach !== Reach.OWN_FOLDER_ONLY && launch?.sources)
+      recordOriginal({ state, own }, prepared.origin, preparing.committedOnly, launch.sources);
+  }
+  await borrowObjects(prepared.objectFolders, own, (path) => launch?.canRead(path) ?? false);
   return end;
 }

@@ -12,6 +12,7 @@ import type { JobEnd, Journal } from "../jobs/journal.ts";
 import { SpoolWriter } from "../jobs/spool.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 import { LimitWatch } from "../limits/limit-watch.ts";
+import { forgetClone } from "../policy/clone-record.ts";
 import { LivePolicy } from "../policy/live-policy.ts";
 import { attachmentsOf, ownFolderOf } from "../policy/own-folder.ts";
 import { birthOf } from "../processes/process-table.ts";
@@ -77,6 +78,11 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
 
   get isIdle(): boolean {
     return this.#held.size === 0;
+  }
+
+  /** Whether a history is being searched for hidden files. Another keeper can take that up, but only with a job. */
+  get isSearching(): boolean {
+    return this.#masking.isSearching;
   }
 
   /** The one launch point. Nothing happens to the machine unless this keeper wins the job in the journal. */
@@ -147,7 +153,8 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
         return this.#inTurn(job.scope, operation.case === "read" ? work : () => this.#inPlace.around(job, grant, work));
       }
       case "folderWork": {
-        const machine = { launcher: this.#launcher, policy: this.#policy.current(), home: this.#paths.home };
+        const { home, folder: state } = this.#paths;
+        const machine = { launcher: this.#launcher, policy: this.#policy.current(), home, state };
         return doFolderJob(job, operation.value, grant, machine, (prepare, onOutput) => {
           const treeId = treeIdOf(this.#id, grant.jobId);
           const command = new RunningCommand({ pty: false, takesInput: false, grant, treeId, prepare }, this.#limits);
@@ -172,6 +179,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
       case "discard":
         await removeFolder(attachmentsOf(job.scope, this.#paths.home));
         await removeFolder(ownFolderOf(job.scope, this.#paths.home));
+        forgetClone(this.#paths.folder, ownFolderOf(job.scope, this.#paths.home));
         await removeFolder(scopeFolderOf(this.#paths.scopes, job.scope));
         return done("");
       case "output":

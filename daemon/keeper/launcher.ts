@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { type Command, type Job, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { Problem } from "../../common/problem.ts";
@@ -28,7 +28,8 @@ import { boundsOf } from "../sandbox/refusals.ts";
 import { type Confined, Sandbox } from "../sandbox/sandbox.ts";
 import { Surveyor } from "../sandbox/view/surveyor.ts";
 import { type Rule, ruleAt } from "../sandbox/view/view.ts";
-import type { FilterMaker, Mask, Masking } from "./masking.ts";
+import type { CredentialSources } from "../secrets/hidden-values.ts";
+import type { CommandFilter, FilterMaker, Mask, Masking, TextMask } from "./masking.ts";
 
 const FOLDER_ENDING = ".sandbox";
 
@@ -38,6 +39,8 @@ export interface Launch {
   filter: FilterMaker;
   /** Undefined for one of Farhand's own programs. */
   disks: DiskWatch | undefined;
+  /** Only for a sandboxed command. */
+  sources?: CredentialSources | undefined;
   /** Takes a real path. */
   canRead(path: string): boolean;
   /** Must be called, started or not. Says what the sandbox and the proxy refused. */
@@ -51,7 +54,7 @@ export interface OwnProgram {
   /** Its shell line, given the paths that the sandbox hides from it. */
   line(hidden: Rule[]): string;
   /** For one whose output a model reads, and may hold hidden values from files or from git's history. */
-  filter?(masking: Promise<Mask>): FilterMaker;
+  filter?(masking: Promise<TextMask>): FilterMaker;
 }
 
 type Machine = Omit<Authorities, "isPublic"> & { paths: StatePaths; masking: Masking };
@@ -127,7 +130,7 @@ export class Launcher {
     const profile: Profile = { ...loadProfile(grant.profile, paths.home), ...(program && { network: "none" }) };
     const reach = this.#reachOf(job, grant);
     const egress = await this.#loadEgress();
-    let [confined, filter, ssh]: [Confined?, FilterMaker?, SshPass?] = [];
+    let [confined, filter, ssh]: [Confined?, (FilterMaker & Partial<CommandFilter>)?, SshPass?] = [];
     const pass = await this.#admit(egress, job, command, grant, async (port) => confined?.dial(port));
     try {
       if (!program) {
@@ -150,7 +153,9 @@ export class Launcher {
         withSockets: ssh?.folders ?? [],
       };
       confined = await this.#sandboxFor(egress).confine({ job, command, cwd: grant.path, ...rules });
-      const around = { ...confined, policy: rules.policy, folder: reach.clone?.original ?? grant.path };
+      const { clone } = reach;
+      const folder = clone ? join(clone.original, relative(clone.path, grant.path)) : grant.path;
+      const around = { ...confined, policy: rules.policy, folder };
       filter =
         program?.filter?.(masking.forText(job.scope, around, { line: "git log" })) ??
         (await masking.forCommand(job.scope, command, pass.mask, program ? undefined : around));
@@ -168,7 +173,7 @@ export class Launcher {
       proxyPort !== undefined || command.secrets.length > 0 ? pass.environment(proxyPort ?? 0, environment) : {};
     const granted = [...view.rules.values()].filter(({ access }) => access === "write");
     const forGit = ssh?.environment(wayOut, workFoldersOf(reach, policy(), granted));
-    const env = { ...environment, ...wayOut, ...forGit, ...this.#marks(job, grant) };
+    const env = { ...environment, ...wayOut, ...forGit, ...filter.environment, ...this.#marks(job, grant) };
     // What a job writes to an overlay is stored in its scope's own folder.
     const own = reach.ownFolder ? [reach.ownFolder] : [];
     const writable = [...granted.map(({ source, path }) => source ?? path), ...own, ...confined.writable];
@@ -176,6 +181,7 @@ export class Launcher {
       start: (onOutput) => run({ line, cwd: grant.path, env, threadCap: this.#threadCap(program) }, onOutput),
       disks: program ? undefined : new DiskWatch(writable, { line, cwd: grant.path }),
       filter,
+      sources: view.sources,
       canRead: (path) => (ruleAt(view.rules, path)?.access ?? "hidden") !== "hidden",
       async finish(outcome) {
         pass.close();

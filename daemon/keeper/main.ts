@@ -40,7 +40,7 @@ const exitIfIdle = () => {
   for (const file of keeperFiles(paths, id)) rmSync(file, { force: true });
   process.exit(0);
 };
-const idleTimer = setInterval(exitIfIdle, IDLE_EXIT_MS);
+const idleTimer = setInterval(() => keeper.isSearching || exitIfIdle(), IDLE_EXIT_MS);
 
 keeper.on("changed", (value) => {
   if (daemon) sendMessage(daemon, KeeperNoticeSchema, { notice: { case: "jobChanged", value } });

@@ -2,13 +2,13 @@
 import { fromJsonString } from "@bufbuild/protobuf";
 import { type Prepared, PreparedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { fittedResult } from "../folders/fitted-result.ts";
-import type { FilterMaker, Mask } from "./masking.ts";
+import type { FilterMaker, TextMask } from "./masking.ts";
 
 /** A result is far smaller. Only a complaint of git's can be this long. */
 const MAX_HELD_BYTES = 2 ** 20;
 
 /** Holds back the output of preparing until it has ended. */
-export function maskedResult(masking: Promise<Mask>): FilterMaker {
+export function maskedResult(masking: Promise<TextMask>): FilterMaker {
   // A failure is thrown when the mask is needed.
   masking.catch(() => {});
   return (emit) => {
@@ -25,9 +25,10 @@ export function maskedResult(masking: Promise<Mask>): FilterMaker {
   };
 }
 
-function maskedOutput(output: Buffer, mask: Mask): Buffer {
+function maskedOutput(output: Buffer, mask: TextMask): Buffer {
   try {
     const prepared = fromJsonString(PreparedSchema, output.toString());
+    if (mask.lacksHistory && prepared.bearings?.git) prepared.bearings.git.commits = [];
     maskQuotes(prepared, (text) => mask(Buffer.from(text)).toString());
     return Buffer.from(`${fittedResult(prepared)}\n`);
   } catch {

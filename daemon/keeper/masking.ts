@@ -27,14 +27,26 @@ export interface OutputFilter {
 
 export type FilterMaker = (emit: (data: Uint8Array) => void) => OutputFilter;
 
+/** The command must be given this `environment`. */
+export type CommandFilter = FilterMaker & { environment: Record<string, string> };
+
 /** Gives its argument itself if that has no hidden value. */
 export type Mask = (bytes: Buffer) => Buffer;
+
+/** `lacksHistory`: the values of old commits aren't all known yet. */
+export type TextMask = Mask & { lacksHistory: boolean };
+
+/** With this variable, git stops before it does anything, and prints the variable's text as an error. */
+const GIT_REFUSED = { GIT_CONFIG_PARAMETERS: "'Farhand has not searched this history for hidden files yet'" };
+
+const gitRefusal = (cause: string) =>
+  `${cause}. Git could print their values, so it was turned off for this job. Other commands work. Try git again later.`;
 
 interface Surroundings {
   view: View;
   lookAgain(hasEnded: boolean): Promise<View>;
   policy: Policy;
-  /** The owner's folder that the job starts in, or that its clone was made from. */
+  /** The owner's folder that the job starts in, or that stands for it in the checkout that its clone was made from. */
   folder: string;
 }
 
@@ -48,16 +60,21 @@ export class Masking {
     this.#values = new HiddenValues(join(folder, "hidden-history"));
   }
 
+  get isSearching(): boolean {
+    return this.#values.isSearching;
+  }
+
   /** `exposed` masks the job's own secrets. Without `surroundings`, nothing else is masked. */
   async forCommand(
     scope: string,
     command: Command,
     exposed: ByteFilter | undefined,
     surroundings?: Surroundings,
-  ): Promise<FilterMaker> {
+  ): Promise<CommandFilter> {
     const takesInput = command.pty || command.takesInput;
-    const values = surroundings ? await this.#valuesAround(surroundings, { line: command.line, takesInput }) : [];
-    return (output) => {
+    const intent = { line: command.line, takesInput };
+    const { values = [], unsearched } = surroundings ? await this.#valuesAround(surroundings, intent) : {};
+    const filter: FilterMaker = (output) => {
       let isNoted = false;
       const emit = (data: Uint8Array) => {
         const showsSecret = () =>
@@ -84,23 +101,25 @@ export class Masking {
         async end() {
           if (exposed) pass(exposed.end());
           await hidden?.end();
-          return hidden?.hasMasked ? [MASKED_NOTE] : [];
+          return [...(hidden?.hasMasked ? [MASKED_NOTE] : []), ...(unsearched ? [gitRefusal(unsearched)] : [])];
         },
       };
     };
+    return Object.assign(filter, { environment: unsearched ? GIT_REFUSED : {} });
   }
 
   /** For text that is whole, such as a file's. */
-  async forText(scope: string, surroundings: Omit<Surroundings, "lookAgain">, intent: Intent = {}): Promise<Mask> {
-    const values = await this.#valuesAround(surroundings, intent);
+  async forText(scope: string, surroundings: Omit<Surroundings, "lookAgain">, intent: Intent = {}): Promise<TextMask> {
+    const { values, unsearched } = await this.#valuesAround(surroundings, intent);
     let search: PatternSearch | undefined;
-    return (bytes) => {
+    const mask: Mask = (bytes) => {
       if (values.length === 0) return bytes;
       search ??= searchFor(values);
       const shown = masked(bytes, search);
       if (shown !== bytes) this.#shownTo(scope).record(MARK);
       return shown;
     };
+    return Object.assign(mask, { lacksHistory: unsearched !== undefined });
   }
 
   /** Throws if the scope has been shown a mask, and `written` has more of them than what it replaces. */
@@ -120,6 +139,7 @@ export class Masking {
 
   async #valuesAround({ view, policy, folder }: Omit<Surroundings, "lookAgain">, intent: Intent) {
     const sources = view.sources ?? NO_SOURCES;
-    return [...this.#values.inFiles(sources), ...(await this.#values.inHistory(sources, policy, folder, intent))];
+    const inHistory = await this.#values.inHistory(sources, policy, folder, intent);
+    return { ...inHistory, values: [...this.#values.inFiles(sources), ...inHistory.values] };
   }
 }

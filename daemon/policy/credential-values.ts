@@ -8,6 +8,8 @@ const VARIABLES_FILE = /^\.env|\.(env|vars)(~|\.\w+)?$/i;
 const STATE_FILE = /\.(json|tfstate|backup)$/i;
 const SECRET_KEY =
   /secret|passw|(token|pwd|pass|[\W_]auth|^auth|ident|credentials?|key|keydata|salt|dsn|header|authorization)$/i;
+/** Under these, even a word or a few digits are a credential. */
+const SHORT_KEY = /(password|passwd|pwd|pass|token|secret)$/i;
 /** Every value in these is meant as a secret, whatever its key. */
 const SECRETS_FILE = /^secrets\./i;
 /** Bundler keeps a host's credentials under the host's name. */
@@ -52,37 +54,56 @@ const isRandom = (text: string) => /^[\w+/=.-]{20,}$/.test(text) && /\d\D+\d+\D+
 const isDistinctive = (text: string) =>
   text.length >= 16 || (text.length >= 8 && /\D/.test(text) && /[^a-z_-]/i.test(text));
 
+/** One that might be a common word. `whole` is the text around it in its file. In an address it has no key. */
+export interface ShortPassword {
+  whole: string;
+  key: string;
+  value: string;
+}
+
+type Credential = string | ShortPassword;
+
 /** The passwords and tokens in the addresses that a text has. */
-function credentialsInAddresses(text: string): string[] {
+function credentialsInAddresses(text: string): Credential[] {
   return [...text.matchAll(ADDRESS)].flatMap(([, user = "", password = "", rest = ""]) => {
     if (REFERENCE.test(password) || REFERENCE.test(user)) return [];
-    const inQuery = [...rest.matchAll(/[?&]([\w-]+)=([^&#]+)/g)].flatMap(([, key = "", value = ""]) =>
-      SECRET_KEY.test(key) && isDistinctive(value) ? value : [],
-    );
+    const inQuery = [...rest.matchAll(/[?&](([\w-]+)=([^&#]+))/g)].flatMap(([, whole = "", key = "", value = ""]) => {
+      if (!SECRET_KEY.test(key)) return [];
+      return isDistinctive(value) ? value : SHORT_KEY.test(key) ? credentialIn("", [whole, key, value]) : [];
+    });
     const isPlaceholder = /^(x-oauth-basic)?$/.test(password);
     if (isPlaceholder) return [...inQuery, ...(user.length >= 16 ? [user] : [])];
-    return [...inQuery, isDistinctive(password) ? password : `:${password}@`];
+    return [...inQuery, isDistinctive(password) ? password : { whole: `:${password}@`, key: "", value: password }];
   });
 }
 
-/** The credentials in a file of settings, whose other lines are no secret. */
-export function credentialsIn(name: string, text: string): string[] {
+function everyCredentialIn(name: string, text: string): Credential[] {
   const found = linesOf(text).flatMap((line) => [
     ...credentialsInAddresses(line),
     ...(line.match(KNOWN_TOKEN) ?? []),
     ...assignmentsIn(line).flatMap((assignment) => credentialIn(name, assignment)),
   ]);
   const inArguments = [...text.matchAll(ARGUMENT)].flatMap(([whole, key = "", value = ""]) =>
-    isDistinctive(value) ? credentialIn("", [whole, key, value]) : [],
+    isDistinctive(value) || SHORT_KEY.test(key) ? credentialIn("", [whole, key, value]) : [],
   );
-  return [...new Set([...found, ...inArguments])];
+  return [...found, ...inArguments];
 }
 
-function credentialIn(name: string, [whole = "", key = "", value = ""]: string[]): string[] {
-  if (REFERENCE.test(value) || /^(|true|false|null|\d{1,5}|[[{][\]}]?,?)$/i.test(value)) return [];
+/** The credentials in a file of settings, whose other lines are no secret. A short one comes with the text around it. */
+export function credentialsIn(name: string, text: string): string[] {
+  return [...new Set(everyCredentialIn(name, text).map((found) => (typeof found === "string" ? found : found.whole)))];
+}
+
+export function shortPasswordsIn(name: string, text: string): ShortPassword[] {
+  return everyCredentialIn(name, text).filter((found) => typeof found !== "string");
+}
+
+function credentialIn(name: string, [whole = "", key = "", value = ""]: string[]): Credential[] {
+  if (REFERENCE.test(value) || /^(|true|false|null|[[{][\]}]?,?)$/i.test(value)) return [];
+  if (/^\d{1,5}$/.test(value) && !(value.length >= 4 && SHORT_KEY.test(key))) return [];
   // A header's value comes after the word for its kind.
   const token = value.replace(/^.*\b(bearer|basic) +/i, "");
-  if (isSecretKey(key)) return [[token, value].find(isDistinctive) ?? whole.trim()];
+  if (isSecretKey(key)) return [[token, value].find(isDistinctive) ?? { whole: whole.trim(), key, value }];
   if (!(VARIABLES_FILE.test(name) || SECRETS_FILE.test(name)) || PLAIN.test(value)) return [];
   if (isRandom(value) && !value.startsWith("--")) return [value];
   return SETTING_KEY.test(key) && !/secret|passw|token|key/i.test(value) ? [] : [whole];

@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 
-const MAX_FILE_BYTES = 256 * 1024;
+export const MAX_FILE_BYTES = 256 * 1024;
 
 /** PowerShell and Notepad save UTF-16, with a byte order mark. */
 export function decoded(bytes: Buffer): string {

@@ -8,9 +8,11 @@ import { PatternSearch } from "./pattern-search.ts";
 
 const MAX_VALUES_BYTES = 2 * 2 ** 20;
 const ESCAPE = 0x1b;
+const NEWLINE = 0x0a;
+const RETURN = 0x0d;
 const MAX_COLOUR_BYTES = 48;
 /** Where the latest bytes of text were. It is longer than any value. */
-const positions = new Uint32Array(2 ** 15);
+const positions = new Int32Array(2 ** 15);
 /** Output waits for a look at the hidden files, unless this much of it has piled up. */
 const MAX_WAITING_BYTES = 8 * 2 ** 20;
 /** An unfinished line may end in the first part of a value. */
@@ -20,6 +22,8 @@ export const MASKED_NOTE =
   `${MARK} stands for a value from a hidden file or from git's settings. If the work needs it, ask the machine's owner ` +
   "to run `farhand-daemon secret import`. Never ask for the value itself.";
 
+const isLineBreak = (byte?: number) => byte === NEWLINE || byte === RETURN;
+
 /** The length of the colour code at `at`, or zero. */
 function colourAt(bytes: Buffer, at: number): number {
   return /^.\[[\d;:]*[mK]/.exec(bytes.toString("latin1", at, at + MAX_COLOUR_BYTES))?.[0].length ?? 0;
@@ -27,22 +31,25 @@ function colourAt(bytes: Buffer, at: number): number {
 
 /**
  * Gives `bytes` itself if it has none of the values. It sees through the colours that grep puts inside a value, and the
- * zero bytes of UTF-16.
+ * zero bytes of UTF-16. A line break at either end of a value stays, and also matches the start or the end of `bytes`.
  */
 export function masked(bytes: Buffer, search: PatternSearch): Buffer {
   const spans: [start: number, end: number][] = [];
   search.reset();
-  for (let at = 0, count = 0; at < bytes.length; at++) {
-    const byte = bytes[at] ?? 0;
+  search.step(NEWLINE);
+  positions[0] = -1;
+  for (let at = 0, count = 1; at <= bytes.length; at++) {
+    const byte = bytes[at] ?? NEWLINE;
     const colour = byte === ESCAPE ? colourAt(bytes, at) : 0;
     if (colour > 0) at += colour - 1;
     if (colour > 0 || byte === 0) continue;
     positions[count++ % positions.length] = at;
-    const length = search.step(byte);
+    const length = search.step(byte === RETURN ? NEWLINE : byte);
     if (length === 0) continue;
     let start = positions[(count - length) % positions.length] ?? 0;
+    if (start < 0 || isLineBreak(bytes[start])) start++;
     while ((spans.at(-1)?.[1] ?? -1) >= start) start = Math.min(start, spans.pop()?.[0] ?? start);
-    spans.push([start, at + 1]);
+    spans.push([start, isLineBreak(byte) ? at : at + 1]);
   }
   if (spans.length === 0) return bytes;
   const parts = spans.flatMap(([start], index) => [bytes.subarray(spans[index - 1]?.[1] ?? 0, start), MARK]);
@@ -55,7 +62,7 @@ export function searchFor(values: Iterable<string>): PatternSearch {
   for (const value of new Set(values)) {
     room -= Buffer.byteLength(value);
     if (room < 0) break;
-    patterns.push(Buffer.from(value));
+    patterns.push(Buffer.from(value.replaceAll("\r", "\n")));
   }
   return new PatternSearch(patterns);
 }

@@ -1,4 +1,7 @@
-import { describe, expect, test } from "vitest";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { startProject } from "../support/project.ts";
 import { canSandbox, startSandboxed } from "../support/sandboxed-machine.ts";
 import { start } from "../support/scripts.ts";
@@ -66,6 +69,44 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
     expect(text).not.toContain("DECOY");
     expect(text.match(/\[masked]/g)).toHaveLength(8);
   });
+
+  test("nor a short password in any spelling, nor a token in the system's or the owner's own git settings", async () => {
+    const folder = mkdtempSync(join(tmpdir(), "farhand-"));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    const { brain } = await startSandboxed({
+      environment: { GIT_CONFIG_SYSTEM: join(folder, "system") },
+      setUp: `git config --system include.path "$PWD/site"; git config -f site http.extraHeader 'Authorization: Bearer DECOY-1a'
+        git config -f dotfile github.token DECOY-2b; ln -s "$PWD/dotfile" ~/.gitconfig
+        git config --global filter.f.clean 'crypt password=DECOY-3c'; git config -f team a.token DECOY-4d
+        git config -f nested include.path team; git init -q shop; cd shop; git config include.path ../../nested
+        git config sendemail.smtpPass DECOYa; git remote add origin 'https://me:DECOYb@example.invalid/a?token=DECOYc'
+        printf 'export DB_PASSWORD="DECOYd"\\nDB_URL=mysql://me:DECOYe@db/a\\n' > .env; git add -A
+        git -c user.name=a -c user.email=a@example.com commit -qm first; rm .env`,
+    });
+    const lines = [
+      ...["cat ../site ../dotfile", "git config -l", "git config --get-regexp smtp", "git config sendemail.smtppass"],
+      ...["git remote -v", "git log -pa", "git show HEAD:.env | tee /tmp/a", "set -ax; . /tmp/a; env | grep DB_"],
+      `perl -e '($p) = $ENV{DB_URL} =~ /me:(\\w+)/; print qq({"password": "$p"} mysql://db:$ENV{DB_PASSWORD}\\@db\\n)'`,
+    ];
+    const { text, exitCode } = await brain.run(`cd shop; set -e; ${lines.join("\n")}`);
+    expect({ text, exitCode }).toEqual({ text: expect.not.stringContaining("DECOY"), exitCode: 0 });
+  });
+
+  test.runIf(process.env.THOROUGH)(
+    "git is turned off, and other commands run, until a history is searched",
+    async () => {
+      // Git waits at a pipe in the place of the first commit's tree.
+      const { brain, outside } = await startSandboxed({
+        setUp: `${SHOP}; tree=.git/objects/$(git rev-parse HEAD~2^{tree} | sed 's,..,&/,'); echo $tree > ../path
+        mv $tree ../tree; mkfifo $tree; echo 'git show HEAD~:tls.key' > show.sh`,
+      });
+      const refused = await brain.run("cd shop; git show HEAD~:tls.key");
+      expect(refused).toMatchObject({ exitCode: 128, reason: expect.stringContaining("is still being searched") });
+      expect((await brain.run("cd shop; echo ran; sh show.sh")).text).toMatch(/^ran\n.*has not searched this history/);
+      outside("cd shop; tree=$(cat ../path); exec 3<> $tree; mv ../tree $tree");
+      expect((await brain.run("cd shop; git show HEAD~2:.env.production")).text).toBe("STRIPE_KEY=[masked]\n");
+    },
+  );
 
   test("a file that the owner saves or makes while a job runs stays out of its output, and is covered again", async () => {
     const { brain, outside } = await startSandboxed({ setUp: "echo KEY=first > .env; mkdir api" });

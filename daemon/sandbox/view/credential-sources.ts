@@ -1,13 +1,15 @@
 /** Which of a search's findings hold credentials. */
-import { lstatSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import type { CloneRecord } from "../../policy/clone-record.ts";
 import { holdsCredentials } from "../../policy/credential-values.ts";
+import { borrowedFolder, type JobReach } from "../../policy/own-folder.ts";
 import { contains } from "../../policy/real-path.ts";
-import { trace } from "../../policy/trace.ts";
 import type { CredentialSources } from "../../secrets/hidden-values.ts";
 import { type Finding, FolderLister, type Search } from "./folder-listing.ts";
-import { gitFoldersOf } from "./repository.ts";
+import type { GitAutorun } from "./git-autorun.ts";
 import { ancestorsOf } from "./view.ts";
+import type { ViewBuilder } from "./view-builder.ts";
 
 /** A listing is remembered until its folder changes, so a file of settings is read again for each search. */
 export function byContent(finding: Finding): Finding[] {
@@ -19,7 +21,7 @@ export function byContent(finding: Finding): Finding[] {
 
 /**
  * The hidden files of the owner's checkout, whose values a build may have copied into what a clone's job sees. They are
- * looked for only at its top and on the way to its `overlaid` folders, so that the job needs no search of the whole.
+ * in the clone's record. New ones are looked for only at the top and on the way to its `overlaid` folders.
  */
 export function hiddenBeside(original: string, overlaid: string[], search: Omit<Search, "root">, roots: string[]) {
   const root = roots.find((root) => contains(root, original));
@@ -30,16 +32,38 @@ export function hiddenBeside(original: string, overlaid: string[], search: Omit<
   return findings.filter(({ kind }) => kind === "secret");
 }
 
-/** `original` is the owner's checkout, for a job in a clone of it. */
-export function sourcesOf(findings: Finding[], original: string | undefined): CredentialSources {
-  const gitPaths = findings.flatMap(({ path, kind }) => (kind === "git" ? path : []));
-  if (original) gitPaths.push(join(original, ".git"));
+interface Around {
+  view: ViewBuilder;
+  git: GitAutorun;
+  reach: JobReach;
+  /** For a job in a clone, and for the folder program once it has made one. */
+  record: CloneRecord | undefined;
+}
+
+/** A job can test a guess at a masked value. So a file that it can't read counts only if the job may hold a copy. */
+export function sourcesOf(findings: Finding[], { view, git, reach, record }: Around): CredentialSources {
+  const look = (path: string) => view.trace(path);
+  const canRead = (path: string) => (view.accessAt(path) ?? "hidden") !== "hidden";
+  const pathsOf = (wanted: Finding["kind"]) => findings.flatMap(({ path, kind }) => (kind === wanted ? path : []));
+  const original = reach.clone?.original ?? record?.original;
+  const recorded = [...(original ? [original] : []), ...(record?.repositories ?? [])];
+  const gitPaths = [...new Set([...pathsOf("git"), ...recorded.map((top) => join(top, ".git"))])];
+  const repositories = gitPaths.map((path) => (basename(path) === ".git" ? dirname(path) : path));
+  const hasCopies = !(reach.isOutsiders && record?.committedOnly);
+  const ofRepositories = gitPaths.flatMap((path) => {
+    const { own, included } = git.settingsOf(path, look);
+    return [...own, ...included.filter((file) => canRead(file) || contains(dirname(path), file))];
+  });
   return {
-    hiddenFiles: findings.flatMap(({ path, kind }) => (kind === "secret" ? path : [])),
-    gitSettings: gitPaths.flatMap((path) => {
-      const { own, common } = gitFoldersOf(path, trace);
-      return [join(common, "config"), join(own, "config.worktree")];
-    }),
-    repositories: gitPaths.map((path) => (basename(path) === ".git" ? dirname(path) : path)),
+    hiddenFiles: [...new Set([...pathsOf("secret"), ...(hasCopies ? (record?.hiddenFiles ?? []) : [])])],
+    // The owner's jobs are given some of the global settings.
+    gitSettings: [...git.globalSettings(look).filter((file) => !reach.isOutsiders || canRead(file)), ...ofRepositories],
+    repositories,
+    clone: original && reach.ownFolder ? { original, borrowed: borrowedBy(reach.ownFolder) } : undefined,
   };
+}
+
+function borrowedBy(own: string): string[] {
+  const folder = borrowedFolder(own);
+  return existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name, "objects")) : [];
 }

@@ -71,6 +71,19 @@ export class GitAutorun {
     return found;
   }
 
+  /** The real paths of a repository's files of settings, and of all that they include. */
+  settingsOf(repository: string, trace: Tracer): { own: string[]; included: string[] } {
+    const { own, common } = gitFoldersOf(repository, trace);
+    const paths = [`${common}/config`, `${own}/config.worktree`];
+    const all = this.#read(paths, trace).files.map(({ path }) => path);
+    return { own: paths, included: all.filter((path) => !paths.includes(path)).map((path) => trace(path).real) };
+  }
+
+  /** The same for the system's settings and the owner's global ones. */
+  globalSettings(trace: Tracer): string[] {
+    return this.#read(globalFiles(), trace).files.map(({ path }) => trace(path).real);
+  }
+
   /** What a `core.hooksPath` of `folder` puts in force for the checkout at `top`. */
   #in(folder: string, top: string, isInUse: boolean, trace: Tracer): Autorun[] {
     // Each of husky's hooks in "_" runs the script of the same name in the folder above.
@@ -110,7 +123,8 @@ export class GitAutorun {
 function globalFiles(): string[] {
   const { GIT_CONFIG_SYSTEM, GIT_CONFIG_GLOBAL, XDG_CONFIG_HOME } = process.env;
   const usual = [join(XDG_CONFIG_HOME || join(homedir(), ".config"), "git/config"), join(homedir(), ".gitconfig")];
-  return ["/etc/gitconfig", GIT_CONFIG_SYSTEM ?? "", ...usual, GIT_CONFIG_GLOBAL ?? ""].filter(isAbsolute);
+  const systems = ["/etc/gitconfig", "/usr/local/etc/gitconfig", "/opt/homebrew/etc/gitconfig"];
+  return [...systems, GIT_CONFIG_SYSTEM ?? "", ...usual, GIT_CONFIG_GLOBAL ?? ""].filter(isAbsolute);
 }
 
 function readSettingsFile(path: string, { size, ctimeMs }: Stats): SettingsFile {

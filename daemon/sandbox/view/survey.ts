@@ -4,6 +4,7 @@ import { homedir } from "node:os";
 import { dirname, join, relative, sep } from "node:path";
 import type { StatePaths } from "../../jobs/state-folder.ts";
 import { stateFolders } from "../../jobs/work-folders.ts";
+import { cloneRecordOf } from "../../policy/clone-record.ts";
 import { type HiddenTest, hiddenTest, hidesLink } from "../../policy/hidden-names.ts";
 import type { JobReach } from "../../policy/own-folder.ts";
 import type { Policy } from "../../policy/policy.ts";
@@ -125,7 +126,8 @@ export class Survey {
     for (const { path, kind } of findings)
       if (kind === "secret" || kind === "private" || kind === "unlisted" || kind === "state")
         view.hideFound(path, kind);
-    for (const { target } of this.#hiddenLinks(findings, writable, isHidden)) view.hideFound(target, "secret");
+    const targets = this.#hiddenLinks(findings, writable, isHidden).map(({ target }) => target);
+    for (const target of targets) view.hideFound(target, "secret");
     for (const path of repositories.flatMap(({ unlisted }) => unlisted)) view.hideFound(path, "unlisted");
     for (const path of expand(profile.hide)) view.hide(path, "profile");
     for (const path of state) view.hide(path, "state");
@@ -150,8 +152,15 @@ export class Survey {
     const search = { isHidden, userHome: this.#userHome, skipped: closed };
     const beside =
       clone && !reach.isOutsiders ? hiddenBeside(clone.original, parts?.overlaid ?? [], search, writable) : [];
+    // A checkout that has moved may be anywhere in the workspaces.
+    const isMoved = clone && !reach.isOutsiders && !existsSync(clone.original);
+    const anywhere = (isMoved ? this.#scansOf(writable, policy.hidden, closed, undefined) : [])
+      .flatMap((scan) => scan.run(writable, large).findings.flatMap(byContent))
+      .filter(({ kind }) => kind === "secret");
+    const linked = (reach.isOutsiders ? [] : targets).map((path): Finding => ({ path, kind: "secret" }));
+    const record = ownFolder && (clone || isOwnProgram) ? cloneRecordOf(this.#paths.folder, ownFolder) : undefined;
     const notes = {
-      sources: sourcesOf([...found, ...beside], clone?.original),
+      sources: sourcesOf([...found, ...linked, ...beside, ...anywhere], { view, git: this.#git, reach, record }),
       ...(canPlant && !isOwnProgram && { autorun: { stamps: stampsOf(autorun, look), missing } }),
     };
     if ("file" in subject) return { ...view.finish(), ...notes };

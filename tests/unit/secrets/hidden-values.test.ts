@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { credentialsIn, privateLinesIn } from "../../../daemon/policy/credential-values.ts";
+import { credentialsIn, privateLinesIn, shortPasswordsIn } from "../../../daemon/policy/credential-values.ts";
 import { masked, OutputMask, searchFor } from "../../../daemon/secrets/output-mask.ts";
+import { spellingsOfShort } from "../../../daemon/secrets/short-passwords.ts";
 
 const privateTextsIn = (name, text) => [...credentialsIn(name, text), ...privateLinesIn(name, text)];
 const shown = (text, values) => masked(Buffer.from(text), searchFor(values)).toString();
@@ -57,6 +58,15 @@ test("a hidden file's common words are masked only where its whole line shows", 
   const values = privateTextsIn(".env", file);
   expect(shown(file, values)).toBe("NODE_ENV=production\nPORT=8080\n[masked]\n[masked]\nAPI_KEY=[masked]\n");
   expect(shown("MyShop runs postgres in production", values)).toBe("MyShop runs postgres in production");
+});
+
+test("a short password is masked where programs print one, and not as a word", () => {
+  const values = shortPasswordsIn(".env", 'DB_PASS="hunter"\nA_PASSWORD=postgres').flatMap(spellingsOfShort);
+  for (const text of ["DB_PASS=hunter", "{ password: 'hunter' }", "mysql://me:hunter@db", "--password hunter -v"])
+    expect(shown(text, values)).not.toContain("hunter");
+  const plain = "a hunter\nhunter\npassword: hunters\npassword: postgres\n";
+  expect(shown(plain, values)).toBe(plain);
+  expect(shown("ab\r\nab\r\nabc\nab", ["\nab\n"])).toBe("[masked]\r\n[masked]\r\nabc\n[masked]");
 });
 
 test("a password with a dollar sign is masked, and lines that any file might have are not", () => {

@@ -1,0 +1,81 @@
+import { execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { ALWAYS_HIDDEN } from "../../../daemon/policy/credential-files.ts";
+import { findProgram } from "../../../daemon/processes/programs.ts";
+import { HiddenValues } from "../../../daemon/secrets/hidden-values.ts";
+
+const tokens = (count) => Array.from({ length: count }, (_, at) => `DECOY-token-${at}`);
+
+/** A repository "shop" with one commit for each token, the first token in the oldest. */
+function history(count) {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "farhand-")));
+  onTestFinished(() => {
+    vi.unstubAllEnvs();
+    rmSync(root, { recursive: true });
+  });
+  vi.stubEnv("HOME", root);
+  const sh = (line, input = "") => execFileSync("bash", ["-ec", line], { cwd: root, input, stdio: "pipe" }).toString();
+  const commits = tokens(count).map(
+    (token, at) =>
+      `commit refs/heads/main\ncommitter a <a@example.com> ${1e9 + at} +0000\ndata 0\nM 644 inline .env\ndata <<E\nA_KEY=${token}\nE\n`,
+  );
+  sh("git init -q -b main shop; git -C shop fast-import --quiet", commits.join(""));
+  /** Each call stands for a new keeper. */
+  const keeper = (patienceMs = 60_000) => {
+    const values = new HiddenValues(join(root, "state"), patienceMs);
+    return (name = "shop") => {
+      const sources = { hiddenFiles: [], gitSettings: [], repositories: [join(root, name)] };
+      const policy = { workspaces: [root], hidden: ALWAYS_HIDDEN };
+      return values.inHistory(sources, policy, join(root, name), { line: "git log" });
+    };
+  };
+  /** Puts a script in the place of `git log`. `$GIT` is the real git. */
+  function replaceLog(script) {
+    mkdirSync(join(root, "bin"), { recursive: true });
+    const text = `#!/bin/bash\nGIT=${realGit}\n[[ "$*" == *" log "* ]] || exec $GIT "$@"\n${script}`;
+    writeFileSync(join(root, "bin/git"), text, { mode: 0o755 });
+    vi.stubEnv("PATH", `${root}/bin:${process.env.PATH}`);
+  }
+  return { root, sh, keeper, replaceLog };
+}
+
+const realGit = findProgram("git");
+const all = (count) => ({ values: expect.arrayContaining(tokens(count)) });
+
+describe.skipIf(process.platform === "win32")("the search of a history", () => {
+  test("finds every version, also the oldest of over a thousand", async () => {
+    expect(await history(1100).keeper()()).toEqual(all(1100));
+  });
+
+  test("that is cut off isn't taken for done, and the next keeper goes on from its last commit", async () => {
+    const { root, sh, keeper, replaceLog } = history(30);
+    replaceLog('$GIT "$@" | head -n 30; kill -9 $$');
+    expect((await keeper()()).unsearched).toMatch(/shop can't be searched .* ended by SIGKILL/);
+    replaceLog(`$GIT "$@" | tee ${root}/printed`);
+    expect(await keeper()()).toEqual(all(30));
+    expect(sh("grep -c '^:' printed")).toBe("21\n");
+  });
+
+  test("that is slow says so, and goes on meanwhile", async () => {
+    const { root, sh, keeper, replaceLog } = history(3);
+    replaceLog(`until [ -e ${root}/go -o ! -e ${root} ]; do sleep 0.02; done; exec $GIT "$@"`);
+    const search = keeper(500);
+    expect(await search()).toEqual({ values: [], unsearched: expect.stringContaining("is still being searched") });
+    sh("touch go");
+    await expect.poll(() => search()).toEqual(all(3));
+  });
+
+  test("covers what a shallow clone is deepened by, and what a clone without old trees has fetched", async () => {
+    const { sh, keeper } = history(5);
+    sh(`git -C shop config uploadpack.allowFilter true; git clone -q --depth 1 "file://$PWD/shop" shallow
+      git clone -q --filter=tree:0 "file://$PWD/shop" partial; git -C partial show HEAD~4:.env`);
+    const search = keeper();
+    expect(await search("shallow")).toEqual({ values: ["DECOY-token-4"] });
+    sh("git -C shallow fetch -q --unshallow");
+    expect(await search("shallow")).toEqual(all(5));
+    expect((await search("partial")).values.sort()).toEqual(["DECOY-token-0", "DECOY-token-4"]);
+  });
+});
