@@ -5,7 +5,7 @@ import { visibleLine } from "../../common/visible.ts";
 import { rulesInForce } from "../memory/tuning.ts";
 import type { Db, Store } from "../store/store.ts";
 import { asData } from "../threads/as-data.ts";
-import { findThread, readMessages } from "../threads/threads.ts";
+import { readMessages } from "../threads/threads.ts";
 import {
   type CarriedFile,
   type Part,
@@ -34,7 +34,7 @@ export type InTurn = <Result>(download: () => Promise<Result>) => Promise<Result
 export async function unpack(store: Store, source: Source, incoming: Incoming, inTurn: InTurn): Promise<Unpacked> {
   const { db } = store;
   const isWanted = await isForAgent(db, source, incoming);
-  const isNewThread = !(await findThread(db, incoming.thread));
+  const isNewThread = !(await wasAddressedIn(db, incoming.thread));
   const parts: Part[] = [];
   for (const one of incoming.carried ?? []) {
     if (one.kind !== "lookup") parts.push(one);
@@ -67,6 +67,12 @@ async function isForAgent(db: Db, { name, rules }: Source, incoming: Incoming): 
     followed: isFollowed ? "open" : undefined,
   });
   return route === "router" || route === "workers";
+}
+
+/** Candidates don't count, since nothing was fetched for them. */
+async function wasAddressedIn(db: Db, thread: string): Promise<boolean> {
+  const heard = db.selectFrom("triggers").select("id").where("threadId", "=", thread);
+  return (await heard.where("route", "in", ["router", "workers"]).limit(1).executeTakeFirst()) !== undefined;
 }
 
 /** People quote the question that they answer. Markup and spacing differ between a post and a copy of it. */

@@ -31,6 +31,7 @@ export interface Unreadable {
 export interface Lookup {
   kind: "lookup";
   what: string;
+  /** A thread is new until one of its messages has been for the agent. */
   load(isNewThread: boolean): Promise<Part[]>;
 }
 

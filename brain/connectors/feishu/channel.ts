@@ -29,12 +29,21 @@ export function feishuChannel(client: lark.Client): Channel {
     else await ask(messages.create({ params: { receive_id_type: "chat_id" }, data: { ...data, receive_id: chat } }));
   }
 
-  /** A chat's list leaves out the replies within a topic. */
-  async function containerOf({ thread, createdAt }: Post) {
+  /** The chat's messages since the post was made, and then its topic's, which the chat's list leaves out. */
+  async function* messagesNear({ thread, createdAt }: Post) {
     const { chat, root } = placeOf(thread);
+    yield* pagesOf({ container_id_type: "chat", container_id: chat, start_time: String(Math.floor(createdAt / 1000)) });
     const topic = root && (await ask(messages.get({ path: { message_id: root } }))).data?.items?.[0]?.thread_id;
-    if (topic) return { container_id_type: "thread", container_id: topic, sort_type: "ByCreateTimeDesc" } as const;
-    return { container_id_type: "chat", container_id: chat, start_time: String(Math.floor(createdAt / 1000)) };
+    if (topic) yield* pagesOf({ container_id_type: "thread", container_id: topic, sort_type: "ByCreateTimeDesc" });
+  }
+
+  async function* pagesOf(query: NonNullable<Parameters<typeof messages.list>[0]>["params"]) {
+    let token: string | undefined;
+    for (let page = 0; page < MAX_PAGES && (page === 0 || token); page++) {
+      const { data } = await ask(messages.list({ params: { ...query, page_size: 50, page_token: token } }));
+      yield* data?.items ?? [];
+      token = data?.has_more ? data.page_token : undefined;
+    }
   }
 
   return {
@@ -54,16 +63,10 @@ export function feishuChannel(client: lark.Client): Channel {
       const gists = post.isFile
         ? []
         : [messageOf(post.text), plainMessage(post.text)].map(({ content }) => gistOf(content));
-      const query = { ...(await containerOf(post)), page_size: 50 };
-      let token: string | undefined;
-      for (let page = 0; page < MAX_PAGES && (page === 0 || token); page++) {
-        const { data } = await ask(messages.list({ params: { ...query, page_token: token } }));
-        for (const { sender, body, root_id, create_time } of data?.items ?? []) {
-          const isEarlier = Number(create_time) < post.createdAt - 1000;
-          if (sender?.sender_type !== "app" || !body || isEarlier || (root && root_id !== root)) continue;
-          if (body.content.includes(fileName(post.key)) || gists.includes(gistOf(body.content))) return true;
-        }
-        token = data?.has_more ? data.page_token : undefined;
+      for await (const { sender, body, root_id, create_time } of messagesNear(post)) {
+        const isEarlier = Number(create_time) < post.createdAt - 1000;
+        if (sender?.sender_type !== "app" || !body || isEarlier || (root && root_id !== root)) continue;
+        if (body.content.includes(fileName(post.key)) || gists.includes(gistOf(body.content))) return true;
       }
       return false;
     },

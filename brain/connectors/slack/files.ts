@@ -4,6 +4,8 @@ import { z } from "zod";
 import { type Part, unreadable } from "../../triggers/carried.ts";
 
 const MAX_REDIRECTS = 3;
+/** Slack sends some downloads on to these, with a signed address that needs no token. */
+const SIGNED_ORIGIN = /^https:\/\/([\w-]+\.)*slack-(files|edge)\.com$/;
 const NO_ACCESS = "Slack didn't hand it over. The app may lack the scope files:read.";
 
 export const SlackFile = z.object({
@@ -16,6 +18,7 @@ export const SlackFile = z.object({
   size: z.number().nullish(),
   file_access: z.string().nullish(),
   url_private: z.string().nullish(),
+  url_private_download: z.string().nullish(),
 });
 type SlackFile = z.infer<typeof SlackFile>;
 
@@ -30,7 +33,7 @@ export function slackFiles(web: WebClient, apiUrl: string, token: string): FileP
   async function open(given: SlackFile, signal: AbortSignal) {
     // In a channel that is shared with another organisation, an event has only a file's id.
     const file = given.url_private ? given : SlackFile.parse((await web.files.info({ file: given.id })).file);
-    let url = new URL(file.url_private ?? "about:blank");
+    let url = new URL(file.url_private_download ?? file.url_private ?? "about:blank");
     if (!takesToken(url)) throw new Error("It isn't stored at Slack.");
     for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
       const headers = takesToken(url) ? { authorization: `Bearer ${token}` } : undefined;
@@ -42,7 +45,7 @@ export function slackFiles(web: WebClient, apiUrl: string, token: string): FileP
       const location = answer.headers.get("location");
       if (!location) throw new Error(answer.ok ? NO_ACCESS : `Slack answered ${answer.status}.`);
       url = new URL(location, url);
-      if (!takesToken(url) && url.origin !== "https://slack-files.com") break;
+      if (!takesToken(url) && !SIGNED_ORIGIN.test(url.origin)) break;
     }
     throw new Error(NO_ACCESS);
   }

@@ -39,7 +39,7 @@ export async function startFeishu() {
         answers.push(...[payloadOf(data) ?? []].flat());
       });
   });
-  /** `faults` are given in turn to posts: a code to answer with, or "lost". `stored` answers a GET, by its path after /messages. */
+  /** `faults` are given in turn to posts: a code to answer with, or "lost". `stored` answers a GET, by its path after /messages or the list that it asks for. */
   const feishu = { sockets, posts: [], files: [], faults: [], stored: {} };
 
   const host = await startHost(
@@ -57,7 +57,7 @@ export async function startFeishu() {
       if (url.includes("/bot/v3/info")) return send({ bot: { open_id: "ou_agent", app_name: "Agent" } });
       if (url.endsWith("/files")) return send({ data: { file_key: `file${feishu.files.push(`${body}`)}` } });
       if (method === "GET") {
-        const found = feishu.stored[/\/messages\/?([^?]*)/.exec(url)[1]];
+        const found = feishu.stored[/(?:\/messages\/|container_id=)([\w/]*)/.exec(url)[1]];
         if (found === undefined) return response.writeHead(400).end('{"code": 230110, "msg": "not found"}');
         return typeof found === "string" ? response.end(found) : send({ data: { items: found } });
       }

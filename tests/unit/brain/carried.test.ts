@@ -52,18 +52,18 @@ onBothDatabases((make) => {
 
 test("nothing is fetched for a stranger, a candidate or a message that came before", async () => {
   const rig = await start(startRig, delegating(), { mode: "candidate" });
-  let fetches = 0;
-  async function fetch() {
-    fetches++;
+  const fetches = [];
+  async function fetch(given) {
+    fetches.push(given);
     return [];
   }
   const carried = [file("a.png", "alice", fetch), { kind: "lookup", what: "its thread", load: fetch }];
   await rig.send("mallory", "Hi.", carried);
   const { text } = await rig.send("alice", "Hi.", carried, { isAddressed: false });
   expect(text).toMatch(/can't read its thread.*\n.*can't read the file "a\.png"/);
-  expect(fetches).toBe(0);
+  expect(fetches).toEqual([]);
   await Promise.all([1, 2].map(() => rig.send("alice", "Hi.", carried, { id: "same" })));
-  expect([fetches, await rig.stored()]).toEqual([2, ["a.png"]]);
+  expect([fetches, await rig.stored()]).toEqual([[true, expect.any(AbortSignal)], ["a.png"]]);
 });
 
 test("a message waits behind its thread's download, and no other thread does", async () => {

@@ -172,7 +172,7 @@ test("Feishu's rich text falls back to plain, and after an hour is found again o
       root_id,
       create_time: `${Date.now()}`,
     };
-    Object.assign(feishu.stored, { om_1: [{ thread_id: "omt_1" }], "": [item] });
+    Object.assign(feishu.stored, { om_1: [{ thread_id: "omt_1" }], oc_team: [], omt_1: [item] });
     return channel.wasSent(post);
   };
   expect([await isFound("om_1", listed), await isFound("om_1", feishu.posts[1])]).toEqual([true, true]);
