@@ -12,6 +12,7 @@ import { type Name, pathOf } from "./file-names.ts";
 import { repositoryAt } from "./git.ts";
 import { isSameFile, replaceFiles } from "./replace-files.ts";
 import { headOf, indexOf } from "./repository.ts";
+import { finderAmong } from "./spellings.ts";
 import { storedFiles } from "./stored-files.ts";
 import { type Entry, entryLines, isAbsent } from "./trees.ts";
 
@@ -86,7 +87,8 @@ export class CheckoutChange {
     const plan = jsonIn<Plan>(this.#plan);
     if (plan && plan.id !== jsonIn<{ id: string }>(this.#outcome)?.id) {
       try {
-        const replaced = plan.names.filter((name) => isSameFile(plan.top, this.after, name));
+        const find = finderAmong(plan.names);
+        const replaced = plan.names.filter((name) => isSameFile(plan.top, this.after, name, find));
         replaceFiles(plan.top, replaced, { expected: this.after, wanted: this.before }, plan.names);
         for (const move of plan.moves) await takeBack(move);
       } catch (error) {

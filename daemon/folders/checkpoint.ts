@@ -28,6 +28,7 @@ import { type Name, nameList, namesIn, pathOf, statOf } from "./file-names.ts";
 import { type Git, line, shareObjects } from "./git.ts";
 import { rawGit } from "./raw-git.ts";
 import { headOf, type IndexEntry, indexLines, indexOf, isFolderName, openRepository, statusOf } from "./repository.ts";
+import { respelledFiles } from "./spellings.ts";
 
 type Part =
   | "tree"
@@ -117,10 +118,15 @@ export async function indexFiles(
   const ignored = existsSync(checkpoint.file("ignored")) ? ["-X", checkpoint.file("ignored")] : [];
   const differing = (kinds: string) =>
     raw(["diff-files", "-z", "--name-only", "--ignore-submodules", `--diff-filter=${kinds}`]).then(namesIn);
-  const [deleted, changed, added] = await Promise.all([
+  const [deleted, changed, added, respelled] = await Promise.all([
     differing("D"),
     differing("d"),
     raw(["ls-files", "-z", "--others", "--exclude-standard", ...ignored]).then(namesIn),
+    respelledFiles(
+      raw,
+      top,
+      tracked.map(({ name }) => name),
+    ),
   ]);
   const hidden = new Set(namesIn(checkpoint.read("hidden")));
   const spared = new Set([
@@ -128,11 +134,13 @@ export async function indexFiles(
     ...namesIn(checkpoint.read("absent")),
     ...tracked.filter(({ flag }) => flag === "skip-worktree").map(({ name }) => name),
   ]);
-  const isTaken = (name: Name) => !isFolderName(name) && !hidden.has(name) && isReadable(top, name);
+  const former = new Set(respelled.map(({ from }) => from));
+  const isTaken = (name: Name) =>
+    !isFolderName(name) && !hidden.has(name) && !former.has(name) && isReadable(top, name);
   await updateIndex(
     raw,
-    deleted.filter((name) => !spared.has(name)),
-    [...changed, ...added, ...forced].filter(isTaken),
+    [...deleted, ...former].filter((name) => !spared.has(name)),
+    [...changed, ...added, ...forced, ...respelled.map(({ to }) => to)].filter(isTaken),
   );
 }
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Prepare } from "../../common/gen/farhand/v1/folder_pb.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { type Checkpoint, copyIndex, isReadable, updateIndex } from "./checkpoint.ts";
-import { copyBetween, fileAt, hasPlainWay, removeFile } from "./copy.ts";
+import { copyBetween, hasPlainWay, removeFile } from "./copy.ts";
 import { asText, type Name, nameList, namesIn, pathOf, statOf } from "./file-names.ts";
 import { filesByFilter, filterNames, requiredFilter } from "./filters.ts";
 import { type Git, gitIn, lines, orNothing, repositoryAt, succeeds } from "./git.ts";
@@ -14,6 +14,7 @@ import { withholdContents } from "./hidden.ts";
 import type { Original } from "./original.ts";
 import { rawGit, scratchFolder } from "./raw-git.ts";
 import { type IndexEntry, indexLines, indexOf, isFolderName, requireModest } from "./repository.ts";
+import { finderAmong } from "./spellings.ts";
 
 /** As many as there are processors. */
 const PARALLEL_CHECKOUT: Setting = ["checkout.workers", "0"];
@@ -102,7 +103,8 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
   // Git takes a file whose size has changed for modified, without looking inside.
   if (replaced.length > 0) await git(["update-index", "-z", "--index-info"], { input: nameList(indexLines(replaced)) });
   for (const { name } of replaced) removeFile(top, name);
-  for (const name of copied) if (isReadable(from, name)) copyBetween(from, top, name);
+  const find = finderAmong(copied);
+  for (const name of copied) if (find(from, name) && isReadable(from, name)) copyBetween(from, top, name);
   // Git has no record of an empty folder, but a project may need one.
   for (const name of newFolders) if (hasPlainWay(top, name)) mkdirSync(pathOf(top, name), { recursive: true });
 
@@ -119,7 +121,7 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
 
   copyIndex(join(top, ".git", "index"), checkpoint.file("index"));
   const inCheckpoint = raw({ workTree: top, index: checkpoint.file("index"), objects: checkpoint.objects });
-  const present = new Set([...copied].filter((name) => fileAt(top, name)));
+  const present = new Set([...copied].filter((name) => find(top, name)));
   const submodules = new Set(given.filter(({ isSubmodule }) => isSubmodule).map(({ name }) => name));
   await updateIndex(
     inCheckpoint,

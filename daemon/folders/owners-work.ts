@@ -8,13 +8,13 @@ import { shellWord } from "../../common/shell-word.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { type Checkpoint, isReadable, updateIndex } from "./checkpoint.ts";
 import { copyObjects } from "./commits.ts";
-import { fileAt } from "./copy.ts";
 import { filterNames, requiredFilter, withoutFilters } from "./filters.ts";
 import { type Git, line, repositoryAt } from "./git.ts";
 import { readSettings, settingIn } from "./git-config.ts";
 import type { Original } from "./original.ts";
 import { scratchFolder } from "./raw-git.ts";
 import { headOf, isFolderName } from "./repository.ts";
+import { finderAmong } from "./spellings.ts";
 import type { Trees } from "./trees.ts";
 
 export const MAY_COMMIT_OWNERS_WORK = "farhand.commitownerswork";
@@ -105,6 +105,7 @@ async function asIfCommitted({ repository, status, settings, isHidden }: Origina
   const { top } = repository;
   const changed = status.changed.filter((name) => !isFolderName(name) && !isHidden(name));
   if (changed.length === 0) return undefined;
+  const find = finderAmong(changed);
   const build = async (filters: Setting[]) => {
     const all: Setting[] = [
       ["core.sparseCheckout", "false"],
@@ -118,8 +119,8 @@ async function asIfCommitted({ repository, status, settings, isHidden }: Origina
     await git(["read-tree", start]);
     await updateIndex(
       git,
-      changed.filter((name) => !fileAt(top, name)),
-      changed.filter((name) => isReadable(top, name)),
+      changed.filter((name) => !find(top, name)),
+      changed.filter((name) => find(top, name) && isReadable(top, name)),
     );
     return line(git(["write-tree", "--missing-ok"]));
   };

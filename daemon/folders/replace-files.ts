@@ -4,13 +4,14 @@ import { Problem } from "../../common/problem.ts";
 import { copyEntry, fileAt, hasPlainWay, removeFile } from "./copy.ts";
 import { asText, type Name, parentOf, pathOf, statOf } from "./file-names.ts";
 import { syncFile } from "./portable-files.ts";
+import { type FileFinder, finderAmong } from "./spellings.ts";
 
 /** Always the same, so that the run after a crash finds what was left. */
 const DRAFT = ".farhand-apply.tmp";
 
 /** Whether two trees have the same at a name: a file with the same bytes and mode, the same link, or neither. */
-export function isSameFile(one: string, other: string, name: Name): boolean {
-  const [first, second] = [fileAt(one, name), fileAt(other, name)];
+export function isSameFile(one: string, other: string, name: Name, find: FileFinder): boolean {
+  const [first, second] = [find(one, name), find(other, name)];
   if (!first || !second) return first === second;
   if (first.size !== second.size || first.isFile() !== second.isFile()) return false;
   const contentIn = (top: string) =>
@@ -29,15 +30,16 @@ export function replaceFiles(
   touched: Name[] = [],
 ): void {
   for (const draft of new Set(touched.map(draftFor))) if (fileAt(top, draft)) unlinkSync(pathOf(top, draft));
-  const differing = names.filter((name) => !isSameFile(expected, wanted, name));
+  const find = finderAmong([...names, ...touched]);
+  const differing = names.filter((name) => !isSameFile(expected, wanted, name, find));
   // Removals come first, because a folder may take a file's place, or the other way round.
   const removalsFirst = [
-    ...differing.filter((name) => !fileAt(wanted, name)),
-    ...differing.filter((name) => fileAt(wanted, name)),
+    ...differing.filter((name) => !find(wanted, name)),
+    ...differing.filter((name) => find(wanted, name)),
   ];
   for (const name of removalsFirst) {
-    if (!isSameFile(top, expected, name)) throw new Problem(`${asText(name)} was changed meanwhile.`);
-    const stats = fileAt(wanted, name);
+    if (!isSameFile(top, expected, name, find)) throw new Problem(`${asText(name)} was changed meanwhile.`);
+    const stats = find(wanted, name);
     if (!stats) {
       removeFile(top, name);
       continue;

@@ -8,6 +8,7 @@ import { type Name, nameList, namesIn } from "./file-names.ts";
 import { type Git, line } from "./git.ts";
 import { type RawGit, scratchFolder } from "./raw-git.ts";
 import { indexOf } from "./repository.ts";
+import { finderAmong } from "./spellings.ts";
 
 const ABSENT = "000000";
 const GITLINK = "160000";
@@ -74,7 +75,8 @@ export class Trees {
   /** The tree with these entries, and with the named files as they are in the folder `top`. */
   async edit(tree: string, entries: Entry[], files?: { top: string; names: Name[] }): Promise<string> {
     if (entries.length === 0 && !files?.names.length) return this.treeOf(tree);
-    const present = new Set(files?.names.filter((name) => fileAt(files.top, name)));
+    const find = finderAmong(files?.names ?? []);
+    const present = new Set(files?.names.filter((name) => find(files.top, name)));
     const git = this.#at(files && present.size > 0 ? files.top : scratchFolder());
     await git(["read-tree", tree || "--empty"]);
     await updateIndex(git, files?.names.filter((name) => !present.has(name)) ?? [], [...present]);
