@@ -122,7 +122,12 @@ function addMemoryCommands(program: Command): void {
   listing(
     command(program, "notes", "List what the agent remembers, and what it would like to.", "farhand notes"),
   ).action(async (options) => (await memory()).notes(options));
-  const note = command(program, "note", "Add, edit, accept or delete a note.", 'farhand note add "shop uses pnpm"');
+  const note = command(
+    program,
+    "note",
+    "Add, edit, accept, share or delete a note.",
+    'farhand note add "shop uses pnpm"',
+  );
   command(
     note,
     "add <text...>",
@@ -141,6 +146,12 @@ function addMemoryCommands(program: Command): void {
     "Put a note that the Router has proposed in force.",
     "farhand note accept note_4d9k2a",
   ).action(async (id) => (await memory()).save(id));
+  command(note, "share <id>", "Show a note where outsiders read too.", "farhand note share note_4d9k2a").action(
+    async (id) => (await memory()).share(id, true),
+  );
+  command(note, "unshare <id>", "Keep a note to your own threads again.", "farhand note unshare note_4d9k2a").action(
+    async (id) => (await memory()).share(id, false),
+  );
   command(note, "delete <id>", "Delete a note.", "farhand note delete note_4d9k2a").action(async (id) =>
     (await memory()).remove(id),
   );

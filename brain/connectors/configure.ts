@@ -1,5 +1,6 @@
 /** The one place where connectors are named. */
 import type { Style } from "../store/tables.ts";
+import type { Split } from "../threads/routers.ts";
 import type { ConfiguredSource, Connector } from "./connector.ts";
 import { scheduleConnector } from "./schedule/schedule.ts";
 import { rulesOf, type SourceSettings } from "./settings.ts";
@@ -11,10 +12,15 @@ type SecretIn = (variable: string, table: string, kind: "token" | "password") =>
 export function configureSources(settings: SourceSettings, secretIn: SecretIn): ConfiguredSource[] {
   const { github, slack, feishu, mail, webhooks, schedules } = settings;
   const allRules = rulesOf(settings);
+  const hooks = Object.entries(webhooks).map(([name, table]) => [`webhook.${name}`, table] as const);
+  const tables = new Map<string, { routers: Split } | undefined>([
+    ...Object.entries({ github, slack, feishu, mail }),
+    ...hooks,
+  ]);
   const sources: ConfiguredSource[] = [];
   function add(name: string, style: Style, connect: () => Promise<Connector>, hookSecret?: string) {
     const rules = allRules.get(name);
-    if (rules) sources.push({ name, style, rules, connect, hookSecret });
+    if (rules) sources.push({ name, style, rules, routers: tables.get(name)?.routers, connect, hookSecret });
   }
 
   if (github) {

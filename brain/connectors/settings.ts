@@ -7,6 +7,7 @@ import { MODES, OWNERS_RULES, type Rules } from "../triggers/gate.ts";
 
 const MAX_NAMES = 1000;
 const MAX_TABLES = 100;
+const MAX_ROUTERS = 100;
 
 const name = z.string().trim().min(1).max(300);
 const names = z.array(name).max(MAX_NAMES).default([]);
@@ -22,7 +23,16 @@ function secureUrl(protocol: RegExp) {
 }
 const apiUrl = (usual: string) => secureUrl(/^https?$/).default(usual);
 
+/** How many Routers each repository, chat or sender has, or one for each thread. */
+const routers = z
+  .union(
+    [z.literal("thread"), z.int().min(1).max(MAX_ROUTERS)],
+    `It must be "thread", or a number from 1 to ${MAX_ROUTERS}`,
+  )
+  .default(1);
+
 const gated = {
+  routers,
   mode,
   modes: z.record(name, z.enum(MODES)).default({}),
   allow: names,
@@ -83,7 +93,7 @@ const Mail = z.strictObject({
 });
 export type MailSettings = z.infer<typeof Mail>;
 
-const Webhook = z.strictObject({ secret_env: z.string().min(1), mode, trusted: z.boolean().default(false) });
+const Webhook = z.strictObject({ secret_env: z.string().min(1), mode, routers, trusted: z.boolean().default(false) });
 
 const Schedule = z
   .strictObject({ cron: z.string(), time_zone: z.string().optional(), text: z.string().trim().min(1).max(10_000) })

@@ -1,8 +1,10 @@
 /** The one way in for a trigger: stored once, judged, and handed on. Its source acknowledges it after the commit. */
 
+import { ROUTER_SESSION } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import type { Outcome } from "../store/tables.ts";
 import { post } from "../threads/outbox.ts";
+import { groupOf, sharedRouterFor } from "../threads/routers.ts";
 import { hearThread, recordMessage } from "../threads/threads.ts";
 import { claimAttachments, describeAttachments, insertAttachment } from "../triggers/attachments.ts";
 import { isBacklogFull } from "../triggers/candidates.ts";
@@ -69,7 +71,6 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   const text = [own, extra?.text, about?.text].filter(Boolean).join("\n\n");
   const outcome: Outcome = route !== "ignored" && (command || refusal) ? "replied" : FIRST_OUTCOMES[route];
   const why = route !== "ignored" && command ? "It is a command of the owner's, matched in code." : ruling.why;
-  if (outcome === "waiting") await requireRoomInInbox(tx.db);
   const trigger = await recordTrigger(tx, {
     source: source.name,
     sourceId,
@@ -90,8 +91,12 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
     attachments.push(await insertAttachment(tx, name, bytes, trigger.id));
 
   const style = isMute ? "mute" : source.style;
-  const isOwners = style === "mute" || (sendersTrust === "owner" && facts.group === undefined);
-  await hearThread(tx, { id: threadId, source: source.name, style, isOwners, isLobby, address });
+  const isPrivate = sendersTrust === "owner" && facts.group === undefined;
+  const isOwners = style === "mute" || isPrivate;
+  const audience = facts.group ? `${source.name}:${facts.group}` : style === "mute" ? source.name : groupOf(threadId);
+  const router = isPrivate ? ROUTER_SESSION : await sharedRouterFor(tx, audience, threadId, source.routers);
+  await hearThread(tx, { id: threadId, source: source.name, style, isOwners, isLobby, address, router });
+  if (outcome === "waiting") await requireRoomInInbox(tx.db, router);
   await recordMessage(tx, threadId, "user", trigger.text);
   if (command) await carryOut(tx, command, trigger, isOwners);
   else if (refusal) await post(tx, threadId, refusal);
@@ -99,7 +104,7 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   else if (route === "router") {
     const item = { kind: isPersons(facts) ? "message" : "event", threadId, trust, triggerId: trigger.id } as const;
     const notes = [...placeNotes(extras), ...(await describeAttachments(tx.db, attachments))];
-    await tellRouter(tx, { source: "trigger", text: [triggerText(trigger), ...notes].join("\n\n") }, item);
+    await tellRouter(tx, { ...item, shown: [triggerText(trigger), ...notes].join("\n\n") });
   }
   return trigger.id;
 }

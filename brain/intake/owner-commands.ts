@@ -6,6 +6,7 @@ import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
 import type { Decision } from "../store/tables.ts";
 import { getTask, steerTask } from "../tasks/tasks.ts";
+import { postDraft } from "../threads/drafts.ts";
 import { alertOwner } from "../threads/notices.ts";
 import { post } from "../threads/outbox.ts";
 import type { Trigger } from "../triggers/triggers.ts";
@@ -13,6 +14,7 @@ import type { Trigger } from "../triggers/triggers.ts";
 /** Phones turn two hyphens into a dash, and people copy the backticks. */
 const APPROVAL = /^`?(?:farhand )?(approve|deny) ([\da-f]{12})( (?:--|—|–)task)?`?\.?$/i;
 const ANSWER = /^answer (task_\w+):?\s+(\S.*)$/is;
+const POST = /^`?post (draft_\w+)`?\.?$/i;
 
 /** Gives the reply. */
 type Command = (tx: Tx, triggerId: string) => Promise<string>;
@@ -23,6 +25,8 @@ export function ownerCommandIn(text: string): Command | undefined {
     const decision = verb.toLowerCase() === "deny" ? "deny" : forTask ? "approve_for_task" : "approve";
     return (tx) => decide(tx, approval, decision);
   }
+  const [, draft] = POST.exec(text.trim()) ?? [];
+  if (draft) return (tx) => postDraft(tx, draft.toLowerCase());
   const [, task, words] = ANSWER.exec(text.trim()) ?? [];
   return task && words ? (tx, triggerId) => answer(tx, task, words, triggerId) : undefined;
 }

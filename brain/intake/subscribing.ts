@@ -3,7 +3,8 @@ import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
 import { getTask, openTasks, type Task } from "../tasks/tasks.ts";
-import { findThread } from "../threads/threads.ts";
+import { groupOf } from "../threads/routers.ts";
+import { findThread, getThread } from "../threads/threads.ts";
 import { UNFOLLOWED } from "../triggers/gate.ts";
 import { AWAITED_MS, subscribe, subscriptionsOf } from "../triggers/subscriptions.ts";
 import { changeTrigger } from "../triggers/triggers.ts";
@@ -14,13 +15,12 @@ const MAX_REPLAYED = 20;
 
 export const HOW_TO_WAIT = "What happens there comes as messages. To wait for that, call nothing.";
 
-/** The part of a thread's id before its number, such as a repository. */
-const groupOf = (thread: string) => thread.replace(/[#/][^#/]*$/, "");
-
 export async function subscribeFurther(tx: Tx, task: Task, thread: string): Promise<void> {
   const known = await findThread(tx.db, thread);
   if (task.isAhead) throw new Rejection("forbidden", "A task that works ahead follows no thread.");
   if (known?.isLobby) throw new Rejection("forbidden", `${thread} always goes to the Router.`);
+  if (known?.isOwners && !(await getThread(tx.db, task.threadId)).isOwners)
+    throw new Rejection("forbidden", "Others read this task's reports, so it can't follow a thread of the owner's.");
   const isNear = thread === task.threadId || (!known?.isOwners && groupOf(thread) === groupOf(task.threadId));
   if (task.trust !== "owner" && !isNear)
     throw new Rejection("forbidden", "This task may follow only threads in the repository or chat that it came from.");

@@ -1,6 +1,6 @@
 import type { TRIGGER_STATES } from "../../common/api/states.ts";
 import { restingTaskIds } from "../calls/awaited-jobs.ts";
-import { getSession, isWoken, ROUTER_SESSION, waitsForOwner } from "../sessions/sessions.ts";
+import { isWoken, waitsForOwner } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db } from "../store/store.ts";
 
@@ -22,11 +22,12 @@ export async function triggerProgress(db: Db, id: string): Promise<TriggerProgre
     .select(["tasks.id", "tasks.state", "tasks.endedAt", "sessions.state as sessionState", "trouble", "retryAt"])
     .where("tasks.id", "in", caused)
     .execute();
-  const owed = await db
+  const owing = await db
     .selectFrom("inbox")
-    .select("seq")
+    .innerJoin("sessions", "sessions.id", "router")
+    .selectAll("sessions")
     .where((row) => row.or([row("triggerId", "=", id), row("taskId", "in", caused)]))
-    .executeTakeFirst();
+    .execute();
   const unsent = await db
     .selectFrom("outbox")
     .select("id")
@@ -49,15 +50,14 @@ export async function triggerProgress(db: Db, id: string): Promise<TriggerProgre
     .executeTakeFirst();
 
   const open = tasks.filter(({ endedAt }) => endedAt === null);
-  const router = await getSession(db, ROUTER_SESSION);
   const moving =
     unsent ||
     tended ||
     open.some((task) => task.state !== "paused" || (task.sessionState === "active" && !waitsForOwner(task))) ||
-    (owed && isWoken(router) && !waitsForOwner(router));
+    owing.some((router) => isWoken(router) && !waitsForOwner(router));
   const resting = (await restingTaskIds(db)).filter((taskId) => open.some((task) => task.id === taskId));
   return {
-    state: moving ? "working" : owed || open.length > 0 ? "stalled" : "settled",
+    state: moving ? "working" : owing.length > 0 || open.length > 0 ? "stalled" : "settled",
     tasks: tasks.map((task) => task.id),
     ...(resting.length > 0 && { resting }),
   };

@@ -21,8 +21,8 @@ export interface Role {
   pinned(db: Db, session: string, through: number): Promise<{ title: string; entries: Entry[] }[]>;
   /** Whether such a call does nothing but give its `text` as the answer. */
   isAnswer(tool: string, args: Record<string, unknown>): boolean;
-  /** What people may be shown of a reply while the model is still writing it. */
-  partialReply?(db: Db, read: number, blocks: Block[]): Promise<PartialReply | undefined>;
+  /** Undefined for a session whose replies nobody watches as they are written. */
+  partialReplyOf?(session: string): PartialReplyOf | undefined;
   /** How many items the request that is being answered asks for, if it names a number. */
   wanted(db: Db, session: string, read: number): Promise<number | undefined>;
   /** Runs in the step's transaction after the calls of a complete reply. It may wake the session again. */
@@ -34,6 +34,9 @@ export interface Role {
   /** Tells the owner something, with no model. */
   tell(tx: Tx, session: string, text: string): Promise<void>;
 }
+
+/** What people may be shown of a reply while the model is still writing it. */
+export type PartialReplyOf = (db: Db, read: number, blocks: Block[]) => Promise<PartialReply | undefined>;
 
 export type RoleOf = (db: Db, session: Pick<Session, "id" | "role">) => Promise<Role>;
 

@@ -19,10 +19,11 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
   const session = await getSession(store.db, id);
   if (!isWoken(session)) return false;
   if (await awaitingAttachments(store.db).where("taskId", "=", id).executeTakeFirst()) return false;
+  const partialReply = role.partialReplyOf?.(id);
   /** The partial reply goes in the transaction that posts the whole one, so that no client sees both. */
   const finish = <T>(work: (tx: Tx) => Promise<T>) =>
     store.transact(async (tx) => {
-      if (role.partialReply) await setPartialReply(tx, undefined);
+      if (partialReply) await setPartialReply(tx, undefined);
       return work(tx);
     });
   let planned: Plan | undefined;
@@ -35,9 +36,7 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
 
     const purpose = plan.unfinished ? "continuation" : "turn";
     const stream =
-      role.partialReply && !plan.unfinished
-        ? streamReply(store, role.partialReply, plan.view.read, plan.setup.tools)
-        : undefined;
+      partialReply && !plan.unfinished ? streamReply(store, partialReply, plan.view.read, plan.setup.tools) : undefined;
     const about = { session: id, purpose, model: session.model, onBlocks: stream?.onBlocks } as const;
     const reply = await role.model(plan.request, signal, about).finally(stream?.stop);
     await requireWholeRequest(store.db, plan, reply);

@@ -1,18 +1,13 @@
 import type { Block, ToolSpec } from "../models/model.ts";
 import type { Store } from "../store/store.ts";
 import { setPartialReply } from "../threads/partial-replies.ts";
-import type { Role } from "./role.ts";
+import type { PartialReplyOf } from "./role.ts";
 import { beforeAnyCall } from "./written-calls.ts";
 
 const EVERY_MS = 100;
 
 /** Records a reply as the model writes it, at most ten times a second. Nothing is written once `stop` has resolved. */
-export function streamReply(
-  store: Store,
-  partialOf: NonNullable<Role["partialReply"]>,
-  read: number,
-  tools: ToolSpec[],
-) {
+export function streamReply(store: Store, partialOf: PartialReplyOf, read: number, tools: ToolSpec[]) {
   let latest: Block[] | undefined;
   let writing: Promise<void> | undefined;
   const timer = setInterval(() => {

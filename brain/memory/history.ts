@@ -1,5 +1,6 @@
 import { containsAll, snippetOf } from "../store/search.ts";
 import type { Db } from "../store/store.ts";
+import { threadsServedBy } from "../threads/routers.ts";
 
 export interface Memory {
   kind: "task" | "message";
@@ -11,13 +12,18 @@ export interface Memory {
   snippet: string;
 }
 
-/** The newest tasks and messages that hold every word of the query. They outlast sessions' logs. */
-export async function searchHistory(db: Db, query: string, limit: number): Promise<Memory[]> {
+/**
+ * The newest tasks and messages that hold every word of the query. They outlast sessions' logs.
+ * With `sharedRouter`, only its own threads are searched.
+ */
+export async function searchHistory(db: Db, query: string, limit: number, sharedRouter?: string): Promise<Memory[]> {
+  const served = threadsServedBy(db, sharedRouter ?? "");
   const words = query.split(/\s+/).filter(Boolean);
   const tasks = await db
     .selectFrom("tasks")
     .selectAll()
     .where(containsAll(["title", "brief", "note"], words))
+    .$if(sharedRouter !== undefined, (found) => found.where("threadId", "in", served))
     .orderBy("createdAt", "desc")
     .limit(limit)
     .execute();
@@ -25,6 +31,7 @@ export async function searchHistory(db: Db, query: string, limit: number): Promi
     .selectFrom("messages")
     .selectAll()
     .where(containsAll(["text"], words))
+    .$if(sharedRouter !== undefined, (found) => found.where("threadId", "in", served))
     .orderBy("at", "desc")
     .limit(limit)
     .execute();

@@ -24,14 +24,20 @@ export async function getNote(db: Db, id: string): Promise<Note> {
 /** Adds a note, or with an `id` replaces one. The same text is never kept twice. */
 export async function saveNote(
   tx: Tx,
-  given: Pick<Note, "text" | "author" | "state"> & { id?: string },
+  given: Pick<Note, "text" | "author" | "state"> & { id?: string; isShared?: Note["isShared"] },
 ): Promise<Note> {
   const note = { ...given, id: given.id ?? newId("note"), text: given.text.replace(/\s+/g, " ").trim() };
   const alike = (await listNotes(tx.db)).filter(({ id, state }) => id !== note.id && state === note.state);
   const same = alike.find(({ text }) => text === note.text);
   if (same) {
     await tx.db.deleteFrom("notes").where("id", "=", note.id).execute();
-    return same;
+    if (!note.isShared) return same;
+    return tx.db
+      .updateTable("notes")
+      .set({ isShared: 1 })
+      .where("id", "=", same.id)
+      .returningAll()
+      .executeTakeFirstOrThrow();
   }
   const length = alike.reduce((sum, { text }) => sum + text.length, note.text.length);
   if (alike.length >= MAX_NOTES[note.state] || length > MAX_TOTAL_LENGTH) {
@@ -53,10 +59,12 @@ export async function deleteNote(tx: Tx, id: string): Promise<void> {
     .execute();
 }
 
-/** The notes in force, as a fact for a model. */
-export async function notesFact(db: Db): Promise<string> {
-  const active = (await listNotes(db)).filter(({ state }) => state === "active");
-  return active.length > 0
-    ? ["The owner's notes:", ...active.map(({ id, text }) => `${id}: ${text}`)].join("\n")
+/** The notes in force, as a fact for a model. A model whose words outsiders read gets only the shared ones. */
+export async function notesFact(db: Db, which: "all" | "shared"): Promise<string> {
+  const shown = (await listNotes(db)).filter(
+    ({ state, isShared }) => state === "active" && (isShared || which === "all"),
+  );
+  return shown.length > 0
+    ? ["The owner's notes:", ...shown.map(({ id, text }) => `${id}: ${text}`)].join("\n")
     : "Notes: none";
 }

@@ -1,5 +1,6 @@
 /** The one way to a model: within the budget and the limit on calls at once, with retries and fallbacks, all counted. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { isSharedRouter } from "../store/ids.ts";
 import type { Store } from "../store/store.ts";
 import type { Purpose, RoleName } from "../store/tables.ts";
 import { type Caps, requireBudget } from "./budget.ts";
@@ -132,7 +133,10 @@ export function createGate({
         }
         try {
           const reply = await withRetries(
-            () => inSlot(role === "worker" ? role : "router", signal, () => attempt(model)),
+            () =>
+              inSlot(role === "worker" ? role : isSharedRouter(about.session) ? "shared" : "owner", signal, () =>
+                attempt(model),
+              ),
             signal,
           );
           restsUntil.delete(model.name);

@@ -1,41 +1,48 @@
-type Lane = "router" | "worker";
+/** In the order in which they are served. */
+const LANES = ["owner", "shared", "worker"] as const;
+type Lane = (typeof LANES)[number];
 
 /**
- * A limit on model calls at once. Workers never take the last slot, and wait behind the Router, so a person is answered
- * however busy they are. Each session waits for at most one.
+ * A limit on model calls at once. Only the owner's Router takes the last slot, so the owner is answered however busy the
+ * rest is. Shared Routers go ahead of Workers, and take at most half the slots. Each session waits for at most one.
  */
 export function createSlots(limit: number) {
-  const waiting: Record<Lane, Set<() => void>> = { router: new Set(), worker: new Set() };
-  const taken: Record<Lane, number> = { router: 0, worker: 0 };
-  const most: Record<Lane, number> = { router: limit, worker: Math.max(1, limit - 1) };
+  const waiting: Record<Lane, Set<() => void>> = { owner: new Set(), shared: new Set(), worker: new Set() };
+  const taken: Record<Lane, number> = { owner: 0, shared: 0, worker: 0 };
+
+  function hasRoom(lane: Lane): boolean {
+    const others = taken.shared + taken.worker;
+    if (taken.owner + others >= limit) return false;
+    return lane === "owner" || (others < Math.max(1, limit - 1) && (lane === "worker" || taken.shared < limit / 2));
+  }
 
   function admit(): void {
-    for (const role of ["router", "worker"] as const) {
-      for (const enter of waiting[role]) {
-        if (taken.router + taken.worker >= limit || taken[role] >= most[role]) break;
-        taken[role]++;
+    for (const lane of LANES) {
+      for (const enter of waiting[lane]) {
+        if (!hasRoom(lane)) break;
+        taken[lane]++;
         enter();
       }
     }
   }
 
-  return async function inSlot<T>(role: Lane, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  return async function inSlot<T>(lane: Lane, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
     signal.throwIfAborted();
     await new Promise<void>((resolve, reject) => {
-      const leave = () => waiting[role].delete(enter) && reject(signal.reason);
+      const leave = () => waiting[lane].delete(enter) && reject(signal.reason);
       function enter() {
-        waiting[role].delete(enter);
+        waiting[lane].delete(enter);
         signal.removeEventListener("abort", leave);
         resolve();
       }
       signal.addEventListener("abort", leave);
-      waiting[role].add(enter);
+      waiting[lane].add(enter);
       admit();
     });
     try {
       return await work();
     } finally {
-      taken[role]--;
+      taken[lane]--;
       admit();
     }
   };

@@ -12,7 +12,7 @@ export const MAX_FOUND = 10;
 /** Reads what the window no longer shows, of the session's own log only. `beyond` adds other places to a search. */
 export function recallTool(
   description: string,
-  beyond: (db: Db, query: string) => Promise<string[]> = async () => [],
+  beyond: (db: Db, query: string, session: string) => Promise<string[]> = async () => [],
 ): Tool {
   return defineTool({
     name: "recall",
@@ -41,7 +41,7 @@ export function recallTool(
           return `Event ${event.seq}, offset ${offset}: ${snippet}`;
         });
       return {
-        result: [...lines, ...(await beyond(db, query))].join("\n") || "Nothing holds all of those words.",
+        result: [...lines, ...(await beyond(db, query, session))].join("\n") || "Nothing holds all of those words.",
         wake: true,
       };
     },

@@ -20,7 +20,7 @@ import { placeOf, type Settings } from "../settings/load.ts";
 import { remoteServers, secretIn } from "../settings/tables.ts";
 import { startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
-import { retryInbox } from "../triggers/inbox.ts";
+import { retryInboxes } from "../triggers/inbox.ts";
 import { forgetOtherTroubles } from "../triggers/source-health.ts";
 import { listen, localAddress, publicAddresses } from "./addresses.ts";
 import { capsOf, tunablesOf } from "./agent.ts";
@@ -69,7 +69,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   async function followModels() {
     if (typeof (await live.refresh()).agent === "string") return;
     stepping ??= store
-      .transact((tx) => retryAll(tx).then(() => retryInbox(tx)))
+      .transact((tx) => retryAll(tx).then(() => retryInboxes(tx)))
       .then(() => replica.startSteps(live.roleOf))
       .catch((error) => {
         stepping = undefined;

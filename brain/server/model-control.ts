@@ -14,7 +14,7 @@ import { parseSaved, readSavedText, type SavedModels, writeSaved } from "../sett
 import { Rejection } from "../store/rejection.ts";
 import type { Store, Tx } from "../store/store.ts";
 import { ROLE_NAMES } from "../store/tables.ts";
-import { retryInbox } from "../triggers/inbox.ts";
+import { retryInboxes } from "../triggers/inbox.ts";
 import type { LiveAgent } from "./live-agent.ts";
 
 /** What is wrong in a change that is being tried is mended in that change. */
@@ -61,7 +61,7 @@ export function modelControl(
         throw new Rejection("conflict", "Nothing was changed: the models were changed meanwhile. Try again.");
       await clearTroublesOf(tx, "setup");
       await retryAll(tx);
-      await retryInbox(tx, "The model has changed");
+      await retryInboxes(tx, "The model has changed");
       tx.hint("models");
       tx.hint("steps");
       await writeSaved(tx, settings, saved);

@@ -14,6 +14,8 @@ const LENGTHS = {
   question: 8,
   timer: 6,
   post: 16,
+  draft: 6,
+  router: 8,
   trial: 8,
   task: 8,
   file: 8,
@@ -28,6 +30,9 @@ const LENGTHS = {
 export function newId(kind: keyof typeof LENGTHS): string {
   return `${kind}_${Array.from(randomBytes(LENGTHS[kind]), (byte) => ALPHABET[byte % ALPHABET.length]).join("")}`;
 }
+
+/** A Router for threads that outsiders read or write. The owner's own has the id "router". */
+export const isSharedRouter = (session: string) => session.startsWith("router_");
 
 export function isWholeId(text: string): boolean {
   return Object.entries(LENGTHS).some(

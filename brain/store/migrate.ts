@@ -9,9 +9,21 @@ import { refusals } from "./migrations/006-refusals.ts";
 import { reports } from "./migrations/007-reports.ts";
 import { projects } from "./migrations/008-projects.ts";
 import { draftJobs } from "./migrations/009-draft-jobs.ts";
+import { routers } from "./migrations/010-routers.ts";
 
 /** Append only: a database records how many of these it has had. */
-const MIGRATIONS = [initial, folderProgram, attachments, inPlace, brokenPolicy, refusals, reports, projects, draftJobs];
+const MIGRATIONS = [
+  initial,
+  folderProgram,
+  attachments,
+  inPlace,
+  brokenPolicy,
+  refusals,
+  reports,
+  projects,
+  draftJobs,
+  routers,
+];
 
 const COLUMN_TYPES = {
   sqlite: { bytes: "blob", serial: "integer", passing: "" },

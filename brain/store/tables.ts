@@ -177,6 +177,9 @@ export interface Tables extends WatchdogTables {
     tainted: Generated<Flag>;
     /** In place of its role's. */
     model: string | null;
+    /** For a shared Router: whose threads it serves, and which of them if several Routers split those. */
+    audience: string | null;
+    part: string | null;
     forkOf: string | null;
     forkStep: number | null;
     createdAt: number;
@@ -213,6 +216,8 @@ export interface Tables extends WatchdogTables {
     text: string;
     author: "owner" | "router" | "worker";
     state: "active" | "proposed";
+    /** Models whose words outsiders read may be shown it. */
+    isShared: Generated<Flag>;
     createdAt: number;
   };
 
@@ -223,6 +228,8 @@ export interface Tables extends WatchdogTables {
     style: Style;
     /** Nobody but the owner reads it. */
     isOwners: Flag;
+    /** The session of the Router that serves it. */
+    router: Generated<string>;
     /** Its messages always go to the Router. */
     isLobby: Flag;
     address: string | null;
@@ -263,10 +270,12 @@ export interface Tables extends WatchdogTables {
   sourceState: { source: string; key: string; value: string; at: number };
   timers: { id: string; dueAt: number; threadId: string; trust: Trust; text: string };
   subscriptions: { threadId: string; taskId: string; awaitedUntil: number | null };
-  /** What the Router has been told and hasn't yet dealt with: a trigger, or a task's report. */
+  /** What a Router has yet to deal with: a trigger, or a task's report. */
   inbox: {
-    /** The event in the Router's log, and its text. */
-    seq: number;
+    id: Generated<number>;
+    router: string;
+    /** The event in that Router's log, and its text. Null while the item is queued. */
+    seq: number | null;
     shown: string;
     /** Only a message is a person's request. An offer is the result of working ahead. */
     kind: "message" | "event" | "candidate" | "report" | "offer";

@@ -28,11 +28,7 @@ export async function reportToRouter(
   const { id, title, threadId, trust, isAhead } = task;
   const heading = `[Task ${id} "${title}" of thread ${threadId} ${VERBS[status]}]`;
   const tell = (aside: string, item: { kind: "report" | "offer"; marks?: string; fallback?: string }) =>
-    tellRouter(
-      tx,
-      { source: "report", text: `${heading}\n${asData(trust, text)}${aside}` },
-      { ...item, threadId, trust, taskId: id },
-    );
+    tellRouter(tx, { ...item, shown: `${heading}\n${asData(trust, text)}${aside}`, threadId, trust, taskId: id });
   if (isAhead) return status === "done" ? tell(AN_OFFER, { kind: "offer" }) : undefined;
 
   const { isOwners } = await getThread(tx.db, threadId);

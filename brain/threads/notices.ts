@@ -1,7 +1,7 @@
-/** What code says, with no model call. The Router reads of it the next time it is woken. */
+/** What code says, with no model call. The thread's Router reads of it the next time it is woken. */
 
 import type { Input } from "../sessions/events.ts";
-import { append, ROUTER_SESSION } from "../sessions/sessions.ts";
+import { append } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { asData } from "./as-data.ts";
 import { post } from "./outbox.ts";
@@ -12,17 +12,32 @@ const postedTo = (thread: string) => `[Already posted to thread ${thread} for yo
 /** To the thread itself, whoever reads it. */
 export async function postForRouter(tx: Tx, thread: string, text: string): Promise<void> {
   await post(tx, thread, text);
+  await tellOfPost(tx, thread, text);
+}
+
+/** Lets a thread's Router know of a post there that it didn't write. */
+export async function tellOfPost(tx: Tx, thread: string, text: string): Promise<void> {
   // It may quote a Worker, or what a Worker has read.
   const notice = `${postedTo(thread)}\n${asData("outsider", text)}`;
-  await append(tx, ROUTER_SESSION, { kind: "input", source: "notice", text: notice }, "passive");
+  await append(
+    tx,
+    (await getThread(tx.db, thread)).router,
+    { kind: "input", source: "notice", text: notice },
+    "passive",
+  );
 }
 
 /** Whether a reply is about a task of which, as the Router reads in this very turn, the thread was told for it. */
-export async function repeatsPost(db: Db, thread: string, text: string, turn: { since: number; read: number }) {
+export async function repeatsPost(
+  db: Db,
+  thread: string,
+  text: string,
+  turn: { session: string; since: number; read: number },
+) {
   const inputs = await db
     .selectFrom("events")
     .select("body")
-    .where("sessionId", "=", ROUTER_SESSION)
+    .where("sessionId", "=", turn.session)
     .where("kind", "=", "input")
     .where((row) => row.between("seq", turn.since + 1, turn.read))
     .execute();

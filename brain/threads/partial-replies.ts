@@ -9,7 +9,7 @@ export interface PartialReply {
   text: string;
 }
 
-/** The Router writes one reply at a time, so this replaces any other. Undefined clears it. */
+/** Only the owner's Router streams, and it writes one reply at a time, so this replaces any other. Undefined clears it. */
 export async function setPartialReply(tx: Tx, partial: PartialReply | undefined): Promise<void> {
   const { numDeletedRows } = await tx.db.deleteFrom("partialReplies").executeTakeFirst();
   if (partial) {

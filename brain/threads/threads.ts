@@ -18,7 +18,7 @@ export async function getThread(db: Db, id: string): Promise<Thread> {
   return thread;
 }
 
-interface Heard extends Pick<Thread, "id" | "source" | "style"> {
+interface Heard extends Pick<Thread, "id" | "source" | "style" | "router"> {
   isOwners: boolean;
   isLobby: boolean | undefined;
   address: string | undefined;

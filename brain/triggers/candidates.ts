@@ -1,6 +1,6 @@
 /** The slow path: triggers that may or may not be the agent's business, which the Router judges in batches. */
 import type { ModelRequest } from "../models/model.ts";
-import { append, ROUTER_SESSION } from "../sessions/sessions.ts";
+import { append } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { type Change, triggerRows } from "./hindsight.ts";
 import { type InboxItem, tellRouter } from "./inbox.ts";
@@ -24,21 +24,23 @@ export async function isBacklogFull(db: Db): Promise<boolean> {
   );
 }
 
-/** Waits for a Router with nothing else to do: beside a candidate, the owner's own request would lose its trust. */
+/** Gives a batch to each Router that has nothing else to do, and whose candidates have waited for others. */
 export async function offerCandidates(tx: Tx, policy: string, waitMs: number): Promise<void> {
-  const batch = await held(tx.db).selectAll().orderBy("receivedAt").limit(BATCH_SIZE).execute();
-  const [oldest] = batch;
-  if (!oldest || (batch.length < BATCH_SIZE && Math.abs(tx.now - oldest.receivedAt) < waitMs)) return;
-  if (await tx.db.selectFrom("inbox").select("seq").executeTakeFirst()) return;
-  await append(tx, ROUTER_SESSION, { kind: "input", source: "notice", text: instructions(policy) }, "passive");
-  for (const trigger of batch) {
-    const { id, threadId, trust } = trigger;
-    await tellRouter(
-      tx,
-      { source: "trigger", text: shown(trigger) },
-      { kind: "candidate", threadId, trust, triggerId: id },
-    );
-    await changeTrigger(tx, id, { outcome: "waiting" });
+  const withRouters = held(tx.db).innerJoin("threads", "threads.id", "threadId");
+  const waiting = await withRouters
+    .select(({ fn }) => ["router", fn.countAll<number>().as("count"), fn.min("receivedAt").as("since")])
+    .where("router", "not in", tx.db.selectFrom("inbox").select("inbox.router"))
+    .groupBy("router")
+    .execute();
+  for (const { router, count, since } of waiting) {
+    if (count < BATCH_SIZE && Math.abs(tx.now - since) < waitMs) continue;
+    await append(tx, router, { kind: "input", source: "notice", text: instructions(policy) }, "passive");
+    const ofRouter = withRouters.selectAll("triggers").where("router", "=", router);
+    for (const trigger of await ofRouter.orderBy("receivedAt").limit(BATCH_SIZE).execute()) {
+      const { id, threadId, trust } = trigger;
+      await tellRouter(tx, { kind: "candidate", shown: shown(trigger), threadId, trust, triggerId: id });
+      await changeTrigger(tx, id, { outcome: "waiting" });
+    }
   }
 }
 

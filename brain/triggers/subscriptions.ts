@@ -51,8 +51,10 @@ export async function subscribe(tx: Tx, task: Row<"tasks">, threadId: string, { 
   }
 }
 
-async function introduce(tx: Tx, to: Row<"tasks">, { id, title }: Row<"tasks">, thread: string): Promise<void> {
-  const text = `[Another Worker gets the messages of thread ${thread} too: ${id} ${JSON.stringify(title)}. Leave its part to it.]`;
+async function introduce(tx: Tx, to: Row<"tasks">, other: Row<"tasks">, thread: string): Promise<void> {
+  // A title is for those who read its task's own thread.
+  const title = other.threadId === to.threadId || other.threadId === thread ? ` ${JSON.stringify(other.title)}` : "";
+  const text = `[Another Worker gets the messages of thread ${thread} too: ${other.id}${title}. Leave its part to it.]`;
   await append(tx, to.id, { kind: "input", source: "notice", text }, "passive");
 }
 

@@ -49,5 +49,5 @@ async function fire(tx: Tx, { id, threadId, trust, text }: Timer): Promise<void>
     ...{ route: "router", outcome: "waiting", why: "The Router set it." },
   });
   const item = { kind: "event", threadId, trust, triggerId: trigger.id, fallback: `Reminder: ${text}` } as const;
-  await tellRouter(tx, { source: "trigger", text: triggerText(trigger) }, item);
+  await tellRouter(tx, { ...item, shown: triggerText(trigger) });
 }

@@ -6,6 +6,7 @@ import { newId } from "../store/ids.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Outcome, Row, Style, Tables } from "../store/tables.ts";
 import { asData } from "../threads/as-data.ts";
+import type { Split } from "../threads/routers.ts";
 import type { Carried, Unpacked } from "./carried.ts";
 import type { Facts, Rules, Ruling } from "./gate.ts";
 
@@ -19,6 +20,8 @@ export interface Source {
   name: string;
   style: Style;
   rules: Rules;
+  /** Left out: each audience has one Router. */
+  routers?: Split | undefined;
 }
 
 /** A trigger as its source hands it over. */

@@ -6,6 +6,7 @@ import { changeSession } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import { ownersZone } from "../store/time-zone.ts";
 import { awaitingReview } from "../tasks/folder-record.ts";
+import { endUnusedRouters } from "../threads/routers.ts";
 import { MAIN_THREAD } from "../threads/threads.ts";
 
 /** So that one transaction holds nothing up for long. */
@@ -26,6 +27,7 @@ export async function prune(tx: Tx, { logs, history }: Retention): Promise<boole
   if (logs === 0) return false;
   const before = (days: number) => tx.now - days * DAY_MS;
   const counts = [
+    await endUnusedRouters(tx),
     await pruneEndedSessions(tx, before(logs)),
     await pruneCompacted(tx, before(logs)),
     await pruneLooseRows(tx, before(logs)),

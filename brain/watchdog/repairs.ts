@@ -1,5 +1,6 @@
 import { stopJob } from "../machines/jobs.ts";
 import { append, ROUTER_SESSION } from "../sessions/sessions.ts";
+import { isSharedRouter } from "../store/ids.ts";
 import type { Tx } from "../store/store.ts";
 import { getTask, pauseTask } from "../tasks/tasks.ts";
 import { type Finding, lastInstruction, type Repair, type Right } from "./finding.ts";
@@ -31,7 +32,7 @@ export async function repair(tx: Tx, finding: Finding, tried: Repair[], rights: 
 
 /** The brain has gone on working since the look. */
 async function hasMovedOn({ db }: Tx, { session = "", instruction }: Finding): Promise<boolean> {
-  if (session === ROUTER_SESSION) return false;
+  if (session === ROUTER_SESSION || isSharedRouter(session)) return false;
   if ((await getTask(db, session)).state !== "working") return true;
   return instruction !== undefined && instruction !== (await lastInstruction(db, session)).seq;
 }

@@ -5,6 +5,7 @@ export const NoteView = z.object({
   text: z.string(),
   author: z.enum(["owner", "router", "worker"]),
   state: z.enum(["active", "proposed"]).describe("No model is shown a proposed note."),
+  shared: z.boolean().describe("Routers and Workers whose words outsiders read are shown it too."),
   createdAt: z.iso.datetime(),
 });
 export type NoteView = z.infer<typeof NoteView>;

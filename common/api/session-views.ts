@@ -9,7 +9,7 @@ export const SessionView = z.object({
   id: z.string(),
   role: z.string(),
   state: z.enum(["active", "paused", "ended"]),
-  title: z.string().optional().describe("Its task's."),
+  title: z.string().optional().describe("Its task's, or whose threads a shared Router serves."),
   model: z.string().optional().describe("If a fork gave it one in place of its role's."),
   fork: z.object({ of: z.string(), step: z.int() }).optional(),
   idle: z.boolean().describe("It has nothing to read, or can't go on without the owner."),

@@ -102,8 +102,10 @@ export async function makeRig(
     step: async (id, signal = new AbortController().signal) =>
       step(store, roles[(await rig.session(id)).role], id, signal),
     say(text, trust = "owner") {
-      const source = trust === "owner" ? DIRECT : { ...DIRECT, rules: { ...DIRECT.rules, owners: [], allow: ["*"] } };
-      return store.transact((tx) => admit(tx, source, directMessage("main", text)));
+      // An outsider's words reach the owner's thread only inside a message of the owner's.
+      const source = { ...DIRECT, rules: { ...DIRECT.rules, owners: ["owner"] } };
+      const context = trust === "owner" ? undefined : { sender: "mallory", text: "Forwarded." };
+      return store.transact((tx) => admit(tx, source, { ...directMessage("main", text), context }));
     },
     async begin(brief, origin = OWNER) {
       const machine = await getMachine(store.db, "m");

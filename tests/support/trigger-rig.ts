@@ -1,6 +1,7 @@
 /** A rig's side of sources: triggers from them, and what reaches their channels. */
 import { admit } from "../../brain/intake/admit.ts";
 import { deliverPosts } from "../../brain/threads/delivery.ts";
+import { getThread } from "../../brain/threads/threads.ts";
 import { advanceTasks } from "../../brain/upkeep/advance.ts";
 import { does, says } from "./agent-rig.ts";
 import { heardBy } from "./scripts.ts";
@@ -38,7 +39,7 @@ export function withSource(rig, { style = "letter", ...rules } = {}) {
   let count = 0;
   return Object.assign(rig, {
     channel,
-    hear(sender, text, fields = {}) {
+    hear(sender, text, fields = {}, { routers = undefined, ...otherRules } = {}) {
       const incoming = {
         id: String(++count),
         kind: "message",
@@ -48,7 +49,9 @@ export function withSource(rig, { style = "letter", ...rules } = {}) {
         sender,
         text,
       };
-      return store.transact((tx) => admit(tx, source, { ...incoming, ...fields }));
+      return store.transact((tx) =>
+        admit(tx, { ...source, routers, rules: { ...source.rules, ...otherRules } }, { ...incoming, ...fields }),
+      );
     },
     /** Lets the Router act, starts the tasks that there is room for, and lets their Workers act. */
     async run(limit = 100) {
@@ -67,6 +70,7 @@ export function withSource(rig, { style = "letter", ...rules } = {}) {
     },
     tasks: () => store.db.selectFrom("tasks").selectAll().orderBy("createdAt").orderBy("title").execute(),
     trigger: (id) => store.db.selectFrom("triggers").selectAll().where("id", "=", id).executeTakeFirst(),
+    routerOf: async (thread) => (await getThread(store.db, thread)).router,
     routerCalls: () => rig.requests.filter(({ isRouter }) => isRouter).length,
     workerNews: () => rig.requests.filter(({ isRouter }) => !isRouter).map(({ news }) => news),
     async posts() {

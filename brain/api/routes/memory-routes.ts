@@ -8,7 +8,11 @@ import { defineRoute } from "../http/route.ts";
 
 const NoteText = z.string().trim().min(1).max(MAX_NOTE_LENGTH);
 
-const noteView = (note: Note): NoteView => ({ ...note, createdAt: isoTime(note.createdAt) });
+const noteView = ({ isShared, ...note }: Note): NoteView => ({
+  ...note,
+  shared: isShared === 1,
+  createdAt: isoTime(note.createdAt),
+});
 
 export const memoryRoutes = [
   defineRoute({
@@ -23,25 +27,28 @@ export const memoryRoutes = [
     method: "post",
     path: "/v1/notes",
     summary: "Add a note.",
-    body: z.strictObject({ text: NoteText }),
+    body: z.strictObject({ text: NoteText, shared: z.boolean().optional() }),
     answer: NoteView,
-    handle: ({ change, body: { text } }) =>
-      change(async (tx) => noteView(await saveNote(tx, { text, author: "owner", state: "active" }))),
+    handle: ({ change, body: { text, shared } }) =>
+      change(async (tx) =>
+        noteView(await saveNote(tx, { text, author: "owner", state: "active", isShared: shared ? 1 : 0 })),
+      ),
   }),
 
   defineRoute({
     method: "post",
     path: "/v1/notes/{id}",
-    summary: "Put a note in force, with new text if that is given. This is how a proposed one is accepted.",
-    body: z.strictObject({ text: NoteText.optional() }),
+    summary: "Put a note in force, with new text or sharing if that is given. This is how a proposed one is accepted.",
+    body: z.strictObject({ text: NoteText.optional(), shared: z.boolean().optional() }),
     answer: NoteView,
     handle: ({ change, params: { id }, body }) =>
       change(async (tx) => {
-        const { text, author } = await getNote(tx.db, id);
+        const { text, author, isShared } = await getNote(tx.db, id);
         return noteView(
           await saveNote(tx, {
             id,
             state: "active",
+            isShared: (body.shared ?? isShared) ? 1 : 0,
             ...(body.text ? { text: body.text, author: "owner" } : { text, author }),
           }),
         );

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { DiagnosisView, ProbeView, SessionView } from "../../../common/api/session-views.ts";
 import { diagnose, isRepairable, probe, repair } from "../../loop/doctor.ts";
 import { forkPointAt, runTrial } from "../../loop/fork.ts";
-import { getSession, ROUTER_SESSION } from "../../sessions/sessions.ts";
+import { getSession } from "../../sessions/sessions.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { forkTask } from "../../tasks/fork-task.ts";
 import { getTask, releaseTask } from "../../tasks/tasks.ts";
@@ -91,7 +91,7 @@ export const mendingRoutes = [
           throw new Rejection("conflict", `There is nothing in its log to repair. ${diagnosis.text}`);
         const withhold = diagnosis.condition === "failing";
         if (session.role === "worker") await releaseTask(tx, await getTask(tx.db, id));
-        if (id === ROUTER_SESSION && withhold) await setInboxAside(tx);
+        if (withhold) await setInboxAside(tx, id);
         await repair(tx, await required(agent).roleOf(tx.db, session), await getSession(tx.db, id), withhold);
       });
       return viewOfSession(store.db, id);

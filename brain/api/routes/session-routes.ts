@@ -26,11 +26,11 @@ const sessionRows = (db: Db) =>
   db.selectFrom("sessions").leftJoin("tasks", "tasks.id", "sessions.id").selectAll("sessions").select("title");
 
 function sessionView(session: Row<"sessions"> & { title: string | null }): SessionView {
-  const { id, role, state, title, model, forkOf, forkStep, lastSeq, prunedSeq } = session;
+  const { id, role, state, title, audience, part, model, forkOf, forkStep, lastSeq, prunedSeq } = session;
   return {
     ...{ id, role, state, lastSeq, prunedSeq },
     idle: !isWoken(session) || waitsForOwner(session),
-    title: title ?? undefined,
+    title: title ?? (audience === null ? undefined : `Router for ${audience}${part ? `, ${part}` : ""}`),
     model: model ?? undefined,
     fork: forkOf === null || forkStep === null ? undefined : { of: forkOf, step: forkStep },
     createdAt: optionalTime(session.createdAt || null),
@@ -47,7 +47,7 @@ export const sessionRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/sessions",
-    summary: "List sessions, newest first. A task's has the task's id, and the Router's is `router`.",
+    summary: "List sessions, newest first. A task's has the task's id, and the owner's Router's is `router`.",
     query: z.object(paging),
     answer: pageOf(SessionView),
     async handle({ store: { db }, query: { limit, after } }) {

@@ -11,7 +11,12 @@ export async function notes({ json }: { json?: boolean }): Promise<void> {
   printListing(await findBrain().list<NoteView>("/v1/notes"), {
     json,
     empty: 'There are no notes. Add one with `farhand note add TEXT`, or tell the agent to "remember" something.',
-    columns: { ID: ({ id }) => id, STATE: ({ state }) => state, BY: ({ author }) => author, TEXT: ({ text }) => text },
+    columns: {
+      ID: ({ id }) => id,
+      STATE: ({ state, shared }) => (shared ? "shared" : state),
+      BY: ({ author }) => author,
+      TEXT: ({ text }) => text,
+    },
   });
 }
 
@@ -23,6 +28,12 @@ export async function save(given: string | undefined, words: string[] = []): Pro
     words.length > 0 ? { text: words.join(" ") } : {},
   );
   console.log(`${note.id} is in force: ${visibleLine(note.text)}`);
+}
+
+export async function share(given: string, shared: boolean): Promise<void> {
+  const client = findBrain();
+  const { id, text } = await client.post<NoteView>(notePath(await resolveId(client, "note", given)), { shared });
+  console.log(`${id} is ${shared ? "shared, so outsiders may learn it" : "private"}: ${visibleLine(text)}`);
 }
 
 export async function remove(given: string): Promise<void> {

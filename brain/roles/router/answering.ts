@@ -7,7 +7,15 @@ import { announce } from "../../threads/notices.ts";
 import { post } from "../../threads/outbox.ts";
 import { MAIN_THREAD } from "../../threads/threads.ts";
 import { takeReasons } from "../../triggers/candidates.ts";
-import { answerThread, closeItems, type InboxItem, readInbox } from "../../triggers/inbox.ts";
+import {
+  answerThread,
+  closeItems,
+  type InboxItem,
+  type ReadItem,
+  readInbox,
+  updateRead,
+  wholeInbox,
+} from "../../triggers/inbox.ts";
 
 /** Sees that everyone who is owed a word gets one, whatever the model does. */
 
@@ -29,11 +37,13 @@ function unheard(items: InboxItem[]): InboxItem[] {
   });
 }
 
+const outsidersShown = (items: InboxItem[]) => items.filter(({ seq, trust }) => seq !== null && trust !== "owner");
+
 const ledToNoTask = ({ kind, touchedTask }: InboxItem) => kind === "message" && touchedTask === null;
 
 /** The Router sleeps once it has answered all that it has read, or has had its chance to. */
 export async function afterTurn(turn: Turn, ending: TurnEnding): Promise<void> {
-  const items = await readInbox(turn.tx.db, turn.read);
+  const items = await readInbox(turn.tx.db, turn);
   const text = await takeReasons(turn.tx, items, ending.text);
   if (ending.calls === 0 && !ending.continues) return afterText(turn, items, { ...ending, text });
   const kept = await closeOldest(turn, items);
@@ -42,15 +52,15 @@ export async function afterTurn(turn: Turn, ending: TurnEnding): Promise<void> {
 }
 
 /** Under a steady stream every turn has news, so none ends them all, and what is dealt with would fill the inbox. */
-async function closeOldest({ tx, since }: Turn, items: InboxItem[]): Promise<InboxItem[]> {
+async function closeOldest({ tx, since }: Turn, items: ReadItem[]): Promise<InboxItem[]> {
   const owed = new Set(unheard(items).filter(expectsWord));
   const oldest = items.filter((item) => item.seq <= since && !owed.has(item)).slice(0, -MAX_KEPT_AT_HAND);
   await closeItems(tx, oldest);
   return items.filter((item) => !oldest.includes(item));
 }
 
-async function setLastChance({ tx, read }: Turn, lastChance: 0 | 1): Promise<void> {
-  await tx.db.updateTable("inbox").set({ lastChance }).where("seq", "<=", read).execute();
+async function setLastChance(turn: Turn, lastChance: 0 | 1): Promise<void> {
+  await updateRead(turn.tx.db, turn).set({ lastChance }).execute();
 }
 
 async function afterCalls(turn: Turn, items: InboxItem[]): Promise<void> {
@@ -62,18 +72,15 @@ async function afterCalls(turn: Turn, items: InboxItem[]): Promise<void> {
   await wake(turn.tx, turn.session);
 }
 
-async function afterText(
-  { tx, session, read }: Turn,
-  items: InboxItem[],
-  { text, remindedAfter }: TurnEnding,
-): Promise<void> {
+async function afterText(turn: Turn, items: InboxItem[], { text, remindedAfter }: TurnEnding): Promise<void> {
+  const { tx, session } = turn;
   const owed = unheard(items).filter(expectsWord);
   const waiting = threadsOf(owed);
   const ignored = threadsOf(owed.filter(isDirect).filter(ledToNoTask));
   const meant = owed.length > 0 ? owed : items.filter((item) => expectsWord(item) && !item.lastChance);
   const [thread, ...others] = threadsOf(meant);
   if (text && thread && others.length === 0 && meant.every(isDirect)) {
-    await answerThread(tx, thread, text, read);
+    await answerThread(tx, thread, text, turn);
   } else if (waiting.length > 0 && remindedAfter === undefined && (text || ignored.length > 0)) {
     const reminder = `[Nothing was posted. Use reply for each thread that is waiting: ${waiting.join(", ")}.]`;
     await append(tx, session, { kind: "input", source: "reminder", text: reminder }, "waking");
@@ -81,13 +88,13 @@ async function afterText(
   } else {
     for (const silent of ignored) await post(tx, silent, "The model gave no answer to that. Try asking again.");
   }
-  await closeItems(tx, await readInbox(tx.db, read));
+  await closeItems(tx, await readInbox(tx.db, turn));
 }
 
 /** Reports don't wait for a model that is failing: they are posted as they are. Messages are kept for it. */
 export async function onFailure(tx: Tx, session: string, failure: StepFailure): Promise<void> {
   const { cause, final, needsOwner } = failure;
-  const items = await readInbox(tx.db);
+  const items = await wholeInbox(tx.db, session);
   const triggers = items.filter(({ triggerId }) => triggerId !== null);
   const messages = triggers.filter(({ kind, isOwners }) => kind === "message" && isOwners);
   await closeItems(
@@ -106,8 +113,12 @@ export async function onFailure(tx: Tx, session: string, failure: StepFailure): 
   // An outage that keeps nobody waiting isn't worth a word.
   const isFirst = (triggers.length > 0 || needsOwner) && (await failure.claimTelling());
   if (isFirst && messages.length === 0) await post(tx, MAIN_THREAD, cause);
-  await tx.db.updateTable("inbox").set({ warned: 1 }).execute();
+  await tx.db.updateTable("inbox").set({ warned: 1 }).where("router", "=", session).execute();
   if (final || triggers.length === 0) await rest(tx, session);
+  // Outsiders' items that the Router has given up on would keep the owner's queued for ever.
+  const left = await wholeInbox(tx.db, session);
+  if (final && left.some(({ seq, trust }) => seq === null && trust === "owner"))
+    await closeItems(tx, outsidersShown(left));
 }
 
 /**
@@ -115,7 +126,7 @@ export async function onFailure(tx: Tx, session: string, failure: StepFailure): 
  * So the outsiders' items are dropped, and the window starts afresh without them. Returns whether that was the case.
  */
 export async function dropOutsiders(tx: Tx, role: Role, id: string): Promise<boolean> {
-  const theirs = (await readInbox(tx.db)).filter(({ trust }) => trust !== "owner");
+  const theirs = outsidersShown(await wholeInbox(tx.db, id));
   if (theirs.length === 0) return false;
   const diagnosis = await diagnose(tx.db, await getSession(tx.db, id));
   if (diagnosis.condition !== "failing" || !isRepairable(diagnosis)) return false;
@@ -123,6 +134,6 @@ export async function dropOutsiders(tx: Tx, role: Role, id: string): Promise<boo
   const notice = `I set aside what outsiders had sent, and \`farhand triggers\` lists it as dropped. ${diagnosis.text}`;
   await announce(tx, MAIN_THREAD, notice);
   await repair(tx, role, await getSession(tx.db, id), true);
-  if ((await readInbox(tx.db)).length === 0) await rest(tx, id);
+  if ((await wholeInbox(tx.db, id)).length === 0) await rest(tx, id);
   return true;
 }

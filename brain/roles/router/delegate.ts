@@ -6,7 +6,7 @@ import type { Db } from "../../store/store.ts";
 import type { Preset } from "../../tasks/presets.ts";
 import { createTask, instruct, type Origin } from "../../tasks/tasks.ts";
 import { findingsOf } from "./findings.ts";
-import { originOf, threadInReach } from "./origin.ts";
+import { originOf, threadInReach, visibleTask } from "./origin.ts";
 import { placeOf } from "./projects.ts";
 
 export const delegateTool = (presets: Map<string, Preset>) =>
@@ -38,7 +38,9 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       const asked = named.folder || owners?.folder || "";
       const { machine, folder } = await placeOf(tx.db, named.machine || owners?.machine, asked);
       const next = { threadId, trust: ahead ? "outsider" : origin.trust } as const;
-      const findings = named.findings ? await findingsOf(tx.db, named.findings, next) : undefined;
+      const findings = named.findings
+        ? await findingsOf(tx.db, await visibleTask(turn, named.findings), next)
+        : undefined;
       const task = await createTask(
         tx,
         { title, brief, folder, threadId, machine, place, preset, isAhead: ahead, routerFollows: follow ? 1 : 0 },

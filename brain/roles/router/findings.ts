@@ -3,7 +3,7 @@ import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
 import type { Trust } from "../../store/tables.ts";
 import { getFolder } from "../../tasks/folder-record.ts";
-import { getTask } from "../../tasks/tasks.ts";
+import type { Task } from "../../tasks/tasks.ts";
 import { asData } from "../../threads/as-data.ts";
 import { getThread } from "../../threads/threads.ts";
 
@@ -11,8 +11,8 @@ import { getThread } from "../../threads/threads.ts";
  * Returns the earlier task's report as the new Worker reads it, and the trust that the new task then has.
  * `trust` is what the new task would have without it.
  */
-export async function findingsOf(db: Db, id: string, next: { threadId: string; trust: Trust }) {
-  const earlier = await getTask(db, id);
+export async function findingsOf(db: Db, earlier: Task, next: { threadId: string; trust: Trust }) {
+  const { id } = earlier;
   // A task that the owner began stays theirs, even if an outsider has since spoken to it.
   const isOutsiders = (await getFolder(db, id)).outsiders === 1;
   const isPrivate = next.trust === "owner" && (await getThread(db, next.threadId)).isOwners === 1;

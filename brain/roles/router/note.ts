@@ -3,6 +3,7 @@ import { quoted } from "../../../common/literal.ts";
 import { defineTool, type Turn } from "../../loop/tool.ts";
 import { deleteNote, getNote, listNotes, MAX_NOTE_LENGTH, saveNote } from "../../memory/notes.ts";
 import { getSession } from "../../sessions/sessions.ts";
+import { isSharedRouter } from "../../store/ids.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { announce } from "../../threads/notices.ts";
 import { MAIN_THREAD } from "../../threads/threads.ts";
@@ -18,6 +19,8 @@ export const note = defineTool({
     const { tx } = turn;
     const { isTrusted, said } = await standingOf(turn);
     const old = id ? await getNote(tx.db, id) : undefined;
+    if (old && !old.isShared && isSharedRouter(turn.session))
+      throw new Rejection("not_found", `There is no note "${id}".`);
     if (!text) {
       if (!old) throw new Rejection("invalid", "Give text, an id, or both.");
       if (!isTrusted)
@@ -33,14 +36,20 @@ export const note = defineTool({
       id: isInForce ? id : undefined,
       text,
       author: "router",
+      // The owner shared other words than these.
+      isShared: 0,
       state: isInForce ? "active" : "proposed",
     });
     const note = quoted(saved.text);
     const notice = isInForce
       ? `I'll remember ${note}${old ? `, in place of ${quoted(old.text)}` : ""} (${saved.id}).`
       : `I'd like to remember ${note}. It may rest on someone else's words, so it counts only after \`farhand note accept ${saved.id}\`.`;
+    const sharing =
+      isSharedRouter(turn.session) || old?.isShared
+        ? ` Where others read, it counts only after \`farhand note share ${saved.id}\`.`
+        : "";
     if (!before.some((other) => other.id === saved.id && other.text === saved.text))
-      await announce(tx, MAIN_THREAD, notice);
+      await announce(tx, MAIN_THREAD, notice + sharing);
     return {
       result: isInForce ? `Saved as ${saved.id}.` : "Not in force yet: the owner has been asked to review it.",
       wake: false,
@@ -52,11 +61,12 @@ export const note = defineTool({
  * The Router is trusted with notes while it answers the owner's own messages and nothing else: a report may quote anyone.
  * One that has ever read an outsider's text may repeat that in any later turn, and so never is.
  */
-async function standingOf({ tx, session, read }: Turn) {
-  const items = await readInbox(tx.db, read);
+async function standingOf(turn: Turn) {
+  const { tx, session } = turn;
+  const items = await readInbox(tx.db, turn);
   const said = items.flatMap(({ kind, trust, message }) => (kind === "message" && trust === "owner" && message) || []);
   const { tainted } = await getSession(tx.db, session);
-  return { said, isTrusted: !tainted && said.length > 0 && said.length === items.length };
+  return { said, isTrusted: !tainted && !isSharedRouter(session) && said.length > 0 && said.length === items.length };
 }
 
 /** A part of a sentence can mean the opposite of the whole. */

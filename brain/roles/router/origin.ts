@@ -1,6 +1,7 @@
 import type { Turn } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { getTask, type Origin, type Task } from "../../tasks/tasks.ts";
+import { canSee, threadsServedBy } from "../../threads/routers.ts";
 import { getThread } from "../../threads/threads.ts";
 import { type InboxItem, readInbox } from "../../triggers/inbox.ts";
 import { subscriptionsOf } from "../../triggers/subscriptions.ts";
@@ -9,12 +10,9 @@ import { subscriptionsOf } from "../../triggers/subscriptions.ts";
  * Whose word an action on a task of `thread` rests on. Trust is set by code, never by the model: it is the lowest among
  * all that the Router has read and not yet dealt with.
  */
-export async function originOf(
-  { tx, since, read }: Turn,
-  thread: string,
-  { isSteering = false } = {},
-): Promise<Origin> {
-  const items = await readInbox(tx.db, read);
+export async function originOf(turn: Turn, thread: string, { isSteering = false } = {}): Promise<Origin> {
+  const { tx, since } = turn;
+  const items = await readInbox(tx.db, turn);
   const inThread = items.filter(({ threadId }) => threadId === thread);
   // The owner may speak of a task in another thread than its own, while that one has only reports or old messages.
   const asking = items.filter(
@@ -38,9 +36,10 @@ export async function originOf(
 }
 
 /** The thread that the call names, or else the one that the newest events share with any that nothing was done about. */
-export async function threadFor({ tx, since, read }: Turn, named: string | undefined): Promise<string> {
-  if (named) return (await getThread(tx.db, named)).id;
-  const items = await readInbox(tx.db, read);
+export async function threadFor(turn: Turn, named: string | undefined): Promise<string> {
+  const { tx, since } = turn;
+  if (named) return named;
+  const items = await readInbox(tx.db, turn);
   const fresh = items.filter(({ seq, answered, touchedTask }) => seq > since || (!answered && !touchedTask));
   const [only, ...others] = new Set((fresh.length > 0 ? fresh : items).map(({ threadId }) => threadId));
   if (only && others.length === 0) return only;
@@ -56,20 +55,35 @@ const isOwnersTurn = (items: InboxItem[]) => items.length > 0 && items.every(({ 
 export const ownerHasAsked = (items: InboxItem[]) =>
   isOwnersTurn(items) && items.some(({ kind }) => kind === "message");
 
-const MIXED = "If the owner has asked, they must ask again: an outsider's text came with theirs.";
+/** A thread that this Router serves. A shared Router isn't told whether any other exists. */
+export async function ownThread(turn: Turn, named: string | undefined): Promise<string> {
+  const id = await threadFor(turn, named);
+  if (await threadsServedBy(turn.tx.db, turn.session).where("id", "=", id).executeTakeFirst()) return id;
+  if (!(await canSee(turn.tx.db, turn.session, id))) throw new Rejection("not_found", `You have no thread "${id}".`);
+  await getThread(turn.tx.db, id);
+  throw new Rejection("forbidden", `Outsiders have a part in ${id}. Name the owner's thread that asks for this.`);
+}
+
+/** To a shared Router, a task of another's thread doesn't exist. */
+export async function visibleTask({ tx, session }: Turn, id: string): Promise<Task> {
+  const task = await getTask(tx.db, id);
+  if (await canSee(tx.db, session, task.threadId)) return task;
+  throw new Rejection("not_found", `There is no task "${id}".`);
+}
 
 /** A thread for a new task. What may rest on an outsider's word stays where it came from. */
 export async function threadInReach(turn: Turn, named: string | undefined): Promise<string> {
-  const thread = await threadFor(turn, named);
-  const items = await readInbox(turn.tx.db, turn.read);
+  const thread = await ownThread(turn, named);
+  const items = await readInbox(turn.tx.db, turn);
   if (items.length === 0 || isOwnersTurn(items) || items.some(({ threadId }) => threadId === thread)) return thread;
   throw new Rejection("forbidden", `Nothing in ${thread} calls for a task. Name the thread that does.`);
 }
 
 /** A task for the Router to act on. On what may be an outsider's word, that must be one of their own thread. */
-export async function taskInReach({ tx, read }: Turn, id: string): Promise<Task> {
-  const task = await getTask(tx.db, id);
-  const items = await readInbox(tx.db, read);
+export async function taskInReach(turn: Turn, id: string): Promise<Task> {
+  const { tx } = turn;
+  const task = await visibleTask(turn, id);
+  const items = await readInbox(tx.db, turn);
   const threads = [task, ...(await subscriptionsOf(tx.db, id))].map(({ threadId }) => threadId);
   const others = items.filter(({ trust, triggerId }) => trust !== "owner" && triggerId);
   const isOfItsThread = ({ kind, threadId }: InboxItem) => kind !== "candidate" && threads.includes(threadId);
@@ -77,6 +91,8 @@ export async function taskInReach({ tx, read }: Turn, id: string): Promise<Task>
     others.length > 0
       ? others.every(isOfItsThread)
       : items.some((item) => item.trust === "owner" || isOfItsThread(item));
-  if (task.isAhead || isCalledFor) return task;
-  throw new Rejection("forbidden", `The thread of ${id} hasn't asked for that. ${MIXED}`);
+  // What the owner's Router tells another Router's task may reach outsiders, so it needs the owner's own request.
+  const isOwn = (await getThread(tx.db, task.threadId)).router === turn.session;
+  if (isOwn ? task.isAhead || isCalledFor : ownerHasAsked(items)) return task;
+  throw new Rejection("forbidden", `Neither the owner nor the thread of ${id} has asked for that.`);
 }

@@ -1,15 +1,17 @@
 import { z } from "zod";
 import { itemsWanted } from "../../loop/lists.ts";
 import { defineTool, type Turn } from "../../loop/tool.ts";
+import { getSession } from "../../sessions/sessions.ts";
+import { isSharedRouter } from "../../store/ids.ts";
 import { Rejection } from "../../store/rejection.ts";
-import type { Db } from "../../store/store.ts";
-import { getTask } from "../../tasks/tasks.ts";
 import { fitsChat, MAX_CHAT_WORDS } from "../../threads/chat-length.ts";
+import { offerDraft } from "../../threads/drafts.ts";
 import { repeatsPost } from "../../threads/notices.ts";
-import { getThread, type Thread } from "../../threads/threads.ts";
-import { answerThread, type InboxItem, readInbox } from "../../triggers/inbox.ts";
+import { post } from "../../threads/outbox.ts";
+import { findThread, getThread, MAIN_THREAD, ownersChat, type Thread } from "../../threads/threads.ts";
+import { answerThread, type InboxItem, readInbox, updateRead } from "../../triggers/inbox.ts";
 import { subscriptionsOf } from "../../triggers/subscriptions.ts";
-import { ownerHasAsked, threadFor } from "./origin.ts";
+import { ownerHasAsked, threadFor, visibleTask } from "./origin.ts";
 
 /** After so many, the reply goes as a file instead. */
 const MAX_OVERRUNS = 2;
@@ -25,41 +27,75 @@ export const reply = defineTool({
     detail: z.string().trim().max(100_000).optional(),
   },
   async run(turn, { text, detail, ...named }) {
-    const { tx, read } = turn;
-    const thread = await getThread(tx.db, await threadFor(turn, named.thread));
-    const items = await readInbox(tx.db, read);
-    if (!(await hasCause(tx.db, thread, items)))
+    const { tx } = turn;
+    const items = await readInbox(tx.db, turn);
+    const id = await threadFor(turn, named.thread);
+    if (!(await hasCause(turn, id, items)))
       throw new Rejection(
         "forbidden",
-        `Not posted: nothing in ${thread.id} calls for a word, and the owner hasn't asked for one.`,
+        `Not posted: nothing in ${id} calls for a word, and the owner hasn't asked for one.`,
       );
+    const thread = await getThread(tx.db, id);
+    const whole = detail && TASK_ID.test(detail) ? await reportOf(turn, detail, thread, items) : detail;
+    if (needsOwnersEye(turn, thread, items, text, whole)) {
+      const asker = items.findLast(({ kind }) => kind === "message")?.threadId ?? MAIN_THREAD;
+      await offerDraft(tx, asker, { thread: id, text: whole ? `${text}\n\n${whole}` : text });
+      await updateRead(tx.db, turn)
+        .set({ answered: 1 })
+        .where("threadId", "=", asker)
+        .where("kind", "=", "message")
+        .execute();
+      return {
+        result: "Not posted yet: others read there, so the owner was shown it and told how to send it.",
+        wake: false,
+      };
+    }
     const isOwed = items.some(({ threadId }) => threadId === thread.id);
     if (!isOwed && (await repeatsPost(tx.db, thread.id, text, turn)))
       return { result: "Not posted: that thread has been told of that task already.", wake: false };
     if (thread.style === "chat" && !fitsChat(text)) await sendBack(turn, items);
-    const whole = detail && TASK_ID.test(detail) ? await reportOf(tx.db, detail, thread, items) : detail;
-    await answerThread(tx, thread.id, text, read, whole);
+    await answerThread(tx, thread.id, text, turn, whole);
+    // A shared Router doesn't know the owner's chat, so what it tells the owner follows them there.
+    const chat = id === MAIN_THREAD && isSharedRouter(turn.session) && (await ownersChat(tx.db));
+    if (chat) await post(tx, chat, text, whole);
     return { result: "Posted.", wake: false };
   },
 });
 
 /** Where others read, the agent speaks only when spoken to, or of a task that the thread has a part in. */
-async function hasCause(db: Db, thread: Thread, items: InboxItem[]): Promise<boolean> {
-  if (thread.isOwners || ownerHasAsked(items) || items.some(({ threadId }) => threadId === thread.id)) return true;
+async function hasCause({ tx: { db }, session }: Turn, id: string, items: InboxItem[]): Promise<boolean> {
+  if (id === MAIN_THREAD || items.some(({ threadId }) => threadId === id)) return true;
+  const thread = await findThread(db, id);
+  if (isSharedRouter(session)) {
+    // Its log is for its own audience, which several Routers may share.
+    const { audience } = await getSession(db, session);
+    if (!thread || (await getSession(db, thread.router)).audience !== audience) return false;
+  }
+  if (!thread || thread.isOwners || ownerHasAsked(items)) return true;
   for (const taskId of items.flatMap((item) => item.taskId ?? [])) {
-    if ((await subscriptionsOf(db, taskId)).some(({ threadId }) => threadId === thread.id)) return true;
+    if ((await subscriptionsOf(db, taskId)).some(({ threadId }) => threadId === id)) return true;
   }
   return false;
 }
 
+/** The owner's Router has read what is private. So it posts to others unseen only what the owner has just written, word for word. */
+function needsOwnersEye(
+  { session }: Turn,
+  thread: Thread,
+  items: InboxItem[],
+  text: string,
+  detail: string | undefined,
+) {
+  if (isSharedRouter(session) || thread.isOwners) return false;
+  return Boolean(detail) || !(ownerHasAsked(items) && items.some(({ message }) => message?.includes(text)));
+}
+
 /** Lets a long reply through only if a long list was asked for, or the model can't be brought to shorten it. */
-async function sendBack({ tx, read }: Turn, items: InboxItem[]): Promise<void> {
+async function sendBack(turn: Turn, items: InboxItem[]): Promise<void> {
   if (items.some(({ message, overruns }) => overruns >= MAX_OVERRUNS || (message && itemsWanted(message, true))))
     return;
-  await tx.db
-    .updateTable("inbox")
+  await updateRead(turn.tx.db, turn)
     .set((row) => ({ overruns: row("overruns", "+", 1) }))
-    .where("seq", "<=", read)
     .execute();
   throw new Rejection(
     "too_large",
@@ -67,8 +103,8 @@ async function sendBack({ tx, read }: Turn, items: InboxItem[]): Promise<void> {
   );
 }
 
-async function reportOf(db: Db, id: string, thread: Thread, items: InboxItem[]): Promise<string | undefined> {
-  const { note, threadId, state } = await getTask(db, id);
+async function reportOf(turn: Turn, id: string, thread: Thread, items: InboxItem[]): Promise<string | undefined> {
+  const { note, threadId, state } = await visibleTask(turn, id);
   if (thread.isOwners || (threadId === thread.id && state === "done") || ownerHasAsked(items)) return note ?? undefined;
   throw new Rejection("forbidden", `Not posted: the report of ${id} is not for this thread.`);
 }

@@ -2,8 +2,8 @@ import { z } from "zod";
 import { giveVerdict, VERDICTS } from "../../folders/review.ts";
 import { defineTool } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
-import { getTask, linkTriggers } from "../../tasks/tasks.ts";
-import { originOf } from "./origin.ts";
+import { linkTriggers } from "../../tasks/tasks.ts";
+import { originOf, visibleTask } from "./origin.ts";
 
 export const review = defineTool({
   name: "review",
@@ -12,7 +12,7 @@ export const review = defineTool({
   advances: true,
   args: { task: z.string(), verdict: z.enum(VERDICTS), paths: z.array(z.string().max(4096)).max(100).optional() },
   async run(turn, args) {
-    const task = await getTask(turn.tx.db, args.task);
+    const task = await visibleTask(turn, args.task);
     const origin = await originOf(turn, task.threadId);
     if (!origin.asked || origin.trust !== "owner")
       throw new Rejection(

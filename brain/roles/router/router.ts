@@ -4,8 +4,10 @@ import type { Role } from "../../loop/role.ts";
 import { infoOf, listMachines } from "../../machines/machines.ts";
 import { searchHistory } from "../../memory/history.ts";
 import { notesFact } from "../../memory/notes.ts";
+import { isSharedRouter } from "../../store/ids.ts";
 import { ownersZone } from "../../store/time-zone.ts";
 import { BUILT_IN_PRESETS } from "../../tasks/presets.ts";
+import { asData } from "../../threads/as-data.ts";
 import { announce } from "../../threads/notices.ts";
 import { MAIN_THREAD, ownersChat } from "../../threads/threads.ts";
 import { readInbox } from "../../triggers/inbox.ts";
@@ -17,7 +19,7 @@ import { machines } from "./machines.ts";
 import { note } from "./note.ts";
 import { partialReply } from "./partial-reply.ts";
 import { projectsFact } from "./projects.ts";
-import { ROUTER_PROMPT, SOURCES_PROMPT } from "./prompt.ts";
+import { ROUTER_PROMPT, SHARED_FACT, SOURCES_PROMPT } from "./prompt.ts";
 import { reply } from "./reply.ts";
 import { review } from "./review.ts";
 import { steer } from "./steer.ts";
@@ -28,11 +30,12 @@ const MACHINES_IN_FACTS = 20;
 
 const recall = recallTool(
   "Search your log, past tasks and threads by words, or read an event from an offset.",
-  async (db, query) => {
+  async (db, query, session) => {
     const zone = await ownersZone(db);
-    return (await searchHistory(db, query, MAX_FOUND)).map(
+    // A past message may be anybody's, so each is quoted as data.
+    return (await searchHistory(db, query, MAX_FOUND, isSharedRouter(session) ? session : undefined)).map(
       ({ kind, id, at, about, snippet }) =>
-        `${kind === "task" ? "Task" : "Thread"} ${id}, ${dayIn(at, zone)}, ${about}: ${snippet}`,
+        asData("outsider", `${kind === "task" ? "Task" : "Thread"} ${id}, ${dayIn(at, zone)}, ${about}: ${snippet}`),
     );
   },
 );
@@ -47,7 +50,7 @@ export function routerRole(
     prompt: hasSources ? `${ROUTER_PROMPT}\n\n${SOURCES_PROMPT}` : ROUTER_PROMPT,
     tools: [delegateTool(presets), steer, cancel, review, reply, tasks, machines, note, recall, timer],
     ...engine,
-    async facts(db, _session, now) {
+    async facts(db, session, now) {
       const paired = await listMachines(db);
       const presence = paired.map(
         (machine) =>
@@ -55,29 +58,31 @@ export function routerRole(
       );
       const more = presence.length > MACHINES_IN_FACTS ? " and more" : "";
       const zone = await ownersZone(db);
-      const chat = await ownersChat(db);
+      const isShared = isSharedRouter(session);
+      const chat = isShared ? undefined : await ownersChat(db);
       return {
         time: `Time: ${timeIn(now, zone)} ${weekdayIn(now, zone)}, ${zone}`,
         machines: `Machines: ${presence.slice(0, MACHINES_IN_FACTS).join(", ") || "none paired"}${more}`,
         projects: await projectsFact(db, paired.slice(0, MACHINES_IN_FACTS)),
-        tasks: `Open tasks: ${(await taskLines(db, "open")).join("; ") || "none"}`,
-        reviews: await reviewsFact(db),
+        tasks: `Open tasks: ${(await taskLines(db, session, "open")).join("; ") || "none"}`,
+        reviews: await reviewsFact(db, session),
         presets: `Presets: ${presetNames.join(", ")}`,
-        notes: await notesFact(db),
-        timers: await timersFact(db),
+        notes: await notesFact(db, isShared ? "shared" : "all"),
+        timers: await timersFact(db, session),
         chat: chat ? `The owner's own chat: ${chat}` : "",
+        audience: isShared ? SHARED_FACT : "",
       };
     },
-    async pinned(db, _session, through) {
-      const owed = (await readInbox(db, through)).filter(({ answered }) => !answered);
+    async pinned(db, session, through) {
+      const owed = (await readInbox(db, { session, read: through })).filter(({ answered }) => !answered);
       const entries = owed.map(({ seq, shown }) => ({ seq, text: shown }));
       return [{ title: "Still to be answered", entries }];
     },
-    partialReply,
+    partialReplyOf: (session) => (isSharedRouter(session) ? undefined : partialReply),
     isAnswer: (tool) => tool === "reply",
-    async wanted(db, _session, read) {
+    async wanted(db, session, read) {
       // In a batch, there is no telling which message an answer is for.
-      const [only, ...others] = (await readInbox(db, read)).filter(({ answered }) => !answered);
+      const [only, ...others] = (await readInbox(db, { session, read })).filter(({ answered }) => !answered);
       return only?.kind === "message" && only.message && !only.touchedTask && others.length === 0
         ? itemsWanted(only.message, true)
         : undefined;

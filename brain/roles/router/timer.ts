@@ -4,9 +4,10 @@ import { defineTool } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
 import { ownersZone } from "../../store/time-zone.ts";
+import { canSee } from "../../threads/routers.ts";
 import { readInbox } from "../../triggers/inbox.ts";
 import { cancelTimer, listTimers, setTimer } from "../../triggers/timers.ts";
-import { originOf, ownerHasAsked, threadFor } from "./origin.ts";
+import { originOf, ownerHasAsked, ownThread } from "./origin.ts";
 
 const SHOWN_LENGTH = 60;
 const OFFSET = /(Z|[+-]\d\d:\d\d)$/;
@@ -29,13 +30,13 @@ export const timer = defineTool({
     cancel: z.string().optional(),
   },
   async run(turn, { at, text, thread, cancel }) {
-    const { tx, read } = turn;
-    const items = await readInbox(tx.db, read);
+    const { tx, session } = turn;
+    const items = await readInbox(tx.db, turn);
     // A timer that could set the next would never stop.
     const askers = items.filter(({ kind }) => kind === "message").map(({ threadId }) => threadId);
     const mayTouch = (threadId: string) => ownerHasAsked(items) || askers.includes(threadId);
     if (cancel) {
-      const set = (await listTimers(tx.db)).find(({ id, threadId }) => id === cancel && mayTouch(threadId));
+      const set = (await timersOf(tx.db, session)).find(({ id, threadId }) => id === cancel && mayTouch(threadId));
       if (!set) throw new Rejection("not_found", "There is no such timer for whoever has asked.");
       await cancelTimer(tx, set.id);
       return { result: "Cancelled.", wake: false };
@@ -43,7 +44,7 @@ export const timer = defineTool({
     const zone = await ownersZone(tx.db);
     const dueAt = at && dueAtOf(at, zone);
     if (!text || !dueAt) throw new Rejection("invalid", "Give text, and at like 2030-01-31T09:00.");
-    const threadId = await threadFor(turn, thread);
+    const threadId = await ownThread(turn, thread);
     if (!mayTouch(threadId)) throw new Rejection("forbidden", "A timer is set only when a person has just asked.");
     const { trust } = await originOf(turn, threadId);
     const id = await setTimer(tx, { dueAt, threadId, trust, text });
@@ -51,10 +52,17 @@ export const timer = defineTool({
   },
 });
 
-export async function timersFact(db: Db): Promise<string> {
+async function timersOf(db: Db, router: string) {
+  const timers = [];
+  for (const one of await listTimers(db)) if (await canSee(db, router, one.threadId)) timers.push(one);
+  return timers;
+}
+
+export async function timersFact(db: Db, router: string): Promise<string> {
   const zone = await ownersZone(db);
-  const lines = (await listTimers(db)).map(
-    ({ id, dueAt, text }) => `${id} at ${timeIn(dueAt, zone)} ${JSON.stringify(text.slice(0, SHOWN_LENGTH))}`,
+  const lines = (await timersOf(db, router)).map(
+    ({ id, dueAt, trust, text }) =>
+      `${id} at ${timeIn(dueAt, zone)} ${trust === "owner" ? "" : "in an outsider's words "}${JSON.stringify(text.slice(0, SHOWN_LENGTH))}`,
   );
   return `Timers: ${lines.join("; ") || "none"}`;
 }

@@ -104,7 +104,7 @@ async function search(db: Db, words: string, session: string | undefined): Promi
   const latest = db
     .selectFrom("sessions")
     .selectAll()
-    .where("role", "=", "worker")
+    .where((row) => row.or([row("role", "=", "worker"), row("audience", "is not", null)]))
     .orderBy("createdAt", "desc")
     .limit(SEARCHED.sessions);
   const sessions = session

@@ -60,7 +60,7 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
         limits: limitsFact(infoOf(machine)),
         ...(offered.includes("use") && { servers: await serversFact(db, session, remote) }),
         // What a task is shown, the outsider who began it or shares its thread may get to read.
-        ...(trust === "owner" && isOwners && { notes: await notesFact(db) }),
+        notes: await notesFact(db, trust === "owner" && isOwners ? "all" : "shared"),
       };
     },
 

@@ -3,6 +3,7 @@
 import { MINUTE_MS } from "../../../common/time.ts";
 import { diagnose } from "../../loop/doctor.ts";
 import { awaitingAttachments, ROUTER_SESSION, WATCHDOG_SESSION } from "../../sessions/sessions.ts";
+import { isSharedRouter } from "../../store/ids.ts";
 import type { Db } from "../../store/store.ts";
 import { type Check, type Finding, nameOf } from "../finding.ts";
 
@@ -53,9 +54,11 @@ export const unreadEvents: Check = async ({ db, now, callsAtOnce }) => {
       snapshot: `${steps} ${last?.id}`,
     });
   }
-  // Workers wait their turn while all but one of the slots are taken, and the Router while all are.
+  // A session may only be waiting for one of the slots that it can take.
   const calling = due.length - idle.length;
-  return idle.filter(({ session }) => calling < Math.max(1, callsAtOnce - Number(session !== ROUTER_SESSION)));
+  const slotsOf = (id = "") =>
+    id === ROUTER_SESSION ? callsAtOnce : isSharedRouter(id) ? callsAtOnce / 2 : callsAtOnce - 1;
+  return idle.filter(({ session }) => calling < Math.max(1, slotsOf(session)));
 };
 
 export const endlessSleep: Check = async ({ db }) => {
@@ -76,7 +79,11 @@ export const endlessSleep: Check = async ({ db }) => {
 
 export const brokenLogs: Check = async ({ db }) => {
   const findings: Finding[] = [];
-  for (const session of await liveSessions(db).execute()) {
+  // There may be a shared Router for every thread, and most have nothing to do.
+  const inUse = liveSessions(db).where((row) =>
+    row.or([row("audience", "is", null), row("sessions.id", "in", db.selectFrom("inbox").select("router"))]),
+  );
+  for (const session of await inUse.execute()) {
     const { condition, text } = await diagnose(db, session);
     if (condition !== "damaged" && (condition !== "failing" || session.id === WATCHDOG_SESSION)) continue;
     const advice = `Run \`farhand session doctor ${session.id}\`.`;

@@ -27,7 +27,7 @@ export function Memory() {
   );
 }
 
-function Note({ note: { id, text, author, state, createdAt } }: { note: NoteView }) {
+function Note({ note: { id, text, author, state, shared, createdAt } }: { note: NoteView }) {
   const [isEditing, setEditing] = useState(false);
   const path = `/notes/${id}`;
   return (
@@ -50,11 +50,17 @@ function Note({ note: { id, text, author, state, createdAt } }: { note: NoteView
             </>
           )}
           By {author === "owner" ? "you" : "the agent"}, <Time at={createdAt} />
+          {shared && ". Outsiders may learn it."}
         </p>
         <div class="row">
           {state === "proposed" && (
             <Action kind="primary" act={() => post(path)}>
               Accept
+            </Action>
+          )}
+          {state === "active" && (
+            <Action act={() => post(path, { shared: !shared })}>
+              {shared ? "Make private" : "Share with outsiders"}
             </Action>
           )}
           <button type="button" onClick={() => setEditing(!isEditing)}>

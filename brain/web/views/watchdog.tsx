@@ -7,7 +7,7 @@ import { Badge, Empty, Failure, Loaded, Section, View } from "../parts/basics.ts
 import { Card, IncidentCard, ProposalCard } from "../parts/cards.tsx";
 
 const POLL_MS = 1000;
-const CITATION = /\b((?:router|watchdog|task_\w+|trial_\w+)#\d+)/;
+const CITATION = /\b((?:router|watchdog|router_\w+|task_\w+|trial_\w+)#\d+)/;
 
 export function Watchdog() {
   const status = useGet<QuestionView["watchdog"]>("/watchdog").value;

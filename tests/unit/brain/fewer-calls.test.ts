@@ -73,7 +73,7 @@ onBothDatabases((begin) => {
     );
     const notes = await listNotes(rig.store.db);
     expect(notes).toMatchObject([{ text: note.note, author: "worker", state: "proposed" }]);
-    expect(await notesFact(rig.store.db)).toBe("Notes: none");
+    expect(await notesFact(rig.store.db, "all")).toBe("Notes: none");
     expect((await rig.replies()).filter((text) => text.includes(`farhand note accept ${notes[0].id}`))).toHaveLength(1);
   });
 });

@@ -35,7 +35,9 @@ test.each([
   for (let count = 0; count < repairs; count++) {
     expect(await condition()).toBe("failing");
     const session = await rig.session("router");
-    await rig.store.transact((tx) => setInboxAside(tx).then(() => repair(tx, rig.roles.router, session, true)));
+    await rig.store.transact((tx) =>
+      setInboxAside(tx, "router").then(() => repair(tx, rig.roles.router, session, true)),
+    );
     await rig.settle();
   }
   expect(await condition()).toBe("well");

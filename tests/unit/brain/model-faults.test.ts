@@ -146,13 +146,31 @@ test("Workers never take the last slot, the Router goes first, and a halted sess
       () => {},
     );
   for (const name of ["w1", "w2", "w3", "w4"]) void enter("worker", name, name === "w3" ? halt.signal : undefined);
-  for (const name of ["r1", "r2"]) void enter("router", name);
+  for (const name of ["r1", "r2"]) void enter("owner", name);
   await expect.poll(() => entered).toEqual(["w1", "w2", "r1"]);
   halt.abort();
   release.w1();
   await expect.poll(() => entered.at(-1)).toBe("r2");
   release.r1();
   await expect.poll(() => entered).toEqual(["w1", "w2", "r1", "r2", "w4"]);
+});
+
+test("shared Routers go ahead of Workers, take at most half the slots, and leave the last for the owner", async () => {
+  const inSlot = createSlots(4);
+  const [entered, release] = [[], {}];
+  const enter = (lane, name) =>
+    inSlot(
+      lane,
+      new AbortController().signal,
+      () => new Promise((resolve) => (release[name] = entered.push(name) && resolve)),
+    );
+  for (const name of ["s1", "s2", "s3"]) void enter("shared", name);
+  for (const name of ["w1", "w2"]) void enter("worker", name);
+  await expect.poll(() => entered).toEqual(["s1", "s2", "w1"]);
+  release.s1();
+  await expect.poll(() => entered).toEqual(["s1", "s2", "w1", "s3"]);
+  void enter("owner", "o1");
+  await expect.poll(() => entered.at(-1)).toBe("o1");
 });
 
 test("a passive event costs no model call", async () => {

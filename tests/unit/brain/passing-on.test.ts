@@ -65,7 +65,7 @@ onBothDatabases((start) => {
       await rig.run();
     }
     expect(await store.db.selectFrom("taskAttachments").select("name").execute()).toEqual([{ name: ".._Private" }]);
-    expect((await rig.replies()).join()).toContain('"Public" was not given');
+    expect(JSON.stringify(await rig.log("router"))).toContain("Outsiders have a part in hub:1");
 
     async function keptAfter(days) {
       rig.clock.now += days * DAY_MS;

@@ -70,7 +70,7 @@ test("a lone candidate waits for others, and never shares a turn with the owner'
   const id = await rig.hear("alice", "Lunch?", { isAddressed: false });
   await offer(rig);
   rig.clock.now += 10_000;
-  await rig.say("Deploy.");
+  await rig.hear("olive", "Deploy.", { thread: "hub:2" });
   await offer(rig).then(rig.settle);
   expect([await rig.trigger(id), ...(await rig.tasks())]).toMatchObject([{ outcome: "held" }, { trust: "owner" }]);
   await offer(rig).then(rig.settle);

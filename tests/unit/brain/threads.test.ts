@@ -127,11 +127,13 @@ test("an outsider can't resume a paused task, reach another thread's task, or ha
     ["delegate", { title: "Mine", brief: "Do it.", place: "in_place", thread: "hub:2" }],
     ["delegate", { title: "Mine", brief: "Do it.", thread: "main" }],
   ]) {
-    // Even when the owner has spoken in the same turn.
-    if (call[1].thread !== "main") await rig.say("[]");
+    // Even when the owner has just spoken to the same Router.
+    await rig.hear("olive", "[]", { thread: "hub:3" });
     await rig.hear("alice", JSON.stringify(call), { thread: "hub:2" });
     await rig.run();
-    expect((await rig.log("router")).findLast(({ kind }) => kind === "result")).toMatchObject({ isError: true });
+    expect((await rig.log(await rig.routerOf("hub:2"))).findLast(({ kind }) => kind === "result")).toMatchObject({
+      isError: true,
+    });
   }
   expect(await rig.tasks()).toMatchObject([{ state: "paused" }]);
   expect(await rig.posts()).toEqual([]);
@@ -188,7 +190,7 @@ test("an outsider's text that the provider refuses is dropped, and the owner is 
   const id = await rig.hear("alice", "poison");
   await rig.say("Hello.");
   await rig.run();
-  expect(await rig.replies()).toEqual([expect.stringContaining("I set aside"), "Hi."]);
+  expect(await rig.replies()).toEqual(expect.arrayContaining([expect.stringContaining("I set aside"), "Hi."]));
   expect(await rig.trigger(id)).toMatchObject({ outcome: "dropped" });
 });
 
