@@ -1,5 +1,6 @@
 /** The jobs that run a machine's folder program, and how their ends are read. */
 import { type DescMessage, fromJsonString, type MessageInitShape, type MessageShape } from "@bufbuild/protobuf";
+import { tellsOfFullDisk } from "../../common/full-disk.ts";
 import { FolderKind, type FolderWorkSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import type { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
 import { TIMED_OUT } from "../../common/limits.ts";
@@ -13,9 +14,6 @@ import type { Task } from "../tasks/tasks.ts";
 const MAX_COMPLAINT_LENGTH = 1500;
 /** A shell gives death by a signal as this plus the signal's number. */
 const SIGNALLED = 128;
-
-const FULL_DISK =
-  /\b(ENOSPC|EDQUOT|EFBIG)\b|No space left on device|Out of diskspace|unable to write|quota exceeded|File too large|keeper kept failing/;
 
 export const WIRE_KINDS = {
   clone: FolderKind.CLONE,
@@ -76,4 +74,7 @@ export const failedInGit = (job: Job) =>
   job.state === "exited" && !succeeded(job) && /^(fatal|error): /m.test(complaintOf(job));
 
 /** Whether the job failed as one does on a full disk, where even the keeper can't record it. */
-export const lackedRoom = (job: Job) => !succeeded(job) && job.cancel !== "stop" && FULL_DISK.test(complaintOf(job));
+export const lackedRoom = (job: Job) =>
+  !succeeded(job) &&
+  job.cancel !== "stop" &&
+  (tellsOfFullDisk(complaintOf(job)) || complaintOf(job).includes("keeper kept failing"));

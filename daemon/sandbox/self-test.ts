@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { tellsOfFullDisk } from "../../common/full-disk.ts";
 import { messageOf } from "../../common/problem.ts";
 import { inheritedEnvironment } from "../processes/environment.ts";
 import { bundlePath } from "../processes/own-program.ts";
@@ -11,14 +12,26 @@ const TIMEOUT_MS = 45_000;
 
 export type SandboxStatus = { kind: "bubblewrap" | "seatbelt" } | { kind: "none"; problem: string };
 
-/** Finds out whether jobs can be confined here, by confining a command that tries what it mustn't. */
+/**
+ * Finds out whether jobs can be confined here, by confining a command that tries what it mustn't.
+ *
+ * A full disk says nothing about the sandbox, and must not leave jobs unconfined once there is room again. So the sandbox then
+ * counts as working. If it isn't, each job fails with the cause.
+ */
 export async function testSandbox(): Promise<SandboxStatus> {
-  const problem = await runTrial().catch(
-    (error) => `The sandbox couldn't be tested: ${messageOf(error).slice(0, 500)}. Mend that, then restart the daemon.`,
-  );
-  if (problem) return { kind: "none", problem: problem.replaceAll("\n", " ") };
+  const problem = await runTrial()
+    .catch(retryIfTimedOut)
+    .catch(
+      (error) =>
+        `The sandbox couldn't be tested: ${messageOf(error).slice(0, 500)}. Mend that, then restart the daemon.`,
+    );
+  if (problem && (process.platform === "win32" || !tellsOfFullDisk(problem)))
+    return { kind: "none", problem: problem.replaceAll("\n", " ") };
   return { kind: process.platform === "darwin" ? "seatbelt" : "bubblewrap" };
 }
+
+/** A laptop may have slept through the first try. */
+const retryIfTimedOut = (error: { killed?: boolean }) => (error.killed ? runTrial() : Promise.reject(error));
 
 async function runTrial(): Promise<string> {
   const folder = mkdtempSync(join(tmpdir(), "farhand-trial-"));

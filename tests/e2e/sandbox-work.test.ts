@@ -193,6 +193,12 @@ test.runIf(canSandbox)("a sandbox that breaks after the self-test fails the job,
   expect(readdirSync(machine.workspace)).toEqual([]);
 });
 
+test.runIf(canSandbox)("a full disk during the self-test doesn't turn the sandbox off", async () => {
+  const { outside } = await startSandboxed({});
+  const doctor = `prlimit --fsize=0 '${process.execPath}' '${PROGRAMS["farhand-daemon"]}' doctor`;
+  expect(outside(`${doctor} 2>&1 | cat`)).toContain("Jobs run in a bubblewrap sandbox");
+});
+
 test.runIf(canSandbox)("a confined job has a secret only if it names it, as a placeholder or masked", async () => {
   const { brain, machine, inside, outside } = await startSandboxed({});
   const daemon = `'${process.execPath}' '${PROGRAMS["farhand-daemon"]}'`;
