@@ -57,6 +57,7 @@ export async function runCheck(trial: Trial, name: CheckName): Promise<Finding> 
     const folder = mkdtempSync(join(trial.workspace, `${name}-`));
     return await CHECKS[name](trial, { folder, scope: basename(folder) });
   } catch (error) {
-    return fail(messageOf(error));
+    // A job that was cut short says nothing of what its check is about.
+    return fail(trial.stopReason() ?? messageOf(error));
   }
 }

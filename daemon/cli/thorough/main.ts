@@ -9,13 +9,13 @@ import type { Findings } from "../findings.ts";
 import { describeMachine, runChecks } from "./checks.ts";
 import { startTrial } from "./trial.ts";
 
-const STOP_AFTER_MS = 45_000;
+const STOP_AFTER_MS = 50_000;
 
 async function main(): Promise<Findings> {
   // The report says what went wrong.
   logTo(() => {});
   const stop = Promise.race([
-    sleep(STOP_AFTER_MS, `The checks ran out of time after ${STOP_AFTER_MS / 1000} s.`),
+    sleep(STOP_AFTER_MS, `It hadn't ended after ${STOP_AFTER_MS / 1000} s. Try again when the machine is less busy.`),
     Promise.race([untilAskedToStop(), once(process, "message")]).then(() => "The checks were stopped."),
   ]);
   const sandbox = await testSandbox();

@@ -18,7 +18,7 @@ import type { Findings } from "../findings.ts";
 import { withoutSecrets } from "./without-secrets.ts";
 
 /** The checks stop by themselves before this. It is for a program that hangs. */
-const KILL_AFTER_MS = 55_000;
+const KILL_AFTER_MS = 58_000;
 const KEEPER_EXIT_MS = 10_000;
 
 export async function runThorough(): Promise<Findings> {

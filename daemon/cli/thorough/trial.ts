@@ -50,6 +50,7 @@ export interface Trial {
   start(job: TrialJob): StartedJob;
   /** Ends every job with this reason, and refuses new ones. */
   stop(reason: string): void;
+  stopReason(): string | undefined;
   close(): Promise<void>;
 }
 
@@ -126,6 +127,7 @@ export async function startTrial(root: string, sandbox: SandboxStatus): Promise<
       cancelEverything(journal, reason);
       runner.advance();
     },
+    stopReason: () => stopReason,
     async close() {
       // A scope's temporary folder needn't be under `root`.
       await Promise.all([...scopes].map(discard));
