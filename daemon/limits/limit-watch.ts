@@ -122,13 +122,14 @@ export class LimitWatch {
   }
 
   async #measure(membersOf: (job: WatchedJob) => ProcessEntry[]): Promise<void> {
-    const onWindows = process.platform === "win32" ? await usageOnWindows() : undefined;
+    const onWindows =
+      process.platform === "win32" ? await usageOnWindows([...this.#jobs].map(({ tree }) => tree)) : undefined;
     const shared = limitsOf(this.#settings());
     const { inUse, ...machine } = machineNow();
     const measure = (exactly: boolean) =>
       [...this.#jobs].map((job) => {
         const { pid, isInit } = job.shell;
-        const usage = onWindows?.(pid) ?? usageOf(membersOf(job), isInit ? pid : undefined, exactly);
+        const usage = onWindows?.(job.tree) ?? usageOf(membersOf(job), isInit ? pid : undefined, exactly);
         return { job, usage, limits: this.#limitsFor(job) };
       });
     let jobs = measure(false);

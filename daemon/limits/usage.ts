@@ -1,7 +1,9 @@
 /** How much memory and how many threads a job has. Address space that is only reserved, and cached files, don't count. */
+
 import { execFile } from "node:child_process";
 import { readdirSync, statfsSync } from "node:fs";
 import type { ProcessEntry } from "../processes/process-table.ts";
+import type { ProcessTree } from "../processes/process-tree.ts";
 import { numberIn, readSystemFile } from "../processes/system-files.ts";
 import { writableMounts } from "./mount-table.ts";
 import { filesOpenForWriting, unlessGone } from "./open-files.ts";
@@ -64,8 +66,9 @@ function bytesInOwnFolders(init: number): number {
   return sum(disks.map(({ blocks, bfree, bsize }) => (blocks - bfree) * bsize));
 }
 
-/** Asks Windows for its processes, and gives the usage of any one with its descendants. */
-export async function usageOnWindows(): Promise<(leader: number) => Usage> {
+/** Asks Windows for its processes, and gives the usage of a job's tree. */
+export async function usageOnWindows(trees: ProcessTree[]): Promise<(tree: ProcessTree) => Usage> {
+  const roots = new Map(await Promise.all(trees.map(async (tree) => [tree, await tree.rootsOnWindows()] as const)));
   const table = await new Promise<string>((resolve) => {
     const options = { windowsHide: true, timeout: POWERSHELL_TIMEOUT_MS, maxBuffer: MAX_TABLE_BYTES };
     const args = ["-NoProfile", "-NonInteractive", "-Command", WINDOWS_TABLE];
@@ -75,8 +78,8 @@ export async function usageOnWindows(): Promise<(leader: number) => Usage> {
     const [pid = 0, parent = 0, memoryBytes = 0, threads = 0, born = 0] = line.trim().split(" ").map(Number);
     return { pid, parent, memoryBytes, threads, born };
   });
-  return (leader) => {
-    const tree = new Set(rows.filter(({ pid }) => pid === leader));
+  return (asked) => {
+    const tree = new Set(rows.filter(({ pid }) => roots.get(asked)?.includes(pid)));
     // A process names its parent's pid even after that has gone to a younger process.
     for (const { pid, born } of tree) for (const row of rows) if (row.parent === pid && row.born >= born) tree.add(row);
     return {

@@ -50,6 +50,12 @@ export class ProcessTree {
     return this.#isInit ? members.filter(({ pid }) => pid !== this.#leader) : members;
   }
 
+  /** On Windows, the tree is these processes and their descendants. If Git Bash doesn't answer, the shell is still known. */
+  async rootsOnWindows(): Promise<number[]> {
+    const marked = await markedProcesses(this.#mark).catch(() => []);
+    return this.#leader ? [this.#leader, ...marked] : marked;
+  }
+
   /** Waits up to `ms` for the tree to end by itself, and returns what is left. */
   async settle(ms: number, signal?: NodeJS.Signals): Promise<ProcessEntry[]> {
     const deadline = performance.now() + ms;
@@ -72,9 +78,7 @@ export class ProcessTree {
   /** TERM, then KILL after the grace period. Returns the processes that survived even that. */
   async end(graceMs: number): Promise<ProcessEntry[]> {
     if (process.platform === "win32") {
-      // If Git Bash doesn't answer, the shell and what Windows knows to descend from it are still ended.
-      const marked = await markedProcesses(this.#mark).catch(() => []);
-      await taskkill(this.#leader ? [this.#leader, ...marked] : marked);
+      await taskkill(await this.rootsOnWindows());
       return [];
     }
     const members = this.members();
