@@ -69,6 +69,9 @@ jobs:
       - run: npm test -- tests/unit/brain tests/unit/models tests/e2e/tokens.test.ts tests/e2e/this-system.test.ts
         env:
           USE_REAL_SERVICE_MANAGER: "1"
+      # It needs a disk that folds case.
+      - run: npm test -- tests/e2e/file-name-case.test.ts
+        if: runner.os == 'macOS'
 
   executables:
     runs-on: ${{ matrix.os }}

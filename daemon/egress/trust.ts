@@ -21,7 +21,7 @@ export interface TrustFiles {
 }
 
 /** With Windows' own TLS, curl ignores CURL_CA_BUNDLE, and refuses a certificate that names no revocation list. */
-export const curlSettings = (caFile: string) => `cacert = ${JSON.stringify(caFile)}\nssl-revoke-best-effort\n`;
+const curlSettings = (caFile: string) => `cacert = ${JSON.stringify(caFile)}\nssl-revoke-best-effort\n`;
 
 /** Which CAs the proxy trusts, and the files that tell jobs the same. */
 export class TrustStore {

@@ -3,7 +3,7 @@
  * so they are neither pushed nor accepted. A task that was asked to commit them turns that off with a setting.
  */
 import { mkdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, posix } from "node:path";
 import { shellWord } from "../../common/shell-word.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { type Checkpoint, isReadable, updateIndex } from "./checkpoint.ts";
@@ -87,7 +87,7 @@ export async function guardOwnersWork(
   const ownersHooks = inUse === HOOKS_FOLDER ? (settingIn(settings, OWNERS_HOOKS) ?? ".git/hooks") : inUse;
   mkdirSync(join(top, HOOKS_FOLDER), { recursive: true });
   for (const name of HOOKS) {
-    const hook = shellWord(join(ownersHooks, name));
+    const hook = shellWord(posix.join(ownersHooks, name));
     const first = hasAny && name === "pre-commit" ? `start=${start} owners=${owners}\n${TAKE_OUT}\n` : "";
     writeFileSync(
       join(top, HOOKS_FOLDER, name),

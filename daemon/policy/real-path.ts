@@ -25,11 +25,8 @@ export function realPath(absolute: string): string {
   return follow(absolute);
 }
 
-/** With "/" between the names on every system, as git and bash want it. */
-export const withSlashes = (path: string) => path.replaceAll(sep, "/");
-
-/** The way from a folder to a path, as git spells a name. */
-export const relativeName = (folder: string, path: string) => withSlashes(relative(folder, path));
+/** The way from a folder to a path, with "/" between the names on every system, as git wants it. */
+export const relativeName = (folder: string, path: string) => relative(folder, path).replaceAll(sep, "/");
 
 /** Git Bash prints C:\code as /c/code, and a Worker passes that on to its file jobs. */
 export const fromGitBash = (path: string) =>
