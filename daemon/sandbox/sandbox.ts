@@ -7,6 +7,7 @@ import type { CloneReach, JobReach } from "../policy/own-folder.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { Profile } from "../policy/profile.ts";
 import { contains } from "../policy/real-path.ts";
+import { keyFilesOf } from "../policy/ssh-rules.ts";
 import { confinedEnvironment } from "../processes/environment.ts";
 import { AutorunWatch } from "./autorun-report.ts";
 import type { Cell, MountedClone } from "./backend.ts";
@@ -129,7 +130,8 @@ export class Sandbox {
       // Seatbelt refuses a path whether or not it exists. The folder program must be able to undo a file job anywhere.
       const freezes = process.platform === "linux" && job.operation.case === "command";
       const isOwnProgram = job.operation.case !== "command";
-      const request = { policy, profile: withHooks, reach, subject: { start: cwd, freezes }, isOwnProgram };
+      const keyFiles = keyFilesOf(policy);
+      const request = { policy, profile: withHooks, reach, subject: { start: cwd, freezes }, isOwnProgram, keyFiles };
       const survey = (afresh: boolean) => this.#surveyor.survey({ ...request, afresh });
       let lastView: View | undefined;
       const stampsNow = async () => lastView?.autorun?.stamps ?? this.#surveyor.autorunStamps(request);

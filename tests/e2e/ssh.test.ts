@@ -13,7 +13,7 @@ const COMMIT = "git commit -q --allow-empty -m work";
 /** An owner whose checkout `shop` has a remote on a real sshd, by an alias, and whose known_hosts is hashed. */
 async function startOwner() {
   const world = await startSandboxed({
-    setUp: `mkdir ~/.ssh ../server; git init -q --bare ../server/shop.git; git init -q -b main shop
+    setUp: `mkdir ~/.ssh ~/.rustup ../server; git init -q --bare ../server/shop.git; git init -q -b main shop
       git config --global user.name Owner; git config --global user.email owner@example.com`,
   });
   const { machine, outside } = world;
@@ -52,6 +52,8 @@ describe.skipIf(!canSandbox || !has("sshd"))("SSH in a job", () => {
     const keyFile = join(machine.workspace, "deploy [1]");
     const key = makeKey(keyFile);
     authorise(key);
+    // Jobs can read that folder.
+    makeKey(join(machine.userHome, ".rustup/key"));
     outside(`echo ' IdentityFile "${keyFile}"' >> ~/.ssh/config; git -C shop config commit.gpgsign true
       git -C shop config user.signingkey 0123456789ABCDEF`);
 
@@ -93,6 +95,10 @@ describe.skipIf(!canSandbox || !has("sshd"))("SSH in a job", () => {
       "signature",
       "login",
     ]);
+    await inside("test -r ~/.rustup/key");
+    await grant("sign", "--key", "~/.rustup/key");
+    expect(await reasonOf("cat ~/.rustup/key")).toMatch(/Denied by the sandbox/);
+
     await grant("remove", "work");
     await grant("sign", "--off");
     expect(JSON.parse(await grant("list", "--json")).items).toEqual([]);

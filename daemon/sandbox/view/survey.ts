@@ -48,6 +48,8 @@ export interface SurveyRequest {
   afresh?: boolean;
   /** The job is the folder program. It may write autorun files, because it brings only what a review has shown. */
   isOwnProgram?: boolean;
+  /** The owner's SSH keys. One may lie outside the workspaces in a folder that jobs can read, such as one on the PATH. */
+  keyFiles?: string[];
 }
 
 /** Works out what a job may see, from the policy, a profile and the disk as it is now. It runs on a thread of its own. */
@@ -78,7 +80,7 @@ export class Survey {
     return stampsOf(autorunIn(findings, this.#git, look, favoured), look);
   }
 
-  viewFor({ policy, profile, reach, subject, afresh, isOwnProgram }: SurveyRequest): View {
+  viewFor({ policy, profile, reach, subject, afresh, isOwnProgram, keyFiles = [] }: SurveyRequest): View {
     if (afresh) this.#systems.clear();
     const view = new ViewBuilder();
     const { roots, extraRoots, writable, state, closed } = this.#placesOf(policy, profile);
@@ -130,6 +132,7 @@ export class Survey {
     for (const target of targets) view.hideFound(target, "secret");
     for (const path of repositories.flatMap(({ unlisted }) => unlisted)) view.hideFound(path, "unlisted");
     for (const path of expand(profile.hide)) view.hide(path, "profile");
+    for (const path of keyFiles) view.hide(path, "secret");
     for (const path of state) view.hide(path, "state");
     const { ownFolder, clone } = reach;
     if (ownFolder && !clone) view.grant(view.trace(ownFolder), profile.workspaces, "workspace");
