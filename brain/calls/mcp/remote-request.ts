@@ -16,6 +16,10 @@ const PROBE_TIMEOUT_MS = 15_000;
 const GOODBYE_MS = 2000;
 const MAX_ANSWER_BYTES = 8 * 1024 * 1024;
 
+/** It doesn't name the target, because a server's URL may hold a key. */
+const REDIRECTS =
+  "it redirects, and that isn't followed. The owner must correct its url, which may lack a final slash.";
+
 /** The SDK's warnings quote the server, which may quote the token. */
 const NO_LOG = {};
 
@@ -44,8 +48,7 @@ export async function requestRemote(
     if (init?.method !== "POST") return response;
     challenge ??= challengeOf(response);
     if (challenge) halt.abort();
-    else if (response.headers.has("location") && response.status >= 300)
-      halt.abort(new Error(`it redirects to ${response.headers.get("location")}. The owner must correct its url.`));
+    else if (response.headers.has("location") && response.status >= 300) halt.abort(new Error(REDIRECTS));
     return response;
   };
 

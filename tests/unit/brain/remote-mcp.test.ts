@@ -2,6 +2,8 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { callRemote } from "../../../brain/calls/mcp/remote-call.ts";
 import { beginSignIn, finishSignIn, signOut } from "../../../brain/calls/mcp/sign-in.ts";
 import { changeSignIn, readSignIn } from "../../../brain/calls/mcp/sign-in-state.ts";
+import { revokeAgain } from "../../../brain/cli/commands/restored-access.ts";
+import { loadAuthority } from "../../../brain/machines/authority.ts";
 import { parseTables, remoteServers } from "../../../brain/settings/tables.ts";
 import { openStore } from "../../../brain/store/store.ts";
 import { makeRig } from "../../support/agent-rig.ts";
@@ -73,7 +75,7 @@ describe("revisions", () => {
   test.each([
     ["a 500", () => new Response("Oops", { status: 500 }), /Oops\n.*may or may not/],
     ["a lost session", () => new Response("Gone", { status: 404 }), /Gone/],
-    ["a redirect", () => new Response(null, { status: 307, headers: { location: "/mcp" } }), /redirects to \/mcp/],
+    ["a redirect", () => new Response(null, { status: 307, headers: { location: "/mcp" } }), /it redirects/],
     ["a header mismatch", (request) => Response.json(mismatch(request), { status: 400 }), /Header/],
     ["too much", () => Response.json("x".repeat(9 * 2 ** 20)), /over 8 MiB/],
     [
@@ -196,6 +198,13 @@ describe("OAuth", () => {
     expect([(await call("echo")).challenge, await tokens()]).toEqual([expect.anything(), undefined]);
   });
 
+  test("a restore drops the backup's tokens", async () => {
+    const { store, echo } = await signedIn();
+    await loadAuthority(store);
+    await store.transact((tx) => revokeAgain(tx, undefined));
+    expect(await echo()).toContain("needs a sign-in");
+  });
+
   test("a sign-out during a refresh stays a sign-out", async () => {
     const { rig, store, server, provider, echo, tokens } = await signedIn();
     provider.intercept = async (context, next) => {
@@ -222,7 +231,7 @@ describe("OAuth", () => {
     const { store, far, echo } = await signedIn();
     const other = await startMcpServer("current");
     far.intercept = () => new Response(null, { status: 307, headers: { location: other.url } });
-    expect([await echo(), other.seen]).toEqual([expect.stringContaining("redirects to"), []]);
+    expect([await echo(), other.seen]).toEqual([expect.stringContaining("it redirects"), []]);
     expect(await echo(store, configure({ url: other.url }))).toBe("hi");
     expect(other.seen.filter(({ headers }) => headers.authorization)).toEqual([]);
   });
