@@ -58,7 +58,8 @@ export async function pair(pastedInvite: string, options: PairOptions): Promise<
   journal.close();
 
   console.log(`Paired with the brain at ${identity.addresses[0]} as "${name}".`);
-  if (ownLauncher() === realPath(launcherOf(paths))) {
+  const launcher = ownLauncher();
+  if (launcher && realPath(launcher) === realPath(launcherOf(paths))) {
     writeLauncher(paths, basename(PACKAGE_ROOT));
     console.log(addCommand(paths));
   }

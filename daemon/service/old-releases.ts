@@ -9,7 +9,7 @@ import { launcherRuns } from "./launcher.ts";
 /** Removes the other unpacked releases, unless an earlier keeper may still be running from one. */
 export function removeOldReleases(paths: StatePaths): void {
   const folder = dirname(PACKAGE_ROOT);
-  if (!isUnpacked() || dirname(folder) !== realPath(paths.folder)) return;
+  if (!isUnpacked() || realPath(dirname(folder)) !== realPath(paths.folder)) return;
   if (readdirSync(paths.keepers).some((name) => name.endsWith(".lock"))) return;
   const isInUse = (name: string) =>
     name === basename(PACKAGE_ROOT) || name.endsWith(".tmp") || launcherRuns(paths, name);

@@ -1,22 +1,25 @@
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, mkdtempSync, rmSync } from "node:fs";
+import { hash } from "node:crypto";
+import { cpSync, existsSync, lstatSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
+import { mebibytesIn } from "../support/install-line.ts";
 import { until } from "../support/programs.ts";
 import { calls } from "../support/test-world.ts";
 import { makeWorld } from "../support/world.ts";
 
 const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
 const scratch = mkdtempSync(join(tmpdir(), "farhand-npm-"));
-const source = join(scratch, "source");
+const [source, prefix] = [join(scratch, "source"), join(scratch, "prefix")];
 
 /** npm keeps its own settings and cache, and loses what `npm test` has told it about this checkout. */
 const env = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => !/^npm_(?!config_(registry|cache|userconfig))|^NODE_ENV$/.test(name)),
 );
+Object.assign(env, { npm_config_prefix: prefix, npm_config_prefer_offline: "true", npm_config_audit: "false" });
 const run = async (cwd, program, ...args) => (await promisify(execFile)(program, args, { cwd, env })).stdout;
 
 beforeAll(async () => {
@@ -34,11 +37,6 @@ beforeAll(async () => {
   return () => rmSync(scratch, { recursive: true });
 });
 
-async function tarball() {
-  await run(source, "ln", "-s", join(CHECKOUT, "node_modules"));
-  return join(source, (await run(source, "npm", "pack", "--silent")).trim());
-}
-
 function script({ role, news }) {
   if (role === "router")
     return news.includes("is done")
@@ -49,29 +47,26 @@ function script({ role, news }) {
     : calls(["start", { command: "echo $((40 + 2))", pty: true, expect: 60 }]);
 }
 
-test.each([
-  ["`npm pack`", tarball, ["--global"], "bin"],
-  ["a git URL", () => `git+${pathToFileURL(source)}`, [], "node_modules/.bin"],
-])("installed from %s, `farhand up` runs a task", { timeout: 600_000 }, async (_, locate, flags, bin) => {
-  const prefix = mkdtempSync(join(scratch, "prefix-"));
-  await run(
-    prefix,
-    "npm",
-    "install",
-    ...flags,
-    "--prefix",
-    prefix,
-    "--prefer-offline",
-    "--no-audit",
-    "--no-fund",
-    await locate(),
-  );
-  const world = await makeWorld({ script, install: () => ({ farhand: join(prefix, bin, "farhand") }) });
+test("the README's command installs a small, whole Farhand from a git URL, and `farhand up` runs a task", {
+  timeout: 600_000,
+}, async () => {
+  const [command] = /^npm install .*git\+URL/m.exec(readFileSync(join(CHECKOUT, "README.md"), "utf8"));
+  await run(scratch, "sh", "-c", command.replace("URL", pathToFileURL(source).href));
+
+  const installed = join(prefix, "lib/node_modules/farhand");
+  expect([lstatSync(installed).isDirectory(), readdirSync(dirname(installed))]).toEqual([true, ["farhand"]]);
+  expect(mebibytesIn(prefix)).toBeLessThan(130);
+  const manifest = JSON.parse(readFileSync(join(installed, "dist/installer/manifest.json"), "utf8"));
+  for (const { path, sha256 } of manifest.files) {
+    expect([path, hash("sha256", readFileSync(join(installed, path)))]).toEqual([path, sha256]);
+  }
+
+  const world = await makeWorld({ script, install: () => ({ farhand: join(prefix, "bin/farhand") }) });
   onTestFinished(world.close);
   const brain = await world.startBrain({}, ["up"]);
   await until(() => brain.stdout.includes("Farhand is up") && world.isOnline("local"));
   expect(brain.stdout).toContain("sandbox, with the profile");
   expect((await world.farhand("ask", "add 40 and 2", "--wait")).stdout).toMatch(/exited with code 0\]\n42/);
-  expect(await run(prefix, join(prefix, bin, "farhand-daemon"), "--version")).toMatch(/^\d/);
+  expect(await run(prefix, join(prefix, "bin/farhand-daemon"), "--version")).toMatch(/^\d/);
   await world.killBrain("SIGTERM");
 });
