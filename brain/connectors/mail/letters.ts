@@ -10,6 +10,8 @@ import { attachmentsOf, nameOf, parseMail, wordsOf } from "./contents.ts";
 
 /** Room for an attachment of 25 MiB in base64. */
 export const MAX_MAIL_BYTES = 36 * 2 ** 20;
+/** Parsing blocks the brain for a time that grows with the lines. */
+const MAX_LINES = 700_000;
 const MAX_REFERENCES = 20;
 const MAX_SUBJECT_LENGTH = 200;
 const OUR_ID = /^<post_\w+\.([\da-f]{16})@/;
@@ -97,14 +99,15 @@ function restOf({ sender, answers, own, parts }: Start, readWhole: ReadWhole): L
   const what = "its attachments";
   const failed = (cause: unknown) => [...parts, unreadable(what, cause)];
   async function partsOf(whole: Buffer): Promise<Part[]> {
-    const mail = await parseMail(whole);
+    const start = firstLines(whole);
+    const mail = await parseMail(start);
     const { own: text, parts: rest } = wordsOf(mail, answers);
     // The text may come after an attachment.
     if (text !== own) rest.unshift({ kind: "quote", heading: "Its whole text", sender, text });
-    if (whole.length >= MAX_MAIL_BYTES) {
+    if (whole.length >= MAX_MAIL_BYTES || start.length < whole.length) {
       const cut = mail.attachments.pop();
       const end = cut ? `${JSON.stringify(nameOf(cut, mail.attachments.length))} or what follows it` : "its end";
-      rest.push(unreadable(end, `The mail is over ${MAX_MAIL_BYTES / 2 ** 20} MiB.`));
+      rest.push(unreadable(end, `The mail is over ${MAX_MAIL_BYTES / 2 ** 20} MiB or ${MAX_LINES} lines.`));
     }
     return [...rest, ...(await attachmentsOf(mail, sender))];
   }
@@ -113,6 +116,15 @@ function restOf({ sender, answers, own, parts }: Start, readWhole: ReadWhole): L
     return whole ? partsOf(whole).catch(failed) : failed("The mail was deleted.");
   }
   return { kind: "lookup", what, load };
+}
+
+function firstLines(raw: Buffer): Buffer {
+  let end = 0;
+  for (let lines = 0; lines < MAX_LINES; lines++) {
+    end = raw.indexOf(0x0a, end) + 1;
+    if (end === 0) return raw;
+  }
+  return raw.subarray(0, end);
 }
 
 function vetoOf(mail: Email, sender: string, { address, authenticated_by }: MailSettings): string | undefined {

@@ -122,10 +122,13 @@ test("attachments and inline pictures are the sender's, and an enclosed mail wit
   ]);
 });
 
-test("the attachment that an oversized mail is cut in is named, and never passed for whole", async () => {
+test.each([
+  ["bytes", (start) => Buffer.concat([start], MAX_MAIL_BYTES)],
+  ["lines", (start) => Buffer.concat([start, Buffer.alloc(700_000, "\n")])],
+])("a mail of too many %s has the attachment that it is cut in named, and never passed for whole", async (_, grow) => {
   const part = (name, text) => `Content-Disposition: attachment; filename=${name}\n\n${text}`;
   const start = multipart("olive@home.test", ["\nLook.", part("a.txt", "A"), part("b.txt", "B")]).subarray(0, -10);
-  const { carried } = await triggerOf(start, MAIL, async () => Buffer.concat([start], MAX_MAIL_BYTES));
+  const { carried } = await triggerOf(start, MAIL, async () => grow(start));
   expect(await carried[0].load()).toMatchObject([{ what: '"b.txt" or what follows it' }, { name: "a.txt" }]);
 });
 
