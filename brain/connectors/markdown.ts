@@ -140,7 +140,7 @@ function spansOf(tokens: Token[], style: Omit<Span, "text"> = {}): Span[] {
 }
 
 /** A link's address follows its label, unless the label shows it. */
-export const plainOf = (spans: Span[]) =>
+const plainOf = (spans: Span[]) =>
   spans
     .map(({ text, url }, index) =>
       url && !url.endsWith(text) && spans[index + 1]?.url !== url ? `${text} (${url})` : text,
@@ -151,7 +151,7 @@ export const bulletOf = ({ depth, number }: { depth: number; number: number | un
   `${"    ".repeat(depth)}${number === undefined ? "•" : `${number}.`} `;
 
 /** A table for a fixed-width font. */
-export function columnsOf({ rows, align }: Extract<Block, { kind: "table" }>): string {
+function columnsOf({ rows, align }: Extract<Block, { kind: "table" }>): string {
   const widthOf = (text: string) => [...text.replace(WIDE, "xx")].length;
   const cells = rows.map((row) => row.map(plainOf));
   const widths = align.map((_, column) => Math.max(...cells.map((row) => widthOf(row[column] ?? ""))));
