@@ -3,7 +3,7 @@
  * Both are in /tmp, because the path of a Unix socket may have only 103 bytes.
  */
 import { createHash } from "node:crypto";
-import { lstatSync, mkdirSync, mkdtempSync, realpathSync, symlinkSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, symlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, relative } from "node:path";
 import { log } from "../../../common/log.ts";
@@ -28,7 +28,8 @@ export class JobFolder {
       this.tmpLink = join(shared, createHash("sha256").update(tmp).digest("hex").slice(0, 12));
       linkIfMissing(tmp, this.tmpLink);
     }
-    const path = mkdtempSync(join(shared, "job-"));
+    clearLeftovers(shared);
+    const path = mkdtempSync(join(shared, `job-${process.pid}-`));
     this.place = { source: path, path, access: "write" };
     this.home = join(path, "home");
     this.ghSettings = join(path, "gh");
@@ -72,6 +73,27 @@ function privateFolder(path: string): string {
   const stats = lstatSync(path);
   if (stats.isDirectory() && stats.uid === process.getuid?.() && (stats.mode & 0o077) === 0) return path;
   throw new Problem(`${path} is not a folder of this user's alone.`, "Remove it, and Farhand makes it again.");
+}
+
+const cleared = new Set<string>();
+
+/** Removes the folders of processes that ended too soon to do so, and the links of scopes that are gone. Once is enough. */
+function clearLeftovers(shared: string): void {
+  if (cleared.has(shared)) return;
+  cleared.add(shared);
+  for (const name of readdirSync(shared)) {
+    const [path, pid] = [join(shared, name), /^job-(\d+)-/.exec(name)?.[1]];
+    // The next keeper tries again.
+    if (pid ? !isRunning(Number(pid)) : !existsSync(path)) removeFolder(path).catch(() => {});
+  }
+}
+
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return codeOf(error) !== "ESRCH";
+  }
 }
 
 function linkIfMissing(target: string, link: string): boolean {

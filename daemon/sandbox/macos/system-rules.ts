@@ -31,11 +31,12 @@ const PROCESSES = [
   // Children inherit the profile.
   "(allow process-fork process-exec)",
   // A command may stop and inspect its own processes, and no others.
-  "(allow signal process-info* (target same-sandbox))",
+  "(allow signal (target same-sandbox))",
+  "(allow process-info* (target same-sandbox))",
   // Python's multiprocessing makes its locks from named semaphores.
   "(allow ipc-posix-sem)",
   // Its shared memory has names of the first kind. OpenMP, and so PyTorch, registers itself under the second.
-  '(allow ipc-posix-shm (ipc-posix-name-prefix "/psm_") (ipc-posix-name-prefix "/__KMP_REGISTERED_LIB_"))',
+  '(allow ipc-posix-shm* (ipc-posix-name-prefix "/psm_") (ipc-posix-name-prefix "/__KMP_REGISTERED_LIB_"))',
   // This only makes a socket. Other rules say where it may listen and connect.
   "(allow system-socket (socket-domain AF_UNIX))",
 ];

@@ -1,9 +1,10 @@
 /** The parts of a macOS job that are plain files and variables, and so run anywhere. */
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
 import { createServer } from "node:net";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { farhandHome } from "../../../common/home.ts";
@@ -87,6 +88,17 @@ test("a scope's jobs share a TMPDIR that has room for a socket, however long its
   await once(server, "listening");
   expect(readdirSync(tmp)).toEqual(["server.sock"]);
   server.close();
+});
+
+test("what a dead keeper left in /tmp is cleared, and a live one's is kept", async () => {
+  const systemTmp = scratchFolder();
+  const shared = join(systemTmp, `farhand-${process.getuid()}`);
+  mkdirSync(shared, { mode: 0o700 });
+  const [dead, live] = [spawnSync("true").pid, process.ppid].map((pid) => `job-${pid}-abc`);
+  for (const name of [dead, live]) put(join(shared, name, "home/file"));
+  symlinkSync(join(systemTmp, "gone"), join(shared, "link"));
+  const own = basename(new JobFolder(undefined, systemTmp).place.path);
+  await expect.poll(() => readdirSync(shared).sort()).toEqual([live, own].sort());
 });
 
 test("a link in the place of Farhand's folder in /tmp is refused", () => {
