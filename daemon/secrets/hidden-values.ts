@@ -25,6 +25,9 @@ const HISTORY_FRESH_MS = 60_000;
 /** What these hold is public, even where a hidden file beside them holds it too. */
 const EXAMPLES = [".env.example", ".env.sample", ".env.template"];
 const MAY_VISIT_MANY = /\b(for|while|find|xargs|foreach|parallel|submodules?)\b/;
+/** These print nothing of old commits, so they may run before a history has been searched. */
+const PRINTS_NO_HISTORY =
+  /^\s*(cd\s|git (status|add|commit|push|rev-parse|ls-files)\b(?!.*\s-(-verbose|-patch|\w*[vpi]\w*\b))|$)/;
 const BARE_SHELL = /(^|[\s/])(ba|da|fi|z)?sh( +-[\w-]+)*\s*$/;
 
 /** With `unsearched`, the values aren't all known. It names the repository and the cause. */
@@ -82,7 +85,8 @@ export class HiddenValues {
     folder: string,
     { line, takesInput }: Intent,
   ): Promise<HistoryValues> {
-    const runsGit = takesInput || /\bgit\b/.test(line ?? "");
+    const isHarmless = !takesInput && printsNoHistory(line ?? "");
+    const runsGit = takesInput || (!isHarmless && /\bgit\b/.test(line ?? ""));
     const visitsMany = runsGit && (MAY_VISIT_MANY.test(line ?? "") || (takesInput && BARE_SHELL.test(line ?? "")));
     const isNamed = (top: string) => visitsMany || line?.includes(basename(top));
     const around = repositories.filter((top) => contains(top, folder) || top === clone?.original);
@@ -106,6 +110,7 @@ export class HiddenValues {
         values.push(found);
         continue;
       }
+      if (isHarmless) continue;
       const progress = this.#history.progressOf(search).toLocaleString("en");
       const slow = `The history of ${top} is still being searched for hidden files (${progress} commits so far)`;
       return { values: listed(values), unsearched: found ?? slow };
@@ -147,6 +152,11 @@ function listed(files: Values[]): string[] {
     ...files.flatMap(({ credentials }) => credentials),
     ...smallFirst.flatMap(({ lines }) => (room > 0 ? lines.filter(fits) : [])),
   ];
+}
+
+function printsNoHistory(line: string): boolean {
+  const commands = line.replace(/'[^']*'|"[^"]*"/g, "_").split(/[;&|\n]/);
+  return !/[`\\]|[$<>]\(/.test(line) && commands.every((command) => PRINTS_NO_HISTORY.test(command));
 }
 
 /** Gives the test for the names in the repository at `top`, and a text that changes when the test does. */

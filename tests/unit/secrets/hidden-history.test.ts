@@ -26,10 +26,10 @@ function history(count) {
   /** Each call stands for a new keeper. */
   const keeper = (patienceMs = 60_000) => {
     const values = new HiddenValues(join(root, "state"), patienceMs);
-    return (name = "shop") => {
+    return (name = "shop", line = "git log") => {
       const sources = { hiddenFiles: [], gitSettings: [], repositories: [join(root, name)] };
       const policy = { workspaces: [root], hidden: ALWAYS_HIDDEN };
-      return values.inHistory(sources, policy, join(root, name), { line: "git log" });
+      return values.inHistory(sources, policy, join(root, name), { line });
     };
   };
   /** Puts a script in the place of `git log`. `$GIT` is the real git. */
@@ -64,6 +64,9 @@ describe.skipIf(process.platform === "win32")("the search of a history", () => {
     replaceLog(`until [ -e ${root}/go -o ! -e ${root} ]; do sleep 0.02; done; exec $GIT "$@"`);
     const search = keeper(500);
     expect(await search()).toEqual({ values: [], unsearched: expect.stringContaining("is still being searched") });
+    expect(await search("shop", "cd a && git add -A; git commit -qm 'git show; -v'")).toEqual({ values: [] });
+    for (const line of ["git status -v", "git add a; make", 'git commit -m "$(git show HEAD:.env)"'])
+      expect(await search("shop", line)).toHaveProperty("unsearched");
     sh("touch go");
     await expect.poll(() => search()).toEqual(all(3));
   });
