@@ -91,7 +91,7 @@ export async function keysInAgent(socket: string): Promise<string[]> {
 }
 
 /** `path` is a private key, or a public one whose private half is beside it or in the agent. */
-export async function keyAt(path: string, inAgent: string[]): Promise<OwnersKey | undefined> {
+async function keyAt(path: string, inAgent: string[]): Promise<OwnersKey | undefined> {
   const firstLine = (file: string) => textOf(file).split("\n")[0];
   const written = publicKeyIn(firstLine(path));
   const file = written ? (path.endsWith(".pub") ? path.slice(0, -".pub".length) : undefined) : path;
