@@ -16,6 +16,7 @@ import { asText, type Name, nameOf, parentOf, pathOf, statOf } from "../file-nam
 import { gitIn, succeeds } from "../git.ts";
 import { syncFile } from "../portable-files.ts";
 import { scratchFolder } from "../raw-git.ts";
+import { type FileFinder, finderAmong } from "../spellings.ts";
 import { type Change, type Changes, isSameEntry } from "./changes.ts";
 import { restoreGitHistory } from "./git-history.ts";
 import { inPlaceFiles, isFileMode, stampOf } from "./history.ts";
@@ -34,6 +35,7 @@ interface Move extends Record<Side, string> {
   own: string;
   from: Side;
   to: Side;
+  find: FileFinder;
   /** The implied changes of folders, by name. */
   folders: Map<Name, Change>;
   /** The modes of folders that it has made or opened. They are set last, because a folder may be read-only. */
@@ -69,6 +71,7 @@ export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own
     own,
     from,
     to,
+    find: finderAmong(changes.map(({ name }) => name)),
     folders: new Map(sealed.folders.map((folder) => [folder.name, folder])),
     modes: new Map<Name, number>(),
   };
@@ -112,6 +115,8 @@ async function moveOne(change: Change, move: Move, insists: boolean): Promise<bo
   if (kind !== "file") return kind === "folder" ? moveFolder(change, move) : moveCache(change, move);
 
   const now = fileAt(top, name);
+  // On a disk that folds case, the file there may be another change's: `foo` after a rename of `Foo`.
+  if (now && !move.find(top, name)) return !change[to];
   // Sealing doesn't copy large files.
   if (from === "after" && now && stampOf(now) === change.stamp && !fileAt(move.after, name))
     copyBetween(top, move.after, name);
