@@ -45,13 +45,14 @@ export async function commitReply(
   await markRead(tx, id, view.read);
   const turn = { tx, session: id, since: session.readSeq, read: view.read, reply: seq };
 
+  let advanced = false;
   if (botch && botched) await askAgain(turn, role, reply, botch, botched);
   else if (draft) await conclude(turn, role, draft, log);
   else if (reply.finish === "filtered") await stopAtFilter(turn, role, reply);
-  else await applyReply(turn, role, reply, log);
+  else advanced = await applyReply(turn, role, reply, log);
 
   const after = await getSession(tx.db, id);
-  if (isWoken(after)) await limitDrift(tx, role, plan, reply);
+  if (isWoken(after)) await limitDrift(tx, role, plan, reply, advanced);
   else if (session.drift > 0) await changeSession(tx, id, { drift: 0 });
   return isWoken(after) && after.retryAt <= tx.now;
 }
@@ -61,16 +62,18 @@ async function draftFrom(tx: Tx, role: Role, { session, view }: Plan, reply: Mod
   return answer && beginDraft(answer, reply, await role.wanted(tx.db, session.id, view.read));
 }
 
-async function applyReply(turn: Turn, role: Role, reply: ModelReply, log: Logged[]): Promise<void> {
+/** Returns whether the reply moved work along. */
+async function applyReply(turn: Turn, role: Role, reply: ModelReply, log: Logged[]): Promise<boolean> {
   const calls = callsOf(reply);
   const { draft } = remindedOf(log) ?? {};
-  const applied = await applyCalls({ ...turn, unseen: draft && finalText(draft) }, role.tools, calls);
+  const { advanced, ...applied } = await applyCalls({ ...turn, unseen: draft && finalText(draft) }, role.tools, calls);
   await role.afterTurn(turn, {
     text: textOf(reply),
     calls: calls.length,
     ...applied,
     remindedAfter: remindedAfter(log),
   });
+  return advanced;
 }
 
 async function askAgain(turn: Turn, role: Role, reply: ModelReply, botch: Botch, count: number): Promise<void> {

@@ -1,6 +1,6 @@
 import { log } from "../../common/log.ts";
 import type { ModelReply } from "../models/model.ts";
-import { callsOf, type Failure } from "../sessions/events.ts";
+import type { Failure } from "../sessions/events.ts";
 import { append, changeSession } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import type { Plan } from "./plan.ts";
@@ -37,14 +37,17 @@ export async function giveUp(tx: Tx, role: Role, id: string, failure: Omit<Failu
 }
 
 /** For after a turn that has left its session due. The count is in the session's row, so no compaction resets it. */
-export async function limitDrift(tx: Tx, role: Role, { session, log }: Plan, reply: ModelReply): Promise<void> {
+export async function limitDrift(
+  tx: Tx,
+  role: Role,
+  { session, log }: Plan,
+  reply: ModelReply,
+  advanced: boolean,
+): Promise<void> {
   const hasHeard = log.some(
     (event) => event.seq > session.readSeq && event.kind === "input" && FROM_OUTSIDE.includes(event.source),
   );
-  const isUseful = callsOf(reply).some(({ name }) =>
-    role.tools.some((tool) => tool.spec.name === name && tool.advances),
-  );
-  const drift = (hasHeard ? 0 : session.drift) + (isUseful ? DRIFT.ofUsefulTurn : DRIFT.ofTurn);
+  const drift = (hasHeard ? 0 : session.drift) + (advanced ? DRIFT.ofUsefulTurn : DRIFT.ofTurn);
   if (drift < DRIFT.limit) return changeSession(tx, session.id, { drift });
   const text = "The model took too many turns in a row and got nowhere.";
   await giveUp(tx, role, session.id, { text, fault: "replies", model: reply.model });

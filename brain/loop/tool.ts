@@ -77,13 +77,15 @@ function withoutNulls(args: unknown): unknown {
 
 /**
  * Applies a turn's calls in order and logs an answer to each. Later calls were written in the belief that earlier ones
- * would work, so none runs after a refusal. `continues` tells whether an answer woke the session.
+ * would work, so none runs after a refusal. `continues` tells whether an answer woke the session, and `advanced` whether a
+ * call that moves work along went through.
  */
 export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], skipAll?: string) {
   const { tx, session } = turn;
   let skip = calls.length > MAX_CALLS_PER_TURN ? `a turn may have at most ${MAX_CALLS_PER_TURN} calls.` : skipAll;
   let woke = false;
   let rests = false;
+  let advanced = false;
   const rank = (block: CallBlock) => Number(tools.some(({ spec, last }) => last && spec.name === block.name));
   for (const [index, block] of [...calls.entries()].sort(([, a], [, b]) => rank(a) - rank(b))) {
     const call = { reply: turn.reply, index };
@@ -92,6 +94,7 @@ export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], 
         skip ??= "an earlier call ended the work.";
       if (skip) throw new Rejection("invalid", `Not run: ${skip}`);
       const outcome = await runCall(turn, tools, block, call);
+      advanced ||= tools.some(({ spec, advances }) => advances && spec.name === block.name);
       if ("pending" in outcome) {
         await append(tx, session, { kind: "pending", call, text: outcome.pending }, "passive");
       } else {
@@ -107,7 +110,7 @@ export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], 
       woke = true;
     }
   }
-  return { continues: woke, rests };
+  return { continues: woke, rests, advanced };
 }
 
 /** Runs a call whose own answer is already in the log. Returns whether a refusal has woken the session. */

@@ -6,6 +6,7 @@ import { startRig } from "../../support/test-rig.ts";
 
 test.each([
   ["raises notices of its own", (turn) => does(["note", { text: `note ${turn}` }])],
+  ["keeps steering a task that doesn't exist", () => does(["steer", { task: "shop", text: "Fix it." }])],
   ["fills its window again and again", () => says("filler ".repeat(1000), { calls: [["recall", { event: 1 }]] })],
 ])("a Router that loops is stopped after twelve turns, even if it %s", async (_, reply) => {
   const rig = await startRig((_, { isSummary }) => (isSummary ? says("Notes.") : reply(rig.requests.length)), {
