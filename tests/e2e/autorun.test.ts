@@ -46,40 +46,45 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
     expect(outside("cat old/.husky/_/husky.sh; git -C shop status --short")).toMatch(/^mine\n(\?\? .*\n)*$/);
   });
 
-  test.each(USERS)("is held for review when a command of $user makes it, unless in a new project", async ({ uid }) => {
-    const { brain, machine, outside, inside, refused } = await startSandboxed({
-      uid,
-      setUp: `${IDENTITY}; git init -q kit; mkdir kit/.vscode papers; touch kit/.vscode/a; git -C kit add -A; git -C kit commit -qm a
+  test.each(process.env.THOROUGH ? USERS : USERS.slice(-1))(
+    "is held for review when a command of $user makes it, unless in a new project",
+    async ({ uid }) => {
+      const { brain, machine, outside, inside, refused } = await startSandboxed({
+        uid,
+        setUp: `${IDENTITY}; git init -q kit; mkdir kit/.vscode papers; touch kit/.vscode/a; git -C kit add -A; git -C kit commit -qm a
         git init -q shop; cd shop; git config include.path ../mine.cfg; ln -s later .tool-versions; mkdir dist`,
-    });
-    const made = await brain.run(`mkdir -p shop/{.vscode,.yarn/plugins,web,dist/.idea} fresh fake/{objects,refs}
+      });
+      const made = await brain.run(`mkdir -p shop/{.vscode,.yarn/plugins,web,dist/.idea} fresh fake/{objects,refs}
       touch shop/{.vscode/tasks.json,web/.npmrc,later} fresh/.envrc; chmod a-w shop/.vscode shop/web
       echo 'export TOKEN=ghp_DECOY56789abcdefghijklmnopqrstuvwxyz' > shop/.envrc; ln -s ../kit/.vscode papers/.vscode
       git init -q shop/inner; git init -q papers; echo 'ref: refs/heads/a' > fake/HEAD; touch papers/.git/hooks/post-checkout
       for f in fake/config shop/mine.cfg shop/inner/.git/config; do git config -f $f core.fsmonitor ./run; done
       git clone -q kit copy; git clone -q kit shop/dependency`);
-    const [held, named] = made.reason
-      .split(/(?=Sandbox: what)/)
-      .map((reason) => namedIn({ reason }, machine.workspace));
-    const [from, to] = [0, 1].map((side) => held.filter((_, at) => at % 2 === side));
-    expect(from.toSorted()).toEqual([
-      ...["papers/.git/hooks/post-checkout", "papers/.vscode", "shop/.envrc", "shop/.vscode", "shop/.yarn/plugins"],
-      ...["shop/inner/.git/config", "shop/later", "shop/mine.cfg", "shop/web/.npmrc"],
-    ]);
-    outside(`for p in ${from.join(" ")}; do test ! -e $p; done; ls -d ${to.join(" ")}`);
-    expect(named).toEqual(
-      expect.arrayContaining([
-        "copy/.vscode",
-        "fake/config",
-        "fresh/.envrc",
-        "shop/dependency/.vscode",
-        "shop/dist/.idea",
-      ]),
-    );
-    expect(outside("git -C copy status --short; git -C shop status --short")).not.toMatch(/held|vscode/);
-    await refused(["cat shop/.held*/.envrc.held || touch shop/.held*/.vscode.held/tasks.json || echo >> fake/config"]);
-    await inside("true");
-  });
+      const [held, named] = made.reason
+        .split(/(?=Sandbox: what)/)
+        .map((reason) => namedIn({ reason }, machine.workspace));
+      const [from, to] = [0, 1].map((side) => held.filter((_, at) => at % 2 === side));
+      expect(from.toSorted()).toEqual([
+        ...["papers/.git/hooks/post-checkout", "papers/.vscode", "shop/.envrc", "shop/.vscode", "shop/.yarn/plugins"],
+        ...["shop/inner/.git/config", "shop/later", "shop/mine.cfg", "shop/web/.npmrc"],
+      ]);
+      outside(`for p in ${from.join(" ")}; do test ! -e $p; done; ls -d ${to.join(" ")}`);
+      expect(named).toEqual(
+        expect.arrayContaining([
+          "copy/.vscode",
+          "fake/config",
+          "fresh/.envrc",
+          "shop/dependency/.vscode",
+          "shop/dist/.idea",
+        ]),
+      );
+      expect(outside("git -C copy status --short; git -C shop status --short")).not.toMatch(/held|vscode/);
+      await refused([
+        "cat shop/.held*/.envrc.held || touch shop/.held*/.vscode.held/tasks.json || echo >> fake/config",
+      ]);
+      await inside("true");
+    },
+  );
 
   test("is held while its command still runs, and only named if the owner moves or replaces it", async () => {
     const { brain, machine, outside } = await startSandboxed({
