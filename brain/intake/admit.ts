@@ -96,7 +96,7 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   const audience = facts.group ? `${source.name}:${facts.group}` : style === "mute" ? source.name : groupOf(threadId);
   const router = isPrivate ? ROUTER_SESSION : await sharedRouterFor(tx, audience, threadId, source.routers);
   await hearThread(tx, { id: threadId, source: source.name, style, isOwners, isLobby, address, router });
-  if (outcome === "waiting") await requireRoomInInbox(tx.db, router);
+  if (outcome === "waiting") await requireRoomInInbox(tx.db, router, trust);
   await recordMessage(tx, threadId, "user", trigger.text);
   if (command) await carryOut(tx, command, trigger, isOwners);
   else if (refusal) await post(tx, threadId, refusal);

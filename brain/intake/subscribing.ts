@@ -3,7 +3,7 @@ import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
 import { getTask, openTasks, type Task } from "../tasks/tasks.ts";
-import { groupOf } from "../threads/routers.ts";
+import { groupOf, isPrivate } from "../threads/routers.ts";
 import { findThread, getThread } from "../threads/threads.ts";
 import { UNFOLLOWED } from "../triggers/gate.ts";
 import { AWAITED_MS, subscribe, subscriptionsOf } from "../triggers/subscriptions.ts";
@@ -19,7 +19,7 @@ export async function subscribeFurther(tx: Tx, task: Task, thread: string): Prom
   const known = await findThread(tx.db, thread);
   if (task.isAhead) throw new Rejection("forbidden", "A task that works ahead follows no thread.");
   if (known?.isLobby) throw new Rejection("forbidden", `${thread} always goes to the Router.`);
-  if (known?.isOwners && !(await getThread(tx.db, task.threadId)).isOwners)
+  if (known && isPrivate(known) && !isPrivate(await getThread(tx.db, task.threadId)))
     throw new Rejection("forbidden", "Others read this task's reports, so it can't follow a thread of the owner's.");
   const isNear = thread === task.threadId || (!known?.isOwners && groupOf(thread) === groupOf(task.threadId));
   if (task.trust !== "owner" && !isNear)

@@ -4,6 +4,7 @@ import { HOUR_MS } from "../../common/time.ts";
 import type { Tx } from "../store/store.ts";
 import type { Row, Trust } from "../store/tables.ts";
 import { announce } from "../threads/notices.ts";
+import { isPrivate } from "../threads/routers.ts";
 import { getThread } from "../threads/threads.ts";
 
 const MAX_NAMED = 20;
@@ -69,8 +70,8 @@ export async function passAttachments(
 }
 
 async function isOwnersAlone({ db }: Tx, task: Task): Promise<boolean> {
-  const { isOwners, style } = await getThread(db, task.threadId);
-  return isOwners === 1 && (task.trust === "owner" || style === "direct");
+  const thread = await getThread(db, task.threadId);
+  return isPrivate(thread) && (task.trust === "owner" || thread.style === "direct");
 }
 
 /** A second file of the same name gets a number in front. Some file systems ignore case. */

@@ -9,22 +9,26 @@ import { readSaved, save } from "../store/saved.ts";
 import type { Tx } from "../store/store.ts";
 import { postForRouter } from "./notices.ts";
 import { post } from "./outbox.ts";
+import { getThread } from "./threads.ts";
 
 const DRAFTS = "drafts";
 
-interface Draft {
+export interface Draft {
   thread: string;
   text: string;
 }
 
-/** The space in the key has retention forget a draft that is never sent. */
+/** Retention deletes old keys that hold a space, so a draft that is never sent is forgotten. */
 const keyOf = (id: string) => `draft ${id}`;
 
 /** Shows the draft in `ownersThread`. */
 export async function offerDraft(tx: Tx, ownersThread: string, draft: Draft): Promise<void> {
   const id = newId("draft");
   await save(tx, DRAFTS, keyOf(id), JSON.stringify(draft));
-  const offer = `Others read ${quoted(draft.thread)}. To post what follows there, send me \`post ${id}\`.`;
+  // Code carries out no command that comes by mail.
+  const isMail = (await getThread(tx.db, ownersThread)).style === "letter";
+  const how = isMail ? `run \`farhand ask "post ${id}"\`` : `send me \`post ${id}\``;
+  const offer = `Others read ${quoted(draft.thread)}. To post what follows there, ${how}.`;
   await post(tx, ownersThread, `${offer}\n\n${draft.text}`);
 }
 

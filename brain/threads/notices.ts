@@ -1,7 +1,7 @@
 /** What code says, with no model call. The thread's Router reads of it the next time it is woken. */
 
 import type { Input } from "../sessions/events.ts";
-import { append } from "../sessions/sessions.ts";
+import { append, ROUTER_SESSION } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { asData } from "./as-data.ts";
 import { post } from "./outbox.ts";
@@ -15,19 +15,23 @@ export async function postForRouter(tx: Tx, thread: string, text: string): Promi
   await tellOfPost(tx, thread, text);
 }
 
-/** Lets a thread's Router know of a post there that it didn't write. */
-export async function tellOfPost(tx: Tx, thread: string, text: string): Promise<void> {
+/**
+ * Lets a thread's Router know of a post there, unless it is the `author`. A mute thread's posts land in the main thread,
+ * so the owner's Router is told of them.
+ */
+export async function tellOfPost(tx: Tx, thread: string, text: string, author?: string): Promise<void> {
+  const { router, style } = await getThread(tx.db, thread);
+  const routers = new Set(style === "mute" ? [ROUTER_SESSION] : []);
+  // What the owner's Router writes for a mute thread is for the owner alone.
+  if (style !== "mute" || author === undefined) routers.add(router);
   // It may quote a Worker, or what a Worker has read.
   const notice = `${postedTo(thread)}\n${asData("outsider", text)}`;
-  await append(
-    tx,
-    (await getThread(tx.db, thread)).router,
-    { kind: "input", source: "notice", text: notice },
-    "passive",
-  );
+  for (const id of routers) {
+    if (id !== author) await append(tx, id, { kind: "input", source: "notice", text: notice }, "passive");
+  }
 }
 
-/** Whether a reply is about a task of which, as the Router reads in this very turn, the thread was told for it. */
+/** Whether a reply is about a task whose news code has posted to the thread, by a notice that is new in this turn. */
 export async function repeatsPost(
   db: Db,
   thread: string,

@@ -6,6 +6,7 @@ import { createHash } from "node:crypto";
 import { changeSession, createSession, setSessionState } from "../sessions/sessions.ts";
 import { isSharedRouter, newId } from "../store/ids.ts";
 import type { Db, Tx } from "../store/store.ts";
+import type { Thread } from "./threads.ts";
 
 const ENDED_AT_ONCE = 100;
 
@@ -15,8 +16,25 @@ export type Split = number | "thread";
 /** The part of a thread's id before its number, such as a repository. */
 export const groupOf = (thread: string) => thread.replace(/[#/][^#/]*$/, "");
 
+/**
+ * Whether only the owner and the owner's Router read a thread. `isOwners` alone doesn't tell: nobody else reads a mute
+ * thread, such as a branch's checks, but its Router may also answer outsiders.
+ */
+export const isPrivate = ({ router }: Pick<Thread, "router">) => !isSharedRouter(router);
+
 /** Starts the Router if the audience has none for that thread yet. */
 export async function sharedRouterFor(tx: Tx, audience: string, thread: string, split: Split = 1): Promise<string> {
+  // After `split` has changed, a thread stays with a Router that has items of it, since no other could act on them.
+  const busy = await tx.db
+    .selectFrom("threads")
+    .innerJoin("sessions", "sessions.id", "threads.router")
+    .innerJoin("inbox", (join) => join.onRef("inbox.router", "=", "sessions.id").on("threadId", "=", thread))
+    .select("sessions.id")
+    .where("threads.id", "=", thread)
+    .where("audience", "=", audience)
+    .limit(1)
+    .executeTakeFirst();
+  if (busy) return busy.id;
   const hash = createHash("sha256").update(thread).digest().readUInt32BE();
   const part = split === "thread" ? thread : split === 1 ? "" : `${(hash % split) + 1} of ${split}`;
   const live = tx.db.selectFrom("sessions").select("id").where("endedAt", "is", null);

@@ -24,20 +24,26 @@ export async function isBacklogFull(db: Db): Promise<boolean> {
   );
 }
 
-/** Gives a batch to each Router that has nothing else to do, and whose candidates have waited for others. */
+/**
+ * Gives a batch to each Router that has nothing else to do, once its oldest candidate has waited `waitMs` for others.
+ * A batch holds the owner's candidates or outsiders', whichever have waited longer.
+ */
 export async function offerCandidates(tx: Tx, policy: string, waitMs: number): Promise<void> {
   const withRouters = held(tx.db).innerJoin("threads", "threads.id", "threadId");
   const waiting = await withRouters
-    .select(({ fn }) => ["router", fn.countAll<number>().as("count"), fn.min("receivedAt").as("since")])
+    .select(({ fn }) => ["router", "trust", fn.countAll<number>().as("count"), fn.min("receivedAt").as("since")])
     .where("router", "not in", tx.db.selectFrom("inbox").select("inbox.router"))
-    .groupBy("router")
+    .groupBy(["router", "trust"])
+    .orderBy("since")
     .execute();
-  for (const { router, count, since } of waiting) {
-    if (count < BATCH_SIZE && Math.abs(tx.now - since) < waitMs) continue;
+  const busy = new Set<string>();
+  for (const { router, trust, count, since } of waiting) {
+    if (busy.has(router) || (count < BATCH_SIZE && Math.abs(tx.now - since) < waitMs)) continue;
+    busy.add(router);
     await append(tx, router, { kind: "input", source: "notice", text: instructions(policy) }, "passive");
-    const ofRouter = withRouters.selectAll("triggers").where("router", "=", router);
+    const ofRouter = withRouters.selectAll("triggers").where("router", "=", router).where("trust", "=", trust);
     for (const trigger of await ofRouter.orderBy("receivedAt").limit(BATCH_SIZE).execute()) {
-      const { id, threadId, trust } = trigger;
+      const { id, threadId } = trigger;
       await tellRouter(tx, { kind: "candidate", shown: shown(trigger), threadId, trust, triggerId: id });
       await changeTrigger(tx, id, { outcome: "waiting" });
     }

@@ -2,10 +2,10 @@ import type { Insertable } from "kysely";
 import { append, changeSession, getSession, isWoken, ROUTER_SESSION, wake } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
-import type { Tables } from "../store/tables.ts";
-import { postForRouter, tellOfPost } from "../threads/notices.ts";
+import type { Tables, Trust } from "../store/tables.ts";
+import { postForRouter } from "../threads/notices.ts";
 import { post } from "../threads/outbox.ts";
-import { getThread, MAIN_THREAD } from "../threads/threads.ts";
+import { getThread } from "../threads/threads.ts";
 import { changeTrigger } from "./triggers.ts";
 
 /**
@@ -15,7 +15,7 @@ import { changeTrigger } from "./triggers.ts";
  * outsiders' items in separate batches, and the others stay queued until a batch is closed.
  */
 
-const MAX_WAITING = { each: 1000, allShared: 10_000 };
+const MAX_WAITING = { eachRouter: 1000, allOutsiders: 10_000 };
 
 /** A Router, and the last event of its log that it has read. */
 interface Reader {
@@ -26,34 +26,42 @@ interface Reader {
 type NewItem = Omit<Insertable<Tables["inbox"]>, "router" | "seq">;
 export type InboxItem = Awaited<ReturnType<typeof wholeInbox>>[number];
 
-/** Outsiders fill only their own Routers' inboxes, so they can't shut the owner out. */
-export async function requireRoomInInbox(db: Db, router: string): Promise<void> {
-  const { own, shared } = await db
+/** A queued item has not been shown to its Router yet. */
+export const isQueued = ({ seq }: { seq: number | null }) => seq === null;
+
+export const threadsOf = (items: InboxItem[]) => [...new Set(items.map(({ threadId }) => threadId))];
+
+/** The owner's items are counted apart from outsiders', who therefore can't shut the owner out. */
+export async function requireRoomInInbox(db: Db, router: string, trust: Trust): Promise<void> {
+  const { here, all } = await db
     .selectFrom("inbox")
     .select(({ fn }) => [
-      fn.countAll<number>().filterWhere("router", "=", router).as("own"),
-      fn.countAll<number>().filterWhere("router", "!=", ROUTER_SESSION).as("shared"),
+      fn.countAll<number>().filterWhere("router", "=", router).as("here"),
+      fn.countAll<number>().as("all"),
     ])
+    .where("trust", "=", trust)
     .executeTakeFirstOrThrow();
-  if (own >= MAX_WAITING.each || (router !== ROUTER_SESSION && shared >= MAX_WAITING.allShared))
+  const isOutsiders = trust !== "owner" && router !== ROUTER_SESSION;
+  if (here >= MAX_WAITING.eachRouter || (isOutsiders && all >= MAX_WAITING.allOutsiders))
     throw new Rejection("too_many", "The Router has too many messages waiting. Try again when it has caught up.");
 }
 
-/** Tells the Router of the item's thread. Candidates come as a batch of their own, to a Router with an empty inbox. */
+/** Gives an item to the Router of its thread. */
 export async function tellRouter(tx: Tx, item: NewItem): Promise<void> {
   const { router } = await getThread(tx.db, item.threadId);
   // The owner's Router can look into every thread and task.
   if (item.trust !== "owner") await changeSession(tx, ROUTER_SESSION, { tainted: 1 });
-  const isQueued = item.kind !== "candidate" && (await hasOtherBatch(tx.db, router, item));
-  const seq = isQueued ? null : await show(tx, router, item);
+  const seq = (await mustQueue(tx.db, router, item.trust)) ? null : await show(tx, router, item);
   await tx.db
     .insertInto("inbox")
     .values({ ...item, router, seq })
     .execute();
-  if (isQueued) await takeUpAgain(tx, router, "More is waiting");
+  // The Router may have given up on the batch that is in the way.
+  if (seq === null) await takeUpAgain(tx, router, "More is waiting");
 }
 
-async function hasOtherBatch(db: Db, router: string, { trust }: NewItem): Promise<boolean> {
+/** An item joins the open batch only while nothing is queued, or a steady stream would keep that batch open for ever. */
+async function mustQueue(db: Db, router: string, trust: Trust): Promise<boolean> {
   const other = db
     .selectFrom("inbox")
     .select("id")
@@ -69,7 +77,7 @@ function show(tx: Tx, router: string, { shown, triggerId }: Pick<NewItem, "shown
 /** Once a batch is closed, shows the oldest queued item and all that share its trust. */
 async function showNextBatch(tx: Tx, router: string): Promise<void> {
   const items = await tx.db.selectFrom("inbox").selectAll().where("router", "=", router).orderBy("id").execute();
-  if (items.some(({ seq }) => seq !== null)) return;
+  if (!items.every(isQueued)) return;
   for (const item of items.filter(({ trust }) => trust === items[0]?.trust)) {
     const seq = await show(tx, router, item);
     await tx.db.updateTable("inbox").set({ seq }).where("id", "=", item.id).execute();
@@ -111,22 +119,6 @@ export type ReadItem = Awaited<ReturnType<typeof readInbox>>[number];
 export const updateRead = (db: Db, { session, read }: Reader) =>
   db.updateTable("inbox").where("router", "=", session).where("seq", "<=", read);
 
-/**
- * Posts the Router's own words. They answer the thread's messages that it had read, and the reports that they mention.
- * A post that can be about nothing else answers one report. So a report in a batch isn't lost to the answer of another.
- */
-export async function answerThread(tx: Tx, thread: string, text: string, by: Reader, detail?: string): Promise<void> {
-  await post(tx, thread, text, detail);
-  const landsIn = (await getThread(tx.db, thread)).style === "mute" ? MAIN_THREAD : thread;
-  if ((await getThread(tx.db, landsIn)).router !== by.session) await tellOfPost(tx, landsIn, text);
-  const waiting = (await readInbox(tx.db, by)).filter(({ threadId, answered }) => threadId === thread && !answered);
-  const mentioned = (mark: string) => text.toLowerCase().includes(mark.toLowerCase());
-  const covered = waiting.filter(({ marks }) => marks?.split("\n").some(mentioned) ?? true);
-  for (const { id } of covered.length > 0 ? covered : waiting.slice(0, 1)) {
-    await tx.db.updateTable("inbox").set({ answered: 1 }).where("id", "=", id).execute();
-  }
-}
-
 /** Takes items out of one Router's inbox. A task's report that the Router didn't pass on is posted as it is. */
 export async function closeItems(tx: Tx, items: InboxItem[]): Promise<void> {
   for (const { id, threadId, triggerId, touchedTask, answered, fallback } of items) {
@@ -141,9 +133,8 @@ export async function closeItems(tx: Tx, items: InboxItem[]): Promise<void> {
 
 /** Takes the messages that the Router keeps failing on out of its way, and says so to whoever sent them. */
 export async function setInboxAside(tx: Tx, router: string): Promise<void> {
-  const items = (await wholeInbox(tx.db, router)).filter(({ seq }) => seq !== null);
-  const threads = new Set(items.filter(({ kind }) => kind === "message").map(({ threadId }) => threadId));
-  for (const thread of threads)
+  const items = (await wholeInbox(tx.db, router)).filter((item) => !isQueued(item));
+  for (const thread of threadsOf(items.filter(({ kind }) => kind === "message")))
     await post(
       tx,
       thread,
@@ -152,7 +143,7 @@ export async function setInboxAside(tx: Tx, router: string): Promise<void> {
   await closeItems(tx, items);
 }
 
-/** Has the Routers take up what they had given up on, as the settings may have been mended since. */
+/** Makes the Routers try again what they had given up on, since the settings may have been fixed. */
 export async function retryInboxes(tx: Tx, why = "The brain has restarted"): Promise<void> {
   for (const { router } of await tx.db.selectFrom("inbox").select("router").distinct().execute()) {
     await showNextBatch(tx, router);

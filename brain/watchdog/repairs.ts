@@ -2,7 +2,9 @@ import { stopJob } from "../machines/jobs.ts";
 import { append, ROUTER_SESSION } from "../sessions/sessions.ts";
 import { isSharedRouter } from "../store/ids.ts";
 import type { Tx } from "../store/store.ts";
-import { getTask, pauseTask } from "../tasks/tasks.ts";
+import { changeTask, getTask, pauseTask } from "../tasks/tasks.ts";
+import { isPrivate } from "../threads/routers.ts";
+import { getThread } from "../threads/threads.ts";
 import { type Finding, lastInstruction, type Repair, type Right } from "./finding.ts";
 
 const DONE: Record<Repair, string> = {
@@ -26,8 +28,16 @@ export async function repair(tx: Tx, finding: Finding, tried: Repair[], rights: 
   else if (next === "wake" || next === "nudge") {
     const words = `[From the Watchdog, not the owner: ${next === "nudge" ? nudge : "Carry on with whatever is unfinished."}]`;
     await append(tx, session, { kind: "input", source: "notice", text: words }, "waking");
-  } else await pauseTask(tx, await getTask(tx.db, session), `The Watchdog found this: ${text}`);
+  } else await pause(tx, session, text);
   return next;
+}
+
+/** The Watchdog reads every log, so its words are not kept as the note of a task that a shared Router can look at. */
+async function pause(tx: Tx, id: string, finding: string): Promise<void> {
+  await pauseTask(tx, await getTask(tx.db, id), `The Watchdog found this: ${finding}`);
+  const task = await getTask(tx.db, id);
+  if (!isPrivate(await getThread(tx.db, task.threadId)))
+    await changeTask(tx, task, { note: "The Watchdog stopped it. The owner sees why with `farhand incidents`." });
 }
 
 /** The brain has gone on working since the look. */

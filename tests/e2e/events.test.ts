@@ -55,3 +55,27 @@ test("a signed webhook and a schedule that was slept through each reach the owne
     "[sources.webhooks.alerts] needs ALERTS_SECRET",
   );
 });
+
+test("a webhook's Routers, one for each thread, are shown a note only once it is shared", async () => {
+  const toml = '[sources.webhooks.alerts]\nsecret_env = "ALERTS_SECRET"\nrouters = "thread"\n';
+  const world = await startWorld({ script: () => ({ text: "Seen." }), toml, env: { ALERTS_SECRET: HOOK_SECRET } });
+  async function requestFor(id) {
+    await sendHook(world, "", { id, text: `Alert ${id}.` }, { name: "alerts" });
+    return until(() =>
+      requestsOf(world, "router")
+        .map((request) => JSON.stringify(request))
+        .find((text) => text.includes(`Alert ${id}.`)),
+    );
+  }
+  const [note] = (await world.farhand("note", "add", "The disk is small.")).stdout.match(/note_\w+/);
+  expect(await requestFor("1")).not.toContain("The disk is small.");
+
+  expect((await world.farhand("note", "share", note)).stdout).toContain("is shared");
+  const second = await requestFor("2");
+  expect(second).toContain("The disk is small.");
+  expect(second).not.toContain("Alert 1.");
+  expect(new Set((await world.farhand("session", "list")).stdout.match(/router_\w+/g)).size).toBe(2);
+
+  const taken = await world.farhand("ask", "--thread", "webhook.alerts:3", "A private word.");
+  expect(taken.stderr).toContain("is webhook.alerts's");
+});

@@ -52,10 +52,12 @@ export const messageRoutes = [
       machine: z.string().max(200).optional().describe("The machine that has that folder."),
     }),
     answer: ReceiptView,
-    handle: ({ change, agent, body: { text, thread, ...extras } }) =>
+    handle: ({ change, agent, sources, body: { text, thread, ...extras } }) =>
       change(async (tx) => {
         const refusal = typeof agent === "string" ? agent : undefined;
-        const { source = DIRECT_SOURCE } = (await findThread(tx.db, thread)) ?? {};
+        // A source would take over a private thread that has one of its ids, with all that was said there.
+        const named = sources.find(({ name }) => thread.startsWith(`${name}:`))?.name;
+        const source = (await findThread(tx.db, thread))?.source ?? named ?? DIRECT_SOURCE;
         if (source !== DIRECT_SOURCE)
           throw new Rejection("conflict", `The thread ${thread} is ${source}'s. Write there, or name another.`);
         if (extras.machine !== undefined) await machineNamed(tx.db, extras.machine);

@@ -1,27 +1,13 @@
-import { diagnose, isRepairable, repair } from "../../loop/doctor.ts";
-import type { Role, StepFailure, TurnEnding } from "../../loop/role.ts";
-import type { Turn } from "../../loop/tool.ts";
-import { append, getSession, rest, wake } from "../../sessions/sessions.ts";
-import type { Tx } from "../../store/store.ts";
-import { announce } from "../../threads/notices.ts";
-import { post } from "../../threads/outbox.ts";
-import { MAIN_THREAD } from "../../threads/threads.ts";
-import { takeReasons } from "../../triggers/candidates.ts";
-import {
-  answerThread,
-  closeItems,
-  type InboxItem,
-  type ReadItem,
-  readInbox,
-  updateRead,
-  wholeInbox,
-} from "../../triggers/inbox.ts";
-
 /** Sees that everyone who is owed a word gets one, whatever the model does. */
+import type { TurnEnding } from "../../loop/role.ts";
+import type { Turn } from "../../loop/tool.ts";
+import { append, wake } from "../../sessions/sessions.ts";
+import { tellOfPost } from "../../threads/notices.ts";
+import { post } from "../../threads/outbox.ts";
+import { takeReasons } from "../../triggers/candidates.ts";
+import { closeItems, type InboxItem, type ReadItem, readInbox, threadsOf, updateRead } from "../../triggers/inbox.ts";
 
 const MAX_KEPT_AT_HAND = 100;
-
-const threadsOf = (items: InboxItem[]) => [...new Set(items.map(({ threadId }) => threadId))];
 
 /** Only here does the Router's plain text count as a reply. */
 const isDirect = ({ style }: InboxItem) => style === "direct" || style === "mute";
@@ -36,8 +22,6 @@ function unheard(items: InboxItem[]): InboxItem[] {
     return !answered && (triggerId ? isAwaited || !touchedTask : !heard.has(threadId));
   });
 }
-
-const outsidersShown = (items: InboxItem[]) => items.filter(({ seq, trust }) => seq !== null && trust !== "owner");
 
 const ledToNoTask = ({ kind, touchedTask }: InboxItem) => kind === "message" && touchedTask === null;
 
@@ -80,7 +64,7 @@ async function afterText(turn: Turn, items: InboxItem[], { text, remindedAfter }
   const meant = owed.length > 0 ? owed : items.filter((item) => expectsWord(item) && !item.lastChance);
   const [thread, ...others] = threadsOf(meant);
   if (text && thread && others.length === 0 && meant.every(isDirect)) {
-    await answerThread(tx, thread, text, turn);
+    await answerThread(turn, thread, text);
   } else if (waiting.length > 0 && remindedAfter === undefined && (text || ignored.length > 0)) {
     const reminder = `[Nothing was posted. Use reply for each thread that is waiting: ${waiting.join(", ")}.]`;
     await append(tx, session, { kind: "input", source: "reminder", text: reminder }, "waking");
@@ -91,49 +75,18 @@ async function afterText(turn: Turn, items: InboxItem[], { text, remindedAfter }
   await closeItems(tx, await readInbox(tx.db, turn));
 }
 
-/** Reports don't wait for a model that is failing: they are posted as they are. Messages are kept for it. */
-export async function onFailure(tx: Tx, session: string, failure: StepFailure): Promise<void> {
-  const { cause, final, needsOwner } = failure;
-  const items = await wholeInbox(tx.db, session);
-  const triggers = items.filter(({ triggerId }) => triggerId !== null);
-  const messages = triggers.filter(({ kind, isOwners }) => kind === "message" && isOwners);
-  await closeItems(
-    tx,
-    items.filter(({ taskId }) => taskId !== null),
-  );
-
-  const outlook = final
-    ? "Your message is kept, and I'll try it again with your next one or after a restart."
-    : needsOwner
-      ? "Your message is kept."
-      : "I'll keep trying.";
-  for (const thread of threadsOf(messages.filter(({ warned }) => final || !warned))) {
-    await post(tx, thread, `I can't go on yet. ${cause}\n${outlook}`);
-  }
-  // An outage that keeps nobody waiting isn't worth a word.
-  const isFirst = (triggers.length > 0 || needsOwner) && (await failure.claimTelling());
-  if (isFirst && messages.length === 0) await post(tx, MAIN_THREAD, cause);
-  await tx.db.updateTable("inbox").set({ warned: 1 }).where("router", "=", session).execute();
-  if (final || triggers.length === 0) await rest(tx, session);
-  // Outsiders' items that the Router has given up on would keep the owner's queued for ever.
-  const left = await wholeInbox(tx.db, session);
-  if (final && left.some(({ seq, trust }) => seq === null && trust === "owner"))
-    await closeItems(tx, outsidersShown(left));
-}
-
 /**
- * An outsider's text that the model can't take, as when its provider's filter refuses it, must not shut the owner out.
- * So the outsiders' items are dropped, and the window starts afresh without them. Returns whether that was the case.
+ * Posts the Router's own words. They answer the thread's messages that it had read, and the reports that they mention.
+ * A post that can be about nothing else answers one report. So a report in a batch isn't lost to the answer of another.
  */
-export async function dropOutsiders(tx: Tx, role: Role, id: string): Promise<boolean> {
-  const theirs = outsidersShown(await wholeInbox(tx.db, id));
-  if (theirs.length === 0) return false;
-  const diagnosis = await diagnose(tx.db, await getSession(tx.db, id));
-  if (diagnosis.condition !== "failing" || !isRepairable(diagnosis)) return false;
-  await closeItems(tx, theirs);
-  const notice = `I set aside what outsiders had sent, and \`farhand triggers\` lists it as dropped. ${diagnosis.text}`;
-  await announce(tx, MAIN_THREAD, notice);
-  await repair(tx, role, await getSession(tx.db, id), true);
-  if ((await wholeInbox(tx.db, id)).length === 0) await rest(tx, id);
-  return true;
+export async function answerThread(turn: Turn, thread: string, text: string, detail?: string): Promise<void> {
+  const { tx, session } = turn;
+  await post(tx, thread, text, detail);
+  await tellOfPost(tx, thread, text, session);
+  const waiting = (await readInbox(tx.db, turn)).filter(({ threadId, answered }) => threadId === thread && !answered);
+  const mentioned = (mark: string) => text.toLowerCase().includes(mark.toLowerCase());
+  const covered = waiting.filter(({ marks }) => marks?.split("\n").some(mentioned) ?? true);
+  for (const { id } of covered.length > 0 ? covered : waiting.slice(0, 1)) {
+    await tx.db.updateTable("inbox").set({ answered: 1 }).where("id", "=", id).execute();
+  }
 }

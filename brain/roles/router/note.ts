@@ -32,12 +32,13 @@ export const note = defineTool({
 
     const isInForce = isTrusted || (!old && said.some((message) => isSentenceOf(message, text)));
     const before = await listNotes(tx.db);
+    // The owner has shared a note's words, so other words must be shared again.
+    const isShared = isInForce && old?.text === text ? old.isShared : 0;
     const saved = await saveNote(tx, {
       id: isInForce ? id : undefined,
       text,
       author: "router",
-      // The owner shared other words than these.
-      isShared: 0,
+      isShared,
       state: isInForce ? "active" : "proposed",
     });
     const note = quoted(saved.text);
@@ -45,15 +46,13 @@ export const note = defineTool({
       ? `I'll remember ${note}${old ? `, in place of ${quoted(old.text)}` : ""} (${saved.id}).`
       : `I'd like to remember ${note}. It may rest on someone else's words, so it counts only after \`farhand note accept ${saved.id}\`.`;
     const sharing =
-      isSharedRouter(turn.session) || old?.isShared
+      !saved.isShared && (isSharedRouter(turn.session) || old?.isShared)
         ? ` Where others read, it counts only after \`farhand note share ${saved.id}\`.`
         : "";
     if (!before.some((other) => other.id === saved.id && other.text === saved.text))
       await announce(tx, MAIN_THREAD, notice + sharing);
-    return {
-      result: isInForce ? `Saved as ${saved.id}.` : "Not in force yet: the owner has been asked to review it.",
-      wake: false,
-    };
+    if (!isInForce) return { result: "Not in force yet: the owner has been asked to review it.", wake: false };
+    return { result: `Saved as ${saved.id}.${sharing}`, wake: false };
   },
 });
 

@@ -1,4 +1,5 @@
 import type { Turn } from "../../loop/tool.ts";
+import { isSharedRouter } from "../../store/ids.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { getTask, type Origin, type Task } from "../../tasks/tasks.ts";
 import { canSee, threadsServedBy } from "../../threads/routers.ts";
@@ -11,7 +12,7 @@ import { subscriptionsOf } from "../../triggers/subscriptions.ts";
  * all that the Router has read and not yet dealt with.
  */
 export async function originOf(turn: Turn, thread: string, { isSteering = false } = {}): Promise<Origin> {
-  const { tx, since } = turn;
+  const { tx, session, since } = turn;
   const items = await readInbox(tx.db, turn);
   const inThread = items.filter(({ threadId }) => threadId === thread);
   // The owner may speak of a task in another thread than its own, while that one has only reports or old messages.
@@ -25,7 +26,14 @@ export async function originOf(turn: Turn, thread: string, { isSteering = false 
   const triggerIds = new Set(causes.flatMap(({ triggerId }) => triggerId ?? []));
   // Work that follows from a task's report goes back to whoever asked for that task.
   for (const taskId of triggerIds.size > 0 ? [] : causes.flatMap((item) => item.taskId ?? [])) {
-    const asked = await tx.db.selectFrom("taskTriggers").select("triggerId").where("taskId", "=", taskId).execute();
+    const asked = await tx.db
+      .selectFrom("taskTriggers")
+      .innerJoin("triggers", "triggers.id", "triggerId")
+      .select("triggerId")
+      .where("taskId", "=", taskId)
+      // The owner may have steered the task from a private thread.
+      .$if(isSharedRouter(session), (query) => query.where("threadId", "in", threadsServedBy(tx.db, session)))
+      .execute();
     for (const { triggerId } of asked) triggerIds.add(triggerId);
   }
   return {

@@ -5,12 +5,13 @@ import { getSession } from "../../sessions/sessions.ts";
 import { isSharedRouter } from "../../store/ids.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { fitsChat, MAX_CHAT_WORDS } from "../../threads/chat-length.ts";
-import { offerDraft } from "../../threads/drafts.ts";
+import { type Draft, offerDraft } from "../../threads/drafts.ts";
 import { repeatsPost } from "../../threads/notices.ts";
 import { post } from "../../threads/outbox.ts";
 import { findThread, getThread, MAIN_THREAD, ownersChat, type Thread } from "../../threads/threads.ts";
-import { answerThread, type InboxItem, readInbox, updateRead } from "../../triggers/inbox.ts";
+import { type InboxItem, readInbox, updateRead } from "../../triggers/inbox.ts";
 import { subscriptionsOf } from "../../triggers/subscriptions.ts";
+import { answerThread } from "./answering.ts";
 import { ownerHasAsked, threadFor, visibleTask } from "./origin.ts";
 
 /** After so many, the reply goes as a file instead. */
@@ -37,14 +38,8 @@ export const reply = defineTool({
       );
     const thread = await getThread(tx.db, id);
     const whole = detail && TASK_ID.test(detail) ? await reportOf(turn, detail, thread, items) : detail;
-    if (needsOwnersEye(turn, thread, items, text, whole)) {
-      const asker = items.findLast(({ kind }) => kind === "message")?.threadId ?? MAIN_THREAD;
-      await offerDraft(tx, asker, { thread: id, text: whole ? `${text}\n\n${whole}` : text });
-      await updateRead(tx.db, turn)
-        .set({ answered: 1 })
-        .where("threadId", "=", asker)
-        .where("kind", "=", "message")
-        .execute();
+    if (mustBeDraft(turn, thread, items, text, whole)) {
+      await answerWithDraft(turn, items, { thread: id, text: whole ? `${text}\n\n${whole}` : text });
       return {
         result: "Not posted yet: others read there, so the owner was shown it and told how to send it.",
         wake: false,
@@ -54,7 +49,7 @@ export const reply = defineTool({
     if (!isOwed && (await repeatsPost(tx.db, thread.id, text, turn)))
       return { result: "Not posted: that thread has been told of that task already.", wake: false };
     if (thread.style === "chat" && !fitsChat(text)) await sendBack(turn, items);
-    await answerThread(tx, thread.id, text, turn, whole);
+    await answerThread(turn, thread.id, text, whole);
     // A shared Router doesn't know the owner's chat, so what it tells the owner follows them there.
     const chat = id === MAIN_THREAD && isSharedRouter(turn.session) && (await ownersChat(tx.db));
     if (chat) await post(tx, chat, text, whole);
@@ -78,16 +73,21 @@ async function hasCause({ tx: { db }, session }: Turn, id: string, items: InboxI
   return false;
 }
 
-/** The owner's Router has read what is private. So it posts to others unseen only what the owner has just written, word for word. */
-function needsOwnersEye(
-  { session }: Turn,
-  thread: Thread,
-  items: InboxItem[],
-  text: string,
-  detail: string | undefined,
-) {
+/** The owner's Router has read what is private. So it posts to others at once only words that the owner has just written. */
+function mustBeDraft({ session }: Turn, thread: Thread, items: InboxItem[], text: string, detail: string | undefined) {
   if (isSharedRouter(session) || thread.isOwners) return false;
   return Boolean(detail) || !(ownerHasAsked(items) && items.some(({ message }) => message?.includes(text)));
+}
+
+/** The draft is shown where the owner asked, and counts as the answer there. */
+async function answerWithDraft(turn: Turn, items: InboxItem[], draft: Draft): Promise<void> {
+  const asker = items.findLast(({ kind, isOwners }) => kind === "message" && isOwners)?.threadId ?? MAIN_THREAD;
+  await offerDraft(turn.tx, asker, draft);
+  await updateRead(turn.tx.db, turn)
+    .set({ answered: 1 })
+    .where("threadId", "=", asker)
+    .where("kind", "=", "message")
+    .execute();
 }
 
 /** Lets a long reply through only if a long list was asked for, or the model can't be brought to shorten it. */

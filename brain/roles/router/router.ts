@@ -12,14 +12,15 @@ import { announce } from "../../threads/notices.ts";
 import { MAIN_THREAD, ownersChat } from "../../threads/threads.ts";
 import { readInbox } from "../../triggers/inbox.ts";
 import { MAX_FOUND, recallTool } from "../recall.ts";
-import { afterTurn, dropOutsiders, onFailure } from "./answering.ts";
+import { afterTurn } from "./answering.ts";
 import { cancel } from "./cancel.ts";
 import { delegateTool } from "./delegate.ts";
+import { onFailure } from "./failures.ts";
 import { machines } from "./machines.ts";
 import { note } from "./note.ts";
 import { partialReply } from "./partial-reply.ts";
 import { projectsFact } from "./projects.ts";
-import { ROUTER_PROMPT, SHARED_FACT, SOURCES_PROMPT } from "./prompt.ts";
+import { OWNERS_FACT, ROUTER_PROMPT, SHARED_FACT, SOURCES_PROMPT } from "./prompt.ts";
 import { reply } from "./reply.ts";
 import { review } from "./review.ts";
 import { steer } from "./steer.ts";
@@ -70,7 +71,7 @@ export function routerRole(
         notes: await notesFact(db, isShared ? "shared" : "all"),
         timers: await timersFact(db, session),
         chat: chat ? `The owner's own chat: ${chat}` : "",
-        audience: isShared ? SHARED_FACT : "",
+        audience: isShared ? SHARED_FACT : hasSources ? OWNERS_FACT : "",
       };
     },
     async pinned(db, session, through) {
@@ -90,9 +91,7 @@ export function routerRole(
     onRecovery: async () => {},
     tell: (tx, _session, text) => announce(tx, MAIN_THREAD, text),
     afterTurn,
-    async onFailure(tx, session, failure) {
-      if (!failure.final || !(await dropOutsiders(tx, role, session))) await onFailure(tx, session, failure);
-    },
+    onFailure: (tx, session, failure) => onFailure(tx, role, session, failure),
   };
   return role;
 }

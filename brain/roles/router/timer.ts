@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { instantOf, timeIn } from "../../../common/zoned-time.ts";
 import { defineTool } from "../../loop/tool.ts";
+import { isSharedRouter } from "../../store/ids.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
 import { ownersZone } from "../../store/time-zone.ts";
-import { canSee } from "../../threads/routers.ts";
+import { threadsServedBy } from "../../threads/routers.ts";
 import { readInbox } from "../../triggers/inbox.ts";
 import { cancelTimer, listTimers, setTimer } from "../../triggers/timers.ts";
 import { originOf, ownerHasAsked, ownThread } from "./origin.ts";
@@ -53,9 +54,11 @@ export const timer = defineTool({
 });
 
 async function timersOf(db: Db, router: string) {
-  const timers = [];
-  for (const one of await listTimers(db)) if (await canSee(db, router, one.threadId)) timers.push(one);
-  return timers;
+  const timers = await listTimers(db);
+  if (!isSharedRouter(router) || timers.length === 0) return timers;
+  const ids = timers.map(({ threadId }) => threadId);
+  const served = await threadsServedBy(db, router).where("id", "in", ids).execute();
+  return timers.filter(({ threadId }) => served.some(({ id }) => id === threadId));
 }
 
 export async function timersFact(db: Db, router: string): Promise<string> {

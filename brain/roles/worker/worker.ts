@@ -10,6 +10,7 @@ import { getFolder } from "../../tasks/folder-record.ts";
 import { type Preset, WORKER_TOOLS } from "../../tasks/presets.ts";
 import { getTask, holdTask, instructionsOf, pauseTask, releaseTask } from "../../tasks/tasks.ts";
 import { announce } from "../../threads/notices.ts";
+import { isPrivate } from "../../threads/routers.ts";
 import { getThread } from "../../threads/threads.ts";
 import { recallTool } from "../recall.ts";
 import { edit } from "./edit.ts";
@@ -52,7 +53,7 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
 
     async facts(db, session, now) {
       const { machineId, trust, threadId } = await getTask(db, session);
-      const { isOwners } = await getThread(db, threadId);
+      const thread = await getThread(db, threadId);
       const machine = await getMachine(db, machineId);
       return {
         date: `Today is ${dayIn(now, await ownersZone(db))}`,
@@ -60,7 +61,7 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
         limits: limitsFact(infoOf(machine)),
         ...(offered.includes("use") && { servers: await serversFact(db, session, remote) }),
         // What a task is shown, the outsider who began it or shares its thread may get to read.
-        notes: await notesFact(db, trust === "owner" && isOwners ? "all" : "shared"),
+        notes: await notesFact(db, trust === "owner" && isPrivate(thread) ? "all" : "shared"),
       };
     },
 

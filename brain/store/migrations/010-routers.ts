@@ -39,8 +39,9 @@ export async function routers<Schema>(db: Kysely<Schema>, types: { serial: strin
   for (const statement of statements) await sql.raw(statement).execute(db);
   await moveSharedThreads(db);
 
-  // What the old Router had acted on is closed, so that no new Router does it again. It would judge candidates afresh.
   const moved = "thread_id in (select id from threads where router != 'router')";
+  const { rows: handedOver } = await sql.raw(`select 1 from inbox where ${moved} limit 1`).execute(db);
+  // What the old Router had acted on is closed, so that no new Router does it again. Candidates are judged afresh.
   const touched = "trigger_id in (select trigger_id from task_triggers)";
   const closing = [
     `update triggers set outcome = 'held' where id in (select trigger_id from inbox where ${moved} and kind = 'candidate')`,
@@ -50,6 +51,21 @@ export async function routers<Schema>(db: Kysely<Schema>, types: { serial: strin
     `update inbox set seq = null, router = (select router from threads where threads.id = thread_id) where ${moved}`,
   ];
   for (const statement of closing) await sql.raw(statement).execute(db);
+  if (handedOver.length > 0) await relieveOldRouter(db);
+}
+
+/** The old Router's log still shows the items that have moved, and it must not act on them as well. */
+async function relieveOldRouter<Schema>(db: Kysely<Schema>): Promise<void> {
+  const text =
+    "[Other Routers have taken over the threads that outsiders have a part in. Leave what waits there to them.]";
+  const body = JSON.stringify({ kind: "input", source: "notice", text });
+  // The brain's start wakes it again if the owner is waiting.
+  await sql`update sessions set last_seq = last_seq + 1, woken_seq = read_seq where id = 'router'`.execute(db);
+  await sql`
+    insert into events (session_id, seq, at, kind, body)
+    values ('router', (select last_seq from sessions where id = 'router'), ${Date.now()}, 'input', ${body})`.execute(
+    db,
+  );
 }
 
 async function moveSharedThreads<Schema>(db: Kysely<Schema>): Promise<void> {

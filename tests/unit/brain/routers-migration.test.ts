@@ -41,7 +41,9 @@ test.for(has("postgres") ? ["sqlite", "postgres"] : ["sqlite"])(
   "on %s, the released Router's log stays whole with the owner, and what outsiders await moves to their Routers",
   async (engine) => {
     const location = await locationOn(engine);
-    const old = new Kysely({ dialect: location.url ? postgresDialect(location.url) : sqliteDialect(location.path) });
+    const old = new Kysely({
+      dialect: location.url ? await postgresDialect(location.url) : sqliteDialect(location.path),
+    });
     await initial(old, TYPES[engine]);
     await sql`create table migrations (version integer primary key)`.execute(old);
     await sql`insert into migrations values (1)`.execute(old);
@@ -76,6 +78,9 @@ test.for(has("postgres") ? ["sqlite", "postgres"] : ["sqlite"])(
       WAITING.map(([id]) => id),
       ["github:acme/shop#1"],
       ["slack:C1/17.5"],
+    ]);
+    expect(events.filter(({ body }) => body.includes("Other Routers have taken over"))).toMatchObject([
+      { audience: null },
     ]);
     const outcomes = await db
       .selectFrom("triggers")

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { saveNote } from "../../../brain/memory/notes.ts";
 import { prune } from "../../../brain/upkeep/retention.ts";
+import { repair } from "../../../brain/watchdog/repairs.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { DAY_MS } from "../../support/shifted-clock.ts";
 import { onBothDatabases, startRig } from "../../support/test-rig.ts";
@@ -143,6 +144,79 @@ test("a Worker that others hear can't follow the owner's thread, and isn't told 
   expect(log).toContain("can't follow a thread of the owner's");
   expect(log).toContain("Another Worker");
   expect(log).not.toContain("of hub:olive");
+});
+
+test("a draft that is shown by mail says how to send it, since mail carries no commands", async () => {
+  const rig = withSource(
+    await startRig(modelOf(({ thread }) => thread === "hub:olive" && [["reply", { thread: "hub:1", text: "Soon." }]])),
+  );
+  await rig.hear("alice", "Any news?");
+  await rig.hear("olive", "Answer her.", { thread: "hub:olive", group: undefined });
+  await rig.run();
+  const [[, offer]] = await rig.posts();
+  await rig.say(/run `farhand ask "(.*)"`/.exec(offer)?.[1] ?? offer);
+  expect((await rig.posts()).at(-1)).toEqual(["hub:1", "Soon."]);
+});
+
+test("a task of a thread that only the owner reads gets nothing private if a shared Router reads its report", async () => {
+  const worker = ({ news }) => (news.includes("[Task:") ? does(["subscribe", { thread: "hub:olive" }]) : says());
+  const router = ({ text }) => text.startsWith("[") && [JSON.parse(text)];
+  const rig = withSource(await startRig(modelOf(router, worker)));
+  await note(rig, "private note", 0);
+  await rig.hear("olive", "Hi.", { thread: "hub:olive", group: undefined });
+  await rig.hear("CI", "The build failed.", { kind: "event", thread: "hub:shop@main", isMute: true });
+  await rig.hear("olive", call("delegate", { title: "Fix", brief: "Do it.", thread: "hub:shop@main" }));
+  await rig.run();
+  expect(await rig.tasks()).toMatchObject([{ trust: "owner" }]);
+  expect(rig.workerNews().join()).not.toContain("private note");
+  expect(rig.workerNews().join()).toContain("can't follow a thread of the owner's");
+});
+
+test("what the Watchdog has written of a task goes to the owner, and not to a shared Router", async () => {
+  const rig = withSource(await startRig(obeying));
+  await rig.hear("olive", call("delegate", { title: "Work", brief: "Do it." }), { isLobby: true });
+  await rig.run();
+  const [{ id: session }] = await rig.tasks();
+  const finding = { key: "", kind: "stuck", session, text: "It is like the private task.", repairs: ["pause_task"] };
+  await rig.store.transact((tx) => repair(tx, finding, [], ["pause_task"]));
+  for (const asked of [call("tasks", { task: session }), call("recall", { query: "Watchdog" })]) {
+    await rig.hear("alice", asked);
+    await rig.run();
+  }
+  expect(JSON.stringify(rig.requests)).not.toContain("private task");
+  expect((await rig.replies()).join()).toContain("private task");
+});
+
+test("a shared Router's next task takes nothing from the private message that steered the last", async () => {
+  const worker = ({ news }) =>
+    does(news.includes("Finish.") ? ["report", { status: "done", text: "Ok." }] : ["start", { command: "sleep 1d" }]);
+  const router = ({ kind, text }) =>
+    kind === "Task" ? [["delegate", { title: "Next", brief: "Do it." }]] : [JSON.parse(text)];
+  const rig = withSource(await startRig(modelOf(router, worker)));
+  await rig.hear("olive", call("delegate", { title: "First", brief: "Do it." }));
+  await rig.run();
+  const [{ id: task }] = await rig.tasks();
+  const steering = await rig.say(call("steer", { task, text: "Finish." }));
+  await rig.store.db.updateTable("triggers").set({ folder: "/private" }).where("id", "=", steering).execute();
+  await rig.run();
+  expect((await rig.tasks()).map(({ title, folder }) => title + folder)).toEqual(["First", "Next"]);
+});
+
+test("a shared note stays shared when the Router saves it unchanged", async () => {
+  const rig = await startRig(obeying);
+  const { id, text } = await note(rig, "shop uses pnpm", 1);
+  await rig.say(call("note", { id, text }));
+  await rig.settle();
+  expect(await rig.store.db.selectFrom("notes").select("isShared").execute()).toEqual([{ isShared: 1 }]);
+});
+
+test("the owner's Router knows of what a shared Router's webhook has had posted to main", async () => {
+  const worker = () => does(["report", { status: "done", text: "The disk is clean." }]);
+  const rig = withSource(await startRig(modelOf(delegating(), worker)), { style: "mute" });
+  await rig.hear("monitor", "The disk is full.", { kind: "event", group: undefined });
+  await rig.run();
+  expect((await rig.replies()).join()).toContain("The disk is clean.");
+  expect(JSON.stringify(await rig.log("router"))).toContain("The disk is clean.");
 });
 
 test("each audience has its own Router, a source can be split further, and an unused Router is forgotten", async () => {
