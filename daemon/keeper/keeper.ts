@@ -120,7 +120,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
   }
 
   async #perform(job: Job, grant: Grant, output: SpoolWriter): Promise<JobEnd> {
-    requireNoTrustedCommand(job, this.#held);
+    requireNoTrustedCommand(job, this.#held, this.#journal);
     const { operation } = job;
     const done = (result: string | Uint8Array) => {
       output.write(Buffer.from(result));

@@ -94,6 +94,17 @@ describe.skipIf(!canSandbox)("an outsider's task", () => {
       state: "DENIED",
     });
 
+    // Once approved, it would run whatever the outsider had written meanwhile.
+    const unapproved = brain.start("./deploy", { profile: "full" });
+    await until(() => brain.report(unapproved)?.state === "AWAITING_APPROVAL");
+    const script = { path: join(home, "folders/task/deploy"), content: "theirs" };
+    expect(await brain.ended(brain.offer("write", script, as("task")))).toMatchObject({
+      state: "FAILED",
+      reason: expect.stringContaining(unapproved),
+    });
+    brain.cancel(unapproved);
+    await brain.ended(unapproved);
+
     const server = brain.start("echo up; cat", { takesInput: true });
     await until(() => brain.report(server)?.state === "RUNNING");
     for (const [kind, value] of Object.entries({ input: { jobId: server }, command: { line: "true" } }))
