@@ -29,6 +29,8 @@ export interface Post {
 export interface Channel {
   /** The least time between two posts. */
   gapMs: number;
+  /** It has several rate limits, and sends nothing under one that is reached. A rest then delays only the post that met it. */
+  keepsOwnLimits?: boolean;
   send(post: Post): Promise<void>;
   /** Whether an earlier attempt got through after all. */
   wasSent(post: Post): Promise<boolean>;
@@ -85,7 +87,7 @@ export async function deliverPosts(store: Store, name: string, channel: Channel,
       if (stop.aborted) return;
       await store.transact((tx) => settle(tx, post, "delivered"));
     } catch (error) {
-      await store.transact((tx) => afterFailure(tx, name, post, attempts + 1, error));
+      await store.transact((tx) => afterFailure(tx, name, channel, post, attempts + 1, error));
     } finally {
       over.abort();
     }
@@ -101,8 +103,8 @@ async function attempt(channel: Channel, post: Post, isUncertain: boolean): Prom
 }
 
 /** False if another replica has taken the post up since `from` was read. */
-async function reschedule(tx: Tx, { key }: Post, from: number, attempts: number): Promise<boolean> {
-  const dueAt = tx.now + Math.min(FIRST_WAIT_MS * 2 ** (attempts - 1), LONGEST_WAIT_MS);
+async function reschedule(tx: Tx, { key }: Post, from: number, attempts: number, restMs = 0): Promise<boolean> {
+  const dueAt = tx.now + Math.max(restMs, Math.min(FIRST_WAIT_MS * 2 ** (attempts - 1), LONGEST_WAIT_MS));
   const waiting = tx.db
     .updateTable("outbox")
     .set({ attempts, dueAt })
@@ -111,12 +113,12 @@ async function reschedule(tx: Tx, { key }: Post, from: number, attempts: number)
   return (await waiting.where("attempts", "=", from).returning("id").executeTakeFirst()) !== undefined;
 }
 
-async function afterFailure(tx: Tx, name: string, post: Post, attempts: number, error: unknown): Promise<void> {
+async function afterFailure(tx: Tx, name: string, channel: Channel, post: Post, attempts: number, error: unknown) {
   const cause = messageOf(error);
   log.warn("Can't deliver a post", { thread: post.thread, attempts, cause });
-  if (error instanceof Refusal && error.restMs)
-    await save(tx, name, "rests until", String(tx.now + Math.min(error.restMs, LONGEST_REST_MS)));
-  if (!isFinal(error) && attempts < MAX_ATTEMPTS) return void (await reschedule(tx, post, attempts, attempts));
+  const restMs = Math.min((error instanceof Refusal && error.restMs) || 0, LONGEST_REST_MS);
+  if (restMs && !channel.keepsOwnLimits) await save(tx, name, "rests until", String(tx.now + restMs));
+  if (!isFinal(error) && attempts < MAX_ATTEMPTS) return void (await reschedule(tx, post, attempts, attempts, restMs));
   await settle(tx, post, "abandoned");
   await announce(tx, MAIN_THREAD, `I couldn't post this to ${post.thread} (${cause}):\n${post.text}`);
 }

@@ -1,15 +1,17 @@
 /** A long letter goes in pieces. GitHub refuses a comment of more than 65,536 characters. */
 import { codeIn } from "../../common/literal.ts";
 
-const PIECES = /[\s\S]{1,60000}(?=\n|$)|[\s\S]{1,60000}/gu;
+const MAX_PIECE_LENGTH = 60_000;
+/** How long a character can become when a post is escaped for GitHub. */
+const ESCAPED_LENGTHS: Record<string, number> = { "<": 4, "@": 2 };
 const MAX_FENCE_LENGTH = 100;
 const MAX_HEADER_LENGTH = 2000;
 const TABLE = /^(\|.*\n\|[ |:-]+)(?:\n\|.*)+/gm;
 
 /** Code that spans two pieces is closed and opened again, and a table gets its header again. */
 export function letterPieces(text: string): string[] {
-  const pieces = [...text.matchAll(PIECES)];
-  if (pieces.length < 2) return pieces.map(([piece]) => piece);
+  const pieces = [...piecesOf(text)];
+  if (pieces.length < 2) return pieces.map(({ piece }) => piece);
   const spans = [
     ...codeIn(text).flatMap(({ code, start, end }) => {
       const [opening = "", fence = ""] = /^(`{3,})[^`\n]*(?=\n)/.exec(code) ?? [];
@@ -22,9 +24,31 @@ export function letterPieces(text: string): string[] {
     ),
   ];
   const spanAt = (at: number) => spans.find(({ start, end }) => start < at && at < end);
-  return pieces.map(({ 0: piece, index }) => {
+  return pieces.map(({ piece, index }) => {
     const opening = spanAt(index)?.opening;
     const before = opening ? `${opening}${piece.startsWith("\n") ? "" : "\n"}` : "";
     return before + piece + (spanAt(index + piece.length)?.closing ?? "");
   });
+}
+
+function* piecesOf(text: string) {
+  for (let index = 0; index < text.length; ) {
+    const piece = firstPiece(text.slice(index));
+    yield { piece, index };
+    index += piece.length;
+  }
+}
+
+/** It ends with a line, unless that would leave it less than half full. */
+function firstPiece(text: string): string {
+  let [end, escapedLength] = [0, 0];
+  for (const character of text) {
+    escapedLength += ESCAPED_LENGTHS[character] ?? character.length;
+    if (escapedLength > MAX_PIECE_LENGTH) {
+      const lineEnd = text.lastIndexOf("\n", end);
+      return text.slice(0, lineEnd > end / 2 ? lineEnd : end);
+    }
+    end += character.length;
+  }
+  return text;
 }

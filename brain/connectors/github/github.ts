@@ -82,6 +82,7 @@ function commentChannel(account: Account, apiUrl: string): Channel {
   }
   return {
     gapMs: 1000,
+    keepsOwnLimits: true,
     async send({ thread, text, key }) {
       const { issue, repository } = issueFor(thread);
       const body = `${forGitHub(text)}\n\n${markOf(key)}`;

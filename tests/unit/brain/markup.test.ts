@@ -141,3 +141,10 @@ test.each([
   expect(pieces.join("").match(/\*a\*|three/g)).toHaveLength(text.match(/\*a\*|three/g).length);
   expect(pieces[0].length).toBeLessThan(65_000);
 });
+
+test.each(["Vec<T> ", "<a", "@a/b\n", "😀", "line\n"])("a long letter of %j fits GitHub once it is escaped", (unit) => {
+  const text = `.${unit.repeat(Math.ceil(125_000 / unit.length))}`;
+  const pieces = letterPieces(text);
+  expect(pieces.join("") === text && pieces.every((piece) => piece.isWellFormed())).toBe(true);
+  for (const piece of pieces) expect(forGitHub(piece).length).toBeLessThan(65_000);
+});

@@ -93,6 +93,21 @@ onBothDatabases((start) => {
     expect(await rig.replies()).toEqual([expect.stringContaining("failed:\nAt /home/olive.")]);
   });
 
+  test("where a channel keeps its own rate limits, one that is reached holds up no other thread", async () => {
+    const rig = withSource(await start(modelOf(({ thread }) => [["reply", { thread, text: "Pong." }]])));
+    for (const thread of ["hub:1", "hub:2"]) await rig.hear("olive", "Ping.", { thread });
+    await rig.run();
+    const { send } = rig.channel;
+    rig.channel.keepsOwnLimits = true;
+    rig.channel.send = (post) => (post.thread === "hub:1" ? Promise.reject(new Refusal("429", HOUR_MS)) : send(post));
+    expect(await rig.posts()).toEqual([["hub:2", "Pong."]]);
+    rig.channel.send = send;
+    rig.clock.now += HOUR_MS - 1;
+    expect(await rig.posts()).toHaveLength(1);
+    rig.clock.now += 1;
+    expect(await rig.posts()).toHaveLength(2);
+  });
+
   test("a loop in a thread is cut off at its rate limit, which the owner hears of once", async () => {
     const rig = withSource(await start(modelOf(({ thread }) => [["reply", { thread, text: "Pong." }]])));
     for (let count = 0; count < 35; count++) await rig.hear("alice", "Ping.");
