@@ -5,6 +5,8 @@ import { delimiter, dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 
 const MAX_APT_LOCK_WAIT_SECONDS = 120;
+/** Debian's services don't start sshd while this exists. */
+const NO_SSHD = "/etc/ssh/sshd_not_to_be_run";
 
 /** A part with no Homebrew formula is needed on Linux only. Windows needs only those that have a winget id. */
 const PARTS = {
@@ -65,8 +67,9 @@ const PARTS = {
     debian: "openssh-server",
     brew: "openssh",
     // The tests start their own on loopback. The package's must never open port 22, not even while it is installed.
-    whileInstalling: { file: "/etc/ssh/sshd_not_to_be_run", line: "" },
-    afterwards: "systemctl disable --now ssh.socket ssh.service || true",
+    // So this file stays unless the install is complete and the service is disabled.
+    beforehand: `mkdir -p /etc/ssh && echo 'Made for the tests of Farhand. Remove it to let sshd start.' > ${NO_SSHD} || exit`,
+    afterwards: `systemctl disable --now ssh.socket ssh.service && rm ${NO_SSHD} || true`,
   },
 };
 
@@ -109,6 +112,7 @@ function aptScript(parts) {
     `trap 'rm -f ${settings.map(({ file }) => file).join(" ")}' EXIT`,
     "trap 'exit 1' HUP INT TERM",
     ...settings.map(({ file, line }) => `mkdir -p ${dirname(file)} && echo '${line}' > ${file} || exit`),
+    ...parts.flatMap((part) => PARTS[part].beforehand ?? []),
     "export DEBIAN_FRONTEND=noninteractive",
     // One broken source fails the update, while the packages may still be had from the others.
     "apt-get update -qq",

@@ -1,7 +1,11 @@
-import { expect, test, vi } from "vitest";
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { ensureSystemPackages, installLine } from "../../../scripts/system-packages.js";
 
-async function ensure(differences) {
+async function ensure(differences, parts = ["git", "postgres"]) {
   const machine = {
     has: (part) => part === "git",
     hasApt: true,
@@ -11,7 +15,7 @@ async function ensure(differences) {
     run: vi.fn(() => true),
     ...differences,
   };
-  await ensureSystemPackages(["git", "postgres"], machine);
+  await ensureSystemPackages(parts, machine);
   return machine;
 }
 
@@ -44,4 +48,20 @@ test.each([
   const { run, say } = await ensure(differences);
   expect(run).toHaveBeenCalledTimes(runs);
   expect(say).toHaveBeenLastCalledWith(expect.stringContaining(installLine(["postgres"])));
+});
+
+test.skipIf(process.platform !== "linux").each([
+  ["all goes well", "true", "true", false],
+  ["another package fails to install", "false", "true", true],
+  ["the install is interrupted", "kill -INT $$", "true", true],
+  ["the service can't be disabled", "true", "false", true],
+])("when %s, the system's sshd is disabled or stays barred", async (_, install, disable, isBarred) => {
+  const etc = mkdtempSync(join(tmpdir(), "farhand-etc-"));
+  onTestFinished(() => rmSync(etc, { recursive: true }));
+  const bar = join(etc, "ssh/sshd_not_to_be_run");
+  const { run } = await ensure({ isRoot: true }, ["sshd"]);
+  const script = run.mock.calls[0][0][2].replaceAll("/etc/", `${etc}/`).replaceAll("apt-get", "apt");
+  const fakes = `apt() { [ $1 = update ] || { ls ${bar} && ${install}; }; }; systemctl() { ${disable}; }`;
+  expect(spawnSync("sh", ["-c", `${fakes}\n${script}`], { encoding: "utf8" }).stdout).toBe(`${bar}\n`);
+  expect(existsSync(bar)).toBe(isBarred);
 });
