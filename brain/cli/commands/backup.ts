@@ -27,7 +27,9 @@ export function backup(file: string): void {
   } catch (error) {
     throw new Problem(`Can't save to ${file}: ${messageOf(error)}.`, "Name a file in a folder with room for it.");
   }
-  console.log(`Saved to ${file}. It holds the CA's key and every conversation, so keep it private.`);
+  console.log(
+    `Saved to ${file}. It holds the CA's key, any tokens for MCP servers and every conversation, so keep it private.`,
+  );
 }
 
 /** Prepares a copy beside the database and swaps it in last, so a bad backup changes nothing. */
