@@ -1,6 +1,9 @@
 /** Finds out, before anything is written, whether a brain can run on this database. */
+import { checkServerIdentity, TLSSocket } from "node:tls";
+import { log } from "../../common/log.ts";
 import { codeOf, messageOf, Problem } from "../../common/problem.ts";
 import { Connection, connectionTo } from "./postgres-connections.ts";
+import { serverAt } from "./postgres-url.ts";
 
 const TIMEOUT_MS = 10_000;
 const ROUNDS = 3;
@@ -28,12 +31,23 @@ export async function checkPostgres(url: string): Promise<void> {
     await requireOwnSessions([first, await open()]);
     await first.setUp({});
     await requireRoomForQueue(first);
+    warnOfSkippedCheck(first, url);
   } catch (error) {
     const remedy = REMEDIES.find(([sign]) => sign.test(`${codeOf(error)} ${messageOf(error)}`))?.[1];
     throw remedy ? new Problem(`Can't open the PostgreSQL database: ${messageOf(error)}.`, remedy) : error;
   } finally {
     for (const connection of connections) connection.end().catch(() => {});
   }
+}
+
+/** Only where the full check would pass, so that the advice always works. Channel binding proves the server by itself. */
+function warnOfSkippedCheck({ connection: { stream }, host }: Connection, url: string): void {
+  const { skipsNameCheck, requiresChannelBinding } = serverAt(url);
+  if (!skipsNameCheck || requiresChannelBinding || !(stream instanceof TLSSocket)) return;
+  if (stream.authorized && !checkServerIdentity(host, stream.getPeerCertificate()))
+    log.warn(
+      "PostgreSQL's certificate is valid, but the URL's sslmode doesn't insist on that, so another server could pose as it. Set sslmode=verify-full.",
+    );
 }
 
 /** A pooler in transaction mode gives two clients the same server process, or one client several. */

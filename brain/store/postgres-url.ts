@@ -6,9 +6,12 @@ import type pg from "pg";
 const CREDENTIALS =
   /^(\w+:\/\/)(?![^:@/?]*(?::\d+)?(?:\/[^@?]*)?\?\w+=)([^:/?]*)(?::(.*?))?@(?=[^@/?#]*(?:\/[^@?#]*)?(?:\?\w+=|\??$))/s;
 const VARIABLES = { sslmode: "PGSSLMODE", sslrootcert: "PGSSLROOTCERT", channel_binding: "PGCHANNELBINDING" };
+const MODES_WITHOUT_NAME_CHECK = ["require", "verify-ca"];
 
 export interface ServerConfig extends pg.ClientConfig {
   requiresChannelBinding: boolean;
+  /** The URL asks for TLS, and doesn't have the server's name checked. */
+  skipsNameCheck: boolean;
 }
 
 export function serverAt(url: string, env = process.env): ServerConfig {
@@ -17,6 +20,8 @@ export function serverAt(url: string, env = process.env): ServerConfig {
     .replace(CREDENTIALS, (_, scheme, user, password) => `${scheme}${escaped(user)}:${escaped(password)}@`)
     .split("?");
   const query = new URLSearchParams(rest.join("?"));
+  // It is part of the URL, so it outranks PGSSLMODE. Unlike libpq, pg checks the certificate in full for it.
+  if (["true", "1"].includes(query.get("ssl") ?? "") && !query.has("sslmode")) query.set("sslmode", "verify-full");
   for (const [name, variable] of Object.entries(VARIABLES))
     if (env[variable] && !query.has(name)) query.set(name, env[variable]);
   translateTls(query);
@@ -25,6 +30,7 @@ export function serverAt(url: string, env = process.env): ServerConfig {
     connectionString: `${address?.replaceAll(" ", "%20")}?${query}`,
     enableChannelBinding: binding === "require" || binding === "prefer",
     requiresChannelBinding: binding === "require",
+    skipsNameCheck: MODES_WITHOUT_NAME_CHECK.includes(query.get("sslmode") ?? ""),
   };
 }
 
@@ -36,6 +42,7 @@ function translateTls(query: URLSearchParams): void {
   }
   // Any CA vouches for anyone's server, so without a CA of one's own the name must be checked too.
   if (query.get("sslmode") === "verify-ca" && !query.has("sslrootcert")) query.set("sslmode", "verify-full");
-  if (query.get("sslmode") === "allow") query.set("sslmode", "prefer");
-  if (["prefer", "require", "verify-ca"].includes(query.get("sslmode") ?? "")) query.set("uselibpqcompat", "true");
+  // pg never falls back to plain text. For `prefer` it would also ignore sslrootcert.
+  if (["allow", "prefer"].includes(query.get("sslmode") ?? "")) query.set("sslmode", "require");
+  if (MODES_WITHOUT_NAME_CHECK.includes(query.get("sslmode") ?? "")) query.set("uselibpqcompat", "true");
 }

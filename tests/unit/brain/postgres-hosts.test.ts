@@ -3,10 +3,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { sql } from "kysely";
 import pg from "pg";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { joinReplicas } from "../../../brain/replicas/membership.ts";
 import { serverAt } from "../../../brain/store/postgres-url.ts";
 import { openStore } from "../../../brain/store/store.ts";
+import { log } from "../../../common/log.ts";
 import { startPgBouncer } from "../../support/pgbouncer.ts";
 import { startPostgres } from "../../support/postgres.ts";
 import { has } from "../../support/real-parts.ts";
@@ -28,6 +29,10 @@ test.each([
 ])("postgres://%s is read as it was meant", (rest, parts) => {
   const { connectionParameters: read } = new pg.Client(serverAt(`postgres://${rest}`, {}));
   expect({ ...read, password: read.password }).toMatchObject({ host: "db", database: "shop", ...parts });
+});
+
+test.each(["disable", "prefer"])("PGSSLMODE=%s doesn't weaken a URL with ssl=true", (PGSSLMODE) => {
+  expect(new pg.Client(serverAt("postgres://db/shop?ssl=true", { PGSSLMODE })).connectionParameters.ssl).toEqual({});
 });
 
 describe.skipIf(!has("postgres") || !has("pgbouncer"))("a host's PostgreSQL", () => {
@@ -74,8 +79,12 @@ describe.skipIf(!has("postgres") || !has("pgbouncer"))("a host's PostgreSQL", ()
     [`sslmode=require&sslrootcert=${ca}`],
     [`sslmode=verify-ca&sslrootcert=${ca}`],
     [`sslmode=verify-full&sslrootcert=${ca}`, { host: "localhost" }],
-  ])("opens with a private CA and %s", async (query, where) => {
-    await expect(open(urlOf(query, where))).resolves.toBeUndefined();
+    [`sslmode=require&sslrootcert=${ca}`, { host: "localhost", warnings: 1 }],
+  ])("opens with a private CA and %s, and warns only if verify-full would work instead", async (query, where) => {
+    const warn = vi.spyOn(log, "warn").mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
+    await open(urlOf(query, where));
+    expect(warn.mock.calls.filter(([text]) => text.includes("verify-full"))).toHaveLength(where?.warnings ?? 0);
   });
 
   test.each([
@@ -85,6 +94,7 @@ describe.skipIf(!has("postgres") || !has("pgbouncer"))("a host's PostgreSQL", ()
     ["sslmode=requier", /sslrootcert=PATH/],
     ["sslmode=require&sslrootcert=system", /sslrootcert=PATH/],
     [`sslmode=require&sslrootcert=${otherCa}`, /sslrootcert=PATH/],
+    [`sslmode=prefer&sslrootcert=${otherCa}`, /sslrootcert=PATH/],
     [`sslmode=verify-full&sslrootcert=${ca}`, /Use the name/],
     ["sslmode=require&channel_binding=require", /doesn't sign in with channel binding/, { user: "plain" }],
     ["sslmode=require&channel_binding=require", /doesn't sign in with channel binding/, { user: "trusted" }],
