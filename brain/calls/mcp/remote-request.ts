@@ -46,6 +46,8 @@ export async function requestRemote(
   const watchedFetch: FetchLike = async (address, init) => {
     const response = await boundedFetch(address, init, MAX_ANSWER_BYTES, (error) => halt.abort(error));
     if (init?.method !== "POST") return response;
+    // The token may expire while a call runs. A refused answer to a ping must not pass for a refused call.
+    if (wasCalled && JSON.parse(String(init.body)).method !== request.method) return response;
     challenge ??= challengeOf(response);
     if (challenge) halt.abort();
     else if (response.headers.has("location") && response.status >= 300) halt.abort(new Error(REDIRECTS));

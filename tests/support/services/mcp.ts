@@ -66,7 +66,9 @@ export async function startMcpServer(generation, provider = undefined) {
   const host = await startHost(
     async (request, response) => {
       const given = await answer(request);
-      response.writeHead(given.status, Object.fromEntries(given.headers)).end(await given.text());
+      response.writeHead(given.status, Object.fromEntries(given.headers));
+      for await (const chunk of given.body ?? []) response.write(chunk);
+      response.end();
     },
     { tls: false },
   );

@@ -1,3 +1,4 @@
+import { EventEmitter, once } from "node:events";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { callRemote } from "../../../brain/calls/mcp/remote-call.ts";
 import { beginSignIn, finishSignIn, signOut } from "../../../brain/calls/mcp/sign-in.ts";
@@ -65,6 +66,26 @@ describe("revisions", () => {
     const { far, call } = await setUp("current");
     expect(await call("resume")).toEqual({ isError: true, text: expect.stringContaining("the call is unfinished") });
     expect(far.calls()).toBe(1);
+  });
+
+  test("a call that outlives its token keeps its result, though the answer to the server's ping is refused", async () => {
+    const { far, echo } = await setUp("older");
+    const event = (message) => Buffer.from(`data: ${JSON.stringify({ jsonrpc: "2.0", ...message })}\n\n`);
+    const refusalSent = new EventEmitter();
+    async function* pingThenAnswer(id) {
+      const refused = once(refusalSent, "sent");
+      yield event({ id: "ping", method: "ping" });
+      await refused;
+      yield event({ id, result: { content: [{ type: "text", text: "Deployed." }] } });
+    }
+    far.intercept = (method, { body }) => {
+      const headers = { "content-type": "text/event-stream" };
+      if (method === "tools/call") return new Response(pingThenAnswer(JSON.parse(body).id), { headers });
+      if (method || body.length === 0) return undefined;
+      setImmediate(() => refusalSent.emit("sent"));
+      return far.challenge(401, 'error="invalid_token"');
+    };
+    expect(await echo()).toBe("Deployed.");
   });
 
   const mismatch = ({ body }) => ({
