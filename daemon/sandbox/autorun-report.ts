@@ -1,10 +1,11 @@
-/** Watches for autorun files while a command runs. It holds the new ones for review, and names the rest. */
+/** Watches for autorun files while a command runs. It holds the command's new ones for review, and names the rest. */
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { recordAutorun } from "../policy/autorun-record.ts";
 import { contains } from "../policy/real-path.ts";
+import type { AutorunAuthors } from "./autorun-author.ts";
 import { hold, pathsToHold } from "./autorun-hold.ts";
 import { ruleAt, type View } from "./view/view.ts";
 
@@ -21,6 +22,7 @@ type Stamps = Map<string, string>;
 export class AutorunWatch {
   readonly #view: View;
   readonly #stampsNow: () => Promise<Stamps>;
+  readonly #authors: AutorunAuthors;
   readonly #own: string | undefined;
   readonly #startedAt = Date.now() - FILE_CLOCK_LAG_MS;
   readonly #ended = new AbortController();
@@ -28,9 +30,10 @@ export class AutorunWatch {
   readonly #held = new Map<string, string>();
 
   /** `stampsNow` looks again. `own` is the scope's folder, for a job that works in place. */
-  constructor(view: View, stampsNow: () => Promise<Stamps>, own: string | undefined) {
+  constructor(view: View, stampsNow: () => Promise<Stamps>, authors: AutorunAuthors, own: string | undefined) {
     this.#view = view;
     this.#stampsNow = stampsNow;
+    this.#authors = authors;
     this.#own = own;
     if (view.autorun) void this.#watch();
   }
@@ -43,7 +46,7 @@ export class AutorunWatch {
     try {
       const stamps = await this.#stampsNow();
       const changed = this.#changedIn(stamps);
-      const taken = pathsToHold(this.#view, changed, stamps, this.#startedAt).filter((path) => this.#hold(path));
+      const taken = this.#toHold(changed, stamps).filter((path) => this.#hold(path));
       const gone = [...taken, ...[...this.#held.keys()].map((path) => dirname(path))];
       const left = changed.filter((path) => !gone.some((folder) => contains(folder, path)));
       if (left.length > 0) {
@@ -70,13 +73,18 @@ export class AutorunWatch {
         const began = performance.now();
         const stamps = await this.#stampsNow();
         if (signal.aborted) return;
-        const found = pathsToHold(this.#view, this.#changedIn(stamps), stamps, this.#startedAt);
+        const found = this.#toHold(this.#changedIn(stamps), stamps);
         seen = new Set(found.filter((path) => !(seen.has(path) && this.#hold(path))));
         pauseMs = Math.max(MIN_PAUSE_MS, seen.size > 0 ? 0 : PAUSE_FACTOR * (performance.now() - began));
       } catch {
         // The job has ended, or else the next look tries again. The last one reports a failure.
       }
     }
+  }
+
+  #toHold(changed: string[], stamps: Stamps): string[] {
+    const paths = pathsToHold(this.#view, changed, stamps, this.#startedAt);
+    return this.#authors.jobsAmong(paths, this.#ended.signal.aborted);
   }
 
   #changedIn(stamps: Stamps): string[] {

@@ -9,12 +9,14 @@ import type { Profile } from "../policy/profile.ts";
 import { contains } from "../policy/real-path.ts";
 import { keyFilesOf } from "../policy/ssh-rules.ts";
 import { confinedEnvironment } from "../processes/environment.ts";
+import { AutorunAuthors } from "./autorun-author.ts";
 import { AutorunWatch } from "./autorun-report.ts";
 import type { Cell, MountedClone } from "./backend.ts";
 import { placeOf } from "./choose-backend.ts";
 import { explainOverlays, layersOf, lineToOutdateBuilds } from "./clone-overlays.ts";
 import { denialsIn } from "./denials.ts";
 import { Guards } from "./guards.ts";
+import { JobActivity } from "./job-activity.ts";
 import { JobSettings } from "./job-settings.ts";
 import { listedPorts, servedPorts } from "./loopback-relays.ts";
 import { networkDenialsIn } from "./network-denials.ts";
@@ -165,7 +167,9 @@ export class Sandbox {
       const confinement = { view, places, layers, network, ports, machinePorts, macos, pty, takesInput };
       const cell = await scope.sandbox.prepare(confinement);
       const stopGuarding = this.#guards.watch(cell, job.ticket?.id);
-      const autorun = new AutorunWatch(cell.view, stampsNow, reach.boundedBy);
+      const activity = new JobActivity();
+      const authors = new AutorunAuthors(command.line, activity);
+      const autorun = new AutorunWatch(cell.view, stampsNow, authors, reach.boundedBy);
       return {
         view: cell.view,
         writable: places.filter(({ access }) => access === "write").map(({ source }) => source),
@@ -178,16 +182,11 @@ export class Sandbox {
         environment,
         async run(order, onOutput) {
           if (network) await scope.relays.update(served);
-          return cell.run(
-            {
-              ...order,
-              line:
-                (clone
-                  ? await lineToOutdateBuilds(clone, overlays)
-                  : lineToRefreshIndex(command.line, cwd, cell.view)) + order.line,
-            },
-            onOutput,
-          );
+          const first = clone
+            ? await lineToOutdateBuilds(clone, overlays)
+            : lineToRefreshIndex(command.line, cwd, cell.view);
+          const start = (output: typeof onOutput) => cell.run({ ...order, line: first + order.line }, output);
+          return cell.view.autorun ? activity.follow(start, onOutput) : start(onOutput);
         },
         dial: async (port) => (scope.relays.ports.includes(port) ? undefined : scope.sandbox.dial(port)),
         async finish({ lastOutput, failed }) {

@@ -106,6 +106,41 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
     outside(`ls ${named.join(" ")}`);
   });
 
+  test.runIf(process.platform === "linux").each(process.env.THOROUGH ? USERS : USERS.slice(-1))(
+    "stays where it is if the owner makes it while a command of $user sleeps or serves",
+    async ({ uid }) => {
+      const { brain, outside } = await startSandboxed({
+        uid,
+        setUp: `git init -q shop; cd shop; echo a > old
+          echo '$| = 1; for (1..9999) { last if -e "done"; print "tick $_\\n"; select undef, undef, undef, 0.05 }' > ../serve.pl
+          mkfifo ../wake; echo 'sleep 0.3; echo up; read < wake' > ../wait.sh`,
+      });
+      const heldBy = async (job) => (await brain.ended(job)).reason.includes("held for review");
+      const sleeping = brain.start("sh wait.sh");
+      await brain.fetch(sleeping, { waitMs: 60_000 });
+      // A job is known to sleep only from one sample of its counters to the next.
+      outside("sleep 1; cd shop; touch .nvimrc; ln -s old .exrc; mv old .vimrc; mkdir .zed; sleep 1; echo > ../wake");
+      expect(await heldBy(sleeping)).toBe(false);
+
+      const serving = brain.start("perl serve.pl");
+      await brain.fetch(serving, { waitMs: 60_000 });
+      outside(`sleep 1; cd shop; echo 'use nix' > .envrc; mkdir .idea; echo '<a/>' > .idea/a.xml
+        echo '[tools]' > saved; mv saved mise.toml; touch uv.toml; sleep 1.5; echo 'a = 1' >> uv.toml; touch ../done`);
+      expect(await heldBy(serving)).toBe(false);
+      outside("cd shop; ls -d .nvimrc .exrc .vimrc .zed .envrc .idea/a.xml mise.toml uv.toml");
+    },
+  );
+
+  test("is held however a script makes it, also as its last act", async () => {
+    const { brain, outside } = await startSandboxed({
+      setUp: `git init -q shop; cd shop; mkdir kit; echo a | tee old linked kit/a
+        echo 'echo a > early; sleep 1; : > .nvimrc; mv old .vimrc; ln linked .exrc; ln -s linked .lvimrc; mv kit .zed
+          mv early mise.toml; cp linked uv.toml; (echo a > .gdbinit &); sleep 0.5; echo a > .envrc' > make.sh`,
+    });
+    await brain.run("cd shop; sh make.sh");
+    expect(outside("cd shop; LC_ALL=C ls -A | grep -v held-for")).toBe(".git\nlinked\nmake.sh\n");
+  });
+
   test("is called out in the review of a task in place, and a clone's change to it lands", async () => {
     const { run, sh } =
       await startProject(`git init -q shop; cd shop; mkdir tools .vscode; echo a | tee tools/pre-push .vscode/a

@@ -1,0 +1,89 @@
+/** Tells the owner's new autorun files from a job's. A file is the owner's only if the job can't have made it. */
+import { lstatSync, readdirSync, type Stats } from "node:fs";
+import { basename, join } from "node:path";
+import { onDisk } from "../policy/raw-path.ts";
+import type { JobActivity } from "./job-activity.ts";
+
+const MAX_ENTRIES = 200;
+/** An editor saves under another name, and renames the file within this time. */
+const SAVE_MS = 1000;
+/** A file with fewer has no data, or has it in its inode. No counter shows the making of either. */
+const MIN_COUNTED_BLOCKS = 2;
+/** With no redirection and no substitution, these make no file. */
+const MAKES_NO_FILE =
+  /^\s*((do|then|else|while|until|if|!)\s+)*((sleep|echo|cat|tail|ls|cd|true|\[|:|done|fi)(\s|$)|$)/;
+const MOVES_FILES = /\b(mv|ln|cp|install|rename\w*|link\w*)\b/;
+
+type Entry = [path: string, stats: Stats];
+
+/** "later": it is still empty, so it does nothing yet. Its content will tell more. */
+type Author = "owner" | "job" | "later";
+
+export class AutorunAuthors {
+  readonly #line: string;
+  readonly #activity: JobActivity;
+  #owners = new Set<string>();
+  /** When each of the last look's empty files was found so. */
+  #emptyAt = new Map<string, number>();
+
+  constructor(line: string, activity: JobActivity) {
+    this.#line = line;
+    this.#activity = activity;
+  }
+
+  /** Of all the new `paths`, those that the job may have made. One that is the owner's stays so while it exists. */
+  jobsAmong(paths: string[], hasEnded: boolean): string[] {
+    if (paths.length === 0) this.#owners.clear();
+    if (paths.length === 0 || makesNoFile(this.#line)) return [];
+    const emptyAt = new Map<string, number>();
+    const authors = paths.map((path) => (this.#owners.has(path) ? "owner" : this.#authorOf(path, emptyAt)));
+    this.#emptyAt = emptyAt;
+    this.#owners = new Set(paths.filter((_, at) => authors[at] === "owner"));
+    return paths.filter((_, at) => authors[at] === "job" || (authors[at] === "later" && hasEnded));
+  }
+
+  #authorOf(path: string, emptyAt: Map<string, number>): Author {
+    try {
+      const [now, entries] = [Date.now(), entriesAt(path)];
+      const [[, top], ...inside] = entries;
+      // Making, renaming and linking all set this time. It is also set when a folder gains an entry.
+      if (this.#activity.sleptAt(top.ctimeMs)) return "owner";
+
+      const isNamed = this.#line.includes(basename(path));
+      const mayHaveMoved = top.ctimeMs > top.mtimeMs + SAVE_MS || (isNamed && MOVES_FILES.test(this.#line));
+      if (!mayHaveMoved && entries.some((entry) => this.#isWrittenByOther(entry))) return "owner";
+
+      const isEmpty = ([, stats]: Entry) => stats.isDirectory() || (stats.isFile() && stats.size === 0);
+      if (isNamed || inside.length >= MAX_ENTRIES || !entries.every(isEmpty)) return "job";
+      for (const [, stats] of entries) emptyAt.set(identityOf(stats), now);
+      return "later";
+    } catch {
+      // It has just gone, or the job has made it unreadable.
+      return "job";
+    }
+  }
+
+  #isWrittenByOther([path, stats]: Entry): boolean {
+    if (!stats.isFile() || stats.nlink > 1 || stats.size === 0 || stats.blocks < MIN_COUNTED_BLOCKS) return false;
+    const from = this.#emptyAt.get(identityOf(stats)) ?? stats.birthtimeMs;
+    return this.#activity.wroteLessThan(stats.size, path, from, stats.ctimeMs);
+  }
+}
+
+const identityOf = ({ ino, birthtimeMs }: Stats) => `${ino} ${birthtimeMs}`;
+
+function makesNoFile(line: string): boolean {
+  return !/[>`(]/.test(line) && line.split(/[;&|\n]/).every((command) => MAKES_NO_FILE.test(command));
+}
+
+/** The path itself comes first. Links aren't followed. */
+function entriesAt(top: string): [Entry, ...Entry[]] {
+  const entryAt = (path: string): Entry => [path, lstatSync(onDisk(path))];
+  const entries: [Entry, ...Entry[]] = [entryAt(top)];
+  // The loop also visits the entries that it adds.
+  for (const [path, stats] of entries) {
+    const names = stats.isDirectory() ? readdirSync(onDisk(path)) : [];
+    entries.push(...names.slice(0, MAX_ENTRIES + 1 - entries.length).map((name) => entryAt(join(path, name))));
+  }
+  return entries;
+}

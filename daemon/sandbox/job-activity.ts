@@ -1,0 +1,135 @@
+/**
+ * Records when a sandbox's processes ran and wrote, from the counters that Linux keeps. No system says who made a file, but
+ * these can show that a job didn't. Where a counter is missing, the job may have done anything.
+ */
+import { readdirSync, readFileSync, statfsSync } from "node:fs";
+import { onDisk } from "../policy/raw-path.ts";
+import type { Shell, ShellOptions } from "../processes/shell.ts";
+import { numberIn } from "../processes/system-files.ts";
+
+const PAUSE_MS = { first: 25, longest: 200 };
+/** The pause after a sample is at least this many times the processor time that it took. */
+const PAUSE_FACTOR = 100;
+const MAX_SAMPLES = 3000;
+const MAX_THREADS = 1000;
+/** The kernel counts a thread's time at each tick. It dates a write before it counts it, and may run others in between. */
+const COUNTED_AFTER_MS = { running: 30, writing: 1000 };
+const [EXT4, TMPFS] = [0xef53, 0x01021994];
+/** In /proc/PID/stat, counted from the field after the name. */
+const FIELD = { childrensFaults: 8, ignoredSignals: 30 };
+const SIGCHLD_BIT = 1 << 16;
+
+/** A process's counters include those of the children that it has reaped. */
+interface Counters {
+  ranNs: number;
+  /** Bytes to disks. */
+  stored: number;
+  /** Bytes to anything, and the same without the job's output. */
+  sent: number;
+  sentElsewhere: number;
+  /** Changes when a process starts or ends. */
+  processes: string;
+}
+
+interface Sample extends Counters {
+  began: number;
+  ended: number;
+}
+
+export class JobActivity {
+  readonly #samples: Sample[] = [];
+  #init: number | undefined;
+  #printed = 0;
+  #timer: NodeJS.Timeout | undefined;
+
+  /** Starts the job, and follows it until its shell is closed. */
+  async follow(start: (onOutput: ShellOptions["onOutput"]) => Promise<Shell>, onOutput: ShellOptions["onOutput"]) {
+    const shell = await start((data) => {
+      this.#printed += data.length;
+      onOutput(data);
+    });
+    if (!shell.isInit) return shell;
+    this.#init = shell.pid;
+    this.#sampleAfter(PAUSE_MS.first);
+    const close = () => {
+      clearTimeout(this.#timer);
+      const last = this.#sample();
+      // Closing ends every process, so the last sample stays true.
+      if (last) last.began = Number.POSITIVE_INFINITY;
+      this.#init = undefined;
+      shell.close();
+    };
+    return { ...shell, close };
+  }
+
+  /** Whether none of the job's threads ran at that time. */
+  sleptAt(time: number): boolean {
+    const until = time + COUNTED_AFTER_MS.running;
+    const [before, after] = this.#around(time, until);
+    return after !== undefined && after.began > until && after.ranNs > 0 && after.ranNs === before?.ranNs;
+  }
+
+  /** Whether the job can't have written this many bytes to `path` between the two times. */
+  wroteLessThan(bytes: number, path: string, from: number, until: number): boolean {
+    const [before, after] = this.#around(from, until + COUNTED_AFTER_MS.writing);
+    if (!before || before.stored !== after?.stored) return false;
+    const { type } = statfsSync(onDisk(path));
+    if (type === EXT4) return true;
+    // Other disks may not count what is stored. On some, `cp` shares a file's blocks and writes nothing.
+    if (type !== TMPFS && before.processes !== after.processes) return false;
+    const sent = after.sent - before.sent;
+    return (sent >= 0 && sent < bytes) || before.sentElsewhere === after.sentElsewhere;
+  }
+
+  #around(from: number, until: number): [Sample | undefined, Sample | undefined] {
+    const before = this.#samples.findLast(({ ended }) => ended < from);
+    return [before, before && (this.#samples.find(({ began }) => began > until) ?? this.#sample())];
+  }
+
+  #sampleAfter(pauseMs: number): void {
+    this.#timer = setTimeout(() => {
+      const began = process.cpuUsage();
+      this.#sample();
+      const { user, system } = process.cpuUsage(began);
+      const costMs = Math.min((user + system) / 1000, PAUSE_MS.first);
+      this.#sampleAfter(Math.max(Math.min(2 * pauseMs, PAUSE_MS.longest), PAUSE_FACTOR * costMs));
+    }, pauseMs).unref();
+  }
+
+  #sample(): Sample | undefined {
+    const began = Date.now();
+    const counters = this.#init === undefined ? undefined : countersIn(`/proc/${this.#init}/root/proc`, this.#printed);
+    if (!counters) return undefined;
+    if (this.#samples.push({ ...counters, began, ended: Date.now() + 1 }) > MAX_SAMPLES) this.#samples.shift();
+    return this.#samples.at(-1);
+  }
+}
+
+/** `proc` is the sandbox's own /proc, which lists its processes and no others. */
+function countersIn(proc: string, printed: number): Counters | undefined {
+  const read = (name: string) => readFileSync(`${proc}/${name}`, "latin1");
+  let [ranNs, stored, sent, processes, threads] = [0, 0, 0, "", 0];
+  try {
+    for (const pid of readdirSync(proc).filter((name) => /^\d+$/.test(name))) {
+      const [io, fields] = [
+        read(`${pid}/io`),
+        read(`${pid}/stat`)
+          .replace(/^.*\) /s, "")
+          .split(" "),
+      ];
+      // The children of such a process take their counters with them.
+      if (Number(fields[FIELD.ignoredSignals]) & SIGCHLD_BIT) return undefined;
+      stored += numberIn(io, "write_bytes") ?? Number.NaN;
+      sent += numberIn(io, "wchar") ?? Number.NaN;
+      processes += `${pid}:${fields[FIELD.childrensFaults]} `;
+      for (const thread of readdirSync(`${proc}/${pid}/task`)) {
+        if (++threads > MAX_THREADS) return undefined;
+        ranNs += Number.parseInt(read(`${pid}/task/${thread}/schedstat`), 10);
+      }
+    }
+  } catch {
+    // A process has just ended, or keeps its counters private.
+    return undefined;
+  }
+  return threads > 0 ? { ranNs, stored, sent, sentElsewhere: sent - printed, processes } : undefined;
+}
