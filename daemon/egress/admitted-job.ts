@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Trust } from "../../common/gen/farhand/v1/job_pb.ts";
+import { Trust } from "../../common/gen/farhand/v1/job_pb.ts";
 import { HOST_NOT_APPROVED } from "../../common/limits.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import type { Audit } from "../audit/audit.ts";
@@ -103,7 +103,9 @@ export class AdmittedJob {
 
     // The edit that broke the policy may have been meant to take this host, or a secret for it, away.
     while (this.#machine.policy().problem) await sleep(BROKEN_POLICY_POLL_MS, undefined, { signal: lease.signal });
-    const standingNow = () => standingOf(this.#machine.policy(), target);
+    // An outsider's job can't use an SSH login, so that opens no host to it.
+    const withheld = this.#job.trust === Trust.OWNER ? {} : { sshLogins: {} };
+    const standingNow = () => standingOf({ ...this.#machine.policy(), ...withheld }, target);
     let standing = standingNow();
     if (standing !== Standing.NAMED && (loopback || (isIP(target.host) && !this.#machine.isPublic(target.host)))) {
       const isOwnServer = loopback && this.#job.dialScope && !listeningPorts().includes(target.port);

@@ -4,6 +4,7 @@ import http from "node:http";
 import { connect, createServer } from "node:net";
 import { buffer, text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
+import { Trust } from "../../../common/gen/farhand/v1/job_pb.ts";
 import { MAX_LEASES_OF_A_JOB } from "../../../daemon/egress/leases.ts";
 import { has } from "../../support/real-parts.ts";
 import { echoHeaders, listenForTest, startHost } from "../../support/test-host.ts";
@@ -33,6 +34,13 @@ test("loopback is refused unasked unless that very name and port are listed, and
     new RegExp(`^Farhand's proxy refused .*farhand-daemon allow 127.0.0.1:${decoy.port}`),
   );
   expect(rig.audit).toContainEqual(expect.objectContaining({ kind: "host", port: decoy.port, allowed: false }));
+});
+
+test("an SSH login opens its host to the owner's jobs only", async () => {
+  const port = await startEcho();
+  const rig = await startEgress({ ssh: { "git@work": { host: `127.0.0.1:${port}` } } });
+  const statusFor = async (trust) => (await (await rig.admit([], { trust })).connect(`127.0.0.1:${port}`)).status;
+  expect([await statusFor(Trust.OWNER), await statusFor(Trust.OUTSIDER)]).toEqual([200, 403]);
 });
 
 test("an unknown name is looked up only once the owner agrees, and then just once", async () => {
