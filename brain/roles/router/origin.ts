@@ -1,7 +1,7 @@
 import type { Turn } from "../../loop/tool.ts";
 import { isSharedRouter } from "../../store/ids.ts";
 import { Rejection } from "../../store/rejection.ts";
-import { getTask, type Origin, type Task } from "../../tasks/tasks.ts";
+import type { Origin, Task } from "../../tasks/tasks.ts";
 import { canSee, threadsServedBy } from "../../threads/routers.ts";
 import { getThread } from "../../threads/threads.ts";
 import { type InboxItem, readInbox } from "../../triggers/inbox.ts";
@@ -74,9 +74,9 @@ export async function ownThread(turn: Turn, named: string | undefined): Promise<
 
 /** To a shared Router, a task of another's thread doesn't exist. */
 export async function visibleTask({ tx, session }: Turn, id: string): Promise<Task> {
-  const task = await getTask(tx.db, id);
-  if (await canSee(tx.db, session, task.threadId)) return task;
-  throw new Rejection("not_found", `There is no task "${id}".`);
+  const task = await tx.db.selectFrom("tasks").selectAll().where("id", "=", id).executeTakeFirst();
+  if (task && (await canSee(tx.db, session, task.threadId))) return task;
+  throw new Rejection("not_found", `There is no task "${id}". Give a task's id, or use delegate for new work.`);
 }
 
 /** A thread for a new task. What may rest on an outsider's word stays where it came from. */

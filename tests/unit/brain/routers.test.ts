@@ -202,6 +202,17 @@ test("a shared Router's next task takes nothing from the private message that st
   expect((await rig.tasks()).map(({ title, folder }) => title + folder)).toEqual(["First", "Next"]);
 });
 
+test("a missing task and another Router's get the same advice", async () => {
+  const rig = withSource(await startRig(obeying));
+  for (const task of ["shop", await rig.begin("Do it.")]) {
+    await rig.hear("olive", call("steer", { task, text: "Go on." }));
+    await rig.settle();
+    expect(rig.requests.findLast(({ isRouter }) => isRouter).news).toContain(
+      `There is no task "${task}". Give a task's id, or use delegate for new work.`,
+    );
+  }
+});
+
 test("a shared note stays shared when the Router saves it unchanged", async () => {
   const rig = await startRig(obeying);
   const { id, text } = await note(rig, "shop uses pnpm", 1);
