@@ -10,6 +10,7 @@ import type { Tx } from "../store/store.ts";
 import { branchOf, changeFolder, type Folder } from "../tasks/folder-record.ts";
 import type { Task } from "../tasks/tasks.ts";
 import { awaitChore, resultOf, startFolderJob } from "./folder-jobs.ts";
+import { recordLayers, takenLayers } from "./inheritance.ts";
 
 const MODES = { accept: Land_Mode.ACCEPT, apply: Land_Mode.APPLY, undo: Land_Mode.UNDO };
 const SUMMARIES = { accept: "Accept", apply: "Apply", undo: "Undo" };
@@ -34,6 +35,7 @@ export async function startLanding(tx: Tx, task: Task, folder: Folder, order: La
     branch: branchOf(folder),
     clone: folder.top,
     landings: folder.landings,
+    takenLayers: await takenLayers(tx.db, task.id),
   };
   const job = await startFolderJob(tx, task, {
     summary: `${SUMMARIES[verdict]} the task's changes`,
@@ -59,14 +61,15 @@ export async function afterLanding(
     landings,
     ...(landed?.needsSealing && task.endedAt !== null && { state: "ready" }),
   });
+  const ofEarlier = await recordLayers(tx, task.id, { verdict, landings, layers: landed?.layers ?? [] });
   const changes = `The changes of ${quoted(task.title)}`;
   if (verdict === "undo")
-    return `${changes} are undone in ${literal(folder.origin)}. They are kept until you accept them again, or run \`farhand task discard ${task.id}\`.`;
+    return `${changes} are undone in ${literal(folder.origin)}. They are kept until you accept them again, or run \`farhand task discard ${task.id}\`.${ofEarlier}`;
   const how = landed?.commits
     ? `: ${counted(landed.commits, "commit")} on ${literal(landed.branch)}, and anything else uncommitted`
     : ", uncommitted";
   return [
-    `${changes} are in ${literal(folder.origin)}${how}.`,
+    `${changes} are in ${literal(folder.origin)}${how}.${ofEarlier}`,
     ...(landed ? remarksOn(landed, folder) : []),
     `For a week, \`farhand task undo ${task.id}\` takes them out.`,
   ].join(" ");

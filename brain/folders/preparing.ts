@@ -21,10 +21,12 @@ import {
   profileOf,
   reachInClone,
 } from "../tasks/folder-record.ts";
+import { peersNotice } from "../tasks/peers.ts";
 import { hasUse, presetOf } from "../tasks/presets.ts";
 import { finishTask, type Task } from "../tasks/tasks.ts";
 import { announce } from "../threads/notices.ts";
 import { awaitChore, complaintOf, resultOf, startFolderJob, succeeded, WIRE_KINDS } from "./folder-jobs.ts";
+import { inheritanceNotes, lackOfInheritance, sourcesOf, takenLayers } from "./inheritance.ts";
 import { folderNotice } from "./notice.ts";
 
 const SETUP_SECONDS = 30 * 60;
@@ -50,6 +52,8 @@ export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void>
       checkpoint: checkpointFor(folder),
     },
     ...{ inPlace, checkout, round: folder.noticeSeq ?? 0 },
+    earlier: folder.clone ? [] : (await sourcesOf(tx.db, task.id)).map(({ id }) => id),
+    takenLayers: await takenLayers(tx.db, task.id),
   };
   // A clone that is complete is prepared from inside, because the original may have moved.
   const start = {
@@ -96,6 +100,9 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
     return finishTask(tx, task, "failed", `It can't go on where it was: ${cause}.`);
   }
 
+  const lack = folder.clone ? undefined : await lackOfInheritance(tx.db, task, prepared);
+  if (lack) return finishTask(tx, task, "failed", lack);
+
   const { path, origin, top, linked } = prepared;
   // A task that only narrows its folder has held the checkout all along.
   const isNarrowing = folder.kind === "in_place" && inPlaceOf(folder)?.isMoving;
@@ -117,12 +124,17 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
     inCheckout: kind === "in_place" || prepared.inPlace ? 1 : 0,
     inPlace: prepared.inPlace ? "{}" : null,
   });
-  const notice = folderNotice(folder, prepared, {
-    isThrowaway: isThrowaway(task, await getFolder(tx.db, task.id)),
-    isCommittedOnly: getsCommittedOnly(task, folder),
-    readsWorkspaces: task.trust === "owner",
-    hasUse: hasUse(task),
-  });
+  const notes = [...(folder.clone ? [] : await inheritanceNotes(tx.db, task, prepared)), ...prepared.notes];
+  const notice = folderNotice(
+    folder,
+    { ...prepared, notes },
+    {
+      isThrowaway: isThrowaway(task, await getFolder(tx.db, task.id)),
+      isCommittedOnly: getsCommittedOnly(task, folder),
+      readsWorkspaces: task.trust === "owner",
+      hasUse: hasUse(task),
+    },
+  );
   if (prepared.setup && folder.kind !== "clone") return startSetup(tx, task, prepared, notice);
   await begin(tx, task, notice);
 }
@@ -150,7 +162,8 @@ export async function afterSetup(tx: Tx, task: Task, folder: Folder, job: Job): 
 }
 
 /** Another agent that does the task is told only the `warning`. */
-async function begin(tx: Tx, task: Task, notice: string, warning = ""): Promise<void> {
+async function begin(tx: Tx, task: Task, place: string, warning = ""): Promise<void> {
+  const notice = [place, await peersNotice(tx.db, task)].filter(Boolean).join("\n\n");
   const noticeSeq = await append(tx, task.id, { kind: "input", source: "notice", text: notice }, "waking");
   await changeFolder(tx, task.id, { state: "ready", notice, noticeSeq });
   if (presetOf(task).command) await handOver(tx, task, warning);

@@ -15,6 +15,7 @@ import type { Task } from "../tasks/tasks.ts";
 import { alertOwner } from "../threads/notices.ts";
 import { awaitChore, complaintOf, resultOf, startFolderJob, succeeded, WIRE_KINDS } from "./folder-jobs.ts";
 import { afterMove, moveInPlace, startMove } from "./in-place.ts";
+import { heirsInWords, inheritedInWords } from "./inheritance.ts";
 import {
   afterLanding,
   isConflict,
@@ -75,7 +76,13 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
   const { pushed = false, hasFilesBeside = false, reverted: names = [] } = sealed ?? {};
   const changes = sealed ? sizeInWords(sealed, folder) : null;
   const reverted = firstOf(names);
-  await changeFolder(tx, id, { changes, reverted, pushed: pushed ? 1 : 0 });
+  await changeFolder(tx, id, {
+    changes,
+    reverted,
+    pushed: pushed ? 1 : 0,
+    layer: sealed?.layer ?? "",
+    acceptedWith: null,
+  });
   if (task.endedAt === null) return;
   await changeFolder(tx, id, { state: "sealed" });
   if (sealed && sealed.files + sealed.commits + sealed.products + sealed.autorun.length === 0 && !hasFilesBeside) {
@@ -100,6 +107,7 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
   const verdict = brings && reverted ? "apply" : "accept";
   const notice = [
     `${quoted(title)} has changes ${where}: ${changes}.`,
+    await inheritedInWords(tx.db, task, folder),
     reverted && !pushed && `They take out your own uncommitted changes to ${literal(reverted)}.`,
     sealed.autorun.length > 0 &&
       `Read these first, because your tools run or obey them by themselves: ${literal(firstOf(sealed.autorun))}.`,
@@ -174,6 +182,14 @@ export async function giveVerdict(
   if (paths.length > 0 && !folder.inPlace)
     throw new Rejection("invalid", "Only changes that were made in place can be taken one path at a time.");
 
+  if (folder.acceptedWith && folder.review === "accepted") {
+    const came = `The changes of ${quoted(task.title)} were accepted with those of ${folder.acceptedWith}.`;
+    if (verdict !== "accept" && verdict !== "apply")
+      throw new Rejection("conflict", `${came} \`farhand task undo ${folder.acceptedWith}\` takes them out.`);
+    await tell(tx, task, came);
+    return undefined;
+  }
+
   // After an apply, a clone's commits have yet to arrive.
   const isAllIn = inCheckout && (folder.landings === 0 || folder.changes === null);
   if (verdict === "resolve") {
@@ -189,7 +205,11 @@ export async function giveVerdict(
     if (inCheckout && !isGone)
       throw new Rejection("conflict", `Its changes are in ${folder.origin}. Undo them first, or accept them.`);
     await changeFolder(tx, task.id, { review: "discarded", removeAt: tx.now + KEPT_MS });
-    await tell(tx, task, `The changes of ${quoted(task.title)} are discarded. Its folder is deleted in a week.`);
+    await tell(
+      tx,
+      task,
+      `The changes of ${quoted(task.title)} are discarded. Its folder is deleted in a week.${await heirsInWords(tx.db, task.id)}`,
+    );
   } else if (verdict === "accept" && (isAllIn || pushed || kind === "scratch")) {
     // A scratch folder's files are nowhere else.
     await changeFolder(tx, task.id, { ...acceptedNow(tx), ...(kind === "scratch" && { removeAt: null }) });

@@ -10,6 +10,7 @@ import { reports } from "./migrations/007-reports.ts";
 import { projects } from "./migrations/008-projects.ts";
 import { draftJobs } from "./migrations/009-draft-jobs.ts";
 import { routers } from "./migrations/010-routers.ts";
+import { cooperation } from "./migrations/011-cooperation.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -23,6 +24,7 @@ const MIGRATIONS = [
   projects,
   draftJobs,
   routers,
+  cooperation,
 ];
 
 const COLUMN_TYPES = {

@@ -344,6 +344,8 @@ export interface Tables extends WatchdogTables {
     /** Turns in a row in which a job was denied, and the reply that began the last of them. */
     refusals: Generated<number>;
     refusedSeq: number | null;
+    /** Messages that its Worker has sent to other Workers. */
+    messagesSent: Generated<number>;
     createdAt: number;
     startedAt: number | null;
     endedAt: number | null;
@@ -393,6 +395,12 @@ export interface Tables extends WatchdogTables {
     outcome: string | null;
     /** That outcome is an accept or apply that a conflict stopped. */
     conflicts: Generated<Flag>;
+    /** The id of its sealed work, unless it has more than a later task's clone would get. */
+    layer: Generated<string>;
+    /** As JSON: for each standing apply or accept, the ids of the work that it brought. */
+    layersBrought: Generated<string>;
+    /** The later task whose accept brought these changes. */
+    acceptedWith: string | null;
     removeAt: number | null;
   };
   /** `name` is null for an image that only the model was shown. */
@@ -411,6 +419,15 @@ export interface Tables extends WatchdogTables {
   /** A task's brief and every later message to it, as its Worker read them. `seq` is the event in its log. */
   instructions: { taskId: string; seq: number; text: string };
   /** `awaitsEnd`: the task hasn't ended since the trigger came. */
+  /** A task waits for an earlier one. */
+  taskWaits: {
+    taskId: string;
+    earlierId: string;
+    /** The earlier one ended badly, and that failed the task once. If only the task is sent back, it starts regardless. */
+    isWaived: Generated<Flag>;
+    /** The task is to start from the earlier one's changes, if it works on the same checkout. */
+    givesChanges: Generated<Flag>;
+  };
   taskTriggers: { taskId: string; triggerId: string; awaitsEnd: Generated<Flag> };
   taskAttachments: {
     taskId: string;

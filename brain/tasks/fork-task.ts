@@ -7,6 +7,7 @@ import { copyAttachments } from "./attachments.ts";
 import { getFolder } from "./folder-record.ts";
 import { presetOf } from "./presets.ts";
 import { getTask, insertTask, instruct, instructionsOf, type Task } from "./tasks.ts";
+import { copyWaits } from "./waits.ts";
 
 const FORK_NOTICE =
   "[This is a fork of the task. No job that you started above is yours now, and files may not be as you left them.]";
@@ -35,6 +36,7 @@ export async function forkTask(
         .values({ ...earlier, taskId: task.id })
         .execute();
   }
+  await copyWaits(tx, parent.id, task.id);
   await copyAttachments(tx, parent.id, task.id);
   await append(tx, task.id, { kind: "input", source: "notice", text: FORK_NOTICE }, "waking");
   if (change.instruction) await instruct(tx, task.id, "steer", `[Message from the owner]\n${change.instruction}`);

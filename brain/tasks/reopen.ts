@@ -1,12 +1,15 @@
+import { quoted } from "../../common/literal.ts";
 import { getMachine } from "../machines/machines.ts";
 import { ofSession, renewCap } from "../models/budget.ts";
 import { getSession, setSessionState } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Trust } from "../store/tables.ts";
+import { announce } from "../threads/notices.ts";
 import { changeFolder, type Folder, getFolder } from "./folder-record.ts";
 import { presetOf } from "./presets.ts";
 import { changeTask, getTask, type Origin, steerTask, type Task } from "./tasks.ts";
+import { heirsOf } from "./waits.ts";
 
 const isAsItWas = ({ state, chore }: Folder) => state === "ready" && !chore;
 
@@ -40,12 +43,18 @@ export async function reopen(tx: Tx, task: Task, trust: Trust): Promise<void> {
     review: null,
     removeAt: null,
     conflicts: 0,
+    acceptedWith: null,
     ...(!isReady && { state: "unprepared" }),
   });
   const state = task.startedAt === null ? "queued" : "working";
   await changeTask(tx, task, { state, note: null, endedAt: null, isAhead: 0 });
   await setSessionState(tx, task.id, isReady ? "active" : "paused");
   if (trust === "owner") await renewCap(tx, ofSession(task.id));
+  await tx.db.updateTable("taskWaits").set({ isWaived: 0 }).where("earlierId", "=", task.id).execute();
+  for (const { title } of await heirsOf(tx.db, task.id)) {
+    const text = `${quoted(title)} started from ${quoted(task.title)} as it was, and doesn't get what that changes now. You can accept both, in either order.`;
+    await announce(tx, task.threadId, text);
+  }
 }
 
 /** Gives an ended task back to its Worker, with all that it knew and the changes that it made. Only a person can. */

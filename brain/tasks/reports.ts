@@ -15,6 +15,7 @@ const MARK_LENGTH = 40;
 const VERBS = { progress: "reports", question: "has a question", done: "is done", failed: "failed" };
 const IN_A_CLONE =
   "\n[It worked in a clone. The owner is told separately of any changes, which reach their checkout only once accepted.]";
+const AWAITED = "\n[The tasks that wait for it get this report and start by themselves.]";
 const AN_OFFER =
   "\n[It worked ahead, unasked. Offer this with reply only if it is of use. Otherwise call nothing, and it is dropped.]";
 
@@ -41,7 +42,9 @@ export async function reportToRouter(
   await tellFollowers(tx, task, whole, { isLast: hasEnded });
   if (!isRaw && status !== "failed" && (await needsNoRouter(tx.db, task, whole)))
     return postForRouter(tx, threadId, whole);
-  await tell(hasEnded && (await getFolder(tx.db, id)).kind === "clone" ? IN_A_CLONE : "", {
+  const isInClone = hasEnded && (await getFolder(tx.db, id)).kind === "clone";
+  const isAwaited = status === "done" && (await awaitersOf(tx.db, id).executeTakeFirst());
+  await tell((isInClone ? IN_A_CLONE : "") + (isAwaited ? AWAITED : ""), {
     kind: "report",
     marks: [id, title, text.slice(0, MARK_LENGTH)].map((mark) => mark.split("\n")[0]).join("\n"),
     fallback:
@@ -52,6 +55,15 @@ export async function reportToRouter(
           : whole,
   });
 }
+
+const awaitersOf = (db: Db, id: string) =>
+  db
+    .selectFrom("taskWaits")
+    .innerJoin("tasks", "tasks.id", "taskId")
+    .select("taskId")
+    .where("earlierId", "=", id)
+    .where("startedAt", "is", null)
+    .where("endedAt", "is", null);
 
 /**
  * Whether a report is the whole answer to the owner's messages that began and steered its task. It isn't where the Router
@@ -73,12 +85,18 @@ async function needsNoRouter(db: Db, task: Row<"tasks">, text: string): Promise<
   if (!first || causes.some(({ kind, threadId }) => kind !== "message" || threadId !== task.threadId)) return false;
   const ids = causes.map(({ triggerId }) => triggerId);
   const related = db.selectFrom("taskTriggers").select("taskId").where("triggerId", "in", ids);
+  const ordered = db
+    .selectFrom("taskWaits")
+    .select("taskId")
+    .union(db.selectFrom("taskWaits").select("earlierId as taskId"));
   // A task that had ended before this one began was an earlier step, and the Router has already acted on it.
   const sibling = db
     .selectFrom("tasks")
     .select("id")
     .where("id", "in", related)
     .where("id", "!=", task.id)
+    // Tasks that wait for each other are steps of one piece of work, and the last one has the others' reports.
+    .where((row) => row.or([row("id", "not in", ordered), row(row.val(task.id), "not in", ordered)]))
     .where((row) => row.or([row("endedAt", "is", null), row("endedAt", ">=", task.createdAt)]));
   const otherMessage = db
     .selectFrom("triggers")

@@ -5,6 +5,7 @@ import { fullMachines, MAX_OPEN_JOBS_PER_MACHINE } from "../machines/jobs.ts";
 import { getMachine, infoOf } from "../machines/machines.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { announceWait, changeTask, finishTask, getTask, openTasks } from "../tasks/tasks.ts";
+import { endWaits, waitingTasks } from "../tasks/waits.ts";
 import { awaitingOnlyThreads } from "../triggers/subscriptions.ts";
 import { announcePolicyWaits } from "./policy-wait.ts";
 
@@ -59,15 +60,19 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
         finishTask(tx, await getTask(tx.db, id), "failed", `Its machine, ${name}, was revoked.`),
       );
   }
+  const waits = active.some(({ startedAt }) => startedAt === null) ? await waitingTasks(tx) : undefined;
   for (const row of active) {
     const { id, machineId, state, startedAt, waitAnnounced, isAhead, name, linkId, revokedAt, presenceAt } = row;
-    if (revokedAt !== null) continue;
+    const wait = waits?.get(id);
+    if (revokedAt !== null || wait === "failed") continue;
     const stall = isAway(row) || startedAt !== null ? undefined : stalled.get(machineId);
-    const starts = !isAway(row) && !stall && startedAt === null && room > 0 && !(isAhead && isOneAhead);
+    const starts =
+      !isAway(row) && !stall && startedAt === null && wait !== "waiting" && room > 0 && !(isAhead && isOneAhead);
     const next = isAway(row) || stall ? "waiting_machine" : starts || startedAt !== null ? "working" : "queued";
     const isNews = !waitAnnounced && (stall || (linkId === null && tx.now - presenceAt >= QUIET_OFFLINE_MS));
     if (next === state && !starts && !isNews) continue;
     const moved = await tx.attempt("advance a task", async () => {
+      if (starts && wait) await endWaits(tx, await getTask(tx.db, id));
       if (next !== state || starts)
         await changeTask(tx, await getTask(tx.db, id), { state: next, ...(starts && { startedAt: tx.now }) });
       if (isNews) await announceWait(tx, await getTask(tx.db, id), name, stall);

@@ -92,7 +92,7 @@ async function describeGit(
   { isResumed, committedOnly }: Terms,
   isHidden: (name: Name) => boolean,
 ): Promise<MessageInitShape<typeof Bearings_GitSchema>> {
-  const { kind, path, top, origin, hasUncommitted } = prepared;
+  const { kind, path, top, origin, hasUncommitted, inherited } = prepared;
   const [git, isClone] = [repositoryAt(top), kind === FolderKind.CLONE];
   const log = ["rev-list", `--max-count=${COMMITS}`, "--encoding=UTF-8", "--format=%h %s", "HEAD", "--"];
   const [branch, ownersBranch, commits, owners, all] = await Promise.all([
@@ -101,8 +101,8 @@ async function describeGit(
     // A subject may hold a hidden value, and the keeper can mask only those of a checkout that this job sees.
     existsSync(join(origin, ".git")) ? lines(orNothing(git(log, PATIENCE))) : [],
     isClone && hasUncommitted && !committedOnly ? ownersChanges(own, top).catch(() => undefined) : [],
-    // A new clone has no changes but the owner's.
-    isClone && !isResumed ? [] : uncommitted(git).catch(() => undefined),
+    // A new clone has no changes but the owner's and earlier tasks'. A status could run a filter that such a task wrote.
+    isClone && !isResumed ? (inherited.length > 0 ? undefined : []) : uncommitted(git).catch(() => undefined),
   ]);
   const ownersNames = new Set(owners?.map(([, name]) => name));
   const isOwners = (name: Name) =>

@@ -12,24 +12,22 @@ import { CheckoutChange } from "./checkout-change.ts";
 import { type Checkpoint, takeCheckpoint } from "./checkpoint.ts";
 import { recordRound } from "./clean-branches.ts";
 import { addNewFilters } from "./clone-settings.ts";
-import { copyObjects } from "./commits.ts";
 import { knownCommits, packCommitted, wasGiven } from "./committed-objects.ts";
 import { disarmAll, seal } from "./compare.ts";
-import { copyBetween, fileAt, removeFile } from "./copy.ts";
 import { rearm } from "./disarm.ts";
-import { type Name, nameList, namesIn, statOf } from "./file-names.ts";
+import { type Name, nameList } from "./file-names.ts";
 import { orNothing } from "./git.ts";
 import { allRefs, type Ref, sharedRefs } from "./given-refs.ts";
-import { withholdContents } from "./hidden.ts";
 import { type LandedPart, landingsIn, namesInWords } from "./landings.ts";
-import { isOutsideSparse, type Meeting, meet, ownersFiles, planCommits } from "./meeting.ts";
+import { layerId, layersBeyond, sharedBase } from "./layers.ts";
+import { type Meeting, meet, ownersFiles, planCommits } from "./meeting.ts";
+import { moveHead, writeFiles } from "./move-clone.ts";
 import type { Original } from "./original.ts";
 import { guardOwnersWork } from "./owners-work.ts";
-import { scratchFolder } from "./raw-git.ts";
 import { isUnresolved } from "./read-work.ts";
-import { currentBranch, indexOf, type Repository, unfinishedOperation } from "./repository.ts";
+import { currentBranch, type Repository, unfinishedOperation } from "./repository.ts";
 import { storedFiles } from "./stored-files.ts";
-import { isSubmodule, TASKS_VERSION } from "./trees.ts";
+import { TASKS_VERSION } from "./trees.ts";
 import { filesAtFork, isAncestor, prefixOf, readSealed, type Work } from "./work.ts";
 
 /** How much of the task's work the owner has in their checkout. */
@@ -49,6 +47,7 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
   const landing = landingsIn(new CheckoutChange(own)).standing.at(-1);
   const wasAccepted = landing?.isAccepted ?? true;
   const taken: Taken = !isTaken ? "nothing" : wasAccepted ? "all" : "files";
+  const id = layerId(own, works);
   const result = { notes: [] as string[], hasUncommitted: false };
 
   for (const work of works) {
@@ -64,7 +63,7 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
     if (moves) await recordRound(clone, checkpoint, work);
     if (moves)
       result.notes.push(
-        ...(await moveClone(meeting, original, clone, work, wanted, isMerged ? "all" : taken, applied)),
+        ...(await moveClone(meeting, original, clone, { ...work, id }, wanted, isMerged ? "all" : taken, applied)),
       );
     else if (isTaken && clone) await takeCheckpoint(clone.top, checkpoint);
     // A merge may have used an object that only the owner's repository holds, such as one of an accept that was undone.
@@ -121,15 +120,17 @@ async function moveClone(
   meeting: Meeting,
   original: Original,
   clone: Repository,
-  work: Work,
+  work: Work & { id: string },
   wanted: Prepare,
   taken: Taken,
   applied: LandedPart | undefined,
 ): Promise<string[]> {
   const isTaken = taken !== "nothing";
   const { trees, checkpoint } = meeting;
-  const planned = taken === "all" ? undefined : await planCommits(meeting, work, wanted.branch);
-  const base = planned?.base ?? (await filesAtFork(trees, work, work.fork));
+  const shared = await sharedBase(trees, work, work.id, wanted.takenLayers);
+  const planned = taken === "all" ? undefined : await planCommits(meeting, work, wanted.branch, shared);
+  const forked = planned?.base ?? (await filesAtFork(trees, work, work.fork));
+  const base = shared ?? forked;
   const committed = () =>
     trees.changes(planned?.fork ?? work.fork, original.head).then((entries) => trees.edit(base, entries));
   const owners = wanted.committedOnly ? await committed() : await ownersFiles(meeting, base, work.files, true);
@@ -140,16 +141,15 @@ async function moveClone(
   await writeFiles(meeting, clone.top, work.files, files.tree);
   const keptAs = `${wanted.branch}-before`;
   if (head && head !== work.head) {
-    await copyObjects(clone.git, [head], original.head ? [original.head] : []);
     if (commits?.conflicts) await clone.git(["update-ref", `refs/heads/${keptAs}`, work.head]);
-    await clone.git(["update-ref", "HEAD", head]);
-    await clone.git(["read-tree", "--reset", head]);
-    await withhold(meeting, clone);
+    await moveHead(meeting, clone, head, original.head);
     if (work.head && (!commits || commits.conflicts))
       checkpoint.write("known", `${checkpoint.read("known")}^${work.head}\n`);
   }
   rmSync(checkpoint.file("index"), { force: true });
   checkpoint.write("tree", owners);
+  const layers = isTaken ? [] : await layersBeyond(trees, work, work.id, forked, wanted.takenLayers);
+  checkpoint.write("layers", JSON.stringify(layers));
   checkpoint.write("head", original.head || (await trees.treeOf("")));
 
   const marked = applied?.conflicts?.filter((name) => isUnresolved(clone.top, name)) ?? [];
@@ -182,30 +182,4 @@ async function recordMarked(
   const edited = applied && marked.length > 0 ? await trees.changes(head, applied.before) : [];
   const untouched = marked.filter((name) => !edited.some((entry) => entry.name === name));
   checkpoint.write("marked", nameList([...untouched, ...marked.map((name) => name + TASKS_VERSION)]));
-}
-
-async function writeFiles(meeting: Meeting, top: string, from: string, to: string): Promise<void> {
-  const { trees, isHidden } = meeting;
-  const isWanted = (name: Name) => !isHidden(name) && (statOf(top, name) || !isOutsideSparse(meeting, name));
-  const names = (await trees.changes(from, to))
-    .filter((entry) => !isSubmodule(entry) && isWanted(entry.name))
-    .map(({ name }) => name);
-  const staged = scratchFolder();
-  await trees.extract(to, names, staged);
-  for (const name of names) if (fileAt(top, name)) removeFile(top, name);
-  for (const name of names) copyBetween(staged, top, name);
-}
-
-/** The owner's new commits may have files that are hidden, or outside their sparse checkout. */
-async function withhold(meeting: Meeting, { git, top }: Repository): Promise<void> {
-  const { checkpoint, isHidden } = meeting;
-  const missing = (await indexOf(git))
-    .filter(({ name, flag }) => !flag && (isHidden(name) || isOutsideSparse(meeting, name)) && !statOf(top, name))
-    .map(({ name }) => name);
-  if (missing.length === 0) return;
-  await git(["update-index", "-z", "--skip-worktree", "--stdin"], { input: nameList(missing) });
-  const hidden = missing.filter((name) => isHidden(name));
-  withholdContents(top, hidden);
-  checkpoint.write("hidden", nameList([...namesIn(checkpoint.read("hidden")), ...hidden]));
-  checkpoint.write("absent", nameList([...namesIn(checkpoint.read("absent")), ...missing]));
 }

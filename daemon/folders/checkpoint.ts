@@ -6,7 +6,7 @@
  * - `.ignored`: what git ignored, which stays out of the changes even if the task stops ignoring it;
  * - for a clone, `.known`: the commits that the original had; `.absent` and `.hidden`: tracked files that it wasn't given;
  *   `.clean`: the clone's commit when it was handed to the task; `.owners`: that commit's tree with the owner's uncommitted
- *   changes; `.conflicts`: the files that it was handed with conflicts in them;
+ *   changes; `.conflicts`: the files that it was handed with conflicts in them; `.layers`: the sealed work that it builds on;
  * - for a clone of only what is committed, `.committed`: the git objects that it is given.
  */
 import { createHash } from "node:crypto";
@@ -43,6 +43,7 @@ type Part =
   | "clean"
   | "conflicts"
   | "marked"
+  | "layers"
   | "rounds";
 
 export class Checkpoint {
@@ -98,7 +99,8 @@ export async function takeCheckpoint(top: string, checkpoint: Checkpoint): Promi
   const index = checkpoint.file("index");
   const raw = (await rawGit(repository))({ workTree: top, index, objects: checkpoint.objects });
   const entries = await indexOf(repository.git);
-  for (const file of [index, `${index}.lock`, checkpoint.file("ignored")]) rmSync(file, { force: true });
+  for (const file of [index, `${index}.lock`, checkpoint.file("ignored"), checkpoint.file("layers")])
+    rmSync(file, { force: true });
   await raw(["update-index", "-z", "--index-info"], { input: nameList(indexLines(entries)) });
   await indexFiles(raw, top, checkpoint, entries);
   await checkpoint.finish(raw, await headOf(repository.git), (await statusOf(raw)).ignored);

@@ -16,6 +16,7 @@ import { fileAt } from "./copy.ts";
 import { disarm } from "./disarm.ts";
 import { asText, type Name, namesIn } from "./file-names.ts";
 import { orNothing } from "./git.ts";
+import { layerId, reworkedFiles } from "./layers.ts";
 import { Overview } from "./overview.ts";
 import { countsIn } from "./patch.ts";
 import { type Product, productsIn } from "./products.ts";
@@ -35,7 +36,7 @@ export async function writePatch(place: Place, patch: string) {
   else writeFileSync(patch, "");
   const [repositories, objectFormat] = await Promise.all([repositoriesIn(top), objectFormatOf(top)]);
   const output = openSync(patch, "a");
-  const found = { works: [] as Work[], uncommitted: 0, reverted: [] as string[], unpushed: 0, made: 0 };
+  const found = { works: [] as Work[], uncommitted: 0, reverted: [] as string[], unpushed: 0, made: 0, aside: 0 };
   const [overview, ignored] = [new Overview(), [] as Name[]];
   /** By name from the top: whether the patch shows it as text. */
   const inPatch = new Map<Name, boolean>();
@@ -78,10 +79,14 @@ export async function writePatch(place: Place, patch: string) {
     for (const name of owners)
       if (!sinceFork.has(name) && !marked.has(name)) found.reverted.push(asText(prefixOf(inner) + name));
     await overview.add(trees, work, base, [...changed], mayCommitOwners);
+    overview.addReworked((await reworkedFiles(trees, own, work)).map((name) => prefixOf(inner) + name));
     if (kind !== FolderKind.CLONE) continue;
     for (const name of (await statusOf(raw)).ignored) ignored.push(prefixOf(inner) + name);
     if (!clone) continue;
-    found.unpushed += (await newCommits(clone, checkpoint, "unpushed")).length;
+    const unpushed = await newCommits(clone, checkpoint, "unpushed");
+    const behindHead = new Set(made);
+    found.unpushed += unpushed.length;
+    found.aside += unpushed.filter((commit) => !behindHead.has(commit)).length;
   }
   fsyncSync(output);
   closeSync(output);
@@ -115,7 +120,10 @@ export async function seal(place: Place): Promise<Sealed> {
   // First, so that no failure below leaves the task's settings in force.
   if (kind === FolderKind.CLONE) await disarmAll(top);
   const draft = `${stored.patch}.new`;
-  const { works, products, autorun, overview, uncommitted, reverted, unpushed, made } = await writePatch(place, draft);
+  const { works, products, autorun, overview, uncommitted, reverted, unpushed, made, aside } = await writePatch(
+    place,
+    draft,
+  );
   const pushed = made > 0 && unpushed + uncommitted === 0;
   writePrivateFile(stored.overview, overview);
   renameOver(draft, stored.patch);
@@ -123,6 +131,7 @@ export async function seal(place: Place): Promise<Sealed> {
 
   const { names, added, removed } = await countsIn(stored.patch);
   const isBeside = (name: string) => name !== basename(top) && !/^\.(checkpoint|borrowed|overlays)$/.test(name);
+  const hasFilesBeside = kind === FolderKind.CLONE && readdirSync(own).some(isBeside);
   return create(SealedSchema, {
     ...{
       files: names.length,
@@ -134,7 +143,8 @@ export async function seal(place: Place): Promise<Sealed> {
     },
     autorun,
     reverted: reverted.slice(0, MAX_REVERTED_NAMED),
-    hasFilesBeside: kind === FolderKind.CLONE && readdirSync(own).some(isBeside),
+    hasFilesBeside,
+    layer: products.length + aside === 0 && !hasFilesBeside ? layerId(own, works) : "",
   });
 }
 

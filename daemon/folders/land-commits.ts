@@ -1,7 +1,8 @@
 /** Works out the commits that put a task's own on top of the owner's. It only makes objects, and moves no branch. */
+import { copiedTo } from "./copied-commits.ts";
 import type { Name } from "./file-names.ts";
 import { line, lines } from "./git.ts";
-import type { Trees } from "./trees.ts";
+import { TASKS_VERSION, type Trees } from "./trees.ts";
 import { isAncestor, type Work } from "./work.ts";
 
 /** A longer history is merged, and not replayed. */
@@ -22,6 +23,8 @@ interface Onto {
   /** The task made it, and no remote has it. Any other commit must stay as it is. */
   isUnpushed(commit: string): boolean;
   branch: string;
+  /** The files with the earlier work that both the owner and the task have, if there is any. See layers.ts. */
+  shared: string | undefined;
 }
 
 export async function landCommits(trees: Trees, work: Work, onto: Onto): Promise<LandedCommits> {
@@ -63,9 +66,13 @@ export async function landCommits(trees: Trees, work: Work, onto: Onto): Promise
 
   const [tip, count] = [commits.at(-1)?.id ?? "", commits.length];
   if (!onto.head || (onto.head === onto.fork && (await isAncestor(git, onto.head, tip)))) return { head: tip, count };
-  const replayed = isReplayable ? await replay(trees, commits, onto.head) : undefined;
+  const merge = mergeOverShared(trees, work, tip, onto.shared);
+  const ids = commits.map(({ id }) => id);
+  const copied = count <= MAX_REPLAYED ? await copiedTo(trees, ids, onto.head, onto.fork) : [];
+  const lacking = commits.filter(({ id }) => !copied.includes(id));
+  const replayed = isReplayable || lacking.length === 0 ? await replay(trees, merge, lacking, onto.head) : undefined;
   if (replayed) return replayed;
-  const { tree, conflicts } = await trees.merge(onto.fork, onto.head, tip);
+  const { tree, conflicts } = await merge(onto.fork, onto.head, tip);
   if (conflicts.length > 0) return { conflicts };
   return { head: await rewrite(trees, tip, tree, [onto.head, tip], `Merge branch '${onto.branch}'\n`), count };
 }
@@ -84,11 +91,26 @@ export async function stillUncommitted(
   );
 }
 
+/**
+ * The owner may have committed earlier work that the task's commits build on, and git takes that for a conflict. The task's
+ * side wins in a file where the owner has only that work, and where `tip` has the task's final version.
+ */
+function mergeOverShared(trees: Trees, work: Work, tip: string, shared: string | undefined): Trees["merge"] {
+  return async (base, ours, theirs) => {
+    const merged = await trees.merge(base, ours, theirs);
+    if (!shared || merged.conflicts.length === 0) return merged;
+    const differing = [...(await trees.changes(shared, ours)), ...(await trees.changes(tip, work.files))];
+    if (differing.some(({ name }) => merged.conflicts.includes(name))) return merged;
+    const names = merged.conflicts.flatMap((name) => [name, name + TASKS_VERSION]);
+    return { tree: await trees.take(merged.tree, theirs, names), conflicts: [] };
+  };
+}
+
 /** As `git rebase` would. Nothing if one of the commits conflicts. */
-async function replay(trees: Trees, commits: Commit[], onto: string) {
+async function replay(trees: Trees, merge: Trees["merge"], commits: Commit[], onto: string) {
   let [head, count] = [onto, 0];
   for (const { id, parents } of commits) {
-    const { tree, conflicts } = await trees.merge(parents[0] ?? "", head, id);
+    const { tree, conflicts } = await merge(parents[0] ?? "", head, id);
     if (conflicts.length > 0) return undefined;
     // The owner has this change already.
     if (tree === (await trees.treeOf(head))) continue;

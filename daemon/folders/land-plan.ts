@@ -6,6 +6,7 @@ import { fileAt } from "./copy.ts";
 import type { Name } from "./file-names.ts";
 import type { LandedCommits } from "./land-commits.ts";
 import { type LandedPart, namesInWords, planMove } from "./landings.ts";
+import { sharedBase } from "./layers.ts";
 import { type Meeting, ownersFiles, planCommits } from "./meeting.ts";
 import { currentBranch } from "./repository.ts";
 import { type Entry, isAbsent } from "./trees.ts";
@@ -25,19 +26,21 @@ export interface PlannedPart extends LandedPart {
 
 const namesOf = (entries: Entry[]) => entries.map(({ name }) => name);
 
-/** `applied` is there if the files were brought before. */
+/** `id` is the work's id as a layer. `applied` is there if the files were brought before. */
 export async function plan(
   meeting: Meeting,
   work: Work,
+  id: string,
   wanted: Land,
   applied: LandedPart | undefined,
 ): Promise<PlannedPart> {
   const { trees, original, top } = meeting;
+  const shared = await sharedBase(trees, work, id, wanted.takenLayers);
   const planned =
-    wanted.mode === Land_Mode.ACCEPT && original ? await planCommits(meeting, work, wanted.branch) : undefined;
+    wanted.mode === Land_Mode.ACCEPT && original ? await planCommits(meeting, work, wanted.branch, shared) : undefined;
   const branch = await planBranch(meeting, work, planned?.commits, wanted);
   const part = { meeting, work, inner: work.inner, ...branch };
-  const base = planned?.base ?? (await filesAtFork(trees, work, work.fork));
+  const base = shared ?? planned?.base ?? (await filesAtFork(trees, work, work.fork));
   if (applied) {
     const { now, tree, conflicts } = await whatIsMissing(meeting, work, base, applied);
     const after = (await trees.merge(now, applied.after, tree)).tree;

@@ -19,6 +19,7 @@ import { seal } from "./compare.ts";
 import { asText, firstFew, type Name } from "./file-names.ts";
 import { type PlannedPart, plan } from "./land-plan.ts";
 import { Conflict, type Landing, landingsIn, namesInWords, stageFiles } from "./landings.ts";
+import { layerId, layerIds } from "./layers.ts";
 import { meet } from "./meeting.ts";
 import { addProducts, type Product } from "./products.ts";
 import { openCheckout } from "./repository.ts";
@@ -44,7 +45,9 @@ export async function land(wanted: Land, order: FolderOrder, top: string): Promi
   const parts: PlannedPart[] = [];
   for (const work of works) {
     const applied = earlier?.parts.find(({ inner }) => inner === work.inner);
-    parts.push(await plan(await meet(order, top, wanted.clone, work.inner), work, wanted, applied));
+    parts.push(
+      await plan(await meet(order, top, wanted.clone, work.inner), work, layerId(own, works), wanted, applied),
+    );
   }
   const conflicts = parts.flatMap(({ inner, conflicts }) => conflicts.map((name) => prefixOf(inner) + name));
   if (conflicts.length > 0 && !wanted.withMarkers) {
@@ -76,6 +79,7 @@ export async function land(wanted: Land, order: FolderOrder, top: string): Promi
   const others = standing.filter((landing) => landing !== earlier);
   Object.assign(result, {
     landings: others.length + 1,
+    layers: earlier ? result.layers : layerIds(own, works).filter((layer) => !wanted.takenLayers.includes(layer)),
     conflicts: namesInWords(conflicts),
     commits: parts.reduce((sum, { commitCount }) => sum + commitCount, 0),
     branch: parts.find(({ commits }) => commits)?.commits?.branch.replace("refs/heads/", "") ?? "",

@@ -82,8 +82,16 @@ export async function ownersFiles(
   return trees.edit(base, unseen, { top, names });
 }
 
-/** Where the task's history leaves the owner's present one, the files there, and the task's commits put on the owner's. */
-export async function planCommits({ original, clone, checkpoint, trees }: Meeting, work: Work, branch: string) {
+/**
+ * Where the task's history leaves the owner's present one, the files there, and the task's commits put on the owner's.
+ * `sharedFiles` is the work's shared base, if it has one.
+ */
+export async function planCommits(
+  { original, clone, checkpoint, trees }: Meeting,
+  work: Work,
+  branch: string,
+  sharedFiles?: string,
+) {
   const head = original?.head ?? "";
   const without = async (commits: LandedCommits) => ({
     base: await filesAtFork(trees, work, work.fork),
@@ -102,6 +110,6 @@ export async function planCommits({ original, clone, checkpoint, trees }: Meetin
   // repository above names them by their ids.
   const histories = { fork: shared, tasks: work.head, owners: head, isUnpushed };
   const fork = (work.inner === "." && (await lastMerged(trees, histories))) || shared;
-  const commits = await landCommits(trees, work, { head, fork, branch, isUnpushed });
+  const commits = await landCommits(trees, work, { head, fork, branch, isUnpushed, shared: sharedFiles });
   return { base: await filesAtFork(trees, work, fork), fork, commits };
 }

@@ -8,6 +8,7 @@ import type { Work } from "./work.ts";
 const MAX_COMMITS_LISTED = 200;
 const MAX_UPSTREAM_LISTED = 20;
 const MAX_PRODUCTS_LISTED = 200;
+const MAX_REWORKED_LISTED = 200;
 const LOCKFILE =
   /(^|\/)(package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|bun\.lockb?|go\.sum|gradle\.lockfile|packages\.lock\.json|[\w.-]+\.lock)$/;
 
@@ -79,6 +80,16 @@ export class Overview {
       this.#reminders.push(`It has left conflicts in ${unresolved.map((name) => prefix + asText(name)).join(", ")}.`);
     if (ownersWorkIsCommitted && commits.length > 0)
       this.#reminders.push("Its commits may hold your own uncommitted changes, because it was asked to commit them.");
+  }
+
+  /** The diff is against the owner's files, so it can't show what a task has taken back of an earlier task's work. */
+  addReworked(names: Name[]): void {
+    if (names.length === 0) return;
+    const title =
+      "It alters or takes back what earlier tasks did to these files. Accept does that even if you have accepted those tasks:";
+    const more = names.length > MAX_REWORKED_LISTED ? [`and ${names.length - MAX_REWORKED_LISTED} more`] : [];
+    const named = names.slice(0, MAX_REWORKED_LISTED).map((name) => asText(name).replaceAll("\n", "\\n"));
+    this.#reminders.push([title, ...named, ...more].join("\n  "));
   }
 
   text(products: Name[]): string {

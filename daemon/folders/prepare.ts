@@ -34,6 +34,7 @@ import { isSelfContained } from "./committed-objects.ts";
 import { rearm } from "./disarm.ts";
 import { gitIn, line, succeeds } from "./git.ts";
 import { prepareInPlace, requireNoChanges } from "./in-place/prepare.ts";
+import { inherit } from "./inherit.ts";
 import { readOriginal } from "./original.ts";
 import { readProjectFiles, setupLine } from "./project-files.ts";
 import { objectFormatOf, openRepository, repositoriesIn, requireModest, unfinishedOperation } from "./repository.ts";
@@ -106,18 +107,20 @@ async function makeClone(wanted: Prepare, order: FolderOrder, from: string, here
   const cloned = await cloneProject({ order, wanted, from, to, hasFiles });
   if (hasFiles) await renewCheckpoint(to, own, wanted.checkpoint);
   mkdirSync(path, { recursive: true });
+  const { inherited, notes } = await inherit(order, wanted, from, to);
   const shownAt = keepsPath ? from : to;
   // The owner's own rules may lie in an overlay, which only the task's jobs see.
   const files = wanted.committedOnly
     ? readProjectFiles({ top: to, here: path, shownAt, staysInside: true })
     : readProjectFiles({ top: from, here, shownAt, staysInside: false });
   const result = create(PreparedSchema, {
-    ...{ kind: FolderKind.CLONE, path, top: to, origin: from, keepsPath, setup: setupLine(to) },
+    ...{ kind: FolderKind.CLONE, path, top: to, origin: from, keepsPath, setup: setupLine(to), inherited },
     ...{ ...cloned, ...files, notes: [...cloned.notes, ...files.notes] },
   });
   writePrivateFile(stored.prepared, toJsonString(PreparedSchema, result));
   writeFileSync(stored.ready, "");
-  return result;
+  // These notes are not stored, since they no longer hold when the task is sent back.
+  return { ...result, notes: [...notes, ...result.notes] };
 }
 
 /** For a clone that is complete. It goes on as it is if the original has moved. */

@@ -63,6 +63,7 @@ export async function readWork(
     clean: checkpoint.read("clean").toString() || start,
     ownersWork: mayCommitOwners ? "" : owners,
     unresolved: namesIn(checkpoint.read("conflicts")).filter((name) => isUnresolved(workTree, name)),
+    layers: JSON.parse(checkpoint.read("layers").toString() || "[]"),
   };
   return { work, raw, trees, clone, mayCommitOwners };
 }

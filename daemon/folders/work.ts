@@ -7,6 +7,13 @@ import type { Product } from "./products.ts";
 import { storedFiles } from "./stored-files.ts";
 import { TASKS_VERSION, type Trees } from "./trees.ts";
 
+/** One piece of sealed work in one repository: the trees before and after it. See layers.ts. */
+export interface Layer {
+  id: string;
+  base: string;
+  files: string;
+}
+
 export interface Work {
   /** "." or "./PATH". */
   inner: string;
@@ -28,6 +35,8 @@ export interface Work {
   unseen: Name[];
   /** Files that still have the conflicts that it was to resolve. */
   unresolved: Name[];
+  /** What it builds on that isn't in the start's files: earlier tasks' work, and its own from before a send-back. */
+  layers?: Layer[];
 }
 
 export interface SealedWork {

@@ -1,4 +1,5 @@
 import { basename, resolve } from "node:path";
+import type { FolderWork } from "../../common/gen/farhand/v1/folder_pb.ts";
 import {
   type Attach,
   type Clone,
@@ -51,6 +52,7 @@ export function flawOf({ scope, folder, reach, clone, operation }: Job): string 
     case "resize":
       return targetFlaw(operation.value.jobId) ?? sizeFlaw(operation.value);
     case "folderWork":
+      if (!namesSoundScopes(operation.value)) return "The earlier scopes that it names are not valid.";
       return reach && !clone ? pathFlaw(folder) : "The folder program needs the whole of the scope's folder.";
     case "attach":
       return scope && isSoundPiece(operation.value) ? undefined : "The attachment's scope, name or size is not valid.";
@@ -63,6 +65,11 @@ function isSound({ name, original, readable }: Clone): boolean {
   const isPlain = (path: string) => !pathFlaw(path) && resolve(path) === path;
   const isName = !pathFlaw(name) && basename(resolve("/", name)) === name && name !== "";
   return isName && readable.length <= MAX_READABLE_FOLDERS && [original, ...readable].every(isPlain);
+}
+
+function namesSoundScopes({ work }: FolderWork): boolean {
+  const scopes = work.case === "prepare" ? work.value.earlier : [];
+  return scopes.length <= MAX_READABLE_FOLDERS && scopes.every((scope) => ID_PATTERN.test(scope));
 }
 
 function isSoundPiece({ name, offset, data }: Attach): boolean {

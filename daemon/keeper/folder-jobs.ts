@@ -16,6 +16,7 @@ import { borrowObjects } from "../folders/borrow-objects.ts";
 import type { JobEnd } from "../jobs/journal.ts";
 import { ownFolderOf } from "../policy/own-folder.ts";
 import type { Policy } from "../policy/policy.ts";
+import { isFolder } from "../policy/real-path.ts";
 import { workspaceRoots } from "../policy/workspace-roots.ts";
 import { bundlePath } from "../processes/own-program.ts";
 import type { Rule } from "../sandbox/view/view.ts";
@@ -44,6 +45,7 @@ export async function doFolderJob(
   const { launcher, policy, home, state } = machine;
   const own = ownFolderOf(job.scope, home);
   const preparing = work.work.case === "prepare" ? work.work.value : undefined;
+  const earlierFolders = preparing?.earlier.map((scope) => ownFolderOf(scope, home)) ?? [];
   const bundle = bundlePath("folder-program");
   let launch: Launch | undefined;
   let printed = Buffer.alloc(0);
@@ -51,7 +53,7 @@ export async function doFolderJob(
   async function prepare(): Promise<Launch> {
     const bringsIgnored = preparing?.wanted === FolderKind.CLONE && !preparing.committedOnly;
     const order = create(FolderOrderSchema, {
-      ...{ work, own, keepsPath: grant.keepsPath, hiddenPatterns: policy.hidden },
+      ...{ work, own, earlierFolders, keepsPath: grant.keepsPath, hiddenPatterns: policy.hidden },
       canOverlay: bringsIgnored && (await launcher.canOverlay(job, grant)),
       workspaces: workspaceRoots(policy.workspaces).map(({ real }) => real),
     });
@@ -64,7 +66,7 @@ export async function doFolderJob(
       return `printf %s ${shellWord(input)} | ${shellWord(process.execPath)} ${shellWord(bundle)}`;
     };
     launch = await launcher.prepare(job, create(CommandSchema), grant, {
-      files: [process.execPath, dirname(bundle)],
+      files: [process.execPath, dirname(bundle), ...earlierFolders.filter(isFolder)],
       line,
       filter: preparing && maskedResult,
     });

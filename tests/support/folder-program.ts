@@ -32,7 +32,11 @@ export function project(setUp) {
     execFileSync("bash", ["--norc", "-ec", line], { cwd, env, stdio: "pipe" }).toString();
   sh(setUp);
 
-  function newTask() {
+  /** For each task's folder, the layers that it has brought into the checkout, as the brain records them. */
+  const brought = new Map();
+
+  /** `earlier` are tasks whose work it starts from. */
+  function newTask(...earlier) {
     const own = mkdtempSync(join(root, "own-"));
     const clone = join(own, "shop");
     // In place of the keeper's hard links.
@@ -42,9 +46,16 @@ export function project(setUp) {
       for (const name of ["objects", "lfs"]) symlinkSync(join(shop, folder, name), join(borrowed, name));
     }
     let [landings, landingsBefore, round] = [0, 0, 0];
+    const takenLayers = () => [...brought].flatMap(([other, layers]) => (other === own ? [] : layers));
 
     function run(work, cwd, crashAt = 0) {
-      const input = JSON.stringify({ work, own, workspaces: [workspace], hiddenPatterns: [".env"] });
+      const input = JSON.stringify({
+        work,
+        own,
+        earlierFolders: earlier.map((task) => task.own),
+        workspaces: [workspace],
+        hiddenPatterns: [".env"],
+      });
       const options = {
         cwd,
         input,
@@ -59,8 +70,9 @@ export function project(setUp) {
           : stdout;
     }
     const prepare = (fields = {}, cwd = shop) =>
-      run({ prepare: { wanted: CLONE, branch: "farhand/t", ...fields } }, cwd);
+      run({ prepare: { wanted: CLONE, branch: "farhand/t", takenLayers: takenLayers(), ...fields } }, cwd);
     return {
+      own,
       clone,
       prepare,
       sendBack: (isTaken = false) =>
@@ -76,20 +88,22 @@ export function project(setUp) {
           branch: "farhand/t",
           clone,
           landings: landingsBefore,
+          takenLayers: takenLayers(),
         };
         const result = run({ land }, shop, crashAt);
         if (!result.failed) landings = result.landings ?? 0;
+        if (!result.failed) brought.set(own, result.layers ?? []);
         return result;
       },
     };
   }
 
   /** A task that has run a shell script in its clone, and has ended. */
-  function taskThatDid(script) {
-    const task = newTask();
-    task.prepare();
+  function taskThatDid(script, ...earlier) {
+    const task = newTask(...earlier);
+    const prepared = task.prepare();
     sh(script, task.clone);
-    return { ...task, sealed: task.seal() };
+    return { ...task, prepared, sealed: task.seal() };
   }
   return { root, shop, sh, newTask, taskThatDid };
 }

@@ -1,10 +1,14 @@
 import { z } from "zod";
 import { defineTool } from "../../loop/tool.ts";
+import { getMachine } from "../../machines/machines.ts";
 import { listedName } from "../../machines/names.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
+import { getFolder } from "../../tasks/folder-record.ts";
 import type { Preset } from "../../tasks/presets.ts";
-import { createTask, instruct, type Origin } from "../../tasks/tasks.ts";
+import { createTask, instruct, type Origin, type Task } from "../../tasks/tasks.ts";
+import { waitForTasks } from "../../tasks/waits.ts";
+import { earlierTasks, MAX_EARLIER } from "./after.ts";
 import { findingsOf } from "./findings.ts";
 import { originOf, threadInReach, visibleTask } from "./origin.ts";
 import { placeOf } from "./projects.ts";
@@ -21,12 +25,17 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       folder: z.string().max(4096).optional().describe("A project's name, or a path."),
       place: z.enum(["in_place", "scratch"]).optional().describe("Left out: a clone. in_place only if the owner asks."),
       findings: z.string().optional().describe("An earlier task's id, to give the Worker its report."),
+      after: z
+        .array(z.string().max(200))
+        .max(MAX_EARLIER)
+        .optional()
+        .describe("Ids or titles of tasks to wait for, even of this turn. It starts with their reports and changes."),
       follow: z.boolean().optional().describe("If you must act on its result, as for a next step."),
       preset: z.string().optional(),
       thread: z.string().optional(),
       ahead: z.boolean().optional(),
     },
-    async run(turn, { title, brief, place, preset: name = "standard", ahead, follow, ...named }) {
+    async run(turn, { title, brief, place, preset: name = "standard", ahead, follow, after = [], ...named }) {
       const { tx } = turn;
       const chosen = presets.get(name);
       if (!chosen)
@@ -35,9 +44,11 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       const threadId = await threadInReach(turn, named.thread);
       const origin = await originOf(turn, threadId);
       const owners = await ownersChoice(tx.db, origin);
-      const asked = named.folder || owners?.folder || "";
-      const { machine, folder } = await placeOf(tx.db, named.machine || owners?.machine, asked);
       const next = { threadId, trust: ahead ? "outsider" : origin.trust } as const;
+      const earlier = await earlierTasks(turn, after, next);
+      const usual = owners ?? (named.folder ? undefined : await placeOfEarlier(tx.db, earlier, named.machine));
+      const asked = named.folder || usual?.folder || "";
+      const { machine, folder } = await placeOf(tx.db, named.machine || usual?.machine, asked);
       const findings = named.findings
         ? await findingsOf(tx.db, await visibleTask(turn, named.findings), next)
         : undefined;
@@ -47,11 +58,20 @@ export const delegateTool = (presets: Map<string, Preset>) =>
         { ...origin, trust: findings?.trust ?? origin.trust },
       );
       if (findings) await instruct(tx, task.id, "brief", findings.text);
-      const wait = machine.linkId ? "" : " That is offline, so the task waits.";
+      await waitForTasks(tx, task, earlier);
+      const order = earlier.length > 0 ? ` It starts by itself after ${earlier.map(({ id }) => id).join(", ")}.` : "";
+      const wait = machine.linkId ? order : `${order} ${order ? machine.name : "That"} is offline, so the task waits.`;
       const where = folder === asked ? "" : `, in ${listedName(folder)}`;
       return { result: `Created ${task.id} on ${machine.name}${where}.${wait}`, wake: false };
     },
   });
+
+/** A task that names no folder works where the first task that it waits for does, unless it names another machine. */
+async function placeOfEarlier(db: Db, [first]: Task[], machine: string | undefined) {
+  if (!first) return undefined;
+  const { name } = await getMachine(db, first.machineId);
+  return machine && machine !== name ? undefined : { machine: name, folder: (await getFolder(db, first.id)).asked };
+}
 
 /** The folder that the owner sent with the message, unless the messages behind the task name different ones. */
 async function ownersChoice(db: Db, { triggerIds }: Origin) {

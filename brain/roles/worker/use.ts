@@ -7,6 +7,7 @@ import { checkout } from "./checkout.ts";
 import { fetchPage } from "./fetch.ts";
 import { input } from "./input.ts";
 import { askServer, findTool } from "./mcp.ts";
+import { message } from "./message.ts";
 import { output } from "./output.ts";
 import { send } from "./send.ts";
 import { subscribe } from "./subscribe.ts";
@@ -24,7 +25,7 @@ function describe({ spec: { name, description, parameters } }: Tool): string {
  * Models mix up the two ways to call a tool, so it also takes the Worker's `own` tools, and answers to the rare ones' names.
  */
 export function useTool(remote: RemoteServers, own: Tool[]): Tool {
-  const rare = [output, input, fetchPage, send, checkout, access, subscribe, findTool(remote)];
+  const rare = [output, input, fetchPage, send, checkout, access, subscribe, message, findTool(remote)];
   const tool = defineTool({
     name: "use",
     description:

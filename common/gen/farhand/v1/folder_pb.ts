@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/folder.proto.
  */
 export const file_farhand_v1_folder: GenFile = /*@__PURE__*/
-  fileDesc("ChdmYXJoYW5kL3YxL2ZvbGRlci5wcm90bxIKZmFyaGFuZC52MSLcAQoKRm9sZGVyV29yaxImCgdwcmVwYXJlGAEgASgLMhMuZmFyaGFuZC52MS5QcmVwYXJlSAASJgoHY29tcGFyZRgCIAEoCzITLmZhcmhhbmQudjEuQ29tcGFyZUgAEiIKBWFwcGx5GAMgASgLMhEuZmFyaGFuZC52MS5BcHBseUgAEjAKDWluX3BsYWNlX21vdmUYCiABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VNb3ZlSAASIAoEbGFuZBgEIAEoCzIQLmZhcmhhbmQudjEuTGFuZEgAQgYKBHdvcmsirwIKB1ByZXBhcmUSJgoGd2FudGVkGAEgASgOMhYuZmFyaGFuZC52MS5Gb2xkZXJLaW5kEhYKDmNvbW1pdHRlZF9vbmx5GAIgASgIEg4KBmJyYW5jaBgDIAEoCRIyCgpjaGVja3BvaW50GAQgASgOMh4uZmFyaGFuZC52MS5QcmVwYXJlLkNoZWNrcG9pbnQSKQoIaW5fcGxhY2UYFCABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VXaXNoEhAKCGNoZWNrb3V0GAUgASgJEg0KBXJvdW5kGAYgASgNIlQKCkNoZWNrcG9pbnQSGgoWQ0hFQ0tQT0lOVF9VTlNQRUNJRklFRBAAEhQKEENIRUNLUE9JTlRfUkVORVcQARIUChBDSEVDS1BPSU5UX1NUQUNLEAIilAQKCFByZXBhcmVkEiQKBGtpbmQYASABKA4yFi5mYXJoYW5kLnYxLkZvbGRlcktpbmQSDAoEcGF0aBgCIAEoCRILCgN0b3AYAyABKAkSDgoGb3JpZ2luGAQgASgJEhIKCmtlZXBzX3BhdGgYBSABKAgSFwoPaGFzX3VuY29tbWl0dGVkGAYgASgIEg8KB2lnbm9yZWQYByADKAkSDgoGbGlua2VkGAggAygJEg0KBW5vdGVzGAkgAygJEg0KBXNldHVwGAogASgJEikKBXJ1bGVzGAsgAygLMhouZmFyaGFuZC52MS5QcmVwYXJlZC5SdWxlcxIqCgZza2lsbHMYDCADKAsyGi5mYXJoYW5kLnYxLlByZXBhcmVkLlNraWxsEhQKDHJlcG9zaXRvcmllcxgNIAMoCRIWCg5vYmplY3RfZm9sZGVycxgOIAMoCRIvCghpbl9wbGFjZRgUIAEoCzIdLmZhcmhhbmQudjEuSW5QbGFjZUNoZWNrcG9pbnQSJgoIYmVhcmluZ3MYDyABKAsyFC5mYXJoYW5kLnYxLkJlYXJpbmdzGjMKBVJ1bGVzEgwKBHBhdGgYASABKAkSDAoEdGV4dBgCIAEoCRIOCgZpc19jdXQYAyABKAgaOAoFU2tpbGwSDAoEcGF0aBgBIAEoCRIMCgRuYW1lGAIgASgJEhMKC2Rlc2NyaXB0aW9uGAMgASgJIv0CCghCZWFyaW5ncxIqCgdlbnRyaWVzGAEgASgLMhkuZmFyaGFuZC52MS5CZWFyaW5ncy5MaXN0Ei4KC3RvcF9lbnRyaWVzGAIgASgLMhkuZmFyaGFuZC52MS5CZWFyaW5ncy5MaXN0EikKBmhpZGRlbhgDIAEoCzIZLmZhcmhhbmQudjEuQmVhcmluZ3MuTGlzdBIlCgNnaXQYBCABKAsyGC5mYXJoYW5kLnYxLkJlYXJpbmdzLkdpdBokCgRMaXN0Eg0KBWl0ZW1zGAEgAygJEg0KBWNvdW50GAIgASgNGpwBCgNHaXQSDgoGYnJhbmNoGAEgASgJEhUKDW93bmVyc19icmFuY2gYAiABKAkSDwoHY29tbWl0cxgDIAMoCRIxCg5vd25lcnNfY2hhbmdlcxgEIAEoCzIZLmZhcmhhbmQudjEuQmVhcmluZ3MuTGlzdBIqCgdjaGFuZ2VzGAUgASgLMhkuZmFyaGFuZC52MS5CZWFyaW5ncy5MaXN0Ir8BCgdDb21wYXJlEiQKBGtpbmQYASABKA4yFi5mYXJoYW5kLnYxLkZvbGRlcktpbmQSLAoHcHVycG9zZRgCIAEoDjIbLmZhcmhhbmQudjEuQ29tcGFyZS5QdXJwb3NlEhEKCXN0YXRfb25seRgDIAEoCCJNCgdQdXJwb3NlEhcKE1BVUlBPU0VfVU5TUEVDSUZJRUQQABIQCgxQVVJQT1NFX1NFQUwQARIXChNQVVJQT1NFX1NIT1dfU0VBTEVEEAIi3AEKBlNlYWxlZBINCgVmaWxlcxgBIAEoDRITCgthZGRlZF9saW5lcxgCIAEoDRIVCg1yZW1vdmVkX2xpbmVzGAMgASgNEg8KB2NvbW1pdHMYBCABKA0SDgoGcHVzaGVkGAUgASgIEhAKCHJldmVydGVkGAYgAygJEhgKEGhhc19maWxlc19iZXNpZGUYByABKAgSFAoMdW5zdXJlX2ZpbGVzGBQgASgNEhEKCW9ubHlfYWRkcxgVIAEoCBIQCghwcm9kdWN0cxgIIAEoDRIPCgdhdXRvcnVuGBYgAygJIhUKBUFwcGx5EgwKBHVuZG8YASABKAgiwAEKBExhbmQSIwoEbW9kZRgBIAEoDjIVLmZhcmhhbmQudjEuTGFuZC5Nb2RlEhQKDHdpdGhfbWFya2VycxgCIAEoCBIOCgZicmFuY2gYAyABKAkSDQoFY2xvbmUYBCABKAkSEAoIbGFuZGluZ3MYBSABKA0iTAoETW9kZRIUChBNT0RFX1VOU1BFQ0lGSUVEEAASDgoKTU9ERV9BUFBMWRABEg8KC01PREVfQUNDRVBUEAISDQoJTU9ERV9VTkRPEAMipwEKBkxhbmRlZBIQCghsYW5kaW5ncxgBIAEoDRIPCgdjb21taXRzGAIgASgNEg4KBmJyYW5jaBgDIAEoCRIQCghicmFuY2hlcxgEIAMoCRIXCg9jb21taXRzX3Byb2JsZW0YBSABKAkSEQoJY29uZmxpY3RzGAYgASgJEhUKDWxlZnRfaW5fY2xvbmUYByADKAkSFQoNbmVlZHNfc2VhbGluZxgIIAEoCCLGAQoLRm9sZGVyT3JkZXISJAoEd29yaxgBIAEoCzIWLmZhcmhhbmQudjEuRm9sZGVyV29yaxILCgNvd24YAiABKAkSEgoKa2VlcHNfcGF0aBgDIAEoCBITCgtjYW5fb3ZlcmxheRgEIAEoCBISCgp3b3Jrc3BhY2VzGAUgAygJEhcKD2hpZGRlbl9wYXR0ZXJucxgGIAMoCRIUCgxoaWRkZW5fcGF0aHMYByADKAkSGAoQdW5zZWFyY2hlZF9wYXRocxgIIAMoCSqKAQoKRm9sZGVyS2luZBIbChdGT0xERVJfS0lORF9VTlNQRUNJRklFRBAAEhUKEUZPTERFUl9LSU5EX0NMT05FEAESGAoURk9MREVSX0tJTkRfSU5fUExBQ0UQAhIVChFGT0xERVJfS0lORF9QTEFJThADEhcKE0ZPTERFUl9LSU5EX1NDUkFUQ0gQBGIGcHJvdG8z", [file_farhand_v1_in_place]);
+  fileDesc("ChdmYXJoYW5kL3YxL2ZvbGRlci5wcm90bxIKZmFyaGFuZC52MSLcAQoKRm9sZGVyV29yaxImCgdwcmVwYXJlGAEgASgLMhMuZmFyaGFuZC52MS5QcmVwYXJlSAASJgoHY29tcGFyZRgCIAEoCzITLmZhcmhhbmQudjEuQ29tcGFyZUgAEiIKBWFwcGx5GAMgASgLMhEuZmFyaGFuZC52MS5BcHBseUgAEjAKDWluX3BsYWNlX21vdmUYCiABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VNb3ZlSAASIAoEbGFuZBgEIAEoCzIQLmZhcmhhbmQudjEuTGFuZEgAQgYKBHdvcmsi1gIKB1ByZXBhcmUSJgoGd2FudGVkGAEgASgOMhYuZmFyaGFuZC52MS5Gb2xkZXJLaW5kEhYKDmNvbW1pdHRlZF9vbmx5GAIgASgIEg4KBmJyYW5jaBgDIAEoCRIyCgpjaGVja3BvaW50GAQgASgOMh4uZmFyaGFuZC52MS5QcmVwYXJlLkNoZWNrcG9pbnQSKQoIaW5fcGxhY2UYFCABKAsyFy5mYXJoYW5kLnYxLkluUGxhY2VXaXNoEhAKCGNoZWNrb3V0GAUgASgJEg0KBXJvdW5kGAYgASgNEg8KB2VhcmxpZXIYByADKAkSFAoMdGFrZW5fbGF5ZXJzGAggAygJIlQKCkNoZWNrcG9pbnQSGgoWQ0hFQ0tQT0lOVF9VTlNQRUNJRklFRBAAEhQKEENIRUNLUE9JTlRfUkVORVcQARIUChBDSEVDS1BPSU5UX1NUQUNLEAIipwQKCFByZXBhcmVkEiQKBGtpbmQYASABKA4yFi5mYXJoYW5kLnYxLkZvbGRlcktpbmQSDAoEcGF0aBgCIAEoCRILCgN0b3AYAyABKAkSDgoGb3JpZ2luGAQgASgJEhIKCmtlZXBzX3BhdGgYBSABKAgSFwoPaGFzX3VuY29tbWl0dGVkGAYgASgIEg8KB2lnbm9yZWQYByADKAkSDgoGbGlua2VkGAggAygJEg0KBW5vdGVzGAkgAygJEg0KBXNldHVwGAogASgJEikKBXJ1bGVzGAsgAygLMhouZmFyaGFuZC52MS5QcmVwYXJlZC5SdWxlcxIqCgZza2lsbHMYDCADKAsyGi5mYXJoYW5kLnYxLlByZXBhcmVkLlNraWxsEhQKDHJlcG9zaXRvcmllcxgNIAMoCRIWCg5vYmplY3RfZm9sZGVycxgOIAMoCRIvCghpbl9wbGFjZRgUIAEoCzIdLmZhcmhhbmQudjEuSW5QbGFjZUNoZWNrcG9pbnQSJgoIYmVhcmluZ3MYDyABKAsyFC5mYXJoYW5kLnYxLkJlYXJpbmdzEhEKCWluaGVyaXRlZBgQIAMoCRozCgVSdWxlcxIMCgRwYXRoGAEgASgJEgwKBHRleHQYAiABKAkSDgoGaXNfY3V0GAMgASgIGjgKBVNraWxsEgwKBHBhdGgYASABKAkSDAoEbmFtZRgCIAEoCRITCgtkZXNjcmlwdGlvbhgDIAEoCSL9AgoIQmVhcmluZ3MSKgoHZW50cmllcxgBIAEoCzIZLmZhcmhhbmQudjEuQmVhcmluZ3MuTGlzdBIuCgt0b3BfZW50cmllcxgCIAEoCzIZLmZhcmhhbmQudjEuQmVhcmluZ3MuTGlzdBIpCgZoaWRkZW4YAyABKAsyGS5mYXJoYW5kLnYxLkJlYXJpbmdzLkxpc3QSJQoDZ2l0GAQgASgLMhguZmFyaGFuZC52MS5CZWFyaW5ncy5HaXQaJAoETGlzdBINCgVpdGVtcxgBIAMoCRINCgVjb3VudBgCIAEoDRqcAQoDR2l0Eg4KBmJyYW5jaBgBIAEoCRIVCg1vd25lcnNfYnJhbmNoGAIgASgJEg8KB2NvbW1pdHMYAyADKAkSMQoOb3duZXJzX2NoYW5nZXMYBCABKAsyGS5mYXJoYW5kLnYxLkJlYXJpbmdzLkxpc3QSKgoHY2hhbmdlcxgFIAEoCzIZLmZhcmhhbmQudjEuQmVhcmluZ3MuTGlzdCK/AQoHQ29tcGFyZRIkCgRraW5kGAEgASgOMhYuZmFyaGFuZC52MS5Gb2xkZXJLaW5kEiwKB3B1cnBvc2UYAiABKA4yGy5mYXJoYW5kLnYxLkNvbXBhcmUuUHVycG9zZRIRCglzdGF0X29ubHkYAyABKAgiTQoHUHVycG9zZRIXChNQVVJQT1NFX1VOU1BFQ0lGSUVEEAASEAoMUFVSUE9TRV9TRUFMEAESFwoTUFVSUE9TRV9TSE9XX1NFQUxFRBACIusBCgZTZWFsZWQSDQoFZmlsZXMYASABKA0SEwoLYWRkZWRfbGluZXMYAiABKA0SFQoNcmVtb3ZlZF9saW5lcxgDIAEoDRIPCgdjb21taXRzGAQgASgNEg4KBnB1c2hlZBgFIAEoCBIQCghyZXZlcnRlZBgGIAMoCRIYChBoYXNfZmlsZXNfYmVzaWRlGAcgASgIEhQKDHVuc3VyZV9maWxlcxgUIAEoDRIRCglvbmx5X2FkZHMYFSABKAgSEAoIcHJvZHVjdHMYCCABKA0SDwoHYXV0b3J1bhgWIAMoCRINCgVsYXllchgJIAEoCSIVCgVBcHBseRIMCgR1bmRvGAEgASgIItYBCgRMYW5kEiMKBG1vZGUYASABKA4yFS5mYXJoYW5kLnYxLkxhbmQuTW9kZRIUCgx3aXRoX21hcmtlcnMYAiABKAgSDgoGYnJhbmNoGAMgASgJEg0KBWNsb25lGAQgASgJEhAKCGxhbmRpbmdzGAUgASgNEhQKDHRha2VuX2xheWVycxgGIAMoCSJMCgRNb2RlEhQKEE1PREVfVU5TUEVDSUZJRUQQABIOCgpNT0RFX0FQUExZEAESDwoLTU9ERV9BQ0NFUFQQAhINCglNT0RFX1VORE8QAyK3AQoGTGFuZGVkEhAKCGxhbmRpbmdzGAEgASgNEg8KB2NvbW1pdHMYAiABKA0SDgoGYnJhbmNoGAMgASgJEhAKCGJyYW5jaGVzGAQgAygJEhcKD2NvbW1pdHNfcHJvYmxlbRgFIAEoCRIRCgljb25mbGljdHMYBiABKAkSFQoNbGVmdF9pbl9jbG9uZRgHIAMoCRIVCg1uZWVkc19zZWFsaW5nGAggASgIEg4KBmxheWVycxgJIAMoCSLfAQoLRm9sZGVyT3JkZXISJAoEd29yaxgBIAEoCzIWLmZhcmhhbmQudjEuRm9sZGVyV29yaxILCgNvd24YAiABKAkSEgoKa2VlcHNfcGF0aBgDIAEoCBITCgtjYW5fb3ZlcmxheRgEIAEoCBISCgp3b3Jrc3BhY2VzGAUgAygJEhcKD2hpZGRlbl9wYXR0ZXJucxgGIAMoCRIUCgxoaWRkZW5fcGF0aHMYByADKAkSGAoQdW5zZWFyY2hlZF9wYXRocxgIIAMoCRIXCg9lYXJsaWVyX2ZvbGRlcnMYCSADKAkqigEKCkZvbGRlcktpbmQSGwoXRk9MREVSX0tJTkRfVU5TUEVDSUZJRUQQABIVChFGT0xERVJfS0lORF9DTE9ORRABEhgKFEZPTERFUl9LSU5EX0lOX1BMQUNFEAISFQoRRk9MREVSX0tJTkRfUExBSU4QAxIXChNGT0xERVJfS0lORF9TQ1JBVENIEARiBnByb3RvMw", [file_farhand_v1_in_place]);
 
 /**
  * @generated from message farhand.v1.FolderWork
@@ -117,6 +117,20 @@ export type Prepare = Message<"farhand.v1.Prepare"> & {
    * @generated from field: uint32 round = 6;
    */
   round: number;
+
+  /**
+   * For a new clone: up to 100 other scopes. The sealed work of those that cloned the same checkout is merged into it.
+   *
+   * @generated from field: repeated string earlier = 7;
+   */
+  earlier: string[];
+
+  /**
+   * As in Land.
+   *
+   * @generated from field: repeated string taken_layers = 8;
+   */
+  takenLayers: string[];
 };
 
 /**
@@ -267,6 +281,13 @@ export type Prepared = Message<"farhand.v1.Prepared"> & {
    * @generated from field: farhand.v1.Bearings bearings = 15;
    */
   bearings?: Bearings | undefined;
+
+  /**
+   * Those of Prepare.earlier whose work the clone has. An older daemon ignores that field, and leaves this empty.
+   *
+   * @generated from field: repeated string inherited = 16;
+   */
+  inherited: string[];
 };
 
 /**
@@ -579,6 +600,13 @@ export type Sealed = Message<"farhand.v1.Sealed"> & {
    * @generated from field: repeated string autorun = 22;
    */
   autorun: string[];
+
+  /**
+   * The id of a clone's work as a layer. Empty if it has more than a later clone would get, such as other branches.
+   *
+   * @generated from field: string layer = 9;
+   */
+  layer: string;
 };
 
 /**
@@ -648,6 +676,14 @@ export type Land = Message<"farhand.v1.Land"> & {
    * @generated from field: uint32 landings = 5;
    */
   landings: number;
+
+  /**
+   * A layer is one scope's sealed work, which later clones may hold too. Other scopes have brought these into the
+   * checkout, so they aren't brought again.
+   *
+   * @generated from field: repeated string taken_layers = 6;
+   */
+  takenLayers: string[];
 };
 
 /**
@@ -749,6 +785,13 @@ export type Landed = Message<"farhand.v1.Landed"> & {
    * @generated from field: bool needs_sealing = 8;
    */
   needsSealing: boolean;
+
+  /**
+   * The layers that it brought.
+   *
+   * @generated from field: repeated string layers = 9;
+   */
+  layers: string[];
 };
 
 /**
@@ -815,6 +858,13 @@ export type FolderOrder = Message<"farhand.v1.FolderOrder"> & {
    * @generated from field: repeated string unsearched_paths = 8;
    */
   unsearchedPaths: string[];
+
+  /**
+   * The own folders of Prepare.earlier, which the program can read.
+   *
+   * @generated from field: repeated string earlier_folders = 9;
+   */
+  earlierFolders: string[];
 };
 
 /**
