@@ -75,8 +75,11 @@ export async function afterLanding(
   ].join(" ");
 }
 
-function remarksOn({ conflicts, branches, commitsProblem, leftInClone }: Landed, { top }: Folder): string[] {
+function remarksOn(landed: Landed, { top }: Folder): string[] {
+  const { conflicts, branches, commitsProblem, leftInClone, unsignedCommits } = landed;
   return [
+    unsignedCommits > 0 &&
+      `The task signed its commits, but fitting them onto your branch left ${counted(unsignedCommits, "commit")} unsigned. Sign before you push.`,
     conflicts && `Resolve the conflicts in ${literal(conflicts)}.`,
     branches.length > 0 && `Its other commits are on ${literal(branches.join(", "))}.`,
     commitsProblem && `Its other commits weren't brought (${literal(commitsProblem)}).`,

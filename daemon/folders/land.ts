@@ -23,6 +23,7 @@ import { layerId, layerIds } from "./layers.ts";
 import { meet } from "./meeting.ts";
 import { addProducts, type Product } from "./products.ts";
 import { openCheckout } from "./repository.ts";
+import { countUnsigned } from "./signatures.ts";
 import { prefixOf, readSealed } from "./work.ts";
 
 const MAX_LEFT_NAMED = 6;
@@ -76,6 +77,7 @@ export async function land(wanted: Land, order: FolderOrder, top: string): Promi
   for (const { meeting, inner, before, after, rest } of parts)
     names.push(...(await stageFiles(change, meeting, inner, rest?.now ?? before, rest?.wanted ?? after)));
   for (const part of isAccepted ? parts : []) await bringTheRest(part, wanted.branch, result);
+  for (const part of parts) result.unsignedCommits += await countUnsigned(part);
   const others = standing.filter((landing) => landing !== earlier);
   Object.assign(result, {
     landings: others.length + 1,

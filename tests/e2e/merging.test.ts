@@ -1,6 +1,7 @@
 /** How a clone's work is merged into the checkout. `task-review` has the same through the commands. */
 import { describe, expect, test } from "vitest";
 import { commit, edit, LOG, project, SHOP } from "../support/folder-program.ts";
+import { has } from "../support/real-parts.ts";
 
 describe.skipIf(process.platform !== "linux")("accept", () => {
   test("merges with near edits, renames and a merge driver, on top of the owner's commits", () => {
@@ -13,6 +14,18 @@ describe.skipIf(process.platform !== "linux")("accept", () => {
     expect(
       sh(`${LOG}; git status --short; sed -n '10p;12p' a; grep forty moved; cat log; git diff -U0 a | grep '^[-+]\\w'`),
     ).toBe("one\nmine\nlog\nfirst\n M a\n M moved\nten\ntwelve\nforty\nstart\nowner\ntask\n-12\n+twelve\n");
+  });
+
+  test.skipIf(!has("sshd"))("keeps signatures where it can, and counts the commits that lose theirs", () => {
+    const { sh, taskThatDid } = project(`${SHOP}; ssh-keygen -q -t ed25519 -N '' -f ../key`);
+    const key = sh("realpath ../key").trim();
+    const signed = (line) =>
+      `${edit(line, "task")}; git -c gpg.format=ssh -c user.signingKey=${key} commit -S -qam signed`;
+    const tasks = [signed(10), `${signed(20)}; ${signed(30)}`, `${edit(40, "task", "b")}; ${commit("plain")}`].map(
+      (script) => taskThatDid(script),
+    );
+    expect(tasks.map((task) => task.land("accept").unsignedCommits)).toEqual([undefined, 2, undefined]);
+    expect(sh("git log --format=raw | grep -c '^gpgsig'; git rev-list --count HEAD")).toBe("1\n5\n");
   });
 
   test.each(["", "--no-verify"])(
