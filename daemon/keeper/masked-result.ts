@@ -1,6 +1,7 @@
 /** Masks what the folder program quotes from a project for its Worker: commit subjects, names, rules and skills. */
 import { fromJsonString } from "@bufbuild/protobuf";
 import { type Prepared, PreparedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { messageOf } from "../../common/problem.ts";
 import { fittedResult } from "../folders/fitted-result.ts";
 import type { FilterMaker, TextMask } from "./masking.ts";
 
@@ -9,7 +10,7 @@ const MAX_HELD_BYTES = 2 ** 20;
 
 /** Holds back the output of preparing until it has ended. */
 export function maskedResult(masking: Promise<TextMask>): FilterMaker {
-  // A failure is thrown when the mask is needed.
+  // A failure is reported when the mask is needed.
   masking.catch(() => {});
   return (emit) => {
     let held = Buffer.alloc(0);
@@ -18,7 +19,8 @@ export function maskedResult(masking: Promise<TextMask>): FilterMaker {
         if (held.length < MAX_HELD_BYTES) held = Buffer.concat([held, data]);
       },
       async end() {
-        emit(maskedOutput(held, await masking));
+        const unmaskable = (error: unknown) => Buffer.from(`${messageOf(error)}\n`);
+        emit(await masking.then((mask) => maskedOutput(held, mask), unmaskable));
         return [];
       },
     };

@@ -6,10 +6,10 @@ import { sightingOf } from "../files/sightings.ts";
 import type { Journal } from "../jobs/journal.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { View } from "../sandbox/view/view.ts";
-import { HiddenValues, type Intent } from "../secrets/hidden-values.ts";
+import { gitIntentOf, type Intent } from "../secrets/git-intent.ts";
+import { HiddenValues, type ValueLists } from "../secrets/hidden-values.ts";
 import { MARK } from "../secrets/masker.ts";
 import { MASKED_NOTE, masked, OutputMask, searchFor } from "../secrets/output-mask.ts";
-import type { PatternSearch } from "../secrets/pattern-search.ts";
 import type { ByteFilter } from "../secrets/scrubber.ts";
 
 /** On a terminal, someone waits for the echo of each key. */
@@ -74,6 +74,7 @@ export class Masking {
     const takesInput = command.pty || command.takesInput;
     const intent = { line: command.line, takesInput };
     const { values = [], unsearched } = surroundings ? await this.#valuesAround(surroundings, intent) : {};
+    const needsLook = surroundings !== undefined && gitIntentOf(intent, surroundings.folder).printsFetched;
     const filter: FilterMaker = (output) => {
       let isNoted = false;
       const emit = (data: Uint8Array) => {
@@ -89,8 +90,8 @@ export class Masking {
         surroundings &&
         new OutputMask({
           values,
-          look: async (hasEnded) =>
-            this.#values.inFiles((await surroundings.lookAgain(hasEnded)).sources ?? NO_SOURCES),
+          look: (hasEnded) => this.#lookAgain(surroundings, hasEnded, needsLook && !unsearched ? intent : undefined),
+          needsLook,
           delayMs: takesInput ? 0 : LOOK_DELAY_MS,
           patienceMs: command.pty ? PATIENCE_MS.terminal : PATIENCE_MS.pipe,
           emit,
@@ -101,7 +102,12 @@ export class Masking {
         async end() {
           if (exposed) pass(exposed.end());
           await hidden?.end();
-          return [...(hidden?.hasMasked ? [MASKED_NOTE] : []), ...(unsearched ? [gitRefusal(unsearched)] : [])];
+          return [
+            hidden?.hasMasked && MASKED_NOTE,
+            hidden?.withheldFor &&
+              `The rest of the output is withheld, because it couldn't be masked. ${hidden.withheldFor}`,
+            unsearched && gitRefusal(unsearched),
+          ].flatMap((note) => note || []);
         },
       };
     };
@@ -111,11 +117,9 @@ export class Masking {
   /** For text that is whole, such as a file's. */
   async forText(scope: string, surroundings: Omit<Surroundings, "lookAgain">, intent: Intent = {}): Promise<TextMask> {
     const { values, unsearched } = await this.#valuesAround(surroundings, intent);
-    let search: PatternSearch | undefined;
     const mask: Mask = (bytes) => {
       if (values.length === 0) return bytes;
-      search ??= searchFor(values);
-      const shown = masked(bytes, search);
+      const shown = masked(bytes, searchFor(values));
       if (shown !== bytes) this.#shownTo(scope).record(MARK);
       return shown;
     };
@@ -135,6 +139,15 @@ export class Masking {
   /** The journal keeps this beside the files that the scope has seen, under a name that no file has. */
   #shownTo(scope: string) {
     return sightingOf(this.#journal, scope, MARK.toString());
+  }
+
+  /** With `intent`, the histories are searched again too. */
+  async #lookAgain(surroundings: Surroundings, hasEnded: boolean, intent: Intent | undefined): Promise<ValueLists> {
+    const view = await surroundings.lookAgain(hasEnded);
+    if (!intent) return this.#values.inFiles(view.sources ?? NO_SOURCES);
+    const { values, unsearched } = await this.#valuesAround({ ...surroundings, view }, intent);
+    if (unsearched) throw new Problem(`${unsearched}.`);
+    return values;
   }
 
   async #valuesAround({ view, policy, folder }: Omit<Surroundings, "lookAgain">, intent: Intent) {

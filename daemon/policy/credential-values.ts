@@ -1,6 +1,7 @@
 /** Finds the texts in a file that must not reach the brain. A common word is never one, because it would be masked everywhere. */
+import { statSync } from "node:fs";
 import { basename } from "node:path";
-import { textOf } from "./small-file.ts";
+import { MAX_FILE_BYTES, textOf } from "./small-file.ts";
 
 const MAX_LINE_LENGTH = 8192;
 const VARIABLES_FILE = /^\.env|\.(env|vars)(~|\.\w+)?$/i;
@@ -61,7 +62,7 @@ export interface ShortPassword {
   value: string;
 }
 
-type Credential = string | ShortPassword;
+export type Credential = string | ShortPassword;
 
 /** The passwords and tokens in the addresses that a text has. */
 function credentialsInAddresses(text: string): Credential[] {
@@ -77,7 +78,7 @@ function credentialsInAddresses(text: string): Credential[] {
   });
 }
 
-function everyCredentialIn(name: string, text: string): Credential[] {
+export function everyCredentialIn(name: string, text: string): Credential[] {
   const found = linesOf(text).flatMap((line) => [
     ...credentialsInAddresses(line),
     ...(line.match(KNOWN_TOKEN) ?? []),
@@ -92,10 +93,6 @@ function everyCredentialIn(name: string, text: string): Credential[] {
 /** The credentials in a file of settings, whose other lines are no secret. A short one comes with the text around it. */
 export function credentialsIn(name: string, text: string): string[] {
   return [...new Set(everyCredentialIn(name, text).map((found) => (typeof found === "string" ? found : found.whole)))];
-}
-
-export function shortPasswordsIn(name: string, text: string): ShortPassword[] {
-  return everyCredentialIn(name, text).filter((found) => typeof found !== "string");
 }
 
 function credentialIn(name: string, [whole = "", key = "", value = ""]: string[]): Credential[] {
@@ -123,7 +120,16 @@ export function privateLinesIn(name: string, text: string): string[] {
   });
 }
 
-export const holdsCredentials = (path: string) => credentialsIn(basename(path), textOf(path)).length > 0;
+/** A file that is too large to read for each job counts as holding some. */
+export function holdsCredentials(path: string): boolean {
+  try {
+    const stats = statSync(path);
+    return stats.isFile() && (stats.size > MAX_FILE_BYTES || credentialsIn(basename(path), textOf(path)).length > 0);
+  } catch {
+    // No job can read it either.
+    return false;
+  }
+}
 
 function linesOf(text: string): string[] {
   if (text.includes("\0")) return [];

@@ -7,17 +7,17 @@ import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { log } from "../../common/log.ts";
-import { messageOf } from "../../common/problem.ts";
+import { messageOf, Problem } from "../../common/problem.ts";
 import { askGit, type GitPlace } from "./history-git.ts";
 import { type Known, searchHistory } from "./history-search.ts";
-import { readVersions, type Values, type ValuesIn } from "./history-values.ts";
+import { readVersions, type ValuesIn } from "./history-values.ts";
 
 const MAX_REMEMBERED = 600;
 /** A record of another format is searched again. */
 const FORMAT = 2;
 const SHA256_LENGTH = 64;
 
-interface Search {
+export interface Search {
   top: string;
   isWanted(name: string): boolean;
   /** Changes when `isWanted` does. */
@@ -25,6 +25,8 @@ interface Search {
   valuesIn: ValuesIn;
   /** A clone's own folders of objects. They keep what the repository has lost since. */
   borrowed: string[];
+  /** Searches only what a clone with this git folder has fetched. Git runs in `top`, and borrows the clone's objects. */
+  fetchedInto?: string | undefined;
   /** A search that began at this time or later will do. Without one, what is known already must do. */
   since: number | undefined;
 }
@@ -35,8 +37,16 @@ interface History {
   /** When the last search that was completed began. */
   searchedAt: number;
   running?: { began: number; done: Promise<void> } | undefined;
-  /** By the folders that were borrowed from. `count` is that of the versions which were known. */
-  readings: Map<string, { count: number; isLacking?: boolean; values: Promise<Values> }>;
+  /** By the folders that were borrowed from. */
+  readings: Map<string, Reading>;
+}
+
+interface Reading {
+  /** How many versions were known. */
+  count: number;
+  isLacking?: boolean;
+  pendingSince: number | undefined;
+  values: Promise<string[]>;
 }
 
 export class HiddenHistory {
@@ -52,18 +62,19 @@ export class HiddenHistory {
   }
 
   /** Rejects with the cause if the values aren't all known. Calls for one repository share their work. */
-  async valuesIn(search: Search): Promise<Values> {
+  async valuesIn(search: Search): Promise<string[]> {
     const history = this.#historyOf(search);
     const { since = Number.NEGATIVE_INFINITY } = search;
     while (history.searchedAt < since) {
-      history.running ??= startSearch(history, search);
+      history.running ??= this.#start(history, search);
       await history.running.done;
     }
     return this.#read(history, search);
   }
 
   searchingSince(search: Search): number | undefined {
-    return this.#historyOf(search).running?.began;
+    const { running, readings } = this.#historyOf(search);
+    return running?.began ?? readings.get(search.borrowed.join("\0"))?.pendingSince;
   }
 
   /** How many commits an unfinished search has been through. */
@@ -71,25 +82,44 @@ export class HiddenHistory {
     return this.#historyOf(search).known.round?.searched ?? 0;
   }
 
-  async #read({ known, readings, save }: History, search: Search): Promise<Values> {
+  #start(history: History, search: Search) {
+    const { top, borrowed, fetchedInto, isWanted } = search;
+    const beyond = this.#historyOf({ ...search, fetchedInto: undefined }).known.tips;
+    const fetch = fetchedInto === undefined ? undefined : { gitFolder: fetchedInto, beyond };
+    const [began, place] = [performance.now(), { cwd: top, borrowed: fetch && borrowed }];
+    const done = searchHistory({ place, fetch, isWanted, known: history.known, save: history.save })
+      .then(() => {
+        history.searchedAt = began;
+      })
+      .finally(() => {
+        history.running = undefined;
+      });
+    return { began, done };
+  }
+
+  async #read({ known, readings, save }: History, search: Search): Promise<string[]> {
     const [key, count] = [search.borrowed.join("\0"), Object.keys(known.versions).length];
-    if (count === 0) return { credentials: [], lines: [] };
+    if (count === 0) return [];
     const earlier = readings.get(key);
     if (earlier?.count === count && !(earlier.isLacking && search.since !== undefined)) return earlier.values;
-    const values = this.#placeOf(search, known).then((place) => readVersions(place, known.versions, search.valuesIn));
-    const reading = { count, values, isLacking: false };
+    const readAll = async () => {
+      const countEmpty = () => Object.values(known.versions).filter(({ hasNoValues }) => hasNoValues).length;
+      const emptyBefore = countEmpty();
+      const found = await readVersions(await this.#placeOf(search, known), known.versions, search.valuesIn);
+      reading.isLacking = found.isLacking;
+      if (countEmpty() > emptyBefore) save();
+      return found.values;
+    };
+    const reading: Reading = { count, values: readAll(), pendingSince: performance.now() };
     if (readings.size >= MAX_REMEMBERED) readings.clear();
     readings.set(key, reading);
-    const unread = () => Object.values(known.versions).filter((version) => version.hasCredentials === undefined).length;
-    const unreadBefore = unread();
-    try {
-      reading.isLacking = (await values).isLacking;
-    } catch (error) {
-      readings.delete(key);
-      throw error;
-    }
-    if (unread() < unreadBefore) save();
-    return values;
+    // A limit that was passed would be passed again.
+    void reading.values
+      .catch((error) => error instanceof Problem || readings.delete(key))
+      .then(() => {
+        reading.pendingSince = undefined;
+      });
+    return reading.values;
   }
 
   /** Once a clone's original has gone, an empty repository reads the clone's objects. */
@@ -102,7 +132,8 @@ export class HiddenHistory {
     return { cwd, borrowed };
   }
 
-  #historyOf({ top, rules }: Search): History {
+  #historyOf({ fetchedInto, rules, ...search }: Search): History {
+    const top = fetchedInto ?? search.top;
     const key = JSON.stringify([FORMAT, top, rules]);
     const remembered = this.#histories.get(key);
     if (remembered) return remembered;
@@ -127,16 +158,4 @@ export class HiddenHistory {
       log.warn(`Can't record the hidden files of a history, so it will be searched again: ${messageOf(error)}.`);
     }
   }
-}
-
-function startSearch(history: History, { top, isWanted }: Search) {
-  const began = performance.now();
-  const done = searchHistory({ top, isWanted, known: history.known, save: history.save })
-    .then(() => {
-      history.searchedAt = began;
-    })
-    .finally(() => {
-      history.running = undefined;
-    });
-  return { began, done };
 }

@@ -1,60 +1,54 @@
 /** The values of the hidden files and git settings around a job, and of the hidden files in those repositories' history. */
 import { lstatSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
-import { messageOf } from "../../common/problem.ts";
-import { credentialsIn, privateLinesIn, shortPasswordsIn } from "../policy/credential-values.ts";
+import { messageOf, Problem } from "../../common/problem.ts";
+import { type Credential, everyCredentialIn, privateLinesIn, type ShortPassword } from "../policy/credential-values.ts";
 import { parseGitSettings } from "../policy/git-settings.ts";
 import { hiddenTest } from "../policy/hidden-names.ts";
 import type { Policy } from "../policy/policy.ts";
 import { contains } from "../policy/real-path.ts";
 import { textOf } from "../policy/small-file.ts";
 import { workspaceRoots } from "../policy/workspace-roots.ts";
-import { HiddenHistory } from "./hidden-history.ts";
-import { MAX_LINES_BYTES, type Values } from "./history-values.ts";
+import { gitIntentOf, type Intent } from "./git-intent.ts";
+import { HiddenHistory, type Search } from "./hidden-history.ts";
+import { hiddenTextOf, inMiB, MAX_VALUES_BYTES } from "./hidden-text.ts";
 import { spellingsOfSetting, spellingsOfShort } from "./short-passwords.ts";
 
-const MAX_FILES = 5000;
-const MAX_VALUES_OF_A_FILE = 500;
-const MAX_REMEMBERED_FILES = 4 * MAX_FILES;
-/** Each has some hundreds of spellings. */
-const MAX_SHORT = 20;
+const MAX_REMEMBERED = { files: 200_000, bytes: 4 * MAX_VALUES_BYTES };
 /** How long a command waits for histories to be searched. */
 const HISTORY_PATIENCE_MS = 20_000;
 /** Any script may run git, but to look for new commits would slow every command. */
 const HISTORY_FRESH_MS = 60_000;
 /** What these hold is public, even where a hidden file beside them holds it too. */
 const EXAMPLES = [".env.example", ".env.sample", ".env.template"];
-const MAY_VISIT_MANY = /\b(for|while|find|xargs|foreach|parallel|submodules?)\b/;
-/** These print nothing of old commits, so they may run before a history has been searched. */
-const PRINTS_NO_HISTORY =
-  /^\s*(cd\s|git (status|add|commit|push|rev-parse|ls-files)\b(?!.*\s-(-verbose|-patch|\w*[vpi]\w*\b))|$)/;
-const BARE_SHELL = /(^|[\s/])(ba|da|fi|z)?sh( +-[\w-]+)*\s*$/;
+
+/** One list for each file or history. A list is the same object for as long as its source is unchanged. */
+export type ValueLists = string[][];
 
 /** With `unsearched`, the values aren't all known. It names the repository and the cause. */
 export interface HistoryValues {
-  values: string[];
+  values: ValueLists;
   unsearched?: string;
 }
 
-/** What is known of a job before it runs. Without a line, it is a file job. */
-export interface Intent {
-  line?: string;
-  takesInput?: boolean;
+interface FileValues {
+  stamp: string;
+  values: string[];
+  bytes: number;
 }
-
-const NO_VALUES: Values = { credentials: [], lines: [] };
 
 export interface CredentialSources {
   hiddenFiles: string[];
   gitSettings: string[];
   repositories: string[];
-  /** For a job in a clone, or one that prepares it again: the owner's checkout, and the clone's folders of objects. */
-  clone?: { original: string; borrowed: string[] } | undefined;
+  /** For a job in a clone, or one that prepares it again: the owner's checkout, the clone's folders of objects and its own git folder. */
+  clone?: { original: string; borrowed: string[]; gitFolder?: string | undefined } | undefined;
 }
 
 export class HiddenValues {
   readonly #history: HiddenHistory;
-  readonly #files = new Map<string, { stamp: string; values: Values }>();
+  readonly #files = new Map<string, FileValues>();
+  #rememberedBytes = 0;
   readonly #patienceMs: number;
   /** A file is hidden outright, or else for the credentials in it. */
   readonly #isSettings = hiddenTest([]);
@@ -69,37 +63,51 @@ export class HiddenValues {
     return this.#history.isSearching;
   }
 
-  /** Reads only the files that have changed. */
-  inFiles({ hiddenFiles, gitSettings }: CredentialSources): string[] {
-    const ofHidden = (path: string) => this.#valuesIn(basename(path), textOf(path), dirname(path));
-    return listed([
-      ...gitSettings.slice(0, MAX_FILES).map((path) => this.#remembered(path, valuesInGitSettings)),
-      ...hiddenFiles.slice(0, MAX_FILES).map((path) => this.#remembered(path, ofHidden)),
-    ]);
+  /** Reads only the files that have changed. Throws a Problem if they hold more than can be masked. */
+  inFiles({ hiddenFiles, gitSettings }: CredentialSources): ValueLists {
+    const ofHidden = (path: string) => this.#valuesIn(basename(path), hiddenTextOf(path), dirname(path));
+    let room = MAX_VALUES_BYTES;
+    const valuesOf = (path: string, read: (path: string) => string[]) => {
+      const { values, bytes } = this.#remembered(path, read);
+      room -= bytes;
+      if (room >= 0) return values;
+      throw new Problem(
+        `The hidden files hold over ${inMiB(MAX_VALUES_BYTES)} of values, which is more than can be masked. The last one read was ${path}.`,
+        "The machine's owner can list a data set's folder under `hidden` instead of its files, or move it out of the workspace.",
+      );
+    };
+    return [
+      ...gitSettings.map((path) => valuesOf(path, valuesInGitSettings)),
+      ...hiddenFiles.map((path) => valuesOf(path, ofHidden)),
+    ].filter(({ length }) => length > 0);
   }
 
-  /** Covers the repository around `folder`, and those that the shell line names or loops over. A bare shell may visit any. */
+  /** Covers the repository around `folder`, and those that the job may visit. */
   async inHistory(
     { repositories, clone }: CredentialSources,
     policy: Policy,
     folder: string,
-    { line, takesInput }: Intent,
+    intent: Intent,
   ): Promise<HistoryValues> {
-    const isHarmless = !takesInput && printsNoHistory(line ?? "");
-    const runsGit = takesInput || (!isHarmless && /\bgit\b/.test(line ?? ""));
-    const visitsMany = runsGit && (MAY_VISIT_MANY.test(line ?? "") || (takesInput && BARE_SHELL.test(line ?? "")));
-    const isNamed = (top: string) => visitsMany || line?.includes(basename(top));
+    const { isHarmless, runsGit, mayVisit } = gitIntentOf(intent, folder);
+    const isNamed = (top: string) => mayVisit(basename(top));
     const around = repositories.filter((top) => contains(top, folder) || top === clone?.original);
     const now = performance.now();
-    const since = line === undefined ? undefined : now - (runsGit ? 0 : HISTORY_FRESH_MS);
+    const since = intent.line === undefined ? undefined : now - (runsGit ? 0 : HISTORY_FRESH_MS);
     const testFor = hiddenNamesUnder(policy);
-    const values: Values[] = [];
-    for (const top of new Set([...around, ...repositories.filter(isNamed)])) {
-      const search = {
-        ...{ top, since, ...testFor(top) },
-        borrowed: clone && contains(clone.original, top) ? clone.borrowed : [],
-        valuesIn: (name: string, text: string) => this.#valuesIn(basename(name), text, join(top, dirname(name))),
-      };
+    const values: ValueLists = [];
+    const searchOf = (top: string) => ({
+      ...{ top, since, ...testFor(top) },
+      borrowed: clone && contains(clone.original, top) ? clone.borrowed : [],
+      valuesIn: (name: string, text: string) => this.#valuesIn(basename(name), text, join(top, dirname(name))),
+    });
+    const searches: Search[] = [...new Set([...around, ...repositories.filter(isNamed)])].map(searchOf);
+    if (clone?.gitFolder) {
+      const borrowed = [...clone.borrowed, join(clone.gitFolder, "objects")];
+      searches.push({ ...searchOf(clone.original), borrowed, fetchedInto: clone.gitFolder });
+    }
+    for (const search of searches) {
+      const { top } = search;
       // A command that may not need git waits only at the start of a long search.
       const waitsFrom = runsGit ? now : Math.min(now, this.#history.searchingSince(search) ?? now);
       const found = await within(
@@ -107,56 +115,56 @@ export class HiddenValues {
         this.#history.valuesIn(search),
       ).catch((error) => `The history of ${top} can't be searched for hidden files, because ${messageOf(error)}`);
       if (typeof found === "object") {
-        values.push(found);
+        if (found.length > 0) values.push(found);
         continue;
       }
       if (isHarmless) continue;
       const progress = this.#history.progressOf(search).toLocaleString("en");
       const slow = `The history of ${top} is still being searched for hidden files (${progress} commits so far)`;
-      return { values: listed(values), unsearched: found ?? slow };
+      return { values, unsearched: found ?? slow };
     }
-    return { values: listed(values) };
+    return { values };
   }
 
-  #valuesIn(name: string, text: string, folder: string): Values {
+  #valuesIn(name: string, text: string, folder: string): string[] {
     const examples = EXAMPLES.map((example) => textOf(join(folder, example))).join("\n");
-    const kept = (values: string[]) => values.filter((each) => !examples.includes(each)).slice(0, MAX_VALUES_OF_A_FILE);
     // A value in a file of variables may run over several lines, as a private key does.
     const isSettings = this.#isSettings(name, false, () => true) && !name.endsWith(".env");
-    const lines = isSettings ? [] : privateLinesIn(name, text);
-    const short = shortPasswordsIn(name, text).filter(({ whole }) => !examples.includes(whole));
-    const credentials = [...kept(credentialsIn(name, text)), ...short.slice(0, MAX_SHORT).flatMap(spellingsOfShort)];
-    return { credentials, lines: kept(lines) };
+    const found = [...everyCredentialIn(name, text), ...(isSettings ? [] : privateLinesIn(name, text))];
+    return spelledOut(
+      found.filter((each) => !examples.includes(typeof each === "string" ? each : each.whole)),
+      spellingsOfShort,
+    );
   }
 
-  #remembered(path: string, read: (path: string) => Values): Values {
+  #remembered(path: string, read: (path: string) => string[]): FileValues {
     const stamp = stampOf(path);
     const known = this.#files.get(path);
-    if (known?.stamp === stamp) return known.values;
-    if (this.#files.size >= MAX_REMEMBERED_FILES) this.#files.clear();
-    const values = stamp ? read(path) : NO_VALUES;
-    this.#files.set(path, { stamp, values });
-    return values;
+    if (known?.stamp === stamp) return known;
+    if (this.#files.size >= MAX_REMEMBERED.files || this.#rememberedBytes > MAX_REMEMBERED.bytes) {
+      this.#files.clear();
+      this.#rememberedBytes = 0;
+    }
+    const values = stamp ? read(path) : [];
+    const file = { stamp, values, bytes: values.reduce((total, { length }) => total + length, 0) };
+    this.#files.set(path, file);
+    this.#rememberedBytes += file.bytes;
+    return file;
   }
 }
 
-/** Every credential, and as many lines as there is room for. Small files come first, because a key is one. */
-function listed(files: Values[]): string[] {
-  let room = MAX_LINES_BYTES;
-  const fits = (line: string) => {
-    room -= line.length;
-    return room >= 0;
-  };
-  const smallFirst = files.toSorted((a, b) => a.lines.length - b.lines.length);
-  return [
-    ...files.flatMap(({ credentials }) => credentials),
-    ...smallFirst.flatMap(({ lines }) => (room > 0 ? lines.filter(fits) : [])),
-  ];
-}
-
-function printsNoHistory(line: string): boolean {
-  const commands = line.replace(/'[^']*'|"[^"]*"/g, "_").split(/[;&|\n]/);
-  return !/[`\\]|[$<>]\(/.test(line) && commands.every((command) => PRINTS_NO_HISTORY.test(command));
+/** A short password has some hundreds of spellings. This stops once there are too many for the caller to accept. */
+function spelledOut(found: Credential[], spell: (password: ShortPassword) => string[]): string[] {
+  const values = new Set<string>();
+  let bytes = 0;
+  for (const each of found) {
+    if (bytes > MAX_VALUES_BYTES) break;
+    for (const value of typeof each === "string" ? [each] : [each.whole, ...spell(each)]) {
+      if (!values.has(value)) bytes += value.length;
+      values.add(value);
+    }
+  }
+  return [...values];
 }
 
 /** Gives the test for the names in the repository at `top`, and a text that changes when the test does. */
@@ -183,12 +191,10 @@ function within<Result>(ms: number, work: Promise<Result>): Promise<Result | und
 }
 
 /** Git prints a setting in other spellings than its file has. */
-function valuesInGitSettings(path: string): Values {
-  const text = textOf(path);
+function valuesInGitSettings(path: string): string[] {
+  const text = hiddenTextOf(path);
   const printed = parseGitSettings(text).map(([key, value]) => `${key.replace(/^.*\./s, "")}=${value}`);
-  const both = [text, ...printed].join("\n");
-  const short = shortPasswordsIn("", both).slice(0, MAX_SHORT);
-  return { credentials: [...credentialsIn("", both), ...short.flatMap(spellingsOfSetting)], lines: [] };
+  return spelledOut(everyCredentialIn("", [text, ...printed].join("\n")), spellingsOfSetting);
 }
 
 /** Empty for anything but a file. A link may be a job's, and lead anywhere. */

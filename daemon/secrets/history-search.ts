@@ -1,16 +1,16 @@
 /** Searches a repository's commits for the versions of hidden files. It can stop at any commit, and go on from there. */
 import { existsSync } from "node:fs";
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { textOf } from "../policy/small-file.ts";
-import { askGit, startGit } from "./history-git.ts";
+import { askGit, type GitPlace, startGit } from "./history-git.ts";
 
 const MAX_VERSIONS = 200_000;
 const SAVE_EVERY_MS = 2000;
 const ID = /^[\da-f]{40,}$/gm;
 /** With HEAD's latest places, because a commit may be left only in the reflog. Git stops at the first that is missing. */
 const TIPS = [
-  ...["rev-parse", "--git-path", "shallow", "--all", "HEAD"],
+  ...["rev-parse", "--git-path", "shallow", "--git-path", "FETCH_HEAD", "--all", "HEAD"],
   ...Array.from({ length: 8 }, (_, back) => `HEAD@{${back + 1}}`),
 ];
 const FROM_INPUT = ["--ignore-missing", "--stdin"];
@@ -23,7 +23,7 @@ const CHANGE = /^:+(?:\d{6} )+((?:[\da-f]{40,} )+)\w+\t"?(.*?)"?$/;
 export interface Version {
   name: string;
   /** Known once it has been read. */
-  hasCredentials?: boolean;
+  hasNoValues?: boolean;
 }
 
 /** A search that has begun. Its commits come in the same order each time. */
@@ -47,7 +47,9 @@ export interface Known {
 }
 
 interface Searching {
-  top: string;
+  place: GitPlace;
+  /** Limits the search to what the last fetch into another git folder brought beyond these commits. */
+  fetch?: { gitFolder: string; beyond: string[] } | undefined;
   isWanted(name: string): boolean;
   known: Known;
   save(): void;
@@ -55,20 +57,30 @@ interface Searching {
 
 /** Brings `known` up to the repository as it is now. It rejects with the cause if it can't. */
 export async function searchHistory(searching: Searching): Promise<void> {
-  const { top, known } = searching;
+  const { place, fetch, known } = searching;
+  const top = place.cwd;
   if (known.round && !existsSync(top)) throw new Error("it has moved, and its search was unfinished");
   await finishRound(searching);
-  const printed = (await askGit({ cwd: top }, TIPS)).toString();
-  const tips = [...new Set(printed.match(ID))];
+  if (fetch) {
+    const tips = fetchedIn(textOf(join(fetch.gitFolder, "FETCH_HEAD")));
+    if (tips.length === 0 || tips.join() === known.tips.join()) return;
+    known.round = { tips, from: [...tips, ...fetch.beyond.map((tip) => `^${tip}`)], searched: 0 };
+    return finishRound(searching);
+  }
+  const printed = (await askGit(place, TIPS)).toString();
+  const [boundary = "", fetched = ""] = printed.split("\n", 2).map((path) => textOf(resolve(top, path)));
+  // A fetch need not leave a ref.
+  const tips = [...new Set([...(printed.match(ID) ?? []), ...fetchedIn(fetched)])];
   if (tips.length === 0) return;
-  const boundary = textOf(resolve(top, printed.split("\n", 1)[0] ?? ""));
   // Deepening a shallow history adds commits behind the same tips.
   if (boundary !== known.boundary) Object.assign(known, { boundary, tips: [] });
   if (tips.join() === known.tips.join()) return;
-  const logged = await askGit({ cwd: top }, ["rev-list", "--no-walk=unsorted", "--ignore-missing", "--reflog"]);
+  const logged = await askGit(place, ["rev-list", "--no-walk=unsorted", "--ignore-missing", "--reflog"]);
   known.round = { tips, from: [...new Set([...tips, ...(logged.toString().match(ID) ?? [])])], searched: 0 };
   await finishRound(searching);
 }
+
+const fetchedIn = (fetchHead: string): string[] => fetchHead.match(/^[\da-f]{40,}(?=\t)/gm) ?? [];
 
 async function finishRound(searching: Searching): Promise<void> {
   const { known, save } = searching;
@@ -81,7 +93,7 @@ async function finishRound(searching: Searching): Promise<void> {
       Object.assign(round, { searched: 0, next: undefined });
       outcome = await searchCommits(searching, round, input, add);
     }
-    if (outcome === "incomplete") await searchObjects(searching.top, input, add);
+    if (outcome === "incomplete") await searchObjects(searching.place, input, add);
     Object.assign(known, { tips: round.tips, round: undefined });
   } finally {
     save();
@@ -102,8 +114,8 @@ function adderFor({ known: { versions }, isWanted }: Searching): Add {
 }
 
 /** "reordered": a garbage collection has removed commits since the round began. */
-async function searchCommits({ top, save }: Searching, round: Round, input: string[], add: Add) {
-  const git = startGit({ cwd: top }, [...CHANGES, `--skip=${round.searched}`], input);
+async function searchCommits({ place, save }: Searching, round: Round, input: string[], add: Add) {
+  const git = startGit(place, [...CHANGES, `--skip=${round.searched}`], input);
   let [isFirst, savedAt] = [true, performance.now()];
   try {
     for await (const line of createInterface({ input: git.output })) {
@@ -125,8 +137,8 @@ async function searchCommits({ top, save }: Searching, round: Round, input: stri
 }
 
 /** `git log` stops at a missing tree, as in a partial clone. This lists what is there, each file under one of its names. */
-async function searchObjects(top: string, input: string[], add: Add): Promise<void> {
-  const git = startGit({ cwd: top }, ["rev-list", "--objects", "--missing=allow-any", ...FROM_INPUT], input);
+async function searchObjects(place: GitPlace, input: string[], add: Add): Promise<void> {
+  const git = startGit(place, ["rev-list", "--objects", "--missing=allow-any", ...FROM_INPUT], input);
   try {
     for await (const line of createInterface({ input: git.output })) {
       const [, id = "", name = ""] = /^(\w+) (.*)/.exec(line) ?? [];

@@ -1,62 +1,80 @@
 /** Reads the values out of the committed versions of hidden files. */
-import { decoded, MAX_FILE_BYTES } from "../policy/small-file.ts";
-import { askGit, type GitPlace } from "./history-git.ts";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { Problem } from "../../common/problem.ts";
+import { inMiB, MAX_TEXT_BYTES, MAX_VALUES_BYTES, textIn } from "./hidden-text.ts";
+import { askGit, type GitPlace, startGit } from "./history-git.ts";
 import type { Version } from "./history-search.ts";
 
-const BATCH_SIZE = 100;
-/** Half of what one search for values can hold. */
-const MAX_CREDENTIALS_BYTES = 2 ** 20;
-/** For the lines that are no credential, such as a hidden table's rows. The search for them is built for each job. */
-export const MAX_LINES_BYTES = 128 * 1024;
+const BATCH = { versions: 1000, bytes: 2 ** 20 };
+/** Every keeper reads them again, because no value is kept on disk. */
+const MAX_READ_BYTES = 256 * 2 ** 20;
 
-export interface Values {
-  credentials: string[];
-  lines: string[];
+export type ValuesIn = (name: string, text: string) => string[];
+
+interface Blob {
+  heading: string;
+  id: string;
+  size: number;
 }
-
-export type ValuesIn = (name: string, text: string) => Values;
 
 /**
- * Gives every credential, and the lines of the smallest versions. It notes in each version whether that has a credential,
- * so that a large hidden data set is read only once. `isLacking`: a partial clone may yet fetch some.
+ * Gives every value, or throws a Problem if a limit is passed. It notes which versions have none, so that those are read
+ * only once. `isLacking`: a partial clone may yet fetch some.
  */
 export async function readVersions(place: GitPlace, versions: Record<string, Version>, valuesIn: ValuesIn) {
-  const ids = Object.keys(versions);
+  const ids = Object.keys(versions).filter((id) => !versions[id]?.hasNoValues);
   const listed = (await askGit(place, ["cat-file", "--batch-check"], ids)).toString();
-  const small = [...listed.matchAll(/^(\w+) blob (\d+)$/gm)]
-    .map(([heading, id = "", size]) => ({ heading, id, size: Number(size) }))
-    .filter(({ size }) => size <= MAX_FILE_BYTES)
-    .sort((one, other) => one.size - other.size);
-  const [credentials, lines] = [new Texts(), new Texts()];
-  for (let first = 0; first < small.length; first += BATCH_SIZE) {
-    const isNeeded = (id: string) => lines.bytes < MAX_LINES_BYTES || versions[id]?.hasCredentials !== false;
-    const batch = small.slice(first, first + BATCH_SIZE).filter(({ id }) => isNeeded(id));
-    if (batch.length === 0) continue;
+  const blobs = [...listed.matchAll(/^(\w+) blob (\d+)$/gm)].map(
+    ([heading, id = "", size]): Blob => ({ heading, id, size: Number(size) }),
+  );
+  for (const { id } of blobs.filter(({ size }) => size > MAX_TEXT_BYTES)) {
+    const version = versions[id];
+    if (version && (await isBinary(place, id))) version.hasNoValues = true;
+    else throw new Problem(`a version of ${JSON.stringify(version?.name)} is over ${inMiB(MAX_TEXT_BYTES)}`);
+  }
+  const values = new Set<string>();
+  let [valuesBytes, readBytes] = [0, 0];
+  for (const batch of batchesOf(blobs.filter(({ size }) => size <= MAX_TEXT_BYTES))) {
     const wanted = batch.map(({ id }) => id);
     const contents = await askGit(place, ["cat-file", "--batch"], wanted);
+    let from = 0;
     for (const { heading, id, size } of batch) {
-      const [version, start] = [versions[id], contents.indexOf(`${heading}\n`) + heading.length + 1];
+      const [version, at] = [versions[id], contents.indexOf(`${heading}\n`, from)];
       // It is damaged, so no job can read it either.
-      if (!version || start === heading.length) continue;
-      const values = valuesIn(version.name, decoded(contents.subarray(start, start + size)));
-      version.hasCredentials = values.credentials.length > 0;
-      credentials.add(values.credentials);
-      if (lines.bytes < MAX_LINES_BYTES) lines.add(values.lines);
+      if (!version || at < 0) continue;
+      from = at + heading.length + 1 + size;
+      const found = valuesIn(version.name, textIn(contents.subarray(from - size, from)));
+      if (found.length === 0) version.hasNoValues = true;
+      else readBytes += size;
+      for (const value of found.filter((value) => !values.has(value))) {
+        values.add(value);
+        valuesBytes += value.length;
+      }
+      if (valuesBytes > MAX_VALUES_BYTES) throw new Problem(`they hold over ${inMiB(MAX_VALUES_BYTES)} of values`);
+      if (readBytes > MAX_READ_BYTES) throw new Problem(`their versions come to over ${inMiB(MAX_READ_BYTES)}`);
+      await nextTurn();
     }
-    if (credentials.bytes > MAX_CREDENTIALS_BYTES) throw new Error("they hold over 1 MiB of credentials");
   }
-  const isLacking = listed.includes(" missing\n");
-  return { credentials: [...credentials.all], lines: [...lines.all], isLacking };
+  return { values: [...values], isLacking: listed.includes(" missing\n") };
 }
 
-class Texts {
-  readonly all = new Set<string>();
-  bytes = 0;
+function* batchesOf(blobs: Blob[]): Generator<Blob[]> {
+  let [start, bytes] = [0, 0];
+  for (const [at, { size }] of blobs.entries()) {
+    bytes += size;
+    if (bytes < BATCH.bytes && at + 1 - start < BATCH.versions && at + 1 < blobs.length) continue;
+    yield blobs.slice(start, at + 1);
+    [start, bytes] = [at + 1, 0];
+  }
+}
 
-  add(texts: string[]): void {
-    for (const text of texts) {
-      if (!this.all.has(text)) this.bytes += text.length;
-      this.all.add(text);
-    }
+/** Reads only its beginning. */
+async function isBinary(place: GitPlace, id: string): Promise<boolean> {
+  const git = startGit(place, ["cat-file", "blob", id]);
+  try {
+    for await (const first of git.output) return textIn(first) === "";
+    return false;
+  } finally {
+    git.stop();
   }
 }

@@ -3,18 +3,23 @@
  * nobody can guess a value a letter at a time.
  */
 import { setTimeout as sleep } from "node:timers/promises";
+import { Problem } from "../../common/problem.ts";
+import { inMiB, MAX_VALUES_BYTES } from "./hidden-text.ts";
+import type { ValueLists } from "./hidden-values.ts";
 import { MARK } from "./masker.ts";
-import { PatternSearch } from "./pattern-search.ts";
+import { RING_BYTES, ValueSearch } from "./value-search.ts";
 
-const MAX_VALUES_BYTES = 2 * 2 ** 20;
+const MAX_REMEMBERED_SEARCHES = 4;
 const ESCAPE = 0x1b;
 const NEWLINE = 0x0a;
 const RETURN = 0x0d;
 const MAX_COLOUR_BYTES = 48;
-/** Where the latest bytes of text were. It is longer than any value. */
-const positions = new Int32Array(2 ** 15);
+/** Where the latest bytes of text were. */
+const positions = new Int32Array(RING_BYTES);
 /** Output waits for a look at the hidden files, unless this much of it has piled up. */
 const MAX_WAITING_BYTES = 8 * 2 ** 20;
+/** Output that needs its look is withheld instead, once this much has. */
+const MAX_NEEDY_BYTES = 128 * 2 ** 20;
 /** An unfinished line may end in the first part of a value. */
 const MAX_UNFINISHED_BYTES = 8192;
 
@@ -33,10 +38,14 @@ function colourAt(bytes: Buffer, at: number): number {
  * Gives `bytes` itself if it has none of the values. It sees through the colours that grep puts inside a value, and the
  * zero bytes of UTF-16. A line break at either end of a value stays, and also matches the start or the end of `bytes`.
  */
-export function masked(bytes: Buffer, search: PatternSearch): Buffer {
+export function masked(bytes: Buffer, one: ValueSearch, other?: ValueSearch): Buffer {
+  const [search, second] = (other ? [one, other] : [one]).filter(({ isEmpty }) => !isEmpty);
+  if (!search) return bytes;
   const spans: [start: number, end: number][] = [];
+  const step = (byte: number) => Math.max(search.step(byte), second ? second.step(byte) : 0);
   search.reset();
-  search.step(NEWLINE);
+  second?.reset();
+  step(NEWLINE);
   positions[0] = -1;
   for (let at = 0, count = 1; at <= bytes.length; at++) {
     const byte = bytes[at] ?? NEWLINE;
@@ -44,7 +53,7 @@ export function masked(bytes: Buffer, search: PatternSearch): Buffer {
     if (colour > 0) at += colour - 1;
     if (colour > 0 || byte === 0) continue;
     positions[count++ % positions.length] = at;
-    const length = search.step(byte === RETURN ? NEWLINE : byte);
+    const length = step(byte === RETURN ? NEWLINE : byte);
     if (length === 0) continue;
     let start = positions[(count - length) % positions.length] ?? 0;
     if (start < 0 || isLineBreak(bytes[start])) start++;
@@ -56,22 +65,23 @@ export function masked(bytes: Buffer, search: PatternSearch): Buffer {
   return Buffer.concat([...parts, bytes.subarray(spans.at(-1)?.[1])]);
 }
 
-export function searchFor(values: Iterable<string>): PatternSearch {
-  const patterns: Buffer[] = [];
-  let room = MAX_VALUES_BYTES;
-  for (const value of new Set(values)) {
-    room -= Buffer.byteLength(value);
-    if (room < 0) break;
-    patterns.push(Buffer.from(value.replaceAll("\r", "\n")));
-  }
-  return new PatternSearch(patterns);
+let searches: { lists: ValueLists; search: ValueSearch }[] = [];
+
+/** Most jobs have the same values as the one before, and share its search. */
+export function searchFor(lists: ValueLists): ValueSearch {
+  const isSame = (other: ValueLists) => other.length === lists.length && other.every((list, at) => list === lists[at]);
+  const entry = searches.find((each) => isSame(each.lists)) ?? { lists, search: new ValueSearch(lists.flat()) };
+  searches = [entry, ...searches.filter((each) => each !== entry)].slice(0, MAX_REMEMBERED_SEARCHES);
+  return entry.search;
 }
 
 interface Masking {
   /** The values as the job starts. */
-  values: string[];
-  /** Looks for them again, because the owner may have saved a file since. */
-  look(hasEnded: boolean): Promise<string[]>;
+  values: ValueLists;
+  /** Looks for them again, because the owner may have saved a file since. A Problem withholds the rest of the output. */
+  look(hasEnded: boolean): Promise<ValueLists>;
+  /** The job is likely to bring new values itself, so no output may pass without a look. */
+  needsLook?: boolean;
   /** How long output waits before a look. If the job ends meanwhile, its one last look will do. */
   delayMs: number;
   /** How long an unfinished line waits for its end. */
@@ -81,9 +91,13 @@ interface Masking {
 
 export class OutputMask {
   hasMasked = false;
+  /** Why the rest of the output is withheld, if it is. */
+  withheldFor: string | undefined;
   readonly #masking: Masking;
-  readonly #values: Set<string>;
-  #search: PatternSearch | undefined;
+  readonly #knownLists: WeakSet<string[]>;
+  #search: ValueSearch | undefined;
+  /** The values that were found after the job's start. */
+  readonly #later: { values: string[]; bytes: number; search?: ValueSearch } = { values: [], bytes: 0 };
   #waiting: Uint8Array[] = [];
   #waitingBytes = 0;
   #unfinished: Buffer = Buffer.alloc(0);
@@ -96,15 +110,17 @@ export class OutputMask {
 
   constructor(masking: Masking) {
     this.#masking = masking;
-    this.#values = new Set(masking.values);
+    this.#knownLists = new WeakSet(masking.values);
   }
 
   push(bytes: Uint8Array): void {
+    if (this.withheldFor) return;
     clearTimeout(this.#timer);
     // The caller reuses its buffer.
     this.#waiting.push(Buffer.from(bytes));
     this.#waitingBytes += bytes.length;
-    if (this.#waitingBytes > MAX_WAITING_BYTES) this.#release(this.#waiting);
+    if (!this.#masking.needsLook && this.#waitingBytes > MAX_WAITING_BYTES) this.#release(this.#waiting);
+    if (this.#waitingBytes > MAX_NEEDY_BYTES) this.#withhold("It came faster than new commits could be searched.");
     this.#looking ??= this.#lookAndRelease();
   }
 
@@ -122,11 +138,11 @@ export class OutputMask {
       // It rejects when the job ends.
       if (waitMs > 0) await sleep(waitMs, undefined, { signal }).catch(() => {});
       const [printed, began] = [[...this.#waiting], performance.now()];
-      // If the look fails, the values that are known must do.
-      const found = await this.#masking.look(signal.aborted).catch(() => []);
-      for (const value of found.filter((value) => !this.#values.has(value))) {
-        this.#values.add(value);
-        this.#search = undefined;
+      try {
+        this.#learn(await this.#masking.look(signal.aborted));
+      } catch (error) {
+        // After any other failure, the values that are known must do.
+        if (error instanceof Problem) this.#withhold(error.message);
       }
       if (this.#waiting[0] === printed[0]) this.#release(printed);
       this.#nextLookAt = 2 * performance.now() - began;
@@ -135,13 +151,40 @@ export class OutputMask {
     if (this.#unfinished.length > 0) this.#timer = setTimeout(() => this.#flush(), this.#masking.patienceMs);
   }
 
+  #learn(lists: ValueLists): void {
+    const later = this.#later;
+    const found = lists.filter((list) => !this.#knownLists.has(list));
+    for (const list of found) this.#knownLists.add(list);
+    const added = found.flat().filter((value) => !this.#firstSearch.has(value) && !later.search?.has(value));
+    if (added.length === 0) return;
+    later.bytes += added.reduce((total, { length }) => total + length, 0);
+    if (later.bytes > MAX_VALUES_BYTES)
+      throw new Problem(`Hidden files gained over ${inMiB(MAX_VALUES_BYTES)} of values while this job ran.`);
+    later.values = later.values.concat(added);
+    later.search = new ValueSearch(later.values);
+  }
+
+  #withhold(cause: string): void {
+    this.withheldFor ??= cause;
+    [this.#waiting, this.#waitingBytes, this.#unfinished] = [[], 0, Buffer.alloc(0)];
+  }
+
+  get #firstSearch(): ValueSearch {
+    this.#search ??= searchFor(this.#masking.values);
+    return this.#search;
+  }
+
+  get #hasValues(): boolean {
+    return this.#masking.values.length > 0 || this.#later.search !== undefined;
+  }
+
   /** `chunks` are the first of those that wait. */
   #release(chunks: Uint8Array[]): void {
     this.#waiting = this.#waiting.slice(chunks.length);
     const plain = Buffer.concat([this.#unfinished, ...chunks]);
     this.#waitingBytes -= plain.length - this.#unfinished.length;
     const lineEnd = Math.max(plain.lastIndexOf("\n"), plain.lastIndexOf("\r")) + 1;
-    const finished = this.#values.size > 0 ? lineEnd : plain.length;
+    const finished = this.#hasValues ? lineEnd : plain.length;
     this.#masking.emit(this.#masked(plain.subarray(0, finished)));
     this.#unfinished = plain.subarray(finished);
     const now = performance.now();
@@ -169,9 +212,8 @@ export class OutputMask {
   }
 
   #masked(plain: Buffer): Buffer {
-    if (this.#values.size === 0) return plain;
-    this.#search ??= searchFor(this.#values);
-    const bytes = masked(plain, this.#search);
+    if (plain.length === 0 || !this.#hasValues) return plain;
+    const bytes = masked(plain, this.#firstSearch, this.#later.search);
     this.hasMasked ||= bytes !== plain;
     return bytes;
   }

@@ -28,6 +28,14 @@ describe.runIf(canSandbox)("a task in a clone", () => {
     expect(task.requests().at(-1).transcript).not.toContain("DECOY");
   });
 
+  test("is shown none from commits that it fetches", async () => {
+    const { run } = await startProject(`git init -q far; cd far; echo A_KEY=DECOY-far-1 > .env; ${COMMIT} first; cd ..
+      git init -q shop; cd shop; git -C ../far bundle create -q ../shop/far.bundle HEAD; rm -rf ../far; ${COMMIT} first`);
+    const fetching = start("git fetch -q far.bundle HEAD && git show FETCH_HEAD:.env");
+    const inClone = await run({ folder: "shop" }, fetching, start("git show FETCH_HEAD:.env"));
+    for (const at of [1, 2]) expect(inClone.news()[at]).toContain("A_KEY=[masked]");
+  });
+
   test("is shown none in its rules or files' names when it is resumed with no sight of the checkout", async () => {
     const { run, sh } = await startProject(`git init -q shop; cd shop; echo 'Use DECOY-old-1' > AGENTS.md
       touch DECOY-kept-2.log; ${COMMIT} first; printf 'A_KEY=DECOY-old-1\\nB_KEY=DECOY-kept-2\\n' > .env`);

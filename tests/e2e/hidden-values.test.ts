@@ -49,6 +49,11 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
     );
     expect((await brain.run("git -C shop show HEAD@{1}:.env.local")).text).toBe("A_KEY=[masked]\n");
 
+    outside(`git init -q ~/far; cd ~/far; echo A_KEY=DECOY-far-10 > .env; git add .env
+      git -c user.name=a -c user.email=a@example.com commit -qm a; git bundle create -q "$OLDPWD/far.bundle" HEAD`);
+    const fetched = await brain.run("cd shop; git fetch -q ../far.bundle HEAD && git show FETCH_HEAD:.env");
+    expect(fetched.text).toBe("A_KEY=[masked]\n");
+
     outside("echo _authToken=DECOY-5 >> shop/.npmrc");
     expect(await brain.run("cat shop/.npmrc")).toMatchObject({ exitCode: 1 });
   });

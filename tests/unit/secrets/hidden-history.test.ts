@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { ALWAYS_HIDDEN } from "../../../daemon/policy/credential-files.ts";
+import { holdsCredentials } from "../../../daemon/policy/credential-values.ts";
 import { findProgram } from "../../../daemon/processes/programs.ts";
 import { HiddenValues } from "../../../daemon/secrets/hidden-values.ts";
 
@@ -26,10 +27,11 @@ function history(count) {
   /** Each call stands for a new keeper. */
   const keeper = (patienceMs = 60_000) => {
     const values = new HiddenValues(join(root, "state"), patienceMs);
-    return (name = "shop", line = "git log") => {
-      const sources = { hiddenFiles: [], gitSettings: [], repositories: [join(root, name)] };
+    return async (name = "shop", line = "git log") => {
+      const sources = { hiddenFiles: [], gitSettings: [], repositories: [join(root, name || "shop")] };
       const policy = { workspaces: [root], hidden: ALWAYS_HIDDEN };
-      return values.inHistory(sources, policy, join(root, name), { line });
+      const found = await values.inHistory(sources, policy, join(root, name), { line });
+      return { ...found, values: found.values.flat() };
     };
   };
   /** Puts a script in the place of `git log`. `$GIT` is the real git. */
@@ -71,6 +73,26 @@ describe.skipIf(process.platform === "win32")("the search of a history", () => {
     await expect.poll(() => search()).toEqual(all(3));
   });
 
+  test("covers a large version, and fails closed at one that is too large, unless that is binary", async () => {
+    const { sh, keeper } = history(1);
+    const commit = "git add -f .env; git -c user.name=a -c user.email=a@example.com commit -qm a";
+    sh(`cd shop; seq -f 'A%g_KEY=DECOY-large-%%' 20000 > .env; echo Z_KEY=DECOY-last-1 >> .env; ${commit}
+      head -c 9M /dev/zero > .env; ${commit}`);
+    expect(await keeper()()).toEqual({ values: expect.arrayContaining(["DECOY-last-1"]) });
+    sh(`cd shop; yes | head -c 9M > .env; ${commit}`);
+    expect((await keeper()()).unsearched).toContain('a version of ".env" is over 8 MiB');
+  });
+
+  test("covers a repository that only a script names, and a fetch that leaves no ref", async () => {
+    const { sh, keeper } = history(2);
+    sh(`echo 'git -C shop show HEAD:.env' > inner.sh; printf '#!/bin/sh\\nsh inner.sh' > outer
+      echo '{ "scripts": { "old": "sh inner.sh" } }' > package.json; git init -q empty; git -C empty fetch -q ../shop`);
+    const search = keeper();
+    expect(await search("", "ls")).toEqual({ values: [] });
+    for (const line of ["sh inner.sh", "./outer", "npm run old"]) expect(await search("", line)).toEqual(all(2));
+    expect(await search("empty")).toEqual(all(2));
+  });
+
   test("covers what a shallow clone is deepened by, and what a clone without old trees has fetched", async () => {
     const { sh, keeper } = history(5);
     sh(`git -C shop config uploadpack.allowFilter true; git clone -q --depth 1 "file://$PWD/shop" shallow
@@ -81,4 +103,27 @@ describe.skipIf(process.platform === "win32")("the search of a history", () => {
     expect(await search("shallow")).toEqual(all(5));
     expect((await search("partial")).values.sort()).toEqual(["DECOY-token-0", "DECOY-token-4"]);
   });
+});
+
+test("every value of many files and of a long one is known, and too many are refused", () => {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "farhand-")));
+  onTestFinished(() => rmSync(root, { recursive: true }));
+  const saved = (name, lines) => {
+    writeFileSync(join(root, name), lines.join("\n"));
+    return join(root, name);
+  };
+  const values = new HiddenValues(join(root, "state"));
+  const inFiles = (hiddenFiles) => values.inFiles({ hiddenFiles, gitSettings: [], repositories: [] }).flat();
+  const missing = tokens(5000).map((name) => join(root, name));
+  const variables = saved(
+    ".env",
+    tokens(600).map((token) => `A_KEY=${token}`),
+  );
+  expect(inFiles([...missing, variables, saved("rows.csv", tokens(20_000))]).length).toBe(20_600);
+  expect(holdsCredentials(saved("secrets.json", tokens(20_000)))).toBe(true);
+  const wide = saved(
+    "wide.csv",
+    tokens(200).map((token) => token + ",1".repeat(1000)),
+  );
+  expect(() => inFiles(Array(50).fill(wide))).toThrow(/over 16 MiB of values.*wide.csv/);
 });

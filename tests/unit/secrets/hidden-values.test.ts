@@ -1,11 +1,13 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { credentialsIn, privateLinesIn, shortPasswordsIn } from "../../../daemon/policy/credential-values.ts";
+import { Problem } from "../../../common/problem.ts";
+import { credentialsIn, everyCredentialIn, privateLinesIn } from "../../../daemon/policy/credential-values.ts";
 import { masked, OutputMask, searchFor } from "../../../daemon/secrets/output-mask.ts";
 import { spellingsOfShort } from "../../../daemon/secrets/short-passwords.ts";
+import { ValueSearch } from "../../../daemon/secrets/value-search.ts";
 
 const privateTextsIn = (name, text) => [...credentialsIn(name, text), ...privateLinesIn(name, text)];
-const shown = (text, values) => masked(Buffer.from(text), searchFor(values)).toString();
+const shown = (text, values) => masked(Buffer.from(text), searchFor([values])).toString();
 
 test.each([
   [".npmrc", "//registry.example.com/:_authToken=DECOY-1a2b"],
@@ -61,7 +63,7 @@ test("a hidden file's common words are masked only where its whole line shows", 
 });
 
 test("a short password is masked where programs print one, and not as a word", () => {
-  const values = shortPasswordsIn(".env", 'DB_PASS="hunter"\nA_PASSWORD=postgres').flatMap(spellingsOfShort);
+  const values = everyCredentialIn(".env", 'DB_PASS="hunter"\nA_PASSWORD=postgres').flatMap(spellingsOfShort);
   for (const text of ["DB_PASS=hunter", "{ password: 'hunter' }", "mysql://me:hunter@db", "--password hunter -v"])
     expect(shown(text, values)).not.toContain("hunter");
   const plain = "a hunter\nhunter\npassword: hunters\npassword: postgres\n";
@@ -86,7 +88,7 @@ test("a line that keeps growing is passed on before its end, with its values mas
   const emit = (bytes) => {
     text += Buffer.from(bytes);
   };
-  const mask = new OutputMask({ values: ["sk_DECOY"], look: async () => [], delayMs: 0, patienceMs: 30, emit });
+  const mask = new OutputMask({ values: [["sk_DECOY"]], look: async () => [], delayMs: 0, patienceMs: 30, emit });
   vi.useFakeTimers({ toFake: ["performance", "setTimeout", "clearTimeout"] });
   onTestFinished(() => void vi.useRealTimers());
   const pushed = 20;
@@ -106,8 +108,8 @@ test("values are masked however the output is cut, and a guess at one is held ba
     const emitted = [];
     const emit = (bytes) => emitted.push(Buffer.from(bytes).toString());
     const mask = new OutputMask({
-      values: ["first-1a2b"],
-      look: async () => ["1a2b-later"],
+      values: [["first-1a2b"]],
+      look: async () => [["1a2b-later"]],
       delayMs: 0,
       patienceMs: 60_000,
       emit,
@@ -130,4 +132,32 @@ test("values are masked however the output is cut, and a guess at one is held ba
   );
   const lengths = async (guess) => (await through([`x\n${guess}`])).map(({ length }) => length);
   expect(await lengths("first-")).toEqual(await lengths("wrong-"));
+});
+
+test("the search finds the longest value that ends at each byte", () => {
+  const word = (maxLength) => fc.string({ unit: fc.constantFrom("a", "é"), minLength: 1, maxLength, size: "max" });
+  fc.assert(
+    fc.property(fc.array(word(12)), word(60), (values, filler) => {
+      const text = Buffer.from(filler + values.join(""));
+      const search = new ValueSearch(values);
+      // The text then lies across the end of the search's ring.
+      for (let count = 0; count < 2 ** 15 - 40; count++) search.step(32);
+      const longestAt = (end) =>
+        Math.max(
+          0,
+          ...values.map((value) => (text.toString("utf8", 0, end).endsWith(value) ? Buffer.byteLength(value) : 0)),
+        );
+      expect([...text].map((byte) => search.step(byte))).toEqual([...text].map((_, at) => longestAt(at + 1)));
+    }),
+    { seed: 1 },
+  );
+});
+
+test("output is withheld once its values can't all be known", async () => {
+  const emit = vi.fn();
+  const look = () => Promise.reject(new Problem("Too many."));
+  const mask = new OutputMask({ values: [], look, delayMs: 0, patienceMs: 30, emit });
+  mask.push(Buffer.from("DECOY\n"));
+  await mask.end();
+  expect([emit.mock.calls.join(""), mask.withheldFor]).toEqual(["", "Too many."]);
 });

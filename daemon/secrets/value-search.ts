@@ -1,0 +1,86 @@
+/**
+ * Finds hidden values in bytes that come one at a time. There may be megabytes of them, too many to build an automaton for.
+ * So a value is looked up by its last bytes and then by its first, and only the few short ones go to an automaton.
+ */
+import { PatternSearch } from "./pattern-search.ts";
+
+const WINDOW_BYTES = 8;
+/** More than any value has. */
+export const RING_BYTES = 2 ** 15;
+const FILTER_SIZE = 2 ** 18;
+const scratch = Buffer.alloc(RING_BYTES);
+
+/** Within 30 bits, so that V8 keeps it as a small integer. */
+const mix = (one: number, other: number) => (Math.imul(one ^ (one >>> 15), 0x9e3779b1) + other) & 0x3fffffff;
+const windowAt = (at: number) => mix(scratch.readInt32BE(at), scratch.readInt32BE(at + 4));
+const outlineOf = (first: number, last: number, length: number) => mix(mix(first, length), last);
+const withNewlines = (value: string) => value.replaceAll("\r", "\n");
+
+export class ValueSearch {
+  readonly #values = new Set<string>();
+  readonly #short: PatternSearch;
+  /** By the hash of a value's last bytes. */
+  readonly #lengths = new Map<number, number[]>();
+  /** Rules out most hashes faster than the map can. */
+  readonly #filter = new Uint8Array(FILTER_SIZE);
+  readonly #outlines = new Set<number>();
+  /** The latest bytes, written twice over so that any run of them is in one piece. */
+  readonly #bytes = Buffer.alloc(2 * RING_BYTES);
+  /** The hash of the window that ends at each of them. */
+  readonly #windows = new Int32Array(RING_BYTES);
+  #count = 0;
+  #older = 0;
+  #newer = 0;
+
+  constructor(values: Iterable<string>) {
+    const short: Buffer[] = [];
+    for (const value of values) this.#values.add(withNewlines(value));
+    for (const value of this.#values) {
+      const length = scratch.write(value);
+      if (length < WINDOW_BYTES) {
+        short.push(Buffer.from(value));
+        continue;
+      }
+      const last = windowAt(length - WINDOW_BYTES);
+      this.#filter[last & (FILTER_SIZE - 1)] = 1;
+      const lengths = this.#lengths.get(last) ?? [];
+      if (!lengths.includes(length)) this.#lengths.set(last, [...lengths, length]);
+      this.#outlines.add(outlineOf(windowAt(0), last, length));
+    }
+    this.#short = new PatternSearch(short);
+  }
+
+  get isEmpty(): boolean {
+    return this.#values.size === 0;
+  }
+
+  has(value: string): boolean {
+    return this.#values.has(withNewlines(value));
+  }
+
+  reset(): void {
+    this.#count = 0;
+    this.#short.reset();
+  }
+
+  /** Gives the length of the longest value that ends with this byte, or zero. */
+  step(byte: number): number {
+    const at = this.#count++ & (RING_BYTES - 1);
+    this.#older = (this.#older << 8) | (this.#newer >>> 24);
+    this.#newer = (this.#newer << 8) | byte;
+    const last = mix(this.#older, this.#newer);
+    this.#windows[at] = last;
+    this.#bytes[at] = this.#bytes[at + RING_BYTES] = byte;
+    let longest = this.#short.step(byte);
+    const lengths = this.#filter[last & (FILTER_SIZE - 1)] && this.#lengths.get(last);
+    if (!lengths) return longest;
+    for (const length of lengths) {
+      if (length <= longest || length > this.#count) continue;
+      const end = at + RING_BYTES + 1;
+      const first = this.#windows[(end - 1 - length + WINDOW_BYTES) % RING_BYTES] ?? 0;
+      const isLikely = this.#outlines.has(outlineOf(first, last, length));
+      if (isLikely && this.#values.has(this.#bytes.toString("utf8", end - length, end))) longest = length;
+    }
+    return longest;
+  }
+}
