@@ -21,7 +21,7 @@ export async function openSource(toml, env) {
     listen: () =>
       new Promise((ready, fail) => connector.listen({ ...port, ready: async () => ready() }, stop.signal).catch(fail)),
     /** What the Router has been told, oldest first. */
-    heard: () => store.db.selectFrom("inbox").select(["trust", "shown", "threadId"]).orderBy("seq").execute(),
+    heard: () => store.db.selectFrom("inbox").select(["trust", "shown", "threadId"]).orderBy("id").execute(),
   };
 }
 
