@@ -12,8 +12,10 @@ import { readNew } from "./inbox.ts";
 import { type Address, markedReferences, messageIdOf } from "./letters.ts";
 import { createTokens } from "./oauth.ts";
 
-/** How long the agent's own copy of a mail may take to reach its inbox. */
-const RECEIPT_MS = 30_000;
+/** How long the agent's own copy of a mail may take to arrive. Filters can hold mail for minutes. */
+const RECEIPT_MS = 15 * 60_000;
+/** Where else a copy may be. Gmail and Microsoft file one under Sent as soon as they take a mail. */
+const RECEIPT_FOLDERS = ["\\Sent", "\\Junk", "\\Archive", "\\All", "\\Trash"];
 const RECEIPT_HEADER = "x-farhand-post";
 const RECEIPTS_SEARCHED = 1000;
 const RENEW_IDLE_MS = 4 * 60_000;
@@ -133,7 +135,7 @@ export function mailConnector(settings: MailSettings, secret: string): Connector
 
 /** SMTP can't be asked what it has taken, so the agent's own blind copy is the receipt. */
 function mailChannel(own: string, withSmtp: Using<Smtp>, withInbox: Using<ImapFlow>): Channel {
-  /** By post, when its receipt is overdue. A post from before the brain started has no entry. */
+  /** By post, when to stop waiting for its receipt: 0 if the last attempt is known to have failed. */
   const receiptsDue = new Map<string, number>();
   return {
     gapMs: 1000,
@@ -148,8 +150,19 @@ function mailChannel(own: string, withSmtp: Using<Smtp>, withInbox: Using<ImapFl
         // Exchange goes by the second.
         headers: { "Auto-Submitted": "auto-replied", "X-Auto-Response-Suppress": "All", [RECEIPT_HEADER]: key },
       };
-      receiptsDue.delete(key);
-      const { rejectedErrors = [] } = await withSmtp((smtp) => smtp.sendMail(mail)).catch((error) => {
+      receiptsDue.set(key, 0);
+      const sending = withSmtp((smtp) => {
+        // The mail is read only after the sign-in. Until then the server can't have taken it.
+        smtp.use("stream", ({ message }, done) => {
+          message.processFunc((stream) => {
+            receiptsDue.delete(key);
+            return stream;
+          });
+          done();
+        });
+        return smtp.sendMail(mail);
+      });
+      const { rejectedErrors = [] } = await sending.catch((error) => {
         const { responseCode, code } = SmtpFailure.safeParse(error).data ?? {};
         if (responseCode && responseCode >= 500 && code !== "EAUTH") throw new Refusal(messageOf(error));
         // A server that answered has not taken the mail.
@@ -163,12 +176,22 @@ function mailChannel(own: string, withSmtp: Using<Smtp>, withInbox: Using<ImapFl
     async wasSent({ thread, key }) {
       const due = receiptsDue.get(key) ?? Date.now() + RECEIPT_MS;
       receiptsDue.set(key, due);
-      const isFound = await withInbox((imap) => hasReceipt(imap, key, messageIdOf(key, thread, own)));
+      const isFound = await withInbox((imap) => findReceipt(imap, key, messageIdOf(key, thread, own)));
       if (!isFound && Date.now() < due) throw new Error("The last attempt may have got through. Waiting for its copy.");
       receiptsDue.delete(key);
       return isFound;
     },
   };
+}
+
+async function findReceipt(imap: ImapFlow, key: string, messageId: string): Promise<boolean> {
+  if (await hasReceipt(imap, key, messageId)) return true;
+  for (const { path, specialUse = "" } of await imap.list()) {
+    if (!RECEIPT_FOLDERS.includes(specialUse)) continue;
+    await imap.mailboxOpen(path, { readOnly: true });
+    if (await hasReceipt(imap, key, messageId)) return true;
+  }
+  return false;
 }
 
 /** Microsoft replaces a mail's id, and not every server can search a header of ours. */

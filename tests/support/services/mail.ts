@@ -62,7 +62,7 @@ export const multipart = (from, parts) =>
 /** With `token`, both servers take that OAuth token and no password. */
 export async function startMail({ token = undefined } = {}) {
   const { port } = await startDovecot(token);
-  async function deliver(raw) {
+  async function deliver(raw, folder = "INBOX") {
     const imap = new ImapFlow({
       host: "127.0.0.1",
       port,
@@ -71,7 +71,8 @@ export async function startMail({ token = undefined } = {}) {
       logger: false,
     });
     await imap.connect();
-    await imap.append("INBOX", raw);
+    if (folder !== "INBOX") await imap.mailboxCreate(folder);
+    await imap.append(folder, raw);
     await imap.logout();
   }
   /** With `losesAnswer`, the next mail is taken but the sender never hears so. `onCopy` gets the agent's own copy. */
