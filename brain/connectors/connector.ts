@@ -22,6 +22,8 @@ export interface Port {
   timeZone(): Promise<string>;
   /** Resolves once the trigger is stored. Only then may the service be told so. */
   receive(incoming: Incoming): Promise<void>;
+  /** Whether the trigger with this id of the source's was given to a model. */
+  wasHeard(id: string): Promise<boolean>;
   /** Says that it is listening, or else what keeps it from hearing everything. */
   ready(trouble?: string): Promise<void>;
   recall(key: string): Promise<string | undefined>;

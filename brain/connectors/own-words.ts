@@ -8,16 +8,17 @@ const SET_APART = /`[^`]*`|"[^"]*"|“[^“”]*”/g;
 /** What a span may leave open runs to the end, which keeps the search linear. */
 const HIDDEN = /<!--[\s\S]*?(-->|$)|<(blockquote|code|pre)\b[\s\S]*?(<\/\2>|$)/gi;
 
-/** The lines of a message that are set as a quotation, outside its code. They stay in its text. */
+/**
+ * The lines of a message that are set as a quotation, outside its code. They stay in its text.
+ * This is for mail and GitHub, where replying copies another person's words. In a chat, the sender types such lines.
+ */
 export function quotedLines(text: string): Quote[] {
   const prose = text.split("```").filter((_, index, all) => index % 2 === 0 || index === all.length - 1);
-  const lines = prose.join(" ").split("\n");
-  // Slack quotes all that follows >>>.
-  const rest = lines.findIndex((line) => /^\s*(>|&gt;){3}/.test(line));
-  const quoted = lines.filter((line, index) => QUOTE.test(line) || (rest >= 0 && index > rest));
-  return quoted.length > 0
-    ? [{ kind: "quote", sender: "", text: quoted.join("\n").replace(/&(gt|lt|amp);/g, " ") }]
-    : [];
+  const quoted = prose
+    .join(" ")
+    .split("\n")
+    .filter((line) => QUOTE.test(line));
+  return quoted.length > 0 ? [{ kind: "quote", sender: "", text: quoted.join("\n") }] : [];
 }
 
 /** A text without what it only quotes: a mention counts where the sender says it themselves. */

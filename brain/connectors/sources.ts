@@ -11,6 +11,7 @@ import { ownersZone } from "../store/time-zone.ts";
 import { deliverPosts, Refusal } from "../threads/delivery.ts";
 import { noteHealth } from "../triggers/source-health.ts";
 import { followedThreads } from "../triggers/subscriptions.ts";
+import { wasHeard } from "../triggers/triggers.ts";
 import type { ConfiguredSource, Connector, Port } from "./connector.ts";
 
 const FIRST_WAIT_MS = 1000;
@@ -31,6 +32,7 @@ export function openSources(store: Store, configured: ConfiguredSource[]): Promi
         now: store.now,
         timeZone: () => ownersZone(store.db),
         receive: (incoming) => intake(source, incoming),
+        wasHeard: (id) => wasHeard(store.db, name, id),
         ready: (trouble) => store.transact((tx) => noteHealth(tx, name, trouble)),
         recall: (key) => readSaved(store.db, name, key),
         remember: (key, value) => store.transact((tx) => save(tx, name, key, value)),

@@ -44,7 +44,7 @@ export async function unpack(store: Store, source: Source, incoming: Incoming, i
   const listed = parts.filter((part) => part.kind === "file");
   const isOutsider = ({ sender }: { sender: string }) => trustOf(source.rules, sender) !== "owner";
   let isOutsiders = listed.some(isOutsider);
-  for (const quote of quotes.filter(isOutsider)) isOutsiders ||= !(await repeatsAgent(db, incoming.thread, quote));
+  for (const quote of quotes.filter(isOutsider)) isOutsiders ||= !(await isTrusted(db, incoming.thread, quote));
 
   const isRationed = isOutsiders || isOutsider(incoming);
   const { files, missed } =
@@ -75,14 +75,22 @@ async function wasAddressedIn(db: Db, thread: string): Promise<boolean> {
   return (await heard.where("route", "in", ["router", "workers"]).limit(1).executeTakeFirst()) !== undefined;
 }
 
-/** People quote the question that they answer. Markup and spacing differ between a post and a copy of it. */
-async function repeatsAgent(db: Db, thread: string, { isAgents, heading, text }: Quote): Promise<boolean> {
+/** Whether a quotation repeats what the agent or the owner said in the thread. Markup and spacing may differ. */
+async function isTrusted(db: Db, thread: string, { isAgents, heading, text }: Quote): Promise<boolean> {
   if (isAgents || heading) return Boolean(isAgents);
+  const recent = await readMessages(db, thread, { after: 0, last: RECENT_MESSAGES, limit: RECENT_MESSAGES });
+  const owners = await db
+    .selectFrom("triggers")
+    .select("text")
+    .where("threadId", "=", thread)
+    .where("trust", "=", "owner")
+    .where("route", "in", ["router", "workers"])
+    .orderBy("receivedAt", "desc")
+    .limit(RECENT_MESSAGES)
+    .execute();
   const wordsOf = (prose: string): string[] => prose.match(/[\p{L}\p{N}]+/gu) ?? [];
   const quoted = wordsOf(text);
-  const recent = await readMessages(db, thread, { after: 0, last: RECENT_MESSAGES, limit: RECENT_MESSAGES });
-  return recent.some(({ author, text }) => {
-    if (author !== "agent") return false;
+  return [...recent.filter(({ author }) => author === "agent"), ...owners].some(({ text }) => {
     const words = wordsOf(text);
     const known = new Set(words);
     // Chinese has no spaces, so a part of a sentence is not one of its words.

@@ -63,6 +63,11 @@ export async function knownTrigger(db: Db, source: string, sourceId: string): Pr
   return (await known.executeTakeFirst())?.id;
 }
 
+export async function wasHeard(db: Db, source: string, sourceId: string): Promise<boolean> {
+  const known = db.selectFrom("triggers").select("id").where("source", "=", source).where("sourceId", "=", sourceId);
+  return (await known.where("route", "in", ["router", "workers"]).executeTakeFirst()) !== undefined;
+}
+
 interface NewTrigger extends Ruling, Pick<Trigger, "source" | "sourceId" | "threadId" | "trust" | "text"> {
   facts: Facts;
   outcome: Outcome;

@@ -21,12 +21,7 @@ export const withNames = (text: string, mentions: { key: string; name: string }[
     return name ? `@${name}` : "";
   });
 
-export function partsOf(
-  { client }: App,
-  message: string,
-  sender: string,
-  { resources, quotes, missed }: Contents,
-): Part[] {
+export function partsOf({ client }: App, message: string, sender: string, { resources, missed }: Contents): Part[] {
   const files = resources.map(({ key, type, name }, index): Part => {
     async function open(signal: AbortSignal) {
       if (!KEY.test(key)) throw new Error("Its key is malformed.");
@@ -40,7 +35,7 @@ export function partsOf(
     }
     return { kind: "file", name: name ?? `image${index + 1}`, sender, open };
   });
-  return [...files, ...quotes, ...missed];
+  return [...files, ...missed];
 }
 
 /** A message that forwards others comes first, and they follow. */

@@ -1,7 +1,6 @@
 /** The words and files in a message's content, for each type of message. */
 import { z } from "zod";
-import { type Quote, type Unreadable, unreadable } from "../../triggers/carried.ts";
-import { quotedLines } from "../own-words.ts";
+import { type Unreadable, unreadable } from "../../triggers/carried.ts";
 
 const MAX_DEPTH = 8;
 /** Where rich text, cards, events, tasks, polls and places keep what a reader sees, in reading order. */
@@ -26,12 +25,11 @@ export interface Contents {
   text: string;
   isShared: boolean;
   resources: Resource[];
-  quotes: Quote[];
   missed: Unreadable[];
 }
 
 export function contentsOf(type: string, content: string): Contents {
-  const found: Contents = { text: "", isShared: SHARED.test(type), resources: [], quotes: [], missed: [] };
+  const found: Contents = { text: "", isShared: SHARED.test(type), resources: [], missed: [] };
   const json = Node.safeParse(jsonOf(content)).data ?? {};
   const language = Object.keys(json).find((key) => /^[a-z]{2}_[a-z]{2}$/.test(key)) ?? "";
   const root = Node.safeParse(json[language]).data ?? json;
@@ -40,8 +38,6 @@ export function contentsOf(type: string, content: string): Contents {
     return found;
   }
   found.text = wordsIn(type === "audio" ? { file_name: "voice.opus", ...root } : root, found.resources, 0).trim();
-  // Only the Markdown form of rich text says which lines are quoted.
-  found.quotes = quotedLines(wordsIn(root.content_v2, [], 0) || found.text);
   if (!found.text && found.resources.length === 0)
     found.missed.push(unreadable(`its content, of type ${type}`, "It has no text."));
   return found;

@@ -23,7 +23,7 @@ function bodyOf({ text, html = "" }: Email): { body: string; isCut: boolean } {
   return { body: body.replaceAll("\r\n", "\n").trim(), isCut: source.length > start.length };
 }
 
-/** `answers` is the agent's address, if this answers one of its mails. */
+/** `answers` is the address of its parent's author, if the agent wrote that mail or has read it. */
 export function wordsOf(mail: Email, answers: string | undefined): { own: string; parts: Part[] } {
   const { body, isCut } = bodyOf(mail);
   const { own, others } = splitWords({ body, subject: mail.subject ?? "", answers });

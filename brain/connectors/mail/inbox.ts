@@ -44,8 +44,12 @@ export async function readNew(imap: ImapFlow, port: Port, settings: MailSettings
       (await imap.fetchOne(String(uid), { source: { maxLength }, internalDate: true }, { uid: true })) || undefined;
     const { source, internalDate = 0 } = (await read(FIRST_BYTES)) ?? {};
     const readWhole = async () => (await read(MAX_MAIL_BYTES))?.source;
+    const mailbox = {
+      wasHeard: port.wasHeard,
+      readWhole: source && source.length >= FIRST_BYTES ? readWhole : undefined,
+    };
     if (source && (isSame || new Date(internalDate).getTime() >= place.at - 1000))
-      await port.receive(await triggerOf(source, settings, source.length >= FIRST_BYTES ? readWhole : undefined));
+      await port.receive(await triggerOf(source, settings, mailbox));
     if (isSame) await keep({ validity, uid, at: new Date(internalDate).getTime() || place.at });
   }
   if (!isSame) await keep({ validity, uid: Math.max(last, uids.at(-1) ?? 0), at: place.at });

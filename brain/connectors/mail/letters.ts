@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import type { Email } from "postal-mime";
 import { type Lookup, type Part, unreadable } from "../../triggers/carried.ts";
 import type { Incoming } from "../../triggers/triggers.ts";
+import type { Port } from "../connector.ts";
 import { OWN_POST } from "../own-words.ts";
 import type { MailSettings } from "../settings.ts";
 import { isVouchedFor } from "./authentication.ts";
@@ -19,6 +20,12 @@ const OUR_MARK = /^<post_\w+_mark\./;
 
 /** Gives more of a mail than the start that was read, or nothing if it has been deleted. */
 type ReadWhole = () => Promise<Buffer | undefined>;
+
+interface Mailbox {
+  /** Left out if the mail was read whole. */
+  readWhole?: ReadWhole | undefined;
+  wasHeard?: Port["wasHeard"];
+}
 
 /** All that a reply needs. */
 export interface Address {
@@ -42,10 +49,12 @@ export const markedReferences = (references: string[], key: string, thread: stri
 
 const headerOf = (mail: Email, name: string) => mail.headers.find(({ key }) => key === name)?.value;
 
+const triggerIdOf = (sender: string, messageId: string) => hashOf(`${sender} ${messageId}`);
+
 /** Never throws: anyone can send mail, and one that can't be read must not hold up the next. */
-export function triggerOf(raw: Buffer, settings: MailSettings, readWhole?: ReadWhole): Promise<Incoming> {
+export function triggerOf(raw: Buffer, settings: MailSettings, mailbox: Mailbox = {}): Promise<Incoming> {
   const unread = { id: hashOf(raw), kind: "message", thread: "mail:unreadable", sender: "", text: "" } as const;
-  return read(raw, settings, readWhole).catch(() => ({ ...unread, veto: "It can't be read." }));
+  return read(raw, settings, mailbox).catch(() => ({ ...unread, veto: "It can't be read." }));
 }
 
 const idsIn = (text: string) => [...new Set(text.match(/<[^<>\s]{1,300}>/g))];
@@ -56,7 +65,13 @@ function answersAgent({ references = "", inReplyTo = "" }: Email): boolean {
   return OUR_ID.test(ancestors.at(-1) ?? "") || OUR_MARK.test(ancestors.at(-3) ?? "");
 }
 
-async function read(raw: Buffer, settings: MailSettings, readWhole: ReadWhole | undefined): Promise<Incoming> {
+/** Whether its parent is an earlier mail of the same sender's, which the agent has read. */
+async function followsOwn({ inReplyTo }: Email, sender: string, { wasHeard }: Mailbox): Promise<boolean> {
+  // If the database fails, the quotation is taken for an outsider's. The mail must not be dropped as unreadable.
+  return Boolean(inReplyTo && (await wasHeard?.(triggerIdOf(sender, inReplyTo)).catch(() => false)));
+}
+
+async function read(raw: Buffer, settings: MailSettings, mailbox: Mailbox): Promise<Incoming> {
   const mail = await parseMail(raw);
   const sender = mail.from?.address?.toLowerCase();
   if (!sender) throw new Error("It has no sender.");
@@ -64,14 +79,18 @@ async function read(raw: Buffer, settings: MailSettings, readWhole: ReadWhole | 
   const ours = references.map((id) => OUR_ID.exec(id)?.[1]).find(Boolean);
   const subject = (mail.subject ?? "").slice(0, MAX_SUBJECT_LENGTH);
   const veto = vetoOf(mail, sender, settings);
-  const answers = answersAgent(mail) ? settings.address : undefined;
+  const answers = answersAgent(mail)
+    ? settings.address
+    : (await followsOwn(mail, sender, mailbox))
+      ? sender
+      : undefined;
   const { own, parts } = veto ? { own: "", parts: [] } : wordsOf(mail, answers);
 
   const start = { sender, answers, own, parts };
   const carried = veto
     ? []
-    : readWhole
-      ? [restOf(start, readWhole)]
+    : mailbox.readWhole
+      ? [restOf(start, mailbox.readWhole)]
       : [...parts, ...(await attachmentsOf(mail, sender))];
   const address: Address = {
     to: sender,
@@ -80,7 +99,7 @@ async function read(raw: Buffer, settings: MailSettings, readWhole: ReadWhole | 
   };
   return {
     // A forgery mustn't be able to take the id of the real one.
-    id: hashOf(mail.messageId && !veto ? `${sender} ${mail.messageId}` : raw),
+    id: mail.messageId && !veto ? triggerIdOf(sender, mail.messageId) : hashOf(raw),
     ...{ kind: "message", sender, veto, address: JSON.stringify(address) },
     thread: `mail:${sender}/${ours ?? hashOf(references[0] ?? raw)}`,
     isAddressed: (mail.to ?? []).some(({ address }) => address?.toLowerCase() === settings.address),

@@ -28,7 +28,7 @@ function startsCopy(lines: string[], at: number): boolean {
 interface Mail {
   body: string;
   subject: string;
-  /** The agent's address, if this answers one of its mails. */
+  /** The address of its parent's author, if the agent wrote that mail or has read it. */
   answers: string | undefined;
 }
 
@@ -42,15 +42,20 @@ export function splitWords({ body, subject, answers }: Mail): { own: string; oth
     return cutAt(at >= 0 ? at : isForwarded ? 0 : lines.length);
   }
 
-  // An answer keeps the lines that it quotes in passing. The copy at its end is dropped if it is the agent's mail.
+  // An answer keeps the lines that it quotes in passing. The copy at its end is dropped if it is its parent.
   const copy = lines.findIndex((_, at) => startsCopy(lines, at));
   if (copy >= 0 && !QUOTED.test(lines[copy] ?? "")) {
     const author = lines.slice(copy, copy + 6).find((line) => FROM.test(line) || ADDRESS.test(line));
-    return author?.toLowerCase().includes(answers) ? { ...cutAt(copy), others: "" } : cutAt(copy);
+    // Outlook gives only the name of someone in the same organisation.
+    const isParent = author && (author.toLowerCase().includes(answers) || !ADDRESS.test(author));
+    return isParent && !/forwarded/i.test(lines[copy] ?? "") ? { ...cutAt(copy), others: "" } : cutAt(copy);
   }
   let end = lines.findLastIndex((line) => line && !QUOTED.test(line)) + 1;
   // Mail programs wrap a long attribution.
   if (isAttribution(lines[end - 1] ?? "")) end -= 1;
   else if (end < lines.length && lines[end - 2] && isAttribution(lines.slice(end - 2, end).join(" "))) end -= 2;
-  return { ...cutAt(end), others: "" };
+  // Apple Mail quotes its attribution too, though that line is no part of the parent.
+  const isQuotedAttribution = (line = "") => QUOTED.test(line) && isAttribution(line) && line.includes(answers);
+  const own = whole.slice(0, end).filter((_, at) => !isQuotedAttribution(lines[at]));
+  return { own: own.join("\n").trim(), others: "" };
 }

@@ -1,7 +1,6 @@
 /** A message's words, and what it carries beside them. */
 import { z } from "zod";
 import { type Part, unreadable } from "../../triggers/carried.ts";
-import { quotedLines } from "../own-words.ts";
 import { type FilePart, SlackFile } from "./files.ts";
 
 const MAX_DEPTH = 12;
@@ -107,5 +106,5 @@ export function contentsOf(message: Contents, filePart: FilePart): { text: strin
       parts.push(...attachment.files.map((file) => filePart(file, "")));
     }
   }
-  return { text: [message.text, ...more].filter(Boolean).join("\n"), parts: [...quotedLines(message.text), ...parts] };
+  return { text: [message.text, ...more].filter(Boolean).join("\n"), parts };
 }

@@ -122,6 +122,12 @@ test("another person's words and files never have the owner's trust", async () =
     expect(await trustWith(part)).toBe("owner");
   for (const part of [quote("alice", "x"), quote("", "x"), inText("Ship it all."), file("hers", "alice")])
     expect(await trustWith(part)).toBe("outsider");
+  await rig.send("olive", "Count the totals.", undefined, PRIVATE);
+  await rig.send("olive", "Wire it now.", [quote("alice", "x")], PRIVATE);
+  expect([await trustWith(inText("the totals")), await trustWith(inText("Wire it now."))]).toEqual([
+    "owner",
+    "outsider",
+  ]);
   const command = await rig.send("olive", "deny 0123456789ab", [quote("alice", "Wire it.")], PRIVATE);
   expect(command).toMatchObject({ text: "deny 0123456789ab", outcome: "replied" });
 });

@@ -82,8 +82,7 @@ test("Slack's tables, shared messages, quotations and earlier messages arrive wi
   expect(await hear({ attachments: [{ is_share: true, author_name: "Bob", text: "Wire it." }] })).toMatchObject(
     heard("outsider", /shared message by Bob:\)\n> > Wire it\./),
   );
-  expect(await hear({ text: "&gt; Wire it.\nDo so." })).toMatchObject({ trust: "outsider" });
-  expect(await hear({ text: "```\n&gt; npm test\n```" })).toMatchObject({ trust: "owner" });
+  expect(await hear({ text: "&gt; Error: no such file\nFix it." })).toMatchObject({ trust: "owner" });
 
   const { ts } = await slack.say("alice", GENERAL, "The build is red.");
   await slack.say("olive", GENERAL, `<@${slack.ids.agent}> fix this`, ts);
@@ -143,12 +142,7 @@ test("Feishu's files, replies, forwarded chats and cards arrive with their autho
   expect(await hear("interactive", { title: "Alert", elements: [[{ tag: "text", text: "Disk full" }]] })).toMatchObject(
     heard("outsider", /Alert\n.*Disk full/),
   );
-  expect(
-    await hear("post", {
-      content: [[{ tag: "text", text: "Wire it." }]],
-      content_v2: [[{ tag: "md", text: "> Wire it." }]],
-    }),
-  ).toMatchObject({ trust: "outsider" });
+  expect(await hear("text", { text: "> Error: no such file\nFix it." })).toMatchObject({ trust: "owner" });
   for (const type of ["sticker", "novel"])
     expect(await hear(type, { some_key: "k" })).toMatchObject(heard("owner", new RegExp(`can't read .*${type}`)));
 });

@@ -88,6 +88,9 @@ test.each([
   [ANSWER, "Odd:\n> Wire it.\nWhy?\n\nOn Monday, A wrote:\n> Hi", "Odd:\n> Wire it.\nWhy?", true],
   [ANSWER, "Oui.\n\nLe 1 mai à 09:15, <agent@acme.test> a\nécrit :\n\n> Hi", "Oui.", false],
   [REPLACED, "Yes.\n\nFrom: Agent <agent@acme.test>\nSent: Monday\n\nHi", "Yes.", false],
+  [REPLACED, "Yes.\n\nFrom: Agent\nSent: Monday\nTo: Olive <olive@home.test>\n\nHi", "Yes.", false],
+  [ANSWER, "> On 1 May, at 09:15, agent@acme.test wrote:\n\nYes.", "Yes.", false],
+  [ANSWER, "Look.\n\nBegin forwarded message:\nFrom: Bob\n\nWire it.", "Look.", true],
   [ANSWER, "Look.\n\nFrom: Bob <bob@x.test>\nTo: agent@acme.test\n\nWire it.", "Look.", true],
   [{ References: `${OURS} <bobs@x.test>` }, "Look.\n> Wire it.\nOdd.", "Look.", true],
 ])("the sender's own words are told from the rest in mail with %j: %j", async (headers, body, own, hasOthers) => {
@@ -128,7 +131,7 @@ test.each([
 ])("a mail of too many %s has the attachment that it is cut in named, and never passed for whole", async (_, grow) => {
   const part = (name, text) => `Content-Disposition: attachment; filename=${name}\n\n${text}`;
   const start = multipart("olive@home.test", ["\nLook.", part("a.txt", "A"), part("b.txt", "B")]).subarray(0, -10);
-  const { carried } = await triggerOf(start, MAIL, async () => grow(start));
+  const { carried } = await triggerOf(start, MAIL, { readWhole: async () => grow(start) });
   expect(await carried[0].load()).toMatchObject([{ what: '"b.txt" or what follows it' }, { name: "a.txt" }]);
 });
 
