@@ -2,6 +2,7 @@
 import type { Db } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import { asData } from "../threads/as-data.ts";
+import { isPrivate } from "../threads/routers.ts";
 import { getThread } from "../threads/threads.ts";
 import { getFolder } from "./folder-record.ts";
 
@@ -16,7 +17,7 @@ export type Listener = Pick<Task, "threadId" | "trust">;
 export async function mayHearFrom(db: Db, listener: Listener, source: Task, { isOwnThreadEnough = true } = {}) {
   const isSameThread = source.threadId === listener.threadId;
   if (listener.trust === "owner" && isSameThread && isOwnThreadEnough) return true;
-  if (listener.trust === "owner" && (await getThread(db, listener.threadId)).isOwners) return true;
+  if (listener.trust === "owner" && isPrivate(await getThread(db, listener.threadId))) return true;
   // A task that the owner began stays theirs, even if an outsider has since spoken to it.
   return isSameThread && (await getFolder(db, source.id)).outsiders === 1;
 }

@@ -5,6 +5,7 @@
 import { quoted } from "../../common/literal.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
+import { isPrivate } from "../threads/routers.ts";
 import { getThread } from "../threads/threads.ts";
 import { changeFolder, getFolder } from "./folder-record.ts";
 import { mayHearFrom, reportAsData } from "./hearing.ts";
@@ -127,11 +128,11 @@ const changeWait = ({ db }: Tx, { taskId, earlierId }: Wait) =>
 /** For a ready task as it starts. It gets the earlier tasks' reports, and the lowest trust among them. */
 export async function endWaits(tx: Tx, task: Task): Promise<void> {
   const waits = await openWaits(tx.db).where("later.id", "=", task.id).execute();
-  const { isOwners } = await getThread(tx.db, task.threadId);
+  const mayKnowCause = isPrivate(await getThread(tx.db, task.threadId));
   for (const wait of waits) {
     const earlier = await getTask(tx.db, wait.earlierId);
     // A failure's cause may tell of the owner's machine.
-    const report = reportAsData(earlier.state === "done" || isOwners ? earlier : { ...earlier, note: null });
+    const report = reportAsData(earlier.state === "done" || mayKnowCause ? earlier : { ...earlier, note: null });
     const elsewhere =
       wait.earlierMachine === wait.laterMachine ? "" : "\n[It ran on another machine: its files aren't here.]";
     await instruct(tx, task.id, "brief", report + elsewhere);

@@ -122,9 +122,9 @@ test("the owner's private task is out of reach of any task that an outsider may 
   const main = await db.selectFrom("threads").selectAll().executeTakeFirstOrThrow();
   await db
     .insertInto("threads")
-    .values({ ...main, id: "shared", isOwners: 0 })
+    .values({ ...main, id: "checks", style: "mute", router: "router_shared" })
     .execute();
-  expect(await mayHearFrom(db, { threadId: "shared", trust: "owner" }, await rig.task("mine"))).toBe(false);
+  expect(await mayHearFrom(db, { threadId: "checks", trust: "owner" }, await rig.task("mine"))).toBe(false);
 });
 
 test("a clone that an older daemon has made without the earlier changes is refused", async () => {
