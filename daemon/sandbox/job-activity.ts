@@ -7,16 +7,16 @@ import { onDisk } from "../policy/raw-path.ts";
 import type { Shell, ShellOptions } from "../processes/shell.ts";
 import { numberIn } from "../processes/system-files.ts";
 
-const PAUSE_MS = { first: 25, longest: 200 };
-/** The pause after a sample is at least this many times the processor time that it took. */
-const PAUSE_FACTOR = 100;
+/** A job with many threads takes longer to sample, so it is sampled less often. */
+const PAUSE_MS = { first: 25, usual: 200, perThread: 10 };
 const MAX_SAMPLES = 3000;
+const SAMPLES_COMPARED = 4;
 const MAX_THREADS = 1000;
 /** The kernel counts a thread's time at each tick. It dates a write before it counts it, and may run others in between. */
 const COUNTED_AFTER_MS = { running: 30, writing: 1000 };
 const [EXT4, TMPFS] = [0xef53, 0x01021994];
 /** In /proc/PID/stat, counted from the field after the name. */
-const FIELD = { childrensFaults: 8, ignoredSignals: 30 };
+const FIELD = { faults: 7, childrensFaults: 8, ignoredSignals: 30 };
 const SIGCHLD_BIT = 1 << 16;
 
 /** A process's counters include those of the children that it has reaped. */
@@ -27,6 +27,8 @@ interface Counters {
   /** Bytes to anything, and the same without the job's output. */
   sent: number;
   sentElsewhere: number;
+  /** Pages of memory that were touched for the first time. */
+  faults: number;
   /** Changes when a process starts or ends. */
   processes: string;
 }
@@ -36,16 +38,23 @@ interface Sample extends Counters {
   ended: number;
 }
 
+interface Tally {
+  /** The bytes of output so far. */
+  printed: number;
+  /** How many the last sample has read, also if it failed. */
+  threads: number;
+}
+
 export class JobActivity {
   readonly #samples: Sample[] = [];
   #init: number | undefined;
-  #printed = 0;
+  readonly #tally: Tally = { printed: 0, threads: 0 };
   #timer: NodeJS.Timeout | undefined;
 
   /** Starts the job, and follows it until its shell is closed. */
   async follow(start: (onOutput: ShellOptions["onOutput"]) => Promise<Shell>, onOutput: ShellOptions["onOutput"]) {
     const shell = await start((data) => {
-      this.#printed += data.length;
+      this.#tally.printed += data.length;
       onOutput(data);
     });
     if (!shell.isInit) return shell;
@@ -76,9 +85,15 @@ export class JobActivity {
     const { type } = statfsSync(onDisk(path));
     if (type === EXT4) return true;
     // Other disks may not count what is stored. On some, `cp` shares a file's blocks and writes nothing.
-    if (type !== TMPFS && before.processes !== after.processes) return false;
+    if (before.processes !== after.processes) return false;
+    // In memory, a write through a mapping shows only as a page fault.
+    if (type === TMPFS && before.faults !== after.faults) return false;
     const sent = after.sent - before.sent;
-    return (sent >= 0 && sent < bytes) || before.sentElsewhere === after.sentElsewhere;
+    if (sent >= 0 && sent < bytes) return true;
+    // Output that the keeper has yet to read counts as sent elsewhere, so the lowest of several samples is the true one.
+    const lowest = (samples: Sample[]) => Math.min(...samples.map(({ sentElsewhere }) => sentElsewhere));
+    const earlier = this.#samples.slice(0, this.#samples.indexOf(before) + 1).slice(-SAMPLES_COMPARED);
+    return lowest(earlier) === lowest(this.#samples.slice(this.#samples.indexOf(after)));
   }
 
   #around(from: number, until: number): [Sample | undefined, Sample | undefined] {
@@ -88,17 +103,15 @@ export class JobActivity {
 
   #sampleAfter(pauseMs: number): void {
     this.#timer = setTimeout(() => {
-      const began = process.cpuUsage();
       this.#sample();
-      const { user, system } = process.cpuUsage(began);
-      const costMs = Math.min((user + system) / 1000, PAUSE_MS.first);
-      this.#sampleAfter(Math.max(Math.min(2 * pauseMs, PAUSE_MS.longest), PAUSE_FACTOR * costMs));
+      const longest = Math.max(PAUSE_MS.usual, PAUSE_MS.perThread * this.#tally.threads);
+      this.#sampleAfter(Math.min(2 * pauseMs, longest));
     }, pauseMs).unref();
   }
 
   #sample(): Sample | undefined {
     const began = Date.now();
-    const counters = this.#init === undefined ? undefined : countersIn(`/proc/${this.#init}/root/proc`, this.#printed);
+    const counters = this.#init === undefined ? undefined : countersIn(`/proc/${this.#init}/root/proc`, this.#tally);
     if (!counters) return undefined;
     if (this.#samples.push({ ...counters, began, ended: Date.now() + 1 }) > MAX_SAMPLES) this.#samples.shift();
     return this.#samples.at(-1);
@@ -106,9 +119,10 @@ export class JobActivity {
 }
 
 /** `proc` is the sandbox's own /proc, which lists its processes and no others. */
-function countersIn(proc: string, printed: number): Counters | undefined {
+function countersIn(proc: string, tally: Tally): Counters | undefined {
   const read = (name: string) => readFileSync(`${proc}/${name}`, "latin1");
-  let [ranNs, stored, sent, processes, threads] = [0, 0, 0, "", 0];
+  let [ranNs, stored, sent, faults, processes] = [0, 0, 0, 0, ""];
+  tally.threads = 0;
   try {
     for (const pid of readdirSync(proc).filter((name) => /^\d+$/.test(name))) {
       const [io, fields] = [
@@ -121,9 +135,10 @@ function countersIn(proc: string, printed: number): Counters | undefined {
       if (Number(fields[FIELD.ignoredSignals]) & SIGCHLD_BIT) return undefined;
       stored += numberIn(io, "write_bytes") ?? Number.NaN;
       sent += numberIn(io, "wchar") ?? Number.NaN;
+      faults += Number(fields[FIELD.faults]);
       processes += `${pid}:${fields[FIELD.childrensFaults]} `;
       for (const thread of readdirSync(`${proc}/${pid}/task`)) {
-        if (++threads > MAX_THREADS) return undefined;
+        if (++tally.threads > MAX_THREADS) return undefined;
         ranNs += Number.parseInt(read(`${pid}/task/${thread}/schedstat`), 10);
       }
     }
@@ -131,5 +146,7 @@ function countersIn(proc: string, printed: number): Counters | undefined {
     // A process has just ended, or keeps its counters private.
     return undefined;
   }
-  return threads > 0 ? { ranNs, stored, sent, sentElsewhere: sent - printed, processes } : undefined;
+  return tally.threads > 0
+    ? { ranNs, stored, sent, sentElsewhere: sent - tally.printed, faults, processes }
+    : undefined;
 }

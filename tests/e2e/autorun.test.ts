@@ -125,7 +125,7 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
       const serving = brain.start("perl serve.pl");
       await brain.fetch(serving, { waitMs: 60_000 });
       outside(`sleep 1; cd shop; echo 'use nix' > .envrc; mkdir .idea; echo '<a/>' > .idea/a.xml
-        echo '[tools]' > saved; mv saved mise.toml; touch uv.toml; sleep 1.5; echo 'a = 1' >> uv.toml; touch ../done`);
+        echo '[tools]' > saved; mv saved mise.toml; touch uv.toml; sleep 1.5; echo 'a = 1' >> uv.toml; sleep 1.5; touch ../done`);
       expect(await heldBy(serving)).toBe(false);
       outside("cd shop; ls -d .nvimrc .exrc .vimrc .zed .envrc .idea/a.xml mise.toml uv.toml");
     },
