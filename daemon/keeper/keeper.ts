@@ -18,6 +18,7 @@ import { attachmentsOf, ownFolderOf } from "../policy/own-folder.ts";
 import { birthOf } from "../processes/process-table.ts";
 import { treeIdOf } from "../processes/process-tree.ts";
 import { Denial } from "../sandbox/file-access.ts";
+import { removeDeadLinks } from "../sandbox/macos/job-folder.ts";
 import { removeFolder, scopeFolderOf } from "../sandbox/scope-folders.ts";
 import { RunningCommand } from "./command.ts";
 import { watchForCue } from "./cue.ts";
@@ -181,6 +182,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
         await removeFolder(ownFolderOf(job.scope, this.#paths.home));
         forgetClone(this.#paths.folder, ownFolderOf(job.scope, this.#paths.home));
         await removeFolder(scopeFolderOf(this.#paths.scopes, job.scope));
+        if (process.platform === "darwin") removeDeadLinks();
         return done("");
       case "output":
         return done(outputPage(this.#journal, this.#paths.spool, operation.value));

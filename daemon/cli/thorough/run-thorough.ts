@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readdirSync, readlinkSync, realpathSync, unlinkSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { untilAskedToStop } from "../../../common/command-line.ts";
@@ -11,10 +11,10 @@ import { messageOf, Problem } from "../../../common/problem.ts";
 import { Journal } from "../../jobs/journal.ts";
 import { cancelEverything } from "../../jobs/rules.ts";
 import { type StatePaths, statePaths } from "../../jobs/state-folder.ts";
-import { contains } from "../../policy/real-path.ts";
 import { inheritedEnvironment } from "../../processes/environment.ts";
 import { bundlePath } from "../../processes/own-program.ts";
 import { waitFor } from "../../processes/wait-for.ts";
+import { removeDeadLinks } from "../../sandbox/macos/job-folder.ts";
 import { removeFolder } from "../../sandbox/scope-folders.ts";
 import type { Findings } from "../findings.ts";
 import { withoutSecrets } from "./without-secrets.ts";
@@ -37,7 +37,7 @@ export async function runThorough(): Promise<Findings> {
   } finally {
     await endKeepers(paths);
     await removeFolder(root);
-    if (process.platform === "darwin") removeLinksInto(root, `/tmp/farhand-${process.getuid?.()}`);
+    if (process.platform === "darwin") removeDeadLinks();
   }
 }
 
@@ -95,12 +95,4 @@ async function endKeepers(paths: StatePaths): Promise<void> {
   };
   const locks = () => readdirSync(paths.keepers).filter((name) => name.endsWith(".lock"));
   await waitFor(() => !locks().some(isHeld), KEEPER_EXIT_MS);
-}
-
-/** On macOS, each scope has a link in `shared` to its temporary folder. */
-function removeLinksInto(root: string, shared: string): void {
-  for (const entry of existsSync(shared) ? readdirSync(shared, { withFileTypes: true }) : []) {
-    const link = join(shared, entry.name);
-    if (entry.isSymbolicLink() && contains(root, readlinkSync(link))) unlinkSync(link);
-  }
 }

@@ -3,7 +3,16 @@
  * Both are in /tmp, because the path of a Unix socket may have only 103 bytes.
  */
 import { createHash } from "node:crypto";
-import { existsSync, lstatSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, symlinkSync } from "node:fs";
+import {
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  realpathSync,
+  symlinkSync,
+  unlinkSync,
+} from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, relative } from "node:path";
 import { log } from "../../../common/log.ts";
@@ -23,7 +32,7 @@ export class JobFolder {
 
   /** `tmp` is the scope's temporary folder. */
   constructor(tmp: string | undefined, systemTmp = "/tmp") {
-    const shared = privateFolder(join(realpathSync(systemTmp), `farhand-${process.getuid?.()}`));
+    const shared = privateFolder(sharedFolderIn(systemTmp));
     if (tmp) {
       this.tmpLink = join(shared, createHash("sha256").update(tmp).digest("hex").slice(0, 12));
       linkIfMissing(tmp, this.tmpLink);
@@ -67,24 +76,45 @@ export class JobFolder {
   }
 }
 
+const sharedFolderIn = (systemTmp: string) => join(realpathSync(systemTmp), `farhand-${process.getuid?.()}`);
+
+function isPrivate(folder: string): boolean {
+  const stats = lstatSync(folder, { throwIfNoEntry: false });
+  return stats?.isDirectory() === true && stats.uid === process.getuid?.() && (stats.mode & 0o077) === 0;
+}
+
 /** macOS clears /tmp from time to time, and any user may then take the name. */
 function privateFolder(path: string): string {
   mkdirSync(path, { recursive: true, mode: 0o700 });
-  const stats = lstatSync(path);
-  if (stats.isDirectory() && stats.uid === process.getuid?.() && (stats.mode & 0o077) === 0) return path;
+  if (isPrivate(path)) return path;
   throw new Problem(`${path} is not a folder of this user's alone.`, "Remove it, and Farhand makes it again.");
 }
 
 const cleared = new Set<string>();
 
-/** Removes the folders of processes that ended too soon to do so, and the links of scopes that are gone. Once is enough. */
+/** Removes what processes left that ended too soon to do so. Once is enough. */
 function clearLeftovers(shared: string): void {
   if (cleared.has(shared)) return;
   cleared.add(shared);
+  removeDeadLinks(shared);
   for (const name of readdirSync(shared)) {
-    const [path, pid] = [join(shared, name), /^job-(\d+)-/.exec(name)?.[1]];
+    const pid = /^job-(\d+)-/.exec(name)?.[1];
     // The next keeper tries again.
-    if (pid ? !isRunning(Number(pid)) : !existsSync(path)) removeFolder(path).catch(() => {});
+    if (pid && !isRunning(Number(pid))) removeFolder(join(shared, name)).catch(() => {});
+  }
+}
+
+/** Removes the links to temporary folders that are gone. */
+export function removeDeadLinks(shared = sharedFolderIn("/tmp")): void {
+  if (!isPrivate(shared)) return;
+  for (const entry of readdirSync(shared, { withFileTypes: true })) {
+    const link = join(shared, entry.name);
+    try {
+      if (entry.isSymbolicLink() && !existsSync(link)) unlinkSync(link);
+    } catch (error) {
+      // Another keeper may have removed it first.
+      if (codeOf(error) !== "ENOENT") throw error;
+    }
   }
 }
 

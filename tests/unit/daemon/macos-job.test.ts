@@ -1,7 +1,16 @@
 /** The parts of a macOS job that are plain files and variables, and so run anywhere. */
 import { spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { request } from "node:http";
 import { createServer } from "node:net";
 import { basename, dirname, join } from "node:path";
@@ -14,7 +23,7 @@ import { explainFailure } from "../../../daemon/link/hops.ts";
 import { ownFolderOf } from "../../../daemon/policy/own-folder.ts";
 import { startGhRelay } from "../../../daemon/sandbox/macos/gh-relay.ts";
 import { macosEnvironment } from "../../../daemon/sandbox/macos/job-environment.ts";
-import { JobFolder } from "../../../daemon/sandbox/macos/job-folder.ts";
+import { JobFolder, removeDeadLinks } from "../../../daemon/sandbox/macos/job-folder.ts";
 import { surveySystem } from "../../../daemon/sandbox/view/system-survey.ts";
 import { startHost } from "../../support/test-host.ts";
 import { STARS, startEgress, VALUE } from "../egress/rig.ts";
@@ -99,6 +108,14 @@ test("what a dead keeper left in /tmp is cleared, and a live one's is kept", asy
   symlinkSync(join(systemTmp, "gone"), join(shared, "link"));
   const own = basename(new JobFolder(undefined, systemTmp).place.path);
   await expect.poll(() => readdirSync(shared).sort()).toEqual([live, own].sort());
+});
+
+test("the link to a discarded scope's temporary folder is removed, and another scope's is kept", () => {
+  const systemTmp = scratchFolder();
+  const [discarded, kept] = [scratchFolder(), scratchFolder()].map((tmp) => new JobFolder(tmp, systemTmp).tmpLink);
+  rmSync(realpathSync(discarded), { recursive: true });
+  removeDeadLinks(dirname(kept));
+  expect(readdirSync(dirname(kept)).filter((name) => !name.startsWith("job-"))).toEqual([basename(kept)]);
 });
 
 test("a link in the place of Farhand's folder in /tmp is refused", () => {
