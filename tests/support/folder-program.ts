@@ -74,6 +74,7 @@ export function project(setUp) {
     return {
       own,
       clone,
+      run,
       prepare,
       sendBack: (isTaken = false) =>
         prepare({ checkout: shop, round: ++round, checkpoint: isTaken ? "CHECKPOINT_RENEW" : undefined }, clone),
