@@ -36,7 +36,8 @@ export function splitWords({ body, subject, answers }: Mail): { own: string; oth
   const whole = body.split("\n");
   const lines = whole.map((line) => line.slice(0, MAX_LINE_LENGTH).trim());
   const cutAt = (at: number) => ({ own: whole.slice(0, at).join("\n").trim(), others: whole.slice(at).join("\n") });
-  const isForwarded = FORWARDED.test(subject);
+  // "VS:" marks a forward in Danish and Norwegian, but an answer in Finnish.
+  const isForwarded = FORWARDED.test(subject) && !(answers && /^vs:/i.test(subject));
   if (!answers || isForwarded) {
     const at = lines.findIndex((line, at) => QUOTED.test(line) || isAttribution(line) || startsCopy(lines, at));
     return cutAt(at >= 0 ? at : isForwarded ? 0 : lines.length);

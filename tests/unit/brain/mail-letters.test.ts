@@ -89,6 +89,7 @@ test.each([
   [ANSWER, "Oui.\n\nLe 1 mai à 09:15, <agent@acme.test> a\nécrit :\n\n> Hi", "Oui.", false],
   [REPLACED, "Yes.\n\nFrom: Agent <agent@acme.test>\nSent: Monday\n\nHi", "Yes.", false],
   [REPLACED, "Yes.\n\nFrom: Agent\nSent: Monday\nTo: Olive <olive@home.test>\n\nHi", "Yes.", false],
+  [{ ...ANSWER, Subject: "VS: Totals" }, "Kyllä.\n\n> Hi", "Kyllä.", false],
   [ANSWER, "> On 1 May, at 09:15, agent@acme.test wrote:\n\nYes.", "Yes.", false],
   [ANSWER, "Look.\n\nBegin forwarded message:\nFrom: Bob\n\nWire it.", "Look.", true],
   [ANSWER, "Look.\n\nFrom: Bob <bob@x.test>\nTo: agent@acme.test\n\nWire it.", "Look.", true],
