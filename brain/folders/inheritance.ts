@@ -24,8 +24,16 @@ const earlierFolders = (db: Db, id: string) =>
     .orderBy("tasks.createdAt")
     .orderBy("tasks.id");
 
-/** The earlier tasks whose changes a task's new clone is to have, if they are to the same checkout. */
-export const sourcesOf = (db: Db, id: string) => earlierFolders(db, id).where("givesChanges", "=", 1).execute();
+const giversOf = (db: Db, id: string) => earlierFolders(db, id).where("givesChanges", "=", 1);
+
+/**
+ * The earlier tasks whose changes a task's new clone is to have, if they are to the same checkout. A clone may be made long
+ * after the wait has ended, so this leaves out changes that were discarded or deleted since.
+ */
+export async function sourcesOf(db: Db, id: string) {
+  const kept = await giversOf(db, id).where("folders.state", "!=", "removed").execute();
+  return kept.filter(({ review }) => review !== "discarded");
+}
 
 /** Why a task can't work in the folder that was prepared, if that lacks changes that it should have. */
 export async function lackOfInheritance(db: Db, task: Task, { kind, origin, inherited }: Prepared) {
@@ -83,6 +91,19 @@ export async function takenLayers(db: Db, id: string): Promise<string[]> {
   return [...new Set(folders.flatMap(broughtBy).flat())];
 }
 
+/**
+ * An earlier task that the owner took after this one had brought its work. An undo of this one would take that work out,
+ * while the earlier task still counted as accepted.
+ */
+export async function acceptedOnTopOf(db: Db, folder: Folder): Promise<string | undefined> {
+  // A layer's id starts with that of its task.
+  const makers = (broughtBy(folder).at(-1) ?? []).map((layer) => layer.slice(0, layer.indexOf("/")));
+  const others = makers.filter((id) => id !== folder.taskId);
+  if (others.length === 0) return undefined;
+  const taken = db.selectFrom("folders").select("taskId").where("inCheckout", "=", 1).where("landings", ">", 0);
+  return (await taken.where("taskId", "in", others).executeTakeFirst())?.taskId;
+}
+
 interface Landing {
   verdict: "accept" | "apply" | "undo";
   /** How many of the task's applies and accepts stand now, and what the last one brought. */
@@ -122,7 +143,7 @@ export async function recordLayers(tx: Tx, id: string, { verdict, landings, laye
 
 /** For the notice of a task's changes. Empty if they are all its own. */
 export async function inheritedInWords(db: Db, { id }: Task, { kind, origin, landings }: Folder): Promise<string> {
-  const sources = kind === "clone" && landings === 0 ? await sourcesOf(db, id) : [];
+  const sources = kind === "clone" && landings === 0 ? await giversOf(db, id).execute() : [];
   const undecided = sources.filter((one) => one.origin === origin && one.review !== "accepted");
   return undecided.length > 0 ? `They include those of ${titlesOf(undecided)}, which it started from.` : "";
 }

@@ -15,7 +15,7 @@ import type { Task } from "../tasks/tasks.ts";
 import { alertOwner } from "../threads/notices.ts";
 import { awaitChore, complaintOf, resultOf, startFolderJob, succeeded, WIRE_KINDS } from "./folder-jobs.ts";
 import { afterMove, moveInPlace, startMove } from "./in-place.ts";
-import { heirsInWords, inheritedInWords } from "./inheritance.ts";
+import { acceptedOnTopOf, heirsInWords, inheritedInWords } from "./inheritance.ts";
 import {
   afterLanding,
   isConflict,
@@ -241,6 +241,12 @@ async function changeCheckout(tx: Tx, task: Task, folder: Folder, order: LandOrd
     throw new Rejection("conflict", `It belongs to no repository. Its files are in ${folder.top}.`);
   if (what === "undo" ? !inCheckout && landings === 0 : inCheckout && order.verdict === "apply")
     throw new Rejection("conflict", `Its changes ${inCheckout ? "are already" : "aren't"} in ${origin}.`);
+  const earlier = what === "undo" && (await acceptedOnTopOf(tx.db, folder));
+  if (earlier)
+    throw new Rejection(
+      "conflict",
+      `That would also take out the changes of ${earlier}, which you have taken since. Run \`farhand task undo ${earlier}\` first.`,
+    );
   const holder = await holderOf(tx.db, task.machineId, origin);
   if (holder) throw new Rejection("conflict", `${holder.id} is changing ${origin}. Try again when it is done.`);
   // What version 0.1.0 applied from a clone is taken out by its patch.

@@ -101,10 +101,13 @@ async function refusalOf(db: Db, task: Task, waits: Wait[]): Promise<string | un
   const outsiders = waits.find(({ trust }) => trust !== "owner");
   if (outsiders && (await getFolder(db, task.id)).place === "in_place")
     return `${outsiders.earlierId} rests on an outsider's word, and such work is never in place.`;
-  const listener = { ...task, trust: outsiders?.trust ?? task.trust };
+  // Only the owner reads a private thread, so a task there may carry on the work of any one thread of outsiders.
+  const carriesOn = outsiders && isPrivate(await getThread(db, task.threadId));
+  const { threadId } = carriesOn ? await getTask(db, outsiders.earlierId) : task;
+  const listener = { threadId, trust: outsiders?.trust ?? task.trust };
   for (const { earlierId } of waits) {
     if (!(await mayHearFrom(db, listener, await getTask(db, earlierId))))
-      return `it now rests on an outsider's word, so it can't be given the owner's work in ${earlierId}.`;
+      return `it now rests on an outsider's word, so it can't be given the owner's work or another thread's, as in ${earlierId}.`;
   }
   return undefined;
 }

@@ -20,7 +20,7 @@ import { orNothing } from "./git.ts";
 import { allRefs, type Ref, sharedRefs } from "./given-refs.ts";
 import { type LandedPart, landingsIn, namesInWords } from "./landings.ts";
 import { layerId, layersBeyond, sharedBase } from "./layers.ts";
-import { type Meeting, meet, ownersFiles, planCommits } from "./meeting.ts";
+import { type Meeting, meet, ownersFiles, planCommits, stillShared } from "./meeting.ts";
 import { moveHead, writeFiles } from "./move-clone.ts";
 import type { Original } from "./original.ts";
 import { guardOwnersWork } from "./owners-work.ts";
@@ -130,7 +130,10 @@ async function moveClone(
   const shared = await sharedBase(trees, work, work.id, wanted.takenLayers);
   const planned = taken === "all" ? undefined : await planCommits(meeting, work, wanted.branch, shared);
   const forked = planned?.base ?? (await filesAtFork(trees, work, work.fork));
-  const base = shared ?? forked;
+  const base =
+    shared && !wanted.committedOnly
+      ? await stillShared(meeting, work, wanted.takenLayers, shared, forked)
+      : (shared ?? forked);
   const committed = () =>
     trees.changes(planned?.fork ?? work.fork, original.head).then((entries) => trees.edit(base, entries));
   const owners = wanted.committedOnly ? await committed() : await ownersFiles(meeting, base, work.files, true);

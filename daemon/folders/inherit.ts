@@ -39,7 +39,7 @@ export async function inherit(order: FolderOrder, wanted: Prepare, from: string,
   if (sources.length === 0) return { inherited: [], notes: [] };
 
   const repositories = await repositoriesIn(to);
-  for (const { scope, works } of sources) {
+  for (const { scope, works } of sources.filter(({ id }) => !wanted.takenLayers.includes(id))) {
     const added = works.find(({ inner, startFiles, files }) => !repositories.includes(inner) && files !== startFiles);
     if (added) {
       throw new Problem(

@@ -7,7 +7,7 @@ import type { Name } from "./file-names.ts";
 import type { LandedCommits } from "./land-commits.ts";
 import { type LandedPart, namesInWords, planMove } from "./landings.ts";
 import { sharedBase } from "./layers.ts";
-import { type Meeting, ownersFiles, planCommits } from "./meeting.ts";
+import { type Meeting, ownersFiles, planCommits, stillShared } from "./meeting.ts";
 import { currentBranch } from "./repository.ts";
 import { type Entry, isAbsent } from "./trees.ts";
 import { filesAtFork, prefixOf, type Work } from "./work.ts";
@@ -40,7 +40,8 @@ export async function plan(
     wanted.mode === Land_Mode.ACCEPT && original ? await planCommits(meeting, work, wanted.branch, shared) : undefined;
   const branch = await planBranch(meeting, work, planned?.commits, wanted);
   const part = { meeting, work, inner: work.inner, ...branch };
-  const base = shared ?? planned?.base ?? (await filesAtFork(trees, work, work.fork));
+  const forked = planned?.base ?? (await filesAtFork(trees, work, work.fork));
+  const base = shared ? await stillShared(meeting, work, wanted.takenLayers, shared, forked) : forked;
   if (applied) {
     const { now, tree, conflicts } = await whatIsMissing(meeting, work, base, applied);
     const after = (await trees.merge(now, applied.after, tree)).tree;

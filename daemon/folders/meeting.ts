@@ -83,6 +83,23 @@ export async function ownersFiles(
 }
 
 /**
+ * The owner may have stashed or reset earlier work after they took it. This takes the files that they have put back out of
+ * the `shared` base, so that a merge brings them again. `forked` is the base with no earlier work, and `taken` are the layers
+ * that the checkout was given.
+ */
+export async function stillShared(meeting: Meeting, work: Work, taken: string[], shared: string, forked: string) {
+  // A layer that this work lacks may be what put those files back.
+  if (!taken.every((id) => work.layers?.some((layer) => layer.id === id))) return shared;
+  const { trees } = meeting;
+  const owners = await ownersFiles(meeting, forked, shared);
+  const changed = new Set((await trees.changes(forked, owners)).map(({ name }) => name));
+  const dropped = (await trees.changes(forked, shared))
+    .filter((entry) => !isSubmodule(entry) && !changed.has(entry.name))
+    .map(({ name }) => name);
+  return trees.take(shared, forked, dropped);
+}
+
+/**
  * Where the task's history leaves the owner's present one, the files there, and the task's commits put on the owner's.
  * `sharedFiles` is the work's shared base, if it has one.
  */

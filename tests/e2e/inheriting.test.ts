@@ -61,6 +61,28 @@ describe.skipIf(process.platform !== "linux")("a task that starts from others", 
     expect(sh(`${LOG}; git status --short; cat new`)).toBe("b\nmine\nfirst\nnewer\n");
   });
 
+  test.runIf(isThorough)("keeps and brings the earlier work that the owner has tried out and then reset", () => {
+    const { sh, taskThatDid } = project(SHOP);
+    const a = taskThatDid(`${edit(1, "one")}; echo new > new`);
+    const [b, c] = [1, 2].map(() => taskThatDid("echo newer > new", a));
+    a.land("apply");
+    sh("git checkout -q .");
+    c.sendBack();
+    expect(sh("head -1 a; cat new", c.clone)).toBe("one\nnewer\n");
+    b.land("accept");
+    expect(sh("head -1 a; cat new")).toBe("one\nnewer\n");
+  });
+
+  test.runIf(isThorough)("starts once the owner has accepted an earlier one that made a repository", () => {
+    const { sh, newTask, taskThatDid } = project(SHOP);
+    const a = taskThatDid(`git init -q tool; cd tool; echo new > new; ${commit("tool")}`);
+    const b = newTask(a);
+    expect(b.prepare().stdout).toContain("Accept that task first");
+    a.land("accept");
+    expect(b.prepare()).not.toHaveProperty("failed");
+    expect(sh("cat tool/new", b.clone)).toBe("new\n");
+  });
+
   test("gets nothing from another project, and nothing of an owner's clone if it is an outsider's", () => {
     const { sh, shop, newTask, taskThatDid } = project(`${SHOP}; echo private > draft; git clone -q . ../other`);
     const a = taskThatDid("echo new > new");

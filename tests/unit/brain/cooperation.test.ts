@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { expect, onTestFinished, test } from "vitest";
-import { lackOfInheritance } from "../../../brain/folders/inheritance.ts";
+import { lackOfInheritance, sourcesOf } from "../../../brain/folders/inheritance.ts";
+import { giveVerdict } from "../../../brain/folders/review.ts";
 import { mayHearFrom } from "../../../brain/tasks/hearing.ts";
 import { reopenTask } from "../../../brain/tasks/reopen.ts";
 import { cancelTask, finishTask } from "../../../brain/tasks/tasks.ts";
@@ -141,6 +142,48 @@ test("a clone that an older daemon has made without the earlier changes is refus
   expect(await lack({})).toContain("the daemon on laptop is too old");
   expect(await lack({ kind: FolderKind.IN_PLACE })).toContain("Accept them");
   expect([await lack({ inherited: [a.id] }), await lack({ origin: "/other" })]).toEqual([undefined, undefined]);
+});
+
+test("an undo leaves in the work of a task that was accepted since, and a new clone needs no folder that is gone", async () => {
+  const rig = await startRig();
+  await rig.ask(delegate("a"), delegate("b", { after: ["a"] }));
+  const clone = { kind: "clone", origin: "/shop", changes: "1 file", state: "sealed" };
+  await rig.change("folders", "a", { ...clone, review: "pending" });
+  await rig.end("a");
+  await rig.end("b");
+  const [a, b] = [await rig.task("a"), await rig.task("b")];
+  const taken = { ...clone, review: "accepted", inCheckout: 1, landings: 1 };
+  await rig.change("folders", "b", { ...taken, layersBrought: JSON.stringify([[`${a.id}/1`, `${b.id}/2`]]) });
+  await rig.change("folders", "a", taken);
+  const undo = () => rig.store.transact((tx) => giveVerdict(tx, b, "undo"));
+  await expect(undo()).rejects.toThrow(`farhand task undo ${a.id}`);
+  await rig.change("folders", "a", { review: "pending", inCheckout: 0, landings: 0 });
+  expect(await undo()).toHaveProperty("id");
+
+  expect(await sourcesOf(rig.store.db, b.id)).toHaveLength(1);
+  for (const since of [{ review: "discarded" }, { review: "accepted", state: "removed" }]) {
+    await rig.change("folders", "a", since);
+    expect(await sourcesOf(rig.store.db, b.id)).toEqual([]);
+  }
+});
+
+test("a private task can wait for outsiders' tasks of another thread, but not of two", async () => {
+  const rig = await startRig();
+  const waiting = [delegate("one", { after: ["x"] }), delegate("two", { after: ["x", "y"] })];
+  await rig.ask(delegate("x"), delegate("y"), ...waiting);
+  const { db } = rig.store;
+  const main = await db.selectFrom("threads").selectAll().executeTakeFirstOrThrow();
+  for (const id of ["x", "y"]) {
+    await db
+      .insertInto("threads")
+      .values({ ...main, id, router: "router_shared" })
+      .execute();
+    await rig.change("tasks", id, { trust: "outsider", threadId: id, state: "done", endedAt: rig.clock.now });
+    await rig.change("folders", id, { outsiders: 1 });
+  }
+  await rig.advance();
+  expect(await rig.task("one")).toMatchObject({ startedAt: expect.any(Number), trust: "outsider" });
+  expect(await rig.task("two")).toMatchObject({ state: "failed", startedAt: null });
 });
 
 const message = (task, text = "Hello.") => does(["use", { tool: "message", args: { task, text } }]);
