@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { until } from "../support/programs.ts";
 import { startProject } from "../support/project.ts";
-import { has } from "../support/real-parts.ts";
+import { has, sampled } from "../support/real-parts.ts";
 import { canSandbox } from "../support/sandboxed-machine.ts";
 import { done, gate, start } from "../support/scripts.ts";
 import { calls } from "../support/test-world.ts";
@@ -69,8 +69,8 @@ describe.skipIf(!canSandbox)("in a task's clone", () => {
     };
     const { run, sh } = await startProject();
     const commit = (word) => `echo ${word} >> a.txt; git commit -qam ${word}`;
-    for (const [folder, setUp] of Object.entries(places)) {
-      sh(`git init -q ${folder}; cd ${folder}; echo a > a.txt; ${setUp}; ${COMMIT} --no-verify`);
+    for (const folder of sampled(["dotfiles", "husky", "beside", "global"], Object.keys(places))) {
+      sh(`git init -q ${folder}; cd ${folder}; echo a > a.txt; ${places[folder]}; ${COMMIT} --no-verify`);
       const task = await run({ folder }, start(`${commit("fine")}; ${commit("TABOO")}; git log --format=%s`));
       expect([folder, task.news()[1]]).toEqual([folder, expect.stringMatching(/code 0]\nfine\nfirst$/)]);
     }

@@ -246,15 +246,18 @@ describe.runIf(canSandbox && has("python3"))("in the sandbox", () => {
     );
   });
 
-  test.runIf(has("gradle"))("Gradle builds in two scopes at once don't wait for each other's locks", async () => {
-    const { brain, inside } = await startOwner({
-      path: [FOLDERS.part("gradle")],
-      project: { "slow/build.gradle": "println 'started'; sleep 600000", "quick/build.gradle": "println 42" },
-    });
-    const slow = brain.start("cd slow; gradle --quiet help");
-    await expect.poll(() => brain.report(slow)?.text).toContain("started");
-    expect(await inside("cd quick; gradle --quiet help", {}, { scope: "other" })).toMatch(/^42$/m);
-  });
+  test.runIf(has("gradle") && process.env.THOROUGH)(
+    "Gradle builds in two scopes at once don't wait for each other's locks",
+    async () => {
+      const { brain, inside } = await startOwner({
+        path: [FOLDERS.part("gradle")],
+        project: { "slow/build.gradle": "println 'started'; sleep 600000", "quick/build.gradle": "println 42" },
+      });
+      const slow = brain.start("cd slow; gradle --quiet help");
+      await expect.poll(() => brain.report(slow)?.text).toContain("started");
+      expect(await inside("cd quick; gradle --quiet help", {}, { scope: "other" })).toMatch(/^42$/m);
+    },
+  );
 
   test("toolchains that the owner has downloaded are found where a job's tools look, until they are removed", async () => {
     const downloads = {

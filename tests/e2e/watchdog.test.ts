@@ -4,7 +4,7 @@ import { DatabaseSync } from "@photostructure/sqlite";
 import { expect, onTestFinished, test } from "vitest";
 import { startPostgres } from "../support/postgres.ts";
 import { until } from "../support/programs.ts";
-import { has } from "../support/real-parts.ts";
+import { has, sampled } from "../support/real-parts.ts";
 import { plainRouter, requestsOf, start, untilFile } from "../support/scripts.ts";
 import { startHost } from "../support/test-host.ts";
 import { calls, startWorld } from "../support/test-world.ts";
@@ -106,7 +106,7 @@ test("a provider that answers 500 and a damaged event are each one incident, whi
   );
 });
 
-test.each(has("postgres") ? ["SQLite", "PostgreSQL"] : ["SQLite"])(
+test.each(has("postgres") ? sampled(["PostgreSQL"], ["SQLite", "PostgreSQL"]) : ["SQLite"])(
   "a looping Worker is nudged and paused, a straying one is brought back, and a quiet one is left alone, on %s",
   async (engine) => {
     const postgres = engine === "PostgreSQL" ? await startPostgres() : undefined;
