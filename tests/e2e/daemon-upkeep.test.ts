@@ -44,7 +44,7 @@ test("what needs a service, an executable or a stopped daemon says so and change
     expect(await laptop.cli(command)).toMatchObject(refused(/No service is installed/));
   for (const command of ["install", "unpair"])
     expect(await laptop.cli(command)).toMatchObject(refused(/in the foreground here/));
-  expect(await laptop.cli("upgrade", "anything")).toMatchObject(refused(/only the single executable/));
+  expect(await laptop.cli("upgrade", "anything")).toMatchObject(refused(/from a package or a checkout/));
   expect(await laptop.cli("install", "--print", "upstart")).toMatchObject(refused(/systemd, launchd and windows/));
   const inJob = { env: { JOB_TREE_ID: "keeper.job" } };
   expect(await laptop.start("farhand-daemon", ["upgrade", "anything"], inJob).finished).toMatchObject(

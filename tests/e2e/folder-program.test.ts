@@ -55,7 +55,7 @@ describe.skipIf(process.platform === "win32")("the folder program", () => {
     );
     expect(() => sh("echo plain > vault; git add vault", clone)).toThrow(/needs a git filter/);
     sh("git checkout -q vault", clone);
-    expect(seal()).toEqual({});
+    expect(seal()).toEqual({ layer: expect.any(String) });
   });
 
   test("where a clone can't keep its path, nothing that it is given leads back to the original", () => {
@@ -74,6 +74,6 @@ describe.skipIf(process.platform === "win32")("the folder program", () => {
     const { prepare, seal, clone } = newTask();
     prepare();
     sh("rm -rf .git; echo b >> a.txt", clone);
-    expect(seal()).toEqual({ files: 1, addedLines: 1 });
+    expect(seal()).toEqual({ files: 1, addedLines: 1, layer: expect.any(String) });
   });
 });
