@@ -17,6 +17,8 @@ import { spellingsOfSetting, spellingsOfShort } from "./short-passwords.ts";
 const MAX_REMEMBERED = { files: 200_000, bytes: 4 * MAX_VALUES_BYTES };
 /** How long a command waits for histories to be searched. */
 const HISTORY_PATIENCE_MS = 20_000;
+/** A command that visits many repositories waits that long for each, until this much time has passed. */
+const MANY_HISTORIES_MS = 120_000;
 /** Any script may run git, but to look for new commits would slow every command. */
 const HISTORY_FRESH_MS = 60_000;
 /** What these hold is public, even where a hidden file beside them holds it too. */
@@ -109,7 +111,9 @@ export class HiddenValues {
     for (const search of searches) {
       const { top } = search;
       // A command that may not need git waits only at the start of a long search.
-      const waitsFrom = runsGit ? now : Math.min(now, this.#history.searchingSince(search) ?? now);
+      const waitsFrom = runsGit
+        ? Math.min(performance.now(), now + MANY_HISTORIES_MS)
+        : Math.min(now, this.#history.searchingSince(search) ?? now);
       const found = await within(
         waitsFrom + this.#patienceMs - performance.now(),
         this.#history.valuesIn(search),
