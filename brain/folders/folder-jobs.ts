@@ -14,6 +14,7 @@ import type { Task } from "../tasks/tasks.ts";
 const MAX_COMPLAINT_LENGTH = 1500;
 /** A shell gives death by a signal as this plus the signal's number. */
 const SIGNALLED = 128;
+const NO_KEEPER = /keeper (kept failing|couldn't start)/;
 
 export const WIRE_KINDS = {
   clone: FolderKind.CLONE,
@@ -73,8 +74,6 @@ export function wasInterrupted({ state, exitCode, cancel, reason }: Job): boolea
 export const failedInGit = (job: Job) =>
   job.state === "exited" && !succeeded(job) && /^(fatal|error): /m.test(complaintOf(job));
 
-/** Whether the job failed as one does on a full disk, where even the keeper can't record it. */
-export const lackedRoom = (job: Job) =>
-  !succeeded(job) &&
-  job.cancel !== "stop" &&
-  (tellsOfFullDisk(complaintOf(job)) || complaintOf(job).includes("keeper kept failing"));
+/** Whether the job failed for a cause that often passes: a full disk, or a keeper that ended before it took the job. */
+export const metPassingFault = (job: Job) =>
+  !succeeded(job) && job.cancel !== "stop" && (tellsOfFullDisk(complaintOf(job)) || NO_KEEPER.test(job.reason ?? ""));

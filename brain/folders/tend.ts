@@ -5,7 +5,7 @@ import { awaitingAttachments } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import { changeFolder, type Folder, holderOf, inPlaceOf, isThrowaway } from "../tasks/folder-record.ts";
 import { getTask, type Task } from "../tasks/tasks.ts";
-import { awaitChore, failedInGit, lackedRoom, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
+import { awaitChore, failedInGit, metPassingFault, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
 import { landOrderOf, startLanding } from "./landing.ts";
 import { afterPreparing, afterSetup, prepare } from "./preparing.ts";
 import { acceptedNow, afterChanging, afterSealing, seal, startChange } from "./review.ts";
@@ -105,9 +105,9 @@ async function tryAgain(tx: Tx, task: Task, folder: Folder, job: Job): Promise<b
   const { chore, state } = folder;
   const schema = chore === "prepare" ? PreparedSchema : chore === "seal" ? SealedSchema : undefined;
   const lostItsResult = schema && succeeded(job) && !resultOf(schema, job);
-  const mayPass = lostItsResult || lackedRoom(job) || (failedInGit(job) && folder.retries < MAX_GIT_RETRIES);
+  const mayPass = lostItsResult || metPassingFault(job) || (failedInGit(job) && folder.retries < MAX_GIT_RETRIES);
   const isLastListing = chore === "seal" && state === "ready" && task.endedAt !== null;
-  const waitsForRoom = isLastListing && lackedRoom(job) && folder.retries < MAX_LISTING_RETRIES;
+  const waitsForRoom = isLastListing && metPassingFault(job) && folder.retries < MAX_LISTING_RETRIES;
   if ((chore === "prepare" && task.endedAt === null && mayPass) || waitsForRoom) {
     await changeFolder(tx, task.id, { retryAt: tx.now + FIRST_PAUSE_MS * 2 ** folder.retries });
     return true;

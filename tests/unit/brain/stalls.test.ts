@@ -71,6 +71,7 @@ test("a paused machine's tasks keep no place from the others", async () => {
 test.each([
   ["fatal: sha1 file 'index.lock' write error. Out of diskspace", 9],
   ["error: unable to write file 'draft'", 9],
+  ["The machine's keeper couldn't start: it ended with SIGKILL.", 9],
   ["error: failed to insert into database", 3],
   ["There is no folder shop.", 1],
 ])("a folder whose preparing ends in %j is tried %i times", async (complaint, tries) => {
