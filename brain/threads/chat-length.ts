@@ -33,8 +33,9 @@ export function leadOf(text: string): string {
     end: index + mark.length,
   }));
   const spans = [...codeIn(start), ...marked];
-  const last = wordEnds(text).slice(0, LEAD_WORDS).at(-1) ?? 0;
-  const end = [...wordEnds(text), ...marked.map(({ end }) => end)]
+  const words = wordEnds(text);
+  const last = words.slice(0, LEAD_WORDS).at(-1) ?? 0;
+  const end = [...words, ...marked.map(({ end }) => end)]
     .sort((a, b) => a - b)
     .findLast((at) => at <= Math.min(last, LEAD_LENGTH) && !spans.some(({ start, end }) => start < at && at < end));
   const lead = text.slice(0, end ?? 0);

@@ -67,7 +67,7 @@ export const ownerHasAsked = (items: InboxItem[]) =>
 export async function ownThread(turn: Turn, named: string | undefined): Promise<string> {
   const id = await threadFor(turn, named);
   if (await threadsServedBy(turn.tx.db, turn.session).where("id", "=", id).executeTakeFirst()) return id;
-  if (!(await canSee(turn.tx.db, turn.session, id))) throw new Rejection("not_found", `You have no thread "${id}".`);
+  if (isSharedRouter(turn.session)) throw new Rejection("not_found", `You have no thread "${id}".`);
   await getThread(turn.tx.db, id);
   throw new Rejection("forbidden", `Outsiders have a part in ${id}. Name the owner's thread that asks for this.`);
 }
