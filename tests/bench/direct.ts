@@ -23,7 +23,8 @@ export async function runJob(world, machine, command, fields = {}) {
 }
 
 export async function addMachine(world, name, { unconfined = false, env = {} } = {}) {
-  const machine = await world.addMachine(name, { run: false, env, pairArgs: unconfined ? ["--allow-unconfined"] : [] });
+  const pairArgs = unconfined ? ["--allow-unconfined"] : [];
+  const machine = await world.addMachine(name, { run: false, env, pairArgs, install: world.build?.install });
   if (unconfined) setPolicy(machine, { profile: "full" });
   machine.start("farhand-daemon", ["run"]);
   await until(() => world.isOnline(name));
@@ -33,8 +34,9 @@ export async function addMachine(world, name, { unconfined = false, env = {} } =
 /** Like `Promise.all`, but a failure waits for the others, so that each ends its programs. */
 export const together = (runs) => Promise.allSettled(runs).then(() => Promise.all(runs));
 
-export async function inWorld(options, work) {
-  const world = await makeWorld(options);
+/** With a `build`, the brain and the machines of `addMachine` run that build's programs. */
+export async function inWorld({ build = undefined, ...options }, work) {
+  const world = Object.assign(await makeWorld({ install: build?.install, ...options }), { build });
   try {
     await world.startBrain();
     const result = await work(world);
