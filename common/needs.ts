@@ -1,5 +1,8 @@
 /** The things that need approval are named alike on the machine, on the link and in the API. */
 
+/** A command that asks for this profile keeps its usual one, and gets macOS's check of certificates too. */
+export const MACOS_TRUST = "macos-trust";
+
 export const isHostNeed = (need: string) => need.startsWith("host:");
 
 /** Completes "The job asks to ...". */
@@ -12,6 +15,7 @@ function inWords(need: string): string {
   if (need === "unconfined") return "run unconfined, with your whole account";
   if (need === "no-undo") return "let its task change files in that folder that are too large to back up, with no undo";
   if (need === "workspaces") return "work in your own files and read your workspaces, on an outsider's word";
+  if (need === MACOS_TRUST) return "use macOS's check of certificates, by which a program could send data to any host";
   if (isHostNeed(need)) return `reach ${name}`;
   if (need.startsWith("secret:")) return `use the secret ${name}`;
   return need.startsWith("profile:") ? `run in the profile "${name}"` : `have "${need}"`;

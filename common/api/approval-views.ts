@@ -9,7 +9,9 @@ export const ApprovalView = z.object({
   machine: z.string(),
   scope: z.string(),
   kind: z.enum(["job", "host"]),
-  needs: z.array(z.string()).describe("unconfined, profile:NAME and secret:NAME, or host:HOST:PORT."),
+  needs: z
+    .array(z.string())
+    .describe("unconfined, no-undo, workspaces, macos-trust, profile:NAME and secret:NAME, or host:HOST:PORT."),
   relayable: z.boolean().describe("The machine takes an answer through this API."),
   decision: z.enum(DECISIONS).optional().describe("An answer that is on its way to the machine."),
   askedAt: z.iso.datetime(),

@@ -1,6 +1,7 @@
 import { basename, isAbsolute, join } from "node:path";
 import { FolderKind } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { type Command, type Job, JobState, Reach, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
+import { MACOS_TRUST } from "../../common/needs.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { JobEnd, JobRecord } from "../jobs/journal.ts";
 import { stateFolders } from "../jobs/work-folders.ts";
@@ -14,7 +15,8 @@ import { workspaceRoots } from "./workspace-roots.ts";
 const FOLDER_WORK_SECONDS = 15 * 60;
 
 /** Something that the owner must approve before the job starts. */
-export type Need = "unconfined" | "no-undo" | "workspaces" | `profile:${string}` | `secret:${string}`;
+export type Need =
+  "unconfined" | "no-undo" | "workspaces" | typeof MACOS_TRUST | `profile:${string}` | `secret:${string}`;
 
 type Refused = { kind: "refused"; end: JobEnd & { reason: string } };
 type Granted = {
@@ -42,7 +44,7 @@ const failed = (reason: string): Refused => ({ kind: "refused", end: { state: Jo
 /** The one policy check. Every job passes it just before its launch, and gets no more than the verdict grants. */
 export function checkJob(job: Job, machine: Machine): Verdict {
   const { operation } = job;
-  const ofProfile = checkProfile((operation.case === "command" && operation.value.profile) || job.profile, machine);
+  const ofProfile = checkProfile(job, machine);
   const verdict = ofProfile.kind === "granted" && job.trust !== Trust.OWNER ? checkOutsider(job, ofProfile) : ofProfile;
   if (verdict.kind === "refused") return verdict;
   switch (operation.case) {
@@ -96,7 +98,13 @@ function checkOutsider({ operation, reach, clone }: Job, verdict: Granted): Verd
   return denied("Work that rests on an outsider's word gets only its own folder. Ask the owner to start a new task.");
 }
 
-function checkProfile(name: string, { policy, home, sandbox }: Machine): Verdict {
+function checkProfile({ operation, profile, trust }: Job, { policy, home, sandbox }: Machine): Verdict {
+  const ofCommand = operation.case === "command" ? operation.value.profile : "";
+  const addsTrustService = ofCommand === MACOS_TRUST;
+  if (addsTrustService && trust !== Trust.OWNER) {
+    return denied("Work that rests on an outsider's word can't use macOS's check of certificates.");
+  }
+  const name = (!addsTrustService && ofCommand) || profile;
   try {
     const standing = loadProfile(policy.profile, home);
     const asked = name ? loadProfile(name, home) : standing;
@@ -108,6 +116,7 @@ function checkProfile(name: string, { policy, home, sandbox }: Machine): Verdict
     const needs: Need[] = [];
     if (!confined && (!allowed || unmet)) needs.push("unconfined");
     if (confined && !isWithin(asked, standing)) needs.push(`profile:${asked.name}`);
+    if (confined && addsTrustService && !standing.macos.trustService) needs.push(MACOS_TRUST);
     return { kind: "granted", profile: asked.name, confined, needs };
   } catch (error) {
     return denied(messageOf(error).replace("\n", " "));

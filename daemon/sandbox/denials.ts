@@ -48,8 +48,9 @@ const UNAVAILABLE: [RegExp, string][] = [
 const MACOS_SETTINGS: [RegExp, string][] = [
   [
     /OSStatus -26276/,
-    "this job can't use macOS's check of certificates. Use a program built with Go 1.27 or later. For the owner's own " +
-      "tasks, the machine's owner can set `macos_trust_service = true` in a sandbox profile.",
+    "this job can't use macOS's check of certificates. pip works without it if you add --use-deprecated=legacy-certs, " +
+      'and so do programs built with Go 1.27 or later. Otherwise run the command with the profile "macos-trust", which ' +
+      "asks the machine's owner. They can allow it for good with `macos_trust_service = true` in a sandbox profile.",
   ],
   [
     /listen EPERM|\bbind\b.{0,60}operation not permitted|SocketException: Operation not permitted/i,

@@ -2,6 +2,7 @@ import { mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Duplex } from "node:stream";
 import { type Command, type Job, Trust } from "../../common/gen/farhand/v1/job_pb.ts";
+import { MACOS_TRUST } from "../../common/needs.ts";
 import { overlaysOf } from "../policy/overlay-record.ts";
 import type { CloneReach, JobReach } from "../policy/own-folder.ts";
 import type { Policy } from "../policy/policy.ts";
@@ -163,7 +164,8 @@ export class Sandbox {
       const { ports, pty, takesInput } = command;
       const machinePorts = served.map(({ port }) => port);
       // Each of the profile's openings on macOS leads past the proxy, so only the owner's jobs get them.
-      const macos = { tmp: tmp.path, ...(job.trust === Trust.OWNER && profile.macos) };
+      const openings = { ...profile.macos, ...(command.profile === MACOS_TRUST && { trustService: true }) };
+      const macos = { tmp: tmp.path, ...(job.trust === Trust.OWNER && openings) };
       const confinement = { view, places, layers, network, ports, machinePorts, macos, pty, takesInput };
       const cell = await scope.sandbox.prepare(confinement);
       const stopGuarding = this.#guards.watch(cell, job.ticket?.id);

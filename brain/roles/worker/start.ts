@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { MACOS_TRUST } from "../../../common/needs.ts";
 import { startTaskJob } from "../../calls/awaited-jobs.ts";
 import { defineTool } from "../../loop/tool.ts";
 import { MAX_TIMEOUT_SECONDS } from "../../machines/jobs.ts";
@@ -25,7 +26,7 @@ export const start = defineTool({
     expect: seconds.optional().describe("Seconds after which to show you its output if it still runs. Default 120."),
     timeout: seconds.optional().describe("Seconds after which to stop it."),
     secrets: z.array(z.string()).max(32).optional().describe("Names of the machine's secrets, as variables."),
-    profile: z.enum(["full"]).optional().describe("No sandbox. Asks the owner."),
+    profile: z.enum(["full", MACOS_TRUST]).optional().describe("Asks the owner. full: no sandbox."),
     ports: z.array(z.number().int().min(1).max(65535)).max(16).optional().describe("Local ports it serves or dials."),
   },
   async run({ tx, session }, { command, cwd, until, pty, expect, timeout, ...rest }, call) {

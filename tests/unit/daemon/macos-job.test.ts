@@ -208,7 +208,8 @@ test("on macOS alone, a brain that can't be reached names the Local Network sett
 test.each([
   ["Error: listen EPERM: operation not permitted 127.0.0.1", "macos_any_port"],
   ["httptest: listen tcp6 [::1]:0: bind: operation not permitted", "macos_any_port"],
-  ["tls: failed to verify certificate: x509: OSStatus -26276", "macos_trust_service"],
+  ["tls: failed to verify certificate: x509: OSStatus -26276", 'the profile "macos-trust"'],
+  ["after connection broken by 'SSLError(SSLCertVerificationError('OSStatus -26276'))'", "legacy-certs"],
   ["bash: /tmp/out.txt: Operation not permitted", "Use $TMPDIR"],
   ["bash: /bin/ps: Operation not permitted", "setuid"],
 ])("a macOS job that fails with %j is told about %s", async (output, remedy) => {

@@ -8,6 +8,7 @@ import { checkJob } from "../../../daemon/policy/check.ts";
 import { hiddenTest } from "../../../daemon/policy/hidden-names.ts";
 import { parsePolicy, readPolicy } from "../../../daemon/policy/policy.ts";
 import { draftPolicy } from "../../../daemon/policy/policy-text.ts";
+import { loadProfile } from "../../../daemon/policy/profile.ts";
 import { scratchFolder } from "./scratch.ts";
 
 const OUTSIDERS = { trust: Trust.OUTSIDER, scope: "theirs", reach: Reach.OWN_FOLDER_ONLY };
@@ -224,4 +225,13 @@ test("adding a workspace keeps every comment beside what it describes", () => {
   expect(readFileSync(path, "utf8")).toBe(
     `# mine\nworkspaces = [\n  # about b\n  "/b",\n  '/a]', # first\n  "/c \\"$&\\"",\n] # after\nmax_jobs = 2\n`,
   );
+});
+
+test("a job gets macOS's check of certificates only by approval, and keeps its usual profile", () => {
+  const { verdict, root } = machine({}, "seatbelt");
+  const asking = (fields) => verdict("command", { line: "go get", profile: "macos-trust" }, fields);
+  expect(loadProfile("workspace", root).macos).toEqual({ trustService: false, anyPort: false });
+  expect(asking()).toMatchObject({ profile: "workspace", needs: ["macos-trust"] });
+  expect(asking({ profile: "read-only" })).toMatchObject({ profile: "read-only", needs: ["macos-trust"] });
+  expect(asking(OUTSIDERS).end.state).toBe(JobState.DENIED);
 });
