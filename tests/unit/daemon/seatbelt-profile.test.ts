@@ -98,6 +98,7 @@ test("a job gets the proxy, its own ports and the trust service only as its prof
 
 test("a profile that opens more on macOS needs approval", () => {
   const usual = loadProfile("workspace", "");
-  const [stricter, laxer] = [false, true].map((isOn) => ({ ...usual, macos: { trustService: isOn, anyPort: isOn } }));
-  expect([isWithin(stricter, usual), isWithin(laxer, usual), isWithin(usual, stricter)]).toEqual([true, false, false]);
+  const opened = ["trustService", "anyPort"].map((name) => ({ ...usual, macos: { ...usual.macos, [name]: true } }));
+  expect(opened.map((laxer) => isWithin(laxer, usual))).toEqual([false, false]);
+  expect(opened.map((laxer) => isWithin(usual, laxer))).toEqual([true, true]);
 });
