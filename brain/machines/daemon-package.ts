@@ -4,6 +4,8 @@ import { readFile } from "node:fs/promises";
 import { createServer, type Server, type ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
 import { filesFor, INSTALLER_PATH, MANIFEST_PATH, manifestSchema, PACKAGE_PATH } from "../../common/daemon-package.ts";
+import { log } from "../../common/log.ts";
+import { codeOf, messageOf } from "../../common/problem.ts";
 
 const IDLE_MS = 30_000;
 const MANIFEST = "dist/installer/manifest.json";
@@ -17,8 +19,11 @@ export const readInstaller = () => readFile(located(INSTALLER));
 /** For connections to the link's port, which a machine can reach even where the HTTP port is closed to it. */
 export function createPackageServer(): Server {
   const server = createServer(({ url = "" }, response) => {
-    // A cut connection is how the reader learns of a failure.
-    send(url, response).catch(() => response.destroy());
+    send(url, response).catch((error) => {
+      if (codeOf(error) === "ENOENT") log.warn(`Can't serve the daemon: ${messageOf(error)}. Install Farhand again.`);
+      // A cut connection is how the reader learns of a failure.
+      response.destroy();
+    });
   });
   server.maxRequestsPerSocket = 1;
   return server.setTimeout(IDLE_MS);
