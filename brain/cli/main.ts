@@ -145,16 +145,21 @@ listing(
 command(
   program,
   "backup <file>",
-  "Copy this computer's brain, which may be running, to one file.",
+  "Copy the brain's database to one file. The brain may be running.",
   "farhand backup brain.backup",
 ).action(async (file) => (await import("./commands/backup.ts")).backup(file));
 
 command(
   program,
-  "restore <file>",
-  "Replace this computer's brain, which must be stopped, with a backup.",
+  "restore [file]",
+  "Replace the brain's database with a backup. Stop every brain and Watchdog first.",
   "farhand restore brain.backup",
-).action(async (file) => (await import("./commands/backup.ts")).restore(file));
+)
+  .option(
+    "--external",
+    "take no file: other tools have put an older database back, and its open jobs must not run twice",
+  )
+  .action(async (file, options) => (await import("./commands/restore.ts")).restore(file, options));
 
 groupHelp(program);
 program.hook("preAction", sendFetchThroughProxy);

@@ -43,6 +43,19 @@ test("after a restore nothing runs twice, what never started is withdrawn, later
   expect(await neverRan.ended()).toMatchObject({ state: "expired", runs: 0 });
 });
 
+test("`restore --external` applies rule 10 to a database that was put back by hand", async () => {
+  const world = await startWorld({ env: ON_SQLITE });
+  const desktop = await world.addMachine("desktop", { run: false });
+  const job = await startGatedJob(world, desktop, { away: true });
+  expect((await world.farhand("restore", "--external")).stderr).toContain("already running");
+  await world.killBrain();
+  expect((await world.farhand("restore")).stderr).toContain("Name a backup");
+  expect((await world.farhand("restore", "--external")).stdout).toContain("Jobs open in it: 1");
+  await world.startBrain();
+  await desktop.startDaemon();
+  expect(await job.ended()).toMatchObject({ state: "lost", runs: 0 });
+});
+
 test("a backup overwrites no file, and a file that is no backup changes nothing", async () => {
   const world = await startWorld({ env: ON_SQLITE });
   await world.say("remember me");

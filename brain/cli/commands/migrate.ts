@@ -7,7 +7,7 @@ import { DEFINITIONS } from "../../settings/definitions.ts";
 import { brainFiles, readIfPresent } from "../../settings/files.ts";
 import { loadSettings, parseSetting } from "../../settings/load.ts";
 import { readModelFile, saveInDatabase } from "../../settings/saved-model.ts";
-import { copyBrain } from "../../store/move.ts";
+import { moveToPostgres } from "../../store/postgres-backup.ts";
 import { save } from "../../store/saved.ts";
 import { openStore } from "../../store/store.ts";
 
@@ -22,20 +22,22 @@ export async function migrate({ to }: { to: string }): Promise<void> {
   const source = await openStore({ engine: "sqlite", path });
   await requireUnmoved(source.db);
   await source.transact(markOffline);
-  const target = await openStore({ engine: "postgres", url }).catch((error) => {
-    throw error instanceof Problem
-      ? error
-      : new Problem(`Can't open that database: ${messageOf(error)}.`, "Nothing was changed.");
-  });
   try {
     const own = readIfPresent(token);
     if (own) await source.transact((tx) => save(tx, "brain", "token", own));
-    const count = await copyBrain(source.db, target);
+    const count = await moveToPostgres(path, url).catch((error) => {
+      throw error instanceof Problem
+        ? error
+        : new Problem(`Can't move to that database: ${messageOf(error)}.`, "The brain is still on SQLite.");
+    });
     const models = readModelFile(home);
-    if (models) await target.transact((tx) => saveInDatabase(tx, models));
+    if (models) {
+      const target = await openStore({ engine: "postgres", url });
+      await target.transact((tx) => saveInDatabase(tx, models)).finally(target.close);
+    }
     await source.transact((tx) => save(tx, "brain", "moved", new Date(tx.now).toISOString()));
     console.log(`Moved ${count} rows. Set FARHAND_DATABASE_URL to that URL, and start the brain.`);
   } finally {
-    await Promise.all([source.close(), target.close()]);
+    await source.close();
   }
 }

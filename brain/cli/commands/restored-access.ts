@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { forgetAllSignIns } from "../../calls/mcp/sign-in-state.ts";
 import { revokeMachine } from "../../machines/jobs.ts";
+import { readSaved } from "../../store/saved.ts";
 import { copySqlite } from "../../store/sqlite.ts";
 import { openStore, type Tx } from "../../store/store.ts";
 
@@ -14,18 +15,20 @@ export interface Access {
   neverLinked: string[];
 }
 
-/** Works on a copy at `scratch`. Undefined if the database is missing or damaged. */
+/** Works on a copy at `scratch`. Undefined if the database is missing or damaged, or if its brain has moved on to PostgreSQL. */
 export async function accessIn(database: string, scratch: string): Promise<Access | undefined> {
   if (!existsSync(database)) return undefined;
   try {
     copySqlite(database, scratch);
     const store = await openStore({ engine: "sqlite", path: scratch });
     const { db } = store;
-    const [{ certificatePem }, machines, tokens] = await Promise.all([
+    const [{ certificatePem }, machines, tokens, moved] = await Promise.all([
       db.selectFrom("authority").select("certificatePem").executeTakeFirstOrThrow(),
       db.selectFrom("machines").select(["id", "revokedAt", "journalId"]).execute(),
       db.selectFrom("tokens").select("hash").execute(),
+      readSaved(db, "brain", "moved"),
     ]).finally(() => store.close());
+    if (moved) return undefined;
     return {
       authority: certificatePem,
       revokedMachines: new Set(machines.flatMap(({ id, revokedAt }) => (revokedAt === null ? [] : id))),
