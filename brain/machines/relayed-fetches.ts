@@ -31,7 +31,7 @@ export async function relayedFetcher(
         .insertInto("fetches")
         .values({ id, linkId, jobId, start: offset, waits: wait ? 1 : 0, askedAt })
         .execute();
-      await store.hints.send([`fetch:${machineId}`]);
+      store.hints.send([`fetch:${machineId}`]);
       try {
         while (!signal.aborted && store.now() - askedAt < PATIENCE_MS) {
           const hinted = nextHint(store, `fetched:${id}`, RECHECK_MS, signal);
@@ -59,7 +59,7 @@ export function serveFetches(
     const found = await fetching;
     const chunk = found ? toBinary(OutputChunkSchema, found) : new Uint8Array();
     await store.db.updateTable("fetches").set({ chunk }).where("id", "=", id).execute();
-    await store.hints.send([`fetched:${id}`]);
+    store.hints.send([`fetched:${id}`]);
   }
   return startPump(store, {
     name: "fetch output for other replicas",

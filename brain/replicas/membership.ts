@@ -11,27 +11,54 @@ import { messageOf } from "../../common/problem.ts";
 import { sleepUnless } from "../../common/time.ts";
 import type { Term } from "../machines/link.ts";
 import { markOffline } from "../machines/machines.ts";
-import { HINTS_CHANNEL, PROCESS_ID } from "../store/hints.ts";
+import { ALL_HINTS, HINTS_CHANNEL, PROCESS_ID } from "../store/hints.ts";
 import { newId } from "../store/ids.ts";
 import { Connection, connectionTo, cutConnections } from "../store/postgres-connections.ts";
 import type { Store } from "../store/store.ts";
 
 const BEAT_MS = 500;
 const SILENCE_MS = 5000;
+/** A beat that takes longer is late. Its replica then judges no silence for as long again. */
+const LATE_MS = 2000;
 
 /**
- * Evicting a replica ends its database connections, in case it was suspended while holding a lock. A pooler keeps the
- * server process of a client that has gone, but resets its name.
+ * One statement, so that a busy replica needs one turn of its event loop for a beat. It gives the members, the leader first.
+ *
+ * $3 says whether this replica's own beats have been on time. If not, the database may be what is slow, and silence is
+ * held against nobody. A pooler keeps the server process of a client that has gone, but resets its name.
+ *
+ * Evicting a replica ends its database connections, in case it was suspended while holding a lock. It may also have
+ * died between a commit and its notification, so everyone is told to look at their rows.
  */
-const PUT_OUT = `
-  with dead as (
-    delete from replicas
-    where seen_at < now() - interval '${SILENCE_MS} ms'
-      or not exists (select from pg_stat_activity a where a.pid = replicas.pid and application_name = 'farhand ' || process)
-    returning process
+const BEAT = `
+  with own as (update replicas set seen_at = now() where id = $1 returning id),
+  dead as (
+    delete from replicas where id in (
+      select id from replicas r
+      where process <> $2 and exists (select from own) and (
+        $3 and seen_at < now() - interval '${SILENCE_MS} ms'
+        or not exists (select from pg_stat_get_activity(r.pid) a where a.application_name = 'farhand ' || r.process))
+      for update skip locked)
+    returning id, process
   )
-  select pg_terminate_backend(pid) from pg_stat_activity
-  where application_name in (select 'farhand ' || process from dead where process <> $1)`;
+  select id, process,
+    (select count(pg_terminate_backend(pid)) from pg_stat_activity
+      where exists (select from dead) and application_name in (select 'farhand ' || process from dead)) as cut,
+    (select count(pg_notify('${HINTS_CHANNEL}', process || ' ${ALL_HINTS}')::text) from dead) as told
+  from replicas where id not in (select id from dead) and exists (select from own)
+  order by has_model desc, arrival`;
+
+/** Rejects after SILENCE_MS with no answer. The time is counted in timer ticks, which a busy process has fewer of. */
+async function unlessSilent<T>(asking: Promise<T>): Promise<T> {
+  let ticking: NodeJS.Timeout | undefined;
+  const silence = new Promise<never>((_, reject) => {
+    let ticks = 0;
+    ticking = setInterval(() => {
+      if (++ticks * BEAT_MS >= SILENCE_MS) reject(new Error("the database doesn't answer"));
+    }, BEAT_MS);
+  });
+  return Promise.race([asking, silence]).finally(() => clearInterval(ticking));
+}
 
 export interface Membership {
   /** Undefined while this replica is not a member. */
@@ -55,33 +82,35 @@ export async function joinReplicas(
     const ended = new AbortController();
     setMaxListeners(0, ended.signal);
     const id = newId("replica");
-    const limits = {
-      connectionTimeoutMillis: SILENCE_MS,
-      query_timeout: SILENCE_MS,
-    };
-    const client = new Connection({ ...connectionTo(url), ...limits });
+    const client = new Connection(connectionTo(url));
     client
       .on("error", (error) => ended.abort(error))
       .on("notification", ({ payload = "" }) => store.hints.hear(payload));
     let stopLeading: (() => Promise<unknown>) | undefined;
     try {
-      await client.connect();
-      await client.setUp({ synchronous_commit: "off" });
-      await client.query(`listen ${HINTS_CHANNEL}`);
-      await client.query("delete from replicas where process = $1", [PROCESS_ID]);
-      await client.query(
-        "insert into replicas (id, process, has_model, pid, seen_at) values ($1, $2, $3, pg_backend_pid(), now())",
-        [id, PROCESS_ID, Number(hasModel)],
+      await unlessSilent(client.connect());
+      await unlessSilent(client.setUp({ synchronous_commit: "off" }));
+      await unlessSilent(client.query(`listen ${HINTS_CHANNEL}`));
+      await unlessSilent(client.query("delete from replicas where process = $1", [PROCESS_ID]));
+      await unlessSilent(
+        client.query(
+          "insert into replicas (id, process, has_model, pid, seen_at) values ($1, $2, $3, pg_backend_pid(), now())",
+          [id, PROCESS_ID, Number(hasModel)],
+        ),
       );
       term = { id, ended: ended.signal };
+      store.hints.setMember(true);
       store.hints.catchUp();
+      let lateAt = Number.NEGATIVE_INFINITY;
       for (let swept = ""; !stopping.signal.aborted; ) {
-        const beat = await client.query("update replicas set seen_at = now() where id = $1", [id]);
-        if (beat.rowCount === 0) throw new Error("the other replicas took it for dead");
-        await client.query(PUT_OUT, [PROCESS_ID]);
-        const { rows } = await client.query<{ id: string; process: string }>(
-          "select id, process from replicas order by has_model desc, arrival",
+        const askedAt = performance.now();
+        const values = [id, PROCESS_ID, askedAt - lateAt > LATE_MS];
+        const beat = await unlessSilent(
+          client.query<{ id: string; process: string }>({ name: "beat", text: BEAT, values }),
         );
+        if (performance.now() - askedAt > LATE_MS) lateAt = performance.now();
+        const rows = beat.rows.map(({ id, process }) => ({ id, process }));
+        if (rows.length === 0) throw new Error("the other replicas took it for dead");
         members = rows.map(({ process }) => process);
         if (rows[0]?.id === id) stopLeading ??= lead();
         else if (stopLeading) throw new Error("another replica has come before it");
@@ -99,6 +128,7 @@ export async function joinReplicas(
       }
     } finally {
       [term, members] = [undefined, []];
+      store.hints.setMember(false);
       ended.abort(new Error("this replica has left the others"));
       if (!stopping.signal.aborted) cutConnections();
       await stopLeading?.();

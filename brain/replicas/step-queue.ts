@@ -50,7 +50,7 @@ export async function startStepQueue(
     await finished;
     running.delete(id);
     // The session may be due again, and can be queued once this workflow is seen to have ended.
-    setTimeout(() => void store.hints.send(["steps"]), POLL_MS / 2);
+    setTimeout(() => store.hints.send(["steps"]), POLL_MS / 2);
   }
   // A step's hints start pumps, whose calls DBOS would otherwise take for part of the workflow.
   const outsideWorkflow = AsyncLocalStorage.snapshot();
@@ -130,7 +130,7 @@ export async function startStepQueue(
         idle = new Set(unrun.map(({ workflowID }) => workflowID));
         if (lost.length === 0) return;
         await DBOS.cancelWorkflows(lost);
-        await store.hints.send(["steps"]);
+        store.hints.send(["steps"]);
       },
     }),
     startPump(store, {

@@ -10,7 +10,9 @@ import { DISK_FULL, Outage, outageOf } from "./outage.ts";
 import type { Tables } from "./tables.ts";
 
 const ANSWER_LASTS_MS = 1000;
+/** The database is taken for silent when no transaction has committed for this long. */
 const PATIENCE_MS = 5000;
+const LOOK_MS = 250;
 /** Some faults, such as a quota, show only in a write. */
 const TRIAL_EVERY_MS = 5 * MINUTE_MS;
 /** After a failure, a write of one page may fit where a message doesn't. */
@@ -22,6 +24,8 @@ export interface Health {
   trouble(): Promise<string | undefined>;
   /** For every transaction that meets an outage. Only a trial write clears it, as other transactions may just read. */
   noteOutage(cause: string): void;
+  /** For every commit. While there are commits, a check that waits for its turn shows load and no trouble. */
+  noteCommit(): void;
 }
 
 type Transact = (work: (tx: { db: Kysely<Tables>; now: number }) => Promise<unknown>) => Promise<unknown>;
@@ -31,7 +35,9 @@ export function watchHealth(transact: Transact, file: string | undefined): Healt
   let known: string | undefined;
   let triedAt = performance.now();
   let checkedAt = Number.NEGATIVE_INFINITY;
-  let checking: Promise<void> | undefined;
+  let isChecking = false;
+  const asking: (() => void)[] = [];
+  let commits = 0;
 
   function note(cause: string | undefined): void {
     if (cause && !known) log.error("Can't write to the database", { cause });
@@ -55,32 +61,43 @@ export function watchHealth(transact: Transact, file: string | undefined): Healt
     triedAt = performance.now();
   }
 
-  function startCheck(): Promise<void> {
-    return new Promise((answer) => {
-      const impatience = setTimeout(() => answer(note("The database doesn't answer.")), PATIENCE_MS).unref();
-      void check()
-        .then(
-          () => note(undefined),
-          (error) => {
-            if (!outageOf(error)) log.error("Can't check the database", { cause: messageOf(error) });
-            note(outageOf(error) ?? "A trial write failed. The brain's log says why.");
-          },
-        )
-        .finally(() => {
-          clearTimeout(impatience);
-          [checking, checkedAt] = [undefined, performance.now()];
-          answer();
-        });
-    });
+  function startCheck(): void {
+    // Silence is counted in looks and not by the clock, so that a busy process doesn't blame the database.
+    let [commitsSeen, silentLooks] = [commits, 0];
+    const looking = setInterval(() => {
+      silentLooks = commits === commitsSeen ? silentLooks + 1 : 0;
+      commitsSeen = commits;
+      if (silentLooks * LOOK_MS >= PATIENCE_MS) note("The database doesn't answer.");
+      if (silentLooks === 0 || silentLooks * LOOK_MS >= PATIENCE_MS) answer();
+    }, LOOK_MS).unref();
+    isChecking = true;
+    void check()
+      .then(
+        () => note(undefined),
+        (error) => {
+          if (!outageOf(error)) log.error("Can't check the database", { cause: messageOf(error) });
+          note(outageOf(error) ?? "A trial write failed. The brain's log says why.");
+        },
+      )
+      .finally(() => {
+        clearInterval(looking);
+        [isChecking, checkedAt] = [false, performance.now()];
+        answer();
+      });
+  }
+
+  function answer(): void {
+    for (const resolve of asking.splice(0)) resolve();
   }
 
   return {
     async trouble() {
-      if (performance.now() - checkedAt >= ANSWER_LASTS_MS) checking ??= startCheck();
-      await checking;
+      if (!isChecking && performance.now() - checkedAt >= ANSWER_LASTS_MS) startCheck();
+      if (isChecking) await new Promise<void>((resolve) => asking.push(resolve));
       return known;
     },
     noteOutage: note,
+    noteCommit: () => void commits++,
   };
 }
 

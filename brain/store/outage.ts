@@ -6,8 +6,7 @@ const READ_ONLY = "The database is read-only.";
 const NETWORK = /^(ECONNREFUSED|ECONNRESET|EPIPE|ETIMEDOUT|EHOSTUNREACH|ENETUNREACH|ENOTFOUND|EAI_AGAIN)$/;
 /** PostgreSQL's classes for a lost connection, a lack of resources and a shutdown; an idle transaction that was cut. */
 const SERVER = /^(08...|53...|57P0.|25P03)$/;
-const DRIVER =
-  /^(Connection terminated|timeout exceeded when trying to connect|Query read timeout|Client .* not queryable)/;
+const DRIVER = /^(Connection terminated|timeout expired|Query read timeout|Client .* not queryable)/;
 
 /** SQLite's primary result codes. */
 const SQLITE: Record<number, string> = {

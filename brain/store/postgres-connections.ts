@@ -1,5 +1,6 @@
 /** How every connection to PostgreSQL is opened. */
 import { Socket } from "node:net";
+import type { PostgresPool } from "kysely";
 import pg from "pg";
 import { PROCESS_ID } from "./hints.ts";
 import { type ServerConfig, serverAt } from "./postgres-url.ts";
@@ -58,12 +59,22 @@ export class Connection extends pg.Client {
   }
 }
 
-/** After losing a connection, the pool connects again when next asked. */
+/**
+ * After losing a connection, the pool connects again when next asked. Only connecting has a time limit. A caller waits
+ * for a free connection for as long as it takes, because a busy pool is no outage.
+ */
 export function poolTo(url: string, session: Session, config: pg.PoolConfig): pg.Pool {
+  const server = connectionTo(url);
   const pool = new pg.Pool({
-    ...connectionTo(url),
+    ...server,
     ...config,
-    Client: Connection,
+    // pg's pool would also apply this limit to the wait for a free connection.
+    connectionTimeoutMillis: 0,
+    Client: class extends Connection {
+      constructor(given?: Partial<ServerConfig>) {
+        super({ ...config, ...server, ...given, connectionTimeoutMillis: CONNECT_TIMEOUT_MS });
+      }
+    },
     async onConnect(client) {
       client.on("error", () => {});
       if (client instanceof Connection) await client.setUp(session);
@@ -71,4 +82,43 @@ export function poolTo(url: string, session: Session, config: pg.PoolConfig): pg
     },
   });
   return pool.on("error", () => {});
+}
+
+/**
+ * Lends a pool's connections in turn. When connecting fails, all who wait fail together, or each would sit out the time
+ * limit after the one before. The line is bounded by its callers: requests, links, sessions and pumps.
+ */
+export function inTurn(pool: pg.Pool): PostgresPool {
+  const waiting = new Set<{ resolve(client: pg.PoolClient): void; reject(error: unknown): void }>();
+  let lent = 0;
+
+  function lend(): void {
+    for (const caller of waiting) {
+      if (lent >= pool.options.max) return;
+      waiting.delete(caller);
+      lent++;
+      pool.connect().then(caller.resolve, (error) => {
+        lent--;
+        for (const { reject } of [caller, ...waiting]) reject(error);
+        waiting.clear();
+      });
+    }
+  }
+
+  return {
+    async connect() {
+      const client = await new Promise<pg.PoolClient>((resolve, reject) => {
+        waiting.add({ resolve, reject });
+        lend();
+      });
+      const { release } = client;
+      client.release = (discard) => {
+        release(discard);
+        lent--;
+        lend();
+      };
+      return client;
+    },
+    end: () => pool.end(),
+  };
 }

@@ -3,10 +3,12 @@ import pg from "pg";
 import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { checkPostgres } from "./postgres-check.ts";
-import { poolTo } from "./postgres-connections.ts";
+import { inTurn, poolTo } from "./postgres-connections.ts";
 import { spellingCompiler } from "./spelling.ts";
 
 const TRANSACTION_LOCK = 7421;
+/** docs/replicas.md gives the sum, for those who size a pooler. */
+const CONNECTIONS = { transactions: 1, reads: 3 };
 const QUERY_TIMEOUT_MS = 30_000;
 /** A process that is suspended in a transaction loses it, and with it the lock. */
 const SESSION = { idle_in_transaction_session_timeout: 5000 };
@@ -50,22 +52,37 @@ class Postgres extends PostgresDialect {
   }
 }
 
-/** One connection, as a second could only wait for the first. A guest leaves checking the server to the brain. */
-export async function postgresDialect(url: string, isGuest = false): Promise<Dialect> {
+/** Transactions and lone statements have a pool each, so that no read waits for a lock. */
+export async function postgresDialects(
+  url: string,
+  isGuest = false,
+): Promise<Record<"transactions" | "reads", Dialect>> {
+  // A guest leaves checking the server to the brain.
   if (!isGuest) await checkPostgres(url);
   const types = new pg.TypeOverrides();
   // Times and sizes are bigint columns, and all far below 2^53.
   types.setTypeParser(pg.types.builtins.INT8, Number);
   const session = { ...SESSION, ...(isGuest && { lock_timeout: GUEST_LOCK_TIMEOUT_MS }) };
-  const pool = poolTo(url, session, {
-    types,
-    max: 1,
-    query_timeout: QUERY_TIMEOUT_MS,
-    idleTimeoutMillis: 0,
-    onConnect(client) {
-      if (client instanceof pg.Client) takeOverQueries(client);
-      client.on("error", (error) => log.warn("Lost the connection to PostgreSQL", { cause: error.message }));
-    },
-  });
-  return new Postgres({ pool });
+  function dialectOf(max: number, settings = {}) {
+    const pool = poolTo(
+      url,
+      { ...session, ...settings },
+      {
+        types,
+        max,
+        query_timeout: QUERY_TIMEOUT_MS,
+        idleTimeoutMillis: 0,
+        onConnect(client) {
+          if (client instanceof pg.Client) takeOverQueries(client);
+          client.on("error", (error) => log.warn("Lost the connection to PostgreSQL", { cause: error.message }));
+        },
+      },
+    );
+    return new Postgres({ pool: inTurn(pool) });
+  }
+  return {
+    transactions: dialectOf(CONNECTIONS.transactions),
+    // What is written outside a transaction needn't outlast a crash of the server.
+    reads: dialectOf(isGuest ? 1 : CONNECTIONS.reads, { synchronous_commit: "off" }),
+  };
 }

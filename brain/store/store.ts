@@ -1,4 +1,4 @@
-import { Kysely, sql, type Transaction } from "kysely";
+import { type Dialect, Kysely, sql, type Transaction } from "kysely";
 import type { FeedItem } from "../../common/api/feed-views.ts";
 import { log } from "../../common/log.ts";
 import { appendToFeed } from "./feed.ts";
@@ -6,6 +6,7 @@ import { type Health, watchHealth } from "./health.ts";
 import { createHints, type Hint, type Hints } from "./hints.ts";
 import { migrate, requireSameSchema } from "./migrate.ts";
 import { outageOf } from "./outage.ts";
+import { onlyReads, refuseWrite } from "./read-first.ts";
 import { failureLog, undoneOnFailure } from "./savepoint.ts";
 import { camelCaseRows } from "./spelling.ts";
 import { sqliteDialect } from "./sqlite.ts";
@@ -14,7 +15,7 @@ import type { Tables } from "./tables.ts";
 export type Db = Kysely<Tables>;
 
 export interface Tx {
-  db: Transaction<Tables>;
+  db: Db;
   now: number;
   /** Sent once the transaction has committed. */
   hint(hint: Hint): void;
@@ -28,7 +29,7 @@ export interface Tx {
 }
 
 export interface Store {
-  /** For reading outside a transaction. Inside one it would wait for that transaction for ever. */
+  /** For reading outside a transaction. Inside one, on SQLite, it would wait for that transaction for ever. */
   db: Db;
   now(): number;
   /**
@@ -36,6 +37,13 @@ export interface Store {
    * there with the next, so only a crash of the database's computer or server can lose it.
    */
   transact<T>(work: (tx: Tx) => Promise<T>, how?: "unsynced"): Promise<T>;
+  /**
+   * For a pump, which mostly finds nothing due. On PostgreSQL `work` first runs with no lock, up to its first write, and
+   * only then in a transaction. So it must change nothing but rows, and select what is due before it updates.
+   */
+  transactIfDue(work: (tx: Tx) => Promise<unknown>): Promise<void>;
+  /** Runs one statement that needs no lock and no transaction, and is `unsynced`. */
+  writeAlone<T>(statement: (db: Db) => Promise<T>): Promise<T>;
   /** Returns the function that stops listening. */
   listen(hint: Hint, listener: () => void): () => void;
   hints: Hints;
@@ -49,15 +57,18 @@ export type Location = ({ engine: "sqlite"; path: string } | { engine: "postgres
 };
 
 export async function openStore(location: Location, now: () => number = Date.now): Promise<Store> {
-  const dialect =
-    location.engine === "sqlite"
-      ? sqliteDialect(location.path, location.isGuest)
-      : await (await import("./postgres.ts")).postgresDialect(location.url, location.isGuest);
-  const db = new Kysely<Tables>({ dialect, plugins: [camelCaseRows] });
+  const isSqlite = location.engine === "sqlite";
+  const open = (dialect: Dialect) => new Kysely<Tables>({ dialect, plugins: [camelCaseRows] });
+  const dialects = isSqlite
+    ? { transactions: sqliteDialect(location.path, location.isGuest), reads: undefined }
+    : await (await import("./postgres.ts")).postgresDialects(location.url, location.isGuest);
+  const writer = open(dialects.transactions);
+  const db = dialects.reads ? open(dialects.reads) : writer;
+  const disconnect = () => Promise.all([...new Set([writer, db])].map((pool) => pool.destroy())).then(() => {});
   try {
-    await (location.isGuest ? requireSameSchema(db) : migrate(db, location.engine));
+    await (location.isGuest ? requireSameSchema(db) : migrate(writer, location.engine));
   } catch (error) {
-    await db.destroy();
+    await disconnect();
     throw error;
   }
   const hints = createHints(db, location.engine === "postgres" ? "notifications" : location.isGuest ? "rows" : "none");
@@ -65,19 +76,18 @@ export async function openStore(location: Location, now: () => number = Date.now
   const logOnce = failureLog();
 
   type Work<T> = (transaction: Transaction<Tables>) => Promise<T>;
-  const synced = <T>(work: Work<T>) => db.transaction().execute(work);
+  const withoutSync = <T>(work: (connection: Db) => Promise<T>) =>
+    writer.connection().execute(async (connection) => {
+      await sql`pragma synchronous = normal`.execute(connection);
+      return work(connection).finally(() => sql`pragma synchronous = full`.execute(connection));
+    });
+  const synced = <T>(work: Work<T>) => writer.transaction().execute(work);
   const unsynced = <T>(work: Work<T>) =>
-    location.engine === "postgres"
-      ? synced((transaction) =>
+    isSqlite
+      ? withoutSync((connection) => connection.transaction().execute(work))
+      : synced((transaction) =>
           sql`set local synchronous_commit = off`.execute(transaction).then(() => work(transaction)),
-        )
-      : db.connection().execute(async (connection) => {
-          await sql`pragma synchronous = normal`.execute(connection);
-          return connection
-            .transaction()
-            .execute(work)
-            .finally(() => sql`pragma synchronous = full`.execute(connection));
-        });
+        );
 
   const store: Store = {
     db,
@@ -85,6 +95,7 @@ export async function openStore(location: Location, now: () => number = Date.now
     async transact(work, how) {
       const given = new Set<Hint>();
       const published: FeedItem[] = [];
+      let giveHints = () => {};
       const result = await (how ? unsynced : synced)(async (transaction) => {
         const tx: Tx = {
           db: transaction,
@@ -105,26 +116,44 @@ export async function openStore(location: Location, now: () => number = Date.now
         const value = await work(tx);
         await appendToFeed(transaction, published, tx.now);
         if (published.length > 0) given.add("feed");
-        await hints.carry(transaction, [...given]);
+        giveHints = await hints.carry(transaction, [...given]);
         return value;
       }).catch((error) => {
         const outage = outageOf(error);
         if (outage) health.noteOutage(outage);
         // PostgreSQL may have committed all the same.
-        if (outage && location.engine === "postgres") hints.emit(given);
+        if (outage && !isSqlite) giveHints();
         throw error;
       });
-      hints.emit(given);
+      health.noteCommit();
+      giveHints();
       if (!process.stderr.isTTY) published.forEach(logChange);
       return result;
     },
+    async transactIfDue(work) {
+      // SQLite's one connection is taken either way, and its lock costs nothing.
+      if (isSqlite || (await wouldWrite(db, now(), work))) await store.transact(work);
+    },
+    writeAlone: (statement) => (isSqlite ? withoutSync(statement) : statement(db)),
     listen: hints.listen,
     hints,
     trouble: () => health.trouble(),
-    close: () => db.destroy(),
+    close() {
+      hints.close();
+      return disconnect();
+    },
   };
   const health = watchHealth(store.transact, location.engine === "sqlite" ? location.path : undefined);
   return store;
+}
+
+/** Runs `work` up to its first write. Work that fails counts as writing, so that its transaction deals with the failure. */
+function wouldWrite(db: Db, now: number, work: (tx: Tx) => Promise<unknown>): Promise<boolean> {
+  const attempt: Tx["attempt"] = (_what, part) => part().then(() => true);
+  return work({ db: db.withPlugin(onlyReads), now, hint: refuseWrite, publish: refuseWrite, attempt }).then(
+    () => false,
+    () => true,
+  );
 }
 
 /** For a log that is collected. At a terminal these would drown the rest. */

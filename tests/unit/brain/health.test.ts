@@ -13,7 +13,9 @@ test.each(has("postgres") ? ["SQLite", "PostgreSQL"] : ["SQLite"])(
     onTestFinished(rig.close);
     const { db, trouble, transact } = rig.store;
     const setReadOnly = (value) =>
-      sql.raw(postgres ? `set default_transaction_read_only = ${value}` : `pragma query_only = ${value}`).execute(db);
+      postgres
+        ? transact((tx) => sql.raw(`set default_transaction_read_only = ${value}`).execute(tx.db))
+        : sql.raw(`pragma query_only = ${value}`).execute(db);
 
     await setReadOnly("on");
     expect(await trouble()).toBe("The database is read-only.");
