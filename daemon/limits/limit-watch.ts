@@ -3,6 +3,7 @@
  * Jobs are measured when those figures say that one may have reached a limit, and otherwise ever less often.
  */
 import { dirname } from "node:path";
+import { tellsOfFullDisk } from "../../common/full-disk.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { LimitSettings } from "../policy/policy.ts";
@@ -68,7 +69,7 @@ export class LimitWatch {
     const limits = this.#limitsFor(job);
     const breach = shell.cgroup && cgroupBreach(shell.cgroup, limits);
     if (breach) return { reason: breach, wasKilled: failed };
-    const ranOut = failed && /no space left|ENOSPC/i.test(lastOutput);
+    const ranOut = failed && tellsOfFullDisk(lastOutput);
     const filled = await disks?.check(limits, () => pidsOf(job, tree.members()), ranOut);
     return filled && { reason: diskReason(filled, true), wasKilled: false };
   }
