@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, statSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, mkdirSync, realpathSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import tls, { type SecureContext } from "node:tls";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
 import { trustedCas } from "../net/trusted-cas.ts";
+import { makeTemporaryFolder } from "../processes/temporary-folder.ts";
 import { javaTrustStore } from "./java-trust-store.ts";
 
 /** Files of CA certificates. */
@@ -26,7 +26,7 @@ const curlSettings = (caFile: string) => `cacert = ${JSON.stringify(caFile)}\nss
 /** Which CAs the proxy trusts, and the files that tell jobs the same. */
 export class TrustStore {
   /** Holds nothing secret. It is outside Farhand's state, which jobs can't see. */
-  readonly folder = realpathSync(mkdtempSync(join(tmpdir(), "farhand-trust-")));
+  readonly folder = realpathSync(makeTemporaryFolder("trust"));
   readonly #env: NodeJS.ProcessEnv;
   #context: SecureContext | undefined;
 

@@ -3,9 +3,9 @@
  * edit. It has a git folder of its own, so a task's settings have no say in it.
  */
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { textOf } from "../policy/small-file.ts";
+import { makeTemporaryFolder } from "../processes/temporary-folder.ts";
 import { configText } from "../sandbox/git-config-text.ts";
 import { type Git, gitIn } from "./git.ts";
 import { readSettings, settingIn } from "./git-config.ts";
@@ -19,7 +19,7 @@ let scratch: string | undefined;
 /** A new folder that lasts until the program ends. */
 export function scratchFolder(): string {
   if (!scratch) {
-    const folder = mkdtempSync(join(tmpdir(), "farhand-folder-"));
+    const folder = makeTemporaryFolder("folder");
     process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
     scratch = folder;
   }

@@ -1,12 +1,11 @@
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { rmSync } from "node:fs";
 import { promisify } from "node:util";
 import { tellsOfFullDisk } from "../../common/full-disk.ts";
 import { messageOf } from "../../common/problem.ts";
 import { inheritedEnvironment } from "../processes/environment.ts";
 import { bundlePath } from "../processes/own-program.ts";
+import { makeTemporaryFolder } from "../processes/temporary-folder.ts";
 
 const TIMEOUT_MS = 45_000;
 
@@ -34,7 +33,7 @@ export async function testSandbox(): Promise<SandboxStatus> {
 const retryIfTimedOut = (error: { killed?: boolean }) => (error.killed ? runTrial() : Promise.reject(error));
 
 async function runTrial(): Promise<string> {
-  const folder = mkdtempSync(join(tmpdir(), "farhand-trial-"));
+  const folder = makeTemporaryFolder("trial");
   try {
     const options = { cwd: folder, env: inheritedEnvironment(), timeout: TIMEOUT_MS, windowsHide: true };
     return (await promisify(execFile)(process.execPath, [bundlePath("sandbox-trial")], options)).stdout;

@@ -1,14 +1,15 @@
 import { createHash, randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, realpathSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { writePrivateFile } from "../../../common/atomic-write.ts";
+import { makeTemporaryFolder } from "../../processes/temporary-folder.ts";
 import { sshFailuresIn } from "./failures.ts";
 import { includeIn, loginVariables, type Share, signingConfig, sshConfig, UNSIGNED } from "./job-settings.ts";
 import { type AgentParts, RestrictedAgent } from "./restricted-agent.ts";
 
-/** A socket's path is limited to about 100 bytes, of which the names in this file take 40. */
-const LONGEST_TEMPORARY_FOLDER = 60;
+/** A socket's path is limited to 103 bytes on macOS and 107 on Linux, of which the names in this file take 46 and 49. */
+const LONGEST_TEMPORARY_FOLDER = 57;
 
 /** What one sandboxed command gets of the owner's SSH keys. */
 export interface SshPass {
@@ -90,7 +91,7 @@ export class SshAccess {
       return this.#folder;
     const usual = realpathSync(tmpdir());
     const parent = Buffer.byteLength(usual) <= LONGEST_TEMPORARY_FOLDER ? usual : realpathSync("/tmp");
-    this.#folder = mkdtempSync(join(parent, "farhand-s-"));
+    this.#folder = makeTemporaryFolder("s", parent);
     return this.#folder;
   }
 }
