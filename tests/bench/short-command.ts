@@ -1,11 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { addMachine, inWorld, runJob } from "./direct.ts";
+import { addMachine, runJob } from "./direct.ts";
 import { compare, inTurns, timed } from "./figures.ts";
+import { inEachBuild } from "./side-by-side.ts";
 import { startSsh } from "./ssh.ts";
 
 const ATTEMPTS_PER_TURN = 20;
 /** Long enough for the next sandbox to be built, and for the processor's caches to go cold. */
 const PAUSE_MS = 30;
+const MACHINES = { unconfined: "with no sandbox", laptop: "in the sandbox, egress ready" };
 
 const repeating = (attempt, pauseMs) => async () => {
   const times = [];
@@ -17,19 +19,20 @@ const repeating = (attempt, pauseMs) => async () => {
 };
 
 export const shortCommand = () =>
-  inWorld({}, async (world) => {
-    await addMachine(world, "laptop");
-    await addMachine(world, "unconfined", { unconfined: true });
-    const ssh = await startSsh(world.server.root);
+  inEachBuild(async (worlds) => {
+    const ssh = await startSsh(worlds[0].server.root);
     try {
+      const attempts = [["`true` by ssh with ControlMaster", () => ssh.run("true")]];
+      for (const [name, label] of Object.entries(MACHINES)) {
+        for (const world of worlds) {
+          await addMachine(world, name, { unconfined: name === "unconfined" });
+          attempts.push([`${world.build.name}, as a job ${label}`, () => runJob(world, name, "true")]);
+        }
+      }
       for (const pauseMs of [0, PAUSE_MS]) {
         console.log(pauseMs ? `With ${pauseMs} ms between attempts:` : "Back to back:");
-        const contenders = {
-          "`true` by ssh with ControlMaster": repeating(() => ssh.run("true"), pauseMs),
-          "as a job with no sandbox": repeating(() => runJob(world, "unconfined", "true"), pauseMs),
-          "as a job in the sandbox, egress ready": repeating(() => runJob(world, "laptop", "true"), pauseMs),
-        };
-        compare(await inTurns(contenders, { turns: 15, warmUp: 3 }), "ms");
+        const contenders = Object.fromEntries(attempts.map(([label, attempt]) => [label, repeating(attempt, pauseMs)]));
+        compare(await inTurns(contenders, { turns: 12, warmUp: 3 }), "ms");
       }
     } finally {
       ssh.close();

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../support/programs.ts";
-import { addMachine, inWorld, runJob } from "./direct.ts";
+import { addMachine, runJob } from "./direct.ts";
 import { compare, inTurns, timed } from "./figures.ts";
 import { makeLargeWorkspace } from "./large-workspace.ts";
+import { inEachBuild } from "./side-by-side.ts";
 
-const WORKSPACES = {
-  Empty: {},
-  "500 repositories": { repositories: 500 },
+const USUAL = { Empty: {}, "500 repositories": { repositories: 500 } };
+/** These take many minutes, so they are measured only with THOROUGH=1. */
+const HUGE = {
   "A data set of 201,000 folders": { folders: 201_000 },
   "500 repositories and that data set": { repositories: 500, folders: 201_000 },
   "A data set of 100,000 folders": { folders: 100_000 },
@@ -14,7 +15,7 @@ const WORKSPACES = {
 };
 /** Long enough for the next sandboxes to be built, and for a new folder's listing to be trusted. */
 const PAUSE_MS = 2000;
-const JOBS_IN_A_ROW = 10;
+const JOBS_IN_A_ROW = 4;
 
 /** Ends the keeper as its idle timer would, without the wait. */
 async function endKeeper(machine) {
@@ -22,34 +23,43 @@ async function endKeeper(machine) {
   await until(() => machine.keeperPids().length === 0);
 }
 
+/** One keeper's life. */
+async function takeTurn({ machine, job }) {
+  const cold = await job();
+  await sleep(PAUSE_MS);
+  const warm = await job();
+  const inARow = [];
+  while (inARow.length < JOBS_IN_A_ROW) inARow.push(await job());
+  await endKeeper(machine);
+  return { "after the keeper has exited": cold, "with a running keeper": warm, "back to back": inARow };
+}
+
+async function measure(worlds, label, contents, name) {
+  const entries = [];
+  for (const world of worlds) {
+    const machine = await addMachine(world, name);
+    makeLargeWorkspace(machine.workspace, contents);
+    entries.push({ build: world.build.name, machine, job: () => timed(() => runJob(world, name, "true")) });
+  }
+  for (const { build, machine, job } of entries) {
+    await sleep(PAUSE_MS);
+    console.log(`${label}, the first job ever, ${build}: ${(await job()).toFixed(0)} ms`);
+    await endKeeper(machine);
+  }
+  // The first job makes an empty file in each repository.
+  await sleep(PAUSE_MS);
+  const contenders = Object.fromEntries(entries.map((entry) => [entry.build, () => takeTurn(entry)]));
+  const turns = Object.entries(await inTurns(contenders, { turns: 5, warmUp: 0 }));
+  for (const situation of Object.keys(turns[0][1][0])) {
+    console.log(`${label}, ${situation}:`);
+    compare(Object.fromEntries(turns.map(([build, all]) => [build, all.flatMap((turn) => turn[situation])])), "ms", 0);
+  }
+}
+
 /** The time for `true` as a direct job that starts at the root of the workspace. */
 export const workspaceSize = () =>
-  inWorld({}, async (world) => {
-    const machines = [];
-    for (const [label, contents] of Object.entries(WORKSPACES)) {
-      const machine = await addMachine(world, `machine-${machines.length}`);
-      makeLargeWorkspace(machine.workspace, contents);
-      machines.push({ label, machine, job: () => timed(() => runJob(world, machine.name, "true")) });
-    }
-    await sleep(PAUSE_MS);
-    for (const { label, job } of machines) console.log(`${label}, the first job ever: ${(await job()).toFixed(0)} ms`);
-
-    const situations = {
-      "After the keeper has exited": (machine, job) => endKeeper(machine).then(job),
-      "With a running keeper": (_machine, job) =>
-        job()
-          .then(() => sleep(PAUSE_MS))
-          .then(job),
-      async "Back to back"(_machine, job) {
-        const times = [];
-        while (times.length <= JOBS_IN_A_ROW) times.push(await job());
-        return times.slice(1);
-      },
-    };
-    for (const [situation, measure] of Object.entries(situations)) {
-      console.log(`${situation}:`);
-      const turnOf = ({ machine, job }) => measure(machine, job).finally(() => endKeeper(machine));
-      const contenders = Object.fromEntries(machines.map((entry) => [entry.label, () => turnOf(entry)]));
-      compare(await inTurns(contenders, { turns: 5, warmUp: 0 }), "ms", 0);
-    }
+  inEachBuild(async (worlds) => {
+    const workspaces = Object.entries({ ...USUAL, ...(process.env.THOROUGH && HUGE) });
+    for (const [index, [label, contents]] of workspaces.entries())
+      await measure(worlds, label, contents, `machine-${index}`);
   });
