@@ -17,12 +17,14 @@ import { disarm } from "./disarm.ts";
 import { asText, type Name, namesIn } from "./file-names.ts";
 import { orNothing } from "./git.ts";
 import { layerId, reworkedFiles } from "./layers.ts";
+import { differingBeyondLineEnds } from "./line-ends.ts";
 import { Overview } from "./overview.ts";
 import { countsIn } from "./patch.ts";
 import { type Product, productsIn } from "./products.ts";
 import { type Place, readWork } from "./read-work.ts";
 import { indexOf, objectFormatOf, repositoriesIn, statusOf } from "./repository.ts";
 import { storedFiles } from "./stored-files.ts";
+import type { Trees } from "./trees.ts";
 import { leftUncommitted } from "./uncommitted.ts";
 import { filesAtFork, prefixOf, type SealedWork, type Work } from "./work.ts";
 
@@ -60,12 +62,11 @@ export async function writePatch(place: Place, patch: string) {
 
     const differing = async (one: string, other: string) =>
       new Set(namesIn(await orNothing(raw([...diff, "-z", "--name-only", one, other]))));
-    const [changed, committed, notInHead, owners, sinceFork] = await Promise.all([
+    const [changed, committed, notInHead, owners] = await Promise.all([
       differing(base, work.files),
       differing(work.fork, work.head || work.fork),
       differing(work.head || (await emptyTree(raw)), work.files),
       differing(work.fork, base),
-      differing(work.fork, work.files),
     ]);
     for (const row of namesIn(await raw([...diff, "-z", "--numstat", base, work.files])))
       inPatch.set(prefixOf(inner) + row.replace(/^.*?\t.*?\t/, ""), !row.startsWith("-"));
@@ -74,10 +75,10 @@ export async function writePatch(place: Place, patch: string) {
       clone && existsSync(checkpoint.file("known")) ? await newCommits(clone, checkpoint, "behind HEAD") : [];
     found.made += made.length;
     found.uncommitted += (clone && made.length > 0 ? await leftUncommitted(clone, trees, work, loose) : loose).length;
-    // What the owner had changed and the task has put back, as a stash or a reset does.
     const marked = new Set(namesIn(checkpoint.read("marked")));
-    for (const name of owners)
-      if (!sinceFork.has(name) && !marked.has(name)) found.reverted.push(asText(prefixOf(inner) + name));
+    const shared = [...changed].filter((name) => owners.has(name) && !marked.has(name));
+    for (const name of await revertedAmong(shared, trees, work, base))
+      found.reverted.push(asText(prefixOf(inner) + name));
     await overview.add(trees, work, base, [...changed], mayCommitOwners);
     overview.addReworked((await reworkedFiles(trees, own, work)).map((name) => prefixOf(inner) + name));
     if (kind !== FolderKind.CLONE) continue;
@@ -94,6 +95,15 @@ export async function writePatch(place: Place, patch: string) {
   const autorun = reviewAutorun(place, inPatch, products);
   const text = autorun.text() + overview.text(products.map(({ name }) => name));
   return { ...found, products, autorun: autorun.names, overview: text };
+}
+
+/** The files that the owner had changed and the task has put back, as a stash or a reset does. */
+async function revertedAmong(names: Name[], trees: Trees, { fork, files }: Work, base: string): Promise<Name[]> {
+  if (names.length === 0) return [];
+  const editedIn = async (tree: string) =>
+    differingBeyondLineEnds(trees.git, fork, await trees.take(fork, tree, names));
+  const [before, after] = await Promise.all([editedIn(base), editedIn(files)]);
+  return names.filter((name) => before.has(name) && !after.has(name));
 }
 
 /** Marks the products that it shows. */

@@ -45,7 +45,7 @@ export async function meet(order: FolderOrder, checkout: string, cloneTop: strin
     original,
     clone,
     checkpoint,
-    trees: new Trees(raw, checkpoint.objects),
+    trees: new Trees(raw, checkpoint.objects, original),
     isHidden: hiddenIn(top, order),
   };
 }

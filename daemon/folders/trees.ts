@@ -6,6 +6,8 @@ import { emptyTree, updateIndex } from "./checkpoint.ts";
 import { fileAt } from "./copy.ts";
 import { type Name, nameList, namesIn } from "./file-names.ts";
 import { type Git, line } from "./git.ts";
+import { convertedAmong, copyLineEnds } from "./line-ends.ts";
+import type { Original } from "./original.ts";
 import { type RawGit, scratchFolder } from "./raw-git.ts";
 import { indexOf } from "./repository.ts";
 import { finderAmong } from "./spellings.ts";
@@ -44,9 +46,12 @@ export class Trees {
   readonly git: Git;
   readonly #raw: RawGit;
   readonly #objects: string;
+  readonly #original: Original | undefined;
   readonly #trees = new Map<string, string>();
 
-  constructor(raw: RawGit, objects: string) {
+  /** With `original`, merges allow for the line ends that git converts there. */
+  constructor(raw: RawGit, objects: string, original?: Original) {
+    this.#original = original;
     this.#raw = raw;
     this.#objects = objects;
     this.git = this.#at(scratchFolder());
@@ -104,9 +109,26 @@ export class Trees {
     await git(["checkout-index", "-z", "--force", "--stdin"], { input: nameList(found.map(({ name }) => name)) });
   }
 
-  /** Merges as `git merge` does, by running it in an empty folder. In markers, ours is "HEAD" and theirs is "task". */
+  /** Merges as `git merge` does. In markers, ours is "HEAD" and theirs is "task". Where line ends conflict, ours stay. */
   async merge(...given: [base: string, ours: string, theirs: string]): Promise<Merged> {
     const [base = "", ours = "", theirs = ""] = await Promise.all(given.map((id) => this.treeOf(id)));
+    const merged = await this.#mergeBytes(base, ours, theirs);
+    const names =
+      this.#original && merged.conflicts.length > 0 ? await convertedAmong(this.#original, merged.conflicts) : [];
+    if (names.length === 0) return merged;
+    const models = scratchFolder();
+    await this.extract(ours, names, models);
+    const likeOurs = async (tree: string) => {
+      const top = scratchFolder();
+      await this.extract(tree, names, top);
+      return this.edit(tree, [], { top, names: copyLineEnds(models, top, names) });
+    };
+    const [newBase, newTheirs] = await Promise.all([likeOurs(base), likeOurs(theirs)]);
+    return newBase === base && newTheirs === theirs ? merged : this.#mergeBytes(newBase, ours, newTheirs);
+  }
+
+  /** Runs `git merge` in an empty folder. */
+  async #mergeBytes(base: string, ours: string, theirs: string): Promise<Merged> {
     if (ours === base) return { tree: theirs, conflicts: [] };
     if (theirs === base || theirs === ours) return { tree: ours, conflicts: [] };
 
