@@ -8,8 +8,8 @@ import { type InboxItem, readInbox } from "../../triggers/inbox.ts";
 import { subscriptionsOf } from "../../triggers/subscriptions.ts";
 
 /**
- * Whose word an action on a task of `thread` rests on. Trust is set by code, never by the model: it is the lowest among
- * all that the Router has read and not yet dealt with.
+ * Whose word an action on a task of `thread` rests on. Trust is set by code, never by the model: it is that of the
+ * batch that the Router is dealing with.
  */
 export async function originOf(turn: Turn, thread: string, { isSteering = false } = {}): Promise<Origin> {
   const { tx, session, since } = turn;
@@ -57,8 +57,8 @@ export async function threadFor(turn: Turn, named: string | undefined): Promise<
   );
 }
 
-/** Beside an outsider's text, there is no telling whose wish a call is. */
-const isOwnersTurn = (items: InboxItem[]) => items.length > 0 && items.every(({ trust }) => trust === "owner");
+/** All the items of a batch have the same trust. */
+const isOwnersTurn = ([first]: InboxItem[]) => first?.trust === "owner";
 
 export const ownerHasAsked = (items: InboxItem[]) =>
   isOwnersTurn(items) && items.some(({ kind }) => kind === "message");
@@ -79,7 +79,7 @@ export async function visibleTask({ tx, session }: Turn, id: string): Promise<Ta
   throw new Rejection("not_found", `There is no task "${id}". Give a task's id, or use delegate for new work.`);
 }
 
-/** A thread for a new task. What may rest on an outsider's word stays where it came from. */
+/** A thread for a new task. What rests on an outsider's word stays where it came from. */
 export async function threadInReach(turn: Turn, named: string | undefined): Promise<string> {
   const thread = await ownThread(turn, named);
   const items = await readInbox(turn.tx.db, turn);
@@ -87,18 +87,17 @@ export async function threadInReach(turn: Turn, named: string | undefined): Prom
   throw new Rejection("forbidden", `Nothing in ${thread} calls for a task. Name the thread that does.`);
 }
 
-/** A task for the Router to act on. On what may be an outsider's word, that must be one of their own thread. */
+/** A task for the Router to act on. On an outsider's word, that must be one of their own thread. */
 export async function taskInReach(turn: Turn, id: string): Promise<Task> {
   const { tx } = turn;
   const task = await visibleTask(turn, id);
   const items = await readInbox(tx.db, turn);
   const threads = [task, ...(await subscriptionsOf(tx.db, id))].map(({ threadId }) => threadId);
-  const others = items.filter(({ trust, triggerId }) => trust !== "owner" && triggerId);
+  const triggers = items.filter(({ triggerId }) => triggerId);
   const isOfItsThread = ({ kind, threadId }: InboxItem) => kind !== "candidate" && threads.includes(threadId);
+  // A batch may hold outsiders of several threads, and there is no telling whose wish a call is.
   const isCalledFor =
-    others.length > 0
-      ? others.every(isOfItsThread)
-      : items.some((item) => item.trust === "owner" || isOfItsThread(item));
+    isOwnersTurn(items) || (triggers.length > 0 ? triggers.every(isOfItsThread) : items.some(isOfItsThread));
   // What the owner's Router tells another Router's task may reach outsiders, so it needs the owner's own request.
   const isOwn = (await getThread(tx.db, task.threadId)).router === turn.session;
   if (isOwn ? task.isAhead || isCalledFor : ownerHasAsked(items)) return task;

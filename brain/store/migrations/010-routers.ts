@@ -49,6 +49,9 @@ export async function routers<Schema>(db: Kysely<Schema>, types: { serial: strin
     `update triggers set outcome = 'task' where id in (select trigger_id from inbox where ${moved} and ${touched})`,
     `delete from inbox where ${moved} and (kind = 'candidate' or answered = 1 or ${touched})`,
     `update inbox set seq = null, router = (select router from threads where threads.id = thread_id) where ${moved}`,
+    // A batch now has one trust. The old Router's open batch keeps the lowest of its items', as it had before.
+    `update inbox set trust = 'outsider'
+     where seq is not null and exists (select 1 from inbox where seq is not null and trust = 'outsider')`,
   ];
   for (const statement of closing) await sql.raw(statement).execute(db);
   if (handedOver.length > 0) await relieveOldRouter(db);

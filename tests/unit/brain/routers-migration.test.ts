@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Kysely, sql } from "kysely";
 import { expect, onTestFinished, test } from "vitest";
 import { initial } from "../../../brain/store/migrations/001-initial.ts";
-import { postgresDialect } from "../../../brain/store/postgres.ts";
+import { postgresDialects } from "../../../brain/store/postgres.ts";
 import { sqliteDialect } from "../../../brain/store/sqlite.ts";
 import { openStore } from "../../../brain/store/store.ts";
 import { retryInboxes } from "../../../brain/triggers/inbox.ts";
@@ -20,6 +20,7 @@ const TYPES = {
 const WAITING = [
   ["main", "api", "direct", 1, "owner", "message", 0],
   ["schedule.daily", "schedule.daily", "mute", 1, "owner", "event", 0],
+  ["side", "api", "direct", 1, "outsider", "message", 0],
   ["github:acme/shop#1", "github", "letter", 0, "outsider", "message", 0],
   ["github:acme/shop#2", "github", "letter", 0, "owner", "message", 1],
   ["github:acme/shop@fix/x", "github", "mute", 1, "outsider", "candidate", 0],
@@ -42,7 +43,7 @@ test.for(has("postgres") ? ["sqlite", "postgres"] : ["sqlite"])(
   async (engine) => {
     const location = await locationOn(engine);
     const old = new Kysely({
-      dialect: location.url ? await postgresDialect(location.url) : sqliteDialect(location.path),
+      dialect: location.url ? (await postgresDialects(location.url)).transactions : sqliteDialect(location.path),
     });
     await initial(old, TYPES[engine]);
     await sql`create table migrations (version integer primary key)`.execute(old);
@@ -92,5 +93,7 @@ test.for(has("postgres") ? ["sqlite", "postgres"] : ["sqlite"])(
       "github:acme/shop@fix/x": "held",
     });
     expect(await db.selectFrom("threads").select("router").distinct().execute()).toHaveLength(3);
+    const batch = await db.selectFrom("inbox").select("trust").where("router", "=", "router").execute();
+    expect(batch).toEqual(Array(3).fill({ trust: "outsider" }));
   },
 );
