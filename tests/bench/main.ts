@@ -9,6 +9,7 @@ import { firstRequest } from "./first-request.ts";
 import { fleet } from "./fleet.ts";
 import { idle } from "./idle.ts";
 import { output } from "./output.ts";
+import { ownerWait } from "./owner-wait.ts";
 import { routerLoad } from "./router-load.ts";
 import { shortCommand } from "./short-command.ts";
 import { stepCost } from "./step.ts";
@@ -37,6 +38,8 @@ const MEASURES = {
   dashboard: () => inWorld({}, dashboard),
   "working-day": workingDay,
   "router-load": routerLoad,
+  "owner-wait": () => ownerWait("SQLite"),
+  "owner-wait-postgres": () => ownerWait("PostgreSQL"),
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(MEASURES);
