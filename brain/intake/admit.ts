@@ -24,6 +24,7 @@ import { passOn, recipientsOf } from "./pass-through.ts";
 import { subscribeByHint } from "./subscribing.ts";
 
 const FIRST_OUTCOMES = { ignored: "ignored", candidate: "held", router: "waiting", workers: "passed" } as const;
+const NO_ROOM: Ruling = { route: "ignored", why: "Too many candidates are waiting." };
 
 /** With `refusal`, what would go to a model is answered with that instead. Returns the trigger's id. */
 export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?: string): Promise<string> {
@@ -57,17 +58,19 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   const recipients = subscribers.filter(({ folder }) => !extras.folder || folder === extras.folder);
   const followed = recipients[0] && (recipients[0].endedAt === null ? "open" : "ended");
   const facts: Facts = { ...given, followed };
-  const ruling = await withinLimits(
-    tx,
-    source,
-    threadId,
-    judge(rules, command ? { ...facts, isAddressed: true } : facts),
-    facts,
-  );
+  const style = isMute ? "mute" : source.style;
+  const isPrivate = sendersTrust === "owner" && facts.group === undefined;
+  const audience = facts.group ? `${source.name}:${facts.group}` : style === "mute" ? source.name : groupOf(threadId);
+  const trustWithContext = context && trustOf(rules, context.sender) !== "owner" ? "outsider" : ownTrust;
+  const judged = judge(rules, command ? { ...facts, isAddressed: true } : facts);
+  const hasNoRoom =
+    judged.route === "candidate" &&
+    (await isBacklogFull(tx.db, source.name, isPrivate ? null : audience, trustWithContext));
+  const ruling = hasNoRoom ? NO_ROOM : await withinRate(tx, source, threadId, judged, facts);
   const { route } = ruling;
 
   const about = !command && (route === "router" || route === "candidate") ? context : undefined;
-  const trust = about && trustOf(rules, about.sender) !== "owner" ? "outsider" : ownTrust;
+  const trust = about ? trustWithContext : ownTrust;
   const text = [own, extra?.text, about?.text].filter(Boolean).join("\n\n");
   const outcome: Outcome = route !== "ignored" && (command || refusal) ? "replied" : FIRST_OUTCOMES[route];
   const why = route !== "ignored" && command ? "It is a command of the owner's, matched in code." : ruling.why;
@@ -90,13 +93,10 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   for (const { name, bytes } of extra?.files ?? [])
     attachments.push(await insertAttachment(tx, name, bytes, trigger.id));
 
-  const style = isMute ? "mute" : source.style;
-  const isPrivate = sendersTrust === "owner" && facts.group === undefined;
   const isOwners = style === "mute" || isPrivate;
-  const audience = facts.group ? `${source.name}:${facts.group}` : style === "mute" ? source.name : groupOf(threadId);
   const router = isPrivate ? ROUTER_SESSION : await sharedRouterFor(tx, audience, threadId, source.routers);
   await hearThread(tx, { id: threadId, source: source.name, style, isOwners, isLobby, address, router });
-  if (outcome === "waiting") await requireRoomInInbox(tx.db, router, trust);
+  if (outcome === "waiting") await requireRoomInInbox(tx.db, source.name, router, trust);
   await recordMessage(tx, threadId, "user", trigger.text);
   if (command) await carryOut(tx, command, trigger, isOwners);
   else if (refusal) await post(tx, threadId, refusal);
@@ -109,10 +109,8 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   return trigger.id;
 }
 
-async function withinLimits(tx: Tx, source: Source, threadId: string, ruling: Ruling, facts: Facts): Promise<Ruling> {
+async function withinRate(tx: Tx, source: Source, threadId: string, ruling: Ruling, facts: Facts): Promise<Ruling> {
   if (ruling.route === "ignored" || source.style === "direct") return ruling;
-  if (ruling.route === "candidate" && (await isBacklogFull(tx.db)))
-    return { route: "ignored", why: "Too many candidates are waiting." };
   const trust = trustOf(source.rules, facts.sender);
   const why = await overLimit(tx, { source: source.name, threadId, trust, kind: facts.kind });
   return why ? { route: "ignored", why } : ruling;

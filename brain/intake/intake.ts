@@ -2,6 +2,7 @@
 import { rulesInForce } from "../memory/tuning.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Store } from "../store/store.ts";
+import { trustOf } from "../triggers/gate.ts";
 import type { Incoming, Source } from "../triggers/triggers.ts";
 import { admit } from "./admit.ts";
 import { type InTurn, unpack } from "./unpack.ts";
@@ -57,13 +58,11 @@ export function createIntake(store: Store): (source: Source, incoming: Incoming)
       if (!isDraining) void drain();
     });
 
-  const inTurn = createLanes(DOWNLOADS_AT_ONCE);
   /** By thread, the end of its last message that is being unpacked, or that waits behind one. */
   const tails = new Map<string, Promise<unknown>>();
-  let held = 0;
 
   /** "Summarise that" must not overtake the file that it is about. */
-  async function enqueueInOrder(source: Source, incoming: Incoming): Promise<void> {
+  async function enqueueInOrder(source: Source, incoming: Incoming, inTurn: InTurn): Promise<void> {
     const stored = Promise.resolve(tails.get(incoming.thread)).then(async () => {
       const unpacked = incoming.carried?.length ? await unpack(store, source, incoming, inTurn) : undefined;
       await enqueue(source, { ...incoming, unpacked });
@@ -71,19 +70,29 @@ export function createIntake(store: Store): (source: Source, incoming: Incoming)
     // The caller gets the failure, and the next message only waits.
     const tail = stored.catch(() => {});
     tails.set(incoming.thread, tail);
-    held++;
     await tail;
-    held--;
     if (tails.get(incoming.thread) === tail) tails.delete(incoming.thread);
     return stored;
   }
 
+  /** Each source has one share for the owner and one for outsiders, so that a flood delays and refuses only its own kind. */
+  const shares = new Map<string, { unstored: number; inTurn: InTurn }>();
+
   return async (source, given) => {
-    if (waiting.length + held >= MAX_WAITING)
-      throw new Rejection("too_many", "Too many triggers are waiting to be stored.");
+    const key = `${source.name} ${trustOf(source.rules, given.sender)}`;
+    const share = shares.get(key) ?? { unstored: 0, inTurn: createLanes(DOWNLOADS_AT_ONCE) };
+    shares.set(key, share);
+    if (share.unstored >= MAX_WAITING) throw new Rejection("too_many", "Too many triggers are waiting to be stored.");
     // A thread's id stands in the lines that models take for the system's.
     const thread = given.thread.replace(/[^\w./#@:+=-]/g, "_").slice(0, MAX_THREAD_LENGTH);
-    await (given.carried?.length || tails.has(thread) ? enqueueInOrder : enqueue)(source, { ...given, thread });
+    const incoming = { ...given, thread };
+    share.unstored++;
+    try {
+      if (given.carried?.length || tails.has(thread)) await enqueueInOrder(source, incoming, share.inTurn);
+      else await enqueue(source, incoming);
+    } finally {
+      share.unstored--;
+    }
   };
 }
 

@@ -49,7 +49,7 @@ export class Refusal extends Error {
 
 const isFinal = (error: unknown) => error instanceof Refusal && error.restMs === undefined;
 
-/** The oldest waiting post of each of the channel's threads. */
+/** The oldest waiting post of each of the channel's threads. Those for the owner's own chats come first. */
 function duePosts({ db, now }: Store, source: string) {
   const oldest = db
     .selectFrom("outbox")
@@ -59,23 +59,25 @@ function duePosts({ db, now }: Store, source: string) {
   return db
     .selectFrom("outbox")
     .innerJoin("threads", "threads.id", "outbox.threadId")
-    .select(["key", "threadId as thread", "address", "text", "isFile", "createdAt", "attempts"])
+    .select(["key", "threadId as thread", "address", "text", "isFile", "createdAt", "attempts", "isOwners"])
     .where("outbox.id", "in", oldest)
     .where("source", "=", source)
     .where((row) => row.or([row("attempts", "=", 0), row("dueAt", "<=", now())]))
+    .orderBy("isOwners", "desc")
     .orderBy("outbox.id")
-    .limit(POSTS_AT_ONCE)
-    .execute();
+    .limit(POSTS_AT_ONCE);
 }
 
 /** Clients read the thread's record and the feed, so there is nowhere else to send these. */
 export async function deliverDirectPosts(store: Store): Promise<void> {
-  for (const due of await duePosts(store, DIRECT_SOURCE))
+  for (const due of await duePosts(store, DIRECT_SOURCE).execute())
     await store.transact((tx) => tx.attempt("post to the owner", () => settle(tx, due, "delivered")));
 }
 
 export async function deliverPosts(store: Store, name: string, channel: Channel, stop: AbortSignal): Promise<void> {
-  for (const { attempts, ...due } of await duePosts(store, name)) {
+  for (const { attempts, isOwners, ...due } of await duePosts(store, name).execute()) {
+    // A post for the owner that has come meanwhile leads the next round.
+    if (!isOwners && (await duePosts(store, name).where("isOwners", "=", 1).executeTakeFirst())) return;
     if (stop.aborted || Number(await readSaved(store.db, name, "rests until")) > store.now()) return;
     const post = { ...due, isFile: due.isFile === 1 };
     // Counted first, so that an attempt that a crash cuts short is known to be uncertain.

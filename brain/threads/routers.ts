@@ -50,6 +50,13 @@ export async function sharedRouterFor(tx: Tx, audience: string, thread: string, 
 export const threadsServedBy = (db: Db, router: string) =>
   db.selectFrom("threads").select("id").where("router", "=", router);
 
+/** The ids of the threads that share an audience with `thread`, as a subquery. The owner's private threads are one audience. */
+export function threadsBeside(db: Db, thread: string) {
+  const withRouters = db.selectFrom("threads").innerJoin("sessions", "sessions.id", "router");
+  const audience = withRouters.select("audience").where("threads.id", "=", thread);
+  return withRouters.select("threads.id").where("audience", "is not distinct from", audience);
+}
+
 /** Whether a Router may know of a thread, and of its tasks and timers. */
 export async function canSee(db: Db, router: string, thread: string): Promise<boolean> {
   if (!isSharedRouter(router)) return true;

@@ -2,26 +2,32 @@
 import type { ModelRequest } from "../models/model.ts";
 import { append } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
+import type { Trust } from "../store/tables.ts";
 import { type Change, triggerRows } from "./hindsight.ts";
 import { type InboxItem, tellRouter } from "./inbox.ts";
 import { changeTrigger, type Trigger, triggerText } from "./triggers.ts";
 
 const BATCH_SIZE = 50;
-const MAX_HELD = 1000;
+const MAX_HELD = { eachAudience: 1000, eachSource: 10_000 };
 const SHOWN_LENGTH = 1200;
 const MAX_REASON_LENGTH = 300;
 const REASON = /^\W*(trigger_\w+)\W+(.*)$/gm;
 
 const held = (db: Db) => db.selectFrom("triggers").where("outcome", "=", "held");
 
-export async function isBacklogFull(db: Db): Promise<boolean> {
-  return (
-    (await held(db)
-      .select("id")
-      .limit(1)
-      .offset(MAX_HELD - 1)
-      .executeTakeFirst()) !== undefined
-  );
+/** The owner's candidates are counted apart from outsiders', and no audience or source takes the room of another. */
+export async function isBacklogFull(db: Db, source: string, audience: string | null, trust: Trust): Promise<boolean> {
+  const { here, all } = await held(db)
+    .innerJoin("threads", "threads.id", "threadId")
+    .innerJoin("sessions", "sessions.id", "router")
+    .select(({ fn }) => [
+      fn.countAll<number>().filterWhere("audience", "is not distinct from", audience).as("here"),
+      fn.countAll<number>().as("all"),
+    ])
+    .where("triggers.source", "=", source)
+    .where("trust", "=", trust)
+    .executeTakeFirstOrThrow();
+  return here >= MAX_HELD.eachAudience || all >= MAX_HELD.eachSource;
 }
 
 /**

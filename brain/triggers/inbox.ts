@@ -15,7 +15,7 @@ import { changeTrigger } from "./triggers.ts";
  * outsiders' items in separate batches, and the others stay queued until a batch is closed.
  */
 
-const MAX_WAITING = { eachRouter: 1000, allOutsiders: 10_000 };
+const MAX_WAITING = { eachRouter: 1000, eachSource: 10_000 };
 
 /** A Router, and the last event of its log that it has read. */
 interface Reader {
@@ -31,18 +31,19 @@ export const isQueued = ({ seq }: { seq: number | null }) => seq === null;
 
 export const threadsOf = (items: InboxItem[]) => [...new Set(items.map(({ threadId }) => threadId))];
 
-/** The owner's items are counted apart from outsiders', who therefore can't shut the owner out. */
-export async function requireRoomInInbox(db: Db, router: string, trust: Trust): Promise<void> {
+/** Each source's items are counted apart, and the owner's apart from outsiders'. So none can shut another out. */
+export async function requireRoomInInbox(db: Db, source: string, router: string, trust: Trust): Promise<void> {
   const { here, all } = await db
     .selectFrom("inbox")
+    .innerJoin("threads", "threads.id", "threadId")
     .select(({ fn }) => [
-      fn.countAll<number>().filterWhere("router", "=", router).as("here"),
+      fn.countAll<number>().filterWhere("inbox.router", "=", router).as("here"),
       fn.countAll<number>().as("all"),
     ])
+    .where("source", "=", source)
     .where("trust", "=", trust)
     .executeTakeFirstOrThrow();
-  const isOutsiders = trust !== "owner" && router !== ROUTER_SESSION;
-  if (here >= MAX_WAITING.eachRouter || (isOutsiders && all >= MAX_WAITING.allOutsiders))
+  if (here >= MAX_WAITING.eachRouter || all >= MAX_WAITING.eachSource)
     throw new Rejection("too_many", "The Router has too many messages waiting. Try again when it has caught up.");
 }
 

@@ -5,10 +5,11 @@ import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import { ownersZone } from "../store/time-zone.ts";
+import { threadsBeside } from "../threads/routers.ts";
 import { tellRouter } from "./inbox.ts";
 import { recordTrigger, triggerText } from "./triggers.ts";
 
-const MAX_TIMERS = { owner: 40, outsider: 10 };
+const MAX_TIMERS = { owner: { eachAudience: 40, all: 40 }, outsider: { eachAudience: 10, all: 50 } };
 const LONGEST_MS = 366 * 24 * 60 * 60_000;
 
 type Timer = Row<"timers">;
@@ -21,9 +22,17 @@ export async function setTimer(tx: Tx, timer: Omit<Timer, "id">): Promise<string
       "invalid",
       `It is ${timeIn(tx.now, await ownersZone(tx.db))}. Give a time within a year from now.`,
     );
-  const alike = (await listTimers(tx.db)).filter(({ trust }) => trust === timer.trust);
-  if (alike.length >= MAX_TIMERS[timer.trust])
-    throw new Rejection("too_many", `${alike.length} timers are set already. Cancel one first.`);
+  const { here, all } = await tx.db
+    .selectFrom("timers")
+    .select(({ fn }) => [
+      fn.countAll<number>().filterWhere("threadId", "in", threadsBeside(tx.db, timer.threadId)).as("here"),
+      fn.countAll<number>().as("all"),
+    ])
+    .where("trust", "=", timer.trust)
+    .executeTakeFirstOrThrow();
+  const most = MAX_TIMERS[timer.trust];
+  if (here >= most.eachAudience || all >= most.all)
+    throw new Rejection("too_many", "Too many timers are set already. Cancel one first.");
   const id = newId("timer");
   await tx.db
     .insertInto("timers")

@@ -6,12 +6,16 @@ import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
 import { getFolder } from "../../tasks/folder-record.ts";
 import type { Preset } from "../../tasks/presets.ts";
-import { createTask, instruct, type Origin, type Task } from "../../tasks/tasks.ts";
+import { createTask, instruct, type Origin, openTasks, type Task } from "../../tasks/tasks.ts";
 import { waitForTasks } from "../../tasks/waits.ts";
+import { threadsBeside } from "../../threads/routers.ts";
 import { earlierTasks, MAX_EARLIER } from "./after.ts";
 import { findingsOf } from "./findings.ts";
 import { originOf, threadInReach, visibleTask } from "./origin.ts";
 import { placeOf } from "./projects.ts";
+
+/** Of the 1,000 tasks that may be open, the rest are left for other audiences and for the owner. */
+const MAX_OUTSIDERS_TASKS = { eachAudience: 200, all: 800 };
 
 export const delegateTool = (presets: Map<string, Preset>) =>
   defineTool({
@@ -52,10 +56,12 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       const findings = named.findings
         ? await findingsOf(tx.db, await visibleTask(turn, named.findings), next)
         : undefined;
+      const trust = findings?.trust ?? origin.trust;
+      if (trust !== "owner") await requireRoomForOutsiders(tx.db, threadId);
       const task = await createTask(
         tx,
         { title, brief, folder, threadId, machine, place, preset, isAhead: ahead, routerFollows: follow ? 1 : 0 },
-        { ...origin, trust: findings?.trust ?? origin.trust },
+        { ...origin, trust },
       );
       if (findings) await instruct(tx, task.id, "brief", findings.text);
       await waitForTasks(tx, task, earlier);
@@ -65,6 +71,18 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       return { result: `Created ${task.id} on ${machine.name}${where}.${wait}`, wake: false };
     },
   });
+
+async function requireRoomForOutsiders(db: Db, thread: string): Promise<void> {
+  const { here, all } = await openTasks(db)
+    .select(({ fn }) => [
+      fn.countAll<number>().filterWhere("threadId", "in", threadsBeside(db, thread)).as("here"),
+      fn.countAll<number>().as("all"),
+    ])
+    .where("trust", "=", "outsider")
+    .executeTakeFirstOrThrow();
+  if (here >= MAX_OUTSIDERS_TASKS.eachAudience || all >= MAX_OUTSIDERS_TASKS.all)
+    throw new Rejection("too_many", "Too many tasks are open already. Cancel some, or let them end.");
+}
 
 /** A task that names no folder works where the first task that it waits for does, unless it names another machine. */
 async function placeOfEarlier(db: Db, [first]: Task[], machine: string | undefined) {

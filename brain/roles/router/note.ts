@@ -9,6 +9,9 @@ import { announce } from "../../threads/notices.ts";
 import { MAIN_THREAD } from "../../threads/threads.ts";
 import { readInbox } from "../../triggers/inbox.ts";
 
+/** The rest of the room for proposed notes is kept for the owner's Router. */
+const MAX_PROPOSED_FOR_SHARED = 10;
+
 /** The owner hears of every change, from code and in the note's own words. */
 export const note = defineTool({
   name: "note",
@@ -32,6 +35,9 @@ export const note = defineTool({
 
     const isInForce = isTrusted || (!old && said.some((message) => isSentenceOf(message, text)));
     const before = await listNotes(tx.db);
+    const proposed = before.filter(({ state }) => state === "proposed");
+    if (!isInForce && isSharedRouter(turn.session) && proposed.length >= MAX_PROPOSED_FOR_SHARED)
+      throw new Rejection("too_many", "Not saved: the owner has many notes to review already.");
     // The owner has shared a note's words, so other words must be shared again.
     const isShared = isInForce && old?.text === text ? old.isShared : 0;
     const saved = await saveNote(tx, {
