@@ -9,7 +9,8 @@ import { needsOf, openApprovals } from "../machines/approvals.ts";
 import type { Job } from "../machines/jobs.ts";
 import { append, getSession, isWoken } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
-import { cancelTask, changeTask, getTask, openTasks, pauseTask } from "../tasks/tasks.ts";
+import type { Duty } from "../tasks/duty.ts";
+import { cancelTask, changeTask, getTask, openTasks, pauseTask, type Task } from "../tasks/tasks.ts";
 import { alertOwner } from "../threads/notices.ts";
 
 /** What approvals and refusals do to a task. None of it calls a model. */
@@ -39,29 +40,40 @@ function blocking(db: Db) {
 
 export const blockedJobIds = (db: Db) => blocking(db).select("jobs.id");
 
-export async function followApprovals(tx: Tx): Promise<void> {
-  const asking = openApprovals(tx.db).select("jobs.scope");
-  for (const ahead of await openTasks(tx.db).selectAll().where("isAhead", "=", 1).where("id", "in", asking).execute())
-    await tx.attempt("cancel a task", () => cancelTask(tx, ahead));
-  await announceFresh(tx);
-  const waits = await blocking(tx.db).select(["taskId", "needs"]).execute();
-  const tasks = await openTasks(tx.db)
-    .selectAll()
-    .where((row) => row.or([row("awaitsApproval", "=", 1), row("id", "in", blocking(tx.db).select("taskId"))]))
-    .execute();
-  for (const task of tasks) {
-    const wait = waits.find(({ taskId }) => taskId === task.id);
+const approvalsOfOpenTasks = (db: Db) =>
+  openApprovals(db).innerJoin("tasks", "tasks.id", "jobs.scope").where("tasks.endedAt", "is", null);
+
+/** Tells the owner of a task's approvals, and shows the task as waiting for as long as one blocks its Worker. */
+export const followApprovals: Duty = {
+  due: (db) => [
+    approvalsOfOpenTasks(db)
+      .select("tasks.id as taskId")
+      .where((row) => row.or([row("announced", "=", 0), row("isAhead", "=", 1)])),
+    blocking(db).innerJoin("tasks", "tasks.id", "taskId").select("taskId").where("tasks.state", "=", "working"),
+    openTasks(db)
+      .select("id as taskId")
+      .where("awaitsApproval", "=", 1)
+      .where("id", "not in", blocking(db).select("taskId")),
+  ],
+  async carryOut(tx, taskId) {
+    const task = await getTask(tx.db, taskId);
+    if (task.endedAt !== null) return;
+    const asking = openApprovals(tx.db).select("approvals.id").where("jobs.scope", "=", taskId);
+    if (task.isAhead && (await asking.executeTakeFirst()))
+      return void (await tx.attempt("cancel a task", () => cancelTask(tx, task)));
+    await announceFresh(tx, task);
+    const wait = await blocking(tx.db).select("needs").where("taskId", "=", taskId).executeTakeFirst();
     if (wait && task.state === "working") {
       const note = `Waiting for approval to ${needsInWords(needsOf(wait))}.`;
       await tx.attempt("hold a task", () => changeTask(tx, task, { state: "waiting_user", awaitsApproval: 1, note }));
-    } else if (!wait)
+    } else if (!wait && task.awaitsApproval)
       await tx.attempt("resume a task", async () => {
         const resumes = task.state === "waiting_user";
         await changeTask(tx, task, { awaitsApproval: 0, ...(resumes && { state: "working", note: null }) });
-        if (resumes) await wakeIfNothingWill(tx, task.id);
+        if (resumes) await wakeIfNothingWill(tx, taskId);
       });
-  }
-}
+  },
+};
 
 /** A Worker that slept on a background job's approval has no end to wake it. */
 async function wakeIfNothingWill(tx: Tx, taskId: string): Promise<void> {
@@ -71,37 +83,32 @@ async function wakeIfNothingWill(tx: Tx, taskId: string): Promise<void> {
 }
 
 /** One post for all that a task has newly asked, and none for a host that it is already known to wait for. */
-async function announceFresh(tx: Tx): Promise<void> {
+async function announceFresh(tx: Tx, { id, title, threadId, trust }: Task): Promise<void> {
   const open = await openApprovals(tx.db)
-    .innerJoin("tasks", "tasks.id", "jobs.scope")
     .selectAll("approvals")
-    .select(["name as machine", "summary", "spec", "jobs.kind as operation", "scope", "title", "threadId", "trust"])
-    .where("tasks.endedAt", "is", null)
+    .select(["name as machine", "summary", "spec", "jobs.kind as operation"])
+    .where("jobs.scope", "=", id)
     .orderBy("announced", "desc")
     .orderBy("askedAt")
     .execute();
   const told = new Set<string>();
-  const posts = new Map<string, { threadId: string; lines: string[] }>();
+  const lines: string[] = [];
   for (const row of open) {
-    const key = row.kind === "host" ? `${row.scope} ${row.needs}` : row.id;
+    const key = row.kind === "host" ? row.needs : row.id;
     const isNews = !row.announced && !told.has(key);
     told.add(key);
     if (!row.announced) await tx.db.updateTable("approvals").set({ announced: 1 }).where("id", "=", row.id).execute();
     if (!isNews) continue;
-    const { scope, threadId, title, machine, operation } = row;
-    const whose = row.trust === "owner" ? "" : " That task rests on an outsider's word, not on yours.";
-    const heading = `${quoted(title)} needs your approval on ${machine}.${whose}`;
-    const post = posts.get(scope) ?? { threadId, lines: [heading] };
-    posts.set(scope, post);
-    post.lines.push(
+    const whose = trust === "owner" ? "" : " That task rests on an outsider's word, not on yours.";
+    if (lines.length === 0) lines.push(`${quoted(title)} needs your approval on ${row.machine}.${whose}`);
+    lines.push(
       ...subjectOf(row),
-      `That ${operation} asks to ${literal(needsInWords(needsOf(row)))}.`,
+      `That ${row.operation} asks to ${literal(needsInWords(needsOf(row)))}.`,
       howToAnswer({ ...row, relayable: row.relayable === 1 }),
       ...(row.relayable ? ["In a chat, the same words are enough."] : []),
     );
   }
-  for (const { threadId, lines } of posts.values())
-    await tx.attempt("announce an approval", () => alertOwner(tx, threadId, lines.join("\n")));
+  if (lines.length > 0) await tx.attempt("announce an approval", () => alertOwner(tx, threadId, lines.join("\n")));
 }
 
 /** A command is shown as it will run, even where code has given its job a summary in other words. */

@@ -1,6 +1,6 @@
 /** Sends attachments to their tasks' machines, a piece at a time. A Worker takes no step until its own have arrived. */
 
-import { sql, type Updateable } from "kysely";
+import { type InferResult, sql, type Updateable } from "kysely";
 import { literal, quoted } from "../../common/literal.ts";
 import { createJob, findJob, type Job } from "../machines/jobs.ts";
 import { storedPieces } from "../machines/output.ts";
@@ -8,6 +8,7 @@ import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Tables } from "../store/tables.ts";
+import type { Duty } from "../tasks/duty.ts";
 import { instruct } from "../tasks/tasks.ts";
 import { announce } from "../threads/notices.ts";
 import { attachmentBytes, excerptOf } from "../triggers/attachments.ts";
@@ -18,6 +19,7 @@ const MAX_FAILURES = 5;
 /** Of all the text files that reach a Worker together. */
 const SHOWN_CHARACTERS = 16_000;
 
+/** Those that have no piece on its way. */
 function dueAttachments(db: Db) {
   return (
     db
@@ -34,24 +36,36 @@ function dueAttachments(db: Db) {
       .where("linkId", "is not", null)
       // A task that is already at work on an older daemon is better told of the failure than left waiting.
       .where((row) => row.or([row("needsUpgrade", "=", 0), row("folders.state", "=", "ready")]))
+      .where(({ not, exists, selectFrom }) =>
+        not(
+          exists(
+            selectFrom("jobs")
+              .select("jobs.id")
+              .whereRef("jobs.id", "=", "taskAttachments.jobId")
+              .where("jobs.endedAt", "is", null),
+          ),
+        ),
+      )
       .orderBy("attachments.createdAt")
-      .execute()
   );
 }
 
-type Due = Awaited<ReturnType<typeof dueAttachments>>[number];
+type Due = InferResult<ReturnType<typeof dueAttachments>>[number];
 
 /** Only a task that rests on an outsider's word can be given an outsider's file. */
 const attacherOf = ({ trust }: Due) => (trust === "owner" ? "The owner" : "Someone");
 
-export async function sendAttachments(tx: Tx): Promise<void> {
-  for (const due of await dueAttachments(tx.db)) await tx.attempt("send an attachment", () => sendNext(tx, due));
-}
+export const sendAttachments: Duty = {
+  due: (db) => [dueAttachments(db)],
+  async carryOut(tx, taskId) {
+    for (const due of await dueAttachments(tx.db).where("tasks.id", "=", taskId).execute())
+      await tx.attempt("send an attachment", () => sendNext(tx, due));
+  },
+};
 
 async function sendNext(tx: Tx, due: Due): Promise<void> {
   const job = due.jobId === null ? undefined : await findJob(tx.db, due.jobId);
   if (!job) await sendPiece(tx, due, 0);
-  else if (job.endedAt === null) return;
   else if (job.state !== "exited") await afterFailure(tx, due, job.reason ?? `Its job ended as ${job.state}.`);
   else if (due.sent < due.size) await sendPiece(tx, due, due.sent);
   else await afterArrival(tx, due, job);
@@ -60,9 +74,8 @@ async function sendNext(tx: Tx, due: Due): Promise<void> {
 async function change(tx: Tx, { taskId, attachmentId }: Due, values: Updateable<Tables["taskAttachments"]>) {
   const rows = tx.db.updateTable("taskAttachments").set(values);
   await rows.where("taskId", "=", taskId).where("attachmentId", "=", attachmentId).execute();
-  if (values.isDue !== 0) return;
-  tx.hint("steps");
-  tx.hint("awaited-jobs");
+  if (values.isDue === 0) tx.hint("steps");
+  tx.hint(`task:${taskId}`);
 }
 
 async function sendPiece(tx: Tx, due: Due, offset: number): Promise<void> {

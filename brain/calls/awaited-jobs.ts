@@ -4,10 +4,11 @@ import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
+import type { Duty } from "../tasks/duty.ts";
 import { getFolder, profileOf, workplaceOf } from "../tasks/folder-record.ts";
 import { presetOf } from "../tasks/presets.ts";
 import { getTask } from "../tasks/tasks.ts";
-import { blockedJobIds, countRefusal, followApprovals } from "./approval-waits.ts";
+import { blockedJobIds, countRefusal } from "./approval-waits.ts";
 import { commandEndText, cuedText, overdueText, resultText } from "./job-text.ts";
 import { awaited, awaitedJobsOf } from "./open-calls.ts";
 import type { Reader } from "./results/reader.ts";
@@ -105,19 +106,19 @@ export async function getTaskCommand(db: Db, taskId: string, id: string): Promis
 }
 
 /** The tasks whose Workers sleep with only background jobs running. With a server, that may last for days. */
-export async function restingTaskIds(db: Db): Promise<string[]> {
+export function restingTasks(db: Db) {
   const withJobs = (background: 0 | 1) =>
     db.selectFrom("awaitedJobs").select("taskId").where("background", "=", background);
-  const rows = await db
+  return db
     .selectFrom("sessions")
     .select("id")
     .where("id", "in", withJobs(1))
     .where("id", "not in", withJobs(0))
     .where("id", "not in", db.selectFrom("errands").select("taskId"))
-    .whereRef("wokenSeq", "<=", "readSeq")
-    .execute();
-  return rows.map(({ id }) => id);
+    .whereRef("wokenSeq", "<=", "readSeq");
 }
+
+export const restingTaskIds = async (db: Db) => (await restingTasks(db).execute()).map(({ id }) => id);
 
 /** Shows the Worker a foreground command's output shortly, unless it ends first. */
 export async function lookAgainSoon(tx: Tx, { id, startedAt }: Job): Promise<void> {
@@ -151,50 +152,66 @@ export async function stopAwaiting(tx: Tx, { taskId, replySeq }: Row<"awaitedJob
   return was !== undefined;
 }
 
-/** Turns ended, cued and overdue jobs into events for their Workers. A machine that is away raises none of its own. */
-export async function tellWorkers(tx: Tx): Promise<void> {
-  const withMachine = unblocked(tx.db);
-  const ended = await endedJobs(tx.db).where("reader", "is", null).execute();
-  for (const row of ended) await tx.attempt(TELL, async () => tellEnd(tx, row, await getJob(tx.db, row.jobId)));
-  await followApprovals(tx);
+const plainEnds = (db: Db) => endedJobs(db).where("reader", "is", null);
 
-  const cued = await withMachine
+export const tellOfEnds: Duty = {
+  due: (db) => [plainEnds(db)],
+  async carryOut(tx, taskId) {
+    for (const row of await plainEnds(tx.db).where("taskId", "=", taskId).execute())
+      await tx.attempt(TELL, async () => tellEnd(tx, row, await getJob(tx.db, row.jobId)));
+  },
+};
+
+const cuedJobs = (db: Db) =>
+  unblocked(db)
     .where("awaitsCue", "=", 1)
     .where("cued", "=", 1)
     .where("endedAt", "is", null)
-    .where("cancel", "is", null)
-    .execute();
-  for (const { jobId, taskId, replySeq } of cued)
-    await tx.attempt(TELL, async () => {
-      await tx.db
-        .updateTable("awaitedJobs")
-        .set({ awaitsCue: 0, background: 1, overdueAfterMs: null })
-        .where("jobId", "=", jobId)
-        .execute();
-      const text = cuedText(await getJob(tx.db, jobId));
-      const canWait = (await pendingOfTurn(tx.db, taskId, replySeq)).commands > 0;
-      await logResult(tx, { taskId, replySeq }, { kind: "input", source: "job", text }, { canWait });
-    });
+    .where("cancel", "is", null);
 
-  const overdue = await withMachine
+/** A command that has printed what it was watched for moves to the background. */
+export const tellOfCues: Duty = {
+  due: (db) => [cuedJobs(db)],
+  async carryOut(tx, taskId) {
+    for (const { jobId, replySeq } of await cuedJobs(tx.db).where("taskId", "=", taskId).execute())
+      await tx.attempt(TELL, async () => {
+        await tx.db
+          .updateTable("awaitedJobs")
+          .set({ awaitsCue: 0, background: 1, overdueAfterMs: null })
+          .where("jobId", "=", jobId)
+          .execute();
+        const text = cuedText(await getJob(tx.db, jobId));
+        const canWait = (await pendingOfTurn(tx.db, taskId, replySeq)).commands > 0;
+        await logResult(tx, { taskId, replySeq }, { kind: "input", source: "job", text }, { canWait });
+      });
+  },
+};
+
+/** No job is overdue while its machine is away. */
+const overdueJobs = (db: Db, now: number) =>
+  unblocked(db)
     .where("state", "=", "running")
     .where("cancel", "is", null)
     .where("linkId", "is not", null)
-    .where("presenceAt", "<=", tx.now - CATCH_UP_MS)
-    .where((row) => row(row("startedAt", "+", row.ref("overdueAfterMs")), "<=", tx.now))
-    .execute();
-  for (const { jobId, taskId } of overdue)
-    await tx.attempt(TELL, async () => {
-      const job = await getJob(tx.db, jobId);
-      const elapsedMs = tx.now - (job.startedAt ?? tx.now);
-      await tx.db
-        .updateTable("awaitedJobs")
-        .set({ overdueAfterMs: 2 * elapsedMs })
-        .where("jobId", "=", jobId)
-        .execute();
-      await append(tx, taskId, { kind: "input", source: "job", text: overdueText(job, elapsedMs) }, "waking");
-    });
-}
+    .where((row) => row(row("presenceAt", "+", CATCH_UP_MS), "<=", now))
+    .where((row) => row(row("startedAt", "+", row.ref("overdueAfterMs")), "<=", now));
+
+export const tellOfOverdueJobs: Duty = {
+  due: (db, now) => [overdueJobs(db, now)],
+  async carryOut(tx, taskId) {
+    for (const { jobId } of await overdueJobs(tx.db, tx.now).where("taskId", "=", taskId).execute())
+      await tx.attempt(TELL, async () => {
+        const job = await getJob(tx.db, jobId);
+        const elapsedMs = tx.now - (job.startedAt ?? tx.now);
+        await tx.db
+          .updateTable("awaitedJobs")
+          .set({ overdueAfterMs: 2 * elapsedMs })
+          .where("jobId", "=", jobId)
+          .execute();
+        await append(tx, taskId, { kind: "input", source: "job", text: overdueText(job, elapsedMs) }, "waking");
+      });
+  },
+};
 
 /** That a change went through can wait for the end of the command that checks it, or for the owner's answer. */
 async function tellEnd(tx: Tx, row: Row<"awaitedJobs">, job: Job): Promise<void> {

@@ -120,6 +120,8 @@ export async function recordLayers(tx: Tx, id: string, { verdict, landings, laye
   await changeFolder(tx, id, { layersBrought: JSON.stringify(standing) });
   const relatives = verdict === "apply" ? [] : await relativesOf(tx.db, id);
   if (relatives.length === 0) return "";
+  // A relative may be on another machine.
+  tx.requireExclusive();
   const others = await tx.db
     .selectFrom("folders")
     .innerJoin("tasks", "tasks.id", "taskId")

@@ -2,14 +2,14 @@ import { PreparedSchema, SealedSchema } from "../../common/gen/farhand/v1/folder
 import { createJob, getJob, type Job } from "../machines/jobs.ts";
 import { getMachine, hasTaskFolders } from "../machines/machines.ts";
 import { awaitingAttachments } from "../sessions/sessions.ts";
-import type { Tx } from "../store/store.ts";
-import { changeFolder, type Folder, holderOf, inPlaceOf, isThrowaway } from "../tasks/folder-record.ts";
+import type { Db, Tx } from "../store/store.ts";
+import type { Duty } from "../tasks/duty.ts";
+import { changeFolder, type Folder, holderOf, holders, inPlaceOf, isThrowaway } from "../tasks/folder-record.ts";
 import { getTask, type Task } from "../tasks/tasks.ts";
 import { awaitChore, failedInGit, metPassingFault, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
 import { landOrderOf, startLanding } from "./landing.ts";
 import { afterPreparing, afterSetup, prepare } from "./preparing.ts";
 import { acceptedNow, afterChanging, afterSealing, seal, startChange } from "./review.ts";
-import { announceUpgradeWaits } from "./upgrade-wait.ts";
 
 const MAX_RETRIES = 8;
 const MAX_GIT_RETRIES = 2;
@@ -28,49 +28,87 @@ const GONE = {
   inCheckout: 0,
 } as const;
 
-export async function takeInChores(tx: Tx): Promise<void> {
-  const done = await tx.db
-    .selectFrom("folders")
-    .innerJoin("jobs", "jobs.id", "jobId")
-    .selectAll("folders")
-    .select("jobs.id as ended")
-    .where("jobs.endedAt", "is not", null)
-    .execute();
-  await forEach(tx, done, (task, folder) => takeIn(tx, task, folder, folder.ended));
+/** A duty towards the folders that `find` lists. One that can't be tended now, as on a full machine, holds up no other. */
+function tending(
+  find: (db: Db, now: number) => FolderQuery,
+  tend: (tx: Tx, task: Task, folder: Folder) => Promise<unknown>,
+): Duty {
+  return {
+    due: (db, now) => [find(db, now).select("taskId")],
+    async carryOut(tx, taskId) {
+      const folder = await find(tx.db, tx.now).selectAll("folders").where("taskId", "=", taskId).executeTakeFirst();
+      if (folder) await tx.attempt("tend a task's folder", async () => tend(tx, await getTask(tx.db, taskId), folder));
+    },
+  };
 }
 
-/** A folder that can't be tended now, as on a machine that takes no more jobs, holds up no other. */
-async function forEach<Row extends Folder>(tx: Tx, folders: Row[], tend: (task: Task, folder: Row) => Promise<void>) {
-  for (const folder of folders)
-    await tx.attempt("tend a task's folder", async () => tend(await getTask(tx.db, folder.taskId), folder));
-}
+const folders = (db: Db) =>
+  db.selectFrom("folders").innerJoin("tasks", "tasks.id", "taskId").innerJoin("machines", "machines.id", "machineId");
 
-/** Takes in the chores that have ended, and starts those that are due on machines that are online. */
-export async function tendFolders(tx: Tx): Promise<void> {
-  await takeInChores(tx);
-  await tx.attempt("say that a daemon is too old", () => announceUpgradeWaits(tx));
-  const idle = tx.db
-    .selectFrom("folders")
-    .innerJoin("tasks", "tasks.id", "taskId")
-    .innerJoin("machines", "machines.id", "machineId")
-    .selectAll("folders")
-    .select("needsUpgrade")
-    .where("jobId", "is", null)
-    // Another agent's command starts as soon as its folder is ready, and must find the attachments there.
-    .where((row) => row.or([row("endedAt", "is not", null), row("taskId", "not in", awaitingAttachments(tx.db))]))
-    .where("linkId", "is not", null)
-    .orderBy("tasks.createdAt");
-  const starting = idle.where("endedAt", "is", null).where("startedAt", "is not", null).where("needsUpgrade", "=", 0);
-  const unready = await starting.where("folders.state", "!=", "ready").where("retryAt", "<=", tx.now).execute();
-  await forEach(tx, unready, async (task, folder) => {
+type FolderQuery = ReturnType<typeof folders>;
+
+/** Those that have no chore, on machines that are online. */
+const idle = (db: Db) => folders(db).where("jobId", "is", null).where("linkId", "is not", null);
+
+const ofEndedTasks = (db: Db) =>
+  idle(db)
+    .where("endedAt", "is not", null)
+    .where(({ not, exists, selectFrom }) =>
+      not(
+        exists(selectFrom("jobs").select("jobs.id").whereRef("scope", "=", "taskId").where("jobs.endedAt", "is", null)),
+      ),
+    );
+
+export const takeInChore = tending(
+  (db) =>
+    folders(db)
+      .where("jobId", "is not", null)
+      .where(({ exists, selectFrom }) =>
+        exists(
+          selectFrom("jobs").select("jobs.id").whereRef("jobs.id", "=", "jobId").where("jobs.endedAt", "is not", null),
+        ),
+      ),
+  takeIn,
+);
+
+export const prepareFolder = tending(
+  (db, now) =>
+    idle(db)
+      .where("endedAt", "is", null)
+      .where("startedAt", "is not", null)
+      .where("needsUpgrade", "=", 0)
+      .where("folders.state", "!=", "ready")
+      .where("retryAt", "<=", now)
+      // Another agent's command starts as soon as its folder is ready, and must find the attachments there.
+      .where("taskId", "not in", awaitingAttachments(db))
+      .where(({ or, not, exists, eb, selectFrom }) => {
+        const sameCheckout = selectFrom(holders(db).as("holder"))
+          .select("holder.id")
+          .whereRef("holder.machineId", "=", "tasks.machineId")
+          .whereRef("holder.origin", "=", "folders.origin");
+        return or([eb("folders.state", "!=", "waiting"), not(exists(sameCheckout))]);
+      }),
+  async (tx, task, folder) => {
+    // The query can't tell of a holder whose checkout is inside or around this one.
     if (folder.state === "waiting" && (await holderOf(tx.db, task.machineId, folder.origin))) return;
     await prepare(tx, task, folder);
-  });
+  },
+);
 
-  const busy = tx.db.selectFrom("jobs").select("scope").where("endedAt", "is", null);
-  const ended = idle.where("endedAt", "is not", null).where("taskId", "not in", busy);
-  const unsealed = await ended.where("folders.state", "in", ["unprepared", "waiting", "ready"]).execute();
-  await forEach(tx, unsealed, async (task, folder) => {
+export const sealFolder = tending(
+  (db, now) =>
+    ofEndedTasks(db)
+      .where("folders.state", "in", ["unprepared", "waiting", "ready"])
+      .where((row) =>
+        row.or([
+          row.and([row("needsUpgrade", "=", 0), row("retryAt", "<=", now)]),
+          // These are sealed with no job.
+          row("folders.state", "!=", "ready"),
+          row("kind", "is", null),
+          row.and([row("kind", "=", "plain"), row("inPlace", "is", null)]),
+        ]),
+      ),
+  async (tx, task, folder) => {
     if (!folder.kind || (folder.kind === "plain" && !folder.inPlace) || isThrowaway(task, folder))
       await changeFolder(tx, task.id, { state: "sealed", removeAt: tx.now });
     // It ended while it was moving to another folder, and may have changes in the one that it had.
@@ -81,14 +119,17 @@ export async function tendFolders(tx: Tx): Promise<void> {
       const isTaken = folder.kind === "clone" && folder.inCheckout;
       const review = isTaken ? acceptedNow(tx) : ({ review: "pending" } as const);
       await changeFolder(tx, task.id, { state: "sealed", ...review });
-    } else if (!folder.needsUpgrade && folder.retryAt <= tx.now) await seal(tx, task, folder);
-  });
-  const expired = await ended.where("folders.state", "=", "sealed").where("removeAt", "<=", tx.now).execute();
-  await forEach(tx, expired, (task) => remove(tx, task));
-}
+    } else await seal(tx, task, folder);
+  },
+);
 
-async function takeIn(tx: Tx, task: Task, folder: Folder, jobId: string): Promise<void> {
-  const job = await getJob(tx.db, jobId);
+export const removeFolder = tending(
+  (db, now) => ofEndedTasks(db).where("folders.state", "=", "sealed").where("removeAt", "<=", now),
+  remove,
+);
+
+async function takeIn(tx: Tx, task: Task, folder: Folder): Promise<void> {
+  const job = await getJob(tx.db, folder.jobId ?? "");
   await changeFolder(tx, task.id, { chore: null, jobId: null, landOrder: null, retries: 0 });
   if (folder.retries < MAX_RETRIES && (await tryAgain(tx, task, folder, job)))
     return changeFolder(tx, task.id, { retries: folder.retries + 1 });

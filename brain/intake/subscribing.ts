@@ -64,12 +64,9 @@ async function follow(tx: Tx, task: Task, thread: string): Promise<void> {
 
 /** Wakes, once, the Workers that have waited on a thread in vain. */
 export async function endVainWaits(tx: Tx): Promise<void> {
-  const over = await tx.db
-    .updateTable("subscriptions")
-    .set({ awaitedUntil: null })
-    .where("awaitedUntil", "<=", tx.now)
-    .returning(["taskId", "threadId"])
-    .execute();
+  const over = await tx.db.selectFrom("subscriptions").selectAll().where("awaitedUntil", "<=", tx.now).execute();
+  if (over.length === 0) return;
+  await tx.db.updateTable("subscriptions").set({ awaitedUntil: null }).where("awaitedUntil", "<=", tx.now).execute();
   for (const { taskId, threadId } of over) {
     const task = await openTasks(tx.db).select("state").where("id", "=", taskId).executeTakeFirst();
     if (!task || task.state === "waiting_user") continue;

@@ -104,7 +104,7 @@ async function publish(tx: Tx, row: Row<"approvals">, state: "open" | "settled")
   const job = await findJob(tx.db, row.jobId);
   if (job?.machineId !== row.machineId) return;
   tx.publish({ type: "approval", id: row.id, job: job.id, scope: job.scope, needs: needsOf(row), state });
-  tx.hint("awaited-jobs");
+  tx.hint(`task:${job.scope}`);
 }
 
 /** Only the API and the owner's own words in a chat lead here. No tool may: a model must never answer for itself. */

@@ -124,7 +124,7 @@ export async function receiveReport(tx: Tx, link: LinkRef, report: Report): Prom
       .where("state", "=", job.state)
       .returningAll()
       .executeTakeFirstOrThrow();
-    if (updated.cued !== job.cued) tx.hint("awaited-jobs");
+    if (updated.cued !== job.cued) tx.hint(`task:${job.scope}`);
     if (!open) {
       await endJob(tx, job.id, { state, reason, exitCode: state === "exited" ? (report.exitCode ?? null) : null });
     } else if (updated.state !== job.state) {
@@ -152,6 +152,8 @@ function newerOutput(job: Job, { id, output }: Report, outputAt: number) {
 function adopt(tx: Tx, { machineId, linkId, journalId }: LinkRef, report: Report): Promise<Job> {
   if (report.createdAt > LATEST_TIME)
     throw new Rejection("invalid", `the Report of ${report.id} has an impossible time`);
+  // A computer that was paired again may report the same job as two machines.
+  tx.requireExclusive();
   return tx.db
     .insertInto("jobs")
     .values({

@@ -157,7 +157,7 @@ export async function endJob(tx: Tx, id: string, end: JobEnd, skipFollowers = fa
     .executeTakeFirst();
   if (!job) return;
   publishJob(tx, job);
-  if (job.scope !== DIRECT_SCOPE) tx.hint("awaited-jobs");
+  if (job.scope !== DIRECT_SCOPE) tx.hint(`task:${job.scope}`);
   if (!skipFollowers && (end.state === "exited" || (job.kind !== "write" && job.kind !== "edit"))) {
     return releaseFollowers(tx, job);
   }
@@ -201,17 +201,14 @@ export function openJobs(db: Db) {
   return db.selectFrom("jobs").select(["id", "offeredAt"]).where("endedAt", "is", null).orderBy("createdAt", "desc");
 }
 
-/** The ids of the machines that take no more jobs until some have ended. */
-export async function fullMachines(db: Db): Promise<string[]> {
-  const full = await db
+/** The ids of the machines that take no more jobs until some have ended, as a subquery. */
+export const fullMachines = (db: Db) =>
+  db
     .selectFrom("jobs")
     .select("machineId")
     .where("endedAt", "is", null)
     .groupBy("machineId")
-    .having((row) => row.fn.countAll(), ">=", MAX_OPEN_JOBS_PER_MACHINE)
-    .execute();
-  return full.map(({ machineId }) => machineId);
-}
+    .having((row) => row.fn.countAll(), ">=", MAX_OPEN_JOBS_PER_MACHINE);
 
 /** Only on a machine that is away. On one that is online, a job waits behind another for as long as that takes. */
 export async function expireUnofferedJobs(tx: Tx): Promise<void> {

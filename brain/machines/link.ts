@@ -18,12 +18,13 @@ import { Rejection } from "../store/rejection.ts";
 import type { Store } from "../store/store.ts";
 import { mirrorApprovals, takeAnswers } from "./approvals.ts";
 import { type Authority, needsRenewal } from "./authority.ts";
-import { attach, type Frame, type LinkRef, receiveReport, takeFrames } from "./dispatch.ts";
+import { attach, type Frame, type LinkRef, takeFrames } from "./dispatch.ts";
 import { getMachine, markOffline, recordInfo } from "./machines.ts";
 import { createFetcher, type Fetcher } from "./output-fetcher.ts";
 import { type Refusal, refusalFor } from "./pairing.ts";
 import { recordProjects } from "./projects.ts";
 import { ALONE, serveFetches } from "./relayed-fetches.ts";
+import { ReportQueue } from "./report-queue.ts";
 
 export type LinkCall = ServerDuplexStream<DaemonFrame, MessageInitShape<typeof BrainFrameSchema>>;
 
@@ -64,6 +65,7 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
     silent: () => drop(new Error("the machine went silent")),
   });
   let link: LinkRef | undefined;
+  let reports: ReportQueue | undefined;
   let pumps: Pump[] = [];
   const term = context.term();
   let name: string | undefined;
@@ -79,8 +81,9 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
       linkId: `${term?.id} ${newId("link")}`,
       journalId: hello.journalId,
     };
-    const unknownJobIds = await store.transact((tx) => attach(tx, opening, hello));
+    const unknownJobIds = await store.transactOn(opening.machineId, (tx) => attach(tx, opening, hello));
     link = opening;
+    reports = new ReportQueue(store, link, { recorded: sendAll, failed: drop });
     name = (await getMachine(store.db, link.machineId)).name;
     log.info("A machine is online", { machine: name });
     send({ case: "welcome", value: { versions: LINK_VERSIONS, heartbeatMs: context.heartbeatMs, unknownJobIds } });
@@ -97,10 +100,16 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
     if (frame.case === "hello") await open(frame.value);
     if (!current) return;
     // A kind of frame that this brain doesn't know is a newer daemon's, and is passed over.
-    if (frame.case === "report") await sendAll(await store.transact((tx) => receiveReport(tx, current, frame.value)));
-    if (frame.case === "info") await store.transact((tx) => recordInfo(tx, current.machineId, frame.value));
-    if (frame.case === "projects") await store.transact((tx) => recordProjects(tx, current.machineId, frame.value));
-    if (frame.case === "approvals") await store.transact((tx) => mirrorApprovals(tx, current, frame.value.approvals));
+    if (frame.case === "report") return reports?.add(frame.value);
+    // Frames take effect in the order in which they came.
+    if (frame.case !== "heartbeat") await reports?.recording;
+    dropped.signal.throwIfAborted();
+    const { machineId } = current;
+    if (frame.case === "info") await store.transactOn(machineId, (tx) => recordInfo(tx, machineId, frame.value));
+    if (frame.case === "projects")
+      await store.transactOn(machineId, (tx) => recordProjects(tx, machineId, frame.value));
+    if (frame.case === "approvals")
+      await store.transactOn(machineId, (tx) => mirrorApprovals(tx, current, frame.value.approvals));
     if (frame.case === "outputChunk") fetcher.receive(frame.value);
   }
 
@@ -111,6 +120,7 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
   try {
     for (;;) {
       const next = await nextOrAbort(frames, dropped.signal);
+      if (next.done) await reports?.recording;
       if (next.done) throw new Error("the daemon hung up");
       heartbeat.heard();
       await receive(next.value);
@@ -131,8 +141,9 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
   }
   if (!link) return;
   if (fetchers.get(link.machineId) === fetcher) fetchers.delete(link.machineId);
-  await Promise.all(pumps.map((pump) => pump.stop()));
-  const goOffline = () => store.transact((tx) => markOffline(tx, link));
+  await Promise.all([...pumps.map((pump) => pump.stop()), reports?.recording]);
+  const ended = link;
+  const goOffline = () => store.transactOn(ended.machineId, (tx) => markOffline(tx, ended));
   // If the database stays away, this replica's term ends, and the leader marks all its machines.
   await goOffline().catch(goOffline);
 }
@@ -170,8 +181,9 @@ async function admit({ store, authority }: LinkContext, call: LinkCall, hello: H
 }
 
 function dispatch(store: Store, link: LinkRef): Promise<Frame[]> {
-  return store.transact(async (tx) => {
-    if ((await getMachine(tx.db, link.machineId)).linkId === link.linkId) {
+  return store.transactOn(link.machineId, async (tx) => {
+    const machine = tx.db.selectFrom("machines").select("linkId").where("id", "=", link.machineId);
+    if ((await machine.executeTakeFirstOrThrow()).linkId === link.linkId) {
       return [...(await takeFrames(tx, link)), ...(await takeAnswers(tx, link))];
     }
     const replaced = { cause: Refusal_Cause.REPLACED, message: "A newer link from the same machine took over." };

@@ -58,7 +58,12 @@ export async function recordInfo(tx: Tx, id: string, given: MachineInfo): Promis
   const needsUpgrade = runsFolderProgram(given) && given.folderVersion < FOLDER_VERSION ? 1 : 0;
   const policyProblem = given.policyProblem.slice(0, MAX_REASON_LENGTH) || null;
   const before = await getMachine(tx.db, id);
-  await tx.db.updateTable("machines").set({ info, needsUpgrade, policyProblem }).where("id", "=", id).execute();
+  const isPaused = given.paused ? 1 : 0;
+  await tx.db
+    .updateTable("machines")
+    .set({ info, needsUpgrade, policyProblem, isPaused })
+    .where("id", "=", id)
+    .execute();
   await noteMachineZone(tx, given.timeZone);
   if (policyProblem === before.policyProblem) return;
   if (!policyProblem)
@@ -109,5 +114,6 @@ export async function markRevoked(tx: Tx, { id, name }: Machine): Promise<void> 
 function announcePresence(tx: Tx, id: string, name: string, online: boolean): void {
   tx.publish({ type: "machine", name, online });
   tx.hint(`machine:${id}`);
+  tx.hint(`presence:${id}`);
   tx.hint("tasks");
 }

@@ -4,7 +4,6 @@ import { log } from "../../common/log.ts";
 import { localZone } from "../../common/zoned-time.ts";
 import { newToken } from "../api/auth/tokens.ts";
 import { createApiServer } from "../api/server.ts";
-import { startCollector } from "../calls/results/collector.ts";
 import { configureSources } from "../connectors/configure.ts";
 import { openSources } from "../connectors/sources.ts";
 import { loadAuthority } from "../machines/authority.ts";
@@ -22,6 +21,7 @@ import { startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
 import { retryInboxes } from "../triggers/inbox.ts";
 import { forgetOtherTroubles } from "../triggers/source-health.ts";
+import { startReconciling } from "../upkeep/reconcile.ts";
 import { listen, localAddress, publicAddresses } from "./addresses.ts";
 import { capsOf, tunablesOf } from "./agent.ts";
 import { openDatabase } from "./database.ts";
@@ -63,7 +63,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const replica = await joinAsReplica(store, values, typeof live.current() !== "string", () =>
     startPumps(store, values, { remote, sources }),
   );
-  const pumps: Running[] = [replica, startCollector(store, fetchers)];
+  const pumps: Running[] = [replica, startReconciling(store, replica, fetchers)];
   let stepping: Promise<Running> | undefined;
   /** Steps begin once there is a model, which may be chosen at any replica. */
   async function followModels() {

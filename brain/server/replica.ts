@@ -4,6 +4,7 @@ import { startScheduler } from "../loop/scheduler.ts";
 import type { Term } from "../machines/link.ts";
 import { ALONE } from "../machines/relayed-fetches.ts";
 import type { Values } from "../settings/definitions.ts";
+import { PROCESS_ID } from "../store/hints.ts";
 import type { Pump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
 
@@ -11,6 +12,7 @@ export type Running = Pick<Pump, "stop">;
 
 interface Replica extends Running {
   term(): Term | undefined;
+  isLeader(): boolean;
   startSteps(roleOf: RoleOf): Promise<Running>;
 }
 
@@ -28,6 +30,7 @@ export async function joinAsReplica(
     const [term, leading] = [{ id: ALONE, ended: new AbortController().signal }, lead()];
     return {
       term: () => term,
+      isLeader: () => true,
       startSteps: async (roleOf) => startScheduler(store, roleOf, ["router", "worker"]),
       stop: () => stopAll(leading),
     };
@@ -39,6 +42,7 @@ export async function joinAsReplica(
   });
   return {
     ...membership,
+    isLeader: () => membership.members()[0] === PROCESS_ID,
     async startSteps(roleOf) {
       const { startStepQueue } = await import("../replicas/step-queue.ts");
       return startStepQueue(store, { url, callsAtOnce: values["model.calls_at_once"], roleOf, membership });

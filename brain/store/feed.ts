@@ -4,6 +4,8 @@ import type { Tables } from "./tables.ts";
 
 const KEPT_ENTRIES = 10_000;
 const PAGE_ENTRIES = 200;
+/** Each number of rows makes a statement of its own to prepare. */
+const ROWS_AT_ONCE = 16;
 
 /** Called last in a transaction: the counter's row lock then makes cursors commit in order, with no holes. */
 export async function appendToFeed(db: Kysely<Tables>, items: FeedItem[], at: number): Promise<void> {
@@ -14,13 +16,16 @@ export async function appendToFeed(db: Kysely<Tables>, items: FeedItem[], at: nu
     .where("name", "=", "feed")
     .returning("value")
     .executeTakeFirstOrThrow();
-  for (const [index, item] of items.entries()) {
-    const cursor = last - items.length + index + 1;
+  const rows = items.map((item, index) => ({
+    cursor: last - items.length + index + 1,
+    at,
+    body: JSON.stringify(item),
+  }));
+  for (let from = 0; from < rows.length; from += ROWS_AT_ONCE)
     await db
       .insertInto("feed")
-      .values({ cursor, at, body: JSON.stringify(item) })
+      .values(rows.slice(from, from + ROWS_AT_ONCE))
       .execute();
-  }
 }
 
 export async function feedCursor(db: Kysely<Tables>): Promise<number> {

@@ -6,8 +6,8 @@ import { newId } from "./ids.ts";
 import type { Tables } from "./tables.ts";
 
 export type Hint =
-  | ("feed" | "outbox" | "prune" | "steps" | "tasks" | "awaited-jobs" | "errands" | "partial-reply" | "models")
-  | `${"job" | "machine" | "halt" | "revoked" | "fetch" | "fetched"}:${string}`;
+  | ("feed" | "outbox" | "prune" | "steps" | "tasks" | "errands" | "partial-reply" | "models")
+  | `${"job" | "task" | "machine" | "presence" | "halt" | "revoked" | "fetch" | "fetched"}:${string}`;
 
 export const PROCESS_ID = newId("process");
 export const HINTS_CHANNEL = "farhand";
@@ -29,6 +29,7 @@ export type Hints = ReturnType<typeof createHints>;
 /** Other processes hear through PostgreSQL's notifications, or on SQLite from rows that the brain takes in. */
 export function createHints(outside: Kysely<Tables>, carrier: "notifications" | "rows" | "none") {
   const emitter = new EventEmitter().setMaxListeners(0);
+  const byKind = new EventEmitter();
   const listened = () => emitter.eventNames().map(String);
   let unsent = new Set<string>();
   let isSending = false;
@@ -70,8 +71,18 @@ export function createHints(outside: Kysely<Tables>, carrier: "notifications" | 
       return () => emitter.off(hint, listener);
     },
 
+    /** Hears the hints of one kind for every id. Those that were lost are not made up for. */
+    listenToAll(kind: "task" | "presence", listener: (id: string) => void): () => void {
+      byKind.on(kind, listener);
+      return () => byKind.off(kind, listener);
+    },
+
     emit(given: Iterable<string>): void {
-      for (const hint of given) emitter.emit(hint);
+      for (const hint of given) {
+        emitter.emit(hint);
+        const colon = hint.indexOf(":");
+        if (colon > 0) byKind.emit(hint.slice(0, colon), hint.slice(colon + 1));
+      }
     },
 
     /**

@@ -11,6 +11,7 @@ import { projects } from "./migrations/008-projects.ts";
 import { draftJobs } from "./migrations/009-draft-jobs.ts";
 import { routers } from "./migrations/010-routers.ts";
 import { cooperation } from "./migrations/011-cooperation.ts";
+import { reconciling } from "./migrations/012-reconciling.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -25,6 +26,7 @@ const MIGRATIONS = [
   draftJobs,
   routers,
   cooperation,
+  reconciling,
 ];
 
 const COLUMN_TYPES = {

@@ -2,16 +2,20 @@ import { CompiledQuery, type DatabaseConnection, type Dialect, PostgresDialect, 
 import pg from "pg";
 import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
+import { lockStatement } from "./locks.ts";
 import { checkPostgres } from "./postgres-check.ts";
 import { inTurn, poolTo } from "./postgres-connections.ts";
 import { spellingCompiler } from "./spelling.ts";
 
-const TRANSACTION_LOCK = 7421;
 /** docs/replicas.md gives the sum, for those who size a pooler. */
-const CONNECTIONS = { transactions: 1, reads: 3 };
+const CONNECTIONS = { transactions: 4, reads: 3 };
 const QUERY_TIMEOUT_MS = 30_000;
-/** A process that is suspended in a transaction loses it, and with it the lock. */
-const SESSION = { idle_in_transaction_session_timeout: 5000 };
+const SESSION = {
+  // A process that is suspended in a transaction loses it, and with it its locks.
+  idle_in_transaction_session_timeout: 5000,
+  // At a stricter level, a transaction wouldn't see what was committed while it waited for its lock.
+  default_transaction_isolation: "read committed",
+};
 const GUEST_LOCK_TIMEOUT_MS = 8000;
 
 const MAX_PREPARED = 500;
@@ -36,17 +40,15 @@ function takeOverQueries(client: pg.Client): void {
 class Postgres extends PostgresDialect {
   override createQueryCompiler = () => spellingCompiler(PostgresQueryCompiler);
 
-  /** Transactions run one at a time, whichever process they are in. */
+  /** Kysely's own transactions, such as a migration's, are exclusive. */
   override createDriver() {
     return Object.assign(super.createDriver(), {
       async beginTransaction(connection: DatabaseConnection) {
-        await connection
-          .executeQuery(CompiledQuery.raw(`begin; select pg_advisory_xact_lock(${TRANSACTION_LOCK})`))
-          .catch(async (error) => {
-            // If the connection is lost, so is the transaction.
-            await connection.executeQuery(CompiledQuery.raw("rollback")).catch(() => {});
-            throw error;
-          });
+        await connection.executeQuery(CompiledQuery.raw(`begin; ${lockStatement()}`)).catch(async (error) => {
+          // If the connection is lost, so is the transaction.
+          await connection.executeQuery(CompiledQuery.raw("rollback")).catch(() => {});
+          throw error;
+        });
       },
     });
   }
@@ -81,7 +83,7 @@ export async function postgresDialects(
     return new Postgres({ pool: inTurn(pool) });
   }
   return {
-    transactions: dialectOf(CONNECTIONS.transactions),
+    transactions: dialectOf(isGuest ? 1 : CONNECTIONS.transactions),
     // What is written outside a transaction needn't outlast a crash of the server.
     reads: dialectOf(isGuest ? 1 : CONNECTIONS.reads, { synchronous_commit: "off" }),
   };

@@ -1,23 +1,21 @@
 /** Lets one item of a shared transaction fail alone. */
-import { sql, type Transaction } from "kysely";
+import { type Kysely, sql } from "kysely";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { mustRunAlone } from "./locks.ts";
 import { isOutage } from "./outage.ts";
 import type { Tables } from "./tables.ts";
 
 const MAX_REMEMBERED = 1000;
 
 /** Returns the cause if the work failed. Both databases take a savepoint's name to mean the innermost, so these nest. */
-export async function undoneOnFailure(
-  db: Transaction<Tables>,
-  work: () => Promise<unknown>,
-): Promise<string | undefined> {
+export async function undoneOnFailure(db: Kysely<Tables>, work: () => Promise<unknown>): Promise<string | undefined> {
   await sql`savepoint item`.execute(db);
   let failure: string | undefined;
   try {
     await work();
   } catch (error) {
-    if (isOutage(error)) throw error;
+    if (isOutage(error) || mustRunAlone(error)) throw error;
     await sql`rollback to savepoint item`.execute(db);
     failure = messageOf(error);
   }

@@ -1,9 +1,10 @@
-import { type Dialect, Kysely, sql, type Transaction } from "kysely";
+import { type Dialect, Kysely, sql } from "kysely";
 import type { FeedItem } from "../../common/api/feed-views.ts";
 import { log } from "../../common/log.ts";
 import { appendToFeed } from "./feed.ts";
 import { type Health, watchHealth } from "./health.ts";
 import { createHints, type Hint, type Hints } from "./hints.ts";
+import { type Locking, lockingTransactions, mustRunAlone, NeedsExclusive, watchingWrites } from "./locks.ts";
 import { migrate, requireSameSchema } from "./migrate.ts";
 import { outageOf } from "./outage.ts";
 import { onlyReads, refuseWrite } from "./read-first.ts";
@@ -21,6 +22,8 @@ export interface Tx {
   hint(hint: Hint): void;
   /** Adds to the live feed, as part of the transaction. */
   publish(item: FeedItem): void;
+  /** In a machine's transaction this throws, and all its work is then done again in an exclusive one. */
+  requireExclusive(): void;
   /**
    * For one of many items that share the transaction. If `work` throws, its changes alone are undone, the cause is logged
    * as "Can't `what`", and the result is false. An outage still fails the whole transaction.
@@ -33,10 +36,15 @@ export interface Store {
   db: Db;
   now(): number;
   /**
-   * Transactions run one at a time, in all processes together, and are on disk when they resolve. An `unsynced` one gets
+   * An exclusive transaction: no other runs beside it, in any process. It is on disk when it resolves. An `unsynced` one gets
    * there with the next, so only a crash of the database's computer or server can lose it.
    */
   transact<T>(work: (tx: Tx) => Promise<T>, how?: "unsynced"): Promise<T>;
+  /**
+   * For work on the rows of one machine and its tasks. It overlaps with other machines' transactions. If it changes any other
+   * row or meets a deadlock, it is undone and run again with `transact`. So `work` must change nothing but rows.
+   */
+  transactOn<T>(machineId: string, work: (tx: Tx) => Promise<T>, how?: "unsynced"): Promise<T>;
   /**
    * For a pump, which mostly finds nothing due. On PostgreSQL `work` first runs with no lock, up to its first write, and
    * only then in a transaction. So it must change nothing but rows, and select what is due before it updates.
@@ -75,60 +83,73 @@ export async function openStore(location: Location, now: () => number = Date.now
 
   const logOnce = failureLog();
 
-  type Work<T> = (transaction: Transaction<Tables>) => Promise<T>;
   const withoutSync = <T>(work: (connection: Db) => Promise<T>) =>
     writer.connection().execute(async (connection) => {
       await sql`pragma synchronous = normal`.execute(connection);
       return work(connection).finally(() => sql`pragma synchronous = full`.execute(connection));
     });
-  const synced = <T>(work: Work<T>) => writer.transaction().execute(work);
-  const unsynced = <T>(work: Work<T>) =>
-    isSqlite
-      ? withoutSync((connection) => connection.transaction().execute(work))
-      : synced((transaction) =>
-          sql`set local synchronous_commit = off`.execute(transaction).then(() => work(transaction)),
-        );
+  const onSqlite = <T>({ isSynced }: Locking, work: (transaction: Db) => Promise<T>) =>
+    isSynced ? writer.transaction().execute(work) : withoutSync((connection) => connection.transaction().execute(work));
+  const inTransaction = isSqlite ? onSqlite : lockingTransactions(writer);
+
+  async function transact<T>(locking: Locking, work: (tx: Tx) => Promise<T>): Promise<T> {
+    const given = new Set<Hint>();
+    const published: FeedItem[] = [];
+    let giveHints = () => {};
+    let needsExclusive = false;
+    function requireExclusive(): void {
+      if (locking.machineId === undefined) return;
+      needsExclusive = true;
+      throw new NeedsExclusive();
+    }
+    const result = await inTransaction(locking, async (transaction) => {
+      const tx: Tx = {
+        db: locking.machineId === undefined ? transaction : transaction.withPlugin(watchingWrites(requireExclusive)),
+        now: now(),
+        hint: (hint) => given.add(hint),
+        publish: (item) => published.push(item),
+        requireExclusive,
+        async attempt(what, work) {
+          const [hintsBefore, publishedBefore] = [given.size, published.length];
+          const failure = await undoneOnFailure(transaction, work);
+          if (failure === undefined) return true;
+          // A hint would start the pump again at once, to meet the same failure.
+          for (const hint of [...given].slice(hintsBefore)) given.delete(hint);
+          published.length = publishedBefore;
+          logOnce(what, failure);
+          return false;
+        },
+      };
+      const value = await work(tx);
+      // The work may have caught that error.
+      if (needsExclusive) requireExclusive();
+      await appendToFeed(transaction, published, tx.now);
+      if (published.length > 0) given.add("feed");
+      giveHints = await hints.carry(transaction, [...given]);
+      return value;
+    }).catch((error) => {
+      const outage = outageOf(error);
+      if (outage) health.noteOutage(outage);
+      // PostgreSQL may have committed all the same.
+      if (outage && !isSqlite) giveHints();
+      throw error;
+    });
+    health.noteCommit();
+    giveHints();
+    if (!process.stderr.isTTY) published.forEach(logChange);
+    return result;
+  }
 
   const store: Store = {
     db,
     now,
-    async transact(work, how) {
-      const given = new Set<Hint>();
-      const published: FeedItem[] = [];
-      let giveHints = () => {};
-      const result = await (how ? unsynced : synced)(async (transaction) => {
-        const tx: Tx = {
-          db: transaction,
-          now: now(),
-          hint: (hint) => given.add(hint),
-          publish: (item) => published.push(item),
-          async attempt(what, work) {
-            const [hintsBefore, publishedBefore] = [given.size, published.length];
-            const failure = await undoneOnFailure(transaction, work);
-            if (failure === undefined) return true;
-            // A hint would start the pump again at once, to meet the same failure.
-            for (const hint of [...given].slice(hintsBefore)) given.delete(hint);
-            published.length = publishedBefore;
-            logOnce(what, failure);
-            return false;
-          },
-        };
-        const value = await work(tx);
-        await appendToFeed(transaction, published, tx.now);
-        if (published.length > 0) given.add("feed");
-        giveHints = await hints.carry(transaction, [...given]);
-        return value;
-      }).catch((error) => {
-        const outage = outageOf(error);
-        if (outage) health.noteOutage(outage);
-        // PostgreSQL may have committed all the same.
-        if (outage && !isSqlite) giveHints();
-        throw error;
-      });
-      health.noteCommit();
-      giveHints();
-      if (!process.stderr.isTTY) published.forEach(logChange);
-      return result;
+    transact: (work, how) => transact({ machineId: undefined, isSynced: !how }, work),
+    transactOn(machineId, work, how) {
+      if (isSqlite) return store.transact(work, how);
+      // One retry is enough, because an exclusive transaction has no other to deadlock with.
+      return transact({ machineId, isSynced: !how }, work).catch((error) =>
+        mustRunAlone(error) ? store.transact(work, how) : Promise.reject(error),
+      );
     },
     async transactIfDue(work) {
       // SQLite's one connection is taken either way, and its lock costs nothing.
@@ -150,7 +171,14 @@ export async function openStore(location: Location, now: () => number = Date.now
 /** Runs `work` up to its first write. Work that fails counts as writing, so that its transaction deals with the failure. */
 function wouldWrite(db: Db, now: number, work: (tx: Tx) => Promise<unknown>): Promise<boolean> {
   const attempt: Tx["attempt"] = (_what, part) => part().then(() => true);
-  return work({ db: db.withPlugin(onlyReads), now, hint: refuseWrite, publish: refuseWrite, attempt }).then(
+  return work({
+    db: db.withPlugin(onlyReads),
+    now,
+    hint: refuseWrite,
+    publish: refuseWrite,
+    requireExclusive: refuseWrite,
+    attempt,
+  }).then(
     () => false,
     () => true,
   );

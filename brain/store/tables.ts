@@ -85,6 +85,8 @@ export interface Tables extends WatchdogTables {
     linkId: string | null;
     /** Its daemon lacks the folder program that this brain needs. */
     needsUpgrade: Generated<Flag>;
+    /** Its daemon starts no jobs until it is resumed. */
+    isPaused: Generated<Flag>;
     /** What is wrong with its policy file. While there is something, its jobs wait. */
     policyProblem: string | null;
     /** When it last came online or went offline. */

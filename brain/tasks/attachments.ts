@@ -81,7 +81,7 @@ async function addAttachment({ db, hint }: Tx, taskId: string, attachmentId: str
   let name = wanted;
   for (let number = 2; taken.has(name.toLowerCase()); number++) name = `${number}-${wanted}`;
   await db.insertInto("taskAttachments").values({ taskId, attachmentId, name }).execute();
-  hint("awaited-jobs");
+  hint(`task:${taskId}`);
 }
 
 export async function copyAttachments(tx: Tx, from: string, to: string): Promise<void> {

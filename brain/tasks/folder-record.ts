@@ -21,7 +21,7 @@ export function getFolder(db: Db, taskId: string): Promise<Folder> {
 
 export async function changeFolder(tx: Tx, taskId: string, change: Updateable<Tables["folders"]>): Promise<void> {
   await tx.db.updateTable("folders").set(change).where("taskId", "=", taskId).execute();
-  tx.hint("awaited-jobs");
+  tx.hint(`task:${taskId}`);
 }
 
 interface CloneRecord {
@@ -106,19 +106,21 @@ export async function letRead(tx: Tx, task: Row<"tasks">, asked: string): Promis
 
 export const awaitingReview = (db: Db) => db.selectFrom("folders").select("taskId").where("review", "=", "pending");
 
-/** The task that is changing a checkout of the owner's, or one inside or around it, if any. */
-export async function holderOf(db: Db, machineId: string, origin: string) {
-  const holders = await db
+/** The tasks that are changing a checkout of the owner's. */
+export const holders = (db: Db) =>
+  db
     .selectFrom("folders")
     .innerJoin("tasks", "tasks.id", "taskId")
-    .select(["tasks.id", "title", "origin"])
-    .where("machineId", "=", machineId)
+    .select(["tasks.id", "title", "origin", "machineId"])
     .where((row) =>
       row.or([
         row.and([row("kind", "=", "in_place"), row("folders.state", "=", "ready")]),
         row.and([row("jobId", "is not", null), row("chore", "in", ["apply", "undo"])]),
       ]),
-    )
-    .execute();
-  return holders.find((holder) => isWithin(holder.origin, origin) || isWithin(origin, holder.origin));
+    );
+
+/** The task that is changing a checkout of the owner's, or one inside or around it, if any. */
+export async function holderOf(db: Db, machineId: string, origin: string) {
+  const all = await holders(db).where("machineId", "=", machineId).execute();
+  return all.find((holder) => isWithin(holder.origin, origin) || isWithin(origin, holder.origin));
 }

@@ -40,6 +40,7 @@ export async function messagePeer(tx: Tx, sender: Task, named: string, text: str
   const [receiver, namesake] = sender.isAhead ? [] : await matching.selectAll().limit(2).execute();
   if (!receiver) throw new Rejection("not_found", "Not sent: your request has no such open task. It may have ended.");
   if (namesake) throw new Rejection("invalid", "Not sent: several tasks have that title. Give the id.");
+  if (receiver.machineId !== sender.machineId) tx.requireExclusive();
   if (presetOf(receiver).command) throw new Rejection("conflict", "Not sent: another agent has that task.");
   if (!(await mayHearFrom(tx.db, receiver, sender)))
     throw new Rejection("forbidden", "Not sent: that task rests on an outsider's word, and yours is the owner's.");

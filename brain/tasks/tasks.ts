@@ -19,7 +19,7 @@ import { followersOf, tellFollowers } from "./followers.ts";
 import { type NamedPreset, presetOf } from "./presets.ts";
 import { reportToRouter } from "./reports.ts";
 
-/** A task's life cycle. What time and machines do to a task is in advance.ts. */
+/** A task's life cycle. What time and machines do to a task is in brain/upkeep. */
 
 const MAX_OPEN_TASKS = 1000;
 /** Keeps a Router that answers every report with another task from going on for ever. */
@@ -144,6 +144,7 @@ async function publishTask(tx: Tx, { id, title, threadId, state, note, ...task }
   const awaitsApproval = (state === "waiting_user" && task.awaitsApproval === 1) || undefined;
   tx.publish({ type: "task", id, title, thread: threadId, state, note: note ?? undefined, awaitsApproval, followers });
   tx.hint("tasks");
+  tx.hint(`task:${id}`);
 }
 
 /** A compare-and-set on the state in which `task` was read. */
@@ -280,11 +281,12 @@ export async function cancelTask(tx: Tx, task: Task): Promise<void> {
 }
 
 async function endTask(tx: Tx, task: Task, state: TaskState, note: string | null): Promise<void> {
+  // A Router hears of it, and tasks on other machines may be waiting for it.
+  tx.requireExclusive();
   await changeTask(tx, task, { state, note, endedAt: tx.now, owesWord: 0 });
   await setSessionState(tx, task.id, "ended");
   await tx.db.deleteFrom("awaitedJobs").where("taskId", "=", task.id).execute();
   await resetAttachments(tx, task.id);
   await tx.db.deleteFrom("errands").where("taskId", "=", task.id).execute();
   for (const { id } of await openJobs(tx.db).where("scope", "=", task.id).execute()) await stopJob(tx, id);
-  tx.hint("awaited-jobs");
 }

@@ -80,18 +80,24 @@ export async function copyWaits({ db }: Tx, parentId: string, taskId: string): P
     await db.insertInto("taskWaits").values({ taskId, earlierId, isWaived: 1 }).execute();
 }
 
-/** How each task with a wait stands. Those that can't start any more are failed here. */
-export async function waitingTasks(tx: Tx): Promise<Map<string, "waiting" | "ready" | "failed">> {
+/** A task is "failed" if it can't start any more. `refusal` then says why, unless an earlier task's flaw does. */
+export interface Standing {
+  state: "waiting" | "ready" | "failed";
+  waits: Wait[];
+  refusal: string | undefined;
+}
+
+/** How each task with a wait stands. */
+export async function waitingTasks(db: Db): Promise<Map<string, Standing>> {
   const waitsByTask = new Map<string, Wait[]>();
-  for (const wait of await openWaits(tx.db).execute())
+  for (const wait of await openWaits(db).execute())
     waitsByTask.set(wait.taskId, [...(waitsByTask.get(wait.taskId) ?? []), wait]);
-  const standings = new Map<string, "waiting" | "ready" | "failed">();
+  const standings = new Map<string, Standing>();
   for (const [id, waits] of waitsByTask) {
     const isReady = waits.every(isOver);
     const isFlawed = waits.some(flawOf);
-    const refusal = isReady && !isFlawed ? await refusalOf(tx.db, await getTask(tx.db, id), waits) : undefined;
-    standings.set(id, isFlawed || refusal ? "failed" : isReady ? "ready" : "waiting");
-    if (isFlawed || refusal) await tx.attempt("end a task's wait", () => fail(tx, id, waits, refusal));
+    const refusal = isReady && !isFlawed ? await refusalOf(db, await getTask(db, id), waits) : undefined;
+    standings.set(id, { state: isFlawed || refusal ? "failed" : isReady ? "ready" : "waiting", waits, refusal });
   }
   return standings;
 }
@@ -112,7 +118,7 @@ async function refusalOf(db: Db, task: Task, waits: Wait[]): Promise<string | un
   return undefined;
 }
 
-async function fail(tx: Tx, id: string, waits: Wait[], refusal: string | undefined): Promise<void> {
+export async function failWait(tx: Tx, id: string, { waits, refusal }: Standing): Promise<void> {
   const causes: string[] = [];
   for (const wait of waits.filter(flawOf)) {
     const { earlierId } = wait;

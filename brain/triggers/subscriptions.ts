@@ -69,15 +69,13 @@ export async function keepAwaiting(tx: Tx, { id, threadId: own }: Row<"tasks">, 
     .execute();
 }
 
-/** The tasks whose Workers sleep until a thread has news. */
-export async function awaitingOnlyThreads(db: Db): Promise<string[]> {
-  const rows = await db
+/** The tasks whose Workers sleep until a thread has news, as a subquery. */
+export function awaitingOnlyThreads(db: Db) {
+  return db
     .selectFrom("subscriptions")
     .innerJoin("sessions", "sessions.id", "taskId")
     .select("taskId")
     .where("awaitedUntil", "is not", null)
     .whereRef("wokenSeq", "<=", "readSeq")
-    .where("taskId", "not in", db.selectFrom("awaitedJobs").select("taskId").where("background", "=", 0))
-    .execute();
-  return rows.map(({ taskId }) => taskId);
+    .where("taskId", "not in", db.selectFrom("awaitedJobs").select("taskId").where("background", "=", 0));
 }

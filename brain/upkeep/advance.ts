@@ -1,102 +1,102 @@
+/** Starts queued tasks. `tasks.at_once` counts over all machines, so this takes an exclusive transaction. */
+import { sql } from "kysely";
 import { sendAttachments } from "../calls/attachments.ts";
-import { restingTaskIds } from "../calls/awaited-jobs.ts";
-import { tendFolders } from "../folders/tend.ts";
+import { restingTasks } from "../calls/awaited-jobs.ts";
+import { prepareFolder } from "../folders/tend.ts";
 import { fullMachines, MAX_OPEN_JOBS_PER_MACHINE } from "../machines/jobs.ts";
-import { getMachine, infoOf } from "../machines/machines.ts";
 import type { Db, Tx } from "../store/store.ts";
-import { announceWait, changeTask, finishTask, getTask, openTasks } from "../tasks/tasks.ts";
-import { endWaits, waitingTasks } from "../tasks/waits.ts";
+import { announceWait, changeTask, getTask, openTasks } from "../tasks/tasks.ts";
+import { endWaits, failWait, waitingTasks } from "../tasks/waits.ts";
 import { awaitingOnlyThreads } from "../triggers/subscriptions.ts";
-import { announcePolicyWaits } from "./policy-wait.ts";
+import { isActive, isAway, tasksWithMachines } from "./machine-wait.ts";
 
-/** A restart or a blink of the network isn't worth a notice. */
-const QUIET_OFFLINE_MS = 10_000;
+/** More tasks are listed than there are places, so that a few that fail to start don't hold up the queue. */
+const SPARE_CANDIDATES = 20;
+const STALLS = {
+  paused: "is paused. It goes on after `farhand-daemon resume` there.",
+  full: `already has ${MAX_OPEN_JOBS_PER_MACHINE} jobs waiting or running. It goes on by itself when some have ended.`,
+};
 
-/**
- * Moves tasks as their machines come and go, and starts queued ones, oldest first, while fewer than `limit` are working.
- * A task that waits takes no place, and one that has started never queues again. Those that work ahead go last, one at
- * a time, and take no place from the others.
- */
-export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
-  const rows = await openTasks(tx.db)
-    .innerJoin("machines", "machines.id", "tasks.machineId")
+/** The task's machine would start no job now. Such a task must not keep a place that another could use. */
+const isStalled = (db: Db) => sql<boolean>`(is_paused = 1 or tasks.machine_id in ${fullMachines(db)})`;
+
+const unstarted = (db: Db) =>
+  tasksWithMachines(db)
+    .where("startedAt", "is", null)
+    .where(isActive)
+    .where(({ not }) => not(isAway));
+
+/** The unstarted tasks that are shown as queued while their machine is stalled, or the other way round. */
+const misplaced = (db: Db) =>
+  unstarted(db)
+    .select(["tasks.id", "name", "isPaused", isStalled(db).as("isStalled")])
+    .where(
+      sql<boolean>`case when ${isStalled(db)} then tasks.state != 'waiting_machine' or wait_announced = 0 else tasks.state != 'queued' end`,
+    );
+
+async function countPlacesTaken(db: Db) {
+  const rows = await tasksWithMachines(db)
     .innerJoin("sessions", "sessions.id", "tasks.id")
-    .innerJoin("folders", "folders.taskId", "tasks.id")
-    .select(["sessions.state as sessionState", "folders.state as folderState", "needsUpgrade", "policyProblem"])
-    .select([
-      "tasks.id",
-      "tasks.state",
-      "machineId",
-      "startedAt",
-      "waitAnnounced",
-      "isAhead",
-      "name",
-      "linkId",
-      "revokedAt",
-      "presenceAt",
-    ])
-    .orderBy("isAhead")
-    .orderBy("tasks.createdAt")
+    .select(({ fn }) => ["isAhead", fn.countAll<number>().as("count")])
+    .where(({ or, and, not, eb }) =>
+      or([
+        // Those that an outage holds keep their places, or every queued task would start during it.
+        and([eb("tasks.state", "=", "paused"), eb("sessions.state", "=", "active")]),
+        and([
+          ...[eb("startedAt", "is not", null), isActive, not(isAway), not(isStalled(db))],
+          eb("tasks.id", "not in", awaitingOnlyThreads(db)),
+          eb("tasks.id", "not in", restingTasks(db)),
+        ]),
+      ]),
+    )
+    .groupBy("isAhead")
     .execute();
-  const active = rows.filter(({ state }) => state === "queued" || state === "working" || state === "waiting_machine");
-  // Those that an outage holds keep their places, or every queued task would start during it.
-  const held = rows.filter(({ state, sessionState }) => state === "paused" && sessionState === "active");
-  const idle = [...(await awaitingOnlyThreads(tx.db)), ...(await restingTaskIds(tx.db))];
-  const isAway = ({ linkId, policyProblem, needsUpgrade, folderState }: (typeof rows)[number]) =>
-    linkId === null || policyProblem !== null || (needsUpgrade === 1 && folderState !== "ready");
-  const stalled = await stalledMachines(tx.db, new Set(active.map(({ machineId }) => machineId)));
-  const begun = [
-    ...held,
-    ...active.filter(
-      (row) => row.startedAt !== null && !isAway(row) && !stalled.has(row.machineId) && !idle.includes(row.id),
-    ),
-  ];
-  let room = limit - begun.filter(({ isAhead }) => !isAhead).length;
-  let isOneAhead = begun.some(({ isAhead }) => isAhead);
-
-  for (const { id, name, revokedAt } of rows) {
-    if (revokedAt !== null)
-      await tx.attempt("end a task", async () =>
-        finishTask(tx, await getTask(tx.db, id), "failed", `Its machine, ${name}, was revoked.`),
-      );
-  }
-  const waits = active.some(({ startedAt }) => startedAt === null) ? await waitingTasks(tx) : undefined;
-  for (const row of active) {
-    const { id, machineId, state, startedAt, waitAnnounced, isAhead, name, linkId, revokedAt, presenceAt } = row;
-    const wait = waits?.get(id);
-    if (revokedAt !== null || wait === "failed") continue;
-    const stall = isAway(row) || startedAt !== null ? undefined : stalled.get(machineId);
-    const starts =
-      !isAway(row) && !stall && startedAt === null && wait !== "waiting" && room > 0 && !(isAhead && isOneAhead);
-    const next = isAway(row) || stall ? "waiting_machine" : starts || startedAt !== null ? "working" : "queued";
-    const isNews = !waitAnnounced && (stall || (linkId === null && tx.now - presenceAt >= QUIET_OFFLINE_MS));
-    if (next === state && !starts && !isNews) continue;
-    const moved = await tx.attempt("advance a task", async () => {
-      if (starts && wait) await endWaits(tx, await getTask(tx.db, id));
-      if (next !== state || starts)
-        await changeTask(tx, await getTask(tx.db, id), { state: next, ...(starts && { startedAt: tx.now }) });
-      if (isNews) await announceWait(tx, await getTask(tx.db, id), name, stall);
-    });
-    if (!moved || !starts) continue;
-    if (isAhead) isOneAhead = true;
-    else room--;
-    await sendAttachments(tx);
-    await tendFolders(tx);
-  }
-  await announcePolicyWaits(tx);
+  const countOf = (isAhead: number) => rows.find((row) => row.isAhead === isAhead)?.count ?? 0;
+  return { asked: countOf(0), ahead: countOf(1) };
 }
 
-/** Those that would start no job now, each with why. Their tasks must not keep the places that others could use. */
-async function stalledMachines(db: Db, ids: Set<string>): Promise<Map<string, string>> {
-  const stalled = new Map<string, string>();
-  for (const id of ids.size > 0 ? await fullMachines(db) : [])
-    stalled.set(
-      id,
-      `already has ${MAX_OPEN_JOBS_PER_MACHINE} jobs waiting or running. It goes on by itself when some have ended.`,
-    );
-  for (const id of ids) {
-    if (infoOf(await getMachine(db, id)).paused)
-      stalled.set(id, "is paused. It goes on after `farhand-daemon resume` there.");
+/** `candidates` may start, in that order, while there is `room`. Undefined if every open task has started. */
+async function readQueue(db: Db, limit: number) {
+  if (!(await openTasks(db).select("id").where("startedAt", "is", null).limit(1).executeTakeFirst())) return undefined;
+  const waits = await waitingTasks(db);
+  const taken = await countPlacesTaken(db);
+  const room = limit - taken.asked;
+  const first = unstarted(db)
+    .select(["tasks.id", "isAhead"])
+    .where(({ not }) => not(isStalled(db)))
+    .$if(taken.ahead > 0, (all) => all.where("isAhead", "=", 0))
+    .orderBy("isAhead")
+    .orderBy("tasks.createdAt")
+    .limit(room + waits.size + SPARE_CANDIDATES);
+  const isReady = ({ id }: { id: string }) => (waits.get(id)?.state ?? "ready") === "ready";
+  const failed = [...waits].filter(([, { state }]) => state === "failed");
+  return { waits, failed, room, candidates: room > 0 ? (await first.execute()).filter(isReady) : [] };
+}
+
+/**
+ * Starts queued tasks, oldest first, while fewer than `limit` are working. A task that waits takes no place, and one that
+ * has started never queues again. Those that work ahead go last, one at a time, and take no place from the others.
+ */
+export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
+  const queue = await readQueue(tx.db, limit);
+  if (!queue) return;
+  for (const [id, standing] of queue.failed) await tx.attempt("end a task's wait", () => failWait(tx, id, standing));
+  let { room } = queue;
+  for (const { id, isAhead } of queue.candidates) {
+    const hasStarted = await tx.attempt("start a task", async () => {
+      if (queue.waits.has(id)) await endWaits(tx, await getTask(tx.db, id));
+      await changeTask(tx, await getTask(tx.db, id), { state: "working", startedAt: tx.now });
+    });
+    if (!hasStarted) continue;
+    await sendAttachments.carryOut(tx, id);
+    await prepareFolder.carryOut(tx, id);
+    if (isAhead || --room === 0) break;
   }
-  return stalled;
+  for (const { id, name, isPaused, isStalled } of await misplaced(tx.db).orderBy("tasks.createdAt").execute())
+    await tx.attempt("advance a task", async () => {
+      const task = await getTask(tx.db, id);
+      const state = isStalled ? "waiting_machine" : "queued";
+      if (state !== task.state) await changeTask(tx, task, { state });
+      if (isStalled && !task.waitAnnounced) await announceWait(tx, task, name, STALLS[isPaused ? "paused" : "full"]);
+    });
 }

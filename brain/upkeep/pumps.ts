@@ -1,9 +1,5 @@
-import { sendAttachments } from "../calls/attachments.ts";
-import { tellWorkers } from "../calls/awaited-jobs.ts";
 import type { RemoteServers } from "../calls/results/errands.ts";
 import { startErrands } from "../calls/results/errands.ts";
-import { finishMachineRequests } from "../calls/results/machine-mcp.ts";
-import { tendFolders } from "../folders/tend.ts";
 import { endVainWaits } from "../intake/subscribing.ts";
 import { forgetSettledApprovals } from "../machines/approvals.ts";
 import { expireUnofferedJobs } from "../machines/jobs.ts";
@@ -27,37 +23,19 @@ interface Settings {
   remote: RemoteServers;
 }
 
-/** The work that the brain does on its own rows, unasked and with no model. */
+/** The work that the leader does on the rows, unasked and with no model. What concerns one machine is in reconcile.ts. */
 export function startUpkeep(
   store: Store,
   { tasksAtOnce, retentionDays, batchSeconds, remote }: Settings,
 ): Pick<Pump, "stop">[] {
   const everyMs = 1000;
-  const transacting = (work: (tx: Tx) => Promise<void>) => () => store.transact(work);
+  const transacting = (work: (tx: Tx) => Promise<void>) => () => store.transactIfDue(work);
   return [
     startPump(store, {
-      name: "advance tasks",
+      name: "start tasks",
       hint: "tasks",
       everyMs,
       work: transacting((tx) => advanceTasks(tx, tasksAtOnce)),
-    }),
-    startPump(store, {
-      name: "tell Workers of their jobs",
-      hint: "awaited-jobs",
-      everyMs,
-      work: transacting(async (tx) => {
-        await finishMachineRequests(tx);
-        await tellWorkers(tx);
-      }),
-    }),
-    startPump(store, {
-      name: "tend folders",
-      hint: "awaited-jobs",
-      everyMs,
-      work: transacting(async (tx) => {
-        await sendAttachments(tx);
-        await tendFolders(tx);
-      }),
     }),
     startErrands(store, remote),
     startPump(store, { name: "expire old rows", everyMs: 60_000, work: transacting(expire) }),

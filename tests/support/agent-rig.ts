@@ -2,7 +2,6 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { tellWorkers } from "../../brain/calls/awaited-jobs.ts";
 import { DIRECT, directMessage } from "../../brain/connectors/direct.ts";
 import { admit } from "../../brain/intake/admit.ts";
 import { step } from "../../brain/loop/step.ts";
@@ -17,7 +16,7 @@ import { dueSessions, getSession } from "../../brain/sessions/sessions.ts";
 import { openStore } from "../../brain/store/store.ts";
 import { createTask, getTask, steerTask } from "../../brain/tasks/tasks.ts";
 import { deliverDirectPosts } from "../../brain/threads/delivery.ts";
-import { advanceTasks } from "../../brain/upkeep/advance.ts";
+import { advanceTasks, tellWorkers } from "./upkeep.ts";
 
 const OWNER = { trust: "owner", triggerIds: [], asked: true };
 const NO_CAP = { usd: 1e6, tokens: 1e12 };

@@ -2,9 +2,9 @@
 import { admit } from "../../brain/intake/admit.ts";
 import { deliverPosts } from "../../brain/threads/delivery.ts";
 import { getThread } from "../../brain/threads/threads.ts";
-import { advanceTasks } from "../../brain/upkeep/advance.ts";
 import { does, says } from "./agent-rig.ts";
 import { heardBy } from "./scripts.ts";
+import { advanceTasks } from "./upkeep.ts";
 
 const RULES = {
   mode: "explicit",

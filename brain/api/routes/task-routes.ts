@@ -2,7 +2,7 @@ import type { InferResult } from "kysely";
 import { z } from "zod";
 import { isoTime, JobView, optionalTime, TaskView, VerdictView } from "../../../common/api/views.ts";
 import { giveVerdict, showDiff, VERDICTS } from "../../folders/review.ts";
-import { takeInChores } from "../../folders/tend.ts";
+import { takeInChore } from "../../folders/tend.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db, Store } from "../../store/store.ts";
 import { branchOf } from "../../tasks/folder-record.ts";
@@ -72,10 +72,8 @@ function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskV
 
 /** A client that has seen a chore's job end must find its outcome here. */
 async function viewOf(store: Store, id: string): Promise<TaskView> {
-  const task = await store.transact(async (tx) => {
-    await takeInChores(tx);
-    return taskRows(tx.db).where("tasks.id", "=", id).executeTakeFirst();
-  });
+  await store.transactIfDue((tx) => takeInChore.carryOut(tx, id));
+  const task = await taskRows(store.db).where("tasks.id", "=", id).executeTakeFirst();
   if (!task) throw new Rejection("not_found", `There is no task "${id}".`);
   return taskView(task);
 }

@@ -1,10 +1,12 @@
 /** Some jobs' output is read whole and turned into something else before a Worker sees it. */
+import { setMaxListeners } from "node:events";
+import { log } from "../../../common/log.ts";
 import { messageOf } from "../../../common/problem.ts";
 import { getJob, type Job } from "../../machines/jobs.ts";
 import { readOutput } from "../../machines/output.ts";
 import type { Fetcher } from "../../machines/output-fetcher.ts";
-import { type Pump, startSideBySide } from "../../store/pump.ts";
-import type { Store } from "../../store/store.ts";
+import type { Db, Store } from "../../store/store.ts";
+import type { Row } from "../../store/tables.ts";
 import { endedJobs, stopAwaiting } from "../awaited-jobs.ts";
 import { afterHandover } from "../handover.ts";
 import { commandEndText, resultText } from "../job-text.ts";
@@ -14,35 +16,74 @@ import { readReply } from "./machine-mcp.ts";
 import type { Reader } from "./reader.ts";
 import { pageText } from "./web-page.ts";
 
-const AT_ONCE = 4;
+/** A slow machine takes only its own places. */
+const AT_ONCE = { eachMachine: 4, all: 16 };
 
-export function startCollector(store: Store, fetchers: Map<string, Fetcher>): Pump {
-  return startSideBySide(store, {
-    name: "collect jobs' output",
-    hint: "awaited-jobs",
-    atOnce: AT_ONCE,
-    // Each replica reads from the machines that are linked to it.
-    async due() {
-      const ended = endedJobs(store.db).select(["jobId as id", "jobs.machineId"]).where("reader", "is not", null);
-      return (await ended.execute()).filter(({ machineId }) => fetchers.has(machineId));
+export const collectableJobs = (db: Db) => endedJobs(db).where("reader", "is not", null);
+
+export interface Collector {
+  /** Starts on a task's ended jobs, if its machine is linked to this replica. */
+  collect(taskId: string): Promise<void>;
+  stop(): Promise<void>;
+}
+
+export function createCollector(store: Store, fetchers: Map<string, Fetcher>): Collector {
+  const running = new Map<string, { machineId: string; finished: Promise<void> }>();
+  /** The tasks that found no place. They get a hint when one is free, before the next sweep could offer a failed job again. */
+  const waiting = new Set<string>();
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
+
+  const hasPlace = (machineId: string) =>
+    running.size < AT_ONCE.all &&
+    [...running.values()].filter((other) => other.machineId === machineId).length < AT_ONCE.eachMachine;
+
+  function release(jobId: string): void {
+    running.delete(jobId);
+    const next = [...waiting].slice(0, AT_ONCE.all);
+    for (const taskId of next) waiting.delete(taskId);
+    store.hints.emit(next.map((taskId) => `task:${taskId}`));
+  }
+
+  return {
+    async collect(taskId) {
+      const jobs = await collectableJobs(store.db).select("jobs.machineId").where("taskId", "=", taskId).execute();
+      for (const { machineId, ...awaited } of jobs) {
+        if (running.has(awaited.jobId) || !fetchers.has(machineId) || stopping.signal.aborted) continue;
+        if (!hasPlace(machineId)) return void waiting.add(taskId);
+        const finished = collectJob(store, fetchers, awaited, stopping.signal)
+          .catch((error) => log.error("Can't collect jobs' output", { cause: messageOf(error) }))
+          .finally(() => release(awaited.jobId));
+        running.set(awaited.jobId, { machineId, finished });
+      }
     },
-    async work(awaited, signal) {
-      const reader: Reader = JSON.parse(awaited.reader ?? "");
-      const job = await getJob(store.db, awaited.jobId);
-      const isWanted = job.exitCode === 0 && reader.as !== "handover";
-      const fetcher = fetchers.get(job.machineId);
-      const output = isWanted ? await wholeOutput(store, fetchers, job, signal) : undefined;
-      // The link dropped. It is fetched again on the next.
-      if (isWanted && !output && (signal.aborted || !fetcher || fetcher.dropped.aborted)) return;
-      const answer = output ? await read(reader, job, output) : await failureOf(store, reader, job);
-      await store.transact(async (tx) => {
-        if (!(await stopAwaiting(tx, awaited, job))) return;
-        if (reader.as === "handover") return afterHandover(tx, job);
-        await logAnswer(tx, awaited, async () =>
-          reader.as === "file" && output ? { text: await handFile(tx, job.scope, reader.path, output) } : answer,
-        );
-      });
+    async stop() {
+      stopping.abort();
+      await Promise.all([...running.values()].map(({ finished }) => finished));
     },
+  };
+}
+
+async function collectJob(
+  store: Store,
+  fetchers: Map<string, Fetcher>,
+  awaited: Row<"awaitedJobs">,
+  signal: AbortSignal,
+): Promise<void> {
+  const reader: Reader = JSON.parse(awaited.reader ?? "");
+  const job = await getJob(store.db, awaited.jobId);
+  const isWanted = job.exitCode === 0 && reader.as !== "handover";
+  const fetcher = fetchers.get(job.machineId);
+  const output = isWanted ? await wholeOutput(store, fetchers, job, signal) : undefined;
+  // The link dropped. It is fetched again on the next.
+  if (isWanted && !output && (signal.aborted || !fetcher || fetcher.dropped.aborted)) return;
+  const answer = output ? await read(reader, job, output) : await failureOf(store, reader, job);
+  await store.transactOn(job.machineId, async (tx) => {
+    if (!(await stopAwaiting(tx, awaited, job))) return;
+    if (reader.as === "handover") return afterHandover(tx, job);
+    await logAnswer(tx, awaited, async () =>
+      reader.as === "file" && output ? { text: await handFile(tx, job.scope, reader.path, output) } : answer,
+    );
   });
 }
 

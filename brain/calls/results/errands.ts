@@ -29,7 +29,15 @@ export function startErrands(store: Store, servers: RemoteServers): Pump {
     name: "call MCP servers",
     hint: "errands",
     atOnce: AT_ONCE,
-    due: () => store.db.selectFrom("errands").selectAll().orderBy("createdAt").orderBy("callIndex").execute(),
+    due: () =>
+      store.db
+        .selectFrom("errands")
+        .innerJoin("tasks", "tasks.id", "taskId")
+        .selectAll("errands")
+        .select("machineId")
+        .orderBy("errands.createdAt")
+        .orderBy("callIndex")
+        .execute(),
     async work(errand, signal) {
       const claim = (tx: Tx) =>
         tx.db
@@ -39,12 +47,12 @@ export function startErrands(store: Store, servers: RemoteServers): Pump {
           .where("begun", "=", errand.begun)
           .returning("id")
           .executeTakeFirst();
-      if (!(await store.transact(claim))) return;
+      if (!(await store.transactOn(errand.machineId, claim))) return;
       const server = servers.get(errand.server);
       const { challenge, ...answer }: RemoteAnswer = errand.begun
         ? { text: `The brain restarted before the server answered. ${UNSURE}`, isError: true }
         : await run(store, errand, server, signal);
-      await store.transact(async (tx) => {
+      await store.transactOn(errand.machineId, async (tx) => {
         const isOpen = await tx.db.deleteFrom("errands").where("id", "=", errand.id).returning("id").executeTakeFirst();
         if (!isOpen) return;
         if (server && challenge) await askForSignIn(tx, server, errand.taskId, challenge);

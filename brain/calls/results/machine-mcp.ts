@@ -10,6 +10,7 @@ import { endJob, getJob, type Job, type Operation, openJobs, stopJob } from "../
 import type { CallRef } from "../../sessions/events.ts";
 import { newId } from "../../store/ids.ts";
 import type { Db, Tx } from "../../store/store.ts";
+import type { Duty } from "../../tasks/duty.ts";
 import { createTaskJob, jobAhead, startTaskJob } from "../awaited-jobs.ts";
 import { resultText } from "../job-text.ts";
 import { HELLO, INITIALIZED, readGreeting, withEnvelope } from "../mcp/stdio-revisions.ts";
@@ -56,26 +57,29 @@ export async function askMachineServer(
     reader: { as: "mcp", server: name, serverJob: server.id, request: withoutArguments(request) },
   });
   await tx.db.updateTable("jobs").set({ isDraft: 1 }).where("id", "=", id).execute();
-  tx.hint("awaited-jobs");
+  tx.hint(`task:${taskId}`);
 }
 
-/** Finishes the drafts whose servers have answered their greetings, so that they are offered. */
-export async function finishMachineRequests(tx: Tx): Promise<void> {
-  const drafts = await tx.db
+const drafts = (db: Db) =>
+  db
     .selectFrom("awaitedJobs")
     .innerJoin("jobs", "jobs.id", "jobId")
-    .select(["jobId", "reader"])
+    .select(["taskId", "jobId", "reader"])
     .where("isDraft", "=", 1)
-    .where("endedAt", "is", null)
-    .orderBy("createdAt")
-    .execute();
-  for (const { jobId, reader } of drafts)
-    await tx.attempt("finish an MCP request", async () => {
-      const about: Reader = JSON.parse(reader ?? "");
-      if (about.as === "mcp")
-        await finish(tx, await getJob(tx.db, jobId), about.server, await getJob(tx.db, about.serverJob));
-    });
-}
+    .where("endedAt", "is", null);
+
+/** Finishes the drafts whose servers have answered their greetings, so that they are offered. */
+export const finishMachineRequests: Duty = {
+  due: (db) => [drafts(db).innerJoin("machines", "machines.id", "machineId").where("linkId", "is not", null)],
+  async carryOut(tx, taskId) {
+    for (const { jobId, reader } of await drafts(tx.db).where("taskId", "=", taskId).orderBy("createdAt").execute())
+      await tx.attempt("finish an MCP request", async () => {
+        const about: Reader = JSON.parse(reader ?? "");
+        if (about.as === "mcp")
+          await finish(tx, await getJob(tx.db, jobId), about.server, await getJob(tx.db, about.serverJob));
+      });
+  },
+};
 
 async function finish(tx: Tx, draft: Job, name: string, server: Job): Promise<void> {
   const release = async (spec: Uint8Array | null) => {

@@ -1,15 +1,15 @@
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { expect, onTestFinished, test } from "vitest";
-import { startTaskJob, tellWorkers } from "../../../brain/calls/awaited-jobs.ts";
+import { startTaskJob } from "../../../brain/calls/awaited-jobs.ts";
 import { mirrorApprovals, openApprovals } from "../../../brain/machines/approvals.ts";
 import { endJob } from "../../../brain/machines/jobs.ts";
 import { getMachine } from "../../../brain/machines/machines.ts";
 import { readLog } from "../../../brain/sessions/log.ts";
 import { openStore } from "../../../brain/store/store.ts";
 import { createTask, getTask } from "../../../brain/tasks/tasks.ts";
-import { advanceTasks } from "../../../brain/upkeep/advance.ts";
 import { ApprovalSchema } from "../../../common/gen/farhand/v1/link_pb.ts";
+import { advanceTasks, tellWorkers } from "../../support/upkeep.ts";
 import { scratchFolder } from "../daemon/scratch.ts";
 
 /** A working task whose one command has asked for a host. */

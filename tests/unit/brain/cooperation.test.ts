@@ -5,9 +5,9 @@ import { giveVerdict } from "../../../brain/folders/review.ts";
 import { mayHearFrom } from "../../../brain/tasks/hearing.ts";
 import { reopenTask } from "../../../brain/tasks/reopen.ts";
 import { cancelTask, finishTask } from "../../../brain/tasks/tasks.ts";
-import { advanceTasks } from "../../../brain/upkeep/advance.ts";
 import { FolderKind, PreparedSchema } from "../../../common/gen/farhand/v1/folder_pb.ts";
 import { does, makeRig, says } from "../../support/agent-rig.ts";
+import { advanceTasks } from "../../support/upkeep.ts";
 
 const OWNER = { trust: "owner", triggerIds: [], asked: true } as const;
 const delegate = (title, fields = {}) => ["delegate", { title, brief: "Do it.", ...fields }];

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { triggerProgress } from "../../../brain/intake/trigger-progress.ts";
-import { advanceTasks } from "../../../brain/upkeep/advance.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { onBothDatabases } from "../../support/test-rig.ts";
+import { advanceTasks } from "../../support/upkeep.ts";
 
 const report = (status, text) => does(["report", { status, text }]);
 const delegate = (title, fields = {}) =>

@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { convert } from "html-to-text";
 import { Lexer, marked } from "marked";
 import { expect, onTestFinished, test } from "vitest";
-import { startTaskJob, tellWorkers } from "../../../brain/calls/awaited-jobs.ts";
+import { startTaskJob } from "../../../brain/calls/awaited-jobs.ts";
 import { messageOf, plainMessage } from "../../../brain/connectors/feishu/post.ts";
 import { htmlOf } from "../../../brain/connectors/mail/html.ts";
 import { forGitHub } from "../../../brain/connectors/markup.ts";
@@ -14,6 +14,7 @@ import { ApprovalSchema } from "../../../common/gen/farhand/v1/link_pb.ts";
 import { HOST_NOT_APPROVED } from "../../../common/limits.ts";
 import { codeBlock, literal, quoted } from "../../../common/literal.ts";
 import { makeRig, says } from "../../support/agent-rig.ts";
+import { tellWorkers } from "../../support/upkeep.ts";
 
 const TEXTS = [
   "rm -f build/*.o dist/*.js",

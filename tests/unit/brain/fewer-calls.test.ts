@@ -1,11 +1,10 @@
 import { expect, test } from "vitest";
-import { tellWorkers } from "../../../brain/calls/awaited-jobs.ts";
 import { listNotes, notesFact } from "../../../brain/memory/notes.ts";
 import { workerRole } from "../../../brain/roles/worker/worker.ts";
 import { BUILT_IN_PRESETS } from "../../../brain/tasks/presets.ts";
-import { advanceTasks } from "../../../brain/upkeep/advance.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { onBothDatabases, startRig } from "../../support/test-rig.ts";
+import { advanceTasks, tellWorkers } from "../../support/upkeep.ts";
 
 const start = (command, fields = {}) => ["start", { command, ...fields }];
 const edit = (path) => ["edit", { path, old: "a", new: "b" }];

@@ -1,11 +1,13 @@
+import { create } from "@bufbuild/protobuf";
 import { expect, onTestFinished, test } from "vitest";
-import { tendFolders } from "../../../brain/folders/tend.ts";
 import { endJob, openJobs } from "../../../brain/machines/jobs.ts";
-import { getMachine } from "../../../brain/machines/machines.ts";
+import { getMachine, recordInfo } from "../../../brain/machines/machines.ts";
 import { startSideBySide } from "../../../brain/store/pump.ts";
 import { createTask } from "../../../brain/tasks/tasks.ts";
-import { advanceTasks } from "../../../brain/upkeep/advance.ts";
+import { MachineInfoSchema } from "../../../common/gen/farhand/v1/link_pb.ts";
+import { FOLDER_VERSION } from "../../../common/versions.ts";
 import { makeRig, says } from "../../support/agent-rig.ts";
+import { advanceTasks, tendFolders } from "../../support/upkeep.ts";
 
 async function twoMachines() {
   const rig = await makeRig(() => says());
@@ -55,14 +57,11 @@ test("a machine at its cap of open jobs stalls no other, and its own tasks go on
 });
 
 test("a paused machine's tasks keep no place from the others", async () => {
-  const { db, taskOn, advance, jobsOf } = await twoMachines();
+  const { store, taskOn, advance, jobsOf } = await twoMachines();
   await taskOn("busy");
   await advance(1);
-  await db
-    .updateTable("machines")
-    .set({ info: '{"platform":"linux","paused":true}' })
-    .where("id", "=", "busy")
-    .execute();
+  const paused = create(MachineInfoSchema, { platform: "linux", folderVersion: FOLDER_VERSION, paused: true });
+  await store.transact((tx) => recordInfo(tx, "busy", paused));
   const tasks = [await taskOn("busy"), await taskOn("free")];
   await advance(1);
   expect(await Promise.all(tasks.map(jobsOf))).toEqual([0, 1]);

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { getMachine } from "../../../brain/machines/machines.ts";
 import { createTask } from "../../../brain/tasks/tasks.ts";
-import { advanceTasks } from "../../../brain/upkeep/advance.ts";
 import { giveWork } from "../../../brain/watchdog/session.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { onBothDatabases, startRig } from "../../support/test-rig.ts";
+import { advanceTasks } from "../../support/upkeep.ts";
 
 const serve = ["start", { command: "serve", background: true }];
 const edit = ["edit", { path: "page", old: "a", new: "b" }];

@@ -12,12 +12,12 @@ import { ModelFailure } from "../../../brain/models/model.ts";
 import { post } from "../../../brain/threads/outbox.ts";
 import { OWNERS_RULES } from "../../../brain/triggers/gate.ts";
 import { noteHealth } from "../../../brain/triggers/source-health.ts";
-import { advanceTasks } from "../../../brain/upkeep/advance.ts";
 import { createLook } from "../../../brain/watchdog/look.ts";
 import { askWatchdog } from "../../../brain/watchdog/session.ts";
 import { watchWatchdog } from "../../../brain/watchdog/silence.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { onBothDatabases, startRig } from "../../support/test-rig.ts";
+import { advanceTasks } from "../../support/upkeep.ts";
 
 const MINUTE_MS = 60_000;
 const DEFAULT_RIGHTS = ["notify", "wake", "nudge", "pause_runaway"];
