@@ -59,6 +59,7 @@ const programs = {
       keeper: "daemon/keeper/main.ts",
       "thorough-checks": "daemon/cli/thorough/main.ts",
       "sandbox-trial": "daemon/sandbox/trial.ts",
+      "orphan-check": "daemon/sandbox/orphan-check.ts",
       "folder-program": "daemon/folders/main.ts",
       "project-search": "daemon/projects/main.ts",
       "survey-thread": "daemon/sandbox/view/survey-thread.ts",

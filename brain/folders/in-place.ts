@@ -22,7 +22,7 @@ type Direction = "apply" | "undo";
 export async function moveInPlace(tx: Tx, task: Task, folder: Folder, what: Direction, paths: string[]): Promise<Job> {
   const holder = await holderOf(tx.db, task.machineId, folder.origin);
   if (holder) throw new Rejection("conflict", `${holder.id} is changing ${folder.origin}. Try again when it is done.`);
-  const inPlace = JSON.stringify({ paths });
+  const inPlace = JSON.stringify({ paths, hasHeldFiles: inPlaceOf(folder)?.hasHeldFiles });
   await changeFolder(tx, task.id, { inPlace });
   return startMove(tx, task, { ...folder, inPlace }, what);
 }
@@ -45,6 +45,7 @@ export async function afterMove(tx: Tx, task: Task, folder: Folder, job: Job, ke
   if (result && task.endedAt !== null) {
     const isWhole = what === "apply" && result.filesOut === 0;
     await changeFolder(tx, task.id, {
+      ...(isWhole && { inPlace: "{}" }),
       inCheckout: result.filesIn > 0 || result.filesOut === 0 ? 1 : 0,
       ...(isWhole ? { review: "accepted", removeAt: tx.now + keptMs } : { review: "pending", removeAt: null }),
     });
@@ -57,7 +58,7 @@ export async function afterMove(tx: Tx, task: Task, folder: Folder, job: Job, ke
 }
 
 function outcomeInWords({ id, title }: Task, { origin }: Folder, what: Direction, result: InPlaceMoved): string {
-  const { moved, unsure, conflicting, failed, filesOut } = result;
+  const { moved, unsure, conflicting, failed, inForce, stillHeld, filesOut } = result;
   const [undo, done] = [`farhand task undo ${id}`, what === "undo" ? "undone" : "applied again"];
   const paragraph = (files: InPlaceMoved_Files | undefined, title: string, advice: string) => {
     if (!files?.count) return false;
@@ -68,7 +69,9 @@ function outcomeInWords({ id, title }: Task, { origin }: Folder, what: Direction
   const paragraphs = [
     moved?.count
       ? `The changes of ${quoted(title)} to ${counted(moved.count, "file")} are ${done} in ${literal(origin)}.`
-      : `No change of ${quoted(title)} was ${done} in ${literal(origin)}.`,
+      : inForce?.count || stillHeld?.count
+        ? `The changes of ${quoted(title)} are accepted.`
+        : `No change of ${quoted(title)} was ${done} in ${literal(origin)}.`,
     paragraph(
       unsure,
       "These changed while its commands ran, or you edited them too, so they were left as they are:",
@@ -80,6 +83,16 @@ function outcomeInWords({ id, title }: Task, { origin }: Folder, what: Direction
       what === "undo"
         ? `\`${undo} PATH\` takes one back to the checkpoint, with your edits too.`
         : "Take your edits out of them, and apply again.",
+    ),
+    paragraph(
+      inForce,
+      "These were held for your review, and are now in force:",
+      `\`farhand task diff ${id}\` shows them.`,
+    ),
+    paragraph(
+      stillHeld,
+      "These are still held:",
+      "Read them, and then run `farhand-daemon put-back PATH` on the machine.",
     ),
     paragraph(failed, "These couldn't be written:", `Mend the cause, and run \`farhand task ${what} ${id}\` again.`),
     what === "undo" && filesOut > 0 && `\`farhand task apply ${id}\` brings back what was taken out.`,

@@ -9,7 +9,7 @@ import { pathsLike } from "../machines/machine-paths.ts";
 import { getMachine } from "../machines/machines.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
-import { changeFolder, type Folder, getFolder, holderOf } from "../tasks/folder-record.ts";
+import { changeFolder, type Folder, getFolder, holderOf, inPlaceOf } from "../tasks/folder-record.ts";
 import { reopenTask } from "../tasks/reopen.ts";
 import type { Task } from "../tasks/tasks.ts";
 import { alertOwner } from "../threads/notices.ts";
@@ -82,6 +82,9 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
     pushed: pushed ? 1 : 0,
     layer: sealed?.layer ?? "",
     acceptedWith: null,
+    ...(folder.inPlace && {
+      inPlace: JSON.stringify({ ...inPlaceOf(folder), hasHeldFiles: Boolean(sealed?.heldFiles) }),
+    }),
   });
   if (task.endedAt === null) return;
   await changeFolder(tx, id, { state: "sealed" });
@@ -191,7 +194,7 @@ export async function giveVerdict(
   }
 
   // After an apply, a clone's commits have yet to arrive.
-  const isAllIn = inCheckout && (folder.landings === 0 || folder.changes === null);
+  const isAllIn = inCheckout && (folder.landings === 0 || folder.changes === null) && !inPlaceOf(folder)?.hasHeldFiles;
   if (verdict === "resolve") {
     if (kind !== "clone" || (folder.review !== "pending" && !folder.conflicts))
       throw new Rejection("conflict", `${task.id} has no changes in a clone that await review.`);

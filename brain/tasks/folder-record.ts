@@ -48,6 +48,8 @@ interface InPlaceRecord {
   withoutUndo?: boolean;
   /** The files that the owner named in their last undo or apply. */
   paths?: string[];
+  /** Accepting needs a job, to put held autorun files in force. */
+  hasHeldFiles?: boolean;
 }
 
 export const inPlaceOf = ({ inPlace }: Folder): InPlaceRecord | undefined =>

@@ -94,6 +94,13 @@ program
   .action(async (id) => (await import("./approvals.ts")).deny(id));
 
 program
+  .command("put-back")
+  .description("Put a file that was held for review, such as a new .envrc, back in force. Read it first.")
+  .argument("<path...>", "where it was, or where it is held")
+  .addHelpText("after", example("farhand-daemon put-back .envrc"))
+  .action(async (paths) => (await import("./put-back.ts")).putBackFiles(paths));
+
+program
   .command("audit")
   .description("Show the local log of jobs, decisions, hosts and uses of secrets and SSH keys, oldest first.")
   .option("--json", "print JSON")

@@ -48,7 +48,7 @@ function isDead(paths: StatePaths, keeperId: string): boolean {
 export async function requireJobsStopped(paths: StatePaths, journal: Journal, standing: string): Promise<void> {
   const stopping = () => journal.inState(JobState.RUNNING).filter(({ stopReason }) => stopReason !== null);
   const keepers = new Set(stopping().flatMap(({ keeper }) => keeper ?? []));
-  await Promise.all([...keepers].map((id) => isDead(paths, id) && endOrphans(journal, paths.spool, id)));
+  await Promise.all([...keepers].map((id) => isDead(paths, id) && endOrphans(journal, paths, id)));
   if (await waitFor(() => stopping().length === 0, STOP_TIMEOUT_MS)) return;
   throw new Problem(
     `${standing}, and these jobs haven't stopped yet: ${stopping()

@@ -13,7 +13,9 @@ import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { EXCERPT_END_BYTES } from "../../common/limits.ts";
 import { shellWord } from "../../common/shell-word.ts";
 import { borrowObjects } from "../folders/borrow-objects.ts";
+import { sealedHeld } from "../folders/in-place/held.ts";
 import type { JobEnd } from "../jobs/journal.ts";
+import { approve } from "../policy/held-files.ts";
 import { ownFolderOf } from "../policy/own-folder.ts";
 import type { Policy } from "../policy/policy.ts";
 import { isFolder } from "../policy/real-path.ts";
@@ -51,6 +53,9 @@ export async function doFolderJob(
   let printed = Buffer.alloc(0);
 
   async function prepare(): Promise<Launch> {
+    const move = work.work.case === "inPlaceMove" ? work.work.value : undefined;
+    // Otherwise a job that runs beside this one would have the accepted files held again.
+    if (move && !move.undo && move.paths.length === 0) approve(state, sealedHeld(own));
     const bringsIgnored = preparing?.wanted === FolderKind.CLONE && !preparing.committedOnly;
     const order = create(FolderOrderSchema, {
       ...{ work, own, earlierFolders, keepsPath: grant.keepsPath, hiddenPatterns: policy.hidden },

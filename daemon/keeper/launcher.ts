@@ -30,8 +30,7 @@ import { Surveyor } from "../sandbox/view/surveyor.ts";
 import { type Rule, ruleAt } from "../sandbox/view/view.ts";
 import type { CredentialSources } from "../secrets/hidden-values.ts";
 import type { CommandFilter, FilterMaker, Mask, Masking, TextMask } from "./masking.ts";
-
-const FOLDER_ENDING = ".sandbox";
+import { FOLDER_ENDING } from "./wire.ts";
 
 /** A command with everything in place for its start. */
 export interface Launch {
@@ -280,10 +279,11 @@ export class Launcher {
   }
 
   #sandboxFor(egress: Egress): Sandbox {
-    const { caches, keepers, scopes } = this.#machine.paths;
+    const { caches, folder, keepers, scopes } = this.#machine.paths;
     this.#sandbox ??= new Sandbox(
       {
         keeper: join(realPath(keepers), this.#keeperId + FOLDER_ENDING),
+        state: folder,
         scopes: realPath(scopes),
         caches: realPath(caches),
       },

@@ -29,7 +29,11 @@ const AUTORUN = [
   ...[".kiro/settings", ".amazonq", ".opencode", "opencode.json*", ".aider.conf.yml", ".github/hooks"],
   `${HELD_FOLDER}*`,
 ];
-const EXCEPTIONS = [".husky/_", ".claude/worktrees"];
+export const EXCEPTIONS = [".husky/_", ".claude/worktrees"];
+export const ALONE_GLOBS = AUTORUN.filter((glob) => !glob.includes("/"));
+export const IN_FOLDER_GLOBS = AUTORUN.filter((glob) => glob.includes("/"));
+/** The folders that some autorun files lie in, such as ".cargo". */
+export const SETTINGS_FOLDERS = [...new Set(IN_FOLDER_GLOBS.map((glob) => glob.replace(/\/.*/, "")))];
 
 function shapeOf(globs: string[]): RegExp {
   const bodies = globs.map((glob) => glob.replaceAll(".", "\\.").replaceAll("*", "[^/]*"));
@@ -37,8 +41,8 @@ function shapeOf(globs: string[]): RegExp {
   return new RegExp(`^(?:${bodies.join("|")})$`, "i");
 }
 
-const ALONE = shapeOf(AUTORUN.filter((glob) => !glob.includes("/")));
-const IN_FOLDER = shapeOf(AUTORUN.filter((glob) => glob.includes("/")));
+const ALONE = shapeOf(ALONE_GLOBS);
+const IN_FOLDER = shapeOf(IN_FOLDER_GLOBS);
 const EXCEPTED = shapeOf(EXCEPTIONS);
 /** Many projects link one of these to a folder that they share, so the link decides what is in force. */
 const HOLDER = shapeOf([".husky", ".claude", ".cargo", ".mvn", ".yarn", ".bundle"]);

@@ -87,7 +87,7 @@ export class Keepers extends EventEmitter<KeepersEvents> {
     });
     if (this.#own === keeper) this.#own = undefined;
     try {
-      await endOrphans(this.#journal, this.#paths.spool, keeper.id);
+      await endOrphans(this.#journal, this.#paths, keeper.id);
     } catch (error) {
       // Jobs that the journal still shows as running bring the runner back to this keeper.
       log.error(`Can't end a dead keeper's jobs: ${messageOf(error)}. Retrying.`);

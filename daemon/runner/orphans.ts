@@ -1,26 +1,53 @@
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { promisify } from "node:util";
 import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { log } from "../../common/log.ts";
+import { messageOf } from "../../common/problem.ts";
 import type { JobRecord, Journal } from "../jobs/journal.ts";
 import { SpoolReader } from "../jobs/spool.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
+import { FOLDER_ENDING } from "../keeper/wire.ts";
+import { bundlePath } from "../processes/own-program.ts";
 import { birthOf } from "../processes/process-table.ts";
 import { ProcessTree, treeIdOf } from "../processes/process-tree.ts";
+import { recordsIn } from "../sandbox/watch-record.ts";
 
 const GRACE_MS = 1000;
+const CHECK_TIMEOUT_MS = 120_000;
 const REASON =
   "The machine restarted or its keeper was killed while this job ran, so how it ended is unknown. " +
   "Check its effects before running it again.";
 
-/** Ends the jobs that a dead keeper held. Each is called lost only after what was left of its tree has been killed. */
-export async function endOrphans(journal: Journal, spool: string, keeperId: string): Promise<void> {
+/**
+ * Ends the jobs that a dead keeper held. Each is called lost only after what was left of its tree has been killed, and its
+ * new files have been checked.
+ */
+export async function endOrphans(journal: Journal, paths: StatePaths, keeperId: string): Promise<void> {
   const orphans = journal.inState(JobState.RUNNING).filter(({ keeper }) => keeper === keeperId);
-  await Promise.all(
-    orphans.map(async (job) => {
-      const survivors = await new ProcessTree(treeIdOf(keeperId, job.id), livingLeader(job)).end(GRACE_MS);
-      const reason = survivors.length > 0 ? `${REASON} Some of its processes couldn't be killed.` : REASON;
-      journal.end(job.id, { state: JobState.LOST, reason, outputSize: new SpoolReader(spool, job.id).size });
-      log.warn("A job is lost, because its keeper died.", { job: job.id });
-    }),
+  const survivors = await Promise.all(
+    orphans.map((job) => new ProcessTree(treeIdOf(keeperId, job.id), livingLeader(job)).end(GRACE_MS)),
   );
+  const notes = await checkNewFiles(join(paths.keepers, keeperId + FOLDER_ENDING), paths.home);
+  for (const [at, { id }] of orphans.entries()) {
+    const unkilled = survivors[at]?.length ? "Some of its processes couldn't be killed." : "";
+    const reason = [REASON, unkilled, notes.get(id)].filter(Boolean).join(" ");
+    journal.end(id, { state: JobState.LOST, reason, outputSize: new SpoolReader(paths.spool, id).size });
+    log.warn("A job is lost, because its keeper died.", { job: id });
+  }
+}
+
+/** Holds the autorun files that the keeper would have held. Gives, by job, what its reason must say. */
+async function checkNewFiles(folder: string, home: string): Promise<Map<string, string>> {
+  try {
+    if (recordsIn(folder).length === 0) return new Map();
+    const args = [bundlePath("orphan-check"), folder, home];
+    const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: "/", timeout: CHECK_TIMEOUT_MS });
+    return new Map(stdout.split("\n").flatMap((line) => (line.startsWith("[") ? [JSON.parse(line)] : [])));
+  } catch (error) {
+    log.error(`Can't check the new files of a dead keeper's jobs: ${messageOf(error)}.`);
+    return new Map();
+  }
 }
 
 /** The pid may since have gone to another process. */

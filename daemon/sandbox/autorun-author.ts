@@ -5,6 +5,7 @@ import { onDisk } from "../policy/raw-path.ts";
 import type { JobActivity } from "./job-activity.ts";
 
 const MAX_ENTRIES = 200;
+const MAX_EMPTY = 10_000;
 /** An editor saves under another name, and renames the file within this time. */
 const SAVE_MS = 1000;
 /** A file with fewer has no data, or has it in its inode. No counter shows the making of either. */
@@ -16,47 +17,37 @@ const MOVES_FILES = /\b(mv|ln|cp|install|rename\w*|link\w*)\b/;
 
 type Entry = [path: string, stats: Stats];
 
-/** "later": it is still empty, so it does nothing yet. Its content will tell more. */
-type Author = "owner" | "job" | "later";
+/** "unknown": it is empty, so it does nothing yet. Its content will tell more. */
+export type Author = "owner" | "job" | "unknown";
 
 export class AutorunAuthors {
   readonly #line: string;
   readonly #activity: JobActivity;
-  #owners = new Set<string>();
-  /** When each of the last look's empty files was found so. */
-  #emptyAt = new Map<string, number>();
+  /** When each empty file was last found so. */
+  readonly #emptyAt = new Map<string, number>();
 
   constructor(line: string, activity: JobActivity) {
     this.#line = line;
     this.#activity = activity;
   }
 
-  /** Of all the new `paths`, those that the job may have made. One that is the owner's stays so while it exists. */
-  jobsAmong(paths: string[], hasEnded: boolean): string[] {
-    if (paths.length === 0) this.#owners.clear();
-    if (paths.length === 0 || makesNoFile(this.#line)) return [];
-    const emptyAt = new Map<string, number>();
-    const authors = paths.map((path) => (this.#owners.has(path) ? "owner" : this.#authorOf(path, emptyAt)));
-    this.#emptyAt = emptyAt;
-    this.#owners = new Set(paths.filter((_, at) => authors[at] === "owner"));
-    return paths.filter((_, at) => authors[at] === "job" || (authors[at] === "later" && hasEnded));
-  }
-
-  #authorOf(path: string, emptyAt: Map<string, number>): Author {
+  /** "job" if the job may have made it. */
+  of(path: string): Author {
+    if (makesNoFile(this.#line)) return "owner";
     try {
       const [now, entries] = [Date.now(), entriesAt(path)];
       const [[, top], ...inside] = entries;
       // Making, renaming and linking all set this time. It is also set when a folder gains an entry.
       if (this.#activity.sleptAt(top.ctimeMs)) return "owner";
 
-      const isNamed = this.#line.includes(basename(path));
-      const mayHaveMoved = top.ctimeMs > top.mtimeMs + SAVE_MS || (isNamed && MOVES_FILES.test(this.#line));
+      const isMovedByLine = this.#line.includes(basename(path)) && MOVES_FILES.test(this.#line);
+      const mayHaveMoved = top.ctimeMs > top.mtimeMs + SAVE_MS || isMovedByLine;
       if (!mayHaveMoved && entries.some((entry) => this.#isWrittenByOther(entry))) return "owner";
 
-      const isEmpty = ([, stats]: Entry) => stats.isDirectory() || (stats.isFile() && stats.size === 0);
-      if (isNamed || inside.length >= MAX_ENTRIES || !entries.every(isEmpty)) return "job";
-      for (const [, stats] of entries) emptyAt.set(identityOf(stats), now);
-      return "later";
+      if (inside.length >= MAX_ENTRIES || !entries.every(isEmpty)) return "job";
+      if (this.#emptyAt.size >= MAX_EMPTY) this.#emptyAt.clear();
+      for (const [, stats] of entries) this.#emptyAt.set(identityOf(stats), now);
+      return "unknown";
     } catch {
       // It has just gone, or the job has made it unreadable.
       return "job";
@@ -69,6 +60,9 @@ export class AutorunAuthors {
     return this.#activity.wroteLessThan(stats.size, path, from, stats.ctimeMs);
   }
 }
+
+/** A file that has a second name could be filled by that name later. */
+const isEmpty = ([, stats]: Entry) => stats.isDirectory() || (stats.isFile() && stats.size === 0 && stats.nlink === 1);
 
 const identityOf = ({ ino, birthtimeMs }: Stats) => `${ino} ${birthtimeMs}`;
 

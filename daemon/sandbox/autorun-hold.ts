@@ -2,6 +2,8 @@
 import { chmodSync, lstatSync, mkdtempSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { HELD_FOLDER } from "../policy/autorun-files.ts";
+import { HELD_ENDING } from "../policy/held-files.ts";
+import { UNSEARCHED } from "../policy/hidden-names.ts";
 import { inFolder } from "../policy/in-folder.ts";
 import { onDisk } from "../policy/raw-path.ts";
 import { contains } from "../policy/real-path.ts";
@@ -11,6 +13,10 @@ import { ancestorsOf, ruleAt, type View } from "./view/view.ts";
 
 /** What is in such a folder is obeyed in the folder above it. */
 const TOOLS_FOLDER = /^(\..*|mise|gradle|wrapper|hooks)$/i;
+const IGNORE_LIST = `# Your tools would run or obey this file by themselves, and a Farhand job may have made it.
+# Read it. If you want it in force, run: farhand-daemon put-back PATH
+*
+`;
 
 /**
  * Of the `changed` paths, the real paths that must be held. Left alone are a project that was made since `startedAt`,
@@ -27,8 +33,9 @@ export function pathsToHold(view: View, changed: string[], stamps: Map<string, s
     const above = ancestorsOf(path);
     const top = above.find((folder) => birthOf(join(folder, ".git")) !== undefined);
     const isUnknown = top !== undefined && !checkouts.includes(top);
-    // No job can move a repository, so the owner has brought this one in.
-    if (isUnknown && !isNew(join(top, ".git"))) return false;
+    // No job can move a repository that a search has found, so the owner has brought this one in.
+    const wasSearched = !path.split("/").some((name) => UNSEARCHED.has(name));
+    if (isUnknown && wasSearched && !isNew(join(top, ".git"))) return false;
     // Git obeys the settings of a repository inside the checkout that it works in.
     if (checkouts.some((checkout) => contains(checkout, path)))
       return !(isUnknown && isNew(top)) || contains(join(top, ".git"), path);
@@ -58,8 +65,8 @@ export function hold(path: string): string {
     return mkdtempSync(HELD_FOLDER);
   });
   inFolder(join(folder, made), () => {
-    renameSync(onDisk(`../${name}`), onDisk(`${name}.held`));
-    writeFileSync(".gitignore", "*\n", { flag: "wx" });
+    renameSync(onDisk(`../${name}`), onDisk(name + HELD_ENDING));
+    writeFileSync(".gitignore", IGNORE_LIST, { flag: "wx" });
   });
-  return join(folder, made, `${name}.held`);
+  return join(folder, made, name + HELD_ENDING);
 }

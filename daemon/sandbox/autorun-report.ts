@@ -1,94 +1,183 @@
 /** Watches for autorun files while a command runs. It holds the command's new ones for review, and names the rest. */
+import { lstatSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { recordAutorun } from "../policy/autorun-record.ts";
-import { contains } from "../policy/real-path.ts";
-import type { AutorunAuthors } from "./autorun-author.ts";
+import { isApproved } from "../policy/held-files.ts";
+import { onDisk } from "../policy/raw-path.ts";
+import { contains, isFolder } from "../policy/real-path.ts";
+import type { Author } from "./autorun-author.ts";
+import { AutorunEvents } from "./autorun-events.ts";
+import { isRefusedOnMac, mainFolders } from "./autorun-folders.ts";
 import { hold, pathsToHold } from "./autorun-hold.ts";
-import { ruleAt, type View } from "./view/view.ts";
+import { changedNote, heldNote } from "./autorun-notes.ts";
+import { whileOpened } from "./closed-folders.ts";
+import { isUnlisted } from "./view/autorun-view.ts";
+import { ruleAt } from "./view/view.ts";
+import type { WatchedJob, WatchRecord } from "./watch-record.ts";
 
-const MAX_NAMED = 10;
 const MAX_REMEMBERED = 1000;
-/** The clock that dates files runs behind by up to one tick of the kernel. */
-const FILE_CLOCK_LAG_MS = 10;
+/** A command that ends sooner gets only the look at its end. */
+const START_AFTER_MS = 25;
+/** Lets the kernel count what the job did just then, and lets a command finish with the file. */
+const JUDGE_AFTER_MS = 60;
+/** A command's open file survives being held, but its next file in a held folder would fail. */
+const FOLDER_SETTLE_MS = 400;
 const MIN_PAUSE_MS = 500;
-/** The pause between two looks is this many times as long as one takes. */
+/** The pause between two searches is this many times as long as one takes. */
 const PAUSE_FACTOR = 20;
 
 type Stamps = Map<string, string>;
 
+interface Means {
+  /** Searches the workspaces. Unless `afresh`, it may use a search that began after the job's end. */
+  stampsNow(afresh: boolean): Promise<Stamps>;
+  authorOf(path: string): Author;
+  /** Makes a path read-only to the running job. */
+  protect?: ((path: string) => void) | undefined;
+  record?: WatchRecord;
+}
+
 export class AutorunWatch {
-  readonly #view: View;
-  readonly #stampsNow: () => Promise<Stamps>;
-  readonly #authors: AutorunAuthors;
-  readonly #own: string | undefined;
-  readonly #startedAt = Date.now() - FILE_CLOCK_LAG_MS;
+  readonly #job: WatchedJob;
+  readonly #means: Means;
+  readonly #events: AutorunEvents;
   readonly #ended = new AbortController();
   /** From where each is now to where it was. */
   readonly #held = new Map<string, string>();
+  /** When each file that the job may have made was first found. */
+  readonly #suspects = new Map<string, number>();
+  /** What the last search found. */
+  #searched: Stamps | undefined;
+  #main: string[] | undefined;
+  #starting: NodeJS.Timeout | undefined;
+  #judging: NodeJS.Timeout | undefined;
 
-  /** `stampsNow` looks again. `own` is the scope's folder, for a job that works in place. */
-  constructor(view: View, stampsNow: () => Promise<Stamps>, authors: AutorunAuthors, own: string | undefined) {
-    this.#view = view;
-    this.#stampsNow = stampsNow;
-    this.#authors = authors;
-    this.#own = own;
-    if (view.autorun) void this.#watch();
+  constructor(job: WatchedJob, means: Means) {
+    this.#job = job;
+    this.#means = means;
+    this.#events = new AutorunEvents(job.startedAt, () => this.#judgeSoon());
+  }
+
+  start(): void {
+    const { autorun, guards } = this.#job.view;
+    if (!autorun && guards.length === 0) return;
+    this.#starting = setTimeout(() => {
+      this.#means.record?.save(this.#job);
+      if (this.#ended.signal.aborted) return;
+      for (const folder of this.#mainFolders()) this.#events.watch(folder);
+      if (autorun) void this.#searchOften();
+    }, START_AFTER_MS).unref();
   }
 
   /** Looks once more, and gives what the job must be told. It never rejects. */
   async finish(): Promise<string[]> {
-    this.#ended.abort();
-    if (!this.#view.autorun) return [];
+    const { view, own } = this.#job;
     const notes: string[] = [];
     try {
-      const stamps = await this.#stampsNow();
-      const changed = this.#changedIn(stamps);
-      const taken = this.#toHold(changed, stamps).filter((path) => this.#hold(path));
-      const gone = [...taken, ...[...this.#held.keys()].map((path) => dirname(path))];
-      const left = changed.filter((path) => !gone.some((folder) => contains(folder, path)));
-      if (left.length > 0) {
-        const note =
-          `Sandbox: what the owner's tools run by themselves, outside the sandbox, was made or replaced while this job ran: ` +
-          `${firstFew(left.map(quoted))}. The machine's owner should read that before working there, unless the change is theirs.`;
-        log.warn(note);
-        notes.push(note);
-      }
-      if (this.#own) recordAutorun(this.#own, left);
+      this.#ended.abort();
+      clearTimeout(this.#judging);
+      const left = view.autorun ? await this.#lastLook() : [];
+      if (left.length > 0) notes.push(changedNote(left));
+      for (const note of notes) log.warn(note);
+      if (own) recordAutorun(own, left);
     } catch (error) {
       notes.push(`Sandbox: new hooks and tools' settings couldn't be listed after this job (${messageOf(error)}).`);
     }
+    clearTimeout(this.#starting);
+    this.#events.close();
+    this.#means.record?.remove();
     return this.#held.size > 0 ? [heldNote([...this.#held]), ...notes] : notes;
   }
 
-  /** A file is held at the second look that finds it, so that a command can finish writing it. */
-  async #watch(): Promise<void> {
+  /** Gives the changed files that stay in force. `opened` are the folders that have been opened for this look. */
+  async #lastLook(opened: string[] = []): Promise<string[]> {
+    const stamps = new Map([...this.#events.stamps(), ...(await this.#means.stampsNow(opened.length > 0))]);
+    const all = this.#changedIn(stamps);
+    const closed = all.filter((path) => isUnlisted(stamps.get(path)) && !opened.includes(path));
+    const inside = await whileOpened(closed, opened.length, () => this.#lastLook([...opened, ...closed]));
+    if (inside) return inside;
+    const changed = all.filter((path) => !isUnlisted(stamps.get(path)));
+    const taken = this.#jobsAmong(changed, stamps).filter((path) => this.#hold(path));
+    const gone = [...taken, ...[...this.#held.keys()].map((path) => dirname(path))];
+    return changed.filter((path) => !gone.some((folder) => contains(folder, path)));
+  }
+
+  async #searchOften(): Promise<void> {
     const { signal } = this.#ended;
-    let [seen, pauseMs] = [new Set<string>(), MIN_PAUSE_MS];
+    let pauseMs = MIN_PAUSE_MS;
     while (!signal.aborted) {
       try {
         await sleep(pauseMs, undefined, { signal, ref: false });
         const began = performance.now();
-        const stamps = await this.#stampsNow();
+        const stamps = await this.#means.stampsNow(true);
         if (signal.aborted) return;
-        const found = this.#toHold(this.#changedIn(stamps), stamps);
-        seen = new Set(found.filter((path) => !(seen.has(path) && this.#hold(path))));
-        pauseMs = Math.max(MIN_PAUSE_MS, seen.size > 0 ? 0 : PAUSE_FACTOR * (performance.now() - began));
+        pauseMs = Math.max(MIN_PAUSE_MS, PAUSE_FACTOR * (performance.now() - began));
+        this.#searched = stamps;
+        if (this.#changedIn(stamps).length > 0) this.#judgeSoon();
       } catch {
-        // The job has ended, or else the next look tries again. The last one reports a failure.
+        // The job has ended, or else the next search tries again. The last one reports a failure.
       }
     }
   }
 
-  #toHold(changed: string[], stamps: Stamps): string[] {
-    const paths = pathsToHold(this.#view, changed, stamps, this.#startedAt);
-    return this.#authors.jobsAmong(paths, this.#ended.signal.aborted);
+  #judgeSoon(): void {
+    if (this.#ended.signal.aborted) return;
+    this.#judging ??= setTimeout(() => {
+      this.#judging = undefined;
+      try {
+        this.#judge(new Map([...this.#events.stamps(), ...(this.#searched ?? this.#job.view.autorun?.stamps ?? [])]));
+      } catch {
+        // The next search tries again.
+      }
+    }, JUDGE_AFTER_MS).unref();
+  }
+
+  #judge(stamps: Stamps): void {
+    const { owners } = this.#job;
+    for (const path of owners) if (!lstatSync(onDisk(path), { throwIfNoEntry: false })) owners.delete(path);
+    const changed = this.#changedIn(stamps).filter((path) => !isUnlisted(stamps.get(path)));
+    const now = performance.now();
+    if (this.#suspects.size >= MAX_REMEMBERED) this.#suspects.clear();
+    for (const path of this.#jobsAmong(changed, stamps)) {
+      const foundAt = this.#suspects.get(path) ?? now;
+      this.#suspects.set(path, foundAt);
+      if (now - foundAt < (isFolder(path) ? FOLDER_SETTLE_MS : 0)) this.#judgeSoon();
+      else if (this.#hold(path)) this.#suspects.delete(path);
+    }
+  }
+
+  /** Those that the job may have made. One that is the owner's stays so while it exists. */
+  #jobsAmong(changed: string[], stamps: Stamps): string[] {
+    const { view, startedAt, owners } = this.#job;
+    const known = owners.size;
+    const jobs = pathsToHold(view, changed, stamps, startedAt).filter((path) => {
+      const author = this.#isSurelyOwners(path) ? "owner" : this.#means.authorOf(path);
+      if (author === "owner" && !owners.has(path)) {
+        owners.add(path);
+        this.#means.protect?.(path);
+      }
+      return author === "job";
+    });
+    if (owners.size > known && !this.#ended.signal.aborted) this.#means.record?.save(this.#job);
+    return jobs;
+  }
+
+  #isSurelyOwners(path: string): boolean {
+    const { view, owners, state } = this.#job;
+    if (owners.has(path) || isApproved(state, path)) return true;
+    return process.platform === "darwin" && isRefusedOnMac(path, this.#mainFolders(), view.autorun?.missing ?? []);
+  }
+
+  #mainFolders(): string[] {
+    this.#main ??= mainFolders(this.#job.view, this.#job.cwd);
+    return this.#main;
   }
 
   #changedIn(stamps: Stamps): string[] {
-    const { rules, autorun } = this.#view;
+    const { rules, autorun } = this.#job.view;
     // A file that the owner replaces loses its cover for a moment, so a protected one counts too.
     const wasInReach = (path: string) => {
       const rule = ruleAt(rules, path);
@@ -103,29 +192,14 @@ export class AutorunWatch {
   #hold(path: string): boolean {
     try {
       const held = hold(path);
+      this.#means.protect?.(dirname(held));
       if (this.#held.size < MAX_REMEMBERED) this.#held.set(held, path);
       log.warn(heldNote([[held, path]]));
-      if (this.#own) recordAutorun(this.#own, [held]);
+      if (this.#job.own) recordAutorun(this.#job.own, [held]);
       return true;
     } catch (error) {
       // It has gone with its folder, or another job's watch has held it.
       return codeOf(error) === "ENOENT";
     }
   }
-}
-
-const quoted = (path: string) => JSON.stringify(path);
-
-function firstFew(items: string[]): string {
-  return (
-    items.slice(0, MAX_NAMED).join(", ") + (items.length > MAX_NAMED ? ` and ${items.length - MAX_NAMED} more` : "")
-  );
-}
-
-function heldNote(moves: [held: string, path: string][]): string {
-  return (
-    "Sandbox: the owner's tools would run or obey these new files by themselves, outside the sandbox, so they are held for review: " +
-    `${firstFew(moves.map(([held, path]) => `${quoted(path)} is now ${quoted(held)}`))}. ` +
-    "Don't make them again. The machine's owner can read them, and move them back once no command runs there."
-  );
 }

@@ -48,6 +48,8 @@ export interface Confinement {
 export interface Cell {
   view: View;
   run(order: Order, onOutput: ShellOptions["onOutput"]): Promise<Shell>;
+  /** Makes one more path read-only to the running command, where the system can. */
+  protect?(path: string): void;
   /** Lets go of it, whether or not a command ran. */
   discard(): void;
   /** Resolves once nothing runs in it any more, where the system can tell. */

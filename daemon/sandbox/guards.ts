@@ -6,7 +6,7 @@ import { codeOf, messageOf } from "../../common/problem.ts";
 import { inFolder } from "../policy/in-folder.ts";
 import { trace } from "../policy/trace.ts";
 import type { Cell } from "./backend.ts";
-import { explain, type Guard } from "./view/view.ts";
+import { explain, type Guard, type View } from "./view/view.ts";
 
 const GUARD_EVERY_MS = 500;
 const MAX_NOTES_FOR_A_JOB = 3;
@@ -28,11 +28,7 @@ export class Guards {
 
   /** Enforces the view's guards until the returned function is called, and once more when the last process is gone. */
   watch({ view, gone }: Cell, job: string | undefined): () => string[] {
-    const guards =
-      process.platform === "linux"
-        ? view.guards.filter(({ target, why }) => target === undefined && why !== "autorun")
-        : [];
-    const watch = { job, guards, notes: new Set<string>() };
+    const watch = { job, guards: watchedIn(view), notes: new Set<string>() };
     this.#timer ??= setInterval(() => this.#enforce([...this.#running]), GUARD_EVERY_MS);
     void gone?.then(() => this.#enforce([watch]));
     this.#running.add(watch);
@@ -62,6 +58,18 @@ export class Guards {
     }
   }
 }
+
+function watchedIn({ guards }: View): Guard[] {
+  return process.platform === "linux"
+    ? guards.filter(({ target, why }) => target === undefined && why !== "autorun")
+    : [];
+}
+
+/** For a job whose keeper was killed. Says what it did. */
+export const enforceGuards = (view: View) =>
+  watchedIn(view)
+    .flatMap((guard) => undo(guard) ?? [])
+    .slice(0, MAX_NOTES_FOR_A_JOB);
 
 /** Says what it did, if anything. What it finds is renamed and never removed. */
 function undo(guard: Guard): string | undefined {

@@ -16,7 +16,7 @@ const MAX_THREADS = 1000;
 const COUNTED_AFTER_MS = { running: 30, writing: 1000 };
 const [EXT4, TMPFS] = [0xef53, 0x01021994];
 /** In /proc/PID/stat, counted from the field after the name. */
-const FIELD = { faults: 7, childrensFaults: 8, ignoredSignals: 30 };
+const FIELD = { parent: 1, faults: 7, childrensFaults: 8, ignoredSignals: 30 };
 const SIGCHLD_BIT = 1 << 16;
 
 /** A process's counters include those of the children that it has reaped. */
@@ -29,8 +29,6 @@ interface Counters {
   sentElsewhere: number;
   /** Pages of memory that were touched for the first time. */
   faults: number;
-  /** Changes when a process starts or ends. */
-  processes: string;
 }
 
 interface Sample extends Counters {
@@ -84,8 +82,7 @@ export class JobActivity {
     if (!before || before.stored !== after?.stored) return false;
     const { type } = statfsSync(onDisk(path));
     if (type === EXT4) return true;
-    // Other disks may not count what is stored. On some, `cp` shares a file's blocks and writes nothing.
-    if (before.processes !== after.processes) return false;
+    // Other disks may not count what is stored. A copy that shares blocks counts as sent, and seccomp refuses reflinks.
     // In memory, a write through a mapping shows only as a page fault.
     if (type === TMPFS && before.faults !== after.faults) return false;
     const sent = after.sent - before.sent;
@@ -111,7 +108,10 @@ export class JobActivity {
 
   #sample(): Sample | undefined {
     const began = Date.now();
-    const counters = this.#init === undefined ? undefined : countersIn(`/proc/${this.#init}/root/proc`, this.#tally);
+    const read = () =>
+      this.#init === undefined ? undefined : countersIn(`/proc/${this.#init}/root/proc`, this.#tally);
+    // A process may end while it is being read.
+    const counters = read() ?? read();
     if (!counters) return undefined;
     if (this.#samples.push({ ...counters, began, ended: Date.now() + 1 }) > MAX_SAMPLES) this.#samples.shift();
     return this.#samples.at(-1);
@@ -121,22 +121,21 @@ export class JobActivity {
 /** `proc` is the sandbox's own /proc, which lists its processes and no others. */
 function countersIn(proc: string, tally: Tally): Counters | undefined {
   const read = (name: string) => readFileSync(`${proc}/${name}`, "latin1");
-  let [ranNs, stored, sent, faults, processes] = [0, 0, 0, 0, ""];
+  let [ranNs, stored, sent, faults] = [0, 0, 0, 0];
   tally.threads = 0;
   try {
     for (const pid of readdirSync(proc).filter((name) => /^\d+$/.test(name))) {
-      const [io, fields] = [
-        read(`${pid}/io`),
-        read(`${pid}/stat`)
-          .replace(/^.*\) /s, "")
-          .split(" "),
-      ];
+      const fields = read(`${pid}/stat`)
+        .replace(/^.*\) /s, "")
+        .split(" ");
+      // The keeper's own `mount` has its parent outside the sandbox.
+      if (pid !== "1" && fields[FIELD.parent] === "0") continue;
+      const io = read(`${pid}/io`);
       // The children of such a process take their counters with them.
       if (Number(fields[FIELD.ignoredSignals]) & SIGCHLD_BIT) return undefined;
       stored += numberIn(io, "write_bytes") ?? Number.NaN;
       sent += numberIn(io, "wchar") ?? Number.NaN;
-      faults += Number(fields[FIELD.faults]);
-      processes += `${pid}:${fields[FIELD.childrensFaults]} `;
+      faults += Number(fields[FIELD.faults]) + Number(fields[FIELD.childrensFaults]);
       for (const thread of readdirSync(`${proc}/${pid}/task`)) {
         if (++tally.threads > MAX_THREADS) return undefined;
         ranNs += Number.parseInt(read(`${pid}/task/${thread}/schedstat`), 10);
@@ -146,7 +145,5 @@ function countersIn(proc: string, tally: Tally): Counters | undefined {
     // A process has just ended, or keeps its counters private.
     return undefined;
   }
-  return tally.threads > 0
-    ? { ranNs, stored, sent, sentElsewhere: sent - tally.printed, faults, processes }
-    : undefined;
+  return tally.threads > 0 ? { ranNs, stored, sent, sentElsewhere: sent - tally.printed, faults } : undefined;
 }

@@ -31,12 +31,15 @@ import { FIRST_GRADLE_HOME, GradleHomes } from "./toolchains/gradle-homes.ts";
 import { Toolchains } from "./toolchains/toolchains.ts";
 import type { Surveyor } from "./view/surveyor.ts";
 import type { Place, View } from "./view/view.ts";
+import { WatchRecord, watchedJob } from "./watch-record.ts";
 
 const CACHE = "/run/farhand/cache";
 
 interface Folders {
   /** This keeper's own, for as long as it lives. */
   keeper: string;
+  /** The daemon's. */
+  state: string;
   scopes: string;
   caches: string;
 }
@@ -137,7 +140,8 @@ export class Sandbox {
       const request = { policy, profile: withHooks, reach, subject: { start: cwd, freezes }, isOwnProgram, keyFiles };
       const survey = (afresh: boolean) => this.#surveyor.survey({ ...request, afresh });
       let lastView: View | undefined;
-      const stampsNow = async () => lastView?.autorun?.stamps ?? this.#surveyor.autorunStamps(request);
+      const stampsNow = async (afresh: boolean) =>
+        (afresh ? undefined : lastView?.autorun?.stamps) ?? this.#surveyor.autorunStamps(request);
       const firstView = await survey(false);
       const view = async (afresh: boolean) => (afresh ? survey(true) : firstView);
       const tools = await toolchains.prepare({
@@ -171,7 +175,13 @@ export class Sandbox {
       const stopGuarding = this.#guards.watch(cell, job.ticket?.id);
       const activity = new JobActivity();
       const authors = new AutorunAuthors(command.line, activity);
-      const autorun = new AutorunWatch(cell.view, stampsNow, authors, reach.boundedBy);
+      const watched = watchedJob({
+        ...{ id: job.ticket?.id ?? "", line: command.line, cwd, view: cell.view, request },
+        ...{ state: this.#folders.state, own: reach.boundedBy },
+      });
+      const record = new WatchRecord(this.#folders.keeper);
+      const authorOf = (path: string) => authors.of(path);
+      const autorun = new AutorunWatch(watched, { stampsNow, authorOf, protect: cell.protect, record });
       return {
         view: cell.view,
         writable: places.filter(({ access }) => access === "write").map(({ source }) => source),
@@ -188,6 +198,7 @@ export class Sandbox {
             ? await lineToOutdateBuilds(clone, overlays)
             : lineToRefreshIndex(command.line, cwd, cell.view);
           const start = (output: typeof onOutput) => cell.run({ ...order, line: first + order.line }, output);
+          autorun.start();
           return cell.view.autorun ? activity.follow(start, onOutput) : start(onOutput);
         },
         dial: async (port) => (scope.relays.ports.includes(port) ? undefined : scope.sandbox.dial(port)),

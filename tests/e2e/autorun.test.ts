@@ -54,19 +54,23 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
         setUp: `${IDENTITY}; git init -q kit; mkdir kit/.vscode papers; touch kit/.vscode/a; git -C kit add -A; git -C kit commit -qm a
         git init -q shop; cd shop; git config include.path ../mine.cfg; ln -s later .tool-versions; mkdir dist`,
       });
-      const made = await brain.run(`mkdir -p shop/{.vscode,.yarn/plugins,web,dist/.idea} fresh fake/{objects,refs}
-      touch shop/{.vscode/tasks.json,web/.npmrc,later} fresh/.envrc; chmod a-w shop/.vscode shop/web
+      const made = await brain.run(`mkdir -p shop/{.vscode,web,dist/.idea} fresh fake/{objects,refs}
+      mkdir shop/{shut,.zed}; touch shop/.exrc
+      echo a | tee shop/{.vscode/tasks.json,later,shut/.envrc} fresh/.envrc; chmod 311 shop/shut
+      (cd shop/web; echo a > .npmrc; chmod a-w . ../.vscode)
+      git init -q shop/node_modules/x; git -C shop update-index --add --cacheinfo 160000,$(git -C kit rev-parse HEAD),node_modules/x
       echo 'export TOKEN=ghp_DECOY56789abcdefghijklmnopqrstuvwxyz' > shop/.envrc; ln -s ../kit/.vscode papers/.vscode
-      git init -q shop/inner; git init -q papers; echo 'ref: refs/heads/a' > fake/HEAD; touch papers/.git/hooks/post-checkout
-      for f in fake/config shop/mine.cfg shop/inner/.git/config; do git config -f $f core.fsmonitor ./run; done
+      git init -q shop/inner; git init -q papers; echo 'ref: refs/heads/a' > fake/HEAD; echo a > papers/.git/hooks/post-checkout
+      for f in fake/config shop/mine.cfg shop/{inner,node_modules/x}/.git/config; do git config -f $f core.fsmonitor ./run; done
       git clone -q kit copy; git clone -q kit shop/dependency`);
       const [held, named] = made.reason
         .split(/(?=Sandbox: what)/)
         .map((reason) => namedIn({ reason }, machine.workspace));
       const [from, to] = [0, 1].map((side) => held.filter((_, at) => at % 2 === side));
       expect(from.toSorted()).toEqual([
-        ...["papers/.git/hooks/post-checkout", "papers/.vscode", "shop/.envrc", "shop/.vscode", "shop/.yarn/plugins"],
-        ...["shop/inner/.git/config", "shop/later", "shop/mine.cfg", "shop/web/.npmrc"],
+        ...["papers/.git/hooks/post-checkout", "papers/.vscode", "shop/.envrc", "shop/.vscode"],
+        ...["shop/inner/.git/config", "shop/later", "shop/mine.cfg", "shop/node_modules/x/.git/config"],
+        ...["shop/shut/.envrc", "shop/web/.npmrc"],
       ]);
       outside(`for p in ${from.join(" ")}; do test ! -e $p; done; ls -d ${to.join(" ")}`);
       expect(named).toEqual(
@@ -74,10 +78,13 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
           "copy/.vscode",
           "fake/config",
           "fresh/.envrc",
+          "shop/.exrc",
+          "shop/.zed",
           "shop/dependency/.vscode",
           "shop/dist/.idea",
         ]),
       );
+      expect(outside("stat -c %a shop/shut; chmod 755 shop/shut")).toBe("311\n");
       expect(outside("git -C copy status --short; git -C shop status --short")).not.toMatch(/held|vscode/);
       await refused([
         "cat shop/.held*/.envrc.held || touch shop/.held*/.vscode.held/tasks.json || echo >> fake/config",
@@ -91,7 +98,7 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
       setUp: `git init -q shop; cd shop; mkdir old ~/brought; touch .npmrc a b old/.envrc; ln -s a .envrc
         git init -q ~/brought; touch ~/brought/.envrc`,
     });
-    const planting = await brain.run("touch shop/mise.toml; while [ -e shop/mise.toml ]; do sleep 0.05; done");
+    const planting = await brain.run("echo a > shop/mise.toml; while [ -e shop/mise.toml ]; do sleep 0.05; done");
     expect(planting.reason).toContain("held for review");
 
     const isCovered = ["shop/.npmrc", "shop/.envrc", "shop/.git/config"].map(
@@ -134,11 +141,40 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
   test("is held however a script makes it, also as its last act", async () => {
     const { brain, outside } = await startSandboxed({
       setUp: `git init -q shop; cd shop; mkdir kit; echo a | tee old linked kit/a
-        echo 'echo a > early; sleep 1; : > .nvimrc; mv old .vimrc; ln linked .exrc; ln -s linked .lvimrc; mv kit .zed
+        echo 'echo a > early; sleep 1; : > empty; ln empty .nvimrc; mv old .vimrc; ln linked .exrc; ln -s linked .lvimrc; mv kit .zed
           mv early mise.toml; cp linked uv.toml; (echo a > .gdbinit &); sleep 0.5; echo a > .envrc' > make.sh`,
     });
     await brain.run("cd shop; sh make.sh");
-    expect(outside("cd shop; LC_ALL=C ls -A | grep -v held-for")).toBe(".git\nlinked\nmake.sh\n");
+    expect(outside("cd shop; LC_ALL=C ls -A | grep -v held-for")).toBe(".git\nempty\nlinked\nmake.sh\n");
+  });
+
+  test("is put back in one step beside a command that writes, which then can't change it", async () => {
+    const { brain, machine, outside } = await startSandboxed({ setUp: "git init -q shop" });
+    const writing = brain.start(`cd shop; echo a > .envrc; while [ -e .envrc ]; do sleep 0.02; done; echo gone
+      until grep -q '/.envrc ' /proc/self/mountinfo; do date > log; sync log; sleep 0.02; done; echo b >> .envrc`);
+    await brain.fetch(writing, { waitMs: 60_000 });
+    const path = `${machine.workspace}/shop/.envrc`;
+    expect(await machine.cli("put-back", path)).toMatchObject({ code: 0 });
+    expect((await brain.ended(writing)).text).toContain("Read-only file system");
+    expect(outside("cd shop; cat .envrc; LC_ALL=C ls -A")).toBe("a\n.envrc\n.git\nlog\n");
+    expect(await machine.cli("put-back", path)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("No file is held"),
+    });
+  });
+
+  test("is held although the keeper is killed before it has looked", async () => {
+    const { brain, machine, outside } = await startSandboxed({ setUp: "git init -q shop; mkfifo go" });
+    const job = brain.start("read < go; echo a | tee shop/.envrc shop/.git/commondir; sleep 600");
+    const keepers = `'${machine.home}/daemon/keepers'`;
+    await expect.poll(() => outside(`ls -R ${keepers} || true`), { timeout: 60_000 }).toMatch(/\.watch$/m);
+    outside(`keeper=${machine.keeperPids()[0]}; kill -STOP $keeper; echo > go
+      until [ -s shop/.git/commondir ]; do sleep 0.02; done; kill -KILL $keeper`);
+    expect(await brain.ended(job)).toMatchObject({
+      state: "LOST",
+      reason: expect.stringMatching(/renamed to commondir.refused-.*held for review/),
+    });
+    outside("test ! -e shop/.envrc; test ! -e shop/.git/commondir; ls shop/.held*/.envrc.held");
   });
 
   test("is called out in the review of a task in place, and a clone's change to it lands", async () => {
@@ -147,11 +183,22 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
       rm -r .git/hooks; ln -s ../tools .git/hooks; git add -A; git commit -qm first; mkdir ../papers; touch ../papers/a`);
     const inPlace = await run(
       { folder: "papers" },
-      start("mkdir -p .yarn/plugins; echo planted > .yarn/plugins/a.cjs"),
+      start(
+        "mkdir -p .yarn/plugins; echo planted > .yarn/plugins/a.cjs; echo a | tee .envrc .exrc; seq 3000000 > .vimrc",
+      ),
     );
     expect((await inPlace.cli("diff")).stdout).toMatch(/\/plugins\.held\/a\.cjs .*\n {4}\| planted\n/);
     sh("test ! -e papers/.yarn/plugins");
     expect((await inPlace.view()).changes).toMatchObject({ review: "pending" });
+    sh("echo unread >> $(echo .held*/.exrc.held)", "papers");
+    expect((await inPlace.cli("accept")).stdout).toMatch(
+      /now in force:\n(.*\n){3}.*still held:\n.*exrc.*changed since/,
+    );
+    expect((await inPlace.view()).changes).toMatchObject({ review: "accepted" });
+    expect(sh("cat .yarn/plugins/a.cjs .envrc; ls -A .yarn; ls .held*", "papers")).toMatch(/^planted\na\nplugins\n/);
+    sh("test ! -e .exrc; test ! -e .vimrc", "papers");
+    expect(await inPlace.cli("undo", ".envrc")).toMatchObject({ code: 0 });
+    sh("test ! -e .envrc", "papers");
 
     const inClone = await run({ folder: "shop" }, start("echo b | tee tools/pre-push .vscode/a other"));
     expect((await inClone.cli("diff")).stdout).toMatch(/read them first:\n {2}\.vscode\/a\n {2}tools\/pre-push\n\n/);
@@ -159,14 +206,30 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
     expect(sh("cat tools/pre-push .vscode/a", "shop")).toBe("b\nb\n");
   });
 
-  test("a hidden file stays hidden whatever the bytes of its path, and root's job leaves no setuid program", async () => {
-    const { inside, outside, refused } = await startSandboxed({
+  test("a hidden file stays hidden whatever the bytes of its path, and root's job leaves root's powers to nobody", async () => {
+    const { brain, inside, outside, refused } = await startSandboxed({
       setUp: String.raw`mkdir $'caf\xe9' é; echo DECOY | tee $'caf\xe9/.env' é/.env $'\xff.key'; echo plain > $'caf\xe9'/a`,
     });
     await refused(["cat caf*/.env", "cat *.key", "cat é/.env", "mv caf* seen"]);
-    expect(await inside("cat caf*/a; cp /bin/true a; chmod 2755 a")).toBe("plain\n");
-    if (outside("id -u") === "0\n")
-      await refused(["chmod u+s a", `perl -MFcntl -e 'sysopen F, "b", O_CREAT | O_WRONLY, 04755 or die'`]);
+    const running =
+      brain.start(`echo up; until [ -e done ] && LC_ALL=C grep -aq 'caf./.env ' /proc/self/mountinfo; do sleep 0.02; done
+      cat caf*/.env`);
+    await brain.fetch(running, { waitMs: 60_000 });
+    outside("echo DECOY > new; mv new caf*/.env; touch done");
+    expect((await brain.ended(running)).text).toContain("Permission denied");
+
+    expect(await inside("cat caf*/a; cp /bin/true a; chmod 2770 a")).toBe("plain\n");
+    // Descriptor 99 isn't open, so only the filter can give this error for a reflink.
+    expect(await inside("perl -e 'open F, q(a); ioctl F, 0x4020940d, $range = pack q(q4), 99; print $!+0'")).toBe("95");
+    if (outside("id -u") !== "0\n") return;
+    await refused([
+      "chmod u+s a",
+      "chmod 2755 a",
+      `perl -MFcntl -e 'sysopen F, "b", O_CREAT | O_WRONLY, 04755 or die'`,
+    ]);
+    await inside(
+      "echo a > /dev/null; head -c 1 /dev/urandom; for d in null zero full random urandom tty; do test ! -O /dev/$d || exit; done",
+    );
   });
 });
 

@@ -1,37 +1,52 @@
 /** Calls out the autorun files that appeared while a task worked in place. */
 
 import type { FolderOrder } from "../../../common/gen/farhand/v1/folder_pb.ts";
-import { hasAutorunName } from "../../policy/autorun-files.ts";
+import { HELD_FOLDER, hasAutorunName } from "../../policy/autorun-files.ts";
 import { recordedAutorun } from "../../policy/autorun-record.ts";
-import { onDisk } from "../../policy/raw-path.ts";
-import { relativeName } from "../../policy/real-path.ts";
+import { digestOf, type HeldFile, isHeld, originOf } from "../../policy/held-files.ts";
 import { AutorunReview } from "../autorun-review.ts";
 import { asText, type Name, statOf } from "../file-names.ts";
 import { hiddenIn } from "../hidden.ts";
 import type { Change } from "./changes.ts";
+import { nameIn } from "./held.ts";
 import { treeOf } from "./walk.ts";
 
 const MAX_FILES_OF_A_FOLDER = 1000;
+const HELD_IGNORE_LIST = new RegExp(`${HELD_FOLDER}\\w+/\\.gitignore$`);
 
-/** `diffed` are the changes whose text the diff shows. */
+/** `diffed` are the changes whose text the diff shows. `held` are the held files that the review shows whole. */
 export function autorunInPlace(top: string, order: FolderOrder, changes: Change[], diffed: (name: Name) => boolean) {
   const review = new AutorunReview();
   const isHidden = hiddenIn(top, order);
   const listed = new Set(changes.map(({ name }) => name));
-  const recorded = recordedAutorun(order.own).map((path) =>
-    Buffer.from(onDisk(relativeName(top, path))).toString("latin1"),
-  );
-  // A command that is still running, or whose keeper was killed, has recorded nothing.
+  const recorded = recordedAutorun(order.own).map((path) => ({ path, files: filesAt(top, nameIn(top, path)) }));
+  // A command that is still running has not recorded all of its files.
   const byName = changes.filter(({ name, kind, after }) => kind === "file" && after && hasAutorunName(asText(name)));
-  for (const name of new Set([...recorded.flatMap((name) => filesAt(top, name)), ...byName.map(({ name }) => name)])) {
+  const unshown = new Set<Name>();
+  for (const name of new Set([...recorded.flatMap(({ files }) => files), ...byName.map(({ name }) => name)])) {
+    if (HELD_IGNORE_LIST.test(name)) continue;
     const remark = listed.has(name) ? "not in the diff" : "undo leaves it";
     // Git's settings may hold a token.
     const isPrivate = isHidden(name) || /(^|\/)\.git\/(.*\/)?config[^/]*$/.test(name);
     if (diffed(name)) review.add(name);
     else if (isPrivate) review.add(name, `${remark}, and it may hold a credential, so open it yourself`);
-    else review.show(name, [top, name], remark, "");
+    else if (review.show(name, [top, name], remark, "")) continue;
+    if (!diffed(name)) unshown.add(name);
   }
-  return review;
+
+  const held: HeldFile[] = [];
+  for (const { path, files } of recorded.filter(({ path, files }) => isHeld(path) && files.length > 0)) {
+    // The folder program can't write a repository's hooks.
+    const isShown = !files.some((name) => unshown.has(name)) && !path.includes("/.git/");
+    const digest = isShown ? digestOf(path) : undefined;
+    const origin = nameIn(top, originOf(path));
+    review.add(
+      origin,
+      digest ? "held, and accepting puts it in force" : "held until you run `farhand-daemon put-back` on it",
+    );
+    if (digest) held.push({ held: path, digest });
+  }
+  return { review, held };
 }
 
 function filesAt(top: string, name: Name): Name[] {

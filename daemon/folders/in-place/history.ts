@@ -53,6 +53,7 @@ export function inPlaceFiles(own: string) {
     versions: at("versions"),
     /** What sealing stores. */
     changes: at("changes.json"),
+    held: at("held.json"),
     list: at("list.txt"),
     patch: at("changes.patch"),
   };

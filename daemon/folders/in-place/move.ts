@@ -19,6 +19,7 @@ import { scratchFolder } from "../raw-git.ts";
 import { type FileFinder, finderAmong } from "../spellings.ts";
 import { type Change, type Changes, isSameEntry } from "./changes.ts";
 import { restoreGitHistory } from "./git-history.ts";
+import { putInForce } from "./held.ts";
 import { inPlaceFiles, isFileMode, stampOf } from "./history.ts";
 import { readSealed } from "./review.ts";
 import { childOf, entryAt, foldersAbove, isWithin, makeWay, treeOf } from "./walk.ts";
@@ -89,6 +90,8 @@ export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own
     }
   }
   for (const [name, mode] of move.modes) if (statOf(top, name)?.isDirectory()) chmodSync(pathOf(top, name), mode);
+  const isAccepting = !undo && named.length === 0 && changes.every(({ state }) => state === "in");
+  const { inForce = [], stillHeld = [] } = isAccepting ? putInForce(top, own, sealed) : {};
   record();
 
   const unsure = due.filter((change) => change.isUnsure && undo && !chosen.has(change)).map(({ name }) => asText(name));
@@ -98,6 +101,7 @@ export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own
   });
   return create(InPlaceMovedSchema, {
     ...{ moved: files(moved), unsure: files(unsure), conflicting: files(conflicting), failed: files(failed) },
+    ...{ inForce: files(inForce), stillHeld: files(stillHeld) },
     // While the checkpoint has the only earlier version of a file, the changes must not count as undone.
     filesIn: changes.filter(({ state, isUnsure, before }) => state !== "out" && (!isUnsure || before)).length,
     filesOut: changes.filter(({ state }) => state !== "in").length,

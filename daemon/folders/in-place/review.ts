@@ -21,6 +21,7 @@ import { printPatch } from "../patch.ts";
 import { rawGit, scratchFolder } from "../raw-git.ts";
 import { autorunInPlace } from "./autorun.ts";
 import { type Change, type Changes, findChanges } from "./changes.ts";
+import { sealHeld } from "./held.ts";
 import { inPlaceFiles } from "./history.ts";
 import { trimCheckpoint } from "./trim.ts";
 import { hasUndoneVersions } from "./versions.ts";
@@ -50,7 +51,7 @@ export async function reviewInPlace({ purpose, statOnly }: Compare, order: Folde
 
   const [found, after, patch] = [await findChanges(bounds, order), scratchFolder(), join(scratchFolder(), "patch")];
   const counts = await writeDiff(bounds.top, found.changes, { ...stored, after, patch });
-  const autorun = autorunInPlace(bounds.top, order, found.changes, isIn(counts));
+  const autorun = autorunInPlace(bounds.top, order, found.changes, isIn(counts)).review;
   return print(autorun.text() + listOf(found, counts, bounds, stored.versions), patch, statOnly);
 }
 
@@ -67,7 +68,8 @@ async function seal(bounds: InPlaceBounds, order: FolderOrder) {
   const earlier = readSealed(order.own);
   const undone = earlier?.changes.filter(({ name, state }) => state === "out" && !names.has(name)) ?? [];
   const counts = await writeDiff(bounds.top, found.changes, stored);
-  const autorun = autorunInPlace(bounds.top, order, found.changes, isIn(counts));
+  const { review: autorun, held } = autorunInPlace(bounds.top, order, found.changes, isIn(counts));
+  sealHeld(order.own, held);
   writePrivateFile(stored.list, autorun.text() + listOf(found, counts, bounds, stored.versions));
   const changes = [...found.changes, ...undone];
   writePrivateFile(stored.changes, JSON.stringify({ ...found, changes } satisfies Changes));
@@ -76,6 +78,7 @@ async function seal(bounds: InPlaceBounds, order: FolderOrder) {
   return create(SealedSchema, {
     ...{ files: changes.length, addedLines: sum(0), removedLines: sum(1) },
     autorun: autorun.names,
+    heldFiles: held.length,
     onlyAdds:
       !bounds.gitFolder &&
       autorun.names.length === 0 &&

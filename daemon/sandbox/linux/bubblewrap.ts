@@ -13,6 +13,7 @@ import { keepCovered } from "./keep-covered.ts";
 import { canMountLayer, layersStamp, MountedLayers } from "./layers.ts";
 import { misplacedMount } from "./mount-check.ts";
 import { type MountPlan, planMounts } from "./mounts.ts";
+import { ownDevices } from "./own-devices.ts";
 import { PROXY_PORT, ScopeNetwork } from "./scope-network.ts";
 import { seccompFilter } from "./seccomp.ts";
 import { SpareShells } from "./spare-shells.ts";
@@ -26,7 +27,8 @@ const MAX_ATTEMPTS = 3;
 interface Shared {
   tools: Tools;
   folder: string;
-  filter: string;
+  /** The files with seccomp's filters. `watched` is for a job whose new autorun files are held. */
+  filters: Record<"usual" | "watched", string>;
   coverFolder: string;
   proxySocket(): Promise<string>;
   plan(view: View, confinement: Confinement): MountPlan;
@@ -34,13 +36,16 @@ interface Shared {
 
 /** `folder` is this keeper's own, and lies in or near its working directory. */
 export function bubblewrap(folder: string, proxy: Pick<ProxyAccess, "listenOn">): Backend {
-  const [filter, socket, coverFolder] = [join(folder, "seccomp"), join(folder, "proxy.sock"), join(folder, "covers")];
+  const [socket, coverFolder] = [join(folder, "proxy.sock"), join(folder, "covers")];
+  const filters = { usual: join(folder, "seccomp"), watched: join(folder, "seccomp-watched") };
+  const tools = findTools();
+  const devices = ownDevices(tools, folder);
   const userHome = trace(homedir()).real;
   let listening: Promise<void> | undefined;
   const shared: Shared = {
-    tools: findTools(),
+    tools,
     folder,
-    filter,
+    filters,
     coverFolder,
     async proxySocket() {
       // Relative, because a socket's path is limited to about 100 bytes.
@@ -49,10 +54,11 @@ export function bubblewrap(folder: string, proxy: Pick<ProxyAccess, "listenOn">)
       return socket;
     },
     plan: (view, { places }) =>
-      planMounts({ view, places, userHome, coverFolder, standInFor: (rule) => standInFor(coverFolder, rule) }),
+      planMounts({ view, places, userHome, coverFolder, devices, standInFor: (rule) => standInFor(coverFolder, rule) }),
   };
   mkdirSync(coverFolder, { recursive: true });
-  writeFileSync(filter, seccompFilter());
+  writeFileSync(filters.usual, seccompFilter());
+  writeFileSync(filters.watched, seccompFilter({ allowsReflinks: false }));
   return { openScope: () => new BubblewrapScope(shared) };
 }
 
@@ -158,10 +164,11 @@ class BubblewrapScope implements ScopeSandbox {
   }
 
   async #attempt(confinement: Confinement, layers: MountedLayers | undefined, afresh: boolean): Promise<Cell> {
-    const { tools, filter, coverFolder } = this.#shared;
+    const { tools, filters, coverFolder } = this.#shared;
     const { pty, takesInput, network } = confinement;
     const [scope, view] = await Promise.all([this.#livingNetwork(), confinement.view(afresh)]);
     const entrance = scope.entrance({ network, alsoJoin: layers ? [layers.flag] : [] });
+    const filter = view.autorun ? filters.watched : filters.usual;
     const plan = this.#shared.plan(view, confinement);
     const setting = { tools, entrance: scope.entrance({ network: false }), folder: coverFolder };
     const start = async () => {
@@ -172,7 +179,7 @@ class BubblewrapScope implements ScopeSandbox {
       });
       return shell;
     };
-    const key = pty || takesInput ? undefined : JSON.stringify([entrance, plan]);
+    const key = pty || takesInput ? undefined : JSON.stringify([entrance, filter, plan]);
     const shell = (key && (await this.#spares.take(key))) || (await start());
     // File times come from a clock that lags a little.
     const since = Date.now() - 1000;
@@ -184,13 +191,14 @@ class BubblewrapScope implements ScopeSandbox {
       this.#spares.drop();
       throw error;
     }
-    const stopCovering = keepCovered(shell.pid, view, since, setting);
+    const covering = keepCovered(shell.pid, view, since, setting);
     return {
       view,
       gone: shell.gone,
+      protect: covering.add,
       run: async (order, onOutput) => shell.run(order, onOutput),
       discard: () => {
-        stopCovering();
+        covering.stop();
         shell.discard();
         // Starting a process holds the keeper up, so the job's end is reported first.
         if (key) setImmediate(() => this.#spares.refill(key, start));

@@ -32,6 +32,8 @@ interface Layout {
   userHome: string;
   /** The keeper's folder of stand-ins and tables. */
   coverFolder: string;
+  /** bubblewrap's arguments for devices that take the place of the machine's. */
+  devices?: string[];
   /** The unreadable file in that folder to show in place of a hidden one. */
   standInFor(rule: Rule): string;
 }
@@ -70,7 +72,7 @@ export function planMounts(layout: Layout): MountPlan {
   const protectedLinks = view.guards.flatMap(({ path, target }) => (target === undefined ? [] : path));
   return {
     args: [
-      ...["--dev", "/dev", "--proc", "/proc"],
+      ...["--dev", "/dev", ...(layout.devices ?? []), "--proc", "/proc"],
       ...mounts.flatMap(({ args }) => args),
       ...links.flatMap(({ path, target }) => ["--symlink", target, path]),
       ...mirrors.flatMap(({ args }) => args),

@@ -3,16 +3,18 @@
  * - a user namespace of its own would let a job drop the mounts that keep hidden files from being renamed;
  * - the kernel's keyrings and virtual-machine sockets belong to no namespace;
  * - io_uring makes calls that no filter sees;
- * - a setuid program that root's job left behind would make root of whoever ran it.
+ * - a setuid or setgid program that root's job left behind would give root's powers to whoever ran it;
+ * - a reflink fills a file with no write that the kernel counts, so a job's autorun file would pass for the owner's.
  */
 import { constants } from "node:os";
 import { Problem } from "../../../common/problem.ts";
 
-const ARCHITECTURES: Record<string, { audit: number; clone: number; unshare: number; socket: number; keys: number[] }> =
-  {
-    x64: { audit: 0xc000003e, clone: 56, unshare: 272, socket: 41, keys: [248, 249, 250] },
-    arm64: { audit: 0xc00000b7, clone: 220, unshare: 97, socket: 198, keys: [217, 218, 219] },
-  };
+type Numbers = Record<"audit" | "clone" | "unshare" | "socket" | "ioctl", number> & { keys: number[] };
+
+const ARCHITECTURES: Record<string, Numbers> = {
+  x64: { audit: 0xc000003e, clone: 56, unshare: 272, socket: 41, ioctl: 16, keys: [248, 249, 250] },
+  arm64: { audit: 0xc00000b7, clone: 220, unshare: 97, socket: 198, ioctl: 29, keys: [217, 218, 219] },
+};
 /** The calls that set a file's mode, each with the number of that argument. `opens` have their flags just before it. */
 const MODE_CALLS: Record<string, Record<"sets" | "opens", [call: number, argument: number][]>> = {
   // chmod, fchmod, fchmodat, fchmodat2, creat, mknod and mknodat. Then open and openat.
@@ -43,7 +45,12 @@ const MODE_CALLS: Record<string, Record<"sets" | "opens", [call: number, argumen
 };
 /** Its mode lies in memory. Told that it is missing, programs use `openat`. */
 const OPENAT2 = 437;
-const S_ISUID = 0o4000;
+const [S_ISUID, S_ISGID, S_IXOTH] = [0o4000, 0o2000, 0o1];
+/**
+ * The type and number of each ioctl that gives one file another's blocks: FICLONE, FICLONERANGE, XFS's three exchanges and
+ * F2FS's move. Programs then use `copy_file_range`, which shares blocks too, and is counted.
+ */
+const REFLINKS = [0x9409, 0x940d, 0x586d, 0x5881, 0x5883, 0xf509];
 const O_CREAT_OR_TMPFILE = 0o20000100;
 const IO_URING_SETUP = 425;
 /** Its flags lie in memory, where a filter can't look. Told that it is missing, the C library uses `clone`. */
@@ -57,6 +64,7 @@ const JUMP = { equal: 0x15, atLeast: 0x35, anyBit: 0x45 };
 
 type Instruction = [code: number, skipIfTrue: number, skipIfFalse: number, value: number];
 const load = (offset: number): Instruction => [0x20, 0, 0, offset];
+const keepBits = (mask: number): Instruction => [0x54, 0, 0, mask];
 const allow: Instruction = [0x06, 0, 0, 0x7fff0000];
 const fail = (errno: number): Instruction => [0x06, 0, 0, 0x00050000 | errno];
 const when = (test: number, value: number, ...then: Instruction[]): Instruction[] => [
@@ -64,7 +72,11 @@ const when = (test: number, value: number, ...then: Instruction[]): Instruction[
   ...then,
 ];
 
-export function seccompFilter(architecture: string = process.arch, isRoot = process.getuid?.() === 0): Buffer {
+export function seccompFilter({
+  architecture = process.arch as string,
+  isRoot = process.getuid?.() === 0,
+  allowsReflinks = true,
+} = {}): Buffer {
   const calls = ARCHITECTURES[architecture];
   if (!calls)
     throw new Problem(`The sandbox works on x64 and arm64, and this is ${architecture}.`, "Use a 64-bit Node.");
@@ -72,7 +84,14 @@ export function seccompFilter(architecture: string = process.arch, isRoot = proc
   const forbidIf = (call: number, test: number, value: number) =>
     when(JUMP.equal, call, load(OFFSET.firstArgument), ...when(test, value, forbidden), allow);
   const argument = (number: number) => load(OFFSET.firstArgument + 8 * number);
-  const forbidSetuid = (mode: number) => [argument(mode), ...when(JUMP.anyBit, S_ISUID, forbidden)];
+  const forbidSetuid = (mode: number) => [
+    argument(mode),
+    ...when(JUMP.anyBit, S_ISUID, forbidden),
+    // Only someone outside the group gains by a setgid program.
+    ...when(JUMP.anyBit, S_ISGID, ...when(JUMP.anyBit, S_IXOTH, forbidden)),
+  ];
+  const unsupported = REFLINKS.flatMap((request) => when(JUMP.equal, request, fail(constants.errno.EOPNOTSUPP)));
+  const withoutReflinks = when(JUMP.equal, calls.ioctl, argument(1), keepBits(0xffff), ...unsupported, allow);
   const { sets = [], opens = [] } = MODE_CALLS[architecture] ?? {};
   const withoutSetuid = [
     ...when(JUMP.equal, OPENAT2, missing),
@@ -96,6 +115,7 @@ export function seccompFilter(architecture: string = process.arch, isRoot = proc
     ...[CLONE3, IO_URING_SETUP, ...calls.keys].flatMap((call) => when(JUMP.equal, call, missing)),
     ...[calls.clone, calls.unshare].flatMap((call) => forbidIf(call, JUMP.anyBit, CLONE_NEWUSER)),
     ...forbidIf(calls.socket, JUMP.equal, AF_VSOCK),
+    ...(allowsReflinks ? [] : withoutReflinks),
     ...(isRoot ? withoutSetuid : []),
     allow,
   ];

@@ -1,11 +1,15 @@
 /** Compiles a view into a Seatbelt profile. Pure: it looks at no file. system-rules.ts says which rule wins. */
 import { dirname } from "node:path";
+import { mainFolders } from "../autorun-folders.ts";
 import { type Access, ancestorsOf, type Place, pinnedFolders, ruleAt, type View } from "../view/view.ts";
+import { autorunRules } from "./autorun-rules.ts";
 import { SYSTEM_RULES, TRUST_SERVICE } from "./system-rules.ts";
 
 interface Layout {
   view: View;
   places: Place[];
+  /** The folder where the job starts. */
+  cwd: string;
   /** The link by which the job reaches its temporary folder. Everything else in the link's folder is other jobs'. */
   tmpLink?: string | undefined;
   /** The loopback ports that the job may listen on and connect to. */
@@ -22,7 +26,7 @@ export function seatbeltProfile(layout: Layout): string {
   return `${[...SYSTEM_RULES, ...fileRules(layout), ...networkRules(layout)].join("\n")}\n`;
 }
 
-function fileRules({ view, places, tmpLink }: Layout): string[] {
+function fileRules({ view, places, tmpLink, cwd }: Layout): string[] {
   const ofOtherJobs = tmpLink ? [{ path: dirname(tmpLink), access: "hidden" as const }] : [];
   // Farhand's own folders lie inside hidden ones, so they come last.
   const rules = [...view.rules.values(), ...ofOtherJobs, ...places];
@@ -33,7 +37,10 @@ function fileRules({ view, places, tmpLink }: Layout): string[] {
   const onTheWay = [...new Set([...visible, ...links].flatMap(ancestorsOf))].filter(isClosed);
   const hidden = [...view.rules.keys()].filter(isClosed);
   const closed = [...new Set([...onTheWay, ...hidden])].filter((path) => path !== "/");
-  const pinned = [...pinnedFolders(view), ...rules.flatMap(({ path, access }) => (access === "write" ? path : []))];
+  const main = mainFolders(view, cwd);
+  const writable = rules.flatMap(({ path, access }) => (access === "write" ? path : []));
+  const pinned = [...new Set([...pinnedFolders(view), ...writable, ...main])];
+  const missing = [...view.guards.map(({ path }) => path), ...(view.autorun?.missing ?? [])];
   return [
     ...rules.flatMap((rule) => RULES["canEnter" in rule ? "unsearched" : rule.access](subpath(rule.path))),
     // These themselves must not look absent. Bundlers would give up at such a folder, and git would take a file for deleted.
@@ -41,7 +48,8 @@ function fileRules({ view, places, tmpLink }: Layout): string[] {
     // Resolving a path looks at each step. A hidden path may be looked at too, or `ls` and `git status` would fail.
     ...[...closed, ...links].map((path) => `(allow file-read-metadata ${literal(path)})`),
     // A protected path that is missing can't be made.
-    ...view.guards.map(({ path }) => `(deny file-write* ${subpath(path)})`),
+    ...missing.map((path) => `(deny file-write* ${subpath(path)})`),
+    ...autorunRules(main.map(quote)),
     // Rules go by path, so a rename would take a file out of its rule. And the keeper writes in its own folders, which
     // a job must not swap for links.
     ...pinned.map((path) => `(deny file-write-unlink ${literal(path)})`),

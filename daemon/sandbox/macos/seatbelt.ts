@@ -54,7 +54,7 @@ function openScope(folder: string, proxy: Pick<ProxyAccess, "loopbackPort">): Sc
       discard,
       async run({ line, cwd, env }, onOutput) {
         const layout = { view, places: [...places, own.place], tmpLink: own.tmpLink, ports, machinePorts, proxyPort };
-        writeFileSync(file, seatbeltProfile({ ...layout, ...macos }));
+        writeFileSync(file, seatbeltProfile({ ...layout, ...macos, cwd }));
         own.fillHome(view, env.XDG_CACHE_HOME);
         if (network && env.HTTPS_PROXY) closeRelay = await startGhRelay(own.ghSettings, env.HTTPS_PROXY);
         const variables = { ...macosEnvironment(env, own, view, macos?.trustService), JOB_LINE: line };

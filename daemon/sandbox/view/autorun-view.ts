@@ -16,7 +16,7 @@ import type { ViewBuilder } from "./view-builder.ts";
 const MAX_PINNED_LINKS = 50;
 const MAX_HUSKY_COPIES = 30;
 /** Tools remove these folders and make them again, which a protected file inside would prevent. Nobody works in them. */
-const GENERATED =
+export const GENERATED =
   /^(dist|vendor|target|\.?venv|bower_components|\.(next|nuxt|output|cache|tox|terraform|vscode-test))$/;
 
 type Tracer = (path: string) => Trace;
@@ -34,6 +34,7 @@ export function autorunIn(findings: Finding[], git: GitAutorun, trace: Tracer, f
   const all = [
     ...git.of(pathsOf("git", "git-like"), trace, favoured),
     ...pathsOf("autorun").map((path): Autorun => ({ path, kind: isInGenerated(path) ? "generated" : "named" })),
+    ...pathsOf("unlisted").map((path): Autorun => ({ path, kind: "unlisted" })),
   ];
   const isFavoured = ({ path }: Autorun) => favoured.some((folder) => path.startsWith(`${folder}/`));
   return [...all.filter(isFavoured), ...all.filter((each) => !isFavoured(each))];
@@ -47,6 +48,7 @@ export function stampsOf(autorun: Autorun[], trace: Tracer): Map<string, string>
   const stamps = new Map<string, string>();
   for (const { path, kind, digest } of autorun) {
     if (digest) stamps.set(path, digest);
+    if (kind === "unlisted" && !stamps.has(path)) stamps.set(path, kind);
     if (kind !== "named" && kind !== "generated" && kind !== "hook") continue;
     const { real, stats, links } = trace(path);
     const time = kind === "generated" ? stats?.ctimeMs : stats?.birthtimeMs;
@@ -55,6 +57,7 @@ export function stampsOf(autorun: Autorun[], trace: Tracer): Map<string, string>
   return stamps;
 }
 
+export const isUnlisted = (stamp: string | undefined) => stamp === "unlisted";
 export const isGenerated = (stamp: string) => stamp.startsWith("generated ");
 
 /** The part of a stamp that stays the same when its file is moved. */
@@ -65,7 +68,7 @@ export function protectAutorun(view: ViewBuilder, autorun: Autorun[]): string[] 
   const missing: string[] = [];
   const pinned = new Set<string>();
   for (const { path, kind } of autorun) {
-    if (kind === "generated") continue;
+    if (kind === "generated" || kind === "unlisted") continue;
     const { real, stats, links } = view.trace(path);
     for (const link of links) {
       if (pinned.size < MAX_PINNED_LINKS && !hasRawBytes(link.path) && view.pin(link, "autorun")) pinned.add(link.path);

@@ -9,11 +9,13 @@ import { contains } from "../../policy/real-path.ts";
 import { textOf } from "../../policy/small-file.ts";
 import type { Trace } from "../../policy/trace.ts";
 import type { Setting } from "../git-config-text.ts";
+import { submodulesIn } from "./git-index.ts";
 import { gitFoldersOf } from "./repository.ts";
 
 /** For each repository, and again for the owner's global settings. */
 const MAX_SETTINGS_FILES = 50;
 const MAX_HOOKS_FOLDERS = 20;
+const MAX_UNSEARCHED_REPOSITORIES = 200;
 const MAX_REMEMBERED = 50_000;
 /** What was read sooner after a change may change again and keep its time. */
 const CLOCK_TICK_MS = 2000;
@@ -25,9 +27,9 @@ export interface Autorun {
   path: string;
   /**
    * "generated" has an autorun name, but lies among a project's dependencies or build output. "hooks" is a folder of
-   * hooks, and "hooks-in-use" is the one that the settings surely choose.
+   * hooks, and "hooks-in-use" is the one that the settings surely choose. "unlisted" is a folder that couldn't be searched.
    */
-  kind: "named" | "generated" | "hook" | "hooks" | "hooks-in-use" | "settings";
+  kind: "named" | "generated" | "hook" | "hooks" | "hooks-in-use" | "settings" | "unlisted";
   /** Only for settings: a digest of those that may name a program. Empty if there are none. */
   digest?: string;
 }
@@ -49,6 +51,7 @@ type Tracer = (path: string) => Trace;
 export class GitAutorun {
   readonly #files = new Remembered(readSettingsFile);
   readonly #hooks = new Remembered(hookNamesIn);
+  readonly #submodules = new Remembered(submodulesIn);
 
   /**
    * `repositories` are .git folders or files, or bare repositories. A relative `core.hooksPath` in the global settings
@@ -59,9 +62,18 @@ export class GitAutorun {
     const absolute = global.hooksPaths.filter(({ value }) => isAbsolute(value));
     const found = [...global.files, ...absolute.flatMap(({ value, isSure }) => this.#in(value, "/", isSure, trace))];
     const relative = global.hooksPaths.filter((path) => !absolute.includes(path));
-    for (const path of repositories) {
+    const known = new Set(repositories);
+    const limit = known.size + MAX_UNSEARCHED_REPOSITORIES;
+    // The loop also visits the repositories that it adds.
+    for (const path of known) {
       const top = basename(path) === ".git" ? dirname(path) : path;
       const { own, common } = gitFoldersOf(path, trace);
+      // `git status` obeys each submodule's settings, even in a folder that isn't searched, such as node_modules.
+      const index = trace(`${own}/index`);
+      for (const name of index.stats?.isFile() ? this.#submodules.get(index.real, index.stats) : []) {
+        const inner = join(top, name, ".git");
+        if (known.size < limit && !known.has(inner) && trace(inner).stats) known.add(inner);
+      }
       const { files, hooksPaths } = this.#read([`${common}/config`, `${own}/config.worktree`], trace);
       const all = [...relative, ...hooksPaths].slice(-MAX_HOOKS_FOLDERS);
       const inUse = (favoured.includes(top) ? all : hooksPaths).findLast(({ isSure }) => isSure);

@@ -11,9 +11,17 @@ function parse(text) {
   return stack[0];
 }
 
+function evaluated(value) {
+  if (!Array.isArray(value)) return value;
+  const text = value.slice(1).map(evaluated).join("");
+  return value[0] === "regex-quote" ? text.replace(/[^\w/]/g, "\\$&") : text;
+}
+
 function matches([kind, ...values], subject) {
   if (kind === "require-all") return values.every((filter) => matches(filter, subject));
-  if (kind === "regex") return values[0].test(subject);
+  if (kind === "require-any") return values.some((filter) => matches(filter, subject));
+  if (kind === "require-not") return !matches(values[0], subject);
+  if (kind === "regex") return new RegExp(evaluated(values[0])).test(subject);
   if (kind === "subpath") return `${subject}/`.startsWith(`${values[0]}/`);
   if (kind.endsWith("-prefix")) return !kind.startsWith("xpc") && subject.startsWith(values[0]);
   if (kind === "remote" || kind === "local") return [subject, subject.replace(/\d+$/, "*")].includes(values[1]);

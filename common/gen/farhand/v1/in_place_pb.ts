@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file farhand/v1/in_place.proto.
  */
 export const file_farhand_v1_in_place: GenFile = /*@__PURE__*/
-  fileDesc("ChlmYXJoYW5kL3YxL2luX3BsYWNlLnByb3RvEgpmYXJoYW5kLnYxIj4KC0luUGxhY2VXaXNoEhkKEWlzX2RlZmF1bHRfZm9sZGVyGAEgASgIEhQKDHdpdGhvdXRfdW5kbxgCIAEoCCI8ChFJblBsYWNlQ2hlY2twb2ludBIRCgl0b29fbGFyZ2UYASADKAkSFAoMd2l0aG91dF91bmRvGAIgAygJIioKC0luUGxhY2VNb3ZlEgwKBHVuZG8YASABKAgSDQoFcGF0aHMYAiADKAkingIKDEluUGxhY2VNb3ZlZBItCgVtb3ZlZBgBIAEoCzIeLmZhcmhhbmQudjEuSW5QbGFjZU1vdmVkLkZpbGVzEi4KBnVuc3VyZRgCIAEoCzIeLmZhcmhhbmQudjEuSW5QbGFjZU1vdmVkLkZpbGVzEjMKC2NvbmZsaWN0aW5nGAMgASgLMh4uZmFyaGFuZC52MS5JblBsYWNlTW92ZWQuRmlsZXMSLgoGZmFpbGVkGAQgASgLMh4uZmFyaGFuZC52MS5JblBsYWNlTW92ZWQuRmlsZXMSEAoIZmlsZXNfaW4YBSABKA0SEQoJZmlsZXNfb3V0GAYgASgNGiUKBUZpbGVzEg0KBWNvdW50GAEgASgNEg0KBW5hbWVzGAIgAygJYgZwcm90bzM");
+  fileDesc("ChlmYXJoYW5kL3YxL2luX3BsYWNlLnByb3RvEgpmYXJoYW5kLnYxIj4KC0luUGxhY2VXaXNoEhkKEWlzX2RlZmF1bHRfZm9sZGVyGAEgASgIEhQKDHdpdGhvdXRfdW5kbxgCIAEoCCI8ChFJblBsYWNlQ2hlY2twb2ludBIRCgl0b29fbGFyZ2UYASADKAkSFAoMd2l0aG91dF91bmRvGAIgAygJIioKC0luUGxhY2VNb3ZlEgwKBHVuZG8YASABKAgSDQoFcGF0aHMYAiADKAkihAMKDEluUGxhY2VNb3ZlZBItCgVtb3ZlZBgBIAEoCzIeLmZhcmhhbmQudjEuSW5QbGFjZU1vdmVkLkZpbGVzEi4KBnVuc3VyZRgCIAEoCzIeLmZhcmhhbmQudjEuSW5QbGFjZU1vdmVkLkZpbGVzEjMKC2NvbmZsaWN0aW5nGAMgASgLMh4uZmFyaGFuZC52MS5JblBsYWNlTW92ZWQuRmlsZXMSLgoGZmFpbGVkGAQgASgLMh4uZmFyaGFuZC52MS5JblBsYWNlTW92ZWQuRmlsZXMSEAoIZmlsZXNfaW4YBSABKA0SEQoJZmlsZXNfb3V0GAYgASgNEjAKCGluX2ZvcmNlGAcgASgLMh4uZmFyaGFuZC52MS5JblBsYWNlTW92ZWQuRmlsZXMSMgoKc3RpbGxfaGVsZBgIIAEoCzIeLmZhcmhhbmQudjEuSW5QbGFjZU1vdmVkLkZpbGVzGiUKBUZpbGVzEg0KBWNvdW50GAEgASgNEg0KBW5hbWVzGAIgAygJYgZwcm90bzM");
 
 /**
  * Part of a Prepare that may end in place.
@@ -138,6 +138,18 @@ export type InPlaceMoved = Message<"farhand.v1.InPlaceMoved"> & {
    * @generated from field: uint32 files_out = 6;
    */
   filesOut: number;
+
+  /**
+   * Held autorun files that are now in force, and those that stay held. Each of the latter is followed by the cause.
+   *
+   * @generated from field: farhand.v1.InPlaceMoved.Files in_force = 7;
+   */
+  inForce?: InPlaceMoved_Files | undefined;
+
+  /**
+   * @generated from field: farhand.v1.InPlaceMoved.Files still_held = 8;
+   */
+  stillHeld?: InPlaceMoved_Files | undefined;
 };
 
 /**

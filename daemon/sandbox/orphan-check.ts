@@ -1,0 +1,37 @@
+/**
+ * Does the last look at the jobs of a keeper that was killed. Its arguments are that keeper's folder and Farhand's home.
+ * For each job it prints a line of JSON: the job's id, and what its reason must say.
+ */
+import { lstatSync, rmSync } from "node:fs";
+import { statePaths } from "../jobs/state-folder.ts";
+import { onDisk } from "../policy/raw-path.ts";
+import { AutorunAuthors } from "./autorun-author.ts";
+import { AutorunWatch } from "./autorun-report.ts";
+import { enforceGuards } from "./guards.ts";
+import { JobActivity } from "./job-activity.ts";
+import { Survey } from "./view/survey.ts";
+import { readRecord, recordsIn } from "./watch-record.ts";
+
+async function check(file: string, survey: Survey): Promise<void> {
+  const { job, endedBy } = readRecord(file);
+  const authors = new AutorunAuthors(job.line, new JobActivity());
+  const isLater = (path: string) => (lstatSync(onDisk(path), { throwIfNoEntry: false })?.ctimeMs ?? 0) > endedBy;
+  const ofGuards = enforceGuards(job.view);
+  const watch = new AutorunWatch(job, {
+    stampsNow: async () => survey.autorunFor(job.request),
+    authorOf: (path) => (isLater(path) ? "owner" : authors.of(path)),
+  });
+  const notes = [...ofGuards, ...(await watch.finish())];
+  console.log(JSON.stringify([job.id, notes.join(" ")]));
+}
+
+async function checkAll(folder: string): Promise<void> {
+  const survey = new Survey(statePaths(process.argv[3]));
+  for (const file of recordsIn(folder)) {
+    // A power cut may have left a record half written.
+    await check(file, survey).catch((error) => console.error(error));
+    rmSync(file, { force: true });
+  }
+}
+
+void checkAll(process.argv[2] ?? "");

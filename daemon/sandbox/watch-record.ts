@@ -1,0 +1,84 @@
+/** Keeps on the disk what is needed to check a job's new files, in case its keeper is killed before it can. */
+import { randomUUID } from "node:crypto";
+import { readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { deserialize, serialize } from "node:v8";
+import { isFolder } from "../policy/real-path.ts";
+import type { SurveyRequest } from "./view/survey.ts";
+import type { View } from "./view/view.ts";
+
+const ENDING = ".watch";
+/** The clock that dates files runs behind by up to one tick of the kernel. */
+const FILE_CLOCK_LAG_MS = 10;
+const TOUCH_EVERY_MS = 1000;
+/** A busy keeper may be this late to touch its record. */
+const MAX_LATE_MS = 5000;
+
+export interface WatchedJob {
+  id: string;
+  line: string;
+  cwd: string;
+  view: View;
+  request: SurveyRequest;
+  /** By the clock that dates files. */
+  startedAt: number;
+  /** The daemon's folder. */
+  state: string;
+  /** The scope's folder, for a job that works in place. */
+  own: string | undefined;
+  /** The new autorun files that are known to be the owner's. */
+  owners: Set<string>;
+}
+
+/** For a job that starts now. */
+export function watchedJob(job: Omit<WatchedJob, "startedAt" | "owners">): WatchedJob {
+  const { workspaces, hidden } = job.request.policy;
+  const request = { ...job.request, policy: { workspaces, hidden } };
+  return { ...job, request, startedAt: Date.now() - FILE_CLOCK_LAG_MS, owners: new Set() };
+}
+
+export class WatchRecord {
+  readonly #folder: string;
+  #file: string | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  /** `folder` is the keeper's own. */
+  constructor(folder: string) {
+    this.#folder = folder;
+  }
+
+  save(job: WatchedJob): void {
+    const file = this.#file ?? join(this.#folder, randomUUID() + ENDING);
+    this.#file = file;
+    unlessFull(() => {
+      writeFileSync(`${file}.new`, serialize(job));
+      renameSync(`${file}.new`, file);
+    });
+    this.#timer ??= setInterval(
+      () => unlessFull(() => utimesSync(file, new Date(), new Date())),
+      TOUCH_EVERY_MS,
+    ).unref();
+  }
+
+  remove(): void {
+    clearInterval(this.#timer);
+    const file = this.#file;
+    if (file) unlessFull(() => rmSync(file, { force: true }));
+  }
+}
+
+function unlessFull(write: () => void): void {
+  try {
+    write();
+  } catch {
+    // The job is still watched for as long as its keeper lives.
+  }
+}
+
+export const recordsIn = (folder: string) =>
+  (isFolder(folder) ? readdirSync(folder) : []).flatMap((name) => (name.endsWith(ENDING) ? join(folder, name) : []));
+
+/** The job had surely ended by `endedBy`. */
+export function readRecord(file: string): { job: WatchedJob; endedBy: number } {
+  return { job: deserialize(readFileSync(file)), endedBy: statSync(file).mtimeMs + MAX_LATE_MS };
+}
