@@ -41,14 +41,22 @@ async function measure(worlds, label, contents, name) {
     makeLargeWorkspace(machine.workspace, contents);
     entries.push({ build: world.build.name, machine, job: () => timed(() => runJob(world, name, "true")) });
   }
-  for (const { build, machine, job } of entries) {
+  const able = [];
+  for (const entry of entries) {
     await sleep(PAUSE_MS);
-    console.log(`${label}, the first job ever, ${build}: ${(await job()).toFixed(0)} ms`);
-    await endKeeper(machine);
+    try {
+      console.log(`${label}, the first job ever, ${entry.build}: ${(await entry.job()).toFixed(0)} ms`);
+      able.push(entry);
+    } catch (error) {
+      // The release refuses a workspace that needs over 2,000 mounts.
+      if (entry.build !== "Released") throw error;
+      console.log(`${label}, ${entry.build}: ${error.message}`);
+    }
+    await endKeeper(entry.machine);
   }
   // The first job makes an empty file in each repository.
   await sleep(PAUSE_MS);
-  const contenders = Object.fromEntries(entries.map((entry) => [entry.build, () => takeTurn(entry)]));
+  const contenders = Object.fromEntries(able.map((entry) => [entry.build, () => takeTurn(entry)]));
   const turns = Object.entries(await inTurns(contenders, { turns: 5, warmUp: 0 }));
   for (const situation of Object.keys(turns[0][1][0])) {
     console.log(`${label}, ${situation}:`);
