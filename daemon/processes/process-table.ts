@@ -31,6 +31,16 @@ export function listProcesses(recentPid?: number): ProcessEntry[] {
   return pids.flatMap((pid) => (pid >= lowest && readEntry(pid)) || []);
 }
 
+/** Whether a sandbox's first process is its only one. The sandbox's own /proc says so, however busy the machine is. */
+export function isAloneInSandbox(init: number): boolean {
+  try {
+    return readdirSync(`/proc/${init}/root/proc`).filter(Number).join() === "1";
+  } catch {
+    // The sandbox is ending. Only the machine's own list shows what is left of it.
+    return false;
+  }
+}
+
 export function birthOf(pid: number): string | undefined {
   if (process.platform === "win32") return undefined;
   return (process.platform === "linux" ? readEntry(pid) : askPs(`-p${pid}`)[0])?.birth;

@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { markedProcesses } from "./git-bash.ts";
-import { listProcesses, type ProcessEntry } from "./process-table.ts";
+import { isAloneInSandbox, listProcesses, type ProcessEntry } from "./process-table.ts";
 
 /** In every command's environment, so that a process which leaves its session and its parent is still found. */
 export const TREE_VARIABLE = "JOB_TREE_ID";
@@ -36,6 +36,7 @@ export class ProcessTree {
   /** `listed` lets several trees share one listing of the system's processes. */
   members(listed?: ProcessEntry[]): ProcessEntry[] {
     if (process.platform === "win32") return [];
+    if (!listed && this.#isInit && this.#leader && isAloneInSandbox(this.#leader)) return [];
     const table = listed ?? listProcesses(performance.now() < this.#recentUntil ? this.#leader : undefined);
     const others = new Set(table.filter(({ pid }) => pid !== process.pid));
     const members: ProcessEntry[] = [];
