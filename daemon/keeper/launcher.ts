@@ -128,6 +128,7 @@ export class Launcher {
     const { paths, policy, masking } = this.#machine;
     const profile: Profile = { ...loadProfile(grant.profile, paths.home), ...(program && { network: "none" }) };
     const reach = this.#reachOf(job, grant);
+    this.#surveyor.expect(reach);
     const egress = await this.#loadEgress();
     let [confined, filter, ssh]: [Confined?, (FilterMaker & Partial<CommandFilter>)?, SshPass?] = [];
     const pass = await this.#admit(egress, job, command, grant, async (port) => confined?.dial(port));

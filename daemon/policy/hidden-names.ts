@@ -12,17 +12,29 @@ export const UNSEARCHED = new Set(["node_modules", "site-packages", "__pycache__
  */
 export type HiddenTest = (relativePath: string, isFolder: boolean, holdsCredentials?: () => boolean) => boolean;
 
+let latest: { key: string; test: HiddenTest } | undefined;
+
 /** Patterns as in .gitignore, except that case never matters: on many disks ".ENV" opens ".env". */
 export function hiddenTest(patterns: string[]): HiddenTest {
+  // Every job asks for the policy's patterns, and compiling them takes longer than a short command.
+  const key = JSON.stringify(patterns);
+  if (latest?.key !== key) latest = { key, test: compileTest(patterns) };
+  return latest.test;
+}
+
+function compileTest(patterns: string[]): HiddenTest {
   const byContent = HIDDEN_WITH_CREDENTIALS.map((pattern) => ({ ...compile(pattern), isByContent: true }));
   const lastFirst = [
     ...byContent,
     ...patterns.map((pattern) => ({ ...compile(pattern), isByContent: false })),
   ].reverse();
-  const any = new RegExp(lastFirst.map(({ shape }) => shape.source).join("|"), "is");
+  // Nearly all names match no pattern. Two quick tests show that, and most patterns need only the last name.
+  const anyOf = (sources: string[]) => new RegExp(sources.join("|"), "is");
+  const anyName = anyOf(lastFirst.flatMap(({ name }) => (name === undefined ? [] : `^${name}$`)));
+  const anyPath = anyOf(lastFirst.flatMap(({ name, shape }) => (name === undefined ? shape.source : [])));
   return (relativePath, isFolder, holdsCredentials) => {
     const path = sep === "/" ? relativePath : relativePath.replaceAll(sep, "/");
-    if (!any.test(path)) return false;
+    if (!anyName.test(path.slice(path.lastIndexOf("/") + 1)) && !anyPath.test(path)) return false;
     const match = lastFirst.find(({ shape, foldersOnly }) => (isFolder || !foldersOnly) && shape.test(path));
     return match?.hides === true && (!match.isByContent || (!isFolder && holdsCredentials?.() === true));
   };
@@ -41,11 +53,20 @@ export function hasHiddenName(isHidden: HiddenTest, roots: string[], path: strin
 /** A link may lead to a file or to a folder. */
 export const hidesLink = (isHidden: HiddenTest, path: string) => isHidden(path, false) || isHidden(path, true);
 
-function compile(pattern: string): { shape: RegExp; hides: boolean; foldersOnly: boolean } {
+interface Pattern {
+  shape: RegExp;
+  /** Only for a pattern that can't match more than one name: the source of its expression for that name. */
+  name: string | undefined;
+  hides: boolean;
+  foldersOnly: boolean;
+}
+
+function compile(pattern: string): Pattern {
   const glob = pattern.replace(/^!/, "").replace(/\/$/, "");
   const body = glob.replace(/^\//, "").replace(/\*\*\/|\*\*$|\*+|\?|\[[!^]?[\w.-]+\]|\\?./gs, translate);
   return {
     shape: new RegExp(`${glob.includes("/") ? "^" : "(?:^|/)"}${body}$`, "is"),
+    name: /\/|\*\*|\[/.test(glob) ? undefined : body,
     hides: !pattern.startsWith("!"),
     foldersOnly: pattern.endsWith("/"),
   };

@@ -1,10 +1,13 @@
 import { readFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { fromLatin1 } from "../../policy/raw-path.ts";
-import { ancestorsOf } from "../view/view.ts";
 import type { MountPlan } from "./mounts.ts";
 
 /** For each mount point, what is mounted there. A name is a device, and a path within it. */
-type MountTable = Map<string, { name: string; label: string | undefined; readOnly: boolean }[]>;
+type MountTable = Map<string, { name: string; label: string; readOnly: boolean }[]>;
+
+/** Of a line of the kernel's table: the device, root, mount point, "ro" or "rw", and label. Names have spaces and newlines escaped. */
+const MOUNT_LINE = /\d+ \d+ ([^ ]+) ([^ ]+) ([^ ]+) (r[ow])[^\n]*? - [^ ]+ ([^ ]*)[^\n]*\n/g;
 
 /**
  * The first planned mount that a finished sandbox doesn't have, if any. bubblewrap follows links, so a running job that
@@ -27,19 +30,20 @@ export const mountPointsOf = (pid: number) =>
 
 /** Whether the table would give a mount of `source` this name. */
 function isNameOf(name: string, source: string, table: MountTable): boolean {
-  return [source, ...ancestorsOf(source)].some((mountPoint) => {
-    const rest = mountPoint === "/" ? source : source.slice(mountPoint.length);
-    return table.get(mountPoint)?.some((mount) => mount.name + rest === name);
-  });
+  for (let mountPoint = source; ; mountPoint = dirname(mountPoint)) {
+    const restFrom = mountPoint === "/" ? 0 : mountPoint.length;
+    if (table.get(mountPoint)?.some((mount) => mount.name + source.slice(restFrom) === name)) return true;
+    if (dirname(mountPoint) === mountPoint) return false;
+  }
 }
 
 function mountTable(pid: number | "self"): MountTable {
   const table: MountTable = new Map();
-  for (const line of readFileSync(`/proc/${pid}/mountinfo`, "latin1").split("\n")) {
-    const [, , device, root, mountPoint, options = "", ...rest] = line.split(" ").map(unescaped);
-    const label = rest[rest.indexOf("-") + 2];
-    const mount = { name: `${device}${root === "/" ? "" : root}`, label, readOnly: options.startsWith("ro") };
-    if (mountPoint) table.set(mountPoint, [...(table.get(mountPoint) ?? []), mount]);
+  const text = readFileSync(`/proc/${pid}/mountinfo`, "latin1");
+  for (const [, device, root = "", point = "", options, label = ""] of text.matchAll(MOUNT_LINE)) {
+    const name = `${device}${root === "/" ? "" : unescaped(root)}`;
+    const [mount, mountPoint] = [{ name, label, readOnly: options === "ro" }, unescaped(point)];
+    if (!table.get(mountPoint)?.push(mount)) table.set(mountPoint, [mount]);
   }
   return table;
 }

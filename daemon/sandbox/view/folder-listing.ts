@@ -69,7 +69,7 @@ export class FolderLister {
     return orUnlisted(folder, (stats) => {
       const known = this.#known.get(folder);
       if (known?.changedAt === stats.ctimeMs && known.inode === stats.ino) return known;
-      requireOpen(folder, stats);
+      requireOpenToSandbox(stats);
       if (stats.size > MAX_FOLDER_BYTES) return { ...EMPTY, entries: Number.POSITIVE_INFINITY };
       const settled = Date.now() - stats.ctimeMs > CLOCK_TICK_MS;
       const { findings, children, entries } = this.#sort(folder, entriesIn(folder));
@@ -83,7 +83,8 @@ export class FolderLister {
   /** Looks up only `names` and those that say what kind of folder this is, so the folder's size doesn't matter. */
   lookUp(folder: string, names: string[]): Listing {
     return orUnlisted(folder, (stats) => {
-      requireOpen(folder, stats);
+      requireOpenToSandbox(stats);
+      accessSync(onDisk(folder), constants.R_OK | constants.X_OK);
       const entries = [...new Set([...names, ...TELLING_NAMES])].flatMap((name) => {
         const found = lstatSync(onDisk(folder + sep + name), { throwIfNoEntry: false });
         return found ? Object.assign(found, { name }) : [];
@@ -93,6 +94,7 @@ export class FolderLister {
   }
 
   #sort(folder: string, entries: Entry[]): Listing {
+    if (entries.length === 0) return EMPTY;
     const { root, skipped, only } = this.#search;
     const has = (name: string) => entries.some((entry) => entry.name === name);
     if (folder !== root && STATE_MARKS.get(basename(folder))?.every(has)) {
@@ -120,16 +122,18 @@ export class FolderLister {
     const { root, isHidden, userHome } = this.#search;
     const relativePath = parent === root ? entry.name : parent.slice(root.length + 1) + sep + entry.name;
     if (entry.isSymbolicLink() && hidesLink(isHidden, relativePath)) return "secret-link";
-    if (isHidden(relativePath, entry.isDirectory())) return "secret";
+    const mayBeHidden = isHidden(relativePath, entry.isDirectory(), () => true);
+    if (mayBeHidden && isHidden(relativePath, entry.isDirectory())) return "secret";
     // Behind a socket may be an agent or a container engine, and a read-only mount wouldn't stop a connection.
     if (entry.isSocket() || (parent === userHome && entry.name.startsWith("."))) return "private";
-    if (isHidden(relativePath, entry.isDirectory(), () => true)) return "settings";
+    if (mayBeHidden) return "settings";
     return entry.name === ".git" ? "git" : undefined;
   }
 }
 
 function entriesIn(folder: string): Entry[] {
-  const entries = readdirSync(onDisk(folder), { withFileTypes: true });
+  // With the dot, this also fails for a folder that can be listed but not entered.
+  const entries = readdirSync(onDisk(`${folder}${sep}.`), { withFileTypes: true });
   if (!entries.some(({ name }) => name.includes("\ufffd"))) return entries;
   // Some name isn't UTF-8, and has lost its bytes.
   return readdirSync(onDisk(folder), "latin1").flatMap((bytes) => {
@@ -151,8 +155,7 @@ function orUnlisted(folder: string, list: (stats: Stats) => Listing): Listing {
   }
 }
 
-function requireOpen(folder: string, { uid, mode }: Stats): void {
+function requireOpenToSandbox({ uid, mode }: Stats): void {
   // Root can list anyone's folder, but a sandbox has none of root's powers, so nothing in there could be mounted.
-  if (process.getuid?.() === 0 && uid !== 0 && (mode & constants.S_IXOTH) === 0) throw new Error("closed to a sandbox");
-  accessSync(onDisk(folder), constants.R_OK | constants.X_OK);
+  if (uid !== 0 && (mode & constants.S_IXOTH) === 0 && process.getuid?.() === 0) throw new Error("closed to a sandbox");
 }

@@ -21,13 +21,17 @@ export interface Repository {
  * `path` is a .git folder or file, or a bare repository. Calls that share `inspected` report each git folder once,
  * however many worktrees lead to it.
  */
-export function inspectRepository(path: string, inspected = new Set<string>()): Repository {
+export function inspectRepository(
+  path: string,
+  inspected = new Set<string>(),
+  look: (path: string) => Trace = trace,
+): Repository {
   const repository: Repository = { protect: [], unlisted: [] };
   const addOnce = (folder: string) => {
     if (!inspected.has(folder)) addGitFolder(repository, folder, 0);
     inspected.add(folder);
   };
-  const { real, stats } = trace(path);
+  const { real, stats } = look(path);
   if (stats?.isDirectory()) addOnce(path);
   if (!stats?.isFile()) return repository;
 

@@ -60,7 +60,6 @@ export class Survey {
   readonly #scans = new Map<string, WorkspaceScan[]>();
   readonly #partScans = new Map<string, WorkspaceScan[]>();
   readonly #git = new GitAutorun();
-  readonly #tests = new Map<string, HiddenTest>();
   readonly #systems = new Map<string, SystemSurvey & { until: number }>();
 
   constructor(paths: Pick<StatePaths, "home" | "folder">) {
@@ -83,9 +82,10 @@ export class Survey {
   viewFor({ policy, profile, reach, subject, afresh, isOwnProgram, keyFiles = [] }: SurveyRequest): View {
     if (afresh) this.#systems.clear();
     const view = new ViewBuilder();
+    const look = (path: string) => view.trace(path);
     const { roots, extraRoots, writable, state, closed } = this.#placesOf(policy, profile);
     const isWritable = (path: string) => this.#isJobs(path, writable);
-    const isHidden = remembered(this.#tests, policy.hidden, () => hiddenTest(policy.hidden));
+    const isHidden = hiddenTest(policy.hidden);
     const system = this.#system(profile, writable, isHidden);
     const readable = system.readable.filter(({ real }) => !(reach.isOutsiders && isWritable(real)));
     const alsoWritable = reach.isOutsiders ? [] : extraRoots;
@@ -105,7 +105,7 @@ export class Survey {
     const findings = "file" in subject ? findingsForFile(subject, scans, found, parts !== undefined) : found;
     const inspected = new Set<string>();
     const repositories = findings.flatMap(({ path, kind }) =>
-      kind === "git" ? inspectRepository(path, inspected) : [],
+      kind === "git" ? inspectRepository(path, inspected, look) : [],
     );
     const shared = [...new Set(repositories.flatMap(({ shared }) => (shared && !isWritable(shared) ? shared : [])))]
       .sort((a, b) => Number(favoured.includes(b)) - Number(favoured.includes(a)))
@@ -144,7 +144,6 @@ export class Survey {
       ...repositories.flatMap(({ protect }) => protect).filter((path) => !(isOwnProgram && isAmongFiles(view, path))),
     ];
     for (const path of runsOutside) view.protect(path, "runs-outside");
-    const look = (path: string) => view.trace(path);
     const isReading = "file" in subject && subject.access === "read";
     const canPlant = !parts && !isReading && profile.workspaces === "write";
     const autorun = canPlant ? autorunIn(findings, this.#git, look, favoured) : [];

@@ -5,6 +5,7 @@ import { Worker } from "node:worker_threads";
 import { codeOf } from "../../../common/problem.ts";
 import type { StatePaths } from "../../jobs/state-folder.ts";
 import { inFolder } from "../../policy/in-folder.ts";
+import type { JobReach } from "../../policy/own-folder.ts";
 import { bundlePath } from "../../processes/own-program.ts";
 import type { Survey, SurveyRequest } from "./survey.ts";
 import type { Question } from "./survey-thread.ts";
@@ -21,9 +22,14 @@ export class Surveyor {
     this.#ofClones = new SurveyThread(paths);
   }
 
+  /** A thread takes a while to start, and can do so beside the rest of a keeper's first job. */
+  expect(reach: JobReach): void {
+    this.#threadFor(reach).start();
+  }
+
   async survey({ policy: { workspaces, hidden }, ...rest }: SurveyRequest): Promise<View> {
     const request = { policy: { workspaces, hidden }, ...rest };
-    const thread = request.reach.workspaces === "none" ? this.#ofClones : this.#ofWorkspaces;
+    const thread = this.#threadFor(request.reach);
     const view = await thread.ask("viewFor", request);
     // A file job is held to the guards themselves, and needs no mount.
     const missing = "start" in request.subject ? view.guards.filter(({ standIn }) => standIn) : [];
@@ -32,6 +38,10 @@ export class Surveyor {
 
   autorunStamps({ policy: { workspaces, hidden }, ...rest }: SurveyRequest): Promise<Map<string, string>> {
     return this.#ofWorkspaces.ask("autorunFor", { policy: { workspaces, hidden }, ...rest });
+  }
+
+  #threadFor({ workspaces }: JobReach): SurveyThread {
+    return workspaces === "none" ? this.#ofClones : this.#ofWorkspaces;
   }
 }
 
@@ -76,13 +86,18 @@ class SurveyThread {
     return answer;
   }
 
-  async #send<Asked extends Question>(question: Asked, request: SurveyRequest): Answer<Asked> {
+  start(): Worker {
     const { home, folder } = this.#paths;
     this.#worker ??= new Worker(bundlePath("survey-thread"), { workerData: { home, folder } }).on("error", () => {
       this.#worker = undefined;
     });
-    this.#worker.postMessage([question, request]);
-    const [answer] = await once(this.#worker, "message");
+    return this.#worker;
+  }
+
+  async #send<Asked extends Question>(question: Asked, request: SurveyRequest): Answer<Asked> {
+    const worker = this.start();
+    worker.postMessage([question, request]);
+    const [answer] = await once(worker, "message");
     return answer;
   }
 }
