@@ -30,7 +30,8 @@ import { Surveyor } from "../sandbox/view/surveyor.ts";
 import { type Rule, ruleAt } from "../sandbox/view/view.ts";
 import type { CredentialSources } from "../secrets/hidden-values.ts";
 import type { CommandFilter, FilterMaker, Mask, Masking, TextMask } from "./masking.ts";
-import { FOLDER_ENDING } from "./wire.ts";
+
+const FOLDER_ENDING = ".sandbox";
 
 /** A command with everything in place for its start. */
 export interface Launch {

@@ -22,9 +22,6 @@ export function keeperAddress(keeperId: string): string {
 /** A keeper holds this lock for as long as it lives, so whoever can take it knows that the keeper is dead. */
 export const keeperLock = (paths: StatePaths, keeperId: string) => join(paths.keepers, `${keeperId}.lock`);
 
-/** The name of a keeper's own folder is its id and this. */
-export const FOLDER_ENDING = ".sandbox";
-
 export function keeperFiles(paths: StatePaths, keeperId: string): string[] {
   return ["sock", "lock.pid", "lock"].map((ending) => join(paths.keepers, `${keeperId}.${ending}`));
 }

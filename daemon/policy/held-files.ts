@@ -3,7 +3,6 @@ import { createHash } from "node:crypto";
 import {
   closeSync,
   constants,
-  existsSync,
   lstatSync,
   openSync,
   readdirSync,
@@ -72,7 +71,12 @@ function bytesOf(path: string, size: number): Buffer {
 const approvalsFile = (state: string) => join(state, "approved-autorun.json");
 
 function approvalsIn(state: string): [path: string, digest: string][] {
-  return existsSync(approvalsFile(state)) ? JSON.parse(readFileSync(approvalsFile(state), "utf8")) : [];
+  try {
+    return JSON.parse(readFileSync(approvalsFile(state), "utf8"));
+  } catch {
+    // Nothing has been approved yet. A damaged list approves nothing either.
+    return [];
+  }
 }
 
 /** `state` is the daemon's folder. An approval is for one content at one path. */

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { join } from "node:path";
+import { existsSync } from "node:fs";
 import { promisify } from "node:util";
 import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { log } from "../../common/log.ts";
@@ -7,11 +7,10 @@ import { messageOf } from "../../common/problem.ts";
 import type { JobRecord, Journal } from "../jobs/journal.ts";
 import { SpoolReader } from "../jobs/spool.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
-import { FOLDER_ENDING } from "../keeper/wire.ts";
+import { watchFileOf } from "../jobs/watch-file.ts";
 import { bundlePath } from "../processes/own-program.ts";
 import { birthOf } from "../processes/process-table.ts";
 import { ProcessTree, treeIdOf } from "../processes/process-tree.ts";
-import { recordsIn } from "../sandbox/watch-record.ts";
 
 const GRACE_MS = 1000;
 const CHECK_TIMEOUT_MS = 120_000;
@@ -28,7 +27,8 @@ export async function endOrphans(journal: Journal, paths: StatePaths, keeperId: 
   const survivors = await Promise.all(
     orphans.map((job) => new ProcessTree(treeIdOf(keeperId, job.id), livingLeader(job)).end(GRACE_MS)),
   );
-  const notes = await checkNewFiles(join(paths.keepers, keeperId + FOLDER_ENDING), paths.home);
+  const records = orphans.map(({ id }) => watchFileOf(paths.folder, id)).filter((file) => existsSync(file));
+  const notes = await checkNewFiles(records, paths.home);
   for (const [at, { id }] of orphans.entries()) {
     const unkilled = survivors[at]?.length ? "Some of its processes couldn't be killed." : "";
     const reason = [REASON, unkilled, notes.get(id)].filter(Boolean).join(" ");
@@ -38,10 +38,10 @@ export async function endOrphans(journal: Journal, paths: StatePaths, keeperId: 
 }
 
 /** Holds the autorun files that the keeper would have held. Gives, by job, what its reason must say. */
-async function checkNewFiles(folder: string, home: string): Promise<Map<string, string>> {
+async function checkNewFiles(records: string[], home: string): Promise<Map<string, string>> {
   try {
-    if (recordsIn(folder).length === 0) return new Map();
-    const args = [bundlePath("orphan-check"), folder, home];
+    if (records.length === 0) return new Map();
+    const args = [bundlePath("orphan-check"), home, ...records];
     const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: "/", timeout: CHECK_TIMEOUT_MS });
     return new Map(stdout.split("\n").flatMap((line) => (line.startsWith("[") ? [JSON.parse(line)] : [])));
   } catch (error) {

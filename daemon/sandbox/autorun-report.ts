@@ -16,7 +16,7 @@ import { changedNote, heldNote } from "./autorun-notes.ts";
 import { whileOpened } from "./closed-folders.ts";
 import { isUnlisted } from "./view/autorun-view.ts";
 import { ruleAt } from "./view/view.ts";
-import type { WatchedJob, WatchRecord } from "./watch-record.ts";
+import { type WatchedJob, WatchRecord } from "./watch-record.ts";
 
 const MAX_REMEMBERED = 1000;
 /** A command that ends sooner gets only the look at its end. */
@@ -37,13 +37,13 @@ interface Means {
   authorOf(path: string): Author;
   /** Makes a path read-only to the running job. */
   protect?: ((path: string) => void) | undefined;
-  record?: WatchRecord;
 }
 
 export class AutorunWatch {
   readonly #job: WatchedJob;
   readonly #means: Means;
   readonly #events: AutorunEvents;
+  readonly #record = new WatchRecord();
   readonly #ended = new AbortController();
   /** From where each is now to where it was. */
   readonly #held = new Map<string, string>();
@@ -65,7 +65,7 @@ export class AutorunWatch {
     const { autorun, guards } = this.#job.view;
     if (!autorun && guards.length === 0) return;
     this.#starting = setTimeout(() => {
-      this.#means.record?.save(this.#job);
+      this.#record.save(this.#job);
       if (this.#ended.signal.aborted) return;
       for (const folder of this.#mainFolders()) this.#events.watch(folder);
       if (autorun) void this.#searchOften();
@@ -88,7 +88,7 @@ export class AutorunWatch {
     }
     clearTimeout(this.#starting);
     this.#events.close();
-    this.#means.record?.remove();
+    this.#record.remove();
     return this.#held.size > 0 ? [heldNote([...this.#held]), ...notes] : notes;
   }
 
@@ -161,7 +161,7 @@ export class AutorunWatch {
       }
       return author === "job";
     });
-    if (owners.size > known && !this.#ended.signal.aborted) this.#means.record?.save(this.#job);
+    if (owners.size > known && !this.#ended.signal.aborted) this.#record.save(this.#job);
     return jobs;
   }
 

@@ -5,8 +5,9 @@
 
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import { trace } from "../policy/trace.ts";
+import { CLOSED_FOLDERS } from "./autorun-folders.ts";
 import { type Bounds, refusalOf } from "./refusals.ts";
 import { traceInClone } from "./view/clone-view.ts";
 import { ancestorsOf, pinnedFolders, ruleAt, type View } from "./view/view.ts";
@@ -110,6 +111,9 @@ function denialOf(named: string, line: string, { view, bounds, failed }: Run): s
     return refused ? refusalOf(path, rule.why) : undefined;
   }
   if (rule) {
+    // Seatbelt refuses a new one by its name. On Linux, one that the owner made meanwhile has been covered.
+    const isAutorun = bounds.hasAutorunName(path) || CLOSED_FOLDERS.includes(basename(path));
+    if (view.autorun && isAutorun && READ_ONLY.test(line)) return refusalOf(path, "autorun");
     const pinned = BUSY.test(line) && pinnedFolders(view).includes(path);
     return pinned
       ? `${path} holds hidden or protected files, so it can't be moved or removed. The machine's owner can do that.`

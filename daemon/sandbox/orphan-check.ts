@@ -1,5 +1,5 @@
 /**
- * Does the last look at the jobs of a keeper that was killed. Its arguments are that keeper's folder and Farhand's home.
+ * Does the last look at the jobs of a keeper that was killed. Its arguments are Farhand's home, and the jobs' records.
  * For each job it prints a line of JSON: the job's id, and what its reason must say.
  */
 import { lstatSync, rmSync } from "node:fs";
@@ -10,7 +10,7 @@ import { AutorunWatch } from "./autorun-report.ts";
 import { enforceGuards } from "./guards.ts";
 import { JobActivity } from "./job-activity.ts";
 import { Survey } from "./view/survey.ts";
-import { readRecord, recordsIn } from "./watch-record.ts";
+import { readRecord } from "./watch-record.ts";
 
 async function check(file: string, survey: Survey): Promise<void> {
   const { job, endedBy } = readRecord(file);
@@ -25,13 +25,13 @@ async function check(file: string, survey: Survey): Promise<void> {
   console.log(JSON.stringify([job.id, notes.join(" ")]));
 }
 
-async function checkAll(folder: string): Promise<void> {
-  const survey = new Survey(statePaths(process.argv[3]));
-  for (const file of recordsIn(folder)) {
+async function checkAll([home, ...files]: string[]): Promise<void> {
+  const survey = new Survey(statePaths(home));
+  for (const file of files) {
     // A power cut may have left a record half written.
     await check(file, survey).catch((error) => console.error(error));
     rmSync(file, { force: true });
   }
 }
 
-void checkAll(process.argv[2] ?? "");
+void checkAll(process.argv.slice(2));

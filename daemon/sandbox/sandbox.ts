@@ -31,7 +31,7 @@ import { FIRST_GRADLE_HOME, GradleHomes } from "./toolchains/gradle-homes.ts";
 import { Toolchains } from "./toolchains/toolchains.ts";
 import type { Surveyor } from "./view/surveyor.ts";
 import type { Place, View } from "./view/view.ts";
-import { WatchRecord, watchedJob } from "./watch-record.ts";
+import { watchedJob } from "./watch-record.ts";
 
 const CACHE = "/run/farhand/cache";
 
@@ -179,9 +179,8 @@ export class Sandbox {
         ...{ id: job.ticket?.id ?? "", line: command.line, cwd, view: cell.view, request },
         ...{ state: this.#folders.state, own: reach.boundedBy },
       });
-      const record = new WatchRecord(this.#folders.keeper);
       const authorOf = (path: string) => authors.of(path);
-      const autorun = new AutorunWatch(watched, { stampsNow, authorOf, protect: cell.protect, record });
+      const autorun = new AutorunWatch(watched, { stampsNow, authorOf, protect: cell.protect });
       return {
         view: cell.view,
         writable: places.filter(({ access }) => access === "write").map(({ source }) => source),

@@ -1,13 +1,11 @@
 /** Keeps on the disk what is needed to check a job's new files, in case its keeper is killed before it can. */
-import { randomUUID } from "node:crypto";
-import { readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { mkdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { deserialize, serialize } from "node:v8";
-import { isFolder } from "../policy/real-path.ts";
+import { watchFileOf } from "../jobs/watch-file.ts";
 import type { SurveyRequest } from "./view/survey.ts";
 import type { View } from "./view/view.ts";
 
-const ENDING = ".watch";
 /** The clock that dates files runs behind by up to one tick of the kernel. */
 const FILE_CLOCK_LAG_MS = 10;
 const TOUCH_EVERY_MS = 1000;
@@ -38,19 +36,14 @@ export function watchedJob(job: Omit<WatchedJob, "startedAt" | "owners">): Watch
 }
 
 export class WatchRecord {
-  readonly #folder: string;
   #file: string | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  /** `folder` is the keeper's own. */
-  constructor(folder: string) {
-    this.#folder = folder;
-  }
-
   save(job: WatchedJob): void {
-    const file = this.#file ?? join(this.#folder, randomUUID() + ENDING);
+    const file = watchFileOf(job.state, job.id);
     this.#file = file;
     unlessFull(() => {
+      mkdirSync(dirname(file), { recursive: true });
       writeFileSync(`${file}.new`, serialize(job));
       renameSync(`${file}.new`, file);
     });
@@ -74,9 +67,6 @@ function unlessFull(write: () => void): void {
     // The job is still watched for as long as its keeper lives.
   }
 }
-
-export const recordsIn = (folder: string) =>
-  (isFolder(folder) ? readdirSync(folder) : []).flatMap((name) => (name.endsWith(ENDING) ? join(folder, name) : []));
 
 /** The job had surely ended by `endedBy`. */
 export function readRecord(file: string): { job: WatchedJob; endedBy: number } {

@@ -155,7 +155,7 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
     await brain.fetch(writing, { waitMs: 60_000 });
     const path = `${machine.workspace}/shop/.envrc`;
     expect(await machine.cli("put-back", path)).toMatchObject({ code: 0 });
-    expect((await brain.ended(writing)).text).toContain("Read-only file system");
+    expect((await brain.ended(writing)).reason).toEqual(REMEDY);
     expect(outside("cd shop; cat .envrc; LC_ALL=C ls -A")).toBe("a\n.envrc\n.git\nlog\n");
     expect(await machine.cli("put-back", path)).toMatchObject({
       code: 1,
@@ -166,8 +166,8 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
   test("is held although the keeper is killed before it has looked", async () => {
     const { brain, machine, outside } = await startSandboxed({ setUp: "git init -q shop; mkfifo go" });
     const job = brain.start("read < go; echo a | tee shop/.envrc shop/.git/commondir; sleep 600");
-    const keepers = `'${machine.home}/daemon/keepers'`;
-    await expect.poll(() => outside(`ls -R ${keepers} || true`), { timeout: 60_000 }).toMatch(/\.watch$/m);
+    const records = `'${machine.home}/daemon/watched-jobs'`;
+    await expect.poll(() => outside(`ls ${records} || true`), { timeout: 60_000 }).toMatch(/\.watch$/m);
     outside(`keeper=${machine.keeperPids()[0]}; kill -STOP $keeper; echo > go
       until [ -s shop/.git/commondir ]; do sleep 0.02; done; kill -KILL $keeper`);
     expect(await brain.ended(job)).toMatchObject({
