@@ -18,11 +18,13 @@ import { runningDaemon } from "../service/running.ts";
 import { type Finding, type Findings, fail, ok, printFindings, warn } from "./findings.ts";
 import { JOBS_WAIT, policyInForce } from "./machine-state.ts";
 import { driveWarning, sandboxFacts, sandboxProblemOf } from "./sandbox-facts.ts";
+import { requireSoundNode } from "./sound-node.ts";
 
 const MAX_CLOCK_SKEW_MS = 60_000;
 const NO_KEYCHAIN_IN_WSL = "WSL comes with no keychain, so use `farhand-daemon secret set NAME --store file` there.";
 
 export async function doctor({ json, thorough }: { json?: boolean; thorough?: boolean }): Promise<void> {
+  requireSoundNode();
   printFindings(await (thorough ? tryRealJobs() : checkSetup()), json);
 }
 

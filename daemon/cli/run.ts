@@ -25,6 +25,7 @@ import { appendToLog } from "../service/log-file.ts";
 import { isUpgrading, removeOldReleases } from "../service/old-releases.ts";
 import { adoptEnvironment, readServiceRecord } from "../service/record.ts";
 import { sandboxFacts } from "./sandbox-facts.ts";
+import { requireSoundNode } from "./sound-node.ts";
 
 const EXIT_ALREADY_RUNNING = 3;
 const EXIT_REVOKED = 4;
@@ -48,6 +49,7 @@ export async function run({ brain, service }: { brain?: string; service?: string
 
 async function serve(paths: StatePaths, brain: string | undefined, isService: boolean): Promise<void> {
   const askedToStop = untilAskedToStop();
+  requireSoundNode();
   if (brain !== undefined) parseAddress(brain);
   const identity = requireIdentity(paths);
 

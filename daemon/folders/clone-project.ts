@@ -123,7 +123,7 @@ export async function cloneProject(cloning: Cloning) {
     const hooksPath = settingIn(original.settings.all, "core.hookspath");
     const hooks = committedOnly
       ? carryCommittedHooks(original.repository, top, hooksPath)
-      : carryHooks(original.repository, top, hooksPath, order.workspaces);
+      : await carryHooks(original.repository, top, hooksPath, order.workspaces);
     setUp(hooks.settings);
     notes.push(...hooks.notes);
     if (!committedOnly && !hasFiles && (await guardOwnersWork(original, top, checkpoint))) hasUncommitted = true;

@@ -1,6 +1,7 @@
 /** The settings of the owner's repository that its clone gets. Credentials stay behind. */
 
-import { appendFileSync, cpSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { cp } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { configText, type Setting } from "../sandbox/git-config-text.ts";
 import { filterNames, refusingFilter, requiredFilter } from "./filters.ts";
@@ -109,7 +110,7 @@ export async function addNewFilters(
     ? added.flatMap((name) => refusingFilter(had.all, name))
     : [...own.filter(([key]) => isNeeded(key)), ...added.flatMap((name) => requiredFilter(all, name))];
   appendFileSync(join(clone.commonFolder, "config"), `\n${configText(settings)}`);
-  if (!committedOnly) copyFilterFolders(original, clone.top);
+  if (!committedOnly) await copyFilterFolders(original, clone.top);
 }
 
 /** Takes the user names, passwords and queries out of the addresses in a text. An ssh address keeps its user. */
@@ -122,23 +123,24 @@ export const withoutCredentials = (text: string) =>
 /** Copies the files of the git folder that say what is ignored, filtered, sparse or shallow. */
 export async function copyGitFiles(original: Repository, top: string, committedOnly: boolean): Promise<void> {
   const { commonFolder, gitFolder } = original;
-  copyGitFile(commonFolder, "shallow", top);
-  copyGitFile(gitFolder, "info/sparse-checkout", top);
+  await copyGitFile(commonFolder, "shallow", top);
+  await copyGitFile(gitFolder, "info/sparse-checkout", top);
   mkdirSync(join(top, ".git", "info"), { recursive: true });
   if (committedOnly) return;
-  copyGitFile(commonFolder, "info/attributes", top);
-  copyFilterFolders(original, top);
+  await copyGitFile(commonFolder, "info/attributes", top);
+  await copyFilterFolders(original, top);
   writeFileSync(join(top, ".git", "info", "exclude"), await ownExcludes(original));
 }
 
-function copyFilterFolders({ commonFolder, gitFolder }: Repository, top: string): void {
+async function copyFilterFolders({ commonFolder, gitFolder }: Repository, top: string): Promise<void> {
   for (const name of FILTER_FOLDERS)
-    for (const folder of new Set([commonFolder, gitFolder])) copyGitFile(folder, name, top);
+    for (const folder of new Set([commonFolder, gitFolder])) await copyGitFile(folder, name, top);
 }
 
-function copyGitFile(folder: string, name: string, top: string): void {
+async function copyGitFile(folder: string, name: string, top: string): Promise<void> {
   const [from, to] = [join(folder, name), join(top, ".git", name)];
   if (!existsSync(from)) return;
   mkdirSync(dirname(to), { recursive: true });
-  cpSync(from, to, { recursive: true, dereference: true });
+  // On Windows, `cpSync` of Node 22 and 24 crashes or copies nothing if a path isn't ASCII.
+  await cp(from, to, { recursive: true, dereference: true });
 }

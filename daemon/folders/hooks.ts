@@ -1,5 +1,6 @@
 /** Gives a clone the owner's hooks. Git silently skips a hook that it can't find, so none may be left dangling. */
-import { cpSync, existsSync, lstatSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cp } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { shellWord } from "../../common/shell-word.ts";
 import { expandHome } from "../policy/policy.ts";
@@ -35,12 +36,12 @@ export function carryCommittedHooks(original: Repository, top: string, hooksPath
 }
 
 /** `hooksPath` is the owner's setting, if they have one. The clone's files must be there already. */
-export function carryHooks(
+export async function carryHooks(
   original: Repository,
   top: string,
   hooksPath: string | undefined,
   workspaces: string[],
-): Carried {
+): Promise<Carried> {
   const usual = join(top, ".git", "hooks");
   mkdirSync(usual, { recursive: true });
   const folder = hooksPath
@@ -51,9 +52,9 @@ export function carryHooks(
   const names = isFolder(folder) ? readdirSync(folder).filter((name) => !name.endsWith(".sample")) : [];
   const isOutOfReach = (name: string) => !existsSync(join(folder, name));
   if (!hooksPath || contains(original.commonFolder, folder) || names.some(isOutOfReach)) {
-    const notes = names.flatMap((name) =>
-      copyHook(join(folder, name), join(usual, name), original.top, top, workspaces),
-    );
+    const notes: string[] = [];
+    for (const name of names)
+      notes.push(...(await copyHook(join(folder, name), join(usual, name), original.top, top, workspaces)));
     return { settings: useFolder(".git/hooks"), notes };
   }
   // The sandbox lets jobs read a folder of hooks outside the checkout.
@@ -63,13 +64,19 @@ export function carryHooks(
   // An ignored folder of hooks, such as husky's, may have been left out of the clone. A committed link could lead anywhere.
   const target = join(top, inCheckout);
   if (isFolder(folder) && !existsSync(target) && trace(target).links.length === 0) {
-    cpSync(folder, target, { recursive: true, verbatimSymlinks: true });
+    await cp(folder, target, { recursive: true, verbatimSymlinks: true });
   }
   return { settings: useFolder(inCheckout), notes: [] };
 }
 
 /** Returns what the Worker must be told. */
-function copyHook(hook: string, target: string, originalTop: string, top: string, workspaces: string[]): string[] {
+async function copyHook(
+  hook: string,
+  target: string,
+  originalTop: string,
+  top: string,
+  workspaces: string[],
+): Promise<string[]> {
   const { real, stats } = trace(hook);
   rmSync(target, { recursive: true, force: true });
   const inCheckout =
@@ -79,7 +86,7 @@ function copyHook(hook: string, target: string, originalTop: string, top: string
   if (inCheckout && lstatSync(inCheckout, { throwIfNoEntry: false })) {
     symlinkSync(relativeName(join(target, ".."), inCheckout), target);
   } else if (stats) {
-    cpSync(real, target, { recursive: true, verbatimSymlinks: true });
+    await cp(real, target, { recursive: true, verbatimSymlinks: true });
   } else if (!workspaces.some((workspace) => contains(workspace, real))) {
     const cause = `The owner's git hook ${hook} leads to ${real}, which the sandbox doesn't have, so that hook refuses everything.`;
     const remedy = "The owner can list that path under `read` in a sandbox profile.";
