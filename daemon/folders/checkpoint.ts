@@ -11,8 +11,6 @@
  */
 import { createHash } from "node:crypto";
 import {
-  accessSync,
-  constants,
   copyFileSync,
   existsSync,
   mkdirSync,
@@ -26,6 +24,7 @@ import { join } from "node:path";
 import { checkpointFolder } from "../policy/own-folder.ts";
 import { type Name, nameList, namesIn, pathOf, statOf } from "./file-names.ts";
 import { type Git, line, shareObjects } from "./git.ts";
+import { canReadFile } from "./portable-files.ts";
 import { rawGit } from "./raw-git.ts";
 import { headOf, type IndexEntry, indexLines, indexOf, isFolderName, openRepository, statusOf } from "./repository.ts";
 import { respelledFiles } from "./spellings.ts";
@@ -155,11 +154,5 @@ export async function updateIndex(raw: Git, deleted: Name[], present: Name[]): P
 /** A hidden file in the owner's checkout can't be read, and so counts as unchanged. */
 export function isReadable(top: string, name: Name): boolean {
   const stats = statOf(top, name);
-  if (!stats?.isFile()) return stats?.isSymbolicLink() ?? false;
-  try {
-    accessSync(pathOf(top, name), constants.R_OK);
-    return true;
-  } catch {
-    return false;
-  }
+  return stats?.isFile() ? canReadFile(pathOf(top, name)) : (stats?.isSymbolicLink() ?? false);
 }

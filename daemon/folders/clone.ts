@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Prepare } from "../../common/gen/farhand/v1/folder_pb.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { type Checkpoint, copyIndex, isReadable, updateIndex } from "./checkpoint.ts";
-import { copyBetween, hasPlainWay, removeFile } from "./copy.ts";
+import { copyBetween, fileAt, hasPlainWay, removeFile } from "./copy.ts";
 import { asText, type Name, nameList, namesIn, pathOf, statOf } from "./file-names.ts";
 import { filesByFilter, filterNames, requiredFilter } from "./filters.ts";
 import { type Git, gitIn, lines, orNothing, repositoryAt, succeeds } from "./git.ts";
@@ -99,12 +99,14 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
     filesToCopy(original, given),
     checkOut(inClone, given),
   ]);
+  // A file that can't be read stays as it was committed. Left out, it would pass for deleted.
+  for (const name of copied) if (fileAt(from, name) && !isReadable(from, name)) copied.delete(name);
   const replaced = given.filter(({ name, isSubmodule }) => !isSubmodule && copied.has(name));
   // Git takes a file whose size has changed for modified, without looking inside.
   if (replaced.length > 0) await git(["update-index", "-z", "--index-info"], { input: nameList(indexLines(replaced)) });
   for (const { name } of replaced) removeFile(top, name);
   const find = finderAmong(copied);
-  for (const name of copied) if (find(from, name) && isReadable(from, name)) copyBetween(from, top, name);
+  for (const name of copied) if (find(from, name)) copyBetween(from, top, name);
   // Git has no record of an empty folder, but a project may need one.
   for (const name of newFolders) if (hasPlainWay(top, name)) mkdirSync(pathOf(top, name), { recursive: true });
 

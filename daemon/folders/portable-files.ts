@@ -1,10 +1,21 @@
 /** The few operations on files that Windows does differently. */
-import { closeSync, constants, fsyncSync, openSync, statSync, symlinkSync } from "node:fs";
+import { accessSync, closeSync, constants, fsyncSync, openSync, statSync, symlinkSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { isAbsolute } from "node:path";
 import { isFolder } from "../policy/real-path.ts";
 
 const IS_WINDOWS = process.platform === "win32";
+
+/** On Windows, `access` knows neither a file's permissions nor that a program such as Visual Studio has locked it. */
+export function canReadFile(path: string | Buffer): boolean {
+  try {
+    if (IS_WINDOWS) closeSync(openSync(path, "r"));
+    else accessSync(path, constants.R_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
 
 /** Windows syncs only a file that is open for writing, so a read-only one goes without. */
 export function syncFile(path: string | Buffer): void {

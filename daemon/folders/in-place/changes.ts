@@ -2,6 +2,7 @@
 import { closeSync, constants, openSync, readlinkSync, readSync } from "node:fs";
 import type { FolderOrder } from "../../../common/gen/farhand/v1/folder_pb.ts";
 import type { InPlaceBounds } from "../../policy/in-place-bounds.ts";
+import { isReadable } from "../checkpoint.ts";
 import { fileAt } from "../copy.ts";
 import { type Name, pathOf } from "../file-names.ts";
 import { hiddenIn } from "../hidden.ts";
@@ -63,7 +64,11 @@ export async function findChanges(bounds: InPlaceBounds, order: FolderOrder): Pr
     const [before, after] = [saved - folderBefore, mode - folderAfter];
     if (folderBefore !== folderAfter) add("folder", folderBefore, folderAfter);
     // A file that is back as it was is still listed if that took an edit of the owner's out of it.
-    if (hasVersions || before !== after || (before && !isSameEntry(stored.before, top, name)))
+    if (
+      hasVersions ||
+      before !== after ||
+      (before && !(isReadable(top, name) && isSameEntry(stored.before, top, name)))
+    )
       add("file", before, after);
   }
 

@@ -6,6 +6,7 @@ import { isCache } from "../caches.ts";
 import { copyEntry } from "../copy.ts";
 import { asText, type Name, nameOf, parentOf, pathOf, statOf } from "../file-names.ts";
 import type { IsHidden } from "../hidden.ts";
+import { canReadFile } from "../portable-files.ts";
 import { addToHistory, type FileRecord, inPlaceFiles, readHistory, stampOf } from "./history.ts";
 import { childOf, type Entry, entriesIn, lastPartOf, treeOf } from "./walk.ts";
 
@@ -118,8 +119,9 @@ function measure({ bounds, isHidden, tracked }: Source, first: Entry, room: Size
 }
 
 function isReadable(top: string, { name, stats }: Entry): boolean {
+  if (stats.isFile()) return canReadFile(pathOf(top, name));
   try {
-    if (!stats.isSymbolicLink()) accessSync(pathOf(top, name), constants.R_OK | (stats.isFile() ? 0 : constants.X_OK));
+    if (stats.isDirectory()) accessSync(pathOf(top, name), constants.R_OK | constants.X_OK);
     return true;
   } catch {
     return false;

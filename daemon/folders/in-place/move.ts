@@ -3,7 +3,7 @@
  * is already as wanted is skipped. So the repeat of an interrupted run finishes it.
  */
 
-import { chmodSync, mkdirSync, rmdirSync, rmSync } from "node:fs";
+import { chmodSync, mkdirSync, rmdirSync, rmSync, utimesSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { renameOver, writePrivateFile } from "../../../common/atomic-write.ts";
@@ -171,9 +171,18 @@ function put(source: string, name: Name, move: Move): boolean {
   if (statOf(top, name)?.isDirectory() && !removeIfEmpty(top, name)) return false;
   makeFoldersAbove(name, move);
   const draft = pathOf(top, childOf(parentOf(name), DRAFT));
-  copyEntry(pathOf(source, name), draft, stats);
-  if (stats.isFile()) syncFile(draft);
-  renameOver(draft, pathOf(top, name));
+  try {
+    copyEntry(pathOf(source, name), draft, stats);
+    if (stats.isFile()) {
+      // On Windows a copy keeps the old time, and a build tool would take the undone version's output for up to date.
+      utimesSync(draft, new Date(), new Date());
+      syncFile(draft);
+    }
+    renameOver(draft, pathOf(top, name));
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw error;
+  }
   return true;
 }
 
