@@ -1,5 +1,5 @@
 import { awaitedJobsOf } from "../calls/open-calls.ts";
-import { isWithin, pathsLike } from "../machines/machine-paths.ts";
+import { isWithin, pathsLike, spelledLike } from "../machines/machine-paths.ts";
 import { setSessionState } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
@@ -12,7 +12,7 @@ import { changeFolder, getFolder } from "../tasks/folder-record.ts";
 export async function changePlace(tx: Tx, taskId: string, name: string, withoutUndo: boolean): Promise<void> {
   const { kind, path, top, inPlace } = await getFolder(tx.db, taskId);
   const { isAbsolute, resolve } = pathsLike(top);
-  const asked = isAbsolute(name) || name.startsWith("~") ? name : `${path}/${name}`;
+  const asked = isAbsolute(name) || name.startsWith("~") ? spelledLike(top, name) : `${path}/${name}`;
   const isInside = !asked.startsWith("~") && isWithin(resolve(asked), top);
   if (kind !== "plain" && !(inPlace && isInside))
     throw new Rejection("conflict", "Your folder is settled. Other repositories need other tasks.");

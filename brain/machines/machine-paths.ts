@@ -1,10 +1,14 @@
 /** A machine's paths are spelled as its system spells them, which needn't be the brain's way. */
 import { posix, win32 } from "node:path";
+import { fromGitBash } from "../../common/git-bash-path.ts";
 
 const isWindowsPath = (path: string) => /^([a-z]:[\\/]|\\\\)/i.test(path);
 
 /** The functions of `node:path` for the machine that this absolute path is on. */
 export const pathsLike = (path: string) => (isWindowsPath(path) ? win32 : posix);
+
+/** A path that a Worker wrote, as the machine that has the path `known` spells it. */
+export const spelledLike = (known: string, path: string) => (isWindowsPath(known) ? fromGitBash(path) : path);
 
 /** A folder is within itself. */
 export function isWithin(inner: string, outer: string): boolean {

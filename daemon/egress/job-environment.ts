@@ -45,6 +45,8 @@ export function jobEnvironment(access: Access, others: Environment): Environment
     ...(trust?.curlHome && { CURL_HOME: trust.curlHome }),
     ...gitVariables([...gitProxy(proxyUrl), ...(trust?.curlHome ? GIT_WITH_WINDOWS_TLS : []), ...gitSecrets(bindings)]),
     ...(github && { GH_TOKEN: github.placeholder }),
+    // Git Bash would take a value that starts with "/" for a path, and give Windows' programs another.
+    ...(process.platform === "win32" && { MSYS2_ENV_CONV_EXCL: secrets.map(({ name }) => `${name}=`).join(";") }),
     ...(npmrcFile && { npm_config_globalconfig: npmrcFile }),
     ...Object.fromEntries(
       secrets.map(({ name, value, placeholder, rule }) => [name, rule.exposed ? value : placeholder]),

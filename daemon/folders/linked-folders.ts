@@ -50,7 +50,7 @@ export function linkedFolders(project: Project, workspaces: string[]): string[] 
 
   function followPathsIn(file: string): void {
     for (const path of pathsIn(file)) follow(path);
-    if (file.endsWith("/pom.xml") && textOf(file).includes("<parent>")) follow(resolve(file, "../../pom.xml"));
+    if (basename(file) === "pom.xml" && textOf(file).includes("<parent>")) follow(resolve(file, "../../pom.xml"));
   }
 
   for (const file of files.filter((file) => MANIFEST.test(file)).slice(0, MAX_MANIFESTS))
@@ -92,7 +92,7 @@ function editableInstallsIn(folder: string): string[] {
 }
 
 function scopedPackagesIn(folder: string): string[] {
-  const scopes = folder.endsWith("/node_modules") ? namesIn(folder).filter((name) => name.startsWith("@")) : [];
+  const scopes = basename(folder) === "node_modules" ? namesIn(folder).filter((name) => name.startsWith("@")) : [];
   return scopes.flatMap((scope) => namesIn(join(folder, scope)).map((name) => join(folder, scope, name)));
 }
 

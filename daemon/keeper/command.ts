@@ -147,7 +147,7 @@ export class RunningCommand {
       const reason = [breach?.reason ?? limitReason, leftovers].filter(Boolean).join(" ");
       end = breach?.wasKilled
         ? { state: JobState.STOPPED, reason }
-        : { state: JobState.EXITED, exitCode: outcome, reason };
+        : { state: JobState.EXITED, exitCode: asInt32(outcome), reason };
     } else {
       // The watch goes on meanwhile, so a job that passes a limit loses the rest of its grace.
       end = { state: JobState.STOPPED, reason: outcome + survivorNote(await (killing ?? tree.end(STOP_GRACE_MS))) };
@@ -158,6 +158,9 @@ export class RunningCommand {
     return end;
   }
 }
+
+/** Windows has exit codes such as 0xC0000142, which a report can carry only as the negative numbers that cmd.exe prints. */
+const asInt32 = (exitCode: number) => exitCode | 0;
 
 async function endLeftovers(tree: ProcessTree): Promise<string | undefined> {
   const leftovers = await tree.settle(LEFTOVER_WAIT_MS);

@@ -8,7 +8,7 @@ import { stateFolders } from "../jobs/work-folders.ts";
 import { attachmentsOf, reachOf } from "./own-folder.ts";
 import { expandHome, type Policy } from "./policy.ts";
 import { isWithin, loadProfile } from "./profile.ts";
-import { beneath, contains, fromGitBash, isFolder, realPath } from "./real-path.ts";
+import { beneath, contains, isFolder, nativePath, realPath } from "./real-path.ts";
 import { trace } from "./trace.ts";
 import { workspaceRoots } from "./workspace-roots.ts";
 
@@ -160,7 +160,7 @@ function checkPath(asked: string, job: Job, { policy: { workspaces }, home, sand
   const listing = `The machine's workspaces are: ${workspaces.join(", ")}.`;
   const { ownFolder: own, clone } = reachOf(job, home, keepsPath(sandbox));
   const inWorkspace = (path: string) => workspaceRoots(workspaces).some(({ real }) => contains(real, path));
-  let wanted = expandHome(process.platform === "win32" ? fromGitBash(asked) : asked);
+  let wanted = expandHome(nativePath(asked));
   if (clone) {
     if (inWorkspace(clone.original)) return beneath(join(clone.path, job.folder), wanted);
     return denied(`${clone.original} is no longer in a workspace. ${listing}`);
@@ -185,7 +185,7 @@ function checkPath(asked: string, job: Job, { policy: { workspaces }, home, sand
 
 function findFolder(folder: string, workspaces: string[]): string | undefined {
   if (!folder) return workspaces.slice(0, 1).find(isFolder);
-  const children = workspaces.map((workspace) => beneath(workspace, expandHome(folder)));
+  const children = workspaces.map((workspace) => beneath(workspace, expandHome(nativePath(folder))));
   const namesakes = workspaces.flatMap((workspace) => {
     const [name, ...rest] = folder.split("/");
     return name === basename(workspace) ? [[workspace, ...rest].join("/")] : [];

@@ -1,5 +1,6 @@
 import { lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, relative, sep } from "node:path";
+import { fromGitBash } from "../../common/git-bash-path.ts";
 import { codeOf } from "../../common/problem.ts";
 
 const MAX_LINKS = 40;
@@ -28,9 +29,8 @@ export function realPath(absolute: string): string {
 /** The way from a folder to a path, with "/" between the names on every system, as git wants it. */
 export const relativeName = (folder: string, path: string) => relative(folder, path).replaceAll(sep, "/");
 
-/** Git Bash prints C:\code as /c/code, and a Worker passes that on to its file jobs. */
-export const fromGitBash = (path: string) =>
-  path.replace(/^\/([a-z])(\/|$)/i, (_, drive) => `${drive.toUpperCase()}:/`);
+/** A path that a Worker or its shell wrote, as this system spells it. */
+export const nativePath = (path: string) => (process.platform === "win32" ? fromGitBash(path) : path);
 
 /** Both must be real paths. A folder contains itself. */
 export function contains(folder: string, path: string): boolean {

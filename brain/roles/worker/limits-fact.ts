@@ -10,6 +10,8 @@ const PRIVATE: Record<string, string> = {
   seatbelt: "use $TMPDIR, not /tmp; a server needs its port in `ports`; tools are BSD's and bash may be 3.2; ",
 };
 
+const IN_GIT_BASH = "`sed -i` needs `-b` to keep CRLF; write a Windows program's /flag as //flag. ";
+
 /** What the machine is and lets a Worker do, in few words. With many secrets, their hosts go first and then their names. */
 export function limitsFact({ sandbox, allowsUnconfined, secrets, system, arch, shell }: MachineInfo): string {
   const runs = shell && `${visibleLine(`${system} ${arch}, ${shell}`).slice(0, MAX_SYSTEM_LENGTH)}. `;
@@ -26,5 +28,5 @@ export function limitsFact({ sandbox, allowsUnconfined, secrets, system, arch, s
     names.length > MAX_SECRETS_LENGTH
       ? `${names.slice(0, names.lastIndexOf(", ", MAX_SECRETS_LENGTH))} and more`
       : names;
-  return `${runs}${confinement}. Secrets: ${(withHosts.length > MAX_SECRETS_LENGTH ? fewer : withHosts) || "none"}`;
+  return `${runs}${shell === "Git Bash" ? IN_GIT_BASH : ""}${confinement}. Secrets: ${(withHosts.length > MAX_SECRETS_LENGTH ? fewer : withHosts) || "none"}`;
 }

@@ -1,7 +1,7 @@
 /** Reads from a shell line which files it plainly writes or removes. Whatever it misses is left for the owner to judge. */
 
 import { basename, resolve } from "node:path";
-import { relativeName } from "../../policy/real-path.ts";
+import { nativePath, relativeName } from "../../policy/real-path.ts";
 import { type Name, nameOf } from "../file-names.ts";
 import { commandsIn, type ShellCommand } from "./shell-commands.ts";
 
@@ -38,7 +38,9 @@ export function targetsOf(line: string, cwd: string, top: string): Targets {
     const { program, args, folder } = callOf(command);
     const add = (list: Name[], paths: string[], from = folder) =>
       list.push(
-        ...paths.slice(0, MAX_TARGETS - list.length).map((path) => nameOf(relativeName(top, resolve(from, path)))),
+        ...paths
+          .slice(0, MAX_TARGETS - list.length)
+          .map((path) => nameOf(relativeName(top, resolve(from, nativePath(path))))),
       );
     const optionsEnd = args.includes("--") ? args.indexOf("--") : args.length;
     const operands = args.filter((arg, index) => arg && (index > optionsEnd || !arg.startsWith("-")));
@@ -74,7 +76,7 @@ function callOf({ words: [path = "", ...args], folder }: ShellCommand) {
   if (program !== "git") return { program, args, folder };
   let [at, inner] = [0, folder];
   for (; args[at]?.startsWith("-"); at++) {
-    if (args[at] === "-C") inner = resolve(inner, args[++at] ?? "");
+    if (args[at] === "-C") inner = resolve(inner, nativePath(args[++at] ?? ""));
     else if (args[at] === "-c") at++;
   }
   return { program: `git ${args[at]}`, args: args.slice(at + 1), folder: inner };

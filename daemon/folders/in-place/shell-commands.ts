@@ -1,5 +1,6 @@
 /** Splits a shell line into its simple commands. It expands braces, but no variables or wildcards. */
 import { resolve } from "node:path";
+import { nativePath } from "../../policy/real-path.ts";
 
 const MAX_LINE_LENGTH = 100_000;
 const MAX_BRACED_LENGTH = 1000;
@@ -32,7 +33,7 @@ export function commandsIn(line: string, cwd: string): ShellCommand[] {
       let { folder } = command;
       const [program, target = ""] = command.words;
       if (program === "cd")
-        [previousFolder, folder] = [folder, target === "-" ? previousFolder : resolve(folder, target)];
+        [previousFolder, folder] = [folder, target === "-" ? previousFolder : resolve(folder, nativePath(target))];
       if (token === "(") outerFolders.push(folder);
       if (token === ")") folder = outerFolders.pop() ?? folder;
       command = { words: [], outputs: [], folder };

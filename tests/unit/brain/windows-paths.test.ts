@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isWithin } from "../../../brain/machines/machine-paths.ts";
+import { isWithin, spelledLike } from "../../../brain/machines/machine-paths.ts";
 import { reachInClone } from "../../../brain/tasks/folder-record.ts";
 
 test("a job in a clone on Windows names the clone, and its folder there", () => {
@@ -9,6 +9,10 @@ test("a job in a clone on Windows names the clone, and its folder there", () => 
     folder: "web",
     clone: { ...clone, name: "shop" },
   });
+});
+
+test("Git Bash's spelling of a drive is understood only for a machine on Windows", () => {
+  expect(["C:\\code", "/code"].map((top) => spelledLike(top, "/c/code/web"))).toEqual(["C:/code/web", "/c/code/web"]);
 });
 
 test.each([

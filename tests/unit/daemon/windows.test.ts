@@ -1,12 +1,19 @@
 /** The parts for Windows and WSL that can run on Linux, with stand-ins for Windows' own programs. */
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { ReportSchema } from "../../../common/gen/farhand/v1/job_pb.ts";
+import { fromGitBash } from "../../../common/git-bash-path.ts";
 import { driveWarning, sandboxProblemOf } from "../../../daemon/cli/sandbox-facts.ts";
-import { fromGitBash } from "../../../daemon/policy/real-path.ts";
+import { requireSoundNode } from "../../../daemon/cli/sound-node.ts";
+import { jobEnvironment } from "../../../daemon/egress/job-environment.ts";
+import { RunningCommand } from "../../../daemon/keeper/command.ts";
+import { commandEnvironment } from "../../../daemon/processes/environment.ts";
 import { gitBashBeside, inVariables, LIST_MARKED } from "../../../daemon/processes/git-bash.ts";
+import { ProcessTree } from "../../../daemon/processes/process-tree.ts";
 import { windowsDrives, wslVersion } from "../../../daemon/processes/wsl.ts";
 import { requireSystemd, wslService } from "../../../daemon/service/wsl.ts";
 import manifest from "../../../package.json" with { type: "json" };
@@ -69,6 +76,49 @@ describe("Git Bash", () => {
   test("its spelling of a drive is understood", () => {
     expect(["/c/code/a", "/d", "/code/a", "c/a"].map(fromGitBash)).toEqual(["C:/code/a", "D:/", "/code/a", "c/a"]);
   });
+});
+
+test("a Node that can't delete é.txt on Windows is refused there", () => {
+  for (const version of ["23.11.0", "24.9.0", "24.13.0", "25.2.1"]) {
+    expect(() => requireSoundNode("win32", version)).toThrow(`Node ${version} can't delete`);
+    requireSoundNode("linux", version);
+  }
+  for (const version of ["20.19.0", "22.23.2", "24.13.1", "24.100.0", "26.0.0"]) requireSoundNode("win32", version);
+});
+
+test("the daemon never calls cpSync, which crashes on Windows if a path isn't ASCII", () => {
+  const files = readdirSync("daemon", { recursive: true }).filter((name) => name.endsWith(".ts"));
+  expect(files.filter((name) => /\bcpSync\(/.test(readFileSync(join("daemon", name), "utf8")))).toEqual([]);
+});
+
+test("a job gets the variables that builds need, and Git Bash leaves its secrets as they are", () => {
+  const { platform } = process;
+  Object.defineProperty(process, "platform", { value: "win32" });
+  vi.stubEnv("OS", "Windows_NT");
+  vi.stubEnv("ProgramW6432", "C:\\Program Files");
+  onTestFinished(() => {
+    Object.defineProperty(process, "platform", { value: platform });
+    vi.unstubAllEnvs();
+  });
+  expect(commandEnvironment({ pty: false })).toMatchObject({ OS: "Windows_NT", PROGRAMW6432: "C:\\Program Files" });
+  const secrets = ["KEY", "OTHER"].map((name) => ({ name, value: "/k+ey", rule: { exposed: true } }));
+  expect(jobEnvironment({ proxyUrl: "http://127.0.0.1:1", secrets, preload: "" }, {})).toMatchObject({
+    KEY: "/k+ey",
+    MSYS2_ENV_CONV_EXCL: "KEY=;OTHER=",
+  });
+});
+
+test("the exit code of a shell that Windows couldn't start fits in a report", async () => {
+  const shell = { pid: 0, exitCode: Promise.resolve(0xc0000142), close() {} };
+  const prepare = async () => ({ start: () => shell, filter: () => ({ end: () => [] }), finish: () => [] });
+  vi.spyOn(ProcessTree.prototype, "members").mockReturnValue([]);
+  onTestFinished(() => void vi.restoreAllMocks());
+  const limits = { add() {}, remove() {}, lastLook() {} };
+  const command = new RunningCommand({ grant: { timeoutSeconds: 60 }, prepare }, limits);
+  const { exitCode } = await command.run({ started() {} });
+  expect(fromBinary(ReportSchema, toBinary(ReportSchema, create(ReportSchema, { exitCode }))).exitCode).toBe(
+    -1073741502,
+  );
 });
 
 test("each npm script starts with a program that cmd.exe finds", () => {
