@@ -4,7 +4,6 @@
  */
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startPostgres } from "../support/postgres.ts";
 import { gate, heardBy } from "../support/scripts.ts";
@@ -12,12 +11,13 @@ import { seeded } from "../support/seeded.ts";
 import { commentBy, GITHUB_ENV, githubToml, sendHook } from "../support/services/github.ts";
 import { calls } from "../support/test-world.ts";
 import { builds } from "./builds.ts";
-import { ask, inWorld, together } from "./direct.ts";
+import { inWorld, together } from "./direct.ts";
 import { at } from "./figures.ts";
 import { UNCAPPED } from "./thinking.ts";
 
 const SECONDS = Number(process.env.BENCH_SECONDS ?? 150);
 const MODEL_MS = 3000;
+const PATIENCE_MS = 30_000;
 const PER_MINUTE = 400;
 const REPOSITORIES = Array.from({ length: 10 }, (_, index) => `acme/project${index}`);
 /** The first messages load code, and the outsiders' stream has yet to build up. */
@@ -58,16 +58,17 @@ async function measure({ build, rate, options, allReady }) {
     }
     /** Like a person in a chat, the owner writes again soon after each answer. */
     async function owner() {
-      const answersSoFar = async () =>
-        (await json(await ask(world, "/v1/threads/main/messages"))).items.filter(({ text }) => text === "Well.").length;
+      const isAnswered = async () => (await world.replies()).filter((text) => text === "Well.").length > answers.length;
       while (performance.now() < end) {
         await sleep(100 + pause() * 900);
         replied = gate();
         const began = performance.now();
-        (await ask(world, "/v1/messages", { text: question(`own${answers.length}`) })).resume();
-        await replied.opened;
-        do await sleep(5);
-        while ((await answersSoFar()) <= answers.length);
+        await world.say(question(`own${answers.length}`));
+        await Promise.race([replied.opened, sleep(PATIENCE_MS, undefined, { ref: false })]);
+        do {
+          if (performance.now() - began > PATIENCE_MS) throw new Error(`${build.name} didn't answer the owner.`);
+          await sleep(5);
+        } while (!(await isAnswered()));
         answers.push(performance.now() - began);
       }
     }
