@@ -37,6 +37,8 @@ async function measure({ build, rate, options, allReady }) {
     if (threads.includes("main")) replied.open();
     if (request.tools.length === 0) return { text: "People asked how things were going." };
     if (threads.every((thread) => thread === "main")) return { text: threads.length > 0 ? "Well." : "" };
+    // A turn has room for 32 calls, and the released Router's batches can be larger.
+    threads.sort((a, b) => Number(b === "main") - Number(a === "main"));
     return calls(...threads.map((thread) => ["reply", { thread, text: "Well." }]));
   }
   function question(id) {
