@@ -34,10 +34,14 @@ const misplaced = (db: Db) =>
       sql<boolean>`case when ${isStalled(db)} then tasks.state != 'waiting_machine' or wait_announced = 0 else tasks.state != 'queued' end`,
     );
 
-async function countPlacesTaken(db: Db) {
-  const rows = await tasksWithMachines(db)
+/** The audience whose outsiders asked for the task. Empty if the owner did, or if it is in one of the owner's private threads. */
+const askedBy = sql<string>`case when tasks.trust = 'owner' then '' else coalesce(
+  (select audience from threads join sessions as routers on routers.id = router where threads.id = tasks.thread_id), '') end`;
+
+function placesTaken(db: Db) {
+  const holders = tasksWithMachines(db)
     .innerJoin("sessions", "sessions.id", "tasks.id")
-    .select(({ fn }) => ["isAhead", fn.countAll<number>().as("count")])
+    .select(["isAhead", askedBy.as("asker")])
     .where(({ or, and, not, eb }) =>
       or([
         // Those that an outage holds keep their places, or every queued task would start during it.
@@ -48,11 +52,38 @@ async function countPlacesTaken(db: Db) {
           eb("tasks.id", "not in", restingTasks(db)),
         ]),
       ]),
-    )
-    .groupBy("isAhead")
-    .execute();
-  const countOf = (isAhead: number) => rows.find((row) => row.isAhead === isAhead)?.count ?? 0;
-  return { asked: countOf(0), ahead: countOf(1) };
+    );
+  return db.selectFrom(holders.as("holders"));
+}
+
+const countPlacesTaken = (db: Db) =>
+  placesTaken(db)
+    .select(({ fn }) => [
+      fn.countAll<number>().filterWhere("isAhead", "=", 0).as("asked"),
+      fn.countAll<number>().filterWhere("isAhead", "=", 0).filterWhere("asker", "!=", "").as("outsiders"),
+      fn.countAll<number>().filterWhere("isAhead", "=", 1).as("ahead"),
+    ])
+    .executeTakeFirstOrThrow();
+
+/** The owner's tasks come first. Then the audience with the fewest places has the next, and within it the oldest task. */
+function inStartingOrder(db: Db, { mayGoAhead, mayBeOutsiders }: Record<"mayGoAhead" | "mayBeOutsiders", boolean>) {
+  const queued = unstarted(db)
+    .select(["tasks.id", "isAhead", "tasks.createdAt", askedBy.as("asker")])
+    .where(({ not }) => not(isStalled(db)));
+  const held = placesTaken(db)
+    .select(({ fn }) => ["asker as holder", fn.countAll<number>().as("places")])
+    .where("isAhead", "=", 0)
+    .groupBy("asker");
+  return db
+    .selectFrom(queued.as("queued"))
+    .leftJoin(held.as("held"), "holder", "asker")
+    .select(["id", "isAhead", "asker"])
+    .$if(!mayGoAhead, (all) => all.where("isAhead", "=", 0))
+    .$if(!mayBeOutsiders, (all) => all.where(({ or, eb }) => or([eb("asker", "=", ""), eb("isAhead", "=", 1)])))
+    .orderBy("isAhead")
+    .orderBy(sql`asker != ''`)
+    .orderBy(sql`coalesce(places, 0) + row_number() over (partition by is_ahead, asker order by created_at)`)
+    .orderBy("createdAt");
 }
 
 /** `candidates` may start, in that order, while there is `room`. Undefined if every open task has started. */
@@ -61,28 +92,26 @@ async function readQueue(db: Db, limit: number) {
   const waits = await waitingTasks(db);
   const taken = await countPlacesTaken(db);
   const room = limit - taken.asked;
-  const first = unstarted(db)
-    .select(["tasks.id", "isAhead"])
-    .where(({ not }) => not(isStalled(db)))
-    .$if(taken.ahead > 0, (all) => all.where("isAhead", "=", 0))
-    .orderBy("isAhead")
-    .orderBy("tasks.createdAt")
-    .limit(room + waits.size + SPARE_CANDIDATES);
+  const outsidersRoom = Math.max(1, limit - 1) - taken.outsiders;
+  const order = inStartingOrder(db, { mayGoAhead: taken.ahead === 0, mayBeOutsiders: outsidersRoom > 0 });
+  const first = order.limit(room + waits.size + SPARE_CANDIDATES);
   const isReady = ({ id }: { id: string }) => (waits.get(id)?.state ?? "ready") === "ready";
   const failed = [...waits].filter(([, { state }]) => state === "failed");
-  return { waits, failed, room, candidates: room > 0 ? (await first.execute()).filter(isReady) : [] };
+  return { waits, failed, room, outsidersRoom, candidates: room > 0 ? (await first.execute()).filter(isReady) : [] };
 }
 
 /**
- * Starts queued tasks, oldest first, while fewer than `limit` are working. A task that waits takes no place, and one that
- * has started never queues again. Those that work ahead go last, one at a time, and take no place from the others.
+ * Starts queued tasks while fewer than `limit` are working. Outsiders' tasks leave one place for the owner's, unless there is
+ * only one. A task that waits takes no place, and one that has started never queues again. Those that work ahead go last,
+ * one at a time, and take no place from the others.
  */
 export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
   const queue = await readQueue(tx.db, limit);
   if (!queue) return;
   for (const [id, standing] of queue.failed) await tx.attempt("end a task's wait", () => failWait(tx, id, standing));
-  let { room } = queue;
-  for (const { id, isAhead } of queue.candidates) {
+  let { room, outsidersRoom } = queue;
+  for (const { id, isAhead, asker } of queue.candidates) {
+    if (asker && !isAhead && outsidersRoom <= 0) continue;
     const hasStarted = await tx.attempt("start a task", async () => {
       if (queue.waits.has(id)) await endWaits(tx, await getTask(tx.db, id));
       await changeTask(tx, await getTask(tx.db, id), { state: "working", startedAt: tx.now });
@@ -90,6 +119,7 @@ export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
     if (!hasStarted) continue;
     await sendAttachments.carryOut(tx, id);
     await prepareFolder.carryOut(tx, id);
+    if (asker) outsidersRoom--;
     if (isAhead || --room === 0) break;
   }
   for (const { id, name, isPaused, isStalled } of await misplaced(tx.db).orderBy("tasks.createdAt").execute())

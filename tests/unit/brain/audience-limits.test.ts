@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { createIntake } from "../../../brain/intake/intake.ts";
 import { saveNote } from "../../../brain/memory/notes.ts";
+import { cancelTask } from "../../../brain/tasks/tasks.ts";
 import { deliverPosts } from "../../../brain/threads/delivery.ts";
 import { post } from "../../../brain/threads/outbox.ts";
 import { setTimer } from "../../../brain/triggers/timers.ts";
@@ -30,6 +31,24 @@ onBothDatabases((start) => {
     await multiply(rig, "triggers", 999, (id) => ({ id, sourceId: id }));
     expect(await outcomeOf("alice", { thread: "hub:2" }, { routers: "thread" })).toBe("ignored");
     expect([await outcomeOf("alice", IN_DOCS), await outcomeOf("olive")]).toEqual(["held", "held"]);
+  });
+
+  test("the owner's task starts at once behind outsiders' many, and their audiences take turns", async () => {
+    const rig = withSource(await start(modelOf((heard) => delegating({ title: heard.text })(heard))), GROUPS);
+    async function workingAfter(...messages) {
+      for (const [sender, title, fields] of messages) {
+        rig.clock.now++;
+        await rig.hear(sender, title, { thread: `hub:${title}`, ...fields });
+        await rig.settle();
+      }
+      await rig.run(3);
+      return (await rig.tasks()).flatMap(({ state, title }) => (state === "working" ? title : []));
+    }
+    expect(await workingAfter(...["a", "b", "c", "d"].map((title) => ["alice", title]))).toEqual(["a", "b"]);
+    expect(await workingAfter(["alice", "docs", IN_DOCS], ["olive", "mine"])).toEqual(["a", "b", "mine"]);
+    const [first] = await rig.tasks();
+    await rig.store.transact((tx) => cancelTask(tx, first));
+    expect(await workingAfter()).toEqual(["b", "docs", "mine"]);
   });
 
   test("an audience that has set all its timers leaves another's", async () => {
