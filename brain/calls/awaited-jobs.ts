@@ -4,7 +4,7 @@ import { append } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
-import type { Duty } from "../tasks/duty.ts";
+import type { Duty, Now } from "../tasks/duty.ts";
 import { getFolder, profileOf, workplaceOf } from "../tasks/folder-record.ts";
 import { presetOf } from "../tasks/presets.ts";
 import { getTask } from "../tasks/tasks.ts";
@@ -132,10 +132,7 @@ export async function lookAgainSoon(tx: Tx, { id, startedAt }: Job): Promise<voi
 }
 
 function unblocked(db: Db) {
-  return awaited(db)
-    .innerJoin("machines", "machines.id", "jobs.machineId")
-    .where("jobId", "not in", blockedJobIds(db))
-    .orderBy("jobs.createdAt");
+  return awaited(db).innerJoin("machines", "machines.id", "jobs.machineId").where("jobId", "not in", blockedJobIds(db));
 }
 
 /** Those whose end is due to be told. */
@@ -157,7 +154,7 @@ const plainEnds = (db: Db) => endedJobs(db).where("reader", "is", null);
 export const tellOfEnds: Duty = {
   due: (db) => [plainEnds(db)],
   async carryOut(tx, taskId) {
-    for (const row of await plainEnds(tx.db).where("taskId", "=", taskId).execute())
+    for (const row of await plainEnds(tx.db).where("taskId", "=", taskId).orderBy("createdAt").execute())
       await tx.attempt(TELL, async () => tellEnd(tx, row, await getJob(tx.db, row.jobId)));
   },
 };
@@ -173,7 +170,7 @@ const cuedJobs = (db: Db) =>
 export const tellOfCues: Duty = {
   due: (db) => [cuedJobs(db)],
   async carryOut(tx, taskId) {
-    for (const { jobId, replySeq } of await cuedJobs(tx.db).where("taskId", "=", taskId).execute())
+    for (const { jobId, replySeq } of await cuedJobs(tx.db).where("taskId", "=", taskId).orderBy("createdAt").execute())
       await tx.attempt(TELL, async () => {
         await tx.db
           .updateTable("awaitedJobs")
@@ -188,8 +185,9 @@ export const tellOfCues: Duty = {
 };
 
 /** No job is overdue while its machine is away. */
-const overdueJobs = (db: Db, now: number) =>
+const overdueJobs = (db: Db, now: Now) =>
   unblocked(db)
+    .where("endedAt", "is", null)
     .where("state", "=", "running")
     .where("cancel", "is", null)
     .where("linkId", "is not", null)
@@ -199,7 +197,10 @@ const overdueJobs = (db: Db, now: number) =>
 export const tellOfOverdueJobs: Duty = {
   due: (db, now) => [overdueJobs(db, now)],
   async carryOut(tx, taskId) {
-    for (const { jobId } of await overdueJobs(tx.db, tx.now).where("taskId", "=", taskId).execute())
+    for (const { jobId } of await overdueJobs(tx.db, tx.now)
+      .where("taskId", "=", taskId)
+      .orderBy("createdAt")
+      .execute())
       await tx.attempt(TELL, async () => {
         const job = await getJob(tx.db, jobId);
         const elapsedMs = tx.now - (job.startedAt ?? tx.now);

@@ -3,7 +3,7 @@ import { createJob, getJob, type Job } from "../machines/jobs.ts";
 import { getMachine, hasTaskFolders } from "../machines/machines.ts";
 import { awaitingAttachments } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
-import type { Duty } from "../tasks/duty.ts";
+import type { Duty, Now } from "../tasks/duty.ts";
 import { changeFolder, type Folder, holderOf, holders, inPlaceOf, isThrowaway } from "../tasks/folder-record.ts";
 import { getTask, type Task } from "../tasks/tasks.ts";
 import { awaitChore, failedInGit, metPassingFault, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
@@ -30,7 +30,7 @@ const GONE = {
 
 /** A duty towards the folders that `find` lists. One that can't be tended now, as on a full machine, holds up no other. */
 function tending(
-  find: (db: Db, now: number) => FolderQuery,
+  find: (db: Db, now: Now) => FolderQuery,
   tend: (tx: Tx, task: Task, folder: Folder) => Promise<unknown>,
 ): Duty {
   return {

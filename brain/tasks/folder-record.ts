@@ -109,17 +109,16 @@ export async function letRead(tx: Tx, task: Row<"tasks">, asked: string): Promis
 export const awaitingReview = (db: Db) => db.selectFrom("folders").select("taskId").where("review", "=", "pending");
 
 /** The tasks that are changing a checkout of the owner's. */
-export const holders = (db: Db) =>
-  db
+export function holders(db: Db) {
+  const folders = db.selectFrom("folders").select("taskId");
+  const working = folders.where("kind", "=", "in_place").where("state", "=", "ready");
+  const landing = folders.where("jobId", "is not", null).where("chore", "in", ["apply", "undo"]);
+  return db
     .selectFrom("folders")
     .innerJoin("tasks", "tasks.id", "taskId")
     .select(["tasks.id", "title", "origin", "machineId"])
-    .where((row) =>
-      row.or([
-        row.and([row("kind", "=", "in_place"), row("folders.state", "=", "ready")]),
-        row.and([row("jobId", "is not", null), row("chore", "in", ["apply", "undo"])]),
-      ]),
-    );
+    .where("taskId", "in", working.unionAll(landing));
+}
 
 /** The task that is changing a checkout of the owner's, or one inside or around it, if any. */
 export async function holderOf(db: Db, machineId: string, origin: string) {

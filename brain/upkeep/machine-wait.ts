@@ -1,7 +1,7 @@
 /** Moves tasks as their machines come and go. */
 import { sql } from "kysely";
 import type { Db } from "../store/store.ts";
-import type { Duty } from "../tasks/duty.ts";
+import type { Duty, Now } from "../tasks/duty.ts";
 import { announceWait, changeTask, finishTask, getTask, openTasks } from "../tasks/tasks.ts";
 
 /** A restart or a blink of the network isn't worth a notice. */
@@ -16,11 +16,11 @@ export const tasksWithMachines = (db: Db) =>
 export const isActive = sql<boolean>`tasks.state in ('queued', 'working', 'waiting_machine')`;
 export const isAway = sql<boolean>`(link_id is null or policy_problem is not null or (needs_upgrade = 1 and folders.state != 'ready'))`;
 
-const isNews = (now: number) =>
+const isNews = (now: Now) =>
   sql<boolean>`(wait_announced = 0 and link_id is null and presence_at + ${sql.lit(QUIET_OFFLINE_MS)} <= ${now})`;
 
 /** A task that hasn't started leaves `waiting_machine` in advance.ts, since it needs a place. */
-const behindTheirMachines = (db: Db, now: number) =>
+const behindTheirMachines = (db: Db, now: Now) =>
   tasksWithMachines(db).where(({ or, and, not, eb }) =>
     or([
       eb("revokedAt", "is not", null),

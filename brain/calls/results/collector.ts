@@ -47,7 +47,11 @@ export function createCollector(store: Store, fetchers: Map<string, Fetcher>): C
 
   return {
     async collect(taskId) {
-      const jobs = await collectableJobs(store.db).select("jobs.machineId").where("taskId", "=", taskId).execute();
+      const jobs = await collectableJobs(store.db)
+        .select("jobs.machineId")
+        .where("taskId", "=", taskId)
+        .orderBy("createdAt")
+        .execute();
       for (const { machineId, ...awaited } of jobs) {
         if (running.has(awaited.jobId) || !fetchers.has(machineId) || stopping.signal.aborted) continue;
         if (!hasPlace(machineId)) return void waiting.add(taskId);
