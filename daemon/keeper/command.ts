@@ -68,6 +68,7 @@ export class RunningCommand {
     const starting = filtering.then(({ start, filter }) => (this.#stopRequested ? undefined : start(filter.push)));
     this.#shell = starting;
     const shell = await starting.catch(async (error) => {
+      await (await filtering).filter.end();
       await (await preparing).finish({ lastOutput: "", failed: true });
       throw error;
     });

@@ -66,7 +66,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.#reviewWakefulness = keepAwake(() => this.#commands.size > 0 && policy.current().keepAwake);
     policy.on("change", this.#reviewWakefulness);
     this.#limits = new LimitWatch(() => policy.current().limits);
-    this.#masking = new Masking(journal, paths.folder);
+    this.#masking = new Masking(journal, paths);
     this.#launcher = new Launcher(id, {
       masking: this.#masking,
       paths,

@@ -158,7 +158,7 @@ export class Launcher {
       const folder = clone ? join(clone.original, relative(clone.path, grant.path)) : grant.path;
       const around = { ...confined, policy: rules.policy, folder };
       filter =
-        program?.filter?.(masking.forText(job.scope, around, { line: "git log" })) ??
+        program?.filter?.(masking.forText(job.scope, around, { quotesHistory: true })) ??
         (await masking.forCommand(job.scope, command, pass.mask, program ? undefined : around));
     } catch (error) {
       await confined?.finish({ lastOutput: "", failed: false });

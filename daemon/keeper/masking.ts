@@ -1,13 +1,17 @@
 /** Keeps hidden values out of what jobs give the brain, and keeps a mask from being written in a value's place. */
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import type { Command } from "../../common/gen/farhand/v1/job_pb.ts";
-import { Problem } from "../../common/problem.ts";
+import { messageOf, Problem } from "../../common/problem.ts";
 import { sightingOf } from "../files/sightings.ts";
 import type { Journal } from "../jobs/journal.ts";
+import type { StatePaths } from "../jobs/state-folder.ts";
 import type { Policy } from "../policy/policy.ts";
-import type { View } from "../sandbox/view/view.ts";
-import { gitIntentOf, type Intent } from "../secrets/git-intent.ts";
-import { HiddenValues, type ValueLists } from "../secrets/hidden-values.ts";
+import { GitLog } from "../sandbox/histories/git-log.ts";
+import { JobHistories } from "../sandbox/histories/job-histories.ts";
+import type { Confined } from "../sandbox/sandbox.ts";
+import { scopeFolderOf } from "../sandbox/scope-folders.ts";
+import { HiddenHistories } from "../secrets/hidden-history.ts";
+import { type CredentialSources, HiddenValues } from "../secrets/hidden-values.ts";
 import { MARK } from "../secrets/masker.ts";
 import { MASKED_NOTE, masked, OutputMask, searchFor } from "../secrets/output-mask.ts";
 import type { ByteFilter } from "../secrets/scrubber.ts";
@@ -36,32 +40,28 @@ export type Mask = (bytes: Buffer) => Buffer;
 /** `lacksHistory`: the values of old commits aren't all known yet. */
 export type TextMask = Mask & { lacksHistory: boolean };
 
-/** With this variable, git stops before it does anything, and prints the variable's text as an error. */
-const GIT_REFUSED = { GIT_CONFIG_PARAMETERS: "'Farhand has not searched this history for hidden files yet'" };
-
-const gitRefusal = (cause: string) =>
-  `${cause}. Git could print their values, so it was turned off for this job. Other commands work. Try git again later.`;
-
-interface Surroundings {
-  view: View;
-  lookAgain(hasEnded: boolean): Promise<View>;
+interface Surroundings extends Pick<Confined, "view" | "lookAgain" | "places" | "tmp" | "gitGate" | "environment"> {
   policy: Policy;
   /** The owner's folder that the job starts in, or that stands for it in the checkout that its clone was made from. */
   folder: string;
 }
 
+type TextSurroundings = Pick<Surroundings, "view" | "policy" | "folder"> & Partial<Surroundings>;
+
 export class Masking {
   readonly #journal: Journal;
-  readonly #values: HiddenValues;
+  readonly #values = new HiddenValues();
+  readonly #histories: HiddenHistories;
+  readonly #scopes: string;
 
-  /** `folder` is the daemon's. */
-  constructor(journal: Journal, folder: string) {
+  constructor(journal: Journal, { folder, scopes }: Pick<StatePaths, "folder" | "scopes">) {
+    this.#scopes = scopes;
     this.#journal = journal;
-    this.#values = new HiddenValues(join(folder, "hidden-history"));
+    this.#histories = new HiddenHistories(join(folder, "hidden-history"));
   }
 
   get isSearching(): boolean {
-    return this.#values.isSearching;
+    return this.#histories.isSearching;
   }
 
   /** `exposed` masks the job's own secrets. Without `surroundings`, nothing else is masked. */
@@ -72,9 +72,7 @@ export class Masking {
     surroundings?: Surroundings,
   ): Promise<CommandFilter> {
     const takesInput = command.pty || command.takesInput;
-    const intent = { line: command.line, takesInput };
-    const { values = [], unsearched } = surroundings ? await this.#valuesAround(surroundings, intent) : {};
-    const needsLook = surroundings !== undefined && gitIntentOf(intent, surroundings.folder).printsFetched;
+    const watch = surroundings && (await this.#watch(scope, surroundings));
     const filter: FilterMaker = (output) => {
       let isNoted = false;
       const emit = (data: Uint8Array) => {
@@ -86,12 +84,11 @@ export class Masking {
         }
         output(data);
       };
+      watch?.log.start();
       const hidden =
-        surroundings &&
+        watch &&
         new OutputMask({
-          values,
-          look: (hasEnded) => this.#lookAgain(surroundings, hasEnded, needsLook && !unsearched ? intent : undefined),
-          needsLook,
+          ...watch,
           delayMs: takesInput ? 0 : LOOK_DELAY_MS,
           patienceMs: command.pty ? PATIENCE_MS.terminal : PATIENCE_MS.pipe,
           emit,
@@ -102,28 +99,31 @@ export class Masking {
         async end() {
           if (exposed) pass(exposed.end());
           await hidden?.end();
+          watch?.close();
           return [
             hidden?.hasMasked && MASKED_NOTE,
             hidden?.withheldFor &&
               `The rest of the output is withheld, because it couldn't be masked. ${hidden.withheldFor}`,
-            unsearched && gitRefusal(unsearched),
+            watch?.refusal(),
           ].flatMap((note) => note || []);
         },
       };
     };
-    return Object.assign(filter, { environment: unsearched ? GIT_REFUSED : {} });
+    return Object.assign(filter, { environment: watch?.environment ?? {} });
   }
 
-  /** For text that is whole, such as a file's. */
-  async forText(scope: string, surroundings: Omit<Surroundings, "lookAgain">, intent: Intent = {}): Promise<TextMask> {
-    const { values, unsearched } = await this.#valuesAround(surroundings, intent);
+  /** For text that is whole, such as a file's. With `quotesHistory`, it waits for a search of the newest commits. */
+  async forText(scope: string, surroundings: TextSurroundings, { quotesHistory = false } = {}): Promise<TextMask> {
+    const histories = this.#historiesFor(scope, surroundings);
+    const isKnown = await histories.coverOwnFolder(quotesHistory ? 0 : undefined);
+    const values = [...this.#values.inFiles(surroundings.view.sources ?? NO_SOURCES), ...histories.values];
     const mask: Mask = (bytes) => {
       if (values.length === 0) return bytes;
       const shown = masked(bytes, searchFor(values));
       if (shown !== bytes) this.#shownTo(scope).record(MARK);
       return shown;
     };
-    return Object.assign(mask, { lacksHistory: unsearched !== undefined });
+    return Object.assign(mask, { lacksHistory: !isKnown });
   }
 
   /** Throws if the scope has been shown a mask, and `written` has more of them than what it replaces. */
@@ -141,18 +141,49 @@ export class Masking {
     return sightingOf(this.#journal, scope, MARK.toString());
   }
 
-  /** With `intent`, the histories are searched again too. */
-  async #lookAgain(surroundings: Surroundings, hasEnded: boolean, intent: Intent | undefined): Promise<ValueLists> {
-    const view = await surroundings.lookAgain(hasEnded);
-    if (!intent) return this.#values.inFiles(view.sources ?? NO_SOURCES);
-    const { values, unsearched } = await this.#valuesAround({ ...surroundings, view }, intent);
-    if (unsearched) throw new Problem(`${unsearched}.`);
-    return values;
+  #historiesFor(scope: string, surroundings: TextSurroundings): JobHistories {
+    const scopeFolder = scopeFolderOf(this.#scopes, scope);
+    return new JobHistories(this.#histories, { places: () => [], ...surroundings, scopeFolder });
   }
 
-  async #valuesAround({ view, policy, folder }: Omit<Surroundings, "lookAgain">, intent: Intent) {
-    const sources = view.sources ?? NO_SOURCES;
-    const inHistory = await this.#values.inHistory(sources, policy, folder, intent);
-    return { ...inHistory, values: [...this.#values.inFiles(sources), ...inHistory.values] };
+  /** Follows the hidden files around a command, and the repositories that it opens. */
+  async #watch(scope: string, surroundings: Surroundings) {
+    const { view, tmp, gitGate, environment } = surroundings;
+    const histories = this.#historiesFor(scope, surroundings);
+    let [sources, refusal]: [CredentialSources, string?] = [view.sources ?? NO_SOURCES];
+    const log = new GitLog(tmp, {
+      opened: (path, isHarmless) => histories.opened(path, isHarmless),
+      async ask(path) {
+        const cause = await histories.ask(path).catch(messageOf);
+        if (!cause) return undefined;
+        refusal = `${cause}. Git could print their values, so it didn't run. Other commands work. Try git again later.`;
+        return refusal;
+      },
+    });
+    const glance = () => [...this.#values.inFiles(sources), ...histories.values];
+    await histories.coverOwnFolder();
+    return {
+      ...{ log, glance, values: glance(), refusal: () => refusal },
+      environment: { ...log.environment, ...(gitGate && { PATH: gitGate + delimiter + environment.PATH }) },
+      async look(ended: AbortSignal) {
+        log.read();
+        const surveying = surroundings.lookAgain(ended.aborted).then((now) => {
+          sources = now.sources ?? NO_SOURCES;
+        });
+        // After a search that fails, the hidden files that are known must do.
+        await Promise.all([histories.catchUp(ended), surveying.catch(rethrowProblem)]);
+        return glance();
+      },
+      /** A job that printed nothing may have saved an old file for the next one. */
+      close() {
+        log.read();
+        log.close();
+        histories.noteOpened();
+      },
+    };
   }
+}
+
+function rethrowProblem(error: unknown): void {
+  if (error instanceof Problem) throw error;
 }

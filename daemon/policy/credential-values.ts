@@ -3,7 +3,10 @@ import { statSync } from "node:fs";
 import { basename } from "node:path";
 import { MAX_FILE_BYTES, textOf } from "./small-file.ts";
 
+/** A longer line is read in parts of this length, which overlap by half. */
 const MAX_LINE_LENGTH = 8192;
+const LONG_VALUE = /(?<![\w.-])([\w.-]{1,100})["']?[ \t]{0,9}[=:][ \t]{0,9}["']?([^\s"']{4096,})/g;
+const PIECE_LENGTH = 1024;
 const VARIABLES_FILE = /^\.env|\.(env|vars)(~|\.\w+)?$/i;
 /** These hold mostly what is no secret. */
 const STATE_FILE = /\.(json|tfstate|backup)$/i;
@@ -87,7 +90,12 @@ export function everyCredentialIn(name: string, text: string): Credential[] {
   const inArguments = [...text.matchAll(ARGUMENT)].flatMap(([whole, key = "", value = ""]) =>
     isDistinctive(value) || SHORT_KEY.test(key) ? credentialIn("", [whole, key, value]) : [],
   );
-  return [...found, ...inArguments];
+  // Such a value may be longer than any part of its line.
+  const long = [...(text.length > MAX_LINE_LENGTH ? text.matchAll(LONG_VALUE) : [])].flatMap(
+    ([, key = "", value = ""]) =>
+      isSecretKey(key) || VARIABLES_FILE.test(name) ? partsOf(value, PIECE_LENGTH, PIECE_LENGTH) : [],
+  );
+  return [...found, ...inArguments, ...long];
 }
 
 /** The credentials in a file of settings, whose other lines are no secret. A short one comes with the text around it. */
@@ -134,8 +142,17 @@ export function holdsCredentials(path: string): boolean {
 function linesOf(text: string): string[] {
   if (text.includes("\0")) return [];
   // Minified JSON is one long line.
-  const lines = text.split(/[\r\n]+/).flatMap((line) => (line.length > MAX_LINE_LENGTH ? line.split(/,(?=")/) : line));
-  return lines.map((line) => line.trim().slice(0, MAX_LINE_LENGTH));
+  const lines = text
+    .split(/[\r\n]+/)
+    .flatMap((line) => (line.length > MAX_LINE_LENGTH ? line.split(/, ?(?=")/) : line));
+  return lines.flatMap((line) => partsOf(line.trim(), MAX_LINE_LENGTH, MAX_LINE_LENGTH / 2));
+}
+
+/** The last part ends with the text, and is as long as the others. */
+function partsOf(text: string, length: number, step: number): string[] {
+  const parts: string[] = [];
+  for (let at = 0; at + length < text.length; at += step) parts.push(text.slice(at, at + length));
+  return [...parts, text.slice(-length)];
 }
 
 /** Each as its whole text, its key and its value. npm's keys begin with an address. */

@@ -54,6 +54,8 @@ export interface Cell {
   discard(): void;
   /** Resolves once nothing runs in it any more, where the system can tell. */
   gone?: Promise<unknown>;
+  /** Has the folders that end with the job, such as its home. */
+  scratch?: Place | undefined;
   /** The keeper puts this before a path in the clone to see the layers. */
   layersRoot?: string | undefined;
 }

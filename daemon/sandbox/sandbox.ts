@@ -17,6 +17,7 @@ import { placeOf } from "./choose-backend.ts";
 import { explainOverlays, layersOf, lineToOutdateBuilds } from "./clone-overlays.ts";
 import { denialsIn } from "./denials.ts";
 import { Guards } from "./guards.ts";
+import { installGate } from "./histories/git-gate.ts";
 import { JobActivity } from "./job-activity.ts";
 import { JobSettings } from "./job-settings.ts";
 import { listedPorts, servedPorts } from "./loopback-relays.ts";
@@ -71,6 +72,11 @@ export interface Confined {
   lookAgain(hasEnded: boolean): Promise<View>;
   /** The folders in Farhand's own that the job can write in, such as its /tmp. */
   writable: string[];
+  tmp: Place;
+  /** All that the job sees besides its view. */
+  places(): Place[];
+  /** The folder that must come first on the job's PATH. Undefined on a machine without git. */
+  gitGate: string | undefined;
   proxyPort: number | undefined;
   environment: Record<string, string>;
   run: Cell["run"];
@@ -89,6 +95,7 @@ export class Sandbox {
   readonly #outsiderCaches: OutsiderCaches;
   readonly #gradleHomes = new GradleHomes();
   readonly #guards = new Guards();
+  readonly #gitGate: string | undefined;
 
   constructor(folders: Folders, surveyor: Surveyor, proxy: ScopeProxy) {
     mkdirSync(folders.keeper, { recursive: true, mode: 0o700 });
@@ -96,6 +103,8 @@ export class Sandbox {
     this.#surveyor = surveyor;
     this.#scopes = new Scopes((id) => openScope(id, folders.keeper, proxy), folders.scopes);
     this.#outsiderCaches = new OutsiderCaches(folders.scopes);
+    const gate = join(dirname(folders.scopes), "git-gate");
+    this.#gitGate = installGate(gate) ? gate : undefined;
     const setup = (name: string, read: typeof readOwnerSettings) => {
       const place = this.#place(join(folders.keeper, name), "/run/farhand/settings", "read");
       return { jobSettings: new JobSettings(place, read), toolchains: new Toolchains(place) };
@@ -123,7 +132,7 @@ export class Sandbox {
       caches = isFolderProgram ? undefined : this.#cachesFor(job, scope.tmp);
       const cache = caches && profile.workspaces === "write" ? this.#place(caches.source, CACHE, "write") : undefined;
       const given = [
-        ...readable.map((path): Place => ({ source: path, path, access: "read" })),
+        ...readable.concat(this.#gitGate ?? []).map((path): Place => ({ source: path, path, access: "read" })),
         ...withSockets.map((path): Place => ({ source: path, path, access: "read", connects: true })),
       ];
       const { clone, ownFolder = "" } = reach;
@@ -184,6 +193,9 @@ export class Sandbox {
       return {
         view: cell.view,
         writable: places.filter(({ access }) => access === "write").map(({ source }) => source),
+        tmp,
+        places: () => places.concat(cell.scratch ?? []),
+        gitGate: this.#gitGate,
         async lookAgain(hasEnded) {
           const now = await survey(false);
           if (hasEnded) lastView = now;

@@ -1,161 +1,196 @@
-/**
- * The values in the committed versions of a repository's hidden files. A search goes on in the background for as long as
- * it takes. On disk it keeps its place and the versions' ids, and never their content.
- */
+/** The values in the committed versions of hidden files, for every history that this keeper's jobs have opened. */
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { writePrivateFile } from "../../common/atomic-write.ts";
-import { log } from "../../common/log.ts";
+import { existsSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
 import { messageOf, Problem } from "../../common/problem.ts";
-import { askGit, type GitPlace } from "./history-git.ts";
-import { type Known, searchHistory } from "./history-search.ts";
-import { readVersions, type ValuesIn } from "./history-values.ts";
+import { HOUR_MS } from "../../common/time.ts";
+import { hiddenTest } from "../policy/hidden-names.ts";
+import type { Policy } from "../policy/policy.ts";
+import { contains } from "../policy/real-path.ts";
+import { workspaceRoots } from "../policy/workspace-roots.ts";
+import { valuesInContent } from "./hidden-content.ts";
+import { HistoryRecord } from "./history-record.ts";
+import { objectFilesIn, searchFiles } from "./history-search.ts";
+import { HistoryValues } from "./history-values.ts";
 
-const MAX_REMEMBERED = 600;
-/** A record of another format is searched again. */
-const FORMAT = 2;
-const SHA256_LENGTH = 64;
+const MAX_REMEMBERED = 2000;
+const UNUSED_RECORD_MS = 30 * 24 * HOUR_MS;
+const SHA256_NAME = /[\da-f]{62}/;
 
-export interface Search {
+/** One folder of git's objects. Paths are the keeper's. */
+export interface ObjectStore {
+  /** Stores with the same key share a record, as a checkout and the links to its objects that a clone borrows do. */
+  key: string;
+  /** The store's own folder, and then those that it borrows from. */
+  folders: string[];
+  shallow?: string | undefined;
+  index?: string | undefined;
+  /** The checkout, as its owner knows it. */
   top: string;
-  isWanted(name: string): boolean;
-  /** Changes when `isWanted` does. */
-  rules: string;
-  valuesIn: ValuesIn;
-  /** A clone's own folders of objects. They keep what the repository has lost since. */
-  borrowed: string[];
-  /** Searches only what a clone with this git folder has fetched. Git runs in `top`, and borrows the clone's objects. */
-  fetchedInto?: string | undefined;
-  /** A search that began at this time or later will do. Without one, what is known already must do. */
-  since: number | undefined;
 }
 
-interface History {
-  known: Known;
-  save(): void;
-  /** When the last search that was completed began. */
-  searchedAt: number;
-  running?: { began: number; done: Promise<void> } | undefined;
-  /** By the folders that were borrowed from. */
-  readings: Map<string, Reading>;
+type Rules = Pick<Policy, "workspaces" | "hidden">;
+
+/** The last look at one folder. */
+interface Check {
+  began: number;
+  /** Changes with the folder's files. */
+  stamp: string;
+  /** A limit that was passed would be passed again. */
+  problem?: Problem;
 }
 
-interface Reading {
-  /** How many versions were known. */
-  count: number;
-  isLacking?: boolean;
-  pendingSince: number | undefined;
-  values: Promise<string[]>;
+export class History {
+  /** When the search that is under way began. */
+  busySince: number | undefined;
+  readonly #record: HistoryRecord;
+  readonly #values: HistoryValues;
+  readonly #folder: string;
+  readonly #isWanted: (name: string) => boolean;
+  readonly #checks = new Map<string, Check>();
+  #running: Promise<void> | undefined;
+  #lacksTrees = false;
+
+  constructor(folder: string, record: HistoryRecord, isWanted: (name: string) => boolean) {
+    this.#folder = folder;
+    this.#record = record;
+    this.#values = new HistoryValues(record);
+    this.#isWanted = isWanted;
+  }
+
+  /** Those known so far. It is the same array until one is added. */
+  get values(): string[] {
+    return this.#values.list;
+  }
+
+  /** Git may fetch more of it in the middle of any command, as in a partial clone. */
+  get isPartial(): boolean {
+    return this.#lacksTrees || this.#values.unread.length > 0;
+  }
+
+  /** Resolves once the values are known of all that the store held at the time `since`. Otherwise it gives the cause. */
+  async update(store: ObjectStore, since: number): Promise<string | undefined> {
+    const [folder = ""] = store.folders;
+    try {
+      while ((this.#checks.get(folder)?.began ?? Number.NEGATIVE_INFINITY) < since) {
+        this.#running ??= this.#check(store, folder).finally(() => {
+          [this.#running, this.busySince] = [undefined, undefined];
+        });
+        await this.#running;
+      }
+      const problem = this.#checks.get(folder)?.problem;
+      if (problem) throw problem;
+      return undefined;
+    } catch (error) {
+      return `The history of ${store.top} can't be searched for hidden files, because ${messageOf(error)}`;
+    }
+  }
+
+  progressOf({ top }: ObjectStore): string {
+    const count = this.#record.searchedCount.toLocaleString("en");
+    return `The history of ${top} is still being searched for hidden files (${count} commits so far)`;
+  }
+
+  async #check({ folders, shallow, index, top }: ObjectStore, folder: string): Promise<void> {
+    const began = performance.now();
+    const files = objectFilesIn(folder);
+    const check: Check = {
+      began,
+      stamp: createHash("sha256")
+        .update([...folders, ...files].join())
+        .digest("hex"),
+    };
+    const last = this.#checks.get(folder);
+    if (last?.stamp === check.stamp || files.length === 0) return void this.#checks.set(folder, { ...last, ...check });
+    this.busySince = began;
+    const place = { cwd: emptyRepository(this.#folder, files), folders, shallow, index };
+    const fresh = files.filter((name) => !this.#record.files.has(name));
+    try {
+      const searching = { place, isWanted: this.#isWanted, record: this.#record };
+      this.#lacksTrees = fresh.length > 0 && !(await searchFiles(searching, fresh));
+      await this.#values.read(place, (name, content) => valuesInContent(join(top, name), content));
+    } catch (error) {
+      if (!(error instanceof Problem)) throw error;
+      check.problem = error;
+    }
+    this.#checks.set(folder, check);
+  }
 }
 
-export class HiddenHistory {
+export class HiddenHistories {
   readonly #folder: string;
   readonly #histories = new Map<string, History>();
 
+  /** `folder` keeps the records. */
   constructor(folder: string) {
     this.#folder = folder;
   }
 
   get isSearching(): boolean {
-    return [...this.#histories.values()].some(({ running }) => running);
+    return [...this.#histories.values()].some(({ busySince }) => busySince !== undefined);
   }
 
-  /** Rejects with the cause if the values aren't all known. Calls for one repository share their work. */
-  async valuesIn(search: Search): Promise<string[]> {
-    const history = this.#historyOf(search);
-    const { since = Number.NEGATIVE_INFINITY } = search;
-    while (history.searchedAt < since) {
-      history.running ??= this.#start(history, search);
-      await history.running.done;
-    }
-    return this.#read(history, search);
-  }
-
-  searchingSince(search: Search): number | undefined {
-    const { running, readings } = this.#historyOf(search);
-    return running?.began ?? readings.get(search.borrowed.join("\0"))?.pendingSince;
-  }
-
-  /** How many commits an unfinished search has been through. */
-  progressOf(search: Search): number {
-    return this.#historyOf(search).known.round?.searched ?? 0;
-  }
-
-  #start(history: History, search: Search) {
-    const { top, borrowed, fetchedInto, isWanted } = search;
-    const beyond = this.#historyOf({ ...search, fetchedInto: undefined }).known.tips;
-    const fetch = fetchedInto === undefined ? undefined : { gitFolder: fetchedInto, beyond };
-    const [began, place] = [performance.now(), { cwd: top, borrowed: fetch && borrowed }];
-    const done = searchHistory({ place, fetch, isWanted, known: history.known, save: history.save })
-      .then(() => {
-        history.searchedAt = began;
-      })
-      .finally(() => {
-        history.running = undefined;
-      });
-    return { began, done };
-  }
-
-  async #read({ known, readings, save }: History, search: Search): Promise<string[]> {
-    const [key, count] = [search.borrowed.join("\0"), Object.keys(known.versions).length];
-    if (count === 0) return [];
-    const earlier = readings.get(key);
-    if (earlier?.count === count && !(earlier.isLacking && search.since !== undefined)) return earlier.values;
-    const readAll = async () => {
-      const countEmpty = () => Object.values(known.versions).filter(({ hasNoValues }) => hasNoValues).length;
-      const emptyBefore = countEmpty();
-      const found = await readVersions(await this.#placeOf(search, known), known.versions, search.valuesIn);
-      reading.isLacking = found.isLacking;
-      if (countEmpty() > emptyBefore) save();
-      return found.values;
-    };
-    const reading: Reading = { count, values: readAll(), pendingSince: performance.now() };
-    if (readings.size >= MAX_REMEMBERED) readings.clear();
-    readings.set(key, reading);
-    // A limit that was passed would be passed again.
-    void reading.values
-      .catch((error) => error instanceof Problem || readings.delete(key))
-      .then(() => {
-        reading.pendingSince = undefined;
-      });
-    return reading.values;
-  }
-
-  /** Once a clone's original has gone, an empty repository reads the clone's objects. */
-  async #placeOf({ top, borrowed }: Search, { versions }: Known): Promise<GitPlace> {
-    if (borrowed.length === 0 || existsSync(join(top, ".git"))) return { cwd: top, borrowed };
-    const format = Object.keys(versions)[0]?.length === SHA256_LENGTH ? "sha256" : "sha1";
-    const cwd = join(this.#folder, `${format}.git`);
-    mkdirSync(cwd, { recursive: true, mode: 0o700 });
-    await askGit({ cwd }, ["init", "--bare", "--template=", `--object-format=${format}`]);
-    return { cwd, borrowed };
-  }
-
-  #historyOf({ fetchedInto, rules, ...search }: Search): History {
-    const top = fetchedInto ?? search.top;
-    const key = JSON.stringify([FORMAT, top, rules]);
-    const remembered = this.#histories.get(key);
-    if (remembered) return remembered;
-    const file = join(this.#folder, `${createHash("sha256").update(top).digest("hex").slice(0, 32)}.json`);
-    const stored: { key?: string; known: Known } | undefined = existsSync(file)
-      ? JSON.parse(readFileSync(file, "utf8"))
-      : undefined;
-    const known = stored?.key === key ? stored.known : { boundary: "", tips: [], versions: {} };
-    const save = () => this.#store(file, JSON.stringify({ key, known }));
-    const history: History = { known, save, searchedAt: Number.NEGATIVE_INFINITY, readings: new Map() };
-    if (this.#histories.size >= MAX_REMEMBERED)
-      for (const [other, { running }] of this.#histories) if (!running) this.#histories.delete(other);
-    this.#histories.set(key, history);
+  of({ key, top }: ObjectStore, { workspaces, hidden }: Rules): History {
+    const name = createHash("sha256")
+      .update(JSON.stringify([key, top, workspaces, hidden]))
+      .digest("hex")
+      .slice(0, 32);
+    const known = this.#histories.get(name);
+    if (known) return known;
+    if (this.#histories.size === 0) clearUnused(this.#folder);
+    if (this.#histories.size >= MAX_REMEMBERED) this.#forgetIdle();
+    const roots = workspaceRoots(workspaces).filter(({ real }) => contains(real, top));
+    const record = new HistoryRecord(join(this.#folder, `${name}.jsonl`));
+    if (roots.some(({ real }) => contains(real, key))) record.keepOnDisk();
+    // A repository outside the workspaces may be a clone of any that a pattern names.
+    const prefixes = roots.length > 0 ? roots.map(({ real }) => relative(real, top)) : hidden.flatMap(foldersNamedBy);
+    const history = new History(this.#folder, record, hiddenNamesUnder([...new Set(prefixes)], hidden));
+    this.#histories.set(name, history);
     return history;
   }
 
-  #store(file: string, text: string): void {
-    try {
-      mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-      writePrivateFile(file, text);
-    } catch (error) {
-      log.warn(`Can't record the hidden files of a history, so it will be searched again: ${messageOf(error)}.`);
-    }
+  /** A test suite may make thousands of repositories, which have no values and go first. */
+  #forgetIdle(): void {
+    const idle = [...this.#histories].filter(([, { busySince }]) => busySince === undefined);
+    idle.sort(([, a], [, b]) => Math.sign(a.values.length) - Math.sign(b.values.length));
+    for (const [name] of idle.slice(0, MAX_REMEMBERED / 2)) this.#histories.delete(name);
+  }
+}
+
+/** For "shop/api/payroll" these are "shop/api", "shop" and "". */
+function foldersNamedBy(pattern: string): string[] {
+  const folder = dirname(pattern.replace(/^!?\/?/, ""));
+  return folder === "." || basename(folder) === ""
+    ? [""]
+    : [...(/[*?]/.test(folder) ? [] : [folder]), ...foldersNamedBy(folder)];
+}
+
+/** `prefixes` lead from a workspace to the repository. */
+function hiddenNamesUnder(prefixes: string[], hidden: string[]): (name: string) => boolean {
+  let isHidden: ReturnType<typeof hiddenTest> | undefined;
+  return (name) =>
+    prefixes.some((prefix) => {
+      const [test, names] = [isHidden ?? hiddenTest(hidden), join(prefix, name).split("/")];
+      isHidden = test;
+      return names.some((_, at) => test(names.slice(0, at + 1).join("/"), at < names.length - 1, () => true));
+    });
+}
+
+/** Its kind of id must be that of the objects. */
+function emptyRepository(folder: string, objectFiles: string[]): string {
+  const isSha256 = objectFiles.some((name) => SHA256_NAME.test(name));
+  const path = join(folder, isSha256 ? "empty-sha256.git" : "empty-sha1.git");
+  if (existsSync(join(path, "HEAD"))) return path;
+  for (const name of ["objects", "refs"]) mkdirSync(join(path, name), { recursive: true, mode: 0o700 });
+  const format = isSha256 ? "repositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n" : "";
+  writeFileSync(join(path, "config"), `[core]\nbare = true\n${format}`);
+  writeFileSync(join(path, "HEAD"), "ref: refs/heads/main\n");
+  return path;
+}
+
+function clearUnused(folder: string): void {
+  for (const name of existsSync(folder) ? readdirSync(folder) : []) {
+    const usedAt = statSync(join(folder, name), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+    if (Date.now() - usedAt > UNUSED_RECORD_MS) rmSync(join(folder, name), { recursive: true, force: true });
   }
 }

@@ -1,38 +1,46 @@
-/** Runs git on a repository that may be a job's work. No caller's command may run a program that its settings name. */
+/** Runs git on a folder of objects that may be a job's work. Git runs in an empty repository, so it reads none of the job's settings. */
 import { spawn } from "node:child_process";
 import type { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { codeOf } from "../../common/problem.ts";
-import { inheritedEnvironment } from "../processes/environment.ts";
 import { programPath } from "../processes/programs.ts";
 
-/** A search that is stopped after this long goes on from there with the next command. */
 const TIMEOUT_MS = 30 * 60_000;
-/** A job can declare any repository safe, so this git must read it too. */
-const SETTINGS = ["core.quotePath=false", "core.fsmonitor=false", "safe.directory=*"].flatMap((each) => ["-c", each]);
 
 export interface GitPlace {
+  /** An empty repository of Farhand's own. */
   cwd: string;
-  /** More folders of objects to read from. */
-  borrowed?: string[] | undefined;
+  /** The folders of objects to read from. */
+  folders: string[];
+  /** The file that says where a shallow history ends. */
+  shallow?: string | undefined;
+  index?: string | undefined;
 }
 
 interface Running {
   output: Readable;
-  /** False if git is missing or can't read the repository, and then no job can either. It rejects if git was cut off. */
+  /** False if git is missing or can't read the objects, and then no job can either. It rejects if git was cut off. */
   succeeded: Promise<boolean>;
   stop(): void;
 }
 
-export function startGit({ cwd, borrowed = [] }: GitPlace, args: string[], input: string[] = []): Running {
+export function startGit(
+  { cwd, folders, shallow = "", index }: GitPlace,
+  args: string[],
+  input: string[] = [],
+): Running {
+  const [own, ...borrowed] = folders;
   const env = {
-    ...inheritedEnvironment(),
     PATH: programPath(),
-    // With no protocol allowed, a partial clone fetches nothing.
-    GIT_ALLOW_PROTOCOL: "none",
+    GIT_DIR: cwd,
+    GIT_CONFIG_NOSYSTEM: "1",
+    GIT_SHALLOW_FILE: shallow,
+    GIT_INDEX_FILE: index,
+    // Git would resolve an alternate's path itself, which leads astray under /proc.
+    GIT_OBJECT_DIRECTORY: own,
     GIT_ALTERNATE_OBJECT_DIRECTORIES: borrowed.map((folder) => JSON.stringify(folder)).join(":"),
   };
-  const child = spawn("git", [...SETTINGS, ...args], { cwd, env, stdio: ["pipe", "pipe", "ignore"] });
+  const child = spawn("git", ["-c", "core.quotePath=false", ...args], { cwd, env, stdio: ["pipe", "pipe", "ignore"] });
   const timer = setTimeout(() => child.kill(), TIMEOUT_MS).unref();
   const succeeded = new Promise<boolean>((resolve, reject) => {
     child.on("error", (error) => {
@@ -56,4 +64,19 @@ export async function askGit(place: GitPlace, args: string[], input?: string[]):
   const printed = await buffer(output);
   await succeeded;
   return printed;
+}
+
+/** Calls `take` with each line that git prints, and says whether git succeeded. */
+export async function eachLineOf(git: Running, take: (line: string) => void): Promise<boolean> {
+  try {
+    let rest = "";
+    for await (const chunk of git.output.setEncoding("utf8")) {
+      const lines = (rest + chunk).split("\n");
+      rest = lines.pop() ?? "";
+      for (const line of lines) take(line);
+    }
+    return await git.succeeded;
+  } finally {
+    git.stop();
+  }
 }

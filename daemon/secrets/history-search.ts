@@ -1,151 +1,137 @@
-/** Searches a repository's commits for the versions of hidden files. It can stop at any commit, and go on from there. */
-import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
-import { createInterface } from "node:readline";
-import { textOf } from "../policy/small-file.ts";
-import { askGit, type GitPlace, startGit } from "./history-git.ts";
+/**
+ * Searches the commits in a folder of objects for the versions of hidden files. It goes by the folder's files and not by
+ * refs, so it also finds a commit that no branch, reflog or FETCH_HEAD leads to.
+ */
+import { type Dirent, existsSync, readdirSync } from "node:fs";
+import { mkdir, mkdtemp, rm, symlink } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { Problem } from "../../common/problem.ts";
+import { eachLineOf, type GitPlace, startGit } from "./history-git.ts";
+import { type HistoryRecord, joinedCommits } from "./history-record.ts";
 
 const MAX_VERSIONS = 200_000;
-const SAVE_EVERY_MS = 2000;
-const ID = /^[\da-f]{40,}$/gm;
-/** With HEAD's latest places, because a commit may be left only in the reflog. Git stops at the first that is missing. */
-const TIPS = [
-  ...["rev-parse", "--git-path", "shallow", "--git-path", "FETCH_HEAD", "--all", "HEAD"],
-  ...Array.from({ length: 8 }, (_, back) => `HEAD@{${back + 1}}`),
+const BATCH_COMMITS = 5000;
+/** So few commits are searched again sooner than they are looked up, or stored for a repository that won't last. */
+const FEW_COMMITS = 200;
+const OBJECT_FILE = /^([\da-f]{2}\/([\da-f]{38}|[\da-f]{62})|pack\/[^.].*\.idx)$/;
+const TYPES = [
+  "cat-file",
+  "--batch-all-objects",
+  "--unordered",
+  "--buffer",
+  "--batch-check=%(objecttype) %(objectname)",
 ];
-const FROM_INPUT = ["--ignore-missing", "--stdin"];
 const CHANGES = [
-  ...["log", ...FROM_INPUT, "--format=%H", "--raw", "-c", "--root", "--no-abbrev", "--no-relative", "--no-renames"],
-  ...["--no-show-signature", "--no-ext-diff", "--no-textconv", "--no-color"],
+  ...["log", "--no-walk=unsorted", "--stdin", "--format=%H"],
+  ...["--raw", "-c", "--root", "--no-abbrev", "--no-renames"],
 ];
 const CHANGE = /^:+(?:\d{6} )+((?:[\da-f]{40,} )+)\w+\t"?(.*?)"?$/;
+const CONTENTS = ["rev-list", "--objects", "--no-walk=unsorted", "--missing=print", "--ignore-missing", "--stdin"];
+const STAGED = /^\d{6} (\w+) \d\t"?(.*?)"?$/;
+const ID = /^[\da-f]{40,}$/;
 
-export interface Version {
-  name: string;
-  /** Known once it has been read. */
-  hasNoValues?: boolean;
-}
-
-/** A search that has begun. Its commits come in the same order each time. */
-interface Round {
-  tips: string[];
-  /** The tips, and every commit in a reflog. */
-  from: string[];
-  /** How many commits have been searched, and the next one. */
-  searched: number;
-  next?: string | undefined;
-}
-
-export interface Known {
-  /** Where a shallow history ends. */
-  boundary: string;
-  /** The commits whose history has been searched. */
-  tips: string[];
-  round?: Round | undefined;
-  /** By id. */
-  versions: Record<string, Version>;
-}
+const isPack = (name: string) => name.endsWith(".idx");
 
 interface Searching {
+  /** Its first folder is searched. */
   place: GitPlace;
-  /** Limits the search to what the last fetch into another git folder brought beyond these commits. */
-  fetch?: { gitFolder: string; beyond: string[] } | undefined;
   isWanted(name: string): boolean;
-  known: Known;
-  save(): void;
+  record: HistoryRecord;
 }
 
-/** Brings `known` up to the repository as it is now. It rejects with the cause if it can't. */
-export async function searchHistory(searching: Searching): Promise<void> {
-  const { place, fetch, known } = searching;
-  const top = place.cwd;
-  if (known.round && !existsSync(top)) throw new Error("it has moved, and its search was unfinished");
-  await finishRound(searching);
-  if (fetch) {
-    const tips = fetchedIn(textOf(join(fetch.gitFolder, "FETCH_HEAD")));
-    if (tips.length === 0 || tips.join() === known.tips.join()) return;
-    known.round = { tips, from: [...tips, ...fetch.beyond.map((tip) => `^${tip}`)], searched: 0 };
-    return finishRound(searching);
-  }
-  const printed = (await askGit(place, TIPS)).toString();
-  const [boundary = "", fetched = ""] = printed.split("\n", 2).map((path) => textOf(resolve(top, path)));
-  // A fetch need not leave a ref.
-  const tips = [...new Set([...(printed.match(ID) ?? []), ...fetchedIn(fetched)])];
-  if (tips.length === 0) return;
-  // Deepening a shallow history adds commits behind the same tips.
-  if (boundary !== known.boundary) Object.assign(known, { boundary, tips: [] });
-  if (tips.join() === known.tips.join()) return;
-  const logged = await askGit(place, ["rev-list", "--no-walk=unsorted", "--ignore-missing", "--reflog"]);
-  known.round = { tips, from: [...new Set([...tips, ...(logged.toString().match(ID) ?? [])])], searched: 0 };
-  await finishRound(searching);
+/** The loose objects and the indexes of the packs. Each is named after its content. A link may lead anywhere, and is left out. */
+export function objectFilesIn(folder: string): string[] {
+  return entriesIn(folder)
+    .filter((entry) => entry.isDirectory())
+    .flatMap(({ name }) =>
+      entriesIn(join(folder, name)).flatMap((each) => (each.isFile() ? `${name}/${each.name}` : [])),
+    )
+    .filter((name) => OBJECT_FILE.test(name));
 }
 
-const fetchedIn = (fetchHead: string): string[] => fetchHead.match(/^[\da-f]{40,}(?=\t)/gm) ?? [];
-
-async function finishRound(searching: Searching): Promise<void> {
-  const { known, save } = searching;
-  const { round } = known;
-  if (!round) return;
-  const [input, add] = [[...round.from, ...known.tips.map((tip) => `^${tip}`)], adderFor(searching)];
+function entriesIn(folder: string): Dirent[] {
   try {
-    let outcome = await searchCommits(searching, round, input, add);
-    if (outcome === "reordered") {
-      Object.assign(round, { searched: 0, next: undefined });
-      outcome = await searchCommits(searching, round, input, add);
-    }
-    if (outcome === "incomplete") await searchObjects(searching.place, input, add);
-    Object.assign(known, { tips: round.tips, round: undefined });
-  } finally {
-    save();
+    return readdirSync(folder, { withFileTypes: true });
+  } catch {
+    // It has gone, or no job can read it either.
+    return [];
   }
 }
 
-type Add = (id: string, name: string) => void;
+/** Adds the commits in `files` to the record. False if some lack their trees, which a fetch may yet bring. */
+export async function searchFiles(searching: Searching, files: string[]): Promise<boolean> {
+  const { place, record } = searching;
+  const [folder = ""] = place.folders;
+  const listed = await commitsIn(place, folder, files);
+  const remaining = files.filter((name) => existsSync(join(folder, name)));
+  if (listed.length > FEW_COMMITS) record.keepOnDisk();
+  const commits = listed.length > FEW_COMMITS ? record.unsearchedOf(listed) : listed;
+  let isComplete = true;
+  for (let at = 0; at < commits.length; at += BATCH_COMMITS)
+    isComplete = (await searchCommits(searching, commits.slice(at, at + BATCH_COMMITS))) && isComplete;
+  if (place.index) await searchIndex(searching, files);
+  if (isComplete) record.add({ files: remaining });
+  return isComplete;
+}
 
-function adderFor({ known: { versions }, isWanted }: Searching): Add {
-  const wantedNames = new Map<string, boolean>();
-  let count = Object.keys(versions).length;
-  return (id, name) => {
+/** Git can list only a whole folder of objects, so it is given one with links to just these files. */
+async function commitsIn({ cwd }: GitPlace, folder: string, files: string[]): Promise<string[]> {
+  const scratch = await mkdtemp(`${cwd}-`);
+  try {
+    await Promise.all([...new Set(files.map((name) => dirname(name)))].map((name) => mkdir(join(scratch, name))));
+    const names = files.flatMap((name) => (isPack(name) ? [name, name.replace(/idx$/, "pack")] : name));
+    await Promise.all(names.map((name) => symlink(join(folder, name), join(scratch, name))));
+    const commits: string[] = [];
+    await eachLineOf(startGit({ cwd, folders: [scratch] }, TYPES), (line) => {
+      // A copy, because a slice would keep all of git's output in memory.
+      if (line.startsWith("commit ")) commits.push(Buffer.from(line).toString("latin1", "commit ".length));
+    });
+    return commits;
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
+}
+
+/** Collects the versions that the record doesn't have yet. */
+function collector({ isWanted, record }: Searching) {
+  const [versions, wantedNames] = [new Map<string, string>(), new Map<string, boolean>()];
+  const add = (id: string, name: string) => {
     if (!wantedNames.has(name)) wantedNames.set(name, name !== "" && isWanted(name));
-    if (!wantedNames.get(name) || versions[id] || !/[^0]/.test(id)) return;
-    if (++count > MAX_VERSIONS) throw new Error(`it has over ${MAX_VERSIONS.toLocaleString("en")} versions of them`);
-    versions[id] = { name };
+    if (!wantedNames.get(name) || record.versions.has(id) || !/[^0]/.test(id)) return;
+    if (versions.set(id, name).size + record.versions.size > MAX_VERSIONS)
+      throw new Problem(`it has over ${MAX_VERSIONS.toLocaleString("en")} versions of them`);
   };
+  return { versions, add };
 }
 
-/** "reordered": a garbage collection has removed commits since the round began. */
-async function searchCommits({ place, save }: Searching, round: Round, input: string[], add: Add) {
-  const git = startGit(place, [...CHANGES, `--skip=${round.searched}`], input);
-  let [isFirst, savedAt] = [true, performance.now()];
-  try {
-    for await (const line of createInterface({ input: git.output })) {
-      const [, ids = "", name = ""] = CHANGE.exec(line) ?? [];
-      if (ids) for (const id of ids.trimEnd().split(" ")) add(id, name);
-      if (!/^[\da-f]{40,}$/.test(line)) continue;
-      if (isFirst && round.next && round.next !== line) return "reordered";
-      Object.assign(round, { searched: round.searched + (isFirst ? 0 : 1), next: line });
-      isFirst = false;
-      if (performance.now() - savedAt < SAVE_EVERY_MS) continue;
-      save();
-      savedAt = performance.now();
-    }
-    if (!(await git.succeeded)) return "incomplete";
-    return isFirst && round.next ? "reordered" : "done";
-  } finally {
-    git.stop();
-  }
+/** A version that was only staged is in no commit. */
+async function searchIndex(searching: Searching, files: string[]): Promise<void> {
+  const { versions, add } = collector(searching);
+  const [loose, hasPacks] = [new Set(files.map((name) => name.replace("/", ""))), files.some(isPack)];
+  await eachLineOf(startGit(searching.place, ["ls-files", "--stage"]), (line) => {
+    const [, id = "", name = ""] = STAGED.exec(line) ?? [];
+    if (hasPacks || loose.has(id)) add(id, name);
+  });
+  if (versions.size > 0) searching.record.add({ versions: [...versions] });
 }
 
-/** `git log` stops at a missing tree, as in a partial clone. This lists what is there, each file under one of its names. */
-async function searchObjects(place: GitPlace, input: string[], add: Add): Promise<void> {
-  const git = startGit(place, ["rev-list", "--objects", "--missing=allow-any", ...FROM_INPUT], input);
-  try {
-    for await (const line of createInterface({ input: git.output })) {
+async function searchCommits(searching: Searching, commits: string[]): Promise<boolean> {
+  const [{ place, record }, { versions, add }] = [searching, collector(searching)];
+  let isComplete = await eachLineOf(startGit(place, CHANGES, commits), (line) => {
+    const [, ids = "", name = ""] = CHANGE.exec(line) ?? [];
+    if (ids) for (const id of ids.trimEnd().split(" ")) add(id, name);
+  });
+  if (!isComplete) {
+    // `git log` stops at a missing tree or parent. This lists what is there, each file under one of its names.
+    let [listed, isLacking] = [0, false];
+    const succeeded = await eachLineOf(startGit(place, CONTENTS, commits), (line) => {
       const [, id = "", name = ""] = /^(\w+) (.*)/.exec(line) ?? [];
       add(id, name);
-    }
-    await git.succeeded;
-  } finally {
-    git.stop();
+      if (ID.test(line)) listed++;
+      isLacking ||= line.startsWith("?");
+    });
+    isComplete = succeeded && !isLacking && listed === new Set(commits).size;
   }
+  record.add({ versions: [...versions], commits: joinedCommits(isComplete ? commits : []) });
+  return isComplete;
 }

@@ -1,15 +1,15 @@
 /** Reads the values out of the committed versions of hidden files. */
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Problem } from "../../common/problem.ts";
-import { inMiB, MAX_TEXT_BYTES, MAX_VALUES_BYTES, textIn } from "./hidden-text.ts";
+import { inMiB, isBinary, MAX_FILE_BYTES, MAX_TEXT_BYTES, MAX_VALUES_BYTES } from "./hidden-content.ts";
 import { askGit, type GitPlace, startGit } from "./history-git.ts";
-import type { Version } from "./history-search.ts";
+import type { HistoryRecord } from "./history-record.ts";
 
 const BATCH = { versions: 1000, bytes: 2 ** 20 };
 /** Every keeper reads them again, because no value is kept on disk. */
 const MAX_READ_BYTES = 256 * 2 ** 20;
 
-export type ValuesIn = (name: string, text: string) => string[];
+export type ValuesIn = (name: string, content: Buffer) => string[];
 
 interface Blob {
   heading: string;
@@ -17,45 +17,81 @@ interface Blob {
   size: number;
 }
 
-/**
- * Gives every value, or throws a Problem if a limit is passed. It notes which versions have none, so that those are read
- * only once. `isLacking`: a partial clone may yet fetch some.
- */
-export async function readVersions(place: GitPlace, versions: Record<string, Version>, valuesIn: ValuesIn) {
-  const ids = Object.keys(versions).filter((id) => !versions[id]?.hasNoValues);
-  const listed = (await askGit(place, ["cat-file", "--batch-check"], ids)).toString();
-  const blobs = [...listed.matchAll(/^(\w+) blob (\d+)$/gm)].map(
-    ([heading, id = "", size]): Blob => ({ heading, id, size: Number(size) }),
-  );
-  for (const { id } of blobs.filter(({ size }) => size > MAX_TEXT_BYTES)) {
-    const version = versions[id];
-    if (version && (await isBinary(place, id))) version.hasNoValues = true;
-    else throw new Problem(`a version of ${JSON.stringify(version?.name)} is over ${inMiB(MAX_TEXT_BYTES)}`);
+/** A value stays here when its version is gone from the repository. */
+export class HistoryValues {
+  /** The same array for as long as no value is added. */
+  list: string[] = [];
+  readonly #record: HistoryRecord;
+  readonly #values = new Set<string>();
+  readonly #read = new Set<string>();
+  readonly #bytes = { values: 0, read: 0 };
+
+  constructor(record: HistoryRecord) {
+    this.#record = record;
   }
-  const values = new Set<string>();
-  let [valuesBytes, readBytes] = [0, 0];
-  for (const batch of batchesOf(blobs.filter(({ size }) => size <= MAX_TEXT_BYTES))) {
-    const wanted = batch.map(({ id }) => id);
-    const contents = await askGit(place, ["cat-file", "--batch"], wanted);
-    let from = 0;
-    for (const { heading, id, size } of batch) {
-      const [version, at] = [versions[id], contents.indexOf(`${heading}\n`, from)];
-      // It is damaged, so no job can read it either.
-      if (!version || at < 0) continue;
-      from = at + heading.length + 1 + size;
-      const found = valuesIn(version.name, textIn(contents.subarray(from - size, from)));
-      if (found.length === 0) version.hasNoValues = true;
-      else readBytes += size;
-      for (const value of found.filter((value) => !values.has(value))) {
-        values.add(value);
-        valuesBytes += value.length;
+
+  /** The versions that are still to be read. A partial clone may yet fetch them. */
+  get unread(): string[] {
+    const { versions, empty } = this.#record;
+    return [...versions.keys()].filter((id) => !empty.has(id) && !this.#read.has(id));
+  }
+
+  /** Throws a Problem if a limit is passed. */
+  async read(place: GitPlace, valuesIn: ValuesIn): Promise<void> {
+    const { unread } = this;
+    if (unread.length === 0) return;
+    const listed = (await askGit(place, ["cat-file", "--batch-check"], unread)).toString();
+    const blobs = [...listed.matchAll(/^(\w+) blob (\d+)$/gm)].map(
+      ([heading, id = "", size]): Blob => ({ heading, id, size: Number(size) }),
+    );
+    const empty = blobs.filter(({ size }) => size > MAX_FILE_BYTES).map(({ id }) => id);
+    for (const { id } of blobs.filter(({ size }) => size > MAX_TEXT_BYTES)) {
+      const name = JSON.stringify(this.#record.versions.get(id));
+      if (!isBinary(await beginningOf(place, id)))
+        throw new Problem(`a version of ${name} is over ${inMiB(MAX_TEXT_BYTES)}`);
+    }
+    try {
+      for (const batch of batchesOf(blobs.filter(({ size }) => size <= MAX_FILE_BYTES))) {
+        const wanted = batch.map(({ id }) => id);
+        const contents = await askGit(place, ["cat-file", "--batch"], wanted);
+        let from = 0;
+        for (const { heading, id, size } of batch) {
+          const at = contents.indexOf(`${heading}\n`, from);
+          // It is damaged, so no job can read it either.
+          if (at < 0) continue;
+          from = at + heading.length + 1 + size;
+          const found = valuesIn(this.#record.versions.get(id) ?? "", contents.subarray(from - size, from));
+          if (found.length === 0) empty.push(id);
+          else this.#add(id, size, found);
+          await nextTurn();
+        }
       }
-      if (valuesBytes > MAX_VALUES_BYTES) throw new Problem(`they hold over ${inMiB(MAX_VALUES_BYTES)} of values`);
-      if (readBytes > MAX_READ_BYTES) throw new Problem(`their versions come to over ${inMiB(MAX_READ_BYTES)}`);
-      await nextTurn();
+    } finally {
+      if (empty.length > 0) this.#record.add({ empty });
+      if (this.#values.size > this.list.length) this.list = [...this.#values];
     }
   }
-  return { values: [...values], isLacking: listed.includes(" missing\n") };
+
+  #add(id: string, size: number, found: string[]): void {
+    const added = found.filter((value) => !this.#values.has(value));
+    const values = added.reduce((total, { length }) => total + length, this.#bytes.values);
+    const read = this.#bytes.read + size;
+    if (values > MAX_VALUES_BYTES) throw new Problem(`they hold over ${inMiB(MAX_VALUES_BYTES)} of values`);
+    if (read > MAX_READ_BYTES) throw new Problem(`their versions come to over ${inMiB(MAX_READ_BYTES)}`);
+    Object.assign(this.#bytes, { values, read });
+    for (const value of added) this.#values.add(value);
+    this.#read.add(id);
+  }
+}
+
+async function beginningOf(place: GitPlace, id: string): Promise<Buffer> {
+  const git = startGit(place, ["cat-file", "blob", id]);
+  try {
+    for await (const first of git.output) return first;
+    return Buffer.alloc(0);
+  } finally {
+    git.stop();
+  }
 }
 
 function* batchesOf(blobs: Blob[]): Generator<Blob[]> {
@@ -65,16 +101,5 @@ function* batchesOf(blobs: Blob[]): Generator<Blob[]> {
     if (bytes < BATCH.bytes && at + 1 - start < BATCH.versions && at + 1 < blobs.length) continue;
     yield blobs.slice(start, at + 1);
     [start, bytes] = [at + 1, 0];
-  }
-}
-
-/** Reads only its beginning. */
-async function isBinary(place: GitPlace, id: string): Promise<boolean> {
-  const git = startGit(place, ["cat-file", "blob", id]);
-  try {
-    for await (const first of git.output) return textIn(first) === "";
-    return false;
-  } finally {
-    git.stop();
   }
 }

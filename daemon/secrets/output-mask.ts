@@ -2,24 +2,31 @@
  * Masks hidden values in a job's output. What it holds back, and for how long, never depends on a partial match, so
  * nobody can guess a value a letter at a time.
  */
-import { setTimeout as sleep } from "node:timers/promises";
 import { Problem } from "../../common/problem.ts";
-import { inMiB, MAX_VALUES_BYTES } from "./hidden-text.ts";
+import { inMiB, MAX_VALUES_BYTES } from "./hidden-content.ts";
 import type { ValueLists } from "./hidden-values.ts";
 import { MARK } from "./masker.ts";
-import { RING_BYTES, ValueSearch } from "./value-search.ts";
+import { OutputQueue } from "./output-queue.ts";
+import { RING_BYTES, SAMPLE_EVERY_BYTES, ValueSearch } from "./value-search.ts";
 
 const MAX_REMEMBERED_SEARCHES = 4;
+/** After a look, the next one waits as long as that one took, up to this long. */
+const MAX_REST_MS = 2000;
+/** After a glance, the next one waits this many times as long as that one took. */
+const GLANCE_RATIO = 100;
+/** A silent job may read a value now and print it after it has been replaced. So it is looked around too, but sparingly. */
+const SILENT = { glanceMs: 200, lookMs: 2000, ratio: 200 };
+const MAX_SILENCE_MS = 5 * 60_000;
 const ESCAPE = 0x1b;
 const NEWLINE = 0x0a;
 const RETURN = 0x0d;
 const MAX_COLOUR_BYTES = 48;
 /** Where the latest bytes of text were. */
 const positions = new Int32Array(RING_BYTES);
-/** Output waits for a look at the hidden files, unless this much of it has piled up. */
-const MAX_WAITING_BYTES = 8 * 2 ** 20;
-/** Output that needs its look is withheld instead, once this much has. */
-const MAX_NEEDY_BYTES = 128 * 2 ** 20;
+/** With this much output waiting, a look begins at once. */
+const FLOOD_BYTES = 2 ** 20;
+/** On each side of a sample. That reaches past the next one, which may have been of no use. */
+const AROUND_SAMPLE_BYTES = 2 * SAMPLE_EVERY_BYTES;
 /** An unfinished line may end in the first part of a value. */
 const MAX_UNFINISHED_BYTES = 8192;
 
@@ -57,8 +64,16 @@ export function masked(bytes: Buffer, one: ValueSearch, other?: ValueSearch): Bu
     if (length === 0) continue;
     let start = positions[(count - length) % positions.length] ?? 0;
     if (start < 0 || isLineBreak(bytes[start])) start++;
-    while ((spans.at(-1)?.[1] ?? -1) >= start) start = Math.min(start, spans.pop()?.[0] ?? start);
-    spans.push([start, isLineBreak(byte) ? at : at + 1]);
+    let end = isLineBreak(byte) ? at : at + 1;
+    if (search.sawSample || second?.sawSample) {
+      [start, end] = [Math.max(0, start - AROUND_SAMPLE_BYTES), Math.min(bytes.length, end + AROUND_SAMPLE_BYTES)];
+      for (const each of [search, second ?? search]) each.sawSample = false;
+    }
+    for (let last = spans.at(-1); last && last[1] >= start; last = spans.at(-1)) {
+      [start, end] = [Math.min(start, last[0]), Math.max(end, last[1])];
+      spans.pop();
+    }
+    spans.push([start, end]);
   }
   if (spans.length === 0) return bytes;
   const parts = spans.flatMap(([start], index) => [bytes.subarray(spans[index - 1]?.[1] ?? 0, start), MARK]);
@@ -79,9 +94,9 @@ interface Masking {
   /** The values as the job starts. */
   values: ValueLists;
   /** Looks for them again, because the owner may have saved a file since. A Problem withholds the rest of the output. */
-  look(hasEnded: boolean): Promise<ValueLists>;
-  /** The job is likely to bring new values itself, so no output may pass without a look. */
-  needsLook?: boolean;
+  look(ended: AbortSignal): Promise<ValueLists>;
+  /** A quick look at the files that are known already. One may be saved twice before a whole look ends. */
+  glance?(): ValueLists;
   /** How long output waits before a look. If the job ends meanwhile, its one last look will do. */
   delayMs: number;
   /** How long an unfinished line waits for its end. */
@@ -98,8 +113,7 @@ export class OutputMask {
   #search: ValueSearch | undefined;
   /** The values that were found after the job's start. */
   readonly #later: { values: string[]; bytes: number; search?: ValueSearch } = { values: [], bytes: 0 };
-  #waiting: Uint8Array[] = [];
-  #waitingBytes = 0;
+  readonly #waiting = new OutputQueue();
   #unfinished: Buffer = Buffer.alloc(0);
   /** How much of the unfinished line was there at some moment. A line that keeps growing is passed on up to there. */
   #aging = { bytes: 0, since: 0 };
@@ -107,25 +121,31 @@ export class OutputMask {
   #timer: NodeJS.Timeout | undefined;
   #looking: Promise<void> | undefined;
   #nextLookAt = 0;
+  #nextGlanceAt: number;
+  #nextSilentLookAt = performance.now() + SILENT.lookMs;
+  readonly #silentTimer = setInterval(() => this.#lookIfSilent(), SILENT.glanceMs).unref();
+  /** Cuts short the wait before a look. */
+  #hurry = () => {};
 
   constructor(masking: Masking) {
     this.#masking = masking;
     this.#knownLists = new WeakSet(masking.values);
+    this.#nextGlanceAt = performance.now() + masking.delayMs;
   }
 
   push(bytes: Uint8Array): void {
     if (this.withheldFor) return;
     clearTimeout(this.#timer);
-    // The caller reuses its buffer.
-    this.#waiting.push(Buffer.from(bytes));
-    this.#waitingBytes += bytes.length;
-    if (!this.#masking.needsLook && this.#waitingBytes > MAX_WAITING_BYTES) this.#release(this.#waiting);
-    if (this.#waitingBytes > MAX_NEEDY_BYTES) this.#withhold("It came faster than new commits could be searched.");
+    this.#waiting.push(bytes);
+    if (this.#waiting.bytes > FLOOD_BYTES) this.#hurry();
+    if (this.#looking) this.#glance();
     this.#looking ??= this.#lookAndRelease();
   }
 
   async end(): Promise<void> {
+    clearInterval(this.#silentTimer);
     this.#ended.abort();
+    this.#hurry();
     await this.#looking;
     this.#flush();
   }
@@ -135,20 +155,48 @@ export class OutputMask {
     do {
       const { signal } = this.#ended;
       const waitMs = Math.max(this.#nextLookAt - performance.now(), this.#masking.delayMs);
-      // It rejects when the job ends.
-      if (waitMs > 0) await sleep(waitMs, undefined, { signal }).catch(() => {});
-      const [printed, began] = [[...this.#waiting], performance.now()];
+      if (waitMs > 0 && !signal.aborted && this.#waiting.bytes <= FLOOD_BYTES) await this.#pause(waitMs);
+      const [printed, began] = [this.#waiting.take(), performance.now()];
       try {
-        this.#learn(await this.#masking.look(signal.aborted));
+        this.#learn(await this.#masking.look(signal));
       } catch (error) {
-        // After any other failure, the values that are known must do.
-        if (error instanceof Problem) this.#withhold(error.message);
+        this.#withholdFor(error);
       }
-      if (this.#waiting[0] === printed[0]) this.#release(printed);
-      this.#nextLookAt = 2 * performance.now() - began;
-    } while (this.#waiting.length > 0);
+      if (!this.withheldFor && printed.length > 0) this.#release(printed);
+      this.#nextSilentLookAt =
+        performance.now() + Math.min(SILENT.lookMs + SILENT.ratio * (performance.now() - began), MAX_SILENCE_MS);
+      this.#nextLookAt = performance.now() + Math.min(performance.now() - began, MAX_REST_MS);
+    } while (this.#waiting.bytes > 0);
     this.#looking = undefined;
+    clearTimeout(this.#timer);
     if (this.#unfinished.length > 0) this.#timer = setTimeout(() => this.#flush(), this.#masking.patienceMs);
+  }
+
+  #lookIfSilent(): void {
+    if (this.withheldFor) return;
+    this.#glance();
+    if (performance.now() > this.#nextSilentLookAt) this.#looking ??= this.#lookAndRelease();
+  }
+
+  #pause(ms: number): Promise<void> {
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, ms);
+      this.#hurry = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+  }
+
+  #glance(): void {
+    const began = performance.now();
+    if (began < this.#nextGlanceAt) return;
+    try {
+      this.#learn(this.#masking.glance?.() ?? []);
+    } catch (error) {
+      this.#withholdFor(error);
+    }
+    this.#nextGlanceAt = began + GLANCE_RATIO * (performance.now() - began);
   }
 
   #learn(lists: ValueLists): void {
@@ -164,9 +212,12 @@ export class OutputMask {
     later.search = new ValueSearch(later.values);
   }
 
-  #withhold(cause: string): void {
-    this.withheldFor ??= cause;
-    [this.#waiting, this.#waitingBytes, this.#unfinished] = [[], 0, Buffer.alloc(0)];
+  #withholdFor(error: unknown): void {
+    // After any other failure, the values that are known must do.
+    if (!(error instanceof Problem)) return;
+    this.withheldFor ??= error.message;
+    this.#waiting.take();
+    this.#unfinished = Buffer.alloc(0);
   }
 
   get #firstSearch(): ValueSearch {
@@ -178,11 +229,8 @@ export class OutputMask {
     return this.#masking.values.length > 0 || this.#later.search !== undefined;
   }
 
-  /** `chunks` are the first of those that wait. */
   #release(chunks: Uint8Array[]): void {
-    this.#waiting = this.#waiting.slice(chunks.length);
     const plain = Buffer.concat([this.#unfinished, ...chunks]);
-    this.#waitingBytes -= plain.length - this.#unfinished.length;
     const lineEnd = Math.max(plain.lastIndexOf("\n"), plain.lastIndexOf("\r")) + 1;
     const finished = this.#hasValues ? lineEnd : plain.length;
     this.#masking.emit(this.#masked(plain.subarray(0, finished)));

@@ -14,10 +14,25 @@ const scratch = Buffer.alloc(RING_BYTES);
 const mix = (one: number, other: number) => (Math.imul(one ^ (one >>> 15), 0x9e3779b1) + other) & 0x3fffffff;
 const windowAt = (at: number) => mix(scratch.readInt32BE(at), scratch.readInt32BE(at + 4));
 const outlineOf = (first: number, last: number, length: number) => mix(mix(first, length), last);
-const withNewlines = (value: string) => value.replaceAll("\r", "\n");
+
+/** A value that begins with this has one byte in each of its other characters. Any other value is text. */
+export const RAW = "\0r";
+/** The same, for a sample of a file that is too large to mask whole. What surrounds it in the output is masked too. */
+export const SAMPLE = "\0s";
+export const SAMPLE_EVERY_BYTES = 4096;
+
+/** With one byte in each character. */
+function bytesOf(value: string): string {
+  const isAscii = Buffer.byteLength(value) === value.length;
+  const bytes = value[0] === "\0" ? value.slice(RAW.length) : isAscii ? value : Buffer.from(value).toString("latin1");
+  return bytes.replaceAll("\r", "\n");
+}
 
 export class ValueSearch {
+  /** Whether a sample has ended at a byte since this was last cleared. */
+  sawSample = false;
   readonly #values = new Set<string>();
+  readonly #samples = new Set<string>();
   readonly #short: PatternSearch;
   /** By the hash of a value's last bytes. */
   readonly #lengths = new Map<number, number[]>();
@@ -34,11 +49,15 @@ export class ValueSearch {
 
   constructor(values: Iterable<string>) {
     const short: Buffer[] = [];
-    for (const value of values) this.#values.add(withNewlines(value));
+    for (const value of values) {
+      const bytes = bytesOf(value);
+      this.#values.add(bytes);
+      if (value.startsWith(SAMPLE)) this.#samples.add(bytes);
+    }
     for (const value of this.#values) {
-      const length = scratch.write(value);
+      const length = scratch.write(value, "latin1");
       if (length < WINDOW_BYTES) {
-        short.push(Buffer.from(value));
+        short.push(Buffer.from(value, "latin1"));
         continue;
       }
       const last = windowAt(length - WINDOW_BYTES);
@@ -55,7 +74,7 @@ export class ValueSearch {
   }
 
   has(value: string): boolean {
-    return this.#values.has(withNewlines(value));
+    return this.#values.has(bytesOf(value));
   }
 
   reset(): void {
@@ -79,7 +98,10 @@ export class ValueSearch {
       const end = at + RING_BYTES + 1;
       const first = this.#windows[(end - 1 - length + WINDOW_BYTES) % RING_BYTES] ?? 0;
       const isLikely = this.#outlines.has(outlineOf(first, last, length));
-      if (isLikely && this.#values.has(this.#bytes.toString("utf8", end - length, end))) longest = length;
+      const found = isLikely ? this.#bytes.toString("latin1", end - length, end) : "";
+      if (!isLikely || !this.#values.has(found)) continue;
+      longest = length;
+      this.sawSample ||= this.#samples.has(found);
     }
     return longest;
   }

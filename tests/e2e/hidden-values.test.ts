@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -75,6 +75,28 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
     expect(text.match(/\[masked]/g)).toHaveLength(8);
   });
 
+  test("nor a repository that a job clones, computes the name of or fetches into, whoever runs git", async () => {
+    const { brain } = await startSandboxed({
+      setUp: `for name in tmp home gone computed direct bare saved typed second; do git init -q $name; cd $name
+        echo A_KEY=DECOY-$name-1 > .env; git add -A; git -c user.name=a -c user.email=a@example.com commit -qm first
+        rm .env; git bundle create -q ../$name.bundle --all; cd ..; done; rm -rf tmp home gone bare typed second`,
+    });
+    const lines = [
+      "git clone -q tmp.bundle /tmp/a; cat /tmp/a/.env",
+      "git clone -q home.bundle ~/a; git -C ~/a show HEAD:.env",
+      "git clone -q gone.bundle /tmp/b; git -C /tmp/b show HEAD:.env; rm -rf /tmp/b",
+      `perl -e 'chdir "compu" . "ted"; exec "g" . "it", "show", "HEAD:.env"'`,
+      "cd dir*t; PATH=$(getconf PATH) git show HEAD:.env",
+      "PATH=$(getconf PATH); git clone -q --bare bare.bundle /tmp/c; git --git-dir /tmp/c show HEAD:.env",
+      "git -C saved show HEAD:.env > /tmp/saved; cat /tmp/saved",
+      "cat /tmp/saved",
+    ];
+    for (const line of lines) expect([line, (await brain.run(line)).text]).toEqual([line, "A_KEY=[masked]\n"]);
+    const fetches = `git init -q /tmp/d; PATH=$(getconf PATH); read -r id _ < <(git bundle list-heads typed.bundle)
+      for name in typed second; do git -C /tmp/d fetch -q $PWD/$name.bundle HEAD; done; git -C /tmp/d show $id:.env`;
+    expect((await brain.run(fetches, { pty: true })).text).toBe("A_KEY=[masked]\r\n");
+  });
+
   test("nor a short password in any spelling, nor a token in the system's or the owner's own git settings", async () => {
     const folder = mkdtempSync(join(tmpdir(), "farhand-"));
     onTestFinished(() => rmSync(folder, { recursive: true }));
@@ -97,21 +119,25 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
     expect({ text, exitCode }).toEqual({ text: expect.not.stringContaining("DECOY"), exitCode: 0 });
   });
 
-  test.runIf(process.env.THOROUGH)(
-    "git is turned off, and other commands run, until a history is searched",
-    async () => {
-      // Git waits at a pipe in the place of the first commit's tree.
-      const { brain, outside } = await startSandboxed({
-        setUp: `${SHOP}; tree=.git/objects/$(git rev-parse HEAD~2^{tree} | sed 's,..,&/,'); echo $tree > ../path
-        mv $tree ../tree; mkfifo $tree; echo 'git show HEAD~:tls.key' > show.sh`,
-      });
-      const refused = await brain.run("cd shop; git show HEAD~:tls.key");
-      expect(refused).toMatchObject({ exitCode: 128, reason: expect.stringContaining("is still being searched") });
-      expect((await brain.run("cd shop; echo ran; sh show.sh")).text).toMatch(/^ran\n.*has not searched this history/);
-      outside("cd shop; tree=$(cat ../path); exec 3<> $tree; mv ../tree $tree");
-      expect((await brain.run("cd shop; git show HEAD~2:.env.production")).text).toBe("STRIPE_KEY=[masked]\n");
-    },
-  );
+  test.runIf(process.env.THOROUGH)("git is refused, and other commands run, until a history is searched", async () => {
+    // The search waits in a stand-in for git.
+    const folder = mkdtempSync(join(tmpdir(), "farhand-"));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    const wait = `case "$*" in *--no-walk*) while [ -e ${folder}/held ]; do sleep 0.05; done; esac`;
+    writeFileSync(join(folder, "git"), `#!/bin/sh\n${wait}\nexec /usr/bin/git "$@"`, { mode: 0o755 });
+    const { brain, outside } = await startSandboxed({
+      setUp: `${SHOP}; touch ${folder}/held; echo 'git show HEAD~:tls.key' > show.sh
+        echo 'PATH=${folder}:$PATH' > ~/.bash_profile`,
+    });
+    const refused = await brain.run("cd shop; git show HEAD~:tls.key");
+    expect(refused).toMatchObject({ exitCode: 128, reason: expect.stringContaining("is still being searched") });
+    expect((await brain.run("cd shop; git status -s; sh show.sh; echo ran")).text).toMatch(
+      /^\?\? show.sh\nfatal: .*still being searched.*\nran\n$/,
+    );
+    outside(`rm ${folder}/held`);
+    const show = async () => (await brain.run("cd shop; git show HEAD~2:.env.production")).text;
+    await expect.poll(show).toBe("STRIPE_KEY=[masked]\n");
+  });
 
   test("a file that the owner saves or makes while a job runs stays out of its output, and is covered again", async () => {
     const { brain, outside } = await startSandboxed({ setUp: "echo KEY=first > .env; mkdir api" });

@@ -196,6 +196,7 @@ class BubblewrapScope implements ScopeSandbox {
       view,
       gone: shell.gone,
       protect: covering.add,
+      scratch: { source: `/proc/${shell.pid}/root`, path: "/", access: "write" },
       run: async (order, onOutput) => shell.run(order, onOutput),
       discard: () => {
         covering.stop();

@@ -51,6 +51,7 @@ function openScope(folder: string, proxy: Pick<ProxyAccess, "loopbackPort">): Sc
     };
     return {
       view,
+      scratch: own.place,
       discard,
       async run({ line, cwd, env }, onOutput) {
         const layout = { view, places: [...places, own.place], tmpLink: own.tmpLink, ports, machinePorts, proxyPort };

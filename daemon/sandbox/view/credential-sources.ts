@@ -49,7 +49,6 @@ export function sourcesOf(findings: Finding[], { view, git, reach, record }: Aro
   const recorded = [...(original ? [original] : []), ...(record?.repositories ?? [])];
   const gitPaths = [...new Set([...pathsOf("git"), ...recorded.map((top) => join(top, ".git"))])];
   const repositories = gitPaths.map((path) => (basename(path) === ".git" ? dirname(path) : path));
-  const gitFolder = reach.clone && join(reach.clone.source, ".git");
   const hasCopies = !(reach.isOutsiders && record?.committedOnly);
   const ofRepositories = gitPaths.flatMap((path) => {
     const { own, included } = git.settingsOf(path, look);
@@ -60,7 +59,10 @@ export function sourcesOf(findings: Finding[], { view, git, reach, record }: Aro
     // The owner's jobs are given some of the global settings.
     gitSettings: [...git.globalSettings(look).filter((file) => !reach.isOutsiders || canRead(file)), ...ofRepositories],
     repositories,
-    clone: original && reach.ownFolder ? { original, borrowed: borrowedBy(reach.ownFolder), gitFolder } : undefined,
+    clone:
+      original && reach.ownFolder
+        ? { original, borrowed: borrowedBy(reach.ownFolder), path: reach.clone?.path }
+        : undefined,
   };
 }
 

@@ -3,6 +3,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { Problem } from "../../../common/problem.ts";
 import { credentialsIn, everyCredentialIn, privateLinesIn } from "../../../daemon/policy/credential-values.ts";
 import { masked, OutputMask, searchFor } from "../../../daemon/secrets/output-mask.ts";
+import { OutputQueue } from "../../../daemon/secrets/output-queue.ts";
 import { spellingsOfShort } from "../../../daemon/secrets/short-passwords.ts";
 import { ValueSearch } from "../../../daemon/secrets/value-search.ts";
 
@@ -160,4 +161,33 @@ test("output is withheld once its values can't all be known", async () => {
   mask.push(Buffer.from("DECOY\n"));
   await mask.end();
   expect([emit.mock.calls.join(""), mask.withheldFor]).toEqual(["", "Too many."]);
+});
+
+test("a value that a silent job read is masked after it has been replaced", async () => {
+  vi.useFakeTimers({ toFake: ["performance", "setInterval", "clearInterval"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const emit = vi.fn();
+  let values = [["DECOY-first"]];
+  const mask = new OutputMask({
+    values: [],
+    look: async () => values,
+    glance: () => values,
+    delayMs: 0,
+    patienceMs: 30,
+    emit,
+  });
+  vi.advanceTimersByTime(300);
+  values = [["DECOY-second"]];
+  mask.push(Buffer.from("DECOY-first DECOY-second\n"));
+  await mask.end();
+  expect(emit.mock.calls.join("")).toBe("[masked] [masked]\n");
+});
+
+test("a flood that waits to be masked loses whole lines from its middle, and says how much", () => {
+  const [queue, chunk] = [new OutputQueue(), Buffer.from(`${"a".repeat(2 ** 20 - 5)}\nDECO`)];
+  for (let count = 0; count < 64; count++) queue.push(chunk);
+  const kept = Buffer.concat(queue.take());
+  const at = kept.indexOf("[");
+  const [note, count] = /^\[(\d+) bytes.*\n/.exec(kept.toString("latin1", at, at + 100));
+  expect([kept[at - 1], kept.length - note.length + Number(count), queue.bytes]).toEqual([10, 2 ** 26, 0]);
 });

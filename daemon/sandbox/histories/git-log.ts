@@ -1,0 +1,120 @@
+/**
+ * A file in a job's /tmp that says which repositories the job opens. Git itself writes there, through GIT_TRACE_SETUP,
+ * before it prints anything. The gate in `git-gate.ts` writes its questions there too.
+ */
+import { randomUUID } from "node:crypto";
+import { closeSync, constants, type FSWatcher, fstatSync, openSync, readSync, rmSync, watch, writeSync } from "node:fs";
+import { isAbsolute, join, resolve } from "node:path";
+import type { Place } from "../view/view.ts";
+
+export const LOG_VARIABLE = "FARHAND_GIT_LOG";
+export const LOG_PREFIX = ".farhand-git-";
+/** For a system that has no watches left, and for a job that has removed the file. */
+const CHECK_EVERY_MS = 250;
+const CHUNK_BYTES = 2 ** 16;
+const MAX_READ_BYTES = 32 * 2 ** 20;
+const MAX_UNPAIRED = 64;
+const SETUP = /^(\d\d:.*? )?setup: (git_common_dir: |cwd: |chdir from '.*' to ')(.*?)'?$/;
+const QUESTION = /^ask ([\d-]{1,20}) (\/.*)/;
+/** The job may have put a link or a pipe in a file's place. */
+const WARILY = constants.O_NOFOLLOW | constants.O_NONBLOCK;
+const chunk = Buffer.alloc(CHUNK_BYTES);
+
+/** Paths are the job's, and name a git folder or a checkout. */
+interface Listener {
+  /** `isHarmless`: the command prints nothing of old commits. */
+  opened(path: string, isHarmless: boolean): void;
+  /** Gives the reason if git must not run. */
+  ask(path: string): Promise<string | undefined>;
+}
+
+export class GitLog {
+  readonly environment: Record<string, string>;
+  readonly #file: string;
+  readonly #listener: Listener;
+  #position = { inode: 0, offset: 0 };
+  /** Git names its folder, and then what that is relative to. The lines of processes that run side by side are mixed. */
+  #unpaired = { folders: [] as string[], count: 0 };
+  #watcher: FSWatcher | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(tmp: Place, listener: Listener) {
+    const name = `${LOG_PREFIX}${randomUUID()}.log`;
+    this.#file = join(tmp.source, name);
+    this.#listener = listener;
+    this.environment = { [LOG_VARIABLE]: join(tmp.path, name), GIT_TRACE_SETUP: join(tmp.path, name) };
+  }
+
+  start(): void {
+    this.#timer = setInterval(() => this.read(), CHECK_EVERY_MS).unref();
+    try {
+      closeSync(openSync(this.#file, "wx", 0o600));
+      this.#watcher = watch(this.#file, { persistent: false }, () => this.read()).on("error", () => {});
+    } catch {
+      // The disk is full, or the system has no watches left. Git makes the file if it can, and the timer reads it.
+    }
+  }
+
+  /** Tells the listener of all that has been written since the last call. */
+  read(): void {
+    whileOpen(this.#file, constants.O_RDONLY, (descriptor) => {
+      const { ino, size } = fstatSync(descriptor);
+      if (ino !== this.#position.inode || size < this.#position.offset) this.#position = { inode: ino, offset: 0 };
+      const end = Math.min(size, this.#position.offset + MAX_READ_BYTES);
+      while (this.#position.offset < end) {
+        const bytes = chunk.subarray(0, readSync(descriptor, chunk, 0, CHUNK_BYTES, this.#position.offset));
+        const whole = bytes.lastIndexOf("\n") + 1 || (bytes.length === CHUNK_BYTES ? CHUNK_BYTES : 0);
+        if (whole === 0) return;
+        this.#position.offset += whole;
+        for (const line of bytes.toString("utf8", 0, whole).split("\n")) this.#take(line);
+      }
+    });
+  }
+
+  close(): void {
+    clearInterval(this.#timer);
+    this.#watcher?.close();
+    remove(this.#file);
+  }
+
+  #take(line: string): void {
+    const [, id, asked] = QUESTION.exec(line) ?? [];
+    if (asked) void this.#listener.ask(asked).then((refusal) => this.#answer(`${this.#file}-${id}`, refusal ?? "ok"));
+    const [, time, kind, path = ""] = SETUP.exec(line) ?? [];
+    const { folders, count } = this.#unpaired;
+    if (kind === "git_common_dir: ")
+      this.#unpaired = { folders: [...folders, path].slice(-MAX_UNPAIRED), count: count + 1 };
+    else if (kind && isAbsolute(path)) {
+      // A clone names only the checkout that it has made.
+      for (const folder of kind === "cwd: " ? folders : [""]) this.#listener.opened(resolve(path, folder), !time);
+      if (kind === "cwd: ") this.#unpaired = count > 1 ? { folders, count: count - 1 } : { folders: [], count: 0 };
+    }
+  }
+
+  #answer(pipe: string, text: string): void {
+    whileOpen(pipe, constants.O_WRONLY, (descriptor) => {
+      if (fstatSync(descriptor).isFIFO()) writeSync(descriptor, `${text.replaceAll("\n", " ")}\n`);
+    });
+    remove(pipe);
+  }
+}
+
+function whileOpen(path: string, flags: number, work: (descriptor: number) => void): void {
+  let descriptor: number | undefined;
+  try {
+    descriptor = openSync(path, flags | WARILY);
+    work(descriptor);
+  } catch {
+    // The job has removed the file, or the git that asked has ended.
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+}
+
+function remove(path: string): void {
+  try {
+    rmSync(path, { force: true });
+  } catch {
+    // The job has put a folder there. It goes with the scope's /tmp.
+  }
+}

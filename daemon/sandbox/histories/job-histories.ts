@@ -1,0 +1,179 @@
+/** The histories whose values are masked for one job: that of its own folder, and those that its git commands open. */
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { writePrivateFile } from "../../../common/atomic-write.ts";
+import { log } from "../../../common/log.ts";
+import { messageOf, Problem } from "../../../common/problem.ts";
+import type { Policy } from "../../policy/policy.ts";
+import { contains } from "../../policy/real-path.ts";
+import { textOf } from "../../policy/small-file.ts";
+import type { HiddenHistories, History, ObjectStore } from "../../secrets/hidden-history.ts";
+import type { ValueLists } from "../../secrets/hidden-values.ts";
+import { type JobSight, ownersStores, storesSeenAt } from "./object-stores.ts";
+
+/** How long git, or the output of a job, waits for a history to be searched. */
+const PATIENCE_MS = 20_000;
+/** Most jobs run no git, and to look for new commits would slow each of them. */
+const FRESH_MS = 60_000;
+const MAX_KEPT_FOR_SCOPE = 32;
+const MAX_OPENED = 10_000;
+
+export interface JobSurroundings extends JobSight {
+  policy: Pick<Policy, "workspaces" | "hidden">;
+  /** The owner's folder that the job starts in, or that stands for it in the checkout that its clone was made from. */
+  folder: string;
+  /** No job can reach what lies directly in it. */
+  scopeFolder: string;
+}
+
+interface Covered {
+  store: ObjectStore;
+  history: History;
+}
+
+export class JobHistories {
+  readonly #histories: HiddenHistories;
+  readonly #around: JobSurroundings;
+  readonly #patienceMs: number;
+  /** By their own folders. */
+  readonly #covered = new Map<string, Covered>();
+  /** The paths that git has opened since the last look, and whether only harmless commands did. */
+  #opened = new Map<string, boolean>();
+  /** The paths of partial clones, into which a running git may fetch at any time. */
+  readonly #partial = new Map<string, boolean>();
+  #keptText = "";
+
+  constructor(histories: HiddenHistories, around: JobSurroundings, patienceMs = PATIENCE_MS) {
+    this.#histories = histories;
+    this.#around = around;
+    this.#patienceMs = patienceMs;
+  }
+
+  /** Those known by now. */
+  get values(): ValueLists {
+    const histories = new Set([...this.#covered.values()].map(({ history }) => history));
+    return [...histories].map(({ values }) => values).filter(({ length }) => length > 0);
+  }
+
+  /**
+   * Covers the repository where the job starts, because its files and commit messages may hold old values. It waits only
+   * at the start of a long search, and says whether all values are known.
+   */
+  async coverOwnFolder(freshMs = FRESH_MS): Promise<boolean> {
+    const { view, folder } = this.#around;
+    const { repositories = [], clone } = view.sources ?? {};
+    const tops = repositories.filter((top) => contains(top, folder) || top === clone?.original);
+    const stores = [...tops.flatMap(ownersStores), ...(clone?.path ? storesSeenAt(clone.path, this.#around) : [])];
+    // The folder program sees a clone's original, unless that has gone.
+    const lost = clone && !clone.path && !existsSync(join(clone.original, ".git")) ? clone.borrowed : [];
+    for (const key of lost) stores.push({ key, folders: [key, ...lost], top: clone?.original ?? "" });
+    const cause = await this.#coverIfQuick(stores, performance.now() - freshMs);
+    await this.#coverKept();
+    return !cause;
+  }
+
+  /** For a git command that waits to start. Gives the reason if it must not. */
+  async ask(path: string): Promise<string | undefined> {
+    const cause = await this.#coverIfQuick(storesSeenAt(path, this.#around), performance.now());
+    this.#keep();
+    return cause;
+  }
+
+  opened(path: string, isHarmless: boolean): void {
+    if (this.#opened.size < MAX_OPENED) this.#opened.set(path, isHarmless && (this.#opened.get(path) ?? true));
+  }
+
+  /**
+   * Covers what git has opened so far. For a git that didn't ask first, it waits for as long as the job runs, and then
+   * throws a Problem if a history is still unsearched.
+   */
+  async catchUp(ended: AbortSignal): Promise<void> {
+    const [opened, since] = [new Map([...this.#partial, ...this.#opened]), performance.now()];
+    this.#opened = new Map();
+    for (const [path, isHarmless] of opened) {
+      const stores = storesSeenAt(path, this.#around);
+      const mustWait = !isHarmless || this.#partial.get(path) === false;
+      if (mustWait) await this.#require(stores, since, ended);
+      else await this.#coverIfQuick(stores, since);
+      if (stores.some((store) => this.#add(store).history.isPartial)) this.#partial.set(path, !mustWait);
+    }
+    if (opened.size > 0) this.#keep();
+    await this.#coverKept();
+  }
+
+  /** For a job that has ended. The scope's later jobs wait for what is left to search. */
+  noteOpened(): void {
+    const paths = [...this.#opened].flatMap(([path, isHarmless]) => (isHarmless ? [] : path));
+    const stores = paths.flatMap((path) => storesSeenAt(path, this.#around));
+    this.#keep(stores.filter(({ folders: [folder = ""] }) => !this.#covered.has(folder)));
+  }
+
+  async #require(stores: ObjectStore[], since: number, ended: AbortSignal): Promise<void> {
+    for (;;) {
+      const [isLastTry, until] = [ended.aborted, performance.now() + this.#patienceMs];
+      const cause = await this.#cover(stores, since, () => until);
+      if (!cause) return;
+      const isSlow = stores.some((store) => this.#add(store).history.busySince !== undefined);
+      if (!isSlow || isLastTry || ended.aborted) throw new Problem(`${cause}.`);
+    }
+  }
+
+  /** Waits only at the start of a long search. */
+  #coverIfQuick(stores: ObjectStore[], since: number): Promise<string | undefined> {
+    const now = performance.now();
+    return this.#cover(stores, since, ({ busySince = now }) => busySince + this.#patienceMs);
+  }
+
+  /** Gives the cause if the values aren't all known in time. The searches then go on. */
+  async #cover(stores: ObjectStore[], since: number, deadlineOf: (history: History) => number) {
+    const causes = stores.map((each) => {
+      const { store, history } = this.#add(each);
+      return within(deadlineOf(history), history.update(store, since), () => history.progressOf(store));
+    });
+    return (await Promise.all(causes)).find(Boolean);
+  }
+
+  #add(store: ObjectStore): Covered {
+    const [folder = ""] = store.folders;
+    const history = this.#covered.get(folder)?.history ?? this.#histories.of(store, this.#around.policy);
+    this.#covered.set(folder, { store, history });
+    return { store, history };
+  }
+
+  /** One job may save an old file that another prints. So a scope keeps a list of its stores that have values. */
+  get #keptFile(): string {
+    return join(this.#around.scopeFolder, "histories.json");
+  }
+
+  async #coverKept(): Promise<void> {
+    const text = textOf(this.#keptFile);
+    if (text === this.#keptText) return;
+    this.#keptText = text;
+    const stores: ObjectStore[] = JSON.parse(text || "[]");
+    // Any search will do, however old.
+    await this.#coverIfQuick(stores, 0);
+  }
+
+  #keep(unsearched: ObjectStore[] = []): void {
+    const withValues = [...this.#covered.values()].filter(({ history }) => history.values.length > 0);
+    const found = [...unsearched, ...withValues.map(({ store }) => store)];
+    if (found.length === 0) return;
+    const before = textOf(this.#keptFile);
+    const stores: ObjectStore[] = [...JSON.parse(before || "[]"), ...found];
+    const distinct = new Map(stores.map((store) => [store.folders[0], store]));
+    const text = JSON.stringify([...distinct.values()].slice(-MAX_KEPT_FOR_SCOPE));
+    try {
+      if (text !== before) writePrivateFile(this.#keptFile, text);
+    } catch (error) {
+      log.warn(`Can't record which histories a scope has read: ${messageOf(error)}.`);
+    }
+  }
+}
+
+/** The work goes on past the deadline. */
+function within<Result>(deadline: number, work: Promise<Result>, late: () => Result): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => resolve(late()), Math.max(0, deadline - performance.now()));
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
