@@ -78,10 +78,14 @@ export type Audit = (entry: AuditEntry) => void;
 export function openAudit(paths: Pick<StatePaths, "audit">, rotation = ROTATION): Audit {
   const unwritten: string[] = [];
   let retry: NodeJS.Timeout | undefined;
+  let file: string | undefined;
   function write(): void {
     try {
-      for (; unwritten[0]; unwritten.shift())
-        appendFileSync(currentFile(paths.audit, rotation), unwritten[0], { mode: 0o600 });
+      for (; unwritten[0]; unwritten.shift()) {
+        // No process starts the next file until this one is full.
+        if (!file || !hasRoom(file, rotation)) file = currentFile(paths.audit, rotation);
+        appendFileSync(file, unwritten[0], { mode: 0o600 });
+      }
       clearInterval(retry);
       retry = undefined;
     } catch (error) {
@@ -100,6 +104,9 @@ export function openAudit(paths: Pick<StatePaths, "audit">, rotation = ROTATION)
 
 /** Oldest first. */
 export const auditFiles = (folder: string) => numbersIn(folder).map((number) => fileOf(folder, number));
+
+const hasRoom = (file: string, { fileBytes }: typeof ROTATION) =>
+  (statSync(file, { throwIfNoEntry: false })?.size ?? fileBytes) < fileBytes;
 
 function currentFile(folder: string, rotation: typeof ROTATION): string {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
