@@ -9,6 +9,8 @@ import { contains } from "../../policy/real-path.ts";
 /** A folder's own size grows with its names. This is some millions of them, and a listing holds them all in memory. */
 const MAX_FOLDER_BYTES = 128 * 1024 * 1024;
 const MAX_REMEMBERED = 500_000;
+/** Listings are saved once this many folders, and this share of all, would otherwise have to be listed again. */
+const WORTH_SAVING = { folders: 1000, share: 0.1 };
 /** The coarsest clock of a common file system. A folder listed sooner after a change may change again unmarked. */
 const CLOCK_TICK_MS = 2000;
 /** How the state of another daemon or brain is recognised. */
@@ -39,6 +41,19 @@ export interface Listing {
   entries: number;
 }
 
+/** It holds while the folder is the same one and has the same change time, which no job can set back. */
+export interface KnownListing extends Listing {
+  changedAt: number;
+  inode: number;
+  device: number;
+}
+
+/** Keeps listings beyond this process's life. */
+export interface ListingStore {
+  load(): Map<string, KnownListing>;
+  save(listings: Map<string, KnownListing>): void;
+}
+
 export interface Search {
   root: string;
   isHidden: HiddenTest;
@@ -48,6 +63,7 @@ export interface Search {
   skipped: string[];
   /** If given, only these folders are searched, and those on the way to them. */
   only?: string[] | undefined;
+  store?: ListingStore | undefined;
 }
 
 type Entry = Pick<Dirent, "name" | "isDirectory" | "isSymbolicLink" | "isSocket">;
@@ -57,8 +73,10 @@ const EMPTY: Listing = { findings: [], children: [], entries: 0 };
 /** Finds what must be hidden or protected directly in one folder of a workspace. */
 export class FolderLister {
   readonly #search: Search;
-  /** `changedAt` is the folder's change time, which no job can set back. */
-  readonly #known = new Map<string, Listing & { changedAt: number; inode: number }>();
+  readonly #known = new Map<string, KnownListing>();
+  /** Those from the store that no search has asked for yet. They aren't saved again, because their folders may be gone. */
+  #loaded: Map<string, KnownListing> | undefined;
+  #unsaved = 0;
 
   constructor(search: Search) {
     this.#search = search;
@@ -67,17 +85,26 @@ export class FolderLister {
   /** Lists the folder again only if it has changed. */
   list(folder: string): Listing {
     return orUnlisted(folder, (stats) => {
-      const known = this.#known.get(folder);
-      if (known?.changedAt === stats.ctimeMs && known.inode === stats.ino) return known;
+      const known = this.#known.get(folder) ?? this.#fromStore(folder);
+      if (known?.changedAt === stats.ctimeMs && known.inode === stats.ino && known.device === stats.dev) return known;
       requireOpenToSandbox(stats);
       if (stats.size > MAX_FOLDER_BYTES) return { ...EMPTY, entries: Number.POSITIVE_INFINITY };
       const settled = Date.now() - stats.ctimeMs > CLOCK_TICK_MS;
       const { findings, children, entries } = this.#sort(folder, entriesIn(folder));
-      const listing = { findings, children, entries, changedAt: stats.ctimeMs, inode: stats.ino };
+      const listing = { findings, children, entries, changedAt: stats.ctimeMs, inode: stats.ino, device: stats.dev };
       if (this.#known.size >= MAX_REMEMBERED) this.#known.clear();
-      if (settled) this.#known.set(folder, listing);
+      if (!settled) return listing;
+      this.#known.set(folder, listing);
+      this.#unsaved++;
       return listing;
     });
+  }
+
+  /** Call after a search. The saving waits until the search has been answered. */
+  saveSoon(): void {
+    if (this.#unsaved < Math.max(WORTH_SAVING.folders, this.#known.size * WORTH_SAVING.share)) return;
+    this.#unsaved = 0;
+    setImmediate(() => this.#search.store?.save(this.#known));
   }
 
   /** Looks up only `names` and those that say what kind of folder this is, so the folder's size doesn't matter. */
@@ -91,6 +118,14 @@ export class FolderLister {
       });
       return this.#sort(folder, entries);
     });
+  }
+
+  #fromStore(folder: string): KnownListing | undefined {
+    this.#loaded ??= this.#search.store?.load();
+    const listing = this.#loaded?.get(folder);
+    if (listing) this.#known.set(folder, listing);
+    this.#loaded?.delete(folder);
+    return listing;
   }
 
   #sort(folder: string, entries: Entry[]): Listing {

@@ -24,6 +24,7 @@ import { inPlaceAccess } from "./in-place-view.ts";
 import { LargeFolders } from "./large-folders.ts";
 import { ownCode } from "./own-code.ts";
 import { gitFolderOf, inspectRepository } from "./repository.ts";
+import { SavedListings } from "./saved-listings.ts";
 import { expand, programFolders, type SystemSurvey, surveySystem } from "./system-survey.ts";
 import { ancestorsOf, type View } from "./view.ts";
 import { ViewBuilder } from "./view-builder.ts";
@@ -202,8 +203,11 @@ export class Survey {
   #scansOf(roots: string[], hidden: string[], skipped: string[], only: string[] | undefined) {
     const search = { userHome: this.#userHome, skipped, only };
     const isWanted = (root: string) => !only || only.some((part) => contains(root, part));
-    const make = () =>
-      roots.filter(isWanted).map((root) => new WorkspaceScan({ ...search, root, isHidden: hiddenTest(hidden) }));
+    const storeFor = (root: string) =>
+      only ? undefined : new SavedListings(join(this.#paths.folder, "listings"), root, [search, hidden]);
+    const scanOf = (root: string) =>
+      new WorkspaceScan({ ...search, root, isHidden: hiddenTest(hidden), store: storeFor(root) });
+    const make = () => roots.filter(isWanted).map(scanOf);
     const inputs = [roots, hidden, skipped, only];
     return only ? remembered(this.#partScans, inputs, make, MAX_PART_SCANS) : remembered(this.#scans, inputs, make);
   }

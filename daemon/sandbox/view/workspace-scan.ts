@@ -48,6 +48,7 @@ export class WorkspaceScan {
     const ways = inside.map((path) => ({ path, ...this.follow(path) }));
     const tops = new Set([...ways.filter(({ isSearched }) => isSearched).map(({ path }) => path), this.root]);
     const results = [...tops].map((top) => this.#search(top, tops, large));
+    this.#lister.saveSoon();
     const findings = [...ways, ...results].flatMap(({ findings }) => findings);
     return {
       findings: [...new Map(findings.map((finding) => [finding.kind + finding.path, finding])).values()],
