@@ -42,6 +42,7 @@ export class LimitWatch {
   readonly #settings: () => LimitSettings;
   readonly #jobs = new Set<WatchedJob>();
   #timer: NodeJS.Timeout | undefined;
+  #isLooking = false;
   #lastStartAt = 0;
   #measuredAt = 0;
   /** The least that the machine has had in use since jobs were measured, and how much more they could then take. */
@@ -61,6 +62,10 @@ export class LimitWatch {
 
   remove(job: WatchedJob): void {
     this.#jobs.delete(job);
+    if (this.#jobs.size > 0 || this.#isLooking) return;
+    // The next job would otherwise be measured as soon as it starts, however short it is.
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
   }
 
   /** For a command that has just ended by itself, which may be before any look. */
@@ -88,14 +93,15 @@ export class LimitWatch {
 
   #lookLater(): NodeJS.Timeout {
     const look = async () => {
+      this.#isLooking = true;
       await this.#look().catch((error) => log.error(`Can't check jobs against their limits: ${messageOf(error)}.`));
+      this.#isLooking = false;
       this.#timer = this.#jobs.size > 0 ? this.#lookLater() : undefined;
     };
     return setTimeout(look, LOOK_MS).unref();
   }
 
   async #look(): Promise<void> {
-    if (this.#jobs.size === 0) return;
     let table: ProcessEntry[] | undefined;
     const membersOf = ({ tree }: WatchedJob) => {
       table ??= process.platform === "win32" ? [] : listProcesses();
