@@ -3,6 +3,7 @@ import { type GatedReply, troubleOf } from "../models/gate.ts";
 import type { ModelFailure, ModelReply } from "../models/model.ts";
 import { claimTelling, noteTrouble } from "../models/troubles.ts";
 import { callsOf, type Draft, type Logged, textOf } from "../sessions/events.ts";
+import { type Held, holding } from "../sessions/held.ts";
 import { append, changeSession, claimStep, getSession, isWoken, markRead, markWell } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import { type Botch, botchOf, MAX_BOTCHES, markupIn } from "./botches.ts";
@@ -13,16 +14,15 @@ import { hashOf } from "./project.ts";
 import { logSetup, type Role } from "./role.ts";
 import { applyCalls, deliverBy, type Turn } from "./tool.ts";
 
-/** Returns whether the session may be due again. */
-export async function commitReply(
-  tx: Tx,
-  role: Role,
-  plan: Plan,
-  { passedOver, ...reply }: GatedReply,
-): Promise<boolean> {
+/** Gives the session and the events as they were written. Undefined if the reply came too late. */
+export async function commitReply(tx: Tx, role: Role, plan: Plan, reply: GatedReply): Promise<Held | undefined> {
+  const claimed = await claimStep(tx, plan.session);
+  return claimed && holding(tx, claimed, (tx) => logReply(tx, role, plan, reply));
+}
+
+async function logReply(tx: Tx, role: Role, plan: Plan, { passedOver, ...reply }: GatedReply): Promise<void> {
   const { session, log, view, request, unfinished } = plan;
   const { id } = session;
-  if (!(await claimStep(tx, session))) return false;
   if (session.failures > 0 || session.trouble) await role.onRecovery(tx, id);
   await markWell(tx, id);
   if (passedOver) await tellOfFallback(tx, role, id, passedOver, reply);
@@ -41,7 +41,7 @@ export async function commitReply(
     "passive",
   );
   // With its place unmoved, the session stays due, and the next step asks for the rest.
-  if (draft?.next !== undefined) return true;
+  if (draft?.next !== undefined) return;
   await markRead(tx, id, view.read);
   const turn = { tx, session: id, since: session.readSeq, read: view.read, reply: seq };
 
@@ -54,7 +54,6 @@ export async function commitReply(
   const after = await getSession(tx.db, id);
   if (isWoken(after)) await limitDrift(tx, role, plan, reply, advanced);
   else if (session.drift > 0) await changeSession(tx, id, { drift: 0 });
-  return isWoken(after) && after.retryAt <= tx.now;
 }
 
 async function draftFrom(tx: Tx, role: Role, { session, view }: Plan, reply: ModelReply): Promise<Draft | undefined> {

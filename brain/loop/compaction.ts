@@ -4,9 +4,10 @@ import { RAISE_CONTEXT } from "../models/overflow.ts";
 import { bytesOf } from "../models/tokens.ts";
 import { claimTelling, noteTrouble } from "../models/troubles.ts";
 import { type Compaction, type Logged, type Summary, textOf } from "../sessions/events.ts";
-import { append, claimStep, type Session } from "../sessions/sessions.ts";
-import type { Store, Tx } from "../store/store.ts";
+import { append, changeSession, claimStep, type Session } from "../sessions/sessions.ts";
+import type { Tx } from "../store/store.ts";
 import { type Entry, entriesOf, fit, fitted, render } from "./digest.ts";
+import type { PaidCall } from "./paid-call.ts";
 import type { Plan } from "./plan.ts";
 import { hashOf, headOf, turnsOf } from "./project.ts";
 import { hasRecall, type Role } from "./role.ts";
@@ -42,7 +43,7 @@ const readThrough = (log: readonly Logged[]) => turnsOf(log).at(-1)?.read ?? hea
 
 /** One try at a summary. After the last, the window is trimmed with no model. */
 export async function compact(
-  store: Store,
+  paid: PaidCall,
   role: Role,
   { session, log, room, limitedBy }: Plan,
   signal: AbortSignal,
@@ -59,7 +60,7 @@ export async function compact(
   const request = summaryRequest(log, about);
 
   const outcome = await role
-    .model(request, signal, { session: session.id, purpose: "summary", model: session.model })
+    .model(request, signal, { session: session.id, purpose: "summary", model: session.model, onPaid: paid.note })
     .catch((error) => {
       if (error instanceof ModelFailure && !isWorthWaitingOut(error, session, tries)) return error;
       throw error;
@@ -70,7 +71,7 @@ export async function compact(
       ? outcome.message
       : flawOf(outcome, Math.min(room.summary, bytesOf(request.messages)));
 
-  await store.transact(async (tx) => {
+  await paid.commit(async (tx) => {
     if (!(await claimStep(tx, session))) return;
     await append(tx, session.id, { kind: "summary", ...about, requestHash: hashOf(request), answer, flaw }, "passive");
     if (limitedBy && room.tokens < CRAMPED_TOKENS) {
@@ -131,7 +132,7 @@ export async function appendCompaction(
     "\n\n",
   );
   await append(tx, id, { kind: "compaction", through, text, summary, by }, "passive");
-  await tx.db.updateTable("sessions").set({ windowAfter: through }).where("id", "=", id).execute();
+  await changeSession(tx, id, { windowAfter: through });
 }
 
 function outline(earlier: string | undefined, entries: Entry[], { summary: bytes }: Room): string {

@@ -1,7 +1,6 @@
 import type { ModelRequest } from "../models/model.ts";
 import { BYTES_PER_TOKEN, bytesOf, FITS_ANY_MODEL, requestTokens } from "../models/tokens.ts";
 import type { Draft, Logged, Reply, Setup, View } from "../sessions/events.ts";
-import { readWindow } from "../sessions/log.ts";
 import type { Session } from "../sessions/sessions.ts";
 import type { Store } from "../store/store.ts";
 import { largest } from "./digest.ts";
@@ -27,8 +26,7 @@ export interface Plan {
   unfinished: (Logged<Reply> & { draft: Draft }) | undefined;
 }
 
-export async function planStep(store: Store, role: Role, session: Session): Promise<Plan> {
-  const log = await readWindow(store.db, session);
+export async function planStep(store: Store, role: Role, session: Session, log: Logged[]): Promise<Plan> {
   const setup = setupOf(role);
   const room = roomOf(role, session, setup);
   const last = turnsOf(log).at(-1);

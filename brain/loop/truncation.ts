@@ -20,7 +20,7 @@ const TOLERANCE = 0.85;
 const LIKELY_CONTEXT = 4096;
 /** A model's very first count is believed only from this size up, unless it is a usual context size. */
 const SMALLEST_FIRST_COUNT = 2000;
-const COMPARED_CALLS = 20;
+const COMPARED_CALLS = 19;
 
 /** Tokenizers split text into such pieces first, and never join two of them. */
 const PIECE = /\p{Script=Han}{1,3}|[^\s\p{L}\p{N}]?\p{L}{1,16}|\p{N}{1,3}|[^\s\p{L}\p{N}]+/gu;
@@ -60,7 +60,7 @@ function countsOnlyNews(messages: Message[], counted: number): boolean {
   return counted >= fewestTokens(news.map(textOf).join("\n")) * TOLERANCE && counted <= estimateTokens(news);
 }
 
-/** Some proxies report the same count for every request. The ledger already has the call that is being checked. */
+/** Some proxies report the same count for every request. The call that is being checked hasn't ended in the ledger yet. */
 async function isMadeUp(db: Db, model: string, counted: number): Promise<boolean> {
   const calls = await db
     .selectFrom("calls")
@@ -71,7 +71,7 @@ async function isMadeUp(db: Db, model: string, counted: number): Promise<boolean
     .orderBy("id", "desc")
     .limit(COMPARED_CALLS)
     .execute();
-  return calls.every(({ input }) => input === counted) && (calls.length > 1 || counted < SMALLEST_FIRST_COUNT);
+  return calls.every(({ input }) => input === counted) && (calls.length > 0 || counted < SMALLEST_FIRST_COUNT);
 }
 
 /** Each request starts with the one before, so it has at least that one's count and the tokens that were added since. */

@@ -42,7 +42,7 @@ export function getMachine(db: Db, id: string): Promise<Machine> {
   return db.selectFrom("machines").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
 }
 
-export function infoOf(machine: Machine): MachineInfo {
+export function infoOf(machine: Pick<Machine, "info">): MachineInfo {
   return fromJsonString(MachineInfoSchema, machine.info, { ignoreUnknownFields: true });
 }
 

@@ -1,4 +1,5 @@
 /** What the agent remembers across sessions and compactions. A note is in force only on the owner's word. */
+import { sql } from "kysely";
 import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
@@ -61,10 +62,19 @@ export async function deleteNote(tx: Tx, id: string): Promise<void> {
 
 /** The notes in force, as a fact for a model. A model whose words outsiders read gets only the shared ones. */
 export async function notesFact(db: Db, which: "all" | "shared"): Promise<string> {
-  const shown = (await listNotes(db)).filter(
-    ({ state, isShared }) => state === "active" && (isShared || which === "all"),
-  );
-  return shown.length > 0
-    ? ["The owner's notes:", ...shown.map(({ id, text }) => `${id}: ${text}`)].join("\n")
-    : "Notes: none";
+  const { lines } = await db.selectNoFrom(NOTE_LINES[which].as("lines")).executeTakeFirstOrThrow();
+  return factOfNotes(lines);
 }
+
+const linesWhere = (condition: string) =>
+  sql.raw<string | null>(
+    `(select string_agg(id || ': ' || text, '\n' order by created_at, id) from notes where ${condition})`,
+  );
+
+/** For reading the notes in force as part of another statement. `factOfNotes` takes their value. */
+export const NOTE_LINES = {
+  all: linesWhere("state = 'active'"),
+  shared: linesWhere("state = 'active' and is_shared = 1"),
+};
+
+export const factOfNotes = (lines: string | null) => (lines ? `The owner's notes:\n${lines}` : "Notes: none");

@@ -121,6 +121,8 @@ export async function decideProposal(tx: Tx, id: string, decision: keyof typeof 
       throw new Rejection("conflict", `${target} has changed since. ${advice}`);
     }
     await tx.db.updateTable("tunables").set({ text }).where("target", "=", target).execute();
+    // Sessions that are stepping read their role again.
+    tx.hint("models");
   }
   const versions = await tx.db
     .selectFrom("proposals")

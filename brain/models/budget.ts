@@ -5,10 +5,11 @@ import { Problem } from "../../common/problem.ts";
 import { dayIn, nextMidnight } from "../../common/zoned-time.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { ownersZone } from "../store/time-zone.ts";
+import { spending } from "./ledger.ts";
 import { clearTroublesOf } from "./troubles.ts";
 
 /** What a task that works ahead gets of a task's cap, and how far into the day's it may go on. */
-const AHEAD_SHARE = { ofTask: 0.1, ofDay: 0.5 };
+export const AHEAD_SHARE = { ofTask: 0.1, ofDay: 0.5 };
 export const BILLIONTHS = 1e9;
 
 export type Cap = { usd: number; tokens: number };
@@ -35,7 +36,7 @@ export class OverBudget extends Problem {
 /** PostgreSQL adds whole numbers up to a decimal, which would arrive as text. */
 export const total = (column: string) => sql<number>`cast(coalesce(sum(${sql.ref(column)}), 0) as bigint)`;
 
-const spendIn = (db: Db, { column, value }: Scope) => db.selectFrom("spend").where(column, "=", value);
+const spendIn = (db: Db, { column, value }: Scope) => db.selectFrom(spending(db)).where(column, "=", value);
 
 /** What counts against the cap: everything since the owner last renewed it. `share` is 1 at the cap. */
 export async function standingOf(db: Db, scope: Scope, cap: Cap) {

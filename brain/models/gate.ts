@@ -1,10 +1,11 @@
 /** The one way to a model: within the budget and the limit on calls at once, with retries and fallbacks, all counted. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { isSharedRouter } from "../store/ids.ts";
-import type { Store } from "../store/store.ts";
+import type { Store, Tx } from "../store/store.ts";
 import type { Purpose, RoleName } from "../store/tables.ts";
-import { type Caps, requireBudget } from "./budget.ts";
-import { beginCall, type Call, endCall } from "./ledger.ts";
+import { createAdmission } from "./admission.ts";
+import type { Caps } from "./budget.ts";
+import { type Call, endCall } from "./ledger.ts";
 import {
   type Model,
   ModelFailure,
@@ -36,12 +37,17 @@ export interface NamedModel {
   contextSize?(): Promise<number | undefined>;
 }
 
+/** Enters the end of a call in the ledger. It is safe to repeat. */
+export type EndCall = (tx: Tx) => Promise<void>;
+
 export interface CallFor {
   session: string;
   purpose: Purpose;
   /** In place of the role's own models. */
   model?: string | null;
   onBlocks?: OnBlocks | undefined;
+  /** For a caller that commits the reply. It must then end the call, in that transaction or in another. */
+  onPaid?(endCall: EndCall): void;
 }
 
 /** `passedOver` is why a model before the one that answered can't be used until the owner acts. */
@@ -75,6 +81,7 @@ export function createGate({
   callsAtOnce,
   modelsOf,
 }: GateOptions): (role: RoleName) => GatedModel {
+  const admit = createAdmission(store, caps);
   const inSlot = createSlots(callsAtOnce);
   /** By a model's name, or by a session's id and a model's name. */
   const restsUntil = new Map<string, number>();
@@ -107,18 +114,18 @@ export function createGate({
 
       async function attempt({ name, call, settings }: NamedModel): Promise<ModelReply> {
         const price = await prices(name, settings);
-        const begun = await store.transact(async (tx) => {
-          await requireBudget(tx, caps, cappedTask);
-          return beginCall(tx, { sessionId: session, role, purpose, model: name }, input, price);
-        }, "unsynced");
+        const begun = await admit({ sessionId: session, role, purpose, model: name }, input, price, cappedTask);
         const outcome = await call(request, signal, onBlocks).catch((error) => {
           if (error instanceof ModelFailure) return Object.assign(error, { model: name });
           throw error;
         });
-        await store.transact(async (tx) => {
-          await endCall(tx, begun, endOf(begun, outcome), price);
-          if (!(outcome instanceof ModelFailure)) await clearTrouble(tx, [`outage:${name}`, `setup:${name}`]);
-        }, "unsynced");
+        const troubles = outcome instanceof ModelFailure ? [] : [`outage:${name}`, `setup:${name}`];
+        const end: EndCall = async (tx) => {
+          if (await endCall(tx, begun, endOf(begun, outcome), price, troubles)) await clearTrouble(tx, troubles);
+        };
+        const isLast = !(outcome instanceof ModelFailure) && outcome.finish !== "filtered";
+        if (isLast && about.onPaid) about.onPaid(end);
+        else await store.transact(end, "unsynced");
         if (outcome instanceof ModelFailure) throw outcome;
         return outcome;
       }

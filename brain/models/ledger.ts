@@ -1,11 +1,18 @@
-/** Every attempt at a model call, and running totals of them, so that a cap is checked without adding the calls up. */
+/**
+ * Every attempt at a model call, and running totals of them, so that a cap is checked without adding the calls up.
+ *
+ * A call is **open** from its start until its amounts are in the totals, which is usually at its end. Meanwhile it counts
+ * at a guess of its input, so one that a crash cuts short is counted too. Starting a call thus touches no shared row.
+ */
+import { sql } from "kysely";
 import { dayIn } from "../../common/zoned-time.ts";
-import type { Tx } from "../store/store.ts";
+import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import { ownersZone } from "../store/time-zone.ts";
 import { costOf, type Price, type Tokens } from "./prices.ts";
 
 export type Call = Row<"calls">;
+export type About = Pick<Call, "sessionId" | "role" | "purpose" | "model">;
 
 const AMOUNTS = ["calls", "input", "cached", "output", "cost", "unpriced"] as const;
 type Amounts = Record<(typeof AMOUNTS)[number], number>;
@@ -13,37 +20,48 @@ type Amounts = Record<(typeof AMOUNTS)[number], number>;
 /** Most providers charge about a tenth for input that is read from their cache. */
 const CACHED_TOKENS_PER_TOKEN = 10;
 
-/** Entered before the call is made, at a guess of its input, so that one which a crash cuts short is counted too. */
-export async function beginCall(
-  tx: Tx,
-  about: Pick<Call, "sessionId" | "role" | "purpose" | "model">,
+/** Each day has one row of `spend` that is the sum of its others. That row's session, role and model are this. */
+export const WHOLE_DAY = "";
+
+/** A call's row before it is made. `day` is the owner's. */
+export function openCall(
+  about: About,
   input: number,
   price: Price | undefined,
-): Promise<Call> {
+  at: number,
+  day: string,
+): Omit<Call, "id"> {
   const tokens = { input, cached: 0, output: 0 };
-  const call = await tx.db
-    .insertInto("calls")
-    .values({
-      ...about,
-      ...tokens,
-      at: tx.now,
-      outcome: "unfinished",
-      estimated: 1,
-      cost: price ? costOf(price, tokens, tx.now) : null,
-    })
-    .returningAll()
-    .executeTakeFirstOrThrow();
-  await addToSpend(tx, dayIn(call.at, await ownersZone(tx.db)), call, amountsOf(call));
-  return call;
+  const cost = price ? costOf(price, tokens, at) : null;
+  return { ...about, ...tokens, at, outcome: "unfinished", estimated: 1, cost, openDay: day };
 }
 
-/** `outcome` is the provider's finish reason, or the kind of failure. */
+/** What an open call counts against a cap in tokens. */
+export const OPEN_UNPRICED = sql<number>`case when cost is null then input else 0 end`;
+
+/** What each session has spent on each day, open calls included. Select from this, and not from the table. */
+export function spending(db: Db) {
+  const open = db
+    .selectFrom("calls")
+    .select(["openDay as day", "sessionId", "role", "model", sql<number>`1`.as("calls"), "input", "cached", "output"])
+    .select([sql<number>`coalesce(cost, 0)`.as("cost"), OPEN_UNPRICED.as("unpriced")])
+    .where("openDay", "is not", null)
+    .$narrowType<{ day: string }>();
+  const totals = db.selectFrom("spend").select(["day", "sessionId", "role", "model", ...AMOUNTS]);
+  return totals.where("sessionId", "!=", WHOLE_DAY).unionAll(open).as("spend");
+}
+
+/**
+ * `outcome` is the provider's finish reason, or the kind of failure. A call that has ended before stays as it is.
+ * Returns whether any of `troubles` is open, which saves its caller a statement.
+ */
 export async function endCall(
   tx: Tx,
   begun: Call,
   end: { outcome: string; tokens: Tokens; estimated: boolean },
   price: Price | undefined,
-): Promise<void> {
+  troubles: string[],
+): Promise<boolean> {
   const { input, cached, output } = end.tokens;
   const change = {
     input,
@@ -52,10 +70,39 @@ export async function endCall(
     outcome: end.outcome,
     estimated: end.estimated ? 1 : 0,
     cost: price ? costOf(price, end.tokens, begun.at) : null,
+    openDay: null,
   } as const;
-  await tx.db.updateTable("calls").set(change).where("id", "=", begun.id).execute();
-  const added = sumOf([amountsOf({ ...begun, ...change })], [amountsOf(begun)]);
-  await addToSpend(tx, dayIn(begun.at, await ownersZone(tx.db)), begun, added);
+  const amounts = amountsOf({ ...begun, ...change });
+  const ending = tx.db
+    .updateTable("calls")
+    .set(change)
+    .where("id", "=", begun.id)
+    .where("outcome", "=", "unfinished")
+    // After a failover, the number may be another call's.
+    .where("at", "=", begun.at)
+    .returning(
+      sql<
+        string | null
+      >`(select min(key) from troubles where key in (${sql.join(["", ...troubles])}) and state != 'over')`.as(
+        "trouble",
+      ),
+    );
+  const wasOpen = await ending.where("openDay", "is not", null).executeTakeFirst();
+  const ended = wasOpen ?? (await ending.executeTakeFirst());
+  if (wasOpen && begun.openDay) await addToSpend(tx, begun.openDay, begun, amounts);
+  else if (ended)
+    await addToSpend(tx, dayIn(begun.at, await ownersZone(tx.db)), begun, sumOf([amounts], [amountsOf(begun)]));
+  return Boolean(ended?.trouble);
+}
+
+/** Moves the guesses of the open calls that began before then into the totals. One that ends later still corrects them. */
+export async function closeCalls(tx: Tx, before: number): Promise<void> {
+  const open = await tx.db.selectFrom("calls").selectAll().where("openDay", "is not", null).execute();
+  for (const call of open) {
+    if (call.at >= before || !call.openDay) continue;
+    await tx.db.updateTable("calls").set({ openDay: null }).where("id", "=", call.id).execute();
+    await addToSpend(tx, call.openDay, call, amountsOf(call));
+  }
 }
 
 /** What a call adds to the totals. `unpriced` is what counts against a cap in tokens. */
@@ -74,17 +121,16 @@ export function sumOf(added: Amounts[], taken: Amounts[] = []): Amounts {
   return sum;
 }
 
-/** `day` is the owner's. */
-export async function addToSpend(tx: Tx, day: string, call: Call, added: Amounts): Promise<void> {
+const ADDED = Object.fromEntries(AMOUNTS.map((name) => [name, sql.raw<number>(`spend.${name} + excluded.${name}`)]));
+
+/** `day` is the owner's. The day's row is locked last, and stays so until the commit. */
+export async function addToSpend(tx: Tx, day: string, { sessionId, role, model }: Call, added: Amounts): Promise<void> {
   await tx.db
     .insertInto("spend")
-    .values({ day, sessionId: call.sessionId, role: call.role, model: call.model, ...added })
-    .onConflict((conflict) =>
-      conflict
-        .columns(["day", "sessionId", "role", "model"])
-        .doUpdateSet((row) =>
-          Object.fromEntries(AMOUNTS.map((name) => [name, row(`spend.${name}`, "+", added[name])])),
-        ),
-    )
+    .values([
+      { day, sessionId, role, model, ...added },
+      { day, sessionId: WHOLE_DAY, role: WHOLE_DAY, model: WHOLE_DAY, ...added },
+    ])
+    .onConflict((conflict) => conflict.columns(["day", "sessionId", "role", "model"]).doUpdateSet(ADDED))
     .execute();
 }

@@ -5,7 +5,7 @@ import { isOutage } from "../store/outage.ts";
 import type { Store, Tx } from "../store/store.ts";
 import { readZoneSources, saveZoneSources, type ZoneSources, zoneInForce } from "../store/time-zone.ts";
 import { liftDayCap } from "./budget.ts";
-import { addToSpend, amountsOf, type Call, sumOf } from "./ledger.ts";
+import { addToSpend, amountsOf, type Call, closeCalls, sumOf } from "./ledger.ts";
 
 /** Covers today and yesterday in any zone. Older days keep the totals that they have. */
 const RECOUNTED_MS = 3 * DAY_MS;
@@ -16,6 +16,7 @@ export async function changeTimeZone(tx: Tx, change: ZoneSources): Promise<void>
   await saveZoneSources(tx, after);
   const [from, to] = [zoneInForce(before).timeZone, zoneInForce(after).timeZone];
   if (from === to) return;
+  await closeCalls(tx, Number.POSITIVE_INFINITY);
   const calls = await tx.db
     .selectFrom("calls")
     .selectAll()

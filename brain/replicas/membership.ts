@@ -15,6 +15,7 @@ import { ALL_HINTS, HINTS_CHANNEL, PROCESS_ID } from "../store/hints.ts";
 import { newId } from "../store/ids.ts";
 import { Connection, connectionTo, cutConnections } from "../store/postgres-connections.ts";
 import type { Store } from "../store/store.ts";
+import { noticeRollback } from "./rollback.ts";
 
 const BEAT_MS = 500;
 const SILENCE_MS = 5000;
@@ -91,6 +92,7 @@ export async function joinReplicas(
       await unlessSilent(client.connect());
       await unlessSilent(client.setUp({ synchronous_commit: "off" }));
       await unlessSilent(client.query(`listen ${HINTS_CHANNEL}`));
+      await noticeRollback(store);
       await unlessSilent(client.query("delete from replicas where process = $1", [PROCESS_ID]));
       await unlessSilent(
         client.query(

@@ -1,17 +1,21 @@
 /**
  * Spreads steps over the replicas, through DBOS queues. The rows still say what is due, and a step's commit is still a
  * compare-and-set, so a workflow that is lost or run twice costs at most a model call.
+ *
+ * One workflow is one run of a session's steps. So only the first step after a rest passes through a queue.
  */
 import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DBOS } from "@dbos-inc/dbos-sdk";
+import { wfQueueRunner } from "@dbos-inc/dbos-sdk/internal/wfqueue";
+import { sql } from "kysely";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { type DueSession, startDuePump } from "../loop/due-pump.ts";
 import type { RoleOf } from "../loop/role.ts";
 import { runSteps } from "../loop/scheduler.ts";
-import { dueSessions } from "../sessions/sessions.ts";
 import { PROCESS_ID } from "../store/hints.ts";
 import { poolTo } from "../store/postgres-connections.ts";
 import { type Pump, startPump } from "../store/pump.ts";
@@ -20,11 +24,24 @@ import type { RoleName } from "../store/tables.ts";
 import type { Membership } from "./membership.ts";
 
 const POLL_MS = 50;
+const LONGEST_POLL_MS = 200;
+/** A file job or a short command ends within this, and its Worker's next step then needs no queue. */
+const LINGER_MS = 1000;
+/** The pool's last connection is left for DBOS's own work. */
+const QUEUED_AT_ONCE = 3;
 const LAUNCH_LOCK = 7422;
 const PRUNED_AT_ONCE = 1000;
 const BARE = { loadInput: false, loadOutput: false };
 
-const sessionOf = ({ workflowID }: { workflowID: string }) => workflowID.split(" ")[0];
+/** DBOS clears a workflow's deduplication id at its end. Its own lists take four statements, and read whole rows. */
+const IS_QUEUED = sql<boolean>`exists (
+  select from dbos.workflow_status where queue_name = sessions.role and deduplication_id = sessions.id)`;
+const PENDING = sql<{ id: string; executor: string; queue: string }>`
+  select workflow_uuid as id, executor_id as executor, queue_name as queue from dbos.workflow_status where status = 'PENDING'`;
+
+// Replicas that poll a queue at the same moment each double their interval, by default up to two minutes, and then
+// shorten it only slowly. DBOS has no setting for this.
+Object.assign(wfQueueRunner.constructor, { defaultMaxPollingIntervalMs: LONGEST_POLL_MS });
 
 interface Options {
   url: string;
@@ -41,16 +58,24 @@ export async function startStepQueue(
   setMaxListeners(0, stopping.signal);
   const running = new Map<string, Promise<void>>();
 
+  const sessions = new Set<string>();
+  const places = Math.max(1, callsAtOnce - 1);
+  /** As of the last second. A Worker that lingers takes a place, so none does while all are taken. */
+  let hasRoom = true;
+
   async function run(id: string, session: string, role: RoleName): Promise<void> {
     const term = membership.term();
+    const lingerMs = () => (role === "worker" && hasRoom ? LINGER_MS : 0);
     const finished = term
-      ? runSteps(store, roleOf, { id: session, role }, [term.ended, stopping.signal])
+      ? runSteps(store, roleOf, { id: session, role }, { stopping: stopping.signal, ended: term.ended, lingerMs })
       : sleep(POLL_MS * 10);
     running.set(id, finished);
+    sessions.add(session);
     await finished;
     running.delete(id);
+    sessions.delete(session);
     // The session may be due again, and can be queued once this workflow is seen to have ended.
-    setTimeout(() => store.hints.send(["steps"]), POLL_MS / 2);
+    setTimeout(() => store.hints.send([`wake:${session}`]), POLL_MS / 2);
   }
   // A step's hints start pumps, whose calls DBOS would otherwise take for part of the workflow.
   const outsideWorkflow = AsyncLocalStorage.snapshot();
@@ -66,7 +91,7 @@ export async function startStepQueue(
     warn: quiet,
     error: (error: unknown) => log.warn("DBOS", { cause: messageOf(error).slice(0, 300) }),
   };
-  const pool = poolTo(url, { synchronous_commit: "off" }, { max: 4 });
+  const pool = poolTo(url, { synchronous_commit: "off" }, { max: QUEUED_AT_ONCE + 1 });
   // Its version is fixed, so that during an upgrade any replica takes any step.
   DBOS.setConfig({
     name: "farhand",
@@ -86,32 +111,32 @@ export async function startStepQueue(
     await DBOS.launch();
     const settings = { minPollingIntervalMs: POLL_MS, onConflict: "always_update" } as const;
     await DBOS.registerQueue("router", settings);
-    await DBOS.registerQueue("worker", { ...settings, globalConcurrency: Math.max(1, callsAtOnce - 1) });
+    await DBOS.registerQueue("worker", { ...settings, globalConcurrency: places });
   } finally {
     launching.release(true);
   }
 
   const isLeader = () => membership.members()[0] === PROCESS_ID;
+  const enqueue = ({ id, role }: DueSession) =>
+    DBOS.startWorkflow(step, {
+      workflowID: `${id} ${randomUUID()}`,
+      queueName: role,
+      enqueueOptions: { deduplicationID: id },
+    })(id, role);
   let idle = new Set<string>();
   const pumps = [
-    startPump(store, {
-      name: "queue steps",
-      hint: "steps",
+    startDuePump(store, {
+      roles: ["router", "worker"],
       everyMs: 500,
-      async work() {
-        const due = isLeader() ? await dueSessions(store.db, store.now(), ["router", "worker"]) : [];
-        if (due.length === 0) return;
-        const queued = new Set((await DBOS.listQueuedWorkflows(BARE)).map(sessionOf));
-        for (const { id, role } of due.filter(({ id }) => !queued.has(id))) {
-          const once = {
-            workflowID: `${id} ${randomUUID()}`,
-            queueName: role,
-            enqueueOptions: { deduplicationID: id },
-          };
-          await DBOS.startWorkflow(step, once)(id, role);
-        }
-        // Hints come in bursts, and DBOS's own list is far dearer than ours.
-        await sleep(POLL_MS / 5 + queued.size);
+      isRunning: (id) => sessions.has(id),
+      async start(due) {
+        if (!isLeader()) return;
+        // Routers come first.
+        const unqueued = await due
+          .where((row) => row.not(IS_QUEUED))
+          .orderBy("role")
+          .execute();
+        while (unqueued.length > 0) await Promise.all(unqueued.splice(0, QUEUED_AT_ONCE).map(enqueue));
       },
     }),
     startPump(store, {
@@ -119,15 +144,16 @@ export async function startStepQueue(
       everyMs: 1000,
       async work() {
         if (!membership.term()) return;
-        const pending = await DBOS.listQueuedWorkflows({ ...BARE, status: "PENDING" });
-        const unrun = pending.filter(({ workflowID, executorId = "" }) =>
-          executorId === PROCESS_ID
-            ? !running.has(workflowID)
-            : isLeader() && !membership.members().includes(executorId),
-        );
+        const { rows: pending } = await PENDING.execute(store.db);
+        hasRoom = pending.filter(({ queue }) => queue === "worker").length < places;
+        const unrun = pending
+          .filter(({ id, executor }) =>
+            executor === PROCESS_ID ? !running.has(id) : isLeader() && !membership.members().includes(executor),
+          )
+          .map(({ id }) => id);
         // Only at the second look: one may be just starting, on a replica that has just joined.
-        const lost = unrun.map(({ workflowID }) => workflowID).filter((id) => idle.has(id));
-        idle = new Set(unrun.map(({ workflowID }) => workflowID));
+        const lost = unrun.filter((id) => idle.has(id));
+        idle = new Set(unrun);
         if (lost.length === 0) return;
         await DBOS.cancelWorkflows(lost);
         store.hints.send(["steps"]);

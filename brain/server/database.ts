@@ -1,6 +1,5 @@
 import { messageOf, Problem } from "../../common/problem.ts";
 import { markOffline } from "../machines/machines.ts";
-import { noticeRollback } from "../replicas/rollback.ts";
 import { databaseOf } from "../settings/files.ts";
 import type { Settings } from "../settings/load.ts";
 import { readSaved } from "../store/saved.ts";
@@ -30,6 +29,5 @@ export async function openDatabase(settings: Settings): Promise<Store> {
     );
   });
   if (isSqlite) await store.transact((tx) => requireUnmoved(tx.db).then(() => markOffline(tx)));
-  else await noticeRollback(store);
   return store;
 }

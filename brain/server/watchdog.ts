@@ -29,7 +29,7 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
   lockHome(home, "watchdog");
   let store: Store | undefined;
   let live: LiveAgent | undefined;
-  let scheduler: Pump | undefined;
+  let scheduler: Pick<Pump, "stop"> | undefined;
   let patienceMs = PATIENCE_MS.first;
 
   async function openOnce(): Promise<Store> {

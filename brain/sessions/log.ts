@@ -3,6 +3,7 @@ import { Problem } from "../../common/problem.ts";
 import { containsAll } from "../store/search.ts";
 import type { Db } from "../store/store.ts";
 import { Event, type Logged, wordsOf } from "./events.ts";
+import { heldIn } from "./held.ts";
 import type { Session } from "./sessions.ts";
 
 const SEARCH_PAGE = 200;
@@ -12,6 +13,10 @@ export class DamagedLog extends Problem {}
 
 export const eventRows = (db: Db, id: string) =>
   db.selectFrom("events").select(["seq", "at", "body"]).where("sessionId", "=", id);
+
+/** The events that this transaction has logged and not yet written. They come after all that are written. */
+const heldRows = (db: Db, id: string, after: number, last = Number.POSITIVE_INFINITY) =>
+  heldIn(db, id)?.events.filter(({ seq }) => seq > after && seq <= last) ?? [];
 
 /** Nothing if the row is damaged. */
 export function parseEvent({ seq, body }: { seq: number; body: string }): Logged | undefined {
@@ -24,11 +29,13 @@ export function parseEvent({ seq, body }: { seq: number; body: string }): Logged
 
 /** The events after `after`, up to `last` if that is given. Every one of them must be there, and whole. */
 export async function readLog(db: Db, id: string, after = 0, last?: number): Promise<Logged[]> {
-  const rows = await eventRows(db, id)
+  if (last === after) return [];
+  const written = await eventRows(db, id)
     .where("seq", ">", after)
     .$if(last !== undefined, (query) => query.where("seq", "<=", last ?? 0))
     .orderBy("seq")
     .execute();
+  const rows = [...written, ...heldRows(db, id, after, last)];
   const count = last === undefined ? rows.length : last - after;
   return Array.from({ length: count }, (_, index) => {
     const [row, seq] = [rows[index], after + index + 1];
@@ -38,16 +45,25 @@ export async function readLog(db: Db, id: string, after = 0, last?: number): Pro
   });
 }
 
-export const readWindow = (db: Db, { id, windowAfter, lastSeq }: Session) => readLog(db, id, windowAfter, lastSeq);
+/** `known` may have a run of the session's events from an earlier reading. An event never changes, so those aren't read again. */
+export async function readWindow(
+  db: Db,
+  { id, windowAfter, lastSeq }: Session,
+  known: Logged[] = [],
+): Promise<Logged[]> {
+  const kept = known.filter(({ seq }) => seq > windowAfter && seq <= lastSeq);
+  if (kept[0]?.seq !== windowAfter + 1) return readLog(db, id, windowAfter, lastSeq);
+  return [...kept, ...(await readLog(db, id, windowAfter + kept.length, lastSeq))];
+}
 
 /** What can still be read of a window that may be damaged. */
 export async function salvageWindow(db: Db, { id, windowAfter }: Session): Promise<Logged[]> {
   const rows = await eventRows(db, id).where("seq", ">", windowAfter).orderBy("seq").execute();
-  return rows.flatMap((row) => parseEvent(row) ?? []);
+  return [...rows, ...heldRows(db, id, windowAfter)].flatMap((row) => parseEvent(row) ?? []);
 }
 
 export async function findEvent(db: Db, id: string, seq: number): Promise<Logged | undefined> {
-  const row = await eventRows(db, id).where("seq", "=", seq).executeTakeFirst();
+  const row = heldRows(db, id, seq - 1, seq)[0] ?? (await eventRows(db, id).where("seq", "=", seq).executeTakeFirst());
   return row && parseEvent(row);
 }
 

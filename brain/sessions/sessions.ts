@@ -1,8 +1,9 @@
-import type { Updateable } from "kysely";
+import { sql } from "kysely";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
-import type { RoleName, Row, Tables } from "../store/tables.ts";
+import type { RoleName, Row } from "../store/tables.ts";
 import type { Event } from "./events.ts";
+import { heldIn } from "./held.ts";
 
 export const ROUTER_SESSION = "router";
 export const WATCHDOG_SESSION = "watchdog";
@@ -18,24 +19,31 @@ export async function createSession(tx: Tx, id: string, role: RoleName, state: S
 }
 
 export async function getSession(db: Db, id: string): Promise<Session> {
+  const held = heldIn(db, id);
+  if (held) return { ...held.session };
   const session = await db.selectFrom("sessions").selectAll().where("id", "=", id).executeTakeFirst();
   if (!session) throw new Rejection("not_found", `There is no session "${id}".`);
   return session;
 }
 
-export async function changeSession(tx: Tx, id: string, change: Updateable<Tables["sessions"]>): Promise<void> {
-  await tx.db.updateTable("sessions").set(change).where("id", "=", id).execute();
+export async function changeSession(tx: Tx, id: string, change: Partial<Session>): Promise<void> {
+  const held = heldIn(tx.db, id);
+  // As in a query, a value that is undefined changes nothing.
+  if (held)
+    Object.assign(held.session, Object.fromEntries(Object.entries(change).filter(([, value]) => value !== undefined)));
+  else await tx.db.updateTable("sessions").set(change).where("id", "=", id).execute();
 }
 
-/** False if another step came first, or if the session was paused or ended since it was read. */
-export async function claimStep(tx: Tx, { id, steps }: Session): Promise<boolean> {
-  const claiming = tx.db
+/** Locks the row and gives it. Undefined if another step came first, or if the session was paused or ended since it was read. */
+export function claimStep(tx: Tx, { id, steps }: Session): Promise<Session | undefined> {
+  return tx.db
     .updateTable("sessions")
     .set({ steps: steps + 1 })
     .where("id", "=", id)
     .where("state", "=", "active")
-    .where("steps", "=", steps);
-  return (await claiming.returning("id").executeTakeFirst()) !== undefined;
+    .where("steps", "=", steps)
+    .returningAll()
+    .executeTakeFirst();
 }
 
 export const markRead = (tx: Tx, id: string, readSeq: number) => changeSession(tx, id, { readSeq });
@@ -43,28 +51,40 @@ export const markWell = (tx: Tx, id: string) => changeSession(tx, id, WELL);
 
 /** Numbers the event under the session's row lock. A passive event waits for the next waking one to be read. */
 export async function append(tx: Tx, id: string, event: Event, effect: "waking" | "passive"): Promise<number> {
+  const row = { sessionId: id, at: tx.now, kind: event.kind, body: JSON.stringify(event) };
+  const held = heldIn(tx.db, id);
+  if (held) {
+    const seq = ++held.session.lastSeq;
+    held.events.push({ ...row, seq });
+    if (effect === "waking") await wake(tx, id);
+    return seq;
+  }
+  const next = sql<number>`last_seq + 1`;
   const { lastSeq: seq } = await tx.db
     .updateTable("sessions")
-    .set((row) => ({ lastSeq: row("lastSeq", "+", 1) }))
+    .set({ lastSeq: next, ...(effect === "waking" && { wokenSeq: next, retryAt: 0 }) })
     .where("id", "=", id)
     .returning("lastSeq")
     .executeTakeFirstOrThrow();
   await tx.db
     .insertInto("events")
-    .values({ sessionId: id, seq, at: tx.now, kind: event.kind, body: JSON.stringify(event) })
+    .values({ ...row, seq })
     .execute();
-  if (effect === "waking") await wake(tx, id);
+  if (effect === "waking") tx.hint(`wake:${id}`);
   return seq;
 }
 
 /** Makes a step due now. The log must hold something that the model hasn't read. */
 export async function wake(tx: Tx, id: string): Promise<void> {
+  const held = heldIn(tx.db, id);
+  // Whoever runs this step also runs the next, and needs no hint.
+  if (held) return changeSession(tx, id, { wokenSeq: held.session.lastSeq, retryAt: 0 });
   await tx.db
     .updateTable("sessions")
     .set((row) => ({ wokenSeq: row.ref("lastSeq"), retryAt: 0 }))
     .where("id", "=", id)
     .execute();
-  tx.hint("steps");
+  tx.hint(`wake:${id}`);
 }
 
 /** Makes a step due in `ms` at the latest. A step that is due sooner stays so. */
@@ -76,6 +96,8 @@ export async function wakeAfter(tx: Tx, id: string, ms: number): Promise<void> {
 
 /** Leaves what is unread for the next waking event. */
 export async function rest(tx: Tx, id: string): Promise<void> {
+  const held = heldIn(tx.db, id);
+  if (held) return changeSession(tx, id, { wokenSeq: held.session.readSeq, ...WELL });
   await tx.db
     .updateTable("sessions")
     .set((row) => ({ wokenSeq: row.ref("readSeq"), ...WELL }))
@@ -86,7 +108,7 @@ export async function rest(tx: Tx, id: string): Promise<void> {
 /** Pausing or ending a session also abandons its model call in progress. */
 export async function setSessionState(tx: Tx, id: string, state: Session["state"]): Promise<void> {
   await changeSession(tx, id, { state, ...WELL, endedAt: state === "ended" ? tx.now : null });
-  tx.hint(state === "active" ? "steps" : `halt:${id}`);
+  tx.hint(state === "active" ? `wake:${id}` : `halt:${id}`);
 }
 
 /** For a brain's start: the settings may have been mended, or the model changed. */
@@ -105,7 +127,7 @@ export function isWoken(session: Session): boolean {
 /** The tasks whose attachments are still on their way to the machine. Their Workers take no step. */
 export const awaitingAttachments = (db: Db) => db.selectFrom("taskAttachments").select("taskId").where("isDue", "=", 1);
 
-export function dueSessions(db: Db, now: number, roles: RoleName[]): Promise<Pick<Session, "id" | "role">[]> {
+export function dueQuery(db: Db, now: number, roles: RoleName[]) {
   return db
     .selectFrom("sessions")
     .select(["id", "role"])
@@ -113,6 +135,22 @@ export function dueSessions(db: Db, now: number, roles: RoleName[]): Promise<Pic
     .where("state", "=", "active")
     .where("role", "in", roles)
     .where("id", "not in", awaitingAttachments(db))
+    .where("retryAt", "<=", now);
+}
+
+export const dueSessions = (db: Db, now: number, roles: RoleName[]) => dueQuery(db, now, roles).execute();
+
+/** The session if a step is due, with the machine of its task if it has one. */
+export function sessionIfDue(db: Db, id: string, now: number) {
+  return db
+    .selectFrom("sessions")
+    .leftJoin("tasks", "tasks.id", "sessions.id")
+    .selectAll("sessions")
+    .select("machineId")
+    .where("sessions.id", "=", id)
+    .whereRef("wokenSeq", ">", "readSeq")
+    .where("sessions.state", "=", "active")
+    .where("sessions.id", "not in", awaitingAttachments(db))
     .where("retryAt", "<=", now)
-    .execute();
+    .executeTakeFirst();
 }

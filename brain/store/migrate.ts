@@ -12,6 +12,7 @@ import { draftJobs } from "./migrations/009-draft-jobs.ts";
 import { routers } from "./migrations/010-routers.ts";
 import { cooperation } from "./migrations/011-cooperation.ts";
 import { reconciling } from "./migrations/012-reconciling.ts";
+import { dayTotals } from "./migrations/013-day-totals.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -27,6 +28,7 @@ const MIGRATIONS = [
   routers,
   cooperation,
   reconciling,
+  dayTotals,
 ];
 
 const COLUMN_TYPES = {

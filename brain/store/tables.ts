@@ -204,9 +204,11 @@ export interface Tables extends WatchdogTables {
     /** The provider didn't give the tokens. */
     estimated: Flag;
     cost: number | null;
+    /** The day that it counts on, until its amounts are in `spend`. */
+    openDay: string | null;
   };
-  /** Totals of calls. `unpriced` is the tokens of those with no cost. */
-  spend: { day: string; sessionId: string; role: RoleName; model: string } & Record<
+  /** Totals of calls. `unpriced` is the tokens of those with no cost. A row with no session is the whole day's. */
+  spend: { day: string; sessionId: string; role: RoleName | ""; model: string } & Record<
     "calls" | "input" | "cached" | "output" | "cost" | "unpriced",
     number
   >;

@@ -1,4 +1,5 @@
 /** The owner's time zone. It is in the database, so that every replica and the Watchdog agree on it. */
+import { sql } from "kysely";
 import type { TimeZoneView } from "../../common/api/usage-views.ts";
 import { readSaved, save } from "./saved.ts";
 import type { Db, Tx } from "./store.ts";
@@ -31,5 +32,9 @@ export function zoneInForce({ setting, chosen, client, machine, host }: ZoneSour
   if (machine) return { timeZone: machine, source: "machine", from: "a paired machine" };
   return { timeZone: host ?? "UTC", source: "host", from: "the brain's computer" };
 }
+
+/** For reading the zone as part of another statement. `zoneOfSaved` takes its value. */
+export const SAVED_ZONE = sql<string>`coalesce((select value from source_state where source = 'brain' and key = 'time_zone'), '')`;
+export const zoneOfSaved = (saved: string) => zoneInForce(JSON.parse(saved || "{}")).timeZone;
 
 export const ownersZone = async (db: Db) => zoneInForce(await readZoneSources(db)).timeZone;

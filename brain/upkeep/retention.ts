@@ -1,6 +1,7 @@
 /** Keeps the database from growing without end. Of a log it takes only a whole ended session, or a compacted prefix. */
 import { DAY_MS } from "../../common/time.ts";
 import { dayIn } from "../../common/zoned-time.ts";
+import { closeCalls } from "../models/ledger.ts";
 import { eventRows, parseEvent } from "../sessions/log.ts";
 import { changeSession } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
@@ -24,6 +25,8 @@ export interface Retention {
 
 /** Prunes one batch, and returns whether there may be more. */
 export async function prune(tx: Tx, { logs, history }: Retention): Promise<boolean> {
+  // A call that is still open after a day was cut short.
+  await closeCalls(tx, tx.now - DAY_MS);
   if (logs === 0) return false;
   const before = (days: number) => tx.now - days * DAY_MS;
   const counts = [

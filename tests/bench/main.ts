@@ -14,7 +14,7 @@ import { routerLoad } from "./router-load.ts";
 import { shortCommand } from "./short-command.ts";
 import { stepCost } from "./step.ts";
 import { takeover } from "./takeover.ts";
-import { tasks } from "./tasks.ts";
+import { tasksOnPostgres, tasksOnSqlite } from "./tasks.ts";
 import { triggers } from "./triggers.ts";
 import { wake } from "./wake.ts";
 import { workingDay } from "./working-day.ts";
@@ -30,7 +30,8 @@ const MEASURES = {
   idle: () => inWorld({}, idle),
   step: stepCost,
   fleet,
-  tasks,
+  "tasks-sqlite": tasksOnSqlite,
+  "tasks-postgres": tasksOnPostgres,
   "first-request": firstRequest,
   takeover,
   wake: () => inWorld({}, wake),

@@ -2,6 +2,7 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import { dayIn } from "../../../common/zoned-time.ts";
 import { BILLIONTHS, total } from "../../models/budget.ts";
+import { spending } from "../../models/ledger.ts";
 import type { Store } from "../../store/store.ts";
 import { ownersZone } from "../../store/time-zone.ts";
 
@@ -28,7 +29,7 @@ export function createMetrics({ db, now }: Store, links: Map<string, unknown>) {
     db.selectFrom(table).select(["state as key", count]).where("endedAt", "is", null).groupBy("state").execute();
   const today = async (column: string) =>
     db
-      .selectFrom("spend")
+      .selectFrom(spending(db))
       .select(["role as key", total(column).as("value")])
       .where("day", "=", dayIn(now(), await ownersZone(db)))
       .groupBy("role")

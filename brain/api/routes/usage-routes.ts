@@ -4,6 +4,7 @@ import { isoTime } from "../../../common/api/views.ts";
 import { addDays, dayIn, isTimeZone } from "../../../common/zoned-time.ts";
 import { BILLIONTHS, type Caps, renewCap, standingOf, today, total } from "../../models/budget.ts";
 import type { Call } from "../../models/ledger.ts";
+import { spending } from "../../models/ledger.ts";
 import { changeTimeZone } from "../../models/zone-change.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
@@ -13,7 +14,7 @@ import { defineRoute } from "../http/route.ts";
 
 const GROUPS = { day: "day", role: "role", model: "model", task: "sessionId" } as const;
 
-function callView({ at, sessionId, estimated, cost, ...same }: Call): CallView {
+function callView({ at, sessionId, estimated, cost, openDay: _, ...same }: Call): CallView {
   return {
     ...same,
     at: isoTime(at),
@@ -43,7 +44,7 @@ export const usageRoutes = [
     answer: UsageView,
     async handle({ store: { db, now }, caps, query: { by, days, session, limit } }) {
       const rows = await db
-        .selectFrom("spend")
+        .selectFrom(spending(db))
         .leftJoin("tasks", "tasks.id", "spend.sessionId")
         .select((row) => [row.ref(GROUPS[by]).as("key"), row.fn.max("title").as("title")])
         .select(

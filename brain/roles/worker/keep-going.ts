@@ -8,7 +8,7 @@ import { isSteer } from "../../sessions/events.ts";
 import { readLog } from "../../sessions/log.ts";
 import { append, changeSession, getSession, isWoken, wake } from "../../sessions/sessions.ts";
 import type { Tx } from "../../store/store.ts";
-import { finishTask, getTask, noteProgress, type Task } from "../../tasks/tasks.ts";
+import { finishTask, noteProgress, type Task } from "../../tasks/tasks.ts";
 import { announce } from "../../threads/notices.ts";
 import { subscriptionsOf } from "../../triggers/subscriptions.ts";
 import { MAX_REPORT_LENGTH } from "./report.ts";
@@ -18,11 +18,15 @@ const WAITING_REMINDER =
   "[Nobody saw that. Carry on, or call report. To wait for a background job or a thread, call nothing again.]";
 
 /** A Worker sleeps only when something will wake it. */
-export async function keepGoing(turn: Turn, { text, calls, rests, remindedAfter }: TurnEnding): Promise<void> {
+export async function keepGoing(
+  turn: Turn,
+  { text, calls, rests, remindedAfter }: TurnEnding,
+  task: Task,
+  hasOpenCalls: boolean,
+): Promise<void> {
   const { tx, session, reply } = turn;
-  const task = await getTask(tx.db, session);
-  if (task.endedAt !== null || task.state === "waiting_user") return;
-  if (isWoken(await getSession(tx.db, session))) return gatherResults(turn);
+  if (task.state === "waiting_user") return;
+  if (isWoken(await getSession(tx.db, session))) return hasOpenCalls ? gatherResults(turn) : undefined;
   const jobs = await awaitedJobsOf(tx.db, session);
   const started = jobs.filter(({ replySeq }) => replySeq === reply);
   if (rests || started.some(({ background }) => !background)) return;

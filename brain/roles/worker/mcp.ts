@@ -1,5 +1,6 @@
 /** The MCP servers that a task may use: its machine's, and the brain's remote ones. The machine's win a shared name. */
 import { z } from "zod";
+import type { MachineInfo } from "../../../common/gen/farhand/v1/link_pb.ts";
 import { addErrand, type RemoteServers } from "../../calls/results/errands.ts";
 import { askMachineServer } from "../../calls/results/machine-mcp.ts";
 import type { McpRequest } from "../../calls/results/reader.ts";
@@ -8,23 +9,27 @@ import { getMachine, infoOf } from "../../machines/machines.ts";
 import type { CallRef } from "../../sessions/events.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
-import { getTask } from "../../tasks/tasks.ts";
+import { getTask, type Task } from "../../tasks/tasks.ts";
 import { PENDING } from "./quick-job.ts";
 
 const MAX_FACT_LENGTH = 300;
 
 async function serversOf(db: Db, taskId: string, remote: RemoteServers) {
-  const { machineId, trust, isAhead } = await getTask(db, taskId);
+  const task = await getTask(db, taskId);
+  return serversFor(task, infoOf(await getMachine(db, task.machineId)), remote);
+}
+
+function serversFor({ trust, isAhead }: Pick<Task, "trust" | "isAhead">, machine: MachineInfo, remote: RemoteServers) {
   // Servers have secrets.
   if (isAhead) return { local: [], names: [] };
-  const local = infoOf(await getMachine(db, machineId)).mcpServers;
+  const local = machine.mcpServers;
   const allowed = [...remote].filter(([, { outsiders }]) => outsiders || trust === "owner");
   return { local, names: [...new Set([...local.map(({ name }) => name), ...allowed.map(([name]) => name)])] };
 }
 
 /** Only names cost tokens until a tool is looked up. */
-export async function serversFact(db: Db, taskId: string, remote: RemoteServers): Promise<string> {
-  const all = (await serversOf(db, taskId, remote)).names.join(", ");
+export function serversFact(...of: Parameters<typeof serversFor>): string {
+  const all = serversFor(...of).names.join(", ");
   const names = all.length > MAX_FACT_LENGTH ? `${all.slice(0, all.lastIndexOf(", ", MAX_FACT_LENGTH))} and more` : all;
   return names && `MCP servers: ${names}. use find {server?, search?} lists their tools; then use SERVER.TOOL`;
 }

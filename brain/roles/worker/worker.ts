@@ -1,17 +1,17 @@
+import { sql } from "kysely";
 import { dayIn } from "../../../common/zoned-time.ts";
 import { awaitedJobsOf } from "../../calls/open-calls.ts";
 import type { RemoteServers } from "../../calls/results/errands.ts";
 import { itemsWanted } from "../../loop/lists.ts";
 import type { Role } from "../../loop/role.ts";
-import { getMachine, infoOf } from "../../machines/machines.ts";
-import { notesFact } from "../../memory/notes.ts";
-import { ownersZone } from "../../store/time-zone.ts";
+import { infoOf } from "../../machines/machines.ts";
+import { factOfNotes, NOTE_LINES } from "../../memory/notes.ts";
+import { SAVED_ZONE, zoneOfSaved } from "../../store/time-zone.ts";
 import { getFolder } from "../../tasks/folder-record.ts";
 import { type Preset, WORKER_TOOLS } from "../../tasks/presets.ts";
 import { getTask, holdTask, instructionsOf, pauseTask, releaseTask } from "../../tasks/tasks.ts";
 import { announce } from "../../threads/notices.ts";
 import { isPrivate } from "../../threads/routers.ts";
-import { getThread } from "../../threads/threads.ts";
 import { recallTool } from "../recall.ts";
 import { edit } from "./edit.ts";
 import { input } from "./input.ts";
@@ -29,6 +29,10 @@ import { write } from "./write.ts";
 
 /** Unless a preset lists them. */
 const BEHIND_USE = ["output", "input"];
+
+/** How many jobs and errands the task of a row of `tasks` waits for. */
+const OPEN_CALLS = sql<number>`(select count(*) from awaited_jobs where task_id = tasks.id)
+  + (select count(*) from errands where task_id = tasks.id)`;
 
 const recall = recallTool("Search your own log by words, or read an event from an offset.");
 
@@ -52,16 +56,22 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
     ...engine,
 
     async facts(db, session, now) {
-      const { machineId, trust, threadId } = await getTask(db, session);
-      const thread = await getThread(db, threadId);
-      const machine = await getMachine(db, machineId);
+      const task = await db
+        .selectFrom("tasks")
+        .innerJoin("threads", "threads.id", "tasks.threadId")
+        .innerJoin("machines", "machines.id", "tasks.machineId")
+        .select(["tasks.trust", "tasks.isAhead", "threads.router", "machines.linkId", "machines.info"])
+        .select([SAVED_ZONE.as("zone"), NOTE_LINES.all.as("allNotes"), NOTE_LINES.shared.as("sharedNotes")])
+        .where("tasks.id", "=", session)
+        .executeTakeFirstOrThrow();
+      const machine = infoOf(task);
       return {
-        date: `Today is ${dayIn(now, await ownersZone(db))}`,
-        machine: machine.linkId ? "The machine is online" : "The machine is offline; jobs wait for it",
-        limits: limitsFact(infoOf(machine)),
-        ...(offered.includes("use") && { servers: await serversFact(db, session, remote) }),
+        date: `Today is ${dayIn(now, zoneOfSaved(task.zone))}`,
+        machine: task.linkId ? "The machine is online" : "The machine is offline; jobs wait for it",
+        limits: limitsFact(machine),
+        ...(offered.includes("use") && { servers: serversFact(task, machine, remote) }),
         // What a task is shown, the outsider who began it or shares its thread may get to read.
-        notes: await notesFact(db, trust === "owner" && isPrivate(thread) ? "all" : "shared"),
+        notes: factOfNotes(task.trust === "owner" && isPrivate(task) ? task.allNotes : task.sharedNotes),
       };
     },
 
@@ -97,16 +107,20 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
 
     async afterTurn(turn, ending) {
       const { tx, session } = turn;
-      await keepGoing(turn, ending);
-      const task = await getTask(tx.db, session);
-      if (task.endedAt !== null) return;
-      await tx.db
+      const task = await tx.db
         .updateTable("tasks")
-        .set({ steps: task.steps + 1 })
+        .set((row) => ({ steps: row("steps", "+", 1) }))
         .where("id", "=", session)
-        .execute();
-      if (task.steps + 1 >= maxSteps)
-        await pauseTask(tx, task, `It has made ${maxSteps} model calls without finishing.`);
+        .where("endedAt", "is", null)
+        .returningAll()
+        .returning(OPEN_CALLS.as("openCalls"))
+        .executeTakeFirst();
+      if (!task) return;
+      await keepGoing(turn, ending, task, task.openCalls > 0);
+      if (task.steps < maxSteps) return;
+      const latest = await getTask(tx.db, session);
+      if (latest.endedAt === null)
+        await pauseTask(tx, latest, `It has made ${maxSteps} model calls without finishing.`);
     },
 
     async onFailure(tx, session, { cause, final, claimTelling }) {

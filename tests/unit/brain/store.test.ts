@@ -106,7 +106,7 @@ describe.each(has("postgres") ? ["sqlite", "postgres"] : ["sqlite"])("on %s", (e
 
   test("a transaction that fails leaves no row, feed entry or hint, and one that commits hints only then", async () => {
     const hinted = vi.fn();
-    store.listen("steps", hinted);
+    store.listen("wake:router", hinted);
     const work = (outcome) => async (tx) => {
       await append(tx, "router", input("hello"), "waking");
       tx.publish(news);
