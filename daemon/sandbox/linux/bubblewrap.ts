@@ -31,7 +31,7 @@ interface Shared {
   filters: Record<"usual" | "watched", string>;
   coverFolder: string;
   proxySocket(): Promise<string>;
-  plan(view: View, confinement: Confinement): MountPlan;
+  plan(view: View, confinement: Confinement): Promise<MountPlan>;
 }
 
 /** `folder` is this keeper's own, and lies in or near its working directory. */
@@ -39,7 +39,8 @@ export function bubblewrap(folder: string, proxy: Pick<ProxyAccess, "listenOn">)
   const [socket, coverFolder] = [join(folder, "proxy.sock"), join(folder, "covers")];
   const filters = { usual: join(folder, "seccomp"), watched: join(folder, "seccomp-watched") };
   const tools = findTools();
-  const devices = ownDevices(tools, folder);
+  // Made beside the first search of the workspaces.
+  const makingDevices = ownDevices(tools, folder);
   const userHome = trace(homedir()).real;
   let listening: Promise<void> | undefined;
   const shared: Shared = {
@@ -53,8 +54,10 @@ export function bubblewrap(folder: string, proxy: Pick<ProxyAccess, "listenOn">)
       await listening;
       return socket;
     },
-    plan: (view, { places }) =>
-      planMounts({ view, places, userHome, coverFolder, devices, standInFor: (rule) => standInFor(coverFolder, rule) }),
+    async plan(view, { places }) {
+      const layout = { view, places, userHome, coverFolder, devices: await makingDevices };
+      return planMounts({ ...layout, standInFor: (rule) => standInFor(coverFolder, rule) });
+    },
   };
   mkdirSync(coverFolder, { recursive: true });
   writeFileSync(filters.usual, seccompFilter());
@@ -169,7 +172,7 @@ class BubblewrapScope implements ScopeSandbox {
     const [scope, view] = await Promise.all([this.#livingNetwork(), confinement.view(afresh)]);
     const entrance = scope.entrance({ network, alsoJoin: layers ? [layers.flag] : [] });
     const filter = view.autorun ? filters.watched : filters.usual;
-    const plan = this.#shared.plan(view, confinement);
+    const plan = await this.#shared.plan(view, confinement);
     const setting = { tools, entrance: scope.entrance({ network: false }), folder: coverFolder };
     const start = async () => {
       const shell = await startWaitingShell({ tools, filter, entrance, network, mounts: plan.args, pty, takesInput });
