@@ -23,3 +23,10 @@ export function changedNote(paths: string[]): string {
     `${firstFew(paths.map(quoted))}. The machine's owner should read that before working there, unless the change is theirs.`
   );
 }
+
+export function unsearchedNote(folders: string[]): string {
+  return (
+    `Sandbox: these folders became too large, too deep or unreadable while this job ran: ${firstFew(folders.map(quoted))}. ` +
+    "They couldn't be searched for new hooks and tools' settings, so the machine's owner should look before working there."
+  );
+}

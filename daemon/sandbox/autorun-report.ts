@@ -12,7 +12,7 @@ import type { Author } from "./autorun-author.ts";
 import { AutorunEvents } from "./autorun-events.ts";
 import { isRefusedOnMac, mainFolders } from "./autorun-folders.ts";
 import { hold, pathsToHold } from "./autorun-hold.ts";
-import { changedNote, heldNote } from "./autorun-notes.ts";
+import { changedNote, heldNote, unsearchedNote } from "./autorun-notes.ts";
 import { whileOpened } from "./closed-folders.ts";
 import { isUnlisted } from "./view/autorun-view.ts";
 import { ruleAt } from "./view/view.ts";
@@ -79,8 +79,9 @@ export class AutorunWatch {
     try {
       this.#ended.abort();
       clearTimeout(this.#judging);
-      const left = view.autorun ? await this.#lastLook() : [];
+      const { left = [], unsearched = [] } = view.autorun ? await this.#lastLook() : {};
       if (left.length > 0) notes.push(changedNote(left));
+      if (unsearched.length > 0) notes.push(unsearchedNote(unsearched));
       for (const note of notes) log.warn(note);
       if (own) recordAutorun(own, left);
     } catch (error) {
@@ -92,17 +93,18 @@ export class AutorunWatch {
     return this.#held.size > 0 ? [heldNote([...this.#held]), ...notes] : notes;
   }
 
-  /** Gives the changed files that stay in force. `opened` are the folders that have been opened for this look. */
-  async #lastLook(opened: string[] = []): Promise<string[]> {
+  /** `left` are the changed files that stay in force. `opened` are the folders that have been opened for this look. */
+  async #lastLook(opened: string[] = []): Promise<{ left: string[]; unsearched: string[] }> {
     const stamps = new Map([...this.#events.stamps(), ...(await this.#means.stampsNow(opened.length > 0))]);
     const all = this.#changedIn(stamps);
-    const closed = all.filter((path) => isUnlisted(stamps.get(path)) && !opened.includes(path));
+    const unsearched = all.filter((path) => isUnlisted(stamps.get(path)));
+    const closed = unsearched.filter((path) => !opened.includes(path));
     const inside = await whileOpened(closed, opened.length, () => this.#lastLook([...opened, ...closed]));
     if (inside) return inside;
     const changed = all.filter((path) => !isUnlisted(stamps.get(path)));
     const taken = this.#jobsAmong(changed, stamps).filter((path) => this.#hold(path));
     const gone = [...taken, ...[...this.#held.keys()].map((path) => dirname(path))];
-    return changed.filter((path) => !gone.some((folder) => contains(folder, path)));
+    return { left: changed.filter((path) => !gone.some((folder) => contains(folder, path))), unsearched };
   }
 
   async #searchOften(): Promise<void> {

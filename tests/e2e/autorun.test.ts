@@ -90,6 +90,7 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
         "cat shop/.held*/.envrc.held || touch shop/.held*/.vscode.held/tasks.json || echo >> fake/config",
       ]);
       await inside("true");
+      expect((await brain.run(`mkdir -p shop/${"d/".repeat(70)}`)).reason).toContain("couldn't be searched");
     },
   );
 

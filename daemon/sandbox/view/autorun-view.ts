@@ -11,6 +11,7 @@ import type { Finding } from "./folder-listing.ts";
 import type { Autorun, GitAutorun } from "./git-autorun.ts";
 import { ancestorsOf } from "./view.ts";
 import type { ViewBuilder } from "./view-builder.ts";
+import type { Scanned } from "./workspace-scan.ts";
 
 /** Each takes a run of `mount`. A further link can be replaced, and the job's reason then says so. */
 const MAX_PINNED_LINKS = 50;
@@ -20,6 +21,8 @@ export const GENERATED =
   /^(dist|vendor|target|\.?venv|bower_components|\.(next|nuxt|output|cache|tox|terraform|vscode-test))$/;
 
 type Tracer = (path: string) => Trace;
+
+export const unsearchedIn = ({ tooLarge }: Scanned) => tooLarge.map((path): Finding => ({ path, kind: "unlisted" }));
 
 /** Those in the `favoured` folders come first. */
 export function autorunIn(findings: Finding[], git: GitAutorun, trace: Tracer, favoured: string[]): Autorun[] {

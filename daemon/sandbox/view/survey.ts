@@ -13,7 +13,14 @@ import { contains } from "../../policy/real-path.ts";
 import type { Link } from "../../policy/trace.ts";
 import { type Trace, trace } from "../../policy/trace.ts";
 import { workspaceRoots } from "../../policy/workspace-roots.ts";
-import { autorunIn, guardMissingHooks, protectAutorun, showHuskyCopies, stampsOf } from "./autorun-view.ts";
+import {
+  autorunIn,
+  guardMissingHooks,
+  protectAutorun,
+  showHuskyCopies,
+  stampsOf,
+  unsearchedIn,
+} from "./autorun-view.ts";
 import { grantParts, hideWorkspaces, workspacePartsOf } from "./clone-view.ts";
 import { byContent, hiddenBeside, sourcesOf } from "./credential-sources.ts";
 import { fitView } from "./fit-view.ts";
@@ -77,7 +84,7 @@ export class Survey {
       scan.run([...favoured, ...writable], this.#largeFolders()),
     );
     const findings = results.flatMap((result) => result.findings);
-    return stampsOf(autorunIn(findings, this.#git, look, favoured), look);
+    return stampsOf(autorunIn([...findings, ...results.flatMap(unsearchedIn)], this.#git, look, favoured), look);
   }
 
   viewFor({ policy, profile, reach, subject, afresh, isOwnProgram, keyFiles = [] }: SurveyRequest): View {
@@ -147,7 +154,9 @@ export class Survey {
     for (const path of runsOutside) view.protect(path, "runs-outside");
     const isReading = "file" in subject && subject.access === "read";
     const canPlant = !parts && !isReading && profile.workspaces === "write";
-    const autorun = canPlant ? autorunIn(findings, this.#git, look, favoured) : [];
+    const autorun = canPlant
+      ? autorunIn([...findings, ...results.flatMap(unsearchedIn)], this.#git, look, favoured)
+      : [];
     const missing = isOwnProgram ? [] : protectAutorun(view, autorun);
     guardMissingHooks(view, autorun);
     if (reach.boundedBy) view.narrowWrites(inPlaceAccess(reach.boundedBy, findings));
