@@ -16,11 +16,12 @@ import { Journal } from "../../../daemon/jobs/journal.ts";
 import { reportOf } from "../../../daemon/jobs/report.ts";
 import { prune } from "../../../daemon/jobs/retention.ts";
 import { receiveCancel, receiveOffer } from "../../../daemon/jobs/rules.ts";
-import { sampled } from "../../support/real-parts.ts";
+import { startPostgres } from "../../support/postgres.ts";
+import { has, sampled } from "../../support/real-parts.ts";
 import { DAY_MS } from "../../support/shifted-clock.ts";
 
 const SEED = Number(process.env.PROPERTY_SEED ?? 7420);
-const RUNS = sampled(150, 1000);
+const RUNS = { sqlite: sampled(150, 1000), postgres: sampled(20, 1000) };
 const MAX_STEPS = 120;
 const machineId = "machine_a";
 
@@ -68,7 +69,8 @@ class Simulation {
   rows = () => this.store.db.selectFrom("jobs").selectAll().orderBy("createdAt").execute();
 
   async brain(work) {
-    for (const frame of await this.store.transact(work)) this.network.push(create(BrainFrameSchema, { frame }).frame);
+    for (const frame of await this.store.transactOn(machineId, work))
+      this.network.push(create(BrainFrameSchema, { frame }).frame);
   }
 
   report(id) {
@@ -88,13 +90,13 @@ class Simulation {
     const waitsFor = n % 3 === 0 && last?.state === "queued" ? last.id : undefined;
     const operation = n % 4 ? { case: "command", value: { line: "true" } } : { case: "write", value: { path: "a" } };
     const job = { machineId, operation, trust: "owner", scope: "s", waitsFor };
-    this.ids.push((await this.store.transact((tx) => createJob(tx, job))).id);
+    this.ids.push((await this.store.transactOn(machineId, (tx) => createJob(tx, job))).id);
   }
 
   async relink() {
     this.link = { machineId, linkId: `link_${++this.links}`, journalId: this.journal.id };
     const hello = create(HelloSchema, { retainedJobIds: this.journal.retainedIds() });
-    const unknown = await this.store.transact((tx) => attach(tx, this.link, hello));
+    const unknown = await this.store.transactOn(machineId, (tx) => attach(tx, this.link, hello));
     for (const id of [...this.journal.unacknowledgedIds(), ...unknown]) this.report(id);
   }
 
@@ -147,7 +149,7 @@ class Simulation {
       if (this.link) await takeFrames(tx, this.link);
       throw crash;
     };
-    await expect(this.store.transact(doomed)).rejects.toBe(crash);
+    await expect(this.store.transactOn(machineId, doomed)).rejects.toBe(crash);
     await this.crashBrain();
   }
 
@@ -216,36 +218,55 @@ class Simulation {
   }
 }
 
-test("under any faults a job starts at most once, and ends in one state that is true and never changes", async () => {
+async function storeOn(engine, now) {
   const folder = mkdtempSync(join(tmpdir(), "farhand-protocol-"));
-  const clock = { now: 0 };
-  const store = await openStore({ engine: "sqlite", path: join(folder, "brain.db") }, () => clock.now++);
-  onTestFinished(() => store.close().then(() => rmSync(folder, { recursive: true })));
-  await sql`pragma synchronous = off`.execute(store.db);
-  await store.db.insertInto("machines").values({ id: machineId, name: "a", pairedAt: 0, presenceAt: 0 }).execute();
-  const names = Object.entries(WEIGHTS).flatMap(([name, weight]) => Array(weight).fill(name));
-  const step = fc.tuple(fc.noBias(fc.constantFrom(...names)), fc.nat(23));
-  const endsSeen = new Set();
-
-  const property = fc.asyncProperty(fc.array(step, { maxLength: MAX_STEPS, size: "max" }), async (steps) => {
-    clock.now = 1000 * DAY_MS;
-    await store.db.deleteFrom("jobs").execute();
-    const simulation = new Simulation(store, clock);
-    try {
-      for (const [name, n] of [["relink"], ...steps, ["settle"]]) {
-        await simulation[name](n);
-        expect(await simulation.faults()).toEqual([]);
-      }
-      expect((await simulation.rows()).filter(({ endedAt }) => endedAt === null)).toEqual([]);
-      expect(simulation.journal.unacknowledgedIds()).toEqual([]);
-      for (const state of simulation.ends.values()) endsSeen.add(state);
-    } finally {
-      simulation.journal.close();
-    }
+  const postgres = engine === "postgres" ? await startPostgres() : undefined;
+  const store = await openStore({ engine, path: join(folder, "brain.db"), url: await postgres?.createDatabase() }, now);
+  onTestFinished(async () => {
+    await store.close();
+    await postgres?.stop();
+    rmSync(folder, { recursive: true });
   });
+  if (!postgres) await sql`pragma synchronous = off`.execute(store.db);
+  return store;
+}
 
-  // Random steps seldom have a restore and a new journal both forget the same job.
-  const forgottenTwice = ["create", "backup", "calm", "drop", "restore", "replaceJournal"].map((name) => [name, 1]);
-  await fc.assert(property, { seed: SEED, numRuns: RUNS, examples: [[forgottenTwice]] });
-  expect([...endsSeen].sort()).toEqual(["exited", "expired", "failed", "lost", "stopped"]);
-});
+test.each(has("postgres") ? ["sqlite", "postgres"] : ["sqlite"])(
+  "under any faults a job starts at most once, and ends in one state that is true and never changes (%s)",
+  async (engine) => {
+    const clock = { now: 0 };
+    const store = await storeOn(engine, () => clock.now++);
+    await store.db.insertInto("machines").values({ id: machineId, name: "a", pairedAt: 0, presenceAt: 0 }).execute();
+    const names = Object.entries(WEIGHTS).flatMap(([name, weight]) => Array(weight).fill(name));
+    const step = fc.tuple(fc.noBias(fc.constantFrom(...names)), fc.nat(23));
+    const endsSeen = new Set();
+
+    const property = fc.asyncProperty(fc.array(step, { maxLength: MAX_STEPS, size: "max" }), async (steps) => {
+      clock.now = 1000 * DAY_MS;
+      await store.db.deleteFrom("jobs").execute();
+      const simulation = new Simulation(store, clock);
+      try {
+        for (const [name, n] of [["relink"], ...steps, ["settle"]]) {
+          await simulation[name](n);
+          expect(await simulation.faults()).toEqual([]);
+        }
+        expect((await simulation.rows()).filter(({ endedAt }) => endedAt === null)).toEqual([]);
+        expect(simulation.journal.unacknowledgedIds()).toEqual([]);
+        for (const state of simulation.ends.values()) endsSeen.add(state);
+      } finally {
+        simulation.journal.close();
+      }
+    });
+
+    // Random steps seldom have a restore and a new journal both forget the same job.
+    const forgottenTwice = ["create", "backup", "calm", "drop", "restore", "replaceJournal"].map((name) => [name, 1]);
+    // A small sample may not skip the job behind a write.
+    const skipped = [
+      ["create", 4],
+      ["create", 3],
+      ["stop", 0],
+    ];
+    await fc.assert(property, { seed: SEED, numRuns: RUNS[engine], examples: [[forgottenTwice], [skipped]] });
+    expect([...endsSeen].sort()).toEqual(["exited", "expired", "failed", "lost", "stopped"]);
+  },
+);
