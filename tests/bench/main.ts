@@ -8,6 +8,8 @@ import { egress } from "./egress.ts";
 import { firstRequest } from "./first-request.ts";
 import { fleet } from "./fleet.ts";
 import { idle } from "./idle.ts";
+import { jobTasksOnPostgres, jobTasksOnSqlite } from "./job-tasks.ts";
+import { locks } from "./locks.ts";
 import { output } from "./output.ts";
 import { ownerWait } from "./owner-wait.ts";
 import { routerLoad } from "./router-load.ts";
@@ -32,6 +34,9 @@ const MEASURES = {
   fleet,
   "tasks-sqlite": tasksOnSqlite,
   "tasks-postgres": tasksOnPostgres,
+  "job-tasks-sqlite": jobTasksOnSqlite,
+  "job-tasks-postgres": jobTasksOnPostgres,
+  locks,
   "first-request": firstRequest,
   takeover,
   wake: () => inWorld({}, wake),
