@@ -20,7 +20,7 @@ const LOGGED = "clone|push|commit";
 const scriptFor = (bash: string, git: string) => `#!${bash} -p
 # Farhand keeps the values of hidden files out of what git prints. Outside a job, this only runs git.
 git=${shellWord(git)} log=$${LOG_VARIABLE}
-# Some tools keep only a few variables for the programs that they start.
+# Some tools keep only a few variables for the programs that they start. The newest log is a running job's.
 [[ $log ]] || for log in "\${TMPDIR:-/tmp}"/${LOG_PREFIX}*.log; do :; done
 [[ -f $log || $${LOG_VARIABLE} ]] || exec "$git" "$@"
 
@@ -45,7 +45,8 @@ if [[ $harmless ]]; then
 fi
 
 unset GIT_TRACE_BARE
-if folder=$(GIT_TRACE_SETUP= "$git" "\${@:1:at-1}" rev-parse --absolute-git-dir 2>/dev/null </dev/null); then
+folder=$(GIT_TRACE_SETUP= "$git" "\${@:1:at-1}" rev-parse --absolute-git-dir 2>/dev/null </dev/null)
+if [[ $folder == /* && -e $folder/HEAD ]]; then
   id=$$-$RANDOM answer=
   command -p mkfifo "$log-$id" && { echo "ask $id $folder" >>"$log" && read -r -t 120 answer; } <>"$log-$id"
   [[ $answer ]] || answer="Farhand couldn't be asked to search this history, so git didn't run. The disk may be full."

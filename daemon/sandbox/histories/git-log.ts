@@ -39,7 +39,7 @@ export class GitLog {
   #timer: NodeJS.Timeout | undefined;
 
   constructor(tmp: Place, listener: Listener) {
-    const name = `${LOG_PREFIX}${randomUUID()}.log`;
+    const name = `${LOG_PREFIX}${Date.now()}-${randomUUID()}.log`;
     this.#file = join(tmp.source, name);
     this.#listener = listener;
     this.environment = { [LOG_VARIABLE]: join(tmp.path, name), GIT_TRACE_SETUP: join(tmp.path, name) };

@@ -74,7 +74,9 @@ export class JobHistories {
 
   /** For a git command that waits to start. Gives the reason if it must not. */
   async ask(path: string): Promise<string | undefined> {
-    const cause = await this.#coverIfQuick(storesSeenAt(path, this.#around), performance.now());
+    const stores = storesSeenAt(path, this.#around);
+    if (stores.length === 0) return `The objects of ${path} can't be found, so they can't be searched for hidden files`;
+    const cause = await this.#coverIfQuick(stores, performance.now());
     this.#keep();
     return cause;
   }
@@ -159,9 +161,11 @@ export class JobHistories {
     const found = [...unsearched, ...withValues.map(({ store }) => store)];
     if (found.length === 0) return;
     const before = textOf(this.#keptFile);
-    const stores: ObjectStore[] = [...JSON.parse(before || "[]"), ...found];
-    const distinct = new Map(stores.map((store) => [store.folders[0], store]));
-    const text = JSON.stringify([...distinct.values()].slice(-MAX_KEPT_FOR_SCOPE));
+    const folders = new Set(found.map(({ folders: [folder] }) => folder));
+    const earlier = (JSON.parse(before || "[]") as ObjectStore[]).filter(
+      ({ folders: [folder] }) => !folders.has(folder),
+    );
+    const text = JSON.stringify([...earlier, ...found].slice(-MAX_KEPT_FOR_SCOPE));
     try {
       if (text !== before) writePrivateFile(this.#keptFile, text);
     } catch (error) {

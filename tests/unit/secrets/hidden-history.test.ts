@@ -114,7 +114,7 @@ describe.skipIf(process.platform === "win32")("the search of a history", () => {
     const elsewhere = history(2).root;
     sh(`echo '[broken' > shop/.git/config; ln -s ${elsewhere}/shop link`);
     expect(await keeper()()).toEqual(all(1));
-    expect(await keeper()("link")).toEqual({ values: [] });
+    expect(await keeper()("link")).toEqual({ values: [], unsearched: expect.stringContaining("can't be found") });
   });
 
   test("covers what a shallow clone is deepened by, and what a clone without old trees has fetched", async () => {
