@@ -81,6 +81,9 @@ function eachRow(connection: Connection, text: string, take: (row: Value[]) => v
   });
 }
 
+/** An iterator doesn't keep its statement alive, and the process crashes if that is collected first. */
+const beingRead = new Set<unknown>();
+
 /** Replaces every row, as part of the open transaction. Both must have the same schema version. Returns the number of rows. */
 export async function copyToPostgres(path: string, to: Connection): Promise<number> {
   const file = new DatabaseSync(path, { readOnly: true });
@@ -98,8 +101,9 @@ export async function copyToPostgres(path: string, to: Connection): Promise<numb
     await to.query(`truncate ${quoted(names)}`);
     let count = 0;
     for (const { name, columns } of tables.filter(({ name }) => !TRANSIENT.includes(name))) {
-      const rows = file.prepare(`select ${quoted(columns)} from ${quoted([name])}`).iterate();
-      for (const batch of inBatches(rows)) {
+      const select = file.prepare(`select ${quoted(columns)} from ${quoted([name])}`);
+      beingRead.add(select);
+      for (const batch of inBatches(select.iterate())) {
         let place = 0;
         const tuples = batch.map((row) => `(${row.map(() => `$${++place}`)})`);
         await to.query(`insert into ${quoted([name])} (${quoted(columns)}) values ${tuples}`, batch.flat());
@@ -111,6 +115,7 @@ export async function copyToPostgres(path: string, to: Connection): Promise<numb
     for (const { add } of keys) await to.query(add);
     return count;
   } finally {
+    beingRead.clear();
     file.close();
   }
 }

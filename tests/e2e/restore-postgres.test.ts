@@ -106,6 +106,7 @@ describe.skipIf(!has("postgres") || !has("pgbouncer"))("on PostgreSQL", () => {
       url,
       `update jobs set waits_for = (select min(id) from jobs) where id = (select max(id) from jobs);
        update jobs set cued = cued where id = (select min(id) from jobs);
+       insert into idempotency_keys select n, '', repeat('é\\', 100), 0 from generate_series(100, 6000) n;
        insert into source_state values ('brain', 'models', 'key = "sk-private"', 0)`,
     );
     await farhand(["backup", "first"]);
@@ -132,7 +133,12 @@ describe.skipIf(!has("postgres") || !has("pgbouncer"))("on PostgreSQL", () => {
     await farhand(["backup", "second"]);
     expect(rowsIn(at("second"))).toEqual(first);
 
-    expect((await farhand(["restore", "second"])).code).toBe(0);
+    // Garbage is collected between the batches of a table, as it would be in a large one.
+    writeFileSync(
+      at("collect.cjs"),
+      "require('v8').setFlagsFromString('--expose-gc'); setInterval(require('vm').runInNewContext('gc'), 20).unref()",
+    );
+    expect((await farhand(["restore", "second"], { NODE_OPTIONS: "--require ./collect.cjs" })).code).toBe(0);
     expect(await query(url, "select from source_state where value like '%sk-private%'")).toHaveLength(1);
     const [{ next }] = await query(url, "select nextval(pg_get_serial_sequence('calls', 'id'))::integer as next");
     expect(next).toBe(first.calls.size + 1);
