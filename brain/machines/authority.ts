@@ -33,7 +33,7 @@ export interface Authority {
 
 /** The key lives in the database, so a backup of that is the whole brain. */
 export async function loadAuthority(store: Store): Promise<Authority> {
-  const { keyPem, certificatePem } = await store.transact(
+  const stored = await store.transact(
     async ({ db }) =>
       (await db.selectFrom("authority").selectAll().executeTakeFirst()) ??
       db
@@ -42,6 +42,10 @@ export async function loadAuthority(store: Store): Promise<Authority> {
         .returningAll()
         .executeTakeFirstOrThrow(),
   );
+  return authorityFrom(stored);
+}
+
+export function authorityFrom({ keyPem, certificatePem }: { keyPem: string; certificatePem: string }): Authority {
   const key = createPrivateKey(keyPem);
   const certificate = new X509Certificate(certificatePem);
   const leaf = (usage: x509.ExtendedKeyUsage) => [
@@ -66,13 +70,15 @@ export async function loadAuthority(store: Store): Promise<Authority> {
         extensions: leaf(x509.ExtendedKeyUsage.clientAuth),
       });
     },
-    machineIdIn: (presented) =>
-      presented.verify(certificate.publicKey) ? /^CN=(machine_\w+)$/.exec(presented.subject)?.[1] : undefined,
+    machineIdIn: (presented) => (presented.verify(certificate.publicKey) ? machineIdOf(presented.subject) : undefined),
   };
 }
 
-export function needsRenewal(certificate: X509Certificate, now: number): boolean {
-  return Date.parse(certificate.validTo) - now < MACHINE_LIFE_MS / 2;
+/** Only for the subject of a certificate that has been verified against this authority. */
+export const machineIdOf = (subject: string) => /^CN=(machine_\w+)$/.exec(subject)?.[1];
+
+export function needsRenewal(validTo: string, now: number): boolean {
+  return Date.parse(validTo) - now < MACHINE_LIFE_MS / 2;
 }
 
 const newKeyPair = () => generateKeyPairSync("ec", { namedCurve: "P-256" });

@@ -1,3 +1,4 @@
+import { constants } from "node:crypto";
 import type { Http2SecureServer } from "node:http2";
 import { createServer, type Server as NetServer } from "node:net";
 import type { Duplex } from "node:stream";
@@ -16,6 +17,7 @@ import { pair, probe, renew, unpair } from "./pairing.ts";
 const MAX_CONNECTIONS = 20_000;
 const WINDOW_BYTES = 1024 * 1024;
 const MAX_CALLS_PER_CONNECTION = 4;
+const FIRST_BYTES_MS = 30_000;
 const OUT_OF_TOUCH = "this replica is out of touch with the database";
 
 /**
@@ -24,7 +26,9 @@ const OUT_OF_TOUCH = "this replica is out of touch with the database";
  */
 class OptionalClientCertificate extends ServerCredentials {
   constructor(identity: { ca: string; key: string; cert: string }) {
-    super({ requestCert: true, rejectUnauthorized: false }, { ...identity, minVersion: "TLSv1.3" });
+    // No daemon resumes a TLS session, and making a ticket for one parses the machine's certificate again.
+    const secureOptions = constants.SSL_OP_NO_TICKET;
+    super({ requestCert: true, rejectUnauthorized: false }, { ...identity, minVersion: "TLSv1.3", secureOptions });
   }
 
   _equals(other: ServerCredentials): boolean {
@@ -43,6 +47,20 @@ function adjustHttp2(server: Server): void {
     http2.updateSettings({ initialWindowSize: WINDOW_BYTES, maxFrameSize: WINDOW_BYTES });
     http2.on("session", (session) => session.setLocalWindowSize(WINDOW_BYTES));
   }
+}
+
+/** Leaves the first bytes unread. A connection that ends or stays silent instead is closed. */
+function whenReadable(connection: Duplex, then: () => void): void {
+  const close = () => connection.destroy();
+  const deadline = setTimeout(close, FIRST_BYTES_MS);
+  const stopWaiting = () => clearTimeout(deadline);
+  connection.on("error", close).on("close", stopWaiting);
+  connection.once("readable", () => {
+    stopWaiting();
+    if (connection.readableLength === 0) return close();
+    connection.off("error", close).off("close", stopWaiting);
+    then();
+  });
 }
 
 export interface LinkServer {
@@ -115,7 +133,8 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
       return;
     }
     connections.add(connection.on("close", () => connections.delete(connection)));
-    injector.injectConnection(connection);
+    // Node's TLS sizes its buffer by the bytes that are waiting. If there are none, it keeps 64 KiB for the connection's life.
+    whenReadable(connection, () => injector.injectConnection(connection));
   }
   const socket = createServer({ noDelay: true }, accept);
 

@@ -1,4 +1,3 @@
-import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { ServerDuplexStream } from "@grpc/grpc-js";
@@ -17,7 +16,7 @@ import { type Pump, startPump } from "../store/pump.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Store } from "../store/store.ts";
 import { mirrorApprovals, takeAnswers } from "./approvals.ts";
-import { type Authority, needsRenewal } from "./authority.ts";
+import { type Authority, machineIdOf, needsRenewal } from "./authority.ts";
 import { attach, type Frame, type LinkRef, takeFrames } from "./dispatch.ts";
 import { getMachine, markOffline, recordInfo } from "./machines.ts";
 import { createFetcher, type Fetcher } from "./output-fetcher.ts";
@@ -88,9 +87,14 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
     log.info("A machine is online", { machine: name });
     send({ case: "welcome", value: { versions: LINK_VERSIONS, heartbeatMs: context.heartbeatMs, unknownJobIds } });
     fetchers.set(link.machineId, fetcher);
-    const work = () => dispatch(store, opening).then(sendAll).catch(drop);
-    pumps = [startPump(store, { name: "send jobs", hint: `machine:${link.machineId}`, work })];
-    if (term?.id !== ALONE) pumps.push(serveFetches(store, link, fetcher));
+    startSending(link);
+  }
+
+  /** Apart from `open`, where a closure would keep the Hello, with its list of jobs, for as long as the link. */
+  function startSending(opened: LinkRef) {
+    const work = () => dispatch(store, opened).then(sendAll).catch(drop);
+    pumps = [startPump(store, { name: "send jobs", hint: `machine:${opened.machineId}`, work })];
+    if (term?.id !== ALONE) pumps.push(serveFetches(store, opened, fetcher));
   }
 
   async function receive({ frame }: DaemonFrame) {
@@ -102,7 +106,7 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
     // A kind of frame that this brain doesn't know is a newer daemon's, and is passed over.
     if (frame.case === "report") return reports?.add(frame.value);
     // Frames take effect in the order in which they came.
-    if (frame.case !== "heartbeat") await reports?.recording;
+    await reports?.recording;
     dropped.signal.throwIfAborted();
     const { machineId } = current;
     if (frame.case === "info") await store.transactOn(machineId, (tx) => recordInfo(tx, machineId, frame.value));
@@ -116,18 +120,21 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
   call
     .on("error", drop)
     .on("cancelled", () => drop(new Error("the connection closed, or a frame could not be decoded")));
-  const frames: AsyncIterator<DaemonFrame> = call[Symbol.asyncIterator]();
-  try {
-    for (;;) {
-      const next = await nextOrAbort(frames, dropped.signal);
-      if (next.done) await reports?.recording;
-      if (next.done) throw new Error("the daemon hung up");
-      heartbeat.heard();
-      await receive(next.value);
-    }
-  } catch (error) {
-    drop(error);
-  }
+  let receiving: Promise<unknown> | undefined;
+  call.on("data", (message: DaemonFrame) => {
+    heartbeat.heard();
+    if (link && message.frame.case === "heartbeat") return;
+    // One frame at a time, and none after the link has ended.
+    call.pause();
+    if (!dropped.signal.aborted) receiving = receive(message).then(() => call.resume(), drop);
+  });
+  call.on("end", async () => {
+    await receiving;
+    await reports?.recording;
+    drop(new Error("the daemon hung up"));
+  });
+  if (!dropped.signal.aborted) await new Promise((resolve) => dropped.signal.addEventListener("abort", resolve));
+  await receiving;
 
   heartbeat.stop();
   const refusal = refusalOf(dropped.signal.reason);
@@ -148,33 +155,19 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
   await goOffline().catch(goOffline);
 }
 
-/** Racing each read against one long-lived promise would keep every frame alive for as long as the link. */
-function nextOrAbort<T>(iterator: AsyncIterator<T>, signal: AbortSignal): Promise<IteratorResult<T>> {
-  signal.throwIfAborted();
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    signal.addEventListener("abort", abort);
-    iterator
-      .next()
-      .then(resolve, reject)
-      .finally(() => signal.removeEventListener("abort", abort));
-  });
-}
-
 /** Returns the id of the machine that is calling. */
-async function admit({ store, authority }: LinkContext, call: LinkCall, hello: Hello): Promise<string> {
+async function admit({ store }: LinkContext, call: LinkCall, hello: Hello): Promise<string> {
   const mismatch = versionMismatch(LINK_VERSIONS, hello.versions);
   if (mismatch) throw new LinkEnd({ cause: Refusal_Cause.VERSION, message: mismatch });
   // Set only for a certificate that TLS has verified against the CA, dates included.
-  const verified = call.getAuthContext().sslPeerCertificate?.raw;
-  const certificate = verified && new X509Certificate(verified);
-  if (!certificate || needsRenewal(certificate, store.now())) {
+  const certificate = call.getAuthContext().sslPeerCertificate;
+  if (!certificate || needsRenewal(certificate.valid_to, store.now())) {
     throw new LinkEnd({
       cause: Refusal_Cause.RENEW,
       message: "The machine's certificate is missing, invalid or due for renewal.",
     });
   }
-  const machineId = authority.machineIdIn(certificate);
+  const machineId = machineIdOf(`CN=${certificate.subject.CN}`);
   const refusal = await refusalFor(store.db, machineId);
   if (refusal || !machineId) throw new LinkEnd(refusal ?? {});
   return machineId;
