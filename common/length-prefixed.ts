@@ -5,7 +5,7 @@ export interface Framing {
   maxBytes: number;
 }
 
-export function headerFor({ headerBytes }: Framing, body: Uint8Array): Buffer {
+export function headerFor({ headerBytes }: Framing, body: { length: number }): Buffer {
   const header = Buffer.alloc(headerBytes);
   header.writeUInt32BE(body.length, headerBytes - 4);
   return header;

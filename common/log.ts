@@ -1,3 +1,4 @@
+import { isoTime } from "./iso-time.ts";
 import { visibleLine } from "./visible.ts";
 
 type Fields = Record<string, string | number | boolean | undefined>;
@@ -8,7 +9,7 @@ function write(level: string, message: string, fields: Fields): void {
   const details = Object.entries(fields).flatMap(([key, value]) =>
     value === undefined ? [] : `${key}=${JSON.stringify(value)}`,
   );
-  const line = [new Date().toISOString(), level, message.replaceAll("\n", " "), ...details].join(" ");
+  const line = [isoTime(), level, message.replaceAll("\n", " "), ...details].join(" ");
   sink(visibleLine(line));
 }
 

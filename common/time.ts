@@ -6,3 +6,6 @@ export const DAY_MS = 24 * HOUR_MS;
 
 /** Being stopped only cuts the wait short. */
 export const sleepUnless = (stop: AbortSignal, ms: number) => sleep(ms, undefined, { signal: stop }).catch(() => {});
+
+/** A clock that never jumps. `performance.now()` is one too, but loads nine modules into an idle daemon. */
+export const uptimeMs = () => process.uptime() * 1000;

@@ -5,6 +5,7 @@
 
 import { appendFileSync, existsSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { isoTime } from "../../common/iso-time.ts";
 import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { releasePiece } from "../jobs/reserve.ts";
@@ -96,8 +97,7 @@ export function openAudit(paths: Pick<StatePaths, "audit">, rotation = ROTATION)
     }
   }
   return (entry) => {
-    if (unwritten.length < MAX_UNWRITTEN)
-      unwritten.push(`${JSON.stringify({ time: new Date().toISOString(), ...entry }, shorten)}\n`);
+    if (unwritten.length < MAX_UNWRITTEN) unwritten.push(`${JSON.stringify({ time: isoTime(), ...entry }, shorten)}\n`);
     write();
   };
 }

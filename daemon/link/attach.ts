@@ -6,6 +6,7 @@ import { messageOf } from "../../common/problem.ts";
 import { LINK_VERSIONS, versionMismatch } from "../../common/versions.ts";
 import { MalformedFrame } from "../jobs/validation.ts";
 import type { Connection } from "./client.ts";
+import { encodeFrame } from "./frame-encoding.ts";
 import { collectWhenQuiet } from "./garbage.ts";
 import { startCall } from "./grpc-call.ts";
 import { JobTraffic } from "./job-traffic.ts";
@@ -55,7 +56,7 @@ export function attach({ connection, machine, signal, onWelcome }: Attempt): Pro
           ? fail(error)
           : end({ cause: error?.message.slice(0, MAX_REFUSAL_LENGTH) ?? "the brain closed the link" }),
     });
-    const outbox = new Outbox((frame) => call.send({ frame }), fail);
+    const outbox = new Outbox((frame) => call.sendEncoded(...encodeFrame(frame)), fail);
     const deadline = setTimeout(end, WELCOME_TIMEOUT_MS, { cause: `no answer within ${WELCOME_TIMEOUT_MS / 1000} s` });
     let heartbeat: Heartbeat | undefined;
     let traffic: JobTraffic | undefined;

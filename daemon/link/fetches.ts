@@ -3,11 +3,7 @@ import { ID_PATTERN, MAX_CHUNK_BYTES, MAX_FETCH_WAIT_MS, MAX_OPEN_FETCHES } from
 import { hasEnded, type Journal } from "../jobs/journal.ts";
 import { SpoolReader } from "../jobs/spool.ts";
 import { MalformedFrame } from "../jobs/validation.ts";
-import { collectAsSent } from "./garbage.ts";
 import type { Frame, Outbox } from "./outbox.ts";
-
-/** A frame is encoded as soon as it is built, so one buffer serves all. Its pages cost nothing until they are used. */
-const chunkBuffer = Buffer.allocUnsafeSlow(MAX_CHUNK_BYTES);
 
 /** Answers each FetchOutput of one link with exactly one chunk. */
 export class Fetches {
@@ -17,6 +13,8 @@ export class Fetches {
   /** Those held until their job prints more or ends. */
   readonly #held = new Map<FetchOutput, NodeJS.Timeout>();
   #open = 0;
+  /** The outbox sends a frame before it builds the next, so one buffer serves all. An idle daemon lets go of it. */
+  #buffer: WeakRef<Buffer> | undefined;
 
   constructor(journal: Journal, spool: string, outbox: Outbox) {
     this.#journal = journal;
@@ -72,8 +70,9 @@ export class Fetches {
     const size = BigInt(job.output.size);
     const chunk = { fetchId, offset, size, ended: hasEnded(job.record) };
     if (offset >= size) return { case: "outputChunk", value: chunk };
-    const piece = job.output.read(Number(offset), Math.min(length, MAX_CHUNK_BYTES), chunkBuffer);
-    collectAsSent(piece.data.length);
+    const buffer = this.#buffer?.deref() ?? Buffer.allocUnsafeSlow(MAX_CHUNK_BYTES);
+    this.#buffer = new WeakRef(buffer);
+    const piece = job.output.read(Number(offset), Math.min(length, MAX_CHUNK_BYTES), buffer);
     return { case: "outputChunk", value: { ...chunk, offset: BigInt(piece.offset), data: piece.data } };
   }
 }

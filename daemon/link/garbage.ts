@@ -9,11 +9,9 @@ import { runInNewContext } from "node:vm";
 const QUIET_MS = 15_000;
 /** It takes this many for V8 to let go of its spare pages, and of the bytecode that only the work needed. */
 const COLLECTIONS_WHEN_QUIET = 8;
-const SENT_BYTES_PER_COLLECTION = 1024 * 1024;
 
-let gc: ((options?: { type: "minor" }) => void) | undefined;
+let gc: (() => void) | undefined;
 let quiet: NodeJS.Timeout | undefined;
-let sentBytes = 0;
 
 function collector() {
   if (!gc) setFlagsFromString("--expose-gc");
@@ -27,12 +25,4 @@ export function collectWhenQuiet(): void {
     for (let round = 0; round < COLLECTIONS_WHEN_QUIET; round++) setTimeout(() => collector()?.(), round * 100).unref();
   }, QUIET_MS).unref();
   quiet.refresh();
-}
-
-/** Call for each piece of output that is sent. Memory that is freed late is too scattered to go back to the system. */
-export function collectAsSent(bytes: number): void {
-  sentBytes += bytes;
-  if (sentBytes < SENT_BYTES_PER_COLLECTION) return;
-  sentBytes = 0;
-  collector()?.({ type: "minor" });
 }

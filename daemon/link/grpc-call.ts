@@ -11,6 +11,8 @@ import { MalformedFrame } from "../jobs/validation.ts";
 
 /** The first byte would mark compression, which is never offered. */
 const FRAMING = { headerBytes: 5, maxBytes: MAX_FRAME_BYTES };
+/** TLS keeps buffers as large as its largest write for the connection's life. */
+const WRITE_BYTES = 64 * 1024;
 
 export interface Method<Request, Response> {
   path: string;
@@ -61,16 +63,26 @@ export function startCall<Request, Response>(
   // Whatever came just before is read first. The network's own error would only say the same in changing words.
   for (const event of ["end", "error", "close"]) stream.on(event, () => setImmediate(() => end(outcome)));
 
+  const write = (bytes: Uint8Array) => new Promise((written) => stream.write(bytes, written));
+
+  /**
+   * Sends a request whose bytes are `start` and then `rest`. Resolves once it is on its way, or never can be. Until then,
+   * `rest` must not change, and no other request may be sent.
+   */
+  async function sendEncoded(start: Uint8Array, rest: Uint8Array = new Uint8Array()): Promise<void> {
+    stream.cork();
+    stream.write(headerFor(FRAMING, { length: start.length + rest.length }));
+    let written = write(start);
+    if (rest.length > 0) written = write(rest.subarray(0, WRITE_BYTES));
+    stream.uncork();
+    await written;
+    for (let from = WRITE_BYTES; from < rest.length; from += WRITE_BYTES)
+      await write(rest.subarray(from, from + WRITE_BYTES));
+  }
+
   return {
-    /** Resolves once the request is on its way, or never can be. */
-    send: (request: Request) =>
-      new Promise<void>((sent) => {
-        const body = method.requestSerialize(request);
-        stream.cork();
-        stream.write(headerFor(FRAMING, body));
-        stream.write(body, () => sent());
-        stream.uncork();
-      }),
+    send: async (request: Request) => sendEncoded(method.requestSerialize(request)),
+    sendEncoded,
     finish: () => stream.end(),
   };
 }

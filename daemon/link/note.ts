@@ -1,5 +1,7 @@
 /** What a running daemon tells the owner's commands about its link. There is no socket to ask it through. */
+
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { isoTime } from "../../common/iso-time.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { RELEASE } from "../../common/versions.ts";
@@ -14,7 +16,7 @@ export function linkNoteWriter(path: string, isService: boolean): (state: LinkSt
   return (state) => {
     if (JSON.stringify(state) === last) return;
     last = JSON.stringify(state);
-    const note: LinkNote = { ...state, pid: process.pid, release: RELEASE, isService, since: new Date().toISOString() };
+    const note: LinkNote = { ...state, pid: process.pid, release: RELEASE, isService, since: isoTime() };
     try {
       writeFileSync(`${path}.tmp`, JSON.stringify(note));
       renameSync(`${path}.tmp`, path);

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal_Cause } from "../../common/gen/farhand/v1/link_pb.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { uptimeMs } from "../../common/time.ts";
 import { attach, type LinkEnd } from "./attach.ts";
 import { type Connection, connectToBrain } from "./client.ts";
 import { watchClock } from "./clock-jump.ts";
@@ -45,9 +46,9 @@ export async function stayLinked({ identity, identityPath, addresses, machine, o
   let loggedAsLinked = false;
   let renewedAt = Number.NEGATIVE_INFINITY;
   let wokeAt = Number.NEGATIVE_INFINITY;
-  const isEager = () => performance.now() - wokeAt < EAGER_MS;
+  const isEager = () => uptimeMs() - wokeAt < EAGER_MS;
   const stopWatching = watchClock(() => {
-    wokeAt = performance.now();
+    wokeAt = uptimeMs();
     interruption.abort("the clock jumped, as it does after a sleep");
   });
 
@@ -61,12 +62,12 @@ export async function stayLinked({ identity, identityPath, addresses, machine, o
     // A way that connects and then carries nothing must not keep the others from being tried.
     const others = addresses.filter((other) => other !== address);
     addresses = end.linkedMs || end.refusal !== undefined ? [address, ...others] : [...others, address];
-    if (end.refusal !== Refusal_Cause.RENEW || performance.now() - renewedAt < RENEWAL_INTERVAL_MS) return [end];
+    if (end.refusal !== Refusal_Cause.RENEW || uptimeMs() - renewedAt < RENEWAL_INTERVAL_MS) return [end];
 
     const renewal = await renew(address, identity, identityPath);
     if ("cause" in renewal) return [{ ...renewal, address }];
     identity = renewal;
-    renewedAt = performance.now();
+    renewedAt = uptimeMs();
     log.info("Renewed this machine's certificate.");
     return round();
   }
@@ -75,13 +76,13 @@ export async function stayLinked({ identity, identityPath, addresses, machine, o
     const { address } = connection;
     let linkedAt: number | undefined;
     const onWelcome = () => {
-      linkedAt = performance.now();
+      linkedAt = uptimeMs();
       if (!loggedAsLinked) log.info(`Linked to the brain at ${address} as "${identity.name}".`);
       loggedAsLinked = true;
       onChange({ linked: true, address });
     };
     const end = await attach({ connection, machine, signal: interruption.signal, onWelcome });
-    return { ...end, address, linkedMs: linkedAt && performance.now() - linkedAt };
+    return { ...end, address, linkedMs: linkedAt && uptimeMs() - linkedAt };
   }
 
   function report(outcomes: Outcome[]): void {
@@ -127,9 +128,9 @@ class Warnings {
 
   isNew(text: string): boolean {
     const saidAt = this.#saidAt.get(text);
-    if (saidAt !== undefined && performance.now() - saidAt < REPEAT_WARNING_MS) return false;
+    if (saidAt !== undefined && uptimeMs() - saidAt < REPEAT_WARNING_MS) return false;
     if (this.#saidAt.size >= MAX_REMEMBERED_WARNINGS) this.forget();
-    this.#saidAt.set(text, performance.now());
+    this.#saidAt.set(text, uptimeMs());
     return true;
   }
 
