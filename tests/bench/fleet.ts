@@ -4,8 +4,9 @@ import { connect } from "node:http2";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect as connectTls, createSecureContext } from "node:tls";
-import { loadAuthority } from "../../brain/machines/authority.ts";
-import { openStore } from "../../brain/store/store.ts";
+import { DatabaseSync } from "@photostructure/sqlite";
+import pg from "pg";
+import { authorityFrom } from "../../brain/machines/authority.ts";
 import { BRAIN_SERVER_NAME, linkService } from "../../common/grpc.ts";
 import { startHeartbeat } from "../../common/heartbeat.ts";
 import { LINK_VERSIONS } from "../../common/versions.ts";
@@ -14,31 +15,41 @@ import { HOP_TIMEOUT_MS } from "../../daemon/link/hops.ts";
 import { backoffMs } from "../../daemon/link/stay-linked.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { until } from "../support/programs.ts";
+import { builds } from "./builds.ts";
 import { inWorld } from "./direct.ts";
-import { memoryMiB, timed } from "./figures.ts";
+import { memoryMiB, processorMs, timed } from "./figures.ts";
 
-const MACHINES = 10_000;
+/** FARHAND_MACHINES gives a smaller fleet, for a quick look. */
+const MACHINES = Number(process.env.FARHAND_MACHINES ?? 10_000);
 /** The one process that plays them all would miss its own heartbeats with more handshakes than this. */
 const DIALLING_AT_ONCE = 300;
 const IDLE_MS = 30_000;
 
+/** Runs one statement on the brain's database. The store would refuse another build's schema. */
+async function query(location, statement) {
+  if (location.engine === "sqlite") {
+    const db = new DatabaseSync(location.path, { timeout: 10_000 });
+    const rows = db.prepare(statement).all();
+    db.close();
+    return rows;
+  }
+  const client = new pg.Client(location.url);
+  await client.connect();
+  return (await client.query(statement).finally(() => client.end())).rows;
+}
+
 async function pairAll(location) {
-  const store = await openStore({ ...location, isGuest: true });
-  const authority = await loadAuthority(store);
+  const [{ key_pem: keyPem, certificate_pem: ca }] = await query(location, "select * from authority");
+  const authority = authorityFrom({ keyPem, certificatePem: ca });
+  const ids = Array.from({ length: MACHINES }, (_, index) => `machine_${index}`);
+  const rows = ids.map((id) => `('${id}', '${id}', 0, 0)`);
+  await query(location, `insert into machines (id, name, paired_at, presence_at) values ${rows}`);
   const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
-  const shared = { ca: authority.certificate.toString(), key: privateKey.export({ type: "pkcs8", format: "pem" }) };
-  const [spki, ids] = [publicKey.export({ type: "spki", format: "der" }), []];
-  await store.transact(async ({ db }) => {
-    while (ids.length < MACHINES) {
-      const id = `machine_${ids.length}`;
-      ids.push(id);
-      await db.insertInto("machines").values({ id, name: id, pairedAt: 0, presenceAt: 0 }).execute();
-    }
-  });
-  await store.close();
+  const key = privateKey.export({ type: "pkcs8", format: "pem" });
+  const spki = publicKey.export({ type: "spki", format: "der" });
   const contexts = [];
   for (const id of ids)
-    contexts.push(createSecureContext({ ...shared, cert: await authority.certifyMachine(id, spki, Date.now()) }));
+    contexts.push(createSecureContext({ ca, key, cert: await authority.certifyMachine(id, spki, Date.now()) }));
   return contexts;
 }
 
@@ -96,8 +107,11 @@ async function measure(world, location) {
   const allLinked = () => until(() => fleet.linked.size === MACHINES, 600_000);
   const running = (await pairAll(location)).map((secureContext) => stayLinked(address, secureContext, fleet));
   await allLinked();
+  const before = processorMs(world.brain.pid);
   await sleep(IDLE_MS);
-  console.log(`${location.engine}: ${fleet.linked.size} idle machines in ${memoryMiB(world.brain.pid).toFixed(0)} MiB`);
+  const share = (100 * (processorMs(world.brain.pid) - before)) / IDLE_MS;
+  const used = `${memoryMiB(world.brain.pid).toFixed(0)} MiB and ${share.toFixed(1)}% of a core`;
+  console.log(`${world.build.name}, ${location.engine}: ${fleet.linked.size} idle machines in ${used}`);
   const ms = await timed(async () => {
     await world.killBrain();
     await until(() => fleet.linked.size === 0);
@@ -111,11 +125,19 @@ async function measure(world, location) {
   await Promise.all(running);
 }
 
+const ENGINES = {
+  sqlite: (build) =>
+    inWorld({ build }, (world) =>
+      measure(world, { engine: "sqlite", path: join(world.server.home, "brain/brain.db") }),
+    ),
+  async postgres(build) {
+    const postgres = await startPostgres();
+    const url = await postgres.createDatabase();
+    const options = { build, env: { FARHAND_DATABASE_URL: url } };
+    await inWorld(options, (world) => measure(world, { engine: "postgres", url })).finally(postgres.stop);
+  },
+};
+
 export async function fleet() {
-  await inWorld({}, (world) => measure(world, { engine: "sqlite", path: join(world.server.home, "brain/brain.db") }));
-  const postgres = await startPostgres();
-  const url = await postgres.createDatabase();
-  await inWorld({ env: { FARHAND_DATABASE_URL: url } }, (world) => measure(world, { engine: "postgres", url })).finally(
-    postgres.stop,
-  );
+  for (const measureOn of Object.values(ENGINES)) for (const build of builds()) await measureOn(build);
 }
