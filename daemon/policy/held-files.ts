@@ -99,7 +99,7 @@ export function putBack(held: string): void {
       throw new Problem(`${origin} exists again, so ${held} stays where it is.`, "Merge the two, or remove one.");
     renameSync(onDisk(basename(held)), target);
   });
-  if (readdirSync(folder).some((name) => name !== ".gitignore")) return;
+  if (readdirSync(onDisk(folder)).some((name) => name !== ".gitignore")) return;
   inFolder(folder, () => rmSync(".gitignore", { force: true }));
   inFolder(dirname(folder), () => rmdirSync(basename(folder)));
 }

@@ -1,6 +1,7 @@
-import { mkdirSync, readlinkSync, realpathSync } from "node:fs";
+import { closeSync, constants, mkdirSync, openSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { codeOf, Problem } from "../../common/problem.ts";
+import { fromLatin1, hasRawBytes, onDisk } from "./raw-path.ts";
 
 /**
  * Does synchronous work inside the very folder at a real path, by bare names. A running job may swap any part of a path
@@ -18,6 +19,10 @@ export function inFolder<Result>(folder: string, work: () => Result, { create = 
 }
 
 function enter(folder: string, create: boolean): void {
+  if (hasRawBytes(folder)) {
+    enterByDescriptor(folder);
+    return;
+  }
   try {
     process.chdir(folder);
   } catch (error) {
@@ -29,6 +34,20 @@ function enter(folder: string, create: boolean): void {
   // A folder in another mount namespace is reached through /proc/PID/root, and only /proc can name it.
   const [, inNamespace] = /^\/proc\/\d+\/root(\/.*)/s.exec(folder) ?? [];
   if (inNamespace ? readlinkSync("/proc/self/cwd") !== inNamespace : realpathSync.native(".") !== folder) {
-    throw new Problem(`${folder} was moved or replaced while the job was starting, so nothing was done.`, "Try again.");
+    throw swapped(folder);
   }
 }
+
+/** `chdir` takes only UTF-8. Only Linux has other names. */
+function enterByDescriptor(folder: string): void {
+  const descriptor = openSync(onDisk(folder), constants.O_RDONLY | constants.O_DIRECTORY);
+  try {
+    process.chdir(`/proc/self/fd/${descriptor}`);
+  } finally {
+    closeSync(descriptor);
+  }
+  if (fromLatin1(readlinkSync("/proc/self/cwd", "latin1")) !== folder) throw swapped(folder);
+}
+
+const swapped = (folder: string) =>
+  new Problem(`${folder} was moved or replaced while the job was starting, so nothing was done.`, "Try again.");

@@ -4,6 +4,7 @@ import { basename, dirname } from "node:path";
 import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { inFolder } from "../policy/in-folder.ts";
+import { onDisk } from "../policy/raw-path.ts";
 import { trace } from "../policy/trace.ts";
 import type { Cell } from "./backend.ts";
 import { explain, type Guard, type View } from "./view/view.ts";
@@ -74,7 +75,7 @@ export const enforceGuards = (view: View) =>
 /** Says what it did, if anything. What it finds is renamed and never removed. */
 function undo(guard: Guard): string | undefined {
   try {
-    if (!lstatSync(guard.path, { throwIfNoEntry: false })) return undefined;
+    if (!lstatSync(onDisk(guard.path), { throwIfNoEntry: false })) return undefined;
     // Where its folder was missing too, a job may have made that a link, and the link is what must go.
     const [link] = trace(dirname(guard.path)).links;
     const path = link?.path ?? guard.path;

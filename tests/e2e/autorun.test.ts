@@ -219,6 +219,9 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
     outside("echo DECOY > new; mv new caf*/.env; touch done");
     expect((await brain.ended(running)).text).toContain("Permission denied");
 
+    await brain.run("cd caf*; echo a > .exrc");
+    outside("cd caf*; test ! -e .exrc; ls .held*/.exrc.held");
+
     expect(await inside("cat caf*/a; cp /bin/true a; chmod 2770 a")).toBe("plain\n");
     // Descriptor 99 isn't open, so only the filter can give this error for a reflink.
     expect(await inside("perl -e 'open F, q(a); ioctl F, 0x4020940d, $range = pack q(q4), 99; print $!+0'")).toBe("95");
