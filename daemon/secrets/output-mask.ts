@@ -15,8 +15,7 @@ const MAX_REST_MS = 2000;
 /** After a glance, the next one waits this many times as long as that one took. */
 const GLANCE_RATIO = 100;
 /** A silent job may read a value now and print it after it has been replaced. So it is looked around too, but sparingly. */
-const SILENT = { glanceMs: 200, lookMs: 2000, ratio: 200 };
-const MAX_SILENCE_MS = 5 * 60_000;
+const SILENT = { glanceMs: 200, lookMs: 1000, maxMs: 60_000, ratio: 100 };
 const ESCAPE = 0x1b;
 const NEWLINE = 0x0a;
 const RETURN = 0x0d;
@@ -163,9 +162,9 @@ export class OutputMask {
         this.#withholdFor(error);
       }
       if (!this.withheldFor && printed.length > 0) this.#release(printed);
-      this.#nextSilentLookAt =
-        performance.now() + Math.min(SILENT.lookMs + SILENT.ratio * (performance.now() - began), MAX_SILENCE_MS);
-      this.#nextLookAt = performance.now() + Math.min(performance.now() - began, MAX_REST_MS);
+      const [now, tookMs] = [performance.now(), performance.now() - began];
+      this.#nextSilentLookAt = now + Math.min(Math.max(SILENT.lookMs, SILENT.ratio * tookMs), SILENT.maxMs);
+      this.#nextLookAt = now + Math.min(tookMs, MAX_REST_MS);
     } while (this.#waiting.bytes > 0);
     this.#looking = undefined;
     clearTimeout(this.#timer);
