@@ -26,14 +26,20 @@ export function boundedFetch(configured: Endpoint): typeof fetch {
     if (!response.ok || !response.body || isDocument) throw refusal(endpoint, response, await readStart(response));
 
     let bytes = 0;
-    const limit = new TransformStream<Uint8Array, Uint8Array>({
-      transform(chunk, stream) {
-        bytes += chunk.length;
-        if (bytes > MAX_STREAM_BYTES) throw oversizedReply(endpoint, `${MAX_STREAM_BYTES / 1024 / 1024} MiB`);
-        stream.enqueue(chunk);
+    const reader = response.body.getReader();
+    // A TransformStream would make three streams for each call, and those are dear on Node 20.
+    const limited = new ReadableStream<Uint8Array>({
+      async pull(stream) {
+        const { done, value } = await reader.read();
+        if (done) return stream.close();
+        bytes += value.length;
+        if (bytes <= MAX_STREAM_BYTES) return stream.enqueue(value);
+        await reader.cancel();
+        throw oversizedReply(endpoint, `${MAX_STREAM_BYTES / 1024 / 1024} MiB`);
       },
+      cancel: (reason) => reader.cancel(reason),
     });
-    return new Response(response.body.pipeThrough(limit), { headers: response.headers });
+    return new Response(limited, { headers: response.headers });
   };
 }
 

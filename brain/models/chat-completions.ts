@@ -58,7 +58,7 @@ export const chatCompletions: Dialect = async (endpoint, request, { fetch, abort
   });
   const blocks: Block[] = [];
   return {
-    stream: stream.pipeThrough(mendedEnding(maxOutputTokens)),
+    stream: mendedEnding(stream, maxOutputTokens),
     blocks,
     take: chatReader(blocks, endpoint),
     finishOf: ({ raw = "" }) => FINISHES.get(raw),

@@ -22,26 +22,30 @@ const chunkSchema = z.object({
 });
 
 /** Corrects the usage and the finish reason of a stream that includes its raw chunks. */
-export function mendedEnding(maxOutputTokens = Number.POSITIVE_INFINITY) {
+export async function* mendedEnding(
+  parts: AsyncIterable<LanguageModelV3StreamPart>,
+  maxOutputTokens = Number.POSITIVE_INFINITY,
+): AsyncIterable<LanguageModelV3StreamPart> {
   let usage: Usage | undefined;
   /** Snowflake sends no finish reason. A chunk with only the usage comes last, so it too shows that nothing was cut off. */
   let endsInUsage = false;
-  return new TransformStream<LanguageModelV3StreamPart, LanguageModelV3StreamPart>({
-    transform(part, stream) {
-      if (part.type === "raw") {
-        const chunk = chunkSchema.safeParse(part.rawValue).data;
-        usage = chunk?.usage ?? chunk?.x_groq?.usage ?? usage;
-        endsInUsage = Boolean(chunk?.usage?.completion_tokens) && chunk?.choices?.length === 0;
-      }
-      if (part.type === "error" && endsInUsage && InvalidResponseDataError.isInstance(part.error)) return;
-      if (part.type !== "finish" || !usage) return stream.enqueue(part);
+  for await (const part of parts) {
+    if (part.type === "raw") {
+      const chunk = chunkSchema.safeParse(part.rawValue).data;
+      usage = chunk?.usage ?? chunk?.x_groq?.usage ?? usage;
+      endsInUsage = Boolean(chunk?.usage?.completion_tokens) && chunk?.choices?.length === 0;
+    }
+    if (part.type === "error" && endsInUsage && InvalidResponseDataError.isInstance(part.error)) continue;
+    if (part.type !== "finish" || !usage) {
+      yield part;
+      continue;
+    }
 
-      const implied = (usage.completion_tokens ?? 0) >= maxOutputTokens ? "length" : "stop";
-      const isImplied = endsInUsage && part.finishReason.raw === undefined;
-      const finishReason = isImplied ? ({ unified: implied, raw: implied } as const) : part.finishReason;
-      stream.enqueue({ ...part, finishReason, usage: toSdkUsage(usage, part.usage) });
-    },
-  });
+    const implied = (usage.completion_tokens ?? 0) >= maxOutputTokens ? "length" : "stop";
+    const isImplied = endsInUsage && part.finishReason.raw === undefined;
+    const finishReason = isImplied ? ({ unified: implied, raw: implied } as const) : part.finishReason;
+    yield { ...part, finishReason, usage: toSdkUsage(usage, part.usage) };
+  }
 }
 
 function toSdkUsage(usage: Usage, { inputTokens, outputTokens }: LanguageModelV3Usage): LanguageModelV3Usage {

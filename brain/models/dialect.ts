@@ -11,7 +11,7 @@ export interface Transport {
 
 /** One call in one wire format. The reply so far is in `blocks` once each part of the stream has been given to `take`. */
 export interface Exchange {
-  stream: ReadableStream<LanguageModelV3StreamPart>;
+  stream: AsyncIterable<LanguageModelV3StreamPart>;
   blocks: Block[];
   /** Returns how many characters of content the part held. */
   take(part: LanguageModelV3StreamPart): number;
