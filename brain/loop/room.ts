@@ -14,13 +14,14 @@ export type Room = ReturnType<typeof roomOf>;
 
 export function roomOf(role: Role, { contextCap }: Pick<Session, "contextCap">, setup: Setup = setupOf(role)) {
   const tokens = Math.min(role.context, contextCap ?? Number.POSITIVE_INFINITY);
-  const free = tokens * BYTES_PER_TOKEN - bytesOf(setup);
+  const setupBytes = bytesOf(setup);
+  const free = tokens * BYTES_PER_TOKEN - setupBytes;
   const share = (part: number) => Math.floor(Math.max(free, LEAST_BYTES) * part);
   return {
     tokens,
     isEnough: free >= LEAST_BYTES,
     /** Of the whole request. */
-    full: bytesOf(setup) + share(0.75),
+    full: setupBytes + share(0.75),
     news: share(0.25),
     /** All of a compaction's text, and its three parts. */
     head: share(0.35),

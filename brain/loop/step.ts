@@ -12,7 +12,7 @@ import { openPaidCall } from "./paid-call.ts";
 import { type Plan, planStep } from "./plan.ts";
 import type { Role } from "./role.ts";
 import { streamReply } from "./streaming.ts";
-import { requireWholeRequest } from "./truncation.ts";
+import { suspectedTruncation } from "./truncation.ts";
 
 /** What the steps of one run share, so that none reads again what the one before has written. */
 export interface Run {
@@ -63,8 +63,10 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
     } as const;
     const reply = await role.model(plan.request, signal, about).finally(stream?.stop);
 
+    // This reads the whole request, so it is done before the lock is taken.
+    const suspicion = suspectedTruncation(plan, reply);
     const written = await finish(async (tx) => {
-      await requireWholeRequest(tx.db, plan, reply);
+      await suspicion?.confirm(tx.db);
       return commitReply(tx, role, plan, reply);
     });
     if (!written) return false;

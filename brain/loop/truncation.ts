@@ -29,23 +29,29 @@ const CHARACTERS_PER_TOKEN = 4;
 /** A reply to a request that the server cut short. */
 export class Truncation extends Overflow {}
 
-/** Throws unless the server read the whole request, as far as its count shows. */
-export async function requireWholeRequest(db: Db, plan: Plan, { model, usage }: ModelReply): Promise<void> {
+/** Undefined if the server read the whole request, as far as its count shows. `confirm` throws unless the ledger clears it. */
+export function suspectedTruncation(
+  plan: Plan,
+  { model, usage }: ModelReply,
+): { confirm(db: Db): Promise<void> } | undefined {
   const counted = usage.input ?? 0;
   if (counted <= SMALLEST_CONTEXT) return;
   const earlier = turnsOf(plan.log).flatMap((turn) => (turn.model === model && turn.usage.input) || []);
   if (earlier.some((count) => count < SMALLEST_REQUEST)) return;
   const sent = fewestTokensSent(plan, model, counted);
   if (counted >= sent * TOLERANCE) return;
-  if (!isUsualContext(counted)) {
-    const mayOmitCache =
-      counted + (usage.cached ?? 0) >= sent * TOLERANCE || countsOnlyNews(plan.request.messages, counted);
-    if (mayOmitCache || (await isMadeUp(db, model, counted))) return;
-  }
+  const mayOmitCache =
+    counted + (usage.cached ?? 0) >= sent * TOLERANCE || countsOnlyNews(plan.request.messages, counted);
+  if (mayOmitCache && !isUsualContext(counted)) return;
 
-  const text = `The server of ${model} read only ${counted} tokens of a request of about ${sent} or more, and didn't say so.`;
-  const limit = earlier.reduce((most, count) => Math.max(most, count), Math.max(counted, LIKELY_CONTEXT));
-  throw Object.assign(new Truncation(`${text}\n${RAISE_CONTEXT}`, limit), { model });
+  return {
+    async confirm(db) {
+      if (!isUsualContext(counted) && (await isMadeUp(db, model, counted))) return;
+      const text = `The server of ${model} read only ${counted} tokens of a request of about ${sent} or more, and didn't say so.`;
+      const limit = earlier.reduce((most, count) => Math.max(most, count), Math.max(counted, LIKELY_CONTEXT));
+      throw Object.assign(new Truncation(`${text}\n${RAISE_CONTEXT}`, limit), { model });
+    },
+  };
 }
 
 /** A server that cuts a request to its context may keep a few tokens free. */
