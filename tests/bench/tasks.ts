@@ -8,8 +8,9 @@ import { gate, routerDoes } from "../support/scripts.ts";
 import { calls } from "../support/test-world.ts";
 import { builds } from "./builds.ts";
 import { cpuMs, startCountingPostgres } from "./database-load.ts";
-import { addMachine, inWorld } from "./direct.ts";
+import { inWorld } from "./direct.ts";
 import { at, spread } from "./figures.ts";
+import { addInstantMachine } from "./instant-machine.ts";
 import { UNCAPPED } from "./thinking.ts";
 
 const TASKS = 500;
@@ -17,7 +18,7 @@ const MODEL_MS = 5000;
 /** Together they stay under the 12 turns that a Worker may take with no news. */
 const STEPS = { paced: 4, rushed: 6 };
 const LONGEST_RUSH_MS = 10_000;
-const PER_MESSAGE = 10;
+const PER_MESSAGE = 20;
 const SETTINGS = { ...UNCAPPED, FARHAND_TASKS_AT_ONCE: "500", FARHAND_MODEL_CALLS_AT_ONCE: "501" };
 
 async function measure(build, postgres) {
@@ -64,7 +65,7 @@ async function measure(build, postgres) {
       return { rate: 1000 / each("at", 4), cost: `A step: ${each("brainMs", 2)} ms of the brain's CPU${database}` };
     }
 
-    await addMachine(world, "laptop", { unconfined: true });
+    await addInstantMachine(world, "laptop");
     for (let first = 0; first < TASKS; first += PER_MESSAGE) {
       await world.say(String(first));
       await until(() => begun === first + PER_MESSAGE);
