@@ -27,7 +27,7 @@ import { locateInClone, type PermittedFile, requireAccess } from "../sandbox/fil
 import { boundsOf } from "../sandbox/refusals.ts";
 import { type Confined, Sandbox } from "../sandbox/sandbox.ts";
 import { Surveyor } from "../sandbox/view/surveyor.ts";
-import { type Rule, ruleAt } from "../sandbox/view/view.ts";
+import { type Rule, ruleAt, type View } from "../sandbox/view/view.ts";
 import type { CredentialSources } from "../secrets/hidden-values.ts";
 import type { CommandFilter, FilterMaker, Mask, Masking, TextMask } from "./masking.ts";
 
@@ -153,7 +153,8 @@ export class Launcher {
         readable: [pass.trustFolder, ...attached, ...borrowed, ...(program?.files ?? [])],
         withSockets: ssh?.folders ?? [],
       };
-      confined = await this.#sandboxFor(egress).confine({ job, command, cwd: grant.path, ...rules });
+      const whileMounting = program ? undefined : (view: View) => masking.readAhead(view);
+      confined = await this.#sandboxFor(egress).confine({ job, command, cwd: grant.path, whileMounting, ...rules });
       const { clone } = reach;
       const folder = clone ? join(clone.original, relative(clone.path, grant.path)) : grant.path;
       const around = { ...confined, policy: rules.policy, folder };

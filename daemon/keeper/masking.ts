@@ -10,6 +10,7 @@ import { GitLog } from "../sandbox/histories/git-log.ts";
 import { JobHistories } from "../sandbox/histories/job-histories.ts";
 import type { Confined } from "../sandbox/sandbox.ts";
 import { scopeFolderOf } from "../sandbox/scope-folders.ts";
+import type { View } from "../sandbox/view/view.ts";
 import { HiddenHistories } from "../secrets/hidden-history.ts";
 import { type CredentialSources, HiddenValues } from "../secrets/hidden-values.ts";
 import { MARK } from "../secrets/masker.ts";
@@ -62,6 +63,15 @@ export class Masking {
 
   get isSearching(): boolean {
     return this.#histories.isSearching;
+  }
+
+  /** Reads a view's hidden files early. A job still checks each for changes. */
+  readAhead({ sources = NO_SOURCES }: View): void {
+    try {
+      this.#values.inFiles(sources);
+    } catch {
+      // The job's own reading meets the same problem, and reports it.
+    }
   }
 
   /** `exposed` masks the job's own secrets. Without `surroundings`, nothing else is masked. */

@@ -30,6 +30,8 @@ export interface MountedClone {
 export interface Confinement {
   /** Called again, `afresh`, if the disk changes while the sandbox is being built. */
   view(afresh: boolean): Promise<View>;
+  /** Work for the keeper to do while another process makes a large sandbox's mounts. It may never be called. */
+  whileMounting?(view: View): void;
   places: Place[];
   /** Left out: none. */
   layers?: Layer[] | undefined;

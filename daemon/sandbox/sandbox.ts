@@ -12,7 +12,7 @@ import { keyFilesOf } from "../policy/ssh-rules.ts";
 import { confinedEnvironment } from "../processes/environment.ts";
 import { AutorunAuthors } from "./autorun-author.ts";
 import { AutorunWatch } from "./autorun-report.ts";
-import type { Cell, MountedClone } from "./backend.ts";
+import type { Cell, Confinement, MountedClone } from "./backend.ts";
 import { placeOf } from "./choose-backend.ts";
 import { explainOverlays, layersOf, lineToOutdateBuilds } from "./clone-overlays.ts";
 import { denialsIn } from "./denials.ts";
@@ -63,6 +63,7 @@ interface Request {
   readable: string[];
   /** The same, and it must be able to connect to the sockets in them. */
   withSockets: string[];
+  whileMounting?: Confinement["whileMounting"];
 }
 
 /** One command's sandbox, from before its start until after its end. */
@@ -115,7 +116,8 @@ export class Sandbox {
     };
   }
 
-  async confine({ job, command, cwd, policy, profile, reach, readable, withSockets }: Request): Promise<Confined> {
+  async confine({ whileMounting, ...asked }: Request): Promise<Confined> {
+    const { job, command, cwd, policy, profile, reach, readable, withSockets } = asked;
     const scope = this.#scopes.use(job.scope);
     const freePorts = scope.relays.reserve(command.ports);
     const { jobSettings, toolchains } = this.#setups[reach.isOutsiders ? "outsider" : "owner"];
@@ -179,7 +181,7 @@ export class Sandbox {
       // Each of the profile's openings on macOS leads past the proxy, so only the owner's jobs get them.
       const openings = { ...profile.macos, ...(command.profile === MACOS_TRUST && { trustService: true }) };
       const macos = { tmp: tmp.path, ...(job.trust === Trust.OWNER && openings) };
-      const confinement = { view, places, layers, network, ports, machinePorts, macos, pty, takesInput };
+      const confinement = { view, whileMounting, places, layers, network, ports, machinePorts, macos, pty, takesInput };
       const cell = await scope.sandbox.prepare(confinement);
       const stopGuarding = this.#guards.watch(cell, job.ticket?.id);
       const activity = new JobActivity();

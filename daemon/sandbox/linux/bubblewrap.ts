@@ -174,16 +174,16 @@ class BubblewrapScope implements ScopeSandbox {
     const filter = view.autorun ? filters.watched : filters.usual;
     const plan = await this.#shared.plan(view, confinement);
     const setting = { tools, entrance: scope.entrance({ network: false }), folder: coverFolder };
-    const start = async () => {
+    const start = async (meanwhile?: () => void) => {
       const shell = await startWaitingShell({ tools, filter, entrance, network, mounts: plan.args, pty, takesInput });
-      await mountCovers(shell.pid, plan, setting).catch((error) => {
+      await mountCovers(shell.pid, plan, setting, meanwhile).catch((error) => {
         shell.discard();
         throw error;
       });
       return shell;
     };
     const key = pty || takesInput ? undefined : JSON.stringify([entrance, filter, plan]);
-    const shell = (key && (await this.#spares.take(key))) || (await start());
+    const shell = (key && (await this.#spares.take(key))) || (await start(() => confinement.whileMounting?.(view)));
     // File times come from a clock that lags a little.
     const since = Date.now() - 1000;
     try {

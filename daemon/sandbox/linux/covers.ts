@@ -27,15 +27,24 @@ export interface CoverSetting {
   folder: string;
 }
 
-/** A link that a running job swaps in leads nowhere but into this sandbox, and the mount check then refuses it. */
-export async function mountCovers(pid: number, { covers, links }: MountPlan, setting: CoverSetting): Promise<void> {
+/**
+ * A link that a running job swaps in leads nowhere but into this sandbox, and the mount check then refuses it.
+ * `meanwhile` is called while `mount` works through the table, if there is one.
+ */
+export async function mountCovers(
+  pid: number,
+  { covers, links }: MountPlan,
+  setting: CoverSetting,
+  meanwhile?: () => void,
+): Promise<void> {
   for (const link of links) await pinLink(pid, link, setting);
   if (covers.length === 0) return;
   const name = `${randomUUID()}.fstab`;
   const table = join(setting.folder, name);
   await writeFile(table, onDisk(covers.map((fields) => `${fields.map(escaped).join(" ")}\n`).join("")));
   try {
-    await mountIn(pid, ["--all", "--fstab", join(COVER_FILES, name)], setting);
+    const mounting = mountIn(pid, ["--all", "--fstab", join(COVER_FILES, name)], setting);
+    await Promise.all([mounting, Promise.resolve().then(meanwhile)]);
   } finally {
     await rm(table, { force: true });
   }
