@@ -112,7 +112,7 @@ describe.skipIf(!has("postgres") || !has("pgbouncer"))("on PostgreSQL", () => {
     await farhand(["backup", "first"]);
     const [first, bytes] = [rowsIn(at("first")), readFileSync(at("first"))];
     expect(bytes.includes("sk-private")).toBe(false);
-    for (const table of ["events", "messages", "authority", "calls", "tokens"])
+    for (const table of ["events", "messages", "authority", "instructions", "tokens"])
       expect(first[table], table).toEqual(rowsIn(at("released"))[table]);
 
     writeFileSync(at("changed"), Buffer.from(bytes).fill("X", bytes.indexOf("animals"), bytes.indexOf("animals") + 1));
