@@ -57,7 +57,7 @@ function whenReadable(connection: Duplex, then: () => void): void {
   connection.on("error", close).on("close", stopWaiting);
   connection.once("readable", () => {
     stopWaiting();
-    if (connection.readableLength === 0) return close();
+    if (connection.readableLength === 0) return void close();
     connection.off("error", close).off("close", stopWaiting);
     then();
   });
