@@ -15,6 +15,10 @@ const SESSION = {
   idle_in_transaction_session_timeout: 5000,
   // At a stricter level, a transaction wouldn't see what was committed while it waited for its lock.
   default_transaction_isolation: "read committed",
+  // A prepared statement keeps its plan until its tables are next analyzed. One made while they were small must fit them later.
+  enable_seqscan: "off",
+  // A statement that has no index to use looks so costly then that it would be compiled at every run.
+  jit: "off",
 };
 const GUEST_LOCK_TIMEOUT_MS = 8000;
 

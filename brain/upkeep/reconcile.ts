@@ -38,14 +38,10 @@ export function startReconciling(store: Store, replica: Replica, fetchers: Map<s
   }
 
   async function lookAt(taskId: string): Promise<void> {
-    const machine = await store.db
-      .selectFrom("tasks")
-      .innerJoin("machines", "machines.id", "machineId")
-      .select(["machineId", "linkId"])
-      .where("tasks.id", "=", taskId)
-      .executeTakeFirst();
-    if (machine && isOurs(machine.linkId))
-      for (const due of await find.ofTask(taskId)) await takeUp(machine.machineId, due);
+    const [task] = await find.glanceAt(taskId);
+    if (!task || !isOurs(task.linkId)) return;
+    if (task.hasPlainResult) machines.add(task.machineId, { taskId, duty: "tellOfEnds" });
+    else for (const due of await find.ofTask(taskId)) await takeUp(task.machineId, due);
   }
 
   const following = startPump(store, {

@@ -19,7 +19,7 @@ const STEPS = 4;
 /** A build that can't keep up is judged by the steps that it has taken by then. */
 const LONGEST_MS = 30_000;
 const PER_MESSAGE = 25;
-const SETTINGS = { ...UNCAPPED, FARHAND_TASKS_AT_ONCE: "500", FARHAND_MODEL_CALLS_AT_ONCE: "501" };
+const SETTINGS = { ...UNCAPPED, FARHAND_TASKS_AT_ONCE: "500", FARHAND_MODEL_CALLS_AT_ONCE: "600" };
 
 async function measure(build, postgres) {
   const [pace, answeredAt, overheads] = [gate(), new Map(), []];
