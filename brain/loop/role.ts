@@ -65,14 +65,29 @@ export interface StepFailure {
 /** A preset may leave that tool out, and nothing must then point to it. */
 export const hasRecall = ({ tools }: Role) => tools.some(({ spec }) => spec.name === "recall");
 
-export const setupOf = ({ prompt, tools }: Role): Setup => ({
-  kind: "setup",
-  prompt,
-  tools: tools.map(({ spec }) => spec),
-});
+/** The same prompt and tools give the same object, so that what is worked out from it can be kept with it. */
+const setups = new WeakMap<Tool[], Setup>();
+
+export function setupOf({ prompt, tools }: Role): Setup {
+  const known = setups.get(tools);
+  if (known?.prompt === prompt) return known;
+  const setup: Setup = { kind: "setup", prompt, tools: tools.map(({ spec }) => spec) };
+  setups.set(tools, setup);
+  return setup;
+}
+
+/** For a logged setup: the one that it was last found equal to. */
+const equals = new WeakMap<Logged, Setup>();
+
+export function isInForce(window: readonly Logged[], setup: Setup): boolean {
+  const logged = window.findLast((event) => event.kind === "setup");
+  if (!logged) return false;
+  if (equals.get(logged) !== setup && !isDeepStrictEqual(logged, { ...setup, seq: logged.seq })) return false;
+  equals.set(logged, setup);
+  return true;
+}
 
 /** Logs the prompt and tools of a request, unless they are those in force in its window. */
 export async function logSetup(tx: Tx, id: string, window: readonly Logged[], setup: Setup): Promise<void> {
-  const inForce = window.findLast((event) => event.kind === "setup");
-  if (!isDeepStrictEqual(inForce, { ...setup, seq: inForce?.seq })) await append(tx, id, setup, "passive");
+  if (!isInForce(window, setup)) await append(tx, id, setup, "passive");
 }

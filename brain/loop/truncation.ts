@@ -2,13 +2,13 @@
  * Some servers, such as Ollama, drop what doesn't fit their context and answer all the same. The only sign is that they
  * count fewer input tokens than were sent.
  */
-import { isDeepStrictEqual } from "node:util";
 import type { Message, ModelReply } from "../models/model.ts";
 import { Overflow, RAISE_CONTEXT } from "../models/overflow.ts";
 import { estimateTokens } from "../models/tokens.ts";
 import type { Db } from "../store/store.ts";
 import type { Plan } from "./plan.ts";
 import { turnsOf } from "./project.ts";
+import { isInForce } from "./role.ts";
 
 /** No context is this small, so a lower count is made up, or leaves out cached tokens. */
 const SMALLEST_CONTEXT = 1000;
@@ -85,7 +85,7 @@ function fewestTokensSent({ log, request, setup, session }: Plan, model: string,
   const inForce = log.findLast((event) => event.kind === "setup");
   const hasImages = request.messages.some((message) => message.role === "user" && message.images);
   // Old images are dropped on purpose, and some servers leave out tools that are off.
-  const isComparable = !hasImages && !request.toolsOff && isDeepStrictEqual(inForce, { ...setup, seq: inForce?.seq });
+  const isComparable = !hasImages && !request.toolsOff && isInForce(log, setup);
 
   const turns = turnsOf(log);
   let total = fewestTokens(request.prompt);

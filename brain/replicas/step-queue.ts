@@ -36,8 +36,9 @@ const BARE = { loadInput: false, loadOutput: false };
 /** DBOS clears a workflow's deduplication id at its end. Its own lists take four statements, and read whole rows. */
 const IS_QUEUED = sql<boolean>`exists (
   select from dbos.workflow_status where queue_name = sessions.role and deduplication_id = sessions.id)`;
-const PENDING = sql<{ id: string; executor: string; queue: string }>`
-  select workflow_uuid as id, executor_id as executor, queue_name as queue from dbos.workflow_status where status = 'PENDING'`;
+const UNENDED = sql<{ id: string; executor: string; queue: string; status: string }>`
+  select workflow_uuid as id, executor_id as executor, queue_name as queue, status
+  from dbos.workflow_status where status in ('PENDING', 'ENQUEUED')`;
 
 // Replicas that poll a queue at the same moment each double their interval, by default up to two minutes, and then
 // shorten it only slowly. DBOS has no setting for this.
@@ -60,7 +61,7 @@ export async function startStepQueue(
 
   const sessions = new Set<string>();
   const places = Math.max(1, callsAtOnce - 1);
-  /** As of the last second. A Worker that lingers takes a place, so none does while all are taken. */
+  /** As of the last second. A Worker that lingers takes a place, so none does while another waits for one. */
   let hasRoom = true;
 
   async function run(id: string, session: string, role: RoleName): Promise<void> {
@@ -144,8 +145,9 @@ export async function startStepQueue(
       everyMs: 1000,
       async work() {
         if (!membership.term()) return;
-        const { rows: pending } = await PENDING.execute(store.db);
-        hasRoom = pending.filter(({ queue }) => queue === "worker").length < places;
+        const { rows } = await UNENDED.execute(store.db);
+        hasRoom = rows.filter(({ queue }) => queue === "worker").length <= places;
+        const pending = rows.filter(({ status }) => status === "PENDING");
         const unrun = pending
           .filter(({ id, executor }) =>
             executor === PROCESS_ID ? !running.has(id) : isLeader() && !membership.members().includes(executor),
