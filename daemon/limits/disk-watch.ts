@@ -13,6 +13,7 @@ const SAMPLE_LIFE_MS = 30_000;
 export class DiskWatch {
   readonly #samples = new Map<Disk, Sample>();
   readonly #suspect: Suspect;
+  #latest: Promise<FilledDisk | undefined> | undefined;
 
   /** Make it before the command starts. */
   constructor(folders: string[], suspect: Suspect) {
@@ -24,7 +25,14 @@ export class DiskWatch {
   }
 
   /** Asks for the job's processes only if a disk's room has changed. `ranOut` is for a job that has ended for want of space. */
-  async check(limits: Limits, processes: () => number[], ranOut = false): Promise<FilledDisk | undefined> {
+  check(limits: Limits, processes: () => number[], ranOut = false): Promise<FilledDisk | undefined> {
+    // A job may end during a check, which has then used up the sample that shows what it took.
+    const earlier = this.#latest?.catch(() => undefined) ?? Promise.resolve(undefined);
+    this.#latest = earlier.then((filled) => filled ?? this.#compare(limits, processes, ranOut));
+    return this.#latest;
+  }
+
+  async #compare(limits: Limits, processes: () => number[], ranOut: boolean): Promise<FilledDisk | undefined> {
     for (const [disk, before] of this.#samples) {
       const room = roomOn(disk);
       if (!room) continue;
