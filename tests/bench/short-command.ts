@@ -32,7 +32,7 @@ export const shortCommand = () =>
       for (const pauseMs of [0, PAUSE_MS]) {
         console.log(pauseMs ? `With ${pauseMs} ms between attempts:` : "Back to back:");
         const contenders = Object.fromEntries(attempts.map(([label, attempt]) => [label, repeating(attempt, pauseMs)]));
-        compare(await inTurns(contenders, { turns: 12, warmUp: 3 }), "ms");
+        compare(await inTurns(contenders, { turns: 10, warmUp: pauseMs ? 0 : 3 }), "ms");
       }
     } finally {
       ssh.close();
