@@ -10,7 +10,6 @@ import {
   lstatSync,
   openSync,
   readFileSync,
-  rmSync,
   type Stats,
   writeFileSync,
 } from "node:fs";
@@ -18,6 +17,7 @@ import { basename, dirname } from "node:path";
 import { renameOver, syncFolder } from "../../common/atomic-write.ts";
 import { codeOf, messageOf, Problem } from "../../common/problem.ts";
 import { inFolder } from "../policy/in-folder.ts";
+import { removeSync } from "../processes/remove.ts";
 
 const MAX_FILE_BYTES = 32 * 1024 * 1024;
 
@@ -85,7 +85,7 @@ function replaceHere(path: string, content: Uint8Array, replaced: Stats | undefi
     }
     renameOver(draft, name);
   } catch (error) {
-    rmSync(draft, { force: true });
+    removeSync(draft, { force: true });
     throw new Problem(`Can't write ${path}: ${messageOf(error)}. Nothing was changed.`);
   }
   try {

@@ -3,11 +3,11 @@
  * yet is merged in, with markers where it conflicts. The owner's present state then becomes the checkpoint.
  */
 
-import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { FolderKind, type FolderOrder, type Prepare } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { textOf } from "../policy/small-file.ts";
+import { removeSync } from "../processes/remove.ts";
 import { CheckoutChange } from "./checkout-change.ts";
 import { type Checkpoint, takeCheckpoint } from "./checkpoint.ts";
 import { recordRound } from "./clean-branches.ts";
@@ -149,7 +149,7 @@ async function moveClone(
     if (work.head && (!commits || commits.conflicts))
       checkpoint.write("known", `${checkpoint.read("known")}^${work.head}\n`);
   }
-  rmSync(checkpoint.file("index"), { force: true });
+  removeSync(checkpoint.file("index"), { force: true });
   checkpoint.write("tree", owners);
   const layers = isTaken ? [] : await layersBeyond(trees, work, work.id, forked, wanted.takenLayers);
   checkpoint.write("layers", JSON.stringify(layers));

@@ -3,10 +3,11 @@
  * owner's one by one. A failure, or the next run after a crash, puts back whatever had been changed.
  */
 import { randomUUID } from "node:crypto";
-import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
+import { removeSync } from "../processes/remove.ts";
 import { fileAt } from "./copy.ts";
 import { type Name, pathOf } from "./file-names.ts";
 import { repositoryAt } from "./git.ts";
@@ -59,7 +60,7 @@ export class CheckoutChange {
   async begin(): Promise<void> {
     await this.#rollBack();
     for (const folder of [this.before, this.after]) {
-      rmSync(folder, { recursive: true, force: true });
+      removeSync(folder, { recursive: true, force: true });
       mkdirSync(folder, { recursive: true });
     }
   }
@@ -98,7 +99,7 @@ export class CheckoutChange {
         );
       }
     }
-    rmSync(this.#plan, { force: true });
+    removeSync(this.#plan, { force: true });
   }
 }
 

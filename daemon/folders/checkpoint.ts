@@ -10,18 +10,10 @@
  * - for a clone of only what is committed, `.committed`: the git objects that it is given.
  */
 import { createHash } from "node:crypto";
-import {
-  copyFileSync,
-  existsSync,
-  mkdirSync,
-  readFileSync,
-  rmSync,
-  statSync,
-  utimesSync,
-  writeFileSync,
-} from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { checkpointFolder } from "../policy/own-folder.ts";
+import { removeSync } from "../processes/remove.ts";
 import { type Name, nameList, namesIn, pathOf, statOf } from "./file-names.ts";
 import { type Git, line, shareObjects } from "./git.ts";
 import { canReadFile } from "./portable-files.ts";
@@ -99,7 +91,7 @@ export async function takeCheckpoint(top: string, checkpoint: Checkpoint): Promi
   const raw = (await rawGit(repository))({ workTree: top, index, objects: checkpoint.objects });
   const entries = await indexOf(repository.git);
   for (const file of [index, `${index}.lock`, checkpoint.file("ignored"), checkpoint.file("layers")])
-    rmSync(file, { force: true });
+    removeSync(file, { force: true });
   await raw(["update-index", "-z", "--index-info"], { input: nameList(indexLines(entries)) });
   await indexFiles(raw, top, checkpoint, entries);
   await checkpoint.finish(raw, await headOf(repository.git), (await statusOf(raw)).ignored);

@@ -1,8 +1,9 @@
 /** Makes a clone of one repository: its git folder, its files, and their checkpoint. */
 
-import { appendFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Prepare } from "../../common/gen/farhand/v1/folder_pb.ts";
+import { removeSync } from "../processes/remove.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { type Checkpoint, copyIndex, isReadable, updateIndex } from "./checkpoint.ts";
 import { copyBetween, fileAt, hasPlainWay, removeFile } from "./copy.ts";
@@ -114,7 +115,7 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
   if (lacking.length > 0) {
     onLacking(lacking);
     const asCommitted = new Set(lacking.flatMap((filter) => byFilter.get(filter) ?? []));
-    for (const name of asCommitted) rmSync(pathOf(top, name), { force: true });
+    for (const name of asCommitted) removeSync(pathOf(top, name), { force: true });
     await checkOut(
       inClone,
       given.filter(({ name }) => asCommitted.has(name)),

@@ -1,4 +1,5 @@
-import { constants, copyFileSync, mkdirSync, readlinkSync, rmdirSync, rmSync, type Stats, unlinkSync } from "node:fs";
+import { constants, copyFileSync, mkdirSync, readlinkSync, rmdirSync, type Stats, unlinkSync } from "node:fs";
+import { removeSync } from "../processes/remove.ts";
 import { type Name, parentOf, pathOf, statOf } from "./file-names.ts";
 import { makeLink } from "./portable-files.ts";
 
@@ -25,7 +26,7 @@ export function copyBetween(from: string, to: string, name: Name): void {
   const stats = fileAt(from, name);
   if (!stats || !hasPlainWay(to, name)) return;
   mkdirSync(pathOf(to, parentOf(name)), { recursive: true });
-  rmSync(pathOf(to, name), { force: true });
+  removeSync(pathOf(to, name), { force: true });
   copyEntry(pathOf(from, name), pathOf(to, name), stats);
 }
 

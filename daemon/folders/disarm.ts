@@ -3,10 +3,11 @@
  * ends, its settings and hooks are put aside. They come back if the task is sent back.
  */
 
-import { existsSync, lstatSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { renameOver } from "../../common/atomic-write.ts";
 import { contains } from "../policy/real-path.ts";
+import { removeSync } from "../processes/remove.ts";
 import { configText } from "../sandbox/git-config-text.ts";
 import { filterNames, refusingFilter } from "./filters.ts";
 import { gitIn } from "./git.ts";
@@ -34,7 +35,7 @@ const isThere = (path: string) => lstatSync(path, { throwIfNoEntry: false }) !==
 export async function disarm(clone: string, top: string): Promise<void> {
   for (const folder of await gitFoldersOf(clone, top)) {
     for (const path of PARTS.map((part) => join(folder, part)).filter(isThere)) {
-      if (isThere(path + ASIDE)) rmSync(path, { recursive: true });
+      if (isThere(path + ASIDE)) removeSync(path, { recursive: true });
       else renameOver(path, path + ASIDE);
     }
     const settings = await readSettings(gitIn("/"), "--file", join(folder, `config${ASIDE}`), "--list");
@@ -51,7 +52,7 @@ export async function disarm(clone: string, top: string): Promise<void> {
 export async function rearm(clone: string, top: string): Promise<void> {
   for (const folder of await gitFoldersOf(clone, top)) {
     for (const path of PARTS.map((part) => join(folder, part)).filter((path) => isThere(path + ASIDE))) {
-      rmSync(path, { recursive: true, force: true });
+      removeSync(path, { recursive: true, force: true });
       renameOver(path + ASIDE, path);
     }
   }

@@ -1,11 +1,12 @@
 /** Gives a clone the owner's hooks. Git silently skips a hook that it can't find, so none may be left dangling. */
-import { existsSync, lstatSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { cp } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { shellWord } from "../../common/shell-word.ts";
 import { expandHome } from "../policy/policy.ts";
 import { contains, isFolder, relativeName } from "../policy/real-path.ts";
 import { trace } from "../policy/trace.ts";
+import { removeSync } from "../processes/remove.ts";
 import type { Setting } from "../sandbox/git-config-text.ts";
 import type { Repository } from "./repository.ts";
 
@@ -29,7 +30,7 @@ export function carryCommittedHooks(original: Repository, top: string, hooksPath
   if (committed) return { settings: [["core.hookspath", relativeName(top, committed) || "."]], notes: [] };
   for (const name of isFolder(folder) ? readdirSync(folder) : []) {
     const script = inClone(join(folder, name));
-    rmSync(join(usual, name), { recursive: true, force: true });
+    removeSync(join(usual, name), { recursive: true, force: true });
     if (script) symlinkSync(relativeName(usual, script), join(usual, name));
   }
   return { settings: [], notes: [] };
@@ -78,7 +79,7 @@ async function copyHook(
   workspaces: string[],
 ): Promise<string[]> {
   const { real, stats } = trace(hook);
-  rmSync(target, { recursive: true, force: true });
+  removeSync(target, { recursive: true, force: true });
   const inCheckout =
     contains(originalTop, real) &&
     !contains(join(originalTop, ".git"), real) &&

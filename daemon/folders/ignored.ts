@@ -12,7 +12,6 @@ import {
   readFileSync,
   readlinkSync,
   rmdirSync,
-  rmSync,
   writeFileSync,
 } from "node:fs";
 import { basename, isAbsolute, join, relative } from "node:path";
@@ -20,6 +19,7 @@ import type { FolderOrder } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { addOverlay } from "../policy/overlay-record.ts";
 import { contains } from "../policy/real-path.ts";
+import { removeSync } from "../processes/remove.ts";
 import { isCache } from "./caches.ts";
 import { withoutCredentials } from "./clone-settings.ts";
 import { copyEntry, hasPlainWay } from "./copy.ts";
@@ -105,7 +105,7 @@ export class IgnoredFiles {
       else this.brought.push(name);
     } catch (error) {
       if (codeOf(error) === "ENOSPC") throw error;
-      rmSync(target, { recursive: true, force: true });
+      removeSync(target, { recursive: true, force: true });
       this.#leaveOut(name, `copying failed (${codeOf(error) ?? messageOf(error)})`);
     }
   }
@@ -180,7 +180,7 @@ export class IgnoredFiles {
     } catch {
       this.#sharesBlocks = false;
     }
-    rmSync(trial, { force: true });
+    removeSync(trial, { force: true });
     return this.#sharesBlocks;
   }
 

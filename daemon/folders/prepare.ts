@@ -8,7 +8,6 @@ import {
   mkdirSync,
   readFileSync,
   realpathSync,
-  rmSync,
   utimesSync,
   writeFileSync,
 } from "node:fs";
@@ -26,6 +25,7 @@ import {
 import { messageOf, Problem } from "../../common/problem.ts";
 import { checkpointFolder, overlaysFolder } from "../policy/own-folder.ts";
 import { contains } from "../policy/real-path.ts";
+import { removeSync } from "../processes/remove.ts";
 import { removeFolder } from "../sandbox/scope-folders.ts";
 import { catchUp } from "./catch-up.ts";
 import { Checkpoint, takeCheckpoint } from "./checkpoint.ts";
@@ -151,7 +151,7 @@ async function renewCheckpoint(top: string, own: string, how: Prepare_Checkpoint
   const objectFormat = await objectFormatOf(top);
   for (const inner of await repositoriesIn(top))
     await takeCheckpoint(join(top, inner), new Checkpoint(own, inner, objectFormat));
-  rmSync(stored.earlierPatch, { force: true });
+  removeSync(stored.earlierPatch, { force: true });
   if (how === Prepare_Checkpoint.STACK && existsSync(stored.patch)) copyFileSync(stored.patch, stored.earlierPatch);
   writeFileSync(stored.ready, "");
 }

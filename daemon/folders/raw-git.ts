@@ -2,9 +2,10 @@
  * Git on the bytes of files as they are. Filters and the changing of line ends would alter the owner's files outside an
  * edit. It has a git folder of its own, so a task's settings have no say in it.
  */
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { textOf } from "../policy/small-file.ts";
+import { removeSync } from "../processes/remove.ts";
 import { makeTemporaryFolder } from "../processes/temporary-folder.ts";
 import { configText } from "../sandbox/git-config-text.ts";
 import { type Git, gitIn } from "./git.ts";
@@ -20,7 +21,7 @@ let scratch: string | undefined;
 export function scratchFolder(): string {
   if (!scratch) {
     const folder = makeTemporaryFolder("folder");
-    process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
+    process.on("exit", () => removeSync(folder, { recursive: true, force: true }));
     scratch = folder;
   }
   return mkdtempSync(join(scratch, "part-"));

@@ -1,8 +1,9 @@
 /** Takes the last accept or apply out of the owner's checkout, and keeps whatever they have done since. */
-import { chmodSync, rmSync } from "node:fs";
+import { chmodSync } from "node:fs";
 import { create } from "@bufbuild/protobuf";
 import { type FolderOrder, type Land, type Landed, LandedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { Problem } from "../../common/problem.ts";
+import { removeSync } from "../processes/remove.ts";
 import { CheckoutChange, type Move, NOTHING_CHANGED } from "./checkout-change.ts";
 import { fileAt } from "./copy.ts";
 import { type Name, pathOf } from "./file-names.ts";
@@ -102,7 +103,7 @@ async function moveBack(meeting: Meeting, { commits }: LandedPart): Promise<Move
 /** A task that was sent back has a checkpoint that includes what was just undone. This makes that part of its changes again. */
 async function countAgain({ checkpoint, trees }: Meeting, { before, after, commits }: LandedPart): Promise<void> {
   const { tree, conflicts } = await trees.merge(after, checkpoint.read("tree").toString().trim(), before);
-  rmSync(checkpoint.file("index"), { force: true });
+  removeSync(checkpoint.file("index"), { force: true });
   checkpoint.write("tree", conflicts.length > 0 ? before : tree);
   if (!commits) return;
   checkpoint.write("head", commits.from || (await trees.treeOf("")));

@@ -1,6 +1,6 @@
 /** Makes up for the ways in which an overlay differs from a copy. */
 import { execFile } from "node:child_process";
-import { opendirSync, rmdirSync, rmSync, utimesSync } from "node:fs";
+import { opendirSync, rmdirSync, utimesSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { shellWord } from "../../common/shell-word.ts";
@@ -9,6 +9,7 @@ import { type Overlay, recordFile } from "../policy/overlay-record.ts";
 import type { CloneReach } from "../policy/own-folder.ts";
 import { isFolder } from "../policy/real-path.ts";
 import { programPath } from "../processes/programs.ts";
+import { removeSync } from "../processes/remove.ts";
 import type { Layer } from "./backend.ts";
 
 const MAX_SEARCH_MS = 2000;
@@ -65,7 +66,7 @@ export function explainOverlays(clone: CloneReach, overlays: Overlay[], root: st
       }
       // The job could empty the folder but not remove it. This also unmounts it, in every namespace.
       inFolder(dirname(folder), () => rmdirSync(basename(folder)));
-      rmSync(recordFile(store));
+      removeSync(recordFile(store));
       return `Sandbox: ${shown} was a mount, so the command could only empty it. It is now removed. Run the command again.`;
     } catch {
       // Another job has moved the folder, or has removed it first.

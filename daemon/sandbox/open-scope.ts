@@ -1,7 +1,8 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import type { Target } from "../net/target.ts";
+import { removeSync } from "../processes/remove.ts";
 import type { ScopeSandbox } from "./backend.ts";
 import { chooseBackend } from "./choose-backend.ts";
 import { ScopeNetwork } from "./linux/scope-network.ts";
@@ -42,7 +43,7 @@ export function openScope(id: string, keeperFolder: string, proxy: ScopeProxy): 
       void relays.update([]);
       sandbox.close();
       closeSocket();
-      rmSync(folder, { recursive: true, force: true });
+      removeSync(folder, { recursive: true, force: true });
     },
   };
 }

@@ -2,9 +2,10 @@
  * Does the last look at the jobs of a keeper that was killed. Its arguments are Farhand's home, and the jobs' records.
  * For each job it prints a line of JSON: the job's id, and what its reason must say.
  */
-import { lstatSync, rmSync } from "node:fs";
+import { lstatSync } from "node:fs";
 import { statePaths } from "../jobs/state-folder.ts";
 import { onDisk } from "../policy/raw-path.ts";
+import { removeSync } from "../processes/remove.ts";
 import { AutorunAuthors } from "./autorun-author.ts";
 import { AutorunWatch } from "./autorun-report.ts";
 import { enforceGuards } from "./guards.ts";
@@ -30,7 +31,7 @@ async function checkAll([home, ...files]: string[]): Promise<void> {
   for (const file of files) {
     // A power cut may have left a record half written.
     await check(file, survey).catch((error) => console.error(error));
-    rmSync(file, { force: true });
+    removeSync(file, { force: true });
   }
 }
 

@@ -1,10 +1,10 @@
 import { execFile } from "node:child_process";
-import { rmSync } from "node:fs";
 import { promisify } from "node:util";
 import { tellsOfFullDisk } from "../../common/full-disk.ts";
 import { messageOf } from "../../common/problem.ts";
 import { inheritedEnvironment } from "../processes/environment.ts";
 import { bundlePath } from "../processes/own-program.ts";
+import { removeSync } from "../processes/remove.ts";
 import { makeTemporaryFolder } from "../processes/temporary-folder.ts";
 
 const TIMEOUT_MS = 45_000;
@@ -38,6 +38,6 @@ async function runTrial(): Promise<string> {
     const options = { cwd: folder, env: inheritedEnvironment(), timeout: TIMEOUT_MS, windowsHide: true };
     return (await promisify(execFile)(process.execPath, [bundlePath("sandbox-trial")], options)).stdout;
   } finally {
-    rmSync(folder, { recursive: true, force: true });
+    removeSync(folder, { recursive: true, force: true });
   }
 }

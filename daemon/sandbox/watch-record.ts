@@ -1,8 +1,9 @@
 /** Keeps on the disk what is needed to check a job's new files, in case its keeper is killed before it can. */
-import { mkdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { deserialize, serialize } from "node:v8";
 import { watchFileOf } from "../jobs/watch-file.ts";
+import { removeSync } from "../processes/remove.ts";
 import type { SurveyRequest } from "./view/survey.ts";
 import type { View } from "./view/view.ts";
 
@@ -56,7 +57,7 @@ export class WatchRecord {
   remove(): void {
     clearInterval(this.#timer);
     const file = this.#file;
-    if (file) unlessFull(() => rmSync(file, { force: true }));
+    if (file) unlessFull(() => removeSync(file, { force: true }));
   }
 }
 

@@ -1,9 +1,10 @@
-import { mkdirSync, rmSync } from "node:fs";
+import { mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
 import { statePaths } from "../jobs/state-folder.ts";
+import { removeSync } from "../processes/remove.ts";
 import { waitFor } from "../processes/wait-for.ts";
 import { runTool, type Service, type ServiceSetting, succeeds, xmlText } from "./service.ts";
 
@@ -44,7 +45,7 @@ export function launchdService({ suffix, folder }: ServiceSetting): Service {
     },
     async uninstall() {
       await stop();
-      rmSync(path, { force: true });
+      removeSync(path, { force: true });
     },
     async restart() {
       await ((await isLoaded()) ? launchctl("kickstart", "-k", target) : launchctl("bootstrap", domain, path));

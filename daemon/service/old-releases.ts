@@ -1,9 +1,10 @@
-import { existsSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, renameSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { tryLock } from "../../common/lock.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 import { realPath } from "../policy/real-path.ts";
 import { isUnpacked, PACKAGE_ROOT } from "../processes/own-program.ts";
+import { removeSync } from "../processes/remove.ts";
 import { launcherRuns } from "./launcher.ts";
 
 /** Removes the other unpacked releases, unless an earlier keeper may still be running from one. */
@@ -18,7 +19,7 @@ export function removeOldReleases(paths: StatePaths): void {
       // A folder that is half removed must not pass for a release.
       const aside = join(folder, name.replace(/(\.old)?$/, ".old"));
       renameSync(join(folder, name), aside);
-      rmSync(aside, { recursive: true });
+      removeSync(aside, { recursive: true });
     } catch {
       // Windows keeps a file that is in use, and a later start tries again.
     }

@@ -1,8 +1,9 @@
-import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
 import { dirname, join } from "node:path";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
+import { removeSync } from "../processes/remove.ts";
 import { waitFor } from "../processes/wait-for.ts";
 import { runTool, type Service, type ServiceSetting, succeeds } from "./service.ts";
 
@@ -43,7 +44,7 @@ export function systemdService({ suffix }: ServiceSetting): Service {
     async uninstall() {
       // With no manager running there is nothing to stop, and only files to remove.
       await succeeds(systemctl("disable", "--now", unit));
-      for (const file of [path, join(dirname(path), "default.target.wants", unit)]) rmSync(file, { force: true });
+      for (const file of [path, join(dirname(path), "default.target.wants", unit)]) removeSync(file, { force: true });
       await succeeds(systemctl("daemon-reload"));
     },
     restart: async () => void (await systemctl("restart", unit)),

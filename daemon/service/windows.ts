@@ -1,9 +1,9 @@
-import { rmSync } from "node:fs";
 import { userInfo } from "node:os";
 import { dirname, join } from "node:path";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { Problem } from "../../common/problem.ts";
 import { statePaths } from "../jobs/state-folder.ts";
+import { removeSync } from "../processes/remove.ts";
 import { waitFor } from "../processes/wait-for.ts";
 import { runningDaemon } from "./running.ts";
 import { runTool, type Service, type ServiceSetting, succeeds, xmlText } from "./service.ts";
@@ -38,7 +38,7 @@ export function windowsService({ suffix, folder }: ServiceSetting): Service {
       await succeeds(schtasks("/Change", "/DISABLE"));
       await end();
       if (await succeeds(schtasks("/Query"))) await schtasks("/Delete", "/F");
-      rmSync(path, { force: true });
+      removeSync(path, { force: true });
     },
     async restart() {
       await end();

@@ -2,10 +2,11 @@
  * The service under WSL: a systemd unit, and a logon task in Windows that keeps the distribution running. Windows starts
  * no distribution by itself, and stops one soon after its last terminal has closed, whatever systemd is running in it.
  */
-import { existsSync, rmSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { messageOf, Problem } from "../../common/problem.ts";
+import { removeSync } from "../processes/remove.ts";
 import { wslVersion } from "../processes/wsl.ts";
 import { runTool, type Service, type ServiceSetting, succeeds } from "./service.ts";
 import { systemdService } from "./systemd.ts";
@@ -71,7 +72,7 @@ export function wslService(setting: ServiceSetting): Service {
       await unit.uninstall();
       await succeeds(schtasks("/End"));
       await succeeds(schtasks("/Delete", "/F"));
-      rmSync(path, { force: true });
+      removeSync(path, { force: true });
     },
     async flaws() {
       const remedy = "Run `farhand-daemon install`, which needs WSL's interop to add a logon task to Windows.";

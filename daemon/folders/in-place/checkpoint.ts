@@ -1,7 +1,8 @@
 /** Copies the owner's files into the checkpoint, as far as they fit. What doesn't fit becomes read-only to jobs. */
-import { accessSync, constants, mkdirSync, rmSync } from "node:fs";
+import { accessSync, constants, mkdirSync } from "node:fs";
 import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
 import { type Area, areaOf, type InPlaceBounds, MAX_LARGE_AREAS, writeBounds } from "../../policy/in-place-bounds.ts";
+import { removeSync } from "../../processes/remove.ts";
 import { isCache } from "../caches.ts";
 import { copyEntry } from "../copy.ts";
 import { asText, type Name, nameOf, parentOf, pathOf, statOf } from "../file-names.ts";
@@ -164,7 +165,7 @@ function save(top: string, before: string, { name, stats }: Entry): boolean {
   try {
     mkdirSync(pathOf(before, stats.isDirectory() ? name : parentOf(name)), { recursive: true });
     if (stats.isDirectory()) return true;
-    rmSync(pathOf(before, name), { force: true });
+    removeSync(pathOf(before, name), { force: true });
     copyEntry(pathOf(top, name), pathOf(before, name), stats);
     return true;
   } catch (error) {

@@ -3,7 +3,7 @@
  * is already as wanted is skipped. So the repeat of an interrupted run finishes it.
  */
 
-import { chmodSync, mkdirSync, rmdirSync, rmSync, utimesSync } from "node:fs";
+import { chmodSync, mkdirSync, rmdirSync, utimesSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { renameOver, writePrivateFile } from "../../../common/atomic-write.ts";
@@ -11,6 +11,7 @@ import { type InPlaceMove, type InPlaceMoved, InPlaceMovedSchema } from "../../.
 import { codeOf, messageOf, Problem } from "../../../common/problem.ts";
 import { readBounds } from "../../policy/in-place-bounds.ts";
 import { relativeName } from "../../policy/real-path.ts";
+import { removeSync } from "../../processes/remove.ts";
 import { copyBetween, copyEntry, fileAt, hasPlainWay } from "../copy.ts";
 import { asText, type Name, nameOf, parentOf, pathOf, statOf } from "../file-names.ts";
 import { gitIn, succeeds } from "../git.ts";
@@ -115,7 +116,7 @@ async function moveOne(change: Change, move: Move, insists: boolean): Promise<bo
   if (kind === "history") return moveHistory(move);
   if (!hasPlainWay(top, name)) return !change[to];
   for (const folder of foldersAbove(name)) openIfReadOnly(folder, move);
-  rmSync(pathOf(top, childOf(parentOf(name), DRAFT)), { recursive: true, force: true });
+  removeSync(pathOf(top, childOf(parentOf(name), DRAFT)), { recursive: true, force: true });
   if (kind !== "file") return kind === "folder" ? moveFolder(change, move) : moveCache(change, move);
 
   const now = fileAt(top, name);
@@ -139,7 +140,7 @@ async function moveOne(change: Change, move: Move, insists: boolean): Promise<bo
   }
   if (!source) return false;
   if (change[to]) return put(source, name, move);
-  rmSync(pathOf(top, name));
+  removeSync(pathOf(top, name));
   removeEmptied(name, move);
   return true;
 }
@@ -180,7 +181,7 @@ function put(source: string, name: Name, move: Move): boolean {
     }
     renameOver(draft, pathOf(top, name));
   } catch (error) {
-    rmSync(draft, { force: true });
+    removeSync(draft, { force: true });
     throw error;
   }
   return true;

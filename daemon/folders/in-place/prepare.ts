@@ -1,5 +1,5 @@
 /** Prepares the owner's own folder for a scope. A scope keeps one checkpoint, which a later Prepare may extend. */
-import { existsSync, lstatSync, mkdirSync, readdirSync, rmSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import {
@@ -21,6 +21,7 @@ import {
   writeBounds,
 } from "../../policy/in-place-bounds.ts";
 import { contains, realPath, relativeName } from "../../policy/real-path.ts";
+import { removeSync } from "../../processes/remove.ts";
 import { removeFolder } from "../../sandbox/scope-folders.ts";
 import { asText, firstFew, type Name, nameOf } from "../file-names.ts";
 import { hiddenIn } from "../hidden.ts";
@@ -91,12 +92,12 @@ export async function prepareInPlace(
 
 /** The versions that were copied aside stay, because they may be all that is left of an edit of the owner's. */
 async function removeCheckpoint(own: string): Promise<void> {
-  rmSync(boundsFile(own), { force: true });
+  removeSync(boundsFile(own), { force: true });
   const folder = inPlaceFolder(own);
   for (const path of existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name)) : []) {
     if (path === inPlaceFiles(own).versions) continue;
     if (lstatSync(path).isDirectory()) await removeFolder(path);
-    else rmSync(path);
+    else removeSync(path);
   }
 }
 

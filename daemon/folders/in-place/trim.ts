@@ -1,5 +1,5 @@
 /** A task may await review for months. Meanwhile its checkpoint keeps only the files that it changed. */
-import { rmSync } from "node:fs";
+import { removeSync } from "../../processes/remove.ts";
 import { isReadable } from "../checkpoint.ts";
 import { copyBetween, fileAt } from "../copy.ts";
 import { type Name, pathOf, statOf } from "../file-names.ts";
@@ -9,7 +9,7 @@ export function trimCheckpoint(own: string, changed: Set<Name>): void {
   const { before } = inPlaceFiles(own);
   for (const [name, { saved, by, kind }] of readHistory(own).files) {
     if (by || changed.has(name) || !saved || (isFolderMode(saved) && !kind)) continue;
-    if (statOf(before, name)) rmSync(pathOf(before, name), { recursive: true });
+    if (statOf(before, name)) removeSync(pathOf(before, name), { recursive: true });
   }
 }
 

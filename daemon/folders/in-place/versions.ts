@@ -1,5 +1,6 @@
 /** Copies of a file's earlier versions that hold, or may hold, edits of the owner's. Each file has a folder of them. */
-import { mkdirSync, readdirSync, rmSync } from "node:fs";
+import { mkdirSync, readdirSync } from "node:fs";
+import { removeSync } from "../../processes/remove.ts";
 import { type Name, pathOf, statOf } from "../file-names.ts";
 import { copyOut } from "./copy-out.ts";
 import { inPlaceFiles } from "./history.ts";
@@ -19,7 +20,7 @@ export async function keepVersion(own: string, top: string, name: Name, kind: ke
   mkdirSync(folder, { recursive: true });
   if (!(await copyOut(top, name, versions, childOf(name, changedAt + ENDINGS[kind])))) return false;
   const unsure = readdirSync(folder).filter((version) => UNSURE.test(version));
-  for (const old of unsure.sort().slice(0, -MAX_UNSURE_VERSIONS)) rmSync(pathOf(versions, childOf(name, old)));
+  for (const old of unsure.sort().slice(0, -MAX_UNSURE_VERSIONS)) removeSync(pathOf(versions, childOf(name, old)));
   return true;
 }
 

@@ -1,5 +1,6 @@
-import { readdirSync, rmSync, type Stats } from "node:fs";
+import { readdirSync, type Stats } from "node:fs";
 import { codeOf } from "../../../common/problem.ts";
+import { removeSync } from "../../processes/remove.ts";
 import { type Name, parentOf, pathOf, statOf } from "../file-names.ts";
 
 export interface Entry {
@@ -38,7 +39,7 @@ export function* treeOf(top: string, entry: Entry): Generator<Entry> {
 /** Makes way in one of Farhand's own trees for a file with this name. */
 export function makeWay(tree: string, name: Name): void {
   for (const folder of foldersAbove(name)) {
-    if (statOf(tree, folder)?.isDirectory() === false) rmSync(pathOf(tree, folder));
+    if (statOf(tree, folder)?.isDirectory() === false) removeSync(pathOf(tree, folder));
   }
-  rmSync(pathOf(tree, name), { recursive: true, force: true });
+  removeSync(pathOf(tree, name), { recursive: true, force: true });
 }

@@ -3,8 +3,9 @@
  * before it prints anything. The gate in `git-gate.ts` writes its questions there too.
  */
 import { randomUUID } from "node:crypto";
-import { closeSync, constants, type FSWatcher, fstatSync, openSync, readSync, rmSync, watch, writeSync } from "node:fs";
+import { closeSync, constants, type FSWatcher, fstatSync, openSync, readSync, watch, writeSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
+import { removeSync } from "../../processes/remove.ts";
 import type { Place } from "../view/view.ts";
 
 export const LOG_VARIABLE = "FARHAND_GIT_LOG";
@@ -113,7 +114,7 @@ function whileOpen(path: string, flags: number, work: (descriptor: number) => vo
 
 function remove(path: string): void {
   try {
-    rmSync(path, { force: true });
+    removeSync(path, { force: true });
   } catch {
     // The job has put a folder there. It goes with the scope's /tmp.
   }

@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
-import { rmSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { codeOf, Problem } from "../../../common/problem.ts";
 import { startPipedShell } from "../../processes/piped-shell.ts";
+import { removeSync } from "../../processes/remove.ts";
 import { startTerminalShell } from "../../processes/terminal-shell.ts";
 import type { Backend, Cell, Confinement, ProxyAccess, ScopeSandbox } from "../backend.ts";
 import { startGhRelay } from "./gh-relay.ts";
@@ -46,7 +47,7 @@ function openScope(folder: string, proxy: Pick<ProxyAccess, "loopbackPort">): Sc
     let closeRelay = () => {};
     const discard = () => {
       closeRelay();
-      rmSync(file, { force: true });
+      removeSync(file, { force: true });
       void own.remove();
     };
     return {

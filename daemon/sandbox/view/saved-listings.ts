@@ -3,10 +3,11 @@
  * A listing is used only while its folder has the same inode and change time, so an old file can only cost time.
  */
 import { createHash } from "node:crypto";
-import { mkdirSync, readdirSync, readFileSync, rmSync, statfsSync, statSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, statfsSync, statSync } from "node:fs";
 import { join, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { writePrivateFile } from "../../../common/atomic-write.ts";
+import { removeSync } from "../../processes/remove.ts";
 import type { Finding, KnownListing } from "./folder-listing.ts";
 
 const MAX_FILES = 16;
@@ -69,7 +70,7 @@ export class SavedListings {
     const newestFirst = readdirSync(this.#folder)
       .map((name) => ({ path: join(this.#folder, name), savedAt: statSync(join(this.#folder, name)).mtimeMs }))
       .sort((a, b) => b.savedAt - a.savedAt);
-    for (const { path } of newestFirst.slice(MAX_FILES - 1)) rmSync(path, { force: true });
+    for (const { path } of newestFirst.slice(MAX_FILES - 1)) removeSync(path, { force: true });
   }
 }
 

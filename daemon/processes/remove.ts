@@ -1,0 +1,7 @@
+import { lstatSync, type PathLike, type RmOptions, rmSync, unlinkSync } from "node:fs";
+
+/** `rmSync` for a path that may be a link. Before 24.13.1, Node 24 leaves a link that leads nowhere, and fails on one to a folder. */
+export function removeSync(path: PathLike, options?: RmOptions): void {
+  if (lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) unlinkSync(path);
+  else rmSync(path, options);
+}
