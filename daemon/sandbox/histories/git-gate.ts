@@ -16,43 +16,49 @@ const HARMLESS_WITHOUT_PATCH = "status|add|commit";
 /** These are harmless too, but they run hooks or write out files. Their repositories are searched afterwards. */
 const LOGGED = "clone|push|commit";
 
-/** It must run in bash 3.2, which macOS has. With -p, bash reads nothing from the job's environment. */
-const scriptFor = (bash: string, git: string) => `#!${bash} -p
+/**
+ * It must run in bash 3.2, which macOS has. With -p, bash reads no functions or options from the job's environment.
+ * Its variables have a prefix, because git's hooks and aliases would get their values if the job had exported the same names.
+ */
+const scriptFor = (bash: string, git: string, folder: string) => `#!${bash} -p
 # Farhand keeps the values of hidden files out of what git prints. Outside a job, this only runs git.
-git=${shellWord(git)} log=$${LOG_VARIABLE}
+fh_git=${shellWord(git)} fh_gate=${shellWord(`${folder}:`)} fh_log=$${LOG_VARIABLE}
+# That git may be a wrapper which runs the first other git on the PATH.
+PATH=\${PATH//"$fh_gate"/}
 # Some tools keep only a few variables for the programs that they start. The newest log is a running job's.
-[[ $log ]] || for log in "\${TMPDIR:-/tmp}"/${LOG_PREFIX}*.log; do :; done
-[[ -f $log || $${LOG_VARIABLE} ]] || exec "$git" "$@"
+[[ $fh_log ]] || for fh_log in "\${TMPDIR:-/tmp}"/${LOG_PREFIX}*.log; do :; done
+[[ -f $fh_log || $${LOG_VARIABLE} ]] || exec "$fh_git" "$@"
 
-at=1
-while [[ \${!at} == -* ]]; do
-  case \${!at} in
-    -C|-c|--git-dir|--work-tree|--namespace|--config-env|--attr-source) ((at += 2)) ;;
-    *) ((at += 1)) ;;
+fh_at=1
+while [[ \${!fh_at} == -* ]]; do
+  case \${!fh_at} in
+    -C|-c|--git-dir|--work-tree|--namespace|--config-env|--attr-source) ((fh_at += 2)) ;;
+    *) ((fh_at += 1)) ;;
   esac
 done
-harmless=
-case \${!at} in
+fh_harmless=
+case \${!fh_at} in
   ${HARMLESS_WITHOUT_PATCH})
-    harmless=1 patch='^-(-verbose|-patch|-interactive|[a-zA-Z]*[vpi][a-zA-Z]*)$'
-    for word in "\${@:at}"; do [[ $word =~ $patch ]] && harmless=; done ;;
-  ${HARMLESS}|${LOGGED}) harmless=1 ;;
+    fh_harmless=1 fh_patch='^-(-verbose|-patch|-interactive|[a-zA-Z]*[vpi][a-zA-Z]*)$'
+    for fh_word in "\${@:fh_at}"; do [[ $fh_word =~ $fh_patch ]] && fh_harmless=; done ;;
+  ${HARMLESS}|${LOGGED}) fh_harmless=1 ;;
 esac
-if [[ $harmless ]]; then
+if [[ $fh_harmless ]]; then
   # The keeper tells a harmless command's lines in the log by their lack of a time.
-  case \${!at} in ${LOGGED}) GIT_TRACE_BARE=1 exec "$git" "$@" ;; esac
-  GIT_TRACE_SETUP= exec "$git" "$@"
+  case \${!fh_at} in ${LOGGED}) GIT_TRACE_BARE=1 exec "$fh_git" "$@" ;; esac
+  GIT_TRACE_SETUP= exec "$fh_git" "$@"
 fi
 
 unset GIT_TRACE_BARE
-folder=$(GIT_TRACE_SETUP= "$git" "\${@:1:at-1}" rev-parse --absolute-git-dir 2>/dev/null </dev/null)
-if [[ $folder == /* && -e $folder/HEAD ]]; then
-  id=$$-$RANDOM answer=
-  command -p mkfifo "$log-$id" && { echo "ask $id $folder" >>"$log" && read -r -t 120 answer; } <>"$log-$id"
-  [[ $answer ]] || answer="Farhand couldn't be asked to search this history, so git didn't run. The disk may be full."
-  [[ $answer == ok ]] || { echo "fatal: $answer" >&2; exit 128; }
+fh_folder=$(GIT_TRACE_SETUP= "$fh_git" "\${@:1:fh_at-1}" rev-parse --absolute-git-dir 2>/dev/null </dev/null)
+if [[ $fh_folder == /* && -e $fh_folder/HEAD ]]; then
+  fh_id=$$-$RANDOM fh_answer=
+  command -p mkfifo "$fh_log-$fh_id" &&
+    { echo "ask $fh_id $fh_folder" >>"$fh_log" && read -r -t 120 fh_answer; } <>"$fh_log-$fh_id"
+  [[ $fh_answer ]] || fh_answer="Farhand couldn't be asked to search this history, so git didn't run. The disk may be full."
+  [[ $fh_answer == ok ]] || { echo "fatal: $fh_answer" >&2; exit 128; }
 fi
-exec "$git" "$@"
+exec "$fh_git" "$@"
 `;
 
 /**
@@ -62,7 +68,7 @@ exec "$git" "$@"
 export function installGate(folder: string): boolean {
   const [bash, git] = [findProgram("bash"), findProgram("git")];
   if (!bash || !git) return false;
-  const [file, script] = [join(folder, "git"), scriptFor(bash, git)];
+  const [file, script] = [join(folder, "git"), scriptFor(bash, git, folder)];
   if (textOf(file) === script) return true;
   mkdirSync(folder, { recursive: true });
   writeFileSync(`${file}.${process.pid}`, script, { mode: 0o755 });

@@ -10,10 +10,12 @@ import type { Place } from "../view/view.ts";
 
 export const LOG_VARIABLE = "FARHAND_GIT_LOG";
 export const LOG_PREFIX = ".farhand-git-";
-/** For a system that has no watches left, and for a job that has removed the file. */
+/** For a system that has no watches left, and for a file that has been replaced. */
 const CHECK_EVERY_MS = 250;
 const CHUNK_BYTES = 2 ** 16;
 const MAX_READ_BYTES = 32 * 2 ** 20;
+/** A job that runs git for days would fill the disk. */
+const MAX_FILE_BYTES = 2 ** 20;
 const MAX_UNPAIRED = 64;
 const SETUP = /^(\d\d:.*? )?setup: (git_common_dir: |cwd: |chdir from '.*' to ')(.*?)'?$/;
 const QUESTION = /^ask ([\d-]{1,20}) (\/.*)/;
@@ -29,11 +31,17 @@ interface Listener {
   ask(path: string): Promise<string | undefined>;
 }
 
+interface OpenLog {
+  descriptor: number;
+  offset: number;
+}
+
 export class GitLog {
   readonly environment: Record<string, string>;
   readonly #file: string;
   readonly #listener: Listener;
-  #position = { inode: 0, offset: 0 };
+  /** They stay open, so no line is lost if the job removes one. A git may still write to the one that was replaced last. */
+  #logs: { current?: OpenLog; replaced?: OpenLog } = {};
   /** Git names its folder, and then what that is relative to. The lines of processes that run side by side are mixed. */
   #unpaired = { folders: [] as string[], count: 0 };
   #watcher: FSWatcher | undefined;
@@ -48,34 +56,67 @@ export class GitLog {
 
   start(): void {
     this.#timer = setInterval(() => this.read(), CHECK_EVERY_MS).unref();
-    try {
-      closeSync(openSync(this.#file, "wx", 0o600));
-      this.#watcher = watch(this.#file, { persistent: false }, () => this.read()).on("error", () => {});
-    } catch {
-      // The disk is full, or the system has no watches left. Git makes the file if it can, and the timer reads it.
-    }
+    this.#open();
   }
 
   /** Tells the listener of all that has been written since the last call. */
   read(): void {
-    whileOpen(this.#file, constants.O_RDONLY, (descriptor) => {
-      const { ino, size } = fstatSync(descriptor);
-      if (ino !== this.#position.inode || size < this.#position.offset) this.#position = { inode: ino, offset: 0 };
-      const end = Math.min(size, this.#position.offset + MAX_READ_BYTES);
-      while (this.#position.offset < end) {
-        const bytes = chunk.subarray(0, readSync(descriptor, chunk, 0, CHUNK_BYTES, this.#position.offset));
-        const whole = bytes.lastIndexOf("\n") + 1 || (bytes.length === CHUNK_BYTES ? CHUNK_BYTES : 0);
-        if (whole === 0) return;
-        this.#position.offset += whole;
-        for (const line of bytes.toString("utf8", 0, whole).split("\n")) this.#take(line);
-      }
-    });
+    if (!this.#timer) return;
+    for (const log of Object.values(this.#logs)) this.#readOn(log);
+    const { current } = this.#logs;
+    if (current && this.#isInPlace(current)) {
+      if (current.offset < MAX_FILE_BYTES) return;
+      remove(this.#file);
+    }
+    this.#open();
   }
 
   close(): void {
     clearInterval(this.#timer);
+    this.#timer = undefined;
     this.#watcher?.close();
+    for (const { descriptor } of Object.values(this.#logs)) closeSync(descriptor);
+    this.#logs = {};
     remove(this.#file);
+  }
+
+  #isInPlace({ descriptor }: OpenLog): boolean {
+    let inode: number | undefined;
+    whileOpen(this.#file, constants.O_RDONLY, (named) => {
+      inode = fstatSync(named).ino;
+    });
+    return inode === fstatSync(descriptor).ino;
+  }
+
+  /** Git makes the file too if it is missing, so it may have lines already. */
+  #open(): void {
+    try {
+      const log = {
+        descriptor: openSync(this.#file, constants.O_RDONLY | constants.O_CREAT | WARILY, 0o600),
+        offset: 0,
+      };
+      const { current, replaced } = this.#logs;
+      if (replaced) closeSync(replaced.descriptor);
+      this.#logs = { ...(current && { replaced: current }), current: log };
+      this.#watcher?.close();
+      this.#watcher = watch(this.#file, { persistent: false }, () => this.read()).on("error", () => {});
+    } catch {
+      // The disk is full, the job has put a link there, or the system has no watches left. The timer still reads.
+    }
+    for (const log of Object.values(this.#logs)) this.#readOn(log);
+  }
+
+  #readOn(log: OpenLog): void {
+    const stats = fstatSync(log.descriptor);
+    if (stats.size < log.offset) log.offset = 0;
+    const end = stats.isFile() ? Math.min(stats.size, log.offset + MAX_READ_BYTES) : 0;
+    while (log.offset < end) {
+      const bytes = chunk.subarray(0, readSync(log.descriptor, chunk, 0, CHUNK_BYTES, log.offset));
+      const whole = bytes.lastIndexOf("\n") + 1 || (bytes.length === CHUNK_BYTES ? CHUNK_BYTES : 0);
+      if (whole === 0) return;
+      log.offset += whole;
+      for (const line of bytes.toString("utf8", 0, whole).split("\n")) this.#take(line);
+    }
   }
 
   #take(line: string): void {

@@ -1,0 +1,84 @@
+import { execFile, execFileSync } from "node:child_process";
+import {
+  appendFileSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { installGate } from "../../../daemon/sandbox/histories/git-gate.ts";
+import { GitLog } from "../../../daemon/sandbox/histories/git-log.ts";
+
+/** `wrapper` is a script of the owner's that is first on their PATH as git. */
+function gatedFolder({ wrapper = "" } = {}) {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "farhand-")));
+  const [gate, bin, opened, asked] = [join(root, "the [gate]"), join(root, "bin"), [], []];
+  const log = new GitLog(
+    { source: root, path: root, access: "write" },
+    { opened: (path) => opened.push(path), ask: async (path) => void asked.push(path) },
+  );
+  onTestFinished(() => {
+    log.close();
+    vi.unstubAllEnvs();
+    rmSync(root, { recursive: true });
+  });
+  execFileSync("git", ["init", "-q", root]);
+  mkdirSync(bin);
+  if (wrapper) writeFileSync(join(bin, "git"), wrapper, { mode: 0o755 });
+  vi.stubEnv("PATH", `${bin}:${process.env.PATH}`);
+  installGate(gate);
+  log.start();
+  const env = { ...log.environment, HOME: root, PATH: `${gate}:${process.env.PATH}` };
+  const run = async (line) => (await promisify(execFile)("bash", ["--norc", "-c", line], { cwd: root, env })).stdout;
+  return { root, log, file: log.environment.GIT_TRACE_SETUP, opened, asked, run };
+}
+
+describe.skipIf(process.platform === "win32")("a job's git", () => {
+  test("gives aliases and hooks the job's own variables", async () => {
+    const { run, asked, root } = gatedFolder();
+    const line = "export folder=a id=b log=c git=d answer=e; git -c alias.say='!echo $folder$id$log$git$answer' say";
+    expect(await run(line)).toBe("abcde\n");
+    expect(asked).toEqual([join(root, ".git")]);
+  });
+
+  test("may be the owner's wrapper, which runs the first other git on the PATH", async () => {
+    const wrapper = `#!/usr/bin/env bash
+      [ "$WRAPPED" ] && { echo "it ran itself again"; exit; }
+      WRAPPED=1 exec "$(type -ap git | grep -vxF "$0" | head -1)" "$@"`;
+    expect(await gatedFolder({ wrapper }).run("git branch --show-current")).toMatch(/^(main|master)\n$/);
+  });
+
+  test("keeps a small log, and no line is lost when that is replaced or removed", () => {
+    const { log, file, opened } = gatedFolder();
+    const lineFor = (path) => `setup: chdir from '/' to '${path}'\n`;
+    for (const path of ["/a", "/b", "/c"]) {
+      appendFileSync(file, "setup: prefix: (null)\n".repeat(50_000) + lineFor(path));
+      log.read();
+      expect(statSync(file).size).toBe(0);
+    }
+    appendFileSync(file, lineFor("/d"));
+    rmSync(file);
+    appendFileSync(file, lineFor("/e"));
+    log.read();
+    expect(opened).toEqual(["/a", "/b", "/c", "/d", "/e"]);
+  });
+
+  test("can't have the keeper make or read a file through a link in the log's place", () => {
+    const { root, log, file, opened } = gatedFolder();
+    rmSync(file);
+    symlinkSync(join(root, "outside"), file);
+    log.read();
+    expect(existsSync(join(root, "outside"))).toBe(false);
+    writeFileSync(join(root, "outside"), "setup: chdir from '/' to '/a'\n");
+    log.read();
+    expect(opened).toEqual([]);
+  });
+});
