@@ -185,7 +185,7 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
     const inPlace = await run(
       { folder: "papers" },
       start(
-        "mkdir -p .yarn/plugins; echo planted > .yarn/plugins/a.cjs; echo a | tee .envrc .exrc; seq 3000000 > .vimrc",
+        "mkdir -p .yarn/plugins; echo planted > .yarn/plugins/a.cjs; echo a | tee .envrc .exrc; seq 3000000 > .vimrc; ln -s node_modules/unread .nvimrc",
       ),
     );
     expect((await inPlace.cli("diff")).stdout).toMatch(/\/plugins\.held\/a\.cjs .*\n {4}\| planted\n/);
@@ -197,7 +197,7 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
     );
     expect((await inPlace.view()).changes).toMatchObject({ review: "accepted" });
     expect(sh("cat .yarn/plugins/a.cjs .envrc; ls -A .yarn; ls .held*", "papers")).toMatch(/^planted\na\nplugins\n/);
-    sh("test ! -e .exrc; test ! -e .vimrc", "papers");
+    sh("test ! -e .exrc && test ! -e .vimrc && test ! -L .nvimrc && test -L .held*/.nvimrc.held", "papers");
     expect(await inPlace.cli("undo", ".envrc")).toMatchObject({ code: 0 });
     sh("test ! -e .envrc", "papers");
 

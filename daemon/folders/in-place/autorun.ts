@@ -14,8 +14,23 @@ import { treeOf } from "./walk.ts";
 const MAX_FILES_OF_A_FOLDER = 1000;
 const HELD_IGNORE_LIST = new RegExp(`${HELD_FOLDER}\\w+/\\.gitignore$`);
 
-/** `diffed` are the changes whose text the diff shows. `held` are the held files that the review shows whole. */
-export function autorunInPlace(top: string, order: FolderOrder, changes: Change[], diffed: (name: Name) => boolean) {
+/** Called before the review reads any file, so that one which changes meanwhile can't pass for the one shown. */
+export const digestsOfHeld = (own: string) =>
+  new Map(
+    recordedAutorun(own)
+      .filter(isHeld)
+      .map((path) => [path, digestOf(path)]),
+  );
+
+interface Reviewed {
+  changes: Change[];
+  /** Whether the diff shows a change's text. */
+  diffed(name: Name): boolean;
+  digests: Map<string, string | undefined>;
+}
+
+/** `held` are the held files that the review shows whole. */
+export function autorunInPlace(top: string, order: FolderOrder, { changes, diffed, digests }: Reviewed) {
   const review = new AutorunReview();
   const isHidden = hiddenIn(top, order);
   const listed = new Set(changes.map(({ name }) => name));
@@ -37,8 +52,10 @@ export function autorunInPlace(top: string, order: FolderOrder, changes: Change[
   const held: HeldFile[] = [];
   for (const { path, files } of recorded.filter(({ path, files }) => isHeld(path) && files.length > 0)) {
     // The folder program can't write a repository's hooks.
-    const isShown = !files.some((name) => unshown.has(name)) && !path.includes("/.git/");
-    const digest = isShown ? digestOf(path) : undefined;
+    const isHook = path.includes("/.git/");
+    // A link puts its target in force, which the review doesn't show.
+    const isShown = files.every((name) => !unshown.has(name) && statOf(top, name)?.isFile());
+    const digest = isShown && !isHook ? digests.get(path) : undefined;
     const origin = nameIn(top, originOf(path));
     review.add(
       origin,

@@ -19,7 +19,7 @@ import { asText, firstFew, type Name, namesIn } from "../file-names.ts";
 import { line } from "../git.ts";
 import { printPatch } from "../patch.ts";
 import { rawGit, scratchFolder } from "../raw-git.ts";
-import { autorunInPlace } from "./autorun.ts";
+import { autorunInPlace, digestsOfHeld } from "./autorun.ts";
 import { type Change, type Changes, findChanges } from "./changes.ts";
 import { sealHeld } from "./held.ts";
 import { inPlaceFiles } from "./history.ts";
@@ -49,9 +49,10 @@ export async function reviewInPlace({ purpose, statOnly }: Compare, order: Folde
   if (!bounds) throw new Problem("The task has no checkpoint on the machine, so its changes can't be listed.");
   if (purpose === Compare_Purpose.SHOW_SEALED) return print(readFileSync(stored.list, "utf8"), stored.patch, statOnly);
 
+  const digests = digestsOfHeld(order.own);
   const [found, after, patch] = [await findChanges(bounds, order), scratchFolder(), join(scratchFolder(), "patch")];
   const counts = await writeDiff(bounds.top, found.changes, { ...stored, after, patch });
-  const autorun = autorunInPlace(bounds.top, order, found.changes, isIn(counts)).review;
+  const autorun = autorunInPlace(bounds.top, order, { changes: found.changes, diffed: isIn(counts), digests }).review;
   return print(autorun.text() + listOf(found, counts, bounds, stored.versions), patch, statOnly);
 }
 
@@ -62,13 +63,18 @@ async function print(list: string, patch: string, statOnly: boolean): Promise<vo
 
 async function seal(bounds: InPlaceBounds, order: FolderOrder) {
   const stored = inPlaceFiles(order.own);
+  const digests = digestsOfHeld(order.own);
   const found = await findChanges(bounds, order);
   const names = new Set(found.changes.map(({ name }) => name));
   // What the owner undid before they sent the task back can still be applied.
   const earlier = readSealed(order.own);
   const undone = earlier?.changes.filter(({ name, state }) => state === "out" && !names.has(name)) ?? [];
   const counts = await writeDiff(bounds.top, found.changes, stored);
-  const { review: autorun, held } = autorunInPlace(bounds.top, order, found.changes, isIn(counts));
+  const { review: autorun, held } = autorunInPlace(bounds.top, order, {
+    changes: found.changes,
+    diffed: isIn(counts),
+    digests,
+  });
   sealHeld(order.own, held);
   writePrivateFile(stored.list, autorun.text() + listOf(found, counts, bounds, stored.versions));
   const changes = [...found.changes, ...undone];
