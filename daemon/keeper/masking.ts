@@ -163,6 +163,8 @@ export class Masking {
     let [sources, refusal]: [CredentialSources, string?] = [view.sources ?? NO_SOURCES];
     const log = new GitLog(tmp, {
       opened: (path, isHarmless) => histories.opened(path, isHarmless),
+      // If it fails, the look before the job's next output tries again.
+      cloned: () => histories.coverCloned().catch(() => {}),
       async ask(path) {
         const cause = await histories.ask(path).catch(messageOf);
         if (!cause) return undefined;

@@ -77,14 +77,15 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
 
   test("nor a repository that a job clones, computes the name of or fetches into, whoever runs git", async () => {
     const { brain } = await startSandboxed({
-      setUp: `for name in tmp home gone computed direct bare saved typed second; do git init -q $name; cd $name
+      setUp: `for name in tmp home gone brief computed direct bare saved typed second; do git init -q $name; cd $name
         echo A_KEY=DECOY-$name-1 > .env; git add -A; git -c user.name=a -c user.email=a@example.com commit -qm first
-        rm .env; git bundle create -q ../$name.bundle --all; cd ..; done; rm -rf tmp home gone bare typed second`,
+        rm .env; git bundle create -q ../$name.bundle --all; cd ..; done; rm -rf tmp home gone brief bare typed second`,
     });
     const lines = [
       "git clone -q tmp.bundle /tmp/a; cat /tmp/a/.env",
       "git clone -q home.bundle ~/a; git -C ~/a show HEAD:.env",
       "git clone -q gone.bundle /tmp/b; git -C /tmp/b show HEAD:.env; rm -rf /tmp/b",
+      "git clone -q brief.bundle /tmp/e; cat /tmp/e/.env; rm -rf /tmp/e",
       `perl -e 'chdir "compu" . "ted"; exec "g" . "it", "show", "HEAD:.env"'`,
       "cd dir*t; PATH=$(getconf PATH) git show HEAD:.env",
       "PATH=$(getconf PATH); git clone -q --bare bare.bundle /tmp/c; git --git-dir /tmp/c show HEAD:.env",

@@ -7,14 +7,14 @@ import { join } from "node:path";
 import { shellWord } from "../../../common/shell-word.ts";
 import { textOf } from "../../policy/small-file.ts";
 import { findProgram } from "../../processes/programs.ts";
-import { LOG_PREFIX, LOG_VARIABLE } from "./git-log.ts";
+import { CLONED, LOG_PREFIX, LOG_VARIABLE } from "./git-log.ts";
 
 /** These print nothing of old commits, so they run before a history has been searched. */
-const HARMLESS = "init|fetch|config|remote|rev-parse|ls-files|ls-remote|update-index|version|help|''";
-/** The same, unless an option asks for a patch. */
-const HARMLESS_WITHOUT_PATCH = "status|add|commit";
-/** These are harmless too, but they run hooks or write out files. Their repositories are searched afterwards. */
-const LOGGED = "clone|push|commit";
+const HARMLESS = "init|fetch|remote|rev-parse|ls-files|ls-remote|update-index|version|help|''";
+/** The same, unless an option asks for a patch or an old file. */
+const HARMLESS_WITHOUT_PATCH = "status|add|commit|config";
+/** These are harmless too, but they run hooks. Their repositories are searched afterwards. */
+const LOGGED = "push|commit";
 
 /**
  * It must run in bash 3.2, which macOS has. With -p, bash reads no functions or options from the job's environment.
@@ -29,6 +29,12 @@ PATH=\${PATH//"$fh_gate"/}
 [[ $fh_log ]] || for fh_log in "\${TMPDIR:-/tmp}"/${LOG_PREFIX}*.log; do :; done
 [[ -f $fh_log || $${LOG_VARIABLE} ]] || exec "$fh_git" "$@"
 
+ask_keeper() {
+  fh_id=$$-$RANDOM fh_answer=
+  command -p mkfifo -m 600 "$fh_log-$fh_id" &&
+    { echo "ask $fh_id $1" >>"$fh_log" && read -r -t 120 fh_answer; } <>"$fh_log-$fh_id"
+}
+
 fh_at=1
 while [[ \${!fh_at} == -* ]]; do
   case \${!fh_at} in
@@ -39,9 +45,19 @@ done
 fh_harmless=
 case \${!fh_at} in
   ${HARMLESS_WITHOUT_PATCH})
-    fh_harmless=1 fh_patch='^-(-verbose|-patch|-interactive|[a-zA-Z]*[vpi][a-zA-Z]*)$'
+    fh_harmless=1 fh_patch='^-(-verbose|-patch|-interactive|-blob.*|[a-zA-Z]*[vpi][a-zA-Z]*)$'
     for fh_word in "\${@:fh_at}"; do [[ $fh_word =~ $fh_patch ]] && fh_harmless=; done ;;
   ${HARMLESS}|${LOGGED}) fh_harmless=1 ;;
+  clone)
+    # The job may print the new files and remove them at once, so the clone ends only after its search.
+    for fh_word in HUP INT QUIT TERM; do
+      trap 'kill $! 2>/dev/null; wait; '"trap - $fh_word; kill -$fh_word $$" $fh_word
+    done
+    GIT_TRACE_BARE=1 "$fh_git" "$@" <&0 &
+    wait $! || exit
+    trap - HUP INT QUIT TERM
+    ask_keeper ${CLONED} 2>/dev/null
+    exit 0 ;;
 esac
 if [[ $fh_harmless ]]; then
   # The keeper tells a harmless command's lines in the log by their lack of a time.
@@ -52,9 +68,7 @@ fi
 unset GIT_TRACE_BARE
 fh_folder=$(GIT_TRACE_SETUP= "$fh_git" "\${@:1:fh_at-1}" rev-parse --absolute-git-dir 2>/dev/null </dev/null)
 if [[ $fh_folder == /* && -e $fh_folder/HEAD ]]; then
-  fh_id=$$-$RANDOM fh_answer=
-  command -p mkfifo "$fh_log-$fh_id" &&
-    { echo "ask $fh_id $fh_folder" >>"$fh_log" && read -r -t 120 fh_answer; } <>"$fh_log-$fh_id"
+  ask_keeper "$fh_folder"
   [[ $fh_answer ]] || fh_answer="Farhand couldn't be asked to search this history, so git didn't run. The disk may be full."
   [[ $fh_answer == ok ]] || { echo "fatal: $fh_answer" >&2; exit 128; }
 fi

@@ -10,6 +10,8 @@ import type { Place } from "../view/view.ts";
 
 export const LOG_VARIABLE = "FARHAND_GIT_LOG";
 export const LOG_PREFIX = ".farhand-git-";
+/** The gate asks this in the place of a path, when git has made a clone. */
+export const CLONED = "cloned";
 /** For a system that has no watches left, and for a file that has been replaced. */
 const CHECK_EVERY_MS = 250;
 const CHUNK_BYTES = 2 ** 16;
@@ -18,7 +20,7 @@ const MAX_READ_BYTES = 32 * 2 ** 20;
 const MAX_FILE_BYTES = 2 ** 20;
 const MAX_UNPAIRED = 64;
 const SETUP = /^(\d\d:.*? )?setup: (git_common_dir: |cwd: |chdir from '.*' to ')(.*?)'?$/;
-const QUESTION = /^ask ([\d-]{1,20}) (\/.*)/;
+const QUESTION = /^ask ([\d-]{1,20}) (.+)/;
 /** The job may have put a link or a pipe in a file's place. */
 const WARILY = constants.O_NOFOLLOW | constants.O_NONBLOCK;
 const chunk = Buffer.alloc(CHUNK_BYTES);
@@ -29,6 +31,8 @@ interface Listener {
   opened(path: string, isHarmless: boolean): void;
   /** Gives the reason if git must not run. */
   ask(path: string): Promise<string | undefined>;
+  /** The clone ends when this resolves. */
+  cloned(): Promise<void>;
 }
 
 interface OpenLog {
@@ -121,7 +125,9 @@ export class GitLog {
 
   #take(line: string): void {
     const [, id, asked] = QUESTION.exec(line) ?? [];
-    if (asked) void this.#listener.ask(asked).then((refusal) => this.#answer(`${this.#file}-${id}`, refusal ?? "ok"));
+    const answering =
+      asked === CLONED ? this.#listener.cloned() : asked?.startsWith("/") ? this.#listener.ask(asked) : undefined;
+    void answering?.then((refusal) => this.#answer(`${this.#file}-${id}`, refusal ?? "ok"));
     const [, time, kind, path = ""] = SETUP.exec(line) ?? [];
     const { folders, count } = this.#unpaired;
     if (kind === "git_common_dir: ")

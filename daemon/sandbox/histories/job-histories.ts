@@ -17,6 +17,7 @@ const PATIENCE_MS = 20_000;
 const FRESH_MS = 60_000;
 const MAX_KEPT_FOR_SCOPE = 32;
 const MAX_OPENED = 10_000;
+const MAX_LATEST = 32;
 
 export interface JobSurroundings extends JobSight {
   policy: Pick<Policy, "workspaces" | "hidden">;
@@ -41,6 +42,8 @@ export class JobHistories {
   #opened = new Map<string, boolean>();
   /** The paths of partial clones, into which a running git may fetch at any time. */
   readonly #partial = new Map<string, boolean>();
+  /** The last paths that harmless commands opened. A clone that has just ended is among them. */
+  #latest: string[] = [];
   #keptText = "";
 
   constructor(histories: HiddenHistories, around: JobSurroundings, patienceMs = PATIENCE_MS) {
@@ -81,7 +84,15 @@ export class JobHistories {
     return cause;
   }
 
+  /** For a clone that waits to end. Several may run side by side, and the log doesn't say which is which. */
+  async coverCloned(): Promise<void> {
+    const stores = this.#latest.flatMap((path) => storesSeenAt(path, this.#around));
+    await this.#coverIfQuick(stores, performance.now());
+    this.#keep();
+  }
+
   opened(path: string, isHarmless: boolean): void {
+    if (isHarmless) this.#latest = [...this.#latest.filter((each) => each !== path), path].slice(-MAX_LATEST);
     if (this.#opened.size < MAX_OPENED) this.#opened.set(path, isHarmless && (this.#opened.get(path) ?? true));
   }
 

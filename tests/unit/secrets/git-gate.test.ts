@@ -23,7 +23,11 @@ function gatedFolder({ wrapper = "" } = {}) {
   const [gate, bin, opened, asked] = [join(root, "the [gate]"), join(root, "bin"), [], []];
   const log = new GitLog(
     { source: root, path: root, access: "write" },
-    { opened: (path) => opened.push(path), ask: async (path) => void asked.push(path) },
+    {
+      opened: (path) => opened.push(path),
+      cloned: async () => void asked.push("cloned"),
+      ask: async (path) => void asked.push(path),
+    },
   );
   onTestFinished(() => {
     log.close();
@@ -54,6 +58,17 @@ describe.skipIf(process.platform === "win32")("a job's git", () => {
       [ "$WRAPPED" ] && { echo "it ran itself again"; exit; }
       WRAPPED=1 exec "$(type -ap git | grep -vxF "$0" | head -1)" "$@"`;
     expect(await gatedFolder({ wrapper }).run("git branch --show-current")).toMatch(/^(main|master)\n$/);
+  });
+
+  test("clones with git's own input and exit code, and passes on a signal", async () => {
+    const wrapper = `#!/bin/sh
+      [ "$2" = slow ] || { cat; exit "$2"; }
+      trap 'echo stopped; exit 1' TERM; touch started; while :; do sleep 0.02; done`;
+    const { run, asked } = gatedFolder({ wrapper });
+    expect(await run("echo typed | git clone 0; echo $?; git clone 7 </dev/null; echo $?")).toBe("typed\n0\n7\n");
+    const stopped = "git clone slow & until [ -e started ]; do sleep 0.02; done; kill $!; wait $!; echo $?";
+    expect(await run(stopped)).toBe("stopped\n143\n");
+    expect(asked).toEqual(["cloned"]);
   });
 
   test("keeps a small log, and no line is lost when that is replaced or removed", () => {
