@@ -48,14 +48,10 @@ export async function failStep(
       await giveUp(tx, role, id, record);
       return changeSession(tx, id, { trouble: TASK_CAP });
     }
-    if (session.trouble !== dayCapTrouble(error.liftsAt)) await note(tx, id, made, record);
-    await noteTrouble(tx, dayCapTrouble(error.liftsAt));
-    return hold(tx, role, id, {
-      trouble: dayCapTrouble(error.liftsAt),
-      retryAt: error.liftsAt,
-      cause: record.text,
-      needsOwner: true,
-    });
+    const trouble = dayCapTrouble(error);
+    if (session.trouble !== trouble) await note(tx, id, made, record);
+    await noteTrouble(tx, trouble);
+    return hold(tx, role, id, { trouble, retryAt: error.liftsAt, cause: record.text, needsOwner: true });
   }
   const failure = error instanceof ModelFailure ? error : undefined;
   const remedy = made && failure && remedyFor(role, made, failure);

@@ -4,7 +4,15 @@ import { dayIn } from "../../common/zoned-time.ts";
 import { readSaved } from "../store/saved.ts";
 import type { Db, Store } from "../store/store.ts";
 import { SAVED_ZONE, zoneOfSaved } from "../store/time-zone.ts";
-import { AHEAD_SHARE, BILLIONTHS, type Cap, type Caps, requireBudget } from "./budget.ts";
+import {
+  AHEAD_SHARE,
+  BILLIONTHS,
+  type Cap,
+  type Caps,
+  isForOutsiders,
+  OUTSIDERS_SHARE,
+  requireBudget,
+} from "./budget.ts";
 import { type About, type Call, OPEN_UNPRICED, openCall, WHOLE_DAY } from "./ledger.ts";
 import type { Price } from "./prices.ts";
 
@@ -28,7 +36,7 @@ export function createAdmission(store: Store, caps: Caps) {
       if (id !== undefined) return { ...call, id };
     }
     return store.transact(async (tx) => {
-      await requireBudget(tx, caps, task);
+      await requireBudget(tx, caps, about, task);
       const saved = (await readSaved(tx.db, "brain", "time_zone")) ?? "";
       known = { saved, zone: zoneOfSaved(saved) };
       const call = openCall(about, input, price, tx.now, dayIn(tx.now, known.zone));
@@ -53,6 +61,7 @@ async function insertIfUnderCaps(
   );
   const limit = (ahead: number) =>
     sql`coalesce((select ${sql.lit(ahead)} from tasks where id = ${task ?? ""} and is_ahead = 1), 1)`;
+  const dayLimit = sql`case when ${isForOutsiders(call)} then ${sql.lit(OUTSIDERS_SHARE)} else ${limit(AHEAD_SHARE.ofDay)} end`;
   const own =
     task === undefined
       ? sql`0`
@@ -60,7 +69,7 @@ async function insertIfUnderCaps(
   const { rows } = await sql<{ id: number }>`
     insert into calls (at, session_id, role, purpose, model, outcome, input, cached, output, estimated, cost, open_day)
     select ${at}, ${sessionId}, ${role}, ${purpose}, ${model}, 'unfinished', ${input}, 0, 0, 1, ${cost}, ${openDay}
-    where ${SAVED_ZONE} = ${savedZone} and ${day} < ${limit(AHEAD_SHARE.ofDay)} and ${own} < ${limit(AHEAD_SHARE.ofTask)}
+    where ${SAVED_ZONE} = ${savedZone} and ${day} < ${dayLimit} and ${own} < ${limit(AHEAD_SHARE.ofTask)}
     returning id`.execute(db);
   return rows[0]?.id;
 }

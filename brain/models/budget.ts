@@ -3,13 +3,17 @@
 import { sql } from "kysely";
 import { Problem } from "../../common/problem.ts";
 import { dayIn, nextMidnight } from "../../common/zoned-time.ts";
+import { isSharedRouter } from "../store/ids.ts";
 import type { Db, Tx } from "../store/store.ts";
+import type { Trust } from "../store/tables.ts";
 import { ownersZone } from "../store/time-zone.ts";
-import { spending } from "./ledger.ts";
+import { type About, spending } from "./ledger.ts";
 import { clearTroublesOf } from "./troubles.ts";
 
 /** What a task that works ahead gets of a task's cap, and how far into the day's it may go on. */
 export const AHEAD_SHARE = { ofTask: 0.1, ofDay: 0.5 };
+/** How far into the day's cap outsiders' work may go on. The rest is kept for the owner's. */
+export const OUTSIDERS_SHARE = 0.8;
 export const BILLIONTHS = 1e9;
 
 export type Cap = { usd: number; tokens: number };
@@ -20,14 +24,18 @@ export type Scope = { column: "sessionId" | "day"; value: string };
 
 export const today = (now: number, zone: string): Scope => ({ column: "day", value: dayIn(now, zone) });
 export const ofSession = (id: string): Scope => ({ column: "sessionId", value: id });
+/** The start of the trouble's name for a session that only the outsiders' share of the day's cap holds. */
+export const OUTSIDERS_CAP = "day_cap:outsiders:";
 /** Named for the moment at which the cap lifts, so the owner hears of each day's once. */
-export const dayCapTrouble = (liftsAt: number) => `day_cap:${liftsAt}`;
+export const dayCapTrouble = ({ liftsAt, holds }: OverBudget) =>
+  `${holds === "outsiders" ? OUTSIDERS_CAP : "day_cap:"}${liftsAt}`;
 
 export class OverBudget extends Problem {
   constructor(
     message: string,
     /** When the cap lifts by itself. A task's never does. */
     readonly liftsAt?: number,
+    readonly holds: "everyone" | "outsiders" = "everyone",
   ) {
     super(message);
   }
@@ -65,13 +73,35 @@ export async function renewCap(tx: Tx, scope: Scope): Promise<void> {
 /** The sessions that the day's cap holds check it again at once. */
 export const liftDayCap = (tx: Tx) => clearTroublesOf(tx, "day_cap");
 
-/** Throws unless there is something left, of the day's cap and of the task's if one is named. */
-export async function requireBudget(tx: Tx, caps: Caps, task: string | undefined): Promise<void> {
+/**
+ * Whether a call is outsiders' work, as a condition. Nothing in the owner's private threads is. Nor is a shared Router's step
+ * while it has an item of the owner's, which would otherwise wait behind the outsiders' batch.
+ */
+export function isForOutsiders({ sessionId, role, purpose }: About) {
+  const hasItem = (trust: Trust) =>
+    sql`exists (select 1 from inbox where router = ${sessionId} and trust = ${sql.lit(trust)})`;
+  if (purpose === "probe" || purpose === "trial") return sql<boolean>`false`;
+  if (isSharedRouter(sessionId)) return sql<boolean>`(${hasItem("outsider")} and not ${hasItem("owner")})`;
+  if (role !== "worker") return sql<boolean>`false`;
+  return sql<boolean>`exists (
+    select 1 from tasks join threads on threads.id = thread_id join sessions as routers on routers.id = router
+    where tasks.id = ${sessionId} and tasks.trust = 'outsider' and is_ahead = 0 and audience is not null)`;
+}
+
+/** Throws unless there is something left for the call, of the day's cap and of the task's if one is named. */
+export async function requireBudget(tx: Tx, caps: Caps, about: About, task: string | undefined): Promise<void> {
   const zone = await ownersZone(tx.db);
   const day = await standingOf(tx.db, today(tx.now, zone), caps.day);
   if (day.share >= 1) {
     const advice = `No model is called until midnight (${zone}), unless you run \`farhand usage renew\` to allow as much again.`;
     throw new OverBudget(`Today's cap is reached: ${inWords(day, caps.day)}.\n${advice}`, nextMidnight(tx.now, zone));
+  }
+  if (day.share >= OUTSIDERS_SHARE) {
+    const { holds } = await tx.db.selectNoFrom(isForOutsiders(about).as("holds")).executeTakeFirstOrThrow();
+    const text =
+      `The rest of today's cap is kept for your own work. Used so far: ${inWords(day, caps.day)}.\n` +
+      `Outsiders' work waits until midnight (${zone}), unless you run \`farhand usage renew\` to allow as much again.`;
+    if (holds) throw new OverBudget(text, nextMidnight(tx.now, zone), "outsiders");
   }
   if (task === undefined) return;
   const { isAhead } =

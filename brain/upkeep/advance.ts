@@ -4,6 +4,7 @@ import { sendAttachments } from "../calls/attachments.ts";
 import { restingTasks } from "../calls/awaited-jobs.ts";
 import { prepareFolder } from "../folders/tend.ts";
 import { fullMachines, MAX_OPEN_JOBS_PER_MACHINE } from "../machines/jobs.ts";
+import { OUTSIDERS_CAP } from "../models/budget.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { announceWait, changeTask, getTask, openTasks } from "../tasks/tasks.ts";
 import { endWaits, failWait, waitingTasks } from "../tasks/waits.ts";
@@ -12,6 +13,8 @@ import { isActive, isAway, tasksWithMachines } from "./machine-wait.ts";
 
 /** More tasks are listed than there are places, so that a few that fail to start don't hold up the queue. */
 const SPARE_CANDIDATES = 20;
+/** While the owner's tasks keep the queue busy, one of outsiders' goes ahead of them this often. */
+const OUTSIDERS_TURN_MS = 60 * 60_000;
 const STALLS = {
   paused: "is paused. It goes on after `farhand-daemon resume` there.",
   full: `already has ${MAX_OPEN_JOBS_PER_MACHINE} jobs waiting or running. It goes on by itself when some have ended.`,
@@ -42,6 +45,7 @@ function placesTaken(db: Db) {
   const holders = tasksWithMachines(db)
     .innerJoin("sessions", "sessions.id", "tasks.id")
     .select(["isAhead", askedBy.as("asker")])
+    .select(sql<boolean>`coalesce(trouble, '') like ${sql.lit(`${OUTSIDERS_CAP}%`)}`.as("yieldsToOwner"))
     .where(({ or, and, not, eb }) =>
       or([
         // Those that an outage holds keep their places, or every queued task would start during it.
@@ -59,7 +63,7 @@ function placesTaken(db: Db) {
 const countPlacesTaken = (db: Db) =>
   placesTaken(db)
     .select(({ fn }) => [
-      fn.countAll<number>().filterWhere("isAhead", "=", 0).as("asked"),
+      fn.countAll<number>().filterWhere("isAhead", "=", 0).filterWhere(sql<boolean>`not yields_to_owner`).as("asked"),
       fn.countAll<number>().filterWhere("isAhead", "=", 0).filterWhere("asker", "!=", "").as("outsiders"),
       fn.countAll<number>().filterWhere("isAhead", "=", 1).as("ahead"),
     ])
@@ -87,7 +91,7 @@ function inStartingOrder(db: Db, { mayGoAhead, mayBeOutsiders }: Record<"mayGoAh
 }
 
 /** `candidates` may start, in that order, while there is `room`. Undefined if every open task has started. */
-async function readQueue(db: Db, limit: number) {
+async function readQueue({ db, now }: Tx, limit: number) {
   if (!(await openTasks(db).select("id").where("startedAt", "is", null).limit(1).executeTakeFirst())) return undefined;
   const waits = await waitingTasks(db);
   const taken = await countPlacesTaken(db);
@@ -97,7 +101,20 @@ async function readQueue(db: Db, limit: number) {
   const first = order.limit(room + waits.size + SPARE_CANDIDATES);
   const isReady = ({ id }: { id: string }) => (waits.get(id)?.state ?? "ready") === "ready";
   const failed = [...waits].filter(([, { state }]) => state === "failed");
-  return { waits, failed, room, outsidersRoom, candidates: room > 0 ? (await first.execute()).filter(isReady) : [] };
+  let candidates = room > 0 ? (await first.execute()).filter(isReady) : [];
+  if (outsidersRoom > 0 && candidates[0]?.asker === "") {
+    const since = now - OUTSIDERS_TURN_MS;
+    const old = order.where("asker", "!=", "").where("isAhead", "=", 0).where("createdAt", "<=", since);
+    const overdue = (await old.limit(waits.size + 1).execute()).find(isReady);
+    if (overdue && !(await hasStartedForOutsiders(db, since)))
+      candidates = [overdue, ...candidates.filter(({ id }) => id !== overdue.id)];
+  }
+  return { waits, failed, room, outsidersRoom, candidates };
+}
+
+async function hasStartedForOutsiders(db: Db, since: number): Promise<boolean> {
+  const started = db.selectFrom("tasks").select("id").where("startedAt", ">", since).where("isAhead", "=", 0);
+  return (await started.where(askedBy, "!=", "").limit(1).executeTakeFirst()) !== undefined;
 }
 
 /**
@@ -106,7 +123,7 @@ async function readQueue(db: Db, limit: number) {
  * one at a time, and take no place from the others.
  */
 export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
-  const queue = await readQueue(tx.db, limit);
+  const queue = await readQueue(tx, limit);
   if (!queue) return;
   for (const [id, standing] of queue.failed) await tx.attempt("end a task's wait", () => failWait(tx, id, standing));
   let { room, outsidersRoom } = queue;

@@ -1,11 +1,12 @@
 import { expect, test } from "vitest";
 import { createIntake } from "../../../brain/intake/intake.ts";
 import { saveNote } from "../../../brain/memory/notes.ts";
+import { renewCap, today } from "../../../brain/models/budget.ts";
 import { cancelTask } from "../../../brain/tasks/tasks.ts";
 import { deliverPosts } from "../../../brain/threads/delivery.ts";
 import { post } from "../../../brain/threads/outbox.ts";
 import { setTimer } from "../../../brain/triggers/timers.ts";
-import { says } from "../../support/agent-rig.ts";
+import { does, says } from "../../support/agent-rig.ts";
 import { gate } from "../../support/scripts.ts";
 import { onBothDatabases, startRig } from "../../support/test-rig.ts";
 import { delegating, modelOf, withSource } from "../../support/trigger-rig.ts";
@@ -49,6 +50,56 @@ onBothDatabases((start) => {
     const [first] = await rig.tasks();
     await rig.store.transact((tx) => cancelTask(tx, first));
     expect(await workingAfter()).toEqual(["b", "docs", "mine"]);
+  });
+
+  test("an outsider's task starts once an hour, however many the owner has waiting for the only place", async () => {
+    const rig = withSource(await start(modelOf((heard) => delegating({ title: heard.text })(heard))));
+    for (const title of ["theirs", "theirs too", "mine 1", "mine 2", "mine 3", "mine 4"]) {
+      rig.clock.now++;
+      await rig.hear(title.startsWith("mine") ? "olive" : "alice", title, { thread: `hub:${rig.clock.now}` });
+      await rig.settle();
+    }
+    const started = [];
+    for (const minutes of [0, 59, 1, 59, 1, 0]) {
+      rig.clock.now += minutes * 60_000;
+      await rig.run(1);
+      for (const task of (await rig.tasks()).filter(({ state }) => state === "working")) {
+        started.push(task.title);
+        await rig.store.transact((tx) => cancelTask(tx, task));
+      }
+    }
+    expect(started).toEqual(["mine 1", "mine 2", "theirs", "mine 3", "theirs too", "mine 4"]);
+  });
+
+  test("outsiders leave the owner a fifth of the day's cap, and the only place for a task", async () => {
+    const model = modelOf(
+      (heard) => delegating({ title: heard.text })(heard),
+      ({ news }) => (news.includes("[Task: mine") ? does(["start", { command: "sleep 1d" }]) : thinks()),
+    );
+    let thoughts = 0;
+    const thinks = () => does(["recall", { query: `thought ${thoughts++}` }]);
+    // Every call counts 110 tokens.
+    const rig = withSource(await start(model, { caps: { day: { tokens: 1100 } } }), GROUPS);
+    const states = async () => (await rig.tasks()).map(({ title, state }) => `${title} ${state}`);
+    await rig.hear("alice", "theirs");
+    await rig.run(1);
+    await rig.hear("alice", "more", IN_DOCS);
+    await rig.settle();
+    expect([rig.requests.length, await states()]).toEqual([8, ["theirs paused"]]);
+    expect(await rig.replies()).toEqual([expect.stringContaining("kept for your own work")]);
+
+    rig.clock.now++;
+    await rig.hear("olive", "mine", { thread: "hub:2" });
+    await rig.run(1);
+    expect([rig.requests.length, await states()]).toEqual([10, ["theirs paused", "mine working"]]);
+    await rig.say("Hello?");
+    await rig.settle();
+    expect((await rig.replies()).at(-1)).toContain("Today's cap is reached");
+
+    await rig.store.transact((tx) => renewCap(tx, today(tx.now, "UTC")));
+    await rig.step(await rig.routerOf(IN_DOCS.thread));
+    expect(await states()).toContain("more queued");
+    expect(await rig.posts()).toEqual([]);
   });
 
   test("an audience that has set all its timers leaves another's", async () => {
