@@ -3,6 +3,7 @@ import pg from "pg";
 import { log } from "../../common/log.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { lockStatement } from "./locks.ts";
+import { Outage } from "./outage.ts";
 import { checkPostgres } from "./postgres-check.ts";
 import { inTurn, poolTo } from "./postgres-connections.ts";
 import { spellingCompiler } from "./spelling.ts";
@@ -33,9 +34,10 @@ function takeOverQueries(client: pg.Client): void {
     query(text: string, values: unknown[] = []) {
       if (values.length > 0 && names.size < MAX_PREPARED && !names.has(text)) names.set(text, `s${names.size}`);
       return query({ text, values, name: names.get(text) }).catch((error) => {
-        if (messageOf(error) === "Query read timeout" || codeOf(error) === STALE_PLAN)
-          client.connection.stream.destroy();
-        throw error;
+        const isStale = codeOf(error) === STALE_PLAN && error.routine === "RevalidateCachedQuery";
+        if (isStale || messageOf(error) === "Query read timeout") client.connection.stream.destroy();
+        // The same work will succeed on a new connection.
+        throw isStale ? new Outage("A newer replica has just upgraded the database.", { cause: error }) : error;
       });
     },
   });

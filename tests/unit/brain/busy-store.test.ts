@@ -144,6 +144,21 @@ describe.runIf(has("postgres"))("on PostgreSQL", () => {
     expect(await store.db.selectFrom("counters").select("value").execute()).toContainEqual({ value: 7 });
   });
 
+  test("a paid reply outlasts a newer replica's migration, which makes prepared statements stale", async () => {
+    const postgresUrl = await postgres.createDatabase();
+    async function afterMigration() {
+      await sql`alter table tasks add column newer text`.execute(rig.store.db);
+      return recalls;
+    }
+    const rig = await startRig([recalls, afterMigration], { postgresUrl });
+    const id = await rig.begin("Think.");
+    const { signal } = new AbortController();
+    for (const _ of [1, 2]) await step(rig.store, rig.roles.worker, id, signal, { stopping: signal });
+
+    const kinds = (await rig.log(id)).map(({ kind }) => kind);
+    expect(kinds.filter((kind) => kind === "reply" || kind === "failure")).toEqual(["reply", "reply"]);
+  });
+
   test("a replica whose own beat is late stays a member", async () => {
     const membership = await join();
     const { id } = membership.term();
