@@ -80,10 +80,11 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
       linkId: `${term?.id} ${newId("link")}`,
       journalId: hello.journalId,
     };
+    name = (await getMachine(store.db, opening.machineId)).name;
+    // Nothing is awaited after this commit, or an older link's fetcher could replace a newer one's.
     const unknownJobIds = await store.transactOn(opening.machineId, (tx) => attach(tx, opening, hello));
     link = opening;
     reports = new ReportQueue(store, link, { recorded: sendAll, failed: drop });
-    name = (await getMachine(store.db, link.machineId)).name;
     log.info("A machine is online", { machine: name });
     send({ case: "welcome", value: { versions: LINK_VERSIONS, heartbeatMs: context.heartbeatMs, unknownJobIds } });
     fetchers.set(link.machineId, fetcher);
