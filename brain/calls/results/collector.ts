@@ -2,6 +2,7 @@
 import { setMaxListeners } from "node:events";
 import { log } from "../../../common/log.ts";
 import { messageOf } from "../../../common/problem.ts";
+import { sleepUnless } from "../../../common/time.ts";
 import { getJob, type Job } from "../../machines/jobs.ts";
 import { readOutput } from "../../machines/output.ts";
 import type { Fetcher } from "../../machines/output-fetcher.ts";
@@ -18,6 +19,7 @@ import { pageText } from "./web-page.ts";
 
 /** A slow machine takes only its own places. */
 const AT_ONCE = { eachMachine: 4, all: 16 };
+const RETRY_MS = 1000;
 
 export const collectableJobs = (db: Db) => endedJobs(db).where("reader", "is not", null);
 
@@ -56,7 +58,11 @@ export function createCollector(store: Store, fetchers: Map<string, Fetcher>): C
         if (running.has(awaited.jobId) || !fetchers.has(machineId) || stopping.signal.aborted) continue;
         if (!hasPlace(machineId)) return void waiting.add(taskId);
         const finished = collectJob(store, fetchers, awaited, stopping.signal)
-          .catch((error) => log.error("Can't collect jobs' output", { cause: messageOf(error) }))
+          .catch((error) => {
+            log.error("Can't collect jobs' output", { cause: messageOf(error) });
+            // Freeing its place can start the same job again at once.
+            return sleepUnless(stopping.signal, RETRY_MS);
+          })
           .finally(() => release(awaited.jobId));
         running.set(awaited.jobId, { machineId, finished });
       }
