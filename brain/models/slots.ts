@@ -10,10 +10,12 @@ export function createSlots(limit: number) {
   const waiting: Record<Lane, Set<() => void>> = { owner: new Set(), shared: new Set(), worker: new Set() };
   const taken: Record<Lane, number> = { owner: 0, shared: 0, worker: 0 };
 
+  const mostShared = Math.max(1, Math.floor(limit / 2));
+
   function hasRoom(lane: Lane): boolean {
     const others = taken.shared + taken.worker;
     if (taken.owner + others >= limit) return false;
-    return lane === "owner" || (others < Math.max(1, limit - 1) && (lane === "worker" || taken.shared < limit / 2));
+    return lane === "owner" || (others < Math.max(1, limit - 1) && (lane === "worker" || taken.shared < mostShared));
   }
 
   function admit(): void {
