@@ -109,30 +109,38 @@ export async function receiveReport(tx: Tx, link: LinkRef, report: Report): Prom
   const ours = job.endedAt === null && job.machineId === link.machineId;
   // Most jobs are first reported as waiting, which isn't worth a write to disk.
   const repeats = state === "queued" && job.state === state && job.reason === reason && job.offeredAt !== null;
-  if (ours && !repeats) {
-    const started = state === "running" || state === "exited";
-    const updated = await tx.db
-      .updateTable("jobs")
-      .set({
-        offeredAt: job.offeredAt ?? tx.now,
-        startedAt: job.startedAt ?? (started ? tx.now : null),
-        ...(open && job.startedAt === null && { state, reason }),
-        ...(report.cued && { cued: 1 }),
-        ...newerOutput(job, report, tx.now),
-      })
-      .where("id", "=", job.id)
-      .where("state", "=", job.state)
-      .returningAll()
-      .executeTakeFirstOrThrow();
-    if (updated.cued !== job.cued) tx.hint(`task:${job.scope}`);
-    if (!open) {
-      await endJob(tx, job.id, { state, reason, exitCode: state === "exited" ? (report.exitCode ?? null) : null });
-    } else if (updated.state !== job.state) {
-      publishJob(tx, updated);
-      if (updated.state === "running" && job.kind === "command") await releaseFollowers(tx, updated);
-    }
+  const acknowledgements: Frame[] = open ? [] : [{ case: "acknowledgement", value: { jobId: job.id } }];
+  if (!ours || repeats) return acknowledgements;
+
+  const started = state === "running" || state === "exited";
+  const news = {
+    offeredAt: job.offeredAt ?? tx.now,
+    startedAt: job.startedAt ?? (started ? tx.now : null),
+    ...(report.cued && { cued: 1 as const }),
+    ...newerOutput(job, report, tx.now),
+  };
+  if (!open) {
+    await endJob(tx, job.id, {
+      ...news,
+      state,
+      reason,
+      exitCode: state === "exited" ? (report.exitCode ?? null) : null,
+    });
+    return acknowledgements;
   }
-  return open ? [] : [{ case: "acknowledgement", value: { jobId: job.id } }];
+  const updated = await tx.db
+    .updateTable("jobs")
+    .set({ ...news, ...(job.startedAt === null && { state, reason }) })
+    .where("id", "=", job.id)
+    .where("state", "=", job.state)
+    .returningAll()
+    .executeTakeFirstOrThrow();
+  if (updated.cued !== job.cued) tx.hint(`task:${job.scope}`);
+  if (updated.state !== job.state) {
+    publishJob(tx, updated);
+    if (updated.state === "running" && job.kind === "command") await releaseFollowers(tx, updated);
+  }
+  return acknowledgements;
 }
 
 function newerOutput(job: Job, { id, output }: Report, outputAt: number) {

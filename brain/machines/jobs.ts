@@ -27,7 +27,10 @@ const UNOFFERED_LIFE_MS = 24 * 60 * 60_000;
 export type Job = Row<"jobs">;
 export type Operation = NonNullable<Exclude<MessageInitShape<typeof JobSchema>["operation"], { case: undefined }>>;
 
-export interface JobEnd {
+/** A report of an end also brings the job's last output, and may be the first news of its start. */
+type LastNews = Pick<Job, "offeredAt" | "startedAt" | "cued" | "outputSize" | "outputAt" | "outputHead" | "outputTail">;
+
+export interface JobEnd extends Partial<LastNews> {
   state: Exclude<JobState, (typeof OPEN_JOB_STATES)[number]>;
   exitCode?: number | null;
   reason?: string | null;
@@ -61,19 +64,25 @@ export async function createJob(
   const spec = toBinary(JobSchema, message);
   checkSendable(message, spec);
   const ofMachine = tx.db.selectFrom("jobs").where("machineId", "=", machineId);
-  const { open } = await ofMachine
-    .select((row) => row.fn.countAll<number>().as("open"))
-    .where("endedAt", "is", null)
+  const { open, newest } = await tx.db
+    .selectNoFrom([
+      ofMachine
+        .select((row) => row.fn.countAll<number>().as("open"))
+        .where("endedAt", "is", null)
+        // Without this, SQLite reads every job that the machine ever had, and not the index of open ones.
+        .groupBy("machineId")
+        .as("open"),
+      ofMachine.select("createdAt").orderBy("createdAt", "desc").limit(1).as("newest"),
+    ])
     .executeTakeFirstOrThrow();
-  if (open >= MAX_OPEN_JOBS_PER_MACHINE) {
+  if ((open ?? 0) >= MAX_OPEN_JOBS_PER_MACHINE) {
     throw new Rejection(
       "too_many",
       `The machine already has ${open} jobs waiting or running. Stop some, or let them end.`,
     );
   }
   // A clock that was set back must not put a new job under the machine's floor, where it would be answered `lost`.
-  const newest = await ofMachine.select("createdAt").orderBy("createdAt", "desc").limit(1).executeTakeFirst();
-  const createdAt = Math.max(tx.now, (newest?.createdAt ?? 0) + 1);
+  const createdAt = Math.max(tx.now, (newest ?? 0) + 1);
 
   const job = await tx.db
     .insertInto("jobs")
