@@ -1,3 +1,4 @@
+import { sql } from "kysely";
 import { createJob, getJob, type Job, type NewJob, type Operation, openJobs } from "../machines/jobs.ts";
 import type { CallRef } from "../sessions/events.ts";
 import { append } from "../sessions/sessions.ts";
@@ -45,12 +46,13 @@ export async function createTaskJob(
   if (task.isAhead && (command?.secrets?.length || command?.profile))
     throw new Rejection("forbidden", "A task that works ahead has no secrets, and stays in the sandbox.");
   if (profile && command?.profile) throw new Rejection("forbidden", `This task keeps to the profile "${profile}".`);
+  const folder = await getFolder(tx.db, taskId);
   return createJob(tx, {
     ...job,
-    ...(await workplaceOf(tx.db, task, isOwnersCommand)),
+    ...(await workplaceOf(tx.db, task, folder, isOwnersCommand)),
     machineId,
     trust,
-    profile: profileOf(task, await getFolder(tx.db, taskId)),
+    profile: profileOf(task, folder),
     scope: taskId,
   });
 }
@@ -158,6 +160,27 @@ export const tellOfEnds: Duty = {
       await tx.attempt(TELL, async () => tellEnd(tx, row, await getJob(tx.db, row.jobId)));
   },
 };
+
+/** The job has exited, its result needs no reader, and neither it nor its task waits for anything else. */
+const IS_PLAIN = sql<number>`case when jobs.state = 'exited' and reader is null
+  and not exists (select 1 from approvals where approvals.job_id = jobs.id and settled_at is null)
+  and exists (select 1 from tasks where tasks.id = awaited_jobs.task_id and tasks.state = 'working' and awaits_approval = 0)
+  then 1 else 0 end`;
+
+/**
+ * For the transaction that records a machine's reports. Usually all that the Worker waits for has exited, and it is told at
+ * once. Otherwise this does nothing and returns false, and the task's duties must be looked at.
+ */
+export async function tellOfPlainEnds(tx: Tx, machineId: string, taskId: string): Promise<boolean> {
+  const rows = await awaited(tx.db)
+    .select(["machineId", IS_PLAIN.as("isPlain")])
+    .where("taskId", "=", taskId)
+    .orderBy("createdAt")
+    .execute();
+  if (rows.length === 0 || !rows.every((row) => row.isPlain && row.machineId === machineId)) return false;
+  for (const row of rows) await tx.attempt(TELL, async () => tellEnd(tx, row, await getJob(tx.db, row.jobId)));
+  return true;
+}
 
 const cuedJobs = (db: Db) =>
   unblocked(db)

@@ -1,9 +1,14 @@
 /** Reads the calls that a Worker still waits for: jobs on its machine, and calls to remote MCP servers. */
+import { sql } from "kysely";
 import type { Job } from "../machines/jobs.ts";
 import type { Db } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 
 export type AwaitedJob = Row<"awaitedJobs"> & Pick<Job, "kind" | "summary"> & { stopping: boolean };
+
+/** How many jobs and errands the task of a row of `tasks` waits for. */
+export const OPEN_CALLS = sql<number>`(select count(*) from awaited_jobs where task_id = tasks.id)
+  + (select count(*) from errands where task_id = tasks.id)`;
 
 export function awaited(db: Db) {
   return db.selectFrom("awaitedJobs").innerJoin("jobs", "jobs.id", "jobId").selectAll("awaitedJobs").select("kind");

@@ -3,7 +3,7 @@ import type { Event } from "../sessions/events.ts";
 import { append, wake, wakeAfter } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { settleHeldReport } from "./held-report.ts";
-import { awaitedJobsOf, errandsOf } from "./open-calls.ts";
+import { awaitedJobsOf, errandsOf, OPEN_CALLS } from "./open-calls.ts";
 
 /** How long a result waits for the other calls of its turn. */
 export const GATHER_MS = 5000;
@@ -28,7 +28,14 @@ export async function logResult(
   event: Event,
   { canWait = false } = {},
 ): Promise<void> {
-  await append(tx, taskId, event, "passive");
+  const { openCalls, heldReport } = await tx.db
+    .selectFrom("tasks")
+    .select(["heldReport", OPEN_CALLS.as("openCalls")])
+    .where("id", "=", taskId)
+    .executeTakeFirstOrThrow();
+  const isLast = openCalls === 0 && heldReport === null;
+  await append(tx, taskId, event, isLast && !canWait ? "waking" : "passive");
+  if (isLast) return;
   const pending = await pendingOfTurn(tx.db, taskId, replySeq);
   if (pending.results > 0) return;
   if (await settleHeldReport(tx, taskId, replySeq)) return;

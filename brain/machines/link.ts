@@ -23,7 +23,7 @@ import { createFetcher, type Fetcher } from "./output-fetcher.ts";
 import { type Refusal, refusalFor } from "./pairing.ts";
 import { recordProjects } from "./projects.ts";
 import { ALONE, serveFetches } from "./relayed-fetches.ts";
-import { ReportQueue } from "./report-queue.ts";
+import { type Listener, ReportQueue } from "./report-queue.ts";
 
 export type LinkCall = ServerDuplexStream<DaemonFrame, MessageInitShape<typeof BrainFrameSchema>>;
 
@@ -33,7 +33,7 @@ export interface Term {
   ended: AbortSignal;
 }
 
-export interface LinkContext {
+export interface LinkContext extends Pick<Listener, "tellWorker"> {
   /** Nothing while this replica is out of touch with the database. */
   term(): Term | undefined;
   store: Store;
@@ -84,7 +84,7 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
     // Nothing is awaited after this commit, or an older link's fetcher could replace a newer one's.
     const unknownJobIds = await store.transactOn(opening.machineId, (tx) => attach(tx, opening, hello));
     link = opening;
-    reports = new ReportQueue(store, link, { recorded: sendAll, failed: drop });
+    reports = new ReportQueue(store, link, { recorded: sendAll, failed: drop, tellWorker: context.tellWorker });
     log.info("A machine is online", { machine: name });
     send({ case: "welcome", value: { versions: LINK_VERSIONS, heartbeatMs: context.heartbeatMs, unknownJobIds } });
     fetchers.set(link.machineId, fetcher);

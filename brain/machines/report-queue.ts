@@ -1,17 +1,30 @@
 /** The reports that a link has received and not yet recorded. Those that arrive together share a transaction. */
 import type { Report } from "../../common/gen/farhand/v1/job_pb.ts";
+import type { Hint } from "../store/hints.ts";
 import { Rejection } from "../store/rejection.ts";
-import type { Store } from "../store/store.ts";
+import type { Store, Tx } from "../store/store.ts";
 import { type Frame, type LinkRef, receiveReport } from "./dispatch.ts";
 
 /** The link reads no further frame while this many wait. */
 const MAX_WAITING = 32;
 
-interface Listener {
+export interface Listener {
+  /** In the transaction, for each task whose job has ended or printed its cue. Returns whether its Worker has been told all. */
+  tellWorker(tx: Tx, machineId: string, taskId: string): Promise<boolean>;
   /** With the acknowledgements, after their commit. */
   recorded(answers: Frame[]): Promise<void>;
   /** The reports that wait are dropped. The daemon repeats them on its next link. */
   failed(error: unknown): void;
+}
+
+/** A Worker is told of plain results in the same commit. Only the other tasks get the hint that has their duties looked at. */
+async function recordReports(tx: Tx, link: LinkRef, reports: Report[], listener: Listener): Promise<Frame[]> {
+  const taskIds = new Set<string>();
+  const hint = (given: Hint) => (given.startsWith("task:") ? taskIds.add(given.slice("task:".length)) : tx.hint(given));
+  const frames: Frame[] = [];
+  for (const report of reports) frames.push(...(await receiveReport({ ...tx, hint }, link, report)));
+  for (const id of taskIds) if (!(await listener.tellWorker(tx, link.machineId, id))) tx.hint(`task:${id}`);
+  return frames;
 }
 
 export class ReportQueue {
@@ -47,11 +60,9 @@ export class ReportQueue {
 
   async #record(reports: Report[]): Promise<void> {
     try {
-      const answers = await this.store.transactOn(this.link.machineId, async (tx) => {
-        const frames: Frame[] = [];
-        for (const report of reports) frames.push(...(await receiveReport(tx, this.link, report)));
-        return frames;
-      });
+      const answers = await this.store.transactOn(this.link.machineId, (tx) =>
+        recordReports(tx, this.link, reports, this.listener),
+      );
       await this.listener.recorded(answers);
     } catch (error) {
       if (!(error instanceof Rejection) || reports.length === 1) throw error;

@@ -4,6 +4,7 @@ import { log } from "../../common/log.ts";
 import { localZone } from "../../common/zoned-time.ts";
 import { newToken } from "../api/auth/tokens.ts";
 import { createApiServer } from "../api/server.ts";
+import { tellOfPlainEnds } from "../calls/awaited-jobs.ts";
 import { configureSources } from "../connectors/configure.ts";
 import { openSources } from "../connectors/sources.ts";
 import { loadAuthority } from "../machines/authority.ts";
@@ -92,6 +93,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
     store,
     authority,
     fetchers,
+    tellWorker: tellOfPlainEnds,
     heartbeatMs: Math.round(values.heartbeat_seconds * 1000),
   });
   const grpc = await listen(links.socket, "grpc", values.grpc);

@@ -70,8 +70,12 @@ export function reachInClone({ trust }: Row<"tasks">, folder: Folder, alsoReadab
  * Where a Worker's jobs start, and what they reach. With `isOwnersCommand`, the owner wrote the job's command in their
  * settings, and it may name a program anywhere in the workspaces.
  */
-export async function workplaceOf(db: Db, task: Row<"tasks">, isOwnersCommand = false): Promise<Workplace> {
-  const folder = await getFolder(db, task.id);
+export async function workplaceOf(
+  db: Db,
+  task: Row<"tasks">,
+  folder: Folder,
+  isOwnersCommand = false,
+): Promise<Workplace> {
   const { state, kind, path, clone } = folder;
   if (state !== "ready") throw new Rejection("conflict", "Not run: your folder is being prepared. Wait for that.");
   if (folder.inPlace) return { folder: path, reach: Reach.IN_PLACE };

@@ -1,6 +1,6 @@
 /** The list of duties, and the one query that finds which of them are due. */
 import { sql } from "kysely";
-import { blockedJobIds, followApprovals } from "../calls/approval-waits.ts";
+import { followApprovals } from "../calls/approval-waits.ts";
 import { sendAttachments } from "../calls/attachments.ts";
 import { tellOfCues, tellOfEnds, tellOfOverdueJobs } from "../calls/awaited-jobs.ts";
 import { collectableJobs } from "../calls/results/collector.ts";
@@ -35,13 +35,6 @@ export interface Due {
   taskId: string;
 }
 
-interface Glance {
-  machineId: string;
-  linkId: string | null;
-  /** All that its Worker waits for has ended, and is simply to be told. Most hints are for this, and need no longer look. */
-  hasPlainResult: boolean | number | null;
-}
-
 /** Building and planning these queries costs far more than running them, so both are done once. */
 export function createDutyFinder({ db, now }: Pick<Store, "db" | "now">) {
   const parts = Object.entries({ ...DUTIES, collect: { due: () => [collectableJobs(db)] } }).flatMap(([name, duty]) =>
@@ -59,17 +52,7 @@ export function createDutyFinder({ db, now }: Pick<Store, "db" | "now">) {
       select duty, task_id, machine_id, link_id, created_at from (${union()}) as duties
       join tasks on tasks.id = task_id join machines on machines.id = machine_id`,
   );
-  const glance = compileOnce(
-    db,
-    sql<Glance>`
-      select machine_id, link_id, state = 'working' and awaits_approval = 0 and (
-        select min(case when reader is null and jobs.state = 'exited' and jobs.id not in ${blockedJobIds(db)} then 1 else 0 end)
-        from awaited_jobs join jobs on jobs.id = job_id where task_id = tasks.id
-      ) = 1 as has_plain_result
-      from tasks join machines on machines.id = machine_id where tasks.id = ${blank("taskId")}`,
-  );
   return {
-    glanceAt: (taskId: string) => glance({ taskId }),
     ofTask: (taskId: string) => ofTask({ now: now(), taskId }),
     /** Oldest task first. Asked for that order, SQLite would walk through every task that there has been. */
     ofAll: async () => (await ofAll({ now: now() })).sort((one, other) => one.createdAt - other.createdAt),

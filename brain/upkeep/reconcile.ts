@@ -38,10 +38,14 @@ export function startReconciling(store: Store, replica: Replica, fetchers: Map<s
   }
 
   async function lookAt(taskId: string): Promise<void> {
-    const [task] = await find.glanceAt(taskId);
+    const task = await store.db
+      .selectFrom("tasks")
+      .innerJoin("machines", "machines.id", "machineId")
+      .select(["machineId", "linkId"])
+      .where("tasks.id", "=", taskId)
+      .executeTakeFirst();
     if (!task || !isOurs(task.linkId)) return;
-    if (task.hasPlainResult) machines.add(task.machineId, { taskId, duty: "tellOfEnds" });
-    else for (const due of await find.ofTask(taskId)) await takeUp(task.machineId, due);
+    for (const due of await find.ofTask(taskId)) await takeUp(task.machineId, due);
   }
 
   const following = startPump(store, {

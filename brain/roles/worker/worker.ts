@@ -1,6 +1,5 @@
-import { sql } from "kysely";
 import { dayIn } from "../../../common/zoned-time.ts";
-import { awaitedJobsOf } from "../../calls/open-calls.ts";
+import { awaitedJobsOf, OPEN_CALLS } from "../../calls/open-calls.ts";
 import type { RemoteServers } from "../../calls/results/errands.ts";
 import { itemsWanted } from "../../loop/lists.ts";
 import type { Role } from "../../loop/role.ts";
@@ -29,10 +28,6 @@ import { write } from "./write.ts";
 
 /** Unless a preset lists them. */
 const BEHIND_USE = ["output", "input"];
-
-/** How many jobs and errands the task of a row of `tasks` waits for. */
-const OPEN_CALLS = sql<number>`(select count(*) from awaited_jobs where task_id = tasks.id)
-  + (select count(*) from errands where task_id = tasks.id)`;
 
 const recall = recallTool("Search your own log by words, or read an event from an offset.");
 
