@@ -168,7 +168,7 @@ export class Masking {
       async ask(path) {
         const cause = await histories.ask(path).catch(messageOf);
         if (!cause) return undefined;
-        refusal = `${cause}. Git could print their values, so it didn't run. Other commands work. Try git again later.`;
+        refusal = `${cause}. Git could print their values, so it didn't run. Other commands work.`;
         return refusal;
       },
     });

@@ -66,12 +66,32 @@ if [[ $fh_harmless ]]; then
 fi
 
 unset GIT_TRACE_BARE
-fh_folder=$(GIT_TRACE_SETUP= "$fh_git" "\${@:1:fh_at-1}" rev-parse --absolute-git-dir 2>/dev/null </dev/null)
-if [[ $fh_folder == /* && -e $fh_folder/HEAD ]]; then
+fh_options=("\${@:1:fh_at-1}")
+quiet_git() { GIT_TRACE_SETUP= "$fh_git" "\${fh_options[@]}" "$@" 2>/dev/null </dev/null; }
+await_search() {
+  fh_folder=$(quiet_git "$@" rev-parse --absolute-git-dir)
+  [[ $fh_folder == /* && -e $fh_folder/HEAD ]] || return
   ask_keeper "$fh_folder"
   [[ $fh_answer ]] || fh_answer="Farhand couldn't be asked to search this history, so git didn't run. The disk may be full."
   [[ $fh_answer == ok ]] || { echo "fatal: $fh_answer" >&2; exit 128; }
-fi
+}
+await_search
+
+# These two can read other repositories, which git's log doesn't name.
+case \${!fh_at} in
+  archive)
+    fh_before=
+    for fh_word in "\${@:fh_at}"; do
+      if [[ $fh_word == --remote=* || $fh_before == --remote ]]; then
+        fh_url=$(quiet_git ls-remote --get-url "\${fh_word#--remote=}")
+        await_search -C "\${fh_url#file://}"
+      fi
+      fh_before=$fh_word
+    done ;;
+  grep)
+    [[ -d $fh_folder/modules ]] &&
+      while read -r fh_word; do await_search -C "$fh_word"; done < <(quiet_git submodule --quiet foreach --recursive pwd) ;;
+esac
 exec "$fh_git" "$@"
 `;
 

@@ -53,6 +53,21 @@ describe.skipIf(process.platform === "win32")("a job's git", () => {
     expect(asked).toEqual([join(root, ".git")]);
   });
 
+  test("waits for the other histories that `archive --remote` and a search of submodules read", async () => {
+    const { run, asked, root } = gatedFolder();
+    const commit = "-c user.name=a -c user.email=a@example.com commit -qm a";
+    await run(`git init -q 'a kit' && echo a >'a kit/a' && git -C 'a kit' add a && git -C 'a kit' ${commit}
+      git -c protocol.file.allow=always submodule -q add "$PWD/a kit" part && git remote add kit "file://$PWD/a kit"`);
+    async function askedBy(line) {
+      asked.length = 0;
+      await run(line);
+      return asked.map((path) => path.replace(root, ""));
+    }
+    for (const remote of ["--remote='a kit'", "--remote kit"])
+      expect(await askedBy(`git archive ${remote} HEAD`)).toEqual(["/.git", "/a kit/.git"]);
+    expect(await askedBy("git grep --recurse-submodules a")).toEqual(["/.git", "/.git/modules/part"]);
+  });
+
   test("may be the owner's wrapper, which runs the first other git on the PATH", async () => {
     const wrapper = `#!/usr/bin/env bash
       [ "$WRAPPED" ] && { echo "it ran itself again"; exit; }
