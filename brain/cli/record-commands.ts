@@ -111,10 +111,19 @@ function addTriggerCommands(program: Command): void {
   listing(command(program, "sources", "List the sources, and any trouble with them.", "farhand sources")).action(
     async (options) => (await triggers()).sources(options),
   );
-  const source = command(program, "source", "Test a source.", "farhand source check");
+  const source = command(program, "source", "Test a source, or pair your account there.", "farhand source check");
   listing(
     command(source, "check [name]", "Test the credentials of every source, or of one.", "farhand source check github"),
   ).action(async (name, options) => (await triggers()).check(name, options));
+  command(source, "pair <name>", "Make a link that pairs your chat account.", "farhand source pair telegram").action(
+    async (name) => (await triggers()).pair(name),
+  );
+  command(
+    source,
+    "unpair <name>",
+    "Unpair every account that was paired there.",
+    "farhand source unpair telegram",
+  ).action(async (name) => (await triggers()).unpair(name));
 }
 
 function addMemoryCommands(program: Command): void {

@@ -10,7 +10,7 @@ import { webhookConnector } from "./webhook/webhook.ts";
 type SecretIn = (variable: string, table: string, kind: "token" | "password") => string;
 
 export function configureSources(settings: SourceSettings, secretIn: SecretIn): ConfiguredSource[] {
-  const { github, slack, feishu, mail, webhooks, schedules } = settings;
+  const { github, slack, feishu, telegram, mail, webhooks, schedules } = settings;
   const allRules = rulesOf(settings);
   const hooks = Object.entries(webhooks).map(([name, table]) => [`webhook.${name}`, table] as const);
   const tables = new Map<string, { routers: Split } | undefined>([
@@ -43,6 +43,10 @@ export function configureSources(settings: SourceSettings, secretIn: SecretIn): 
   if (feishu) {
     const secret = secretIn(feishu.secret_env, "sources.feishu", "token");
     add("feishu", "chat", async () => (await import("./feishu/feishu.ts")).feishuConnector(feishu, secret));
+  }
+  if (telegram) {
+    const token = secretIn(telegram.token_env, "sources.telegram", "token");
+    add("telegram", "chat", async () => (await import("./telegram/telegram.ts")).telegramConnector(telegram, token));
   }
   if (mail) {
     const secret = secretIn(mail.oauth?.secret_env ?? mail.password_env, "sources.mail", "password");

@@ -1,5 +1,6 @@
 /** All that the brain knows of an outside service. */
 import type { Channel } from "../threads/delivery.ts";
+import type { Account } from "../triggers/paired-accounts.ts";
 import type { Incoming, Source } from "../triggers/triggers.ts";
 
 /** How long any one request to a service may take. */
@@ -13,6 +14,8 @@ export interface Connector {
   /** Takes in a request to its webhook, whose signature has been checked. */
   hook?(port: Port, body: string, header: (name: string) => string | undefined): Promise<void>;
   channel?: Channel;
+  /** A link that makes its opener send `code` to the agent. Only a source whose accounts can be paired has this. */
+  pairingLink?(code: string): Promise<string>;
 }
 
 /** All that a connector knows of the brain. */
@@ -22,6 +25,8 @@ export interface Port {
   timeZone(): Promise<string>;
   /** Resolves once the trigger is stored. Only then may the service be told so. */
   receive(incoming: Incoming): Promise<void>;
+  /** Makes an account the owner's, if `code` is the one that the owner was given. */
+  pair(code: string, account: Account): Promise<boolean>;
   /** Whether the trigger with this id of the source's was given to a model. */
   wasHeard(id: string): Promise<boolean>;
   /** Says that it is listening, or else what keeps it from hearing everything. */

@@ -74,6 +74,18 @@ const Feishu = z.strictObject({
 });
 export type FeishuSettings = z.infer<typeof Feishu>;
 
+const Telegram = z.strictObject({
+  api_url: apiUrl("https://api.telegram.org"),
+  token_env: variable("TELEGRAM_BOT_TOKEN"),
+  owners: z
+    .array(
+      z.coerce.string().regex(/^\d+$/, "It must be an account's number. `farhand source pair telegram` needs none"),
+    )
+    .max(MAX_NAMES)
+    .default([]),
+});
+export type TelegramSettings = z.infer<typeof Telegram>;
+
 const Mail = z.strictObject({
   ...gated,
   address: z.email().toLowerCase(),
@@ -130,6 +142,7 @@ export const SourceSettings = z.strictObject({
   github: GitHub.optional(),
   slack: Slack.optional(),
   feishu: Feishu.optional(),
+  telegram: Telegram.optional(),
   mail: Mail.optional(),
   webhooks: named(Webhook).refine((all) => !("github" in all), "The name github is taken"),
   schedules: named(Schedule),
@@ -137,11 +150,13 @@ export const SourceSettings = z.strictObject({
 export type SourceSettings = z.infer<typeof SourceSettings>;
 
 /** By the source's name. */
-export function rulesOf({ github, slack, feishu, mail, webhooks, schedules }: SourceSettings): Map<string, Rules> {
+export function rulesOf(settings: SourceSettings): Map<string, Rules> {
+  const { github, slack, feishu, telegram, mail, webhooks, schedules } = settings;
   const all = new Map<string, Rules>();
   if (github) all.set("github", { ...github, groups: github.repositories });
   if (slack) all.set("slack", { ...slack, groups: slack.channels });
   if (feishu) all.set("feishu", { ...feishu, groups: feishu.chats });
+  if (telegram) all.set("telegram", { ...OWNERS_RULES, groups: [], owners: telegram.owners });
   if (mail) all.set("mail", { ...mail, groups: [] });
   for (const [name, { mode, trusted }] of Object.entries(webhooks))
     all.set(`webhook.${name}`, { ...OWNERS_RULES, mode, owners: trusted ? ["*"] : [] });

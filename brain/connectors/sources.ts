@@ -9,6 +9,7 @@ import { readSaved, save } from "../store/saved.ts";
 import type { Store } from "../store/store.ts";
 import { ownersZone } from "../store/time-zone.ts";
 import { deliverPosts, Refusal } from "../threads/delivery.ts";
+import { pairAccount, withPairedOwners } from "../triggers/paired-accounts.ts";
 import { noteHealth } from "../triggers/source-health.ts";
 import { followedThreads } from "../triggers/subscriptions.ts";
 import { wasHeard } from "../triggers/triggers.ts";
@@ -28,17 +29,21 @@ export function openSources(store: Store, configured: ConfiguredSource[]): Promi
   return Promise.all(
     configured.map(async (source) => {
       const { name } = source;
+      const connector = await source.connect();
+      const withOwners = async () =>
+        connector.pairingLink ? { ...source, rules: await withPairedOwners(store.db, name, source.rules) } : source;
       const port: Port = {
         now: store.now,
         timeZone: () => ownersZone(store.db),
-        receive: (incoming) => intake(source, incoming),
+        receive: async (incoming) => intake(await withOwners(), incoming),
+        pair: (code, account) => store.transact((tx) => pairAccount(tx, name, code, account)),
         wasHeard: (id) => wasHeard(store.db, name, id),
         ready: (trouble) => store.transact((tx) => noteHealth(tx, name, trouble)),
         recall: (key) => readSaved(store.db, name, key),
         remember: (key, value) => store.transact((tx) => save(tx, name, key, value)),
         followed: () => followedThreads(store.db, name),
       };
-      return { ...source, port, connector: await source.connect() };
+      return { ...source, port, connector };
     }),
   );
 }

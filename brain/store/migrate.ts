@@ -13,6 +13,7 @@ import { routers } from "./migrations/010-routers.ts";
 import { cooperation } from "./migrations/011-cooperation.ts";
 import { reconciling } from "./migrations/012-reconciling.ts";
 import { dayTotals } from "./migrations/013-day-totals.ts";
+import { postedFiles } from "./migrations/014-posted-files.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -29,6 +30,7 @@ const MIGRATIONS = [
   cooperation,
   reconciling,
   dayTotals,
+  postedFiles,
 ];
 
 const COLUMN_TYPES = {

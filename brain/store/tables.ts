@@ -303,6 +303,8 @@ export interface Tables extends WatchdogTables {
     id: Generated<number>;
     key: string;
     isFile: Generated<Flag>;
+    /** A file that a task handed over, for a channel that can send it with the text. */
+    fileId: string | null;
     threadId: string;
     text: string;
     createdAt: number;

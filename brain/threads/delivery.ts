@@ -24,6 +24,13 @@ export interface Post {
   text: string;
   isFile: boolean;
   createdAt: number;
+  /** Set if the text tells of a file that a task handed over. It gives nothing once retention has removed the file. */
+  readFile?: (() => Promise<PostedFile | undefined>) | undefined;
+}
+
+export interface PostedFile {
+  name: string;
+  bytes: Uint8Array;
 }
 
 export interface Channel {
@@ -59,7 +66,7 @@ function duePosts({ db, now }: Store, source: string) {
   return db
     .selectFrom("outbox")
     .innerJoin("threads", "threads.id", "outbox.threadId")
-    .select(["key", "threadId as thread", "address", "text", "isFile", "createdAt", "attempts", "isOwners"])
+    .select(["key", "threadId as thread", "address", "text", "isFile", "fileId", "createdAt", "attempts", "isOwners"])
     .where("outbox.id", "in", oldest)
     .where("source", "=", source)
     .where((row) => row.or([row("attempts", "=", 0), row("dueAt", "<=", now())]))
@@ -75,11 +82,12 @@ export async function deliverDirectPosts(store: Store): Promise<void> {
 }
 
 export async function deliverPosts(store: Store, name: string, channel: Channel, stop: AbortSignal): Promise<void> {
-  for (const { attempts, isOwners, ...due } of await duePosts(store, name).execute()) {
+  for (const { attempts, isOwners, fileId, ...due } of await duePosts(store, name).execute()) {
     // A post for the owner that has come meanwhile leads the next round.
     if (!isOwners && (await duePosts(store, name).where("isOwners", "=", 1).executeTakeFirst())) return;
     if (stop.aborted || Number(await readSaved(store.db, name, "rests until")) > store.now()) return;
-    const post = { ...due, isFile: due.isFile === 1 };
+    const readFile = fileId === null ? undefined : () => handedFile(store, fileId);
+    const post = { ...due, isFile: due.isFile === 1, readFile };
     // Counted first, so that an attempt that a crash cuts short is known to be uncertain.
     if (!(await store.transact((tx) => reschedule(tx, post, attempts, attempts + 1)))) continue;
     if (stop.aborted) return;
@@ -95,6 +103,11 @@ export async function deliverPosts(store: Store, name: string, channel: Channel,
     }
     await sleepUnless(stop, channel.gapMs);
   }
+}
+
+async function handedFile({ db }: Store, id: string): Promise<PostedFile | undefined> {
+  const file = await db.selectFrom("files").select(["name", "bytes"]).where("id", "=", id).executeTakeFirst();
+  return file && { name: file.name ?? id, bytes: file.bytes };
 }
 
 async function attempt(channel: Channel, post: Post, isUncertain: boolean): Promise<void> {

@@ -59,10 +59,10 @@ export async function announce(tx: Tx, thread: string, text: string): Promise<vo
 }
 
 /** The same for what awaits the owner's decision, which also follows them to where they talk with the agent alone. */
-export async function alertOwner(tx: Tx, thread: string, text: string): Promise<void> {
+export async function alertOwner(tx: Tx, thread: string, text: string, fileId?: string): Promise<void> {
   await announce(tx, thread, text);
   const { style, isOwners } = await getThread(tx.db, thread);
   if (style === "direct") return;
   const elsewhere = isOwners && style !== "mute" ? thread : await ownersChat(tx.db);
-  if (elsewhere) await post(tx, elsewhere, text);
+  if (elsewhere) await post(tx, elsewhere, text, undefined, fileId);
 }

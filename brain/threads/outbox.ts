@@ -5,12 +5,22 @@ import { fitsChat, leadOf } from "./chat-length.ts";
 import { letterPieces } from "./letter-length.ts";
 import { getThread, MAIN_THREAD } from "./threads.ts";
 
-/** Queues a post as part of the transaction that decided on it. In a chat, its detail goes as a file. */
-export async function post(tx: Tx, thread: string, text: string, detail?: string): Promise<void> {
+/**
+ * Queues a post as part of the transaction that decided on it. In a chat, its detail goes as a file.
+ * `fileId` names a handed file that goes with the text, where the channel can send one.
+ */
+export async function post(tx: Tx, thread: string, text: string, detail?: string, fileId?: string): Promise<void> {
   const { style } = await getThread(tx.db, thread);
   const threadId = style === "mute" ? MAIN_THREAD : thread;
-  for (const piece of piecesOf(style, text, detail)) {
-    const row = { ...piece, key: newId("post"), threadId, createdAt: tx.now, dueAt: tx.now };
+  for (const [index, piece] of piecesOf(style, text, detail).entries()) {
+    const row = {
+      ...piece,
+      fileId: index === 0 ? fileId : undefined,
+      key: newId("post"),
+      threadId,
+      createdAt: tx.now,
+      dueAt: tx.now,
+    };
     await tx.db.insertInto("outbox").values(row).execute();
   }
   tx.hint("outbox");

@@ -2,6 +2,7 @@
 import { DAY_MS } from "../../common/time.ts";
 import type { Db } from "../store/store.ts";
 import { judge, type Rules } from "./gate.ts";
+import { withPairedOwners } from "./paired-accounts.ts";
 import { factsOf, type Trigger } from "./triggers.ts";
 
 export const SUSPICIONS = ["false", "missed"] as const;
@@ -61,8 +62,10 @@ export async function tryRules(db: Db, rules: Map<string, Rules>): Promise<{ tri
           .where("source", "in", [...rules.keys()])
           .limit(MAX_TRIED)
           .execute();
+  const inFull = new Map<string, Rules>();
+  for (const [source, given] of rules) inFull.set(source, await withPairedOwners(db, source, given));
   const changes = past.flatMap((trigger) => {
-    const own = rules.get(trigger.source);
+    const own = inFull.get(trigger.source);
     const ruling = own && judge(own, factsOf(trigger));
     return ruling && ruling.route !== trigger.route ? { trigger, would: ruling.route, because: ruling.why } : [];
   });

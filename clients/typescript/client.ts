@@ -109,7 +109,7 @@ export function connect({ url, token, allowHttp, certificate, isLocal, timeZone 
     agent,
     stream: (path: string) => open("GET", path),
     get: <Answer>(path: string) => json<Answer>("GET", path),
-    delete: (path: string) => json("DELETE", path),
+    delete: <Answer>(path: string) => json<Answer>("DELETE", path),
 
     /** If the brain dies with the request in hand, it is sent again under the same key, so it takes effect once. */
     async post<Answer>(path: string, body: object = {}): Promise<Answer> {

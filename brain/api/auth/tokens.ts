@@ -71,3 +71,9 @@ export async function revokeToken(tx: Tx, name: string): Promise<void> {
   if (numDeletedRows === 0n) throw new Rejection("not_found", `There is no token named "${name}".`);
   tx.hint(`revoked:${name}`);
 }
+
+/** For whatever gives access. A named token that could do that would outlive its own revocation. */
+export function requireOwner({ token, browser }: Caller, action: string): void {
+  if (token === undefined && !browser) return;
+  throw new Rejection("forbidden", `Only the owner's token can ${action}. Run this where the brain runs.`);
+}

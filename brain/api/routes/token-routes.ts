@@ -1,15 +1,8 @@
 import { z } from "zod";
 import { isoTime, optionalTime, TokenView } from "../../../common/api/views.ts";
-import { Rejection } from "../../store/rejection.ts";
-import { type Caller, createToken, listTokens, revokeToken } from "../auth/tokens.ts";
+import { createToken, listTokens, requireOwner, revokeToken } from "../auth/tokens.ts";
 import { pageOf } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
-
-/** A token that could make another would outlive its own revocation. */
-function requireOwner({ token, browser }: Caller): void {
-  if (token === undefined && !browser) return;
-  throw new Rejection("forbidden", "Only the owner's token can change tokens. Run this where the brain runs.");
-}
 
 export const tokenRoutes = [
   defineRoute({
@@ -19,7 +12,7 @@ export const tokenRoutes = [
     body: z.strictObject({ name: z.string() }),
     answer: z.object({ name: z.string(), token: z.string() }),
     async handle({ store, caller, body: { name } }) {
-      requireOwner(caller);
+      requireOwner(caller, "change tokens");
       return { name, token: await store.transact((tx) => createToken(tx, name)) };
     },
   }),
@@ -44,7 +37,7 @@ export const tokenRoutes = [
     summary: "Revoke a named token, with the owner's, and cut the requests and feeds that it has open.",
     answer: z.object({ name: z.string() }),
     async handle({ store, caller, params: { name } }) {
-      requireOwner(caller);
+      requireOwner(caller, "change tokens");
       await store.transact((tx) => revokeToken(tx, name));
       return { name };
     },

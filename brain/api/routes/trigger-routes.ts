@@ -1,6 +1,8 @@
 import { z } from "zod";
+import { LinkView } from "../../../common/api/dashboard-views.ts";
 import { CheckView, SourceView, TrialView, TriggerView } from "../../../common/api/trigger-views.ts";
 import { isoTime, optionalTime } from "../../../common/api/views.ts";
+import { messageOf } from "../../../common/problem.ts";
 import { rulesOf, SourceSettings } from "../../connectors/settings.ts";
 import { checkSource } from "../../connectors/sources.ts";
 import { POLICY, textInForce } from "../../memory/tuning.ts";
@@ -10,8 +12,10 @@ import { checked } from "../../store/checked.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { policyTrial } from "../../triggers/candidates.ts";
 import { SUSPICIONS, triggerRows, tryRules } from "../../triggers/hindsight.ts";
+import { newPairingCode, offerCode, unpairAccounts } from "../../triggers/paired-accounts.ts";
 import { troubleOfSource } from "../../triggers/source-health.ts";
 import type { Trigger } from "../../triggers/triggers.ts";
+import { requireOwner } from "../auth/tokens.ts";
 import { asRejection } from "../http/failure.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
@@ -99,6 +103,38 @@ export const triggerRoutes = [
           chosen.map(async ({ name, connector, port }) => checkSource(name, connector, await port.timeZone())),
         ),
       };
+    },
+  }),
+
+  defineRoute({
+    method: "post",
+    path: "/v1/sources/{name}/pairing-links",
+    summary: "Make a link that pairs one chat account as the owner's, within ten minutes. It takes the owner's token.",
+    body: z.strictObject({}),
+    answer: LinkView,
+    async handle({ store, sources, caller, params: { name } }) {
+      requireOwner(caller, "pair an account");
+      const connector = sources.find((source) => source.name === name)?.connector;
+      if (!connector?.pairingLink) {
+        const remedy = "Add [sources.telegram] to farhand.toml, start the brain again, and pair telegram.";
+        throw new Rejection("not_found", `The brain has no source "${name}" that pairs by a code. ${remedy}`);
+      }
+      const code = newPairingCode();
+      const url = await connector.pairingLink(code).catch((error) => {
+        throw new Rejection("conflict", messageOf(error));
+      });
+      return { url, expiresAt: isoTime(await store.transact((tx) => offerCode(tx, name, code))) };
+    },
+  }),
+
+  defineRoute({
+    method: "delete",
+    path: "/v1/sources/{name}/accounts",
+    summary: "Unpair every account that was paired at a source. Nothing more is posted to their chats.",
+    answer: z.object({ accounts: z.array(z.string()) }),
+    async handle({ store, params: { name } }) {
+      const accounts = await store.transact((tx) => unpairAccounts(tx, name));
+      return { accounts: accounts.map(({ sender }) => sender) };
     },
   }),
 ];

@@ -51,6 +51,7 @@ export async function handFile(tx: Tx, taskId: string, path: string, bytes: Buff
     tx,
     threadId,
     `${quoted(title)} has a file for you: ${literal(name)} (${size}). Save it with \`farhand file get ${id}\`.`,
+    id,
   );
   return `The owner has been sent ${name}.`;
 }

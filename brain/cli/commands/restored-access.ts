@@ -5,6 +5,7 @@ import { revokeMachine } from "../../machines/jobs.ts";
 import { readSaved } from "../../store/saved.ts";
 import { copySqlite } from "../../store/sqlite.ts";
 import { openStore, type Tx } from "../../store/store.ts";
+import { unpairAccounts } from "../../triggers/paired-accounts.ts";
 
 export interface Access {
   /** Tells one brain from another. */
@@ -47,6 +48,8 @@ export async function revokeAgain(tx: Tx, latest: Access | undefined): Promise<s
   await tx.db.deleteFrom("invites").execute();
   await tx.db.deleteFrom("signIns").execute();
   await forgetAllSignIns(tx);
+  const isUnpaired = (await unpairAccounts(tx)).length > 0;
+  const pairAgain = isUnpaired ? " Pair your chat accounts again, with `farhand source pair`." : "";
   const { certificatePem } = await tx.db.selectFrom("authority").select("certificatePem").executeTakeFirstOrThrow();
   const machines = await tx.db.selectFrom("machines").selectAll().where("revokedAt", "is", null).execute();
   const tokens = await tx.db.selectFrom("tokens").select(["name", "hash"]).execute();
@@ -54,12 +57,12 @@ export async function revokeAgain(tx: Tx, latest: Access | undefined): Promise<s
   if (latest?.authority !== certificatePem) {
     return (
       "No readable database of this brain says what was revoked after the backup. Revoke again any of these that was. " +
-      `Machines: ${names(machines)}. Tokens: ${names(tokens)}.`
+      `Machines: ${names(machines)}. Tokens: ${names(tokens)}.${pairAgain}`
     );
   }
   const revoked = machines.filter(({ id }) => latest.revokedMachines.has(id));
   const removed = tokens.filter(({ hash }) => !latest.tokenHashes.has(hash));
   for (const machine of revoked) await revokeMachine(tx, machine);
   for (const { hash } of removed) await tx.db.deleteFrom("tokens").where("hash", "=", hash).execute();
-  return `What was revoked after the backup stays revoked. Machines: ${names(revoked)}. Tokens: ${names(removed)}.`;
+  return `What was revoked after the backup stays revoked. Machines: ${names(revoked)}. Tokens: ${names(removed)}.${pairAgain}`;
 }

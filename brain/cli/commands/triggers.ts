@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { withQuery } from "../../../clients/typescript/client.ts";
+import type { LinkView } from "../../../common/api/dashboard-views.ts";
 import type { CheckView, SourceView, TrialView, TriggerView } from "../../../common/api/trigger-views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { Problem } from "../../../common/problem.ts";
@@ -9,6 +10,7 @@ import { checkSource } from "../../connectors/sources.ts";
 import { loadSettings } from "../../settings/load.ts";
 import { secretIn } from "../../settings/tables.ts";
 import { findBrain } from "../client/connect.ts";
+import { printQrCode } from "../client/qr-code.ts";
 
 const SHOWN_LENGTH = 50;
 
@@ -74,6 +76,19 @@ export async function check(name: string | undefined, { json }: { json?: boolean
   const columns = { SOURCE: ({ name }: CheckView) => name, RESULT: ({ ok }: CheckView) => (ok ? "ok" : "failed") };
   printListing(items, { json, empty: "", columns: { ...columns, DETAIL: ({ detail }) => detail } });
   if (items.some(({ ok }) => !ok)) throw new Problem("A source failed its check.", "Mend its settings or credentials.");
+}
+
+export async function pair(name: string): Promise<void> {
+  const { url } = await findBrain().post<LinkView>(`/v1/sources/${encodeURIComponent(name)}/pairing-links`);
+  console.log(url);
+  printQrCode(url);
+  console.error("\nOpen it on your phone within ten minutes, and press Start. Whoever does so counts as you.");
+}
+
+export async function unpair(name: string): Promise<void> {
+  const path = `/v1/sources/${encodeURIComponent(name)}/accounts`;
+  const { accounts } = await findBrain().delete<{ accounts: string[] }>(path);
+  console.log(accounts.length > 0 ? `Unpaired ${accounts.join(", ")}.` : `No account was paired at ${name}.`);
 }
 
 /** Nothing if the settings or their secrets aren't here, as when the brain runs elsewhere or as a service. */
