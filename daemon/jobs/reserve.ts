@@ -1,8 +1,7 @@
 /** Disk space that is held for the journal. It is given up a piece at a time when the disk is full, and taken again later. */
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, statfsSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { removeSync } from "../processes/remove.ts";
 
 const PIECE_BYTES = 512 * 1024;
 const PIECES = 16;
@@ -75,7 +74,7 @@ function roomIn(folder: string): { bytes: number; files: number } {
 
 function remove(piece: string): boolean {
   try {
-    removeSync(piece, { force: true });
+    rmSync(piece, { force: true });
     return true;
   } catch {
     // The disk is read-only, which no room would cure.

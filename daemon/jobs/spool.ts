@@ -2,10 +2,9 @@
  * A job's output on disk: numbered segments of one size, of which the first and the last few are kept.
  * A segment only ever grows or disappears, so the daemon reads while a keeper writes, with no lock between them.
  */
-import { closeSync, mkdirSync, openSync, readdirSync, readSync, statSync, writeSync } from "node:fs";
+import { closeSync, mkdirSync, openSync, readdirSync, readSync, rmSync, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, messageOf } from "../../common/problem.ts";
-import { removeSync } from "../processes/remove.ts";
 
 const SEGMENT_BYTES = 8 * 1024 * 1024;
 const HEAD_SEGMENTS = 3;
@@ -63,7 +62,7 @@ export class SpoolWriter {
   #openSegment(index: number): number {
     if (index === 0) mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
     const expired = index - TAIL_SEGMENTS;
-    if (expired >= HEAD_SEGMENTS) removeSync(join(this.#folder, String(expired)), { force: true });
+    if (expired >= HEAD_SEGMENTS) rmSync(join(this.#folder, String(expired)), { force: true });
     return openSync(join(this.#folder, String(index)), "w", 0o600);
   }
 }
@@ -122,7 +121,7 @@ export class SpoolReader {
 }
 
 export function removeSpool(spool: string, jobId: string): void {
-  removeSync(folderOf(spool, jobId), { recursive: true, force: true });
+  rmSync(folderOf(spool, jobId), { recursive: true, force: true });
 }
 
 /** The id of every job that has output on disk. */
