@@ -8,7 +8,7 @@ import { isAbsolute, join, resolve } from "node:path";
 import { removeSync } from "../../processes/remove.ts";
 import type { Place } from "../view/view.ts";
 
-export const LOG_VARIABLE = "FARHAND_GIT_LOG";
+export const LOG_VARIABLE = "JOB_GIT_LOG";
 export const LOG_PREFIX = ".farhand-git-";
 /** The gate asks this in the place of a path, when git has made a clone. */
 export const CLONED = "cloned";
