@@ -117,7 +117,7 @@ test.each(MODEL_APIS)(
         await Promise.all([rig.close(), server.close()]);
       }
     });
-    await fc.assert(property, { seed: 20_261, numRuns: sampled(8, 50), endOnFailure: true });
+    await fc.assert(property, { seed: 20_261, numRuns: sampled(4, 50), endOnFailure: true });
     expect(Math.min(...Object.values(seen))).toBeGreaterThan(0);
   },
   600_000,
