@@ -142,7 +142,8 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
 
     const { stdout } = await task.cli("diff");
     expect(stdout).not.toContain("by you");
-    expect(sh(`cat '${/is kept in (.*)\./.exec(stdout)[1]}'/a/*`)).toMatch(/^mine\n/);
+    // The versions that the file had while a command ran may be kept beside the edit.
+    expect(sh(`cat '${/is kept in (.*)\./.exec(stdout)[1]}'/a/*`)).toMatch(/^mine\n/m);
     await task.cli("undo");
     expect(sh("cat n/*")).toBe(sh("seq 5").repeat(3));
   });
