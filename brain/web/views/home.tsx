@@ -5,8 +5,9 @@ import { get, type Page, post } from "../data/api.ts";
 import { type Resource, useGet, useLoad } from "../data/live.ts";
 import type { Needs } from "../data/needs.ts";
 import { Action, Composer } from "../parts/actions.tsx";
+import { ApprovalCard } from "../parts/approval-card.tsx";
 import { Choice, Empty, Failure, Loaded, Section, Time } from "../parts/basics.tsx";
-import { ApprovalCard, Card, HeldCard, IncidentCard, ProposalCard, ResultCard, TaskList } from "../parts/cards.tsx";
+import { Card, HeldCard, IncidentCard, ProposalCard, ResultCard, TaskList } from "../parts/cards.tsx";
 import { Markdown } from "../parts/markdown.tsx";
 import { ChooseModel, PairMachine, useFirstChoice } from "../parts/setup.tsx";
 

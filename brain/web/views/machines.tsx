@@ -3,8 +3,8 @@ import type { MachineView } from "../../../common/api/views.ts";
 import { type Page, remove } from "../data/api.ts";
 import { useGet } from "../data/live.ts";
 import { Action } from "../parts/actions.tsx";
+import { ApprovalCard } from "../parts/approval-card.tsx";
 import { Badge, Empty, Failure, Fold, Loaded, Section, Time, View } from "../parts/basics.tsx";
-import { ApprovalCard } from "../parts/cards.tsx";
 import { Jobs } from "../parts/jobs.tsx";
 import { PairMachine } from "../parts/setup.tsx";
 
