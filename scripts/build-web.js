@@ -2,12 +2,13 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { build } from "esbuild";
+import { xtermStyles } from "./xterm-styles.js";
 
 /** Returns the files that went into it. */
 export async function buildWeb(outdir) {
   const { metafile } = await build({
     entryPoints: ["brain/web/main.tsx", "brain/web/styles/styles.css", "brain/web/icon.svg"],
-    ...{ outdir, entryNames: "[name]-[hash]", loader: { ".svg": "copy" }, metafile: true },
+    ...{ outdir, entryNames: "[name]-[hash]", loader: { ".svg": "copy" }, metafile: true, plugins: [xtermStyles] },
     ...{ bundle: true, splitting: true, minify: true, format: "esm", target: "es2022" },
   });
   const names = Object.keys(metafile.outputs).map((path) => basename(path));

@@ -1,5 +1,5 @@
 /** A job's output as a terminal would show it. xterm.js keeps the screen, and this draws it as text that can be selected and read aloud. */
-import xterm, { type IBufferCell, type Terminal as Screen } from "@xterm/headless";
+import { type IBufferCell, Terminal as Screen } from "@xterm/xterm";
 import { useEffect, useState } from "preact/hooks";
 import type { JobView, OutputLine } from "../../../common/api/views.ts";
 import { ApiError, messageOf, post, request } from "../data/api.ts";
@@ -22,7 +22,7 @@ export function Terminal({ job }: { job: JobView }) {
   const [{ runs, error }, setState] = useState<{ runs?: Run[]; error?: string }>({});
   const [from] = useState(Math.max(0, job.outputBytes - SHOWN_BYTES));
   useEffect(() => {
-    const screen = new xterm.Terminal({ ...SIZE, convertEol: true, allowProposedApi: true, logLevel: "off" });
+    const screen = new Screen({ ...SIZE, convertEol: true, allowProposedApi: true, logLevel: "off" });
     const closed = new AbortController();
     let drawing: number | undefined;
     function draw() {
