@@ -42,7 +42,7 @@ const external = [...ADDONS, ...OPTIONAL];
 const programs = {
   // A library that only some features need lands in a chunk of its own, which loads when it is first used.
   brain: {
-    entryPoints: { farhand: "brain/cli/main.ts" },
+    entryPoints: { farhand: "brain/cli/main.ts", "markdown-thread": "brain/calls/web/markdown-thread.ts" },
     format: "esm",
     splitting: true,
     plugins: [namedExports],

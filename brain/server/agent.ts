@@ -98,7 +98,7 @@ export function createAgent(
       const prompt = (await tunedText(db, promptTarget("worker"))) || undefined;
       const [key, options] = [
         JSON.stringify([preset, prompt]),
-        { maxSteps: values["tasks.max_steps"], remote, prompt },
+        { maxSteps: values["tasks.max_steps"], remote, search: tables.search, prompt },
       ];
       const worker = workers.get(key) ?? workerRole(engine("worker"), { ...options, preset: presetOf({ preset }) });
       workers.set(key, worker);

@@ -17,7 +17,7 @@ import { retryAll } from "../sessions/sessions.ts";
 import { formatAddress } from "../settings/definitions.ts";
 import { brainFiles, readIfPresent } from "../settings/files.ts";
 import { placeOf, type Settings } from "../settings/load.ts";
-import { remoteServers, secretIn } from "../settings/tables.ts";
+import { remoteServers, searchEngine, secretIn } from "../settings/tables.ts";
 import { startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
 import { retryInboxes } from "../triggers/inbox.ts";
@@ -43,6 +43,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const { home, values } = settings;
   const files = brainFiles(home);
   const remote = remoteServers(settings.tables);
+  const search = searchEngine(settings.tables);
   const configured = configureSources(settings.tables.sources, secretIn);
   mkdirSync(files.folder, { recursive: true, mode: 0o700 });
   const tls = loadTls(home, values);
@@ -62,7 +63,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const sources = await openSources(store, configured);
   const fetchers = new Map<string, Fetcher>();
   const replica = await joinAsReplica(store, values, typeof live.current() !== "string", () =>
-    startPumps(store, values, { remote, sources }),
+    startPumps(store, values, { remote, search, sources }),
   );
   const pumps: Running[] = [replica, startReconciling(store, replica, fetchers)];
   let stepping: Promise<Running> | undefined;

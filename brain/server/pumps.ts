@@ -1,4 +1,5 @@
 import type { RemoteServers } from "../calls/results/errands.ts";
+import type { SearchEngine } from "../calls/web/search-settings.ts";
 import { type OpenSource, startSource } from "../connectors/sources.ts";
 import type { Values } from "../settings/definitions.ts";
 import { type Pump, startPump } from "../store/pump.ts";
@@ -8,17 +9,19 @@ import { watchWatchdog } from "../watchdog/silence.ts";
 
 interface Parts {
   remote: RemoteServers;
+  search: SearchEngine | undefined;
   sources: OpenSource[];
 }
 
 /** Everything that the brain does unasked and with no model. Of several replicas, one does it. */
-export function startPumps(store: Store, values: Values, { remote, sources }: Parts): Pick<Pump, "stop">[] {
+export function startPumps(store: Store, values: Values, { remote, search, sources }: Parts): Pick<Pump, "stop">[] {
   return [
     ...startUpkeep(store, {
       tasksAtOnce: values["tasks.at_once"],
       retentionDays: { logs: values["retention.log_days"], history: values["retention.history_days"] },
       batchSeconds: values["triggers.batch_seconds"],
       remote,
+      search,
     }),
     startPump(store, { name: "watch the Watchdog", everyMs: 1000, work: watchWatchdog(store) }),
     ...sources.map((source) => startSource(store, source)),

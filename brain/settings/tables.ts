@@ -1,9 +1,10 @@
-/** The tables of farhand.toml whose names the owner chooses, such as [presets.NAME]. They have no variables. */
+/** The tables of farhand.toml that have no variables, such as [presets.NAME] and [search]. */
 
 import { z } from "zod";
 import { isLoopback } from "../../common/loopback.ts";
 import { Problem } from "../../common/problem.ts";
 import type { RemoteServers } from "../calls/results/errands.ts";
+import { type SearchEngine, SearchSettings } from "../calls/web/search-settings.ts";
 import { named, SourceSettings } from "../connectors/settings.ts";
 import { Preset } from "../tasks/presets.ts";
 import { secretOf } from "./definitions.ts";
@@ -31,7 +32,12 @@ const RemoteServer = z
   )
   .refine(({ client_id, client_secret_env }) => client_id || !client_secret_env, "client_secret_env needs a client_id");
 
-const Tables = z.object({ presets: named(Preset), mcp: named(RemoteServer), sources: SourceSettings.prefault({}) });
+const Tables = z.object({
+  presets: named(Preset),
+  mcp: named(RemoteServer),
+  search: SearchSettings.optional(),
+  sources: SourceSettings.prefault({}),
+});
 export type Tables = z.infer<typeof Tables>;
 
 export const TABLE_NAMES = Object.keys(Tables.shape);
@@ -52,6 +58,10 @@ export function secretIn(variable: string, table: string, kind: "token" | "passw
     `[${table}] needs ${variable}, which is empty${kind === "token" ? " or has spaces in it" : ""}.`,
     "Set it where the brain runs.",
   );
+}
+
+export function searchEngine({ search }: Tables): SearchEngine | undefined {
+  return search && { ...search, key: search.key_env && secretIn(search.key_env, "search") };
 }
 
 export function remoteServers({ mcp }: Tables): RemoteServers {

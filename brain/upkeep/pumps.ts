@@ -1,5 +1,6 @@
 import type { RemoteServers } from "../calls/results/errands.ts";
 import { startErrands } from "../calls/results/errands.ts";
+import type { SearchEngine } from "../calls/web/search-settings.ts";
 import { endVainWaits } from "../intake/subscribing.ts";
 import { forgetSettledApprovals } from "../machines/approvals.ts";
 import { expireUnofferedJobs } from "../machines/jobs.ts";
@@ -21,12 +22,13 @@ interface Settings {
   retentionDays: { logs: number; history: number };
   batchSeconds: number;
   remote: RemoteServers;
+  search: SearchEngine | undefined;
 }
 
 /** The work that the leader does on the rows, unasked and with no model. What concerns one machine is in reconcile.ts. */
 export function startUpkeep(
   store: Store,
-  { tasksAtOnce, retentionDays, batchSeconds, remote }: Settings,
+  { tasksAtOnce, retentionDays, batchSeconds, remote, search }: Settings,
 ): Pick<Pump, "stop">[] {
   const everyMs = 1000;
   const transacting = (work: (tx: Tx) => Promise<void>) => () => store.transactIfDue(work);
@@ -37,7 +39,7 @@ export function startUpkeep(
       everyMs,
       work: transacting((tx) => advanceTasks(tx, tasksAtOnce)),
     }),
-    startErrands(store, remote),
+    startErrands(store, remote, search),
     startPump(store, { name: "expire old rows", everyMs: 60_000, work: transacting(expire) }),
     startPump(store, {
       name: "prune",

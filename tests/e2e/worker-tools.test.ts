@@ -58,13 +58,15 @@ test("a file handed to the owner arrives byte for byte, and overwrites nothing",
 });
 
 describe.skipIf(!canSandbox)("in the sandbox", () => {
-  test("a page is fetched as text, from hosts that the machine allows and no others", async () => {
-    const page = `<html><script>track()</script><h1>Café</h1>${"<p>filler</p>".repeat(9000)}<a href="/next">Next</a>`;
+  test("a page's main content comes as Markdown in pages, from hosts that the machine allows and no others", async () => {
+    const article = `<h2>Café</h2><pre><code class="language-sh">ls &lt;x</code></pre>${"<p>Some words of the story.".repeat(900)}`;
+    const page = `<title>Guide</title><script>track()</script><nav><a href="/">Menu</a></nav><main>${article}<p>Read <a href="next">on</a>.`;
     const closed = await startHost(undefined, { tls: false });
+    const moves = { "/away": `http://localhost:${closed.port}/`, "/a'$(id)[1]": "/docs/guide" };
     const host = await startHost(
       ({ url }, response) =>
-        url === "/away"
-          ? response.writeHead(302, { location: `http://localhost:${closed.port}/` }).end()
+        moves[url]
+          ? response.writeHead(302, { location: moves[url] }).end()
           : response
               .writeHead(200, { "content-type": "text/html; charset=iso-8859-1" })
               .end(Buffer.from(page, "latin1")),
@@ -72,17 +74,18 @@ describe.skipIf(!canSandbox)("in the sandbox", () => {
     );
     const { run, laptop } = await startProject();
     await laptop.cli("allow", `localhost:${host.port}`);
-    const urls = [
-      `http://localhost:${host.port}/a'$(id)[1]`,
-      `http://localhost:${host.port}/away`,
-      "file:///etc/passwd",
-    ];
-    const task = await run({}, ...urls.map((url) => use("fetch", { url })));
-    expect(task.news()[1]).toMatch(/^\[Status 200.*\]\nCafé\n\nfiller[\s\S]*recall event[\s\S]*Next \[\/next\]$/);
-    expect(host.seen[0].url).toBe("/a'$(id)[1]");
-    expect(task.news()[2]).toMatch(/Status 40[37]|Status 50[23]/);
+    const site = `http://localhost:${host.port}`;
+    const url = `${site}/a'$(id)[1]`;
+    const calls = [{ url }, { url, page: 2 }, { url: `${site}/away` }, { url: "file:///etc/passwd" }];
+    const task = await run({}, ...[...calls, { url, whole: true }].map((args) => use("fetch", args)));
+    const [, first, second, away, file, whole] = task.news();
+    expect(first).toMatch(/^\[Status 200.*\]\n# Guide\n\n## Café\n\n```sh\nls <x\n```\n\nSome[\s\S]*\[Page 1 of 2/);
+    expect(second).toContain(`Read [on](${site}/docs/next).\n[Page 2 of 2.]`);
+    expect(whole).toContain(`[Menu](${site}/)`);
+    expect(host.seen.slice(0, 3).map(({ url }) => url)).toEqual(["/a'$(id)[1]", "/docs/guide", "/away"]);
+    expect(away).toMatch(/Status 40[37]|Status 50[23]/);
     expect(closed.seen).toEqual([]);
-    expect(task.news()[3]).toContain("Wrong arguments for fetch");
+    expect(file).toContain("Wrong arguments for fetch");
   });
 
   test.runIf(existsSync("/dev/full"))("a page that a full disk cut short says so", async () => {

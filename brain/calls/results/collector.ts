@@ -11,11 +11,12 @@ import type { Row } from "../../store/tables.ts";
 import { endedJobs, stopAwaiting } from "../awaited-jobs.ts";
 import { afterHandover } from "../handover.ts";
 import { commandEndText, resultText } from "../job-text.ts";
+import { pageText } from "../web/page.ts";
+import { keepText, pageOf } from "../web/paging.ts";
 import { type Answer, logAnswer } from "./answers.ts";
 import { handFile, MAX_HANDED_BYTES } from "./files.ts";
 import { readReply } from "./machine-mcp.ts";
 import type { Reader } from "./reader.ts";
-import { pageText } from "./web-page.ts";
 
 /** A slow machine takes only its own places. */
 const AT_ONCE = { eachMachine: 4, all: 16 };
@@ -91,9 +92,12 @@ async function collectJob(
   await store.transactOn(job.machineId, async (tx) => {
     if (!(await stopAwaiting(tx, awaited, job))) return;
     if (reader.as === "handover") return afterHandover(tx, job);
-    await logAnswer(tx, awaited, async () =>
-      reader.as === "file" && output ? { text: await handFile(tx, job.scope, reader.path, output) } : answer,
-    );
+    await logAnswer(tx, awaited, async () => {
+      if (reader.as === "file" && output) return { text: await handFile(tx, job.scope, reader.path, output) };
+      if (reader.as !== "page" || !reader.request || answer.isError) return answer;
+      await keepText(tx, awaited.taskId, reader.request, answer.text);
+      return { text: pageOf(answer.text, reader.request) };
+    });
   });
 }
 
@@ -110,7 +114,8 @@ async function wholeOutput(store: Store, fetchers: Map<string, Fetcher>, job: Jo
 
 async function read(reader: Reader, { reason }: Job, output: Buffer): Promise<Answer> {
   try {
-    if (reader.as === "page") return { text: (await pageText(output)) + (reason ? `\n[${reason}]` : "") };
+    if (reader.as === "page")
+      return { text: (await pageText(output, reader.request)) + (reason ? `\n[${reason}]` : "") };
     if (reader.as === "mcp") return readReply(reader.server, reader.request, output);
     return { text: "", image: reader.as === "image" ? output : undefined };
   } catch (error) {

@@ -1,3 +1,5 @@
+import type { PageRequest } from "../web/page.ts";
+
 export type McpRequest =
   | { method: "tools/list"; params: { cursor?: string | undefined }; search: string }
   | { method: "tools/call"; params: { name: string; arguments: Record<string, unknown> } };
@@ -5,7 +7,8 @@ export type McpRequest =
 /** What becomes of a job's whole output, for a job whose end isn't simply shown. */
 export type Reader =
   | { as: "image" }
-  | { as: "page" }
+  /** `request` is missing from a fetch that an earlier release started. */
+  | { as: "page"; request?: PageRequest }
   | { as: "handover" }
   | { as: "file"; path: string }
   | { as: "mcp"; server: string; serverJob: string; request: McpRequest };

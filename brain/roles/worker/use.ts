@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { RemoteServers } from "../../calls/results/errands.ts";
+import type { SearchSettings } from "../../calls/web/search-settings.ts";
 import { defineTool, type Tool } from "../../loop/tool.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { access } from "./access.ts";
@@ -9,6 +10,7 @@ import { input } from "./input.ts";
 import { askServer, findTool } from "./mcp.ts";
 import { message } from "./message.ts";
 import { output } from "./output.ts";
+import { searchTool } from "./search.ts";
 import { send } from "./send.ts";
 import { subscribe } from "./subscribe.ts";
 
@@ -24,12 +26,23 @@ function describe({ spec: { name, description, parameters } }: Tool): string {
  * The door to the tools that are too rare for every request to pay for their schemas.
  * Models mix up the two ways to call a tool, so it also takes the Worker's `own` tools, and answers to the rare ones' names.
  */
-export function useTool(remote: RemoteServers, own: Tool[]): Tool {
-  const rare = [output, input, fetchPage, send, checkout, access, subscribe, message, findTool(remote)];
+export function useTool(remote: RemoteServers, own: Tool[], search?: SearchSettings): Tool {
+  const rare = [
+    output,
+    input,
+    searchTool(search),
+    fetchPage,
+    send,
+    checkout,
+    access,
+    subscribe,
+    message,
+    findTool(remote),
+  ];
   const tool = defineTool({
     name: "use",
     description:
-      "Use a rarer tool. output {job, offset?, search?} pages through a job's output. input {job, text, close?} types into a pty or background job; end a line with \\n. fetch {url} reads a web page. send {path} hands a file to the owner.",
+      "Use a rarer tool. output {job, offset?, search?} pages through a job's output. input {job, text, close?} types into a pty or background job; end a line with \\n. search {query} and fetch {url} read the web. send {path} hands a file to the owner.",
     args: { tool: z.string().max(200), args: z.looseObject({}).optional() },
     run(turn, { tool, args = {} }, call) {
       const known = [...rare, ...own].find(({ spec }) => spec.name === tool);

@@ -1,6 +1,7 @@
 import { dayIn } from "../../../common/zoned-time.ts";
 import { awaitedJobsOf, OPEN_CALLS } from "../../calls/open-calls.ts";
 import type { RemoteServers } from "../../calls/results/errands.ts";
+import type { SearchSettings } from "../../calls/web/search-settings.ts";
 import { itemsWanted } from "../../loop/lists.ts";
 import type { Role } from "../../loop/role.ts";
 import { infoOf } from "../../machines/machines.ts";
@@ -37,6 +38,7 @@ interface WorkerOptions {
   prompt?: string;
   preset?: Preset;
   remote?: RemoteServers;
+  search?: SearchSettings;
 }
 
 export function workerRole(engine: Pick<Role, "model" | "context">, options: WorkerOptions): Role {
@@ -44,7 +46,7 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
   const offered = WORKER_TOOLS.filter((name) => preset.tools?.includes(name) ?? !BEHIND_USE.includes(name));
   const plain = { start, stop, output, input, read, write, edit, recall };
   const own = offered.flatMap((name) => (name === "use" ? [] : plain[name]));
-  const all = { ...plain, use: useTool(remote, own) };
+  const all = { ...plain, use: useTool(remote, own, options.search) };
   return {
     prompt: [promptFor(offered, options.prompt), preset.prompt].filter(Boolean).join("\n\n"),
     tools: [...offered.map((name) => all[name]), report],
