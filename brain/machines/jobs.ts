@@ -48,6 +48,8 @@ export interface NewJob {
   /** For a job that code wrote: what it is for. */
   summary?: string | undefined;
   isChore?: boolean;
+  /** A person's keys or terminal size. It is stored as a chore, and left out of the feed and the list of jobs. */
+  typed?: boolean;
   /** An open job of the same machine that must first start, if it is a command, or else finish. */
   waitsFor?: string | undefined;
 }
@@ -91,7 +93,7 @@ export async function createJob(
       machineId,
       scope: given.scope,
       kind: given.operation.case,
-      isChore: isChore ? 1 : 0,
+      isChore: isChore || given.typed ? 1 : 0,
       summary: shortened(summary ?? subjectOf(message)),
       spec,
       state: "queued",
@@ -141,6 +143,8 @@ export async function getJob(db: Db, id: string): Promise<Job> {
 }
 
 export function publishJob(tx: Tx, { id, scope, kind, summary, state, exitCode, isChore }: Job): void {
+  tx.hint(`job:${id}`);
+  if (isChore && (kind === "input" || kind === "resize")) return;
   tx.publish({
     type: "job",
     id,
@@ -151,7 +155,6 @@ export function publishJob(tx: Tx, { id, scope, kind, summary, state, exitCode, 
     exitCode: exitCode ?? undefined,
     chore: isChore === 1 || undefined,
   });
-  tx.hint(`job:${id}`);
 }
 
 /** Does nothing if the job has ended before. After a write or edit that didn't happen, the jobs behind it don't either. */

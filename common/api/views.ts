@@ -64,7 +64,8 @@ export const JobView = z.object({
     .describe("command, read, write, edit, input, output, resize, folderWork, attach, discard or adopted"),
   summary: z.string().describe("The start of its command, or its path."),
   scope: z.string().describe("Its task's id, or `direct`."),
-  chore: z.boolean().describe("It tends a task's folder."),
+  chore: z.boolean().describe("It tends a task's folder, or carries what a person typed."),
+  input: z.enum(["terminal", "pipe"]).optional().describe("How a command that hasn't ended takes input, if it does."),
   stopping: z.boolean().describe("A stop is on its way to the machine."),
   outputBytes: z.int(),
   createdAt: time,
@@ -125,7 +126,20 @@ export const FileView = z.object({
 });
 export type FileView = z.infer<typeof FileView>;
 
-export const MessageView = z.object({ position: z.int(), from: z.enum(["user", "agent"]), text: z.string(), at: time });
+export const MessageFile = z.object({
+  id: z.string().describe("For /v1/files/{id}."),
+  name: z.string(),
+  size: z.int(),
+});
+export type MessageFile = z.infer<typeof MessageFile>;
+
+export const MessageView = z.object({
+  position: z.int(),
+  from: z.enum(["user", "agent"]),
+  text: z.string(),
+  files: z.array(MessageFile).optional().describe("What was attached to it, or what a task handed over with it."),
+  at: time,
+});
 export type MessageView = z.infer<typeof MessageView>;
 
 export const ReceiptView = z.object({

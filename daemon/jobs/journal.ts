@@ -44,6 +44,10 @@ const RECORDS = `select id, created_at as createdAt, scope, summary, is_command 
 
 export const hasEnded = (record: JobRecord) => record.state >= EXITED;
 
+/** Whether the job carries a person's keys, or their terminal's size, to a running command. */
+export const isTyped = ({ typed, operation }: Job) =>
+  typed && (operation.case === "input" || operation.case === "resize");
+
 /**
  * The machine's durable record of its jobs, shared by the daemon and its keepers.
  * Every change of state is one compare-and-set, synced before it returns, and says whether it won.

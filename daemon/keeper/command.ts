@@ -10,6 +10,7 @@ import { ProcessTree } from "../processes/process-tree.ts";
 import type { Shell } from "../processes/shell.ts";
 import type { Launch } from "./launcher.ts";
 import { Replies } from "./replies.ts";
+import { Typing } from "./typing.ts";
 
 const STOP_GRACE_MS = 3000;
 /** Lets a process that is about to finish, such as the `tee` in `> >(tee log)`, do so. */
@@ -29,6 +30,7 @@ interface Events {
 
 /** One command, from the building of its sandbox until its whole tree is gone. */
 export class RunningCommand {
+  readonly typing = new Typing();
   readonly #launch: CommandLaunch;
   readonly #limits: LimitWatch;
   readonly #stopped: Promise<string>;

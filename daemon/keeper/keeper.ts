@@ -8,7 +8,7 @@ import { askHost } from "../approvals/hosts.ts";
 import { type Audit, openAudit } from "../audit/audit.ts";
 import { writeAttachment } from "../files/attachment.ts";
 import { sightingOf } from "../files/sightings.ts";
-import type { JobEnd, Journal } from "../jobs/journal.ts";
+import { isTyped, type JobEnd, type Journal } from "../jobs/journal.ts";
 import { SpoolWriter } from "../jobs/spool.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 import { LimitWatch } from "../limits/limit-watch.ts";
@@ -31,6 +31,7 @@ import { keepAwake } from "./keep-awake.ts";
 import { Launcher } from "./launcher.ts";
 import { Masking } from "./masking.ts";
 import { outputPage } from "./output-page.ts";
+import type { Typing } from "./typing.ts";
 
 /** A command that ends within this time costs the daemon one notice, not two. */
 const START_NOTICE_MS = 10;
@@ -109,12 +110,13 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
   async #hold(job: Job, grant: Grant): Promise<void> {
     const { jobId } = grant;
     this.#held.set(jobId, job);
-    this.#audit(startedEntry(job, grant));
+    const isAudited = this.#typingOf(job)?.isAuditDue(job) ?? true;
+    if (isAudited) this.#audit(startedEntry(job, grant));
     const output = new SpoolWriter(this.#paths.spool, jobId);
     const end = await this.#perform(job, grant, output).catch(failure);
     output.close();
     const reason = [end.reason, output.warning].filter(Boolean).join(" ");
-    this.#audit(endedEntry(job, grant, { ...end, reason }));
+    if (isAudited || end.state !== JobState.EXITED) this.#audit(endedEntry(job, grant, { ...end, reason }));
     await this.#recordEnd(jobId, { ...end, reason, outputSize: output.size });
     this.#held.delete(jobId);
     this.emit("changed", jobId);
@@ -122,6 +124,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
 
   async #perform(job: Job, grant: Grant, output: SpoolWriter): Promise<JobEnd> {
     requireNoTrustedCommand(job, this.#held, this.#journal);
+    this.#typingOf(job)?.take(job);
     const { operation } = job;
     const done = (result: string | Uint8Array) => {
       output.write(Buffer.from(result));
@@ -198,6 +201,12 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     return turn.finally(() => {
       if (this.#lastFileJobs.get(scope) === turn) this.#lastFileJobs.delete(scope);
     });
+  }
+
+  /** Undefined unless a person typed the job, and its command is running. */
+  #typingOf(job: Job): Typing | undefined {
+    const { value } = job.operation;
+    return isTyped(job) && value && "jobId" in value ? this.#commands.get(value.jobId)?.typing : undefined;
   }
 
   #running(jobId: string): RunningCommand {

@@ -1,5 +1,8 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import { sql } from "kysely";
 import { z } from "zod";
 import { isoTime, JobView, optionalTime } from "../../../common/api/views.ts";
+import { JobSchema } from "../../../common/gen/farhand/v1/job_pb.ts";
 import { MAX_TERMINAL_SIZE } from "../../../common/limits.ts";
 import {
   createJob,
@@ -37,7 +40,8 @@ function jobRows(db: Db) {
     .selectFrom("jobs")
     .innerJoin("machines", "machines.id", "jobs.machineId")
     .select(["jobs.id", "name as machine", "state", "exitCode", "reason", "kind", "summary", "scope"])
-    .select(["isChore", "cancel", "outputSize", "createdAt", "endedAt"]);
+    .select(["isChore", "cancel", "outputSize", "createdAt", "endedAt"])
+    .select(sql<Uint8Array | null>`case when kind = 'command' and ended_at is null then spec end`.as("spec"));
 }
 
 type JobRow = Pick<
@@ -54,7 +58,15 @@ type JobRow = Pick<
   | "outputSize"
   | "createdAt"
   | "endedAt"
+  | "spec"
 >;
+
+function inputOf(spec: Uint8Array | null): JobView["input"] {
+  const operation = spec && fromBinary(JobSchema, spec).operation;
+  if (operation?.case !== "command") return undefined;
+  if (operation.value.pty) return "terminal";
+  return operation.value.takesInput ? "pipe" : undefined;
+}
 
 function jobView({
   exitCode,
@@ -64,6 +76,7 @@ function jobView({
   outputSize,
   createdAt,
   endedAt,
+  spec,
   ...same
 }: JobRow & { machine: string }): JobView {
   return {
@@ -71,6 +84,7 @@ function jobView({
     exitCode: exitCode ?? undefined,
     reason: reason ?? undefined,
     chore: isChore === 1,
+    input: inputOf(spec),
     stopping: cancel === "stop" && endedAt === null,
     outputBytes: outputSize,
     createdAt: isoTime(createdAt),
@@ -93,7 +107,7 @@ export async function viewWhenEnded(store: Store, id: string, seconds: number, s
 async function sendToRunning(tx: Tx, id: string, operation: Operation): Promise<string> {
   const { machineId, scope, state } = await getJob(tx.db, id);
   if (state !== "running") throw new Rejection("conflict", `Job ${id} isn't running: it is ${state}.`);
-  return (await createJob(tx, { machineId, scope, trust: "owner", operation })).id;
+  return (await createJob(tx, { machineId, scope, trust: "owner", operation, typed: true })).id;
 }
 
 const terminalSize = z.int().min(1).max(MAX_TERMINAL_SIZE);
@@ -135,17 +149,28 @@ export const jobRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/jobs",
-    summary: "List jobs, newest first. What was typed into the owner's own commands is left out.",
-    query: z.object({ ...paging, machine: z.string().optional(), task: z.string().optional() }),
+    summary: "List jobs, newest first. What a person typed into a command is left out.",
+    query: z.object({
+      ...paging,
+      machine: z.string().optional(),
+      task: z.string().optional(),
+      open: z.stringbool().default(false).describe("Only those that haven't ended."),
+    }),
     answer: pageOf(JobView),
-    async handle({ store: { db }, query: { limit, after, machine, task } }) {
+    async handle({ store: { db }, query: { limit, after, machine, task, open } }) {
       let query = jobRows(db)
-        .where((row) => row.or([row("scope", "!=", DIRECT_SCOPE), row("kind", "not in", ["input", "resize"])]))
+        .where((row) =>
+          row.or([
+            row("kind", "not in", ["input", "resize"]),
+            row.and([row("scope", "!=", DIRECT_SCOPE), row("isChore", "=", 0)]),
+          ]),
+        )
         .orderBy("createdAt", "desc")
         .orderBy("jobs.id", "desc")
         .limit(limit + 1);
       if (machine) query = query.where("machineId", "=", (await machineNamed(db, machine)).id);
       if (task) query = query.where("scope", "=", task);
+      if (open) query = query.where("endedAt", "is", null);
       if (after) {
         const { createdAt, id } = await getJob(db, after);
         query = query.where((row) => row(row.refTuple("createdAt", "jobs.id"), "<", row.tuple(createdAt, id)));

@@ -5,6 +5,7 @@ import { type Client, Unreachable } from "../../../clients/typescript/client.ts"
 import type { JobView } from "../../../common/api/views.ts";
 import { MAX_TERMINAL_SIZE } from "../../../common/limits.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";
+import { SHELL_LINE } from "../../../common/shell-line.ts";
 import { watchApprovals } from "../client/approval-watch.ts";
 import { findBrain } from "../client/connect.ts";
 import { copyOutput, endAs, say, sayIfHeld, untilEnded, untilRunning } from "../client/follow-job.ts";
@@ -17,10 +18,6 @@ const MAX_UNSENT_BYTES = 512 * 1024;
 const LAST_KEYS_MS = 2000;
 /** Leaves the alternate screen, shows the cursor, and turns off mouse reports and bracketed paste. */
 const PLAIN_MODES = "\x1b[?47l\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1006l\x1b[?2004l\x1b[0m";
-
-/** Jobs are set up for nobody being at the keyboard. Here somebody is. */
-const SHELL_LINE =
-  "unset PAGER GIT_PAGER MANPAGER EDITOR VISUAL GIT_EDITOR GIT_TERMINAL_PROMPT GH_PROMPT_DISABLED; exec bash -i";
 
 export async function shell(
   machine: string,
