@@ -42,7 +42,11 @@ const external = [...ADDONS, ...OPTIONAL];
 const programs = {
   // A library that only some features need lands in a chunk of its own, which loads when it is first used.
   brain: {
-    entryPoints: { farhand: "brain/cli/main.ts", "markdown-thread": "brain/calls/web/markdown-thread.ts" },
+    entryPoints: {
+      farhand: "brain/cli/main.ts",
+      "markdown-thread": "brain/calls/web/markdown-thread.ts",
+      "program-thread": "brain/calls/programs/sandbox/thread.ts",
+    },
     format: "esm",
     splitting: true,
     plugins: [namedExports],
