@@ -1,0 +1,146 @@
+import { useState } from "preact/hooks";
+import type { ModelView, TrialView } from "../../../../common/api/dashboard-views.ts";
+import { MODEL_CHANGED, PRICE_SOURCES, SAVED_STANDINGS } from "../../../../common/model-words.ts";
+import { post, remove } from "../../data/api.ts";
+import { useGet } from "../../data/live.ts";
+import { Action, Form } from "../../parts/actions.tsx";
+import { Badge, Choice, Failure, Loaded, Section } from "../../parts/basics.tsx";
+import { Markdown } from "../../parts/markdown.tsx";
+import { ChooseModel, KeyField, useFirstChoice } from "../../parts/setup.tsx";
+
+const ROLES = { router: "Router", worker: "Workers", watchdog: "Watchdog" };
+const PARTS = { key: "Key", name: "Model", provider: "Provider" };
+
+export function ModelSettings() {
+  const model = useGet<ModelView>("/model");
+  const { choose, warning } = useFirstChoice();
+  return (
+    <>
+      <Failure text={warning} />
+      <Loaded from={model}>
+        {(view) =>
+          view.configured ? (
+            <Models view={view} />
+          ) : (
+            <Section title="Choose a model">
+              <ChooseModel choose={choose} />
+            </Section>
+          )
+        }
+      </Loaded>
+    </>
+  );
+}
+
+function Models({ view: { items, saved } }: { view: ModelView }) {
+  const [trials, setTrials] = useState<TrialView[]>([]);
+  const distinct = new Map(trials.map((trial) => [trial.name + trial.detail, trial]));
+  async function test(_fields: object, signal: AbortSignal) {
+    setTrials([]);
+    setTrials((await post<{ items: TrialView[] }>("/model/test", {}, signal)).items);
+  }
+  return (
+    <>
+      <Section title="Models">
+        {items.map((item) => (
+          <Role key={item.role} item={item} />
+        ))}
+        {saved && <p class="muted">{SAVED_STANDINGS[saved]}</p>}
+        <Form verb="Test the models" isQuiet canCancel act={test} />
+        <div class="stack setup" role="status">
+          {[...distinct.values()].map(({ name, ok, detail, warning = "" }) => (
+            <div key={name + detail}>
+              <Badge state={ok ? "done" : "failed"}>{ok ? "answers" : "fails"}</Badge> <strong>{name}</strong>
+              <Markdown text={`${detail} ${warning}`} />
+            </div>
+          ))}
+        </div>
+        {saved && saved !== "alone" && (
+          <div class="row">
+            <Action
+              confirm="Forget the saved choice and its key, and use the models in the brain's settings?"
+              act={() => remove("/model").then(() => setTrials([]))}
+            >
+              Forget the saved choice
+            </Action>
+          </div>
+        )}
+      </Section>
+      <Section title="Change">
+        <Change onChanged={() => setTrials([])} />
+      </Section>
+    </>
+  );
+}
+
+export const Origin = ({ from }: { from: string | undefined }) =>
+  from ? <span class="muted"> from {from}</span> : null;
+
+function Role({ item }: { item: ModelView["items"][number] }) {
+  const { role, name, api, url, hasKey, from, price, fallbacks } = item;
+  return (
+    <section class="card stack setup" aria-label={ROLES[role]}>
+      <p class="eyebrow">{ROLES[role]}</p>
+      <dl>
+        <dt>Model</dt>
+        <dd>
+          <strong>{name}</strong>
+          <Origin from={from.name} />
+        </dd>
+        <dt>Provider</dt>
+        <dd>
+          {api}
+          {url && ` at ${url}`}
+          <Origin from={from.url ?? from.api} />
+        </dd>
+        <dt>Key</dt>
+        <dd>
+          {hasKey ? "set" : "none"}
+          <Origin from={from.key} />
+        </dd>
+        <dt>Price</dt>
+        <dd>{PRICE_SOURCES[price ?? "unknown"]}</dd>
+        {fallbacks.length > 0 && (
+          <>
+            <dt>Fallbacks</dt>
+            <dd>{fallbacks.join(", ")}</dd>
+          </>
+        )}
+      </dl>
+    </section>
+  );
+}
+
+function Change({ onChanged }: { onChanged(): void }) {
+  const [part, setPart] = useState<keyof typeof PARTS>("key");
+  const [role, setRole] = useState<"all" | keyof typeof ROLES>("all");
+  const [warning, setWarning] = useState<string>();
+  async function change(fields: object, signal: AbortSignal) {
+    setWarning(undefined);
+    setWarning((await post<ModelView>("/model", { ...fields, ...(role !== "all" && { role }) }, signal)).warning);
+    onChanged();
+  }
+  return (
+    <div class="card stack">
+      <div class="row">
+        <Choice label="What to change" options={PARTS} value={part} set={setPart} />
+        <Choice label="For which role" options={{ all: "All roles", ...ROLES }} value={role} set={setRole} />
+      </div>
+      {part === "provider" && <ChooseModel choose={change} done={MODEL_CHANGED} />}
+      {part === "key" && (
+        <Form verb="Use this key" canCancel done={MODEL_CHANGED} act={change}>
+          <KeyField isRequired />
+        </Form>
+      )}
+      {part === "name" && (
+        <Form verb="Use this model" canCancel done={MODEL_CHANGED} act={change}>
+          <label>
+            Model name, at the same provider
+            <input name="name" required maxLength={200} autoCapitalize="off" />
+          </label>
+        </Form>
+      )}
+      <Failure text={warning} />
+    </div>
+  );
+}
