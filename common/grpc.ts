@@ -50,5 +50,6 @@ export const linkService = {
   renew: define(LinkService.method.renew),
   probe: define(LinkService.method.probe),
   unpair: define(LinkService.method.unpair),
+  listPasskeys: define(LinkService.method.listPasskeys),
   attach: define(LinkService.method.attach),
 };

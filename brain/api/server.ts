@@ -39,6 +39,7 @@ import { mendingRoutes } from "./routes/mending-routes.ts";
 import { messageRoutes } from "./routes/message-routes.ts";
 import { createMetrics } from "./routes/metrics.ts";
 import { modelRoutes } from "./routes/model-routes.ts";
+import { passkeyRoutes } from "./routes/passkey-routes.ts";
 import { sessionRoutes } from "./routes/session-routes.ts";
 import { taskRoutes } from "./routes/task-routes.ts";
 import { tokenRoutes } from "./routes/token-routes.ts";
@@ -50,6 +51,7 @@ const ROUTES = [
   ...machineRoutes,
   ...jobRoutes,
   ...approvalRoutes,
+  ...passkeyRoutes,
   ...messageRoutes,
   ...triggerRoutes,
   ...taskRoutes,

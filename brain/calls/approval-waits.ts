@@ -5,8 +5,9 @@ import { HOST_NOT_APPROVED } from "../../common/limits.ts";
 import { codeBlock, literal, quoted } from "../../common/literal.ts";
 import { needsInWords } from "../../common/needs.ts";
 import { withCutSaid } from "../../common/summary.ts";
-import { needsOf, openApprovals } from "../machines/approvals.ts";
+import { needsOf, openApprovals, takesBrainsWord } from "../machines/approvals.ts";
 import type { Job } from "../machines/jobs.ts";
+import { passkeysOf } from "../machines/passkeys.ts";
 import { append, getSession, isWoken } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Duty } from "../tasks/duty.ts";
@@ -40,6 +41,9 @@ function blocking(db: Db) {
 
 export const blockedJobIds = (db: Db) => blocking(db).select("jobs.id");
 
+/** Once the owner has answered, the task waits at most for its machine. */
+const unanswered = (db: Db) => blocking(db).where("decision", "is", null);
+
 const approvalsOfOpenTasks = (db: Db) =>
   openApprovals(db).innerJoin("tasks", "tasks.id", "jobs.scope").where("tasks.endedAt", "is", null);
 
@@ -49,11 +53,11 @@ export const followApprovals: Duty = {
     approvalsOfOpenTasks(db)
       .select("tasks.id as taskId")
       .where((row) => row.or([row("announced", "=", 0), row("isAhead", "=", 1)])),
-    blocking(db).innerJoin("tasks", "tasks.id", "taskId").select("taskId").where("tasks.state", "=", "working"),
+    unanswered(db).innerJoin("tasks", "tasks.id", "taskId").select("taskId").where("tasks.state", "=", "working"),
     openTasks(db)
       .select("id as taskId")
       .where("awaitsApproval", "=", 1)
-      .where("id", "not in", blocking(db).select("taskId")),
+      .where("id", "not in", unanswered(db).select("taskId")),
   ],
   async carryOut(tx, taskId) {
     const task = await getTask(tx.db, taskId);
@@ -62,7 +66,7 @@ export const followApprovals: Duty = {
     if (task.isAhead && (await asking.executeTakeFirst()))
       return void (await tx.attempt("cancel a task", () => cancelTask(tx, task)));
     await announceFresh(tx, task);
-    const wait = await blocking(tx.db).select("needs").where("taskId", "=", taskId).executeTakeFirst();
+    const wait = await unanswered(tx.db).select("needs").where("taskId", "=", taskId).executeTakeFirst();
     if (wait && task.state === "working") {
       const note = `Waiting for approval to ${needsInWords(needsOf(wait))}.`;
       await tx.attempt("hold a task", () => changeTask(tx, task, { state: "waiting_user", awaitsApproval: 1, note }));
@@ -86,7 +90,7 @@ async function wakeIfNothingWill(tx: Tx, taskId: string): Promise<void> {
 async function announceFresh(tx: Tx, { id, title, threadId, trust }: Task): Promise<void> {
   const open = await openApprovals(tx.db)
     .selectAll("approvals")
-    .select(["name as machine", "summary", "spec", "jobs.kind as operation"])
+    .select(["name as machine", "info", "summary", "spec", "jobs.kind as operation"])
     .where("jobs.scope", "=", id)
     .orderBy("announced", "desc")
     .orderBy("askedAt")
@@ -101,11 +105,14 @@ async function announceFresh(tx: Tx, { id, title, threadId, trust }: Task): Prom
     if (!isNews) continue;
     const whose = trust === "owner" ? "" : " That task rests on an outsider's word, not on yours.";
     if (lines.length === 0) lines.push(`${quoted(title)} needs your approval on ${row.machine}.${whose}`);
+    const relayable = takesBrainsWord(row);
+    const passkey = row.challenge ? (await passkeysOf(tx.db, row)).at(-1) : undefined;
     lines.push(
       ...subjectOf(row),
       `That ${row.operation} asks to ${literal(needsInWords(needsOf(row)))}.`,
-      howToAnswer({ ...row, relayable: row.relayable === 1 }),
-      ...(row.relayable ? ["In a chat, the same words are enough."] : []),
+      howToAnswer({ ...row, relayable }),
+      ...(relayable ? ["In a chat, the same words are enough."] : []),
+      ...(passkey ? [`Or answer with your passkey: ${passkey.origin}/#/approvals/${row.id}`] : []),
     );
   }
   if (lines.length > 0) await tx.attempt("announce an approval", () => alertOwner(tx, threadId, lines.join("\n")));

@@ -1,17 +1,20 @@
+import type { Signature } from "../../common/api/approval-views.ts";
 import { Answer_Decision, type Approval as WireApproval } from "../../common/gen/farhand/v1/link_pb.ts";
-import { ID_PATTERN, MAX_OPEN_APPROVALS } from "../../common/limits.ts";
+import { ID_PATTERN, MAX_OPEN_APPROVALS, MAX_REASON_LENGTH } from "../../common/limits.ts";
 import { isHostNeed } from "../../common/needs.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Decision, Row } from "../store/tables.ts";
 import type { Frame, LinkRef } from "./dispatch.ts";
 import { findJob, publishJob } from "./jobs.ts";
+import { inSigningOrder, requireFitting, signatureFrame } from "./signatures.ts";
 
 /** The brain's copy of what waits for the owner on each machine. The machine holds the approvals and decides. */
 
 const MAX_NEEDS = 128;
 const MAX_NEED_LENGTH = 300;
 const MAX_PATH_LENGTH = 8192;
+const MAX_CHALLENGE_LENGTH = 100;
 const SETTLED_LIFE_MS = 24 * 60 * 60_000;
 
 const DECISIONS: Record<Decision, Answer_Decision> = {
@@ -21,6 +24,17 @@ const DECISIONS: Record<Decision, Answer_Decision> = {
 };
 
 export const needsOf = ({ needs }: Pick<Row<"approvals">, "needs">): string[] => JSON.parse(needs);
+
+/** Whether the machine takes the brain's word for the answer, with no passkey's signature. */
+export const takesBrainsWord = ({ relayable, challenge }: Pick<Row<"approvals">, "relayable" | "challenge">) =>
+  relayable === 1 && challenge === "";
+
+/** The columns that say how the machine takes an answer through the brain. */
+const termsOf = ({ relayable, challenge, refusal }: WireApproval) => ({
+  relayable: relayable || challenge ? (1 as const) : (0 as const),
+  challenge,
+  refusal: refusal.slice(0, MAX_REASON_LENGTH),
+});
 
 /** An approval counts only with a job of its own machine, so one machine can't speak of another's work. */
 export function approvalRows(db: Db) {
@@ -52,21 +66,24 @@ export async function mirrorApprovals(tx: Tx, { machineId }: LinkRef, listed: Wi
     if (!current) {
       await change.set({ settledAt: tx.now }).execute();
       await publish(tx, row, "settled");
-    } else if (current.relayable !== Boolean(row.relayable)) {
+    } else if (termsOf(current).relayable !== row.relayable || current.challenge !== row.challenge) {
       // An answer that the machine wouldn't take must not lie in wait for a later policy.
-      await change.set({ relayable: current.relayable ? 1 : 0, decision: null, sentOn: null }).execute();
+      await change.set({ ...termsOf(current), decision: null, signature: null, sentOn: null }).execute();
+      await hintTask(tx, row.jobId);
     }
   }
   for (const fresh of listed) if (!open.some(({ id }) => id === fresh.id)) await add(tx, machineId, fresh);
 }
 
-function isSound({ id, jobId, needs, path }: WireApproval): boolean {
+function isSound({ id, jobId, needs, path, challenge }: WireApproval): boolean {
   const needsFit =
     needs.length > 0 && needs.length <= MAX_NEEDS && needs.every((need) => need.length <= MAX_NEED_LENGTH);
-  return ID_PATTERN.test(id) && ID_PATTERN.test(jobId) && needsFit && path.length <= MAX_PATH_LENGTH;
+  const textsFit = path.length <= MAX_PATH_LENGTH && challenge.length <= MAX_CHALLENGE_LENGTH;
+  return ID_PATTERN.test(id) && ID_PATTERN.test(jobId) && needsFit && textsFit;
 }
 
-async function add(tx: Tx, machineId: string, { id, jobId, needs, path, relayable }: WireApproval): Promise<void> {
+async function add(tx: Tx, machineId: string, listed: WireApproval): Promise<void> {
+  const { id, jobId, needs, path } = listed;
   // It was settled once, and the machine's journal has since been put back from a copy.
   await tx.db.deleteFrom("approvals").where("id", "=", id).where("machineId", "=", machineId).execute();
   const kind = needs.some(isHostNeed) ? "host" : "job";
@@ -79,7 +96,7 @@ async function add(tx: Tx, machineId: string, { id, jobId, needs, path, relayabl
       kind,
       needs: JSON.stringify(needs),
       path,
-      relayable: relayable ? 1 : 0,
+      ...termsOf(listed),
       askedAt: tx.now,
     })
     .onConflict((conflict) => conflict.doNothing())
@@ -107,18 +124,27 @@ async function publish(tx: Tx, row: Row<"approvals">, state: "open" | "settled")
   tx.hint(`task:${job.scope}`);
 }
 
+/** A task waits for its owner only while an approval has no answer. */
+async function hintTask(tx: Tx, jobId: string): Promise<void> {
+  const job = await findJob(tx.db, jobId);
+  if (job) tx.hint(`task:${job.scope}`);
+}
+
 /** Only the API and the owner's own words in a chat lead here. No tool may: a model must never answer for itself. */
-export async function answerApproval(tx: Tx, id: string, decision: Decision): Promise<void> {
+export async function answerApproval(tx: Tx, id: string, decision: Decision, signed?: Signature): Promise<void> {
   const approval = await approvalRows(tx.db)
     .selectAll("approvals")
-    .select(["name", "endedAt"])
+    .select(["name", "info", "endedAt"])
     .where("approvals.id", "=", id)
     .executeTakeFirst();
   if (!approval) throw new Rejection("not_found", `There is no approval "${id}". \`farhand approvals\` lists them.`);
   const { name, kind, machineId } = approval;
-  if (!approval.relayable) {
+  const signature = approval.challenge ? signed : undefined;
+  if (!takesBrainsWord(approval) && !signature) {
     const command = `farhand-daemon ${decision === "deny" ? "deny" : "approve"} ${id}`;
-    throw new Rejection("forbidden", `${name} takes this answer only from someone at it. Run \`${command}\` there.`);
+    const orPasskey = approval.challenge ? " Or answer with your passkey, in the dashboard." : "";
+    const message = `${name} takes this answer only from someone at it. Run \`${command}\` there.${orPasskey}`;
+    throw new Rejection("forbidden", message);
   }
   if (approval.decision === decision) return;
   if (approval.decision || approval.settledAt !== null) {
@@ -130,24 +156,30 @@ export async function answerApproval(tx: Tx, id: string, decision: Decision): Pr
   if (decision === "approve" && kind === "host" && approval.endedAt !== null) {
     throw new Rejection("conflict", "The job that asked has ended. Approve the host for its task instead (--task).");
   }
-  await tx.db.updateTable("approvals").set({ decision }).where("id", "=", id).execute();
+  if (signature) await requireFitting(tx.db, approval, decision, signature);
+  const answer = { decision, signature: signature ? JSON.stringify(signature) : null };
+  await tx.db.updateTable("approvals").set(answer).where("id", "=", id).execute();
+  await hintTask(tx, approval.jobId);
   tx.hint(`machine:${machineId}`);
 }
 
 /** The answers that this link hasn't carried. A job that is being withdrawn must not start first, so it gets none. */
 export async function takeAnswers(tx: Tx, { machineId, linkId }: LinkRef): Promise<Frame[]> {
   const due = await openApprovals(tx.db)
-    .select(["approvals.id", "jobId", "decision"])
+    .select(["approvals.id", "jobId", "decision", "signature"])
     .where("approvals.machineId", "=", machineId)
     .where("decision", "is not", null)
     .where("approvals.sentOn", "is distinct from", linkId)
     .where((row) => row.or([row("cancel", "is", null), row("approvals.kind", "=", "host")]))
     .execute();
   for (const { id } of due) await tx.db.updateTable("approvals").set({ sentOn: linkId }).where("id", "=", id).execute();
-  return due.map(({ id, jobId, decision }) => ({
-    case: "answer",
-    value: { approvalId: id, jobId, decision: DECISIONS[decision ?? "deny"] },
+  const answers = due.map(({ id, jobId, decision, signature }) => ({
+    approvalId: id,
+    jobId,
+    decision: DECISIONS[decision ?? "deny"],
+    signature: signature ? signatureFrame(JSON.parse(signature)) : undefined,
   }));
+  return answers.sort(inSigningOrder).map((value) => ({ case: "answer", value }));
 }
 
 export async function forgetSettledApprovals(tx: Tx): Promise<void> {

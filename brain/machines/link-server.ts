@@ -13,6 +13,7 @@ import type { Tx } from "../store/store.ts";
 import { createPackageServer } from "./daemon-package.ts";
 import { type LinkCall, type LinkContext, serveLink } from "./link.ts";
 import { pair, probe, renew, unpair } from "./pairing.ts";
+import { offerPasskeys } from "./passkeys.ts";
 
 const MAX_CONNECTIONS = 20_000;
 const WINDOW_BYTES = 1024 * 1024;
@@ -111,6 +112,7 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
     renew: unary((tx, request: RenewRequest) => renew(tx, authority, request.certificatePem)),
     probe: unary((tx, request: ProbeRequest) => probe(tx, authority, request)),
     unpair: unary((tx, _request, certificate) => unpair(tx, authority, certificate).then(() => ({}))),
+    listPasskeys: unary((tx, _request, certificate) => offerPasskeys(tx, authority, certificate)),
     attach(call: LinkCall) {
       const [link, term] = [new AbortController(), context.term()];
       if (term && !term.ended.aborted) term.ended.addEventListener("abort", onTermEnd);

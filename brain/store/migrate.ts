@@ -14,6 +14,7 @@ import { cooperation } from "./migrations/011-cooperation.ts";
 import { reconciling } from "./migrations/012-reconciling.ts";
 import { dayTotals } from "./migrations/013-day-totals.ts";
 import { postedFiles } from "./migrations/014-posted-files.ts";
+import { passkeys } from "./migrations/015-passkeys.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -31,6 +32,7 @@ const MIGRATIONS = [
   reconciling,
   dayTotals,
   postedFiles,
+  passkeys,
 ];
 
 const COLUMN_TYPES = {

@@ -9,6 +9,7 @@ import type {
   ROUTES,
   TASK_STATES,
 } from "../../common/api/states.ts";
+import type { PublicPasskey } from "../../common/passkeys.ts";
 import type { WatchdogTables } from "./watchdog-tables.ts";
 
 /** The rows as queries see them. Times are milliseconds since 1970. The constraints are in the migrations. */
@@ -66,6 +67,8 @@ export interface Tables extends WatchdogTables {
   tokens: { name: string; hash: string; createdAt: number; usedAt: number | null };
   /** A link that signs a browser in, or the cookie that it was traded for. `token` is the named one that made it. */
   signIns: { hash: string; kind: "link" | "cookie"; token: string | null; expiresAt: number };
+  /** A machine trusts one only once the owner has typed its code there. */
+  passkeys: PublicPasskey & { code: string; name: string; createdAt: number };
   invites: { secretHash: string; expiresAt: number; usedAt: number | null };
   projects: {
     machineId: string;
@@ -139,7 +142,13 @@ export interface Tables extends WatchdogTables {
     /** A JSON list. */
     needs: string;
     path: string;
+    /** The machine takes an answer through the brain. If there is a `challenge`, a passkey must have signed that answer. */
     relayable: Flag;
+    challenge: Generated<string>;
+    /** Why the machine refused the last signed answer. */
+    refusal: Generated<string>;
+    /** The signature of `decision`, as JSON. */
+    signature: string | null;
     askedAt: number;
     /** The owner's answer, if it was given here. */
     decision: Decision | null;

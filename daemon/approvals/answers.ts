@@ -2,6 +2,7 @@
 import { JobState } from "../../common/gen/farhand/v1/job_pb.ts";
 import { Answer_Decision, type Answer as RelayedAnswer } from "../../common/gen/farhand/v1/link_pb.ts";
 import { ID_PATTERN } from "../../common/limits.ts";
+import type { Decision } from "../../common/passkeys.ts";
 import type { Audit } from "../audit/audit.ts";
 import { auditRefusal } from "../audit/refusal.ts";
 import type { Journal } from "../jobs/journal.ts";
@@ -17,6 +18,7 @@ import {
   openApprovals,
   selectApprovals,
 } from "./records.ts";
+import { checkSigned, isSignable } from "./signed-answers.ts";
 
 export interface Books {
   journal: Journal;
@@ -28,10 +30,11 @@ const REFUSALS: Partial<Record<Answer, string>> = {
   expired: "It needed the owner's approval, and nobody answered in time.",
 };
 
-const RELAYED: Partial<Record<Answer_Decision, Answer>> = {
-  [Answer_Decision.APPROVE]: "once",
-  [Answer_Decision.APPROVE_FOR_TASK]: "task",
-  [Answer_Decision.DENY]: "denied",
+/** "always" changes the policy, so nothing that comes through the brain leads to it, signed or not. */
+const RELAYED: Partial<Record<Answer_Decision, [Answer, Decision]>> = {
+  [Answer_Decision.APPROVE]: ["once", "approve"],
+  [Answer_Decision.APPROVE_FOR_TASK]: ["task", "approve_for_task"],
+  [Answer_Decision.DENY]: ["denied", "deny"],
 };
 
 /** Returns whether this was the answer that counted. */
@@ -64,13 +67,19 @@ export function isRelayable({ confined, host }: Approval, policy: PolicyInForce)
 /** Returns why the answer was ignored, unless it counted or merely came second. */
 export function receiveAnswer(books: Books, policy: Policy, relayed: RelayedAnswer): string | undefined {
   const approval = ID_PATTERN.test(relayed.approvalId) ? findApproval(books.journal, relayed.approvalId) : undefined;
-  const answer = RELAYED[relayed.decision];
+  const [answer, decision] = RELAYED[relayed.decision] ?? [];
   if (!approval) return "there is no such approval";
   if (approval.jobId !== relayed.jobId) return "it names another job";
-  if (!isRelayable(approval, policy)) return "the policy takes an answer to it only at this machine";
-  if (!answer || (answer === "task" && approval.host === null)) return "its decision doesn't fit the approval";
+  const takesBrainsWord = isRelayable(approval, policy);
+  const signature = !takesBrainsWord && isSignable(books.journal, approval, policy) ? relayed.signature : undefined;
+  if (!takesBrainsWord && !signature) return "the policy takes an answer to it only at this machine";
+  if (!answer || !decision || (answer === "task" && approval.host === null))
+    return "its decision doesn't fit the approval";
   settleByPolicy(books, policy);
-  settle(books, approval, answer, "brain");
+  if (!openApprovals(books.journal).some(({ id }) => id === approval.id)) return undefined;
+  const checked = signature ? checkSigned(books.journal, approval, decision, signature) : { by: "brain" as const };
+  if ("refusal" in checked) return checked.refusal;
+  settle(books, approval, answer, checked.by);
   return undefined;
 }
 

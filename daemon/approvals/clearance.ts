@@ -4,6 +4,7 @@ import { MAX_OPEN_APPROVALS } from "../../common/limits.ts";
 import type { JobEnd, Journal } from "../jobs/journal.ts";
 import type { Policy } from "../policy/policy.ts";
 import { isRelayable } from "./answers.ts";
+import { signerOf, trustedPasskeys } from "./passkeys.ts";
 import { type Approval, addApproval, selectApprovals } from "./records.ts";
 
 interface Wanted {
@@ -19,7 +20,8 @@ const approvalsOf = (journal: Journal, jobId: string) => selectApprovals(journal
 /** Called before every launch, so a job whose needs have grown, or whose path now leads elsewhere, asks again. */
 export function clearJob(journal: Journal, policy: Policy, id: string, job: Job, checked: Wanted): Clearance {
   const wanted = withInherited(journal, job, checked);
-  if (wanted.needs.length === 0 || approvalsOf(journal, id).some((approval) => covers(approval, wanted, policy))) {
+  const isGiven = (approval: Approval) => covers(approval, wanted) && stillCounts(journal, approval, policy);
+  if (wanted.needs.length === 0 || approvalsOf(journal, id).some(isGiven)) {
     return { kind: "cleared", confined: wanted.confined };
   }
 
@@ -50,10 +52,16 @@ function withInherited(journal: Journal, { operation }: Job, own: Wanted): Wante
   };
 }
 
-function covers(approval: Approval, { needs, confined, path = "" }: Wanted, policy: Policy): boolean {
+/** The owner may have removed the passkey since, or stopped taking the brain's word. */
+function stillCounts(journal: Journal, approval: Approval, policy: Policy): boolean {
+  if (approval.answeredBy === "machine") return true;
+  if (approval.answeredBy === "brain") return isRelayable(approval, policy);
+  return trustedPasskeys(journal).some(({ code }) => signerOf(code) === approval.answeredBy);
+}
+
+function covers(approval: Approval, { needs, confined, path = "" }: Wanted): boolean {
   return (
     approval.answer === "once" &&
-    (approval.answeredBy === "machine" || isRelayable(approval, policy)) &&
     approval.path === path &&
     (confined || !approval.confined) &&
     needs.every((need) => approval.needs.includes(need))

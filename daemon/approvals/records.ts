@@ -5,7 +5,7 @@ import type { Journal } from "../jobs/journal.ts";
 
 /** "task" and "always" are for hosts alone. */
 export type Answer = "once" | "task" | "always" | "denied" | "expired";
-export type Answerer = "machine" | "brain" | "nobody";
+export type Answerer = "machine" | "brain" | "nobody" | `passkey ${string}`;
 
 export interface Approval {
   id: string;
@@ -23,6 +23,10 @@ export interface Approval {
   askedAt: number;
   answer: Answer | null;
   answeredBy: Answerer | null;
+  /** Random, and part of what a passkey signs. */
+  nonce: string;
+  /** Why the last signed answer didn't count. */
+  refusal: string;
 }
 
 type Question = Pick<Approval, "jobId" | "scope" | "needs"> &
@@ -37,7 +41,7 @@ export function selectApprovals(journal: Journal, where: string, ...values: (str
   return journal
     .sql(
       `select id, job_id as jobId, scope, summary, needs, host, port, path, confined, asked_at as askedAt, answer,
-         answered_by as answeredBy from approvals where ${where} order by rowid`,
+         answered_by as answeredBy, nonce, refusal from approvals where ${where} order by rowid`,
     )
     .all(...values)
     .map((row) => ({ ...row, needs: JSON.parse(row.needs) }));
@@ -49,14 +53,16 @@ export function findApproval(journal: Journal, id: string): Approval | undefined
   return selectApprovals(journal, "id = ?", id)[0];
 }
 
+export const newNonce = () => randomBytes(16).toString("hex");
+
 /** The id is the machine's own and can't be guessed, so no answer can be sent ahead of its question. */
 export function addApproval(journal: Journal, question: Question): void {
   const { jobId, scope, needs, host = null, port = null, path = "", confined = 1 } = question;
   const summary = journal.find(jobId)?.summary ?? "";
   journal
     .sql(
-      `insert into approvals (id, job_id, scope, summary, needs, host, port, path, confined, asked_at)
-       values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+      `insert into approvals (id, job_id, scope, summary, needs, host, port, path, confined, asked_at, nonce)
+       values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
     )
     .run(
       randomBytes(6).toString("hex"),
@@ -69,5 +75,6 @@ export function addApproval(journal: Journal, question: Question): void {
       path,
       confined,
       Date.now(),
+      newNonce(),
     );
 }

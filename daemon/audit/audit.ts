@@ -68,6 +68,7 @@ export type AuditEntry =
       login?: string;
       reason?: string;
     })
+  | { kind: "passkey"; event: "added" | "removed"; code: string; origin: string }
   | { kind: "pause"; event: "paused" | "resumed" };
 
 export type Audit = (entry: AuditEntry) => void;

@@ -48,6 +48,8 @@ function wordsFor(entry: AuditEntry): (string | false | undefined)[] {
     }
     case "ssh":
       return [entry.use, entry.login, entry.key && `with ${entry.key}`, aside];
+    case "passkey":
+      return [entry.event, entry.code, `for ${entry.origin}`];
     case "pause":
       return [entry.event];
   }

@@ -1,6 +1,7 @@
 import { Command, Option } from "commander";
 import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
+import { addPasskeyCommands } from "./passkey-commands.ts";
 import { addSecretCommands } from "./secret.ts";
 import { addServiceCommands } from "./service-commands.ts";
 import { addSshCommands } from "./ssh.ts";
@@ -92,6 +93,8 @@ program
   .argument("[id]", "from `farhand-daemon approvals`, or its start; left out, the only one")
   .addHelpText("after", example("farhand-daemon deny 3f9c01ab77de"))
   .action(async (id) => (await import("./approvals.ts")).deny(id));
+
+addPasskeyCommands(program);
 
 program
   .command("put-back")

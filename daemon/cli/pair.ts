@@ -5,6 +5,7 @@ import { createInterface } from "node:readline/promises";
 import { decodeInvite } from "../../common/invite.ts";
 import { MACHINE_NAME_PATTERN, MACHINE_NAME_RULE } from "../../common/limits.ts";
 import { Problem } from "../../common/problem.ts";
+import { distrustAllPasskeys } from "../approvals/passkeys.ts";
 import { Journal } from "../jobs/journal.ts";
 import { cancelEverything } from "../jobs/rules.ts";
 import { makeStateFolder, type StatePaths, statePaths } from "../jobs/state-folder.ts";
@@ -53,6 +54,7 @@ export async function pair(pastedInvite: string, options: PairOptions): Promise<
   const identity = await pairWithBrain(invite, name, options.anyCertificate);
   if (isServing) await serviceFor(paths).stop();
   cancelEverything(journal, "The machine was paired again.");
+  distrustAllPasskeys(journal);
   draft.save();
   saveIdentity(paths.identity, identity);
   journal.close();

@@ -2,6 +2,7 @@ import { createHash, X509Certificate } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { messageOf } from "../../common/problem.ts";
 import { visibleText } from "../../common/visible.ts";
+import { trustedPasskeys } from "../approvals/passkeys.ts";
 import { openApprovals } from "../approvals/records.ts";
 import { Journal } from "../jobs/journal.ts";
 import { makeRoom } from "../jobs/reserve.ts";
@@ -73,12 +74,14 @@ function daemonsTest(paths: StatePaths): SandboxStatus | undefined {
 }
 
 function journalFacts(path: string) {
-  if (!existsSync(path)) return { paused: false, waitingApprovals: 0, journalProblem: null };
+  const none = { paused: false, waitingApprovals: 0, passkeys: 0, journalProblem: null };
+  if (!existsSync(path)) return none;
   try {
     const journal = new Journal(path);
-    return { paused: journal.isPaused, waitingApprovals: openApprovals(journal).length, journalProblem: null };
+    const [waitingApprovals, passkeys] = [openApprovals(journal).length, trustedPasskeys(journal).length];
+    return { ...none, paused: journal.isPaused, waitingApprovals, passkeys };
   } catch (error) {
-    return { paused: false, waitingApprovals: 0, journalProblem: messageOf(error) };
+    return { ...none, journalProblem: messageOf(error) };
   }
 }
 
@@ -134,8 +137,9 @@ function describe(facts: Facts): string {
 
 const indented = (text: string) => text.replaceAll("\n", `\n${" ".repeat(LABEL_WIDTH)}`);
 
-function approvalsLine({ approvals, brainApprovesUnconfined, waitingApprovals }: Facts): string {
+function approvalsLine({ approvals, brainApprovesUnconfined, waitingApprovals, passkeys }: Facts): string {
   const relayed = `here or through the brain, ${brainApprovesUnconfined ? "even" : "but not"} for unconfined jobs`;
   const waiting = waitingApprovals > 0 ? `${waitingApprovals} waiting (\`farhand-daemon approvals\`)` : "none waiting";
-  return `${waiting}; answered ${approvals === "brain" ? relayed : "only at this machine"}`;
+  const local = passkeys > 0 ? "here, or with a passkey (`farhand-daemon passkey list`)" : "only at this machine";
+  return `${waiting}; answered ${approvals === "brain" ? relayed : local}`;
 }

@@ -1,6 +1,7 @@
 import { existsSync, rmSync } from "node:fs";
 import { linkService } from "../../common/grpc.ts";
 import { messageOf } from "../../common/problem.ts";
+import { distrustAllPasskeys } from "../approvals/passkeys.ts";
 import { cancelEverything } from "../jobs/rules.ts";
 import { statePaths } from "../jobs/state-folder.ts";
 import { callBrain } from "../link/client.ts";
@@ -29,6 +30,7 @@ export async function unpair(): Promise<void> {
     const { journal } = openBooks(paths);
     cancelEverything(journal, "The machine was unpaired.");
     await requireJobsStopped(paths, journal, "The machine is still paired");
+    distrustAllPasskeys(journal);
   }
 
   const untold = identity.revoked

@@ -56,6 +56,19 @@ const MIGRATIONS = [
    create index approvals_by_job on approvals (job_id);
    create index approvals_by_answer on approvals (answer, host);
    create table sightings (scope text not null, path text not null, hash text not null, unique (scope, path)) strict;`,
+  `create table passkeys (
+     code text primary key,
+     name text not null,
+     credential_id text not null,
+     public_key text not null,
+     origin text not null,
+     rp_id text not null,
+     counter integer not null default 0,
+     added_at integer not null,
+     used_at integer
+   ) strict;
+   alter table approvals add column nonce text not null default '';
+   alter table approvals add column refusal text not null default '';`,
 ];
 
 /** Opens the journal's database, making it or bringing it up to date first. */

@@ -35,7 +35,7 @@ export class JobTraffic {
     this.#cancelsDue = setTimeout(() => runner.releaseHeldBack(), CANCELS_DUE_MS);
     runner.on("changed", this.#onChanged).on("output", this.#onOutput);
     policy.on("change", this.sendInfo);
-    owner.on("pause", this.sendInfo).on("approvals", this.#sendApprovals);
+    owner.on("info", this.sendInfo).on("approvals", this.#sendApprovals);
     this.#sendApprovals();
     projects.on("change", this.#sendProjects).refreshIfStale();
     this.#sendProjects();
@@ -58,7 +58,7 @@ export class JobTraffic {
   close(): void {
     this.#machine.runner.off("changed", this.#onChanged).off("output", this.#onOutput);
     this.#machine.policy.off("change", this.sendInfo);
-    this.#machine.owner.off("pause", this.sendInfo).off("approvals", this.#sendApprovals);
+    this.#machine.owner.off("info", this.sendInfo).off("approvals", this.#sendApprovals);
     this.#machine.projects.off("change", this.#sendProjects);
     for (const timer of [this.#cancelsDue, ...this.#progress.values()]) clearTimeout(timer);
     this.#fetches.close();

@@ -2,7 +2,9 @@ import { hostname } from "node:os";
 import { MAX_REASON_LENGTH } from "../../common/limits.ts";
 import { FOLDER_VERSION } from "../../common/versions.ts";
 import { type Books, isRelayable } from "../approvals/answers.ts";
+import { trustedPasskeys } from "../approvals/passkeys.ts";
 import { openApprovals } from "../approvals/records.ts";
+import { challengeOf, isSignable } from "../approvals/signed-answers.ts";
 import { formatHostRule } from "../policy/host-rule.ts";
 import type { LivePolicy } from "../policy/live-policy.ts";
 import { describeSystem } from "../processes/system.ts";
@@ -34,6 +36,7 @@ export function infoOf({ policy, journal, sandboxInForce }: Machine) {
     secrets: Object.entries(secrets).map(([name, { hosts }]) => ({ name, hosts: hosts.map(formatHostRule) })),
     mcpServers,
     folderVersion: FOLDER_VERSION,
+    passkeyCodes: trustedPasskeys(journal).map(({ code }) => code),
     paused: journal.isPaused,
     policyProblem: problem?.slice(0, MAX_REASON_LENGTH) ?? "",
   };
@@ -42,8 +45,10 @@ export function infoOf({ policy, journal, sandboxInForce }: Machine) {
 export function approvalsOf({ journal, policy }: Machine) {
   const inForce = policy.current();
   const approvals = openApprovals(journal).map((approval) => {
-    const { id, jobId, needs, path } = approval;
-    return { id, jobId, needs, path, relayable: isRelayable(approval, inForce) };
+    const { id, jobId, needs, path, refusal } = approval;
+    const relayable = isRelayable(approval, inForce);
+    const challenge = !relayable && isSignable(journal, approval, inForce) ? challengeOf(journal, approval) : "";
+    return { id, jobId, needs, path, relayable, challenge, refusal };
   });
   return { approvals };
 }

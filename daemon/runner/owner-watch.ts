@@ -5,6 +5,7 @@ import { needsInWords } from "../../common/needs.ts";
 import { messageOf } from "../../common/problem.ts";
 import { type Books, forgetHostAnswers, receiveAnswer, settleByPolicy } from "../approvals/answers.ts";
 import { Notifier } from "../approvals/notifier.ts";
+import { trustedPasskeys } from "../approvals/passkeys.ts";
 import { type Approval, openApprovals } from "../approvals/records.ts";
 import type { LivePolicy } from "../policy/live-policy.ts";
 import type { Runner } from "./runner.ts";
@@ -16,13 +17,14 @@ const REPEAT_WARNING_MS = 60_000;
  * The daemon's eye on what the owner does. Their commands write to the journal and tell nobody, so that they work the
  * same with the daemon dead, and so that there is no socket through which a job could answer for them.
  */
-export class OwnerWatch extends EventEmitter<{ approvals: []; pause: [] }> {
+export class OwnerWatch extends EventEmitter<{ approvals: []; info: [] }> {
   readonly #books: Books;
   readonly #policy: LivePolicy;
   readonly #runner: Runner;
   readonly #notifier: Notifier;
   #open: Approval[] = [];
   #paused: boolean;
+  #passkeys = "";
   #version = 0;
   #timer: NodeJS.Timeout | undefined;
   #warnedAt = Number.NEGATIVE_INFINITY;
@@ -55,11 +57,22 @@ export class OwnerWatch extends EventEmitter<{ approvals: []; pause: [] }> {
     this.emit("approvals");
   }
 
+  #followPasskeys(): void {
+    const codes = trustedPasskeys(this.#books.journal)
+      .map(({ code }) => code)
+      .join();
+    if (codes === this.#passkeys) return;
+    this.#passkeys = codes;
+    this.emit("info");
+    this.emit("approvals");
+  }
+
   #poll(): void {
     this.#attempt(() => {
       const version: number = this.#books.journal.sql("pragma data_version").get().data_version;
       if (this.#open.length > 0) settleByPolicy(this.#books, this.#policy.current());
       if (this.#open.length > 0 || version !== this.#version) this.#runner.advance();
+      if (version !== this.#version) this.#followPasskeys();
       this.#version = version;
     });
     this.#schedule();
@@ -76,7 +89,7 @@ export class OwnerWatch extends EventEmitter<{ approvals: []; pause: [] }> {
     if (journal.isPaused !== this.#paused) {
       this.#paused = !this.#paused;
       log.info(this.#paused ? "Paused by the owner." : "Resumed by the owner.");
-      this.emit("pause");
+      this.emit("info");
     }
     const open = openApprovals(journal);
     const fresh = open.filter(({ id }) => !this.#open.some((known) => known.id === id));
