@@ -3,6 +3,7 @@ import { isUtf8 } from "node:buffer";
 import { readFileSync, readlinkSync } from "node:fs";
 import { fileAt } from "./copy.ts";
 import { asText, type Name, pathOf } from "./file-names.ts";
+import { spellPath } from "./review/spelling.ts";
 
 const MAX_SHOWN_FILE_BYTES = 64 * 1024;
 const MAX_SHOWN_BYTES = 1024 * 1024;
@@ -14,7 +15,7 @@ const printable = (text: string) =>
   text.replace(/[^\P{Cc}\t]|\p{Cf}/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 
 export class AutorunReview {
-  readonly #rows = new Map<Name, string[]>();
+  readonly #rows = new Map<Name, { remark: string; lines: string[] }>();
   #room = MAX_SHOWN_BYTES;
 
   /** The first few, for the notice that the owner gets. */
@@ -22,9 +23,13 @@ export class AutorunReview {
     return [...this.#rows.keys()].slice(0, MAX_IN_NOTICE).map((name) => printable(asText(name)));
   }
 
+  get rows() {
+    return [...this.#rows].map(([name, row]) => ({ path: spellPath(name), ...row }));
+  }
+
   /** Lists a file without its content. */
   add(name: Name, remark = ""): void {
-    this.#rows.set(name, [printable(asText(name)) + (remark && ` (${remark})`)]);
+    this.#rows.set(name, { remark, lines: [] });
   }
 
   /**
@@ -34,14 +39,17 @@ export class AutorunReview {
   show(name: Name, [folder, inFolder]: [string, Name], remark: string, otherwise: string): boolean {
     const text = this.#textOf(folder, inFolder);
     this.add(name, text === undefined ? `${remark}, and can't be shown here${otherwise}` : remark);
-    for (const line of text?.replace(/\n$/, "").split(/\r?\n/) ?? [])
-      this.#rows.get(name)?.push(`  | ${printable(line)}`);
+    for (const line of text?.replace(/\n$/, "").split(/\r?\n/) ?? []) this.#rows.get(name)?.lines.push(printable(line));
     return text !== undefined;
   }
 
   /** Empty if there are none. Every line after the first is indented. */
   text(): string {
-    return this.#rows.size > 0 ? `${[TITLE, ...[...this.#rows.values()].flat()].join("\n  ")}\n\n` : "";
+    const rows = [...this.#rows].flatMap(([name, { remark, lines }]) => [
+      printable(asText(name)) + (remark && ` (${remark})`),
+      ...lines.map((line) => `  | ${line}`),
+    ]);
+    return rows.length > 0 ? `${[TITLE, ...rows].join("\n  ")}\n\n` : "";
   }
 
   #textOf(folder: string, name: Name): string | undefined {

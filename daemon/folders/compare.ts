@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 import { closeSync, copyFileSync, existsSync, fsyncSync, openSync, readdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { create } from "@bufbuild/protobuf";
+import { counted } from "../../common/amounts.ts";
 import { renameOver, writePrivateFile } from "../../common/atomic-write.ts";
 import { FolderKind, type Sealed, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { recordedAutorun } from "../policy/autorun-record.ts";
@@ -23,6 +24,8 @@ import { countsIn } from "./patch.ts";
 import { type Product, productsIn } from "./products.ts";
 import { type Place, readWork } from "./read-work.ts";
 import { indexOf, objectFormatOf, repositoriesIn, statusOf } from "./repository.ts";
+import type { Outline } from "./review/entry.ts";
+import { historyOf } from "./review/history.ts";
 import { storedFiles } from "./stored-files.ts";
 import type { Trees } from "./trees.ts";
 import { leftUncommitted } from "./uncommitted.ts";
@@ -40,6 +43,7 @@ export async function writePatch(place: Place, patch: string) {
   const output = openSync(patch, "a");
   const found = { works: [] as Work[], uncommitted: 0, reverted: [] as string[], unpushed: 0, made: 0, aside: 0 };
   const [overview, ignored] = [new Overview(), [] as Name[]];
+  const histories: Awaited<ReturnType<typeof historyOf>>[] = [];
   /** By name from the top: whether the patch shows it as text. */
   const inPatch = new Map<Name, boolean>();
   /** The commits at which the checkpoints have submodules, by path. */
@@ -82,6 +86,8 @@ export async function writePatch(place: Place, patch: string) {
     await overview.add(trees, work, base, [...changed], mayCommitOwners);
     overview.addReworked((await reworkedFiles(trees, own, work)).map((name) => prefixOf(inner) + name));
     if (kind !== FolderKind.CLONE) continue;
+    // The owner's uncommitted changes are taken out of the commits when they land.
+    histories.push(await historyOf(trees.git, work, new Set([...changed, ...(mayCommitOwners ? [] : owners)])));
     for (const name of (await statusOf(raw)).ignored) ignored.push(prefixOf(inner) + name);
     if (!clone) continue;
     const unpushed = await newCommits(clone, checkpoint, "unpushed");
@@ -94,7 +100,15 @@ export async function writePatch(place: Place, patch: string) {
   const products = kind === FolderKind.CLONE ? productsIn(top, own, ignored) : [];
   const autorun = reviewAutorun(place, inPatch, products);
   const text = autorun.text() + overview.text(products.map(({ name }) => name));
-  return { ...found, products, autorun: autorun.names, overview: text };
+  const aside = `It has ${counted(found.aside, "commit")} on other branches or in its stash, not shown here. Accept puts these on new branches.`;
+  const outline: Outline = {
+    commits: histories.flatMap(({ commits }) => commits),
+    commitCount: histories.reduce((sum, { commitCount }) => sum + commitCount, 0),
+    others: histories.flatMap(({ others }) => others),
+    autorun: autorun.rows,
+    notes: [...overview.reminders, ...(found.aside > 0 ? [aside] : [])],
+  };
+  return { ...found, products, autorun: autorun.names, overview: text, outline };
 }
 
 /** The files that the owner had changed and the task has put back, as a stash or a reset does. */
@@ -130,12 +144,11 @@ export async function seal(place: Place): Promise<Sealed> {
   // First, so that no failure below leaves the task's settings in force.
   if (kind === FolderKind.CLONE) await disarmAll(top);
   const draft = `${stored.patch}.new`;
-  const { works, products, autorun, overview, uncommitted, reverted, unpushed, made, aside } = await writePatch(
-    place,
-    draft,
-  );
+  const { works, products, autorun, overview, outline, uncommitted, reverted, unpushed, made, aside } =
+    await writePatch(place, draft);
   const pushed = made > 0 && unpushed + uncommitted === 0;
   writePrivateFile(stored.overview, overview);
+  writePrivateFile(stored.outline, JSON.stringify(outline));
   renameOver(draft, stored.patch);
   writePrivateFile(stored.sealed, JSON.stringify({ id: randomUUID(), works, products, pushed } satisfies SealedWork));
 

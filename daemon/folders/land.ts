@@ -24,7 +24,7 @@ import { meet } from "./meeting.ts";
 import { addProducts, type Product } from "./products.ts";
 import { openCheckout } from "./repository.ts";
 import { countUnsigned } from "./signatures.ts";
-import { prefixOf, readSealed } from "./work.ts";
+import { prefixOf, readSealed, requireReviewed, reviewId } from "./work.ts";
 
 const MAX_LEFT_NAMED = 6;
 
@@ -35,6 +35,7 @@ export async function land(wanted: Land, order: FolderOrder, top: string): Promi
   // Version 0.1.0 stored only a patch.
   if (!readSealed(own)) await seal({ top: wanted.clone, own, kind: FolderKind.CLONE });
   const { id, works = [], products = [] } = readSealed(own) ?? {};
+  requireReviewed(wanted.reviewed, reviewId({ works, products }));
   const change = new CheckoutChange(own);
   await change.begin();
   const { standing } = landingsIn(change);

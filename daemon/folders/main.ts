@@ -15,6 +15,7 @@ import {
   SealedSchema,
 } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { InPlaceMovedSchema } from "../../common/gen/farhand/v1/in_place_pb.ts";
+import { ReviewSchema } from "../../common/gen/farhand/v1/review_pb.ts";
 import { CONFLICT_EXIT_CODE } from "../../common/limits.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { recordAutorun } from "../policy/autorun-record.ts";
@@ -33,6 +34,7 @@ import { Conflict } from "./landings.ts";
 import { printPatch } from "./patch.ts";
 import { prepare } from "./prepare.ts";
 import { scratchFolder } from "./raw-git.ts";
+import { review } from "./review/review.ts";
 import { storedFiles } from "./stored-files.ts";
 import { undo } from "./undo.ts";
 
@@ -52,6 +54,8 @@ async function run(order: FolderOrder): Promise<void> {
       return console.log(fittedResult(prepared));
     }
     case "compare":
+      if (work.value.review)
+        return console.log(toJsonString(ReviewSchema, await review(work.value, work.value.review, order, top)));
       if (isReviewedInPlace(work.value, own)) return reviewInPlace(work.value, order);
       return compare(work.value, top, own);
     case "inPlaceMove":

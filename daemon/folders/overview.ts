@@ -9,13 +9,17 @@ const MAX_COMMITS_LISTED = 200;
 const MAX_UPSTREAM_LISTED = 20;
 const MAX_PRODUCTS_LISTED = 200;
 const MAX_REWORKED_LISTED = 200;
-const LOCKFILE =
+export const LOCKFILE =
   /(^|\/)(package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|bun\.lockb?|go\.sum|gradle\.lockfile|packages\.lock\.json|[\w.-]+\.lock)$/;
 
 export class Overview {
   readonly #commits: string[] = [];
   readonly #files: string[] = [];
   readonly #reminders: string[] = [];
+
+  get reminders(): string[] {
+    return this.#reminders;
+  }
 
   /** `base` is the tree that the files are compared with, and `changed` are those that differ. */
   async add(

@@ -1,6 +1,6 @@
 /** Finds the ignored files that a task has made or changed in its clone, such as a report. */
 
-import { mkdirSync, readdirSync, statSync } from "node:fs";
+import { mkdirSync, readdirSync, type Stats, statSync } from "node:fs";
 import { overlaysOf } from "../policy/overlay-record.ts";
 import type { IsAutorun } from "./autorun.ts";
 import { isCache } from "./caches.ts";
@@ -24,6 +24,16 @@ export interface Product {
   inFolder: Name;
   /** It is an autorun file, and the review shows all of it. */
   isShown?: boolean;
+  /** Differs once the file has been written again. */
+  stamp?: string;
+}
+
+const stampOf = ({ size, ctimeMs }: Stats) => `${size} ${ctimeMs}`;
+
+/** A product is read from the disk when it lands, and by then it may no longer be what was reviewed. */
+export function hasChanged({ folder, inFolder, stamp }: Product): boolean {
+  const stats = fileAt(folder, inFolder);
+  return stamp !== undefined && (!stats || stampOf(stats) !== stamp);
 }
 
 /** `ignored` are relative to the top of the clone. What the task wrote has changed since the clone was ready. */
@@ -42,7 +52,7 @@ export function productsIn(top: string, own: string, ignored: Name[]): Product[]
       return;
     if (!stats.isDirectory()) {
       if ((stats.isFile() || stats.isSymbolicLink()) && stats.ctimeMs > since)
-        products.push({ name, folder, inFolder });
+        products.push({ name, folder, inFolder, stamp: stampOf(stats) });
       return;
     }
     for (const child of childrenOf(pathOf(folder, inFolder))) visit(folder, `${inFolder}/${child}`, `${name}/${child}`);
@@ -73,7 +83,8 @@ export async function addProducts(
   let room = MAX_BROUGHT_BYTES;
   const isInSubmodule = (name: Name): boolean =>
     name !== "" && (!!statOf(top, `${name}/.git`) || isInSubmodule(parentOf(name)));
-  for (const { name, folder, inFolder, isShown } of products) {
+  for (const product of products) {
+    const { name, folder, inFolder, isShown } = product;
     const stats = fileAt(folder, inFolder);
     if (!stats) continue;
     const copyTo = (place: string) => {
@@ -82,6 +93,7 @@ export async function addProducts(
     };
     if (
       stats.size > room ||
+      hasChanged(product) ||
       isHidden(name) ||
       (isAutorun(name) && !isShown) ||
       (statOf(top, name) && !replaceable.includes(name)) ||

@@ -15,6 +15,8 @@ export function storedFiles(own: string) {
     /** The text that is shown before them, and the trees and commits that they were found from. */
     overview: at("overview.txt"),
     sealed: at("sealed.json"),
+    /** What a review shows besides the patch. A scope that works in place has one too. */
+    outline: at("outline.json"),
     /** Holds the round in which the clone was last brought up to date. */
     catchingUp: at("catching-up"),
     /** What the last change to the owner's checkout did. */

@@ -1,6 +1,8 @@
 /** A task's work in one repository of its clone, as it was when it was sealed, and the base that it is measured from. */
 
+import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
+import { Problem } from "../../common/problem.ts";
 import { type Name, nameOf } from "./file-names.ts";
 import { type Git, line, orNothing, succeeds } from "./git.ts";
 import type { Product } from "./products.ts";
@@ -51,6 +53,19 @@ export interface SealedWork {
 export function readSealed(own: string): SealedWork | undefined {
   const { sealed } = storedFiles(own);
   return existsSync(sealed) ? JSON.parse(readFileSync(sealed, "utf8")) : undefined;
+}
+
+/** Names the work that a review shows. Sealing the same work again gives the same id. */
+export function reviewId({ works, products }: Pick<SealedWork, "works" | "products">): string {
+  const trees = works.map(({ inner, startFiles, fork, head, files }) => [inner, startFiles, fork, head, files]);
+  const content = JSON.stringify([trees, products.map(({ name, stamp }) => [name, stamp])]);
+  return createHash("sha256").update(content).digest("hex").slice(0, 32);
+}
+
+/** `reviewed` is empty if the owner named no review. */
+export function requireReviewed(reviewed: string, id: string): void {
+  if (reviewed && reviewed !== id)
+    throw new Problem("The task's changes are no longer those that you were shown.", "Review them again.");
 }
 
 export const isAncestor = (git: Git, older: string, newer: string) =>

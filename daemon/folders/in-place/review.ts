@@ -11,14 +11,18 @@ import {
   type FolderOrder,
   SealedSchema,
 } from "../../../common/gen/farhand/v1/folder_pb.ts";
+import { Review_Status as Status } from "../../../common/gen/farhand/v1/review_pb.ts";
 import { Problem } from "../../../common/problem.ts";
 import { type InPlaceBounds, readBounds } from "../../policy/in-place-bounds.ts";
+import type { AutorunReview } from "../autorun-review.ts";
 import { isReadable, updateIndex } from "../checkpoint.ts";
 import { copyBetween, fileAt } from "../copy.ts";
 import { asText, firstFew, type Name, namesIn } from "../file-names.ts";
 import { line } from "../git.ts";
 import { printPatch } from "../patch.ts";
 import { rawGit, scratchFolder } from "../raw-git.ts";
+import type { Outline } from "../review/entry.ts";
+import { storedFiles } from "../stored-files.ts";
 import { autorunInPlace, digestsOfHeld } from "./autorun.ts";
 import { type Change, type Changes, findChanges } from "./changes.ts";
 import { sealHeld } from "./held.ts";
@@ -31,6 +35,7 @@ import { makeWay } from "./walk.ts";
 const MAX_DIFFED_FILE_BYTES = 8 * 2 ** 20;
 const MAX_DIFFED_BYTES = 128 * 2 ** 20;
 const MAX_DIFFED_FILES = 5000;
+const NO_CHECKPOINT = "The task has no checkpoint on the machine, so its changes can't be listed.";
 
 /** False for a checkout whose checkpoint an earlier release took. Its changes are a stored patch. */
 export const isReviewedInPlace = ({ kind }: Compare, own: string) =>
@@ -46,14 +51,38 @@ export async function reviewInPlace({ purpose, statOnly }: Compare, order: Folde
   const bounds = readBounds(order.own);
   if (purpose === Compare_Purpose.SEAL)
     return console.log(toJsonString(SealedSchema, bounds ? await seal(bounds, order) : create(SealedSchema)));
-  if (!bounds) throw new Problem("The task has no checkpoint on the machine, so its changes can't be listed.");
+  if (!bounds) throw new Problem(NO_CHECKPOINT);
   if (purpose === Compare_Purpose.SHOW_SEALED) return print(readFileSync(stored.list, "utf8"), stored.patch, statOnly);
+  const { found, counts, autorun, patch } = await changesSoFar(bounds, order);
+  return print(autorun.text() + listOf(found, counts, bounds, stored.versions), patch, statOnly);
+}
 
+/** The patch and the rest of a review: as they were sealed, or as they are now. */
+export async function changesInPlace(
+  order: FolderOrder,
+  isSealed: boolean,
+): Promise<{ patch: string; outline: Outline }> {
+  const [stored, bounds] = [inPlaceFiles(order.own), readBounds(order.own)];
+  if (!bounds) throw new Problem(NO_CHECKPOINT);
+  if (!isSealed) {
+    const { found, counts, autorun, patch } = await changesSoFar(bounds, order);
+    return { patch, outline: outlineOf(found, counts, autorun, bounds, stored.versions) };
+  }
+  const outline: Outline = JSON.parse(readFileSync(storedFiles(order.own).outline, "utf8"));
+  const undone = new Set(
+    readSealed(order.own)?.changes.flatMap((change) => (change.state === "out" ? nameIn(change) : [])),
+  );
+  for (const { name, remarks } of outline.others ?? []) if (undone.has(name)) remarks?.push("You have undone this.");
+  return { patch: stored.patch, outline };
+}
+
+async function changesSoFar(bounds: InPlaceBounds, order: FolderOrder) {
+  const stored = inPlaceFiles(order.own);
   const digests = digestsOfHeld(order.own);
   const [found, after, patch] = [await findChanges(bounds, order), scratchFolder(), join(scratchFolder(), "patch")];
   const counts = await writeDiff(bounds.top, found.changes, { ...stored, after, patch });
   const autorun = autorunInPlace(bounds.top, order, { changes: found.changes, diffed: isIn(counts), digests }).review;
-  return print(autorun.text() + listOf(found, counts, bounds, stored.versions), patch, statOnly);
+  return { found, counts, autorun, patch };
 }
 
 async function print(list: string, patch: string, statOnly: boolean): Promise<void> {
@@ -79,6 +108,8 @@ async function seal(bounds: InPlaceBounds, order: FolderOrder) {
   writePrivateFile(stored.list, autorun.text() + listOf(found, counts, bounds, stored.versions));
   const changes = [...found.changes, ...undone];
   writePrivateFile(stored.changes, JSON.stringify({ ...found, changes } satisfies Changes));
+  const outline = outlineOf({ ...found, changes }, counts, autorun, bounds, stored.versions);
+  writePrivateFile(storedFiles(order.own).outline, JSON.stringify(outline));
   if (changes.length > 0) trimCheckpoint(order.own, new Set(changes.map(({ name }) => name)));
   const sum = (column: 0 | 1) => [...counts.values()].reduce((total, lines) => total + lines[column], 0);
   return create(SealedSchema, {
@@ -138,12 +169,35 @@ async function writeDiff(top: string, changes: Change[], to: Record<"before" | "
   return counts;
 }
 
-function listOf(
-  { changes, lostCaches, movedBranches, isIncomplete }: Changes,
+/** A folder's name ends in a slash, because a file may have taken its place. */
+const nameIn = ({ name, kind }: Change) => (kind === "file" ? name : `${name}/`);
+
+function outlineOf(
+  found: Changes,
   counts: Counts,
+  autorun: AutorunReview,
   bounds: InPlaceBounds,
   versions: string,
-) {
+): Outline {
+  const others = found.changes.map((change) => {
+    const { name, kind, before, after, isUnsure, hasVersions } = change;
+    const remarks = [
+      kind === "file" &&
+        !counts.has(name) &&
+        "Its content isn't shown: it is the same, unreadable, or too much to compare.",
+      kind === "history" && "Git can no longer read the checkout's history.",
+      isUnsure && "It changed while the task's commands ran, by them or by you. Undo asks about it.",
+      hasVersions && `Earlier versions, which may have your edits, are in ${join(versions, asText(name))}.`,
+    ];
+    const [oldMode = "", newMode = ""] = [before, after].map((mode) => (mode ? mode.toString(8) : ""));
+    const status = !after ? Status.DELETED : before ? Status.CHANGED : Status.ADDED;
+    return { name: nameIn(change), status, oldMode, newMode, remarks: remarks.flatMap((remark) => remark || []) };
+  });
+  return { others, autorun: autorun.rows, notes: notesOn(found, bounds, versions) };
+}
+
+function listOf(found: Changes, counts: Counts, bounds: InPlaceBounds, versions: string) {
+  const { changes } = found;
   const rowOf = ({ name, kind, before, after, hasVersions }: Change) => {
     const [added = 0, removed = 0] = counts.get(name) ?? [];
     const modes = [before, after].map((mode) => (mode & 0o7777).toString(8));
@@ -159,17 +213,28 @@ function listOf(
     const rows = changes.filter((change) => change.isUnsure === isUnsure).map(rowOf);
     return rows.length > 0 && [title, ...rows].join("\n");
   };
-  const unsaved = [...bounds.areas].flatMap(([name, area]) => (area === "unsaved" ? [shown(name) || "."] : []));
   const paragraphs = [
     section(`Changed by the task in ${bounds.top}:`, false),
     section("Changed while the task's commands ran, by them or by you. Undo asks about these:", true),
+    ...notesOn(found, bounds, versions),
+  ];
+  return paragraphs.flatMap((paragraph) => (paragraph ? `${paragraph}\n\n` : [])).join("");
+}
+
+function notesOn(
+  { lostCaches, movedBranches, isIncomplete }: Changes,
+  bounds: InPlaceBounds,
+  versions: string,
+): string[] {
+  const unsaved = [...bounds.areas].flatMap(([name, area]) => (area === "unsaved" ? [shown(name) || "."] : []));
+  const notes = [
     lostCaches.length > 0 && `Removed, and left for your tools to make again: ${firstFew(lostCaches.map(shown))}.`,
     movedBranches.length > 0 && `Undo doesn't move branches back. Before the task, ${firstFew(movedBranches)}.`,
     unsaved.length > 0 && `As you approved, changes in these aren't listed or undone: ${firstFew(unsaved)}.`,
     hasUndoneVersions(versions) && `What you undid before you sent the task back is kept in ${versions}.`,
     isIncomplete && "The folder now has too many files for all the new ones to be listed.",
   ];
-  return paragraphs.flatMap((paragraph) => (paragraph ? `${paragraph}\n\n` : [])).join("");
+  return notes.flatMap((note) => note || []);
 }
 
 /** A name with a line break in it must not pass for two rows. */
