@@ -21,6 +21,8 @@ export const RESOLVE_REQUEST =
 export interface LandOrder {
   verdict: keyof typeof MODES;
   withMarkers: boolean;
+  /** The id of the work that the owner was shown, if they named one. */
+  reviewed?: string;
 }
 
 /** What the folder's job was told to do, if that is a merge. */
@@ -28,10 +30,11 @@ export const landOrderOf = ({ landOrder }: Folder): LandOrder | undefined =>
   landOrder ? JSON.parse(landOrder) : undefined;
 
 export async function startLanding(tx: Tx, task: Task, folder: Folder, order: LandOrder): Promise<Job> {
-  const { verdict, withMarkers } = order;
+  const { verdict, withMarkers, reviewed = "" } = order;
   const value = {
     mode: MODES[verdict],
     withMarkers,
+    reviewed,
     branch: branchOf(folder),
     clone: folder.top,
     landings: folder.landings,

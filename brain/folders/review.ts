@@ -1,7 +1,13 @@
 /** What an ended task changed, and the owner's last word on it. */
 
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import { counted } from "../../common/amounts.ts";
-import { Compare_Purpose, type Sealed, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
+import {
+  Compare_Purpose,
+  type CompareSchema,
+  type Sealed,
+  SealedSchema,
+} from "../../common/gen/farhand/v1/folder_pb.ts";
 import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
 import { literal, literalLines, quoted } from "../../common/literal.ts";
 import type { Job } from "../machines/jobs.ts";
@@ -25,6 +31,7 @@ import {
   startLanding,
   waysOn,
 } from "./landing.ts";
+import { workIdIn } from "./reading.ts";
 import { howToUpgrade } from "./upgrade-wait.ts";
 
 /** How long the owner has to change their mind. */
@@ -42,14 +49,22 @@ function compare(
   task: Task,
   { kind, top, clone }: Folder,
   purpose: Compare_Purpose,
-  statOnly = false,
+  shown: Pick<MessageInitShape<typeof CompareSchema>, "statOnly" | "review"> = {},
 ): Promise<Job> {
   return startFolderJob(tx, task, {
     summary: purpose === Compare_Purpose.SHOW_SEALED ? "Show the task's changes" : "Find the task's changes",
     folder: top,
     // A clone that an earlier release made reads its objects from the original.
     reach: clone || kind === "scratch" ? Reach.OWN_FOLDER_ONLY : Reach.OWN_FOLDER,
-    work: { case: "compare", value: { kind: WIRE_KINDS[kind ?? "plain"], purpose, statOnly } },
+    work: {
+      case: "compare",
+      value: {
+        kind: WIRE_KINDS[kind ?? "plain"],
+        purpose,
+        statOnly: shown.statOnly ?? false,
+        ...(shown.review && { review: shown.review }),
+      },
+    },
   });
 }
 
@@ -147,7 +162,28 @@ export async function showDiff(tx: Tx, task: Task, statOnly: boolean): Promise<J
   const folder = await folderWithChanges(tx, task);
   await requireFolderProgram(tx, task);
   const isSealed = folder.state === "sealed" && folder.changes;
-  return compare(tx, task, folder, isSealed ? Compare_Purpose.SHOW_SEALED : Compare_Purpose.UNSPECIFIED, statOnly);
+  return compare(tx, task, folder, isSealed ? Compare_Purpose.SHOW_SEALED : Compare_Purpose.UNSPECIFIED, { statOnly });
+}
+
+interface ReviewWish {
+  commit?: string | undefined;
+  path?: string | undefined;
+  skip?: number | undefined;
+  reviewed?: string | undefined;
+}
+
+/** Starts a job whose result is a Review. `endedAt` is null unless it is of the sealed changes. */
+export async function startReview(tx: Tx, task: Task, { commit = "", path = "", skip = 0, reviewed }: ReviewWish) {
+  const folder = await folderWithChanges(tx, task);
+  await requireFolderProgram(tx, task);
+  const { name, linkId, isPaused } = await getMachine(tx.db, task.machineId);
+  if (!linkId || isPaused)
+    throw new Rejection("conflict", `The changes are on ${name}, which is ${linkId ? "paused" : "offline"}.`);
+  const isSealed = folder.state === "sealed" && folder.changes;
+  const purpose = isSealed ? Compare_Purpose.SHOW_SEALED : Compare_Purpose.UNSPECIFIED;
+  const review = { commit, path, skip, id: workIdIn(reviewed, task) };
+  const { id } = await compare(tx, task, folder, purpose, { review });
+  return { id, endedAt: isSealed ? task.endedAt : null };
 }
 
 async function requireFolderProgram(tx: Tx, { machineId }: Task): Promise<void> {
@@ -162,6 +198,8 @@ interface VerdictOptions {
   markers?: boolean | undefined;
   /** Only these, of changes that were made in place. */
   paths?: string[] | undefined;
+  /** The version of the review that the verdict rests on. */
+  reviewed?: string | undefined;
 }
 
 /**
@@ -174,6 +212,7 @@ export async function giveVerdict(
   options: VerdictOptions = {},
 ): Promise<Job | undefined> {
   if (task.endedAt === null) throw new Rejection("conflict", `${task.id} hasn't ended. Wait for it, or stop it first.`);
+  const reviewed = workIdIn(options.reviewed, task);
   const folder = verdict === "discard" ? await getFolder(tx.db, task.id) : await folderWithChanges(tx, task);
   const { kind, state, inCheckout, pushed } = folder;
   if (verdict !== "discard" && state === "ready") await requireFolderProgram(tx, task);
@@ -232,7 +271,7 @@ export async function giveVerdict(
     if (options.into) await changeFolder(tx, task.id, { origin: options.into });
     const moved = await getFolder(tx.db, task.id);
     if (folder.inPlace) return moveInPlace(tx, task, moved, verdict === "undo" ? "undo" : "apply", paths);
-    return changeCheckout(tx, task, moved, { verdict, withMarkers: options.markers ?? false });
+    return changeCheckout(tx, task, moved, { verdict, withMarkers: options.markers ?? false, reviewed });
   }
   return undefined;
 }

@@ -11,7 +11,7 @@ import { failStep } from "./failure.ts";
 import { openPaidCall } from "./paid-call.ts";
 import { type Plan, planStep } from "./plan.ts";
 import type { Role } from "./role.ts";
-import { streamReply } from "./streaming.ts";
+import { streamReply, streamStep } from "./streaming.ts";
 import { suspectedTruncation } from "./truncation.ts";
 
 /** What the steps of one run share, so that none reads again what the one before has written. */
@@ -52,8 +52,14 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
     if (plan.action !== "call") return true;
 
     const purpose = plan.unfinished ? "continuation" : "turn";
-    const stream =
-      partialReply && !plan.unfinished ? streamReply(store, partialReply, plan.view.read, plan.setup.tools) : undefined;
+    const [{ read }, { tools }] = [plan.view, plan.setup];
+    const stream = plan.unfinished
+      ? undefined
+      : partialReply
+        ? streamReply(store, partialReply, read, tools)
+        : machineId
+          ? streamStep(store, id, read, tools)
+          : undefined;
     const about = {
       session: id,
       purpose,

@@ -7,7 +7,7 @@ import type { Tables } from "./tables.ts";
 
 export type Hint =
   | ("feed" | "outbox" | "prune" | "steps" | "tasks" | "errands" | "partial-reply" | "models")
-  | `${"job" | "task" | "machine" | "presence" | "wake" | "halt" | "revoked" | "fetch" | "fetched"}:${string}`;
+  | `${"job" | "task" | "machine" | "presence" | "wake" | "halt" | "revoked" | "fetch" | "fetched" | "watch" | "partial-step"}:${string}`;
 
 export const PROCESS_ID = newId("process");
 export const HINTS_CHANNEL = "farhand";
@@ -72,7 +72,7 @@ export function createHints(outside: Kysely<Tables>, carrier: "notifications" | 
     },
 
     /** Hears the hints of one kind for every id. Those that were lost are not made up for. */
-    listenToAll(kind: "task" | "presence" | "wake", listener: (id: string) => void): () => void {
+    listenToAll(kind: "task" | "presence" | "wake" | "watch", listener: (id: string) => void): () => void {
       byKind.on(kind, listener);
       return () => byKind.off(kind, listener);
     },

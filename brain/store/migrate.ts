@@ -15,6 +15,7 @@ import { reconciling } from "./migrations/012-reconciling.ts";
 import { dayTotals } from "./migrations/013-day-totals.ts";
 import { postedFiles } from "./migrations/014-posted-files.ts";
 import { passkeys } from "./migrations/015-passkeys.ts";
+import { partialSteps } from "./migrations/016-partial-steps.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -33,6 +34,7 @@ const MIGRATIONS = [
   dayTotals,
   postedFiles,
   passkeys,
+  partialSteps,
 ];
 
 const COLUMN_TYPES = {

@@ -14,7 +14,7 @@ type Value = string | number | null | Uint8Array;
 /** An insert is sent once it reaches either. */
 const BATCH = { values: 10_000, bytes: 4 * 1024 * 1024 };
 /** Their rows mean something only to the processes that are running. */
-const TRANSIENT = ["replicas", "hints", "fetches", "partial_replies"];
+const TRANSIENT = ["replicas", "hints", "fetches", "partial_replies", "partial_steps"];
 /** The rows of `source_state` with the owner's token and the models' keys. On SQLite those are files, which no backup holds. */
 export const SECRET_SETTINGS = "source = 'brain' and key in ('token', 'models')";
 

@@ -280,6 +280,8 @@ export interface Tables extends WatchdogTables {
     createdAt: number;
   };
   partialReplies: { threadId: string; text: string; at: number };
+  /** `step` is a PartialStep as JSON. */
+  partialSteps: { taskId: string; step: string; at: number };
   sourceState: { source: string; key: string; value: string; at: number };
   timers: { id: string; dueAt: number; threadId: string; trust: Trust; text: string };
   subscriptions: { threadId: string; taskId: string; awaitedUntil: number | null };

@@ -82,6 +82,9 @@ export const TaskView = z.object({
   machine: z.string(),
   state: z.enum(TASK_STATES),
   awaitsApproval: z.boolean().describe("It waits for the user because of an approval, and not a question."),
+  machineState: z.enum(["online", "paused", "offline", "revoked"]),
+  cap: z.enum(["task", "day"]).optional().describe("The cap at which it is paused. Steering renews only its own."),
+  instructions: z.int().describe("How many it has been given, with its brief. Each answer is one."),
   thread: z.string(),
   folder: z.string().optional(),
   preset: z.string(),
@@ -97,6 +100,8 @@ export const TaskView = z.object({
       reverted: z.string().optional().describe("Files whose uncommitted changes, the owner's, they take out."),
       outcome: z.string().describe("What the owner was last told of them."),
       conflicts: z.boolean().describe("The last accept or apply met a conflict."),
+      listed: z.boolean().describe("False if they couldn't be listed. A verdict then only tries that again."),
+      pushed: z.boolean().describe("They are all on a remote, so accepting changes no file."),
       undoable: z.boolean().describe("They, or earlier changes of the task, can be taken out of the checkout."),
       job: z.string().optional().describe("The job that is working on them now."),
     })

@@ -1,11 +1,14 @@
 import { type WebSocket, WebSocketServer } from "ws";
 import { z } from "zod";
 import type { FeedEntry, PartialReplyEntry } from "../../../common/api/feed-views.ts";
+import type { PartialStepEntry } from "../../../common/api/review-views.ts";
 import { startHeartbeat } from "../../../common/heartbeat.ts";
+import { ID_PATTERN } from "../../../common/limits.ts";
 import { feedCursor, readFeed } from "../../store/feed.ts";
 import { startPump } from "../../store/pump.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Store } from "../../store/store.ts";
+import { readPartialStep, watchSteps } from "../../tasks/partial-steps.ts";
 import { readPartialReply } from "../../threads/partial-replies.ts";
 import type { Access } from "../auth/browsers.ts";
 import { authenticate, onRevoked } from "../auth/tokens.ts";
@@ -19,6 +22,11 @@ export const FeedQuery = z.object({
     .regex(/^\P{Cc}{1,200}$/u)
     .optional()
     .describe('A thread. Adds entries {type: "partial", text} with its reply so far.'),
+  step: z
+    .string()
+    .regex(ID_PATTERN)
+    .optional()
+    .describe('A task. Adds entries {type: "step", step} with the reply that its Worker is writing.'),
 });
 
 const MAX_CLIENTS = 1000;
@@ -32,7 +40,7 @@ export function feedSocket(store: Store, access: Access): SocketRoute {
     async admit(request, search) {
       const caller = await authenticate(store, access, request);
       const query = FeedQuery.safeParse(Object.fromEntries(search));
-      if (!query.success) throw new Rejection("invalid", "after must be a cursor, and partial a thread.");
+      if (!query.success) throw new Rejection("invalid", "after must be a cursor, partial a thread, and step a task.");
       if (sockets.clients.size >= MAX_CLIENTS) throw new Rejection("too_many", `The feed has ${MAX_CLIENTS} clients.`);
       return (client) => {
         client.on(
@@ -40,9 +48,30 @@ export function feedSocket(store: Store, access: Access): SocketRoute {
           onRevoked(store, caller, () => client.terminate()),
         );
         follow(store, client, query.data);
+        if (query.data.step) followSteps(store, client, query.data.step);
       };
     },
   };
+}
+
+function followSteps(store: Store, client: WebSocket, taskId: string): void {
+  let sent = JSON.stringify({ type: "step" } satisfies PartialStepEntry);
+  const pump = startPump(store, {
+    name: "send a task's step",
+    hint: `task:${taskId}`,
+    everyMs: PING_MS,
+    async work() {
+      const entry: PartialStepEntry = { type: "step", step: await readPartialStep(store.db, taskId, store.now()) };
+      const text = JSON.stringify(entry);
+      if (text !== sent) await new Promise((done) => client.send(text, done));
+      sent = text;
+    },
+  });
+  const unwatch = watchSteps(store, taskId, pump.run);
+  client.on("close", () => {
+    unwatch();
+    void pump.stop();
+  });
 }
 
 /** Each client reads the rows at its own pace, so a slow one holds up nobody and buffers one entry. */

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { isoTime, JobView, optionalTime, TaskView, VerdictView } from "../../../common/api/views.ts";
 import { giveVerdict, showDiff, VERDICTS } from "../../folders/review.ts";
 import { takeInChore } from "../../folders/tend.ts";
+import { TASK_CAP } from "../../sessions/sessions.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db, Store } from "../../store/store.ts";
 import { branchOf } from "../../tasks/folder-record.ts";
@@ -13,6 +14,7 @@ import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
 import { viewWhenEnded, waiting } from "./job-routes.ts";
 import { MessageText } from "./message-routes.ts";
+import { Reviewed, reviewRoutes } from "./review-routes.ts";
 
 const VERDICT_SUMMARIES = {
   accept:
@@ -37,10 +39,21 @@ function taskRows(db: Db) {
     .selectFrom("tasks")
     .innerJoin("machines", "machines.id", "tasks.machineId")
     .innerJoin("folders", "folders.taskId", "tasks.id")
+    .leftJoin("sessions", "sessions.id", "tasks.id")
     .selectAll("tasks")
+    .select(["sessions.trouble", "machines.revokedAt", "machines.linkId", "machines.isPaused", "folders.pushed"])
+    .select(({ selectFrom }) =>
+      selectFrom("instructions")
+        .select(({ fn }) => fn.countAll<number>().as("count"))
+        .whereRef("instructions.taskId", "=", "tasks.id")
+        .as("instructions"),
+    )
     .select(["name as machine", "folders.state as folderState", "kind", "path", "origin"])
     .select(["changes", "review", "inCheckout", "reverted", "outcome", "conflicts", "jobId", "landings"]);
 }
+
+const capIn = (trouble: string | null) =>
+  trouble === TASK_CAP ? "task" : trouble?.startsWith("day_cap:") ? "day" : undefined;
 
 function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskView {
   const { id, title, machine, state, brief, trust, kind, path, origin, review } = task;
@@ -51,12 +64,17 @@ function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskV
     reverted: task.reverted || undefined,
     outcome: task.outcome ?? "",
     conflicts: task.conflicts === 1,
+    listed: task.changes !== null,
+    pushed: task.pushed === 1,
     undoable: task.inCheckout === 1 || task.landings > 0,
     job: task.jobId ?? undefined,
   };
   return {
     ...{ id, title, machine, state, brief, trust },
     awaitsApproval: state === "waiting_user" && task.awaitsApproval === 1,
+    machineState: task.revokedAt !== null ? "revoked" : !task.linkId ? "offline" : task.isPaused ? "paused" : "online",
+    cap: state === "paused" ? capIn(task.trouble) : undefined,
+    instructions: Number(task.instructions),
     thread: task.threadId,
     ahead: task.isAhead === 1,
     folder: task.folder || undefined,
@@ -91,14 +109,14 @@ export const taskRoutes = [
     answer: pageOf(TaskView),
     async handle({ store: { db }, query: { limit, after, open, review } }) {
       let query = taskRows(db)
-        .orderBy("createdAt", "desc")
+        .orderBy("tasks.createdAt", "desc")
         .orderBy("tasks.id", "desc")
         .limit(limit + 1);
-      if (open) query = query.where("endedAt", "is", null);
+      if (open) query = query.where("tasks.endedAt", "is", null);
       if (review) query = query.where("review", "=", "pending");
       if (after) {
         const { createdAt, id } = await getTask(db, after);
-        query = query.where((row) => row(row.refTuple("createdAt", "tasks.id"), "<", row.tuple(createdAt, id)));
+        query = query.where((row) => row(row.refTuple("tasks.createdAt", "tasks.id"), "<", row.tuple(createdAt, id)));
       }
       return toPage(await query.execute(), limit, taskView, ({ id }) => id);
     },
@@ -154,6 +172,8 @@ export const taskRoutes = [
     },
   }),
 
+  ...reviewRoutes,
+
   ...VERDICTS.map((verdict) =>
     defineRoute({
       method: "post",
@@ -162,6 +182,7 @@ export const taskRoutes = [
       query: waiting.extend({
         into: z.string().min(1).max(2000).optional().describe("The new place of a checkout that has moved."),
         paths: InPlacePaths,
+        reviewed: Reviewed,
         markers: z.stringbool().default(false).describe("Take changes that conflict, with markers."),
       }),
       answer: VerdictView,

@@ -1,3 +1,4 @@
+import { stringSoFar } from "../../loop/streaming.ts";
 import type { Block } from "../../models/model.ts";
 import { ROUTER_SESSION } from "../../sessions/sessions.ts";
 import type { Db } from "../../store/store.ts";
@@ -21,10 +22,4 @@ export async function partialReply(db: Db, read: number, blocks: Block[]): Promi
   const [first] = items;
   const isClear = first?.style === "direct" && items.every(({ threadId }) => threadId === first.threadId);
   return isClear ? { threadId: first.threadId, text: text.replace(/[\ud800-\udbff]$/, "") } : undefined;
-}
-
-/** The value of a string field in JSON that may break off anywhere, up to its last whole character. */
-function stringSoFar(json: string, field: "text" | "thread"): string {
-  const pattern = String.raw`[{,]\s*"${field}"\s*:\s*"((?:[^"\\\0-\x1f]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*)`;
-  return JSON.parse(`"${new RegExp(pattern).exec(json)?.[1] ?? ""}"`);
 }
