@@ -28,5 +28,12 @@ export async function loadNeeds() {
     proposals: proposals.filter(({ state }) => state === "open"),
     notes: notes.filter(({ state }) => state === "proposed"),
   };
-  return { ...waiting, count: Object.values(waiting).flat().length, running: open.filter((task) => !isHeld(task)) };
+  // These wait for their machines, and not for the owner.
+  const answered = approvals.filter(({ decision }) => decision);
+  return {
+    ...waiting,
+    answered,
+    count: Object.values(waiting).flat().length,
+    running: open.filter((task) => !isHeld(task)),
+  };
 }

@@ -2,11 +2,9 @@ import type { ApprovalView } from "../../../common/api/approval-views.ts";
 import type { TaskView } from "../../../common/api/views.ts";
 import { needsInWords } from "../../../common/needs.ts";
 import { exactLine } from "../../../common/visible.ts";
-import { post } from "../data/api.ts";
 import { useGet } from "../data/live.ts";
-import { Action, Command } from "./actions.tsx";
-import { Code } from "./basics.tsx";
-import { Card } from "./cards.tsx";
+import { ApprovalAnswer } from "./approval-answer.tsx";
+import { Code, Time } from "./basics.tsx";
 
 const AskingTask = ({ id }: { id: string }) => (
   <p class="muted">
@@ -14,8 +12,9 @@ const AskingTask = ({ id }: { id: string }) => (
   </p>
 );
 
+/** Shows all that the job would do, never folded or cut, above the means to answer. */
 export function ApprovalCard({ approval }: { approval: ApprovalView }) {
-  const { id, machine, kind, needs, relayable, scope, operation, folder, file, secrets = [] } = approval;
+  const { id, machine, needs, scope, operation, folder, file, secrets = [], askedAt, settledAt } = approval;
   const texts = {
     Command: approval.command,
     Input: approval.input,
@@ -23,7 +22,6 @@ export function ApprovalCard({ approval }: { approval: ApprovalView }) {
     Replace: approval.oldText,
     With: approval.newText,
   };
-  const decide = (decision: string) => () => post(`/approvals/${id}`, { decision, task: kind === "host" });
   const notes = [
     folder && `In ${folder}`,
     file && `To ${operation} the file ${file}`,
@@ -32,12 +30,20 @@ export function ApprovalCard({ approval }: { approval: ApprovalView }) {
     secrets.length > 0 && `With the secrets ${secrets.join(", ")}`,
     approval.takesInput && "It takes input, which will need approval too.",
     approval.endsInput && "Its input ends after this.",
-    approval.fromOutsider && "It rests on an outsider's word, not on yours.",
   ];
   return (
-    <Card label={`Approval on ${machine}`}>
-      <h3>A job asks to {exactLine(needsInWords(needs))}</h3>
+    <article class="card stack approval">
+      <header class="row spread">
+        <p class="eyebrow">Approval on {machine}</p>
+        <a class="muted" href={`#/approvals/${id}`}>
+          <Time at={askedAt} />
+        </a>
+      </header>
+      <h3>
+        A job {settledAt ? "asked" : "asks"} to {exactLine(needsInWords(needs))}
+      </h3>
       {scope.startsWith("task_") && <AskingTask id={scope} />}
+      {approval.fromOutsider && <p class="notice wait">It rests on an outsider's word, not on yours.</p>}
       {Object.entries(texts).map(
         ([name, text]) =>
           text !== undefined && (
@@ -55,20 +61,7 @@ export function ApprovalCard({ approval }: { approval: ApprovalView }) {
             </p>
           ),
       )}
-      {relayable ? (
-        <div class="row">
-          <Action kind="primary" act={decide("approve")}>
-            {kind === "host" ? "Allow for this task" : "Approve"}
-          </Action>
-          <Action act={decide("deny")}>Deny</Action>
-        </div>
-      ) : (
-        <>
-          <p>It can be answered only at {machine}. Type one of these there:</p>
-          <Command text={`farhand-daemon approve ${id}${kind === "host" ? " --task" : ""}`} />
-          <Command text={`farhand-daemon deny ${id}`} />
-        </>
-      )}
-    </Card>
+      <ApprovalAnswer approval={approval} />
+    </article>
   );
 }

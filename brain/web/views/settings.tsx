@@ -1,5 +1,6 @@
 import { View } from "../parts/basics.tsx";
 import { ModelSettings } from "./settings/models.tsx";
+import { Passkeys } from "./settings/passkeys.tsx";
 import { TimeZoneSettings } from "./settings/time-zone.tsx";
 
 /** Each part of the page is a `Section` that loads its own data. */
@@ -7,5 +8,6 @@ export const Settings = () => (
   <View title="Settings">
     <ModelSettings />
     <TimeZoneSettings />
+    <Passkeys />
   </View>
 );

@@ -1,0 +1,38 @@
+/**
+ * Reads a new passkey's public key. `getPublicKey()` would do that, but Safari's knows only ES256, and several password
+ * managers have none that works.
+ */
+import { type CBORType, decodePartialCBOR } from "@levischuck/tiny-cbor";
+import { toBase64url } from "./passkeys.ts";
+
+/** In authenticator data, the length of the credential's id follows a 37-byte header and a 16-byte model id. */
+const ID_LENGTH_AT = 53;
+const ALGORITHM_LABEL = 3;
+
+/** By COSE algorithm, best first: a JSON Web Key's fixed fields, and the COSE label of each of its others. */
+export const ALGORITHMS = new Map<number, { fixed: object; labels: Record<string, number> }>([
+  [-7, { fixed: { kty: "EC", crv: "P-256" }, labels: { x: -2, y: -3 } }],
+  [-8, { fixed: { kty: "OKP", crv: "Ed25519" }, labels: { x: -2 } }],
+  [-257, { fixed: { kty: "RSA" }, labels: { n: -1, e: -2 } }],
+]);
+
+const unreadable = () => new Error("This device made a kind of passkey that Farhand can't read.");
+
+const fieldOf = (map: CBORType, key: string | number) => (map instanceof Map ? map.get(key) : undefined);
+
+function bytesOf(map: CBORType, key: string | number): Uint8Array {
+  const value = fieldOf(map, key);
+  if (value instanceof Uint8Array) return value;
+  throw unreadable();
+}
+
+/** Gives a JSON Web Key, as text. */
+export function publicKeyIn(attestationObject: ArrayBuffer): string {
+  const data = bytesOf(decodePartialCBOR(new Uint8Array(attestationObject), 0)[0], "authData").slice();
+  const keyAt = ID_LENGTH_AT + 2 + new DataView(data.buffer).getUint16(ID_LENGTH_AT);
+  const [key] = decodePartialCBOR(data, keyAt);
+  const algorithm = ALGORITHMS.get(Number(fieldOf(key, ALGORITHM_LABEL)));
+  if (!algorithm) throw unreadable();
+  const numbers = Object.entries(algorithm.labels).map(([name, label]) => [name, toBase64url(bytesOf(key, label))]);
+  return JSON.stringify({ ...algorithm.fixed, ...Object.fromEntries(numbers) });
+}
