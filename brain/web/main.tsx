@@ -3,12 +3,16 @@ import { App } from "./app.tsx";
 import { ApiError, get, messageOf, post, signedOut } from "./data/api.ts";
 import { Command } from "./parts/actions.tsx";
 import { Failure } from "./parts/basics.tsx";
+import { Icon } from "./parts/icons.tsx";
 
 const secretIn = (hash: string) => /^#sign-in=([\w-]+)$/.exec(hash)?.[1];
 
 function SignIn({ failure }: { failure?: string }) {
   return (
     <main class="sign-in stack">
+      <span class="brand">
+        <Icon name="mark" />
+      </span>
       <h1>Sign in to Farhand</h1>
       <Failure text={failure} />
       <p>Run this where you use Farhand, and open the link that it prints.</p>

@@ -10,6 +10,7 @@ const SCREENS = {
   desktop: { viewport: { width: 1280, height: 800 }, colorScheme: "light" },
   phone: { viewport: { width: 390, height: 800 }, colorScheme: "dark", isMobile: true, hasTouch: true },
 };
+const UNDER_MORE = ["Triggers", "Trajectory", "Watchdog", "Memory", "Settings"];
 
 export function useBrowser() {
   let launching;
@@ -36,7 +37,11 @@ export function useBrowser() {
       signIn: async () => page.goto(`${world.url}/${new URL((await world.post("/v1/sign-in-links")).url).hash}`),
       see: (text) => page.getByText(text).filter({ visible: true }).first().waitFor(),
       press: (name) => page.getByRole("button", { name, exact: true }).first().click(),
-      follow: (name) => page.getByRole("link", { name }).first().click(),
+      /** On a phone, the places that the bottom bar has no room for are reached through More. */
+      async follow(name) {
+        if (screen === "phone" && UNDER_MORE.includes(name)) await ui.follow(/^More$/);
+        await page.getByRole("link", { name }).first().click();
+      },
       async type(label, text, button) {
         await page.getByLabel(label).fill(text);
         await ui.press(button);

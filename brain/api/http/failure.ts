@@ -3,6 +3,7 @@ import { messageOf } from "../../../common/problem.ts";
 import { OverBudget } from "../../models/budget.ts";
 import { ModelFailure } from "../../models/model.ts";
 import { DamagedLog } from "../../sessions/log.ts";
+import { InvalidFields } from "../../store/checked.ts";
 import { outageOf } from "../../store/outage.ts";
 import { Rejection, type RejectionCode } from "../../store/rejection.ts";
 
@@ -19,7 +20,8 @@ const STATUSES: Record<RejectionCode, number> = {
 /** The answer to a request that threw. */
 export function failureOf(error: unknown, route: string): { status: number; body: object } {
   if (error instanceof Rejection) {
-    return { status: STATUSES[error.code], body: { error: { code: error.code, message: error.message } } };
+    const fields = error instanceof InvalidFields && error.fields.length > 0 ? error.fields : undefined;
+    return { status: STATUSES[error.code], body: { error: { code: error.code, message: error.message, fields } } };
   }
   if (error instanceof DamagedLog) return failureOf(new Rejection("conflict", error.message), route);
   const outage = outageOf(error);

@@ -1,4 +1,5 @@
 /** The brain's public API, as any client sees it. */
+import type { FieldFault } from "../../../common/api/field-faults.ts";
 import { localZone, TIME_ZONE_HEADER } from "../../../common/zoned-time.ts";
 
 const SILENCE_MS = 30_000;
@@ -6,28 +7,47 @@ const SILENCE_MS = 30_000;
 const POST_SILENCE_MS = 180_000;
 const REPEAT_MS = 600_000;
 
-/** With no status, the brain wasn't reached. */
+/** With no status, the brain wasn't reached or couldn't serve, and the request may have taken effect. */
 export class ApiError extends Error {
   constructor(
     message: string,
     readonly status?: number,
+    readonly fields: FieldFault[] = [],
   ) {
     super(message);
+  }
+}
+
+export class Unreached extends ApiError {
+  constructor() {
+    super("The brain can't be reached.");
   }
 }
 
 export type Page<Item> = { items: Item[]; next?: string };
 
 export const signedOut = new EventTarget();
+/** Sends "now" whenever the brain has served a request. */
+export const reached = new EventTarget();
+
+/** Such as "The time zone is missing.", for a fault that has no field on the page to stand beside. */
+const inWords = ({ name, problem }: FieldFault) =>
+  `The ${name.replace(/[._]|(?=[A-Z])/g, " ").toLowerCase()} ${problem}.`;
 
 export async function request(path: string, init: RequestInit = {}): Promise<Response> {
   const headers = { ...init.headers, [TIME_ZONE_HEADER]: localZone() };
   const response = await fetch(`/v1${path}`, { ...init, headers }).catch(() => undefined);
-  if (response?.ok) return response;
-  if (!response || [502, 503, 504].includes(response.status)) throw new ApiError("The brain can't be reached.");
-  if (response.status === 401) signedOut.dispatchEvent(new Event("now"));
+  if (!response) throw new Unreached();
+  if (response.ok) {
+    reached.dispatchEvent(new Event("now"));
+    return response;
+  }
+  const { status } = response;
+  if (status === 401) signedOut.dispatchEvent(new Event("now"));
   const body = await response.json().catch(() => undefined);
-  throw new ApiError(body?.error?.message ?? `The brain answered ${response.status}.`, response.status);
+  const { message, fields }: { message?: string; fields?: FieldFault[] } = body?.error ?? {};
+  if ([502, 503, 504].includes(status)) throw message ? new ApiError(message) : new Unreached();
+  throw new ApiError(fields?.map(inWords).join(" ") || message || `The brain answered ${status}.`, status, fields);
 }
 
 export const get = async <Answer>(path: string): Promise<Answer> =>

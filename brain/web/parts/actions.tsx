@@ -1,21 +1,38 @@
 /** Controls that change something: each shows that it is busy, and why it failed. */
-import { useRef, useState } from "preact/hooks";
-import { messageOf } from "../data/api.ts";
+import { createContext, type InputHTMLAttributes } from "preact";
+import { useContext, useEffect, useId, useRef, useState } from "preact/hooks";
+import type { FieldFault } from "../../../common/api/field-faults.ts";
+import { ApiError, messageOf, reached, Unreached } from "../data/api.ts";
+import { useKept } from "../data/kept.ts";
 import { refresh } from "../data/live.ts";
 import { Code, Failure, type Parent } from "./basics.tsx";
 
-function useAction() {
-  const [state, setState] = useState<{ isBusy?: boolean; error?: string }>({});
+const TRY_AGAIN = "That may not have arrived. The connection is back, so try again.";
+
+/** Runs one piece of work at a time. `error` says why the last one failed. */
+export function useAction() {
+  const [{ isBusy, failure }, setState] = useState<{ isBusy?: boolean; failure?: unknown }>({});
   const isRunning = useRef(false);
+  useEffect(() => {
+    if (!(failure instanceof Unreached)) return;
+    const update = () => setState((state) => (state.failure === failure ? { failure: TRY_AGAIN } : state));
+    reached.addEventListener("now", update);
+    return () => reached.removeEventListener("now", update);
+  }, [failure]);
   async function run(work: () => Promise<unknown>): Promise<void> {
     if (isRunning.current) return;
     isRunning.current = true;
     setState({ isBusy: true });
-    setState({ error: await work().then(() => undefined, messageOf) });
+    setState(
+      await work().then(
+        () => ({}),
+        (failure) => ({ failure }),
+      ),
+    );
     isRunning.current = false;
     refresh();
   }
-  return { ...state, run };
+  return { isBusy, error: failure ? messageOf(failure) : undefined, run };
 }
 
 export function Action({
@@ -23,7 +40,11 @@ export function Action({
   kind,
   confirm,
   children,
-}: Parent & { act(): Promise<unknown>; kind?: "primary" | "danger"; confirm?: string }) {
+}: Parent & {
+  act(): Promise<unknown>;
+  kind?: "primary" | "danger" | "quiet small" | "quiet small danger";
+  confirm?: string;
+}) {
   const { isBusy, error, run } = useAction();
   return (
     <>
@@ -41,6 +62,32 @@ export function Action({
   );
 }
 
+const FormFaults = createContext<FieldFault[]>([]);
+
+/** An input of a `Form`. What the brain finds wrong with the field of this name is said beneath it. */
+export function Field({
+  label,
+  hint,
+  ...input
+}: InputHTMLAttributes<HTMLInputElement> & { label: string; name: string; hint?: string }) {
+  const id = useId();
+  const fault = useContext(FormFaults).find(({ name }) => name === input.name);
+  return (
+    <div class="field">
+      <label for={id}>{label}</label>
+      <input id={id} aria-invalid={Boolean(fault)} aria-describedby={`${id}-notes`} {...input} />
+      <div id={`${id}-notes`}>
+        {fault && (
+          <p class="fault" role="alert">
+            This {fault.problem}.
+          </p>
+        )}
+        {hint && <p class="muted">{hint}</p>}
+      </div>
+    </div>
+  );
+}
+
 interface FormProps extends Parent {
   /** Is given the fields that were filled in, by name. */
   act(fields: Record<string, string>, cancel: AbortSignal): Promise<unknown>;
@@ -54,17 +101,23 @@ interface FormProps extends Parent {
 export function Form({ act, verb, done, canCancel, isQuiet, children }: FormProps) {
   const { isBusy, error, run } = useAction();
   const [outcome, setOutcome] = useState<string>();
+  const [faults, setFaults] = useState<FieldFault[]>([]);
   const running = useRef<AbortController | undefined>(undefined);
   async function submit(form: HTMLFormElement) {
     const filled = [...new FormData(form)].flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
     running.current = new AbortController();
     const { signal } = running.current;
     setOutcome(undefined);
+    setFaults([]);
     try {
       await act(Object.fromEntries(filled), signal);
     } catch (error) {
-      if (!signal.aborted) throw error;
-      return setOutcome("Cancelled.");
+      if (signal.aborted) return setOutcome("Cancelled.");
+      const fields = error instanceof ApiError ? error.fields : [];
+      const inputs = fields.map(({ name }) => form.querySelector<HTMLElement>(`.field [name="${CSS.escape(name)}"]`));
+      if (!inputs[0] || inputs.includes(null)) throw error;
+      inputs[0].focus();
+      return setFaults(fields);
     }
     if (done) form.reset();
     setOutcome(done);
@@ -78,7 +131,7 @@ export function Form({ act, verb, done, canCancel, isQuiet, children }: FormProp
         void run(() => submit(form));
       }}
     >
-      {children}
+      <FormFaults.Provider value={faults}>{children}</FormFaults.Provider>
       <div class="row">
         <button type="submit" class={isQuiet ? undefined : "primary"} aria-disabled={isBusy}>
           {isBusy ? "Working…" : verb}
@@ -95,9 +148,7 @@ export function Form({ act, verb, done, canCancel, isQuiet, children }: FormProp
   );
 }
 
-const drafts = new Map<string, string>();
-
-/** What was typed stays until it has been taken, and under the name `draft` it outlasts its view. */
+/** What was typed stays until it has been taken, and under the name `draft` it outlasts its view and a reload. */
 export function Composer({
   label,
   verb,
@@ -111,19 +162,15 @@ export function Composer({
   draft?: string;
   send(text: string): Promise<unknown>;
 }) {
-  const [text, show] = useState(drafts.get(draft ?? "") ?? initial);
-  const typed = useRef(text);
-  function setText(now: string) {
-    typed.current = now;
-    if (draft) drafts.set(draft, now);
-    show(now);
-  }
+  const kept = useKept(`draft ${draft}`, initial);
+  const own = useState(initial);
+  const [text, setText] = draft ? kept : own;
   const { isBusy, error, run } = useAction();
   function submit(event: Event) {
     event.preventDefault();
     if (text.trim())
       void run(() =>
-        send(text).then(() => typed.current.startsWith(text) && setText(typed.current.slice(text.length))),
+        send(text).then(() => setText((typed) => (typed.startsWith(text) ? typed.slice(text.length) : typed))),
       );
   }
   // Enter sends it, except on a keyboard that has no Shift to hold.

@@ -2,13 +2,19 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { ago } from "../data/format.ts";
 import { type Resource, refresh } from "../data/live.ts";
+import { Icon, type IconName } from "./icons.tsx";
 
 export interface Parent {
   children?: ComponentChildren;
 }
 
 /** Its heading takes the focus, so that a screen reader says where a link has led. */
-export function View({ title, actions, children }: Parent & { title: string; actions?: ComponentChildren }) {
+export function View({
+  title,
+  about,
+  actions,
+  children,
+}: Parent & { title: string; about?: string; actions?: ComponentChildren }) {
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => {
     heading.current?.closest("main")?.scrollTo(0, 0);
@@ -23,7 +29,8 @@ export function View({ title, actions, children }: Parent & { title: string; act
         <h1 ref={heading} tabIndex={-1}>
           {title}
         </h1>
-        <div class="row">{actions}</div>
+        {actions && <div class="row">{actions}</div>}
+        {about && <p class="about">{about}</p>}
       </header>
       {children}
     </div>
@@ -37,7 +44,14 @@ export const Section = ({ title, children }: Parent & { title: string }) => (
   </section>
 );
 
-export const Empty = ({ children }: Parent) => <p class="empty">{children}</p>;
+/** Stands in for a list that has nothing in it. With a title, its text says how things get there. */
+export const Empty = ({ icon, title, children }: Parent & { icon?: IconName; title?: string }) => (
+  <p class={title ? "empty titled" : "empty"}>
+    {icon && <Icon name={icon} />}
+    {title && <strong>{title}</strong>}
+    <span>{children}</span>
+  </p>
+);
 
 export const Failure = ({ text }: { text: string | undefined }) =>
   text ? (
@@ -63,8 +77,8 @@ export function Loaded<Value>({
     );
   if (!from.error)
     return (
-      <p class="empty loading" role="status">
-        Loading…
+      <p class="loading placeholder" role="status">
+        <span class="unseen">Loading…</span>
       </p>
     );
   return (

@@ -1,0 +1,87 @@
+/** The places of the dashboard: a side bar on a desktop, and on a phone a bottom bar whose More leads to the rest. */
+import { get, messageOf, post } from "../data/api.ts";
+import { Action } from "./actions.tsx";
+import { View } from "./basics.tsx";
+import { Icon, type IconName } from "./icons.tsx";
+
+const MAIN_PLACES = ["home", "tasks", "machines", "usage"] as const;
+const OTHER_PLACES = [
+  ["triggers", "What came in, and what became of it"],
+  ["trajectory", "Everything that a model saw and did"],
+  ["watchdog", "Incidents, and why things happened"],
+  ["memory", "Notes that Farhand keeps in mind"],
+  ["settings", "Models, keys, time zone and devices"],
+] as const;
+
+const nameOf = (place: string) => place.charAt(0).toUpperCase() + place.slice(1);
+
+/** `count` is how many things wait for the owner. */
+export function Navigation({ place: current, count }: { place: string; count: number | undefined }) {
+  const link = (place: IconName, isCurrent = place === current) => (
+    <a key={place} href={place === "home" ? "#/" : `#/${place}`} aria-current={isCurrent ? "page" : undefined}>
+      <Icon name={place} />
+      {nameOf(place)}
+      {place === "home" && Boolean(count) && (
+        <span class="count">
+          {count}
+          <span class="unseen"> need you</span>
+        </span>
+      )}
+    </a>
+  );
+  const isInMore = current === "more" || OTHER_PLACES.some(([place]) => place === current);
+  return (
+    <nav class="places" aria-label="Views">
+      <span class="brand">
+        <Icon name="mark" />
+        Farhand
+      </span>
+      {MAIN_PLACES.map((place) => link(place))}
+      <div class="on-phone">{link("more", isInMore)}</div>
+      <div class="on-desktop">
+        {OTHER_PLACES.map(([place]) => link(place))}
+        <SignOut />
+      </div>
+    </nav>
+  );
+}
+
+export const More = () => (
+  <View title="More">
+    <ul class="list">
+      {OTHER_PLACES.map(([place, about]) => (
+        <li key={place}>
+          <a class="entry place" href={`#/${place}`}>
+            <Icon name={place} />
+            <span>
+              <strong>{nameOf(place)}</strong>
+              <span class="muted">{about}</span>
+            </span>
+            <Icon name="next" />
+          </a>
+        </li>
+      ))}
+    </ul>
+    <div class="stack start">
+      <SignOut />
+    </div>
+  </View>
+);
+
+function SignOut() {
+  // Signing out cuts this very request, so only the next one tells whether it worked. A 401 leaves the app.
+  async function signOut() {
+    await post("/sign-out").catch(() => {});
+    await get("/model").catch((error) => {
+      error.message = `You are still signed in. ${messageOf(error)}`;
+      throw error;
+    });
+    throw new Error("You are still signed in.");
+  }
+  return (
+    <Action act={signOut}>
+      <Icon name="leave" />
+      Sign out
+    </Action>
+  );
+}
