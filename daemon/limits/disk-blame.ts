@@ -5,7 +5,7 @@
 import { resolve } from "node:path";
 import { textOf } from "../policy/small-file.ts";
 import { numberIn, readSystemFile } from "../processes/system-files.ts";
-import type { Disk, Room } from "./disks.ts";
+import { type Disk, type Room, roomOn } from "./disks.ts";
 import { filesOpenForWriting, type OpenFile } from "./open-files.ts";
 import { recentFiles } from "./recent-files.ts";
 import { sum } from "./usage.ts";
@@ -48,12 +48,15 @@ export function firstSample(room: Room): Sample {
   return { at: Date.now(), room, counters: { stored: 0, sent: 0, writes: 0 }, open: [] };
 }
 
-export function takeSample({ device }: Disk, room: Room, pids: number[]): Sample {
+/** The room is read last. With an older figure, the next sample would show a loss whose writes this one has already counted. */
+export function takeSample(disk: Disk, pids: number[]): Sample | undefined {
+  const at = Date.now();
   const texts = pids.map((pid) => readSystemFile(`/proc/${pid}/io`)).filter(Boolean);
   const total = (name: string) => sum(texts.map((text) => numberIn(text, name) ?? 0));
   const counters = { stored: total("write_bytes"), sent: total("wchar"), writes: total("syscw") };
-  const open = filesOpenForWriting(pids).filter((file) => file.device === device);
-  return { at: Date.now(), room, counters: texts.length > 0 ? counters : undefined, open };
+  const open = filesOpenForWriting(pids).filter((file) => file.device === disk.device);
+  const room = roomOn(disk);
+  return room && { at, room, counters: texts.length > 0 ? counters : undefined, open };
 }
 
 /** `ranOut` is for a job that has ended for want of space. */

@@ -1,11 +1,11 @@
 /** Notices when a disk that one job can write to is short of room and losing more, and asks whether that job is the cause. */
 import { firstSample, isToBlame, type Sample, type Suspect, takeSample } from "./disk-blame.ts";
-import { type Disk, disksOf, roomOn } from "./disks.ts";
+import { type Disk, disksOf, type Room, roomOn } from "./disks.ts";
 import { keptFree, type Limits, MB } from "./limits.ts";
 import type { FilledDisk } from "./reasons.ts";
 
 /** What a job may take of a disk that is already short of room, so that a commit or a clean-up still works. */
-const ALLOWANCE = { leastBytes: 64 * 1024, mostBytes: 16 * MB, files: 32 };
+const ALLOWANCE = { leastBytes: MB, mostBytes: 16 * MB, files: 32 };
 const MOST_FILES_KEPT_FREE = 10_000;
 /** What a job wrote long before a disk ran short isn't held against it. */
 const SAMPLE_LIFE_MS = 30_000;
@@ -35,27 +35,31 @@ export class DiskWatch {
   async #compare(limits: Limits, processes: () => number[], ranOut: boolean): Promise<FilledDisk | undefined> {
     for (const [disk, before] of this.#samples) {
       const room = roomOn(disk);
-      if (!room) continue;
-      const { freeBytes, freeFiles } = room;
-      const keptBytes = keptFree(limits, room.sizeBytes);
-      const [lostBytes, lostFiles] = [before.room.freeBytes - freeBytes, before.room.freeFiles - freeFiles];
-      const share = Math.min(ALLOWANCE.mostBytes, keptBytes / 4, before.room.freeBytes / 2);
-      const allowance = Math.max(ALLOWANCE.leastBytes, share);
-      const lacksBytes = freeBytes < keptBytes;
-      const lacksFiles = freeFiles < Math.min(MOST_FILES_KEPT_FREE, room.mostFiles / 20);
-      const ofBytes = lacksBytes && lostBytes >= allowance;
-      const ofFiles = lacksFiles && lostFiles >= ALLOWANCE.files;
-      const isStale = !lacksBytes && !lacksFiles && Date.now() - before.at > SAMPLE_LIFE_MS;
-      const hasMoved = Math.abs(lostBytes) >= allowance || -lostFiles >= MOST_FILES_KEPT_FREE / 10;
-      if (!hasMoved && !ofFiles && !isStale) continue;
-
-      const now = takeSample(disk, room, processes());
+      if (!room || !lossSince(before, room, limits).needsSample) continue;
+      const now = takeSample(disk, processes());
+      if (!now) continue;
       this.#samples.set(disk, now);
+      const { ofBytes, ofFiles, keptBytes } = lossSince(before, now.room, limits);
       const blames = (unit: "bytes" | "files") => isToBlame({ ...this.#suspect, ranOut }, disk, [before, now], unit);
-      const filled = { path: disk.path, freeBytes, keptBytes };
+      const filled = { path: disk.path, freeBytes: now.room.freeBytes, keptBytes };
       if (ofBytes && (await blames("bytes"))) return { ...filled, ofFiles: false };
       if (ofFiles && (await blames("files"))) return { ...filled, ofFiles: true };
     }
     return undefined;
   }
+}
+
+/** `ofBytes` and `ofFiles` say that the disk is short of those, and has lost more than a job's allowance. */
+function lossSince(before: Sample, { freeBytes, freeFiles, sizeBytes, mostFiles }: Room, limits: Limits) {
+  const keptBytes = keptFree(limits, sizeBytes);
+  const [lostBytes, lostFiles] = [before.room.freeBytes - freeBytes, before.room.freeFiles - freeFiles];
+  const share = Math.min(ALLOWANCE.mostBytes, keptBytes / 4, before.room.freeBytes / 2);
+  const allowance = Math.max(ALLOWANCE.leastBytes, share);
+  const lacksBytes = freeBytes < keptBytes;
+  const lacksFiles = freeFiles < Math.min(MOST_FILES_KEPT_FREE, mostFiles / 20);
+  const ofFiles = lacksFiles && lostFiles >= ALLOWANCE.files;
+  const isStale = !lacksBytes && !lacksFiles && Date.now() - before.at > SAMPLE_LIFE_MS;
+  const hasMoved = Math.abs(lostBytes) >= allowance || -lostFiles >= MOST_FILES_KEPT_FREE / 10;
+  const ofBytes = lacksBytes && lostBytes >= allowance;
+  return { keptBytes, ofBytes, ofFiles, needsSample: hasMoved || ofFiles || isStale };
 }
