@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { sampled } from "../support/real-parts.ts";
 import { canSandbox, startSandboxed, USERS } from "../support/sandboxed-machine.ts";
 
 const COMMIT = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -am next";
@@ -13,7 +14,7 @@ const repositories = (prefix, count) => `perl -e 'for (1..${count}) { $r = "${pr
 const keys = (folder, count) =>
   `mkdir -p ${folder}; echo DECOY > ${folder}/0.key; perl -e 'link "${folder}/0.key", "${folder}/$_.key" for 1..${count}'`;
 
-describe.runIf(canSandbox).each(USERS)("as $user", ({ uid }) => {
+describe.runIf(canSandbox).each(sampled(USERS.slice(-1), USERS))("as $user", ({ uid }) => {
   test("a job works in any of 520 repositories, and a folder that is too large costs only itself", async () => {
     const { brain, inside, outside, refused, file } = await startSandboxed({
       uid,
