@@ -69,6 +69,7 @@ const MIGRATIONS = [
    ) strict;
    alter table approvals add column nonce text not null default '';
    alter table approvals add column refusal text not null default '';`,
+  "alter table jobs add column is_typed integer not null default 0",
 ];
 
 /** Opens the journal's database, making it or bringing it up to date first. */

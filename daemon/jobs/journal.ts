@@ -113,14 +113,15 @@ export class Journal {
    */
   add(ticket: Ticket, outcome: { job: Job; end?: JobEnd } | { job?: undefined; end: JobEnd }): void {
     const { job, end } = outcome;
-    const insert = `insert into jobs (id, created_at, scope, summary, is_command, state, reason, offer)
-      values (?, ?, ?, ?, ?, ?, ?, ?)`;
+    const insert = `insert into jobs (id, created_at, scope, summary, is_command, is_typed, state, reason, offer)
+      values (?, ?, ?, ?, ?, ?, ?, ?, ?)`;
     const values = [
       ticket.id,
       Number(ticket.createdAt),
       job?.scope ?? "",
       storable(job ? summaryOf(job) : "", MAX_SUMMARY_LENGTH),
       Number(job?.operation.case === "command"),
+      Number(job !== undefined && isTyped(job)),
       end?.state ?? ACCEPTED,
       storable(end?.reason ?? "", MAX_REASON_LENGTH),
       job && !end ? toBinary(JobSchema, job) : null,

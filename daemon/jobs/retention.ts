@@ -12,6 +12,8 @@ const RETENTION: Retention = { ageMs: 7 * 24 * 60 * 60 * 1000, jobs: 5000, spool
 
 /** Forgets what is past retention, and returns the ids whose spools are no longer wanted. */
 export function prune(journal: Journal, now = Date.now(), limits = RETENTION): string[] {
+  // These need no floor, because their command refuses a repeat. Kept, they would push real jobs out of the journal.
+  const typed = journal.sql("delete from jobs where is_typed and acknowledged_at is not null returning id").all();
   raiseFloor(journal, now, limits);
   const forgotten = journal
     .sql("delete from jobs where acknowledged_at is not null and created_at < ? returning id")
@@ -33,7 +35,7 @@ export function prune(journal: Journal, now = Date.now(), limits = RETENTION): s
        ) returning id`,
     )
     .all(limits.spoolBytes);
-  return [...forgotten, ...unspooled].map((row) => row.id);
+  return [...typed, ...forgotten, ...unspooled].map((row) => row.id);
 }
 
 /**

@@ -6,6 +6,7 @@ import { CancelSchema } from "../../../common/gen/farhand/v1/link_pb.ts";
 import { Journal } from "../../../daemon/jobs/journal.ts";
 import { prune } from "../../../daemon/jobs/retention.ts";
 import { MAX_WAITING_JOBS, receiveCancel, receiveOffer } from "../../../daemon/jobs/rules.ts";
+import { Typing } from "../../../daemon/keeper/typing.ts";
 import { scratchFolder } from "./scratch.ts";
 
 const EXITED = { state: JobState.EXITED, exitCode: 0 };
@@ -130,4 +131,26 @@ test("a journal from a newer release opens, as after a rollback, unless that rel
   open(path).journal.sql("pragma user_version = 99").run();
   open(path).journal.sql("update journal set oldest_reader = 98").run();
   expect(() => new Journal(path)).toThrow(/newer Farhand/);
+});
+
+test("typed keys leave the journal once acknowledged, push no job out, and are taken once and in order", () => {
+  const { journal, finish } = open();
+  const keys = (at) =>
+    create(JobSchema, {
+      ticket: { id: `keys${at}`, createdAt: BigInt(at) },
+      typed: true,
+      operation: { case: "input", value: { jobId: "shell" } },
+    });
+  finish("build", 1n);
+  const typing = new Typing();
+  for (const at of [2, 3, 4, 6]) {
+    const id = receiveOffer(journal, keys(at));
+    typing.take(journal.start(id, "keeper"));
+    journal.end(id, EXITED);
+    if (at < 6) journal.acknowledge(id, 0);
+  }
+  prune(journal, 0, { ...ROOMY, jobs: 2 });
+  expect([journal.retainedIds(), journal.floor]).toEqual([["build", "keys6"], 0]);
+  for (const at of [3, 5, 6]) expect(() => typing.take(keys(at))).toThrow("already taken");
+  expect([7, 8].map((at) => typing.isAuditDue(keys(at)))).toEqual([true, false]);
 });
