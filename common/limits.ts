@@ -30,6 +30,8 @@ export const MAX_READABLE_FOLDERS = 100;
 export const MAX_PROJECTS = 5000;
 export const MAX_PROJECT_PATH_BYTES = 500;
 export const MAX_ATTACHMENT_BYTES = 25 * 1024 * 1024;
+/** Of an image that a model is shown. In base64 this is Anthropic's 5 MB. */
+export const MAX_IMAGE_BYTES = 3_750_000;
 /** Of one message. */
 export const MAX_ATTACHMENTS = 10;
 /** How the reason of a job that ran out of time begins. */

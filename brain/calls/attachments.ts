@@ -1,6 +1,7 @@
 /** Sends attachments to their tasks' machines, a piece at a time. A Worker takes no step until its own have arrived. */
 
 import { type InferResult, sql, type Updateable } from "kysely";
+import { MAX_IMAGE_BYTES } from "../../common/limits.ts";
 import { literal, quoted } from "../../common/literal.ts";
 import { createJob, findJob, type Job } from "../machines/jobs.ts";
 import { storedPieces } from "../machines/output.ts";
@@ -12,7 +13,7 @@ import type { Duty } from "../tasks/duty.ts";
 import { instruct } from "../tasks/tasks.ts";
 import { announce } from "../threads/notices.ts";
 import { attachmentBytes, excerptOf } from "../triggers/attachments.ts";
-import { imageTypeOf, keepFile, MAX_IMAGE_BYTES } from "./results/files.ts";
+import { imageTypeOf, keepFile } from "./results/files.ts";
 
 const PIECE_BYTES = 1024 * 1024;
 const MAX_FAILURES = 5;
@@ -53,7 +54,10 @@ function dueAttachments(db: Db) {
 type Due = InferResult<ReturnType<typeof dueAttachments>>[number];
 
 /** Only a task that rests on an outsider's word can be given an outsider's file. */
-const attacherOf = ({ trust }: Due) => (trust === "owner" ? "The owner" : "Someone");
+function attacherOf({ trust, attachmentId }: Due): string {
+  if (attachmentId.startsWith("file_")) return "Another task";
+  return trust === "owner" ? "The owner" : "Someone";
+}
 
 export const sendAttachments: Duty = {
   due: (db) => [dueAttachments(db)],

@@ -6,15 +6,18 @@ import type { Row, Trust } from "../store/tables.ts";
 import { announce } from "../threads/notices.ts";
 import { isPrivate } from "../threads/routers.ts";
 import { getThread } from "../threads/threads.ts";
+import { copyHandedFile } from "../triggers/attachments.ts";
 
 const MAX_NAMED = 20;
 const OVERHEARD = "an outsider may have a say in that task. Attach it again, and ask for a new task";
 const UNTRUSTED = "it came from an outsider, and that task has your trust. Quote or forward the file with your request";
+const NOT_PRIVATE = "files pass only between tasks in which no outsider has a say. Download it, and attach it yourself";
 
 type Task = Row<"tasks">;
 
 /**
- * Gives a task the attachments of the messages that caused an instruction, and those that its text names by id.
+ * Gives a task the attachments of the messages that caused an instruction, and those that its text names by id, as
+ * well as handed files that it names.
  * It also gets the thread's recent ones that no task has, since the Router may have asked a question first.
  */
 export async function passAttachments(
@@ -23,6 +26,8 @@ export async function passAttachments(
   text: string,
   { trust, triggerIds }: { trust: Trust; triggerIds: string[] },
 ): Promise<void> {
+  const handed = text.match(/\bfile_[\da-z]+/g)?.slice(0, MAX_NAMED) ?? [];
+  if (handed.length > 0) await passHandedFiles(tx, task, trust, { column: "files.id", values: handed });
   if (triggerIds.length === 0) return;
   const named = text.match(/attachment_\w+/g)?.slice(0, MAX_NAMED) ?? [];
   const threads = tx.db.selectFrom("triggers").select("threadId").where("id", "in", triggerIds);
@@ -67,6 +72,43 @@ export async function passAttachments(
         `${quoted(task.title)} was not given ${literal(file.name)}, because ${obstacle}.`,
       );
   }
+}
+
+/**
+ * Gives a task files that other tasks have handed over with `send`. This is how a file gets from one machine to another,
+ * so the source machine has already applied its policy. No outsider may have a say at either end. `trust` is that of
+ * the instruction. Returns how many files the task now has of those that were picked.
+ */
+export async function passHandedFiles(
+  tx: Tx,
+  task: Task,
+  trust: Trust,
+  pick: { column: "files.id" | "files.taskId"; values: string[] },
+): Promise<number> {
+  const files = await tx.db
+    .selectFrom("files")
+    .innerJoin("tasks", "tasks.id", "files.taskId")
+    .select(["files.id", "name", "trust"])
+    .where(pick.column, "in", pick.values)
+    .where("files.taskId", "!=", task.id)
+    .where("name", "is not", null)
+    .$narrowType<{ name: string }>()
+    .orderBy("files.createdAt")
+    .execute();
+  if (files.length === 0) return 0;
+  const mayGet = trust === "owner" && task.trust === "owner" && !task.isAhead && (await isOwnersAlone(tx, task));
+  const passed = files.filter((file) => mayGet && file.trust === "owner");
+  const refused = files.filter((file) => !passed.includes(file)).slice(0, MAX_NAMED);
+  if (refused.length > 0) {
+    const names = refused.map(({ name }) => literal(name)).join(", ");
+    await announce(tx, task.threadId, `${quoted(task.title)} was not given ${names}, because ${NOT_PRIVATE}.`);
+  }
+  const given = tx.db.selectFrom("taskAttachments").select("name").where("taskId", "=", task.id);
+  for (const { id } of passed) {
+    if (await given.where("attachmentId", "=", id).executeTakeFirst()) continue;
+    await addAttachment(tx, task.id, id, await copyHandedFile(tx, id));
+  }
+  return passed.length;
 }
 
 async function isOwnersAlone({ db }: Tx, task: Task): Promise<boolean> {

@@ -7,6 +7,7 @@ import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { isPrivate } from "../threads/routers.ts";
 import { getThread } from "../threads/threads.ts";
+import { passHandedFiles } from "./attachments.ts";
 import { changeFolder, getFolder } from "./folder-record.ts";
 import { mayHearFrom, reportAsData } from "./hearing.ts";
 import { presetOf } from "./presets.ts";
@@ -134,20 +135,22 @@ export async function failWait(tx: Tx, id: string, { waits, refusal }: Standing)
 const changeWait = ({ db }: Tx, { taskId, earlierId }: Wait) =>
   db.updateTable("taskWaits").where("taskId", "=", taskId).where("earlierId", "=", earlierId);
 
-/** For a ready task as it starts. It gets the earlier tasks' reports, and the lowest trust among them. */
+/** For a ready task as it starts. It gets the earlier tasks' reports and handed files, and the lowest trust among them. */
 export async function endWaits(tx: Tx, task: Task): Promise<void> {
   const waits = await openWaits(tx.db).where("later.id", "=", task.id).execute();
   const mayKnowCause = isPrivate(await getThread(tx.db, task.threadId));
+  const falls = task.trust === "owner" && waits.some(({ trust }) => trust !== "owner");
+  const trust = falls ? "outsider" : task.trust;
   for (const wait of waits) {
     const earlier = await getTask(tx.db, wait.earlierId);
+    const hasFiles = (await passHandedFiles(tx, task, trust, { column: "files.taskId", values: [earlier.id] })) > 0;
     // A failure's cause may tell of the owner's machine.
     const report = reportAsData(earlier.state === "done" || mayKnowCause ? earlier : { ...earlier, note: null });
-    const elsewhere =
-      wait.earlierMachine === wait.laterMachine ? "" : "\n[It ran on another machine: its files aren't here.]";
+    const missing = hasFiles ? "only the files that it sent are here" : "its files aren't here";
+    const elsewhere = wait.earlierMachine === wait.laterMachine ? "" : `\n[It ran on another machine: ${missing}.]`;
     await instruct(tx, task.id, "brief", report + elsewhere);
     if (hasChanges(wait)) await changeWait(tx, wait).set({ givesChanges: 1 }).execute();
   }
-  const falls = task.trust === "owner" && waits.some(({ trust }) => trust !== "owner");
   await changeTask(tx, task, { note: null, ...(falls && { trust: "outsider" }) });
   if (falls) await changeFolder(tx, task.id, { outsiders: 1 });
 }

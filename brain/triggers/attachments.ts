@@ -1,5 +1,6 @@
 /** Files that come with a message. One of the CLI or API is uploaded first, and then claimed by one message. */
 import { isUtf8 } from "node:buffer";
+import { sql } from "kysely";
 import { MAX_ATTACHMENT_BYTES } from "../../common/limits.ts";
 import { DAY_MS } from "../../common/time.ts";
 import { newId } from "../store/ids.ts";
@@ -12,11 +13,13 @@ const MAX_UNCLAIMED_FILES = 1000;
 const MAX_NAME_LENGTH = 60;
 /** Of all the text files of one message, as the Router reads them. */
 const SHOWN_CHARACTERS = 8000;
+/** A copy of a handed file has no message either, but it keeps the file's id. */
+const IS_UNCLAIMED = sql<boolean>`trigger_id is null and id like 'attachment%'`;
 
 export async function storeAttachment(tx: Tx, givenName: string, bytes: Buffer): Promise<string> {
   if (bytes.length > MAX_ATTACHMENT_BYTES)
     throw new Rejection("too_large", `An attachment is at most ${MAX_ATTACHMENT_BYTES / 2 ** 20} MiB.`);
-  const unclaimed = await tx.db.selectFrom("attachments").select("size").where("triggerId", "is", null).execute();
+  const unclaimed = await tx.db.selectFrom("attachments").select("size").where(IS_UNCLAIMED).execute();
   const total = unclaimed.reduce((sum, { size }) => sum + size, bytes.length);
   if (total > MAX_UNCLAIMED_BYTES || unclaimed.length >= MAX_UNCLAIMED_FILES)
     throw new Rejection("too_many", "Too many attachments have no message yet. Send those, or wait a day.");
@@ -30,6 +33,22 @@ export async function insertAttachment(tx: Tx, name: string, bytes: Buffer, trig
   return id;
 }
 
+/** Makes an attachment of a file that a task has handed over, under the same id. Returns its name. */
+export async function copyHandedFile({ db, now }: Tx, id: string): Promise<string> {
+  const file = await db
+    .selectFrom("files")
+    .select(["name", "size", "bytes"])
+    .where("id", "=", id)
+    .executeTakeFirstOrThrow();
+  const name = plainName(file.name ?? id);
+  await db
+    .insertInto("attachments")
+    .values({ ...file, id, name, createdAt: now })
+    .onConflict((conflict) => conflict.column("id").doNothing())
+    .execute();
+  return name;
+}
+
 /** The name becomes a file's name on a machine, and a word in a Worker's commands. Its end is kept, for the extension. */
 function plainName(name: string): string {
   const characters = [...name.replace(/[^\p{L}\p{M}\p{N}._+-]/gu, "_")].slice(-MAX_NAME_LENGTH);
@@ -38,7 +57,7 @@ function plainName(name: string): string {
 
 export async function claimAttachments(tx: Tx, triggerId: string, ids: string[]): Promise<void> {
   for (const id of new Set(ids)) {
-    const free = tx.db.updateTable("attachments").set({ triggerId }).where("triggerId", "is", null);
+    const free = tx.db.updateTable("attachments").set({ triggerId }).where(IS_UNCLAIMED);
     if (!(await free.where("id", "=", id).returning("id").executeTakeFirst()))
       throw new Rejection("not_found", `There is no attachment "${id}" without a message. Upload it again.`);
   }
@@ -75,7 +94,7 @@ export async function describeAttachments(db: Db, ids: string[]): Promise<string
 export async function forgetUnclaimedAttachments({ db, now }: Tx): Promise<void> {
   await db
     .deleteFrom("attachments")
-    .where("triggerId", "is", null)
+    .where(IS_UNCLAIMED)
     .where("createdAt", "<", now - DAY_MS)
     .execute();
 }

@@ -7,8 +7,6 @@ import { getTask } from "../../tasks/tasks.ts";
 import { alertOwner } from "../../threads/notices.ts";
 
 export const MAX_HANDED_BYTES = 25 * 1024 * 1024;
-/** In base64 this is Anthropic's 5 MB. */
-export const MAX_IMAGE_BYTES = 3_750_000;
 const MAX_TASK_BYTES = 100 * 1024 * 1024;
 
 const IMAGE_MARKS = {

@@ -1,7 +1,7 @@
 /** What an MCP server answers, as a Worker reads it. Servers on a machine and remote ones read alike. */
 import { z } from "zod";
+import { MAX_IMAGE_BYTES } from "../../../common/limits.ts";
 import type { Answer } from "./answers.ts";
-import { MAX_IMAGE_BYTES } from "./files.ts";
 import type { McpRequest } from "./reader.ts";
 
 export const UNSURE = "The call may or may not have taken effect, so check before you repeat it.";

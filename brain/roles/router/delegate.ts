@@ -4,6 +4,7 @@ import { getMachine } from "../../machines/machines.ts";
 import { listedName } from "../../machines/names.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
+import { passHandedFiles } from "../../tasks/attachments.ts";
 import { getFolder } from "../../tasks/folder-record.ts";
 import type { Preset } from "../../tasks/presets.ts";
 import { createTask, instruct, type Origin, openTasks, type Task } from "../../tasks/tasks.ts";
@@ -33,7 +34,9 @@ export const delegateTool = (presets: Map<string, Preset>) =>
         .array(z.string().max(200))
         .max(MAX_EARLIER)
         .optional()
-        .describe("Ids or titles of tasks to wait for, even of this turn. It starts with their reports and changes."),
+        .describe(
+          "Ids or titles of tasks to wait for, even of this turn. It starts with their reports, changes and sent files: to give it another machine's file, have a task there send it.",
+        ),
       follow: z.boolean().optional().describe("If you must act on its result, as for a next step."),
       preset: z.string().optional(),
       thread: z.string().optional(),
@@ -64,6 +67,7 @@ export const delegateTool = (presets: Map<string, Preset>) =>
         { ...origin, trust },
       );
       if (findings) await instruct(tx, task.id, "brief", findings.text);
+      if (named.findings) await passHandedFiles(tx, task, trust, { column: "files.taskId", values: [named.findings] });
       await waitForTasks(tx, task, earlier);
       const order = earlier.length > 0 ? ` It starts by itself after ${earlier.map(({ id }) => id).join(", ")}.` : "";
       const wait = machine.linkId ? order : `${order} ${order ? machine.name : "That"} is offline, so the task waits.`;

@@ -10,7 +10,7 @@ export const steer = defineTool({
   advances: true,
   args: {
     task: z.string(),
-    text: z.string().trim().min(1).max(100_000),
+    text: z.string().trim().min(1).max(100_000).describe("A file_ id in it attaches that file."),
     follow: z.boolean().optional().describe("As in delegate."),
   },
   async run(turn, args) {

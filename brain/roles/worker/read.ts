@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { MAX_IMAGE_BYTES } from "../../calls/results/files.ts";
+import { MAX_IMAGE_BYTES } from "../../../common/limits.ts";
 import { defineTool } from "../../loop/tool.ts";
 import { quickJob } from "./quick-job.ts";
 
