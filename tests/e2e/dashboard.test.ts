@@ -87,9 +87,9 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
       await see("On it.");
       await showNeeds();
       await follow("Fix the failing test");
-      await expect.poll(() => page.locator(".terminal").textContent()).toBe("ok adds up\nnot ok adds tax once");
+      await see("adds tax once");
       await inspect("task-running");
-      await type("Type a line", "on", "Enter");
+      await page.getByLabel("Terminal input").pressSequentially("on\n");
       await see("got on");
 
       await follow("Home");

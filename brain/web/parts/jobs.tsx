@@ -1,47 +1,85 @@
-import { useRef } from "preact/hooks";
+import { useState } from "preact/hooks";
 import type { JobView } from "../../../common/api/views.ts";
+import { SHELL_LINE } from "../../../common/shell-line.ts";
 import { visibleLine } from "../../../common/visible.ts";
-import type { Page } from "../data/api.ts";
-import { useGet, useLoad } from "../data/live.ts";
+import { get, type Page, post } from "../data/api.ts";
+import { useLoad } from "../data/live.ts";
+import { Action } from "./actions.tsx";
 import { Badge, Empty, Fold, Loaded } from "./basics.tsx";
 
 const LISTED = 100;
+const MAX_IN_USE = 10;
 
-/** `query` picks a task's or a machine's. Newest first. */
+/** The newest jobs, and however old they are, those that still run and those that the owner is using. */
+async function loadJobs(query: string, inUse: string[]) {
+  const { items, next } = await get<Page<JobView>>(`/jobs?limit=${LISTED}&${query}`);
+  const open = next ? (await get<Page<JobView>>(`/jobs?limit=${LISTED}&open=true&${query}`)).items : [];
+  const byId = new Map([...items, ...open].map((job) => [job.id, job]));
+  for (const id of inUse) if (!byId.has(id)) byId.set(id, await get(`/jobs/${id}`));
+  const jobs = [...byId.values()].filter(({ kind, chore }) => !chore && !["input", "output", "resize"].includes(kind));
+  return { jobs: jobs.sort((one, other) => other.createdAt.localeCompare(one.createdAt)), hasOlder: Boolean(next) };
+}
+
+/** `query` picks a task's or a machine's. Newest first. A machine's list also offers a shell. */
 export function Jobs({ query, opensRunning = false }: { query: string; opensRunning?: boolean }) {
+  const [inUse, setInUse] = useState<string[]>([]);
+  const [shell, setShell] = useState<string>();
+  const use = (id: string) => setInUse((ids) => (ids.includes(id) ? ids : [id, ...ids].slice(0, MAX_IN_USE)));
+  const loaded = useLoad(query, () => loadJobs(query, inUse));
+  const machine = new URLSearchParams(query).get("machine");
+  async function openShell() {
+    const { id } = await post<JobView>("/jobs", { machine, command: SHELL_LINE, pty: true });
+    use(id);
+    setShell(id);
+  }
   return (
-    <Loaded from={useGet<Page<JobView>>(`/jobs?limit=${LISTED}&${query}`)}>
-      {({ items, next }) => {
-        const jobs = items.filter(({ kind, chore }) => !chore && !["input", "output", "resize"].includes(kind));
-        if (jobs.length === 0 && !next) return <Empty>No jobs yet.</Empty>;
-        const newest = jobs.find(({ endedAt, kind }) => !endedAt && kind === "command");
-        return (
-          <div class="list">
-            {jobs.map((job) => (
-              <Job key={job.id} job={job} isNewest={opensRunning && job === newest} />
-            ))}
-            {next && (
-              <p class="muted">
-                Older ones are in <code>farhand jobs</code>.
-              </p>
-            )}
-          </div>
-        );
-      }}
-    </Loaded>
+    <>
+      {machine && (
+        <div class="row">
+          <Action act={openShell}>Open a shell</Action>
+        </div>
+      )}
+      <Loaded from={loaded}>
+        {({ jobs, hasOlder }) => {
+          if (jobs.length === 0 && !hasOlder) return <Empty>No jobs yet.</Empty>;
+          // While the owner uses a running job, a new one must not open above it and push it out of sight.
+          const isUsingOne = jobs.some(({ id, endedAt }) => !endedAt && inUse.includes(id));
+          const newest = jobs.find(({ endedAt, kind }) => !endedAt && kind === "command");
+          const opened = opensRunning && !isUsingOne ? newest?.id : undefined;
+          return (
+            <div class="list">
+              {jobs.map((job) => (
+                <Job
+                  key={job.id}
+                  job={job}
+                  opens={job.id === opened || inUse.includes(job.id)}
+                  takesFocus={job.id === shell}
+                  onUse={() => use(job.id)}
+                />
+              ))}
+              {hasOlder && (
+                <p class="muted">
+                  Older ones are in <code>farhand jobs</code>.
+                </p>
+              )}
+            </div>
+          );
+        }}
+      </Loaded>
+    </>
   );
 }
 
-function Job({ job, isNewest }: { job: JobView; isNewest: boolean }) {
+function Job({ job, opens, takesFocus, onUse }: { job: JobView; opens: boolean; takesFocus: boolean; onUse(): void }) {
   const { kind, summary, state, exitCode, reason, stopping } = job;
-  // One that ends while it is watched stays open.
-  const isWatched = useRef(false);
-  if (!job.endedAt) isWatched.current = isNewest;
+  // One that ends while it is open stays open.
+  const [wasOpen, setWasOpen] = useState(false);
+  if (!job.endedAt && wasOpen !== opens) setWasOpen(opens);
   const title = (
     <>
       <code class="clip">
         {kind === "command" ? "" : `${kind} `}
-        {visibleLine(summary)}
+        {summary === SHELL_LINE ? "bash" : visibleLine(summary)}
       </code>
       {state === "exited" ? (
         <Badge state={exitCode ? "failed" : "done"}>{exitCode ? `exit ${exitCode}` : "ok"}</Badge>
@@ -51,17 +89,19 @@ function Job({ job, isNewest }: { job: JobView; isNewest: boolean }) {
     </>
   );
   return (
-    <Fold title={title} opens={isWatched.current}>
+    <Fold title={title} opens={opens || (job.endedAt !== undefined && wasOpen)}>
       {reason && <p class="muted plain">{reason}</p>}
-      <Output job={job} />
+      <div class="stack" onFocusIn={onUse} onWheelCapture={onUse} onTouchStart={onUse}>
+        <Output job={job} takesFocus={takesFocus} />
+      </div>
     </Fold>
   );
 }
 
-function Output({ job }: { job: JobView }) {
+function Output(props: { job: JobView; takesFocus: boolean }) {
   return (
     <Loaded from={useLoad("terminal", () => import("./terminal.tsx"), false)}>
-      {({ Terminal }) => <Terminal job={job} />}
+      {({ Terminal }) => <Terminal {...props} />}
     </Loaded>
   );
 }
