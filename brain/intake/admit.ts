@@ -97,7 +97,7 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   const router = isPrivate ? ROUTER_SESSION : await sharedRouterFor(tx, audience, threadId, source.routers);
   await hearThread(tx, { id: threadId, source: source.name, style, isOwners, isLobby, address, router });
   if (outcome === "waiting") await requireRoomInInbox(tx.db, source.name, router, trust);
-  await recordMessage(tx, threadId, "user", trigger.text);
+  await recordMessage(tx, threadId, "user", trigger.text, attachments);
   if (command) await carryOut(tx, command, trigger, isOwners);
   else if (refusal) await post(tx, threadId, refusal);
   else if (route === "workers") await passOn(tx, recipients, trigger);

@@ -16,6 +16,7 @@ import { dayTotals } from "./migrations/013-day-totals.ts";
 import { postedFiles } from "./migrations/014-posted-files.ts";
 import { passkeys } from "./migrations/015-passkeys.ts";
 import { partialSteps } from "./migrations/016-partial-steps.ts";
+import { messageFiles } from "./migrations/017-message-files.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -35,6 +36,7 @@ const MIGRATIONS = [
   postedFiles,
   passkeys,
   partialSteps,
+  messageFiles,
 ];
 
 const COLUMN_TYPES = {

@@ -249,7 +249,15 @@ export interface Tables extends WatchdogTables {
     heardAt: number;
     lastPosition: Generated<number>;
   };
-  messages: { threadId: string; position: number; author: "user" | "agent"; text: string; at: number };
+  messages: {
+    threadId: string;
+    position: number;
+    author: "user" | "agent";
+    text: string;
+    /** As JSON: the id, name and size of each file that came with it. */
+    files: string | null;
+    at: number;
+  };
   triggers: {
     id: string;
     source: string;

@@ -140,7 +140,8 @@ async function afterFailure(tx: Tx, name: string, channel: Channel, post: Post, 
 
 async function settle(tx: Tx, post: Pick<Post, "key" | "thread" | "text">, state: "delivered" | "abandoned") {
   const waiting = tx.db.updateTable("outbox").set({ state }).where("key", "=", post.key).where("state", "=", "waiting");
-  const changed = await waiting.returning("id").executeTakeFirst();
-  if (changed && state === "delivered") await recordMessage(tx, post.thread, "agent", post.text);
+  const changed = await waiting.returning("fileId").executeTakeFirst();
+  if (changed && state === "delivered")
+    await recordMessage(tx, post.thread, "agent", post.text, changed.fileId ? [changed.fileId] : []);
   tx.hint("outbox");
 }

@@ -10,8 +10,8 @@ import { getThread, MAIN_THREAD, ownersChat } from "./threads.ts";
 const postedTo = (thread: string) => `[Already posted to thread ${thread} for you; don't repeat it]`;
 
 /** To the thread itself, whoever reads it. */
-export async function postForRouter(tx: Tx, thread: string, text: string): Promise<void> {
-  await post(tx, thread, text);
+export async function postForRouter(tx: Tx, thread: string, text: string, fileId?: string): Promise<void> {
+  await post(tx, thread, text, undefined, fileId);
   await tellOfPost(tx, thread, text);
 }
 
@@ -54,13 +54,13 @@ export async function repeatsPost(
 }
 
 /** To the owner, about the work of a thread: there if it is a direct one, and otherwise in their main thread. */
-export async function announce(tx: Tx, thread: string, text: string): Promise<void> {
-  await postForRouter(tx, (await getThread(tx.db, thread)).style === "direct" ? thread : MAIN_THREAD, text);
+export async function announce(tx: Tx, thread: string, text: string, fileId?: string): Promise<void> {
+  await postForRouter(tx, (await getThread(tx.db, thread)).style === "direct" ? thread : MAIN_THREAD, text, fileId);
 }
 
 /** The same for what awaits the owner's decision, which also follows them to where they talk with the agent alone. */
 export async function alertOwner(tx: Tx, thread: string, text: string, fileId?: string): Promise<void> {
-  await announce(tx, thread, text);
+  await announce(tx, thread, text, fileId);
   const { style, isOwners } = await getThread(tx.db, thread);
   if (style === "direct") return;
   const elsewhere = isOwners && style !== "mute" ? thread : await ownersChat(tx.db);

@@ -41,15 +41,29 @@ export async function ownersChat(db: Db): Promise<string | undefined> {
 }
 
 /** Adds to the thread's record of what was said. To say something, use the outbox. */
-export async function recordMessage(tx: Tx, threadId: string, author: "user" | "agent", text: string): Promise<void> {
+export async function recordMessage(
+  tx: Tx,
+  threadId: string,
+  author: "user" | "agent",
+  text: string,
+  fileIds: string[] = [],
+): Promise<void> {
+  const files = fileIds.length > 0 ? await describeFiles(tx.db, author, fileIds) : null;
   const { lastPosition: position } = await tx.db
     .updateTable("threads")
     .set((row) => ({ lastPosition: row("lastPosition", "+", 1) }))
     .where("id", "=", threadId)
     .returning("lastPosition")
     .executeTakeFirstOrThrow();
-  await tx.db.insertInto("messages").values({ threadId, position, author, text, at: tx.now }).execute();
+  await tx.db.insertInto("messages").values({ threadId, position, author, text, files, at: tx.now }).execute();
   tx.publish({ type: "message", thread: threadId, from: author, text });
+}
+
+/** As JSON. A user's files are attachments, and the agent's were handed over by a task. */
+async function describeFiles(db: Db, author: "user" | "agent", ids: string[]): Promise<string> {
+  const table = author === "user" ? "attachments" : "files";
+  const files = await db.selectFrom(table).select(["id", "name", "size"]).where("id", "in", ids).execute();
+  return JSON.stringify(files.sort((one, other) => ids.indexOf(one.id) - ids.indexOf(other.id)));
 }
 
 interface Range {

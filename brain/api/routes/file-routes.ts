@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { FileView, isoTime } from "../../../common/api/views.ts";
+import { imageTypeOf } from "../../calls/results/files.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { RAW_BYTES } from "../http/output-response.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
@@ -40,17 +41,28 @@ export const fileRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/files/{id}",
-    summary: "A file's bytes, as a download.",
+    summary: "The bytes of a handed file or an attachment, as a download.",
+    query: z.object({
+      view: z.stringbool().default(false).describe("Serve a PNG, JPEG, GIF or WebP as an image to show."),
+    }),
     answer: [RAW_BYTES],
-    async handle({ store: { db }, params: { id } }) {
-      const file = await db.selectFrom("files").select(["name", "bytes"]).where("id", "=", id).executeTakeFirst();
+    async handle({ store: { db }, params: { id }, query: { view } }) {
+      const table = id.startsWith("attachment_") ? "attachments" : "files";
+      const file = await db.selectFrom(table).select(["name", "bytes"]).where("id", "=", id).executeTakeFirst();
       if (!file) throw new Rejection("not_found", `There is no file "${id}".`);
       const name = encodeURIComponent(file.name ?? id).replace(
         /['()*]/g,
         (mark) => `%${mark.charCodeAt(0).toString(16)}`,
       );
-      const headers = { "content-type": RAW_BYTES, "content-disposition": `attachment; filename*=UTF-8''${name}` };
-      return new Response(Buffer.from(file.bytes), { headers });
+      const bytes = Buffer.from(file.bytes);
+      // The type goes by the bytes, and never by the name. No page or SVG may open under the dashboard's origin.
+      const image = view ? imageTypeOf(bytes) : undefined;
+      const headers = {
+        "content-type": image ?? RAW_BYTES,
+        "content-disposition": `${image ? "inline" : "attachment"}; filename*=UTF-8''${name}`,
+        "content-security-policy": "sandbox",
+      };
+      return new Response(bytes, { headers });
     },
   }),
 ];

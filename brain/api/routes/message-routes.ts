@@ -12,7 +12,8 @@ import { storeAttachment } from "../../triggers/attachments.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
 
-export const MessageText = z.string().max(100_000).regex(/\S/, "must not be blank");
+const MAX_TEXT_LENGTH = 100_000;
+export const MessageText = z.string().max(MAX_TEXT_LENGTH).regex(/\S/, "must not be blank");
 
 const Folder = z.string().min(1).max(4096).optional();
 
@@ -40,17 +41,22 @@ export const messageRoutes = [
     path: "/v1/messages",
     summary: "Say something to the Router, or to the Workers of a thread other than main. Answered once it is stored.",
     status: 202,
-    body: z.strictObject({
-      text: MessageText,
-      thread: z
-        .string()
-        .regex(/^[^\p{Cc}[\]]{1,200}$/u, "must be 1 to 200 characters, with no brackets or line breaks")
-        .default(MAIN_THREAD),
-      attachments: z.array(z.string().max(64)).max(MAX_ATTACHMENTS).optional().describe("Ids of uploaded files."),
-      folder: Folder.describe("Where the work is to be done: a path, or a folder's name in a workspace."),
-      cwd: Folder.describe("Where the message was typed. The Router is told."),
-      machine: z.string().max(200).optional().describe("The machine that has that folder."),
-    }),
+    body: z
+      .strictObject({
+        text: z.string().max(MAX_TEXT_LENGTH).describe("It may be blank only if there are attachments."),
+        thread: z
+          .string()
+          .regex(/^[^\p{Cc}[\]]{1,200}$/u, "must be 1 to 200 characters, with no brackets or line breaks")
+          .default(MAIN_THREAD),
+        attachments: z.array(z.string().max(64)).max(MAX_ATTACHMENTS).optional().describe("Ids of uploaded files."),
+        folder: Folder.describe("Where the work is to be done: a path, or a folder's name in a workspace."),
+        cwd: Folder.describe("Where the message was typed. The Router is told."),
+        machine: z.string().max(200).optional().describe("The machine that has that folder."),
+      })
+      .refine(({ text, attachments }) => /\S/.test(text) || attachments?.length, {
+        path: ["text"],
+        error: "must not be blank",
+      }),
     answer: ReceiptView,
     handle: ({ change, agent, sources, body: { text, thread, ...extras } }) =>
       change(async (tx) => {
@@ -96,7 +102,13 @@ export const messageRoutes = [
         const page = toPage(
           rows,
           limit,
-          ({ position, author, text, at }) => ({ position, from: author, text, at: isoTime(at) }),
+          ({ position, author, text, files, at }) => ({
+            position,
+            from: author,
+            text,
+            files: files ? JSON.parse(files) : undefined,
+            at: isoTime(at),
+          }),
           ({ position }) => String(position),
         );
         return { ...page, cursor: await feedCursor(db) };

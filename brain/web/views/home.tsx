@@ -1,17 +1,18 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { ModelView } from "../../../common/api/dashboard-views.ts";
-import type { MachineView, MessageView } from "../../../common/api/views.ts";
-import { get, type Page, post } from "../data/api.ts";
-import { type Resource, useGet, useLoad } from "../data/live.ts";
+import type { MachineView } from "../../../common/api/views.ts";
+import type { Page } from "../data/api.ts";
+import { type Resource, useGet } from "../data/live.ts";
 import type { Needs } from "../data/needs.ts";
-import { Action, Composer } from "../parts/actions.tsx";
+import { Action } from "../parts/actions.tsx";
 import { ApprovalCard } from "../parts/approval-card.tsx";
-import { Choice, Empty, Failure, Loaded, Section, Time } from "../parts/basics.tsx";
+import { Choice, Empty, Failure, Loaded, Section } from "../parts/basics.tsx";
 import { Card, HeldCard, IncidentCard, ProposalCard, ResultCard, TaskList } from "../parts/cards.tsx";
-import { Markdown } from "../parts/markdown.tsx";
+import { useFollowEnd } from "../parts/chat/follow-end.ts";
+import { MessageBox } from "../parts/chat/message-box.tsx";
+import { Messages } from "../parts/chat/messages.tsx";
+import { useThread } from "../parts/chat/thread.ts";
 import { ChooseModel, PairMachine, useFirstChoice } from "../parts/setup.tsx";
-
-const MESSAGES = { atFirst: 50, most: 1000 };
 
 export function Home({ needs }: { needs: Resource<Needs> }) {
   const [pane, setPane] = useState<"talk" | "needs">("talk");
@@ -41,28 +42,25 @@ export function Home({ needs }: { needs: Resource<Needs> }) {
 }
 
 function Conversation() {
-  const [wanted] = useState({ count: MESSAGES.atFirst });
-  const messages = useLoad("main", () => get<Page<MessageView>>(`/threads/main/messages?last=${wanted.count}`));
+  const { thread, wantEarlier } = useThread();
+  const { box, isAway, toEnd } = useFollowEnd();
   const model = useGet<ModelView>("/model").value;
   const { choose, warning } = useFirstChoice();
   const machines = useGet<Page<MachineView>>("/machines").value;
-  async function showEarlier() {
-    wanted.count = Math.min(wanted.count * 3, MESSAGES.most);
-  }
   return (
     <section class="talk" aria-label="Conversation">
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it */}
-      <div class="scroller" tabIndex={0}>
+      <div class="scroller" tabIndex={0} ref={box}>
         <div class="stack">
-          <Loaded from={messages}>
-            {({ items }) => (
+          <Loaded from={thread}>
+            {({ messages, hasEarlier }) => (
               <>
-                {items.length >= wanted.count && wanted.count < MESSAGES.most && (
-                  <div class="row">
-                    <Action act={showEarlier}>Show earlier messages</Action>
+                {hasEarlier && (
+                  <div class="row earlier">
+                    <Action act={wantEarlier}>Show earlier messages</Action>
                   </div>
                 )}
-                {items.length === 0 && (
+                {messages.length === 0 && (
                   <div class="welcome">
                     <h2>What shall we get done?</h2>
                     <p class="muted">
@@ -70,19 +68,7 @@ function Conversation() {
                     </p>
                   </div>
                 )}
-                <div class="messages" role="log" aria-label="Messages">
-                  {items.map(({ position, from, text, at }) => (
-                    <div key={position} class={`message ${from}`}>
-                      <p class="byline">
-                        {from === "user" ? "You" : "Farhand"} ·{" "}
-                        <span aria-hidden="true">
-                          <Time at={at} />
-                        </span>
-                      </p>
-                      {from === "user" ? <p class="plain bubble">{text}</p> : <Markdown text={text} />}
-                    </div>
-                  ))}
-                </div>
+                <Messages messages={messages} />
               </>
             )}
           </Loaded>
@@ -102,9 +88,14 @@ function Conversation() {
           )}
         </div>
       </div>
-      {model?.configured !== false && (
-        <Composer draft="main" label="Message Farhand" verb="Send" send={(text) => post("/messages", { text })} />
+      {isAway && (
+        <div class="back-to-end">
+          <button type="button" class="to-end small" onClick={toEnd}>
+            Jump to the latest
+          </button>
+        </div>
       )}
+      {model?.configured !== false && <MessageBox onSend={toEnd} />}
     </section>
   );
 }

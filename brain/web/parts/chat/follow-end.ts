@@ -1,0 +1,40 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+
+const AT_END_PX = 24;
+
+/** Keeps a scrolling box at its end as its one child grows, unless the reader has scrolled back. */
+export function useFollowEnd() {
+  const box = useRef<HTMLDivElement>(null);
+  const follows = useRef(true);
+  const [isAway, setAway] = useState(false);
+  function setFollows(now: boolean) {
+    follows.current = now;
+    setAway(!now);
+  }
+  function toEnd() {
+    setFollows(true);
+    box.current?.scrollTo(0, box.current.scrollHeight);
+  }
+  useLayoutEffect(() => {
+    const scroller = box.current;
+    if (!scroller?.firstElementChild) return;
+    let lastTop = 0;
+    // The content may have grown again by the time of a scroll's event, so only a move upwards counts as leaving.
+    function noteScroll() {
+      if (!scroller) return;
+      const { scrollTop, scrollHeight, clientHeight } = scroller;
+      if (scrollHeight - scrollTop - clientHeight < AT_END_PX) setFollows(true);
+      else if (scrollTop < lastTop) setFollows(false);
+      lastTop = scrollTop;
+    }
+    scroller.addEventListener("scroll", noteScroll);
+    const sizes = new ResizeObserver(() => {
+      noteScroll();
+      if (follows.current) toEnd();
+      lastTop = scroller.scrollTop;
+    });
+    for (const element of [scroller, scroller.firstElementChild]) sizes.observe(element);
+    return () => sizes.disconnect();
+  }, []);
+  return { box, isAway, toEnd };
+}
