@@ -21,6 +21,7 @@ import { attach, type Frame, type LinkRef, takeFrames } from "./dispatch.ts";
 import { getMachine, markOffline, recordInfo } from "./machines.ts";
 import { createFetcher, type Fetcher } from "./output-fetcher.ts";
 import { type Refusal, refusalFor } from "./pairing.ts";
+import { createPortAsker } from "./port-requests.ts";
 import { recordProjects } from "./projects.ts";
 import { ALONE, serveFetches } from "./relayed-fetches.ts";
 import { type Listener, ReportQueue } from "./report-queue.ts";
@@ -58,7 +59,8 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
   const { store, fetchers } = context;
   const drop = (why: unknown) => dropped.abort(why);
   const send = (frame: Frame) => dropped.signal.aborted || call.write({ frame });
-  const fetcher = createFetcher(send, dropped.signal);
+  const ports = createPortAsker((frame, written) => call.write({ frame }, written), dropped.signal);
+  const fetcher = createFetcher(send, dropped.signal, ports);
   const heartbeat = startHeartbeat(context.heartbeatMs, {
     beat: () => link && !call.writableNeedDrain && send({ case: "heartbeat", value: {} }),
     silent: () => drop(new Error("the machine went silent")),
@@ -125,6 +127,8 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
   call.on("data", (message: DaemonFrame) => {
     heartbeat.heard();
     if (link && message.frame.case === "heartbeat") return;
+    // It changes no row, so it needn't wait for the reports that are being recorded.
+    if (link && message.frame.case === "portReply") return ports.receive(message.frame.value);
     // One frame at a time, and none after the link has ended.
     call.pause();
     if (!dropped.signal.aborted) receiving = receive(message).then(() => call.resume(), drop);

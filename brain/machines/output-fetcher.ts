@@ -1,18 +1,20 @@
 import type { OutputChunk } from "../../common/gen/farhand/v1/link_pb.ts";
 import { MAX_CHUNK_BYTES, MAX_FETCH_WAIT_MS, MAX_OPEN_FETCHES } from "../../common/limits.ts";
 import type { Frame } from "./dispatch.ts";
+import type { PortAsker } from "./port-requests.ts";
 
 const CHUNKS_AHEAD = 2;
 
-/** Pulls output from one machine over its link. */
+/** Pulls output, and the bytes of tasks' ports, from one machine over its link. */
 export interface Fetcher {
   /** Gives nothing if the link drops first, or has too many fetches open. With `wait`, waits a while for more output. */
   fetch(jobId: string, offset: number, wait: boolean): Promise<OutputChunk | undefined>;
   receive(chunk: OutputChunk): void;
   dropped: AbortSignal;
+  ports: PortAsker;
 }
 
-export function createFetcher(send: (frame: Frame) => void, dropped: AbortSignal): Fetcher {
+export function createFetcher(send: (frame: Frame) => void, dropped: AbortSignal, ports: PortAsker): Fetcher {
   const open = new Map<number, (chunk: OutputChunk | undefined) => void>();
   let lastId = 0;
   dropped.addEventListener("abort", () => {
@@ -20,6 +22,7 @@ export function createFetcher(send: (frame: Frame) => void, dropped: AbortSignal
   });
   return {
     dropped,
+    ports,
     async fetch(jobId, offset, wait) {
       if (dropped.aborted || open.size >= MAX_OPEN_FETCHES) return undefined;
       const fetchId = ++lastId % 2 ** 32;

@@ -48,6 +48,8 @@ export type AuditEntry =
       reason?: string;
     })
   | (OfJob & { kind: "decision"; approval: string; needs: string[]; decision: string; by: string })
+  /** The brain has connected to a scope's port, or has tried to. */
+  | (OfJob & { kind: "port"; port: number; allowed: boolean; reason?: string })
   | (OfJob & { kind: "host"; host: string; port: number; allowed: boolean; reason?: string })
   | (OfJob & {
       kind: "secret";

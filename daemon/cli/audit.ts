@@ -40,6 +40,8 @@ function wordsFor(entry: AuditEntry): (string | false | undefined)[] {
     }
     case "decision":
       return [`${entry.decision}, by ${entry.by}:`, needsInWords(entry.needs), `(approval ${entry.approval})`];
+    case "port":
+      return [entry.allowed ? "forwarded" : "refused", `port ${entry.port} of ${entry.scope}`, aside];
     case "host":
       return [entry.allowed ? "allowed" : "refused", formatHostRule(entry), aside];
     case "secret": {

@@ -3,12 +3,12 @@ import type { Grant } from "../../common/gen/farhand/v1/keeper_pb.ts";
 import { TIMED_OUT } from "../../common/limits.ts";
 import { Problem } from "../../common/problem.ts";
 import type { JobEnd } from "../jobs/journal.ts";
-import type { DiskWatch } from "../limits/disk-watch.ts";
 import type { LimitWatch } from "../limits/limit-watch.ts";
 import type { ProcessEntry } from "../processes/process-table.ts";
 import { ProcessTree } from "../processes/process-tree.ts";
 import type { Shell } from "../processes/shell.ts";
 import type { Launch } from "./launcher.ts";
+import type { ServingCommand } from "./ports/listeners.ts";
 import { Replies } from "./replies.ts";
 import { Typing } from "./typing.ts";
 
@@ -31,6 +31,8 @@ interface Events {
 /** One command, from the building of its sandbox until its whole tree is gone. */
 export class RunningCommand {
   readonly typing = new Typing();
+  /** Defined while its processes run. */
+  serving: ServingCommand | undefined;
   readonly #launch: CommandLaunch;
   readonly #limits: LimitWatch;
   readonly #stopped: Promise<string>;
@@ -74,9 +76,9 @@ export class RunningCommand {
       await (await preparing).finish({ lastOutput: "", failed: true });
       throw error;
     });
-    const { finish, disks } = await preparing;
+    const { finish, ...launch } = await preparing;
     const end: JobEnd = shell
-      ? await this.#watch(shell, disks, on)
+      ? await this.#watch(shell, launch, on)
       : { state: JobState.STOPPED, reason: await this.#stopped };
 
     const ofMasks = await (await filtering).filter.end();
@@ -119,7 +121,7 @@ export class RunningCommand {
     return `Sent ${data.length} bytes${close ? " and ended the input" : ""}.`;
   }
 
-  async #watch(shell: Shell, disks: DiskWatch | undefined, on: Events): Promise<JobEnd> {
+  async #watch(shell: Shell, { disks, dial }: Pick<Launch, "disks" | "dial">, on: Events): Promise<JobEnd> {
     const { grant, treeId } = this.#launch;
     const tree = new ProcessTree(treeId, shell.pid, { justStarted: true, isInit: shell.isInit });
     const timeout = setTimeout(
@@ -138,6 +140,8 @@ export class RunningCommand {
     };
     const watched = { shell, tree, disks, stop };
     this.#limits.add(watched);
+    const network = dial && { pid: shell.pid, dial };
+    this.serving = { jobId: grant.jobId, tree, isConfined: this.isConfined, network };
     on.started(shell.pid);
 
     const outcome = await Promise.race([shell.exitCode, this.#stopped]);
@@ -156,6 +160,7 @@ export class RunningCommand {
       end = { state: JobState.STOPPED, reason: outcome + survivorNote(await (killing ?? tree.end(STOP_GRACE_MS))) };
     }
     isOver = true;
+    this.serving = undefined;
     this.#limits.remove(watched);
     shell.close();
     return end;

@@ -31,6 +31,7 @@ import { keepAwake } from "./keep-awake.ts";
 import { Launcher } from "./launcher.ts";
 import { Masking } from "./masking.ts";
 import { outputPage } from "./output-page.ts";
+import { ScopePorts } from "./ports/scope-ports.ts";
 import type { Typing } from "./typing.ts";
 
 /** A command that ends within this time costs the daemon one notice, not two. */
@@ -40,6 +41,7 @@ const JOURNAL_RETRY_MS = 1000;
 
 /** Carries out jobs, and holds each from its journalled start until its journalled end. */
 export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jobId: string] }> {
+  readonly ports: ScopePorts;
   readonly #id: string;
   readonly #journal: Journal;
   readonly #paths: StatePaths;
@@ -68,6 +70,17 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     policy.on("change", this.#reviewWakefulness);
     this.#limits = new LimitWatch(() => policy.current().limits);
     this.#masking = new Masking(journal, paths);
+    this.ports = new ScopePorts({
+      keeperId: id,
+      commandsOf: (scope) =>
+        [...this.#commands].flatMap(([jobId, { serving }]) => {
+          const job = this.#held.get(jobId);
+          return serving && job?.scope === scope && job.operation.case === "command" ? serving : [];
+        }),
+      policy: () => policy.current(),
+      isPaused: () => journal.isPaused,
+      audit: this.#audit,
+    });
     this.#launcher = new Launcher(id, {
       masking: this.#masking,
       paths,

@@ -41,6 +41,8 @@ export interface Launch {
   disks: DiskWatch | undefined;
   /** Only for a sandboxed command. */
   sources?: CredentialSources | undefined;
+  /** Only where the command's scope has a private network. */
+  dial?: Confined["dial"] | undefined;
   /** Takes a real path. */
   canRead(path: string): boolean;
   /** Must be called, started or not. Says what the sandbox and the proxy refused. */
@@ -184,6 +186,7 @@ export class Launcher {
       disks: program ? undefined : new DiskWatch(writable, { line, cwd: grant.path }),
       filter,
       sources: view.sources,
+      dial: process.platform === "linux" ? confined.dial : undefined,
       canRead: (path) => (ruleAt(view.rules, path)?.access ?? "hidden") !== "hidden",
       async finish(outcome) {
         pass.close();

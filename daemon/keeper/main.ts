@@ -61,10 +61,16 @@ function serve(socket: Socket): void {
     // The next daemon starts a keeper of its own.
     exitIfIdle();
   });
+  sendMessage(socket, KeeperNoticeSchema, { notice: { case: "servesPorts", value: true } });
   sendMessage(socket, KeeperNoticeSchema, { notice: { case: "version", value: KEEPER_VERSION } });
   receiveMessages(socket, KeeperRequestSchema, ({ request }) => {
     if (request.case === "launch" && !stopping) keeper.launch(request.value);
     if (request.case === "stop") keeper.stop(request.value.jobId, request.value.reason);
+    if (request.case !== "portRequest") return;
+    const { requestId } = request.value;
+    void keeper.ports.answer(request.value).then((reply) => {
+      sendMessage(socket, KeeperNoticeSchema, { notice: { case: "portReply", value: { ...reply, requestId } } });
+    });
   });
 }
 

@@ -9,10 +9,11 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import { messageSplitter, withHeader } from "../../common/length-prefixed.ts";
+import { MAX_PORT_CHUNK_BYTES } from "../../common/ports.ts";
 import type { StatePaths } from "../jobs/state-folder.ts";
 
 export const KEEPER_VERSION = 2;
-const FRAMING = { headerBytes: 4, maxBytes: 64 * 1024 };
+const FRAMING = { headerBytes: 4, maxBytes: 2 * MAX_PORT_CHUNK_BYTES };
 
 /** Relative, because a socket's path is limited to about 100 bytes: both ends work in the keepers' folder. */
 export function keeperAddress(keeperId: string): string {

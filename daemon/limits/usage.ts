@@ -68,6 +68,15 @@ function bytesInOwnFolders(init: number): number {
 
 /** Asks Windows for its processes, and gives the usage of a job's tree. */
 export async function usageOnWindows(trees: ProcessTree[]): Promise<(tree: ProcessTree) => Usage> {
+  const membersOf = await treesOnWindows(trees);
+  return (tree) => {
+    const members = membersOf(tree);
+    return { memoryBytes: sum(members.map((row) => row.memoryBytes)), threads: sum(members.map((row) => row.threads)) };
+  };
+}
+
+/** Asks Windows for its processes, and gives those of a job's tree. */
+export async function treesOnWindows(trees: ProcessTree[]) {
   const roots = new Map(await Promise.all(trees.map(async (tree) => [tree, await tree.rootsOnWindows()] as const)));
   const table = await new Promise<string>((resolve) => {
     const options = { windowsHide: true, timeout: POWERSHELL_TIMEOUT_MS, maxBuffer: MAX_TABLE_BYTES };
@@ -78,13 +87,10 @@ export async function usageOnWindows(trees: ProcessTree[]): Promise<(tree: Proce
     const [pid = 0, parent = 0, memoryBytes = 0, threads = 0, born = 0] = line.trim().split(" ").map(Number);
     return { pid, parent, memoryBytes, threads, born };
   });
-  return (asked) => {
+  return (asked: ProcessTree) => {
     const tree = new Set(rows.filter(({ pid }) => roots.get(asked)?.includes(pid)));
     // A process names its parent's pid even after that has gone to a younger process.
     for (const { pid, born } of tree) for (const row of rows) if (row.parent === pid && row.born >= born) tree.add(row);
-    return {
-      memoryBytes: sum([...tree].map((row) => row.memoryBytes)),
-      threads: sum([...tree].map((row) => row.threads)),
-    };
+    return [...tree];
   };
 }

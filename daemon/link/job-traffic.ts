@@ -9,6 +9,7 @@ import { Fetches } from "./fetches.ts";
 import { collectWhenQuiet } from "./garbage.ts";
 import { approvalsOf, infoOf, type Machine } from "./machine.ts";
 import type { Outbox } from "./outbox.ts";
+import { answerPortRequests } from "./port-requests.ts";
 
 const PROGRESS_MS = 1000;
 /** A job that ends within this time costs the brain one report, not three. */
@@ -21,6 +22,7 @@ export class JobTraffic {
   readonly #machine: Machine;
   readonly #outbox: Outbox;
   readonly #fetches: Fetches;
+  readonly #answerPortRequest: ReturnType<typeof answerPortRequests>;
   /** Jobs with news that can wait a moment. */
   readonly #progress = new Map<string, NodeJS.Timeout>();
   readonly #cancelsDue: NodeJS.Timeout;
@@ -30,6 +32,7 @@ export class JobTraffic {
     this.#machine = machine;
     this.#outbox = outbox;
     this.#fetches = new Fetches(journal, spool, outbox);
+    this.#answerPortRequest = answerPortRequests(runner, outbox);
     const unknown = welcome.unknownJobIds.filter((id) => ID_PATTERN.test(id));
     for (const id of [...journal.unacknowledgedIds(), ...unknown]) this.#report(id);
     this.#cancelsDue = setTimeout(() => runner.releaseHeldBack(), CANCELS_DUE_MS);
@@ -49,6 +52,7 @@ export class JobTraffic {
     if (frame.case === "answer") this.#relay(frame.value);
     if (frame.case === "acknowledgement") journal.acknowledge(frame.value.jobId);
     if (frame.case === "fetchOutput") this.#fetches.receive(frame.value);
+    if (frame.case === "portRequest") this.#answerPortRequest(frame.value);
   }
 
   readonly sendInfo = () => {

@@ -36,6 +36,7 @@ export function infoOf({ policy, journal, sandboxInForce }: Machine) {
     secrets: Object.entries(secrets).map(([name, { hosts }]) => ({ name, hosts: hosts.map(formatHostRule) })),
     mcpServers,
     folderVersion: FOLDER_VERSION,
+    servesPorts: true,
     passkeyCodes: trustedPasskeys(journal).map(({ code }) => code),
     paused: journal.isPaused,
     policyProblem: problem?.slice(0, MAX_REASON_LENGTH) ?? "",

@@ -56,6 +56,10 @@ timeout_seconds = ${DEFAULT_TIMEOUT_SECONDS}
 # Whether to keep this machine from falling asleep while a command runs. Closing a laptop's lid still puts it to sleep.
 keep_awake = false
 
+# Which of its tasks' servers the brain may connect to, for previews: "off", "sandboxed" or "all". Left out, it is
+# "sandboxed", unless the settings above let the brain run unconfined jobs.
+#   previews = "sandboxed"
+
 # Jobs get none of your SSH keys until you run \`farhand-daemon ssh allow USER@HOST\` or \`farhand-daemon ssh sign\`.
 # Those add the tables [ssh."USER@HOST"] and [signing], which hold only public keys and paths.
 

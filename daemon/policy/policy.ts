@@ -23,6 +23,7 @@ import {
 } from "./ssh-rules.ts";
 
 const APPROVERS = ["machine", "brain"] as const;
+const PREVIEWS = ["off", "sandboxed", "all"] as const;
 const SECRET_STORES = ["keychain", "file"] as const;
 export const DEFAULT_MAX_JOBS = 16;
 export const DEFAULT_TIMEOUT_SECONDS = 24 * 60 * 60;
@@ -80,6 +81,8 @@ export interface Policy {
   timeoutSeconds: number;
   limits: LimitSettings;
   keepAwake: boolean;
+  /** Which commands' ports the brain may connect to. */
+  previews: (typeof PREVIEWS)[number];
   /** Has no prototype, so any name that a job gives can be looked up in it. */
   secrets: Record<string, SecretRule>;
   mcpServers: { name: string; command: string; secrets: string[] }[];
@@ -135,6 +138,7 @@ const fileSchema = z.object({
   max_total_processes: wholeNumber(MOST_PROCESSES),
   min_free_disk_mb: wholeNumber(MOST_MEGABYTES),
   keep_awake: flag,
+  previews: z.optional(z.enum(PREVIEWS, 'must be "off", "sandboxed" or "all"')),
   secrets: z.optional(z.unknown()),
   mcp: z.optional(z.unknown()),
   ssh: z.optional(z.unknown()),
@@ -229,6 +233,8 @@ export function parsePolicy(table: Record<string, unknown>, path: string): Polic
       freeDiskMb: data.min_free_disk_mb,
     },
     keepAwake: data.keep_awake ?? false,
+    // A brain that can run unconfined jobs gains nothing by reaching one.
+    previews: data.previews ?? (data.allow_unconfined || data.brain_approves_unconfined ? "all" : "sandboxed"),
     secrets: parseSecrets(data.secrets ?? {}, path),
     mcpServers: namedTables("mcp", data.mcp ?? {}, path).map(([name, table]) => {
       const { command, secrets = [] } = parseTable(mcpSchema, table, path, `mcp.${name}.`);

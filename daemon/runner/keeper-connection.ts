@@ -3,6 +3,7 @@ import { connect, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { KeeperNoticeSchema, KeeperRequestSchema } from "../../common/gen/farhand/v1/keeper_pb.ts";
+import type { PortReplySchema, PortRequest } from "../../common/gen/farhand/v1/port_pb.ts";
 import { tryLock } from "../../common/lock.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
@@ -17,6 +18,9 @@ import {
 } from "../keeper/wire.ts";
 
 const RECONNECT_MS = 1000;
+const KEEPER_AWAY = { refusal: "The machine's daemon is out of touch with the task's commands. Try again." };
+
+export type PortAnswer = MessageInitShape<typeof PortReplySchema>;
 
 interface KeeperEvents {
   /** Notices and requests may have been missed: look at the journal again. */
@@ -31,6 +35,9 @@ export class KeeperConnection {
   readonly id: string;
   readonly #paths: StatePaths;
   #socket: Socket | undefined;
+  #servesPorts = false;
+  readonly #portRequests = new Map<number, (reply: PortAnswer) => void>();
+  #lastRequestId = 0;
 
   constructor(paths: StatePaths, id: string) {
     this.id = id;
@@ -44,6 +51,17 @@ export class KeeperConnection {
   /** Dropped unless connected. */
   send(request: MessageInitShape<typeof KeeperRequestSchema>["request"]): void {
     if (this.#socket) sendMessage(this.#socket, KeeperRequestSchema, { request });
+  }
+
+  /** Requests are numbered anew, because each link has numbers of its own. */
+  async askForPort(request: PortRequest): Promise<PortAnswer> {
+    if (!this.#socket) return KEEPER_AWAY;
+    if (!this.#servesPorts)
+      return { refusal: "The task's commands date from before the daemon's upgrade. Have it start them all again." };
+    const requestId = ++this.#lastRequestId % 2 ** 32;
+    this.send({ case: "portRequest", value: { ...request, requestId } });
+    const answered = new Promise<PortAnswer>((resolve) => this.#portRequests.set(requestId, resolve));
+    return answered.finally(() => this.#portRequests.delete(requestId));
   }
 
   /** Stays connected for as long as the keeper lives, and resolves only when it is dead for certain. */
@@ -68,10 +86,13 @@ export class KeeperConnection {
       socket.on("close", () => {
         resolve({ greeted: this.isConnected, trouble });
         this.#socket = undefined;
+        for (const settle of this.#portRequests.values()) settle(KEEPER_AWAY);
       });
       receiveMessages(socket, KeeperNoticeSchema, ({ notice }) => {
         if (notice.case === "jobChanged") on.jobChanged(notice.value);
         if (notice.case === "outputGrew") on.outputGrew(notice.value);
+        if (notice.case === "servesPorts") this.#servesPorts = true;
+        if (notice.case === "portReply") this.#portRequests.get(notice.value.requestId)?.(notice.value);
         if (notice.case !== "version") return;
         if (notice.value !== KEEPER_VERSION) throw new Error(`it speaks version ${notice.value}`);
         this.#socket = socket;

@@ -56,6 +56,10 @@ export class Keepers extends EventEmitter<KeepersEvents> {
     return this.#own;
   }
 
+  find(id: string): KeeperConnection | undefined {
+    return this.#living.get(id);
+  }
+
   withId(id: string): KeeperConnection {
     let keeper = this.#living.get(id);
     if (!keeper) {

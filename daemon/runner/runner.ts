@@ -1,5 +1,6 @@
 import { EventEmitter } from "node:events";
 import { type Job, JobState } from "../../common/gen/farhand/v1/job_pb.ts";
+import type { PortRequest } from "../../common/gen/farhand/v1/port_pb.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import type { Books } from "../approvals/answers.ts";
@@ -12,7 +13,7 @@ import type { StatePaths } from "../jobs/state-folder.ts";
 import { checkJob, keepsPath } from "../policy/check.ts";
 import type { LivePolicy } from "../policy/live-policy.ts";
 import type { SandboxStatus } from "../sandbox/self-test.ts";
-import type { KeeperConnection } from "./keeper-connection.ts";
+import type { KeeperConnection, PortAnswer } from "./keeper-connection.ts";
 import { Keepers } from "./keepers.ts";
 
 const MAX_LAUNCH_ATTEMPTS = 3;
@@ -104,6 +105,20 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     const record = this.#journal.find(jobId);
     if (record?.state !== JobState.RUNNING || !record.keeper) return;
     this.#keepers.withId(record.keeper).send({ case: "stop", value: { jobId, reason: STOPPED_ON_REQUEST } });
+  }
+
+  /** Passes it to the keeper that holds the connection, or else the scope's commands. Never rejects. */
+  async askForPort(request: PortRequest): Promise<PortAnswer> {
+    const { scope, connectionId, ask } = request;
+    const isServing = (job: JobRecord) => job.isCommand && job.scope === scope;
+    try {
+      const id = connectionId.split(".")[0] || this.#journal.inState(JobState.RUNNING).find(isServing)?.keeper;
+      const keeper = id ? this.#keepers.find(id) : undefined;
+      if (keeper) return await keeper.askForPort(request);
+      return ask.case === "list" ? {} : { refusal: "The task has no command running." };
+    } catch (error) {
+      return { refusal: `The machine failed: ${messageOf(error)}.` };
+    }
   }
 
   #announceEnd(id: string): void {

@@ -65,7 +65,7 @@ export interface Cell {
 /** What the jobs of one scope share while the keeper lives. */
 export interface ScopeSandbox {
   proxyPort(): Promise<number>;
-  dial(port: number): Promise<Duplex | undefined>;
+  dial(port: number, host?: string): Promise<Duplex | undefined>;
   prepare(confinement: Confinement): Promise<Cell>;
   /** These two exist only where a folder can be shown at another path. */
   mountClone?(clone: CloneReach, layers: Layer[]): Promise<MountedClone>;

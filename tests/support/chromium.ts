@@ -3,12 +3,12 @@ import { DatabaseSync } from "@photostructure/sqlite";
 import { chromium } from "playwright-core";
 import { locate } from "../../scripts/system-packages.js";
 
-/** It can resolve no name, and so reaches only our own loopback servers. */
+/** It can resolve no name outside localhost, and so reaches only our own loopback servers. */
 export const launchChromium = () =>
   chromium.launch({
     executablePath: locate("chromium"),
     args: [
-      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost",
       "--no-proxy-server",
       "--disable-gpu",
       "--disable-quic",

@@ -7,13 +7,15 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { PortReply, PortRequest } from "./port_pb.ts";
+import { file_farhand_v1_port } from "./port_pb.ts";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file farhand/v1/keeper.proto.
  */
 export const file_farhand_v1_keeper: GenFile = /*@__PURE__*/
-  fileDesc("ChdmYXJoYW5kL3YxL2tlZXBlci5wcm90bxIKZmFyaGFuZC52MSJhCg1LZWVwZXJSZXF1ZXN0EiMKBmxhdW5jaBgBIAEoCzIRLmZhcmhhbmQudjEuR3JhbnRIABIgCgRzdG9wGAIgASgLMhAuZmFyaGFuZC52MS5TdG9wSABCCQoHcmVxdWVzdCJ3CgVHcmFudBIOCgZqb2JfaWQYASABKAkSDAoEcGF0aBgCIAEoCRIXCg90aW1lb3V0X3NlY29uZHMYAyABKA0SDwoHcHJvZmlsZRgEIAEoCRISCgp1bmNvbmZpbmVkGAUgASgIEhIKCmtlZXBzX3BhdGgYBiABKAgiJgoEU3RvcBIOCgZqb2JfaWQYASABKAkSDgoGcmVhc29uGAIgASgJIlkKDEtlZXBlck5vdGljZRIRCgd2ZXJzaW9uGAEgASgNSAASFQoLam9iX2NoYW5nZWQYAiABKAlIABIVCgtvdXRwdXRfZ3JldxgDIAEoCUgAQggKBm5vdGljZWIGcHJvdG8z");
+  fileDesc("ChdmYXJoYW5kL3YxL2tlZXBlci5wcm90bxIKZmFyaGFuZC52MSKSAQoNS2VlcGVyUmVxdWVzdBIjCgZsYXVuY2gYASABKAsyES5mYXJoYW5kLnYxLkdyYW50SAASIAoEc3RvcBgCIAEoCzIQLmZhcmhhbmQudjEuU3RvcEgAEi8KDHBvcnRfcmVxdWVzdBgKIAEoCzIXLmZhcmhhbmQudjEuUG9ydFJlcXVlc3RIAEIJCgdyZXF1ZXN0IncKBUdyYW50Eg4KBmpvYl9pZBgBIAEoCRIMCgRwYXRoGAIgASgJEhcKD3RpbWVvdXRfc2Vjb25kcxgDIAEoDRIPCgdwcm9maWxlGAQgASgJEhIKCnVuY29uZmluZWQYBSABKAgSEgoKa2VlcHNfcGF0aBgGIAEoCCImCgRTdG9wEg4KBmpvYl9pZBgBIAEoCRIOCgZyZWFzb24YAiABKAkingEKDEtlZXBlck5vdGljZRIRCgd2ZXJzaW9uGAEgASgNSAASFQoLam9iX2NoYW5nZWQYAiABKAlIABIVCgtvdXRwdXRfZ3JldxgDIAEoCUgAEhYKDHNlcnZlc19wb3J0cxgKIAEoCEgAEisKCnBvcnRfcmVwbHkYCyABKAsyFS5mYXJoYW5kLnYxLlBvcnRSZXBseUgAQggKBm5vdGljZWIGcHJvdG8z", [file_farhand_v1_port]);
 
 /**
  * @generated from message farhand.v1.KeeperRequest
@@ -34,6 +36,14 @@ export type KeeperRequest = Message<"farhand.v1.KeeperRequest"> & {
      */
     value: Stop;
     case: "stop";
+  } | {
+    /**
+     * Sent only to a keeper that has said serves_ports. Answered with port_reply.
+     *
+     * @generated from field: farhand.v1.PortRequest port_request = 10;
+     */
+    value: PortRequest;
+    case: "portRequest";
   } | { case: undefined; value?: undefined };
 };
 
@@ -131,7 +141,7 @@ export type KeeperNotice = Message<"farhand.v1.KeeperNotice"> & {
    */
   notice: {
     /**
-     * Always first. A daemon that doesn't speak this version sends nothing, and leaves the keeper to drain.
+     * Opens the conversation. A daemon that doesn't speak this version sends nothing, and leaves the keeper to drain.
      *
      * @generated from field: uint32 version = 1;
      */
@@ -153,6 +163,20 @@ export type KeeperNotice = Message<"farhand.v1.KeeperNotice"> & {
      */
     value: string;
     case: "outputGrew";
+  } | {
+    /**
+     * Sent just before the version.
+     *
+     * @generated from field: bool serves_ports = 10;
+     */
+    value: boolean;
+    case: "servesPorts";
+  } | {
+    /**
+     * @generated from field: farhand.v1.PortReply port_reply = 11;
+     */
+    value: PortReply;
+    case: "portReply";
   } | { case: undefined; value?: undefined };
 };
 
