@@ -17,6 +17,7 @@ import { postedFiles } from "./migrations/014-posted-files.ts";
 import { passkeys } from "./migrations/015-passkeys.ts";
 import { partialSteps } from "./migrations/016-partial-steps.ts";
 import { messageFiles } from "./migrations/017-message-files.ts";
+import { programs } from "./migrations/018-programs.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -37,6 +38,7 @@ const MIGRATIONS = [
   passkeys,
   partialSteps,
   messageFiles,
+  programs,
 ];
 
 const COLUMN_TYPES = {
