@@ -47,6 +47,7 @@ export async function startTestBrain() {
     /** The serial number of the certificate shown on each link. */
     links: [],
     renewals: 0,
+    passkeys: [],
     answerHello: () => brain.welcome(),
     onFrame: (_frame) => {},
     welcome: (fields = {}) => brain.send("welcome", { versions: LINK_VERSIONS, heartbeatMs: 10_000, ...fields }),
@@ -100,6 +101,7 @@ export async function startTestBrain() {
         brain.renewals++;
         answer(null, { answer: { case: "certificatePem", value: (await issue(subject, publicKey)).toString() } });
       },
+      listPasskeys: (_call, answer) => answer(null, { passkeys: brain.passkeys }),
       attach(stream) {
         link = stream;
         const certificate = stream.getAuthContext().sslPeerCertificate;
