@@ -44,7 +44,7 @@ export function ApprovalAnswer({ approval }: Props) {
         <Markdown text={obstacle} />
       ) : (
         <p class="muted">
-          To answer from a phone, <a href="#/settings?section=Passkeys">add a passkey</a>.
+          To answer for sandboxed jobs from a phone, <a href="#/settings?section=Passkeys">add a passkey</a>.
         </p>
       )}
     </>
