@@ -48,7 +48,7 @@ type Flag = 0 | 1;
 export interface Tables extends WatchdogTables {
   /** Left by a guest, for the brain. */
   hints: { hint: string };
-  /** A request for a job's output, to the replica that holds a link. `chunk` is the OutputChunk that answers it. */
+  /** A request for a job's output or a scope's port, to the replica that holds a link. `chunk` is the OutputChunk or PortReply that answers it. */
   fetches: {
     id: string;
     linkId: string;
@@ -58,7 +58,10 @@ export interface Tables extends WatchdogTables {
     isTaken: Generated<Flag>;
     askedAt: number;
     chunk: Uint8Array | null;
+    portRequest: Uint8Array | null;
   };
+  /** A ticket or cookie for one preview. `browser` is the hash of a sign-in. */
+  previewPasses: { hash: string; browser: string; expiresAt: number };
   counters: { name: "feed"; value: number };
   feed: { cursor: number; at: number; body: string };
   idempotencyKeys: { key: string; requestHash: string; answer: string; createdAt: number };
@@ -382,6 +385,10 @@ export interface Tables extends WatchdogTables {
     asked: string;
     /** An outsider began the task. */
     outsiders: Flag;
+    /** When the servers that the ended task left are stopped. Null once they have ended. */
+    servesUntil: number | null;
+    /** As JSON: a verdict that waits for the servers of a task in place to end, and for its changes to be listed. */
+    dueVerdict: string | null;
     /** A waiting folder is a checkout that another task holds. A sealed one has had its changes listed. */
     state: Generated<"unprepared" | "waiting" | "ready" | "sealed" | "removed">;
     kind: (typeof FOLDER_KINDS)[number] | null;

@@ -13,11 +13,15 @@ export const SignIn = z.strictObject({ secret: z.string().max(100) });
 const LINK_LIFE_MS = 60 * 60_000;
 const COOKIE_LIFE_MS = 30 * 24 * 60 * 60_000;
 const MAX_KEPT = 100;
+/** A browser keeps no more for one site. */
+const MAX_COOKIES_TRIED = 180;
 
 export interface Access {
   ownerToken: string;
   /** FARHAND_PUBLIC_URL, if it is set. */
   publicUrl: string | undefined;
+  /** FARHAND_PREVIEW_URL, if it is set. */
+  previewUrl?: string | undefined;
 }
 
 /** Keyed by the owner's token, so that changing that signs every browser out. */
@@ -74,13 +78,20 @@ function cookie(headers: IncomingHttpHeaders, value: string, lifeMs: number): st
 /** Nothing if the request has no cookie of ours. */
 export async function browserOf(db: Db, now: number, access: Access, request: IncomingMessage) {
   const { headers } = request;
-  const secret = new RegExp(`(?:^|; *)${cookieName(headers)}=([\\w-]+)`).exec(headers.cookie ?? "")?.[1];
-  if (!secret) return undefined;
+  // A page at a sibling host, such as a preview, can add cookies of the same name.
+  const given = [...(headers.cookie ?? "").matchAll(new RegExp(`(?:^|; *)${cookieName(headers)}=([\\w-]+)`, "g"))];
+  const hashes = given.slice(-MAX_COOKIES_TRIED).map(([, secret = ""]) => hashOf(access, secret));
+  if (hashes.length === 0) return undefined;
   requireOwnPage(access, request);
-  const found = db.selectFrom("signIns").select(["hash", "token"]).where("hash", "=", hashOf(access, secret));
+  const found = db.selectFrom("signIns").select(["hash", "token"]).where("hash", "in", hashes);
   const browser = await found.where("kind", "=", "cookie").where("expiresAt", ">", now).executeTakeFirst();
   if (!browser) throw new Rejection("unauthorized", "This browser's sign-in has ended.");
   return browser;
+}
+
+export async function isSignIn(db: Db, access: Access, secret: string): Promise<boolean> {
+  const found = db.selectFrom("signIns").select("hash").where("hash", "=", hashOf(access, secret));
+  return (await found.executeTakeFirst()) !== undefined;
 }
 
 /** Any other name may be one that a stranger's page has pointed at this computer. */
