@@ -8,7 +8,7 @@ export const launchChromium = () =>
   chromium.launch({
     executablePath: locate("chromium"),
     args: [
-      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost",
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost, EXCLUDE *.localhost",
       "--no-proxy-server",
       "--disable-gpu",
       "--disable-quic",
