@@ -6,6 +6,7 @@ const LAYERS = {
     settings
     api
     roles
+    push
     connectors watchdog replicas
     upkeep
     intake

@@ -1,5 +1,5 @@
-// Bundles the dashboard. Every file but the page gets a hash in its name, so that browsers can keep it for ever.
-import { readFileSync, writeFileSync } from "node:fs";
+// Bundles the dashboard. Its code and styles get a hash in their names, so that browsers can keep them for ever.
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { build } from "esbuild";
 import { xtermStyles } from "./xterm-styles.js";
@@ -11,9 +11,12 @@ export async function buildWeb(outdir) {
     ...{ outdir, entryNames: "[name]-[hash]", loader: { ".svg": "copy" }, metafile: true, plugins: [xtermStyles] },
     ...{ bundle: true, splitting: true, minify: true, format: "esm", target: "es2022" },
   });
+  // An installed app keeps the addresses of its service worker, manifest and icons, so those names never change.
+  await build({ entryPoints: ["brain/web/worker/service-worker.ts"], outdir, bundle: true, minify: true });
+  cpSync("brain/web/install", outdir, { recursive: true });
   const names = Object.keys(metafile.outputs).map((path) => basename(path));
-  const hashed = (plain) => names.find((name) => name.replace(/-\w+(?=\.)/, "") === plain);
-  const page = readFileSync("brain/web/index.html", "utf8").replace(/(?<=\/assets\/)[\w.]+/g, hashed);
+  const hashed = (plain) => names.find((name) => name.replace(/-\w+(?=\.)/, "") === plain) ?? plain;
+  const page = readFileSync("brain/web/index.html", "utf8").replace(/(?<=\/assets\/)[\w.-]+/g, hashed);
   writeFileSync(`${outdir}/index.html`, page);
   return Object.keys(metafile.inputs);
 }

@@ -12,6 +12,7 @@ const CHECKS = {
   "style and lint": () => run("biome", "check", "--error-on-warnings"),
   types: () => run("tsc"),
   "the dashboard's types": () => run("tsc", "--project", "brain/web"),
+  "the service worker's types": () => run("tsc", "--project", "brain/web/worker"),
   "import rules": () => run("depcruise", "brain", "clients", "common", "daemon"),
   "unused code": () => run("knip"),
   "bundled libraries": needsNoPackages,

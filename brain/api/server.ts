@@ -40,6 +40,7 @@ import { messageRoutes } from "./routes/message-routes.ts";
 import { createMetrics } from "./routes/metrics.ts";
 import { modelRoutes } from "./routes/model-routes.ts";
 import { passkeyRoutes } from "./routes/passkey-routes.ts";
+import { pushRoutes } from "./routes/push-routes.ts";
 import { sessionRoutes } from "./routes/session-routes.ts";
 import { taskRoutes } from "./routes/task-routes.ts";
 import { tokenRoutes } from "./routes/token-routes.ts";
@@ -63,6 +64,7 @@ const ROUTES = [
   ...memoryRoutes,
   ...tokenRoutes,
   ...dashboardRoutes,
+  ...pushRoutes,
   ...modelRoutes,
   ...mcpRoutes,
   ...watchdogRoutes,

@@ -8,6 +8,7 @@ const GROUPS = {
     "up",
     "machines",
     "machine",
+    "browsers",
     "login",
     "token",
     "model",

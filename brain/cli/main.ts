@@ -49,9 +49,18 @@ command(
   .requiredOption("--to <url>", "an empty database")
   .action(async (options) => (await import("./commands/migrate.ts")).migrate(options));
 
-command(program, "dashboard", "Print a link that signs a browser in to the dashboard.", "farhand dashboard")
-  .option("--sign-out", "sign every browser out instead")
+command(
+  program,
+  "dashboard",
+  "Print a link and a QR code that sign a browser in to the dashboard.",
+  "farhand dashboard",
+)
+  .option("--sign-out [id]", "sign one browser out instead, or all of them")
   .action(async (options) => (await import("./commands/dashboard.ts")).dashboard(options));
+
+command(program, "browsers", "List the browsers that are signed in to the dashboard.", "farhand browsers")
+  .option("--json", "print JSON")
+  .action(async (options) => (await import("./commands/dashboard.ts")).browsers(options));
 
 command(
   program,

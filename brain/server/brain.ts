@@ -2,6 +2,7 @@ import { mkdirSync } from "node:fs";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { log } from "../../common/log.ts";
 import { localZone } from "../../common/zoned-time.ts";
+import { signOutIfTokenChanged } from "../api/auth/browsers.ts";
 import { newToken } from "../api/auth/tokens.ts";
 import { createApiServer } from "../api/server.ts";
 import { tellOfPlainEnds } from "../calls/awaited-jobs.ts";
@@ -29,6 +30,7 @@ import { openDatabase } from "./database.ts";
 import { openLiveAgent } from "./live-agent.ts";
 import { modelControl, yieldToNewSettings } from "./model-control.ts";
 import { startPumps } from "./pumps.ts";
+import { openPush } from "./push.ts";
 import { joinAsReplica, type Running } from "./replica.ts";
 import { loadTls } from "./tls.ts";
 
@@ -58,12 +60,18 @@ export async function startBrain(settings: Settings): Promise<Brain> {
     );
     await yieldToNewSettings(tx, settings);
   });
+  const access = {
+    ownerToken: values.token ?? (await ownToken(store, files.token, Boolean(values.database_url))),
+    publicUrl: values.public_url,
+  };
+  await store.transact((tx) => signOutIfTokenChanged(tx, access));
+  const push = openPush(store, values);
   const authority = await loadAuthority(store);
   const live = await openLiveAgent(store, settings, remote);
   const sources = await openSources(store, configured);
   const fetchers = new Map<string, Fetcher>();
   const replica = await joinAsReplica(store, values, typeof live.current() !== "string", () =>
-    startPumps(store, values, { remote, search, sources }),
+    startPumps(store, values, { sendPushes: push.sendDue, remote, search, sources }),
   );
   const pumps: Running[] = [replica, startReconciling(store, replica, fetchers)];
   let stepping: Promise<Running> | undefined;
@@ -107,10 +115,8 @@ export async function startBrain(settings: Settings): Promise<Brain> {
         return live.current();
       },
       models: modelControl(store, settings, live, followModels),
-      access: {
-        ownerToken: values.token ?? (await ownToken(store, files.token, Boolean(values.database_url))),
-        publicUrl: values.public_url,
-      },
+      access,
+      push: push.services,
       isReady: () => isServing && replica.term() !== undefined,
       caps: capsOf(values),
       sources,

@@ -11,10 +11,15 @@ interface Parts {
   remote: RemoteServers;
   search: SearchEngine | undefined;
   sources: OpenSource[];
+  sendPushes(): Promise<void>;
 }
 
 /** Everything that the brain does unasked and with no model. Of several replicas, one does it. */
-export function startPumps(store: Store, values: Values, { remote, search, sources }: Parts): Pick<Pump, "stop">[] {
+export function startPumps(
+  store: Store,
+  values: Values,
+  { remote, search, sources, sendPushes }: Parts,
+): Pick<Pump, "stop">[] {
   return [
     ...startUpkeep(store, {
       tasksAtOnce: values["tasks.at_once"],
@@ -24,6 +29,7 @@ export function startPumps(store: Store, values: Values, { remote, search, sourc
       search,
     }),
     startPump(store, { name: "watch the Watchdog", everyMs: 1000, work: watchWatchdog(store) }),
+    startPump(store, { name: "send notifications", everyMs: 1000, work: sendPushes }),
     ...sources.map((source) => startSource(store, source)),
   ];
 }

@@ -15,6 +15,7 @@ import { noteLook } from "../watchdog/silence.ts";
 import { capsOf } from "./agent.ts";
 import { lockHome } from "./home-lock.ts";
 import { type LiveAgent, openLiveAgent } from "./live-agent.ts";
+import { openPush } from "./push.ts";
 
 /** How long a brain gets to answer, so that a restart or a busy moment is no incident. At first it may be starting too. */
 const PATIENCE_MS = { least: 2000, first: 5000, most: 10_000 };
@@ -30,10 +31,13 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
   let store: Store | undefined;
   let live: LiveAgent | undefined;
   let scheduler: Pick<Pump, "stop"> | undefined;
+  let push: ReturnType<typeof openPush> | undefined;
+  let isBrainDown = false;
   let patienceMs = PATIENCE_MS.first;
 
   async function openOnce(): Promise<Store> {
     store ??= await openStore({ ...databaseOf(settings), isGuest: true });
+    push ??= openPush(store, values);
     live ??= await openLiveAgent(store, settings, new Map());
     // The first model may have been chosen since.
     if (typeof (await live.refresh()).agent !== "string")
@@ -48,7 +52,11 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
     },
     ...{ rights: values["watchdog.rights"], intervalSeconds, hasModel: () => scheduler !== undefined, sendAlert },
     ...{ home, stateFile: brainFiles(home).watchdogState, now: Date.now },
-    brainTrouble: () => brainTrouble(() => ownEndpoint(settings), patienceMs),
+    async brainTrouble() {
+      const trouble = await brainTrouble(() => ownEndpoint(settings), patienceMs);
+      isBrainDown = trouble !== undefined;
+      return trouble;
+    },
     writeTrouble: () => brainTrouble(() => ownEndpoint(settings), patienceMs, "/healthz"),
     store: openOnce,
   });
@@ -63,6 +71,8 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
   while (!stop.aborted) {
     const interval = sleepUnless(stop, intervalSeconds * 1000);
     await look().catch((error) => log.error("Can't look", { cause: messageOf(error) }));
+    if (isBrainDown)
+      await push?.sendDue().catch((error) => log.error("Can't send notifications", { cause: messageOf(error) }));
     patienceMs = Math.min(PATIENCE_MS.most, Math.max(PATIENCE_MS.least, intervalSeconds * 500));
     await interval;
   }

@@ -143,6 +143,20 @@ export const DEFINITIONS = {
   "watchdog.offline_hours": { ...numberOf("FARHAND_WATCHDOG_OFFLINE_HOURS", 0.0001, 8760), default: 24 },
   "watchdog.least_free_mb": { ...numberOf("FARHAND_WATCHDOG_LEAST_FREE_MB", 0, 1e12), default: 500 },
 
+  "push.contact": {
+    env: "FARHAND_PUSH_CONTACT",
+    schema: z
+      .string()
+      .regex(/^(mailto:\S+@\S+|https:\/\/\S+)$/)
+      .max(200),
+    expects: "a mailto: or https:// address",
+  },
+  "push.services": {
+    env: "FARHAND_PUSH_SERVICES",
+    schema: list.pipe(z.array(httpUrl.transform((url) => new URL(url).origin)).max(20)),
+    expects: "up to 20 origins, such as https://push.example.com",
+  },
+
   "tasks.at_once": { ...numberOf("FARHAND_TASKS_AT_ONCE", 1, 1000), default: 8 },
   "tasks.max_steps": { ...numberOf("FARHAND_TASKS_MAX_STEPS", 1, 100_000), default: 200 },
 

@@ -18,6 +18,7 @@ import { passkeys } from "./migrations/015-passkeys.ts";
 import { partialSteps } from "./migrations/016-partial-steps.ts";
 import { messageFiles } from "./migrations/017-message-files.ts";
 import { programs } from "./migrations/018-programs.ts";
+import { phones } from "./migrations/019-phones.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -39,6 +40,7 @@ const MIGRATIONS = [
   partialSteps,
   messageFiles,
   programs,
+  phones,
 ];
 
 const COLUMN_TYPES = {

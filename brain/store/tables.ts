@@ -10,6 +10,7 @@ import type {
   TASK_STATES,
 } from "../../common/api/states.ts";
 import type { PublicPasskey } from "../../common/passkeys.ts";
+import type { PushTables } from "./push-tables.ts";
 import type { WatchdogTables } from "./watchdog-tables.ts";
 
 /** The rows as queries see them. Times are milliseconds since 1970. The constraints are in the migrations. */
@@ -45,7 +46,7 @@ export type Route = (typeof ROUTES)[number];
 export type Outcome = (typeof OUTCOMES)[number];
 type Flag = 0 | 1;
 
-export interface Tables extends WatchdogTables {
+export interface Tables extends PushTables, WatchdogTables {
   /** Left by a guest, for the brain. */
   hints: { hint: string };
   /** A request for a job's output or a scope's port, to the replica that holds a link. `chunk` is the OutputChunk or PortReply that answers it. */
@@ -69,7 +70,17 @@ export interface Tables extends WatchdogTables {
   authority: { id: 1; keyPem: string; certificatePem: string };
   tokens: { name: string; hash: string; createdAt: number; usedAt: number | null };
   /** A link that signs a browser in, or the cookie that it was traded for. `token` is the named one that made it. */
-  signIns: { hash: string; kind: "link" | "cookie"; token: string | null; expiresAt: number };
+  signIns: {
+    hash: string;
+    kind: "link" | "cookie";
+    token: string | null;
+    /** The hash of the browser that made the link, if one did. */
+    parent: string | null;
+    /** Such as "Safari on iPhone". */
+    name: string | null;
+    usedAt: number | null;
+    expiresAt: number;
+  };
   /** A machine trusts one only once the owner has typed its code there. */
   passkeys: PublicPasskey & { code: string; name: string; createdAt: number };
   invites: { secretHash: string; expiresAt: number; usedAt: number | null };

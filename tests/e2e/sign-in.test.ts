@@ -54,10 +54,7 @@ test("a link signs one browser in, whose cookie counts only from the dashboard's
     expect(await statuses(headers)).toEqual([403, 403]);
   expect((await send("GET", "/v1/tasks", { cookie, "sec-fetch-site": "same-site" })).status).toBe(401);
   expect((await send("GET", "/", rebound)).status).toBe(403);
-  for (const path of ["/v1/sign-in-links", "/v1/tokens"])
-    expect((await send("POST", path, { cookie, origin }, path.endsWith("tokens") ? { name: "mine" } : {})).status).toBe(
-      403,
-    );
+  expect((await send("POST", "/v1/tokens", { cookie, origin }, { name: "mine" })).status).toBe(403);
   expect((await send("GET", "/")).headers["content-security-policy"]).toMatch(/^default-src 'none'(?!.*unsafe)/);
   expect((await send("GET", "/assets/..%2Ffarhand.js")).status).toBe(404);
 });

@@ -5,7 +5,10 @@ import { isIP } from "node:net";
 import { hostname } from "node:os";
 import { z } from "zod";
 import { Rejection } from "../../store/rejection.ts";
+import { readSaved, save } from "../../store/saved.ts";
 import type { Db, Tx } from "../../store/store.ts";
+import type { Row } from "../../store/tables.ts";
+import { browserName } from "./browser-name.ts";
 
 export const SIGN_IN_PATH = "/v1/sign-in";
 export const SignIn = z.strictObject({ secret: z.string().max(100) });
@@ -28,43 +31,68 @@ export interface Access {
 const hashOf = ({ ownerToken }: Access, secret: string) =>
   createHmac("sha256", ownerToken).update(secret).digest("hex");
 
-async function issue(tx: Tx, access: Access, kind: "link" | "cookie", token: string | null) {
+type NewSignIn = Pick<Row<"signIns">, "kind" | "token" | "parent"> & { name?: string; usedAt?: number };
+
+/** What a browser passes on ends no later than its own sign-in. So a stolen cookie can't renew itself. */
+async function issue(tx: Tx, access: Access, row: NewSignIn) {
   const secret = randomBytes(24).toString("base64url");
-  const expiresAt = tx.now + (kind === "link" ? LINK_LIFE_MS : COOKIE_LIFE_MS);
-  const newest = tx.db
-    .selectFrom("signIns")
-    .select("hash")
-    .where("kind", "=", kind)
-    .orderBy("expiresAt", "desc")
-    .limit(MAX_KEPT - 1);
-  await tx.db.deleteFrom("signIns").where("kind", "=", kind).where("hash", "not in", newest).execute();
+  const others = await tx.db.selectFrom("signIns").selectAll().orderBy("expiresAt", "desc").execute();
+  const parentsEnd = row.parent ? (others.find(({ hash }) => hash === row.parent)?.expiresAt ?? 0) : Infinity;
+  const expiresAt = Math.min(parentsEnd, tx.now + (row.kind === "link" ? LINK_LIFE_MS : COOKIE_LIFE_MS));
   await tx.db
     .insertInto("signIns")
-    .values({ hash: hashOf(access, secret), kind, token, expiresAt })
+    .values({ ...row, hash: hashOf(access, secret), expiresAt })
     .execute();
+  for (const { hash } of others.filter(({ kind }) => kind === row.kind).slice(MAX_KEPT - 1)) await signOut(tx, hash);
   return { secret, expiresAt };
 }
 
-/** `token` is the named one that asks, whose revocation then ends the browser's time too. */
-export const createLink = (tx: Tx, access: Access, token: string | undefined) =>
-  issue(tx, access, "link", token ?? null);
+/** The browser that it signs in is signed out when the named `token` is revoked, or when `browser` is signed out. */
+export const createLink = (tx: Tx, access: Access, { token, browser }: { token?: string; browser?: string }) =>
+  issue(tx, access, { kind: "link", token: token ?? null, parent: browser ?? null });
 
 /** Returns the value of Set-Cookie. */
 export async function signIn(tx: Tx, access: Access, secret: string, headers: IncomingHttpHeaders): Promise<string> {
   const spending = tx.db.deleteFrom("signIns").where("hash", "=", hashOf(access, secret)).where("kind", "=", "link");
-  const link = await spending.where("expiresAt", ">", tx.now).returning("token").executeTakeFirst();
+  const link = await spending.where("expiresAt", ">", tx.now).returning(["token", "parent"]).executeTakeFirst();
   if (!link) throw new Rejection("unauthorized", "That link has been used, or is over an hour old.");
-  return cookie(headers, (await issue(tx, access, "cookie", link.token)).secret, COOKIE_LIFE_MS);
+  const name = browserName(headers["user-agent"]);
+  const issued = await issue(tx, access, { ...link, kind: "cookie", name, usedAt: tx.now });
+  return cookie(headers, issued.secret, issued.expiresAt - tx.now);
 }
 
-/** Of every browser, or else of the one with that hash. */
+/** Of every browser, or else of the one with that hash and all that it has signed in. Their notifications end too. */
 export async function signOut(tx: Tx, hash?: string): Promise<void> {
-  const gone = await tx.db
-    .deleteFrom("signIns")
-    .$if(hash !== undefined, (all) => all.where("hash", "=", hash ?? ""))
-    .returning("hash")
+  const all = await tx.db.selectFrom("signIns").select(["hash", "parent"]).execute();
+  const gone = new Set(hash === undefined ? all.map((row) => row.hash) : [hash]);
+  for (const one of gone) {
+    for (const row of all) if (row.parent === one) gone.add(row.hash);
+    await tx.db.deleteFrom("signIns").where("hash", "=", one).execute();
+    tx.hint(`revoked:${one}`);
+  }
+}
+
+/** No cookie works once the owner's token has changed. This also stops those browsers' notifications. */
+export async function signOutIfTokenChanged(tx: Tx, access: Access): Promise<void> {
+  const [before, mark] = [await readSaved(tx.db, "brain", "browsers"), hashOf(access, "browsers").slice(0, 8)];
+  if (before && before !== mark) await signOut(tx);
+  await save(tx, "brain", "browsers", mark);
+}
+
+export async function noteUse(tx: Tx, hash: string): Promise<void> {
+  await tx.db.updateTable("signIns").set({ usedAt: tx.now }).where("hash", "=", hash).execute();
+}
+
+/** The most recently used first. */
+export function listBrowsers(db: Db, now: number) {
+  return db
+    .selectFrom("signIns")
+    .leftJoin("pushSubscriptions", "browser", "hash")
+    .select(["hash", "name", "token", "parent", "usedAt", "expiresAt", "browser as subscriber", "failure"])
+    .where("kind", "=", "cookie")
+    .where("expiresAt", ">", now)
+    .orderBy((row) => row.fn.coalesce("usedAt", row.lit(0)), "desc")
     .execute();
-  for (const row of gone) tx.hint(`revoked:${row.hash}`);
 }
 
 /** Cookies know no ports, and one computer may have several brains. */
@@ -72,7 +100,7 @@ const cookieName = ({ host = "" }: IncomingHttpHeaders) => `farhand${/:(\d+)$/.e
 
 function cookie(headers: IncomingHttpHeaders, value: string, lifeMs: number): string {
   const secure = headers.origin?.startsWith("https:") ? "; Secure" : "";
-  return `${cookieName(headers)}=${value}; Path=/v1; Max-Age=${lifeMs / 1000}; HttpOnly; SameSite=Strict${secure}`;
+  return `${cookieName(headers)}=${value}; Path=/v1; Max-Age=${Math.floor(lifeMs / 1000)}; HttpOnly; SameSite=Strict${secure}`;
 }
 
 /** Nothing if the request has no cookie of ours. */

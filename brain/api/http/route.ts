@@ -8,6 +8,7 @@ import type { Fetcher } from "../../machines/output-fetcher.ts";
 import type { PublicAddresses } from "../../machines/pairing.ts";
 import type { Caps } from "../../models/budget.ts";
 import type { ModelChange } from "../../models/choice.ts";
+import type { PushServices } from "../../push/services.ts";
 import type { Store, Tx } from "../../store/store.ts";
 import type { RoleName } from "../../store/tables.ts";
 import type { Access } from "../auth/browsers.ts";
@@ -37,6 +38,7 @@ export interface ApiContext {
   agent: Agent | string;
   models: ModelControl;
   access: Access;
+  push: PushServices;
   /** It has started, isn't stopping, and is in touch with its database. */
   isReady(): boolean;
   caps: Caps;

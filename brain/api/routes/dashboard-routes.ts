@@ -2,21 +2,25 @@
 
 import { z } from "zod";
 import { LinkView } from "../../../common/api/dashboard-views.ts";
-import { isoTime } from "../../../common/api/views.ts";
+import { BrowserView } from "../../../common/api/phone-views.ts";
+import { isoTime, optionalTime } from "../../../common/api/views.ts";
 import { Rejection } from "../../store/rejection.ts";
-import { createLink, signOut } from "../auth/browsers.ts";
+import { createLink, listBrowsers, signOut } from "../auth/browsers.ts";
+import { pageOf } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
+
+const idOf = (hash: string) => hash.slice(0, 10);
 
 export const dashboardRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/sign-in-links",
-    summary: "Make a link that signs one browser in, within an hour. It takes a token, and not a browser's cookie.",
+    summary:
+      "Make a link that signs one browser in, within an hour. If a browser makes it, the two are signed out together.",
     body: z.strictObject({}),
     answer: LinkView,
     async handle({ store, access, caller, publicAddresses }) {
-      if (caller.browser) throw new Rejection("forbidden", "A browser can't sign another in. Run `farhand dashboard`.");
-      const { secret, expiresAt } = await store.transact((tx) => createLink(tx, access, caller.token));
+      const { secret, expiresAt } = await store.transact((tx) => createLink(tx, access, caller));
       // In the fragment, it reaches no server's log and isn't spent by a link's preview.
       return { url: `${publicAddresses().url}/#sign-in=${secret}`, expiresAt: isoTime(expiresAt) };
     },
@@ -31,6 +35,39 @@ export const dashboardRoutes = [
     async handle({ store, caller }) {
       await store.transact((tx) => signOut(tx, caller.browser));
       return {};
+    },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/browsers",
+    summary: "List the browsers that are signed in, the most recently used first.",
+    answer: pageOf(BrowserView),
+    handle: async ({ store, caller }) => ({
+      items: (await listBrowsers(store.db, store.now())).map((row) => ({
+        id: idOf(row.hash),
+        name: row.name ?? "A browser",
+        isCurrent: row.hash === caller.browser,
+        token: row.token ?? undefined,
+        parent: row.parent ? idOf(row.parent) : undefined,
+        usedAt: optionalTime(row.usedAt),
+        expiresAt: isoTime(row.expiresAt),
+        hasPush: row.subscriber !== null,
+        pushFailure: row.failure ?? undefined,
+      })),
+    }),
+  }),
+
+  defineRoute({
+    method: "delete",
+    path: "/v1/browsers/{id}",
+    summary: "Sign one browser out, with those that it has signed in.",
+    answer: z.object({ id: z.string() }),
+    async handle({ store, params: { id } }) {
+      const found = (await listBrowsers(store.db, store.now())).find(({ hash }) => idOf(hash) === id);
+      if (!found) throw new Rejection("not_found", `There is no browser "${id}". \`farhand browsers\` lists them.`);
+      await store.transact((tx) => signOut(tx, found.hash));
+      return { id };
     },
   }),
 ];

@@ -1,0 +1,36 @@
+/**
+ * Whether the owner is looking at the dashboard. A page reports when it is touched, and never by a timer, so one that is
+ * left open holds notifications back only for a short while. The latest report is kept in the database, for all replicas.
+ */
+import type { Attention } from "../../common/api/phone-views.ts";
+import { MINUTE_MS } from "../../common/time.ts";
+import { readSaved, save } from "../store/saved.ts";
+import type { Db, Tx } from "../store/store.ts";
+import { HOME_VIEW } from "./notices.ts";
+
+/** How long someone may read a page without touching it. */
+const READING_MS = 2 * MINUTE_MS;
+
+async function latest(db: Db): Promise<{ page?: string; touchedAt?: number }> {
+  return JSON.parse((await readSaved(db, "push", "attention")) ?? "{}");
+}
+
+export async function isOwnerLooking(db: Db, now: number): Promise<boolean> {
+  const { touchedAt } = await latest(db);
+  return touchedAt !== undefined && Math.abs(now - touchedAt) < READING_MS;
+}
+
+export async function noteAttention(tx: Tx, { page, view, idleMs, isHidden }: Attention): Promise<void> {
+  const touchedAt = tx.now - idleMs;
+  // The owner has seen what was on the page when they touched it. Home shows all that needs them.
+  await tx.db
+    .updateTable("pushes")
+    .set({ dueAt: null })
+    .where("dueAt", "is not", null)
+    .where("createdAt", "<=", touchedAt)
+    .$if(view !== HOME_VIEW, (all) => all.where("view", "=", view))
+    .execute();
+  if (!isHidden) await save(tx, "push", "attention", JSON.stringify({ page, touchedAt }));
+  // The owner may have gone on to another tab, whose report came first.
+  else if ((await latest(tx.db)).page === page) await save(tx, "push", "attention", "{}");
+}

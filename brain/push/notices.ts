@@ -1,0 +1,93 @@
+/** Which entries of the feed are worth a notification, and what it says. */
+import type { FeedEntry } from "../../common/api/feed-views.ts";
+import { isHostNeed, needsInWords } from "../../common/needs.ts";
+import { HOUR_MS } from "../../common/time.ts";
+import { needsOf, openApprovals } from "../machines/approvals.ts";
+import { getSession } from "../sessions/sessions.ts";
+import type { Db } from "../store/store.ts";
+import { openTasks } from "../tasks/tasks.ts";
+import { MAIN_THREAD } from "../threads/threads.ts";
+import { alertText, repairsOf } from "../watchdog/incidents.ts";
+
+export const HOME_VIEW = "#/";
+
+export interface Notice {
+  /** Two notices about one item with the same version are the same news. */
+  version: string;
+  title: string;
+  body: string;
+  view: string;
+}
+
+export interface Change {
+  item: string;
+  /** Left out when the item no longer needs the owner. */
+  notice?: Notice;
+  /** It may come straight back, and that would be no news. */
+  mayFlap?: boolean;
+}
+
+type Entry<Type> = Extract<FeedEntry, { type: Type }>;
+
+export async function changeOf(db: Db, entry: FeedEntry, withIncidents: boolean): Promise<Change | undefined> {
+  if (entry.type === "task") return taskChange(db, entry);
+  if (entry.type === "approval") return approvalChange(db, entry);
+  if (entry.type === "incident" && withIncidents) return incidentChange(db, entry);
+  if (entry.type === "message" && entry.thread === MAIN_THREAD) return routersQuestion(db, entry);
+  return undefined;
+}
+
+async function taskChange(db: Db, entry: Entry<"task">): Promise<Change> {
+  const { id, title, state, note = "" } = entry;
+  const heading = await taskHeading(db, entry);
+  if (!heading) return { item: id };
+  return { item: id, notice: { version: state, title: `${heading}: ${title}`, body: note, view: `#/tasks/${id}` } };
+}
+
+async function taskHeading(db: Db, { id, state, awaitsApproval }: Entry<"task">): Promise<string | undefined> {
+  if (!["waiting_user", "paused", "done", "failed"].includes(state) || awaitsApproval) return undefined;
+  const task = await db.selectFrom("tasks").select("isAhead").where("id", "=", id).executeTakeFirst();
+  if (!task || task.isAhead) return undefined;
+  if (state === "waiting_user") return "Question";
+  if (state === "failed") return "Failed";
+  // A task whose session isn't paused goes on by itself.
+  if (state === "paused") return (await getSession(db, id)).state === "paused" ? "Paused" : undefined;
+  // Of tasks that wait for each other, the last one has the result.
+  const later = db.selectFrom("taskWaits").select("taskId").where("earlierId", "=", id);
+  return (await openTasks(db).select("id").where("id", "in", later).executeTakeFirst()) ? undefined : "Done";
+}
+
+async function approvalChange(db: Db, { id, scope, needs }: Entry<"approval">): Promise<Change> {
+  // Several commands of one task may ask for the same host.
+  const item = needs.some(isHostNeed) ? `${scope} ${needs[0]}` : id;
+  const asking = openApprovals(db).select(["needs", "summary", "name"]).where("approvals.id", "=", id);
+  const approval = await asking.executeTakeFirst();
+  if (!approval) return { item };
+  const body = `Asks to ${needsInWords(needsOf(approval))}:\n${approval.summary}`;
+  return { item, notice: { version: "", title: `Approval on ${approval.name}`, body, view: `#/approvals/${id}` } };
+}
+
+async function incidentChange(db: Db, { id, state }: Entry<"incident">): Promise<Change | undefined> {
+  const incident = await db.selectFrom("incidents").selectAll().where("id", "=", id).executeTakeFirst();
+  // A task that was paused has a notification of its own.
+  if (!incident || repairsOf(incident).some((repair) => repair.startsWith("pause"))) return undefined;
+  // Each fault of the brain, database or disk has a key of its own. A brain that keeps crashing is news once an hour.
+  const item = `incident ${incident.key === id ? incident.kind : incident.key}`;
+  if (state === "closed") return { item, mayFlap: true };
+  const version = String(Math.floor(incident.openedAt / HOUR_MS));
+  return { item, notice: { version, title: "Watchdog", body: alertText(incident), view: "#/watchdog" } };
+}
+
+/** The Router has no tool for asking, so only its last character marks a question. */
+async function routersQuestion(db: Db, { from, text, cursor, at }: Entry<"message">): Promise<Change | undefined> {
+  const item = "conversation";
+  if (from === "user") return { item };
+  if (!/[?？؟]$/.test(text.trim())) return undefined;
+  // It is probably passing on a task's question or result, which has a notification of its own.
+  const reporting = db
+    .selectFrom("tasks")
+    .select("id")
+    .where((row) => row.or([row("state", "=", "waiting_user"), row("endedAt", ">", Date.parse(at) - 60_000)]));
+  if (await reporting.limit(1).executeTakeFirst()) return undefined;
+  return { item, notice: { version: String(cursor), title: "Question", body: text, view: HOME_VIEW } };
+}
