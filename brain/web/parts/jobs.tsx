@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { JobView } from "../../../common/api/views.ts";
 import { SHELL_LINE } from "../../../common/shell-line.ts";
 import { visibleLine } from "../../../common/visible.ts";
@@ -20,12 +20,24 @@ async function loadJobs(query: string, inUse: string[]) {
   return { jobs: jobs.sort((one, other) => other.createdAt.localeCompare(one.createdAt)), hasOlder: Boolean(next) };
 }
 
+/** Scrolls the page so that the focused part of a list stays where it is as rows are added above it. */
+function useSteadyFocus() {
+  const list = useRef<HTMLDivElement>(null);
+  const focused = list.current?.contains(document.activeElement) ? document.activeElement?.closest("details") : null;
+  const before = focused?.getBoundingClientRect().top ?? 0;
+  useLayoutEffect(() => {
+    focused?.closest("main")?.scrollBy(0, focused.getBoundingClientRect().top - before);
+  });
+  return list;
+}
+
 /** `query` picks a task's or a machine's. Newest first. A machine's list also offers a shell. */
 export function Jobs({ query, opensRunning = false }: { query: string; opensRunning?: boolean }) {
   const [inUse, setInUse] = useState<string[]>([]);
   const [shell, setShell] = useState<string>();
   const use = (id: string) => setInUse((ids) => (ids.includes(id) ? ids : [id, ...ids].slice(0, MAX_IN_USE)));
   const loaded = useLoad(query, () => loadJobs(query, inUse));
+  const list = useSteadyFocus();
   const machine = new URLSearchParams(query).get("machine");
   async function openShell() {
     const { id } = await post<JobView>("/jobs", { machine, command: SHELL_LINE, pty: true });
@@ -42,12 +54,12 @@ export function Jobs({ query, opensRunning = false }: { query: string; opensRunn
       <Loaded from={loaded}>
         {({ jobs, hasOlder }) => {
           if (jobs.length === 0 && !hasOlder) return <Empty>No jobs yet.</Empty>;
-          // While the owner uses a running job, a new one must not open above it and push it out of sight.
+          // While the owner uses a running job, a new one must not open and take one of the few connections.
           const isUsingOne = jobs.some(({ id, endedAt }) => !endedAt && inUse.includes(id));
           const newest = jobs.find(({ endedAt, kind }) => !endedAt && kind === "command");
           const opened = opensRunning && !isUsingOne ? newest?.id : undefined;
           return (
-            <div class="list">
+            <div class="list" ref={list}>
               {jobs.map((job) => (
                 <Job
                   key={job.id}

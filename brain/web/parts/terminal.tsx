@@ -28,13 +28,8 @@ export function Terminal({ job, takesFocus }: { job: JobView; takesFocus: boolea
   if (isTerminal && !hasScreen) setHasScreen(true);
   const showsScreen = (isTerminal || hasScreen) && !wantsText;
   const path = `/jobs/${job.id}`;
-  return (
+  const input = (
     <>
-      {showsScreen ? (
-        <ScreenView job={job} typist={typist} takesFocus={takesFocus} showField={() => setWantsField(true)} />
-      ) : (
-        <TextView job={job} />
-      )}
       {holdup?.kind === "failed" && !job.endedAt && <Failure text={holdup.text} />}
       {holdup && holdup.kind !== "failed" && (
         <p class="muted" role="status">
@@ -42,6 +37,20 @@ export function Terminal({ job, takesFocus }: { job: JobView; takesFocus: boolea
         </p>
       )}
       {isRunning && job.input && (!showsScreen || wantsField) && <LineField typist={typist} isTerminal={isTerminal} />}
+    </>
+  );
+  return (
+    <>
+      {showsScreen ? (
+        <ScreenView job={job} typist={typist} takesFocus={takesFocus} showField={() => setWantsField(true)}>
+          {input}
+        </ScreenView>
+      ) : (
+        <>
+          <TextView job={job} />
+          {input}
+        </>
+      )}
       <div class="row">
         {!job.endedAt && (
           <Action kind="danger" act={() => post(`${path}/stop`)}>

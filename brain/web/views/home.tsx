@@ -43,7 +43,7 @@ export function Home({ needs }: { needs: Resource<Needs> }) {
 
 function Conversation() {
   const { thread, wantEarlier } = useThread();
-  const { box, isAway, toEnd } = useFollowEnd();
+  const { box, isAway, toEnd } = useFollowEnd(thread.value?.messages[0]?.position);
   const model = useGet<ModelView>("/model").value;
   const { choose, warning } = useFirstChoice();
   const machines = useGet<Page<MachineView>>("/machines").value;
@@ -101,7 +101,7 @@ function Conversation() {
 }
 
 function Waiting({
-  needs: { count, approvals, held, results, incidents, proposals, notes, running },
+  needs: { count, approvals, answered, held, results, incidents, proposals, notes, running },
 }: {
   needs: Needs;
 }) {
@@ -131,6 +131,9 @@ function Waiting({
         ))}
       </Section>
       <Section title="Running">
+        {answered.map((approval) => (
+          <ApprovalCard key={approval.id} approval={approval} />
+        ))}
         {running.length > 0 ? <TaskList tasks={running} /> : <Empty>No task is running.</Empty>}
       </Section>
     </>

@@ -2,8 +2,11 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
 const AT_END_PX = 24;
 
-/** Keeps a scrolling box at its end as its one child grows, unless the reader has scrolled back. */
-export function useFollowEnd() {
+/**
+ * Keeps a scrolling box at its end as its one child grows, unless the reader has scrolled back. `first` is the position
+ * of the first item. When earlier items are added, what the reader sees stays in place.
+ */
+export function useFollowEnd(first = 0) {
   const box = useRef<HTMLDivElement>(null);
   const follows = useRef(true);
   const [isAway, setAway] = useState(false);
@@ -36,5 +39,11 @@ export function useFollowEnd() {
     for (const element of [scroller, scroller.firstElementChild]) sizes.observe(element);
     return () => sizes.disconnect();
   }, []);
+  const fromEnd = box.current ? box.current.scrollHeight - box.current.scrollTop : 0;
+  const lastFirst = useRef(first);
+  useLayoutEffect(() => {
+    if (first < lastFirst.current) box.current?.scrollTo(0, box.current.scrollHeight - fromEnd);
+    lastFirst.current = first;
+  }, [first]);
   return { box, isAway, toEnd };
 }

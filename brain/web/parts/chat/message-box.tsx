@@ -1,8 +1,8 @@
 /** Where the owner writes. Files can be chosen, photographed, pasted, or dropped anywhere on the page. */
 import { useEffect, useRef, useState } from "preact/hooks";
-import { messageOf, post } from "../../data/api.ts";
+import { post } from "../../data/api.ts";
 import { useKept } from "../../data/kept.ts";
-import { refresh } from "../../data/live.ts";
+import { useAction } from "../actions.tsx";
 import { Failure } from "../basics.tsx";
 import { fileSize, imageAddress, looksLikeImage } from "./files.tsx";
 import { FILE_LIMITS, useUploads } from "./uploads.ts";
@@ -15,10 +15,9 @@ export function MessageBox({ onSend }: { onSend(): void }) {
   const [text, setText] = useKept("main message", "");
   const uploads = useUploads();
   const { attached, uploading, failures } = uploads;
-  const [{ isBusy, error }, setState] = useState<{ isBusy?: boolean; error?: string }>({});
+  const { isBusy, error, run } = useAction();
   const latest = useRef(uploads);
   latest.current = uploads;
-  const isSending = useRef(false);
   const isDragging = useDrop((files) => latest.current.add(files));
 
   async function send() {
@@ -31,14 +30,9 @@ export function MessageBox({ onSend }: { onSend(): void }) {
     uploads.remove(attachments);
     uploads.clearFailures();
   }
-  async function submit(event: Event) {
+  function submit(event: Event) {
     event.preventDefault();
-    if (isSending.current) return;
-    isSending.current = true;
-    setState({ isBusy: true });
-    setState({ error: await send().then(() => undefined, messageOf) });
-    isSending.current = false;
-    refresh();
+    void run(send);
   }
   // Enter sends it, except on a keyboard that has no Shift to hold.
   const sends = ({ key, shiftKey, isComposing }: KeyboardEvent) =>

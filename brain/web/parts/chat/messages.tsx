@@ -4,8 +4,8 @@ import { Markdown } from "../markdown.tsx";
 import { SharedFile } from "./files.tsx";
 import { usePartialReply } from "./thread.ts";
 
-/** The advice for a terminal that ends a handed file's message. Here the file itself is shown. */
-const SAVE_ADVICE = / Save it with `farhand file get \w+`\.$/;
+/** The size and the command that end a handed file's message. Here the file itself is shown. */
+const SAVE_ADVICE = / \(\d+ \w+\)\. Save it with `farhand file get \w+`\.$/;
 
 export function Messages({ messages }: { messages: MessageView[] }) {
   return (

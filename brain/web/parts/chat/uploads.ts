@@ -37,7 +37,7 @@ async function upload(given: File, signal: AbortSignal): Promise<Attached> {
   const headers = { "content-type": "application/json" };
   const { id } = await (await request("/attachments", { method: "POST", body, headers, signal })).json();
   if (!fitted) return { id, name, size, note: "the model can't see this image" };
-  return { id, name, size, note: file === given ? undefined : `converted from ${fileSize(given.size)}` };
+  return { id, name, size, note: file === given ? undefined : `was ${fileSize(given.size)}` };
 }
 
 export function useUploads() {

@@ -2,7 +2,7 @@
 import type { Terminal } from "@xterm/xterm";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { JobView } from "../../../../common/api/views.ts";
-import { Failure } from "../basics.tsx";
+import { Failure, type Parent } from "../basics.tsx";
 import { openScreen } from "./screen.ts";
 import type { Typist } from "./typist.ts";
 
@@ -17,7 +17,8 @@ const ARROWS = [
 const withControl = (keys: string) =>
   /^[ @-_a-z]$/.test(keys) ? String.fromCharCode(keys.charCodeAt(0) & 0x1f) : keys;
 
-interface Props {
+/** The children stay in sight when the terminal fills the screen. */
+interface Props extends Parent {
   job: JobView;
   typist: Typist;
   takesFocus: boolean;
@@ -25,7 +26,7 @@ interface Props {
   showField(): void;
 }
 
-export function ScreenView({ job, typist, takesFocus, showField }: Props) {
+export function ScreenView({ job, typist, takesFocus, showField, children }: Props) {
   const box = useRef<HTMLDivElement>(null);
   const keys = useRef<HTMLFieldSetElement>(null);
   const terminal = useRef<Terminal>();
@@ -53,6 +54,25 @@ export function ScreenView({ job, typist, takesFocus, showField }: Props) {
     if (terminal.current) terminal.current.options.disableStdin = job.endedAt !== undefined;
   }, [job.endedAt]);
 
+  const frame = useRef<HTMLDivElement>(null);
+  const [isWhole, setWhole] = useState(false);
+  useEffect(() => {
+    if (!isWhole) return;
+    // Safari lays a phone's keyboard over the page, which would hide the last lines and the keys.
+    function fit() {
+      frame.current?.style.setProperty("--seen-top", `${visualViewport?.offsetTop}px`);
+      frame.current?.style.setProperty("--seen-height", `${visualViewport?.height}px`);
+    }
+    const over = new AbortController();
+    for (const type of ["resize", "scroll"]) visualViewport?.addEventListener(type, fit, { signal: over.signal });
+    fit();
+    return () => over.abort();
+  }, [isWhole]);
+  function toggleWhole() {
+    setWhole(!isWhole);
+    terminal.current?.focus();
+  }
+
   const press = (sent: string) => terminal.current?.input(sent);
   function pressArrow(letter: string) {
     const prefix = control.current ? "[1;5" : terminal.current?.modes.applicationCursorKeysMode ? "O" : "[";
@@ -69,7 +89,7 @@ export function ScreenView({ job, typist, takesFocus, showField }: Props) {
     else terminal.current?.paste(text);
   }
   return (
-    <>
+    <div class={`screen-frame${isWhole && !job.endedAt ? " whole" : ""}`} ref={frame}>
       <div class="screen">
         <div ref={box} />
       </div>
@@ -85,18 +105,24 @@ export function ScreenView({ job, typist, takesFocus, showField }: Props) {
           <button type="button" aria-pressed={isControl} onClick={toggleControl}>
             Ctrl
           </button>
+          <button type="button" onClick={paste}>
+            Paste
+          </button>
+          <button type="button" aria-label="Full screen" aria-pressed={isWhole} onClick={toggleWhole}>
+            <svg class="icon" viewBox="0 0 24 24" aria-hidden="true">
+              <path d="M4 9V4h5M15 4h5v5M20 15v5h-5M9 20H4v-5" />
+            </svg>
+          </button>
           {ARROWS.map(([name, sign, letter]) => (
             <button key={name} type="button" aria-label={name} onClick={() => pressArrow(letter)}>
               {sign}
             </button>
           ))}
-          <button type="button" onClick={paste}>
-            Paste
-          </button>
           <span class="muted">Ctrl-] leaves the terminal.</span>
         </fieldset>
       )}
       <Failure text={warning} />
-    </>
+      {children}
+    </div>
   );
 }
