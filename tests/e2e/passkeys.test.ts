@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { itemsOf } from "../support/approvals.ts";
@@ -40,14 +40,14 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
   ];
 
   test.each(sampled(cases.slice(0, 1), cases))(
-    "an %s passkey on a %s approves, also for a machine that is offline",
+    "an %s passkey at the size of a %s approves, also for a machine that is offline",
     async (algorithm, screen) => {
       const world = await startWorld({
-        script: workerSays(start("./deploy.sh --to staging; true", { profile: "wide" }), done()),
+        script: workerSays(start("./deploy.sh --to staging; true", { secrets: ["DEPLOY_KEY"] }), done()),
       });
       const desk = await world.addMachine("desk");
-      mkdirSync(join(desk.home, "profiles"));
-      writeFileSync(join(desk.home, "profiles/wide.toml"), 'extends = "workspace"\nwrite = ["~/releases"]\n');
+      const storeSecret = ["secret", "set", "DEPLOY_KEY", "--exposed", "--store", "file"];
+      await desk.start("farhand-daemon", storeSecret, { input: "hunter2-hunter2" }).finished;
       const url = world.url.replace("127.0.0.1", "localhost");
       const ui = await openPage({ ...world, url }, screen);
       const [alg, keyType] = ALGORITHMS[algorithm];
@@ -56,8 +56,8 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
       /** The page would look again by itself, within ten seconds. */
       const nudge = () => ui.page.evaluate('document.dispatchEvent(new Event("visibilitychange"))');
       const approvals = async () => (await world.get("/v1/approvals")).items;
-      async function ask(command, profile = "wide") {
-        const job = await world.post("/v1/jobs", { machine: "desk", command, profile });
+      async function ask(command, fields = { secrets: ["DEPLOY_KEY"] }) {
+        const job = await world.post("/v1/jobs", { machine: "desk", command, ...fields });
         return until(async () => (await approvals()).find((approval) => approval.job === job.id));
       }
 
@@ -97,7 +97,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
 
       // The brain lists approvals in the order of their ids, which needn't be the order of these signatures.
       const [unwanted, wanted] = [await ask("touch unwanted"), await ask("touch wanted")];
-      const unconfined = await ask("touch unconfined", "full");
+      const unconfined = await ask("touch unconfined", { profile: "full" });
       await desk.killDaemon();
       for (const [approval, button, outcome] of [
         [wanted, "Approve", "Approved"],

@@ -1,3 +1,4 @@
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { PasskeyView } from "../../../../common/api/approval-views.ts";
 import type { MachineView } from "../../../../common/api/views.ts";
 import { MAX_PASSKEY_NAME_LENGTH, MAX_PASSKEYS, PASSKEY_WARNING, passkeyCode } from "../../../../common/passkeys.ts";
@@ -15,11 +16,13 @@ export function Passkeys() {
   const machines = useGet<Page<MachineView>>("/machines").value?.items.map(({ name }) => name) ?? [];
   // The owner is shown only codes that this browser derived from keys that it made. The brain could make up any other.
   const [ownCodes, setOwnCodes] = useKept<string[]>("passkey codes", []);
+  const [newest, setNewest] = useState<string>();
   const obstacle = passkeyObstacle();
   async function add({ name = "" }: Record<string, string>) {
     const passkey = await createPasskey(name, passkeys.value?.items ?? []);
     const code = await passkeyCode(passkey);
     setOwnCodes((codes) => [code, ...codes].slice(0, MAX_PASSKEYS));
+    setNewest(code);
     const stored = await post<{ code: string }>("/passkeys", { ...passkey, name });
     if (stored.code !== code)
       throw new Error("The brain stored another key than the one this device made. Don't confirm it.");
@@ -29,7 +32,13 @@ export function Passkeys() {
       <Loaded from={passkeys}>
         {({ items }) =>
           items.map((passkey) => (
-            <Passkey key={passkey.code} passkey={passkey} machines={machines} isOwn={ownCodes.includes(passkey.code)} />
+            <Passkey
+              key={passkey.code}
+              passkey={passkey}
+              machines={machines}
+              isOwn={ownCodes.includes(passkey.code)}
+              isNew={passkey.code === newest}
+            />
           ))
         }
       </Loaded>
@@ -56,12 +65,25 @@ export function Passkeys() {
   );
 }
 
-function Passkey({ passkey, machines, isOwn }: { passkey: PasskeyView; machines: string[]; isOwn: boolean }) {
+interface PasskeyProps {
+  passkey: PasskeyView;
+  machines: string[];
+  /** This browser made it. */
+  isOwn: boolean;
+  /** It was made just now, so its code is what the owner needs to see next. */
+  isNew: boolean;
+}
+
+function Passkey({ passkey, machines, isOwn, isNew }: PasskeyProps) {
+  const card = useRef<HTMLElement>(null);
+  useEffect(() => {
+    if (isNew) card.current?.scrollIntoView({ block: "center" });
+  }, [isNew]);
   const { code, name, origin, createdAt, machines: trusting } = passkey;
   const missing = machines.filter((machine) => !trusting.includes(machine));
   const stillTrusted = ` To make it worthless to a hijacked brain too, run "farhand-daemon passkey remove ${code}" on ${trusting.join(", ")}.`;
   return (
-    <article class="card stack passkey" aria-label={`Passkey ${name}`}>
+    <article ref={card} class="card stack" aria-label={`Passkey ${name}`}>
       <header class="row spread">
         <div class="row">
           <h3>{name}</h3>
