@@ -61,11 +61,12 @@ export class AutorunWatch {
     this.#events = new AutorunEvents(job.startedAt, () => this.#judgeSoon());
   }
 
+  /** Call before the command starts, because the keeper may be killed at any moment after that. */
   start(): void {
     const { autorun, guards } = this.#job.view;
     if (!autorun && guards.length === 0) return;
+    this.#record.save(this.#job);
     this.#starting = setTimeout(() => {
-      this.#record.save(this.#job);
       if (this.#ended.signal.aborted) return;
       for (const folder of this.#mainFolders()) this.#events.watch(folder);
       if (autorun) void this.#searchOften();

@@ -20,6 +20,7 @@ import { Guards } from "./guards.ts";
 import { installGate } from "./histories/git-gate.ts";
 import { JobActivity } from "./job-activity.ts";
 import { JobSettings } from "./job-settings.ts";
+import { startSweeper } from "./linux/sweeper.ts";
 import { listedPorts, servedPorts } from "./loopback-relays.ts";
 import { networkDenialsIn } from "./network-denials.ts";
 import { openScope, type ScopeProxy } from "./open-scope.ts";
@@ -100,6 +101,7 @@ export class Sandbox {
 
   constructor(folders: Folders, surveyor: Surveyor, proxy: ScopeProxy) {
     mkdirSync(folders.keeper, { recursive: true, mode: 0o700 });
+    if (process.platform === "linux") startSweeper();
     this.#folders = folders;
     this.#surveyor = surveyor;
     this.#scopes = new Scopes((id) => openScope(id, folders.keeper, proxy), folders.scopes);

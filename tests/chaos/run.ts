@@ -12,6 +12,7 @@ import { HOST_CERTIFICATE, HOST_KEY } from "../support/test-host.ts";
 import { makeWorld } from "../support/world.ts";
 import { check } from "./checker.ts";
 import { faultsOf } from "./faults.ts";
+import { leftoversIn } from "./leftovers.ts";
 import { dropSmallDisk, furnish, ON_SMALL_DISK } from "./machine.ts";
 import { crashes, person, scriptOf } from "./work.ts";
 
@@ -53,7 +54,7 @@ export async function runChaos({
       FARHAND_DATABASE_URL: (await postgres?.createDatabase()) ?? "",
     },
   });
-  const onSmallDisks = [];
+  const [onSmallDisks, roots, wrong] = [[], [], []];
   try {
     const { all: replicas, add } = balance(world, (list) => pick(list, routing));
     await Promise.all(Array.from({ length: postgres ? 3 : 1 }, () => add({ ownHome: Boolean(postgres) }).start()));
@@ -65,13 +66,14 @@ export async function runChaos({
           env: { NODE_EXTRA_CA_CERTS: hostCa },
           ...(smallDisks && ON_SMALL_DISK),
         });
+        roots.push(machine.root);
         if (smallDisks) onSmallDisks.push(machine);
         await furnish(machine, { secret: SECRET, secretPort });
         return machine;
       }),
     );
 
-    const [acknowledged, resumed, wrong, made, busy] = [[], [], [], {}, new Map()];
+    const [acknowledged, resumed, made, busy] = [[], [], {}, new Map()];
     let [asked, deadline] = [0, Number.POSITIVE_INFINITY];
     const next = () =>
       deadline < Number.POSITIVE_INFINITY
@@ -103,15 +105,16 @@ export async function runChaos({
 
     const logs = replicas.flatMap(({ logs }) => logs.map(({ stderr }) => stderr));
     const result = await check({ world, machines, acknowledged, secret: SECRET, logs });
-    result.wrong.push(...wrong);
+    wrong.push(...result.wrong);
     const daemons = machines.flatMap(({ started }) => started.filter(({ args }) => args[0] === "run"));
     for (const { endedByItself, stderr } of [...replicas.flatMap(({ logs }) => logs), ...daemons])
-      if (endedByItself) result.wrong.push(`A program ended by itself: ${stderr.slice(-1500)}`);
-    if (!result.tasks.done || secretUses === 0) result.wrong.push("Too little work was done to show anything");
+      if (endedByItself) wrong.push(`A program ended by itself: ${stderr.slice(-1500)}`);
+    if (!result.tasks.done || secretUses === 0) wrong.push("Too little work was done to show anything");
     // On SQLite a full disk is one.
-    if (postgres) result.wrong.push(...crashes.splice(0).map((answer) => `A request got a 500: ${answer}`));
+    if (postgres) wrong.push(...crashes.splice(0).map((answer) => `A request got a 500: ${answer}`));
     return {
       ...result,
+      wrong,
       faults: made,
       resumed: resumed.length,
       secretUses,
@@ -120,6 +123,8 @@ export async function runChaos({
   } finally {
     for (const machine of onSmallDisks) dropSmallDisk(machine);
     await world.close();
+    // The result has this same list.
+    wrong.push(...(await leftoversIn(roots)));
     await postgres?.stop();
     host.close();
     host.closeAllConnections();

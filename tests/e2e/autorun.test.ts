@@ -1,4 +1,5 @@
-import { describe, expect, test } from "vitest";
+import { spawn } from "node:child_process";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { project } from "../support/folder-program.ts";
 import { startProject } from "../support/project.ts";
 import { canSandbox, startSandboxed, USERS } from "../support/sandboxed-machine.ts";
@@ -176,6 +177,18 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
       reason: expect.stringMatching(/renamed to commondir.refused-.*held for review/),
     });
     outside("test ! -e shop/.envrc; test ! -e shop/.git/commondir; ls shop/.held*/.envrc.held");
+  });
+
+  test("is held although the keeper is killed as the command starts", async () => {
+    const { brain, machine, outside, inside } = await startSandboxed({ setUp: "git init -q shop; mkfifo made" });
+    await inside("true");
+    const killer = spawn("sh", ["-c", `read _ < made; kill -KILL ${machine.keeperPids()[0]}`], {
+      cwd: machine.workspace,
+    });
+    onTestFinished(() => void killer.kill());
+    const job = brain.start("echo a > shop/.envrc; echo > made; sleep 600");
+    expect(await brain.ended(job)).toMatchObject({ state: "LOST", reason: expect.stringContaining("held for review") });
+    outside("test ! -e shop/.envrc; ls shop/.held*/.envrc.held");
   });
 
   test("is called out in the review of a task in place, and a clone's change to it lands", async () => {

@@ -8,6 +8,7 @@ import { Problem } from "../../../common/problem.ts";
 import type { Target } from "../../net/target.ts";
 import { bundlePath } from "../../processes/own-program.ts";
 import { coverTerminals } from "../../processes/piped-shell.ts";
+import { SANDBOX_MARK } from "./sweeper.ts";
 import type { Tools } from "./tools.ts";
 
 /** The same in every scope, and above the ports that the system hands out. */
@@ -36,7 +37,7 @@ export class ScopeNetwork {
   static async start(tools: Tools, proxySocket: string): Promise<ScopeNetwork> {
     const holder = spawn(tools.bwrap, holderArguments(tools, proxySocket), {
       cwd: "/",
-      env: {},
+      env: SANDBOX_MARK,
       stdio: ["ignore", "ignore", "pipe", "pipe", ...coverTerminals().slice(1)],
       detached: true,
     });

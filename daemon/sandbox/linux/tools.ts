@@ -3,7 +3,7 @@ import { Problem } from "../../../common/problem.ts";
 import { findProgram } from "../../processes/programs.ts";
 
 /** Those that run inside a sandbox must come from folders that every sandbox has. */
-const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin";
+export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin";
 
 export type Tools = Record<"bwrap" | "nsenter" | "mount" | "socat" | "bash" | "sh" | "env", string>;
 

@@ -6,6 +6,7 @@ import type { Shell, ShellOptions } from "../../processes/shell.ts";
 import { evalScript, type Order } from "../../processes/shell-order.ts";
 import { startTerminalShell } from "../../processes/terminal-shell.ts";
 import { DESCRIPTOR_ARGUMENTS, initCommand, openerArguments } from "./shell-scripts.ts";
+import { SANDBOX_MARK } from "./sweeper.ts";
 import type { Tools } from "./tools.ts";
 
 const READY_TIMEOUT_MS = 30_000;
@@ -49,7 +50,7 @@ export async function startWaitingShell(setting: ShellSetting): Promise<WaitingS
   let ended = false;
   const close = () => {
     // Until bubblewrap ends, neither pid can go to another process.
-    if (outer && !ended) kill(pid ?? outer.pid);
+    if (outer && !ended) kill(pid ?? -outer.pid);
     outer?.close();
     orderStream.destroy();
     newsReader.close();
@@ -63,7 +64,13 @@ export async function startWaitingShell(setting: ShellSetting): Promise<WaitingS
       setting.pty,
       commandOf(setting),
     );
-    const options = { file: setting.tools.sh, args, cwd: "/", env: {}, onOutput: (data: Uint8Array) => onOutput(data) };
+    const options = {
+      file: setting.tools.sh,
+      args,
+      cwd: "/",
+      env: SANDBOX_MARK,
+      onOutput: (data: Uint8Array) => onOutput(data),
+    };
     const shell = await (setting.pty ? startTerminalShell(options) : startPipedShell(options, setting.takesInput));
     outer = shell;
     const gone = shell.exitCode.finally(() => {
