@@ -42,9 +42,9 @@ export class InPlaceWatch {
     return this.#inTurn(job, () => this.#look(job, grant, "before"));
   }
 
-  after(job: Job, grant: Grant): Promise<void> {
+  after(job: Job, grant: Grant, hasSucceeded = false): Promise<void> {
     // The job stays listed as running, so the next look finds its changes.
-    return this.#inTurn(job, () => this.#look(job, grant, "after")).catch((error) =>
+    return this.#inTurn(job, () => this.#look(job, grant, "after", hasSucceeded)).catch((error) =>
       log.warn(`Can't record what a job changed: ${messageOf(error)}.`, { job: grant.jobId }),
     );
   }
@@ -61,7 +61,12 @@ export class InPlaceWatch {
     await turn.finally(() => this.#lastLooks.get(scope) === turn && this.#lastLooks.delete(scope));
   }
 
-  async #look({ scope, operation }: Job, { jobId, path }: Grant, moment: "before" | "after"): Promise<void> {
+  async #look(
+    { scope, operation }: Job,
+    { jobId, path }: Grant,
+    moment: "before" | "after",
+    hasSucceeded = false,
+  ): Promise<void> {
     const own = ownFolderOf(scope, this.#home);
     const seen = (await this.#watches.get(scope)?.stop()) ?? new Map();
     this.#watches.delete(scope);
@@ -70,6 +75,8 @@ export class InPlaceWatch {
     if (!bounds) return;
     const { top } = bounds;
     const history = readHistory(own, { compact: true });
+    const ended = history.running.find((each) => each.jobId === jobId);
+    if (ended && command && hasSucceeded) Object.assign(ended, targetsOf(command.line, path, top, true));
     const isHidden = this.#hiddenTest(top);
     const file = nameOf(relativeName(top, path));
     const differences = command

@@ -154,7 +154,8 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
         };
         const command = new RunningCommand({ ...operation.value, grant, treeId, prepare }, this.#limits);
         const running = this.#supervise(command, grant.jobId, output, operation.value.cue);
-        return running.finally(() => this.#inPlace.after(job, grant));
+        const succeeded = running.then(({ exitCode }) => exitCode === 0).catch(() => false);
+        return running.finally(async () => this.#inPlace.after(job, grant, await succeeded));
       }
       case "read":
       case "write":

@@ -184,6 +184,22 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
     expect(sh("cat after sure made/mine", "n")).toBe("first\ntask\nmine\nfirst\nmine\n");
   });
 
+  test("undo leaves a file that a command only named, and one that the owner adds beside its copies", async () => {
+    const { begin, sh } = await startProject("mkdir -p n/kit/in; cd n; echo first | tee named kit/in/a a.txt");
+    const task = await begin(
+      { folder: "n" },
+      start(`cp -r kit copy; sed -i s/first/task/ *.txt; grep -q never named && sed -i 1d named; touch ready
+        ${untilFile("../go")} && echo task > made`),
+    );
+    await until(() => sh("ls n").includes("ready"));
+    sh("echo mine | tee named copy/in/mine new.txt; touch ../go", "n");
+    await task.ended();
+    await task.cli("undo");
+    expect(sh("grep -r . copy *.txt named; test ! -e made", "n")).toBe(
+      "copy/in/mine:mine\na.txt:first\nnew.txt:mine\nnamed:mine\n",
+    );
+  });
+
   test("what is too large for the checkpoint is read-only, until it narrows its folder or the owner says yes", async () => {
     const { begin, laptop, sh } = await startProject(`mkdir -p media/{notes,films}; echo a > media/notes/a
       truncate -s 3G media/films/long; echo old > media/films/list`);

@@ -1,9 +1,10 @@
 /** Decides whose each change is, from the commands that were running when it was made. */
+import type { Stats } from "node:fs";
 import { type Name, statOf } from "../file-names.ts";
 import { targetTest } from "./command-targets.ts";
 import type { Difference } from "./differences.ts";
 import { type Author, type FileRecord, inodeIn, isFolderMode, type RunningCommand, stampOf } from "./history.ts";
-import { foldersAbove } from "./walk.ts";
+import { entryAt, foldersAbove, lastPartOf } from "./walk.ts";
 
 /** A command that names a file changes it at once. A later change to it may be the owner's. */
 export const PROMPT_MS = 10_000;
@@ -33,6 +34,13 @@ export function attribute(top: string, differences: Difference[], running: Runni
 function testFor(command: RunningCommand, top: string, made: Set<Name>): (difference: Difference) => boolean {
   const [writes, removes, fills] = [targetTest(command.writes), targetTest(command.removes), targetTest(command.fills)];
   const isPrompt = (changedAt: number) => changedAt <= command.startedAt + PROMPT_MS;
+  /** Whether `name`, which is the copy `target` or lies in it, has an original of its size among the command's sources. */
+  const isCopy = (target: Name, name: Name, stats: Stats) =>
+    (command.sources ?? []).some((source) => {
+      const original = source.replace(/[^/]*[*?][^/]*$/, () => lastPartOf(target)) + name.slice(target.length);
+      const found = entryAt(top, original)?.stats;
+      return found !== undefined && (!stats.isFile() || found.size === stats.size);
+    });
   return ({ name, stats, known }) => {
     const above = foldersAbove(name);
     if (!stats) {
@@ -41,8 +49,12 @@ function testFor(command: RunningCommand, top: string, made: Set<Name>): (differ
       return command.sweeps && folder !== undefined && isPrompt(folder.ctimeMs);
     }
     if (made.has(name) && writes(name) && command.writes.includes(name)) return true;
-    const isInNewFolder = above.some((folder) => made.has(folder) && (stats.isDirectory() ? writes : fills)(folder));
-    return isPrompt(stats.ctimeMs) && (writes(name) || isInNewFolder || (command.resets && known.mode !== 0));
+    const isFilled = (folder: Name) =>
+      stats.isDirectory() ? writes(folder) : fills(folder) && isCopy(folder, name, stats);
+    const isInNewFolder = above.some((folder) => made.has(folder) && isFilled(folder));
+    // A wildcard stands only for files that were there already, or for their copies.
+    const isNamed = writes(name) && (!made.has(name) || isCopy(name, name, stats));
+    return isPrompt(stats.ctimeMs) && (isNamed || isInNewFolder || (command.resets && known.mode !== 0));
   };
 }
 

@@ -18,23 +18,47 @@ const QUICK = new Set([
   ...["status", "diff", "log", "show", "branch", "add", "rm", "mv"].map((verb) => `git ${verb}`),
   ...["clean", "reset", "stash", "restore", "checkout", "switch"].map((verb) => `git ${verb}`),
 ]);
+/** These end at once too, and a line that has them expects them to succeed. */
+const PLAIN = new Set([...QUICK, ...WRITERS, ...REMOVERS, ...COPIERS, "sed", "set", "export", "sort", "}"]);
+/** `>>` leaves a file as it is unless something is printed. */
+const PRINTERS = new Set(["echo", "printf", "cat"]);
+/** The options whose argument is a file that is only read. */
+const READS = /^(sed -\w*f|sed --file|(touch|truncate) -\w*r|\w+ --reference)$/;
+/** With these, a copy or a move may leave its target as it is, or its last argument isn't the target. */
+const SPARES_TARGET = /^(-[a-zA-Z]*[nuitC]|--(no-clobber|update|interactive|target-directory|compare))/;
 
 export interface Targets {
   /** Names relative to the top of the owner's folder. They may hold the wildcards * and ?. */
   writes: Name[];
+  /** It names these too, but may never write them. A change to one may be the owner's. */
+  mayWrite?: Name[];
   removes: Name[];
   /** Those of `writes` that it may make as a folder with files in it, as `cp -r` does. */
   fills: Name[];
+  /** What it copies. */
+  sources?: Name[];
   /** It removes files that it doesn't name, as `git clean` does. */
   sweeps: boolean;
   /** It has git overwrite files that it doesn't name, as `git reset --hard` does, and runs nothing slow. */
   resets: boolean;
 }
 
-export function targetsOf(line: string, cwd: string, top: string): Targets {
-  const targets: Targets = { writes: [], removes: [], fills: [], sweeps: false, resets: false };
-  let isQuick = true;
-  for (const command of commandsIn(line, cwd)) {
+/** `hasSucceeded`: the line has ended with exit code 0, which shows that more of it ran. */
+export function targetsOf(line: string, cwd: string, top: string, hasSucceeded = false): Targets {
+  const targets: Required<Targets> = {
+    writes: [],
+    mayWrite: [],
+    removes: [],
+    fills: [],
+    sources: [],
+    sweeps: false,
+    resets: false,
+  };
+  const commands = commandsIn(line, cwd);
+  const isQuick = commands.every((command) => QUICK.has(callOf(command).program));
+  const surelyRan = surelyRun(commands, hasSucceeded);
+  for (const command of commands) {
+    const writes = surelyRan.has(command) ? targets.writes : targets.mayWrite;
     const { program, args, folder } = callOf(command);
     const add = (list: Name[], paths: string[], from = folder) =>
       list.push(
@@ -43,31 +67,65 @@ export function targetsOf(line: string, cwd: string, top: string): Targets {
           .map((path) => nameOf(relativeName(top, resolve(from, nativePath(path))))),
       );
     const optionsEnd = args.includes("--") ? args.indexOf("--") : args.length;
-    const operands = args.filter((arg, index) => arg && (index > optionsEnd || !arg.startsWith("-")));
+    const isRead = (index: number) => READS.test(`${program} ${args[index - 1]}`);
+    const operands = args.filter(
+      (arg, index) => arg && (index > optionsEnd || !(arg.startsWith("-") || isRead(index))),
+    );
     const [sources, last = ""] = [operands.slice(0, -1), operands.at(-1)];
     const backupEnding = inPlaceEnding(program, args);
     const discards = discardsEdits(program, args);
 
-    add(targets.writes, command.outputs, command.folder);
-    if (WRITERS.has(program) || backupEnding !== undefined) add(targets.writes, operands);
+    add(writes, command.outputs, command.folder);
+    add(PRINTERS.has(program) ? writes : targets.mayWrite, command.appends, command.folder);
+    // Without -e, the first argument of perl is its script.
+    const hasScriptFile = program === "perl" && !args.some((arg) => /^-\w*[eE]$/.test(arg));
+    if (WRITERS.has(program) || backupEnding !== undefined) add(writes, operands.slice(hasScriptFile ? 1 : 0));
     if (backupEnding)
       add(
-        targets.writes,
+        writes,
         operands.map((operand) => operand + backupEnding),
       );
-    if (discards && program === "git restore") add(targets.writes, operands);
-    if (program === "git checkout") add(targets.writes, args.slice(optionsEnd + 1));
+    // Git doesn't write a file that is as it should be.
+    const restored = isQuick ? writes : targets.mayWrite;
+    if (discards && program === "git restore") add(restored, operands);
+    if (program === "git checkout") add(restored, args.slice(optionsEnd + 1));
     if (REMOVERS.has(program) && !args.includes("--cached")) add(targets.removes, operands);
     if (MOVERS.has(program)) add(targets.removes, sources);
     const copies = COPIERS.has(program) ? [last, ...sources.map((source) => `${last}/${basename(source)}`)] : [];
-    add(targets.writes, copies);
-    if (program === "cp" && args.some((arg) => /^(-\w*[rRa]|--recursive|--archive)/.test(arg)))
+    const maySpare = args.slice(0, optionsEnd).some((arg) => SPARES_TARGET.test(arg) && program !== "ln");
+    add(maySpare ? targets.mayWrite : writes, copies);
+    if (COPIERS.has(program) && !MOVERS.has(program)) add(targets.sources, sources);
+    if (
+      program === "cp" &&
+      surelyRan.has(command) &&
+      args.some((arg) => /^(-\w*[rRa]|--recursive|--archive)/.test(arg))
+    )
       add(targets.fills, copies);
     targets.sweeps ||= discards || removesUnnamed(program, args);
     targets.resets ||= discards;
-    isQuick &&= QUICK.has(program);
   }
   return { ...targets, resets: targets.resets && isQuick };
+}
+
+/** The commands that no condition, failure or stop can have skipped. */
+function surelyRun(commands: ShellCommand[], hasSucceeded: boolean): Set<ShellCommand> {
+  const sure = new Set<ShellCommand>();
+  // If the line succeeded, so did every command from here on.
+  const lastChain = commands.findLastIndex(({ after }) => after === ";" || after === "||");
+  const isChainSure = hasSucceeded && commands[lastChain]?.after !== "||";
+  let [maySkip, hasCondition, mayHaveEnded] = [false, false, false];
+  for (const [at, command] of commands.entries()) {
+    if (command.after === ";") [maySkip, hasCondition] = [false, false];
+    maySkip ||= command.after === "||" || (command.after === "&&" && hasCondition && !(isChainSure && at > lastChain));
+    if (!maySkip && !mayHaveEnded && !command.isInBlock) sure.add(command);
+    const { program, args } = callOf(command);
+    const isPlain = !program || PLAIN.has(program) || inPlaceEnding(program, args) !== undefined;
+    hasCondition ||= !isPlain || program === "ls" || program === "git diff";
+    // A pipe's commands start together, so only what comes after its end is in doubt.
+    const endsPipe = commands[at + 1]?.after !== "|";
+    mayHaveEnded ||= (hasCondition && endsPipe && !hasSucceeded) || program === "exit" || program === "exec";
+  }
+  return sure;
 }
 
 /** For git, the program includes the verb, as in "git reset". */

@@ -58,9 +58,9 @@ export class CommandWatch {
 
   start(onError: (error: unknown) => void): void {
     const { bounds, history, isHidden } = this.#watched;
-    const named = [...new Set(history.running.flatMap(({ writes, removes }) => [...writes, ...removes]))].filter(
-      (name) => !`${name}/`.startsWith("../"),
-    );
+    const named = [
+      ...new Set(history.running.flatMap(({ writes, mayWrite = [], removes }) => [...writes, ...mayWrite, ...removes])),
+    ].filter((name) => !`${name}/`.startsWith("../"));
     const until = Math.max(...history.running.map(({ startedAt }) => startedAt + PROMPT_MS));
     const lookAtNamed = async () => named.flatMap((name) => differencesAt(name, bounds, history, isHidden));
     const looks = [
@@ -115,7 +115,7 @@ export class CommandWatch {
   /** A file that came and went is a command's own temporary one, unless the commands only removed it. */
   #removedNewFiles(present: Map<Name, FileRecord>): [Name, FileRecord][] {
     const { running } = this.#watched.history;
-    const isWritten = targetTest(running.flatMap(({ writes }) => writes));
+    const isWritten = targetTest(running.flatMap(({ writes, mayWrite = [] }) => [...writes, ...mayWrite]));
     const isNamed = targetTest(running.flatMap(({ removes }) => removes));
     const isRemoved = (name: Name) =>
       running.some(({ sweeps }) => sweeps) || [...foldersAbove(name), name].some(isNamed);
