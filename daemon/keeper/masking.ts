@@ -1,5 +1,5 @@
 /** Keeps hidden values out of what jobs give the brain, and keeps a mask from being written in a value's place. */
-import { delimiter, join } from "node:path";
+import { delimiter, join, resolve } from "node:path";
 import type { Command } from "../../common/gen/farhand/v1/job_pb.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import { sightingOf } from "../files/sightings.ts";
@@ -21,6 +21,7 @@ import type { ByteFilter } from "../secrets/scrubber.ts";
 const PATIENCE_MS = { pipe: 250, terminal: 20 };
 /** Most commands end this soon after they print, and then need only one more search of the workspaces. */
 const LOOK_DELAY_MS = 50;
+const MAX_NAMED_PATHS = 200;
 const NO_SOURCES = { hiddenFiles: [], gitSettings: [], repositories: [] };
 
 /** One command's output, on its way to the spool. */
@@ -82,7 +83,7 @@ export class Masking {
     surroundings?: Surroundings,
   ): Promise<CommandFilter> {
     const takesInput = command.pty || command.takesInput;
-    const watch = surroundings && (await this.#watch(scope, surroundings));
+    const watch = surroundings && (await this.#watch(scope, command.line, surroundings));
     const filter: FilterMaker = (output) => {
       let isNoted = false;
       const emit = (data: Uint8Array) => {
@@ -157,7 +158,7 @@ export class Masking {
   }
 
   /** Follows the hidden files around a command, and the repositories that it opens. */
-  async #watch(scope: string, surroundings: Surroundings) {
+  async #watch(scope: string, line: string, surroundings: Surroundings) {
     const { view, tmp, gitGate, environment } = surroundings;
     const histories = this.#historiesFor(scope, surroundings);
     let [sources, refusal]: [CredentialSources, string?] = [view.sources ?? NO_SOURCES];
@@ -173,6 +174,7 @@ export class Masking {
       },
     });
     const glance = () => [...this.#values.inFiles(sources), ...histories.values];
+    histories.named(pathsIn(line, surroundings.folder));
     await histories.coverOwnFolder();
     return {
       ...{ log, glance, values: glance(), refusal: () => refusal },
@@ -194,6 +196,13 @@ export class Masking {
       },
     };
   }
+}
+
+/** Every word of a line that could be a path, also inside quotes, as in a script for `node -e`. */
+function pathsIn(line: string, folder: string): string[] {
+  const [words, quoted] = [line.match(/[^\s'"`=:,;&|<>()]+/g) ?? [], line.match(/'[^']*'|"[^"]*"/g) ?? []];
+  const all = new Set([...words, ...quoted.map((text) => text.slice(1, -1))]);
+  return [...all].slice(0, MAX_NAMED_PATHS).map((word) => resolve(folder, word));
 }
 
 function rethrowProblem(error: unknown): void {

@@ -3,16 +3,19 @@ import { basename, dirname, join } from "node:path";
 import { type Credential, everyCredentialIn, privateLinesIn, type ShortPassword } from "../policy/credential-values.ts";
 import { hiddenTest } from "../policy/hidden-names.ts";
 import { decoded, textOf } from "../policy/small-file.ts";
+import { rowsOf } from "./row-prints.ts";
 import { spellingsOfShort } from "./short-passwords.ts";
 import { RAW, SAMPLE, SAMPLE_EVERY_BYTES } from "./value-search.ts";
 
-/** Up to these sizes, all of a file's content becomes values. A larger one gives its credentials, its ends and samples. */
+/** Up to these sizes, all of a file's content becomes values. A larger one gives its credentials, its ends, samples and rows. */
 export const MAX_TEXT_BYTES = 8 * 2 ** 20;
 const MAX_BINARY_BYTES = 2 ** 20;
 /** A larger file isn't read. */
 export const MAX_FILE_BYTES = 64 * 2 ** 20;
 /** For all the files around a job, and again for each history. */
 export const MAX_VALUES_BYTES = 16 * 2 ** 20;
+/** A smaller file in a hidden folder may be source code, whose lines other files have too. */
+const MIN_DATA_BYTES = 256 * 1024;
 const END_BYTES = 2 * SAMPLE_EVERY_BYTES;
 const SAMPLE_BYTES = 96;
 const MAX_CREDENTIAL_LINES = 20_000;
@@ -36,12 +39,13 @@ export function valuesInContent(path: string, content: Buffer, isSampled = false
   const fits = !isSampled && content.length <= (binary ? MAX_BINARY_BYTES : MAX_TEXT_BYTES);
   const ends = isSampled ? [] : [content.subarray(0, END_BYTES), content.subarray(-END_BYTES)];
   const found = fits ? whole(content) : [...ends.flatMap(whole), ...credentialsInLarge(content), ...samplesOf(content)];
-  if (found.length === 0) return [];
+  const rows = !fits && !binary && content.length >= MIN_DATA_BYTES ? [rowsOf(content)] : [];
+  if (found.length === 0) return rows;
   const examples = EXAMPLES.map((example) => textOf(join(dirname(path), example))).join("\n");
   return spelledOut(
     found.filter((each) => !examples.includes(typeof each === "string" ? each : each.whole)),
     spellingsOfShort,
-  );
+  ).concat(rows);
 }
 
 function inText(name: string, text: string): Credential[] {

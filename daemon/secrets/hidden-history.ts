@@ -9,9 +9,11 @@ import type { Policy } from "../policy/policy.ts";
 import { contains } from "../policy/real-path.ts";
 import { workspaceRoots } from "../policy/workspace-roots.ts";
 import { valuesInContent } from "./hidden-content.ts";
+import type { GitPlace } from "./history-git.ts";
 import { HistoryRecord } from "./history-record.ts";
-import { objectFilesIn, searchFiles } from "./history-search.ts";
+import { searchFiles } from "./history-search.ts";
 import { HistoryValues } from "./history-values.ts";
+import { objectFilesIn, withLinksTo } from "./linked-objects.ts";
 
 const MAX_REMEMBERED = 2000;
 const UNUSED_RECORD_MS = 30 * 24 * HOUR_MS;
@@ -105,10 +107,13 @@ export class History {
     this.busySince = began;
     const place = { cwd: emptyRepository(this.#folder, files), folders, shallow, index };
     const fresh = files.filter((name) => !this.#record.files.has(name));
-    try {
+    const search = async (place: GitPlace) => {
       const searching = { place, isWanted: this.#isWanted, record: this.#record };
       this.#lacksTrees = fresh.length > 0 && !(await searchFiles(searching, fresh));
       await this.#values.read(place, (name, content) => valuesInContent(join(top, name), content));
+    };
+    try {
+      if (fresh.length > 0 || this.isPartial) await withLinksTo(place, search);
     } catch (error) {
       if (!(error instanceof Problem)) throw error;
       check.problem = error;

@@ -13,6 +13,7 @@ import {
   spelledOut,
   valuesInContent,
 } from "./hidden-content.ts";
+import { isRows } from "./row-prints.ts";
 import { spellingsOfSetting } from "./short-passwords.ts";
 
 const MAX_REMEMBERED = { files: 200_000, bytes: 4 * MAX_VALUES_BYTES };
@@ -114,15 +115,17 @@ export class HiddenValues {
       this.#rememberedBytes = 0;
     }
     const values = read(path, contentOf(path), isSampled);
-    const file = { stamp, values, bytes: values.reduce((total, { length }) => total + length, 0) };
+    // Rows are limited by how much is read, and take at most half as much.
+    const file = { stamp, values, bytes: sizeOf(values.filter((value) => !isRows(value))) };
     this.#files.set(path, file);
-    this.#rememberedBytes += file.bytes;
+    this.#rememberedBytes += sizeOf(values);
     return file;
   }
 }
 
 type Reader = typeof valuesInContent;
 
+const sizeOf = (values: string[]) => values.reduce((total, { length }) => total + length, 0);
 const bySize = (a: Found, b: Found) => a.stats.size - b.stats.size;
 
 /** Git prints a setting in other spellings than its file has. */

@@ -36,7 +36,6 @@ export function startGit(
     GIT_CONFIG_NOSYSTEM: "1",
     GIT_SHALLOW_FILE: shallow,
     GIT_INDEX_FILE: index,
-    // Git would resolve an alternate's path itself, which leads astray under /proc.
     GIT_OBJECT_DIRECTORY: own,
     GIT_ALTERNATE_OBJECT_DIRECTORIES: borrowed.map((folder) => JSON.stringify(folder)).join(":"),
   };

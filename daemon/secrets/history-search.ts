@@ -2,7 +2,7 @@
  * Searches the commits in a folder of objects for the versions of hidden files. It goes by the folder's files and not by
  * refs, so it also finds a commit that no branch, reflog or FETCH_HEAD leads to.
  */
-import { type Dirent, existsSync, readdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rm, symlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { Problem } from "../../common/problem.ts";
@@ -13,7 +13,6 @@ const MAX_VERSIONS = 200_000;
 const BATCH_COMMITS = 5000;
 /** So few commits are searched again sooner than they are looked up, or stored for a repository that won't last. */
 const FEW_COMMITS = 200;
-const OBJECT_FILE = /^([\da-f]{2}\/([\da-f]{38}|[\da-f]{62})|pack\/[^.].*\.idx)$/;
 const TYPES = [
   "cat-file",
   "--batch-all-objects",
@@ -37,25 +36,6 @@ interface Searching {
   place: GitPlace;
   isWanted(name: string): boolean;
   record: HistoryRecord;
-}
-
-/** The loose objects and the indexes of the packs. Each is named after its content. A link may lead anywhere, and is left out. */
-export function objectFilesIn(folder: string): string[] {
-  return entriesIn(folder)
-    .filter((entry) => entry.isDirectory())
-    .flatMap(({ name }) =>
-      entriesIn(join(folder, name)).flatMap((each) => (each.isFile() ? `${name}/${each.name}` : [])),
-    )
-    .filter((name) => OBJECT_FILE.test(name));
-}
-
-function entriesIn(folder: string): Dirent[] {
-  try {
-    return readdirSync(folder, { withFileTypes: true });
-  } catch {
-    // It has gone, or no job can read it either.
-    return [];
-  }
 }
 
 /** Adds the commits in `files` to the record. False if some lack their trees, which a fetch may yet bring. */

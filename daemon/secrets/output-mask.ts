@@ -7,6 +7,7 @@ import { inMiB, MAX_VALUES_BYTES } from "./hidden-content.ts";
 import type { ValueLists } from "./hidden-values.ts";
 import { MARK } from "./masker.ts";
 import { OutputQueue } from "./output-queue.ts";
+import { isRows } from "./row-prints.ts";
 import { RING_BYTES, SAMPLE_EVERY_BYTES, ValueSearch } from "./value-search.ts";
 
 const MAX_REMEMBERED_SEARCHES = 4;
@@ -111,7 +112,11 @@ export class OutputMask {
   readonly #knownLists: WeakSet<string[]>;
   #search: ValueSearch | undefined;
   /** The values that were found after the job's start. */
-  readonly #later: { values: string[]; bytes: number; search?: ValueSearch } = { values: [], bytes: 0 };
+  readonly #later: { values: string[]; rows: string[]; bytes: number; search?: ValueSearch } = {
+    values: [],
+    rows: [],
+    bytes: 0,
+  };
   readonly #waiting = new OutputQueue();
   #unfinished: Buffer = Buffer.alloc(0);
   /** How much of the unfinished line was there at some moment. A line that keeps growing is passed on up to there. */
@@ -202,13 +207,24 @@ export class OutputMask {
     const later = this.#later;
     const found = lists.filter((list) => !this.#knownLists.has(list));
     for (const list of found) this.#knownLists.add(list);
-    const added = found.flat().filter((value) => !this.#firstSearch.has(value) && !later.search?.has(value));
-    if (added.length === 0) return;
+    const values = found.flat();
+    const added = values.filter(
+      (value) => !isRows(value) && !this.#firstSearch.has(value) && !later.search?.has(value),
+    );
+    const rows = values.filter(isRows);
+    if (added.length + rows.length === 0) return;
     later.bytes += added.reduce((total, { length }) => total + length, 0);
     if (later.bytes > MAX_VALUES_BYTES)
       throw new Problem(`Hidden files gained over ${inMiB(MAX_VALUES_BYTES)} of values while this job ran.`);
     later.values = later.values.concat(added);
-    later.search = new ValueSearch(later.values);
+    // A large file that keeps growing gives all its rows again each time, so the oldest make room.
+    let room = MAX_VALUES_BYTES;
+    const fits = ({ length }: string) => {
+      room -= length;
+      return room >= 0;
+    };
+    later.rows = [...rows, ...later.rows.filter(fits)];
+    later.search = new ValueSearch([...later.values, ...later.rows]);
   }
 
   #withholdFor(error: unknown): void {

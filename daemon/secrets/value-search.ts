@@ -3,7 +3,9 @@
  * So a value is looked up by its last bytes and then by its first, and only the few short ones go to an automaton.
  */
 import { PatternSearch } from "./pattern-search.ts";
+import { isRows, RowSearch } from "./row-prints.ts";
 
+const NEWLINE = 0x0a;
 const WINDOW_BYTES = 8;
 /** More than any value has. */
 export const RING_BYTES = 2 ** 15;
@@ -34,6 +36,7 @@ export class ValueSearch {
   readonly #values = new Set<string>();
   readonly #samples = new Set<string>();
   readonly #short: PatternSearch;
+  readonly #rows: RowSearch | undefined;
   /** By the hash of a value's last bytes. */
   readonly #lengths = new Map<number, number[]>();
   /** Rules out most hashes faster than the map can. */
@@ -49,7 +52,12 @@ export class ValueSearch {
 
   constructor(values: Iterable<string>) {
     const short: Buffer[] = [];
+    const rows: string[] = [];
     for (const value of values) {
+      if (isRows(value)) {
+        rows.push(value);
+        continue;
+      }
       const bytes = bytesOf(value);
       this.#values.add(bytes);
       if (value.startsWith(SAMPLE)) this.#samples.add(bytes);
@@ -67,10 +75,11 @@ export class ValueSearch {
       this.#outlines.add(outlineOf(windowAt(0), last, length));
     }
     this.#short = new PatternSearch(short);
+    this.#rows = rows.length > 0 ? new RowSearch(rows) : undefined;
   }
 
   get isEmpty(): boolean {
-    return this.#values.size === 0;
+    return this.#values.size === 0 && !this.#rows;
   }
 
   has(value: string): boolean {
@@ -91,6 +100,8 @@ export class ValueSearch {
     this.#windows[at] = last;
     this.#bytes[at] = this.#bytes[at + RING_BYTES] = byte;
     let longest = this.#short.step(byte);
+    const row = byte === NEWLINE && this.#rows?.longestBefore(this.#bytes, at + RING_BYTES, this.#count - 1);
+    if (row) longest = Math.max(longest, row + 1);
     const lengths = this.#filter[last & (FILTER_SIZE - 1)] && this.#lengths.get(last);
     if (!lengths) return longest;
     for (const length of lengths) {

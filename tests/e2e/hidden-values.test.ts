@@ -98,6 +98,18 @@ describe.runIf(canSandbox)("credentials in a workspace", () => {
     expect((await brain.run(fetches, { pty: true })).text).toBe("A_KEY=[masked]\r\n");
   });
 
+  test("nor an old value in another project that the line names, nor a repository with an odd path", async () => {
+    const { brain } = await startSandboxed({
+      setUp: `${SHOP}; echo 'key = "DECOY-old-1"' > built.js; cd ..; git init -q other; mkdir other/kit; cp -r shop/.git other/kit/data`,
+    });
+    expect((await brain.run("cat shop/built.js")).text).toBe('key = "[masked]"\n');
+    for (const [scope, name] of ["caf\\xe9", "two\\nlines"].entries()) {
+      const line = `d=/tmp/$'${name}'; mkdir "$d"; cp -r o*/kit/data "$d/.git"; git -C "$d" show HEAD~2:.env.production; rm -r "$d"`;
+      const job = await brain.ended(brain.offer("command", { line }, { scope: `odd${scope}` }));
+      expect(job.text).toBe("STRIPE_KEY=[masked]\n");
+    }
+  });
+
   test("nor a short password in any spelling, nor a token in the system's or the owner's own git settings", async () => {
     const folder = mkdtempSync(join(tmpdir(), "farhand-"));
     onTestFinished(() => rmSync(folder, { recursive: true }));

@@ -10,11 +10,16 @@ import { findProgram } from "../../processes/programs.ts";
 import { CLONED, LOG_PREFIX, LOG_VARIABLE } from "./git-log.ts";
 
 /** These print nothing of old commits, so they run before a history has been searched. */
-const HARMLESS = "init|fetch|remote|rev-parse|ls-files|ls-remote|update-index|version|help|''";
+const HARMLESS = "fetch|remote|rev-parse|ls-files|ls-remote|update-index|version|help|''";
 /** The same, unless an option asks for a patch or an old file. */
 const HARMLESS_WITHOUT_PATCH = "status|add|commit|config";
 /** These are harmless too, but they run hooks. Their repositories are searched afterwards. */
 const LOGGED = "push|commit";
+/**
+ * In a git folder, this marks a repository that a job began empty in its temporary folder, as test suites do by the hundred.
+ * Until objects are fetched into it, it holds only what jobs could read anyway, so git needn't wait for a search.
+ */
+const SCRATCH = "objects/info/farhand-scratch";
 
 /**
  * It must run in bash 3.2, which macOS has. With -p, bash reads no functions or options from the job's environment.
@@ -30,13 +35,35 @@ PATH=\${PATH//"$fh_gate"/}
 [[ -f $fh_log || $${LOG_VARIABLE} ]] || exec "$fh_git" "$@"
 
 ask_keeper() {
-  fh_id=$$-$RANDOM fh_answer=
+  fh_id=$$-$RANDOM fh_answer= fh_asked=\${1//$'\\n'/$'\\1'}
   command -p mkfifo -m 600 "$fh_log-$fh_id" &&
-    { echo "ask $fh_id $1" >>"$fh_log" && read -r -t 120 fh_answer; } <>"$fh_log-$fh_id"
+    { echo "ask $fh_id $fh_asked" >>"$fh_log" && read -r -t 120 fh_answer; } <>"$fh_log-$fh_id"
 }
 
-fh_at=1
+# These three start no process. Sets fh_found to the git folder of the checkout or bare repository at $1.
+found_at() {
+  fh_found=$1/.git
+  [[ -e $fh_found ]] || { fh_found=$1; [[ -e $fh_found/HEAD ]]; }
+}
+found_scratch() {
+  set -- "$fh_found"/objects/pack/*
+  [[ -e $fh_found/${SCRATCH} && ! -e $1 && ! -e $fh_found/FETCH_HEAD && ! -e $fh_found/objects/info/alternates ]]
+}
+in_scratch() {
+  [[ ! $fh_elsewhere$GIT_DIR$GIT_COMMON_DIR$GIT_OBJECT_DIRECTORY$GIT_ALTERNATE_OBJECT_DIRECTORIES ]] || return
+  until found_at "$fh_start"; do
+    [[ -d $fh_start/.. && ! $fh_start -ef $fh_start/.. ]] || return
+    fh_start+=/..
+  done
+  found_scratch && [[ ! -e $fh_found/modules ]]
+}
+
+fh_at=1 fh_start=$PWD fh_elsewhere=
 while [[ \${!fh_at} == -* ]]; do
+  case \${!fh_at} in
+    -C) fh_word=\${@:fh_at+1:1}; [[ $fh_word == /* ]] && fh_start=$fh_word || fh_start+=/$fh_word ;;
+    --git-dir*|--bare) fh_elsewhere=1 ;;
+  esac
   case \${!fh_at} in
     -C|-c|--git-dir|--work-tree|--namespace|--config-env|--attr-source) ((fh_at += 2)) ;;
     *) ((fh_at += 1)) ;;
@@ -48,7 +75,20 @@ case \${!fh_at} in
     fh_harmless=1 fh_patch='^-(-verbose|-patch|-interactive|-blob.*|[a-zA-Z]*[vpi][a-zA-Z]*)$'
     for fh_word in "\${@:fh_at}"; do [[ $fh_word =~ $fh_patch ]] && fh_harmless=; done ;;
   ${HARMLESS}|${LOGGED}) fh_harmless=1 ;;
+  init)
+    GIT_TRACE_SETUP= "$fh_git" "$@" || exit
+    for fh_word in "\${!#}" .; do
+      [[ $fh_word == /* ]] || fh_word=$fh_start/$fh_word
+      cd -P "$fh_word" && found_at "$PWD" && set -- "$fh_found"/objects/?? || continue
+      until [[ . -ef \${fh_log%/*} || . -ef .. ]]; do cd -P .. || exit 0; done
+      [[ ! -e $1 && . -ef \${fh_log%/*} ]] && : >"$fh_found/${SCRATCH}"
+      break
+    done 2>/dev/null
+    exit 0 ;;
   clone)
+    for fh_word in "\${@:fh_at+1}"; do [[ $fh_word == -q || $fh_word == --quiet || $fh_word == --bare ]] || break; done
+    [[ $fh_word == /* ]] || fh_word=$fh_start/$fh_word
+    [[ $* != *--recurs* ]] && found_at "$fh_word" && found_scratch && GIT_TRACE_BARE=1 exec "$fh_git" "$@"
     # The job may print the new files and remove them at once, so the clone ends only after its search.
     for fh_word in HUP INT QUIT TERM; do
       trap 'kill $! 2>/dev/null; wait; '"trap - $fh_word; kill -$fh_word $$" $fh_word
@@ -75,7 +115,7 @@ await_search() {
   [[ $fh_answer ]] || fh_answer="Farhand couldn't be asked to search this history, so git didn't run. The disk may be full."
   [[ $fh_answer == ok ]] || { echo "fatal: $fh_answer" >&2; exit 128; }
 }
-await_search
+in_scratch || await_search
 
 # These two can read other repositories, which git's log doesn't name.
 case \${!fh_at} in

@@ -5,6 +5,7 @@
 import { randomUUID } from "node:crypto";
 import { closeSync, constants, type FSWatcher, fstatSync, openSync, readSync, watch, writeSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
+import { fromLatin1 } from "../../policy/raw-path.ts";
 import { removeSync } from "../../processes/remove.ts";
 import type { Place } from "../view/view.ts";
 
@@ -20,7 +21,8 @@ const MAX_READ_BYTES = 32 * 2 ** 20;
 const MAX_FILE_BYTES = 2 ** 20;
 const MAX_UNPAIRED = 64;
 const SETUP = /^(\d\d:.*? )?setup: (git_common_dir: |cwd: |chdir from '.*' to ')(.*?)'?$/;
-const QUESTION = /^ask ([\d-]{1,20}) (.+)/;
+/** In the path, the byte 1 stands for a line break. */
+const QUESTION = /^ask ([\d-]{1,20}) (.+)/s;
 /** The job may have put a link or a pipe in a file's place. */
 const WARILY = constants.O_NOFOLLOW | constants.O_NONBLOCK;
 const chunk = Buffer.alloc(CHUNK_BYTES);
@@ -119,12 +121,13 @@ export class GitLog {
       const whole = bytes.lastIndexOf("\n") + 1 || (bytes.length === CHUNK_BYTES ? CHUNK_BYTES : 0);
       if (whole === 0) return;
       log.offset += whole;
-      for (const line of bytes.toString("utf8", 0, whole).split("\n")) this.#take(line);
+      for (const line of bytes.toString("latin1", 0, whole).split("\n")) this.#take(fromLatin1(line));
     }
   }
 
   #take(line: string): void {
-    const [, id, asked] = QUESTION.exec(line) ?? [];
+    const [, id, written] = QUESTION.exec(line) ?? [];
+    const asked = written?.replaceAll("\x01", "\n");
     const answering =
       asked === CLONED ? this.#listener.cloned() : asked?.startsWith("/") ? this.#listener.ask(asked) : undefined;
     void answering?.then((refusal) => this.#answer(`${this.#file}-${id}`, refusal ?? "ok"));

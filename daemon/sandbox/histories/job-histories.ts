@@ -44,6 +44,8 @@ export class JobHistories {
   readonly #partial = new Map<string, boolean>();
   /** The last paths that harmless commands opened. A clone that has just ended is among them. */
   #latest: string[] = [];
+  /** The other checkouts that the command names. They are covered before its first output. */
+  #named: string[] = [];
   #keptText = "";
 
   constructor(histories: HiddenHistories, around: JobSurroundings, patienceMs = PATIENCE_MS) {
@@ -91,6 +93,13 @@ export class JobHistories {
     this.#keep();
   }
 
+  /** A program may print an old value from another project's build output, or read its history without git. */
+  named(paths: string[]): void {
+    const { view, folder } = this.#around;
+    const others = (view.sources?.repositories ?? []).filter((top) => !contains(top, folder));
+    this.#named = others.filter((top) => paths.some((path) => path === top || path.startsWith(`${top}/`)));
+  }
+
   opened(path: string, isHarmless: boolean): void {
     if (isHarmless) this.#latest = [...this.#latest.filter((each) => each !== path), path].slice(-MAX_LATEST);
     if (this.#opened.size < MAX_OPENED) this.#opened.set(path, isHarmless && (this.#opened.get(path) ?? true));
@@ -103,6 +112,8 @@ export class JobHistories {
   async catchUp(ended: AbortSignal): Promise<void> {
     const [opened, since] = [new Map([...this.#partial, ...this.#opened]), performance.now()];
     this.#opened = new Map();
+    const named = this.#named.splice(0).flatMap((top) => storesSeenAt(top, this.#around));
+    await this.#coverIfQuick(named, since - FRESH_MS);
     for (const [path, isHarmless] of opened) {
       const stores = storesSeenAt(path, this.#around);
       const mustWait = !isHarmless || this.#partial.get(path) === false;

@@ -1,6 +1,7 @@
 /** Finds the folders of objects behind a repository that a job has opened. */
 import { existsSync, lstatSync, type Stats } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
+import { onDisk } from "../../policy/raw-path.ts";
 import { contains } from "../../policy/real-path.ts";
 import { textOf } from "../../policy/small-file.ts";
 import { trace } from "../../policy/trace.ts";
@@ -46,32 +47,32 @@ function locator({ view, places }: JobSight): Locate {
     const [rule, place] = [ruleAt(view.rules, path), ruleAt(own, path)];
     return place && (!rule || contains(rule.path, place.path)) ? place : rule;
   };
-  const onDisk = (path: string) => {
+  const located = (path: string) => {
     const { source, path: top = "" } = around(path) ?? {};
     const [moved, root] = [source ? join(source, relative(top, path)) : path, own.get("/")];
     // What is mounted over a folder, such as an overlay in a clone, shows only through the sandbox's own root.
-    return root && !existsSync(moved) ? root.source + path : moved;
+    return root && !existsSync(onDisk(moved)) ? root.source + path : moved;
   };
   // The folders on the way to a mount exist for the job, whatever is on the disk.
   const mounts = [...view.rules.keys(), ...own.keys()];
   const leadsToMount = (path: string) => !view.rules.has(path) && mounts.some((mount) => mount.startsWith(`${path}/`));
   const seen = new Map<string, Stats | undefined>();
   return (path) => {
-    const { real, stats, blocked } = trace(path, seen, (at) => (leadsToMount(at) ? "/" : onDisk(at)));
-    return stats && !blocked && (around(real)?.access ?? "hidden") !== "hidden" ? onDisk(real) : undefined;
+    const { real, stats, blocked } = trace(path, seen, (at) => (leadsToMount(at) ? "/" : located(at)));
+    return stats && !blocked && (around(real)?.access ?? "hidden") !== "hidden" ? located(real) : undefined;
   };
 }
 
 /** Follows the pointers of a submodule and of a linked worktree. */
 function gitFolderAt(path: string, locate: Locate): string {
-  const pointerIn = (file: string) => textOf(locate(file) ?? "").replace(/^gitdir: |\n$/g, "");
+  const pointerIn = (file: string) => textOf(onDisk(locate(file) ?? "")).replace(/^gitdir: |\n$/g, "");
   const dotGit = join(path, ".git");
   const own = locate(dotGit) ? resolve(path, pointerIn(dotGit) || ".git") : path;
   return resolve(own, pointerIn(join(own, "commondir")));
 }
 
 function storesOf(gitFolder: string, locate: Locate): ObjectStore[] {
-  const read = (path: string) => textOf(locate(path) ?? "");
+  const read = (path: string) => textOf(onDisk(locate(path) ?? ""));
   const paths = new Set([join(gitFolder, "objects")]);
   // The loop also visits what it adds.
   for (const path of paths) {
@@ -85,7 +86,7 @@ function storesOf(gitFolder: string, locate: Locate): ObjectStore[] {
   // Git would wait for ever at a pipe.
   const [shallow, index] = ["shallow", "index"]
     .map((name) => locate(join(gitFolder, name)))
-    .map((file) => (file && lstatSync(file, { throwIfNoEntry: false })?.isFile() ? file : undefined));
+    .map((file) => (file && lstatSync(onDisk(file), { throwIfNoEntry: false })?.isFile() ? file : undefined));
   return folders.map((key, at) => ({
     key,
     folders: [...new Set([key, ...folders])],

@@ -53,10 +53,21 @@ describe.skipIf(process.platform === "win32")("a job's git", () => {
     expect(asked).toEqual([join(root, ".git")]);
   });
 
+  test("doesn't wait in a repository that it began in the temporary folder, until objects come from elsewhere", async () => {
+    const { run, asked, root } = gatedFolder();
+    const commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a";
+    await run(`set -e; ${commit}; git init -q -b main one; mkdir -p two/in; git -C two init -q; git init -q --bare "$PWD/three"
+      cd one; ${commit}; git log; git -C ../two/in diff; git -C ../three branch; git clone -q . ../four; git -C ../four log`);
+    expect(asked).toEqual([]);
+    await run(`set -e; git -C two fetch -q ..; git -C two show FETCH_HEAD; git -C one --git-dir=../.git log
+      mkdir copy; cp -r .git copy; git init -q copy; git -C copy log`);
+    expect(asked).toEqual(["two/.git", ".git", "copy/.git"].map((path) => join(root, path)));
+  });
+
   test("waits for the other histories that `archive --remote` and a search of submodules read", async () => {
     const { run, asked, root } = gatedFolder();
     const commit = "-c user.name=a -c user.email=a@example.com commit -qm a";
-    await run(`git init -q 'a kit' && echo a >'a kit/a' && git -C 'a kit' add a && git -C 'a kit' ${commit}
+    await run(`git init -q 'a kit' && touch 'a kit/.git/FETCH_HEAD' && echo a >'a kit/a' && git -C 'a kit' add a && git -C 'a kit' ${commit}
       git -c protocol.file.allow=always submodule -q add "$PWD/a kit" part && git remote add kit "file://$PWD/a kit"`);
     async function askedBy(line) {
       asked.length = 0;

@@ -61,6 +61,17 @@ describe.skipIf(process.platform === "win32")("the search of a history", () => {
     expect(await history(1100).keeper()()).toEqual(all(1100));
   });
 
+  test.each([
+    ["its list of alternates", 'echo "$OUTSIDE/objects" > objects/info/alternates'],
+    ["a link", 'ln -s "$OUTSIDE"/objects/pack/* objects/pack'],
+  ])("doesn't follow %s to objects that the job can't read", async (_, lead) => {
+    const [outside, { sh, keeper }] = [history(1), history(0)];
+    const blob = outside.sh("git -C shop repack -qad; git -C shop rev-parse main:.env").trim();
+    sh(`cd shop/.git; OUTSIDE=${outside.root}/shop/.git; ${lead}
+      git -c user.name=a -c user.email=a@example.com commit-tree -m a $(printf '100644 blob ${blob}\t.env' | git mktree)`);
+    expect(await keeper()()).toEqual({ values: [] });
+  });
+
   test("that is cut off isn't taken for done, and no commit is searched again by the next keeper or after a repack", async () => {
     const { root, sh, keeper, replaceLog } = history(30, 5000);
     replaceLog(`mkdir ${root}/first || kill -9 $$; exec $GIT "$@"`);

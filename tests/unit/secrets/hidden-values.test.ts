@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Problem } from "../../../common/problem.ts";
 import { credentialsIn, everyCredentialIn, privateLinesIn } from "../../../daemon/policy/credential-values.ts";
+import { MAX_TEXT_BYTES, valuesInContent } from "../../../daemon/secrets/hidden-content.ts";
 import { masked, OutputMask, searchFor } from "../../../daemon/secrets/output-mask.ts";
 import { OutputQueue } from "../../../daemon/secrets/output-queue.ts";
 import { spellingsOfShort } from "../../../daemon/secrets/short-passwords.ts";
@@ -54,6 +55,18 @@ test.each([
   ["config", "\thelper = store\n\tsigningkey = 3AA5C34371567BD2\n\tmerge = refs/heads/fix-password-2"],
 ])("plain settings in %s are no credential: %j", (name, text) => {
   expect(credentialsIn(name, text)).toEqual([]);
+});
+
+test("single rows of a large hidden file are masked, after any prefix", () => {
+  const rowAt = (at) => `${at},Person ${at * 7},Zürich,${at % 977}.50`;
+  const content = Buffer.from(Array.from({ length: 300_000 }, (_, at) => rowAt(at)).join("\r\n"));
+  const search = searchFor([valuesInContent("/w/payroll.csv", content)]);
+  const shown = (text) => masked(Buffer.from(text), search).toString();
+  expect(content.length).toBeGreaterThan(MAX_TEXT_BYTES);
+  for (let at = 1000; at < 299_000; at += 997)
+    expect(shown(`copy.csv:7:${rowAt(at)}\n+${rowAt(at + 5)}`)).toBe("copy.csv:7:[masked]\n+[masked]");
+  const others = Array.from({ length: 5000 }, (_, at) => rowAt(400_000 + at)).join("\n");
+  expect(shown(others)).toBe(others);
 });
 
 test("a hidden file's common words are masked only where its whole line shows", () => {
