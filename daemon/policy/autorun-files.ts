@@ -45,12 +45,13 @@ const ALONE = shapeOf(ALONE_GLOBS);
 const IN_FOLDER = shapeOf(IN_FOLDER_GLOBS);
 const EXCEPTED = shapeOf(EXCEPTIONS);
 /** Many projects link one of these to a folder that they share, so the link decides what is in force. */
-const HOLDER = shapeOf([".husky", ".claude", ".cargo", ".mvn", ".yarn", ".bundle"]);
+const HOLDER = shapeOf([...SETTINGS_FOLDERS.filter((name) => name !== "wrapper"), "gradle/wrapper", ".mvn/wrapper"]);
 
 /** Takes the name of an entry, and the name of the folder that it is in. */
 export function isAutorunName(folder: string, name: string, isLink = false): boolean {
   const both = `${folder}/${name}`;
-  return ALONE.test(name) || (IN_FOLDER.test(both) && !EXCEPTED.test(both)) || (isLink && HOLDER.test(name));
+  const isHolder = isLink && (HOLDER.test(name) || HOLDER.test(both));
+  return ALONE.test(name) || (IN_FOLDER.test(both) && !EXCEPTED.test(both)) || isHolder;
 }
 
 /** Whether a relative path has such a name, or lies in a folder that has one. */

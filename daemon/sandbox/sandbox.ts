@@ -152,9 +152,6 @@ export class Sandbox {
       const keyFiles = keyFilesOf(policy);
       const request = { policy, profile: withHooks, reach, subject: { start: cwd, freezes }, isOwnProgram, keyFiles };
       const survey = (afresh: boolean) => this.#surveyor.survey({ ...request, afresh });
-      let lastView: View | undefined;
-      const stampsNow = async (afresh: boolean) =>
-        (afresh ? undefined : lastView?.autorun?.stamps) ?? this.#surveyor.autorunStamps(request);
       const firstView = await survey(false);
       const view = async (afresh: boolean) => (afresh ? survey(true) : firstView);
       const tools = await toolchains.prepare({
@@ -192,6 +189,10 @@ export class Sandbox {
         ...{ id: job.ticket?.id ?? "", line: command.line, cwd, view: cell.view, request },
         ...{ state: this.#folders.state, own: reach.boundedBy },
       });
+      let lastView: View | undefined;
+      const stampsNow = async (afresh: boolean) =>
+        (afresh ? undefined : lastView?.autorun?.stamps) ?? this.#surveyor.autorunStamps(watched.request);
+      const lastSurvey = () => this.#surveyor.survey({ ...request, afresh: false, since: watched.startedAt });
       const authorOf = (path: string) => authors.of(path);
       const autorun = new AutorunWatch(watched, { stampsNow, authorOf, protect: cell.protect });
       return {
@@ -201,9 +202,9 @@ export class Sandbox {
         places: () => places.concat(cell.scratch ?? []),
         gitGate: this.#gitGate,
         async lookAgain(hasEnded) {
-          const now = await survey(false);
-          if (hasEnded) lastView = now;
-          return now;
+          if (!hasEnded) return survey(false);
+          lastView = await lastSurvey();
+          return lastView;
         },
         proxyPort,
         environment,

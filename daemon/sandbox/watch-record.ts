@@ -32,8 +32,9 @@ export interface WatchedJob {
 /** For a job that starts now. */
 export function watchedJob(job: Omit<WatchedJob, "startedAt" | "owners">): WatchedJob {
   const { workspaces, hidden } = job.request.policy;
-  const request = { ...job.request, policy: { workspaces, hidden } };
-  return { ...job, request, startedAt: Date.now() - FILE_CLOCK_LAG_MS, owners: new Set() };
+  const startedAt = Date.now() - FILE_CLOCK_LAG_MS;
+  const request = { ...job.request, policy: { workspaces, hidden }, since: startedAt };
+  return { ...job, request, startedAt, owners: new Set() };
 }
 
 export class WatchRecord {

@@ -1,4 +1,6 @@
 import { spawn } from "node:child_process";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { project } from "../support/folder-program.ts";
 import { startProject } from "../support/project.ts";
@@ -163,6 +165,28 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
       code: 1,
       stderr: expect.stringContaining("No file is held"),
     });
+  });
+
+  test("is watched behind links, and in a package that is a repository", async () => {
+    const { brain, inside, outside, refused } = await startSandboxed({
+      setUp: `git init -q shop; cd shop; mkdir -p .vscode team node_modules/{kit/in,old,plain}; echo {} > team/tasks.json
+        ln -s ../team/tasks.json .vscode; ln -s node_modules/kit kit; echo a | tee node_modules/{kit/.npmrc,old/.envrc}
+        git init -q node_modules/@me/dev; echo a > node_modules/@me/dev/.git/hooks/pre-push`,
+    });
+    const cwd = outside("cd shop; pwd").trim();
+    await refused(["echo x > team/tasks.json"], { cwd });
+    await inside("echo a > node_modules/plain/.npmrc; git init -q node_modules/new", { cwd });
+    const { reason } = await brain.run(
+      `echo a > kit/in/.envrc; ln -s node_modules/old old; mkdir -p x/hooks; echo a > x/hooks/a.json; ln -s x .github
+      echo a > node_modules/@me/dev/.git/hooks/post-checkout; git -C node_modules/new config core.fsmonitor planted`,
+      { cwd },
+    );
+    expect(reason).toContain("held for review");
+    const paths =
+      `kit/in/.envrc old/.envrc .github node_modules/@me/dev/.git/hooks/post-checkout node_modules/new/.git/config
+      kit/.npmrc node_modules/@me/dev/.git/hooks/pre-push`.split(/\s+/);
+    expect(paths.filter((path) => existsSync(join(cwd, path)))).toEqual(paths.slice(-2));
+    await inside("rm -r node_modules/{kit,@me,old,new}", { cwd });
   });
 
   test("is held although the keeper is killed before it has looked", async () => {

@@ -1,7 +1,7 @@
-import { accessSync, constants, type Dirent, lstatSync, readdirSync, type Stats } from "node:fs";
+import { accessSync, constants, type Dirent, lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 import { basename, dirname, sep } from "node:path";
 import { codeOf } from "../../../common/problem.ts";
-import { isAutorunName } from "../../policy/autorun-files.ts";
+import { HELD_FOLDER, hasAutorunName, isAutorunName } from "../../policy/autorun-files.ts";
 import { type HiddenTest, hidesLink, UNSEARCHED } from "../../policy/hidden-names.ts";
 import { fromLatin1, onDisk } from "../../policy/raw-path.ts";
 import { contains } from "../../policy/real-path.ts";
@@ -25,10 +25,24 @@ export interface Finding {
   path: string;
   /**
    * "settings" is a file that is hidden while it holds a credential. "git-like" is a folder that git would take for a
-   * bare repository, though it isn't named like one.
+   * bare repository, though it isn't named like one. "package-link" is a link into a folder that isn't searched.
    */
-  kind: "secret" | "secret-link" | "settings" | "private" | "unlisted" | "state" | "git" | "git-like" | "autorun";
+  kind:
+    | "secret"
+    | "secret-link"
+    | "settings"
+    | "private"
+    | "unlisted"
+    | "state"
+    | "git"
+    | "git-like"
+    | "autorun"
+    | "package-link";
 }
+
+/** Whether a relative path leads into a folder that searches leave out. */
+export const isUnsearched = (path: string) =>
+  path.split(/[/\\]/).some((name) => UNSEARCHED.has(name) || name === ".git");
 
 /** Such a finding may lead to a file in another folder, which must then be hidden or protected. */
 export const leadsElsewhere = ({ kind }: Finding) => kind === "git" || kind === "secret-link";
@@ -146,7 +160,11 @@ export class FolderLister {
       const path = folder + sep + entry.name;
       if (only && !only.some((part) => contains(part, path) || contains(path, part))) continue;
       const kind = this.#kindOf(entry, folder);
-      if (isAutorunName(folderName, entry.name, entry.isSymbolicLink())) findings.push({ path, kind: "autorun" });
+      const isLink = entry.isSymbolicLink();
+      if (isAutorunName(folderName, entry.name, isLink) || (isLink && isInAutorunFolder(folder.slice(root.length))))
+        findings.push({ path, kind: "autorun" });
+      else if (isLink && !kind && !isUnsearched(entry.name) && isUnsearched(targetOf(path)))
+        findings.push({ path, kind: "package-link" });
       if (kind) findings.push({ path, kind });
       else if (entry.isDirectory() && !UNSEARCHED.has(entry.name) && !skipped.includes(path)) children.push(path);
     }
@@ -163,6 +181,18 @@ export class FolderLister {
     if (entry.isSocket() || (parent === userHome && entry.name.startsWith("."))) return "private";
     if (mayBeHidden) return "settings";
     return entry.name === ".git" ? "git" : undefined;
+  }
+}
+
+/** A link in such a folder puts its target in force, as `.vscode/tasks.json` may. A held link does not. */
+const isInAutorunFolder = (folder: string) => hasAutorunName(folder) && !folder.includes(HELD_FOLDER);
+
+function targetOf(link: string): string {
+  try {
+    return readlinkSync(onDisk(link));
+  } catch {
+    // It has just gone.
+    return "";
   }
 }
 

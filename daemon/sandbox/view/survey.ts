@@ -30,6 +30,7 @@ import { rememberHiddenLinks } from "./hidden-links.ts";
 import { inPlaceAccess } from "./in-place-view.ts";
 import { LargeFolders } from "./large-folders.ts";
 import { ownCode } from "./own-code.ts";
+import { newInPackages } from "./package-autorun.ts";
 import { gitFolderOf, inspectRepository } from "./repository.ts";
 import { SavedListings } from "./saved-listings.ts";
 import { expand, programFolders, type SystemSurvey, surveySystem } from "./system-survey.ts";
@@ -58,6 +59,8 @@ export interface SurveyRequest {
   isOwnProgram?: boolean;
   /** The owner's SSH keys. One may lie outside the workspaces in a folder that jobs can read, such as one on the PATH. */
   keyFiles?: string[];
+  /** For a command that has started: when it did. Its new autorun files are then looked for among packages too. */
+  since?: number;
 }
 
 /** Works out what a job may see, from the policy, a profile and the disk as it is now. It runs on a thread of its own. */
@@ -75,19 +78,20 @@ export class Survey {
   }
 
   /** The stamps of the autorun files as they are now, for the request that a view was made from. */
-  autorunFor({ policy, profile, subject }: SurveyRequest): Map<string, string> {
+  autorunFor({ policy, profile, subject, since }: SurveyRequest): Map<string, string> {
     const seen = new Map<string, Stats | undefined>();
     const look = (path: string) => trace(path, seen);
     const { writable, closed } = this.#placesOf(policy, profile);
     const favoured = "start" in subject ? favouredBy(subject.start) : [];
-    const results = this.#scansOf(writable, policy.hidden, closed, undefined).map((scan) =>
-      scan.run([...favoured, ...writable], this.#largeFolders()),
-    );
+    const scans = this.#scansOf(writable, policy.hidden, closed, undefined);
+    const results = scans.map((scan) => scan.run([...favoured, ...writable], this.#largeFolders()));
     const findings = results.flatMap((result) => result.findings);
-    return stampsOf(autorunIn([...findings, ...results.flatMap(unsearchedIn)], this.#git, look, favoured), look);
+    const autorun = autorunIn([...findings, ...results.flatMap(unsearchedIn)], this.#git, look, favoured);
+    const inPackages = since ? newInPackages({ scans, findings, git: this.#git, favoured }, since) : [];
+    return stampsOf([...inPackages, ...autorun], look);
   }
 
-  viewFor({ policy, profile, reach, subject, afresh, isOwnProgram, keyFiles = [] }: SurveyRequest): View {
+  viewFor({ policy, profile, reach, subject, afresh, isOwnProgram, keyFiles = [], since }: SurveyRequest): View {
     if (afresh) this.#systems.clear();
     const view = new ViewBuilder();
     const look = (path: string) => view.trace(path);
@@ -124,7 +128,7 @@ export class Survey {
     if (parts)
       grantParts(view, parts, roots, [
         ...closed,
-        ...findings.flatMap(({ path, kind }) => (kind === "autorun" || kind === "git-like" ? [] : path)),
+        ...findings.flatMap(({ path, kind }) => (["autorun", "git-like", "package-link"].includes(kind) ? [] : path)),
       ]);
     else for (const root of roots) grant(root);
     for (const path of parts ? alsoWritable : writable) view.grant(view.trace(path), "write", "profile");
@@ -171,9 +175,10 @@ export class Survey {
       .filter(({ kind }) => kind === "secret");
     const linked = (reach.isOutsiders ? [] : targets).map((path): Finding => ({ path, kind: "secret" }));
     const record = ownFolder && (clone || isOwnProgram) ? cloneRecordOf(this.#paths.folder, ownFolder) : undefined;
+    const inPackages = canPlant && since ? newInPackages({ scans, findings, git: this.#git, favoured }, since) : [];
     const notes = {
       sources: sourcesOf([...found, ...linked, ...beside, ...anywhere], { view, git: this.#git, reach, record }),
-      ...(canPlant && !isOwnProgram && { autorun: { stamps: stampsOf(autorun, look), missing } }),
+      ...(canPlant && !isOwnProgram && { autorun: { stamps: stampsOf([...inPackages, ...autorun], look), missing } }),
     };
     if ("file" in subject) return { ...view.finish(), ...notes };
     if (subject.freezes) view.freezeGuardedFolders();

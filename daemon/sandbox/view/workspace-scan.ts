@@ -56,6 +56,11 @@ export class WorkspaceScan {
     };
   }
 
+  /** Searches one folder of the workspace that `run` leaves out. */
+  inside(path: string): Finding[] {
+    return this.#search(path, new Set(), undefined).findings;
+  }
+
   /** What lies on the way to one path in the workspace, and whether a search would enter that path. It lists no folder. */
   follow(path: string): { findings: Finding[]; isSearched: boolean } {
     const findings: Finding[] = [];
