@@ -1,5 +1,6 @@
 import { createHash, randomBytes, X509Certificate } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { InviteStateView } from "../../common/api/views.ts";
 import {
   type PairRequest,
   type ProbeRequest,
@@ -36,18 +37,32 @@ export async function createInvite(
   tx: Tx,
   authority: Authority,
   where: PublicAddresses,
-): Promise<{ invite: string; expiresAt: number }> {
+): Promise<{ id: string; invite: string; expiresAt: number }> {
   const secret = randomBytes(16);
+  const id = sha256(secret).toString("hex");
   const expiresAt = tx.now + INVITE_LIFE_MS;
   await tx.db
     .deleteFrom("invites")
     .where("expiresAt", "<", tx.now - INVITE_MEMORY_MS)
     .execute();
-  await tx.db
-    .insertInto("invites")
-    .values({ secretHash: sha256(secret).toString("hex"), expiresAt })
-    .execute();
-  return { invite: encodeInvite({ ...where, secret, caFingerprint: sha256(authority.certificate.raw) }), expiresAt };
+  await tx.db.insertInto("invites").values({ secretHash: id, expiresAt }).execute();
+  return {
+    id,
+    invite: encodeInvite({ ...where, secret, caFingerprint: sha256(authority.certificate.raw) }),
+    expiresAt,
+  };
+}
+
+export async function stateOfInvite(db: Db, id: string, now: number): Promise<InviteStateView> {
+  const invite = await db
+    .selectFrom("invites")
+    .leftJoin("machines", "machines.pairedAt", "invites.usedAt")
+    .select(["invites.usedAt", "invites.expiresAt", "machines.name"])
+    .where("secretHash", "=", id)
+    .executeTakeFirst();
+  if (!invite) throw new Rejection("not_found", `This brain doesn't know the invite. ${NEW_INVITE}`);
+  if (invite.usedAt !== null) return { state: "used", machine: invite.name ?? undefined };
+  return { state: invite.expiresAt > now ? "open" : "expired" };
 }
 
 /** Returns the new machine's certificate. A rejected request leaves its invite unspent. */

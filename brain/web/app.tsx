@@ -5,6 +5,7 @@ import { useFeed, useLoad } from "./data/live.ts";
 import { loadNeeds } from "./data/needs.ts";
 import { Empty, Failure, Loaded, type Parent, View } from "./parts/basics.tsx";
 import { More, Navigation } from "./parts/navigation.tsx";
+import { Approval } from "./views/approval.tsx";
 import { Home } from "./views/home.tsx";
 import { Machines } from "./views/machines.tsx";
 import { Memory } from "./views/memory.tsx";
@@ -20,14 +21,15 @@ export function App() {
   const views: Record<string, () => Parent["children"]> = {
     home: () => <Home needs={needs} />,
     tasks: () => (id ? <Task id={id} /> : <Tasks after={query.get("after")} />),
-    machines: () => <Machines approvals={needs.value?.approvals ?? []} />,
+    machines: () => <Machines approvals={needs.value ? [...needs.value.approvals, ...needs.value.answered] : []} />,
+    approvals: () => <Approval id={id} open={needs.value?.approvals ?? []} />,
     trajectory: () => (
       <Later load={() => import("./views/trajectory/trajectory.tsx")}>
         {({ Trajectory }) => <Trajectory id={id} query={query} />}
       </Later>
     ),
     triggers: () => <Triggers />,
-    usage: () => <Later load={() => import("./views/usage.tsx")}>{({ Usage }) => <Usage />}</Later>,
+    usage: () => <Later load={() => import("./views/usage/usage.tsx")}>{({ Usage }) => <Usage />}</Later>,
     watchdog: () => <Watchdog />,
     memory: () => <Memory />,
     settings: () => <Later load={() => import("./views/settings.tsx")}>{({ Settings }) => <Settings />}</Later>,

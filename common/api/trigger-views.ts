@@ -30,5 +30,17 @@ export const SourceView = z.object({
 });
 export type SourceView = z.infer<typeof SourceView>;
 
+export const HOOK_REFUSALS = ["unknown", "unsigned", "signature", "size", "body", "busy"] as const;
+export type HookRefusal = (typeof HOOK_REFUSALS)[number];
+
+export const RefusedHookView = z.object({
+  source: z.string().optional().describe("Left out for requests to a hook that isn't set up."),
+  reason: z.enum(HOOK_REFUSALS),
+  why: z.string().describe("The reason in words, with what to do."),
+  count: z.int(),
+  lastAt: z.iso.datetime(),
+});
+export type RefusedHookView = z.infer<typeof RefusedHookView>;
+
 export const CheckView = z.object({ name: z.string(), ok: z.boolean(), detail: z.string() });
 export type CheckView = z.infer<typeof CheckView>;

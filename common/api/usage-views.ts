@@ -12,10 +12,25 @@ const Total = z.object({
   costUsd: cost.describe("Null if any price is unknown."),
   knownCostUsd: z.number(),
   unpricedTokens: z.int().describe("Ten cached tokens count as one."),
+  daily: z
+    .array(z.object({ day: z.string(), ...tokens, knownCostUsd: z.number(), unpricedTokens: z.int() }))
+    .optional()
+    .describe("The same for each day with a call, if `daily` asked for it."),
 });
 export const Today = z
-  .object({ usd: z.number(), capUsd: z.number(), unpricedTokens: z.int(), capTokens: z.int(), timeZone: z.string() })
-  .describe("What counts against today's cap.");
+  .object({
+    usd: z.number(),
+    capUsd: z.number(),
+    unpricedTokens: z.int(),
+    capTokens: z.int(),
+    timeZone: z.string(),
+    day: z.string(),
+    whole: z
+      .object({ knownCostUsd: z.number(), unpricedTokens: z.int() })
+      .describe("The whole day, before a renewal too."),
+    renewedAt: z.iso.datetime().optional(),
+  })
+  .describe("`usd` and `unpricedTokens` count against today's cap. They start again from zero at a renewal.");
 export const UsageView = z.object({
   items: z.array(Total),
   today: Today,

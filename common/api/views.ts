@@ -13,9 +13,19 @@ export interface Page<Item> {
   next?: string | undefined;
 }
 
-export const ErrorView = z.object({ error: z.object({ code: z.string(), message: z.string() }) });
+export const ErrorView = z.object({
+  error: z.object({
+    code: z.string(),
+    message: z.string(),
+    fields: z
+      .array(z.object({ name: z.string(), problem: z.string() }))
+      .optional()
+      .describe("What is wrong with each refused field."),
+  }),
+});
 
 export const InviteView = z.object({
+  id: z.string().describe("Names the invite without giving it away."),
   invite: z.string(),
   install: z
     .string()
@@ -25,6 +35,12 @@ export const InviteView = z.object({
   url: z.string(),
 });
 export type InviteView = z.infer<typeof InviteView>;
+
+export const InviteStateView = z.object({
+  state: z.enum(["open", "used", "expired"]),
+  machine: z.string().optional().describe("The machine that it paired."),
+});
+export type InviteStateView = z.infer<typeof InviteStateView>;
 
 export const TokenView = z.object({
   name: z.string(),

@@ -1,11 +1,9 @@
 /** The dashboard as a test sees it. */
-import { readFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import { join } from "node:path";
 import { afterAll, expect, onTestFinished } from "vitest";
 import { launchChromium } from "./chromium.ts";
+import { faultsOf } from "./page-faults.ts";
 
-const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
 const SCREENS = {
   desktop: { viewport: { width: 1280, height: 800 }, colorScheme: "light" },
   phone: { viewport: { width: 390, height: 800 }, colorScheme: "dark", isMobile: true, hasTouch: true },
@@ -51,14 +49,7 @@ export function useBrowser() {
         await page.locator(".loading").first().waitFor({ state: "detached" });
         if (process.env.SCREENSHOTS)
           await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}-${screen}.png`) });
-        const { violations } = await page.evaluate(`${AXE}; axe.run({ preload: false })`);
-        expect(violations.map(({ id, nodes }) => `${name}: ${id}: ${nodes[0].html}`)).toEqual([]);
-        expect(
-          await page.evaluate(
-            "[document.body, document.querySelector('main')].some((box) => box.scrollWidth > box.clientWidth)",
-          ),
-          name,
-        ).toBe(false);
+        expect(await faultsOf(page), name).toEqual([]);
       },
     };
     return ui;

@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { InviteView, isoTime, MachineView } from "../../../common/api/views.ts";
+import { InviteStateView, InviteView, isoTime, MachineView } from "../../../common/api/views.ts";
 import { readInstaller } from "../../machines/daemon-package.ts";
 import { installLine } from "../../machines/install-line.ts";
 import { revokeMachine } from "../../machines/jobs.ts";
 import { infoOf, listMachines, type Machine, machineNamed } from "../../machines/machines.ts";
-import { createInvite } from "../../machines/pairing.ts";
+import { createInvite, stateOfInvite } from "../../machines/pairing.ts";
 import { pageOf } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
 
@@ -37,10 +37,18 @@ export const machineRoutes = [
     answer: InviteView,
     async handle({ change, authority, publicAddresses }) {
       const where = publicAddresses();
-      const { invite, expiresAt } = await change((tx) => createInvite(tx, authority, where));
+      const { id, invite, expiresAt } = await change((tx) => createInvite(tx, authority, where));
       const install = installLine(await readInstaller(), invite, where);
-      return { invite, install, expiresAt: isoTime(expiresAt), ...where };
+      return { id, invite, install, expiresAt: isoTime(expiresAt), ...where };
     },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/invites/{id}",
+    summary: "Learn whether an invite can still be used.",
+    answer: InviteStateView,
+    handle: ({ store, params }) => stateOfInvite(store.db, params.id, store.now()),
   }),
 
   defineRoute({

@@ -1,6 +1,13 @@
 import { z } from "zod";
 import { LinkView } from "../../../common/api/dashboard-views.ts";
-import { CheckView, SourceView, TrialView, TriggerView } from "../../../common/api/trigger-views.ts";
+import {
+  CheckView,
+  type HookRefusal,
+  RefusedHookView,
+  SourceView,
+  TrialView,
+  TriggerView,
+} from "../../../common/api/trigger-views.ts";
 import { isoTime, optionalTime } from "../../../common/api/views.ts";
 import { messageOf } from "../../../common/problem.ts";
 import { rulesOf, SourceSettings } from "../../connectors/settings.ts";
@@ -13,6 +20,7 @@ import { Rejection } from "../../store/rejection.ts";
 import { policyTrial } from "../../triggers/candidates.ts";
 import { SUSPICIONS, triggerRows, tryRules } from "../../triggers/hindsight.ts";
 import { newPairingCode, offerCode, unpairAccounts } from "../../triggers/paired-accounts.ts";
+import { forgetRefusals, listRefusals, NO_SOURCE } from "../../triggers/refused-hooks.ts";
 import { troubleOfSource } from "../../triggers/source-health.ts";
 import type { Trigger } from "../../triggers/triggers.ts";
 import { requireOwner } from "../auth/tokens.ts";
@@ -23,6 +31,16 @@ import { defineRoute } from "../http/route.ts";
 function viewOf({ id, source, threadId, sender, trust, text, route, outcome, why, receivedAt }: Trigger): TriggerView {
   return { id, source, thread: threadId, sender, trust, text, route, outcome, why, receivedAt: isoTime(receivedAt) };
 }
+
+const REFUSALS: Record<HookRefusal, string> = {
+  unknown: "No hook with a secret is set up at that address. Check the name after /v1/hooks/ against farhand.toml.",
+  unsigned: "There was no X-Hub-Signature-256 header. Give the sender this hook's secret.",
+  signature:
+    "The signature was wrong. Check that the sender has the same secret, and signs the exact bytes of the body.",
+  size: "The body was over 5 MiB.",
+  body: "The body couldn't be used.",
+  busy: "Too many messages were waiting for the Router. Send it again later.",
+};
 
 export const triggerRoutes = [
   defineRoute({
@@ -87,6 +105,33 @@ export const triggerRoutes = [
         return { name, trouble: trouble?.cause, since: optionalTime(trouble?.since ?? null) };
       };
       return { items: await Promise.all(sources.map(viewOf)) };
+    },
+  }),
+
+  defineRoute({
+    method: "get",
+    path: "/v1/refused-hooks",
+    summary: "Count the webhook requests that were refused, for each source and reason. The latest come first.",
+    answer: pageOf(RefusedHookView),
+    handle: async ({ store }) => ({
+      items: (await listRefusals(store.db)).map(({ source, reason, detail, count, at }) => ({
+        source: source === NO_SOURCE ? undefined : source,
+        reason,
+        why: detail ? `${REFUSALS[reason]} The last one: ${detail}` : REFUSALS[reason],
+        count,
+        lastAt: isoTime(at),
+      })),
+    }),
+  }),
+
+  defineRoute({
+    method: "delete",
+    path: "/v1/refused-hooks",
+    summary: "Start the counts of refused webhook requests again from zero.",
+    answer: z.object({}),
+    async handle({ store }) {
+      await store.transact(forgetRefusals);
+      return {};
     },
   }),
 

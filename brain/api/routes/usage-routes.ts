@@ -1,11 +1,12 @@
 import { z } from "zod";
 import { CallView, TimeZoneView, Today, UsageView } from "../../../common/api/usage-views.ts";
-import { isoTime } from "../../../common/api/views.ts";
+import { isoTime, optionalTime } from "../../../common/api/views.ts";
 import { addDays, dayIn, isTimeZone } from "../../../common/zoned-time.ts";
 import { BILLIONTHS, type Caps, renewCap, standingOf, today, total } from "../../models/budget.ts";
 import type { Call } from "../../models/ledger.ts";
 import { spending } from "../../models/ledger.ts";
 import { changeTimeZone } from "../../models/zone-change.ts";
+import { InvalidFields } from "../../store/checked.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
 import { ownersZone, readZoneSources, zoneInForce } from "../../store/time-zone.ts";
@@ -26,8 +27,19 @@ function callView({ at, sessionId, estimated, cost, openDay: _, ...same }: Call)
 
 async function todayView(db: Db, now: number, { day }: Caps): Promise<z.infer<typeof Today>> {
   const timeZone = await ownersZone(db);
-  const { usd, tokens } = await standingOf(db, today(now, timeZone), day);
-  return { usd, capUsd: day.usd, unpricedTokens: tokens, capTokens: day.tokens, timeZone };
+  const scope = today(now, timeZone);
+  const { usd, tokens } = await standingOf(db, scope, day);
+  const renewal = await db.selectFrom("renewals").selectAll().where("scope", "=", scope.value).executeTakeFirst();
+  return {
+    usd,
+    capUsd: day.usd,
+    unpricedTokens: tokens,
+    capTokens: day.tokens,
+    timeZone,
+    day: scope.value,
+    whole: { knownCostUsd: usd + (renewal?.cost ?? 0) / BILLIONTHS, unpricedTokens: tokens + (renewal?.unpriced ?? 0) },
+    renewedAt: optionalTime(renewal?.at ?? null),
+  };
 }
 
 export const usageRoutes = [
@@ -40,31 +52,61 @@ export const usageRoutes = [
       days: z.coerce.number().int().min(1).max(10_000).default(30),
       session: z.string().optional(),
       limit: paging.limit,
+      daily: z.coerce
+        .number()
+        .int()
+        .min(0)
+        .max(10)
+        .default(0)
+        .describe("This many of the first items are also totalled by day."),
     }),
     answer: UsageView,
-    async handle({ store: { db, now }, caps, query: { by, days, session, limit } }) {
-      const rows = await db
+    async handle({ store: { db, now }, caps, query: { by, days, session, limit, daily } }) {
+      const totals = db
         .selectFrom(spending(db))
-        .leftJoin("tasks", "tasks.id", "spend.sessionId")
-        .select((row) => [row.ref(GROUPS[by]).as("key"), row.fn.max("title").as("title")])
         .select(
           (["calls", "input", "cached", "output", "cost", "unpriced"] as const).map((column) =>
             total(column).as(column),
           ),
         )
         .where("day", ">", addDays(dayIn(now(), await ownersZone(db)), -days))
-        .$if(session !== undefined, (query) => query.where("sessionId", "=", session ?? ""))
+        .$if(session !== undefined, (query) => query.where("sessionId", "=", session ?? ""));
+      const rows = await totals
+        .leftJoin("tasks", "tasks.id", "spend.sessionId")
+        .select((row) => [row.ref(GROUPS[by]).as("key"), row.fn.max("title").as("title")])
         .groupBy(GROUPS[by])
         .$if(by !== "day", (query) => query.orderBy(total("cost"), "desc").orderBy(total("unpriced"), "desc"))
         .orderBy(GROUPS[by], "desc")
         .limit(limit)
         .execute();
+      const keys = rows.slice(0, daily).map(({ key }) => key);
+      const byDay =
+        keys.length === 0
+          ? []
+          : await totals
+              .select((row) => [row.ref(GROUPS[by]).as("key"), "day"])
+              .where(GROUPS[by], "in", keys)
+              .groupBy([GROUPS[by], "day"])
+              .orderBy("day")
+              .execute();
+      const daysOf = (key: string) =>
+        byDay
+          .filter((row) => row.key === key)
+          .map(({ day, input, cached, output, cost, unpriced }) => ({
+            day,
+            input,
+            cached,
+            output,
+            knownCostUsd: cost / BILLIONTHS,
+            unpricedTokens: unpriced,
+          }));
       const items = rows.map(({ cost, unpriced, title, ...same }) => ({
         ...same,
         title: (by === "task" && title) || undefined,
         costUsd: unpriced > 0 ? null : cost / BILLIONTHS,
         knownCostUsd: cost / BILLIONTHS,
         unpricedTokens: unpriced,
+        daily: keys.includes(same.key) ? daysOf(same.key) : undefined,
       }));
       return { items, today: await todayView(db, now(), caps), taskCap: caps.task };
     },
@@ -118,7 +160,9 @@ export const usageRoutes = [
     handle: ({ change, body: { timeZone } }) =>
       change(async (tx) => {
         if (timeZone !== null && !isTimeZone(timeZone))
-          throw new Rejection("invalid", `"${timeZone}" is not a time zone. Give a name such as America/Los_Angeles.`);
+          throw new InvalidFields(`"${timeZone}" is not a time zone. Give a name such as America/Los_Angeles.`, [
+            { name: "timeZone", problem: "must be a zone's name, such as America/Los_Angeles" },
+          ]);
         const { setting } = await readZoneSources(tx.db);
         if (setting)
           throw new Rejection(

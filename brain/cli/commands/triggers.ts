@@ -1,9 +1,17 @@
 import { join } from "node:path";
 import { withQuery } from "../../../clients/typescript/client.ts";
+import { counted } from "../../../common/amounts.ts";
 import type { LinkView } from "../../../common/api/dashboard-views.ts";
-import type { CheckView, SourceView, TrialView, TriggerView } from "../../../common/api/trigger-views.ts";
+import type {
+  CheckView,
+  RefusedHookView,
+  SourceView,
+  TrialView,
+  TriggerView,
+} from "../../../common/api/trigger-views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { Problem } from "../../../common/problem.ts";
+import { visibleLine } from "../../../common/visible.ts";
 import { localZone } from "../../../common/zoned-time.ts";
 import { configureSources } from "../../connectors/configure.ts";
 import { checkSource } from "../../connectors/sources.ts";
@@ -63,6 +71,11 @@ export async function sources({ json }: { json?: boolean }): Promise<void> {
       TROUBLE: ({ trouble, since }) => (trouble ? `since ${since}: ${trouble}` : "none"),
     },
   });
+  if (json) return;
+  for (const { source = "an unknown hook", count, lastAt, why } of await findBrain().list<RefusedHookView>(
+    "/v1/refused-hooks",
+  ))
+    console.error(visibleLine(`Refused ${counted(count, "request")} to ${source}, the last at ${lastAt}. ${why}`));
 }
 
 export async function check(name: string | undefined, { json }: { json?: boolean }): Promise<void> {

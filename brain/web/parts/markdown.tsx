@@ -9,6 +9,13 @@ const MAX_PARSED_LENGTH = 20_000;
 /** One that stands alone. As part of a path or a branch it has to be shown as it is. */
 const TASK_ID = /(?<=^|[\s(])(task_[\da-z]{8})(?=[).,:;!?]*(?:\s|$))/;
 const TASK_COMMAND = /^farhand task (\w+) (task_[\da-z]{8})$/;
+/** How the Watchdog cites an event of a session's log. */
+const CITATION = /\b((?:router|watchdog|router_\w+|task_\w+|trial_\w+)#\d+)/;
+/** The views that do what a command does. */
+const COMMAND_VIEWS = [
+  [/^farhand model (key|set)\b/, "#/settings?section=Change+a+key+or+model"],
+  [/^farhand usage renew$/, "#/usage"],
+] as const;
 const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', nbsp: "\u00a0", "#39": "'" };
 
 export function Markdown({ text }: { text: string }) {
@@ -34,6 +41,17 @@ const withTaskLinks = (text: string) =>
       </a>
     ) : (
       part
+    ),
+  );
+
+const withLinks = (text: string) =>
+  text.split(CITATION).map((part, index) =>
+    index % 2 ? (
+      <a key={index} href={`#/trajectory/${part.replace("#", "?event=")}`}>
+        {part}
+      </a>
+    ) : (
+      withTaskLinks(part)
     ),
   );
 
@@ -81,7 +99,14 @@ function one(token: MarkedToken): ComponentChildren {
     case "codespan": {
       const [, verb, id] = TASK_COMMAND.exec(token.text) ?? [];
       if (id) return <a href={`#/tasks/${id}`}>task {verb}</a>;
-      return <code>{token.text.includes(" ") ? token.text : withTaskLinks(token.text)}</code>;
+      const [, view] = COMMAND_VIEWS.find(([command]) => command.test(token.text)) ?? [];
+      if (view)
+        return (
+          <code>
+            <a href={view}>{token.text}</a>
+          </code>
+        );
+      return <code>{token.text.includes(" ") ? token.text : withLinks(token.text)}</code>;
     }
     case "strong":
       return <strong>{all(token.tokens)}</strong>;
@@ -102,7 +127,7 @@ function one(token: MarkedToken): ComponentChildren {
     case "text":
       return token.tokens
         ? all(token.tokens)
-        : withTaskLinks(token.text.replace(/&(amp|lt|gt|quot|nbsp|#39);/g, (_, name) => ENTITIES[name] ?? ""));
+        : withLinks(token.text.replace(/&(amp|lt|gt|quot|nbsp|#39);/g, (_, name) => ENTITIES[name] ?? ""));
     case "escape":
       return token.text;
     case "br":

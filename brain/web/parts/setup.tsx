@@ -1,11 +1,12 @@
 /** The two things that a new brain lacks. */
 import { useState } from "preact/hooks";
 import type { ModelView } from "../../../common/api/dashboard-views.ts";
-import type { InviteView } from "../../../common/api/views.ts";
+import type { InviteStateView, InviteView } from "../../../common/api/views.ts";
 import { isLoopback } from "../../../common/loopback.ts";
 import { PROVIDER_NAMES } from "../../../common/model-words.ts";
 import { post } from "../data/api.ts";
-import { Action, Command, Form } from "./actions.tsx";
+import { useGet } from "../data/live.ts";
+import { Action, Command, Field, Form } from "./actions.tsx";
 import { Choice } from "./basics.tsx";
 
 const PROVIDERS = { ...PROVIDER_NAMES, other: "Other" };
@@ -19,20 +20,14 @@ const FORMATS = {
 };
 
 export const KeyField = ({ isRequired, when = "" }: { isRequired?: boolean; when?: string }) => (
-  <>
-    <label>
-      API key{when}
-      <input
-        name="key"
-        type="password"
-        autoComplete="off"
-        required={isRequired}
-        pattern="\s*[!-~]{1,1000}\s*"
-        title="A key is ASCII text with no spaces."
-      />
-    </label>
-    <p class="muted">It is tried with a short call, and then kept by the brain. It is never shown again.</p>
-  </>
+  <Field
+    label={`API key${when}`}
+    name="key"
+    type="password"
+    autoComplete="off"
+    required={isRequired}
+    hint="It is tried with a short call, and then kept by the brain. It is never shown again."
+  />
 );
 
 /** The first choice replaces its own form, so the view around that form keeps and shows the warning. */
@@ -62,19 +57,16 @@ export function ChooseModel({
       <Choice label="Provider" options={PROVIDERS} value={provider} set={setProvider} />
       {isOther && (
         <>
-          <label>
-            Base URL
-            <input
-              name="url"
-              type="url"
-              required
-              pattern="https?://.+"
-              title="A URL starts with http:// or https://."
-              placeholder="http://127.0.0.1:11434/v1"
-            />
-          </label>
-          <label>
-            Format
+          <Field
+            label="Base URL"
+            name="url"
+            inputMode="url"
+            autoCapitalize="off"
+            required
+            placeholder="http://127.0.0.1:11434/v1"
+          />
+          <label class="field">
+            <span>Format</span>
             <select name="api">
               {Object.entries(FORMATS).map(([api, text]) => (
                 <option key={api} value={api}>
@@ -85,10 +77,12 @@ export function ChooseModel({
           </label>
         </>
       )}
-      <label>
-        Model name{!isOther && ", if not the provider's usual ones"}
-        <input name="name" required={isOther} maxLength={200} autoCapitalize="off" />
-      </label>
+      <Field
+        label={`Model name${isOther ? "" : ", if not the provider's usual ones"}`}
+        name="name"
+        required={isOther}
+        autoCapitalize="off"
+      />
       {/* A key that was typed for one provider must not go to the next. */}
       <KeyField key={provider} when={isOther ? ", if it needs one" : ", unless the brain has it"} />
       {isOther && <p class="muted">A provider's package, such as Bedrock's, is named in the brain's farhand.toml.</p>}
@@ -98,32 +92,42 @@ export function ChooseModel({
 
 export function PairMachine() {
   const [made, setMade] = useState<InviteView>();
-  const hosts = made
-    ? [...made.addresses.map((address) => address.replace(/:\d+$/, "")), new URL(made.url).hostname]
-    : [];
   return (
     <div class="stack">
-      {made && (
-        <>
-          <p>
-            Within ten minutes, paste this into sh, zsh or PowerShell on a machine with Node 20.19 or later. It installs
-            this brain's daemon as a service, and asks for a folder to work in.
-          </p>
-          <Command text={made.install} />
-          <p>That runs code from this brain. On a machine that has the daemon already, this runs none:</p>
-          <Command text={`farhand-daemon pair ${made.invite} --name laptop --workspace ~/code --install`} />
-          {hosts.every(isLoopback) && (
-            <p class="muted">
-              Only the brain's own computer can reach it. For another, start it with <code>--grpc 0.0.0.0:7421</code>.
-            </p>
-          )}
-        </>
-      )}
+      {made && <Invite made={made} />}
       <div class="row">
         <Action kind={made ? undefined : "primary"} act={() => post<InviteView>("/invites").then(setMade)}>
           {made ? "Make another invite" : "Make an invite"}
         </Action>
       </div>
     </div>
+  );
+}
+
+/** Its commands are shown only for as long as they would work. */
+function Invite({ made }: { made: InviteView }) {
+  const { state = "open", machine } = useGet<InviteStateView>(`/invites/${made.id}`).value ?? {};
+  if (state !== "open")
+    return (
+      <p class={state === "used" ? "notice good" : "notice wait"} role="status">
+        {state === "used" ? `The invite was used${machine ? ` to pair ${machine}` : ""}.` : "The invite has expired."}
+      </p>
+    );
+  const hosts = [...made.addresses.map((address) => address.replace(/:\d+$/, "")), new URL(made.url).hostname];
+  return (
+    <>
+      <p>
+        Within ten minutes, paste this into sh, zsh or PowerShell on a machine with Node 20.19 or later. It installs
+        this brain's daemon as a service, and asks for a folder to work in.
+      </p>
+      <Command text={made.install} />
+      <p>That runs code from this brain. On a machine that has the daemon already, this runs none:</p>
+      <Command text={`farhand-daemon pair ${made.invite} --name laptop --workspace ~/code --install`} />
+      {hosts.every(isLoopback) && (
+        <p class="muted">
+          Only the brain's own computer can reach it. For another, start it with <code>--grpc 0.0.0.0:7421</code>.
+        </p>
+      )}
+    </>
   );
 }

@@ -5,6 +5,7 @@ import { useGet } from "../data/live.ts";
 import { Action } from "../parts/actions.tsx";
 import { ApprovalCard } from "../parts/approval-card.tsx";
 import { Badge, Empty, Failure, Fold, Loaded, Section, Time, View } from "../parts/basics.tsx";
+import { Icon } from "../parts/icons.tsx";
 import { Jobs } from "../parts/jobs.tsx";
 import { PairMachine } from "../parts/setup.tsx";
 
@@ -14,7 +15,9 @@ export function Machines({ approvals }: { approvals: ApprovalView[] }) {
       <Loaded from={useGet<Page<MachineView>>("/machines")}>
         {({ items }) =>
           items.length === 0 ? (
-            <Empty>No machine is paired.</Empty>
+            <Empty icon="machines" title="No machine is paired">
+              Farhand works on your own computers, in a sandbox. Each dials the brain, so none needs an open port.
+            </Empty>
           ) : (
             items.map((machine) => (
               <Machine
@@ -41,11 +44,13 @@ function Machine({ machine, approvals }: { machine: MachineView; approvals: Appr
     <article class="card stack" aria-label={name}>
       <header class="row spread">
         <div class="row">
+          <Icon name="machines" />
           <h2>{name}</h2>
           <Badge state={online ? "online" : "offline"} />
+          {machine.needsUpgrade && <Badge state="failed">needs an upgrade</Badge>}
           {paused && <Badge state="paused" />}
         </div>
-        <Action kind="danger" confirm={warning} act={() => remove(`/machines/${name}`)}>
+        <Action kind="quiet small danger" confirm={warning} act={() => remove(`/machines/${name}`)}>
           Revoke
         </Action>
       </header>
@@ -62,7 +67,9 @@ function Machine({ machine, approvals }: { machine: MachineView; approvals: Appr
         <dt>Workspaces</dt>
         <dd>
           {workspaces.map((path) => (
-            <div key={path}>{path}</div>
+            <div key={path}>
+              <code>{path}</code>
+            </div>
           ))}
         </dd>
         <dt>Secrets</dt>

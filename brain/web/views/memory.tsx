@@ -7,9 +7,8 @@ import { Badge, Empty, Loaded, Time, View } from "../parts/basics.tsx";
 
 export function Memory() {
   return (
-    <View title="Memory">
-      <p class="muted">Notes that the agent keeps in mind: your preferences, and facts about your projects.</p>
-      <Composer label="A new note" verb="Add" send={(text) => post("/notes", { text })} />
+    <View title="Memory" about="Notes that Farhand keeps in mind: your preferences, and facts about your projects.">
+      <Composer draft="note" label="A new note" verb="Add" send={(text) => post("/notes", { text })} />
       <Loaded from={useGet<Page<NoteView>>("/notes")}>
         {({ items }) =>
           items.length > 0 ? (
@@ -19,7 +18,9 @@ export function Memory() {
               ))}
             </ul>
           ) : (
-            <Empty>There are no notes yet.</Empty>
+            <Empty icon="memory" title="There are no notes yet">
+              Add one above, such as “shop uses pnpm”, or tell Farhand to remember something.
+            </Empty>
           )
         }
       </Loaded>
@@ -52,21 +53,21 @@ function Note({ note: { id, text, author, state, shared, createdAt } }: { note: 
           By {author === "owner" ? "you" : "the agent"}, <Time at={createdAt} />
           {shared && ". Outsiders may learn it."}
         </p>
-        <div class="row">
+        <div class="row note-actions">
           {state === "proposed" && (
             <Action kind="primary" act={() => post(path)}>
               Accept
             </Action>
           )}
           {state === "active" && (
-            <Action act={() => post(path, { shared: !shared })}>
+            <Action kind="quiet small" act={() => post(path, { shared: !shared })}>
               {shared ? "Make private" : "Share with outsiders"}
             </Action>
           )}
-          <button type="button" onClick={() => setEditing(!isEditing)}>
+          <button type="button" class="quiet small" onClick={() => setEditing(!isEditing)}>
             {isEditing ? "Cancel" : "Edit"}
           </button>
-          <Action kind="danger" confirm="Delete this note?" act={() => remove(path)}>
+          <Action kind="quiet small danger" confirm="Delete this note?" act={() => remove(path)}>
             Delete
           </Action>
         </div>

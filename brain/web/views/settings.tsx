@@ -1,13 +1,22 @@
+import { useEffect } from "preact/hooks";
+import { useParam } from "../data/address.ts";
 import { View } from "../parts/basics.tsx";
 import { ModelSettings } from "./settings/models.tsx";
 import { Passkeys } from "./settings/passkeys.tsx";
 import { TimeZoneSettings } from "./settings/time-zone.tsx";
 
-/** Each part of the page is a `Section` that loads its own data. */
-export const Settings = () => (
-  <View title="Settings">
-    <ModelSettings />
-    <TimeZoneSettings />
-    <Passkeys />
-  </View>
-);
+/** Each part of the page is a `Section` that loads its own data. `?section=TITLE` scrolls to one. */
+export function Settings() {
+  const [section] = useParam("section");
+  useEffect(
+    () => document.querySelector(`section[aria-label="${CSS.escape(section)}" i]`)?.scrollIntoView(),
+    [section],
+  );
+  return (
+    <View title="Settings">
+      <ModelSettings />
+      <TimeZoneSettings />
+      <Passkeys />
+    </View>
+  );
+}

@@ -1,20 +1,22 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect } from "preact/hooks";
 import type { IncidentView, ProposalView, QuestionView } from "../../../common/api/watchdog-views.ts";
 import { type Page, post } from "../data/api.ts";
+import { useKept } from "../data/kept.ts";
 import { refresh, useGet } from "../data/live.ts";
 import { Composer } from "../parts/actions.tsx";
 import { Badge, Empty, Failure, Loaded, Section, View } from "../parts/basics.tsx";
-import { Card, IncidentCard, ProposalCard } from "../parts/cards.tsx";
+import { IncidentCard, ProposalCard } from "../parts/cards.tsx";
+import { Markdown } from "../parts/markdown.tsx";
 
 const POLL_MS = 1000;
-const CITATION = /\b((?:router|watchdog|router_\w+|task_\w+|trial_\w+)#\d+)/;
 
 export function Watchdog() {
   const status = useGet<QuestionView["watchdog"]>("/watchdog").value;
-  const [asked, setAsked] = useState<string>();
+  const [asked, setAsked] = useKept("watchdog question", "");
   return (
     <View
       title="Watchdog"
+      about="It checks that Farhand is alive and getting somewhere, and answers from the logs."
       actions={
         status && (
           <Badge state={status.running ? "online" : "paused"}>{status.running ? "looking" : "not running"}</Badge>
@@ -27,14 +29,16 @@ export function Watchdog() {
         verb="Ask"
         send={(text) => post<QuestionView>("/watchdog/questions", { text }).then(({ id }) => setAsked(id))}
       />
-      <div aria-live="polite">{asked && <Answer id={asked} />}</div>
+      <div class="announced" aria-live="polite">
+        {asked && <Answer id={asked} dismiss={() => setAsked("")} />}
+      </div>
       <Section title="Incidents">
         <Loaded from={useGet<Page<IncidentView>>("/incidents?limit=50")}>
           {({ items }) =>
             items.length > 0 ? (
               items.map((incident) => <IncidentCard key={incident.id} incident={incident} />)
             ) : (
-              <Empty>There has been none.</Empty>
+              <Empty>Nothing has gone wrong. A stuck task, a silent brain or a full disk would appear here.</Empty>
             )
           }
         </Loaded>
@@ -45,7 +49,7 @@ export function Watchdog() {
             items.length > 0 ? (
               items.map((proposal) => <ProposalCard key={proposal.id} proposal={proposal} />)
             ) : (
-              <Empty>None. Ask it to change a prompt or a rule.</Empty>
+              <Empty>None yet. Ask it to change a prompt or a rule, and its proposal waits here for you.</Empty>
             )
           }
         </Loaded>
@@ -54,37 +58,35 @@ export function Watchdog() {
   );
 }
 
-function Answer({ id }: { id: string }) {
+function Answer({ id, dismiss }: { id: string; dismiss(): void }) {
   const question = useGet<QuestionView>(`/watchdog/questions/${id}`);
   const isDue = question.value?.answer === undefined && question.value?.watchdog.running;
   useEffect(() => {
     const polling = isDue ? setInterval(() => document.hidden || refresh(), POLL_MS) : undefined;
     return () => clearInterval(polling);
   }, [isDue]);
-  const linked = (text: string) =>
-    text.split(CITATION).map((part, index) =>
-      index % 2 ? (
-        <a key={index} href={`#/trajectory/${part.replace("#", "?event=")}`}>
-          {part}
-        </a>
-      ) : (
-        part
-      ),
-    );
   return (
-    <Loaded from={question}>
-      {({ text, answer, watchdog }) => (
-        <Card label="You asked">
-          <h2>{text}</h2>
-          {answer ? (
-            <p class="plain">{linked(answer)}</p>
-          ) : watchdog.running ? (
-            <p class="muted loading">Reading the logs…</p>
-          ) : (
-            <Failure text="The Watchdog has gone silent." />
-          )}
-        </Card>
-      )}
-    </Loaded>
+    <article class="card stack">
+      <header class="row spread">
+        <p class="eyebrow">You asked</p>
+        <button type="button" class="quiet small" onClick={dismiss}>
+          Dismiss
+        </button>
+      </header>
+      <Loaded from={question}>
+        {({ text, answer, watchdog }) => (
+          <>
+            <h2>{text}</h2>
+            {answer ? (
+              <Markdown text={answer} />
+            ) : watchdog.running ? (
+              <p class="muted loading">Reading the logs…</p>
+            ) : (
+              <Failure text="The Watchdog has gone silent." />
+            )}
+          </>
+        )}
+      </Loaded>
+    </article>
   );
 }

@@ -3,12 +3,13 @@ import type { ModelView, TrialView } from "../../../../common/api/dashboard-view
 import { MODEL_CHANGED, PRICE_SOURCES, SAVED_STANDINGS } from "../../../../common/model-words.ts";
 import { post, remove } from "../../data/api.ts";
 import { useGet } from "../../data/live.ts";
-import { Action, Form } from "../../parts/actions.tsx";
+import { Action, Field, Form } from "../../parts/actions.tsx";
 import { Badge, Choice, Failure, Loaded, Section } from "../../parts/basics.tsx";
 import { Markdown } from "../../parts/markdown.tsx";
 import { ChooseModel, KeyField, useFirstChoice } from "../../parts/setup.tsx";
 
 const ROLES = { router: "Router", worker: "Workers", watchdog: "Watchdog" };
+const DUTIES = { router: "Talks to you", worker: "Do the tasks", watchdog: "Checks on the rest" };
 const PARTS = { key: "Key", name: "Model", provider: "Provider" };
 
 export function ModelSettings() {
@@ -23,7 +24,9 @@ export function ModelSettings() {
             <Models view={view} />
           ) : (
             <Section title="Choose a model">
-              <ChooseModel choose={choose} />
+              <div class="card">
+                <ChooseModel choose={choose} />
+              </div>
             </Section>
           )
         }
@@ -42,12 +45,14 @@ function Models({ view: { items, saved } }: { view: ModelView }) {
   return (
     <>
       <Section title="Models">
-        {items.map((item) => (
-          <Role key={item.role} item={item} />
-        ))}
+        <div class="list">
+          {items.map((item) => (
+            <Role key={item.role} item={item} />
+          ))}
+        </div>
         {saved && <p class="muted">{SAVED_STANDINGS[saved]}</p>}
         <Form verb="Test the models" isQuiet canCancel act={test} />
-        <div class="stack setup" role="status">
+        <div class="stack announced" role="status">
           {[...distinct.values()].map(({ name, ok, detail, warning = "" }) => (
             <div key={name + detail}>
               <Badge state={ok ? "done" : "failed"}>{ok ? "answers" : "fails"}</Badge> <strong>{name}</strong>
@@ -66,7 +71,7 @@ function Models({ view: { items, saved } }: { view: ModelView }) {
           </div>
         )}
       </Section>
-      <Section title="Change">
+      <Section title="Change a key or model">
         <Change onChanged={() => setTrials([])} />
       </Section>
     </>
@@ -79,8 +84,11 @@ export const Origin = ({ from }: { from: string | undefined }) =>
 function Role({ item }: { item: ModelView["items"][number] }) {
   const { role, name, api, url, hasKey, from, price, fallbacks } = item;
   return (
-    <section class="card stack setup" aria-label={ROLES[role]}>
-      <p class="eyebrow">{ROLES[role]}</p>
+    <section class="entry role" aria-label={ROLES[role]}>
+      <div>
+        <h3>{ROLES[role]}</h3>
+        <p class="muted">{DUTIES[role]}</p>
+      </div>
       <dl>
         <dt>Model</dt>
         <dd>
@@ -134,10 +142,7 @@ function Change({ onChanged }: { onChanged(): void }) {
       )}
       {part === "name" && (
         <Form verb="Use this model" canCancel done={MODEL_CHANGED} act={change}>
-          <label>
-            Model name, at the same provider
-            <input name="name" required maxLength={200} autoCapitalize="off" />
-          </label>
+          <Field label="Model name, at the same provider" name="name" required autoCapitalize="off" />
         </Form>
       )}
       <Failure text={warning} />

@@ -2,7 +2,7 @@ import type { TimeZoneView } from "../../../../common/api/usage-views.ts";
 import { localZone } from "../../../../common/zoned-time.ts";
 import { post } from "../../data/api.ts";
 import { useGet } from "../../data/live.ts";
-import { Action, Form } from "../../parts/actions.tsx";
+import { Action, Field, Form } from "../../parts/actions.tsx";
 import { Loaded, Section } from "../../parts/basics.tsx";
 
 import { Origin } from "./models.tsx";
@@ -15,7 +15,7 @@ export const TimeZoneSettings = () => (
 
 function TimeZone({ view: { timeZone, source, from } }: { view: TimeZoneView }) {
   return (
-    <div class="card stack setup">
+    <div class="card stack">
       <p>
         <strong>{timeZone}</strong>
         <Origin from={from} />
@@ -26,10 +26,14 @@ function TimeZone({ view: { timeZone, source, from } }: { view: TimeZoneView }) 
       </p>
       {source !== "setting" && (
         <Form verb="Use this zone" isQuiet done="The zone is changed." act={(fields) => post("/time-zone", fields)}>
-          <label>
-            Another zone
-            <input name="timeZone" required list="zones" placeholder={localZone()} autoCapitalize="off" />
-          </label>
+          <Field
+            label="Another zone"
+            name="timeZone"
+            required
+            list="zones"
+            placeholder={localZone()}
+            autoCapitalize="off"
+          />
           <datalist id="zones">
             {Intl.supportedValuesOf("timeZone").map((name) => (
               <option key={name} value={name} />

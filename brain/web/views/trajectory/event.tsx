@@ -5,7 +5,7 @@ import type { Block, ModelRequest } from "../../../models/model.ts";
 import type { Event } from "../../../sessions/events.ts";
 import { type Page, post } from "../../data/api.ts";
 import { useGet } from "../../data/live.ts";
-import { Form } from "../../parts/actions.tsx";
+import { Field, Form } from "../../parts/actions.tsx";
 import { Code, Empty, Fold, Loaded } from "../../parts/basics.tsx";
 
 type Shown = (Event | { kind: "damaged"; text: string }) & { seq: number };
@@ -106,14 +106,8 @@ function Fork({ session: { id, title }, step }: { session: SessionView; step: nu
   }
   return (
     <Form verb="Fork" act={fork}>
-      <label>
-        Another instruction, if any
-        <input name="instruction" />
-      </label>
-      <label>
-        Another model, if any
-        <input name="model" />
-      </label>
+      <Field label="Another instruction, if any" name="instruction" />
+      <Field label="Another model, if any" name="model" />
       {title && (
         <label class="check">
           <input type="checkbox" name="runs" /> Go on as a new task, which runs commands

@@ -1,6 +1,7 @@
 import { useEffect, useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { counted } from "../../../../common/amounts.ts";
 import type { FoundEventView, OutlineView, SessionView } from "../../../../common/api/session-views.ts";
+import { useParam } from "../../data/address.ts";
 import { get, type Page } from "../../data/api.ts";
 import { useLoad } from "../../data/live.ts";
 import { Empty, Loaded } from "../../parts/basics.tsx";
@@ -20,16 +21,18 @@ const CLOCK = new Intl.DateTimeFormat(undefined, {
   second: "2-digit",
 });
 
-/** `first` is the event to open at. Otherwise that is the end. */
-export function Timeline({ session, first }: { session: SessionView; first: number | undefined }) {
+/** It opens at its end. The chosen event, the search and the source are kept in the address, under names that start with `prefix`. */
+export function Timeline({ session, prefix }: { session: SessionView; prefix: string }) {
   const { id } = session;
+  const [event, setEvent] = useParam(`${prefix}event`);
+  const picked = Math.floor(Number(event)) || undefined;
+  const choose = (seq: number) => setEvent(String(seq));
   const [from, setFrom] = useState(
-    Math.max(0, Math.min(session.lastSeq - STRETCH, (first ?? Number.POSITIVE_INFINITY) - 1)),
+    Math.max(0, Math.min(session.lastSeq - STRETCH, (picked ?? Number.POSITIVE_INFINITY) - 1)),
   );
-  const [picked, choose] = useState(first);
-  const [source, setSource] = useState("");
-  const [typed, setTyped] = useState("");
-  const [words, setWords] = useState("");
+  const [source, setSource] = useParam(`${prefix}source`);
+  const [typed, setTyped] = useParam(`${prefix}q`);
+  const [words, setWords] = useState(typed.trim());
   useEffect(() => {
     const pause = setTimeout(() => setWords(typed.trim()), TYPING_MS);
     return () => clearTimeout(pause);
@@ -112,7 +115,9 @@ export function Timeline({ session, first }: { session: SessionView; first: numb
       {chosen ? (
         <EventDetail key={chosen} session={session} seq={chosen} />
       ) : (
-        <Empty>Choose an event. A reply shows its exact request, and can be forked.</Empty>
+        <Empty icon="trajectory" title="Choose an event">
+          A reply shows its exact request, and can be forked.
+        </Empty>
       )}
     </div>
   );

@@ -23,13 +23,9 @@ function useSessions() {
 
 export function Trajectory({ id, query }: { id: string | undefined; query: URLSearchParams }) {
   const sessions = useSessions();
-  if (id)
-    return (
-      <Runs id={id} other={query.get("beside")} event={Number(query.get("event"))} sessions={sessions.value ?? []} />
-    );
+  if (id) return <Runs id={id} other={query.get("beside")} sessions={sessions.value ?? []} />;
   return (
-    <View title="Trajectory">
-      <p class="muted">Everything that a model saw and did. Older tasks lead here from their own pages.</p>
+    <View title="Trajectory" about="Everything that a model saw and did. Older tasks lead here from their own pages.">
       <Loaded from={sessions}>
         {(items) => (
           <ul class="list">
@@ -59,17 +55,7 @@ export function Trajectory({ id, query }: { id: string | undefined; query: URLSe
   );
 }
 
-function Runs({
-  id,
-  other,
-  event,
-  sessions,
-}: {
-  id: string;
-  other: string | null;
-  event: number;
-  sessions: SessionView[];
-}) {
+function Runs({ id, other, sessions }: { id: string; other: string | null; sessions: SessionView[] }) {
   const compare = (
     <select
       aria-label="Compare with"
@@ -90,21 +76,21 @@ function Runs({
   return (
     <View title="Trajectory" actions={compare}>
       <div class={other ? "runs pair" : "runs"}>
-        <Run id={id} event={event} />
-        {other && other !== id && <Run key={other} id={other} event={0} />}
+        <Run id={id} prefix="" />
+        {other && other !== id && <Run key={other} id={other} prefix="beside-" />}
       </div>
     </View>
   );
 }
 
-function Run({ id, event }: { id: string; event: number }) {
+function Run({ id, prefix }: { id: string; prefix: string }) {
   return (
     <Loaded from={useGet<SessionView>(`/sessions/${encodeURIComponent(id)}`)}>
       {(session) => (
         <div class="run">
           <h2>{session.title ? <a href={`#/tasks/${id}`}>{session.title}</a> : nameOf(session)}</h2>
           {session.lastSeq > session.prunedSeq ? (
-            <Timeline session={session} first={event || undefined} />
+            <Timeline session={session} prefix={prefix} />
           ) : (
             <Empty>{session.lastSeq ? "Its log is past retention." : "Nothing has happened yet."}</Empty>
           )}
