@@ -158,6 +158,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
       await follow("Machines");
       await press("Revoke");
       await see("No machine is paired");
+      if (screen === "phone") await follow("More");
       await press("Sign out");
       await see("Sign in to Farhand");
       expect(model.rejected).toEqual([]);

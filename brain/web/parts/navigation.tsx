@@ -6,11 +6,11 @@ import { Icon, type IconName } from "./icons.tsx";
 
 const MAIN_PLACES = ["home", "tasks", "machines", "usage"] as const;
 const OTHER_PLACES = [
-  ["triggers", "What came in, and what became of it"],
-  ["trajectory", "Everything that a model saw and did"],
-  ["watchdog", "Incidents, and why things happened"],
+  ["triggers", "What came in, and its outcome"],
+  ["trajectory", "What each model saw and did"],
+  ["watchdog", "Incidents, and questions"],
   ["memory", "Notes that Farhand keeps in mind"],
-  ["settings", "Models, keys, time zone and devices"],
+  ["settings", "Models, keys and devices"],
 ] as const;
 
 const nameOf = (place: string) => place.charAt(0).toUpperCase() + place.slice(1);

@@ -77,14 +77,15 @@ export function ChooseModel({
           </label>
         </>
       )}
+      {/* A key that was typed for one provider must not go to the next. */}
+      <KeyField key={provider} when={isOther ? ", if it needs one" : ", unless the brain has it"} />
       <Field
-        label={`Model name${isOther ? "" : ", if not the provider's usual ones"}`}
+        label="Model name"
         name="name"
         required={isOther}
         autoCapitalize="off"
+        hint={isOther ? undefined : "Leave it empty for the provider's usual models."}
       />
-      {/* A key that was typed for one provider must not go to the next. */}
-      <KeyField key={provider} when={isOther ? ", if it needs one" : ", unless the brain has it"} />
       {isOther && <p class="muted">A provider's package, such as Bedrock's, is named in the brain's farhand.toml.</p>}
     </Form>
   );

@@ -30,7 +30,10 @@ export function Machines({ approvals }: { approvals: ApprovalView[] }) {
         }
       </Loaded>
       <Section title="Pair a machine">
-        <PairMachine />
+        <div class="card stack">
+          <p class="muted">An invite is one line to paste into a terminal there. It works once.</p>
+          <PairMachine />
+        </div>
       </Section>
     </View>
   );
