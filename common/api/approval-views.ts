@@ -60,6 +60,7 @@ export const ApprovalView = z.object({
   file: text,
   command: text,
   secrets: z.array(z.string()).optional(),
+  exposedSecrets: z.array(z.string()).optional().describe("Those whose real value the command gets."),
   takesInput: z.boolean().optional(),
   fromOutsider: z.boolean().optional(),
   content: text,

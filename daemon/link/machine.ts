@@ -33,7 +33,11 @@ export function infoOf({ policy, journal, sandboxInForce }: Machine) {
     workspaces,
     sandbox: sandboxInForce(),
     allowsUnconfined: allowUnconfined,
-    secrets: Object.entries(secrets).map(([name, { hosts }]) => ({ name, hosts: hosts.map(formatHostRule) })),
+    secrets: Object.entries(secrets).map(([name, { hosts, exposed }]) => ({
+      name,
+      hosts: hosts.map(formatHostRule),
+      exposed,
+    })),
     mcpServers,
     folderVersion: FOLDER_VERSION,
     servesPorts: true,

@@ -88,6 +88,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
       expect((await world.request("POST", `/v1/approvals/${id}`, { decision: "approve" })).status).toBe(403);
       await ui.page.goto(link);
       await ui.see("./deploy.sh --to staging");
+      await ui.see("gets the real value of DEPLOY_KEY");
       await ui.inspect("approval");
       await misbehave({ isBogusSignature: true });
       await ui.press("Approve");
@@ -131,7 +132,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
       await byAddress.see("Needs you");
       await byAddress.page.goto(`${world.url}/#/settings?section=Passkeys`);
       await byAddress.see("Browsers don't allow passkeys at an IP address");
-      await byAddress.see("It answers for desk");
+      await byAddress.page.getByText("It answers for desk").scrollIntoViewIfNeeded();
       await byAddress.inspect("passkey-by-address");
       await byAddress.press("Forget");
       await until(async () => (await world.get("/v1/passkeys")).items.length === 0);

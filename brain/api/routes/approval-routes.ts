@@ -7,6 +7,7 @@ import { JobSchema } from "../../../common/gen/farhand/v1/job_pb.ts";
 import { withCutSaid } from "../../../common/summary.ts";
 import { answerApproval, approvalRows, needsOf, takesBrainsWord } from "../../machines/approvals.ts";
 import { findJob } from "../../machines/jobs.ts";
+import { infoOf } from "../../machines/machines.ts";
 import { passkeysOf } from "../../machines/passkeys.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
@@ -29,10 +30,12 @@ async function viewOf(db: Db, row: Row): Promise<ApprovalView> {
     credentialId,
     origin,
   }));
+  const exposed = infoOf(row).secrets.filter(({ name, exposed }) => exposed && needsOf(row).includes(`secret:${name}`));
   return {
     ...{ id, job: jobId, jobState, machine, machineOnline: row.linkId !== null, scope, kind, needs: needsOf(row) },
     relayable: takesBrainsWord(row),
     signable: passkeys.length > 0 ? { challenge, passkeys } : undefined,
+    exposedSecrets: exposed.length > 0 ? exposed.map(({ name }) => name) : undefined,
     refusal: row.refusal || undefined,
     settledAt: row.settledAt === null ? undefined : isoTime(row.settledAt),
     decision: row.decision ?? undefined,

@@ -61,6 +61,11 @@ export function ApprovalCard({ approval }: { approval: ApprovalView }) {
             </p>
           ),
       )}
+      {approval.exposedSecrets && !settledAt && (
+        <p class="notice wait">
+          The command gets the real value of {approval.exposedSecrets.join(", ")}, and can leak it.
+        </p>
+      )}
       <ApprovalAnswer approval={approval} />
     </article>
   );
