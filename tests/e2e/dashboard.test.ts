@@ -112,11 +112,11 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
       await follow("Review");
       await see("+const total = (net, tax) => net + tax;");
       await inspect("task-review");
-      await press("Apply");
+      await press("Accept: change 1 file in shop");
       await expect.poll(total).not.toContain("tax + tax");
-      await press("Undo");
+      await press("Undo in shop");
       await expect.poll(total).toContain("tax + tax");
-      await press("Accept");
+      await press("Accept: change 1 file in shop");
       await see("· accepted");
 
       await page.getByRole("main").getByRole("link", { name: "Trajectory" }).click();

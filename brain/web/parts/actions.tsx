@@ -154,12 +154,15 @@ export function Composer({
   verb,
   initial = "",
   draft,
+  isQuiet,
   send,
 }: {
   label: string;
   verb: string;
   initial?: string;
   draft?: string;
+  /** Its button isn't the main action of the view. */
+  isQuiet?: boolean;
   send(text: string): Promise<unknown>;
 }) {
   const kept = useKept(`draft ${draft}`, initial);
@@ -186,7 +189,7 @@ export function Composer({
         onInput={({ currentTarget }) => setText(currentTarget.value)}
         onKeyDown={(event) => sends(event) && submit(event)}
       />
-      <button type="submit" class="primary" aria-disabled={isBusy}>
+      <button type="submit" class={isQuiet ? undefined : "primary"} aria-disabled={isBusy}>
         {verb}
       </button>
       <Failure text={error} />

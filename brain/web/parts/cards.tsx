@@ -1,6 +1,6 @@
 /** The things that wait for the owner, each with the means to settle it. */
 
-import type { TaskView, VerdictView } from "../../../common/api/views.ts";
+import type { TaskView } from "../../../common/api/views.ts";
 import type { IncidentView, ProposalView } from "../../../common/api/watchdog-views.ts";
 import { post } from "../data/api.ts";
 import { Action, Composer } from "./actions.tsx";
@@ -23,44 +23,58 @@ const TaskTitle = ({ task }: { task: TaskView }) => (
 
 export const steer = (task: TaskView, text: string) => post(`/tasks/${task.id}/steer`, { text });
 
+export const isAsking = ({ state, awaitsApproval }: TaskView) => state === "waiting_user" && !awaitsApproval;
+
+/** Each question has a draft of its own, even if it repeats the words of the last. */
+export const AnswerBox = ({ task }: { task: TaskView }) => (
+  <Composer
+    draft={`answer ${task.id} ${task.instructions} ${task.note?.slice(0, 200)}`}
+    label="Your answer"
+    verb="Answer"
+    send={(text) => steer(task, text)}
+  />
+);
+
+/** Steering renews a task's own cap, but not the day's. */
+export const Resume = ({ task }: { task: TaskView }) => (
+  <div class="row">
+    {task.cap === "day" ? (
+      <Action kind="primary" act={() => post("/usage/renew")}>
+        Renew today's cap and resume
+      </Action>
+    ) : (
+      <Action kind="primary" act={() => steer(task, "Continue.")}>
+        {task.cap === "task" ? "Renew its cap and resume" : "Resume"}
+      </Action>
+    )}
+    {task.cap && <a href="#/usage">See what was spent</a>}
+    {task.note?.includes("`farhand model ") && <a href="#/settings">Change the model or key</a>}
+  </div>
+);
+
 export function HeldCard({ task }: { task: TaskView }) {
   const isPaused = task.state === "paused";
   return (
     <Card label={isPaused ? "Paused" : "Question"}>
       <TaskTitle task={task} />
       <Markdown text={task.note ?? ""} />
-      {isPaused ? (
-        <div class="row">
-          <Action kind="primary" act={() => steer(task, "Continue.")}>
-            Resume
-          </Action>
-          {task.note?.includes("`farhand model ") && <a href="#/settings">Change the model or key</a>}
-        </div>
-      ) : (
-        <Composer draft={task.id} label="Your answer" verb="Answer" send={(text) => steer(task, text)} />
-      )}
+      {isPaused ? <Resume task={task} /> : <AnswerBox task={task} />}
     </Card>
   );
 }
 
-export async function giveVerdict(task: TaskView, verdict: string, markers = false): Promise<void> {
-  const { job, changes } = await post<VerdictView>(`/tasks/${task.id}/${verdict}?wait=10&markers=${markers}`);
-  if (job && !job.endedAt) throw new Error(`That is waiting for ${task.machine}, and will be done when it can be.`);
-  if (job && job.exitCode !== 0) throw new Error(changes?.outcome);
-}
-
+/** It has no Accept, because it doesn't show what that would bring. */
 export const ResultCard = ({ task }: { task: TaskView }) => (
-  <Card label="Result to review">
+  <Card label={task.state === "done" ? "Result to review" : `Changes of a ${task.state} task`}>
     <TaskTitle task={task} />
     <p class="muted">
       {task.changes?.summary}
-      {task.state === "done" ? "" : `. The task was ${task.state === "failed" ? "a failure" : task.state}.`}
+      {task.machineState === "revoked" && `, on ${task.machine}, which was revoked`}
     </p>
     <div class="row">
       <a class="button primary" href={`#/tasks/${task.id}`}>
         Review
       </a>
-      <Action act={() => giveVerdict(task, "accept")}>Accept</Action>
     </div>
   </Card>
 );
@@ -106,20 +120,28 @@ export function ProposalCard({ proposal: { id, target, why, diff, state, version
 export function TaskList({ tasks }: { tasks: TaskView[] }) {
   return (
     <ul class="list">
-      {tasks.map(({ id, title, state, machine, note, createdAt, changes }) => (
-        <li key={id}>
-          <a class="entry" href={`#/tasks/${id}`}>
-            <span class="row spread tight">
-              <strong class="clip">{title}</strong>
-              {changes?.review === "pending" ? <Badge state="open">to review</Badge> : <Badge state={state} />}
-            </span>
-            <span class="muted clip">
-              {machine} · <Time at={createdAt} />
-              {note && ` · ${note.slice(0, 200).replace(/`|\*\*|^#+ /gm, "")}`}
-            </span>
-          </a>
-        </li>
-      ))}
+      {tasks.map(({ id, title, state, machine, note, place, createdAt, endedAt, changes }) => {
+        const facts = [place?.kind !== "scratch" && place?.origin.split(/[/\\]/).at(-1), machine, changes?.summary];
+        return (
+          <li key={id}>
+            <a class="entry" href={`#/tasks/${id}`}>
+              <span class="row spread tight">
+                <strong class="clip">{title}</strong>
+                <span class="task-marks">
+                  {(state !== "done" || !changes) && <Badge state={state} />}
+                  {changes?.review === "pending" && <Badge state="open">to review</Badge>}
+                  {changes?.review === "accepted" && <Badge state="done">accepted</Badge>}
+                  {changes?.review === "discarded" && <Badge state="discarded" />}
+                </span>
+              </span>
+              {note && <span class="clip">{note.slice(0, 200).replace(/`|\*\*|^#+ /gm, "")}</span>}
+              <span class="muted clip">
+                <Time at={endedAt ?? createdAt} /> · {facts.filter(Boolean).join(" · ")}
+              </span>
+            </a>
+          </li>
+        );
+      })}
     </ul>
   );
 }
