@@ -16,8 +16,8 @@ const HARMLESS_WITHOUT_PATCH = "status|add|commit|config";
 /** These are harmless too, but they run hooks. Their repositories are searched afterwards. */
 const LOGGED = "push|commit";
 /**
- * In a git folder, this marks a repository that a job began empty in its temporary folder, as test suites do by the hundred.
- * Until objects are fetched into it, it holds only what jobs could read anyway, so git needn't wait for a search.
+ * In a git folder, this names the log of the job that began the repository empty, as test suites do by the hundred. Until
+ * objects are fetched into it, it holds only what that job could read anyway, so its git needn't wait for a search.
  */
 const SCRATCH = "objects/info/farhand-scratch";
 
@@ -47,7 +47,8 @@ found_at() {
 }
 found_scratch() {
   set -- "$fh_found"/objects/pack/*
-  [[ -e $fh_found/${SCRATCH} && ! -e $1 && ! -e $fh_found/FETCH_HEAD && ! -e $fh_found/objects/info/alternates ]]
+  [[ -f $fh_found/${SCRATCH} ]] && read -r fh_maker 2>/dev/null <"$fh_found/${SCRATCH}" &&
+    [[ $fh_maker == "\${fh_log##*/}" && ! -e $1 && ! -e $fh_found/FETCH_HEAD && ! -e $fh_found/objects/info/alternates ]]
 }
 in_scratch() {
   [[ ! $fh_elsewhere$GIT_DIR$GIT_COMMON_DIR$GIT_OBJECT_DIRECTORY$GIT_ALTERNATE_OBJECT_DIRECTORIES ]] || return
@@ -79,9 +80,8 @@ case \${!fh_at} in
     GIT_TRACE_SETUP= "$fh_git" "$@" || exit
     for fh_word in "\${!#}" .; do
       [[ $fh_word == /* ]] || fh_word=$fh_start/$fh_word
-      cd -P "$fh_word" && found_at "$PWD" && set -- "$fh_found"/objects/?? || continue
-      until [[ . -ef \${fh_log%/*} || . -ef .. ]]; do cd -P .. || exit 0; done
-      [[ ! -e $1 && . -ef \${fh_log%/*} ]] && : >"$fh_found/${SCRATCH}"
+      found_at "$fh_word" && set -- "$fh_found"/objects/?? || continue
+      [[ -e $1 ]] || echo "\${fh_log##*/}" >"$fh_found/${SCRATCH}"
       break
     done 2>/dev/null
     exit 0 ;;

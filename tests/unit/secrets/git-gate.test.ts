@@ -53,15 +53,16 @@ describe.skipIf(process.platform === "win32")("a job's git", () => {
     expect(asked).toEqual([join(root, ".git")]);
   });
 
-  test("doesn't wait in a repository that it began in the temporary folder, until objects come from elsewhere", async () => {
+  test("doesn't wait in a repository that the job began, until objects come from elsewhere", async () => {
     const { run, asked, root } = gatedFolder();
     const commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a";
     await run(`set -e; ${commit}; git init -q -b main one; mkdir -p two/in; git -C two init -q; git init -q --bare "$PWD/three"
       cd one; ${commit}; git log; git -C ../two/in diff; git -C ../three branch; git clone -q . ../four; git -C ../four log`);
     expect(asked).toEqual([]);
     await run(`set -e; git -C two fetch -q ..; git -C two show FETCH_HEAD; git -C one --git-dir=../.git log
-      mkdir copy; cp -r .git copy; git init -q copy; git -C copy log`);
-    expect(asked).toEqual(["two/.git", ".git", "copy/.git"].map((path) => join(root, path)));
+      mkdir copy; cp -r .git copy; git init -q copy; git -C copy log
+      echo another-job > one/.git/objects/info/farhand-scratch; git -C one log`);
+    expect(asked).toEqual(["two/.git", ".git", "copy/.git", "one/.git"].map((path) => join(root, path)));
   });
 
   test("waits for the other histories that `archive --remote` and a search of submodules read", async () => {
