@@ -9,7 +9,7 @@ export function onPhone(link: string): { opens: boolean; advice?: string } {
       opens: false,
       advice:
         `A phone can't open ${hostname}. Give the brain an HTTPS address, for example with \`${serve}\`, and start it ` +
-        "with FARHAND_PUBLIC_URL set to that. Telegram needs no address: see `farhand source pair --help`.",
+        "with FARHAND_PUBLIC_URL set to that. Or use Telegram, which needs no address: `farhand source pair telegram`.",
     };
   }
   if (protocol === "https:") return { opens: true };

@@ -1,7 +1,9 @@
 import { useEffect } from "preact/hooks";
 import { useParam } from "../data/address.ts";
 import { View } from "../parts/basics.tsx";
+import { BrowserSettings } from "./settings/browsers.tsx";
 import { ModelSettings } from "./settings/models.tsx";
+import { NotificationSettings } from "./settings/notifications.tsx";
 import { Passkeys } from "./settings/passkeys.tsx";
 import { TimeZoneSettings } from "./settings/time-zone.tsx";
 
@@ -16,6 +18,8 @@ export function Settings() {
     <View title="Settings">
       <ModelSettings />
       <TimeZoneSettings />
+      <NotificationSettings />
+      <BrowserSettings />
       <Passkeys />
     </View>
   );
