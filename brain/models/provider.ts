@@ -1,3 +1,4 @@
+import { childController } from "../../common/abort.ts";
 import { adviceOf } from "./advice.ts";
 import { boundedFetch } from "./bounded-fetch.ts";
 import { defaultUrl } from "./defaults.ts";
@@ -20,10 +21,8 @@ export function createModel(settings: ModelSettings): Model {
     const dialect = await loadDialect(endpoint);
     signal.throwIfAborted();
 
-    // Not AbortSignal.any: on Node 20 it leaks for as long as the caller's signal lives.
-    const call = new AbortController();
+    const call = childController(signal);
     const hangUp = () => call.abort();
-    signal.addEventListener("abort", hangUp);
     const idle = setTimeout(hangUp, settings.idleMs);
     let exchange: Exchange | undefined;
     try {
@@ -38,7 +37,6 @@ export function createModel(settings: ModelSettings): Model {
       throw Object.assign(failure, { streamedTokens: exchange?.blocks.length ? estimateTokens(exchange.blocks) : 0 });
     } finally {
       clearTimeout(idle);
-      signal.removeEventListener("abort", hangUp);
       hangUp();
     }
   };

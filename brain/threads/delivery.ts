@@ -6,6 +6,7 @@ import { messageOf } from "../../common/problem.ts";
 import { sleepUnless } from "../../common/time.ts";
 import { readSaved, save } from "../store/saved.ts";
 import type { Store, Tx } from "../store/store.ts";
+import { storedFile } from "../store/stored-file.ts";
 import { announce } from "./notices.ts";
 import { DIRECT_SOURCE, MAIN_THREAD, recordMessage } from "./threads.ts";
 
@@ -86,7 +87,7 @@ export async function deliverPosts(store: Store, name: string, channel: Channel,
     // A post for the owner that has come meanwhile leads the next round.
     if (!isOwners && (await duePosts(store, name).where("isOwners", "=", 1).executeTakeFirst())) return;
     if (stop.aborted || Number(await readSaved(store.db, name, "rests until")) > store.now()) return;
-    const readFile = fileId === null ? undefined : () => handedFile(store, fileId);
+    const readFile = fileId === null ? undefined : () => storedFile(store.db, fileId);
     const post = { ...due, isFile: due.isFile === 1, readFile };
     // Counted first, so that an attempt that a crash cuts short is known to be uncertain.
     if (!(await store.transact((tx) => reschedule(tx, post, attempts, attempts + 1)))) continue;
@@ -103,11 +104,6 @@ export async function deliverPosts(store: Store, name: string, channel: Channel,
     }
     await sleepUnless(stop, channel.gapMs);
   }
-}
-
-async function handedFile({ db }: Store, id: string): Promise<PostedFile | undefined> {
-  const file = await db.selectFrom("files").select(["name", "bytes"]).where("id", "=", id).executeTakeFirst();
-  return file && { name: file.name ?? id, bytes: file.bytes };
 }
 
 async function attempt(channel: Channel, post: Post, isUncertain: boolean): Promise<void> {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { FileView, isoTime } from "../../../common/api/views.ts";
 import { imageTypeOf } from "../../calls/results/files.ts";
 import { Rejection } from "../../store/rejection.ts";
+import { storedFile } from "../../store/stored-file.ts";
 import { RAW_BYTES } from "../http/output-response.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
@@ -47,13 +48,9 @@ export const fileRoutes = [
     }),
     answer: [RAW_BYTES],
     async handle({ store: { db }, params: { id }, query: { view } }) {
-      const table = id.startsWith("attachment_") ? "attachments" : "files";
-      const file = await db.selectFrom(table).select(["name", "bytes"]).where("id", "=", id).executeTakeFirst();
+      const file = await storedFile(db, id);
       if (!file) throw new Rejection("not_found", `There is no file "${id}".`);
-      const name = encodeURIComponent(file.name ?? id).replace(
-        /['()*]/g,
-        (mark) => `%${mark.charCodeAt(0).toString(16)}`,
-      );
+      const name = encodeURIComponent(file.name).replace(/['()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
       const bytes = Buffer.from(file.bytes);
       // The type goes by the bytes, and never by the name. No page or SVG may open under the dashboard's origin.
       const image = view ? imageTypeOf(bytes) : undefined;
