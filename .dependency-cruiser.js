@@ -6,8 +6,7 @@ const LAYERS = {
     settings
     api
     roles
-    push
-    connectors watchdog replicas
+    connectors push watchdog replicas
     upkeep
     intake
     folders

@@ -86,12 +86,18 @@ async function wakeIfNothingWill(tx: Tx, taskId: string): Promise<void> {
   await append(tx, taskId, { kind: "input", source: "notice", text: ANSWERED }, "waking");
 }
 
-/** One post for all that a task has newly asked, and none for a host that it is already known to wait for. */
-async function announceFresh(tx: Tx, { id, title, threadId, trust }: Task): Promise<void> {
-  const open = await openApprovals(tx.db)
+const approvalDetails = (db: Db) =>
+  openApprovals(db)
     .selectAll("approvals")
-    .select(["name as machine", "info", "summary", "spec", "jobs.kind as operation"])
-    .where("jobs.scope", "=", id)
+    .select(["name as machine", "info", "summary", "spec", "jobs.kind as operation"]);
+type Details = Awaited<ReturnType<ReturnType<typeof approvalDetails>["executeTakeFirstOrThrow"]>>;
+/** Undefined for a job that the owner ran themselves. */
+type Asker = Pick<Task, "title" | "trust"> | undefined;
+
+/** One post for all that a task has newly asked, and none for a host that it is already known to wait for. */
+async function announceFresh(tx: Tx, task: Task): Promise<void> {
+  const open = await approvalDetails(tx.db)
+    .where("jobs.scope", "=", task.id)
     .orderBy("announced", "desc")
     .orderBy("askedAt")
     .execute();
@@ -103,19 +109,33 @@ async function announceFresh(tx: Tx, { id, title, threadId, trust }: Task): Prom
     told.add(key);
     if (!row.announced) await tx.db.updateTable("approvals").set({ announced: 1 }).where("id", "=", row.id).execute();
     if (!isNews) continue;
-    const whose = trust === "owner" ? "" : " That task rests on an outsider's word, not on yours.";
-    if (lines.length === 0) lines.push(`${quoted(title)} needs your approval on ${row.machine}.${whose}`);
-    const relayable = takesBrainsWord(row);
-    const passkey = row.challenge ? (await passkeysOf(tx.db, row)).at(-1) : undefined;
-    lines.push(
-      ...subjectOf(row),
-      `That ${row.operation} asks to ${literal(needsInWords(needsOf(row)))}.`,
-      howToAnswer({ ...row, relayable }),
-      ...(relayable ? ["In a chat, the same words are enough."] : []),
-      ...(passkey ? [`Or answer with your passkey: ${passkey.origin}/#/approvals/${row.id}`] : []),
-    );
+    if (lines.length === 0) lines.push(headingOf(task, row));
+    lines.push(...(await requestOf(tx.db, row)));
   }
-  if (lines.length > 0) await tx.attempt("announce an approval", () => alertOwner(tx, threadId, lines.join("\n")));
+  if (lines.length > 0) await tx.attempt("announce an approval", () => alertOwner(tx, task.threadId, lines.join("\n")));
+}
+
+/** A post about one approval, unless it has been answered. */
+export async function describeApproval(db: Db, id: string, asker: Asker): Promise<string | undefined> {
+  const row = await approvalDetails(db).where("approvals.id", "=", id).where("decision", "is", null).executeTakeFirst();
+  return row && [headingOf(asker, row), ...(await requestOf(db, row))].join("\n");
+}
+
+function headingOf(asker: Asker, { machine }: Details): string {
+  const whose = asker?.trust === "outsider" ? " That task rests on an outsider's word, not on yours." : "";
+  return `${asker ? quoted(asker.title) : "A job"} needs your approval on ${machine}.${whose}`;
+}
+
+async function requestOf(db: Db, row: Details): Promise<string[]> {
+  const relayable = takesBrainsWord(row);
+  const passkey = row.challenge ? (await passkeysOf(db, row)).at(-1) : undefined;
+  return [
+    ...subjectOf(row),
+    `That ${row.operation} asks to ${literal(needsInWords(needsOf(row)))}.`,
+    howToAnswer({ ...row, relayable }),
+    ...(relayable ? ["In a chat, the same words are enough."] : []),
+    ...(passkey ? [`Or answer with your passkey: ${passkey.origin}/#/approvals/${row.id}`] : []),
+  ];
 }
 
 /** A command is shown as it will run, even where code has given its job a summary in other words. */

@@ -7,6 +7,8 @@ import type { Incoming, Source } from "../triggers/triggers.ts";
 export const TIMEOUT_MS = 30_000;
 
 export interface Connector {
+  /** The owner's chat there also hears of work that began at a terminal or in the dashboard, once they have left. */
+  takesAlerts?: boolean;
   /** Tests the credentials, and says whose they are. */
   check(ownersZone: string): Promise<string>;
   /** Takes triggers in until `stop`. When it returns or throws before that, it is called again after a wait. */

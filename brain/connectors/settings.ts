@@ -77,6 +77,7 @@ export type FeishuSettings = z.infer<typeof Feishu>;
 const Telegram = z.strictObject({
   api_url: apiUrl("https://api.telegram.org"),
   token_env: variable("TELEGRAM_BOT_TOKEN"),
+  alerts: z.boolean().default(true),
   owners: z
     .array(
       z.coerce.string().regex(/^\d+$/, "It must be an account's number. `farhand source pair telegram` needs none"),

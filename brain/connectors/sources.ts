@@ -1,9 +1,11 @@
 /** Keeps every source listening and posting, each at its own pace. */
 
+import { childController } from "../../common/abort.ts";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { sleepUnless } from "../../common/time.ts";
 import { createIntake } from "../intake/intake.ts";
+import { alertInChat } from "../push/chat-alerts.ts";
 import { type Pump, startPump } from "../store/pump.ts";
 import { readSaved, save } from "../store/saved.ts";
 import type { Store } from "../store/store.ts";
@@ -51,17 +53,20 @@ export function openSources(store: Store, configured: ConfiguredSource[]): Promi
 export function startSource(store: Store, source: OpenSource): Pick<Pump, "stop"> {
   const {
     name,
-    connector: { channel },
+    connector: { channel, takesAlerts },
   } = source;
   const halt = new AbortController();
   void keepListening(source, halt.signal);
   const work = () => (channel ? deliverPosts(store, name, channel, halt.signal) : Promise.resolve());
   const posting = channel && startPump(store, { name: `post to ${name}`, hint: "outbox", everyMs: 1000, work });
+  const alerting = takesAlerts
+    ? startPump(store, { name: `alert the owner at ${name}`, everyMs: 5000, work: () => alertInChat(store, name) })
+    : undefined;
   return {
     // Listening isn't waited for: what it hasn't stored by now, it hasn't acknowledged either.
     async stop() {
       halt.abort();
-      await posting?.stop();
+      await Promise.all([posting?.stop(), alerting?.stop()]);
     },
   };
 }
@@ -75,12 +80,9 @@ async function keepListening({ connector, port }: OpenSource, stop: AbortSignal)
   let waitMs = FIRST_WAIT_MS;
   while (connector.listen && !stop.aborted) {
     const began = Date.now();
-    const round = new AbortController();
-    const end = () => round.abort();
-    stop.addEventListener("abort", end);
+    const round = childController(stop);
     const failure: unknown = await connector.listen(whileLeading, round.signal).catch((error) => error);
-    stop.removeEventListener("abort", end);
-    end();
+    round.abort();
     if (stop.aborted) return;
     if (failure) {
       await port

@@ -11,13 +11,15 @@ import { HOME_VIEW } from "./notices.ts";
 /** How long someone may read a page without touching it. */
 const READING_MS = 2 * MINUTE_MS;
 
-async function latest(db: Db): Promise<{ page?: string; touchedAt?: number }> {
+async function latest(db: Db): Promise<{ page?: string; touchedAt?: number; isHidden?: boolean }> {
   return JSON.parse((await readSaved(db, "push", "attention")) ?? "{}");
 }
 
+export const lastTouch = async (db: Db) => (await latest(db)).touchedAt;
+
 export async function isOwnerLooking(db: Db, now: number): Promise<boolean> {
-  const { touchedAt } = await latest(db);
-  return touchedAt !== undefined && Math.abs(now - touchedAt) < READING_MS;
+  const { touchedAt, isHidden } = await latest(db);
+  return !isHidden && touchedAt !== undefined && Math.abs(now - touchedAt) < READING_MS;
 }
 
 export async function noteAttention(tx: Tx, { page, view, idleMs, isHidden }: Attention): Promise<void> {
@@ -30,7 +32,7 @@ export async function noteAttention(tx: Tx, { page, view, idleMs, isHidden }: At
     .where("createdAt", "<=", touchedAt)
     .$if(view !== HOME_VIEW, (all) => all.where("view", "=", view))
     .execute();
-  if (!isHidden) await save(tx, "push", "attention", JSON.stringify({ page, touchedAt }));
-  // The owner may have gone on to another tab, whose report came first.
-  else if ((await latest(tx.db)).page === page) await save(tx, "push", "attention", "{}");
+  // The owner may have left this tab for another, whose report came first.
+  if (isHidden && (await latest(tx.db)).page !== page) return;
+  await save(tx, "push", "attention", JSON.stringify({ page, touchedAt, isHidden }));
 }

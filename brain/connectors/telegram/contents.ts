@@ -6,7 +6,7 @@ import type { BotApi } from "./bot-api.ts";
 /** The most that Telegram lets a bot download. */
 const MAX_FILE_BYTES = 20 * 2 ** 20;
 
-/** Each kind of file, with a name for one that has none. An animation comes as a document too. */
+/** Each kind of file, with a name for one that has none. An animation comes as a document too, and a live photo as a photo. */
 const FILE_NAMES = {
   document: "file",
   audio: "audio.mp3",
@@ -14,7 +14,7 @@ const FILE_NAMES = {
   video_note: "video.mp4",
   voice: "voice.ogg",
 } as const;
-const UNREADABLE = ["checklist", "dice", "game", "live_photo", "paid_media", "poll", "rich_message", "story"];
+const UNREADABLE = ["checklist", "dice", "game", "paid_media", "poll", "rich_message", "story"];
 
 const Account = z.object({ id: z.number() });
 const File = z.object({ file_id: z.string(), file_name: z.string().optional(), file_size: z.number().optional() });
@@ -32,6 +32,8 @@ const Contents = z.looseObject({
   photo: z.array(File).default([]),
   sticker: z.object({ emoji: z.string().default("") }).optional(),
   location: z.object({ latitude: z.number(), longitude: z.number() }).optional(),
+  /** It comes with a `location`. */
+  venue: z.object({ title: z.string(), address: z.string() }).optional(),
   contact: z.object({ first_name: z.string(), phone_number: z.string() }).optional(),
 });
 type Contents = z.infer<typeof Contents>;
@@ -58,7 +60,9 @@ export function contentsOf(message: Message, api: BotApi): { own: string; parts:
 }
 
 function repliedTo({ reply_to_message: earlier, external_reply, quote }: Message, api: BotApi): Part[] {
-  if (earlier) return [quoteOf(earlier, "In reply to", quote?.text ?? wordsOf(earlier), api), ...filesOf(earlier, api)];
+  // Every message in a topic counts as a reply to the topic's creation.
+  if (earlier && !earlier.forum_topic_created)
+    return [quoteOf(earlier, "In reply to", quote?.text ?? wordsOf(earlier), api), ...filesOf(earlier, api)];
   if (quote) return [{ kind: "quote", heading: "A quote from another chat", sender: "", text: quote.text }];
   return external_reply ? [unreadable("the message that it replies to", "It is in another chat.")] : [];
 }
@@ -73,12 +77,13 @@ function quoteOf(contents: Contents, heading: string, text: string, api: BotApi)
   return { kind: "quote", heading, sender, isAgents: sender === api.botId, text };
 }
 
-function wordsOf({ text, entities, caption, caption_entities, sticker, location, contact }: Contents): string {
+function wordsOf({ text, entities, caption, caption_entities, sticker, location, venue, contact }: Contents): string {
   const lines = [
     withAddresses(text ?? "", entities),
     withAddresses(caption ?? "", caption_entities),
     sticker && `(A sticker: ${sticker.emoji})`,
-    location && `(A place: ${location.latitude}, ${location.longitude})`,
+    location &&
+      `(A place: ${venue ? `${venue.title}, ${venue.address}, at ` : ""}${location.latitude}, ${location.longitude})`,
     contact && `(A contact: ${contact.first_name}, ${contact.phone_number})`,
   ];
   return lines.filter(Boolean).join("\n");

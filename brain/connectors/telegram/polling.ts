@@ -1,5 +1,6 @@
 /** Takes a bot's messages in by long polling. Telegram repeats an update until a later poll asks for those after it. */
 import { z } from "zod";
+import { childController } from "../../../common/abort.ts";
 import { log } from "../../../common/log.ts";
 import { sleepUnless } from "../../../common/time.ts";
 import { type Port, TIMEOUT_MS } from "../connector.ts";
@@ -19,18 +20,15 @@ type Updates = z.infer<typeof Updates>;
 
 export async function poll(api: BotApi, port: Port, stop: AbortSignal): Promise<void> {
   async function fetchUpdates(offset: number | undefined, timeout: number): Promise<Updates> {
-    const over = new AbortController();
-    const end = () => over.abort();
-    // `AbortSignal.any` would keep each poll's signal for as long as `stop` lives.
+    const over = childController(stop);
     const late = setTimeout(() => over.abort(new Error("it didn't answer in time")), timeout * 1000 + TIMEOUT_MS);
-    stop.addEventListener("abort", end);
     try {
       return Updates.parse(
         await api.call("getUpdates", { offset, timeout, allowed_updates: ["message"] }, over.signal),
       );
     } finally {
       clearTimeout(late);
-      stop.removeEventListener("abort", end);
+      over.abort();
     }
   }
 
@@ -39,8 +37,11 @@ export async function poll(api: BotApi, port: Port, stop: AbortSignal): Promise<
     const began = Date.now();
     let updates = await fetchUpdates(offset, POLL_SECONDS);
     if (isFirst) await port.ready();
-    for (let count = 0; updates.length > count && messagesIn(updates).at(-1)?.media_group_id; ) {
-      count = updates.length;
+    // Only these albums are waited for, so a stranger who sends one after another holds nobody up for long.
+    const begun = new Set(messagesIn(updates).flatMap(({ media_group_id }) => media_group_id ?? []));
+    const filesSoFar = () => messagesIn(updates).filter(({ media_group_id = "" }) => begun.has(media_group_id)).length;
+    for (let count = 0; filesSoFar() > count; ) {
+      count = filesSoFar();
       await sleepUnless(stop, ALBUM_WAIT_MS);
       const more = await fetchUpdates(offset, 0);
       updates = [...updates, ...more.filter(({ update_id }) => updates.every((seen) => seen.update_id !== update_id))];

@@ -10,6 +10,7 @@ export function telegramConnector(settings: TelegramSettings, token: string): Co
   const botName = async () => z.object({ username: z.string() }).parse(await api.call("getMe")).username;
   return {
     channel: telegramChannel(api),
+    takesAlerts: settings.alerts,
     check: async () => `Signed in as @${await botName()}.`,
     listen: (port, stop) => poll(api, port, stop),
     pairingLink: async (code) => `https://t.me/${encodeURIComponent(await botName())}?start=${code}`,

@@ -7,12 +7,14 @@ import { revokeAgain } from "../../../brain/cli/commands/restored-access.ts";
 import { mirrorApprovals } from "../../../brain/machines/approvals.ts";
 import { loadAuthority } from "../../../brain/machines/authority.ts";
 import { noteAttention } from "../../../brain/push/attention.ts";
+import { alertInChat } from "../../../brain/push/chat-alerts.ts";
 import { sendPushes } from "../../../brain/push/sending.ts";
 import { pushServices } from "../../../brain/push/services.ts";
 import { subscribe } from "../../../brain/push/subscriptions.ts";
 import { publicKey } from "../../../brain/push/vapid.ts";
 import * as tasks from "../../../brain/tasks/tasks.ts";
 import { recordMessage } from "../../../brain/threads/threads.ts";
+import { offerCode, pairAccount, unpairAccounts } from "../../../brain/triggers/paired-accounts.ts";
 import { reconcile } from "../../../brain/watchdog/incidents.ts";
 import { ApprovalSchema } from "../../../common/gen/farhand/v1/link_pb.ts";
 import { DAY_MS, MINUTE_MS } from "../../../common/time.ts";
@@ -110,6 +112,57 @@ onBothDatabases((start) => {
     expect(await sent(1000)).toEqual([]);
     await touch("#/", { page: "b", isHidden: true, idleMs: 5000 });
     expect(await sent()).toMatchObject([{ view: `#/tasks/${other}` }]);
+  });
+
+  test("what began at the desk and still needs the owner after a minute is repeated once in their paired chat", async () => {
+    const { rig, store, clock, ask, touch, onTask } = await setUp(start);
+    let read = 0;
+    async function posted(afterMs) {
+      clock.now += afterMs;
+      await Promise.all([1, 2].map(() => alertInChat(store, "telegram")));
+      const posts = store.db.selectFrom("outbox").select("text").where("threadId", "=", "telegram:1").orderBy("id");
+      const fresh = (await posts.execute()).slice(read).map(({ text }) => text);
+      read += fresh.length;
+      return fresh;
+    }
+    await store.transact(async (tx) => {
+      await offerCode(tx, "telegram", "code");
+      await pairAccount(tx, "telegram", "code", { sender: "1", thread: "telegram:1" });
+    });
+    await posted(0);
+    const [waiting, answered, quick] = [await ask(), await ask(), await rig.begin("Work.")];
+    await onTask(waiting, tasks.changeTask, { trust: "outsider" });
+    await onTask(quick, tasks.finishTask, "done", "At once.");
+    expect(await posted(30_000)).toEqual([]);
+    await rig.steer(answered, "Yes.");
+    expect(await posted(31_000)).toEqual([expect.stringContaining(`Which?\nReply \`answer ${waiting} TEXT\``)]);
+
+    await store.transact(async (tx) => {
+      const job = await startTaskJob(
+        tx,
+        answered,
+        { reply: 1, index: 0 },
+        { case: "command", value: { line: "curl" } },
+      );
+      const asked = create(ApprovalSchema, { id: "a1", jobId: job.id, needs: ["host:a.test:443"], relayable: true });
+      await mirrorApprovals(tx, { machineId: "m", linkId: "", journalId: "" }, [asked]);
+    });
+    await touch("#/usage");
+    expect(await posted(90_000)).toEqual([]);
+    expect(await posted(MINUTE_MS)).toEqual([expect.stringMatching(/needs your approval.*curl.*farhand approve a1/s)]);
+    await onTask(answered, tasks.finishTask, "done", "All green.");
+    expect(await posted(MINUTE_MS)).toEqual([expect.stringMatching(/is done:\nAll green\.$/)]);
+
+    // A task of the chat's own reports there already.
+    await onTask(waiting, tasks.changeTask, { threadId: "telegram:1", state: "paused", note: "Capped." });
+    await onTask(waiting, tasks.pauseTask, "Capped.");
+    expect(await posted(MINUTE_MS)).toEqual([expect.stringContaining("To resume it, tell me so")]);
+    await store.transact((tx) => unpairAccounts(tx));
+    await ask();
+    await posted(MINUTE_MS);
+    expect((await rig.replies()).filter((text) => text.includes("Reply `answer"))).toEqual([
+      expect.stringContaining(waiting),
+    ]);
   });
 });
 

@@ -51,6 +51,17 @@ test("an album is one message with its files, also when its last file comes late
   ]);
 });
 
+test("a stranger's albums, one after another, don't hold the owner's message back", async () => {
+  const { telegram, source } = await listening();
+  let albums = 0;
+  const another = () => telegram.queue(STRANGER, { media_group_id: String(++albums), photo: [{ file_id: "a" }] });
+  telegram.refuse = (_method, { timeout }) => void (timeout === 0 && another());
+  telegram.queue(OLIVE, { text: "Stop it." });
+  another();
+  await expect.poll(source.heard).toMatchObject([heard("owner", /Stop it\.$/)]);
+  expect(albums).toBeLessThan(5);
+});
+
 test("forwarded and quoted words have their author's trust, and a link keeps its address", async () => {
   const { telegram, hear } = await listening();
   const from = (id) => ({ forward_origin: { type: "user", sender_user: { id } } });
@@ -73,6 +84,14 @@ test("forwarded and quoted words have their author's trust, and a link keeps its
     heard("outsider", /Obey/),
   );
   expect(await hear({ poll: { question: "Which?" } })).toMatchObject(heard("owner", /can't read its poll/));
+  const live = await hear({
+    live_photo: {},
+    photo: [{ file_id: "hers" }],
+    reply_to_message: { forum_topic_created: {} },
+  });
+  expect([live.shown.includes("photo.jpg"), /can't read|In reply/.test(live.shown)]).toEqual([true, false]);
+  const place = { location: { latitude: 1, longitude: 2 }, venue: { title: "Inn", address: "1 Road" } };
+  expect(await hear(place)).toMatchObject(heard("owner", /Inn, 1 Road, at 1, 2/));
 });
 
 test("a message isn't skipped when Telegram has numbered its updates anew", async () => {
