@@ -51,7 +51,7 @@ export async function alertInChat(store: Store, source: string): Promise<void> {
 }
 
 async function alert(tx: Tx, source: string, chat: string, entry: FeedEntry): Promise<void> {
-  const change = await changeOf(tx.db, entry, true);
+  const change = await changeOf(tx.db, entry);
   if (!change) return;
   const { item, notice, mayFlap } = change;
   const key = `alerted ${item}`;
@@ -59,14 +59,14 @@ async function alert(tx: Tx, source: string, chat: string, entry: FeedEntry): Pr
   if (!notice) return told && !mayFlap ? save(tx, source, key, "") : undefined;
   const version = `version ${notice.version}`;
   if (told === version || Date.parse(entry.at) < tx.now - OLDEST_MS) return;
-  const text = await textIfStillDue(tx.db, entry, notice);
+  const text = await textIfStillDue(tx.db, chat, entry, notice);
   if (!text) return;
   await save(tx, source, key, version);
   await postForRouter(tx, chat, text);
 }
 
 /** Work that began in a chat or at another source alerts the owner by itself, so it has no text here. */
-async function textIfStillDue(db: Db, entry: FeedEntry, { body }: Notice): Promise<string | undefined> {
+async function textIfStillDue(db: Db, chat: string, entry: FeedEntry, { body }: Notice): Promise<string | undefined> {
   const isSeen = ((await lastTouch(db)) ?? 0) >= Date.parse(entry.at);
   switch (entry.type) {
     case "task": {
@@ -76,7 +76,8 @@ async function textIfStillDue(db: Db, entry: FeedEntry, { body }: Notice): Promi
       const name = `${quoted(title)} (${id})`;
       if (state === "waiting_user") return `${name} has a question:\n${note}\nReply \`answer ${id} TEXT\`.`;
       if (state === "paused") return `${name} is paused. ${note}\nReply \`answer ${id} continue\` to resume it.`;
-      if (isSeen || Date.parse(entry.at) - task.createdAt < QUICK_TASK_MS) return undefined;
+      const isQuick = Date.parse(entry.at) - task.createdAt < QUICK_TASK_MS;
+      if ((isSeen || isQuick) && !(await wasSteeredFrom(db, id, chat))) return undefined;
       return `${name} ${state === "done" ? "is done" : "failed"}:\n${note}`;
     }
     case "approval": {
@@ -94,6 +95,15 @@ async function textIfStillDue(db: Db, entry: FeedEntry, { body }: Notice): Promi
     }
   }
 }
+
+const wasSteeredFrom = (db: Db, taskId: string, threadId: string) =>
+  db
+    .selectFrom("taskTriggers")
+    .innerJoin("triggers", "triggers.id", "triggerId")
+    .select("triggerId")
+    .where((row) => row.and({ taskId, threadId }))
+    .limit(1)
+    .executeTakeFirst();
 
 const taskWithStyle = (db: Db, id: string) =>
   db

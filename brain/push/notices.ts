@@ -8,8 +8,11 @@ import type { Db } from "../store/store.ts";
 import { openTasks } from "../tasks/tasks.ts";
 import { MAIN_THREAD } from "../threads/threads.ts";
 import { alertText, repairsOf } from "../watchdog/incidents.ts";
+import { lastLook } from "../watchdog/silence.ts";
 
 export const HOME_VIEW = "#/";
+/** Of one kind, as with a brain that keeps crashing. A further one is news only once it has lasted, and so escalates. */
+const MAX_INCIDENTS_AN_HOUR = 3;
 
 export interface Notice {
   /** Two notices about one item with the same version are the same news. */
@@ -29,10 +32,10 @@ export interface Change {
 
 type Entry<Type> = Extract<FeedEntry, { type: Type }>;
 
-export async function changeOf(db: Db, entry: FeedEntry, withIncidents: boolean): Promise<Change | undefined> {
+export async function changeOf(db: Db, entry: FeedEntry): Promise<Change | undefined> {
   if (entry.type === "task") return taskChange(db, entry);
   if (entry.type === "approval") return approvalChange(db, entry);
-  if (entry.type === "incident" && withIncidents) return incidentChange(db, entry);
+  if (entry.type === "incident") return incidentChange(db, entry);
   if (entry.type === "message" && entry.thread === MAIN_THREAD) return routersQuestion(db, entry);
   return undefined;
 }
@@ -68,14 +71,20 @@ async function approvalChange(db: Db, { id, scope, needs }: Entry<"approval">): 
 }
 
 async function incidentChange(db: Db, { id, state }: Entry<"incident">): Promise<Change | undefined> {
+  if ((await lastLook(db))?.isQuiet) return undefined;
   const incident = await db.selectFrom("incidents").selectAll().where("id", "=", id).executeTakeFirst();
   // A task that was paused has a notification of its own.
   if (!incident || repairsOf(incident).some((repair) => repair.startsWith("pause"))) return undefined;
-  // Each fault of the brain, database or disk has a key of its own. A brain that keeps crashing is news once an hour.
-  const item = `incident ${incident.key === id ? incident.kind : incident.key}`;
-  if (state === "closed") return { item, mayFlap: true };
-  const version = String(Math.floor(incident.openedAt / HOUR_MS));
-  return { item, notice: { version, title: "Watchdog", body: alertText(incident), view: "#/watchdog" } };
+  if (state === "closed") return { item: id, mayFlap: true };
+  const earlier = await db
+    .selectFrom("incidents")
+    .select("id")
+    .where("kind", "=", incident.kind)
+    .where((row) => row.between("closedAt", incident.openedAt - HOUR_MS, incident.openedAt))
+    .limit(MAX_INCIDENTS_AN_HOUR)
+    .execute();
+  if (state === "open" && earlier.length === MAX_INCIDENTS_AN_HOUR) return undefined;
+  return { item: id, notice: { version: "", title: "Watchdog", body: alertText(incident), view: "#/watchdog" } };
 }
 
 /** The Router has no tool for asking, so only its last character marks a question. */

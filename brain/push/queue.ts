@@ -22,13 +22,13 @@ const savedCursor = async (db: Db) => Number(await readSaved(db, "push", "cursor
 /** For the first subscriber, who gets nothing from before. */
 export const skipFeed = async (tx: Tx) => save(tx, "push", "cursor", String(await feedCursor(tx.db)));
 
-export async function queueNews(store: Store, withIncidents: boolean): Promise<void> {
+export async function queueNews(store: Store): Promise<void> {
   const end = await feedCursor(store.db);
   for (let cursor = await savedCursor(store.db); cursor < end; )
     cursor = await store.transact(async (tx) => {
       const entries = await readFeed(tx.db, await savedCursor(tx.db));
       for (const entry of entries) {
-        const change = await changeOf(tx.db, entry, withIncidents);
+        const change = await changeOf(tx.db, entry);
         if (change) await apply(tx, change, Date.parse(entry.at));
       }
       const last = entries.at(-1)?.cursor ?? (await feedCursor(tx.db));

@@ -20,10 +20,10 @@ type Push = Row<"pushes">;
 type Subscription = Row<"pushSubscriptions">;
 
 /** With no subscriber this is one read. */
-export async function sendPushes(store: Store, services: PushServices, withIncidents: boolean): Promise<void> {
+export async function sendPushes(store: Store, services: PushServices): Promise<void> {
   const { db, now } = store;
   if (!(await subscribers(db, now()).select("browser").limit(1).executeTakeFirst())) return;
-  await queueNews(store, withIncidents);
+  await queueNews(store);
   const due = await duePushes(db, now()).select("pushes.browser").distinct().execute();
   if (due.length === 0 || (await isOwnerLooking(db, now()))) return;
   await Promise.all(due.map(({ browser }) => sendTo(store, services, browser)));

@@ -7,5 +7,5 @@ import type { Store } from "../store/store.ts";
 export function openPush(store: Store, values: Values) {
   const settings = { services: values["push.services"] ?? [], contact: values["push.contact"] };
   const services = pushServices(store, { ...settings, publicUrl: values.public_url });
-  return { services, sendDue: () => sendPushes(store, services, values["watchdog.rights"].includes("notify")) };
+  return { services, sendDue: () => sendPushes(store, services) };
 }

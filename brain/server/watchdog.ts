@@ -27,6 +27,7 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
   chooseModels(values);
   const sendAlert = alertOf(values);
   const intervalSeconds = values["watchdog.interval"];
+  const isQuiet = !values["watchdog.rights"].includes("notify");
   lockHome(home, "watchdog");
   let store: Store | undefined;
   let live: LiveAgent | undefined;
@@ -63,7 +64,7 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
 
   // Questions are taken from now on, though the first look may wait for the brain. That look reports any failure here.
   await openOnce()
-    .then(({ transact }) => transact((tx) => noteLook(tx, { at: tx.now, intervalSeconds })))
+    .then(({ transact }) => transact((tx) => noteLook(tx, { at: tx.now, intervalSeconds, isQuiet })))
     .catch(() => {});
   log.info("The Watchdog is looking", { every: `${intervalSeconds} s` });
   if (!sendAlert)

@@ -77,7 +77,7 @@ export function createLook(watch: Watch): () => Promise<void> {
     const hasLasted = (finding: Finding) => now() - (firstSeen.get(stateOf(finding)) ?? now()) >= LEAST_LASTING_MS;
     const confirmed = new Set(findings.filter(hasLasted).map(({ key }) => key));
     const opened = await store.transact(async (tx) => {
-      await noteLook(tx, { at: tx.now, intervalSeconds });
+      await noteLook(tx, { at: tx.now, intervalSeconds, isQuiet: !rights.includes("notify") });
       const incidents = await reconcile(tx, { findings, confirmed, unchecked }, powers);
       if (watch.hasModel()) await giveWork(tx, intervalSeconds);
       return incidents;

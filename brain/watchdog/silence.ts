@@ -14,6 +14,8 @@ const SLACK_SECONDS = 10;
 interface LastLook {
   at: number;
   intervalSeconds: number;
+  /** It lacks the right to notify, so its incidents are sent nowhere. */
+  isQuiet?: boolean;
   /** The owner has been told that no other has followed. */
   isMissed?: true;
 }

@@ -40,8 +40,9 @@ export async function startPushService(now = Date.now) {
     expect(headers).toMatchObject({ "content-encoding": "aes128gcm", ttl: "86400", urgency: "high" });
     expect(headers.topic).toMatch(/^[\w-]{32}$/);
     expect(body.length).toBeLessThanOrEqual(4096);
-    const text = String(ece.decrypt(body, { version: "aes128gcm", ...browsers.get(url) }));
-    return { to: url.slice(1), key, signature, topic: headers.topic, text, message: JSON.parse(text) };
+    const { pathname } = new URL(url, service.origin);
+    const text = String(ece.decrypt(body, { version: "aes128gcm", ...browsers.get(pathname) }));
+    return { to: pathname.slice(1), key, signature, topic: headers.topic, text, message: JSON.parse(text) };
   }
 
   const host = await startHost(

@@ -16,6 +16,7 @@ import * as tasks from "../../../brain/tasks/tasks.ts";
 import { recordMessage } from "../../../brain/threads/threads.ts";
 import { offerCode, pairAccount, unpairAccounts } from "../../../brain/triggers/paired-accounts.ts";
 import { reconcile } from "../../../brain/watchdog/incidents.ts";
+import { noteLook } from "../../../brain/watchdog/silence.ts";
 import { ApprovalSchema } from "../../../common/gen/farhand/v1/link_pb.ts";
 import { DAY_MS, MINUTE_MS } from "../../../common/time.ts";
 import { says } from "../../support/agent-rig.ts";
@@ -52,7 +53,7 @@ async function setUp(start = startRig) {
     async sent(afterMs = 0) {
       clock.now += afterMs;
       const before = service.requests.length;
-      await Promise.all([1, 2].map(() => sendPushes(store, services, true)));
+      await Promise.all([1, 2].map(() => sendPushes(store, services)));
       return service.requests.slice(before).map(({ message }) => message);
     },
     touch: (view, fields = {}) =>
@@ -91,6 +92,18 @@ onBothDatabases((start) => {
     await look();
     await look(finding);
     expect(await sent(MINUTE_MS)).toEqual([]);
+    const counts = [];
+    for (const key of ["a", "b", "c"]) {
+      await look();
+      await look({ ...finding, key });
+      counts.push((await sent(1000)).length);
+    }
+    await sent(10 * MINUTE_MS);
+    await look({ ...finding, key: "c" });
+    expect([...counts, (await sent()).length]).toEqual([1, 1, 0, 1]);
+    await store.transact((tx) => noteLook(tx, { at: tx.now, intervalSeconds: 60, isQuiet: true }));
+    await look({ ...finding, key: "disk", kind: "outbox" });
+    expect(await sent()).toEqual([]);
     // Apple asks that a token be used again.
     expect(new Set(service.requests.map(({ signature }) => signature)).size).toBe(1);
   });
