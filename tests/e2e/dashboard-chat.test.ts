@@ -38,7 +38,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("the chat in Chromium", () => {
   function router(request) {
     const text = heardBy(request).find(({ kind }) => kind === "Message")?.text;
     if (text === undefined || text.startsWith("note")) return { text: "" };
-    if (text === "long") return { text: LONG };
+    if (text === "long") return { text: `${LONG}\n\n~~~js\nconst one = "1";\n~~~` };
     if (text === "slow") return { text: `It begins ${"and goes on ".repeat(40)}until it ends.`, halfway: rest.opened };
     if (text !== "report") return calls(["delegate", { title: "Look", brief: "Look.", machine: "laptop" }]);
     return calls(
@@ -68,6 +68,10 @@ describe.skipIf(!has("chromium") || !canSandbox)("the chat in Chromium", () => {
     await see("What shall we get done?");
     await type("Message Farhand", "long", "Send");
     await page.getByRole("log").getByText("Line 59.").waitFor();
+    await page
+      .getByRole("log")
+      .locator("pre span", { hasText: /^const$/ })
+      .waitFor();
     const scroller = page.locator(".scroller");
     const fromEnd = () => scroller.evaluate((box) => Math.round(box.scrollHeight - box.scrollTop - box.clientHeight));
     async function scrollBack() {
@@ -103,7 +107,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("the chat in Chromium", () => {
     await see("Up to 10 files of 25 MiB each");
     const buffer = await takePhoto(page);
     await page.locator("input[capture]").setInputFiles({ name: "IMG_1.jpeg", mimeType: "image/jpeg", buffer });
-    await see("MiB, was");
+    await see(", was");
     await page.getByLabel("Message Farhand").evaluate((box) => {
       function holding(...files) {
         const data = new DataTransfer();

@@ -3,6 +3,7 @@ import { Lexer, type MarkedToken, type Token } from "marked";
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 import { Code } from "./basics.tsx";
+import { Coloured } from "./syntax.tsx";
 
 /** The parser takes far longer than linear time on some texts. */
 const MAX_PARSED_LENGTH = 20_000;
@@ -95,7 +96,11 @@ function one(token: MarkedToken): ComponentChildren {
         </table>
       );
     case "code":
-      return <Code>{token.text}</Code>;
+      return (
+        <Code>
+          <Coloured text={token.text} language={token.lang?.split(/\s/)[0] ?? ""} />
+        </Code>
+      );
     case "codespan": {
       const [, verb, id] = TASK_COMMAND.exec(token.text) ?? [];
       if (id) return <a href={`#/tasks/${id}`}>task {verb}</a>;
