@@ -1,11 +1,14 @@
 import { z } from "zod";
 import { FeedEntry } from "../../common/api/feed-views.ts";
 import { ErrorView } from "../../common/api/views.ts";
+import { FORWARD_PATH } from "../../common/forward.ts";
 import { TUNNEL_PATH } from "../../common/tunnel.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { SIGN_IN_PATH, SignIn } from "./auth/browsers.ts";
 import { FEED_PATH, FeedQuery } from "./http/feed-socket.ts";
+import { ForwardQuery } from "./http/forward-socket.ts";
 import type { Route } from "./http/route.ts";
+import { PREVIEW_NAMES_PATH } from "./previews/hosts.ts";
 import { HOOK_PATH } from "./routes/hook-route.ts";
 
 /** Read as input, an answer's schema stays open to the fields that later releases add. */
@@ -59,6 +62,24 @@ export function openApiDocument(routes: Route[]): object {
         security: [],
         requestBody: { content: json(SignIn) },
         responses: { 200: { description: "The cookie is set." }, default: failure },
+      },
+    },
+    [PREVIEW_NAMES_PATH]: {
+      get: {
+        summary: "Whether a host name is a preview's, for a proxy that gets certificates on demand.",
+        security: [],
+        parameters: parameters({ method: "get", path: PREVIEW_NAMES_PATH, query: z.object({ domain: z.string() }) }),
+        responses: { 200: { description: "It is." }, default: failure },
+      },
+    },
+    [FORWARD_PATH]: {
+      get: {
+        summary: "A WebSocket that carries one TCP connection to a task's port.",
+        parameters: parameters({ method: "get", path: FORWARD_PATH, query: ForwardQuery }),
+        responses: {
+          101: { description: "Binary messages carry the bytes. An empty one says that its sender has finished." },
+          default: failure,
+        },
       },
     },
     [FEED_PATH]: {

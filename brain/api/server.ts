@@ -1,11 +1,12 @@
 import { once as nextEvent } from "node:events";
-import { createServer, type Server } from "node:http";
+import { createServer, type RequestListener, type Server } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import { type Duplex, pipeline } from "node:stream";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
 import { INSTALLER_PATH } from "../../common/daemon-package.ts";
+import { FORWARD_PATH } from "../../common/forward.ts";
 import { TUNNEL_PATH } from "../../common/tunnel.ts";
 import { TIME_ZONE_HEADER } from "../../common/zoned-time.ts";
 import { readInstaller } from "../machines/daemon-package.ts";
@@ -20,12 +21,15 @@ import { readBody } from "./http/body.ts";
 import { dashboardFile } from "./http/dashboard-files.ts";
 import { failureOf } from "./http/failure.ts";
 import { FEED_PATH, feedSocket } from "./http/feed-socket.ts";
+import { forwardSocket } from "./http/forward-socket.ts";
 import { Streamed } from "./http/output-response.ts";
+import { previewSite } from "./http/preview-site.ts";
 import type { ApiContext, Route } from "./http/route.ts";
 import { tunnelSocket } from "./http/tunnel-socket.ts";
 import { serveUpgrades } from "./http/upgrades.ts";
 import { WebSocketOnlyRequest } from "./http/websocket-only.ts";
 import { openApiDocument } from "./openapi.ts";
+import { isPreviewHost, PREVIEW_NAMES_PATH, previewAt } from "./previews/hosts.ts";
 import { approvalRoutes } from "./routes/approval-routes.ts";
 import { dashboardRoutes } from "./routes/dashboard-routes.ts";
 import { fileRoutes } from "./routes/file-routes.ts";
@@ -40,6 +44,7 @@ import { messageRoutes } from "./routes/message-routes.ts";
 import { createMetrics } from "./routes/metrics.ts";
 import { modelRoutes } from "./routes/model-routes.ts";
 import { passkeyRoutes } from "./routes/passkey-routes.ts";
+import { portRoutes } from "./routes/port-routes.ts";
 import { pushRoutes } from "./routes/push-routes.ts";
 import { sessionRoutes } from "./routes/session-routes.ts";
 import { taskRoutes } from "./routes/task-routes.ts";
@@ -56,6 +61,7 @@ const ROUTES = [
   ...messageRoutes,
   ...triggerRoutes,
   ...taskRoutes,
+  ...portRoutes,
   ...fileRoutes,
   ...idRoutes,
   ...sessionRoutes,
@@ -88,16 +94,22 @@ export interface ApiServer {
 
 export function createApiServer(context: ApiContext, { tls, acceptLink }: ApiOptions): ApiServer {
   // The model providers' libraries rely on the standard Request and Response.
-  const listener = getRequestListener(createApp(context).fetch, { overrideGlobalObjects: false });
+  const api = getRequestListener(createApp(context).fetch, { overrideGlobalObjects: false });
+  const previews = previewSite(context);
+  const listener: RequestListener = (request, response) =>
+    void (isPreviewHost(request.headers.host) ? previews.request : api)(request, response);
   const options = { IncomingMessage: WebSocketOnlyRequest };
   const socket = tls ? createSecureServer({ ...options, ...tls }, listener) : createServer(options, listener);
   const feed = feedSocket(context.store, context.access);
-  serveUpgrades(socket, { [FEED_PATH]: feed, [TUNNEL_PATH]: tunnelSocket(acceptLink) });
+  const forward = forwardSocket(context);
+  const routes = { [FEED_PATH]: feed, [FORWARD_PATH]: forward, [TUNNEL_PATH]: tunnelSocket(acceptLink) };
+  serveUpgrades(socket, routes, previews.upgrade);
   return {
     socket,
     async stop() {
       socket.close();
-      for (const client of feed.sockets.clients) client.terminate();
+      for (const client of [...feed.sockets.clients, ...forward.sockets.clients]) client.terminate();
+      previews.close();
       // Running out of time is what the rejection means.
       await nextEvent(socket, "close", { signal: AbortSignal.timeout(DRAIN_MS) }).catch(() => {});
       socket.closeAllConnections();
@@ -129,6 +141,10 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     return Response.json({}, { headers: { "set-cookie": cookie } });
   });
   app.get(INSTALLER_PATH, async (http) => http.text(String(await readInstaller())));
+  app.get(PREVIEW_NAMES_PATH, (http) => {
+    if (previewAt(access, http.req.query("domain") ?? "", true)) return http.json({});
+    throw new Rejection("not_found", "That is not the name of a preview.");
+  });
   app.get("/livez", (http) => http.json({ ok: true }));
   app.on("GET", ["/healthz", "/readyz"], async (http) => {
     const message = (await store.trouble()) ?? (context.isReady() ? undefined : "The brain isn't ready.");
@@ -188,6 +204,7 @@ async function answer(context: ApiContext, route: Route, { req, env, get }: Cont
     body,
     caller: get("caller"),
     signal: gone.signal,
+    origin: `${"encrypted" in incoming.socket ? "https" : "http"}://${incoming.headers.host}`,
     change: (work) => context.store.transact((tx) => (key ? once(tx, key, [req.path, body], work) : work(tx))),
   });
   if (result instanceof Response) return result;

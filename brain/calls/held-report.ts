@@ -9,6 +9,7 @@ interface HeldReport {
   call: CallRef;
   status: "waiting" | "done" | "failed";
   text: string;
+  serveMinutes?: number | undefined;
 }
 
 export const TOLD_OF_WAIT = "The owner has been told. A message or a job's end wakes you.";
@@ -42,6 +43,6 @@ export async function settleHeldReport(tx: Tx, taskId: string, replySeq: number)
   );
   if (refusal) return true;
   if (held.status === "waiting") await noteProgress(tx, task, held.text, true);
-  else await finishTask(tx, task, held.status, held.text);
+  else await finishTask(tx, task, held.status, held.text, { serveMinutes: held.serveMinutes });
   return true;
 }

@@ -60,6 +60,15 @@ export function addWorkCommands(program: Command): void {
 
   addReviewCommands(task);
 
+  command(
+    program,
+    "forward <task> <port>",
+    "Serve a port of a task's sandbox on this computer's loopback, until interrupted.",
+    "farhand forward task_5k2m9x0d 5173",
+  )
+    .option("--local <port>", "the port here; 0 for any free one (default: the same)")
+    .action(async (id, port, options) => (await import("./commands/forward.ts")).forward(id, port, options));
+
   listing(command(program, "jobs", "List jobs, newest first.", "farhand jobs --machine laptop"))
     .option("--machine <name>", "only this machine's")
     .option("--task <id>", "only this task's")

@@ -23,6 +23,7 @@ import {
 } from "../tasks/folder-record.ts";
 import { peersNotice } from "../tasks/peers.ts";
 import { hasUse, presetOf } from "../tasks/presets.ts";
+import { stopServers } from "../tasks/servers.ts";
 import { finishTask, type Task } from "../tasks/tasks.ts";
 import { announce } from "../threads/notices.ts";
 import { awaitChore, complaintOf, resultOf, startFolderJob, succeeded, WIRE_KINDS } from "./folder-jobs.ts";
@@ -108,6 +109,8 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
   const isNarrowing = folder.kind === "in_place" && inPlaceOf(folder)?.isMoving;
   const holder = kind === "in_place" && !isNarrowing && (await holderOf(tx.db, task.machineId, origin));
   if (holder) {
+    // One that has ended holds the checkout only for its servers.
+    await stopServers(tx, holder.id);
     await changeFolder(tx, task.id, { state: "waiting", origin });
     return announce(
       tx,

@@ -17,6 +17,7 @@ import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
 import { changeFolder, type Folder, getFolder, holderOf, inPlaceOf } from "../tasks/folder-record.ts";
 import { reopenTask } from "../tasks/reopen.ts";
+import { stopServers } from "../tasks/servers.ts";
 import type { Task } from "../tasks/tasks.ts";
 import { alertOwner } from "../threads/notices.ts";
 import { awaitChore, complaintOf, resultOf, startFolderJob, succeeded, WIRE_KINDS } from "./folder-jobs.ts";
@@ -52,7 +53,12 @@ function compare(
   shown: Pick<MessageInitShape<typeof CompareSchema>, "statOnly" | "review"> = {},
 ): Promise<Job> {
   return startFolderJob(tx, task, {
-    summary: purpose === Compare_Purpose.SHOW_SEALED ? "Show the task's changes" : "Find the task's changes",
+    summary:
+      purpose === Compare_Purpose.DISARM
+        ? "Put the clone's git settings aside"
+        : purpose === Compare_Purpose.SHOW_SEALED
+          ? "Show the task's changes"
+          : "Find the task's changes",
     folder: top,
     // A clone that an earlier release made reads its objects from the original.
     reach: clone || kind === "scratch" ? Reach.OWN_FOLDER_ONLY : Reach.OWN_FOLDER,
@@ -71,6 +77,8 @@ function compare(
 export async function seal(tx: Tx, task: Task, folder: Folder): Promise<Job> {
   return awaitChore(tx, "seal", await compare(tx, task, folder, Compare_Purpose.SEAL));
 }
+
+export const disarm = (tx: Tx, task: Task, folder: Folder) => compare(tx, task, folder, Compare_Purpose.DISARM);
 
 function sizeInWords({ files, addedLines, removedLines, commits, products }: Sealed, { kind }: Folder): string {
   const lines = kind === "scratch" ? "" : ` +${addedLines} -${removedLines}`;
@@ -119,6 +127,10 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
     );
   // The Worker's report covers new files, and nothing of the owner's is at stake.
   if (sealed.onlyAdds) return;
+  // A verdict from before this list was made doesn't cover files that run by themselves.
+  if (sealed.autorun.length > 0 && dueVerdictOf(folder)?.verdict !== "undo")
+    await changeFolder(tx, id, { dueVerdict: null });
+  else if (folder.dueVerdict) return;
   const where =
     folder.kind === "clone" ? `in its own clone${pushed ? ", and pushed" : ""}` : `in ${literal(folder.top)}`;
   const brings = folder.kind === "clone" && !pushed;
@@ -212,6 +224,33 @@ export async function giveVerdict(
   options: VerdictOptions = {},
 ): Promise<Job | undefined> {
   if (task.endedAt === null) throw new Rejection("conflict", `${task.id} hasn't ended. Wait for it, or stop it first.`);
+  const { servesUntil, state, inPlace } = await getFolder(tx.db, task.id);
+  const waits = servesUntil !== null && state === "ready" && inPlace !== null;
+  const job = waits ? undefined : await carryOutVerdict(tx, task, verdict, options);
+  await changeFolder(tx, task.id, { dueVerdict: waits ? JSON.stringify({ verdict, options }) : null });
+  await stopServers(tx, task.id);
+  return job;
+}
+
+const dueVerdictOf = ({ dueVerdict }: Folder): { verdict: Verdict; options: VerdictOptions } | undefined =>
+  dueVerdict ? JSON.parse(dueVerdict) : undefined;
+
+/** Carries out the verdict that a task in place was given while its servers ran. Call it once the task is sealed. */
+export async function giveDueVerdict(tx: Tx, task: Task): Promise<void> {
+  const due = dueVerdictOf(await getFolder(tx.db, task.id));
+  if (!due) return;
+  await changeFolder(tx, task.id, { dueVerdict: null });
+  await carryOutVerdict(tx, task, due.verdict, due.options).catch((error) =>
+    error instanceof Rejection ? tell(tx, task, error.message) : Promise.reject(error),
+  );
+}
+
+async function carryOutVerdict(
+  tx: Tx,
+  task: Task,
+  verdict: Verdict,
+  options: VerdictOptions,
+): Promise<Job | undefined> {
   const reviewed = workIdIn(options.reviewed, task);
   const folder = verdict === "discard" ? await getFolder(tx.db, task.id) : await folderWithChanges(tx, task);
   const { kind, state, inCheckout, pushed } = folder;

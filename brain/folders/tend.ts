@@ -1,15 +1,18 @@
+import type { ExpressionBuilder } from "kysely";
 import { PreparedSchema, SealedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { createJob, getJob, type Job } from "../machines/jobs.ts";
 import { getMachine, hasTaskFolders } from "../machines/machines.ts";
 import { awaitingAttachments } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
+import type { Tables } from "../store/tables.ts";
 import type { Duty, Now } from "../tasks/duty.ts";
 import { changeFolder, type Folder, holderOf, holders, inPlaceOf, isThrowaway } from "../tasks/folder-record.ts";
+import { stopServers } from "../tasks/servers.ts";
 import { getTask, type Task } from "../tasks/tasks.ts";
 import { awaitChore, failedInGit, metPassingFault, resultOf, succeeded, wasInterrupted } from "./folder-jobs.ts";
 import { landOrderOf, startLanding } from "./landing.ts";
 import { afterPreparing, afterSetup, prepare } from "./preparing.ts";
-import { acceptedNow, afterChanging, afterSealing, seal, startChange } from "./review.ts";
+import { acceptedNow, afterChanging, afterSealing, disarm, giveDueVerdict, seal, startChange } from "./review.ts";
 
 const MAX_RETRIES = 8;
 const MAX_GIT_RETRIES = 2;
@@ -50,14 +53,53 @@ type FolderQuery = ReturnType<typeof folders>;
 /** Those that have no chore, on machines that are online. */
 const idle = (db: Db) => folders(db).where("jobId", "is", null).where("linkId", "is not", null);
 
+const openJobsOf = ({ selectFrom }: ExpressionBuilder<Tables, "folders" | "tasks" | "machines">) =>
+  selectFrom("jobs").select("jobs.id").whereRef("scope", "=", "taskId").where("jobs.endedAt", "is", null);
+
 const ofEndedTasks = (db: Db) =>
   idle(db)
     .where("endedAt", "is not", null)
-    .where(({ not, exists, selectFrom }) =>
-      not(
-        exists(selectFrom("jobs").select("jobs.id").whereRef("scope", "=", "taskId").where("jobs.endedAt", "is", null)),
-      ),
-    );
+    .where((row) => row.not(row.exists(openJobsOf(row))));
+
+/**
+ * A folder of the task's own is sealed while the servers that it has left still run, and what they write later is left out.
+ * The owner's own files must stay under watch, so a task that worked in place is sealed once its servers have ended.
+ */
+const readyToSeal = (db: Db) =>
+  idle(db)
+    .where("endedAt", "is not", null)
+    .where((row) => {
+      const unspared = openJobsOf(row).where((job) =>
+        job.or([job("jobs.kind", "!=", "command"), job("cancel", "is not", null)]),
+      );
+      const isOwn = row.and([row("servesUntil", "is not", null), row("kind", "in", ["clone", "scratch"])]);
+      return row.or([row.not(row.exists(openJobsOf(row))), row.and([isOwn, row.not(row.exists(unspared))])]);
+    });
+
+const serving = (db: Db) => folders(db).where("servesUntil", "is not", null);
+
+export const stopServersInTime = tending(
+  (db, now) =>
+    serving(db)
+      .where("servesUntil", "<=", now)
+      .where("endedAt", "is not", null)
+      .where((row) => row.exists(openJobsOf(row).where("jobs.kind", "=", "command").where("cancel", "is", null))),
+  (tx, task) => stopServers(tx, task.id),
+);
+
+/** A server could have written the clone's git settings again since the seal put them aside. */
+export const afterServers = tending(
+  (db) =>
+    serving(db)
+      .where("jobId", "is", null)
+      .where((row) => row.not(row.exists(openJobsOf(row)))),
+  async (tx, task, folder) => {
+    await changeFolder(tx, task.id, { servesUntil: null });
+    const machine = await getMachine(tx.db, task.machineId);
+    if (folder.kind === "clone" && folder.state === "sealed" && machine.revokedAt === null)
+      await disarm(tx, task, folder);
+  },
+);
 
 export const takeInChore = tending(
   (db) =>
@@ -78,6 +120,7 @@ export const prepareFolder = tending(
       .where("startedAt", "is not", null)
       .where("needsUpgrade", "=", 0)
       .where("folders.state", "!=", "ready")
+      .where("servesUntil", "is", null)
       .where("retryAt", "<=", now)
       // Another agent's command starts as soon as its folder is ready, and must find the attachments there.
       .where("taskId", "not in", awaitingAttachments(db))
@@ -97,7 +140,7 @@ export const prepareFolder = tending(
 
 export const sealFolder = tending(
   (db, now) =>
-    ofEndedTasks(db)
+    readyToSeal(db)
       .where("folders.state", "in", ["unprepared", "waiting", "ready"])
       .where((row) =>
         row.or([
@@ -135,7 +178,7 @@ async function takeIn(tx: Tx, task: Task, folder: Folder): Promise<void> {
     return changeFolder(tx, task.id, { retries: folder.retries + 1 });
   if (folder.chore === "setup") return afterSetup(tx, task, folder, job);
   if (folder.chore === "prepare") return afterPreparing(tx, task, folder, job);
-  if (folder.chore === "seal") return afterSealing(tx, task, folder, job);
+  if (folder.chore === "seal") return afterSealing(tx, task, folder, job).then(() => giveDueVerdict(tx, task));
   if (folder.chore !== "remove") return afterChanging(tx, task, folder, job);
   if (task.endedAt === null) return changeFolder(tx, task.id, { ...GONE, state: "unprepared" });
   await changeFolder(tx, task.id, succeeded(job) ? GONE : { removeAt: tx.now + RETRY_REMOVAL_MS });

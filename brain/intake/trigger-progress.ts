@@ -45,7 +45,15 @@ export async function triggerProgress(db: Db, id: string): Promise<TriggerProgre
     .where("tasks.endedAt", "is not", null)
     .where("linkId", "is not", null)
     .where("needsUpgrade", "=", 0)
-    .where((row) => row.or([row("folders.state", "=", "ready"), row("chore", "in", ["seal", "apply", "undo"])]))
+    .where((row) =>
+      row.or([
+        row.and([
+          row("folders.state", "=", "ready"),
+          row.or([row("inPlace", "is", null), row("servesUntil", "is", null), row("dueVerdict", "is not", null)]),
+        ]),
+        row("chore", "in", ["seal", "apply", "undo"]),
+      ]),
+    )
     .where("jobs.state", "is distinct from", "awaiting_approval")
     .executeTakeFirst();
 

@@ -81,6 +81,14 @@ export const DEFINITIONS = {
   grpc: { ...addressOf("FARHAND_GRPC"), default: "127.0.0.1:7421" },
   public_url: urlOf("FARHAND_PUBLIC_URL"),
   public_grpc: addressOf("FARHAND_PUBLIC_GRPC"),
+  preview_url: {
+    env: "FARHAND_PREVIEW_URL",
+    schema: z
+      .string()
+      .regex(/^https?:\/\/\*(\.[a-z\d-]+)+(:\d{1,5})?\/?$/i)
+      .refine((text) => URL.canParse(text.replace("*", "any"))),
+    expects: "a URL whose host starts with a star, such as https://*.preview.example.com",
+  },
   "tls.cert": fileOf("FARHAND_TLS_CERT"),
   "tls.key": fileOf("FARHAND_TLS_KEY"),
   database_url: {

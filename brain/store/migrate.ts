@@ -19,6 +19,7 @@ import { partialSteps } from "./migrations/016-partial-steps.ts";
 import { messageFiles } from "./migrations/017-message-files.ts";
 import { programs } from "./migrations/018-programs.ts";
 import { phones } from "./migrations/019-phones.ts";
+import { previews } from "./migrations/020-previews.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -41,6 +42,7 @@ const MIGRATIONS = [
   messageFiles,
   programs,
   phones,
+  previews,
 ];
 
 const COLUMN_TYPES = {

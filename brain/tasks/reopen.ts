@@ -1,15 +1,18 @@
 import { quoted } from "../../common/literal.ts";
 import { getMachine } from "../machines/machines.ts";
 import { ofSession, renewCap } from "../models/budget.ts";
-import { getSession, setSessionState } from "../sessions/sessions.ts";
+import { append, getSession, setSessionState } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Trust } from "../store/tables.ts";
 import { announce } from "../threads/notices.ts";
 import { changeFolder, type Folder, getFolder } from "./folder-record.ts";
 import { presetOf } from "./presets.ts";
+import { stopServers } from "./servers.ts";
 import { changeTask, getTask, type Origin, steerTask, type Task } from "./tasks.ts";
 import { heirsOf } from "./waits.ts";
+
+const SERVERS_STOPPED = "[The servers that you left running have been stopped.]";
 
 const isAsItWas = ({ state, chore }: Folder) => state === "ready" && !chore;
 
@@ -38,13 +41,16 @@ export async function obstacleToReopening(db: Db, task: Task, trust: Trust): Pro
 
 /** For a task with no obstacle. Its Worker must then be told something. One that worked ahead is now like any other. */
 export async function reopen(tx: Tx, task: Task, trust: Trust): Promise<void> {
+  if (await stopServers(tx, task.id))
+    await append(tx, task.id, { kind: "input", source: "notice", text: SERVERS_STOPPED }, "passive");
   const isReady = isAsItWas(await getFolder(tx.db, task.id));
   await changeFolder(tx, task.id, {
     review: null,
     removeAt: null,
     conflicts: 0,
     acceptedWith: null,
-    ...(!isReady && { state: "unprepared" }),
+    dueVerdict: null,
+    ...(isReady ? { servesUntil: null } : { state: "unprepared" }),
   });
   const state = task.startedAt === null ? "queued" : "working";
   await changeTask(tx, task, { state, note: null, endedAt: null, isAhead: 0 });

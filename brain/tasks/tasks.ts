@@ -1,3 +1,4 @@
+import { counted } from "../../common/amounts.ts";
 import { quoted } from "../../common/literal.ts";
 import { visibleLine } from "../../common/visible.ts";
 import { openJobs, stopJob } from "../machines/jobs.ts";
@@ -18,6 +19,7 @@ import { getFolder } from "./folder-record.ts";
 import { followersOf, tellFollowers } from "./followers.ts";
 import { type NamedPreset, presetOf } from "./presets.ts";
 import { reportToRouter } from "./reports.ts";
+import { leaveServers, stopServers } from "./servers.ts";
 
 /** A task's life cycle. What time and machines do to a task is in brain/upkeep. */
 
@@ -254,20 +256,27 @@ export async function releaseTask(tx: Tx, task: Task): Promise<void> {
   if (task.state === "paused") await changeTask(tx, task, { state: "working", note: null });
 }
 
-/** With `isRaw`, the result holds more than a Worker meant for the thread. */
+/** With `isRaw`, the result holds more than a Worker meant for the thread. Its background commands run on for `serveMinutes`. */
 export async function finishTask(
   tx: Tx,
   task: Task,
   state: "done" | "failed",
   result: string,
-  { isRaw = false } = {},
+  { isRaw = false, serveMinutes = 0 } = {},
 ): Promise<void> {
-  await endTask(tx, task, state, result);
+  const servers = serveMinutes > 0 ? await leaveServers(tx, task.id, task.machineId, serveMinutes) : [];
+  await endTask(tx, task, state, result, servers);
   await reportToRouter(tx, task, state, result, isRaw);
+  if (servers.length === 0) return;
+  const lasts = `for ${counted(serveMinutes, "minute")}, or until your verdict`;
+  const ways = `Open it from the task's page in the dashboard, or with \`farhand forward ${task.id} PORT\`.`;
+  await alertOwner(tx, task.threadId, `${quoted(task.title)} leaves its server running ${lasts}. ${ways}`);
 }
 
-/** Needs no model, so it works while one hangs. */
+/** Needs no model, so it works while one hangs. Of a task that has ended, it stops the servers that it has left. */
 export async function cancelTask(tx: Tx, task: Task): Promise<void> {
+  if (task.endedAt !== null && (await stopServers(tx, task.id)))
+    return announce(tx, task.threadId, `The server of ${quoted(task.title)} is being stopped.`);
   requireOpen(task);
   await endTask(tx, task, "cancelled", null);
   if (task.isAhead) return;
@@ -280,7 +289,13 @@ export async function cancelTask(tx: Tx, task: Task): Promise<void> {
   await tellFollowers(tx, task, `${quoted(task.title)} was cancelled.${caveat}`, { isLast: true });
 }
 
-async function endTask(tx: Tx, task: Task, state: TaskState, note: string | null): Promise<void> {
+async function endTask(
+  tx: Tx,
+  task: Task,
+  state: TaskState,
+  note: string | null,
+  spared: string[] = [],
+): Promise<void> {
   // A Router hears of it, and tasks on other machines may be waiting for it.
   tx.requireExclusive();
   await changeTask(tx, task, { state, note, endedAt: tx.now, owesWord: 0 });
@@ -288,5 +303,6 @@ async function endTask(tx: Tx, task: Task, state: TaskState, note: string | null
   await tx.db.deleteFrom("awaitedJobs").where("taskId", "=", task.id).execute();
   await resetAttachments(tx, task.id);
   await tx.db.deleteFrom("errands").where("taskId", "=", task.id).execute();
-  for (const { id } of await openJobs(tx.db).where("scope", "=", task.id).execute()) await stopJob(tx, id);
+  for (const { id } of await openJobs(tx.db).where("scope", "=", task.id).execute())
+    if (!spared.includes(id)) await stopJob(tx, id);
 }

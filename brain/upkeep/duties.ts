@@ -5,7 +5,14 @@ import { sendAttachments } from "../calls/attachments.ts";
 import { tellOfCues, tellOfEnds, tellOfOverdueJobs } from "../calls/awaited-jobs.ts";
 import { collectableJobs } from "../calls/results/collector.ts";
 import { finishMachineRequests } from "../calls/results/machine-mcp.ts";
-import { prepareFolder, removeFolder, sealFolder, takeInChore } from "../folders/tend.ts";
+import {
+  afterServers,
+  prepareFolder,
+  removeFolder,
+  sealFolder,
+  stopServersInTime,
+  takeInChore,
+} from "../folders/tend.ts";
 import { announceUpgradeWait } from "../folders/upgrade-wait.ts";
 import { blank, compileOnce } from "../store/compiled.ts";
 import type { Store, Tx } from "../store/store.ts";
@@ -22,6 +29,8 @@ const DUTIES = {
   tellOfOverdueJobs,
   sendAttachments,
   takeInChore,
+  stopServersInTime,
+  afterServers,
   announceUpgradeWait,
   prepareFolder,
   sealFolder,

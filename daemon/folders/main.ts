@@ -24,7 +24,7 @@ import { apply } from "./apply.ts";
 import { namedByGit } from "./autorun.ts";
 import { takeBearings } from "./bearings.ts";
 import { borrowedObjects } from "./borrow-objects.ts";
-import { filesIn, seal, writePatch } from "./compare.ts";
+import { disarmAll, filesIn, seal, writePatch } from "./compare.ts";
 import { fittedResult } from "./fitted-result.ts";
 import { shareObjects } from "./git.ts";
 import { moveInPlace } from "./in-place/move.ts";
@@ -54,6 +54,7 @@ async function run(order: FolderOrder): Promise<void> {
       return console.log(fittedResult(prepared));
     }
     case "compare":
+      if (work.value.purpose === Compare_Purpose.DISARM) return disarmAll(top);
       if (work.value.review)
         return console.log(toJsonString(ReviewSchema, await review(work.value, work.value.review, order, top)));
       if (isReviewedInPlace(work.value, own)) return reviewInPlace(work.value, order);

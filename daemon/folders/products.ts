@@ -107,7 +107,8 @@ export async function addProducts(
     }
     room -= stats.size;
     copyTo(staged);
-    brought.push(name);
+    // A server that the task has left may still be writing.
+    (hasChanged(product) ? left : brought).push(name);
   }
   return { tree: brought.length > 0 ? await trees.edit(tree, [], { top: staged, names: brought }) : tree, left };
 }

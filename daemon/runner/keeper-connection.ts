@@ -55,7 +55,8 @@ export class KeeperConnection {
 
   /** Requests are numbered anew, because each link has numbers of its own. */
   async askForPort(request: PortRequest): Promise<PortAnswer> {
-    if (!this.#socket) return KEEPER_AWAY;
+    // A connection outlasts this daemon's start, when the link may be up before the keeper has answered.
+    if (!this.#socket) return request.connectionId ? sleep(RECONNECT_MS / 4, { again: true }) : KEEPER_AWAY;
     if (!this.#servesPorts)
       return { refusal: "The task's commands date from before the daemon's upgrade. Have it start them all again." };
     const requestId = ++this.#lastRequestId % 2 ** 32;

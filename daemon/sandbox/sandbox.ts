@@ -82,7 +82,7 @@ export interface Confined {
   proxyPort: number | undefined;
   environment: Record<string, string>;
   run: Cell["run"];
-  dial(port: number): Promise<Duplex | undefined>;
+  dial(port: number, host?: string): Promise<Duplex | undefined>;
   /** Lets go of everything, and says what the sandbox refused or undid. */
   finish(outcome: { lastOutput: string; failed: boolean }): Promise<string[]>;
 }
@@ -217,7 +217,7 @@ export class Sandbox {
           autorun.start();
           return cell.view.autorun ? activity.follow(start, onOutput) : start(onOutput);
         },
-        dial: async (port) => (scope.relays.ports.includes(port) ? undefined : scope.sandbox.dial(port)),
+        dial: async (port, host) => (scope.relays.ports.includes(port) ? undefined : scope.sandbox.dial(port, host)),
         async finish({ lastOutput, failed }) {
           const ofOverlays =
             failed && clone && cell.layersRoot ? explainOverlays(clone, overlays, cell.layersRoot, lastOutput) : [];

@@ -53,6 +53,8 @@ export interface Call<Path, Query, Body> extends ApiContext {
   query: Query;
   body: Body;
   caller: Caller;
+  /** Where the request was sent, going by its Host. */
+  origin: string;
   /** Aborts when the client goes away. */
   signal: AbortSignal;
   /** Runs the request's change in a transaction: at most once for each Idempotency-Key, whose repeats get the same value. */

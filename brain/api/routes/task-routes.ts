@@ -4,11 +4,13 @@ import { isoTime, JobView, optionalTime, TaskView, VerdictView } from "../../../
 import { giveVerdict, showDiff, VERDICTS } from "../../folders/review.ts";
 import { takeInChore } from "../../folders/tend.ts";
 import { TASK_CAP } from "../../sessions/sessions.ts";
+import { nextHint } from "../../store/next-hint.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db, Store } from "../../store/store.ts";
-import { branchOf } from "../../tasks/folder-record.ts";
+import { branchOf, getFolder } from "../../tasks/folder-record.ts";
 import { presetOf } from "../../tasks/presets.ts";
 import { reopenTask } from "../../tasks/reopen.ts";
+import { stopServers } from "../../tasks/servers.ts";
 import { cancelTask, getTask, steerTask } from "../../tasks/tasks.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
@@ -96,6 +98,22 @@ async function viewOf(store: Store, id: string): Promise<TaskView> {
   return taskView(task);
 }
 
+const DUE_VERDICT_MS = 20_000;
+
+/** Waits while a verdict waits for the task's servers to end, and then gives the job that carries it out, if any. */
+async function jobOfDueVerdict(store: Store, id: string, signal: AbortSignal): Promise<string | null> {
+  if (!(await getFolder(store.db, id)).dueVerdict) return null;
+  for (const deadline = performance.now() + DUE_VERDICT_MS; performance.now() < deadline && !signal.aborted; ) {
+    await nextHint(store, `task:${id}`, 500, signal);
+    const { dueVerdict, jobId } = await getFolder(store.db, id);
+    if (!dueVerdict) return jobId;
+  }
+  throw new Rejection(
+    "conflict",
+    "The task's server must stop first. Your verdict is kept, and you are told the outcome.",
+  );
+}
+
 export const taskRoutes = [
   defineRoute({
     method: "get",
@@ -155,6 +173,7 @@ export const taskRoutes = [
       await change(async (tx) => {
         const task = await getTask(tx.db, id);
         if (task.endedAt === null) await cancelTask(tx, task);
+        else await stopServers(tx, task.id);
       });
       return viewOf(store, id);
     },
@@ -187,9 +206,10 @@ export const taskRoutes = [
       }),
       answer: VerdictView,
       async handle({ store, change, params: { id }, query, signal }) {
-        const jobId = await change(
+        const started = await change(
           async (tx) => (await giveVerdict(tx, await getTask(tx.db, id), verdict, query))?.id ?? "",
         );
+        const jobId = started || (await jobOfDueVerdict(store, id, signal));
         const job = jobId ? await viewWhenEnded(store, jobId, query.wait, signal) : undefined;
         return { ...(await viewOf(store, id)), job };
       },

@@ -79,5 +79,8 @@ export async function stop(given: string | undefined): Promise<void> {
   const client = findBrain();
   const id = await resolveId(client, "open-task", given);
   const { state } = await client.post<TaskView>(`${taskPath(id)}/stop`);
-  console.log(state === "cancelled" ? `${id} is cancelled.` : `${id} had already ended: ${state}.`);
+  if (state === "cancelled") return console.log(`${id} is cancelled.`);
+  const jobs = await client.list<JobView>(withQuery("/v1/jobs", { task: id }));
+  const isServing = jobs.some(({ kind, endedAt }) => kind === "command" && !endedAt);
+  console.log(`${id} had already ended: ${state}.${isServing ? " What it left running is being stopped." : ""}`);
 }

@@ -3,10 +3,12 @@ import { literal } from "../../../common/literal.ts";
 import { holdReport, TOLD_OF_WAIT } from "../../calls/held-report.ts";
 import { type AwaitedJob, awaitedJobsOf, errandsOf } from "../../calls/open-calls.ts";
 import { defineTool, type Outcome, type Turn } from "../../loop/tool.ts";
+import { getMachine, infoOf } from "../../machines/machines.ts";
 import { type CallRef, isSteer } from "../../sessions/events.ts";
 import { readLog } from "../../sessions/log.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { getFolder } from "../../tasks/folder-record.ts";
+import { MAX_SERVING_MINUTES, serversOf } from "../../tasks/servers.ts";
 import { askOwner, finishTask, getTask, noteProgress, type Task } from "../../tasks/tasks.ts";
 import { MAX_PROPOSED_LENGTH, proposeNote } from "./project-note.ts";
 
@@ -22,6 +24,12 @@ export const report = defineTool({
     status: z.enum(STATUSES),
     text: z.string().trim().min(1).max(MAX_REPORT_LENGTH),
     plan: z.string().trim().max(2000).optional().describe("For longer work: your checklist, which the owner sees."),
+    serve: z
+      .number()
+      .min(0)
+      .max(MAX_SERVING_MINUTES)
+      .optional()
+      .describe("With done: minutes to leave servers up for the owner."),
     note: z
       .string()
       .trim()
@@ -29,7 +37,7 @@ export const report = defineTool({
       .optional()
       .describe("Rarely: a hard-won fact for later tasks here."),
   },
-  async run(turn, { status, text: given, plan, note }, call) {
+  async run(turn, { status, text: given, plan, note, serve = 0 }, call) {
     const { tx, session, unseen } = turn;
     const text = unseen && !given.includes(unseen) ? `${given}\n\n${unseen}` : given;
     if (plan !== undefined)
@@ -39,7 +47,12 @@ export const report = defineTool({
         .where("id", "=", session)
         .execute();
     const task = await getTask(tx.db, session);
-    const outcome = await deliver(turn, task, { status, text, call });
+    const outcome = await deliver(turn, task, {
+      status,
+      text,
+      call,
+      serveMinutes: status === "done" && !task.isAhead ? Math.ceil(serve) : 0,
+    });
     if (note) await proposeNote(tx, task, (await getFolder(tx.db, session)).asked, note);
     return outcome;
   },
@@ -49,9 +62,10 @@ interface Report {
   status: (typeof STATUSES)[number];
   text: string;
   call: CallRef;
+  serveMinutes: number;
 }
 
-async function deliver(turn: Turn, task: Task, { status, text, call }: Report): Promise<Outcome> {
+async function deliver(turn: Turn, task: Task, { status, text, call, serveMinutes }: Report): Promise<Outcome> {
   const { tx, session, since, read, reply } = turn;
   const events = await readLog(tx.db, session, since);
   const steered = events.some((event) => event.seq <= read && isSteer(event));
@@ -71,6 +85,11 @@ async function deliver(turn: Turn, task: Task, { status, text, call }: Report): 
   if (status === "waiting" && !jobs.some(({ kind, stopping }) => kind === "command" && !stopping))
     throw new Rejection("conflict", "Not reported: no job of yours is running. Report done, or ask a question.");
 
+  if (serveMinutes > 0 && !infoOf(await getMachine(tx.db, task.machineId)).servesPorts)
+    throw new Rejection("conflict", "Not reported: the machine's daemon is too old for previews. Leave serve out.");
+  if (serveMinutes > 0 && (await serversOf(tx.db, session)).length === 0)
+    throw new Rejection("conflict", "Not reported: no background job is running. Start one, or leave serve out.");
+
   const unfinished = jobs.filter(({ background, stopping }) => !background && !stopping);
   const hasErrands = (await errandsOf(tx.db, session)).length > 0;
   const isUnread = events.some(({ seq, kind }) => seq > read && seq < reply && (kind === "input" || kind === "result"));
@@ -79,7 +98,7 @@ async function deliver(turn: Turn, task: Task, { status, text, call }: Report): 
     // The end of a job that it has stopped would otherwise count as news.
     for (const { jobId } of jobs.filter(({ stopping }) => stopping))
       await tx.db.deleteFrom("awaitedJobs").where("jobId", "=", jobId).execute();
-    await holdReport(tx, session, { call, status, text });
+    await holdReport(tx, session, { call, status, text, serveMinutes });
     return { pending: "Not reported yet: it waits for this turn's other calls." };
   }
   if (status === "waiting") {
@@ -89,7 +108,10 @@ async function deliver(turn: Turn, task: Task, { status, text, call }: Report): 
   }
   if (status === "done") {
     if (hasErrands)
-      throw new Rejection("conflict", "Not reported: an MCP server has yet to answer. Call nothing to wait.");
+      throw new Rejection(
+        "conflict",
+        "Not reported: an MCP server has yet to answer, or a program is still running. Call nothing to wait, or stop the program.",
+      );
     // Success is never claimed unseen, though a Worker that has just been told to wrap up needn't wait for its commands.
     const blocking = unfinished.filter(({ kind, replySeq }) => !steered || kind !== "command" || replySeq === reply);
     if (isUnread) throw unseenCalls("Read what follows");
@@ -99,7 +121,7 @@ async function deliver(turn: Turn, task: Task, { status, text, call }: Report): 
   const cutShort = unfinished.map(
     ({ summary }) => `\n(Its end stopped a job whose result it had not seen: ${literal(summary)})`,
   );
-  await finishTask(tx, task, status, text + cutShort.join(""), { isRaw: cutShort.length > 0 });
+  await finishTask(tx, task, status, text + cutShort.join(""), { isRaw: cutShort.length > 0, serveMinutes });
   return { result: "Reported.", wake: false };
 }
 

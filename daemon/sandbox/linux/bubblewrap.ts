@@ -80,8 +80,8 @@ class BubblewrapScope implements ScopeSandbox {
     return PROXY_PORT;
   }
 
-  async dial(port: number): Promise<Duplex | undefined> {
-    return (await this.#network)?.dial(port);
+  async dial(port: number, host?: string): Promise<Duplex | undefined> {
+    return (await this.#network)?.dial(port, host);
   }
 
   async prepare(confinement: Confinement): Promise<Cell> {

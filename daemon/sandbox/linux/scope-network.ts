@@ -80,11 +80,13 @@ export class ScopeNetwork {
     ];
   }
 
-  /** A connection to the scope's own listener on a port, if it has one. */
-  dial(port: number): Duplex | undefined {
-    const address = this.isAlive && port !== PROXY_PORT ? this.#listenerOn(port) : undefined;
-    if (!address) return undefined;
-    const [file, ...args] = [...this.entrance(), this.#tools.socat, "-t", HALF_CLOSED_SECONDS, "FD:3", address];
+  /** A connection to the scope's own listener on a port, if it has one. `host` is its address, where that is known. */
+  dial(port: number, host?: string): Duplex | undefined {
+    const found = this.isAlive && port !== PROXY_PORT ? this.#listenerOn(port) : undefined;
+    if (!found) return undefined;
+    const address = !host ? found : host.includes(":") ? `TCP6:[${host}]:${port}` : `TCP4:${host}:${port}`;
+    const socat = [this.#tools.socat, "-b", RELAY_BUFFER_BYTES, "-t", HALF_CLOSED_SECONDS];
+    const [file, ...args] = [...this.entrance(), ...socat, "FD:3", `${address},nodelay`];
     const relay = spawn(file, args, {
       env: {},
       stdio: ["ignore", "ignore", "ignore", "pipe", ...coverTerminals().slice(1)],
