@@ -91,7 +91,7 @@ function lastingObstacle(machine: Machine): string | undefined {
   const { servesPorts, platform } = infoOf(machine);
   // Nothing is known of a machine that has never linked.
   if (servesPorts || !platform) return undefined;
-  return `The daemon on ${machine.name} is too old to forward ports. Run \`farhand-daemon upgrade\` there.`;
+  return `The daemon on ${machine.name} is too old to forward ports. Upgrade Farhand there, and restart the daemon.`;
 }
 
 const offline = ({ name }: Machine) => `The task's machine, ${name}, is offline.`;

@@ -1,4 +1,5 @@
 /** A task's page, in the order of a story: what was asked, what it did, what it needs, and what it changed. */
+
 import { counted } from "../../../../common/amounts.ts";
 import type { ApprovalView } from "../../../../common/api/approval-views.ts";
 import type { UsageView } from "../../../../common/api/usage-views.ts";
@@ -12,6 +13,7 @@ import { Badge, Loaded, Section, Time, View } from "../../parts/basics.tsx";
 import { AnswerBox, Card, isAsking, Resume } from "../../parts/cards.tsx";
 import { Jobs } from "../../parts/jobs.tsx";
 import { Markdown } from "../../parts/markdown.tsx";
+import { Previews } from "../../parts/preview.tsx";
 import { Changes } from "./changes.tsx";
 import { type Comments, useComments } from "./comments.tsx";
 import { Story } from "./story.tsx";
@@ -63,6 +65,7 @@ function Details({ task }: { task: TaskView }) {
         <ApprovalCard key={approval.id} approval={approval} />
       ))}
       <Standing task={task} />
+      <Previews task={task} />
       {plan && !endedAt && (
         <Card label="Its plan">
           <Markdown text={plan} />
