@@ -13,6 +13,7 @@ import type { Db, Tx } from "../store/store.ts";
 import type { Duty } from "../tasks/duty.ts";
 import { cancelTask, changeTask, getTask, openTasks, pauseTask, type Task } from "../tasks/tasks.ts";
 import { alertOwner } from "../threads/notices.ts";
+import { errandsOf } from "./open-calls.ts";
 
 /** What approvals and refusals do to a task. None of it calls a model. */
 
@@ -82,6 +83,7 @@ export const followApprovals: Duty = {
 /** A Worker that slept on a background job's approval has no end to wake it. */
 async function wakeIfNothingWill(tx: Tx, taskId: string): Promise<void> {
   const due = tx.db.selectFrom("awaitedJobs").select("jobId").where("taskId", "=", taskId).where("background", "=", 0);
+  if ((await errandsOf(tx.db, taskId)).length > 0) return;
   if ((await due.executeTakeFirst()) || isWoken(await getSession(tx.db, taskId))) return;
   await append(tx, taskId, { kind: "input", source: "notice", text: ANSWERED }, "waking");
 }

@@ -11,7 +11,9 @@ import { presetOf } from "../tasks/presets.ts";
 import { getTask } from "../tasks/tasks.ts";
 import { blockedJobIds, countRefusal } from "./approval-waits.ts";
 import { commandEndText, cuedText, overdueText, resultText } from "./job-text.ts";
-import { awaited, awaitedJobsOf } from "./open-calls.ts";
+import { awaited, awaitedJobsOf, tasksWithErrands } from "./open-calls.ts";
+import { isProgramsCall, OF_PROGRAM, settleCall, turnOf, waitingCall } from "./programs/inputs.ts";
+import { commandValue, isStoredWhole, settlementOf } from "./programs/job-values.ts";
 import type { Reader } from "./results/reader.ts";
 import { logResult, pendingOfTurn } from "./turn-results.ts";
 
@@ -57,15 +59,27 @@ export async function createTaskJob(
   });
 }
 
-/** A call goes behind the turn's previous job, and behind a change to a file that an earlier turn left unfinished. */
-export async function jobAhead(db: Db, taskId: string, call: CallRef): Promise<string | undefined> {
-  const ahead = await openJobs(db)
+const directJobs = (db: Db, taskId: string) =>
+  openJobs(db)
     .innerJoin("awaitedJobs", "jobId", "id")
     .where("taskId", "=", taskId)
+    .where("callIndex", "!=", OF_PROGRAM);
+
+/**
+ * A call goes behind the turn's previous job, and behind a change to a file that an earlier turn left unfinished.
+ * A program orders its calls itself, and one that fails skips no other.
+ */
+export async function jobAhead(db: Db, taskId: string, call: CallRef): Promise<string | undefined> {
+  if (isProgramsCall(call)) return undefined;
+  const ahead = await directJobs(db, taskId)
     .where((row) => row.or([row("replySeq", "=", call.reply), row("kind", "in", ["write", "edit"])]))
     .executeTakeFirst();
   return ahead?.id;
 }
+
+/** The Worker's last change to a file, if that is unfinished. */
+export const changeAhead = async (db: Db, taskId: string) =>
+  (await directJobs(db, taskId).where("kind", "in", ["write", "edit"]).executeTakeFirst())?.id;
 
 export async function startTaskJob(
   tx: Tx,
@@ -116,7 +130,7 @@ export function restingTasks(db: Db) {
     .select("id")
     .where("id", "in", withJobs(1))
     .where("id", "not in", withJobs(0))
-    .where("id", "not in", db.selectFrom("errands").select("taskId"))
+    .where("id", "not in", tasksWithErrands(db))
     .whereRef("wokenSeq", "<=", "readSeq");
 }
 
@@ -145,9 +159,9 @@ export function endedJobs(db: Db) {
 }
 
 /** Returns whether the job was still awaited. */
-export async function stopAwaiting(tx: Tx, { taskId, replySeq }: Row<"awaitedJobs">, job: Job): Promise<boolean> {
+export async function stopAwaiting(tx: Tx, row: Row<"awaitedJobs">, job: Job): Promise<boolean> {
   const was = await tx.db.deleteFrom("awaitedJobs").where("jobId", "=", job.id).returning("jobId").executeTakeFirst();
-  if (was) await countRefusal(tx, taskId, replySeq, job);
+  if (was) await countRefusal(tx, row.taskId, job.state === "denied" ? await turnOf(tx, row) : row.replySeq, job);
   return was !== undefined;
 }
 
@@ -193,14 +207,17 @@ const cuedJobs = (db: Db) =>
 export const tellOfCues: Duty = {
   due: (db) => [cuedJobs(db)],
   async carryOut(tx, taskId) {
-    for (const { jobId, replySeq } of await cuedJobs(tx.db).where("taskId", "=", taskId).orderBy("createdAt").execute())
+    for (const row of await cuedJobs(tx.db).where("taskId", "=", taskId).orderBy("createdAt").execute())
       await tx.attempt(TELL, async () => {
+        const { jobId, replySeq } = row;
         await tx.db
           .updateTable("awaitedJobs")
           .set({ awaitsCue: 0, background: 1, overdueAfterMs: null })
           .where("jobId", "=", jobId)
           .execute();
-        const text = cuedText(await getJob(tx.db, jobId));
+        const [job, call] = [await getJob(tx.db, jobId), await waitingCall(tx, row)];
+        if (call) return settleCall(tx, call, { value: commandValue(job) });
+        const text = cuedText(job);
         const canWait = (await pendingOfTurn(tx.db, taskId, replySeq)).commands > 0;
         await logResult(tx, { taskId, replySeq }, { kind: "input", source: "job", text }, { canWait });
       });
@@ -240,7 +257,11 @@ export const tellOfOverdueJobs: Duty = {
 /** That a change went through can wait for the end of the command that checks it, or for the owner's answer. */
 async function tellEnd(tx: Tx, row: Row<"awaitedJobs">, job: Job): Promise<void> {
   const { taskId, replySeq, callIndex } = row;
+  const waiting = await waitingCall(tx, row);
+  if (waiting && job.kind === "command" && job.state === "exited" && !isStoredWhole(job))
+    return readLater(tx, row, { as: "output" });
   await stopAwaiting(tx, row, job);
+  if (waiting) return settleCall(tx, waiting, settlementOf(job));
   if (job.kind === "command") return logResult(tx, row, { kind: "input", source: "job", text: commandEndText(job) });
 
   const rest = await awaitedJobsOf(tx.db, taskId);
@@ -258,6 +279,16 @@ async function tellEnd(tx: Tx, row: Row<"awaitedJobs">, job: Job): Promise<void>
     { kind: "result", call, text: resultText(job), isError },
     { canWait: isFollowed && !isError },
   );
+}
+
+/** Leaves an ended job to the collector. */
+async function readLater(tx: Tx, { jobId, taskId }: Row<"awaitedJobs">, reader: Reader): Promise<void> {
+  await tx.db
+    .updateTable("awaitedJobs")
+    .set({ reader: JSON.stringify(reader) })
+    .where("jobId", "=", jobId)
+    .execute();
+  tx.hint(`task:${taskId}`);
 }
 
 async function awaitsAnswer(db: Db, taskId: string): Promise<boolean> {

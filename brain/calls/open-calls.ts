@@ -1,4 +1,4 @@
-/** Reads the calls that a Worker still waits for: jobs on its machine, and calls to remote MCP servers. */
+/** Reads the calls that a Worker still waits for: jobs on its machine, calls to remote MCP servers, and programs. */
 import { sql } from "kysely";
 import type { Job } from "../machines/jobs.ts";
 import type { Db } from "../store/store.ts";
@@ -6,9 +6,9 @@ import type { Row } from "../store/tables.ts";
 
 export type AwaitedJob = Row<"awaitedJobs"> & Pick<Job, "kind" | "summary"> & { stopping: boolean };
 
-/** How many jobs and errands the task of a row of `tasks` waits for. */
+/** How many jobs, errands and programs the task of a row of `tasks` waits for. */
 export const OPEN_CALLS = sql<number>`(select count(*) from awaited_jobs where task_id = tasks.id)
-  + (select count(*) from errands where task_id = tasks.id)`;
+  + (select count(*) from errands where task_id = tasks.id) + (select count(*) from programs where task_id = tasks.id)`;
 
 export function awaited(db: Db) {
   return db.selectFrom("awaitedJobs").innerJoin("jobs", "jobs.id", "jobId").selectAll("awaitedJobs").select("kind");
@@ -19,6 +19,19 @@ export async function awaitedJobsOf(db: Db, taskId: string): Promise<AwaitedJob[
   return rows.map(({ cancel, state, ...row }) => ({ ...row, stopping: cancel === "stop" || state === "stopped" }));
 }
 
-export function errandsOf(db: Db, taskId: string) {
-  return db.selectFrom("errands").select(["server", "replySeq"]).where("taskId", "=", taskId).execute();
-}
+/** The calls that the brain carries out itself: errands and programs. */
+const inBrain = (db: Db) =>
+  db.selectFrom(
+    db
+      .selectFrom("errands")
+      .select(["taskId", "replySeq"])
+      .unionAll(db.selectFrom("programs").select(["taskId", "replySeq"]))
+      .as("inBrain"),
+  );
+
+/** As a subquery. */
+export const tasksWithErrands = (db: Db) => inBrain(db).select("taskId");
+
+/** With its programs, which a Worker waits for in the same way. */
+export const errandsOf = (db: Db, taskId: string) =>
+  inBrain(db).select("replySeq").where("taskId", "=", taskId).execute();

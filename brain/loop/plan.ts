@@ -1,6 +1,6 @@
 import type { ModelRequest } from "../models/model.ts";
 import { BYTES_PER_TOKEN, bytesOf, FITS_ANY_MODEL, requestTokens } from "../models/tokens.ts";
-import type { Draft, Logged, Reply, Setup, View } from "../sessions/events.ts";
+import { type Draft, type Logged, PROGRAM_KINDS, type Reply, type Setup, type View } from "../sessions/events.ts";
 import type { Session } from "../sessions/sessions.ts";
 import type { Store } from "../store/store.ts";
 import { largest } from "./digest.ts";
@@ -9,6 +9,8 @@ import { hasRecall, type Role, setupOf } from "./role.ts";
 import { type Room, roomOf } from "./room.ts";
 
 const LEAST_CLIP = 100;
+/** They cost no tokens, but every step reads them. */
+const MAX_PROGRAM_EVENTS = 10_000;
 
 /** What a step will do, worked out from one reading of the window. */
 export interface Plan {
@@ -60,7 +62,7 @@ export async function planStep(store: Store, role: Role, session: Session, log: 
       ...(!hasRecall(role) && { lacksRecall: true as const }),
     };
     const request = project(log, setup, view);
-    const action = isFull(request, last, room) ? "compact" : "call";
+    const action = isFull(request, last, room) || isCluttered(log, last) ? "compact" : "call";
     return { action, session, log, room, setup, view, request, unfinished: undefined };
   }
 
@@ -80,6 +82,10 @@ function clipFor(news: Logged[], room: Room): number | undefined {
   const clip = largest(LEAST_CLIP, longest, fits);
   return clip < longest ? clip : undefined;
 }
+
+const isCluttered = (log: Logged[], last: Reply | undefined) =>
+  log.length > MAX_PROGRAM_EVENTS &&
+  log.filter(({ kind, seq }) => PROGRAM_KINDS.includes(kind) && seq <= (last?.read ?? 0)).length > MAX_PROGRAM_EVENTS;
 
 /** Whether the request nears the limit, and holds more old turns than a compaction would put in their place. */
 function isFull(request: ModelRequest, last: Reply | undefined, room: Room): boolean {

@@ -22,7 +22,13 @@ export interface Turn {
 
 export type Outcome =
   /** `wake` has the model read the result now, instead of with the next waking event. `rests` ends its work for now. */
-  | { result: string; wake: boolean; rests?: true }
+  | {
+      result: string;
+      wake: boolean;
+      rests?: true;
+      /** What a program gets in place of the text. */
+      value?: unknown;
+    }
   /** A later `result` event settles the call. The text is shown if the model is woken first. */
   | { pending: string };
 
@@ -35,6 +41,12 @@ export interface Tool {
   advances: boolean;
   /** For a tool that takes `{tool, args}`: whether it leads to the tool of this name. */
   opens?(name: string): boolean;
+  /** For such a tool: those of them that are known in advance. */
+  behind?: Tool[];
+  /** The TypeScript type of what a program gets from it, if that needs saying. Most tools give their text. */
+  gives?: { type: string; note: string } | undefined;
+  /** A program can't call it. */
+  isDirectOnly?: boolean;
   run(turn: Turn, args: unknown, call: CallRef): Promise<Outcome>;
 }
 
@@ -44,16 +56,18 @@ interface ToolDefinition<Shape extends z.ZodRawShape> {
   args: Shape;
   last?: boolean;
   advances?: boolean;
+  gives?: Tool["gives"];
   run(turn: Turn, args: z.infer<z.ZodObject<Shape>>, call: CallRef): Promise<Outcome>;
 }
 
 export function defineTool<Shape extends z.ZodRawShape>(definition: ToolDefinition<Shape>): Tool {
-  const { name, description, args, last = false, advances = false, run } = definition;
+  const { name, description, args, last = false, advances = false, gives, run } = definition;
   const schema = z.strictObject(args);
   return {
     spec: { name, description, parameters: briefJsonSchema(schema) },
     last,
     advances,
+    gives,
     run(turn, given, call) {
       const parsed = schema.safeParse(withoutNulls(given));
       if (parsed.success) return run(turn, parsed.data, call);
@@ -125,7 +139,7 @@ export async function deliverBy(turn: Turn, tools: Tool[], name: string, args: o
   }
 }
 
-function runCall(
+export function runCall(
   turn: Turn,
   tools: Tool[],
   block: Pick<CallBlock, "name" | "arguments">,

@@ -23,6 +23,8 @@ export const MAX_TIMEOUT_SECONDS = 30 * 24 * 60 * 60;
 export const MAX_OPEN_JOBS_PER_MACHINE = 1000;
 const MAX_JOB_BYTES = MAX_FRAME_BYTES / 2;
 const UNOFFERED_LIFE_MS = 24 * 60 * 60_000;
+/** A Worker can start a job again, but a program that is cut off halfway is hard to resume. */
+const PROGRAM_WAIT_MS = 7 * UNOFFERED_LIFE_MS;
 
 export type Job = Row<"jobs">;
 export type Operation = NonNullable<Exclude<MessageInitShape<typeof JobSchema>["operation"], { case: undefined }>>;
@@ -228,6 +230,12 @@ export async function expireUnofferedJobs(tx: Tx): Promise<void> {
     .where("machineId", "in", tx.db.selectFrom("machines").select("id").where("linkId", "is", null))
     .where("offeredAt", "is", null)
     .where("createdAt", "<", tx.now - UNOFFERED_LIFE_MS)
+    .where(({ or, eb }) =>
+      or([
+        eb("scope", "not in", tx.db.selectFrom("programs").select("taskId")),
+        eb("createdAt", "<", tx.now - PROGRAM_WAIT_MS),
+      ]),
+    )
     .execute();
   for (const { id } of stale)
     await endJob(tx, id, { state: "expired", reason: "It waited a day for its machine and never ran." });

@@ -5,6 +5,7 @@
 import { sql } from "kysely";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { endProgramsAfterRestore } from "../calls/programs/lifetime.ts";
 import { withdrawOpenJobs } from "../machines/jobs.ts";
 import { isOutage } from "../store/outage.ts";
 import { readSaved, save } from "../store/saved.ts";
@@ -49,6 +50,7 @@ export async function noticeRollback(store: Store): Promise<void> {
       "The database was restored, moved or failed over, so it may lack its latest changes. " +
       `Jobs open in it: ${await withdrawOpenJobs(tx)}. Those that are running will finish, and the rest are withdrawn. ` +
       "If you revoked a machine or token lately, check `farhand machines` and `farhand token list`.";
+    await endProgramsAfterRestore(tx);
     log.warn(text);
     await announce(tx, MAIN_THREAD, text);
   });

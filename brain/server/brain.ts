@@ -71,7 +71,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const sources = await openSources(store, configured);
   const fetchers = new Map<string, Fetcher>();
   const replica = await joinAsReplica(store, values, typeof live.current() !== "string", () =>
-    startPumps(store, values, { sendPushes: push.sendDue, remote, search, sources }),
+    startPumps(store, values, { sendPushes: push.sendDue, remote, search, sources, roleOf: live.roleOf }),
   );
   const pumps: Running[] = [replica, startReconciling(store, replica, fetchers)];
   let stepping: Promise<Running> | undefined;

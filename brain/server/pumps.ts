@@ -1,6 +1,8 @@
+import { startPrograms } from "../calls/programs/pump.ts";
 import type { RemoteServers } from "../calls/results/errands.ts";
 import type { SearchEngine } from "../calls/web/search-settings.ts";
 import { type OpenSource, startSource } from "../connectors/sources.ts";
+import type { RoleOf } from "../loop/role.ts";
 import type { Values } from "../settings/definitions.ts";
 import { type Pump, startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
@@ -11,6 +13,7 @@ interface Parts {
   remote: RemoteServers;
   search: SearchEngine | undefined;
   sources: OpenSource[];
+  roleOf: RoleOf;
   sendPushes(): Promise<void>;
 }
 
@@ -18,7 +21,7 @@ interface Parts {
 export function startPumps(
   store: Store,
   values: Values,
-  { remote, search, sources, sendPushes }: Parts,
+  { remote, search, sources, sendPushes, roleOf }: Parts,
 ): Pick<Pump, "stop">[] {
   return [
     ...startUpkeep(store, {
@@ -28,6 +31,7 @@ export function startPumps(
       remote,
       search,
     }),
+    startPrograms(store, roleOf),
     startPump(store, { name: "watch the Watchdog", everyMs: 1000, work: watchWatchdog(store) }),
     startPump(store, { name: "send notifications", everyMs: 1000, work: sendPushes }),
     ...sources.map((source) => startSource(store, source)),

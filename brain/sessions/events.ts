@@ -97,6 +97,13 @@ const Result = z.object({
   image: z.object({ file: z.string(), type: z.string() }).optional(),
 });
 
+/** A call that a program has made, and what came of it. Both are abridged, and for people: the model never sees them. */
+const ofProgram = { program: z.string(), number: z.int(), text: z.string() };
+const ProgramCall = z.object({ kind: z.literal("call"), ...ofProgram });
+const ProgramAnswer = z.object({ kind: z.literal("answer"), ...ofProgram, isError: z.boolean() });
+
+export const PROGRAM_KINDS = ["call", "answer"];
+
 /** One try at summarising the window. The model of later steps sees only the compaction that follows. */
 const Summary = z.object({
   kind: z.literal("summary"),
@@ -136,7 +143,18 @@ const Failure = z.object({
 });
 export type Failure = z.infer<typeof Failure>;
 
-export const Event = z.discriminatedUnion("kind", [Setup, Input, Reply, Pending, Result, Summary, Compaction, Failure]);
+export const Event = z.discriminatedUnion("kind", [
+  Setup,
+  Input,
+  Reply,
+  Pending,
+  Result,
+  ProgramCall,
+  ProgramAnswer,
+  Summary,
+  Compaction,
+  Failure,
+]);
 export type Event = z.infer<typeof Event>;
 
 export type Logged<E extends Event = Event> = E & { seq: number };

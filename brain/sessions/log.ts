@@ -2,7 +2,7 @@
 import { Problem } from "../../common/problem.ts";
 import { containsAll } from "../store/search.ts";
 import type { Db } from "../store/store.ts";
-import { Event, type Logged, wordsOf } from "./events.ts";
+import { Event, type Logged, PROGRAM_KINDS, wordsOf } from "./events.ts";
 import { heldIn } from "./held.ts";
 import type { Session } from "./sessions.ts";
 
@@ -13,6 +13,10 @@ export class DamagedLog extends Problem {}
 
 export const eventRows = (db: Db, id: string) =>
   db.selectFrom("events").select(["seq", "at", "body"]).where("sessionId", "=", id);
+
+/** The last events that the model made or was shown, newest first. */
+export const latestEventRows = (db: Db, id: string, count: number) =>
+  eventRows(db, id).where("kind", "not in", PROGRAM_KINDS).orderBy("seq", "desc").limit(count).execute();
 
 /** The events that this transaction has logged and not yet written. They come after all that are written. */
 const heldRows = (db: Db, id: string, after: number, last = Number.POSITIVE_INFINITY) =>

@@ -18,6 +18,7 @@ const LENGTHS = {
   router: 8,
   trial: 8,
   task: 8,
+  program: 8,
   file: 8,
   attachment: 8,
   job: 12,

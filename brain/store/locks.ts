@@ -23,7 +23,7 @@ const DEADLOCK = "40P01";
 const MACHINE_TABLES = new Set<string>([
   ...(["machines", "projects", "jobs", "approvals"] as const),
   ...(["tasks", "sessions", "events", "instructions", "folders", "files", "taskAttachments"] as const),
-  ...(["awaitedJobs", "errands"] as const),
+  ...(["awaitedJobs", "errands", "programs", "programInputs", "programCalls"] as const),
   ...(["calls", "spend"] as const),
 ] satisfies (keyof Tables)[]);
 

@@ -10,7 +10,7 @@ import { getTask, insertTask, instruct, instructionsOf, type Task } from "./task
 import { copyWaits } from "./waits.ts";
 
 const FORK_NOTICE =
-  "[This is a fork of the task. No job that you started above is yours now, and files may not be as you left them.]";
+  "[This is a fork of the task. No job or program that you started above is yours now, and files may not be as you left them.]";
 
 /** A new task that goes on from a step of another, in a folder made afresh from the one that was named. The other is left as it is. */
 export async function forkTask(

@@ -2,14 +2,25 @@
 import { z } from "zod";
 import { SECRET_NAME_PATTERN } from "../../common/limits.ts";
 
-export const WORKER_TOOLS = ["start", "stop", "output", "input", "read", "write", "edit", "use", "recall"] as const;
+export const WORKER_TOOLS = [
+  "start",
+  "stop",
+  "output",
+  "input",
+  "read",
+  "write",
+  "edit",
+  "use",
+  "recall",
+  "run",
+] as const;
 
 export const Preset = z.strictObject({
   /** For the Router, which chooses. */
   description: z.string().max(200).optional(),
   /** Follows the Worker's own prompt. */
   prompt: z.string().max(20_000).optional(),
-  /** Besides `report`, which every Worker has. Left out: all. */
+  /** Besides `report`, which every Worker has. Left out: all but `run`. */
   tools: z.array(z.enum(WORKER_TOOLS)).optional(),
   model: z.string().min(1).optional(),
   profile: z
@@ -26,6 +37,10 @@ export type NamedPreset = Preset & { name: string };
 export const BUILT_IN_PRESETS: Record<string, Preset> = {
   standard: {},
   minimal: { description: "shell and edit only", tools: ["start", "stop", "edit"] },
+  code: {
+    description: "for repetitive work",
+    tools: ["start", "stop", "read", "write", "edit", "use", "recall", "run"],
+  },
   review: {
     description: "read-only",
     prompt: "This task is a review, and nothing that you write is kept. Report each finding with its file and line.",

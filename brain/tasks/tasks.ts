@@ -303,6 +303,7 @@ async function endTask(
   await tx.db.deleteFrom("awaitedJobs").where("taskId", "=", task.id).execute();
   await resetAttachments(tx, task.id);
   await tx.db.deleteFrom("errands").where("taskId", "=", task.id).execute();
+  await tx.db.deleteFrom("programs").where("taskId", "=", task.id).execute();
   for (const { id } of await openJobs(tx.db).where("scope", "=", task.id).execute())
     if (!spared.includes(id)) await stopJob(tx, id);
 }

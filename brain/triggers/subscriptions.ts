@@ -77,5 +77,6 @@ export function awaitingOnlyThreads(db: Db) {
     .select("taskId")
     .where("awaitedUntil", "is not", null)
     .whereRef("wokenSeq", "<=", "readSeq")
-    .where("taskId", "not in", db.selectFrom("awaitedJobs").select("taskId").where("background", "=", 0));
+    .where("taskId", "not in", db.selectFrom("awaitedJobs").select("taskId").where("background", "=", 0))
+    .where("taskId", "not in", db.selectFrom("programs").select("taskId"));
 }

@@ -6,7 +6,7 @@ import type { Store } from "../store/store.ts";
 import type { IncidentKind } from "../store/watchdog-tables.ts";
 import type { Alert, SendAlert } from "./alert.ts";
 import { conduct } from "./checks/conduct.ts";
-import { brokenLogs, endlessSleep, providerErrors, unreadEvents } from "./checks/sessions.ts";
+import { brokenLogs, endlessSleep, providerErrors, stalledPrograms, unreadEvents } from "./checks/sessions.ts";
 import { absentMachines, downSources, silentJobs, stuckOutbox } from "./checks/waits.ts";
 import type { Check, Finding, Right, Sight } from "./finding.ts";
 import { alertText, reconcile } from "./incidents.ts";
@@ -24,6 +24,7 @@ const CHECKS: { check: Check; kinds: IncidentKind[]; needsBrain?: true }[] = [
   { check: conduct, kinds: ["loop", "spend", "stuck", "off_course"] },
   { check: unreadEvents, kinds: ["stalled"], needsBrain: true },
   { check: endlessSleep, kinds: ["stalled"], needsBrain: true },
+  { check: stalledPrograms, kinds: ["stalled"], needsBrain: true },
   { check: stuckOutbox, kinds: ["outbox"], needsBrain: true },
   { check: downSources, kinds: ["source"], needsBrain: true },
   { check: absentMachines, kinds: ["machine"], needsBrain: true },

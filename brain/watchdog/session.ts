@@ -2,7 +2,7 @@
 import { HOUR_MS, MINUTE_MS } from "../../common/time.ts";
 import { restingTaskIds } from "../calls/awaited-jobs.ts";
 import { entriesOf, fitted } from "../loop/digest.ts";
-import { eventRows, parseEvent } from "../sessions/log.ts";
+import { latestEventRows, parseEvent } from "../sessions/log.ts";
 import { append, createSession, WATCHDOG_SESSION } from "../sessions/sessions.ts";
 import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
@@ -75,10 +75,7 @@ export async function giveWork(tx: Tx, intervalSeconds: number): Promise<void> {
 }
 
 async function reviewOf(db: Db, { id, title, lastSeq }: WorkingTask): Promise<string> {
-  const rows = await eventRows(db, id)
-    .where("seq", ">", lastSeq - DIGEST.events)
-    .orderBy("seq")
-    .execute();
+  const rows = (await latestEventRows(db, id, DIGEST.events)).reverse();
   const log = rows
     .flatMap((row) => parseEvent(row) ?? [])
     .filter((event) => event.kind !== "input" || event.source !== "brief");

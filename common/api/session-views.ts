@@ -23,7 +23,9 @@ export type SessionView = z.infer<typeof SessionView>;
 export const EventView = z.looseObject({
   seq: z.int(),
   at: time,
-  kind: z.string().describe("setup, input, reply, pending, result, summary, compaction, failure, or else damaged."),
+  kind: z
+    .string()
+    .describe("setup, input, reply, pending, result, call, answer, summary, compaction, failure, or else damaged."),
 });
 export type EventView = z.infer<typeof EventView>;
 
@@ -32,6 +34,7 @@ export const OutlineView = z.object({
   at: time,
   source: z.string().describe("An input's source, or else the event's kind."),
   text: z.string().describe("Its start."),
+  call: z.int().optional().describe("For a program's call or its answer: the call's number in that program."),
 });
 export type OutlineView = z.infer<typeof OutlineView>;
 

@@ -115,7 +115,14 @@ export const sessionRoutes = [
         const source = event?.kind === "input" ? event.source : (event?.kind ?? "damaged");
         // What stands in brackets at its start is the same in most.
         const text = (event ? wordsOf(event) : "").slice(0, 4 * OUTLINE.length).replace(/^\[Message from .*\]\n/, "");
-        return { seq: row.seq, at: isoTime(row.at), source, text: text.replace(/\s+/g, " ").slice(0, OUTLINE.length) };
+        const call = event && "program" in event ? event.number : undefined;
+        return {
+          seq: row.seq,
+          at: isoTime(row.at),
+          source,
+          text: text.replace(/\s+/g, " ").slice(0, OUTLINE.length),
+          call,
+        };
       };
       return toPage(rows, OUTLINE.perPage, view, ({ seq }) => String(seq));
     },

@@ -57,7 +57,8 @@ export async function callRemote(
       typeof value === "string" ? scrubbed(value) : value,
     );
     const answer = mcpAnswer(name, request, result);
-    return { ...answer, text: scrubbed(answer.text) };
+    const value: unknown = answer.value && JSON.parse(scrubbed(JSON.stringify(answer.value)));
+    return { ...answer, text: scrubbed(answer.text), value };
   } catch (error) {
     return failed(error, request.method === "tools/call");
   }

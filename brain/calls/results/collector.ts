@@ -11,6 +11,8 @@ import type { Row } from "../../store/tables.ts";
 import { endedJobs, stopAwaiting } from "../awaited-jobs.ts";
 import { afterHandover } from "../handover.ts";
 import { commandEndText, resultText } from "../job-text.ts";
+import { commandValue } from "../programs/job-values.ts";
+import { MAX_OUTPUT_BYTES } from "../programs/limits.ts";
 import { pageText } from "../web/page.ts";
 import { keepText, pageOf } from "../web/paging.ts";
 import { type Answer, logAnswer } from "./answers.ts";
@@ -83,12 +85,15 @@ async function collectJob(
 ): Promise<void> {
   const reader: Reader = JSON.parse(awaited.reader ?? "");
   const job = await getJob(store.db, awaited.jobId);
-  const isWanted = job.exitCode === 0 && reader.as !== "handover";
+  const isWanted =
+    reader.as === "output"
+      ? job.outputSize <= MAX_OUTPUT_BYTES
+      : job.exitCode === 0 && reader.as !== "handover" && reader.as !== "stop";
   const fetcher = fetchers.get(job.machineId);
   const output = isWanted ? await wholeOutput(store, fetchers, job, signal) : undefined;
   // The link dropped. It is fetched again on the next.
   if (isWanted && !output && (signal.aborted || !fetcher || fetcher.dropped.aborted)) return;
-  const answer = output ? await read(reader, job, output) : await failureOf(store, reader, job);
+  const answer = output ? await read(reader, job, output) : await withoutOutput(store, reader, job);
   await store.transactOn(job.machineId, async (tx) => {
     if (!(await stopAwaiting(tx, awaited, job))) return;
     if (reader.as === "handover") return afterHandover(tx, job);
@@ -112,8 +117,10 @@ async function wholeOutput(store: Store, fetchers: Map<string, Fetcher>, job: Jo
   return size === job.outputSize ? Buffer.concat(parts) : undefined;
 }
 
-async function read(reader: Reader, { reason }: Job, output: Buffer): Promise<Answer> {
+async function read(reader: Reader, job: Job, output: Buffer): Promise<Answer> {
+  const { reason } = job;
   try {
+    if (reader.as === "output") return { text: "", value: commandValue(job, output) };
     if (reader.as === "page")
       return { text: (await pageText(output, reader.request)) + (reason ? `\n[${reason}]` : "") };
     if (reader.as === "mcp") return readReply(reader.server, reader.request, output);
@@ -123,7 +130,9 @@ async function read(reader: Reader, { reason }: Job, output: Buffer): Promise<An
   }
 }
 
-async function failureOf({ db }: Store, reader: Reader, job: Job): Promise<Answer> {
+async function withoutOutput({ db }: Store, reader: Reader, job: Job): Promise<Answer> {
+  if (reader.as === "output") return { text: "", value: commandValue(job) };
+  if (reader.as === "stop") return { text: commandEndText(job) };
   if (job.exitCode === 0) return { text: "The machine couldn't give the job's whole output.", isError: true };
   const server = reader.as === "mcp" ? await getJob(db, reader.serverJob) : undefined;
   const texts = [

@@ -1,6 +1,8 @@
 /** What an MCP server answers, as a Worker reads it. Servers on a machine and remote ones read alike. */
 import { z } from "zod";
 import { MAX_IMAGE_BYTES } from "../../../common/limits.ts";
+import { MAX_OUTPUT_BYTES } from "../programs/limits.ts";
+import { comment, typeScriptOf } from "../programs/typescript.ts";
 import type { Answer } from "./answers.ts";
 import type { McpRequest } from "./reader.ts";
 
@@ -14,7 +16,14 @@ const MAX_DESCRIBED = 5;
 const MAX_LINE_LENGTH = 120;
 
 const Listing = z.object({
-  tools: z.array(z.object({ name: z.string(), description: z.string().default(""), inputSchema: z.unknown() })),
+  tools: z.array(
+    z.object({
+      name: z.string(),
+      description: z.string().default(""),
+      inputSchema: z.unknown(),
+      outputSchema: z.unknown().optional(),
+    }),
+  ),
   nextCursor: z.string().optional(),
 });
 
@@ -40,12 +49,16 @@ const Called = z.object({
 /** Throws if the result isn't what the protocol says. */
 export function mcpAnswer(server: string, request: McpRequest, result: unknown): Answer {
   if (InputRequired.safeParse(result).success) return { text: WANTS_INPUT, isError: true };
-  const answer = request.method === "tools/list" ? listing(server, request.search, result) : called(result);
+  const answer = request.method === "tools/list" ? listing(server, request, result) : called(result);
   const rest = answer.text.length > MAX_TEXT_LENGTH ? "\n[The answer is too long, and is cut here.]" : "";
   return { ...answer, text: answer.text.slice(0, MAX_TEXT_LENGTH) + rest };
 }
 
-function listing(server: string, search: string, result: unknown): Answer {
+function listing(
+  server: string,
+  { search, asTypes }: Extract<McpRequest, { method: "tools/list" }>,
+  result: unknown,
+): Answer {
   const { tools, nextCursor } = Listing.parse(result);
   const words = search.toLowerCase().replace(`${server.toLowerCase()}.`, "").split(/\s+/);
   const named = tools.filter(({ name }) => words.includes(name.toLowerCase()));
@@ -54,11 +67,13 @@ function listing(server: string, search: string, result: unknown): Answer {
   );
   const found = [named, matching].find(({ length }) => length > 0) ?? tools;
   const isShort = found.length <= MAX_DESCRIBED;
-  const lines = found.map(({ name, description, inputSchema }) =>
-    isShort
-      ? `${server}.${name}: ${description}\nargs: ${JSON.stringify(inputSchema)}`
-      : `${server}.${name}: ${description.replace(/\s+/g, " ").slice(0, MAX_LINE_LENGTH)}`,
-  );
+  const lines = found.map(({ name: own, description, inputSchema, outputSchema }) => {
+    const name = `${server}.${own}`;
+    if (!isShort) return `${name}: ${description.replace(/\s+/g, " ").slice(0, MAX_LINE_LENGTH)}`;
+    if (!asTypes) return `${name}: ${description}\nargs: ${JSON.stringify(inputSchema)}`;
+    const gives = outputSchema ? typeScriptOf(outputSchema) : "string";
+    return `${comment(description)}${JSON.stringify(name)}(args: ${typeScriptOf(inputSchema)}): Promise<${gives}>`;
+  });
   if (!isShort) lines.push("[To see a tool's args, find it again with its name as search.]");
   if (nextCursor) lines.push(`[There are more. Find again with cursor ${JSON.stringify(nextCursor)}.]`);
   return { text: lines.join("\n") || "It has no tools." };
@@ -75,5 +90,7 @@ function called(result: unknown): Answer {
   const text =
     parts.join("\n") ||
     (structuredContent !== undefined ? JSON.stringify(structuredContent) : picture ? "" : "(empty)");
-  return { text, isError, image: picture && Buffer.from(picture.data ?? "", "base64") };
+  const value = structuredContent ?? text;
+  const fits = JSON.stringify(value).length <= MAX_OUTPUT_BYTES;
+  return { text, isError, image: picture && Buffer.from(picture.data ?? "", "base64"), ...(fits && { value }) };
 }

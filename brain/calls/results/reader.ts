@@ -1,7 +1,7 @@
 import type { PageRequest } from "../web/page.ts";
 
 export type McpRequest =
-  | { method: "tools/list"; params: { cursor?: string | undefined }; search: string }
+  | { method: "tools/list"; params: { cursor?: string | undefined }; search: string; asTypes?: boolean | undefined }
   | { method: "tools/call"; params: { name: string; arguments: Record<string, unknown> } };
 
 /** What becomes of a job's whole output, for a job whose end isn't simply shown. */
@@ -10,5 +10,8 @@ export type Reader =
   /** `request` is missing from a fetch that an earlier release started. */
   | { as: "page"; request?: PageRequest }
   | { as: "handover" }
+  /** For a program: a command whose output is longer than the brain keeps, and one that it has stopped. */
+  | { as: "output" }
+  | { as: "stop" }
   | { as: "file"; path: string }
   | { as: "mcp"; server: string; serverJob: string; request: McpRequest };

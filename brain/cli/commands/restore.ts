@@ -2,6 +2,7 @@ import { existsSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { syncFolder } from "../../../common/atomic-write.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";
+import { endProgramsAfterRestore } from "../../calls/programs/lifetime.ts";
 import { withdrawOpenJobs } from "../../machines/jobs.ts";
 import { markOffline } from "../../machines/machines.ts";
 import { forgetLineage } from "../../replicas/rollback.ts";
@@ -67,6 +68,7 @@ async function reconcile(location: Location, latest: Access | undefined): Promis
     await forgetLineage(tx);
     await tx.db.deleteFrom("sourceState").where("source", "=", "brain").where("key", "=", "moved").execute();
     const open = await withdrawOpenJobs(tx, latest?.neverLinked);
+    await endProgramsAfterRestore(tx);
     const revocations = await revokeAgain(tx, latest);
     return `Jobs open in it: ${open}. Those that are running will finish, and the rest are withdrawn.\n${revocations}`;
   });

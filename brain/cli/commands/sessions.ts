@@ -16,6 +16,7 @@ import { findBrain } from "../client/connect.ts";
 import { resolveFilter, resolveId } from "../client/resolve-id.ts";
 
 const SHOWN_LENGTH = 600;
+const PROGRAM_LINE_LENGTH = 120;
 /** For the routes that answer only once a model has. */
 export const MODEL_WAIT = { wait: "900" };
 
@@ -78,6 +79,13 @@ function describe(view: EventView, full = false): string {
   const words = event ? wordsOf(event) : String(view.text ?? "");
   const shown =
     full || words.length <= SHOWN_LENGTH ? words : `${words.slice(0, SHOWN_LENGTH)}… (${words.length} characters)`;
+  if (event?.kind === "call" || event?.kind === "answer") {
+    const arrow = event.kind === "call" ? "→" : event.isError ? "✗" : "←";
+    const line = full ? shown : words.replace(/\s+/g, " ").slice(0, PROGRAM_LINE_LENGTH);
+    return visibleText(
+      `    ${view.seq}  ${event.program} call ${event.number} ${arrow} ${line.replaceAll("\n", "\n        ")}`,
+    );
+  }
   const heading = `\n${view.seq}  ${new Date(view.at).toLocaleString()}  ${event ? labelOf(event) : view.kind}`;
   return visibleText(shown ? `${heading}\n${shown.replace(/^/gm, "    ")}` : heading);
 }

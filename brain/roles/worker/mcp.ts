@@ -9,6 +9,7 @@ import { getMachine, infoOf } from "../../machines/machines.ts";
 import type { CallRef } from "../../sessions/events.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
+import { presetOf } from "../../tasks/presets.ts";
 import { getTask, type Task } from "../../tasks/tasks.ts";
 import { PENDING } from "./quick-job.ts";
 
@@ -16,7 +17,7 @@ const MAX_FACT_LENGTH = 300;
 
 async function serversOf(db: Db, taskId: string, remote: RemoteServers) {
   const task = await getTask(db, taskId);
-  return serversFor(task, infoOf(await getMachine(db, task.machineId)), remote);
+  return { task, ...serversFor(task, infoOf(await getMachine(db, task.machineId)), remote) };
 }
 
 function serversFor({ trust, isAhead }: Pick<Task, "trust" | "isAhead">, machine: MachineInfo, remote: RemoteServers) {
@@ -60,9 +61,11 @@ export function findTool(remote: RemoteServers): Tool {
     description: "List the MCP servers, or one's tools.",
     args: { server: z.string().optional(), search: z.string().max(200).optional(), cursor: z.string().optional() },
     async run(turn, { server, search = "", cursor }, call) {
-      const { names } = await serversOf(turn.tx.db, turn.session, remote);
+      const { task, names } = await serversOf(turn.tx.db, turn.session, remote);
       const name = server ?? (names.length === 1 ? names[0] : undefined);
-      if (name) return askServer(turn, call, remote, name, { method: "tools/list", params: { cursor }, search });
+      const asTypes = presetOf(task).tools?.includes("run");
+      if (name)
+        return askServer(turn, call, remote, name, { method: "tools/list", params: { cursor }, search, asTypes });
       return { result: `Name a server: ${names.join(", ") || "there are none"}.`, wake: true };
     },
   });

@@ -7,6 +7,7 @@ export const read = defineTool({
   name: "read",
   description: "Read a text file as numbered lines, see an image, or list a folder.",
   args: { path: z.string().min(1), line: z.uint32().optional().describe("First line."), limit: z.uint32().optional() },
+  gives: { type: "string", note: "The whole text, without line numbers. For a folder, a name on each line." },
   run: (turn, { path, line, limit }, call) =>
     /\.(png|jpe?g|gif|webp)$/i.test(path)
       ? quickJob(turn, call, { case: "read", value: { path, wholeUpTo: MAX_IMAGE_BYTES } }, { reader: { as: "image" } })

@@ -54,5 +54,5 @@ export function useTool(remote: RemoteServers, own: Tool[], search?: SearchSetti
       throw new Rejection("invalid", `There is no tool "${tool}". These go through use:\n${list}`);
     },
   });
-  return { ...tool, opens: (name) => rare.some(({ spec }) => spec.name === name) || MCP_TOOL.test(name) };
+  return { ...tool, behind: rare, opens: (name) => rare.some(({ spec }) => spec.name === name) || MCP_TOOL.test(name) };
 }

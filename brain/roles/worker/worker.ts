@@ -1,5 +1,6 @@
 import { dayIn } from "../../../common/zoned-time.ts";
 import { awaitedJobsOf, OPEN_CALLS } from "../../calls/open-calls.ts";
+import { programsOf } from "../../calls/programs/lifetime.ts";
 import type { RemoteServers } from "../../calls/results/errands.ts";
 import type { SearchSettings } from "../../calls/web/search-settings.ts";
 import { itemsWanted } from "../../loop/lists.ts";
@@ -22,13 +23,14 @@ import { output } from "./output.ts";
 import { promptFor } from "./prompt.ts";
 import { read } from "./read.ts";
 import { report } from "./report.ts";
+import { runTool } from "./run.ts";
 import { start } from "./start.ts";
 import { stop } from "./stop.ts";
 import { useTool } from "./use.ts";
 import { write } from "./write.ts";
 
-/** Unless a preset lists them. */
-const BEHIND_USE = ["output", "input"];
+/** A Worker has these only if its preset lists them. The first two are otherwise behind `use`. */
+const ON_REQUEST = ["output", "input", "run"];
 
 const recall = recallTool("Search your own log by words, or read an event from an offset.");
 
@@ -43,13 +45,14 @@ interface WorkerOptions {
 
 export function workerRole(engine: Pick<Role, "model" | "context">, options: WorkerOptions): Role {
   const { maxSteps, preset = {}, remote = new Map() } = options;
-  const offered = WORKER_TOOLS.filter((name) => preset.tools?.includes(name) ?? !BEHIND_USE.includes(name));
+  const offered = WORKER_TOOLS.filter((name) => preset.tools?.includes(name) ?? !ON_REQUEST.includes(name));
   const plain = { start, stop, output, input, read, write, edit, recall };
-  const own = offered.flatMap((name) => (name === "use" ? [] : plain[name]));
+  const own = offered.flatMap((name) => (name === "use" || name === "run" ? [] : plain[name]));
   const all = { ...plain, use: useTool(remote, own, options.search) };
+  const tools = offered.flatMap((name) => (name === "run" ? [] : all[name]));
   return {
     prompt: [promptFor(offered, options.prompt), preset.prompt].filter(Boolean).join("\n\n"),
-    tools: [...offered.map((name) => all[name]), report],
+    tools: [...tools, ...(offered.includes("run") ? [runTool(tools)] : []), { ...report, isDirectOnly: true }],
     ...engine,
 
     async facts(db, session, now) {
@@ -77,6 +80,9 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
       const jobs = (await awaitedJobsOf(db, session)).map(({ jobId, kind, summary, background }) => ({
         text: `${jobId}${background ? ", in the background" : ""}: ${kind} ${summary}`,
       }));
+      const programs = (await programsOf(db, session)).map(({ id, replySeq }) => ({
+        text: `${id}: the program of event ${replySeq}`,
+      }));
       const { plan } = await getTask(db, session);
       const { notice, noticeSeq } = await getFolder(db, session);
       return [
@@ -90,7 +96,7 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
           entries: instructions.slice(1),
         },
         { title: "Your plan", entries: plan ? [{ text: plan }] : [] },
-        { title: "Your jobs that haven't ended. Don't start them again", entries: jobs },
+        { title: "Your jobs that haven't ended. Don't start them again", entries: [...programs, ...jobs] },
       ];
     },
 

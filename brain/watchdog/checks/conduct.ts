@@ -3,7 +3,7 @@ import { MINUTE_MS } from "../../../common/time.ts";
 import { BILLIONTHS, type Cap } from "../../models/budget.ts";
 import { amountsOf, sumOf } from "../../models/ledger.ts";
 import { callsOf, type Logged } from "../../sessions/events.ts";
-import { eventRows, parseEvent } from "../../sessions/log.ts";
+import { latestEventRows, parseEvent } from "../../sessions/log.ts";
 import type { Db } from "../../store/store.ts";
 import type { Row } from "../../store/tables.ts";
 import { type Check, type Finding, lastInstruction, nameOf, type Sight } from "../finding.ts";
@@ -64,9 +64,7 @@ function overspending({ caps }: Sight, task: WorkingTask, latest: Row<"calls">[]
 
 /** Only since the last message to it, which may have asked for the same again. */
 async function looping(db: Db, task: WorkingTask): Promise<Found> {
-  const events = (await eventRows(db, task.id).orderBy("seq", "desc").limit(LOOP.eventsRead).execute()).flatMap(
-    (row) => parseEvent(row) ?? [],
-  );
+  const events = (await latestEventRows(db, task.id, LOOP.eventsRead)).flatMap((row) => parseEvent(row) ?? []);
   const told = events.findIndex((event) => event.kind === "input" && ["steer", "trigger"].includes(event.source));
   const turns = turnsIn(events.slice(0, told < 0 ? undefined : told));
   for (let cycle = 1; cycle <= LOOP.longestCycle; cycle++) {

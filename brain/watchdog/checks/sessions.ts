@@ -1,6 +1,8 @@
 /** Sessions that can't go on, or don't. */
 
 import { MINUTE_MS } from "../../../common/time.ts";
+import { tasksWithErrands } from "../../calls/open-calls.ts";
+import { duePrograms } from "../../calls/programs/advance.ts";
 import { diagnose } from "../../loop/doctor.ts";
 import { awaitingAttachments, ROUTER_SESSION, WATCHDOG_SESSION } from "../../sessions/sessions.ts";
 import { isSharedRouter } from "../../store/ids.ts";
@@ -11,6 +13,8 @@ import { type Check, type Finding, nameOf } from "../finding.ts";
 const LONGEST_CALL_MS = 30 * MINUTE_MS;
 /** The gate waits out a short Retry-After by itself. */
 const RETRY_WAIT_MS = 15_000;
+/** Far longer than a program may compute. */
+const PROGRAM_DELAY_MS = 5 * MINUTE_MS;
 const RECENT_CALLS = 200;
 const FAILURES_IN_A_ROW = 3;
 const FAILURES_COUNT_FOR_MS = 15 * MINUTE_MS;
@@ -67,7 +71,7 @@ export const endlessSleep: Check = async ({ db }) => {
     .where("sessions.state", "=", "active")
     .whereRef("wokenSeq", "<=", "readSeq")
     .where("tasks.id", "not in", db.selectFrom("awaitedJobs").select("taskId"))
-    .where("tasks.id", "not in", db.selectFrom("errands").select("taskId"))
+    .where("tasks.id", "not in", tasksWithErrands(db))
     .where("tasks.id", "not in", db.selectFrom("subscriptions").select("taskId").where("awaitedUntil", "is not", null))
     .execute();
   return asleep.map((session) => ({
@@ -75,6 +79,21 @@ export const endlessSleep: Check = async ({ db }) => {
     text: `${nameOf(session)} is asleep, with nothing that would wake it.`,
     snapshot: String(session.lastSeq),
   }));
+};
+
+export const stalledPrograms: Check = async ({ db, now }) => {
+  const due = await duePrograms(db, now)
+    .leftJoin("programInputs", (join) =>
+      join.onRef("programId", "=", "programs.id").on((row) => row("position", "=", row("seen", "+", 1))),
+    )
+    .select(["title", "body"])
+    .execute();
+  return due
+    .filter(({ body, wakeAt }) => now - (body === null ? wakeAt : JSON.parse(body).at) >= PROGRAM_DELAY_MS)
+    .map(({ id, taskId, title, seen }) => ({
+      ...{ key: `stalled ${id}`, kind: "stalled", session: taskId, snapshot: String(seen) },
+      text: `${nameOf({ id: taskId, title })} has a program that is due, and isn't being run. The brain's log says why.`,
+    }));
 };
 
 export const brokenLogs: Check = async ({ db }) => {

@@ -31,6 +31,7 @@ export const PRELUDE = String.raw`(host) => {
     let text = "";
     for (let rest = args; ; ) {
       const page = await call("read", rest);
+      if (typeof page === "string") return page;
       text += page.text;
       const limit = rest.limit && rest.limit - (page.next - (rest.line || 1));
       if (!page.next || (rest.limit && limit <= 0)) return text;

@@ -11,6 +11,9 @@ import * as limits from "../limits.ts";
 import type { Call, Ending, Input, Progress, Source } from "./messages.ts";
 import { PRELUDE } from "./prelude.ts";
 
+/** Its types come only with the browser's. */
+declare const WebAssembly: { Memory: new (pages: { initial: number; maximum: number }) => { grow(): number } };
+
 const WASM_PAGE_BYTES = 65_536;
 const STACK_BYTES = 1024 * 1024;
 const MAX_NAME_LENGTH = 200;
@@ -130,11 +133,11 @@ function start(): void {
     transforms: ["typescript"],
     disableESTransforms: true,
   });
-  const { error, value: main } = vm.evalCode(code, "program");
-  if (error) {
-    const { name, message, lineNumber } = vm.dump(error);
+  const main = vm.evalCode(code, "program");
+  if (main.error) {
+    const { name, message, lineNumber } = vm.dump(main.error);
     fail(`${lineNumber ? `Line ${lineNumber}: ` : ""}${name}: ${message}`);
-  } else enter("start", main);
+  } else enter("start", main.value);
 }
 
 /** Timers that were due by an input's time fire before it, so a race has the same winner in every replay. */
