@@ -2,6 +2,7 @@
 
 import { cpus } from "node:os";
 import { cloneJobs, cloneStart } from "./clone-task.ts";
+import { codeMode } from "./code-mode.ts";
 import { dashboard } from "./dashboard.ts";
 import { inWorld } from "./direct.ts";
 import { egress } from "./egress.ts";
@@ -38,6 +39,7 @@ const MEASURES = {
   "job-tasks-postgres": jobTasksOnPostgres,
   locks,
   "first-request": firstRequest,
+  "code-mode": codeMode,
   takeover,
   wake: () => inWorld({}, wake),
   triggers,

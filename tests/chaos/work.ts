@@ -6,6 +6,19 @@ const COMMANDS = 3;
 
 const calls = (list) => (list.length > 0 ? { calls: list.map(([name, args]) => ({ name, args })) } : { text: "" });
 
+/** Every fourth task makes its commands from a program. */
+const presetOf = (thread) => (thread.slice(1) % 4 === 2 ? "code" : "standard");
+
+/** Its last command is chosen by a race, the time and chance. A replay that differs would run a second one. */
+const programOf = ([first, second, last]) => `
+  const run = (args: object) => tools.start(args).then(() => "ended", () => "lost");
+  const both = [run(${JSON.stringify(first)}), run(${JSON.stringify(second)})];
+  const winner = await Promise.race([...both, new Promise((resolve) => setTimeout(resolve, 600 * Math.random()))]);
+  await Promise.all(both);
+  const last = ${JSON.stringify(last)};
+  await run({ ...last, command: last.command.replace("sleep", \`: \${winner} \${Date.now()} \${Math.random()}; sleep\`) });
+  return ["Program", "ended."].join(" ");`;
+
 /** It never asks for the same thing twice, so whatever happens twice is Farhand's doing. */
 export function scriptOf({ secretPort, model }) {
   return async ({ role, tools, news, transcript }) => {
@@ -17,27 +30,50 @@ export function scriptOf({ secretPort, model }) {
       const ended = [...news.matchAll(/^\[Task \S+ "\w+" of thread (\w+) (is done|failed)\]$/gm)];
       return calls([
         ...asked.flatMap(([, thread, machine, folder]) => [
-          ["delegate", { title: thread, brief: folder ? "Append and commit." : "Append.", machine, thread, folder }],
+          [
+            "delegate",
+            {
+              title: thread,
+              brief: folder ? "Append and commit." : "Append.",
+              machine,
+              thread,
+              folder,
+              preset: presetOf(thread),
+            },
+          ],
           ["reply", { text: "On it.", thread }],
         ]),
         ...ended.map(([, thread, how]) => ["reply", { text: `${thread} ${how}.`, thread }]),
       ]);
     }
     const [, name] = /\[Task: (\w+)\]/.exec(transcript);
+    const commands = commandsOf(name, transcript.includes("Append and commit."), secretPort);
+    if (tools.includes("run")) {
+      if (transcript.includes("Program ended."))
+        return calls([["report", { status: "done", text: "Appended by a program." }]]);
+      const [failure] = /The program failed.*/.exec(transcript) ?? [];
+      if (failure) return calls([["report", { status: "failed", text: failure }]]);
+      if (/program_\w+ is still running/.test(transcript)) return calls([]);
+      await model.beforeCommand?.();
+      return calls([["run", { code: programOf(commands) }]]);
+    }
     const started = transcript.match(/job_\w+ submitted/g)?.length ?? 0;
     const ended = transcript.match(/\[Job job_\w+ `.*` (exited|was|failed|expired)/g)?.length ?? 0;
     if (ended < started) return calls([]);
     if (started === COMMANDS) return calls([["report", { status: "done", text: "Appended." }]]);
     await model.beforeCommand?.();
-    const inShop = transcript.includes("Append and commit.");
-    const commit =
-      inShop && started === COMMANDS - 1
-        ? ` && echo ${name} > ${name} && git add ${name} && git commit -qm ${name}`
-        : "";
-    const command = `echo ${name}.${started} >> ${inShop ? "$LEDGER" : "ledger"}; sleep 0.3${commit}`;
-    const call = `curl -sS -m 10 -H "Authorization: Bearer $TOKEN" https://localhost:${secretPort}/; env`;
-    return calls([["start", started === 1 ? { command: `${command}; ${call}`, secrets: ["TOKEN"] } : { command }]]);
+    return calls([["start", commands[started]]]);
   };
+}
+
+function commandsOf(name, inShop, secretPort) {
+  return Array.from({ length: COMMANDS }, (_, index) => {
+    const commit =
+      inShop && index === COMMANDS - 1 ? ` && echo ${name} > ${name} && git add ${name} && git commit -qm ${name}` : "";
+    const command = `echo ${name}.${index} >> ${inShop ? "$LEDGER" : "ledger"}; sleep 0.3${commit}`;
+    const call = `curl -sS -m 10 -H "Authorization: Bearer $TOKEN" https://localhost:${secretPort}/; env`;
+    return index === 1 ? { command: `${command}; ${call}`, secrets: ["TOKEN"] } : { command };
+  });
 }
 
 /** The answers with status 500. */
