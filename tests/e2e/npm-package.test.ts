@@ -37,14 +37,18 @@ beforeAll(async () => {
   return () => rmSync(scratch, { recursive: true });
 });
 
+/** It needs the package's WebAssembly, its thread and its terminal addon. */
+const PROGRAM = `const job: { exitCode: number, output: string } = await tools.start({ command: "echo $((40 + 2))", pty: true });
+return "exited with code " + job.exitCode + ": " + job.output;`;
+
 function script({ role, news }) {
   if (role === "router")
     return news.includes("is done")
       ? { text: news }
-      : calls(["delegate", { title: "Add", brief: "Add." }], ["reply", { text: "On it." }]);
+      : calls(["delegate", { title: "Add", brief: "Add.", preset: "code" }], ["reply", { text: "On it." }]);
   return news.includes("exited")
     ? calls(["report", { status: "done", text: news }])
-    : calls(["start", { command: "echo $((40 + 2))", pty: true, expect: 60 }]);
+    : calls(["run", { code: PROGRAM }]);
 }
 
 test("the README's command installs a small, whole Farhand from a git URL, and `farhand up` runs a task", {
@@ -66,7 +70,7 @@ test("the README's command installs a small, whole Farhand from a git URL, and `
   const brain = await world.startBrain({}, ["up"]);
   await until(() => brain.stdout.includes("Farhand is up") && world.isOnline("local"));
   expect(brain.stdout).toContain("sandbox, with the profile");
-  expect((await world.farhand("ask", "add 40 and 2", "--wait")).stdout).toMatch(/exited with code 0\]\n42/);
+  expect((await world.farhand("ask", "add 40 and 2", "--wait")).stdout).toMatch(/exited with code 0: 42/);
   expect(await run(prefix, join(prefix, "bin/farhand-daemon"), "--version")).toMatch(/^\d/);
   await world.killBrain("SIGTERM");
 });

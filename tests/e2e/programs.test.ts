@@ -4,9 +4,11 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { expect, test } from "vitest";
 import { itemsOf } from "../support/approvals.ts";
+import { useBrowser } from "../support/browser.ts";
 import { gatedCommand } from "../support/gated-job.ts";
 import { until } from "../support/programs.ts";
 import { startProject } from "../support/project.ts";
+import { has } from "../support/real-parts.ts";
 import { canSandbox } from "../support/sandboxed-machine.ts";
 import { startMcpServer } from "../support/services/mcp.ts";
 import { calls } from "../support/test-world.ts";
@@ -14,6 +16,8 @@ import { calls } from "../support/test-world.ts";
 const EVERYTHING = fileURLToPath(
   new URL("../../node_modules/@modelcontextprotocol/server-everything/dist/transports/stdio.js", import.meta.url),
 );
+
+const openPage = useBrowser();
 
 test.skipIf(!canSandbox)(
   "a program uses files, commands and MCP servers, waits for an approval, and outlives kill -9",
@@ -69,5 +73,15 @@ test.skipIf(!canSandbox)(
     expect(stdout).toMatch(
       /^ {4}\d+ {2}program_\w+ call 5 → start \{"command":"cmp long copy"\}\n.* call 5 ← \{"exitCode":0/m,
     );
+
+    for (const screen of process.env.THOROUGH && has("chromium") ? ["desktop", "phone"] : []) {
+      const { page, signIn, see, inspect } = await openPage(world, screen);
+      await signIn();
+      await see("work0");
+      await page.goto(`${world.url}/#/trajectory/${(await task.view()).id}?event=7`);
+      await see("Result of call 1 of program_");
+      expect(await page.locator(".of-program").first().textContent()).toMatch(/^call 1 · 6.*read/);
+      await inspect("program");
+    }
   },
 );

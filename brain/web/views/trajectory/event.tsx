@@ -10,11 +10,21 @@ import { Code, Empty, Fold, Loaded } from "../../parts/basics.tsx";
 
 type Shown = (Event | { kind: "damaged"; text: string }) & { seq: number };
 
+/** A program reads better as code than as a JSON string. */
+function argumentsOf({ name, arguments: json }: Extract<Block, { type: "call" }>): string {
+  try {
+    const { code } = JSON.parse(json);
+    return name === "run" && typeof code === "string" ? `\n${code}` : json;
+  } catch {
+    return json;
+  }
+}
+
 const wordsIn = (blocks: Block[]) =>
   blocks
     .map((block) =>
       block.type === "call"
-        ? `${block.name} ${block.arguments}`
+        ? `${block.name} ${argumentsOf(block)}`
         : block.type === "reasoning"
           ? `(Thinking) ${block.text}`
           : block.text,
@@ -50,6 +60,12 @@ export function EventDetail({ session, seq }: { session: SessionView; seq: numbe
                 <p class="muted">
                   {answer.model} · {count(answer.usage.input)} tokens in, {count(answer.usage.cached)} of them cached ·{" "}
                   {count(answer.usage.output)} out
+                </p>
+              )}
+              {"program" in event && (
+                <p class="muted">
+                  {event.kind === "call" ? "Call" : event.isError ? "Error from call" : "Result of call"} {event.number}{" "}
+                  of {event.program}. The model saw only the program's result.
                 </p>
               )}
               <Code>{visibleText(textOf(event)) || "(Nothing.)"}</Code>

@@ -172,19 +172,21 @@ function Rows({
       onScroll={({ currentTarget }) => setTop(currentTarget.scrollTop)}
     >
       <div role="presentation" style={{ height: `${events.length * ROW_PX}px`, paddingTop: `${start * ROW_PX}px` }}>
-        {drawn.map(({ seq, at, source, text }, offset) => (
+        {drawn.map(({ seq, at, source, text, call }, offset) => (
           // biome-ignore lint/a11y/useKeyWithClickEvents lint/a11y/useFocusableInteractive: the list has the focus and takes the keys
           <div
             key={seq}
             id={rowId(seq)}
             role="option"
+            class={call ? "of-program" : undefined}
             aria-selected={seq === chosen}
             aria-posinset={start + offset + 1}
             aria-setsize={events.length}
             onClick={() => choose(seq)}
           >
             <span class="muted clip">
-              <strong class={source}>{source}</strong> · {seq} · {CLOCK.format(new Date(at))}
+              <strong class={source}>{call ? `${source} ${call}` : source}</strong> · {seq} ·{" "}
+              {CLOCK.format(new Date(at))}
             </span>
             <span class="clip">{text}</span>
           </div>
