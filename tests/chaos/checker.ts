@@ -46,6 +46,7 @@ export async function check({ world, machines, acknowledged, secret, logs }) {
   for (const { title, brief, state, endedAt, note, changes } of tasks) {
     if (!endedAt) wrong.push(`${title} is still ${state}`);
     if (state === "failed" && note.includes("folder")) wrong.push(`${title} failed for want of its folder: ${note}`);
+    if (note?.includes("The program failed")) wrong.push(`The program of ${title} was cut off: ${note}`);
     if (changes?.review === "pending" && brief.includes("commit"))
       wrong.push(`${title} couldn't be accepted: ${changes.outcome}`);
     if (changes?.summary === "not listed") wrong.push(`The changes of ${title} weren't listed: ${changes.outcome}`);
@@ -65,6 +66,12 @@ export async function check({ world, machines, acknowledged, secret, logs }) {
       wrong.push(`${line} is said to have run, and didn't`);
     if (summary.includes("/dev/zero") && state === "exited" && !/too large|size limit/i.test(output))
       wrong.push(`${line} passed a limit, and wasn't stopped: ${reason} ${output}`);
+  }
+
+  const programs = tasks.filter(({ note }) => note === "Appended by a program.");
+  for (const { title } of programs) {
+    const made = commands.filter(({ summary }) => summary.startsWith(`echo ${title}.`)).length;
+    if (made !== 3) wrong.push(`The program of ${title} asks for 3 commands, and started ${made}`);
   }
 
   let accepted = 0;
@@ -104,5 +111,5 @@ export async function check({ world, machines, acknowledged, secret, logs }) {
 
   const tally = (items) =>
     items.reduce((counts, { state }) => Object.assign(counts, { [state]: (counts[state] ?? 0) + 1 }), {});
-  return { wrong, tasks: tally(tasks), commands: tally(commands), accepted, stoppedAt };
+  return { wrong, tasks: tally(tasks), commands: tally(commands), programs: programs.length, accepted, stoppedAt };
 }
