@@ -33,7 +33,7 @@ import { isPreviewHost, PREVIEW_NAMES_PATH, previewAt } from "./previews/hosts.t
 import { approvalRoutes } from "./routes/approval-routes.ts";
 import { dashboardRoutes } from "./routes/dashboard-routes.ts";
 import { fileRoutes } from "./routes/file-routes.ts";
-import { HOOK_PATH, takeHook } from "./routes/hook-route.ts";
+import { createHookTaker, HOOK_PATH } from "./routes/hook-route.ts";
 import { idRoutes } from "./routes/id-routes.ts";
 import { jobRoutes } from "./routes/job-routes.ts";
 import { machineRoutes } from "./routes/machine-routes.ts";
@@ -150,8 +150,9 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     const message = (await store.trouble()) ?? (context.isReady() ? undefined : "The brain isn't ready.");
     return message ? http.json({ error: { code: "unavailable", message } }, 503) : http.json({ ok: true });
   });
+  const takeHook = createHookTaker(context);
   app.post(pattern(HOOK_PATH), async ({ req, env: { incoming, outgoing } }) => {
-    await takeHook(context.sources, req.param("name") ?? "", incoming);
+    await takeHook(req.param("name") ?? "", incoming);
     outgoing.writeHead(202, { "content-type": "application/json" }).end("{}");
     return RESPONSE_ALREADY_SENT;
   });
