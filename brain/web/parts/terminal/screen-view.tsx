@@ -29,7 +29,7 @@ interface Props extends Parent {
 export function ScreenView({ job, typist, takesFocus, showField, children }: Props) {
   const box = useRef<HTMLDivElement>(null);
   const keys = useRef<HTMLFieldSetElement>(null);
-  const terminal = useRef<Terminal>();
+  const terminal = useRef<Terminal | undefined>(undefined);
   const [warning, warn] = useState<string>();
   const [isControl, showControl] = useState(false);
   const control = useRef(false);
