@@ -1,7 +1,7 @@
 /** The page's address, as in `#/place/id?query`. */
 import { useEffect, useState } from "preact/hooks";
 
-function readAddress() {
+export function readAddress() {
   const [, place = "home", id, query] = /^#\/(\w+)(?:\/(\w+))?(?:\?(.*))?$/.exec(location.hash) ?? [];
   return { place, id, query: new URLSearchParams(query) };
 }

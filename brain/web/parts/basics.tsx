@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import { readAddress } from "../data/address.ts";
 import { ago } from "../data/format.ts";
 import { type Resource, refresh } from "../data/live.ts";
 import { Icon, type IconName } from "./icons.tsx";
@@ -17,8 +18,8 @@ export function View({
 }: Parent & { title: string; about?: string; actions?: ComponentChildren }) {
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => {
-    heading.current?.closest("main")?.scrollTo(0, 0);
-    heading.current?.focus();
+    if (!readAddress().query.has("section")) heading.current?.closest("main")?.scrollTo(0, 0);
+    heading.current?.focus({ preventScroll: true });
   }, []);
   useEffect(() => {
     document.title = `${title} · Farhand`;
@@ -37,12 +38,19 @@ export function View({
   );
 }
 
-export const Section = ({ title, children }: Parent & { title: string }) => (
-  <section class="stack" aria-label={title}>
-    <h2>{title}</h2>
-    {children}
-  </section>
-);
+/** `?section=TITLE` in the address scrolls to it. */
+export function Section({ title, children }: Parent & { title: string }) {
+  const section = useRef<HTMLElement>(null);
+  useEffect(() => {
+    if (readAddress().query.get("section")?.toLowerCase() === title.toLowerCase()) section.current?.scrollIntoView();
+  }, []);
+  return (
+    <section ref={section} class="stack" aria-label={title}>
+      <h2>{title}</h2>
+      {children}
+    </section>
+  );
+}
 
 /** Stands in for a list that has nothing in it. With a title, its text says how things get there. */
 export const Empty = ({ icon, title, children }: Parent & { icon?: IconName; title?: string }) => (

@@ -16,6 +16,7 @@ const CITATION = /\b((?:router|watchdog|router_\w+|task_\w+|trial_\w+)#\d+)/;
 const COMMAND_VIEWS = [
   [/^farhand model (key|set)\b/, "#/settings?section=Change+a+key+or+model"],
   [/^farhand usage renew$/, "#/usage"],
+  [/^farhand (proposal|incidents)\b/, "#/watchdog"],
 ] as const;
 const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', nbsp: "\u00a0", "#39": "'" };
 

@@ -31,7 +31,7 @@ export function Machines({ approvals }: { approvals: ApprovalView[] }) {
       </Loaded>
       <Section title="Pair a machine">
         <div class="card stack">
-          <p class="muted">An invite is one line to paste into a terminal there. It works once.</p>
+          <p class="muted">An invite pairs one machine.</p>
           <PairMachine />
         </div>
       </Section>
@@ -60,32 +60,42 @@ function Machine({ machine, approvals }: { machine: MachineView; approvals: Appr
       <Failure
         text={machine.policyProblem && `New jobs wait until the policy is corrected. ${machine.policyProblem}`}
       />
-      <dl>
-        <dt>{online ? "Connected" : "Last seen"}</dt>
-        <dd>{version ? <Time at={since} /> : "Never"}</dd>
-        <dt>Version</dt>
-        <dd>{version ? `${version} on ${platform}` : "Unknown"}</dd>
-        <dt>Sandbox</dt>
-        <dd>{sandbox === "none" ? noSandbox : (sandbox ?? "Unknown")}</dd>
-        <dt>Workspaces</dt>
-        <dd>
-          {workspaces.map((path) => (
-            <div key={path}>
-              <code>{path}</code>
-            </div>
-          ))}
-        </dd>
-        <dt>Secrets</dt>
-        <dd>
-          {secrets.length === 0
-            ? "None"
-            : secrets.map(({ name, hosts }) => (
-                <div key={name}>
-                  <code>{name}</code> {hosts.length > 0 ? `for ${hosts.join(", ")}` : "with no host"}
-                </div>
-              ))}
-        </dd>
-      </dl>
+      {version ? (
+        <dl>
+          <dt>{online ? "Connected" : "Last seen"}</dt>
+          <dd>
+            <Time at={since} />
+          </dd>
+          <dt>Version</dt>
+          <dd>
+            {version} on {platform}
+          </dd>
+          <dt>Sandbox</dt>
+          <dd>{sandbox === "none" ? noSandbox : (sandbox ?? "Unknown")}</dd>
+          <dt>Workspaces</dt>
+          <dd>
+            {workspaces.map((path) => (
+              <div key={path}>
+                <code>{path}</code>
+              </div>
+            ))}
+          </dd>
+          <dt>Secrets</dt>
+          <dd>
+            {secrets.length === 0
+              ? "None"
+              : secrets.map(({ name, hosts }) => (
+                  <div key={name}>
+                    <code>{name}</code> {hosts.length > 0 ? `for ${hosts.join(", ")}` : "with no host"}
+                  </div>
+                ))}
+          </dd>
+        </dl>
+      ) : (
+        <p class="muted">
+          It is paired, and has never connected. Run <code>farhand-daemon install</code> there.
+        </p>
+      )}
       {approvals.map((approval) => (
         <ApprovalCard key={approval.id} approval={approval} />
       ))}

@@ -1,5 +1,3 @@
-import { useEffect } from "preact/hooks";
-import { useParam } from "../data/address.ts";
 import { View } from "../parts/basics.tsx";
 import { BrowserSettings } from "./settings/browsers.tsx";
 import { ModelSettings } from "./settings/models.tsx";
@@ -7,13 +5,8 @@ import { NotificationSettings } from "./settings/notifications.tsx";
 import { Passkeys } from "./settings/passkeys.tsx";
 import { TimeZoneSettings } from "./settings/time-zone.tsx";
 
-/** Each part of the page is a `Section` that loads its own data. `?section=TITLE` scrolls to one. */
+/** Each part of the page is a `Section` that loads its own data. */
 export function Settings() {
-  const [section] = useParam("section");
-  useEffect(
-    () => document.querySelector(`section[aria-label="${CSS.escape(section)}" i]`)?.scrollIntoView(),
-    [section],
-  );
   return (
     <View title="Settings">
       <ModelSettings />

@@ -10,6 +10,7 @@ import { ChooseModel, KeyField, useFirstChoice } from "../../parts/setup.tsx";
 
 const ROLES = { router: "Router", worker: "Workers", watchdog: "Watchdog" };
 const DUTIES = { router: "Talks to you", worker: "Do the tasks", watchdog: "Checks on the rest" };
+const ALL_ROLES = ["All roles", "Router, Workers and Watchdog"];
 const PARTS = { key: "Key", name: "Model", provider: "Provider" };
 
 export function ModelSettings() {
@@ -38,6 +39,9 @@ export function ModelSettings() {
 function Models({ view: { items, saved } }: { view: ModelView }) {
   const [trials, setTrials] = useState<TrialView[]>([]);
   const distinct = new Map(trials.map((trial) => [trial.name + trial.detail, trial]));
+  const [first] = items;
+  const setups = new Set(items.map(({ role: _, ...setup }) => JSON.stringify(setup)));
+  const isShared = first && setups.size === 1;
   async function test(_fields: object, signal: AbortSignal) {
     setTrials([]);
     setTrials((await post<{ items: TrialView[] }>("/model/test", {}, signal)).items);
@@ -46,9 +50,11 @@ function Models({ view: { items, saved } }: { view: ModelView }) {
     <>
       <Section title="Models">
         <div class="list">
-          {items.map((item) => (
-            <Role key={item.role} item={item} />
-          ))}
+          {isShared ? (
+            <Role item={first} names={ALL_ROLES} />
+          ) : (
+            items.map((item) => <Role key={item.role} item={item} names={[ROLES[item.role], DUTIES[item.role]]} />)
+          )}
         </div>
         {saved && <p class="muted">{SAVED_STANDINGS[saved]}</p>}
         <Form verb="Test the models" isQuiet canCancel act={test} />
@@ -81,13 +87,13 @@ function Models({ view: { items, saved } }: { view: ModelView }) {
 export const Origin = ({ from }: { from: string | undefined }) =>
   from ? <span class="muted"> from {from}</span> : null;
 
-function Role({ item }: { item: ModelView["items"][number] }) {
-  const { role, name, api, url, hasKey, from, price, fallbacks } = item;
+function Role({ item, names: [title, about] }: { item: ModelView["items"][number]; names: string[] }) {
+  const { name, api, url, hasKey, from, price, fallbacks } = item;
   return (
-    <section class="entry role" aria-label={ROLES[role]}>
+    <section class="entry role" aria-label={title}>
       <div>
-        <h3>{ROLES[role]}</h3>
-        <p class="muted">{DUTIES[role]}</p>
+        <h3>{title}</h3>
+        <p class="muted">{about}</p>
       </div>
       <dl>
         <dt>Model</dt>

@@ -185,7 +185,7 @@ function Rows({
             onClick={() => choose(seq)}
           >
             <span class="muted clip">
-              <strong class={source}>{call ? `${source} ${call}` : source}</strong> · {seq} ·{" "}
+              <strong data-source={source}>{call ? `${source} ${call}` : source}</strong> · {seq} ·{" "}
               {CLOCK.format(new Date(at))}
             </span>
             <span class="clip">{text}</span>

@@ -11,6 +11,8 @@ interface Props {
   measure: Measure;
 }
 
+const AXIS_DOLLARS = new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
+
 /** The least round number that is no lower than `value`. */
 function roundUp(value: number): number {
   const unit = 10 ** Math.floor(Math.log10(value));
@@ -55,7 +57,7 @@ export function DayChart({ days, totals, series, measure }: Props) {
     <div class="day-chart">
       <div class="scale" aria-hidden="true">
         {[top, top / 2, 0].map((value) => (
-          <span key={value}>{inWords(value).replace(/\.0+$|(?<=\.\d\d)0+$/, "")}</span>
+          <span key={value}>{measure === "cost" ? AXIS_DOLLARS.format(value) : inWords(value)}</span>
         ))}
       </div>
       <div

@@ -3,6 +3,7 @@ import type { UsageView } from "../../../../common/api/usage-views.ts";
 import { post } from "../../data/api.ts";
 import { compact, spent } from "../../data/format.ts";
 import { Action } from "../../parts/actions.tsx";
+import { Spent } from "./spent.tsx";
 import { percent } from "./totals.ts";
 
 /** From here on, outsiders' work waits, so a renewal is of use. */
@@ -18,7 +19,9 @@ export function Today({ today }: Pick<UsageView, "today">) {
     <section class="card stack" aria-label="Today">
       <div>
         <h2 class="eyebrow">Today</h2>
-        <p class="figure">{spent(whole)}</p>
+        <p class="figure">
+          <Spent {...whole} />
+        </p>
       </div>
       <span class={`meter ${tone}`}>
         <span style={{ width: `${Math.min(100, share * 100)}%` }} />

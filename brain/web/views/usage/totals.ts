@@ -11,8 +11,11 @@ export type Measure = keyof typeof MEASURES;
 /** This many groups get a colour of their own. The rest share one. */
 export const COLOURED = 5;
 
+/** In whole cents, unless that would hide the amount. */
+export const money = (usd: number) => (usd < 0.01 ? dollars(usd) : `$${usd.toFixed(2)}`);
+
 export const MEASURES = {
-  cost: { of: ({ knownCostUsd }: Amounts) => knownCostUsd, inWords: dollars },
+  cost: { of: ({ knownCostUsd }: Amounts) => knownCostUsd, inWords: money },
   tokens: { of: ({ input, output }: Amounts) => input + output, inWords: compact },
 };
 

@@ -3,12 +3,13 @@ import type { UsageView } from "../../../../common/api/usage-views.ts";
 import { addDays } from "../../../../common/zoned-time.ts";
 import { useChoiceParam, useParam } from "../../data/address.ts";
 import { get } from "../../data/api.ts";
-import { compact, spent } from "../../data/format.ts";
+import { compact } from "../../data/format.ts";
 import { refresh, useLoad } from "../../data/live.ts";
 import { Choice, Empty, Loaded, View } from "../../parts/basics.tsx";
 import { DayChart } from "./day-chart.tsx";
+import { Spent } from "./spent.tsx";
 import { Today } from "./today.tsx";
-import { COLOURED, type Group, MEASURES, type Measure, nameOf, percent, sumOf, type Total } from "./totals.ts";
+import { COLOURED, type Group, MEASURES, type Measure, money, nameOf, percent, sumOf, type Total } from "./totals.ts";
 
 const GROUPS: Record<Group, string> = { model: "By model", task: "By task", role: "By role", day: "By day" };
 const PERIODS = { "1": "Today", "7": "7 days", "30": "30 days", "90": "90 days" };
@@ -69,10 +70,12 @@ function Spending({ usage }: { usage: Loading }) {
   const measure: Measure = chosen === "tokens" || (chosen !== "cost" && whole.knownCostUsd === 0) ? "tokens" : "cost";
   return (
     <div class="card stack spending">
-      <header class="row spread">
+      <header class="row spread tight">
         <div>
           <h2 class="eyebrow">{days === 1 ? "Today" : `The last ${days} days`}</h2>
-          <p class="figure">{measure === "cost" ? spent(whole) : `${compact(whole.input + whole.output)} tokens`}</p>
+          <p class="figure">
+            {measure === "cost" ? <Spent {...whole} /> : `${compact(whole.input + whole.output)} tokens`}
+          </p>
         </div>
         <Choice label="Measure" options={{ cost: "Cost", tokens: "Tokens" }} value={measure} set={setMeasure} />
       </header>
@@ -118,7 +121,10 @@ function Breakdown({ usage: { by, items, groups }, measure }: { usage: Loading; 
               <span class="muted">{counted(row.calls, "call")}</span>
               <span class="share" style={{ width: `${(of(row) / most) * 100}%` }} />
             </th>
-            <td>{row.knownCostUsd === 0 && row.unpricedTokens > 0 ? "No price" : spent(row)}</td>
+            <td>
+              {row.knownCostUsd === 0 && row.unpricedTokens > 0 ? "No price" : money(row.knownCostUsd)}
+              {row.knownCostUsd > 0 && row.unpricedTokens > 0 && <div class="muted">or more</div>}
+            </td>
             <td class="on-wide">{compact(row.input + row.output)}</td>
             <td>{percent(row.input > 0 ? row.cached / row.input : 0)}</td>
           </tr>
