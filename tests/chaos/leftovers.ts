@@ -22,6 +22,10 @@ function processesIn(folders) {
 /** Call once the run's programs have been stopped. Gives a line for each process that doesn't end by itself. */
 export async function leftoversIn(folders) {
   const deadline = Date.now() + PATIENCE_MS;
-  while (processesIn(folders).length > 0 && Date.now() < deadline) await sleep(100);
-  return processesIn(folders);
+  for (;;) {
+    // One look misses a process whose parent forks and ends meanwhile.
+    const found = new Set([...processesIn(folders), ...processesIn(folders)]);
+    if (found.size === 0 || Date.now() > deadline) return [...found];
+    await sleep(100);
+  }
 }
