@@ -4,7 +4,7 @@
  */
 
 /** A value that begins with this is a list of fingerprints, with one byte in each character. */
-export const ROWS = "\0p";
+const ROWS = "\0p";
 /** Shorter rows are too likely to be ordinary text. Longer ones have samples. */
 const ROW_BYTES = { least: 16, most: 8192 };
 const NEWLINE = 0x0a;
