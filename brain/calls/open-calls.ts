@@ -24,8 +24,8 @@ const inBrain = (db: Db) =>
   db.selectFrom(
     db
       .selectFrom("errands")
-      .select(["taskId", "replySeq"])
-      .unionAll(db.selectFrom("programs").select(["taskId", "replySeq"]))
+      .select(["taskId", "replySeq", sql<number>`0`.as("isProgram")])
+      .unionAll(db.selectFrom("programs").select(["taskId", "replySeq", sql<number>`1`.as("isProgram")]))
       .as("inBrain"),
   );
 
@@ -34,4 +34,4 @@ export const tasksWithErrands = (db: Db) => inBrain(db).select("taskId");
 
 /** With its programs, which a Worker waits for in the same way. */
 export const errandsOf = (db: Db, taskId: string) =>
-  inBrain(db).select("replySeq").where("taskId", "=", taskId).execute();
+  inBrain(db).select(["replySeq", "isProgram"]).where("taskId", "=", taskId).execute();

@@ -89,17 +89,23 @@ describe("a program", () => {
     );
   });
 
-  test("lets a message through, can't be reported past, and stops with its commands", async () => {
-    const rig = await beginProgram('await tools.start({ command: "slow" }); await tools.start({ command: "never" });', {
-      later: (news) =>
-        news.includes("Wrap up")
-          ? does(["report", { status: "done", text: "Done." }])
-          : news.includes("Not reported")
-            ? does(["stop", { job: /program_\w+/.exec(rig.requests[1].news)[0] }])
+  test("can't be reported past, lets a message through, and stops with its commands", async () => {
+    const code = 'await tools.start({ command: "slow" }); await tools.start({ command: "never" });';
+    const rig = await beginProgram(
+      [
+        ["run", { code }],
+        ["report", { status: "done", text: "Done." }],
+      ],
+      {
+        later: (news) =>
+          news.includes("Stop it.")
+            ? does(["stop", { job: /program_\w+/.exec(news)[0] }])
             : does(["report", { status: "failed", text: news }]),
-    });
+      },
+    );
     await rig.advance();
-    await rig.steer(rig.id, "Wrap up.");
+    expect((await rig.log(rig.id)).find(({ isError }) => isError).text).toMatch(/^Not reported.*program/);
+    await rig.steer(rig.id, "Stop it.");
     await rig.settle();
     expect(await rig.task(rig.id)).toMatchObject({
       state: "failed",
