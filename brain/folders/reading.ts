@@ -33,7 +33,13 @@ export function reviewView(review: Review, endedAt: number | null): ReviewView {
       binary: file.isBinary,
       hunks: file.hunks.map(({ oldStart, newStart, heading, lines }) => ({ oldStart, newStart, heading, lines })),
     })),
-    commits: review.commits.map(({ id, author, message, repository }) => ({ id, author, message, repository })),
+    commits: review.commits.map(({ id, author, message, repository, base }) => ({
+      id,
+      author,
+      message,
+      repository,
+      base: base || undefined,
+    })),
     autorun: review.autorun.map(({ path, remark, lines }) => ({ path, remark, lines })),
   };
 }

@@ -33,7 +33,18 @@ export const ReviewView = z.object({
   version: z.string().optional().describe("Once the task has ended. Pass it to a verdict as `reviewed`."),
   files: z.array(ChangedFileView).describe("At most 10,000. Use `skip` for the rest."),
   fileCount: z.int(),
-  commits: z.array(z.object({ id: z.string(), author: z.string(), message: z.string(), repository: z.string() })),
+  commits: z.array(
+    z.object({
+      id: z.string(),
+      author: z.string(),
+      message: z.string(),
+      repository: z.string(),
+      base: z
+        .string()
+        .optional()
+        .describe("Set if it stands for all the commits after this one that the task builds on."),
+    }),
+  ),
   commitCount: z.int(),
   autorun: z
     .array(z.object({ path: z.string(), remark: z.string(), lines: z.array(z.string()) }))

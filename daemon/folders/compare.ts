@@ -86,8 +86,7 @@ export async function writePatch(place: Place, patch: string) {
     await overview.add(trees, work, base, [...changed], mayCommitOwners);
     overview.addReworked((await reworkedFiles(trees, own, work)).map((name) => prefixOf(inner) + name));
     if (kind !== FolderKind.CLONE) continue;
-    // The owner's uncommitted changes are taken out of the commits when they land.
-    histories.push(await historyOf(trees.git, work, new Set([...changed, ...(mayCommitOwners ? [] : owners)])));
+    histories.push(await historyOf(trees.git, work, changed, mayCommitOwners ? new Set() : owners));
     for (const name of (await statusOf(raw)).ignored) ignored.push(prefixOf(inner) + name);
     if (!clone) continue;
     const unpushed = await newCommits(clone, checkpoint, "unpushed");
@@ -98,13 +97,19 @@ export async function writePatch(place: Place, patch: string) {
   fsyncSync(output);
   closeSync(output);
   const products = kind === FolderKind.CLONE ? productsIn(top, own, ignored) : [];
-  const autorun = reviewAutorun(place, inPatch, products);
+  const others = histories.flatMap(({ others }) => others);
+  const autorun = reviewAutorun(
+    place,
+    inPatch,
+    products,
+    others.map(({ name }) => name),
+  );
   const text = autorun.text() + overview.text(products.map(({ name }) => name));
   const aside = `It has ${counted(found.aside, "commit")} on other branches or in its stash, not shown here. Accept puts these on new branches.`;
   const outline: Outline = {
     commits: histories.flatMap(({ commits }) => commits),
     commitCount: histories.reduce((sum, { commitCount }) => sum + commitCount, 0),
-    others: histories.flatMap(({ others }) => others),
+    others,
     autorun: autorun.rows,
     notes: [...overview.reminders, ...(found.aside > 0 ? [aside] : [])],
   };
@@ -121,14 +126,24 @@ async function revertedAmong(names: Name[], trees: Trees, { fork, files }: Work,
 }
 
 /** Marks the products that it shows. */
-function reviewAutorun({ top, own }: Place, inPatch: Map<Name, boolean>, products: Product[]): AutorunReview {
+function reviewAutorun(
+  { top, own }: Place,
+  inPatch: Map<Name, boolean>,
+  products: Product[],
+  inCommits: Name[],
+): AutorunReview {
   const review = new AutorunReview();
-  const isAutorun = autorunTest(top, recordedAutorun(own), [...inPatch.keys(), ...products.map(({ name }) => name)]);
+  const isAutorun = autorunTest(top, recordedAutorun(own), [
+    ...inPatch.keys(),
+    ...inCommits,
+    ...products.map(({ name }) => name),
+  ]);
   for (const [name, isText] of [...inPatch].filter(([name]) => isAutorun(name))) {
     if (!fileAt(top, name)) review.add(name, "deleted");
     else if (isText) review.add(name);
     else review.show(name, [top, name], "binary to git", "");
   }
+  for (const name of inCommits) if (!inPatch.has(name) && isAutorun(name)) review.add(name, "changed only by commits");
   for (const product of products.filter(({ name }) => isAutorun(name))) {
     const { name, folder, inFolder } = product;
     product.isShown = review.show(name, [folder, inFolder], "ignored by git", ", so it stays in the clone");

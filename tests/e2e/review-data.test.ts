@@ -82,6 +82,18 @@ test("what only the commits bring is listed too, and a hidden file's content nev
   expect(JSON.stringify(first)).toMatch(/^(?!.*KEY=1).*\.env/);
 });
 
+test("the commits that a task builds on are listed with their files, since Accept brings them", () => {
+  const { taskThatDid, sh } = project(SHOP);
+  const task = taskThatDid(`mkdir .husky; echo run > .husky/pre-push; ${commit("upstream")}
+    git update-ref refs/remotes/origin/next HEAD; ${edit(3, "three")}; ${commit("own")}`);
+  const review = reviewOf(task);
+
+  expect(review).toMatchObject({ commitCount: 1, autorun: [{ path: ".husky/pre-push" }] });
+  expect(linesOf(reviewOf(task, { commit: review.commits[0].id }).files[0])).toEqual(["+run"]);
+  task.land("accept");
+  expect(sh("git diff --name-only HEAD~2")).toBe(review.files.map(({ path }) => `${path}\n`).join(""));
+});
+
 test("nothing lands but what the review showed", () => {
   const { taskThatDid, sh, shop } = project(SHOP);
   const task = taskThatDid(`${edit(3, "three")}; mkdir out; echo shown > out/report`);

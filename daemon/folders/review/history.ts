@@ -1,6 +1,7 @@
 /** The commits of a clone's work, for a review. */
 import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
+import { counted } from "../../../common/amounts.ts";
 import { Review_Status as Status } from "../../../common/gen/farhand/v1/review_pb.ts";
 import { Checkpoint } from "../checkpoint.ts";
 import { type Name, namesIn } from "../file-names.ts";
@@ -15,9 +16,13 @@ const MAX_COMMITS = 200;
 const MAX_MESSAGE_LENGTH = 4000;
 const SUBMODULE = "160000";
 const ONLY_IN_COMMITS = "Commits change this file, though it ends as you have it. Open the commits to see how.";
+const UPSTREAM = "Commits that the task builds on change this file. Accept brings those that you lack.";
 
-/** The commits, and the files that they bring though the patch has no trace of them. `accountedFor` are left out. */
-export async function historyOf(git: Git, { inner, fork, head }: Work, accountedFor: Set<Name>) {
+/**
+ * The commits, and the files that they bring though the patch has no trace of them. `patched` are the patch's files.
+ * `owners` have the owner's uncommitted changes, which are taken out of the commits when these land.
+ */
+export async function historyOf(git: Git, { inner, start, fork, head }: Work, patched: Set<Name>, owners: Set<Name>) {
   const found = { commits: [], commitCount: 0, others: [] } as Required<Omit<Outline, "autorun" | "notes">>;
   if (!head || head === fork) return found;
   const range = [head, `^${fork}`];
@@ -28,12 +33,21 @@ export async function historyOf(git: Git, { inner, fork, head }: Work, accounted
     orNothing(git(["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", fork, head])).then(namesIn),
   ]);
   found.commitCount = Number(count);
+  // The patch starts at the fork, so it has nothing of the commits between the owner's and that one.
+  const earlier = fork === start ? 0 : Number(await line(orNothing(git(["rev-list", "--count", fork, `^${start}`]))));
+  const upstream = new Set<Name>();
+  if (earlier > 0) {
+    const base = (await line(orNothing(git(["merge-base", start, fork])))) || start;
+    const message = `${counted(earlier, "commit")} that it builds on, and that your branch didn't have`;
+    found.commits.push({ id: fork, base, message, repository: inner.slice(2) });
+    for (const name of namesIn(await git(["diff-tree", "-r", "-z", "--name-only", base, fork]))) upstream.add(name);
+  }
   for (const [, id = "", author = "", message = ""] of log.matchAll(/commit (\w+)\n([^\n]*)\n([^\0]*)\0/g)) {
     const shortened = message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH)}…` : message;
     found.commits.push({ id, author, message: shortened.trim(), repository: inner.slice(2) });
   }
 
-  const rest = new Set(namesIn(touched).filter((name) => !accountedFor.has(name)));
+  const rest = new Set(namesIn(touched).filter((name) => !patched.has(name) && !owners.has(name)));
   for (let at = 0; at < ends.length; at += 2) {
     const [modes, name = ""] = [ends[at]?.slice(1).split(" ") ?? [], ends[at + 1]];
     const [oldMode = "", newMode = "", from = "", to = ""] = modes.map((field) => (/^0+$/.test(field) ? "" : field));
@@ -43,6 +57,11 @@ export async function historyOf(git: Git, { inner, fork, head }: Work, accounted
     const remarks = [`Submodule commit: ${from.slice(0, 12) || "none"} → ${to.slice(0, 12) || "none"}.`];
     found.others.push({ name: prefixOf(inner) + name, status, oldMode, newMode, remarks });
   }
+  for (const name of upstream) {
+    const status = patched.has(name) ? {} : { status: Status.IN_COMMITS };
+    found.others.push({ name: prefixOf(inner) + name, ...status, remarks: [UPSTREAM] });
+    rest.delete(name);
+  }
   for (const name of rest)
     found.others.push({ name: prefixOf(inner) + name, status: Status.IN_COMMITS, remarks: [ONLY_IN_COMMITS] });
   return found;
@@ -51,14 +70,14 @@ export async function historyOf(git: Git, { inner, fork, head }: Work, accounted
 /** What one commit changes against its first parent. History has hidden files' contents, which are left out. */
 export async function filesOfCommit(
   { top, own }: { top: string; own: string },
-  { id = "", repository: folder = "" },
+  { id = "", base = "", repository: folder = "" },
   hasHiddenName: (name: Name) => boolean,
 ): Promise<Entry[]> {
   const inner = folder ? `./${folder}` : ".";
   const repository = await openRepository(join(top, inner));
   shareObjects([join(repository.commonFolder, "objects")]);
   const git = (await rawGit(repository))({ workTree: scratchFolder() });
-  const parent = await line(orNothing(git(["rev-parse", "-q", "--verify", `${id}^`])));
+  const parent = base || (await line(orNothing(git(["rev-parse", "-q", "--verify", `${id}^`]))));
   const patch = join(scratchFolder(), "patch");
   const output = openSync(patch, "w");
   const prefixes = [`--src-prefix=a${inner.slice(1)}/`, `--dst-prefix=b${inner.slice(1)}/`];

@@ -131,6 +131,7 @@ type Props = { source: Source; comments: Comments };
 
 function Commits({ review: { commits, commitCount }, source, comments }: Props & { review: ReviewView }) {
   if (commitCount === 0) return null;
+  const unlisted = commitCount - commits.filter(({ base }) => !base).length;
   return (
     <>
       <h3>{counted(commitCount, "commit")}</h3>
@@ -145,13 +146,15 @@ function Commits({ review: { commits, commitCount }, source, comments }: Props &
           );
           return (
             <Fold key={id} title={title}>
-              <p class="muted">{visibleLine(`By ${author}${repository && `, in ${repository}`}`)}</p>
+              <p class="muted">
+                {visibleLine([author && `By ${author}.`, repository && `In ${repository}.`].join(" "))}
+              </p>
               <p class="plain">{visibleText([subject, ...body].join("\n"))}</p>
               <CommitFiles source={{ ...source, commit: id }} comments={comments} />
             </Fold>
           );
         })}
-        {commitCount > commits.length && <p class="muted">The oldest {commitCount - commits.length} aren't listed.</p>}
+        {unlisted > 0 && <p class="muted">The oldest {unlisted} aren't listed.</p>}
       </div>
       <h3>All changes together</h3>
     </>

@@ -131,7 +131,9 @@ function FileCard({ file, isAutorun, pick, ...props }: Props & { file: File; isA
     summary.current?.focus({ preventScroll: true });
   }, [pick]);
   const words =
-    remarks.length > 0 || lineCount > 0 ? remarks : [binary ? "Its content isn't text." : "No line changes."];
+    remarks.length > 0 || lineCount > 0
+      ? remarks
+      : [binary ? "Git treats it as binary, so its content isn't shown." : "No line changes."];
   return (
     <details class="file" open={isOpen} onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
       <summary ref={summary}>

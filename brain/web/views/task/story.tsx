@@ -68,7 +68,7 @@ export function Story({ task }: { task: TaskView }) {
   const isBusy = lastWork?.type === "work" && lastWork.steps.some((step) => step.type === "call" && !outcomeOf(step));
   return (
     <section aria-label="Story" class="story">
-      <Turn title={task.trust === "owner" ? "You asked" : "It was asked"} at={task.createdAt} kind="asked">
+      <Turn title="It was asked" at={task.createdAt} kind="asked">
         <Markdown text={task.brief} />
       </Turn>
       <Loaded from={story}>
@@ -158,11 +158,13 @@ function outcomeOf({ tool, result, news }: Call): { state: string; words: string
   if (result?.isError) return { state: "failed", words: "failed" };
   if (tool !== "start") return result && { state: "done", words: "" };
   const [, code, other] =
-    /` (?:exited with code (\d+)|(?:was )?(stopped|denied|lost|expired|failed|has printed))/.exec(
-      news?.split("]\n")[0] ?? "",
+    /` (?:exited with code (\d+)|(?:was )?(stopped|denied|lost|expired|failed|has printed|is still))/.exec(
+      news ?? "",
     ) ?? [];
   if (code) return code === "0" ? { state: "done", words: "" } : { state: "failed", words: `exit ${code}` };
-  return other ? { state: other, words: other === "has printed" ? "in the background" : other } : undefined;
+  return other && other !== "is still"
+    ? { state: other, words: other === "has printed" ? "in the background" : other }
+    : undefined;
 }
 
 const Subject = ({ tool, subject }: PartialStep["calls"][number]) => (

@@ -66,7 +66,7 @@ function Details({ task }: { task: TaskView }) {
       ))}
       <Standing task={task} />
       <Previews task={task} />
-      {plan && !endedAt && (
+      {plan && (
         <Card label="Its plan">
           <Markdown text={plan} />
         </Card>

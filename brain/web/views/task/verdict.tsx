@@ -101,6 +101,14 @@ export function Verdict({ task, review, comments, verdicts }: Props) {
       {words}
     </Action>
   );
+  const autorun = review?.autorun.length ?? 0;
+  // The bar may cover the warning itself.
+  const hint =
+    autorun > 0 ? (
+      <p class="caution">Read first: {counted(autorun, "file")} that your tools run by themselves.</p>
+    ) : (
+      <p class="muted">{review && HINT}</p>
+    );
   const news = changes?.job ? (
     <p role="status">
       {machineState === "online" ? `${machine} is at work on that…` : `That will be done when ${machine} is back.`}
@@ -119,7 +127,7 @@ export function Verdict({ task, review, comments, verdicts }: Props) {
       {others.length > 0 && <div class="verdict row">{others.map((choice) => button(choice))}</div>}
       {(main || (isUrgent && news)) && (
         <div class="verdict follows row spread">
-          {isUrgent ? news : <p class="muted">{review && HINT}</p>}
+          {isUrgent ? news : hint}
           {main && button(main, true)}
         </div>
       )}
