@@ -11,6 +11,7 @@ const LAYERS = {
     intake
     folders
     calls
+    plugins
     loop tasks machines
     memory triggers
     threads

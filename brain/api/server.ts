@@ -44,6 +44,7 @@ import { messageRoutes } from "./routes/message-routes.ts";
 import { createMetrics } from "./routes/metrics.ts";
 import { modelRoutes } from "./routes/model-routes.ts";
 import { passkeyRoutes } from "./routes/passkey-routes.ts";
+import { pluginRoutes } from "./routes/plugin-routes.ts";
 import { portRoutes } from "./routes/port-routes.ts";
 import { pushRoutes } from "./routes/push-routes.ts";
 import { sessionRoutes } from "./routes/session-routes.ts";
@@ -73,6 +74,7 @@ const ROUTES = [
   ...pushRoutes,
   ...modelRoutes,
   ...mcpRoutes,
+  ...pluginRoutes,
   ...watchdogRoutes,
 ];
 /** How long requests in progress get to finish at a stop. Those that wait for longer are cut, and clients ask again. */

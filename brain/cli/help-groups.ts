@@ -17,6 +17,7 @@ const GROUPS = {
     "sources",
     "source",
     "mcp",
+    "plugin",
   ],
   "See what it remembers, did and spent:": ["notes", "note", "search", "usage", "session", "triggers"],
   "Keep a brain running:": ["brain", "watchdog", "incidents", "proposals", "proposal", "backup", "restore", "migrate"],

@@ -5,6 +5,7 @@ import { RELEASE } from "../../common/versions.ts";
 import { command, listing } from "./declare.ts";
 import { groupHelp } from "./help-groups.ts";
 import { addMcpCommands } from "./mcp-commands.ts";
+import { addPluginCommands } from "./plugin-commands.ts";
 import { sendFetchThroughProxy } from "./proxy.ts";
 import { addRecordCommands } from "./record-commands.ts";
 import { addSetupCommands } from "./setup-commands.ts";
@@ -105,6 +106,7 @@ command(program, "deny [id]", "Refuse a job or host.", "farhand deny 3f9c01ab77d
 );
 
 addMcpCommands(program);
+addPluginCommands(program);
 addSetupCommands(program);
 addRecordCommands(program);
 addWatchdogCommands(program);

@@ -1,5 +1,6 @@
 /** The one way in for a trigger: stored once, judged, and handed on. Its source acknowledges it after the commit. */
 
+import { commandNotes } from "../plugins/skills.ts";
 import { ROUTER_SESSION } from "../sessions/sessions.ts";
 import type { Tx } from "../store/store.ts";
 import type { Outcome } from "../store/tables.ts";
@@ -104,6 +105,7 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   else if (route === "router") {
     const item = { kind: isPersons(facts) ? "message" : "event", threadId, trust, triggerId: trigger.id } as const;
     const notes = [...placeNotes(extras), ...(await describeAttachments(tx.db, attachments))];
+    if (trust === "owner") notes.push(...(await commandNotes(tx.db, trigger.text)));
     await tellRouter(tx, { ...item, shown: [triggerText(trigger), ...notes].join("\n\n") });
   }
   return trigger.id;

@@ -2,6 +2,7 @@
 import { literal, quoted } from "../../common/literal.ts";
 import { needsInWords } from "../../common/needs.ts";
 import { answerApproval, needsOf } from "../machines/approvals.ts";
+import { installProposal } from "../plugins/plugins.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Tx } from "../store/store.ts";
 import type { Decision } from "../store/tables.ts";
@@ -15,6 +16,7 @@ import type { Trigger } from "../triggers/triggers.ts";
 const APPROVAL = /^`?(?:farhand )?(approve|deny) ([\da-f]{12})( (?:--|—|–)task)?`?\.?$/i;
 const ANSWER = /^answer (task_\w+):?\s+(\S.*)$/is;
 const POST = /^`?post (draft_\w+)`?\.?$/i;
+const INSTALL = /^`?(?:farhand plugin )?install (plugin_\w+)`?\.?$/i;
 
 /** Gives the reply. */
 type Command = (tx: Tx, triggerId: string) => Promise<string>;
@@ -27,6 +29,8 @@ export function ownerCommandIn(text: string): Command | undefined {
   }
   const [, draft] = POST.exec(text.trim()) ?? [];
   if (draft) return (tx) => postDraft(tx, draft.toLowerCase());
+  const [, plugin] = INSTALL.exec(text.trim()) ?? [];
+  if (plugin) return async (tx) => `Installed ${literal((await installProposal(tx, plugin.toLowerCase())).name)}.`;
   const [, task, words] = ANSWER.exec(text.trim()) ?? [];
   return task && words ? (tx, triggerId) => answer(tx, task, words, triggerId) : undefined;
 }

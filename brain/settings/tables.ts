@@ -3,6 +3,7 @@
 import { z } from "zod";
 import { isLoopback } from "../../common/loopback.ts";
 import { Problem } from "../../common/problem.ts";
+import { DEFAULT_REDIRECT_URL } from "../calls/mcp/remote-server.ts";
 import type { RemoteServers } from "../calls/results/errands.ts";
 import { type SearchEngine, SearchSettings } from "../calls/web/search-settings.ts";
 import { named, SourceSettings } from "../connectors/settings.ts";
@@ -20,7 +21,7 @@ const RemoteServer = z
     client_id: z.string().min(1).optional(),
     client_secret_env: z.string().optional(),
     scopes: z.array(z.string().regex(/^\S+$/, "A scope is one word")).optional(),
-    redirect_url: webUrl.refine(isSecure, "It must be https, or on loopback").default("http://127.0.0.1:7422/callback"),
+    redirect_url: webUrl.refine(isSecure, "It must be https, or on loopback").default(DEFAULT_REDIRECT_URL),
   })
   .refine(
     ({ url, token_env, client_id }) => !(token_env || client_id) || isSecure(url),

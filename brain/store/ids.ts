@@ -10,6 +10,7 @@ const LENGTHS = {
   replica: 8,
   fetch: 16,
   proposal: 6,
+  plugin: 6,
   incident: 8,
   question: 8,
   timer: 6,

@@ -20,6 +20,7 @@ import { messageFiles } from "./migrations/017-message-files.ts";
 import { programs } from "./migrations/018-programs.ts";
 import { phones } from "./migrations/019-phones.ts";
 import { previews } from "./migrations/020-previews.ts";
+import { plugins } from "./migrations/021-plugins.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -43,6 +44,7 @@ const MIGRATIONS = [
   programs,
   phones,
   previews,
+  plugins,
 ];
 
 const COLUMN_TYPES = {

@@ -306,6 +306,17 @@ export interface Tables extends ProgramTables, PushTables, WatchdogTables {
   /** `step` is a PartialStep as JSON. */
   partialSteps: { taskId: string; step: string; at: number };
   sourceState: { source: string; key: string; value: string; at: number };
+  /** `contents` is what Farhand takes from the files, as JSON. `archive` has the files themselves. */
+  plugins: {
+    id: string;
+    name: string;
+    isProposed: Flag;
+    source: string;
+    commitId: string | null;
+    digest: string;
+    contents: string;
+    archive: Uint8Array;
+  };
   timers: { id: string; dueAt: number; threadId: string; trust: Trust; text: string };
   subscriptions: { threadId: string; taskId: string; awaitedUntil: number | null };
   /** What a Router has yet to deal with: a trigger, or a task's report. */

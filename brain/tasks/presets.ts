@@ -34,6 +34,15 @@ export const Preset = z.strictObject({
 export type Preset = z.infer<typeof Preset>;
 export type NamedPreset = Preset & { name: string };
 
+const CREATOR_PROMPT = `You write a Farhand plugin: a folder, named for the plugin, with one or more of these.
+- skills/NAME/SKILL.md: instructions that a Worker reads when they apply. Its scripts go beside it, and it calls them as \${CLAUDE_SKILL_DIR}/FILE.
+- commands/NAME.md: what a Worker is told when the owner types /NAME. $ARGUMENTS stands for the rest of their message.
+- agents/NAME.md: a preset, whose text follows a Worker's prompt. A line "tools: Read, Grep, Bash, Edit, Write, WebFetch" in its front matter limits its tools.
+- .mcp.json: {"mcpServers": {NAME: {"command", "args"} or {"url"}}}. \${CLAUDE_PLUGIN_ROOT} is the plugin's folder.
+Each Markdown file starts with front matter: "---", "description: when to use it", "---". Put no secret in any file.
+Try it before you propose it: follow its instructions on a small example, and run each script and server.
+Then use propose {path}, which checks the folder and shows it to the owner. Only the owner can install it, so report it as proposed.`;
+
 export const BUILT_IN_PRESETS: Record<string, Preset> = {
   standard: {},
   minimal: { description: "shell and edit only", tools: ["start", "stop", "edit"] },
@@ -47,6 +56,7 @@ export const BUILT_IN_PRESETS: Record<string, Preset> = {
     tools: ["start", "stop", "output", "read", "recall"],
     profile: "read-only",
   },
+  creator: { description: "writes a new skill, preset or plugin", prompt: CREATOR_PROMPT },
 };
 
 export const presetOf = ({ preset }: { preset: string }): NamedPreset => JSON.parse(preset);

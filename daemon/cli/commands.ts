@@ -1,6 +1,7 @@
 import { Command, Option } from "commander";
 import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
+import { addMcpCommands } from "./mcp-commands.ts";
 import { addPasskeyCommands } from "./passkey-commands.ts";
 import { addSecretCommands } from "./secret.ts";
 import { addServiceCommands } from "./service-commands.ts";
@@ -95,6 +96,7 @@ program
   .action(async (id) => (await import("./approvals.ts")).deny(id));
 
 addPasskeyCommands(program);
+addMcpCommands(program);
 
 program
   .command("put-back")

@@ -1,6 +1,7 @@
 /** The files in which a project speaks to an agent: its rules, its skills and its setup script. */
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
+import { frontMatterField } from "../../common/front-matter.ts";
 import { codeOf, messageOf } from "../../common/problem.ts";
 import { readAsSaved } from "../files/encoding.ts";
 import { contains, isFolder, realPath } from "../policy/real-path.ts";
@@ -83,15 +84,7 @@ export function readProjectFiles({ top, here, shownAt, staysInside }: Reading) {
   return { rules: rules.reverse(), skills: [...skills.values()], notes };
 }
 
-/** A field of the YAML between a file's first two `---`, with the indented lines that continue it. */
-function fieldOf(text: string, name: string): string {
-  const header = /^---[ \t]*\n([\s\S]*?)(\n---|$)/.exec(text)?.[1] ?? "";
-  const value = new RegExp(`^${name}:[ \\t]*(?:[|>][+-]?)?(.*(?:\\n[ \\t]+.*)*)`, "m").exec(header)?.[1] ?? "";
-  return value
-    .replace(/\s+/g, " ")
-    .replace(/^ ?["']?|["']? ?$/g, "")
-    .slice(0, MAX_FIELD_LENGTH);
-}
+const fieldOf = (text: string, name: string) => frontMatterField(text, name).slice(0, MAX_FIELD_LENGTH);
 
 /** The shell line that runs the project's setup script from the top of the clone. Empty if there is none. */
 export function setupLine(top: string): string {

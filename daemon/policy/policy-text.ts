@@ -29,6 +29,8 @@ interface PolicyChange {
   removeSecrets?: string[];
   setSshLogins?: Record<string, SshLogin>;
   removeSshLogins?: string[];
+  setMcpServer?: Policy["mcpServers"][number];
+  removeMcpServer?: string;
   /** Null turns signing off. */
   signing?: SshKeys | null;
 }
@@ -70,8 +72,12 @@ function changed(before: Policy, change: PolicyChange): Policy {
   for (const name of change.removeSecrets ?? []) delete secrets[name];
   const sshLogins = { ...before.sshLogins, ...change.setSshLogins };
   for (const name of change.removeSshLogins ?? []) delete sshLogins[name];
+  const { setMcpServer: server, removeMcpServer } = change;
+  const mcpServers = new Map([...before.mcpServers, ...(server ? [server] : [])].map((one) => [one.name, one]));
+  if (removeMcpServer) mcpServers.delete(removeMcpServer);
   return {
     ...before,
+    mcpServers: [...mcpServers.values()],
     workspaces: [...new Set(change.asDefault ? [...added, ...before.workspaces] : [...before.workspaces, ...added])],
     approvals: change.approvals ?? before.approvals,
     allowUnconfined: change.allowUnconfined ?? before.allowUnconfined,
@@ -95,6 +101,13 @@ function writeDifferences(toml: TomlText, before: Policy, after: Policy): void {
   for (const name of new Set([before, after].flatMap(({ sshLogins }) => Object.keys(sshLogins))))
     writeSshTable(toml, ["ssh", name], before.sshLogins[name], after.sshLogins[name]);
   writeSshTable(toml, ["signing"], before.signing, after.signing);
+  for (const { name } of before.mcpServers)
+    if (!after.mcpServers.some((server) => server.name === name)) toml.removeTable(`mcp.${name}`);
+  for (const { name, command, secrets } of after.mcpServers.filter((server) => !before.mcpServers.includes(server))) {
+    toml.openTable(["mcp", name]);
+    toml.set(`mcp.${name}`, "command", command);
+    toml.set(`mcp.${name}`, "secrets", secrets);
+  }
 }
 
 function writeSshTable(toml: TomlText, names: string[], before?: SshKeys, after?: SshKeys | SshLogin): void {

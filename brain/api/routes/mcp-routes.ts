@@ -3,6 +3,7 @@ import { z } from "zod";
 import { BegunSignInView, RemoteServerView, SignedInView, SignedOutView } from "../../../common/api/mcp-views.ts";
 import type { RemoteServer } from "../../calls/mcp/remote-server.ts";
 import { readSignIn } from "../../calls/mcp/sign-in-state.ts";
+import { withPluginServers } from "../../calls/plugins/remote-servers.ts";
 import type { RemoteServers } from "../../calls/results/errands.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
@@ -11,7 +12,8 @@ import { defineRoute } from "../http/route.ts";
 
 const loadSignIn = () => import("../../calls/mcp/sign-in.ts");
 
-function getServer(servers: RemoteServers, name: string): RemoteServer {
+async function getServer(db: Db, configured: RemoteServers, name: string): Promise<RemoteServer> {
+  const servers = await withPluginServers(db, configured);
   const server = servers.get(name);
   if (server) return server;
   const known = [...servers.keys()].join(", ") || "none";
@@ -34,7 +36,9 @@ export const mcpRoutes = [
     summary: "List the remote MCP servers, and whether each is signed in to.",
     answer: pageOf(RemoteServerView),
     handle: async ({ store, remoteServers }) => ({
-      items: await Promise.all([...remoteServers.values()].map((server) => viewOf(store.db, server))),
+      items: await Promise.all(
+        [...(await withPluginServers(store.db, remoteServers)).values()].map((server) => viewOf(store.db, server)),
+      ),
     }),
   }),
 
@@ -44,7 +48,7 @@ export const mcpRoutes = [
     summary: "Begin an OAuth sign-in to a remote MCP server.",
     answer: BegunSignInView,
     handle: async ({ store, remoteServers, params: { name } }) =>
-      (await loadSignIn()).beginSignIn(store, getServer(remoteServers, name)),
+      (await loadSignIn()).beginSignIn(store, await getServer(store.db, remoteServers, name)),
   }),
 
   defineRoute({
@@ -54,7 +58,11 @@ export const mcpRoutes = [
     body: z.strictObject({ redirectedTo: z.url().max(16_000) }),
     answer: SignedInView,
     handle: async ({ store, remoteServers, params: { name }, body }) => ({
-      refreshes: await (await loadSignIn()).finishSignIn(store, getServer(remoteServers, name), body.redirectedTo),
+      refreshes: await (await loadSignIn()).finishSignIn(
+        store,
+        await getServer(store.db, remoteServers, name),
+        body.redirectedTo,
+      ),
     }),
   }),
 
@@ -64,9 +72,13 @@ export const mcpRoutes = [
     summary: "Forget a remote MCP server's tokens, and ask its provider to revoke them.",
     answer: SignedOutView,
     async handle({ store, remoteServers, params: { name } }) {
-      const result = await (await loadSignIn()).signOut(store, name, remoteServers.get(name));
+      const result = await (await loadSignIn()).signOut(
+        store,
+        name,
+        (await withPluginServers(store.db, remoteServers)).get(name),
+      );
       // A server that is no longer configured may still have had tokens. Any other unknown name is a mistake.
-      if (!result.wasSignedIn) getServer(remoteServers, name);
+      if (!result.wasSignedIn) await getServer(store.db, remoteServers, name);
       return result;
     },
   }),

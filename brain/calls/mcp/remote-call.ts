@@ -20,8 +20,8 @@ export async function callRemote(
   request: McpRequest,
   signal: AbortSignal,
 ): Promise<RemoteAnswer> {
-  const { name, url, token } = server;
-  const secrets = [token];
+  const { name, url, token, extra } = server;
+  const secrets = [token, ...(extra?.secrets ?? [])];
   const scrubbed = (text: string) =>
     secrets.reduce((rest: string, secret) => (secret ? rest.replaceAll(secret, "[hidden]") : rest), text);
   const failed = (error: unknown, isUnsure: boolean) => ({
@@ -30,7 +30,13 @@ export async function callRemote(
   });
   function send(tokens: Tokens | undefined): Promise<Outcome> {
     secrets.push(tokens?.access, tokens?.refresh);
-    return requestRemote(url, token ?? tokens?.access, request, signal);
+    const bearer = token ?? tokens?.access;
+    return requestRemote(
+      url,
+      { ...extra?.headers, ...(bearer && { authorization: `Bearer ${bearer}` }) },
+      request,
+      signal,
+    );
   }
 
   let outcome: Outcome;
@@ -64,7 +70,9 @@ export async function callRemote(
   }
 }
 
-function refusal({ name, token }: RemoteServer, challenge: Challenge): RemoteAnswer {
+function refusal({ name, token, extra }: RemoteServer, challenge: Challenge): RemoteAnswer {
+  if (extra?.secrets.length)
+    return { text: `${name} refused its key. The owner must add its plugin again, with a new one.`, isError: true };
   if (token) return { text: `${name} refused its token. The owner must check its token_env.`, isError: true };
   const text =
     `${name} refused the request: it needs ${challenge.lacksScope ? "a sign-in that allows more" : "a sign-in"}. ` +

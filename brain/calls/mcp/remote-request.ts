@@ -35,7 +35,7 @@ export type Outcome =
  */
 export async function requestRemote(
   url: string,
-  token: string | undefined,
+  headers: Record<string, string>,
   request: McpRequest,
   stop: AbortSignal,
 ): Promise<Outcome> {
@@ -66,7 +66,7 @@ export async function requestRemote(
       },
     );
     const transport = new StreamableHTTPClientTransport(new URL(url), {
-      requestInit: { headers: token ? { authorization: `Bearer ${token}` } : {} },
+      requestInit: { headers },
       fetch: watchedFetch,
     });
     // When a reply's stream breaks off for good, the SDK would wait out the timeout. A reply that did come settles first.

@@ -1,9 +1,13 @@
-/** A remote MCP server, as farhand.toml declares it. */
+export const DEFAULT_REDIRECT_URL = "http://127.0.0.1:7422/callback";
+
+/** A remote MCP server, as farhand.toml or a plugin declares it. */
 export interface RemoteServer {
   name: string;
   url: string;
   /** A fixed bearer token. A server that has one is never signed in to. */
   token: string | undefined;
+  /** A plugin's own headers, and the owner's values in them or in the URL. */
+  extra?: { headers: Record<string, string>; secrets: string[] };
   /** Tasks that rest on an outsider's word may use it. */
   outsiders: boolean;
   oauth: {

@@ -41,7 +41,7 @@ export async function beginSignIn(store: Store, server: RemoteServer) {
     requireSafeAddress(server.url, server.url);
     // A request with no token makes the server say where to sign in, and for which scopes.
     const listing = { method: "tools/list", params: {}, search: "" } as const;
-    const outcome = await requestRemote(server.url, undefined, listing, AbortSignal.timeout(PROVIDER_TIMEOUT_MS));
+    const outcome = await requestRemote(server.url, {}, listing, AbortSignal.timeout(PROVIDER_TIMEOUT_MS));
     const challenges = [outcome.kind === "refused" ? outcome.challenge : undefined, challenge].filter((one) => !!one);
     const provider = await discoverProvider(server, challenges, earlier);
     const { metadata, client: clientInformation, scope, resource } = provider;

@@ -99,6 +99,10 @@ async function collectJob(
     if (reader.as === "handover") return afterHandover(tx, job);
     await logAnswer(tx, awaited, async () => {
       if (reader.as === "file" && output) return { text: await handFile(tx, job.scope, reader.path, output) };
+      if (reader.as === "plugin" && output) {
+        const { proposePlugin } = await import("../plugins/proposal.ts");
+        return { text: await proposePlugin(tx, job.scope, reader.path, output) };
+      }
       if (reader.as !== "page" || !reader.request || answer.isError) return answer;
       await keepText(tx, awaited.taskId, reader.request, answer.text);
       return { text: pageOf(answer.text, reader.request) };

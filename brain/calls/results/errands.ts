@@ -7,6 +7,7 @@ import type { Row } from "../../store/tables.ts";
 import type { RemoteAnswer } from "../mcp/remote-call.ts";
 import type { RemoteServer } from "../mcp/remote-server.ts";
 import { askForSignIn } from "../mcp/sign-in-state.ts";
+import { withPluginServers } from "../plugins/remote-servers.ts";
 import type { SearchEngine } from "../web/search-settings.ts";
 import { logAnswer } from "./answers.ts";
 import { UNSURE } from "./mcp-answers.ts";
@@ -52,7 +53,7 @@ export function startErrands(store: Store, servers: RemoteServers, search?: Sear
           .returning("id")
           .executeTakeFirst();
       if (!(await store.transactOn(errand.machineId, claim))) return;
-      const server = servers.get(errand.server);
+      const server = errand.server ? (await withPluginServers(store.db, servers)).get(errand.server) : undefined;
       const { challenge, ...answer } = await run(store, errand, { server, search }, signal);
       await store.transactOn(errand.machineId, async (tx) => {
         const isOpen = await tx.db.deleteFrom("errands").where("id", "=", errand.id).returning("id").executeTakeFirst();

@@ -7,6 +7,7 @@ import { z } from "zod";
 import { JobSchema } from "../../../common/gen/farhand/v1/job_pb.ts";
 import type { McpServer } from "../../../common/gen/farhand/v1/link_pb.ts";
 import { endJob, getJob, type Job, type Operation, openJobs, stopJob } from "../../machines/jobs.ts";
+import type { Plugin } from "../../plugins/plugins.ts";
 import type { CallRef } from "../../sessions/events.ts";
 import { newId } from "../../store/ids.ts";
 import type { Db, Tx } from "../../store/store.ts";
@@ -14,6 +15,7 @@ import type { Duty } from "../../tasks/duty.ts";
 import { createTaskJob, jobAhead, startTaskJob } from "../awaited-jobs.ts";
 import { resultText } from "../job-text.ts";
 import { HELLO, INITIALIZED, readGreeting, withEnvelope } from "../mcp/stdio-revisions.ts";
+import { unpackPlugin, waitForFiles } from "../plugins/unpack.ts";
 import type { Answer } from "./answers.ts";
 import { mcpAnswer } from "./mcp-answers.ts";
 import type { McpRequest, Reader } from "./reader.ts";
@@ -33,7 +35,7 @@ function ask(jobId: string, method: string, params: object): Operation {
 
 /**
  * The server starts with the task's first call to it, and ends with the task. The request's form depends on how the
- * server answers its greeting, so its job starts as a draft.
+ * server answers its greeting, so its job starts as a draft. With `plugin`, that plugin's files are unpacked first.
  */
 export async function askMachineServer(
   tx: Tx,
@@ -41,13 +43,18 @@ export async function askMachineServer(
   call: CallRef,
   { name, command, secrets }: McpServer,
   request: McpRequest,
+  plugin?: Plugin,
 ): Promise<void> {
   const summary = `MCP server ${name}`;
   const running = openJobs(tx.db).where("scope", "=", taskId).where("cancel", "is", null);
   let server = await running.where("summary", "=", summary).executeTakeFirst();
   if (!server) {
-    const operation = { case: "command", value: { line: serverLine(command), secrets, takesInput: true } } as const;
-    const waitsFor = await jobAhead(tx.db, taskId, call);
+    const line = (plugin ? waitForFiles(plugin) : "") + serverLine(command);
+    const operation = { case: "command", value: { line, secrets, takesInput: true } } as const;
+    const ahead = await jobAhead(tx.db, taskId, call);
+    const start = (operation: Operation, summary: string) =>
+      createTaskJob(tx, taskId, { operation, summary, waitsFor: ahead });
+    const waitsFor = plugin ? (await unpackPlugin(tx, taskId, plugin, start)).id : ahead;
     server = await createTaskJob(tx, taskId, { operation, summary, waitsFor, isOwnersCommand: true });
     const hello = ask(server.id, "initialize", HELLO);
     await createTaskJob(tx, taskId, { operation: hello, summary: greetingSummary(name), waitsFor: server.id });

@@ -14,4 +14,5 @@ export type Reader =
   | { as: "output" }
   | { as: "stop" }
   | { as: "file"; path: string }
+  | { as: "plugin"; path: string }
   | { as: "mcp"; server: string; serverJob: string; request: McpRequest };

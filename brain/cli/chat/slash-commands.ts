@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Readable } from "node:stream";
 import { fileURLToPath } from "node:url";
+import type { PluginView } from "../../../common/api/plugin-views.ts";
 import { visibleText } from "../../../common/visible.ts";
 
 const FARHAND = fileURLToPath(new URL("./farhand.js", import.meta.url));
@@ -32,14 +33,18 @@ const HELP = [
 /** Resolves with whether the command succeeded. Aborting ends it, and what it has asked of the brain goes on. */
 type Run = (print: (text: string) => void, stop: AbortSignal) => Promise<boolean>;
 
-/** Undefined if the line is a message, as "/tmp is full" is. */
-export function slashCommand(line: string): Run | undefined {
+/** Undefined if the line is a message, as "/tmp is full" and a plugin's command are. */
+export async function slashCommand(line: string, plugins: () => Promise<PluginView[]>): Promise<Run | undefined> {
   const [name = "", ...words] = [...line.matchAll(WORD)].map(([word, , quoted]) => quoted ?? word);
   const known = COMMANDS.find(({ usage }) => usage.split(" ")[0] === name);
   if (known) return (print, stop) => runFarhand([...known.args, ...words], print, stop);
   if (name !== "/help" && (words.length > 0 || !/^\/\w*$/.test(name))) return undefined;
+  const installed = (await plugins()).filter(({ state }) => state === "installed");
+  const added = installed.flatMap(({ commands, skills }) => [...commands, ...skills].map((part) => `/${part.name}`));
+  if (name !== "/help" && added.includes(name)) return undefined;
+  const help = added.length > 0 ? `${HELP}\nFrom your plugins: ${added.join(" ")}` : HELP;
   return async (print) => {
-    print(name === "/help" ? HELP : `There is no command ${name}. /help lists them.`);
+    print(name === "/help" ? help : `There is no command ${name}. /help lists them.`);
     return name === "/help";
   };
 }

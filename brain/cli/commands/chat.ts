@@ -1,4 +1,5 @@
 import { followFeed } from "../../../clients/typescript/feed.ts";
+import type { PluginView } from "../../../common/api/plugin-views.ts";
 import type { MessageView, ReceiptView, TaskView } from "../../../common/api/views.ts";
 import { messageOf } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
@@ -86,7 +87,7 @@ export async function chat({ thread, folder }: { thread: string; folder?: string
     for await (const text of screen.lines) {
       screen.prompt();
       if (!text.trim()) continue;
-      const command = slashCommand(text);
+      const command = await slashCommand(text, () => client.list<PluginView>("/v1/plugins").catch(() => []));
       if (command && !terminal) await untilAllAnswered();
       Object.assign(last, { output: "", reply: "" });
       if (!command) await send(text);

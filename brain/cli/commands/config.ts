@@ -6,16 +6,18 @@ import { loadSettings } from "../../settings/load.ts";
 import { modelsInForce, SAVED, withoutCredentials } from "../../settings/models-in-force.ts";
 import { parseSaved, readModelFile } from "../../settings/saved-model.ts";
 import { ROLE_NAMES } from "../../store/tables.ts";
+import { pluginRows, tableRows } from "./config-tables.ts";
 
 interface Shown {
   value: string | undefined;
   from: string | undefined;
 }
 
-export function config({ json }: { json?: boolean }): void {
+export async function config({ json }: { json?: boolean }): Promise<void> {
   const settings = loadSettings();
   const { home, values, origins } = settings;
-  const { url, token, from } = findEndpoint(settings);
+  const endpoint = findEndpoint(settings);
+  const { url, token, from } = endpoint;
   const models = modelsInForce(settings, values.database_url ? {} : parseSaved(readModelFile(home), settings));
 
   // What is in force for the settings that were left to be worked out.
@@ -46,11 +48,19 @@ export function config({ json }: { json?: boolean }): void {
     if (value === undefined) return { name, value: null, from: null };
     return { name, value: secret ? "(hidden)" : withoutCredentials(value), from: from ?? null };
   });
-  printListing([{ name: "home", value: home, from: process.env.FARHAND_HOME ? "FARHAND_HOME" : "default" }, ...items], {
-    json,
-    empty: "",
-    columns: { SETTING: ({ name }) => name, VALUE: ({ value }) => value ?? "-", FROM: ({ from }) => from ?? "" },
-  });
+  printListing(
+    [
+      { name: "home", value: home, from: process.env.FARHAND_HOME ? "FARHAND_HOME" : "default" },
+      ...items,
+      ...tableRows(settings),
+      ...(await pluginRows(endpoint)),
+    ],
+    {
+      json,
+      empty: "",
+      columns: { SETTING: ({ name }) => name, VALUE: ({ value }) => value ?? "-", FROM: ({ from }) => from ?? "" },
+    },
+  );
   if (values.database_url)
     console.error("\nA saved choice of models is in the database. `farhand model` shows what is in force.");
   else if (typeof models === "string") console.error(`\n${models}`);

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { defineTool } from "../../loop/tool.ts";
 import { getMachine } from "../../machines/machines.ts";
 import { listedName } from "../../machines/names.ts";
+import { findPreset, passCommands } from "../../plugins/skills.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
 import { passHandedFiles } from "../../tasks/attachments.ts";
@@ -44,7 +45,7 @@ export const delegateTool = (presets: Map<string, Preset>) =>
     },
     async run(turn, { title, brief, place, preset: name = "standard", ahead, follow, after = [], ...named }) {
       const { tx } = turn;
-      const chosen = presets.get(name);
+      const chosen = presets.get(name) ?? (await findPreset(tx.db, name));
       if (!chosen)
         throw new Rejection("invalid", `There is no such preset. Use one of ${[...presets.keys()].join(", ")}.`);
       const preset = { ...chosen, name };
@@ -60,14 +61,27 @@ export const delegateTool = (presets: Map<string, Preset>) =>
         ? await findingsOf(tx.db, await visibleTask(turn, named.findings), next)
         : undefined;
       const trust = findings?.trust ?? origin.trust;
+      if ((trust !== "owner" || ahead) && (!presets.has(name) || name === "creator"))
+        throw new Rejection("forbidden", `Only the owner's own tasks can have the preset ${name}.`);
       if (trust !== "owner") await requireRoomForOutsiders(tx.db, threadId);
       const task = await createTask(
         tx,
-        { title, brief, folder, threadId, machine, place, preset, isAhead: ahead, routerFollows: follow ? 1 : 0 },
+        {
+          title,
+          brief,
+          folder,
+          threadId,
+          machine,
+          place: place ?? (name === "creator" && !asked ? "scratch" : undefined),
+          preset,
+          isAhead: ahead,
+          routerFollows: follow ? 1 : 0,
+        },
         { ...origin, trust },
       );
       if (findings) await instruct(tx, task.id, "brief", findings.text);
       if (named.findings) await passHandedFiles(tx, task, trust, { column: "files.taskId", values: [named.findings] });
+      await passCommands(tx, task, origin);
       await waitForTasks(tx, task, earlier);
       const order = earlier.length > 0 ? ` It starts by itself after ${earlier.map(({ id }) => id).join(", ")}.` : "";
       const wait = machine.linkId ? order : `${order} ${order ? machine.name : "That"} is offline, so the task waits.`;

@@ -19,6 +19,7 @@ import { onFailure } from "./failures.ts";
 import { machines } from "./machines.ts";
 import { note } from "./note.ts";
 import { partialReply } from "./partial-reply.ts";
+import { presetsFact } from "./presets.ts";
 import { projectsFact } from "./projects.ts";
 import { OWNERS_FACT, ROUTER_PROMPT, SHARED_FACT, SOURCES_PROMPT } from "./prompt.ts";
 import { reply } from "./reply.ts";
@@ -46,7 +47,6 @@ export function routerRole(
   presets = new Map(Object.entries(BUILT_IN_PRESETS)),
   hasSources = false,
 ): Role {
-  const presetNames = [...presets].map(([name, { description }]) => (description ? `${name} (${description})` : name));
   const role: Role = {
     prompt: hasSources ? `${ROUTER_PROMPT}\n\n${SOURCES_PROMPT}` : ROUTER_PROMPT,
     tools: [delegateTool(presets), steer, cancel, review, reply, tasks, machines, note, recall, timer],
@@ -67,7 +67,7 @@ export function routerRole(
         projects: await projectsFact(db, paired.slice(0, MACHINES_IN_FACTS)),
         tasks: `Open tasks: ${(await taskLines(db, session, "open")).join("; ") || "none"}`,
         reviews: await reviewsFact(db, session),
-        presets: `Presets: ${presetNames.join(", ")}`,
+        presets: await presetsFact(db, presets, isShared),
         notes: await notesFact(db, isShared ? "shared" : "all"),
         timers: await timersFact(db, session),
         chat: chat ? `The owner's own chat: ${chat}` : "",

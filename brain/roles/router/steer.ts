@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { defineTool } from "../../loop/tool.ts";
+import { passCommands } from "../../plugins/skills.ts";
 import { reopenTask } from "../../tasks/reopen.ts";
 import { steerTask } from "../../tasks/tasks.ts";
 import { originOf, taskInReach } from "./origin.ts";
@@ -15,12 +16,9 @@ export const steer = defineTool({
   },
   async run(turn, args) {
     const task = await taskInReach(turn, args.task);
-    await (task.endedAt === null ? steerTask : reopenTask)(
-      turn.tx,
-      task,
-      args.text,
-      await originOf(turn, task.threadId, { isSteering: true }),
-    );
+    const origin = await originOf(turn, task.threadId, { isSteering: true });
+    await (task.endedAt === null ? steerTask : reopenTask)(turn.tx, task, args.text, origin);
+    await passCommands(turn.tx, task, origin);
     if (args.follow)
       await turn.tx.db.updateTable("tasks").set({ routerFollows: 1 }).where("id", "=", task.id).execute();
     return { result: "Sent.", wake: false };

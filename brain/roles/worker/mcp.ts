@@ -6,6 +6,8 @@ import { askMachineServer } from "../../calls/results/machine-mcp.ts";
 import type { McpRequest } from "../../calls/results/reader.ts";
 import { defineTool, type Outcome, type Tool, type Turn } from "../../loop/tool.ts";
 import { getMachine, infoOf } from "../../machines/machines.ts";
+import { allowLine, versionIn } from "../../plugins/machine-servers.ts";
+import { installedPlugins, type PluginIndex, parseIndex, readIndex, versionOf } from "../../plugins/plugins.ts";
 import type { CallRef } from "../../sessions/events.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
@@ -17,21 +19,34 @@ const MAX_FACT_LENGTH = 300;
 
 async function serversOf(db: Db, taskId: string, remote: RemoteServers) {
   const task = await getTask(db, taskId);
-  return { task, ...serversFor(task, infoOf(await getMachine(db, task.machineId)), remote) };
+  const plugins = task.trust === "owner" ? await readIndex(db) : parseIndex("");
+  return { task, ...serversFor(task, infoOf(await getMachine(db, task.machineId)), remote, plugins) };
 }
 
-function serversFor({ trust, isAhead }: Pick<Task, "trust" | "isAhead">, machine: MachineInfo, remote: RemoteServers) {
+function serversFor(
+  { trust, isAhead }: Pick<Task, "trust" | "isAhead">,
+  machine: MachineInfo,
+  remote: RemoteServers,
+  plugins: PluginIndex,
+) {
   // Servers have secrets.
   if (isAhead) return { local: [], names: [] };
-  const local = machine.mcpServers;
+  const local = machine.mcpServers.filter(({ command }) =>
+    [undefined, ...plugins.versions].includes(versionIn(command)),
+  );
   const allowed = [...remote].filter(([, { outsiders }]) => outsiders || trust === "owner");
-  return { local, names: [...new Set([...local.map(({ name }) => name), ...allowed.map(([name]) => name)])] };
+  const names = [...local.map(({ name }) => name), ...allowed.map(([name]) => name), ...plugins.remoteServers];
+  return { local, names: [...new Set(names)] };
+}
+
+export function shortList(names: string[]): string {
+  const all = names.join(", ");
+  return all.length > MAX_FACT_LENGTH ? `${all.slice(0, all.lastIndexOf(", ", MAX_FACT_LENGTH))} and more` : all;
 }
 
 /** Only names cost tokens until a tool is looked up. */
 export function serversFact(...of: Parameters<typeof serversFor>): string {
-  const all = serversFor(...of).names.join(", ");
-  const names = all.length > MAX_FACT_LENGTH ? `${all.slice(0, all.lastIndexOf(", ", MAX_FACT_LENGTH))} and more` : all;
+  const names = shortList(serversFor(...of).names);
   return names && `MCP servers: ${names}. use find {server?, search?} lists their tools; then use SERVER.TOOL`;
 }
 
@@ -43,16 +58,27 @@ export async function askServer(
   request: McpRequest,
 ): Promise<Outcome> {
   const { tx, session } = turn;
-  const { local, names } = await serversOf(tx.db, session, remote);
+  const { task, local, names } = await serversOf(tx.db, session, remote);
   const server = local.find((server) => server.name === name);
-  if (server) await askMachineServer(tx, session, call, server, request);
-  else if (names.includes(name)) await addErrand(tx, session, call, name, request);
-  else
-    throw new Rejection(
-      "not_found",
-      `You have no MCP server "${name.slice(0, 64)}". Yours: ${names.join(", ") || "none"}.`,
-    );
+  if (!names.includes(name)) throw await noSuchServer(tx.db, task, name, names);
+  if (server) {
+    const version = versionIn(server.command);
+    const plugin = version ? (await installedPlugins(tx.db)).find((one) => versionOf(one) === version) : undefined;
+    await askMachineServer(tx, session, call, server, request, plugin);
+  } else await addErrand(tx, session, call, name, request);
   return PENDING;
+}
+
+async function noSuchServer(db: Db, { trust }: Task, name: string, names: string[]): Promise<Rejection> {
+  for (const plugin of trust === "owner" ? await installedPlugins(db) : []) {
+    const server = plugin.contents.machineServers.find((server) => server.name === name);
+    const remedy = server && `The owner can allow it by typing there:\n${allowLine(plugin, server)}`;
+    if (remedy) return new Rejection("forbidden", `This machine doesn't allow ${plugin.name}'s server. ${remedy}`);
+  }
+  return new Rejection(
+    "not_found",
+    `You have no MCP server "${name.slice(0, 64)}". Yours: ${names.join(", ") || "none"}.`,
+  );
 }
 
 export function findTool(remote: RemoteServers): Tool {

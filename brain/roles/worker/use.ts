@@ -10,11 +10,18 @@ import { input } from "./input.ts";
 import { askServer, findTool } from "./mcp.ts";
 import { message } from "./message.ts";
 import { output } from "./output.ts";
+import { pluginFiles, propose, skill } from "./plugins.ts";
 import { searchTool } from "./search.ts";
 import { send } from "./send.ts";
 import { subscribe } from "./subscribe.ts";
 
 const MCP_TOOL = /^([^.]+)\.(.+)$/;
+
+interface Options {
+  search: SearchSettings | undefined;
+  /** The Worker may propose a plugin. */
+  proposes: boolean;
+}
 
 function describe({ spec: { name, description, parameters } }: Tool): string {
   const required = Array.isArray(parameters.required) ? parameters.required : [];
@@ -26,7 +33,7 @@ function describe({ spec: { name, description, parameters } }: Tool): string {
  * The door to the tools that are too rare for every request to pay for their schemas.
  * Models mix up the two ways to call a tool, so it also takes the Worker's `own` tools, and answers to the rare ones' names.
  */
-export function useTool(remote: RemoteServers, own: Tool[], search?: SearchSettings): Tool {
+export function useTool(remote: RemoteServers, own: Tool[], { search, proposes }: Options): Tool {
   const rare = [
     output,
     input,
@@ -38,6 +45,9 @@ export function useTool(remote: RemoteServers, own: Tool[], search?: SearchSetti
     subscribe,
     message,
     findTool(remote),
+    skill,
+    pluginFiles,
+    ...(proposes ? [propose] : []),
   ];
   const tool = defineTool({
     name: "use",

@@ -7,9 +7,10 @@ import { itemsWanted } from "../../loop/lists.ts";
 import type { Role } from "../../loop/role.ts";
 import { infoOf } from "../../machines/machines.ts";
 import { factOfNotes, NOTE_LINES } from "../../memory/notes.ts";
+import { parseIndex, SAVED_INDEX } from "../../plugins/plugins.ts";
 import { SAVED_ZONE, zoneOfSaved } from "../../store/time-zone.ts";
 import { getFolder } from "../../tasks/folder-record.ts";
-import { type Preset, WORKER_TOOLS } from "../../tasks/presets.ts";
+import { type NamedPreset, WORKER_TOOLS } from "../../tasks/presets.ts";
 import { getTask, holdTask, instructionsOf, pauseTask, releaseTask } from "../../tasks/tasks.ts";
 import { announce } from "../../threads/notices.ts";
 import { isPrivate } from "../../threads/routers.ts";
@@ -20,6 +21,7 @@ import { keepGoing } from "./keep-going.ts";
 import { limitsFact } from "./limits-fact.ts";
 import { serversFact } from "./mcp.ts";
 import { output } from "./output.ts";
+import { skillsFact } from "./plugins.ts";
 import { promptFor } from "./prompt.ts";
 import { read } from "./read.ts";
 import { report } from "./report.ts";
@@ -38,7 +40,7 @@ interface WorkerOptions {
   maxSteps: number;
   /** In place of the built-in prompt. */
   prompt?: string;
-  preset?: Preset;
+  preset?: Partial<NamedPreset>;
   remote?: RemoteServers;
   search?: SearchSettings;
 }
@@ -48,7 +50,7 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
   const offered = WORKER_TOOLS.filter((name) => preset.tools?.includes(name) ?? !ON_REQUEST.includes(name));
   const plain = { start, stop, output, input, read, write, edit, recall };
   const own = offered.flatMap((name) => (name === "use" || name === "run" ? [] : plain[name]));
-  const all = { ...plain, use: useTool(remote, own, options.search) };
+  const all = { ...plain, use: useTool(remote, own, { search: options.search, proposes: preset.name === "creator" }) };
   const tools = offered.flatMap((name) => (name === "run" ? [] : all[name]));
   return {
     prompt: [promptFor(offered, options.prompt), preset.prompt].filter(Boolean).join("\n\n"),
@@ -61,15 +63,24 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
         .innerJoin("threads", "threads.id", "tasks.threadId")
         .innerJoin("machines", "machines.id", "tasks.machineId")
         .select(["tasks.trust", "tasks.isAhead", "threads.router", "machines.linkId", "machines.info"])
-        .select([SAVED_ZONE.as("zone"), NOTE_LINES.all.as("allNotes"), NOTE_LINES.shared.as("sharedNotes")])
+        .select([
+          SAVED_INDEX.as("plugins"),
+          SAVED_ZONE.as("zone"),
+          NOTE_LINES.all.as("allNotes"),
+          NOTE_LINES.shared.as("sharedNotes"),
+        ])
         .where("tasks.id", "=", session)
         .executeTakeFirstOrThrow();
       const machine = infoOf(task);
+      const plugins = parseIndex(task.trust === "owner" ? task.plugins : "");
       return {
         date: `Today is ${dayIn(now, zoneOfSaved(task.zone))}`,
         machine: task.linkId ? "The machine is online" : "The machine is offline; jobs wait for it",
         limits: limitsFact(machine),
-        ...(offered.includes("use") && { servers: serversFact(task, machine, remote) }),
+        ...(offered.includes("use") && {
+          servers: serversFact(task, machine, remote, plugins),
+          skills: skillsFact(plugins),
+        }),
         // What a task is shown, the outsider who began it or shares its thread may get to read.
         notes: factOfNotes(task.trust === "owner" && isPrivate(task) ? task.allNotes : task.sharedNotes),
       };

@@ -1,0 +1,15 @@
+import { installedPlugins } from "../../plugins/plugins.ts";
+import type { Db } from "../../store/store.ts";
+import { DEFAULT_REDIRECT_URL, type RemoteServer } from "../mcp/remote-server.ts";
+
+/** The servers of farhand.toml, and the plugins' that have other names. No plugin's server is open to outsiders. */
+export async function withPluginServers(db: Db, configured: Map<string, RemoteServer>) {
+  const all = new Map(configured);
+  const oauth = { clientId: undefined, clientSecret: undefined, scopes: undefined, redirectUrl: DEFAULT_REDIRECT_URL };
+  for (const { contents } of await installedPlugins(db))
+    for (const { name, url, headers, secrets } of contents.remoteServers) {
+      const token = /^Bearer (.+)/i.exec(headers.authorization ?? "")?.[1];
+      if (!all.has(name)) all.set(name, { name, url, token, outsiders: false, oauth, extra: { headers, secrets } });
+    }
+  return all;
+}
