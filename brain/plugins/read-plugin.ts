@@ -124,7 +124,9 @@ export function readPlugin(files: PluginFiles, fallbackName: string, variables: 
     return found;
   throw new Problem(
     [`${name} has no skill, command, agent or MCP server that Farhand can use.`, ...found.unused].join("\n"),
-    "A plugin has skills/NAME/SKILL.md, commands/NAME.md, agents/NAME.md or .mcp.json.",
+    found.unused.length > 0
+      ? "Nothing was changed."
+      : "A plugin has skills/NAME/SKILL.md, commands/NAME.md, agents/NAME.md or .mcp.json.",
   );
 }
 
