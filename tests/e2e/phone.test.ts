@@ -88,12 +88,17 @@ describe.skipIf(!has("chromium"))("in Chromium", () => {
     let registration;
     devtools.on("ServiceWorker.workerRegistrationUpdated", ({ registrations }) => (registration ??= registrations[0]));
     await devtools.send("ServiceWorker.enable");
+    async function installErrors() {
+      const { installabilityErrors } = await devtools.send("Page.getInstallabilityErrors");
+      // Each test has a private window.
+      return installabilityErrors.map(({ errorId }) => errorId).filter((id) => id !== "in-incognito");
+    }
+    await page.goto(`${world.url}/livez`);
+    expect(await installErrors()).toEqual(["no-manifest"]);
     await signIn();
     await page.goto(`${world.url}/#/settings`);
     await page.evaluate("navigator.serviceWorker.ready");
-    const { installabilityErrors } = await devtools.send("Page.getInstallabilityErrors");
-    // Each test has a private window.
-    expect(installabilityErrors.filter(({ errorId }) => errorId !== "in-incognito")).toEqual([]);
+    expect(await installErrors()).toEqual([]);
     const manifest = await devtools.send("Page.getAppManifest");
     const apples = { src: await page.locator("[rel=apple-touch-icon]").getAttribute("href"), sizes: "180x180" };
     for (const { src, sizes } of [...JSON.parse(manifest.data).icons, apples]) {
