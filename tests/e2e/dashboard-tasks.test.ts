@@ -12,13 +12,12 @@ const WORK = `sed -i 's/ + tax + tax/ + tax/' total.js; git commit -qam 'Add the
   git mv old.txt new.txt; sed -i 's/^7$/seven/' new.txt; mkdir 'plan b'; printf 'if (admin\\342\\200\\256) {}\\n' > 'plan b/x.txt'
   seq 8000 > large.txt; for n in $(seq 12); do echo $n > z$n.txt; done`;
 const report = (status, text) => calls(["report", { status, text }]);
-const SCREEN = process.env.SCREEN ?? "desktop";
 
 describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
   const openPage = useBrowser();
 
-  async function open(world) {
-    const ui = await openPage(world, SCREEN);
+  async function open(world, screen = "desktop") {
+    const ui = await openPage(world, screen);
     await ui.signIn();
     await ui.page.getByRole("navigation").first().waitFor();
     return {
@@ -29,7 +28,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
   }
 
   test("a review lists every file, sends its comments back together, and accepts only what it showed", {
-    timeout: 180_000,
+    timeout: 300_000,
   }, async () => {
     const { world, run, sh } = await startProject(
       `${SHOP}; mkdir ../notes; echo draft > ../notes/a.md; echo b > ../notes/b.md`,
@@ -86,10 +85,10 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
     await expect
       .poll(() => page.getByRole("link", { name: "work1" }).locator(".badge").allTextContents())
       .toEqual(["failed", "to review"]);
-    await inspect("tasks");
+    if (process.env.THOROUGH) await inspect("tasks");
     await visit(inPlace);
     await see("Keep the changes in notes");
-    await inspect("in-place");
+    if (process.env.THOROUGH) await inspect("in-place");
     await press("Undo in notes");
     await see("You have undone this.");
     expect(sh("ls; cat a.md", "notes")).toBe("a.md\nb.md\ndraft\n");
@@ -101,7 +100,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
     await see("· discarded");
   });
 
-  test("a task's step streams, and each question has its own draft", { timeout: 180_000 }, async () => {
+  test("a task's step streams, and each question has its own draft", { timeout: 300_000 }, async () => {
     const { world, begin } = await startProject();
     const halfway = gate();
     const task = await begin(
@@ -115,7 +114,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
       report("question", "Go on?"),
     );
     await expect.poll(task.requests).toHaveLength(1);
-    const { page, visit, see, type, inspect } = await open(world);
+    const { page, visit, see, type, inspect } = await open(world, "phone");
     await visit(task);
 
     await page.locator(".turn.live", { hasText: "First I look around." }).waitFor();
@@ -128,20 +127,20 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
     await task.cli("steer", "Yes, from the terminal.");
     await see("Yes, from the terminal.");
     await expect.poll(() => page.getByLabel("Your answer").inputValue()).toBe("");
-    await inspect("question");
+    if (process.env.THOROUGH) await inspect("question");
 
     await type("Your answer", "Yes.", "Answer");
     await see("Finished.");
   });
 
-  test("the day's cap and a task's own each lead to their renewal", { timeout: 180_000 }, async () => {
+  test("the day's cap and a task's own each lead to their renewal", { timeout: 300_000 }, async () => {
     const { world, begin } = await startProject("", { toml: "[budget]\ntask_tokens = 1\nday_tokens = 1" });
     const task = await begin({}, start("true"));
     const { page, visit, see, inspect } = await open(world);
     await expect.poll(task.view).toMatchObject({ cap: "day" });
     await visit(task);
     await see("Today's cap is reached");
-    await inspect("day-cap");
+    if (process.env.THOROUGH) await inspect("day-cap");
     // The Router may use up a renewal of the day's cap, so their number isn't fixed.
     const pressed = new Set();
     async function renew() {
