@@ -63,6 +63,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const access = {
     ownerToken: values.token ?? (await ownToken(store, files.token, Boolean(values.database_url))),
     publicUrl: values.public_url,
+    previewUrl: values.preview_url,
   };
   await store.transact((tx) => signOutIfTokenChanged(tx, access));
   const push = openPush(store, values);
