@@ -81,8 +81,8 @@ export interface Policy {
   timeoutSeconds: number;
   limits: LimitSettings;
   keepAwake: boolean;
-  /** Which commands' ports the brain may connect to. */
-  previews: (typeof PREVIEWS)[number];
+  /** Which commands' ports the brain may connect to. Left out, it follows the settings for unconfined jobs. */
+  previews: (typeof PREVIEWS)[number] | undefined;
   /** Has no prototype, so any name that a job gives can be looked up in it. */
   secrets: Record<string, SecretRule>;
   mcpServers: { name: string; command: string; secrets: string[] }[];
@@ -233,8 +233,7 @@ export function parsePolicy(table: Record<string, unknown>, path: string): Polic
       freeDiskMb: data.min_free_disk_mb,
     },
     keepAwake: data.keep_awake ?? false,
-    // A brain that can run unconfined jobs gains nothing by reaching one.
-    previews: data.previews ?? (data.allow_unconfined || data.brain_approves_unconfined ? "all" : "sandboxed"),
+    previews: data.previews,
     secrets: parseSecrets(data.secrets ?? {}, path),
     mcpServers: namedTables("mcp", data.mcp ?? {}, path).map(([name, table]) => {
       const { command, secrets = [] } = parseTable(mcpSchema, table, path, `mcp.${name}.`);

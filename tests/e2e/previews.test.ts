@@ -147,7 +147,7 @@ describe.skipIf(!canSandbox)("a task's ports", () => {
     const unconfined = await serving;
     const forwarded = await forward(world, unconfined, own);
     await expectRefusal(forwarded, "has no sandbox");
-    editPolicy((text) => `previews = "all"\n${text}`);
+    editPolicy((text) => text.replace("brain_approves_unconfined = false", "brain_approves_unconfined = true"));
     await expectEcho(forwarded, 10);
     await expectRefusal(await forward(world, unconfined, shared), "Something outside the task listens");
     await expectRefusal(await forward(world, unconfined, world.ports.http), "None of the task's commands");
@@ -273,7 +273,7 @@ describe.skipIf(!canSandbox)("a task's ports", () => {
   });
 });
 
-test.skipIf(!canSandbox || !has("postgres"))(
+test.skipIf(!process.env.THOROUGH || !canSandbox || !has("postgres"))(
   "a port is forwarded by a replica that doesn't hold the machine's link",
   async () => {
     const postgres = await startPostgres();

@@ -108,7 +108,10 @@ export class ScopePorts {
   }
 
   #refusalOf({ port, command, isShared }: Listener): string | undefined {
-    const { problem, previews } = this.#machine.policy();
+    const policy = this.#machine.policy();
+    // A brain that can run unconfined jobs gains nothing by reaching one.
+    const { problem, previews = policy.allowUnconfined || policy.brainApprovesUnconfined ? "all" : "sandboxed" } =
+      policy;
     if (problem) return "The machine's policy is broken. `farhand-daemon status` there says how.";
     if (previews === "off") return `The machine's policy has previews = "off".`;
     if (this.#machine.isPaused()) return "The machine is paused. Run `farhand-daemon resume` there.";
