@@ -115,7 +115,7 @@ describe.skipIf(!has("chromium"))("in Chromium", () => {
     const counts = async () =>
       Object.fromEntries((await world.get("/v1/refused-hooks")).items.map(({ reason, count }) => [reason, count]));
     await expect.poll(counts).toEqual({ signature: 20, unknown: 20, unsigned: 1, body: 1 });
-    expect((await world.farhand("source", "list")).stderr).toContain("Refused 20 requests to webhook.alerts");
+    expect((await world.farhand("sources")).stderr).toContain("Refused 20 requests to webhook.alerts");
 
     const { page, see, follow, press } = await open();
     await follow("Triggers");

@@ -74,12 +74,17 @@ export function script({ role, tools, news, transcript, turn }) {
   if (tools.includes("confirm")) return call("confirm", {});
   if (role === "worker")
     return (
-      Object.entries(TASKS).find(([title]) => transcript.includes(`Please: ${title}`))[1].turns[turn] ?? { text: "" }
+      Object.entries(TASKS).find(([title]) => transcript.includes(`${title}, in the shop`))[1].turns[turn] ?? {
+        text: "",
+      }
     );
   const [, title] = /\[Message from the owner.*\]\n(.*)\./.exec(news) ?? [];
   if (!title) return { text: "" };
   const calls = [
-    { name: "delegate", args: { title, brief: `Please: ${title}.`, folder: "shop", machine: "laptop" } },
+    {
+      name: "delegate",
+      args: { title, brief: `${title}, in the shop. Say what you found.`, folder: "shop", machine: "laptop" },
+    },
     { name: "reply", args: { text: "On it. I'll work in a clone on your laptop." } },
   ];
   return { calls };
