@@ -22,7 +22,7 @@ import {
   reachInClone,
 } from "../tasks/folder-record.ts";
 import { peersNotice } from "../tasks/peers.ts";
-import { hasUse, presetOf } from "../tasks/presets.ts";
+import { hasUse, isHandedOver } from "../tasks/presets.ts";
 import { stopServers } from "../tasks/servers.ts";
 import { finishTask, type Task } from "../tasks/tasks.ts";
 import { announce } from "../threads/notices.ts";
@@ -169,6 +169,6 @@ async function begin(tx: Tx, task: Task, place: string, warning = ""): Promise<v
   const notice = [place, await peersNotice(tx.db, task)].filter(Boolean).join("\n\n");
   const noticeSeq = await append(tx, task.id, { kind: "input", source: "notice", text: notice }, "waking");
   await changeFolder(tx, task.id, { state: "ready", notice, noticeSeq });
-  if (presetOf(task).command) await handOver(tx, task, warning);
+  if (isHandedOver(task)) await handOver(tx, task, warning);
   else await setSessionState(tx, task.id, "active");
 }

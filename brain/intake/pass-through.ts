@@ -5,7 +5,7 @@ import type { Db, Tx } from "../store/store.ts";
 import type { Trust } from "../store/tables.ts";
 import { passAttachments } from "../tasks/attachments.ts";
 import { getFolder } from "../tasks/folder-record.ts";
-import { presetOf } from "../tasks/presets.ts";
+import { isHandedOver } from "../tasks/presets.ts";
 import { obstacleToReopening, reopen } from "../tasks/reopen.ts";
 import { changeTask, getTask, linkTriggers, mayResume, type Task, tellWorker } from "../tasks/tasks.ts";
 import { isPersons } from "../triggers/gate.ts";
@@ -14,7 +14,7 @@ import { factsOf, type Trigger, triggerText } from "../triggers/triggers.ts";
 
 /** The open subscribers, or else the one that ended last, if it can go on. */
 export async function recipientsOf(db: Db, thread: string, trust: Trust): Promise<Task[]> {
-  const tasks = (await subscribersOf(db, thread)).filter((task) => !presetOf(task).command);
+  const tasks = (await subscribersOf(db, thread)).filter((task) => !isHandedOver(task));
   const open = tasks.filter(({ endedAt }) => endedAt === null);
   const [last] = tasks;
   if (open.length > 0 || !last) return open;

@@ -104,6 +104,20 @@ const ProgramAnswer = z.object({ kind: z.literal("answer"), ...ofProgram, isErro
 
 export const PROGRAM_KINDS = ["call", "answer"];
 
+/** A step of another agent that does the task. No model of Farhand's is asked to go on from it. */
+const AgentStep = z.object({
+  kind: z.literal("agent"),
+  step: z.enum(["session", "text", "thought", "plan", "call", "result", "question", "done", "failed", "problem"]),
+  text: z.string(),
+  /** Of a call: the agent's kind of tool, and its arguments. */
+  tool: z.string().optional(),
+  input: z.string().optional(),
+  /** Of a result: the event of its call. */
+  call: z.int().optional(),
+  isError: z.boolean().optional(),
+});
+export type AgentStep = z.infer<typeof AgentStep>;
+
 /** One try at summarising the window. The model of later steps sees only the compaction that follows. */
 const Summary = z.object({
   kind: z.literal("summary"),
@@ -151,6 +165,7 @@ export const Event = z.discriminatedUnion("kind", [
   Result,
   ProgramCall,
   ProgramAnswer,
+  AgentStep,
   Summary,
   Compaction,
   Failure,
@@ -179,6 +194,8 @@ export function wordsOf(event: Event): string {
       return [textOf(event), ...callsOf(event).map((call) => `${call.name} ${call.arguments}`)]
         .filter(Boolean)
         .join("\n");
+    case "agent":
+      return [event.text, event.input].filter(Boolean).join("\n");
     case "summary":
       return [event.flaw, event.answer && textOf(event.answer)].filter(Boolean).join("\n");
     default:

@@ -2,7 +2,7 @@
 import type { StoryEntry, StoryView } from "../../common/api/review-views.ts";
 import { isoTime } from "../../common/api/views.ts";
 import type { Db } from "../store/store.ts";
-import { callsOf, type Input, type Logged, textOf } from "./events.ts";
+import { type AgentStep, callsOf, type Input, type Logged, textOf } from "./events.ts";
 import { eventRows, parseEvent } from "./log.ts";
 import { getSession } from "./sessions.ts";
 
@@ -12,6 +12,20 @@ const MAX_DETAIL_LENGTH = 8000;
 const MAX_DETAILS = 20;
 /** The arguments that say most about a call, whatever its tool. */
 export const SUBJECTS = ["command", "path", "url", "query", "code", "job", "text"];
+
+/** Other agents' kinds of tool, as the Worker's tool that does the same, or else as a verb. */
+const AGENT_TOOLS = new Map(
+  Object.entries({
+    read: "read",
+    edit: "edit",
+    search: "search",
+    fetch: "fetch",
+    execute: "Run",
+    delete: "Delete",
+    move: "Move",
+    think: "Think",
+  }),
+);
 
 /** With neither `after` nor `before`, the newest page. */
 export async function readStory(
@@ -48,8 +62,32 @@ function entriesOf(event: Logged, place: Place): StoryEntry[] {
       const { call, text, isError } = event;
       return [{ ...place, type: "result", call: `${call.reply}.${call.index}`, text: shortened(text), isError }];
     }
+    case "agent":
+      return agentEntries(event, place);
     case "failure":
       return [{ ...place, type: "failure", text: event.text }];
+    default:
+      return [];
+  }
+}
+
+function agentEntries({ step, text, tool = "", input, call, isError = false }: AgentStep, place: Place): StoryEntry[] {
+  switch (step) {
+    case "text":
+      return [{ ...place, type: "text", text }];
+    case "call": {
+      const details = Object.entries(fieldsOf(input ?? "")).filter(([, value]) => value !== text);
+      const about = { tool: AGENT_TOOLS.get(tool) ?? "Use", subject: text };
+      return [{ ...place, type: "call", call: `${place.seq}.0`, ...about, details: details.slice(0, MAX_DETAILS) }];
+    }
+    case "result":
+      return [{ ...place, type: "result", call: `${call}.0`, text, isError }];
+    case "question":
+    case "done":
+    case "failed":
+      return [{ ...place, type: "report", call: `${place.seq}.0`, status: step, text }];
+    case "problem":
+      return [{ ...place, type: "failure", text }];
     default:
       return [];
   }

@@ -4,7 +4,7 @@ import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { asData } from "../threads/as-data.ts";
 import { mayHearFrom } from "./hearing.ts";
-import { hasUse, presetOf } from "./presets.ts";
+import { hasUse, isHandedOver } from "./presets.ts";
 import { changeTask, openTasks, type Task } from "./tasks.ts";
 
 /** Nothing renews this, so Workers can't keep each other awake. */
@@ -41,7 +41,7 @@ export async function messagePeer(tx: Tx, sender: Task, named: string, text: str
   if (!receiver) throw new Rejection("not_found", "Not sent: your request has no such open task. It may have ended.");
   if (namesake) throw new Rejection("invalid", "Not sent: several tasks have that title. Give the id.");
   if (receiver.machineId !== sender.machineId) tx.requireExclusive();
-  if (presetOf(receiver).command) throw new Rejection("conflict", "Not sent: another agent has that task.");
+  if (isHandedOver(receiver)) throw new Rejection("conflict", "Not sent: another agent has that task.");
   if (!(await mayHearFrom(tx.db, receiver, sender)))
     throw new Rejection("forbidden", "Not sent: that task rests on an outsider's word, and yours is the owner's.");
 

@@ -15,7 +15,7 @@ export const WORKER_TOOLS = [
   "run",
 ] as const;
 
-export const Preset = z.strictObject({
+const Fields = z.strictObject({
   /** For the Router, which chooses. */
   description: z.string().max(200).optional(),
   /** Follows the Worker's own prompt. */
@@ -29,8 +29,25 @@ export const Preset = z.strictObject({
     .optional(),
   /** A shell line that does the task in place of a Worker, with these secrets. */
   command: z.string().min(1).max(2000).optional(),
+  /** The same, for a shell line that starts an agent which speaks the Agent Client Protocol. */
+  agent: z.string().min(1).max(2000).optional(),
   secrets: z.array(z.string().regex(SECRET_NAME_PATTERN)).max(32).optional(),
+  /** The agent's own ids for a way to sign in, and for a mode of its session. */
+  auth: z.string().min(1).max(200).optional(),
+  mode: z.string().min(1).max(200).optional(),
+  /** What becomes of the agent's requests for permission. Left out: allow. */
+  permissions: z.enum(["allow", "ask"]).optional(),
 });
+
+export const Preset = Fields.refine(({ command, agent }) => !(command && agent), "Give command or agent, not both")
+  .refine(
+    ({ agent, auth, mode, permissions }) => agent || !(auth || mode || permissions),
+    "auth, mode and permissions need an agent",
+  )
+  .refine(
+    ({ agent, tools, model }) => !agent || !(tools || model),
+    "An agent has its own tools and model. Choose them in its command line",
+  );
 export type Preset = z.infer<typeof Preset>;
 export type NamedPreset = Preset & { name: string };
 
@@ -61,5 +78,12 @@ export const BUILT_IN_PRESETS: Record<string, Preset> = {
 
 export const presetOf = ({ preset }: { preset: string }): NamedPreset => JSON.parse(preset);
 
+/** Whether another agent does the task. Its Worker's session then stays paused, and only keeps the log. */
+export function isHandedOver(task: { preset: string }): boolean {
+  const { command, agent } = presetOf(task);
+  return Boolean(command || agent);
+}
+
 /** Whether a task's Worker has the tool `use`, and so may be told of the tools behind it. */
-export const hasUse = (task: { preset: string }) => presetOf(task).tools?.includes("use") ?? true;
+export const hasUse = (task: { preset: string }) =>
+  !isHandedOver(task) && (presetOf(task).tools?.includes("use") ?? true);

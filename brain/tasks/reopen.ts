@@ -7,7 +7,7 @@ import type { Db, Tx } from "../store/store.ts";
 import type { Trust } from "../store/tables.ts";
 import { announce } from "../threads/notices.ts";
 import { changeFolder, type Folder, getFolder } from "./folder-record.ts";
-import { presetOf } from "./presets.ts";
+import { isHandedOver } from "./presets.ts";
 import { stopServers } from "./servers.ts";
 import { changeTask, getTask, type Origin, steerTask, type Task } from "./tasks.ts";
 import { heirsOf } from "./waits.ts";
@@ -34,7 +34,7 @@ export async function obstacleToReopening(db: Db, task: Task, trust: Trust): Pro
       "forbidden",
       `${task.id} worked in place, so only the owner can send it back. Start a new task.`,
     );
-  if (isAsItWas(folder) && presetOf(task).command)
+  if (isAsItWas(folder) && isHandedOver(task))
     return new Rejection("conflict", "Its end is still being recorded. Try again.");
   return undefined;
 }

@@ -1,5 +1,6 @@
 /** The list of duties, and the one query that finds which of them are due. */
 import { sql } from "kysely";
+import { runs } from "../calls/agents/run.ts";
 import { followApprovals } from "../calls/approval-waits.ts";
 import { sendAttachments } from "../calls/attachments.ts";
 import { tellOfCues, tellOfEnds, tellOfOverdueJobs } from "../calls/awaited-jobs.ts";
@@ -39,14 +40,15 @@ const DUTIES = {
 };
 
 export interface Due {
-  /** Collecting a job's output waits for its machine, so it is done outside any transaction. */
-  duty: keyof typeof DUTIES | "collect";
+  /** Collecting a job's output and following an agent wait for the machine, so they are done outside any transaction. */
+  duty: keyof typeof DUTIES | "collect" | "follow";
   taskId: string;
 }
 
 /** Building and planning these queries costs far more than running them, so both are done once. */
 export function createDutyFinder({ db, now }: Pick<Store, "db" | "now">) {
-  const parts = Object.entries({ ...DUTIES, collect: { due: () => [collectableJobs(db)] } }).flatMap(([name, duty]) =>
+  const outside = { collect: { due: () => [collectableJobs(db)] }, follow: { due: () => [runs(db)] } };
+  const parts = Object.entries({ ...DUTIES, ...outside }).flatMap(([name, duty]) =>
     duty.due(db, blank("now")).map((query) => sql`select ${sql.lit(name)} as duty, task_id from ${query} as due`),
   );
   const union = (filter = sql``) =>

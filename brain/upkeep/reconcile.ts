@@ -4,6 +4,7 @@
  */
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
+import { createFollowers } from "../calls/agents/followers.ts";
 import { createCollector } from "../calls/results/collector.ts";
 import type { Fetcher } from "../machines/output-fetcher.ts";
 import { type Pump, startPump } from "../store/pump.ts";
@@ -26,6 +27,7 @@ interface Replica {
 export function startReconciling(store: Store, replica: Replica, fetchers: Map<string, Fetcher>): Pick<Pump, "stop"> {
   const find = createDutyFinder(store);
   const collector = createCollector(store, fetchers);
+  const followers = createFollowers(store, fetchers);
   const machines = createMachineQueues(store);
   const hinted = { task: new Set<string>(), presence: new Set<string>() };
 
@@ -34,6 +36,7 @@ export function startReconciling(store: Store, replica: Replica, fetchers: Map<s
 
   async function takeUp(machineId: string, due: Due): Promise<void> {
     if (due.duty === "collect") await collector.collect(due.taskId);
+    else if (due.duty === "follow") followers.follow(due.taskId, machineId);
     else machines.add(machineId, due);
   }
 
@@ -76,7 +79,7 @@ export function startReconciling(store: Store, replica: Replica, fetchers: Map<s
     async stop() {
       for (const stop of unlisten) stop();
       await Promise.all([following.stop(), sweeping.stop()]);
-      await Promise.all([machines.stop(), collector.stop()]);
+      await Promise.all([machines.stop(), collector.stop(), followers.stop()]);
     },
   };
 }

@@ -8,6 +8,7 @@ import { readOutput } from "../../machines/output.ts";
 import type { Fetcher } from "../../machines/output-fetcher.ts";
 import type { Db, Store } from "../../store/store.ts";
 import type { Row } from "../../store/tables.ts";
+import { IS_RUN } from "../agents/run.ts";
 import { endedJobs, stopAwaiting } from "../awaited-jobs.ts";
 import { afterHandover } from "../handover.ts";
 import { commandEndText, resultText } from "../job-text.ts";
@@ -24,7 +25,10 @@ import type { Reader } from "./reader.ts";
 const AT_ONCE = { eachMachine: 4, all: 16 };
 const RETRY_MS = 1000;
 
-export const collectableJobs = (db: Db) => endedJobs(db).where("reader", "is not", null);
+export const collectableJobs = (db: Db) =>
+  endedJobs(db)
+    .where("reader", "is not", null)
+    .where(({ not }) => not(IS_RUN));
 
 export interface Collector {
   /** Starts on a task's ended jobs, if its machine is linked to this replica. */

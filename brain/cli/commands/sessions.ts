@@ -92,6 +92,7 @@ function describe(view: EventView, full = false): string {
 
 function labelOf(event: Event): string {
   if (event.kind === "input") return event.source;
+  if (event.kind === "agent") return `agent's ${event.step}${event.isError ? ", an error" : ""}`;
   if (event.kind === "result") return `${event.isError ? "error from" : "result of"} step ${event.call.reply}`;
   if (event.kind === "compaction") return `compaction of all up to ${event.through}, by ${event.by}`;
   if (event.kind === "failure")
