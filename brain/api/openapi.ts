@@ -40,6 +40,7 @@ export function openApiDocument(routes: Route[]): object {
     "/healthz": probe("Whether the brain is ready and can write."),
     "/readyz": probe("The same as /healthz."),
     "/livez": probe("Whether the brain's process answers, with or without its database."),
+    "/v1/openapi.json": { get: { summary: "This document.", responses: { 200: { description: "It." } } } },
     "/metrics": { get: { summary: "Prometheus metrics.", responses: { 200: { description: "In its text format." } } } },
     [TUNNEL_PATH]: {
       get: {
@@ -99,6 +100,7 @@ export function openApiDocument(routes: Route[]): object {
     paths[path] = {
       ...paths[path],
       [method]: {
+        operationId: route.id,
         summary,
         parameters: parameters(route),
         requestBody: body && { content: json(body) },

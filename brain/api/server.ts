@@ -5,6 +5,7 @@ import { type Duplex, pipeline } from "node:stream";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
+import { matchedRoutes } from "hono/route";
 import { INSTALLER_PATH } from "../../common/daemon-package.ts";
 import { FORWARD_PATH } from "../../common/forward.ts";
 import { TUNNEL_PATH } from "../../common/tunnel.ts";
@@ -16,7 +17,7 @@ import { once } from "../store/idempotency.ts";
 import { Outage } from "../store/outage.ts";
 import { Rejection } from "../store/rejection.ts";
 import { requireOwnHost, requireOwnPage, SIGN_IN_PATH, SignIn, signIn } from "./auth/browsers.ts";
-import { authenticate, type Caller, onRevoked } from "./auth/tokens.ts";
+import { authenticate, type Caller, type OpenTo, onRevoked } from "./auth/tokens.ts";
 import { readBody } from "./http/body.ts";
 import { dashboardFile } from "./http/dashboard-files.ts";
 import { failureOf } from "./http/failure.ts";
@@ -121,6 +122,18 @@ export function createApiServer(context: ApiContext, { tls, acceptLink }: ApiOpt
 
 const pattern = (path: string) => path.replace(/{(\w+)}/g, ":$1");
 
+/** By method and pattern. A handler that isn't listed here is for the scope `full` alone. */
+const OPEN_TO = new Map<string, OpenTo | undefined>([
+  ["GET /metrics", ["read"]],
+  ["GET /v1/openapi.json", ["read", "outsider"]],
+  ...ROUTES.map(({ method, path, openTo }) => [`${method.toUpperCase()} ${pattern(path)}`, openTo] as const),
+]);
+
+function openToOf(http: Context): OpenTo | undefined {
+  const handler = matchedRoutes(http).find(({ method }) => method !== "ALL");
+  return handler && OPEN_TO.get(`${handler.method} ${handler.path}`);
+}
+
 function createApp(context: ApiContext): Hono<NodeHttp> {
   const app = new Hono<NodeHttp>();
   const { store, access } = context;
@@ -159,7 +172,7 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     return RESPONSE_ALREADY_SENT;
   });
   app.use(async (http, next) => {
-    const caller = await authenticate(store, access, http.env.incoming);
+    const caller = await authenticate(store, access, http.env.incoming, openToOf(http));
     const { outgoing } = http.env;
     outgoing.on(
       "close",
@@ -167,7 +180,8 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     );
     http.set("caller", caller);
     const zone = http.req.header(TIME_ZONE_HEADER);
-    if (zone) await noteClientZone(store, zone, http.req.method === "POST" && http.req.path === "/v1/messages");
+    if (zone && caller.scope === "full")
+      await noteClientZone(store, zone, http.req.method === "POST" && http.req.path === "/v1/messages");
     await next();
   });
   // The last of the room might hold a message, but not the work that it asks for. Stops are still tried.
@@ -183,8 +197,8 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
   app.notFound(({ req }) => {
     throw new Rejection("not_found", `There is no route ${req.method} ${req.path}. See /v1/openapi.json.`);
   });
-  app.onError((error, { req }) => {
-    const { status, body } = failureOf(error, `${req.method} ${req.path}`);
+  app.onError((error, { req, get }) => {
+    const { status, body } = failureOf(error, `${req.method} ${req.path}`, get("caller")?.outsider);
     return Response.json(body, { status });
   });
   return app;
@@ -199,16 +213,18 @@ async function answer(context: ApiContext, route: Route, { req, env, get }: Cont
   const body =
     route.body &&
     checked(route.body, parseJson(new TextDecoder().decode(await readBody(incoming, route.maxBodyBytes))), "body");
+  const caller = get("caller");
   const key = req.header("idempotency-key");
   const result = await route.handle({
     ...context,
     params: req.param(),
     query,
     body,
-    caller: get("caller"),
+    caller,
     signal: gone.signal,
     origin: `${"encrypted" in incoming.socket ? "https" : "http"}://${incoming.headers.host}`,
-    change: (work) => context.store.transact((tx) => (key ? once(tx, key, [req.path, body], work) : work(tx))),
+    change: (work) =>
+      context.store.transact((tx) => (key ? once(tx, key, [req.path, body], work, caller.outsider) : work(tx))),
   });
   if (result instanceof Response) return result;
   if (result instanceof Streamed) {

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
-import { Command } from "commander";
+import { Command, Option } from "commander";
+import { TOKEN_SCOPES } from "../../common/api/states.ts";
 import { example, runCommandLine } from "../../common/command-line.ts";
 import { RELEASE } from "../../common/versions.ts";
 import { command, listing } from "./declare.ts";
@@ -139,10 +140,15 @@ command(
   .action(async (url, options) => (await import("./commands/login.ts")).login(url, options));
 
 const token = command(program, "token", "Make, list or revoke API tokens.", "farhand token create phone");
-command(token, "create <name>", "Print a new token. It is never shown again.", "farhand token create phone").action(
-  async (name) => (await import("./commands/tokens.ts")).create(name),
-);
-listing(command(token, "list", "List the tokens' names.", "farhand token list")).action(async (options) =>
+command(token, "create <name>", "Print a new token. It is never shown again.", "farhand token create phone")
+  .addOption(
+    new Option(
+      "--scope <scope>",
+      "full (the default) does everything, read only looks, and outsider only sends messages and follows them",
+    ).choices(TOKEN_SCOPES),
+  )
+  .action(async (name, options) => (await import("./commands/tokens.ts")).create(name, options));
+listing(command(token, "list", "List the tokens' names and scopes.", "farhand token list")).action(async (options) =>
   (await import("./commands/tokens.ts")).list(options),
 );
 command(token, "revoke <name>", "Cut a token off at once.", "farhand token revoke phone").action(async (name) =>

@@ -90,7 +90,7 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   });
   if (route === "ignored") return trigger.id;
   const attachments = [...(extras.attachments ?? [])];
-  await claimAttachments(tx, trigger.id, attachments);
+  await claimAttachments(tx, trigger.id, attachments, extras.uploader);
   for (const { name, bytes } of extra?.files ?? [])
     attachments.push(await insertAttachment(tx, name, bytes, trigger.id));
 

@@ -3,6 +3,7 @@ import { restingTaskIds } from "../calls/awaited-jobs.ts";
 import { isWoken, waitsForOwner } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db } from "../store/store.ts";
+import { threadNameFor } from "../threads/token-threads.ts";
 
 export interface TriggerProgress {
   /** `settled`: it and all the work it caused have been answered. `stalled`: what is left needs the owner to go on. */
@@ -12,9 +13,11 @@ export interface TriggerProgress {
   resting?: string[];
 }
 
-export async function triggerProgress(db: Db, id: string): Promise<TriggerProgress> {
+/** To an `outsider`, the message of another doesn't exist. */
+export async function triggerProgress(db: Db, id: string, outsider?: string): Promise<TriggerProgress> {
   const trigger = await db.selectFrom("triggers").select("threadId").where("id", "=", id).executeTakeFirst();
-  if (!trigger) throw new Rejection("not_found", `There is no message "${id}".`);
+  if (!trigger || threadNameFor(outsider, trigger.threadId) === undefined)
+    throw new Rejection("not_found", `There is no message "${id}".`);
   const caused = db.selectFrom("taskTriggers").select("taskId").where("triggerId", "=", id);
   const tasks = await db
     .selectFrom("tasks")

@@ -5,10 +5,21 @@ import type { Tx } from "./store.ts";
 const MAX_KEY_LENGTH = 255;
 const KEPT_MS = 7 * 24 * 60 * 60_000;
 
-/** Does `work` unless it was done under this key before. The key is stored in the same transaction as the change. */
-export async function once<T>(tx: Tx, key: string, request: unknown, work: (tx: Tx) => Promise<T>): Promise<T> {
-  if (key.length > MAX_KEY_LENGTH)
+/**
+ * Does `work` unless it was done under this key before. The key is stored in the same transaction as the change.
+ * Each `outsider` has keys of its own.
+ */
+export async function once<T>(
+  tx: Tx,
+  given: string,
+  request: unknown,
+  work: (tx: Tx) => Promise<T>,
+  outsider?: string,
+): Promise<T> {
+  if (given.length > MAX_KEY_LENGTH)
     throw new Rejection("invalid", `An Idempotency-Key is at most ${MAX_KEY_LENGTH} characters.`);
+  // No header holds a line break, so nobody else can give this key.
+  const key = outsider ? `${outsider}\n${given}` : given;
   const requestHash = createHash("sha256").update(JSON.stringify(request)).digest("hex");
   const earlier = await tx.db.selectFrom("idempotencyKeys").selectAll().where("key", "=", key).executeTakeFirst();
   if (earlier && earlier.requestHash !== requestHash) {

@@ -21,6 +21,7 @@ import { programs } from "./migrations/018-programs.ts";
 import { phones } from "./migrations/019-phones.ts";
 import { previews } from "./migrations/020-previews.ts";
 import { plugins } from "./migrations/021-plugins.ts";
+import { tokenScopes } from "./migrations/022-token-scopes.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -45,6 +46,7 @@ const MIGRATIONS = [
   phones,
   previews,
   plugins,
+  tokenScopes,
 ];
 
 const COLUMN_TYPES = {

@@ -8,6 +8,7 @@ import type {
   REVIEWS,
   ROUTES,
   TASK_STATES,
+  TOKEN_SCOPES,
 } from "../../common/api/states.ts";
 import type { PublicPasskey } from "../../common/passkeys.ts";
 import type { ProgramTables } from "./program-tables.ts";
@@ -41,8 +42,12 @@ export type JobKind =
 /** Where a task is asked to work, and what its folder turns out to be. A plain one is the owner's, in no repository. */
 export type Place = "own" | "in_place" | "scratch";
 export type Chore = "prepare" | "setup" | "seal" | "apply" | "undo" | "remove";
-/** Direct: the owner's CLI and API. A letter is complete, as on GitHub. A mute thread's posts go to the main one. */
-export type Style = "direct" | "chat" | "letter" | "mute";
+/**
+ * Direct: the owner's CLI and API. Token: an outsider's use of them. A letter is complete, as on GitHub.
+ * A mute thread's posts go to the main one.
+ */
+export type Style = "direct" | "token" | "chat" | "letter" | "mute";
+export type TokenScope = (typeof TOKEN_SCOPES)[number];
 export type Route = (typeof ROUTES)[number];
 export type Outcome = (typeof OUTCOMES)[number];
 type Flag = 0 | 1;
@@ -69,7 +74,7 @@ export interface Tables extends ProgramTables, PushTables, WatchdogTables {
   idempotencyKeys: { key: string; requestHash: string; answer: string; createdAt: number };
 
   authority: { id: 1; keyPem: string; certificatePem: string };
-  tokens: { name: string; hash: string; createdAt: number; usedAt: number | null };
+  tokens: { name: string; hash: string; scope: Generated<TokenScope>; createdAt: number; usedAt: number | null };
   /** A link that signs a browser in, or the cookie that it was traded for. `token` is the named one that made it. */
   signIns: {
     hash: string;
@@ -296,6 +301,8 @@ export interface Tables extends ProgramTables, PushTables, WatchdogTables {
   /** `triggerId` is null until a message claims the file. */
   attachments: {
     id: string;
+    /** The outsider whose token uploaded it. Empty for any other. */
+    uploader: Generated<string>;
     triggerId: string | null;
     name: string;
     size: number;

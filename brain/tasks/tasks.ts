@@ -195,12 +195,13 @@ export async function steerTask(tx: Tx, task: Task, text: string, origin: Origin
   await tellWorker(tx, task, `[Message from ${from}]\n${asData(origin.trust, text)}`, origin);
 }
 
-/** On GitHub or by mail, an outsider may answer the question of a task that an outsider began. No other wait is theirs to end. */
+/** On GitHub, by mail or with a token, an outsider may answer the question of a task that an outsider began. No other wait is theirs to end. */
 export async function mayResume(db: Db, task: Task, { trust, asked }: Origin): Promise<boolean> {
   if (task.state === "paused")
     return (asked && trust === "owner") || (await getSession(db, task.id)).state !== "paused";
   if (task.state !== "waiting_user" || task.awaitsApproval || trust === "owner") return true;
-  return (await getFolder(db, task.id)).outsiders === 1 && (await getThread(db, task.threadId)).style === "letter";
+  const { style } = await getThread(db, task.threadId);
+  return (await getFolder(db, task.id)).outsiders === 1 && (style === "letter" || style === "token");
 }
 
 /** For an origin that may resume it. Only the owner's word renews its limits. */

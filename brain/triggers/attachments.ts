@@ -8,27 +8,51 @@ import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
 import { asData } from "../threads/as-data.ts";
 
-const MAX_UNCLAIMED_BYTES = 500 * 1024 * 1024;
-const MAX_UNCLAIMED_FILES = 1000;
+const MIB = 2 ** 20;
+const OWNERS_UNCLAIMED = { bytes: 500 * MIB, files: 1000 };
+const OUTSIDERS_A_DAY = { each: { bytes: 100 * MIB, files: 200 }, all: { bytes: 500 * MIB, files: 2000 } };
 const MAX_NAME_LENGTH = 60;
 /** Of all the text files of one message, as the Router reads them. */
 const SHOWN_CHARACTERS = 8000;
 /** A copy of a handed file has no message either, but it keeps the file's id. */
 const IS_UNCLAIMED = sql<boolean>`trigger_id is null and id like 'attachment%'`;
 
-export async function storeAttachment(tx: Tx, givenName: string, bytes: Buffer): Promise<string> {
+/** `uploader` is the outsider whose token it came with, if any. */
+export async function storeAttachment(tx: Tx, givenName: string, bytes: Buffer, uploader = ""): Promise<string> {
   if (bytes.length > MAX_ATTACHMENT_BYTES)
-    throw new Rejection("too_large", `An attachment is at most ${MAX_ATTACHMENT_BYTES / 2 ** 20} MiB.`);
-  const unclaimed = await tx.db.selectFrom("attachments").select("size").where(IS_UNCLAIMED).execute();
-  const total = unclaimed.reduce((sum, { size }) => sum + size, bytes.length);
-  if (total > MAX_UNCLAIMED_BYTES || unclaimed.length >= MAX_UNCLAIMED_FILES)
-    throw new Rejection("too_many", "Too many attachments have no message yet. Send those, or wait a day.");
-  return insertAttachment(tx, givenName, bytes, null);
+    throw new Rejection("too_large", `An attachment is at most ${MAX_ATTACHMENT_BYTES / MIB} MiB.`);
+  await (uploader ? requireOutsidersRoom(tx, uploader, bytes.length) : requireOwnersRoom(tx, bytes.length));
+  return insertAttachment(tx, givenName, bytes, null, uploader);
 }
 
-export async function insertAttachment(tx: Tx, name: string, bytes: Buffer, triggerId: string | null): Promise<string> {
+type Room = { bytes: number; files: number };
+
+const hasRoom = (room: Room, kept: { size: number }[], added: number) =>
+  kept.length < room.files && kept.reduce((sum, { size }) => sum + size, added) <= room.bytes;
+
+async function requireOwnersRoom({ db }: Tx, size: number): Promise<void> {
+  const unclaimed = db.selectFrom("attachments").select("size").where(IS_UNCLAIMED).where("uploader", "=", "");
+  if (!hasRoom(OWNERS_UNCLAIMED, await unclaimed.execute(), size))
+    throw new Rejection("too_many", "Too many attachments have no message yet. Send those, or wait a day.");
+}
+
+async function requireOutsidersRoom({ db, now }: Tx, uploader: string, size: number): Promise<void> {
+  const uploads = db.selectFrom("attachments").select(["size", "uploader"]).where("uploader", "!=", "");
+  const all = await uploads.where("createdAt", ">", now - DAY_MS).execute();
+  const own = all.filter((upload) => upload.uploader === uploader);
+  if (!hasRoom(OUTSIDERS_A_DAY.each, own, size) || !hasRoom(OUTSIDERS_A_DAY.all, all, size))
+    throw new Rejection("too_many", "Too much has been uploaded in the last 24 hours. Try again later.");
+}
+
+export async function insertAttachment(
+  tx: Tx,
+  name: string,
+  bytes: Buffer,
+  triggerId: string | null,
+  uploader = "",
+): Promise<string> {
   const id = newId("attachment");
-  const row = { id, name: plainName(name), size: bytes.length, bytes, triggerId, createdAt: tx.now };
+  const row = { id, name: plainName(name), size: bytes.length, bytes, triggerId, uploader, createdAt: tx.now };
   await tx.db.insertInto("attachments").values(row).execute();
   return id;
 }
@@ -55,9 +79,13 @@ function plainName(name: string): string {
   return characters.join("").replace(/^-|\.$/g, "_") || "_";
 }
 
-export async function claimAttachments(tx: Tx, triggerId: string, ids: string[]): Promise<void> {
+export async function claimAttachments(tx: Tx, triggerId: string, ids: string[], uploader = ""): Promise<void> {
   for (const id of new Set(ids)) {
-    const free = tx.db.updateTable("attachments").set({ triggerId }).where(IS_UNCLAIMED);
+    const free = tx.db
+      .updateTable("attachments")
+      .set({ triggerId })
+      .where(IS_UNCLAIMED)
+      .where("uploader", "=", uploader);
     if (!(await free.where("id", "=", id).returning("id").executeTakeFirst()))
       throw new Rejection("not_found", `There is no attachment "${id}" without a message. Upload it again.`);
   }

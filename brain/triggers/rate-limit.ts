@@ -1,13 +1,34 @@
 /** Catches the loops that no other rule does, such as two agents answering each other. */
+
 import { HOUR_MS } from "../../common/time.ts";
+import { Rejection } from "../store/rejection.ts";
 import { readSaved, save } from "../store/saved.ts";
 import type { Tx } from "../store/store.ts";
 import { announce } from "../threads/notices.ts";
 import { MAIN_THREAD } from "../threads/threads.ts";
+import { threadsFor } from "../threads/token-threads.ts";
 import type { Trigger } from "./triggers.ts";
 
 /** Messages and events are counted apart, so that a flood of checks can't shut a reviewer out. */
 const PER_HOUR = { owner: 300, outsider: 30 };
+/** A token can open any number of threads. */
+const PER_TOKEN_HOUR = 120;
+
+/** A token's client can be told to wait. So its message is refused, where another source's would be ignored. */
+export async function requireWithinTokenRate({ db, now }: Tx, outsider: string, threadId: string): Promise<void> {
+  const recent = await db
+    .selectFrom("triggers")
+    .select("threadId")
+    .where("threadId", "in", threadsFor(db, outsider))
+    .where("receivedAt", ">", now - HOUR_MS)
+    .execute();
+  if (recent.length < PER_TOKEN_HOUR && recent.filter((one) => one.threadId === threadId).length < PER_HOUR.outsider)
+    return;
+  throw new Rejection(
+    "too_many",
+    `This token may send ${PER_TOKEN_HOUR} messages an hour, and ${PER_HOUR.outsider} to one thread. Try again later.`,
+  );
+}
 
 /** Why the thread may have no more such triggers for now, if that is so. The owner is told, once an hour. */
 export async function overLimit(

@@ -50,6 +50,8 @@ export interface Incoming extends Omit<Facts, "followed"> {
 /** What the owner can send along with a message of the CLI or API. */
 export interface Extras {
   attachments?: string[] | undefined;
+  /** The outsider who must have uploaded those. Left out: the owner. */
+  uploader?: string;
   /** Where the work is to be done. */
   folder?: string | undefined;
   /** Where the message was typed. */

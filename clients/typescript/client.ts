@@ -54,6 +54,9 @@ class Unavailable extends Unreachable {
   }
 }
 
+/** The brain knows the token, but doesn't allow it this. */
+export class Forbidden extends Problem {}
+
 export function withQuery(path: string, query: Record<string, string | undefined>): string {
   const given = Object.entries(query).filter((entry): entry is [string, string] => entry[1] !== undefined);
   return `${path}?${new URLSearchParams(given)}`;
@@ -146,6 +149,7 @@ export async function refusal(url: string, response: IncomingMessage): Promise<P
       `The brain at ${url} refused the token, or got none.`,
       `Set FARHAND_TOKEN, or run \`farhand login ${url}\`.`,
     );
+  if (status === 403 && typeof said === "string") return new Forbidden(said);
   return new Problem(
     typeof said === "string" ? said : `${url} answered with status ${status}, and not as a Farhand brain does.`,
   );

@@ -32,4 +32,6 @@ export const PROPOSAL_STATES = ["open", "applied", "rejected", "rolled_back"] as
 
 export const CONDITIONS = ["well", "cut", "waiting", "failing", "damaged"] as const;
 
+export const TOKEN_SCOPES = ["full", "read", "outsider"] as const;
+
 export const TRIGGER_STATES = ["working", "stalled", "settled"] as const;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { FOLDER_KINDS, JOB_STATES, REVIEWS, TASK_STATES, TRIGGER_STATES } from "./states.ts";
+import { FOLDER_KINDS, JOB_STATES, REVIEWS, TASK_STATES, TOKEN_SCOPES, TRIGGER_STATES } from "./states.ts";
 
 /** The shapes that the API answers with. Fields may be added, and never renamed or removed. */
 
@@ -44,6 +44,7 @@ export type InviteStateView = z.infer<typeof InviteStateView>;
 
 export const TokenView = z.object({
   name: z.string(),
+  scope: z.enum(TOKEN_SCOPES),
   createdAt: time,
   usedAt: time.optional().describe("When it was last used, to within an hour."),
 });

@@ -1,31 +1,66 @@
 /** Who may use the API: the owner's token, which the brain is given, and named ones, of which it keeps only hashes. */
+
 import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { MACHINE_NAME_PATTERN, MACHINE_NAME_RULE } from "../../../common/limits.ts";
 import { isOutage } from "../../store/outage.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Db, Store, Tx } from "../../store/store.ts";
+import type { TokenScope } from "../../store/tables.ts";
+import { outsiderOf } from "../../threads/token-threads.ts";
 import { type Access, browserOf, requireOwnOrigin } from "./browsers.ts";
 
 const MAX_TOKENS = 100;
 /** Noting every use would cost each request a write to disk. */
 const USE_PRECISION_MS = 60 * 60_000;
 
-/** `token` is the name of the one that was shown, or that signed the browser in, unless that was the owner's. */
-export type Caller = { token?: string; browser?: string };
+export interface Caller {
+  scope: TokenScope;
+  /** The name of the token that was shown, or that signed the browser in, unless that was the owner's. */
+  token?: string;
+  browser?: string;
+  /** Set only for the scope `outsider`. It identifies the token's own threads, uploads and idempotency keys. */
+  outsider?: string;
+}
+
+/** The scopes that may use a route, beside `full`. */
+export type OpenTo = readonly Exclude<TokenScope, "full">[];
+
+const MAY_ONLY = { read: "only looks", outsider: "can only send messages, and follow its own threads and tasks" };
 
 /** A token is 256 random bits, so a fast hash is as good as a slow one. */
 const digest = (token: string) => createHash("sha256").update(token).digest();
 
 export const newToken = () => `fh_${randomBytes(32).toString("base64url")}`;
 
-export async function authenticate(store: Store, access: Access, request: IncomingMessage): Promise<Caller> {
+/** Refuses any scope but `full`, unless `openTo` lists it. */
+export async function authenticate(
+  store: Store,
+  access: Access,
+  request: IncomingMessage,
+  openTo: OpenTo = [],
+): Promise<Caller> {
+  const caller = await identify(store, access, request);
+  requireScope(caller, openTo);
+  return caller;
+}
+
+export function requireScope({ scope }: Caller, openTo: OpenTo): void {
+  if (scope === "full" || openTo.includes(scope)) return;
+  throw new Rejection(
+    "forbidden",
+    `This token has the scope ${scope}, which ${MAY_ONLY[scope]}. Ask the owner for another.`,
+  );
+}
+
+async function identify(store: Store, access: Access, request: IncomingMessage): Promise<Caller> {
   const given = /^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1];
   const browser = given ? undefined : await browserOf(store.db, store.now(), access, request);
-  if (browser) return { browser: browser.hash, token: browser.token ?? undefined };
+  // Only a full token can make a sign-in link.
+  if (browser) return { scope: "full", browser: browser.hash, token: browser.token ?? undefined };
   requireOwnOrigin(access, request.headers);
   if (!given) throw new Rejection("unauthorized", "The request has no token. Send `Authorization: Bearer TOKEN`.");
-  if (timingSafeEqual(digest(given), digest(access.ownerToken))) return {};
+  if (timingSafeEqual(digest(given), digest(access.ownerToken))) return { scope: "full" };
 
   const hash = digest(given).toString("hex");
   const found = await store.db.selectFrom("tokens").selectAll().where("hash", "=", hash).executeTakeFirst();
@@ -36,11 +71,19 @@ export async function authenticate(store: Store, access: Access, request: Incomi
       // A brain that can't write can still be read.
       .catch((error) => (isOutage(error) ? undefined : Promise.reject(error)));
   }
-  return { token: found.name };
+  return {
+    scope: found.scope,
+    token: found.name,
+    outsider: found.scope === "outsider" ? outsiderOf(found) : undefined,
+  };
 }
 
 /** For cutting what a token has open. Returns the function that stops listening. */
-export function onRevoked(store: Store, { token, browser }: Caller, listener: () => void): () => void {
+export function onRevoked(
+  store: Store,
+  { token, browser }: Pick<Caller, "token" | "browser">,
+  listener: () => void,
+): () => void {
   const stops = [token, browser].flatMap((name) => (name ? store.listen(`revoked:${name}`, listener) : []));
   return () => {
     for (const stop of stops) stop();
@@ -48,10 +91,10 @@ export function onRevoked(store: Store, { token, browser }: Caller, listener: ()
 }
 
 export function listTokens(db: Db) {
-  return db.selectFrom("tokens").select(["name", "createdAt", "usedAt"]).orderBy("name").execute();
+  return db.selectFrom("tokens").select(["name", "scope", "createdAt", "usedAt"]).orderBy("name").execute();
 }
 
-export async function createToken(tx: Tx, name: string): Promise<string> {
+export async function createToken(tx: Tx, name: string, scope: TokenScope): Promise<string> {
   if (!MACHINE_NAME_PATTERN.test(name)) throw new Rejection("invalid", `A token's name is ${MACHINE_NAME_RULE}.`);
   const others = await listTokens(tx.db);
   if (others.some((other) => other.name === name)) {
@@ -61,7 +104,7 @@ export async function createToken(tx: Tx, name: string): Promise<string> {
   const token = newToken();
   await tx.db
     .insertInto("tokens")
-    .values({ name, hash: digest(token).toString("hex"), createdAt: tx.now })
+    .values({ name, scope, hash: digest(token).toString("hex"), createdAt: tx.now })
     .execute();
   return token;
 }

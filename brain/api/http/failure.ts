@@ -17,17 +17,21 @@ const STATUSES: Record<RejectionCode, number> = {
   too_many: 429,
 };
 
-/** The answer to a request that threw. */
-export function failureOf(error: unknown, route: string): { status: number; body: object } {
+const FOR_OUTSIDERS = "The agent can't serve that now. Try again later.";
+
+/** The answer to a request that threw. An `outsider` isn't told the cause of a fault in the brain. */
+export function failureOf(error: unknown, route: string, outsider?: string): { status: number; body: object } {
   if (error instanceof Rejection) {
     const fields = error instanceof InvalidFields && error.fields.length > 0 ? error.fields : undefined;
     return { status: STATUSES[error.code], body: { error: { code: error.code, message: error.message, fields } } };
   }
   if (error instanceof DamagedLog) return failureOf(new Rejection("conflict", error.message), route);
   const outage = outageOf(error);
-  if (outage) return { status: 503, body: { error: { code: "unavailable", message: outage } } };
+  if (outage)
+    return { status: 503, body: { error: { code: "unavailable", message: outsider ? FOR_OUTSIDERS : outage } } };
   log.error("Can't answer a request", { route, cause: messageOf(error) });
-  return { status: 500, body: { error: { code: "internal", message: `The brain failed: ${messageOf(error)}` } } };
+  const message = outsider ? FOR_OUTSIDERS : `The brain failed: ${messageOf(error)}`;
+  return { status: 500, body: { error: { code: "internal", message } } };
 }
 
 /** For a route that calls a model. */

@@ -10,11 +10,14 @@ import { Rejection } from "../../store/rejection.ts";
 import type { Store } from "../../store/store.ts";
 import { readPartialStep, watchSteps } from "../../tasks/partial-steps.ts";
 import { readPartialReply } from "../../threads/partial-replies.ts";
+import { type Outsider, threadIdFor } from "../../threads/token-threads.ts";
 import type { Access } from "../auth/browsers.ts";
-import { authenticate, onRevoked } from "../auth/tokens.ts";
+import { authenticate, type OpenTo, onRevoked, requireScope } from "../auth/tokens.ts";
+import { entryForOutsider } from "../outsider-views.ts";
 import type { SocketRoute } from "./upgrades.ts";
 
 export const FEED_PATH = "/v1/feed";
+export const FEED_OPEN_TO: OpenTo = ["read", "outsider"];
 export const FeedQuery = z.object({
   after: z.coerce.number().int().min(0).optional().describe("The last cursor seen. Default: now."),
   partial: z
@@ -29,25 +32,32 @@ export const FeedQuery = z.object({
     .describe('A task. Adds entries {type: "step", step} with the reply that its Worker is writing.'),
 });
 
-const MAX_CLIENTS = 1000;
+/** They are counted apart, so that an outsider can't shut anyone else out. */
+const MAX_CLIENTS = { eachOutsider: 20, others: 1000 };
 const PING_MS = 10_000;
 
 export function feedSocket(store: Store, access: Access): SocketRoute {
   // Clients only listen, so anything but a control frame is too much.
   const sockets = new WebSocketServer({ noServer: true, maxPayload: 256 });
+  const outsiders = new WeakMap<WebSocket, Outsider>();
   return {
     sockets,
     async admit(request, search) {
-      const caller = await authenticate(store, access, request);
+      const caller = await authenticate(store, access, request, FEED_OPEN_TO);
       const query = FeedQuery.safeParse(Object.fromEntries(search));
       if (!query.success) throw new Rejection("invalid", "after must be a cursor, partial a thread, and step a task.");
-      if (sockets.clients.size >= MAX_CLIENTS) throw new Rejection("too_many", `The feed has ${MAX_CLIENTS} clients.`);
+      if (query.data.step) requireScope(caller, ["read"]);
+      const { outsider } = caller;
+      const most = outsider ? MAX_CLIENTS.eachOutsider : MAX_CLIENTS.others;
+      if ([...sockets.clients].filter((client) => outsiders.get(client) === outsider).length >= most)
+        throw new Rejection("too_many", `The feed has ${most} clients.`);
       return (client) => {
+        outsiders.set(client, outsider);
         client.on(
           "close",
           onRevoked(store, caller, () => client.terminate()),
         );
-        follow(store, client, query.data);
+        follow(store, client, query.data, outsider);
         if (query.data.step) followSteps(store, client, query.data.step);
       };
     },
@@ -75,11 +85,18 @@ function followSteps(store: Store, client: WebSocket, taskId: string): void {
 }
 
 /** Each client reads the rows at its own pace, so a slow one holds up nobody and buffers one entry. */
-function follow(store: Store, client: WebSocket, { after, partial: thread }: z.infer<typeof FeedQuery>): void {
+function follow(
+  store: Store,
+  client: WebSocket,
+  { after, partial }: z.infer<typeof FeedQuery>,
+  outsider: Outsider,
+): void {
+  const thread = partial && threadIdFor(outsider, partial);
   let sentPartial = "";
   let cursor: number | undefined;
   async function send(entry: FeedEntry) {
-    await new Promise((sent) => client.send(JSON.stringify(entry), sent));
+    const shown = outsider ? entryForOutsider(outsider, entry) : entry;
+    if (shown) await new Promise((sent) => client.send(JSON.stringify(shown), sent));
     cursor = entry.cursor;
   }
   async function sendPartial(entry: PartialReplyEntry) {

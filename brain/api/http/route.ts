@@ -12,7 +12,7 @@ import type { PushServices } from "../../push/services.ts";
 import type { Store, Tx } from "../../store/store.ts";
 import type { RoleName } from "../../store/tables.ts";
 import type { Access } from "../auth/browsers.ts";
-import type { Caller } from "../auth/tokens.ts";
+import type { Caller, OpenTo } from "../auth/tokens.ts";
 import type { Streamed } from "./output-response.ts";
 
 export interface Agent {
@@ -63,6 +63,13 @@ export interface Call<Path, Query, Body> extends ApiContext {
 
 interface Description {
   method: "get" | "post" | "delete";
+  /** The OpenAPI operation id. Generated clients name their methods after it, so it never changes. */
+  id: string;
+  /**
+   * Left out: only for the scope `full`. List `read` only if the route has no effect, reaches no task's server and
+   * shows no credential. List `outsider` only if the route keeps to what is `caller.outsider`'s own.
+   */
+  openTo?: OpenTo;
   summary: string;
   /** Default 200. */
   status?: 202;

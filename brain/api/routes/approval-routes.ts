@@ -54,6 +54,8 @@ export const approvalRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/approvals",
+    id: "listApprovals",
+    openTo: ["read"],
     summary: "List the jobs and hosts that wait for the owner, as their machines last reported them.",
     query: z.object({ ...paging, scope: z.string().optional().describe("A task's id, or `direct`.") }),
     answer: pageOf(ApprovalView),
@@ -75,6 +77,8 @@ export const approvalRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/approvals/{id}",
+    id: "getApproval",
+    openTo: ["read"],
     summary: "Show one approval, for up to a day after it was settled.",
     answer: ApprovalView,
     handle: ({ store, params: { id } }) => viewNamed(store.db, id),
@@ -83,6 +87,7 @@ export const approvalRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/approvals/{id}",
+    id: "answerApproval",
     summary: "Answer an approval. 403 if its machine takes the answer only locally. The first answer there counts.",
     body: z.strictObject({
       decision: z.enum(["approve", "deny"]),

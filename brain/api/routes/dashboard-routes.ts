@@ -15,6 +15,7 @@ export const dashboardRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/sign-in-links",
+    id: "createSignInLink",
     summary:
       "Make a link that signs one browser in, within an hour. If a browser makes it, the two are signed out together.",
     body: z.strictObject({}),
@@ -29,6 +30,7 @@ export const dashboardRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/sign-out",
+    id: "signOut",
     summary: "Sign this browser out. With a token, sign every browser out.",
     body: z.strictObject({}),
     answer: z.object({}),
@@ -41,6 +43,8 @@ export const dashboardRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/browsers",
+    id: "listBrowsers",
+    openTo: ["read"],
     summary: "List the browsers that are signed in, the most recently used first.",
     answer: pageOf(BrowserView),
     handle: async ({ store, caller }) => ({
@@ -61,6 +65,7 @@ export const dashboardRoutes = [
   defineRoute({
     method: "delete",
     path: "/v1/browsers/{id}",
+    id: "signOutBrowser",
     summary: "Sign one browser out, with those that it has signed in.",
     answer: z.object({ id: z.string() }),
     async handle({ store, params: { id } }) {

@@ -6,11 +6,14 @@ import { storedFile } from "../../store/stored-file.ts";
 import { RAW_BYTES } from "../http/output-response.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
+import { isFileForOutsider } from "../outsider-views.ts";
 
 export const fileRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/files",
+    id: "listFiles",
+    openTo: ["read"],
     summary: "List the files that tasks have handed to the owner, newest first.",
     query: z.object({ ...paging, task: z.string().optional() }),
     answer: pageOf(FileView),
@@ -42,13 +45,16 @@ export const fileRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/files/{id}",
+    id: "downloadFile",
+    openTo: ["read", "outsider"],
     summary: "The bytes of a handed file or an attachment, as a download.",
     query: z.object({
       view: z.stringbool().default(false).describe("Serve a PNG, JPEG, GIF or WebP as an image to show."),
     }),
     answer: [RAW_BYTES],
-    async handle({ store: { db }, params: { id }, query: { view } }) {
-      const file = await storedFile(db, id);
+    async handle({ store: { db }, caller: { outsider }, params: { id }, query: { view } }) {
+      const mayRead = !outsider || (await isFileForOutsider(db, outsider, id));
+      const file = mayRead && (await storedFile(db, id));
       if (!file) throw new Rejection("not_found", `There is no file "${id}".`);
       const name = encodeURIComponent(file.name).replace(/['()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
       const bytes = Buffer.from(file.bytes);

@@ -1,14 +1,17 @@
 /** Finds what the start of an ID may mean. Every other route takes only whole IDs. */
+
 import { type Expression, type SqlBool, sql } from "kysely";
 import { z } from "zod";
 import { CandidateView, ID_SETS, type IdSet } from "../../../common/api/id-views.ts";
 import { MAX_CANDIDATES } from "../../../common/pick-id.ts";
 import type { Db } from "../../store/store.ts";
+import { threadsFor } from "../../threads/token-threads.ts";
+import { requireScope } from "../auth/tokens.ts";
 import { pageOf } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
 
 type Condition = Expression<SqlBool>;
-type Find = (db: Db, prefix: string) => Promise<CandidateView[]>;
+type Find = (db: Db, prefix: string, outsider?: string) => Promise<CandidateView[]>;
 
 /** One more than is shown, so that a client can tell that there are more. */
 const LIMIT = MAX_CANDIDATES + 1;
@@ -29,17 +32,18 @@ const REVIEWABLE = sql<SqlBool>`${sql.ref("review")} is not null`;
 const APPLIED = sql<SqlBool>`(${sql.ref("inCheckout")} = 1 or ${sql.ref("landings")} > 0)`;
 
 function tasks(condition: Condition): Find {
-  return async (db, prefix) => {
+  return async (db, prefix, outsider) => {
     const rows = await db
       .selectFrom("tasks")
       .innerJoin("folders", "folders.taskId", "tasks.id")
       .select(["id", "title", "tasks.state"])
       .where(startsWith("id", "task", prefix))
       .where(condition)
+      .$if(outsider !== undefined, (all) => all.where("threadId", "in", threadsFor(db, outsider)))
       .orderBy("createdAt", "desc")
       .limit(LIMIT)
       .execute();
-    return rows.map(({ id, title, state }) => ({ id, about: `${title} (${state})` }));
+    return rows.map(({ id, title, state }) => ({ id, about: outsider ? title : `${title} (${state})` }));
   };
 }
 
@@ -106,6 +110,8 @@ export const idRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/ids",
+    id: "findIds",
+    openTo: ["read", "outsider"],
     summary: `List the newest ${LIMIT} things whose ID has this start. With no prefix, list those that fit the set.`,
     query: z.object({
       set: z.enum(ID_SETS),
@@ -115,9 +121,10 @@ export const idRoutes = [
         .default(""),
     }),
     answer: pageOf(CandidateView),
-    async handle({ store: { db }, query: { set, prefix } }) {
+    async handle({ store: { db }, caller, query: { set, prefix } }) {
+      if (set !== "task" && set !== "open-task") requireScope(caller, ["read"]);
       for (const find of searchesFor(set, prefix)) {
-        const items = await find(db, prefix);
+        const items = await find(db, prefix, caller.outsider);
         if (items.length > 0) return { items };
       }
       return { items: [] };

@@ -116,6 +116,7 @@ export const jobRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/jobs",
+    id: "createJob",
     summary: "Run a command on a machine, with no model. It waits if the machine is offline.",
     query: waiting,
     body: z.strictObject({
@@ -149,6 +150,8 @@ export const jobRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/jobs",
+    id: "listJobs",
+    openTo: ["read"],
     summary: "List jobs, newest first. What a person typed into a command is left out.",
     query: z.object({
       ...paging,
@@ -182,6 +185,8 @@ export const jobRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/jobs/{id}",
+    id: "getJob",
+    openTo: ["read"],
     summary: "Look at a job, or wait for its end.",
     query: waiting,
     answer: JobView,
@@ -191,6 +196,8 @@ export const jobRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/jobs/{id}/output",
+    id: "getJobOutput",
+    openTo: ["read"],
     summary: "Both streams of a job's output: all that the machine keeps if it is online, and else the head and tail.",
     query: z.object({
       offset: z.coerce.number().int().min(0).default(0),
@@ -210,6 +217,7 @@ export const jobRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/jobs/{id}/input",
+    id: "sendJobInput",
     summary: "Type into a running command that has `input` or `pty`. Answers with the job that carries the input.",
     query: waiting,
     body: z.strictObject({
@@ -228,6 +236,7 @@ export const jobRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/jobs/{id}/resize",
+    id: "resizeJob",
     summary: "Set the size of a running command's terminal. Answers with the job that does it.",
     query: waiting,
     body: z.strictObject({ columns: terminalSize, rows: terminalSize }),
@@ -243,6 +252,7 @@ export const jobRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/jobs/{id}/stop",
+    id: "stopJob",
     summary: "Stop a job and all its processes. If its machine is offline, that happens when it is back.",
     query: waiting,
     answer: JobView,

@@ -32,6 +32,7 @@ export const machineRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/invites",
+    id: "createInvite",
     summary: "Make an invite that pairs one machine within ten minutes.",
     body: z.strictObject({}),
     answer: InviteView,
@@ -46,6 +47,8 @@ export const machineRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/invites/{id}",
+    id: "getInviteState",
+    openTo: ["read"],
     summary: "Learn whether an invite can still be used.",
     answer: InviteStateView,
     handle: ({ store, params }) => stateOfInvite(store.db, params.id, store.now()),
@@ -54,6 +57,8 @@ export const machineRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/machines",
+    id: "listMachines",
+    openTo: ["read"],
     summary: "List the paired machines.",
     answer: pageOf(MachineView),
     handle: async ({ store }) => ({ items: (await listMachines(store.db)).map(machineView) }),
@@ -62,6 +67,7 @@ export const machineRoutes = [
   defineRoute({
     method: "delete",
     path: "/v1/machines/{name}",
+    id: "revokeMachine",
     summary: "Revoke a machine: cut its link for good, and end its jobs and tasks.",
     answer: z.object({ name: z.string() }),
     async handle({ store, params: { name } }) {

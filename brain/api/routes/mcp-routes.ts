@@ -33,6 +33,8 @@ export const mcpRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/mcp-servers",
+    id: "listMcpServers",
+    openTo: ["read"],
     summary: "List the remote MCP servers, and whether each is signed in to.",
     answer: pageOf(RemoteServerView),
     handle: async ({ store, remoteServers }) => ({
@@ -45,6 +47,7 @@ export const mcpRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/mcp-servers/{name}/sign-in",
+    id: "beginMcpSignIn",
     summary: "Begin an OAuth sign-in to a remote MCP server.",
     answer: BegunSignInView,
     handle: async ({ store, remoteServers, params: { name } }) =>
@@ -54,6 +57,7 @@ export const mcpRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/mcp-servers/{name}/sign-in/finish",
+    id: "finishMcpSignIn",
     summary: "Finish that sign-in with the address that the browser was sent to. A repeat is a 409 under any key.",
     body: z.strictObject({ redirectedTo: z.url().max(16_000) }),
     answer: SignedInView,
@@ -69,6 +73,7 @@ export const mcpRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/mcp-servers/{name}/sign-out",
+    id: "signOutOfMcpServer",
     summary: "Forget a remote MCP server's tokens, and ask its provider to revoke them.",
     answer: SignedOutView,
     async handle({ store, remoteServers, params: { name } }) {

@@ -18,6 +18,8 @@ export const memoryRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/notes",
+    id: "listNotes",
+    openTo: ["read"],
     summary: "List the notes, oldest first.",
     answer: pageOf(NoteView),
     handle: async ({ store }) => ({ items: (await listNotes(store.db)).map(noteView) }),
@@ -26,6 +28,7 @@ export const memoryRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/notes",
+    id: "createNote",
     summary: "Add a note.",
     body: z.strictObject({ text: NoteText, shared: z.boolean().optional() }),
     answer: NoteView,
@@ -38,6 +41,7 @@ export const memoryRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/notes/{id}",
+    id: "updateNote",
     summary: "Put a note in force, with new text or sharing if that is given. This is how a proposed one is accepted.",
     body: z.strictObject({ text: NoteText.optional(), shared: z.boolean().optional() }),
     answer: NoteView,
@@ -58,6 +62,7 @@ export const memoryRoutes = [
   defineRoute({
     method: "delete",
     path: "/v1/notes/{id}",
+    id: "deleteNote",
     summary: "Delete a note.",
     answer: z.object({ id: z.string() }),
     async handle({ store, params: { id } }) {
@@ -69,6 +74,8 @@ export const memoryRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/search",
+    id: "searchHistory",
+    openTo: ["read"],
     summary: "Search past tasks and threads for those that hold every word, newest first.",
     query: z.object(searching),
     answer: pageOf(MemoryView),

@@ -23,6 +23,7 @@ export const mendingRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/sessions/{id}/fork",
+    id: "forkSession",
     summary:
       "Take a step again in a new session. A task's fork is a new task. A trial is one model call whose tools don't run.",
     body: z.strictObject({
@@ -52,6 +53,8 @@ export const mendingRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/sessions/{id}/diagnosis",
+    id: "diagnoseSession",
+    openTo: ["read"],
     summary: "Learn what is wrong with a session, if anything. No model is called.",
     answer: DiagnosisView,
     handle: ({ store, params }) =>
@@ -65,6 +68,7 @@ export const mendingRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/sessions/{id}/probe",
+    id: "probeSession",
     summary:
       "Send a harmless request on top of a session's history, and the same in a fresh session. The log is unchanged.",
     body: z.strictObject({}),
@@ -78,6 +82,7 @@ export const mendingRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/sessions/{id}/repair",
+    id: "repairSession",
     summary: "Start a failing or damaged session's window afresh, by appending a compaction, and resume it.",
     body: z.strictObject({}),
     answer: SessionView,

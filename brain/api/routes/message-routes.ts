@@ -1,16 +1,15 @@
 import { z } from "zod";
 import { isoTime, MessageView, ProgressView, ReceiptView } from "../../../common/api/views.ts";
 import { MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS } from "../../../common/limits.ts";
-import { DIRECT, directMessage } from "../../connectors/direct.ts";
-import { admit } from "../../intake/admit.ts";
 import { triggerProgress } from "../../intake/trigger-progress.ts";
-import { machineNamed } from "../../machines/machines.ts";
 import { feedCursor } from "../../store/feed.ts";
-import { Rejection } from "../../store/rejection.ts";
-import { DIRECT_SOURCE, findThread, MAIN_THREAD, readMessages } from "../../threads/threads.ts";
+import { MAIN_THREAD, readMessages } from "../../threads/threads.ts";
+import { threadIdFor } from "../../threads/token-threads.ts";
 import { storeAttachment } from "../../triggers/attachments.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
+import { lastCursorForOutsider } from "../outsider-views.ts";
+import { sendMessage } from "../send-message.ts";
 
 const MAX_TEXT_LENGTH = 100_000;
 export const MessageText = z.string().max(MAX_TEXT_LENGTH).regex(/\S/, "must not be blank");
@@ -21,6 +20,8 @@ export const messageRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/attachments",
+    id: "uploadAttachment",
+    openTo: ["outsider"],
     summary: `Upload a file of up to ${MAX_ATTACHMENT_BYTES / 2 ** 20} MiB, for one message to name within a day.`,
     // Base64 adds a third.
     maxBodyBytes: 1.4 * MAX_ATTACHMENT_BYTES,
@@ -32,13 +33,15 @@ export const messageRoutes = [
         .describe("The file's bytes, in base64."),
     }),
     answer: z.object({ id: z.string() }),
-    handle: ({ change, body: { name, data } }) =>
-      change(async (tx) => ({ id: await storeAttachment(tx, name, Buffer.from(data, "base64")) })),
+    handle: ({ change, caller, body: { name, data } }) =>
+      change(async (tx) => ({ id: await storeAttachment(tx, name, Buffer.from(data, "base64"), caller.outsider) })),
   }),
 
   defineRoute({
     method: "post",
     path: "/v1/messages",
+    id: "sendMessage",
+    openTo: ["outsider"],
     summary: "Say something to the Router, or to the Workers of a thread other than main. Answered once it is stored.",
     status: 202,
     body: z
@@ -58,32 +61,28 @@ export const messageRoutes = [
         error: "must not be blank",
       }),
     answer: ReceiptView,
-    handle: ({ change, agent, sources, body: { text, thread, ...extras } }) =>
-      change(async (tx) => {
-        const refusal = typeof agent === "string" ? agent : undefined;
-        // A source would take over a private thread that has one of its ids, with all that was said there.
-        const named = sources.find(({ name }) => thread.startsWith(`${name}:`))?.name;
-        const source = (await findThread(tx.db, thread))?.source ?? named ?? DIRECT_SOURCE;
-        if (source !== DIRECT_SOURCE)
-          throw new Rejection("conflict", `The thread ${thread} is ${source}'s. Write there, or name another.`);
-        if (extras.machine !== undefined) await machineNamed(tx.db, extras.machine);
-        const id = await admit(tx, DIRECT, { ...directMessage(thread, text), extras }, refusal);
-        return { id, thread, cursor: await feedCursor(tx.db), refusal };
-      }),
+    handle: (call) => call.change((tx) => sendMessage(tx, call, call.body)),
   }),
 
   defineRoute({
     method: "get",
     path: "/v1/messages/{id}",
+    id: "getMessageProgress",
+    openTo: ["read", "outsider"],
     summary: "Learn whether the work that a message caused has ended.",
     answer: ProgressView,
-    handle: ({ store, params }) =>
-      store.transact(async ({ db }) => ({ ...(await triggerProgress(db, params.id)), cursor: await feedCursor(db) })),
+    handle: ({ store, params, caller: { outsider } }) =>
+      store.transact(async ({ db }) => ({
+        ...(await triggerProgress(db, params.id, outsider)),
+        cursor: await (outsider ? lastCursorForOutsider(db, outsider) : feedCursor(db)),
+      })),
   }),
 
   defineRoute({
     method: "get",
     path: "/v1/threads/{thread}/messages",
+    id: "listMessages",
+    openTo: ["read", "outsider"],
     summary: "Read a thread, oldest first. One in which nothing has been said is empty.",
     query: z.object({
       ...paging,
@@ -96,9 +95,9 @@ export const messageRoutes = [
       last: z.coerce.number().int().min(1).max(1000).optional().describe("Only this many of the newest."),
     }),
     answer: pageOf(MessageView).extend({ cursor: z.int().describe("The feed from here holds every later message.") }),
-    handle: ({ store, params: { thread }, query: { limit, after, last } }) =>
+    handle: ({ store, caller, params: { thread }, query: { limit, after, last } }) =>
       store.transact(async ({ db }) => {
-        const rows = await readMessages(db, thread, { after, last, limit: limit + 1 });
+        const rows = await readMessages(db, threadIdFor(caller.outsider, thread), { after, last, limit: limit + 1 });
         const page = toPage(
           rows,
           limit,

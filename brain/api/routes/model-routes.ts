@@ -12,6 +12,8 @@ export const modelRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/model",
+    id: "getModel",
+    openTo: ["read"],
     summary: "Learn each role's model, and where it was set. A key is never shown.",
     answer: ModelView,
     handle: ({ models }) => models.view(),
@@ -20,6 +22,7 @@ export const modelRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/model",
+    id: "changeModel",
     summary:
       "Change a model, a provider or a key. It is tried with a short call, saved, and used at once. Hanging up cancels it.",
     body: ModelChange,
@@ -30,6 +33,7 @@ export const modelRoutes = [
   defineRoute({
     method: "delete",
     path: "/v1/model",
+    id: "resetModel",
     summary: "Forget the saved choice, and go back to the models in the brain's settings.",
     answer: ModelView,
     handle: ({ models }) => models.reset(),
@@ -38,6 +42,7 @@ export const modelRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/model/test",
+    id: "testModel",
     summary: "Try each role's model and fallbacks with a short call.",
     body: z.strictObject({}),
     answer: z.object({ items: z.array(TrialView) }),

@@ -21,6 +21,8 @@ export const passkeyRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/passkeys",
+    id: "listPasskeys",
+    openTo: ["read"],
     summary: "List the passkeys that were made in the dashboard, and the machines that trust each.",
     answer: pageOf(PasskeyView),
     handle: async ({ store: { db } }) => ({ items: await viewsOf(db, await listPasskeys(db)) }),
@@ -29,6 +31,7 @@ export const passkeyRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/passkeys",
+    id: "createPasskey",
     summary: "Store a passkey's public key. A machine trusts it only after `farhand-daemon passkey add CODE` there.",
     body: NewPasskey,
     answer: z.object({ code: z.string() }),
@@ -38,6 +41,7 @@ export const passkeyRoutes = [
   defineRoute({
     method: "delete",
     path: "/v1/passkeys/{code}",
+    id: "deletePasskey",
     summary: "Stop passing on a passkey's answers. Machines trust it until `farhand-daemon passkey remove` there.",
     answer: z.object({ code: z.string() }),
     async handle({ store, params: { code } }) {

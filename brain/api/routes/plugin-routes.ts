@@ -48,6 +48,8 @@ export const pluginRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/plugins",
+    id: "listPlugins",
+    openTo: ["read"],
     summary: "List the installed plugins, and those that Workers have proposed.",
     answer: pageOf(PluginView),
     handle: async ({ store: { db }, remoteServers }) => ({
@@ -58,6 +60,7 @@ export const pluginRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/plugins/check",
+    id: "checkPlugin",
     summary: "Say what a plugin would add, and change nothing.",
     body: Upload,
     maxBodyBytes,
@@ -68,6 +71,7 @@ export const pluginRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/plugins",
+    id: "addPlugin",
     summary: "Install a plugin, in place of any of the same name.",
     body: Upload,
     maxBodyBytes,
@@ -84,6 +88,7 @@ export const pluginRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/plugins/{name}/files",
+    id: "getPluginFiles",
     summary: "Read all the files of a plugin, given its name or id.",
     answer: PluginFilesView,
     async handle({ store: { db }, params }) {
@@ -95,6 +100,7 @@ export const pluginRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/plugins/{id}/install",
+    id: "installProposedPlugin",
     summary: "Install the plugin that a Worker has proposed under this id.",
     answer: PluginView,
     handle: ({ change, remoteServers, params }) =>
@@ -104,6 +110,7 @@ export const pluginRoutes = [
   defineRoute({
     method: "delete",
     path: "/v1/plugins/{name}",
+    id: "removePlugin",
     summary: "Remove a plugin or a proposal, given its name or id.",
     answer: PluginView,
     handle: ({ change, remoteServers, params }) =>

@@ -15,6 +15,7 @@ export const portRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/tasks/{id}/ports",
+    id: "listTaskPorts",
     summary: "List the ports at which a task's commands listen.",
     answer: PortsView,
     async handle({ store, fetchers, access, params, origin, signal }) {
@@ -34,6 +35,7 @@ export const portRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/tasks/{id}/ports/{port}/preview",
+    id: "openPreview",
     summary: "Redirect a browser that is signed in to the preview of a task's port.",
     answer: ["text/plain"],
     async handle({ store, access, params, caller: { browser }, origin }) {

@@ -24,6 +24,7 @@ export const pushRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/push/key",
+    id: "getPushKey",
     summary: "The public key that a browser subscribes to Web Push with.",
     answer: z.object({ key: z.string() }),
     handle: async ({ store }) => ({ key: await publicKey(store) }),
@@ -32,6 +33,7 @@ export const pushRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/push/subscription",
+    id: "subscribeToPush",
     summary: "Send notifications to this browser until it is signed out. The body is its PushSubscription.",
     body: z.object({
       endpoint: z
@@ -53,6 +55,7 @@ export const pushRoutes = [
   defineRoute({
     method: "delete",
     path: "/v1/push/subscription",
+    id: "unsubscribeFromPush",
     summary: "Send this browser no more notifications.",
     answer: z.object({}),
     async handle({ store, caller }) {
@@ -64,6 +67,7 @@ export const pushRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/push/test",
+    id: "testPush",
     summary: "Send this browser a notification now, and give the push service's refusal if there is one.",
     body: z.strictObject({}),
     answer: z.object({ failure: z.string().optional() }),
@@ -82,6 +86,7 @@ export const pushRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/attention",
+    id: "noteAttention",
     summary: "Say that the owner is using this browser's page, or has left it. Notifications wait while they use it.",
     body: Attention,
     answer: z.object({}),

@@ -27,6 +27,8 @@ export const reviewRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/tasks/{id}/story",
+    id: "getTaskStory",
+    openTo: ["read"],
     summary: "Read what a task's Worker was told, said and did, oldest first. By default, the newest page.",
     query: z.object({ after: seqNumber.optional(), before: seqNumber.optional() }),
     answer: StoryView,
@@ -36,6 +38,7 @@ export const reviewRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/tasks/{id}/review",
+    id: "readTaskChanges",
     summary: "Read a task's changes from its machine, which must be online: every file, or the lines of one.",
     body: z.strictObject({
       commit: z.string().max(64).optional().describe("Only what this one of its commits changes."),

@@ -47,6 +47,8 @@ export const sessionRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/sessions",
+    id: "listSessions",
+    openTo: ["read"],
     summary: "List sessions, newest first. A task's has the task's id, and the owner's Router's is `router`.",
     query: z.object(paging),
     answer: pageOf(SessionView),
@@ -68,6 +70,8 @@ export const sessionRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/sessions/{id}",
+    id: "getSession",
+    openTo: ["read"],
     summary: "Look at a session.",
     answer: SessionView,
     handle: ({ store, params }) => viewOfSession(store.db, params.id),
@@ -76,6 +80,8 @@ export const sessionRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/sessions/{id}/events",
+    id: "listSessionEvents",
+    openTo: ["read"],
     summary: "Read a session's log, oldest first.",
     query: z.object({
       after: seqNumber.default(0),
@@ -100,6 +106,8 @@ export const sessionRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/sessions/{id}/outline",
+    id: "getSessionOutline",
+    openTo: ["read"],
     summary: "Read a line for each event of a session's log, oldest first.",
     query: z.object({ after: seqNumber.default(0) }),
     answer: pageOf(OutlineView),
@@ -131,6 +139,8 @@ export const sessionRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/events",
+    id: "searchEvents",
+    openTo: ["read"],
     summary: "Search the logs for events that hold every word, newest first.",
     query: z.object({ ...searching, session: z.string().optional() }),
     answer: pageOf(FoundEventView),
@@ -152,6 +162,8 @@ export const sessionRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/sessions/{id}/request",
+    id: "getSessionRequest",
+    openTo: ["read"],
     summary: "Rebuild the request of a step, in its provider-neutral form.",
     query: z.object({ step: seqNumber.describe("The event that records the model call.") }),
     answer: RequestView,
@@ -164,6 +176,8 @@ export const sessionRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/sessions/{id}/replay",
+    id: "replaySession",
+    openTo: ["read"],
     summary: "Rebuild a page of a session's requests and check each against its recorded hash. No model or job runs.",
     query: z.object({ after: seqNumber.default(0) }),
     answer: ReplayView,

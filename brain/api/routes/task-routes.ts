@@ -12,8 +12,11 @@ import { presetOf } from "../../tasks/presets.ts";
 import { reopenTask } from "../../tasks/reopen.ts";
 import { stopServers } from "../../tasks/servers.ts";
 import { cancelTask, getTask, steerTask } from "../../tasks/tasks.ts";
+import { type Outsider, threadsFor } from "../../threads/token-threads.ts";
+import { requireScope } from "../auth/tokens.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
+import { taskForOutsider } from "../outsider-views.ts";
 import { viewWhenEnded, waiting } from "./job-routes.ts";
 import { MessageText } from "./message-routes.ts";
 import { Reviewed, reviewRoutes } from "./review-routes.ts";
@@ -36,12 +39,13 @@ const InPlacePaths = z
   .optional()
   .describe("For changes made in place: only these files and folders, one on each line.");
 
-function taskRows(db: Db) {
+function taskRows(db: Db, outsider: Outsider) {
   return db
     .selectFrom("tasks")
     .innerJoin("machines", "machines.id", "tasks.machineId")
     .innerJoin("folders", "folders.taskId", "tasks.id")
     .leftJoin("sessions", "sessions.id", "tasks.id")
+    .$if(outsider !== undefined, (all) => all.where("tasks.threadId", "in", threadsFor(db, outsider)))
     .selectAll("tasks")
     .select(["sessions.trouble", "machines.revokedAt", "machines.linkId", "machines.isPaused", "folders.pushed"])
     .select(({ selectFrom }) =>
@@ -57,7 +61,18 @@ function taskRows(db: Db) {
 const capIn = (trouble: string | null) =>
   trouble === TASK_CAP ? "task" : trouble?.startsWith("day_cap:") ? "day" : undefined;
 
-function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskView {
+type TaskRow = InferResult<ReturnType<typeof taskRows>>[number];
+
+const viewFor = (outsider: Outsider, task: TaskRow) =>
+  outsider ? taskForOutsider(outsider, taskView(task)) : taskView(task);
+
+async function getTaskRow(db: Db, id: string, outsider: Outsider): Promise<TaskRow> {
+  const task = await taskRows(db, outsider).where("tasks.id", "=", id).executeTakeFirst();
+  if (!task) throw new Rejection("not_found", `There is no task "${id}".`);
+  return task;
+}
+
+function taskView(task: TaskRow): TaskView {
   const { id, title, machine, state, brief, trust, kind, path, origin, review } = task;
   const branch = kind === "clone" ? branchOf({ taskId: id }) : undefined;
   const changes = {
@@ -91,11 +106,9 @@ function taskView(task: InferResult<ReturnType<typeof taskRows>>[number]): TaskV
 }
 
 /** A client that has seen a chore's job end must find its outcome here. */
-async function viewOf(store: Store, id: string): Promise<TaskView> {
+async function viewOf(store: Store, id: string, outsider?: string): Promise<TaskView> {
   await store.transactIfDue((tx) => takeInChore.carryOut(tx, id));
-  const task = await taskRows(store.db).where("tasks.id", "=", id).executeTakeFirst();
-  if (!task) throw new Rejection("not_found", `There is no task "${id}".`);
-  return taskView(task);
+  return viewFor(outsider, await getTaskRow(store.db, id, outsider));
 }
 
 const DUE_VERDICT_MS = 20_000;
@@ -118,6 +131,8 @@ export const taskRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/tasks",
+    id: "listTasks",
+    openTo: ["read", "outsider"],
     summary: "List tasks, newest first.",
     query: z.object({
       ...paging,
@@ -125,32 +140,41 @@ export const taskRoutes = [
       review: z.stringbool().default(false).describe("Only those that await your review."),
     }),
     answer: pageOf(TaskView),
-    async handle({ store: { db }, query: { limit, after, open, review } }) {
-      let query = taskRows(db)
+    async handle({ store: { db }, caller, query: { limit, after, open, review } }) {
+      if (review) requireScope(caller, ["read"]);
+      let query = taskRows(db, caller.outsider)
         .orderBy("tasks.createdAt", "desc")
         .orderBy("tasks.id", "desc")
         .limit(limit + 1);
       if (open) query = query.where("tasks.endedAt", "is", null);
       if (review) query = query.where("review", "=", "pending");
       if (after) {
-        const { createdAt, id } = await getTask(db, after);
+        const { createdAt, id } = await getTaskRow(db, after, caller.outsider);
         query = query.where((row) => row(row.refTuple("tasks.createdAt", "tasks.id"), "<", row.tuple(createdAt, id)));
       }
-      return toPage(await query.execute(), limit, taskView, ({ id }) => id);
+      return toPage(
+        await query.execute(),
+        limit,
+        (task) => viewFor(caller.outsider, task),
+        ({ id }) => id,
+      );
     },
   }),
 
   defineRoute({
     method: "get",
     path: "/v1/tasks/{id}",
+    id: "getTask",
+    openTo: ["read", "outsider"],
     summary: "Look at a task.",
     answer: TaskView,
-    handle: ({ store, params }) => viewOf(store, params.id),
+    handle: ({ store, params, caller }) => viewOf(store, params.id, caller.outsider),
   }),
 
   defineRoute({
     method: "post",
     path: "/v1/tasks/{id}/steer",
+    id: "steerTask",
     summary: "Send a task's Worker an instruction or an answer. Resumes a paused task, and sends back an ended one.",
     body: z.strictObject({ text: MessageText }),
     answer: TaskView,
@@ -167,6 +191,7 @@ export const taskRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/tasks/{id}/stop",
+    id: "stopTask",
     summary: "Cancel a task and stop its jobs, with no model call. A task that has ended is left as it is.",
     answer: TaskView,
     async handle({ store, change, params: { id } }) {
@@ -182,6 +207,7 @@ export const taskRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/tasks/{id}/diff",
+    id: "diffTask",
     summary: "Start a job whose output is the task's changes so far, as a diff after an overview.",
     query: waiting.extend({ stat: z.stringbool().default(false).describe("Only the overview.") }),
     answer: JobView,
@@ -197,6 +223,7 @@ export const taskRoutes = [
     defineRoute({
       method: "post",
       path: `/v1/tasks/{id}/${verdict}`,
+      id: `${verdict}Task`,
       summary: VERDICT_SUMMARIES[verdict],
       query: waiting.extend({
         into: z.string().min(1).max(2000).optional().describe("The new place of a checkout that has moved."),

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { TOKEN_SCOPES } from "../../../common/api/states.ts";
 import { isoTime, optionalTime, TokenView } from "../../../common/api/views.ts";
 import { createToken, listTokens, requireOwner, revokeToken } from "../auth/tokens.ts";
 import { pageOf } from "../http/paging.ts";
@@ -8,23 +9,27 @@ export const tokenRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/tokens",
+    id: "createToken",
     summary: "Make a named token, with the owner's. It is never shown again, so a repeat is a 409 under any key.",
-    body: z.strictObject({ name: z.string() }),
+    body: z.strictObject({ name: z.string(), scope: z.enum(TOKEN_SCOPES).default("full") }),
     answer: z.object({ name: z.string(), token: z.string() }),
-    async handle({ store, caller, body: { name } }) {
+    async handle({ store, caller, body: { name, scope } }) {
       requireOwner(caller, "change tokens");
-      return { name, token: await store.transact((tx) => createToken(tx, name)) };
+      return { name, token: await store.transact((tx) => createToken(tx, name, scope)) };
     },
   }),
 
   defineRoute({
     method: "get",
     path: "/v1/tokens",
+    id: "listTokens",
+    openTo: ["read"],
     summary: "List the named tokens.",
     answer: pageOf(TokenView),
     handle: async ({ store }) => ({
-      items: (await listTokens(store.db)).map(({ name, createdAt, usedAt }) => ({
+      items: (await listTokens(store.db)).map(({ name, scope, createdAt, usedAt }) => ({
         name,
+        scope,
         createdAt: isoTime(createdAt),
         usedAt: optionalTime(usedAt),
       })),
@@ -34,6 +39,7 @@ export const tokenRoutes = [
   defineRoute({
     method: "delete",
     path: "/v1/tokens/{name}",
+    id: "revokeToken",
     summary: "Revoke a named token, with the owner's, and cut the requests and feeds that it has open.",
     answer: z.object({ name: z.string() }),
     async handle({ store, caller, params: { name } }) {

@@ -46,6 +46,8 @@ export const triggerRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/triggers",
+    id: "listTriggers",
+    openTo: ["read"],
     summary: "List what came in, newest first, with what became of it and why.",
     query: z.object({
       ...paging,
@@ -70,6 +72,7 @@ export const triggerRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/triggers/trial",
+    id: "tryTriggerRules",
     summary: "Try changed rules on past triggers. Nothing is acted on. A policy that differs costs one model call.",
     body: z.strictObject({
       sources: z.looseObject({}).optional().describe("As [sources] in farhand.toml."),
@@ -97,6 +100,8 @@ export const triggerRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/sources",
+    id: "listSources",
+    openTo: ["read"],
     summary: "List the sources, with the trouble of any that is down.",
     answer: pageOf(SourceView),
     async handle({ store: { db }, sources }) {
@@ -111,6 +116,8 @@ export const triggerRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/refused-hooks",
+    id: "listRefusedHooks",
+    openTo: ["read"],
     summary: "Count the webhook requests that were refused, for each source and reason. The latest come first.",
     answer: pageOf(RefusedHookView),
     handle: async ({ store }) => ({
@@ -127,6 +134,7 @@ export const triggerRoutes = [
   defineRoute({
     method: "delete",
     path: "/v1/refused-hooks",
+    id: "clearRefusedHooks",
     summary: "Start the counts of refused webhook requests again from zero.",
     answer: z.object({}),
     async handle({ store }) {
@@ -138,6 +146,7 @@ export const triggerRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/sources/check",
+    id: "checkSources",
     summary: "Test the credentials of every source, or of one.",
     body: z.strictObject({ name: z.string().optional() }),
     answer: pageOf(CheckView),
@@ -154,6 +163,7 @@ export const triggerRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/sources/{name}/pairing-links",
+    id: "createPairingLink",
     summary: "Make a link that pairs one chat account as the owner's, within ten minutes. It takes the owner's token.",
     body: z.strictObject({}),
     answer: LinkView,
@@ -175,6 +185,7 @@ export const triggerRoutes = [
   defineRoute({
     method: "delete",
     path: "/v1/sources/{name}/accounts",
+    id: "unpairAccounts",
     summary: "Unpair every account that was paired at a source. Nothing more is posted to their chats.",
     answer: z.object({ accounts: z.array(z.string()) }),
     async handle({ store, params: { name } }) {

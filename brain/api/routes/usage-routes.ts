@@ -46,6 +46,8 @@ export const usageRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/usage",
+    id: "getUsage",
+    openTo: ["read"],
     summary: "Total the tokens and cost of model calls: days newest first, and anything else dearest first.",
     query: z.object({
       by: z.enum(["day", "role", "model", "task"]).default("day"),
@@ -115,6 +117,8 @@ export const usageRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/calls",
+    id: "listCalls",
+    openTo: ["read"],
     summary: "List model calls, newest first. Each attempt is one.",
     query: z.object({ ...paging, after: z.coerce.number().int().min(0).optional(), session: z.string().optional() }),
     answer: pageOf(CallView),
@@ -133,6 +137,7 @@ export const usageRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/usage/renew",
+    id: "renewDayCap",
     summary: "Count today's cap afresh from now. Whatever it had paused goes on.",
     body: z.strictObject({}),
     answer: Today,
@@ -146,6 +151,8 @@ export const usageRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/time-zone",
+    id: "getTimeZone",
+    openTo: ["read"],
     summary: "Learn the owner's time zone, which caps, usage, timers and schedules go by.",
     answer: TimeZoneView,
     handle: async ({ store }) => zoneInForce(await readZoneSources(store.db)),
@@ -154,6 +161,7 @@ export const usageRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/time-zone",
+    id: "setTimeZone",
     summary: "Choose the owner's time zone. With null, it follows their CLI and browser again.",
     body: z.strictObject({ timeZone: z.string().trim().max(100).nullable() }),
     answer: TimeZoneView,

@@ -62,6 +62,8 @@ export const watchdogRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/watchdog",
+    id: "getWatchdog",
+    openTo: ["read"],
     summary: "Learn whether a Watchdog is looking.",
     answer: WatchdogView,
     handle: ({ store }) => watchdogView(store.db, store.now()),
@@ -70,6 +72,8 @@ export const watchdogRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/incidents",
+    id: "listIncidents",
+    openTo: ["read"],
     summary: "List the open incidents, and then the latest closed ones.",
     query: z.object({ limit: paging.limit }),
     answer: pageOf(IncidentView),
@@ -79,6 +83,7 @@ export const watchdogRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/watchdog/questions",
+    id: "askWatchdog",
     summary: "Ask the Watchdog something. Answered once the question is stored.",
     status: 202,
     body: z.strictObject({ text: z.string().trim().min(1).max(10_000) }),
@@ -92,6 +97,8 @@ export const watchdogRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/watchdog/questions/{id}",
+    id: "getWatchdogQuestion",
+    openTo: ["read"],
     summary: "A question, with its answer once there is one.",
     answer: QuestionView,
     handle: ({ store, params }) => questionView(store.db, params.id, store.now()),
@@ -100,6 +107,8 @@ export const watchdogRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/proposals",
+    id: "listProposals",
+    openTo: ["read"],
     summary: "List the Watchdog's proposals, newest first.",
     query: z.object({ limit: paging.limit }),
     answer: pageOf(ProposalView),
@@ -115,6 +124,8 @@ export const watchdogRoutes = [
   defineRoute({
     method: "get",
     path: "/v1/proposals/{id}",
+    id: "getProposal",
+    openTo: ["read"],
     summary: "A proposal, with its diff.",
     answer: ProposalView,
     handle: async ({ store, params }) => proposalView(await getProposal(store.db, params.id)),
@@ -123,6 +134,7 @@ export const watchdogRoutes = [
   defineRoute({
     method: "post",
     path: "/v1/proposals/{id}",
+    id: "decideProposal",
     summary: "Approve a proposal, which applies it at once; reject it; or roll an applied one back.",
     body: z.strictObject({ decision: z.enum(PROPOSAL_DECISIONS) }),
     answer: ProposalView,

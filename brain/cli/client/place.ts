@@ -2,7 +2,7 @@
 import { realpathSync, statSync } from "node:fs";
 import { hostname } from "node:os";
 import { isAbsolute, relative, sep } from "node:path";
-import type { Client } from "../../../clients/typescript/client.ts";
+import { type Client, Forbidden } from "../../../clients/typescript/client.ts";
 import type { MachineView } from "../../../common/api/views.ts";
 import { Problem } from "../../../common/problem.ts";
 
@@ -16,7 +16,10 @@ interface Place {
 /** `folder` may be a path on this computer or on a machine, or a name for the machine to look up in its workspaces. */
 export async function placeOf(client: Client, folder?: string): Promise<Place> {
   if (folder === "") throw new Problem("--folder is empty.", "Name a folder, or leave the option out.");
-  const machines = await client.list<MachineView>("/v1/machines");
+  const machines = await client
+    .list<MachineView>("/v1/machines")
+    // An outsider's token is shown no machine, and needs none unless it names a folder.
+    .catch((error) => (error instanceof Forbidden && !folder ? [] : Promise.reject(error)));
   const local = localFolder(folder ?? ".");
   const path = local ?? folder;
   const holders = path && isAbsolute(path) ? machines.filter((machine) => holds(machine, path)) : [];

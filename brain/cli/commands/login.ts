@@ -14,7 +14,8 @@ export async function login(given: string, flags: { allowHttp?: boolean }): Prom
   const typed =
     process.env.FARHAND_TOKEN || (await readSecret("Token (from `farhand token create NAME` at the brain): "));
   const token = parseSetting(DEFINITIONS.token, typed, "The token");
-  await connect({ url, token, allowHttp }).get("/v1/machines");
+  // A token of any scope may list its tasks.
+  await connect({ url, token, allowHttp }).get("/v1/tasks?limit=1");
 
   const home = farhandHome();
   const { login: path } = brainFiles(home);

@@ -2,8 +2,8 @@ import type { TokenView } from "../../../common/api/views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { findBrain } from "../client/connect.ts";
 
-export async function create(name: string): Promise<void> {
-  const { token } = await findBrain().post<{ token: string }>("/v1/tokens", { name });
+export async function create(name: string, { scope }: Partial<Pick<TokenView, "scope">>): Promise<void> {
+  const { token } = await findBrain().post<{ token: string }>("/v1/tokens", { name, scope });
   console.log(token);
   console.error("\nIt is never shown again. Give it to `farhand login URL`, or set FARHAND_TOKEN to it.");
 }
@@ -14,6 +14,7 @@ export async function list({ json }: { json?: boolean }): Promise<void> {
     empty: "There is only the owner's token. Make another with `farhand token create NAME`.",
     columns: {
       NAME: ({ name }) => name,
+      SCOPE: ({ scope }) => scope,
       CREATED: ({ createdAt }) => new Date(createdAt).toLocaleString(),
       "LAST USED": ({ usedAt }) => (usedAt ? new Date(usedAt).toLocaleString() : "never"),
     },

@@ -10,7 +10,7 @@ import { closeItems, type InboxItem, type ReadItem, readInbox, threadsOf, update
 const MAX_KEPT_AT_HAND = 100;
 
 /** Only here does the Router's plain text count as a reply. */
-const isDirect = ({ style }: InboxItem) => style === "direct" || style === "mute";
+const isDirect = ({ style }: InboxItem) => style === "direct" || style === "token" || style === "mute";
 
 const expectsWord = ({ kind }: InboxItem) => kind !== "candidate" && kind !== "offer";
 
@@ -18,7 +18,7 @@ const expectsWord = ({ kind }: InboxItem) => kind !== "candidate" && kind !== "o
 function unheard(items: InboxItem[]): InboxItem[] {
   const heard = new Set(threadsOf(items.filter(({ answered }) => answered)));
   return items.filter(({ kind, style, threadId, answered, triggerId, touchedTask }) => {
-    const isAwaited = kind === "message" && (style === "direct" || style === "chat");
+    const isAwaited = kind === "message" && (style === "direct" || style === "token" || style === "chat");
     return !answered && (triggerId ? isAwaited || !touchedTask : !heard.has(threadId));
   });
 }

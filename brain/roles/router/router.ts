@@ -21,7 +21,7 @@ import { note } from "./note.ts";
 import { partialReply } from "./partial-reply.ts";
 import { presetsFact } from "./presets.ts";
 import { projectsFact } from "./projects.ts";
-import { OWNERS_FACT, ROUTER_PROMPT, SHARED_FACT, SOURCES_PROMPT } from "./prompt.ts";
+import { ABOUT_OUTSIDERS, OWNERS_FACT, ROUTER_PROMPT, SHARED_FACT, SOURCES_PROMPT } from "./prompt.ts";
 import { reply } from "./reply.ts";
 import { review } from "./review.ts";
 import { steer } from "./steer.ts";
@@ -72,6 +72,7 @@ export function routerRole(
         timers: await timersFact(db, session),
         chat: chat ? `The owner's own chat: ${chat}` : "",
         audience: isShared ? SHARED_FACT : hasSources ? OWNERS_FACT : "",
+        outsiders: isShared && !hasSources ? ABOUT_OUTSIDERS : "",
       };
     },
     async pinned(db, session, through) {
