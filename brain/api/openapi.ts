@@ -4,110 +4,188 @@ import { ErrorView } from "../../common/api/views.ts";
 import { FORWARD_PATH } from "../../common/forward.ts";
 import { TUNNEL_PATH } from "../../common/tunnel.ts";
 import { RELEASE } from "../../common/versions.ts";
+import { MAX_KEY_LENGTH } from "../store/idempotency.ts";
 import { SIGN_IN_PATH, SignIn } from "./auth/browsers.ts";
-import { FEED_PATH, FeedQuery } from "./http/feed-socket.ts";
+import { FEED_OPEN_TO, FEED_PATH, FeedQuery } from "./http/feed-socket.ts";
 import { ForwardQuery } from "./http/forward-socket.ts";
 import type { Route } from "./http/route.ts";
 import { PREVIEW_NAMES_PATH } from "./previews/hosts.ts";
 import { HOOK_PATH } from "./routes/hook-route.ts";
 
-/** Read as input, an answer's schema stays open to the fields that later releases add. */
-function jsonSchema(schema: z.ZodType) {
-  const { $schema: _, ...rest } = z.toJSONSchema(schema, { io: "input" });
-  return rest;
+export type Operation = Omit<Route, "handle" | "status" | "answer"> & {
+  answer?: Route["answer"];
+  status?: number;
+  /** What the answer means. */
+  outcome?: string;
+  /** It takes no token. */
+  isPublic?: boolean;
+};
+
+type JsonSchema = z.core.JSONSchema.BaseSchema;
+
+const Ok = z.object({ ok: z.boolean() }).meta({ id: "HealthView" });
+const probe = (path: string, id: string, summary: string): Operation => ({
+  method: "get",
+  path,
+  id,
+  summary,
+  answer: Ok,
+  isPublic: true,
+});
+
+/** What the server answers itself, with no Route. */
+export const OTHER_OPERATIONS: Operation[] = [
+  probe("/healthz", "checkHealth", "Whether the brain is ready and can write."),
+  probe("/readyz", "checkReadiness", "The same as /healthz."),
+  probe("/livez", "checkLiveness", "Whether the brain's process answers, with or without its database."),
+  {
+    method: "get",
+    path: "/metrics",
+    id: "getMetrics",
+    openTo: ["read"],
+    summary: "Prometheus metrics.",
+    answer: ["text/plain"],
+  },
+  {
+    method: "get",
+    path: "/v1/openapi.json",
+    id: "getOpenApiDocument",
+    openTo: ["read", "outsider"],
+    summary: "This document.",
+    answer: z.looseObject({}),
+  },
+  {
+    method: "get",
+    path: TUNNEL_PATH,
+    id: "openLink",
+    isPublic: true,
+    summary: "A WebSocket for daemons that can't reach the gRPC port. They prove themselves by TLS inside it.",
+    status: 101,
+    outcome: "Binary messages carry the connection's bytes.",
+  },
+  {
+    method: "post",
+    path: HOOK_PATH,
+    id: "receiveHook",
+    isPublic: true,
+    summary: "GitHub's webhook, or a generic one. Its body is signed in X-Hub-Signature-256.",
+    status: 202,
+    outcome: "Stored.",
+  },
+  {
+    method: "post",
+    path: SIGN_IN_PATH,
+    id: "signIn",
+    isPublic: true,
+    summary: "Trade a sign-in link's secret for a cookie, from the dashboard's own page.",
+    body: SignIn,
+    outcome: "The cookie is set.",
+  },
+  {
+    method: "get",
+    path: PREVIEW_NAMES_PATH,
+    id: "checkPreviewName",
+    isPublic: true,
+    summary: "Whether a host name is a preview's, for a proxy that gets certificates on demand.",
+    query: z.object({ domain: z.string() }),
+    outcome: "It is.",
+  },
+  {
+    method: "get",
+    path: FORWARD_PATH,
+    id: "forwardPort",
+    summary: "A WebSocket that carries one TCP connection to a task's port.",
+    query: ForwardQuery,
+    status: 101,
+    outcome: "Binary messages carry the bytes. An empty one says that its sender has finished.",
+  },
+  {
+    method: "get",
+    path: FEED_PATH,
+    id: "followFeed",
+    openTo: FEED_OPEN_TO,
+    summary: "A WebSocket of messages and of changes to tasks, jobs, approvals, incidents and machines, in order.",
+    query: FeedQuery,
+    status: 101,
+    outcome: "Each WebSocket message is one entry.",
+    answer: FeedEntry,
+  },
+];
+
+const SCHEMAS = "#/components/schemas/";
+
+/** Converts schemas, and collects the named ones. A schema is named by its `.meta({id})`. */
+class Schemas {
+  readonly named: Record<string, JsonSchema> = {};
+
+  /** Read as input, an answer's schema stays open to the fields that later releases add. */
+  convert(schema: z.ZodType): JsonSchema {
+    // As a property, a named schema becomes a reference like any other.
+    const converted = JSON.stringify(z.toJSONSchema(z.object({ schema }), { io: "input" }));
+    const { properties, $defs } = JSON.parse(converted.replaceAll('"#/$defs/', `"${SCHEMAS}`));
+    Object.assign(this.named, $defs);
+    return properties.schema;
+  }
+
+  /** A schema with no name of its own gets `name`. */
+  json(schema: z.ZodType, name: string) {
+    const converted = this.convert(schema);
+    if (!converted.$ref) this.named[name] = converted;
+    return { "application/json": { schema: { $ref: converted.$ref ?? SCHEMAS + name } } };
+  }
 }
 
-const json = (schema: z.ZodType) => ({ "application/json": { schema: jsonSchema(schema) } });
-
-function parameters({ method, path, query }: Pick<Route, "method" | "path" | "query">) {
-  const text = { type: "string" };
+function parametersOf(schemas: Schemas, { method, path, query, isPublic }: Operation) {
+  const { properties = {}, required = [] } = query ? schemas.convert(query) : ({} as JsonSchema);
+  const key = { name: "Idempotency-Key", in: "header", schema: { type: "string", maxLength: MAX_KEY_LENGTH } };
   return [
-    ...Array.from(path.matchAll(/{(\w+)}/g), ([, name]) => ({ name, in: "path", required: true, schema: text })),
-    ...Object.entries((query && jsonSchema(query).properties) ?? {}).map(([name, schema]) => ({
+    ...Array.from(path.matchAll(/{(\w+)}/g), ([, name]) => ({
+      name,
+      in: "path",
+      required: true,
+      schema: { type: "string" },
+    })),
+    ...Object.entries(properties).map(([name, schema]) => ({
       name,
       in: "query",
+      required: required.includes(name) || undefined,
       schema,
     })),
-    ...(method === "post" ? [{ name: "Idempotency-Key", in: "header", schema: text }] : []),
+    ...(method === "post" && !isPublic ? [key] : []),
   ];
 }
 
-const probe = (summary: string) => ({ get: { summary, security: [], responses: { 200: { description: "It is." } } } });
-
-export function openApiDocument(routes: Route[]): object {
-  const failure = { $ref: "#/components/responses/Error" };
-  const paths: Record<string, Record<string, object>> = {
-    "/healthz": probe("Whether the brain is ready and can write."),
-    "/readyz": probe("The same as /healthz."),
-    "/livez": probe("Whether the brain's process answers, with or without its database."),
-    "/v1/openapi.json": { get: { summary: "This document.", responses: { 200: { description: "It." } } } },
-    "/metrics": { get: { summary: "Prometheus metrics.", responses: { 200: { description: "In its text format." } } } },
-    [TUNNEL_PATH]: {
-      get: {
-        summary: "A WebSocket for daemons that can't reach the gRPC port. They prove themselves by TLS inside it.",
-        security: [],
-        responses: { 101: { description: "Binary messages carry the connection's bytes." } },
-      },
+function describe(schemas: Schemas, operation: Operation) {
+  const { id, summary, body, answer, status = 200, outcome = "Done.", openTo = [], isPublic } = operation;
+  const name = id.replace(/^./, (first) => first.toUpperCase());
+  const scopes = ["full", ...openTo];
+  const content = Array.isArray(answer)
+    ? Object.fromEntries(
+        answer.map((type) => [
+          type,
+          { schema: { type: "string", format: type.startsWith("text/") ? undefined : "binary" } },
+        ]),
+      )
+    : answer && schemas.json(answer, `${name}Response`);
+  return {
+    operationId: id,
+    summary,
+    ...(isPublic ? { security: [] } : { description: `Token scopes: ${scopes.join(", ")}.`, "x-scopes": scopes }),
+    parameters: parametersOf(schemas, operation),
+    // A missing body is read as {}.
+    requestBody: body && {
+      required: !body.safeParse({}).success || undefined,
+      content: schemas.json(body, `${name}Request`),
     },
-    [HOOK_PATH]: {
-      post: {
-        summary: "GitHub's webhook, or a generic one. Its body is signed in X-Hub-Signature-256.",
-        security: [],
-        parameters: parameters({ method: "get", path: HOOK_PATH }),
-        responses: { 202: { description: "Stored." }, default: failure },
-      },
-    },
-    [SIGN_IN_PATH]: {
-      post: {
-        summary: "Trade a sign-in link's secret for a cookie, from the dashboard's own page.",
-        security: [],
-        requestBody: { content: json(SignIn) },
-        responses: { 200: { description: "The cookie is set." }, default: failure },
-      },
-    },
-    [PREVIEW_NAMES_PATH]: {
-      get: {
-        summary: "Whether a host name is a preview's, for a proxy that gets certificates on demand.",
-        security: [],
-        parameters: parameters({ method: "get", path: PREVIEW_NAMES_PATH, query: z.object({ domain: z.string() }) }),
-        responses: { 200: { description: "It is." }, default: failure },
-      },
-    },
-    [FORWARD_PATH]: {
-      get: {
-        summary: "A WebSocket that carries one TCP connection to a task's port.",
-        parameters: parameters({ method: "get", path: FORWARD_PATH, query: ForwardQuery }),
-        responses: {
-          101: { description: "Binary messages carry the bytes. An empty one says that its sender has finished." },
-          default: failure,
-        },
-      },
-    },
-    [FEED_PATH]: {
-      get: {
-        summary: "A WebSocket of messages and of changes to tasks, jobs, approvals, incidents and machines, in order.",
-        parameters: parameters({ method: "get", path: FEED_PATH, query: FeedQuery }),
-        responses: {
-          101: { description: "Each WebSocket message is one entry.", content: json(FeedEntry) },
-          default: failure,
-        },
-      },
-    },
+    responses: { [status]: { description: outcome, content }, default: { $ref: "#/components/responses/Error" } },
   };
-  for (const route of routes) {
-    const { method, path, summary, body, answer, status = 200 } = route;
-    const content = Array.isArray(answer) ? Object.fromEntries(answer.map((type) => [type, {}])) : json(answer);
-    paths[path] = {
-      ...paths[path],
-      [method]: {
-        operationId: route.id,
-        summary,
-        parameters: parameters(route),
-        requestBody: body && { content: json(body) },
-        responses: { [status]: { description: "Done.", content }, default: failure },
-      },
-    };
-  }
+}
+
+export function openApiDocument(operations: Operation[]): object {
+  const schemas = new Schemas();
+  const paths: Record<string, Record<string, object>> = {};
+  for (const operation of operations)
+    paths[operation.path] = { ...paths[operation.path], [operation.method]: describe(schemas, operation) };
   return {
     openapi: "3.1.0",
     info: { title: "Farhand", version: RELEASE },
@@ -115,7 +193,8 @@ export function openApiDocument(routes: Route[]): object {
     paths,
     components: {
       securitySchemes: { token: { type: "http", scheme: "bearer" } },
-      responses: { Error: { description: "What went wrong.", content: json(ErrorView) } },
+      responses: { Error: { description: "What went wrong.", content: schemas.json(ErrorView, "ErrorView") } },
+      schemas: schemas.named,
     },
   };
 }

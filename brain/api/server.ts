@@ -29,7 +29,7 @@ import type { ApiContext, Route } from "./http/route.ts";
 import { tunnelSocket } from "./http/tunnel-socket.ts";
 import { serveUpgrades } from "./http/upgrades.ts";
 import { WebSocketOnlyRequest } from "./http/websocket-only.ts";
-import { openApiDocument } from "./openapi.ts";
+import { type Operation, OTHER_OPERATIONS, openApiDocument } from "./openapi.ts";
 import { isPreviewHost, PREVIEW_NAMES_PATH, previewAt } from "./previews/hosts.ts";
 import { approvalRoutes } from "./routes/approval-routes.ts";
 import { dashboardRoutes } from "./routes/dashboard-routes.ts";
@@ -78,6 +78,7 @@ const ROUTES = [
   ...pluginRoutes,
   ...watchdogRoutes,
 ];
+const OPERATIONS: Operation[] = [...OTHER_OPERATIONS, ...ROUTES];
 /** How long requests in progress get to finish at a stop. Those that wait for longer are cut, and clients ask again. */
 const DRAIN_MS = 1000;
 
@@ -123,11 +124,9 @@ export function createApiServer(context: ApiContext, { tls, acceptLink }: ApiOpt
 const pattern = (path: string) => path.replace(/{(\w+)}/g, ":$1");
 
 /** By method and pattern. A handler that isn't listed here is for the scope `full` alone. */
-const OPEN_TO = new Map<string, OpenTo | undefined>([
-  ["GET /metrics", ["read"]],
-  ["GET /v1/openapi.json", ["read", "outsider"]],
-  ...ROUTES.map(({ method, path, openTo }) => [`${method.toUpperCase()} ${pattern(path)}`, openTo] as const),
-]);
+const OPEN_TO = new Map(
+  OPERATIONS.map(({ method, path, openTo }) => [`${method.toUpperCase()} ${pattern(path)}`, openTo]),
+);
 
 function openToOf(http: Context): OpenTo | undefined {
   const handler = matchedRoutes(http).find(({ method }) => method !== "ALL");
@@ -191,7 +190,11 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     await next();
   });
   app.get("/metrics", metrics.scrape);
-  app.get("/v1/openapi.json", (http) => http.json(openApiDocument(ROUTES)));
+  let document: object | undefined;
+  app.get("/v1/openapi.json", (http) => {
+    document ??= openApiDocument(OPERATIONS);
+    return http.json(document);
+  });
   for (const route of ROUTES) app[route.method](pattern(route.path), (http) => answer(context, route, http));
 
   app.notFound(({ req }) => {

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { Rejection } from "./rejection.ts";
 import type { Tx } from "./store.ts";
 
-const MAX_KEY_LENGTH = 255;
+export const MAX_KEY_LENGTH = 255;
 const KEPT_MS = 7 * 24 * 60 * 60_000;
 
 /**

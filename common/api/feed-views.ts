@@ -38,7 +38,9 @@ export const FeedItem = z.discriminatedUnion("type", [
 ]);
 export type FeedItem = z.infer<typeof FeedItem>;
 
-export const FeedEntry = z.intersection(z.object({ cursor: z.int(), at: z.iso.datetime() }), FeedItem);
+export const FeedEntry = z
+  .intersection(z.object({ cursor: z.int(), at: z.iso.datetime() }), FeedItem)
+  .meta({ id: "FeedEntry" });
 export type FeedEntry = z.infer<typeof FeedEntry>;
 
 /** Only for a client that asked for it. It is not kept, and each one replaces the one before. */

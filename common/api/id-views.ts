@@ -16,5 +16,7 @@ export const ID_SETS = [
 ] as const;
 export type IdSet = (typeof ID_SETS)[number];
 
-export const CandidateView = z.object({ id: z.string(), about: z.string().describe("A few words that identify it.") });
+export const CandidateView = z
+  .object({ id: z.string(), about: z.string().describe("A few words that identify it.") })
+  .meta({ id: "CandidateView" });
 export type CandidateView = z.infer<typeof CandidateView>;

@@ -5,6 +5,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { z } from "zod";
 import { startGatedJob } from "../support/gated-job.ts";
+import { withSchemasInline } from "../support/openapi.ts";
 import { until } from "../support/programs.ts";
 import { calls } from "../support/test-world.ts";
 import { makeWorld, TOKEN } from "../support/world.ts";
@@ -26,7 +27,7 @@ beforeAll(async () => {
   world = await makeWorld({ script });
   await world.startBrain();
   laptop = await world.addMachine();
-  document = await world.get("/v1/openapi.json");
+  document = withSchemasInline(await world.get("/v1/openapi.json"));
 });
 afterAll(() => world.close());
 
@@ -123,7 +124,7 @@ test("OpenAPI lists every route, and each one's real answer fits it", async () =
 });
 
 test("every route but the probes refuses a missing or wrong token", async () => {
-  for (const operation of [...operations(), "get /v1/openapi.json"]) {
+  for (const operation of operations()) {
     const [method, path] = operation.split(" ");
     for (const authorization of ["", "Bearer wrong", TOKEN]) {
       const answer = await raw(method, path, undefined, { authorization });

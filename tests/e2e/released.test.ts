@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { gunzipSync } from "node:zlib";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { breaks } from "../released/api-breaks.ts";
+import { breaks, withOmissionsFilled } from "../released/api-breaks.ts";
+import { withSchemasInline } from "../support/openapi.ts";
 import { makeComputer, until } from "../support/programs.ts";
 import { done, plainRouter } from "../support/scripts.ts";
 import { startWorld } from "../support/test-world.ts";
@@ -16,8 +17,10 @@ describe.each(readdirSync(RELEASED).filter((name) => /^\d/.test(name)))("of vers
   const file = (name) => join(RELEASED, version, name);
 
   test("every use of the API still works, by a comparison that does notice breaks", async () => {
-    const before = JSON.parse(gunzipSync(readFileSync(file("openapi.json.gz"))));
-    const now = await (await startWorld()).get("/v1/openapi.json");
+    const before = withOmissionsFilled(
+      withSchemasInline(JSON.parse(gunzipSync(readFileSync(file("openapi.json.gz"))))),
+    );
+    const now = withSchemasInline(await (await startWorld()).get("/v1/openapi.json"));
     expect(breaks(before, now)).toEqual([]);
 
     const schemaOf = ({ content }) => content["application/json"].schema;

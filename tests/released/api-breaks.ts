@@ -21,3 +21,18 @@ export function breaks(before, after, path = []) {
   }
   return Object.keys({ ...before, ...after }).flatMap((name) => breaks(before[name], after[name], [...path, name]));
 }
+
+/** The first release's document left out some demands that its brain did make. */
+export function withOmissionsFilled(document) {
+  for (const [path, methods] of Object.entries(document.paths)) {
+    for (const { requestBody, parameters = [] } of Object.values(methods)) {
+      if (requestBody?.content["application/json"].schema.required) requestBody.required = true;
+      for (const parameter of parameters) {
+        if (parameter.name === "Idempotency-Key") parameter.schema.maxLength ??= 255;
+        if (parameter.name === "q" || (parameter.name === "step" && path.endsWith("/request")))
+          parameter.required = true;
+      }
+    }
+  }
+  return document;
+}
