@@ -107,7 +107,19 @@ export const PROGRAM_KINDS = ["call", "answer"];
 /** A step of another agent that does the task. No model of Farhand's is asked to go on from it. */
 const AgentStep = z.object({
   kind: z.literal("agent"),
-  step: z.enum(["session", "text", "thought", "plan", "call", "result", "question", "done", "failed", "problem"]),
+  step: z.enum([
+    "session",
+    "prompt",
+    "text",
+    "thought",
+    "plan",
+    "call",
+    "result",
+    "question",
+    "done",
+    "failed",
+    "problem",
+  ]),
   text: z.string(),
   /** Of a call: the agent's kind of tool, and its arguments. */
   tool: z.string().optional(),

@@ -17,7 +17,7 @@ import { passAttachments, resetAttachments } from "./attachments.ts";
 import { briefing } from "./briefing.ts";
 import { getFolder } from "./folder-record.ts";
 import { followersOf, tellFollowers } from "./followers.ts";
-import { type NamedPreset, presetOf } from "./presets.ts";
+import { isHandedOver, type NamedPreset, presetOf } from "./presets.ts";
 import { reportToRouter } from "./reports.ts";
 import { leaveServers, stopServers } from "./servers.ts";
 
@@ -85,7 +85,8 @@ export async function insertTask(tx: Tx, wanted: NewTask, origin: Origin): Promi
   const trust = isAhead ? "outsider" : origin.trust;
   if (place === "in_place" && trust !== "owner")
     throw new Rejection("forbidden", "Work that may rest on an outsider's word is never in place. Leave place out.");
-  if (isAhead && preset.command) throw new Rejection("forbidden", "Another agent can't work ahead: it has no cap.");
+  if (isAhead && (preset.command || preset.agent))
+    throw new Rejection("forbidden", "Another agent can't work ahead: it has no cap.");
   if (isAhead && (await openTasks(tx.db).select("id").where("isAhead", "=", 1).execute()).length >= MAX_TASKS_AHEAD)
     throw new Rejection("too_many", `${MAX_TASKS_AHEAD} tasks are working ahead already. Let this one go.`);
   const { open } = await openTasks(tx.db)
@@ -219,7 +220,8 @@ export async function tellWorker(tx: Tx, task: Task, text: string, origin: Origi
     ...(origin.asked && origin.trust === "owner" && { steps: 0, refusals: 0, allRefusals: 0, isAhead: 0 }),
     ...(resumes && { state: "working", note: null }),
   });
-  if (resumes && (await getFolder(tx.db, task.id)).state === "ready") await setSessionState(tx, task.id, "active");
+  if (resumes && !isHandedOver(task) && (await getFolder(tx.db, task.id)).state === "ready")
+    await setSessionState(tx, task.id, "active");
 }
 
 /** Progress is for whoever is watching, unless it answers a message: then the thread hears it. */

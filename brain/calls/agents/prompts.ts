@@ -1,5 +1,5 @@
 /** What another agent is told. */
-import { wordsOf } from "../../sessions/events.ts";
+import { type AgentStep, wordsOf } from "../../sessions/events.ts";
 import { eventRows, parseEvent } from "../../sessions/log.ts";
 import type { Db } from "../../store/store.ts";
 import { presetOf } from "../../tasks/presets.ts";
@@ -10,7 +10,10 @@ const RULES = `[Nobody is watching you work. The last message of your turn is yo
 If you can't go on without an answer, end that message with a line that starts with "QUESTION:". If you couldn't do the task, end it with a line that starts with "FAILED:".]`;
 const INTERRUPTED =
   "[Your turn was interrupted for this message. Answer it first, and then go on with the task unless it says otherwise.]";
+const EARLIER = "[You were sent this before you were restarted. Check what is done before you repeat any of it.]";
 const RECAP = { events: 200, each: 2000, length: 30_000 };
+
+export type Instruction = { seq: number; text: string };
 
 /** How the agent says that its turn ends with no success, as RULES tells it to. */
 export function verdictOf(report: string): "question" | "failed" | "done" {
@@ -24,15 +27,20 @@ const agentEvents = (db: Db, taskId: string) =>
 
 const ofStep = (step: string) => `{"kind":"agent","step":"${step}"%`;
 
-/** The id of the last session that the task's agent opened. */
-export async function lastSession(db: Db, taskId: string): Promise<string | undefined> {
-  const row = await agentEvents(db, taskId).where("body", "like", ofStep("session")).limit(1).executeTakeFirst();
+export async function lastStep(db: Db, taskId: string, step: AgentStep["step"]) {
+  const row = await agentEvents(db, taskId).where("body", "like", ofStep(step)).limit(1).executeTakeFirst();
   const event = row && parseEvent(row);
-  return event?.kind === "agent" ? event.text : undefined;
+  return event?.kind === "agent" ? event : undefined;
+}
+
+/** An earlier process may have ended without a sign that it had read its prompt. That must be neither lost nor done twice. */
+export async function markingEarlier(db: Db, taskId: string, instructions: Instruction[]): Promise<Instruction[]> {
+  const sentSeq = (await lastStep(db, taskId, "prompt"))?.seq ?? 0;
+  return instructions.map(({ seq, text }) => ({ seq, text: seq < sentSeq ? `${EARLIER}\n${text}` : text }));
 }
 
 /** For a session that knows nothing yet. If the task had one before, this says what was done in it. */
-export async function firstPrompt(db: Db, task: Task, instructions: { seq: number; text: string }[]): Promise<string> {
+export async function firstPrompt(db: Db, task: Task, instructions: Instruction[]): Promise<string> {
   const rows = await agentEvents(db, task.id)
     .where(({ or, eb }) =>
       or(["text", "call", "question", "done", "failed"].map((step) => eb("body", "like", ofStep(step)))),
@@ -52,7 +60,7 @@ export async function firstPrompt(db: Db, task: Task, instructions: { seq: numbe
 }
 
 export function laterPrompt(
-  news: { text: string }[],
+  news: Instruction[],
   why: { question: string | undefined; isCancelled: boolean | undefined },
 ): string {
   const heading = why.question

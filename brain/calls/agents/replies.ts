@@ -5,7 +5,7 @@ import { finishTask, getTask, instructionsOf } from "../../tasks/tasks.ts";
 import { getThread } from "../../threads/threads.ts";
 import { keyAdvice } from "./advice.ts";
 import { ERRORS, Greeting, type Message, NewSession, PROTOCOL_VERSION, TurnEnd } from "./messages.ts";
-import { firstPrompt, lastSession, laterPrompt, verdictOf } from "./prompts.ts";
+import { firstPrompt, type Instruction, lastStep, laterPrompt, markingEarlier, verdictOf } from "./prompts.ts";
 import { withdraw } from "./questions.ts";
 import { halt, logStep, type Method, request, type Talk } from "./run.ts";
 import { endDraft, endSteps, inWords, noteBegun, shortened } from "./steps.ts";
@@ -92,7 +92,7 @@ async function afterGreeting(talk: Talk, result: unknown): Promise<void> {
 
 async function openSession(talk: Talk): Promise<void> {
   const { tx, task, run } = talk;
-  const sessionId = await lastSession(tx.db, task.id);
+  const sessionId = (await lastStep(tx.db, task.id, "session"))?.text;
   if (!sessionId || !run.reopensWith) return newSession(talk);
   run.session = sessionId;
   request(talk, run.reopensWith, { sessionId, cwd: run.cwd, mcpServers: [] });
@@ -106,8 +106,9 @@ function setMode(talk: Talk): void {
 }
 
 /** For an agent with a session and no open request. */
-export async function prompt(talk: Talk, news: { seq: number; text: string }[]): Promise<void> {
+export async function prompt(talk: Talk, instructions: Instruction[]): Promise<void> {
   const { tx, task, run } = talk;
+  const news = await markingEarlier(tx.db, task.id, instructions);
   const { isCancelled, interruptedQuestion: question } = run;
   const text = run.toldSeq === 0 ? await firstPrompt(tx.db, task, news) : laterPrompt(news, { question, isCancelled });
   request(talk, "session/prompt", { sessionId: run.session, prompt: [{ type: "text", text }] });
@@ -117,6 +118,7 @@ export async function prompt(talk: Talk, news: { seq: number; text: string }[]):
   run.isCancelled = run.hasBegun = false;
   run.questions = [];
   run.steps = 0;
+  await logStep(talk, { step: "prompt", text });
 }
 
 async function afterTurn(talk: Talk, stopReason: string | undefined): Promise<void> {
