@@ -1,17 +1,21 @@
-import { appendFileSync, readFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { itemsOf } from "../support/approvals.ts";
 import { useBrowser } from "../support/browser.ts";
 import { gatedCommand } from "../support/gated-job.ts";
+import { startPostgres } from "../support/postgres.ts";
 import { until } from "../support/programs.ts";
 import { startProject } from "../support/project.ts";
 import { has } from "../support/real-parts.ts";
+import { balance } from "../support/replicas.ts";
 import { canSandbox } from "../support/sandboxed-machine.ts";
+import { done, plainRouter } from "../support/scripts.ts";
 import { startMcpServer } from "../support/services/mcp.ts";
 import { calls } from "../support/test-world.ts";
+import { makeWorld } from "../support/world.ts";
 
 const EVERYTHING = fileURLToPath(
   new URL("../../node_modules/@modelcontextprotocol/server-everything/dist/transports/stdio.js", import.meta.url),
@@ -83,5 +87,43 @@ test.skipIf(!canSandbox)(
       expect(await page.locator(".of-program").first().textContent()).toMatch(/^call 1 · 6.*read/);
       await inspect("program");
     }
+  },
+);
+
+test.skipIf(!process.env.THOROUGH || !canSandbox || !has("postgres"))(
+  "a program goes on at another replica each time that the one running it is killed",
+  { timeout: 400_000 },
+  async () => {
+    const code = `for (let n = 0; n < 12; n++)
+      await tools.start({ command: "echo " + n + " " + Math.random() + " >> ledger; until [ -e go" + (n >> 2) + " ]; do sleep 0.05; done" });
+      return "all twelve";`;
+    const script = (request) =>
+      request.role === "router"
+        ? plainRouter(request, { preset: "code" })
+        : request.turn === 0
+          ? calls(["run", { code }])
+          : done(request.news);
+    const postgres = await startPostgres();
+    const world = await makeWorld({ script, env: { FARHAND_DATABASE_URL: await postgres.createDatabase() } });
+    onTestFinished(() => world.close().finally(postgres.stop));
+    const { add } = balance(world);
+    const replicas = [await add().start(), await add().start()];
+    const { workspace } = await world.addMachine();
+    const ledger = () =>
+      existsSync(join(workspace, "ledger")) ? readFileSync(join(workspace, "ledger"), "utf8").match(/^\d+/gm) : [];
+    const message = await world.say("count");
+
+    for (const round of [0, 1, 2]) {
+      await until(() => ledger()?.length > 4 * round);
+      // The oldest replica leads.
+      await replicas.shift().kill();
+      writeFileSync(join(workspace, `go${round}`), "");
+      replicas.push(await add().start());
+    }
+    expect(await world.outcome(message)).toBe("settled");
+    expect([ledger().join(), (await world.tasks())[0].note]).toEqual([
+      "0,1,2,3,4,5,6,7,8,9,10,11",
+      expect.stringContaining("all twelve"),
+    ]);
   },
 );

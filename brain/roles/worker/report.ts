@@ -91,10 +91,10 @@ async function deliver(turn: Turn, task: Task, { status, text, call, serveMinute
     throw new Rejection("conflict", "Not reported: no background job is running. Start one, or leave serve out.");
 
   const unfinished = jobs.filter(({ background, stopping }) => !background && !stopping);
-  const hasErrands = (await errandsOf(tx.db, session)).length > 0;
+  const errands = await errandsOf(tx.db, session);
   const isUnread = events.some(({ seq, kind }) => seq > read && seq < reply && (kind === "input" || kind === "result"));
   const onlyDelivers = (job: AwaitedJob) => job.replySeq === reply && isDelivery(job);
-  if (unfinished.length > 0 && unfinished.every(onlyDelivers) && !hasErrands && !isUnread) {
+  if (unfinished.length > 0 && unfinished.every(onlyDelivers) && errands.length === 0 && !isUnread) {
     // The end of a job that it has stopped would otherwise count as news.
     for (const { jobId } of jobs.filter(({ stopping }) => stopping))
       await tx.db.deleteFrom("awaitedJobs").where("jobId", "=", jobId).execute();
@@ -107,7 +107,7 @@ async function deliver(turn: Turn, task: Task, { status, text, call, serveMinute
     return { result: TOLD_OF_WAIT, wake: false, rests: true };
   }
   if (status === "done") {
-    if (hasErrands)
+    if (errands.some(({ isProgram, replySeq }) => !steered || !isProgram || replySeq === reply))
       throw new Rejection(
         "conflict",
         "Not reported: an MCP server has yet to answer, or a program is still running. Call nothing to wait, or stop the program.",
@@ -121,6 +121,8 @@ async function deliver(turn: Turn, task: Task, { status, text, call, serveMinute
   const cutShort = unfinished.map(
     ({ summary }) => `\n(Its end stopped a job whose result it had not seen: ${literal(summary)})`,
   );
+  if (errands.some(({ isProgram }) => isProgram))
+    cutShort.push("\n(Its end stopped a program whose result it had not seen.)");
   await finishTask(tx, task, status, text + cutShort.join(""), { isRaw: cutShort.length > 0, serveMinutes });
   return { result: "Reported.", wake: false };
 }

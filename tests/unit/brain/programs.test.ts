@@ -116,6 +116,17 @@ describe("a program", () => {
     ]);
   });
 
+  test("needn't be waited for once the owner has said to wrap up, and the report says so", async () => {
+    const later = () => does(["report", { status: "done", text: "Done." }]);
+    const rig = await beginProgram("await new Promise((resolve) => setTimeout(resolve, 60_000))", { later });
+    await rig.steer(rig.id, "Wrap up.");
+    await rig.settle();
+    expect([await rig.task(rig.id), await rig.due()]).toMatchObject([
+      { state: "done", note: expect.stringContaining("stopped a program") },
+      [],
+    ]);
+  });
+
   test("makes no call while its task is paused, or once that is cancelled", async () => {
     const rig = await beginProgram('for (let n = 1; ; n++) await tools.start({ command: "step " + n });');
     await rig.advance();
@@ -209,7 +220,7 @@ describe("a program", () => {
     expect(rig.counts).toEqual({ threads: 1, inputs: 101 });
   });
 
-  test("keeps its many events from piling up in the window", async () => {
+  test.runIf(process.env.THOROUGH)("keeps its many events from piling up in the window", async () => {
     const rig = await beginProgram("return 1", { later: () => says("Notes.") });
     await rig.advance();
     await rig.store.transact(async (tx) => {
@@ -250,8 +261,8 @@ describe("the sandbox", () => {
 
   test.each([
     ["an endless loop", "for (;;) try { for (;;); } catch {}"],
-    ["endless promises", "for (;;) await null;"],
     ["a catastrophic regular expression", '/(a+)+$/.test("a".repeat(60) + "!")'],
+    ...(process.env.THOROUGH ? [["endless promises", "for (;;) await null;"]] : []),
   ])("ends %s, and leaves the brain's own thread free meanwhile", async (_name, code) => {
     let turns = 0;
     const counting = setInterval(() => turns++, 10);
