@@ -54,7 +54,9 @@ describe.skipIf(!canSandbox)("of version 0.1.0", () => {
     const review = async (name) => world.post(`/v1/tasks/${(await view(name)).id}/review`);
     const { version, ...shown } = await review("pending");
     expect(shown).toMatchObject({ files: [{ path: "a.txt" }, { path: "new" }], commits: [{ message: "new" }] });
-    expect((await review("inplace")).files).toMatchObject([{ path: "a.txt", hunks: [{ lines: [" a", " owner", "+task"] }] }]);
+    expect((await review("inplace")).files).toMatchObject([
+      { path: "a.txt", hunks: [{ lines: [" a", " owner", "+task"] }] },
+    ]);
     const accepted = await world.post(`/v1/tasks/${(await view("pending")).id}/accept?wait=60&reviewed=${version}`);
     expect(accepted.changes.outcome).toContain("1 commit on main");
     expect(sh("cat a.txt new; git log --all --format=%s --topo-order", "pending")).toBe(

@@ -21,7 +21,7 @@ export function useVerdicts(task: TaskView, review: ReviewView | undefined) {
     const { job } = await post<VerdictView>(`/tasks/${task.id}/${verdict}?${query}`);
     setLast({ endedAt: task.endedAt, hasFailed: job?.endedAt !== undefined && job.exitCode !== 0 });
   }
-  return { give, last: last?.endedAt === task.endedAt ? last : undefined };
+  return { give, close: () => setLast(undefined), last: last?.endedAt === task.endedAt ? last : undefined };
 }
 
 interface Choice {
@@ -129,6 +129,11 @@ export function Verdict({ task, review, comments, verdicts }: Props) {
         <div class="verdict follows row spread">
           {isUrgent ? news : hint}
           {main && button(main, true)}
+          {last && (
+            <button type="button" class="quiet" onClick={verdicts.close}>
+              Close
+            </button>
+          )}
         </div>
       )}
     </>
