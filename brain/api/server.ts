@@ -157,7 +157,7 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
   app.get(INSTALLER_PATH, async (http) => http.text(String(await readInstaller())));
   app.get(PREVIEW_NAMES_PATH, (http) => {
     if (previewAt(access, http.req.query("domain") ?? "", true)) return http.json({});
-    throw new Rejection("not_found", "That is not the name of a preview.");
+    throw new Rejection("unauthorized", "That is no preview's name, which this route takes in place of a token.");
   });
   app.get("/livez", (http) => http.json({ ok: true }));
   app.on("GET", ["/healthz", "/readyz"], async (http) => {

@@ -194,6 +194,8 @@ describe.skipIf(!canSandbox)("a task's ports", () => {
       const { origin, host } = new URL(page.url());
       expect(host).toMatch(/^3000-\w+-\w+\.localhost:/);
       expect(await page.evaluate(() => opener)).toBe(null);
+      const asked = (name) => fetch(`${world.url}/v1/preview-names?domain=${name.split(":")[0]}`);
+      expect([(await asked(host)).status, (await asked(host.replace("3000", "3001"))).status]).toEqual([200, 401]);
       expect(await socketIn(page, origin)).toBe("http://localhost:3000");
       const body = "é".repeat(200_000);
       expect((await fetchIn(page, "/echo", { method: "POST", body })) === body).toBe(true);
