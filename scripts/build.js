@@ -1,8 +1,10 @@
 // Bundles both commands into dist/, which then needs no other package. Name one ("brain" or "daemon") to build it alone.
+// The client library is built with the brain.
 import { rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { ADDONS, copyAddons } from "./addons.js";
+import { buildClient } from "./build-client.js";
 import { buildWeb } from "./build-web.js";
 import { buildDaemonPackage } from "./daemon-package.js";
 import { writeLicenses } from "./licenses.js";
@@ -88,6 +90,7 @@ for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys
   const { metafile } = await build({ ...programs[name], ...options });
   const webInputs = name === "brain" ? await buildWeb(`${outdir}/web`) : [];
   writeLicenses([...Object.keys(metafile.inputs), ...webInputs], outdir);
+  if (name === "brain") await buildClient("dist/client", { external, banner: programs.brain.banner });
   if (name === "daemon") {
     writeFileSync(`${outdir}/package.json`, '{ "type": "commonjs" }\n');
     await buildDaemonPackage();

@@ -80,6 +80,11 @@ command(
   )
   .option("--wait", "print the replies until the work has ended (default at a terminal)")
   .option("--no-wait", "return once the message is stored")
+  .option("--json", "print events as lines of JSON; exit with 0 if done, 2 failed, 3 cancelled, 4 it needs you")
+  .option(
+    "--owner-wait <seconds>",
+    "how long the work may wait for you (default: for ever; with --json, 0 for a question and else 60)",
+  )
   .option("--thread <name>", "the conversation", "main")
   .action(async (words, options) => (await import("./commands/ask.ts")).ask(words, options));
 

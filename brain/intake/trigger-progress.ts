@@ -1,8 +1,10 @@
 import type { TRIGGER_STATES } from "../../common/api/states.ts";
+import type { ProgressView } from "../../common/api/views.ts";
 import { restingTaskIds } from "../calls/awaited-jobs.ts";
 import { isWoken, waitsForOwner } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db } from "../store/store.ts";
+import type { Row } from "../store/tables.ts";
 import { threadNameFor } from "../threads/token-threads.ts";
 
 export interface TriggerProgress {
@@ -11,6 +13,8 @@ export interface TriggerProgress {
   tasks: string[];
   /** Left out if no task only waits while a background job runs. */
   resting?: string[];
+  /** Left out unless it is `working`, and nothing moves until this comes. */
+  waitsFor?: ProgressView["waitsFor"];
 }
 
 /** To an `outsider`, the message of another doesn't exist. */
@@ -23,6 +27,7 @@ export async function triggerProgress(db: Db, id: string, outsider?: string): Pr
     .selectFrom("tasks")
     .innerJoin("sessions", "sessions.id", "tasks.id")
     .select(["tasks.id", "tasks.state", "tasks.endedAt", "sessions.state as sessionState", "trouble", "retryAt"])
+    .select("tasks.awaitsApproval")
     .where("tasks.id", "in", caused)
     .execute();
   const owing = await db
@@ -61,15 +66,26 @@ export async function triggerProgress(db: Db, id: string, outsider?: string): Pr
     .executeTakeFirst();
 
   const open = tasks.filter(({ endedAt }) => endedAt === null);
-  const moving =
-    unsent ||
-    tended ||
-    open.some((task) => task.state !== "paused" || (task.sessionState === "active" && !waitsForOwner(task))) ||
-    owing.some((router) => isWoken(router) && !waitsForOwner(router));
+  const live = open.filter(
+    (task) => task.state !== "paused" || (task.sessionState === "active" && !waitsForOwner(task)),
+  );
+  const isAnswering = unsent || tended || owing.some((router) => isWoken(router) && !waitsForOwner(router));
+  const moving = isAnswering || live.length > 0;
   const resting = (await restingTaskIds(db)).filter((taskId) => open.some((task) => task.id === taskId));
+  const waitsFor = isAnswering ? undefined : needOf(live.filter((task) => !resting.includes(task.id)));
   return {
     state: moving ? "working" : owing.length > 0 || open.length > 0 ? "stalled" : "settled",
     tasks: tasks.map((task) => task.id),
     ...(resting.length > 0 && { resting }),
+    ...(waitsFor && { waitsFor }),
   };
+}
+
+/** What the tasks wait for, if none of them is at work. A queued one may be waiting for one of the others. */
+function needOf(tasks: Pick<Row<"tasks">, "state" | "awaitsApproval">[]): ProgressView["waitsFor"] {
+  const started = tasks.filter(({ state }) => state !== "queued");
+  if (started.length === 0 || started.some(({ state }) => state === "working" || state === "paused")) return undefined;
+  const asking = started.filter(({ state }) => state === "waiting_user");
+  if (asking.length === 0) return "machine";
+  return asking.some(({ awaitsApproval }) => !awaitsApproval) ? "answer" : "approval";
 }

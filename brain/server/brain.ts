@@ -1,4 +1,5 @@
 import { mkdirSync } from "node:fs";
+import { readIfPresent } from "../../clients/typescript/find-brain.ts";
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import { log } from "../../common/log.ts";
 import { localZone } from "../../common/zoned-time.ts";
@@ -16,7 +17,7 @@ import { changeTimeZone } from "../models/zone-change.ts";
 import { sharedToken } from "../replicas/shared-token.ts";
 import { retryAll } from "../sessions/sessions.ts";
 import { formatAddress } from "../settings/definitions.ts";
-import { brainFiles, readIfPresent } from "../settings/files.ts";
+import { brainFiles } from "../settings/files.ts";
 import { placeOf, type Settings } from "../settings/load.ts";
 import { remoteServers, searchEngine, secretIn } from "../settings/tables.ts";
 import { startPump } from "../store/pump.ts";

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { DEFAULT_HTTP } from "../../clients/typescript/find-brain.ts";
 import { isTimeZone } from "../../common/zoned-time.ts";
 import { MODEL_APIS, modelApiSchema } from "../models/model.ts";
 import { RIGHTS } from "../watchdog/finding.ts";
@@ -77,7 +78,7 @@ const namesOf = (env: string) => ({
 });
 
 export const DEFINITIONS = {
-  http: { ...addressOf("FARHAND_HTTP"), default: "127.0.0.1:7420" },
+  http: { ...addressOf("FARHAND_HTTP"), default: DEFAULT_HTTP },
   grpc: { ...addressOf("FARHAND_GRPC"), default: "127.0.0.1:7421" },
   public_url: urlOf("FARHAND_PUBLIC_URL"),
   public_grpc: addressOf("FARHAND_PUBLIC_GRPC"),

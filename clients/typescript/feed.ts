@@ -1,54 +1,74 @@
-import { WebSocket } from "ws";
-import type { FeedEntry, PartialReplyEntry } from "../../common/api/feed-views.ts";
-import { startHeartbeat } from "../../common/heartbeat.ts";
-import { type Client, patiently, refusal, Unreachable, withQuery } from "./client.ts";
+import { type Client, withQuery } from "./client.ts";
+import { startPatience } from "./patience.ts";
+import { parseAnswer } from "./refusal.ts";
+import type { FeedOptions, LiveEntry } from "./types.ts";
 
-const PING_MS = 10_000;
+/** A reader that is this far behind is disconnected, and resumes from its cursor once it has caught up. */
+const MAX_UNREAD = 1000;
 
-interface Following {
-  /** Left out: from now. */
-  after?: number;
-  onEntry(entry: FeedEntry): void;
-  /** Also watches the reply that is being written in this thread. */
-  partial?: { thread: string; onText(text: string): void };
-  say(line: string): void;
-  stop: AbortSignal;
+interface Following extends FeedOptions {
+  /** A brain that can't be reached at the first try is an error, and isn't waited for. */
+  mustConnect?: boolean;
+  /** Called for each connection, the first too. */
+  onConnected?(): void;
 }
 
-/** Follows the feed across restarts of the brain, with no entry missed or repeated. Resolves once `stop` aborts. */
-export function followFeed(client: Client, { after, onEntry, partial, say, stop }: Following): Promise<void> {
-  let cursor = after;
-  const options: object = { ...client.tls, agent: client.agent, headers: client.headers, handshakeTimeout: PING_MS };
-  const session = (reached: () => void) =>
-    new Promise<void>((resolve, reject) => {
-      if (stop.aborted) return resolve();
-      const url = withQuery(`${client.url.replace(/^http/, "ws")}/v1/feed`, {
-        after: cursor?.toString(),
-        partial: partial?.thread,
-      });
-      const socket = new WebSocket(url, options);
-      const close = () => socket.terminate();
-      const heartbeat = startHeartbeat(PING_MS, { beat() {}, silent: close });
-      let cause: unknown = "the connection closed";
-      stop.addEventListener("abort", close);
-      socket.on("open", reached).on("ping", heartbeat.heard);
-      socket.on("unexpected-response", (_, response) => void refusal(client.url, response).then(reject).finally(close));
-      socket.on("message", (data) => {
-        const entry: FeedEntry | PartialReplyEntry = JSON.parse(String(data));
-        heartbeat.heard();
-        if (entry.type === "partial") return partial?.onText(entry.text);
-        cursor = entry.cursor;
-        onEntry(entry);
-      });
-      socket.on("error", (error) => {
-        cause = error;
-      });
-      socket.on("close", () => {
-        heartbeat.stop();
-        stop.removeEventListener("abort", close);
-        if (stop.aborted) resolve();
-        else reject(new Unreachable(client.url, cause));
-      });
-    });
-  return patiently(session, say);
+/** Follows the feed across restarts of the brain, with no entry missed or repeated. Ends once `signal` aborts. */
+export async function* followFeed(client: Client, options: Following): AsyncGenerator<LiveEntry, void> {
+  const { partial, step, signal } = options;
+  const patience = startPatience(options);
+  let { after } = options;
+  let hasStarted = false;
+  while (!signal?.aborted) {
+    try {
+      for await (const text of textsOf(client, withQuery("/v1/feed", { after, partial, step }), signal)) {
+        const entry = parseAnswer<LiveEntry>(client.url, text);
+        if ("cursor" in entry) after = entry.cursor;
+        if (entry.type === "start") {
+          patience.reached();
+          options.onConnected?.();
+          if (hasStarted) continue;
+          hasStarted = true;
+        }
+        yield entry;
+      }
+    } catch (error) {
+      if (options.mustConnect && !hasStarted) throw error;
+      await patience.after(error).catch((last) => (signal?.aborted ? undefined : Promise.reject(last)));
+    }
+  }
+}
+
+/** One connection. What arrived before it failed is given first. */
+async function* textsOf(client: Client, path: string, signal: AbortSignal | undefined): AsyncGenerator<string, void> {
+  const unread: string[] = [];
+  const stop = new AbortController();
+  const close = () => stop.abort();
+  let wake = () => {};
+  let isOver = false;
+  function receive(text: string) {
+    if (unread.push(text) >= MAX_UNREAD) close();
+    wake();
+  }
+  function end() {
+    isOver = true;
+    wake();
+  }
+  const listening = client.listen(path, receive, stop.signal);
+  listening.then(end, end);
+  signal?.addEventListener("abort", close);
+  try {
+    while (!signal?.aborted) {
+      const text = unread.shift();
+      if (text !== undefined) yield text;
+      else if (isOver) return await listening;
+      else
+        await new Promise<void>((resolve) => {
+          wake = resolve;
+        });
+    }
+  } finally {
+    signal?.removeEventListener("abort", close);
+    close();
+  }
 }

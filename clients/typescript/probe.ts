@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../common/problem.ts";
-import type { Endpoint } from "./client.ts";
-import { connect } from "./client.ts";
+import { connect, type Endpoint } from "./node-transport.ts";
 
 const RETRY_MS = 250;
 const LEAST_SILENCE_MS = 1000;

@@ -201,6 +201,12 @@ export const ProgressView = z
       .describe("settled: it and all its tasks have been answered. stalled: the rest needs the owner."),
     tasks: z.array(z.string()),
     resting: z.array(z.string()).optional().describe("Those of its tasks that only wait while a background job runs."),
+    waitsFor: z
+      .enum(["answer", "approval", "machine"])
+      .optional()
+      .describe(
+        "Set while it is `working`, but nothing moves until a question or approval is answered, or a machine is back.",
+      ),
     cursor: z.int().describe("The feed up to here holds every reply so far."),
   })
   .meta({ id: "ProgressView" });

@@ -1,19 +1,19 @@
 /** Following one job from the command line, through any cut. */
-import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Client, patiently, Unreachable } from "../../../clients/typescript/client.ts";
-import type { JobView, MachineView, OutputLine } from "../../../common/api/views.ts";
+import type { Client } from "../../../clients/typescript/client.ts";
+import { EXIT_NO_CODE, readOutput, untilEnded as untilJobEnded } from "../../../clients/typescript/jobs.ts";
+import { patiently } from "../../../clients/typescript/patience.ts";
+import type { JobView, MachineView } from "../../../common/api/views.ts";
 import { visibleText } from "../../../common/visible.ts";
+import { LOST } from "./connect.ts";
 
-/** As with ssh, for every end that has no exit code of the command's own. */
-const EXIT_NO_CODE = 255;
 const POLICY_POLL_MS = 1000;
-const QUIET_WAIT_SECONDS = 20;
 
 export const say = (line: string) => console.error(`farhand: ${visibleText(line)}`);
+export const sayingIfLost = { onLost: () => say(LOST) };
 
 export async function sayIfHeld(client: Client, { id, machine }: JobView, advice = ""): Promise<void> {
-  const machines = await patiently(() => client.list<MachineView>("/v1/machines"), say);
+  const machines = await patiently(() => client.list<MachineView>("/v1/machines"), sayingIfLost);
   const { online, paused } = machines.find(({ name }) => name === machine) ?? { online: true };
   if (!online) say(`${machine} is offline. ${id} runs when it is back${advice}.`);
   else if (paused) say(`${machine} is paused. ${id} runs after \`farhand-daemon resume\` there${advice}.`);
@@ -40,46 +40,26 @@ async function watchPolicy(client: Client, id: string, machine: string, advice: 
   }
 }
 
-/** Resumes by offset, so nothing is missed or repeated when the brain restarts. */
 export async function copyOutput(
   client: Client,
   id: string,
-  { from = 0, shown = (data: Buffer): Buffer | string => data } = {},
+  { from = 0, shown = (data: Uint8Array): Uint8Array | string => data } = {},
 ): Promise<void> {
-  let offset = from;
-  await patiently(async (reached) => {
-    const response = await client.stream(`/v1/jobs/${id}/output?follow=true&format=ndjson&offset=${offset}`);
-    reached();
-    // A command may be silent for any length of time. TCP notices a brain that has gone.
-    response.socket.setTimeout(0).setKeepAlive(true, 15_000);
-    try {
-      for await (const line of createInterface({ input: response })) {
-        const piece: OutputLine = JSON.parse(line);
-        const data = Buffer.from(piece.data, "base64");
-        if (piece.offset > offset) say(`[${piece.offset - offset} bytes dropped]`);
-        offset = piece.offset + data.length;
-        if (!process.stdout.write(shown(data))) await new Promise((drained) => process.stdout.once("drain", drained));
-      }
-    } catch (error) {
-      throw new Unreachable(client.url, error);
-    }
-  }, say);
+  for await (const { data, dropped } of readOutput(client, id, { from, ...sayingIfLost })) {
+    if (dropped > 0) say(`[${dropped} bytes dropped]`);
+    if (!process.stdout.write(shown(data))) await new Promise((drained) => process.stdout.once("drain", drained));
+  }
 }
 
 /** Or until it has ended. */
 export async function untilRunning(client: Client, id: string): Promise<JobView> {
   for (;;) {
-    const job = await patiently(() => client.get<JobView>(`/v1/jobs/${id}?wait=0.05`), say);
+    const job = await patiently(() => client.get<JobView>(`/v1/jobs/${id}?wait=0.05`), sayingIfLost);
     if (job.state === "running" || job.endedAt) return job;
   }
 }
 
-export async function untilEnded(client: Client, known: Pick<JobView, "id">): Promise<JobView> {
-  for (;;) {
-    const job = await patiently(() => client.get<JobView>(`/v1/jobs/${known.id}?wait=${QUIET_WAIT_SECONDS}`), say);
-    if (job.endedAt) return job;
-  }
-}
+export const untilEnded = (client: Client, { id }: Pick<JobView, "id">) => untilJobEnded(client, id, sayingIfLost);
 
 /** Says how the job ended, unless its exit code says it all, and makes that code this command's. */
 export function endAs({ id, state, reason, exitCode }: JobView): void {

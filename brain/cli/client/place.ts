@@ -2,7 +2,8 @@
 import { realpathSync, statSync } from "node:fs";
 import { hostname } from "node:os";
 import { isAbsolute, relative, sep } from "node:path";
-import { type Client, Forbidden } from "../../../clients/typescript/client.ts";
+import type { Client } from "../../../clients/typescript/client.ts";
+import { FarhandError } from "../../../clients/typescript/errors.ts";
 import type { MachineView } from "../../../common/api/views.ts";
 import { Problem } from "../../../common/problem.ts";
 
@@ -19,7 +20,7 @@ export async function placeOf(client: Client, folder?: string): Promise<Place> {
   const machines = await client
     .list<MachineView>("/v1/machines")
     // An outsider's token is shown no machine, and needs none unless it names a folder.
-    .catch((error) => (error instanceof Forbidden && !folder ? [] : Promise.reject(error)));
+    .catch((error) => (error instanceof FarhandError && error.status === 403 && !folder ? [] : Promise.reject(error)));
   const local = localFolder(folder ?? ".");
   const path = local ?? folder;
   const holders = path && isAbsolute(path) ? machines.filter((machine) => holds(machine, path)) : [];

@@ -1,14 +1,14 @@
 import { followFeed } from "../../../clients/typescript/feed.ts";
+import { untilAnswered } from "../../../clients/typescript/work.ts";
 import type { PluginView } from "../../../common/api/plugin-views.ts";
 import type { MessageView, ReceiptView, TaskView } from "../../../common/api/views.ts";
 import { messageOf } from "../../../common/problem.ts";
 import { visibleText } from "../../../common/visible.ts";
 import { PROMPT, plainScreen, terminalScreen } from "../chat/screen.ts";
 import { slashCommand } from "../chat/slash-commands.ts";
-import { findBrainAsOwner } from "../client/connect.ts";
+import { findBrainAsOwner, LOST } from "../client/connect.ts";
 import { placeOf } from "../client/place.ts";
 import { aside, progressOf } from "../client/progress.ts";
-import { untilAnswered } from "../client/until-answered.ts";
 
 const RECENT_MESSAGES = 10;
 const MAX_COMMANDS_AT_ONCE = 4;
@@ -40,23 +40,22 @@ export async function chat({ thread, folder }: { thread: string; folder?: string
   // A verdict's outcome is both printed by its command and posted to the thread. Whichever comes second is left out.
   const last = { output: "", reply: "" };
   let seen = recent.cursor;
-  const following = followFeed(client, {
-    after: seen,
-    say,
-    stop: stop.signal,
-    partial: { thread, onText: (text) => screen.showPartial(visibleText(text)) },
-    onEntry(entry) {
+  async function follow() {
+    const options = { after: seen, partial: thread, signal: stop.signal, onLost: () => say(LOST) };
+    for await (const entry of followFeed(client, options)) {
+      if (entry.type === "partial") screen.showPartial(visibleText(entry.text));
+      if (!("cursor" in entry)) continue;
       seen = entry.cursor;
       const line = progress(entry);
       if (line) say(line);
-      if (entry.type !== "message" || entry.thread !== thread) return;
+      if (entry.type !== "message" || entry.thread !== thread) continue;
       if (entry.from === "agent") {
         last.reply = visibleText(entry.text);
         if (last.reply !== last.output) screen.printReply(last.reply);
       } else if (typed[0] === entry.text) typed.shift();
       else screen.print(spoken(entry));
-    },
-  });
+    }
+  }
 
   function printOutput(text: string) {
     last.output = text;
@@ -66,7 +65,7 @@ export async function chat({ thread, folder }: { thread: string; folder?: string
   /** With piped input: the messages whose work is still to be waited for. */
   const sent: string[] = [];
   async function untilAllAnswered() {
-    for (const id of sent.splice(0)) await untilAnswered(client, id, () => seen);
+    for (const id of sent.splice(0)) await untilAnswered(client, id, () => seen, { ownerWaitMs: Infinity });
   }
 
   async function send(text: string) {
@@ -105,7 +104,7 @@ export async function chat({ thread, folder }: { thread: string; folder?: string
     await untilAllAnswered();
   }
 
-  await Promise.race([converse(), following]).finally(() => {
+  await Promise.race([converse(), follow()]).finally(() => {
     stop.abort();
     screen.lines.close();
   });

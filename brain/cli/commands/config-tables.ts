@@ -1,6 +1,6 @@
 /** The rows of `farhand config` for presets, servers, sources, search and plugins. */
 import { join } from "node:path";
-import { connect } from "../../../clients/typescript/client.ts";
+import { connect } from "../../../clients/typescript/node-transport.ts";
 import type { PluginView } from "../../../common/api/plugin-views.ts";
 import { messageOf } from "../../../common/problem.ts";
 import { rulesOf } from "../../connectors/settings.ts";

@@ -27,9 +27,9 @@ export async function get(given: string | undefined, to: string | undefined): Pr
   const client = findBrain();
   const id = await resolveId(client, "file", given);
   const response = await client.stream(`/v1/files/${encodeURIComponent(id)}`);
-  const name = /''(.+)$/.exec(response.headers["content-disposition"] ?? "")?.[1] ?? id;
+  const name = /''(.+)$/.exec(response.header("content-disposition") ?? "")?.[1] ?? id;
   const path = to ?? basename(decodeURIComponent(name));
-  const bytes = await buffer(response);
+  const bytes = await buffer(response.body);
   if (path === "-") return void process.stdout.write(bytes);
   await writeFile(path, bytes, { flag: "wx" }).catch((error) => {
     const cause = codeOf(error) === "EEXIST" ? "it exists" : messageOf(error);

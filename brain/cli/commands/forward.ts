@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 import type { Duplex } from "node:stream";
-import { WebSocket } from "ws";
-import { type Client, refusal, Unreachable, withQuery } from "../../../clients/typescript/client.ts";
+import { type Client, withQuery } from "../../../clients/typescript/client.ts";
+import type { NodeClient } from "../../../clients/typescript/node-transport.ts";
 import type { PortsView } from "../../../common/api/port-views.ts";
 import type { TaskView } from "../../../common/api/views.ts";
 import { bytesOf, cut, FORWARD_OPTIONS, FORWARD_PATH, joinStreams } from "../../../common/forward.ts";
@@ -79,17 +79,10 @@ async function checkPort(client: Client, task: string, port: number): Promise<st
   return `None of the task's commands listens on port ${port} yet.${others}`;
 }
 
-function connect(client: Client, task: string, port: number): Promise<Duplex> {
-  const url = withQuery(client.url.replace(/^http/, "ws") + FORWARD_PATH, { task, port: String(port) });
-  const options: object = { ...client.tls, agent: client.agent, headers: client.headers };
-  const socket = new WebSocket(url, { ...options, ...FORWARD_OPTIONS, handshakeTimeout: HANDSHAKE_MS });
-  return new Promise((resolve, reject) => {
-    socket.on("open", () => resolve(bytesOf(socket)));
-    socket.on("error", (error) => reject(new Unreachable(client.url, error)));
-    socket.on("unexpected-response", (_, response) => {
-      void refusal(client.url, response)
-        .then(reject)
-        .finally(() => socket.terminate());
-    });
-  });
+function connect(client: NodeClient, task: string, port: number): Promise<Duplex> {
+  const path = withQuery(FORWARD_PATH, { task, port });
+  const options = { ...FORWARD_OPTIONS, handshakeTimeout: HANDSHAKE_MS };
+  return new Promise((resolve, reject) =>
+    client.openSocket(path, options, (socket) => socket.on("open", () => resolve(bytesOf(socket))), reject),
+  );
 }

@@ -38,7 +38,7 @@ export async function jobs({
 export async function output(given: string | undefined): Promise<void> {
   const client = findBrain();
   const id = await resolveId(client, "job", given);
-  await pipeline(await client.stream(`/v1/jobs/${encodeURIComponent(id)}/output`), process.stdout);
+  await pipeline((await client.stream(`/v1/jobs/${encodeURIComponent(id)}/output`)).body, process.stdout);
 }
 
 export async function stop(given: string | undefined): Promise<void> {

@@ -1,6 +1,6 @@
 import { mkdirSync } from "node:fs";
 import { stringify } from "smol-toml";
-import { connect } from "../../../clients/typescript/client.ts";
+import { connect } from "../../../clients/typescript/node-transport.ts";
 import { writePrivateFile } from "../../../common/atomic-write.ts";
 import { farhandHome } from "../../../common/home.ts";
 import { readSecret } from "../../../common/read-secret.ts";

@@ -122,6 +122,6 @@ async function lookAtJob(client: Client, id: string, seconds: number) {
   const path = `/v1/jobs/${encodeURIComponent(id)}`;
   const { state, exitCode, reason, outputBytes } = await client.get<JobView>(`${path}?wait=${seconds}`);
   const skippedBytes = Math.max(0, outputBytes - SHOWN_OUTPUT_BYTES);
-  const output = await buffer(await client.stream(`${path}/output?offset=${skippedBytes}`));
+  const output = await buffer((await client.stream(`${path}/output?offset=${skippedBytes}`)).body);
   return { id, state, exitCode, reason, skippedBytes, output: output.subarray(-SHOWN_OUTPUT_BYTES).toString() };
 }

@@ -1,10 +1,11 @@
 import { existsSync } from "node:fs";
+import { readIfPresent } from "../../../clients/typescript/find-brain.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";
 import { markOffline } from "../../machines/machines.ts";
 import { requireUnmoved } from "../../server/database.ts";
 import { lockHome } from "../../server/home-lock.ts";
 import { DEFINITIONS } from "../../settings/definitions.ts";
-import { brainFiles, readIfPresent } from "../../settings/files.ts";
+import { brainFiles } from "../../settings/files.ts";
 import { loadSettings, parseSetting } from "../../settings/load.ts";
 import { readModelFile, saveInDatabase } from "../../settings/saved-model.ts";
 import { moveToPostgres } from "../../store/postgres-backup.ts";

@@ -1,4 +1,4 @@
-import { connect } from "../../../clients/typescript/client.ts";
+import { connect } from "../../../clients/typescript/node-transport.ts";
 import type { ModelView, TrialView } from "../../../common/api/dashboard-views.ts";
 import { printListing } from "../../../common/command-line.ts";
 import { MODEL_CHANGED, PRICE_SOURCES, SAVED_STANDINGS } from "../../../common/model-words.ts";

@@ -1,12 +1,11 @@
 import { StringDecoder } from "node:string_decoder";
 import type { Client } from "../../../clients/typescript/client.ts";
-import { withQuery } from "../../../clients/typescript/client.ts";
-import type { JobView, TaskView, VerdictView } from "../../../common/api/views.ts";
-import { Problem } from "../../../common/problem.ts";
+import { carryOutVerdict } from "../../../clients/typescript/jobs.ts";
+import type { JobView } from "../../../common/api/views.ts";
 import { visibleText } from "../../../common/visible.ts";
 import { watchApprovals } from "../client/approval-watch.ts";
 import { findBrain } from "../client/connect.ts";
-import { copyOutput, endAs, say, sayIfHeld, untilEnded } from "../client/follow-job.ts";
+import { copyOutput, endAs, say, sayIfHeld, sayingIfLost, untilEnded } from "../client/follow-job.ts";
 import { resolveId } from "../client/resolve-id.ts";
 import { taskPath } from "./tasks.ts";
 
@@ -22,7 +21,7 @@ export async function diff(given: string | undefined, { stat = false } = {}): Pr
   await watch(client, job);
   // What is being reviewed must not be able to redraw the screen.
   const decoder = new StringDecoder();
-  const shown = (data: Buffer) => (process.stdout.isTTY ? visibleText(decoder.write(data)) : data);
+  const shown = (data: Uint8Array) => (process.stdout.isTTY ? visibleText(decoder.write(data)) : data);
   await copyOutput(client, job.id, { shown });
   endAs(await untilEnded(client, job));
 }
@@ -30,28 +29,13 @@ export async function diff(given: string | undefined, { stat = false } = {}): Pr
 export async function giveVerdict(
   given: string | undefined,
   verdict: string,
-  { into, markers, paths = [] }: { into?: string; markers?: boolean; paths?: string[] },
+  { into, markers, paths }: { into?: string; markers?: boolean; paths?: string[] },
 ): Promise<void> {
   const client = findBrain();
   const id = await resolveId(client, verdict === "undo" ? "applied-task" : "task-to-review", given);
-  let { job, changes } = await client.post<VerdictView>(
-    withQuery(`${taskPath(id)}/${verdict}`, {
-      wait: "2",
-      into,
-      markers: markers ? "true" : undefined,
-      paths: paths.join("\n") || undefined,
-    }),
-  );
-  // A job that a crash interrupts is followed by another.
-  while (job && (!job.endedAt || changes?.job)) {
-    if (changes?.job) job = await client.get<JobView>(`/v1/jobs/${changes.job}`);
-    await watch(client, job);
-    job = await untilEnded(client, job);
-    ({ changes } = await client.get<TaskView>(taskPath(id)));
-  }
+  const onJob = (job: JobView) => watch(client, job);
+  const { changes } = await carryOutVerdict(client, id, verdict, { into, markers, paths, onJob, ...sayingIfLost });
   if (verdict === "resolve")
     return console.log(`${id} is resolving its conflicts. You are told when it can be accepted.`);
-  const outcome = visibleText(changes?.outcome ?? `${id} has no changes.`);
-  if (job && job.exitCode !== 0) throw new Problem(outcome);
-  console.log(outcome);
+  console.log(visibleText(changes?.outcome ?? `${id} has no changes.`));
 }

@@ -1,7 +1,8 @@
 /** A live terminal on a machine. Keys travel as input jobs, so each arrives once, in order, and under the same policy. */
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Client, Unreachable } from "../../../clients/typescript/client.ts";
+import type { Client } from "../../../clients/typescript/client.ts";
+import { Unreachable } from "../../../clients/typescript/errors.ts";
 import type { JobView } from "../../../common/api/views.ts";
 import { MAX_TERMINAL_SIZE } from "../../../common/limits.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";

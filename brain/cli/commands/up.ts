@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
-import { connect } from "../../../clients/typescript/client.ts";
+import { connect } from "../../../clients/typescript/node-transport.ts";
 import type { LinkView } from "../../../common/api/dashboard-views.ts";
 import { untilAskedToStop } from "../../../common/command-line.ts";
 import { keepDaemonRunning, pairLocalDaemon } from "../../server/local-daemon.ts";

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { patiently, withQuery } from "../../../clients/typescript/client.ts";
+import { withQuery } from "../../../clients/typescript/client.ts";
+import { patiently } from "../../../clients/typescript/patience.ts";
 import { brainTrouble } from "../../../clients/typescript/probe.ts";
 import type { IncidentView, ProposalView, QuestionView } from "../../../common/api/watchdog-views.ts";
 import { printListing } from "../../../common/command-line.ts";
@@ -13,7 +14,7 @@ import { findEndpoint, ownEndpoint } from "../../settings/endpoint.ts";
 import { databaseOf } from "../../settings/files.ts";
 import { loadSettings } from "../../settings/load.ts";
 import { openStore } from "../../store/store.ts";
-import { findBrain } from "../client/connect.ts";
+import { findBrain, LOST } from "../client/connect.ts";
 import { resolveId } from "../client/resolve-id.ts";
 
 const POLL_MS = 250;
@@ -42,7 +43,9 @@ export async function ask(words: string[]): Promise<void> {
       await sleep(POLL_MS);
       question = await (store
         ? questionView(store.db, id, store.now())
-        : patiently(() => client.get<QuestionView>(`/v1/watchdog/questions/${id}`), console.error));
+        : patiently(() => client.get<QuestionView>(`/v1/watchdog/questions/${id}`), {
+            onLost: () => console.error(LOST),
+          }));
     }
     console.log(visibleText(question.answer));
   } finally {
