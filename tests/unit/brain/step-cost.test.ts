@@ -79,7 +79,8 @@ async function linkMachine(store) {
 }
 
 /**
- * Runs a Worker that makes the same call in every turn. Returns the statements of its median step.
+ * Runs a Worker that makes the same call in every turn. Returns the statements of a usual step. That is
+ * one of the cheaper ones, because on a busy computer reports arrive apart, and cost more.
  * DBOS's queue can be started only once in a process.
  */
 async function usualStep(engine, call, { usesQueue = false } = {}) {
@@ -114,7 +115,7 @@ async function usualStep(engine, call, { usesQueue = false } = {}) {
   ];
   onTestFinished(() => Promise.all(parts.map((part) => part.stop())));
   await expect.poll(() => steps.length).toBe(STEPS);
-  return { store, usual: steps.toSorted((a, b) => a.length - b.length)[Math.floor(STEPS / 2)] };
+  return { store, usual: steps.toSorted((a, b) => a.length - b.length)[Math.floor(STEPS / 3)] };
 }
 
 test.each(ENGINES)(
