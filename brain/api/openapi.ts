@@ -114,6 +114,22 @@ export const OTHER_OPERATIONS: Operation[] = [
 
 const SCHEMAS = "#/components/schemas/";
 
+/** Most languages' regular expressions have no `\p`. */
+export const portablePattern = (pattern: string) =>
+  pattern
+    .replaceAll("\\P{Cc}", "[^\\p{Cc}]")
+    .replaceAll("\\p{Cc}[", "\\p{Cc}\\[")
+    .replaceAll("\\p{Cc}", "\\x00-\\x1f\\x7f-\\x9f");
+
+function forOtherLanguages({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodTypes; jsonSchema: JsonSchema }): void {
+  const { def } = zodSchema._zod;
+  // A flag in a query is parsed from text, but not from any text.
+  if (def.type === "pipe" && def.out._zod.def.type === "boolean") jsonSchema.type = "boolean";
+  if (jsonSchema.pattern) jsonSchema.pattern = portablePattern(jsonSchema.pattern);
+  // Generators refuse `items: false`. A tuple's `maxItems` says the same.
+  if (jsonSchema.items === false) delete jsonSchema.items;
+}
+
 /** Converts schemas, and collects the named ones. A schema is named by its `.meta({id})`. */
 class Schemas {
   readonly named: Record<string, JsonSchema> = {};
@@ -121,7 +137,9 @@ class Schemas {
   /** Read as input, an answer's schema stays open to the fields that later releases add. */
   convert(schema: z.ZodType): JsonSchema {
     // As a property, a named schema becomes a reference like any other.
-    const converted = JSON.stringify(z.toJSONSchema(z.object({ schema }), { io: "input" }));
+    const converted = JSON.stringify(
+      z.toJSONSchema(z.object({ schema }), { io: "input", override: forOtherLanguages }),
+    );
     const { properties, $defs } = JSON.parse(converted.replaceAll('"#/$defs/', `"${SCHEMAS}`));
     Object.assign(this.named, $defs);
     return properties.schema;

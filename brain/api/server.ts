@@ -13,7 +13,7 @@ import { TIME_ZONE_HEADER } from "../../common/zoned-time.ts";
 import { readInstaller } from "../machines/daemon-package.ts";
 import { noteClientZone } from "../models/zone-change.ts";
 import { checked, parseJson } from "../store/checked.ts";
-import { once } from "../store/idempotency.ts";
+import { checkKey, once } from "../store/idempotency.ts";
 import { Outage } from "../store/outage.ts";
 import { Rejection } from "../store/rejection.ts";
 import { requireOwnHost, requireOwnPage, SIGN_IN_PATH, SignIn, signIn } from "./auth/browsers.ts";
@@ -27,6 +27,7 @@ import { Streamed } from "./http/output-response.ts";
 import { previewSite } from "./http/preview-site.ts";
 import type { ApiContext, Route } from "./http/route.ts";
 import { tunnelSocket } from "./http/tunnel-socket.ts";
+import { MAX_HEAD_BYTES, refuseBadAddress, refuseUnparsed, refuseUnrouted } from "./http/unreadable.ts";
 import { serveUpgrades } from "./http/upgrades.ts";
 import { WebSocketOnlyRequest } from "./http/websocket-only.ts";
 import { type Operation, OTHER_OPERATIONS, openApiDocument } from "./openapi.ts";
@@ -98,12 +99,16 @@ export interface ApiServer {
 
 export function createApiServer(context: ApiContext, { tls, acceptLink }: ApiOptions): ApiServer {
   // The model providers' libraries rely on the standard Request and Response.
-  const api = getRequestListener(createApp(context).fetch, { overrideGlobalObjects: false });
+  const api = getRequestListener(createApp(context).fetch, {
+    overrideGlobalObjects: false,
+    errorHandler: refuseBadAddress,
+  });
   const previews = previewSite(context);
   const listener: RequestListener = (request, response) =>
     void (isPreviewHost(request.headers.host) ? previews.request : api)(request, response);
-  const options = { IncomingMessage: WebSocketOnlyRequest };
+  const options = { IncomingMessage: WebSocketOnlyRequest, maxHeaderSize: MAX_HEAD_BYTES };
   const socket = tls ? createSecureServer({ ...options, ...tls }, listener) : createServer(options, listener);
+  socket.on("clientError", refuseUnparsed);
   const feed = feedSocket(context.store, context.access);
   const forward = forwardSocket(context);
   const routes = { [FEED_PATH]: feed, [FORWARD_PATH]: forward, [TUNNEL_PATH]: tunnelSocket(acceptLink) };
@@ -197,9 +202,7 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
   });
   for (const route of ROUTES) app[route.method](pattern(route.path), (http) => answer(context, route, http));
 
-  app.notFound(({ req }) => {
-    throw new Rejection("not_found", `There is no route ${req.method} ${req.path}. See /v1/openapi.json.`);
-  });
+  app.notFound(({ req }) => refuseUnrouted(OPERATIONS, req.method, req.path));
   app.onError((error, { req, get }) => {
     const { status, body } = failureOf(error, `${req.method} ${req.path}`, get("caller")?.outsider);
     return Response.json(body, { status });
@@ -218,6 +221,7 @@ async function answer(context: ApiContext, route: Route, { req, env, get }: Cont
     checked(route.body, parseJson(new TextDecoder().decode(await readBody(incoming, route.maxBodyBytes))), "body");
   const caller = get("caller");
   const key = req.header("idempotency-key");
+  if (key) checkKey(key);
   const result = await route.handle({
     ...context,
     params: req.param(),

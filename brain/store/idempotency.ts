@@ -5,6 +5,11 @@ import type { Tx } from "./store.ts";
 export const MAX_KEY_LENGTH = 255;
 const KEPT_MS = 7 * 24 * 60 * 60_000;
 
+export function checkKey(key: string): void {
+  if (key.length > MAX_KEY_LENGTH)
+    throw new Rejection("invalid", `An Idempotency-Key is at most ${MAX_KEY_LENGTH} characters.`);
+}
+
 /**
  * Does `work` unless it was done under this key before. The key is stored in the same transaction as the change.
  * Each `outsider` has keys of its own.
@@ -16,8 +21,7 @@ export async function once<T>(
   work: (tx: Tx) => Promise<T>,
   outsider?: string,
 ): Promise<T> {
-  if (given.length > MAX_KEY_LENGTH)
-    throw new Rejection("invalid", `An Idempotency-Key is at most ${MAX_KEY_LENGTH} characters.`);
+  checkKey(given);
   // No header holds a line break, so nobody else can give this key.
   const key = outsider ? `${outsider}\n${given}` : given;
   const requestHash = createHash("sha256").update(JSON.stringify(request)).digest("hex");

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { request } from "node:http";
+import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
@@ -150,6 +151,8 @@ test.each([
   ["POST", "/v1/tasks/x/stop", undefined, 404, /no task/],
   ["DELETE", "/v1/machines/x", undefined, 404, /no machine/],
   ["GET", "/v1/nothing", undefined, 404, /no route/],
+  ["PUT", "/v1/notes/x", undefined, 405, /takes POST, DELETE, and not PUT/],
+  ["GET", "/v1/feed", undefined, 400, /is a WebSocket/],
 ])("%s %s with %s is answered %d and its cause", async (method, path, body, status, cause) => {
   expect(await raw(method, path, body)).toMatchObject(error(status, cause));
 });
@@ -157,6 +160,51 @@ test.each([
 test.each([{}, { "transfer-encoding": "chunked" }])("a body over the limit is told the limit (%j)", async (headers) => {
   const body = JSON.stringify({ text: "x".repeat(8 * 1024 * 1024) });
   expect(await raw("POST", "/v1/messages", body, headers)).toMatchObject(error(413, /at most 1048576 bytes/));
+});
+
+test.each([
+  [
+    "an address over the limit",
+    `GET /v1/jobs?after=${"x".repeat(1_000_000)} HTTP/1.1\r\nHost: localhost`,
+    431,
+    /at most/,
+  ],
+  ["what isn't HTTP", "HELLO", 400, /not valid HTTP/],
+  ["a Host that isn't one", "GET /v1/jobs HTTP/1.1\r\nHost: a b\r\nConnection: close", 400, /Host/],
+])("%s gets the API's own error", async (_what, head, status, cause) => {
+  const socket = connect(world.ports.http, "127.0.0.1");
+  socket.write(`${head}\r\n\r\n`);
+  const answer = await text(socket);
+  expect({ status: Number(answer.split(" ")[1]), body: JSON.parse(/{.*}/.exec(answer)[0]) }).toMatchObject(
+    error(status, cause),
+  );
+  expect(await raw("GET", "/healthz")).toMatchObject({ status: 200 });
+});
+
+test("the longest list of paths fits in a request, and a key over the limit is refused by every route", async () => {
+  expect(await raw("POST", `/v1/tasks/x/undo?paths=${encodeURIComponent("文".repeat(10_000))}`)).toMatchObject(
+    error(404, /no task/),
+  );
+  expect(await raw("POST", "/v1/sources/check", "{}", { "idempotency-key": "k".repeat(256) })).toMatchObject(
+    error(400, /at most 255/),
+  );
+});
+
+test("OpenAPI names its operations and schemas, in a form that other languages' generators take", async () => {
+  const { paths, components } = await world.get("/v1/openapi.json");
+  const ids = Object.values(paths).flatMap((methods) => Object.values(methods).map(({ operationId }) => operationId));
+  expect(ids.filter((id, index) => !/^[a-z][A-Za-z\d]+$/.test(id ?? "") || ids.indexOf(id) < index)).toEqual([]);
+  expect(components.schemas.ListTasksResponse.properties.items.items).toEqual({
+    $ref: "#/components/schemas/TaskView",
+  });
+  expect(JSON.stringify([paths, components])).not.toMatch(/\\[pP]{|"items":false|\$defs/);
+
+  const parameter = (path, wanted) => paths[path].get.parameters.find(({ name }) => name === wanted);
+  expect(parameter("/v1/tasks", "open").schema.type).toBe("boolean");
+  expect(parameter("/v1/search", "q").required).toBe(true);
+  expect(paths["/v1/jobs"].post.requestBody.required).toBe(true);
+  const thread = new RegExp(components.schemas.SendMessageRequest.properties.thread.pattern);
+  expect(["plain", "a\nb", "a[b", "a]b"].filter((name) => thread.test(name))).toEqual(["plain"]);
 });
 
 test("a client that offers HTTP/2, as Java's and `curl --http2` do, is answered over HTTP/1.1", async () => {

@@ -73,13 +73,14 @@ test.each(["read", "outsider"])("a token with the scope %s gets 403 from every r
   const { paths } = await world.get("/v1/openapi.json");
   const open = [];
   for (const [path, methods] of Object.entries(paths)) {
-    for (const [method, { security, responses }] of Object.entries(methods)) {
+    for (const [method, { security, responses, "x-scopes": scopes }] of Object.entries(methods)) {
       if (security?.length === 0) continue;
       const url = path.replace(/{\w+}/g, "x");
       const status = responses[101]
         ? await caller.upgrade(url)
         : (await caller.request(method.toUpperCase(), url)).status;
       expect([401, 500], `${method} ${path}`).not.toContain(status);
+      expect(scopes.includes(scope), `${method} ${path}`).toBe(status !== 403);
       if (status !== 403) open.push(`${method} ${path}`);
     }
   }

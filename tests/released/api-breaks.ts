@@ -1,3 +1,6 @@
+import { portablePattern } from "../../brain/api/openapi.ts";
+
+const FLAGS = ["open", "review", "follow", "stat", "markers"];
 const PROSE = ["summary", "description", "version"];
 const DEMANDS = /^(required|enum|const|pattern|format|min[A-Z]?\w*|max[A-Z]?\w*)$/;
 
@@ -6,6 +9,7 @@ export function breaks(before, after, path = []) {
   const [key, here] = [path.at(-1), [path.join(" ")]];
   const isRequest = path.includes("requestBody") || path.includes("parameters");
   if (typeof before === "string" && PROSE.includes(key)) return [];
+  if (key === "pattern" && typeof before === "string" && portablePattern(before) === after) return [];
   if (isRequest && DEMANDS.test(key) && path.at(-2) !== "properties") {
     if (after === undefined) return [];
     if (before === undefined) return here;
@@ -28,6 +32,7 @@ export function withOmissionsFilled(document) {
     for (const { requestBody, parameters = [] } of Object.values(methods)) {
       if (requestBody?.content["application/json"].schema.required) requestBody.required = true;
       for (const parameter of parameters) {
+        if (FLAGS.includes(parameter.name)) parameter.schema.type = "boolean";
         if (parameter.name === "Idempotency-Key") parameter.schema.maxLength ??= 255;
         if (parameter.name === "q" || (parameter.name === "step" && path.endsWith("/request")))
           parameter.required = true;

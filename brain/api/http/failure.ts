@@ -7,6 +7,8 @@ import { InvalidFields } from "../../store/checked.ts";
 import { outageOf } from "../../store/outage.ts";
 import { Rejection, type RejectionCode } from "../../store/rejection.ts";
 
+export type Failure = { status: number; body: object };
+
 const STATUSES: Record<RejectionCode, number> = {
   invalid: 400,
   unauthorized: 401,
@@ -20,7 +22,7 @@ const STATUSES: Record<RejectionCode, number> = {
 const FOR_OUTSIDERS = "The agent can't serve that now. Try again later.";
 
 /** The answer to a request that threw. An `outsider` isn't told the cause of a fault in the brain. */
-export function failureOf(error: unknown, route: string, outsider?: string): { status: number; body: object } {
+export function failureOf(error: unknown, route: string, outsider?: string): Failure {
   if (error instanceof Rejection) {
     const fields = error instanceof InvalidFields && error.fields.length > 0 ? error.fields : undefined;
     return { status: STATUSES[error.code], body: { error: { code: error.code, message: error.message, fields } } };

@@ -1,9 +1,10 @@
-import { type IncomingMessage, type Server, STATUS_CODES } from "node:http";
+import type { IncomingMessage, Server } from "node:http";
 import type { Duplex } from "node:stream";
 import type { WebSocket, WebSocketServer } from "ws";
 import { Rejection } from "../../store/rejection.ts";
 import { isPreviewHost } from "../previews/hosts.ts";
 import { failureOf } from "./failure.ts";
+import { closeWith } from "./unreadable.ts";
 
 export interface SocketRoute {
   sockets: WebSocketServer;
@@ -26,16 +27,7 @@ export function serveUpgrades(
       if (!route) throw new Rejection("not_found", `The WebSockets are ${Object.keys(routes).join(", ")}.`);
       route.sockets.handleUpgrade(request, socket, head, await route.admit(request, new URLSearchParams(search)));
     } catch (error) {
-      const { status, body } = failureOf(error, `GET ${path}`);
-      const text = JSON.stringify(body);
-      const headers = [
-        "Content-Type: application/json",
-        "Connection: close",
-        `Content-Length: ${Buffer.byteLength(text)}`,
-      ];
-      socket.end([`HTTP/1.1 ${status} ${STATUS_CODES[status]}`, ...headers, "", text].join("\r\n"), () =>
-        socket.destroy(),
-      );
+      closeWith(socket, failureOf(error, `GET ${path}`));
     }
   });
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { TOKEN_SCOPES } from "../../../common/api/states.ts";
 import { isoTime, optionalTime, TokenView } from "../../../common/api/views.ts";
+import { MACHINE_NAME_RULE } from "../../../common/limits.ts";
 import { createToken, listTokens, requireOwner, revokeToken } from "../auth/tokens.ts";
 import { pageOf } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
@@ -11,7 +12,10 @@ export const tokenRoutes = [
     path: "/v1/tokens",
     id: "createToken",
     summary: "Make a named token, with the owner's. It is never shown again, so a repeat is a 409 under any key.",
-    body: z.strictObject({ name: z.string(), scope: z.enum(TOKEN_SCOPES).default("full") }),
+    body: z.strictObject({
+      name: z.string().describe(`It is ${MACHINE_NAME_RULE}.`),
+      scope: z.enum(TOKEN_SCOPES).default("full"),
+    }),
     answer: z.object({ name: z.string(), token: z.string() }),
     async handle({ store, caller, body: { name, scope } }) {
       requireOwner(caller, "change tokens");
