@@ -183,7 +183,7 @@ const Subject = ({ tool, subject }: PartialStep["calls"][number]) => (
 
 function Step({ call, isCurrent }: { call: Call; isCurrent: boolean }) {
   const { tool, subject, details, result, news } = call;
-  const outcome = outcomeOf(call) ?? (isCurrent ? { state: "running", words: "in progress" } : undefined);
+  const outcome = outcomeOf(call) ?? (isCurrent ? { state: "running", words: "not finished" } : undefined);
   const answer = tool === "start" && !result?.isError ? news : result?.text;
   const title = (
     <>

@@ -61,6 +61,7 @@ function Details({ task }: { task: TaskView }) {
         {trust === "outsider" && <span>Rests on an outsider's word</span>}
       </p>
       <Story task={task} />
+      {approvals.length > 0 && <h2 class="unseen">Approvals</h2>}
       {approvals.map((approval) => (
         <ApprovalCard key={approval.id} approval={approval} />
       ))}
