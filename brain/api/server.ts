@@ -16,6 +16,7 @@ import { checked, parseJson } from "../store/checked.ts";
 import { checkKey, once } from "../store/idempotency.ts";
 import { Outage } from "../store/outage.ts";
 import { Rejection } from "../store/rejection.ts";
+import { a2aRoutes } from "./a2a/routes.ts";
 import { requireOwnHost, requireOwnPage, SIGN_IN_PATH, SignIn, signIn } from "./auth/browsers.ts";
 import { authenticate, type Caller, type OpenTo, onRevoked } from "./auth/tokens.ts";
 import { readBody } from "./http/body.ts";
@@ -169,6 +170,7 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
     const message = (await store.trouble()) ?? (context.isReady() ? undefined : "The brain isn't ready.");
     return message ? http.json({ error: { code: "unavailable", message } }, 503) : http.json({ ok: true });
   });
+  app.route("/", a2aRoutes(context));
   const takeHook = createHookTaker(context);
   app.post(pattern(HOOK_PATH), async ({ req, env: { incoming, outgoing } }) => {
     await takeHook(req.param("name") ?? "", incoming);

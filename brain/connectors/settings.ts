@@ -106,6 +106,13 @@ const Mail = z.strictObject({
 });
 export type MailSettings = z.infer<typeof Mail>;
 
+/** Its callers come in with the API's tokens, so it has no rules of the gate. */
+const A2a = z.strictObject({
+  name: name.default("Farhand"),
+  description: z.string().trim().min(1).max(2000).default("Does coding and shell tasks on its owner's machines."),
+});
+export type A2aSettings = z.infer<typeof A2a>;
+
 const Webhook = z.strictObject({ secret_env: z.string().min(1), mode, routers, trusted: z.boolean().default(false) });
 
 const Schedule = z
@@ -145,6 +152,7 @@ export const SourceSettings = z.strictObject({
   feishu: Feishu.optional(),
   telegram: Telegram.optional(),
   mail: Mail.optional(),
+  a2a: A2a.optional(),
   webhooks: named(Webhook).refine((all) => !("github" in all), "The name github is taken"),
   schedules: named(Schedule),
 });

@@ -5,6 +5,7 @@ import { isWoken, waitsForOwner } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
+import { remoteWorkOf } from "../tasks/remote-tasks.ts";
 import { threadNameFor } from "../threads/token-threads.ts";
 
 export interface TriggerProgress {
@@ -22,7 +23,9 @@ export async function triggerProgress(db: Db, id: string, outsider?: string): Pr
   const trigger = await db.selectFrom("triggers").select("threadId").where("id", "=", id).executeTakeFirst();
   if (!trigger || threadNameFor(outsider, trigger.threadId) === undefined)
     throw new Rejection("not_found", `There is no message "${id}".`);
-  const caused = db.selectFrom("taskTriggers").select("taskId").where("triggerId", "=", id);
+  const remote = await remoteWorkOf(db, id);
+  const causes = [id, ...remote.answers];
+  const caused = db.selectFrom("taskTriggers").select("taskId").where("triggerId", "in", causes);
   const tasks = await db
     .selectFrom("tasks")
     .innerJoin("sessions", "sessions.id", "tasks.id")
@@ -34,7 +37,7 @@ export async function triggerProgress(db: Db, id: string, outsider?: string): Pr
     .selectFrom("inbox")
     .innerJoin("sessions", "sessions.id", "router")
     .selectAll("sessions")
-    .where((row) => row.or([row("triggerId", "=", id), row("taskId", "in", caused)]))
+    .where((row) => row.or([row("triggerId", "in", causes), row("taskId", "in", caused)]))
     .execute();
   const unsent = await db
     .selectFrom("outbox")
@@ -70,9 +73,11 @@ export async function triggerProgress(db: Db, id: string, outsider?: string): Pr
     (task) => task.state !== "paused" || (task.sessionState === "active" && !waitsForOwner(task)),
   );
   const isAnswering = unsent || tended || owing.some((router) => isWoken(router) && !waitsForOwner(router));
-  const moving = isAnswering || live.length > 0;
+  const moving = isAnswering || live.length > 0 || remote.open.length > 0;
   const resting = (await restingTaskIds(db)).filter((taskId) => open.some((task) => task.id === taskId));
-  const waitsFor = isAnswering ? undefined : needOf(live.filter((task) => !resting.includes(task.id)));
+  const waitsFor = isAnswering
+    ? undefined
+    : needOf([...live.filter((task) => !resting.includes(task.id)), ...remote.open]);
   return {
     state: moving ? "working" : owing.length > 0 || open.length > 0 ? "stalled" : "settled",
     tasks: tasks.map((task) => task.id),

@@ -85,7 +85,7 @@ export function createAgent(
   });
   const presets = new Map(Object.entries({ ...BUILT_IN_PRESETS, ...tables.presets }));
   for (const { model } of presets.values()) if (model) namedModel(models.worker, model);
-  const router = routerRole(engine("router"), presets, rulesOf(tables.sources).size > 0);
+  const router = routerRole(engine("router"), presets, rulesOf(tables.sources).size > 0, tables.agents);
   const watchdog = watchdogRole(engine("watchdog"));
   /** By preset, as its tasks have it stored. */
   const workers = new Map<string, Role>();

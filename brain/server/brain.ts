@@ -19,7 +19,7 @@ import { retryAll } from "../sessions/sessions.ts";
 import { formatAddress } from "../settings/definitions.ts";
 import { brainFiles } from "../settings/files.ts";
 import { placeOf, type Settings } from "../settings/load.ts";
-import { remoteServers, searchEngine, secretIn } from "../settings/tables.ts";
+import { remoteAgents, remoteServers, searchEngine, secretIn } from "../settings/tables.ts";
 import { startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
 import { retryInboxes } from "../triggers/inbox.ts";
@@ -46,6 +46,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const { home, values } = settings;
   const files = brainFiles(home);
   const remote = remoteServers(settings.tables);
+  const agents = remoteAgents(settings.tables);
   const search = searchEngine(settings.tables);
   const configured = configureSources(settings.tables.sources, secretIn);
   mkdirSync(files.folder, { recursive: true, mode: 0o700 });
@@ -73,7 +74,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
   const sources = await openSources(store, configured);
   const fetchers = new Map<string, Fetcher>();
   const replica = await joinAsReplica(store, values, typeof live.current() !== "string", () =>
-    startPumps(store, values, { sendPushes: push.sendDue, remote, search, sources, roleOf: live.roleOf }),
+    startPumps(store, values, { sendPushes: push.sendDue, remote, agents, search, sources, roleOf: live.roleOf }),
   );
   const pumps: Running[] = [replica, startReconciling(store, replica, fetchers)];
   let stepping: Promise<Running> | undefined;
@@ -123,6 +124,7 @@ export async function startBrain(settings: Settings): Promise<Brain> {
       caps: capsOf(values),
       sources,
       remoteServers: remote,
+      a2a: settings.tables.sources.a2a,
       publicAddresses: () => publicAddresses(values, http, grpc),
     },
     { tls: tls?.identity, acceptLink: links.accept },

@@ -1,3 +1,5 @@
+import type { RemoteAgents } from "../calls/a2a/agents.ts";
+import { startRemoteTasks } from "../calls/a2a/pump.ts";
 import { startPrograms } from "../calls/programs/pump.ts";
 import type { RemoteServers } from "../calls/results/errands.ts";
 import type { SearchEngine } from "../calls/web/search-settings.ts";
@@ -11,6 +13,7 @@ import { watchWatchdog } from "../watchdog/silence.ts";
 
 interface Parts {
   remote: RemoteServers;
+  agents: RemoteAgents;
   search: SearchEngine | undefined;
   sources: OpenSource[];
   roleOf: RoleOf;
@@ -21,7 +24,7 @@ interface Parts {
 export function startPumps(
   store: Store,
   values: Values,
-  { remote, search, sources, sendPushes, roleOf }: Parts,
+  { remote, agents, search, sources, sendPushes, roleOf }: Parts,
 ): Pick<Pump, "stop">[] {
   return [
     ...startUpkeep(store, {
@@ -32,6 +35,7 @@ export function startPumps(
       search,
     }),
     startPrograms(store, roleOf),
+    startRemoteTasks(store, agents),
     startPump(store, { name: "watch the Watchdog", everyMs: 1000, work: watchWatchdog(store) }),
     startPump(store, { name: "send notifications", everyMs: 1000, work: sendPushes }),
     ...sources.map((source) => startSource(store, source)),

@@ -3,6 +3,7 @@
 import { z } from "zod";
 import { isLoopback } from "../../common/loopback.ts";
 import { Problem } from "../../common/problem.ts";
+import { AgentSettings, type RemoteAgents } from "../calls/a2a/agents.ts";
 import { DEFAULT_REDIRECT_URL } from "../calls/mcp/remote-server.ts";
 import type { RemoteServers } from "../calls/results/errands.ts";
 import { type SearchEngine, SearchSettings } from "../calls/web/search-settings.ts";
@@ -36,6 +37,7 @@ const RemoteServer = z
 const Tables = z.object({
   presets: named(Preset),
   mcp: named(RemoteServer),
+  agents: named(AgentSettings),
   search: SearchSettings.optional(),
   sources: SourceSettings.prefault({}),
 });
@@ -63,6 +65,15 @@ export function secretIn(variable: string, table: string, kind: "token" | "passw
 
 export function searchEngine({ search }: Tables): SearchEngine | undefined {
   return search && { ...search, key: search.key_env && secretIn(search.key_env, "search") };
+}
+
+export function remoteAgents({ agents }: Tables): RemoteAgents {
+  return new Map(
+    Object.entries(agents).map(([name, { url, token_env }]) => [
+      name,
+      { url, token: token_env && secretIn(token_env, `agents.${name}`) },
+    ]),
+  );
 }
 
 export function remoteServers({ mcp }: Tables): RemoteServers {

@@ -6,7 +6,18 @@ import { newId } from "./ids.ts";
 import type { Tables } from "./tables.ts";
 
 export type Hint =
-  | ("feed" | "outbox" | "prune" | "steps" | "tasks" | "errands" | "programs" | "partial-reply" | "models")
+  | (
+      | "feed"
+      | "outbox"
+      | "prune"
+      | "steps"
+      | "tasks"
+      | "errands"
+      | "remote-tasks"
+      | "programs"
+      | "partial-reply"
+      | "models"
+    )
   | `${"job" | "task" | "machine" | "presence" | "wake" | "halt" | "revoked" | "fetch" | "fetched" | "watch" | "partial-step"}:${string}`;
 
 export const PROCESS_ID = newId("process");

@@ -19,6 +19,7 @@ const LENGTHS = {
   router: 8,
   trial: 8,
   task: 8,
+  remote: 8,
   program: 8,
   file: 8,
   attachment: 8,
@@ -27,6 +28,7 @@ const LENGTHS = {
   machine: 16,
   link: 16,
   call: 16,
+  a2a: 16,
 };
 
 export function newId(kind: keyof typeof LENGTHS): string {

@@ -22,6 +22,7 @@ import { phones } from "./migrations/019-phones.ts";
 import { previews } from "./migrations/020-previews.ts";
 import { plugins } from "./migrations/021-plugins.ts";
 import { tokenScopes } from "./migrations/022-token-scopes.ts";
+import { a2a } from "./migrations/023-a2a.ts";
 
 /** Append only: a database records how many of these it has had. */
 const MIGRATIONS = [
@@ -47,6 +48,7 @@ const MIGRATIONS = [
   previews,
   plugins,
   tokenScopes,
+  a2a,
 ];
 
 const COLUMN_TYPES = {

@@ -11,6 +11,7 @@ import type {
   TOKEN_SCOPES,
 } from "../../common/api/states.ts";
 import type { PublicPasskey } from "../../common/passkeys.ts";
+import type { A2aTables } from "./a2a-tables.ts";
 import type { ProgramTables } from "./program-tables.ts";
 import type { PushTables } from "./push-tables.ts";
 import type { WatchdogTables } from "./watchdog-tables.ts";
@@ -52,7 +53,7 @@ export type Route = (typeof ROUTES)[number];
 export type Outcome = (typeof OUTCOMES)[number];
 type Flag = 0 | 1;
 
-export interface Tables extends ProgramTables, PushTables, WatchdogTables {
+export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTables {
   /** Left by a guest, for the brain. */
   hints: { hint: string };
   /** A request for a job's output or a scope's port, to the replica that holds a link. `chunk` is the OutputChunk or PortReply that answers it. */

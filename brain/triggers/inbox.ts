@@ -95,11 +95,20 @@ function itemsOf(db: Db, router: string) {
       .select(["style", "isOwners", "triggers.text as message"])
       // A task that its trigger has begun, steered or cancelled, if any.
       .select((row) =>
-        row
-          .selectFrom("taskTriggers")
-          .select("taskTriggers.taskId")
-          .whereRef("taskTriggers.triggerId", "=", "inbox.triggerId")
-          .limit(1)
+        row.fn
+          .coalesce(
+            row
+              .selectFrom("taskTriggers")
+              .select("taskTriggers.taskId")
+              .whereRef("taskTriggers.triggerId", "=", "inbox.triggerId")
+              .limit(1),
+            row
+              .selectFrom("remoteTaskTriggers")
+              .select("remoteTaskTriggers.taskId")
+              .whereRef("remoteTaskTriggers.triggerId", "=", "inbox.triggerId")
+              .where("isAnswer", "=", 0)
+              .limit(1),
+          )
           .as("touchedTask"),
       )
       .where("inbox.router", "=", router)

@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import type { ModelView, TrialView } from "../../../common/api/dashboard-views.ts";
 import type { RemoteServers } from "../../calls/results/errands.ts";
+import type { A2aSettings } from "../../connectors/settings.ts";
 import type { OpenSource } from "../../connectors/sources.ts";
 import type { RoleOf } from "../../loop/role.ts";
 import type { Authority } from "../../machines/authority.ts";
@@ -44,6 +45,8 @@ export interface ApiContext {
   caps: Caps;
   sources: OpenSource[];
   remoteServers: RemoteServers;
+  /** Left out: A2A isn't served. */
+  a2a?: A2aSettings | undefined;
 }
 
 type ParamsIn<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamsIn<Rest> : never;

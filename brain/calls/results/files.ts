@@ -51,5 +51,6 @@ export async function handFile(tx: Tx, taskId: string, path: string, bytes: Buff
     `${quoted(title)} has a file for you: ${literal(name)} (${size}). Save it with \`farhand file get ${id}\`.`,
     id,
   );
-  return `The owner has been sent ${name}.`;
+  const caller = await tx.db.selectFrom("servedTasks").select("id").where("threadId", "=", threadId).executeTakeFirst();
+  return caller ? `The owner, and the agent that asked, have been sent ${name}.` : `The owner has been sent ${name}.`;
 }

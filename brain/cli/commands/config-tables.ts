@@ -17,7 +17,7 @@ interface ConfigRow {
 }
 
 /** A server's URL may hold a key, so only its origin is shown. */
-export function tableRows({ home, tables: { presets, mcp, search, sources } }: Settings): ConfigRow[] {
+export function tableRows({ home, tables: { presets, mcp, agents, search, sources } }: Settings): ConfigRow[] {
   const from = join(home, "farhand.toml");
   return [
     ...Object.entries({ ...BUILT_IN_PRESETS, ...presets }).map(([name, { description = "on" }]) => ({
@@ -26,10 +26,12 @@ export function tableRows({ home, tables: { presets, mcp, search, sources } }: S
       from: Object.hasOwn(presets, name) ? from : "default",
     })),
     ...Object.entries(mcp).map(([name, { url }]) => ({ name: `mcp.${name}`, value: new URL(url).origin, from })),
+    ...Object.entries(agents).map(([name, { url }]) => ({ name: `agents.${name}`, value: new URL(url).origin, from })),
     ...Object.entries({ ...search, ...(search && { url: new URL(search.url).origin }) }).flatMap(([key, value]) =>
       value === undefined ? [] : { name: `search.${key}`, value: String(value), from },
     ),
     ...[...rulesOf(sources).keys()].map((name) => ({ name: `sources.${name}`, value: "on", from })),
+    ...(sources.a2a ? [{ name: "sources.a2a", value: "on", from }] : []),
   ];
 }
 

@@ -6,6 +6,7 @@ import { canSee, threadsServedBy } from "../../threads/routers.ts";
 import { getThread } from "../../threads/threads.ts";
 import { type InboxItem, readInbox } from "../../triggers/inbox.ts";
 import { subscriptionsOf } from "../../triggers/subscriptions.ts";
+import { requireNotWithdrawn } from "../../triggers/withdrawn.ts";
 
 /**
  * Whose word an action on a task of `thread` rests on. Trust is set by code, never by the model: it is that of the
@@ -36,6 +37,7 @@ export async function originOf(turn: Turn, thread: string, { isSteering = false 
       .execute();
     for (const { triggerId } of asked) triggerIds.add(triggerId);
   }
+  await requireNotWithdrawn(tx.db, [...triggerIds]);
   return {
     trust: isOwnersTurn(items) ? "owner" : "outsider",
     triggerIds: [...triggerIds],
@@ -94,7 +96,10 @@ export async function taskInReach(turn: Turn, id: string): Promise<Task> {
   const items = await readInbox(tx.db, turn);
   const threads = [task, ...(await subscriptionsOf(tx.db, id))].map(({ threadId }) => threadId);
   const triggers = items.filter(({ triggerId }) => triggerId);
-  const isOfItsThread = ({ kind, threadId }: InboxItem) => kind !== "candidate" && threads.includes(threadId);
+  // Another agent's answer comes in the owner's own thread, but has no say in the tasks there.
+  const isGuest = ({ kind, isOwners, style }: InboxItem) => kind === "event" && isOwners && style !== "mute";
+  const isOfItsThread = (item: InboxItem) =>
+    item.kind !== "candidate" && !isGuest(item) && threads.includes(item.threadId);
   // A batch may hold outsiders of several threads, and there is no telling whose wish a call is.
   const isCalledFor =
     isOwnersTurn(items) || (triggers.length > 0 ? triggers.every(isOfItsThread) : items.some(isOfItsThread));

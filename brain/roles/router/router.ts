@@ -18,6 +18,7 @@ import { delegateTool } from "./delegate.ts";
 import { onFailure } from "./failures.ts";
 import { machines } from "./machines.ts";
 import { note } from "./note.ts";
+import { agentsFact, handOffTool, type ListedAgents } from "./other-agents.ts";
 import { partialReply } from "./partial-reply.ts";
 import { presetsFact } from "./presets.ts";
 import { projectsFact } from "./projects.ts";
@@ -46,10 +47,12 @@ export function routerRole(
   engine: Pick<Role, "model" | "context">,
   presets = new Map(Object.entries(BUILT_IN_PRESETS)),
   hasSources = false,
+  agents: ListedAgents = {},
 ): Role {
+  const handOff = Object.keys(agents).length > 0 ? [handOffTool(agents)] : [];
   const role: Role = {
     prompt: hasSources ? `${ROUTER_PROMPT}\n\n${SOURCES_PROMPT}` : ROUTER_PROMPT,
-    tools: [delegateTool(presets), steer, cancel, review, reply, tasks, machines, note, recall, timer],
+    tools: [delegateTool(presets), steer, cancel, review, reply, tasks, machines, note, recall, timer, ...handOff],
     ...engine,
     async facts(db, session, now) {
       const paired = await listMachines(db);
@@ -66,6 +69,7 @@ export function routerRole(
         machines: `Machines: ${presence.slice(0, MACHINES_IN_FACTS).join(", ") || "none paired"}${more}`,
         projects: await projectsFact(db, paired.slice(0, MACHINES_IN_FACTS)),
         tasks: `Open tasks: ${(await taskLines(db, session, "open")).join("; ") || "none"}`,
+        agents: await agentsFact(db, session, agents),
         reviews: await reviewsFact(db, session),
         presets: await presetsFact(db, presets, isShared),
         notes: await notesFact(db, isShared ? "shared" : "all"),

@@ -1,9 +1,11 @@
 import { z } from "zod";
 import { defineTool } from "../../loop/tool.ts";
 import { passCommands } from "../../plugins/skills.ts";
+import { isRemoteTaskId } from "../../tasks/remote-tasks.ts";
 import { reopenTask } from "../../tasks/reopen.ts";
 import { steerTask } from "../../tasks/tasks.ts";
 import { originOf, taskInReach } from "./origin.ts";
+import { steerRemote } from "./other-agents.ts";
 
 export const steer = defineTool({
   name: "steer",
@@ -15,6 +17,7 @@ export const steer = defineTool({
     follow: z.boolean().optional().describe("As in delegate."),
   },
   async run(turn, args) {
+    if (isRemoteTaskId(args.task)) return steerRemote(turn, args.task, args.text);
     const task = await taskInReach(turn, args.task);
     const origin = await originOf(turn, task.threadId, { isSteering: true });
     await (task.endedAt === null ? steerTask : reopenTask)(turn.tx, task, args.text, origin);
