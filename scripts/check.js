@@ -4,6 +4,8 @@ import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { PYTHON_VIEWS, pythonViews } from "./api-types.js";
+import { ensurePythonTools, PYTHON_TOOLS } from "./python-tools.js";
 
 const GENERATED = "common/gen";
 const RELEASED = "tests/released";
@@ -22,12 +24,27 @@ const CHECKS = {
       .filter((name) => /^\d/.test(name))
       .every((version) => run("buf", "breaking", "--against", join(RELEASED, version, "protocol.binpb"))),
   "generated code": generatedCodeIsCurrent,
+  "the Python client's generated types": pythonViewsAreCurrent,
+  "the Python client's style and lint": () => python("ruff", "check") && python("ruff", "format", "--check"),
+  "the Python client's types": () => python("mypy"),
 };
 
 function run(program, ...args) {
   const { status, error } = spawnSync(program, args, { stdio: "inherit", shell: process.platform === "win32" });
   if (error) console.error(`Can't run ${program}: ${error.message}\nRun this as \`npm run check\`.`);
   return status === 0;
+}
+
+function python(...args) {
+  const caches = { RUFF_NO_CACHE: "true", MYPY_CACHE_DIR: join(PYTHON_TOOLS, ".mypy-cache") };
+  const options = { cwd: "clients/python", env: { ...process.env, ...caches, PYTHONPATH: PYTHON_TOOLS } };
+  return ensurePythonTools() && spawnSync("python3", ["-m", ...args], { ...options, stdio: "inherit" }).status === 0;
+}
+
+async function pythonViewsAreCurrent() {
+  if (readFileSync(PYTHON_VIEWS, "utf8") === (await pythonViews())) return true;
+  console.error(`${PYTHON_VIEWS} doesn't match common/api/.\nRun \`npm run generate\`.`);
+  return false;
 }
 
 function needsNoPackages() {
@@ -59,7 +76,7 @@ function contents(folder) {
 const failed = [];
 for (const [name, passes] of Object.entries(CHECKS)) {
   console.log(`Checking ${name}...`);
-  if (!passes()) failed.push(name);
+  if (!(await passes())) failed.push(name);
 }
 console.log(failed.length > 0 ? `Failed: ${failed.join(", ")}.` : "All checks passed.");
 process.exitCode = failed.length > 0 ? 1 : 0;

@@ -51,7 +51,7 @@ const COMMANDS = {
   },
   eval: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "tests/eval/main.ts"] },
   package: { parts: [], build: true, run: ["scripts/package.js"], folder: process.env.INIT_CWD },
-  check: { parts: [], build: false, run: ["scripts/check.js"] },
+  check: { parts: ["python3", "pip"], build: false, run: ["scripts/check.js"] },
 };
 
 export async function launch(name, args) {
