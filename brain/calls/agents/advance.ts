@@ -4,7 +4,7 @@ import { codeBlock } from "../../../common/literal.ts";
 import { MINUTE_MS } from "../../../common/time.ts";
 import { getJob } from "../../machines/jobs.ts";
 import { getMachine } from "../../machines/machines.ts";
-import { awaitingAttachments, markRead } from "../../sessions/sessions.ts";
+import { awaitingAttachments } from "../../sessions/sessions.ts";
 import { Rejection } from "../../store/rejection.ts";
 import type { Tx } from "../../store/store.ts";
 import { presetOf } from "../../tasks/presets.ts";
@@ -31,8 +31,6 @@ import { endSteps, shortened, takeUpdate } from "./steps.ts";
 
 /** For each request before the prompt. The first may have to wait for the agent to be downloaded. */
 const SETUP_MS = 5 * MINUTE_MS;
-/** A prompt that is cancelled at once may never enter the agent's session. */
-const BEGIN_MS = 10_000;
 const CANCEL_MS = 30_000;
 const MAX_STEPS = 10_000;
 const MAX_LOGGED_UNREADABLE = 10;
@@ -132,7 +130,7 @@ async function speak(talk: Talk, { isCaughtUp, isAll }: Heard): Promise<void> {
       );
   } else if (run.pending && run.isCancelled) {
     if (waitedMs > CANCEL_MS) return halt(talk);
-  } else await passOnNews(talk, waitedMs);
+  } else await passOnNews(talk);
   try {
     await sendOutgoing(talk);
   } catch (error) {
@@ -141,23 +139,21 @@ async function speak(talk: Talk, { isCaughtUp, isAll }: Heard): Promise<void> {
   }
 }
 
-async function passOnNews(talk: Talk, waitedMs: number): Promise<void> {
+async function passOnNews(talk: Talk): Promise<void> {
   const { tx, task, run } = talk;
   const news = await newsFor(talk);
-  const [first] = news;
-  if (!first && !run.pending && run.questions.length === 0)
+  const last = news.at(-1);
+  if (!last && !run.pending && run.questions.length === 0)
     return halt(talk, "The agent's session was reopened, but there is nothing new to tell it.");
-  if (!first) return postQuestion(talk);
+  if (!last) return postQuestion(talk);
   if (await awaitingAttachments(tx.db).where("taskId", "=", task.id).executeTakeFirst()) return;
-  if (!run.pending) return prompt(talk, news);
-  if (news.length === 1 && takeVerdict(talk, first.text)) {
-    run.toldSeq = first.seq;
-    await markRead(tx, task.id, first.seq);
+  if (!run.pending) return prompt(talk, last.seq);
+  if (news.length === 1 && takeVerdict(talk, last.text)) {
+    run.toldSeq = last.seq;
     return postQuestion(talk);
   }
-  if (!run.hasBegun && run.questions.length === 0 && waitedMs < BEGIN_MS) return;
   run.isCancelled = true;
-  run.interruptedQuestion = run.questions.find(({ isPosted }) => isPosted)?.text;
+  run.owesAnswer = !run.questions.some(({ isPosted }) => isPosted);
   talk.outgoing.push({
     message: { method: "session/cancel", params: { sessionId: run.session } },
     summary: "session/cancel",

@@ -44,6 +44,8 @@ export const ToolCall = z.object({
   status: optional(name),
   rawInput: z.unknown().optional(),
   rawOutput: z.unknown().optional(),
+  /** Codex gives a command's output only here. */
+  _meta: optional(z.object({ terminal_output_delta: z.object({ data: z.string() }) })),
   content: optional(
     z.array(
       z.object({
@@ -66,6 +68,10 @@ export const Update = z.object({
       messageId: optional(name),
     }),
     z.object({ sessionUpdate: z.literal(["tool_call", "tool_call_update"]), ...ToolCall.shape }),
+    z.object({
+      sessionUpdate: z.literal("session_info_update"),
+      _meta: z.object({ codex: z.object({ threadStatus: z.object({ type: name }) }) }),
+    }),
     z.object({
       sessionUpdate: z.literal("plan"),
       entries: z.array(z.object({ content: z.string(), status: optional(name) })),

@@ -5,10 +5,10 @@ import { finishTask, getTask, instructionsOf } from "../../tasks/tasks.ts";
 import { getThread } from "../../threads/threads.ts";
 import { keyAdvice } from "./advice.ts";
 import { ERRORS, Greeting, type Message, NewSession, PROTOCOL_VERSION, TurnEnd } from "./messages.ts";
-import { firstPrompt, type Instruction, lastStep, laterPrompt, markingEarlier, verdictOf } from "./prompts.ts";
+import { lastStep, promptText, verdictOf } from "./prompts.ts";
 import { withdraw } from "./questions.ts";
 import { halt, logStep, type Method, request, type Talk } from "./run.ts";
-import { endDraft, endSteps, inWords, noteBegun, shortened } from "./steps.ts";
+import { endDraft, endSteps, inWords, shortened } from "./steps.ts";
 
 const MAX_ERROR_LENGTH = 2000;
 const MAX_AUTH_METHODS = 10;
@@ -34,7 +34,10 @@ export async function takeReply(talk: Talk, { id, result, error }: Message): Pro
   if (!method || (id !== run.requests && !(error && id === null))) return;
   run.pending = undefined;
   if (method === "session/prompt") {
-    const isReport = TurnEnd.safeParse(result).data?.stopReason === "end_turn" && (await newsFor(talk)).length === 0;
+    const isReport =
+      TurnEnd.safeParse(result).data?.stopReason === "end_turn" &&
+      !run.hasModelFailed &&
+      (await newsFor(talk)).length === 0;
     await endDraft(talk, isReport ? verdictOf : undefined);
     await endSteps(talk);
     for (const question of run.questions.splice(0)) withdraw(talk, question);
@@ -106,28 +109,27 @@ function setMode(talk: Talk): void {
 }
 
 /** For an agent with a session and no open request. */
-export async function prompt(talk: Talk, instructions: Instruction[]): Promise<void> {
-  const { tx, task, run } = talk;
-  const news = await markingEarlier(tx.db, task.id, instructions);
-  const { isCancelled, interruptedQuestion: question } = run;
-  const text = run.toldSeq === 0 ? await firstPrompt(tx.db, task, news) : laterPrompt(news, { question, isCancelled });
+export async function prompt(talk: Talk, lastSeq: number): Promise<void> {
+  const { run } = talk;
+  const text = await promptText(talk);
   request(talk, "session/prompt", { sessionId: run.session, prompt: [{ type: "text", text }] });
-  run.toldSeq = news.at(-1)?.seq ?? run.toldSeq;
-  run.owesAnswer = isCancelled && !question;
-  run.interruptedQuestion = run.lastText = undefined;
-  run.isCancelled = run.hasBegun = false;
-  run.questions = [];
-  run.steps = 0;
+  Object.assign(run, { toldSeq: lastSeq, lastText: undefined, isCancelled: false, questions: [], steps: 0 });
+  run.hasModelFailed = false;
   await logStep(talk, { step: "prompt", text });
 }
 
 async function afterTurn(talk: Talk, stopReason: string | undefined): Promise<void> {
   const { tx, task, run } = talk;
-  await noteBegun(talk);
+  run.owesAnswer = false;
   // A message that came as the turn ended must not be lost.
   if ((await newsFor(talk)).length > 0) return;
+  if (run.hasModelFailed) {
+    const advice = SOUNDS_LIKE_KEY.test(run.lastText ?? "") ? ` ${keyAdvice(presetOf(task))}` : "";
+    return halt(talk, `The agent didn't finish: its model call failed.${advice}`);
+  }
   if (stopReason !== "end_turn")
     return halt(talk, `The agent didn't finish: ${STOP_REASONS.get(stopReason ?? "") ?? "it gave no known reason"}.`);
+  await markRead(tx, task.id, (await getSession(tx.db, task.id)).lastSeq);
   const report = run.lastText ?? "The agent ended its turn without a report.";
   const verdict = verdictOf(report);
   if (verdict === "question") return void run.questions.push({ text: report });

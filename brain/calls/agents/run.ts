@@ -58,13 +58,12 @@ export interface Run {
   sentAt: number;
   /** The last instruction that its session has been sent. */
   toldSeq: number;
-  /** It has shown that it is working on the open prompt. */
-  hasBegun?: boolean;
+  /** Its last turn was cancelled, and the next prompt is yet to be sent. */
   isCancelled?: boolean;
-  /** The question that was open when its turn was cancelled. */
-  interruptedQuestion?: string | undefined;
+  /** When its model fails, Codex gives the error as its message, and ends the turn as if it had finished. */
+  hasModelFailed?: boolean;
   /** The owner has interrupted it, and is waiting for its next words. */
-  owesAnswer?: boolean | undefined;
+  owesAnswer?: boolean;
   /** The message or thought that it is writing. */
   draft?: { step: "text" | "thought"; text: string; id?: string | undefined } | undefined;
   /** The last whole message since its last tool call. */

@@ -1,7 +1,6 @@
 /** Turns an agent's updates into events in the task's log. */
 import { clipped } from "../../loop/project.ts";
 import type { AgentStep } from "../../sessions/events.ts";
-import { markRead } from "../../sessions/sessions.ts";
 import { changeTask, getTask, noteProgress } from "../../tasks/tasks.ts";
 import { type ToolCall, Update } from "./messages.ts";
 import { logStep, type Talk } from "./run.ts";
@@ -18,7 +17,6 @@ export const shortened = (text: string, most = MAX_DETAIL_LENGTH) => clipped(tex
 export async function takeUpdate(talk: Talk, params: unknown): Promise<void> {
   const { sessionId, update } = Update.safeParse(params).data ?? {};
   if (!update || sessionId !== talk.run.session || talk.run.pending !== "session/prompt") return;
-  await noteBegun(talk);
   switch (update.sessionUpdate) {
     case "agent_message_chunk":
     case "agent_thought_chunk": {
@@ -28,6 +26,9 @@ export async function takeUpdate(talk: Talk, params: unknown): Promise<void> {
     case "tool_call":
     case "tool_call_update":
       return void (await takeCall(talk, update));
+    case "session_info_update":
+      talk.run.hasModelFailed ||= update._meta.codex.threadStatus.type === "systemError";
+      return;
     case "plan": {
       const lines = update.entries.map(({ content, status = "" }) => `- ${MARKS.get(status) ?? "[ ]"} ${content}`);
       const plan = shortened(lines.join("\n"), MAX_PLAN_LENGTH);
@@ -36,12 +37,6 @@ export async function takeUpdate(talk: Talk, params: unknown): Promise<void> {
       return changeTask(talk.tx, await getTask(talk.tx.db, talk.task.id), { plan: plan || null });
     }
   }
-}
-
-/** From here on, a later run that reopens the session isn't sent these instructions again. */
-export async function noteBegun({ tx, task, run }: Talk): Promise<void> {
-  if (!run.hasBegun) await markRead(tx, task.id, run.toldSeq);
-  run.hasBegun = true;
 }
 
 async function takeChunk(talk: Talk, step: "text" | "thought", text: string, id: string | undefined): Promise<void> {
@@ -64,7 +59,7 @@ export async function endDraft(talk: Talk, as?: (text: string) => AgentStep["ste
 async function beforeCall(talk: Talk): Promise<void> {
   const { tx, task, run } = talk;
   await endDraft(talk);
-  if (run.owesAnswer && run.lastText) {
+  if (run.owesAnswer && !run.isCancelled && run.lastText) {
     run.owesAnswer = false;
     await noteProgress(tx, await getTask(tx.db, task.id), run.lastText, true);
   }
@@ -85,7 +80,7 @@ export async function takeCall(talk: Talk, update: ToolCall) {
   call.tool = update.kind ?? call.tool;
   call.title = shortened(update.title ?? call.title);
   call.input = shortened(inWords(update.rawInput)) || call.input;
-  call.output = shortened(outputOf(update)) || call.output;
+  call.output = shortened(outputOf(update) || call.output + (update._meta?.terminal_output_delta.data ?? ""));
   const hasEnded = update.status === "completed" || update.status === "failed";
   if (call.input || hasEnded || update.status === "in_progress")
     call.seq ??= await logStep(talk, { step: "call", tool: call.tool, text: call.title, input: call.input });
