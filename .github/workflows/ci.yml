@@ -5,6 +5,8 @@ on:
     branches: [main]
     tags: ["v*"]
   pull_request:
+  schedule:
+    - cron: "17 3 * * 1"
 
 permissions:
   contents: read
@@ -12,7 +14,7 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-24.04
-    timeout-minutes: 25
+    timeout-minutes: ${{ github.event_name == 'schedule' && 90 || 25 }}
     strategy:
       fail-fast: false
       matrix:
@@ -28,7 +30,8 @@ jobs:
       - name: Let the sandbox use user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # Root installs the system packages, and runs the tests that need a systemd and a second user.
-      - run: sudo env "PATH=$PATH" .ci/run
+      # The weekly run adds the slow cases.
+      - run: sudo env "PATH=$PATH" THOROUGH=${{ github.event_name == 'schedule' && '1' || '' }} .ci/run
 
   # Real jobs through the keeper, sandbox, proxy and folder program of each system.
   doctor:

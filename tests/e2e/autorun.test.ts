@@ -215,34 +215,37 @@ describe.runIf(canSandbox)("what the owner's tools run by themselves", () => {
     outside("test ! -e shop/.envrc; ls shop/.held*/.envrc.held");
   });
 
-  test("is called out in the review of a task in place, and a clone's change to it lands", async () => {
-    const { run, sh } =
-      await startProject(`git init -q shop; cd shop; mkdir tools .vscode; echo a | tee tools/pre-push .vscode/a
+  test.runIf(process.env.THOROUGH)(
+    "is called out in the review of a task in place, and a clone's change to it lands",
+    async () => {
+      const { run, sh } =
+        await startProject(`git init -q shop; cd shop; mkdir tools .vscode; echo a | tee tools/pre-push .vscode/a
       rm -r .git/hooks; ln -s ../tools .git/hooks; git add -A; git commit -qm first; mkdir ../papers; touch ../papers/a`);
-    const inPlace = await run(
-      { folder: "papers" },
-      start(
-        "mkdir -p .yarn/plugins; echo planted > .yarn/plugins/a.cjs; echo a | tee .envrc .exrc; seq 3000000 > .vimrc; ln -s node_modules/unread .nvimrc",
-      ),
-    );
-    expect((await inPlace.cli("diff")).stdout).toMatch(/\/plugins\.held\/a\.cjs .*\n {4}\| planted\n/);
-    sh("test ! -e papers/.yarn/plugins");
-    expect((await inPlace.view()).changes).toMatchObject({ review: "pending" });
-    sh("echo unread >> $(echo .held*/.exrc.held)", "papers");
-    expect((await inPlace.cli("accept")).stdout).toMatch(
-      /now in force:\n(.*\n){3}.*still held:\n.*exrc.*changed since/,
-    );
-    expect((await inPlace.view()).changes).toMatchObject({ review: "accepted" });
-    expect(sh("cat .yarn/plugins/a.cjs .envrc; ls -A .yarn; ls .held*", "papers")).toMatch(/^planted\na\nplugins\n/);
-    sh("test ! -e .exrc && test ! -e .vimrc && test ! -L .nvimrc && test -L .held*/.nvimrc.held", "papers");
-    expect(await inPlace.cli("undo", ".envrc")).toMatchObject({ code: 0 });
-    sh("test ! -e .envrc", "papers");
+      const inPlace = await run(
+        { folder: "papers" },
+        start(
+          "mkdir -p .yarn/plugins; echo planted > .yarn/plugins/a.cjs; echo a | tee .envrc .exrc; seq 3000000 > .vimrc; ln -s node_modules/unread .nvimrc",
+        ),
+      );
+      expect((await inPlace.cli("diff")).stdout).toMatch(/\/plugins\.held\/a\.cjs .*\n {4}\| planted\n/);
+      sh("test ! -e papers/.yarn/plugins");
+      expect((await inPlace.view()).changes).toMatchObject({ review: "pending" });
+      sh("echo unread >> $(echo .held*/.exrc.held)", "papers");
+      expect((await inPlace.cli("accept")).stdout).toMatch(
+        /now in force:\n(.*\n){3}.*still held:\n.*exrc.*changed since/,
+      );
+      expect((await inPlace.view()).changes).toMatchObject({ review: "accepted" });
+      expect(sh("cat .yarn/plugins/a.cjs .envrc; ls -A .yarn; ls .held*", "papers")).toMatch(/^planted\na\nplugins\n/);
+      sh("test ! -e .exrc && test ! -e .vimrc && test ! -L .nvimrc && test -L .held*/.nvimrc.held", "papers");
+      expect(await inPlace.cli("undo", ".envrc")).toMatchObject({ code: 0 });
+      sh("test ! -e .envrc", "papers");
 
-    const inClone = await run({ folder: "shop" }, start("echo b | tee tools/pre-push .vscode/a other"));
-    expect((await inClone.cli("diff")).stdout).toMatch(/read them first:\n {2}\.vscode\/a\n {2}tools\/pre-push\n\n/);
-    expect(await inClone.cli("accept")).toMatchObject({ code: 0 });
-    expect(sh("cat tools/pre-push .vscode/a", "shop")).toBe("b\nb\n");
-  });
+      const inClone = await run({ folder: "shop" }, start("echo b | tee tools/pre-push .vscode/a other"));
+      expect((await inClone.cli("diff")).stdout).toMatch(/read them first:\n {2}\.vscode\/a\n {2}tools\/pre-push\n\n/);
+      expect(await inClone.cli("accept")).toMatchObject({ code: 0 });
+      expect(sh("cat tools/pre-push .vscode/a", "shop")).toBe("b\nb\n");
+    },
+  );
 
   test("a hidden file stays hidden whatever the bytes of its path, and root's job leaves root's powers to nobody", async () => {
     const { brain, inside, outside, refused } = await startSandboxed({

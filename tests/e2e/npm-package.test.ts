@@ -51,11 +51,19 @@ function script({ role, news }) {
     : calls(["run", { code: PROGRAM }]);
 }
 
-test("the README's command installs a small, whole Farhand from a git URL, and `farhand up` runs a task", {
+/** An install from a git URL fetches every package and builds again. A quick run packs this checkout's build instead. */
+async function packageToInstall() {
+  if (process.env.THOROUGH) return `git+${pathToFileURL(source).href}`;
+  cpSync(join(CHECKOUT, "dist"), join(source, "dist"), { recursive: true });
+  await run(source, "npm", "pkg", "delete", "scripts.prepare");
+  return join(source, (await run(source, "npm", "pack", "--silent")).trim());
+}
+
+test("the README's command installs a small, whole Farhand, and `farhand up` runs a task", {
   timeout: 600_000,
 }, async () => {
   const [command] = /^npm install .*git\+URL/m.exec(readFileSync(join(CHECKOUT, "README.md"), "utf8"));
-  await run(scratch, "sh", "-c", command.replace("URL", pathToFileURL(source).href));
+  await run(scratch, "sh", "-c", command.replace("git+URL", await packageToInstall()));
 
   const installed = join(prefix, "lib/node_modules/farhand");
   expect([lstatSync(installed).isDirectory(), readdirSync(dirname(installed))]).toEqual([true, ["farhand"]]);

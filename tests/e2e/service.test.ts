@@ -168,44 +168,50 @@ describe.runIf(canRunSystemd)("under a real systemd", () => {
       return { node: "", "farhand-daemon": join(root, ODD, "farhand-daemon") };
     }
 
-    test("is swapped while a job runs, and is rolled back when the new one exits at once or never connects", async () => {
-      const { world, laptop, run } = await pairAndInstall({ install });
-      const version = async () => (await world.get("/v1/machines")).items[0].version;
-      const job = await startGatedJob(world, laptop);
-      const broken = (name, action) => {
-        writeFileSync(join(laptop.root, name), `#!/bin/sh\n[ "$1" = --version ] && echo 9.0.0 && exit\n${action}\n`);
-        return join(laptop.root, name);
-      };
-      for (const file of [join(laptop.root, "missing"), "/etc/passwd", "/bin/true"]) {
-        expect(await laptop.cli("upgrade", file)).toMatchObject({
-          code: 1,
-          stderr: expect.stringContaining("Nothing was changed"),
-        });
-      }
-      for (const file of [broken("exits", "exit 1"), broken("hangs", "exec sleep 600")]) {
-        const { code, stderr } = await laptop.cli("upgrade", file, "--wait", "3");
-        expect([code, stderr]).toEqual([1, expect.stringMatching(/9\.0\.0 didn't connect[\s\S]*Rolled back/)]);
-        await until(() => world.isOnline("laptop"));
-        expect(await version()).toBe(RELEASE);
-      }
-      await until(async () => (await laptop.status()).linkedTo);
-      expect(await laptop.cli("upgrade", join(laptop.root, "next"))).toMatchObject({ code: 0 });
-      expect([await version(), (await laptop.cli("--version")).stdout.trim()]).toEqual([NEXT_RELEASE, NEXT_RELEASE]);
-      expect(readdirSync(join(laptop.root, ODD))).toEqual(["farhand-daemon"]);
-      // It joins the running job's scope, so the old keeper loads an addon after its executable has gone.
-      expect(await run("tty", { pty: true })).toMatchObject({ exitCode: 0 });
-      await job.finish();
-      expect(await job.ended()).toMatchObject(RAN_ONCE);
+    test.runIf(process.env.THOROUGH)(
+      "is swapped while a job runs, and is rolled back when the new one exits at once or never connects",
+      async () => {
+        const { world, laptop, run } = await pairAndInstall({ install });
+        const version = async () => (await world.get("/v1/machines")).items[0].version;
+        const job = await startGatedJob(world, laptop);
+        const broken = (name, action) => {
+          writeFileSync(join(laptop.root, name), `#!/bin/sh\n[ "$1" = --version ] && echo 9.0.0 && exit\n${action}\n`);
+          return join(laptop.root, name);
+        };
+        for (const file of [join(laptop.root, "missing"), "/etc/passwd", "/bin/true"]) {
+          expect(await laptop.cli("upgrade", file)).toMatchObject({
+            code: 1,
+            stderr: expect.stringContaining("Nothing was changed"),
+          });
+        }
+        for (const file of [broken("exits", "exit 1"), broken("hangs", "exec sleep 600")]) {
+          const { code, stderr } = await laptop.cli("upgrade", file, "--wait", "3");
+          expect([code, stderr]).toEqual([1, expect.stringMatching(/9\.0\.0 didn't connect[\s\S]*Rolled back/)]);
+          await until(() => world.isOnline("laptop"));
+          expect(await version()).toBe(RELEASE);
+        }
+        await until(async () => (await laptop.status()).linkedTo);
+        expect(await laptop.cli("upgrade", join(laptop.root, "next"))).toMatchObject({ code: 0 });
+        expect([await version(), (await laptop.cli("--version")).stdout.trim()]).toEqual([NEXT_RELEASE, NEXT_RELEASE]);
+        expect(readdirSync(join(laptop.root, ODD))).toEqual(["farhand-daemon"]);
+        // It joins the running job's scope, so the old keeper loads an addon after its executable has gone.
+        expect(await run("tty", { pty: true })).toMatchObject({ exitCode: 0 });
+        await job.finish();
+        expect(await job.ended()).toMatchObject(RAN_ONCE);
 
-      await laptop.cli("uninstall");
-      expect(await laptop.cli("upgrade", broken("exits", "exit 1"))).toMatchObject({
-        code: 1,
-        stderr: expect.stringMatching(/code 1/),
-      });
-      expect((await laptop.cli("--version")).stdout.trim()).toBe(NEXT_RELEASE);
-      await laptop.cli("workspace", "add", join(laptop.root, ODD));
-      expect((await laptop.cli("upgrade", join(laptop.root, "next"))).stderr).toContain("where a job could change it");
-    }, 180_000);
+        await laptop.cli("uninstall");
+        expect(await laptop.cli("upgrade", broken("exits", "exit 1"))).toMatchObject({
+          code: 1,
+          stderr: expect.stringMatching(/code 1/),
+        });
+        expect((await laptop.cli("--version")).stdout.trim()).toBe(NEXT_RELEASE);
+        await laptop.cli("workspace", "add", join(laptop.root, ODD));
+        expect((await laptop.cli("upgrade", join(laptop.root, "next"))).stderr).toContain(
+          "where a job could change it",
+        );
+      },
+      180_000,
+    );
 
     test("needs no Node for a sandbox, a terminal or the keychain's addon", async () => {
       const { laptop, run } = await pairAndInstall({ install });

@@ -95,7 +95,7 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
       git init -q outer; cd outer; git -c protocol.file.allow=always submodule -q add ../shop lib/shop; git commit -qm sub
       echo mine >> lib/shop/a.txt`);
     const places = { detached: ".", "no commits": ".", shallow: ".", linked: ".", merging: ".", outer: "lib/shop" };
-    for (const [folder, inner] of Object.entries(places)) {
+    for (const [folder, inner] of Object.entries(places).slice(process.env.THOROUGH ? 0 : -3)) {
       const [before, text] = [sh(FILES, folder), sh("cat a.txt", join(folder, inner))];
       const task = await run(
         { folder },

@@ -170,8 +170,12 @@ const TOOLS = [
   },
 ];
 
+/** Each of these is slow, and shares its kind of registry with a tool that is always tested. */
+const SLOW = ["pnpm", "Yarn 1", "Gradle"];
+
 describe.runIf(canSandbox && has("python3"))("in the sandbox", () => {
-  for (const { name, kind, tls, isHere = () => true, owner, line } of TOOLS) {
+  const tools = TOOLS.filter(({ name }) => process.env.THOROUGH || !SLOW.includes(name));
+  for (const { name, kind, tls, isHere = () => true, owner, line } of tools) {
     test.runIf(isHere())(
       `${name} installs from the owner's registry, with no credential and a cache that lasts`,
       async () => {
