@@ -52,6 +52,7 @@ import { portRoutes } from "./routes/port-routes.ts";
 import { pushRoutes } from "./routes/push-routes.ts";
 import { sessionRoutes } from "./routes/session-routes.ts";
 import { taskRoutes } from "./routes/task-routes.ts";
+import { threadRoutes } from "./routes/thread-routes.ts";
 import { tokenRoutes } from "./routes/token-routes.ts";
 import { triggerRoutes } from "./routes/trigger-routes.ts";
 import { usageRoutes } from "./routes/usage-routes.ts";
@@ -63,6 +64,7 @@ const ROUTES = [
   ...approvalRoutes,
   ...passkeyRoutes,
   ...messageRoutes,
+  ...threadRoutes,
   ...triggerRoutes,
   ...taskRoutes,
   ...portRoutes,

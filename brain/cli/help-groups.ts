@@ -1,7 +1,7 @@
 import { type Command, Help } from "commander";
 
 const GROUPS = {
-  "Get work done:": ["ask", "chat", "tasks", "task", "forward", "files", "file", "dashboard"],
+  "Get work done:": ["ask", "chat", "acp", "tasks", "task", "forward", "files", "file", "dashboard"],
   "Answer a request for approval:": ["approvals", "approve", "deny"],
   "Run a command yourself:": ["run", "shell", "jobs", "job"],
   "Set up:": [

@@ -93,6 +93,13 @@ command(program, "chat", "Talk to the agent and watch it work.", "farhand chat")
   .option("--thread <name>", "the conversation", "main")
   .action(async (options) => (await import("./commands/chat.ts")).chat(options));
 
+command(
+  program,
+  "acp",
+  "Be the agent of an editor, such as Zed or a JetBrains IDE, over the Agent Client Protocol.",
+  "farhand acp",
+).action(async () => (await import("./acp/serve.ts")).serveAcp());
+
 addWorkCommands(program);
 
 listing(command(program, "approvals", "Show, in full, what is waiting for your answer.", "farhand approvals")).action(

@@ -98,6 +98,7 @@ test("OpenAPI lists every route, and each one's real answer fits it", async () =
   await call("get /v1/tasks/{id}", task.id);
   await call("post /v1/tasks/{id}/steer", task.id, { text: "The first." });
   expect(await call("post /v1/tasks/{id}/stop", task.id)).toMatchObject({ state: "cancelled" });
+  await call("get /v1/threads");
   await call("get /v1/threads/{thread}/messages", "main");
   const { id: note } = await call("post /v1/notes", "", { text: "A note." });
   await call("post /v1/notes/{id}", note, {});

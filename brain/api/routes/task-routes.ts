@@ -12,7 +12,7 @@ import { presetOf } from "../../tasks/presets.ts";
 import { reopenTask } from "../../tasks/reopen.ts";
 import { stopServers } from "../../tasks/servers.ts";
 import { cancelTask, getTask, steerTask } from "../../tasks/tasks.ts";
-import { type Outsider, threadsFor } from "../../threads/token-threads.ts";
+import { type Outsider, threadIdFor, threadsFor } from "../../threads/token-threads.ts";
 import { requireScope } from "../auth/tokens.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
@@ -138,9 +138,10 @@ export const taskRoutes = [
       ...paging,
       open: z.stringbool().default(false).describe("Only those that haven't ended."),
       review: z.stringbool().default(false).describe("Only those that await your review."),
+      thread: z.string().max(300).optional().describe("Only those of this thread."),
     }),
     answer: pageOf(TaskView),
-    async handle({ store: { db }, caller, query: { limit, after, open, review } }) {
+    async handle({ store: { db }, caller, query: { limit, after, open, review, thread } }) {
       if (review) requireScope(caller, ["read"]);
       let query = taskRows(db, caller.outsider)
         .orderBy("tasks.createdAt", "desc")
@@ -148,6 +149,7 @@ export const taskRoutes = [
         .limit(limit + 1);
       if (open) query = query.where("tasks.endedAt", "is", null);
       if (review) query = query.where("review", "=", "pending");
+      if (thread) query = query.where("tasks.threadId", "=", threadIdFor(caller.outsider, thread));
       if (after) {
         const { createdAt, id } = await getTaskRow(db, after, caller.outsider);
         query = query.where((row) => row(row.refTuple("tasks.createdAt", "tasks.id"), "<", row.tuple(createdAt, id)));
