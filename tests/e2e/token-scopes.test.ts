@@ -124,6 +124,12 @@ test("`farhand ask --wait` works with an outsider's token, which learns nothing 
   const { items } = await other.get("/v1/tasks");
   expect(items).toMatchObject([{ state: "failed", thread: "main", machine: "" }]);
   expect((await other.get("/v1/ids?set=task&prefix=task_")).items).toEqual([{ id: items[0].id, about: "Work" }]);
+  const env = { FARHAND_TOKEN: other.token };
+  const [listed, shown] = await Promise.all(
+    [["tasks"], ["task", "show"]].map((args) => world.start(args, { env }).finished),
+  );
+  expect(listed.stdout.match(/task_\w+/g)).toEqual([items[0].id]);
+  expect(shown.stdout).toBe(`Work (${items[0].id})\nfailed\n`);
   expect(await other.texts(task.thread)).toEqual([]);
   const [{ files }] = (await world.get(`/v1/threads/${encodeURIComponent(task.thread)}/messages`)).items;
   const trigger = (await world.get("/v1/triggers")).items.at(-1);
@@ -135,8 +141,7 @@ test("`farhand ask --wait` works with an outsider's token, which learns nothing 
     `messages/${trigger.id}`,
   ])
     expect(await other.status(`/v1/${path}`), path).toBe(404);
-  for (const path of ["ids?set=job", "ids?set=note", "tasks?review=true"])
-    expect(await other.status(`/v1/${path}`), path).toBe(403);
+  for (const path of ["ids?set=job", "ids?set=note"]) expect(await other.status(`/v1/${path}`), path).toBe(403);
   expect(await other.upgrade(`/v1/feed?step=${task.id}`)).toBe(403);
 
   const entries = [];

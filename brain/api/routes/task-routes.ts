@@ -13,7 +13,6 @@ import { reopenTask } from "../../tasks/reopen.ts";
 import { stopServers } from "../../tasks/servers.ts";
 import { cancelTask, getTask, steerTask } from "../../tasks/tasks.ts";
 import { type Outsider, threadIdFor, threadsFor } from "../../threads/token-threads.ts";
-import { requireScope } from "../auth/tokens.ts";
 import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
 import { taskForOutsider } from "../outsider-views.ts";
@@ -142,7 +141,8 @@ export const taskRoutes = [
     }),
     answer: pageOf(TaskView),
     async handle({ store: { db }, caller, query: { limit, after, open, review, thread } }) {
-      if (review) requireScope(caller, ["read"]);
+      // No outsider reviews a task.
+      if (review && caller.outsider) return { items: [] };
       let query = taskRows(db, caller.outsider)
         .orderBy("tasks.createdAt", "desc")
         .orderBy("tasks.id", "desc")

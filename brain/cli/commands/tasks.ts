@@ -40,6 +40,9 @@ export async function show(given: string | undefined, { json }: { json?: boolean
   const client = findBrain();
   const id = await resolveId(client, "task", given);
   const task = await client.get<TaskView>(taskPath(id));
+  // An outsider's token is shown no machine, and may not read jobs or costs.
+  if (!task.machine)
+    return console.log(json ? JSON.stringify(task) : visibleText(`${task.title} (${task.id})\n${task.state}`));
   const jobs = (await client.list<JobView>(`/v1/jobs?task=${task.id}`)).reverse();
   const [usage] = await client.list<UsageView["items"][number]>(
     withQuery("/v1/usage", { by: "task", session: task.id, days: "10000" }),
