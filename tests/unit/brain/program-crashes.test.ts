@@ -63,11 +63,12 @@ async function runOnce(seed, crashes) {
 
   let points = 0;
   async function crashThrough(program) {
-    // A replay before each statement takes long, so most runs replay once for each transaction.
+    // A replay before each statement takes long, so a quick run replays once for each transaction.
     let replayed;
     const once = { advance: (...args) => (replayed ??= rig.threads.advance(...args)) };
-    const threads = process.env.THOROUGH && seed === 1 ? rig.threads : once;
     for (let statements = 0; ; statements++) {
+      // This leaves a thread ahead of the rows, as a commit that fails does.
+      const threads = process.env.THOROUGH && statements === 0 ? rig.threads : once;
       const crash = await rig.move(program.id, dying(rig.store, statements), threads).catch((error) => error);
       expect(crash).toBeInstanceOf(Crash);
       points++;
