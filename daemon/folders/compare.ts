@@ -18,6 +18,7 @@ import { disarm } from "./disarm.ts";
 import { asText, type Name, namesIn } from "./file-names.ts";
 import { orNothing } from "./git.ts";
 import { layerId, reworkedFiles } from "./layers.ts";
+import { lineCountsIn } from "./line-counts.ts";
 import { differingBeyondLineEnds } from "./line-ends.ts";
 import { Overview } from "./overview.ts";
 import { countsIn } from "./patch.ts";
@@ -44,8 +45,8 @@ export async function writePatch(place: Place, patch: string) {
   const found = { works: [] as Work[], uncommitted: 0, reverted: [] as string[], unpushed: 0, made: 0, aside: 0 };
   const [overview, ignored] = [new Overview(), [] as Name[]];
   const histories: Awaited<ReturnType<typeof historyOf>>[] = [];
-  /** By name from the top: whether the patch shows it as text. */
-  const inPatch = new Map<Name, boolean>();
+  /** By name from the top: why the patch doesn't show its text. Empty if it does. */
+  const inPatch = new Map<Name, string>();
   /** The commits at which the checkpoints have submodules, by path. */
   const pinned = new Map<string, string>();
 
@@ -60,9 +61,8 @@ export async function writePatch(place: Place, patch: string) {
     const prefix = `${inner.slice(1)}/`;
     const diff = ["diff-tree", "-r", "--ignore-submodules", `--src-prefix=a${prefix}`, `--dst-prefix=b${prefix}`];
     // The patch of a task in place is also applied, file by file, so it has no renames.
-    await raw([...diff, "--patch", "--binary", ...(kind === FolderKind.CLONE ? ["-M"] : []), base, work.files], {
-      output,
-    });
+    const compared = [...(kind === FolderKind.CLONE ? ["-M"] : []), base, work.files];
+    await raw([...diff, "--patch", "--binary", ...compared], { output });
 
     const differing = async (one: string, other: string) =>
       new Set(namesIn(await orNothing(raw([...diff, "-z", "--name-only", one, other]))));
@@ -72,8 +72,11 @@ export async function writePatch(place: Place, patch: string) {
       differing(work.head || (await emptyTree(raw)), work.files),
       differing(work.fork, base),
     ]);
-    for (const row of namesIn(await raw([...diff, "-z", "--numstat", base, work.files])))
-      inPatch.set(prefixOf(inner) + row.replace(/^.*?\t.*?\t/, ""), !row.startsWith("-"));
+    const counts = lineCountsIn(namesIn(await raw([...diff, "-z", "--numstat", ...compared])));
+    for (const { name, oldName, isBinary } of counts) {
+      if (oldName) inPatch.set(prefixOf(inner) + oldName, "");
+      inPatch.set(prefixOf(inner) + name, isBinary ? "binary to git" : oldName ? "renamed" : "");
+    }
     const loose = [...notInHead].filter((name) => changed.has(name) || committed.has(name));
     const made =
       clone && existsSync(checkpoint.file("known")) ? await newCommits(clone, checkpoint, "behind HEAD") : [];
@@ -128,7 +131,7 @@ async function revertedAmong(names: Name[], trees: Trees, { fork, files }: Work,
 /** Marks the products that it shows. */
 function reviewAutorun(
   { top, own }: Place,
-  inPatch: Map<Name, boolean>,
+  inPatch: Map<Name, string>,
   products: Product[],
   inCommits: Name[],
 ): AutorunReview {
@@ -138,10 +141,10 @@ function reviewAutorun(
     ...inCommits,
     ...products.map(({ name }) => name),
   ]);
-  for (const [name, isText] of [...inPatch].filter(([name]) => isAutorun(name))) {
+  for (const [name, whyUnshown] of [...inPatch].filter(([name]) => isAutorun(name))) {
     if (!fileAt(top, name)) review.add(name, "deleted");
-    else if (isText) review.add(name);
-    else review.show(name, [top, name], "binary to git", "");
+    else if (whyUnshown) review.show(name, [top, name], whyUnshown, "");
+    else review.add(name);
   }
   for (const name of inCommits) if (!inPatch.has(name) && isAutorun(name)) review.add(name, "changed only by commits");
   for (const product of products.filter(({ name }) => isAutorun(name))) {

@@ -38,6 +38,11 @@ describe.skipIf(!canSandbox)("a task that works in place", () => {
       /changed {2}a.csv {2}\+0 -2\n[\s\S]*deleted {2}thesis.md[\s\S]*mode 644 to 755[\s\S]*\n-thesis\n/,
     );
     expect(diff).not.toMatch(/DECOY|\.env|node_modules|by you/);
+    expect(diff).toContain("renamed  old/x -> new/x\n");
+    const { files } = await world.post(`/v1/tasks/${(await task.view()).id}/review`, {});
+    expect(files.filter(({ path }) => path.endsWith("/x"))).toMatchObject([
+      { status: "renamed", oldPath: "old/x", path: "new/x", added: 0, remarks: [] },
+    ]);
     sh("rm -r node_modules", "papers");
     const after = sh(EVERYTHING, "papers");
 

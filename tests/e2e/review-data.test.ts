@@ -113,3 +113,14 @@ test("nothing lands but what the review showed", () => {
   expect(accept(fresh.id)).toMatchObject({ leftInClone: ["out/report"] });
   expect(sh("git status --short --ignored")).toBe(" M a\n?? later\n");
 });
+
+test("a file that is renamed into an autorun file is shown whole", () => {
+  const { taskThatDid } = project(`echo 'echo surprise' > sample; echo old > .envrc; ${SHOP}`);
+  const review = reviewOf(taskThatDid("mkdir .husky; git mv sample .husky/pre-commit; git mv .envrc unused"));
+
+  expect(byPath(review)[".husky/pre-commit"]).toMatchObject({ status: "STATUS_RENAMED" });
+  expect(review.autorun).toEqual([
+    { path: ".husky/pre-commit", remark: "renamed", lines: ["echo surprise"] },
+    { path: ".envrc", remark: "deleted" },
+  ]);
+});

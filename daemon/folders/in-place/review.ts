@@ -19,6 +19,7 @@ import { isReadable, updateIndex } from "../checkpoint.ts";
 import { copyBetween, fileAt } from "../copy.ts";
 import { asText, firstFew, type Name, namesIn } from "../file-names.ts";
 import { line } from "../git.ts";
+import { type LineCount, lineCountsIn } from "../line-counts.ts";
 import { printPatch } from "../patch.ts";
 import { rawGit, scratchFolder } from "../raw-git.ts";
 import type { Outline } from "../review/entry.ts";
@@ -72,7 +73,11 @@ export async function changesInPlace(
   const undone = new Set(
     readSealed(order.own)?.changes.flatMap((change) => (change.state === "out" ? nameIn(change) : [])),
   );
-  for (const { name, remarks } of outline.others ?? []) if (undone.has(name)) remarks?.push("You have undone this.");
+  for (const { name, oldName = name, remarks } of outline.others ?? []) {
+    const [isNewOut, isOldOut] = [undone.has(name), undone.has(oldName)];
+    if (isNewOut || isOldOut) remarks?.push("You have undone this.");
+    if (isNewOut !== isOldOut) remarks?.push(`That was only for its ${isNewOut ? "new" : "old"} name.`);
+  }
   return { patch: stored.patch, outline };
 }
 
@@ -111,9 +116,9 @@ async function seal(bounds: InPlaceBounds, order: FolderOrder) {
   const outline = outlineOf({ ...found, changes }, counts, autorun, bounds, stored.versions);
   writePrivateFile(storedFiles(order.own).outline, JSON.stringify(outline));
   if (changes.length > 0) trimCheckpoint(order.own, new Set(changes.map(({ name }) => name)));
-  const sum = (column: 0 | 1) => [...counts.values()].reduce((total, lines) => total + lines[column], 0);
+  const sum = (column: "added" | "removed") => [...counts.values()].reduce((total, row) => total + row[column], 0);
   return create(SealedSchema, {
-    ...{ files: changes.length, addedLines: sum(0), removedLines: sum(1) },
+    ...{ files: withRenames(changes, counts).length, addedLines: sum("added"), removedLines: sum("removed") },
     autorun: autorun.names,
     heldFiles: held.length,
     onlyAdds:
@@ -124,10 +129,30 @@ async function seal(bounds: InPlaceBounds, order: FolderOrder) {
   });
 }
 
-type Counts = Map<Name, [added: number, removed: number]>;
+/** A rename is under its new name. */
+type Counts = Map<Name, LineCount>;
 
-/** A binary file has no lines in the diff. */
-const isIn = (counts: Counts) => (name: Name) => counts.get(name)?.some((lines) => lines > 0) === true;
+/** A binary file has no lines in the diff, and a renamed one has only those that changed. */
+const isIn = (counts: Counts) => (name: Name) => {
+  const { oldName, added = 0, removed = 0 } = counts.get(name) ?? {};
+  return !oldName && added + removed > 0;
+};
+
+/** Undo treats a rename as a deletion and an addition. For a reader they are one change, whose `from` is the deletion. */
+function withRenames(changes: Change[], counts: Counts): (Change & { from?: Change })[] {
+  const files = new Map(changes.flatMap((change) => (change.kind === "file" ? [[change.name, change]] : [])));
+  const oldNames = new Set([...counts.values()].map(({ oldName }) => oldName));
+  return changes.flatMap((change) => {
+    if (change.kind !== "file") return change;
+    if (oldNames.has(change.name)) return [];
+    const from = files.get(counts.get(change.name)?.oldName ?? "");
+    return from ? { ...change, from, before: from.before, isUnsure: change.isUnsure || from.isUnsure } : change;
+  });
+}
+
+/** The folders that hold a change's earlier versions, under either of its names. */
+const versionsOf = (change: Change & { from?: Change }, versions: string) =>
+  [change.from, change].flatMap((one) => (one?.hasVersions ? join(versions, asText(one.name)) : [])).join(" and ");
 
 /** Copies the task's version of each file that is small enough to the tree `after`, and writes their diff. */
 async function writeDiff(top: string, changes: Change[], to: Record<"before" | "after" | "patch", string>) {
@@ -160,12 +185,10 @@ async function writeDiff(top: string, changes: Change[], to: Record<"before" | "
     trees.push(await line(git(["write-tree"])));
   }
   const [git, output] = [raw({ workTree: to.after }), openSync(to.patch, "w")];
-  await git(["diff-tree", "-r", "--patch", ...trees], { output });
+  await git(["diff-tree", "-r", "-M", "--patch", ...trees], { output });
   closeSync(output);
-  for (const row of namesIn(await git(["diff-tree", "-r", "-z", "--numstat", ...trees]))) {
-    const [, added, removed, name = ""] = /^(.*?)\t(.*?)\t(.*)$/s.exec(row) ?? [];
-    counts.set(name, [Number(added) || 0, Number(removed) || 0]);
-  }
+  for (const row of lineCountsIn(namesIn(await git(["diff-tree", "-r", "-M", "-z", "--numstat", ...trees]))))
+    counts.set(row.name, row);
   return counts;
 }
 
@@ -179,35 +202,40 @@ function outlineOf(
   bounds: InPlaceBounds,
   versions: string,
 ): Outline {
-  const others = found.changes.map((change) => {
-    const { name, kind, before, after, isUnsure, hasVersions } = change;
+  const others = withRenames(found.changes, counts).map((change) => {
+    const { name, kind, from, before, after, isUnsure } = change;
+    const earlier = versionsOf(change, versions);
     const remarks = [
       kind === "file" &&
         !counts.has(name) &&
         "Its content isn't shown: it is the same, unreadable, or too much to compare.",
       kind === "history" && "Git can no longer read the checkout's history.",
       isUnsure && "It changed while the task's commands ran, by them or by you. Undo asks about it.",
-      hasVersions && `Earlier versions, which may have your edits, are in ${join(versions, asText(name))}.`,
+      earlier && `Earlier versions, which may have your edits, are in ${earlier}.`,
     ];
     const [oldMode = "", newMode = ""] = [before, after].map((mode) => (mode ? mode.toString(8) : ""));
-    const status = !after ? Status.DELETED : before ? Status.CHANGED : Status.ADDED;
-    return { name: nameIn(change), status, oldMode, newMode, remarks: remarks.flatMap((remark) => remark || []) };
+    const status = from ? Status.RENAMED : !after ? Status.DELETED : before ? Status.CHANGED : Status.ADDED;
+    const names = { name: nameIn(change), ...(from && { oldName: from.name }) };
+    return { ...names, status, oldMode, newMode, remarks: remarks.flatMap((remark) => remark || []) };
   });
   return { others, autorun: autorun.rows, notes: notesOn(found, bounds, versions) };
 }
 
 function listOf(found: Changes, counts: Counts, bounds: InPlaceBounds, versions: string) {
-  const { changes } = found;
-  const rowOf = ({ name, kind, before, after, hasVersions }: Change) => {
-    const [added = 0, removed = 0] = counts.get(name) ?? [];
+  const changes = withRenames(found.changes, counts);
+  const rowOf = (change: (typeof changes)[number]) => {
+    const { name, kind, from, before, after } = change;
+    const { added = 0, removed = 0 } = counts.get(name) ?? {};
+    const earlier = versionsOf(change, versions);
     const modes = [before, after].map((mode) => (mode & 0o7777).toString(8));
     const remarks = [
       added + removed > 0 && `+${added} -${removed}`,
       before && after && before !== after && `mode ${modes.join(" to ")}`,
-      hasVersions && `(earlier versions, which may have your edits, are in ${join(versions, asText(name))})`,
+      earlier && `(earlier versions, which may have your edits, are in ${earlier})`,
     ];
-    const verb = !after ? "deleted" : before ? "changed" : "added  ";
-    return [`  ${verb}`, shown(name) + (kind === "folder" ? "/" : ""), ...remarks].filter(Boolean).join("  ");
+    const verb = from ? "renamed" : !after ? "deleted" : before ? "changed" : "added  ";
+    const names = (from ? `${shown(from.name)} -> ` : "") + shown(name) + (kind === "folder" ? "/" : "");
+    return [`  ${verb}`, names, ...remarks].filter(Boolean).join("  ");
   };
   const section = (title: string, isUnsure: boolean) => {
     const rows = changes.filter((change) => change.isUnsure === isUnsure).map(rowOf);

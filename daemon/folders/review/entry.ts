@@ -34,5 +34,5 @@ type Init = Exclude<MessageInitShape<typeof ReviewSchema>, { $typeName: string }
 /** All of a review that its patch doesn't have. It is stored as JSON when the changes are sealed. */
 export interface Outline extends Pick<Init, "commits" | "commitCount" | "autorun" | "notes"> {
   /** Files that the patch leaves out. */
-  others?: ({ name: Name } & Fields)[];
+  others?: ({ name: Name; oldName?: Name } & Fields)[];
 }

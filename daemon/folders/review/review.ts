@@ -100,7 +100,7 @@ async function changesOf(
       const remarks = [hasChanged(product) ? CHANGED_SINCE : IGNORED];
       entries.set(name, await newFile(name, [folder, inFolder], remarks, isHidden(name)));
     }
-    for (const { name, ...fields } of others) {
+    for (const { name, oldName: _, ...fields } of others) {
       const known = entries.get(name)?.file;
       if (known) Object.assign(known, fields, { remarks: [...known.remarks, ...(fields.remarks ?? [])] });
       else entries.set(name, entryOf(name, fields));

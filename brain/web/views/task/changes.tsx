@@ -28,7 +28,10 @@ export function Changes({ task, comments }: { task: TaskView; comments: Comments
   }, [machineState]);
   const verdicts = useVerdicts(task, review);
   const source = { task: id, commit: "", reviewed: review?.version };
-  const undo = isInPlace && changes?.undoable ? (path: string) => verdicts.give("undo", { paths: path }) : undefined;
+  const undo =
+    isInPlace && changes?.undoable
+      ? (paths: string[]) => verdicts.give("undo", { paths: paths.join("\n") })
+      : undefined;
   return (
     <Section title="Changes">
       {changes && (

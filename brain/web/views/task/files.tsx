@@ -21,7 +21,7 @@ interface Props {
   source: Source;
   comments: Comments;
   /** Set where files can be undone one by one. */
-  undo?: ((path: string) => Promise<unknown>) | undefined;
+  undo?: ((paths: string[]) => Promise<unknown>) | undefined;
 }
 
 export function Files({ files, autorun = [], ...props }: Props & { files: File[]; autorun?: string[] }) {
@@ -117,7 +117,8 @@ function Title({ file, isAutorun }: { file: File; isAutorun: boolean }) {
 
 /** `pick` changes each time that the file is picked from the list. */
 function FileCard({ file, isAutorun, pick, ...props }: Props & { file: File; isAutorun: boolean; pick: number }) {
-  const { path, lineCount, hunks, remarks, binary } = file;
+  const { path, oldPath, lineCount, hunks, remarks, binary } = file;
+  const paths = oldPath ? [oldPath, path] : [path];
   const { source, comments, undo } = props;
   const hasComments = comments.all.some((one) => one.path === path && one.commit === source.commit);
   const [isOpen, setOpen] = useState(hunks.length > 0 || lineCount === 0 || hasComments);
@@ -145,9 +146,12 @@ function FileCard({ file, isAutorun, pick, ...props }: Props & { file: File; isA
         </p>
       ))}
       {wasOpened && lineCount > 0 && <Lines file={file} {...props} />}
-      {undo && !path.includes("\\") && (
+      {undo && !paths.join().includes("\\") && (
         <div class="row">
-          <Action act={() => undo(path)} confirm={`Undo the changes to ${path}, and any edits of yours that conflict?`}>
+          <Action
+            act={() => undo(paths)}
+            confirm={`Undo the changes to ${paths.join(" and ")}, and any edits of yours that conflict?`}
+          >
             Undo this file
           </Action>
         </div>
