@@ -99,7 +99,8 @@ const Result = z.object({
 
 /** A call that a program has made, and what came of it. Both are abridged, and for people: the model never sees them. */
 const ofProgram = { program: z.string(), number: z.int(), text: z.string() };
-const ProgramCall = z.object({ kind: z.literal("call"), ...ofProgram });
+/** `run` is the Worker's call that began the program. */
+const ProgramCall = z.object({ kind: z.literal("call"), ...ofProgram, run: CallRef.optional() });
 const ProgramAnswer = z.object({ kind: z.literal("answer"), ...ofProgram, isError: z.boolean() });
 
 export const PROGRAM_KINDS = ["call", "answer"];

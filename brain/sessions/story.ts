@@ -62,6 +62,12 @@ function entriesOf(event: Logged, place: Place): StoryEntry[] {
       const { call, text, isError } = event;
       return [{ ...place, type: "result", call: `${call.reply}.${call.index}`, text: shortened(text), isError }];
     }
+    case "call":
+      return [programCallEntry(event, place)];
+    case "answer": {
+      const { program, number, text, isError } = event;
+      return [{ ...place, type: "result", call: `${program}.${number}`, text, isError }];
+    }
     case "agent":
       return agentEntries(event, place);
     case "failure":
@@ -69,6 +75,13 @@ function entriesOf(event: Logged, place: Place): StoryEntry[] {
     default:
       return [];
   }
+}
+
+/** The event's text is the tool's name and its arguments, which may have been cut. */
+function programCallEntry({ program, number, text, run }: Extract<Logged, { kind: "call" }>, place: Place): StoryEntry {
+  const [name = ""] = text.split(" ", 1);
+  const about = aboutCall({ name, arguments: text.slice(name.length + 1) });
+  return { ...place, type: "call", call: `${program}.${number}`, ...about, within: run && `${run.reply}.${run.index}` };
 }
 
 function agentEntries({ step, text, tool = "", input, call, isError = false }: AgentStep, place: Place): StoryEntry[] {
@@ -102,19 +115,26 @@ function inputEntries({ source, text }: Input, place: Place): StoryEntry[] {
   return job ? [{ ...place, type: "job", job, text }] : [];
 }
 
-function callEntry(
-  { name, arguments: json }: { name: string; arguments: string },
-  call: string,
-  place: Place,
-): StoryEntry {
-  const given = fieldsOf(json);
-  const [tool, args] = name === "use" && given.tool ? [given.tool, fieldsOf(given.args ?? "{}")] : [name, given];
+type ToolCall = { name: string; arguments: string };
+
+function callEntry(toolCall: ToolCall, call: string, place: Place): StoryEntry {
+  const [tool, args] = toolAndArgs(toolCall);
   if (tool === "report" && args.text)
     return { ...place, type: "report", call, status: args.status ?? "", text: args.text };
+  return { ...place, type: "call", call, ...aboutCall(toolCall) };
+}
+
+function toolAndArgs({ name, arguments: json }: ToolCall): [string, Record<string, string>] {
+  const given = fieldsOf(json);
+  return name === "use" && given.tool ? [given.tool, fieldsOf(given.args ?? "{}")] : [name, given];
+}
+
+function aboutCall(toolCall: ToolCall) {
+  const [tool, args] = toolAndArgs(toolCall);
   const first = SUBJECTS.find((key) => key in args) ?? Object.keys(args)[0] ?? "";
   const others = Object.entries(args).filter(([key]) => key !== first);
   const details = others.slice(0, MAX_DETAILS).map(([key, value]): [string, string] => [key, shortened(value)]);
-  return { ...place, type: "call", call, tool, subject: shortened(args[first] ?? ""), details };
+  return { tool, subject: shortened(args[first] ?? ""), details };
 }
 
 /** Each field of a JSON object as text. */

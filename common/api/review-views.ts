@@ -78,6 +78,7 @@ export const StoryEntry = z
       tool: z.string(),
       subject: z.string().describe("Its command, path or first argument."),
       details: z.array(z.tuple([z.string(), z.string()])).describe("Its other arguments."),
+      within: z.string().optional().describe("If a program made it, the `call` that ran the program."),
     }),
     z.object({ ...entry, type: z.literal("result"), call, text: z.string(), isError: z.boolean() }),
     z.object({ ...entry, type: z.literal("job"), job: z.string(), text: z.string() }).describe("News of a command."),

@@ -86,6 +86,9 @@ test.skipIf(!canSandbox)(
       await see("Result of call 1 of program_");
       expect(await page.locator(".of-program").first().textContent()).toMatch(/^call 1 · 6.*read/);
       await inspect("program");
+      await page.goto(`${world.url}/#/tasks/${(await task.view()).id}`);
+      await page.locator(".story .of-program summary").first().waitFor();
+      await inspect("program-story");
     }
   },
 );

@@ -71,9 +71,11 @@ export async function advanceProgram(
 }
 
 /** Through the same tool as a call of the Worker's own, and so under the same rules. */
-async function makeCall(tx: Tx, { id, taskId }: Program, tools: Tool[], { number, name, args }: Call): Promise<void> {
+async function makeCall(tx: Tx, program: Program, tools: Tool[], { number, name, args }: Call): Promise<void> {
+  const { id, taskId, replySeq, callIndex } = program;
+  const run = { reply: replySeq, index: callIndex };
   const text = abridged(`${name} ${args}`);
-  const seq = await append(tx, taskId, { kind: "call", program: id, number, text }, "passive");
+  const seq = await append(tx, taskId, { kind: "call", program: id, number, text, run }, "passive");
   const settlement = await runTool(tx, taskId, seq, tools, { name, arguments: args }).catch((error) => {
     if (error instanceof Rejection) return { error: error.message };
     throw error;

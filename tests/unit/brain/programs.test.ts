@@ -6,6 +6,7 @@ import { typeScriptOf } from "../../../brain/calls/programs/typescript.ts";
 import { replay } from "../../../brain/loop/rebuild.ts";
 import { expireUnofferedJobs } from "../../../brain/machines/jobs.ts";
 import { append } from "../../../brain/sessions/sessions.ts";
+import { readStory } from "../../../brain/sessions/story.ts";
 import { cancelTask, getTask, pauseTask } from "../../../brain/tasks/tasks.ts";
 import { endlessSleep, stalledPrograms } from "../../../brain/watchdog/checks/sessions.ts";
 import { Trust } from "../../../common/gen/farhand/v1/job_pb.ts";
@@ -42,6 +43,15 @@ describe("a program", () => {
     expect(own.map(({ kind, number }) => `${kind} ${number}`).join()).toBe(
       "call 1,answer 1,call 2,call 3,answer 3,answer 2",
     );
+    const { items } = await readStory(rig.store.db, rig.id, {});
+    const run = items.find(({ tool }) => tool === "run");
+    const resultOf = (call) => items.find((entry) => entry.type === "result" && entry.call === call).text;
+    const inner = items.filter(({ within }) => within === run.call);
+    expect(inner.map(({ tool, subject, call }) => [tool, subject, JSON.parse(resultOf(call)).exitCode])).toEqual([
+      ["start", "ls", 0],
+      ["start", "check a", 0],
+      ["start", "check b", 1],
+    ]);
     expect(await replay(rig.store.db, await rig.session(rig.id), 0)).toMatchObject({ matched: 2, mismatches: [] });
     expect(await rig.store.db.selectFrom("programInputs").selectAll().execute()).toEqual([]);
   });

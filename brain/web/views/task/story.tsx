@@ -12,8 +12,8 @@ import { Markdown } from "../../parts/markdown.tsx";
 import { Coloured } from "../../parts/syntax.tsx";
 
 type Of<Type> = Extract<StoryEntry, { type: Type }>;
-/** `news` is the last that the Worker heard of a command. */
-type Call = Of<"call"> & { result?: Of<"result"> | undefined; news?: string | undefined };
+/** `news` is the last that the Worker heard of a command. `calls` are those that a program has made. */
+type Call = Of<"call"> & { result?: Of<"result"> | undefined; news?: string | undefined; calls: Call[] };
 type Work = { type: "work"; seq: number; steps: (Call | Of<"text">)[] };
 type Chapter = Work | Of<"message" | "report" | "failure">;
 
@@ -32,6 +32,7 @@ function chaptersOf(entries: StoryEntry[]): Chapter[] {
   const results = new Map(entries.flatMap((entry) => (entry.type === "result" ? [[entry.call, entry]] : [])));
   const news = new Map(entries.flatMap((entry) => (entry.type === "job" ? [[entry.job, entry.text]] : [])));
   const chapters: Chapter[] = [];
+  const programs = new Map<string | undefined, Call[]>();
   for (const entry of entries) {
     if (entry.type === "result" || entry.type === "job") continue;
     // A report that was refused never reached anybody.
@@ -41,7 +42,14 @@ function chaptersOf(entries: StoryEntry[]): Chapter[] {
       continue;
     }
     const result = entry.type === "call" ? results.get(entry.call) : undefined;
-    const step = { ...entry, result, news: news.get(/^job_\w+/.exec(result?.text ?? "")?.[0] ?? "") };
+    const step = { ...entry, result, news: news.get(/^job_\w+/.exec(result?.text ?? "")?.[0] ?? ""), calls: [] };
+    if (step.type === "call") {
+      if (step.tool === "run") programs.set(step.call, step.calls);
+      // The program itself may be among the earlier steps that aren't loaded.
+      const siblings = programs.get(step.within);
+      siblings?.push(step);
+      if (siblings) continue;
+    }
     const last = chapters.at(-1);
     if (last?.type === "work") last.steps.push(step);
     else chapters.push({ type: "work", seq: entry.seq, steps: [step] });
@@ -81,7 +89,12 @@ export function Story({ task }: { task: TaskView }) {
             )}
             {chapters.map((chapter) =>
               chapter.type === "work" ? (
-                <Steps key={`work ${chapter.seq}`} work={chapter} isCurrent={chapter === lastWork && !task.endedAt} />
+                <Steps
+                  key={`work ${chapter.seq}`}
+                  steps={chapter.steps}
+                  kind="turn steps"
+                  isCurrent={chapter === lastWork && !task.endedAt}
+                />
               ) : (
                 <Said key={`${chapter.type} ${chapter.seq}`} entry={chapter} />
               ),
@@ -134,7 +147,7 @@ function inWords(calls: Call[]): string {
   return parts.filter(Boolean).join(", ");
 }
 
-function Steps({ work: { steps }, isCurrent }: { work: Work; isCurrent: boolean }) {
+function Steps({ steps, kind, isCurrent }: { steps: Work["steps"]; kind: string; isCurrent: boolean }) {
   const row = (step: Work["steps"][number]) =>
     step.type === "text" ? (
       <Markdown key={step.seq} text={step.text} />
@@ -144,7 +157,7 @@ function Steps({ work: { steps }, isCurrent }: { work: Work; isCurrent: boolean 
   const isShort = steps.length <= MAX_LISTED_STEPS;
   const folded = isShort ? [] : isCurrent ? steps.slice(0, -MAX_LISTED_STEPS / 2) : steps;
   return (
-    <div class="turn steps">
+    <div class={kind}>
       {folded.length > 0 && (
         <Fold title={inWords(folded.filter((step) => step.type === "call")) || "Earlier steps"}>{folded.map(row)}</Fold>
       )}
@@ -154,9 +167,12 @@ function Steps({ work: { steps }, isCurrent }: { work: Work; isCurrent: boolean 
 }
 
 /** Undefined while it runs. */
-function outcomeOf({ tool, result, news }: Call): { state: string; words: string } | undefined {
+function outcomeOf({ tool, result, news, within }: Call): { state: string; words: string } | undefined {
   if (result?.isError) return { state: "failed", words: "failed" };
-  if (tool !== "start") return result && { state: "done", words: "" };
+  // A program gets a command's end as the call's result.
+  const failure = within && tool === "start" && /^\{"exitCode":([1-9]\d*)/.exec(result?.text ?? "")?.[1];
+  if (failure) return { state: "failed", words: `exit ${failure}` };
+  if (tool !== "start" || within) return result && { state: "done", words: "" };
   const [, code, other] =
     /` (?:exited with code (\d+)|(?:was )?(stopped|denied|lost|expired|failed|has printed|is still))/.exec(
       news ?? "",
@@ -182,16 +198,16 @@ const Subject = ({ tool, subject }: PartialStep["calls"][number]) => (
 );
 
 function Step({ call, isCurrent }: { call: Call; isCurrent: boolean }) {
-  const { tool, subject, details, result, news } = call;
+  const { tool, subject, details, result, news, within, calls } = call;
   const outcome = outcomeOf(call) ?? (isCurrent ? { state: "running", words: "not finished" } : undefined);
-  const answer = tool === "start" && !result?.isError ? news : result?.text;
+  const answer = tool === "start" && !within && !result?.isError ? news : result?.text;
   const title = (
     <>
       <Subject tool={tool} subject={subject} />
       {outcome?.words && <Badge state={outcome.state}>{outcome.words}</Badge>}
     </>
   );
-  return (
+  const fold = (
     <Fold title={title}>
       {subject && (
         <Code>
@@ -205,6 +221,13 @@ function Step({ call, isCurrent }: { call: Call; isCurrent: boolean }) {
         </div>
       ))}
     </Fold>
+  );
+  if (calls.length === 0) return fold;
+  return (
+    <>
+      {fold}
+      <Steps steps={calls} isCurrent={isCurrent && !result} kind="of-program" />
+    </>
   );
 }
 
