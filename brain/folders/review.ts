@@ -224,10 +224,18 @@ export async function giveVerdict(
   options: VerdictOptions = {},
 ): Promise<Job | undefined> {
   if (task.endedAt === null) throw new Rejection("conflict", `${task.id} hasn't ended. Wait for it, or stop it first.`);
-  const { servesUntil, state, inPlace } = await getFolder(tx.db, task.id);
+  const { servesUntil, state, inPlace, dueVerdict } = await getFolder(tx.db, task.id);
   const waits = servesUntil !== null && state === "ready" && inPlace !== null;
+  const { paths, reviewed, into } = options;
+  const due = waits ? JSON.stringify({ verdict, options: { paths, reviewed, into } }) : null;
+  const isGone = (await getMachine(tx.db, task.machineId)).revokedAt !== null;
+  if (due && !isGone && dueVerdict && due !== dueVerdict)
+    throw new Rejection(
+      "conflict",
+      `An earlier verdict on ${task.id} waits for its server to stop. Try again once you are told the outcome.`,
+    );
   const job = waits ? undefined : await carryOutVerdict(tx, task, verdict, options);
-  await changeFolder(tx, task.id, { dueVerdict: waits ? JSON.stringify({ verdict, options }) : null });
+  await changeFolder(tx, task.id, { dueVerdict: due });
   await stopServers(tx, task.id);
   return job;
 }

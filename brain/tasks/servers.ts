@@ -2,6 +2,7 @@
 import { MINUTE_MS } from "../../common/time.ts";
 import { openJobs, stopJob } from "../machines/jobs.ts";
 import type { Db, Tx } from "../store/store.ts";
+import type { Row, Trust } from "../store/tables.ts";
 import { changeFolder, getFolder } from "./folder-record.ts";
 
 export const MAX_SERVING_MINUTES = 24 * 60;
@@ -21,15 +22,28 @@ export async function serversOf(db: Db, taskId: string): Promise<string[]> {
   return found.map(({ id }) => id).reverse();
 }
 
+type Leaver = Pick<Row<"tasks">, "id" | "machineId" | "trust">;
+
+/** How many commands the task may leave, and those that would make way, newest first. The owner's never do for an outsider's. */
+export async function roomForServers({ db, now }: Tx, { machineId, trust }: Leaver) {
+  async function leftBy(trusts: Trust[]) {
+    const serving = db.selectFrom("folders").innerJoin("tasks", "tasks.id", "taskId").select("taskId");
+    const scopes = serving.where("servesUntil", ">", now).where("tasks.trust", "in", trusts);
+    const commands = openJobs(db).select("scope").where("machineId", "=", machineId).where("kind", "=", "command");
+    return commands.where("scope", "in", scopes).execute();
+  }
+  if (trust === "owner") return { places: MAX_LEFT_ON_A_MACHINE, others: await leftBy(["owner", "outsider"]) };
+  const places = Math.max(0, MAX_LEFT_ON_A_MACHINE - (await leftBy(["owner"])).length);
+  return { places, others: await leftBy(["outsider"]) };
+}
+
 /** Call just before the task ends. Returns the jobs that its end must spare. Earlier tasks' servers make room. */
-export async function leaveServers(tx: Tx, taskId: string, machineId: string, minutes: number): Promise<string[]> {
-  const own = (await serversOf(tx.db, taskId)).slice(-MAX_LEFT_ON_A_MACHINE);
+export async function leaveServers(tx: Tx, task: Leaver, minutes: number): Promise<string[]> {
+  const { places, others } = await roomForServers(tx, task);
+  const own = places > 0 ? (await serversOf(tx.db, task.id)).slice(-places) : [];
   if (own.length === 0) return [];
-  const serving = tx.db.selectFrom("folders").select("taskId").where("servesUntil", ">", tx.now);
-  const earlier = openJobs(tx.db).select("scope").where("machineId", "=", machineId).where("scope", "in", serving);
-  const others = await earlier.where("kind", "=", "command").execute();
-  for (const { scope } of others.slice(MAX_LEFT_ON_A_MACHINE - own.length)) await stopServers(tx, scope);
-  await changeFolder(tx, taskId, { servesUntil: tx.now + minutes * MINUTE_MS });
+  for (const { scope } of others.slice(places - own.length)) await stopServers(tx, scope);
+  await changeFolder(tx, task.id, { servesUntil: tx.now + minutes * MINUTE_MS });
   return own;
 }
 

@@ -267,7 +267,7 @@ export async function finishTask(
   result: string,
   { isRaw = false, serveMinutes = 0 } = {},
 ): Promise<void> {
-  const servers = serveMinutes > 0 ? await leaveServers(tx, task.id, task.machineId, serveMinutes) : [];
+  const servers = serveMinutes > 0 ? await leaveServers(tx, task, serveMinutes) : [];
   await endTask(tx, task, state, result, servers);
   await reportToRouter(tx, task, state, result, isRaw);
   if (servers.length === 0) return;

@@ -8,7 +8,7 @@ import { type CallRef, isSteer } from "../../sessions/events.ts";
 import { readLog } from "../../sessions/log.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { getFolder } from "../../tasks/folder-record.ts";
-import { MAX_SERVING_MINUTES, serversOf } from "../../tasks/servers.ts";
+import { MAX_SERVING_MINUTES, roomForServers, serversOf } from "../../tasks/servers.ts";
 import { askOwner, finishTask, getTask, noteProgress, type Task } from "../../tasks/tasks.ts";
 import { MAX_PROPOSED_LENGTH, proposeNote } from "./project-note.ts";
 
@@ -89,6 +89,8 @@ async function deliver(turn: Turn, task: Task, { status, text, call, serveMinute
     throw new Rejection("conflict", "Not reported: the machine's daemon is too old for previews. Leave serve out.");
   if (serveMinutes > 0 && (await serversOf(tx.db, session)).length === 0)
     throw new Rejection("conflict", "Not reported: no background job is running. Start one, or leave serve out.");
+  if (serveMinutes > 0 && (await roomForServers(tx, task)).places === 0)
+    throw new Rejection("conflict", "Not reported: the machine has no room for another server. Leave serve out.");
 
   const unfinished = jobs.filter(({ background, stopping }) => !background && !stopping);
   const errands = await errandsOf(tx.db, session);

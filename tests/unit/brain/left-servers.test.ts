@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
+import { giveVerdict } from "../../../brain/folders/review.ts";
 import { afterServers, stopServersInTime } from "../../../brain/folders/tend.ts";
 import { openJobs } from "../../../brain/machines/jobs.ts";
-import { getFolder } from "../../../brain/tasks/folder-record.ts";
+import { changeFolder, getFolder } from "../../../brain/tasks/folder-record.ts";
 import { does, says } from "../../support/agent-rig.ts";
 import { startRig } from "../../support/test-rig.ts";
 
@@ -16,8 +17,9 @@ async function rigFor(script, info = { servesPorts: true }) {
     .execute();
   const running = async () =>
     (await openJobs(rig.store.db).select("scope").execute()).map(({ scope }) => scope).reverse();
-  async function run() {
+  async function run(trust = "owner") {
     const id = await rig.begin("Work.");
+    await rig.store.db.updateTable("tasks").set({ trust }).where("id", "=", id).execute();
     await rig.settle();
     return id;
   }
@@ -65,4 +67,26 @@ test("servers that are left running never fill a machine: the oldest make room",
   const { run, running } = await rigFor([...turns(), ...turns(), ...turns()]);
   const ids = [await run(), await run(), await run()];
   expect([...new Set(await running())]).toEqual(ids.slice(1));
+});
+
+test("an outsider's servers never take the place of the owner's", async () => {
+  const turns = () => [does(serve, serve, serve), does(report("done", 30))];
+  const { rig, run, running } = await rigFor(Array.from({ length: 4 }, turns).flat());
+  const [owners, , later] = [await run(), await run("outsider"), await run("outsider")];
+  expect([...new Set(await running())]).toEqual([owners, later]);
+  await rig.store.db.updateTable("tasks").set({ trust: "owner" }).where("id", "=", later).execute();
+  await run("outsider");
+  expect(rig.requests.map(({ news }) => news).join()).toContain("no room for another server");
+});
+
+test("a verdict that waits for a server to stop is not replaced by another", async () => {
+  const { rig, run } = await rigFor([does(serve), does(report("done", 30))]);
+  const id = await run();
+  await rig.store.transact((tx) => changeFolder(tx, id, { state: "ready", kind: "plain", inPlace: "{}" }));
+  const task = await rig.task(id);
+  const undo = (path) => rig.store.transact((tx) => giveVerdict(tx, task, "undo", { paths: [path] }));
+  await undo("a");
+  await undo("a");
+  await expect(undo("b")).rejects.toThrow("An earlier verdict");
+  expect((await getFolder(rig.store.db, id)).dueVerdict).toContain('["a"]');
 });
