@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { forgetAllSignIns } from "../../calls/mcp/sign-in-state.ts";
 import { revokeMachine } from "../../machines/jobs.ts";
+import { forgetPasskey, listPasskeys } from "../../machines/passkeys.ts";
 import { readSaved } from "../../store/saved.ts";
 import { copySqlite } from "../../store/sqlite.ts";
 import { openStore, type Tx } from "../../store/store.ts";
@@ -12,6 +13,7 @@ export interface Access {
   authority: string;
   revokedMachines: Set<string>;
   tokenHashes: Set<string>;
+  passkeyCodes: Set<string>;
   /** The machines that have never been online. */
   neverLinked: string[];
 }
@@ -23,10 +25,11 @@ export async function accessIn(database: string, scratch: string): Promise<Acces
     copySqlite(database, scratch);
     const store = await openStore({ engine: "sqlite", path: scratch });
     const { db } = store;
-    const [{ certificatePem }, machines, tokens, moved] = await Promise.all([
+    const [{ certificatePem }, machines, tokens, passkeys, moved] = await Promise.all([
       db.selectFrom("authority").select("certificatePem").executeTakeFirstOrThrow(),
       db.selectFrom("machines").select(["id", "revokedAt", "journalId"]).execute(),
       db.selectFrom("tokens").select("hash").execute(),
+      db.selectFrom("passkeys").select("code").execute(),
       readSaved(db, "brain", "moved"),
     ]).finally(() => store.close());
     if (moved) return undefined;
@@ -35,6 +38,7 @@ export async function accessIn(database: string, scratch: string): Promise<Acces
       revokedMachines: new Set(machines.flatMap(({ id, revokedAt }) => (revokedAt === null ? [] : id))),
       neverLinked: machines.flatMap(({ id, journalId }) => (journalId === null ? id : [])),
       tokenHashes: new Set(tokens.map(({ hash }) => hash)),
+      passkeyCodes: new Set(passkeys.map(({ code }) => code)),
     };
   } catch {
     // A damaged database is a usual reason to restore. The owner is told what that leaves to do.
@@ -54,15 +58,19 @@ export async function revokeAgain(tx: Tx, latest: Access | undefined): Promise<s
   const machines = await tx.db.selectFrom("machines").selectAll().where("revokedAt", "is", null).execute();
   const tokens = await tx.db.selectFrom("tokens").select(["name", "hash"]).execute();
   const names = (items: { name: string }[]) => items.map(({ name }) => name).join(", ") || "none";
+  const passkeys = await listPasskeys(tx.db);
+  const passkeysInWords = (some: { name: string }[]) => (some.length > 0 ? ` Passkeys: ${names(some)}.` : "");
   if (latest?.authority !== certificatePem) {
     return (
       "No readable database of this brain says what was revoked after the backup. Revoke again any of these that was. " +
-      `Machines: ${names(machines)}. Tokens: ${names(tokens)}.${pairAgain}`
+      `Machines: ${names(machines)}. Tokens: ${names(tokens)}.${passkeysInWords(passkeys)}${pairAgain}`
     );
   }
   const revoked = machines.filter(({ id }) => latest.revokedMachines.has(id));
   const removed = tokens.filter(({ hash }) => !latest.tokenHashes.has(hash));
   for (const machine of revoked) await revokeMachine(tx, machine);
   for (const { hash } of removed) await tx.db.deleteFrom("tokens").where("hash", "=", hash).execute();
-  return `What was revoked after the backup stays revoked. Machines: ${names(revoked)}. Tokens: ${names(removed)}.${pairAgain}`;
+  const forgotten = passkeys.filter(({ code }) => !latest.passkeyCodes.has(code));
+  for (const { code } of forgotten) await forgetPasskey(tx, code);
+  return `What was revoked after the backup stays revoked. Machines: ${names(revoked)}. Tokens: ${names(removed)}.${passkeysInWords(forgotten)}${pairAgain}`;
 }

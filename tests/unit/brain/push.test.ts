@@ -258,6 +258,27 @@ test("notifications end with a browser's sign-in, however that ends, and the key
   expect([await reached(), await publicKey(store)]).toEqual([[], key]);
 });
 
+test("a passkey that was forgotten after a backup stays forgotten when that is restored", async () => {
+  const { store } = await startRig(() => says());
+  await loadAuthority(store);
+  const { certificatePem } = await store.db.selectFrom("authority").selectAll().executeTakeFirstOrThrow();
+  const passkey = (name) => ({
+    code: name,
+    name,
+    credentialId: name,
+    publicKey: "",
+    origin: "",
+    rpId: "",
+    createdAt: 0,
+  });
+  await store.db.insertInto("passkeys").values(["kept", "lost"].map(passkey)).execute();
+  expect(await store.transact((tx) => revokeAgain(tx, undefined))).toContain("Passkeys: kept, lost.");
+  const none = { revokedMachines: new Set(), tokenHashes: new Set() };
+  const latest = { ...none, authority: certificatePem, passkeyCodes: new Set(["kept"]) };
+  expect(await store.transact((tx) => revokeAgain(tx, latest))).toContain("Passkeys: lost.");
+  expect(await store.db.selectFrom("passkeys").select("name").execute()).toEqual([{ name: "kept" }]);
+});
+
 test("only the browsers' own push services, and those in the settings, are taken as an endpoint", async () => {
   const { services, service } = await setUp();
   const isTaken = (endpoint) => services.objection(endpoint) === undefined;
