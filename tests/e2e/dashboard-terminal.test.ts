@@ -176,6 +176,25 @@ describe.skipIf(!has("chromium") || !canSandbox)("a job's terminal in Chromium",
     await contentOf("approved").toBe("yes\n");
   });
 
+  test.runIf(process.env.THOROUGH)(
+    "keys that wait for a machine are given up when their terminal is closed",
+    async () => {
+      const job = await run("echo listening; head -n 1 > heard", { pty: true });
+      const { page, open, shows, see, follow } = await openJobs();
+      await open("> heard");
+      await shows("listening");
+      await laptop.killDaemon();
+      await page.getByLabel("Terminal input").press("x");
+      await see("Waiting for laptop");
+      const withdrawn = page.waitForResponse("**/stop");
+      await follow("Settings");
+      await withdrawn;
+      await laptop.startDaemon();
+      await world.post(`/v1/jobs/${job.id}/input`, { text: "later\n" });
+      await contentOf("heard").toBe("later\n");
+    },
+  );
+
   test.runIf(process.env.THOROUGH).for(["desktop", "phone"])(
     "vim, less and top work on a %s",
     async (screen, { skip }) => {

@@ -1,7 +1,7 @@
 /** Sends what is typed into a job. One request is under way at a time, so keys arrive in order, and its key makes them arrive once. */
 import type { JobView } from "../../../../common/api/views.ts";
 import { MAX_TERMINAL_SIZE } from "../../../../common/limits.ts";
-import { ApiError, messageOf, request } from "../../data/api.ts";
+import { ApiError, messageOf, post, request } from "../../data/api.ts";
 import { pause } from "./output.ts";
 
 const MAX_UNSENT_BYTES = 512 * 1024;
@@ -92,6 +92,8 @@ export class Typist {
         .catch((error) => (error instanceof ApiError && error.status ? Promise.reject(error) : undefined));
       if (carrier?.state === "exited") return this.#tell(undefined);
       if (carrier?.endedAt) throw new Error(carrier.reason ?? `It ended as ${carrier.state}.`);
+      // The brain would otherwise keep it for a day. Input that awaits approval stays, since the owner may have left to give that.
+      if (this.#isLeft && carrier?.state === "queued") await post(`/jobs/${carrier.id}/stop`);
       if (this.#isLeft) throw new Error("The terminal was closed.");
       this.#tell(
         carrier?.state === "awaiting_approval"
