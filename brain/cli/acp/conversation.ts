@@ -17,9 +17,6 @@ const REPLAYED_TASKS = 5;
 const REPLAYED_JOBS_PER_TASK = 20;
 const MAX_ECHOES = 20;
 
-export const LOST =
-  "Can't reach the brain. Waiting for it to come back. If it isn't running, start it with `farhand up`.";
-
 export class Conversation {
   readonly farhand: Farhand;
   readonly editor: Editor;
@@ -125,8 +122,7 @@ export class Conversation {
 
   async #follow(signal: AbortSignal): Promise<void> {
     this.#pollStories(signal).catch(warn);
-    const onLost = () => void (this.isInTurn && this.editor.say(LOST));
-    const options = { after: this.seen, partial: this.thread, signal, onLost, patienceMs: Infinity };
+    const options = { after: this.seen, partial: this.thread, signal, patienceMs: Infinity };
     for await (const entry of followFeed(this.farhand.api, options)) {
       if (entry.type === "partial") await this.editor.showDraft(entry.text);
       if (!("cursor" in entry)) continue;

@@ -3,12 +3,13 @@ import { type ContentBlock, RequestError, type StopReason } from "@agentclientpr
 import { randomKey } from "../../../clients/typescript/client.ts";
 import { FarhandError, Unreachable } from "../../../clients/typescript/errors.ts";
 import { patiently, sleep } from "../../../clients/typescript/patience.ts";
+import type { WaitOptions } from "../../../clients/typescript/types.ts";
 import type { ProgressView, ReceiptView } from "../../../common/api/views.ts";
 import { literal } from "../../../common/literal.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";
 import { placeOf } from "../client/place.ts";
 import { commandIn } from "./commands.ts";
-import { type Conversation, LOST } from "./conversation.ts";
+import type { Conversation } from "./conversation.ts";
 import { warn } from "./editor.ts";
 import { type Message, readPrompt } from "./prompt.ts";
 
@@ -19,6 +20,8 @@ const SEND_PATIENCE_MS = 60_000;
 const TURN_WAIT_MS = { nothing: Infinity, approval: Infinity, answer: 0, machine: 60_000, job: 2000 };
 /** How long the editor is kept waiting while the tasks of a cancelled turn are stopped. */
 const CANCEL_WAIT_MS = 5000;
+
+const LOST = "Can't reach the brain. Waiting for it to come back. If it isn't running, start it with `farhand up`.";
 
 export class Session {
   readonly conversation: Conversation;
@@ -70,7 +73,11 @@ export class Session {
   async #run(command: ReturnType<typeof commandIn>, signal: AbortSignal): Promise<void> {
     const { conversation } = this;
     const { farhand, watch } = conversation;
-    const tasks = await patiently(() => conversation.tasks(), { signal, patienceMs: SEND_PATIENCE_MS });
+    const tasks = await patiently(() => conversation.tasks(), {
+      signal,
+      patienceMs: SEND_PATIENCE_MS,
+      onLost: this.#sayLost,
+    });
     const answer = await command?.({ farhand, watch, tasks, signal }).catch((error) => {
       const isRefusal = error instanceof Problem && !(error instanceof Unreachable);
       return isRefusal ? messageOf(error) : Promise.reject(error);
@@ -80,9 +87,9 @@ export class Session {
 
   /** Once the message's request has left, `signal` no longer cuts it, because its receipt is needed to stop the work. */
   async #send({ text, attachments: files }: Message, signal: AbortSignal): Promise<ReceiptView> {
-    const { farhand, thread, editor } = this.conversation;
-    const patience = { signal, patienceMs: SEND_PATIENCE_MS };
-    const place = await patiently(() => this.#place(), { ...patience, onLost: () => void editor.say(LOST) });
+    const { farhand, thread } = this.conversation;
+    const patience = { signal, patienceMs: SEND_PATIENCE_MS, onLost: this.#sayLost };
+    const place = await patiently(() => this.#place(), patience);
     const attachments: string[] = [];
     for (const { name, bytes } of files)
       attachments.push(await patiently(() => farhand.files.upload(name, bytes), patience));
@@ -112,9 +119,11 @@ export class Session {
     }
   }
 
-  #progress({ id }: ReceiptView, signal: AbortSignal): Promise<ProgressView> {
-    return patiently(() => this.conversation.farhand.api.get(`/v1/messages/${id}`, { signal }), { signal });
+  #progress({ id }: ReceiptView, options: WaitOptions = {}): Promise<ProgressView> {
+    return patiently(() => this.conversation.farhand.api.get(`/v1/messages/${id}`, options), options);
   }
+
+  #sayLost = () => void this.conversation.editor.say(LOST);
 
   /** Waits until the work has ended, or until it is the user's turn. An approval is answered within the turn. */
   async #untilEnd(receipt: ReceiptView, signal: AbortSignal): Promise<void> {
@@ -122,7 +131,13 @@ export class Session {
     let wait = { what: "", since: 0 };
     for (;;) {
       await sleep(POLL_MS, signal);
-      const { state, cursor, waitsFor, tasks, resting = [] } = await this.#progress(receipt, signal);
+      const {
+        state,
+        cursor,
+        waitsFor,
+        tasks,
+        resting = [],
+      } = await this.#progress(receipt, { signal, onLost: this.#sayLost });
       const isStill = (id: string) => resting.includes(id) || watch.viewOf(id)?.endedAt;
       const what = waitsFor ?? (resting.length > 0 && tasks.every(isStill) ? "job" : "nothing");
       if (what !== wait.what) wait = { what, since: performance.now() };
@@ -145,10 +160,9 @@ export class Session {
   async #stopWork(sending: Promise<ReceiptView>): Promise<void> {
     const { farhand, editor } = this.conversation;
     const sweep = new AbortController();
-    const never = new AbortController().signal;
     const stopped = new Set<string>();
     const stopTasks = async (receipt: ReceiptView) => {
-      const { state, tasks } = await this.#progress(receipt, never);
+      const { state, tasks } = await this.#progress(receipt);
       for (const id of tasks.filter((id) => !stopped.has(id))) {
         const { endedAt } = await patiently(() => farhand.tasks.get(id));
         if (!endedAt) await patiently(() => farhand.tasks.stop(id));
