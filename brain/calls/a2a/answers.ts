@@ -4,7 +4,7 @@ import { MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS } from "../../../common/limits.ts
 import { literal, quoted } from "../../../common/literal.ts";
 import type { Tx } from "../../store/store.ts";
 import { changeRemoteTask, linkRemoteTask, type RemoteTask, unsentMessages } from "../../tasks/remote-tasks.ts";
-import { announce } from "../../threads/notices.ts";
+import { alertOwner } from "../../threads/notices.ts";
 import { describeAttachments, insertAttachment } from "../../triggers/attachments.ts";
 import { tellRouter } from "../../triggers/inbox.ts";
 import { recordTrigger, triggerText } from "../../triggers/triggers.ts";
@@ -70,7 +70,7 @@ async function finish(tx: Tx, { id }: RemoteTask): Promise<void> {
 export async function stopFollowing(tx: Tx, task: RemoteTask, why: string): Promise<void> {
   await tx.db.deleteFrom("remoteMessages").where("taskId", "=", task.id).execute();
   await changeRemoteTask(tx, task.id, { state: "ended" });
-  await announce(tx, task.threadId, `${nameOf(task)} ${why}`);
+  await alertOwner(tx, task.threadId, `${nameOf(task)} ${why}`);
 }
 
 async function mayInterrupt({ db }: Tx, { id, askedAt }: RemoteTask): Promise<boolean> {
@@ -113,7 +113,7 @@ async function tell(tx: Tx, task: RemoteTask, verb: string, groups: Part[][]): P
     const file = await insertAttachment(tx, name, bytes, trigger.id);
     attachments.push(file);
     const advice = `Save it with \`farhand file get ${file}\`.`;
-    await announce(tx, threadId, `${nameOf(task)} has a file for you: ${literal(name.slice(0, 100))}. ${advice}`);
+    await alertOwner(tx, threadId, `${nameOf(task)} has a file for you: ${literal(name.slice(0, 100))}. ${advice}`);
   }
   await tellRouter(tx, {
     ...{ kind: "event", threadId, trust: "outsider", triggerId: trigger.id, fallback: text },

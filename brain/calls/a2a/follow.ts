@@ -5,7 +5,7 @@ import { DAY_MS, MINUTE_MS } from "../../../common/time.ts";
 import type { Store, Tx } from "../../store/store.ts";
 import type { Row } from "../../store/tables.ts";
 import { changeRemoteTask, findRemoteTask, type RemoteTask, unsentMessages } from "../../tasks/remote-tasks.ts";
-import { announce } from "../../threads/notices.ts";
+import { alertOwner } from "../../threads/notices.ts";
 import type { RemoteAgent } from "./agents.ts";
 import { hearMessage, hearTask, nameOf, stopFollowing } from "./answers.ts";
 import { type Client, connect, Listed, NotTaken, Refused, Sent, TheirTask } from "./client.ts";
@@ -105,7 +105,7 @@ async function cancel(round: Round): Promise<Change> {
       await hear(tx, now);
       if ((await findRemoteTask(tx.db, now.id))?.state === "ended") return;
       await changeRemoteTask(tx, now.id, { state: "working" });
-      await announce(tx, now.threadId, `${nameOf(now)} was not cancelled: ${causeOf(error)}.`);
+      await alertOwner(tx, now.threadId, `${nameOf(now)} was not cancelled: ${causeOf(error)}.`);
     };
   }
 }
@@ -169,7 +169,7 @@ const settled =
 /** A task that the agent has is still followed. */
 const undelivered = (unsent: Unsent, why: string) =>
   settled(unsent, (tx, task) =>
-    task.theirTaskId ? announce(tx, task.threadId, `${nameOf(task)} ${why}`) : stopFollowing(tx, task, why),
+    task.theirTaskId ? alertOwner(tx, task.threadId, `${nameOf(task)} ${why}`) : stopFollowing(tx, task, why),
   );
 
 /** It may hold the agent's words. */
@@ -188,7 +188,7 @@ async function afterFailure(tx: Tx, task: RemoteTask, error: unknown): Promise<v
   }
   const warns = !task.warned && tx.now - failingSince >= WARN_AFTER_MS;
   if (warns)
-    await announce(tx, task.threadId, `${nameOf(task)} is waiting: ${causeOf(error)}. I'll keep trying for a day.`);
+    await alertOwner(tx, task.threadId, `${nameOf(task)} is waiting: ${causeOf(error)}. I'll keep trying for a day.`);
   await changeRemoteTask(tx, task.id, {
     failingSince,
     warned: warns ? 1 : task.warned,
