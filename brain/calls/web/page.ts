@@ -1,5 +1,6 @@
 /** Reads a web page. The machine's own curl fetches it, so that the machine's rules on hosts apply. */
 import { shellWord } from "../../../common/shell-word.ts";
+import { decodePage } from "./encoding.ts";
 import { toMarkdown } from "./markdown.ts";
 
 const MAX_PAGE_BYTES = 5_000_000;
@@ -33,10 +34,10 @@ export async function pageText(output: Buffer, request?: PageRequest): Promise<s
   const [first = "", ...redirects] = output.toString("latin1", 0, lineEnd).split("\t");
   const [, status = "", type = ""] = /^(\d*)(.*)/.exec(first.trim()) ?? [];
   const body = output.subarray(lineEnd + 1);
-  if (type.includes("pdf") || (body.subarray(0, 8000).includes(0) && !/utf-16/i.test(type)))
+  const source = decodePage(body, type);
+  if (type.includes("pdf") || source.slice(0, 8000).includes("\0"))
     return `[Status ${status}. The answer is binary (${type.trim().slice(0, 100)}). Download it with curl.]`;
 
-  const source = decode(body, type);
   const isHtml = /html/i.test(type) || (!type && /^\s*<(!doctype )?html/i.test(source));
   const address = redirects.reduce((from, to) => URL.parse(to, from)?.href ?? from, url);
   const text = isHtml ? await toMarkdown({ html: source, url: address, whole }) : source;
@@ -48,14 +49,4 @@ export async function pageText(output: Buffer, request?: PageRequest): Promise<s
   const isCut = body.length >= MAX_PAGE_BYTES || text.length > MAX_TEXT_LENGTH;
   const ending = isCut ? "\n[The page is too long, and is cut here.]" : "";
   return `[${remarks.filter(Boolean).join(" ")}]\n${text.slice(0, MAX_TEXT_LENGTH)}${ending}`;
-}
-
-function decode(body: Buffer, type: string): string {
-  const charset = /charset=["']?([\w-]+)/i.exec(`${type} ${body.toString("latin1", 0, 2000)}`)?.[1];
-  try {
-    return new TextDecoder(charset).decode(body);
-  } catch {
-    // No such encoding.
-    return body.toString();
-  }
 }

@@ -32,7 +32,8 @@ export const SEARCH_APIS: Record<SearchEngine["api"], SearchApi> = {
     path: "/search",
     request: (query, key) => ({
       // A word that starts with "!" would pick an engine, even a private one, or redirect to another site.
-      params: { q: query.replace(/(?<=^|\s)!\S*/g, (word) => `"${word}"`), format: "json" },
+      // SearXNG also splits words at some control characters.
+      params: { q: query.replace(/\p{Cc}/gu, " ").replace(/(?<=^|\s)!\S*/g, (word) => `"${word}"`), format: "json" },
       init: { headers: { accept: "application/json", ...bearer(key) } },
     }),
     answer: z

@@ -1,5 +1,6 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { startErrands } from "../../../brain/calls/results/errands.ts";
+import { decodePage } from "../../../brain/calls/web/encoding.ts";
 import { pageOf } from "../../../brain/calls/web/paging.ts";
 import { searchWeb } from "../../../brain/calls/web/search.ts";
 import { workerRole } from "../../../brain/roles/worker/worker.ts";
@@ -29,7 +30,7 @@ describe("engines", () => {
     const results = [{ url, title, content: snippet, publishedDate: "2026-03-01T00:00:00" }, { title: "No address" }];
     const answer = (_, response) => json(response, { results, answers: [{ answer: "42" }], unresponsive_engines: [] });
     const { host, search } = await startEngine("searxng", answer, { path: "/searx/" });
-    expect((await search(`${query} !!g !private`)).text.split("\n\n").slice(1)).toEqual(["Answer: 42", LISTED]);
+    expect((await search(`${query} !!g\x1c!private`)).text.split("\n\n").slice(1)).toEqual(["Answer: 42", LISTED]);
     const sent = new URL(host.seen[0].url, "http://host");
     expect([sent.pathname, ...sent.searchParams.values()]).toEqual([
       "/searx/search",
@@ -150,4 +151,21 @@ test.each([
   expect(parts.join("")).toBe(body);
   expect(parts.every((part) => part.isWellFormed() && /(\n\n|😀)$/.test(part))).toBe(true);
   expect(() => page(count + 1)).toThrow(`The last is ${count}`);
+});
+
+const WESTERN = ["\x93caf\xe9\x94 \x805", "“café” €5"];
+test.each([
+  ["text/html; charset=iso-8859-1", "", "latin1"],
+  ["text/html", '<meta http-equiv="Content-Type" content="text/html; charset=windows-1252">', "latin1"],
+  ["application/rss+xml", '<?xml version="1.0" encoding="ISO-8859-1"?>', "latin1"],
+  ["text/plain", "", "latin1"],
+  ["text/plain", "\ufeff", "utf16le"],
+  ["text/html; charset=iso-8859-1", "\ufeff", "utf8"],
+  ["text/html", '<meta charset="utf-16">', "utf8"],
+  ["text/html", '<script charset="gbk"></script>', "utf8"],
+  ["text/html; charset=none", "", "utf8"],
+  ["application/json", '{"example": "<meta charset=koi8-r>"}', "utf8"],
+])("a page of the type %s that starts with %j is read as %s", (type, start, encoding) => {
+  const body = Buffer.from(start + WESTERN[encoding === "latin1" ? 0 : 1], encoding);
+  expect(decodePage(body, type)).toBe(start.replace("\ufeff", "") + WESTERN[1]);
 });
