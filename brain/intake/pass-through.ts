@@ -1,5 +1,6 @@
 /** A thread's later triggers go straight to the Workers that subscribe to it, with no Router call. */
 
+import { passCommands } from "../plugins/skills.ts";
 import { append } from "../sessions/sessions.ts";
 import type { Db, Tx } from "../store/store.ts";
 import type { Trust } from "../store/tables.ts";
@@ -34,6 +35,7 @@ export async function passOn(tx: Tx, recipients: Task[], trigger: Trigger): Prom
     await keepAwaiting(tx, task, trigger.threadId);
     if (asked && (await mayResume(tx.db, task, origin))) {
       await tellWorker(tx, task, text, origin);
+      await passCommands(tx, task, origin, trigger.text);
       continue;
     }
     // A Worker that waits for the owner reads it once they have spoken.

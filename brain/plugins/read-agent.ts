@@ -36,5 +36,9 @@ export function readAgent(file: string): Omit<Agent, "name" | "description"> & {
   const names = (listed.length > 0 ? listed : ALL).filter((name) => !refused.includes(name));
   const matched = EQUIVALENTS.flatMap(([pattern, tools]) => (names.some((name) => pattern.test(name)) ? tools : []));
   const isReadOnly = !names.some((name) => CHANGES_FILES.test(name));
+  // The plugin's own files are behind `use`.
+  if (/\bCLAUDE_PLUGIN_ROOT\b/.test(prompt) && !matched.includes("use")) matched.push("use");
+  if (matched.includes("use") && refused.some((name) => /^(WebFetch|WebSearch|mcp__.*)$/.test(name)))
+    remarks.push("ban on single web or MCP tools");
   return { prompt, remarks, tools: [...matched, "recall"], ...(isReadOnly && { profile: "read-only" }) };
 }

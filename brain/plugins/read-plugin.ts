@@ -164,6 +164,6 @@ function readSkill(path: string, file: string, fallbackName: string, isCommand: 
   const text = withoutFrontMatter(file);
   if (!text) throw new Error("it has no instructions");
   const name = isCommand ? nameIn("", fallbackName) : nameIn(file, fallbackName);
-  const isOwnersOnly = frontMatterField(file, "disable-model-invocation") === "true";
+  const isOwnersOnly = /^(true|yes|on|1)\b/i.test(frontMatterField(file, "disable-model-invocation"));
   return { name, description: describe(file), path, text, isCommand, isOwnersOnly };
 }

@@ -39,7 +39,7 @@ export async function findPreset(db: Db, name: string): Promise<Preset | undefin
   const found = findPart(await installedPlugins(db), ({ contents }) => contents.agents, name);
   if (!found) return undefined;
   const { prompt, tools, profile } = found.part;
-  return { tools, profile, prompt: forWorker(found.plugin, prompt, "") };
+  return { tools, profile, prompt: forWorker(found.plugin, prompt, "", tools?.includes("use")) };
 }
 
 /** The skill or command that a message of the owner's calls, as "/review 123" does. */
@@ -59,7 +59,7 @@ export async function commandNotes(db: Db, message: string): Promise<string[]> {
     if (!command) return [];
     const about = command.part.description.slice(0, 200);
     return [
-      `[/${command.name} is a plugin's command: ${about}\nDelegate it, or steer a task. Its Worker is given the instructions.]`,
+      `[/${command.name} is a plugin's command: ${about}\nDelegate it, or steer a task, with a text that starts with /${command.name}. That Worker is given the instructions.]`,
     ];
   } catch (error) {
     if (error instanceof Rejection) return [`[Several plugins have that command. Ask the owner. ${error.message}]`];
@@ -67,26 +67,53 @@ export async function commandNotes(db: Db, message: string): Promise<string[]> {
   }
 }
 
-/** Gives a task the instructions of the commands that its messages called, each once. */
-export async function passCommands(tx: Tx, task: Task, { trust, triggerIds }: Origin): Promise<void> {
+/**
+ * Gives a task the instructions of the commands that its messages called. `told` is what the task has just been told.
+ * A command may deploy or publish, so other work that rests on the same messages must not get it too. It goes to each
+ * task whose text starts with it. Failing that, it goes to the first task that can only be meant for it, or that names it.
+ */
+export async function passCommands(tx: Tx, task: Task, { trust, triggerIds }: Origin, told: string): Promise<void> {
   if (trust !== "owner" || task.trust !== "owner" || triggerIds.length === 0) return;
   const messages = tx.db.selectFrom("triggers").select(["id", "text"]).where("id", "in", triggerIds);
-  for (const { id, text } of await messages.where("text", "like", "/%").orderBy("id").execute()) {
+  for (const { id, text } of await messages.orderBy("id").execute()) {
     const command = await commandIn(tx.db, text).catch((error) => {
       if (!(error instanceof Rejection)) throw error;
     });
     if (!command) continue;
     const heading = `[The owner typed /${command.name} (${id}). These are its instructions.]`;
-    const given = tx.db.selectFrom("instructions").select("text").where("taskId", "=", task.id);
-    if ((await given.execute()).some(({ text }) => text.startsWith(heading))) continue;
-    await instruct(tx, task.id, "brief", `${heading}\n${skillText(command, command.typed)}`);
+    const holders = await tasksTold(tx.db, id, heading);
+    const place = told
+      .trim()
+      .split(/[\s`"]+/)
+      .findIndex((word) => word.replace(/[.,:;]$/, "") === `/${command.name}`);
+    const isFirst = holders.length === 0 && (triggerIds.length === 1 || place > 0);
+    if (isFirst || (place === 0 && !holders.includes(task.id)))
+      await instruct(tx, task.id, "brief", `${heading}\n${skillText(command, command.typed)}`);
   }
+}
+
+async function tasksTold(db: Db, triggerId: string, heading: string): Promise<string[]> {
+  const instructions = await db
+    .selectFrom("instructions")
+    .innerJoin("taskTriggers", "taskTriggers.taskId", "instructions.taskId")
+    .select(["instructions.taskId", "text"])
+    .where("triggerId", "=", triggerId)
+    .execute();
+  return instructions.filter(({ text }) => text.startsWith(heading)).map(({ taskId }) => taskId);
+}
+
+/** For a message that the owner sends to one task, past the Router. */
+export async function passTypedCommand(tx: Tx, task: Task, message: string): Promise<void> {
+  const command = task.trust === "owner" && (await commandIn(tx.db, message));
+  if (!command) return;
+  const heading = `[The owner typed /${command.name}. These are its instructions.]`;
+  await instruct(tx, task.id, "brief", `${heading}\n${skillText(command, command.typed)}`);
 }
 
 export function skillText({ plugin, part }: Found<Skill>, typed: string): string {
   const words = [...typed.matchAll(ARGUMENT)].map(([word, , quoted]) => quoted ?? word);
   // Older commands count from $1 and newer ones from $0. Elsewhere, as in a price or a script, "$1" is no argument.
-  const first = /\$0\b/.test(part.text) ? 0 : 1;
+  const first = /\$0(?![.,]?\d)/.test(part.text) ? 0 : 1;
   const text = forWorker(plugin, part.text, posix.dirname(part.path)).replace(
     /\$ARGUMENTS(?:\[(\d+)\])?|\$(\d)(?![\d.,]\d|\d)/g,
     (whole, index?: string, position?: string) => {
@@ -98,13 +125,14 @@ export function skillText({ plugin, part }: Found<Skill>, typed: string): string
 }
 
 /** The text was written for another agent, so a few words say how it applies here. `within` is its folder in the plugin. */
-function forWorker(plugin: UsablePlugin, text: string, within: string): string {
+function forWorker(plugin: UsablePlugin, text: string, within: string, hasUse = true): string {
   const root = folderOf(plugin);
   const folder = posix.join(root, within);
   const hints = [
-    `From the plugin ${plugin.name}. Where it names another agent's tools, use your own, and do a subagent's part yourself.`,
-    `use plugin {name: "${plugin.name}", file?} reads one of its files${within && `, such as those in ${within}/`}.`,
-    `With {unpack: true} it puts them on the machine, so that you can run those in ${folder}.`,
+    `From the plugin ${plugin.name}. Where it names another agent's tools, use your own, and do a subagent's part yourself. What you are told about your folder and commits still applies.`,
+    hasUse &&
+      `use plugin {name: "${plugin.name}", file?} reads one of its files${within && `, such as those in ${within}/`}.`,
+    hasUse && `With {unpack: true} it puts them on the machine, so that you can run those in ${folder}.`,
     /!`|```!/.test(text) && "Where it has !`command`, run that command first.",
   ];
   const filled = text.replace(/\$\{CLAUDE_(PLUGIN_ROOT|SKILL_DIR)\}|\$CLAUDE_PLUGIN_ROOT\b/g, (_, kind) =>

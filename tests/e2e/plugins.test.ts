@@ -35,6 +35,8 @@ describe.runIf(canSandbox)("plugins", () => {
     const task = await run({ folder: "shop" }, use("skill", { name }), use("plugin", { name, unpack: true }), script);
     expect(task.news()[0]).toContain("Skills: release-notes, release.");
     expect(task.news().at(-1)).toContain("code 0]\n- Add a cart");
+    await task.cli("steer", "/release 1.2.0");
+    await until(() => task.news().some((news) => news.includes("[The owner typed /release.")));
 
     const write = (text) => calls(["write", { path: "greeter/skills/greet/SKILL.md", content: text }]);
     const propose = use("propose", { path: "greeter" });

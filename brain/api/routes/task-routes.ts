@@ -3,6 +3,7 @@ import { z } from "zod";
 import { isoTime, JobView, optionalTime, TaskView, VerdictView } from "../../../common/api/views.ts";
 import { giveVerdict, showDiff, VERDICTS } from "../../folders/review.ts";
 import { takeInChore } from "../../folders/tend.ts";
+import { passTypedCommand } from "../../plugins/skills.ts";
 import { TASK_CAP } from "../../sessions/sessions.ts";
 import { nextHint } from "../../store/next-hint.ts";
 import { Rejection } from "../../store/rejection.ts";
@@ -185,6 +186,7 @@ export const taskRoutes = [
         const task = await getTask(tx.db, id);
         const steer = task.endedAt === null ? steerTask : reopenTask;
         await steer(tx, task, body.text, { trust: "owner", triggerIds: [], asked: true });
+        await passTypedCommand(tx, task, body.text);
       });
       return viewOf(store, id);
     },

@@ -81,7 +81,7 @@ export const delegateTool = (presets: Map<string, Preset>) =>
       );
       if (findings) await instruct(tx, task.id, "brief", findings.text);
       if (named.findings) await passHandedFiles(tx, task, trust, { column: "files.taskId", values: [named.findings] });
-      await passCommands(tx, task, origin);
+      await passCommands(tx, task, origin, brief);
       await waitForTasks(tx, task, earlier);
       const order = earlier.length > 0 ? ` It starts by itself after ${earlier.map(({ id }) => id).join(", ")}.` : "";
       const wait = machine.linkId ? order : `${order} ${order ? machine.name : "That"} is offline, so the task waits.`;

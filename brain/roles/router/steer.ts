@@ -21,7 +21,7 @@ export const steer = defineTool({
     const task = await taskInReach(turn, args.task);
     const origin = await originOf(turn, task.threadId, { isSteering: true });
     await (task.endedAt === null ? steerTask : reopenTask)(turn.tx, task, args.text, origin);
-    await passCommands(turn.tx, task, origin);
+    await passCommands(turn.tx, task, origin, args.text);
     if (args.follow)
       await turn.tx.db.updateTable("tasks").set({ routerFollows: 1 }).where("id", "=", task.id).execute();
     return { result: "Sent.", wake: false };

@@ -4,6 +4,8 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { fetchPlugin } from "../../../brain/cli/plugins/source.ts";
+import { DIRECT, directMessage } from "../../../brain/connectors/direct.ts";
+import { admit } from "../../../brain/intake/admit.ts";
 import { pluginViews } from "../../../brain/plugins/plugin-view.ts";
 import { listPlugins, makePlugin, savePlugin } from "../../../brain/plugins/plugins.ts";
 import { readPlugin } from "../../../brain/plugins/read-plugin.ts";
@@ -57,6 +59,18 @@ describe("reading", () => {
   ])("an agent with %j gets no more than that", (fields, preset) => {
     const { agents } = readPlugin(filesOf({ "agents/a.md": `---\n${fields}\n---\nHelp.` }), "p");
     expect(agents).toEqual([{ name: "a", description: "Help.", prompt: "Help.", ...preset }]);
+  });
+
+  test("an agent that needs its plugin's files can get them, and a ban that can't be kept is named", () => {
+    const agent = `---\ntools: Bash\ndisallowedTools: WebFetch\n---\nRun ${variable("CLAUDE_PLUGIN_ROOT")}/check.`;
+    const { agents, unused } = readPlugin(filesOf({ "agents/a.md": agent }), "p");
+    expect(agents[0].tools).toContain("use");
+    expect(unused).toEqual(["agents/a.md: its ban on single web or MCP tools."]);
+  });
+
+  test.each(["true", "True", "true # It deploys.", "false"])("disable-model-invocation: %s is obeyed", (value) => {
+    const { skills } = readPlugin(filesOf({ "SKILL.md": `---\ndisable-model-invocation: ${value}\n---\nShip.` }), "p");
+    expect(skills[0].isOwnersOnly).toBe(value !== "false");
   });
 
   test("a server's arguments stay text in its shell line, and its variables become secrets", () => {
@@ -131,7 +145,7 @@ describe("in force", () => {
     for (const name of ["ops", "other"]) {
       const files = filesOf({
         "SKILL.md": SKILL,
-        [`commands/${name}.md`]: "Ship $2 for $1.50 to $1.",
+        [`commands/${name}.md`]: "Ship $2 for $1.50 to $1. Tip $0.50.",
         "agents/spy.md": "Hi.",
       });
       const plugin = await makePlugin(files, readPlugin(files, name), { source: name, commitId: null, isProposed: 0 });
@@ -176,5 +190,33 @@ describe("in force", () => {
     expect(given.some(({ text }) => text.includes("Ship cheese for $1.50 to the moon."))).toBe(isGiven);
     expect((await rig.store.db.selectFrom("tasks").select("id").execute()).length).toBe(Number(isGiven));
     expect(rig.requests[0].news.includes("/ops is a plugin's command")).toBe(isGiven);
+  });
+
+  async function briefsWithCommand({ store: { db } }) {
+    const tasks = db.selectFrom("instructions").innerJoin("tasks", "tasks.id", "taskId").select("brief");
+    return (await tasks.where("text", "like", "%Ship b for%").orderBy("brief").execute()).map(({ brief }) => brief);
+  }
+  const delegate = (brief) => ["delegate", { title: brief, brief }];
+
+  test.each([
+    [["Fix the typo.", " /ops a b"], ["Fix the typo.", "Run `/ops`."], ["Run `/ops`."]],
+    [["/ops a b"], ["Ship.", "Announce what /ops did."], ["Ship."]],
+    [["/ops a b"], ["/ops in one", "/ops in two"], ["/ops in one", "/ops in two"]],
+  ])("after the messages %j, of the tasks %j only %j get the command", async (messages, briefs, chosen) => {
+    const rig = await withPlugins(() => does(...briefs.map(delegate)));
+    for (const message of messages) await rig.say(message);
+    await rig.step("router");
+    expect(await rig.store.db.selectFrom("tasks").select("id").execute()).toHaveLength(2);
+    expect(await briefsWithCommand(rig)).toEqual(chosen);
+  });
+
+  test("a command reaches a Worker that follows the thread", async () => {
+    const rig = await withPlugins(() => does(["use", { tool: "subscribe", args: { thread: "side" } }]));
+    const say = (text) =>
+      rig.store.transact((tx) => admit(tx, DIRECT, { ...directMessage("side", text), isLobby: false }));
+    await say("Hello.");
+    await rig.step(await rig.begin("Work."));
+    await say("/ops a b");
+    expect(await briefsWithCommand(rig)).toEqual(["Work."]);
   });
 });
