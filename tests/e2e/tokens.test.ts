@@ -22,7 +22,7 @@ test("a named token is kept only as a hash, can't make others, and is cut off mi
   expect(await world.farhand("token", "create", "my phone")).toMatchObject(refused(/letters, digits/));
   expect((await asPhone("POST", "/v1/tokens", { name: "other" })).status).toBe(403);
   expect((await asPhone("GET", "/v1/tokens")).body.items).toEqual([
-    { name: "phone", createdAt: expect.any(String), usedAt: expect.any(String) },
+    { name: "phone", scope: "full", createdAt: expect.any(String), usedAt: expect.any(String) },
   ]);
   const folder = join(world.server.home, "brain");
   const stored = readdirSync(folder).filter((name) => name.startsWith("brain.db") && !name.endsWith("shm"));

@@ -90,7 +90,7 @@ describe.each(has("postgres") ? ["sqlite", "postgres"] : ["sqlite"])("on %s", (e
   function list(path, query = {}, params = {}) {
     const routes = [...jobRoutes, ...machineRoutes, ...messageRoutes, ...taskRoutes];
     const route = routes.find((route) => route.method === "get" && route.path === path);
-    return route.handle({ store, params, query: route.query?.parse(query) });
+    return route.handle({ caller: { scope: "full" }, store, params, query: route.query?.parse(query) });
   }
 
   test("opening a database again keeps its rows, and one from a newer release is refused", async () => {
