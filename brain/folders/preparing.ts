@@ -42,6 +42,8 @@ export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void>
   }
   // An outsider's task can write all of a scratch folder, so the folder program must see no workspace when it reads one.
   const staysInScratch = folder.kind === "scratch" && task.trust !== "owner";
+  // A folder that was removed has lost its notice. It is made again as it was at first, with nothing in it to read.
+  const startsInScratch = staysInScratch && folder.notice !== null;
   const wanted = WIRE_KINDS[staysInScratch ? "scratch" : place === "own" ? "clone" : place];
   const inPlace = { isDefaultFolder: asked === "", withoutUndo: inPlaceOf(folder)?.withoutUndo ?? false };
   const checkout = getsOwnersNews(task, folder) ? folder.origin : "";
@@ -58,8 +60,8 @@ export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void>
   };
   // A clone that is complete is prepared from inside, because the original may have moved.
   const start = {
-    folder: folder.clone || staysInScratch ? folder.top : asked,
-    reach: (folder.clone && !checkout) || staysInScratch ? Reach.OWN_FOLDER_ONLY : Reach.OWN_FOLDER,
+    folder: folder.clone || startsInScratch ? folder.top : asked,
+    reach: (folder.clone && !checkout) || startsInScratch ? Reach.OWN_FOLDER_ONLY : Reach.OWN_FOLDER,
   };
   const job = { ...start, summary: "Prepare the task's folder", work: { case: "prepare", value } } as const;
   await awaitChore(tx, "prepare", await startFolderJob(tx, task, job));

@@ -180,7 +180,9 @@ async function takeIn(tx: Tx, task: Task, folder: Folder): Promise<void> {
   if (folder.chore === "prepare") return afterPreparing(tx, task, folder, job);
   if (folder.chore === "seal") return afterSealing(tx, task, folder, job).then(() => giveDueVerdict(tx, task));
   if (folder.chore !== "remove") return afterChanging(tx, task, folder, job);
-  if (task.endedAt === null) return changeFolder(tx, task.id, { ...GONE, state: "unprepared" });
+  // A scratch folder that is still there may hold an outsider's files, which `prepare` tells by its notice.
+  const notice = folder.kind === "scratch" && !succeeded(job) ? folder.notice : null;
+  if (task.endedAt === null) return changeFolder(tx, task.id, { ...GONE, state: "unprepared", notice });
   await changeFolder(tx, task.id, succeeded(job) ? GONE : { removeAt: tx.now + RETRY_REMOVAL_MS });
 }
 
