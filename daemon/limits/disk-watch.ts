@@ -9,8 +9,12 @@ const ALLOWANCE = { leastBytes: MB, mostBytes: 16 * MB, files: 32 };
 const MOST_FILES_KEPT_FREE = 10_000;
 /** What a job wrote long before a disk ran short isn't held against it. */
 const SAMPLE_LIFE_MS = 30_000;
+/** A process that has ended is in no counter until its parent has collected it. So a loss is judged for this long. */
+const JUDGING_MS = 3000;
 
 export class DiskWatch {
+  /** When each disk's present loss was first judged. */
+  readonly #judgedSince = new Map<Disk, number>();
   readonly #samples = new Map<Disk, Sample>();
   readonly #suspect: Suspect;
   #latest: Promise<FilledDisk | undefined> | undefined;
@@ -26,7 +30,7 @@ export class DiskWatch {
 
   /** Asks for the job's processes only if a disk's room has changed. `ranOut` is for a job that has ended for want of space. */
   check(limits: Limits, processes: () => number[], ranOut = false): Promise<FilledDisk | undefined> {
-    // A job may end during a check, which has then used up the sample that shows what it took.
+    // A job may end during a check, and the last look must then get that check's verdict.
     const earlier = this.#latest?.catch(() => undefined) ?? Promise.resolve(undefined);
     this.#latest = earlier.then((filled) => filled ?? this.#compare(limits, processes, ranOut));
     return this.#latest;
@@ -38,12 +42,17 @@ export class DiskWatch {
       if (!room || !lossSince(before, room, limits).needsSample) continue;
       const now = takeSample(disk, processes());
       if (!now) continue;
-      this.#samples.set(disk, now);
       const { ofBytes, ofFiles, keptBytes } = lossSince(before, now.room, limits);
       const blames = (unit: "bytes" | "files") => isToBlame({ ...this.#suspect, ranOut }, disk, [before, now], unit);
       const filled = { path: disk.path, freeBytes: now.room.freeBytes, keptBytes };
       if (ofBytes && (await blames("bytes"))) return { ...filled, ofFiles: false };
       if (ofFiles && (await blames("files"))) return { ...filled, ofFiles: true };
+      const since = this.#judgedSince.get(disk) ?? now.at;
+      if ((ofBytes || ofFiles) && now.at - since < JUDGING_MS) this.#judgedSince.set(disk, since);
+      else {
+        this.#judgedSince.delete(disk);
+        this.#samples.set(disk, now);
+      }
     }
     return undefined;
   }

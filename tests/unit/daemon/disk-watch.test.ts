@@ -37,6 +37,14 @@ describe.runIf(process.platform === "linux" && isRoot("mount a small disk"))("th
     expect(await watch.check(limitsOf({}), () => [process.pid])).toMatchObject({ freeBytes: MB });
   });
 
+  test("stops a job whose writer had ended, and wasn't yet in its parent's counters, at the first look", async () => {
+    const { write, startWatch } = await smallDisk();
+    const watch = startWatch();
+    write(39 * MB);
+    expect(await watch.check(limitsOf({}), () => [])).toBeUndefined();
+    expect(await watch.check(limitsOf({}), () => [process.pid])).toMatchObject({ freeBytes: MB });
+  });
+
   test("lets a job as small as a commit run on a disk that another has filled", async () => {
     const { disk, write, startWatch } = await smallDisk();
     writeFileSync(join(disk, "others"), Buffer.alloc(39.75 * MB));
