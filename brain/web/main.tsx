@@ -1,6 +1,6 @@
 import { render } from "preact";
 import { App } from "./app.tsx";
-import { ApiError, get, messageOf, post, signedOut } from "./data/api.ts";
+import { get, isRefusal, messageOf, post, signedOut } from "./data/api.ts";
 import { reportAttention } from "./data/attention.ts";
 import { renewPush, startServiceWorker } from "./data/push.ts";
 import { Command, Field, Form } from "./parts/actions.tsx";
@@ -47,7 +47,7 @@ async function start(): Promise<void> {
   // A link that was used before is no fault in the browser that used it. A brain that is away is the app's to show.
   const refusal = await get("/model").then(
     () => undefined,
-    (error) => (error instanceof ApiError && error.status ? error : undefined),
+    (error) => (isRefusal(error) ? error : undefined),
   );
   if (refusal)
     return render(

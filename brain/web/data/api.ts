@@ -1,28 +1,13 @@
-/** The brain's public API, as any client sees it. */
+/** The dashboard's client, with failures put in the dashboard's words. Paths here leave out `/v1`. */
+import { browserTransport } from "../../../clients/typescript/browser-transport.ts";
+import { createClient, type PostOptions, randomKey } from "../../../clients/typescript/client.ts";
+import { FarhandError, Unreachable } from "../../../clients/typescript/errors.ts";
 import type { FieldFault } from "../../../common/api/field-faults.ts";
 import { localZone, TIME_ZONE_HEADER } from "../../../common/zoned-time.ts";
 
-const SILENCE_MS = 30_000;
 /** Some wait for a model. */
 const POST_SILENCE_MS = 180_000;
 const REPEAT_MS = 600_000;
-
-/** With no status, the brain wasn't reached or couldn't serve, and the request may have taken effect. */
-export class ApiError extends Error {
-  constructor(
-    message: string,
-    readonly status?: number,
-    readonly fields: FieldFault[] = [],
-  ) {
-    super(message);
-  }
-}
-
-export class Unreached extends ApiError {
-  constructor() {
-    super("The brain can't be reached.");
-  }
-}
 
 export type Page<Item> = { items: Item[]; next?: string };
 
@@ -30,48 +15,62 @@ export const signedOut = new EventTarget();
 /** Sends "now" whenever the brain has served a request. */
 export const reached = new EventTarget();
 
+const transport = browserTransport(location.origin);
+
+export const client = createClient({
+  ...transport,
+  async send(request) {
+    const answer = await transport.send({
+      ...request,
+      headers: { ...request.headers, [TIME_ZONE_HEADER]: localZone() },
+    });
+    if (answer.status < 300) reached.dispatchEvent(new Event("now"));
+    if (answer.status === 401) signedOut.dispatchEvent(new Event("now"));
+    return answer;
+  },
+});
+
+/** Otherwise the brain wasn't reached or couldn't serve, and the request may have taken effect. */
+export const isRefusal = (error: unknown): error is FarhandError & { status: number } =>
+  error instanceof FarhandError && error.status !== undefined;
+
+export const isUnreached = (error: unknown) => error instanceof Unreachable && !error.said;
+
 /** Such as "The time zone is missing.", for a fault that has no field on the page to stand beside. */
 const inWords = ({ name, problem }: FieldFault) =>
   `The ${name.replace(/[._]|(?=[A-Z])/g, " ").toLowerCase()} ${problem}.`;
 
-export async function request(path: string, init: RequestInit = {}): Promise<Response> {
-  const headers = { ...init.headers, [TIME_ZONE_HEADER]: localZone() };
-  const response = await fetch(`/v1${path}`, { ...init, headers }).catch(() => undefined);
-  if (!response) throw new Unreached();
-  if (response.ok) {
-    reached.dispatchEvent(new Event("now"));
-    return response;
+/** The client's own messages name commands and variables, which are of no use on a page. */
+function reword(error: unknown): never {
+  if (error instanceof FarhandError) {
+    const { fields, said, status } = error;
+    const plain = status ? `The brain answered ${status}.` : "The brain can't be reached.";
+    error.message = fields.map(inWords).join(" ") || said || plain;
   }
-  const { status } = response;
-  if (status === 401) signedOut.dispatchEvent(new Event("now"));
-  const body = await response.json().catch(() => undefined);
-  const { message, fields }: { message?: string; fields?: FieldFault[] } = body?.error ?? {};
-  if ([502, 503, 504].includes(status)) throw message ? new ApiError(message) : new Unreached();
-  throw new ApiError(fields?.map(inWords).join(" ") || message || `The brain answered ${status}.`, status, fields);
+  throw error;
 }
 
-export const get = async <Answer>(path: string): Promise<Answer> =>
-  (await request(path, { signal: AbortSignal.timeout(SILENCE_MS) })).json();
+export const get = <Answer>(path: string) => client.get<Answer>(`/v1${path}`).catch(reword);
 
-export const remove = (path: string) => request(path, { method: "DELETE" });
+export const remove = (path: string) => client.delete(`/v1${path}`).catch(reword);
+
+/** Tries once. The owner is there to see a failure, and to decide on another try. */
+export const send = <Answer>(path: string, fields: object, options: PostOptions) =>
+  client.post<Answer>(`/v1${path}`, fields, { ...options, resends: 0 }).catch(reword);
 
 /** The last request, if it may have arrived. Asking the same again next reuses its key, and so takes effect once. */
 let uncertain: { asked: string; key: string; at: number } | undefined;
 
 /** `cancel` hangs up. */
 export async function post<Answer>(path: string, fields: object = {}, cancel?: AbortSignal): Promise<Answer> {
-  const body = JSON.stringify(fields);
-  const asked = path + body;
+  const asked = path + JSON.stringify(fields);
   const repeated = uncertain?.asked === asked && Date.now() - uncertain.at < REPEAT_MS ? uncertain : undefined;
-  const key = repeated?.key ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  const key = repeated?.key ?? randomKey();
   uncertain = undefined;
   try {
-    const headers = { "content-type": "application/json", "idempotency-key": key };
-    const timeout = AbortSignal.timeout(POST_SILENCE_MS);
-    const signal = cancel ? AbortSignal.any([cancel, timeout]) : timeout;
-    return await (await request(path, { method: "POST", body, headers, signal })).json();
+    return await send(path, fields, { idempotencyKey: key, signal: cancel, silenceMs: POST_SILENCE_MS });
   } catch (error) {
-    if (!(error instanceof ApiError && error.status)) uncertain = { asked, key, at: Date.now() };
+    if (!isRefusal(error)) uncertain = { asked, key, at: Date.now() };
     throw error;
   }
 }

@@ -1,5 +1,6 @@
 /** Tells the brain when the owner uses this page, so that no notification is sent meanwhile. */
 import type { Attention } from "../../../common/api/phone-views.ts";
+import { send } from "./api.ts";
 
 const REPORT_GAP_MS = 15_000;
 const TOUCHES = ["pointerdown", "pointermove", "keydown", "wheel"];
@@ -13,7 +14,7 @@ export function reportAttention(stop: AbortSignal): void {
     reportedAt = Date.now();
     const attention: Attention = { page, view, idleMs: Math.max(0, reportedAt - touchedAt), isHidden };
     // If it is lost, the owner gets a notification about something that they have seen.
-    fetch("/v1/attention", { method: "POST", body: JSON.stringify(attention), keepalive: true }).catch(() => {});
+    send("/attention", attention, { keepalive: true }).catch(() => {});
   }
 
   function touch() {

@@ -3,9 +3,10 @@
  * nothing to miss or to apply twice.
  */
 import { useEffect, useRef, useState } from "preact/hooks";
-import { ApiError, get, messageOf } from "./api.ts";
+import { followFeed } from "../../../clients/typescript/feed.ts";
+import type { FeedOptions, LiveEntry } from "../../../clients/typescript/types.ts";
+import { client, get, isRefusal, messageOf } from "./api.ts";
 
-const RETRY_MS = 1000;
 const GATHER_MS = 150;
 /** A page can't see a socket's pings, and not everything is in the feed. */
 const CHECK_MS = 10_000;
@@ -21,40 +22,50 @@ export function refresh(): void {
   }, GATHER_MS);
 }
 
+/** Passes on the feed's entries, through any outage. Returns the function that stops it. */
+export function watchFeed(
+  options: FeedOptions & { onConnected?(): void },
+  receive: (entry: LiveEntry) => void,
+): () => void {
+  const stop = new AbortController();
+  async function follow() {
+    for await (const entry of followFeed(client, { ...options, signal: stop.signal, patienceMs: Infinity }))
+      receive(entry);
+  }
+  void follow();
+  return () => stop.abort();
+}
+
 /** Follows the feed for as long as its component lives, and gives whether that is lost. */
 export function useFeed(): boolean {
   const [isLost, setLost] = useState(false);
   useEffect(() => {
-    let socket: WebSocket;
-    let retry: number | undefined;
-    function connect() {
-      socket = new WebSocket(`${location.origin.replace("http", "ws")}/v1/feed`);
-      socket.onclose = lose;
-      socket.onmessage = () => {
-        setLost(false);
-        if (!document.hidden) refresh();
-      };
+    let isOver = false;
+    const refreshIfShown = () => document.hidden || refresh();
+    function onConnected() {
+      setLost(false);
+      refreshIfShown();
     }
-    function drop() {
-      clearTimeout(retry);
-      socket.onclose = null;
-      socket.onmessage = null;
-      socket.close();
-    }
-    function lose() {
-      drop();
+    function onLost() {
       setLost(true);
       // A socket doesn't say why it was refused. A request finds out whether the sign-in has ended.
       get("/model").catch(() => {});
-      retry = window.setTimeout(connect, RETRY_MS);
+    }
+    const connect = () => watchFeed({ onConnected, onLost }, refreshIfShown);
+    let drop = connect();
+    function reconnect() {
+      if (isOver) return;
+      drop();
+      onLost();
+      drop = connect();
     }
     function check() {
-      if (!document.hidden) fetch("/healthz", { signal: AbortSignal.timeout(CHECK_MS / 2) }).then(refresh, lose);
+      if (!document.hidden) client.get("/livez", { silenceMs: CHECK_MS / 2 }).then(refresh, reconnect);
     }
-    connect();
     const checking = setInterval(check, CHECK_MS);
     document.addEventListener("visibilitychange", check);
     return () => {
+      isOver = true;
       drop();
       clearInterval(checking);
       document.removeEventListener("visibilitychange", check);
@@ -92,7 +103,7 @@ export function useLoad<Value>(
         try {
           value = await latest.current(value);
         } catch (error) {
-          failed = { error: messageOf(error), isRefused: error instanceof ApiError && error.status !== undefined };
+          failed = { error: messageOf(error), isRefused: isRefusal(error) };
         }
         if (!isOver) setState({ key, value, ...failed });
       }

@@ -1,10 +1,9 @@
 /** A task's story, kept current, and the step that its Worker is writing. */
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { PartialStep, PartialStepEntry, StoryView } from "../../../common/api/review-views.ts";
+import type { PartialStep, StoryView } from "../../../common/api/review-views.ts";
 import { get } from "./api.ts";
-import { refresh, useLoad } from "./live.ts";
+import { refresh, useLoad, watchFeed } from "./live.ts";
 
-const RETRY_MS = 2000;
 /** A finished step stays this long, for the story to catch up with it. */
 const LINGER_MS = 1000;
 
@@ -37,23 +36,20 @@ export function usePartialStep(id: string, isWorking: boolean): PartialStep | un
   const [step, setStep] = useState<PartialStep>();
   useEffect(() => {
     if (!isWorking) return;
-    let socket: WebSocket | undefined;
+    let unwatch: (() => void) | undefined;
     let timer: number | undefined;
-    function drop() {
+    function clear() {
       clearTimeout(timer);
-      if (socket) Object.assign(socket, { onclose: null, onmessage: null }).close();
       setStep(undefined);
+    }
+    function drop() {
+      unwatch?.();
+      clear();
     }
     function connect() {
       drop();
       if (document.hidden) return;
-      socket = new WebSocket(`${location.origin.replace("http", "ws")}/v1/feed?step=${id}`);
-      socket.onclose = () => {
-        drop();
-        timer = window.setTimeout(connect, RETRY_MS);
-      };
-      socket.onmessage = ({ data }) => {
-        const entry: PartialStepEntry = JSON.parse(data);
+      unwatch = watchFeed({ step: id, onLost: clear }, (entry) => {
         if (entry.type !== "step") return;
         clearTimeout(timer);
         if (entry.step) return setStep(entry.step);
@@ -63,7 +59,7 @@ export function usePartialStep(id: string, isWorking: boolean): PartialStep | un
           refresh();
           setStep(undefined);
         }, LINGER_MS);
-      };
+      });
     }
     connect();
     document.addEventListener("visibilitychange", connect);

@@ -2,7 +2,7 @@
 import { createContext, type InputHTMLAttributes } from "preact";
 import { useContext, useEffect, useId, useRef, useState } from "preact/hooks";
 import type { FieldFault } from "../../../common/api/field-faults.ts";
-import { ApiError, messageOf, reached, Unreached } from "../data/api.ts";
+import { isRefusal, isUnreached, messageOf, reached } from "../data/api.ts";
 import { useKept } from "../data/kept.ts";
 import { refresh } from "../data/live.ts";
 import { Code, Failure, type Parent } from "./basics.tsx";
@@ -14,7 +14,7 @@ export function useAction() {
   const [{ isBusy, failure }, setState] = useState<{ isBusy?: boolean; failure?: unknown }>({});
   const isRunning = useRef(false);
   useEffect(() => {
-    if (!(failure instanceof Unreached)) return;
+    if (!isUnreached(failure)) return;
     const update = () => setState((state) => (state.failure === failure ? { failure: TRY_AGAIN } : state));
     reached.addEventListener("now", update);
     return () => reached.removeEventListener("now", update);
@@ -113,7 +113,7 @@ export function Form({ act, verb, done, canCancel, isQuiet, children }: FormProp
       await act(Object.fromEntries(filled), signal);
     } catch (error) {
       if (signal.aborted) return setOutcome("Cancelled.");
-      const fields = error instanceof ApiError ? error.fields : [];
+      const fields = isRefusal(error) ? error.fields : [];
       const inputs = fields.map(({ name }) => form.querySelector<HTMLElement>(`.field [name="${CSS.escape(name)}"]`));
       if (!inputs[0] || inputs.includes(null)) throw error;
       inputs[0].focus();

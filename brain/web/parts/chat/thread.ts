@@ -1,13 +1,12 @@
 /** The main thread as the page holds it, and the reply that the Router is still writing. */
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { FeedEntry, PartialReplyEntry } from "../../../../common/api/feed-views.ts";
+import type { LiveEntry } from "../../../../clients/typescript/types.ts";
 import type { MessageView } from "../../../../common/api/views.ts";
 import { get, type Page } from "../../data/api.ts";
-import { useLoad } from "../../data/live.ts";
+import { useLoad, watchFeed } from "../../data/live.ts";
 
 const PAGE = 50;
 const MAX_MESSAGES = 1000;
-const RETRY_MS = 1000;
 /** A finished reply stays on show this long, for its message to load. */
 const LINGER_MS = 2000;
 
@@ -59,10 +58,9 @@ export function useThread() {
 export function usePartialReply(messages: MessageView[]): string {
   const [text, setText] = useState("");
   useEffect(() => {
-    let socket: WebSocket;
     let timer: number | undefined;
     let isPosted = false;
-    function receive(entry: FeedEntry | PartialReplyEntry) {
+    function receive(entry: LiveEntry) {
       if (entry.type === "message" && entry.thread === "main" && entry.from === "agent") isPosted = true;
       if (entry.type !== "partial") return;
       clearTimeout(timer);
@@ -70,20 +68,14 @@ export function usePartialReply(messages: MessageView[]): string {
       else setText(entry.text);
       isPosted = false;
     }
-    function connect() {
-      socket = new WebSocket(`${location.origin.replace("http", "ws")}/v1/feed?partial=main`);
-      socket.onmessage = ({ data }) => receive(JSON.parse(data));
-      socket.onclose = () => {
-        clearTimeout(timer);
-        setText("");
-        timer = window.setTimeout(connect, RETRY_MS);
-      };
+    function onLost() {
+      clearTimeout(timer);
+      setText("");
     }
-    connect();
+    const unwatch = watchFeed({ partial: "main", onLost }, receive);
     return () => {
       clearTimeout(timer);
-      socket.onclose = null;
-      socket.close();
+      unwatch();
     };
   }, []);
   // Once its message has been seen, it stays hidden, whatever the owner says next.

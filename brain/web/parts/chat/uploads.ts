@@ -2,7 +2,7 @@
 import { useRef, useState } from "preact/hooks";
 import type { MessageFile } from "../../../../common/api/views.ts";
 import { MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS } from "../../../../common/limits.ts";
-import { messageOf, request } from "../../data/api.ts";
+import { messageOf, send } from "../../data/api.ts";
 import { useKept } from "../../data/kept.ts";
 import { fileSize } from "./files.tsx";
 import { fitForModel } from "./photo.ts";
@@ -33,9 +33,8 @@ async function upload(given: File, signal: AbortSignal): Promise<Attached> {
   const { name, size } = file;
   if (size > MAX_ATTACHMENT_BYTES)
     throw new Error(`It has ${fileSize(size)}, and a file may have ${fileSize(MAX_ATTACHMENT_BYTES)}.`);
-  const body = JSON.stringify({ name, data: await base64Of(file) });
-  const headers = { "content-type": "application/json" };
-  const { id } = await (await request("/attachments", { method: "POST", body, headers, signal })).json();
+  const fields = { name, data: await base64Of(file) };
+  const { id } = await send<{ id: string }>("/attachments", fields, { signal, silenceMs: 0 });
   if (!fitted) return { id, name, size, note: "the model can't see this image" };
   return { id, name, size, note: file === given ? undefined : `was ${fileSize(given.size)}` };
 }

@@ -1,6 +1,7 @@
 /** Reads a job's output: first what is already there, and then the rest as it comes. */
-import type { JobView, OutputLine } from "../../../../common/api/views.ts";
-import { ApiError, messageOf, request } from "../../data/api.ts";
+import { readOutput as readPieces } from "../../../../clients/typescript/jobs.ts";
+import type { JobView } from "../../../../common/api/views.ts";
+import { client, isRefusal, messageOf } from "../../data/api.ts";
 
 const REPLAYED_BYTES = 1024 * 1024;
 const RETRY_MS = 1000;
@@ -23,20 +24,12 @@ export async function readOutput(job: JobView, { write, warn, signal }: Reader):
   let offset = Math.max(0, job.outputBytes - REPLAYED_BYTES);
 
   async function read(isLive: boolean): Promise<void> {
-    const { body } = await request(`/jobs/${job.id}/output?follow=${isLive}&format=ndjson&offset=${offset}`, {
-      signal,
-    });
-    const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-    let rest = "";
-    for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
-      const lines = (rest + chunk.value).split("\n");
-      rest = lines.pop() ?? "";
-      for (const piece of lines.map((line): OutputLine => JSON.parse(line))) {
-        const data = Uint8Array.from(atob(piece.data), (character) => character.charCodeAt(0));
-        if (piece.offset > offset) await write(`\r\n[${piece.offset - offset} bytes dropped]\r\n`, false);
-        offset = piece.offset + data.length;
-        await write(data, isLive);
-      }
+    // The loop below tries again, so that what was printed during an outage doesn't pass for live.
+    const options = { from: offset, follow: isLive, signal, patienceMs: 0 };
+    for await (const { data, dropped, end } of readPieces(client, job.id, options)) {
+      if (dropped > 0) await write(`\r\n[${dropped} bytes dropped]\r\n`, false);
+      offset = end;
+      await write(data, isLive);
     }
   }
 
@@ -58,7 +51,7 @@ export async function readOutput(job: JobView, { write, warn, signal }: Reader):
       if (!job.endedAt) await follow();
       return;
     } catch (error) {
-      if (error instanceof ApiError && error.status) return warn(messageOf(error));
+      if (isRefusal(error)) return warn(messageOf(error));
       await pause();
     }
   }

@@ -1,7 +1,8 @@
 /** Sends what is typed into a job. One request is under way at a time, so keys arrive in order, and its key makes them arrive once. */
+import { randomKey } from "../../../../clients/typescript/client.ts";
 import type { JobView } from "../../../../common/api/views.ts";
 import { MAX_TERMINAL_SIZE } from "../../../../common/limits.ts";
-import { ApiError, messageOf, post, request } from "../../data/api.ts";
+import { isRefusal, messageOf, post, send } from "../../data/api.ts";
 import { pause } from "./output.ts";
 
 const MAX_UNSENT_BYTES = 512 * 1024;
@@ -83,13 +84,11 @@ export class Typist {
   /** Repeats the same request, which takes effect once, until the machine has answered. */
   async #carry(route: "input" | "resize", fields: object): Promise<void> {
     const { id, machine } = this.#job;
-    const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-    const headers = { "content-type": "application/json", "idempotency-key": key };
+    const options = { idempotencyKey: randomKey(), silenceMs: SILENCE_MS };
     for (;;) {
-      const init = { method: "POST", body: JSON.stringify(fields), headers, signal: AbortSignal.timeout(SILENCE_MS) };
-      const carrier = await request(`/jobs/${id}/${route}?wait=${WAIT_SECONDS}`, init)
-        .then((response): Promise<JobView> => response.json())
-        .catch((error) => (error instanceof ApiError && error.status ? Promise.reject(error) : undefined));
+      const carrier = await send<JobView>(`/jobs/${id}/${route}?wait=${WAIT_SECONDS}`, fields, options).catch(
+        (error) => (isRefusal(error) ? Promise.reject(error) : undefined),
+      );
       if (carrier?.state === "exited") return this.#tell(undefined);
       if (carrier?.endedAt) throw new Error(carrier.reason ?? `It ended as ${carrier.state}.`);
       // The brain would otherwise keep it for a day. Input that awaits approval stays, since the owner may have left to give that.
