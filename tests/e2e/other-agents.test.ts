@@ -8,7 +8,7 @@ import { setSecret } from "../support/test-secrets.ts";
 test("another agent outlives the brain and the daemon, hears each message once, and can be sent back", async () => {
   const toml = `[presets.other]\nagent = "node agent.mjs"\nsecrets = ["API_KEY"]`;
   const { begin, world, laptop } = await startProject("git init -q shop", { toml });
-  copyFileSync(join(import.meta.dirname, "../support/services/acp-agent.js"), join(laptop.workspace, "shop/agent.mjs"));
+  copyFileSync(new URL("../support/services/acp-agent.js", import.meta.url), join(laptop.workspace, "shop/agent.mjs"));
   await setSecret(laptop, "real_value_1234567890", "API_KEY", "--host", "api.example.invalid", "--store", "file");
 
   const task = await begin({ preset: "other", folder: "shop", brief: "WORK!" });

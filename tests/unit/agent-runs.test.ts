@@ -272,7 +272,12 @@ test.each([
   ],
   [
     "ends its turn on a model's error, as Codex does,",
-    (agent) => agent.prints(update({ sessionUpdate: "session_info_update", _meta: { codex: { threadStatus: { type: "systemError" } } } }), text("unexpected status 401"), agent.endTurn()),
+    (agent) =>
+      agent.prints(
+        update({ sessionUpdate: "session_info_update", _meta: { codex: { threadStatus: { type: "systemError" } } } }),
+        text("unexpected status 401"),
+        agent.endTurn(),
+      ),
     /model call failed[\s\S]*secret set[\s\S]*status 401/,
   ],
   [
