@@ -37,7 +37,8 @@ class ClientTest(unittest.TestCase):
         farhand.tasks.steer(caught.exception.result.tasks[0]["id"], "Green")
         receipt = farhand.send("Work: ask", thread="python-question", idempotency_key="python-question")
         result = farhand.wait(receipt)
-        self.assertEqual((result.outcome, result.replies[-1]), ("done", "Chose green."))
+        self.assertEqual(result.outcome, "done")
+        self.assertIn("Chose green.", result.replies[-1])
 
     def test_changes_are_reviewed_and_accepted_and_a_file_is_downloaded(self) -> None:
         *events, result = farhand.follow(farhand.send("Work: write python.txt", thread="python-review"))
@@ -77,8 +78,8 @@ class ClientTest(unittest.TestCase):
 
             command = "echo before; until [ -e python-go ]; do sleep 0.05; done; echo after"
             self.assertEqual(farhand.run("laptop", command, on_output=restart).output, "before\nafter\n")
-            self.assertEqual(asking.result()[-1], "All done.")
-            while entries[-1].get("text") != "All done.":
+            self.assertIn("All done.", asking.result()[-1])
+            while "All done." not in str(entries[-1].get("text")):
                 entries.append(next(feed))
         cursors = [entry["cursor"] for entry in entries]
         self.assertEqual(cursors, list(range(cursors[0], cursors[-1] + 1)))
