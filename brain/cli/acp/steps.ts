@@ -19,9 +19,11 @@ const KINDS = new Map<string, ToolKind>([
 /** A list item's bullet or number, and its checkbox. */
 const ITEM = /^\s*(?:(?:[-*+]|\d+[.)])\s+)?(?:\[(.)\]\s*)?(.*)$/u;
 
+export const editsCopy = (task: TaskView, tool: string) => KINDS.get(tool) === "edit" && worksInCopy(task);
+
 export function callUpdate(task: TaskView, { call, tool, subject }: StoryEntry & { type: "call" }): SessionUpdate {
   const kind = KINDS.get(tool.toLowerCase()) ?? "other";
-  const isInCopy = kind === "edit" && worksInCopy(task);
+  const isInCopy = editsCopy(task, tool);
   const what = visibleLine(`${tool.charAt(0).toUpperCase()}${tool.slice(1)} ${subject}`.slice(0, MAX_TITLE_LENGTH));
   return {
     sessionUpdate: "tool_call",
@@ -33,7 +35,7 @@ export function callUpdate(task: TaskView, { call, tool, subject }: StoryEntry &
 }
 
 export function resultUpdate(toolCallId: string, text: string, isError: boolean): SessionUpdate {
-  const content = [textContent(codeBlock(text.trimEnd().replaceAll("\t", "    ")))];
+  const content = text ? [textContent(codeBlock(text.trimEnd().replaceAll("\t", "    ")))] : [];
   return { sessionUpdate: "tool_call_update", toolCallId, status: isError ? "failed" : "completed", content };
 }
 

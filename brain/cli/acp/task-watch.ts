@@ -8,7 +8,7 @@ import { literal, quoted } from "../../../common/literal.ts";
 import { messageOf } from "../../../common/problem.ts";
 import { showChanges } from "./changes.ts";
 import { type Editor, warn } from "./editor.ts";
-import { callUpdate, planEntries, resultUpdate } from "./steps.ts";
+import { callUpdate, editsCopy, planEntries, resultUpdate } from "./steps.ts";
 
 interface Watched {
   view?: TaskView;
@@ -16,8 +16,8 @@ interface Watched {
   since: string | undefined;
   /** The last event of the story that has been read. */
   through?: number;
-  /** The tool calls that have no result yet. */
-  calls: Set<string>;
+  /** The tool calls that have no result yet, each with its tool. */
+  calls: Map<string, string>;
   /** The `endedAt` for which the changes have been shown. */
   shownEnd?: string | undefined;
   /** The `version` of the changes that the user has seen. */
@@ -46,7 +46,7 @@ export class TaskWatch {
   idle = () => this.#reviewing;
 
   add(id: string, since?: string): void {
-    if (!this.#tasks.has(id)) this.#tasks.set(id, { since, calls: new Set() });
+    if (!this.#tasks.has(id)) this.#tasks.set(id, { since, calls: new Map() });
   }
 
   working(): string[] {
@@ -93,29 +93,38 @@ export class TaskWatch {
     for (let hasLater = true; hasLater; ) {
       const { through: after, since } = watched;
       const story = await this.#farhand.api.get<StoryView>(withQuery(`/v1/tasks/${id}/story`, { after }), { signal });
+      // Its folder may have been prepared since the task was read.
+      const placed = task.place || story.items.length === 0 ? task : await this.#farhand.tasks.get(id);
       for (const entry of story.items)
-        if (after !== undefined || (since && entry.at >= since)) await this.#showStep(task, watched.calls, entry);
+        if (after !== undefined || (since && entry.at >= since)) await this.#showStep(placed, watched.calls, entry);
       watched.through = story.through;
       hasLater = story.hasLater;
     }
     if (task.endedAt) {
-      for (const call of watched.calls) await this.#editor.update(resultUpdate(call, "The task ended first.", true));
+      for (const call of watched.calls.keys())
+        await this.#editor.update(resultUpdate(call, "The task ended first.", true));
       watched.calls.clear();
     }
     await this.#showPlan();
   }
 
-  async #showStep(task: TaskView, calls: Set<string>, entry: StoryEntry): Promise<void> {
+  async #showStep(task: TaskView, calls: Watched["calls"], entry: StoryEntry): Promise<void> {
     if (entry.type === "text") await this.#editor.say(entry.text, "agent_thought_chunk");
     if (entry.type === "report" && entry.status === "progress")
       await this.#editor.say(entry.text, "agent_thought_chunk");
     // A command is shown as its job, which has the output.
     if (entry.type === "call" && entry.tool !== "start") {
-      calls.add(`${task.id}-${entry.call}`);
+      calls.set(`${task.id}-${entry.call}`, entry.tool);
       await this.#editor.update(callUpdate(task, entry));
     }
-    if (entry.type === "result" && calls.delete(`${task.id}-${entry.call}`))
-      await this.#editor.update(resultUpdate(`${task.id}-${entry.call}`, entry.text, entry.isError));
+    if (entry.type !== "result") return;
+    const id = `${task.id}-${entry.call}`;
+    const tool = calls.get(id);
+    if (tool === undefined) return;
+    calls.delete(id);
+    // A Worker sees its copy under the user's own path, so this result would seem to say that the user's file has changed.
+    const text = editsCopy(task, tool) && !entry.isError ? "" : entry.text;
+    await this.#editor.update(resultUpdate(id, text, entry.isError));
   }
 
   /** The editor has room for one plan. It gets those of the open tasks, or else that of the newest task. */
