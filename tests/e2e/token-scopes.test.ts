@@ -13,7 +13,7 @@ const FOR_BOTH = "feed files/{id} ids messages/{id} openapi.json tasks tasks/{id
 const FOR_READERS = `approvals approvals/{id} browsers calls events files incidents invites/{id} jobs jobs/{id}
   jobs/{id}/output machines mcp-servers model notes passkeys plugins proposals proposals/{id} refused-hooks search sessions
   sessions/{id} sessions/{id}/diagnosis sessions/{id}/events sessions/{id}/outline sessions/{id}/replay sessions/{id}/request
-  sources tasks/{id}/story time-zone tokens triggers usage watchdog watchdog/questions/{id}`;
+  sources tasks/{id}/story threads time-zone tokens triggers usage watchdog watchdog/questions/{id}`;
 const gets = (paths) => paths.split(/\s+/).map((path) => `get /v1/${path}`);
 const OPEN = {
   read: [...gets(FOR_BOTH), ...gets(FOR_READERS), "get /metrics"],
