@@ -37,6 +37,7 @@ work=$(mktemp -d "\${TMPDIR:-/tmp}/merge.XXXXXX") || exit
 parent=$(git rev-parse -q --verify HEAD || git hash-object -t tree /dev/null)
 [ "$(git config --bool ${MAY_COMMIT_OWNERS_WORK})" = true ] && owners=$start
 git cat-file -e "$owners" || { echo "The record of the owner's uncommitted work is gone, so leave your changes uncommitted." >&2; exit 1; }
+git diff-index --cached --quiet "$parent"; had_changes=$?
 git diff-tree -r -z --name-only "$start" "$owners" |
   { grep -zFxf <(git diff-index --cached -z --name-only "$parent" | tr '\\0' '\\n') || true; } | while IFS= read -r -d '' path; do
     before=$(blob "$start") theirs=$(blob "$owners") staged=$(blob :0) committed=$(blob "$parent")
@@ -56,7 +57,12 @@ git diff-tree -r -z --name-only "$start" "$owners" |
       exit 1
     fi
   done || exit 1
-rm -r "$work"`;
+rm -r "$work"
+if [ "$had_changes" != 0 ] && git diff-index --cached --quiet "$parent" && ! git rev-parse -q --verify MERGE_HEAD >/dev/null; then
+  echo "Nothing was committed: all that was staged is the owner's uncommitted work, which is left out of your commits." >&2
+  echo "Only if the owner asked you to commit their work, run: git config ${MAY_COMMIT_OWNERS_WORK} true" >&2
+  exit 1
+fi`;
 
 /**
  * Records the owner's uncommitted changes, and keeps them out of the commits made at `top`. Returns whether there are any.
