@@ -49,7 +49,7 @@ describe.skipIf(process.platform !== "linux")("accept", () => {
   test("commits the owner's work only if the task was asked to", () => {
     const { sh, taskThatDid } = project(`${SHOP}; echo draft > draft`);
     expect(() => taskThatDid(`echo more >> draft; ${commit("both")}`)).toThrow(/can't be separated from the owner's/);
-    expect(() => taskThatDid(commit("only theirs"))).toThrow(/Nothing was committed.*\n.*commitownerswork true/);
+    expect(() => taskThatDid(commit("theirs"))).toThrow(/Nothing was committed.*\n.*commitownerswork true/);
     const task = taskThatDid(`git config farhand.commitOwnersWork true; echo more >> draft; ${commit("both")}`);
     expect(task.diff(true)).toContain("may hold your own uncommitted changes");
     task.land("accept");
