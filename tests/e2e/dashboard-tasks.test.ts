@@ -95,7 +95,7 @@ describe.skipIf(!has("chromium") || !canSandbox)("in Chromium", () => {
 
     await world.farhand("machine", "revoke", "laptop");
     await see("laptop was revoked");
-    expect(await page.locator(".verdict button").allTextContents()).toEqual(["Dismiss this result"]);
+    expect(await page.locator(".verdict button").allTextContents()).toEqual(["Dismiss this result", "Close"]);
     await press("Dismiss this result");
     await see("· discarded");
   });
