@@ -4,11 +4,14 @@ import { expect, onTestFinished, test } from "vitest";
 import { advanceRun } from "../../brain/calls/agents/advance.ts";
 import { Lines, MAX_LINE_BYTES } from "../../brain/calls/agents/lines.ts";
 import { runs } from "../../brain/calls/agents/run.ts";
+import { FROM_OUTSIDERS, outsidersMessage } from "../../brain/connectors/direct.ts";
+import { admit } from "../../brain/intake/admit.ts";
 import { endJob, getJob, openJobs, withdrawOpenJobs } from "../../brain/machines/jobs.ts";
 import { getMachine } from "../../brain/machines/machines.ts";
 import { readStory } from "../../brain/sessions/story.ts";
 import { Preset } from "../../brain/tasks/presets.ts";
 import { createTask, getTask, steerTask } from "../../brain/tasks/tasks.ts";
+import { readMessages } from "../../brain/threads/threads.ts";
 import { conduct } from "../../brain/watchdog/checks/conduct.ts";
 import { brokenLogs, endlessSleep, unreadEvents } from "../../brain/watchdog/checks/sessions.ts";
 import { silentJobs } from "../../brain/watchdog/checks/waits.ts";
@@ -166,6 +169,55 @@ test("permission is given for one step at a time, and with ask only by the owner
     { method: "session/cancel" },
     { id: 3, result: { outcome: { outcome: "cancelled" } } },
   ]);
+});
+
+test("an answer to a permission isn't new to the agent's next process", async () => {
+  const agent = await startAgent({ permissions: "ask" });
+  await agent.begins();
+  await agent.prints(permission(1));
+  await agent.steer("yes");
+  await agent.prints();
+  await agent.steer("Wait.");
+  await agent.prints();
+  await agent.ends({ state: "exited", exitCode: 0 });
+  const prompt = await agent.begins();
+  expect(prompt.split("What follows is new.]\n\n")[1]).toBe("[Message from the owner]\nWait.");
+});
+
+/** `posted` gives all that the outsider can read there. */
+async function inOutsidersThread(fields) {
+  const agent = await startAgent(fields);
+  const { db, transact } = agent.rig.store;
+  const message = outsidersMessage("guest.0123456789", "main", "Fix it.");
+  await transact((tx) => admit(tx, FROM_OUTSIDERS, message));
+  await db.updateTable("tasks").set({ threadId: message.thread }).execute();
+  await db.updateTable("folders").set({ outsiders: 1 }).execute();
+  await agent.begins();
+  return { agent, posted: async () => JSON.stringify(await readMessages(db, message.thread, { after: 0, limit: 99 })) };
+}
+
+test("what an agent says between steps isn't posted as it stands to an outsider", async () => {
+  const { agent, posted } = await inOutsidersThread();
+  await agent.steer("How far is it?");
+  await agent.prints();
+  await agent.prints(agent.endTurn("cancelled"));
+  await agent.prints(text("I'll read /srv/private."), tool());
+  await agent.rig.settle();
+  expect((await agent.rig.replies()).join()).toContain("/srv/private");
+  expect(await posted()).toContain("My owner has the details");
+  expect(await posted()).not.toContain("/srv/private");
+});
+
+test("in an outsider's thread, only the owner is shown a request for permission, and can end the wait", async () => {
+  const { agent, posted } = await inOutsidersThread({ permissions: "ask" });
+  await agent.prints(permission(1));
+  await agent.rig.settle();
+  expect((await agent.rig.replies()).join()).toContain("rm -r build");
+  expect(await posted()).not.toContain("rm -r");
+  await expect(agent.steer("yes", { ...OWNER, trust: "outsider" })).rejects.toThrow("Only the owner");
+  await agent.steer("yes");
+  expect(await agent.prints()).toMatchObject([{ id: 1, result: { outcome: { optionId: "allow_once" } } }]);
+  expect((await agent.task()).state).toBe("working");
 });
 
 test("a yes that was sent before the request gives no permission", async () => {

@@ -150,6 +150,8 @@ async function passOnNews(talk: Talk): Promise<void> {
   if (!run.pending) return prompt(talk, last.seq);
   if (news.length === 1 && takeVerdict(talk, last.text)) {
     run.toldSeq = last.seq;
+    // The log outlasts this run, and tells the next one that the verdict has been sent.
+    await logStep(talk, { step: "prompt", text: last.text });
     return postQuestion(talk);
   }
   run.isCancelled = true;

@@ -1,7 +1,10 @@
 /** An agent's requests: for permission, and for the owner's answer. */
-import { codeBlock } from "../../../common/literal.ts";
+import { codeBlock, quoted } from "../../../common/literal.ts";
+import { tellFollowers } from "../../tasks/followers.ts";
 import { presetOf } from "../../tasks/presets.ts";
-import { askOwner, getTask } from "../../tasks/tasks.ts";
+import { askOwner, changeTask, getTask } from "../../tasks/tasks.ts";
+import { alertOwner } from "../../threads/notices.ts";
+import { getThread } from "../../threads/threads.ts";
 import { Elicitation, ERRORS, PermissionRequest, type RequestId } from "./messages.ts";
 import { logStep, type Question, respond, type Talk } from "./run.ts";
 import { endDraft, inWords, shortened, takeCall } from "./steps.ts";
@@ -66,7 +69,14 @@ export async function postQuestion(talk: Talk): Promise<void> {
   if (!question || question.isPosted) return;
   question.isPosted = true;
   if (question.id !== undefined) await logStep(talk, { step: "question", text: question.text });
-  await askOwner(talk.tx, await getTask(talk.tx.db, talk.task.id), question.text);
+  const { tx } = talk;
+  const task = await getTask(tx.db, talk.task.id);
+  if (!question.options || (await getThread(tx.db, task.threadId)).isOwners) return askOwner(tx, task, question.text);
+  // Others read the thread, and could answer a question there. Only the owner can resume a paused task.
+  await changeTask(tx, task, { state: "paused", awaitsApproval: 0, note: question.text });
+  const text = `${quoted(task.title)} is paused. ${question.text}\nReply \`answer ${task.id} yes\` or \`answer ${task.id} no\`.`;
+  await alertOwner(tx, task.threadId, text);
+  await tellFollowers(tx, task, text);
 }
 
 /** Returns whether the message was the owner's verdict on the permission that they were asked for. */

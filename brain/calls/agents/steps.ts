@@ -1,7 +1,9 @@
 /** Turns an agent's updates into events in the task's log. */
 import { clipped } from "../../loop/project.ts";
 import type { AgentStep } from "../../sessions/events.ts";
-import { changeTask, getTask, noteProgress } from "../../tasks/tasks.ts";
+import { reportToRouter } from "../../tasks/reports.ts";
+import { changeTask, getTask } from "../../tasks/tasks.ts";
+import { getThread } from "../../threads/threads.ts";
 import { type ToolCall, Update } from "./messages.ts";
 import { logStep, type Talk } from "./run.ts";
 
@@ -61,7 +63,9 @@ async function beforeCall(talk: Talk): Promise<void> {
   await endDraft(talk);
   if (run.owesAnswer && !run.isCancelled && run.lastText) {
     run.owesAnswer = false;
-    await noteProgress(tx, await getTask(tx.db, task.id), run.lastText, true);
+    await changeTask(tx, await getTask(tx.db, task.id), { note: run.lastText });
+    // It may be thinking aloud, which isn't for a thread that others read.
+    await reportToRouter(tx, task, "progress", run.lastText, !(await getThread(tx.db, task.threadId)).isOwners);
   }
   run.lastText = undefined;
 }
