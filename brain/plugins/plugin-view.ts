@@ -7,6 +7,7 @@ import type { Db } from "../store/store.ts";
 import { allowLine, declaredLine } from "./machine-servers.ts";
 import { installedPlugins, type Plugin } from "./plugins.ts";
 
+const HIDDEN = "(hidden)";
 const DAMAGED = "What is stored of it can't be read. Add it again, or remove it.";
 
 /** `configured` has the remote servers of farhand.toml, which win a shared name. */
@@ -51,6 +52,18 @@ export async function pluginViews(db: Db, plugins: Plugin[], configured: { has(n
     };
   });
 }
+
+/** A plugin's author or owner may have written a key into a server's command or URL. */
+export const withoutServersLines = (view: PluginView): PluginView => ({
+  ...view,
+  remoteServers: view.remoteServers.map(({ name }) => ({ name, url: HIDDEN })),
+  machineServers: view.machineServers.map(({ name, allowedOn }) => ({
+    name,
+    command: HIDDEN,
+    allow: HIDDEN,
+    allowedOn,
+  })),
+});
 
 export const isText = (bytes: Buffer) => !bytes.includes(0) && Buffer.from(bytes.toString()).equals(bytes);
 

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { PluginFilesView, PluginView } from "../../../common/api/plugin-views.ts";
 import { MAX_ARCHIVE_BYTES, unpackFiles } from "../../../common/plugin-archive.ts";
 import { Problem } from "../../../common/problem.ts";
-import { filesAsText, pluginViews } from "../../plugins/plugin-view.ts";
+import { filesAsText, pluginViews, withoutServersLines } from "../../plugins/plugin-view.ts";
 import {
   archiveOf,
   getPlugin,
@@ -52,9 +52,10 @@ export const pluginRoutes = [
     openTo: ["read"],
     summary: "List the installed plugins, and those that Workers have proposed.",
     answer: pageOf(PluginView),
-    handle: async ({ store: { db }, remoteServers }) => ({
-      items: await pluginViews(db, await listPlugins(db), remoteServers),
-    }),
+    async handle({ store: { db }, caller, remoteServers }) {
+      const items = await pluginViews(db, await listPlugins(db), remoteServers);
+      return { items: caller.scope === "full" ? items : items.map(withoutServersLines) };
+    },
   }),
 
   defineRoute({
