@@ -220,10 +220,9 @@ async function answer(context: ApiContext, route: Route, { req, env, get }: Cont
   const gone = new AbortController();
   outgoing.on("close", () => outgoing.writableFinished || gone.abort());
   const query = route.query && checked(route.query, req.query(), "query");
-  const body =
-    route.body &&
-    checked(route.body, parseJson(new TextDecoder().decode(await readBody(incoming, route.maxBodyBytes))), "body");
   const caller = get("caller");
+  const readText = async () => new TextDecoder().decode(await readBody(incoming, route.maxBodyBytes, caller.outsider));
+  const body = route.body && checked(route.body, parseJson(await readText()), "body");
   const key = req.header("idempotency-key");
   if (key) checkKey(key);
   const result = await route.handle({

@@ -33,7 +33,7 @@ export async function serveRpc(context: ApiContext, { incoming, outgoing }: Exch
     if (over.signal.aborted) return stopListening();
     outgoing.on("close", stopListening);
 
-    const body = parseBody(new TextDecoder().decode(await readBody(incoming, MAX_BODY_BYTES)));
+    const body = parseBody(new TextDecoder().decode(await readBody(incoming, MAX_BODY_BYTES, caller.outsider)));
     if (body === undefined) throw new RpcError("PARSE", "The body is not JSON, or has too many values.");
     id = RequestId.safeParse(Object(body).id).data ?? null;
     const { data: request } = Envelope.safeParse(body);
