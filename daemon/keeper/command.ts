@@ -13,7 +13,7 @@ import { Replies } from "./replies.ts";
 import { Typing } from "./typing.ts";
 
 const STOP_GRACE_MS = 3000;
-/** Lets a process that is about to finish, such as the `tee` in `> >(tee log)`, do so. */
+/** Gives a process that is about to finish, such as the `tee` in `> >(tee log)`, time to do so. */
 const LEFTOVER_WAIT_MS = 250;
 const LEFTOVER_GRACE_MS = 750;
 const MAX_INPUT_BYTES = 16 * 1024 * 1024;
@@ -39,7 +39,7 @@ export class RunningCommand {
   readonly #replies = new Replies();
   #requestStop: (reason: string) => void = () => {};
   #stopRequested = false;
-  /** Nothing once the shell has ended or is being stopped. */
+  /** Undefined once the shell has ended or is being stopped. */
   #shell: Promise<Shell | undefined> | undefined;
   #lastOutput = Buffer.alloc(0);
   #inputOpen: boolean;
@@ -132,7 +132,7 @@ export class RunningCommand {
     let limitReason: string | undefined;
     let isOver = false;
     const stop = (reason: string) => {
-      // Once the tree has gone, its pids may be someone else's.
+      // Once the process tree has gone, other processes may have reused its pids.
       if (isOver) return;
       limitReason ??= reason;
       this.stop(reason);
@@ -156,7 +156,7 @@ export class RunningCommand {
         ? { state: JobState.STOPPED, reason }
         : { state: JobState.EXITED, exitCode: asInt32(outcome), reason };
     } else {
-      // The watch goes on meanwhile, so a job that passes a limit loses the rest of its grace.
+      // Limits are still checked while the job stops. If it exceeds one, it is killed before its grace period ends.
       end = { state: JobState.STOPPED, reason: outcome + survivorNote(await (killing ?? tree.end(STOP_GRACE_MS))) };
     }
     isOver = true;

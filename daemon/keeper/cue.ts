@@ -6,8 +6,9 @@ const MAX_PATTERN_LENGTH = 200;
 const CARRIED_LENGTH = 2000;
 
 /**
- * Gives a function to feed a command's output to, which returns true once: when that first holds any of the texts between
- * the pattern's bars, in whatever case or colours. A regular expression from the brain could hold the keeper up for ever.
+ * Watches a command's output for a "cue", the text that a Worker waits for. `pattern` holds alternatives separated by
+ * `|`, and case and colour codes are ignored. Feed the output to the returned function, which returns true only at the
+ * first match. The pattern is plain text, because a regular expression from the brain could hang the keeper.
  */
 export function watchForCue(pattern: string): (data: Uint8Array) => boolean {
   let cues = pattern.slice(0, MAX_PATTERN_LENGTH).toLowerCase().split("|").filter(Boolean);

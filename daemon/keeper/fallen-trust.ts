@@ -3,9 +3,10 @@ import { Problem } from "../../common/problem.ts";
 import type { Journal } from "../jobs/journal.ts";
 
 /**
- * A task of the owner's may hear from an outsider while its commands run, or wait for approval or for room. Those commands
- * keep the owner's caches, secrets and SSH agent. So until they end, no job on the outsider's word may type into them, or
- * change the files that they run. `held` are the jobs that have started and not ended, by their ids.
+ * An owner's task may read an outsider's text while its commands are running, or are waiting for approval or a free
+ * slot. Those commands keep the owner's caches, secrets and SSH agent. Until they end, a job with an outsider's trust
+ * must not type into them or change the files that they run. `held` maps ids to the jobs that have started and not
+ * ended.
  */
 export function requireNoTrustedCommand(
   { trust, scope, operation }: Job,
@@ -13,7 +14,7 @@ export function requireNoTrustedCommand(
   journal: Journal,
 ): void {
   if (trust === Trust.OWNER || !["command", "input", "write", "edit"].includes(operation.case ?? "")) return;
-  // Read in this order, a job that is approved meanwhile is never missed.
+  // The states are read in this order so that a job that is approved between the two reads is not missed.
   const waiting = [JobState.AWAITING_APPROVAL, JobState.ACCEPTED]
     .flatMap((state) => journal.inState(state))
     .filter((record) => record.scope === scope)

@@ -22,7 +22,7 @@ interface Checks {
   requireNoNewMask(written: string, replaced: () => string): void;
 }
 
-/** Never yields, so no other file job comes between the look at a file and its change. */
+/** Synchronous, so that no other file job can run between checking a file and changing it. */
 export function doFileJob(operation: FileOperation, file: PermittedFile, output: SpoolWriter, checks: Checks): JobEnd {
   const { path, location } = file;
   const { sighting, requireNoNewMask } = checks;
@@ -44,7 +44,7 @@ export function doFileJob(operation: FileOperation, file: PermittedFile, output:
   }
 }
 
-/** A read whose output was lost must not pass for the whole file, nor count as having seen it. */
+/** If output was lost, the read fails and the file is not recorded as seen. */
 function read(
   { wholeUpTo, ...wanted }: Read,
   location: string,

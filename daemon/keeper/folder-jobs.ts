@@ -34,7 +34,7 @@ interface Machine {
   state: string;
 }
 
-/** Sees a command through, and shows its output to the caller too. */
+/** Runs a command to its end, and also passes its output to the caller. */
 type Run = (prepare: () => Promise<Launch>, onOutput: (data: Uint8Array) => void) => Promise<JobEnd>;
 
 export async function doFolderJob(
@@ -83,7 +83,7 @@ export async function doFolderJob(
   });
   if (!preparing || end.exitCode !== 0) return end;
   const prepared = fromJsonString(PreparedSchema, printed.toString());
-  // A task in a scratch folder can write a result that passes for a clone's.
+  // Checks `wanted` too, because a task in a scratch folder can forge a result that looks like a clone's.
   if (preparing.wanted === FolderKind.CLONE && prepared.kind === FolderKind.CLONE) {
     storeMaskedQuotes(own, prepared);
     if (job.reach !== Reach.OWN_FOLDER_ONLY && launch?.sources)

@@ -1,6 +1,6 @@
 /**
- * Looks at the owner's folder before and after each job that works in place. What changes between two jobs is the
- * owner's, and undo leaves it alone.
+ * Scans the owner's folder before and after each job that works in place. Changes made between two jobs count as the
+ * owner's, and undo leaves them alone.
  */
 import { join } from "node:path";
 import { type Job, JobState, Reach } from "../../common/gen/farhand/v1/job_pb.ts";
@@ -43,7 +43,7 @@ export class InPlaceWatch {
   }
 
   after(job: Job, grant: Grant, hasSucceeded = false): Promise<void> {
-    // The job stays listed as running, so the next look finds its changes.
+    // If this scan fails, the job stays listed as running, so the next scan finds its changes.
     return this.#inTurn(job, () => this.#look(job, grant, "after", hasSucceeded)).catch((error) =>
       log.warn(`Can't record what a job changed: ${messageOf(error)}.`, { job: grant.jobId }),
     );
@@ -91,7 +91,7 @@ export class InPlaceWatch {
         : history.running.length > 0
           ? await new CommandWatch({ own, bounds, history, isHidden }, seen).settle(differences, command !== undefined)
           : await keepOwnersEdits(own, bounds, differences);
-    // A command whose keeper was killed has no look after it, and is dropped here.
+    // If a command's keeper was killed, no scan followed the command. It is dropped from the list here.
     const running = history.running.filter(
       (other) => other.jobId !== jobId && (!command || this.#journal.find(other.jobId)?.state === JobState.RUNNING),
     );

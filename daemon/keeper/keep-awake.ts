@@ -2,14 +2,14 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { log } from "../../common/log.ts";
 import { programPath } from "../processes/programs.ts";
 
-/** Spares a quick command the cost of a process. */
+/** The inhibitor starts after this delay, so that a quick command doesn't cost an extra process. */
 const DELAY_MS = 1000;
 
 /** ES_CONTINUOUS and ES_SYSTEM_REQUIRED. */
 const POWERSHELL = `$api = Add-Type -Name Power -PassThru -MemberDefinition '[DllImport("kernel32.dll")] public static extern uint SetThreadExecutionState(uint flags);'
 $api::SetThreadExecutionState(2147483649); [Console]::In.ReadToEnd()`;
 
-/** Each holds sleep off until its input ends, which it does with the keeper however that dies. */
+/** Each command prevents sleep until its input closes. The input closes when the keeper dies, however it dies. */
 const INHIBITORS: Partial<Record<NodeJS.Platform, string[]>> = {
   linux: ["systemd-inhibit", "--what=idle:sleep", "--who=Farhand", "--why=A job is running", "cat"],
   darwin: ["caffeinate", "-i", "cat"],
@@ -22,7 +22,7 @@ const INHIBITORS: Partial<Record<NodeJS.Platform, string[]>> = {
   ],
 };
 
-/** Keeps the machine from going to sleep by itself for as long as `isWanted`. Call the result when that may have changed. */
+/** Keeps the machine awake while `isWanted` returns true. Call the returned function whenever that may have changed. */
 export function keepAwake(isWanted: () => boolean): () => void {
   let inhibitor: ChildProcess | undefined;
   const delay = setTimeout(hold, DELAY_MS).unref();

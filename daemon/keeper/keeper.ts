@@ -95,12 +95,17 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     return this.#held.size === 0;
   }
 
-  /** Whether a history is being searched for hidden files. Another keeper can take that up, but only with a job. */
+  /**
+   * Whether a git history is being searched for hidden files. Another keeper can resume the search, but only once it
+   * has a job to run.
+   */
   get isSearching(): boolean {
     return this.#masking.isSearching;
   }
 
-  /** The one launch point. Nothing happens to the machine unless this keeper wins the job in the journal. */
+  /**
+   * The only place where a job starts. Nothing runs unless this keeper is the one that claims the job in the journal.
+   */
   launch(grant: Grant): void {
     const job = this.#journal.start(grant.jobId, this.#id);
     if (job) void this.#hold(job, grant);
@@ -115,7 +120,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     for (const command of this.#commands.values()) command.stop(reason);
   }
 
-  /** For just before the process exits. */
+  /** Call just before the process exits. */
   close(): void {
     this.#launcher.close();
   }
@@ -145,7 +150,7 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     };
     switch (operation.case) {
       case "command": {
-        // A job with no reach is a person's own, and they can see the files.
+        // A job with no `reach` was started directly by a person, who can see the files.
         if (job.reach) this.#masking.requireNoNewMask(job.scope, operation.value.line);
         const treeId = treeIdOf(this.#id, grant.jobId);
         const prepare = async () => {
@@ -271,12 +276,13 @@ export class Keeper extends EventEmitter<{ changed: [jobId: string]; output: [jo
     try {
       record();
     } catch (error) {
-      // The command is running and must be seen through. Its tree can still be found by its id, and its end is reported.
+      // The command is already running, so carry on. Its process tree can still be found by id, and its end is
+      // reported.
       log.warn(`Can't journal a command's ${what}: ${messageOf(error)}.`, { job: jobId });
     }
   }
 
-  /** An end exists nowhere else, so this waits out a full disk however long that takes. */
+  /** The journal is the only record of a job's end, so this retries for as long as the disk is full. */
   async #recordEnd(jobId: string, end: JobEnd): Promise<void> {
     for (let attempt = 0; ; attempt++) {
       try {

@@ -33,7 +33,7 @@ import type { CommandFilter, FilterMaker, Mask, Masking, TextMask } from "./mask
 
 const FOLDER_ENDING = ".sandbox";
 
-/** A command with everything in place for its start. */
+/** A command that is ready to start. */
 export interface Launch {
   start(onOutput: ShellOptions["onOutput"]): Promise<Shell>;
   filter: FilterMaker;
@@ -43,9 +43,9 @@ export interface Launch {
   sources?: CredentialSources | undefined;
   /** Only where the command's scope has a private network. */
   dial?: Confined["dial"] | undefined;
-  /** Takes a real path. */
+  /** `path` must have its symlinks resolved. */
   canRead(path: string): boolean;
-  /** Must be called, started or not. Says what the sandbox and the proxy refused. */
+  /** Must be called even if the command never started. Returns what the sandbox and the proxy refused. */
   finish: Confined["finish"];
 }
 
@@ -55,13 +55,13 @@ export interface OwnProgram {
   files: string[];
   /** Its shell line, given the paths that the sandbox hides from it. */
   line(hidden: Rule[]): string;
-  /** For one whose output a model reads, and may hold hidden values from files or from git's history. */
+  /** Set if a model reads the program's output, which may hold hidden values from files or from git's history. */
   filter?(masking: Promise<TextMask>): FilterMaker;
 }
 
 type Machine = Omit<Authorities, "isPublic"> & { paths: StatePaths; masking: Masking };
 
-/** Turns a grant into the conditions that a job runs under: its sandbox, its way out and its secrets. */
+/** Turns a grant into the conditions that a job runs under: its sandbox, its network access and its secrets. */
 export class Launcher {
   readonly #keeperId: string;
   readonly #machine: Machine;
@@ -120,7 +120,7 @@ export class Launcher {
     return keepsPath && this.#sandboxFor(await this.#loadEgress()).canOverlay(job.scope, path);
   }
 
-  /** For just before the keeper exits, which ends every sandbox. */
+  /** Call just before the keeper exits. Its exit ends every sandbox. */
   close(): void {
     this.#egress?.close();
     this.#ssh.close();
@@ -145,7 +145,7 @@ export class Launcher {
           sharePublicly: pass.share,
         });
       }
-      // The links in there are the owner's own files, so not even the folder program may write them.
+      // The borrowed folder holds hard links to the owner's files, so even the folder program may only read it.
       const borrowed = reach.ownFolder ? [borrowedFolder(reach.ownFolder)] : [];
       const attached = [attachmentsOf(job.scope, paths.home)].filter(isFolder);
       const rules = {
@@ -172,7 +172,7 @@ export class Launcher {
     const { view, proxyPort, environment, run, finish } = confined;
     const hidden = () => [...view.rules.values()].filter(({ access }) => access === "hidden");
     const line = program?.line(hidden()) ?? command.line;
-    // With no network the proxy's variables lead nowhere, but an exposed secret is among them.
+    // With no network the proxy variables are useless, but the same environment also carries exposed secrets.
     const wayOut =
       proxyPort !== undefined || command.secrets.length > 0 ? pass.environment(proxyPort ?? 0, environment) : {};
     const granted = [...view.rules.values()].filter(({ access }) => access === "write");
@@ -237,7 +237,7 @@ export class Launcher {
       async finish() {
         pass?.close();
         mounted?.release();
-        // Starting a process holds the keeper up, so the job's end is reported first.
+        // Starting a process blocks the keeper, so the spare shell is made after the job's end is reported.
         setImmediate(makeSpare);
         return pass?.refusals() ?? [];
       },
@@ -300,7 +300,10 @@ export class Launcher {
   }
 }
 
-/** A keeper has its lock from before it makes its folder, and the daemon removes the lock of a dead one. */
+/**
+ * A keeper takes its lock before it makes its folder, and the daemon removes a dead keeper's lock. So a folder with no
+ * lock file belongs to a dead keeper.
+ */
 function clearDeadKeepersFolders(keepers: string): void {
   const names = readdirSync(keepers);
   for (const name of names.filter((name) => name.endsWith(FOLDER_ENDING))) {

@@ -32,7 +32,10 @@ watchStopRequests(journal, id, (jobId, reason) => keeper.stop(jobId, reason));
 let daemon: Socket | undefined;
 let stopping = false;
 
-/** A launch that crosses this exit is still waiting in the journal, and the daemon hands it to the next keeper. */
+/**
+ * A launch request that races with this exit is not lost. The job still waits in the journal, and the daemon hands it
+ * to the next keeper.
+ */
 const exitIfIdle = () => {
   if (!keeper.isIdle) return;
   keeper.close();

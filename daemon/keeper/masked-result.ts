@@ -5,10 +5,10 @@ import { messageOf } from "../../common/problem.ts";
 import { fittedResult } from "../folders/fitted-result.ts";
 import type { FilterMaker, TextMask } from "./masking.ts";
 
-/** A result is far smaller. Only a complaint of git's can be this long. */
+/** A result is far smaller than this. Only an error message from git can be so long. */
 const MAX_HELD_BYTES = 2 ** 20;
 
-/** Holds back the output of preparing until it has ended. */
+/** Buffers the output of a `prepare` job, and masks it when the job ends. */
 export function maskedResult(masking: Promise<TextMask>): FilterMaker {
   // A failure is reported when the mask is needed.
   masking.catch(() => {});
@@ -34,12 +34,12 @@ function maskedOutput(output: Buffer, mask: TextMask): Buffer {
     maskQuotes(prepared, (text) => mask(Buffer.from(text)).toString());
     return Buffer.from(`${fittedResult(prepared)}\n`);
   } catch {
-    // It is no result, but says why there is none.
+    // The output is an error message instead of a result.
     return mask(output);
   }
 }
 
-/** Paths are left whole. Later jobs start there, and a hidden file may well hold the project's path. */
+/** Paths are not masked. Later jobs start in them, and a hidden file may well contain the project's path. */
 function maskQuotes(prepared: Prepared, mask: (text: string) => string): void {
   const { entries, topEntries, hidden, git } = prepared.bearings ?? {};
   prepared.notes = prepared.notes.map(mask);

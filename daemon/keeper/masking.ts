@@ -1,4 +1,4 @@
-/** Keeps hidden values out of what jobs give the brain, and keeps a mask from being written in a value's place. */
+/** Masks hidden values in what jobs send to the brain, and stops a job from overwriting a value with its mask. */
 import { delimiter, join, resolve } from "node:path";
 import type { Command } from "../../common/gen/farhand/v1/job_pb.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
@@ -17,7 +17,7 @@ import { MARK } from "../secrets/masker.ts";
 import { MASKED_NOTE, masked, OutputMask, searchFor } from "../secrets/output-mask.ts";
 import type { ByteFilter } from "../secrets/scrubber.ts";
 
-/** On a terminal, someone waits for the echo of each key. */
+/** How long output may be held back. Short on a terminal, where a person waits for the echo of each key. */
 const PATIENCE_MS = { pipe: 250, terminal: 20 };
 /** Most commands end this soon after they print, and then need only one more search of the workspaces. */
 const LOOK_DELAY_MS = 50;
@@ -27,7 +27,7 @@ const NO_SOURCES = { hiddenFiles: [], gitSettings: [], repositories: [] };
 /** One command's output, on its way to the spool. */
 export interface OutputFilter {
   push(data: Uint8Array): void;
-  /** Passes on the rest, and gives what the job must be told. */
+  /** Flushes the remaining output, and returns notes for the job's result. */
   end(): Promise<string[]>;
 }
 
@@ -36,7 +36,7 @@ export type FilterMaker = (emit: (data: Uint8Array) => void) => OutputFilter;
 /** The command must be given this `environment`. */
 export type CommandFilter = FilterMaker & { environment: Record<string, string> };
 
-/** Gives its argument itself if that has no hidden value. */
+/** Returns the same buffer if it holds no hidden value. */
 export type Mask = (bytes: Buffer) => Buffer;
 
 /** `lacksHistory`: the values of old commits aren't all known yet. */
@@ -44,7 +44,7 @@ export type TextMask = Mask & { lacksHistory: boolean };
 
 interface Surroundings extends Pick<Confined, "view" | "lookAgain" | "places" | "tmp" | "gitGate" | "environment"> {
   policy: Policy;
-  /** The owner's folder that the job starts in, or that stands for it in the checkout that its clone was made from. */
+  /** The owner's folder that the job starts in. For a job in a clone, the matching folder in the original checkout. */
   folder: string;
 }
 
@@ -71,7 +71,7 @@ export class Masking {
     try {
       this.#values.inFiles(sources);
     } catch {
-      // The job's own reading meets the same problem, and reports it.
+      // The job reads the files again, meets the same error, and reports it.
     }
   }
 
@@ -123,7 +123,10 @@ export class Masking {
     return Object.assign(filter, { environment: watch?.environment ?? {} });
   }
 
-  /** For text that is whole, such as a file's. With `quotesHistory`, it waits for a search of the newest commits. */
+  /**
+   * Returns a mask for complete text, such as a file's. With `quotesHistory`, it first waits for the newest commits to
+   * be searched.
+   */
   async forText(scope: string, surroundings: TextSurroundings, { quotesHistory = false } = {}): Promise<TextMask> {
     const histories = this.#historiesFor(scope, surroundings);
     const isKnown = await histories.coverOwnFolder(quotesHistory ? 0 : undefined);
@@ -137,7 +140,7 @@ export class Masking {
     return Object.assign(mask, { lacksHistory: !isKnown });
   }
 
-  /** Throws if the scope has been shown a mask, and `written` has more of them than what it replaces. */
+  /** Throws if the scope has been shown a mask, and `written` holds more masks than the text that it replaces. */
   requireNoNewMask(scope: string, written: string, replaced: () => string = () => ""): void {
     const count = (text: string) => text.split(MARK.toString()).length - 1;
     if (count(written) === 0 || !this.#shownTo(scope).exists() || count(written) <= count(replaced())) return;
@@ -147,7 +150,10 @@ export class Masking {
     );
   }
 
-  /** The journal keeps this beside the files that the scope has seen, under a name that no file has. */
+  /**
+   * Records whether the scope has been shown a mask. The journal stores this with the files that the scope has seen,
+   * under a name that no file has.
+   */
   #shownTo(scope: string) {
     return sightingOf(this.#journal, scope, MARK.toString());
   }
@@ -157,14 +163,14 @@ export class Masking {
     return new JobHistories(this.#histories, { places: () => [], ...surroundings, scopeFolder });
   }
 
-  /** Follows the hidden files around a command, and the repositories that it opens. */
+  /** Tracks the hidden files that a command could print, and the repositories that it opens. */
   async #watch(scope: string, line: string, surroundings: Surroundings) {
     const { view, tmp, gitGate, environment } = surroundings;
     const histories = this.#historiesFor(scope, surroundings);
     let [sources, refusal]: [CredentialSources, string?] = [view.sources ?? NO_SOURCES];
     const log = new GitLog(tmp, {
       opened: (path, isHarmless) => histories.opened(path, isHarmless),
-      // If it fails, the look before the job's next output tries again.
+      // If this fails, the check before the job's next output tries again.
       cloned: () => histories.coverCloned().catch(() => {}),
       async ask(path) {
         const cause = await histories.ask(path).catch(messageOf);
@@ -184,11 +190,11 @@ export class Masking {
         const surveying = surroundings.lookAgain(ended.aborted).then((now) => {
           sources = now.sources ?? NO_SOURCES;
         });
-        // After a search that fails, the hidden files that are known must do.
+        // If the search fails, carry on with the hidden files that are already known.
         await Promise.all([histories.catchUp(ended), surveying.catch(rethrowProblem)]);
         return glance();
       },
-      /** A job that printed nothing may have saved an old file for the next one. */
+      /** Even a job that printed nothing may have saved an old version of a file for the next job to print. */
       close() {
         log.read();
         log.close();

@@ -23,7 +23,7 @@ export function outputPage(journal: Journal, spool: string, { jobId, offset, len
   return page.data;
 }
 
-/** Read as Latin-1, so that a character's place is its byte's. */
+/** Decodes the output as Latin-1, so that character offsets equal byte offsets. */
 function matchingLines(output: SpoolReader, from: number, search: Buffer, most: number): Uint8Array {
   const folded = (bytes: Uint8Array) => Buffer.from(bytes).toString("latin1").toLowerCase();
   const wanted = folded(search);

@@ -9,19 +9,22 @@ import { cloneRecordOf, recordClone } from "../policy/clone-record.ts";
 import { contains } from "../policy/real-path.ts";
 import type { CredentialSources } from "../secrets/hidden-values.ts";
 
-/** The folder program sends its stored result again when the task is sent back. By then a value may be unknown. */
+/**
+ * Masks the folder program's stored result too. The program sends it again when the task is sent back, and by then the
+ * keeper may no longer know a value.
+ */
 export function storeMaskedQuotes(own: string, { rules, skills, ignored }: Prepared): void {
   const file = storedFiles(own).prepared;
   const stored = fromJsonString(PreparedSchema, readFileSync(file, "utf8"), { ignoreUnknownFields: true });
   const masked = { ...stored, rules, skills, ignored };
   if (equals(PreparedSchema, stored, masked)) return;
-  // The file's time says when the clone was ready.
+  // Keep the file's timestamps, which record when the clone was ready.
   const { atimeMs, mtimeMs } = statSync(file);
   writePrivateFile(file, toJsonString(PreparedSchema, masked));
   utimesSync(file, atimeMs / 1000, mtimeMs / 1000);
 }
 
-/** `sources` are those of a job that saw the workspaces. */
+/** `sources` must come from a job that could see the workspaces. */
 export function recordOriginal(
   { state, own }: { state: string; own: string },
   original: string,

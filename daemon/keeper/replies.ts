@@ -8,7 +8,7 @@ interface Waiter {
   settle(reply: Buffer | Problem): void;
 }
 
-/** Finds, in one command's output, the lines that its input jobs wait for. It holds nothing while none does. */
+/** Finds, in one command's output, the lines that its input jobs wait for. Buffers nothing while no job waits. */
 export class Replies {
   readonly #waiters = new Set<Waiter>();
   #line: Buffer[] = [];

@@ -4,11 +4,14 @@ import { Problem } from "../../common/problem.ts";
 const AUDIT_EVERY_MS = 60_000;
 
 /**
- * What a person types into one running command. The journal forgets these jobs early, so this keeps them in order and
- * refuses a repeat. Memory is enough for that, because the command doesn't outlive its keeper's hold on it.
+ * Tracks what a person types into one running command. The journal forgets these jobs early, so this class refuses any
+ * that is repeated or out of order. The state is only in memory, because the command doesn't outlive its keeper.
  */
 export class Typing {
-  /** By the kind of job, since a resize can overtake keys that wait for approval. */
+  /**
+   * The newest creation time for each kind of job. Kinds are separate because a resize can overtake keys that wait for
+   * approval.
+   */
   readonly #newest = new Map<string | undefined, bigint>();
   readonly #auditedAt = new Map<string | undefined, number>();
 

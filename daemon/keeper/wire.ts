@@ -15,7 +15,9 @@ import type { StatePaths } from "../jobs/state-folder.ts";
 export const KEEPER_VERSION = 2;
 const FRAMING = { headerBytes: 4, maxBytes: 2 * MAX_PORT_CHUNK_BYTES };
 
-/** Relative, because a socket's path is limited to about 100 bytes: both ends work in the keepers' folder. */
+/**
+ * The path is relative, because a socket's path is limited to about 100 bytes. Both ends run in the keepers' folder.
+ */
 export function keeperAddress(keeperId: string): string {
   return process.platform === "win32" ? `\\\\.\\pipe\\farhand-keeper-${keeperId}` : `./${keeperId}.sock`;
 }
@@ -31,7 +33,7 @@ export function sendMessage<D extends DescMessage>(socket: Socket, schema: D, me
   socket.write(withHeader(FRAMING, toBinary(schema, create(schema, message))));
 }
 
-/** Bytes that aren't a message, and an error in `receive`, end the socket with that error. */
+/** Destroys the socket with the error if a message can't be parsed, or if `receive` throws. */
 export function receiveMessages<D extends DescMessage>(
   socket: Socket,
   schema: D,

@@ -5,7 +5,7 @@ import { Problem } from "../../../common/problem.ts";
 
 type Side = "read" | "write";
 
-/** A connection to a command's server. Reads and writes name their offset, so a repeat loses and doubles nothing. */
+/** A connection to a command's server. Reads and writes carry offsets, so a retry never loses or duplicates bytes. */
 export class HeldConnection {
   readonly #socket: Duplex;
   readonly #expiry: NodeJS.Timeout;
@@ -14,7 +14,7 @@ export class HeldConnection {
   #unconfirmedBytes = 0;
   #readOffset = 0;
   #writeOffset = 0;
-  /** A request that is repeated takes the place of the one that waits. */
+  /** A repeated request replaces the one that is waiting. */
   readonly #waiting: Partial<Record<Side, () => void>> = {};
 
   constructor(socket: Duplex, onExpiry: () => void) {
@@ -26,7 +26,7 @@ export class HeldConnection {
       if (this.#unconfirmedBytes >= 2 * MAX_PORT_CHUNK_BYTES) socket.pause();
       this.#waiting.read?.();
     });
-    // The next read tells of the failure.
+    // The next read reports the error.
     socket.on("error", () => {});
     for (const event of ["end", "close"]) socket.on(event, () => this.#waiting.read?.());
     for (const event of ["drain", "close"]) socket.on(event, () => this.#waiting.write?.());

@@ -1,6 +1,6 @@
 /**
- * Finds the ports at which a scope's own processes listen. The proxy, the relays to the machine's services and the owner's
- * servers are all held by other processes, so none of them is ever found.
+ * Finds the ports on which a scope's own processes listen. Other processes hold the sockets of the proxy, of the relays
+ * to the machine's services and of the owner's servers, so those are never listed.
  */
 import { execFile } from "node:child_process";
 import { readdirSync, readlinkSync } from "node:fs";
@@ -16,7 +16,7 @@ import { type ListeningSocket, linuxSockets, macosHolders, macosSockets, windows
 const PROGRAM_LIMITS = { timeout: 5000, maxBuffer: 16 * 1024 * 1024, windowsHide: true };
 const MAX_DESCRIPTORS_OF_A_PROCESS = 2000;
 
-/** A running command, as far as its ports go. */
+/** What the search for ports needs to know about a running command. */
 export interface ServingCommand {
   jobId: string;
   tree: ProcessTree;
@@ -31,14 +31,14 @@ export interface Listener extends Target {
   isShared: boolean;
 }
 
-/** The sockets of a command's network, and the holders among them that are the command's. */
+/** The listening sockets in a command's network. `holders` identifies those that belong to the command. */
 interface Sighting {
   command: ServingCommand;
   sockets: ListeningSocket[];
   holders: string[];
 }
 
-/** One for each port, lowest first. Takes the commands of one scope. */
+/** Returns one listener for each port, lowest port first. All `commands` must be of one scope. */
 export async function listenersOf(commands: ServingCommand[]): Promise<Listener[]> {
   const look = process.platform === "linux" ? onLinux : process.platform === "win32" ? onWindows : onMacos;
   const sightings = commands.length > 0 ? await look(commands) : [];
@@ -90,7 +90,10 @@ async function onWindows(commands: ServingCommand[]): Promise<Sighting[]> {
   return commands.map((command) => ({ command, sockets, holders: membersOf(command.tree).map(({ pid }) => `${pid}`) }));
 }
 
-/** `lsof` fails if any process that it is given has no such socket, and still lists the rest. A table that was cut short is dropped. */
+/**
+ * Exit code 1 is accepted: `lsof` returns it if any given process has no such socket, but still lists the rest. Output
+ * that was cut short is discarded.
+ */
 function outputOf(program: string, args: string[]): Promise<string> {
   return new Promise((resolve) => {
     execFile(program, args, PROGRAM_LIMITS, (error, output) => resolve(!error || error.code === 1 ? output : ""));

@@ -59,7 +59,7 @@ export class ScopePorts {
 
     const { held, listener } = this.#connections.get(connectionId) ?? {};
     if (!held || !listener) throw new Problem("The connection has been closed.");
-    // A pause or a change of the policy ends the connections that are open too.
+    // Checked on every request, so that a pause or a policy change also ends open connections.
     const refusal = this.#refusalOf(listener);
     if (refusal) throw new Problem(refusal);
     held.keep();
@@ -109,7 +109,7 @@ export class ScopePorts {
 
   #refusalOf({ port, command, isShared }: Listener): string | undefined {
     const policy = this.#machine.policy();
-    // A brain that can run unconfined jobs gains nothing by reaching one.
+    // If the brain can already run unconfined jobs, connecting to one gives it no new power.
     const { problem, previews = policy.allowUnconfined || policy.brainApprovesUnconfined ? "all" : "sandboxed" } =
       policy;
     if (problem) return "The machine's policy is broken. `farhand-daemon status` there says how.";

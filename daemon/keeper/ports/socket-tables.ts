@@ -1,16 +1,16 @@
-/** Reads each system's table of listening TCP sockets. */
+/** Parses each system's table of listening TCP sockets. */
 
 export interface ListeningSocket {
   /** The address to connect to. For a socket on every address, that is loopback. */
   host: string;
   port: number;
-  /** Whose it is: the socket's inode on Linux, a pid on Windows, and its family and address on macOS. */
+  /** Identifies the socket's owner: by inode on Linux, by pid on Windows, and by family and address on macOS. */
   holder: string;
 }
 
 const LINUX_ROW = /^ *\d+: (\w+):(\w{4}) 0+:0000 0A(?: +\S+){5} +(\d+)/gm;
 const MACOS_ROW = /^tcp(4|6|46)\s+\d+\s+\d+\s+(\S+)\.(\d+)\s+\S+\s+LISTEN/gm;
-/** The word for the state is translated, so a listener is known by having no peer. */
+/** Windows translates the word LISTENING, so a listener is recognised by having no peer. */
 const WINDOWS_ROW = /^\s*TCP\s+\[?([^\s\]]+)\]?:(\d+)\s+(?:0\.0\.0\.0|\[::\]):0\s+.*?(\d+)\s*$/gm;
 
 const connectable = (host: string) => (host === "0.0.0.0" ? "127.0.0.1" : host === "::" ? "::1" : host);
@@ -24,7 +24,7 @@ export function linuxSockets(table: string): ListeningSocket[] {
   }));
 }
 
-/** Each four bytes are in reverse. Java binds 127.0.0.1 as an IPv4 address inside an IPv6 one. */
+/** Each group of four bytes is reversed. Java binds 127.0.0.1 as an IPv4-mapped IPv6 address. */
 function linuxAddress(hex: string): string {
   const bytes = Buffer.from(hex.replace(/^0{16}FFFF0000/, ""), "hex").swap32();
   if (bytes.length === 4) return bytes.join(".");
@@ -40,7 +40,9 @@ export function macosSockets(table: string): ListeningSocket[] {
   }));
 }
 
-/** Takes the output of `lsof -Ftn` for some processes, and gives the holders that `macosSockets` has for their sockets. */
+/**
+ * Parses the output of `lsof -Ftn` for some processes. Returns their sockets in the `holder` form of `macosSockets`.
+ */
 export function macosHolders(listing: string): string[] {
   return [...listing.matchAll(/^t(IPv[46])\nn\[?([^\s\]]+)\]?:(\d+)$/gm)].map(
     ([, family, address, port]) => `${family} ${address}:${port}`,
