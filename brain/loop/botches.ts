@@ -1,4 +1,7 @@
-/** Replies that are of no use. None of one is run or shown. The model is asked again, in firmer words each time. */
+/**
+ * Detects unusable replies, called botches here. No part of such a reply is run or shown. The model is asked again, in
+ * firmer words each time.
+ */
 import type { ModelReply, ToolSpec } from "../models/model.ts";
 import { callsOf, textOf } from "../sessions/events.ts";
 import { hasWrittenCall } from "./written-calls.ts";
@@ -6,7 +9,7 @@ import { hasWrittenCall } from "./written-calls.ts";
 export const MAX_BOTCHES = 3;
 
 export interface Botch {
-  /** For the model: after the first in a row, and after a later one. */
+  /** What the model is told after its first unusable reply in a row, and after each later one. */
   advice: [string, string];
   /** For the owner, when the loop gives up. */
   cause: string;

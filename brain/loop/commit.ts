@@ -1,4 +1,4 @@
-/** What follows from a reply, all in its step's transaction. */
+/** Applies a model's reply and its effects, all in the step's transaction. */
 import { type GatedReply, troubleOf } from "../models/gate.ts";
 import type { ModelFailure, ModelReply } from "../models/model.ts";
 import { claimTelling, noteTrouble } from "../models/troubles.ts";
@@ -14,7 +14,7 @@ import { hashOf } from "./project.ts";
 import { logSetup, type Role } from "./role.ts";
 import { applyCalls, deliverBy, type Turn } from "./tool.ts";
 
-/** Gives the session and the events as they were written. Undefined if the reply came too late. */
+/** Returns the session and the events as they were written. Undefined if the reply came too late. */
 export async function commitReply(tx: Tx, role: Role, plan: Plan, reply: GatedReply): Promise<Held | undefined> {
   const claimed = await claimStep(tx, plan.session);
   return claimed && holding(tx, claimed, (tx) => logReply(tx, role, plan, reply));
@@ -40,7 +40,7 @@ async function logReply(tx: Tx, role: Role, plan: Plan, { passedOver, ...reply }
     { kind: "reply", ...view, requestHash: hashOf(request), ...reply, draft, botched },
     "passive",
   );
-  // With its place unmoved, the session stays due, and the next step asks for the rest.
+  // `readSeq` hasn't moved, so the session stays due and the next step asks for the rest of the draft.
   if (draft?.next !== undefined) return;
   await markRead(tx, id, view.read);
   const turn = { tx, session: id, since: session.readSeq, read: view.read, reply: seq };
@@ -122,7 +122,7 @@ async function tellOfFallback(tx: Tx, role: Role, id: string, failure: ModelFail
     await role.tell(tx, id, `${failure.message}\nMeanwhile I'm using ${model}.`);
 }
 
-/** If the turn that is ending answers a reminder: the reply that earned it. */
+/** If the current turn answers a reminder, returns the reply that caused the reminder. */
 function remindedOf(log: Logged[]) {
   const last = log.filter((event) => event.kind === "reply").findLast(({ draft }) => draft?.next === undefined);
   const isReminder = (event: Logged) => event.kind === "input" && event.source === "reminder";

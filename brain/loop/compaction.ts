@@ -1,4 +1,4 @@
-/** Replaces a full window with a short text. That is smaller by construction, whatever the model makes of its summary. */
+/** Replaces a full window with a short text. The result is always smaller, whatever summary the model writes. */
 import { ModelFailure, type ModelReply, type ModelRequest } from "../models/model.ts";
 import { RAISE_CONTEXT } from "../models/overflow.ts";
 import { bytesOf } from "../models/tokens.ts";
@@ -15,7 +15,7 @@ import type { Room } from "./room.ts";
 
 const MAX_TRIES = 2;
 const MAX_WAITS = 4;
-/** The owner is told of a model that takes fewer. */
+/** The owner is told if a model's context has fewer tokens than this. */
 const CRAMPED_TOKENS = 16_000;
 const MOST_WORDS = 1200;
 const BYTES_PER_WORD = 10;
@@ -38,10 +38,10 @@ export function summaryRequest(
   return { prompt: about.prompt, tools: [], messages: [{ role: "user", text: earlier + render(entries, about) }] };
 }
 
-/** All that the model has read. What it hasn't stays out of a compaction, and is shown whole after it. */
+/** The last event that the model has read. Later events stay out of a compaction, and are shown whole after it. */
 const readThrough = (log: readonly Logged[]) => turnsOf(log).at(-1)?.read ?? headOf(log)?.through ?? 0;
 
-/** One try at a summary. After the last, the window is trimmed with no model. */
+/** Makes one attempt at a summary. If the last attempt fails, the window is trimmed without a model. */
 export async function compact(
   paid: PaidCall,
   role: Role,
@@ -90,7 +90,10 @@ export async function tellOfContext(tx: Tx, role: Role, id: string, topic: strin
   if (await claimTelling(tx, `context:${topic}`)) await role.tell(tx, id, text);
 }
 
-/** A fault that would stop the next call too isn't worth a trim. But a server may also fail on summaries alone. */
+/**
+ * Whether to retry later instead of trimming the window. A trim is pointless if the fault would stop the next call too.
+ * But a server may fail on summaries alone, so the wait for an outage is limited.
+ */
 function isWorthWaitingOut({ fault }: ModelFailure, { failures }: Session, tries: number): boolean {
   return fault === "setup" || fault === "busy" || (fault === "outage" && tries === 0 && failures < MAX_WAITS);
 }
@@ -112,7 +115,7 @@ export async function appendCompaction(
     ...given
   }: Pick<Compaction, "by"> & Partial<Pick<Compaction, "through" | "summary">>,
 ): Promise<void> {
-  // An entry that is cut points to `recall` if it has its event's number.
+  // A clipped entry points to `recall` if it has an event number, so the numbers are dropped when there is no `recall`.
   const shown = (entries: Entry[]) => (hasRecall(role) ? entries : entries.map(({ text }) => ({ text })));
   const entries = shown(entriesOf(log, through));
   const recent = fit(entries, room.recent, LEAST_CLIP.recent);

@@ -1,10 +1,10 @@
-/** A stretch of the log as plain text of a given size. Like the projection, its wording is part of the log's format. */
+/** Renders part of the log as plain text of a given size. As in project.ts, the wording is part of the log's format. */
 import { bytesOf } from "../models/tokens.ts";
 import { type Logged, wordsOf } from "../sessions/events.ts";
 import { clipped, headOf } from "./project.ts";
 
 export interface Entry {
-  /** The event that holds all of it, if one does. */
+  /** The event that holds the full text, if there is one. */
   seq?: number;
   text: string;
 }
@@ -31,7 +31,7 @@ export function render(entries: Entry[], { skip, clip }: Fit): string {
   return [...(skip > 0 ? [`[${skip} earlier entries left out]`] : []), ...lines].join("\n");
 }
 
-/** The largest whole number in the range that `fits`, or else `least`. Whatever fits, anything smaller must too. */
+/** The largest integer in the range that `fits`, or else `least`. If a value fits, all smaller values must fit too. */
 export function largest(least: number, most: number, fits: (value: number) => boolean): number {
   if (fits(most)) return most;
   let [low, high] = [least, most];

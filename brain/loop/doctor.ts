@@ -1,4 +1,6 @@
-/** Says what is wrong with a session, tests that, and mends it by appending. Nothing here deletes an event. */
+/**
+ * Diagnoses a session, tests the diagnosis, and repairs the session by appending events. Nothing here deletes an event.
+ */
 import type { CONDITIONS } from "../../common/api/states.ts";
 import { messageOf } from "../../common/problem.ts";
 import { ModelFailure, type ModelRequest } from "../models/model.ts";
@@ -19,7 +21,7 @@ const PROBE_CLIP = 32_000;
 export interface Diagnosis {
   condition: (typeof CONDITIONS)[number];
   text: string;
-  /** The event that shows it. */
+  /** The event that shows the condition. */
   step?: number;
   model?: string;
   lastInput?: { seq: number; text: string };
@@ -101,8 +103,8 @@ export async function probe(db: Db, role: Role, session: Session, signal: AbortS
 }
 
 /**
- * Starts the window afresh from the rows and from what can be read of the log. With `withhold`, that leaves out all
- * that came after the last good reply, which is the likeliest cause of a request that always fails.
+ * Starts a new window, built from the rows and from the readable part of the log. With `withhold`, everything after the
+ * last good reply is left out, because it is the likeliest cause of a request that always fails.
  */
 export async function repair(tx: Tx, role: Role, session: Session, withhold: boolean): Promise<void> {
   const { id, lastSeq } = session;
@@ -126,7 +128,10 @@ export async function repair(tx: Tx, role: Role, session: Session, withhold: boo
   await setSessionState(tx, id, "active");
 }
 
-/** If nothing has worked since the last repair, the cause is in what that one kept, and nothing is kept now. */
+/**
+ * The log up to the last good reply. If no reply has worked since the last repair, the cause is in what that repair
+ * kept, so the result is empty.
+ */
 function beforeTheFailures(log: Logged[]): Logged[] {
   const good = turnsOf(log).findLast(({ finish, botched }) => finish !== "filtered" && !botched);
   if (!good && headOf(log)?.by === "repair") return [];

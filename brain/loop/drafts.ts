@@ -6,12 +6,12 @@ import type { Role } from "./role.ts";
 import { joinCut, lastWords, startsOver } from "./seam.ts";
 
 const MAX_ROUNDS = 4;
-/** While a list that was asked for keeps growing. */
+/** The limit that applies instead while a requested list keeps growing. */
 const MAX_LIST_ROUNDS = 20;
 /** With its closing notes, a draft must fit the tools that deliver it. */
 const MAX_LENGTH = 99_000;
 
-/** What a reply would tell a person, if it does nothing else. */
+/** The answer that a reply gives to a person. Undefined if the reply does anything else. */
 export function answerIn(reply: ModelReply, role: Role): Pick<Draft, "text" | "call"> | undefined {
   const [call, ...others] = callsOf(reply);
   if (!call) return rawTextOf(reply).trim() && reply.finish !== "filtered" ? { text: rawTextOf(reply) } : undefined;
@@ -27,7 +27,7 @@ export function answerIn(reply: ModelReply, role: Role): Pick<Draft, "text" | "c
   }
 }
 
-/** Nothing if the answer is whole as it is. */
+/** Returns undefined if the answer is already complete. */
 export function beginDraft(
   answer: Pick<Draft, "text" | "call">,
   reply: ModelReply,
@@ -42,7 +42,7 @@ export function extendDraft({ next: _, ...before }: Draft, reply: ModelReply): D
   const added = rawTextOf(reply);
   if (reply.finish === "filtered" || !added.trim()) return before;
   if (before.cut && startsOver(before.text, added)) {
-    // Two versions can't be joined. The new one stands if it is whole, and asking again would only bring a third.
+    // Two versions can't be joined, and asking again would only bring a third. Keep the new one if it is complete.
     return reply.finish === "complete" ? { ...before, text: added, cut: false } : before;
   }
   const text = before.cut ? joinCut(before.text, added) : joinLists(before.text, added);
@@ -81,9 +81,11 @@ function withNext(draft: Draft, goesOn = true): Draft {
   };
 }
 
-/** The draft as people get it: with how much of what they asked for it is, and whether it breaks off. */
+/**
+ * The draft's text as it is delivered, with notes on how many of the requested items it has and whether it was cut off.
+ */
 export function finalText({ text, cut, wanted }: Draft): string {
-  // The entry in which a text breaks off isn't one.
+  // Don't count the entry in which the text breaks off.
   const count = Math.max(0, countItems(text) - Number(cut && !text.endsWith("\n")));
   const tally =
     wanted !== undefined &&

@@ -3,22 +3,22 @@ import { type Pump, startPump } from "../store/pump.ts";
 import type { Store } from "../store/store.ts";
 import type { RoleName } from "../store/tables.ts";
 
-/** With more woken sessions than this, all are looked at. */
+/** If hints name more sessions than this, the pump checks all sessions instead. */
 const MAX_NAMED = 200;
 
 export type DueSession = Pick<Session, "id" | "role">;
 
 interface Options {
   roles: RoleName[];
-  /** How often to look at all of them: for those that fall due with time, and for hints that were lost. */
+  /** How often to check all sessions. This finds those that became due with time, and those whose hints were lost. */
   everyMs: number;
-  /** A session that this process is stepping hears of its wakes itself. */
+  /** Whether this process is already stepping the session. If so, that run listens for its own wake hints. */
   isRunning(id: string): boolean;
-  /** Gets a query for the sessions that may need starting. */
+  /** Called with a query for the sessions that may need starting. */
   start(due: ReturnType<typeof dueQuery>): Promise<void>;
 }
 
-/** Finds the sessions that are due. It looks at those that hints name, and only now and then at all of them. */
+/** Finds the sessions that are due. It checks those that hints name at once, and all sessions periodically. */
 export function startDuePump(
   store: Store,
   { roles, everyMs, isRunning, start }: Options,

@@ -1,4 +1,4 @@
-/** What becomes of a step that failed. The loop mends the window, waits the cause out, or stops and says so. */
+/** Handles a failed step. The loop repairs the window, waits for the cause to pass, or stops and tells the owner. */
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 import { dayCapTrouble, OverBudget } from "../models/budget.ts";
@@ -16,13 +16,17 @@ import { hashOf } from "./project.ts";
 import { hasTriedSmaller, remedyFor } from "./remedies.ts";
 import { logSetup, type Role } from "./role.ts";
 
-/** With the waits below, a day of outage, or five of a refused key. Refused requests are free. */
+/**
+ * With the waits below, this lasts through one day of outage, or five days of a refused key. Refused requests are free.
+ */
 const MAX_FAILED_STEPS = 1440;
-/** Failures that were paid for, or that came while the same model was answering others. */
+/**
+ * The limit on strikes: failures that were paid for, or that came while the same model was answering other sessions.
+ */
 const MAX_STRIKES = 4;
 const FIRST_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 60_000;
-/** An account can be topped up with no restart. */
+/** Setup failures are retried too, because an account can be topped up without restarting the brain. */
 const SETUP_WAIT_MS = 5 * 60_000;
 
 type FailureRecord = Omit<Failure, "kind" | "final">;

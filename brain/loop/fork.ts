@@ -1,4 +1,4 @@
-/** Taking a past step again, with another instruction or model. */
+/** Runs a past step again, with another instruction or model. */
 import type { ForkPoint } from "../sessions/copy.ts";
 import { copyLog } from "../sessions/copy.ts";
 import { readWindow } from "../sessions/log.ts";
@@ -29,8 +29,8 @@ export async function forkPointAt(db: Db, parent: Session, step: number) {
 }
 
 /**
- * A fork of one step whose tools don't run, kept as an ended session of its own. It has the prompt and tools of the
- * original step, so that only what was asked for differs.
+ * Runs a trial: a fork of one step whose tool calls don't run, saved as a separate, ended session. It uses the prompt
+ * and tools of the original step, so that only the requested change differs.
  */
 export async function runTrial(
   store: Store,

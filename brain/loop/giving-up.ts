@@ -6,10 +6,13 @@ import type { Tx } from "../store/store.ts";
 import type { Plan } from "./plan.ts";
 import type { Role } from "./role.ts";
 
-/** So a session may wake itself 12 times running, or 60 if it hands out work each time. */
+/**
+ * Drift is a score for the turns that a session takes without outside input. With these values, a session may wake
+ * itself 12 times in a row, or 60 times if it hands out work each time.
+ */
 const DRIFT = { limit: 60, ofTurn: 5, ofUsefulTurn: 1 };
 const FROM_OUTSIDE = ["trigger", "brief", "steer", "report", "job"];
-/** The faults for which the log itself may need mending. */
+/** The faults after which the log itself may need repair. */
 export const LOG_FAULTS: Failure["fault"][] = [
   "damage",
   "request",
@@ -20,7 +23,7 @@ export const LOG_FAULTS: Failure["fault"][] = [
   "replies",
 ];
 
-/** The session stays as it is until a person acts. */
+/** Records a final failure. The session is not retried until a person acts. */
 export async function giveUp(tx: Tx, role: Role, id: string, failure: Omit<Failure, "kind" | "final">): Promise<void> {
   log.error("A session can't go on", { session: id, cause: failure.text });
   await append(tx, id, { kind: "failure", ...failure, final: true }, "passive");
@@ -36,7 +39,10 @@ export async function giveUp(tx: Tx, role: Role, id: string, failure: Omit<Failu
   });
 }
 
-/** For after a turn that has left its session due. The count is in the session's row, so no compaction resets it. */
+/**
+ * Stops a session that keeps waking itself. Call it after a turn that left the session due. The score is stored in the
+ * session's row, so a compaction doesn't reset it.
+ */
 export async function limitDrift(
   tx: Tx,
   role: Role,

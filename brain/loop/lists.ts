@@ -1,4 +1,7 @@
-/** Requests for N items, and the lists that answer them. A wrong guess would make a false claim, so doubt means no. */
+/**
+ * Recognises requests for N items, and the lists that answer them. A wrong guess would put a false count in the reply,
+ * so doubtful cases don't match.
+ */
 
 const LEAST_WANTED = 3;
 const MOST_WANTED = 10_000;
@@ -26,7 +29,10 @@ const NOT_ITEMS =
   /^(words|lines|characters|letters|sentences|paragraphs|pages|times|tokens|\w*bytes|seconds|minutes|hours|days|weeks|months|years|dollars|rolls|flips|tosses)$/i;
 const GOES_ELSEWHERE = /\b(save|write|store|put|append)\b/i;
 
-/** Unless `isAnswerTheWork`, the items may be meant for a file, so only a plain request to list them counts. */
+/**
+ * How many items the request asks for. Unless `isAnswerTheWork`, the items may be meant for a file, so only a plain
+ * request to list them counts.
+ */
 export function itemsWanted(request: string, isAnswerTheWork: boolean): number | undefined {
   if (!isAnswerTheWork && GOES_ELSEWHERE.test(request)) return undefined;
   const verbs = isAnswerTheWork ? `${LISTING}|${MAKING}` : LISTING;
@@ -46,7 +52,7 @@ export function itemsWanted(request: string, isAnswerTheWork: boolean): number |
 const NUMBERED = /^(?:#+ |\*\*|\| ?)?(\d+)(?:[.)](?= |\*\*)|[、．]|: | ?\|)/;
 const BULLETED = /^[-*•] /;
 const MAX_BARE_LENGTH = 120;
-/** A heading, a sentence, and the two lines at the top of a table. */
+/** Allows for a heading, a sentence, and the two header lines of a table. */
 const MAX_INTRO_LINES = 4;
 const BLAMES_LENGTH =
   /too (?:long|many|lengthy|large|much)|(?:length|output|token|response|character) limit|(?:one|a single) (?:response|message|reply)|篇幅|太长/i;
@@ -55,7 +61,7 @@ const OFFERS_MORE = /continue|more|\brest\b|remaining|go on|keep going|next|so o
 
 interface List {
   intro: string[];
-  /** Each with the lines under it. */
+  /** Each entry is its first line and the lines under it. */
   entries: string[][];
   closing: string[];
 }
@@ -86,14 +92,14 @@ function parse(text: string): List {
   return list;
 }
 
-/** Not prose that happens to have a few points in it. */
+/** Whether the list is the answer itself, rather than a few points inside prose. */
 function isTheAnswer({ intro, entries, closing }: List): boolean {
   const isNumbered = NUMBERED.test(entries[0]?.[0] ?? "");
   if (isNumbered) return filled(intro).length <= MAX_INTRO_LINES;
   return entries.length >= LEAST_WANTED && filled(intro).length <= 1 && filled(closing).length <= 2;
 }
 
-/** Single digits may well repeat, so each counts by its place. */
+/** The key by which duplicate entries are found. Single digits may rightly repeat, so their key is their position. */
 function keyOf([first = "", ...rest]: string[], place: number): string {
   const plain = (text: string) =>
     text
@@ -105,13 +111,13 @@ function keyOf([first = "", ...rest]: string[], place: number): string {
   return /^\d$/.test(key) ? `#${place}` : key;
 }
 
-/** Its distinct entries, or none if the text isn't a list. */
+/** The number of distinct entries, or 0 if the text isn't a list. */
 export function countItems(text: string): number {
   const list = parse(text);
   return isTheAnswer(list) ? new Set(list.entries.map(keyOf).filter(Boolean)).size : 0;
 }
 
-/** One list of the distinct entries of both, numbered afresh. If `more` adds none, `before` stays as it is. */
+/** Merges the distinct entries of two lists and renumbers them. Returns `before` unchanged if `more` adds none. */
 export function joinLists(before: string, more: string): string {
   const [first, second] = [parse(before), parse(more)];
   const seen = new Set<string>();
@@ -124,11 +130,14 @@ export function joinLists(before: string, more: string): string {
     ...rest,
   ]);
   const remarks = filled(first.closing).filter((line) => !OFFERS_MORE.test(line));
-  // The list must end the text, in case it is cut and goes on.
+  // The list goes last, because it may have been cut and be continued.
   return [...(first.entries.length > 0 ? first : second).intro, ...remarks, ...numbered].join("\n");
 }
 
-/** Whether the text is the start of the list, or a refusal that blames nothing but its length. A question is neither. */
+/**
+ * Whether the text is only the start of the list, or a refusal whose only reason is length. A question to the user is
+ * neither.
+ */
 export function stopsShort(text: string, wanted: number): boolean {
   const count = countItems(text);
   if (count === 0) return text.length <= MAX_REFUSAL_LENGTH && BLAMES_LENGTH.test(text);

@@ -1,4 +1,7 @@
-/** A step's commit, which ends its call in the ledger too, and which doesn't let go of a reply that was paid for. */
+/**
+ * Commits a step, and ends its model call in the ledger in the same transaction. If the database is down, the commit is
+ * retried so that a paid reply isn't lost.
+ */
 import { log } from "../../common/log.ts";
 import { sleepUnless } from "../../common/time.ts";
 import type { EndCall } from "../models/gate.ts";
@@ -11,26 +14,26 @@ const MAX_TRIES = 15_000;
 
 export type PaidCall = ReturnType<typeof openPaidCall>;
 
-/** With no `stopping`, an outage fails the commit at once. */
+/** Without `stopping`, a database outage fails the commit at once. */
 export function openPaidCall(store: Store, machineId: string | null, stopping: AbortSignal | undefined) {
   let endCall: EndCall | undefined;
   const transact = <T>(work: (tx: Tx) => Promise<T>) =>
     machineId ? store.transactOn(machineId, work) : store.transact(work);
 
   return {
-    /** For the gate's `onPaid`. */
+    /** Pass this to the model gate as `onPaid`. */
     note(end: EndCall): void {
       endCall = end;
     },
     isOpen: () => endCall !== undefined,
 
-    /** `work` must claim its step, because a commit whose answer was lost is made again. */
+    /** `work` must call `claimStep`, because a commit is repeated if the database's acknowledgement was lost. */
     async commit<T>(work: (tx: Tx) => Promise<T>): Promise<T> {
       for (let tries = 1; ; tries++) {
         try {
           const result = await transact(async (tx) => {
             const value = await work(tx);
-            // Last, because every machine's commits need the row of the day's total.
+            // This goes last, because it locks the row of the day's total, which every machine's commits need.
             await endCall?.(tx);
             return value;
           });

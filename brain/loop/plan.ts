@@ -9,17 +9,17 @@ import { hasRecall, type Role, setupOf } from "./role.ts";
 import { type Room, roomOf } from "./room.ts";
 
 const LEAST_CLIP = 100;
-/** They cost no tokens, but every step reads them. */
+/** A program's events cost no tokens, but every step reads them, so more than this many cause a compaction. */
 const MAX_PROGRAM_EVENTS = 10_000;
 
 /** What a step will do, worked out from one reading of the window. */
 export interface Plan {
   action: "call" | "compact" | "conclude";
-  /** As it was at that reading. */
+  /** The session as it was when the window was read. */
   session: Session;
   log: Logged[];
   room: Room;
-  /** The model whose own context size has made the room smaller. */
+  /** The model's name, if its own context size made `room` smaller. */
   limitedBy?: string;
   setup: Setup;
   view: View;
@@ -36,10 +36,10 @@ export async function planStep(store: Store, role: Role, session: Session, log: 
   const isNew = (...sources: string[]) =>
     news.some((event) => event.kind === "input" && sources.includes(event.source));
 
-  // A draft's replies leave the session's place where it was, so one that is concluded has been read.
+  // `readSeq` doesn't move until a draft is concluded, so a lower `readSeq` means that the draft is still open.
   if (last?.draft?.next !== undefined && session.readSeq < last.read) {
     const view = { read: last.read, facts: {}, ask: last.draft.next };
-    // Other news can wait for the rest of an answer, but a person's message can't.
+    // Other new events can wait for the rest of an answer, but a person's message can't.
     const action = isNew("trigger", "steer") ? "conclude" : "call";
     return {
       action,
@@ -68,13 +68,13 @@ export async function planStep(store: Store, role: Role, session: Session, log: 
 
   const plan = planFor(room);
   if (requestTokens(plan.request) <= FITS_ANY_MODEL) return plan;
-  // A model's own size only ever lowers the window, because every token of a larger one is paid for at each call.
+  // A model's context size can only shrink the window, because every token in it is paid for on each call.
   const model = await role.model.next({ session: session.id, model: session.model });
   if (!model || model.tokens >= room.tokens) return plan;
   return { ...planFor(roomOf(role, { contextCap: model.tokens }, setup)), limitedBy: model.name };
 }
 
-/** Nothing if the news fits whole. Otherwise the longest texts give way first. */
+/** The length to which new texts are clipped, which shortens the longest first. Undefined if they all fit whole. */
 function clipFor(news: Logged[], room: Room): number | undefined {
   const texts = news.flatMap((event) => (event.kind === "input" || event.kind === "result" ? event : []));
   const longest = texts.reduce((most, { text }) => Math.max(most, text.length), LEAST_CLIP);

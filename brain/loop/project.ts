@@ -1,6 +1,6 @@
 /**
- * From a window of the log to a request. Past requests are rebuilt with this code, so its few words and limits are part
- * of the log's format: a change to them must apply to new events only.
+ * Turns a window of the log into a request. Past requests are rebuilt with this code, so its wording and limits are
+ * part of the log's format. A change to them must apply to new events only.
  */
 import { createHash } from "node:crypto";
 import type { Block, Image, Message, ModelRequest } from "../models/model.ts";
@@ -9,13 +9,13 @@ import type { CallRef, Logged, Setup, View } from "../sessions/events.ts";
 import { DamagedLog } from "../sessions/log.ts";
 
 const PORTABLE_CALL_ID = /^[\w-]{1,64}$/;
-/** Of any text but a person's own words, whatever room there is. */
+/** The most characters shown of one text, however much room there is. A person's own words are exempt. */
 const MOST_SHOWN = 32_000;
 const HELD = { text: "Held until the text is whole.", isError: false };
 
 export const hashOf = (request: ModelRequest) => createHash("sha256").update(jsonOf(request)).digest("hex");
 
-/** Both ends of a long text, and where the rest is. */
+/** Shortens a long text to its two ends, with a note on where to find the rest. */
 export function clipped(text: string, most: number, seq: number | undefined): string {
   if (text.length <= most) return text;
   const head = Math.ceil((most * 2) / 3);
@@ -36,7 +36,7 @@ interface Call {
   key: string;
   id: string;
   name: string;
-  /** Its reply was part of a draft, so it never ran. */
+  /** The call never ran, because its reply was part of a draft. */
   held: boolean;
 }
 
@@ -54,7 +54,10 @@ export function project(log: readonly Logged[], setup: Setup, view: View): Model
   let open: Call[] = [];
   let next = log.findIndex(({ seq }) => seq > (head?.through ?? 0));
 
-  /** One result for each call of the turn before, as every provider demands, and then all else as one message. */
+  /**
+   * Adds one result for each call of the previous turn, as every provider requires, and then everything else as one
+   * message.
+   */
   function show({ read, facts, clip = Number.POSITIVE_INFINITY, lacksRecall, ask }: View): void {
     const answers = new Map<string, { text: string; isError: boolean }>();
     const images: Image[] = [];
@@ -120,7 +123,7 @@ export function project(log: readonly Logged[], setup: Setup, view: View): Model
   return { prompt: setup.prompt, tools: setup.tools, messages, ...(view.ask !== undefined && { toolsOff: true }) };
 }
 
-/** Of the facts as they are now, those that the model hasn't been shown. */
+/** The current facts that the model hasn't been shown yet. */
 export function changedFacts(log: readonly Logged[], facts: View["facts"]): View["facts"] {
   const shown: View["facts"] = Object.assign({}, ...turnsOf(log).map((reply) => reply.facts));
   return Object.fromEntries(Object.entries(facts).filter(([topic, fact]) => (shown[topic] ?? "") !== fact));

@@ -1,4 +1,7 @@
-/** Past requests, rebuilt from the log alone: with the prompt and tools of their day, and with no model and no job. */
+/**
+ * Rebuilds past requests from the log alone, with the prompt and tools that were in force then. No model is called and
+ * no job runs.
+ */
 import { messageOf } from "../../common/problem.ts";
 import type { ModelRequest } from "../models/model.ts";
 import type { Logged, View } from "../sessions/events.ts";
@@ -11,7 +14,7 @@ import { hashOf, project } from "./project.ts";
 
 const REPLAY_PAGE = 100;
 
-/** Of a reply, or of a failed try at one. */
+/** The view recorded in a reply, or in a failed attempt at one. */
 export function viewOf(event: Logged): (View & { requestHash: string }) | undefined {
   return event.kind === "reply" ? event : event.kind === "failure" ? event.request : undefined;
 }
@@ -26,7 +29,7 @@ function requestBefore(window: readonly Logged[], event: Logged): ModelRequest {
   return project(window, setup, view);
 }
 
-/** A step is named by the event that records its model call. */
+/** Rebuilds a step's request. `seq` is the event that records the step's model call. */
 export async function rebuildStep(db: Db, session: Session, seq: number) {
   const gone = new Rejection("not_found", `Step ${seq} of ${session.id} is past retention, and can't be rebuilt.`);
   if (seq <= session.prunedSeq) throw gone;

@@ -11,16 +11,16 @@ import type { Role } from "./role.ts";
 import { roomOf } from "./room.ts";
 import { Truncation } from "./truncation.ts";
 
-/** After an overflow, the model is taken to hold at most this much of the request that it refused. */
+/** After an overflow, assume that the model's context holds at most this fraction of the refused request. */
 const SHRINK = 0.8;
-/** A refusal for an unknown cause gets one try, so that try is much smaller. */
+/** A request that was refused for an unknown cause is retried only once, so it shrinks much more. */
 const SHRINK_ONCE = 0.5;
-/** A request of fewer tokens is hardly refused for its size. */
+/** A request with fewer tokens than this is unlikely to be refused for its size. */
 const LARGE_REQUEST = 4000;
 
 type Remedy = (tx: Tx) => Promise<void>;
 
-/** Nothing if no change to the window can help. */
+/** Returns undefined if no change to the window can help. */
 export function remedyFor(role: Role, plan: Plan, failure: ModelFailure): Remedy | undefined {
   const { session, log, room } = plan;
   const size = Math.min(requestTokens(plan.request), room.tokens);
@@ -54,7 +54,7 @@ function shrinkTo(role: Role, { session, log }: Plan, tokens: number, failure: M
   if (!room.isEnough) return undefined;
   return async (tx) => {
     await changeSession(tx, session.id, { contextCap });
-    // With no turn left to drop, what the last compaction wrote is itself too long now.
+    // No turns are left to drop, so the last compaction's own text must be shortened.
     if (turnsOf(log).length === 0 && session.windowAfter > 0) {
       await appendCompaction(tx, role, { id: session.id, log, room }, { by: "trim" });
     }

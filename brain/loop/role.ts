@@ -8,18 +8,23 @@ import type { PartialReply } from "../threads/partial-replies.ts";
 import type { Entry } from "./digest.ts";
 import type { Tool, Turn } from "./tool.ts";
 
-/** All that the loop knows of a Router or a Worker. */
+/** Everything that the loop knows about a role, such as the Router or a Worker. */
 export interface Role {
   prompt: string;
   tools: Tool[];
   model: GatedModel;
   /** The most tokens that a request and its reply may take. */
   context: number;
-  /** Changing facts by topic, such as the time. Each is shown when it has changed, and wakes nobody. */
+  /**
+   * Facts that change, such as the time, by topic. The model sees each when it has changed. A change doesn't wake the
+   * session.
+   */
   facts(db: Db, session: string, now: number): Promise<Record<string, string>>;
-  /** What must come through a compaction of the events up to `through` word for word, and so comes from the rows. */
+  /**
+   * The texts that must survive a compaction up to `through` word for word. They come from the rows, not the summary.
+   */
   pinned(db: Db, session: string, through: number): Promise<{ title: string; entries: Entry[] }[]>;
-  /** Whether such a call does nothing but give its `text` as the answer. */
+  /** Whether this tool call only delivers its `text` argument as the answer. */
   isAnswer(tool: string, args: Record<string, unknown>): boolean;
   /** Undefined for a session whose replies nobody watches as they are written. */
   partialReplyOf?(session: string): PartialReplyOf | undefined;
@@ -27,11 +32,11 @@ export interface Role {
   wanted(db: Db, session: string, read: number): Promise<number | undefined>;
   /** Runs in the step's transaction after the calls of a complete reply. It may wake the session again. */
   afterTurn(turn: Turn, ending: TurnEnding): Promise<void>;
-  /** Runs when a step came to nothing. After a `final` failure the session must not be left due. */
+  /** Runs when a step failed. After a `final` failure, it must not leave the session due. */
   onFailure(tx: Tx, session: string, failure: StepFailure): Promise<void>;
   /** Runs before the first reply after a failure is applied. */
   onRecovery(tx: Tx, session: string): Promise<void>;
-  /** Tells the owner something, with no model. */
+  /** Sends the owner a message without calling a model. */
   tell(tx: Tx, session: string, text: string): Promise<void>;
 }
 
@@ -45,27 +50,27 @@ export interface TurnEnding {
   calls: number;
   /** A result of this turn has woken the session. */
   continues: boolean;
-  /** A call of this turn has said that the session only waits now. */
+  /** A call in this turn said that the session now only waits. */
   rests?: boolean;
-  /** If this reply answers a reminder: the text of the reply that earned it. */
+  /** If this reply answers a reminder, the text of the reply that caused the reminder. */
   remindedAfter: string | undefined;
 }
 
 export interface StepFailure {
-  /** For the owner. */
+  /** The cause, worded for the owner. */
   cause: string;
   /** The loop won't try again by itself. */
   final: boolean;
-  /** Waiting alone won't mend it soon. */
+  /** Waiting alone won't fix the cause soon. */
   needsOwner: boolean;
   /** True for the first session to ask about this cause, which must then tell the owner. */
   claimTelling(): Promise<boolean>;
 }
 
-/** A preset may leave that tool out, and nothing must then point to it. */
+/** A preset may leave out the `recall` tool. No text may then refer the model to it. */
 export const hasRecall = ({ tools }: Role) => tools.some(({ spec }) => spec.name === "recall");
 
-/** The same prompt and tools give the same object, so that what is worked out from it can be kept with it. */
+/** The same prompt and tools give the same `Setup` object, so that derived values can be cached by its identity. */
 const setups = new WeakMap<Tool[], Setup>();
 
 export function setupOf({ prompt, tools }: Role): Setup {
@@ -76,7 +81,7 @@ export function setupOf({ prompt, tools }: Role): Setup {
   return setup;
 }
 
-/** For a logged setup: the one that it was last found equal to. */
+/** Maps a logged setup to the `Setup` that it last compared equal to, which saves repeating the deep comparison. */
 const equals = new WeakMap<Logged, Setup>();
 
 export function isInForce(window: readonly Logged[], setup: Setup): boolean {

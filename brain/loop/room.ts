@@ -3,14 +3,14 @@ import type { Setup } from "../sessions/events.ts";
 import type { Session } from "../sessions/sessions.ts";
 import { type Role, setupOf } from "./role.ts";
 
-/** With less than this beside the prompt and tools, a session can't work. */
+/** A session needs at least this many bytes of context besides its prompt and tools. */
 const LEAST_BYTES = 4000;
 
 const sizes = new WeakMap<Setup, number>();
 
 /**
- * How a model's context is shared out, in bytes, after the prompt and tools. What a compaction leaves and what one step
- * adds come to well under `full`, so one compaction is always enough. The last quarter is for the reply.
+ * How a model's context is divided, in bytes, after the prompt and tools. A compaction's text and one step's new events
+ * add up to well under `full`, so one compaction is always enough. The last quarter is for the reply.
  */
 export type Room = ReturnType<typeof roomOf>;
 
@@ -23,10 +23,10 @@ export function roomOf(role: Role, { contextCap }: Pick<Session, "contextCap">, 
   return {
     tokens,
     isEnough: free >= LEAST_BYTES,
-    /** Of the whole request. */
+    /** The size at which the whole request counts as full. */
     full: setupBytes + share(0.75),
     news: share(0.25),
-    /** All of a compaction's text, and its three parts. */
+    /** The size of a compaction's whole text. `pinned`, `summary` and `recent` are its three parts. */
     head: share(0.35),
     pinned: share(0.15),
     summary: share(0.07),

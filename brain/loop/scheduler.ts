@@ -10,19 +10,22 @@ import { type DueSession, startDuePump } from "./due-pump.ts";
 import type { Role, RoleOf } from "./role.ts";
 import { type Run, step } from "./step.ts";
 
-/** A step that can't even record its failure, as on a full disk, may have paid for a model call. */
+/**
+ * The wait after a step that couldn't even record its failure, as on a full disk. Each such step may have paid for a
+ * model call.
+ */
 const UNRECORDED_FAILURE_WAIT_MS = 5000;
 
 interface RunOptions {
-  /** The process is stopping. */
+  /** Aborts when the process is stopping. */
   stopping: AbortSignal;
-  /** This process may no longer call models. */
+  /** Aborts when this process may no longer call models. */
   ended?: AbortSignal;
-  /** How long to wait for the next wake after a turn that left the session at rest. */
+  /** How long to wait for the next wake after a turn that left the session idle. */
   lingerMs?(): number;
 }
 
-/** Steps a session for as long as it is due, which ends early if it is halted or a signal aborts. It never throws. */
+/** Steps a session for as long as it is due. Stops early if the session is halted or a signal aborts. Never throws. */
 export async function runSteps(
   store: Store,
   roleOf: RoleOf,

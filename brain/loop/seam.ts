@@ -1,6 +1,6 @@
-/** Joining a text that was cut to its continuation, with no seam and no repeat. */
+/** Joins a text that was cut off to its continuation, without a gap or repeated words. */
 
-/** An overlap this long is no accident, wherever it starts. */
+/** An overlap of this length counts as a repeat, even if it starts in the middle of a word. */
 const SURE_OVERLAP = 12;
 const LEAST_OVERLAP = 2;
 const QUOTED_LENGTH = 60;
@@ -12,13 +12,19 @@ const PREFACES = [
   /^\s*(?:\.{3}|…)\s?/,
 ];
 
-/** The last few whole words. Asked to start by repeating them, a model shows exactly where the seam is, spaces and all. */
+/**
+ * The last few whole words of a text. The model is asked to start by repeating them, which shows exactly where to join,
+ * including white space.
+ */
 export function lastWords(text: string): string {
   const tail = text.slice(-QUOTED_LENGTH);
   return (text.length > QUOTED_LENGTH ? tail.replace(/^\S*\s+(?=\S)/, "") : tail).replace(/^\p{Surrogate}/u, "");
 }
 
-/** Whether the model began its answer again in other words, instead of going on. Rows that all open alike don't count. */
+/**
+ * Whether the model restarted its answer in other words instead of continuing. A text whose lines all start alike
+ * doesn't count as restarted.
+ */
 export function startsOver(before: string, continuation: string): boolean {
   const [first, second] = [before.trim(), continuation.trim()];
   const opening = first.slice(0, OPENING_LENGTH);

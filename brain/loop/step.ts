@@ -14,13 +14,13 @@ import type { Role } from "./role.ts";
 import { streamReply, streamStep } from "./streaming.ts";
 import { suspectedTruncation } from "./truncation.ts";
 
-/** What the steps of one run share, so that none reads again what the one before has written. */
+/** State shared by the steps of one run, so that a step doesn't have to read back what the previous one wrote. */
 export interface Run {
   /** Aborts when the process stops. Until then, a reply that was paid for waits out an outage of the database. */
   stopping?: AbortSignal;
   /** The window, as far as it is known. Set only after a step that committed its reply. */
   log?: Logged[];
-  /** Set if the session is due again by its own turn, with no news from outside. */
+  /** Set if the session's own turn made it due again, and no event arrived from outside. */
   session?: Awaited<ReturnType<typeof sessionIfDue>>;
 }
 
@@ -36,7 +36,7 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
   const { machineId } = session;
   const paid = openPaidCall(store, machineId, run.stopping);
   const partialReply = role.partialReplyOf?.(id);
-  /** The partial reply goes in the transaction that posts the whole one, so that no client sees both. */
+  /** Deletes the partial reply in the transaction that posts the whole one, so that no client sees both. */
   const finish = <T>(work: (tx: Tx) => Promise<T>) =>
     paid.commit(async (tx) => {
       if (partialReply) await setPartialReply(tx, undefined);
@@ -69,7 +69,7 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
     } as const;
     const reply = await role.model(plan.request, signal, about).finally(stream?.stop);
 
-    // This reads the whole request, so it is done before the lock is taken.
+    // This check scans the whole request, so it runs before the lock is taken.
     const suspicion = suspectedTruncation(plan, reply);
     const written = await finish(async (tx) => {
       await suspicion?.confirm(tx.db);
@@ -83,7 +83,7 @@ export async function step(store: Store, role: Role, id: string, signal: AbortSi
     if (isDue && !hasNews) run.session = { ...written.session, machineId };
     return isDue;
   } catch (error) {
-    // That is no failure of the session's, and mustn't count against it.
+    // A database outage isn't the session's fault, and mustn't count against it.
     if (isOutage(error)) throw error;
     if (error instanceof SmallerFallback) return true;
     if (!signal.aborted) await finish((tx) => failStep(tx, role, session, error, planned));

@@ -1,4 +1,6 @@
-/** Records a reply as the model writes it, for those who watch. Nothing is written once `stop` has resolved. */
+/**
+ * Saves a reply while the model writes it, for clients that are watching. Nothing is written once `stop` has resolved.
+ */
 import type { PartialStep } from "../../common/api/review-views.ts";
 import type { Block, ToolSpec } from "../models/model.ts";
 import { SUBJECTS } from "../sessions/story.ts";
@@ -12,7 +14,7 @@ const EVERY_MS = 100;
 const MAX_STEP_TEXT_LENGTH = 20_000;
 const MAX_STEP_CALLS = 10;
 
-/** Gives `write` the latest blocks at most ten times a second, one call at a time, while they are wanted. */
+/** Calls `write` with the latest blocks while `isWanted`. Calls come at most ten times a second, and never overlap. */
 function throttled(tools: ToolSpec[], write: (blocks: Block[]) => Promise<unknown>, isWanted = () => true) {
   let latest: Block[] | undefined;
   let writing: Promise<unknown> | undefined;
@@ -23,7 +25,7 @@ function throttled(tools: ToolSpec[], write: (blocks: Block[]) => Promise<unknow
     );
     latest = undefined;
     writing = write(blocks)
-      // The whole reply is committed all the same, and that reports a database that is in trouble.
+      // Safe to ignore: the whole reply is still committed, and that commit reports any database problem.
       .catch(() => {})
       .finally(() => {
         writing = undefined;
@@ -40,13 +42,13 @@ function throttled(tools: ToolSpec[], write: (blocks: Block[]) => Promise<unknow
   };
 }
 
-/** For a reply that will be posted in a thread. */
+/** Streams a reply that will be posted in a thread. */
 export const streamReply = (store: Store, partialOf: PartialReplyOf, read: number, tools: ToolSpec[]) =>
   throttled(tools, (blocks) =>
     store.transact(async (tx) => setPartialReply(tx, await partialOf(tx.db, read, blocks)), "unsynced"),
   );
 
-/** For a task's step. It runs no statement unless someone watches the task. */
+/** Streams a task's step. It runs no SQL statement unless someone is watching the task. */
 export function streamStep(store: Store, taskId: string, after: number, tools: ToolSpec[]) {
   let isWritten = false;
   async function write(blocks: Block[]) {
@@ -58,7 +60,7 @@ export function streamStep(store: Store, taskId: string, after: number, tools: T
     onBlocks,
     async stop() {
       await stop();
-      // A row that stays goes stale by itself.
+      // If this fails, the row that is left behind goes stale by itself.
       if (isWritten) await setPartialStep(store, taskId, undefined).catch(() => {});
     },
   };

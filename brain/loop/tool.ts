@@ -14,14 +14,20 @@ export interface Turn {
   /** The events after `since`, up to `read`, were new to this reply. */
   since: number;
   read: number;
-  /** The reply's own place in the log. */
+  /** The reply's own event number. */
   reply: number;
-  /** A text too long for one reply, which the turn before wrote and nobody has seen. It won't fit in a call either. */
+  /**
+   * A draft that the previous turn wrote and nobody has seen. It was too long for one reply, so the model can't repeat
+   * it in a call either.
+   */
   unseen?: string;
 }
 
 export type Outcome =
-  /** `wake` has the model read the result now, instead of with the next waking event. `rests` ends its work for now. */
+  /**
+   * With `wake`, the model reads the result now instead of with the next waking event. With `rests`, it stops working
+   * for now.
+   */
   | {
       result: string;
       wake: boolean;
@@ -32,18 +38,18 @@ export type Outcome =
   /** A later `result` event settles the call. The text is shown if the model is woken first. */
   | { pending: string };
 
-/** A tool only touches rows. It refuses by throwing a Rejection, written for the model that must recover. */
+/** A tool only reads and changes rows. It refuses by throwing a Rejection, worded for the model that must recover. */
 export interface Tool {
   spec: ToolSpec;
-  /** Runs after the turn's other calls, as one that speaks of them must. */
+  /** The tool runs after the turn's other calls. A tool that reports on those calls needs this. */
   last: boolean;
-  /** It moves work along, so a run of such turns is no sign of a loop. */
+  /** The tool makes progress, so repeated turns that call it are not a sign of a loop. */
   advances: boolean;
-  /** For a tool that takes `{tool, args}`: whether it leads to the tool of this name. */
+  /** For a dispatching tool, which takes `{tool, args}`: whether it can call the tool with this name. */
   opens?(name: string): boolean;
-  /** For such a tool: those of them that are known in advance. */
+  /** For a dispatching tool: the tools that it can call, as far as they are known in advance. */
   behind?: Tool[];
-  /** The TypeScript type of what a program gets from it, if that needs saying. Most tools give their text. */
+  /** The TypeScript type that the tool returns to a program. Most tools return their text, and leave this out. */
   gives?: { type: string; note: string } | undefined;
   /** A program can't call it. */
   isDirectOnly?: boolean;
@@ -77,7 +83,10 @@ export function defineTool<Shape extends z.ZodRawShape>(definition: ToolDefiniti
   };
 }
 
-/** Every request pays for the schema, so limits are left to the error of the rare call that breaks one. */
+/**
+ * The JSON schema without its limits. Every request pays for the schema, while a call rarely breaks a limit, and then
+ * the error states it.
+ */
 function briefJsonSchema(schema: z.ZodType): ToolSpec["parameters"] {
   const unsaid = /^(\$schema|additionalProperties|(min|max)(Length|Items|imum)|exclusiveMinimum)$/;
   return JSON.parse(JSON.stringify(z.toJSONSchema(schema), (key, value) => (unsaid.test(key) ? undefined : value)));
@@ -90,9 +99,9 @@ function withoutNulls(args: unknown): unknown {
 }
 
 /**
- * Applies a turn's calls in order and logs an answer to each. Later calls were written in the belief that earlier ones
- * would work, so none runs after a refusal. `continues` tells whether an answer woke the session, and `advanced` whether a
- * call that moves work along went through.
+ * Applies a turn's calls in order and logs a result for each. No call runs after a refusal, because the model wrote it
+ * assuming that the earlier ones would work. `continues` says whether a result woke the session. `advanced` says
+ * whether a call to a tool with `advances` succeeded.
  */
 export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], skipAll?: string) {
   const { tx, session } = turn;
@@ -127,7 +136,7 @@ export async function applyCalls(turn: Turn, tools: Tool[], calls: CallBlock[], 
   return { continues: woke, rests, advanced };
 }
 
-/** Runs a call whose own answer is already in the log. Returns whether a refusal has woken the session. */
+/** Runs a call whose result is already in the log. Returns true if the call was refused, which wakes the session. */
 export async function deliverBy(turn: Turn, tools: Tool[], name: string, args: object): Promise<boolean> {
   try {
     await runCall(turn, tools, { name, arguments: JSON.stringify(args) }, { reply: turn.reply, index: 0 });

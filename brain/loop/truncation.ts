@@ -12,9 +12,12 @@ import { isInForce } from "./role.ts";
 
 /** No context is this small, so a lower count is made up, or leaves out cached tokens. */
 const SMALLEST_CONTEXT = 1000;
-/** The same for an earlier turn, as the prompt and tools alone take more. */
+/**
+ * No real request is this small, because the prompt and tools alone take more. An earlier turn with a lower count shows
+ * that the server's counts can't be trusted.
+ */
 const SMALLEST_REQUEST = 400;
-/** A gateway's upstream servers count the same request a little differently. */
+/** Allows for a gateway whose upstream servers count the same request a little differently. */
 const TOLERANCE = 0.85;
 /** Ollama's default. A count can be far below the real size, because whole messages are dropped. */
 const LIKELY_CONTEXT = 4096;
@@ -29,7 +32,10 @@ const CHARACTERS_PER_TOKEN = 4;
 /** A reply to a request that the server cut short. */
 export class Truncation extends Overflow {}
 
-/** Undefined if the server read the whole request, as far as its count shows. `confirm` throws unless the ledger clears it. */
+/**
+ * Returns undefined if the server's token count suggests that it read the whole request. Otherwise `confirm` throws a
+ * Truncation, unless the ledger shows that the server makes up its counts.
+ */
 export function suspectedTruncation(
   plan: Plan,
   { model, usage }: ModelReply,
@@ -57,7 +63,7 @@ export function suspectedTruncation(
 /** A server that cuts a request to its context may keep a few tokens free. */
 const isUsualContext = (counted: number) => (counted + 8) % 1024 <= 8;
 
-/** Some servers count only what their cache lacked, which is the last reply and what has been added since. */
+/** Whether the count may cover only the last reply and what came after it. Some servers leave cached tokens out. */
 function countsOnlyNews(messages: Message[], counted: number): boolean {
   const lastReply = messages.findLastIndex(({ role }) => role === "assistant");
   // Whole thousands are more likely a context size that the owner chose.
@@ -80,7 +86,10 @@ async function isMadeUp(db: Db, model: string, counted: number): Promise<boolean
   return calls.every(({ input }) => input === counted) && (calls.length > 0 || counted < SMALLEST_FIRST_COUNT);
 }
 
-/** Each request starts with the one before, so it has at least that one's count and the tokens that were added since. */
+/**
+ * A lower bound on the request's tokens. Each request starts with the previous one, so it has at least that one's count
+ * plus the tokens added since.
+ */
 function fewestTokensSent({ log, request, setup, session }: Plan, model: string, counted: number): number {
   const inForce = log.findLast((event) => event.kind === "setup");
   const hasImages = request.messages.some((message) => message.role === "user" && message.images);
@@ -94,7 +103,7 @@ function fewestTokensSent({ log, request, setup, session }: Plan, model: string,
     const turn = message.role === "assistant" ? turns.shift() : undefined;
     if (turn) {
       const { input, output } = turn.usage;
-      // The very same count again may be a constant that the server makes up, unless it has shown a limit before.
+      // A repeated count may be a constant that the server makes up, unless the server has shown a limit before.
       const isReal = input !== counted || session.contextCap !== null;
       if (isComparable && turn.seq > (inForce?.seq ?? 0) && turn.model === model && input && isReal) {
         total = Math.max(total, input - reasoning);

@@ -1,12 +1,12 @@
 /**
- * Recognises a tool call that a model wrote as text. It is told from talk about code by three signs: it names one of the
+ * Recognises a tool call that a model wrote as text. Three signs set it apart from talk about code: it names one of the
  * model's own tools, it has that tool's arguments, and it is neither quoted in a sentence nor offered as an example.
  */
 import type { ToolSpec } from "../models/model.ts";
 
-/** Only so much of each end of a text is searched for calls without tags. */
+/** Calls without tags are searched for only in this many characters at each end of a text. */
 const SEARCHED_LENGTH = 20_000;
-/** How far before a call its introduction is read. */
+/** How many characters before a call are searched for its introduction. */
 const NEARBY = 300;
 
 /** The tags of several model families, which reach the text when a server fails to parse them. */
@@ -21,7 +21,7 @@ const SHOWING = /\b(?:format|syntax|schema|signature|you (?:can|could|would))\b|
 const INTENTION = /\b(?:I['’]ll|I will|I['’]m going to|let me)\b(?! (?:show|give|explain))/i;
 /** What follows the colon in a function's signature. */
 const TYPE_ANNOTATION = String.raw`\w+\s*:\s*(?!true|false)[a-z]`;
-/** What may stand before a call in a block of code that holds nothing else. */
+/** What may precede a call in a code block that holds only that call. */
 const CALL_OPENING = /^[\s[]*(?:(?:await |print\(|functions\.|default_api\.|tools\.)\s*)*$/;
 const NAME_KEY = "(?:name|tool|tool_name|function|action|recipient_name)";
 const ARGUMENTS_KEY = /["']?\b(?:arguments|parameters|params|args|input|action_input)["']?\s*:(?!\s*\[)/;
@@ -78,12 +78,13 @@ function callStarts(text: string, objects: WrittenObject[], { name, parameters }
   const named = new RegExp(String.raw`["']?\b${NAME_KEY}["']?\s*:\s*["']${qualified}["']`);
   const required = Array.isArray(parameters.required) ? parameters.required : [];
   for (const { start, source, keys: given } of objects) {
-    // Arguments beside the name count only at the top. Deeper down they are an entry of somebody's configuration.
+    // Arguments beside the name count only at the top level. Nested ones are likely part of some configuration.
     const hasOwnKey = given ? given.some((one) => keys.includes(one)) : keys.length > 0 && new RegExp(key).test(source);
     const hasArguments = ARGUMENTS_KEY.test(source) || hasOwnKey || given?.length === 1;
     // A tool's definition has its name and "parameters" too.
     const isNamed = named.test(source) && hasArguments && !/"properties"\s*:/.test(source);
-    // Arguments with no name. One key could be anybody's JSON, so it counts only as the whole text.
+    // Arguments without a tool name. An object with one key could be any JSON, so it counts only if it is the whole
+    // text.
     const isBare =
       given?.every((one) => keys.includes(one)) &&
       required.length > 0 &&
