@@ -5,13 +5,19 @@ export interface ForkPoint {
   parent: Session;
   /** The step that is taken again. */
   step: number;
-  /** The last event that it read, where its window began, and the last that the step before it had read. */
+  /**
+   * `read` is the last event that the step read, and `windowAfter` is where its window began. `readBefore` is the last
+   * event that the previous step read.
+   */
   read: number;
   windowAfter: number;
   readBefore: number;
 }
 
-/** Gives a new, empty session the parent's log as it was at a step, under the same numbers. The parent is untouched. */
+/**
+ * Copies the parent's log, as it was at a step, into a new, empty session. Events keep their numbers, and the parent is
+ * unchanged.
+ */
 export async function copyLog(
   tx: Tx,
   id: string,

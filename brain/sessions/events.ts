@@ -27,9 +27,11 @@ const Input = z.object({
 });
 export type Input = z.infer<typeof Input>;
 
-/** What one request showed beyond the turns before it. With the log, it is all that rebuilding the request takes. */
+/**
+ * What one request showed in addition to the earlier turns. The log and this view are enough to rebuild the request.
+ */
 const View = z.object({
-  /** The last event in the request. Those after it, though logged before the reply, are read after it. */
+  /** The last event in the request. Later events are shown after the reply, even if they were logged before it. */
   read: z.int(),
   /** The facts that had changed, by topic. */
   facts: z.record(z.string(), z.string()),
@@ -37,7 +39,7 @@ const View = z.object({
   clip: z.int().optional(),
   /** The session has no `recall`, so a text that was cut doesn't point to it. */
   lacksRecall: z.literal(true).optional(),
-  /** It asked, with tools off, for the rest of the reply before it. */
+  /** The text with which the request asked, with tools off, for the rest of the previous reply. */
   ask: z.string().optional(),
 });
 export type View = z.infer<typeof View>;
@@ -57,18 +59,18 @@ const Answer = z.object({
   usage: z.object({ input: count, cached: count, written: z.number().optional(), output: count }),
 });
 
-/** An answer that takes several replies, as far as it has come. Nobody sees it until it is concluded. */
+/** An answer that takes several replies, as written so far. Nobody sees it until it is concluded. */
 const Draft = z.object({
   text: z.string(),
   /** How often it has been continued. */
   rounds: z.int(),
-  /** It breaks off in the middle. */
+  /** The text breaks off in the middle. */
   cut: z.boolean(),
   /** How many items were asked for. */
   wanted: z.int().optional(),
-  /** The call that was to deliver it, and still will. */
+  /** The tool call that will deliver the answer once it is concluded. */
   call: z.object({ name: z.string(), args: z.record(z.string(), z.json()) }).optional(),
-  /** What to ask for next. Absent once there is no more to be had. */
+  /** The prompt that asks for the next part. Absent once the draft won't be continued. */
   next: z.string().optional(),
 });
 export type Draft = z.infer<typeof Draft>;
@@ -81,7 +83,7 @@ const Reply = z.object({
   ...Answer.shape,
   /** With a draft, the reply's calls are not run. */
   draft: Draft.optional(),
-  /** It was of no use, as the last of this many in a row. */
+  /** Set if the reply was unusable. It counts the unusable replies in a row, including this one. */
   botched: z.int().optional(),
 });
 export type Reply = z.infer<typeof Reply>;
@@ -97,7 +99,10 @@ const Result = z.object({
   image: z.object({ file: z.string(), type: z.string() }).optional(),
 });
 
-/** A call that a program has made, and what came of it. Both are abridged, and for people: the model never sees them. */
+/**
+ * Fields of the events that record a program's call and its result. Both texts are abridged and meant for people. The
+ * model never sees them.
+ */
 const ofProgram = { program: z.string(), number: z.int(), text: z.string() };
 /** `run` is the Worker's call that began the program. */
 const ProgramCall = z.object({ kind: z.literal("call"), ...ofProgram, run: CallRef.optional() });
@@ -105,7 +110,7 @@ const ProgramAnswer = z.object({ kind: z.literal("answer"), ...ofProgram, isErro
 
 export const PROGRAM_KINDS = ["call", "answer"];
 
-/** A step of another agent that does the task. No model of Farhand's is asked to go on from it. */
+/** A step by an external agent that does the task. Farhand's own models never continue from it. */
 const AgentStep = z.object({
   kind: z.literal("agent"),
   step: z.enum([
@@ -122,26 +127,29 @@ const AgentStep = z.object({
     "problem",
   ]),
   text: z.string(),
-  /** Of a call: the agent's kind of tool, and its arguments. */
+  /** For a call: the agent's kind of tool, and the arguments. */
   tool: z.string().optional(),
   input: z.string().optional(),
-  /** Of a result: the event of its call. */
+  /** For a result: the event number of its call. */
   call: z.int().optional(),
   isError: z.boolean().optional(),
 });
 export type AgentStep = z.infer<typeof AgentStep>;
 
-/** One try at summarising the window. The model of later steps sees only the compaction that follows. */
+/** One attempt at summarising the window. In later steps, the model sees only the compaction that follows. */
 const Summary = z.object({
   kind: z.literal("summary"),
-  /** Its request is this prompt and the window up to `through`: without the first `skip` entries, the rest clipped. */
+  /**
+   * The request was this prompt and the window up to `through`. The first `skip` entries were left out, and the rest
+   * clipped to `clip` characters.
+   */
   prompt: z.string(),
   through: z.int(),
   skip: z.int(),
   clip: z.int(),
   requestHash: z.string(),
   answer: Answer.optional(),
-  /** Why it wasn't used. */
+  /** Why the summary wasn't used. */
   flaw: z.string().optional(),
 });
 export type Summary = z.infer<typeof Summary>;
@@ -157,7 +165,7 @@ const Compaction = z.object({
 });
 export type Compaction = z.infer<typeof Compaction>;
 
-/** Why a step came to nothing. For people: the model never sees it. */
+/** Why a step failed. It is meant for people, and the model never sees it. */
 const Failure = z.object({
   kind: z.literal("failure"),
   text: z.string(),
@@ -165,7 +173,7 @@ const Failure = z.object({
   /** The loop has stopped trying. */
   final: z.boolean(),
   model: z.string().optional(),
-  /** The request that failed, if it came to one. */
+  /** The request that failed, if the step got as far as making one. */
   request: z.object({ ...View.shape, requestHash: z.string() }).optional(),
 });
 export type Failure = z.infer<typeof Failure>;
@@ -187,7 +195,7 @@ export type Event = z.infer<typeof Event>;
 
 export type Logged<E extends Event = Event> = E & { seq: number };
 
-/** As the model wrote it, with the white space at its ends. */
+/** The reply's text as the model wrote it, untrimmed. */
 export function rawTextOf(reply: Pick<Reply, "blocks">): string {
   return reply.blocks.map((block) => (block.type === "text" ? block.text : "")).join("");
 }

@@ -1,6 +1,7 @@
 /**
  * A step's commit reads and changes its own session many times. So it holds the row and the new events in memory, and
- * writes each once, at its end. The functions of sessions.ts and log.ts see what is held. A query of your own doesn't.
+ * writes each once, at the end. The functions in sessions.ts and log.ts see these unwritten changes, but a direct query
+ * doesn't.
  */
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
@@ -8,7 +9,7 @@ import type { Row } from "../store/tables.ts";
 type Session = Row<"sessions">;
 
 export interface Held {
-  /** As it will be written. */
+  /** The row as it will be written. */
   session: Session;
   events: Row<"events">[];
 }
@@ -20,12 +21,15 @@ export function heldIn(db: Db, id: string): Held | undefined {
   return held?.session.id === id ? held : undefined;
 }
 
-/** `locked` is the row as this transaction has locked it. Gives what was written. */
+/**
+ * Runs `work` with the session held in memory, and returns what was written. `locked` is the session's row, which this
+ * transaction must have locked.
+ */
 export async function holding(tx: Tx, locked: Session, work: (tx: Tx) => Promise<void>): Promise<Held> {
   const { db } = tx;
   const held: Held = { session: { ...locked }, events: [] };
 
-  /** Returns false if it has all been written before. */
+  /** Writes what is held. Returns false if that was already done. */
   async function write(): Promise<boolean> {
     if (!holds.delete(db)) return false;
     if (held.events.length > 0) await db.insertInto("events").values(held.events).execute();
@@ -37,7 +41,7 @@ export async function holding(tx: Tx, locked: Session, work: (tx: Tx) => Promise
 
   holds.set(db, held);
   try {
-    // Going back to a savepoint wouldn't undo what is in memory.
+    // Write before any savepoint, because rolling back to it wouldn't undo changes in memory.
     await work({ ...tx, attempt: (what, part) => write().then(() => tx.attempt(what, part)) });
     if (await write()) return held;
     return {

@@ -1,4 +1,4 @@
-/** Reading a session's log. Its **window** is the part that the next request is made from: all since the last compaction. */
+/** Reads a session's log. The **window** is the part since the last compaction, from which the next request is made. */
 import { Problem } from "../../common/problem.ts";
 import { containsAll } from "../store/search.ts";
 import type { Db } from "../store/store.ts";
@@ -22,7 +22,7 @@ export const latestEventRows = (db: Db, id: string, count: number) =>
 const heldRows = (db: Db, id: string, after: number, last = Number.POSITIVE_INFINITY) =>
   heldIn(db, id)?.events.filter(({ seq }) => seq > after && seq <= last) ?? [];
 
-/** Nothing if the row is damaged. */
+/** Returns undefined if the row is damaged. */
 export function parseEvent({ seq, body }: { seq: number; body: string }): Logged | undefined {
   try {
     return { ...Event.parse(JSON.parse(body)), seq };
@@ -31,7 +31,7 @@ export function parseEvent({ seq, body }: { seq: number; body: string }): Logged
   }
 }
 
-/** The events after `after`, up to `last` if that is given. Every one of them must be there, and whole. */
+/** The events after `after`, up to `last` if that is given. Throws DamagedLog if any is missing or damaged. */
 export async function readLog(db: Db, id: string, after = 0, last?: number): Promise<Logged[]> {
   if (last === after) return [];
   const written = await eventRows(db, id)
@@ -49,7 +49,10 @@ export async function readLog(db: Db, id: string, after = 0, last?: number): Pro
   });
 }
 
-/** `known` may have a run of the session's events from an earlier reading. An event never changes, so those aren't read again. */
+/**
+ * Reads the session's window. `known` may hold consecutive events from an earlier read. Events never change, so those
+ * aren't read again.
+ */
 export async function readWindow(
   db: Db,
   { id, windowAfter, lastSeq }: Session,
@@ -71,7 +74,7 @@ export async function findEvent(db: Db, id: string, seq: number): Promise<Logged
   return row && parseEvent(row);
 }
 
-/** Where the window began when event `seq` was logged. Nothing if that is no longer known. */
+/** Where the window began when event `seq` was logged. Undefined if that part of the log has been pruned. */
 export async function windowStartAt(db: Db, { id, prunedSeq }: Session, seq: number): Promise<number | undefined> {
   const row = await eventRows(db, id)
     .where("kind", "=", "compaction")
@@ -91,7 +94,7 @@ export interface Found {
   event: Logged;
 }
 
-/** The newest events whose words hold all of the query's, in one session or in all. */
+/** The newest events whose text contains every word of the query, in one session or in all. */
 export async function searchEvents(
   db: Db,
   query: string,
@@ -110,7 +113,7 @@ export async function searchEvents(
     .orderBy("seq", "desc")
     .limit(SEARCH_PAGE);
   const found: Found[] = [];
-  // A row may match by its JSON alone, so each is checked again as words.
+  // A row may match only in its JSON keys or metadata, so each is checked again as plain text.
   for (let page = 0; page < MAX_SEARCH_PAGES && found.length < only.limit; page++) {
     const candidates = await rows.offset(page * SEARCH_PAGE).execute();
     for (const row of candidates) {

@@ -7,7 +7,7 @@ import { heldIn } from "./held.ts";
 
 export const ROUTER_SESSION = "router";
 export const WATCHDOG_SESSION = "watchdog";
-/** The trouble of a session that was paused at its task's cap. */
+/** The value of a session's `trouble`, the reason why it is held up, when its task has reached its spending cap. */
 export const TASK_CAP = "task_cap";
 
 const WELL = { failures: 0, strikes: 0, trouble: null, retryAt: 0 };
@@ -34,7 +34,10 @@ export async function changeSession(tx: Tx, id: string, change: Partial<Session>
   else await tx.db.updateTable("sessions").set(change).where("id", "=", id).execute();
 }
 
-/** Locks the row and gives it. Undefined if another step came first, or if the session was paused or ended since it was read. */
+/**
+ * Claims the next step: locks the session's row and returns it. Undefined if another step came first, or if the session
+ * was paused or ended since it was read.
+ */
 export function claimStep(tx: Tx, { id, steps }: Session): Promise<Session | undefined> {
   return tx.db
     .updateTable("sessions")
@@ -49,7 +52,10 @@ export function claimStep(tx: Tx, { id, steps }: Session): Promise<Session | und
 export const markRead = (tx: Tx, id: string, readSeq: number) => changeSession(tx, id, { readSeq });
 export const markWell = (tx: Tx, id: string) => changeSession(tx, id, WELL);
 
-/** Numbers the event under the session's row lock. A passive event waits for the next waking one to be read. */
+/**
+ * Appends an event and returns its number, which is assigned under the session's row lock. The model doesn't read a
+ * passive event until a waking one arrives.
+ */
 export async function append(tx: Tx, id: string, event: Event, effect: "waking" | "passive"): Promise<number> {
   const row = { sessionId: id, at: tx.now, kind: event.kind, body: JSON.stringify(event) };
   const held = heldIn(tx.db, id);
@@ -77,7 +83,7 @@ export async function append(tx: Tx, id: string, event: Event, effect: "waking" 
 /** Makes a step due now. The log must hold something that the model hasn't read. */
 export async function wake(tx: Tx, id: string): Promise<void> {
   const held = heldIn(tx.db, id);
-  // Whoever runs this step also runs the next, and needs no hint.
+  // No hint is needed, because the process that runs this step also runs the next.
   if (held) return changeSession(tx, id, { wokenSeq: held.session.lastSeq, retryAt: 0 });
   await tx.db
     .updateTable("sessions")
@@ -94,7 +100,7 @@ export async function wakeAfter(tx: Tx, id: string, ms: number): Promise<void> {
   await changeSession(tx, id, { wokenSeq: session.lastSeq, ...(!isPlanned && { retryAt: tx.now + ms }) });
 }
 
-/** Leaves what is unread for the next waking event. */
+/** Makes the session idle. Unread events wait for the next waking event. */
 export async function rest(tx: Tx, id: string): Promise<void> {
   const held = heldIn(tx.db, id);
   if (held) return changeSession(tx, id, { wokenSeq: held.session.readSeq, ...WELL });
@@ -111,12 +117,15 @@ export async function setSessionState(tx: Tx, id: string, state: Session["state"
   tx.hint(state === "active" ? `wake:${id}` : `halt:${id}`);
 }
 
-/** For a brain's start: the settings may have been mended, or the model changed. */
+/**
+ * Clears retry delays and context caps. Called when the brain starts, because the settings or the model may have
+ * changed.
+ */
 export async function retryAll(tx: Tx): Promise<void> {
   await tx.db.updateTable("sessions").set({ retryAt: 0, contextCap: null }).where("endedAt", "is", null).execute();
 }
 
-/** It is being held up by something that a retry won't mend soon. */
+/** Whether the session is held up by something that a retry won't fix soon. */
 export const waitsForOwner = ({ trouble, retryAt }: Pick<Session, "trouble" | "retryAt">) =>
   retryAt > 0 && /^(setup|day_cap):/.test(trouble ?? "");
 

@@ -7,13 +7,13 @@ import { eventRows, parseEvent } from "./log.ts";
 import { getSession } from "./sessions.ts";
 
 const EVENTS_PER_PAGE = 200;
-/** The whole of a call's arguments and result is in its event. */
+/** Longer arguments and results are shortened. The event has the full text. */
 const MAX_DETAIL_LENGTH = 8000;
 const MAX_DETAILS = 20;
 /** The arguments that say most about a call, whatever its tool. */
 export const SUBJECTS = ["command", "path", "url", "query", "code", "job", "text"];
 
-/** Other agents' kinds of tool, as the Worker's tool that does the same, or else as a verb. */
+/** Maps an external agent's kind of tool to the equivalent Worker tool, or else to a verb. */
 const AGENT_TOOLS = new Map(
   Object.entries({
     read: "read",
@@ -52,7 +52,7 @@ function entriesOf(event: Logged, place: Place): StoryEntry[] {
     case "input":
       return inputEntries(event, place);
     case "reply": {
-      // Its calls were not run.
+      // The calls of a draft or an unusable reply were not run.
       if (event.draft || event.botched) return [];
       const text = textOf(event);
       const calls = callsOf(event).map((call, index) => callEntry(call, `${event.seq}.${index}`, place));
