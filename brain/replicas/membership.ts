@@ -1,6 +1,7 @@
 /**
- * Which replicas are alive. Each holds a row and a connection of its own, on which it beats and hears the others' hints.
- * One whose connection has gone, or that has missed its beats, is put out by the others, and must join anew.
+ * Tracks which replicas are alive. Each has a row and a dedicated connection, on which it sends heartbeats and receives
+ * the others' hints. A replica that loses its connection or misses its heartbeats is evicted by the others, and must
+ * join again.
  */
 
 import { setMaxListeners } from "node:events";
@@ -19,17 +20,21 @@ import { noticeRollback } from "./rollback.ts";
 
 const BEAT_MS = 500;
 const SILENCE_MS = 5000;
-/** A beat that takes longer is late. Its replica then judges no silence for as long again. */
+/**
+ * A heartbeat that takes longer than this is late. For the same time afterwards, its replica evicts nobody for silence.
+ */
 const LATE_MS = 2000;
 
 /**
- * One statement, so that a busy replica needs one turn of its event loop for a beat. It gives the members, the leader first.
+ * The heartbeat. It is one statement, so that a busy replica needs only one turn of its event loop. It returns the
+ * members, the leader first.
  *
- * $3 says whether this replica's own beats have been on time. If not, the database may be what is slow, and silence is
- * held against nobody. A pooler keeps the server process of a client that has gone, but resets its name.
+ * $3 says whether this replica's own heartbeats have been on time. If not, the database may be slow, so nobody is
+ * evicted for silence. Connections are checked by name, because a pooler keeps the server process of a client that has
+ * gone but resets its name.
  *
  * Evicting a replica ends its database connections, in case it was suspended while holding a lock. It may also have
- * died between a commit and its notification, so everyone is told to look at their rows.
+ * died between a commit and its notification, so every replica is told to check its rows.
  */
 const BEAT = `
   with own as (update replicas set seen_at = now() where id = $1 returning id),
@@ -49,7 +54,7 @@ const BEAT = `
   from replicas where id not in (select id from dead) and exists (select from own)
   order by has_model desc, arrival`;
 
-/** Rejects after SILENCE_MS with no answer. The time is counted in timer ticks, which a busy process has fewer of. */
+/** Rejects after SILENCE_MS with no answer. Time is counted in timer ticks, so a busy process waits longer. */
 async function unlessSilent<T>(asking: Promise<T>): Promise<T> {
   let ticking: NodeJS.Timeout | undefined;
   const silence = new Promise<never>((_, reject) => {
@@ -62,14 +67,17 @@ async function unlessSilent<T>(asking: Promise<T>): Promise<T> {
 }
 
 export interface Membership {
-  /** Undefined while this replica is not a member. */
+  /** The current period of membership, from joining until leaving. Undefined while this replica is not a member. */
   term(): Term | undefined;
   /** The processes that are members, the leader first, as of the last beat. */
   members(): string[];
   stop(): Promise<void>;
 }
 
-/** Resolves once it has joined. `lead` is called for as long as this is the oldest, among those with a model if any has one. */
+/**
+ * Resolves once this replica has joined. `lead` is called when it becomes the leader, and returns a function that stops
+ * leading. The leader is the oldest replica that has a model, or the oldest of all if none has one.
+ */
 export async function joinReplicas(
   store: Store,
   { url, hasModel }: { url: string; hasModel: boolean },
@@ -117,7 +125,7 @@ export async function joinReplicas(
         if (rows[0]?.id === id) stopLeading ??= lead();
         else if (stopLeading) throw new Error("another replica has come before it");
         const seen = JSON.stringify(rows);
-        // Not waited for, as the beats must go on. After a failure it is tried again.
+        // Not awaited, because the heartbeats must go on. A failure is retried at the next heartbeat.
         if (stopLeading && swept !== seen) {
           swept = seen;
           markOrphansOffline(store).catch(() => {
@@ -167,7 +175,10 @@ export async function joinReplicas(
   };
 }
 
-/** A link's id starts with the term of the replica that held it. */
+/**
+ * Marks a machine offline if the replica that held its link has left. A link's id starts with that replica's membership
+ * id.
+ */
 function markOrphansOffline(store: Store): Promise<void> {
   return store.transact(async (tx) => {
     const orphans = await tx.db

@@ -22,7 +22,7 @@ const MARKS = {
   timeline: sql<{ mark: string }>`select left(pg_walfile_name(pg_current_wal_lsn()), 8) as mark`,
 };
 
-/** Call it whenever a replica joins, before it takes a link. */
+/** Call this whenever a replica joins, before it accepts a machine's link. */
 export async function noticeRollback(store: Store): Promise<void> {
   const changed = new Map<string, string>();
   for (const [name, query] of Object.entries(MARKS)) {
@@ -41,7 +41,7 @@ export async function noticeRollback(store: Store): Promise<void> {
   await store.transact(async (tx) => {
     let isRollback = false;
     for (const [name, mark] of changed) {
-      // Another replica may have come first.
+      // Read the mark again, because another replica may have saved it meanwhile.
       isRollback ||= ((await readSaved(tx.db, SOURCE, name)) ?? mark) !== mark;
       await save(tx, SOURCE, name, mark);
     }
@@ -56,7 +56,7 @@ export async function noticeRollback(store: Store): Promise<void> {
   });
 }
 
-/** For a restore, which applies rule 10 itself. */
+/** Forgets the saved marks. A restore calls this, because it applies rule 10 itself. */
 export async function forgetLineage(tx: Tx): Promise<void> {
   await tx.db.deleteFrom("sourceState").where("source", "=", SOURCE).execute();
 }

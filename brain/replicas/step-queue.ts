@@ -2,7 +2,8 @@
  * Spreads steps over the replicas, through DBOS queues. The rows still say what is due, and a step's commit is still a
  * compare-and-set, so a workflow that is lost or run twice costs at most a model call.
  *
- * One workflow is one run of a session's steps. So only the first step after a rest passes through a queue.
+ * One workflow runs a session's steps for as long as it is due. So only the first step after an idle period passes
+ * through a queue.
  */
 import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
@@ -25,7 +26,10 @@ import type { Membership } from "./membership.ts";
 
 const POLL_MS = 50;
 const LONGEST_POLL_MS = 200;
-/** A file job or a short command ends within this, and its Worker's next step then needs no queue. */
+/**
+ * How long a Worker's run waits for its next wake. A file job or a short command ends within this time, so the next
+ * step skips the queue.
+ */
 const LINGER_MS = 1000;
 /** The pool's last connection is left for DBOS's own work. */
 const QUEUED_AT_ONCE = 3;
@@ -33,7 +37,10 @@ const LAUNCH_LOCK = 7422;
 const PRUNED_AT_ONCE = 1000;
 const BARE = { loadInput: false, loadOutput: false };
 
-/** DBOS clears a workflow's deduplication id at its end. Its own lists take four statements, and read whole rows. */
+/**
+ * Whether the session has an unfinished workflow: DBOS clears the deduplication id when a workflow ends. DBOS's own
+ * list functions would take four statements and read whole rows.
+ */
 const IS_QUEUED = sql<boolean>`exists (
   select from dbos.workflow_status where queue_name = sessions.role and deduplication_id = sessions.id)`;
 const UNENDED = sql<{ id: string; executor: string; queue: string; status: string }>`
@@ -61,7 +68,10 @@ export async function startStepQueue(
 
   const sessions = new Set<string>();
   const places = Math.max(1, callsAtOnce - 1);
-  /** As of the last second. A Worker that lingers takes a place, so none does while another waits for one. */
+  /**
+   * Whether the Worker queue had room at the last check, made every second. A lingering Worker holds a slot, so none
+   * lingers while another is waiting for one.
+   */
   let hasRoom = true;
 
   async function run(id: string, session: string, role: RoleName): Promise<void> {
@@ -93,7 +103,7 @@ export async function startStepQueue(
     error: (error: unknown) => log.warn("DBOS", { cause: messageOf(error).slice(0, 300) }),
   };
   const pool = poolTo(url, { synchronous_commit: "off" }, { max: QUEUED_AT_ONCE + 1 });
-  // Its version is fixed, so that during an upgrade any replica takes any step.
+  // The application version is fixed, so that during an upgrade any replica can run any step.
   DBOS.setConfig({
     name: "farhand",
     // DBOS connects through the pool alone, but wants a URL that it can parse.
@@ -106,7 +116,8 @@ export async function startStepQueue(
   });
   const launching = await pool.connect();
   try {
-    // Replicas that start together make its tables once. Waiting inside a query would block its concurrent index builds.
+    // The lock lets only one replica at a time create DBOS's tables. Poll for it, because waiting inside a query would
+    // block DBOS's concurrent index builds.
     while (!(await launching.query("select pg_try_advisory_lock($1) as held", [LAUNCH_LOCK])).rows[0].held)
       await sleep(POLL_MS);
     await DBOS.launch();
@@ -153,7 +164,8 @@ export async function startStepQueue(
             executor === PROCESS_ID ? !running.has(id) : isLeader() && !membership.members().includes(executor),
           )
           .map(({ id }) => id);
-        // Only at the second look: one may be just starting, on a replica that has just joined.
+        // Cancel a workflow only when it is seen idle twice. It may be just starting, on a replica that has just
+        // joined.
         const lost = unrun.filter((id) => idle.has(id));
         idle = new Set(unrun);
         if (lost.length === 0) return;
@@ -177,7 +189,8 @@ export async function startStepQueue(
   ];
 
   return {
-    // DBOS would wait for a database that is down. What it leaves pending, the others free.
+    // Don't wait long for DBOS, which hangs while the database is down. The other replicas free the workflows that it
+    // leaves pending.
     async stop() {
       stopping.abort();
       const stopped = Promise.all(pumps.map((pump) => pump.stop())).then(() => DBOS.shutdown().catch(quiet));
