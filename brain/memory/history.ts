@@ -13,8 +13,8 @@ export interface Memory {
 }
 
 /**
- * The newest tasks and messages that hold every word of the query. They outlast sessions' logs.
- * With `sharedRouter`, only its own threads are searched.
+ * The newest tasks and messages that contain every word of the query. These are kept longer than sessions' logs. With
+ * `sharedRouter`, only that Router's threads are searched.
  */
 export async function searchHistory(db: Db, query: string, limit: number, sharedRouter?: string): Promise<Memory[]> {
   const served = threadsServedBy(db, sharedRouter ?? "");

@@ -1,4 +1,7 @@
-/** What the agent remembers across sessions and compactions. A note is in force only on the owner's word. */
+/**
+ * Notes are what the agent remembers across sessions and compactions. A note takes effect only if the owner asked for
+ * it or approved it.
+ */
 import { sql } from "kysely";
 import { newId } from "../store/ids.ts";
 import { Rejection } from "../store/rejection.ts";
@@ -71,7 +74,7 @@ const linesWhere = (condition: string) =>
     `(select string_agg(id || ': ' || text, '\n' order by created_at, id) from notes where ${condition})`,
   );
 
-/** For reading the notes in force as part of another statement. `factOfNotes` takes their value. */
+/** Subqueries that read the active notes as part of another statement. Pass the result to `factOfNotes`. */
 export const NOTE_LINES = {
   all: linesWhere("state = 'active'"),
   shared: linesWhere("state = 'active' and is_shared = 1"),

@@ -1,6 +1,6 @@
 /**
- * The prompts and trigger rules that can be changed while the brain runs. Anyone may propose a change, but only the
- * API, for the owner, decides on one: no tool may.
+ * The prompts and trigger rules that can be changed while the brain runs. Anyone may propose a change. Only the owner
+ * decides on one, through the API. No tool may do so.
  */
 import { parse, stringify } from "smol-toml";
 import { messageOf } from "../../common/problem.ts";
@@ -24,13 +24,13 @@ export type Proposal = Row<"proposals">;
 
 export const listTunables = (db: Db) => db.selectFrom("tunables").selectAll().orderBy("target").execute();
 
-/** Nothing unless it has been changed from what the release or the settings say. */
+/** The tuned text of a target. Undefined if it is still the text from the release or the settings. */
 export async function tunedText(db: Db, target: string): Promise<string | undefined> {
   const tuned = db.selectFrom("tunables").select("text").where("target", "=", target).whereRef("text", "!=", "base");
   return (await tuned.executeTakeFirst())?.text;
 }
 
-/** Who the owner is can't be tuned. */
+/** The tunable rules as text. Those that say who the owner is are left out, because they can't be tuned. */
 export const rulesText = (rules: Rules) => stringify(TunableRules.strip().parse(rules)).trim();
 
 export async function rulesInForce(db: Db, source: string, given: Rules): Promise<Rules> {
@@ -46,7 +46,7 @@ function parseRules(text: string) {
   }
 }
 
-/** For a brain's start. Where the settings or the release have changed a text, they win over its tuning. */
+/** Called when the brain starts. If the settings or the release have changed a text, its tuning is discarded. */
 export async function setBases(tx: Tx, bases: Map<string, string>): Promise<void> {
   const before = await listTunables(tx.db);
   for (const { target, base, text } of before.filter((row) => bases.get(row.target) !== row.base)) {
@@ -108,7 +108,7 @@ const MOVES = {
 } as const;
 export const PROPOSAL_DECISIONS = ["approve", "reject", "rollback"] as const;
 
-/** A change is made, or taken back, only on the very text that the owner was shown. */
+/** A change is applied or rolled back only if the current text is exactly the one that the owner was shown. */
 export async function decideProposal(tx: Tx, id: string, decision: keyof typeof MOVES): Promise<Proposal> {
   const { target, before, after, state, ...proposal } = await getProposal(tx.db, id);
   const { from, to } = MOVES[decision];
@@ -139,7 +139,7 @@ export async function decideProposal(tx: Tx, id: string, decision: keyof typeof 
     .executeTakeFirstOrThrow();
 }
 
-/** One hunk, as a proposal is one edit. */
+/** The proposal as a diff. It has one hunk, because a proposal is one edit. */
 export function diffOf({ before, after }: Pick<Proposal, "before" | "after">): string {
   const [old, fresh] = [before.split("\n"), after.split("\n")];
   const most = Math.min(old.length, fresh.length);
