@@ -11,16 +11,19 @@ import { endWaits, failWait, waitingTasks } from "../tasks/waits.ts";
 import { awaitingOnlyThreads } from "../triggers/subscriptions.ts";
 import { isActive, isAway, tasksWithMachines } from "./machine-wait.ts";
 
-/** More tasks are listed than there are places, so that a few that fail to start don't hold up the queue. */
+/** Extra tasks to list beyond the free slots, so that a few that fail to start don't hold up the queue. */
 const SPARE_CANDIDATES = 20;
-/** While the owner's tasks keep the queue busy, one of outsiders' goes ahead of them this often. */
+/** While the owner's tasks keep the queue busy, one outsider's task goes ahead of them this often. */
 const OUTSIDERS_TURN_MS = 60 * 60_000;
 const STALLS = {
   paused: "is paused. It goes on after `farhand-daemon resume` there.",
   full: `already has ${MAX_OPEN_JOBS_PER_MACHINE} jobs waiting or running. It goes on by itself when some have ended.`,
 };
 
-/** The task's machine would start no job now. Such a task must not keep a place that another could use. */
+/**
+ * Whether the task's machine is paused or full, and so would start no job. Such a task must not hold a slot that
+ * another could use.
+ */
 const isStalled = (db: Db) => sql<boolean>`(is_paused = 1 or tasks.machine_id in ${fullMachines(db)})`;
 
 const unstarted = (db: Db) =>
@@ -48,7 +51,7 @@ function placesTaken(db: Db) {
     .select(sql<boolean>`coalesce(trouble, '') like ${sql.lit(`${OUTSIDERS_CAP}%`)}`.as("yieldsToOwner"))
     .where(({ or, and, not, eb }) =>
       or([
-        // Those that an outage holds keep their places, or every queued task would start during it.
+        // Tasks paused by an outage keep their slots. Otherwise every queued task would start during the outage.
         and([eb("tasks.state", "=", "paused"), eb("sessions.state", "=", "active")]),
         and([
           ...[eb("startedAt", "is not", null), isActive, not(isAway), not(isStalled(db))],
@@ -69,7 +72,10 @@ const countPlacesTaken = (db: Db) =>
     ])
     .executeTakeFirstOrThrow();
 
-/** The owner's tasks come first. Then the audience with the fewest places has the next, and within it the oldest task. */
+/**
+ * Orders the queue. The owner's tasks come first. Then comes the audience that holds the fewest slots, with its oldest
+ * task first.
+ */
 function inStartingOrder(db: Db, { mayGoAhead, mayBeOutsiders }: Record<"mayGoAhead" | "mayBeOutsiders", boolean>) {
   const queued = unstarted(db)
     .select(["tasks.id", "isAhead", "tasks.createdAt", askedBy.as("asker")])
@@ -118,9 +124,9 @@ async function hasStartedForOutsiders(db: Db, since: number): Promise<boolean> {
 }
 
 /**
- * Starts queued tasks while fewer than `limit` are working. Outsiders' tasks leave one place for the owner's, unless there is
- * only one. A task that waits takes no place, and one that has started never queues again. Those that work ahead go last,
- * one at a time, and take no place from the others.
+ * Starts queued tasks while fewer than `limit` are working. Outsiders' tasks leave one slot for the owner's, unless the
+ * limit is 1. A waiting task holds no slot, and a task that has started never queues again. Tasks that work ahead start
+ * last, one at a time, and don't count towards the limit.
  */
 export async function advanceTasks(tx: Tx, limit: number): Promise<void> {
   const queue = await readQueue(tx, limit);

@@ -65,7 +65,9 @@ export function createDutyFinder({ db, now }: Pick<Store, "db" | "now">) {
   );
   return {
     ofTask: (taskId: string) => ofTask({ now: now(), taskId }),
-    /** Oldest task first. Asked for that order, SQLite would walk through every task that there has been. */
+    /**
+     * Oldest task first. The sort is done here, because with an ORDER BY SQLite would scan every task there has been.
+     */
     ofAll: async () => (await ofAll({ now: now() })).sort((one, other) => one.createdAt - other.createdAt),
   };
 }

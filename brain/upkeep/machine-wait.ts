@@ -1,10 +1,10 @@
-/** Moves tasks as their machines come and go. */
+/** Changes the state of tasks as their machines go offline and come back. */
 import { sql } from "kysely";
 import type { Db } from "../store/store.ts";
 import type { Duty, Now } from "../tasks/duty.ts";
 import { announceWait, changeTask, finishTask, getTask, openTasks } from "../tasks/tasks.ts";
 
-/** A restart or a blink of the network isn't worth a notice. */
+/** A machine that is offline for less than this, as in a restart or a brief network failure, causes no notice. */
 const QUIET_OFFLINE_MS = 10_000;
 
 export const tasksWithMachines = (db: Db) =>
@@ -19,7 +19,10 @@ export const isAway = sql<boolean>`(link_id is null or policy_problem is not nul
 const isNews = (now: Now) =>
   sql<boolean>`(wait_announced = 0 and link_id is null and presence_at + ${sql.lit(QUIET_OFFLINE_MS)} <= ${now})`;
 
-/** A task that hasn't started leaves `waiting_machine` in advance.ts, since it needs a place. */
+/**
+ * The tasks whose state lags behind their machine's. An unstarted task leaves `waiting_machine` in advance.ts instead,
+ * because it needs a slot.
+ */
 const behindTheirMachines = (db: Db, now: Now) =>
   tasksWithMachines(db).where(({ or, and, not, eb }) =>
     or([

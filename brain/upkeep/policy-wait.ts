@@ -22,7 +22,10 @@ function untold(db: Db) {
   ];
 }
 
-/** Tells the owner once for each task that waits. The cause names paths, so it goes only where the owner alone reads. */
+/**
+ * Tells the owner once for each waiting task. The cause names paths, so it is posted only where nobody else can read
+ * it.
+ */
 export const announcePolicyWait: Duty = {
   due: untold,
   async carryOut(tx, taskId) {

@@ -25,7 +25,9 @@ interface Settings {
   search: SearchEngine | undefined;
 }
 
-/** The work that the leader does on the rows, unasked and with no model. What concerns one machine is in reconcile.ts. */
+/**
+ * Starts the leader's background work on the rows, which needs no model. The work for each machine is in reconcile.ts.
+ */
 export function startUpkeep(
   store: Store,
   { tasksAtOnce, retentionDays, batchSeconds, remote, search }: Settings,

@@ -1,6 +1,7 @@
 /**
- * Carries out the duties of the tasks on the machines that are linked to this replica. The leader also takes the machines
- * that are offline. A hint makes it look at one task, and a sweep finds what falls due with time or has lost its hint.
+ * Carries out the duties of the tasks on the machines that are linked to this replica. The leader also handles offline
+ * machines. A hint triggers a check of one task. A periodic sweep finds duties that became due with time, or whose hint
+ * was lost.
  */
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
@@ -15,11 +16,11 @@ import { carryOutDuties, createDutyFinder, type Due } from "./duties.ts";
 const SWEEP_MS = 1000;
 /** Tasks that share a transaction share one wait for the disk, but keep their machine's lock for longer. */
 const TASKS_AT_ONCE = 20;
-/** The sweep takes care of the rest. */
+/** Hints beyond this many are dropped. The sweep finds their tasks. */
 const MAX_HINTED = 2000;
 
 interface Replica {
-  /** The id of each of its links starts with that of its term. */
+  /** The replica's current membership. The id of each link that the replica holds starts with this id. */
   term(): { id: string } | undefined;
   isLeader(): boolean;
 }
@@ -92,14 +93,14 @@ function takeAll(ids: Set<string>): string[] {
 
 /** Each machine's duties are carried out in transactions of their own, so a machine that is slow or fails delays no other. */
 function createMachineQueues(store: Store) {
-  /** For each machine that has some: the duties that wait, by task. */
+  /** The waiting duties, by machine and then by task. A machine with none has no entry. */
   const queues = new Map<string, { tasks: Map<string, Set<string>>; finished: Promise<void> }>();
   let isStopped = false;
   let lastFailure: string | undefined;
 
   async function drain(machineId: string, tasks: Map<string, Set<string>>): Promise<void> {
     do {
-      // SQLite answers without yielding, so sockets get their turn here, and more duties can join.
+      // SQLite answers without yielding. Yield here, so that sockets are served and more duties can join the batch.
       await new Promise(setImmediate);
       const batch = [...tasks].slice(0, TASKS_AT_ONCE);
       for (const [taskId] of batch) tasks.delete(taskId);
@@ -109,7 +110,7 @@ function createMachineQueues(store: Store) {
         });
         lastFailure = undefined;
       } catch (error) {
-        // The next sweep finds them again.
+        // The next sweep finds these duties again.
         if (messageOf(error) !== lastFailure) log.error("Can't tend a machine's tasks", { cause: messageOf(error) });
         lastFailure = messageOf(error);
       }

@@ -1,4 +1,7 @@
-/** Keeps the database from growing without end. Of a log it takes only a whole ended session, or a compacted prefix. */
+/**
+ * Keeps the database from growing without end. It deletes only the whole log of an ended session, or the compacted
+ * start of a log.
+ */
 import { DAY_MS } from "../../common/time.ts";
 import { dayIn } from "../../common/zoned-time.ts";
 import { closeCalls } from "../models/ledger.ts";
@@ -10,7 +13,7 @@ import { awaitingReview } from "../tasks/folder-record.ts";
 import { endUnusedRouters } from "../threads/routers.ts";
 import { MAIN_THREAD } from "../threads/threads.ts";
 
-/** So that one transaction holds nothing up for long. */
+/** Batches are small, so that one transaction never blocks others for long. */
 const SESSIONS_AT_ONCE = 20;
 const ROWS_AT_ONCE = 2000;
 const IGNORED = { days: 30, count: 100_000 };
@@ -39,7 +42,7 @@ export async function prune(tx: Tx, { logs, history }: Retention): Promise<boole
   return history > 0 && (await pruneHistory(tx, before(Math.max(history, logs)))) > 0;
 }
 
-/** Strangers decide how many of these there are, so they are bounded by count as well. */
+/** Prunes ignored triggers. Strangers control how many arrive, so they are limited by count as well as by age. */
 export async function pruneIgnored({ db, now }: Tx): Promise<void> {
   const ignored = db.selectFrom("triggers").where("outcome", "=", "ignored");
   const last = await ignored
@@ -96,7 +99,7 @@ async function pruneCompacted(tx: Tx, before: number): Promise<number> {
 
 async function pruneLooseRows({ db }: Tx, before: number): Promise<number> {
   const openTasks = db.selectFrom("tasks").select("id").where("endedAt", "is", null);
-  // A job that another once waited for goes in the batch after that one.
+  // A job that another job waited for is deleted in a later batch than that other job.
   const jobs = db
     .selectFrom("jobs")
     .select("id")
@@ -172,7 +175,7 @@ async function pruneHistory({ db }: Tx, before: number): Promise<number> {
   let threads = db.selectFrom("threads").select("id").where("heardAt", "<", before).where("id", "!=", MAIN_THREAD);
   for (const table of ["messages", "outbox", "tasks", "inbox", "timers"] as const)
     threads = threads.where("id", "not in", db.selectFrom(table).select("threadId"));
-  // An open task's cap is counted from these.
+  // An open task's spending is kept, because its cap is checked against it.
   const openTasks = db.selectFrom("tasks").select("id").where("endedAt", "is", null);
   return (
     ended.length +
