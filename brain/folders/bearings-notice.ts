@@ -1,4 +1,6 @@
-/** What a Worker would otherwise spend its first calls on: its folder's branch, status, commits and files. */
+/**
+ * Describes a Worker's folder (branch, status, commits and files), so that it needn't spend its first calls on that.
+ */
 import {
   type Bearings,
   type Bearings_Git,
@@ -10,7 +12,7 @@ import type { Folder } from "../tasks/folder-record.ts";
 
 const MAX_SUBJECT_LENGTH = 110;
 
-/** Empty for a new scratch folder, of which there is nothing to say. */
+/** Returns an empty string for a scratch folder that has no files. */
 export function bearingsInWords({ git, entries, topEntries, hidden }: Bearings, kind: FolderKind, folder: Folder) {
   if (kind === FolderKind.SCRATCH && !entries?.count) return "";
   const lines = [

@@ -1,4 +1,4 @@
-/** The jobs that run a machine's folder program, and how their ends are read. */
+/** Starts the jobs that run a machine's folder program, and interprets their results. */
 import { type DescMessage, fromJsonString, type MessageInitShape, type MessageShape } from "@bufbuild/protobuf";
 import { tellsOfFullDisk } from "../../common/full-disk.ts";
 import { FolderKind, type FolderWorkSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
@@ -12,7 +12,7 @@ import { changeFolder } from "../tasks/folder-record.ts";
 import type { Task } from "../tasks/tasks.ts";
 
 const MAX_COMPLAINT_LENGTH = 1500;
-/** A shell gives death by a signal as this plus the signal's number. */
+/** A shell reports death by a signal as an exit code of this plus the signal's number. */
 const SIGNALLED = 128;
 const NO_KEEPER = /keeper (kept failing|couldn't start)/;
 
@@ -24,9 +24,9 @@ export const WIRE_KINDS = {
 } as const;
 
 interface FolderJob {
-  /** What the owner is shown of it. */
+  /** Describes the job to the owner. */
   summary: string;
-  /** Where it starts. */
+  /** The folder in which the job starts. */
   folder: string;
   reach: Reach;
   work: MessageInitShape<typeof FolderWorkSchema>["work"];
@@ -37,7 +37,7 @@ export function startFolderJob(tx: Tx, { id, machineId, trust }: Task, { work, .
   return createJob(tx, { ...job, machineId, trust, scope: id, isChore: true, operation });
 }
 
-/** A folder has one such job at a time. */
+/** Records `job` as the folder's maintenance job (its `chore`). A folder has only one at a time. */
 export async function awaitChore(tx: Tx, chore: Chore, job: Job): Promise<Job> {
   await changeFolder(tx, job.scope, { chore, jobId: job.id });
   return job;
@@ -47,7 +47,7 @@ const printed = (job: Job) => Buffer.concat(storedPieces(job).map(({ data }) => 
 
 export const succeeded = ({ state, exitCode }: Job) => state === "exited" && exitCode === 0;
 
-/** Nothing if the job failed, or if a full disk or a power cut has lost its output. */
+/** Returns undefined if the job failed, or if its output was lost to a full disk or a power cut. */
 export function resultOf<Schema extends DescMessage>(schema: Schema, job: Job): MessageShape<Schema> | undefined {
   try {
     return succeeded(job) ? fromJsonString(schema, printed(job), { ignoreUnknownFields: true }) : undefined;
@@ -56,24 +56,27 @@ export function resultOf<Schema extends DescMessage>(schema: Schema, job: Job): 
   }
 }
 
-/** Why a job has no result. */
+/** Explains why a job has no result. */
 export function complaintOf(job: Job): string {
   if (succeeded(job)) return job.reason || `The output of its job ${job.id} is incomplete.`;
   const remarks = printed(job).trim().slice(-MAX_COMPLAINT_LENGTH);
   return [remarks, job.reason].filter(Boolean).join("\n") || `Its job ${job.id} ended as ${job.state}.`;
 }
 
-/** Whether a crash, a shutdown or a restore ended the job, and neither its own work nor the owner. */
+/** Whether a crash, a shutdown or a restore ended the job, as opposed to the job itself or the owner. */
 export function wasInterrupted({ state, exitCode, cancel, reason }: Job): boolean {
   if (cancel === "stop") return false;
   if (state === "stopped") return !reason?.startsWith(TIMED_OUT);
   return state === "lost" || (state === "expired" && cancel === "expire") || (exitCode ?? 0) > SIGNALLED;
 }
 
-/** Whether git itself failed. Its words don't always tell a passing cause, such as a full disk, from a lasting one. */
+/** Whether git itself failed. Its message doesn't always show if the cause is temporary, as a full disk is. */
 export const failedInGit = (job: Job) =>
   job.state === "exited" && !succeeded(job) && /^(fatal|error): /m.test(complaintOf(job));
 
-/** Whether the job failed for a cause that often passes: a full disk, or a keeper that ended before it took the job. */
+/**
+ * Whether the job failed for a cause that is often temporary: a full disk, or a keeper that exited before taking the
+ * job.
+ */
 export const metPassingFault = (job: Job) =>
   !succeeded(job) && job.cancel !== "stop" && (tellsOfFullDisk(complaintOf(job)) || NO_KEEPER.test(job.reason ?? ""));

@@ -6,8 +6,8 @@ import type { Tx } from "../store/store.ts";
 import { changeFolder, getFolder } from "../tasks/folder-record.ts";
 
 /**
- * Moves a task that works in place to another folder: a smaller part of its own, or a clone of a repository. Its Worker
- * sleeps until that is ready. `withoutUndo` asks the owner to let it change what is too large for a checkpoint.
+ * Moves a task that works in place to a subfolder, or to a clone of a repository. Its Worker is paused until the new
+ * folder is ready. `withoutUndo` asks for the owner's permission to change files that are too large for a checkpoint.
  */
 export async function changePlace(tx: Tx, taskId: string, name: string, withoutUndo: boolean): Promise<void> {
   const { kind, path, top, inPlace } = await getFolder(tx.db, taskId);
@@ -16,7 +16,7 @@ export async function changePlace(tx: Tx, taskId: string, name: string, withoutU
   const isInside = !asked.startsWith("~") && isWithin(resolve(asked), top);
   if (kind !== "plain" && !(inPlace && isInside))
     throw new Rejection("conflict", "Your folder is settled. Other repositories need other tasks.");
-  // Such a command could go on writing in the old folder after its checkpoint is gone.
+  // A running command could keep writing to the old folder after its checkpoint is gone.
   const running = (await awaitedJobsOf(tx.db, taskId)).find((job) => job.kind === "command" && !job.stopping);
   if (running) throw new Rejection("conflict", `${running.jobId} is still running. Wait for it or stop it first.`);
   const record = JSON.stringify({ isMoving: true, withoutUndo });

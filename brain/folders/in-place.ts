@@ -18,7 +18,10 @@ import { awaitChore, complaintOf, resultOf, startFolderJob } from "./folder-jobs
 
 type Direction = "apply" | "undo";
 
-/** With no `paths`, an undo takes out all that is surely the task's, and an apply brings back all that is out. */
+/**
+ * If `paths` is empty, an undo reverts every change that is certainly the task's, and an apply restores every reverted
+ * change.
+ */
 export async function moveInPlace(tx: Tx, task: Task, folder: Folder, what: Direction, paths: string[]): Promise<Job> {
   const holder = await holderOf(tx.db, task.machineId, folder.origin);
   if (holder) throw new Rejection("conflict", `${holder.id} is changing ${folder.origin}. Try again when it is done.`);

@@ -1,6 +1,7 @@
 /**
- * A clone that starts from earlier tasks' changes holds them too. The machine gives each piece of sealed work an id, and
- * calls it a layer. This keeps track of which layers are in the owner's checkout, so that none is brought twice.
+ * A clone that starts from earlier tasks' changes contains those changes too. The machine gives an id to each piece of
+ * sealed work, called a layer. This module tracks which layers are in the owner's checkout, so that none is merged
+ * twice.
  */
 import { FolderKind, type Prepared } from "../../common/gen/farhand/v1/folder_pb.ts";
 import { literal, quoted } from "../../common/literal.ts";
@@ -27,15 +28,15 @@ const earlierFolders = (db: Db, id: string) =>
 const giversOf = (db: Db, id: string) => earlierFolders(db, id).where("givesChanges", "=", 1);
 
 /**
- * The earlier tasks whose changes a task's new clone is to have, if they are to the same checkout. A clone may be made long
- * after the wait has ended, so this leaves out changes that were discarded or deleted since.
+ * The earlier tasks whose changes belong in a task's new clone, provided that they changed the same checkout. The clone
+ * may be made long after those tasks ended, so changes that were discarded or deleted since are left out.
  */
 export async function sourcesOf(db: Db, id: string) {
   const kept = await giversOf(db, id).where("folders.state", "!=", "removed").execute();
   return kept.filter(({ review }) => review !== "discarded");
 }
 
-/** Why a task can't work in the folder that was prepared, if that lacks changes that it should have. */
+/** If the prepared folder lacks changes that the task should start from, explains why the task can't work there. */
 export async function lackOfInheritance(db: Db, task: Task, { kind, origin, inherited }: Prepared) {
   const lacking = (await sourcesOf(db, task.id)).filter((one) => one.origin === origin && !inherited.includes(one.id));
   if (lacking.length === 0 || kind === FolderKind.SCRATCH) return undefined;
@@ -92,8 +93,8 @@ export async function takenLayers(db: Db, id: string): Promise<string[]> {
 }
 
 /**
- * An earlier task that the owner took after this one had brought its work. An undo of this one would take that work out,
- * while the earlier task still counted as accepted.
+ * Finds an earlier task that the owner accepted after this task had already merged its work. Undoing this task would
+ * remove that work, while the earlier task still counted as accepted.
  */
 export async function acceptedOnTopOf(db: Db, folder: Folder): Promise<string | undefined> {
   // A layer's id starts with that of its task.
@@ -106,12 +107,15 @@ export async function acceptedOnTopOf(db: Db, folder: Folder): Promise<string | 
 
 interface Landing {
   verdict: "accept" | "apply" | "undo";
-  /** How many of the task's applies and accepts stand now, and what the last one brought. */
+  /** The number of the task's applies and accepts that haven't been undone. `layers` is what the last one merged. */
   landings: number;
   layers: string[];
 }
 
-/** An accept also settles the earlier tasks whose work it brings, and its undo lists them again. Returns that in words. */
+/**
+ * Records which layers are merged. Accepting a task also accepts the earlier tasks whose work it contains, and undoing
+ * it puts them up for review again. Returns a description of that for the owner.
+ */
 export async function recordLayers(tx: Tx, id: string, { verdict, landings, layers }: Landing): Promise<string> {
   const folder = await getFolder(tx.db, id);
   const standing = Array.from({ length: landings }, (_, at) =>
@@ -143,14 +147,14 @@ export async function recordLayers(tx: Tx, id: string, { verdict, landings, laye
   return ` Those of ${titlesOf(settled)} ${isUndo ? "await review again" : "are accepted with them"}.`;
 }
 
-/** For the notice of a task's changes. Empty if they are all its own. */
+/** A sentence for the notice of a task's changes, naming the earlier tasks they include. Empty if there are none. */
 export async function inheritedInWords(db: Db, { id }: Task, { kind, origin, landings }: Folder): Promise<string> {
   const sources = kind === "clone" && landings === 0 ? await giversOf(db, id).execute() : [];
   const undecided = sources.filter((one) => one.origin === origin && one.review !== "accepted");
   return undecided.length > 0 ? `They include those of ${titlesOf(undecided)}, which it started from.` : "";
 }
 
-/** For the notice of a discard. */
+/** A sentence for the notice of a discard, naming the later tasks that still contain the changes. */
 export async function heirsInWords(db: Db, id: string): Promise<string> {
   const heirs = await heirsOf(db, id);
   return heirs.length > 0 ? ` They are still part of ${titlesOf(heirs)}, which started from them.` : "";

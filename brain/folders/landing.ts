@@ -25,7 +25,7 @@ export interface LandOrder {
   reviewed?: string;
 }
 
-/** What the folder's job was told to do, if that is a merge. */
+/** The order that the folder's job is carrying out, if that job is a merge. */
 export const landOrderOf = ({ landOrder }: Folder): LandOrder | undefined =>
   landOrder ? JSON.parse(landOrder) : undefined;
 

@@ -18,7 +18,7 @@ export function folderNotice(folder: Folder, prepared: Prepared, terms: Terms): 
   const { kind, path, top, origin, keepsPath, notes, rules, skills, bearings } = prepared;
   const shown = keepsPath ? origin + path.slice(top.length) : path;
   const skillLines = skills.map(({ name, description, path }) => visibleLine(`- ${name}: ${description} (${path})`));
-  // A file's name may hold a line break, and what follows it must not pass for a line of the system's.
+  // A file name may contain a line break. The text after it must not look like a line from the system.
   const about = [`Your folder: ${shown}, ${placeInWords(folder, prepared, terms)}`, ...notes].map(visibleLine);
   // An outsider may have joined a task that began as the owner's, in a folder that shows the owner's work.
   const maySee = terms.readsWorkspaces || terms.isCommittedOnly;

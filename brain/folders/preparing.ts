@@ -1,4 +1,4 @@
-/** From a task's start until its Worker is told where it works. */
+/** Prepares a task's folder: everything from the task's start until its Worker is told where it works. */
 
 import { FOLDER_KINDS } from "../../common/api/states.ts";
 import { Prepare_Checkpoint, type Prepared, PreparedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
@@ -40,9 +40,10 @@ export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void>
     await changeFolder(tx, task.id, { kind: "plain", path: asked, inPlace: null });
     return begin(tx, task, `[Your folder: ${asked || "the first workspace"}, in place.]`);
   }
-  // An outsider's task can write all of a scratch folder, so the folder program must see no workspace when it reads one.
+  // An outsider's task can write anywhere in a scratch folder, so the folder program must have no access to a workspace
+  // while it reads one.
   const staysInScratch = folder.kind === "scratch" && task.trust !== "owner";
-  // A folder that was removed has lost its notice. It is made again as it was at first, with nothing in it to read.
+  // A removed folder has no notice. It is created again in the same way as at first, and has no files to read.
   const startsInScratch = staysInScratch && folder.notice !== null;
   const wanted = WIRE_KINDS[staysInScratch ? "scratch" : place === "own" ? "clone" : place];
   const inPlace = { isDefaultFolder: asked === "", withoutUndo: inPlaceOf(folder)?.withoutUndo ?? false };
@@ -67,17 +68,21 @@ export async function prepare(tx: Tx, task: Task, folder: Folder): Promise<void>
   await awaitChore(tx, "prepare", await startFolderJob(tx, task, job));
 }
 
-/** An outsider may have spoken to the owner's task while that was waiting to start. */
+/** Whether the task sees only committed work. An outsider may have written to the owner's task before it started. */
 const getsCommittedOnly = ({ trust }: Task, { outsiders, kind, place }: Folder) =>
   outsiders === 1 || (trust !== "owner" && !kind && place !== "in_place");
 
-/** Whether a clone that is taken up again is brought up to date. An outsider must not get what the owner hasn't committed. */
+/**
+ * Whether a reused clone is updated from the owner's checkout. An outsider must not get the owner's uncommitted work.
+ */
 const getsOwnersNews = ({ trust }: Task, { clone, outsiders, inCheckout }: Folder) =>
   clone !== null && (outsiders ? !inCheckout : trust === "owner");
 
-/** A task that was sent back goes on from its last changes. Those that the owner already has get a new checkpoint. */
+/**
+ * A task that was sent back continues from its last changes. If the owner already has them, it gets a new checkpoint.
+ */
 function checkpointFor({ state, changes, place, kind, inCheckout }: Folder): Prepare_Checkpoint {
-  // While it waited, another task was changing the checkout.
+  // While this task waited, another task was changing the checkout.
   if (changes === null) return state === "waiting" ? Prepare_Checkpoint.RENEW : Prepare_Checkpoint.UNSPECIFIED;
   if (place === "in_place" || kind === "plain") return inCheckout ? Prepare_Checkpoint.STACK : Prepare_Checkpoint.RENEW;
   return inCheckout ? Prepare_Checkpoint.RENEW : Prepare_Checkpoint.UNSPECIFIED;
@@ -107,11 +112,11 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
   if (lack) return finishTask(tx, task, "failed", lack);
 
   const { path, origin, top, linked } = prepared;
-  // A task that only narrows its folder has held the checkout all along.
+  // A task that only moves to a subfolder already holds the checkout.
   const isNarrowing = folder.kind === "in_place" && inPlaceOf(folder)?.isMoving;
   const holder = kind === "in_place" && !isNarrowing && (await holderOf(tx.db, task.machineId, origin));
   if (holder) {
-    // One that has ended holds the checkout only for its servers.
+    // A holder that has ended keeps the checkout only because its servers still run.
     await stopServers(tx, holder.id);
     await changeFolder(tx, task.id, { state: "waiting", origin });
     return announce(
@@ -144,7 +149,7 @@ export async function afterPreparing(tx: Tx, task: Task, folder: Folder, job: Jo
   await begin(tx, task, notice);
 }
 
-/** The project's own script is an ordinary command, so it runs at most once. */
+/** Runs the project's setup script. It is an ordinary command, so it runs at most once. */
 async function startSetup(tx: Tx, task: Task, { setup }: Prepared, notice: string): Promise<void> {
   await changeFolder(tx, task.id, { notice });
   const folder = await getFolder(tx.db, task.id);
@@ -166,7 +171,7 @@ export async function afterSetup(tx: Tx, task: Task, folder: Folder, job: Job): 
   await begin(tx, task, `${folder.notice}\n\n${failure || "[The project's .farhand/setup has run.]"}`, failure);
 }
 
-/** Another agent that does the task is told only the `warning`. */
+/** Tells the Worker about its folder and starts it. If another agent does the task, it is told only the `warning`. */
 async function begin(tx: Tx, task: Task, place: string, warning = ""): Promise<void> {
   const notice = [place, await peersNotice(tx.db, task)].filter(Boolean).join("\n\n");
   const noticeSeq = await append(tx, task.id, { kind: "input", source: "notice", text: notice }, "waking");

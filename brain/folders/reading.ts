@@ -11,7 +11,9 @@ const STATUSES: Partial<Record<Status, ChangedFileView["status"]>> = {
   [Status.IN_COMMITS]: "in_commits",
 };
 
-/** A version is when the task ended, which the brain checks, and the id of its work, which the machine checks. */
+/**
+ * A version has two parts: the task's end time, which the brain checks, and its work's id, which the machine checks.
+ */
 export function workIdIn(version: string | undefined, { endedAt }: Task): string {
   if (version === undefined) return "";
   const [ended, id = ""] = version.split("-");

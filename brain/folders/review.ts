@@ -1,4 +1,4 @@
-/** What an ended task changed, and the owner's last word on it. */
+/** Lists what an ended task changed, and carries out the owner's verdict on it. */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { counted } from "../../common/amounts.ts";
@@ -60,7 +60,7 @@ function compare(
           ? "Show the task's changes"
           : "Find the task's changes",
     folder: top,
-    // A clone that an earlier release made reads its objects from the original.
+    // A clone made by an earlier release reads its git objects from the original repository.
     reach: clone || kind === "scratch" ? Reach.OWN_FOLDER_ONLY : Reach.OWN_FOLDER,
     work: {
       case: "compare",
@@ -112,7 +112,7 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
   if (task.endedAt === null) return;
   await changeFolder(tx, id, { state: "sealed" });
   if (sealed && sealed.files + sealed.commits + sealed.products + sealed.autorun.length === 0 && !hasFilesBeside) {
-    // What the owner took from it earlier can still be undone.
+    // Changes that the owner took from this task earlier can still be undone.
     const earlier = { ...acceptedNow(tx), inCheckout: 1 } as const;
     return changeFolder(tx, id, { changes: null, removeAt: tx.now, ...(folder.landings > 0 && earlier) });
   }
@@ -127,7 +127,7 @@ export async function afterSealing(tx: Tx, task: Task, folder: Folder, job: Job)
     );
   // The Worker's report covers new files, and nothing of the owner's is at stake.
   if (sealed.onlyAdds) return;
-  // A verdict from before this list was made doesn't cover files that run by themselves.
+  // A verdict given before this list was made doesn't cover files that run automatically.
   if (sealed.autorun.length > 0 && dueVerdictOf(folder)?.verdict !== "undo")
     await changeFolder(tx, id, { dueVerdict: null });
   else if (folder.dueVerdict) return;
@@ -184,7 +184,7 @@ interface ReviewWish {
   reviewed?: string | undefined;
 }
 
-/** Starts a job whose result is a Review. `endedAt` is null unless it is of the sealed changes. */
+/** Starts a job whose result is a Review. `endedAt` is null unless the review shows the sealed changes. */
 export async function startReview(tx: Tx, task: Task, { commit = "", path = "", skip = 0, reviewed }: ReviewWish) {
   const folder = await folderWithChanges(tx, task);
   await requireFolderProgram(tx, task);
@@ -206,16 +206,17 @@ async function requireFolderProgram(tx: Tx, { machineId }: Task): Promise<void> 
 interface VerdictOptions {
   /** The new place of a checkout that has moved. */
   into?: string | undefined;
-  /** Takes changes that conflict, with markers. */
+  /** Merges changes even if they conflict, leaving conflict markers. */
   markers?: boolean | undefined;
-  /** Only these, of changes that were made in place. */
+  /** Limits the verdict to these paths. Only for changes that were made in place. */
   paths?: string[] | undefined;
-  /** The version of the review that the verdict rests on. */
+  /** The version of the review that the verdict is based on. */
   reviewed?: string | undefined;
 }
 
 /**
- * Returns the job that carries it out, if it takes one. Changes that couldn't be listed are first looked for again.
+ * Returns the job that carries out the verdict, if one is needed. If the changes couldn't be listed earlier, that is
+ * tried again first.
  */
 export async function giveVerdict(
   tx: Tx,
@@ -243,7 +244,7 @@ export async function giveVerdict(
 const dueVerdictOf = ({ dueVerdict }: Folder): { verdict: Verdict; options: VerdictOptions } | undefined =>
   dueVerdict ? JSON.parse(dueVerdict) : undefined;
 
-/** Carries out the verdict that a task in place was given while its servers ran. Call it once the task is sealed. */
+/** Carries out a verdict that was postponed while an in-place task's servers ran. Call it once the task is sealed. */
 export async function giveDueVerdict(tx: Tx, task: Task): Promise<void> {
   const due = dueVerdictOf(await getFolder(tx.db, task.id));
   if (!due) return;
@@ -279,7 +280,7 @@ async function carryOutVerdict(
     return undefined;
   }
 
-  // After an apply, a clone's commits have yet to arrive.
+  // An apply doesn't bring a clone's commits into the checkout, so an accept still has work to do.
   const isAllIn = inCheckout && (folder.landings === 0 || folder.changes === null) && !inPlaceOf(folder)?.hasHeldFiles;
   if (verdict === "resolve") {
     if (kind !== "clone" || (folder.review !== "pending" && !folder.conflicts))
@@ -300,7 +301,7 @@ async function carryOutVerdict(
       `The changes of ${quoted(task.title)} are discarded. Its folder is deleted in a week.${await heirsInWords(tx.db, task.id)}`,
     );
   } else if (verdict === "accept" && (isAllIn || pushed || kind === "scratch")) {
-    // A scratch folder's files are nowhere else.
+    // A scratch folder holds the only copy of its files, so it is kept.
     await changeFolder(tx, task.id, { ...acceptedNow(tx), ...(kind === "scratch" && { removeAt: null }) });
     const where =
       kind === "scratch" ? `They stay in ${literal(folder.top)}.` : inCheckout ? "" : "They were already pushed.";
@@ -338,7 +339,7 @@ async function changeCheckout(tx: Tx, task: Task, folder: Folder, order: LandOrd
     );
   const holder = await holderOf(tx.db, task.machineId, origin);
   if (holder) throw new Rejection("conflict", `${holder.id} is changing ${origin}. Try again when it is done.`);
-  // What version 0.1.0 applied from a clone is taken out by its patch.
+  // Changes that version 0.1.0 applied from a clone are undone with their patch.
   const isMerged = kind === "clone" && (what === "apply" || landings > 0);
   return isMerged ? startLanding(tx, task, folder, order) : startChange(tx, task, folder, what);
 }

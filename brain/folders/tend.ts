@@ -16,9 +16,9 @@ import { acceptedNow, afterChanging, afterSealing, disarm, giveDueVerdict, seal,
 
 const MAX_RETRIES = 8;
 const MAX_GIT_RETRIES = 2;
-/** Few, because the owner may need to discard the task to make room. A later verdict lists the changes again. */
+/** Kept low, because the owner may need to discard the task to free space. A later verdict lists the changes again. */
 const MAX_LISTING_RETRIES = 4;
-/** The wait for room on a full disk. It doubles each time. */
+/** The first wait for space on a full disk. It doubles with each retry. */
 const FIRST_PAUSE_MS = 1000;
 const RETRY_REMOVAL_MS = 24 * 60 * 60_000;
 const GONE = {
@@ -31,7 +31,10 @@ const GONE = {
   inCheckout: 0,
 } as const;
 
-/** A duty towards the folders that `find` lists. One that can't be tended now, as on a full machine, holds up no other. */
+/**
+ * Makes a duty that calls `tend` for each folder that `find` lists. A folder that can't be handled now, as on a full
+ * machine, doesn't hold up the others.
+ */
 function tending(
   find: (db: Db, now: Now) => FolderQuery,
   tend: (tx: Tx, task: Task, folder: Folder) => Promise<unknown>,
@@ -50,7 +53,7 @@ const folders = (db: Db) =>
 
 type FolderQuery = ReturnType<typeof folders>;
 
-/** Those that have no chore, on machines that are online. */
+/** Folders with no maintenance job, on machines that are online. */
 const idle = (db: Db) => folders(db).where("jobId", "is", null).where("linkId", "is not", null);
 
 const openJobsOf = ({ selectFrom }: ExpressionBuilder<Tables, "folders" | "tasks" | "machines">) =>
@@ -62,8 +65,9 @@ const ofEndedTasks = (db: Db) =>
     .where((row) => row.not(row.exists(openJobsOf(row))));
 
 /**
- * A folder of the task's own is sealed while the servers that it has left still run, and what they write later is left out.
- * The owner's own files must stay under watch, so a task that worked in place is sealed once its servers have ended.
+ * A clone or scratch folder is sealed even while the task's servers still run, and their later writes are left out.
+ * Changes to the owner's own files must all be tracked, so a task that worked in place is sealed only after its servers
+ * have ended.
  */
 const readyToSeal = (db: Db) =>
   idle(db)
@@ -87,7 +91,7 @@ export const stopServersInTime = tending(
   (tx, task) => stopServers(tx, task.id),
 );
 
-/** A server could have written the clone's git settings again since the seal put them aside. */
+/** Puts a clone's git settings aside again once its servers end. A server could have rewritten them after the seal. */
 export const afterServers = tending(
   (db) =>
     serving(db)
@@ -132,7 +136,7 @@ export const prepareFolder = tending(
         return or([eb("folders.state", "!=", "waiting"), not(exists(sameCheckout))]);
       }),
   async (tx, task, folder) => {
-    // The query can't tell of a holder whose checkout is inside or around this one.
+    // The query misses a task that holds a checkout inside or around this one.
     if (folder.state === "waiting" && (await holderOf(tx.db, task.machineId, folder.origin))) return;
     await prepare(tx, task, folder);
   },
@@ -145,7 +149,7 @@ export const sealFolder = tending(
       .where((row) =>
         row.or([
           row.and([row("needsUpgrade", "=", 0), row("retryAt", "<=", now)]),
-          // These are sealed with no job.
+          // Sealing these folders needs no job.
           row("folders.state", "!=", "ready"),
           row("kind", "is", null),
           row.and([row("kind", "=", "plain"), row("inPlace", "is", null)]),
@@ -154,10 +158,10 @@ export const sealFolder = tending(
   async (tx, task, folder) => {
     if (!folder.kind || (folder.kind === "plain" && !folder.inPlace) || isThrowaway(task, folder))
       await changeFolder(tx, task.id, { state: "sealed", removeAt: tx.now });
-    // It ended while it was moving to another folder, and may have changes in the one that it had.
+    // The task ended while it was moving to another folder, and may have changes in the old one.
     else if (folder.state !== "ready" && inPlaceOf(folder)?.isMoving)
       await changeFolder(tx, task.id, { state: "ready", inPlace: "{}" });
-    // It was sent back and never began again, so its changes are those from before.
+    // The task was sent back but never restarted, so its changes are the same as before.
     else if (folder.state !== "ready") {
       const isTaken = folder.kind === "clone" && folder.inCheckout;
       const review = isTaken ? acceptedNow(tx) : ({ review: "pending" } as const);
@@ -180,13 +184,13 @@ async function takeIn(tx: Tx, task: Task, folder: Folder): Promise<void> {
   if (folder.chore === "prepare") return afterPreparing(tx, task, folder, job);
   if (folder.chore === "seal") return afterSealing(tx, task, folder, job).then(() => giveDueVerdict(tx, task));
   if (folder.chore !== "remove") return afterChanging(tx, task, folder, job);
-  // A scratch folder that is still there may hold an outsider's files, which `prepare` tells by its notice.
+  // A scratch folder that wasn't removed may hold an outsider's files. Keeping the notice tells `prepare` so.
   const notice = folder.kind === "scratch" && !succeeded(job) ? folder.notice : null;
   if (task.endedAt === null) return changeFolder(tx, task.id, { ...GONE, state: "unprepared", notice });
   await changeFolder(tx, task.id, succeeded(job) ? GONE : { removeAt: tx.now + RETRY_REMOVAL_MS });
 }
 
-/** All of the folder program's work is safe to repeat. Returns whether a job that was cut short will be. */
+/** Returns whether an interrupted job will be retried. All of the folder program's work is safe to repeat. */
 async function tryAgain(tx: Tx, task: Task, folder: Folder, job: Job): Promise<boolean> {
   const { chore, state } = folder;
   const schema = chore === "prepare" ? PreparedSchema : chore === "seal" ? SealedSchema : undefined;
@@ -199,7 +203,7 @@ async function tryAgain(tx: Tx, task: Task, folder: Folder, job: Job): Promise<b
     return true;
   }
   if (!wasInterrupted(job) && !lostItsResult) return false;
-  // The next look at the folders starts these again, once the machine is online.
+  // The next check of the folders restarts these jobs, once the machine is online.
   if (chore === "prepare") return task.endedAt === null;
   if (isLastListing || (chore === "remove" && task.endedAt !== null)) return true;
 

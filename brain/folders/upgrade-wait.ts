@@ -1,4 +1,4 @@
-/** A daemon from before the folder program still runs commands. What needs that program waits for its upgrade. */
+/** A daemon that predates the folder program still runs commands. Work that needs the program waits for an upgrade. */
 import { quoted } from "../../common/literal.ts";
 import type { Db } from "../store/store.ts";
 import type { Duty } from "../tasks/duty.ts";
