@@ -1,4 +1,4 @@
-/** The one direct way to the owner, which needs neither the brain nor the database. */
+/** Sends alerts directly to the owner. This is the only way that needs neither the brain nor the database. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 
@@ -10,20 +10,20 @@ export interface Alert {
   text: string;
 }
 
-/** Rejects unless the alert was taken. */
+/** Rejects unless the alert was accepted. */
 export type SendAlert = (alert: Alert) => Promise<void>;
 
 export const webhookAlert =
   (url: string): SendAlert =>
   async ({ id, kind, text }) => {
-    // Chat services read these two as markup, and the text may quote a Worker.
+    // Chat services treat < and @ as markup, and the text may quote a Worker.
     const body = JSON.stringify({
       text: `Farhand: ${text.replaceAll("<", "‹").replaceAll("@", "@\u200b")}`,
       incident: id,
       kind,
     });
     const headers = { "content-type": "application/json", "idempotency-key": id };
-    // The URL is a secret, and fetch may quote it.
+    // The URL is a secret and fetch's error may quote it, so that error is dropped.
     const response = await fetch(url, { method: "POST", body, headers, signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(
       () => undefined,
     );

@@ -7,24 +7,24 @@ export const RIGHTS = ["notify", "wake", "nudge", "stop_job", "pause_task", "pau
 export type Right = (typeof RIGHTS)[number];
 export type Repair = Exclude<Right, "notify">;
 
-/** Something that is wrong now. It is one incident for as long as look after look finds its key. */
+/** Something that is wrong now. It stays one incident for as long as each round of checks finds the same `key`. */
 export interface Finding {
   key: string;
   kind: IncidentKind;
   text: string;
   session?: string;
   job?: string;
-  /** The last instruction that its task had been given. After another, the finding no longer holds. */
+  /** The last instruction that the task had been given. A newer instruction makes the finding obsolete. */
   instruction?: number;
-  /** From the mildest up. One is tried when the incident opens, and the next each time that it has got worse. */
+  /** The repairs to try, mildest first. One is tried when the incident opens, and the next each time it gets worse. */
   repairs?: Repair[];
-  /** What a nudge says. Only code writes it, so nothing that a Worker has read can speak through it. */
+  /** The text of a nudge. Only code writes it, so nothing that a Worker has read can get into it. */
   nudge?: string;
-  /** It has got worse when `value` has grown by `margin`. Left out: after ten minutes. */
+  /** The incident has got worse when `value` has grown by `margin`. By default, that is after ten minutes. */
   measure?: { value: number; margin: number };
-  /** It may be a passing moment, and counts only if an earlier look saw the same. */
+  /** Set if the problem may be momentary. The finding then counts only if an earlier check had the same snapshot. */
   snapshot?: string;
-  /** The brain tells the owner's thread of it too. */
+  /** Whether the brain itself also reports this in the owner's thread. */
   isKnown?: boolean;
 }
 

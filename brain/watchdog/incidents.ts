@@ -9,7 +9,7 @@ import { MAIN_THREAD } from "../threads/threads.ts";
 import type { Finding, Repair, Right } from "./finding.ts";
 import { repair, repairsInWords } from "./repairs.ts";
 
-/** A fault that comes back within this is the same incident, and no news. */
+/** A fault that returns within this time reopens its incident, with no new alert. */
 const SAME_WITHIN_MS = HOUR_MS;
 const USUAL_MARGIN_MS = 10 * MINUTE_MS;
 
@@ -17,7 +17,7 @@ export type Incident = Row<"incidents">;
 
 export interface Powers {
   rights: Right[];
-  /** Otherwise alerts go to the owner's thread. */
+  /** Whether alerts can be sent by a webhook or a command. If not, they go to the owner's thread. */
   hasDirectWay: boolean;
 }
 
@@ -35,9 +35,9 @@ const isSameConduct = (incident: Incident, { kind, session }: Finding) =>
 
 interface Look {
   findings: Finding[];
-  /** Findings with a snapshot that an earlier look saw too. */
+  /** The keys of findings whose snapshot an earlier check saw too. */
   confirmed: Set<string>;
-  /** What this look couldn't check, and so leaves as it is. */
+  /** The kinds that couldn't be checked this time. Their incidents are left as they are. */
   unchecked: IncidentKind[];
 }
 
@@ -60,7 +60,7 @@ export async function reconcile(tx: Tx, { findings, confirmed, unchecked }: Look
   }
   for (const { id, key, kind, sessionId } of open) {
     if (unchecked.includes(kind) || findings.some((finding) => finding.key === key)) continue;
-    // A task that was paused for it isn't mended until the owner has looked.
+    // If its task was paused, the incident stays open until the owner has dealt with the task.
     const paused = tx.db
       .selectFrom("sessions")
       .select("id")
@@ -73,7 +73,7 @@ export async function reconcile(tx: Tx, { findings, confirmed, unchecked }: Look
   return opened;
 }
 
-/** `isRenamed`: the owner has been alerted to the same conduct under another name. */
+/** `isRenamed` means that the owner was already alerted to the same behaviour, as another kind of incident. */
 async function openIncident(tx: Tx, finding: Finding, powers: Powers, isRenamed: boolean): Promise<Incident> {
   const { rights, hasDirectWay } = powers;
   const { key, kind, text, session = null, isKnown } = finding;

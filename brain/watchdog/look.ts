@@ -1,4 +1,7 @@
-/** One look at everything. It costs no tokens, and the model's work that it hands out is done beside it. */
+/**
+ * One round of all the Watchdog's checks, called a look. It costs no tokens: work that it queues for the model runs
+ * separately.
+ */
 import { existsSync, statfsSync } from "node:fs";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
@@ -15,9 +18,12 @@ import { noteLook } from "./silence.ts";
 import { openVitals, VITAL_KINDS } from "./vitals.ts";
 
 const ALERTS_AT_ONCE = 10;
-/** The brain takes up most things within a second, however often it is looked at. */
+/**
+ * A finding must last this long to be confirmed. The brain needs up to a second for most things, however often it is
+ * checked.
+ */
 const LEAST_LASTING_MS = 3000;
-/** While the brain is down, those that need it would all find something, and say nothing new. */
+/** Checks with `needsBrain` are skipped while the brain is down. They would all fail, and report nothing new. */
 const CHECKS: { check: Check; kinds: IncidentKind[]; needsBrain?: true }[] = [
   { check: brokenLogs, kinds: ["log"] },
   { check: providerErrors, kinds: ["provider"] },
@@ -30,7 +36,7 @@ const CHECKS: { check: Check; kinds: IncidentKind[]; needsBrain?: true }[] = [
   { check: absentMachines, kinds: ["machine"], needsBrain: true },
   { check: silentJobs, kinds: ["job"], needsBrain: true },
 ];
-/** A disk that hovers at the limit is one incident. */
+/** Free space must reach this multiple of the limit to close an incident, so a disk near the limit causes only one. */
 const DISK_RECOVERS_AT = 1.5;
 
 export interface Watch {
@@ -44,7 +50,7 @@ export interface Watch {
   now(): number;
   /** Why the brain can't be reached, if it can't. */
   brainTrouble(): Promise<string | undefined>;
-  /** Why a brain that runs says that it is unhealthy, if it does. */
+  /** The cause, if the brain is running but reports that it is unhealthy. */
   writeTrouble(): Promise<string | undefined>;
   /** Throws while the database can't be opened. */
   store(): Promise<Store>;
@@ -55,7 +61,7 @@ export function createLook(watch: Watch): () => Promise<void> {
   const { limits, rights, intervalSeconds, sendAlert, now } = watch;
   const powers = { rights, hasDirectWay: sendAlert !== undefined };
   const vitals = openVitals(watch.stateFile, powers);
-  /** When each finding was first seen as it is now. */
+  /** When each finding was first seen with its current snapshot. */
   let firstSeen = new Map<string, number>();
 
   async function lookInside(isBrainUp: boolean, canBrainWrite: boolean): Promise<void> {
@@ -97,7 +103,7 @@ export function createLook(watch: Watch): () => Promise<void> {
     }
   }
 
-  /** One that isn't is tried again at the next look. */
+  /** Sends an alert, and returns whether that worked. A failed alert is retried in the next round. */
   async function isSent(alert: Alert): Promise<boolean> {
     const failure = await sendAlert?.(alert).then(() => undefined, messageOf);
     if (failure) log.error("Can't alert the owner", { cause: failure });
@@ -120,14 +126,15 @@ export function createLook(watch: Watch): () => Promise<void> {
       now(),
     );
     const unhealthy = brain ? undefined : await watch.writeTrouble();
-    // A brain that has died since the first probe is the next look's news.
+    // If the brain has died since the first probe, the next round reports that.
     if (unhealthy && !(await watch.brainTrouble())) vitals.note("database", unhealthy, now());
     await sendVitalAlerts();
     try {
       await lookInside(!brain, !unhealthy);
     } catch (error) {
       log.error("Can't look at the database", { cause: messageOf(error) });
-      // A brain that is suspended, even since this look began, may hold the lock. One that never started has no database.
+      // Blame the database only if the brain is up. A suspended brain may hold the lock, even if it was suspended
+      // during this round. A brain that never started has no database.
       if (!brain && !(await watch.brainTrouble()))
         vitals.note("database", `The database can't be used: ${messageOf(error)}`, now());
       await sendVitalAlerts();

@@ -32,7 +32,7 @@ export async function repair(tx: Tx, finding: Finding, tried: Repair[], rights: 
   return next;
 }
 
-/** The Watchdog reads every log, so its words are not kept as the note of a task that a shared Router can look at. */
+/** The Watchdog reads every log, so its finding must not stay in the note of a task that a shared Router can see. */
 async function pause(tx: Tx, id: string, finding: string): Promise<void> {
   await pauseTask(tx, await getTask(tx.db, id), `The Watchdog found this: ${finding}`);
   const task = await getTask(tx.db, id);
@@ -40,7 +40,7 @@ async function pause(tx: Tx, id: string, finding: string): Promise<void> {
     await changeTask(tx, task, { note: "The Watchdog stopped it. The owner sees why with `farhand incidents`." });
 }
 
-/** The brain has gone on working since the look. */
+/** Whether the task has stopped working or got a new instruction since it was checked. */
 async function hasMovedOn({ db }: Tx, { session = "", instruction }: Finding): Promise<boolean> {
   if (session === ROUTER_SESSION || isSharedRouter(session)) return false;
   if ((await getTask(db, session)).state !== "working") return true;

@@ -17,7 +17,7 @@ import { openIncidents } from "./incidents.ts";
 const MAX_OPEN_QUESTIONS = 10;
 const REVIEWS_AT_ONCE = 8;
 const DIGEST = { events: 30, bytes: 3000, leastClip: 150, briefBytes: 1200 };
-/** A Worker that is new or was progressing is left alone until the first of these has passed. */
+/** A Worker that is new or was making progress isn't reviewed until one of these limits is reached. */
 const TRUSTED = { steps: 5, looks: 10, ms: 10 * MINUTE_MS };
 const PATTERN = { everyMs: 24 * HOUR_MS, withinMs: 7 * 24 * HOUR_MS, incidents: 3, falseTriggers: 5 };
 
@@ -44,7 +44,7 @@ export async function askWatchdog(tx: Tx, text: string): Promise<string> {
   return id;
 }
 
-/** Gives a Watchdog that has nothing to do the Workers that have done something since it last judged them. */
+/** If the Watchdog's model is idle, asks it to review the Workers that have taken steps since their last review. */
 export async function giveWork(tx: Tx, intervalSeconds: number): Promise<void> {
   const own = await ownSession(tx.db);
   if (own && own.wokenSeq > own.readSeq) return;
@@ -79,7 +79,7 @@ async function reviewOf(db: Db, { id, title, lastSeq }: WorkingTask): Promise<st
   const log = rows
     .flatMap((row) => parseEvent(row) ?? [])
     .filter((event) => event.kind !== "input" || event.source !== "brief");
-  // Without their numbers, as a cut would point the Watchdog to its own log.
+  // The events' numbers are dropped, because a truncation note would send the Watchdog to that number in its own log.
   const bare = (entries: { text: string }[]) => entries.map(({ text }) => ({ text }));
   const [brief, ...later] = bare(await instructionsOf(db, id));
   return [

@@ -1,4 +1,4 @@
-/** The brain watches the Watchdog in turn. */
+/** The brain's check that the Watchdog itself is still running. */
 import { timeIn } from "../../common/zoned-time.ts";
 import { WATCHDOG_SESSION } from "../sessions/sessions.ts";
 import { readSaved, save } from "../store/saved.ts";
@@ -8,15 +8,15 @@ import { alertOwner } from "../threads/notices.ts";
 import { MAIN_THREAD } from "../threads/threads.ts";
 
 const MISSED_LOOKS = 3;
-/** A look may wait for a brain or a database, and a Watchdog may be restarting. */
+/** Extra time, because a round of checks may wait for the brain or the database, or the Watchdog may be restarting. */
 const SLACK_SECONDS = 10;
 
 interface LastLook {
   at: number;
   intervalSeconds: number;
-  /** It lacks the right to notify, so its incidents are sent nowhere. */
+  /** The Watchdog lacks the right to notify, so its incidents are sent nowhere. */
   isQuiet?: boolean;
-  /** The owner has been told that no other has followed. */
+  /** The owner has been told that the Watchdog has been silent since this round of checks. */
   isMissed?: true;
 }
 
@@ -29,7 +29,10 @@ export const noteLook = (tx: Tx, look: LastLook) => save(tx, WATCHDOG_SESSION, "
 
 export const patienceSeconds = ({ intervalSeconds }: LastLook) => MISSED_LOOKS * intervalSeconds + SLACK_SECONDS;
 
-/** To be called every second. It counts its own calls, so the time that both were stopped or asleep is no silence. */
+/**
+ * Returns a function to call every second. It measures silence by counting its calls, so time in which the brain was
+ * stopped or asleep too doesn't count.
+ */
 export function watchWatchdog(store: Store): () => Promise<void> {
   let seen = { at: 0, seconds: 0 };
   return async () => {

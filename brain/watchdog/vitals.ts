@@ -1,6 +1,6 @@
 /**
- * Incidents of the brain, the database and the disk. The database may be what is wrong, so they are kept in a file,
- * and copied there when that works.
+ * Incidents of the brain, the database and the disk. The database may be what is broken, so they are kept in a file and
+ * copied to the database when it works.
  */
 
 import { readFileSync } from "node:fs";
@@ -18,7 +18,7 @@ import { MAIN_THREAD } from "../threads/threads.ts";
 import type { Powers } from "./incidents.ts";
 
 export const VITAL_KINDS = ["brain", "database", "disk"] as const;
-/** Of one kind, as with a brain that crashes at every start. */
+/** The limit for each kind of incident. A brain that crashes at every start would otherwise flood the owner. */
 const MAX_ALERTS_AN_HOUR = 3;
 const MAX_KEPT = 100;
 const ESCALATES_MS = 10 * MINUTE_MS;
@@ -45,7 +45,7 @@ export function openVitals(path: string, { rights, hasDirectWay }: Powers) {
   }
 
   return {
-    /** With no text, it is well. */
+    /** Opens an incident of this kind, or closes the open one if `text` is undefined. */
     note(kind: Vital["kind"], text: string | undefined, now: number): void {
       const open = all.find((vital) => vital.kind === kind && vital.closedAt === null);
       if (Boolean(open) === Boolean(text)) return;
@@ -65,7 +65,7 @@ export function openVitals(path: string, { rights, hasDirectWay }: Powers) {
 
     isOpen: (kind: Vital["kind"]) => all.some((vital) => vital.kind === kind && vital.closedAt === null),
 
-    /** Newest first, so that one which is always refused holds up no later one. */
+    /** The unsent alerts, newest first, so that one which is always refused doesn't block later ones. */
     due: () => all.filter(({ isAlertDue }) => isAlertDue).reverse(),
 
     markAlerted(vital: Vital): void {
@@ -87,7 +87,7 @@ export function openVitals(path: string, { rights, hasDirectWay }: Powers) {
         if (!known && !hasDirectWay && rights.includes("notify"))
           await alertOwner(tx, MAIN_THREAD, `Watchdog, at ${timeIn(openedAt, await ownersZone(tx.db))}: ${text}`);
       }
-      // Those of a file that was lost.
+      // Closes incidents that the file no longer lists, because it was lost.
       await tx.db
         .updateTable("incidents")
         .set({ state: "closed", closedAt: tx.now })
@@ -97,7 +97,7 @@ export function openVitals(path: string, { rights, hasDirectWay }: Powers) {
         .execute();
     },
 
-    /** For after a copy has been committed. */
+    /** Call this after the transaction of `copyTo` has committed. */
     forgetClosed(): void {
       const kept = all.filter(({ closedAt, isAlertDue }) => closedAt === null || isAlertDue);
       if (kept.length === all.length) return;
@@ -111,7 +111,7 @@ function load(path: string): Vital[] {
   try {
     return Vital.array().parse(JSON.parse(readFileSync(path, "utf8")));
   } catch {
-    // It is missing or damaged, which costs at most a repeated alert.
+    // The file is missing or damaged, which costs at most a repeated alert.
     return [];
   }
 }

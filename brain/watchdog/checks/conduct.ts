@@ -1,4 +1,4 @@
-/** Workers that go round in circles, stray, or burn money. A task has one such finding at a time: the gravest. */
+/** Finds Workers that loop, go off course or overspend. Only a task's most serious finding is reported. */
 import { MINUTE_MS } from "../../../common/time.ts";
 import { BILLIONTHS, type Cap } from "../../models/budget.ts";
 import { amountsOf, sumOf } from "../../models/ledger.ts";
@@ -9,9 +9,9 @@ import type { Row } from "../../store/tables.ts";
 import { type Check, type Finding, lastInstruction, nameOf, type Sight } from "../finding.ts";
 
 const LOOP = { repeats: 5, longestCycle: 3, eventsRead: 200 };
-/** What differs between two runs that did the same: ids, durations and the time of day. */
+/** Matches what differs between two otherwise identical runs: ids, durations and the time of day. */
 const PASSING = /job_\w+|\d[\d.]{0,12} ?(m?s|seconds?)\b|\d\d:\d\d:[\d.]+/g;
-/** A share of a cap that is spent within so many minutes. */
+/** Spending counts as runaway when this share of a cap is used within this many minutes. */
 const RUNAWAY = { task: { share: 0.6, minutes: 5 }, day: { share: 0.25, minutes: 10 } };
 const MAX_CALLS_READ = 10_000;
 
@@ -54,7 +54,7 @@ function shareOf(calls: Row<"calls">[], cap: Cap): number {
 
 type Found = Omit<Finding, "key"> | undefined;
 
-/** What was spent before the owner last spoke to it has their leave. */
+/** Counts only what was spent since the owner last wrote to the task. Earlier spending is taken as approved. */
 function overspending({ caps }: Sight, task: WorkingTask, latest: Row<"calls">[]): Found {
   const share = shareOf(latest.filter(({ sessionId }) => sessionId === task.id).slice(0, task.ownersSteps), caps.task);
   if (share < RUNAWAY.task.share) return undefined;
@@ -62,7 +62,7 @@ function overspending({ caps }: Sight, task: WorkingTask, latest: Row<"calls">[]
   return { kind: "spend", text, repairs: ["pause_runaway"], measure: { value: task.steps, margin: 1 } };
 }
 
-/** Only since the last message to it, which may have asked for the same again. */
+/** Looks only at turns since the last message to the task, because that message may have asked for a repeat. */
 async function looping(db: Db, task: WorkingTask): Promise<Found> {
   const events = (await latestEventRows(db, task.id, LOOP.eventsRead)).flatMap((row) => parseEvent(row) ?? []);
   const told = events.findIndex((event) => event.kind === "input" && ["steer", "trigger"].includes(event.source));
@@ -89,7 +89,10 @@ async function looping(db: Db, task: WorkingTask): Promise<Found> {
 
 type Turn = { seq: number; calls: string; results: string };
 
-/** Both are newest first. The same call that gets another result, as with a batch at a time, is getting somewhere. */
+/**
+ * The events and the turns are both newest first. A turn includes its results, because a repeated call that gets a new
+ * result each time, as in batch work, is making progress.
+ */
 function turnsIn(events: Logged[]): Turn[] {
   const turns: Turn[] = [];
   let results = "";

@@ -1,4 +1,4 @@
-/** Sessions that can't go on, or don't. */
+/** Finds sessions that can't continue, or that should be running and aren't. */
 
 import { MINUTE_MS } from "../../../common/time.ts";
 import { tasksWithErrands } from "../../calls/open-calls.ts";
@@ -9,9 +9,9 @@ import { isSharedRouter } from "../../store/ids.ts";
 import type { Db } from "../../store/store.ts";
 import { type Check, type Finding, nameOf } from "../finding.ts";
 
-/** A call that a crash cut short stays unfinished for ever. */
+/** A call interrupted by a crash is never marked finished, so an older one no longer counts as running. */
 const LONGEST_CALL_MS = 30 * MINUTE_MS;
-/** The gate waits out a short Retry-After by itself. */
+/** The model gate waits out a short Retry-After by itself. */
 const RETRY_WAIT_MS = 15_000;
 /** Far longer than a program may compute. */
 const PROGRAM_DELAY_MS = 5 * MINUTE_MS;
@@ -58,7 +58,7 @@ export const unreadEvents: Check = async ({ db, now, callsAtOnce }) => {
       snapshot: `${steps} ${last?.id}`,
     });
   }
-  // A session may only be waiting for one of the slots that it can take.
+  // A session isn't stalled if it is only waiting for a free slot for its model call.
   const calling = due.length - idle.length;
   const slotsOf = (id = "") =>
     id === ROUTER_SESSION ? callsAtOnce : isSharedRouter(id) ? callsAtOnce / 2 : callsAtOnce - 1;

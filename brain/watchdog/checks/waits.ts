@@ -8,7 +8,7 @@ import { ownersZone } from "../../store/time-zone.ts";
 import { troubleOfSource } from "../../triggers/source-health.ts";
 import { type Check, type Finding, lastInstruction, nameOf } from "../finding.ts";
 
-/** A post that failed once is tried again well within this. */
+/** A post that failed once is retried well within this time. */
 const LEAST_POST_AGE_MS = 5000;
 const SILENCE = { leastMs: HOUR_MS, timesExpected: 5 };
 
@@ -61,7 +61,7 @@ export const absentMachines: Check = async ({ db, now, offlineHours }) => {
   }));
 };
 
-/** A machine that was away, or asleep, has had no chance to make a sound. */
+/** Finds jobs that have printed nothing for too long. Time that their machine was offline or asleep doesn't count. */
 export const silentJobs: Check = async ({ db, now }) => {
   const running = await db
     .selectFrom("awaitedJobs")
@@ -76,7 +76,7 @@ export const silentJobs: Check = async ({ db, now }) => {
     .execute();
   const findings: Finding[] = [];
   for (const { jobId, summary, expectedMs, startedAt, outputAt, presenceAt, ...task } of running) {
-    // Whoever has just spoken to the task may have said to let it run.
+    // A message to the task restarts the count, because it may have said to let the job run.
     const told = await lastInstruction(db, task.id);
     const silentMs = now - Math.max(startedAt ?? now, outputAt ?? 0, presenceAt, told.at);
     const limitMs = Math.max(SILENCE.leastMs, (expectedMs ?? Number.POSITIVE_INFINITY) * SILENCE.timesExpected);
