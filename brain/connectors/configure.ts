@@ -1,4 +1,4 @@
-/** The one place where connectors are named. */
+/** Builds the configured sources. This is the only module that names the individual connectors. */
 import type { Style } from "../store/tables.ts";
 import type { Split } from "../threads/routers.ts";
 import type { ConfiguredSource, Connector } from "./connector.ts";
@@ -6,7 +6,10 @@ import { scheduleConnector } from "./schedule/schedule.ts";
 import { rulesOf, type SourceSettings } from "./settings.ts";
 import { webhookConnector } from "./webhook/webhook.ts";
 
-/** Throws if the variable holds no secret of that kind. A token goes into a header, and a password may be any text. */
+/**
+ * Reads a secret from a variable, and throws if it holds none of that kind. A token must be valid in a header, but a
+ * password may be any text.
+ */
 type SecretIn = (variable: string, table: string, kind: "token" | "password") => string;
 
 export function configureSources(settings: SourceSettings, secretIn: SecretIn): ConfiguredSource[] {

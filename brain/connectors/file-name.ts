@@ -1,2 +1,2 @@
-/** The name of a post that goes as a file, by which it is found again. */
+/** The file name for a post that is sent as a file. The name is also used to check whether the post arrived. */
 export const fileName = (key: string) => `${key.replace("post", "detail")}.md`;

@@ -10,7 +10,7 @@ export function asFeishuText(post: string): string {
     .replace(/<(?=\s*at\b|\/?[abisu][\s>])/gi, `<${ZERO_WIDTH}`);
 }
 
-/** Each mark that GitHub would act on outside code, and what shows it as text. */
+/** Maps each mark that GitHub would act on outside code to a harmless replacement. */
 const GITHUB_MARKS: Record<string, string> = { "@": `@${ZERO_WIDTH}`, "!": "", "<": "&lt;" };
 const LABEL = "\ue000";
 const TEAM = /(?<![\w`/"'])@(?=[\w-]+\/[\w-]+)/;
@@ -19,11 +19,11 @@ const TAG = /(?<!\\)<(?=[a-z/!?])(?!https?:|mailto:|[\w.+-]+@[\w.-]+>|\/?(?:deta
 const ACTED_ON = new RegExp([TEAM, IMAGE, TAG].map(({ source }) => source).join("|"), "gi");
 
 /**
- * A team's name would notify everyone in it. An image would be fetched, and its address can carry what the model has
- * read, so it becomes a link. An unknown tag, as in Vec<T>, would vanish.
+ * Makes a post safe for GitHub. A team's name would notify everyone in it. An image would be fetched, and its address
+ * could leak what the model has read, so it becomes a link. An unknown tag, as in Vec<T>, would vanish.
  */
 export function forGitHub(post: string): string {
-  // The parser gives no positions, so each mark is labelled with its own, to see which ones land in code.
+  // The parser gives no positions, so each mark is labelled with its offset to find out which marks are in code.
   const labelled = post.replaceAll(LABEL, " ").replace(ACTED_ON, (mark, at) => `${mark}${LABEL}${at}${LABEL}`);
   const inCode = new Set(
     codeOf(labelled)

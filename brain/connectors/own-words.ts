@@ -5,7 +5,7 @@ export const OWN_POST = "It is the agent's own.";
 const FENCE = /^\s*(```|~~~)/;
 const QUOTE = /^\s*(?:[-*+] )?(>|&gt;)/;
 const SET_APART = /`[^`]*`|"[^"]*"|“[^“”]*”/g;
-/** What a span may leave open runs to the end, which keeps the search linear. */
+/** An unclosed comment or element matches to the end of the text, which keeps the search linear. */
 const HIDDEN = /<!--[\s\S]*?(-->|$)|<(blockquote|code|pre)\b[\s\S]*?(<\/\2>|$)/gi;
 
 /**
@@ -21,7 +21,7 @@ export function quotedLines(text: string): Quote[] {
   return quoted.length > 0 ? [{ kind: "quote", sender: "", text: quoted.join("\n") }] : [];
 }
 
-/** A text without what it only quotes: a mention counts where the sender says it themselves. */
+/** Removes the quoted parts of a text. A mention counts only in the sender's own words. */
 export function ownWords(text: string): string {
   let isFenced = false;
   const lines = text

@@ -106,7 +106,7 @@ const Mail = z.strictObject({
 });
 export type MailSettings = z.infer<typeof Mail>;
 
-/** Its callers come in with the API's tokens, so it has no rules of the gate. */
+/** A2A callers authenticate with the API's tokens, so this source has no gate rules. */
 const A2a = z.strictObject({
   name: name.default("Farhand"),
   description: z.string().trim().min(1).max(2000).default("Does coding and shell tasks on its owner's machines."),
@@ -158,7 +158,7 @@ export const SourceSettings = z.strictObject({
 });
 export type SourceSettings = z.infer<typeof SourceSettings>;
 
-/** By the source's name. */
+/** The gate's rules for each source, by the source's name. */
 export function rulesOf(settings: SourceSettings): Map<string, Rules> {
   const { github, slack, feishu, telegram, mail, webhooks, schedules } = settings;
   const all = new Map<string, Rules>();

@@ -63,7 +63,7 @@ export function startSource(store: Store, source: OpenSource): Pick<Pump, "stop"
     ? startPump(store, { name: `alert the owner at ${name}`, everyMs: 5000, work: () => alertInChat(store, name) })
     : undefined;
   return {
-    // Listening isn't waited for: what it hasn't stored by now, it hasn't acknowledged either.
+    // This doesn't wait for the listeners. Whatever they haven't stored yet, they haven't acknowledged either.
     async stop() {
       halt.abort();
       await Promise.all([posting?.stop(), alerting?.stop()]);
@@ -72,7 +72,7 @@ export function startSource(store: Store, source: OpenSource): Pick<Pump, "stop"
 }
 
 async function keepListening({ connector, port }: OpenSource, stop: AbortSignal): Promise<void> {
-  // Another replica may have read further since.
+  // Don't save a position after the stop, because another replica may have read further since.
   const whileLeading: Port = {
     ...port,
     remember: async (...note) => (stop.aborted ? undefined : port.remember(...note)),

@@ -6,7 +6,7 @@ import { ask } from "./client.ts";
 import { type Contents, contentsOf } from "./contents.ts";
 
 const MAX_FORWARDED = 200;
-/** A key becomes a part of a request's path. */
+/** Keys are checked against this, because they become part of a request's path. */
 const KEY = /^[\w-]+$/;
 
 export interface App {
@@ -27,7 +27,7 @@ export function partsOf({ client }: App, message: string, sender: string, { reso
       if (!KEY.test(key)) throw new Error("Its key is malformed.");
       const path = { message_id: message, file_key: key };
       const answer = await client.im.messageResource.get({ path, params: { type } }).catch((error) => {
-        // The cause comes as a stream too, which would hold its connection open.
+        // The error's body is a stream too, and would hold its connection open.
         error.response?.data?.destroy?.();
         throw error.response ? new Error(`Feishu answered ${error.response.status}.`) : error;
       });
@@ -38,7 +38,7 @@ export function partsOf({ client }: App, message: string, sender: string, { reso
   return [...files, ...missed];
 }
 
-/** A message that forwards others comes first, and they follow. */
+/** Fetches a message. If it forwards other messages, they follow it in the list. */
 async function itemsOf({ client }: App, id: string) {
   const { items = [] } = (await ask(client.im.message.get({ path: { message_id: id } }))).data ?? {};
   return items;

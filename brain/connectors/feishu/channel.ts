@@ -9,7 +9,7 @@ import { messageOf, type Outgoing, plainMessage } from "./post.ts";
 /** Feishu drops a second message with the same uuid for an hour. */
 const DEDUPLICATED_MS = 55 * 60_000;
 const MAX_PAGES = 10;
-/** Invalid content, and too long. */
+/** Matches Feishu's errors for content that is invalid or too long. */
 const REFUSED_CONTENT = /^Feishu answered (230001|230025|230099)\b/;
 
 export function feishuChannel(client: lark.Client): Channel {
@@ -29,7 +29,7 @@ export function feishuChannel(client: lark.Client): Channel {
     else await ask(messages.create({ params: { receive_id_type: "chat_id" }, data: { ...data, receive_id: chat } }));
   }
 
-  /** The chat's messages since the post was made, and then its topic's, which the chat's list leaves out. */
+  /** Yields the chat's messages since the post was made. Then yields its topic's, which the chat's list leaves out. */
   async function* messagesNear({ thread, createdAt }: Post) {
     const { chat, root } = placeOf(thread);
     yield* pagesOf({ container_id_type: "chat", container_id: chat, start_time: String(Math.floor(createdAt / 1000)) });
@@ -73,7 +73,10 @@ export function feishuChannel(client: lark.Client): Channel {
   };
 }
 
-/** Feishu lists a message in another shape than it was sent in, with other spacing, and with addresses made into links. */
+/**
+ * Normalises a message for comparison. Feishu lists it in a different shape than it was sent in, with different
+ * spacing, and with URLs turned into links.
+ */
 function gistOf(content: string): string {
   const { text } = contentsOf("post", content);
   return text.replace(/\[([^[\]]+)\]\((?:https?:\/\/|mailto:)?\1\)/g, "$1").replace(/[\s\u200b]/g, "");

@@ -1,4 +1,4 @@
-/** Turns Feishu's answers into results, refusals and failures that may pass. */
+/** Turns Feishu's answers into results, refusals and temporary failures. */
 import { z } from "zod";
 import { Refusal } from "../../threads/delivery.ts";
 
@@ -22,7 +22,8 @@ function requireSuccess(body: unknown, status: number): void {
   const { code = 0, msg = "" } = Answer.safeParse(body).data ?? {};
   const cause = `Feishu answered ${code || status}: ${msg}`;
   if (status === 429 || THROTTLED.includes(code)) throw new Refusal(cause, 5000);
-  // These are about the message, the chat or the app's permissions. Others, such as a stale token, may pass.
+  // These codes concern the message, the chat or the app's permissions, so they are final. Others, such as a stale
+  // token, may be temporary.
   if (status < 500 && (Math.floor(code / 10_000) === 23 || code === 99991672) && code !== 230049)
     throw new Refusal(cause);
   if (code !== 0) throw new Error(cause);

@@ -3,11 +3,11 @@ import { z } from "zod";
 import { type Unreadable, unreadable } from "../../triggers/carried.ts";
 
 const MAX_DEPTH = 8;
-/** Where rich text, cards, events, tasks, polls and places keep what a reader sees, in reading order. */
+/** The fields that hold visible text in rich text, cards, events, tasks, polls and places, in reading order. */
 const VISIBLE = ["title", "topic", "summary", "name", "text", "content", "elements", "placeholder", "options"];
 const DETAILS = ["chat_id", "user_id", "latitude", "longitude"];
 const TIMES = ["start_time", "end_time", "due_time"];
-/** Their words are not the sender's own. */
+/** Types of message whose words are not the sender's own. */
 const SHARED = /^(interactive|share_\w+|\w*calendar|todo|vote)$/;
 const NOT_GIVEN = "Feishu doesn't give it to apps.";
 
@@ -16,7 +16,7 @@ const Node = z.record(z.string(), z.unknown());
 export interface Resource {
   key: string;
   type: "image" | "file";
-  /** An image has none. */
+  /** Undefined for an image. */
   name: string | undefined;
 }
 
@@ -51,7 +51,7 @@ function jsonOf(content: string): unknown {
   }
 }
 
-/** Adds the files that it meets to `resources`. */
+/** Extracts the text from `value`, and adds any files in it to `resources`. */
 function wordsIn(value: unknown, resources: Resource[], depth: number): string {
   if (typeof value === "string") return value;
   if (depth > MAX_DEPTH) return "…";

@@ -9,14 +9,17 @@ import { ask } from "./client.ts";
 import { triggerOf } from "./messages.ts";
 
 const quiet = () => {};
-/** The SDK would log a failed request whole, with the app's secret. Failures come as errors too. */
+/**
+ * A silent logger. The SDK would log a whole failed request, with the app's secret. It reports failures as errors
+ * anyway.
+ */
 const logger = { trace: quiet, debug: quiet, info: quiet, warn: quiet, error: quiet };
 
 const BotInfo = z.object({ bot: z.object({ open_id: z.string(), app_name: z.string().optional() }) });
 
 export function feishuConnector(settings: FeishuSettings, appSecret: string): Connector {
   const agent = proxyAgentFor(settings.api_url);
-  // The SDK's own use of the proxy leaves out its socket, and would take in loopback.
+  // The SDK's own proxy support skips its WebSocket, and would send loopback requests through the proxy.
   const transport = { timeout: TIMEOUT_MS, proxy: false, httpAgent: agent, httpsAgent: agent };
   Object.assign(lark.defaultHttpInstance.defaults, transport);
   const app = { appId: settings.app_id, appSecret, domain: settings.api_url, logger, agent };
@@ -56,7 +59,9 @@ export function feishuConnector(settings: FeishuSettings, appSecret: string): Co
         socket.start({ eventDispatcher }).catch(reject);
       });
 
-      /** The SDK says nothing when a connection that it isn't to renew ends. */
+      /**
+       * Polls the connection's state. With reconnecting turned off, the SDK doesn't report that a connection has ended.
+       */
       async function watch(socket: lark.WSClient): Promise<void> {
         await port.ready();
         while (socket.getConnectionStatus().state === "connected") await sleep(1000, undefined, { signal });

@@ -1,8 +1,8 @@
-/** A post in Feishu's own markup. Its `md` element would read <at> tags, which notify people, so none is used. */
+/** Converts a post to Feishu's markup. Its `md` element is never used, because <at> tags in it would notify people. */
 import { type Block, blocksOf, bulletOf, gapBetween, plainBlock, type Span } from "../markdown.ts";
 import { asFeishuText } from "../markup.ts";
 
-/** Feishu takes a request of 30 KB for rich text. */
+/** Feishu limits a request with rich text to 30 KB. */
 const MAX_RICH_BYTES = 28_000;
 
 export interface Outgoing {
@@ -50,7 +50,7 @@ function lineOf(block: Block): Element[] {
   }
 }
 
-/** Nor has it a style for code within a line, which keeps its backticks. */
+/** Rich text has no style for inline code, so that keeps its backticks. */
 function elementOf({ text: words, url, bold, italic, strike, code }: Span): Element {
   const text = (code ? `\`${words}\`` : words).replace(/<(?=\s*at\b)/gi, "<\u200b");
   const marks = [bold && "bold", italic && "italic", strike && "lineThrough"].filter((mark) => mark !== undefined);

@@ -1,4 +1,7 @@
-/** A GitHub App has an installation for each owner of repositories, with its own hourly tokens and its own rate limit. */
+/**
+ * Signs in as a GitHub App. An App has one installation for each repository owner, and each installation has its own
+ * hourly tokens and rate limit.
+ */
 import { createPrivateKey, type KeyObject, sign } from "node:crypto";
 import { readFileSync } from "node:fs";
 import type { Octokit } from "@octokit/rest";
@@ -22,7 +25,7 @@ export function appAccount(settings: GitHubSettings, keyOrPath: string): Account
     return (await app.apps.getRepoInstallation({ owner, repo })).data;
   }
 
-  /** It is looked up for each token, because an App that is installed again gets a new installation. */
+  /** Called for every new token, because reinstalling an App gives it a new installation. */
   async function installationOf(owner: string) {
     const listed = settings.repositories.filter((name) => ownerOf(name) === owner);
     for (const repository of listed) {
@@ -45,7 +48,7 @@ export function appAccount(settings: GitHubSettings, keyOrPath: string): Account
     return {
       token() {
         if (held && Date.now() < held.renewAt) return held.token;
-        // Its failure must not pass for that of the request, whose 403 or 404 would be final.
+        // A failure to get a token must not look like a failure of the request, whose 403 or 404 would be final.
         minting ??= mint()
           .catch((error) =>
             Promise.reject(statusOf(error) ? new Error(`The App got no token: ${messageOf(error)}`) : error),
@@ -94,12 +97,12 @@ const unlessMissing = (error: unknown) => (statusOf(error) === 404 ? undefined :
 
 function readKey(keyOrPath: string, variable: string): KeyObject {
   try {
-    // A file of variables often has no way to write a line break but \n.
+    // In an environment file, \n is often the only way to write a line break.
     const isKey = keyOrPath.includes("-----BEGIN");
     const key = createPrivateKey(isKey ? keyOrPath.replaceAll("\\n", "\n") : readFileSync(keyOrPath));
     if (key.asymmetricKeyType === "rsa") return key;
   } catch {
-    // The cause may quote the value.
+    // The error is dropped, because it may quote the key.
   }
   throw new Problem(
     `[sources.github] needs the App's private key in ${variable}, which holds none.`,
@@ -107,7 +110,10 @@ function readKey(keyOrPath: string, variable: string): KeyObject {
   );
 }
 
-/** GitHub refuses one that begins in the future or ends over ten minutes from now, so both ends allow for a wrong clock. */
+/**
+ * Signs the App's JWT. GitHub refuses one that starts in the future or expires more than ten minutes from now, so both
+ * times leave a margin for a wrong clock.
+ */
 function webToken(appId: string, key: KeyObject): string {
   const now = Math.floor(Date.now() / 1000);
   const claims = { iss: /^\d+$/.test(appId) ? Number(appId) : appId, iat: now - 300, exp: now + 300 };

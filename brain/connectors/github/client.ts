@@ -1,4 +1,4 @@
-/** Octokit, signed in for one account, and silent while that account is over a rate limit. */
+/** An Octokit client for one account. It sends no requests while that account is over a rate limit. */
 import { Octokit } from "@octokit/rest";
 import { z } from "zod";
 import { messageOf } from "../../../common/problem.ts";
@@ -18,7 +18,7 @@ export const statusOf = (error: unknown) => Failure.safeParse(error).data?.statu
 
 export interface Credential {
   token(): Promise<string> | string;
-  /** GitHub has refused this token. True if the next one will be another. */
+  /** Called when GitHub has refused this token. Returns true if the next token will be a different one. */
   discard?(token: string): boolean;
 }
 
@@ -32,7 +32,7 @@ export function createClient(baseUrl: string, credential: Credential): Octokit {
     },
   });
   octokit.hook.wrap("request", async (request, options) => {
-    // Octokit's inner hooks are bound to this very object.
+    // `options` is changed in place, because Octokit's inner hooks are bound to that object.
     const send = (token: string) =>
       request(Object.assign(options, { headers: { ...options.headers, authorization: `Bearer ${token}` } }));
     const token = await credential.token();
@@ -47,10 +47,10 @@ export function createClient(baseUrl: string, credential: Credential): Octokit {
   return octokit;
 }
 
-/** GitHub may ban a client that goes on asking, so a limit that a poll meets holds posts back too. */
+/** GitHub may ban a client that ignores a rate limit, so a limit that a poll hits holds back posts too. */
 function obeyLimits(octokit: Octokit): void {
   let rest = { until: 0, cause: "" };
-  /** For a limit that names no time. It doubles while the same kind of request keeps meeting it. */
+  /** The wait for a limit that names no time, by HTTP method. It doubles while that method keeps hitting the limit. */
   const guessedMs = new Map<string, number>();
   octokit.hook.wrap("request", async (request, options) => {
     if (rest.until > Date.now()) throw new Refusal(rest.cause, rest.until - Date.now());
@@ -68,7 +68,7 @@ function obeyLimits(octokit: Octokit): void {
   });
 }
 
-/** Zero if the failure is not a rate limit. */
+/** How long GitHub asks the client to wait. Zero if the failure is not a rate limit. */
 function restAskedBy(error: unknown, guessMs: number): number {
   const { status = 0, response } = Failure.safeParse(error).data ?? {};
   if (!response || status < 400) return 0;
@@ -79,7 +79,7 @@ function restAskedBy(error: unknown, guessMs: number): number {
     date,
   } = response.headers;
   if (seconds) return Number(seconds) * 1000 || guessMs;
-  // By GitHub's clock, as this one may be wrong.
+  // Measured by GitHub's clock, because the local one may be wrong.
   if (remaining === "0" && [403, 429].includes(status))
     return Math.max(1000, Number(reset) * 1000 - (Date.parse(String(date)) || Date.now()) || guessMs);
   // Too many comments can also come as a 422.
@@ -88,7 +88,7 @@ function restAskedBy(error: unknown, guessMs: number): number {
 
 const causeOf = (error: unknown) => `GitHub answered ${statusOf(error)}: ${messageOf(error).slice(0, 300)}`;
 
-/** Says whether to ask again. A bad token may be replaced, so that is no refusal. */
+/** Rethrows a failure as a Refusal if retrying is pointless. A bad token isn't one, because it may be replaced. */
 export function rethrow(error: unknown): never {
   const { status = 0, response } = Failure.safeParse(error).data ?? {};
   if (!response) throw error;

@@ -1,6 +1,6 @@
 /**
- * GitHub's objects as triggers. A trigger's id is its object's, not its delivery's, so that a webhook and a poll that
- * bring the same thing count once.
+ * Converts GitHub's objects to triggers. A trigger takes its id from the object, not the delivery, so the same object
+ * counts once even if both a webhook and a poll bring it.
  */
 import { z } from "zod";
 import type { Lookup } from "../../triggers/carried.ts";
@@ -14,7 +14,7 @@ import type { UploadsIn } from "./uploads.ts";
 
 const MAX_OUTPUT_LENGTH = 4000;
 const FAILURES = ["failure", "timed_out", "action_required", "startup_failure"];
-/** On a line of its own, so that a quote of a post is not taken for one. */
+/** Matches the mark on the agent's posts. It must be on its own line, so that a quote of a post doesn't match. */
 const OWN_MARK = /(^|\n)<!-- farhand post_\w+ -->\s*$/;
 
 export const markOf = (key: string) => `<!-- farhand ${key} -->`;
@@ -88,7 +88,7 @@ export async function takeEvent(
   const repository = payload.repository.full_name.toLowerCase();
   const { pull_request: pull } = payload;
   const isListed = settings.repositories.some((listed) => listed.toLowerCase() === repository);
-  // The checks of a fork name no pull request.
+  // Remember each head commit's pull request, because the checks of a fork don't name it.
   if (pull?.head && isListed && (await port.recall(headKey(repository, pull.head.sha))) !== String(pull.number))
     await port.remember(headKey(repository, pull.head.sha), String(pull.number));
   const check = payload.check_run ?? payload.workflow_run ?? payload.check_suite;
@@ -124,7 +124,7 @@ function ofPerson(
   const uploadsOf = ({ user, body }: z.infer<typeof Said>, path: string) =>
     isAgent(user) ? [] : [uploadsIn?.({ repository: group, path, sender: user.login, body }) ?? []].flat();
   const openingUploads = uploadsOf(subject, `issues/${subject.number}`);
-  /** A thread that is known has had them already. */
+  /** The opening text's uploads are loaded only for a new thread. A known thread already has them. */
   const ifNewThread = openingUploads.map(
     (lookup): Lookup => ({
       ...lookup,
@@ -138,7 +138,7 @@ function ofPerson(
     isBot: user.type === "Bot" || user.login.endsWith("[bot]"),
     isAddressed: mentions(login, body),
     veto: isAgent(user) || OWN_MARK.test(body) ? OWN_POST : undefined,
-    // What the agent wrote may rest on anyone's word, so it is no more the owner's than a stranger's text is.
+    // An issue that the agent opened may be based on anyone's words, so its text is trusted no more than a stranger's.
     context: { sender: subject.user.login, text: `The ${name}, opened by ${subject.user.login}: ${opening}` },
   });
   function said(writing: z.infer<typeof Comment>, kind: string, list: string, heading = ""): Incoming {
@@ -175,7 +175,7 @@ function ofPerson(
           `The ${name} was ${pull?.merged || pull?.merged_at ? "merged" : "closed"}.`,
         ),
         isMinor: true,
-        // A Worker must hear of it whoever did it, be that a merge queue or a maintainer who isn't listed.
+        // A Worker must be told of this whoever did it, even a merge queue or a maintainer who isn't listed.
         ...(!isOwner(sender) && { kind: "event", sender: "GitHub" }),
       };
     case "issue_comment created":
@@ -189,7 +189,7 @@ function ofPerson(
     }
     case "pull_request_review submitted": {
       const state = review?.state.toLowerCase();
-      // One with nothing to say only holds its comments, which come by themselves.
+      // A review with no text is only a container for its comments, which arrive separately.
       if (!review || (state === "commented" && !review.body)) return undefined;
       const trigger = said(
         review,
@@ -204,7 +204,7 @@ function ofPerson(
   }
 }
 
-/** A run is news when it fails, and a suite when it ends. A workflow's run is its suite under another name. */
+/** A check run is reported when it fails, and a suite when it ends. A workflow run is treated as its suite. */
 async function ofCheck(port: Port, event: string, group: string, check: z.infer<typeof Check>): Promise<Incoming[]> {
   const { conclusion, head_sha: sha, output } = check;
   const hasFailed = FAILURES.includes(conclusion);

@@ -50,7 +50,8 @@ export function githubConnector(settings: GitHubSettings, secret: string): Conne
         let failure: string | undefined;
         for (const name of repositories) {
           signal.throwIfAborted();
-          // One repository's trouble holds up no other. A client that is over its rate limit fails without a request.
+          // A failure in one repository doesn't hold up the others. A client over its rate limit fails without a
+          // request.
           await poll(name)
             .catch(rethrow)
             .catch((error) => {

@@ -12,7 +12,7 @@ export type Item = z.infer<typeof Item>;
 
 interface Listing {
   query?: Record<string, string>;
-  /** Holds the list, where the answer isn't one itself. */
+  /** The field that holds the list, if the answer isn't a list itself. */
   field?: string;
   /** The first item that fails this ends the list. */
   isWanted?(item: Item): boolean;
@@ -57,7 +57,7 @@ export function createReader(account: Account, apiUrl: string) {
         if (!found.every(isWanted)) break;
         // A full last page keeps its ETag when another page comes to follow it.
         if (!next && found.length === Number(parameters.get("per_page"))) cache.delete(url);
-        // The token goes nowhere else.
+        // Follow only links to the API, so that the token is sent nowhere else.
         if (!next?.startsWith(`${apiUrl}/`)) break;
         url = next;
       }

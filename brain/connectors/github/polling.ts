@@ -1,4 +1,4 @@
-/** Asks GitHub what a webhook would have brought: all the time without one, and to catch up with one. */
+/** Polls GitHub for what a webhook would deliver. With a webhook, this only catches up on missed deliveries. */
 import { z } from "zod";
 import type { Port } from "../connector.ts";
 import type { GitHubSettings } from "../settings.ts";
@@ -10,7 +10,7 @@ import { issueOf } from "./threads.ts";
 import { uploadFinder } from "./uploads.ts";
 
 const CATCH_UP_MS = 7 * 24 * 60 * 60_000;
-/** A list may show a new thing late. */
+/** Polls overlap by this much, because a new item may appear in a list late. */
 const OVERLAP_MS = 2 * 60_000;
 const NEWEST_FIRST = { per_page: "50", state: "all", sort: "updated", direction: "desc" };
 
@@ -20,7 +20,7 @@ const time = z
   .string()
   .nullish()
   .transform((text) => Date.parse(text ?? "") || 0);
-/** Only what polling goes by. The rest is read as a webhook's payload is. */
+/** The fields that polling itself needs. The rest is parsed like a webhook's payload. */
 const Dates = z.object({ created_at: time, updated_at: time, submitted_at: time, closed_at: time });
 
 const updatedAt = (item: Item) => Dates.parse(item).updated_at;
@@ -30,14 +30,14 @@ function madeAt(item: Item): number {
   return submitted_at || created_at;
 }
 
-/** What was deleted since it was listed has nothing to say, and an issue is no pull request. */
+/** Ignores a 404 or 410. The item was deleted since it was listed, or it is an issue and not a pull request. */
 const unlessGone = (error: unknown) => ([404, 410].includes(statusOf(error) ?? 0) ? undefined : Promise.reject(error));
 
 /** Its requests go one at a time, as GitHub asks. */
 export function createPoller(account: Account, port: Port, settings: GitHubSettings) {
   const { get, list } = createReader(account, settings.api_url);
   const uploadsIn = uploadFinder(account, settings.api_url);
-  /** For each list, the changes that have been read in full. A catch-up that a rate limit cuts short goes on after them. */
+  /** For each list, the changes that have been read in full. A catch-up that hit a rate limit resumes after them. */
   const settled = new Map<string, Set<string>>();
 
   const take = (repository: string, event: string, action: string, parts: object) =>
@@ -49,7 +49,7 @@ export function createPoller(account: Account, port: Port, settings: GitHubSetti
       uploadsIn,
     );
 
-  /** Goes through what has changed since the last look, oldest first. The past before the first look is left alone. */
+  /** Reads what has changed since the last poll, oldest first. Anything from before the first poll is ignored. */
   async function readChanged(repository: string, kind: Kind) {
     const key = `since:${repository}/${kind}`;
     const saved = await port.recall(key);
@@ -85,7 +85,7 @@ export function createPoller(account: Account, port: Port, settings: GitHubSetti
       const submitted = (review: Item) => review.state !== "PENDING" && isNew(review);
       const reviews = (await list(repository, `${pull}/reviews`)).filter(submitted);
       for (const comment of await list(repository, `${pull}/comments`)) {
-        // It may have been written long before its review was submitted.
+        // A comment may have been written long before its review was submitted.
         if (isNew(comment) || reviews.some(({ id }) => id === comment.pull_request_review_id))
           await take(repository, "pull_request_review_comment", "created", { ...about, comment });
       }
@@ -110,11 +110,11 @@ export function createPoller(account: Account, port: Port, settings: GitHubSetti
       await take(repository, "check_suite", "completed", { check_suite });
   }
 
-  /** Followed threads that have turned out to be no pull requests. Asking again would cost quota. */
+  /** Followed threads that turned out not to be pull requests. Asking about them again would cost quota. */
   const plain = new Set<string>();
 
   return async function poll(repository: string): Promise<void> {
-    // One list's trouble doesn't hold up the other.
+    // A failure in one list doesn't hold up the other.
     const failures: unknown[] = [];
     for (const kind of ["issues", "pulls"] as const)
       await readChanged(repository, kind).catch((error) => failures.push(error));

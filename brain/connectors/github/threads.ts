@@ -7,7 +7,7 @@ export function issueOf(thread: string) {
   return owner && repo ? { owner, repo, issue_number: Number(number) } : undefined;
 }
 
-/** From a link, or from OWNER/NAME#NUMBER. */
+/** Finds the thread for a link, or for OWNER/NAME#NUMBER. */
 export function threadOfLink(link: string): string | undefined {
   const [, repository, number] = /([\w.-]+\/[\w.-]+)(?:#|\/(?:pulls?|issues)\/)(\d{1,9})\b/.exec(link) ?? [];
   return repository && threadOf(repository, Number(number));

@@ -17,7 +17,7 @@ const Rendered = z.object({ body_html: z.string() });
 
 export interface Writing {
   repository: string;
-  /** Where the API has it, beneath its repository. */
+  /** The text's path in the API, relative to its repository. */
   path: string;
   sender: string;
   body: string;
@@ -32,7 +32,7 @@ export function uploadFinder(account: Account, apiUrl: string): UploadsIn {
     IMAGE_HOST.test(origin) ||
     ([site, site.replace("://", "://media.")].includes(origin) && UPLOAD_PATH.test(pathname));
 
-  /** A private repository's images can be had only by the signed links in the rendered text, which last minutes. */
+  /** A private repository's images can only be fetched by the signed links in the rendered text. Those last minutes. */
   async function signedLinks({ repository, path }: Writing): Promise<URL[]> {
     const headers = { accept: "application/vnd.github.html+json" };
     const answer = await account

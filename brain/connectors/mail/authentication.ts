@@ -1,5 +1,5 @@
 /**
- * Whether the mailbox's provider vouches for a mail's sender. A sender can write any header, and it can stand directly
+ * Decides whether the mailbox's provider vouches for a mail's sender. A sender can forge any header, even directly
  * below the provider's. So only the topmost Authentication-Results counts, except at the two providers below.
  */
 import type { Header } from "postal-mime";
@@ -39,8 +39,8 @@ function fastmailsResults(headers: Header[], { server }: Results): string[][] {
 }
 
 /**
- * Microsoft 365 often leaves its name out. It runs no SPF or DMARC check on a colleague's mail, and marks that as
- * internal. It removes such marks from mail that comes from outside.
+ * Microsoft 365 often omits its server name from the header. It runs no SPF or DMARC check on a colleague's mail, and
+ * marks that mail as internal instead. It removes such marks from outside mail.
  */
 function microsoftVouches(headers: Header[], { server, results }: Results, sender: string): boolean {
   if (server !== "" && server !== MICROSOFT) return false;

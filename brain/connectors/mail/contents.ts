@@ -1,4 +1,4 @@
-/** A mail's words, and what it carries beside them. */
+/** Extracts a mail's text, quotations and attachments. */
 import { convert } from "html-to-text";
 import PostalMime, { type Attachment, type Email } from "postal-mime";
 import { type Part, unreadable } from "../../triggers/carried.ts";
@@ -11,11 +11,11 @@ const MAX_DEPTH = 3;
 const SIGNATURE = /^application\/(x-)?(pkcs7|pgp)-signature$/;
 const EXTENSIONS: Record<string, string> = { calendar: "ics", plain: "txt", rfc822: "eml", "octet-stream": "bin" };
 
-/** Left to itself, the parser joins an enclosed mail's text to the sender's own. */
+/** By default, the parser would join an attached mail's text to the sender's own. */
 export const parseMail = (raw: Uint8Array) =>
   PostalMime.parse(raw, { maxNestingDepth: 20, maxPartCount: 1000, forceRfc822Attachments: true });
 
-/** Converting HTML blocks the brain, and takes far longer for deep markup. */
+/** The length and depth are limited, because converting HTML blocks the brain and is far slower for deep markup. */
 function bodyOf({ text, html = "" }: Email): { body: string; isCut: boolean } {
   const source = text?.trim() ? text : html.replace(/\bdata:[\w/+.-]+;base64,[\w+/=\s]*/g, "");
   const start = source.slice(0, MAX_BODY_LENGTH);
@@ -23,7 +23,7 @@ function bodyOf({ text, html = "" }: Email): { body: string; isCut: boolean } {
   return { body: body.replaceAll("\r\n", "\n").trim(), isCut: source.length > start.length };
 }
 
-/** `answers` is the address of its parent's author, if the agent wrote that mail or has read it. */
+/** `answers` is the address of the parent mail's author, if the agent wrote that mail or has read it. */
 export function wordsOf(mail: Email, answers: string | undefined): { own: string; parts: Part[] } {
   const { body, isCut } = bodyOf(mail);
   const { own, others } = splitWords({ body, subject: mail.subject ?? "", answers });
@@ -51,7 +51,7 @@ export async function attachmentsOf(mail: Email, sender: string, budget = { mail
   const parts: Part[] = [];
   for (const [index, one] of [...all.filter((one) => !one.related), ...all.filter((one) => one.related)].entries()) {
     const name = nameOf(one, index);
-    // Outlook's own format holds a mail too.
+    // Outlook's .msg files are mails too.
     const isOthers = isMail(one) || /\.msg$/i.test(name);
     const file: Part = { kind: "file", name, sender: isOthers ? "" : sender, open: async () => [bytesOf(one)] };
     const isOpened = isMail(one) && depth < MAX_DEPTH && budget.mails-- > 0;

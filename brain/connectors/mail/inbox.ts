@@ -4,7 +4,7 @@ import type { Port } from "../connector.ts";
 import type { MailSettings } from "../settings.ts";
 import { MAX_MAIL_BYTES, triggerOf } from "./letters.ts";
 
-/** More is read only of a mail that passes the gate. */
+/** How much of a mail is read at first. The rest is read only if the mail passes the gate. */
 const FIRST_BYTES = 1024 * 1024;
 
 interface Place {
@@ -25,7 +25,7 @@ async function lastUid(imap: ImapFlow, uidNext: number | undefined): Promise<num
   return uidNext ? uidNext - 1 : ((await search(imap, { all: true })).at(-1) ?? 0);
 }
 
-/** Mail from before the first look is left alone. If the server renumbers the inbox, the time of the last read counts. */
+/** Mail from before the first check is ignored. If the server renumbers the inbox, reading resumes by date. */
 export async function readNew(imap: ImapFlow, port: Port, settings: MailSettings): Promise<void> {
   if (!imap.mailbox) return;
   const { uidNext, uidValidity } = imap.mailbox;

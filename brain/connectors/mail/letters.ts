@@ -1,4 +1,4 @@
-/** A message as a trigger. A thread is mail:SENDER/HASH, so that an answer only ever goes to who began it. */
+/** Converts a mail to a trigger. A thread is mail:SENDER/HASH, so a reply only ever goes to whoever began it. */
 import { createHash } from "node:crypto";
 import type { Email } from "postal-mime";
 import { type Lookup, type Part, unreadable } from "../../triggers/carried.ts";
@@ -18,7 +18,7 @@ const MAX_SUBJECT_LENGTH = 200;
 const OUR_ID = /^<post_\w+\.([\da-f]{16})@/;
 const OUR_MARK = /^<post_\w+_mark\./;
 
-/** Gives more of a mail than the start that was read, or nothing if it has been deleted. */
+/** Reads the mail beyond the start that was already read. Returns undefined if the mail has been deleted. */
 type ReadWhole = () => Promise<Buffer | undefined>;
 
 interface Mailbox {
@@ -36,7 +36,7 @@ export interface Address {
 
 const hashOf = (text: string | Uint8Array) => createHash("sha256").update(text).digest("hex").slice(0, 16);
 
-/** It holds its thread, as some programs answer with nothing but this id. */
+/** The id includes the thread, because some mail programs reply with no other reference than this id. */
 export const messageIdOf = (key: string, thread: string, address: string) =>
   `<${key}.${thread.split("/").at(-1)}@${address.split("@")[1]}>`;
 
@@ -59,13 +59,13 @@ export function triggerOf(raw: Buffer, settings: MailSettings, mailbox: Mailbox 
 
 const idsIn = (text: string) => [...new Set(text.match(/<[^<>\s]{1,300}>/g))];
 
-/** Whether its parent is the agent's mail. In an answer to anyone else on that chain, the quoted lines are theirs. */
+/** Whether the mail replies directly to the agent. In a reply to anyone else, the quoted lines are that person's. */
 function answersAgent({ references = "", inReplyTo = "" }: Email): boolean {
   const ancestors = idsIn(`${references} ${inReplyTo}`);
   return OUR_ID.test(ancestors.at(-1) ?? "") || OUR_MARK.test(ancestors.at(-3) ?? "");
 }
 
-/** Whether its parent is an earlier mail of the same sender's, which the agent has read. */
+/** Whether the mail replies to an earlier mail from the same sender, which the agent has read. */
 async function followsOwn({ inReplyTo }: Email, sender: string, { wasHeard }: Mailbox): Promise<boolean> {
   // If the database fails, the quotation is taken for an outsider's. The mail must not be dropped as unreadable.
   return Boolean(inReplyTo && (await wasHeard?.(triggerIdOf(sender, inReplyTo)).catch(() => false)));
@@ -98,7 +98,7 @@ async function read(raw: Buffer, settings: MailSettings, mailbox: Mailbox): Prom
     references: [...references.slice(0, 1), ...references.slice(1).slice(-MAX_REFERENCES)],
   };
   return {
-    // A forgery mustn't be able to take the id of the real one.
+    // A forged mail must not be able to take the real mail's id.
     id: mail.messageId && !veto ? triggerIdOf(sender, mail.messageId) : hashOf(raw),
     ...{ kind: "message", sender, veto, address: JSON.stringify(address) },
     thread: `mail:${sender}/${ours ?? hashOf(references[0] ?? raw)}`,
@@ -113,7 +113,7 @@ interface Start extends ReturnType<typeof wordsOf> {
   answers: string | undefined;
 }
 
-/** What a large mail carries. */
+/** Loads the rest of a large mail, with its attachments. */
 function restOf({ sender, answers, own, parts }: Start, readWhole: ReadWhole): Lookup {
   const what = "its attachments";
   const failed = (cause: unknown) => [...parts, unreadable(what, cause)];

@@ -120,7 +120,7 @@ export function mailConnector(settings: MailSettings, secret: string): Connector
             await readNew(imap, port, settings);
             await port.ready();
           }
-          // The next command ends the idling, and a failure closes the connection.
+          // The next command ends the IDLE, and a failure closes the connection.
           if (!hasNews)
             await new Promise<void>((resolve) => {
               nudge = resolve;
@@ -135,7 +135,7 @@ export function mailConnector(settings: MailSettings, secret: string): Connector
 
 /** SMTP can't be asked what it has taken, so the agent's own blind copy is the receipt. */
 function mailChannel(own: string, withSmtp: Using<Smtp>, withInbox: Using<ImapFlow>): Channel {
-  /** By post, when to stop waiting for its receipt: 0 if the last attempt is known to have failed. */
+  /** For each post, when to stop waiting for its receipt. 0 if the last attempt is known to have failed. */
   const receiptsDue = new Map<string, number>();
   return {
     gapMs: 1000,
@@ -147,12 +147,12 @@ function mailChannel(own: string, withSmtp: Using<Smtp>, withInbox: Using<ImapFl
         messageId: messageIdOf(key, thread, own),
         inReplyTo: references.at(-1),
         references: markedReferences(references, key, thread, own),
-        // Exchange goes by the second.
+        // Exchange ignores Auto-Submitted and reads X-Auto-Response-Suppress.
         headers: { "Auto-Submitted": "auto-replied", "X-Auto-Response-Suppress": "All", [RECEIPT_HEADER]: key },
       };
       receiptsDue.set(key, 0);
       const sending = withSmtp((smtp) => {
-        // The mail is read only after the sign-in. Until then the server can't have taken it.
+        // The mail's stream is read only after signing in. Until then, the server can't have accepted the mail.
         smtp.use("stream", ({ message }, done) => {
           message.processFunc((stream) => {
             receiptsDue.delete(key);
@@ -165,11 +165,11 @@ function mailChannel(own: string, withSmtp: Using<Smtp>, withInbox: Using<ImapFl
       const { rejectedErrors = [] } = await sending.catch((error) => {
         const { responseCode, code } = SmtpFailure.safeParse(error).data ?? {};
         if (responseCode && responseCode >= 500 && code !== "EAUTH") throw new Refusal(messageOf(error));
-        // A server that answered has not taken the mail.
+        // An error code from the server means that it did not accept the mail.
         if (responseCode) receiptsDue.set(key, 0);
         throw error;
       });
-      // The receipt has gone out without the mail, so another attempt would take it for sent.
+      // If only the agent's own copy went out, a retry would find that receipt and treat the mail as sent.
       const rejected = rejectedErrors.find(({ recipient }) => recipient !== own);
       if (rejected) throw new Refusal(messageOf(rejected));
     },
@@ -194,7 +194,7 @@ async function findReceipt(imap: ImapFlow, key: string, messageId: string): Prom
   return false;
 }
 
-/** Microsoft replaces a mail's id, and not every server can search a header of ours. */
+/** Searches in two ways, because Microsoft replaces a mail's id and not every server can search a custom header. */
 async function hasReceipt(imap: ImapFlow, key: string, messageId: string): Promise<boolean> {
   const count = imap.mailbox ? imap.mailbox.exists : 0;
   if (count === 0) return false;

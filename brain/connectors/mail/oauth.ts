@@ -12,7 +12,7 @@ const Failure = z.object({ error: z.string(), error_description: z.string().opti
 
 export interface Tokens {
   get(): Promise<string>;
-  /** After a server has refused the token. */
+  /** Drops the cached token. Call it after a server has refused the token. */
   forget(): void;
 }
 
@@ -22,7 +22,7 @@ export function createTokens(oauth: NonNullable<MailSettings["oauth"]>, secret: 
 
   async function request() {
     const body = new URLSearchParams({ grant_type: "client_credentials", client_id, client_secret: secret, scope });
-    // A redirect would take the secret along.
+    // Following a redirect would send the secret to another address.
     const answer = await fetch(token_url, {
       method: "POST",
       body,

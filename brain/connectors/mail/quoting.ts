@@ -1,4 +1,7 @@
-/** Tells a mail's own words from those that it quotes or forwards. It goes by shape where it can, for every language. */
+/**
+ * Separates a mail's own words from those that it quotes or forwards. It relies on layout where it can, so that it
+ * works in any language.
+ */
 
 const FORWARDED = /^\s*\[?(fwd?|wg|tr|rv|enc|vs|vl|vb|pd|i|doorst|ilt|továbbítás|пересл|转发|轉寄|転送|전달) ?[:：]/iu;
 /** Only the start of a line is looked at. */
@@ -18,7 +21,7 @@ const FROM =
 const isAttribution = (line: string) =>
   /^On .* wrote:$/.test(line) || (/[:：]$/.test(line) && ADDRESS.test(line) && TIME.test(line));
 
-/** Whether a copy of another mail starts here, with no mark on its lines. */
+/** Whether a copy of another mail starts here, without quote marks on its lines. */
 function startsCopy(lines: string[], at: number): boolean {
   const [line = "", next = ""] = lines.slice(at, at + 2);
   if (KNOWN_BANNER.test(line) || (FROM.test(line) && FIELD.test(next))) return true;
@@ -28,7 +31,7 @@ function startsCopy(lines: string[], at: number): boolean {
 interface Mail {
   body: string;
   subject: string;
-  /** The address of its parent's author, if the agent wrote that mail or has read it. */
+  /** The address of the parent mail's author, if the agent wrote that mail or has read it. */
   answers: string | undefined;
 }
 
@@ -43,7 +46,7 @@ export function splitWords({ body, subject, answers }: Mail): { own: string; oth
     return cutAt(at >= 0 ? at : isForwarded ? 0 : lines.length);
   }
 
-  // An answer keeps the lines that it quotes in passing. The copy at its end is dropped if it is its parent.
+  // A reply keeps its inline quotations. The copy of a mail at its end is dropped if that is the parent mail.
   const copy = lines.findIndex((_, at) => startsCopy(lines, at));
   if (copy >= 0 && !QUOTED.test(lines[copy] ?? "")) {
     const author = lines.slice(copy, copy + 6).find((line) => FROM.test(line) || ADDRESS.test(line));

@@ -4,7 +4,7 @@ import { timeIn } from "../../../common/zoned-time.ts";
 import type { Connector, Port } from "../connector.ts";
 import type { ScheduleSettings } from "../settings.ts";
 
-/** A timer for the whole wait would be wrong after a sleep or a change of the clock. */
+/** How often the clock is checked. One timer for the whole wait would be wrong after a sleep or a clock change. */
 const LOOK_MS = 1000;
 
 export function scheduleConnector(name: string, schedule: ScheduleSettings): Connector {
@@ -59,7 +59,7 @@ export async function fireIfDue(port: Port, name: string, schedule: ScheduleSett
   return next;
 }
 
-/** In the hour that comes twice, the next time by the clock's face may be one that has already been. */
+/** When clocks go back, an hour repeats, and cron's next local time may already have passed. */
 function nextAfter(cron: Cron, now: number): number {
   for (let from = now; ; from += 60_000) {
     const next = cron.nextRun(new Date(from))?.getTime() ?? Number.MAX_SAFE_INTEGER;

@@ -15,7 +15,7 @@ export const plainMessage = (text: string) => ({
   mrkdwn: false,
 });
 
-/** The text is for notifications and screen readers. */
+/** Formats a post as blocks. The plain `text` beside them is for notifications and screen readers. */
 export function richMessage(post: string) {
   const all = blocksOf(post);
   // Slack takes one table in a message. Any other is set in columns.

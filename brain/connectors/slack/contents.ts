@@ -1,10 +1,10 @@
-/** A message's words, and what it carries beside them. */
+/** Extracts a Slack message's text, files and quotations. */
 import { z } from "zod";
 import { type Part, unreadable } from "../../triggers/carried.ts";
 import { type FilePart, SlackFile } from "./files.ts";
 
 const MAX_DEPTH = 12;
-/** Where blocks, their elements and the older attachments keep what a reader sees, in reading order. */
+/** The fields that hold visible text in blocks, their elements and the older attachments, in reading order. */
 const VISIBLE = [
   "pretext",
   "title",
@@ -49,7 +49,7 @@ export type Contents = z.infer<typeof Contents>;
 export const unescaped = (text: string) =>
   text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
 
-/** The text of any block. Slack adds new kinds often, so one that shows no text is named. */
+/** The text of any block. Slack often adds new kinds, so a block with no text is shown by its type's name. */
 function wordsIn(value: unknown, depth = 0): string {
   if (typeof value === "string" || typeof value === "number") return String(value);
   if (depth > MAX_DEPTH) return "…";
@@ -96,7 +96,7 @@ export function contentsOf(message: Contents, filePart: FilePart): { text: strin
     const isMessage = is_share || is_msg_unfurl;
     // This is how a table that was pasted arrives.
     if (!isMessage && !url && !text && blocks.length > 0 && blocks.every(isTable)) more.push(wordsIn(blocks));
-    // A page's own words would cost the message its trust.
+    // Previews are left out, because a web page's text would make the whole message untrusted.
     else if (!isMessage && url) parts.push(unreadable(`the preview of ${url}`, "Previews are left out."));
     else {
       // A shared message has its words both as text and as blocks.

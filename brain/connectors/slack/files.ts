@@ -1,4 +1,4 @@
-/** Downloads the files of a message. Their addresses come with the message, so the token goes only to Slack's own. */
+/** Downloads a message's files. Their URLs come from the message, so the token is sent only to Slack's own hosts. */
 import type { WebClient } from "@slack/web-api";
 import { z } from "zod";
 import { type Part, unreadable } from "../../triggers/carried.ts";

@@ -8,7 +8,7 @@ import { type Agent, type History, isAgents } from "./history.ts";
 
 const Message = Contents.extend({
   type: z.enum(["message", "app_mention"]),
-  /** The others are edits, deletions, joins and the like. */
+  /** Other subtypes, such as edits, deletions and joins, are ignored. */
   subtype: z.enum(["bot_message", "file_share", "me_message", "thread_broadcast"]).optional(),
   channel: z.string(),
   channel_type: z.string().optional(),

@@ -20,7 +20,7 @@ const SKEW_MS = 60 * 60_000;
 const MAX_PAGES = 10;
 
 const quiet = () => {};
-/** Failures come as errors too. */
+/** A silent logger. The SDK reports failures as errors anyway. */
 const logger = {
   debug: quiet,
   info: quiet,
@@ -32,7 +32,7 @@ const logger = {
 };
 
 export function slackConnector(settings: SlackSettings, tokens: { bot: string; app: string }): Connector {
-  // Left to itself, the SDK repeats a post for half an hour without looking whether it arrived.
+  // By default, the SDK retries a post for half an hour without checking whether it arrived.
   const options = {
     slackApiUrl: `${settings.api_url}/`,
     timeout: TIMEOUT_MS,

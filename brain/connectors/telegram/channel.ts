@@ -4,7 +4,7 @@ import { fileName } from "../file-name.ts";
 import { BadRequest, type BotApi } from "./bot-api.ts";
 import { type Formatted, formatted, unformatted } from "./entities.ts";
 
-/** A file may have 25 MiB, and the brain a slow line. */
+/** Generous, because a file may be 25 MiB and the brain's connection may be slow. */
 const UPLOAD_MS = 5 * 60_000;
 const PICTURE = /\.(png|jpe?g)$/i;
 

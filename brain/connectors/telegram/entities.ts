@@ -1,7 +1,7 @@
 /** A post as Telegram takes it: plain text, and a list of the ranges that are formatted. So no text can act as markup. */
 import { type Block, blocksOf, bulletOf, gapBetween, plainBlock, type Span } from "../markdown.ts";
 
-/** Telegram drops any further ones, and a link's address with them. */
+/** Telegram drops entities beyond this number, and a dropped link loses its address. */
 const MAX_ENTITIES = 100;
 
 interface Entity {

@@ -10,7 +10,7 @@ import { contentsOf, Message } from "./contents.ts";
 const POLL_SECONDS = 25;
 /** An album's files arrive one by one, as messages of their own. */
 const ALBUM_WAIT_MS = 1000;
-/** For a server that answers at once, although it was asked to wait. */
+/** The shortest time between empty polls, in case a server answers at once instead of waiting. */
 const LEAST_POLL_MS = 250;
 /** What Telegram sends when someone opens the bot's link, with the link's code if it has one. */
 const START = /^\/start(?: +(\S+))?$/;
@@ -37,7 +37,7 @@ export async function poll(api: BotApi, port: Port, stop: AbortSignal): Promise<
     const began = Date.now();
     let updates = await fetchUpdates(offset, POLL_SECONDS);
     if (isFirst) await port.ready();
-    // Only these albums are waited for, so a stranger who sends one after another holds nobody up for long.
+    // Wait only for albums that have already begun, so a stranger who keeps sending albums can't delay others for long.
     const begun = new Set(messagesIn(updates).flatMap(({ media_group_id }) => media_group_id ?? []));
     const filesSoFar = () => messagesIn(updates).filter(({ media_group_id = "" }) => begun.has(media_group_id)).length;
     for (let count = 0; filesSoFar() > count; ) {
