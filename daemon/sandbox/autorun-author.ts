@@ -1,4 +1,4 @@
-/** Tells the owner's new autorun files from a job's. A file is the owner's only if the job can't have made it. */
+/** Decides whether the owner or a job made a new autorun file. It is the owner's only if the job can't have made it. */
 import { lstatSync, readdirSync, type Stats } from "node:fs";
 import { basename, join } from "node:path";
 import { onDisk } from "../policy/raw-path.ts";
@@ -8,22 +8,22 @@ const MAX_ENTRIES = 200;
 const MAX_EMPTY = 10_000;
 /** An editor saves under another name, and renames the file within this time. */
 const SAVE_MS = 1000;
-/** A file with fewer has no data, or has it in its inode. No counter shows the making of either. */
+/** A file with fewer blocks has no data, or keeps it in its inode. Writing such a file shows in no I/O counter. */
 const MIN_COUNTED_BLOCKS = 2;
-/** With no redirection and no substitution, these make no file. */
+/** These commands create no file, provided that the line has no redirection and no substitution. */
 const MAKES_NO_FILE =
   /^\s*((do|then|else|while|until|if|!)\s+)*((sleep|echo|cat|tail|ls|cd|true|\[|:|done|fi)(\s|$)|$)/;
 const MOVES_FILES = /\b(mv|ln|cp|install|rename\w*|link\w*)\b/;
 
 type Entry = [path: string, stats: Stats];
 
-/** "unknown": it is empty, so it does nothing yet. Its content will tell more. */
+/** "unknown" means that the file is still empty, and so harmless. Its author can be judged once it has content. */
 export type Author = "owner" | "job" | "unknown";
 
 export class AutorunAuthors {
   readonly #line: string;
   readonly #activity: JobActivity;
-  /** When each empty file was last found so. */
+  /** When each empty file was last seen to be empty. */
   readonly #emptyAt = new Map<string, number>();
 
   constructor(line: string, activity: JobActivity) {
@@ -31,13 +31,13 @@ export class AutorunAuthors {
     this.#activity = activity;
   }
 
-  /** "job" if the job may have made it. */
+  /** Returns "job" whenever the job may have made the file. */
   of(path: string): Author {
     if (makesNoFile(this.#line)) return "owner";
     try {
       const [now, entries] = [Date.now(), entriesAt(path)];
       const [[, top], ...inside] = entries;
-      // Making, renaming and linking all set this time. It is also set when a folder gains an entry.
+      // Creating, renaming and linking all set ctime. So does adding an entry to a folder.
       if (this.#activity.sleptAt(top.ctimeMs)) return "owner";
 
       const isMovedByLine = this.#line.includes(basename(path)) && MOVES_FILES.test(this.#line);
@@ -61,7 +61,7 @@ export class AutorunAuthors {
   }
 }
 
-/** A file that has a second name could be filled by that name later. */
+/** A file with a second hard link doesn't count as empty, because it could be filled through that link later. */
 const isEmpty = ([, stats]: Entry) => stats.isDirectory() || (stats.isFile() && stats.size === 0 && stats.nlink === 1);
 
 const identityOf = ({ ino, birthtimeMs }: Stats) => `${ino} ${birthtimeMs}`;

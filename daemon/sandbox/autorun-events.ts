@@ -1,4 +1,4 @@
-/** Hears from the kernel of new autorun files in a job's main folders, long before a search would find them. */
+/** Watches a job's main folders for new autorun files. The kernel reports them long before a search would find them. */
 import { type FSWatcher, lstatSync, readdirSync, watch } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { isAutorunName, SETTINGS_FOLDERS } from "../policy/autorun-files.ts";
@@ -16,7 +16,7 @@ export class AutorunEvents {
   readonly #watchers = new Map<string, FSWatcher>();
   readonly #heard = new Set<string>();
 
-  /** It ignores files that haven't changed `since` then. */
+  /** Files that haven't changed after the time `since` are ignored. */
   constructor(since: number, onChange: () => void) {
     this.#since = since;
     this.#onChange = onChange;
@@ -39,7 +39,7 @@ export class AutorunEvents {
     }
   }
 
-  /** The stamps that a search would give to the files heard of. */
+  /** Stamps for the reported files, in the same form as a search gives. */
   stamps(): Map<string, string> {
     const paths = [...this.#heard].filter((path) => this.#isNew(path));
     return stampsOf(

@@ -11,12 +11,15 @@ import { ancestorsOf, pinnedFolders, ruleAt, type View } from "./view/view.ts";
 
 const MAX_MAIN_FOLDERS = 100;
 
-/** Everyday tools make the other settings folders, for files that aren't autorun files. */
+/**
+ * Settings folders that a job may not create in a main folder on macOS. The rest stay allowed, because everyday tools
+ * create them for files that aren't autorun files.
+ */
 export const CLOSED_FOLDERS = SETTINGS_FOLDERS.filter(
   (name) => ![".husky", ".yarn", ".github", "mise", "wrapper"].includes(name),
 );
 
-/** Those on the way to `start` come first, and then the shallowest. A folder never comes before the one around it. */
+/** The folders on the path to `start` come first, and then the shallowest. A folder never comes before its parent. */
 export function mainFolders(view: View, start: string): string[] {
   if (!view.autorun) return [];
   const isWorkedIn = (path: string) => {
@@ -35,8 +38,9 @@ export function mainFolders(view: View, start: string): string[] {
 }
 
 /**
- * Whether Seatbelt keeps a job from putting anything at `path`. It judges only the path that a call names, so a job could
- * bring the file along in a folder that it moves. Each folder on the way must therefore be one that the job can't replace.
+ * Whether Seatbelt stops a job from creating anything at `path`. Seatbelt checks only the path that a system call
+ * names, so a job could move in a folder that already holds the file. Each folder on the path must therefore be one
+ * that the job can't replace.
  */
 export function isRefusedOnMac(path: string, main: string[], missing: string[]): boolean {
   const [folder, name] = [dirname(path), basename(path)];

@@ -1,4 +1,7 @@
-/** Takes a new autorun file out of force until the owner has read it. No mount can keep a command from making one. */
+/**
+ * "Holds" a new autorun file: moves it aside, where no tool runs it, until the owner has read it. No mount can stop a
+ * command from creating one.
+ */
 import { chmodSync, lstatSync, mkdtempSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { HELD_FOLDER } from "../policy/autorun-files.ts";
@@ -11,7 +14,7 @@ import { trace } from "../policy/trace.ts";
 import { identityIn, isGenerated } from "./view/autorun-view.ts";
 import { ancestorsOf, ruleAt, type View } from "./view/view.ts";
 
-/** What is in such a folder is obeyed in the folder above it. */
+/** Folders whose settings apply to their parent folder. */
 const TOOLS_FOLDER = /^(\..*|mise|gradle|wrapper|hooks)$/i;
 const IGNORE_LIST = `# Your tools would run or obey this file by themselves, and a Farhand job may have made it.
 # Read it. If you want it in force, run: farhand-daemon put-back PATH
@@ -19,8 +22,8 @@ const IGNORE_LIST = `# Your tools would run or obey this file by themselves, and
 `;
 
 /**
- * Of the `changed` paths, the real paths that must be held. Left alone are a project that was made since `startedAt`,
- * and what has only moved. `stamps` are those of now.
+ * Returns the real paths, among `changed`, that must be held. It skips projects created after `startedAt`, and files
+ * that were only moved. `stamps` are the current stamps.
  */
 export function pathsToHold(view: View, changed: string[], stamps: Map<string, string>, startedAt: number): string[] {
   const { stamps: before = new Map<string, string>(), missing = [] } = view.autorun ?? {};
@@ -33,10 +36,11 @@ export function pathsToHold(view: View, changed: string[], stamps: Map<string, s
     const above = ancestorsOf(path);
     const top = above.find((folder) => birthOf(join(folder, ".git")) !== undefined);
     const isUnknown = top !== undefined && !checkouts.includes(top);
-    // No job can move a repository that a search has found, so the owner has brought this one in.
+    // No job can move a repository that a search has found. So an old repository that is unknown here was moved in by
+    // the owner.
     const wasSearched = !path.split("/").some((name) => UNSEARCHED.has(name));
     if (isUnknown && wasSearched && !isNew(join(top, ".git"))) return false;
-    // Git obeys the settings of a repository inside the checkout that it works in.
+    // Git also obeys the settings of a repository that is nested in the checkout where it runs.
     if (checkouts.some((checkout) => contains(checkout, path)))
       return !(isUnknown && isNew(top)) || contains(join(top, ".git"), path);
     return !isNew(above.find((folder) => !TOOLS_FOLDER.test(basename(folder))) ?? path);
@@ -54,10 +58,10 @@ export function pathsToHold(view: View, changed: string[], stamps: Map<string, s
   return writable.filter((path) => !writable.includes(dirname(path)));
 }
 
-/** Moves it into a new folder beside it, which git ignores and later jobs can't change. Gives its new path. */
+/** Moves `path` into a new sibling folder, which git ignores and later jobs can't change. Returns the new path. */
 export function hold(path: string): string {
   const [folder, name] = [dirname(path), basename(path)];
-  // The job may have made a folder read-only behind itself, and moving a folder writes to it.
+  // The job may have left a folder read-only, and moving a folder needs write access to it.
   const makeWritable = () => statSync(".").mode & 0o200 || chmodSync(".", statSync(".").mode | 0o200);
   if (lstatSync(onDisk(path)).isDirectory()) inFolder(path, makeWritable);
   const made = inFolder(folder, () => {

@@ -1,4 +1,4 @@
-/** What a job's reason says of autorun files. */
+/** The notes about autorun files that are added to a job's `reason`. */
 
 const MAX_NAMED = 10;
 

@@ -1,4 +1,7 @@
-/** Watches for autorun files while a command runs. It holds the command's new ones for review, and names the rest. */
+/**
+ * Watches for autorun files while a command runs. New ones that the command made are held for review. Other changes are
+ * only reported.
+ */
 import { lstatSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -19,11 +22,14 @@ import { ruleAt } from "./view/view.ts";
 import { type WatchedJob, WatchRecord } from "./watch-record.ts";
 
 const MAX_REMEMBERED = 1000;
-/** A command that ends sooner gets only the look at its end. */
+/** A command that ends sooner than this is checked only once, at its end. */
 const START_AFTER_MS = 25;
-/** Lets the kernel count what the job did just then, and lets a command finish with the file. */
+/** A delay that lets the kernel's counters catch up with the job, and lets the command finish with the file. */
 const JUDGE_AFTER_MS = 60;
-/** A command's open file survives being held, but its next file in a held folder would fail. */
+/**
+ * Folders are held later than files. A command can keep writing an open file that has been held, but can't create its
+ * next file in a held folder.
+ */
 const FOLDER_SETTLE_MS = 400;
 const MIN_PAUSE_MS = 500;
 /** The pause between two searches is this many times as long as one takes. */
@@ -45,7 +51,7 @@ export class AutorunWatch {
   readonly #events: AutorunEvents;
   readonly #record = new WatchRecord();
   readonly #ended = new AbortController();
-  /** From where each is now to where it was. */
+  /** Maps the current path of each held file to its original path. */
   readonly #held = new Map<string, string>();
   /** When each file that the job may have made was first found. */
   readonly #suspects = new Map<string, number>();
@@ -73,7 +79,7 @@ export class AutorunWatch {
     }, START_AFTER_MS).unref();
   }
 
-  /** Looks once more, and gives what the job must be told. It never rejects. */
+  /** Checks one last time, and returns the notes for the job's result. Never rejects. */
   async finish(): Promise<string[]> {
     const { view, own } = this.#job;
     const notes: string[] = [];
@@ -94,7 +100,10 @@ export class AutorunWatch {
     return this.#held.size > 0 ? [heldNote([...this.#held]), ...notes] : notes;
   }
 
-  /** `left` are the changed files that stay in force. `opened` are the folders that have been opened for this look. */
+  /**
+   * `left` lists the changed files that were not held. `opened` lists the unreadable folders that have been made
+   * readable for this check.
+   */
   async #lastLook(opened: string[] = []): Promise<{ left: string[]; unsearched: string[] }> {
     const stamps = new Map([...this.#events.stamps(), ...(await this.#means.stampsNow(opened.length > 0))]);
     const all = this.#changedIn(stamps);
@@ -121,7 +130,7 @@ export class AutorunWatch {
         this.#searched = stamps;
         if (this.#changedIn(stamps).length > 0) this.#judgeSoon();
       } catch {
-        // The job has ended, or else the next search tries again. The last one reports a failure.
+        // Either the job has ended, or the next search will try again. Only the final search reports a failure.
       }
     }
   }
@@ -152,7 +161,10 @@ export class AutorunWatch {
     }
   }
 
-  /** Those that the job may have made. One that is the owner's stays so while it exists. */
+  /**
+   * Returns the changed paths that the job may have made. A path judged to be the owner's stays the owner's for as long
+   * as it exists.
+   */
   #jobsAmong(changed: string[], stamps: Stamps): string[] {
     const { view, startedAt, owners } = this.#job;
     const known = owners.size;
@@ -181,7 +193,7 @@ export class AutorunWatch {
 
   #changedIn(stamps: Stamps): string[] {
     const { rules, autorun } = this.#job.view;
-    // A file that the owner replaces loses its cover for a moment, so a protected one counts too.
+    // Protected files count too, because a file loses its read-only mount for a moment when the owner replaces it.
     const wasInReach = (path: string) => {
       const rule = ruleAt(rules, path);
       return rule?.access === "write" || ["autorun", "runs-outside", "secret"].includes(rule?.why ?? "");
@@ -191,7 +203,7 @@ export class AutorunWatch {
       .sort();
   }
 
-  /** False if the file is still in force. */
+  /** Returns false if the file is still in place. */
   #hold(path: string): boolean {
     try {
       const held = hold(path);
@@ -201,7 +213,7 @@ export class AutorunWatch {
       if (this.#job.own) recordAutorun(this.#job.own, [held]);
       return true;
     } catch (error) {
-      // It has gone with its folder, or another job's watch has held it.
+      // ENOENT means that its folder was removed or moved, or that another job's watch has already held it.
       return codeOf(error) === "ENOENT";
     }
   }

@@ -19,28 +19,30 @@ export interface Layer {
 
 /** A clone with its layers in place, for work that is done outside a sandbox. */
 export interface MountedClone {
-  /** The keeper puts this before a path in the clone to see the layers. */
+  /** The prefix that the keeper adds to a path in the clone to see the layers. */
   root: string;
-  /** The start of a command line that goes on unconfined, but with the clone in the place of the owner's checkout. */
+  /** A command prefix. What follows it runs unconfined, but sees the clone in place of the owner's checkout. */
   entrance: string[];
   release(): void;
 }
 
 /** Everything about a confined command that is fixed before its shell starts. */
 export interface Confinement {
-  /** Called again, `afresh`, if the disk changes while the sandbox is being built. */
+  /** Called again, with `afresh` set, if the disk changes while the sandbox is being built. */
   view(afresh: boolean): Promise<View>;
   /** Work for the keeper to do while another process makes a large sandbox's mounts. It may never be called. */
   whileMounting?(view: View): void;
   places: Place[];
-  /** Left out: none. */
+  /** Defaults to none. */
   layers?: Layer[] | undefined;
   network: boolean;
   /** The loopback ports that the job declares, where scopes share the machine's loopback. */
   ports: number[];
-  /** The machine's own loopback ports that the job may connect to, where scopes share that loopback. Left out: none. */
+  /**
+   * The machine's own loopback ports that the job may connect to, where scopes share that loopback. Defaults to none.
+   */
   machinePorts?: number[];
-  /** Only Seatbelt needs these: the scope's temporary folder, and what the job's profile opens besides. */
+  /** Only for Seatbelt: the scope's temporary folder, and the extra permissions in the job's profile. */
   macos?: { tmp: string; trustService?: boolean; anyPort?: boolean };
   pty: boolean;
   takesInput: boolean;
@@ -52,13 +54,13 @@ export interface Cell {
   run(order: Order, onOutput: ShellOptions["onOutput"]): Promise<Shell>;
   /** Makes one more path read-only to the running command, where the system can. */
   protect?(path: string): void;
-  /** Lets go of it, whether or not a command ran. */
+  /** Releases the sandbox, whether or not a command ran. */
   discard(): void;
   /** Resolves once nothing runs in it any more, where the system can tell. */
   gone?: Promise<unknown>;
-  /** Has the folders that end with the job, such as its home. */
+  /** The place that holds the folders which are discarded with the job, such as its home. */
   scratch?: Place | undefined;
-  /** The keeper puts this before a path in the clone to see the layers. */
+  /** The prefix that the keeper adds to a path in the clone to see the layers. */
   layersRoot?: string | undefined;
 }
 

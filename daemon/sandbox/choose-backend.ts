@@ -3,10 +3,10 @@ import type { Backend, ProxyAccess } from "./backend.ts";
 import { bubblewrap } from "./linux/bubblewrap.ts";
 import { seatbelt } from "./macos/seatbelt.ts";
 
-/** Where a job finds a folder of Farhand's own, given where it would best be. Only Linux can move it there. */
+/** The path at which a job sees one of Farhand's own folders. Only Linux can mount it at `wanted`. */
 export const placeOf = (source: string, wanted: string) => (process.platform === "linux" ? wanted : source);
 
-/** `folder` is the caller's own, and is removed when it ends. */
+/** `folder` belongs to the caller, and is removed when the caller ends. */
 export function chooseBackend(folder: string, proxy: ProxyAccess): Backend {
   if (process.platform === "linux") return bubblewrap(folder, proxy);
   if (process.platform === "darwin") return seatbelt(folder, proxy);

@@ -21,9 +21,9 @@ export function layersOf({ original, source }: CloneReach, overlays: Overlay[]):
 }
 
 /**
- * What the owner builds later shows through an overlay. A tool that goes by times would take it for the build of the
- * clone's older sources, and run the owner's code. So after such a build, this gives a shell line that makes the
- * clone's sources newer. Otherwise it gives an empty text.
+ * Builds that the owner makes later show through an overlay. A tool that compares file times would mistake them for
+ * builds of the clone's older sources, and run the owner's code. After such a build, this returns a shell line that
+ * touches the clone's sources. Otherwise it returns "".
  */
 export async function lineToOutdateBuilds(clone: CloneReach, overlays: Overlay[]): Promise<string> {
   const now = new Date(Date.now() - CLOCK_LAG_MS);
@@ -32,7 +32,7 @@ export async function lineToOutdateBuilds(clone: CloneReach, overlays: Overlay[]
     watched.map(({ path, store }) => hasNewer(join(clone.original, path), recordFile(store))),
   );
   if (!changed.includes(true)) return "";
-  // The record's time is that of the last look.
+  // The record's modification time marks the last check.
   for (const { store } of watched) utimesSync(recordFile(store), now, now);
   const sources = "git ls-files -z --recurse-submodules; git ls-files -z --others --exclude-standard";
   return `(cd ${shellWord(clone.path)} && { ${sources}; } | xargs -0 touch -c -h --) 2>/dev/null; `;

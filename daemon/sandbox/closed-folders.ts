@@ -1,4 +1,7 @@
-/** A job may take the read bit off a folder, so that no search finds what it has put there. Tools still open files by name. */
+/**
+ * A job can make a folder unreadable, so that no search finds what it put there. Tools can still open those files by
+ * name.
+ */
 import { chmodSync, closeSync, constants, fstatSync, openSync, readlinkSync } from "node:fs";
 import { onDisk } from "../policy/raw-path.ts";
 
@@ -8,8 +11,9 @@ const OWNER_BITS = 0o700;
 const O_PATH = 0o10000000;
 
 /**
- * Does `work` while the `folders` can be listed, and then gives them their modes back. `already` is how many are open
- * around this call. Undefined if it could open none. Only Linux can change a closed folder without following a link.
+ * Makes `folders` listable, runs `work`, and restores their modes. `already` is the number of folders that enclosing
+ * calls have opened. Returns undefined if it could open none. Linux only, because no other system can change an
+ * unreadable folder's mode without following a link.
  */
 export async function whileOpened<Result>(folders: string[], already: number, work: () => Promise<Result>) {
   const room = process.platform === "linux" ? Math.max(0, MAX_OPENED - already) : 0;
@@ -36,7 +40,7 @@ function opened(folder: string): (() => void) | undefined {
       closeSync(own);
     };
   } catch {
-    // It is gone or someone else's, so the job hasn't closed it.
+    // The folder is gone or belongs to another user, so it wasn't the job that made it unreadable.
     return undefined;
   } finally {
     if (descriptor !== undefined) closeSync(descriptor);

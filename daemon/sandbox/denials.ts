@@ -33,7 +33,7 @@ const BARE = /([^\s:'"‘’`,]*[/.][^\s:'"‘’`,]+)/g;
 const NOT_ABOUT_A_FILE =
   /(\/(sudo|ps|top)|\b(bind|connect|sandbox_apply)): operation not permitted|(listen|connect) EPERM/i;
 
-/** What the sandbox refuses with no path to show for it, by the words of the programs that meet it. */
+/** Refusals that involve no path, recognised by the error messages of the programs that meet them. */
 const UNAVAILABLE: [RegExp, string][] = [
   [
     /unshare failed|No usable sandbox|creat\w* (a )?new (user )?namespace/i,
@@ -89,7 +89,7 @@ export function denialsIn(output: string, run: Run): string[] {
   return [...new Set(denials)].slice(0, MAX_DENIALS).map((denial) => `Denied by the sandbox: ${denial}`);
 }
 
-/** The likeliest first, because in a read-only folder any word would do. */
+/** Returns the likeliest path first, because in a read-only folder any word would pass for a refused path. */
 function pathsIn(line: string): string[] {
   const all = (shape: RegExp) => [...line.matchAll(shape)].flatMap(([, path]) => path?.trim() ?? []);
   const quoted = all(QUOTED);
@@ -101,7 +101,7 @@ function pathsIn(line: string): string[] {
 function denialOf(named: string, line: string, { view, bounds, failed }: Run): string | undefined {
   const { clone } = bounds;
   const { real, links } = clone ? traceInClone(named, clone, "") : trace(named);
-  // Where a link outside the view leads is none of the job's business.
+  // Follow only links in writable folders, so that the job doesn't learn where any other link leads.
   const path = links.every((link) => ruleAt(view.rules, link.path)?.access === "write") ? real : named;
   const rule = ruleAt(view.rules, path);
   if (rule?.access === "hidden") return refusalOf(rule.why === "elsewhere" ? path : rule.path, rule.why);
@@ -111,7 +111,8 @@ function denialOf(named: string, line: string, { view, bounds, failed }: Run): s
     return refused ? refusalOf(path, rule.why) : undefined;
   }
   if (rule) {
-    // Seatbelt refuses a new one by its name. On Linux, one that the owner made meanwhile has been covered.
+    // Seatbelt refuses a new autorun file by its name. On Linux, one that the owner made during the job is mounted
+    // read-only.
     const isAutorun = bounds.hasAutorunName(path) || CLOSED_FOLDERS.includes(basename(path));
     if (view.autorun && isAutorun && READ_ONLY.test(line)) return refusalOf(path, "autorun");
     const pinned = BUSY.test(line) && pinnedFolders(view).includes(path);
@@ -127,7 +128,10 @@ function denialOf(named: string, line: string, { view, bounds, failed }: Run): s
   return failed && MISSING.test(line) && existsSync(firstAbsent(path, view)) ? outside : undefined;
 }
 
-/** Only this much of a path is looked up, so that the label doesn't tell a job what lies deeper. */
+/**
+ * The first component of `path` that the sandbox lacks. Only that is looked up, so that the message doesn't reveal to a
+ * job what lies deeper.
+ */
 function firstAbsent(path: string, view: View): string {
   const present = new Set(["/tmp", ...[...view.rules.keys(), homedir()].flatMap(ancestorsOf), homedir()]);
   return [path, ...ancestorsOf(path)].findLast((step) => !present.has(step)) ?? "";

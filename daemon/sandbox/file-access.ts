@@ -23,10 +23,13 @@ export function locateInClone(asked: string, clone: CloneReach, root: string): P
   return { path: real, location };
 }
 
-/** Also in a repository that doesn't exist yet. */
+/** Matches by name, so it also covers a repository that doesn't exist yet. */
 const isInGitSettings = (path: string) => /[/\\]\.git([/\\](config|commondir|hooks[/\\].*))?$/is.test(path);
 
-/** Holds a file job to the view that a command would get. Unlike a mount, it also covers what doesn't exist yet. */
+/**
+ * Restricts a file job to the view that a command would get. Unlike a mount, this also covers paths that don't exist
+ * yet.
+ */
 export function requireAccess(file: PermittedFile, access: "read" | "write", view: View, bounds: Bounds): void {
   const { path, location } = file;
   const refuse = (why: Parameters<typeof refusalOf>[1]) => new Denial(refusalOf(path, why));

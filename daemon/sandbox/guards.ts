@@ -19,9 +19,9 @@ interface Watch {
 }
 
 /**
- * Watches the few missing paths that no mount can cover, whose folder can't be frozen, and that none of the owner's tools
- * ever makes, such as a `commondir` in a main git folder. Only Linux needs this. Nothing shows which job made one, so
- * every running job that has that guard is told.
+ * Polls a few protected paths that don't exist, such as `commondir` in a main git folder. No mount can cover them,
+ * their folder can't be made read-only, and none of the owner's tools ever creates them. Only Linux needs this. There
+ * is no way to tell which job created one, so every running job with that guard is told.
  */
 export class Guards {
   readonly #running = new Set<Watch>();
@@ -44,7 +44,7 @@ export class Guards {
     };
   }
 
-  /** Jobs mostly have the same guards, two for each repository, so each is looked at once for all of them. */
+  /** Checks each path once for all jobs, because jobs mostly share their guards (two for each repository). */
   #enforce(finders: Watch[]): void {
     const distinct = new Map(finders.flatMap(({ guards }) => guards.map((guard) => [guard.path, guard])));
     for (const guard of distinct.values()) {
@@ -66,17 +66,17 @@ function watchedIn({ guards }: View): Guard[] {
     : [];
 }
 
-/** For a job whose keeper was killed. Says what it did. */
+/** Enforces the guards of a job whose keeper was killed. Returns notes on what it did. */
 export const enforceGuards = (view: View) =>
   watchedIn(view)
     .flatMap((guard) => undo(guard) ?? [])
     .slice(0, MAX_NOTES_FOR_A_JOB);
 
-/** Says what it did, if anything. What it finds is renamed and never removed. */
+/** Renames whatever is at the guarded path, and never removes it. Returns a note if there was anything. */
 function undo(guard: Guard): string | undefined {
   try {
     if (!lstatSync(onDisk(guard.path), { throwIfNoEntry: false })) return undefined;
-    // Where its folder was missing too, a job may have made that a link, and the link is what must go.
+    // If the parent folder was missing too, a job may have created it as a link. Then the link is what gets renamed.
     const [link] = trace(dirname(guard.path)).links;
     const path = link?.path ?? guard.path;
     const aside = inFolder(dirname(path), () => moveAside(basename(path)));
@@ -89,7 +89,7 @@ function undo(guard: Guard): string | undefined {
 }
 
 function moveAside(name: string): string {
-  // The job may have made the folder read-only behind itself.
+  // The job may have left the folder read-only.
   const { mode } = statSync(".");
   if ((mode & 0o200) === 0) chmodSync(".", mode | 0o200);
   const aside = `${name}.refused-${randomBytes(4).toString("hex")}`;

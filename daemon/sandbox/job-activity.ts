@@ -7,12 +7,15 @@ import { onDisk } from "../policy/raw-path.ts";
 import type { Shell, ShellOptions } from "../processes/shell.ts";
 import { numberIn } from "../processes/system-files.ts";
 
-/** A job with many threads takes longer to sample, so it is sampled less often. */
+/** Pauses between samples. A job with many threads takes longer to sample, so it is sampled less often. */
 const PAUSE_MS = { first: 25, usual: 200, perThread: 10 };
 const MAX_SAMPLES = 3000;
 const SAMPLES_COMPARED = 4;
 const MAX_THREADS = 1000;
-/** The kernel counts a thread's time at each tick. It dates a write before it counts it, and may run others in between. */
+/**
+ * How far the counters can lag. The kernel updates a thread's run time at each tick. It timestamps a write before it
+ * counts it, and may run other threads in between.
+ */
 const COUNTED_AFTER_MS = { running: 30, writing: 1000 };
 const [EXT4, TMPFS] = [0xef53, 0x01021994];
 /** In /proc/PID/stat, counted from the field after the name. */
@@ -22,9 +25,9 @@ const SIGCHLD_BIT = 1 << 16;
 /** A process's counters include those of the children that it has reaped. */
 interface Counters {
   ranNs: number;
-  /** Bytes to disks. */
+  /** Bytes written to disks. */
   stored: number;
-  /** Bytes to anything, and the same without the job's output. */
+  /** Bytes written to anything. `sentElsewhere` leaves out the job's output. */
   sent: number;
   sentElsewhere: number;
   /** Pages of memory that were touched for the first time. */
@@ -39,7 +42,7 @@ interface Sample extends Counters {
 interface Tally {
   /** The bytes of output so far. */
   printed: number;
-  /** How many the last sample has read, also if it failed. */
+  /** How many threads the last sample read, even if it failed. */
   threads: number;
 }
 
@@ -82,8 +85,8 @@ export class JobActivity {
     if (!before || before.stored !== after?.stored) return false;
     const { type } = statfsSync(onDisk(path));
     if (type === EXT4) return true;
-    // Other disks may not count what is stored. A copy that shares blocks counts as sent, and seccomp refuses reflinks.
-    // In memory, a write through a mapping shows only as a page fault.
+    // Other file systems may not update `stored`. A copy that shares blocks counts as `sent`, and seccomp refuses
+    // reflinks. On tmpfs, a write through a memory mapping shows only as a page fault.
     if (type === TMPFS && before.faults !== after.faults) return false;
     const sent = after.sent - before.sent;
     if (sent >= 0 && sent < bytes) return true;
@@ -131,7 +134,7 @@ function countersIn(proc: string, tally: Tally): Counters | undefined {
       // The keeper's own `mount` has its parent outside the sandbox.
       if (pid !== "1" && fields[FIELD.parent] === "0") continue;
       const io = read(`${pid}/io`);
-      // The children of such a process take their counters with them.
+      // If a process ignores SIGCHLD, its children's counters are lost when they exit.
       if (Number(fields[FIELD.ignoredSignals]) & SIGCHLD_BIT) return undefined;
       stored += numberIn(io, "write_bytes") ?? Number.NaN;
       sent += numberIn(io, "wchar") ?? Number.NaN;

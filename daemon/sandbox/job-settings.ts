@@ -12,13 +12,13 @@ const MAX_REMEMBERED = 64;
 
 const GIT_IN_A_SANDBOX: OwnerSettings["git"] = [
   ["include.path", "/etc/gitconfig"],
-  // By size and time alone, a hidden file's stand-in is the file unchanged.
+  // Git then compares only size and time, so a hidden file's stand-in looks unchanged.
   ["core.checkStat", "minimal"],
   ["core.trustCtime", "false"],
   // A repository's own settings are read-only, so branches must work without being recorded there.
   ["branch.autoSetupMerge", "false"],
   ["push.default", "current"],
-  // It would be left running in the background, and be stopped.
+  // Automatic maintenance would be left running in the background, and then be stopped.
   ["maintenance.auto", "false"],
 ];
 
@@ -57,7 +57,7 @@ export class JobSettings {
   }
 
   #write({ git, ignored, attributes }: OwnerSettings, hidden: string[], hiddenNames: string[]): Record<string, string> {
-    // Or `git add -A` would fail on a hidden file that the repository doesn't ignore.
+    // Ignore hidden files, or `git add -A` would fail on one that the repository doesn't ignore.
     const excludes = this.#file("gitignore", [...hidden, ...hiddenNames, ignored].join("\n"));
     const settings: Setting[] = [
       ...GIT_IN_A_SANDBOX,
@@ -67,7 +67,7 @@ export class JobSettings {
     ];
     return {
       GIT_CONFIG_SYSTEM: this.#file("gitconfig", configText(settings)),
-      // Looking for its own updates would make it ask the owner for a host that the work doesn't need.
+      // The update check of `gh` would ask the owner to allow a host that the work doesn't need.
       GH_NO_UPDATE_NOTIFIER: "1",
     };
   }
@@ -82,7 +82,7 @@ export class JobSettings {
 
 const isSettingsFile = hiddenTest([]);
 
-/** The names of the files of settings that are hidden for what they hold, in and above `cwd`. */
+/** The names of the settings files, in and above `cwd`, that are hidden because of their content. */
 function namesNear(cwd: string, hiddenFiles: string[]): string[] {
   const near = hiddenFiles.filter((path) => contains(cwd, path) || contains(dirname(path), cwd));
   return [...new Set(near.map((path) => basename(path)))].filter((name) => isSettingsFile(name, false, () => true));

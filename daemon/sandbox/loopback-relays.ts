@@ -8,8 +8,8 @@ const MAX_RELAYS = 32;
 const MAX_CONNECTIONS_OF_A_RELAY = 256;
 
 /**
- * The machine's loopback services that jobs may reach without the proxy, which Go and `psql` never use for loopback.
- * A port counts if the policy gives its number, or if a listed host has one of the owner's `registries` there.
+ * The machine's loopback services that jobs may reach without the proxy. Go and `psql` never use a proxy for loopback.
+ * A port is included if the policy gives its number, or if a listed host has one of the owner's `registries` on it.
  */
 export function listedPorts(hosts: HostRule[], registries: string): Target[] {
   const ofRegistries = [...registries.matchAll(/\/\/(?:localhost|127\.[\d.]+|\[::1\]):(\d+)/g)].map(([, port]) =>
@@ -21,8 +21,8 @@ export function listedPorts(hosts: HostRule[], registries: string): Target[] {
 }
 
 /**
- * A port at which the machine has no listener stays free for a server of the task's own. Looking for listeners takes about
- * as long as a short job, so a port that is `relayed` already is not looked at again.
+ * The listed ports on which the machine has a listener. The others stay free for the task's own servers. Looking for
+ * listeners takes about as long as a short job, so it is skipped if every port is already `relayed`.
  */
 export function servedPorts(listed: Target[], relayed: number[]): Target[] {
   const listening = listed.every(({ port }) => relayed.includes(port)) ? relayed : listeningPorts();
@@ -82,7 +82,7 @@ export class LoopbackRelays {
       const server = servers.get(target.port);
       if (!server) continue;
       server.maxConnections = MAX_CONNECTIONS_OF_A_RELAY;
-      // An error here is a connection that couldn't be accepted, and its client hears of that.
+      // An error here means that a connection couldn't be accepted. Its client sees the failure.
       server.on("error", () => {});
       server.on("connection", (client) => this.#ends.connect(target, Object.assign(client, { allowHalfOpen: true })));
       this.#open.set(target.port, { target, server });

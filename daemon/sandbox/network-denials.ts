@@ -59,10 +59,13 @@ function noRoute(proxyPort: number): string {
   );
 }
 
-/** A port at which the machine has no listener either is a server of the task's own that isn't up. */
+/**
+ * Explains refused connections to the machine's loopback services. If the machine has no listener on the port either,
+ * the task's own server just isn't up.
+ */
 function closedPorts(lines: string[], isSilent: boolean, { line, failed, listed }: Run): string[] {
   const errors = lines.filter((text) => REFUSED.test(text));
-  // As `curl -s` and `nc -z` fail.
+  // `curl -s` and `nc -z` fail without printing anything.
   if (errors.length === 0 && !(failed && isSilent)) return [];
   const named = [errors.join("\n"), `${line}\n${lines.join("\n")}`].map(portsIn).find(({ size }) => size > 0);
   if (!named) {
@@ -82,7 +85,7 @@ function closedPorts(lines: string[], isSilent: boolean, { line, failed, listed 
     );
 }
 
-/** Each with the host by which it was first named. */
+/** Maps each loopback port in `text` to the host that it was first named with. */
 function portsIn(text: string): Map<number, string> {
   const found = [...text.slice(0, MAX_TEXT_SEARCHED).matchAll(LOOPBACK_PORT)].reverse();
   return new Map(found.map(([, host, port]) => [Number(port), host === "127.0.0.1" ? host : "localhost"]));

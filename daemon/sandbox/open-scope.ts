@@ -10,7 +10,7 @@ import { LoopbackRelays } from "./loopback-relays.ts";
 
 /** The keeper's proxy, as scopes use it. */
 export interface ScopeProxy {
-  /** Returns what closes the socket. */
+  /** Returns a function that closes the socket. */
   listenFor(scope: string, unixSocketPath: string): Promise<() => void>;
   loopbackPort(): Promise<number>;
   relay(scope: string, target: Target, client: Socket): void;
@@ -22,7 +22,7 @@ export interface OpenScope {
   close(): void;
 }
 
-/** Each scope has a socket of its own to the proxy, which so knows the scope of a client that sends no password. */
+/** Each scope has its own socket to the proxy. That tells the proxy the scope of a client that sends no password. */
 export function openScope(id: string, keeperFolder: string, proxy: ScopeProxy): OpenScope {
   const folder = mkdtempSync(join(keeperFolder, "scope-"));
   let closeSocket = () => {};

@@ -1,6 +1,6 @@
 /**
- * Does the last look at the jobs of a keeper that was killed. Its arguments are Farhand's home, and the jobs' records.
- * For each job it prints a line of JSON: the job's id, and what its reason must say.
+ * Runs the final autorun check for the jobs of a keeper that was killed. Its arguments are Farhand's home and the jobs'
+ * records. For each job it prints a line of JSON, with the job's id and the notes for its `reason`.
  */
 import { lstatSync } from "node:fs";
 import { statePaths } from "../jobs/state-folder.ts";

@@ -9,7 +9,7 @@ import { programPath } from "../processes/programs.ts";
 import { DISCARDED, removeFolder } from "./scope-folders.ts";
 
 const CACHES = "caches";
-/** For the caches of all the tasks that have no running job. */
+/** The limit on the total size of the caches of tasks that have no running job. */
 const MAX_IDLE_BYTES = 10 * 2 ** 30;
 const TRIM_EVERY_MS = 60_000;
 
@@ -25,7 +25,7 @@ export class OutsiderCaches {
     this.#maxIdleBytes = maxIdleBytes;
   }
 
-  /** `tmp` is the scope's. Releasing resolves once any trimming that it has started is done. */
+  /** `tmp` is the scope's /tmp. `release` resolves once any trimming that it has started is done. */
   use(tmp: string): { source: string; release(): Promise<void> } {
     const scope = dirname(tmp);
     const source = join(scope, CACHES, "cache");

@@ -47,7 +47,10 @@ export async function readOwnerSettings(cwd: string): Promise<OwnerSettings> {
   };
 }
 
-/** An outsider's job gets no hook, ignore list or command of the owner's, but for Git LFS. Any of those may be private. */
+/**
+ * An outsider's job gets none of the owner's hooks, ignore lists or commands, which may be private. Git LFS is the
+ * exception.
+ */
 export async function readSettingsForOutsiders(cwd: string): Promise<OwnerSettings> {
   const { git } = await readOwnerSettings(cwd);
   return { git: git.filter(([key]) => FOR_OUTSIDERS.test(key)), ignored: "", attributes: "", hooks: [] };
@@ -70,7 +73,7 @@ function attempt<Result>(read: () => Result): Result | undefined {
   try {
     return read();
   } catch {
-    // A setting that can't be read is one that the owner doesn't have.
+    // A setting that can't be read counts as unset.
     return undefined;
   }
 }

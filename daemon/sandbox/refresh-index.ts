@@ -10,7 +10,10 @@ import type { View } from "./view/view.ts";
 const MAX_REFRESHED = 5;
 const REWRITES_FILES = /\bgit\b.*\b(reset|checkout|restore|switch)\b/;
 
-/** What must come before `line` in its sandbox. It covers the checkout where the line starts, and those that it names. */
+/**
+ * Returns the shell text to run before `line` in its sandbox. It refreshes the checkout where the line starts, and
+ * those that the line names.
+ */
 export function lineToRefreshIndex(line: string, cwd: string, { rules, sources }: View): string {
   if (!REWRITES_FILES.test(line)) return "";
   const protectedPaths = [...rules.values()].flatMap(({ path, why }) => (why === "autorun" ? path : []));

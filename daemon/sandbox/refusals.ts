@@ -1,4 +1,4 @@
-/** The words for a path that the sandbox refuses: the cause, and what can be done about it. */
+/** The messages for a path that the sandbox refuses: the cause, and what can be done about it. */
 
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
@@ -71,7 +71,7 @@ export interface Bounds {
   inWorkspace(path: string): boolean;
   hasHiddenName(path: string): boolean;
   hasAutorunName(path: string): boolean;
-  /** For a path in the clone: the owner's checkout has a hidden file there. */
+  /** For a path in the clone: whether the owner's checkout has a hidden file there. */
   isWithheld(path: string): boolean;
 }
 

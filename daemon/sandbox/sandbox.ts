@@ -38,9 +38,9 @@ import { watchedJob } from "./watch-record.ts";
 const CACHE = "/run/farhand/cache";
 
 interface Folders {
-  /** This keeper's own, for as long as it lives. */
+  /** This keeper's own folder, which lasts as long as the keeper. */
   keeper: string;
-  /** The daemon's. */
+  /** The daemon's folder. */
   state: string;
   scopes: string;
   caches: string;
@@ -62,7 +62,7 @@ interface Request {
   reach: JobReach;
   /** The job must be able to read these, at the same paths. */
   readable: string[];
-  /** The same, and it must be able to connect to the sockets in them. */
+  /** Like `readable`, but the job must also be able to connect to the sockets in them. */
   withSockets: string[];
   whileMounting?: Confinement["whileMounting"];
 }
@@ -70,9 +70,9 @@ interface Request {
 /** One command's sandbox, from before its start until after its end. */
 export interface Confined {
   view: View;
-  /** The view that the job would get now. One that is asked for after its end also serves the report on autorun files. */
+  /** Returns the view that the job would get now. After the job's end, the autorun report reuses that view. */
   lookAgain(hasEnded: boolean): Promise<View>;
-  /** The folders in Farhand's own that the job can write in, such as its /tmp. */
+  /** Farhand's own folders that the job can write in, such as its /tmp. */
   writable: string[];
   tmp: Place;
   /** All that the job sees besides its view. */
@@ -83,7 +83,7 @@ export interface Confined {
   environment: Record<string, string>;
   run: Cell["run"];
   dial(port: number, host?: string): Promise<Duplex | undefined>;
-  /** Lets go of everything, and says what the sandbox refused or undid. */
+  /** Releases everything, and returns notes on what the sandbox refused or undid. */
   finish(outcome: { lastOutput: string; failed: boolean }): Promise<string[]>;
 }
 
@@ -92,7 +92,7 @@ export class Sandbox {
   readonly #folders: Folders;
   readonly #surveyor: Surveyor;
   readonly #scopes: Scopes;
-  /** A job can read its whole folder of settings, so outsiders have another. */
+  /** Outsiders get a separate settings folder, because a job can read the whole of its own. */
   readonly #setups: Record<"owner" | "outsider", { jobSettings: JobSettings; toolchains: Toolchains }>;
   readonly #outsiderCaches: OutsiderCaches;
   readonly #gradleHomes = new GradleHomes();
@@ -177,7 +177,7 @@ export class Sandbox {
       const layers = clone && layersOf(clone, overlays);
       const { ports, pty, takesInput } = command;
       const machinePorts = served.map(({ port }) => port);
-      // Each of the profile's openings on macOS leads past the proxy, so only the owner's jobs get them.
+      // Each extra macOS permission lets traffic bypass the proxy, so only the owner's jobs get them.
       const openings = { ...profile.macos, ...(command.profile === MACOS_TRUST && { trustService: true }) };
       const macos = { tmp: tmp.path, ...(job.trust === Trust.OWNER && openings) };
       const confinement = { view, whileMounting, places, layers, network, ports, machinePorts, macos, pty, takesInput };
@@ -221,7 +221,7 @@ export class Sandbox {
         async finish({ lastOutput, failed }) {
           const ofOverlays =
             failed && clone && cell.layersRoot ? explainOverlays(clone, overlays, cell.layersRoot, lastOutput) : [];
-          // First, because discarding starts to build the next sandbox, which would slow the search.
+          // Runs before `discard`, which starts to build the next sandbox and would slow the search.
           const ofAutorun = await autorun.finish();
           cell.discard();
           release();
@@ -242,7 +242,10 @@ export class Sandbox {
     }
   }
 
-  /** A clone with its overlays in place, for a file job or an unconfined command. Nothing where clones keep their own path. */
+  /**
+   * Mounts a clone with its overlays, for a file job or an unconfined command. Returns undefined on systems where
+   * clones keep their own path.
+   */
   async mountClone(scopeId: string, clone: CloneReach, ownFolder: string): Promise<MountedClone | undefined> {
     const scope = this.#scopes.use(scopeId);
     const mounted = await scope.sandbox.mountClone?.(clone, layersOf(clone, overlaysOf(ownFolder))).catch((error) => {

@@ -19,7 +19,10 @@ export const DISCARDED = "discarded-";
 /** The name is in hex, because some file systems fold case. */
 export const scopeFolderOf = (scopes: string, scope: string) => join(scopes, `s${Buffer.from(scope).toString("hex")}`);
 
-/** Makes the scope's /tmp if need be, and marks it as used. The mark is on the folder above, which no job can reach. */
+/**
+ * Creates the scope's /tmp if needed, and marks it as used. The mark is the parent folder's modification time, which no
+ * job can change.
+ */
 export function useScopeFolder(scopes: string, scope: string): string {
   const folder = scopeFolderOf(scopes, scope);
   mkdirSync(join(folder, "tmp"), { recursive: true, mode: 0o700 });
@@ -28,7 +31,7 @@ export function useScopeFolder(scopes: string, scope: string): string {
   return join(folder, "tmp");
 }
 
-/** Removes the folders of scopes that are old or too many. They are out of the way before this first yields. */
+/** Removes the folders of scopes that are too old or too many. They are renamed away before the first `await`. */
 export async function clearOldScopes(scopes: string, now = Date.now()): Promise<void> {
   mkdirSync(scopes, { recursive: true, mode: 0o700 });
   const newestFirst = readdirSync(scopes)

@@ -3,7 +3,7 @@ import { messageOf } from "../../common/problem.ts";
 import type { OpenScope } from "./open-scope.ts";
 import { clearOldScopes, MARK_EVERY_MS, useScopeFolder } from "./scope-folders.ts";
 
-/** Each costs a few small processes. An idle scope has nothing running, so to close it loses nothing. */
+/** Each open scope costs a few small processes. An idle scope runs nothing, so closing it loses nothing. */
 const MAX_IDLE_SCOPES = 4;
 
 export interface ScopeInUse extends Omit<OpenScope, "close"> {

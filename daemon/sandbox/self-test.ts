@@ -12,10 +12,9 @@ const TIMEOUT_MS = 45_000;
 export type SandboxStatus = { kind: "bubblewrap" | "seatbelt" } | { kind: "none"; problem: string };
 
 /**
- * Finds out whether jobs can be confined here, by confining a command that tries what it mustn't.
- *
- * A full disk says nothing about the sandbox, and must not leave jobs unconfined once there is room again. So the sandbox then
- * counts as working. If it isn't, each job fails with the cause.
+ * Finds out whether jobs can be confined here, by running a sandboxed command that tries forbidden things. If the test
+ * fails on a full disk, the sandbox counts as working, so that jobs aren't left unconfined once there is room again. If
+ * it really is broken, each job then fails with the cause.
  */
 export async function testSandbox(): Promise<SandboxStatus> {
   const problem = await runTrial()

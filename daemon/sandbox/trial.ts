@@ -1,6 +1,6 @@
 /**
- * A program of its own, which keeps the sandbox's code out of the daemon. It builds a sandbox as a keeper does, in the
- * empty folder that it is started in, and prints what is wrong, if anything.
+ * The sandbox's self-test. It is a separate program, to keep the sandbox's code out of the daemon. It builds a sandbox
+ * as a keeper does, in the empty folder that it is started in, and prints what is wrong, if anything.
  */
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";

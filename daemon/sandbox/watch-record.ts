@@ -1,4 +1,4 @@
-/** Keeps on the disk what is needed to check a job's new files, in case its keeper is killed before it can. */
+/** Saves what is needed to check a job's new files, in case its keeper is killed before it has checked them. */
 import { mkdirSync, readFileSync, renameSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { deserialize, serialize } from "node:v8";
@@ -7,7 +7,7 @@ import { removeSync } from "../processes/remove.ts";
 import type { SurveyRequest } from "./view/survey.ts";
 import type { View } from "./view/view.ts";
 
-/** The clock that dates files runs behind by up to one tick of the kernel. */
+/** File timestamps lag the system's clock by up to one kernel tick. */
 const FILE_CLOCK_LAG_MS = 10;
 const TOUCH_EVERY_MS = 1000;
 /** A busy keeper may be this late to touch its record. */
@@ -19,7 +19,7 @@ export interface WatchedJob {
   cwd: string;
   view: View;
   request: SurveyRequest;
-  /** By the clock that dates files. */
+  /** Adjusted for the lag of file timestamps. */
   startedAt: number;
   /** The daemon's folder. */
   state: string;
@@ -66,7 +66,7 @@ function unlessFull(write: () => void): void {
   try {
     write();
   } catch {
-    // The job is still watched for as long as its keeper lives.
+    // Without a record, the job is still watched for as long as its keeper lives.
   }
 }
 

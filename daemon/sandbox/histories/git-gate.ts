@@ -16,8 +16,9 @@ const HARMLESS_WITHOUT_PATCH = "status|add|commit|config";
 /** These are harmless too, but they run hooks. Their repositories are searched afterwards. */
 const LOGGED = "push|commit";
 /**
- * In a git folder, this names the log of the job that began the repository empty, as test suites do by the hundred. Until
- * objects are fetched into it, it holds only what that job could read anyway, so its git needn't wait for a search.
+ * A marker file in a git folder. It names the log of the job that created the repository empty, as test suites do by
+ * the hundred. Until objects are fetched into it, such a repository holds only what that job could read anyway. So that
+ * job's git needn't wait for a search.
  */
 const SCRATCH = "objects/info/farhand-scratch";
 
@@ -136,8 +137,8 @@ exec "$fh_git" "$@"
 `;
 
 /**
- * Writes the gate into `folder`, and says whether there is one. The folder must have the same path in a sandbox and
- * outside it, because tools such as CMake record where they found git.
+ * Writes the gate into `folder`. Returns false if bash or git is missing. The folder must have the same path inside and
+ * outside a sandbox, because tools such as CMake record where they found git.
  */
 export function installGate(folder: string): boolean {
   const [bash, git] = [findProgram("bash"), findProgram("git")];

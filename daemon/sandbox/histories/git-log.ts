@@ -11,13 +11,13 @@ import type { Place } from "../view/view.ts";
 
 export const LOG_VARIABLE = "JOB_GIT_LOG";
 export const LOG_PREFIX = ".farhand-git-";
-/** The gate asks this in the place of a path, when git has made a clone. */
+/** The gate sends this instead of a path when git has made a clone. */
 export const CLONED = "cloned";
-/** For a system that has no watches left, and for a file that has been replaced. */
+/** Polling covers a system that has no watches left, and a log file that has been replaced. */
 const CHECK_EVERY_MS = 250;
 const CHUNK_BYTES = 2 ** 16;
 const MAX_READ_BYTES = 32 * 2 ** 20;
-/** A job that runs git for days would fill the disk. */
+/** The log is replaced at this size. Otherwise a job that runs git for days would fill the disk. */
 const MAX_FILE_BYTES = 2 ** 20;
 const MAX_UNPAIRED = 64;
 const SETUP = /^(\d\d:.*? )?setup: (git_common_dir: |cwd: |chdir from '.*' to ')(.*?)'?$/;
@@ -27,13 +27,13 @@ const QUESTION = /^ask ([\d-]{1,20}) (.+)/s;
 const WARILY = constants.O_NOFOLLOW | constants.O_NONBLOCK;
 const chunk = Buffer.alloc(CHUNK_BYTES);
 
-/** Paths are the job's, and name a git folder or a checkout. */
+/** Each path is as the job sees it, and names a git folder or a checkout. */
 interface Listener {
   /** `isHarmless`: the command prints nothing of old commits. */
   opened(path: string, isHarmless: boolean): void;
   /** Gives the reason if git must not run. */
   ask(path: string): Promise<string | undefined>;
-  /** The clone ends when this resolves. */
+  /** The gate lets `git clone` exit when this resolves. */
   cloned(): Promise<void>;
 }
 
@@ -46,9 +46,15 @@ export class GitLog {
   readonly environment: Record<string, string>;
   readonly #file: string;
   readonly #listener: Listener;
-  /** They stay open, so no line is lost if the job removes one. A git may still write to the one that was replaced last. */
+  /**
+   * The logs stay open, so no line is lost if the job removes one. A git process may still be writing to the `replaced`
+   * log.
+   */
   #logs: { current?: OpenLog; replaced?: OpenLog } = {};
-  /** Git names its folder, and then what that is relative to. The lines of processes that run side by side are mixed. */
+  /**
+   * Git logs its git folder in one line, and the folder that this is relative to in a later one. Lines from concurrent
+   * processes are interleaved.
+   */
   #unpaired = { folders: [] as string[], count: 0 };
   #watcher: FSWatcher | undefined;
   #timer: NodeJS.Timeout | undefined;

@@ -1,4 +1,7 @@
-/** The histories whose values are masked for one job: that of its own folder, and those that its git commands open. */
+/**
+ * Tracks the git histories whose values are masked for one job: its own folder's, and those that its git commands open.
+ * To "cover" a history is to search it and mask the values found.
+ */
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { writePrivateFile } from "../../../common/atomic-write.ts";
@@ -13,7 +16,7 @@ import { type JobSight, ownersStores, storesSeenAt } from "./object-stores.ts";
 
 /** How long git, or the output of a job, waits for a history to be searched. */
 const PATIENCE_MS = 20_000;
-/** Most jobs run no git, and to look for new commits would slow each of them. */
+/** A search this recent is reused. Most jobs run no git, and looking for new commits would slow each of them. */
 const FRESH_MS = 60_000;
 const MAX_KEPT_FOR_SCOPE = 32;
 const MAX_OPENED = 10_000;
@@ -21,9 +24,9 @@ const MAX_LATEST = 32;
 
 export interface JobSurroundings extends JobSight {
   policy: Pick<Policy, "workspaces" | "hidden">;
-  /** The owner's folder that the job starts in, or that stands for it in the checkout that its clone was made from. */
+  /** The owner's folder that the job starts in. For a job in a clone, the matching folder in the original checkout. */
   folder: string;
-  /** No job can reach what lies directly in it. */
+  /** The scope's folder. No job can reach the files directly inside it. */
   scopeFolder: string;
 }
 
@@ -36,9 +39,11 @@ export class JobHistories {
   readonly #histories: HiddenHistories;
   readonly #around: JobSurroundings;
   readonly #patienceMs: number;
-  /** By their own folders. */
+  /** Keyed by each store's first folder. */
   readonly #covered = new Map<string, Covered>();
-  /** The paths that git has opened since the last look, and whether only harmless commands did. */
+  /**
+   * The paths that git has opened since the last check. The value is true if only harmless commands opened the path.
+   */
   #opened = new Map<string, boolean>();
   /** The paths of partial clones, into which a running git may fetch at any time. */
   readonly #partial = new Map<string, boolean>();
@@ -54,15 +59,15 @@ export class JobHistories {
     this.#patienceMs = patienceMs;
   }
 
-  /** Those known by now. */
+  /** The values that are known so far. */
   get values(): ValueLists {
     const histories = new Set([...this.#covered.values()].map(({ history }) => history));
     return [...histories].map(({ values }) => values).filter(({ length }) => length > 0);
   }
 
   /**
-   * Covers the repository where the job starts, because its files and commit messages may hold old values. It waits only
-   * at the start of a long search, and says whether all values are known.
+   * Covers the repository where the job starts, because its files and commit messages may hold old values. Waits only
+   * during the first part of a long search. Returns whether all values are known.
    */
   async coverOwnFolder(freshMs = FRESH_MS): Promise<boolean> {
     const { view, folder } = this.#around;
@@ -77,7 +82,7 @@ export class JobHistories {
     return !cause;
   }
 
-  /** For a git command that waits to start. Gives the reason if it must not. */
+  /** Called for a git command that is waiting to start. Returns a reason if it must not run. */
   async ask(path: string): Promise<string | undefined> {
     const stores = storesSeenAt(path, this.#around);
     if (stores.length === 0) return `The objects of ${path} can't be found, so they can't be searched for hidden files`;
@@ -86,14 +91,20 @@ export class JobHistories {
     return cause;
   }
 
-  /** For a clone that waits to end. Several may run side by side, and the log doesn't say which is which. */
+  /**
+   * Called for a `git clone` that is waiting to exit. Covers all recent paths, because several clones may run at once
+   * and the log doesn't say which is which.
+   */
   async coverCloned(): Promise<void> {
     const stores = this.#latest.flatMap((path) => storesSeenAt(path, this.#around));
     await this.#coverIfQuick(stores, performance.now());
     this.#keep();
   }
 
-  /** A program may print an old value from another project's build output, or read its history without git. */
+  /**
+   * Notes the other checkouts among `paths`. A program may print an old value from another project's build output, or
+   * read its history without git.
+   */
   named(paths: string[]): void {
     const { view, folder } = this.#around;
     const others = (view.sources?.repositories ?? []).filter((top) => !contains(top, folder));
@@ -106,8 +117,8 @@ export class JobHistories {
   }
 
   /**
-   * Covers what git has opened so far. For a git that didn't ask first, it waits for as long as the job runs, and then
-   * throws a Problem if a history is still unsearched.
+   * Covers the repositories that git has opened so far. If a git command bypassed the gate, this waits for as long as
+   * the job runs, and then throws a Problem if a history is still unsearched.
    */
   async catchUp(ended: AbortSignal): Promise<void> {
     const [opened, since] = [new Map([...this.#partial, ...this.#opened]), performance.now()];
@@ -125,7 +136,10 @@ export class JobHistories {
     await this.#coverKept();
   }
 
-  /** For a job that has ended. The scope's later jobs wait for what is left to search. */
+  /**
+   * Called when the job has ended. Records the histories that are still unsearched, so that the scope's later jobs wait
+   * for them.
+   */
   noteOpened(): void {
     const paths = [...this.#opened].flatMap(([path, isHarmless]) => (isHarmless ? [] : path));
     const stores = paths.flatMap((path) => storesSeenAt(path, this.#around));
@@ -142,13 +156,13 @@ export class JobHistories {
     }
   }
 
-  /** Waits only at the start of a long search. */
+  /** Waits only during the first part of a long search. */
   #coverIfQuick(stores: ObjectStore[], since: number): Promise<string | undefined> {
     const now = performance.now();
     return this.#cover(stores, since, ({ busySince = now }) => busySince + this.#patienceMs);
   }
 
-  /** Gives the cause if the values aren't all known in time. The searches then go on. */
+  /** Returns a reason if some values are still unknown at the deadline. The searches continue in the background. */
   async #cover(stores: ObjectStore[], since: number, deadlineOf: (history: History) => number) {
     const causes = stores.map((each) => {
       const { store, history } = this.#add(each);
@@ -164,7 +178,10 @@ export class JobHistories {
     return { store, history };
   }
 
-  /** One job may save an old file that another prints. So a scope keeps a list of its stores that have values. */
+  /**
+   * The file that lists the scope's object stores that hold hidden values. It is shared, because one job may save an
+   * old file that another prints.
+   */
   get #keptFile(): string {
     return join(this.#around.scopeFolder, "histories.json");
   }

@@ -11,13 +11,13 @@ import { type Place, ruleAt, type View } from "../view/view.ts";
 
 const MAX_ALTERNATES = 16;
 
-/** What a job sees. `places` are its folders that the view doesn't have. */
+/** What a job sees. `places` are the job's folders that are not part of the view. */
 export interface JobSight {
   view: View;
   places(): Place[];
 }
 
-/** The stores of a checkout that the owner knows at `top`, or of a bare repository there. */
+/** The object stores of the owner's checkout or bare repository at `top`. */
 export const ownersStores = (top: string) =>
   storesOf(existsSync(join(top, ".git")) ? gitFolderOf(join(top, ".git")) : top, (path) => path);
 
@@ -38,7 +38,10 @@ export function storesSeenAt(path: string, sight: JobSight): ObjectStore[] {
 
 type Locate = (path: string) => string | undefined;
 
-/** Gives where the keeper finds a job's path. A job can test a guess at a masked value, so it must be able to read the path. */
+/**
+ * Returns a function that maps a job's path to where the keeper finds it. It maps only paths that the job can read,
+ * because masking lets a job test a guess at a value.
+ */
 function locator({ view, places }: JobSight): Locate {
   const borrowed = (view.sources?.clone?.borrowed ?? []).map((path): Place => ({ source: path, path, access: "read" }));
   const present = [...borrowed, ...places()].filter(({ source }) => existsSync(source));
@@ -83,7 +86,7 @@ function storesOf(gitFolder: string, locate: Locate): ObjectStore[] {
   if (folders.length === 0) return [];
   const worktree = /^\s*worktree = (.*)/m.exec(read(join(gitFolder, "config")))?.[1];
   const top = resolve(gitFolder, worktree ?? (basename(gitFolder) === ".git" ? dirname(gitFolder) : ""));
-  // Git would wait for ever at a pipe.
+  // Accept only regular files, because git would block for ever on a named pipe.
   const [shallow, index] = ["shallow", "index"]
     .map((name) => locate(join(gitFolder, name)))
     .map((file) => (file && lstatSync(onDisk(file), { throwIfNoEntry: false })?.isFile() ? file : undefined));

@@ -21,7 +21,7 @@ import { standInFor } from "./stand-ins.ts";
 import { findTools, remedyFor, type Tools } from "./tools.ts";
 import { startWaitingShell } from "./waiting-shell.ts";
 
-/** Files may come and go while a sandbox is built, so one failure proves nothing. */
+/** Files may come and go while a sandbox is built, so a failed build is tried again. */
 const MAX_ATTEMPTS = 3;
 
 interface Shared {
@@ -39,7 +39,7 @@ export function bubblewrap(folder: string, proxy: Pick<ProxyAccess, "listenOn">)
   const [socket, coverFolder] = [join(folder, "proxy.sock"), join(folder, "covers")];
   const filters = { usual: join(folder, "seccomp"), watched: join(folder, "seccomp-watched") };
   const tools = findTools();
-  // Made beside the first search of the workspaces.
+  // Runs in parallel with the first search of the workspaces.
   const makingDevices = ownDevices(tools, folder);
   const userHome = trace(homedir()).real;
   let listening: Promise<void> | undefined;
@@ -204,7 +204,7 @@ class BubblewrapScope implements ScopeSandbox {
       discard: () => {
         covering.stop();
         shell.discard();
-        // Starting a process holds the keeper up, so the job's end is reported first.
+        // Starting a process blocks the keeper, so spares are refilled after the job's end is reported.
         if (key) setImmediate(() => this.#spares.refill(key, start));
       },
     };

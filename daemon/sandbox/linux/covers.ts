@@ -1,6 +1,7 @@
 /**
- * Adds mounts to a sandbox that bubblewrap has finished and that has run nothing yet. bubblewrap reads the whole mount
- * table again for each mount that it makes. `mount --all` doesn't, so it makes thousands in the time of a hundred.
+ * Adds "covers", the mounts that hide or protect paths, to a sandbox that bubblewrap has built and that has run nothing
+ * yet. bubblewrap rereads the whole mount table for each mount that it makes. `mount --all` doesn't, so it makes
+ * thousands in the time that bubblewrap takes for a hundred.
  */
 
 import { spawn } from "node:child_process";
@@ -21,15 +22,15 @@ const O_PATH = 0o10000000;
 
 export interface CoverSetting {
   tools: Tools;
-  /** Starts a command line that goes on as root of the scope's user namespace, which encloses the sandbox's. */
+  /** A command prefix that runs the rest as root of the scope's user namespace, which encloses the sandbox's. */
   entrance: string[];
   /** The keeper's folder that the plan shows at `COVER_FILES`. */
   folder: string;
 }
 
 /**
- * A link that a running job swaps in leads nowhere but into this sandbox, and the mount check then refuses it.
- * `meanwhile` is called while `mount` works through the table, if there is one.
+ * If a running job swaps a path for a link, the link can only lead into this sandbox, and the mount check then refuses
+ * it. `meanwhile` is called while `mount` works through the table, if there is one.
  */
 export async function mountCovers(
   pid: number,
@@ -82,6 +83,6 @@ export async function mountIn(
   if (code !== 0) throw new Error(complaint.slice(0, MAX_COMPLAINT_LENGTH).trim() || "mount didn't finish");
 }
 
-/** A job chooses the names of files, and so part of the table. */
+/** Escapes a field of the mount table. The fields hold file names, which a job can choose. */
 const escaped = (field: string) =>
   field.replace(/[^!-[\]-~\u0080-\uffff]/g, (character) => `\\${character.charCodeAt(0).toString(8).padStart(3, "0")}`);

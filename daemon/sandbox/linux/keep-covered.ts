@@ -9,15 +9,15 @@ import type { Rule, View } from "../view/view.ts";
 import { type CoverSetting, mountIn, pinLink } from "./covers.ts";
 import { mountPointsOf } from "./mount-check.ts";
 
-/** For the folders that aren't watched, and for file systems that report nothing. */
+/** Polling covers the folders that aren't watched, and file systems that report no changes. */
 const CHECK_EVERY_MS = 200;
 /** Watching takes time, so a short job gets only this many watches. The others start at the first check. */
 const WATCHED_AT_ONCE = 64;
 const MAX_WATCHED = 2000;
 const MAX_ADDED = 200;
-/** Each is a process. The others wait for the next check. */
+/** The limit on mounts in progress, since each is a process. The rest wait for the next check. */
 const MAX_MOUNTING = 8;
-/** A device can't be opened through a mount with "nodev". */
+/** Mounted over hidden files. A device can't be opened through a mount with "nodev". */
 const UNREADABLE = "/dev/null";
 
 /** Node can give a program only arguments that are UTF-8. This turns the escapes in its arguments into bytes, and runs them. */

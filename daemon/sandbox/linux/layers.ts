@@ -16,8 +16,9 @@ const START_TIMEOUT_MS = 30_000;
 const MAX_COMPLAINT_LENGTH = 500;
 
 /**
- * Takes mount options, then three paths for each layer. A job may swap a folder for a link, so each is entered, checked,
- * and used through a descriptor. If the owner's folder is gone, the overlay shows only what jobs have written.
+ * Takes mount options, then three paths for each layer. A job may swap a folder for a link, so the script enters each
+ * folder, checks it, and uses it through a descriptor. If the owner's folder is gone, the overlay shows only what jobs
+ * have written.
  */
 const MOUNT_SCRIPT = `options=$1; shift
 enter() { cd -P "$1" 2>/dev/null && [ "$PWD" = "$1" ]; }
@@ -37,14 +38,14 @@ export class MountedLayers {
   readonly #namespace: number;
   #closed = false;
 
-  /** `enterUser` starts a command line that goes on as root of the scope's user namespace. */
+  /** `enterUser` is a command prefix that runs the rest as root of the scope's user namespace. */
   static async start(tools: Tools, enterUser: string[], layers: Layer[], options = OPTIONS): Promise<MountedLayers> {
     const paths = layers.flatMap(({ lower, store, target }) => [lower, store, target]);
     const [file = "", ...args] = [
       ...enterUser,
       ...["unshare", "--mount", "--propagation", "unchanged", tools.sh, "-c", MOUNT_SCRIPT, "sh", options, ...paths],
     ];
-    // The holder ends with its input, and so with the keeper.
+    // The holder exits when its input closes, and so when the keeper does.
     const holder = spawn(file, args, {
       cwd: "/",
       env: { PATH: `${programPath()}:/usr/bin:/bin` },
@@ -69,7 +70,7 @@ export class MountedLayers {
     return !this.#closed && this.#holder.exitCode === null && this.#holder.signalCode === null;
   }
 
-  /** The keeper puts this before a path to see it with the overlays. */
+  /** The prefix that the keeper adds to a path to see it with the overlays. */
   get root(): string {
     return `/proc/${this.#holder.pid}/root`;
   }

@@ -1,6 +1,6 @@
 /**
- * A program of its own, started in a scope's network. It opens a listener for each target that it is sent, and hands
- * that to the keeper, which can't enter another network itself.
+ * A separate program that runs in a scope's network. It opens a listener for each target that it is sent, and passes
+ * the listener to the keeper, which can't enter another network itself.
  */
 import { once } from "node:events";
 import { createServer, isIP } from "node:net";
@@ -14,7 +14,7 @@ async function handOver({ host, port }: Target): Promise<void> {
 }
 
 process.once("message", async (targets: Target[]) => {
-  // A port that a job has just taken stays the job's.
+  // Failures are ignored: if a job has just taken a port, the job keeps it.
   await Promise.allSettled(targets.map(handOver));
   process.disconnect();
 });

@@ -6,14 +6,17 @@ import type { MountPlan } from "./mounts.ts";
 /** For each mount point, what is mounted there. A name is a device, and a path within it. */
 type MountTable = Map<string, { name: string; label: string; readOnly: boolean }[]>;
 
-/** Of a line of the kernel's table: the device, root, mount point, "ro" or "rw", and label. Names have spaces and newlines escaped. */
+/**
+ * Captures from a line of mountinfo: the device, root, mount point, "ro" or "rw", and label. Spaces and newlines in
+ * names are escaped.
+ */
 const MOUNT_LINE = /\d+ \d+ ([^ ]+) ([^ ]+) ([^ ]+) (r[ow])[^\n]*? - [^ ]+ ([^ ]*)[^\n]*\n/g;
 
 /**
- * The first planned mount that a finished sandbox doesn't have, if any. bubblewrap follows links, so a running job that
- * swaps a folder for one at the right moment could have anything mounted anywhere. A mount also falls off when the
- * owner replaces the file beneath it. Hence no command is handed over before this has looked. It goes by the kernel's
- * table and opens no path, which that job could swap again.
+ * Returns the first planned mount that a finished sandbox lacks, if any. No command may start before this check.
+ * bubblewrap follows links, so a running job that swaps a folder for a link at the right moment could get anything
+ * mounted anywhere. A mount is also dropped when the owner replaces the file beneath it. The check reads the kernel's
+ * mount table and opens no path, because that job could swap the path again.
  */
 export function misplacedMount(pid: number, { expected }: MountPlan): string | undefined {
   const [inside, outside] = [mountTable(pid), mountTable("self")];

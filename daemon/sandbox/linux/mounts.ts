@@ -5,13 +5,13 @@ import { Problem } from "../../../common/problem.ts";
 import { hasRawBytes } from "../../policy/raw-path.ts";
 import { ancestorsOf, type Place, pinnedFolders, type Rule, ruleAt, type View } from "../view/view.ts";
 
-/** bubblewrap takes 9,000 arguments, and slows with the square of its mounts. */
+/** bubblewrap accepts at most 9,000 arguments, and its time is quadratic in the number of mounts. */
 const MAX_MOUNTS = 2000;
 /** bubblewrap makes this many in less time than it takes to start `mount`. */
 const FEW_COVERS = 32;
-/** Holds what `mount` works from. No job sees into it. */
+/** The folder that holds the sources for `mount`. No job can see into it. */
 const WORKSHOP = "/run/farhand/.covers";
-/** Tells the empty folders that `mount` makes from a tmpfs that the owner has at the same path. */
+/** Distinguishes the empty folders that `mount` makes from a tmpfs that the owner has at the same path. */
 const COVER_LABEL = "farhand-cover";
 export const COVER_FILES = `${WORKSHOP}/files`;
 
@@ -21,13 +21,13 @@ export interface MountPlan {
   covers: string[][];
   /** Protected links. Each is mounted on itself, so that no job can remove or replace it. */
   links: string[];
-  /** What must be found in the finished sandbox: a mount at each path, with whatever else is given. */
+  /** The mounts that the finished sandbox must have. Each must match its path and any other fields that are set. */
   expected: { path: string; source?: string | undefined; label?: string | undefined; readOnly?: boolean }[];
 }
 
 interface Layout {
   view: View;
-  /** The scope's /tmp among them. */
+  /** Includes the scope's /tmp. */
   places: Place[];
   userHome: string;
   /** The keeper's folder of stand-ins and tables. */
@@ -57,7 +57,7 @@ export function planMounts(layout: Layout): MountPlan {
   const { view } = layout;
   const { rules, mirrors, covers } = planCovers(layout);
   const mounts = [...scaffolding(layout), ...rules.map((rule) => mountOf(rule, layout))];
-  // Stable, so a rule for the same path as a piece of scaffolding covers it.
+  // The sort is stable, so a rule is mounted over scaffolding that has the same path.
   mounts.sort((a, b) => ancestorsOf(a.path).length - ancestorsOf(b.path).length);
   if (mounts.length + mirrors.length > MAX_MOUNTS) {
     throw new Problem(
@@ -65,7 +65,7 @@ export function planMounts(layout: Layout): MountPlan {
       "The machine's owner can name fewer, larger folders in policy.toml and in the profile.",
     );
   }
-  // One directly in the scope's /tmp would still be there for the next job, and older bubblewraps then fail.
+  // Skip links directly in the scope's /tmp. They would still exist for the next job, and older bubblewraps then fail.
   const links = view.links.filter(
     ({ path }) => dirname(path) !== "/tmp" && !mounts.some((mount) => mount.path === path),
   );
@@ -79,7 +79,8 @@ export function planMounts(layout: Layout): MountPlan {
       ...mounts.flatMap(({ path, sealed }) => (sealed ? ["--remount-ro", path] : [])),
       ...["--remount-ro", "/"],
     ],
-    // `mount --all` skips a line if the owner has a like mount at that path, but it compares the paths as text.
+    // `mount --all` skips a line if the owner has a similar mount at that path. It compares paths as text, so the
+    // prefix "/." prevents that.
     covers: covers.map(({ fields: [source, path, ...rest] }) => [source, `/.${path}`, ...rest]),
     links: protectedLinks,
     expected: [
@@ -117,7 +118,8 @@ function scaffolding({ view, places, userHome }: Layout): Mount[] {
   const inTmp = [...view.rules.keys(), ...[...view.links, ...places].map(({ path }) => path), userHome].flatMap(
     (path) => /^\/tmp\/[^/]+(?=\/)/.exec(path) ?? [],
   );
-  // What a job wrote beside a clone would end with the job, so it must fail instead.
+  // The clone's parent folder is read-only. A file written there would vanish with the job, so the write must fail
+  // instead.
   const aroundClone = [...view.rules.values()].flatMap(({ path, source }) => (source ? dirname(path) : []));
   const frames = [...new Set([...inTmp, ...aroundClone])].filter(
     (path) => isAbsent(path) && path !== "/tmp" && !folders.includes(path),
@@ -126,8 +128,8 @@ function scaffolding({ view, places, userHome }: Layout): Mount[] {
 }
 
 /**
- * The rules that `mount` may add, by the rule around them that bubblewrap mounts. Whatever gives access is left to
- * bubblewrap, and so is every rule on the way to that, because a later mount would bury it.
+ * The rules that `mount` may add, grouped by the enclosing rule that bubblewrap mounts. bubblewrap mounts every rule
+ * that grants access. It also mounts the rules above such a rule, because mounting those later would bury it.
  */
 function coversByRoot({ view, places }: Layout): Map<Rule, Rule[]> {
   const { rules, links } = view;
@@ -150,10 +152,10 @@ function coversByRoot({ view, places }: Layout): Map<Rule, Rule[]> {
 }
 
 /**
- * What `mount` adds in one rule's folder. It works from `mirror`, a second, read-only mount of that folder. A mount taken
- * from there is read-only from its first moment. The pins go there too: a folder can't be renamed or removed while
- * anything is mounted on it, by way of any mount of its disk. On the first mount, a pin would make every move out of the
- * folder a copy.
+ * The mounts that `mount` adds inside one rule's folder. Their source is `mirror`, a second, read-only mount of that
+ * folder, so they are read-only from the start. "Pins" are mounts that stop a folder from being renamed or removed.
+ * They go on the mirror too, because a pin works through any mount of the same disk. On the main mount, a pin would
+ * turn every move out of the folder into a copy.
  */
 function coversIn(root: Rule, mirror: string, rules: Rule[], pinned: string[], { standInFor }: Layout) {
   const mirrored = (path: string) => mirror + path.slice(root.path.length);

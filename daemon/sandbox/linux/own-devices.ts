@@ -1,6 +1,6 @@
 /**
- * A job of root's owns the machine's /dev/null and the like, and could change their modes for everyone. So it gets
- * devices with the same numbers that belong to someone else.
+ * A job that runs as root owns the machine's /dev/null and similar devices, and could change their modes for everyone.
+ * So it gets copies of those devices that belong to another user.
  */
 import { execFile } from "node:child_process";
 import { chownSync, mkdirSync } from "node:fs";
@@ -8,12 +8,12 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import type { Tools } from "./tools.ts";
 
-/** Those that bubblewrap's `--dev` takes from the machine. */
+/** The devices that bubblewrap's `--dev` takes from the machine. */
 const DEVICES = ["null", "zero", "full", "random", "urandom", "tty"];
 const NOBODY = 65534;
 const TIMEOUT_MS = 10_000;
 
-/** Makes them in the keeper's `folder`, and gives bubblewrap's arguments for them. */
+/** Creates the devices in the keeper's `folder`, and returns bubblewrap's arguments for them. */
 export async function ownDevices({ bwrap, sh }: Tools, folder: string): Promise<string[]> {
   if (process.getuid?.() !== 0) return [];
   const own = join(folder, "devices");

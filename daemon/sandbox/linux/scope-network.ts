@@ -22,8 +22,8 @@ const MAX_COMPLAINT_LENGTH = 1000;
 const SYSTEM_FOLDERS = ["/usr", "/bin", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache"];
 
 /**
- * The private network of one scope: a loopback with the proxy on it, and nothing else. Its holder is a sandboxed
- * `socat`, which no job can see. Jobs join through descriptors, because a pid could come to mean another process.
+ * The private network of one scope: a loopback with the proxy on it, and nothing else. A sandboxed `socat`, which no
+ * job can see, keeps the namespaces alive. Jobs join them through descriptors, because a pid could be reused.
  */
 export class ScopeNetwork {
   static readonly #bySocketFolder = new Map<string, ScopeNetwork>();
@@ -67,7 +67,7 @@ export class ScopeNetwork {
     return !this.#closed && this.#holder.exitCode === null && this.#holder.signalCode === null;
   }
 
-  /** The start of a command line that goes on in this scope's user namespace, and in its network unless told not to. */
+  /** A command prefix that runs the rest in this scope's user namespace, and by default in its network. */
   entrance({ network = true, alsoJoin = [] as string[] } = {}): [string, ...string[]] {
     const join = (kind: "user" | "net") => `--${kind}=/proc/${process.pid}/fd/${this.#namespaces[kind]}`;
     return [
@@ -97,7 +97,10 @@ export class ScopeNetwork {
     return stream instanceof Duplex ? stream : undefined;
   }
 
-  /** Opens listeners on this network's loopback, and gives them by port. It leaves out a port that has one already. */
+  /**
+   * Opens listeners on this network's loopback, and returns them by port. Ports that already have a listener are
+   * skipped.
+   */
   async listen(targets: Target[]): Promise<Map<number, Server>> {
     const servers = new Map<number, Server>();
     const free = targets.filter(({ port }) => !this.#listenerOn(port));
@@ -138,7 +141,7 @@ function holderArguments({ socat }: Tools, proxySocket: string): string[] {
   const readable = [...SYSTEM_FOLDERS, ...(isSystem ? [] : [program, `${dirname(dirname(program))}/lib`])];
   const options = `bind=127.0.0.1,fork,nodelay,backlog=${MAX_CONNECTIONS},max-children=${MAX_CONNECTIONS}`;
   return [
-    // As anyone but root, bubblewrap would move on to a second user namespace, which has no say over the network.
+    // For any uid but 0, bubblewrap would enter a second user namespace, which has no control over the network.
     ...["--unshare-user", "--uid", "0", "--gid", "0", "--unshare-net", "--unshare-pid", "--unshare-ipc"],
     ...["--cap-drop", "ALL", "--die-with-parent", "--new-session", "--info-fd", "3"],
     ...readable.flatMap((path) => ["--ro-bind-try", path, path]),

@@ -15,7 +15,10 @@ const ARCHITECTURES: Record<string, Numbers> = {
   x64: { audit: 0xc000003e, clone: 56, unshare: 272, socket: 41, ioctl: 16, keys: [248, 249, 250] },
   arm64: { audit: 0xc00000b7, clone: 220, unshare: 97, socket: 198, ioctl: 29, keys: [217, 218, 219] },
 };
-/** The calls that set a file's mode, each with the number of that argument. `opens` have their flags just before it. */
+/**
+ * The calls that set a file's mode, each with the index of its mode argument. In `opens`, the flags argument comes just
+ * before the mode.
+ */
 const MODE_CALLS: Record<string, Record<"sets" | "opens", [call: number, argument: number][]>> = {
   // chmod, fchmod, fchmodat, fchmodat2, creat, mknod and mknodat. Then open and openat.
   x64: {
@@ -43,7 +46,7 @@ const MODE_CALLS: Record<string, Record<"sets" | "opens", [call: number, argumen
     opens: [[56, 3]],
   },
 };
-/** Its mode lies in memory. Told that it is missing, programs use `openat`. */
+/** Its mode is passed in memory, which a filter can't read. On ENOSYS, programs fall back to `openat`. */
 const OPENAT2 = 437;
 const [S_ISUID, S_ISGID, S_IXOTH] = [0o4000, 0o2000, 0o1];
 /**
@@ -53,7 +56,7 @@ const [S_ISUID, S_ISGID, S_IXOTH] = [0o4000, 0o2000, 0o1];
 const REFLINKS = [0x9409, 0x940d, 0x586d, 0x5881, 0x5883, 0xf509];
 const O_CREAT_OR_TMPFILE = 0o20000100;
 const IO_URING_SETUP = 425;
-/** Its flags lie in memory, where a filter can't look. Told that it is missing, the C library uses `clone`. */
+/** Its flags are passed in memory, which a filter can't read. On ENOSYS, the C library falls back to `clone`. */
 const CLONE3 = 435;
 const FIRST_X32_CALL = 0x40000000;
 const CLONE_NEWUSER = 0x10000000;

@@ -2,17 +2,20 @@
 import { obeyScriptOn } from "../../processes/shell-order.ts";
 import type { Tools } from "./tools.ts";
 
-/** The command comes in on 4, and news goes out on 5. bubblewrap reads its filter from 3 and writes its pid to 6. */
+/**
+ * The command comes in on descriptor 4, and status messages ("news") go out on 5. bubblewrap reads its filter from 3
+ * and writes its pid to 6.
+ */
 export const DESCRIPTOR_ARGUMENTS = ["--seccomp", "3", "--info-fd", "6"];
 
-/** Outside. It opens the descriptors itself, because a process on a terminal can't be handed any. */
+/** Runs outside the sandbox. It opens the descriptors itself, because a process on a terminal can't be handed any. */
 const OPENER = `exec 3<"$1" 4<"$2" 5>"$3" 6>&5; shift 3; exec "$@"`;
 /** Ctrl-C goes to every process on a terminal, and must not end the sandbox. */
 const IGNORE_KEYS = "trap '' INT QUIT; ";
 
 /**
- * The sandbox's first process. It outlives the command, so that the keeper can see what was left running and end it
- * gently. The subshell keeps its remarks, such as "Killed", out of the output.
+ * The sandbox's first process. It outlives the command, so that the keeper can see what was left running and stop it
+ * gracefully. The subshell keeps the shell's own messages, such as "Killed", out of the output.
  */
 const INIT = `exec 7>&2 2>/dev/null; (exec "$@" 2>&7 7>&-); echo "exit $?" >&5; read -r _ <&4`;
 

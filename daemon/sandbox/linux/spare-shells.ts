@@ -1,14 +1,17 @@
 import type { WaitingShell } from "./waiting-shell.ts";
 
-/** With one, a command that follows another at once would still wait for most of a build. */
+/** With only one spare, a command that directly follows another would still wait for most of a sandbox's setup. */
 const SPARES = 2;
 
-/** Building a sandbox takes longer than a short command, so a scope's next ones are built ahead, like its last. */
+/**
+ * Builds a scope's next sandboxes ahead of time, with the settings of its last. Building one takes longer than a short
+ * command.
+ */
 export class SpareShells {
   #key: string | undefined;
   #shells: Promise<WaitingShell | undefined>[] = [];
 
-  /** `key` stands for everything that went into a shell. Asking for another makes the present spares useless. */
+  /** `key` identifies everything that a shell was built from. A different key discards the current spares. */
   take(key: string): Promise<WaitingShell | undefined> | undefined {
     if (key !== this.#key) this.drop();
     this.#key = key;

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import type { Rule } from "../view/view.ts";
 
 /**
- * A file that no job can open, with the size and time of the hidden one and none of its content. Where git tracks the
- * hidden file, it then takes it for unchanged, so that `git status` and `git commit -a` work.
+ * Returns a file that no job can open, with the hidden file's size and time but none of its content. If git tracks the
+ * hidden file, it sees it as unchanged, so `git status` and `git commit -a` work.
  */
 export function standInFor(folder: string, { looks }: Rule): string {
   const { size = 0, modified = 0, executable = false } = looks ?? {};

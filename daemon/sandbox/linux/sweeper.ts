@@ -1,6 +1,7 @@
 /**
- * Ends the sandboxes that a keeper was still building when it ended. Bubblewrap's `--die-with-parent` misses those: its
- * second process asks for that only once it has set up, and waits for ever if the first dies before it has let it go on.
+ * Kills the sandboxes that a keeper was still building when it ended. Bubblewrap's `--die-with-parent` misses those.
+ * Its second process asks to die with its parent only after setup, and waits for ever if the first process dies before
+ * releasing it.
  */
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
@@ -11,7 +12,10 @@ import { SYSTEM_PATH } from "./tools.ts";
 /** The whole environment of each bubblewrap that must end with this process. */
 export const SANDBOX_MARK = { SANDBOX_OF: randomUUID() };
 
-/** Its input ends with the keeper. It looks again, because a process may fork between being found and being killed. */
+/**
+ * The script's input closes when the keeper ends. It scans several times, because a process may fork between being
+ * found and being killed.
+ */
 const SCRIPT = `read -r _; cd /proc
 for pause in 0.1 0.5 0; do
   for file in $(grep -lsF "$1" [0-9]*/environ); do kill -KILL "\${file%/*}"; done

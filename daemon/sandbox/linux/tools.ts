@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { Problem } from "../../../common/problem.ts";
 import { findProgram } from "../../processes/programs.ts";
 
-/** Those that run inside a sandbox must come from folders that every sandbox has. */
+/** Tools that run inside a sandbox must come from folders that every sandbox has. */
 export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin";
 
 export type Tools = Record<"bwrap" | "nsenter" | "mount" | "socat" | "bash" | "sh" | "env", string>;

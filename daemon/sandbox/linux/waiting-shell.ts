@@ -16,9 +16,9 @@ export interface ShellSetting {
   tools: Tools;
   /** The file with the seccomp filter. */
   filter: string;
-  /** The way into the scope's namespaces. */
+  /** The command prefix that enters the scope's namespaces. */
   entrance: string[];
-  /** The entrance leads into the scope's network. Otherwise the shell gets a network to itself. */
+  /** True if `entrance` joins the scope's network. Otherwise the shell gets a network to itself. */
   network: boolean;
   mounts: string[];
   pty: boolean;
@@ -35,7 +35,10 @@ export interface WaitingShell {
   discard(): void;
 }
 
-/** Killing bubblewrap while it sets up may leave its command running. So there is no command until it has said "ready". */
+/**
+ * Sends no command until the sandbox has said "ready", because killing bubblewrap during setup may leave its command
+ * running.
+ */
 export async function startWaitingShell(setting: ShellSetting): Promise<WaitingShell> {
   const [orders, news] = [takePipe(), takePipe()];
   if (!orders || !news) throw new Error("mkfifo doesn't work");
@@ -120,7 +123,10 @@ function commandOf({ tools, entrance, network, mounts, pty }: ShellSetting): str
   ];
 }
 
-/** Once a command runs it can write here too, and so lie about its own exit code, which it could choose anyway. */
+/**
+ * Reads the sandbox's status pipe. A running command can write to the pipe too, and so fake its exit code, but it could
+ * choose that code anyway.
+ */
 class NewsReader {
   readonly ready: Promise<number>;
   readonly exitCode: Promise<number>;

@@ -11,7 +11,9 @@ import { pipeline } from "node:stream";
 
 const MAX_CONNECTIONS = 64;
 
-/** `folder` becomes the job's GH_CONFIG_DIR, and no other job may reach it. Returns what closes the relay. */
+/**
+ * `folder` becomes the job's GH_CONFIG_DIR, and no other job may reach it. Returns a function that closes the relay.
+ */
 export async function startGhRelay(folder: string, proxyUrl: string): Promise<() => void> {
   const { hostname, port, username, password } = new URL(proxyUrl);
   const login = `Basic ${Buffer.from(`${username}:${password}`).toString("base64")}`;
@@ -33,7 +35,7 @@ export async function startGhRelay(folder: string, proxyUrl: string): Promise<()
   const socket = join(folder, "proxy.sock");
   writeFileSync(join(folder, "config.yml"), `version: "1"\nhttp_unix_socket: ${JSON.stringify(socket)}\n`);
   await once(server.listen(socket), "listening");
-  // A connection that can't be accepted is gh's to report.
+  // gh itself reports a connection that can't be accepted.
   server.on("error", () => {});
   return () => server.close().closeAllConnections();
 }

@@ -6,10 +6,10 @@ import type { JobFolder } from "./job-folder.ts";
 
 type Environment = Record<string, string>;
 
-/** `env` is what the job would get on any system. A variable that its profile sets there stands. */
+/** `env` is what the job would get on any system. A variable that the job's profile sets there takes precedence. */
 export function macosEnvironment(env: Environment, own: JobFolder, view: View, trustService = false): Environment {
   const { home, tmpLink } = own;
-  // Where the job can see the owner's home, `~` must mean that. A file saved in the other home would be lost.
+  // If the job can see the owner's home, `~` must point there. A file saved in the temporary home would be lost.
   const seesHome = (ruleAt(view.rules, own.ownersHome)?.access ?? "hidden") !== "hidden";
   return {
     // Foundation ignores HOME.
@@ -31,7 +31,7 @@ export function macosEnvironment(env: Environment, own: JobFolder, view: View, t
     ...(!trustService && { SSL_CERT_FILE: "/etc/ssl/cert.pem" }),
     ...env,
     ...(!seesHome && (env.HOME ?? homedir()) === homedir() && { HOME: home }),
-    // macOS's own ends in a slash, and programs count on that.
+    // macOS's own TMPDIR ends in a slash, and programs count on that.
     ...(tmpLink && { TMPDIR: `${tmpLink}/` }),
     // The JVM would dial ::ffff:127.0.0.1, which Seatbelt doesn't take for localhost.
     JAVA_TOOL_OPTIONS: `-Djava.net.preferIPv4Stack=true ${env.JAVA_TOOL_OPTIONS ?? ""}`.trim(),

@@ -1,6 +1,6 @@
 /**
- * What Linux does with mounts: a home folder that lasts for one job, and a short path to the scope's temporary folder.
- * Both are in /tmp, because the path of a Unix socket may have only 103 bytes.
+ * Provides on macOS what Linux gets from mounts: a home folder that lasts for one job, and a short path to the scope's
+ * temporary folder. Both are in /tmp, because the path of a Unix socket may have only 103 bytes.
  */
 import { createHash } from "node:crypto";
 import {
@@ -92,7 +92,7 @@ function privateFolder(path: string): string {
 
 const cleared = new Set<string>();
 
-/** Removes what processes left that ended too soon to do so. Once is enough. */
+/** Removes what earlier processes left when they died before cleaning up. Runs once for each folder. */
 function clearLeftovers(shared: string): void {
   if (cleared.has(shared)) return;
   cleared.add(shared);

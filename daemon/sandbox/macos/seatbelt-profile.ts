@@ -14,7 +14,7 @@ interface Layout {
   tmpLink?: string | undefined;
   /** The loopback ports that the job may listen on and connect to. */
   ports: number[];
-  /** Those that it may only connect to. */
+  /** The loopback ports that the job may only connect to. */
   machinePorts?: number[];
   /** Undefined for a job with no network. */
   proxyPort: number | undefined;
@@ -43,9 +43,11 @@ function fileRules({ view, places, tmpLink, cwd }: Layout): string[] {
   const missing = [...view.guards.map(({ path }) => path), ...(view.autorun?.missing ?? [])];
   return [
     ...rules.flatMap((rule) => RULES["canEnter" in rule ? "unsearched" : rule.access](subpath(rule.path))),
-    // These themselves must not look absent. Bundlers would give up at such a folder, and git would take a file for deleted.
+    // The closed paths themselves must not look absent. Bundlers would give up at such a folder, and git would treat
+    // such a file as deleted.
     ...closed.map((path) => `(deny file-read* ${literal(path)})`),
-    // Resolving a path looks at each step. A hidden path may be looked at too, or `ls` and `git status` would fail.
+    // Resolving a path reads the metadata of each component. That of hidden paths is readable too, or `ls` and `git
+    // status` would fail.
     ...[...closed, ...links].map((path) => `(allow file-read-metadata ${literal(path)})`),
     // A protected path that is missing can't be made.
     ...missing.map((path) => `(deny file-write* ${subpath(path)})`),
@@ -68,7 +70,7 @@ const RULES: Record<Access | "unsearched", (filter: string) => string[]> = {
   read: (filter) => [`(allow file-read* ${filter})`, `(deny file-write* file-link ${filter})`],
   // What a hidden folder holds looks absent, as on Linux.
   hidden: (filter) => [`(deny file-read* (with errno ENOENT) ${filter})`, ...noChanges(filter)],
-  // Not so in a folder that is hidden for its size, whose files git would take for deleted.
+  // A folder that is hidden for its size must not look absent, or git would treat its files as deleted.
   unsearched: (filter) => [`(deny file-read* ${filter})`, ...noChanges(filter)],
 };
 

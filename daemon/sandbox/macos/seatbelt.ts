@@ -26,7 +26,7 @@ export function seatbelt(folder: string, proxy: Pick<ProxyAccess, "loopbackPort"
 function openScope(folder: string, proxy: Pick<ProxyAccess, "loopbackPort">): ScopeSandbox {
   const claimed = new Set<number>();
 
-  /** A port that something else listens on would be a way into the owner's own services. */
+  /** Refuses a port that something else listens on, because it would let the job reach the owner's own services. */
   async function claim(port: number): Promise<void> {
     if (claimed.has(port)) return;
     if (port < 1 || port > 65535 || claimed.size >= MAX_PORTS) {

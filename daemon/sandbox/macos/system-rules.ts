@@ -21,7 +21,7 @@ const CLOSED = [
   "(deny file-read* (with errno ENOENT))",
   // `deny default` leaves this open, and it shows the environment of the owner's other programs.
   "(deny process-info*)",
-  // It leaves XPC services open too, and they run outside the sandbox.
+  // `deny default` also leaves XPC services open, and they run outside the sandbox.
   '(deny mach-lookup (xpc-service-name-prefix ""))',
   // F_MAKECOMPRESSED and F_TRANSFEREXTENTS change a file through a descriptor that is open only for reading.
   "(deny system-fcntl (fcntl-command 80 110))",
@@ -35,7 +35,7 @@ const PROCESSES = [
   "(allow process-info* (target same-sandbox))",
   // Python's multiprocessing makes its locks from named semaphores.
   "(allow ipc-posix-sem)",
-  // Its shared memory has names of the first kind. OpenMP, and so PyTorch, registers itself under the second.
+  // The first prefix is for Python's shared memory. OpenMP, and so PyTorch, registers itself under the second.
   '(allow ipc-posix-shm* (ipc-posix-name-prefix "/psm_") (ipc-posix-name-prefix "/__KMP_REGISTERED_LIB_"))',
   // This only makes a socket. Other rules say where it may listen and connect.
   "(allow system-socket (socket-domain AF_UNIX))",
@@ -89,7 +89,8 @@ const DEVICES = [
   '(allow file-read* file-write* file-ioctl (literal "/dev/ptmx"))',
   // The kernel gives this extension only for a terminal that the job made, so the owner's stay closed.
   `(allow file-read* file-write* (require-all ${TERMINAL} (extension "com.apple.sandbox.pty")))`,
-  // The terminal that the keeper made has no extension, and needs its size and modes. This opens none.
+  // The terminal that the keeper made has no extension, and the job needs its size and modes. This rule doesn't let the
+  // job open any terminal.
   `(allow file-ioctl ${TERMINAL})`,
 ];
 

@@ -5,7 +5,10 @@ import { log } from "../../../common/log.ts";
 import { messageOf } from "../../../common/problem.ts";
 import { inFolder } from "../../policy/in-folder.ts";
 
-/** Makes the files in a cache have these contents. Jobs write the cache too, so no link in it is followed. */
+/**
+ * Writes these files into a cache, unless they are already up to date. Jobs can write to the cache too, so no link in
+ * it is followed.
+ */
 export function restoreCacheFiles(cache: string, files: Record<string, string>): void {
   for (const [path, content] of Object.entries(files)) {
     try {

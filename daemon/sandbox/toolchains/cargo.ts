@@ -4,7 +4,7 @@ import { publicAddress } from "../../processes/registry-variables.ts";
 import { cargoHome } from "./owner-folders.ts";
 import { parsed, type Setup, type Sources, stringOf, type Table, tableOf } from "./setup.ts";
 
-/** Cargo takes a replacement for crates.io from a file only. */
+/** Cargo accepts a replacement for crates.io only from a config file. */
 export function cargoSetup({ read }: Sources): Setup {
   const owners = parsed(parse, read(join(cargoHome(), "config")) || read(join(cargoHome(), "config.toml")));
   const registries = eachOf(owners.registries, ({ index }) => ({ index: publicAddress(index) }));
@@ -19,7 +19,7 @@ export function cargoSetup({ read }: Sources): Setup {
   return { cacheFiles: { "cargo/config.toml": header + stringify({ registries, source }) } };
 }
 
-/** Maps the tables in a table, and drops those of which nothing is left. */
+/** Applies `keep` to each nested table, and drops the tables that end up empty. */
 function eachOf(tables: unknown, keep: (table: Table) => Table): Table {
   const kept = Object.entries(tableOf(tables)).map(([name, table]) => [name, keep(tableOf(table))] as const);
   return Object.fromEntries(kept.filter(([, table]) => Object.values(table).some(Boolean)));

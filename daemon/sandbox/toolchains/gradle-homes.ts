@@ -1,11 +1,11 @@
-/** The one that the sandbox profile names. */
+/** The Gradle home that the sandbox profile names. */
 export const FIRST_GRADLE_HOME = "gradle";
 /** Past this many scopes with running jobs, the rest share the first home. */
 const MAX_HOMES = 16;
 
 /**
  * Gradle keeps its cache locked until another Gradle asks for the lock over loopback, which two scopes don't share. So
- * scopes that run jobs at the same time get different homes in the cache. Each home lasts, and is used again.
+ * scopes that run jobs at the same time get different Gradle homes in the cache. The homes are kept and reused.
  */
 export class GradleHomes {
   /** For each home, the scope that used it last, and how many of that scope's jobs are using it. */

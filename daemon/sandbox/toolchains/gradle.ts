@@ -50,7 +50,7 @@ export function gradleSetup({ read }: Sources): Setup {
   );
   const found = scripts.flatMap((script) => [...script.replace(COMMENT, "").matchAll(REPOSITORY)]);
   const addresses = [...new Set(found.flatMap(([, address]) => publicAddress(address) ?? []))];
-  // They hold no quote or backslash: the pattern takes no quote, and an address's parser turns a backslash into a slash.
+  // The addresses need no escaping: the pattern matches no quote, and the URL parser turns a backslash into a slash.
   const list = addresses.slice(0, MAX_REPOSITORIES).map((address) => `'${address}'`);
   const header = `// Farhand writes this file before each job.\ndef addresses = [${list.join(", ")}]\n`;
   // A Gradle daemon would be stopped at the job's end, and the job's reason would complain of it.

@@ -6,7 +6,7 @@ import type { Setup, Sources } from "./setup.ts";
 /** The JVM's home folder, in the cache. Maven finds its settings and its downloads under it. */
 export const JVM_HOME = "jvm";
 
-/** The elements that are copied, each by the names of the elements that it may hold. One with none holds text. */
+/** Maps each element that is copied to the child elements that it may keep. An element with no entry holds text. */
 const REPOSITORY = ["id", "url", "layout", "releases", "snapshots"];
 const POLICY = ["enabled", "updatePolicy", "checksumPolicy"];
 const COPIED: Record<string, string[]> = {

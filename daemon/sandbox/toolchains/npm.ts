@@ -22,7 +22,7 @@ export function npmSetup({ read, share, variables }: Sources): Setup {
       npm_config_userconfig: npmrc,
       pnpm_config_userconfig: npmrc,
       YARN_REGISTRY: variables.YARN_REGISTRY ?? yarnRegistry,
-      // Looking for their own updates would make them ask the owner for a host that the work doesn't need.
+      // Their update checks would ask the owner to allow a host that the work doesn't need.
       npm_config_update_notifier: "false",
       pnpm_config_update_notifier: "false",
       COREPACK_ENABLE_DOWNLOAD_PROMPT: "0",

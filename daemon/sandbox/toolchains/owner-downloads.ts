@@ -20,7 +20,7 @@ const downloads = (jobsGradleHome: string) => [
   { owners: inHome(".m2/wrapper/dists"), inCache: `${JVM_HOME}/.m2/wrapper/dists`, depth: 2 },
   { owners: join(corepackHome(), "v1"), inCache: "node/corepack/v1", depth: 2 },
   { owners: join(pnpmHome(), ".tools"), inCache: "pnpm-home/.tools", depth: 2 },
-  // uv passes over a version that is itself a link.
+  // uv ignores a version whose folder is itself a link.
   { owners: uvPythons(), inCache: "uv-python", depth: 2 },
 ];
 
@@ -46,7 +46,7 @@ function changeLink(path: string, change: (name: string) => void): void {
   }
 }
 
-/** Relative to the folder. It passes through no link. */
+/** The paths `depth` levels below `folder`, relative to it. Follows no link. */
 function pathsIn(folder: string, depth: number): string[] {
   try {
     const entries = readdirSync(folder, { withFileTypes: true }).filter(({ name }) => !NOT_LINKED.test(name));

@@ -1,6 +1,6 @@
 /**
- * pnpm notes its store's path in node_modules, and refuses to change an install that was made from another. So a job
- * finds Farhand's store at the path of the owner's, and an install by either of them stays good for the other.
+ * pnpm records its store's path in node_modules, and refuses to change an install that was made from another store. So
+ * Farhand's store is mounted at the path of the owner's, and an install by either stays usable by the other.
  */
 import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
@@ -25,7 +25,10 @@ export function ownerStores(cwd: string, read: Sources["read"]): string[] {
   return stores.flatMap((store) => (store && isRealFolder(store) ? store : []));
 }
 
-/** A job can write the note, so it mustn't be able to have just any folder of a workspace covered. */
+/**
+ * A job can write the store's path in .modules.yaml. It must not be able to get an arbitrary folder of a workspace
+ * mounted over that way.
+ */
 export const mayCoverInWorkspace = (store: string) => basename(store) === ".pnpm-store";
 
 function isRealFolder(path: string): boolean {
@@ -33,7 +36,7 @@ function isRealFolder(path: string): boolean {
   return found?.real === path && found.stats?.isDirectory() === true;
 }
 
-/** It doesn't wait, because a job may have put a pipe there. */
+/** Opens the file without blocking, because a job may have put a pipe there. */
 function tailOf(path: string): string {
   let file: number | undefined;
   try {

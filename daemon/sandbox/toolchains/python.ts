@@ -5,7 +5,7 @@ import { publicAddress, publicAddresses } from "../../processes/registry-variabl
 import { applicationSettings, configHome, inHome } from "./owner-folders.ts";
 import { listOf, parsed, type Setup, type Sources, stringOf, type Table, tableOf } from "./setup.ts";
 
-/** A value goes on over the indented lines that follow. */
+/** A value continues on the indented lines that follow. */
 const PIP_SETTING = /^((?:extra[-_])?index[-_]url|trusted[-_]host)[ \t]*[=:](.*(?:\r?\n[ \t]+\S.*)*)/gm;
 const HOST = /^[\w.[\]:-]+$/;
 
@@ -39,10 +39,10 @@ export function uvSetup({ read, share }: Sources): Setup {
     "python-install-mirror": publicAddress(owners["python-install-mirror"]),
     pip: oldStyleIndexes(tableOf(owners.pip)),
   };
-  // The cache is another mount than the project, and uv warns each time that it can't link from there.
+  // The cache and the project are on different mounts, and uv would warn each time that it can't link between them.
   const variables = { UV_LINK_MODE: "copy" };
   if (!JSON.stringify(settings).includes("://")) return { variables };
-  // As the system's settings they yield to a project's own, which UV_CONFIG_FILE and UV_INDEX wouldn't.
+  // Installed as system settings, these yield to a project's own. UV_CONFIG_FILE and UV_INDEX would override them.
   return { variables: { ...variables, XDG_CONFIG_DIRS: `${share("uv/uv.toml", stringify(settings)).path}:/etc/xdg` } };
 }
 

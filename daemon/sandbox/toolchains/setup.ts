@@ -17,7 +17,7 @@ export interface Setup {
   variables?: Record<string, string | undefined>;
   /** For tools that look for settings only beside their cache. The paths are relative to the cache. */
   cacheFiles?: Record<string, string>;
-  /** The same, relative to the job's Gradle home. */
+  /** Like `cacheFiles`, but relative to the job's Gradle home. */
   gradleFiles?: Record<string, string>;
   /** For tools that look only at a fixed path. Linux only. */
   mounts?: Place[];
@@ -25,7 +25,7 @@ export interface Setup {
 
 export type Table = Record<string, unknown>;
 
-/** A part of a settings file, which the owner may have written in any shape. */
+/** Reads part of a settings file as a table. The owner may have written a value of any type there. */
 export const tableOf = (value: unknown): Table =>
   typeof value === "object" && value !== null && !Array.isArray(value) ? (value as Table) : {};
 

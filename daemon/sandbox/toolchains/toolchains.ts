@@ -55,7 +55,7 @@ interface Reading {
 export class Toolchains {
   readonly #settings: Place;
   readonly #userHome = trace(homedir()).real;
-  /** By the proxy's port, which is the same for all of a keeper's jobs that have a network. */
+  /** Keyed by the proxy's port, which is the same for all of a keeper's jobs that have a network. */
   readonly #readings = new Map<number | undefined, Reading>();
 
   constructor(settings: Place) {
@@ -111,7 +111,7 @@ export class Toolchains {
   /** On macOS nothing can be mounted, and pnpm keeps its store in PNPM_HOME. */
   #pnpmSetup({ cwd, view, cache }: Request): Setup {
     if (!cache || process.platform !== "linux") return {};
-    // Beside the cache, because inside it a job could swap the folder for a link and have anything mounted.
+    // The store lies beside the cache. Inside it, a job could swap the folder for a link and get anything mounted.
     const pnpmStore = `${cache.source}-pnpm`;
     mkdirSync(pnpmStore, { recursive: true, mode: 0o700 });
     const canCover = (store: string) =>
@@ -155,7 +155,7 @@ function withCache(variables: Record<string, string>, cache: string): Record<str
   return Object.fromEntries(Object.entries(variables).map(([name, text]) => [name, text.split("{cache}").join(cache)]));
 }
 
-/** A mount there would cover nothing that the view grants or hides, and would be reached through no link. */
+/** Whether a mount at `path` would cover nothing that the view grants or hides, and would involve no link. */
 function isClearOfRules(path: string, { rules, links }: View): boolean {
   const isWithin = (inner: string, outer: string) => `${inner}/`.startsWith(`${outer}/`);
   if ([...rules.keys()].some((other) => isWithin(other, path))) return false;

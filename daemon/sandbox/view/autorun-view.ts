@@ -13,7 +13,10 @@ import { ancestorsOf } from "./view.ts";
 import type { ViewBuilder } from "./view-builder.ts";
 import type { Scanned } from "./workspace-scan.ts";
 
-/** Each takes a run of `mount`. A further link can be replaced, and the job's reason then says so. */
+/**
+ * Pinning a link takes one run of `mount`. Links beyond this limit can be replaced, and the job's `reason` then says
+ * so.
+ */
 const MAX_PINNED_LINKS = 50;
 const MAX_HUSKY_COPIES = 30;
 /** Tools remove these folders and make them again, which a protected file inside would prevent. Nobody works in them. */
@@ -24,7 +27,7 @@ type Tracer = (path: string) => Trace;
 
 export const unsearchedIn = ({ tooLarge }: Scanned) => tooLarge.map((path): Finding => ({ path, kind: "unlisted" }));
 
-/** Those in the `favoured` folders come first. */
+/** Lists the autorun files among `findings`. Those in the `favoured` folders come first. */
 export function autorunIn(findings: Finding[], git: GitAutorun, trace: Tracer, favoured: string[]): Autorun[] {
   const pathsOf = (...kinds: Finding["kind"][]) =>
     findings.flatMap(({ path, kind }) => (kinds.includes(kind) ? path : []));
@@ -44,8 +47,8 @@ export function autorunIn(findings: Finding[], git: GitAutorun, trace: Tracer, f
 }
 
 /**
- * By path, a text that changes when something else is put in force there. A job can't write a covered file, so for most
- * files it is enough to know that it is still the same one.
+ * Maps each path to a "stamp", a text that changes when the autorun file there is replaced. A job can't write to a
+ * protected file, so for most files the stamp only needs to identify the file.
  */
 export function stampsOf(autorun: Autorun[], trace: Tracer): Map<string, string> {
   const stamps = new Map<string, string>();
@@ -66,7 +69,7 @@ export const isGenerated = (stamp: string) => stamp.startsWith("generated ");
 /** The part of a stamp that stays the same when its file is moved. */
 export const identityIn = (stamp: string) => stamp.split("\0")[0] ?? "";
 
-/** Gives the real paths of those that are missing, which no mount can cover. */
+/** Protects the autorun files. Returns the real paths of those that are missing, which no mount can cover. */
 export function protectAutorun(view: ViewBuilder, autorun: Autorun[]): string[] {
   const missing: string[] = [];
   const pinned = new Set<string>();
@@ -78,7 +81,7 @@ export function protectAutorun(view: ViewBuilder, autorun: Autorun[]): string[] 
     }
     if (view.accessAt(real) !== "write") continue;
     if (!stats) missing.push(real);
-    // A link to a folder around it would make the whole project read-only.
+    // Don't protect a link's target if that encloses the link, or the whole project would become read-only.
     else if (!contains(real, dirname(path)) && (kind !== "settings" || stats.isFile())) view.protect(real, "autorun");
   }
   return missing;

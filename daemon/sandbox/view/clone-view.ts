@@ -18,7 +18,7 @@ export interface WorkspaceParts {
 export function workspacePartsOf({ clone, ownFolder }: JobReach, roots: Trace[]): WorkspaceParts {
   if (!clone || !ownFolder) return { readable: [], overlaid: [] };
   const inWorkspace = ({ real, stats }: Trace) => stats && roots.some((root) => contains(root.real, real));
-  // A read-only folder has no place for the clone if the owner has moved the checkout out of it.
+  // Skip a read-only folder if the owner has moved the checkout out of it, because the clone would have no mount point.
   const leavesRoom = ({ real }: Trace) => !contains(real, clone.path) || existsSync(clone.path);
   return {
     readable: clone.readable
@@ -35,7 +35,7 @@ export function grantParts(view: ViewBuilder, parts: WorkspaceParts, roots: Trac
   for (const found of parts.readable) {
     if (!closed.some((path) => contains(path, found.real))) view.grant(found, "read", "spared");
   }
-  // So that the hidden files in them get rules. The clone then takes the place of these grants.
+  // Granted only so that the hidden files in them get rules. The clone later replaces these grants.
   for (const path of parts.overlaid) view.grant(view.trace(path), "read", "spared");
 }
 

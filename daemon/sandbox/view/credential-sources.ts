@@ -11,7 +11,10 @@ import type { GitAutorun } from "./git-autorun.ts";
 import { ancestorsOf } from "./view.ts";
 import type { ViewBuilder } from "./view-builder.ts";
 
-/** A listing is remembered until its folder changes, so a file of settings is read again for each search. */
+/**
+ * Resolves a "settings" finding by reading the file. This is done on each search, because a cached listing is refreshed
+ * only when its folder changes.
+ */
 export function byContent(finding: Finding): Finding[] {
   const { path, kind } = finding;
   if (kind !== "settings") return [finding];
@@ -20,8 +23,9 @@ export function byContent(finding: Finding): Finding[] {
 }
 
 /**
- * The hidden files of the owner's checkout, whose values a build may have copied into what a clone's job sees. They are
- * in the clone's record. New ones are looked for only at the top and on the way to its `overlaid` folders.
+ * Finds new hidden files in the owner's checkout, whose values a build may have copied into what a clone's job sees.
+ * The clone's record has the older ones. Looks only at the top of the checkout and along the paths to its `overlaid`
+ * folders.
  */
 export function hiddenBeside(original: string, overlaid: string[], search: Omit<Search, "root">, roots: string[]) {
   const root = roots.find((root) => contains(root, original));
@@ -40,7 +44,10 @@ interface Around {
   record: CloneRecord | undefined;
 }
 
-/** A job can test a guess at a masked value. So a file that it can't read counts only if the job may hold a copy. */
+/**
+ * Lists the files whose values are masked. Masking lets a job test a guess at a value, so a file that the job can't
+ * read is included only if the job may hold a copy of it.
+ */
 export function sourcesOf(findings: Finding[], { view, git, reach, record }: Around): CredentialSources {
   const look = (path: string) => view.trace(path);
   const canRead = (path: string) => (view.accessAt(path) ?? "hidden") !== "hidden";

@@ -1,10 +1,15 @@
-/** Closes the parts of a view that are too large to search or to cover. Pure: it looks at no file, and opens nothing. */
+/**
+ * Closes the parts of a view that are too large to search or to cover. Pure: it reads no file, and never widens access.
+ */
 import { basename, dirname } from "node:path";
 import { contains } from "../../policy/real-path.ts";
 import { heaviestParts, type Part } from "./heaviest-parts.ts";
 import { type Rule, ruleAt, type View } from "./view.ts";
 
-/** For the favoured folders, and again for the rest. A cover is a hidden or protected path, or a pinned folder. */
+/**
+ * This limit applies once to the favoured folders, and once to the rest. A cover is a hidden or protected path, or a
+ * pinned folder.
+ */
 const MAX_COVERS = 5000;
 const MAX_ROUNDS = 8;
 /** A folder is made read-only if that saves this share of its covers. Otherwise it is hidden. */
@@ -16,7 +21,7 @@ interface Limits {
   tooLarge: string[];
   /** Searched folders that keep their access when a folder around them is closed. */
   favoured: string[];
-  /** The workspaces, which keep theirs too. */
+  /** The workspaces, which also keep their access. */
   roots: string[];
   /** The checkout where the job starts. */
   checkout?: { top: string; gitFolder: string } | undefined;

@@ -6,12 +6,17 @@ import { type HiddenTest, hidesLink, UNSEARCHED } from "../../policy/hidden-name
 import { fromLatin1, onDisk } from "../../policy/raw-path.ts";
 import { contains } from "../../policy/real-path.ts";
 
-/** A folder's own size grows with its names. This is some millions of them, and a listing holds them all in memory. */
+/**
+ * A folder's own size grows with its entries. This size means millions of them, and a listing holds them all in memory.
+ */
 const MAX_FOLDER_BYTES = 128 * 1024 * 1024;
 const MAX_REMEMBERED = 500_000;
 /** Listings are saved once this many folders, and this share of all, would otherwise have to be listed again. */
 const WORTH_SAVING = { folders: 1000, share: 0.1 };
-/** The coarsest clock of a common file system. A folder listed sooner after a change may change again unmarked. */
+/**
+ * The coarsest timestamp resolution of a common file system. A folder that changed more recently than this may change
+ * again and keep its time.
+ */
 const CLOCK_TICK_MS = 2000;
 /** How the state of another daemon or brain is recognised. */
 const STATE_MARKS = new Map([
@@ -44,7 +49,7 @@ export interface Finding {
 export const isUnsearched = (path: string) =>
   path.split(/[/\\]/).some((name) => UNSEARCHED.has(name) || name === ".git");
 
-/** Such a finding may lead to a file in another folder, which must then be hidden or protected. */
+/** Whether the finding may lead to a file in another folder, which must then be hidden or protected. */
 export const leadsElsewhere = ({ kind }: Finding) => kind === "git" || kind === "secret-link";
 
 export interface Listing {
@@ -55,7 +60,10 @@ export interface Listing {
   entries: number;
 }
 
-/** It holds while the folder is the same one and has the same change time, which no job can set back. */
+/**
+ * A cached listing. It is valid while the folder has the same inode, device and change time. No job can set that time
+ * back.
+ */
 export interface KnownListing extends Listing {
   changedAt: number;
   inode: number;
@@ -88,7 +96,10 @@ const EMPTY: Listing = { findings: [], children: [], entries: 0 };
 export class FolderLister {
   readonly #search: Search;
   readonly #known = new Map<string, KnownListing>();
-  /** Those from the store that no search has asked for yet. They aren't saved again, because their folders may be gone. */
+  /**
+   * Listings from the store that no search has asked for yet. They aren't saved again, because their folders may be
+   * gone.
+   */
   #loaded: Map<string, KnownListing> | undefined;
   #unsaved = 0;
 
@@ -184,7 +195,10 @@ export class FolderLister {
   }
 }
 
-/** A link in such a folder puts its target in force, as `.vscode/tasks.json` may. A held link does not. */
+/**
+ * A link in an autorun folder, such as `.vscode/tasks.json`, makes tools obey its target. A link that is held for
+ * review does not.
+ */
 const isInAutorunFolder = (folder: string) => hasAutorunName(folder) && !folder.includes(HELD_FOLDER);
 
 function targetOf(link: string): string {
@@ -210,7 +224,10 @@ function entriesIn(folder: string): Entry[] {
 
 export const unlisted = (path: string): Listing => ({ ...EMPTY, findings: [{ path, kind: "unlisted" }] });
 
-/** A folder that is there but closed is hidden whole. A job may have closed it to keep a file from being found. */
+/**
+ * A folder that exists but can't be listed is hidden whole. A job may have made it unreadable to keep a file from being
+ * found.
+ */
 function orUnlisted(folder: string, list: (stats: Stats) => Listing): Listing {
   try {
     const stats = lstatSync(onDisk(folder));

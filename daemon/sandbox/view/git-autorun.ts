@@ -12,12 +12,12 @@ import type { Setting } from "../git-config-text.ts";
 import { submodulesIn } from "./git-index.ts";
 import { gitFoldersOf } from "./repository.ts";
 
-/** For each repository, and again for the owner's global settings. */
+/** These limits apply to each repository, and separately to the owner's global settings. */
 const MAX_SETTINGS_FILES = 50;
 const MAX_HOOKS_FOLDERS = 20;
 const MAX_UNSEARCHED_REPOSITORIES = 200;
 const MAX_REMEMBERED = 50_000;
-/** What was read sooner after a change may change again and keep its time. */
+/** A file that changed more recently than this may change again and keep its time, so it isn't cached. */
 const CLOCK_TICK_MS = 2000;
 const INCLUDE = /^include(if\..*)?\.path$/s;
 const HOOK =
@@ -42,7 +42,7 @@ interface SettingsFile {
 
 interface Reading {
   files: Autorun[];
-  /** Not `isSure` if it was read through an `includeIf`, whose condition isn't tested. */
+  /** `isSure` is false if the value came through an `includeIf`, whose condition isn't evaluated. */
   hooksPaths: { value: string; isSure: boolean }[];
 }
 
@@ -91,12 +91,12 @@ export class GitAutorun {
     return { own: paths, included: all.filter((path) => !paths.includes(path)).map((path) => trace(path).real) };
   }
 
-  /** The same for the system's settings and the owner's global ones. */
+  /** Like `settingsOf`, for the system's settings and the owner's global ones. */
   globalSettings(trace: Tracer): string[] {
     return this.#read(globalFiles(), trace).files.map(({ path }) => trace(path).real);
   }
 
-  /** What a `core.hooksPath` of `folder` puts in force for the checkout at `top`. */
+  /** The hooks that a `core.hooksPath` of `folder` enables for the checkout at `top`. */
   #in(folder: string, top: string, isInUse: boolean, trace: Tracer): Autorun[] {
     // Each of husky's hooks in "_" runs the script of the same name in the folder above.
     const folders = basename(folder) === "_" ? [folder, dirname(folder)] : [folder];

@@ -6,10 +6,10 @@ import { fromLatin1, onDisk } from "../../policy/raw-path.ts";
 const MAX_INDEX_BYTES = 256 * 2 ** 20;
 const MAX_SHARED_INDEXES = 8;
 const MAX_NAME_BYTES = 4096;
-/** Of SHA-1 and SHA-256. The index doesn't say which it has. */
+/** The lengths of SHA-1 and SHA-256 hashes. The index doesn't say which it uses. */
 const HASH_BYTES = [20, 32];
 const HEADER_BYTES = 12;
-/** In an entry. The flags follow the hash. */
+/** Offsets within an entry. The flags follow the hash. */
 const OFFSET = { type: 26, hash: 40 };
 const [TYPE_MASK, SUBMODULE] = [0xf0, 0xe0];
 const [HAS_MORE_FLAGS, NAME_LENGTH] = [0x4000, 0xfff];
@@ -28,7 +28,7 @@ export function submodulesIn(index: string): string[] {
   return all.flatMap(({ name }) => (name && !name.split("/").includes("..") ? fromLatin1(name) : []));
 }
 
-/** Most indexes have no such mode anywhere, and needn't be parsed. */
+/** Most indexes don't contain the bytes of a submodule's mode anywhere, and needn't be parsed. */
 const submodulesAmong = (bytes: Buffer) =>
   bytes.includes(Buffer.of(0, 0, SUBMODULE)) ? entriesOf(bytes).filter(({ isSubmodule }) => isSubmodule) : [];
 

@@ -12,8 +12,9 @@ export interface Part<Self> {
 }
 
 /**
- * The folders whose closing saves the most, and only as many as it takes to save `excess`. A data set is chosen whole,
- * and a folder of projects is split into its projects. Call it again if that wasn't enough: it then chooses higher up.
+ * Returns the folders whose closing saves the most weight, and only as many as it takes to save `excess`. A data set is
+ * chosen whole, and a folder of projects is split into its projects. If that wasn't enough, call it again, and it
+ * chooses folders higher up.
  */
 export function heaviestParts<Folder extends Part<Folder>>(
   tops: Folder[],

@@ -6,8 +6,8 @@ import type { Link } from "../../policy/trace.ts";
 import { trace } from "../../policy/trace.ts";
 
 /**
- * Where a hidden name such as .env is a link, its target is hidden instead. A job can remove the link, so the pair is
- * kept in `file` for as long as the target exists and the name is one to hide.
+ * If a hidden name such as .env is a link, its target is hidden instead. A job can remove the link, so link and target
+ * are recorded in `file`. The record lasts while the target exists and the policy still hides that name.
  */
 export function rememberHiddenLinks(file: string, found: Link[], stillHidden: (path: string) => boolean): Link[] {
   const before: Link[] = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : [];
@@ -20,5 +20,5 @@ export function rememberHiddenLinks(file: string, found: Link[], stillHidden: (p
   return links;
 }
 
-/** Out of reach isn't gone: a job can close a folder and open it again. */
+/** An unreachable target doesn't count as gone, because a job can make a folder unreadable and then readable again. */
 const isGone = (path: string) => trace(path).stats === undefined;

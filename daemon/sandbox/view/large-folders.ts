@@ -9,7 +9,7 @@ const MAX_REMEMBERED = 100;
 
 interface LargeFolder {
   path: string;
-  /** The top of the search that it didn't fit into. It may still fit into a narrower one. */
+  /** The root of the search in which the folder was too large. It may still fit into a narrower search. */
   top: string;
   changedAt: number | undefined;
   countedAt: number;
@@ -33,7 +33,7 @@ export class LargeFolders {
     );
   }
 
-  /** Those that a search from `top` needn't enter. */
+  /** The large folders that a search from `top` can skip. */
   knownIn(top: string): Set<string> {
     return new Set(this.#known.filter((known) => contains(top, known.top)).map(({ path }) => path));
   }

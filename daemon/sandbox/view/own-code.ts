@@ -3,7 +3,10 @@ import { basename, join } from "node:path";
 import { isUnpacked, PACKAGE_ROOT } from "../../processes/own-program.ts";
 import { ancestorsOf } from "./view.ts";
 
-/** What runs as Farhand, what that is built from, and what npm reads on the way. The rest of a checkout is just files. */
+/**
+ * Farhand's built code, its sources, and the files that npm reads to start it. The rest of a checkout needs no
+ * protection.
+ */
 const PARTS = [
   ...["dist", "node_modules", "sandbox-profiles", "scripts", "brain", "clients", "common", "daemon"],
   ...["package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc", "tsconfig.json"],
@@ -17,8 +20,9 @@ export function ownCode(root = PACKAGE_ROOT): string[] {
   // Installed as a package, Farhand has its dependencies beside it.
   const installed = above.findLast((folder) => basename(folder) === "node_modules");
   if (installed) return [process.execPath, installed];
-  // `npm start` looks for its programs in every node_modules/.bin above the checkout before it looks on the PATH.
-  // A missing one is the owner's to make, so only the two programs that `npm start` runs are kept out of it.
+  // `npm start` looks for programs in every node_modules/.bin above the checkout before it looks on the PATH. If such a
+  // folder is missing, the owner may still create it, so only the two programs that `npm start` runs are protected
+  // there.
   const shadows = above
     .map((folder) => join(folder, "node_modules", ".bin"))
     .flatMap((folder) => (existsSync(folder) ? folder : [join(folder, "sh"), join(folder, "node")]));

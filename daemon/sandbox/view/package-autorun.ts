@@ -43,7 +43,7 @@ export function newInPackages({ scans, findings, git, favoured }: Searched, sinc
     for (const path of pathsOf(inside, "package-link")) if (links.size < MAX_LINKS) links.add(path);
     const named = pathsOf(inside, "autorun").map((path): Autorun => ({ path, kind: "named" }));
     const ofGit = git.of([...pathsOf(inside, "git"), ...pathsOf(inside, "git-like")], trace);
-    // A new link puts in force what was there before, too.
+    // A new link also activates files that were already in its target.
     const isNewLink = (lstatSync(onDisk(link), { throwIfNoEntry: false })?.ctimeMs ?? 0) >= since;
     found.push(...[...named, ...ofGit].filter(({ path }) => (isNewLink && contains(real, path)) || isNew(path)));
   }

@@ -9,9 +9,9 @@ const MAX_POINTER_BYTES = 4096;
 const MAX_MODULE_DEPTH = 8;
 
 export interface Repository {
-  /** One that ends in "/" is a folder. */
+  /** Paths to protect. One that ends in "/" is a folder. */
   protect: string[];
-  /** Folders that may hold more of those, but couldn't be listed. */
+  /** Folders that may hold more paths to protect, but couldn't be listed. */
   unlisted: string[];
   /** For a linked worktree, the repository that its commits go to. */
   shared?: string;
@@ -38,7 +38,8 @@ export function inspectRepository(
   repository.protect.push(path);
   const own = pointerIn(real, "gitdir: ");
   if (!own) return repository;
-  // A job can write a .git file that points anywhere, but not the answering pointer outside its workspace.
+  // A job can write a .git file that points anywhere, but it can't write the matching back pointer outside its
+  // workspace.
   const isWorktree = basename(dirname(own)) === "worktrees" && pointerIn(join(own, "gitdir"), "") === real;
   const shared = dirname(dirname(own));
   if (isWorktree && ["HEAD", "objects"].every((name) => existsSync(join(shared, name)))) repository.shared = shared;

@@ -1,6 +1,7 @@
 /**
- * Keeps the listings of a large workspace for the next keeper, which then lists only the folders that have changed.
- * A listing is used only while its folder has the same inode and change time, so an old file can only cost time.
+ * Saves the listings of a large workspace for the next keeper, which then lists only the folders that have changed. A
+ * listing is used only while its folder has the same inode and change time, so a stale file costs time but gives no
+ * wrong answer.
  */
 import { createHash } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, statfsSync, statSync } from "node:fs";

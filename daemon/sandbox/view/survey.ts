@@ -59,7 +59,7 @@ export interface SurveyRequest {
   isOwnProgram?: boolean;
   /** The owner's SSH keys. One may lie outside the workspaces in a folder that jobs can read, such as one on the PATH. */
   keyFiles?: string[];
-  /** For a command that has started: when it did. Its new autorun files are then looked for among packages too. */
+  /** The start time of a command that has started. If set, package folders are searched for new autorun files too. */
   since?: number;
 }
 
@@ -213,7 +213,7 @@ export class Survey {
     return roots.some((root) => contains(root, path) && !(inDotFolder && contains(root, this.#userHome)));
   }
 
-  /** Scans of a few folders are remembered apart, so that they never push out the scan of a whole workspace. */
+  /** Partial scans have their own cache, so that they never evict the scan of a whole workspace. */
   #scansOf(roots: string[], hidden: string[], skipped: string[], only: string[] | undefined) {
     const search = { userHome: this.#userHome, skipped, only };
     const isWanted = (root: string) => !only || only.some((part) => contains(root, part));
@@ -261,8 +261,9 @@ function favouredBy(start: string): string[] {
 }
 
 /**
- * A file job is decided by what lies on the way to its file, even in a folder that is too large to search. Only a link
- * or a repository can hide or protect the file from somewhere else. `keepAll` is for a search of a few folders.
+ * Returns the findings that matter to a file job. These are the ones along the path to its file, even in a folder that
+ * is too large to search. From anywhere else, only a link or a repository can hide or protect the file. `keepAll` is
+ * for a search of a few folders.
  */
 function findingsForFile(
   { file, access }: { file: string; access: "read" | "write" },

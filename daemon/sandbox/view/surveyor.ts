@@ -11,7 +11,7 @@ import type { Survey, SurveyRequest } from "./survey.ts";
 import type { Question } from "./survey-thread.ts";
 import type { Guard, View } from "./view.ts";
 
-/** Gets views for the keeper from other threads, so that no search holds up its proxy or its running jobs. */
+/** Computes the keeper's views on worker threads, so that no search blocks its proxy or its running jobs. */
 export class Surveyor {
   readonly #ofWorkspaces: SurveyThread;
   /** A clone's job never waits behind the search of a whole workspace. */
@@ -22,7 +22,7 @@ export class Surveyor {
     this.#ofClones = new SurveyThread(paths);
   }
 
-  /** A thread takes a while to start, and can do so beside the rest of a keeper's first job. */
+  /** Starts the thread early, so that its startup overlaps with the rest of a keeper's first job. */
   expect(reach: JobReach): void {
     this.#threadFor(reach).start();
   }
@@ -31,7 +31,7 @@ export class Surveyor {
     const request = { policy: { workspaces, hidden }, ...rest };
     const thread = this.#threadFor(request.reach);
     const view = await thread.ask("viewFor", request);
-    // A file job is held to the guards themselves, and needs no mount.
+    // A file job is checked against the guards directly, and needs no mount.
     const missing = "start" in request.subject ? view.guards.filter(({ standIn }) => standIn) : [];
     return missing.filter(makeStandIn).length > 0 ? thread.ask("viewFor", request) : view;
   }
@@ -45,7 +45,7 @@ export class Surveyor {
   }
 }
 
-/** Only the main thread can work inside a folder. */
+/** Runs on the main thread, because `inFolder` changes the working directory, which other threads can't do. */
 function makeStandIn({ path, standIn }: Guard): boolean {
   try {
     const name = basename(path);
@@ -53,7 +53,7 @@ function makeStandIn({ path, standIn }: Guard): boolean {
     else inFolder(dirname(path), () => mkdirSync(name, { mode: 0o700, recursive: true }), { create: true });
     return true;
   } catch (error) {
-    // Another job has just made it, or else it stays guarded.
+    // EEXIST means that another job has just made it. After any other error, the path stays guarded.
     return codeOf(error) === "EEXIST";
   }
 }
@@ -71,7 +71,7 @@ class SurveyThread {
     this.#paths = paths;
   }
 
-  /** Equal requests share an answer, but only one whose search starts after each of them was made. */
+  /** Equal requests share an answer, but only if its search starts after all of them were made. */
   ask<Asked extends Question>(question: Asked, request: SurveyRequest): Answer<Asked> {
     const key = JSON.stringify([question, request]);
     const shared = this.#waiting.get(key);

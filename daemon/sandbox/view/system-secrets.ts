@@ -4,8 +4,8 @@ import { join } from "node:path";
 const MAX_DEPTH = 8;
 
 /**
- * What in a folder such as /etc this user may read though not everyone may. A job keeps the user's id and groups, and
- * root owns /etc/shadow and every host key.
+ * The entries of a folder such as /etc that this user may read but others may not. They must be hidden, because a job
+ * keeps the user's id and groups, and root owns /etc/shadow and every host key.
  */
 export function privateEntries(folder: string, depth = 0): string[] {
   const groups = [process.getegid?.(), ...(process.getgroups?.() ?? [])];

@@ -49,12 +49,15 @@ export function surveySystem(listed: string[], { userHome, isWritable, isHidden 
   };
 }
 
-/** /usr/bin/git and its kind run from the selected Xcode, which may have any name, and need the rest of that application. */
+/**
+ * /usr/bin/git and similar tools run from the selected Xcode, which may have any name, and need the rest of that
+ * application.
+ */
 function xcodeAround(path: string): string[] {
   return /^(.*\.app)\/Contents\/Developer$/.exec(trace(path).real)?.slice(1) ?? [];
 }
 
-/** A profile's paths. One that starts with a variable which isn't set is left out. */
+/** Expands `~` and a leading variable in a profile's paths. A path whose variable isn't set is left out. */
 export function expand(paths: string[]): string[] {
   return paths.flatMap((path) => {
     const [start, variable] = /^\$(\w+)/.exec(path) ?? [];

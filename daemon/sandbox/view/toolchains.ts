@@ -1,4 +1,7 @@
-/** What must be readable for the programs on the owner's PATH to work, and no more: settings and tokens lie beside them. */
+/**
+ * Finds the least that must be readable for the programs on the owner's PATH to work. Settings and tokens lie beside
+ * those programs, and must stay hidden.
+ */
 import { type Dirent, existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { contains } from "../../policy/real-path.ts";
@@ -44,7 +47,7 @@ export function toolchainPaths(programFolders: string[], around: Surroundings): 
       const path = join(real, entry.name);
       if (entry.isFile()) files.push(path);
       if (!entry.isSymbolicLink()) continue;
-      // As pipx and uv leave them: a link into the tool's own prefix.
+      // pipx and uv install a program as a link into the tool's own prefix.
       const program = trace(path);
       const runs = program.stats?.isFile() && program.stats.mode & 0o111;
       if (!runs || around.isSystem(program.real) || around.isWritable(program.real)) continue;

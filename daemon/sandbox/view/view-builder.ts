@@ -36,14 +36,14 @@ export class ViewBuilder {
     return ruleAt(this.#rules, realPath)?.why;
   }
 
-  /** The first grant of a path stands. */
+  /** If a path is granted twice, the first grant wins. */
   grant({ real, stats, links, blocked }: Trace, access: "read" | "write", why: Why): void {
     if (!stats || blocked || dirname(real) === real) return;
     for (const link of links) this.#links.set(link.path, link);
     if (!this.#rules.has(real)) this.#set(real, stats, access, why);
   }
 
-  /** Makes the links on a path's way exist, without granting where they lead. */
+  /** Adds the links along a path to the view, without granting their targets. */
   addLinks({ links }: Trace): void {
     for (const link of links) this.#links.set(link.path, link);
   }
@@ -78,18 +78,21 @@ export class ViewBuilder {
     else this.#guard({ path: real, why, standIn: links.length === 0 ? standInFor(path) : undefined });
   }
 
-  /** Keeps jobs from replacing a link. False if they couldn't anyway. */
+  /** Stops jobs from replacing a link. Returns false if they couldn't replace it anyway. */
   pin(link: Link, why: Why): boolean {
     this.#guard({ ...link, why });
     return this.#guards.has(link.path);
   }
 
-  /** Comes last. What the job writes to the file at `path` goes to `source`. */
+  /** Call after the three rounds. What the job writes to the file at `path` goes to `source`. */
   showCopy(path: string, source: string): void {
     this.#rules.set(path, { path, source, access: "write", why: "autorun", isFolder: false });
   }
 
-  /** Comes last. It leaves nothing of the owner's checkout but the hidden files in the `overlaid` folders. */
+  /**
+   * Call after the three rounds. Replaces the owner's checkout with the clone, and keeps only the rules for hidden
+   * files in the `overlaid` folders.
+   */
   showClone({ source, path, original }: CloneReach, access: "read" | "write", overlaid: string[]): void {
     for (const entries of [this.#links, this.#guards, this.#rules]) {
       for (const at of entries.keys()) {
@@ -101,7 +104,7 @@ export class ViewBuilder {
     this.#rules.set(path, { path, access, why: "workspace", isFolder: true, ...(source !== path && { source }) });
   }
 
-  /** Comes last, and opens nothing. The workspaces stay writable only where `areas` say so. */
+  /** Call after the three rounds. The workspaces stay writable only where `areas` say so. Never widens access. */
   narrowWrites(areas: Map<string, "write" | Why>): void {
     for (const [path, access] of areas) {
       // A needless rule would be a mount, which can't be removed or renamed.
@@ -118,12 +121,12 @@ export class ViewBuilder {
   }
 
   /**
-   * Comes last. No mount can cover a missing file or a link, so the folder around it becomes read-only, and the entries
-   * in it stay writable. The owner can then change that file while the job runs.
+   * Call after the three rounds. No mount can cover a missing file or a link, so its folder is "frozen": made
+   * read-only, while the existing entries stay writable. The owner can then change that file while the job runs.
    */
   freezeGuardedFolders(): void {
     for (const { path, folder, standIn, why } of this.#guards.values()) {
-      // A project's folder must stay open, and the job's reason tells of a new autorun file in it.
+      // A project's folder must stay writable. The job's `reason` reports any new autorun file in it.
       if (why === "autorun" || standIn || NEVER_FROZEN.test(path)) continue;
       const [around, { stats }] = [ruleAt(this.#rules, path), this.trace(folder)];
       if (around?.access !== "write" || !stats) continue;
@@ -181,7 +184,7 @@ function namesIn(folder: string): string[] {
     const entries = readdirSync(folder, { withFileTypes: true });
     return entries.sort((a, b) => Number(b.isDirectory()) - Number(a.isDirectory())).map(({ name }) => name);
   } catch {
-    // It stays read-only as a whole.
+    // The folder can't be listed, so all of it stays read-only.
     return [];
   }
 }

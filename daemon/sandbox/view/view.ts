@@ -1,4 +1,4 @@
-/** What a job sees of the machine's files. Commands and file jobs are both held to it. */
+/** A view is what a job sees of the machine's files. It restricts both commands and file jobs. */
 
 import { dirname } from "node:path";
 import type { Link } from "../../policy/trace.ts";
@@ -26,7 +26,10 @@ export type Why =
   | "autorun"
   | "runs-outside";
 
-/** Holds for a real path and all beneath it, up to the next rule. What no rule covers is absent. */
+/**
+ * Applies to a real path and everything beneath it, unless a deeper rule does. A path with no rule doesn't exist for
+ * the job.
+ */
 export interface Rule {
   path: string;
   access: Access;
@@ -35,22 +38,24 @@ export interface Rule {
   /** Only for a clone or a copy that is shown in the place of the owner's own: where it is on the disk. */
   source?: string;
   /**
-   * Only for a folder that is hidden for its size. It can't be listed, because a program would take an empty folder for
-   * the truth. It can be entered only if the job starts in it, or is given something in it.
+   * Set only for a folder that is hidden for its size. Listing it fails, because a program would believe an empty
+   * listing. It can be entered only if the job starts in it, or is granted something in it.
    */
   canEnter?: boolean;
   /** Only for a hidden file: all that git looks at to decide that it hasn't changed. */
   looks?: { size: number; modified: number; executable: boolean };
 }
 
-/** A protected path where there is nothing, or only a link, so that no rule can cover it. */
+/** A protected path that is missing or is a link, so that no rule can cover it. */
 export interface Guard {
   path: string;
   /** Only for a link. */
   target?: string;
   /** The nearest folder above it that exists. */
   folder: string;
-  /** It does no harm when it is empty, so it should be made, and a mount can then cover it. */
+  /**
+   * Set if an empty folder or file at the path is harmless. One should then be created, so that a mount can cover it.
+   */
   standIn?: "folder" | "file" | undefined;
   why: Why;
 }
@@ -63,11 +68,11 @@ export interface View {
   guards: Guard[];
   /** Where the values are that must be masked in the job's output. */
   sources?: CredentialSources;
-  /** Only for a task's or a direct job that can write in the workspaces. */
+  /** Set only if the job can write in the workspaces, and isn't the folder program. */
   autorun?: {
-    /** Of the autorun files before the job. */
+    /** The stamps of the autorun files before the job. */
     stamps: Map<string, string>;
-    /** The real paths that git's settings or a link name, and where there is nothing yet. */
+    /** The real paths that git's settings or a link name, but that don't exist yet. */
     missing: string[];
   };
 }

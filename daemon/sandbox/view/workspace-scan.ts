@@ -4,11 +4,17 @@ import { type Finding, FolderLister, leadsElsewhere, type Search, unlisted } fro
 import { heaviestParts, type Part } from "./heaviest-parts.ts";
 import type { LargeFolders } from "./large-folders.ts";
 
-/** A search is limited by weight. A folder weighs 1, and other things by how long they take beside a folder. */
+/**
+ * A search is limited by weight. A folder weighs 1. Entries and findings are weighted by the time they take relative to
+ * a folder.
+ */
 const MAX_WEIGHT = 200_000;
 const ENTRIES_PER_WEIGHT = 50;
 const FINDING_WEIGHT = 5;
-/** Going over the limit closes enough to get well under it, or every further folder would go over it again. */
+/**
+ * When a search goes over the limit, it closes folders until it is down to this share. Otherwise every further folder
+ * would take it over again.
+ */
 const SHARE_KEPT = 0.9;
 /** A closed folder that weighs less than this share of the limit is quick to count again. */
 const SHARE_REMEMBERED = 0.05;
