@@ -1,4 +1,4 @@
-/** Files that come with a message. One of the CLI or API is uploaded first, and then claimed by one message. */
+/** Files that come with a message. A file from the CLI or API is uploaded first, and then claimed by one message. */
 import { isUtf8 } from "node:buffer";
 import { sql } from "kysely";
 import { MAX_ATTACHMENT_BYTES } from "../../common/limits.ts";
@@ -12,12 +12,14 @@ const MIB = 2 ** 20;
 const OWNERS_UNCLAIMED = { bytes: 500 * MIB, files: 1000 };
 const OUTSIDERS_A_DAY = { each: { bytes: 100 * MIB, files: 200 }, all: { bytes: 500 * MIB, files: 2000 } };
 const MAX_NAME_LENGTH = 60;
-/** Of all the text files of one message, as the Router reads them. */
+/** How much the Router is shown of one message's text files, in total. */
 const SHOWN_CHARACTERS = 8000;
-/** A copy of a handed file has no message either, but it keeps the file's id. */
+/**
+ * An upload that no message has claimed. A copy of a task's file has no message either, but its id has another prefix.
+ */
 const IS_UNCLAIMED = sql<boolean>`trigger_id is null and id like 'attachment%'`;
 
-/** `uploader` is the outsider whose token it came with, if any. */
+/** `uploader` is the outsider whose token was used for the upload, if any. */
 export async function storeAttachment(tx: Tx, givenName: string, bytes: Buffer, uploader = ""): Promise<string> {
   if (bytes.length > MAX_ATTACHMENT_BYTES)
     throw new Rejection("too_large", `An attachment is at most ${MAX_ATTACHMENT_BYTES / MIB} MiB.`);
@@ -73,7 +75,10 @@ export async function copyHandedFile({ db, now }: Tx, id: string): Promise<strin
   return name;
 }
 
-/** The name becomes a file's name on a machine, and a word in a Worker's commands. Its end is kept, for the extension. */
+/**
+ * Makes a name safe as a file name on a machine and as a word in a command. A long name keeps its end, for the
+ * extension.
+ */
 function plainName(name: string): string {
   const characters = [...name.replace(/[^\p{L}\p{M}\p{N}._+-]/gu, "_")].slice(-MAX_NAME_LENGTH);
   return characters.join("").replace(/^-|\.$/g, "_") || "_";
@@ -96,7 +101,9 @@ export async function attachmentBytes(db: Db, id: string): Promise<Buffer> {
   return Buffer.from(bytes);
 }
 
-/** A text file as quoted lines that follow a heading, or both its ends if it is long. Empty for any other file. */
+/**
+ * Quotes a text file, to follow a heading. Only the start and end of a long one are shown. Empty for any other file.
+ */
 export function excerptOf(bytes: Buffer, most = SHOWN_CHARACTERS): string {
   if (bytes.length === 0 || bytes.includes(0) || !isUtf8(bytes)) return "";
   const text = bytes.toString().trimEnd();

@@ -15,7 +15,7 @@ const REASON = /^\W*(trigger_\w+)\W+(.*)$/gm;
 
 const held = (db: Db) => db.selectFrom("triggers").where("outcome", "=", "held");
 
-/** The owner's candidates are counted apart from outsiders', and no audience or source takes the room of another. */
+/** The owner's candidates and outsiders' have separate limits, as do each audience and each source. */
 export async function isBacklogFull(db: Db, source: string, audience: string | null, trust: Trust): Promise<boolean> {
   const { here, all } = await held(db)
     .innerJoin("threads", "threads.id", "threadId")
@@ -31,8 +31,8 @@ export async function isBacklogFull(db: Db, source: string, audience: string | n
 }
 
 /**
- * Gives a batch to each Router that has nothing else to do, once its oldest candidate has waited `waitMs` for others.
- * A batch holds the owner's candidates or outsiders', whichever have waited longer.
+ * Gives a batch of candidates to each idle Router, once the batch is full or its oldest candidate has waited `waitMs`.
+ * A batch holds either the owner's candidates or outsiders', whichever have waited longer.
  */
 export async function offerCandidates(tx: Tx, policy: string, waitMs: number): Promise<void> {
   const withRouters = held(tx.db).innerJoin("threads", "threads.id", "threadId");
@@ -76,7 +76,10 @@ export async function takeReasons(tx: Tx, items: InboxItem[], text: string): Pro
   return text.replace(REASON, "").trim();
 }
 
-/** A request that has the latest candidates judged by another policy, if there are any, and the reading of its answer. */
+/**
+ * Builds a model request that judges the latest candidates by another policy, and a function that reads its answer.
+ * Returns undefined if there are no past candidates.
+ */
 export async function policyTrial(db: Db, policy: string) {
   const judged = triggerRows(db)
     .where("route", "=", "candidate")

@@ -1,12 +1,14 @@
 /** What a message can carry beside its sender's own words. A connector lists it, and intake/unpack.ts fetches it. */
 import { messageOf } from "../../common/problem.ts";
 
-/** Words that the sender passes on. Unless they are the owner's or the agent's, the message loses the owner's trust. */
+/**
+ * Text that the sender quotes or forwards. Unless the owner or the agent wrote it, the message loses the owner's trust.
+ */
 export interface Quote {
   kind: "quote";
-  /** Such as "A forwarded message". Left out if the words already stand in the message's text. */
+  /** Such as "A forwarded message". Left out if the quote is already part of the message's text. */
   heading?: string;
-  /** Empty if the service doesn't vouch for one. */
+  /** Who wrote the quote. Empty if the service doesn't vouch for that. */
   sender: string;
   isAgents?: boolean;
   text: string;
@@ -15,7 +17,7 @@ export interface Quote {
 export interface CarriedFile {
   kind: "file";
   name: string;
-  /** Who uploaded it. Someone else's file lowers the trust as their words do. */
+  /** Who uploaded the file. Someone else's file lowers the message's trust, as a quote of theirs does. */
   sender: string;
   size?: number | undefined;
   open(signal: AbortSignal): Promise<AsyncIterable<Uint8Array> | Uint8Array[]>;
@@ -27,7 +29,9 @@ export interface Unreadable {
   why: string;
 }
 
-/** More parts, which take a request to find. If `load` throws, the message is refused, and its source brings it again. */
+/**
+ * Parts that take another request to find. If `load` throws, the message is refused and its source delivers it again.
+ */
 export interface Lookup {
   kind: "lookup";
   what: string;
@@ -40,7 +44,7 @@ export type Carried = Part | Lookup;
 
 /** What a message carried, ready to store. */
 export interface Unpacked {
-  /** Follows the sender's own words. */
+  /** Text to append to the sender's own words. */
   text: string;
   files: { name: string; bytes: Buffer }[];
   isOutsiders: boolean;

@@ -13,26 +13,26 @@ export const TunableRules = z.strictObject({
   allow: names,
   bots: names,
   strangers: z.enum(["ignore", "candidate"]),
-  /** By group, in place of `mode`. */
+  /** Overrides `mode` for single groups. */
   modes: z.record(z.string(), z.enum(MODES)),
 });
 export type Rules = z.infer<typeof TunableRules> & { owners: string[] };
 
-/** What the gate goes by. They are stored with the trigger. */
+/** The facts on which the gate decides. They are stored with the trigger. */
 export interface Facts {
-  /** A message has a sender who must be allowed. An event, such as a check's result, has the source's own word. */
+  /** A message's sender must be allowed. An event, such as a check's result, comes from the source itself. */
   kind: "message" | "event";
   sender: string;
-  /** A repository or a chat. Left out: the conversation is between the sender and the agent alone. */
+  /** A repository or a chat. Left out for a private conversation between the sender and the agent. */
   group?: string | undefined;
   isBot?: boolean;
   /** It mentions the agent, or can be meant for nobody else. */
   isAddressed?: boolean;
-  /** It matters only to a Worker who is at work on its thread. */
+  /** The trigger matters only to a Worker that is working on its thread. */
   isMinor?: boolean;
-  /** Why it must never trigger. */
+  /** If set, the trigger is always ignored, and this is the reason. */
   veto?: string | undefined;
-  /** The liveliest of the tasks that subscribe to its thread. */
+  /** "open" if any task that subscribes to the thread is open, and "ended" if they have all ended. */
   followed?: "open" | "ended" | undefined;
 }
 
@@ -43,7 +43,7 @@ export interface Ruling {
 
 export const UNFOLLOWED = "No Worker follows its thread.";
 
-/** For a source whose every word is the owner's. */
+/** The rules for a source where everything comes from the owner. */
 export const OWNERS_RULES: Rules = {
   ...{ mode: "explicit", groups: ["*"], modes: {}, allow: [], owners: ["*"], bots: [], strangers: "ignore" },
 };

@@ -16,8 +16,10 @@ export interface Change {
 }
 
 /**
- * Newest first. A false trigger woke the Router for nothing, or was a candidate whose task was cancelled. A missed one
- * was left alone, though it addressed the agent, or somebody had to ask in its thread within a day.
+ * Lists triggers, newest first, or only those that the rules may have got wrong.
+ *
+ * A "false" trigger woke the Router for nothing, or was a candidate whose task was cancelled. A "missed" trigger was
+ * ignored although it addressed the agent, or although somebody then had to ask in its thread within a day.
  */
 export function triggerRows(db: Db, suspect?: (typeof SUSPICIONS)[number]) {
   const all = db.selectFrom("triggers").selectAll().orderBy("receivedAt", "desc").orderBy("id", "desc");
@@ -53,7 +55,7 @@ export function triggerRows(db: Db, suspect?: (typeof SUSPICIONS)[number]) {
     );
 }
 
-/** Each is judged with the subscriptions of its time, and with no rate limit. */
+/** Tries other rules on past triggers. Each is judged with the subscriptions of its time, and with no rate limit. */
 export async function tryRules(db: Db, rules: Map<string, Rules>): Promise<{ tried: number; changes: Change[] }> {
   const past =
     rules.size === 0

@@ -9,10 +9,11 @@ import { getThread } from "../threads/threads.ts";
 import { changeTrigger } from "./triggers.ts";
 
 /**
- * A Router's inbox is what it has yet to deal with. It is how code knows who is owed a word.
+ * A Router's inbox holds what it has yet to deal with. It is how code knows who is still owed a reply.
  *
- * Beside an outsider's text, there is no telling whose wish a tool call is. So a Router is shown the owner's items and
- * outsiders' items in separate batches, and the others stay queued until a batch is closed.
+ * If the Router read the owner's text and an outsider's together, code couldn't tell which of them caused a tool call.
+ * So it is shown the owner's items and outsiders' items in separate batches. Other items stay queued until the current
+ * batch is closed.
  */
 
 const MAX_WAITING = { eachRouter: 1000, eachSource: 10_000 };
@@ -31,7 +32,10 @@ export const isQueued = ({ seq }: { seq: number | null }) => seq === null;
 
 export const threadsOf = (items: InboxItem[]) => [...new Set(items.map(({ threadId }) => threadId))];
 
-/** Each source's items are counted apart, and the owner's apart from outsiders'. So none can shut another out. */
+/**
+ * Each source has its own limits, and the owner's items are counted apart from outsiders'. So none can crowd out
+ * another.
+ */
 export async function requireRoomInInbox(db: Db, source: string, router: string, trust: Trust): Promise<void> {
   const { here, all } = await db
     .selectFrom("inbox")
@@ -50,18 +54,21 @@ export async function requireRoomInInbox(db: Db, source: string, router: string,
 /** Gives an item to the Router of its thread. */
 export async function tellRouter(tx: Tx, item: NewItem): Promise<void> {
   const { router } = await getThread(tx.db, item.threadId);
-  // The owner's Router can look into every thread and task.
+  // The owner's Router can read every thread and task, so an outsider's text taints it wherever that arrives.
   if (item.trust !== "owner") await changeSession(tx, ROUTER_SESSION, { tainted: 1 });
   const seq = (await mustQueue(tx.db, router, item.trust)) ? null : await show(tx, router, item);
   await tx.db
     .insertInto("inbox")
     .values({ ...item, router, seq })
     .execute();
-  // The Router may have given up on the batch that is in the way.
+  // The Router may have given up on the batch that this item is queued behind.
   if (seq === null) await takeUpAgain(tx, router, "More is waiting");
 }
 
-/** An item joins the open batch only while nothing is queued, or a steady stream would keep that batch open for ever. */
+/**
+ * An item joins the open batch only if nothing is queued. Otherwise a steady stream would keep that batch open for
+ * ever.
+ */
 async function mustQueue(db: Db, router: string, trust: Trust): Promise<boolean> {
   const other = db
     .selectFrom("inbox")
@@ -93,7 +100,7 @@ function itemsOf(db: Db, router: string) {
       .leftJoin("triggers", "triggers.id", "inbox.triggerId")
       .selectAll("inbox")
       .select(["style", "isOwners", "triggers.text as message"])
-      // A task that its trigger has begun, steered or cancelled, if any.
+      // A task that the item's trigger has started, steered or cancelled, if any.
       .select((row) =>
         row.fn
           .coalesce(
@@ -141,7 +148,7 @@ export async function closeItems(tx: Tx, items: InboxItem[]): Promise<void> {
   if (items[0]) await showNextBatch(tx, items[0].router);
 }
 
-/** Takes the messages that the Router keeps failing on out of its way, and says so to whoever sent them. */
+/** Sets aside the messages that the Router keeps failing on, and tells their senders. */
 export async function setInboxAside(tx: Tx, router: string): Promise<void> {
   const items = (await wholeInbox(tx.db, router)).filter((item) => !isQueued(item));
   for (const thread of threadsOf(items.filter(({ kind }) => kind === "message")))

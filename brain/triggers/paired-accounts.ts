@@ -1,4 +1,4 @@
-/** The owner's accounts at a source that were paired by a code. They count like those that `owners` lists in the settings. */
+/** The owner's accounts at a source that were paired with a code. They count the same as `owners` in the settings. */
 import { hash, randomBytes } from "node:crypto";
 import { literal } from "../../common/literal.ts";
 import { ROUTER_SESSION } from "../sessions/sessions.ts";

@@ -11,10 +11,12 @@ import type { Trigger } from "./triggers.ts";
 
 /** Messages and events are counted apart, so that a flood of checks can't shut a reviewer out. */
 const PER_HOUR = { owner: 300, outsider: 30 };
-/** A token can open any number of threads. */
+/** A limit for each token, because a token can open any number of threads. */
 const PER_TOKEN_HOUR = 120;
 
-/** A token's client can be told to wait. So its message is refused, where another source's would be ignored. */
+/**
+ * Refuses a token's message over the limit, since its client can be told to wait. Other sources' messages are ignored.
+ */
 export async function requireWithinTokenRate({ db, now }: Tx, outsider: string, threadId: string): Promise<void> {
   const recent = await db
     .selectFrom("triggers")
@@ -30,7 +32,7 @@ export async function requireWithinTokenRate({ db, now }: Tx, outsider: string, 
   );
 }
 
-/** Why the thread may have no more such triggers for now, if that is so. The owner is told, once an hour. */
+/** If the thread is over its hourly limit for such triggers, returns the reason. The owner is told once an hour. */
 export async function overLimit(
   tx: Tx,
   { source, threadId, trust, kind }: Pick<Trigger, "source" | "threadId" | "trust" | "kind">,
@@ -43,7 +45,7 @@ export async function overLimit(
     .where("receivedAt", ">", tx.now - HOUR_MS)
     .where("trust", "=", trust)
     .where("kind", "=", kind)
-    // A candidate costs little, and can start no loop, until something is done about it.
+    // A candidate counts only if it was acted on. Until then it costs little and can't start a loop.
     .where((row) => row.or([row("route", "!=", "candidate"), row("outcome", "in", ["task", "replied"])]))
     .limit(1)
     .offset(PER_HOUR[trust] - 1)

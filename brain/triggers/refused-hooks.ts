@@ -1,6 +1,6 @@
 /**
- * Counts the webhook requests that were refused, so that the owner can see why a sender isn't heard. Anyone can send
- * them, so the counts are all that grows: a row for each source and reason, written at most once a second.
+ * Counts refused webhook requests, so that the owner can see why a sender isn't getting through. Anyone can send such
+ * requests, so only counts are stored: one row for each source and reason, written at most once a second.
  */
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
@@ -15,7 +15,7 @@ const MAX_DETAIL_LENGTH = 300;
 /** Stands for every hook that isn't set up. Their names are the sender's choice, and are not kept. */
 export const NO_SOURCE = "unknown hooks";
 
-// A saved key with a space in it is forgotten with the logs of its time.
+// The space matters: saved keys that contain one are pruned along with logs of the same age.
 const countKey = (reason: HookRefusal) => `refused ${reason}`;
 const DETAIL_KEY = "refused detail";
 
@@ -36,14 +36,14 @@ async function add(tx: Tx, { source, reason, detail }: Refused, count: number): 
   if (detail) await save(tx, source, DETAIL_KEY, detail.slice(0, MAX_DETAIL_LENGTH).replaceAll("\0", ""));
 }
 
-/** Gives a function that counts one refusal, and doesn't wait for the database. */
+/** Returns a function that counts one refusal without waiting for the database. */
 export function createRefusalCounter(store: Store): (refused: Refused) => void {
   const unsaved = new Map<string, { refused: Refused; count: number }>();
   let isSaving = false;
   async function saveAll(): Promise<void> {
     isSaving = true;
     while (unsaved.size > 0) {
-      // Replicas lock the rows in the same order.
+      // Sorted, so that all replicas lock the rows in the same order.
       const batch = [...unsaved].sort(([one], [other]) => one.localeCompare(other));
       unsaved.clear();
       await store

@@ -12,13 +12,13 @@ interface Trouble {
   isTold: boolean;
 }
 
-/** Nothing while the source is well. */
+/** The source's current failure, or undefined if it is healthy. */
 export async function troubleOfSource(db: Db, source: string): Promise<Trouble | undefined> {
   const saved = await readSaved(db, source, "trouble");
   return saved ? JSON.parse(saved) : undefined;
 }
 
-/** The owner hears once of a source that stays down. */
+/** Records a source's failure, or its recovery if `cause` is undefined. The owner is told once if it stays down. */
 export async function noteHealth(tx: Tx, source: string, cause: string | undefined): Promise<void> {
   const before = await troubleOfSource(tx.db, source);
   if (cause === undefined) return before && save(tx, source, "trouble", "");
@@ -34,7 +34,7 @@ export async function noteHealth(tx: Tx, source: string, cause: string | undefin
     );
 }
 
-/** For a brain's start: a source that has been removed is in no trouble. */
+/** Called when the brain starts. Forgets the failures of sources that are no longer configured. */
 export async function forgetOtherTroubles(tx: Tx, sources: string[]): Promise<void> {
   await tx.db
     .deleteFrom("sourceState")

@@ -7,7 +7,7 @@ import type { Row } from "../store/tables.ts";
 export const AWAITED_MS = 60 * 60_000;
 const MAX_SUBSCRIBERS = 50;
 
-/** The open ones first, then the last to have ended. */
+/** The tasks that follow a thread: open ones first, then the most recently ended. */
 export function subscribersOf(db: Db, thread: string): Promise<Row<"tasks">[]> {
   return db
     .selectFrom("subscriptions")
@@ -52,13 +52,15 @@ export async function subscribe(tx: Tx, task: Row<"tasks">, threadId: string, { 
 }
 
 async function introduce(tx: Tx, to: Row<"tasks">, other: Row<"tasks">, thread: string): Promise<void> {
-  // A title is for those who read its task's own thread.
+  // A title is shown only where its task's own thread can already be read.
   const title = other.threadId === to.threadId || other.threadId === thread ? ` ${JSON.stringify(other.title)}` : "";
   const text = `[Another Worker gets the messages of thread ${thread} too: ${other.id}${title}. Leave its part to it.]`;
   await append(tx, to.id, { kind: "input", source: "notice", text }, "passive");
 }
 
-/** After news from a thread other than the task's own, more may follow. */
+/**
+ * Extends the Worker's wait after news in a thread, since more may follow. In its own thread, only if it was waiting.
+ */
 export async function keepAwaiting(tx: Tx, { id, threadId: own }: Row<"tasks">, thread: string): Promise<void> {
   await tx.db
     .updateTable("subscriptions")

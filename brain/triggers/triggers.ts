@@ -1,4 +1,4 @@
-/** The record of what came in, and of what became of it. */
+/** The record of each trigger that came in, and what was done about it. */
 
 import type { Updateable } from "kysely";
 import { visibleLine } from "../../common/visible.ts";
@@ -20,13 +20,13 @@ export interface Source {
   name: string;
   style: Style;
   rules: Rules;
-  /** Left out: each audience has one Router. */
+  /** How many Routers each audience has. One by default. */
   routers?: Split | undefined;
 }
 
 /** A trigger as its source hands it over. */
 export interface Incoming extends Omit<Facts, "followed"> {
-  /** The source's own. A trigger that comes again with the same one is dropped. */
+  /** The source's own id for the trigger. A second trigger with the same id is dropped. */
   id: string;
   thread: string;
   text: string;
@@ -42,7 +42,7 @@ export interface Incoming extends Omit<Facts, "followed"> {
   isMute?: boolean;
   /** Whatever its channel needs, beyond the thread's id, to reply. */
   address?: string;
-  /** It shows that its thread belongs to this task's work, as a pull request from the task's branch does. */
+  /** The task that this thread belongs to, as when a pull request comes from the task's branch. */
   task?: string | undefined;
   extras?: Extras;
 }
@@ -50,7 +50,7 @@ export interface Incoming extends Omit<Facts, "followed"> {
 /** What the owner can send along with a message of the CLI or API. */
 export interface Extras {
   attachments?: string[] | undefined;
-  /** The outsider who must have uploaded those. Left out: the owner. */
+  /** The outsider who must have uploaded the attachments. Left out for the owner. */
   uploader?: string;
   /** Where the work is to be done. */
   folder?: string | undefined;
