@@ -31,7 +31,9 @@ interface Shown extends Particulars {
   expiresAt?: string;
 }
 
-/** `path` is where the machine's check led. `target` is the command that an input or output job names. */
+/**
+ * `path` is the path as the machine's check resolved it. `target` is the command that an input or output job refers to.
+ */
 export function particularsOf(job: Job, path: string, target: string | undefined): Particulars {
   return { ...operationOf(job, path, target && withCutSaid(target)), fromOutsider: job.trust !== Trust.OWNER };
 }
@@ -81,7 +83,10 @@ function textOf(data: Uint8Array): string {
 const field = (name: string, value: string | undefined) =>
   value ? [`  ${`${name}:`.padEnd(9)} ${exactLine(value)}`] : [];
 
-/** Every line of the job's text is behind a bar, so none can pass for one of ours. Its size comes after it, on screen. */
+/**
+ * Prefixes each line of the job's text with a bar, so that none can pass for Farhand's own. The size of a long text
+ * comes last, where it stays on screen.
+ */
 function block(name: string, text: string | undefined): string[] {
   if (text === undefined) return [];
   const lines = text.split("\n");

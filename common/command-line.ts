@@ -6,7 +6,7 @@ export const EXIT_BROKEN_PIPE = 141;
 /** Runs a command. Any failure ends as a message on standard error and exit code 1, with no stack trace. */
 export async function runCommandLine(name: string, command: () => Promise<unknown>): Promise<void> {
   process.stdout.on("error", (error) => {
-    // The reader has had enough, as `head` does.
+    // EPIPE means that the reader has closed the pipe, as `head` does.
     process.exit(codeOf(error) === "EPIPE" ? EXIT_BROKEN_PIPE : 1);
   });
   // A closed terminal or log pipe must not end a long-running command.

@@ -1,12 +1,12 @@
 /**
- * The daemon as a brain serves it. Daemons of every later release read this to upgrade, so only add to it.
- * A system's package is its files, joined in the order of the manifest.
+ * The format of the daemon package that a brain serves. Daemons of every later release read it to upgrade, so only add
+ * to it. The package for a system is its files, concatenated in the order of the manifest.
  */
 import * as z from "zod/mini";
 
 export const INSTALLER_PATH = "/install.js";
 export const MANIFEST_PATH = "/daemon/manifest.json";
-/** Followed by a system. */
+/** The system's name is appended to this path. */
 export const PACKAGE_PATH = "/daemon/package/";
 
 const fileSchema = z.object({
@@ -14,7 +14,7 @@ const fileSchema = z.object({
   path: z.string().check(z.regex(/^[\w@][\w@+.-]*(\/[\w@][\w@+.-]*)*$/)),
   size: z.int().check(z.gte(0)),
   sha256: z.string(),
-  /** As Node names the platform and the processor: "darwin-arm64". Left out: every system needs it. */
+  /** The platform and processor as Node names them, such as "darwin-arm64". Left out if every system needs the file. */
   system: z.optional(z.string()),
 });
 

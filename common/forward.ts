@@ -37,11 +37,14 @@ export function bytesOf(socket: WebSocket): Duplex {
   return stream;
 }
 
-/** Passes bytes and half closes both ways, those from `near` through `filter`. If either fails or closes early, both are cut. */
+/**
+ * Pipes two streams into each other, including half closes. Bytes from `near` pass through `filter`. If either stream
+ * fails or closes early, both are cut.
+ */
 export function joinStreams(near: Duplex, far: Duplex, filter?: Transform): void {
   const streams = filter ? [near, far, filter] : [near, far];
   for (const stream of streams) {
-    // "close" follows.
+    // A "close" event follows every error, and is handled below.
     stream.on("error", () => {});
     stream.on("close", () => (stream.readableEnded && stream.writableFinished) || streams.forEach(cut));
   }
@@ -49,7 +52,9 @@ export function joinStreams(near: Duplex, far: Duplex, filter?: Transform): void
   if (streams.some(({ destroyed }) => destroyed)) streams.forEach(cut);
 }
 
-/** A plain close would look to a TCP client like the end of the server's answer. TLS has no reset. */
+/**
+ * Resets a connection, because a plain close would look to a TCP client like the end of the answer. TLS has no reset.
+ */
 export function cut(stream: Duplex): void {
   if (stream.destroyed) return;
   if (stream instanceof Socket && !("encrypted" in stream)) stream.resetAndDestroy();

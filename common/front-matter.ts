@@ -4,7 +4,9 @@
  */
 const HEADER = /^---[ \t]*\n([\s\S]*?)(?:\n---.*\n?|$)/;
 
-/** One line, with the indented lines and list items that continue it. Empty if the field is missing. */
+/**
+ * A field's value as one line, including the indented lines and list items that continue it. Empty if it is missing.
+ */
 export function frontMatterField(text: string, name: string): string {
   const field = new RegExp(`^${name}:[ \\t]*(?:[|>][+-]?)?(.*(?:\\n+[ \\t-].*)*)`, "m");
   const value = field.exec(HEADER.exec(text)?.[1] ?? "")?.[1] ?? "";

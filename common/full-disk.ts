@@ -1,4 +1,4 @@
-/** How Node, the C library, Go and git say that a write found no room. */
+/** Matches the errors that Node, the C library, Go and git give for a full disk. */
 const FULL_DISK =
   /\b(ENOSPC|EDQUOT|EFBIG)\b|[Nn]o space left|Out of diskspace|unable to write|quota exceeded|File too large/;
 

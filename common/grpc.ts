@@ -13,7 +13,7 @@ import { LinkService } from "./gen/farhand/v1/link_pb.ts";
 /** The name in every brain's certificate. A daemon trusts its brain's CA alone, so the address needn't match. */
 export const BRAIN_SERVER_NAME = "brain.farhand.internal";
 
-/** Sends plain initialisers and receives whole messages. */
+/** A gRPC method that sends plain initialiser objects and receives full protobuf messages. */
 type Method<I extends DescMessage, O extends DescMessage> = MethodDefinition<
   MessageInitShape<I>,
   MessageInitShape<O>

@@ -1,4 +1,4 @@
-/** Messages on a stream of bytes, each behind a header that ends in its length as four bytes. */
+/** Frames messages on a byte stream. Each has a header whose last four bytes are the message's length. */
 
 export interface Framing {
   headerBytes: number;
@@ -13,7 +13,7 @@ export function headerFor({ headerBytes }: Framing, body: { length: number }): B
 
 export const withHeader = (framing: Framing, body: Uint8Array) => Buffer.concat([headerFor(framing, body), body]);
 
-/** Gives the function that takes the stream's next bytes and yields the messages that they complete. */
+/** Returns a function that takes the stream's next bytes and yields the messages that they complete. */
 export function messageSplitter({ headerBytes, maxBytes }: Framing): (data: Buffer) => Generator<Buffer> {
   let pieces: Buffer[] = [];
   let size = 0;

@@ -1,7 +1,7 @@
 /** Limits that both ends of the link rely on. The .proto files state them too. */
 
 export const MAX_FRAME_BYTES = 4 * 1024 * 1024;
-/** Each of an excerpt's head and tail. */
+/** The size of an excerpt's head, and of its tail. */
 export const EXCERPT_END_BYTES = 32 * 1024;
 export const MAX_CHUNK_BYTES = 256 * 1024;
 export const MAX_OPEN_FETCHES = 64;
@@ -22,21 +22,21 @@ export const SECRET_NAME_RULE = "up to 64 letters, digits and underscores, not s
 export const MCP_NAME_PATTERN = /^[A-Za-z][\w-]{0,31}$/;
 export const MCP_NAME_RULE = "up to 32 letters, digits, dashes and underscores, starting with a letter";
 export const MAX_TERMINAL_SIZE = 1000;
-/** Of jobs, and as many again of hosts. */
+/** The limit on open approvals of jobs. Approvals of hosts have a separate limit of the same size. */
 export const MAX_OPEN_APPROVALS = 64;
-/** The other folders of the workspaces that a clone's job may read. */
+/** How many other workspace folders a job in a clone may read. */
 export const MAX_READABLE_FOLDERS = 100;
-/** Of one machine. */
+/** The limit for each machine. */
 export const MAX_PROJECTS = 5000;
 export const MAX_PROJECT_PATH_BYTES = 500;
 export const MAX_ATTACHMENT_BYTES = 25 * 1024 * 1024;
-/** Of an image that a model is shown. In base64 this is Anthropic's 5 MB. */
+/** The largest image that a model is shown. In base64, this is Anthropic's limit of 5 MB. */
 export const MAX_IMAGE_BYTES = 3_750_000;
-/** Of one message. */
+/** The limit for each message. */
 export const MAX_ATTACHMENTS = 10;
-/** How the reason of a job that ran out of time begins. */
+/** The start of a job's `reason` when it ran out of time. */
 export const TIMED_OUT = "Timed out";
-/** Part of the reason of a command that was refused a host. The brain counts such refusals. */
+/** Part of a command's `reason` when it was refused a host. The brain counts such refusals. */
 export const HOST_NOT_APPROVED = "the policy doesn't list it, and it wasn't approved";
 /** How the folder program says that a task's changes conflict with the owner's. */
 export const CONFLICT_EXIT_CODE = 3;

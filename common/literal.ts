@@ -1,9 +1,11 @@
-/** Notices are Markdown. These put someone else's text into one, so that every channel shows it as it is. */
+/**
+ * Notices are Markdown. These functions put someone else's text into a notice so that every channel shows it literally.
+ */
 import { exactLine } from "./visible.ts";
 
 /** What Markdown, Slack or Feishu would read as formatting, a tag, a mention or an emoji, or would show with other spacing. */
 const MARKUP = /[*~`[\]<>&@\\|$]|(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])|:[\w+-]+:| {2}|^([\s#+=-]|\d+[.)] )|\s$/u;
-/** A fenced block, which an unclosed fence carries to the end, or a span within one line. */
+/** Matches a fenced code block or an inline code span. An unclosed fence runs to the end of the text. */
 const CODE = /^(`{3,})[^`\n]*\n[\s\S]*?(?:^\1`*$|(?![\s\S]))|(?<![`\\])(`+)(?!`).+?(?<!`)\2(?!`)/gm;
 
 const isPlain = (line: string) => !MARKUP.test(line) && exactLine(line) === line;
@@ -21,19 +23,19 @@ function codeSpan(text: string): string {
   return fence + padding + line + padding + fence;
 }
 
-/** For a path, a name or a cause. It is set as code only if it has to be. */
+/** Formats a path, a name or a cause. It is set as code only if it would otherwise be misread. */
 export const literal = (text: string) => (isPlain(text) ? text : codeSpan(text));
 
-/** For a title, which needs quotes to stand out in a sentence. */
+/** Formats a title, which needs quotes to stand out in a sentence. */
 export const quoted = (text: string) => (isPlain(text) && !text.includes('"') ? `"${text}"` : codeSpan(text));
 
-/** For a command. It must stand on lines of its own. */
+/** Formats a command. The result must be placed on lines of its own. */
 export function codeBlock(text: string): string {
   const fence = fenceFor(text, 3);
   return [fence, ...text.split("\n").map(exactLine), fence].join("\n");
 }
 
-/** For a program's output. It must stand on lines of its own. */
+/** Formats a program's output. The result must be placed on lines of its own. */
 export const literalLines = (text: string) => (text.split("\n").every(isPlain) ? text : codeBlock(text));
 
 /** Where a post has code, fences included, for channels that must treat code differently. */

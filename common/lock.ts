@@ -4,7 +4,7 @@ import { messageOf } from "./problem.ts";
 
 export type LockAttempt = { held: true; release(): void } | { held: false; holderPid: number | undefined };
 
-/** A lock whose handle is collected would be released, so every held one is kept here. */
+/** Keeps a reference to every held lock. Garbage collection of a handle would release its lock. */
 const handles = new Set<unknown>();
 
 /**
@@ -24,7 +24,7 @@ export function tryLock(path: string): LockAttempt {
   try {
     writeFileSync(`${path}.pid`, String(process.pid));
   } catch {
-    // A daemon or a Watchdog must be able to start on a full disk. The lock holds without the id.
+    // A daemon or a Watchdog must be able to start on a full disk. The lock works without the pid file.
   }
   return {
     held: true,

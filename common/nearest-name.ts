@@ -11,7 +11,7 @@ function editDistance(a: string, b: string): number {
   return row[b.length] ?? 0;
 }
 
-/** The known name that `typed` is most likely a slip for, if any is within two letters. */
+/** The known name that `typed` is most likely a typo of, if any is within two edits. */
 export function nearestName(typed: string, known: readonly string[]): string | undefined {
   const ranked = known.map((name) => ({ name, distance: editDistance(typed.toLowerCase(), name.toLowerCase()) }));
   return ranked.filter(({ distance }) => distance <= 2).sort((a, b) => a.distance - b.distance)[0]?.name;

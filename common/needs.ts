@@ -1,6 +1,6 @@
-/** The things that need approval are named alike on the machine, on the link and in the API. */
+/** Names for the things that need approval. The machine, the link and the API all use the same ones. */
 
-/** A command that asks for this profile keeps its usual one, and gets macOS's check of certificates too. */
+/** A command that asks for this profile keeps its usual one, and can also use macOS's certificate checks. */
 export const MACOS_TRUST = "macos-trust";
 
 export const isHostNeed = (need: string) => need.startsWith("host:");

@@ -6,7 +6,7 @@ const MIN_RSA_BITS = 2048;
 export const publicKeyOf = ({ publicKey }: Pick<PublicPasskey, "publicKey">): KeyObject =>
   createPublicKey({ key: JSON.parse(publicKey), format: "jwk" });
 
-/** Why a passkey can't be enrolled. The brain and the machine both ask. */
+/** Returns why a passkey can't be enrolled, if it can't. Both the brain and the machine check this. */
 export function passkeyFlaw(passkey: PublicPasskey): string | undefined {
   const url = URL.canParse(passkey.origin) ? new URL(passkey.origin) : undefined;
   if (url?.origin !== passkey.origin || !allowsPasskeys(url))

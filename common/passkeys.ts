@@ -21,14 +21,14 @@ export interface PublicPasskey {
 
 const inGroups = (code: string) => code.replace(/(.{4})(?=.)/g, "$1-");
 
-/** Names a passkey. The browser that made it and the machine each work this out for themselves. */
+/** A code that identifies a passkey. The browser that made it and the machine each compute the code independently. */
 export async function passkeyCode({ credentialId, publicKey, origin, rpId }: PublicPasskey): Promise<string> {
   const described = JSON.stringify(["farhand passkey 1", credentialId, publicKey, origin, rpId]);
   const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(described)));
   return inGroups([...digest.slice(0, CODE_LENGTH)].map((byte) => CODE_ALPHABET[byte % 32]).join(""));
 }
 
-/** Reads a code as a person types it. Undefined unless it is a whole one. */
+/** Normalises a code that a person typed. Returns undefined unless it is complete and valid. */
 export function readPasskeyCode(typed: string): string | undefined {
   const code = typed.toUpperCase().replace(/[\s-]/g, "").replaceAll("O", "0").replace(/[IL]/g, "1");
   const isWhole = code.length === CODE_LENGTH && [...code].every((character) => CODE_ALPHABET.includes(character));

@@ -1,4 +1,4 @@
-/** Choosing what a person means by the start of an ID, or by no ID at all. */
+/** Resolves the start of an ID, or no ID at all, to the one item that a person means. */
 import { Problem } from "./problem.ts";
 import { visibleLine } from "./visible.ts";
 

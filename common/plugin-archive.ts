@@ -5,7 +5,7 @@ import { gunzip, gzip } from "node:zlib";
 import { extract, pack } from "tar-stream";
 import { codeOf, messageOf, Problem } from "./problem.ts";
 
-/** A machine's command takes 16 MiB of input. */
+/** Kept under the 16 MiB of input that a command on a machine accepts. */
 export const MAX_ARCHIVE_BYTES = 15 * 2 ** 20;
 export const MAX_UNPACKED_BYTES = 64 * 2 ** 20;
 export const MAX_PLUGIN_FILES = 5000;

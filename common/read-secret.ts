@@ -4,7 +4,9 @@ import { Problem } from "./problem.ts";
 
 const MAX_SECRET_BYTES = 64 * 1024;
 
-/** A line typed unseen at a terminal, or else all of standard input. Arguments would show in the process list. */
+/**
+ * Reads a line from a terminal without echo, or else all of standard input. An argument would show in the process list.
+ */
 export async function readSecret(prompt: string): Promise<string> {
   if (!process.stdin.isTTY) {
     let bytes = Buffer.alloc(0);

@@ -1,3 +1,3 @@
-/** Spells any text as one word of a POSIX shell. */
+/** Quotes any text as one word for a POSIX shell. */
 export const shellWord = (word: string) =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;

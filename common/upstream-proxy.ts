@@ -6,7 +6,7 @@ import { BlockList, isIP } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
 import type { Duplex } from "node:stream";
 
-/** Never reached through a proxy, whose own loopback is another computer's. */
+/** These addresses never go through a proxy, because there they would mean the proxy's own computer. */
 const THIS_COMPUTER = "localhost 127.0.0.0/8 0.0.0.0 ::1 :: ::ffff:127.0.0.0/104 ::ffff:0.0.0.0";
 const USUAL_PORTS: Record<string, number> = { "http:": 80, "https:": 443 };
 
@@ -18,7 +18,7 @@ export interface Peer {
 
 export interface UpstreamProxy extends Peer {
   tls: boolean;
-  /** Its credential, if it needs one. */
+  /** The proxy's credential, if it needs one. */
   headers: Record<string, string>;
 }
 
@@ -57,7 +57,9 @@ export function upstreamProxyFor(env: NodeJS.ProcessEnv, target: Peer, scheme: S
   };
 }
 
-/** The proxy's URL, password included, for a library that connects by itself. All but http: goes by HTTPS_PROXY. */
+/**
+ * The proxy's URL with its password, for a library that connects by itself. Every scheme but http: uses HTTPS_PROXY.
+ */
 export function proxyUrlFor(address: string | URL): string | undefined {
   const target = new URL(address);
   const url = settingFor(process.env, peerOf(target), target.protocol === "http:" ? "http" : "https");
@@ -94,7 +96,10 @@ export async function askForTunnel(
   return statusCode;
 }
 
-/** An entry of NO_PROXY: `*`, a domain with all beneath it, an address or a range, and perhaps a port. */
+/**
+ * Whether a NO_PROXY entry covers the peer. An entry is `*`, a domain with its subdomains, an address or a range, and
+ * may have a port.
+ */
 function excepts(entry: string, { host, port }: Peer): boolean {
   if (entry === "*") return true;
   const [, name = entry, onlyPort] = /^\[(.*)\](?::(\d+))?$/.exec(entry) ?? /^([^:]*):(\d+)$/.exec(entry) ?? [];

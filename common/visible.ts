@@ -15,9 +15,9 @@ export function visibleText(text: string): string {
     .replace(UNSEEN, (found) => (found === "\n" || found === "\t" ? found : spell(found)));
 }
 
-/** Those that look like a space, or like nothing. */
+/** Characters that look like a space, or are invisible. */
 const LOOKALIKES = /(?! )[\p{Cf}\p{Zs}\p{Default_Ignorable_Code_Point}]/gu;
 
-/** For what is being approved, where no two texts may look the same. */
+/** Like `visibleLine`, but also escapes lookalikes. Used for approvals, where no two texts may look the same. */
 export const exactLine = (line: string) =>
   visibleLine(line).replace(LOOKALIKES, (found) => `\\u{${found.codePointAt(0)?.toString(16)}}`);

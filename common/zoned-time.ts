@@ -19,7 +19,7 @@ function formatOf(timeZone: string): Intl.DateTimeFormat {
   return format;
 }
 
-/** An offset or an abbreviation is no zone: EST knows nothing of daylight saving, and BST would be read as Bangladesh. */
+/** Rejects offsets and abbreviations: EST ignores daylight saving, and BST would be read as Bangladesh. */
 export function isTimeZone(name: string): boolean {
   if (/^[a-z]{2}t$/i.test(name) && !/^(GMT|UCT)$/i.test(name)) return false;
   try {
