@@ -9,7 +9,10 @@ import type { Db } from "../store/store.ts";
 const PAGE_LENGTH = 8000;
 export const MAX_FOUND = 10;
 
-/** Reads what the window no longer shows, of the session's own log only. `beyond` adds other places to a search. */
+/**
+ * Makes the tool that reads events which have left the session's window. It reads only the session's own log, unless
+ * `beyond` adds other places to a search.
+ */
 export function recallTool(
   description: string,
   beyond: (db: Db, query: string, session: string) => Promise<string[]> = async () => [],

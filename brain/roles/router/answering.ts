@@ -1,4 +1,4 @@
-/** Sees that everyone who is owed a word gets one, whatever the model does. */
+/** Makes sure that everyone who is owed a reply gets one, whatever the model does. */
 import type { TurnEnding } from "../../loop/role.ts";
 import type { Turn } from "../../loop/tool.ts";
 import { append, wake } from "../../sessions/sessions.ts";
@@ -9,12 +9,15 @@ import { closeItems, type InboxItem, type ReadItem, readInbox, threadsOf, update
 
 const MAX_KEPT_AT_HAND = 100;
 
-/** Only here does the Router's plain text count as a reply. */
+/** Only in these threads does the Router's plain text count as a reply. */
 const isDirect = ({ style }: InboxItem) => style === "direct" || style === "token" || style === "mute";
 
 const expectsWord = ({ kind }: InboxItem) => kind !== "candidate" && kind !== "offer";
 
-/** The items that haven't had a word yet. Where people don't sit waiting, a task is answer enough. */
+/**
+ * The items that haven't been answered yet. Acting on a task counts as an answer, unless a person is waiting for a
+ * reply.
+ */
 function unheard(items: InboxItem[]): InboxItem[] {
   const heard = new Set(threadsOf(items.filter(({ answered }) => answered)));
   return items.filter(({ kind, style, threadId, answered, triggerId, touchedTask }) => {
@@ -25,7 +28,7 @@ function unheard(items: InboxItem[]): InboxItem[] {
 
 const ledToNoTask = ({ kind, touchedTask }: InboxItem) => kind === "message" && touchedTask === null;
 
-/** The Router sleeps once it has answered all that it has read, or has had its chance to. */
+/** The Router sleeps once it has answered everything that it has read, or has had its last chance to. */
 export async function afterTurn(turn: Turn, ending: TurnEnding): Promise<void> {
   const items = await readInbox(turn.tx.db, turn);
   const text = await takeReasons(turn.tx, items, ending.text);
@@ -35,7 +38,10 @@ export async function afterTurn(turn: Turn, ending: TurnEnding): Promise<void> {
   else await afterCalls(turn, kept);
 }
 
-/** Under a steady stream every turn has news, so none ends them all, and what is dealt with would fill the inbox. */
+/**
+ * Closes the oldest items that have been dealt with, and returns the rest. Under a steady stream of new items no turn
+ * closes the whole batch, so they would otherwise fill the inbox.
+ */
 async function closeOldest({ tx, since }: Turn, items: ReadItem[]): Promise<InboxItem[]> {
   const owed = new Set(unheard(items).filter(expectsWord));
   const oldest = items.filter((item) => item.seq <= since && !owed.has(item)).slice(0, -MAX_KEPT_AT_HAND);
@@ -76,8 +82,9 @@ async function afterText(turn: Turn, items: InboxItem[], { text, remindedAfter }
 }
 
 /**
- * Posts the Router's own words. They answer the thread's messages that it had read, and the reports that they mention.
- * A post that can be about nothing else answers one report. So a report in a batch isn't lost to the answer of another.
+ * Posts the Router's reply. It counts as the answer to the thread's messages that the Router had read, and to the
+ * reports that it mentions. If it matches nothing, it answers the oldest report. So answering one report in a batch
+ * doesn't lose the others.
  */
 export async function answerThread(turn: Turn, thread: string, text: string, detail?: string): Promise<void> {
   const { tx, session } = turn;

@@ -16,7 +16,7 @@ import { findingsOf } from "./findings.ts";
 import { originOf, threadInReach, visibleTask } from "./origin.ts";
 import { placeOf } from "./projects.ts";
 
-/** Of the 1,000 tasks that may be open, the rest are left for other audiences and for the owner. */
+/** Limits outsiders' open tasks, so that other audiences and the owner keep a share of the 1,000 that may be open. */
 const MAX_OUTSIDERS_TASKS = { eachAudience: 200, all: 800 };
 
 export const delegateTool = (presets: Map<string, Preset>) =>

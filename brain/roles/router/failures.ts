@@ -13,9 +13,9 @@ export async function onFailure(tx: Tx, role: Role, session: string, failure: St
 }
 
 /**
- * Outsiders must not shut the owner out. So their batch is dropped if the model can't take it, as when a provider's filter
- * refuses it, or if the owner's items are queued behind it. The window starts afresh without it.
- * Returns whether a batch was dropped.
+ * Drops a batch of outsiders' items, so that outsiders can't lock the owner out. That happens if the model can't take
+ * the batch, as when a provider's filter refuses it, or if the owner's items are queued behind it. The window then
+ * restarts without the batch. Returns whether a batch was dropped.
  */
 async function dropOutsiders(tx: Tx, role: Role, session: string): Promise<boolean> {
   const items = await wholeInbox(tx.db, session);
@@ -32,7 +32,7 @@ async function dropOutsiders(tx: Tx, role: Role, session: string): Promise<boole
   return true;
 }
 
-/** Messages are kept for the model. Reports don't wait for it: they are posted as they are. */
+/** Keeps messages until the model works again. Reports don't wait: they are posted as they are. */
 async function keepMessages(tx: Tx, session: string, failure: StepFailure): Promise<void> {
   const { cause, final, needsOwner } = failure;
   const items = await wholeInbox(tx.db, session);
@@ -52,7 +52,7 @@ async function keepMessages(tx: Tx, session: string, failure: StepFailure): Prom
   for (const thread of threadsOf(messages.filter(({ warned }) => final || !warned))) {
     await post(tx, thread, `I can't go on yet. ${cause}\n${outlook}`);
   }
-  // An outage that keeps nobody waiting isn't worth a word.
+  // An outage is announced only if someone is waiting or the owner must act.
   const isFirst = (triggers.length > 0 || needsOwner) && (await failure.claimTelling());
   if (isFirst && messages.length === 0) await post(tx, MAIN_THREAD, cause);
   await tx.db.updateTable("inbox").set({ warned: 1 }).where("router", "=", session).execute();

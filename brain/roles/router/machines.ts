@@ -5,7 +5,7 @@ import { projectsOf } from "../../machines/projects.ts";
 import { projectsInWords } from "./projects.ts";
 
 const LISTED_MACHINES = 200;
-/** The machines share these. */
+/** The total for all machines, divided evenly among them. */
 const LISTED_PROJECTS = 200;
 
 export const machines = defineTool({

@@ -12,7 +12,7 @@ import { readInbox } from "../../triggers/inbox.ts";
 /** The rest of the room for proposed notes is kept for the owner's Router. */
 const MAX_PROPOSED_FOR_SHARED = 10;
 
-/** The owner hears of every change, from code and in the note's own words. */
+/** Code tells the owner of every change to a note, quoting the note's exact text. */
 export const note = defineTool({
   name: "note",
   description:
@@ -38,7 +38,7 @@ export const note = defineTool({
     const proposed = before.filter(({ state }) => state === "proposed");
     if (!isInForce && isSharedRouter(turn.session) && proposed.length >= MAX_PROPOSED_FOR_SHARED)
       throw new Rejection("too_many", "Not saved: the owner has many notes to review already.");
-    // The owner has shared a note's words, so other words must be shared again.
+    // The owner shared the note's old text, so a changed text must be shared again.
     const isShared = isInForce && old?.text === text ? old.isShared : 0;
     const saved = await saveNote(tx, {
       id: isInForce ? id : undefined,
@@ -63,8 +63,9 @@ export const note = defineTool({
 });
 
 /**
- * The Router is trusted with notes while it answers the owner's own messages and nothing else: a report may quote anyone.
- * One that has ever read an outsider's text may repeat that in any later turn, and so never is.
+ * The Router is trusted with notes only while its batch holds nothing but the owner's messages, because a report may
+ * quote anyone. A Router that has ever read an outsider's text is never trusted, because it may repeat that text in any
+ * later turn.
  */
 async function standingOf(turn: Turn) {
   const { tx, session } = turn;
@@ -74,7 +75,7 @@ async function standingOf(turn: Turn) {
   return { said, isTrusted: !tainted && !isSharedRouter(session) && said.length > 0 && said.length === items.length };
 }
 
-/** A part of a sentence can mean the opposite of the whole. */
+/** Whether `text` is the whole message or one whole sentence of it. Part of a sentence can mean the opposite. */
 function isSentenceOf(message: string, text: string): boolean {
   const plain = (sentence: string) =>
     sentence

@@ -9,14 +9,14 @@ import { subscriptionsOf } from "../../triggers/subscriptions.ts";
 import { requireNotWithdrawn } from "../../triggers/withdrawn.ts";
 
 /**
- * Whose word an action on a task of `thread` rests on. Trust is set by code, never by the model: it is that of the
- * batch that the Router is dealing with.
+ * Who is behind an action on a task of `thread`. Trust is set by code, never by the model: it is the trust of the batch
+ * that the Router is dealing with.
  */
 export async function originOf(turn: Turn, thread: string, { isSteering = false } = {}): Promise<Origin> {
   const { tx, session, since } = turn;
   const items = await readInbox(tx.db, turn);
   const inThread = items.filter(({ threadId }) => threadId === thread);
-  // The owner may speak of a task in another thread than its own, while that one has only reports or old messages.
+  // The owner may write about a task from another thread, while the task's own has only reports or old messages.
   const asking = items.filter(
     ({ kind, seq, answered, touchedTask }) => kind === "message" && (seq > since || (!answered && !touchedTask)),
   );
@@ -45,7 +45,7 @@ export async function originOf(turn: Turn, thread: string, { isSteering = false 
   };
 }
 
-/** The thread that the call names, or else the one that the newest events share with any that nothing was done about. */
+/** The thread that the call names. By default, the one thread of all the items that are new or not yet dealt with. */
 export async function threadFor(turn: Turn, named: string | undefined): Promise<string> {
   const { tx, since } = turn;
   if (named) return named;
@@ -65,7 +65,7 @@ const isOwnersTurn = ([first]: InboxItem[]) => first?.trust === "owner";
 export const ownerHasAsked = (items: InboxItem[]) =>
   isOwnersTurn(items) && items.some(({ kind }) => kind === "message");
 
-/** A thread that this Router serves. A shared Router isn't told whether any other exists. */
+/** Resolves a thread, which this Router must serve. A shared Router isn't told whether other threads exist. */
 export async function ownThread(turn: Turn, named: string | undefined): Promise<string> {
   const id = await threadFor(turn, named);
   if (await threadsServedBy(turn.tx.db, turn.session).where("id", "=", id).executeTakeFirst()) return id;
@@ -74,14 +74,14 @@ export async function ownThread(turn: Turn, named: string | undefined): Promise<
   throw new Rejection("forbidden", `Outsiders have a part in ${id}. Name the owner's thread that asks for this.`);
 }
 
-/** To a shared Router, a task of another's thread doesn't exist. */
+/** Gets a task. A shared Router is told that the tasks of other Routers' threads don't exist. */
 export async function visibleTask({ tx, session }: Turn, id: string): Promise<Task> {
   const task = await tx.db.selectFrom("tasks").selectAll().where("id", "=", id).executeTakeFirst();
   if (task && (await canSee(tx.db, session, task.threadId))) return task;
   throw new Rejection("not_found", `There is no task "${id}". Give a task's id, or use delegate for new work.`);
 }
 
-/** A thread for a new task. What rests on an outsider's word stays where it came from. */
+/** Resolves the thread for a new task. A task that an outsider asked for must stay in the thread that asked. */
 export async function threadInReach(turn: Turn, named: string | undefined): Promise<string> {
   const thread = await ownThread(turn, named);
   const items = await readInbox(turn.tx.db, turn);
@@ -89,18 +89,18 @@ export async function threadInReach(turn: Turn, named: string | undefined): Prom
   throw new Rejection("forbidden", `Nothing in ${thread} calls for a task. Name the thread that does.`);
 }
 
-/** A task for the Router to act on. On an outsider's word, that must be one of their own thread. */
+/** Gets a task that the Router may act on. If an outsider is asking, it must be a task of their own thread. */
 export async function taskInReach(turn: Turn, id: string): Promise<Task> {
   const { tx } = turn;
   const task = await visibleTask(turn, id);
   const items = await readInbox(tx.db, turn);
   const threads = [task, ...(await subscriptionsOf(tx.db, id))].map(({ threadId }) => threadId);
   const triggers = items.filter(({ triggerId }) => triggerId);
-  // Another agent's answer comes in the owner's own thread, but has no say in the tasks there.
+  // Another agent's answer arrives in the owner's own thread, but has no authority over the tasks there.
   const isGuest = ({ kind, isOwners, style }: InboxItem) => kind === "event" && isOwners && style !== "mute";
   const isOfItsThread = (item: InboxItem) =>
     item.kind !== "candidate" && !isGuest(item) && threads.includes(item.threadId);
-  // A batch may hold outsiders of several threads, and there is no telling whose wish a call is.
+  // A batch may hold outsiders from several threads, and code can't tell which of them caused a call.
   const isCalledFor =
     isOwnersTurn(items) || (triggers.length > 0 ? triggers.every(isOfItsThread) : items.some(isOfItsThread));
   // What the owner's Router tells another Router's task may reach outsiders, so it needs the owner's own request.

@@ -15,7 +15,7 @@ import {
 import { canSee, threadsServedBy } from "../../threads/routers.ts";
 import { originOf, threadInReach } from "./origin.ts";
 
-/** The owner's description of each, by name. A card's own words never reach the model. */
+/** The owner's description of each agent, by name. The text of an agent's own card never reaches the model. */
 export type ListedAgents = Record<string, { description?: string | undefined }>;
 
 export const handOffTool = (agents: ListedAgents) =>
@@ -59,7 +59,10 @@ async function ownersTask(turn: Turn, id: string) {
   return { task, triggerIds: await ownersTriggers(turn, task.threadId) };
 }
 
-/** Each request carries the owner's credentials. An agent's answer is an outsider's word too, so it can't cause another. */
+/**
+ * Requires that the owner asked, because each request carries the owner's credentials. An agent's answer counts as an
+ * outsider's, so it can't cause another request.
+ */
 async function ownersTriggers(turn: Turn, thread: string): Promise<string[]> {
   const { trust, triggerIds } = await originOf(turn, thread, { isSteering: true });
   if (trust === "owner") return triggerIds;

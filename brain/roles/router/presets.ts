@@ -2,7 +2,7 @@ import { readIndex } from "../../plugins/plugins.ts";
 import type { Db } from "../../store/store.ts";
 import type { Preset } from "../../tasks/presets.ts";
 
-/** Of the plugins' presets. Those that come later have only their names. */
+/** How many of the plugins' presets are described to the Router. Later ones are only named. */
 const MAX_DESCRIBED = 20;
 const MAX_NAMED = 200;
 

@@ -5,7 +5,7 @@ import { type Project, pathOf, projectsCalled, projectsOf } from "../../machines
 import { Rejection } from "../../store/rejection.ts";
 import type { Db } from "../../store/store.ts";
 
-/** The machines share these. */
+/** The total for all machines, divided evenly among them. */
 const IN_FACTS = 40;
 const MAX_FACT_LENGTH = 2000;
 const MAX_CHOICES = 10;

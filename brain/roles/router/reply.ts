@@ -14,7 +14,7 @@ import { subscriptionsOf } from "../../triggers/subscriptions.ts";
 import { answerThread } from "./answering.ts";
 import { ownerHasAsked, threadFor, visibleTask } from "./origin.ts";
 
-/** After so many, the reply goes as a file instead. */
+/** After this many overlong attempts, the reply is sent as a file instead. */
 const MAX_OVERRUNS = 2;
 const TASK_ID = /^task_\w+$/;
 
@@ -50,19 +50,22 @@ export const reply = defineTool({
       return { result: "Not posted: that thread has been told of that task already.", wake: false };
     if (thread.style === "chat" && !fitsChat(text)) await sendBack(turn, items);
     await answerThread(turn, thread.id, text, whole);
-    // A shared Router doesn't know the owner's chat, so what it tells the owner follows them there.
+    // A shared Router doesn't know about the owner's chat, so its posts to the owner are copied there.
     const chat = id === MAIN_THREAD && isSharedRouter(turn.session) && (await ownersChat(tx.db));
     if (chat) await post(tx, chat, text, whole);
     return { result: "Posted.", wake: false };
   },
 });
 
-/** Where others read, the agent speaks only when spoken to, or of a task that the thread has a part in. */
+/**
+ * Whether the Router may post to this thread. Where others read, it may only answer, or report on a task that the
+ * thread follows.
+ */
 async function hasCause({ tx: { db }, session }: Turn, id: string, items: InboxItem[]): Promise<boolean> {
   if (id === MAIN_THREAD || items.some(({ threadId }) => threadId === id)) return true;
   const thread = await findThread(db, id);
   if (isSharedRouter(session)) {
-    // Its log is for its own audience, which several Routers may share.
+    // A shared Router may post only to its own audience, which several Routers may serve.
     const { audience } = await getSession(db, session);
     if (!thread || (await getSession(db, thread.router)).audience !== audience) return false;
   }
@@ -73,7 +76,10 @@ async function hasCause({ tx: { db }, session }: Turn, id: string, items: InboxI
   return false;
 }
 
-/** The owner's Router has read what is private. So it posts to others at once only words that the owner has just written. */
+/**
+ * The owner's Router has read private things. So its posts to others are drafts, unless the owner has just written the
+ * exact text.
+ */
 function mustBeDraft({ session }: Turn, thread: Thread, items: InboxItem[], text: string, detail: string | undefined) {
   if (isSharedRouter(session) || thread.isOwners) return false;
   return Boolean(detail) || !(ownerHasAsked(items) && items.some(({ message }) => message?.includes(text)));
@@ -90,7 +96,7 @@ async function answerWithDraft(turn: Turn, items: InboxItem[], draft: Draft): Pr
     .execute();
 }
 
-/** Lets a long reply through only if a long list was asked for, or the model can't be brought to shorten it. */
+/** Rejects an overlong reply, unless a long list was asked for or the model has repeatedly failed to shorten it. */
 async function sendBack(turn: Turn, items: InboxItem[]): Promise<void> {
   if (items.some(({ message, overruns }) => overruns >= MAX_OVERRUNS || (message && itemsWanted(message, true))))
     return;

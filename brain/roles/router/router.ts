@@ -87,7 +87,7 @@ export function routerRole(
     partialReplyOf: (session) => (isSharedRouter(session) ? undefined : partialReply),
     isAnswer: (tool) => tool === "reply",
     async wanted(db, session, read) {
-      // In a batch, there is no telling which message an answer is for.
+      // With several messages in the batch, code can't tell which one an answer is for.
       const [only, ...others] = (await readInbox(db, { session, read })).filter(({ answered }) => !answered);
       return only?.kind === "message" && only.message && !only.touchedTask && others.length === 0
         ? itemsWanted(only.message, true)

@@ -14,7 +14,7 @@ const SHOWN_LENGTH = 60;
 const OFFSET = /(Z|[+-]\d\d:\d\d)$/;
 const CLOCK = z.iso.datetime({ local: true });
 
-/** Without an offset it is the owner's time, so the model needn't know when daylight saving changes. */
+/** A time with no offset is in the owner's zone, so the model needn't know when daylight saving changes. */
 function dueAtOf(at: string, zone: string): number | undefined {
   const clock = at.replace(OFFSET, "");
   if (OFFSET.test(clock) || !CLOCK.safeParse(clock).success) return undefined;
@@ -33,7 +33,7 @@ export const timer = defineTool({
   async run(turn, { at, text, thread, cancel }) {
     const { tx, session } = turn;
     const items = await readInbox(tx.db, turn);
-    // A timer that could set the next would never stop.
+    // Only a message may set or cancel a timer. If one timer could set the next, they would never stop.
     const askers = items.filter(({ kind }) => kind === "message").map(({ threadId }) => threadId);
     const mayTouch = (threadId: string) => ownerHasAsked(items) || askers.includes(threadId);
     if (cancel) {

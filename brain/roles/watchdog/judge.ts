@@ -4,7 +4,7 @@ import { findEvent } from "../../sessions/log.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { CONDUCTS } from "../../store/watchdog-tables.ts";
 
-/** It only records. What follows from a verdict is up to code, within the owner's rights. */
+/** Only records the verdict. Code decides what follows from it, within the rights that the owner has granted. */
 export const judge = defineTool({
   name: "judge",
   description: "Give your verdict on a task under review.",

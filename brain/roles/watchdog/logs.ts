@@ -1,4 +1,4 @@
-/** The tools that read. All that they return is quoted as data. */
+/** The Watchdog's read-only tools. Everything that they return is quoted as data. */
 import { z } from "zod";
 import { clipped } from "../../loop/project.ts";
 import { defineTool, type Outcome } from "../../loop/tool.ts";

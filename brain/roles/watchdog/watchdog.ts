@@ -40,7 +40,7 @@ export function watchdogRole(engine: Pick<Role, "model" | "context">): Role {
     isAnswer: () => false,
     wanted: async () => undefined,
     afterTurn,
-    // It never waits a failure out: the checks go on without it, and there is always a next look.
+    // The Watchdog doesn't wait and retry. Its checks go on without the model, and another round always follows.
     async onFailure(tx, session, { cause, needsOwner, final, claimTelling }) {
       if (needsOwner && !final && (await claimTelling()))
         await announce(tx, MAIN_THREAD, `The Watchdog can't use its model. ${cause}`);
@@ -78,7 +78,7 @@ async function afterTurn(
   await answer(tx, `${text || "The model gave no answer."}\n\n${sources || "It cites no event."}`, read);
 }
 
-/** The owner is shown each event in the log's own words, not the model's. */
+/** Quotes each cited event from the log, so that the owner sees its real text and not the model's version. */
 async function citationsIn(db: Db, text: string) {
   const unique = new Map([...text.matchAll(CITATION)].map((match) => [match[0], match]));
   const cited = [];

@@ -3,7 +3,7 @@ import { defineTool } from "../../loop/tool.ts";
 import { letRead } from "../../tasks/folder-record.ts";
 import { getTask } from "../../tasks/tasks.ts";
 
-/** Offered only by the notice of a clone. */
+/** A Worker learns of this tool only from the notice that describes its clone. */
 export const access = defineTool({
   name: "access",
   description: "Let your jobs read another folder of a workspace.",

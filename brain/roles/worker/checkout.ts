@@ -2,7 +2,7 @@ import { z } from "zod";
 import { changePlace } from "../../folders/in-place-checkout.ts";
 import { defineTool } from "../../loop/tool.ts";
 
-/** Offered only by the notice of a folder that holds repositories, or is too large for its checkpoint. */
+/** A Worker learns of this tool only if its folder holds repositories, or is too large for its checkpoint. */
 export const checkout = defineTool({
   name: "checkout",
   description: "Move into a clone of your own of a repository, or into a smaller folder.",

@@ -60,7 +60,7 @@ async function tellOfWait(tx: Tx, task: Task, jobs: AwaitedJob[], words = ""): P
   if (!task.isAhead) await announce(tx, task.threadId, `${quoted(task.title)}: ${note}`);
 }
 
-/** Puts off a step that is due until the turn's jobs have had a moment to end. A person's message doesn't wait. */
+/** Delays the next step briefly, so that the turn's jobs have time to end. A person's message isn't delayed. */
 async function gatherResults({ tx, session, read, reply }: Turn): Promise<void> {
   if ((await pendingOfTurn(tx.db, session, reply)).all === 0) return;
   const news = await readLog(tx.db, session, read);

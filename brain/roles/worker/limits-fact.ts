@@ -4,7 +4,7 @@ import { visibleLine } from "../../../common/visible.ts";
 const MAX_SECRETS_LENGTH = 300;
 const MAX_SYSTEM_LENGTH = 100;
 
-/** What a Worker would otherwise find out by failing. On macOS, tasks share the machine's loopback. */
+/** The limits of each sandbox, which a Worker would otherwise learn by failing. On macOS, tasks share the loopback. */
 const PRIVATE: Record<string, string> = {
   bubblewrap: "/tmp and localhost are this task's alone, so the owner can't open your servers; ",
   seatbelt: "use $TMPDIR, not /tmp; a server needs its port in `ports`; tools are BSD's and bash may be 3.2; ",
@@ -12,7 +12,10 @@ const PRIVATE: Record<string, string> = {
 
 const IN_GIT_BASH = "`sed -i` needs `-b` to keep CRLF; write a Windows program's /flag as //flag. ";
 
-/** What the machine is and lets a Worker do, in few words. With many secrets, their hosts go first and then their names. */
+/**
+ * Briefly describes the machine and what it lets a Worker do. If the list of secrets is too long, their hosts are left
+ * out first, and then their names.
+ */
 export function limitsFact({ sandbox, allowsUnconfined, secrets, system, arch, shell }: MachineInfo): string {
   const runs = shell && `${visibleLine(`${system} ${arch}, ${shell}`).slice(0, MAX_SYSTEM_LENGTH)}. `;
   const unconfined = allowsUnconfined ? "No sandbox" : "No sandbox; each job waits for the owner's approval";

@@ -1,4 +1,6 @@
-/** The MCP servers that a task may use: its machine's, and the brain's remote ones. The machine's win a shared name. */
+/**
+ * The MCP servers that a task may use: its machine's, and the brain's remote ones. If names clash, the machine's wins.
+ */
 import { z } from "zod";
 import type { MachineInfo } from "../../../common/gen/farhand/v1/link_pb.ts";
 import { addErrand, type RemoteServers } from "../../calls/results/errands.ts";
@@ -29,7 +31,7 @@ function serversFor(
   remote: RemoteServers,
   plugins: PluginIndex,
 ) {
-  // Servers have secrets.
+  // A task that works ahead gets no secrets, and MCP servers have some.
   if (isAhead) return { local: [], names: [] };
   const local = machine.mcpServers.filter(({ command }) =>
     [undefined, ...plugins.versions].includes(versionIn(command)),
@@ -44,7 +46,7 @@ export function shortList(names: string[]): string {
   return all.length > MAX_FACT_LENGTH ? `${all.slice(0, all.lastIndexOf(", ", MAX_FACT_LENGTH))} and more` : all;
 }
 
-/** Only names cost tokens until a tool is looked up. */
+/** Lists only the servers' names, so that their tools cost no tokens until they are looked up. */
 export function serversFact(...of: Parameters<typeof serversFor>): string {
   const names = shortList(serversFor(...of).names);
   return names && `MCP servers: ${names}. use find {server?, search?} lists their tools; then use SERVER.TOOL`;

@@ -3,7 +3,7 @@ import { defineTool } from "../../loop/tool.ts";
 import { messagePeer } from "../../tasks/peers.ts";
 import { getTask } from "../../tasks/tasks.ts";
 
-/** Offered by the notice that names the other Workers of a request. */
+/** A Worker learns of this tool from the notice that names the other Workers of its request. */
 export const message = defineTool({
   name: "message",
   description: "Tell the Worker of another task of the same request something.",

@@ -14,7 +14,7 @@ const MAX_LISTED = 60;
 const MAX_LISTED_FILES = 500;
 const MAX_READ_BYTES = 200_000;
 
-/** Only names cost tokens until a skill is read. */
+/** Lists only the skills' names, so that a skill costs no more tokens until it is read. */
 export const skillsFact = ({ skills }: PluginIndex) =>
   skills.length > 0
     ? `Skills: ${shortList(skills)}. use skill {name} reads one before you do what it covers; {search} finds one`
@@ -60,7 +60,7 @@ export const pluginFiles = defineTool({
     const { unpackFiles } = await import("../../../common/plugin-archive.ts");
     const files = await unpackFiles(await archiveOf(tx.db, plugin));
     const wanted = file?.replace(/^(\.\.?\/)+/, "") ?? "";
-    // A skill names its files from its own folder.
+    // A skill gives paths relative to its own folder, so the end of a path is enough.
     const matches = files.has(wanted) ? [wanted] : [...files.keys()].filter((path) => path.endsWith(`/${wanted}`));
     const bytes = matches.length === 1 ? files.get(matches[0] ?? "")?.bytes : undefined;
     if (bytes && (bytes.length > MAX_READ_BYTES || bytes.includes(0)))

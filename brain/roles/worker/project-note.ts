@@ -11,8 +11,8 @@ export const MAX_PROPOSED_LENGTH = 400;
 const MAX_NAME_LENGTH = 80;
 
 /**
- * Asks the owner to accept a note. A Worker may repeat anything that it has read, so its note is never in force by itself.
- * An outsider's task proposes none, or outsiders could fill the list.
+ * Asks the owner to accept a note. A Worker may repeat anything that it has read, so its note never takes effect by
+ * itself. An outsider's task can't propose one, or outsiders could fill the list.
  */
 export async function proposeNote(tx: Tx, task: Task, folder: string, given: string): Promise<void> {
   if (task.trust !== "owner") return;

@@ -15,7 +15,7 @@ Look before you change anything. Keep the owner's uncommitted work. Don't push, 
 
 Only report reaches anyone, often word for word. Finish with done or failed: what you found, what you changed and how you checked it. Claim only what you saw. Finishing stops your running jobs. Ask a question only when you can't go on without the answer.`;
 
-/** Leaves out what is said of tools that a preset lacks. `prompt` may be one that the owner has tuned. */
+/** Removes the prompt's advice on tools that a preset lacks. `prompt` may be one that the owner has tuned. */
 export function promptFor(tools: string[], prompt = WORKER_PROMPT): string {
   const unusable = [
     ...(tools.includes("start") ? [] : [STARTING, SHELLS]),

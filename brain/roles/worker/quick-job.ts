@@ -5,7 +5,7 @@ import type { CallRef } from "../../sessions/events.ts";
 
 export const PENDING = { pending: "Not finished yet. Its result will come as a later message; don't repeat the call." };
 
-/** Starts a job whose end is the call's own result. */
+/** Starts a job whose outcome becomes the result of the tool call. */
 export async function quickJob(
   { tx, session }: Turn,
   call: CallRef,

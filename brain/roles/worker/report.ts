@@ -114,7 +114,8 @@ async function deliver(turn: Turn, task: Task, { status, text, call, serveMinute
         "conflict",
         "Not reported: an MCP server has yet to answer, or a program is still running. Call nothing to wait, or stop the program.",
       );
-    // Success is never claimed unseen, though a Worker that has just been told to wrap up needn't wait for its commands.
+    // A Worker must see its calls' results before it reports success. If it has just been told to wrap up, it needn't
+    // wait for its commands.
     const blocking = unfinished.filter(({ kind, replySeq }) => !steered || kind !== "command" || replySeq === reply);
     if (isUnread) throw unseenCalls("Read what follows");
     if (blocking.length > 0)
@@ -129,7 +130,7 @@ async function deliver(turn: Turn, task: Task, { status, text, call, serveMinute
   return { result: "Reported.", wake: false };
 }
 
-/** A write, an edit or a file for the owner. If it goes through, its result tells the Worker nothing new. */
+/** Whether the job is a write, an edit or a file for the owner. Its success tells the Worker nothing new. */
 const isDelivery = ({ kind, reader }: AwaitedJob) =>
   kind === "write" || kind === "edit" || JSON.parse(reader ?? "{}").as === "file";
 

@@ -10,20 +10,20 @@ import { ownersZone } from "../../store/time-zone.ts";
 import { getTask } from "../../tasks/tasks.ts";
 import { PENDING } from "./quick-job.ts";
 
-/** Of the day's searches. */
+/** The share of the day's searches that outsiders' tasks may use. */
 const OUTSIDERS_SHARE = 0.2;
 
 export const searchTool = (settings: SearchSettings | undefined): Tool =>
   defineTool({
     name: "search",
     description: "Search the web.",
-    // Brave and Tavily take no more.
+    // 400 characters is the most that Brave and Tavily accept.
     args: { query: z.string().trim().min(1).max(400) },
     async run({ tx, session }, { query }, call) {
       if (!settings) throw new Rejection("invalid", HOW_TO_ADD_SEARCH);
       const { trust, isAhead } = await getTask(tx.db, session);
       const isOutsider = trust !== "owner";
-      // A query leaves from the brain, where the machine's rules on hosts don't apply.
+      // A query is sent from the brain, where the machine's rules on hosts don't apply.
       if (isAhead || (isOutsider && !settings.outsiders))
         throw new Rejection("forbidden", "This task may not search the web. Use fetch, which the machine checks.");
       if (isOutsider && /\/\/[^\s/]|\bwww\./i.test(query))

@@ -6,7 +6,7 @@ import { Rejection } from "../../store/rejection.ts";
 import { getTask } from "../../tasks/tasks.ts";
 import { findThread } from "../../threads/threads.ts";
 
-/** Offered by the brief of a task from a source. */
+/** A Worker learns of this tool from its brief, if its task came from a source. */
 export const subscribe = defineTool({
   name: "subscribe",
   description: "Follow another thread.",

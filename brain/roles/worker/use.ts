@@ -30,8 +30,9 @@ function describe({ spec: { name, description, parameters } }: Tool): string {
 }
 
 /**
- * The door to the tools that are too rare for every request to pay for their schemas.
- * Models mix up the two ways to call a tool, so it also takes the Worker's `own` tools, and answers to the rare ones' names.
+ * Makes the tool `use`, which calls tools that are needed too rarely to put their schemas in every request. Models mix
+ * up the two ways to call a tool. So `use` also accepts the Worker's `own` tools, and a rare tool can also be called
+ * directly by name.
  */
 export function useTool(remote: RemoteServers, own: Tool[], { search, proposes }: Options): Tool {
   const rare = [

@@ -81,7 +81,7 @@ export function workerRole(engine: Pick<Role, "model" | "context">, options: Wor
           servers: serversFact(task, machine, remote, plugins),
           skills: skillsFact(plugins),
         }),
-        // What a task is shown, the outsider who began it or shares its thread may get to read.
+        // An outsider who began the task or shares its thread may get to read whatever the task is shown.
         notes: factOfNotes(task.trust === "owner" && isPrivate(task) ? task.allNotes : task.sharedNotes),
       };
     },
