@@ -16,9 +16,9 @@ const NOT_PRIVATE = "files pass only between tasks in which no outsider has a sa
 type Task = Row<"tasks">;
 
 /**
- * Gives a task the attachments of the messages that caused an instruction, and those that its text names by id, as
- * well as handed files that it names.
- * It also gets the thread's recent ones that no task has, since the Router may have asked a question first.
+ * Gives a task the attachments of the messages behind an instruction, and any attachments or other tasks' files that
+ * the instruction names by id. The task also gets the thread's recent attachments that no task has yet, because the
+ * Router may have asked a question before delegating.
  */
 export async function passAttachments(
   tx: Tx,
@@ -75,9 +75,9 @@ export async function passAttachments(
 }
 
 /**
- * Gives a task files that other tasks have handed over with `send`. This is how a file gets from one machine to another,
- * so the source machine has already applied its policy. No outsider may have a say at either end. `trust` is that of
- * the instruction. Returns how many files the task now has of those that were picked.
+ * Gives a task files that other tasks have handed over with `send`. This is how a file gets from one machine to
+ * another, and the source machine has already applied its policy. Neither task may be open to an outsider's influence.
+ * `trust` is the instruction's. Returns how many of the picked files the task now has.
  */
 export async function passHandedFiles(
   tx: Tx,
@@ -116,7 +116,7 @@ async function isOwnersAlone({ db }: Tx, task: Task): Promise<boolean> {
   return isPrivate(thread) && (task.trust === "owner" || thread.style === "direct");
 }
 
-/** A second file of the same name gets a number in front. Some file systems ignore case. */
+/** Prefixes a number if the name is taken. Names are compared without case, as some file systems do. */
 async function addAttachment({ db, hint }: Tx, taskId: string, attachmentId: string, wanted: string): Promise<void> {
   const others = await db.selectFrom("taskAttachments").select("name").where("taskId", "=", taskId).execute();
   const taken = new Set(others.map(({ name }) => name.toLowerCase()));

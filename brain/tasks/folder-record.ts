@@ -1,4 +1,4 @@
-/** Where a task works. The code in brain/folders makes that place, finds what changed in it, and clears it away. */
+/** The record of a task's folder. The code in brain/folders prepares the folder, lists its changes and removes it. */
 
 import type { Updateable } from "kysely";
 import { Reach } from "../../common/gen/farhand/v1/job_pb.ts";
@@ -48,7 +48,7 @@ interface InPlaceRecord {
   withoutUndo?: boolean;
   /** The files that the owner named in their last undo or apply. */
   paths?: string[];
-  /** Accepting needs a job, to put held autorun files in force. */
+  /** Accepting needs a job, to activate the autorun files that were held back. */
   hasHeldFiles?: boolean;
 }
 
@@ -57,7 +57,10 @@ export const inPlaceOf = ({ inPlace }: Folder): InPlaceRecord | undefined =>
 
 type Workplace = Pick<NewJob, "folder" | "reach" | "clone">;
 
-/** `alsoReadable` are more folders of the workspaces, for this one job. On an outsider's word it reads no other folder. */
+/**
+ * Where a job in a clone starts, and what it can read. `alsoReadable` adds workspace folders for this one job. An
+ * outsider's task can read no other folder.
+ */
 export function reachInClone({ trust }: Row<"tasks">, folder: Folder, alsoReadable: string[] = []): Workplace {
   const { original = "", readable = [] } = cloneOf(folder) ?? {};
   const all = [...new Set([...alsoReadable, ...readable])].slice(0, MAX_READABLE_FOLDERS);
@@ -88,7 +91,7 @@ export async function workplaceOf(
   return reachInClone(task, folder, isOwnersCommand ? infoOf(machine).workspaces : []);
 }
 
-/** Lets the jobs of a task in a clone read another folder. The machine holds it to the workspaces. Returns its path. */
+/** Lets the jobs of a task in a clone read another folder, and returns its path. The machine allows only workspaces. */
 export async function letRead(tx: Tx, task: Row<"tasks">, asked: string): Promise<string> {
   const folder = await getFolder(tx.db, task.id);
   const clone = cloneOf(folder);
@@ -98,7 +101,7 @@ export async function letRead(tx: Tx, task: Row<"tasks">, asked: string): Promis
   const { relative, resolve } = pathsLike(folder.top);
   const path = resolve(clone.original, relative(folder.top, folder.path), asked);
   const { workspaces } = infoOf(await getMachine(tx.db, task.machineId));
-  // A workspace that is reached through a link has another path in the clone. Only the machine can then tell.
+  // If the workspace is reached through a symlink, the clone records a different path. Only the machine can check then.
   const isNamedByLink = !workspaces.some((workspace) => isWithin(clone.original, workspace));
   if (asked.startsWith("~") || !(isNamedByLink || workspaces.some((workspace) => isWithin(path, workspace))))
     throw new Rejection("invalid", `Give the full path of a folder in a workspace: ${workspaces.join(", ")}.`);

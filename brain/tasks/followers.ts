@@ -1,4 +1,4 @@
-/** The owner may steer a task from another thread of the CLI or API. That thread then hears of it until it ends. */
+/** The owner may steer a task from another thread of the CLI or API. That thread then gets its news until it ends. */
 import type { Db, Tx } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
 import { postForRouter } from "../threads/notices.ts";
@@ -20,7 +20,9 @@ export async function followersOf(db: Db, task: Task): Promise<string[]> {
   return rows.map(({ threadId }) => threadId);
 }
 
-/** The caller tells the task's own thread. With `isLast` the task has ended, and the others stop following it. */
+/**
+ * The caller must tell the task's own thread. `isLast` means that the task has ended, so the others stop following it.
+ */
 export async function tellFollowers(tx: Tx, task: Task, text: string, { isLast = false } = {}): Promise<void> {
   for (const thread of await followersOf(tx.db, task)) await postForRouter(tx, thread, text);
   if (isLast) await tx.db.updateTable("taskTriggers").set({ awaitsEnd: 0 }).where("taskId", "=", task.id).execute();

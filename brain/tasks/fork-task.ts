@@ -12,7 +12,10 @@ import { copyWaits } from "./waits.ts";
 const FORK_NOTICE =
   "[This is a fork of the task. No job or program that you started above is yours now, and files may not be as you left them.]";
 
-/** A new task that goes on from a step of another, in a folder made afresh from the one that was named. The other is left as it is. */
+/**
+ * Starts a new task from a step of another task, which is left unchanged. The fork gets a fresh folder, made from the
+ * one that the original task named.
+ */
 export async function forkTask(
   tx: Tx,
   point: ForkPoint,

@@ -10,9 +10,9 @@ type Task = Row<"tasks">;
 export type Listener = Pick<Task, "threadId" | "trust">;
 
 /**
- * The owner's private task may hear from any other. One that an outsider may steer or hear of may hear only from tasks
- * that an outsider began in its own thread. With `isOwnThreadEnough`, the owner's tasks of one shared thread may also
- * hear from each other.
+ * Whether `listener` may be given what `source` produced. The owner's private task may hear from any task. A task that
+ * an outsider may steer or read about may hear only from tasks that an outsider began in the same thread. With
+ * `isOwnThreadEnough`, the owner's tasks in one shared thread may also hear from each other.
  */
 export async function mayHearFrom(db: Db, listener: Listener, source: Task, { isOwnThreadEnough = true } = {}) {
   const isSameThread = source.threadId === listener.threadId;

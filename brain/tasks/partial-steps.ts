@@ -1,13 +1,13 @@
 /**
- * The reply that a Worker is still writing. It is a row, so that a client of any replica can watch it grow. The row is
- * written only while a client says that it is watching, which it does by hints alone.
+ * The reply that a Worker is still writing. It is stored as a row, so that a client of any replica can watch it grow.
+ * The row is written only while a client is watching. Clients announce that with hints, which aren't stored.
  */
 import type { PartialStep } from "../../common/api/review-views.ts";
 import type { Db, Store } from "../store/store.ts";
 
 const ANNOUNCE_MS = 2000;
 const WATCHED_FOR_MS = 3 * ANNOUNCE_MS;
-/** An older row was left by a step that crashed. */
+/** A row older than this was left by a step that crashed. */
 const FRESH_MS = 60_000;
 
 /** For each store: the tasks that someone watches, each with the timer that forgets it. */
@@ -40,7 +40,7 @@ export function watchSteps(store: Store, taskId: string, onChange: () => void): 
   };
 }
 
-/** Undefined clears it, along with any that crashed steps have left. It takes no lock. */
+/** An undefined `step` deletes the task's row, and any rows that crashed steps have left. This takes no lock. */
 export async function setPartialStep(store: Store, taskId: string, step: PartialStep | undefined): Promise<void> {
   const row = { step: JSON.stringify(step), at: store.now() };
   await store.writeAlone<unknown>((db) =>

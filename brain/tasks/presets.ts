@@ -16,11 +16,11 @@ export const WORKER_TOOLS = [
 ] as const;
 
 const Fields = z.strictObject({
-  /** For the Router, which chooses. */
+  /** Shown to the Router, which chooses the preset. */
   description: z.string().max(200).optional(),
-  /** Follows the Worker's own prompt. */
+  /** Appended to the Worker's own prompt. */
   prompt: z.string().max(20_000).optional(),
-  /** Besides `report`, which every Worker has. Left out: all but `run`. */
+  /** The tools besides `report`, which every Worker has. By default, all but `run`. */
   tools: z.array(z.enum(WORKER_TOOLS)).optional(),
   model: z.string().min(1).optional(),
   profile: z
@@ -29,13 +29,13 @@ const Fields = z.strictObject({
     .optional(),
   /** A shell line that does the task in place of a Worker, with these secrets. */
   command: z.string().min(1).max(2000).optional(),
-  /** The same, for a shell line that starts an agent which speaks the Agent Client Protocol. */
+  /** Like `command`, but the shell line starts an agent that speaks the Agent Client Protocol. */
   agent: z.string().min(1).max(2000).optional(),
   secrets: z.array(z.string().regex(SECRET_NAME_PATTERN)).max(32).optional(),
   /** The agent's own ids for a way to sign in, and for a mode of its session. */
   auth: z.string().min(1).max(200).optional(),
   mode: z.string().min(1).max(200).optional(),
-  /** What becomes of the agent's requests for permission. Left out: allow. */
+  /** How the agent's requests for permission are handled. The default is "allow". */
   permissions: z.enum(["allow", "ask"]).optional(),
 });
 

@@ -24,7 +24,7 @@ export async function obstacleToReopening(db: Db, task: Task, trust: Trust): Pro
   if (revokedAt !== null) return new Rejection("conflict", `Its machine, ${name}, was revoked.`);
   const folder = await getFolder(db, task.id);
   const { chore, place, kind, outsiders, review, inCheckout } = folder;
-  // Its patch is the only copy of them, and may hold edits of the owner's.
+  // The task's patch is the only copy of its undone changes, and may hold the owner's own edits too.
   if ((kind === "in_place" || kind === "plain") && (chore === "undo" || (review === "pending" && !inCheckout)))
     return new Rejection("conflict", `The changes of ${task.id} are undone. Apply or discard them first.`);
   if (trust !== "owner" && task.state === "cancelled")
@@ -39,7 +39,10 @@ export async function obstacleToReopening(db: Db, task: Task, trust: Trust): Pro
   return undefined;
 }
 
-/** For a task with no obstacle. Its Worker must then be told something. One that worked ahead is now like any other. */
+/**
+ * Reopens an ended task. Check `obstacleToReopening` first, and give the Worker an instruction afterwards. A task that
+ * worked ahead becomes an ordinary one.
+ */
 export async function reopen(tx: Tx, task: Task, trust: Trust): Promise<void> {
   if (await stopServers(tx, task.id))
     await append(tx, task.id, { kind: "input", source: "notice", text: SERVERS_STOPPED }, "passive");

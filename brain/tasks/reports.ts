@@ -1,4 +1,4 @@
-/** How a task's word reaches its thread: as it stands where that is enough, and otherwise through the Router. */
+/** Delivers a task's report to its thread: unchanged where that is enough, and otherwise through the Router. */
 
 import { quoted } from "../../common/literal.ts";
 import type { Db, Tx } from "../store/store.ts";
@@ -34,7 +34,8 @@ export async function reportToRouter(
 
   const { isOwners } = await getThread(tx.db, threadId);
   const whole = `${quoted(title)} (${id}) ${VERBS[status]}:\n${text}`;
-  // A failure's cause may tell of the owner's machine, like a command's output or a Worker's thinking aloud.
+  // Outsiders aren't shown a failure's cause, raw output or a Worker's thinking, which may describe the owner's
+  // machine.
   const isKeptBack = (isRaw || status === "failed") && !isOwners;
   if (isKeptBack) await announce(tx, threadId, whole);
   if (status === "question" && !isOwners) await alertOwner(tx, threadId, `${whole}\nReply \`answer ${id} TEXT\`.`);
@@ -66,8 +67,8 @@ const awaitersOf = (db: Db, id: string) =>
     .where("endedAt", "is", null);
 
 /**
- * Whether a report is the whole answer to the owner's messages that began and steered its task. It isn't where the Router
- * may have to combine it with another task's, to judge whether it is worth a word, or to keep a promise that it has made since.
+ * Whether a report fully answers the owner's messages that began and steered its task. It doesn't if the Router may
+ * have to combine it with another task's report, judge whether it is worth posting, or keep a promise made since.
  */
 async function needsNoRouter(db: Db, task: Row<"tasks">, text: string): Promise<boolean> {
   const { isOwners, style } = await getThread(db, task.threadId);

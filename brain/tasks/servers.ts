@@ -6,7 +6,7 @@ import type { Row, Trust } from "../store/tables.ts";
 import { changeFolder, getFolder } from "./folder-record.ts";
 
 export const MAX_SERVING_MINUTES = 24 * 60;
-/** Each takes one of the machine's places for commands, of which there are 16 unless its policy says otherwise. */
+/** Each server takes one of the machine's slots for commands. There are 16, unless its policy says otherwise. */
 const MAX_LEFT_ON_A_MACHINE = 6;
 
 const commandsOf = (db: Db, taskId: string) => openJobs(db).where("scope", "=", taskId).where("kind", "=", "command");
@@ -24,7 +24,10 @@ export async function serversOf(db: Db, taskId: string): Promise<string[]> {
 
 type Leaver = Pick<Row<"tasks">, "id" | "machineId" | "trust">;
 
-/** How many commands the task may leave, and those that would make way, newest first. The owner's never do for an outsider's. */
+/**
+ * How many commands the task may leave running, and the other tasks' commands that could be stopped to make room,
+ * newest first. The owner's commands are never stopped for an outsider's.
+ */
 export async function roomForServers({ db, now }: Tx, { machineId, trust }: Leaver) {
   async function leftBy(trusts: Trust[]) {
     const serving = db.selectFrom("folders").innerJoin("tasks", "tasks.id", "taskId").select("taskId");
@@ -37,7 +40,9 @@ export async function roomForServers({ db, now }: Tx, { machineId, trust }: Leav
   return { places, others: await leftBy(["outsider"]) };
 }
 
-/** Call just before the task ends. Returns the jobs that its end must spare. Earlier tasks' servers make room. */
+/**
+ * Call this just before the task ends. Returns the jobs to leave running. Stops earlier tasks' servers to make room.
+ */
 export async function leaveServers(tx: Tx, task: Leaver, minutes: number): Promise<string[]> {
   const { places, others } = await roomForServers(tx, task);
   const own = places > 0 ? (await serversOf(tx.db, task.id)).slice(-places) : [];
@@ -47,7 +52,7 @@ export async function leaveServers(tx: Tx, task: Leaver, minutes: number): Promi
   return own;
 }
 
-/** Returns whether the task had left any. `servesUntil` is cleared only once they have ended. */
+/** Returns whether the task had left any servers. `servesUntil` is cleared only once they have ended. */
 export async function stopServers(tx: Tx, taskId: string): Promise<boolean> {
   const { servesUntil } = await getFolder(tx.db, taskId);
   if (servesUntil === null) return false;

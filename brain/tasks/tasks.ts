@@ -30,13 +30,13 @@ const MAX_TASKS_AHEAD = 5;
 
 export type Task = Row<"tasks">;
 
-/** Whose word an instruction rests on. */
+/** Who an instruction comes from, and how far it is trusted. */
 export interface Origin {
   trust: Trust;
   triggerIds: string[];
   /** A person has just spoken. Otherwise the Router is acting on a report, by itself. */
   asked: boolean;
-  /** They spoke in the task's thread, but not to the agent. */
+  /** The person wrote in the task's thread, but not to the agent. */
   isAside?: boolean;
 }
 
@@ -68,13 +68,13 @@ export async function createTask(tx: Tx, given: NewTask, origin: Origin): Promis
   return task;
 }
 
-/** Kept apart from the log as well, so that no compaction or pruning can lose it. */
+/** Logs an instruction. It is also stored outside the log, so that no compaction or pruning can lose it. */
 export async function instruct(tx: Tx, taskId: string, source: "brief" | "steer", text: string): Promise<void> {
   const seq = await append(tx, taskId, { kind: "input", source, text }, "waking");
   await tx.db.insertInto("instructions").values({ taskId, seq, text }).execute();
 }
 
-/** The brief first. */
+/** A task's instructions in order, starting with its brief. */
 export function instructionsOf(db: Db, taskId: string) {
   return db.selectFrom("instructions").select(["seq", "text"]).where("taskId", "=", taskId).orderBy("seq").execute();
 }
@@ -164,7 +164,7 @@ export async function changeTask(tx: Tx, task: Task, change: Partial<Task>): Pro
   );
 }
 
-/** A task says once that it waits for its machine, however often that comes and goes. `why` follows "which". */
+/** A task announces its wait only once, however often the machine comes and goes. `why` follows the word "which". */
 export async function announceWait(
   tx: Tx,
   task: Task,
@@ -196,7 +196,10 @@ export async function steerTask(tx: Tx, task: Task, text: string, origin: Origin
   await tellWorker(tx, task, `[Message from ${from}]\n${asData(origin.trust, text)}`, origin);
 }
 
-/** On GitHub, by mail or with a token, an outsider may answer the question of a task that an outsider began. No other wait is theirs to end. */
+/**
+ * Whether this origin may resume the task. On GitHub, by mail or with a token, an outsider may answer the question of a
+ * task that an outsider began. An outsider can't end any other wait.
+ */
 export async function mayResume(db: Db, task: Task, { trust, asked }: Origin): Promise<boolean> {
   if (task.state === "paused")
     return (asked && trust === "owner") || (await getSession(db, task.id)).state !== "paused";
@@ -205,13 +208,13 @@ export async function mayResume(db: Db, task: Task, { trust, asked }: Origin): P
   return (await getFolder(db, task.id)).outsiders === 1 && (style === "letter" || style === "token");
 }
 
-/** For an origin that may resume it. Only the owner's word renews its limits. */
+/** Gives the Worker an instruction. Check `mayResume` first. Only a message from the owner resets the task's limits. */
 export async function tellWorker(tx: Tx, task: Task, text: string, origin: Origin): Promise<void> {
   if ((await getSession(tx.db, task.id)).trouble === TASK_CAP) await renewCap(tx, ofSession(task.id));
   await instruct(tx, task.id, "steer", text);
   await linkTriggers(tx, task.id, origin);
   await passAttachments(tx, task, text, origin);
-  // The Watchdog's verdict was on the work as it was asked for before.
+  // The Watchdog's verdict was based on the earlier instructions.
   if (origin.trust === "owner") await tx.db.deleteFrom("judgements").where("taskId", "=", task.id).execute();
   const resumes = task.state === "waiting_user" || task.state === "paused";
   await changeTask(tx, task, {
@@ -224,7 +227,7 @@ export async function tellWorker(tx: Tx, task: Task, text: string, origin: Origi
     await setSessionState(tx, task.id, "active");
 }
 
-/** Progress is for whoever is watching, unless it answers a message: then the thread hears it. */
+/** Records progress for whoever is watching. If it `answers` a message, it is also reported to the thread. */
 export async function noteProgress(tx: Tx, task: Task, note: string, answers: boolean): Promise<void> {
   await changeTask(tx, task, { note });
   if (answers) await reportToRouter(tx, task, "progress", note);
@@ -246,7 +249,7 @@ export async function pauseTask(tx: Tx, task: Task, cause: string): Promise<void
   await tellFollowers(tx, task, text);
 }
 
-/** Shows a task as paused while its session waits out a trouble that it may share with others. */
+/** Shows a task as paused while its session waits out a failure that may affect other sessions too. */
 export async function holdTask(tx: Tx, task: Task, cause: string, tell: boolean): Promise<void> {
   const isShown = task.state === "waiting_user" || (task.state === "paused" && task.note === cause);
   if (!isShown) await changeTask(tx, task, { state: "paused", note: cause });
@@ -254,12 +257,15 @@ export async function holdTask(tx: Tx, task: Task, cause: string, tell: boolean)
   if (tell) await announce(tx, task.threadId, `${who}. ${cause}\nThey go on by themselves once that is over.`);
 }
 
-/** For a task whose session is stepping again. */
+/** Undoes `holdTask` once the task's session is stepping again. */
 export async function releaseTask(tx: Tx, task: Task): Promise<void> {
   if (task.state === "paused") await changeTask(tx, task, { state: "working", note: null });
 }
 
-/** With `isRaw`, the result holds more than a Worker meant for the thread. Its background commands run on for `serveMinutes`. */
+/**
+ * `isRaw` means that the result holds more than the Worker meant for the thread. The task's background commands keep
+ * running for `serveMinutes`.
+ */
 export async function finishTask(
   tx: Tx,
   task: Task,
@@ -276,7 +282,10 @@ export async function finishTask(
   await alertOwner(tx, task.threadId, `${quoted(task.title)} leaves its server running ${lasts}. ${ways}`);
 }
 
-/** Needs no model, so it works while one hangs. Of a task that has ended, it stops the servers that it has left. */
+/**
+ * Needs no model, so it works even while a model call hangs. If the task has ended, this stops the servers that it
+ * left.
+ */
 export async function cancelTask(tx: Tx, task: Task): Promise<void> {
   if (task.endedAt !== null && (await stopServers(tx, task.id)))
     return announce(tx, task.threadId, `The server of ${quoted(task.title)} is being stopped.`);

@@ -13,7 +13,7 @@ import { mayHearFrom, reportAsData } from "./hearing.ts";
 import { presetOf } from "./presets.ts";
 import { changeTask, finishTask, getTask, instruct, type Task } from "./tasks.ts";
 
-/** Counts those that a task waits for by way of a read-only task. */
+/** This limit includes the tasks that are waited for indirectly, through a read-only task. */
 const MAX_WAITS = 100;
 
 /** The waits of the open tasks that haven't started, with how each earlier task stands. */
@@ -57,7 +57,7 @@ function flawOf(wait: Wait): string | undefined {
   return isUnlisted ? "has changes that couldn't be listed" : undefined;
 }
 
-/** For a new task. */
+/** Makes a new task wait for the `earlier` ones. */
 export async function waitForTasks(tx: Tx, task: Task, earlier: Task[]): Promise<void> {
   if (earlier.length === 0) return;
   const ids = new Set(earlier.map(({ id }) => id));
@@ -81,14 +81,16 @@ export async function copyWaits({ db }: Tx, parentId: string, taskId: string): P
     await db.insertInto("taskWaits").values({ taskId, earlierId, isWaived: 1 }).execute();
 }
 
-/** A task is "failed" if it can't start any more. `refusal` then says why, unless an earlier task's flaw does. */
+/**
+ * The state of a task's waits. "failed" means that it can never start. `refusal` then says why, unless `flawOf` does.
+ */
 export interface Standing {
   state: "waiting" | "ready" | "failed";
   waits: Wait[];
   refusal: string | undefined;
 }
 
-/** How each task with a wait stands. */
+/** The standing of each task that is waiting for others, by task id. */
 export async function waitingTasks(db: Db): Promise<Map<string, Standing>> {
   const waitsByTask = new Map<string, Wait[]>();
   for (const wait of await openWaits(db).execute())
@@ -103,12 +105,12 @@ export async function waitingTasks(db: Db): Promise<Map<string, Standing>> {
   return standings;
 }
 
-/** Trust may have fallen on either side during the wait. */
+/** Checks trust again, because either task may have lost the owner's trust during the wait. */
 async function refusalOf(db: Db, task: Task, waits: Wait[]): Promise<string | undefined> {
   const outsiders = waits.find(({ trust }) => trust !== "owner");
   if (outsiders && (await getFolder(db, task.id)).place === "in_place")
     return `${outsiders.earlierId} rests on an outsider's word, and such work is never in place.`;
-  // Only the owner reads a private thread, so a task there may carry on the work of any one thread of outsiders.
+  // Only the owner reads a private thread, so a task there may continue the work of any one outsiders' thread.
   const carriesOn = outsiders && isPrivate(await getThread(db, task.threadId));
   const { threadId } = carriesOn ? await getTask(db, outsiders.earlierId) : task;
   const listener = { threadId, trust: outsiders?.trust ?? task.trust };
@@ -135,7 +137,10 @@ export async function failWait(tx: Tx, id: string, { waits, refusal }: Standing)
 const changeWait = ({ db }: Tx, { taskId, earlierId }: Wait) =>
   db.updateTable("taskWaits").where("taskId", "=", taskId).where("earlierId", "=", earlierId);
 
-/** For a ready task as it starts. It gets the earlier tasks' reports and handed files, and the lowest trust among them. */
+/**
+ * Call this as a ready task starts. It gets the earlier tasks' reports and handed files, and the lowest trust among
+ * them.
+ */
 export async function endWaits(tx: Tx, task: Task): Promise<void> {
   const waits = await openWaits(tx.db).where("later.id", "=", task.id).execute();
   const mayKnowCause = isPrivate(await getThread(tx.db, task.threadId));
@@ -144,7 +149,7 @@ export async function endWaits(tx: Tx, task: Task): Promise<void> {
   for (const wait of waits) {
     const earlier = await getTask(tx.db, wait.earlierId);
     const hasFiles = (await passHandedFiles(tx, task, trust, { column: "files.taskId", values: [earlier.id] })) > 0;
-    // A failure's cause may tell of the owner's machine.
+    // A failure's cause may reveal details of the owner's machine.
     const report = reportAsData(earlier.state === "done" || mayKnowCause ? earlier : { ...earlier, note: null });
     const missing = hasFiles ? "only the files that it sent are here" : "its files aren't here";
     const elsewhere = wait.earlierMachine === wait.laterMachine ? "" : `\n[It ran on another machine: ${missing}.]`;
