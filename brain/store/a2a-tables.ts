@@ -4,19 +4,24 @@ import type { Generated } from "kysely";
 export type ServedState = "SUBMITTED" | "WORKING" | "INPUT_REQUIRED" | "COMPLETED" | "FAILED" | "CANCELED" | "REJECTED";
 
 export interface A2aTables {
-  /** What an A2A client has asked of this brain: a stretch of one thread, with all the work that it causes. */
+  /**
+   * A request from an A2A client to this brain. It covers part of one thread, and all the work that follows from it.
+   */
   servedTasks: {
     id: string;
     /** Identifies the token that sent it. */
     caller: string;
     contextId: string;
     threadId: string;
-    /** Its messages are the thread's after the first position, up to the second. That is null while the task is open. */
+    /**
+     * The task's messages are those of the thread after `afterPosition`, up to `lastPosition`. `lastPosition` is null
+     * while the task is open.
+     */
     afterPosition: number;
     lastPosition: number | null;
-    /** As it was when a client last looked. */
+    /** The state when a client last asked for it. */
     state: ServedState;
-    /** The latest word on it: progress, a question or the answer. */
+    /** The task's latest status text: progress, a question or the answer. */
     note: string;
     createdAt: number;
     updatedAt: number;
@@ -37,10 +42,10 @@ export interface A2aTables {
     askedAt: number;
     dueAt: number;
     failingSince: number | null;
-    /** The thread knows that the agent can't be reached. */
+    /** The thread has been told that the agent can't be reached. */
     warned: Generated<0 | 1>;
   };
-  /** Messages that the other agent isn't known to have. One that has `begun` may have reached it. */
+  /** Messages whose delivery to the other agent isn't confirmed. One with `begun` set may have reached it. */
   remoteMessages: { id: Generated<number>; taskId: string; messageId: string; text: string; begun: Generated<0 | 1> };
   /** The triggers that asked for a remote task, and those that hold its answers. */
   remoteTaskTriggers: { taskId: string; triggerId: string; isAnswer: 0 | 1 };

@@ -26,7 +26,10 @@ async function checksumOf(path: string): Promise<Buffer> {
   return hash.digest().subarray(0, 4);
 }
 
-/** `write` makes a private database at the path that it is given. That gets the name `file` only once it is whole and on disk. */
+/**
+ * `write` creates a private database at the path that it is given. That file is renamed to `file` only once it is
+ * complete and on disk.
+ */
 export async function writeBackup(file: string, write: (path: string) => Promise<void> | void): Promise<void> {
   const partial = `${file}.partial-${randomUUID().slice(0, 8)}`;
   try {

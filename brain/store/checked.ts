@@ -1,4 +1,4 @@
-/** For data as it enters. */
+/** Parses and validates incoming data. */
 import type { z } from "zod";
 import type { FieldFault } from "../../common/api/field-faults.ts";
 import { messageOf } from "../../common/problem.ts";
@@ -30,7 +30,7 @@ const KINDS: Record<string, string> = {
   array: "a list",
 };
 
-/** Words for a person, where the schema has none of its own. Undefined leaves zod's. */
+/** A readable message for an issue whose schema gives none. Undefined keeps zod's default message. */
 function problemOf(issue: z.core.$ZodRawIssue): string | undefined {
   const count = (number: number | bigint) => number.toLocaleString("en");
   switch (issue.code) {

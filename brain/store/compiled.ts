@@ -1,4 +1,4 @@
-/** Large queries that run often. They are built once, with named blanks for the values that change. */
+/** Compiles large, frequent queries once, with named placeholders (blanks) for the values that change. */
 import {
   type BinaryOperationNode,
   type KyselyPlugin,
@@ -22,11 +22,17 @@ class Blank {
   constructor(readonly name: keyof Blanks) {}
 }
 
-/** PostgreSQL's planner can't look into a subquery. So no value seems to deserve a plan of its own, and one plan is kept. */
+/**
+ * A placeholder. It is wrapped in a subquery, which PostgreSQL's planner can't look into. The planner then keeps one
+ * plan for all values.
+ */
 export const blank = <Name extends keyof Blanks>(name: Name) =>
   sql<Blanks[Name]>`(select cast(${new Blank(name)} as ${sql.raw(TYPES[name])}))`;
 
-/** Both databases plan a statement again at every run if its parameters may decide which index fits. */
+/**
+ * Inlines a query's constants. Both databases replan a statement at every run if its parameters may affect the choice
+ * of index.
+ */
 class ConstantsAsText extends OperationNodeTransformer {
   protected override transformValue(node: ValueNode): ValueNode {
     return node.value instanceof Blank ? node : ValueNode.createImmediate(node.value);
@@ -46,7 +52,10 @@ const constantsAsText: KyselyPlugin = {
   transformResult: async ({ result }) => result,
 };
 
-/** Every value in the query but its blanks must be a constant of the code's, since it becomes part of the text. */
+/**
+ * Apart from its blanks, every value in the query must be a constant in the code, because it is inlined in the SQL
+ * text.
+ */
 export function compileOnce<Row>(db: Db, query: RawBuilder<Row>) {
   const compiled = query.withPlugin(constantsAsText).compile(db);
   return async (values: Partial<Blanks>): Promise<Row[]> => {

@@ -4,7 +4,7 @@ import type { Tables } from "./tables.ts";
 
 const KEPT_ENTRIES = 10_000;
 const PAGE_ENTRIES = 200;
-/** Each number of rows makes a statement of its own to prepare. */
+/** Inserts are batched in small sizes, because each number of rows needs its own prepared statement. */
 const ROWS_AT_ONCE = 16;
 
 /** Called last in a transaction: the counter's row lock then makes cursors commit in order, with no holes. */

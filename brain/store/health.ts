@@ -1,4 +1,4 @@
-/** Whether the store can write. Asking is cheap, and seldom writes. */
+/** Tracks whether the store can write. A check is cheap, and seldom writes. */
 import { randomBytes } from "node:crypto";
 import { statfsSync } from "node:fs";
 import { dirname } from "node:path";
@@ -10,27 +10,30 @@ import { DISK_FULL, Outage, outageOf } from "./outage.ts";
 import type { Tables } from "./tables.ts";
 
 const ANSWER_LASTS_MS = 1000;
-/** The database is taken for silent when no transaction has committed for this long. */
+/** The database counts as unresponsive if no transaction commits for this long during a check. */
 const PATIENCE_MS = 5000;
 const LOOK_MS = 250;
 /** Some faults, such as a quota, show only in a write. */
 const TRIAL_EVERY_MS = 5 * MINUTE_MS;
-/** After a failure, a write of one page may fit where a message doesn't. */
+/** The size of the trial write after a failure. It is large, because one page may fit where a message doesn't. */
 const RECOVERY_TRIAL_BYTES = 128 * 1024;
 const LEAST_FREE_BYTES = 1024 * 1024;
 
 export interface Health {
   /** Why the store can't write, or undefined if it can. The answer may be a second old. */
   trouble(): Promise<string | undefined>;
-  /** For every transaction that meets an outage. Only a trial write clears it, as other transactions may just read. */
+  /**
+   * Call this when a transaction meets an outage. Only a trial write clears it, because other transactions may only
+   * read.
+   */
   noteOutage(cause: string): void;
-  /** For every commit. While there are commits, a check that waits for its turn shows load and no trouble. */
+  /** Call this after every commit. While commits go on, a slow check means that the database is busy, not down. */
   noteCommit(): void;
 }
 
 type Transact = (work: (tx: { db: Kysely<Tables>; now: number }) => Promise<unknown>) => Promise<unknown>;
 
-/** `file` is the database's own, if it is on this computer. */
+/** `file` is the database's file, if that is on this computer. */
 export function watchHealth(transact: Transact, file: string | undefined): Health {
   let known: string | undefined;
   let triedAt = performance.now();
@@ -62,7 +65,7 @@ export function watchHealth(transact: Transact, file: string | undefined): Healt
   }
 
   function startCheck(): void {
-    // Silence is counted in looks and not by the clock, so that a busy process doesn't blame the database.
+    // Silence is counted in timer ticks, not by the clock, so that a busy process doesn't blame the database.
     let [commitsSeen, silentLooks] = [commits, 0];
     const looking = setInterval(() => {
       silentLooks = commits === commitsSeen ? silentLooks + 1 : 0;
@@ -107,7 +110,7 @@ function isFull(folder: string): boolean {
     // Root may use the reserved blocks. Some file systems report no size at all.
     return blocks > 0 && (process.getuid?.() === 0 ? bfree : bavail) * bsize < LEAST_FREE_BYTES;
   } catch {
-    // A folder that is gone fails the next transaction, which has the better words for it.
+    // If the folder is gone, the next transaction fails with a clearer message.
     return false;
   }
 }

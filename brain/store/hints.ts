@@ -1,4 +1,4 @@
-/** Rows are the truth about what is due. A hint only says that it is worth looking now. */
+/** The rows decide what is due. A hint only tells a listener to check them now. */
 import { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Kysely, sql } from "kysely";
@@ -22,22 +22,25 @@ export type Hint =
 
 export const PROCESS_ID = newId("process");
 export const HINTS_CHANNEL = "farhand";
-/** PostgreSQL takes 8,000 bytes in a notification. */
+/** A PostgreSQL notification holds at most 8,000 bytes. */
 const HINTS_AT_ONCE = 80;
 
-/** Stands for every hint that is safe to give without cause. */
+/** Stands for every hint that is safe to send even if nothing has changed. */
 export const ALL_HINTS = "*";
 /** Notifications are at least this far apart, and each carries all the hints since the one before. */
 const NOTIFY_GAP_MS = 10;
 const NOTIFY_RETRY_MS = 500;
 const MAX_UNSENT = 10_000;
 
-/** These two make their listener stop something, where the others only make it look at the rows. */
+/** These two hints make their listener stop something. The others only make it check the rows. */
 const isOrder = (hint: string) => /^(halt|revoked):/.test(hint);
 
 export type Hints = ReturnType<typeof createHints>;
 
-/** Other processes hear through PostgreSQL's notifications, or on SQLite from rows that the brain takes in. */
+/**
+ * Hints reach other processes through PostgreSQL's notifications. On SQLite, a guest process writes them as rows, which
+ * the brain reads.
+ */
 export function createHints(outside: Kysely<Tables>, carrier: "notifications" | "rows" | "none") {
   const emitter = new EventEmitter().setMaxListeners(0);
   const byKind = new EventEmitter();
@@ -82,7 +85,7 @@ export function createHints(outside: Kysely<Tables>, carrier: "notifications" | 
       return () => emitter.off(hint, listener);
     },
 
-    /** Hears the hints of one kind for every id. Those that were lost are not made up for. */
+    /** Listens to the hints of one kind, for every id. Lost hints are not replayed to this listener. */
     listenToAll(kind: "task" | "presence" | "wake" | "watch", listener: (id: string) => void): () => void {
       byKind.on(kind, listener);
       return () => byKind.off(kind, listener);
@@ -97,16 +100,19 @@ export function createHints(outside: Kysely<Tables>, carrier: "notifications" | 
     },
 
     /**
-     * A NOTIFY inside a transaction holds a lock of the whole server until the commit is on disk. So a member of the
-     * replicas notifies after its commits. If it dies in between, the replica that evicts it sends ALL_HINTS.
+     * A NOTIFY inside a transaction holds a server-wide lock until the commit is on disk. So a replica that is a member
+     * notifies after its commits. If it dies in between, the replica that evicts it sends ALL_HINTS.
      */
     setMember(value: boolean): void {
       isMember = value;
     },
 
-    /** Call it last in a transaction, and call its result once that has committed, or may have. */
+    /**
+     * Call this last in a transaction. Call the function that it returns once the transaction has committed, or may
+     * have.
+     */
     async carry(transaction: Kysely<Tables>, given: Hint[]): Promise<() => void> {
-      // Nothing would make up for a lost revocation.
+      // Revocations are always sent inside the transaction, because ALL_HINTS doesn't replace a lost one.
       const later = isMember ? given.filter((hint) => !hint.startsWith("revoked:")) : [];
       const now = isMember ? given.filter((hint) => hint.startsWith("revoked:")) : given;
       await carry(transaction, now);
@@ -116,7 +122,7 @@ export function createHints(outside: Kysely<Tables>, carrier: "notifications" | 
       };
     },
 
-    /** With no transaction. Other processes hear of it soon, also if the first try fails. */
+    /** Sends hints outside any transaction. Other processes get them soon, and a failed send is retried. */
     send(given: Hint[]): void {
       hints.emit(given);
       if (carrier === "none" || isClosed || given.length === 0) return;
@@ -130,7 +136,10 @@ export function createHints(outside: Kysely<Tables>, carrier: "notifications" | 
       hints.emit(given.includes(ALL_HINTS) ? [...given, ...listened().filter((hint) => !isOrder(hint))] : given);
     },
 
-    /** For after a time of not hearing. What a token has open is cut too, and so has to show that token again. */
+    /**
+     * Emits every hint that has a listener. Call it after notifications may have been missed. It also closes whatever a
+     * token has open, so each client must present its token again.
+     */
     catchUp: () => hints.emit(listened()),
 
     close(): void {

@@ -11,8 +11,8 @@ export function checkKey(key: string): void {
 }
 
 /**
- * Does `work` unless it was done under this key before. The key is stored in the same transaction as the change.
- * Each `outsider` has keys of its own.
+ * Runs `work` unless it has already run under this key. The key is stored in the same transaction as the change. Each
+ * `outsider` has a separate set of keys.
  */
 export async function once<T>(
   tx: Tx,
@@ -22,7 +22,7 @@ export async function once<T>(
   outsider?: string,
 ): Promise<T> {
   checkKey(given);
-  // No header holds a line break, so nobody else can give this key.
+  // An HTTP header can't contain a line break, so no other caller can forge this key.
   const key = outsider ? `${outsider}\n${given}` : given;
   const requestHash = createHash("sha256").update(JSON.stringify(request)).digest("hex");
   const earlier = await tx.db.selectFrom("idempotencyKeys").selectAll().where("key", "=", key).executeTakeFirst();

@@ -35,7 +35,7 @@ export function newId(kind: keyof typeof LENGTHS): string {
   return `${kind}_${Array.from(randomBytes(LENGTHS[kind]), (byte) => ALPHABET[byte % ALPHABET.length]).join("")}`;
 }
 
-/** A Router for threads that outsiders read or write. The owner's own has the id "router". */
+/** Whether the session is a Router for threads that outsiders read or write. The owner's Router has the id "router". */
 export const isSharedRouter = (session: string) => session.startsWith("router_");
 
 export function isWholeId(text: string): boolean {

@@ -1,9 +1,9 @@
 /**
- * The two kinds of transaction on PostgreSQL. An exclusive one holds the global lock alone. One for a machine shares the
- * global lock and holds that machine's, so transactions for different machines overlap.
+ * The two kinds of transaction on PostgreSQL. An exclusive transaction holds the global lock alone. A machine's
+ * transaction shares the global lock and holds that machine's lock, so transactions for different machines overlap.
  *
- * They can't disturb each other, because each changes only its own machine's rows, and rows that belong to no machine stand
- * still meanwhile. The exceptions are the ledger and the feed, which only add to totals under row locks.
+ * They can't interfere, because each changes only its own machine's rows, and rows that belong to no machine don't
+ * change meanwhile. The exceptions are the ledger and the feed, which only add to totals under row locks.
  */
 import { crc32 } from "node:zlib";
 import { type Kysely, type KyselyPlugin, type OperationNode, type QueryId, sql, TableNode } from "kysely";
@@ -17,8 +17,8 @@ const GLOBAL_LOCK = 7421;
 const DEADLOCK = "40P01";
 
 /**
- * What a machine's transaction may change. Each row of the first two lists belongs to a machine or to one of its tasks. Code
- * that changes such a row of another machine must call `requireExclusive` first.
+ * The tables that a machine's transaction may change. In all but the last list, each row belongs to a machine or to one
+ * of its tasks. Code that changes another machine's row must call `requireExclusive` first.
  */
 const MACHINE_TABLES = new Set<string>([
   ...(["machines", "projects", "jobs", "approvals"] as const),
@@ -54,9 +54,10 @@ export function watchingWrites(onStray: () => void): KyselyPlugin {
 }
 
 /**
- * PostgreSQL grants a lock in the order of asking, so a stream of machines' transactions can't starve an exclusive one.
- * A machine's lock is advisory too. Locking its row would make a transaction that changes nothing wait for the disk.
- * Two machines whose ids have the same checksum only take turns.
+ * The statement that takes a transaction's locks. PostgreSQL grants locks in request order, so a stream of machines'
+ * transactions can't starve an exclusive one. A machine's lock is advisory too, because locking its row would make a
+ * transaction that changes nothing wait for the disk. Two machines whose ids have the same checksum share a lock, which
+ * only makes them take turns.
  */
 export const lockStatement = (machineId?: string) =>
   machineId === undefined
@@ -86,8 +87,9 @@ async function runLocked<T>(connection: Db, { machineId, isSynced }: Locking, wo
 /** Returns the function that runs a transaction on one of a pool's connections to PostgreSQL. */
 export function lockingTransactions(pool: Db) {
   /**
-   * The last transaction in line for each lock. Only the first takes a connection, so one busy machine can't take them all.
-   * If it gets none, it hands its error down the line, or each would sit out the time limit after the one before.
+   * The last transaction queued for each lock. Only the first in a queue takes a connection, so one busy machine can't
+   * take them all. If it can't connect, it passes its error down the queue. Otherwise each transaction would wait for
+   * the timeout in turn.
    */
   const lastInLine = new Map<string | undefined, Promise<{ error: unknown } | undefined>>();
 

@@ -24,7 +24,7 @@ import { plugins } from "./migrations/021-plugins.ts";
 import { tokenScopes } from "./migrations/022-token-scopes.ts";
 import { a2a } from "./migrations/023-a2a.ts";
 
-/** Append only: a database records how many of these it has had. */
+/** Only append to this list, because a database records how many of these migrations it has applied. */
 const MIGRATIONS = [
   initial,
   folderProgram,

@@ -11,9 +11,9 @@ import { copySqlite, sqliteDialect } from "./sqlite.ts";
 
 type Value = string | number | null | Uint8Array;
 
-/** An insert is sent once it reaches either. */
+/** An insert is sent once it reaches either limit. */
 const BATCH = { values: 10_000, bytes: 4 * 1024 * 1024 };
-/** Their rows mean something only to the processes that are running. */
+/** Tables that aren't copied, because their rows matter only to running processes. */
 const TRANSIENT = ["replicas", "hints", "fetches", "partial_replies", "partial_steps"];
 /** The rows of `source_state` with the owner's token and the models' keys. On SQLite those are files, which no backup holds. */
 export const SECRET_SETTINGS = "source = 'brain' and key in ('token', 'models')";
@@ -31,7 +31,10 @@ function tablesOf(file: InstanceType<typeof DatabaseSync>): { name: string; colu
     .map((name) => ({ name, columns: names("select name from pragma_table_info(?)", name) }));
 }
 
-/** The store's driver gives a database side files, and a copy of it has none. */
+/**
+ * Creates an empty database with the schema. It is copied from a template, because the store's driver leaves side files
+ * and a copy has none.
+ */
 async function createSqlite(path: string, version: number): Promise<void> {
   const template = `${path}.schema`;
   try {
@@ -64,7 +67,7 @@ export async function copyToSqlite(from: Connection, path: string): Promise<void
   }
 }
 
-/** `take` blocks, so the server sends no faster than rows are taken. */
+/** Streams a query's rows. `take` is synchronous, so the server sends no faster than the rows are consumed. */
 function eachRow(connection: Connection, text: string, take: (row: Value[]) => void): Promise<unknown> {
   const config: pg.QueryArrayConfig = { text, rowMode: "array" };
   return new Promise((resolve, reject) => {
@@ -81,10 +84,16 @@ function eachRow(connection: Connection, text: string, take: (row: Value[]) => v
   });
 }
 
-/** An iterator doesn't keep its statement alive, and the process crashes if that is collected first. */
+/**
+ * Keeps statements alive while they are iterated. An iterator doesn't, and the process crashes if its statement is
+ * garbage collected.
+ */
 const beingRead = new Set<unknown>();
 
-/** Replaces every row, as part of the open transaction. Both must have the same schema version. Returns the number of rows. */
+/**
+ * Replaces every row, as part of the open transaction. Both databases must have the same schema version. Returns the
+ * number of rows.
+ */
 export async function copyToPostgres(path: string, to: Connection): Promise<number> {
   const file = new DatabaseSync(path, { readOnly: true });
   try {

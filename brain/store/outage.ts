@@ -4,7 +4,9 @@ export const DISK_FULL = "The database's disk is full.";
 const READ_ONLY = "The database is read-only.";
 
 const NETWORK = /^(ECONNREFUSED|ECONNRESET|EPIPE|ETIMEDOUT|EHOSTUNREACH|ENETUNREACH|ENOTFOUND|EAI_AGAIN)$/;
-/** PostgreSQL's classes for a lost connection, a lack of resources and a shutdown; an idle transaction that was cut. */
+/**
+ * PostgreSQL's codes for a lost connection, a lack of resources, a shutdown, and an idle transaction that timed out.
+ */
 const SERVER = /^(08...|53...|57P0.|25P03)$/;
 const DRIVER = /^(Connection terminated|timeout expired|Query read timeout|Client .* not queryable)/;
 
@@ -28,8 +30,8 @@ const POSTGRES: Record<string, string> = {
 export class Outage extends Error {}
 
 /**
- * The cause, if an error of the store means that the database can't be used now, and that the same may work later.
- * It names no path or host, because anyone may ask for it.
+ * If a store error means that the database is unavailable for now, returns the cause. The same work may succeed later.
+ * The text names no path or host, because anyone may ask for it.
  */
 export function outageOf(error: unknown): string | undefined {
   if (error instanceof Outage) return error.message;

@@ -6,7 +6,7 @@ import { copyToPostgres, copyToSqlite, SECRET_SETTINGS } from "./move.ts";
 import type { Connection } from "./postgres-connections.ts";
 import { beginAlone, migrateOn, requireNoOthers, schemaVersion, withConnection } from "./postgres-maintenance.ts";
 
-/** One snapshot. Its locks hold up no replica, but only a migration. */
+/** Copies one snapshot of the database. Its locks block migrations, but not the replicas' other work. */
 export function backUpPostgres(url: string, file: string): Promise<void> {
   return withConnection(url, async (connection) => {
     await requireBrain(connection);
@@ -15,7 +15,7 @@ export function backUpPostgres(url: string, file: string): Promise<void> {
       const version = await schemaVersion(connection);
       await copyToSqlite(connection, path);
       await connection.query("commit");
-      // A table that a migration made anew would have looked empty to the snapshot.
+      // A table that a migration recreated meanwhile would have looked empty in the snapshot.
       if ((await schemaVersion(connection)) !== version)
         throw new Problem("The database was upgraded during the backup.", "Run it again.");
     });
@@ -31,7 +31,7 @@ interface Replacement {
   prepare(): Promise<void>;
 }
 
-/** In one transaction. The owner's token and the choice of models stay as they are. */
+/** Replaces the database's contents in one transaction. The owner's token and the choice of models are kept. */
 export function replacePostgres(url: string, { source, aside, prepare }: Replacement): Promise<void> {
   return withConnection(url, async (connection) => {
     try {
@@ -77,7 +77,7 @@ async function emptyStepQueue(connection: Connection): Promise<void> {
   if (rows[0].queue) await connection.query("delete from dbos.workflow_status");
 }
 
-/** In one transaction, into a database that holds no brain. Returns the number of rows. */
+/** Copies a SQLite file, in one transaction, into a database that holds no brain. Returns the number of rows. */
 export function moveToPostgres(source: string, url: string): Promise<number> {
   return withConnection(url, async (connection) => {
     await beginAlone(connection);

@@ -22,7 +22,7 @@ export async function checkPostgres(url: string): Promise<void> {
   async function open() {
     const connection = new Connection({ ...connectionTo(url), query_timeout: TIMEOUT_MS });
     connections.push(connection);
-    // The query that is under way fails too.
+    // The error event can be ignored, because the running query fails too.
     await connection.on("error", () => {}).connect();
     return connection;
   }
@@ -40,7 +40,10 @@ export async function checkPostgres(url: string): Promise<void> {
   }
 }
 
-/** Only where the full check would pass, so that the advice always works. Channel binding proves the server by itself. */
+/**
+ * Warns only if `verify-full` would pass, so that the advice always works. Channel binding needs no warning, because it
+ * authenticates the server by itself.
+ */
 function warnOfSkippedCheck({ connection: { stream }, host }: Connection, url: string): void {
   const { skipsNameCheck, requiresChannelBinding } = serverAt(url);
   if (!skipsNameCheck || requiresChannelBinding || !(stream instanceof TLSSocket)) return;

@@ -26,7 +26,10 @@ export function connectionTo(url: string): ServerConfig {
   };
 }
 
-/** After a server has vanished without a word, its connections would be waited on for a quarter of an hour. */
+/**
+ * Destroys all connections. If a server vanishes without closing them, they would otherwise hang for a quarter of an
+ * hour.
+ */
 export function cutConnections(): void {
   for (const socket of sockets) socket.destroy();
 }
@@ -60,8 +63,8 @@ export class Connection extends pg.Client {
 }
 
 /**
- * After losing a connection, the pool connects again when next asked. Only connecting has a time limit. A caller waits
- * for a free connection for as long as it takes, because a busy pool is no outage.
+ * Creates a pool, which reconnects on demand after losing a connection. Only connecting has a timeout. A caller waits
+ * for a free connection indefinitely, because a busy pool is not an outage.
  */
 export function poolTo(url: string, session: Session, config: pg.PoolConfig): pg.Pool {
   const server = connectionTo(url);
@@ -85,8 +88,8 @@ export function poolTo(url: string, session: Session, config: pg.PoolConfig): pg
 }
 
 /**
- * Lends a pool's connections in turn. When connecting fails, all who wait fail together, or each would sit out the time
- * limit after the one before. The line is bounded by its callers: requests, links, sessions and pumps.
+ * Lends a pool's connections in request order. If connecting fails, all waiting callers fail together. Otherwise each
+ * would wait for the timeout in turn. The queue is bounded by its callers: requests, links, sessions and pumps.
  */
 export function inTurn(pool: pg.Pool): PostgresPool {
   const waiting = new Set<{ resolve(client: pg.PoolClient): void; reject(error: unknown): void }>();

@@ -16,7 +16,7 @@ export async function withConnection<T>(url: string, work: (connection: Connecti
   await checkPostgres(url);
   const connection = new Connection(connectionTo(url));
   try {
-    // The query that is under way fails too.
+    // The error event can be ignored, because the running query fails too.
     await connection.on("error", () => {}).connect();
     // With row security off, a policy that would hide rows gives an error instead.
     await connection.setUp({ lock_timeout: LOCK_TIMEOUT_MS, row_security: "off" });
@@ -52,7 +52,10 @@ export async function requireNoOthers(connection: Connection): Promise<void> {
   }
 }
 
-/** Begins a transaction, if nothing else of Farhand uses the database. Whatever starts meanwhile waits for its end. */
+/**
+ * Begins a transaction, or throws if another Farhand process uses the database. A process that starts meanwhile waits
+ * for the transaction to end.
+ */
 export async function beginAlone(connection: Connection): Promise<void> {
   await requireNoOthers(connection);
   await connection.query("begin");

@@ -2,7 +2,10 @@
 import { unescape as percentDecode } from "node:querystring";
 import type pg from "pg";
 
-/** The password may hold any character unescaped. The lookahead keeps an @ in the query from passing for its end. */
+/**
+ * The password may contain any character unescaped. The lookahead keeps an @ in the query string from being read as the
+ * end of the password.
+ */
 const CREDENTIALS =
   /^(\w+:\/\/)(?![^:@/?]*(?::\d+)?(?:\/[^@?]*)?\?\w+=)([^:/?]*)(?::(.*?))?@(?=[^@/?#]*(?:\/[^@?#]*)?(?:\?\w+=|\??$))/s;
 const VARIABLES = { sslmode: "PGSSLMODE", sslrootcert: "PGSSLROOTCERT", channel_binding: "PGCHANNELBINDING" };
@@ -20,7 +23,7 @@ export function serverAt(url: string, env = process.env): ServerConfig {
     .replace(CREDENTIALS, (_, scheme, user, password) => `${scheme}${escaped(user)}:${escaped(password)}@`)
     .split("?");
   const query = new URLSearchParams(rest.join("?"));
-  // It is part of the URL, so it outranks PGSSLMODE. Unlike libpq, pg checks the certificate in full for it.
+  // `ssl=true` is part of the URL, so it outranks PGSSLMODE. For it, pg checks the certificate in full, unlike libpq.
   if (["true", "1"].includes(query.get("ssl") ?? "") && !query.has("sslmode")) query.set("sslmode", "verify-full");
   for (const [name, variable] of Object.entries(VARIABLES))
     if (env[variable] && !query.has(name)) query.set(name, env[variable]);
@@ -34,13 +37,13 @@ export function serverAt(url: string, env = process.env): ServerConfig {
   };
 }
 
-/** Left to itself, pg takes every mode but `disable` for `verify-full`. */
+/** Makes pg treat `sslmode` as libpq does. By default, pg treats every mode except `disable` as `verify-full`. */
 function translateTls(query: URLSearchParams): void {
   if (query.get("sslrootcert") === "system") {
     query.delete("sslrootcert");
     query.set("sslmode", "verify-full");
   }
-  // Any CA vouches for anyone's server, so without a CA of one's own the name must be checked too.
+  // A public CA signs certificates for anyone's server, so without `sslrootcert` the name must be checked too.
   if (query.get("sslmode") === "verify-ca" && !query.has("sslrootcert")) query.set("sslmode", "verify-full");
   // pg never falls back to plain text. For `prefer` it would also ignore sslrootcert.
   if (["allow", "prefer"].includes(query.get("sslmode") ?? "")) query.set("sslmode", "require");

@@ -8,17 +8,19 @@ import { checkPostgres } from "./postgres-check.ts";
 import { inTurn, poolTo } from "./postgres-connections.ts";
 import { spellingCompiler } from "./spelling.ts";
 
-/** docs/replicas.md gives the sum, for those who size a pooler. */
+/** docs/replicas.md gives the total, for people who size a pooler. Keep the two in step. */
 const CONNECTIONS = { transactions: 4, reads: 3 };
 const QUERY_TIMEOUT_MS = 30_000;
 const SESSION = {
-  // A process that is suspended in a transaction loses it, and with it its locks.
+  // If a process is suspended in a transaction, the server ends the transaction and frees its locks.
   idle_in_transaction_session_timeout: 5000,
   // At a stricter level, a transaction wouldn't see what was committed while it waited for its lock.
   default_transaction_isolation: "read committed",
-  // A prepared statement keeps its plan until its tables are next analyzed. One made while they were small must fit them later.
+  // A prepared statement keeps its plan until its tables are next analyzed. A plan made while they were small must
+  // still work once they have grown.
   enable_seqscan: "off",
-  // A statement that has no index to use looks so costly then that it would be compiled at every run.
+  // With sequential scans off, a statement without a usable index looks so costly that JIT would compile it at every
+  // run.
   jit: "off",
 };
 const GUEST_LOCK_TIMEOUT_MS = 8000;
@@ -27,7 +29,10 @@ const MAX_PREPARED = 500;
 /** What a prepared statement fails with once a newer replica has changed its table. */
 const STALE_PLAN = "0A000";
 
-/** Prepares each statement once. A connection whose query has timed out is ended, or its transaction would stay open. */
+/**
+ * Prepares each statement once. Ends a connection whose query has timed out, because its transaction would otherwise
+ * stay open.
+ */
 function takeOverQueries(client: pg.Client): void {
   const [query, names] = [client.query.bind(client), new Map<string, string>()];
   Object.assign(client, {
@@ -60,7 +65,7 @@ class Postgres extends PostgresDialect {
   }
 }
 
-/** Transactions and lone statements have a pool each, so that no read waits for a lock. */
+/** Transactions and single statements use separate pools, so that no read waits for a lock. */
 export async function postgresDialects(
   url: string,
   isGuest = false,
@@ -90,7 +95,7 @@ export async function postgresDialects(
   }
   return {
     transactions: dialectOf(isGuest ? 1 : CONNECTIONS.transactions),
-    // What is written outside a transaction needn't outlast a crash of the server.
+    // Writes outside a transaction needn't survive a crash of the server.
     reads: dialectOf(isGuest ? 1 : CONNECTIONS.reads, { synchronous_commit: "off" }),
   };
 }

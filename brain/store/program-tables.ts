@@ -1,6 +1,6 @@
 import type { Generated } from "kysely";
 
-/** Programs that are running. Their rows go when they end, and the session's log keeps the record. */
+/** Tables for running programs. A program's rows are deleted when it ends, and the session's log keeps the record. */
 export interface ProgramTables {
   programs: {
     id: string;
@@ -8,12 +8,12 @@ export interface ProgramTables {
     /** The Worker's call that began it. */
     replySeq: number;
     callIndex: number;
-    /** A write or edit that must go through before it starts. */
+    /** A write or edit job that must succeed before the program starts. */
     waitsFor: string | null;
-    /** How many inputs it has, and how many of them it has been run on. */
+    /** How many inputs the program has, and how many of them it has been run on. */
     inputs: Generated<number>;
     seen: Generated<number>;
-    /** How many calls it had made by then, and their hash. */
+    /** How many calls the program had made after `seen` inputs, and the hash of those calls. */
     calls: Generated<number>;
     digest: Generated<string>;
     /** When its next timer is due. */

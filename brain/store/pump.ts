@@ -14,13 +14,16 @@ interface PumpOptions {
   /** For the log. */
   name: string;
   hint?: Hint;
-  /** For work that falls due with time, and for another try after a failure. */
+  /** Runs the work at this interval too, for items that become due with time and to retry after a failure. */
   everyMs?: number;
   /** Does what the rows say is due. */
   work(): Promise<unknown>;
 }
 
-/** Runs `work` now, at every hint and at every interval, never twice at once. Hints during a run make one more. */
+/**
+ * Runs `work` now, at every hint and at every interval, never twice at once. Hints that arrive during a run cause one
+ * more run.
+ */
 export function startPump(store: Store, { name, hint, everyMs, work }: PumpOptions): Pump {
   let running: Promise<void> | undefined;
   let wanted = false;
@@ -29,7 +32,7 @@ export function startPump(store: Store, { name, hint, everyMs, work }: PumpOptio
 
   async function drain() {
     while (wanted && !stopped) {
-      // SQLite answers without yielding, so sockets get their turn here.
+      // SQLite answers without yielding. Yield here, so that sockets are served.
       await new Promise(setImmediate);
       wanted = false;
       try {
@@ -70,11 +73,11 @@ interface SideBySideOptions<Item> extends Pick<PumpOptions, "name" | "hint"> {
   work(item: Item, signal: AbortSignal): Promise<void>;
 }
 
-/** A pump for items that each take their own time, so that a slow one holds up no other. */
+/** A pump that works on up to `atOnce` items concurrently, so that a slow item doesn't hold up the others. */
 export function startSideBySide<Item extends { id: string }>(store: Store, options: SideBySideOptions<Item>): Pump {
   const { name, hint, atOnce, due, work } = options;
   const running = new Map<string, { halt: AbortController; finished: Promise<unknown> }>();
-  /** When each due item last failed. These go last, or a few that always fail would take every place. */
+  /** When each due item last failed. Failed items go last, so that a few that always fail can't take every slot. */
   let failedAt = new Map<string, number>();
   const pump = startPump(store, {
     name,

@@ -1,7 +1,7 @@
 import type { Generated } from "kysely";
 
 export interface PushTables {
-  /** A browser that takes Web Push. The row goes when its sign-in does. */
+  /** A browser that accepts Web Push. The row is deleted with its sign-in. */
   pushSubscriptions: {
     /** The hash of its sign-in. */
     browser: string;
@@ -25,7 +25,7 @@ export interface PushTables {
     view: string;
     createdAt: number;
     attempts: number;
-    /** Null once it has been sent, seen in the dashboard or given up. */
+    /** Null once the notification has been sent, seen in the dashboard or abandoned. */
     dueAt: number | null;
   };
 }

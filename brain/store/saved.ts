@@ -1,6 +1,6 @@
 /**
- * The little that a source, the Watchdog or the brain itself must remember across restarts, such as how far it has read.
- * A key with a space in it names one of many things, and is forgotten with the logs of its time.
+ * Small values that a source, the Watchdog or the brain must remember across restarts, such as how far it has read. A
+ * key that contains a space names one of many items, and is pruned when logs of the same age are.
  */
 import type { Db, Tx } from "./store.ts";
 

@@ -8,7 +8,10 @@ import type { Tables } from "./tables.ts";
 
 const MAX_REMEMBERED = 1000;
 
-/** Returns the cause if the work failed. Both databases take a savepoint's name to mean the innermost, so these nest. */
+/**
+ * Returns the cause if the work failed. Calls can nest, because in both databases a savepoint's name refers to the
+ * innermost one.
+ */
 export async function undoneOnFailure(db: Kysely<Tables>, work: () => Promise<unknown>): Promise<string | undefined> {
   await sql`savepoint item`.execute(db);
   let failure: string | undefined;
@@ -23,7 +26,7 @@ export async function undoneOnFailure(db: Kysely<Tables>, work: () => Promise<un
   return failure;
 }
 
-/** A pump tries a failed item again every second, and one line about it is enough. */
+/** Logs each distinct failure once, because a pump retries a failed item every second. */
 export function failureLog(): (what: string, cause: string) => void {
   const logged = new Set<string>();
   return (what, cause) => {

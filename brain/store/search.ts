@@ -3,7 +3,7 @@ import { type Expression, type SqlBool, sql } from "kysely";
 const MAX_WORDS = 12;
 const SNIPPET_REACH = 100;
 
-/** Whether each word stands somewhere in the columns, as plain text. SQLite ignores the case of ASCII letters only. */
+/** Whether each word occurs somewhere in the columns, as plain text. SQLite ignores the case of ASCII letters only. */
 export function containsAll(columns: string[], words: string[]): Expression<SqlBool> {
   const text = sql`lower(${sql.join(
     columns.map((column) => sql`coalesce(${sql.ref(column)}, '')`),

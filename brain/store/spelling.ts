@@ -1,6 +1,6 @@
 /**
- * How names and text are spelled in the database. Both are settled while a query is compiled: plugins that rewrite
- * queries copy each one whole, which took as long as all of the brain's own code.
+ * Converts names and text to their form in the database, while a query is compiled. A plugin isn't used for this,
+ * because plugins copy each query whole. That took as much time as all of the brain's own code.
  */
 import {
   CamelCasePlugin,
@@ -10,7 +10,7 @@ import {
   type QueryCompiler,
 } from "kysely";
 
-/** The names are the schema's own, so there are few. */
+/** Memoizes `spell`. The cache stays small, because all names come from the schema. */
 function remembering(spell: (name: string) => string) {
   const spelled = new Map<string, string>();
   return (name: string) => spelled.get(name) ?? spelled.set(name, spell(name)).get(name) ?? name;
@@ -24,7 +24,9 @@ export function spellingCompiler(Base: new () => DefaultQueryCompiler): QueryCom
       super.compileUnwrappedIdentifier({ ...node, name: snakeCase(node.name) });
     }
 
-    /** SQLite cuts text at a NUL and PostgreSQL refuses it. What must keep its NULs is stored as bytes or JSON. */
+    /**
+     * SQLite cuts text at a NUL, and PostgreSQL refuses it. Data that must keep its NULs is stored as bytes or JSON.
+     */
     protected override addParameter(value: unknown): void {
       super.addParameter(typeof value === "string" ? value.replaceAll("\0", "\ufffd") : value);
     }

@@ -5,7 +5,7 @@ import { Outage } from "./outage.ts";
 import { spellingCompiler } from "./spelling.ts";
 
 const BUSY_TIMEOUT_MS = 5000;
-/** Waiting blocks the whole process, and a suspended brain may hold the lock for ever. */
+/** A guest waits less, because waiting blocks its whole process and a suspended brain may hold the lock for ever. */
 const GUEST_BUSY_TIMEOUT_MS = 2000;
 const MAX_CACHED_STATEMENTS = 500;
 
@@ -34,7 +34,7 @@ export function sqliteDialect(path: string, isGuest = false): Dialect {
   const opened = identityOf(file);
 
   function prepare(sql: string): SqliteStatement {
-    // A deferred transaction that reads and then writes fails, not waits, if another process wrote in between.
+    // A deferred transaction that reads and then writes fails instead of waiting, if another process wrote in between.
     const statement = database.prepare(sql === "begin" ? "begin immediate" : sql);
     return {
       reader: statement.columns().length > 0,
@@ -47,7 +47,8 @@ export function sqliteDialect(path: string, isGuest = false): Dialect {
   return new Sqlite({
     database: {
       close() {
-        // Prepared statements put off the real close, and with it the checkpoint that makes the main file whole.
+        // Prepared statements delay the real close, and with it the checkpoint that completes the main file. So
+        // checkpoint now.
         if (!isGuest) database.exec("pragma wal_checkpoint(truncate)");
         database.close();
       },
@@ -75,7 +76,7 @@ export function copySqlite(from: string, to: string): void {
     try {
       database.prepare("vacuum into ?").run(to);
     } catch (error) {
-      // Part of a copy must not pass for a backup.
+      // Remove the partial copy, so that nobody mistakes it for a backup.
       rmSync(to);
       throw error;
     }

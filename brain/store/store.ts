@@ -18,26 +18,29 @@ export type Db = Kysely<Tables>;
 export interface Tx {
   db: Db;
   now: number;
-  /** Sent once the transaction has committed. */
+  /** Queues a hint, which is sent once the transaction has committed. */
   hint(hint: Hint): void;
   /** Adds to the live feed, as part of the transaction. */
   publish(item: FeedItem): void;
   /** In a machine's transaction this throws, and all its work is then done again in an exclusive one. */
   requireExclusive(): void;
   /**
-   * For one of many items that share the transaction. If `work` throws, its changes alone are undone, the cause is logged
-   * as "Can't `what`", and the result is false. An outage still fails the whole transaction.
+   * Runs one of many items that share the transaction. If `work` throws, only its own changes are undone, the cause is
+   * logged as "Can't `what`", and the result is false. An outage still fails the whole transaction.
    */
   attempt(what: string, work: () => Promise<unknown>): Promise<boolean>;
 }
 
 export interface Store {
-  /** For reading outside a transaction. Inside one, on SQLite, it would wait for that transaction for ever. */
+  /**
+   * For reads outside a transaction. Don't use it inside one: on SQLite it would wait for that transaction for ever.
+   */
   db: Db;
   now(): number;
   /**
-   * An exclusive transaction: no other runs beside it, in any process. It is on disk when it resolves. An `unsynced` one gets
-   * there with the next, so only a crash of the database's computer or server can lose it.
+   * Runs an exclusive transaction: no other runs at the same time, in any process. It is on disk when it resolves. An
+   * `unsynced` one reaches the disk with the next synced one, so only a crash of the database's computer or server can
+   * lose it.
    */
   transact<T>(work: (tx: Tx) => Promise<T>, how?: "unsynced"): Promise<T>;
   /**
@@ -46,8 +49,9 @@ export interface Store {
    */
   transactOn<T>(machineId: string, work: (tx: Tx) => Promise<T>, how?: "unsynced"): Promise<T>;
   /**
-   * For a pump, which mostly finds nothing due. On PostgreSQL `work` first runs with no lock, up to its first write, and
-   * only then in a transaction. So it must change nothing but rows, and select what is due before it updates.
+   * For a pump, which usually finds nothing due. On PostgreSQL, `work` first runs without a lock, and runs again in a
+   * transaction only if it tries to write. So it must change nothing but rows, and must select what is due before it
+   * updates.
    */
   transactIfDue(work: (tx: Tx) => Promise<unknown>): Promise<void>;
   /** Runs one statement that needs no lock and no transaction, and is `unsynced`. */
@@ -59,7 +63,9 @@ export interface Store {
   close(): Promise<void>;
 }
 
-/** A guest works beside the brain. It makes and migrates nothing, and never waits long. */
+/**
+ * A guest is another process that opens the brain's database. It never creates or migrates it, and never waits long.
+ */
 export type Location = ({ engine: "sqlite"; path: string } | { engine: "postgres"; url: string }) & {
   isGuest?: boolean;
 };
@@ -113,7 +119,7 @@ export async function openStore(location: Location, now: () => number = Date.now
           const [hintsBefore, publishedBefore] = [given.size, published.length];
           const failure = await undoneOnFailure(transaction, work);
           if (failure === undefined) return true;
-          // A hint would start the pump again at once, to meet the same failure.
+          // Drop the item's hints. They would restart the pump at once, and it would fail in the same way.
           for (const hint of [...given].slice(hintsBefore)) given.delete(hint);
           published.length = publishedBefore;
           logOnce(what, failure);
@@ -121,7 +127,7 @@ export async function openStore(location: Location, now: () => number = Date.now
         },
       };
       const value = await work(tx);
-      // The work may have caught that error.
+      // `work` may have caught the NeedsExclusive error, so throw it again.
       if (needsExclusive) requireExclusive();
       await appendToFeed(transaction, published, tx.now);
       if (published.length > 0) given.add("feed");
@@ -152,7 +158,7 @@ export async function openStore(location: Location, now: () => number = Date.now
       );
     },
     async transactIfDue(work) {
-      // SQLite's one connection is taken either way, and its lock costs nothing.
+      // On SQLite a dry run gains nothing: it needs the one connection too, and the lock is free.
       if (isSqlite || (await wouldWrite(db, now(), work))) await store.transact(work);
     },
     writeAlone: (statement) => (isSqlite ? withoutSync(statement) : statement(db)),
@@ -184,7 +190,9 @@ function wouldWrite(db: Db, now: number, work: (tx: Tx) => Promise<unknown>): Pr
   );
 }
 
-/** For a log that is collected. At a terminal these would drown the rest. */
+/**
+ * Logs a change of state, for collected logs. It isn't called at a terminal, where these lines would drown the rest.
+ */
 function logChange(item: FeedItem): void {
   if (item.type === "task") log.info("A task changed", { task: item.id, state: item.state });
   if (item.type === "job" && item.state !== "queued" && item.kind === "command")
@@ -196,7 +204,7 @@ function logChange(item: FeedItem): void {
     });
 }
 
-/** Gives the hints that guests have left. */
+/** Emits the hints that guest processes have left in the database. */
 export async function takeHints(store: Store): Promise<void> {
   if (!(await store.db.selectFrom("hints").select("hint").limit(1).executeTakeFirst())) return;
   await store.transact(async (tx) => {

@@ -40,12 +40,12 @@ export type JobKind =
   | "folderWork"
   | "attach"
   | "adopted";
-/** Where a task is asked to work, and what its folder turns out to be. A plain one is the owner's, in no repository. */
+/** Where a task is asked to work. */
 export type Place = "own" | "in_place" | "scratch";
 export type Chore = "prepare" | "setup" | "seal" | "apply" | "undo" | "remove";
 /**
- * Direct: the owner's CLI and API. Token: an outsider's use of them. A letter is complete, as on GitHub.
- * A mute thread's posts go to the main one.
+ * How a thread is written to. `direct` is the owner's CLI and API, and `token` is an outsider's use of them. A `letter`
+ * is a self-contained post, as on GitHub. A `mute` thread's posts go to the main thread.
  */
 export type Style = "direct" | "token" | "chat" | "letter" | "mute";
 export type TokenScope = (typeof TOKEN_SCOPES)[number];
@@ -54,7 +54,7 @@ export type Outcome = (typeof OUTCOMES)[number];
 type Flag = 0 | 1;
 
 export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTables {
-  /** Left by a guest, for the brain. */
+  /** Hints that a guest process has left for the brain. */
   hints: { hint: string };
   /** A request for a job's output or a scope's port, to the replica that holds a link. `chunk` is the OutputChunk or PortReply that answers it. */
   fetches: {
@@ -76,7 +76,10 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
 
   authority: { id: 1; keyPem: string; certificatePem: string };
   tokens: { name: string; hash: string; scope: Generated<TokenScope>; createdAt: number; usedAt: number | null };
-  /** A link that signs a browser in, or the cookie that it was traded for. `token` is the named one that made it. */
+  /**
+   * A link that signs a browser in, or the cookie that it was exchanged for. `token` is the named token that created
+   * it.
+   */
   signIns: {
     hash: string;
     kind: "link" | "cookie";
@@ -88,7 +91,7 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     usedAt: number | null;
     expiresAt: number;
   };
-  /** A machine trusts one only once the owner has typed its code there. */
+  /** A machine trusts a passkey only once the owner has typed its code there. */
   passkeys: PublicPasskey & { code: string; name: string; createdAt: number };
   invites: { secretHash: string; expiresAt: number; usedAt: number | null };
   projects: {
@@ -105,13 +108,13 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     name: string;
     pairedAt: number;
     revokedAt: number | null;
-    /** The link that speaks for the machine. Null while it is offline. */
+    /** The machine's current link. Null while it is offline. */
     linkId: string | null;
     /** Its daemon lacks the folder program that this brain needs. */
     needsUpgrade: Generated<Flag>;
     /** Its daemon starts no jobs until it is resumed. */
     isPaused: Generated<Flag>;
-    /** What is wrong with its policy file. While there is something, its jobs wait. */
+    /** What is wrong with the machine's policy file. Its jobs wait while this is set. */
     policyProblem: string | null;
     /** When it last came online or went offline. */
     presenceAt: number;
@@ -125,14 +128,14 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     machineId: string;
     scope: string;
     kind: JobKind;
-    /** It tends a task's folder, and no model asked for it. */
+    /** The job manages a task's folder, and no model asked for it. The code calls such a job a chore. */
     isChore: Generated<Flag>;
     summary: string;
-    /** The Job message without its ticket. Null for an adopted job, and for an ended one but a command. */
+    /** The Job message without its ticket. Null for an adopted job. Cleared when a job ends, unless it is a command. */
     spec: Uint8Array | null;
     state: JobState;
     createdAt: number;
-    /** The job that must get out of the way before this one is offered. */
+    /** This job isn't offered until that one has ended or, if it is a command, started. */
     waitsFor: string | null;
     /** It keeps its place among the jobs, but isn't offered until code has finished its spec. */
     isDraft: Generated<Flag>;
@@ -146,18 +149,18 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     exitCode: number | null;
     reason: string | null;
     outputSize: Generated<number>;
-    /** When that last grew. */
+    /** When the output last grew. */
     outputAt: number | null;
-    /** It has printed what it was to be watched for. */
+    /** The job has printed the text that it was being watched for, which the code calls its cue. */
     cued: Generated<Flag>;
     outputHead: Uint8Array | null;
     outputTail: Uint8Array | null;
   };
   approvals: {
-    /** The machine's own. */
+    /** The id that the machine gave the approval. */
     id: string;
     machineId: string;
-    /** After a restore, the job may be adopted only later. */
+    /** The job may have no row yet: after a restore, it may be adopted only later. */
     jobId: string;
     kind: "job" | "host";
     /** A JSON list. */
@@ -171,7 +174,7 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     /** The signature of `decision`, as JSON. */
     signature: string | null;
     askedAt: number;
-    /** The owner's answer, if it was given here. */
+    /** The owner's answer, if it was given through the brain. */
     decision: Decision | null;
     /** The link that has been sent that answer. */
     sentOn: string | null;
@@ -189,27 +192,33 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     readSeq: Generated<number>;
     /** The last waking event. A step is due while this is past `readSeq`. */
     wokenSeq: Generated<number>;
-    /** Steps committed. A step commits only if this is as it found it. */
+    /** The number of committed steps. A step commits only if this hasn't changed since the step began. */
     steps: Generated<number>;
-    /** Failed steps in a row, and those of them that were paid for or were this session's alone. */
+    /**
+     * `failures` counts failed steps in a row. `strikes` counts those that were paid for, or that affected only this
+     * session.
+     */
     failures: Generated<number>;
     strikes: Generated<number>;
-    /** Grows with each turn in a row that only woke the session again. */
+    /** A score that grows with each consecutive turn in which the session only woke itself. See loop/giving-up.ts. */
     drift: Generated<number>;
-    /** What it is waiting out until `retryAt`, or why it was paused. Null while it only gathers results. */
+    /**
+     * The key of the problem that holds the session up until `retryAt`, or that paused it. Null if it is only waiting
+     * to collect results.
+     */
     trouble: string | null;
     retryAt: Generated<number>;
     /** Its window is the events after this one. */
     windowAfter: Generated<number>;
-    /** The events up to this one are past retention, and gone. */
+    /** Retention has deleted the events up to this one. */
     prunedSeq: Generated<number>;
-    /** In tokens, as learnt from a request that was too long. */
+    /** A limit on the context, in tokens, learnt from a request that was too long. */
     contextCap: number | null;
     /** It has been given an outsider's text. */
     tainted: Generated<Flag>;
-    /** In place of its role's. */
+    /** A model to use instead of the role's. */
     model: string | null;
-    /** For a shared Router: whose threads it serves, and which of them if several Routers split those. */
+    /** For a shared Router: whose threads it serves, and which part of them if several Routers split the audience. */
     audience: string | null;
     part: string | null;
     forkOf: string | null;
@@ -231,10 +240,10 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     input: number;
     cached: number;
     output: number;
-    /** The provider didn't give the tokens. */
+    /** The token counts are estimates, because the provider reported none. */
     estimated: Flag;
     cost: number | null;
-    /** The day that it counts on, until its amounts are in `spend`. */
+    /** The day that the call counts towards. Null once its amounts have been added to `spend`. */
     openDay: string | null;
   };
   /** Totals of calls. `unpriced` is the tokens of those with no cost. A row with no session is the whole day's. */
@@ -250,14 +259,14 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     text: string;
     author: "owner" | "router" | "worker";
     state: "active" | "proposed";
-    /** Models whose words outsiders read may be shown it. */
+    /** The note may be shown to models whose output outsiders read. */
     isShared: Generated<Flag>;
     createdAt: number;
   };
 
   threads: {
     id: string;
-    /** The source that it came from and is posted to. */
+    /** The source that the thread came from, and that its replies are posted to. */
     source: string;
     style: Style;
     /** Nobody but the owner reads it. */
@@ -288,7 +297,7 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     sender: string;
     trust: Trust;
     text: string;
-    /** As JSON: all that the gate went by. */
+    /** As JSON: all the facts that the gate used to decide. */
     facts: string;
     isAddressed: Flag;
     route: Route;
@@ -314,7 +323,7 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
   /** `step` is a PartialStep as JSON. */
   partialSteps: { taskId: string; step: string; at: number };
   sourceState: { source: string; key: string; value: string; at: number };
-  /** `contents` is what Farhand takes from the files, as JSON. `archive` has the files themselves. */
+  /** `contents` is what Farhand extracts from the plugin's files, as JSON. `archive` holds the files themselves. */
   plugins: {
     id: string;
     name: string;
@@ -342,12 +351,12 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     taskId: string | null;
     /** What the thread is told if the Router tells it nothing. */
     fallback: string | null;
-    /** Words by which a post can be seen to speak of the report: one a line. */
+    /** Words that show that a post is about the report, one per line. */
     marks: string | null;
     answered: Generated<Flag>;
     /** The Router has answered, and has one more turn in case it meant to act as well. */
     lastChance: Generated<Flag>;
-    /** The thread knows that the Router's model is failing. */
+    /** The thread has been told that the Router's model is failing. */
     warned: Generated<Flag>;
     /** Replies that were sent back as too long for a chat. */
     overruns: Generated<number>;
@@ -372,31 +381,37 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     title: string;
     brief: string;
     machineId: string;
-    /** As it was named. */
+    /** The folder as it was named in the request. */
     folder: string;
     /** As JSON. */
     preset: string;
     threadId: string;
     trust: Trust;
-    /** Nobody asked for it. It comes last, has less to work with, and ends without a word unless it is of use. */
+    /**
+     * The task works ahead: nobody asked for it. It starts last, has lower limits, and ends silently unless its result
+     * is useful.
+     */
     isAhead: Flag;
-    /** Its thread must hear how it ends. Not so once it has, if it was reopened by words that weren't to the agent. */
+    /**
+     * The task's thread must be told how it ends. Not set if the thread has been told once, and the task was reopened
+     * by a message that wasn't addressed to the agent.
+     */
     owesWord: Generated<Flag>;
-    /** The Router has more to do with the result than to pass it on. */
+    /** The Router has further work to do with the result, besides passing it on. */
     routerFollows: Generated<Flag>;
     /** As JSON: a final report that waits for the edits of its turn. */
     heldReport: string | null;
     state: TaskState;
-    /** The latest word on it: progress, a question, why it is paused, or its result. */
+    /** The task's latest status text: progress, a question, why it is paused, or its result. */
     note: string | null;
     /** Its Worker's own checklist. */
     plan: string | null;
     /** Model calls since the owner last spoke to it. */
     steps: Generated<number>;
     waitAnnounced: Generated<Flag>;
-    /** The owner knows that it waits for its machine's policy to be corrected. */
+    /** The owner has been told that the task waits for its machine's policy to be corrected. */
     policyTold: Generated<Flag>;
-    /** Jobs and hosts that it was refused since the owner last spoke to it. */
+    /** How many jobs and hosts the task was refused since the owner last spoke to it. */
     allRefusals: Generated<number>;
     /** It waits for the user because of an approval, and not because of a question. */
     awaitsApproval: Generated<Flag>;
@@ -420,10 +435,15 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     servesUntil: number | null;
     /** As JSON: a verdict that waits for the servers of a task in place to end, and for its changes to be listed. */
     dueVerdict: string | null;
-    /** A waiting folder is a checkout that another task holds. A sealed one has had its changes listed. */
+    /**
+     * `waiting` means that another task holds the checkout. `sealed` means that the folder's changes have been listed.
+     */
     state: Generated<"unprepared" | "waiting" | "ready" | "sealed" | "removed">;
     kind: (typeof FOLDER_KINDS)[number] | null;
-    /** On the machine: where jobs start, the top of that checkout, and the top of the owner's. */
+    /**
+     * Paths on the machine. Jobs start in `path`, `top` is the root of that checkout, and `origin` is the root of the
+     * owner's checkout.
+     */
     path: Generated<string>;
     top: Generated<string>;
     origin: Generated<string>;
@@ -431,7 +451,7 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     clone: string | null;
     /** For a folder of the owner's whose jobs write only where its checkpoint reaches: an InPlaceRecord, as JSON. */
     inPlace: string | null;
-    /** What the Worker was told of it, with the project's rules, and in which event. */
+    /** What the Worker was told about the folder, including the project's rules, and the event that told it. */
     notice: string | null;
     noticeSeq: number | null;
     chore: Chore | null;
@@ -440,21 +460,21 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     landOrder: string | null;
     /** How many of the clone's applies and accepts can be undone. */
     landings: Generated<number>;
-    /** How often in a row that job has been interrupted. */
+    /** How many times in a row the job in `jobId` has been interrupted. */
     retries: Generated<number>;
     /** It isn't prepared or listed again before this time. */
     retryAt: Generated<number>;
     /** The owner has been told that it waits for its machine's upgrade. */
     upgradeTold: Generated<Flag>;
-    /** In words. Null if there are none, or they couldn't be listed. */
+    /** A description of the changes. Null if there are none, or if they couldn't be listed. */
     changes: string | null;
-    /** The changes are in the owner's checkout; they are all on a remote. */
+    /** `inCheckout`: the changes are in the owner's checkout. `pushed`: they are all on a remote. */
     inCheckout: Generated<Flag>;
     pushed: Generated<Flag>;
-    /** In words: the files whose uncommitted changes, which were the owner's, the task has taken out. */
+    /** A description of the files in which the task has undone the owner's uncommitted changes. */
     reverted: Generated<string>;
     review: (typeof REVIEWS)[number] | null;
-    /** What the owner was last told of them. */
+    /** What the owner was last told about the changes. */
     outcome: string | null;
     /** That outcome is an accept or apply that a conflict stopped. */
     conflicts: Generated<Flag>;
@@ -468,7 +488,10 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
   };
   /** `name` is null for an image that only the model was shown. */
   files: { id: string; taskId: string; name: string | null; size: number; bytes: Uint8Array; createdAt: number };
-  /** Calls to remote MCP servers that haven't been answered. */
+  /**
+   * Errands that have no answer yet. An errand is a web search or a call to a remote MCP server, which the brain makes
+   * for a Worker.
+   */
   errands: {
     id: string;
     taskId: string;
@@ -486,7 +509,10 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
   taskWaits: {
     taskId: string;
     earlierId: string;
-    /** The earlier one ended badly, and that failed the task once. If only the task is sent back, it starts regardless. */
+    /**
+     * The earlier task ended badly, which has failed this task once. If only this task is sent back, it starts
+     * regardless.
+     */
     isWaived: Generated<Flag>;
     /** The task is to start from the earlier one's changes, if it works on the same checkout. */
     givesChanges: Generated<Flag>;
@@ -499,27 +525,27 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     name: string;
     /** It has yet to reach the machine. */
     isDue: Generated<Flag>;
-    /** How many bytes the machine has once that job is done. */
+    /** How many bytes the machine will have once the job in `jobId` is done. */
     sent: Generated<number>;
     jobId: string | null;
     failures: Generated<number>;
-    /** Where the Worker was told that it is. */
+    /** The path that the Worker was given for the file. */
     path: string | null;
   };
-  /** Jobs whose end a Worker has yet to hear of. */
+  /** Jobs whose end a Worker hasn't been told of yet. */
   awaitedJobs: {
     jobId: string;
     taskId: string;
     replySeq: number;
     callIndex: number;
     background: Flag;
-    /** It moves to the background once it has printed its cue. */
+    /** The job moves to the background once it has printed the text that it is being watched for. */
     awaitsCue: Generated<Flag>;
-    /** As JSON: what is made of its whole output, if that isn't simply shown. */
+    /** As JSON: how the job's whole output is processed, if it isn't simply shown. */
     reader: string | null;
     /** How long after its start a command that is still running raises an event. */
     overdueAfterMs: number | null;
-    /** What that was at first. */
+    /** The first value of `overdueAfterMs`. */
     expectedMs: number | null;
   };
 }

@@ -4,9 +4,9 @@ import type { TimeZoneView } from "../../common/api/usage-views.ts";
 import { readSaved, save } from "./saved.ts";
 import type { Db, Tx } from "./store.ts";
 
-/** What each source last said. */
+/** The time zone that each source last reported. */
 export interface ZoneSources {
-  /** `place` is the variable or the file that has it. */
+  /** `place` is the environment variable or the file that sets the zone. */
   setting?: { zone: string; place: string } | undefined;
   chosen?: string | undefined;
   /** The owner's CLI or browser. */

@@ -5,13 +5,13 @@ export const CONDUCTS = ["progressing", "stuck", "off_course"] as const;
 export interface WatchdogTables {
   incidents: {
     id: string;
-    /** What it is about. At most one with each key is open. */
+    /** Identifies the problem. At most one incident with each key is open. */
     key: string;
     kind: IncidentKind;
     state: (typeof INCIDENT_STATES)[number];
     text: string;
     sessionId: string | null;
-    /** A JSON list of those made. */
+    /** The repairs that were made, as a JSON list. */
     repairs: string;
     /** How bad it was when it opened, or last escalated. */
     measure: number;
@@ -19,7 +19,10 @@ export interface WatchdogTables {
     openedAt: number;
     closedAt: number | null;
   };
-  /** The latest review of a Worker. Steps are its session's: when it was shown, and when its verdict's review was. */
+  /**
+   * The Watchdog's latest review of a Worker. `shownSteps` is the session's step count when the Watchdog was last shown
+   * it. `judgedSteps` is the count at the review that gave `verdict`.
+   */
   judgements: {
     taskId: string;
     shownAt: number;
