@@ -9,7 +9,10 @@ import type { Frame, LinkRef } from "./dispatch.ts";
 import { findJob, publishJob } from "./jobs.ts";
 import { inSigningOrder, requireFitting, signatureFrame } from "./signatures.ts";
 
-/** The brain's copy of what waits for the owner on each machine. The machine holds the approvals and decides. */
+/**
+ * The brain's copy of the approvals that wait for the owner on each machine. The machine holds the originals, and
+ * decides.
+ */
 
 const MAX_NEEDS = 128;
 const MAX_NEED_LENGTH = 300;
@@ -25,7 +28,7 @@ const DECISIONS: Record<Decision, Answer_Decision> = {
 
 export const needsOf = ({ needs }: Pick<Row<"approvals">, "needs">): string[] => JSON.parse(needs);
 
-/** Whether the machine takes the brain's word for the answer, with no passkey's signature. */
+/** Whether the machine accepts an answer from the brain without a passkey's signature. */
 export const takesBrainsWord = ({ relayable, challenge }: Pick<Row<"approvals">, "relayable" | "challenge">) =>
   relayable === 1 && challenge === "";
 
@@ -36,7 +39,9 @@ const termsOf = ({ relayable, challenge, refusal }: WireApproval) => ({
   refusal: refusal.slice(0, MAX_REASON_LENGTH),
 });
 
-/** An approval counts only with a job of its own machine, so one machine can't speak of another's work. */
+/**
+ * Joins each approval only to a job of the same machine, so that one machine can't raise approvals for another's work.
+ */
 export function approvalRows(db: Db) {
   return db
     .selectFrom("approvals")
@@ -49,7 +54,7 @@ export function approvalRows(db: Db) {
 
 export const openApprovals = (db: Db) => approvalRows(db).where("settledAt", "is", null);
 
-/** Makes the rows say what the machine's complete list says. */
+/** Updates the rows to match the machine's complete list of open approvals. */
 export async function mirrorApprovals(tx: Tx, { machineId }: LinkRef, listed: WireApproval[]): Promise<void> {
   if (listed.length > 2 * MAX_OPEN_APPROVALS || !listed.every(isSound)) {
     throw new Rejection("invalid", "its list of approvals is malformed or too long");
@@ -67,7 +72,7 @@ export async function mirrorApprovals(tx: Tx, { machineId }: LinkRef, listed: Wi
       await change.set({ settledAt: tx.now }).execute();
       await publish(tx, row, "settled");
     } else if (termsOf(current).relayable !== row.relayable || current.challenge !== row.challenge) {
-      // An answer that the machine wouldn't take must not lie in wait for a later policy.
+      // Clear the answer. One that the machine won't accept now must not take effect under a later policy.
       await change.set({ ...termsOf(current), decision: null, signature: null, sentOn: null }).execute();
       await hintTask(tx, row.jobId);
     }
@@ -84,7 +89,7 @@ function isSound({ id, jobId, needs, path, challenge }: WireApproval): boolean {
 
 async function add(tx: Tx, machineId: string, listed: WireApproval): Promise<void> {
   const { id, jobId, needs, path } = listed;
-  // It was settled once, and the machine's journal has since been put back from a copy.
+  // A settled approval can come back, if the machine's journal was restored from a copy.
   await tx.db.deleteFrom("approvals").where("id", "=", id).where("machineId", "=", machineId).execute();
   const kind = needs.some(isHostNeed) ? "host" : "job";
   const row = await tx.db
@@ -105,7 +110,7 @@ async function add(tx: Tx, machineId: string, listed: WireApproval): Promise<voi
   if (!row) return;
   await publish(tx, row, "open");
   if (kind === "host") return;
-  // The job's own report follows, but nobody should see the one without the other.
+  // The job's own report follows, but clients should never see the approval without the job's new state.
   const job = await tx.db
     .updateTable("jobs")
     .set({ state: "awaiting_approval" })
@@ -124,13 +129,16 @@ async function publish(tx: Tx, row: Row<"approvals">, state: "open" | "settled")
   tx.hint(`task:${job.scope}`);
 }
 
-/** A task waits for its owner only while an approval has no answer. */
+/** Rechecks the job's task, which waits for its owner only while an approval has no answer. */
 async function hintTask(tx: Tx, jobId: string): Promise<void> {
   const job = await findJob(tx.db, jobId);
   if (job) tx.hint(`task:${job.scope}`);
 }
 
-/** Only the API and the owner's own words in a chat lead here. No tool may: a model must never answer for itself. */
+/**
+ * Only the API and the owner's own chat messages may call this. No tool may, because a model must never approve its own
+ * work.
+ */
 export async function answerApproval(tx: Tx, id: string, decision: Decision, signed?: Signature): Promise<void> {
   const approval = await approvalRows(tx.db)
     .selectAll("approvals")
@@ -163,7 +171,10 @@ export async function answerApproval(tx: Tx, id: string, decision: Decision, sig
   tx.hint(`machine:${machineId}`);
 }
 
-/** The answers that this link hasn't carried. A job that is being withdrawn must not start first, so it gets none. */
+/**
+ * The answers that haven't been sent on this link. A job that is being withdrawn gets none, so that it can't start
+ * first.
+ */
 export async function takeAnswers(tx: Tx, { machineId, linkId }: LinkRef): Promise<Frame[]> {
   const due = await openApprovals(tx.db)
     .select(["approvals.id", "jobId", "decision", "signature"])

@@ -31,7 +31,7 @@ export interface Authority {
   machineIdIn(certificate: X509Certificate): string | undefined;
 }
 
-/** The key lives in the database, so a backup of that is the whole brain. */
+/** The CA's key is stored in the database, so that a backup of the database is a backup of the whole brain. */
 export async function loadAuthority(store: Store): Promise<Authority> {
   const stored = await store.transact(
     async ({ db }) =>
@@ -99,7 +99,7 @@ function parsePublicKey(der: Uint8Array): KeyObject {
     const key = createPublicKey({ key: Buffer.from(der), type: "spki", format: "der" });
     if (key.asymmetricKeyDetails?.namedCurve === "prime256v1") return key;
   } catch {
-    // Bytes that are no key at all get the same answer as the wrong kind of key.
+    // Bytes that aren't a key get the same error as the wrong kind of key.
   }
   throw new Rejection("invalid", "the machine's key is not an ECDSA P-256 key.");
 }

@@ -1,4 +1,4 @@
-/** Serves this release's daemon. It holds nothing of the owner's, and so needs no token. */
+/** Serves this release's daemon. The package contains none of the owner's data, so it needs no token. */
 import { createReadStream } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer, type Server, type ServerResponse } from "node:http";
@@ -16,7 +16,7 @@ const located = (path: string) => new URL(`../../${path}`, import.meta.url);
 
 export const readInstaller = () => readFile(located(INSTALLER));
 
-/** For connections to the link's port, which a machine can reach even where the HTTP port is closed to it. */
+/** Serves the package on the link's port, which a machine can reach even where the HTTP port is closed to it. */
 export function createPackageServer(): Server {
   const server = createServer(({ url = "" }, response) => {
     send(url, response).catch((error) => {

@@ -8,7 +8,10 @@ import type { JobState } from "../store/tables.ts";
 import { endJob, findJob, type Job, publishJob, releaseFollowers } from "./jobs.ts";
 import { markOnline, recordInfo } from "./machines.ts";
 
-/** The brain's half of the job protocol, on rows alone. Frames returned from here are sent only after the commit. */
+/**
+ * The brain's half of the job protocol. It only reads and writes rows. The frames that it returns are sent after the
+ * commit.
+ */
 
 export type Frame = NonNullable<MessageInitShape<typeof BrainFrameSchema>["frame"]>;
 
@@ -57,7 +60,10 @@ export async function attach(tx: Tx, { machineId, linkId, journalId }: LinkRef, 
   return [...unknown];
 }
 
-/** The next offers and cancels that this link hasn't carried, cancels first. So each is sent again on every new link. */
+/**
+ * The next offers and cancels that haven't been sent on this link, cancels first. Each is therefore sent again on every
+ * new link.
+ */
 export async function takeFrames(tx: Tx, { machineId, linkId, journalId }: LinkRef): Promise<Frame[]> {
   const due = await tx.db
     .selectFrom("jobs")

@@ -3,11 +3,11 @@ import { INSTALLER_PATH } from "../../common/daemon-package.ts";
 import type { PublicAddresses } from "./pairing.ts";
 
 /**
- * The line that takes a machine from nothing but Node to a paired service. It asks every address for the installer, and
- * runs the first answer that has the right checksum, so no HTTPS certificate needs to be trusted. It asks through curl
- * too, because Node's own client ignores HTTPS_PROXY.
+ * The command that installs the daemon on a machine that has only Node, and pairs it as a service. It asks every
+ * address for the installer, and runs the first answer that has the right checksum, so no HTTPS certificate needs to be
+ * trusted. It also tries curl, because Node's own client ignores HTTPS_PROXY.
  *
- * sh, zsh and PowerShell must all take it literally, so it holds none of these: " $ ` \ !
+ * sh, zsh and PowerShell must all read the script literally, so it contains none of these: " $ ` \ !
  */
 export function installLine(installer: Uint8Array, invite: string, { addresses, url }: PublicAddresses): string {
   const checksum = createHash("sha256").update(installer).digest("hex");

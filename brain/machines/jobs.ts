@@ -15,15 +15,20 @@ import type { Db, Tx } from "../store/store.ts";
 import type { JobState, Row, Trust } from "../store/tables.ts";
 import { type Machine, markRevoked } from "./machines.ts";
 
-/** A job's life in the brain's rows. Every change is a compare-and-set, and the first end is final. */
+/**
+ * The life cycle of a job in the brain's rows. Every change is a compare-and-set, and the first recorded end is final.
+ */
 
-/** The owner's own commands belong together, as a task's do. */
+/** The owner's own commands share this scope, as a task's commands share the task's. */
 export const DIRECT_SCOPE = "direct";
 export const MAX_TIMEOUT_SECONDS = 30 * 24 * 60 * 60;
 export const MAX_OPEN_JOBS_PER_MACHINE = 1000;
 const MAX_JOB_BYTES = MAX_FRAME_BYTES / 2;
 const UNOFFERED_LIFE_MS = 24 * 60 * 60_000;
-/** A Worker can start a job again, but a program that is cut off halfway is hard to resume. */
+/**
+ * A program's job waits longer for its machine. A Worker can start a job again, but a half-run program is hard to
+ * resume.
+ */
 const PROGRAM_WAIT_MS = 7 * UNOFFERED_LIFE_MS;
 
 export type Job = Row<"jobs">;
@@ -47,10 +52,13 @@ export interface NewJob {
   reach?: Reach | undefined;
   clone?: Pick<Clone, "name" | "original" | "readable">;
   profile?: string | undefined;
-  /** For a job that code wrote: what it is for. */
+  /** For a job that code created: what it is for. */
   summary?: string | undefined;
   isChore?: boolean;
-  /** A person's keys or terminal size. It is stored as a chore, and left out of the feed and the list of jobs. */
+  /**
+   * The job carries a person's keystrokes or terminal size. It is stored with `isChore`, and left out of the feed and
+   * the list of jobs.
+   */
   typed?: boolean;
   /** An open job of the same machine that must first start, if it is a command, or else finish. */
   waitsFor?: string | undefined;
@@ -159,11 +167,13 @@ export function publishJob(tx: Tx, { id, scope, kind, summary, state, exitCode, 
   });
 }
 
-/** Does nothing if the job has ended before. After a write or edit that didn't happen, the jobs behind it don't either. */
+/**
+ * Does nothing if the job has already ended. If a write or edit didn't go through, the jobs that wait for it fail too.
+ */
 export async function endJob(tx: Tx, id: string, end: JobEnd, skipFollowers = false): Promise<void> {
   const job = await tx.db
     .updateTable("jobs")
-    // A command stays on record whole. A file's content needn't.
+    // Keep a command's whole spec on record. Other specs, which may hold a file's content, are dropped.
     .set({ ...end, endedAt: tx.now, spec: sql`case when kind = 'command' then spec end` })
     .where("id", "=", id)
     .where("endedAt", "is", null)
@@ -186,7 +196,7 @@ export async function endJob(tx: Tx, id: string, end: JobEnd, skipFollowers = fa
   }
 }
 
-/** Those that waited for the job now wait for whatever it waited for, if anything. */
+/** The jobs that waited for this job now wait for whatever it waited for, if anything. */
 export async function releaseFollowers(tx: Tx, { id, machineId, waitsFor }: Job): Promise<void> {
   const { numUpdatedRows } = await tx.db
     .updateTable("jobs")
@@ -210,7 +220,7 @@ export async function stopJob(tx: Tx, id: string): Promise<void> {
   tx.hint(`machine:${job.machineId}`);
 }
 
-/** Newest first, so that ending them in this order skips and releases none. */
+/** Newest first, so that ending them in this order neither fails nor releases a job that waits for another. */
 export function openJobs(db: Db) {
   return db.selectFrom("jobs").select(["id", "offeredAt"]).where("endedAt", "is", null).orderBy("createdAt", "desc");
 }
@@ -224,7 +234,10 @@ export const fullMachines = (db: Db) =>
     .groupBy("machineId")
     .having((row) => row.fn.countAll(), ">=", MAX_OPEN_JOBS_PER_MACHINE);
 
-/** Only on a machine that is away. On one that is online, a job waits behind another for as long as that takes. */
+/**
+ * Expires old jobs on offline machines only. On an online machine, a job waits behind another for as long as that
+ * takes.
+ */
 export async function expireUnofferedJobs(tx: Tx): Promise<void> {
   const stale = await openJobs(tx.db)
     .where("machineId", "in", tx.db.selectFrom("machines").select("id").where("linkId", "is", null))
@@ -241,7 +254,7 @@ export async function expireUnofferedJobs(tx: Tx): Promise<void> {
     await endJob(tx, id, { state: "expired", reason: "It waited a day for its machine and never ran." });
 }
 
-/** A revoked machine is never heard again, so this is the one case in which the brain ends an offered job. */
+/** A revoked machine never reports again, so this is the only case in which the brain ends an offered job. */
 export async function revokeMachine(tx: Tx, machine: Machine): Promise<void> {
   await markRevoked(tx, machine);
   for (const { id, offeredAt } of await openJobs(tx.db).where("machineId", "=", machine.id).execute()) {
@@ -270,7 +283,7 @@ export async function withdrawOpenJobs(tx: Tx, neverLinked: string[] = []): Prom
     }))
     .where("endedAt", "is", null)
     .executeTakeFirst();
-  // Such a machine has had no journal to lose.
+  // A machine that has never had a link has had no journal to lose.
   for (const id of neverLinked)
     await tx.db.updateTable("jobs").set({ journalId: null }).where("machineId", "=", id).execute();
   return Number(numUpdatedRows);

@@ -37,14 +37,14 @@ class OptionalClientCertificate extends ServerCredentials {
   }
 }
 
-/** What grpc-js has no settings for. */
+/** Adjusts the HTTP/2 servers inside grpc-js, which has no settings for these things. */
 function adjustHttp2(server: Server): void {
   const packages = createPackageServer();
   const inner: Map<Http2SecureServer, unknown> | undefined = Reflect.get(server, "http2Servers");
   for (const http2 of inner?.keys() ?? []) {
     // A client that doesn't ask for HTTP/2 has come for the daemon's package.
     http2.on("unknownProtocol", (socket) => packages.emit("connection", socket));
-    // With HTTP/2's own 64 KiB, a machine and the brain would take turns over output.
+    // With HTTP/2's default window of 64 KiB, a machine that sends output would keep waiting for the brain.
     http2.updateSettings({ initialWindowSize: WINDOW_BYTES, maxFrameSize: WINDOW_BYTES });
     http2.on("session", (session) => session.setLocalWindowSize(WINDOW_BYTES));
   }
@@ -103,7 +103,7 @@ export async function createLinkServer(context: LinkContext): Promise<LinkServer
     "grpc.max_receive_message_length": MAX_FRAME_BYTES,
     "grpc.enable_channelz": 0,
     "grpc.max_concurrent_streams": MAX_CALLS_PER_CONNECTION,
-    // These two close the sockets of links that have ended. Whether a link is alive is for heartbeats to say.
+    // These two only close the sockets of links that have ended. Heartbeats decide whether a link is alive.
     "grpc.max_connection_idle_ms": heartbeatMs * 3,
     "grpc.keepalive_time_ms": heartbeatMs * 6,
   });

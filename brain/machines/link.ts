@@ -28,23 +28,23 @@ import { type Listener, ReportQueue } from "./report-queue.ts";
 
 export type LinkCall = ServerDuplexStream<DaemonFrame, MessageInitShape<typeof BrainFrameSchema>>;
 
-/** A replica's time among the others. Its links and steps end with it. */
+/** One period of a replica's membership, from joining until leaving. The replica's links and steps end with it. */
 export interface Term {
   id: string;
   ended: AbortSignal;
 }
 
 export interface LinkContext extends Pick<Listener, "tellWorker"> {
-  /** Nothing while this replica is out of touch with the database. */
+  /** The replica's current membership. Undefined while it is out of touch with the database. */
   term(): Term | undefined;
   store: Store;
   authority: Authority;
   heartbeatMs: number;
-  /** By machine id, for as long as its link is up. */
+  /** The fetcher of each machine whose link is up, by machine id. */
   fetchers: Map<string, Fetcher>;
 }
 
-/** A link's end, with the last frame to send if the brain chose it. */
+/** Thrown when the brain ends a link. `refusal` is the last frame to send. */
 class LinkEnd extends Error {
   constructor(readonly refusal: Refusal) {
     super(refusal.message);
@@ -93,7 +93,10 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
     startSending(link);
   }
 
-  /** Apart from `open`, where a closure would keep the Hello, with its list of jobs, for as long as the link. */
+  /**
+   * Kept outside `open`, where the closure would keep the Hello and its list of jobs in memory for the life of the
+   * link.
+   */
   function startSending(opened: LinkRef) {
     const work = () => dispatch(store, opened).then(sendAll).catch(drop);
     pumps = [startPump(store, { name: "send jobs", hint: `machine:${opened.machineId}`, work })];
@@ -106,7 +109,7 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
       throw new Rejection("invalid", "a link has one Hello, as its first frame");
     if (frame.case === "hello") await open(frame.value);
     if (!current) return;
-    // A kind of frame that this brain doesn't know is a newer daemon's, and is passed over.
+    // Unknown kinds of frame come from a newer daemon, and are ignored.
     if (frame.case === "report") return reports?.add(frame.value);
     // Frames take effect in the order in which they came.
     await reports?.recording;
@@ -156,7 +159,7 @@ export async function serveLink(context: LinkContext, call: LinkCall, dropped: A
   await Promise.all([...pumps.map((pump) => pump.stop()), reports?.recording]);
   const ended = link;
   const goOffline = () => store.transactOn(ended.machineId, (tx) => markOffline(tx, ended));
-  // If the database stays away, this replica's term ends, and the leader marks all its machines.
+  // If the database stays down, this replica loses its membership, and the leader marks all its machines offline.
   await goOffline().catch(goOffline);
 }
 

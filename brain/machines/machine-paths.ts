@@ -1,4 +1,4 @@
-/** A machine's paths are spelled as its system spells them, which needn't be the brain's way. */
+/** A machine's paths follow its own operating system's syntax, which may differ from the brain's. */
 import { posix, win32 } from "node:path";
 import { fromGitBash } from "../../common/git-bash-path.ts";
 
@@ -7,7 +7,7 @@ const isWindowsPath = (path: string) => /^([a-z]:[\\/]|\\\\)/i.test(path);
 /** The functions of `node:path` for the machine that this absolute path is on. */
 export const pathsLike = (path: string) => (isWindowsPath(path) ? win32 : posix);
 
-/** A path that a Worker wrote, as the machine that has the path `known` spells it. */
+/** Converts a path that a Worker wrote to the machine's syntax. `known` is any absolute path on that machine. */
 export const spelledLike = (known: string, path: string) => (isWindowsPath(known) ? fromGitBash(path) : path);
 
 /** A folder is within itself. */

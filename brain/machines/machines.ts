@@ -46,7 +46,7 @@ export function infoOf(machine: Pick<Machine, "info">): MachineInfo {
   return fromJsonString(MachineInfoSchema, machine.info, { ignoreUnknownFields: true });
 }
 
-/** Nothing is known of a machine that hasn't described itself. */
+/** False for a machine that hasn't described itself yet. */
 const runsFolderProgram = ({ platform }: MachineInfo) => platform !== "";
 export const hasTaskFolders = (machine: Machine) => runsFolderProgram(infoOf(machine));
 
@@ -76,7 +76,7 @@ export async function recordInfo(tx: Tx, id: string, given: MachineInfo): Promis
   announcePresence(tx, id, before.name, before.linkId !== null);
 }
 
-/** Makes this link the one that speaks for the machine. An older one finds that out and closes. */
+/** Makes this link the machine's current one. An older link notices that and closes. */
 export async function markOnline(
   tx: Tx,
   id: string,
@@ -91,7 +91,10 @@ export async function markOnline(
   announcePresence(tx, id, name, true);
 }
 
-/** Marks offline the machine that `linkId` still speaks for, or every machine, as a brain must when it starts. */
+/**
+ * With `only`, marks that machine offline if `linkId` is still its current link. Otherwise marks every machine offline,
+ * as a brain must when it starts.
+ */
 export async function markOffline(tx: Tx, only?: { machineId: string; linkId: string }): Promise<void> {
   const online = tx.db
     .updateTable("machines")

@@ -1,4 +1,6 @@
-/** Puts text from a machine's disk before a model, so that it can't pass for a line of the system's or for two names. */
+/**
+ * Quotes text from a machine's disk for a model, so that it can't be mistaken for a system message or for two names.
+ */
 import { exactLine } from "../../common/visible.ts";
 
 export const quotedText = (text: string) => exactLine(JSON.stringify(text));

@@ -7,7 +7,10 @@ const CHUNKS_AHEAD = 2;
 
 /** Pulls output, and the bytes of tasks' ports, from one machine over its link. */
 export interface Fetcher {
-  /** Gives nothing if the link drops first, or has too many fetches open. With `wait`, waits a while for more output. */
+  /**
+   * Resolves to undefined if the link drops first, or has too many fetches open. With `wait`, waits a while for more
+   * output.
+   */
   fetch(jobId: string, offset: number, wait: boolean): Promise<OutputChunk | undefined>;
   receive(chunk: OutputChunk): void;
   dropped: AbortSignal;
@@ -39,7 +42,9 @@ export function createFetcher(send: (frame: Frame) => void, dropped: AbortSignal
 
 type Fetch = (offset: number, wait: boolean) => Promise<OutputChunk | undefined>;
 
-/** Asks early for the whole chunks that are known to follow, so that machine, link and reader work side by side. */
+/**
+ * Prefetches the full chunks that are known to follow, so that the machine, the link and the reader work in parallel.
+ */
 export function readingAhead(fetch: Fetch): Fetch {
   let ahead = new Map<number, ReturnType<Fetch>>();
   return async (offset, wait) => {
@@ -47,7 +52,7 @@ export function readingAhead(fetch: Fetch): Fetch {
     const next = new Map<number, ReturnType<Fetch>>();
     for (let count = 1; chunk?.data.length === MAX_CHUNK_BYTES && count <= CHUNKS_AHEAD; count++) {
       const from = Number(chunk.offset) + count * MAX_CHUNK_BYTES;
-      // One that fails is asked for again in its turn.
+      // If a prefetch fails, the chunk is fetched again when it is needed.
       if (from + MAX_CHUNK_BYTES <= chunk.size)
         next.set(from, ahead.get(from) ?? fetch(from, false).catch(() => undefined));
     }

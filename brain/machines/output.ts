@@ -14,7 +14,7 @@ export interface Piece {
   data: Uint8Array;
 }
 
-/** What the brain itself keeps: the head and the tail, which touch unless the output is long. */
+/** The output that the brain stores: its head and its tail. They are one piece unless the output is long. */
 export function storedPieces({ outputSize, outputHead, outputTail }: Job): Piece[] {
   const head = { offset: 0, data: outputHead ?? new Uint8Array() };
   const tail = { offset: outputSize - (outputTail?.length ?? 0), data: outputTail ?? new Uint8Array() };
@@ -29,8 +29,8 @@ interface Reading {
 }
 
 /**
- * A job's output from an offset: from the machine's spool where that can be had, and else what the brain keeps.
- * A piece that starts past the end of the one before marks a part that neither has.
+ * Reads a job's output from an offset. It comes from the machine's spool if possible, and otherwise from what the brain
+ * stores. A gap between two pieces is a part that neither has.
  */
 export async function* readOutput(
   store: Store,
@@ -40,7 +40,10 @@ export async function* readOutput(
 ): AsyncGenerator<Piece> {
   const { follow, signal } = reading;
   let { offset } = reading;
-  /** Unless it follows, a reader stops at what was there when it began, or a flood would keep it for ever. */
+  /**
+   * Without `follow`, reading stops at the size that the output had at first. Otherwise a flood of output would never
+   * let it end.
+   */
   let wanted: bigint | undefined;
   while (!signal.aborted) {
     let job = await getJob(store.db, id);
@@ -65,7 +68,7 @@ export async function* readOutput(
     }
 
     job = await getJob(store.db, id);
-    // A follower would rather wait for the machine than miss the middle, unless the machine will never have it.
+    // With `follow`, wait for the machine instead of skipping the middle, unless the machine will never supply it.
     const waitForMachine = !storedWhole() && !gone && (await getMachine(store.db, job.machineId)).revokedAt === null;
     if (!follow || (job.endedAt !== null && !waitForMachine)) {
       for (const piece of storedPieces(job)) {

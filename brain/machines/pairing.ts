@@ -19,7 +19,7 @@ import { revokeMachine } from "./jobs.ts";
 import { findMachine, getMachine } from "./machines.ts";
 
 const INVITE_LIFE_MS = 10 * 60_000;
-/** Long enough to tell someone that theirs expired or was used. */
+/** How long an expired invite is kept, so that its holder can be told that it expired or was used. */
 const INVITE_MEMORY_MS = 7 * 24 * 60 * 60_000;
 const NEW_INVITE = "Make a new one with `farhand machine invite`.";
 

@@ -1,4 +1,6 @@
-/** The passkeys that were made in the dashboard. One is worth nothing until the owner confirms it at a machine. */
+/**
+ * The passkeys that were created in the dashboard. A passkey grants nothing until the owner confirms it at a machine.
+ */
 import { X509Certificate } from "node:crypto";
 import { passkeyFlaw } from "../../common/passkey-check.ts";
 import { MAX_PASSKEYS, type PublicPasskey, passkeyCode } from "../../common/passkeys.ts";
@@ -14,7 +16,7 @@ export type Passkey = Row<"passkeys">;
 export const listPasskeys = (db: Db): Promise<Passkey[]> =>
   db.selectFrom("passkeys").selectAll().orderBy("createdAt").orderBy("code").execute();
 
-/** Those that the machine last said it trusts. */
+/** The passkeys that the machine last said it trusts. */
 export async function passkeysOf(db: Db, machine: Pick<Machine, "info">): Promise<Passkey[]> {
   const { passkeyCodes } = infoOf(machine);
   return (await listPasskeys(db)).filter(({ code }) => passkeyCodes.includes(code));

@@ -7,12 +7,15 @@ export type PortAsk = MessageInitShape<typeof PortRequestSchema>;
 
 /** Sends requests for a scope's ports over one link. */
 export interface PortAsker {
-  /** Gives nothing if the link drops first. */
+  /** Resolves to undefined if the link drops first. */
   ask(request: PortAsk): Promise<PortReply | undefined>;
   receive(reply: PortReply): void;
 }
 
-/** `write` calls back once the frame is on its way. Requests go one at a time, so a job's offer or stop waits behind one at most. */
+/**
+ * `write` calls back once the frame is on its way. Requests are sent one at a time, so a job's offer or stop waits
+ * behind at most one of them.
+ */
 export function createPortAsker(write: (frame: Frame, written: () => void) => void, dropped: AbortSignal): PortAsker {
   const open = new Map<number, (reply: PortReply | undefined) => void>();
   const unsent: PortAsk[] = [];

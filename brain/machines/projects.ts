@@ -35,13 +35,15 @@ export async function recordProjects({ db }: Tx, machineId: string, { projects }
       .execute();
 }
 
-/** The most recently used of a machine's projects whose paths have all the words, and how many such there are. */
+/**
+ * The most recently used of a machine's projects whose paths contain all the words, and the total number of matches.
+ */
 export async function projectsOf(db: Db, machineId: string, most: number, words: string[] = []) {
   const matching = db
     .selectFrom("projects")
     .where("machineId", "=", machineId)
     .where(containsAll(["folder", "name"], words));
-  // A project that has the very name comes before those that only hold it.
+  // An exact match of the name comes before partial matches.
   const isNamed = sql<boolean>`name = ${words.join(" ").toLowerCase()}`;
   const ordered = words.length > 0 ? matching.orderBy(isNamed, "desc") : matching;
   const first = await ordered.select(["workspace", "folder"]).orderBy("position").limit(most).execute();

@@ -1,4 +1,7 @@
-/** Output and ports of a machine whose link another replica holds. Request and answer pass through a row. */
+/**
+ * Fetches output and port data from a machine whose link another replica holds. The request and its answer pass through
+ * a row.
+ */
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { OutputChunkSchema } from "../../common/gen/farhand/v1/link_pb.ts";
 import { type PortReply, PortReplySchema, PortRequestSchema } from "../../common/gen/farhand/v1/port_pb.ts";
@@ -13,7 +16,7 @@ import { getMachine } from "./machines.ts";
 import type { Fetcher } from "./output-fetcher.ts";
 import type { PortAsk } from "./port-requests.ts";
 
-/** The term of a brain on SQLite, which has nobody to ask. */
+/** The membership id of a brain on SQLite, which has no other replica to ask. */
 export const ALONE = "alone";
 
 const RECHECK_MS = 1000;
@@ -25,7 +28,7 @@ interface RelayedFetcher extends Pick<Fetcher, "fetch"> {
   askForPort(request: PortAsk): Promise<PortReply | undefined>;
 }
 
-/** Nothing if the machine is offline. These rows concern nobody else, so they need no transaction. */
+/** Undefined if the machine is offline. No other code depends on these rows, so they need no transaction. */
 export async function relayedFetcher(
   store: Store,
   machineId: string,
@@ -74,7 +77,7 @@ export async function relayedFetcher(
   };
 }
 
-/** The other end, for as long as a link is up. An empty answer says that there is none to be had. */
+/** Answers other replicas' requests for as long as the link is up. An empty answer means that the machine gave none. */
 export function serveFetches(
   store: Store,
   { machineId, linkId }: { machineId: string; linkId: string },
@@ -103,13 +106,13 @@ export function serveFetches(
         .set({ isTaken: 1 })
         .where("linkId", "=", linkId)
         .where("isTaken", "=", 0);
-      // Whoever asked gives up in time if the answer can't be stored.
+      // If the answer can't be stored, the replica that asked times out.
       for (const row of await taking.returningAll().execute()) answer(row).catch(() => {});
     },
   });
 }
 
-/** Those whose replica died while it waited. */
+/** Deletes the requests whose replica died while it waited. */
 export async function forgetOldFetches(tx: Tx): Promise<void> {
   await tx.db
     .deleteFrom("fetches")

@@ -9,15 +9,21 @@ import { type Frame, type LinkRef, receiveReport } from "./dispatch.ts";
 const MAX_WAITING = 32;
 
 export interface Listener {
-  /** In the transaction, for each task whose job has ended or printed its cue. Returns whether its Worker has been told all. */
+  /**
+   * Called in the transaction, for each task whose job has ended or printed the text that it was watched for. Returns
+   * whether the task's Worker has been told everything.
+   */
   tellWorker(tx: Tx, machineId: string, taskId: string): Promise<boolean>;
-  /** With the acknowledgements, after their commit. */
+  /** Called with the acknowledgements, after the commit. */
   recorded(answers: Frame[]): Promise<void>;
-  /** The reports that wait are dropped. The daemon repeats them on its next link. */
+  /** Called when recording fails. The waiting reports are dropped, and the daemon repeats them on its next link. */
   failed(error: unknown): void;
 }
 
-/** A Worker is told of plain results in the same commit. Only the other tasks get the hint that has their duties looked at. */
+/**
+ * A Worker is told of simple results in the same commit. Only tasks with more to do get the hint that checks their
+ * duties.
+ */
 async function recordReports(tx: Tx, link: LinkRef, reports: Report[], listener: Listener): Promise<Frame[]> {
   const taskIds = new Set<string>();
   const hint = (given: Hint) => (given.startsWith("task:") ? taskIds.add(given.slice("task:".length)) : tx.hint(given));
@@ -47,7 +53,7 @@ export class ReportQueue {
   async #drain(): Promise<void> {
     try {
       do {
-        // SQLite answers without yielding, so the rest of what has arrived is read here.
+        // SQLite answers without yielding. Yield here, so that the other reports that have arrived are read first.
         await new Promise(setImmediate);
         await this.#record(this.#waiting.splice(0));
       } while (this.#waiting.length > 0);

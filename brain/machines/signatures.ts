@@ -1,4 +1,4 @@
-/** A passkey's signature on its way to a machine. Only the machine's check of it counts. */
+/** Relays a passkey's signature to a machine. Only the machine's own check of the signature counts. */
 import type { Signature } from "../../common/api/approval-views.ts";
 import { challengeFor, type Decision } from "../../common/passkeys.ts";
 import { Rejection } from "../store/rejection.ts";
@@ -10,7 +10,7 @@ const COUNTER_BYTES = [33, 37];
 
 const bytesOf = (base64url: string) => Buffer.from(base64url, "base64url");
 
-/** Tells the owner now of what a machine, which may be offline, would refuse later. */
+/** Rejects a signature that the machine would refuse. The machine may be offline, and the owner should find out now. */
 export async function requireFitting(
   db: Db,
   approval: { name: string; info: string; challenge: string },
@@ -38,5 +38,8 @@ type Answer = { signature: { authenticatorData: Buffer } | undefined };
 
 const counterOf = ({ signature }: Answer) => signature?.authenticatorData.subarray(...COUNTER_BYTES) ?? Buffer.alloc(0);
 
-/** A machine refuses a counter that goes backwards, so answers that waited for it must arrive as they were signed. */
+/**
+ * A machine refuses a counter that goes backwards, so queued answers must arrive in the order in which they were
+ * signed.
+ */
 export const inSigningOrder = (a: Answer, b: Answer) => Buffer.compare(counterOf(a), counterOf(b));
