@@ -3,12 +3,12 @@
  * list of those that are known by name. Git's settings name more.
  */
 
-/** How the name of a folder begins in which a command's new autorun file waits for the owner. */
+/** The name prefix of the folders where a command's new autorun files wait for the owner's review. */
 export const HELD_FOLDER = ".held-for-review-";
 
 /** "*" stands for any part of one name. A folder stands for all that is in it. */
 const AUTORUN = [
-  // Git's hook managers. Husky makes ".husky/_" anew when it puts that folder in force.
+  // Git's hook managers. Husky recreates ".husky/_" when it activates that folder.
   ...[".husky/*", ".huskyrc*", "husky.config.*", ".githooks", ".git-hooks", ".pre-commit-config.y*ml", "prek.toml"],
   ...["lefthook.*ml", "lefthook.json*", "lefthook-local.*", ".lefthook*", ".overcommit.yml", ".simple-git-hooks.*"],
   ...[".lintstagedrc*", "lint-staged.config.*"],
@@ -44,7 +44,7 @@ function shapeOf(globs: string[]): RegExp {
 const ALONE = shapeOf(ALONE_GLOBS);
 const IN_FOLDER = shapeOf(IN_FOLDER_GLOBS);
 const EXCEPTED = shapeOf(EXCEPTIONS);
-/** Many projects link one of these to a folder that they share, so the link decides what is in force. */
+/** Many projects make one of these folders a link to a shared one. The link then decides which settings apply. */
 const HOLDER = shapeOf([...SETTINGS_FOLDERS.filter((name) => name !== "wrapper"), "gradle/wrapper", ".mvn/wrapper"]);
 
 /** Takes the name of an entry, and the name of the folder that it is in. */

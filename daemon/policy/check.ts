@@ -63,7 +63,8 @@ export function checkJob(job: Job, machine: Machine): Verdict {
       if (!target?.isCommand || target.scope !== job.scope) {
         return failed(`The machine has no command ${operation.value.jobId} in this scope.`);
       }
-      // The brain can fetch any job's output as it is, and a terminal's size does no harm: there is nothing to approve.
+      // Output and resize jobs need no approval. The brain can already fetch any job's output, and a terminal's size is
+      // harmless.
       return operation.case === "input" ? verdict : { ...verdict, needs: [] };
     }
     case "folderWork": {
@@ -81,13 +82,13 @@ export function checkJob(job: Job, machine: Machine): Verdict {
 }
 
 /**
- * An outsider's job gets its scope's folder and nothing else. A task that the owner began in place may hear from an
- * outsider later. It has no other folder, so each of its jobs then needs approval.
+ * An outsider's job gets its scope's folder and nothing else. A task that the owner began in place may later read an
+ * outsider's text. Such a task has no other folder, so each of its jobs then needs approval.
  */
 function checkOutsider({ operation, reach, clone }: Job, verdict: Granted): Verdict {
   const ifApproved: Granted = { ...verdict, needs: [...verdict.needs, "workspaces"] };
   if (operation.case === "folderWork") {
-    // The folder program runs none of the task's code, and only preparing gives the task anything.
+    // The folder program runs none of the task's code, and only `prepare` gives the task access to anything.
     const { work } = operation.value;
     if (work.case !== "prepare" || reach === Reach.OWN_FOLDER_ONLY) return verdict;
     return work.value.committedOnly || work.value.wanted === FolderKind.SCRATCH ? verdict : ifApproved;
@@ -109,9 +110,10 @@ function checkProfile({ operation, profile, trust }: Job, { policy, home, sandbo
     const standing = loadProfile(policy.profile, home);
     const asked = name ? loadProfile(name, home) : standing;
     const confined = asked.confined && sandbox.kind !== "none";
-    // The standing permission is for machines that confine nothing. It is no way out of a sandbox that works.
+    // `allow_unconfined` applies only where the machine confines nothing by default. It doesn't let a job leave a
+    // sandbox that works.
     const allowed = policy.allowUnconfined && (sandbox.kind === "none" || !standing.confined);
-    // A job that asks to be held tighter than usual must not be let loose without a word.
+    // If a job asks for a stricter profile than the default, it must not run unconfined without approval.
     const unmet = asked.confined && !isWithin(standing, asked);
     const needs: Need[] = [];
     if (!confined && (!allowed || unmet)) needs.push("unconfined");
@@ -144,7 +146,7 @@ function checkCommand(command: Command, job: Job, machine: Machine, verdict: Gra
 function checkStart(cwd: string, timeoutSeconds: number, job: Job, machine: Machine, verdict: Granted): Verdict {
   const path = checkPath(cwd, job, machine);
   if (typeof path !== "string") return path;
-  // Only the keeper sees a clone as its jobs do.
+  // A clone's folders aren't checked here, because only the keeper sees a clone as its jobs do.
   if (!job.clone && !isFolder(path)) return failed(`The command can't start in ${path}: there is no such folder.`);
   return { ...verdict, path, timeoutSeconds };
 }
@@ -152,7 +154,7 @@ function checkStart(cwd: string, timeoutSeconds: number, job: Job, machine: Mach
 /** Only bubblewrap can show a clone at the path of the owner's checkout. */
 export const keepsPath = (sandbox: Machine["sandbox"]) => sandbox.kind === "bubblewrap";
 
-/** Gives the real path. What is hidden or protected there is for the keeper to say, at the moment of use. */
+/** Returns the real path. The keeper decides what is hidden or protected there, at the moment of use. */
 function checkPath(asked: string, job: Job, { policy: { workspaces }, home, sandbox }: Machine): string | Refused {
   if (workspaces.length === 0) {
     return denied("This machine has no workspace. Its owner can add one with `farhand-daemon workspace add DIR`.");

@@ -1,6 +1,7 @@
 /**
- * What the keeper noted of the owner's checkout when it last prepared a clone of it. The clone's jobs don't search the
- * checkout, but must have its values masked. No job can read or write this record, and it holds only paths.
+ * What the keeper recorded about the owner's checkout when it last prepared a clone of it. The clone's jobs don't
+ * search the checkout, but its hidden values must still be masked for them. No job can read or write this record, and
+ * it holds only paths.
  */
 import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";

@@ -1,4 +1,7 @@
-/** Finds the texts in a file that must not reach the brain. A common word is never one, because it would be masked everywhere. */
+/**
+ * Finds the texts in a file that must not reach the brain. A common word never counts, because it would be masked
+ * everywhere.
+ */
 import { statSync } from "node:fs";
 import { basename } from "node:path";
 import { MAX_FILE_BYTES, textOf } from "./small-file.ts";
@@ -8,11 +11,11 @@ const MAX_LINE_LENGTH = 8192;
 const LONG_VALUE = /(?<![\w.-])([\w.-]{1,100})["']?[ \t]{0,9}[=:][ \t]{0,9}["']?([^\s"']{4096,})/g;
 const PIECE_LENGTH = 1024;
 const VARIABLES_FILE = /^\.env|\.(env|vars)(~|\.\w+)?$/i;
-/** These hold mostly what is no secret. */
+/** Most of what these files hold is not secret. */
 const STATE_FILE = /\.(json|tfstate|backup)$/i;
 const SECRET_KEY =
   /secret|passw|(token|pwd|pass|[\W_]auth|^auth|ident|credentials?|key|keydata|salt|dsn|header|authorization)$/i;
-/** Under these, even a word or a few digits are a credential. */
+/** Under these keys, even a plain word or a few digits count as a credential. */
 const SHORT_KEY = /(password|passwd|pwd|pass|token|secret)$/i;
 /** Every value in these is meant as a secret, whatever its key. */
 const SECRETS_FILE = /^secrets\./i;
@@ -21,15 +24,15 @@ const BUNDLER_HOST = /^BUNDLE_(?!BUILD__|MIRROR__|LOCAL__|GEM__)\w+__[A-Z]{2,}$/
 /** Variables that say how a program runs. */
 const SETTING_KEY =
   /(^|_)(region|zone|tz|lang|locale|lc_all|env|mode|level|profile|version|name|host|port|dir|home|root|path|file|opts|options|\w*flags)$/i;
-/** The tokens of well-known services, which are told by their beginning. */
+/** The tokens of well-known services, recognised by their prefix. */
 const KNOWN_TOKEN =
   /\b(gh[pousr]_|github_pat_|glpat-|npm_|pypi-|hf_|xox[a-z]-|[sr]k_(live|test)_|sk-|whsec_|AKIA|AIza)(?=[\w-]{0,200}[\dA-Z])(?!config_)[\w-]{16,}/g;
 /** A line of a program, which other files are likely to have too. */
 const CODE = /[;{}()>]$|^(import|from|use|using|package|return|def|class|<\?xml)\s/;
 const PUBLIC_KEY = /public|publishable|always-?auth|signingkey|(file|path|ur[il]|name|length|manager)$/i;
-/** As in a .env file, INI, TOML, YAML and JSON. Several may share a line. */
+/** An assignment as in a .env file, INI, TOML, YAML or JSON. Several may share a line. */
 const ASSIGNMENT = /(?<![\w.-])([\w.-]{1,100})["']?[ \t]*(?:=|:(?!\/\/))[ \t]*("[^"]*"|'[^']*'|[^\s=].*?(?=[ \t]#|$))/g;
-/** Those inside a longer line: in JSON, XML, git's credential helpers, .netrc and Yarn's settings. */
+/** Assignments inside a longer line: in JSON, XML, git's credential helpers, .netrc and Yarn's settings. */
 const NESTED = new RegExp(
   [
     /"([\w.-]{1,100})"\s*:\s*"([^"]+)"/,
@@ -48,7 +51,7 @@ const ADDRESS = /\b[a-z][a-z\d+]{1,20}:\/\/(?:([^\s/:@"']*)(?::([^\s/@"']*))?@)?
 const ARGUMENT = /"--([\w-]{1,100})(?:",\s{0,100}"|=)([^"\s-][^"\s]*)"/g;
 /** Such as "apiVersion: v1" or "region = us-east-1". */
 const PLAIN_SETTING = /^(- )?[a-z_-]+ ?[:=] ?([a-z/._-]{1,30}\d?|true|false)?$/i;
-/** It names another variable, a file or a blank to fill in. */
+/** A value that refers to another variable or to a file, or is a placeholder to fill in. */
 const REFERENCE = /\$[{(]|\$[A-Z_]{3}|^[$<`]|^\{\{|^%\w+%$|^(~|\.\.?)?\/[a-z.]+(\/|$)/;
 const PLAIN =
   /^([\d.,:]*|true|false|[a-z]{1,12}|[A-Z]{1,8}|(\w+:\/\/)?(localhost|127\.0\.0\.1)[:\d]*(\/\w*)?|[[{]|[[{][\]}],?)$/;
@@ -58,7 +61,10 @@ const isRandom = (text: string) => /^[\w+/=.-]{20,}$/.test(text) && /\d\D+\d+\D+
 const isDistinctive = (text: string) =>
   text.length >= 16 || (text.length >= 8 && /\D/.test(text) && /[^a-z_-]/i.test(text));
 
-/** One that might be a common word. `whole` is the text around it in its file. In an address it has no key. */
+/**
+ * A password that might be a common word. `whole` is the password with the text around it in its file. `key` is empty
+ * for a password in a URL.
+ */
 export interface ShortPassword {
   whole: string;
   key: string;
@@ -67,7 +73,7 @@ export interface ShortPassword {
 
 export type Credential = string | ShortPassword;
 
-/** The passwords and tokens in the addresses that a text has. */
+/** The passwords and tokens in the URLs within `text`. */
 function credentialsInAddresses(text: string): Credential[] {
   return [...text.matchAll(ADDRESS)].flatMap(([, user = "", password = "", rest = ""]) => {
     if (REFERENCE.test(password) || REFERENCE.test(user)) return [];
@@ -90,7 +96,7 @@ export function everyCredentialIn(name: string, text: string): Credential[] {
   const inArguments = [...text.matchAll(ARGUMENT)].flatMap(([whole, key = "", value = ""]) =>
     isDistinctive(value) || SHORT_KEY.test(key) ? credentialIn("", [whole, key, value]) : [],
   );
-  // Such a value may be longer than any part of its line.
+  // Long values are matched in the whole text, because one may be longer than the parts that its line is split into.
   const long = [...(text.length > MAX_LINE_LENGTH ? text.matchAll(LONG_VALUE) : [])].flatMap(
     ([, key = "", value = ""]) =>
       isSecretKey(key) || VARIABLES_FILE.test(name) ? partsOf(value, PIECE_LENGTH, PIECE_LENGTH) : [],
@@ -98,7 +104,10 @@ export function everyCredentialIn(name: string, text: string): Credential[] {
   return [...found, ...inArguments, ...long];
 }
 
-/** The credentials in a file of settings, whose other lines are no secret. A short one comes with the text around it. */
+/**
+ * The credentials in a settings file whose other lines aren't secret. A short credential is returned with the text
+ * around it.
+ */
 export function credentialsIn(name: string, text: string): string[] {
   return [...new Set(everyCredentialIn(name, text).map((found) => (typeof found === "string" ? found : found.whole)))];
 }
@@ -106,7 +115,7 @@ export function credentialsIn(name: string, text: string): string[] {
 function credentialIn(name: string, [whole = "", key = "", value = ""]: string[]): Credential[] {
   if (REFERENCE.test(value) || /^(|true|false|null|[[{][\]}]?,?)$/i.test(value)) return [];
   if (/^\d{1,5}$/.test(value) && !(value.length >= 4 && SHORT_KEY.test(key))) return [];
-  // A header's value comes after the word for its kind.
+  // Strip the scheme from the value of an Authorization header.
   const token = value.replace(/^.*\b(bearer|basic) +/i, "");
   if (isSecretKey(key)) return [[token, value].find(isDistinctive) ?? { whole: whole.trim(), key, value }];
   if (!(VARIABLES_FILE.test(name) || SECRETS_FILE.test(name)) || PLAIN.test(value)) return [];
@@ -114,7 +123,7 @@ function credentialIn(name: string, [whole = "", key = "", value = ""]: string[]
   return SETTING_KEY.test(key) && !/secret|passw|token|key/i.test(value) ? [] : [whole];
 }
 
-/** What else is private in a file that is hidden whatever it holds. Lines that any file might have are left out. */
+/** The other private lines of a file that is always hidden. Lines that any file might have are left out. */
 export function privateLinesIn(name: string, text: string): string[] {
   if (STATE_FILE.test(name)) return [];
   return linesOf(text).filter((line) => {
@@ -128,7 +137,7 @@ export function privateLinesIn(name: string, text: string): string[] {
   });
 }
 
-/** A file that is too large to read for each job counts as holding some. */
+/** A file that is too large to read before each job is assumed to hold credentials. */
 export function holdsCredentials(path: string): boolean {
   try {
     const stats = statSync(path);
@@ -148,14 +157,17 @@ function linesOf(text: string): string[] {
   return lines.flatMap((line) => partsOf(line.trim(), MAX_LINE_LENGTH, MAX_LINE_LENGTH / 2));
 }
 
-/** The last part ends with the text, and is as long as the others. */
+/**
+ * Splits `text` into parts of `length`, `step` apart. The last part ends at the end of the text, and is as long as the
+ * others.
+ */
 function partsOf(text: string, length: number, step: number): string[] {
   const parts: string[] = [];
   for (let at = 0; at + length < text.length; at += step) parts.push(text.slice(at, at + length));
   return [...parts, text.slice(-length)];
 }
 
-/** Each as its whole text, its key and its value. npm's keys begin with an address. */
+/** Returns each assignment as [whole text, key, value]. The registry URL at the start of npm's keys is dropped. */
 function assignmentsIn(line: string): string[][] {
   const plain = [...line.replace(/^"?\/\/[^=\s]*:(?=_)/, "").matchAll(ASSIGNMENT)].map(
     ([whole, key = "", value = ""]) => [whole, key, value.replace(/^(["'])(.*)\1$/, "$2").trim()],

@@ -1,4 +1,4 @@
-/** Reads git's files of settings without starting git, which would take too long for each of hundreds of repositories. */
+/** Reads git's config files without starting git, which would take too long for hundreds of repositories. */
 
 type Setting = [key: string, value: string];
 

@@ -1,4 +1,7 @@
-/** How a held autorun file goes back in force. The owner's approval is recorded first, so that no job's watch holds it again. */
+/**
+ * Puts a held autorun file back in its place. The owner's approval is recorded first, so that no running job's watch
+ * holds the file again.
+ */
 import { createHash } from "node:crypto";
 import {
   closeSync,
@@ -35,7 +38,10 @@ export const isHeld = (path: string) => basename(dirname(path)).startsWith(HELD_
 /** Where a held file was, and goes back to. */
 export const originOf = (held: string) => join(dirname(dirname(held)), basename(held, HELD_ENDING));
 
-/** Of a file, a link or a whole folder, whatever its own name. Undefined if it is missing, unreadable or too large. */
+/**
+ * A digest of a file, a link or a whole folder, which doesn't depend on its own name. Undefined if it is missing,
+ * unreadable or too large.
+ */
 export function digestOf(top: string): string | undefined {
   const [hash, paths] = [createHash("sha256"), [top]];
   let room = MAX_DIGESTED.bytes;
@@ -79,7 +85,7 @@ function approvalsIn(state: string): [path: string, digest: string][] {
   }
 }
 
-/** `state` is the daemon's folder. An approval is for one content at one path. */
+/** `state` is the daemon's folder. An approval covers only that content at that path. */
 export function approve(state: string, files: HeldFile[]): void {
   if (files.length === 0) return;
   const all = new Map([...approvalsIn(state), ...files.map(({ held, digest }) => [originOf(held), digest] as const)]);

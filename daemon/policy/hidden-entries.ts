@@ -57,7 +57,10 @@ export function patternsOf(entry: string, workspaces: string[], policyPath: stri
   return [...new Set(patterns)].map((pattern) => not + pattern);
 }
 
-/** A leading "/" also means a workspace's top, as in .gitignore. So a full path is known by where it leads. */
+/**
+ * Whether `path` is an absolute path outside the workspaces. A leading "/" can also mean a workspace's top, as in
+ * .gitignore, so this decides by what exists on the disk.
+ */
 function namesOutside(path: string, roots: string[]): boolean {
   const [, first, second] = /^\/([^/]+)\/([^/]+)/.exec(path) ?? [];
   if (!first || !second) return false;

@@ -3,12 +3,15 @@ import { HIDDEN_WITH_CREDENTIALS } from "./credential-files.ts";
 import { holdsCredentials } from "./credential-values.ts";
 import { contains } from "./real-path.ts";
 
-/** Patterns don't apply inside these. They hold other people's published code: vast, and full of sample keys that it needs. */
+/**
+ * Patterns don't apply inside these folders. They hold other people's published code, which is vast, and is full of
+ * sample keys that it needs.
+ */
 export const UNSEARCHED = new Set(["node_modules", "site-packages", "__pycache__"]);
 
 /**
- * Takes a path relative to its workspace, and looks at its last name only, as a walk from the top does. Files such as
- * .npmrc are hidden only if `holdsCredentials` says so.
+ * Takes a path relative to its workspace. It tests only the last component, so the caller must test the folders above.
+ * Files such as .npmrc are hidden only if `holdsCredentials` returns true.
  */
 export type HiddenTest = (relativePath: string, isFolder: boolean, holdsCredentials?: () => boolean) => boolean;
 
@@ -28,7 +31,8 @@ function compileTest(patterns: string[]): HiddenTest {
     ...byContent,
     ...patterns.map((pattern) => ({ ...compile(pattern), isByContent: false })),
   ].reverse();
-  // Nearly all names match no pattern. Two quick tests show that, and most patterns need only the last name.
+  // Nearly all names match no pattern, and two combined expressions rule those out quickly. Most patterns need only the
+  // path's last component.
   const anyOf = (sources: string[]) => new RegExp(sources.join("|"), "is");
   const anyName = anyOf(lastFirst.flatMap(({ name }) => (name === undefined ? [] : `^${name}$`)));
   const anyPath = anyOf(lastFirst.flatMap(({ name, shape }) => (name === undefined ? shape.source : [])));
@@ -55,7 +59,9 @@ export const hidesLink = (isHidden: HiddenTest, path: string) => isHidden(path, 
 
 interface Pattern {
   shape: RegExp;
-  /** Only for a pattern that can't match more than one name: the source of its expression for that name. */
+  /**
+   * The source of the expression for the last path component. Set only if the pattern can't span several components.
+   */
   name: string | undefined;
   hides: boolean;
   foldersOnly: boolean;
@@ -78,7 +84,7 @@ function translate(token: string): string {
   if (token.startsWith("*")) return "[^/]*";
   if (token === "?") return "[^/]";
   if (/^\[[!^]/.test(token)) return `[^/${token.slice(2).replace(/^-/, "\\-")}`;
-  // Web frameworks have folders with names such as "[id]".
+  // Brackets also match literally, because web frameworks have folders with names such as "[id]".
   if (token.startsWith("[") && token.length > 1) return `(?:${token}|${token.replace(/[[\].]/g, "\\$&")})`;
   return token.slice(-1).replace(/[\\^$.*+?()[\]{}|]/, "\\$&");
 }

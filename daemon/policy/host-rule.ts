@@ -22,7 +22,7 @@ export function parseHostRule(text: string): HostRule {
   );
 }
 
-/** Nothing if the text is not a rule. */
+/** Undefined if the text is not a valid rule. */
 export function readHostRule(text: string): HostRule | undefined {
   const [, wildcard = "", written, digits] = RULE.exec(BARE_IPV6.test(text) ? `[${text}]` : text) ?? [];
   const host = written && canonicalHost(written);
@@ -45,7 +45,7 @@ export function matchesHost(rule: HostRule, host: string, port: number): boolean
   return rule.host.startsWith("*.") ? asked.host.endsWith(rule.host.slice(1)) : asked.host === rule.host;
 }
 
-/** One spelling for each host, as a URL gives it: "0x7f.1" is 127.0.0.1. */
+/** Normalises a host as a URL parser does. For example, "0x7f.1" becomes 127.0.0.1. */
 function canonicalHost(written: string): string | undefined {
   if (!URL.canParse(`http://${written}`)) return undefined;
   const { hostname } = new URL(`http://${written}`);

@@ -4,9 +4,10 @@ import { codeOf, Problem } from "../../common/problem.ts";
 import { fromLatin1, hasRawBytes, onDisk } from "./raw-path.ts";
 
 /**
- * Does synchronous work inside the very folder at a real path, by bare names. A running job may swap any part of a path
- * for a link at any moment, so the folder is opened first, asked where it is afterwards, and never named again.
- * Node has no `openat`: the working directory is the one handle on a folder that it offers on every system.
+ * Runs synchronous `work` with the real path `folder` as the working directory. `work` must use bare names. A running
+ * job may swap any part of a path for a link at any moment. So this enters the folder first, then checks where it is,
+ * and never uses the path again. Node has no `openat`, and the working directory is the only handle on a folder that it
+ * offers on every system.
  */
 export function inFolder<Result>(folder: string, work: () => Result, { create = false } = {}): Result {
   const before = process.cwd();
@@ -38,7 +39,7 @@ function enter(folder: string, create: boolean): void {
   }
 }
 
-/** `chdir` takes only UTF-8. Only Linux has other names. */
+/** For a path that isn't UTF-8, which `chdir` can't take. Only Linux has such paths. */
 function enterByDescriptor(folder: string): void {
   const descriptor = openSync(onDisk(folder), constants.O_RDONLY | constants.O_DIRECTORY);
   try {

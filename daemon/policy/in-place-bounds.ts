@@ -19,7 +19,10 @@ export interface InPlaceBounds {
   top: string;
   /** Only if `top` is a checkout: the folder that its commits go to. */
   gitFolder?: string | undefined;
-  /** By name, with one character for each byte. The top is "". An area reaches down to the next one. */
+  /**
+   * Keyed by relative path, with one character for each byte. The top is "". An area includes everything beneath it,
+   * except deeper areas.
+   */
   areas: Map<string, Area>;
 }
 

@@ -12,8 +12,8 @@ import { loadProfile } from "./profile.ts";
 const POLL_MS = 2000;
 
 /**
- * With a `problem`, the file or its profile is broken or missing, and nothing new may be granted. The settings are then
- * the last good ones. They serve only to describe the machine, and for what running jobs already have.
+ * If `problem` is set, the file or its profile is broken or missing, and nothing new may be granted. The settings are
+ * then the last good ones. They serve only to describe the machine, and for what running jobs already have.
  */
 export type PolicyInForce = Policy & { problem?: string | undefined };
 
@@ -22,7 +22,7 @@ export class LivePolicy extends EventEmitter<{ change: [] }> {
   readonly #path: string;
   /** Identifies the version of the file that was last read without a problem. */
   #stamp: string | undefined;
-  /** What the standing profile hides. An edit to that counts as a change of the policy. */
+  /** What the policy's profile hides. An edit to that counts as a change of the policy. */
   #profileHides = "";
   #policy: PolicyInForce;
 
@@ -34,7 +34,7 @@ export class LivePolicy extends EventEmitter<{ change: [] }> {
     setInterval(() => this.current(), POLL_MS).unref();
   }
 
-  /** Looks at the file each time, so that an edit binds the very next job. */
+  /** Checks the file on every call, so that an edit applies to the very next job. */
   current(): PolicyInForce {
     const before = this.#policy;
     this.#refresh();
@@ -73,7 +73,10 @@ export class LivePolicy extends EventEmitter<{ change: [] }> {
 export const noPolicy = (path: string) =>
   new Problem(`There is no policy at ${path}.`, "Write one with `farhand-daemon workspace add DIR`.");
 
-/** What the file said when a daemon or keeper last found it good, so that one which starts later agrees with them. */
+/**
+ * The policy as it was when a daemon or keeper last found it valid. A process that starts while the file is broken then
+ * agrees with the others.
+ */
 export function readLastGoodPolicy(path: string): Policy | undefined {
   try {
     return parsePolicy(JSON.parse(readFileSync(copyOf(path), "utf8")), path);

@@ -6,7 +6,7 @@ import { overlaysFolder } from "./own-folder.ts";
 export interface OverlayRecord {
   /** Relative to the top of the checkout. */
   path: string;
-  /** A build of the project may write there. It holds more than dependencies. */
+  /** The folder holds more than dependencies, so a build of the project may write there. */
   mayHoldBuilds: boolean;
   /** It holds dependencies or a build's cache. */
   isCache: boolean;

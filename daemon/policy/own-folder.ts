@@ -28,13 +28,16 @@ export interface CloneReach {
 export interface JobReach {
   /** A real path. */
   ownFolder?: string | undefined;
-  /** Left out: as the profile says. */
+  /** If unset, the profile decides. */
   workspaces?: "read" | "none" | undefined;
-  /** With this, the rest of the scope's folder is out of sight. */
+  /** If set, the job can't see the rest of the scope's folder. */
   clone?: CloneReach | undefined;
   /** For a job that works in place: the scope's folder, whose checkpoint says where the job may write. */
   boundedBy?: string | undefined;
-  /** For an outsider's task: the profile's `write` opens nothing, and its `read` and the PATH nothing in a workspace. */
+  /**
+   * Set for an outsider's task. The profile's `write` then grants nothing, and its `read` and the PATH grant nothing
+   * inside a workspace.
+   */
   isOutsiders?: boolean | undefined;
 }
 
@@ -45,7 +48,10 @@ export const checkpointFolder = (ownFolder: string) => join(ownFolder, ".checkpo
 export const borrowedFolder = (ownFolder: string) => join(ownFolder, ".borrowed");
 export const overlaysFolder = (ownFolder: string) => join(ownFolder, ".overlays");
 
-/** `keepsPath`: this machine can show a clone at the original's path. A reach that this daemon doesn't know gets the least. */
+/**
+ * `keepsPath` says that this machine can show a clone at the original's path. A reach that this daemon doesn't know
+ * gets the least access.
+ */
 export function reachOf({ reach, scope, clone, trust, operation }: Job, home: string, keepsPath: boolean): JobReach {
   if (reach === Reach.UNSPECIFIED) return {};
   const ownFolder = ownFolderOf(scope, home);

@@ -12,7 +12,7 @@ import { POLICY_TEMPLATE } from "./policy-template.ts";
 import type { SshKeys, SshLogin } from "./ssh-rules.ts";
 import { TomlText } from "./toml-text.ts";
 
-/** Each waits a quarter of a second. */
+/** Each attempt waits a quarter of a second. */
 const LOCK_ATTEMPTS = 20;
 
 interface PolicyChange {
@@ -23,7 +23,7 @@ interface PolicyChange {
   allowUnconfined?: boolean;
   addHosts?: HostRule[];
   addPublicHosts?: HostRule[];
-  /** From both lists. One with no port takes with it every entry for its host. */
+  /** Removes hosts from both lists. A rule with no port removes every entry for its host. */
   removeHosts?: HostRule[];
   setSecrets?: Record<string, SecretRule>;
   removeSecrets?: string[];
@@ -39,14 +39,14 @@ interface PolicyChange {
 export function draftPolicy(path: string, change: PolicyChange): { policy: Policy; save(): void } {
   const save = () =>
     whileLocked(path, () => {
-      // Afresh, because the file may have been edited since the draft.
+      // Apply the change again, because the file may have been edited since the draft.
       const { text } = rewrite(path, change);
       if (text !== undefined) writePrivateFile(existsSync(path) ? realpathSync(path) : path, text);
     });
   return { policy: rewrite(path, change).policy, save };
 }
 
-/** Gives no text if the file already says it all. */
+/** `text` is left out if the file needs no change. */
 function rewrite(path: string, change: PolicyChange): { policy: Policy; text?: string } {
   const existing = readPolicy(path);
   const before = existing ?? parsePolicy(parse(POLICY_TEMPLATE), path);
@@ -139,10 +139,10 @@ function writeHosts(toml: TomlText, table: string, key: string, hosts: HostRule[
 }
 
 function means(text: string, policy: Policy, path: string): boolean {
-  // A file saved in UTF-16 has a NUL beside each letter.
+  // This rejects a file saved in UTF-16, which has a NUL beside each letter.
   if (!text.includes("workspaces")) return false;
   try {
-    // What an entry of `hidden` stands for depends on the workspaces.
+    // `hidden` isn't compared, because its patterns depend on the workspaces.
     return isDeepStrictEqual({ ...parsePolicy(parse(text), path), hidden: policy.hidden }, policy);
   } catch (error) {
     if (error instanceof Problem) throw error;

@@ -30,7 +30,7 @@ export const DEFAULT_TIMEOUT_SECONDS = 24 * 60 * 60;
 export const DEFAULT_APPROVAL_TIMEOUT_SECONDS = 24 * 60 * 60;
 const MOST_JOBS = 256;
 const MOST_MEGABYTES = 2 ** 30;
-/** The most that Linux takes. */
+/** The highest process limit that Linux accepts. */
 const MOST_PROCESSES = 2 ** 22;
 const MOST_WORKSPACES = 100;
 const MOST_HOSTS = 1000;
@@ -39,7 +39,7 @@ const MOST_TABLES = 100;
 const LONGEST_MCP_COMMAND = 1000;
 const MOST_HOSTS_OF_A_SECRET = 32;
 const MOST_SSH_KEYS = 32;
-/** Node's timers reach 24 days. */
+/** Node's timers can't wait longer than 24 days. */
 const LONGEST_TIMEOUT_SECONDS = 21 * 24 * 60 * 60;
 
 /** Where a secret may go. Its value is never in the policy. */
@@ -52,13 +52,13 @@ export interface SecretRule {
   paths: string[];
   /** Each job that names it needs approval. */
   approval: boolean;
-  /** Jobs that rest on an outsider's word may name it: freely, never, or with an approval each. */
+  /** Whether jobs with an outsider's trust may use it: always, never, or with an approval for each job. */
   outsiders: boolean | "ask";
   /** The job gets the value itself. */
   exposed: boolean;
 }
 
-/** One that is left out follows the machine's size. */
+/** A limit that is left out is derived from the machine's size. */
 export type LimitSettings = Partial<
   Record<"memoryMb" | "totalMemoryMb" | "processes" | "totalProcesses" | "freeDiskMb", number | undefined>
 >;
@@ -69,9 +69,9 @@ export interface Policy {
   profile: string;
   /** The built-in patterns, then the owner's, then those for SSH keys. */
   hidden: string[];
-  /** Named by the owner, so an exact one may be loopback or private. */
+  /** The owner listed these hosts, so an exact name or address here may be loopback or private. */
   hosts: HostRule[];
-  /** Never reach an address that isn't public. */
+  /** Hosts that may be reached only at public addresses. */
   publicHosts: HostRule[];
   approvals: (typeof APPROVERS)[number];
   brainApprovesUnconfined: boolean;
@@ -86,7 +86,7 @@ export interface Policy {
   /** Has no prototype, so any name that a job gives can be looked up in it. */
   secrets: Record<string, SecretRule>;
   mcpServers: { name: string; command: string; secrets: string[] }[];
-  /** By USER@HOST[:PORT], as git remotes name them. */
+  /** Keyed by USER@HOST[:PORT], as git remotes name them. */
   sshLogins: Record<string, SshLogin>;
   /** Its first key signs the commits of jobs. */
   signing: SshKeys | undefined;
@@ -197,7 +197,7 @@ export function expandHome(path: string): string {
   return /^~($|[/\\])/.test(path) ? homedir() + path.slice(1) : path;
 }
 
-/** The policy in the file, or nothing if there is no such file. */
+/** The policy in the file, or undefined if there is no such file. */
 export function readPolicy(path: string): Policy | undefined {
   const table = readTomlFile(path);
   return table && parsePolicy(table, path);

@@ -48,7 +48,10 @@ const fileSchema = z.object({
 
 const builtIn = new Map<string, Profile>();
 
-/** The owner's own profiles are read each time, so that an edit binds the next job. They can't replace a built-in one. */
+/**
+ * The owner's own profiles are read on every call, so that an edit applies to the next job. They can't replace a
+ * built-in one.
+ */
 export function loadProfile(name: string, home: string, descendants: string[] = []): Profile {
   const known = builtIn.get(name);
   if (known) return known;
@@ -65,7 +68,7 @@ export function loadProfile(name: string, home: string, descendants: string[] = 
     throw new Problem(`The profile "${descendants[0]}" extends itself, or too many others.`, `Correct ${path}.`);
   }
   const file = parse(table, path);
-  // Starting from nothing would quietly drop every protection.
+  // Extend "workspace" by default. Starting from nothing would silently drop every protection.
   const parent = file.extends ?? (name === "workspace" ? undefined : "workspace");
   const base = parent === undefined ? undefined : loadProfile(parent, home, [...descendants, name]);
   const list = (key: "read" | "write" | "hide" | "protect") => [...(base?.[key] ?? []), ...(file[key] ?? [])];
@@ -100,7 +103,10 @@ function parse(table: Record<string, unknown>, path: string): z.infer<typeof fil
   throw new Problem(`In ${path}, "${String(issue?.path[0])}" ${issue?.message}.`, "Correct that setting.");
 }
 
-/** Whether `asked` gives a job nothing that `granted` doesn't. Paths are compared as written, which errs towards no. */
+/**
+ * Whether `asked` gives a job nothing that `granted` doesn't. Paths are compared as written, so two spellings of one
+ * path give false.
+ */
 export function isWithin(asked: Profile, granted: Profile): boolean {
   if (!granted.confined) return true;
   const covers = (all: string[], some: string[]) => some.every((path) => all.includes(path));

@@ -8,7 +8,7 @@ const MAX_LINKS = 40;
 /** Joins without folding `..`, whose meaning depends on the links before it. */
 export const beneath = (folder: string, path: string) => (isAbsolute(path) ? path : `${folder}${sep}${path}`);
 
-/** Where the system would end up for an absolute path, even if its last parts, or a link's target, don't exist yet. */
+/** Resolves the links in an absolute path, even if its last components, or a link's target, don't exist yet. */
 export function realPath(absolute: string): string {
   let links = 0;
   function follow(path: string): string {
@@ -26,7 +26,7 @@ export function realPath(absolute: string): string {
   return follow(absolute);
 }
 
-/** The way from a folder to a path, with "/" between the names on every system, as git wants it. */
+/** The relative path from `folder` to `path`, with "/" as the separator on every system, as git wants it. */
 export const relativeName = (folder: string, path: string) => relative(folder, path).replaceAll(sep, "/");
 
 /** A path that a Worker or its shell wrote, as this system spells it. */

@@ -10,7 +10,7 @@ export function decoded(bytes: Buffer): string {
   return (mark === "feff" ? units.swap16() : units).toString("utf16le");
 }
 
-/** One of the owner's settings files. Empty if it is large, or a pipe that would block. */
+/** Reads one of the owner's settings files. Returns "" if it is missing, too large, or a pipe that would block. */
 export function textOf(path: string | Buffer): string {
   try {
     const stats = statSync(path);

@@ -20,7 +20,7 @@ export interface SshKeys {
 }
 
 export interface SshLogin extends SshKeys {
-  /** Where the login's name leads, after any alias. */
+  /** The real host, after any alias is resolved. */
   host: string;
   port: number;
   /** As in known_hosts, without the names. */
@@ -34,7 +34,7 @@ export interface LoginName {
   port?: number | undefined;
 }
 
-/** Nothing if the text is not USER@HOST[:PORT]. The parts are safe to write into ssh's settings. */
+/** Undefined if the text is not USER@HOST[:PORT]. The parts are safe to write into ssh's settings. */
 export function readLoginName(text: string): LoginName | undefined {
   const [, user, bare, bracketed, digits] =
     /^(\w[\w.@+-]{0,127})@(?:(\w[\w.-]{0,252})|\[([\da-f:.]+)\])(?::(\d{1,5}))?$/i.exec(text) ?? [];

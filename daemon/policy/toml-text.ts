@@ -4,7 +4,7 @@ import { parse, TomlError } from "smol-toml";
 /** A table's header, a key with its whole value, or one line with neither. */
 interface Statement {
   text: string;
-  /** The table that it opens or stands in, with dots between the parts. Empty at the top. */
+  /** The dotted name of the table that it opens or belongs to. Empty at the top level. */
   table: string;
   key?: string;
   isHeader?: boolean;
@@ -31,7 +31,7 @@ export class TomlText {
     return this.#statements.map(({ text }) => `${text}\n`.replaceAll("\n", this.#newline)).join("");
   }
 
-  /** `meaning` says which entry of a list is the same as one that is written another way. */
+  /** `meaning` normalises a list's entries, so that two spellings of one entry count as the same. */
   set(table: string, key: string, value: Value, meaning = (entry: string) => entry): void {
     const found = this.#statements.find((statement) => statement.table === table && statement.key === key);
     if (!found) this.#insert({ table, key, text: `${key} = ${JSON.stringify(value).replaceAll('","', '", "')}` });
@@ -39,7 +39,9 @@ export class TomlText {
     else found.text = found.text.replace(SCALAR, (_old, opening: string) => opening + JSON.stringify(value));
   }
 
-  /** Takes with it the comments among its keys. Those after the last key belong to what follows. */
+  /**
+   * Also removes the comments between the table's keys. Comments after the last key belong to what follows, and stay.
+   */
   removeTable(table: string): void {
     const first = this.#statements.findIndex((statement) => statement.table === table);
     if (first < 0) return;
@@ -66,7 +68,7 @@ export class TomlText {
   }
 }
 
-/** The parser itself says where a statement ends: at the first line that completes it. */
+/** Splits the text into statements. A statement ends at the first line where the TOML parser accepts it. */
 function split(text: string): Statement[] {
   const statements: Statement[] = [];
   let table = "";

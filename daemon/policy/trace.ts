@@ -21,13 +21,13 @@ export interface Trace {
   blocked?: boolean;
 }
 
-/** A search follows thousands of paths, and `join` would take most of its time. */
+/** A fast `join`. A search follows thousands of paths, and `join` would take most of its time. */
 const childOf = (folder: string, name: string) =>
   name === "" || name === "." || sep !== "/" || folder.length <= 1 ? join(folder, name) : folder + sep + name;
 
 /**
- * Follows an absolute path one name at a time. Paths that share a `seen` share the work. `locate` gives the place on the
- * disk of a path that a job sees elsewhere.
+ * Resolves an absolute path one component at a time. Calls that share `seen` reuse each other's lookups. `locate` maps
+ * a path as a job sees it to its place on the disk.
  */
 export function trace(path: string, seen = new Map<string, Stats | undefined>(), locate = (at: string) => at): Trace {
   if (process.platform !== "win32") return follow(path, seen, locate);
@@ -47,7 +47,7 @@ function follow(path: string, seen: Map<string, Stats | undefined>, locate: (at:
     if (!seen.has(entry)) seen.set(entry, lstatSync(onDisk(locate(entry)), { throwIfNoEntry: false }));
     return seen.get(entry);
   };
-  // Only real paths are in `seen`, so the way to a folder in it needn't be followed again.
+  // `seen` holds only real paths, so resolving can start at the deepest folder that is in it.
   let real = dirname(path);
   while (!seen.get(real)?.isDirectory() && dirname(real) !== real) real = dirname(real);
   if (dirname(real) === real) real = parse(path).root;

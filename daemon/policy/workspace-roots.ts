@@ -4,8 +4,8 @@ import { contains } from "./real-path.ts";
 import { type Trace, trace } from "./trace.ts";
 
 /**
- * Where the workspaces really are. One that is reached through a link in a workspace, or in `alsoWritable`, is left out:
- * a job could point that link at any folder.
+ * Resolves the workspaces to real paths. It leaves out a workspace that is reached through a link inside a workspace or
+ * inside `alsoWritable`, because a job could point that link at any folder.
  */
 export function workspaceRoots(workspaces: string[], alsoWritable: string[] = []): Trace[] {
   const found = workspaces.map((workspace) => asSpelledOnDisk(trace(workspace)));
@@ -21,7 +21,7 @@ function asSpelledOnDisk(root: Trace): Trace {
   if (process.platform !== "darwin" || !root.stats || root.blocked) return root;
   try {
     const spelled = realpathSync.native(root.real);
-    // Any other difference means that a link has just been put on the way.
+    // Any other difference means that part of the path has just become a link.
     const fold = (path: string) => path.normalize().toLowerCase();
     return fold(spelled) === fold(root.real) ? { ...root, real: spelled } : root;
   } catch {
