@@ -1,4 +1,4 @@
-/** A chat is read on a phone, between other things. */
+/** Chat posts are kept short, because they are read on a phone between other things. */
 import { codeIn } from "../../common/literal.ts";
 
 export const MAX_CHAT_WORDS = 100;
@@ -7,12 +7,14 @@ const LEAD_WORDS = 80;
 const LEAD_LENGTH = 1000;
 const UNSPACED = /[\p{Script=Han}\p{Script=Hiragana}\p{Script=Katakana}\p{Script=Thai}]/u;
 const TABLE_MARK = /^[|:-]*\|[|:-]*$|^:?-{3,}:?$/;
-/** A table's row, a link and bold text. Half of one would show its marks. */
+/** Matches what must not be cut in half, or its markup would show: a table's row, a link and bold text. */
 const UNBROKEN = /^ *\|.*|\[[^[\]\n]*\]\([^()\n]*\)|\*\*[^*\n]+\*\*/gm;
 
 const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
 
-/** Where each word ends. A path or a link is one word, and Chinese is counted by its dictionary. */
+/**
+ * The offset at which each word ends. A path or a link is one word, and Chinese is split into words by a dictionary.
+ */
 function wordEnds(text: string): number[] {
   return [...text.slice(0, MAX_CHAT_LENGTH).matchAll(/\S+/g)].flatMap(({ 0: run, index: start }) => {
     if (TABLE_MARK.test(run)) return [];
@@ -24,9 +26,10 @@ function wordEnds(text: string): number[] {
 
 export const fitsChat = (text: string) => text.length <= MAX_CHAT_LENGTH && wordEnds(text).length <= MAX_CHAT_WORDS;
 
-/** The start of a text that goes whole as a file. */
+/** The start of a long text, to post when the whole text is sent as a file. */
 export function leadOf(text: string): string {
-  // Half of a command would be taken for the whole, and without its closing fence for markup.
+  // Never cut inside code. Half a command could be mistaken for the whole, and without its closing fence it would be
+  // read as markup.
   const start = text.slice(0, MAX_CHAT_LENGTH);
   const marked = [...start.matchAll(UNBROKEN)].map(({ 0: mark, index }) => ({
     start: index,

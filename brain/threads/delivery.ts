@@ -1,4 +1,7 @@
-/** From the outbox to a channel: at least once, in each thread's order, and never again without a look for the first. */
+/**
+ * Delivers posts from the outbox to a channel, at least once and in each thread's order. Before a retry, it checks
+ * whether the earlier attempt arrived.
+ */
 
 import { once } from "node:events";
 import { log } from "../../common/log.ts";
@@ -25,7 +28,9 @@ export interface Post {
   text: string;
   isFile: boolean;
   createdAt: number;
-  /** Set if the text tells of a file that a task handed over. It gives nothing once retention has removed the file. */
+  /**
+   * Set if the post is about a file that a task handed over. It returns undefined once retention has removed the file.
+   */
   readFile?: (() => Promise<PostedFile | undefined>) | undefined;
 }
 
@@ -37,18 +42,21 @@ export interface PostedFile {
 export interface Channel {
   /** The least time between two posts. */
   gapMs: number;
-  /** It has several rate limits, and sends nothing under one that is reached. A rest then delays only the post that met it. */
+  /**
+   * The channel tracks several rate limits itself, and sends nothing under one that is reached. A wait that it asks for
+   * then delays only the post that hit the limit.
+   */
   keepsOwnLimits?: boolean;
   send(post: Post): Promise<void>;
   /** Whether an earlier attempt got through after all. */
   wasSent(post: Post): Promise<boolean>;
 }
 
-/** Any other error from a channel is tried again. */
+/** A channel's refusal of a post, for now or for good. Any other error from a channel is retried. */
 export class Refusal extends Error {
   constructor(
     cause: string,
-    /** How long the channel wants to be left alone. Left out: it will never take this post. */
+    /** How long to wait before using the channel again. Left out if it will never accept this post. */
     readonly restMs?: number,
   ) {
     super(cause);
@@ -76,7 +84,7 @@ function duePosts({ db, now }: Store, source: string) {
     .limit(POSTS_AT_ONCE);
 }
 
-/** Clients read the thread's record and the feed, so there is nowhere else to send these. */
+/** Marks direct posts as delivered. Clients read them from the thread's record and the feed, so nothing is sent. */
 export async function deliverDirectPosts(store: Store): Promise<void> {
   for (const due of await duePosts(store, DIRECT_SOURCE).execute())
     await store.transact((tx) => tx.attempt("post to the owner", () => settle(tx, due, "delivered")));
@@ -84,12 +92,12 @@ export async function deliverDirectPosts(store: Store): Promise<void> {
 
 export async function deliverPosts(store: Store, name: string, channel: Channel, stop: AbortSignal): Promise<void> {
   for (const { attempts, isOwners, fileId, ...due } of await duePosts(store, name).execute()) {
-    // A post for the owner that has come meanwhile leads the next round.
+    // If a post for the owner has come meanwhile, end this round so that it goes first in the next.
     if (!isOwners && (await duePosts(store, name).where("isOwners", "=", 1).executeTakeFirst())) return;
     if (stop.aborted || Number(await readSaved(store.db, name, "rests until")) > store.now()) return;
     const readFile = fileId === null ? undefined : () => storedFile(store.db, fileId);
     const post = { ...due, isFile: due.isFile === 1, readFile };
-    // Counted first, so that an attempt that a crash cuts short is known to be uncertain.
+    // The attempt is counted before it is made. After a crash, the count shows that the post may have been sent.
     if (!(await store.transact((tx) => reschedule(tx, post, attempts, attempts + 1)))) continue;
     if (stop.aborted) return;
     const over = new AbortController();
@@ -107,13 +115,13 @@ export async function deliverPosts(store: Store, name: string, channel: Channel,
 }
 
 async function attempt(channel: Channel, post: Post, isUncertain: boolean): Promise<void> {
-  // Where the channel will never say, a second copy is better than none.
+  // If the channel can never tell whether the post arrived, send it again. A second copy is better than none.
   const wasSent =
     isUncertain && (await channel.wasSent(post).catch((error) => (isFinal(error) ? false : Promise.reject(error))));
   if (!wasSent) await channel.send(post);
 }
 
-/** False if another replica has taken the post up since `from` was read. */
+/** Returns false if another replica has attempted the post since its count of attempts was read as `from`. */
 async function reschedule(tx: Tx, { key }: Post, from: number, attempts: number, restMs = 0): Promise<boolean> {
   const dueAt = tx.now + Math.max(restMs, Math.min(FIRST_WAIT_MS * 2 ** (attempts - 1), LONGEST_WAIT_MS));
   const waiting = tx.db

@@ -1,6 +1,6 @@
 /**
  * Posts that the owner's Router has written for a thread that others read. That Router has read the owner's private
- * threads, so the owner sees each such post before it goes.
+ * threads, so the owner sees each such post before it is sent.
  */
 import { quoted } from "../../common/literal.ts";
 import { newId } from "../store/ids.ts";
@@ -18,14 +18,14 @@ export interface Draft {
   text: string;
 }
 
-/** Retention deletes old keys that hold a space, so a draft that is never sent is forgotten. */
+/** The space matters: retention deletes old keys that contain one, so a draft that is never sent is forgotten. */
 const keyOf = (id: string) => `draft ${id}`;
 
 /** Shows the draft in `ownersThread`. */
 export async function offerDraft(tx: Tx, ownersThread: string, draft: Draft): Promise<void> {
   const id = newId("draft");
   await save(tx, DRAFTS, keyOf(id), JSON.stringify(draft));
-  // Code carries out no command that comes by mail.
+  // Commands that come by mail aren't carried out, so the owner must use the CLI.
   const isMail = (await getThread(tx.db, ownersThread)).style === "letter";
   const how = isMail ? `run \`farhand ask "post ${id}"\`` : `send me \`post ${id}\``;
   const offer = `Others read ${quoted(draft.thread)}. To post what follows there, ${how}.`;

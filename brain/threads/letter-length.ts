@@ -8,7 +8,7 @@ const MAX_FENCE_LENGTH = 100;
 const MAX_HEADER_LENGTH = 2000;
 const TABLE = /^(\|.*\n\|[ |:-]+)(?:\n\|.*)+/gm;
 
-/** Code that spans two pieces is closed and opened again, and a table gets its header again. */
+/** Splits a long post. A code block that spans two pieces is closed and reopened, and a table repeats its header. */
 export function letterPieces(text: string): string[] {
   const pieces = [...piecesOf(text)];
   if (pieces.length < 2) return pieces.map(({ piece }) => piece);
@@ -39,7 +39,7 @@ function* piecesOf(text: string) {
   }
 }
 
-/** It ends with a line, unless that would leave it less than half full. */
+/** The piece ends at a line break, unless that would leave it less than half full. */
 function firstPiece(text: string): string {
   let [end, escapedLength] = [0, 0];
   for (const character of text) {

@@ -1,4 +1,4 @@
-/** What code says, with no model call. The thread's Router reads of it the next time it is woken. */
+/** Posts that code writes, with no model call. The thread's Router reads about them the next time it is woken. */
 
 import type { Input } from "../sessions/events.ts";
 import { append, ROUTER_SESSION } from "../sessions/sessions.ts";
@@ -9,7 +9,7 @@ import { getThread, MAIN_THREAD, ownersChat } from "./threads.ts";
 
 const postedTo = (thread: string) => `[Already posted to thread ${thread} for you; don't repeat it]`;
 
-/** To the thread itself, whoever reads it. */
+/** Posts to the thread itself, whoever reads it, and tells its Router. */
 export async function postForRouter(tx: Tx, thread: string, text: string, fileId?: string): Promise<void> {
   await post(tx, thread, text, undefined, fileId);
   await tellOfPost(tx, thread, text);
@@ -24,14 +24,14 @@ export async function tellOfPost(tx: Tx, thread: string, text: string, author?: 
   const routers = new Set(style === "mute" ? [ROUTER_SESSION] : []);
   // What the owner's Router writes for a mute thread is for the owner alone.
   if (style !== "mute" || author === undefined) routers.add(router);
-  // It may quote a Worker, or what a Worker has read.
+  // The post may quote a Worker, or something that a Worker has read.
   const notice = `${postedTo(thread)}\n${asData("outsider", text)}`;
   for (const id of routers) {
     if (id !== author) await append(tx, id, { kind: "input", source: "notice", text: notice }, "passive");
   }
 }
 
-/** Whether a reply is about a task whose news code has posted to the thread, by a notice that is new in this turn. */
+/** Whether a reply is about a task whose news code has already posted to the thread, going by this turn's notices. */
 export async function repeatsPost(
   db: Db,
   thread: string,
@@ -53,12 +53,15 @@ export async function repeatsPost(
   return tasks.some(({ id, title }) => text.includes(id) || text.toLowerCase().includes(title.toLowerCase()));
 }
 
-/** To the owner, about the work of a thread: there if it is a direct one, and otherwise in their main thread. */
+/** Tells the owner about a thread's work: in that thread if it is a direct one, and otherwise in their main thread. */
 export async function announce(tx: Tx, thread: string, text: string, fileId?: string): Promise<void> {
   await postForRouter(tx, (await getThread(tx.db, thread)).style === "direct" ? thread : MAIN_THREAD, text, fileId);
 }
 
-/** The same for what awaits the owner's decision, which also follows them to where they talk with the agent alone. */
+/**
+ * Like `announce`, for something that needs the owner's decision. Unless the thread is direct, the post also goes to
+ * the owner's private conversation with the agent.
+ */
 export async function alertOwner(tx: Tx, thread: string, text: string, fileId?: string): Promise<void> {
   await announce(tx, thread, text, fileId);
   const { style, isOwners } = await getThread(tx.db, thread);

@@ -1,7 +1,7 @@
 /** The reply that the Router is still writing. It is a row, so that a client of any replica can watch it grow. */
 import type { Db, Tx } from "../store/store.ts";
 
-/** An older row was left by a step that crashed. */
+/** A row older than this was left by a step that crashed. */
 const FRESH_MS = 60_000;
 
 export interface PartialReply {
@@ -9,7 +9,10 @@ export interface PartialReply {
   text: string;
 }
 
-/** Only the owner's Router streams, and it writes one reply at a time, so this replaces any other. Undefined clears it. */
+/**
+ * Replaces the partial reply, or clears it if `partial` is undefined. There is only ever one, because only the owner's
+ * Router streams, and it writes one reply at a time.
+ */
 export async function setPartialReply(tx: Tx, partial: PartialReply | undefined): Promise<void> {
   const { numDeletedRows } = await tx.db.deleteFrom("partialReplies").executeTakeFirst();
   if (partial) {

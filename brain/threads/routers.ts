@@ -17,14 +17,14 @@ export type Split = number | "thread";
 export const groupOf = (thread: string) => thread.replace(/[#/][^#/]*$/, "");
 
 /**
- * Whether only the owner and the owner's Router read a thread. `isOwners` alone doesn't tell: nobody else reads a mute
+ * Whether only the owner and the owner's Router read a thread. `isOwners` alone isn't enough: nobody else reads a mute
  * thread, such as a branch's checks, but its Router may also answer outsiders.
  */
 export const isPrivate = ({ router }: Pick<Thread, "router">) => !isSharedRouter(router);
 
 /** Starts the Router if the audience has none for that thread yet. */
 export async function sharedRouterFor(tx: Tx, audience: string, thread: string, split: Split = 1): Promise<string> {
-  // After `split` has changed, a thread stays with a Router that has items of it, since no other could act on them.
+  // After `split` has changed, a thread stays with a Router that still has its items, since no other could act on them.
   const busy = await tx.db
     .selectFrom("threads")
     .innerJoin("sessions", "sessions.id", "threads.router")
@@ -63,7 +63,7 @@ export async function canSee(db: Db, router: string, thread: string): Promise<bo
   return (await threadsServedBy(db, router).where("id", "=", thread).executeTakeFirst()) !== undefined;
 }
 
-/** Ends the shared Routers that no thread needs any more. Retention then takes their logs like a task's. */
+/** Ends the shared Routers that no thread needs any more. Retention then removes their logs, as it does a task's. */
 export async function endUnusedRouters(tx: Tx): Promise<number> {
   const unused = await tx.db
     .selectFrom("sessions")

@@ -4,7 +4,7 @@ import type { Row } from "../store/tables.ts";
 
 /** The owner's own source and channel: the CLI and the API. */
 export const DIRECT_SOURCE = "api";
-/** Where the owner is told what belongs to no conversation. */
+/** The thread for notices to the owner that belong to no conversation. */
 export const MAIN_THREAD = "main";
 
 export type Thread = Row<"threads">;
@@ -59,7 +59,7 @@ export async function recordMessage(
   tx.publish({ type: "message", thread: threadId, from: author, text });
 }
 
-/** As JSON. A user's files are attachments, and the agent's were handed over by a task. */
+/** Describes a message's files as JSON. A user's files are attachments, and the agent's were handed over by a task. */
 async function describeFiles(db: Db, author: "user" | "agent", ids: string[]): Promise<string> {
   const table = author === "user" ? "attachments" : "files";
   const files = await db.selectFrom(table).select(["id", "name", "size"]).where("id", "in", ids).execute();
@@ -67,9 +67,9 @@ async function describeFiles(db: Db, author: "user" | "agent", ids: string[]): P
 }
 
 interface Range {
-  /** A position in the thread. */
+  /** Read only messages after this position in the thread. */
   after: number;
-  /** Only among this many of the newest. */
+  /** If set, read only among this many of the newest messages. */
   last: number | undefined;
   limit: number;
 }

@@ -12,7 +12,7 @@ export type Outsider = string | undefined;
 const MARK_LENGTH = 10;
 const TOKEN_THREAD = new RegExp(`^token:[\\w.-]+\\.[\\da-f]{${MARK_LENGTH}}/`);
 
-/** The mark tells a token from an earlier one of the same name. */
+/** The mark distinguishes a token from an earlier one of the same name. */
 export const outsiderOf = ({ name, hash }: { name: string; hash: string }) => `${name}.${hash.slice(0, MARK_LENGTH)}`;
 
 export const isTokenThread = (id: string) => TOKEN_THREAD.test(id);
