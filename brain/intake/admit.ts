@@ -1,4 +1,7 @@
-/** The one way in for a trigger: stored once, judged, and handed on. Its source acknowledges it after the commit. */
+/**
+ * The only entry point for a trigger: it is stored once, judged and routed. Its source acknowledges it after the
+ * commit.
+ */
 
 import { commandNotes } from "../plugins/skills.ts";
 import { ROUTER_SESSION } from "../sessions/sessions.ts";
@@ -27,7 +30,9 @@ import { subscribeByHint } from "./subscribing.ts";
 const FIRST_OUTCOMES = { ignored: "ignored", candidate: "held", router: "waiting", workers: "passed" } as const;
 const NO_ROOM: Ruling = { route: "ignored", why: "Too many candidates are waiting." };
 
-/** With `refusal`, what would go to a model is answered with that instead. Returns the trigger's id. */
+/**
+ * Returns the trigger's id. If `refusal` is given, a trigger that would go to a model is answered with that instead.
+ */
 export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?: string): Promise<string> {
   const {
     id: sourceId,
@@ -51,7 +56,7 @@ export async function admit(tx: Tx, source: Source, incoming: Incoming, refusal?
   const sendersTrust = trustOf(rules, given.sender);
   const mayCommand = sendersTrust === "owner" && isPersons(given) && source.style !== "letter";
   const command = mayCommand ? ownerCommandIn(own) : undefined;
-  // A command has the owner's authority, so it takes nothing of an outsider's along.
+  // A command has the owner's authority, so any outsider's content that came with it is dropped.
   const extra = command && unpacked?.isOutsiders ? undefined : unpacked;
   const ownTrust = extra?.isOutsiders ? "outsider" : sendersTrust;
   const subscribers = given.veto ? [] : await recipientsOf(tx.db, threadId, ownTrust);

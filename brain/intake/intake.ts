@@ -1,4 +1,4 @@
-/** Triggers that arrive together share a transaction, and so one wait for the disk. */
+/** Triggers that arrive together share a transaction, so they wait for the disk only once. */
 import { rulesInForce } from "../memory/tuning.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Store } from "../store/store.ts";
@@ -38,7 +38,7 @@ export function createIntake(store: Store): (source: Source, incoming: Incoming)
       });
       for (const { resolve } of batch) resolve();
     } catch (error) {
-      // One that is refused mustn't take the others with it.
+      // Retry them one by one, so that a refused trigger doesn't fail the others.
       for (const one of batch) await (batch.length > 1 ? commit([one]) : one.reject(error));
     }
   }
@@ -58,16 +58,16 @@ export function createIntake(store: Store): (source: Source, incoming: Incoming)
       if (!isDraining) void drain();
     });
 
-  /** By thread, the end of its last message that is being unpacked, or that waits behind one. */
+  /** For each thread, a promise for its last message that is being unpacked or is waiting behind one that is. */
   const tails = new Map<string, Promise<unknown>>();
 
-  /** "Summarise that" must not overtake the file that it is about. */
+  /** Keeps a thread's messages in order: "Summarise that" must not overtake the file that it is about. */
   async function enqueueInOrder(source: Source, incoming: Incoming, inTurn: InTurn): Promise<void> {
     const stored = Promise.resolve(tails.get(incoming.thread)).then(async () => {
       const unpacked = incoming.carried?.length ? await unpack(store, source, incoming, inTurn) : undefined;
       await enqueue(source, { ...incoming, unpacked });
     });
-    // The caller gets the failure, and the next message only waits.
+    // The caller gets any failure. The next message only needs to wait for this one to finish.
     const tail = stored.catch(() => {});
     tails.set(incoming.thread, tail);
     await tail;
@@ -75,7 +75,7 @@ export function createIntake(store: Store): (source: Source, incoming: Incoming)
     return stored;
   }
 
-  /** Each source has one share for the owner and one for outsiders, so that a flood delays and refuses only its own kind. */
+  /** Each source has one quota for the owner and one for outsiders, so a flood delays and refuses only its own kind. */
   const shares = new Map<string, { unstored: number; inTurn: InTurn }>();
 
   return async (source, given) => {
@@ -83,7 +83,7 @@ export function createIntake(store: Store): (source: Source, incoming: Incoming)
     const share = shares.get(key) ?? { unstored: 0, inTurn: createLanes(DOWNLOADS_AT_ONCE) };
     shares.set(key, share);
     if (share.unstored >= MAX_WAITING) throw new Rejection("too_many", "Too many triggers are waiting to be stored.");
-    // A thread's id stands in the lines that models take for the system's.
+    // A thread's id appears in lines that models read as the system's, so only safe characters are kept.
     const thread = given.thread.replace(/[^\w./#@:+=-]/g, "_").slice(0, MAX_THREAD_LENGTH);
     const incoming = { ...given, thread };
     share.unstored++;
@@ -96,7 +96,7 @@ export function createIntake(store: Store): (source: Source, incoming: Incoming)
   };
 }
 
-/** Runs at most `count` downloads at once, in the order of their asking. */
+/** Runs at most `count` downloads at once, in the order in which they were requested. */
 function createLanes(count: number): InTurn {
   const queued: (() => void)[] = [];
   let free = count;

@@ -1,4 +1,4 @@
-/** The owner's words in a chat that code carries out, so that no model stands between them and the answer. */
+/** Commands that the owner types in a chat. Code carries them out, with no model involved. */
 import { literal, quoted } from "../../common/literal.ts";
 import { needsInWords } from "../../common/needs.ts";
 import { answerApproval, needsOf } from "../machines/approvals.ts";
@@ -18,7 +18,7 @@ const ANSWER = /^answer (task_\w+):?\s+(\S.*)$/is;
 const POST = /^`?post (draft_\w+)`?\.?$/i;
 const INSTALL = /^`?(?:farhand plugin )?install (plugin_\w+)`?\.?$/i;
 
-/** Gives the reply. */
+/** Returns the reply to post. */
 type Command = (tx: Tx, triggerId: string) => Promise<string>;
 
 export function ownerCommandIn(text: string): Command | undefined {
@@ -35,7 +35,7 @@ export function ownerCommandIn(text: string): Command | undefined {
   return task && words ? (tx, triggerId) => answer(tx, task, words, triggerId) : undefined;
 }
 
-/** Where others read, they learn only whether it worked. */
+/** Carries out a command. In a thread that others read, the reply says only whether it worked. */
 export async function carryOut(
   tx: Tx,
   command: Command,

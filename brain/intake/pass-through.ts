@@ -13,14 +13,14 @@ import { isPersons } from "../triggers/gate.ts";
 import { keepAwaiting, subscribersOf } from "../triggers/subscriptions.ts";
 import { factsOf, type Trigger, triggerText } from "../triggers/triggers.ts";
 
-/** The open subscribers, or else the one that ended last, if it can go on. */
+/** The tasks that get a thread's trigger: its open subscribers, or else the last to end, if that can be reopened. */
 export async function recipientsOf(db: Db, thread: string, trust: Trust): Promise<Task[]> {
   const tasks = (await subscribersOf(db, thread)).filter((task) => !isHandedOver(task));
   const open = tasks.filter(({ endedAt }) => endedAt === null);
   const [last] = tasks;
   if (open.length > 0 || !last) return open;
   const { review } = await getFolder(db, last.id);
-  // The owner may be giving their word on its changes, which is the Router's business.
+  // The owner may be giving a verdict on the task's changes, which is for the Router to handle.
   if (last.state === "cancelled" || review === "discarded" || (review === "pending" && trust === "owner")) return [];
   return (await obstacleToReopening(db, last, trust)) ? [] : [last];
 }
@@ -38,7 +38,7 @@ export async function passOn(tx: Tx, recipients: Task[], trigger: Trigger): Prom
       await passCommands(tx, task, origin, trigger.text);
       continue;
     }
-    // A Worker that waits for the owner reads it once they have spoken.
+    // A Worker that is waiting for the owner isn't woken. It reads this once the owner has answered.
     const effect = task.state === "waiting_user" && !task.awaitsApproval ? "passive" : "waking";
     await append(tx, id, { kind: "input", source: "trigger", text }, effect);
     await linkTriggers(tx, id, origin);

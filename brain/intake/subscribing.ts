@@ -29,7 +29,7 @@ export async function subscribeFurther(tx: Tx, task: Task, thread: string): Prom
   await follow(tx, task, thread);
 }
 
-/** For a thread that a source has seen to be the task's own work. */
+/** Subscribes a task to a thread that a source has recognised as its work, such as a pull request from its branch. */
 export async function subscribeByHint(tx: Tx, taskId: string, thread: string): Promise<void> {
   const task = await tx.db.selectFrom("tasks").selectAll().where("id", "=", taskId).executeTakeFirst();
   const threads = await subscriptionsOf(tx.db, taskId);
@@ -62,7 +62,7 @@ async function follow(tx: Tx, task: Task, thread: string): Promise<void> {
   }
 }
 
-/** Wakes, once, the Workers that have waited on a thread in vain. */
+/** Wakes the Workers whose wait on a thread has timed out. Each is woken only once. */
 export async function endVainWaits(tx: Tx): Promise<void> {
   const over = await tx.db.selectFrom("subscriptions").selectAll().where("awaitedUntil", "<=", tx.now).execute();
   if (over.length === 0) return;

@@ -1,4 +1,6 @@
-/** Fetches what a message carries. Whatever is not fetched is named, so that a model never takes a part for the whole. */
+/**
+ * Fetches a message's files and quotes. Anything that isn't fetched is named, so that a model knows what is missing.
+ */
 import { MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS } from "../../common/limits.ts";
 import { DAY_MS } from "../../common/time.ts";
 import { visibleLine } from "../../common/visible.ts";
@@ -19,7 +21,7 @@ import { type Incoming, knownTrigger, type Source } from "../triggers/triggers.t
 import { recipientsOf } from "./pass-through.ts";
 
 const MIB = 2 ** 20;
-/** For all the files of one message. Its thread's later messages wait meanwhile. */
+/** The time limit for all the files of one message. The thread's later messages wait meanwhile. */
 const DOWNLOAD_MS = 60_000;
 const MAX_MESSAGE_BYTES = 50 * MIB;
 const MAX_OUTSIDERS_BYTES_A_DAY = 500 * MIB;
@@ -58,7 +60,7 @@ export async function unpack(store: Store, source: Source, incoming: Incoming, i
   return { text: [...notes, ...shown].join("\n"), files, isOutsiders };
 }
 
-/** The gate's ruling ahead of time. A stranger, or chatter in a channel, can't make the brain fetch anything. */
+/** Predicts the gate's ruling, so that a stranger or chatter in a channel can't make the brain fetch anything. */
 async function isForAgent(db: Db, { name, rules }: Source, incoming: Incoming): Promise<boolean> {
   if (await knownTrigger(db, name, incoming.id)) return false;
   const isFollowed = (await recipientsOf(db, incoming.thread, trustOf(rules, incoming.sender))).length > 0;
@@ -93,7 +95,7 @@ async function isTrusted(db: Db, thread: string, { isAgents, heading, text }: Qu
   return [...recent.filter(({ author }) => author === "agent"), ...owners].some(({ text }) => {
     const words = wordsOf(text);
     const known = new Set(words);
-    // Chinese has no spaces, so a part of a sentence is not one of its words.
+    // Chinese has no spaces, so a quoted part of a sentence must be matched as a substring.
     return quoted.every((word) => known.has(word)) || words.join("").includes(quoted.join(""));
   });
 }
