@@ -15,19 +15,22 @@ import { cancelTask, changeTask, getTask, openTasks, pauseTask, type Task } from
 import { alertOwner } from "../threads/notices.ts";
 import { errandsOf } from "./open-calls.ts";
 
-/** What approvals and refusals do to a task. None of it calls a model. */
+/** How approvals and refusals affect a task. Nothing here calls a model. */
 
 const MAX_REFUSED_TURNS_IN_A_ROW = 3;
 const MAX_REFUSALS = 6;
-/** With more, a chat would get the rest of the notice only as a file. */
+/** How much of a command is shown. With more, a chat would get the rest of the notice only as a file. */
 const SHOWN_CHARACTERS = 300;
-/** A machine holds a connection for two minutes while it asks. A command that fails after this long was waiting. */
+/**
+ * A machine holds a connection for two minutes while it asks for approval. A command that fails after this long is
+ * assumed to have given up waiting.
+ */
 const GAVE_UP_MS = 100_000;
 const ANSWERED = "[The owner has answered. A job that they refused is reported as denied.]";
 
 /**
- * The approvals that Workers are waiting on. A command that gave up waiting for its host counts too, with its end kept
- * from the Worker, who could only try again and again.
+ * The approvals that Workers are waiting on. This includes a command that gave up waiting for its host. The Worker
+ * isn't told that it ended, because it could only retry again and again.
  */
 function blocking(db: Db) {
   return openApprovals(db)
@@ -80,7 +83,7 @@ export const followApprovals: Duty = {
   },
 };
 
-/** A Worker that slept on a background job's approval has no end to wake it. */
+/** A Worker that slept while a background job awaited approval must be woken, because no job is about to end. */
 async function wakeIfNothingWill(tx: Tx, taskId: string): Promise<void> {
   const due = tx.db.selectFrom("awaitedJobs").select("jobId").where("taskId", "=", taskId).where("background", "=", 0);
   if ((await errandsOf(tx.db, taskId)).length > 0) return;
@@ -96,7 +99,7 @@ type Details = Awaited<ReturnType<ReturnType<typeof approvalDetails>["executeTak
 /** Undefined for a job that the owner ran themselves. */
 type Asker = Pick<Task, "title" | "trust"> | undefined;
 
-/** One post for all that a task has newly asked, and none for a host that it is already known to wait for. */
+/** Makes one post for all of a task's new approvals. It leaves out hosts that have already been announced. */
 async function announceFresh(tx: Tx, task: Task): Promise<void> {
   const open = await approvalDetails(tx.db)
     .where("jobs.scope", "=", task.id)
@@ -140,7 +143,7 @@ async function requestOf(db: Db, row: Details): Promise<string[]> {
   ];
 }
 
-/** A command is shown as it will run, even where code has given its job a summary in other words. */
+/** Shows the command that will really run, even if code gave its job a different summary. */
 function subjectOf({ spec, summary }: Pick<Job, "spec" | "summary">): string[] {
   const operation = spec && fromBinary(JobSchema, spec).operation;
   if (operation?.case !== "command") return [codeBlock(withCutSaid(summary))];
@@ -150,7 +153,10 @@ function subjectOf({ spec, summary }: Pick<Job, "spec" | "summary">): string[] {
   return [`It is cut here, to the first ${SHOWN_CHARACTERS} of its ${characters.length} characters.`, block];
 }
 
-/** Pauses a task that keeps being refused. A job that runs ends a streak, but only the owner's word resets the total. */
+/**
+ * Pauses a task that keeps being refused. A job that runs ends a streak, but only a message from the owner resets the
+ * total.
+ */
 export async function countRefusal(tx: Tx, taskId: string, replySeq: number, job: Job): Promise<void> {
   const change = tx.db.updateTable("tasks").where("id", "=", taskId);
   if (job.state === "exited" && job.kind !== "read" && job.kind !== "output") {

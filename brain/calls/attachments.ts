@@ -17,10 +17,10 @@ import { imageTypeOf, keepFile } from "./results/files.ts";
 
 const PIECE_BYTES = 1024 * 1024;
 const MAX_FAILURES = 5;
-/** Of all the text files that reach a Worker together. */
+/** The total for all the text files that reach a Worker together. */
 const SHOWN_CHARACTERS = 16_000;
 
-/** Those that have no piece on its way. */
+/** The attachments that are still to be sent, and have no piece in transit. */
 function dueAttachments(db: Db) {
   return (
     db
@@ -35,7 +35,8 @@ function dueAttachments(db: Db) {
       .where("startedAt", "is not", null)
       .where("endedAt", "is", null)
       .where("linkId", "is not", null)
-      // A task that is already at work on an older daemon is better told of the failure than left waiting.
+      // If a task is already working on an older daemon, it is better to tell it of the failure than to leave it
+      // waiting.
       .where((row) => row.or([row("needsUpgrade", "=", 0), row("folders.state", "=", "ready")]))
       .where(({ not, exists, selectFrom }) =>
         not(
@@ -53,7 +54,7 @@ function dueAttachments(db: Db) {
 
 type Due = InferResult<ReturnType<typeof dueAttachments>>[number];
 
-/** Only a task that rests on an outsider's word can be given an outsider's file. */
+/** Names who attached the file. Only a task with an outsider's trust can be given an outsider's file. */
 function attacherOf({ trust, attachmentId }: Due): string {
   if (attachmentId.startsWith("file_")) return "Another task";
   return trust === "owner" ? "The owner" : "Someone";
@@ -96,7 +97,7 @@ async function sendPiece(tx: Tx, due: Due, offset: number): Promise<void> {
     const { id } = await createJob(tx, { scope, machineId, trust, operation, summary: name, isChore: true });
     await change(tx, due, { jobId: id, sent: offset + data.length });
   } catch (error) {
-    // A machine that takes no more jobs for now is waited for.
+    // If the machine accepts no more jobs for now, that isn't counted as a failure. It is tried again later.
     if (!(error instanceof Rejection) || error.code === "too_many") throw error;
     await afterFailure(tx, due, error.message);
   }
@@ -125,7 +126,7 @@ async function afterArrival(tx: Tx, due: Due, job: Job): Promise<void> {
   const path = Buffer.concat(storedPieces(job).map(({ data }) => data)).toString();
   if (!path) return afterFailure(tx, due, job.reason ?? "The machine didn't say where it put the file.");
   await change(tx, due, { isDue: 0, path });
-  // A task that was sent back already knows of it.
+  // A task that was sent back already knows about this file.
   if (path === due.path) return;
   await instruct(
     tx,

@@ -1,4 +1,4 @@
-/** A report that was sent in the same turn as edits. It is held until they have gone through, and dropped if one fails. */
+/** A report that was sent in the same turn as edits. It is held until they succeed, and dropped if one fails. */
 import type { CallRef } from "../sessions/events.ts";
 import { readLog } from "../sessions/log.ts";
 import { append } from "../sessions/sessions.ts";

@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import type { Job } from "../machines/jobs.ts";
 import { storedPieces } from "../machines/output.ts";
 
-/** How a job reads to a model. This is where its output stops being bytes. */
+/** Describes a job to a model. This is where its output is decoded from bytes to text. */
 
 const END_SHOWS = { head: 2000, tail: 6000 };
 const OVERDUE_SHOWS = { head: 0, tail: 2000 };
@@ -10,7 +10,7 @@ const OVERDUE_SHOWS = { head: 0, tail: 2000 };
 const decoder = new TextDecoder();
 const isContinuation = (byte: number | undefined) => byte !== undefined && (byte & 0xc0) === 0x80;
 
-/** As a terminal would leave it: no colour codes, and a line that was drawn over shows its last state. */
+/** The text as a terminal would show it: with no colour codes, and only the last state of a line that was redrawn. */
 function cleanText(bytes: Uint8Array): string {
   return stripVTControlCharacters(decoder.decode(bytes))
     .split("\n")

@@ -6,7 +6,7 @@ import type { Row } from "../store/tables.ts";
 
 export type AwaitedJob = Row<"awaitedJobs"> & Pick<Job, "kind" | "summary"> & { stopping: boolean };
 
-/** How many jobs, errands and programs the task of a row of `tasks` waits for. */
+/** For a query on `tasks`: how many jobs, web searches, remote MCP calls and programs the task waits for. */
 export const OPEN_CALLS = sql<number>`(select count(*) from awaited_jobs where task_id = tasks.id)
   + (select count(*) from errands where task_id = tasks.id) + (select count(*) from programs where task_id = tasks.id)`;
 
@@ -19,7 +19,7 @@ export async function awaitedJobsOf(db: Db, taskId: string): Promise<AwaitedJob[
   return rows.map(({ cancel, state, ...row }) => ({ ...row, stopping: cancel === "stop" || state === "stopped" }));
 }
 
-/** The calls that the brain carries out itself: errands and programs. */
+/** The calls that the brain carries out itself: errands (web searches and remote MCP calls) and programs. */
 const inBrain = (db: Db) =>
   db.selectFrom(
     db
@@ -29,9 +29,12 @@ const inBrain = (db: Db) =>
       .as("inBrain"),
   );
 
-/** As a subquery. */
+/** The tasks that wait for a call which the brain carries out itself, as a subquery. */
 export const tasksWithErrands = (db: Db) => inBrain(db).select("taskId");
 
-/** With its programs, which a Worker waits for in the same way. */
+/**
+ * A task's open web searches and remote MCP calls. Its programs are included, as a Worker waits for them in the same
+ * way.
+ */
 export const errandsOf = (db: Db, taskId: string) =>
   inBrain(db).select(["replySeq", "isProgram"]).where("taskId", "=", taskId).execute();

@@ -19,7 +19,7 @@ export async function pendingOfTurn(db: Db, taskId: string, replySeq: number) {
 }
 
 /**
- * Logs what came of one call, which must no longer be awaited. With `canWait`, the event doesn't call for a step of its own,
+ * Logs a call's result. The call must no longer be awaited. With `canWait`, the event doesn't cause a step of its own,
  * because something later will wake the Worker.
  */
 export async function logResult(

@@ -1,4 +1,4 @@
-/** What signing in, refreshing and signing out share in talking to an authorization server. */
+/** Helpers for requests to an authorization server, shared by signing in, refreshing and signing out. */
 import {
   type FetchLike,
   type OAuthClientInformationMixed,
@@ -16,7 +16,7 @@ export const PROVIDER_TIMEOUT_MS = 20_000;
 const MAX_ANSWER_BYTES = 1024 * 1024;
 const REFRESH_EARLY_MS = 60_000;
 
-/** The MCP server chooses these addresses. Only one that is itself on loopback may name loopback, or plain HTTP. */
+/** The MCP server chooses these addresses. Only a server that is itself on loopback may name loopback or plain HTTP. */
 export function requireSafeAddress(address: string | URL, serverUrl: string): void {
   const { protocol, hostname, origin } = new URL(address);
   const isSafe = isLoopback(hostname)
@@ -25,7 +25,7 @@ export function requireSafeAddress(address: string | URL, serverUrl: string): vo
   if (!isSafe) throw new Error(`${origin} isn't an https address of another computer, so it isn't used for a sign-in`);
 }
 
-/** All the requests made with it share one time limit. */
+/** Returns a fetch whose requests all share one time limit. */
 export function providerFetch(serverUrl: string): FetchLike {
   const signal = AbortSignal.timeout(PROVIDER_TIMEOUT_MS);
   return async (address, init) => {
@@ -34,7 +34,7 @@ export function providerFetch(serverUrl: string): FetchLike {
   };
 }
 
-/** A configured secret goes only with the id that it is configured for. */
+/** A configured secret is sent only with the client id that it is configured for. */
 export function clientOf({ client }: Provider, oauth: RemoteServer["oauth"] | undefined): OAuthClientInformationMixed {
   const secret = oauth?.clientId === client.client_id ? oauth.clientSecret : undefined;
   return secret ? { ...client, client_secret: secret } : client;
@@ -52,7 +52,7 @@ export function tokensOf({ access_token, refresh_token, expires_in }: OAuthToken
   };
 }
 
-/** Why a request for tokens failed. It quotes nothing of the answer but a standard code, since that may hold a token. */
+/** Why a request for tokens failed. The answer may hold a token, so only its standard error code is quoted. */
 export function tokenFailure(error: unknown): string {
   if (error instanceof OAuthError)
     return /^[a-z]+(_[a-z]+){1,3}$/.test(error.code) ? `it answered ${error.code}` : "it answered with an error";

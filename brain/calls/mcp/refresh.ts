@@ -1,6 +1,6 @@
 /**
  * Keeps an access token fresh. A provider that rotates refresh tokens revokes the whole sign-in when one is used twice.
- * So one caller at a time, of all replicas, holds a lease on it in the database.
+ * So a caller must hold a lease in the database to refresh, and only one across all replicas can.
  */
 import { setTimeout as sleep } from "node:timers/promises";
 import { OAuthError, refreshAuthorization } from "@modelcontextprotocol/client";
@@ -15,7 +15,7 @@ const LEASE_MS = 3 * PROVIDER_TIMEOUT_MS;
 const POLL_MS = 200;
 const SAVE_TRIES = 15;
 const SAVE_RETRY_MS = 1000;
-/** After these, only a new sign-in helps. Any other failure may pass, and the tokens are kept. */
+/** After these errors, only a new sign-in helps. Any other failure may be temporary, so the tokens are kept. */
 const FINAL_ERRORS = ["invalid_grant", "invalid_client", "unauthorized_client", "invalid_scope", "invalid_target"];
 
 /**
@@ -79,7 +79,7 @@ async function refresh(store: Store, server: RemoteServer, provider: Provider, s
   return tokens;
 }
 
-/** Rides out a short outage of the database, because the old refresh token is spent by now. */
+/** Retries through a short database outage, because the old refresh token has been used up by now. */
 async function endLease(store: Store, server: RemoteServer, stale: Tokens, change: SignIn): Promise<SignIn> {
   for (let tries = 1; ; tries++) {
     try {

@@ -1,4 +1,7 @@
-/** A Worker's request to a remote server, with the server's token or the owner's sign-in. No token is left in the answer. */
+/**
+ * A Worker's request to a remote server, with the server's token or the owner's sign-in. Tokens are removed from the
+ * answer.
+ */
 import { messageOf } from "../../../common/problem.ts";
 import type { Store } from "../../store/store.ts";
 import type { Answer } from "../results/answers.ts";

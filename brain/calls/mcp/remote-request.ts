@@ -16,7 +16,7 @@ const PROBE_TIMEOUT_MS = 15_000;
 const GOODBYE_MS = 2000;
 const MAX_ANSWER_BYTES = 8 * 1024 * 1024;
 
-/** It doesn't name the target, because a server's URL may hold a key. */
+/** The message doesn't name the redirect's target, because a server's URL may hold a key. */
 const REDIRECTS =
   "it redirects, and that isn't followed. The owner must correct its url, which may lack a final slash.";
 
@@ -46,7 +46,7 @@ export async function requestRemote(
   const watchedFetch: FetchLike = async (address, init) => {
     const response = await boundedFetch(address, init, MAX_ANSWER_BYTES, (error) => halt.abort(error));
     if (init?.method !== "POST") return response;
-    // The token may expire while a call runs. A refused answer to a ping must not pass for a refused call.
+    // The token may expire while a call runs. If our answer to a ping is refused, that doesn't mean that the call was.
     if (wasCalled && JSON.parse(String(init.body)).method !== request.method) return response;
     challenge ??= challengeOf(response);
     if (challenge) halt.abort();
@@ -69,7 +69,8 @@ export async function requestRemote(
       requestInit: { headers },
       fetch: watchedFetch,
     });
-    // When a reply's stream breaks off for good, the SDK would wait out the timeout. A reply that did come settles first.
+    // If a reply's stream breaks off for good, the SDK would wait for the timeout. setImmediate lets a reply that did
+    // arrive settle first.
     const onRequestStreamEnd = () => void setImmediate(() => halt.abort(new Error("it hung up before it answered")));
     const send = transport.send.bind(transport);
     transport.send = (message, options) =>
@@ -111,8 +112,8 @@ export async function requestRemote(
 }
 
 /**
- * Revision 2026-07-28 copies some arguments into headers, and the input schema says which.
- * The output schema is left out, so that a call which has run never loses its result to a check.
+ * Looks up a tool's input schema, because revision 2026-07-28 copies some arguments into headers and the schema says
+ * which. The output schema is left out, so that validation can never discard the result of a call that has run.
  */
 async function definitionOf(client: Client, name: string, signal: AbortSignal) {
   // Most tools need no such header, so a failed listing doesn't stop the call.

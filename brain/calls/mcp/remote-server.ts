@@ -8,13 +8,13 @@ export interface RemoteServer {
   token: string | undefined;
   /** A plugin's own headers, and the owner's values in them or in the URL. */
   extra?: { headers: Record<string, string>; secrets: string[] };
-  /** Tasks that rest on an outsider's word may use it. */
+  /** Whether tasks with an outsider's trust may use this server. */
   outsiders: boolean;
   oauth: {
-    /** Left out: the brain registers itself at each sign-in. */
+    /** If undefined, the brain registers itself as a client at each sign-in. */
     clientId: string | undefined;
     clientSecret: string | undefined;
-    /** Left out: the scopes that the server asks for. */
+    /** If undefined, the brain requests the scopes that the server asks for. */
     scopes: string[] | undefined;
     redirectUrl: string;
   };

@@ -50,7 +50,7 @@ const sourceOf = (name: string) => `mcp.${name}`;
 const SIGN_IN_KEY = "sign-in:";
 const TOLD_KEY = "told ";
 
-/** The key holds the URL's hash, so a name that is pointed at another server has no tokens. */
+/** The key includes the URL's hash, so a name that is changed to point at another server doesn't get the old tokens. */
 const keyOf = ({ url }: RemoteServer) => SIGN_IN_KEY + createHash("sha256").update(url).digest("hex");
 
 export async function readSignIn(db: Db, server: RemoteServer): Promise<SignIn> {
@@ -68,13 +68,13 @@ export async function saveNewSignIn(tx: Tx, server: RemoteServer, provider: Prov
   await changeSignIn(tx, server, { provider, tokens });
 }
 
-/** Returns what was kept under that name, for any URL that it has had. */
+/** Deletes and returns the sign-ins stored under that name, for every URL that it has had. */
 export async function forgetSignIns(tx: Tx, name: string): Promise<SignIn[]> {
   const rows = await tx.db.deleteFrom("sourceState").where("source", "=", sourceOf(name)).returningAll().execute();
   return rows.filter(({ key }) => key.startsWith(SIGN_IN_KEY)).map(({ value }) => JSON.parse(value));
 }
 
-/** For a restore: a backup's tokens may have been spent or signed out since. */
+/** Called after a restore, because a backup's tokens may have been used up or signed out since. */
 export async function forgetAllSignIns(tx: Tx): Promise<void> {
   await tx.db.deleteFrom("sourceState").where("source", "like", sourceOf("%")).execute();
 }

@@ -31,7 +31,7 @@ const MAX_CAUSE_LENGTH = 600;
 const cannotSignIn = ({ name }: RemoteServer, cause: string) =>
   new Rejection("conflict", `Can't sign in to ${name}: ${cause.slice(0, MAX_CAUSE_LENGTH)}`);
 
-/** Returns the page on which the owner agrees. It replaces any sign-in to that server that isn't finished. */
+/** Returns the provider's consent page. This replaces any unfinished sign-in to that server. */
 export async function beginSignIn(store: Store, server: RemoteServer) {
   if (server.token) throw cannotSignIn(server, "it has a token_env. Remove that to use OAuth.");
   const { challenge, provider: earlier } = await readSignIn(store.db, server);
@@ -59,7 +59,7 @@ export async function beginSignIn(store: Store, server: RemoteServer) {
 export async function finishSignIn(store: Store, server: RemoteServer, redirectedTo: string): Promise<boolean> {
   const answer = new URL(redirectedTo).searchParams;
   const again = `Run \`farhand mcp login ${server.name}\` again.`;
-  // Taken before the code is sent, because a provider revokes the tokens of a code that is used twice.
+  // The pending sign-in is removed before the code is sent, because a provider revokes the tokens of a code used twice.
   const { provider, verifier, redirectUrl } = await store.transact(async (tx) => {
     const { pending } = await readSignIn(tx.db, server);
     if (!pending || pending.state !== answer.get("state") || pending.expiresAt < tx.now)

@@ -1,9 +1,10 @@
 /**
- * Which revision of MCP a server on a machine is spoken to in. It is greeted with the older handshake, and one that
- * refuses that gets revision 2026-07-28, in which every request describes itself.
+ * Chooses the MCP revision for a server on a machine. The server is first sent the older handshake. If it refuses that,
+ * it gets revision 2026-07-28, in which every request describes itself.
  *
- * The specification suggests the other order. But an older server may exit at an unknown first request, or ignore it,
- * so that order takes a second process and a timeout. A newer server must answer the handshake, if only with an error.
+ * The specification suggests the opposite order. But an older server may exit at an unknown first request, or ignore
+ * it, so that order needs a second process and a timeout. A newer server must answer the handshake, if only with an
+ * error.
  */
 import { z } from "zod";
 import { RELEASE } from "../../../common/versions.ts";
@@ -36,12 +37,12 @@ function parsed(reply: string): unknown {
   try {
     return JSON.parse(reply);
   } catch {
-    // A long reply is cut, and a refusal is short.
+    // Only a long reply is truncated, and refusals are short, so this isn't one.
     return undefined;
   }
 }
 
-/** Turns a request's line into that of revision 2026-07-28. */
+/** Converts a request's line to revision 2026-07-28. */
 export function withEnvelope(line: string): string {
   const request: { params: object } = JSON.parse(line);
   const _meta = {

@@ -12,7 +12,7 @@ import { getTask } from "../../tasks/tasks.ts";
 import { alertOwner } from "../../threads/notices.ts";
 import { keepFile } from "../results/files.ts";
 
-/** The owner has to read all of it. */
+/** Kept small, because the owner has to read the whole plugin. */
 const MAX_PROPOSED_BYTES = 500_000;
 
 /** Prints the folder as an archive in base64. The variable keeps macOS's tar from adding files of its own. */

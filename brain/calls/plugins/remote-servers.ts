@@ -2,7 +2,9 @@ import { installedPlugins } from "../../plugins/plugins.ts";
 import type { Db } from "../../store/store.ts";
 import { DEFAULT_REDIRECT_URL, type RemoteServer } from "../mcp/remote-server.ts";
 
-/** The servers of farhand.toml, and the plugins' that have other names. No plugin's server is open to outsiders. */
+/**
+ * The servers of farhand.toml, plus the plugins' servers whose names are free. Outsiders can't use a plugin's server.
+ */
 export async function withPluginServers(db: Db, configured: Map<string, RemoteServer>) {
   const all = new Map(configured);
   const oauth = { clientId: undefined, clientSecret: undefined, scopes: undefined, redirectUrl: DEFAULT_REDIRECT_URL };

@@ -12,7 +12,7 @@ const unpackLine = (plugin: Plugin) => `root="${folderOf(plugin)}"
 mkdir -p "$(dirname "$root")" && new=$(mktemp -d "$root.XXXXXX") && tar -xzof - -C "$new" || exit
 if [ -d "$root" ]; then rm -rf "$new"; else mv "$new" "$root"; fi && echo "The plugin's files are in $root"`;
 
-/** For the start of a command that runs beside the unpacking, and needs the files. It waits for up to ten minutes. */
+/** A prefix for a command that needs the files while they are still being unpacked. It waits for up to ten minutes. */
 export const waitForFiles = (plugin: Plugin) =>
   `for try in $(seq 3000); do [ -d "${folderOf(plugin)}" ] && break; sleep 0.2; done; `;
 

@@ -1,4 +1,7 @@
-/** One move of a program: run it on its new inputs, and commit the calls that follow. A crash before the commit loses nothing. */
+/**
+ * Advances a program: runs it on its new inputs, and commits the calls that follow. A crash before the commit loses
+ * nothing.
+ */
 import type { RoleOf } from "../../loop/role.ts";
 import { runCall, type Tool } from "../../loop/tool.ts";
 import { findJob } from "../../machines/jobs.ts";
@@ -13,7 +16,7 @@ import type { Call, Progress } from "./sandbox/messages.ts";
 const SKIPPED = "It wasn't run, because a write or edit before it failed.";
 const BROKEN = "The brain couldn't make its next calls. The brain's log says why.";
 
-/** A paused task's program makes no calls. The results of those that it has made wait for it. */
+/** A paused task's program makes no calls. The results of its earlier calls are kept until the task resumes. */
 const mayRun = (db: Db) =>
   db
     .selectFrom("programs")
@@ -28,7 +31,7 @@ const mayRun = (db: Db) =>
 export const duePrograms = (db: Db, now: number) =>
   mayRun(db).where((row) => row.or([row("inputs", ">", row.ref("seen")), row("wakeAt", "<=", now)]));
 
-/** Undefined if the program wasn't due. Otherwise it may be due again. */
+/** Returns undefined if the program wasn't due. Any other result means that it may be due again. */
 export async function advanceProgram(
   store: Store,
   roleOf: RoleOf,
@@ -70,7 +73,7 @@ export async function advanceProgram(
   return { wakeAt };
 }
 
-/** Through the same tool as a call of the Worker's own, and so under the same rules. */
+/** Makes a program's call with the same tool as the Worker's own calls, so the same rules apply. */
 async function makeCall(tx: Tx, program: Program, tools: Tool[], { number, name, args }: Call): Promise<void> {
   const { id, taskId, replySeq, callIndex } = program;
   const run = { reply: replySeq, index: callIndex };

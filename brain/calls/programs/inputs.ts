@@ -1,4 +1,4 @@
-/** How the result of a call reaches the program that made it, in place of the Worker. */
+/** Delivers a call's result to the program that made it, instead of to the Worker. */
 import type { CallRef } from "../../sessions/events.ts";
 import { append } from "../../sessions/sessions.ts";
 import type { Tx } from "../../store/store.ts";
@@ -17,7 +17,7 @@ export type Settlement = { value: unknown } | { error: string };
 export const abridged = (text: string) =>
   text.length > MAX_LOGGED_LENGTH ? `${text.slice(0, MAX_LOGGED_LENGTH)}… (${text.length} characters)` : text;
 
-/** Call it under the lock of the task's machine. The order of these calls is the order in which the program sees things. */
+/** Call this under the lock of the task's machine. The program sees its inputs in the order in which they are added. */
 export async function addInput(
   tx: Tx,
   programId: string,
@@ -48,7 +48,7 @@ export async function answerCall(tx: Tx, programId: string, number: number, sett
 
 type PendingCall = Pick<Row<"awaitedJobs">, "taskId" | "replySeq" | "callIndex">;
 
-/** The program's call that still waits for this. A command that a program has left in the background has none. */
+/** The program's call that still waits for this result. A command that a program left in the background has none. */
 export async function waitingCall({ db }: Tx, { taskId, replySeq, callIndex }: PendingCall) {
   if (callIndex !== OF_PROGRAM) return undefined;
   return db

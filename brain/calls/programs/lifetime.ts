@@ -1,4 +1,4 @@
-/** A program's rows, from the Worker's call that begins it to the result that ends it. */
+/** Manages a program's rows, from the Worker's call that starts it to the result that ends it. */
 import { randomInt } from "node:crypto";
 import { stopJob } from "../../machines/jobs.ts";
 import type { CallRef } from "../../sessions/events.ts";
@@ -14,7 +14,7 @@ import { addInput, OF_PROGRAM } from "./inputs.ts";
 import { MAX_PROGRAMS } from "./limits.ts";
 import type { Ending, Source } from "./sandbox/messages.ts";
 
-/** Well within the times that a Date can hold. */
+/** A seed is used as a time, so this stays well within the range of a Date. */
 const SEEDS = 2 ** 42;
 const MAX_NAMED = 5;
 const CUT_SHORT = "The program ended before this call did.";
@@ -40,7 +40,7 @@ export async function beginProgram(tx: Tx, taskId: string, call: CallRef, code: 
   return id;
 }
 
-/** Stops the calls that it still waits for, and gives the Worker its result. */
+/** Ends a program: stops the calls that it still waits for, and gives the Worker its result. */
 export async function endProgram(
   tx: Tx,
   program: Program,
@@ -86,7 +86,7 @@ async function dropCall(tx: Tx, taskId: string, seq: number): Promise<void> {
   tx.hint(`task:${taskId}`);
 }
 
-/** A database that has gone back in time doesn't know which calls a program has made since. Going on could repeat them. */
+/** A restored database doesn't know which calls a program has made since the backup. Continuing could repeat them. */
 export async function endProgramsAfterRestore(tx: Tx): Promise<void> {
   const text =
     "The brain's database was restored to an earlier state, and the program may have got further than this log shows. Check its effects before you repeat any.";

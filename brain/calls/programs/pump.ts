@@ -5,14 +5,14 @@ import { advanceProgram, duePrograms } from "./advance.ts";
 import { createThreads } from "./replay.ts";
 
 const MAX_THREADS = 16;
-/** The pump looks once a second, which is too seldom for a shorter timer. */
+/** The pump checks once a second, which is too seldom for timers shorter than this. */
 const SHORT_TIMER_MS = 1000;
 
-/** Runs the programs that have something new to go on. */
+/** Runs the programs that have a new input or a timer that is due. */
 export function startPrograms(store: Store, roleOf: RoleOf): Pick<Pump, "stop"> {
   const threads = createThreads(store.db, MAX_THREADS);
 
-  /** A program that was stopped has only lost its rows. */
+  /** Closes the threads of stopped programs. Stopping a program only deletes its rows. */
   async function closeOrphans(): Promise<void> {
     const kept = threads.keptIds();
     if (kept.length === 0) return;

@@ -1,6 +1,7 @@
 /**
- * Brings a program to where its rows say that it is, and runs it on. A thread that has just run is kept for a while, so
- * that a program of many quick calls isn't replayed for each. That is only a cache: closing a thread loses nothing.
+ * Replays a program up to the state in its rows, and then continues it. A thread that has just run is kept for a while,
+ * so that a program with many quick calls isn't replayed for each. That is only a cache: closing a thread loses
+ * nothing.
  */
 import type { Db } from "../../store/store.ts";
 import type { Program } from "./lifetime.ts";
@@ -8,8 +9,8 @@ import { type Interpreter, openInterpreter } from "./sandbox/interpreter.ts";
 import type { Progress } from "./sandbox/messages.ts";
 
 /**
- * A thread is kept longer the more it would cost to replay. So every replay of N inputs follows a wait of N seconds, and
- * replays can't add up to the square of the calls.
+ * The more a thread would cost to replay, the longer it is kept. A replay of N inputs then follows a wait of N seconds,
+ * so the cost of replays can't grow with the square of the calls.
  */
 const KEPT_MS = { least: 10_000, perInput: 1000, most: 60 * 60_000 };
 const INPUTS_AT_ONCE = 64;
@@ -17,7 +18,7 @@ const DIVERGED = "When it was replayed it made other calls than the first time, 
 
 interface Thread {
   interpreter: Interpreter;
-  /** The inputs that it has been given. */
+  /** How many inputs the thread has been given. */
   seen: number;
   digest: string;
 }
@@ -26,7 +27,7 @@ export type Threads = ReturnType<typeof createThreads>;
 
 /** `most` counts the threads that are running and those that are kept. */
 export function createThreads(db: Db, most: number, open = openInterpreter) {
-  /** The one that has waited longest comes first. */
+  /** The idle threads, longest idle first. */
   const kept = new Map<string, Thread & { expiry: NodeJS.Timeout }>();
   let running = 0;
 
@@ -45,7 +46,7 @@ export function createThreads(db: Db, most: number, open = openInterpreter) {
 
   async function threadFor(program: Program): Promise<Thread | undefined> {
     const known = take(program.id);
-    // It is ahead of the rows if its last calls were never committed.
+    // A kept thread is ahead of the rows if its last calls were never committed. It can't be reused then.
     if (known && known.seen <= program.seen) return known;
     await known?.interpreter.close();
     for (const id of kept.keys()) if (kept.size + running > most) await close(id);
@@ -71,7 +72,7 @@ export function createThreads(db: Db, most: number, open = openInterpreter) {
   }
 
   return {
-    /** Runs a program on inputs that it hasn't seen. Gives what it does next, and how many inputs it has seen by then. */
+    /** Runs a program on its new inputs. Returns what it does next, and how many inputs it has now seen. */
     async advance(program: Program, signal: AbortSignal): Promise<(Progress & { seen: number }) | undefined> {
       running++;
       let thread: Thread | undefined;

@@ -21,7 +21,7 @@ import { handFile, MAX_HANDED_BYTES } from "./files.ts";
 import { readReply } from "./machine-mcp.ts";
 import type { Reader } from "./reader.ts";
 
-/** A slow machine takes only its own places. */
+/** Each machine has its own limit, so that a slow one can't take all the slots. */
 const AT_ONCE = { eachMachine: 4, all: 16 };
 const RETRY_MS = 1000;
 
@@ -38,7 +38,10 @@ export interface Collector {
 
 export function createCollector(store: Store, fetchers: Map<string, Fetcher>): Collector {
   const running = new Map<string, { machineId: string; finished: Promise<void> }>();
-  /** The tasks that found no place. They get a hint when one is free, before the next sweep could offer a failed job again. */
+  /**
+   * The tasks that found no free slot. They get a hint when one is freed, before the next sweep could offer a failed
+   * job again.
+   */
   const waiting = new Set<string>();
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
@@ -67,7 +70,7 @@ export function createCollector(store: Store, fetchers: Map<string, Fetcher>): C
         const finished = collectJob(store, fetchers, awaited, stopping.signal)
           .catch((error) => {
             log.error("Can't collect jobs' output", { cause: messageOf(error) });
-            // Freeing its place can start the same job again at once.
+            // Wait first, because freeing the slot can start the same job again at once.
             return sleepUnless(stopping.signal, RETRY_MS);
           })
           .finally(() => release(awaited.jobId));
@@ -95,7 +98,7 @@ async function collectJob(
       : job.exitCode === 0 && reader.as !== "handover" && reader.as !== "stop";
   const fetcher = fetchers.get(job.machineId);
   const output = isWanted ? await wholeOutput(store, fetchers, job, signal) : undefined;
-  // The link dropped. It is fetched again on the next.
+  // The link dropped. The output is fetched again once the machine reconnects.
   if (isWanted && !output && (signal.aborted || !fetcher || fetcher.dropped.aborted)) return;
   const answer = output ? await read(reader, job, output) : await withoutOutput(store, reader, job);
   await store.transactOn(job.machineId, async (tx) => {

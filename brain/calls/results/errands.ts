@@ -1,4 +1,7 @@
-/** Web searches and calls to remote MCP servers, which the brain makes itself. Like a job, each is made at most once. */
+/**
+ * Errands are web searches and calls to remote MCP servers, which the brain makes itself. Like a job, each is made at
+ * most once.
+ */
 import type { CallRef } from "../../sessions/events.ts";
 import { newId } from "../../store/ids.ts";
 import { type Pump, startSideBySide } from "../../store/pump.ts";

@@ -20,7 +20,7 @@ export function imageTypeOf(bytes: Buffer): string | undefined {
   return Object.entries(IMAGE_MARKS).find(([, mark]) => mark.test(bytes.toString("hex", 0, 12)))?.[0];
 }
 
-/** A file with a name is the owner's to fetch. */
+/** Stores a file for a task. The owner can download it if it has a `name`. */
 export async function keepFile(tx: Tx, taskId: string, bytes: Buffer, name: string | null): Promise<string> {
   const { kept } = await tx.db
     .selectFrom("files")

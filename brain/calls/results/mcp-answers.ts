@@ -1,4 +1,4 @@
-/** What an MCP server answers, as a Worker reads it. Servers on a machine and remote ones read alike. */
+/** Formats an MCP server's answer for a Worker. The format is the same for servers on a machine and remote ones. */
 import { z } from "zod";
 import { MAX_IMAGE_BYTES } from "../../../common/limits.ts";
 import { MAX_OUTPUT_BYTES } from "../programs/limits.ts";

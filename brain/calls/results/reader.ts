@@ -4,7 +4,7 @@ export type McpRequest =
   | { method: "tools/list"; params: { cursor?: string | undefined }; search: string; asTypes?: boolean | undefined }
   | { method: "tools/call"; params: { name: string; arguments: Record<string, unknown> } };
 
-/** What becomes of a job's whole output, for a job whose end isn't simply shown. */
+/** How a job's whole output is processed, for a job whose result isn't simply shown. */
 export type Reader =
   | { as: "image" }
   /** `request` is missing from a fetch that an earlier release started. */

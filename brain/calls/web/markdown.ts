@@ -13,7 +13,7 @@ export interface Conversion {
   whole: boolean;
 }
 
-/** Pages take turns, so that the limit on memory holds for all of them together. */
+/** Pages are converted one at a time, so that the memory limit holds for all of them together. */
 let previous: Promise<unknown> = Promise.resolve();
 
 export function toMarkdown(conversion: Conversion): Promise<string> {

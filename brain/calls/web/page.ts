@@ -12,7 +12,7 @@ export interface PageRequest {
   url: string;
   /** Which part of a long text to show, from 1. */
   page: number;
-  /** Also the menus, sidebars and all else around the main content. */
+  /** Whether to include menus, sidebars and everything else around the main content. */
   whole: boolean;
 }
 

@@ -5,7 +5,7 @@ import type { Db, Tx } from "../../store/store.ts";
 import type { PageRequest } from "./page.ts";
 
 const PAGE_LENGTH = 16_000;
-/** For each task. An older text is fetched again. */
+/** How many texts are kept for each task. An older one must be fetched again. */
 const MAX_KEPT_TEXTS = 16;
 const ID_PREFIX = "page_";
 

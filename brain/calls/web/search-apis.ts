@@ -8,7 +8,7 @@ export interface Found {
   results: { url: string; title: string; snippet: string; date: string }[];
   /** Direct answers, such as a sum or a conversion. */
   answers?: string[];
-  /** The engines behind a metasearch that gave nothing, each with its reason. */
+  /** The engines behind a metasearch that failed, each with its reason. */
   failures?: string[];
 }
 
@@ -18,7 +18,7 @@ interface SearchApi {
   path: string;
   request(query: string, key: SearchEngine["key"]): { params?: Record<string, string>; init: RequestInit };
   answer: z.ZodType<Found>;
-  /** By status. */
+  /** What to tell the Worker about a failure, by HTTP status. */
   advice: Record<number, string>;
 }
 

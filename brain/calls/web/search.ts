@@ -1,4 +1,4 @@
-/** One web search, which the brain makes itself. The engine's key is never left in the answer. */
+/** One web search, which the brain makes itself. The engine's key is removed from the answer. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { convert } from "html-to-text";
 import { messageOf } from "../../../common/problem.ts";
@@ -58,7 +58,9 @@ async function send({ api, url: base, key }: SearchEngine, query: string, signal
   }
 }
 
-/** People give the host alone, the API's base such as /res/v1, or the whole endpoint. */
+/**
+ * Appends what is missing of `path`. People configure the host alone, the API's base such as /res/v1, or the endpoint.
+ */
 function withEnding(given: string, path: string): string {
   const overlaps = [...path.matchAll(/\/|$/g)].map(({ index }) => index);
   return given + path.slice(overlaps.findLast((length) => given.endsWith(path.slice(0, length))));

@@ -1,11 +1,13 @@
-/** The brain's hold on the thread that runs a program. It enforces the one limit that the thread can't: its time. */
+/**
+ * The brain's handle on the thread that runs a program. It enforces the time limit, the only one that the thread can't.
+ */
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { messageOf } from "../../../../common/problem.ts";
 import { MAX_BUSY_MS } from "../limits.ts";
 import type { Progress, Source } from "./messages.ts";
 
-/** The source of this file can't run the thread's, so tests take the built one. */
+/** A thread can't be started from the TypeScript source, so tests use the built file. */
 const THREAD = new URL(
   import.meta.url.endsWith(".ts") ? "../../../../dist/brain/program-thread.js" : "program-thread.js",
   import.meta.url,
@@ -35,7 +37,8 @@ export async function openInterpreter(source: Source, maxBusyMs = MAX_BUSY_MS): 
   async function feed(inputs: string[], signal: AbortSignal): Promise<Progress> {
     const overtime = new AbortController();
     const [began, before] = [performance.now(), processorMs()];
-    // Node 20 has no processor time for one thread. It is at most the time that has passed, and at most the whole process's.
+    // Node 20 can't measure one thread's processor time. Estimate it as the lesser of the elapsed time and the whole
+    // process's processor time.
     const usedIn = (elapsedMs: number) => Math.min(elapsedMs, processorMs() - before);
     const checking = setInterval(() => {
       if (spentMs + usedIn(performance.now() - began) > maxBusyMs) overtime.abort();

@@ -1,6 +1,9 @@
 /** What passes between the brain and the thread that runs a program. */
 
-/** All that a program learns of the world, in a fixed order. The first starts it. One with no `call` only tells the time. */
+/**
+ * Inputs are all that a program learns of the world, and they come in a fixed order. The first one starts the program.
+ * An input with no `call` only gives it the time.
+ */
 export interface Input {
   at: number;
   /** The number of the call that it answers, with either a value or an error. */
@@ -25,7 +28,7 @@ export interface Call {
 export interface Ending {
   text: string;
   isError: boolean;
-  /** What it gave to `console`. */
+  /** What the program printed with `console`. */
   printed?: string;
   /** How many calls it asked for, including those that were never made. */
   asked?: number;
@@ -35,7 +38,7 @@ export interface Ending {
 export interface Progress {
   /** The calls to make now. */
   calls: Call[];
-  /** A hash of all its calls so far. A replay must arrive at the same. */
+  /** A hash of all the program's calls so far. A replay must produce the same hash. */
   digest: string;
   /** When its next timer is due. */
   wakeAt?: number;

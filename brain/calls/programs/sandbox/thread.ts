@@ -11,7 +11,7 @@ import * as limits from "../limits.ts";
 import type { Call, Ending, Input, Progress, Source } from "./messages.ts";
 import { PRELUDE } from "./prelude.ts";
 
-/** Its types come only with the browser's. */
+/** TypeScript has types for WebAssembly only in its browser libraries. */
 declare const WebAssembly: { Memory: new (pages: { initial: number; maximum: number }) => { grow(): number } };
 
 const WASM_PAGE_BYTES = 65_536;
@@ -38,7 +38,7 @@ function answer(more: Pick<Progress, "calls" | "wakeAt" | "ending">): void {
   parentPort?.postMessage(progress);
 }
 
-/** Ends the thread on the spot, so that the program can't catch it. */
+/** Ends the thread at once, so that the program can't catch the ending as an error. */
 function end(ending: Ending): never {
   answer({ calls: [], ending: { ...ending, printed, asked: counts.asked } });
   process.exit();
@@ -61,7 +61,7 @@ const quickJs = await newQuickJSWASMModuleFromVariant(newVariant(variant, { wasm
 const vm = quickJs.newContext();
 vm.runtime.setMaxStackSize(STACK_BYTES);
 
-/** Texts cross as JSON, which keeps a NUL or half a surrogate pair. */
+/** Strings are passed as JSON, which preserves a NUL or half of a surrogate pair. */
 const textOf = (json: QuickJSHandle) => String(JSON.parse(vm.getString(json)));
 
 const HOST: Record<string, (first: QuickJSHandle, second: QuickJSHandle) => number | undefined> = {
