@@ -1,5 +1,5 @@
 /** The requests of every client. It uses nothing of Node's or of a browser's: a transport does the sending. */
-import { FarhandError, Unreachable } from "./errors.ts";
+import { FarhandError, Unanswered, Unreachable } from "./errors.ts";
 import { RETRY_MS, sleep } from "./patience.ts";
 import { parseAnswer, refusal } from "./refusal.ts";
 
@@ -105,6 +105,8 @@ export function createClient({ url, send, listen }: Transport, usualSilenceMs: n
           return await json<Answer>("POST", path, options, body);
         } catch (error) {
           if (!(error instanceof Unreachable) || (resend === 0 && (!error.uncertain || resends === 0))) throw error;
+          // A brain that has been silent for so long isn't waited for twenty times more.
+          if (error instanceof Unanswered) throw error;
           if (resend === resends)
             throw new FarhandError(error.message, "The request may have been stored before the brain went away.");
           await sleep(RETRY_MS, options.signal);

@@ -43,6 +43,14 @@ export class Unreachable extends FarhandError {
   }
 }
 
+/** A POST got no answer in time. Whoever took it for unsent would send it again, and have the work done twice. */
+export class Unanswered extends Unreachable {
+  constructor(url: string) {
+    const advice = "The request may have been stored. Look before you send it again.";
+    super(`Can't reach the brain at ${url}: it doesn't answer.\n${advice}`, true);
+  }
+}
+
 /** The work that `ask` started has not ended, and can't go on without the owner. It was not cancelled. */
 export class NeedsOwner extends FarhandError {
   override name = "NeedsOwner";

@@ -7,11 +7,15 @@ import { isLoopback } from "../../common/loopback.ts";
 import { proxyAgentFor } from "../../common/proxy-agent.ts";
 import { TIME_ZONE_HEADER } from "../../common/zoned-time.ts";
 import { type Client, createClient, type Incoming, type Outgoing, textOf } from "./client.ts";
-import { FarhandError } from "./errors.ts";
+import { FarhandError, Unanswered } from "./errors.ts";
 import { refusal, unreachable } from "./refusal.ts";
 
 const PING_MS = 10_000;
 const KEEP_ALIVE_MS = 15_000;
+
+class Silence extends Error {
+  override message = "it doesn't answer";
+}
 
 export interface Endpoint {
   url: string;
@@ -47,7 +51,10 @@ export function connect(endpoint: Endpoint, silenceMs?: number): NodeClient {
   };
 
   function send({ method, path, headers, body, silenceMs: timeout, signal }: Outgoing): Promise<Incoming> {
-    const failure = (error: unknown) => (signal?.aborted ? signal.reason : unreachable(url, error));
+    const failure = (error: unknown) => {
+      if (signal?.aborted) return signal.reason;
+      return error instanceof Silence && method === "POST" ? new Unanswered(url) : unreachable(url, error);
+    };
     async function* read(response: IncomingMessage): AsyncGenerator<Uint8Array> {
       try {
         yield* response;
@@ -63,7 +70,7 @@ export function connect(endpoint: Endpoint, silenceMs?: number): NodeClient {
         const header = (name: string) => response.headers[name]?.toString();
         resolve({ status: response.statusCode ?? 0, header, body: read(response) });
       });
-      request.on("timeout", () => request.destroy(new Error("it doesn't answer")));
+      request.on("timeout", () => request.destroy(new Silence()));
       request.on("error", (error) => reject(failure(error)));
       request.end(body);
     });

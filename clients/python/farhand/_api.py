@@ -96,6 +96,10 @@ class Api:
             try:
                 return self.parse(b"".join(self._send("POST", path, silence, data, headers)))
             except Unreachable as error:
+                # urllib wraps a timeout of connecting or sending. A bare one came while the answer was awaited.
+                if isinstance(error.__cause__, TimeoutError):
+                    advice = "The request may have been stored. Look before you send it again."
+                    raise Unreachable(f"The brain at {self.url} doesn't answer.\n{advice}", uncertain=True) from error
                 if resends == 0 and not error.uncertain:
                     raise
                 if resends == RESENDS:

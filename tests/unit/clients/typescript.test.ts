@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -31,6 +32,16 @@ test("a reader that falls far behind the feed is disconnected, and still gets ea
   }
   expect(cursors).toEqual(Array.from({ length: last + 1 }, (_, index) => index));
   await expect.poll(() => server.clients.size).toBe(0);
+});
+
+test("a POST that gets no answer is said to be uncertain, and isn't sent again", async () => {
+  let requests = 0;
+  const server = createServer(() => requests++).listen(0, "127.0.0.1");
+  onTestFinished(() => server.close().closeAllConnections());
+  await once(server, "listening");
+  const posting = connect({ url: `http://127.0.0.1:${server.address().port}` }, 200).post("/v1/messages");
+  await expect(posting).rejects.toMatchObject({ uncertain: true, message: expect.stringContaining("may have been") });
+  expect(requests).toBeLessThanOrEqual(1);
 });
 
 const OWN = { "brain/url": "http://127.0.0.1:9001\n", "brain/token": "own\n" };
