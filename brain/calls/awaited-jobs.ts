@@ -39,7 +39,10 @@ export interface Waiting {
 export async function createTaskJob(
   tx: Tx,
   taskId: string,
-  { isOwnersCommand, ...job }: Pick<NewJob, "operation" | "summary" | "waitsFor"> & Pick<Waiting, "isOwnersCommand">,
+  {
+    isOwnersCommand,
+    ...job
+  }: Pick<NewJob, "operation" | "summary" | "waitsFor" | "isChore"> & Pick<Waiting, "isOwnersCommand">,
 ): Promise<Job> {
   const task = await getTask(tx.db, taskId);
   const { machineId, trust } = task;

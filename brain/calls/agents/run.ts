@@ -114,7 +114,7 @@ function agentLine(taskId: string, agent: string): string {
 export async function startRun(tx: Tx, task: Task): Promise<void> {
   const { agent = "", secrets } = presetOf(task);
   const operation = { case: "command", value: { line: agentLine(task.id, agent), secrets, takesInput: true } } as const;
-  const job = await createTaskJob(tx, task.id, { operation, summary: agent, isOwnersCommand: true });
+  const job = await createTaskJob(tx, task.id, { operation, summary: agent, isOwnersCommand: true, isChore: true });
   await tx.db
     .insertInto("awaitedJobs")
     .values({ jobId: job.id, taskId: task.id, replySeq: 0, callIndex: 0, background: 0 })
