@@ -5,7 +5,7 @@ import { isWoken, waitsForOwner } from "../sessions/sessions.ts";
 import { Rejection } from "../store/rejection.ts";
 import type { Db } from "../store/store.ts";
 import type { Row } from "../store/tables.ts";
-import { remoteWorkOf } from "../tasks/remote-tasks.ts";
+import { remoteOutcomeOf, remoteWorkOf } from "../tasks/remote-tasks.ts";
 import { threadNameFor } from "../threads/token-threads.ts";
 
 export interface TriggerProgress {
@@ -84,6 +84,12 @@ export async function triggerProgress(db: Db, id: string, outsider?: string): Pr
     ...(resting.length > 0 && { resting }),
     ...(waitsFor && { waitsFor }),
   };
+}
+
+/** A bad end that the trigger's own tasks don't show: the model gave no answer, or another agent's task went wrong. */
+export async function outcomeBesideTasks(db: Db, id: string): Promise<ProgressView["outcome"]> {
+  const trigger = await db.selectFrom("triggers").select("outcome").where("id", "=", id).executeTakeFirst();
+  return trigger?.outcome === "dropped" ? "failed" : remoteOutcomeOf(db, [id]);
 }
 
 /** What the tasks wait for, if none of them is at work. A queued one may be waiting for one of the others. */

@@ -33,6 +33,8 @@ export interface A2aTables {
     title: string;
     threadId: string;
     state: "working" | "waiting_user" | "cancelling" | "ended";
+    /** Null unless it has ended with no result. */
+    outcome: "failed" | "cancelled" | null;
     /** The other agent's own ids. */
     theirTaskId: string | null;
     theirContextId: string | null;

@@ -57,7 +57,7 @@ export async function writeToRemoteTask(tx: Tx, task: RemoteTask, text: string, 
     throw new Rejection("too_many", `${task.agent} has yet to take ${MAX_UNSENT} messages for ${id}.`);
   await tx.db.insertInto("remoteMessages").values({ taskId: id, messageId: randomUUID(), text }).execute();
   const afresh = task.state === "ended" && { theirTaskId: null, told: "", failingSince: null, warned: 0 as const };
-  await changeRemoteTask(tx, id, { state: "working", askedAt: tx.now, dueAt: tx.now, ...afresh });
+  await changeRemoteTask(tx, id, { state: "working", outcome: null, askedAt: tx.now, dueAt: tx.now, ...afresh });
   await linkRemoteTask(tx, id, triggerIds);
   tx.hint("remote-tasks");
 }
@@ -77,6 +77,18 @@ export async function cancelRemoteTask(tx: Tx, { id, state }: RemoteTask): Promi
   await tx.db.deleteFrom("remoteMessages").where("taskId", "=", id).where("begun", "=", 0).execute();
   await changeRemoteTask(tx, id, { state: "cancelling", dueAt: tx.now });
   tx.hint("remote-tasks");
+}
+
+/** The worst end of the remote tasks that these triggers asked for. Undefined if none failed or was cancelled. */
+export async function remoteOutcomeOf(db: Db, triggerIds: string[]) {
+  const rows = await db
+    .selectFrom("remoteTaskTriggers")
+    .innerJoin("remoteTasks", "remoteTasks.id", "taskId")
+    .select("outcome")
+    .where("triggerId", "in", triggerIds)
+    .where("isAnswer", "=", 0)
+    .execute();
+  return (["failed", "cancelled"] as const).find((worst) => rows.some(({ outcome }) => outcome === worst));
 }
 
 /** For the remote tasks that a trigger asked for: those that are open, and the triggers that hold their answers. */

@@ -34,7 +34,7 @@ export class Farhand {
   readonly files: Files;
 
   constructor(options: FarhandOptions = {}) {
-    this.api = connect(findEndpointFor(options));
+    this.api = connect({ ...findEndpointFor(options), timeZone: options.timeZone });
     this.tasks = new Tasks(this.api);
     this.approvals = new Approvals(this.api);
     this.files = new Files(this.api);

@@ -8,6 +8,8 @@ export interface FarhandOptions {
   token?: string | undefined;
   /** Send the token over plain HTTP to another computer. */
   allowHttp?: boolean | undefined;
+  /** Where the owner is, such as `Europe/Oslo`. With a `full` token, the brain goes by it unless a zone is set or chosen. */
+  timeZone?: string | undefined;
 }
 
 export interface WaitOptions {

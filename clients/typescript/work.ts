@@ -6,8 +6,17 @@ import type { FollowOptions, WorkEvent, WorkResult } from "./types.ts";
 import type { FeedEntry, ProgressView, ReceiptView, TaskView } from "./views.ts";
 
 const POLL_MS = 250;
+const QUIET_POLL_MS = 2000;
 /** A question is for whoever sent the message. An approval is answered elsewhere, and a machine may be reconnecting. */
 const OWNER_WAIT_MS = { answer: 0, approval: 60_000, machine: 60_000 };
+
+/** Work that only waits may do so all night. Whatever ends that wait is in the feed, so it is asked about less often until then. */
+export async function untilNextLook(last: ProgressView | undefined, seen: () => number, signal?: AbortSignal) {
+  const isQuiet = () => (last?.waitsFor || last?.resting) && seen() <= last.cursor;
+  const start = performance.now();
+  do await sleep(POLL_MS, signal);
+  while (isQuiet() && performance.now() - start < QUIET_POLL_MS);
+}
 
 /** Waits until a message's work is no longer moving, and the feed, now at cursor `seen()`, has shown all its replies. */
 export async function untilAnswered(
@@ -19,10 +28,11 @@ export async function untilAnswered(
   const look = () => client.get<ProgressView>(`/v1/messages/${encodeURIComponent(id)}`, { signal });
   const told = new Set<string>();
   let wait = { need: undefined as ProgressView["waitsFor"], since: 0 };
+  let progress: ProgressView | undefined;
   for (;;) {
-    await sleep(POLL_MS, signal);
+    await untilNextLook(progress, seen, signal);
     // Whoever follows the feed says that the brain is away.
-    const progress = await patiently(look, { signal, patienceMs });
+    progress = await patiently(look, { signal, patienceMs });
     const { state, cursor, waitsFor: need, resting = [] } = progress;
     for (const task of resting.filter((task) => !told.has(task))) {
       told.add(task);
@@ -80,8 +90,11 @@ function concernOf(thread: string): (entry: FeedEntry) => boolean {
   };
 }
 
-function outcomeOf({ state, waitsFor }: ProgressView, tasks: TaskView[]): Pick<WorkResult, "outcome" | "waitsFor"> {
+function outcomeOf(
+  { state, waitsFor, outcome }: ProgressView,
+  tasks: TaskView[],
+): Pick<WorkResult, "outcome" | "waitsFor"> {
   if (state !== "settled") return { outcome: "needs_owner", waitsFor: waitsFor ?? "paused" };
-  const states = tasks.map((task) => task.state);
+  const states = [outcome, ...tasks.map((task) => task.state)];
   return { outcome: states.includes("failed") ? "failed" : states.includes("cancelled") ? "cancelled" : "done" };
 }

@@ -21,7 +21,7 @@ export const FeedItem = z.discriminatedUnion("type", [
     summary: z.string(),
     state: z.enum(JOB_STATES),
     exitCode: z.int().optional(),
-    chore: z.boolean().optional().describe("It tends a task's folder, and no Worker asked for it."),
+    chore: z.boolean().optional().describe("It tends a task's folder or runs another agent. No Worker wrote it."),
   }),
   z.object({
     type: z.literal("approval"),

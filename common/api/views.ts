@@ -92,7 +92,7 @@ export const JobView = z
       .describe("command, read, write, edit, input, output, resize, folderWork, attach, discard or adopted"),
     summary: z.string().describe("The start of its command, or its path."),
     scope: z.string().describe("Its task's id, or `direct`."),
-    chore: z.boolean().describe("It tends a task's folder, or carries what a person typed."),
+    chore: z.boolean().describe("It tends a task's folder, runs another agent, or carries what a person typed."),
     input: z.enum(["terminal", "pipe"]).optional().describe("How a command that hasn't ended takes input, if it does."),
     stopping: z.boolean().describe("A stop is on its way to the machine."),
     outputBytes: z.int(),
@@ -207,6 +207,10 @@ export const ProgressView = z
       .describe(
         "Set while it is `working`, but nothing moves until a question or approval is answered, or a machine is back.",
       ),
+    outcome: z
+      .enum(["failed", "cancelled"])
+      .optional()
+      .describe("Set if the model gave no answer, or if a task that was handed to another agent ended so."),
     cursor: z.int().describe("The feed up to here holds every reply so far."),
   })
   .meta({ id: "ProgressView" });

@@ -135,6 +135,42 @@ test("a task gets the editor's folder and files, and its diff is a proposal unti
   expect(await editor.close()).toEqual({ code: 0, complaints: "" });
 });
 
+test("the other commands work in a resumed conversation, and the brain learns the editor's time zone", async () => {
+  const first = await startEditor({ env: { TZ: "Asia/Tokyo" } });
+  const { sessionId, say: begin } = await first.open();
+  worker = inTurn(calls(["write", { path: "b.txt", content: "new\n" }]));
+  await begin("add b");
+  expect((await world.get("/v1/time-zone")).timeZone).toBe("Asia/Tokyo");
+  await first.close();
+
+  const editor = await startEditor();
+  await editor.agent.request("session/resume", { sessionId, cwd: shop, mcpServers: [] });
+  const say = (text) => editor.agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] });
+  const diffs = () => editor.calls().filter(({ title }) => title.includes("b.txt (added)"));
+  await expect.poll(diffs).toHaveLength(1);
+  await say("/diff");
+  await expect.poll(diffs).toHaveLength(2);
+  await say("/tasks");
+  await expect.poll(editor.text).toContain('"add b": done, awaits your review');
+  await say("/apply");
+  expect(readFileSync(join(shop, "b.txt"), "utf8")).toBe("new\n");
+  await say("/undo");
+  await say("/discard");
+  expect([(await newestTask()).changes.review, existsSync(join(shop, "b.txt"))]).toEqual(["discarded", false]);
+
+  worker = inTurn(calls(["report", { status: "question", text: "Sure?" }]));
+  await say("ask me");
+  await say("/stop");
+  expect(await newestTask()).toMatchObject({ title: "ask me", state: "cancelled" });
+  expect(editor.text("user_message_chunk")).toBe("");
+});
+
+test("a message that the model leaves unanswered has failed", async () => {
+  router = () => ({ text: "" });
+  const { code, stdout } = await world.start(["ask", "Hello?", "--thread", "silent", "--wait", "--json"]).finished;
+  expect([code, JSON.parse(stdout.trim().split("\n").at(-1)).outcome]).toEqual([2, "failed"]);
+});
+
 test("work outlives the editor and the brain, and a new editor finds it, with its output so far", async () => {
   const folder = join(laptop.workspace, "plain");
   mkdirSync(folder);

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { AgentSettings } from "../../brain/calls/a2a/agents.ts";
 import { follow } from "../../brain/calls/a2a/follow.ts";
-import { triggerProgress } from "../../brain/intake/trigger-progress.ts";
+import { outcomeBesideTasks, triggerProgress } from "../../brain/intake/trigger-progress.ts";
 import { routerRole } from "../../brain/roles/router/router.ts";
 import { storedFile } from "../../brain/store/stored-file.ts";
 import { openRemoteTasks } from "../../brain/tasks/remote-tasks.ts";
@@ -87,6 +87,35 @@ test("a question is told once, the owner answers it, and an ended task goes on i
   const [first, answer, next] = other.heard;
   expect([answer.taskId, next.contextId]).toEqual([first.taskId, first.contextId]);
   expect(next.taskId).not.toBe(first.taskId);
+});
+
+test("a question whose answer the agent refuses is open again", async () => {
+  const { rig, other, order, rounds, open } = await setUp();
+  await order(handOff("ask"));
+  await rounds();
+  other.intercept = (method, response) => method === "SendMessage" && response.writeHead(400).end();
+  const answered = await order(["steer", { task: (await open())[0].id, text: "blue" }]);
+  await rounds();
+  await rig.replies();
+  expect((await triggerProgress(rig.store.db, answered)).waitsFor).toBe("answer");
+});
+
+test("whoever waits on a message learns that its handed-off task failed or was cancelled", async () => {
+  const { rig, other, order, rounds, open } = await setUp();
+  const asked = [await order(handOff("work"))];
+  await rounds();
+  asked.push(await order(handOff("wait")));
+  await rounds(1);
+  await order(["cancel", { task: (await open())[0].id }]);
+  await rounds(1);
+  const failed = JSON.stringify({ result: { task: { id: "t", status: { state: "TASK_STATE_FAILED" } } } });
+  for (const answer of [failed, "<html>"]) {
+    other.intercept = (method, response) => method === "SendMessage" && response.end(answer);
+    asked.push(await order(handOff("work")));
+    await rounds(1);
+  }
+  const outcomes = await Promise.all(asked.map((id) => outcomeBesideTasks(rig.store.db, id)));
+  expect(outcomes).toEqual([undefined, "cancelled", "failed", "failed"]);
 });
 
 test("a plain message ends the task, and a file is kept", async () => {

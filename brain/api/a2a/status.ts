@@ -2,7 +2,7 @@
 import { triggerProgress } from "../../intake/trigger-progress.ts";
 import type { Db, Tx } from "../../store/store.ts";
 import type { Row } from "../../store/tables.ts";
-import { openRemoteTasks } from "../../tasks/remote-tasks.ts";
+import { openRemoteTasks, remoteOutcomeOf } from "../../tasks/remote-tasks.ts";
 import { getThread } from "../../threads/threads.ts";
 
 export type ServedTask = Row<"servedTasks">;
@@ -72,8 +72,10 @@ async function statusOf(db: Db, task: ServedTask): Promise<Status> {
   const hasFailed = work.some(
     ({ state, endedAt }) => state === "failed" && !work.some(({ createdAt }) => createdAt >= (endedAt ?? 0)),
   );
-  if (hasFailed || (work.length === 0 && triggers[0]?.outcome === "dropped")) return { state: "FAILED", note };
-  const isCancelled = work.length > 0 && work.every(({ state }) => state === "cancelled");
+  const remote = work.length === 0 ? await remoteOutcomeOf(db, ids) : undefined;
+  const isUnanswered = work.length === 0 && triggers[0]?.outcome === "dropped";
+  if (hasFailed || isUnanswered || remote === "failed") return { state: "FAILED", note };
+  const isCancelled = work.length > 0 ? work.every(({ state }) => state === "cancelled") : remote === "cancelled";
   return { state: isCancelled ? "CANCELED" : "COMPLETED", note };
 }
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { isoTime, MessageView, ProgressView, ReceiptView } from "../../../common/api/views.ts";
 import { MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS } from "../../../common/limits.ts";
-import { triggerProgress } from "../../intake/trigger-progress.ts";
+import { outcomeBesideTasks, triggerProgress } from "../../intake/trigger-progress.ts";
 import { feedCursor } from "../../store/feed.ts";
 import { MAIN_THREAD, readMessages } from "../../threads/threads.ts";
 import { threadIdFor } from "../../threads/token-threads.ts";
@@ -74,6 +74,7 @@ export const messageRoutes = [
     handle: ({ store, params, caller: { outsider } }) =>
       store.transact(async ({ db }) => ({
         ...(await triggerProgress(db, params.id, outsider)),
+        outcome: await outcomeBesideTasks(db, params.id),
         cursor: await (outsider ? lastCursorForOutsider(db, outsider) : feedCursor(db)),
       })),
   }),

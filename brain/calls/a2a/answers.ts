@@ -15,11 +15,13 @@ const MAX_TEXT_LENGTH = 30_000;
 /** So that an agent can't wake the Router again and again. Its task's end is always told. */
 const MAX_ANSWERS_UNASKED = 5;
 
-const ENDS = new Map([
-  ["TASK_STATE_COMPLETED", "is done"],
-  ["TASK_STATE_FAILED", "failed"],
-  ["TASK_STATE_REJECTED", "was rejected"],
-  ["TASK_STATE_CANCELED", "was cancelled"],
+type Outcome = RemoteTask["outcome"];
+
+const ENDS = new Map<string, { verb: string; outcome: Outcome }>([
+  ["TASK_STATE_COMPLETED", { verb: "is done", outcome: null }],
+  ["TASK_STATE_FAILED", { verb: "failed", outcome: "failed" }],
+  ["TASK_STATE_REJECTED", { verb: "was rejected", outcome: "failed" }],
+  ["TASK_STATE_CANCELED", { verb: "was cancelled", outcome: "cancelled" }],
 ]);
 const WAITS = new Map([
   ["TASK_STATE_INPUT_REQUIRED", "has a question"],
@@ -35,12 +37,12 @@ export async function hearTask(tx: Tx, task: RemoteTask, theirs: TheirTask): Pro
   const [end, wait] = [ENDS.get(state), WAITS.get(state)];
   if (end) {
     if (task.state === "cancelling" && state === "TASK_STATE_CANCELED")
-      return stopFollowing(tx, task, "was cancelled.");
+      return stopFollowing(tx, task, "was cancelled.", "cancelled");
     const made = theirs.artifacts.map(({ parts }) => parts);
     const last = theirs.history.findLast(({ role }) => role === "ROLE_AGENT");
     const said = message ?? (made.length === 0 ? last : undefined);
-    await tell(tx, task, end, [...made, said?.parts ?? []]);
-    return finish(tx, task);
+    await tell(tx, task, end.verb, [...made, said?.parts ?? []]);
+    return finish(tx, task, end.outcome);
   }
   if (task.state === "cancelling") return;
   if (!wait) return changeRemoteTask(tx, task.id, { state: "working" });
@@ -57,19 +59,23 @@ export async function hearMessage(tx: Tx, task: RemoteTask, { contextId, parts }
   await tell(tx, task, "has an answer", [parts]);
   if (task.theirTaskId) return;
   await changeRemoteTask(tx, task.id, { theirContextId: contextId ?? task.theirContextId });
-  await finish(tx, task);
+  await finish(tx, task, null);
 }
 
 /** A message that is still unsent begins a new task of the agent's, in the same context. */
-async function finish(tx: Tx, { id }: RemoteTask): Promise<void> {
+async function finish(tx: Tx, { id }: RemoteTask, outcome: Outcome): Promise<void> {
   const goesOn = (await unsentMessages(tx.db, id)).length > 0;
-  await changeRemoteTask(tx, id, goesOn ? { theirTaskId: null, state: "working", told: "" } : { state: "ended" });
+  await changeRemoteTask(
+    tx,
+    id,
+    goesOn ? { theirTaskId: null, state: "working", told: "" } : { state: "ended", outcome },
+  );
 }
 
 /** Posts why, with no model call. `why` follows the task's name. */
-export async function stopFollowing(tx: Tx, task: RemoteTask, why: string): Promise<void> {
+export async function stopFollowing(tx: Tx, task: RemoteTask, why: string, outcome: Outcome = "failed"): Promise<void> {
   await tx.db.deleteFrom("remoteMessages").where("taskId", "=", task.id).execute();
-  await changeRemoteTask(tx, task.id, { state: "ended" });
+  await changeRemoteTask(tx, task.id, { state: "ended", outcome });
   await alertOwner(tx, task.threadId, `${nameOf(task)} ${why}`);
 }
 

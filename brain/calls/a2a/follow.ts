@@ -60,9 +60,9 @@ const nextLook = (now: number, since: number) =>
   now + Math.round(Math.min(Math.max((now - since) / 10, LOOK_MS.least), LOOK_MS.most));
 
 const ending =
-  (why: string): Change =>
+  (why: string, outcome?: RemoteTask["outcome"]): Change =>
   (tx, task) =>
-    stopFollowing(tx, task, why);
+    stopFollowing(tx, task, why, outcome);
 
 async function act(
   store: Store,
@@ -71,7 +71,7 @@ async function act(
   message: Unsent | undefined,
   stop: AbortSignal,
 ): Promise<Change> {
-  if (!message && !task.theirTaskId) return ending("was cancelled before it was sent.");
+  if (!message && !task.theirTaskId) return ending("was cancelled before it was sent.", "cancelled");
   if (!agent) return ending("is no longer followed, because farhand.toml doesn't list that agent.");
   if (store.now() - task.askedAt > FOLLOWED_DAYS * DAY_MS)
     return ending(`is no longer followed, after ${FOLLOWED_DAYS} days. ${MAY_GO_ON}`);
@@ -104,8 +104,7 @@ async function cancel(round: Round): Promise<Change> {
     return async (tx, now) => {
       await hear(tx, now);
       if ((await findRemoteTask(tx.db, now.id))?.state === "ended") return;
-      await changeRemoteTask(tx, now.id, { state: "working" });
-      await alertOwner(tx, now.threadId, `${nameOf(now)} was not cancelled: ${causeOf(error)}.`);
+      await goOnUnchanged(tx, now, `was not cancelled: ${causeOf(error)}.`);
     };
   }
 }
@@ -168,9 +167,17 @@ const settled =
 
 /** A task that the agent has is still followed. */
 const undelivered = (unsent: Unsent, why: string) =>
-  settled(unsent, (tx, task) =>
-    task.theirTaskId ? alertOwner(tx, task.threadId, `${nameOf(task)} ${why}`) : stopFollowing(tx, task, why),
-  );
+  settled(unsent, (tx, task) => {
+    if (!task.theirTaskId) return stopFollowing(tx, task, why);
+    const isCancelling = task.state === "cancelling";
+    return isCancelling ? alertOwner(tx, task.threadId, `${nameOf(task)} ${why}`) : goOnUnchanged(tx, task, why);
+  });
+
+/** The agent didn't take a message or a cancel. So a question of its own still stands, and is told again. */
+async function goOnUnchanged(tx: Tx, task: RemoteTask, why: string): Promise<void> {
+  await changeRemoteTask(tx, task.id, { state: "working", told: "" });
+  await alertOwner(tx, task.threadId, `${nameOf(task)} ${why}`);
+}
 
 /** It may hold the agent's words. */
 const causeOf = (error: unknown) => literal(messageOf(error).slice(0, 600));

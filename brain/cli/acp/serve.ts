@@ -17,6 +17,7 @@ import type { ThreadView } from "../../../common/api/thread-views.ts";
 import type { MessageView, Page } from "../../../common/api/views.ts";
 import { messageOf } from "../../../common/problem.ts";
 import { RELEASE } from "../../../common/versions.ts";
+import { localZone } from "../../../common/zoned-time.ts";
 import { availableCommands } from "./commands.ts";
 import { Conversation } from "./conversation.ts";
 import { Editor, warn } from "./editor.ts";
@@ -99,7 +100,7 @@ export async function serveAcp(): Promise<void> {
   /** The brain is looked for each time, as the user may have started it or logged in since the last try. */
   async function open(client: AgentContext, id: string, cwd: string, { isShown }: { isShown: boolean }): Promise<void> {
     requireAbsolute(cwd);
-    const farhand = new Farhand();
+    const farhand = new Farhand({ timeZone: localZone() });
     const path = withQuery(`${pathTo("threads", id)}/messages`, { last: REPLAYED_MESSAGES, limit: REPLAYED_MESSAGES });
     const { items, cursor } = await farhand.api.get<{ items: MessageView[]; cursor: number }>(path);
     if (items.length === 0 && !OWN_ID.test(id)) throw RequestError.resourceNotFound(id.slice(0, 200));

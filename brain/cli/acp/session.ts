@@ -4,6 +4,7 @@ import { randomKey } from "../../../clients/typescript/client.ts";
 import { FarhandError, Unreachable } from "../../../clients/typescript/errors.ts";
 import { patiently, sleep } from "../../../clients/typescript/patience.ts";
 import type { WaitOptions } from "../../../clients/typescript/types.ts";
+import { untilNextLook } from "../../../clients/typescript/work.ts";
 import type { ProgressView, ReceiptView } from "../../../common/api/views.ts";
 import { literal } from "../../../common/literal.ts";
 import { messageOf, Problem } from "../../../common/problem.ts";
@@ -129,15 +130,11 @@ export class Session {
   async #untilEnd(receipt: ReceiptView, signal: AbortSignal): Promise<void> {
     const { watch, editor } = this.conversation;
     let wait = { what: "", since: 0 };
+    let progress: ProgressView | undefined;
     for (;;) {
-      await sleep(POLL_MS, signal);
-      const {
-        state,
-        cursor,
-        waitsFor,
-        tasks,
-        resting = [],
-      } = await this.#progress(receipt, { signal, onLost: this.#sayLost });
+      await untilNextLook(progress, () => this.conversation.seen, signal);
+      progress = await this.#progress(receipt, { signal, onLost: this.#sayLost });
+      const { state, cursor, waitsFor, tasks, resting = [] } = progress;
       const isStill = (id: string) => resting.includes(id) || watch.viewOf(id)?.endedAt;
       const what = waitsFor ?? (resting.length > 0 && tasks.every(isStill) ? "job" : "nothing");
       if (what !== wait.what) wait = { what, since: performance.now() };

@@ -23,6 +23,7 @@ export async function a2a<Schema>(db: Kysely<Schema>, types: { serial: string })
       title text not null,
       thread_id text not null references threads on delete cascade,
       state text not null check (state in ('working', 'waiting_user', 'cancelling', 'ended')),
+      outcome text check (outcome in ('failed', 'cancelled')),
       their_task_id text,
       their_context_id text,
       told text not null default '',

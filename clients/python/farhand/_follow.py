@@ -92,7 +92,7 @@ def _result_of(api: Api, progress: ProgressView, replies: list[str]) -> WorkResu
     tasks: list[TaskView] = [api.patiently(partial(api.get, path_to("tasks", id))) for id in progress["tasks"]]
     if progress["state"] != "settled":
         return WorkResult("needs_owner", replies, tasks, progress.get("waitsFor", "paused"))
-    states = {task["state"] for task in tasks}
+    states = [progress.get("outcome"), *(task["state"] for task in tasks)]
     outcome: Outcome = "failed" if "failed" in states else "cancelled" if "cancelled" in states else "done"
     return WorkResult(outcome, replies, tasks)
 

@@ -129,7 +129,7 @@ JobFeedEntry = TypedDict(
         "summary": str,
         "state": Literal["queued", "awaiting_approval", "running", "exited", "stopped", "denied", "failed", "expired", "lost"],
         "exitCode": NotRequired[int],
-        # It tends a task's folder, and no Worker asked for it.
+        # It tends a task's folder or runs another agent. No Worker wrote it.
         "chore": NotRequired[bool],
         "cursor": int,
         "at": str,
@@ -217,7 +217,7 @@ JobView = TypedDict(
         "summary": str,
         # Its task's id, or `direct`.
         "scope": str,
-        # It tends a task's folder, or carries what a person typed.
+        # It tends a task's folder, runs another agent, or carries what a person typed.
         "chore": bool,
         # How a command that hasn't ended takes input, if it does.
         "input": NotRequired[Literal["terminal", "pipe"]],
@@ -294,6 +294,8 @@ ProgressView = TypedDict(
         "resting": NotRequired[list[str]],
         # Set while it is `working`, but nothing moves until a question or approval is answered, or a machine is back.
         "waitsFor": NotRequired[Literal["answer", "approval", "machine"]],
+        # Set if the model gave no answer, or if a task that was handed to another agent ended so.
+        "outcome": NotRequired[Literal["failed", "cancelled"]],
         # The feed up to here holds every reply so far.
         "cursor": int,
     },
