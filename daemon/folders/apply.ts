@@ -1,4 +1,4 @@
-/** Applies a sealed patch to the owner's checkout, or takes it out. A clone's work is merged instead: see land.ts. */
+/** Applies a sealed patch to the owner's checkout, or reverses it. A clone's work is merged instead: see land.ts. */
 
 import { existsSync } from "node:fs";
 import type { Apply } from "../../common/gen/farhand/v1/folder_pb.ts";
@@ -18,7 +18,7 @@ export async function apply({ undo }: Apply, top: string, own: string): Promise<
   const raw = await rawGit(await openCheckout(top));
   const change = new CheckoutChange(own);
   await change.begin();
-  // A patch may fit its own result, so a repeat must know that it has been applied.
+  // A patch may apply cleanly a second time, so a repeated job needs a record that it was already applied.
   const outcome = `${readSealed(own)?.id} ${undo ? "undone" : "applied"} in ${top}`;
   const { names } = await countsIn(patch);
   if (names.length === 0 || change.outcome() === outcome) return;
@@ -35,7 +35,7 @@ export async function apply({ undo }: Apply, top: string, own: string): Promise<
   try {
     await applyIn(top, undo, "--check");
   } catch (error) {
-    // The owner's files may be as wanted already.
+    // The owner's files may already be in the wanted state.
     if (await succeeds(applyIn(top, !undo, "--check"))) return change.make(top, [], [], outcome);
     throw new Problem(messageOf(error), NOTHING_CHANGED);
   }

@@ -10,7 +10,7 @@ const MAX_SHOWN_BYTES = 1024 * 1024;
 const MAX_IN_NOTICE = 6;
 const TITLE = "Your tools run or obey these by themselves, outside the sandbox, so read them first:";
 
-/** No control character may hide a line, or pass for a new one. */
+/** Escapes control characters, so that they can't hide a line or fake a new one. */
 const printable = (text: string) =>
   text.replace(/[^\P{Cc}\t]|\p{Cf}/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 
@@ -18,7 +18,7 @@ export class AutorunReview {
   readonly #rows = new Map<Name, { remark: string; lines: string[] }>();
   #room = MAX_SHOWN_BYTES;
 
-  /** The first few, for the notice that the owner gets. */
+  /** The first few file names, for the notice that the owner gets. */
   get names(): string[] {
     return [...this.#rows.keys()].slice(0, MAX_IN_NOTICE).map((name) => printable(asText(name)));
   }
@@ -33,8 +33,8 @@ export class AutorunReview {
   }
 
   /**
-   * Lists a file with the content of `inFolder` in `folder`. If that can't be shown, it returns false, and the row ends
-   * with `otherwise`.
+   * Lists a file with the content of `inFolder` in `folder`. If the content can't be shown, this returns false and ends
+   * the row with `otherwise`.
    */
   show(name: Name, [folder, inFolder]: [string, Name], remark: string, otherwise: string): boolean {
     const text = this.#textOf(folder, inFolder);
@@ -43,7 +43,7 @@ export class AutorunReview {
     return text !== undefined;
   }
 
-  /** Empty if there are none. Every line after the first is indented. */
+  /** Empty if there are no autorun files. Every line after the first is indented. */
   text(): string {
     const rows = [...this.#rows].flatMap(([name, { remark, lines }]) => [
       printable(asText(name)) + (remark && ` (${remark})`),
@@ -58,7 +58,7 @@ export class AutorunReview {
       if (!stats || stats.size > Math.min(this.#room, MAX_SHOWN_FILE_BYTES)) return undefined;
       if (stats.isSymbolicLink()) return `a link to ${readlinkSync(pathOf(folder, name))}`;
       const bytes = readFileSync(pathOf(folder, name));
-      // A shell skips a zero byte, so a script may have one just to pass for a binary file.
+      // Shells skip zero bytes, so a script could include one just to look like a binary file.
       if (!isUtf8(bytes) && bytes.includes(0) && !bytes.subarray(0, 2).equals(Buffer.from("#!"))) return undefined;
       this.#room -= bytes.length;
       return bytes.toString();

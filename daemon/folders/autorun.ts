@@ -1,4 +1,4 @@
-/** Which of a checkout's files are autorun files, which a review must call out. */
+/** Finds a checkout's autorun files: those that the owner's tools run by themselves. A review must call them out. */
 import type { Stats } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { hasAutorunName } from "../policy/autorun-files.ts";
@@ -16,14 +16,14 @@ function tracer() {
   return (path: string) => trace(path, seen);
 }
 
-/** Where a path leads and the links on its way, as far as these are among the files at `top`. Relative to `top`. */
+/** A path's real target and the links on the way to it, relative to `top`. Paths outside `top` are left out. */
 function reachedBy(path: string, top: string, look = tracer()): string[] {
   const { real, links } = look(path);
   const paths = [...links.map((link) => link.path), ...(contains(real, dirname(path)) ? [] : [real])];
   return paths.filter((each) => each !== top && contains(top, each)).map((each) => relativeName(top, each));
 }
 
-/** The paths in a checkout that the settings of its repositories put in force, relative to `top`. */
+/** The paths in a checkout that git runs or reads because of its repositories' settings, relative to `top`. */
 export async function namedByGit(top: string): Promise<string[]> {
   const look = tracer();
   const repositories = (await repositoriesIn(top)).map((inner) => join(top, inner, ".git"));
@@ -35,15 +35,15 @@ export async function namedByGit(top: string): Promise<string[]> {
 }
 
 /**
- * `named` are the paths that git's settings put in force. `changed` are the names that will be tested. The target of an
- * autorun link counts too, if that link is among them or lies in a folder above one.
+ * Returns a test for autorun files. `named` comes from `namedByGit`, and `changed` are the names that will be tested.
+ * The target of an autorun link counts too, if the link is one of `changed` or is in a folder above one of them.
  */
 export function autorunTest(top: string, named: string[], changed: Name[]): IsAutorun {
   const look = tracer();
   const isLink = (path: string) => look(join(top, path)).links.at(0)?.path === join(top, path);
   const isUnder = (paths: string[], path: string) =>
     paths.some((each) => `${path}/`.toLowerCase().startsWith(`${each.toLowerCase()}/`));
-  // Git takes any folder with these in it for a repository, and obeys its settings there.
+  // Git treats any folder with HEAD and objects (or commondir) as a repository, and obeys its config and hooks.
   const isInGitFolder = (path: string) => {
     const [, folder] = /^(.*?\/|)(config|commondir|hooks\/[^/]*)$/is.exec(path) ?? [];
     const has = (name: string) => look(join(top, folder ?? "", name)).stats !== undefined;

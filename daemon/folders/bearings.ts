@@ -1,4 +1,7 @@
-/** Describes a prepared folder: its files, branch, commits and uncommitted changes. It names nothing hidden as being there. */
+/**
+ * Describes a prepared folder for the Worker: its files, branch, commits and uncommitted changes. Hidden files are
+ * never listed as present.
+ */
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
@@ -27,13 +30,16 @@ const MAX_ENTRIES = 60;
 const MAX_CHANGES = 20;
 const MAX_HIDDEN = 10;
 const COMMITS = 5;
-/** The brain shows less of a subject, so a hidden value that is cut here, and then not masked, is not shown. */
+/**
+ * Cutting a subject could split a hidden value, which then escapes masking. The brain shows fewer characters than this,
+ * so the split value is never shown.
+ */
 const MAX_COMMIT_LENGTH = 500;
-/** On a huge or slow repository, the task starts without git's answer. */
+/** On a huge or slow repository, git times out and the task starts without its answer. */
 const PATIENCE = { timeoutMs: 5000 };
 
 interface Terms {
-  /** The clone has been the task's before, so nothing in it can be trusted. */
+  /** The task has worked in this clone before, so nothing in it can be trusted. */
   isResumed: boolean;
   committedOnly: boolean;
 }
@@ -98,10 +104,11 @@ async function describeGit(
   const [branch, ownersBranch, commits, owners, all] = await Promise.all([
     currentBranch(git),
     isClone && !committedOnly ? currentBranch(repositoryAt(origin)) : "",
-    // A subject may hold a hidden value, and the keeper can mask only those of a checkout that this job sees.
+    // A commit subject may hold a hidden value. The keeper can mask it only if this job can see the checkout.
     existsSync(join(origin, ".git")) ? lines(orNothing(git(log, PATIENCE))) : [],
     isClone && hasUncommitted && !committedOnly ? ownersChanges(own, top).catch(() => undefined) : [],
-    // A new clone has no changes but the owner's and earlier tasks'. A status could run a filter that such a task wrote.
+    // A new clone's only changes come from the owner and from earlier tasks. `git status` is skipped, because it could
+    // run a filter that an earlier task wrote.
     isClone && !isResumed ? (inherited.length > 0 ? undefined : []) : uncommitted(git).catch(() => undefined),
   ]);
   const ownersNames = new Set(owners?.map(([, name]) => name));
@@ -122,7 +129,10 @@ async function describeGit(
   };
 }
 
-/** What the hook keeps out of the task's commits. A new or deleted folder is listed just before its contents. */
+/**
+ * The owner's uncommitted changes, which the pre-commit hook keeps out of the task's commits. A new or deleted folder
+ * is listed just before its contents.
+ */
 async function ownersChanges(own: string, top: string): Promise<Change[]> {
   const objectFormat = await objectFormatOf(top);
   const changes: Change[] = [];
@@ -159,11 +169,11 @@ async function uncommitted(git: Git): Promise<Change[]> {
   return entries.map((entry) => [entry.slice(0, 2).trim(), entry.slice(3)]);
 }
 
-/** It is cut at a space, because half of a hidden value wouldn't be masked. */
+/** Cuts at a space, because half of a hidden value wouldn't be masked. */
 const shortened = (text: string) =>
   text.length > MAX_COMMIT_LENGTH ? `${text.slice(0, text.lastIndexOf(" ", MAX_COMMIT_LENGTH) + 1)}…` : text;
 
-/** Where not all fit, folders and files take turns, and names that start with a dot come last. */
+/** If not all names fit, folders and files are chosen alternately, and names that start with a dot are chosen last. */
 function listOfEntries(names: string[]) {
   const seen = [0, 0];
   const ranked = names.sort().map((name) => {

@@ -14,12 +14,15 @@ import { realPath } from "../policy/real-path.ts";
 import { copyOpenFile } from "./portable-files.ts";
 
 const FAN_OUT = /^[\da-f]{2}$/;
-/** A loose object or one of Git LFS, or a part of a pack. Nothing else is taken, wherever the folder has been pointed. */
+/**
+ * Matches a loose object, a Git LFS object or a part of a pack. No other file is taken, even if the object folder has
+ * been redirected elsewhere.
+ */
 const OBJECT_FILE = /^([\da-f]{38,64}|[\w-]+-[\da-f]{40,64}\.(pack|idx|rev|promisor|mtimes))$/;
 /** The owner's git may repack while the packs are being linked. */
 const MAX_ATTEMPTS = 3;
 
-/** Where a clone finds the objects of the folder with this place in the list. Git LFS looks for its own beside it. */
+/** Where a clone finds the objects borrowed from the folder at `index`. Git LFS keeps its own objects next to it. */
 export const borrowedObjects = (own: string, index: number) => join(borrowedFolder(own), String(index), "objects");
 
 export async function borrowObjects(folders: string[], own: string, canRead: (path: string) => boolean): Promise<void> {
@@ -31,7 +34,7 @@ export async function borrowObjects(folders: string[], own: string, canRead: (pa
     for (let attempt = 1; !(await takeFiles(join(folder, "pack"), join(target, "pack"), "copy")); attempt++) {
       if (attempt === MAX_ATTEMPTS) throw new Problem(`Git keeps repacking ${folder}.`, "Try again when it is done.");
     }
-    // Old versions of large files are not worth a copy. The present ones are among the clone's files.
+    // Old versions of LFS files are not worth copying. The current versions are already among the clone's files.
     const lfs = realPath(join(dirname(folder), "lfs", "objects"));
     for (const first of canRead(lfs) ? fanOut(lfs) : []) {
       for (const second of fanOut(join(lfs, first))) {
@@ -62,7 +65,7 @@ async function takeFiles(folder: string, target: string, otherwise: "copy" | "sk
   return isWhole;
 }
 
-/** Returns the error's code, if the target still doesn't exist. */
+/** Returns the error code if linking failed and the target doesn't exist. */
 function link(name: string, target: string): string | undefined {
   try {
     linkSync(name, target);

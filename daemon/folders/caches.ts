@@ -7,21 +7,23 @@ const CACHE_NAMES = new Set([
   ...["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".coverage"],
   ...[".venv", ".DS_Store"],
 ]);
-/** Only a file with such an ending is a cache. A folder may well be called `history.class`. */
+/** These extensions mark a cache only on a file. A folder may well be called `history.class`. */
 const COMPILED_FILE = /\.(pyc|pyo|tsbuildinfo|class|o)$/;
 const ENVIRONMENT_PART = /^(pyvenv\.cfg|CACHEDIR\.TAG|\..*|bin|scripts|lib(64)?|include|share|etc|man)$/i;
-/** Folders that a build tool owns, each with the file beside it that shows the tool. */
+/** Folders that a build tool owns, each with the sibling files that show the tool is in use. */
 const BUILD_FOLDERS: [string, string[]][] = [
   ["target", ["pom.xml", "Cargo.toml"]],
   ["build", ["build.gradle", "build.gradle.kts"]],
   ["vendor", ["go.mod", "composer.json", "Gemfile"]],
 ];
 
-/** Whether an ignored file or folder is a cache or a dependency, which tools make again. It is nobody's product. */
+/**
+ * Whether an ignored file or folder is a cache or a dependency. Tools recreate these, so they aren't a task's output.
+ */
 export function isCache(top: string, name: Name): boolean {
   const last = name.slice(name.lastIndexOf("/") + 1);
   const has = (folder: Name, file: string) => existsSync(pathOf(top, folder ? `${folder}/${file}` : file));
-  // `python -m venv .` makes an environment of a project's own folder.
+  // `python -m venv .` turns the project's own folder into an environment, so pyvenv.cfg alone proves nothing.
   if (last !== ".venv" && has(name, "pyvenv.cfg")) return holdsOnlyEnvironment(pathOf(top, name));
   return (
     CACHE_NAMES.has(last) ||
@@ -36,7 +38,7 @@ function holdsOnlyEnvironment(folder: string | Buffer): boolean {
   try {
     return readdirSync(folder).every((part) => ENVIRONMENT_PART.test(part));
   } catch {
-    // Nothing shows that it is one.
+    // The folder can't be listed, so don't assume that it is an environment.
     return false;
   }
 }

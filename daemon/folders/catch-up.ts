@@ -39,7 +39,7 @@ const PUSH_ANEW = "What you pushed is merged. If you push more, push it to a new
 export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: string, isTaken: boolean) {
   const { own } = order;
   const { catchingUp } = storedFiles(own);
-  // A repeat starts from the same sealed work, whatever the interrupted run has done to the clone.
+  // A repeated job starts from the same sealed work, whatever the interrupted run did to the clone.
   if (textOf(catchingUp) === String(wanted.round)) await disarmAll(cloneTop);
   else await seal({ top: cloneTop, own, kind: FolderKind.CLONE });
   writePrivateFile(catchingUp, String(wanted.round));
@@ -53,9 +53,10 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
   for (const work of works) {
     const meeting = await meet(order, wanted.checkout, cloneTop, work.inner);
     const { clone, checkpoint } = meeting;
-    // The task may have made a repository where the owner has one that isn't committed.
+    // The task may have created a repository at a path where the owner has a private, uncommitted one.
     const original = wanted.committedOnly && !wasGiven(checkpoint) ? undefined : meeting.original;
-    // Pushed commits can't be moved until the owner has merged them, and git's own operations can't be disturbed.
+    // Pushed commits can't be moved until the owner has merged them. An unfinished git operation, such as a rebase,
+    // must not be disturbed either.
     const isMerged = pushed && original && !isTaken && (await hasMerged(meeting, original, work, wanted.branch));
     const moves = original && clone && (isTaken || !pushed || isMerged) && !unfinishedOperation(clone);
     if (original && clone) await updateBranches(meeting, original, clone, wanted.committedOnly);
@@ -66,7 +67,7 @@ export async function catchUp(order: FolderOrder, wanted: Prepare, cloneTop: str
         ...(await moveClone(meeting, original, clone, { ...work, id }, wanted, isMerged ? "all" : taken, applied)),
       );
     else if (isTaken && clone) await takeCheckpoint(clone.top, checkpoint);
-    // A merge may have used an object that only the owner's repository holds, such as one of an accept that was undone.
+    // A merge may have used an object that only the owner's repository holds, such as one from an undone accept.
     if (moves && wanted.committedOnly) await packMerged(original, checkpoint);
     await rearm(cloneTop, join(cloneTop, work.inner));
     if (moves) await addNewFilters(clone, original.repository, original.settings, wanted.committedOnly);
@@ -88,7 +89,7 @@ async function hasMerged(meeting: Meeting, { head }: Original, work: Work, branc
   return work.head !== work.fork && (await planCommits(meeting, work, branch)).fork === work.head;
 }
 
-/** The owner's branches and tags, except those that the task has moved itself. */
+/** Copies the owner's branches and tags to the clone, except those that the task has moved itself. */
 async function updateBranches(
   { checkpoint }: Meeting,
   original: Original,
@@ -115,7 +116,7 @@ async function updateBranches(
   );
 }
 
-/** `applied` is there if the owner has taken only the files. Returns what the Worker must be told. */
+/** `applied` is set if the owner has taken the files but not the commits. Returns notes for the Worker. */
 async function moveClone(
   meeting: Meeting,
   original: Original,
@@ -175,7 +176,10 @@ async function moveClone(
   ].filter((note): note is string => typeof note === "string" && note !== "");
 }
 
-/** Notes the files whose only uncommitted change is the conflict that an apply left. Putting one back takes nothing of the owner's. */
+/**
+ * Records the files whose only uncommitted change is a conflict left by an apply. Reverting such a file loses none of
+ * the owner's work.
+ */
 async function recordMarked(
   { trees, checkpoint }: Meeting,
   { head }: Original,

@@ -22,7 +22,7 @@ export const NOTHING_CHANGED = "Nothing was changed.";
 /** A move of the branch that the owner is on, with the entries of the index that change with it. */
 export interface Move {
   top: string;
-  /** An empty text is a branch with no commit. */
+  /** A commit id, or an empty string for a branch with no commits. */
   from: string;
   to: string;
   indexBefore: Entry[];
@@ -37,7 +37,7 @@ interface Plan {
 }
 
 export class CheckoutChange {
-  /** The caller fills these with the files as they are, and as they are to be. */
+  /** Staging folders. The caller fills `before` with the current files and `after` with the wanted ones. */
   readonly before: string;
   readonly after: string;
   readonly #plan: string;
@@ -51,12 +51,12 @@ export class CheckoutChange {
     this.#outcome = outcome;
   }
 
-  /** What the last change that was completed has recorded. */
+  /** The outcome that the last completed change recorded. */
   outcome<Outcome>(): Outcome | undefined {
     return jsonIn<{ outcome: Outcome }>(this.#outcome)?.outcome;
   }
 
-  /** Takes back a change that a crash left unfinished, and empties the staging folder. */
+  /** Rolls back a change that a crash left unfinished, and empties the staging folders. */
   async begin(): Promise<void> {
     await this.#rollBack();
     for (const folder of [this.before, this.after]) {
@@ -65,7 +65,7 @@ export class CheckoutChange {
     }
   }
 
-  /** The change counts once its `outcome` is recorded. */
+  /** Makes the change. Recording `outcome` is the commit point: a crash before that is rolled back. */
   async make(top: string, names: Name[], moves: Move[], outcome: unknown): Promise<void> {
     const id = randomUUID();
     try {
@@ -83,7 +83,7 @@ export class CheckoutChange {
     }
   }
 
-  /** Whatever the owner has changed since is left alone. */
+  /** Rolls back an unfinished change. Anything that the owner has changed since is left alone. */
   async #rollBack(): Promise<void> {
     const plan = jsonIn<Plan>(this.#plan);
     if (plan && plan.id !== jsonIn<{ id: string }>(this.#outcome)?.id) {
@@ -111,7 +111,7 @@ async function setEntries(top: string, entries: Entry[]): Promise<void> {
     await repositoryAt(top)(["update-index", "-z", "--index-info"], { input: entryLines(entries) });
 }
 
-/** Fails if the owner has moved it meanwhile. */
+/** Fails if the owner has moved HEAD in the meantime. */
 function moveHead(top: string, from: string, to: string): Promise<Buffer> {
   return repositoryAt(top)(["update-ref", "-m", "farhand", ...(to ? ["HEAD", to, from] : ["-d", "HEAD", from])]);
 }
@@ -133,7 +133,7 @@ async function takeBack({ top, from, to, indexBefore, indexAfter }: Move): Promi
   );
 }
 
-/** Git knows only whether a file can be run, and would reset the rest of its mode. */
+/** Keeps the file's permissions. Git tracks only the executable bit, and would reset the others. */
 function keepMode(top: string, after: string, name: Name): void {
   const [old, changed] = [fileAt(top, name), fileAt(after, name)];
   if (!old?.isFile() || !changed?.isFile()) return;

@@ -1,13 +1,21 @@
 /**
- * A checkpoint is the bytes of a repository's files at one moment, as a git tree. It lives in the scope's own folder, so
- * taking one writes nothing to the owner's repository. Each repository has these files there, named after its path:
+ * A checkpoint is a byte-exact snapshot of a repository's files, stored as a git tree. It lives in the scope's own
+ * folder, so taking one writes nothing to the owner's repository. Each repository has these files there, named after
+ * its path:
  * - `.tree` and `.index`: the files;
  * - `.head`: the commit that was checked out;
- * - `.ignored`: what git ignored, which stays out of the changes even if the task stops ignoring it;
- * - for a clone, `.known`: the commits that the original had; `.absent` and `.hidden`: tracked files that it wasn't given;
- *   `.clean`: the clone's commit when it was handed to the task; `.owners`: that commit's tree with the owner's uncommitted
- *   changes; `.conflicts`: the files that it was handed with conflicts in them; `.layers`: the sealed work that it builds on;
- * - for a clone of only what is committed, `.committed`: the git objects that it is given.
+ * - `.ignored`: what git ignored, which stays out of the changes even if the task stops ignoring it.
+ *
+ * A clone also has:
+ * - `.known`: the commits that the original had;
+ * - `.absent` and `.hidden`: tracked files that the clone wasn't given;
+ * - `.clean`: the clone's commit when it was handed to the task;
+ * - `.owners`: that commit's tree with the owner's uncommitted changes;
+ * - `.conflicts`: the files that had conflicts when the task got them;
+ * - `.marked`: the files whose only uncommitted change is a conflict left by an apply;
+ * - `.layers`: the sealed work that the clone builds on;
+ * - `.rounds`: the owner's uncommitted work and the task's commits at each earlier send-back;
+ * - `.committed`: the git objects given to a committed-only clone.
  */
 import { createHash } from "node:crypto";
 import { copyFileSync, existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
@@ -46,7 +54,7 @@ export class Checkpoint {
     const folder = checkpointFolder(own);
     this.objects = join(folder, "objects");
     mkdirSync(this.objects, { recursive: true });
-    // As git would name a blob that holds the path.
+    // The file name is the id that git would give a blob holding the path.
     const hash = createHash(objectFormat).update(`blob ${Buffer.byteLength(inner)}\0${inner}`);
     this.#stem = join(folder, hash.digest("hex"));
   }
@@ -63,7 +71,7 @@ export class Checkpoint {
     writeFileSync(this.file(part), content);
   }
 
-  /** Completes it, once its index holds the files. */
+  /** Completes the checkpoint. Its index must already hold the files. */
   async finish(raw: Git, head: string, ignored: Name[]): Promise<void> {
     this.write("tree", await raw(["write-tree", "--missing-ok"]));
     this.write("head", head || (await emptyTree(raw)));
@@ -76,7 +84,7 @@ export class Checkpoint {
 
 export const emptyTree = (git: Git) => line(git(["hash-object", "-t", "tree", "--stdin"]));
 
-/** Git trusts an index only for files that are older than it, so a copy must keep its time. */
+/** Git trusts an index entry only if the file is older than the index, so the copy must keep the original's mtime. */
 export function copyIndex(from: string, to: string): void {
   const { atime, mtimeMs } = statSync(from);
   copyFileSync(from, to);
@@ -98,8 +106,8 @@ export async function takeCheckpoint(top: string, checkpoint: Checkpoint): Promi
 }
 
 /**
- * Brings raw git's index up to date with the files. `tracked` is the repository's own index: a file that is only
- * outside a sparse checkout has not been deleted. `forced` are files to take although git ignores them.
+ * Brings raw git's index up to date with the files. `tracked` is the repository's own index, which tells a deleted file
+ * from one outside a sparse checkout. `forced` are files to add even though git ignores them.
  */
 export async function indexFiles(
   raw: Git,

@@ -1,6 +1,6 @@
 /**
- * Takes the owner's unfinished work out of commits that arrive as branches, since a commit can skip the hook that does
- * that. The commits that go on the owner's own branch are cleaned in land-commits.ts.
+ * Removes the owner's uncommitted work from commits that arrive as side branches. The pre-commit hook normally does
+ * this, but a commit can skip it. Commits for the owner's own branch are cleaned in land-commits.ts.
  */
 import { writePrivateFile } from "../../common/atomic-write.ts";
 import type { Checkpoint } from "./checkpoint.ts";
@@ -11,7 +11,7 @@ import type { Repository } from "./repository.ts";
 import type { Trees } from "./trees.ts";
 import { isAncestor, type Work } from "./work.ts";
 
-/** The time between two send-backs: what the owner had left unfinished, and the commits that the clone had by its end. */
+/** One run of a task between send-backs: the owner's uncommitted work then, and the clone's commits at its end. */
 interface Round extends Pick<Work, "start" | "clean" | "ownersWork"> {
   commits: string[];
 }
@@ -20,7 +20,7 @@ interface Cleaned {
   id: string;
   /** The commit that its branch grew from. */
   base: string;
-  /** Those whose unfinished work it held. Its descendants hold that too. */
+  /** The rounds whose uncommitted work this commit held. Its descendants hold that work too. */
   rounds: Round[];
 }
 
@@ -31,12 +31,17 @@ async function roundsUntilNow(clone: Repository, checkpoint: Checkpoint, { start
   return [...earlierRounds(checkpoint), { start, clean, ownersWork, commits }];
 }
 
-/** Call it before a send-back replaces the record of the owner's unfinished work, which older branches may still hold. */
+/**
+ * Call this before a send-back replaces the record of the owner's uncommitted work. Older branches may still hold it.
+ */
 export async function recordRound(clone: Repository, checkpoint: Checkpoint, work: Work): Promise<void> {
   writePrivateFile(checkpoint.file("rounds"), JSON.stringify(await roundsUntilNow(clone, checkpoint, work)));
 }
 
-/** Returns a function that gives a commit without the owner's work in its history, or nothing if the two can't be separated. */
+/**
+ * Returns a function that rewrites a commit so that its history has none of the owner's uncommitted work. That function
+ * returns undefined if the task's work can't be separated from the owner's.
+ */
 export async function branchCleaner(trees: Trees, clone: Repository, checkpoint: Checkpoint, work: Work) {
   const rounds = await roundsUntilNow(clone, checkpoint, work);
   const done = new Map<string, Cleaned | undefined>();
@@ -75,7 +80,7 @@ export async function branchCleaner(trees: Trees, clone: Repository, checkpoint:
   return async (commit: string) => (isNeeded ? (await cleaned(commit))?.id : commit);
 }
 
-/** A branch may grow from any commit, so only the files that it has changed since its base are looked at. */
+/** A branch may start at any commit, so only the files that it has changed since its base are considered. */
 async function takeOut(trees: Trees, round: Round, base: string, tree: string): Promise<string | undefined> {
   if (!round.ownersWork) return tree;
   const changed = (await trees.changes(base, tree)).map(({ name }) => name);

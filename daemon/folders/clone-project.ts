@@ -38,7 +38,7 @@ interface Cloning {
   /** The top of the owner's checkout, and of the clone. */
   from: string;
   to: string;
-  /** Version 0.1.0 made the clone, with its files but without ignored files, filters or hooks. */
+  /** The clone already has its files. Version 0.1.0 made it, without ignored files, filters or hooks. */
   hasFiles: boolean;
 }
 
@@ -61,7 +61,7 @@ export async function cloneProject(cloning: Cloning) {
   const hiddenTracked: Name[] = [];
   let hasUncommitted = false;
 
-  /** `pinned` is the commit that the repository above has for this one. */
+  /** For a submodule, `pinned` is the commit that its parent repository records. */
   async function cloneOne(inner: string, pinned?: string): Promise<void> {
     const top = join(to, inner);
     if (hasFiles && !existsSync(join(top, ".git", "objects"))) return;
@@ -74,7 +74,7 @@ export async function cloneProject(cloning: Cloning) {
     const clone = { original, top, checkpoint, commit: pinned ?? original.head };
     const lenders = committedOnly ? [committedObjects(checkpoint)] : owners;
     for (const folder of lenders) if (!objectFolders.includes(folder)) objectFolders.push(folder);
-    // A filter may decrypt, and its command may hold a password.
+    // A committed-only clone gets no filter but LFS: a filter may decrypt, and its command may hold a password.
     let lacking = committedOnly ? filterNames(settings.all).filter((name) => name !== "lfs") : [];
     const setUp = (more: Setting[]) =>
       writeSettings(top, { original: repository, settings, committedOnly, lacking, more });
@@ -85,7 +85,7 @@ export async function cloneProject(cloning: Cloning) {
     if (committedOnly) await packCommitted(original, checkpoint, knownCommits(checkpoint));
     if (!hasFiles && committedOnly) {
       await fillWithCommitted(clone);
-      // Git stores no object that it finds elsewhere, and the checkpoint must last without the owner's.
+      // Git doesn't store an object that an alternate has, and the checkpoint must outlive the owner's objects.
       unshareObjects(owners);
       await takeCheckpoint(top, checkpoint);
     }
@@ -163,7 +163,7 @@ function everyName(parts: Part[], pick: (original: Original) => Name[]): Name[] 
   return parts.flatMap(({ original, prefix }) => pick(original).map((name) => prefix + name.replace(/\/$/, "")));
 }
 
-/** The owner's ignored files, and the folders that the project points to. */
+/** Brings the owner's ignored files into the clone, and finds the other folders that the project points to. */
 async function bringTheRest({ order, from, to }: Cloning, parts: Part[]) {
   const [main] = parts;
   if (!main) return undefined;

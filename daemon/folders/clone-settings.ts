@@ -11,7 +11,10 @@ import { HIDING_FILTER } from "./hidden.ts";
 import { ownExcludes } from "./raw-git.ts";
 import type { Repository } from "./repository.ts";
 
-/** They describe the owner's git folder, hold or lead to credentials, or need a program that a sandbox can't reach. */
+/**
+ * Settings that are not copied. They describe the owner's git folder, hold or lead to credentials, or need a program
+ * that a sandbox can't reach.
+ */
 const LEFT_BEHIND = new RegExp(
   `^(${[
     "(include|includeif|credential|http|gpg|index|gc|maintenance|sendemail|imap)\\..*",
@@ -19,12 +22,12 @@ const LEFT_BEHIND = new RegExp(
     "core\\.(excludesfile|hookspath|sharedrepository)",
     "extensions\\.(?!partialclone$).*",
     "(commit|tag|push)\\.gpgsign|lfs\\.storage|remote\\..*\\.proxy",
-    // The filter of transcrypt can't do without its password.
+    // transcrypt is exempt, because its filter needs its password.
     "(?!transcrypt\\.).*\\.[^.]*(token|password|secret|api-?key|auth)|.*\\.pat",
   ].join("|")})$`,
   "s",
 );
-/** All that a clone of only what is committed gets, since any other setting may be private. */
+/** The only settings that a committed-only clone gets, since any other may be private. */
 const NEEDED = new RegExp(
   `^(${[
     "remote\\..*\\.(url|pushurl|fetch|promisor|partialclonefilter)|url\\..*\\.(push)?insteadof",
@@ -38,9 +41,9 @@ const NEEDED = new RegExp(
 const FILTER_FOLDERS = ["git-crypt", "crypt"];
 
 export interface OwnersSettings {
-  /** Those of the repository itself, and of its worktree. */
+  /** The settings of the repository itself and of its worktree. */
   own: Setting[];
-  /** Those in force there. */
+  /** Every setting in effect there, including global and system ones. */
   all: Setting[];
 }
 
@@ -58,7 +61,7 @@ interface Carrying {
   original: Repository;
   settings: OwnersSettings;
   committedOnly: boolean;
-  /** Filters whose files the clone has as they are committed. */
+  /** Filters that the clone can't run. It has their files in committed form. */
   lacking: string[];
   more: Setting[];
 }
@@ -94,7 +97,10 @@ export function writeSettings(top: string, { original, settings, committedOnly, 
   writeFileSync(join(top, ".git", "config"), config);
 }
 
-/** Gives a clone the filters that the owner has set up since it was made. A clone of only what is committed refuses their files. */
+/**
+ * Gives a clone the filters that the owner has set up since it was made. A committed-only clone instead gets stand-ins
+ * that refuse changes to the filtered files.
+ */
 export async function addNewFilters(
   clone: Repository,
   original: Repository,

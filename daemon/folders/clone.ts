@@ -17,18 +17,18 @@ import { rawGit, scratchFolder } from "./raw-git.ts";
 import { type IndexEntry, indexLines, indexOf, isFolderName, requireModest } from "./repository.ts";
 import { finderAmong } from "./spellings.ts";
 
-/** As many as there are processors. */
+/** Zero means one worker for each processor. */
 const PARALLEL_CHECKOUT: Setting = ["checkout.workers", "0"];
 
 export interface NewClone {
   original: Original;
   top: string;
-  /** Empty if there is none yet. */
+  /** Empty if the repository has no commits yet. */
   commit: string;
   checkpoint: Checkpoint;
 }
 
-/** Makes a repository with the original's branches and tags, on a branch of its own at the commit. */
+/** Creates a repository with the original's branches and tags, and starts the task's branch at the clone's commit. */
 export async function createRepository(clone: NewClone, { branch, committedOnly }: Prepare): Promise<void> {
   const { original, top, commit, checkpoint } = clone;
   const { objectFormat } = original.repository;
@@ -38,7 +38,7 @@ export async function createRepository(clone: NewClone, { branch, committedOnly 
     gitIn(top)(["init", "-q", "--template=", `--object-format=${objectFormat}`, `--initial-branch=${branch}`]),
   ]);
   const own = `refs/heads/${branch}`;
-  // A branch can't exist beside one whose name is its first part, such as "farhand".
+  // Git can't have both the branch "farhand/x" and a branch "farhand", so refs that clash are left out.
   const given = refs.filter(({ name }) => !`${own}/`.startsWith(`${name}/`) && !name.startsWith(`${own}/`));
   const plain = [...given.filter(({ target }) => !target), ...(commit ? [{ object: commit, name: own }] : [])];
   writeFileSync(join(top, ".git", "packed-refs"), plain.map(({ object, name }) => `${object} ${name}\n`).join(""));
@@ -46,7 +46,7 @@ export async function createRepository(clone: NewClone, { branch, committedOnly 
   checkpoint.write("known", [...new Set(plain.map(({ object }) => `^${object}\n`))].join(""));
 }
 
-/** The files of the commit, sorted by whether the clone gets them. */
+/** Reads the commit into the index, and splits its files into those that the clone gets and those that are withheld. */
 async function readTree({ original, top, commit, checkpoint }: NewClone) {
   const git = repositoryAt(top);
   await git(["read-tree", commit || "--empty"]);
@@ -87,8 +87,8 @@ export async function fillWithCommitted(clone: NewClone): Promise<void> {
 
 /**
  * Gives the clone the owner's files, byte for byte. Most are the same as their blobs, and git writes those quickly. The
- * rest are copied: uncommitted changes, and files that a filter or a change of line ends has made.
- * `onLacking` must make the clone do without the filters that it is given.
+ * rest are copied: uncommitted changes, and files altered by a filter or by line-ending conversion. `onLacking` is
+ * called with the filters that can't run, and must configure the clone to do without them.
  */
 export async function fillWithOwners(clone: NewClone, onLacking: (filters: string[]) => void): Promise<void> {
   const { original, top, commit, checkpoint } = clone;
@@ -100,10 +100,10 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
     filesToCopy(original, given),
     checkOut(inClone, given),
   ]);
-  // A file that can't be read stays as it was committed. Left out, it would pass for deleted.
+  // An unreadable file keeps its committed content. If it were left out, it would look deleted.
   for (const name of copied) if (fileAt(from, name) && !isReadable(from, name)) copied.delete(name);
   const replaced = given.filter(({ name, isSubmodule }) => !isSubmodule && copied.has(name));
-  // Git takes a file whose size has changed for modified, without looking inside.
+  // Clear the cached sizes. Git reports a file as modified if its size differs, without reading it.
   if (replaced.length > 0) await git(["update-index", "-z", "--index-info"], { input: nameList(indexLines(replaced)) });
   for (const { name } of replaced) removeFile(top, name);
   const find = finderAmong(copied);
@@ -144,7 +144,7 @@ export async function fillWithOwners(clone: NewClone, onLacking: (filters: strin
       flagged.filter((name) => original.flagged.get(name) === kind),
     );
   if (copied.size === 0) return;
-  // Git LFS would keep a second copy of every file that it looks at.
+  // Git LFS would store a second copy of every file that it inspects, so give it temporary storage.
   const settings: Setting[] = [["lfs.storage", scratchFolder()]];
   await orNothing(git(["update-index", "-q", "--ignore-submodules", "--refresh"], { settings }));
 }
@@ -168,7 +168,8 @@ async function filesToCopy({ repository, settings, status, flagged: flags, isHid
     top,
     changed.filter((name) => !filtered.has(name)),
   );
-  // Changing line ends, or a file's encoding, changes its size. Git may have been told to ignore modes.
+  // Converting line endings or an encoding changes a file's size. Modes are compared too, because git may be set to
+  // ignore them.
   const converted = names.filter((name, at) => {
     const stats = statOf(top, name);
     return (
@@ -202,7 +203,7 @@ async function filtersThatFail(
     if (!sample) continue;
     const required = requiredFilter(settings.all, filter);
     const worksIn = (git: Git) => succeeds(git(["hash-object", "--", sample.path], { settings: required }));
-    // Its program may be among the ignored files, which the clone doesn't have yet.
+    // The filter's program may be an ignored file, which the clone doesn't have yet. So try the checkout too.
     if (!(await worksIn(repositoryAt(top))) && !(await worksIn(repository.git))) failing.push(filter);
   }
   return failing;

@@ -29,7 +29,7 @@ export async function newCommits(
   checkpoint: Checkpoint,
   where: "unpushed" | "behind HEAD",
 ): Promise<string[]> {
-  // A task can make a remote on this machine that ends with it, so a push there doesn't count.
+  // A task can create a local remote that is deleted with the task, so a push to a local remote doesn't count.
   const elsewhere =
     where === "unpushed"
       ? (await remoteBranches(clone)).filter(({ isLocal, wasPushed }) => !(isLocal && wasPushed))
@@ -56,9 +56,9 @@ export async function remoteBranches({ git, commonFolder }: Repository) {
 }
 
 /**
- * Gives the owner's repository a branch for each of the clone's that has unpushed commits off its HEAD. With `withHead`
- * it does so for HEAD's commits too. `cleaned` gives a commit without the owner's unfinished work. Returns the names of
- * the new branches, and of the clone's that are `withheld` because that work can't be taken out.
+ * Creates a branch in the owner's repository for each of the clone's refs that has unpushed commits not reachable from
+ * HEAD. With `withHead`, HEAD gets a branch too. `cleaned` rewrites a commit without the owner's uncommitted work.
+ * Returns the new branches' names, and the clone's refs that are `withheld` because that work can't be removed.
  */
 export async function bringCommits(
   clone: Repository,
@@ -72,7 +72,7 @@ export async function bringCommits(
   const aside = new Set((await newCommits(clone, checkpoint, "unpushed")).filter((commit) => !behindHead.has(commit)));
   const format = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)";
   const refs = (await lines(clone.git(["for-each-ref", format]))).map((ref) => ref.split(" "));
-  // A stash passes no hook, so it would hold the owner's uncommitted work.
+  // A stash runs no hook, so it would hold the owner's uncommitted work.
   const mayHoldOwners = (ref = "") => ref === "refs/stash" && checkpoint.read("owners").length > 0;
   const found = refs.filter(([ref, commit = ""]) => aside.has(commit) && !mayHoldOwners(ref));
   if (withHead) found.push([`refs/heads/${branch}`, await headOf(clone.git)]);
@@ -107,14 +107,14 @@ export async function bringCommits(
 }
 
 /**
- * Gives a repository all that it lacks of these commits or trees, which after a garbage collection may include the
- * clone's start. `present` are commits that it has. Left out, they are those of its branches.
+ * Copies into a repository every object of these commits or trees that it lacks. After a garbage collection, that may
+ * include the commit that the clone started from. `present` are commits that it has, by default the tips of its refs.
  */
 export async function copyObjects(owners: Git, commits: string[], present?: string[]): Promise<void> {
   const alone = { env: { GIT_ALTERNATE_OBJECT_DIRECTORIES: "" } };
   const tips = present ?? (await lines(orNothing(owners(["rev-parse", "--all", "--revs-only", "HEAD"], alone))));
   const has = tips.map((commit) => `^${commit}`);
-  // Without the trees of the present commits, git would take every file of a tree that it is given.
+  // Exclude the trees of the present commits too. Otherwise git would pack every file of a wanted tree.
   const trees = await lines(
     orNothing(owners(["rev-parse", "--revs-only", ...(present ?? ["HEAD"]).map((commit) => `^${commit}^{tree}`)])),
   );
@@ -135,7 +135,7 @@ export async function bringLargeFiles(clone: Repository, owners: Repository): Pr
     const { name, parentPath } = entry;
     const target = join(to, name.slice(0, 2), name.slice(2, 4), name);
     if (!entry.isFile() || !/^[\da-f]{64}$/.test(name) || existsSync(target)) continue;
-    // The task could have put anything under that name.
+    // Verify the hash, because the task could have put anything under that name.
     const hash = createHash("sha256");
     await pipeline(createReadStream(join(parentPath, name)), hash);
     if (hash.digest("hex") !== name) continue;

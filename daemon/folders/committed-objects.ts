@@ -1,6 +1,6 @@
 /**
- * The git objects of a clone that gets only what is committed. The owner's own folder of objects also holds their
- * stashes, staged files and dropped commits. So such a clone borrows from a folder of packs that are made for it.
+ * The git objects of a committed-only clone, which gets none of the owner's uncommitted work. The owner's object folder
+ * also holds their stashes, staged files and dropped commits. So such a clone borrows from packs that are made for it.
  */
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -19,7 +19,7 @@ export const knownCommits = (checkpoint: Checkpoint) =>
     .toString()
     .match(/[\da-f]+/g) ?? [];
 
-/** Adds all that `wanted` leads to, except what `present` leads to. */
+/** Packs every object that is reachable from `wanted` but not from `present`. */
 export async function packCommitted(
   { repository, settings }: Original,
   checkpoint: Checkpoint,
@@ -30,7 +30,7 @@ export async function packCommitted(
   const stem = join(folder, "pack", "pack");
   mkdirSync(join(folder, "pack"), { recursive: true });
   shareObjects([folder]);
-  // The owner's repository is read-only, and git writes a pack in its folder of objects first.
+  // Git first writes a pack in its own object folder, and the owner's is read-only.
   const env = { GIT_OBJECT_DIRECTORY: folder };
   const isPartial = settings.own.some(([key]) => key.endsWith(".promisor") || key === "extensions.partialclone");
   const flags = ["-q", "--revs", "--non-empty", "--delta-base-offset", ...(isPartial ? ["--missing=allow-any"] : [])];
@@ -50,8 +50,8 @@ export async function packCommitted(
 export const wasGiven = (checkpoint: Checkpoint) => existsSync(committedObjects(checkpoint));
 
 /**
- * Whether git finds every repository in the clone wholly inside the scope's folder. A task can point one at any other,
- * and git would follow that while the workspaces are in sight.
+ * Whether the git data of every repository in the clone is inside the scope's folder. A task can point its repository
+ * at any other one, and git would follow that pointer while the workspaces are visible.
  */
 export async function isSelfContained(own: string, cloneTop: string): Promise<boolean> {
   const isOwnFile = (path: string) => contains(own, realPath(path)) && !isFolder(path);

@@ -34,7 +34,7 @@ import { filesAtFork, prefixOf, type SealedWork, type Work } from "./work.ts";
 
 const MAX_REVERTED_NAMED = 6;
 
-/** Writes the changes to the file `patch`, after those from before the checkpoint that are still listed. */
+/** Writes the changes to the file `patch`. Changes carried over from before the checkpoint come first. */
 export async function writePatch(place: Place, patch: string) {
   const { top, own, kind } = place;
   const { earlierPatch } = storedFiles(own);
@@ -45,9 +45,9 @@ export async function writePatch(place: Place, patch: string) {
   const found = { works: [] as Work[], uncommitted: 0, reverted: [] as string[], unpushed: 0, made: 0, aside: 0 };
   const [overview, ignored] = [new Overview(), [] as Name[]];
   const histories: Awaited<ReturnType<typeof historyOf>>[] = [];
-  /** By name from the top: why the patch doesn't show its text. Empty if it does. */
+  /** Maps each file in the patch, named from the top, to the reason its text isn't shown. Empty if it is shown. */
   const inPatch = new Map<Name, string>();
-  /** The commits at which the checkpoints have submodules, by path. */
+  /** The commit that the checkpoints record for each submodule, by path. */
   const pinned = new Map<string, string>();
 
   for (const inner of repositories) {
@@ -119,7 +119,7 @@ export async function writePatch(place: Place, patch: string) {
   return { ...found, products, autorun: autorun.names, overview: text, outline };
 }
 
-/** The files that the owner had changed and the task has put back, as a stash or a reset does. */
+/** The files where the task has reverted the owner's uncommitted changes, as a stash or a reset does. */
 async function revertedAmong(names: Name[], trees: Trees, { fork, files }: Work, base: string): Promise<Name[]> {
   if (names.length === 0) return [];
   const editedIn = async (tree: string) =>
@@ -128,7 +128,7 @@ async function revertedAmong(names: Name[], trees: Trees, { fork, files }: Work,
   return names.filter((name) => before.has(name) && !after.has(name));
 }
 
-/** Marks the products that it shows. */
+/** Builds the autorun part of the review, and sets `isShown` on the products whose content it shows. */
 function reviewAutorun(
   { top, own }: Place,
   inPatch: Map<Name, string>,
@@ -159,7 +159,7 @@ export async function seal(place: Place): Promise<Sealed> {
   const { top, own, kind } = place;
   if (kind === FolderKind.SCRATCH) return create(SealedSchema, { files: filesIn(top).length });
   const stored = storedFiles(own);
-  // First, so that no failure below leaves the task's settings in force.
+  // Disarm first, so that no failure below leaves the task's git settings in effect.
   if (kind === FolderKind.CLONE) await disarmAll(top);
   const draft = `${stored.patch}.new`;
   const { works, products, autorun, overview, outline, uncommitted, reverted, unpushed, made, aside } =
@@ -193,7 +193,7 @@ export async function disarmAll(clone: string): Promise<void> {
   for (const inner of await repositoriesIn(clone)) await disarm(clone, join(clone, inner));
 }
 
-/** As "./PATH", sorted. */
+/** Every file under `top` as "./PATH", sorted. */
 export function filesIn(top: string): string[] {
   const entries = readdirSync(top, { recursive: true, withFileTypes: true }).filter((entry) => !entry.isDirectory());
   return entries.map(({ parentPath, name }) => `./${relativeName(top, join(parentPath, name))}`).sort();

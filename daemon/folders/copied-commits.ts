@@ -3,7 +3,7 @@ import { line, lines } from "./git.ts";
 import type { Trees } from "./trees.ts";
 
 const MAX_SEARCHED = 1000;
-/** A replay keeps all of these. */
+/** The fields that identify a commit. Replaying it changes the id, but keeps the dates, emails and subject. */
 const MARKS = "%H %at %ct %ae %ce %s";
 
 /** Those of the commits that have a copy among the commits of `head` since `fork`. */

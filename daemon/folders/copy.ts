@@ -3,13 +3,13 @@ import { removeSync } from "../processes/remove.ts";
 import { type Name, parentOf, pathOf, statOf } from "./file-names.ts";
 import { makeLink } from "./portable-files.ts";
 
-/** Whether every folder on the way to a name is a real one, and no link or file. A missing one counts as real. */
+/** Whether no parent of `name` is a link or a file. A parent that doesn't exist is fine. */
 export function hasPlainWay(top: string, name: Name): boolean {
   const parent = parentOf(name);
   return parent === "" || (hasPlainWay(top, parent) && statOf(top, parent)?.isDirectory() !== false);
 }
 
-/** The file or link with this name. Nothing if there is none, or if it lies beyond a link. */
+/** The file or link with this name. Undefined if there is none, or if one of its parents is a link. */
 export function fileAt(top: string, name: Name): Stats | undefined {
   const stats = statOf(top, name);
   return (stats?.isFile() || stats?.isSymbolicLink()) && hasPlainWay(top, name) ? stats : undefined;
@@ -36,6 +36,6 @@ export function removeFile(top: string, name: Name): void {
   try {
     for (let folder = parentOf(name); folder; folder = parentOf(folder)) rmdirSync(pathOf(top, folder));
   } catch {
-    // This folder holds something else, and so do those above it.
+    // This folder isn't empty, so those above it aren't either.
   }
 }

@@ -1,6 +1,6 @@
 /**
- * A clone's git folder is the task's to write, and the owner may run git there outside the sandbox. So when the task
- * ends, its settings and hooks are put aside. They come back if the task is sent back.
+ * The task can write to its clone's git folder, and the owner may later run git there outside the sandbox. So when the
+ * task ends, the clone is disarmed: its settings and hooks are moved aside. A send-back restores them.
  */
 
 import { existsSync, lstatSync, writeFileSync } from "node:fs";
@@ -16,7 +16,7 @@ import { openRepository } from "./repository.ts";
 
 const ASIDE = ".of-task";
 const PARTS = ["hooks", "config.worktree", "config"];
-/** None of these can name a program. */
+/** Settings that stay, because none of them can name a program. */
 const HARMLESS = new RegExp(
   `^(${[
     "core\\.(repositoryformatversion|filemode|symlinks|ignorecase|precomposeunicode|autocrlf|eol|longpaths|sparsecheckout(cone)?)",

@@ -21,7 +21,7 @@ export function pathOf(top: string, name: Name): string | Buffer {
   return /[\x80-\xff]/.test(name) ? Buffer.from(`${nameOf(top)}/${name}`, "latin1") : `${top}/${name}`;
 }
 
-/** Nothing if there is no such entry, or a file stands where one of its folders would. */
+/** Undefined if there is no such entry, or if one of its parents is a file. */
 export function statOf(top: string, name: Name): Stats | undefined {
   try {
     return lstatSync(pathOf(top, name), { throwIfNoEntry: false });

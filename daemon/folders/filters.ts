@@ -1,11 +1,11 @@
-/** Git's content filters, such as git-crypt and Git LFS. A clone must never commit a file that its filter hasn't seen. */
+/** Git's content filters, such as git-crypt and Git LFS. A clone must never commit such a file unfiltered. */
 
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { type Name, nameList } from "./file-names.ts";
 import type { Git } from "./git.ts";
 import { settingIn } from "./git-config.ts";
 
-/** Stands in for a filter that a clone can't have. It passes a file that is as it was committed, and refuses any other. */
+/** Stands in for a filter that a clone can't have. It accepts a file that is unchanged, and refuses any other. */
 const REFUSING_CLEAN = [
   'f() { b=$(git rev-parse -q --verify ":$1") && [ "$(git hash-object --stdin)" = "$b" ] && git cat-file blob "$b" ||',
   '{ echo "$1 needs a git filter that this clone lacks, so a change to it can\'t be committed here." >&2; exit 1; }; }; f %f',
@@ -41,7 +41,7 @@ export function refusingFilter(inherited: Setting[], name: string): Setting[] {
   ];
 }
 
-/** The files of each filter that has any. */
+/** Groups files by their filter. A filter with no files is left out. */
 export async function filesByFilter(git: Git, filters: string[], names: Name[]): Promise<Map<string, Name[]>> {
   const files = new Map<string, Name[]>();
   if (filters.length === 0) return files;

@@ -3,7 +3,7 @@ import { type Prepared, PreparedSchema } from "../../common/gen/farhand/v1/folde
 import { EXCERPT_END_BYTES } from "../../common/limits.ts";
 import { Problem } from "../../common/problem.ts";
 
-/** The brain keeps this much of a job's output whole. */
+/** The longest job output that the brain keeps without cutting it. */
 const MAX_RESULT_BYTES = 2 * EXCERPT_END_BYTES - 1;
 const MAX_NOTES = 20;
 

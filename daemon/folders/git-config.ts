@@ -1,7 +1,7 @@
 import type { Setting } from "../sandbox/git-config-text.ts";
 import { type Git, orNothing } from "./git.ts";
 
-/** `args` say which, as for `git config`. */
+/** Reads git settings. `args` select them, as they do for `git config`. */
 export async function readSettings(git: Git, ...args: string[]): Promise<Setting[]> {
   const entries = (await orNothing(git(["config", "--null", "--includes", ...args]))).toString().split("\0");
   return entries.filter(Boolean).map((entry) => {

@@ -9,9 +9,9 @@ import type { Setting } from "../sandbox/git-config-text.ts";
 const MAX_COMPLAINT_LENGTH = 2000;
 const VALUE_VARIABLE = "FARHAND_GIT_SETTING_";
 const INERT = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
-/** Given a bare name, Windows would run a git.exe that lies among the project's files. */
+/** Use the full path on Windows, where a bare name could run a git.exe from among the project's files. */
 const GIT = (process.platform === "win32" && findProgram("git")) || "git";
-/** A clone's paths are longer than the checkout's, and Git for Windows stops at 260 characters unless it has this. */
+/** A clone's paths are longer than the checkout's, and Git for Windows limits them to 260 characters by default. */
 export const SYSTEM_SETTINGS: Setting[] = process.platform === "win32" ? [["core.longpaths", "true"]] : [];
 const ENVIRONMENT = {
   LC_ALL: "C",
@@ -33,7 +33,7 @@ export interface GitOptions {
   timeoutMs?: number;
 }
 
-/** Git, bound to one repository. It gives the output, or throws a Problem with git's own words. */
+/** Runs git in one repository. Resolves to its output, or throws a Problem with git's error message. */
 export type Git = (args: string[], options?: GitOptions) => Promise<Buffer>;
 
 const objectFolders = new Set<string>();
@@ -47,7 +47,10 @@ export function unshareObjects(folders: string[]): void {
   for (const folder of folders) objectFolders.delete(folder);
 }
 
-/** `-c` ends a name at its first "=", and a filter's name may hold one. Only then is the option of git 2.31 needed. */
+/**
+ * `-c` ends a name at its first "=", but a filter's name may contain one. `--config-env` needs git 2.31, so it is used
+ * only for such names.
+ */
 const asOption = ([name, value]: Setting, at: number) =>
   name.includes("=") ? [`--config-env=${name}=${VALUE_VARIABLE}${at}`] : ["-c", `${name}=${value}`];
 
@@ -96,7 +99,7 @@ export const repositoryAt = (top: string) => gitIn(top, ["--git-dir=.git", "--wo
 export const line = async (output: Promise<Buffer>) => (await output).toString().replace(/\n$/, "");
 export const lines = async (output: Promise<Buffer>) => (await output).toString().split("\n").filter(Boolean);
 
-/** For a question that git answers by failing, such as for the HEAD of a repository with no commits. */
+/** Turns a failure into empty output. Some queries fail normally, such as for HEAD in a repository with no commits. */
 export const orNothing = (output: Promise<Buffer>) => output.catch(() => Buffer.alloc(0));
 
 export const succeeds = (output: Promise<Buffer>) =>

@@ -22,8 +22,8 @@ async function listRefs({ git }: Repository) {
 export const allRefs = (repository: Repository): Promise<Ref[]> => listRefs(repository);
 
 /**
- * For a clone of only what is committed: those that stay within the history of `start` and of the remotes' branches.
- * A branch's name may be private too, so it must be the current one, or one that a remote has.
+ * The refs for a committed-only clone: those within the history of `start` or of the remote branches. A branch's name
+ * may be private too, so a branch is included only if it is the current one or a remote has it.
  */
 export async function sharedRefs(repository: Repository, start: string): Promise<Ref[]> {
   const { git } = repository;

@@ -9,7 +9,9 @@ import { asText, type Name, parentOf } from "./file-names.ts";
 
 export type IsHidden = (name: Name, isFolder?: boolean) => boolean;
 
-/** The test for the names of the repository at `top`. It goes by name, so it also covers files that only git has. */
+/**
+ * Returns a test for hidden files in the repository at `top`. It goes by name, so it covers files that only git has.
+ */
 export function hiddenIn(top: string, { workspaces, hiddenPatterns, hiddenPaths, own }: FolderOrder): IsHidden {
   const matches = hiddenTest(hiddenPatterns);
   const prefixes = workspaces
@@ -50,7 +52,10 @@ export const HIDING_FILTER: Setting[] = [
   ["filter.farhand-hidden.required", "true"],
 ];
 
-/** Git would write a tracked hidden file into the clone at the next checkout that changes it, and show it in diffs. */
+/**
+ * Gives tracked hidden files the hiding filter. Otherwise git would show their content in diffs, and write it into the
+ * clone at the next checkout that changes them.
+ */
 export function withholdContents(top: string, hidden: Name[]): void {
   const octal = (byte: string) => `\\${byte.charCodeAt(0).toString(8).padStart(3, "0")}`;
   const patternOf = (name: Name) => `"/${name.replace(/[[\]*?\\]/g, "\\$&").replace(/[^ -~]|["\\]/g, octal)}"`;

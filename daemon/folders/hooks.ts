@@ -15,7 +15,7 @@ interface Carried {
   notes: string[];
 }
 
-/** For a clone of only what is committed: it gets the hooks that are among its own files. */
+/** Gives a committed-only clone the hooks that are among its own files. */
 export function carryCommittedHooks(original: Repository, top: string, hooksPath: string | undefined): Carried {
   const usual = join(top, ".git", "hooks");
   mkdirSync(usual, { recursive: true });

@@ -27,7 +27,7 @@ import { asText, firstFew, type Name, parentOf, pathOf, statOf } from "./file-na
 import type { IsHidden } from "./hidden.ts";
 import { makeLink } from "./portable-files.ts";
 
-/** A folder within this is copied. A copy behaves in every way like the owner's, and an overlay only nearly. */
+/** A folder within these limits is copied. A copy behaves exactly like the original, which an overlay doesn't. */
 const SMALL = { entries: 5000, bytes: 256 * 2 ** 20 };
 const MOST_COPIED = { entries: 300_000, bytes: 2 * 2 ** 30 };
 const MAX_OVERLAYS = 32;
@@ -35,7 +35,7 @@ const MAX_OVERLAYS = 32;
 type Amount = typeof SMALL;
 
 interface Measured extends Amount {
-  /** The nearest to the top first. */
+  /** Ordered from shallowest to deepest. */
   folders: Name[];
   links: Name[];
   /** An overlay can't write to a file of another user or group. */
@@ -50,8 +50,8 @@ interface Trees {
 }
 
 /**
- * Git lists the contents of a folder that ignores itself with its own .gitignore, as uv's environments and pytest's cache do.
- * This gives the folder instead, so that it is recognised for what it is. `files` are those that aren't ignored.
+ * Some folders ignore themselves with their own .gitignore, as uv's environments and pytest's cache do. Git lists their
+ * contents. This lists the folder instead, so that it can be recognised. `files` are the files that aren't ignored.
  */
 export function withWholeFolders(ignored: Name[], files: Name[]): Name[] {
   const folders = new Set(ignored.filter((name) => name.endsWith("/.gitignore")).map(parentOf));
@@ -91,7 +91,7 @@ export class IgnoredFiles {
     const { from, to, isHidden } = this.#trees;
     const stats = statOf(from, name);
     if (!stats || !hasPlainWay(to, name)) return;
-    // Git takes a folder that ignores itself for a new, empty one, so the clone has it already.
+    // Git reports a folder that ignores itself as new and empty, so the clone already has an empty one.
     const target = pathOf(to, name);
     if (statOf(to, name)?.isDirectory() && readdirSync(target).length === 0) rmdirSync(target);
     if (statOf(to, name)) return;
@@ -110,7 +110,7 @@ export class IgnoredFiles {
     }
   }
 
-  /** Returns why it did neither, if so. */
+  /** Returns the reason if it could do neither. */
   #copyOrOverlay(name: Name, isFolder: boolean): string | undefined {
     const isPythonEnvironment = existsSync(pathOf(this.#trees.from, `${name}/pyvenv.cfg`));
     if (isPythonEnvironment && !this.#order.keepsPath)
@@ -146,7 +146,7 @@ export class IgnoredFiles {
     );
   }
 
-  /** Stops once it is over the limit. */
+  /** Counts entries and bytes, and stops once they exceed the limit. */
   #measure(start: Name, limit: Amount): Measured {
     const { from } = this.#trees;
     const measured: Measured = { entries: 0, bytes: 0, folders: [], links: [], hasForeignFile: false };
@@ -170,7 +170,7 @@ export class IgnoredFiles {
     return measured;
   }
 
-  /** Whether a copy shares the original's blocks. The first file that is asked about decides. */
+  /** Whether copies share the original's disk blocks (reflinks). Only the first file is tested. */
   #isFreeToCopy(name: Name): boolean {
     if (this.#sharesBlocks !== undefined) return this.#sharesBlocks;
     const trial = join(this.#order.own, "reflink-trial");
@@ -188,7 +188,7 @@ export class IgnoredFiles {
     return readdirSync(pathOf(this.#trees.from, folder), "latin1").map((child) => `${folder}/${child}`);
   }
 
-  /** Times are kept. The clone's sources are then newer than any build, so tools build the project again from them. */
+  /** Keeps modification times. The clone's sources are then newer than any build output, so tools rebuild from them. */
   #copy(name: Name): void {
     const { from, to, isHidden } = this.#trees;
     const [source, target] = [pathOf(from, name), pathOf(to, name)];

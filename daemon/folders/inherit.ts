@@ -32,7 +32,10 @@ interface Earlier {
   works: Work[];
 }
 
-/** `from` is the owner's checkout, and `to` the new clone. Returns the scopes whose work it has, and what its Worker is told. */
+/**
+ * `from` is the owner's checkout, and `to` is the new clone. Returns the scopes whose work was merged in, and notes for
+ * the Worker.
+ */
 export async function inherit(order: FolderOrder, wanted: Prepare, from: string, to: string) {
   const sources: Earlier[] = [];
   for (const own of order.earlierFolders) sources.push(...(await readEarlier(own, from, wanted.committedOnly)));
@@ -70,7 +73,7 @@ async function readEarlier(own: string, checkout: string, committedOnly: boolean
   return [{ scope, own, top, id: layerId(own, sealed.works), works: sealed.works }];
 }
 
-/** For one repository of the clone. Returns what the Worker must be told. */
+/** Merges the earlier work into one repository of the clone. Returns notes for the Worker. */
 async function mergeInto(meeting: Meeting, inner: string, sources: Earlier[], wanted: Prepare): Promise<string[]> {
   const { original, clone, checkpoint, trees } = meeting;
   if (!original || !clone) return [];
@@ -90,7 +93,7 @@ async function mergeInto(meeting: Meeting, inner: string, sources: Earlier[], wa
     };
     shareObjects([theirs.checkpoint.objects, ...(theirs.clone ? [join(theirs.clone.commonFolder, "objects")] : [])]);
     if (theirs.clone) await bringLargeFiles(theirs.clone, clone);
-    // The new clone stands where the owner's checkout does in an accept.
+    // Plan as for an accept, with the new clone in the place of the owner's checkout.
     const { base, commits } = await planCommits(
       { ...meeting, ...theirs, original: { ...original, head } },
       work,

@@ -1,4 +1,4 @@
-/** Works out the commits that put a task's own on top of the owner's. It only makes objects, and moves no branch. */
+/** Builds the commits that put a task's work on top of the owner's. It only creates objects, and moves no branch. */
 import { copiedTo } from "./copied-commits.ts";
 import type { Name } from "./file-names.ts";
 import { line, lines } from "./git.ts";
@@ -8,7 +8,7 @@ import { isAncestor, type Work } from "./work.ts";
 /** A longer history is merged, and not replayed. */
 const MAX_REPLAYED = 100;
 
-/** An empty list of conflicts also means that the commits can't go on the owner's branch. */
+/** If `conflicts` is set, the commits can't go on the owner's branch, even when the list is empty. */
 export type LandedCommits = { head: string; count: number; conflicts?: undefined } | { conflicts: Name[] };
 
 interface Commit {
@@ -17,10 +17,10 @@ interface Commit {
 }
 
 interface Onto {
-  /** The owner's commit, or an empty text. */
+  /** The owner's commit, or an empty string if they have none. */
   head: string;
   fork: string;
-  /** The task made it, and no remote has it. Any other commit must stay as it is. */
+  /** Whether the task made this commit and no remote has it. Any other commit must not be rewritten. */
   isUnpushed(commit: string): boolean;
   branch: string;
   /** The files with the earlier work that both the owner and the task have, if there is any. See layers.ts. */
@@ -38,13 +38,13 @@ export async function landCommits(trees: Trees, work: Work, onto: Onto): Promise
     return { id, parents };
   });
   if (commits.length === 0) return { head: onto.head, count: 0 };
-  // The repository above names a submodule's commits by their ids.
+  // A submodule's commits are never replayed, because its parent repository refers to them by id.
   const isReplayable =
     work.inner === "." &&
     commits.length <= MAX_REPLAYED &&
     commits.every(({ id, parents }) => parents.length === 1 && onto.isUnpushed(id));
 
-  // The hook that keeps the owner's work out of commits can be skipped.
+  // A commit can skip the hook that keeps the owner's work out of it, so remove that work here too.
   if (work.ownersWork) {
     const ownersWork = await stillUncommitted(trees, work);
     const renamed = new Map<string, string>();
@@ -77,7 +77,9 @@ export async function landCommits(trees: Trees, work: Work, onto: Onto): Promise
   return { head: await rewrite(trees, tip, tree, [onto.head, tip], `Merge branch '${onto.branch}'\n`), count };
 }
 
-/** The owner's work, without the files that they have since committed in a history that the task has rebased onto. */
+/**
+ * The owner's uncommitted work, minus the files that they have since committed in history that the task rebased onto.
+ */
 export async function stillUncommitted(
   trees: Trees,
   { ownersWork, start, clean, fork }: Pick<Work, "ownersWork" | "start" | "clean" | "fork">,
@@ -92,8 +94,9 @@ export async function stillUncommitted(
 }
 
 /**
- * The owner may have committed earlier work that the task's commits build on, and git takes that for a conflict. The task's
- * side wins in a file where the owner has only that work, and where `tip` has the task's final version.
+ * The owner may have committed earlier work that the task's commits build on, and git sees that as a conflict. The
+ * task's side wins if, in every conflicting file, the owner has only that earlier work and `tip` has the task's final
+ * version.
  */
 function mergeOverShared(trees: Trees, work: Work, tip: string, shared: string | undefined): Trees["merge"] {
   return async (base, ours, theirs) => {
@@ -106,7 +109,7 @@ function mergeOverShared(trees: Trees, work: Work, tip: string, shared: string |
   };
 }
 
-/** As `git rebase` would. Nothing if one of the commits conflicts. */
+/** Replays commits as `git rebase` would. Undefined if one of them conflicts. */
 async function replay(trees: Trees, merge: Trees["merge"], commits: Commit[], onto: string) {
   let [head, count] = [onto, 0];
   for (const { id, parents } of commits) {
@@ -120,7 +123,10 @@ async function replay(trees: Trees, merge: Trees["merge"], commits: Commit[], on
   return { head, count };
 }
 
-/** A commit with the same author, and the same message unless another is given. A signature would no longer hold. */
+/**
+ * Copies a commit with a new tree and parents. It keeps the author, and the message unless one is given. Any signature
+ * is dropped, since it would be invalid.
+ */
 export async function rewrite(
   { git }: Trees,
   commit: string,

@@ -18,7 +18,7 @@ export interface PlannedPart extends LandedPart {
   move?: Move | undefined;
   commitCount: number;
   conflicts: Name[];
-  /** Its commits can only be left on a branch. */
+  /** The task's commits can't go on the owner's branch, so they are left on a separate one. */
   leavesCommits: boolean;
   /** For an accept after an apply: the owner's files now, and as they are to be. */
   rest?: { now: string; wanted: string };
@@ -26,7 +26,7 @@ export interface PlannedPart extends LandedPart {
 
 const namesOf = (entries: Entry[]) => entries.map(({ name }) => name);
 
-/** `id` is the work's id as a layer. `applied` is there if the files were brought before. */
+/** `id` is the work's layer id. `applied` is set if an earlier apply has already brought the files. */
 export async function plan(
   meeting: Meeting,
   work: Work,
@@ -75,7 +75,7 @@ async function planBranch(
 
   const { move, conflicts } = await planMove(meeting, original, commits.head);
   if (conflicts.length > 0) return left(conflicts);
-  // The owner's file would stay as it is, and look like a change of theirs that takes the commit's back.
+  // Hidden files aren't written, so the owner's copy would look like an edit that reverts the commit.
   const hidden = namesOf(move.indexAfter).filter((name) => isHidden(name));
   if (hidden.length > 0 && withMarkers) return left([]);
   if (hidden.length > 0) {
@@ -89,7 +89,10 @@ async function planBranch(
   return { move, commits: moved, commitCount: commits.count, conflicts: [], leavesCommits: false };
 }
 
-/** An apply leaves out the upstream changes that the task builds on, and the owner may have stashed or dropped its files since. */
+/**
+ * Finds what an accept must add after an apply. The apply left out the upstream changes that the task builds on, and
+ * the owner may have stashed or dropped the applied files since.
+ */
 async function whatIsMissing(meeting: Meeting, work: Work, base: string, { before, after }: LandedPart) {
   const { trees } = meeting;
   const files = await ownersFiles(meeting, before, after);

@@ -40,7 +40,7 @@ export async function land(wanted: Land, order: FolderOrder, top: string): Promi
   await change.begin();
   const { standing } = landingsIn(change);
   const isAccepted = wanted.mode === Land_Mode.ACCEPT;
-  // It is there if the files were applied before, or if this job is a repeat.
+  // There is an earlier landing if the files were applied before, or if this job is a repeat.
   const earlier = standing.find(({ work }) => work === id);
   if (earlier && (earlier.isAccepted || !isAccepted)) return fromJson(LandedSchema, earlier.result);
 
@@ -129,7 +129,9 @@ async function hiddenChanges(parts: PlannedPart[]): Promise<Name[]> {
   return names;
 }
 
-/** The contents of large files, and branches for the commits that don't land. A failure here doesn't fail the whole. */
+/**
+ * Brings LFS contents, and creates branches for commits that don't land. Failing to create those doesn't fail accept.
+ */
 async function bringTheRest(
   { meeting, leavesCommits, work }: PlannedPart,
   branch: string,

@@ -1,4 +1,4 @@
-/** What accept and apply have done to the owner's checkout, and the steps that they share with undo. */
+/** Records of landings, and the steps that landing shares with undo. A landing is one accept or apply. */
 
 import { chmodSync, existsSync } from "node:fs";
 import { join } from "node:path";
@@ -25,11 +25,11 @@ export interface LandedPart {
   /** Trees of the files, byte for byte. */
   before: string;
   after: string;
-  /** The modes of the files that it deleted. */
+  /** The modes of the files that the landing deleted. */
   modes: Record<Name, number>;
-  /** The files that conflicted, if it was told to take them with markers. */
+  /** The files that conflicted, if the owner asked to land them with conflict markers. */
   conflicts?: Name[];
-  /** If it brought commits: the branch, and where that was moved from and to. */
+  /** Set if the landing brought commits: the branch, and where it was moved from and to. */
   commits?: { branch: string; from: string; to: string } | undefined;
 }
 
@@ -38,12 +38,12 @@ export interface Landing {
   work: string;
   isAccepted: boolean;
   parts: LandedPart[];
-  /** A Landed message, for a job that is repeated. */
+  /** The Landed message, which a repeated job returns again. */
   result: JsonValue;
 }
 
 export interface Landings {
-  /** The newest last. */
+  /** The landings that haven't been undone, newest last. */
   standing: Landing[];
   lastUndone?: Landing;
 }
@@ -53,7 +53,7 @@ export function landingsIn(change: CheckoutChange): Landings {
   return typeof outcome === "object" ? outcome : { standing: [] };
 }
 
-/** The task's changes and the owner's can't both hold. */
+/** The task's changes conflict with the owner's. */
 export class Conflict extends Problem {}
 
 export function namesInWords(names: Name[]): string {
@@ -91,7 +91,7 @@ export async function stageFiles(
   return names.map((name) => prefixOf(inner) + name);
 }
 
-/** Plans to move the owner's branch to a commit, and keep what they have staged. */
+/** Plans to move the owner's branch to a commit while keeping their staged changes. */
 export async function planMove(
   { trees }: Meeting,
   { repository, head, index }: Original,

@@ -40,7 +40,9 @@ export async function sharedBase(trees: Trees, work: Work, id: string, present: 
   return shared.length > 0 ? stack(trees, work.startFiles, shared) : undefined;
 }
 
-/** The layers of the work `id`, oldest first, without those that are `present`. `base` is what all of it is measured from. */
+/**
+ * The layers of the work `id`, oldest first, except those in `present`. `base` is the tree that the work starts from.
+ */
 export async function layersBeyond(trees: Trees, work: Work, id: string, base: string, present: string[]) {
   const { layers = [], startFiles, files } = work;
   const top = { id, files, base: layers.length > 0 ? await stack(trees, startFiles, layers) : base };

@@ -1,6 +1,7 @@
 /**
- * Git for Windows checks files out with CRLF and commits them with LF. There a checkout, a stash or a formatter can change
- * every line end of a file, and git sees no change. Trees of the files' bytes do, so merges and warnings allow for that.
+ * Git for Windows checks files out with CRLF and commits them with LF. So a checkout, a stash or a formatter can change
+ * every line ending of a file without git seeing a change. Farhand's byte-exact trees do differ, so merges and warnings
+ * must allow for that.
  */
 import { readFileSync, writeFileSync } from "node:fs";
 import { fileAt } from "./copy.ts";
@@ -24,7 +25,7 @@ export async function convertedAmong({ repository, settings }: Original, names: 
   });
 }
 
-/** Gives the named text files in the folder `top` the line ends that they have in `models`. Returns those that it changed. */
+/** Gives the named text files in `top` the line endings that they have in `models`. Returns the names it changed. */
 export function copyLineEnds(models: string, top: string, names: Name[]): Name[] {
   const changed: Name[] = [];
   for (const name of names) {
@@ -37,7 +38,7 @@ export function copyLineEnds(models: string, top: string, names: Name[]): Name[]
   return changed;
 }
 
-/** Empty unless it is a text file. */
+/** The file's content, or an empty string if it isn't a text file or is too large. */
 function textAt(top: string, name: Name): string {
   const stats = fileAt(top, name);
   const text = stats?.isFile() && stats.size <= MAX_TEXT_BYTES ? readFileSync(pathOf(top, name), "latin1") : "";

@@ -9,7 +9,7 @@ const MAX_LINKED = 50;
 const MAX_MANIFESTS = 5000;
 const MANIFEST =
   /(^|\/)(package\.json|pnpm-workspace\.yaml|[tj]sconfig[\w.-]*\.json|go\.(mod|work)|Cargo\.toml|pyproject\.toml|requirements[\w.-]*\.txt|pom\.xml|(settings|build)\.gradle(\.kts)?|Gemfile|composer\.json|pubspec\.yaml|mix\.exs|\.gitmodules)$/;
-/** Where an installed Python package says that its sources are. */
+/** The files in which an editable Python install records where its sources are. */
 const EDITABLE_INSTALL = /\.(pth|egg-link)$|^__editable__.*\.py$/;
 /** A path in quotes, alone on its line, or as a word. */
 const PATH = /["'>](?:\w+:(?:\/\/)?)?((?:\.\.)?\/[^"'<\n]*)["'<]|^(\/.*?)\r?$|(?:^|[\s=:])((?:\.\.)?\/[^\s"',)]+)/gm;
@@ -22,7 +22,7 @@ export interface Project {
   ignored: string[];
   /** The addresses of its git remotes and submodules. */
   remotes: string[];
-  /** The other checkouts of the same repository, whose code a task must not take for its own. */
+  /** The other checkouts of the same repository. A task must not mistake their code for its own. */
   otherWorktrees: string[];
 }
 
@@ -34,7 +34,7 @@ export function linkedFolders(project: Project, workspaces: string[]): string[] 
     const { real, stats, links: way } = trace(path);
     const workspace = workspaces.find((root) => contains(root, real));
     if (!stats || !workspace || found.size >= MAX_LINKED) return;
-    // A link from outside into the project, which is how an environment may know it.
+    // An environment may refer to the project through a link that is outside it.
     const isAlias = way.some((link) => !contains(top, link.path));
     if (isAlias && !contains(top, path)) found.add(path);
     if (contains(top, real) || contains(real, top)) return;
@@ -57,7 +57,8 @@ export function linkedFolders(project: Project, workspaces: string[]): string[] 
     followPathsIn(join(top, file));
   for (const file of ignored.flatMap((folder) => editableInstallsIn(join(top, folder)))) {
     followPathsIn(file);
-    // It may name the project through a link that this sandbox lacks. The keeper grants a path only if it leads into a workspace.
+    // The file may name the project through a link that this sandbox can't see. Listing such a path is safe, because
+    // the keeper grants it only if it leads into a workspace.
     const unseen = pathsIn(file).filter(
       (path) => !existsSync(path) && !workspaces.some((root) => contains(root, path)),
     );
@@ -75,7 +76,7 @@ export function linkedFolders(project: Project, workspaces: string[]): string[] 
 const pathsIn = (file: string) =>
   [...textOf(file).matchAll(PATH)].map(([, ...groups]) => resolve(dirname(file), groups.find(Boolean) ?? ""));
 
-/** The repository that a path is in, since a package may need the rest of it. Else the path itself. */
+/** The repository that contains `path`, since a package may need the rest of it. If there is none, `path` itself. */
 function projectAround(path: string, workspace: string, top: string): string {
   for (let folder = path; folder !== workspace && !contains(folder, top); folder = dirname(folder)) {
     if (existsSync(join(folder, ".git"))) return folder;

@@ -48,7 +48,7 @@ async function run(order: FolderOrder): Promise<void> {
       const isResumed = existsSync(storedFiles(own).prepared);
       const prepared = await prepare(work.value, order);
       prepared.bearings = await takeBearings(prepared, order, { isResumed, committedOnly: work.value.committedOnly });
-      // The review is made in the clone, where the owner's settings are out of sight.
+      // Record these now, because the review runs in the clone and can't see the owner's settings.
       if (prepared.kind === FolderKind.CLONE && existsSync(prepared.origin))
         recordAutorun(own, await namedByGit(prepared.origin));
       return console.log(fittedResult(prepared));
@@ -85,7 +85,7 @@ async function compare({ kind, purpose, statOnly }: Compare, top: string, own: s
   if (!statOnly) await printPatch(patch);
 }
 
-// With a handler, a stop waits for the program to yield, so it never comes between two of the owner's files.
+// With a handler, SIGTERM takes effect only when the program yields, so never between two file replacements.
 process.on("SIGTERM", () => process.exit(143));
 
 text(process.stdin)

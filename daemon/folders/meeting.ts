@@ -1,4 +1,4 @@
-/** One repository of a clone, beside the owner's as it is now. Merging the two starts here. */
+/** A meeting pairs one repository of a clone with the owner's as it is now. Every merge of the two starts from one. */
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { FolderOrder } from "../../common/gen/farhand/v1/folder_pb.ts";
@@ -17,10 +17,10 @@ import { isSubmodule, Trees } from "./trees.ts";
 import { filesAtFork, forkPoint, isAncestor, type Work } from "./work.ts";
 
 export interface Meeting {
-  /** The top of the owner's repository. They have none there if the task made this one. */
+  /** The top of the owner's repository. `original` is undefined if they have none there, as when the task made it. */
   top: string;
   original: Original | undefined;
-  /** Nothing if the task has destroyed it. */
+  /** Undefined if the task has destroyed the repository. */
   clone: Repository | undefined;
   checkpoint: Checkpoint;
   trees: Trees;
@@ -55,8 +55,8 @@ export function isOutsideSparse({ top, original }: Meeting, name: Name): boolean
 }
 
 /**
- * The owner's files as they are now, as a tree. Only those are read that may differ from `base`, or that `other` changes.
- * Files that git doesn't track are taken only if they are among those, or if `withUntracked`.
+ * The owner's current files, as a tree. It reads only the files that may differ from `base`, and those that `other`
+ * changes. Other untracked files are included only with `withUntracked`.
  */
 export async function ownersFiles(
   meeting: Meeting,
@@ -83,12 +83,12 @@ export async function ownersFiles(
 }
 
 /**
- * The owner may have stashed or reset earlier work after they took it. This takes the files that they have put back out of
- * the `shared` base, so that a merge brings them again. `forked` is the base with no earlier work, and `taken` are the layers
- * that the checkout was given.
+ * The owner may have stashed or reset earlier work after taking it. This removes the files that they reverted from the
+ * `shared` base, so that a merge brings them again. `forked` is the base with no earlier work, and `taken` are the
+ * layers that the checkout was given.
  */
 export async function stillShared(meeting: Meeting, work: Work, taken: string[], shared: string, forked: string) {
-  // A layer that this work lacks may be what put those files back.
+  // A layer that this work doesn't have may be what reverted those files.
   if (!taken.every((id) => work.layers?.some((layer) => layer.id === id))) return shared;
   const { trees } = meeting;
   const owners = await ownersFiles(meeting, forked, shared);
@@ -100,8 +100,8 @@ export async function stillShared(meeting: Meeting, work: Work, taken: string[],
 }
 
 /**
- * Where the task's history leaves the owner's present one, the files there, and the task's commits put on the owner's.
- * `sharedFiles` is the work's shared base, if it has one.
+ * Returns the commit where the task's history forks from the owner's current one, the files at that commit, and the
+ * task's commits put on top of the owner's. `sharedFiles` is the work's shared base, if it has one.
  */
 export async function planCommits(
   { original, clone, checkpoint, trees }: Meeting,
@@ -117,14 +117,14 @@ export async function planCommits(
   });
   // The owner's history is never rewritten.
   if (work.rewrites && (await isAncestor(trees.git, work.start, head))) return without({ conflicts: [] });
-  // It has made no commit, and at most looked at another branch.
+  // The task made no commit. At most it checked out another branch.
   if (work.inner === "." && work.head === work.fork) return without({ head, count: 0 });
 
   const shared = await forkPoint(trees.git, work.start, work.head, head ? [head] : []);
   const unpushed = new Set(clone ? await newCommits(clone, checkpoint, "unpushed") : []);
   const isUnpushed = (commit: string) => unpushed.has(commit);
-  // What the owner has squashed or rebased into their branch isn't brought again. A submodule's commits are, since the
-  // repository above names them by their ids.
+  // Commits that the owner has squashed or rebased into their branch aren't brought again. A submodule's commits are,
+  // since its parent repository refers to them by id.
   const histories = { fork: shared, tasks: work.head, owners: head, isUnpushed };
   const fork = (work.inner === "." && (await lastMerged(trees, histories))) || shared;
   const commits = await landCommits(trees, work, { head, fork, branch, isUnpushed, shared: sharedFiles });

@@ -9,7 +9,7 @@ const MAX_OWNERS_TRIED = 30;
 const MAX_PATHS = 100;
 
 interface Histories {
-  /** Where the two part. */
+  /** The commit where the two histories diverge. */
   fork: string;
   tasks: string;
   owners: string;
@@ -26,7 +26,10 @@ export async function lastMerged(trees: Trees, { fork, tasks, owners, isUnpushed
   return undefined;
 }
 
-/** It was, if merging it adds nothing to the owner's last commit, or to one from before they changed those lines again. */
+/**
+ * A commit was merged if merging it again adds nothing. That is tried on the owner's latest commit, and on earlier ones
+ * in case they have since changed the same lines.
+ */
 async function wasMerged(trees: Trees, fork: string, commit: string, owners: string): Promise<boolean> {
   const names = (await trees.changes(fork, commit)).map(({ name }) => name);
   if (names.length === 0) return false;

@@ -8,7 +8,10 @@ import { scratchFolder } from "./raw-git.ts";
 import { indexOf, type Repository } from "./repository.ts";
 import { isSubmodule } from "./trees.ts";
 
-/** Moves the clone's branch and index to a commit, and leaves its files alone. `present` is a commit that it has, or empty. */
+/**
+ * Moves the clone's branch and index to a commit, and leaves its files alone. `present` is a commit that the clone
+ * already has, or an empty string.
+ */
 export async function moveHead(meeting: Meeting, clone: Repository, head: string, present: string): Promise<void> {
   await copyObjects(clone.git, [head], present ? [present] : []);
   await clone.git(["update-ref", "HEAD", head]);
@@ -29,7 +32,7 @@ export async function writeFiles(meeting: Meeting, top: string, from: string, to
   for (const name of names) copyBetween(staged, top, name);
 }
 
-/** The new commits may have files that are hidden, or outside their sparse checkout. */
+/** Withholds the files of the new commits that are hidden, or outside the owner's sparse checkout. */
 async function withhold(meeting: Meeting, { git, top }: Repository): Promise<void> {
   const { checkpoint, isHidden } = meeting;
   const missing = (await indexOf(git))

@@ -20,7 +20,7 @@ export interface Original {
 export async function readOriginal(repository: Repository, order: FolderOrder): Promise<Original> {
   const { git, top } = repository;
   const reading = settingsOf(repository);
-  // The checkout is read-only here, and filters such as that of Git LFS write to it.
+  // Run without filters: the checkout is read-only here, and filters such as Git LFS write to it.
   const looking = reading.then(({ all }) => statusOf(git, withoutFilters(all)));
   const [settings, status, head, index] = await Promise.all([reading, looking, headOf(git), indexOf(git)]);
   const flagged = new Map(index.filter(({ flag }) => flag).map(({ name, flag }) => [name, flag]));

@@ -86,7 +86,10 @@ export class Overview {
       this.#reminders.push("Its commits may hold your own uncommitted changes, because it was asked to commit them.");
   }
 
-  /** The diff is against the owner's files, so it can't show what a task has taken back of an earlier task's work. */
+  /**
+   * Lists the files where a task altered an earlier task's work. The diff can't show that: it is against the owner's
+   * files.
+   */
   addReworked(names: Name[]): void {
     if (names.length === 0) return;
     const title =

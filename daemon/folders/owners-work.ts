@@ -24,7 +24,7 @@ const HOOKS =
   `applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg post-commit
   pre-rebase post-checkout post-merge pre-push post-rewrite pre-auto-gc`.split(/\s+/);
 
-/** For each staged file that the owner had changed, it merges the staged content with the reversal of their change. */
+/** The pre-commit hook. It reverses the owner's change in each staged file that they had changed. */
 const TAKE_OUT = `blob() { git rev-parse -q --verify "$1:$path"; }
 without() {
   [ -n "$before" ] && git cat-file blob "$1" >"$work/s" && git cat-file blob "$theirs" >"$work/t" &&
@@ -106,7 +106,7 @@ export async function guardOwnersWork(
   return hasAny;
 }
 
-/** The tree that `git commit` would make of all the owner's files. Nothing if none has changed. */
+/** The tree that committing all of the owner's files would make. Undefined if no file has changed. */
 async function asIfCommitted({ repository, status, settings, isHidden }: Original, start: string, objects: string) {
   const { top } = repository;
   const changed = status.changed.filter((name) => !isFolderName(name) && !isHidden(name));

@@ -17,7 +17,7 @@ export function canReadFile(path: string | Buffer): boolean {
   }
 }
 
-/** Windows syncs only a file that is open for writing, so a read-only one goes without. */
+/** Windows can sync only a file that is open for writing, so a read-only file isn't synced there. */
 export function syncFile(path: string | Buffer): void {
   if (IS_WINDOWS && !(statSync(path).mode & constants.S_IWUSR)) return;
   const file = openSync(path, IS_WINDOWS ? "r+" : "r");
@@ -29,8 +29,8 @@ export function syncFile(path: string | Buffer): void {
 }
 
 /**
- * On Windows a symbolic link takes a privilege, so npm and pnpm link folders with junctions, and so does this.
- * `original` is the link that is being copied. It tells what the target is, which needn't exist yet.
+ * On Windows, creating a symbolic link needs a privilege. So this links folders with junctions, as npm and pnpm do.
+ * `original` is the link being copied. It shows whether the target, which may not exist yet, is a folder.
  */
 export function makeLink(target: string | Buffer, path: string | Buffer, original: string | Buffer): void {
   if (!IS_WINDOWS) symlinkSync(target, path);
@@ -38,7 +38,10 @@ export function makeLink(target: string | Buffer, path: string | Buffer, origina
   else symlinkSync(String(target), String(path), isAbsolute(String(target)) ? "junction" : "dir");
 }
 
-/** Copies the very file that is open, as a sandboxed job may have swapped `path` for a link. Windows has no /dev/fd, and no sandbox. */
+/**
+ * Copies through the open descriptor, because a sandboxed job may have replaced `path` with a link. Windows has neither
+ * /dev/fd nor a sandbox, so it uses `path`.
+ */
 export function copyOpenFile(file: number, path: string, target: string | Buffer): Promise<void> {
   return copyFile(IS_WINDOWS ? path : `/dev/fd/${file}`, target, constants.COPYFILE_FICLONE);
 }

@@ -1,4 +1,4 @@
-/** Makes the place where a scope works. Until its last step is recorded, a repeat starts from the beginning. */
+/** Prepares the folder where a scope works. A repeated job starts over unless the last step was recorded. */
 
 import {
   accessSync,
@@ -99,7 +99,7 @@ async function makeClone(wanted: Prepare, order: FolderOrder, from: string, here
   const { own, keepsPath } = order;
   const stored = storedFiles(own);
   const hasFiles = existsSync(stored.ready);
-  // The scope's folder keeps the names that start with a dot for itself.
+  // Names that start with a dot are reserved in the scope's folder.
   const to = join(own, hasFiles ? basename(from) : basename(from).replace(/^\./, "_"));
   const path = join(to, relative(from, here));
   for (const leftover of hasFiles ? [] : [to, checkpointFolder(own), overlaysFolder(own)]) await removeFolder(leftover);
@@ -123,7 +123,7 @@ async function makeClone(wanted: Prepare, order: FolderOrder, from: string, here
   return { ...result, notes: [...notes, ...result.notes] };
 }
 
-/** For a clone that is complete. It goes on as it is if the original has moved. */
+/** Resumes a clone that is already complete. If the original checkout has moved, the clone isn't brought up to date. */
 async function resumeClone(wanted: Prepare, order: FolderOrder, here: string): Promise<Prepared> {
   const { own } = order;
   const stored = storedFiles(own);
@@ -141,7 +141,7 @@ async function resumeClone(wanted: Prepare, order: FolderOrder, here: string): P
   await renewCheckpoint(result.top, own, wanted.checkpoint);
   for (const inner of await repositoriesIn(result.top)) await rearm(result.top, join(result.top, inner));
   const notes = hasOriginal ? [...result.notes, NOT_CAUGHT_UP] : result.notes;
-  // A job that starts in the original may be the repeat of one that was interrupted before the objects were linked.
+  // A job that starts in the original may be repeating one that was interrupted before it linked the objects.
   return { ...result, notes, objectFolders: contains(own, here) ? [] : result.objectFolders };
 }
 

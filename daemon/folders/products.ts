@@ -1,4 +1,4 @@
-/** Finds the ignored files that a task has made or changed in its clone, such as a report. */
+/** Finds a task's products: the git-ignored files that it made or changed in its clone, such as a report. */
 
 import { mkdirSync, readdirSync, type Stats, statSync } from "node:fs";
 import { overlaysOf } from "../policy/overlay-record.ts";
@@ -36,7 +36,9 @@ export function hasChanged({ folder, inFolder, stamp }: Product): boolean {
   return stamp !== undefined && (!stats || stampOf(stats) !== stamp);
 }
 
-/** `ignored` are relative to the top of the clone. What the task wrote has changed since the clone was ready. */
+/**
+ * `ignored` are relative to the top of the clone. A file counts as the task's if it changed after the clone was ready.
+ */
 export function productsIn(top: string, own: string, ignored: Name[]): Product[] {
   const { prepared, ready } = storedFiles(own);
   const timeOf = (file: string) => statSync(file, { throwIfNoEntry: false })?.mtimeMs;
@@ -67,9 +69,9 @@ export function productsIn(top: string, own: string, ignored: Name[]): Product[]
 }
 
 /**
- * Adds to a tree of the owner's files the products that they don't have yet. Of the ignored files there, it replaces only the `replaceable`.
- * An autorun file is added only if the review has shown it.
- * Returns the tree, and the products that stay in the clone.
+ * Adds products to a tree of the owner's files. An ignored file that the owner already has is replaced only if it is in
+ * `replaceable`. An autorun file is added only if the review showed it. Returns the tree, and the products that stay in
+ * the clone.
  */
 export async function addProducts(
   { top, trees, isHidden, isAutorun }: { top: string; trees: Trees; isHidden: IsHidden; isAutorun: IsAutorun },
@@ -101,13 +103,13 @@ export async function addProducts(
       isInSubmodule(parentOf(name))
     ) {
       left.push(name);
-      // The owner looks for it in the clone, and not in an overlay's store.
+      // Copy it out of the overlay's store, because the owner will look for it in the clone.
       if (folder !== clone && !statOf(clone, name) && hasPlainWay(clone, name)) copyTo(clone);
       continue;
     }
     room -= stats.size;
     copyTo(staged);
-    // A server that the task has left may still be writing.
+    // A server that the task left running may still be writing to the file.
     (hasChanged(product) ? left : brought).push(name);
   }
   return { tree: brought.length > 0 ? await trees.edit(tree, [], { top: staged, names: brought }) : tree, left };
@@ -117,7 +119,7 @@ function childrenOf(folder: string | Buffer): Name[] {
   try {
     return readdirSync(folder, "latin1").sort();
   } catch {
-    // The task has closed the folder.
+    // The task has made the folder unreadable.
     return [];
   }
 }

@@ -1,4 +1,4 @@
-/** The files in which a project speaks to an agent: its rules, its skills and its setup script. */
+/** Reads a project's instructions for agents: its rules, its skills and its setup script. */
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { frontMatterField } from "../../common/front-matter.ts";
@@ -6,15 +6,15 @@ import { codeOf, messageOf } from "../../common/problem.ts";
 import { readAsSaved } from "../files/encoding.ts";
 import { contains, isFolder, realPath } from "../policy/real-path.ts";
 
-/** How much is shown of the nearest file of rules, and of each of those above it. */
+/** How many bytes are shown of the nearest rules file, and of the next two above it. */
 const SHOWN_BYTES = [12_000, 6000, 6000];
 const MAX_FILE_BYTES = 4 * 2 ** 20;
-/** An AGENTS.md that is shorter, and names CLAUDE.md, only points to it. */
+/** An AGENTS.md that is shorter than this and mentions CLAUDE.md is treated as a pointer to that file. */
 const MAX_POINTER_LENGTH = 300;
 const MAX_SKILLS = 30;
 const MAX_FIELD_LENGTH = 200;
 const SETUP = ".farhand/setup";
-/** Its time is when the setup script ended. */
+/** This file's modification time is when the setup script ended. */
 export const SETUP_MARK = ".git/farhand-setup-ended";
 
 interface Reading {
@@ -98,6 +98,6 @@ function scriptLine(top: string): string {
   const text = readFileSync(file, "utf8");
   const interpreter = /^\ufeff?#!([^\r\n]*)/.exec(text)?.[1]?.trim() ?? "bash";
   if (!/\r\n|^\ufeff/.test(text) || !/sh\b/.test(interpreter)) return `${interpreter} ${SETUP}`;
-  // A shell would take a Windows editor's byte order mark and line ends for parts of commands.
+  // Strip a Windows editor's byte order mark and CRs, which a shell would read as parts of commands.
   return `${interpreter} -c "$(tail -c +${text.startsWith("\ufeff") ? 4 : 1} ${SETUP} | tr -d '\\r')" ${SETUP}`;
 }

@@ -1,6 +1,6 @@
 /**
- * Git on the bytes of files as they are. Filters and the changing of line ends would alter the owner's files outside an
- * edit. It has a git folder of its own, so a task's settings have no say in it.
+ * Raw git works on the exact bytes of files. It has no filters or line-ending conversion, which would alter parts of
+ * the owner's files that nobody edited. It has its own git folder, so a task's settings can't affect it.
  */
 import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
@@ -12,7 +12,7 @@ import { type Git, gitIn } from "./git.ts";
 import { readSettings, settingIn } from "./git-config.ts";
 import type { Repository } from "./repository.ts";
 
-/** What git has found out about the file system. */
+/** The settings in which git records what the file system supports. */
 const FILE_SYSTEM_KEYS = ["core.filemode", "core.symlinks", "core.ignorecase", "core.precomposeunicode"];
 
 let scratch: string | undefined;
@@ -46,8 +46,8 @@ interface Places {
 export type RawGit = (places: Places) => Git;
 
 /**
- * Gives a way to run raw git, set up like `repository`. That is left out if a task has destroyed it.
- * Merge drivers are programs, so they may come only from the owner's repository.
+ * Returns a way to run raw git, set up like `repository`. Pass undefined if there is none, as when a task has destroyed
+ * it. Merge drivers are programs, so use `withMergeDrivers` only with the owner's repository.
  */
 export async function rawGit(repository: Repository | undefined, { withMergeDrivers = false } = {}): Promise<RawGit> {
   const folder = scratchFolder();

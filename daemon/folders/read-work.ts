@@ -19,7 +19,7 @@ export interface Place {
   kind: FolderKind;
 }
 
-/** `pinned` is the commit that the repository above has for this one, if it is a submodule. */
+/** For a submodule, `pinned` is the commit that its parent repository records. */
 export async function readWork(
   { top, own, kind }: Place,
   inner: string,
@@ -83,7 +83,7 @@ async function historyOf(clone: Repository, checkpoint: Checkpoint, start: strin
   const own = await lines(git(["rev-list", "--ignore-missing", "--boundary", head, "--stdin"], { input }));
   const bases = own.filter((entry) => entry.startsWith("-")).map((entry) => entry.slice(1));
   const isOnItsBranch = (await currentBranch(git)).startsWith("refs/heads/farhand/");
-  // It is only looking at another branch.
+  // The task has only checked out another branch, and has no commits of its own there.
   if (own.length === 0 && !isOnItsBranch) return { fork: head, rewrites: false };
   const fork = bases.length === 1 ? (bases[0] ?? start) : await forkPoint(git, start, head, [start]);
   const rewrites = isOnItsBranch && fork !== start && (await isAncestor(git, fork, start));
@@ -93,7 +93,7 @@ async function historyOf(clone: Repository, checkpoint: Checkpoint, start: strin
 const addedThoughIgnored = async (git: Git) =>
   namesIn(await orNothing(git(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])));
 
-/** This program doesn't see the overlays, so the files in them that the task has added to git are put where it looks. */
+/** This program can't see the overlays. So overlay files that the task added to git are copied into the clone. */
 function copyOutOfOverlays(top: string, own: string, names: Name[]): void {
   for (const { path, store } of overlaysOf(own)) {
     const prefix = nameOf(`${path}/`);

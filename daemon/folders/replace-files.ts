@@ -6,10 +6,12 @@ import { asText, type Name, parentOf, pathOf, statOf } from "./file-names.ts";
 import { syncFile } from "./portable-files.ts";
 import { type FileFinder, finderAmong } from "./spellings.ts";
 
-/** Always the same, so that the run after a crash finds what was left. */
+/** The temporary file's name is fixed, so that the run after a crash finds any leftover. */
 const DRAFT = ".farhand-apply.tmp";
 
-/** Whether two trees have the same at a name: a file with the same bytes and mode, the same link, or neither. */
+/**
+ * Whether `name` is the same in both trees: a file with the same bytes and executable bit, the same link, or absent.
+ */
 export function isSameFile(one: string, other: string, name: Name, find: FileFinder): boolean {
   const [first, second] = [find(one, name), find(other, name)];
   if (!first || !second) return first === second;
@@ -20,8 +22,8 @@ export function isSameFile(one: string, other: string, name: Name, find: FileFin
 }
 
 /**
- * Makes each of the names in `top` as it is in the tree `wanted`. Each file changes in one step, and only while it is
- * still as in the tree `expected`. Drafts that an earlier run left beside `touched` are removed.
+ * Makes the named files in `top` match the tree `wanted`. Each file is replaced atomically, and only if it still
+ * matches the tree `expected`. Temporary files that an earlier run left next to `touched` are removed.
  */
 export function replaceFiles(
   top: string,

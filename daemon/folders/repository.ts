@@ -12,7 +12,7 @@ const GITLINK = "160000";
 export interface Repository {
   top: string;
   git: Git;
-  /** They differ in a linked worktree, which shares all but its index and HEAD with the main one. */
+  /** These two differ in a linked worktree, which shares everything but its index and HEAD with the main one. */
   gitFolder: string;
   commonFolder: string;
   objectFormat: string;
@@ -48,7 +48,7 @@ export function openCheckout(top: string): Promise<Repository> {
   });
 }
 
-/** The usual one, if a task has destroyed the repository. */
+/** Falls back to SHA-1 if a task has destroyed the repository. */
 export const objectFormatOf = (top: string) =>
   openRepository(top).then(
     ({ objectFormat }) => objectFormat,
@@ -77,12 +77,12 @@ export async function indexOf(git: Git): Promise<IndexEntry[]> {
   });
 }
 
-/** Lines for `git update-index --index-info`, which leave git with no assumption about the files. */
+/** Lines for `git update-index --index-info`. They carry no cached stat data, so git must read the files again. */
 export const indexLines = (entries: IndexEntry[]) =>
   entries.map(({ mode, object, name }) => `${mode} ${object} 0\t${name}`);
 
 export interface Status {
-  /** Changed, deleted or new. A repository that is no submodule ends in "/". */
+  /** Changed, deleted or new files. A nested repository that isn't a submodule ends in "/". */
   changed: Name[];
   /** A folder ends in "/". */
   ignored: Name[];
@@ -96,7 +96,7 @@ export async function statusOf(git: Git, settings: Setting[] = []): Promise<Stat
   return { changed: where(false), ignored: where(true) };
 }
 
-/** Uncommitted files are copied or stored whole. */
+/** Throws if the uncommitted files are too large, because each is copied or stored whole. */
 export function requireModest(top: string, uncommitted: Name[]): void {
   const bytes = uncommitted.reduce((sum, name) => sum + (statOf(top, name)?.size ?? 0), 0);
   if (bytes > MAX_UNCOMMITTED_BYTES) {

@@ -2,8 +2,8 @@ import { line } from "./git.ts";
 import type { PlannedPart } from "./land-plan.ts";
 
 /**
- * How many of the commits that land are unsigned, though the task signed its own. These are the ones that landing made:
- * the folder program has no key.
+ * How many of the landed commits are unsigned even though the task signed its own. Landing created those commits, and
+ * the folder program has no signing key.
  */
 export async function countUnsigned({ meeting, work, commits }: PlannedPart): Promise<number> {
   if (!commits || !work.head) return 0;

@@ -1,6 +1,7 @@
 /**
- * On a disk that folds case, as macOS's and Windows's do, `Foo.ts` still opens after it is renamed to `foo.ts`. Such a rename
- * would look like no change, or like two files. So where a list has both spellings, the disk's own decides which exists.
+ * On a case-insensitive disk, as on macOS and Windows, `Foo.ts` still opens after it is renamed to `foo.ts`. Such a
+ * rename would look like no change, or like two files. So when a list has both spellings, only the one on the disk
+ * counts as existing.
  */
 import { readdirSync, type Stats } from "node:fs";
 import { fileAt } from "./copy.ts";
@@ -11,14 +12,14 @@ export type FileFinder = (top: string, name: Name) => Stats | undefined;
 
 const folded = (name: Name) => asText(name).toLowerCase();
 
-/** The name must exist in some spelling. */
+/** Whether the disk has `name` with exactly this case. The name must exist in some case. */
 function isSpelledSo(top: string, name: Name): boolean {
   const parent = parentOf(name);
   const last = name.slice(name.lastIndexOf("/") + 1);
   return readdirSync(pathOf(top, parent), "latin1").includes(last) && (!parent || isSpelledSo(top, parent));
 }
 
-/** Gives `fileAt`, except that it doesn't find one of `names` where the disk has that file under another of them. */
+/** Returns a `fileAt` that doesn't find a name if the disk spells that file as another of `names`. */
 export function finderAmong(names: Iterable<Name>): FileFinder {
   const spellings = new Map<string, Name[]>();
   for (const name of new Set(names)) spellings.set(folded(name), [...(spellings.get(folded(name)) ?? []), name]);

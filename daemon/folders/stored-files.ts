@@ -9,10 +9,10 @@ export function storedFiles(own: string) {
     ready: at("ready"),
     /** The result of preparing a clone. */
     prepared: at("prepared.json"),
-    /** The sealed changes. They begin with those from before the present checkpoint, if these are still listed. */
+    /** The sealed changes. `earlierPatch` holds those carried over from before the checkpoint, which come first. */
     patch: at("changes.patch"),
     earlierPatch: at("earlier.patch"),
-    /** The text that is shown before them, and the trees and commits that they were found from. */
+    /** The text shown before the patch, and the trees and commits that the patch was made from. */
     overview: at("overview.txt"),
     sealed: at("sealed.json"),
     /** What a review shows besides the patch. A scope that works in place has one too. */

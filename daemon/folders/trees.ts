@@ -23,7 +23,7 @@ const NOBODY = Object.fromEntries(
   ]),
 );
 
-/** What a tree has at a name. */
+/** One file in a tree. */
 export interface Entry {
   name: Name;
   mode: string;
@@ -36,13 +36,13 @@ export const entryLines = (entries: Entry[]) =>
   nameList(entries.map(({ mode, object, name }) => `${mode} ${object}\t${name}`));
 
 export interface Merged {
-  /** The files that conflict have markers in it. */
+  /** The merged tree. Files that conflict have conflict markers. */
   tree: string;
   conflicts: Name[];
 }
 
 export class Trees {
-  /** It has no files. New objects go to the checkpoint. */
+  /** Runs with an empty work tree. New objects go to the checkpoint. */
   readonly git: Git;
   readonly #raw: RawGit;
   readonly #objects: string;
@@ -57,7 +57,7 @@ export class Trees {
     this.git = this.#at(scratchFolder());
   }
 
-  /** Takes a commit or a tree. No commit has an empty tree. */
+  /** The tree of a commit or tree id. An empty string, meaning no commit, gives the empty tree. */
   async treeOf(id: string): Promise<string> {
     const tree =
       this.#trees.get(id) ?? (await (id ? line(this.git(["rev-parse", `${id}^{tree}`])) : emptyTree(this.git)));
@@ -65,10 +65,10 @@ export class Trees {
     return tree;
   }
 
-  /** What `to` has, wherever that differs from `from`. */
+  /** The entries of `to` that differ from `from`. A deleted file is an absent entry. */
   async changes(from: string, to: string): Promise<Entry[]> {
     if (from === to) return [];
-    // Git takes a commit for its tree.
+    // Git accepts a commit in place of its tree.
     const sides = [from || (await this.treeOf("")), to || (await this.treeOf(""))];
     const fields = namesIn(await this.git(["diff-tree", "-r", "-z", "--no-renames", ...sides]));
     return fields.flatMap((field, at) => {
@@ -140,7 +140,7 @@ export class Trees {
     await git(["update-ref", "--no-deref", "HEAD", await commit(ours, "-p", root)]);
     await git(["update-ref", "refs/heads/task", await commit(theirs, "-p", root)]);
     await git(["read-tree", ours]);
-    // They choose merge drivers, such as "union" for a changelog.
+    // Check out the .gitattributes files, because they choose merge drivers, such as "union" for a changelog.
     const attributes = namesIn(await git(["ls-files", "-z"])).filter((name) => /(^|\/)\.gitattributes$/.test(name));
     await git(["checkout-index", "-z", "--index", "--stdin"], { input: nameList(attributes) });
     const failure = await git(["merge", "-q", "--no-commit", "--no-ff", "task"], { env: NOBODY }).then(

@@ -8,7 +8,10 @@ import { indexOf, type Repository, statusOf } from "./repository.ts";
 import type { Trees } from "./trees.ts";
 import type { Work } from "./work.ts";
 
-/** `names` are files whose bytes differ from that commit's. Line ends or the owner's own edits may be all the difference. */
+/**
+ * `names` are files whose bytes differ from the last commit. This leaves out those that differ only in line endings or
+ * by the owner's own edits.
+ */
 export async function leftUncommitted(
   { git, top }: Repository,
   trees: Trees,

@@ -1,4 +1,4 @@
-/** Takes the last accept or apply out of the owner's checkout, and keeps whatever they have done since. */
+/** Reverts the last accept or apply in the owner's checkout, and keeps whatever they have done since. */
 import { chmodSync } from "node:fs";
 import { create } from "@bufbuild/protobuf";
 import { type FolderOrder, type Land, type Landed, LandedSchema } from "../../common/gen/farhand/v1/folder_pb.ts";
@@ -18,7 +18,7 @@ export async function undo(wanted: Land, order: FolderOrder, top: string): Promi
   const change = new CheckoutChange(order.own);
   await change.begin();
   const { standing, lastUndone } = landingsIn(change);
-  // With fewer than the brain knows of, this job is a repeat.
+  // If fewer landings remain than the brain knows of, the undo has already run and this job is a repeat.
   const isRepeat = standing.length < wanted.landings;
   const landing = isRepeat ? lastUndone : standing.at(-1);
   if (!landing) throw new Problem("The machine has no record of what to take out.", NOTHING_CHANGED);
@@ -75,7 +75,7 @@ async function moveBack(meeting: Meeting, { commits }: LandedPart): Promise<Move
       `Its commits are on ${branch.replace("refs/heads/", "")}, and you aren't.`,
       "Switch to that branch, and undo again.",
     );
-  // The owner has taken the commits off by themselves.
+  // The owner has already removed the commits.
   if (original.head === from) return [];
 
   const isMerge = (
@@ -100,7 +100,10 @@ async function moveBack(meeting: Meeting, { commits }: LandedPart): Promise<Move
   return [move];
 }
 
-/** A task that was sent back has a checkpoint that includes what was just undone. This makes that part of its changes again. */
+/**
+ * After a send-back, the task's checkpoint includes the work that was just undone. This removes it from the checkpoint,
+ * so that it counts among the task's changes again.
+ */
 async function countAgain({ checkpoint, trees }: Meeting, { before, after, commits }: LandedPart): Promise<void> {
   const { tree, conflicts } = await trees.merge(after, checkpoint.read("tree").toString().trim(), before);
   removeSync(checkpoint.file("index"), { force: true });

@@ -19,34 +19,34 @@ export interface Layer {
 export interface Work {
   /** "." or "./PATH". */
   inner: string;
-  /** The owner's commit that the task started from, and their files then. With no commit, the first is an empty tree. */
+  /** The owner's commit that the task started from, and their files then. With no commit, `start` is an empty tree. */
   start: string;
   startFiles: string;
   /** The last commit that is sure to hold none of the owner's uncommitted changes. */
   clean: string;
-  /** That commit's tree with those changes. Empty if the task's commits may hold them. */
+  /** The tree of `clean` plus the owner's uncommitted changes. Empty if the task's commits are allowed to hold them. */
   ownersWork: string;
   /** The commit that the task's own work begins at. It is later than the start if the task has rebased. */
   fork: string;
-  /** The task's last commit, or an empty text, and its files. */
+  /** The task's last commit, or an empty string, and the tree of the clone's files. */
   head: string;
   files: string;
-  /** It has amended or dropped commits of the owner's. */
+  /** The task has amended or dropped some of the owner's commits. */
   rewrites: boolean;
   /** Hidden or sparse files that its history changes, but that the clone was never given. */
   unseen: Name[];
-  /** Files that still have the conflicts that it was to resolve. */
+  /** Files that still have conflicts which the task was asked to resolve. */
   unresolved: Name[];
-  /** What it builds on that isn't in the start's files: earlier tasks' work, and its own from before a send-back. */
+  /** Work that this builds on and `startFiles` lacks: earlier tasks' work, and its own from before a send-back. */
   layers?: Layer[];
 }
 
 export interface SealedWork {
-  /** New each time. */
+  /** Changes each time the work is sealed. */
   id: string;
   works: Work[];
   products: Product[];
-  /** All of it is on a remote. */
+  /** All of the work is committed and pushed to a remote. */
   pushed: boolean;
 }
 
@@ -71,7 +71,10 @@ export function requireReviewed(reviewed: string, id: string): void {
 export const isAncestor = (git: Git, older: string, newer: string) =>
   succeeds(git(["merge-base", "--is-ancestor", older, newer]));
 
-/** Where `head` leaves the history of the `others`. Never before the start while it builds on that, even if the owner has rewritten it. */
+/**
+ * The commit where `head` forks from the history of `others`. If `head` builds on `start`, the result is never older
+ * than `start`, even if the owner has rewritten that commit.
+ */
 export async function forkPoint(git: Git, start: string, head: string, others: string[]): Promise<string> {
   const shared = head && others.length > 0 ? await line(orNothing(git(["merge-base", head, ...others]))) : "";
   if (!shared) return start;
@@ -93,5 +96,5 @@ export async function filesAtFork(trees: Trees, work: Work, fork: string): Promi
   );
 }
 
-/** What turns a name in that repository into one in the checkout. */
+/** The prefix that turns a name in the repository `inner` into a name in the checkout. */
 export const prefixOf = (inner: string): Name => (inner === "." ? "" : nameOf(`${inner.slice(2)}/`));

@@ -1,4 +1,4 @@
-/** Decides whose each change is, from the commands that were running when it was made. */
+/** Decides who made each change, from the commands that were running at the time. */
 import type { Stats } from "node:fs";
 import { type Name, statOf } from "../file-names.ts";
 import { targetTest } from "./command-targets.ts";
@@ -6,10 +6,10 @@ import type { Difference } from "./differences.ts";
 import { type Author, type FileRecord, inodeIn, isFolderMode, type RunningCommand, stampOf } from "./history.ts";
 import { entryAt, foldersAbove, lastPartOf } from "./walk.ts";
 
-/** A command that names a file changes it at once. A later change to it may be the owner's. */
+/** A command is assumed to change the files that it names within this time. A later change may be the owner's. */
 export const PROMPT_MS = 10_000;
 
-/** `running` are the commands that have run since the last look. Gives the files' new records. */
+/** Returns the new records of the changed files. `running` are the commands that have run since the last scan. */
 export function attribute(top: string, differences: Difference[], running: RunningCommand[]): [Name, FileRecord][] {
   if (running.length === 0) return differences.map((difference) => changedBy("owner", difference));
   const made = new Set(differences.flatMap(({ name, stats, known }) => (stats && known.mode === 0 ? [name] : [])));
@@ -25,7 +25,7 @@ export function attribute(top: string, differences: Difference[], running: Runni
   return differences.map((difference) => {
     const { stats } = difference;
     const source = stats && !stats.isDirectory() ? moved.get(inodeIn(stampOf(stats))) : undefined;
-    // An inode is also given to a new file once it is free, so only a file that is older than the commands has moved.
+    // A freed inode can be reused for a new file, so only a file that is older than the commands counts as moved.
     const hasMoved = stats && running.every(({ startedAt }) => stats.birthtimeMs < startedAt);
     return changedBy((hasMoved && source) || authorOf(difference), difference);
   });
@@ -34,7 +34,10 @@ export function attribute(top: string, differences: Difference[], running: Runni
 function testFor(command: RunningCommand, top: string, made: Set<Name>): (difference: Difference) => boolean {
   const [writes, removes, fills] = [targetTest(command.writes), targetTest(command.removes), targetTest(command.fills)];
   const isPrompt = (changedAt: number) => changedAt <= command.startedAt + PROMPT_MS;
-  /** Whether `name`, which is the copy `target` or lies in it, has an original of its size among the command's sources. */
+  /**
+   * Whether one of the command's sources has an original of `name` with the same size. `target` is the copy's
+   * destination, and `name` is that path or lies under it.
+   */
   const isCopy = (target: Name, name: Name, stats: Stats) =>
     (command.sources ?? []).some((source) => {
       const original = source.replace(/[^/]*[*?][^/]*$/, () => lastPartOf(target)) + name.slice(target.length);
@@ -58,7 +61,7 @@ function testFor(command: RunningCommand, top: string, made: Set<Name>): (differ
   };
 }
 
-/** A file that both have changed is nobody's alone. */
+/** Records a change by `author`. A file that both the task and the owner have changed becomes "unsure". */
 export function changedBy(author: Author, { name, stats, known }: Difference): [Name, FileRecord] {
   const by = known.by && known.by !== author ? "unsure" : author;
   return [name, { ...known, mode: stats?.mode ?? 0, stamp: stats ? stampOf(stats) : "", by }];

@@ -14,7 +14,7 @@ import { treeOf } from "./walk.ts";
 const MAX_FILES_OF_A_FOLDER = 1000;
 const HELD_IGNORE_LIST = new RegExp(`${HELD_FOLDER}\\w+/\\.gitignore$`);
 
-/** Called before the review reads any file, so that one which changes meanwhile can't pass for the one shown. */
+/** Call this before the review reads any file, so that a file that changes meanwhile can't pass as reviewed. */
 export const digestsOfHeld = (own: string) =>
   new Map(
     recordedAutorun(own)
@@ -29,7 +29,7 @@ interface Reviewed {
   digests: Map<string, string | undefined>;
 }
 
-/** `held` are the held files that the review shows whole. */
+/** In the result, `held` lists the held (quarantined) autorun files that the review shows in full. */
 export function autorunInPlace(top: string, order: FolderOrder, { changes, diffed, digests }: Reviewed) {
   const review = new AutorunReview();
   const isHidden = hiddenIn(top, order);
@@ -53,7 +53,7 @@ export function autorunInPlace(top: string, order: FolderOrder, { changes, diffe
   for (const { path, files } of recorded.filter(({ path, files }) => isHeld(path) && files.length > 0)) {
     // The folder program can't write a repository's hooks.
     const isHook = path.includes("/.git/");
-    // A link puts its target in force, which the review doesn't show.
+    // Restoring a link would activate its target, which the review doesn't show.
     const isShown = files.every((name) => !unshown.has(name) && statOf(top, name)?.isFile());
     const digest = isShown && !isHook ? digests.get(path) : undefined;
     const origin = nameIn(top, originOf(path));

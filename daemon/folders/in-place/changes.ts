@@ -18,10 +18,10 @@ export interface Change {
   name: Name;
   /** A cache is a change only if it was removed, and the checkout's history only if git can no longer read it. */
   kind: "file" | "folder" | "cache" | "history";
-  /** Types and modes. Zero means that it is missing. */
+  /** The file's type and mode before and after the change. Zero means that it is missing. */
   before: number;
   after: number;
-  /** Of the task's version. */
+  /** The stamp of the task's version. See `stampOf` in history.ts. */
   stamp: string;
   isUnsure: boolean;
   /** An earlier version, which may hold edits of the owner's, has been copied aside. */
@@ -63,7 +63,7 @@ export async function findChanges(bounds: InPlaceBounds, order: FolderOrder): Pr
     const [folderBefore, folderAfter] = [isFolderMode(saved) ? saved : 0, isFolderMode(mode) ? mode : 0];
     const [before, after] = [saved - folderBefore, mode - folderAfter];
     if (folderBefore !== folderAfter) add("folder", folderBefore, folderAfter);
-    // A file that is back as it was is still listed if that took an edit of the owner's out of it.
+    // A file that is back to its original is still listed if that removed an edit of the owner's.
     if (
       hasVersions ||
       before !== after ||
@@ -96,7 +96,7 @@ export async function findChanges(bounds: InPlaceBounds, order: FolderOrder): Pr
   };
 }
 
-/** Whether two trees have the same at a name: a file with the same bytes and mode, the same link, or neither. */
+/** Whether `name` is the same in both trees: a file with the same bytes and mode, the same link, or absent. */
 export function isSameEntry(one: string, other: string, name: Name): boolean {
   const [first, second] = [fileAt(one, name), fileAt(other, name)];
   if (!first || !second) return first === second;

@@ -17,18 +17,18 @@ interface Size {
 }
 
 export const FULL_SIZE: Size = { files: 200_000, bytes: 2 * 2 ** 30 };
-/** For a folder that nobody chose. */
+/** The limit for a default folder, which nobody chose for the task. */
 export const QUICK_SIZE: Size = { files: 2000, bytes: 64 * 2 ** 20 };
-/** All caches together. Tools can make the rest again. */
+/** The limit for all caches together. Tools can recreate what doesn't fit. */
 const CACHE_SIZE: Size = { files: 5000, bytes: 256 * 2 ** 20 };
-/** Measuring ends after this many times the limit. What hasn't been measured by then counts as too large. */
+/** Measuring stops after this multiple of the file limit. Anything not measured by then counts as too large. */
 const MEASURING_FACTOR = 10;
 
 interface Source {
   own: string;
   bounds: InPlaceBounds;
   isHidden: IsHidden;
-  /** What git tracks, and the folders above that. None of it is a cache, whatever its name. */
+  /** Tracked files and their parent folders. None of these is a cache, whatever its name. */
   tracked: Set<Name>;
 }
 
@@ -66,7 +66,7 @@ export function saveFolder(source: Source, folder: Name, limit: Size): void {
     }
     for (const area of chosen.at(-1) === part ? part.closed : [[part.name, "large"] as [Name, Area]]) closed.push(area);
   }
-  // A sandbox can close only so many paths, and only those whose names are UTF-8.
+  // A sandbox can make only a limited number of paths read-only, and their names must be UTF-8.
   const canClose =
     closed.filter(([, area]) => area === "large").length <= MAX_LARGE_AREAS &&
     closed.every(([name]) => nameOf(asText(name)) === name);
@@ -144,7 +144,7 @@ function copyParts({ own, bounds, isHidden }: Source, parts: Part[], left: Size)
       if (!fits(size, room)) break;
     }
     const isSmall = fits(size, room);
-    // Measuring uses up room too, or many large caches would take long.
+    // A cache that is too large uses up some room too. Otherwise measuring many of them would take too long.
     room = less(room, { files: isSmall ? size.files : size.files / 4, bytes: isSmall ? size.bytes : 0 });
     if (isSmall) for (const entry of entries) save(top, before, entry);
     return isSmall;

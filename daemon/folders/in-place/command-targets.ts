@@ -1,4 +1,4 @@
-/** Reads from a shell line which files it plainly writes or removes. Whatever it misses is left for the owner to judge. */
+/** Works out which files a shell line clearly writes or removes. Any other change is left for the owner to judge. */
 
 import { basename, resolve } from "node:path";
 import { nativePath, relativeName } from "../../policy/real-path.ts";
@@ -12,38 +12,38 @@ const WRITERS = new Set(["tee", "touch", "chmod", "truncate", "mkdir"]);
 const REMOVERS = new Set(["rm", "rmdir", "unlink", "git rm"]);
 const MOVERS = new Set(["mv", "git mv"]);
 const COPIERS = new Set(["cp", "ln", "install", ...MOVERS]);
-/** These end at once, which leaves the owner no time to save a file meanwhile. A commit may run slow hooks. */
+/** Commands that finish too fast for the owner to save a file meanwhile. `git commit` isn't one: hooks may be slow. */
 const QUICK = new Set([
   ...["cd", "echo", "printf", "cat", "ls", "head", "wc", "pwd", "true"],
   ...["status", "diff", "log", "show", "branch", "add", "rm", "mv"].map((verb) => `git ${verb}`),
   ...["clean", "reset", "stash", "restore", "checkout", "switch"].map((verb) => `git ${verb}`),
 ]);
-/** These end at once too, and a line that has them expects them to succeed. */
+/** Commands that finish quickly and normally succeed, so they aren't treated as conditions. */
 const PLAIN = new Set([...QUICK, ...WRITERS, ...REMOVERS, ...COPIERS, "sed", "set", "export", "sort", "}"]);
-/** `>>` leaves a file as it is unless something is printed. */
+/** Commands that are assumed to print something. `>>` changes a file only if something is printed. */
 const PRINTERS = new Set(["echo", "printf", "cat"]);
 /** The options whose argument is a file that is only read. */
 const READS = /^(sed -\w*f|sed --file|(touch|truncate) -\w*r|\w+ --reference)$/;
-/** With these, a copy or a move may leave its target as it is, or its last argument isn't the target. */
+/** Options with which a copy or move may skip its target, or with which the last argument isn't the target. */
 const SPARES_TARGET = /^(-[a-zA-Z]*[nuitC]|--(no-clobber|update|interactive|target-directory|compare))/;
 
 export interface Targets {
   /** Names relative to the top of the owner's folder. They may hold the wildcards * and ?. */
   writes: Name[];
-  /** It names these too, but may never write them. A change to one may be the owner's. */
+  /** Files that the line names but might not write. A change to one may be the owner's. */
   mayWrite?: Name[];
   removes: Name[];
-  /** Those of `writes` that it may make as a folder with files in it, as `cp -r` does. */
+  /** Those of `writes` that the line may create as a folder with files in it, as `cp -r` does. */
   fills: Name[];
-  /** What it copies. */
+  /** The files that the line copies from. */
   sources?: Name[];
-  /** It removes files that it doesn't name, as `git clean` does. */
+  /** The line removes files that it doesn't name, as `git clean` does. */
   sweeps: boolean;
-  /** It has git overwrite files that it doesn't name, as `git reset --hard` does, and runs nothing slow. */
+  /** The line makes git overwrite files that it doesn't name, as `git reset --hard` does, and runs nothing slow. */
   resets: boolean;
 }
 
-/** `hasSucceeded`: the line has ended with exit code 0, which shows that more of it ran. */
+/** `hasSucceeded` means that the line exited with code 0, which proves that more of its commands ran. */
 export function targetsOf(line: string, cwd: string, top: string, hasSucceeded = false): Targets {
   const targets: Required<Targets> = {
     writes: [],
@@ -85,7 +85,7 @@ export function targetsOf(line: string, cwd: string, top: string, hasSucceeded =
         writes,
         operands.map((operand) => operand + backupEnding),
       );
-    // Git doesn't write a file that is as it should be.
+    // Git doesn't rewrite a file that already has the wanted content.
     const restored = isQuick ? writes : targets.mayWrite;
     if (discards && program === "git restore") add(restored, operands);
     if (program === "git checkout") add(restored, args.slice(optionsEnd + 1));
@@ -164,7 +164,7 @@ function removesUnnamed(program: string, args: string[]): boolean {
   return (program === "git checkout" || program === "git switch") && !onlyMakesBranch;
 }
 
-/** A test for the names that any of the targets stands for. */
+/** Returns a test for whether a name matches any of the targets. */
 export function targetTest(targets: Name[]): (name: Name) => boolean {
   const shapes = targets
     .filter((target) => target.split("*").length <= MAX_WILDCARDS + 1)

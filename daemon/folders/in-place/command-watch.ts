@@ -1,6 +1,6 @@
 /**
- * Watches the owner's folder while a task's commands run, and copies aside each version that a file goes through. So a save of
- * the owner's outlasts a command's overwriting it, and is not taken for a command's own write.
+ * Watches the owner's folder while a task's commands run, and copies aside each version of a changed file. A file that
+ * the owner saves then survives being overwritten by a command, and isn't mistaken for the command's own write.
  */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { InPlaceBounds } from "../../policy/in-place-bounds.ts";
@@ -13,17 +13,20 @@ import { changedAtIn, type FileRecord, type History, stampOf, withCopy } from ".
 import { keepVersion } from "./versions.ts";
 import { foldersAbove } from "./walk.ts";
 
-/** The files that a command names are looked at this often at first. A version counts once it is this old. */
+/** How often the files that a command names are polled at first. A version counts once it is this old. */
 const NAMED_EVERY_MS = 10;
 const FOLDER_EVERY_MS = 200;
-/** After a look, the pause is at least this many times as long as the look took. */
+/** The pause after a scan lasts at least this many times as long as the scan did. */
 const PAUSE_FACTOR = 10;
-/** Between two jobs' starts or ends. Most new files are a build's output, so only a few small ones are copied. */
+/**
+ * Limits on copies, reset whenever a job starts or ends. Most new files are build output, so only a few small ones are
+ * copied.
+ */
 const LIMITS = {
   saved: { files: 2000, fileBytes: 64 * 2 ** 20 },
   added: { files: 200, fileBytes: 2 ** 20 },
 };
-/** For one look at the folder. */
+/** The most that one scan copies. */
 const MAX_BYTES = 256 * 2 ** 20;
 
 export interface Watched {
@@ -35,7 +38,7 @@ export interface Watched {
 
 interface Seen {
   known: FileRecord;
-  /** How many versions it has gone through since it was as `known`. */
+  /** How many versions the file has had since the one in `known`. */
   count: number;
   latest: string;
   copied: string[] | undefined;
@@ -76,7 +79,10 @@ export class CommandWatch {
     return this.#seen;
   }
 
-  /** Gives the new records of files that have changed while the commands ran. `isWhole`: the whole folder was looked at. */
+  /**
+   * Returns the new records of files that changed while the commands ran. `isWhole` means that the whole folder was
+   * scanned.
+   */
   async settle(differences: Difference[], isWhole: boolean): Promise<[Name, FileRecord][]> {
     const { bounds, history } = this.#watched;
     const byLatestChange = differences.map((each) => ({ ...each, known: { ...each.known, by: undefined } }));
@@ -96,7 +102,7 @@ export class CommandWatch {
     return [...records];
   }
 
-  /** A file that has changed more often than the commands name it has had another writer too. */
+  /** Tests for a second writer: a file has had one if it changed more often than the commands name it. */
   #contestTest(): (difference: Difference) => boolean {
     const namings = this.#watched.history.running.flatMap(({ writes, startedAt }) =>
       writes.map((target) => ({ startedAt, matches: targetTest([target]) })),
@@ -106,13 +112,13 @@ export class CommandWatch {
       const seen = this.#seen.get(name);
       const versions = (seen?.count ?? 0) + Number(stats !== undefined && stampOf(stats) !== seen?.latest);
       const all = namings.filter(({ matches }) => matches(name));
-      // A command whose write is already in the history has had its turn.
+      // A command whose write is already in the history doesn't count again.
       const due = all.filter(({ startedAt }) => !known.by || startedAt >= changedAtIn(known.stamp));
       return versions > (all.length === 0 && stats ? 1 : due.length);
     };
   }
 
-  /** A file that came and went is a command's own temporary one, unless the commands only removed it. */
+  /** A file that appeared and vanished is taken for a command's temporary file, unless the commands only removed it. */
   #removedNewFiles(present: Map<Name, FileRecord>): [Name, FileRecord][] {
     const { running } = this.#watched.history;
     const isWritten = targetTest(running.flatMap(({ writes, mayWrite = [] }) => [...writes, ...mayWrite]));
@@ -142,7 +148,7 @@ export class CommandWatch {
     const { own, bounds } = this.#watched;
     let bytes = 0;
     for (const { name, stats, known } of differences) {
-      // The other kind of look may have seen a newer version meanwhile.
+      // The other polling loop may have seen a newer version meanwhile.
       const seen = this.#seen.get(name) ?? { known, count: 0, latest: "", copied: known.copied };
       if (!stats?.isFile() || known.kind || stats.ctimeMs < changedAtIn(seen.latest)) continue;
       const [kind, stamp] = [known.saved ? "saved" : "added", stampOf(stats)] as const;

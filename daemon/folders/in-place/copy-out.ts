@@ -35,7 +35,7 @@ function openEntry(top: string, name: Name): number | Buffer | undefined {
       return undefined;
     });
   } catch {
-    // It is gone, or closed to its own owner.
+    // The file is gone, or even its owner can't read it.
     return undefined;
   }
 }

@@ -11,7 +11,7 @@ import { childOf, entriesIn, entryAt, foldersAbove, lastPartOf } from "./walk.ts
 
 /** New files are not noticed once the history has this many. */
 export const MAX_KNOWN_FILES = 500_000;
-/** The keeper's other work gets a turn this often. */
+/** The scan yields to the keeper's other work after this many entries. */
 const ENTRIES_PER_TURN = 500;
 
 export interface Difference {
@@ -52,7 +52,7 @@ export async function differencesIn(bounds: InPlaceBounds, { files }: History, i
   return differences;
 }
 
-/** The same for one file, and the folders on the way to it. */
+/** Like `differencesIn`, for one file and its parent folders. */
 export function differencesAt(file: Name, bounds: InPlaceBounds, { files }: History, isHidden: IsHidden): Difference[] {
   const differences: Difference[] = [];
   for (const name of [...foldersAbove(file), file]) {

@@ -19,7 +19,7 @@ const savedIn = (own: string) => ({
   branches: join(inPlaceFolder(own), "git-branches"),
 });
 
-/** As "NAME was at COMMIT". */
+/** Lists the branches and the stash, each as "NAME was at COMMIT". */
 const branchesOf = (git: Git) =>
   lines(orNothing(git(["for-each-ref", "--format=%(refname:short) was at %(objectname)", "refs/heads", "refs/stash"])));
 
@@ -39,7 +39,7 @@ export async function isHistoryDamaged(own: string, top: string): Promise<boolea
   return !(await succeeds(repositoryAt(top)(commit ? ["cat-file", "-e", commit] : ["rev-parse"], withoutLoans)));
 }
 
-/** Where the branches and the stash were that have since moved or gone. */
+/** The earlier positions of the branches, and of the stash, that have since moved or been deleted. */
 export async function movedBranches(own: string, top: string): Promise<string[]> {
   const { branches } = savedIn(own);
   if (!existsSync(branches)) return [];
@@ -49,7 +49,7 @@ export async function movedBranches(own: string, top: string): Promise<string[]>
     .filter((branch) => branch && !now.has(branch));
 }
 
-/** Only adds files, so it takes nothing from the owner. */
+/** Restores the saved git data. It only adds missing files, so the owner loses nothing. */
 export function restoreGitHistory(own: string, gitFolder: string): void {
   const { parts } = savedIn(own);
   copyMissing(borrowedObjects(own, 0), join(gitFolder, "objects"), ["."]);

@@ -1,4 +1,4 @@
-/** Accepting a task puts in force the held autorun files that its review has shown, if they are still as shown. */
+/** Accepting a task activates the held (quarantined) autorun files that its review showed, if they haven't changed. */
 import { existsSync, mkdirSync, readFileSync, renameSync } from "node:fs";
 import { writePrivateFile } from "../../../common/atomic-write.ts";
 import { messageOf } from "../../../common/problem.ts";
@@ -23,7 +23,10 @@ export function sealedHeld(own: string): HeldFile[] {
   return existsSync(held) ? JSON.parse(readFileSync(held, "utf8")) : [];
 }
 
-/** The `sealed` changes then name each file where it is in force, so that undo finds it. A repeat finishes the work. */
+/**
+ * Moves the held files back to where they take effect, and renames them in `sealed` so that undo finds them. Running it
+ * again finishes an interrupted run.
+ */
 export function putInForce(top: string, own: string, sealed: Changes): { inForce: string[]; stillHeld: string[] } {
   const [inForce, stillHeld]: [string[], string[]] = [[], []];
   for (const { held, digest } of sealedHeld(own)) {

@@ -22,7 +22,7 @@ export interface FileRecord {
   stamp: string;
   /** Who has changed it since it was saved. */
   by?: Author | undefined;
-  /** Nothing looks inside such an entry. "private" is a hidden file or git's own folder. */
+  /** The contents of such an entry are never scanned. "private" is a hidden file or git's own folder. */
   kind?: "cache" | "private" | undefined;
   /** The stamps of the last two versions that were copied aside, because they hold or may hold edits of the owner's. */
   copied?: string[] | undefined;
@@ -62,7 +62,7 @@ export function inPlaceFiles(own: string) {
 export const isFolderMode = (mode: number) => (mode & constants.S_IFMT) === constants.S_IFDIR;
 export const isFileMode = (mode: number) => (mode & constants.S_IFMT) === constants.S_IFREG;
 
-/** A folder's times change with every entry, so only its mode counts. */
+/** A string that changes whenever the file does. A folder's times change with its entries, so only its mode counts. */
 export const stampOf = (stats: Stats) =>
   stats.isDirectory() ? `${stats.mode}` : `${stats.mode}:${stats.ino}:${stats.size}:${stats.ctimeMs}`;
 
@@ -89,7 +89,7 @@ function parsed(line: string): Line[] {
   try {
     return [JSON.parse(line)];
   } catch {
-    // A crash cut this line short. The next look finds the same changes again.
+    // A crash cut this line short. The next scan finds the same changes again.
     return [];
   }
 }

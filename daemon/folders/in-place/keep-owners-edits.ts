@@ -8,10 +8,10 @@ import { type FileRecord, inPlaceFiles, withCopy } from "./history.ts";
 import { keepVersion } from "./versions.ts";
 import { lastPartOf } from "./walk.ts";
 
-/** For one look. A file beyond that becomes read-only to jobs. */
+/** The most that one scan copies. A file that doesn't fit becomes read-only to jobs. */
 const MAX_BYTES = 256 * 2 ** 20;
 
-/** Gives the files' new records. */
+/** Copies the owner's own edits so that undo keeps them. Returns the files' new records. */
 export async function keepOwnersEdits(own: string, bounds: InPlaceBounds, differences: Difference[]) {
   const { top, areas, gitFolder } = bounds;
   const areasBefore = JSON.stringify([...areas]);

@@ -1,6 +1,6 @@
 /**
- * Undoes sealed changes in the owner's folder, or applies them again. Each file is replaced in one step, and a file that
- * is already as wanted is skipped. So the repeat of an interrupted run finishes it.
+ * Undoes sealed changes in the owner's folder, or applies them again. Each file is replaced atomically, and a file that
+ * is already in the wanted state is skipped. So repeating an interrupted run finishes it.
  */
 
 import { chmodSync, mkdirSync, rmdirSync, utimesSync } from "node:fs";
@@ -27,7 +27,7 @@ import { childOf, entryAt, foldersAbove, isWithin, makeWay, treeOf } from "./wal
 
 const MAX_NAMED = 20;
 const MAX_NAME_LENGTH = 300;
-/** Always the same, so that the run after a crash finds what was left. */
+/** The temporary file's name is fixed, so that the run after a crash finds any leftover. */
 const DRAFT = ".farhand-undo.tmp";
 
 type Side = "before" | "after";
@@ -40,7 +40,7 @@ interface Move extends Record<Side, string> {
   find: FileFinder;
   /** The implied changes of folders, by name. */
   folders: Map<Name, Change>;
-  /** The modes of folders that it has made or opened. They are set last, because a folder may be read-only. */
+  /** The modes of folders that the move created or made writable. They are set last, because they may be read-only. */
   modes: Map<Name, number>;
 }
 
@@ -109,7 +109,10 @@ export async function moveInPlace({ undo, paths }: InPlaceMove, top: string, own
   });
 }
 
-/** Returns false for a conflict. With `insists`, a file with later edits is taken out whole, and kept for an apply. */
+/**
+ * Returns false on a conflict. With `insists`, a file with conflicting later edits is reverted anyway, and its current
+ * version is kept for a later apply.
+ */
 async function moveOne(change: Change, move: Move, insists: boolean): Promise<boolean> {
   const { name, kind } = change;
   const { top, from, to } = move;
@@ -120,7 +123,7 @@ async function moveOne(change: Change, move: Move, insists: boolean): Promise<bo
   if (kind !== "file") return kind === "folder" ? moveFolder(change, move) : moveCache(change, move);
 
   const now = fileAt(top, name);
-  // On a disk that folds case, the file there may be another change's: `foo` after a rename of `Foo`.
+  // On a case-insensitive disk, the file there may belong to another change: `foo` after a rename of `Foo`.
   if (now && !move.find(top, name)) return !change[to];
   // Sealing doesn't copy large files.
   if (from === "after" && now && stampOf(now) === change.stamp && !fileAt(move.after, name))
@@ -202,7 +205,7 @@ function moveFolder(change: Change, move: Move): boolean {
   return true;
 }
 
-/** A cache is put back only if nothing has made it again. It is never removed. */
+/** A cache is restored only if nothing has recreated it. It is never removed. */
 function moveCache({ name }: Change, move: Move): boolean {
   const { top, before, to } = move;
   const saved = entryAt(before, name);
@@ -218,7 +221,7 @@ function moveCache({ name }: Change, move: Move): boolean {
   return true;
 }
 
-/** An apply doesn't damage the repository again. */
+/** Undo repairs a damaged repository. Apply does nothing, so that it doesn't damage the repository again. */
 function moveHistory({ own, to }: Move): boolean {
   const gitFolder = readBounds(own)?.gitFolder;
   if (to === "before" && gitFolder) restoreGitHistory(own, gitFolder);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 const MAX_REPOSITORIES_NAMED = 20;
 const MAX_FOLDERS_SEARCHED = 5000;
 
-/** The repositories one or two folders down. */
+/** The repositories one or two levels below `here`. */
 export function repositoriesNear(here: string): string[] {
   const childrenOf = (folder: string) =>
     readableEntries(join(here, folder)).flatMap((entry) =>

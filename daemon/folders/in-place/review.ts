@@ -32,7 +32,7 @@ import { trimCheckpoint } from "./trim.ts";
 import { hasUndoneVersions } from "./versions.ts";
 import { makeWay } from "./walk.ts";
 
-/** Larger files are listed without a diff, and so is whatever comes after the total. */
+/** Files over the size limit are listed without a diff, and so are all files after either total is reached. */
 const MAX_DIFFED_FILE_BYTES = 8 * 2 ** 20;
 const MAX_DIFFED_BYTES = 128 * 2 ** 20;
 const MAX_DIFFED_FILES = 5000;
@@ -129,10 +129,10 @@ async function seal(bounds: InPlaceBounds, order: FolderOrder) {
   });
 }
 
-/** A rename is under its new name. */
+/** Line counts by file. A renamed file is under its new name. */
 type Counts = Map<Name, LineCount>;
 
-/** A binary file has no lines in the diff, and a renamed one has only those that changed. */
+/** Tests whether the diff shows a file's text. It shows none for a binary file, and only changed lines for a rename. */
 const isIn = (counts: Counts) => (name: Name) => {
   const { oldName, added = 0, removed = 0 } = counts.get(name) ?? {};
   return !oldName && added + removed > 0;
@@ -265,5 +265,5 @@ function notesOn(
   return notes.flatMap((note) => note || []);
 }
 
-/** A name with a line break in it must not pass for two rows. */
+/** Quotes a name that has control characters, so that a line break can't make it look like two rows. */
 const shown = (name: Name) => (/\p{Cc}/u.test(asText(name)) ? JSON.stringify(asText(name)) : asText(name));

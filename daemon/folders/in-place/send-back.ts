@@ -5,14 +5,16 @@ import { type Change, isSameEntry } from "./changes.ts";
 import { addToHistory, type FileRecord, inPlaceFiles, isFolderMode, readHistory, stampOf } from "./history.ts";
 import { keepVersion } from "./versions.ts";
 
-/** The next round replaces what an undo took out, and that may be the only copy of an edit of the owner's. */
+/**
+ * Keeps a copy of the undone versions. The next round overwrites them, and one may be the only copy of an owner's edit.
+ */
 export async function keepUndone(own: string, changes: Change[]): Promise<void> {
   for (const { name, kind, state } of changes) {
     if (kind === "file" && state !== "in") await keepVersion(own, inPlaceFiles(own).after, name, "undone");
   }
 }
 
-/** Records what an undo or an apply has written, or the keeper would take it for an edit of the owner's. */
+/** Records what an undo or an apply wrote. Otherwise the keeper would mistake it for the owner's edit. */
 export function recordMoves(own: string, top: string, changes: Change[]): void {
   const stored = inPlaceFiles(own);
   const history = readHistory(own);

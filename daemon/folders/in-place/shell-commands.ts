@@ -22,7 +22,7 @@ const JOINS = new Map<string, Join>([
   ["\n", ";"],
 ]);
 
-/** "|" also stands for whatever else keeps two commands together, such as a bracket. */
+/** How two commands are joined. "|" also stands for any other joiner, such as a bracket. */
 type Join = ";" | "&&" | "||" | "|";
 
 interface Block {
@@ -48,7 +48,7 @@ export function commandsIn(line: string, cwd: string): ShellCommand[] {
   const tokens = (text.match(TOKEN) ?? []).filter((token) => !token.startsWith("#"));
   let command: ShellCommand = { words: [], outputs: [], appends: [], folder: cwd, after: ";", isInBlock: false };
   const commands = [command];
-  /** A `cd` lasts only until its subshell ends. */
+  /** The folders to return to, because a `cd` lasts only until its subshell ends. */
   const outerFolders: string[] = [];
   const blocks: Block[] = [];
   let previousFolder = cwd;

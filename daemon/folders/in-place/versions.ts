@@ -6,7 +6,7 @@ import { copyOut } from "./copy-out.ts";
 import { inPlaceFiles } from "./history.ts";
 import { childOf, entryAt, treeOf } from "./walk.ts";
 
-/** For each file, of the versions that may as well be the task's. The other kinds always stay. */
+/** How many "unsure" versions of each file are kept. Versions of the other kinds are never deleted. */
 const MAX_UNSURE_VERSIONS = 20;
 const UNSURE = /^\d{4}-[\dT-]+\.\d{3}Z$/;
 const ENDINGS = { unsure: "", owner: "-yours", undone: "-undone" };

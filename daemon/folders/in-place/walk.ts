@@ -12,7 +12,7 @@ export const childOf = (folder: Name, child: Name): Name => (folder ? `${folder}
 export const lastPartOf = (name: Name): Name => name.slice(name.lastIndexOf("/") + 1);
 export const isWithin = (name: Name, folder: Name) => folder === "" || `${name}/`.startsWith(`${folder}/`);
 
-/** The outermost first, and without the top. */
+/** The parent folders of a name, outermost first, without the top folder. */
 export const foldersAbove = (name: Name): Name[] =>
   parentOf(name) ? [...foldersAbove(parentOf(name)), parentOf(name)] : [];
 
@@ -30,13 +30,13 @@ export function entryAt(top: string, name: Name): Entry | undefined {
   return stats && (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink()) ? { name, stats } : undefined;
 }
 
-/** An entry and all beneath it, each folder before what it holds. It follows no link. */
+/** Yields an entry and everything under it, each folder before its contents. It follows no links. */
 export function* treeOf(top: string, entry: Entry): Generator<Entry> {
   yield entry;
   if (entry.stats.isDirectory()) for (const inner of entriesIn(top, entry.name) ?? []) yield* treeOf(top, inner);
 }
 
-/** Makes way in one of Farhand's own trees for a file with this name. */
+/** Removes whatever would block writing a file with this name. Use it only on Farhand's own trees. */
 export function makeWay(tree: string, name: Name): void {
   for (const folder of foldersAbove(name)) {
     if (statOf(tree, folder)?.isDirectory() === false) removeSync(pathOf(tree, folder));

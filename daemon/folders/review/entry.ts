@@ -31,7 +31,7 @@ export const entryOf = (name: Name, fields: Fields = {}): Entry => ({
 
 type Init = Exclude<MessageInitShape<typeof ReviewSchema>, { $typeName: string }>;
 
-/** All of a review that its patch doesn't have. It is stored as JSON when the changes are sealed. */
+/** The parts of a review that aren't in its patch. It is stored as JSON when the changes are sealed. */
 export interface Outline extends Pick<Init, "commits" | "commitCount" | "autorun" | "notes"> {
   /** Files that the patch leaves out. */
   others?: ({ name: Name; oldName?: Name } & Fields)[];

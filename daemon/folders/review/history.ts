@@ -19,8 +19,8 @@ const ONLY_IN_COMMITS = "Commits change this file, though it ends as you have it
 const UPSTREAM = "Commits that the task builds on change this file. Accept brings those that you lack.";
 
 /**
- * The commits, and the files that they bring though the patch has no trace of them. `patched` are the patch's files.
- * `owners` have the owner's uncommitted changes, which are taken out of the commits when these land.
+ * Lists the commits, and the files that they change but the patch doesn't show. `patched` are the patch's files.
+ * `owners` are the files with the owner's uncommitted changes, which are removed from the commits when they land.
  */
 export async function historyOf(git: Git, { inner, start, fork, head }: Work, patched: Set<Name>, owners: Set<Name>) {
   const found = { commits: [], commitCount: 0, others: [] } as Required<Omit<Outline, "autorun" | "notes">>;
@@ -33,7 +33,7 @@ export async function historyOf(git: Git, { inner, start, fork, head }: Work, pa
     orNothing(git(["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", fork, head])).then(namesIn),
   ]);
   found.commitCount = Number(count);
-  // The patch starts at the fork, so it has nothing of the commits between the owner's and that one.
+  // The patch starts at the fork, so it leaves out the commits between the owner's commit and the fork.
   const earlier = fork === start ? 0 : Number(await line(orNothing(git(["rev-list", "--count", fork, `^${start}`]))));
   const upstream = new Set<Name>();
   if (earlier > 0) {
@@ -67,7 +67,7 @@ export async function historyOf(git: Git, { inner, start, fork, head }: Work, pa
   return found;
 }
 
-/** What one commit changes against its first parent. History has hidden files' contents, which are left out. */
+/** What one commit changes against its first parent. Hidden files are listed without their contents. */
 export async function filesOfCommit(
   { top, own }: { top: string; own: string },
   { id = "", base = "", repository: folder = "" },

@@ -33,10 +33,10 @@ export async function forEachLine(
   if (line.bytes > 0) visit(line);
 }
 
-/** How many lines of a hunk this one makes. A line that was cut is followed by a remark. */
+/** How many hunk lines this line takes. A truncated line takes two, because a remark follows it. */
 export const linesFor = ({ text, bytes }: Line) => (text.length < bytes ? 2 : 1);
 
-/** Is given all of a file's hunks and lines, and keeps one page of them. */
+/** Receives all of a file's hunks and lines, and keeps one page of them. */
 export class Page {
   readonly hunks: Review_Hunk[] = [];
   #skip: number;

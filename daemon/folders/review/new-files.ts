@@ -7,9 +7,9 @@ import { type Name, pathOf } from "../file-names.ts";
 import { type Entry, entryOf } from "./entry.ts";
 import { forEachLine, type Line, linesFor } from "./lines.ts";
 
-/** Each is read whole to count its lines, so the larger ones are only listed. */
+/** A file is read whole to count its lines, so files larger than this are only listed. */
 const MAX_SHOWN_BYTES = 8 * 2 ** 20;
-/** Git looks this far for a zero byte too. */
+/** How far to look for a zero byte, which marks a binary file. Git uses the same limit. */
 const SNIFFED_BYTES = 8000;
 
 export async function newFile(name: Name, [folder, inFolder]: [string, Name], remarks: string[], isHidden: boolean) {

@@ -27,7 +27,7 @@ import { newFile } from "./new-files.ts";
 import { filesOfPatch } from "./patch-files.ts";
 
 const MAX_FILES = 10_000;
-/** What is sent with the list, unasked. The rest is read one file at a time. */
+/** Limits on the diffs that are sent along with the file list. The rest are requested one file at a time. */
 const UNFOLDED = { files: 60, lines: 3000, bytes: 400_000, linesOfOne: 400, bytesOfOne: 50_000 };
 const IGNORED = "Git ignores this file. It is brought only if you have none of that name.";
 const CHANGED_SINCE = "It has changed since the task ended, so it stays in the clone.";
@@ -118,7 +118,8 @@ async function changesOf(
     const outline: Outline = JSON.parse(readFileSync(stored.outline, "utf8"));
     return { id: reviewId(sealed), outline, files: () => filesOf(stored.patch, outline, sealed.products) };
   }
-  // Version 0.1.0 stored only a patch. In place, that is what undo and apply use. A clone is sealed anew when it lands.
+  // Version 0.1.0 stored only a patch. For in-place work, undo and apply use that patch, so it is shown. A clone is
+  // sealed again when it lands.
   if (isSealed && kind !== FolderKind.CLONE) {
     const entries = await filesOfPatch(stored.patch);
     const autorun = entries.filter(({ name }) => hasAutorunName(asText(name))).map(({ file: { path } }) => ({ path }));

@@ -1,4 +1,4 @@
-/** Bytes, with one character for each, as text for a review. */
+/** Turns byte strings, which have one character for each byte, into readable text for a review. */
 import { isUtf8 } from "node:buffer";
 import { exactLine } from "../../../common/visible.ts";
 import { asText, type Name } from "../file-names.ts";
@@ -11,5 +11,5 @@ const escaped = (bytes: string) => [...bytes].map((byte) => `\\x${byte.charCodeA
 export const spellBytes = (bytes: string) =>
   isText(bytes) ? asText(bytes) : bytes.replace(CHARACTER, (some) => (isText(some) ? asText(some) : escaped(some)));
 
-/** No two names give the same path. */
+/** A name as a printable path. Different names always give different paths. */
 export const spellPath = (name: Name) => exactLine(spellBytes(name.replaceAll("\\", "\\\\")));
