@@ -3,7 +3,10 @@ import { join } from "node:path";
 import type { Attach } from "../../common/gen/farhand/v1/job_pb.ts";
 import { Problem } from "../../common/problem.ts";
 
-/** Adds one piece to an attached file, and returns the file's path. No job can write in `folder`, so it holds no link. */
+/**
+ * Adds one piece to an attached file, and returns the file's path. No job can write in `folder`, so it can't contain a
+ * planted link.
+ */
 export function writeAttachment(folder: string, { name, offset, data }: Attach): string {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const path = join(folder, name);

@@ -3,9 +3,9 @@ import { MARK } from "../secrets/masker.ts";
 import { fold } from "./look-alikes.ts";
 import { sharedStart } from "./text.ts";
 
-/** A place that has less of the old text than this, and less than half of it, is a coincidence. */
+/** A partial match is a coincidence if it is shorter than this and also less than half of the old text. */
 const LEAST_SHARED = 16;
-/** This much tells one place from another, and keeps a search of repetitive text quick. */
+/** Search for at most this many characters. That is enough to find a place, and stays fast on repetitive text. */
 const MOST_SEARCHED = 250;
 /** Of a long line, this many characters are quoted on each side of the difference. */
 const QUOTED_AROUND = 80;
@@ -54,7 +54,7 @@ export function describeMiss(content: string, oldText: string): string | undefin
     : undefined;
 }
 
-/** The longest of the parts that `text` holds. Each part holds the shorter ones. */
+/** The longest `partOf(length)` that occurs in `text`, by binary search. Each part must contain the shorter ones. */
 function longestFound(text: string, most: number, partOf: (length: number) => string): string {
   let [found, missing] = [0, Math.min(most, MOST_SEARCHED) + 1];
   while (missing - found > 1) {

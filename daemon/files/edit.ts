@@ -9,7 +9,7 @@ import type { Sighting } from "./sightings.ts";
 import { countLineFeeds, toCrlf, usesCrlf } from "./text.ts";
 
 const MAX_COUNTED_MATCHES = 100;
-/** A larger file gets only the exact search, because the keeper does nothing else meanwhile. */
+/** A larger file gets only the exact search, because a fuzzy search blocks the keeper. */
 const MAX_COMPARED_BYTES = 2 * 2 ** 20;
 const KEPT_OWN =
   " The old text differed from the file only in blanks or look-alike characters. The file keeps its own.";
@@ -19,7 +19,7 @@ const COPY_EXACTLY = "Read the file again and copy the text exactly, with its in
 const asBytes = (text: string) => Buffer.from(text).toString("latin1");
 const toLf = (text: string) => text.replaceAll("\r\n", "\n");
 
-/** A part of a file whose line ends are all LF, in bytes, and the text that takes its place. */
+/** A byte range of the file, counted as if all line endings were LF, and the text that replaces it. */
 interface Change {
   at: number;
   length: number;
@@ -85,14 +85,14 @@ function findChange(bytes: Buffer, given: Replacement, path: string, mask: Mask)
       remark: KEPT_OWN,
     };
   };
-  // Numbers may be the file's own, so the text is first taken as it is.
+  // What looks like line numbers may be part of the file, so try the text as given first.
   const literal = find(given);
   if (literal) return literal;
   const unnumbered = withoutLineNumbers(given);
   const change = unnumbered && find(unnumbered);
   if (change) return { ...change, remark: ` The line numbers in your text were left out.${change.remark ?? ""}` };
 
-  // The answer quotes the file, so it is made from what a read would show.
+  // The error quotes the file, so it uses the masked text that a read would show.
   const closest = isSmall && describeMiss(toLf(mask(bytes).toString()), (unnumbered ?? given).oldText);
   throw new Problem(`The old text matches 0 places in ${path}, so nothing was changed.`, closest || COPY_EXACTLY);
 }

@@ -1,17 +1,17 @@
-/** Files as people save them. Each is worked on as UTF-8, and goes back so that what wasn't changed has the same bytes. */
+/** Decodes and encodes text files. A file is edited as UTF-8, and saved so that unchanged text keeps its bytes. */
 import { isUtf8 } from "node:buffer";
 import { Problem } from "../../common/problem.ts";
 import { hasBom } from "./text.ts";
 
 const SNIFF_BYTES = 8192;
-/** What Windows has at 0x80 to 0x9f, where Latin-1 has control characters that no text uses. */
+/** The characters that Windows-1252 has at 0x80 to 0x9f, where Latin-1 has unused control characters. */
 const WINDOWS_ROW = "€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
 const UTF8_SEQUENCE = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}/;
 
 export interface SavedText {
   /** With its byte order mark, if it has one. */
   utf8: Buffer;
-  /** The file is neither valid UTF-8 nor marked, so it may be in any encoding. */
+  /** The file isn't valid UTF-8 and has no byte order mark, so it may be in any encoding. */
   isUnknown?: boolean;
   encode(utf8: Buffer): Buffer;
 }
@@ -19,8 +19,8 @@ export interface SavedText {
 const runsBeyondAscii = (utf8: Buffer) => utf8.toString("latin1").match(/[\x80-\xff]+/g) ?? [];
 
 /**
- * In an unknown encoding, there is no telling which bytes stand for a character beyond ASCII.
- * So new text may hold such characters only as they stood in the text that it replaces.
+ * In an unknown encoding, the bytes for a non-ASCII character can't be known. So new text may contain non-ASCII
+ * characters only in runs that the replaced text also had.
  */
 export function requireWritable(saved: SavedText, replaced: Buffer, added: Buffer, path: string): void {
   if (!saved.isUnknown) return;
@@ -34,7 +34,7 @@ export function requireWritable(saved: SavedText, replaced: Buffer, added: Buffe
   );
 }
 
-/** Nothing if the file is binary. */
+/** Undefined if the file is binary. */
 export function readAsSaved(bytes: Buffer): SavedText | undefined {
   const mark = bytes.toString("hex", 0, 2);
   if (mark === "fffe" || mark === "feff") return asUtf16(bytes, mark === "feff");
@@ -54,7 +54,7 @@ function asUtf16(bytes: Buffer, isBigEndian: boolean): SavedText | undefined {
   if (bytes.length % 2 !== 0) return undefined;
   const ordered = (units: Buffer) => (isBigEndian ? Buffer.from(units).swap16() : units);
   const text = ordered(bytes).toString("utf16le");
-  // Half a surrogate pair wouldn't survive the way through UTF-8.
+  // A lone surrogate wouldn't survive a round trip through UTF-8.
   if (text.includes("\0") || /\p{Surrogate}/u.test(text)) return undefined;
   return { utf8: Buffer.from(text), encode: (utf8) => ordered(Buffer.from(utf8.toString(), "utf16le")) };
 }

@@ -1,24 +1,27 @@
 /** The line numbers that a read shows, and what happens when a model copies them into an edit or a write. */
 import { Problem } from "../../common/problem.ts";
 
-/** Hardly any file has lines that begin like this, so a copied number can be told from the file's own text. */
+/** Hardly any file has lines that begin like this, so a copied number stands out from the file's own text. */
 export const numberFor = (line: number) => `${line}→`;
 const OWN_NUMBER = /^ *(\d+)→/;
-/** Also those of `cat -n` and `grep -n`. */
+/** Also matches the line numbers of `cat -n` and `grep -n`. */
 const ANY_NUMBER = /^(?: *(?=\d+[→\t]))?(\d+)([→\t:])/;
-/** A shorter text may equal one of the file's lines by chance. */
+/** A line shorter than this may equal one of the file's lines by chance. */
 const LEAST_TELLING = 8;
 
 export interface Replacement {
   oldText: string;
   newText: string;
-  /** The old text began with a line's number, so it can't mean the middle of a line. */
+  /** The old text began with a line number, so it must match at the start of a line. */
   startsLine?: boolean;
 }
 
 const linesOf = (text: string) => text.replace(/\n$/, "").split("\n");
 
-/** Undefined unless the old text's lines are numbered in order. A copy may begin after its first line's number. */
+/**
+ * Strips copied line numbers from an edit. Undefined unless the old text's lines are numbered consecutively. The first
+ * line may lack its number, since a copy can begin after it.
+ */
 export function withoutLineNumbers({ oldText, newText }: Replacement): Replacement | undefined {
   const [olds, news] = [linesOf(oldText), linesOf(newText)];
   const startsLine = ANY_NUMBER.test(oldText);
@@ -28,12 +31,12 @@ export function withoutLineNumbers({ oldText, newText }: Replacement): Replaceme
   // Alone, "10:30" is more likely a time than a numbered line.
   if (!separator || !isInOrder || (marks.length === 1 && separator !== "→")) return undefined;
 
-  // A number from elsewhere, such as a status code, is part of the new text.
+  // A number far from the edited lines, such as a status code, is part of the new text.
   const isNumbered = (line: string) => {
     const mark = ANY_NUMBER.exec(line);
     return mark?.[2] === separator && Math.abs(Number(mark[1]) - first) <= olds.length + news.length;
   };
-  // Files do have lines that begin with a number and a tab or a colon. If only some lines do, there is no telling.
+  // Real files have lines that begin with a number and a tab or colon. If only some new lines do, it is ambiguous.
   if (separator !== "→" && news.some(isNumbered) && !news.slice(startsLine ? 0 : 1).every(isNumbered)) return undefined;
   const bare = (text: string) =>
     text
@@ -44,8 +47,8 @@ export function withoutLineNumbers({ oldText, newText }: Replacement): Replaceme
 }
 
 /**
- * Throws if `written` has numbers as a read shows them: counting up on most lines, or before a line of `file`.
- * `firstLine` is where an edit begins.
+ * Throws if `written` has line numbers copied from a read. That is so if they count up on most lines, or if one stands
+ * before a line that `file` already has. `firstLine` is the line where an edit begins.
  */
 export function requireNoLineNumbers(written: string, file: Buffer | undefined, firstLine?: number): void {
   if (!written.includes("→")) return;

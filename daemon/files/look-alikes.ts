@@ -1,6 +1,6 @@
 /** Reduces a text to how it looks, so that texts which a reader can't tell apart compare as equal. */
 
-/** Each ASCII character, and what is taken for it. Unicode's compatibility forms cover spaces, ligatures and widths. */
+/** ASCII characters and their look-alikes. NFKD normalisation already covers spaces, ligatures and widths. */
 const LOOK_ALIKES = {
   "'": "\u2018\u2019\u201a\u201b\u2032\u02bc",
   '"': "\u201c\u201d\u201e\u201f",
@@ -21,7 +21,10 @@ const PIECE = /(?<![\t\r\p{Zs}])([\t\r\p{Zs}]+)(?=\n)|([!-~]+(?!\p{M}))|.\p{M}*/
 
 export interface Folded {
   text: string;
-  /** For each position in `text`: where the character that starts there, or ends there, does so in the original. Else -1. */
+  /**
+   * Map each position in `text` to the original: where the character that starts there starts, and where the one that
+   * ends there ends. A position inside a character maps to -1.
+   */
   starts: Int32Array;
   ends: Int32Array;
 }

@@ -1,10 +1,11 @@
-/** An edit whose old text only looks like the file's. */
+/** Handles an edit whose old text looks like the file's but doesn't match it exactly. */
 import { fold } from "./look-alikes.ts";
 import { sharedStart } from "./text.ts";
 
 /**
- * Finds the one place that looks like `oldText`, and narrows the edit to where the old and new text differ. So the file
- * keeps its own characters in all the rest. Undefined if the edit would rewrite a character that its author mistook.
+ * Finds the one place that looks like `oldText`, and narrows the edit to where the old and new text differ. The file
+ * then keeps its own characters everywhere else. Undefined if the edit would rewrite a character that the model got
+ * wrong.
  */
 export function nearMatch(content: string, oldText: string, newText: string) {
   const [file, old] = [fold(content), fold(oldText)];
@@ -30,5 +31,5 @@ export function nearMatch(content: string, oldText: string, newText: string) {
   return { before: content.slice(0, start), replaced, text, matchedAt: file.starts[at] };
 }
 
-/** Each with its accents. */
+/** Splits a text into characters, each with its combining accents. */
 const characters = (text: string): string[] => text.match(/.\p{M}*/gsu) ?? [];

@@ -26,7 +26,7 @@ export interface LoadedFile {
   stats: Stats;
 }
 
-/** Works on an entry by its bare name, in the folder that the policy resolved. Nothing if there is no such folder. */
+/** Runs `work` on an entry's bare name, inside the folder that the policy resolved. Undefined if either is missing. */
 export function atEntry<Result>(path: string, work: (name: string) => Result): Result | undefined {
   try {
     return inFolder(dirname(path), () => work(basename(path)));
@@ -64,7 +64,7 @@ function requireLoadable(path: string, stats: Stats): void {
   }
 }
 
-/** Puts the new content in place in one step, with the mode and owner of the file that it replaces. */
+/** Replaces a file's content atomically, and keeps its mode and owner. */
 export function replaceFile(path: string, content: Uint8Array, replaced: Stats | undefined): void {
   inFolder(dirname(path), () => replaceHere(path, content, replaced), { create: !replaced });
 }
@@ -73,7 +73,7 @@ function replaceHere(path: string, content: Uint8Array, replaced: Stats | undefi
   const name = basename(path);
   const draft = `.farhand-${randomBytes(6).toString("hex")}.tmp`;
   try {
-    // A rename would get round a read-only mode.
+    // Check for write access, because a rename would bypass a read-only mode.
     if (replaced) accessSync(name, constants.W_OK);
     const file = openSync(draft, "wx", replaced ? 0o600 : 0o666);
     try {
@@ -99,7 +99,7 @@ function copyOwnerAndMode(file: number, { uid, gid, mode }: Stats): void {
   try {
     fchownSync(file, uid, gid);
   } catch (error) {
-    // Only root may give a file away. Anyone else ends up owning it, as they do after saving it in an editor.
+    // Only root may change a file's owner. Anyone else ends up owning it, as they would after saving it in an editor.
     if (codeOf(error) !== "EPERM") throw error;
   }
   fchmodSync(file, mode & 0o7777);

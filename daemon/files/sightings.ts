@@ -4,7 +4,10 @@ import type { Journal } from "../jobs/journal.ts";
 
 const MAX_REMEMBERED = 5000;
 
-/** What a scope last saw of one file, so that it never overwrites a change of which it knows nothing. */
+/**
+ * A sighting is the hash of a file as a scope last read or wrote it. It keeps the scope from overwriting a change that
+ * it hasn't seen.
+ */
 export interface Sighting {
   /** Throws if the file was seen before, with other content. */
   requireUnchanged(bytes: Buffer | undefined): void;
@@ -31,7 +34,7 @@ export function sightingOf(journal: Journal, scope: string, path: string): Sight
           journal.sql("delete from sightings where rowid <= ?").run(Number(lastInsertRowid) - MAX_REMEMBERED);
         });
       } catch {
-        // The job has done its work and mustn't fail now. At worst a later write is refused, and the file read again.
+        // The job's work is done, so it must not fail now. At worst, a later write is refused until a new read.
       }
     },
   };
