@@ -1,4 +1,7 @@
-/** The program that searches for projects. It reads an order as JSON, and prints what it found. Its memory ends with it. */
+/**
+ * The program that searches for projects. It reads an order as JSON, and prints what it found. It is a separate
+ * process, so its memory is freed when the search ends.
+ */
 import { homedir } from "node:os";
 import { text } from "node:stream/consumers";
 import { stateFolders } from "../jobs/work-folders.ts";
@@ -9,7 +12,7 @@ import { expand } from "../sandbox/view/system-survey.ts";
 import { findProjects } from "./search.ts";
 
 export interface Order {
-  /** As the policy has them. */
+  /** These three are copied from the policy. */
   workspaces: string[];
   hidden: string[];
   profile: string;

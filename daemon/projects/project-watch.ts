@@ -12,13 +12,15 @@ import type { Found } from "./search.ts";
 
 /** A `git clone` makes its folder and `.git` within this time. */
 const SETTLE_MS = 300;
-/** After a search, the next waits this many times as long as it took. The wait doubles while one fruitless search follows another. */
+/**
+ * The pause after a search is this multiple of its duration. It doubles while back-to-back searches find nothing new.
+ */
 const REST_FACTOR = 5;
 const LONGEST_REST_MS = 60_000;
 const STALE_MS = 10 * 60_000;
 const SEARCH_LIMITS = { timeout: 60_000, maxBuffer: 32 * 2 ** 20, windowsHide: true };
 
-/** Keeps the list of the machine's projects. It searches in another process, and only after something has happened. */
+/** Keeps the list of the machine's projects. Searches run in another process, and only when something triggers one. */
 export class ProjectWatch extends EventEmitter<{ change: [] }> {
   /** Undefined until a search under the present policy has ended. */
   projects: Found["projects"] | undefined;
@@ -45,7 +47,7 @@ export class ProjectWatch extends EventEmitter<{ change: [] }> {
     this.#searchSoon();
   }
 
-  /** No watch reports which projects are in use, nor a new one in a folder that isn't watched. */
+  /** Watchers don't report which projects are in use, or new ones in unwatched folders. So an old list is refreshed. */
   refreshIfStale(): void {
     if (!this.#isSearching && Date.now() - this.#searchedAt > STALE_MS) this.#searchSoon();
   }
@@ -60,7 +62,7 @@ export class ProjectWatch extends EventEmitter<{ change: [] }> {
   #search(): void {
     const policy = this.#policy.current();
     [this.#timer, this.#isDue] = [undefined, false];
-    // With a broken policy there is no telling what is hidden. Its correction is a change.
+    // With a broken policy, it is unknown what is hidden. Fixing the policy triggers a new search.
     if (policy.problem) return;
     const order: Order = {
       workspaces: policy.workspaces,
@@ -79,7 +81,7 @@ export class ProjectWatch extends EventEmitter<{ change: [] }> {
     this.#isSearching = true;
     try {
       const child = execFile(process.execPath, [bundlePath("project-search")], SEARCH_LIMITS, end);
-      // If it ends without reading, its exit says why.
+      // If the child exits without reading its input, its exit status says why.
       child.stdin?.on("error", () => {}).end(JSON.stringify(order));
     } catch (error) {
       end(error);
@@ -95,7 +97,7 @@ export class ProjectWatch extends EventEmitter<{ change: [] }> {
     );
     this.projects = projects;
     const paths = new Set([...watched, ...projects.map(({ workspace, folder }) => join(workspace, folder))]);
-    // A watch stays with a folder that is moved or replaced, so all are made anew.
+    // A watcher follows its folder when that is moved or replaced, so all watchers are recreated.
     const earlier = this.#watchers;
     this.#watchers = watched.flatMap((folder) => this.#watch(folder, paths, began));
     this.#watched = new Set(watched);
@@ -103,7 +105,7 @@ export class ProjectWatch extends EventEmitter<{ change: [] }> {
     if (isNews) this.emit("change");
   }
 
-  /** Only a folder that comes or goes leads to a search. Saving a file doesn't. */
+  /** Only adding or removing a folder triggers a search. Saving a file doesn't. */
   #watch(folder: string, known: Set<string>, since: number): FSWatcher | [] {
     const onRename = (name: string) => {
       const path = join(folder, name);
@@ -124,7 +126,7 @@ export class ProjectWatch extends EventEmitter<{ change: [] }> {
         );
       return watcher.on("error", () => watcher.close());
     } catch {
-      // The folder is gone, or the system has no watch left. A stale list is refreshed when the machine is next used.
+      // The folder is gone, or the system is out of watches. A stale list is refreshed when the machine is next used.
       return [];
     }
   }

@@ -24,7 +24,7 @@ const MANIFESTS = [
 ];
 /** On macOS and Windows, programs keep their data here, and it changes all day. */
 const HOME_DATA = ["Library", "AppData"];
-/** What git rewrites when its owner works. In a linked worktree, `.git` is a file. */
+/** Files that git rewrites when a repository is used. A linked worktree lacks them, because its `.git` is a file. */
 const SIGNS_OF_USE = [".git/index", ".git/HEAD", ".git/logs/HEAD"];
 
 export interface Search {
@@ -50,7 +50,7 @@ export function findProjects({ workspaces, closed, userHome, hidden }: Search): 
       userHome,
       skipped: [...closed, ...HOME_DATA.map((name) => join(userHome, name))],
     });
-    // A workspace inside another is searched by itself. What the outer one hides is hidden there too.
+    // A nested workspace gets its own search. Whatever the outer workspace hides is hidden in it too.
     const outer = workspaces.filter((other) => other !== root && contains(other, root));
     return { root, outer, lister, path: root, depth: 0, isInProject: false };
   });
