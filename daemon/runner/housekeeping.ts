@@ -10,7 +10,10 @@ import type { Runner } from "./runner.ts";
 const AFTER_WORK_MS = 5000;
 const WHEN_IDLE_MS = 60 * 60 * 1000;
 
-/** Keeps the journal and the spool within retention, and the journal's reserve whole: now, soon after any work, and hourly. */
+/**
+ * Prunes old jobs from the journal and the spool, and refills the journal's disk reserve. It runs at once, soon after
+ * any work, and hourly.
+ */
 export function startHousekeeping(journal: Journal, spool: string, runner: Runner): void {
   const tidy = (unwanted: () => string[]) => {
     try {

@@ -30,7 +30,7 @@ interface KeeperEvents {
   outputGrew(jobId: string): void;
 }
 
-/** The daemon's line to one keeper. The process must be working in the keepers' folder. */
+/** The daemon's connection to one keeper. The process's working directory must be the keepers' folder. */
 export class KeeperConnection {
   readonly id: string;
   readonly #paths: StatePaths;
@@ -48,14 +48,14 @@ export class KeeperConnection {
     return this.#socket !== undefined;
   }
 
-  /** Dropped unless connected. */
+  /** The request is dropped if the keeper isn't connected. */
   send(request: MessageInitShape<typeof KeeperRequestSchema>["request"]): void {
     if (this.#socket) sendMessage(this.#socket, KeeperRequestSchema, { request });
   }
 
-  /** Requests are numbered anew, because each link has numbers of its own. */
+  /** Gives the request a new id, because ids from different links could collide. */
   async askForPort(request: PortRequest): Promise<PortAnswer> {
-    // A connection outlasts this daemon's start, when the link may be up before the keeper has answered.
+    // An open connection survives a daemon restart, and the link may be up before the keeper answers. So ask to retry.
     if (!this.#socket) return request.connectionId ? sleep(RECONNECT_MS / 4, { again: true }) : KEEPER_AWAY;
     if (!this.#servesPorts)
       return { refusal: "The task's commands date from before the daemon's upgrade. Have it start them all again." };
@@ -65,7 +65,7 @@ export class KeeperConnection {
     return answered.finally(() => this.#portRequests.delete(requestId));
   }
 
-  /** Stays connected for as long as the keeper lives, and resolves only when it is dead for certain. */
+  /** Stays connected for as long as the keeper lives, and resolves only once it is certainly dead. */
   async follow(on: KeeperEvents): Promise<void> {
     for (let failures = 0; ; ) {
       const { greeted, trouble } = await this.#converse(on);

@@ -12,8 +12,8 @@ const MAX_LOG_BYTES = 1024 * 1024;
 /** Starts a detached keeper, and resolves once it listens. */
 export async function startKeeperProcess(paths: StatePaths, id: string, loginPath: string): Promise<void> {
   const keeper = [process.execPath, bundlePath("keeper"), id];
-  // systemd sets this for its units. In a scope of its own the keeper shares neither their end nor their memory limit,
-  // and a delegated scope isn't stopped when one of its jobs runs out of memory.
+  // systemd sets INVOCATION_ID for its units. In its own systemd scope, the keeper isn't stopped with the daemon and
+  // doesn't share its memory limit. A delegated scope also isn't stopped when one of its jobs runs out of memory.
   if (process.env.INVOCATION_ID) {
     const scope = [
       "--user",
@@ -22,7 +22,7 @@ export async function startKeeperProcess(paths: StatePaths, id: string, loginPat
       "--collect",
       `--unit=farhand-keeper-${id}`,
       "--property=Delegate=yes",
-      // systemd's default can be below the policy's limits, and would then refuse the keeper its own threads.
+      // systemd's default can be lower than the policy's limits, and the keeper could then fail to start threads.
       "--property=TasksMax=infinity",
     ];
     try {

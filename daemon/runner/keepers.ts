@@ -23,8 +23,8 @@ interface KeepersEvents {
 }
 
 /**
- * Every living keeper. New jobs go to one that this daemon started, and those of earlier daemons only drain:
- * so an upgrade takes effect with the next job and disturbs none that is running.
+ * Tracks every living keeper. New jobs go to one that this daemon started, while earlier daemons' keepers only finish
+ * their jobs. So an upgrade takes effect with the next job, and disturbs no running one.
  */
 export class Keepers extends EventEmitter<KeepersEvents> {
   readonly #journal: Journal;
@@ -93,7 +93,7 @@ export class Keepers extends EventEmitter<KeepersEvents> {
     try {
       await endOrphans(this.#journal, this.#paths, keeper.id);
     } catch (error) {
-      // Jobs that the journal still shows as running bring the runner back to this keeper.
+      // This is retried, because the runner looks up the keeper of every job that the journal still shows as running.
       log.error(`Can't end a dead keeper's jobs: ${messageOf(error)}. Retrying.`);
       await sleep(JOURNAL_RETRY_MS);
     }

@@ -19,8 +19,8 @@ const REASON =
   "Check its effects before running it again.";
 
 /**
- * Ends the jobs that a dead keeper held. Each is called lost only after what was left of its tree has been killed, and its
- * new files have been checked.
+ * Ends the jobs that a dead keeper held. A job is marked lost only after its remaining processes have been killed and
+ * its new files have been checked.
  */
 export async function endOrphans(journal: Journal, paths: StatePaths, keeperId: string): Promise<void> {
   const orphans = journal.inState(JobState.RUNNING).filter(({ keeper }) => keeper === keeperId);
@@ -37,7 +37,7 @@ export async function endOrphans(journal: Journal, paths: StatePaths, keeperId: 
   }
 }
 
-/** Holds the autorun files that the keeper would have held. Gives, by job, what its reason must say. */
+/** Holds (quarantines) the autorun files that the keeper would have. Returns the text to add to each job's reason. */
 async function checkNewFiles(records: string[], home: string): Promise<Map<string, string>> {
   try {
     if (records.length === 0) return new Map();
@@ -50,7 +50,7 @@ async function checkNewFiles(records: string[], home: string): Promise<Map<strin
   }
 }
 
-/** The pid may since have gone to another process. */
+/** The pid of the job's first process, unless it has ended. The start time guards against a reused pid. */
 function livingLeader({ leaderPid, leaderBirth }: JobRecord): number | undefined {
   return leaderPid !== null && birthOf(leaderPid) === leaderBirth ? leaderPid : undefined;
 }

@@ -14,8 +14,8 @@ const POLL_MS = { expecting: 200, idle: 3000 };
 const REPEAT_WARNING_MS = 60_000;
 
 /**
- * The daemon's eye on what the owner does. Their commands write to the journal and tell nobody, so that they work the
- * same with the daemon dead, and so that there is no socket through which a job could answer for them.
+ * Polls the journal for the owner's actions, such as approvals and pauses. The owner's commands only write to the
+ * journal. So they work while the daemon is down, and there is no socket through which a job could pose as the owner.
  */
 export class OwnerWatch extends EventEmitter<{ approvals: []; info: [] }> {
   readonly #books: Books;
@@ -53,7 +53,7 @@ export class OwnerWatch extends EventEmitter<{ approvals: []; info: [] }> {
     if (this.#policy.current().approvals === "machine") {
       forgetHostAnswers(this.#books.journal, ({ answeredBy }) => answeredBy === "brain");
     }
-    // Which of them the brain may answer follows the policy.
+    // The policy decides which approvals the brain may answer, so send the list again.
     this.emit("approvals");
   }
 

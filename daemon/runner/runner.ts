@@ -19,9 +19,9 @@ import { Keepers } from "./keepers.ts";
 const MAX_LAUNCH_ATTEMPTS = 3;
 const RETRY_MS = 1000;
 
-/** A job handed to a keeper. Whether it has started is for the journal to say. */
+/** A job that was sent to a keeper. Only the journal knows whether it has started. */
 interface Handover {
-  /** Nothing while the job waits to be handed over again. */
+  /** Undefined while the job waits to be sent again. */
   keeperId: string | undefined;
   attempts: number;
 }
@@ -35,7 +35,7 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
   readonly #paths: StatePaths;
   readonly #keepers: Keepers;
   readonly #handovers = new Map<string, Handover>();
-  /** Accepted by an earlier daemon. The brain may have been trying to cancel them ever since. */
+  /** Jobs accepted by an earlier daemon. They wait, because the brain may have been trying to cancel them since. */
   readonly #heldBack: Set<string>;
   /** Running jobs as last announced, each with whether its keeper has been told to stop it. */
   readonly #running = new Map<string, { stopSent: boolean }>();
@@ -69,10 +69,10 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.advance();
   }
 
-  /** Brings keepers and listeners into line with the journal. Safe to call at any time. */
+  /** Updates keepers and listeners to match the journal. Safe to call at any time. */
   advance(keeperFailure?: string): void {
     try {
-      // Read in this order, a job that is approved or started meanwhile is seen twice and never missed.
+      // Reading in this order means that a job whose state advances meanwhile is seen twice, never missed.
       const awaiting = this.#journal.inState(JobState.AWAITING_APPROVAL);
       const waiting = this.#journal.inState(JobState.ACCEPTED);
       const running = this.#journal.inState(JobState.RUNNING);
@@ -100,14 +100,14 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     this.#retry = undefined;
   }
 
-  /** For when the journal can't record a stop: the job to be stopped may be the one that filled the disk. */
+  /** Stops a job when the journal can't record the request. That job may be the one that filled the disk. */
   stopUnrecorded(jobId: string): void {
     const record = this.#journal.find(jobId);
     if (record?.state !== JobState.RUNNING || !record.keeper) return;
     this.#keepers.withId(record.keeper).send({ case: "stop", value: { jobId, reason: STOPPED_ON_REQUEST } });
   }
 
-  /** Passes it to the keeper that holds the connection, or else the scope's commands. Never rejects. */
+  /** Forwards the request to the keeper that holds the connection, or else the scope's commands. Never rejects. */
   async askForPort(request: PortRequest): Promise<PortAnswer> {
     const { scope, connectionId, ask } = request;
     const isServing = (job: JobRecord) => job.isCommand && job.scope === scope;
@@ -196,7 +196,10 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     return false;
   }
 
-  /** Input goes to the keeper that holds the command, and a job to the one that holds its scope's network and overlays. */
+  /**
+   * Input goes to the keeper that runs the command. Other jobs go to the keeper that holds their scope's network and
+   * overlays.
+   */
   #keeperFor({ operation, scope, clone }: Job, running: JobRecord[]): KeeperConnection {
     const isForCommand = operation.case === "input" || operation.case === "resize";
     const target = isForCommand ? this.#journal.find(operation.value.jobId) : undefined;
@@ -208,14 +211,16 @@ export class Runner extends EventEmitter<{ changed: [jobId: string]; output: [jo
     return holder?.isConnected ? holder : this.#keepers.own();
   }
 
-  /** A keeper answers every launch. If the job is still waiting, a pause came first, and it must be handed over again. */
+  /**
+   * A keeper answers every launch. If the job is still waiting, the machine was paused first, so send it again later.
+   */
   #answered(jobId: string): void {
     const handover = this.#handovers.get(jobId);
     if (handover) handover.keeperId = undefined;
     this.advance();
   }
 
-  /** Asking twice is harmless: the journal lets a job start only once. */
+  /** Resends what the keeper may have missed. That is safe, because the journal lets a job start only once. */
   #takeBack(keeperId: string): void {
     for (const handover of this.#handovers.values()) {
       if (handover.keeperId === keeperId) handover.keeperId = undefined;
