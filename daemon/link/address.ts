@@ -4,7 +4,7 @@ import { defaultPort, type Origin } from "../net/target.ts";
 
 const HOST_AND_PORT = /^(?:\[([\da-f:.]+)\]|([\w.-]+)):(\d{1,5})$/i;
 
-/** One way to a brain: its gRPC port, or its HTTP port with the URL of the tunnel there. */
+/** One address of a brain: its gRPC port, or its HTTP port with the URL of the WebSocket tunnel. */
 export interface Address extends Origin {
   tunnel?: string;
 }

@@ -21,7 +21,7 @@ export interface Connection {
   close(): void;
 }
 
-/** A connection of its own, by whichever address works first. It trusts the brain's CA alone. */
+/** Opens a new connection through whichever address works first. It trusts only the brain's CA. */
 export async function connectToBrain(
   addresses: string[],
   { caPem: ca, keyPem: key, certificatePem: cert, anyCertificate }: Credentials,
@@ -34,7 +34,7 @@ export async function connectToBrain(
   );
   if (Array.isArray(reached)) return reached;
   const session = connect(`https://${BRAIN_SERVER_NAME}`, { createConnection: () => reached.value });
-  // Each call hears of the end by itself.
+  // Each call reports a lost connection itself.
   session.on("error", () => {});
   return {
     address: reached.address,

@@ -1,7 +1,7 @@
 const TICK_MS = 500;
 const JUMP_MS = 5000;
 
-/** Calls `onJump` when the wall clock leaps, as it does after a sleep. Returns how to stop watching. */
+/** Calls `onJump` when the wall clock jumps, as it does after a sleep. Returns a function that stops watching. */
 export function watchClock(onJump: () => void): () => void {
   let last = Date.now();
   const timer = setInterval(() => {

@@ -18,7 +18,7 @@ import { trustedCas } from "../net/trusted-cas.ts";
 import { type Address, parseAddress } from "./address.ts";
 import { explainFailure, HopFailure, isUntrusted } from "./hops.ts";
 
-/** A proxy that takes longer than this to accept a connection is on a network that this machine has left. */
+/** If a proxy takes longer than this to accept a connection, assume that the machine has left its network. */
 const PROXY_TIMEOUT_MS = 3000;
 const WRONG_IDENTITY =
   "its identity is wrong: the certificate isn't from the CA that this machine paired with. If the brain was set up afresh, pair again with `farhand-daemon pair INVITE --replace`";
@@ -28,7 +28,7 @@ interface DialOptions extends ConnectionOptions {
   anyCertificate?: boolean | undefined;
 }
 
-/** The signal ends the connection, then or later. Whatever carries it, only the brain can read it. */
+/** Aborting `signal` closes the connection, even once it is open. TLS runs end to end, so no hop can read it. */
 export async function dial(text: string, options: DialOptions, signal: AbortSignal): Promise<TLSSocket> {
   const { anyCertificate, ...identity } = options;
   const address = parseAddress(text);
@@ -56,7 +56,7 @@ async function reach(address: Address, signal: AbortSignal): Promise<Duplex> {
   try {
     socket = await open(proxy, signal, PROXY_TIMEOUT_MS);
   } catch (error) {
-    // A laptop takes its office's settings home. A proxy that answers is never passed by.
+    // Try without the proxy: a laptop keeps its office's settings at home. A proxy that answers is never bypassed.
     return open(address, signal).catch((direct) => {
       throw new HopFailure(`${failure(error)}; and without the proxy, ${explainFailure(direct)}`);
     });
@@ -112,7 +112,7 @@ async function securePublicly(
 }
 
 async function secure(options: ConnectionOptions, signal: AbortSignal): Promise<TLSSocket> {
-  // Stated, so that NODE_TLS_REJECT_UNAUTHORIZED has no say.
+  // Set explicitly, so that NODE_TLS_REJECT_UNAUTHORIZED can't turn it off.
   const socket = endWith(signal, connectTls({ rejectUnauthorized: true, ...options }));
   await once(socket, "secureConnect", { signal });
   return socket;

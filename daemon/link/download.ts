@@ -13,8 +13,8 @@ const IDLE_MS = 30_000;
 export type Source = Pick<Identity, "addresses" | "caPem" | "anyCertificate">;
 
 /**
- * Gets a file from a server that has proved to be the brain, by any way that the link can take.
- * It is plain HTTP and no part of the link's protocol, so it also works for a daemon that is too old to link.
+ * Downloads a file from the authenticated brain, by any route that the link can use. It is ordinary HTTP outside the
+ * link's protocol, so it also works for a daemon that is too old to link.
  */
 export async function download(source: Source, path: string, maxBytes: number): Promise<Buffer> {
   const options = { ca: source.caPem, anyCertificate: source.anyCertificate, ALPNProtocols: [] };
@@ -27,7 +27,7 @@ export async function download(source: Source, path: string, maxBytes: number): 
   }, IDLE_MS);
   try {
     const request = get({ host: BRAIN_SERVER_NAME, path, createConnection: () => reached.value });
-    // Once there is a response, that reports the same failure.
+    // Once there is a response, its stream reports the same error.
     request.on("error", () => {});
     const [response]: IncomingMessage[] = await once(request, "response");
     if (response?.statusCode !== 200) throw new Error("it doesn't serve a daemon, so it must be upgraded first");

@@ -10,10 +10,10 @@ export class Fetches {
   readonly #journal: Journal;
   readonly #spool: string;
   readonly #outbox: Outbox;
-  /** Those held until their job prints more or ends. */
+  /** Fetches that wait until their job prints more or ends. */
   readonly #held = new Map<FetchOutput, NodeJS.Timeout>();
   #open = 0;
-  /** The outbox sends a frame before it builds the next, so one buffer serves all. An idle daemon lets go of it. */
+  /** The outbox sends a frame before it builds the next, so one buffer is enough. An idle daemon can free it. */
   #buffer: WeakRef<Buffer> | undefined;
 
   constructor(journal: Journal, spool: string, outbox: Outbox) {

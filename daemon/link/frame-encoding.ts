@@ -5,8 +5,8 @@ import { linkService } from "../../common/grpc.ts";
 import type { Frame } from "./outbox.ts";
 
 /**
- * Gives a frame's bytes. A job's output comes last and stays apart, because the usual encoder would copy it twice,
- * and the allocator keeps the memory that those copies took.
+ * Encodes a frame. Job output is returned separately, to be sent last. The usual encoder would copy it twice, and the
+ * allocator wouldn't give that memory back.
  */
 export function encodeFrame(frame: Frame): [start: Uint8Array, output?: Uint8Array] {
   if (frame.case !== "outputChunk" || !frame.value.data?.length)

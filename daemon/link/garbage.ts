@@ -2,12 +2,12 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
 /**
- * V8 collects only when its own heap runs short, which buffers don't count towards and an idle daemon never causes. So a
- * download would leave tens of megabytes behind for good.
+ * Forces garbage collection when the daemon goes quiet. V8 collects only when its heap runs short. Buffers don't count
+ * towards that heap and an idle daemon never fills it, so a download would leave tens of megabytes behind for good.
  */
 
 const QUIET_MS = 15_000;
-/** It takes this many for V8 to let go of its spare pages, and of the bytecode that only the work needed. */
+/** V8 needs this many collections to release its spare pages and the bytecode that it no longer uses. */
 const COLLECTIONS_WHEN_QUIET = 8;
 
 let gc: (() => void) | undefined;
@@ -19,7 +19,7 @@ function collector() {
   return gc;
 }
 
-/** Call at each piece of work. */
+/** Call this on each piece of work. It restarts the timer. */
 export function collectWhenQuiet(): void {
   quiet ??= setTimeout(() => {
     for (let round = 0; round < COLLECTIONS_WHEN_QUIET; round++) setTimeout(() => collector()?.(), round * 100).unref();

@@ -1,6 +1,6 @@
 /**
- * A gRPC call, straight on HTTP/2. The brain serves with grpc-js, whose client can't be given a connection that was
- * made through a WebSocket, and would add megabytes to an idle daemon.
+ * A minimal gRPC client, directly on HTTP/2. The brain uses grpc-js, but its client can't use a connection made through
+ * a WebSocket, and would add megabytes to an idle daemon.
  */
 import type { ClientHttp2Session, IncomingHttpHeaders } from "node:http2";
 import { unescape as percentDecode } from "node:querystring";
@@ -9,9 +9,9 @@ import { MAX_FRAME_BYTES } from "../../common/limits.ts";
 import { messageOf } from "../../common/problem.ts";
 import { MalformedFrame } from "../jobs/validation.ts";
 
-/** The first byte would mark compression, which is never offered. */
+/** The first header byte is gRPC's compression flag. Compression is never offered. */
 const FRAMING = { headerBytes: 5, maxBytes: MAX_FRAME_BYTES };
-/** TLS keeps buffers as large as its largest write for the connection's life. */
+/** Writes are split, because a TLS connection keeps buffers as large as its largest write until it closes. */
 const WRITE_BYTES = 64 * 1024;
 
 export interface Method<Request, Response> {
@@ -60,13 +60,13 @@ export function startCall<Request, Response>(
       end(new MalformedFrame(messageOf(error)));
     }
   });
-  // Whatever came just before is read first. The network's own error would only say the same in changing words.
+  // Wait a turn, so that pending data is read first. The network error is ignored: it adds only varying wording.
   for (const event of ["end", "error", "close"]) stream.on(event, () => setImmediate(() => end(outcome)));
 
   const write = (bytes: Uint8Array) => new Promise((written) => stream.write(bytes, written));
 
   /**
-   * Sends a request whose bytes are `start` and then `rest`. Resolves once it is on its way, or never can be. Until then,
+   * Sends a request whose bytes are `start` and then `rest`. Resolves once it is written, or has failed. Until then,
    * `rest` must not change, and no other request may be sent.
    */
   async function sendEncoded(start: Uint8Array, rest: Uint8Array = new Uint8Array()): Promise<void> {

@@ -18,7 +18,7 @@ const CAUSES: [RegExp, string][] = [
 export const isUntrusted = (error: unknown) =>
   /self.signed|unable to (verify|get)|signature failure|altnames/i.test(messageOf(error));
 
-/** A failure that is already in words for the owner, which name its hop. */
+/** A failure whose message is already written for the owner and names the hop. */
 export class HopFailure extends Error {}
 
 export function explainFailure(error: unknown): string {

@@ -19,21 +19,21 @@ const identitySchema = z.object({
   revoked: z.boolean(),
 });
 
-/** Who this machine is to its brain, and where that brain is. */
+/** This machine's credentials for its brain, and the brain's addresses. */
 export type Identity = z.infer<typeof identitySchema>;
 
-/** Every way to the brain, best first. */
+/** Every address of the brain, best first. */
 export const addressesOf = ({ addresses, url }: Pick<Identity, "addresses" | "url">) => [
   ...new Set([...addresses, url].filter(Boolean)),
 ];
 
-/** Nothing if the machine has never been paired. */
+/** Undefined if the machine isn't paired. */
 export function readIdentity(path: string): Identity | undefined {
   try {
     return identitySchema.parse(JSON.parse(readFileSync(path, "utf8")));
   } catch (error) {
     if (codeOf(error) === "ENOENT") return undefined;
-    // A parser's message may quote the file, which holds the key.
+    // Leave out a parser's message: it may quote the file, which holds the private key.
     throw new Problem(
       `Can't read this machine's identity in ${path}: ${codeOf(error) ? messageOf(error) : "the file is damaged"}.`,
       "Restore the file, or pair again with `farhand-daemon pair INVITE --replace`.",

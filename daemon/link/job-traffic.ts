@@ -12,18 +12,18 @@ import type { Outbox } from "./outbox.ts";
 import { answerPortRequests } from "./port-requests.ts";
 
 const PROGRESS_MS = 1000;
-/** A job that ends within this time costs the brain one report, not three. */
+/** Reports of a job's start wait this long, so a job that ends sooner costs the brain one report instead of three. */
 const START_NEWS_MS = 20;
-/** A brain sends its cancels first thing on a new link. This is how long they get to arrive. */
+/** A brain sends its cancellations first on a new link. Jobs from an earlier daemon wait this long for them. */
 const CANCELS_DUE_MS = 1000;
 
-/** Everything that passes on one link after Welcome, heartbeats aside. */
+/** Handles all frames on one link after Welcome, except heartbeats. */
 export class JobTraffic {
   readonly #machine: Machine;
   readonly #outbox: Outbox;
   readonly #fetches: Fetches;
   readonly #answerPortRequest: ReturnType<typeof answerPortRequests>;
-  /** Jobs with news that can wait a moment. */
+  /** Timers for delayed reports, by job id. */
   readonly #progress = new Map<string, NodeJS.Timeout>();
   readonly #cancelsDue: NodeJS.Timeout;
 

@@ -12,14 +12,14 @@ import type { ProjectWatch } from "../projects/project-watch.ts";
 import type { OwnerWatch } from "../runner/owner-watch.ts";
 import type { Runner } from "../runner/runner.ts";
 
-/** What a link serves. */
+/** The parts of the daemon that a link uses. */
 export interface Machine extends Books {
   runner: Runner;
   policy: LivePolicy;
   owner: OwnerWatch;
   projects: ProjectWatch;
   spool: string;
-  /** What confines a job that asks for nothing else, under the policy as it stands. */
+  /** The sandbox that a job gets by default under the current policy. */
   sandboxInForce(): string;
 }
 

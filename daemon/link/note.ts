@@ -1,4 +1,4 @@
-/** What a running daemon tells the owner's commands about its link. There is no socket to ask it through. */
+/** The link's state, which a running daemon writes to a file for the owner's commands. It has no socket to query. */
 
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { isoTime } from "../../common/iso-time.ts";
@@ -8,7 +8,7 @@ import { RELEASE } from "../../common/versions.ts";
 
 export type LinkState = { linked: true; address: string } | { linked: false; problem: string };
 
-/** `upgrade` reads the note of the next release, so fields are only ever added. */
+/** An older release's `upgrade` reads the new release's note, so fields may only be added. */
 export type LinkNote = LinkState & { pid: number; release: string; isService: boolean; since: string };
 
 export function linkNoteWriter(path: string, isService: boolean): (state: LinkState) => void {
@@ -26,7 +26,7 @@ export function linkNoteWriter(path: string, isService: boolean): (state: LinkSt
   };
 }
 
-/** Nothing unless that very process wrote it. */
+/** Undefined unless the process `pid` wrote the note. */
 export function readLinkNote(path: string, pid: number | undefined): LinkNote | undefined {
   try {
     const note: LinkNote = JSON.parse(readFileSync(path, "utf8"));

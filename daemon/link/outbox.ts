@@ -8,8 +8,8 @@ const LANES = ["control", "report", "output"] as const;
 type Lane = (typeof LANES)[number];
 
 /**
- * Sends one frame at a time, so that nothing urgent queues behind output. A frame is built only when its turn comes:
- * however slow the link, what waits is one small entry for each key, and what is sent is up to date.
+ * Sends one frame at a time, so that nothing urgent queues behind output. A frame is built only when its turn comes. So
+ * on a slow link the queue holds just one small entry for each key, and what is sent is up to date.
  */
 export class Outbox {
   readonly #write: (frame: Frame) => Promise<void>;
@@ -26,7 +26,7 @@ export class Outbox {
     this.#fail = fail;
   }
 
-  /** Takes the place of any entry with the same key that is still waiting. */
+  /** Queues a frame, replacing any waiting entry with the same key. */
   put(lane: Lane, key: unknown, build: () => Frame | undefined): void {
     this.#lanes[lane].set(key, build);
     if (this.#sending) return;

@@ -61,7 +61,7 @@ export async function findBrain(invite: Invite, anyCertificate?: boolean) {
   return { address, addresses: [...new Set([address, ...addresses])], caPem, anyCertificate };
 }
 
-/** Nothing is trusted or sent on this connection: it only picks the CA out of the chain that the server shows. */
+/** Picks the CA out of the server's certificate chain. Nothing is trusted or sent on this connection. */
 async function fetchCa(
   address: string,
   fingerprint: Uint8Array,

@@ -6,7 +6,9 @@ import type { Outbox } from "./outbox.ts";
 
 const MAX_ID_LENGTH = 64;
 
-/** Gives the function that answers one link's PortRequests. Replies go in the last lane, so reports never wait for them. */
+/**
+ * Returns the handler for one link's PortRequests. Replies use the lowest-priority lane, so they never delay reports.
+ */
 export function answerPortRequests(runner: Runner, outbox: Outbox): (request: PortRequest) => void {
   let open = 0;
   return (request) => {

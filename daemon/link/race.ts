@@ -1,6 +1,6 @@
 import { explainFailure, HOP_TIMEOUT_MS } from "./hops.ts";
 
-/** How long an address has to itself before the next is tried beside it. */
+/** How long one address is tried alone before the next is tried in parallel. */
 const HEAD_START_MS = 250;
 const RETRY_MS = 1000;
 export const EAGER_RETRY_MS = 400;
@@ -15,13 +15,14 @@ export type Failure = { address: string; cause: string };
 
 interface Options {
   signal?: AbortSignal;
-  /** Tries the first address again even while it hangs: TCP resends a lost handshake only after seconds. */
+  /** Retries the first address even while an attempt hangs, because TCP takes seconds to resend a lost handshake. */
   eager?: boolean;
 }
 
 /**
- * Tries the addresses in order, without waiting for one that is silent, and gives the first to succeed, or else why each
- * failed. Meanwhile the first is tried again, so that a silent one doesn't delay its return. An attempt must end, with all that it has opened, when its signal aborts.
+ * Tries the addresses in order, without waiting for one that is silent. Returns the first to succeed, or else why each
+ * failed. The first address is retried meanwhile, so it is found soon after it comes back even if another hangs. When
+ * its signal aborts, an attempt must end and close all that it has opened.
  */
 export function race<T>(
   addresses: string[],

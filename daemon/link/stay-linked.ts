@@ -15,9 +15,11 @@ import { renew } from "./renewal.ts";
 const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 5000;
 const RETRY_GROWTH = 1.5;
-/** A link that ends sooner than this doesn't earn a fast retry, so a frame that breaks every link can't cause a spin. */
+/**
+ * A link that ends sooner than this doesn't reset the backoff, so a frame that breaks every link can't cause a spin.
+ */
 const STEADY_LINK_MS = 1000;
-/** After a sleep the network is usually about to come back, and for this long it is looked for several times a second. */
+/** After a sleep the network usually returns soon, so for this long the daemon retries several times a second. */
 const EAGER_MS = 2 * 60_000;
 const RENEWAL_INTERVAL_MS = 60_000;
 const REPEAT_WARNING_MS = 10 * 60 * 1000;
@@ -52,14 +54,14 @@ export async function stayLinked({ identity, identityPath, addresses, machine, o
     interruption.abort("the clock jumped, as it does after a sleep");
   });
 
-  /** Dials, and serves the link for as long as it lasts. Gives how it ended, or else why each address failed. */
+  /** Dials, and serves the link for as long as it lasts. Returns how it ended, or else why each address failed. */
   async function round(): Promise<Outcome[]> {
     interruption = new AbortController();
     const connection = await connectToBrain(addresses, identity, { signal: interruption.signal, eager: isEager() });
     if (Array.isArray(connection)) return connection;
     const { address } = connection;
     const end = await serve(connection).finally(connection.close);
-    // A way that connects and then carries nothing must not keep the others from being tried.
+    // An address that connects but never links goes last, so that it can't keep the others from being tried.
     const others = addresses.filter((other) => other !== address);
     addresses = end.linkedMs || end.refusal !== undefined ? [address, ...others] : [...others, address];
     if (end.refusal !== Refusal_Cause.RENEW || uptimeMs() - renewedAt < RENEWAL_INTERVAL_MS) return [end];
@@ -115,14 +117,14 @@ export async function stayLinked({ identity, identityPath, addresses, machine, o
       isEager() && refusal === undefined,
     );
     failedRounds++;
-    // An interruption cuts the pause short, which is all that the rejection means.
+    // A rejection only means that an interruption cut the pause short.
     await sleep(pauseMs, undefined, { signal: interruption.signal }).catch(() => {
       failedRounds = 0;
     });
   }
 }
 
-/** Keeps a long outage from filling the log with one sentence. */
+/** Keeps a long outage from filling the log with the same warning. */
 class Warnings {
   readonly #saidAt = new Map<string, number>();
 
