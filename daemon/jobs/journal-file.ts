@@ -7,8 +7,9 @@ const BUSY_TIMEOUT_MS = 5000;
 const CACHE_KIB = 256;
 
 /**
- * Append only. An older keeper may still be draining and an upgrade may be rolled back, so a step must leave the
- * statements of the release before working. It raises `oldest_reader` to shut out those that it doesn't.
+ * Append only. An older keeper may still be finishing jobs, and an upgrade may be rolled back. So a migration must keep
+ * the previous release's statements working. One that breaks older releases must raise `oldest_reader` to lock them
+ * out.
  */
 const MIGRATIONS = [
   `create table journal (

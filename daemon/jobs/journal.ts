@@ -44,13 +44,13 @@ const RECORDS = `select id, created_at as createdAt, scope, summary, is_command 
 
 export const hasEnded = (record: JobRecord) => record.state >= EXITED;
 
-/** Whether the job carries a person's keys, or their terminal's size, to a running command. */
+/** Whether the job carries a person's keystrokes, or their terminal's size, to a running command. */
 export const isTyped = ({ typed, operation }: Job) =>
   typed && (operation.case === "input" || operation.case === "resize");
 
 /**
- * The machine's durable record of its jobs, shared by the daemon and its keepers.
- * Every change of state is one compare-and-set, synced before it returns, and says whether it won.
+ * The machine's durable record of its jobs, shared by the daemon and its keepers. Every change of state is one
+ * compare-and-set, which is synced before it returns and reports whether it succeeded.
  */
 export class Journal {
   readonly id: string;
@@ -75,7 +75,7 @@ export class Journal {
     return this.sql("select paused from journal").get().paused === 1;
   }
 
-  /** Returns whether that was a change. */
+  /** Returns whether the value changed. */
   setPaused(paused: boolean): boolean {
     return this.#change("update journal set paused = ? where paused != ?", Number(paused), Number(paused));
   }
@@ -101,15 +101,15 @@ export class Journal {
     return this.#ids("select id from jobs where acknowledged_at is null order by arrival");
   }
 
-  /** What was asked of a job that hasn't started. */
+  /** The job as the brain offered it. Undefined once it has started or ended. */
   offerOf(id: string): Job | undefined {
     const row = this.sql(`select offer from jobs where id = ? and state < ${RUNNING}`).get(id);
     return row && fromBinary(JobSchema, row.offer);
   }
 
   /**
-   * Records a job that the journal doesn't hold: as waiting, or with the end that it meets on arrival. A waiting one
-   * needs no sync: if it is lost, it never started, and the brain offers it again.
+   * Records a new job, either as waiting or as already ended. A waiting job needs no sync: if its record is lost, it
+   * never started, and the brain offers it again.
    */
   add(ticket: Ticket, outcome: { job: Job; end?: JobEnd } | { job?: undefined; end: JobEnd }): void {
     const { job, end } = outcome;
@@ -130,7 +130,10 @@ export class Journal {
     else this.#changeUnsynced(insert, ...values);
   }
 
-  /** Only the caller that gets the job back may run it. The offer is erased: it may hold a whole file. */
+  /**
+   * Claims a waiting job. Only the caller that gets the job back may run it. The stored offer is erased, because it may
+   * hold a whole file.
+   */
   start(id: string, keeper: string): Job | undefined {
     const job = this.offerOf(id);
     const claim = `update jobs set state = ${RUNNING}, keeper = ?, offer = null
@@ -143,12 +146,12 @@ export class Journal {
     return this.#change(`update jobs set state = ${AWAITING_APPROVAL} where id = ? and state = ${ACCEPTED}`, id);
   }
 
-  /** Competes with `withdraw`. */
+  /** Lets a held job start. It races with `withdraw`, and only one of them succeeds. */
   release(id: string): boolean {
     return this.#change(`update jobs set state = ${ACCEPTED} where id = ? and state = ${AWAITING_APPROVAL}`, id);
   }
 
-  /** Ends a job that hasn't started. Competes with `start`. */
+  /** Ends a job that hasn't started. It races with `start`, and only one of them succeeds. */
   withdraw(id: string, end: JobEnd): boolean {
     return this.#end(id, `state < ${RUNNING}`, end);
   }
@@ -185,7 +188,7 @@ export class Journal {
     this.#db.close();
   }
 
-  /** Makes several changes as one, with no other process between them. */
+  /** Runs `work` in one transaction, so no other process writes between its changes. */
   atomically<Result>(work: () => Result): Result {
     makeRoom(this.#folder);
     this.#db.exec("begin immediate");
@@ -198,7 +201,7 @@ export class Journal {
     }
   }
 
-  /** Repeats a change that finds the disk full, for as long as there is room to be made. Not for inside a transaction. */
+  /** Retries a change that fails on a full disk, for as long as space can be freed. Don't call it in a transaction. */
   despiteFullDisk<Result>(change: () => Result): Result {
     for (let hasRewound = false; ; ) {
       try {

@@ -4,7 +4,7 @@ import { EXCERPT_END_BYTES, ID_PATTERN } from "../../common/limits.ts";
 import type { JobRecord } from "./journal.ts";
 import type { SpoolReader } from "./spool.ts";
 
-/** Where a job stands. Open `output` after reading `record`, so that an ended job's excerpt is complete. */
+/** A job's status report. Open `output` after reading `record`, so that an ended job's excerpt is complete. */
 export function reportOf(record: JobRecord, output?: SpoolReader): Report {
   return create(ReportSchema, {
     id: record.id,

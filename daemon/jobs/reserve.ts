@@ -1,4 +1,4 @@
-/** Disk space that is held for the journal. It is given up a piece at a time when the disk is full, and taken again later. */
+/** Disk space reserved for the journal. It is released a piece at a time when the disk is full, and refilled later. */
 import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -11,18 +11,18 @@ const WORKING_ROOM = { bytes: 256 * 1024, files: 4 };
 const reserveIn = (folder: string) => join(folder, "reserve");
 const piecesIn = (folder: string) => Array.from({ length: PIECES }, (_, index) => join(reserveIn(folder), `${index}`));
 
-/** `folder` is the journal's, here and below. */
+/** `folder` is the journal's folder, here and in the functions below. */
 export function reservedBytes(folder: string): number {
   return piecesIn(folder).filter((piece) => existsSync(piece)).length * PIECE_BYTES;
 }
 
-/** Takes the missing pieces, but never more than half of the free space. Never throws. */
+/** Recreates the missing pieces, but never takes more than half of the free space. Never throws. */
 export function takeReserve(folder: string): void {
   let filling: Buffer | undefined;
   for (const piece of piecesIn(folder).filter((piece) => !existsSync(piece))) {
     const { bytes, files } = roomIn(folder);
     if (bytes < reservedBytes(folder) + 4 * PIECE_BYTES || files < 4 * PIECES) return;
-    // A file system that compresses would store zeros in no space.
+    // Random bytes, because a compressing file system would store zeros in no space.
     filling ??= randomBytes(PIECE_BYTES);
     try {
       mkdirSync(reserveIn(folder), { recursive: true, mode: 0o700 });
@@ -77,7 +77,7 @@ function remove(piece: string): boolean {
     rmSync(piece, { force: true });
     return true;
   } catch {
-    // The disk is read-only, which no room would cure.
+    // The disk is read-only, so freeing space wouldn't help.
     return false;
   }
 }

@@ -7,12 +7,13 @@ export interface Retention {
   spoolBytes: number;
 }
 
-/** Of acknowledged jobs. The others are kept whatever it takes. */
+/** Limits for acknowledged jobs. Unacknowledged jobs are always kept. */
 const RETENTION: Retention = { ageMs: 7 * 24 * 60 * 60 * 1000, jobs: 5000, spoolBytes: 512 * 1024 * 1024 };
 
 /** Forgets what is past retention, and returns the ids whose spools are no longer wanted. */
 export function prune(journal: Journal, now = Date.now(), limits = RETENTION): string[] {
-  // These need no floor, because their command refuses a repeat. Kept, they would push real jobs out of the journal.
+  // Keystroke and resize jobs go at once, or they would push real jobs out of the journal. They don't raise the floor,
+  // because the command that they target refuses a repeat.
   const typed = journal.sql("delete from jobs where is_typed and acknowledged_at is not null returning id").all();
   raiseFloor(journal, now, limits);
   const forgotten = journal
@@ -24,7 +25,7 @@ export function prune(journal: Journal, now = Date.now(), limits = RETENTION): s
        and (host is null or answered_at < ? or answer != 'task')`,
     )
     .run(now - limits.ageMs);
-  // Output goes without its record, so that a few floods don't lift the floor over jobs still on their way.
+  // Drop output but keep the records, so that a few huge outputs don't raise the floor past jobs still in transit.
   const unspooled = journal
     .sql(
       `update jobs set spooled = 0 where id in (
@@ -39,8 +40,8 @@ export function prune(journal: Journal, now = Date.now(), limits = RETENTION): s
 }
 
 /**
- * The floor never passes the job that arrived last. Otherwise one job stamped by a brain whose clock was
- * far ahead would, once pruned, make every later job look old.
+ * The floor never passes the creation time of the job that arrived last. Otherwise, pruning one job from a brain whose
+ * clock was far ahead would make every later job look old.
  */
 function raiseFloor(journal: Journal, now: number, limits: Retention): void {
   const { floor } = journal

@@ -1,11 +1,11 @@
-/** The machine's side of the job protocol: decisions over the journal alone, with no socket or process in them. */
+/** The machine's side of the job protocol. These decisions use only the journal, and no sockets or processes. */
 import { type Job, JobState, type Ticket } from "../../common/gen/farhand/v1/job_pb.ts";
 import type { Cancel } from "../../common/gen/farhand/v1/link_pb.ts";
 import type { JobEnd, Journal } from "./journal.ts";
 import { checkedTicket, flawOf } from "./validation.ts";
 
 export const MAX_WAITING_JOBS = 1000;
-/** Jobs other than commands don't wait for a turn, but they do pile up while the machine is paused. */
+/** Extra queue space for jobs other than commands. They need no free slot, but pile up while the machine is paused. */
 const ROOM_FOR_OTHER_JOBS = 1000;
 const MAX_WAITING_BYTES = 256 * 1024 * 1024;
 export const STOPPED_ON_REQUEST = "Stopped on request.";
@@ -19,7 +19,7 @@ export function receiveOffer(journal: Journal, job: Job): string {
 
 /**
  * Ends a job that hasn't started, or marks a running one to be stopped. Returns its id, to be answered with a report.
- * An unknown id is journalled as ended, so that an offer which the cancel overtook can't start it.
+ * An unknown id is journalled as ended, so that an offer arriving after its cancel can't start the job.
  */
 export function receiveCancel(journal: Journal, cancel: Cancel): string {
   const ticket = checkedTicket(cancel.ticket);
@@ -42,7 +42,7 @@ export function cancelEverything(journal: Journal, reason: string): void {
   for (const { id } of journal.inState(JobState.RUNNING)) journal.requestStop(id, reason);
 }
 
-/** The end of an unknown job that this machine may have run all the same. */
+/** Returns a LOST end for a job that isn't in the journal but that this machine may have run anyway. */
 function forgotten(journal: Journal, ticket: Ticket): JobEnd | undefined {
   const lost = (cause: string) => ({
     state: JobState.LOST,

@@ -11,7 +11,7 @@ const HEAD_SEGMENTS = 3;
 const TAIL_SEGMENTS = 4;
 export const MAX_SPOOL_BYTES = (HEAD_SEGMENTS + TAIL_SEGMENTS) * SEGMENT_BYTES;
 
-/** In hex, because some file systems fold case and Windows reserves names such as "nul". */
+/** The id is in hex, because some file systems ignore case and Windows reserves names such as "nul". */
 const folderOf = (spool: string, jobId: string) => join(spool, Buffer.from(jobId).toString("hex"));
 
 export class SpoolWriter {
@@ -43,7 +43,7 @@ export class SpoolWriter {
     if (this.#failure) this.#failure.bytesLost += data.length - done;
   }
 
-  /** What the job's reader must know about output that couldn't be stored. */
+  /** A warning for the job's reader if some output couldn't be stored. */
   get warning(): string | undefined {
     const failure = this.#failure;
     return failure && `The last ${failure.bytesLost} bytes of output couldn't be stored (${failure.cause}).`;
@@ -68,7 +68,7 @@ export class SpoolWriter {
 }
 
 export interface SpoolPiece {
-  /** Past the offset asked for, if that part was dropped. */
+  /** Later than the requested offset if that part of the output was dropped. */
   offset: number;
   data: Uint8Array;
 }

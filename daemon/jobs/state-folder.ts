@@ -6,7 +6,7 @@ import { sharedFolder } from "./work-folders.ts";
 
 export type StatePaths = ReturnType<typeof statePaths>;
 
-/** Where the daemon and its keepers keep everything. Only the policy is meant for the owner's hands. */
+/** The paths of the daemon's and its keepers' state. Only the policy is meant for the owner to edit. */
 export function statePaths(home = farhandHome()) {
   const folder = join(home, "daemon");
   return {

@@ -3,7 +3,7 @@ import type { Journal } from "./journal.ts";
 
 const POLL_MS = 200;
 
-/** Has a keeper act on the stops that the journal records for its jobs, so that `pause` needs no daemon. */
+/** Lets a keeper poll the journal for requests to stop its jobs, so that `pause` works without a daemon. */
 export function watchStopRequests(journal: Journal, keeperId: string, stop: (jobId: string, reason: string) => void) {
   const asked = `select id, stop_reason as reason from jobs
     where state = ${JobState.RUNNING} and keeper = ? and stop_reason is not null`;
@@ -11,7 +11,7 @@ export function watchStopRequests(journal: Journal, keeperId: string, stop: (job
     try {
       for (const { id, reason } of journal.sql(asked).all(keeperId)) stop(id, reason);
     } catch {
-      // The journal can't be read just now. The next look finds the same requests.
+      // The journal can't be read just now. The next poll finds the same requests.
     }
   }, POLL_MS).unref();
 }

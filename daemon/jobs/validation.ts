@@ -18,7 +18,7 @@ import {
 
 const MAX_PATH_LENGTH = 4096;
 
-/** A frame so wrong that no report can answer it. The link that carried it is dropped. */
+/** A frame too malformed to answer with a report. The link that carried it is dropped. */
 export class MalformedFrame extends Error {}
 
 export function checkedTicket(ticket: Ticket | undefined): Ticket {

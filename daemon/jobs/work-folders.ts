@@ -14,7 +14,7 @@ const usualHome = () => farhandHome({ ...process.env, FARHAND_HOME: "" });
 const real = (path: string) => (existsSync(path) ? realpathSync.native(path) : path);
 const macosWorkRoot = () => real(join(real(homedir()), ".farhand"));
 
-/** Undefined where FARHAND_HOME itself will do. */
+/** Undefined if work folders can stay in FARHAND_HOME. */
 function workRootOf(home: string): string | undefined {
   if (process.platform !== "darwin" || !/\s/.test(real(home))) return undefined;
   if (real(home) === real(usualHome())) return macosWorkRoot();
@@ -39,7 +39,7 @@ export function sharedFolder(home: string, name: (typeof SHARED)[number]): strin
   return root && !existsSync(inHome) ? join(root, name) : inHome;
 }
 
-/** Moves the shared folders out of FARHAND_HOME where that has a space. It waits for a start with no keeper running. */
+/** Moves the shared folders out of FARHAND_HOME if its path has a space. Does nothing while a keeper may be running. */
 export function moveSharedFolders({ home, keepers }: { home: string; keepers: string }): void {
   const root = workRootOf(home);
   if (!root || readdirSync(keepers).some((name) => name.endsWith(".lock"))) return;
