@@ -1,4 +1,4 @@
-/** The address rule: which addresses belong to the public internet. It looks nothing up. */
+/** Decides which IP addresses belong to the public internet. It does no DNS lookups. */
 import { BlockList, isIP } from "node:net";
 
 const family = (address: string) => (isIP(address) === 6 ? "ipv6" : "ipv4");
@@ -12,11 +12,11 @@ function ranges(...lines: string[]): BlockList {
   return list;
 }
 
-/** An IPv4 range also holds its addresses as IPv6 maps them. The unspecified addresses reach this machine too. */
+/** An IPv4 range also matches its IPv4-mapped IPv6 form. The unspecified addresses reach this machine too. */
 const LOOPBACK = ranges("127.0.0.0/8 0.0.0.0/32 ::1/128 ::/128");
 const NOT_PUBLIC = ranges(
   "0.0.0.0/8 127.0.0.0/8 169.254.0.0/16",
-  // Private networks, and carriers' and Tailscale's.
+  // Private networks, and the shared range that carriers and Tailscale use.
   "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10",
   // Protocol use, documentation, benchmarks, multicast and reserved.
   "192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3",
@@ -29,7 +29,7 @@ const GLOBAL_IPV6 = ranges("2000::/3");
 /** Mapped and NAT64 addresses, which end in the IPv4 address that they lead to. */
 const CARRIES_IPV4 = ranges("::ffff:0:0/96 64:ff9b::/96");
 
-/** `own` are this machine's addresses. They count as private: a firewall lets the machine itself through. */
+/** `own` are this machine's addresses. They count as private, because firewalls don't block the machine itself. */
 export function isPublicAddress(address: string, own: string[]): boolean {
   const plain = plainAddress(address);
   if (plain === undefined || NOT_PUBLIC.check(plain, family(plain))) return false;
@@ -42,7 +42,7 @@ export function isLoopback(host: string): boolean {
   return isIP(host) ? LOOPBACK.check(host, family(host)) : /(^|\.)localhost$/.test(host);
 }
 
-/** One spelling for each address. Nothing for what is no address, or has a zone, which only a local one needs. */
+/** The canonical form of an address. Undefined if it is invalid or has a zone id, which only local addresses need. */
 function plainAddress(address: string): string | undefined {
   if (isIP(address) === 4) return address;
   if (!isIP(address) || address.includes("%")) return undefined;

@@ -1,6 +1,6 @@
 /**
- * Since macOS 15, a program needs permission to reach the local network. Terminal's children have it and a launchd agent
- * doesn't, so pairing can work where the service then fails. The only sign is EHOSTUNREACH.
+ * Since macOS 15, a program needs permission to reach the local network. Programs started from Terminal have it, but a
+ * launchd agent doesn't. So pairing can work and the service then fail. The only sign is EHOSTUNREACH.
  */
 import { codeOf } from "../../common/problem.ts";
 

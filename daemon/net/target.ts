@@ -1,6 +1,6 @@
 import { isIPv6 } from "node:net";
 
-/** Where a connection goes. The host has one spelling: lower case, ASCII, no brackets and no final dot. */
+/** Where a connection goes. The host is normalised: lower case, ASCII, no brackets and no final dot. */
 export interface Target {
   host: string;
   port: number;
@@ -12,7 +12,7 @@ export function formatTarget({ host, port }: { host: string; port?: number }, im
   return port === undefined || port === impliedPort ? name : `${name}:${port}`;
 }
 
-/** A target that is spoken to in HTTP. */
+/** An HTTP or HTTPS target. */
 export interface Origin extends Target {
   tls: boolean;
 }

@@ -25,7 +25,7 @@ function certificatesIn(path: string | undefined): string[] {
   try {
     return path ? (readFileSync(path, "latin1").match(CERTIFICATE) ?? []) : [];
   } catch {
-    // Each system has just one of the bundles, and Node has warned of a missing NODE_EXTRA_CA_CERTS.
+    // A missing file is normal: each system has only one bundle, and Node itself warns about NODE_EXTRA_CA_CERTS.
     return [];
   }
 }
