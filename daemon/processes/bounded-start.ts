@@ -1,14 +1,14 @@
-/** What a shell does to itself on Linux before its command runs, so that the kernel bounds all that it starts. */
+/** Commands that a shell runs on Linux before the job's own, so that kernel limits apply to all that it starts. */
 import { join } from "node:path";
 import type { ShellOptions } from "./shell.ts";
 
 /** When memory runs out, the kernel then picks a job's process before the keeper or the owner's own programs. */
 export const FIRST_TO_GO = "{ echo 500 >/proc/self/oom_score_adj; } 2>/dev/null";
 
-/** Sets RLIMIT_NPROC, which bash calls -u and dash -p. It fails only where the present limit is lower. */
+/** Sets RLIMIT_NPROC, which is -u in bash and -p in dash. It fails only if the current limit is already lower. */
 export const capThreads = (most: number) => `{ ulimit -u ${most} || ulimit -p ${most}; } 2>/dev/null`;
 
-/** The program to start in place of the one in `options`. It becomes that one, with the same pid. */
+/** Wraps the program in `options` in a shell that sets the limits and then execs it, so the pid stays the same. */
 export function boundedStart(options: ShellOptions, cgroup: string | undefined): Pick<ShellOptions, "file" | "args"> {
   const { file, args, threadCap } = options;
   const steps = [

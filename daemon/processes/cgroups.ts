@@ -32,7 +32,7 @@ export function claimCgroups(keeperId: string, scope = cgroupOf(process.pid)): v
   const enabling = CONTROLLERS.map((controller) => `+${controller}`).join(" ");
   try {
     for (const name of ["keeper", "jobs"]) mkdirSync(join(scope, name));
-    // A group that holds a process can't hand controllers down.
+    // Move the keeper first: a cgroup that holds a process can't enable controllers for its children.
     writeFileSync(join(scope, "keeper", "cgroup.procs"), String(process.pid));
     for (const group of [scope, join(scope, "jobs")]) writeFileSync(join(group, "cgroup.subtree_control"), enabling);
     jobs = join(scope, "jobs");
@@ -66,7 +66,7 @@ export function removeCgroup(group: string | undefined): void {
       rmdirSync(each);
       unwanted.delete(each);
     } catch {
-      // Its processes are still ending, so the next call removes it. One that has gone is forgotten.
+      // Its processes are still ending, so a later call removes it. A cgroup that is already gone is forgotten.
       if (!readSystemFile(join(each, "cgroup.events"))) unwanted.delete(each);
     }
   }

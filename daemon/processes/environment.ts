@@ -2,7 +2,7 @@ import { registryVariables } from "./registry-variables.ts";
 
 type Environment = Record<string, string>;
 
-/** All that a keeper or a job inherits. A list of what to leave out would miss the next tool's token. */
+/** The allowlist of variables that a keeper or a job inherits. A denylist would miss some new tool's token. */
 const INHERITED = new Set(
   [
     "HOME USER LOGNAME SHELL PATH LANG LANGUAGE TZ TMPDIR",
@@ -14,7 +14,7 @@ const INHERITED = new Set(
     "COREPACK_HOME GRADLE_USER_HOME PNPM_HOME SDKMAN_DIR UV_PYTHON_INSTALL_DIR",
     "APPDATA LOCALAPPDATA COMSPEC HOMEDRIVE HOMEPATH PATHEXT PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86)",
     "SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR",
-    // Makefiles tell Windows by OS, and compilers and installers find their parts through the rest.
+    // Makefiles detect Windows by OS. Compilers and installers use the rest to find their files.
     "OS PROCESSOR_ARCHITECTURE NUMBER_OF_PROCESSORS COMPUTERNAME USERDOMAIN ALLUSERSPROFILE PUBLIC",
     "PROGRAMW6432 COMMONPROGRAMFILES COMMONPROGRAMFILES(X86) COMMONPROGRAMW6432",
   ].flatMap((names) => names.split(" ")),
@@ -62,7 +62,7 @@ export function commandEnvironment({ pty }: { pty: boolean }): Environment {
   };
 }
 
-/** These name the owner's own sockets, folders and proxy, which a sandbox has no way to. */
+/** These name the owner's own sockets, folders and proxy, which a sandbox can't reach. */
 const OUTSIDE_ONLY = /^(XDG_|SSH_AUTH_SOCK$|DBUS_|SSL_CERT_|NODE_EXTRA_CA_CERTS$)|_PROXY$/i;
 
 export function confinedEnvironment(command: { pty: boolean }): Environment {

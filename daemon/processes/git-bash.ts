@@ -7,7 +7,7 @@ import { Problem } from "../../common/problem.ts";
 import { findProgram } from "./programs.ts";
 
 const TIMEOUT_MS = 5000;
-/** Windows takes 32,767 UTF-16 units in a variable. */
+/** Splits a command line into pieces, because Windows limits a variable to 32,767 UTF-16 units. */
 const PIECE = /.{1,16000}/gsu;
 
 let found: string | undefined;
@@ -18,7 +18,7 @@ export function findGitBash(): string {
   return found;
 }
 
-/** Git knows where it is installed, also behind a package manager's shim. */
+/** Git knows where it is installed, even behind a package manager's shim. */
 function askGit(): string | undefined {
   const git = findProgram("git");
   return git && execFileSync(git, ["--exec-path"], { encoding: "utf8", timeout: TIMEOUT_MS, windowsHide: true });
@@ -36,8 +36,8 @@ export function gitBashBeside(execPath: string | undefined, exists: (path: strin
 }
 
 /**
- * Git Bash halves the backslashes in an argument from a Windows program, and silently cuts it at 8 kB. So the line travels
- * in variables, which are gone before it runs.
+ * Git Bash halves the backslashes in an argument from a Windows program, and silently cuts it at 8 kB. So the command
+ * line is passed in environment variables, which are unset before it runs.
  */
 export function inVariables(line: string): { args: string[]; env: Record<string, string> } {
   const env = Object.fromEntries((line.match(PIECE) ?? []).map((piece, at) => [`JOB_LINE_${at}`, piece]));
@@ -59,8 +59,9 @@ done
 exit 0`;
 
 /**
- * When one of Git Bash's programs starts another, Windows loses the link from parent to child, so `taskkill /t` alone would
- * miss a server that `npm start` has started. Git Bash's own /proc still knows it, but shows no variables of a Windows program.
+ * Finds a job's processes through Git Bash's /proc. When one Git Bash program starts another, Windows loses the link
+ * from parent to child, so `taskkill /t` alone would miss a server started by `npm start`. That /proc keeps the link,
+ * but doesn't show the variables of a native Windows program.
  */
 export async function markedProcesses(mark: string): Promise<number[]> {
   const { args, env } = inVariables(`cd /proc || exit\n${LIST_MARKED}`);

@@ -1,4 +1,4 @@
-/** System properties as JAVA_TOOL_OPTIONS takes them. It knows both kinds of quotes, and no backslash. */
+/** Formats system properties for JAVA_TOOL_OPTIONS, which supports both kinds of quotes but no backslash escapes. */
 export function javaOptions(properties: Record<string, string>): string {
   const quote = (value: string) => value.replace(/"|[^"]*[\s'][^"]*/g, (part) => (part === '"' ? `'"'` : `"${part}"`));
   return Object.entries(properties)

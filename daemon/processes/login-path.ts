@@ -7,7 +7,7 @@ import { inheritedEnvironment } from "./environment.ts";
 
 const PROBE_TIMEOUT_MS = 5000;
 const MAX_PROBE_CHARACTERS = 64 * 1024;
-/** Quoted in two halves, so that a shell which echoes its commands doesn't print the marks early. */
+/** Each marker is quoted in two halves, so that a shell which echoes its commands doesn't print it early. */
 const PROBE = `echo "<farhand""-path>"; printenv PATH; echo "</farhand""-path>"`;
 const ANSWER = /<farhand-path>\n(?:.*\n)*?(.*)\n.*<\/farhand-path>/;
 
@@ -24,7 +24,7 @@ export async function loginPath(): Promise<string> {
 export function askLoginShell(): Promise<string> {
   if (process.platform === "win32") return Promise.resolve("");
   return new Promise((resolve, reject) => {
-    // Interactive as well, because nvm and its kind set themselves up only then.
+    // Interactive as well as login, because nvm and similar tools set themselves up only in interactive shells.
     const shell = spawn(process.env.SHELL || userInfo().shell || "/bin/sh", ["-i", "-l", "-c", PROBE], {
       cwd: homedir(),
       env: { ...inheritedEnvironment(), TERM: "dumb" },

@@ -3,13 +3,13 @@ import { existsSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
-/** Two folders up from here, in the source and in the build. An executable unpacks a folder of the same shape. */
+/** Two folders up, both in the source and in the build. The single executable unpacks the same layout. */
 export const PACKAGE_ROOT = resolve(fileURLToPath(new URL("../..", import.meta.url)));
 
 /** Whether an executable or the install line has put the package in the daemon's folder. It then has no package.json. */
 export const isUnpacked = () => !existsSync(join(PACKAGE_ROOT, "package.json"));
 
-/** The script that stays put through upgrades, if this copy came from the brain. */
+/** The launcher script, whose path stays the same across upgrades. Undefined unless this copy came from the brain. */
 export function ownLauncher(): string | undefined {
   const isFromBrain = isUnpacked() && basename(dirname(PACKAGE_ROOT)) === "releases";
   return isFromBrain ? resolve(PACKAGE_ROOT, "../../farhand-daemon.cjs") : undefined;
@@ -17,7 +17,7 @@ export function ownLauncher(): string | undefined {
 
 export const isSingleExecutable = () => isUnpacked() && !ownLauncher();
 
-/** One of the daemon's bundles, for `process.execPath` to run. An executable does that as Node would. */
+/** The path of one of the daemon's bundles, for `process.execPath` to run. The single executable can run them too. */
 export const bundlePath = (name: string) => join(PACKAGE_ROOT, "dist", "daemon", `${name}.js`);
 
 /** What a service must run, by paths that don't depend on PATH. */

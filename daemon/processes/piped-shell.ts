@@ -8,7 +8,7 @@ import { makeCgroup, removeCgroup } from "./cgroups.ts";
 import { takePipe } from "./real-pipes.ts";
 import { drain, openTerminals, readBuffer, type Shell, type ShellOptions } from "./shell.ts";
 
-/** Without a pipe of our own to drain, this is how long the last output gets to arrive. */
+/** How long to wait for the last output after exit, when there is no FIFO to drain. */
 const LAST_OUTPUT_MS = 200;
 
 /** Starts a shell in its own session, with standard output and standard error on one pipe. */
@@ -62,7 +62,10 @@ export async function startPipedShell(options: ShellOptions, takesInput: boolean
 
 let nothing: number | undefined;
 
-/** Descriptors from 3 up, with the null device over each terminal, so that no command can type into another's. */
+/**
+ * The stdio entries from descriptor 3 up. They replace each open terminal with the null device, so that no command can
+ * type into another's terminal.
+ */
 export function coverTerminals(): (number | "ignore")[] {
   const descriptors: (number | "ignore")[] = [];
   for (const { descriptor } of openTerminals) {

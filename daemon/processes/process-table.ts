@@ -12,17 +12,17 @@ export interface ProcessEntry {
   parent: number;
   /** Its session on Linux, its process group elsewhere. */
   group: number;
-  /** Tells it from any other process that has had or will have its pid, across reboots too. */
+  /** Its start time, which distinguishes it from any other process with the same pid, even across reboots. */
   birth: string;
   name: string;
-  /** Always 1 where `ps` is asked. */
+  /** Always 1 when the data comes from `ps`. */
   threads: number;
-  /** Only where `ps` is asked. */
+  /** Set only when the data comes from `ps`. */
   residentBytes?: number;
   hasVariable(assignment: string): boolean;
 }
 
-/** With `recentPid`, a pid given out moments ago, processes older than that one may be left out. */
+/** `recentPid` is a pid that was assigned moments ago. With it, older processes may be left out. */
 export function listProcesses(recentPid?: number): ProcessEntry[] {
   if (process.platform !== "linux") return askPs("-ax");
   // Pids rise until they wrap, and /proc/loadavg ends with the latest.
@@ -31,12 +31,14 @@ export function listProcesses(recentPid?: number): ProcessEntry[] {
   return pids.flatMap((pid) => (pid >= lowest && readEntry(pid)) || []);
 }
 
-/** Whether a sandbox's first process is its only one. The sandbox's own /proc says so, however busy the machine is. */
+/**
+ * Whether a sandbox's first process is its only one. It reads the sandbox's own /proc, which is fast on a busy machine.
+ */
 export function isAloneInSandbox(init: number): boolean {
   try {
     return readdirSync(`/proc/${init}/root/proc`).filter(Number).join() === "1";
   } catch {
-    // The sandbox is ending. Only the machine's own list shows what is left of it.
+    // The sandbox is ending. Only the machine's own process list shows what is left of it.
     return false;
   }
 }

@@ -8,23 +8,23 @@ export const TREE_VARIABLE = "JOB_TREE_ID";
 const POLL_MS = 40;
 /** A process that outlasts KILL this long is stuck in the kernel, or isn't ours to kill. */
 const KILL_WAIT_MS = 3000;
-/** Pids can't go all the way round in this time. */
+/** Pids can't wrap all the way around in this time. */
 const RECENT_MS = 1000;
 
 export const treeIdOf = (keeperId: string, jobId: string) => `${keeperId}.${jobId}`;
 
-/** Every process that a command has started: its session, whatever carries its id, and all that descends from those. */
+/** Every process that a command has started: its session, any process with its tree id, and their descendants. */
 export class ProcessTree {
   readonly #mark: string;
   readonly #leader: number | undefined;
   readonly #isInit: boolean;
   readonly #recentUntil: number;
-  /** Births by pid. A member stays one after the parent that linked it to the tree has died. */
+  /** Start times of known members, by pid. A process stays a member after its parent has died. */
   #known = new Map<number, string>();
 
   /**
-   * `leader` must be the command's shell for certain, and not a later process with its pid. With `isInit` it is the
-   * first process of a sandbox instead, which adopts every orphan there and isn't a member itself.
+   * `leader` must certainly be the command's shell, and not a later process that reused its pid. With `isInit` it is
+   * instead the first process of a sandbox, which adopts every orphan there and isn't a member itself.
    */
   constructor(treeId: string, leader: number | undefined, { justStarted = false, isInit = false } = {}) {
     this.#isInit = isInit;
@@ -51,13 +51,13 @@ export class ProcessTree {
     return this.#isInit ? members.filter(({ pid }) => pid !== this.#leader) : members;
   }
 
-  /** On Windows, the tree is these processes and their descendants. If Git Bash doesn't answer, the shell is still known. */
+  /** On Windows, the tree is these processes and their descendants. If Git Bash fails, only the shell is returned. */
   async rootsOnWindows(): Promise<number[]> {
     const marked = await markedProcesses(this.#mark).catch(() => []);
     return this.#leader ? [this.#leader, ...marked] : marked;
   }
 
-  /** Waits up to `ms` for the tree to end by itself, and returns what is left. */
+  /** Waits up to `ms` for the tree to end, sending `signal` on each poll if it is given. Returns what is left. */
   async settle(ms: number, signal?: NodeJS.Signals): Promise<ProcessEntry[]> {
     const deadline = performance.now() + ms;
     for (let pause = 2; ; pause = Math.min(pause * 2, POLL_MS)) {
@@ -68,10 +68,10 @@ export class ProcessTree {
     }
   }
 
-  /** KILL at once, for a tree that does harm for as long as it runs. Returns the survivors. */
+  /** Sends KILL with no grace period, for a tree that does harm while it runs. Returns the survivors. */
   async kill(): Promise<ProcessEntry[]> {
     if (process.platform === "win32") return this.end(0);
-    // One signal to a sandbox's first process, or to a group, reaches processes that fork faster than they can be listed.
+    // Signal the sandbox's first process or the whole group, to catch processes that fork too fast to be listed.
     if (this.#leader) send([{ pid: this.#isInit ? this.#leader : -this.#leader }], "SIGKILL");
     return this.settle(KILL_WAIT_MS, "SIGKILL");
   }

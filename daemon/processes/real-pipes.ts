@@ -1,6 +1,6 @@
 /**
- * Node gives a child sockets for pipes, and on Linux `echo x > /dev/stderr` fails on a socket.
- * A FIFO that is opened and then unlinked is a real pipe. Making one costs a process, so they are made in batches.
+ * Node gives a child sockets instead of pipes, and on Linux `echo x > /dev/stderr` fails on a socket. A FIFO that is
+ * opened and then unlinked is a real pipe. Making FIFOs takes a `mkfifo` process, so they are made in batches.
  */
 import { execFileSync } from "node:child_process";
 import { constants, openSync, rmSync } from "node:fs";

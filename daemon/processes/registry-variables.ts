@@ -1,4 +1,4 @@
-/** The variables by which the owner chooses registries, and how credentials are taken out of such a setting. */
+/** Finds the variables that choose package registries, and strips credentials from their values. */
 
 const MAX_SETTING_LENGTH = 8192;
 const ADDRESSES = new RegExp(
@@ -13,16 +13,16 @@ const PLAIN =
   /^(COREPACK_(INTEGRITY_KEYS|ENABLE_AUTO_PIN)|PIP_TRUSTED_HOST|UV_INSECURE_HOST|YARN_UNSAFE_HTTP_WHITELIST|GO(PRIVATE|NOPROXY|NOSUMDB|INSECURE|TOOLCHAIN))$/;
 /** An address may follow a name, as in uv's `corp=https://…`, or a protocol, as in Cargo's `sparse+https://…`. */
 const ADDRESS = /^((?:[\w.-]+=)?(?:sparse\+)?)(https?:\/\/.*)$/i;
-/** A comma or a bar parts Go's entries, but may also be in a password. */
+/** A comma or a bar separates Go's entries, but may also be part of a password. */
 const SEPARATOR = /(\s+|[,|](?=\w+:\/\/|(?:direct|off)(?:$|[,|])))/;
 const GO_KEYWORD = /^(direct|off)$/;
 /** The name and public key of Go's checksum database, which come first in GOSUMDB. */
 const NAME = /^[\w.-]+(\+[\w+/=]+)?$/;
-/** Takes the place of a token. Without the address, a tool would ask the public registry for a private package's name. */
+/** Replaces a token. The address itself is kept, or a tool would ask the public registry for private packages. */
 const WITHHELD = "token-withheld-by-farhand";
 /** What comes before the token in the addresses of Gemfury, Cloudsmith, MyGet, packagecloud and Anaconda. */
 const BEFORE_TOKEN = /^(.*-proxy\.fury\.io|dl\.cloudsmith\.io)$|\/(auth|priv|t|token)$/;
-/** Azure DevOps names projects and feeds by GUIDs, and takes no token in a path. */
+/** Azure DevOps paths have GUIDs for projects and feeds, which look like tokens. They never have a real token. */
 const NAMES_BY_GUID = /(^|\.)(dev\.azure|visualstudio)\.com$/;
 const MIN_TOKEN_LENGTH = 16;
 const MIN_SWITCHES = 5;
@@ -43,7 +43,8 @@ export function publicAddress(setting: unknown): string | undefined {
   const [, prefix = "", address = ""] = (typeof setting === "string" && ADDRESS.exec(setting.trim())) || [];
   if (address.length > MAX_SETTING_LENGTH || !URL.canParse(address)) return undefined;
   const { origin, hostname, pathname, search, hash } = new URL(address);
-  // A password that holds "/", "?" or "#" ends the host early, and its "@" comes later. Only npm's scopes follow a "/".
+  // A password with "/", "?" or "#" in it ends the host early, and leaves its "@" in the rest of the URL. The only
+  // harmless "@" is that of an npm scope, right after a "/".
   if (/[^/]@|@[^/]*[.:]/.test(pathname + search + hash)) return undefined;
   return prefix + origin + (pathname === "/" && !address.endsWith("/") ? "" : withoutTokens(hostname, pathname));
 }
@@ -65,7 +66,7 @@ function looksRandom(segment: string): boolean {
   return hasLongMixedWord || (segment.length >= MIN_TOKEN_LENGTH && switches >= MIN_SWITCHES);
 }
 
-/** The same for a list. It keeps the separators, and leaves out the entries that are unclear. */
+/** `publicAddress` for a list. It keeps the separators, and leaves out entries that can't be parsed safely. */
 export function publicAddresses(list: string): string {
   const parts = list.trim().split(SEPARATOR);
   const entries = parts.flatMap((part, index) => {

@@ -2,7 +2,7 @@ import { existsSync, readSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { findGitBash, inVariables } from "./git-bash.ts";
 
-/** More than a pipe or a terminal holds, and little enough that a flood can't keep the keeper from a stop. */
+/** More than a pipe or a terminal buffers, but small enough that endless output can't keep the keeper from a stop. */
 const MAX_DRAIN_BYTES = 1024 * 1024;
 
 /** Shared by all commands: output is written to the spool before the next read. */
@@ -27,7 +27,7 @@ export interface ShellOptions {
 /** A started shell, on pipes or on a terminal. */
 export interface Shell {
   pid: number;
-  /** `pid` is the first process of a sandbox: no part of the command, and the end of all of it when killed. */
+  /** Whether `pid` is a sandbox's first process. That isn't part of the command, but killing it ends the command. */
   isInit?: boolean;
   /** The folder of its own cgroup, which lasts until `close`. */
   cgroup?: string | undefined;
@@ -37,7 +37,7 @@ export interface Shell {
   endInput(): void;
   /** Only on a terminal. */
   resize?(columns: number, rows: number): void;
-  /** Delivers the output that is still on its way, and lets go of everything. */
+  /** Delivers any remaining output, and releases all resources. */
   close(): void;
 }
 
@@ -52,7 +52,7 @@ export function shellInvocation(command: string): Pick<ShellOptions, "file" | "a
   }
   const folders = [...(process.env.PATH?.split(delimiter) ?? []), "/bin"];
   bash ??= folders.map((folder) => join(folder, "bash")).find((path) => existsSync(path));
-  // Without --norc, bash reads ~/.bashrc whenever it takes its input for a network connection.
+  // Without --norc, bash reads ~/.bashrc whenever it thinks that its input is a network connection.
   return bash ? { file: bash, args: ["--norc", "-c", "--", line] } : { file: "/bin/sh", args: ["-c", "--", line] };
 }
 

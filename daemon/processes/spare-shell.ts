@@ -1,4 +1,6 @@
-/** Forking the keeper takes longer than a short command, so the next unconfined command's process is made ahead. */
+/**
+ * A shell started ahead of time for the next unconfined command. Forking the keeper takes longer than a short command.
+ */
 import { startPipedShell } from "./piped-shell.ts";
 import { type Shell, type ShellOptions, shellInvocation } from "./shell.ts";
 import { execScript, obeyScriptOn } from "./shell-order.ts";
@@ -22,10 +24,10 @@ export async function startFromSpare(options: ShellOptions): Promise<Shell> {
   return taken.shell;
 }
 
-/** It runs nothing until it is taken, and ends with the keeper, whose pipe it is reading. */
+/** Starts the spare shell. It runs nothing until it is taken, and exits with the keeper, whose pipe it reads. */
 export function makeSpare(): void {
   const invocation = shellInvocation(obeyScriptOn(0));
-  // macOS's bash is too old to read a counted script.
+  // macOS's bash is too old for `read -N`, which reads the script.
   if (spare || process.platform !== "linux" || !invocation.file.endsWith("bash")) return;
   let made: Spare | undefined;
   const making = startPipedShell({ ...invocation, cwd: "/", env: {}, onOutput: (data) => made?.onOutput?.(data) }, true)
@@ -38,7 +40,7 @@ export function makeSpare(): void {
       made = { shell };
       return made;
     })
-    // The command then starts its own, and reports what is wrong.
+    // Without a spare, the next command starts its own shell and reports the error.
     .catch(() => undefined);
   spare = making;
 }

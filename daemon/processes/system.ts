@@ -3,7 +3,7 @@ import { version } from "node:os";
 import { basename } from "node:path";
 import { shellInvocation } from "./shell.ts";
 
-/** What commands run on. It avoids `Intl`, whose tables would stay in an idle daemon's memory. */
+/** Describes the system that commands run on. It avoids `Intl`, whose tables would stay in an idle daemon's memory. */
 export function describeSystem() {
   const zone = process.env.TZ || orEmpty(() => readlinkSync("/etc/localtime"));
   return {

@@ -1,4 +1,4 @@
-/** Folders in the system's temporary folder. Each is named after its process, so that a killed one's can be cleared away. */
+/** Temporary folders. Each name includes a pid, so that the folders of a killed process can be removed later. */
 import { lstatSync, mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -26,7 +26,7 @@ export function makeTemporaryFolder(kind: string, parent = tmpdir()): string {
           : Date.now() - stats.mtimeMs > FOREIGN_KEPT_MS;
       if (isLeft) rmSync(join(parent, name), { recursive: true, force: true });
     } catch {
-      // Another process has removed it first, or else the next one tries again.
+      // Another process removed it first. If not, the next call tries again.
     }
   }
   return mkdtempSync(join(parent, `farhand-${kind}-${process.pid.toString(RADIX)}-${namespace}-`));

@@ -28,7 +28,7 @@ export async function startTerminalShell(options: ShellOptions): Promise<Shell> 
   }
   const reading = terminal.onData((data: string | Buffer) => {
     onOutput(typeof data === "string" ? Buffer.from(data) : data);
-    // Node takes a short read on a closed terminal for the end, and would lose what is still buffered.
+    // Drain now: Node treats a short read on a closed terminal as the end, and would lose what is still buffered.
     if (descriptor !== undefined) drain(descriptor, onOutput);
   });
   let midLine = false;
@@ -44,7 +44,7 @@ export async function startTerminalShell(options: ShellOptions): Promise<Shell> 
       midLine = !/[\r\n]/.test(String.fromCharCode(data.at(-1) ?? 0));
       terminal.write(Buffer.from(data));
     },
-    // In the middle of a line, the first only hands that line over.
+    // In the middle of a line, the first Ctrl-D only flushes that line, so a second is needed.
     endInput: () => terminal.write(END_OF_INPUT.repeat(midLine ? 2 : 1)),
     resize: (columns, rows) => terminal.resize(columns, rows),
     close() {
