@@ -11,7 +11,7 @@ import { runningDaemon } from "./running.ts";
 const LINK_TIMEOUT_MS = 30_000;
 const MAX_STARTS = 3;
 
-/** Waits until the brain has welcomed a daemon other than `formerPid`, and otherwise says what stood in the way. */
+/** Waits until a daemon other than `formerPid` has linked to the brain. Otherwise throws with the reason. */
 export async function untilLinked(
   paths: StatePaths,
   formerPid: number | undefined,
@@ -31,7 +31,7 @@ export async function untilLinked(
   throw new Problem(["The daemon doesn't stay running.", ...lastLogLines(paths.log, 3)].join("\n"));
 }
 
-/** Whether a service is installed, and all that is wrong with it. */
+/** The installed service's title and problems. Undefined if no service is installed. */
 export async function serviceHealth(paths: StatePaths): Promise<{ title: string; flaws: string[] } | undefined> {
   if (!existsSync(paths.service)) return undefined;
   const service = serviceFor(paths);

@@ -52,7 +52,9 @@ export function addCommand(paths: StatePaths): string {
   return `The command is ${command}.${isOnPath ? "" : ` Add ${folder} to your PATH to run it as \`farhand-daemon\`.`}`;
 }
 
-/** cmd.exe doesn't read a file as UTF-8, so the part of the path that holds the user's name comes from a variable. */
+/**
+ * cmd.exe doesn't read batch files as UTF-8, so the user's profile path, which may not be ASCII, comes from a variable.
+ */
 function batchFile(launcher: string): string {
   const profile = `${homedir()}\\`;
   const escaped = (text: string) => text.replaceAll("%", "%%");

@@ -10,7 +10,7 @@ export function appendToLog(path: string, line: string): void {
     if ((statSync(path, { throwIfNoEntry: false })?.size ?? 0) >= MAX_BYTES) renameSync(path, older(path));
     appendFileSync(path, `${line}\n`, { mode: 0o600 });
   } catch {
-    // A full disk must not end the daemon, and there is nowhere else to say so.
+    // A full disk must not end the daemon, and there is nowhere else to report it.
   }
 }
 

@@ -16,17 +16,17 @@ export function removeOldReleases(paths: StatePaths): void {
     name === basename(PACKAGE_ROOT) || name.endsWith(".tmp") || launcherRuns(paths, name);
   for (const name of readdirSync(folder).filter((name) => !isInUse(name))) {
     try {
-      // A folder that is half removed must not pass for a release.
+      // Rename first, so that a half-removed folder isn't mistaken for a release.
       const aside = join(folder, name.replace(/(\.old)?$/, ".old"));
       renameSync(join(folder, name), aside);
       removeSync(aside, { recursive: true });
     } catch {
-      // Windows keeps a file that is in use, and a later start tries again.
+      // Windows can't remove a file that is in use. A later start tries again.
     }
   }
 }
 
-/** An upgrade needs the old release until the new one has proved itself. */
+/** Whether an upgrade is running. It needs the old release until the new one has linked. */
 export function isUpgrading(paths: StatePaths): boolean {
   if (!existsSync(paths.upgradeLock)) return false;
   const lock = tryLock(paths.upgradeLock);

@@ -1,6 +1,6 @@
 /**
- * What `install` remembers. A service starts with none of the owner's variables, and a proxy's may hold a password, so
- * they are kept in this private file and not in the service's definition.
+ * What `install` saves for the service, which starts with none of the owner's environment variables. A proxy variable
+ * may hold a password, so they are kept in this private file and not in the service's definition.
  */
 import { readFileSync } from "node:fs";
 import * as z from "zod/mini";
@@ -16,7 +16,7 @@ const recordSchema = z.object({
 
 export type ServiceRecord = z.infer<typeof recordSchema>;
 
-/** Nothing if no service is installed. */
+/** Undefined if no service is installed. */
 export function readServiceRecord(paths: StatePaths): ServiceRecord | undefined {
   try {
     return recordSchema.parse(JSON.parse(readFileSync(paths.service, "utf8")));
@@ -30,7 +30,10 @@ export function saveServiceRecord(paths: StatePaths, record: ServiceRecord): voi
   writePrivateFile(paths.service, `${JSON.stringify(record, null, 2)}\n`);
 }
 
-/** Gives this process the variables that the service was installed with, and no proxy of its own. */
+/**
+ * Gives this process the variables that the service was installed with. If they include proxy settings, those replace
+ * all of this process's own.
+ */
 export function adoptEnvironment({ environment }: ServiceRecord): void {
   const namesProxy = Object.keys(environment).some((name) => /_proxy$/i.test(name));
   for (const name of Object.keys(process.env)) if (namesProxy && /_proxy$/i.test(name)) delete process.env[name];

@@ -10,7 +10,7 @@ export interface Service {
   title: string;
   /** Where the definition is saved. */
   path: string;
-  /** Holds the command and nothing else of the owner's, so no secret. */
+  /** The definition holds only the command, so it has none of the owner's secrets. */
   definition(command: string[]): string;
   /** Saves and registers the definition. It takes effect at the next restart. */
   install(definition: string): Promise<void>;
@@ -18,12 +18,12 @@ export interface Service {
   /** Starts it if it is stopped. */
   restart(): Promise<void>;
   stop(): Promise<void>;
-  /** What would keep it from starting, or staying, by itself: each with its remedy. */
+  /** Problems that would keep the service from starting or staying up by itself, each with its remedy. */
   flaws(): Promise<string[]>;
 }
 
 export interface ServiceSetting {
-  /** Tells this FARHAND_HOME's service from the account's others. Empty for the usual home. */
+  /** Distinguishes this FARHAND_HOME's service from the account's others. Empty for the default home. */
   suffix: string;
   /** The daemon's own folder. */
   folder: string;

@@ -11,9 +11,9 @@ const MANAGER_START_MS = 5000;
 
 export function systemdService({ suffix }: ServiceSetting): Service {
   const unit = `farhand-daemon${suffix}.service`;
-  // A shell's XDG_CONFIG_HOME needn't be the manager's. Enabled by its path, the unit is found either way.
+  // This shell's XDG_CONFIG_HOME may differ from systemd's. The unit is enabled by path, so it is found either way.
   const path = join(homedir(), ".config", "systemd", "user", unit);
-  // `su` and `sudo` leave it unset.
+  // `su` and `sudo` leave XDG_RUNTIME_DIR unset.
   const runtime = process.env.XDG_RUNTIME_DIR || `/run/user/${process.getuid?.()}`;
   const systemctl = (...args: string[]) => runTool("systemctl", ["--user", ...args], { XDG_RUNTIME_DIR: runtime });
   const lingers = () => existsSync(join("/var/lib/systemd/linger", userInfo().username));
@@ -24,7 +24,7 @@ export function systemdService({ suffix }: ServiceSetting): Service {
     path,
     definition,
     async install(text) {
-      // Lingering also starts the user's manager, where no login has.
+      // Enabling lingering also starts the user's systemd manager, if no login has done so.
       if (
         !lingers() &&
         (await succeeds(runTool("loginctl", ["--no-ask-password", "enable-linger", userInfo().username])))
@@ -80,7 +80,7 @@ WantedBy=default.target
 `;
 }
 
-/** systemd reads % in every word and $ in all but the program, and refuses a program with a quote in its path. */
+/** systemd expands % in every word and $ in all but the program. It refuses a program with a quote in its path. */
 function commandLine(command: string[]): string {
   const quote = (word: string) =>
     `"${word.replaceAll("%", "%%").replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n").replaceAll("\r", "\\r")}"`;

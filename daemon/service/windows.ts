@@ -10,7 +10,7 @@ import { runTool, type Service, type ServiceSetting, succeeds, xmlText } from ".
 
 const STOP_MS = 10_000;
 
-/** A logon task and not a Windows service, which would need an administrator and have another account's credentials. */
+/** Uses a logon task, because a Windows service would need an administrator and have another account's credentials. */
 export function windowsService({ suffix, folder }: ServiceSetting): Service {
   const name = `farhand-daemon-${userInfo().username}${suffix}`;
   const path = join(folder, "task.xml");
@@ -46,7 +46,7 @@ export function windowsService({ suffix, folder }: ServiceSetting): Service {
       await schtasks("/Run");
     },
     async stop() {
-      // Or its timer would start it again within a minute.
+      // Disable the task, or its timer would start it again within a minute.
       await schtasks("/Change", "/DISABLE");
       await end();
     },
@@ -113,7 +113,7 @@ export function logonTask(account: string, commandLine: string): string {
 `;
 }
 
-/** By the rules of CommandLineToArgvW. Task Scheduler expands variables first, and has no way to escape one. */
+/** Quotes by the rules of CommandLineToArgvW. Task Scheduler expands variables first, and they can't be escaped. */
 function quote(word: string): string {
   const variable = word
     .split("%")

@@ -16,12 +16,12 @@ const STOPS_WHEN_IDLE = "Windows stops WSL, and the daemon with it, soon after y
 
 const wslpath = async (...args: string[]) => (await runTool("wslpath", args)).trim();
 
-/** By its full path, because WSL may be set to keep Windows' folders off the PATH. */
+/** Runs a Windows program by its full path, because WSL may be set to keep Windows' folders off the PATH. */
 async function runWindowsTool(name: string, args: string[]): Promise<string> {
   return runTool(join(await wslpath("-u", "C:\\Windows\\System32"), name), args);
 }
 
-/** The root is \\wsl.localhost\NAME\. A login through ssh or sudo has no WSL_DISTRO_NAME. */
+/** Reads the name from the root path, \\wsl.localhost\NAME\. A login through ssh or sudo has no WSL_DISTRO_NAME. */
 async function distribution(): Promise<string> {
   const root = await wslpath("-w", "/");
   const name = /^\\\\wsl[^\\]*\\([\w.-]+)\\?$/.exec(root)?.[1];
@@ -51,10 +51,10 @@ export function wslService(setting: ServiceSetting): Service {
     runWindowsTool("schtasks.exe", [verb, "/TN", await taskName(), ...args]);
 
   async function keepRunning(): Promise<void> {
-    // The account's id, because its name would arrive in one of Windows' code pages.
+    // Use the account's SID, because its name would arrive in a Windows code page.
     const account = /S-1-[\d-]+/.exec(await runWindowsTool("whoami.exe", ["/user"]))?.[0];
     if (!account) throw new Problem("whoami.exe didn't name your Windows account.");
-    // wsl.exe would take quotes for parts of the words.
+    // No quotes here, because wsl.exe would treat them as part of the arguments.
     saveTask(path, logonTask(account, `wsl.exe --distribution ${await distribution()} --exec sleep infinity`));
     await schtasks("/Create", "/XML", await wslpath("-w", path), "/F");
     await schtasks("/Run");
@@ -65,7 +65,7 @@ export function wslService(setting: ServiceSetting): Service {
     async install(text) {
       requireSystemd();
       await unit.install(text);
-      // The unit works without the task for as long as a terminal is open, so a failure here is only a flaw.
+      // The unit works without the logon task while a terminal is open, so a failure here doesn't fail the install.
       await keepRunning().catch((error) => console.error(`Can't add a logon task to Windows: ${messageOf(error)}`));
     },
     async uninstall() {
