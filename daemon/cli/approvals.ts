@@ -24,7 +24,7 @@ const SETTLED: Record<Answer, string> = {
   expired: "expired unanswered, so it was refused",
 };
 
-/** Expiry is applied first, so that it holds with the daemon dead too. */
+/** Expires old approvals first, so that they expire even while the daemon is down. */
 function open(): { books: Books; policy: Policy } {
   const paths = statePaths();
   const { policy, problem } = policyInForce(paths);
@@ -42,7 +42,7 @@ export function approvals({ json }: { json?: boolean }): void {
   else console.log(items.map(describe).join("\n\n") || "Nothing is waiting for approval.");
 }
 
-/** From the machine's own record of the job, which is also what would run. */
+/** Describes an approval from the machine's own record of the job, because that record is what would run. */
 function viewOf(approval: Approval, { journal }: Books, machine: string, policy: Policy) {
   const { id, jobId, scope, needs, host, path, askedAt } = approval;
   const job = host === null ? journal.offerOf(jobId) : undefined;
@@ -107,7 +107,7 @@ function approvalNamed({ journal }: Books, given: string | undefined): Approval 
   throw new Problem(`This machine has no approval "${id}".`, SEE_LIST);
 }
 
-/** Returns whether the answer was news. Repeating the one that counted is no error. */
+/** Returns whether this answer settled the approval. Repeating the earlier answer is not an error. */
 function give(books: Books, approval: Approval, answer: Answer): boolean {
   if (settle(books, approval, answer, "machine")) return true;
   const earlier = findApproval(books.journal, approval.id)?.answer;

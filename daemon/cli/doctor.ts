@@ -28,7 +28,7 @@ export async function doctor({ json, thorough }: { json?: boolean; thorough?: bo
   printFindings(await (thorough ? tryRealJobs() : checkSetup()), json);
 }
 
-/** Gives this process the service's variables. A record that can't be read is among the service's flaws. */
+/** Gives this process the service's variables. An unreadable record is reported by the service check instead. */
 async function actAsService(paths: StatePaths): Promise<void> {
   const record = await Promise.resolve(paths)
     .then(readServiceRecord)
@@ -45,7 +45,7 @@ async function checkSetup(): Promise<Findings> {
   const paths = statePaths();
   const terminalPath = programPath();
   const service = await checkService(paths);
-  // The rest is checked as the service would meet it.
+  // Run the other checks in the service's environment.
   await actAsService(paths);
   const { policy, problem } = policyInForce(paths);
   const [brain, sandbox, keychain, PATH] = await Promise.all([

@@ -1,6 +1,6 @@
 /**
- * The start of the single executable. Native addons load only from disk, so it unpacks the daemon's package into a folder
- * named after its content, once, and runs that. A keeper therefore keeps its own release's files through an upgrade.
+ * The entry point of the single executable. Native addons load only from disk, so it unpacks the daemon's package once,
+ * into a folder named by its hash, and runs that. A keeper therefore keeps its own release's files through an upgrade.
  */
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -17,7 +17,7 @@ const UNPACKED_SCRIPT = /[/\\]daemon[/\\]runtime[/\\][\da-f]{16}[/\\]/;
 
 function scriptToRun(): string {
   const [, , first = "", flag, serviceHome] = process.argv;
-  // The daemon starts its keeper and its other parts so.
+  // The daemon starts its keeper and its other programs by passing their script's path.
   if (isAbsolute(first) && UNPACKED_SCRIPT.test(first)) {
     process.argv.splice(1, 1);
     return first;

@@ -1,6 +1,6 @@
 /**
- * What the install line runs, once it has checked this bundle's checksum. The bundle holds the checksum of every file
- * of the daemon, so the line pins those too. The line's arguments are those of `pair`.
+ * The program that the install line runs after checking this bundle's checksum. The bundle holds the checksum of every
+ * file of the daemon, so the line pins those too. It takes the same arguments as `pair`.
  */
 import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, rmSync } from "node:fs";
@@ -29,6 +29,6 @@ void runCommandLine("The installer", async () => {
   const pairing = ["pair", invite, "--install", "--any-certificate", ...flags];
   const { status } = spawnSync(process.execPath, [daemon, ...pairing], { stdio: "inherit" });
   if (!before.includes(basename(root)) && !launcherRuns(paths, basename(root))) rmSync(root, { recursive: true });
-  // The line's other downloads may still be waiting for an answer.
+  // Exit explicitly, because the install line's other downloads may still be waiting for an answer.
   process.exit(status ?? 1);
 });

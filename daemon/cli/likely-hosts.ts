@@ -99,7 +99,7 @@ function hostsIn(value: string | undefined, source: string): LikelyHost[] {
     const [authority = ""] = rest.replace(/^[^/]*@/, "").split(/[/"',|]/);
     const rule = readHostRule(authority);
     if (!rule || rule.host.startsWith("*") || !/[.:]|^localhost$/.test(rule.host)) return [];
-    // Jobs reach an SSH remote over HTTPS, so its port is no guide.
+    // Ignore an SSH remote's port, because jobs reach that host over HTTPS.
     return { rule: scheme?.startsWith("http") ? rule : { host: rule.host }, source };
   });
 }

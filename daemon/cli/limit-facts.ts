@@ -20,7 +20,7 @@ type Means = keyof typeof MEANS;
 export function limitFacts(policy: Policy, paths: StatePaths, daemonPid: number | null) {
   const limits = limitsOf(policy.limits);
   const hasCgroups = daemonPid !== null && keepersGetCgroups(daemonPid) && keeperGroups(paths).every(hasClaimed);
-  // The kernel doesn't hold root to RLIMIT_NPROC.
+  // RLIMIT_NPROC doesn't apply to root.
   const hasRlimit = process.platform === "linux" && process.getuid?.() !== 0;
   const memoryBy: Means = hasCgroups ? "cgroup" : "watch";
   const processesBy: Means = hasCgroups || !hasRlimit ? memoryBy : "watch+rlimit";
@@ -49,13 +49,13 @@ export function describeLimits({ memory, processes, disk }: ReturnType<typeof li
   ].join("\n");
 }
 
-/** The cgroups of the keepers that are running. One may have started before the service did, or been refused its scope. */
+/** The cgroups of the running keepers. A keeper may predate the service, or may have been refused a systemd scope. */
 function keeperGroups({ keepers }: StatePaths): string[] {
   const pidFiles = existsSync(keepers) ? readdirSync(keepers).filter((name) => name.endsWith(".pid")) : [];
   return pidFiles.flatMap((name) => cgroupOf(Number(readSystemFile(join(keepers, name)))) ?? []);
 }
 
-/** A daemon that a user's systemd runs gives each keeper a scope, with the controllers that this systemd has. */
+/** Keepers get cgroups if the daemon is a systemd user unit, and that systemd has the needed controllers. */
 function keepersGetCgroups(daemonPid: number): boolean {
   const manager = /^.*\/user@\d+\.service(?=\/)/.exec(cgroupOf(daemonPid) ?? "")?.[0];
   const isUnit = /(^|\0)INVOCATION_ID=/.test(readSystemFile(`/proc/${daemonPid}/environ`));

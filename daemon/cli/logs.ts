@@ -18,7 +18,7 @@ export function logs(options: { lines: string; follow?: boolean; keeper?: boolea
   print(last);
   if (!options.follow) return;
   watchFile(path, { interval: FOLLOW_MS }, () => {
-    // Each line starts with its time, so the last one printed marks the place, also after a rotation.
+    // Each line starts with its time, so the last line printed marks where to resume, even after a rotation.
     const all = lastLogLines(path, Number.POSITIVE_INFINITY);
     print(all.slice(all.lastIndexOf(last.at(-1) ?? "") + 1));
     last = all.slice(-1);

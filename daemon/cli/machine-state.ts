@@ -1,4 +1,4 @@
-/** What the owner's commands act on. They go to the journal itself, so they work whether or not the daemon runs. */
+/** The state that the owner's commands act on. They use the journal directly, so they work without a running daemon. */
 import { Problem } from "../../common/problem.ts";
 import type { Books } from "../approvals/answers.ts";
 import { openAudit } from "../audit/audit.ts";
@@ -14,7 +14,7 @@ export function openBooks(paths: StatePaths): Books {
   return { journal: new Journal(paths.journal), audit: openAudit(paths) };
 }
 
-/** The policy as a daemon has it, and what is wrong with the file if that is an earlier version. */
+/** The policy that a daemon would use. If the file is broken, this is the last good policy, and `problem` says why. */
 export function policyInForce(paths: StatePaths): { policy?: Policy; problem?: Problem } {
   try {
     const policy = readPolicy(paths.policy);

@@ -1,11 +1,12 @@
 #!/usr/bin/env node
-/** The daemon runs for months, so it has a bundle of its own that holds no other command's code, nor their parser's. */
+/** `run` lasts for months, so it has its own bundle, without the other commands' code or the argument parser. */
 import { setFlagsFromString } from "node:v8";
 
 const [command, flag, , ...more] = process.argv.slice(2);
 
 if (command === "run" && (flag === undefined || (["--brain", "--service"].includes(flag) && more.length === 0))) {
-  // It mostly waits, and V8's compilers and a larger nursery would add megabytes. They must be off before its code loads.
+  // The daemon mostly waits, and V8's compilers and a larger young generation would add megabytes. These flags must be
+  // set before its code loads.
   setFlagsFromString("--no-opt --no-sparkplug --semi-space-growth-factor=1");
   void import("./run-alone.ts");
 } else {

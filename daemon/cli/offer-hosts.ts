@@ -8,13 +8,13 @@ import { type LikelyHost, likelyHosts } from "./likely-hosts.ts";
 
 const HTTPS_PORT = 443;
 
-/** Asks about each at a terminal. Anywhere else it allows nothing, and prints the commands that would. */
+/** At a terminal, asks about each likely host. Otherwise it allows nothing, and prints the commands that would. */
 export async function offerHosts(policyPath: string, policy: Policy): Promise<void> {
   const listed = [...policy.hosts, ...policy.publicHosts];
   const offers = likelyHosts(policy.workspaces).filter(
     ({ rule }) => !listed.some((known) => matchesHost(known, rule.host, rule.port ?? HTTPS_PORT)),
   );
-  // A repository names its own remotes, so a yes never opens the local network: only `allow` does.
+  // A repository chooses its own remotes, so a yes here never opens the local network. Only `allow` does that.
   const isName = ({ rule: { host } }: LikelyHost) => !isIP(host) && host !== "localhost";
   const asked = process.stdin.isTTY ? offers.filter(isName) : [];
   const accepted = await askAbout(asked);

@@ -22,7 +22,7 @@ import { openBooks } from "./machine-state.ts";
 const SEE_LIST = "`farhand-daemon passkey list` shows those that it trusts.";
 const COPY_CODE = "Type all 16 characters of the code, as the device that made the passkey shows it.";
 
-/** The brain supplies the key, but only the key that the owner's code was derived from can match. */
+/** The brain supplies the key, but can't substitute another: the code that the owner types is derived from the key. */
 export async function addPasskey(typed: string): Promise<void> {
   const code = readPasskeyCode(typed);
   if (!code) throw new Problem(`"${visibleLine(typed)}" is not a passkey's code.`, COPY_CODE);
@@ -92,7 +92,7 @@ export function listPasskeys({ json }: { json?: boolean }): void {
 export function removePasskey(given: string): void {
   const { journal, audit } = openBooks(statePaths());
   const trusted = trustedPasskeys(journal);
-  // The brain chose the names, so one that looks like a code must not stand in the way.
+  // Codes match first. The brain chose the names, so a name that looks like a code must not shadow that code.
   const byCode = trusted.filter(({ code }) => code === readPasskeyCode(given));
   const [passkey, another] = byCode.length > 0 ? byCode : trusted.filter(({ name }) => name === given);
   if (!passkey) throw new Problem(`This machine trusts no passkey "${visibleLine(given)}".`, SEE_LIST);

@@ -37,14 +37,14 @@ export function resume(): void {
   console.log(`Resumed. Jobs that were waiting, and now start: ${journal.count(JobState.ACCEPTED)}.`);
 }
 
-/** A living keeper finds the stops in the journal by itself. A dead one may have left processes behind. */
+/** A living keeper finds stop requests in the journal by itself. A dead one may have left processes behind. */
 function isDead(paths: StatePaths, keeperId: string): boolean {
   const lock = tryLock(keeperLock(paths, keeperId));
   if (lock.held) lock.release();
   return lock.held;
 }
 
-/** Waits for the jobs whose stop is in the journal. `standing` says how things are left if some outlast the wait. */
+/** Waits for the jobs that were asked to stop. On timeout, the error starts with `standing`, the machine's state. */
 export async function requireJobsStopped(paths: StatePaths, journal: Journal, standing: string): Promise<void> {
   const stopping = () => journal.inState(JobState.RUNNING).filter(({ stopReason }) => stopReason !== null);
   const keepers = new Set(stopping().flatMap(({ keeper }) => keeper ?? []));

@@ -77,7 +77,7 @@ async function serve(paths: StatePaths, brain: string | undefined, isService: bo
     saveIdentity(paths.identity, { ...revoked, revoked: true });
     const problem = `The brain has revoked this machine ("${revoked.name}"), so its jobs were stopped.\n${HOW_TO_PAIR}`;
     if (!isService) return exit(EXIT_REVOKED, problem);
-    // A service that ended would only be started again, so it stays, and dials nobody.
+    // A service that exits would just be restarted, so it stays running without dialling the brain.
     log.error(problem);
     onChange({ linked: false, problem });
     setInterval(() => {}, 2 ** 30);

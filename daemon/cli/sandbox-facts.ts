@@ -10,7 +10,7 @@ interface SandboxFacts {
   sandbox: SandboxStatus["kind"];
   /** Why jobs aren't confined, or can't run, and the fix. */
   sandboxProblem: string | null;
-  /** The whole truth in a sentence or two, for the owner. */
+  /** A full summary for the owner, in a sentence or two. */
   sandboxNotice: string;
 }
 
@@ -42,7 +42,7 @@ export function sandboxProblemOf({ problem }: { problem: string }, wsl = wslVers
   return "WSL 1 can't run a sandbox. In Windows, run `wsl --set-version NAME 2` with this distribution's name from `wsl --list`.";
 }
 
-/** The sandbox covers a hidden file by its path, and a Windows drive opens that file by other spellings too. */
+/** The sandbox hides a file by its path, but a Windows drive also opens that file under other spellings. */
 export function driveWarning(workspaces: string[], drives = windowsDrives()): string | undefined {
   const onDrives = workspaces.filter((workspace) => isOnDrive(trace(workspace).real, drives));
   if (onDrives.length === 0) return undefined;

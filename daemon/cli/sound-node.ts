@@ -1,6 +1,6 @@
 import { Problem } from "../../common/problem.ts";
 
-/** Each range starts at a version with the fault, and ends before one that is known to be without it. */
+/** Ranges of faulty Node versions: from the first, up to but not including the second, which is known to be fixed. */
 const FAULTY_ON_WINDOWS = [
   ["23.0.0", "24.13.1"],
   ["25.0.0", "25.9.0"],

@@ -63,7 +63,9 @@ function daemonFacts(paths: StatePaths) {
   };
 }
 
-/** A running daemon goes by what it found when it started, with its own environment. */
+/**
+ * The running daemon's sandbox self-test. The daemon uses that result, which it got at startup in its own environment.
+ */
 function daemonsTest(paths: StatePaths): SandboxStatus | undefined {
   try {
     return JSON.parse(readFileSync(paths.sandboxTest, "utf8"));

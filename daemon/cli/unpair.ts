@@ -12,7 +12,7 @@ import { openBooks } from "./machine-state.ts";
 import { requireJobsStopped } from "./pause.ts";
 import { requireNoForegroundDaemon } from "./service.ts";
 
-/** Works with the brain gone for good, which is one reason to want it. */
+/** Works without reaching the brain, since a brain that is gone for good is one reason to unpair. */
 export async function unpair(): Promise<void> {
   const paths = statePaths();
   const identity = readIdentity(paths.identity);

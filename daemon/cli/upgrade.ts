@@ -1,4 +1,7 @@
-/** Swaps the launcher or the single executable. Jobs belong to keepers, which run from files of their own, and notice nothing. */
+/**
+ * Upgrades by swapping the launcher or the single executable. Running jobs are unaffected, because their keepers run
+ * from their own files.
+ */
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, closeSync, copyFileSync, fsyncSync, linkSync, openSync, renameSync, rmSync } from "node:fs";
@@ -25,7 +28,7 @@ import { fetchManifest, fetchRelease, isOlder, requireNewEnoughNode } from "./fe
 import { policyInForce } from "./machine-state.ts";
 import { requireNoForegroundDaemon } from "./service.ts";
 
-/** A daemon that links and then falls over hasn't passed. */
+/** How long the new daemon must stay linked for the upgrade to count. */
 const STEADY_MS = 2000;
 const UNCHANGED = "Nothing was changed.";
 
@@ -50,7 +53,8 @@ export async function upgrade(file: string | undefined, options: { wait: string 
     );
   }
 
-  // On Windows, a keeper may still be running from what an earlier upgrade put aside.
+  // These names include the pid, because on Windows a keeper may still run from a file that an earlier upgrade put
+  // aside.
   const beside = (name: string) => target.replace(/(\.exe|\.cjs)?$/i, `.${name}-${process.pid}$1`);
   const [draft, previous] = [beside("new"), beside("previous")];
   let release: string;
@@ -62,7 +66,7 @@ export async function upgrade(file: string | undefined, options: { wait: string 
     discard(draft);
     throw new Problem(`Can't upgrade to ${file ?? "the brain's daemon"}: ${messageOf(error)}`, UNCHANGED);
   }
-  // Between the swap and its verdict, a closed terminal must not leave the machine with a daemon that doesn't work.
+  // Ignore signals until the new daemon is verified, so that closing the terminal can't leave a broken one installed.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
   replace(target, draft, previous);
   const prove = () => (isServing ? proveAsService(paths, waitMs) : proveAlone(paths, program, waitMs));
@@ -81,7 +85,9 @@ export async function upgrade(file: string | undefined, options: { wait: string 
   console.log(`Upgraded ${target} to ${release}, and the brain has seen it. Running jobs carried on.`);
 }
 
-/** A daemon is upgraded the way that it was installed, so one that never ran the brain's code never does. */
+/**
+ * A daemon is upgraded the way it was installed, so one that didn't come from the brain never runs the brain's code.
+ */
 function fileToSwap(paths: StatePaths, [program = "", script]: string[], file: string | undefined): string {
   if (script === undefined) {
     if (file === undefined) {
@@ -103,7 +109,7 @@ function fileToSwap(paths: StatePaths, [program = "", script]: string[], file: s
   );
 }
 
-/** A sandbox protects the file that was there when its job started, and not one that takes its place. */
+/** A sandbox protects the file that was there when its job started, but not a file that later replaces it. */
 function requireOutOfJobsReach(paths: StatePaths, target: string): void {
   const holds = (folder: string) => contains(realPath(folder), target);
   const workspace = policyInForce(paths).policy?.workspaces.find(holds);
@@ -137,14 +143,14 @@ async function draftLauncher(paths: StatePaths, identity: Identity, draft: strin
   return true;
 }
 
-/** Also shows that the program runs here. */
+/** Asks a program for its release, which also proves that it runs on this machine. */
 async function releaseOf([program = "", ...args]: string[]): Promise<string> {
   const release = (await runTool(program, [...args, "--version"])).trim();
   if (/^\d+\.\d+\.\d+\S*$/.test(release)) return release;
   throw new Error("it isn't a farhand-daemon executable.");
 }
 
-/** There is a file at `target` at every moment, but on Windows, where a program that runs can only be moved aside. */
+/** `target` exists at every moment, except on Windows, where a running program can only be moved aside first. */
 function replace(target: string, incoming: string, aside: string): void {
   (process.platform === "win32" ? renameSync : linkSync)(target, aside);
   renameSync(incoming, target);
@@ -165,7 +171,7 @@ async function proveAsService(paths: StatePaths, waitMs: number): Promise<void> 
   await requireSteadyLink(paths, formerPid, waitMs);
 }
 
-/** With no service running, the new daemon runs just long enough to be seen. */
+/** With no service running, the new daemon runs just long enough to prove that it links. */
 async function proveAlone(paths: StatePaths, [program = "", ...args]: string[], waitMs: number): Promise<void> {
   const daemon: ChildProcess = spawn(program, [...args, "run"], { stdio: ["ignore", "ignore", "inherit", "ipc"] });
   const ended = once(daemon, "exit");

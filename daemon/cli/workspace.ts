@@ -15,7 +15,7 @@ export function addWorkspace(dir: string, options: { default?: boolean }): void 
   console.log(`${workspace} is ${draft.policy.workspaces[0] === workspace ? "the default" : "a"} workspace.`);
 }
 
-/** The absolute path of a folder that is fit to be a workspace. Warns if it is a wide one. */
+/** Returns the absolute path of a folder that can be a workspace, or throws. Warns if it covers the home folder. */
 export function checkedWorkspace(dir: string, paths: StatePaths): string {
   const workspace = resolve(expandHome(dir));
   const remedy = "Name the folder that holds your projects, such as ~/code.";

@@ -1,4 +1,4 @@
-/** What the checks are written with. */
+/** Helpers for writing checks. */
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { MessageInitShape } from "@bufbuild/protobuf";
@@ -10,7 +10,7 @@ import type { Outcome, Trial, TrialJob } from "./trial.ts";
 const MAX_QUOTED_LENGTH = 600;
 const MAX_QUOTED_LINES = 12;
 
-/** Throws a Problem if it fails. `folder` is an empty one of its own in the workspace, and `scope` is its own too. */
+/** A check throws a Problem if it fails. Each gets its own scope and its own empty folder in the workspace. */
 export type Check = (trial: Trial, place: { scope: string; folder: string }) => Promise<Finding>;
 
 export const command = (line: string, more: MessageInitShape<typeof CommandSchema> = {}): TrialJob["operation"] => ({

@@ -46,7 +46,7 @@ export function describeMachine(sandbox: SandboxStatus): Findings {
   };
 }
 
-/** They run side by side, and each ends with a finding. */
+/** Runs all checks concurrently. Each gives a finding, even if it throws. */
 export async function runChecks(trial: Trial): Promise<Findings> {
   const names = Object.keys(CHECKS) as CheckName[];
   return Object.fromEntries(await Promise.all(names.map(async (name) => [name, await runCheck(trial, name)])));
@@ -57,7 +57,7 @@ export async function runCheck(trial: Trial, name: CheckName): Promise<Finding> 
     const folder = mkdtempSync(join(trial.workspace, `${name}-`));
     return await CHECKS[name](trial, { folder, scope: basename(folder) });
   } catch (error) {
-    // A job that was cut short says nothing of what its check is about.
+    // If the run was stopped, report that: the error would say nothing about what the check tests.
     return fail(trial.stopReason() ?? messageOf(error));
   }
 }

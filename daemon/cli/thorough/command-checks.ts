@@ -12,7 +12,7 @@ import type { StartedJob } from "./trial.ts";
 const BEAT_MS = 100;
 
 export const checkShell: Check = async (trial, place) => {
-  // On its way to Git Bash, an argument loses half of its backslashes and all after 8 kB.
+  // When passed as an argument, Git Bash would halve this text's backslashes and cut it at 8 kB.
   const text = `two \\\\ "é" * %PATH% ${"x ".repeat(5000)}`;
   const line = `echo first\nprintf %s ${shellWord(text)} > second; exit 7`;
   const outcome = await trial.start({ ...place, operation: command(line) }).ended;
@@ -35,7 +35,7 @@ export const checkTerminal: Check = async (trial, place) => {
 
 export const checkTemporary: Check = async (trial, place) => {
   const file = `file=$(mktemp "\${TMPDIR:-/tmp}/doctor.XXXXXX") && echo kept > "$file" && cat "$file" && rm "$file"`;
-  // On macOS, neither a bare mktemp nor the system's bash with a here-document simply goes by TMPDIR.
+  // On macOS, a bare mktemp and the system bash's here-documents don't simply follow TMPDIR.
   const bare = 'folder=$(mktemp -d) && rmdir "$folder" && cd /usr && /bin/bash -c "cat <<END\ntext\nEND"';
   const outcome = await succeed(
     trial,
@@ -99,7 +99,7 @@ export const checkFiles: Check = async (trial, place) => {
   return ok("Files are read, edited and written, and keep their line ends.");
 };
 
-/** Waits until the job has printed the text, or has ended. Its time limit sees to that. */
+/** Waits until the job has printed the text or has ended. The job's own time limit bounds the wait. */
 async function hasPrinted(job: StartedJob, text: string): Promise<boolean> {
   const printed = () => job.outcomeSoFar().output.includes(text);
   await waitFor(() => printed() || job.outcomeSoFar().state >= JobState.EXITED, Number.POSITIVE_INFINITY);

@@ -20,7 +20,7 @@ const COMMIT = ["-c", "commit.gpgsign=false", "commit", "-q"];
 
 type Work = MessageInitShape<typeof FolderWorkSchema>["work"];
 
-/** Gives a way to run the folder program for a scope. That returns what the program printed. */
+/** Returns a function that runs the folder program for a scope and returns what it printed. */
 function folderProgram(trial: Trial, scope: string) {
   return async (folder: string, reach: Reach, work: Work, failure: string) => {
     const operation = { case: "folderWork", value: { work } } as const;

@@ -1,4 +1,4 @@
-/** Checks of the proxy and of secrets. Each believes the trial's servers, and not what a command says. */
+/** Checks of the proxy and of secrets. They rely on what the test servers saw, not on what a command reports. */
 import { ok, skip } from "../findings.ts";
 import { type Check, command, succeed, verify } from "./check.ts";
 import { SECRET_NAME } from "./trial.ts";

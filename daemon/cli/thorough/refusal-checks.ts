@@ -32,7 +32,7 @@ export const checkWrites: Check = async (trial, place) => {
   if (!trial.isConfined) return skip("With no sandbox, a command can write all that you can.");
   await makeCheckout(place.folder);
   const closed = [`../../${place.scope}`, "../../home/policy.toml", ".git/config", ".git/hooks/commit-msg"];
-  // It is a comment in each of these files, so a write that works breaks no other check.
+  // The mark is a comment in each of these files, so a write that gets through breaks no other check.
   const mark = "# written";
   const tries = [...closed, "open.txt"].map((path) => `echo '${mark}' >> ${path}`);
   const outcome = await succeed(trial, { ...place, operation: command(tries.join("\n")) }, "A command can't write.");

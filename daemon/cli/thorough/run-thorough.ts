@@ -1,4 +1,4 @@
-/** `doctor --thorough`. The checks are a program of their own, so that this one can clear up however they end. */
+/** `doctor --thorough`. The checks run in a separate process, so that this one can clean up however they end. */
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -19,7 +19,7 @@ import { removeFolder } from "../../sandbox/scope-folders.ts";
 import type { Findings } from "../findings.ts";
 import { withoutSecrets } from "./without-secrets.ts";
 
-/** The checks stop by themselves before this. It is for a program that hangs. */
+/** The checks stop by themselves sooner. This limit is for a process that hangs. */
 const KILL_AFTER_MS = 58_000;
 const KEEPER_EXIT_MS = 10_000;
 

@@ -1,4 +1,7 @@
-/** A machine in a temporary folder: the daemon's own journal, policy check and keeper, with no link to a brain. */
+/**
+ * A trial is a test machine in a temporary folder. It uses the daemon's real journal, policy check and keeper, with no
+ * link to a brain.
+ */
 import { randomBytes } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -38,7 +41,7 @@ export interface StartedJob {
 }
 
 export interface Trial {
-  /** Holds the workspace and Farhand's state. Jobs have no business in the rest of it. */
+  /** Holds the workspace and Farhand's state. Jobs must not be able to reach anything else in it. */
   root: string;
   workspace: string;
   /** The file that holds the secret's value. */
@@ -54,10 +57,10 @@ export interface Trial {
   close(): Promise<void>;
 }
 
-/** `root` is an empty folder, by its real path. This takes over the process's working folder, as a daemon does. */
+/** `root` is the real path of an empty folder. This changes the process's working directory, as a daemon does. */
 export async function startTrial(root: string, sandbox: SandboxStatus): Promise<Trial> {
   const paths = statePaths(join(root, "home"));
-  // Owners' folders have spaces and accents in their names.
+  // The name has a space and an accent, as real folders do.
   const workspace = join(root, "my café");
   mkdirSync(workspace);
   makeStateFolder(paths);
@@ -111,7 +114,7 @@ export async function startTrial(root: string, sandbox: SandboxStatus): Promise<
   }
 
   const discard = (scope: string) => offer({ scope, operation: { case: "discard", value: {} } }).ended;
-  // This starts the keeper. One that was still starting when the checks ended would outlive them.
+  // Start the keeper now, with a job that does nothing. A keeper still starting when the checks end would outlive them.
   await discard("start");
   return {
     ...{ root, workspace, secret, servers },

@@ -11,7 +11,8 @@ export function withoutSecrets(text: string, root: string): string {
       .replace(/(\w:\/\/)[^\s/]*@/g, "$1***@")
       .replace(/\b(authorization: *(?:\w+ +)?|(?:token|password|secret|key)\w*=)\S+/gi, "$1***")
       .replace(/(_(?:token|password|secret|key|auth)\w*=)\S+/gi, "$1***")
-      // The trial's own secret, its placeholder and the proxy's password all hold such a run, and so do most tokens.
+      // Mask long runs of letters and digits. The test secret, its placeholder, the proxy's password and most tokens
+      // have one.
       .replace(/(?=[a-z]*\d)[a-z\d]{24,}/gi, "***")
   );
 }
