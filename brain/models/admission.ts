@@ -16,18 +16,18 @@ import {
 import { type About, type Call, OPEN_UNPRICED, openCall, WHOLE_DAY } from "./ledger.ts";
 import type { Price } from "./prices.ts";
 
-/** Rounding must never let the quick check pass a call that the full one refuses. */
+/** A safety margin, so that rounding never lets the quick check pass a call that the full check would refuse. */
 const MARGIN = 1.000_001;
 
 /**
- * Nearly every call is far from any cap, and takes one statement with no lock. Any other goes to `requireBudget` in a
- * transaction, which decides, and has the words for a refusal.
+ * Nearly every call is far below its caps, and is admitted by one statement with no lock. Any other call goes to
+ * `requireBudget` in a transaction, which decides and words the refusal.
  */
 export function createAdmission(store: Store, caps: Caps) {
-  /** As of the last transaction. The statement checks that it still holds. */
+  /** The owner's time zone as of the last transaction. The quick statement checks that it hasn't changed. */
   let known: { saved: string; zone: string } | undefined;
 
-  /** Rejects with an OverBudget. `task` is the one whose cap applies too. */
+  /** Rejects with an OverBudget at a cap. If `task` is given, that task's cap applies as well as the day's. */
   return async (about: About, input: number, price: Price | undefined, task: string | undefined): Promise<Call> => {
     if (known) {
       const [at, { saved, zone }] = [store.now(), known];

@@ -8,12 +8,13 @@ const MAX_ERROR_BYTES = 16 * 1024;
 /** How long Node's fetch waits for the headers, and for each piece of the body. */
 const FETCH_TIMEOUT_MS = 300_000;
 
-/** A fetch that yields only a stream of limited size, and turns every other outcome into a ModelFailure. */
+/** A fetch that returns only a stream of limited size, and turns every other outcome into a ModelFailure. */
 export function boundedFetch(configured: Endpoint): typeof fetch {
   return async (input, init) => {
     const url = new URL(input instanceof Request ? input.url : input);
     for (const [name, value] of configured.url.searchParams) url.searchParams.set(name, value);
-    // A provider's package may choose the host and find the key by itself, and errors must name the one and hide the other.
+    // A provider's package may choose the host and find the key by itself. Errors must name that host and hide that
+    // key.
     const endpoint = isPackage(configured.api)
       ? { ...configured, url, key: configured.key ?? keyIn(init) }
       : configured;
@@ -27,7 +28,7 @@ export function boundedFetch(configured: Endpoint): typeof fetch {
 
     let bytes = 0;
     const reader = response.body.getReader();
-    // A TransformStream would make three streams for each call, and those are dear on Node 20.
+    // A TransformStream would create three streams for each call, and streams are expensive on Node 20.
     const limited = new ReadableStream<Uint8Array>({
       async pull(stream) {
         const { done, value } = await reader.read();
@@ -43,7 +44,7 @@ export function boundedFetch(configured: Endpoint): typeof fetch {
   };
 }
 
-/** The caller's own idle timer still ends the call. */
+/** A dispatcher without undici's timeouts. The caller's own idle timer still ends the call. */
 async function withoutTimeouts(): Promise<RequestInit["dispatcher"]> {
   const { getGlobalDispatcher } = await import("undici");
   const dispatcher = getGlobalDispatcher().compose(

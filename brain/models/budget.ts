@@ -10,9 +10,12 @@ import { ownersZone } from "../store/time-zone.ts";
 import { type About, spending } from "./ledger.ts";
 import { clearTroublesOf } from "./troubles.ts";
 
-/** What a task that works ahead gets of a task's cap, and how far into the day's it may go on. */
+/**
+ * Limits for a task that works ahead. It gets `ofTask` of a task's cap, and stops once `ofDay` of the day's cap is
+ * used.
+ */
 export const AHEAD_SHARE = { ofTask: 0.1, ofDay: 0.5 };
-/** How far into the day's cap outsiders' work may go on. The rest is kept for the owner's. */
+/** Outsiders' work stops once this share of the day's cap is used. The rest is kept for the owner's work. */
 export const OUTSIDERS_SHARE = 0.8;
 export const BILLIONTHS = 1e9;
 
@@ -24,9 +27,9 @@ export type Scope = { column: "sessionId" | "day"; value: string };
 
 export const today = (now: number, zone: string): Scope => ({ column: "day", value: dayIn(now, zone) });
 export const ofSession = (id: string): Scope => ({ column: "sessionId", value: id });
-/** The start of the trouble's name for a session that only the outsiders' share of the day's cap holds. */
+/** The prefix of a session's `trouble` when only the outsiders' share of the day's cap holds it up. */
 export const OUTSIDERS_CAP = "day_cap:outsiders:";
-/** Named for the moment at which the cap lifts, so the owner hears of each day's once. */
+/** The key for a reached daily cap. It includes the time at which the cap lifts, so the owner is told once each day. */
 export const dayCapTrouble = ({ liftsAt, holds }: OverBudget) =>
   `${holds === "outsiders" ? OUTSIDERS_CAP : "day_cap:"}${liftsAt}`;
 
@@ -41,7 +44,7 @@ export class OverBudget extends Problem {
   }
 }
 
-/** PostgreSQL adds whole numbers up to a decimal, which would arrive as text. */
+/** The sum of a column. It is cast, because PostgreSQL sums integers as a decimal, which would arrive as text. */
 export const total = (column: string) => sql<number>`cast(coalesce(sum(${sql.ref(column)}), 0) as bigint)`;
 
 const spendIn = (db: Db, { column, value }: Scope) => db.selectFrom(spending(db)).where(column, "=", value);
@@ -70,12 +73,13 @@ export async function renewCap(tx: Tx, scope: Scope): Promise<void> {
   if (scope.column === "day") await liftDayCap(tx);
 }
 
-/** The sessions that the day's cap holds check it again at once. */
+/** Makes the sessions that are held up by the day's cap check it again at once. */
 export const liftDayCap = (tx: Tx) => clearTroublesOf(tx, "day_cap");
 
 /**
- * Whether a call is outsiders' work, as a condition. Nothing in the owner's private threads is. Nor is a shared Router's step
- * while it has an item of the owner's, which would otherwise wait behind the outsiders' batch.
+ * An SQL condition for whether a call is outsiders' work. Nothing in the owner's private threads counts. Nor does a
+ * shared Router's step while its inbox has an item from the owner, which would otherwise wait behind the outsiders'
+ * items.
  */
 export function isForOutsiders({ sessionId, role, purpose }: About) {
   const hasItem = (trust: Trust) =>
@@ -88,7 +92,7 @@ export function isForOutsiders({ sessionId, role, purpose }: About) {
     where tasks.id = ${sessionId} and tasks.trust = 'outsider' and is_ahead = 0 and audience is not null)`;
 }
 
-/** Throws unless there is something left for the call, of the day's cap and of the task's if one is named. */
+/** Throws an OverBudget if the day's cap is used up, or the task's cap if a task is named. */
 export async function requireBudget(tx: Tx, caps: Caps, about: About, task: string | undefined): Promise<void> {
   const zone = await ownersZone(tx.db);
   const day = await standingOf(tx.db, today(tx.now, zone), caps.day);

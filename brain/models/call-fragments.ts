@@ -11,9 +11,9 @@ export const fragmentSchema = z.object({
 type Fragment = z.infer<typeof fragmentSchema>;
 
 /**
- * Joins streamed fragments into calls at the end of `blocks`, and returns the characters each one added.
- * Servers leave out or repeat both the index and the id. The SDK drops or merges what it can't place; here such a
- * fragment continues the latest call that it could belong to.
+ * Joins streamed fragments into calls at the end of `blocks`, and returns how many characters each fragment added.
+ * Servers leave out or repeat both the index and the id. The SDK drops or merges a fragment that it can't place. Here
+ * such a fragment continues the latest call that it could belong to.
  */
 export function callJoiner(blocks: Block[], host: string): (fragment: Fragment) => number {
   const started: { index: Fragment["index"]; call: CallBlock }[] = [];
@@ -25,7 +25,8 @@ export function callJoiner(blocks: Block[], host: string): (fragment: Fragment) 
     let call = candidates.findLast((other) => id && other.id === id) ?? candidates.at(-1);
     if (!call && !id && !name && !text) return 0;
     if (!call || startsAnother(call, id ?? "", name, text)) {
-      // A second call to the same tool under the same id shows itself only by its arguments, after its name has passed.
+      // A second call to the same tool under the same id is recognised only by its arguments. Its name has already gone
+      // by, so it is copied from the first.
       call = { type: "call", id: "", name: name ? "" : (call?.name ?? ""), arguments: "" };
       started.push({ index, call });
       blocks.push(call);

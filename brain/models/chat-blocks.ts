@@ -1,4 +1,4 @@
-/** Between chat-completions messages and a reply's blocks, keeping whatever the server wants back. */
+/** Converts between chat-completions messages and a reply's blocks, keeping whatever the server wants back. */
 import type { LanguageModelV3StreamPart } from "@ai-sdk/provider";
 import { z } from "zod";
 import { callJoiner, fragmentSchema } from "./call-fragments.ts";
@@ -36,7 +36,10 @@ const deltaSchema = z.object({
 });
 const chunkSchema = z.object({ choices: z.array(z.object({ delta: deltaSchema.nullish() })) });
 
-/** A server that reasons may refuse a message without the field, and one that doesn't may refuse a message with it. */
+/**
+ * The field in which to send reasoning back, if any. A server that reasons may refuse a message without the field, and
+ * one that doesn't may refuse a message with it.
+ */
 export function reasoningField(endpoint: Endpoint, { messages }: ModelRequest): ReasoningField | undefined {
   const { api, url, name } = endpoint;
   if (api === "deepseek") return "reasoning_content";

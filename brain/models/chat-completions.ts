@@ -22,7 +22,7 @@ const FINISHES = new Map<string, Finish>([
   ["content_filter", "filtered"],
 ]);
 
-/** Making one builds its schemas, which takes longer than the rest of a call. */
+/** Models are cached, because creating one builds its schemas, which takes longer than the rest of a call. */
 const models = new WeakMap<Endpoint, LanguageModelV3>();
 
 function modelAt(endpoint: Endpoint, fetch: Transport["fetch"]): LanguageModelV3 {

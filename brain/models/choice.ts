@@ -2,7 +2,10 @@ import { z } from "zod";
 import { ROLE_NAMES } from "../store/tables.ts";
 import { MODEL_APIS } from "./model.ts";
 
-/** What the owner chose for a role. Without `api` it amends the model that the role had. It never names a package, which is code. */
+/**
+ * The model that the owner chose for a role. Without `api`, it amends the role's current model. It can't name a
+ * provider package, because that would load code.
+ */
 export const ModelChoice = z.strictObject({
   api: z.enum(MODEL_APIS).optional(),
   key: z

@@ -1,4 +1,4 @@
-/** Finds out how many tokens a model takes: from its server if that tells, or else from the table of prices. */
+/** Finds a model's context size in tokens, from its server if possible and otherwise from the table of prices. */
 import { z } from "zod";
 import { DEFAULT_URLS } from "./defaults.ts";
 import type { ModelSettings } from "./model.ts";
@@ -7,7 +7,7 @@ import { listing } from "./price-table.ts";
 const TIMEOUT_MS = 5000;
 /** OpenRouter's list has about 1 MB. */
 const MAX_ANSWER_BYTES = 8 * 1024 * 1024;
-/** A server may be restarted with another size. */
+/** How long an answer is cached. A server may be restarted with another size. */
 const FRESH_MS = 5 * 60_000;
 
 const size = z.number().int().min(256).optional().catch(undefined);
@@ -36,7 +36,10 @@ const listSchema = z.union([
 ]);
 const propsSchema = z.object({ default_generation_settings: z.object({ n_ctx: size }) });
 
-/** The function that it returns never rejects, and asks only when it is called. No question is paid for. */
+/**
+ * Returns a function that gives the context size and never rejects. The server is asked only when that function is
+ * called, and asking is free.
+ */
 export function contextSizeOf(model: ModelSettings): () => Promise<number | undefined> {
   let known: Promise<number | undefined> = Promise.resolve(undefined);
   let askedAt = Number.NEGATIVE_INFINITY;
@@ -91,7 +94,7 @@ async function getJson(url: string, key: string | undefined): Promise<unknown> {
   try {
     const response = await fetch(url, {
       headers: key ? { authorization: `Bearer ${key.trim()}` } : {},
-      // Only the model's own server is asked.
+      // Don't follow redirects, so that only the model's own server is asked.
       redirect: "error",
       signal: AbortSignal.timeout(TIMEOUT_MS),
     });

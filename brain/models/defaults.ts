@@ -21,5 +21,5 @@ export const DEFAULT_URLS: Record<BuiltInApi, string> = {
   openrouter: "https://openrouter.ai/api/v1",
 };
 
-/** Undefined for a package, which knows its own. */
+/** Undefined for a provider package, which knows its own URL. */
 export const defaultUrl = (api: ModelApi) => (isPackage(api) ? undefined : DEFAULT_URLS[api]);

@@ -9,7 +9,7 @@ export interface Transport {
   abortSignal: AbortSignal;
 }
 
-/** One call in one wire format. The reply so far is in `blocks` once each part of the stream has been given to `take`. */
+/** One call in one wire format. Pass each part of the stream to `take`, and `blocks` holds the reply so far. */
 export interface Exchange {
   stream: AsyncIterable<LanguageModelV3StreamPart>;
   blocks: Block[];
@@ -17,7 +17,7 @@ export interface Exchange {
   take(part: LanguageModelV3StreamPart): number;
   /** Whether the model has begun to reason and not yet stopped. */
   isThinking?(): boolean;
-  /** Undefined if the reason doesn't end a usable reply. */
+  /** Undefined if the finish reason means that the reply is unusable. */
   finishOf(reason: LanguageModelV3FinishReason): Finish | undefined;
 }
 

@@ -14,7 +14,7 @@ export interface ErrorBody {
   retryAfterMs?: number;
 }
 
-/** `body` is an object or its text. Nothing if it holds no message. */
+/** `body` is an object or its JSON text. Returns undefined if it holds no message. */
 export function readErrorBody(body: unknown): ErrorBody | undefined {
   const messages = new Set<string>();
   const labels: string[] = [];

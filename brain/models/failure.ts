@@ -12,7 +12,10 @@ const MAX_QUOTE_LENGTH = 400;
 const MAX_SEARCHED_LENGTH = 4000;
 const MAX_RETRY_AFTER_MS = 60 * 60 * 1000;
 const MAX_CAUSE_DEPTH = 5;
-/** Anything shorter is a stand-in for a server that needs no key, and would match inside ordinary words. */
+/**
+ * A shorter key is a placeholder for a server that needs none. It isn't hidden, because it would match inside ordinary
+ * words.
+ */
 const MIN_SECRET_LENGTH = 4;
 
 const PASSING = "This usually passes. If it doesn't, look at the provider's status page or the server's log.";
@@ -62,7 +65,7 @@ const callErrorSchema = z.object({
 const PACKAGE_SETUP = /^(AI_(LoadAPIKey|LoadSetting|NoSuchModel)Error|CredentialsProviderError)|\bcredentials?\b/;
 const PACKAGE_REFUSAL = /^AI_(UnsupportedFunctionality|InvalidPrompt|InvalidArgument)Error/;
 
-/** An HTTP answer that isn't a stream. */
+/** The failure for an HTTP answer that isn't a stream. */
 export function refusal(endpoint: Endpoint, response: Response, body: string): ModelFailure {
   if (response.ok && readErrorBody(body)) return reportedFailure(endpoint, body);
   return httpFailure(endpoint, response.status, body, response.headers.get("retry-after"));
@@ -74,7 +77,7 @@ function httpFailure(endpoint: Endpoint, status: number, body: string, retryAfte
   return classify(endpoint, what, status, { ...said, retryAfterMs: waitOf(retryAfter) ?? said.retryAfterMs });
 }
 
-/** An error that the provider sent after HTTP 200. */
+/** The failure for an error that the provider sent after HTTP 200. */
 export function reportedFailure(endpoint: Endpoint, error: unknown): ModelFailure {
   const message = typeof error === "string" ? error : (JSON.stringify(error) ?? "");
   const said = readErrorBody(error) ?? { message, labels: [] };
@@ -114,7 +117,7 @@ export function oversizedReply(endpoint: Endpoint, limit: string): ModelFailure 
   return new ModelFailure(word(endpoint, `sent a reply of more than ${limit}`, "", remedy), "runaway");
 }
 
-/** Whatever a call threw. The SDK wraps errors, ours included, in its own. */
+/** Turns whatever a call threw into a ModelFailure. The SDK wraps errors, including ours, in its own. */
 export function failureOf(endpoint: Endpoint, error: unknown): ModelFailure {
   const causes = causesOf(error);
   const known = causes.find((cause) => cause instanceof ModelFailure);
@@ -123,7 +126,7 @@ export function failureOf(endpoint: Endpoint, error: unknown): ModelFailure {
   if (call) {
     const { statusCode: status, responseBody: body, responseHeaders: headers, message } = call;
     if (status === undefined && !body) return unreachable(endpoint, error);
-    // The SDK gives an error that opens a stream a made-up status of 500 or 529, or none.
+    // If a stream starts with an error, the SDK gives it a made-up status of 500 or 529, or none.
     const said = readErrorBody(body);
     if (said && (status === undefined || status === 500 || status === 529 || status < 300))
       return reportedFailure(endpoint, body);

@@ -1,4 +1,7 @@
-/** The one way to a model: within the budget and the limit on calls at once, with retries and fallbacks, all counted. */
+/**
+ * The gate that model calls pass through. It enforces the budget and the limit on concurrent calls, handles retries and
+ * fallbacks, and records each attempt in the ledger.
+ */
 import { setTimeout as sleep } from "node:timers/promises";
 import { isSharedRouter } from "../store/ids.ts";
 import type { Store, Tx } from "../store/store.ts";
@@ -23,34 +26,39 @@ const MAX_ATTEMPTS = 3;
 const FIRST_WAIT_MS = 500;
 /** A longer wait belongs in the database, where it survives a restart, so it is left to the caller. */
 const MAX_RETRY_AFTER_MS = 10_000;
-/** How long a model that has failed is tried after its fallbacks instead of before them. */
+/** For this long after a failure, a model is tried after its fallbacks instead of before them. */
 const REST_MS = 60_000;
-/** The same for one session, after a filter has stopped the model's reply. It would stop the next one too. */
+/**
+ * The same, for one session only, after a content filter has stopped the model's reply. The filter would stop the next
+ * reply too.
+ */
 const FILTERED_REST_MS = 30 * 60_000;
 
 export interface NamedModel {
   name: string;
   call: Model;
-  /** Says who serves it, and so what it costs. */
+  /** These identify the provider, and so the price. */
   settings?: ModelSettings;
-  /** How many tokens it takes, if that is known and the owner hasn't said. */
+  /** The model's context size in tokens, if known. Absent if the owner has set the size. */
   contextSize?(): Promise<number | undefined>;
 }
 
-/** Enters the end of a call in the ledger. It is safe to repeat. */
+/** Records the end of a call in the ledger. It is safe to repeat. */
 export type EndCall = (tx: Tx) => Promise<void>;
 
 export interface CallFor {
   session: string;
   purpose: Purpose;
-  /** In place of the role's own models. */
+  /** A model to use instead of the role's own. */
   model?: string | null;
   onBlocks?: OnBlocks | undefined;
-  /** For a caller that commits the reply. It must then end the call, in that transaction or in another. */
+  /** For a caller that commits the reply. The caller must then run `endCall`, in that transaction or in another. */
   onPaid?(endCall: EndCall): void;
 }
 
-/** `passedOver` is why a model before the one that answered can't be used until the owner acts. */
+/**
+ * `passedOver` is set if a fallback answered because an earlier model can't be used until the owner acts. It says why.
+ */
 export type GatedReply = ModelReply & { passedOver?: ModelFailure };
 
 export interface GatedModel {
@@ -60,7 +68,10 @@ export interface GatedModel {
   next(about: Pick<CallFor, "session" | "model">): Promise<{ name: string; tokens: number } | undefined>;
 }
 
-/** The model that is now first in line can't take a request of this size. The step must be planned again, for it. */
+/**
+ * Thrown when the fallback that is now first in line is too small for the request. The step must be planned again for
+ * that model.
+ */
 export class SmallerFallback extends Error {}
 
 interface GateOptions {
@@ -83,7 +94,7 @@ export function createGate({
 }: GateOptions): (role: RoleName) => GatedModel {
   const admit = createAdmission(store, caps);
   const inSlot = createSlots(callsAtOnce);
-  /** By a model's name, or by a session's id and a model's name. */
+  /** Until when a model is tried last. The key is a model's name, or a session's id and a model's name. */
   const restsUntil = new Map<string, number>();
 
   function rest(key: string, ms: number): void {
@@ -153,7 +164,8 @@ export function createGate({
           rest(`${session} ${model.name}`, FILTERED_REST_MS);
           filtered ??= reply;
         } catch (error) {
-          // The loop mends a request that is too long, and a runaway reply is too dear to try twice.
+          // The loop repairs a request that is too long or whose history is refused. A runaway reply is too expensive
+          // to try twice.
           if (!(error instanceof ModelFailure) || ["overflow", "history", "runaway"].includes(error.fault)) throw error;
           if (error.fault !== "request") rest(model.name, Math.max(REST_MS, error.retryAfterMs ?? 0));
           failures.push(error);
@@ -181,7 +193,10 @@ async function withRetries(attempt: () => Promise<ModelReply>, signal: AbortSign
   }
 }
 
-/** A request that was refused is free. A reply that broke off says nothing of its tokens, and is counted at a guess. */
+/**
+ * How a call is recorded in the ledger. A refused request is free. A reply that broke off reports no usage, so its
+ * tokens are estimated.
+ */
 function endOf({ input }: Call, outcome: ModelReply | ModelFailure) {
   if (outcome instanceof ModelFailure) {
     const { fault, streamedTokens } = outcome;

@@ -1,4 +1,4 @@
-/** Turns a request into the SDK's form, mending whatever a provider would refuse. */
+/** Turns a request into the SDK's form, and fixes whatever a provider would refuse. */
 import { createHash } from "node:crypto";
 import type {
   LanguageModelV3FunctionTool,
@@ -15,7 +15,7 @@ const MISTRAL = /(mis|mix|minis|magis|codes|devs|pix)tral/i;
 export type AssistantMessage = Extract<Message, { role: "assistant" }>;
 export type SdkAssistantMessage = Extract<LanguageModelV3Message, { role: "assistant" }>;
 
-/** `assistant` is the dialect's own part. A message for which it gives nothing is left out. */
+/** `assistant` converts an assistant message for the dialect. If it returns undefined, the message is left out. */
 export function toPrompt(
   request: ModelRequest,
   model: string,
@@ -62,8 +62,8 @@ function forMistral(prompt: LanguageModelV3Message[]): LanguageModelV3Message[] 
 const digest = (id: string, length: number) => createHash("sha256").update(id).digest("hex").slice(0, length);
 
 /**
- * The messages to mark for a cache that must be asked for: the prompt and the end of the request. Claude's cache is
- * searched only 20 blocks back from a mark, so the end of the previous request gets one too.
+ * The messages to mark for providers that cache only on request: the prompt and the end of the request. Claude searches
+ * its cache only 20 blocks back from a mark, so the end of the previous request is marked too.
  */
 export function cachePoints<T extends { role: string }>(messages: T[]): T[] {
   const previousEnd = messages.findLastIndex(({ role }) => role === "assistant") - 1;

@@ -1,12 +1,12 @@
 import type { Db } from "../store/store.ts";
 import { type Model, ModelFailure, type ModelRequest } from "./model.ts";
 
-/** Each is paid for in every request, and providers limit a request's bytes. */
+/** The most images sent at once. Each is paid for in every request, and providers limit a request's size. */
 const MAX_SHOWN = 4;
 
 /**
- * Fills in a request's newest images. A model that takes none, or refuses these, is told so in their place: a picture
- * must not be able to wedge a session.
+ * Loads the bytes of a request's newest images. If the model takes no images or refuses these, it gets a note in their
+ * place, so that an image can't wedge a session.
  */
 export function showingImages(db: Db, model: Model, takesImages: boolean): Model {
   return async (request, signal, onBlocks) => {

@@ -1,8 +1,10 @@
 /**
- * Every attempt at a model call, and running totals of them, so that a cap is checked without adding the calls up.
+ * Records every attempt at a model call, and keeps running totals so that a cap can be checked without summing the
+ * calls.
  *
- * A call is **open** from its start until its amounts are in the totals, which is usually at its end. Meanwhile it counts
- * at a guess of its input, so one that a crash cuts short is counted too. Starting a call thus touches no shared row.
+ * A call is **open** from its start until its amounts are added to the totals, usually at its end. An open call counts
+ * with an estimate of its input, so a call that a crash cuts short is counted too. Starting a call therefore touches no
+ * shared row.
  */
 import { sql } from "kysely";
 import { dayIn } from "../../common/zoned-time.ts";
@@ -20,10 +22,10 @@ type Amounts = Record<(typeof AMOUNTS)[number], number>;
 /** Most providers charge about a tenth for input that is read from their cache. */
 const CACHED_TOKENS_PER_TOKEN = 10;
 
-/** Each day has one row of `spend` that is the sum of its others. That row's session, role and model are this. */
+/** Each day has one row in `spend` that sums its other rows. That row has this value as its session, role and model. */
 export const WHOLE_DAY = "";
 
-/** A call's row before it is made. `day` is the owner's. */
+/** The row for a call that is about to be made. `day` is in the owner's time zone. */
 export function openCall(
   about: About,
   input: number,
@@ -52,8 +54,8 @@ export function spending(db: Db) {
 }
 
 /**
- * `outcome` is the provider's finish reason, or the kind of failure. A call that has ended before stays as it is.
- * Returns whether any of `troubles` is open, which saves its caller a statement.
+ * Records the end of a call, unless it has already ended. `outcome` is the provider's finish reason, or the kind of
+ * failure. Returns whether any of the keys in `troubles` is open, which saves the caller a statement.
  */
 export async function endCall(
   tx: Tx,
@@ -78,7 +80,7 @@ export async function endCall(
     .set(change)
     .where("id", "=", begun.id)
     .where("outcome", "=", "unfinished")
-    // After a failover, the number may be another call's.
+    // After a database failover, the id may belong to another call.
     .where("at", "=", begun.at)
     .returning(
       sql<
@@ -95,7 +97,10 @@ export async function endCall(
   return Boolean(ended?.trouble);
 }
 
-/** Moves the guesses of the open calls that began before then into the totals. One that ends later still corrects them. */
+/**
+ * Adds the estimates of open calls that began before `before` to the totals. If such a call ends later, it still
+ * corrects them.
+ */
 export async function closeCalls(tx: Tx, before: number): Promise<void> {
   const open = await tx.db.selectFrom("calls").selectAll().where("openDay", "is not", null).execute();
   for (const call of open) {
@@ -123,7 +128,7 @@ export function sumOf(added: Amounts[], taken: Amounts[] = []): Amounts {
 
 const ADDED = Object.fromEntries(AMOUNTS.map((name) => [name, sql.raw<number>(`spend.${name} + excluded.${name}`)]));
 
-/** `day` is the owner's. The day's row is locked last, and stays so until the commit. */
+/** `day` is in the owner's time zone. The row of the day's total is locked last, and stays locked until the commit. */
 export async function addToSpend(tx: Tx, day: string, { sessionId, role, model }: Call, added: Amounts): Promise<void> {
   await tx.db
     .insertInto("spend")

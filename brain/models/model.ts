@@ -18,13 +18,13 @@ export type Json = string | number | boolean | null | Json[] | { [key: string]: 
 
 export interface ModelSettings {
   api: ModelApi;
-  /** The base URL. Left out: the provider's own. */
+  /** The base URL. Undefined means the provider's own. */
   url: string | undefined;
   key: string | undefined;
   name: string;
   /** How long a stream may go without content. Keep-alives aren't content. */
   idleMs: number;
-  /** Left out: a default that suits the provider. */
+  /** Undefined means a default that suits the provider. */
   maxOutputTokens: number | undefined;
   advice?: Advice;
 }
@@ -79,26 +79,26 @@ export interface ModelReply {
   model: string;
   blocks: Block[];
   finish: Finish;
-  /** The provider's own word for it. */
+  /** The provider's own finish reason. */
   finishReason: string;
   /** `input` includes `cached`, and what was `written` to the cache. Null where the provider didn't say. */
   usage: { input: number | null; cached: number | null; written?: number; output: number | null };
 }
 
 export const FAULTS = [
-  /** These three may pass: a rate limit, a server that is down, and a reply that broke off. */
+  /** These three are transient: a rate limit, a server that is down, and a reply that broke off. */
   "busy",
   "outage",
   "broken",
-  /** The key, the balance, the URL or the model's name. */
+  /** Something is wrong with the key, the balance, the URL or the model's name. */
   "setup",
   /** The request is too long. */
   "overflow",
-  /** Its earlier turns are refused, as Anthropic's thinking blocks are after the prompt has changed. */
+  /** The request's earlier turns are refused, as Anthropic's thinking blocks are after the prompt has changed. */
   "history",
-  /** It is refused for another reason. */
+  /** The request is refused for another reason. */
   "request",
-  /** The reply had no end. */
+  /** The reply went on past the size limit. */
   "runaway",
 ] as const;
 export type Fault = (typeof FAULTS)[number];
@@ -107,7 +107,7 @@ export type Fault = (typeof FAULTS)[number];
 export class ModelFailure extends Error {
   /** The gate fills it in. */
   model: string | undefined;
-  /** A guess at the output that came before the failure. */
+  /** An estimate of the output tokens that arrived before the failure. */
   streamedTokens = 0;
 
   constructor(
@@ -124,7 +124,7 @@ export class ModelFailure extends Error {
   }
 }
 
-/** Is given the reply so far, each time that it has grown. */
+/** Called with the reply so far, each time that it has grown. */
 export type OnBlocks = (blocks: Block[]) => void;
 
 /** One attempt, with no retries. Rejects with a ModelFailure, or with the signal's reason once it aborts. */

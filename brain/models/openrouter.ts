@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { Endpoint } from "./dialect.ts";
 import { cachePoints } from "./history.ts";
 
-/** The others cache by themselves. */
+/** These models cache only on request. The others cache automatically. */
 const CACHED_ON_REQUEST = /claude|^qwen\//;
 /** These models refuse their reasoning without its signature, which a reply that was cut lacks. */
 const SIGNED_FORMATS = /^(anthropic|google)-/;

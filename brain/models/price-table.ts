@@ -16,8 +16,8 @@ const PRIVATE_HOST =
   /^((10|192\.168|169\.254|172\.(1[6-9]|2\d|3[01])|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.[\d.]+|\[f[cde].*|[^.:]+|.*\.(local|localhost|internal|lan|home\.arpa|ts\.net))$/;
 
 /**
- * Names that only a maker's own service has. A server nearby that offers one, and takes a key, is a gateway such as
- * LiteLLM. Older names, such as gpt-4, are common aliases for local weights.
+ * Model names that only a vendor's hosted service has. A local server that offers one and takes a key is a gateway,
+ * such as LiteLLM. Older names, such as gpt-4, are left out because they are common aliases for local models.
  */
 const HOSTED_ONLY = /^(claude-|gpt-([5-9]|4\.1)|o\d|gemini-|grok-|deepseek-(flash|v\d+-pro|chat|reasoner)$)/;
 
@@ -58,7 +58,7 @@ function sellerOf(table: Table, { api, url, key }: Served): PriceOptions | undef
     // A package for any OpenAI-compatible server says nothing of who is behind its URL.
     return providerId && !api.includes("compatible") ? { providerId } : undefined;
   }
-  // An unknown server that takes a key is taken for a gateway, which charges what the model's maker does.
+  // An unknown server that takes a key is assumed to be a gateway, which charges the same as the model's vendor.
   if (url && !key) return undefined;
   if (url && api === "openai") return {};
   return { providerId: api === "responses" ? "openai" : api };

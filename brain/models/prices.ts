@@ -16,10 +16,10 @@ const Rates = z.strictObject({
 });
 type Rates = z.infer<typeof Rates>;
 
-/** The owner's flat rates, or the table's dollars, which may depend on a call's size and hour. */
+/** Either the owner's flat rates, or a function from the table that gives a call's dollars by its size and time. */
 export type Price = Rates | ((tokens: Tokens, at: number) => number);
 
-/** Without `model`, only the owner's file is asked. */
+/** Without `model`, only the owner's file of prices is consulted. */
 export type Prices = (name: string, model?: Served) => Promise<Price | undefined>;
 
 /** `input` includes what was read from the cache, and what was `written` to it. */
@@ -40,14 +40,20 @@ const TEMPLATE = `# Your own prices, which override Farhand's table. An edit cou
 # output = 10
 `;
 
-/** Version 0.1.0 wrote these into the file, under this comment. Left as they were, they are not the owner's prices. */
+/**
+ * Version 0.1.0 wrote these rates into the file, under this comment. If they are unchanged, they don't count as the
+ * owner's prices.
+ */
 const SHIPPED_COMMENT = "# DeepSeek's peak prices, as its page gave them in December 2026.";
 const SHIPPED_RATES = new Map([
   ["deepseek-flash", { input: 0.3, cached: 0.006, output: 1.2 }],
   ["deepseek-v4-pro", { input: 1.32, cached: 0.044, output: 3.96 }],
 ]);
 
-/** The owner's file, then the maintained table. After a mistake in the file, its last good prices stay. */
+/**
+ * Looks up a price in the owner's file, and then in the maintained table. If an edit breaks the file, its last good
+ * prices stay in force.
+ */
 export function openPrices(path: string): Prices {
   if (!existsSync(path)) writePrivateFile(path, TEMPLATE);
   const stampOf = () => statSync(path, { throwIfNoEntry: false })?.ctimeMs;
@@ -96,7 +102,7 @@ async function tablePrice(model: Served): Promise<Price | undefined> {
   };
 }
 
-/** Of a call that began `at`. In billionths of a dollar, so that sums are exact. */
+/** The cost of a call that began at `at`, in billionths of a dollar so that sums are exact. */
 export function costOf(price: Price, tokens: Tokens, at: number): number {
   if (typeof price === "function") return Math.round(price(tokens, at) * 1e9);
   const { input, cached, written = 0, output } = tokens;

@@ -17,7 +17,7 @@ const MAX_QUOTE_LENGTH = 400;
 
 type Factory = (options: object) => { languageModel?(name: string): LanguageModelV3 } | undefined;
 
-/** A provider may keep an access token, so it is made once. */
+/** Models are cached, because a provider may keep an access token. */
 const models = new WeakMap<Endpoint, LanguageModelV3>();
 /** The calls to one model share its fetch, which tells them apart by their signals. */
 const toolsOfCall = new WeakMap<AbortSignal, ToolSpec[]>();
@@ -83,7 +83,10 @@ async function modelOf(name: string, { url, key, name: id }: Endpoint, fetch: Tr
   );
 }
 
-/** In Farhand's home, and then beside Farhand. Never in the current folder, which may be anybody's project. */
+/**
+ * Looks for the package in Farhand's home, and then beside Farhand. It never looks in the current folder, which may be
+ * anybody's project.
+ */
 function locate(name: string): string {
   const home = farhandHome();
   for (const from of [join(home, "package.json"), import.meta.url]) {
@@ -100,7 +103,7 @@ function locate(name: string): string {
   );
 }
 
-/** In all that Farhand sends and reads, version 4 of the interface differs only in how it takes an image. */
+/** Adapts version 4 of the interface. For what Farhand sends and reads, it differs only in how it takes an image. */
 function fromVersion4(model: LanguageModelV3): LanguageModelV3 {
   const tagged = (message: LanguageModelV3Message) => {
     if (message.role !== "user") return message;

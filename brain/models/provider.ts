@@ -10,7 +10,7 @@ import { estimateTokens } from "./tokens.ts";
 
 const MAX_REPLY_CHARACTERS = 2_000_000;
 const MAX_REPLY_BLOCKS = 256;
-/** How long keep-alives can stand for content while a model thinks without showing it. */
+/** How long keep-alives count as progress while a model thinks without showing it. */
 const MAX_HIDDEN_THINKING_MS = 30 * 60 * 1000;
 
 export function createModel(settings: ModelSettings): Model {
@@ -72,7 +72,7 @@ function endpointOf(settings: ModelSettings): Endpoint {
   return { ...settings, api: isOpenAi ? "responses" : settings.api, url, key };
 }
 
-/** Only the package knows its own URL. This one has the package's name as its host, for messages. */
+/** A placeholder URL for messages, with the package's name as its host. Only the package knows the real one. */
 const packageUrl = (api: string) => new URL(`package://${api.replace(/^(@|npm:)/, "").replaceAll("/", ".")}`);
 
 async function readReply(

@@ -1,4 +1,4 @@
-/** Mends the events of other servers' Responses streams where the SDK would fail on them. */
+/** Fixes the events in other servers' Responses streams that the SDK would fail on. */
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { z } from "zod";
 

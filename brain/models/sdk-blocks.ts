@@ -1,4 +1,4 @@
-/** Between the AI SDK's parts and a reply's blocks, keeping whatever the provider wants back. */
+/** Converts between the AI SDK's parts and a reply's blocks, keeping whatever the provider wants back. */
 import type { LanguageModelV3StreamPart, SharedV3ProviderMetadata } from "@ai-sdk/provider";
 import { z } from "zod";
 import type { Endpoint, Exchange } from "./dialect.ts";
@@ -33,7 +33,7 @@ export function toAssistant({ api, blocks }: AssistantMessage, endpoint: Endpoin
     }
     return block.text.trim() ? [{ type: "text", text: wellFormed(block.text), providerOptions }] : [];
   });
-  // A message may be neither empty nor end in reasoning, as one cut by the token limit can.
+  // A message must not be empty or end in reasoning, which can happen when the token limit cuts it.
   while (content.at(-1)?.type === "reasoning") content.pop();
   return content.length > 0 ? { role: "assistant", content } : undefined;
 }

@@ -6,7 +6,10 @@ import type { Finish, ModelRequest } from "./model.ts";
 import { cacheMark, providerOptions } from "./provider-options.ts";
 import { blockReader, toAssistant } from "./sdk-blocks.ts";
 
-/** Claude's own API has no default. Every Claude from version 4 allows this many, and Anthropic's SDK lowers it for older ones. */
+/**
+ * Anthropic's API has no default output limit. Every Claude from version 4 allows this many tokens, and Anthropic's SDK
+ * lowers the limit for older ones.
+ */
 const CLAUDE_MAX_OUTPUT_TOKENS = 32_000;
 
 /** The SDK counts these as a plain stop, though the model hasn't ended its turn. */

@@ -1,10 +1,11 @@
-/** In the order in which they are served. */
+/** The kinds of caller, in the order in which they are served. */
 const LANES = ["owner", "shared", "worker"] as const;
 type Lane = (typeof LANES)[number];
 
 /**
- * A limit on model calls at once. Only the owner's Router takes the last slot, so the owner is answered however busy the
- * rest is. Shared Routers go ahead of Workers, and take at most half the slots. Each session waits for at most one.
+ * Limits concurrent model calls. Only the owner's Router may take the last slot, so the owner gets an answer however
+ * busy the brain is. Shared Routers go ahead of Workers, and take at most half the slots. Each session waits for at
+ * most one slot.
  */
 export function createSlots(limit: number) {
   const waiting: Record<Lane, Set<() => void>> = { owner: new Set(), shared: new Set(), worker: new Set() };

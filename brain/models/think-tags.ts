@@ -2,7 +2,7 @@
 import type { Endpoint } from "./dialect.ts";
 import type { Block } from "./model.ts";
 
-/** After the usual one come Amazon Nova's, Gemma's, gpt-oss's on Bedrock, and Seed's. */
+/** `think` is the usual tag. The others are those of Amazon Nova, Gemma, gpt-oss on Bedrock, and Seed. */
 const TAGS = ["think", "thinking", "thought", "reasoning", "seed:think"];
 const MARKS = [
   ...TAGS.map((tag) => ({ tag, open: `<${tag}>`, close: `</${tag}>` })),
@@ -11,8 +11,8 @@ const MARKS = [
   { tag: undefined, open: "◁think▷", close: "◁/think▷" },
 ];
 /**
- * A chat template may write the opening tag itself, and then the reply has only the closing one. After a space or a
- * quotation mark, and within a line, the tag is being talked about.
+ * A chat template may write the opening tag itself, and then the reply has only the closing one. A tag that follows a
+ * space or a quotation mark is only being mentioned, unless a blank line comes after it.
  */
 const LONE_CLOSE = /(?<![ `'"“(])<\/think>|<\/think>(?=\n\n)/;
 
@@ -42,7 +42,7 @@ export function withoutThinkTags(blocks: Block[], { url, name }: Endpoint, exten
 }
 
 interface Thought {
-  /** The tag that it goes back in. */
+  /** The tag in which the thought is sent back to the model. */
   tag: string | undefined;
   text: string;
   rest: string;

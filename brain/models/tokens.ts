@@ -1,6 +1,9 @@
 import type { ModelRequest } from "./model.ts";
 
-/** Prose takes about four bytes a token, and code, JSON and Chinese about three. Too high a guess is the safe one. */
+/**
+ * Prose takes about four bytes a token, and code, JSON and Chinese about three. Overestimating the tokens is the safe
+ * error.
+ */
 export const BYTES_PER_TOKEN = 3;
 
 /** For a request of up to this many tokens, no server is asked for its context size. */
@@ -10,7 +13,7 @@ export const bytesOf = (value: unknown) => Buffer.byteLength(JSON.stringify(valu
 
 const requests = new WeakMap<ModelRequest, string>();
 
-/** A step sizes, counts and hashes the same request. */
+/** The request as JSON. It is cached, because a step measures, counts and hashes the same request. */
 export function jsonOf(request: ModelRequest): string {
   const json = requests.get(request) ?? JSON.stringify(request);
   requests.set(request, json);

@@ -5,7 +5,9 @@ import { createModel } from "./provider.ts";
 
 const TRIAL_MS = 120_000;
 
-/** Every role needs tools. Some servers refuse them, and some drop them without a word. */
+/**
+ * The test asks for a tool call, because every role needs tools. Some servers refuse them, and some drop them silently.
+ */
 const REQUEST: ModelRequest = {
   prompt: "You are being tested.",
   tools: [
@@ -20,7 +22,7 @@ const REQUEST: ModelRequest = {
 
 type Outcome = Omit<TrialView, "role" | "name">;
 
-/** Tries them side by side, and the same model only once. Rejects with the signal's reason once it aborts. */
+/** Tests the models in parallel, each distinct model once. Rejects with the signal's reason once it aborts. */
 export function tryModels(
   models: (ModelSettings & Pick<TrialView, "role">)[],
   signal: AbortSignal,

@@ -1,10 +1,13 @@
-/** A trouble is one cause that holds sessions up, such as an outage. However many meet it, the owner hears of it once. */
+/**
+ * Tracks problems that hold sessions up, such as an outage. The code calls each a trouble. The owner is told of each
+ * once, however many sessions it affects.
+ */
 import type { Tx } from "../store/store.ts";
 
-/** A provider that comes and goes is told of this often at most. */
+/** The owner is told of one provider's outages at most this often. */
 const OUTAGE_QUIET_MS = 60 * 60_000;
 
-/** Returns whether it is new, or has come back since it was cleared. */
+/** Records a problem. Returns true if it is new, or has come back since it was cleared. */
 export async function noteTrouble(tx: Tx, key: string): Promise<boolean> {
   const opened = await tx.db
     .insertInto("troubles")
@@ -30,7 +33,7 @@ export async function claimTelling(tx: Tx, key: string): Promise<boolean> {
   return claimed !== undefined;
 }
 
-/** The sessions that were waiting any of them out try again at once. */
+/** Marks the problems as over. The sessions that were waiting on any of them retry at once. */
 export async function clearTrouble(tx: Tx, keys: string[]): Promise<void> {
   const open = tx.db
     .updateTable("troubles")

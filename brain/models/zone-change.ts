@@ -27,21 +27,26 @@ export async function changeTimeZone(tx: Tx, change: ZoneSources): Promise<void>
   await liftDayCap(tx);
 }
 
-/** UTC says nothing: a server, a container or a private browser reports it wherever its user is. */
+/**
+ * Whether a zone shows where the owner is. UTC doesn't: servers, containers and private browsers report it everywhere.
+ */
 const saysWhere = (zone: string) => !/^(Etc\/)?(UTC|UCT|GMT|Universal|Zulu|Unknown)$/i.test(zone) && isTimeZone(zone);
 
 export async function noteMachineZone(tx: Tx, zone: string): Promise<void> {
   if (saysWhere(zone) && !(await readZoneSources(tx.db)).machine) await changeTimeZone(tx, { machine: zone });
 }
 
-/** The first client to name a zone sets it, and after that only one that sends a message, so two open dashboards don't take turns. */
+/**
+ * The first client to name a zone sets it. After that, only a client that sends a message changes it, so that two open
+ * dashboards don't switch it back and forth.
+ */
 export async function noteClientZone(store: Store, zone: string, isMessage: boolean): Promise<void> {
   if (!saysWhere(zone)) return;
   const { client } = await readZoneSources(store.db);
   if (client === zone || (client && !isMessage)) return;
   await store
     .transact((tx) => changeTimeZone(tx, { client: zone }))
-    // A brain that can't write can still be read.
+    // Ignore an outage, so that a brain that can't write still answers reads.
     .catch((error) => (isOutage(error) ? undefined : Promise.reject(error)));
 }
 
@@ -63,7 +68,9 @@ async function moveSpend(tx: Tx, calls: Call[], from: string, to: string): Promi
   await tx.db.deleteFrom("spend").where("calls", "<=", 0).execute();
 }
 
-/** The latest renewal of a day's cap goes to the day that it falls on now, and still covers the calls before it. */
+/**
+ * Moves the latest renewal of a day's cap to its day in the new zone. It still covers the calls that came before it.
+ */
 async function moveRenewal(tx: Tx, calls: Call[], zone: string): Promise<void> {
   const renewals = await tx.db.deleteFrom("renewals").where("scope", "like", "____-__-__").returning("at").execute();
   const at = Math.max(0, ...renewals.map((renewal) => renewal.at));
