@@ -7,7 +7,7 @@ import { type Address, DEFINITIONS, formatAddress, type Values } from "../settin
 
 const MAX_ADDRESSES_IN_INVITE = 6;
 
-/** After a restart every machine dials at once. In a longer queue, each would have given up before its turn. */
+/** After a restart, every machine dials at once. With a longer backlog, each would give up before its turn came. */
 const BACKLOGS = { http: 511, grpc: 64 };
 
 const LISTEN_FAULTS: Record<string, string> = {

@@ -29,7 +29,7 @@ export function capsOf(values: Values): Caps {
 
 const PROMPTS = { router: ROUTER_PROMPT, worker: WORKER_PROMPT };
 
-/** All that the owner can tune while the brain runs, as the release and the settings have it. */
+/** The base texts of everything that the owner can tune while the brain runs, from the release and the settings. */
 export function tunablesOf({ values, tables }: Settings): Map<string, string> {
   const rules = [...rulesOf(tables.sources)].filter(([name]) => !name.startsWith("schedule."));
   return new Map([
@@ -45,7 +45,7 @@ async function tunedRouter(db: Db, role: Role): Promise<Role> {
   return text ? { ...role, prompt: role.prompt.replace(ROUTER_PROMPT, () => text) } : role;
 }
 
-/** The roles, each with its models behind the one gate. */
+/** Builds the roles. All their models share one gate. */
 export function createAgent(
   store: Store,
   { values, tables, origins }: Settings,
@@ -59,7 +59,9 @@ export function createAgent(
     contextSize: contextSizeOf(settings),
     call: showingImages(store.db, createModel(settings), values["model.images"] ?? settings.api !== "deepseek"),
   });
-  /** Fallbacks, and the models that presets and forks name. Each is kept, as it remembers its context size. */
+  /**
+   * Fallbacks, and the models that presets and forks name. They are cached, because each remembers its context size.
+   */
   const others = new Map<string, NamedModel>();
   function other(role: RoleName, name: string): NamedModel {
     const model = others.get(`${role} ${name}`) ?? connect(namedModel(models[role], name));
@@ -87,7 +89,7 @@ export function createAgent(
   for (const { model } of presets.values()) if (model) namedModel(models.worker, model);
   const router = routerRole(engine("router"), presets, rulesOf(tables.sources).size > 0, tables.agents);
   const watchdog = watchdogRole(engine("watchdog"));
-  /** By preset, as its tasks have it stored. */
+  /** Worker roles, cached by a task's stored preset and the tuned prompt. */
   const workers = new Map<string, Role>();
   return {
     async roleOf(db, { id, role }) {

@@ -36,7 +36,7 @@ import { joinAsReplica, type Running } from "./replica.ts";
 import { loadTls } from "./tls.ts";
 
 interface Brain {
-  /** Each as HOST:PORT. The last is how this computer reaches the gRPC port. */
+  /** Each address is HOST:PORT. `localGrpc` is how this computer reaches the gRPC port. */
   listening: { http: string; grpc: string; localGrpc: string };
   stop(): Promise<void>;
 }

@@ -1,4 +1,7 @@
-/** The daemon of this FARHAND_HOME, driven through its own command line, since the brain imports none of its code. */
+/**
+ * The daemon's program. The brain drives this FARHAND_HOME's daemon through its command line, and imports none of its
+ * code.
+ */
 import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";

@@ -6,14 +6,17 @@ import { readSaved } from "../store/saved.ts";
 import { type Db, openStore, type Store } from "../store/store.ts";
 import { lockHome } from "./home-lock.ts";
 
-/** Two brains with one past would each run its open jobs. */
+/** Refuses a database that was moved to PostgreSQL. Otherwise two brains would each run the same open jobs. */
 export async function requireUnmoved(db: Db): Promise<void> {
   const moved = await readSaved(db, "brain", "moved");
   if (moved)
     throw new Problem(`This brain was moved to PostgreSQL on ${moved.slice(0, 10)}.`, "Set FARHAND_DATABASE_URL.");
 }
 
-/** A brain on SQLite is alone, so no link can have outlived its last run. */
+/**
+ * Opens the store. On SQLite it marks all machines offline: this is the only brain, so no link has outlived its last
+ * run.
+ */
 export async function openDatabase(settings: Settings): Promise<Store> {
   const location = databaseOf(settings);
   const isSqlite = location.engine === "sqlite";

@@ -3,7 +3,7 @@ import { tryLock } from "../../common/lock.ts";
 import { Problem } from "../../common/problem.ts";
 import { brainFiles } from "../settings/files.ts";
 
-/** Keeps a second of its kind, or a restore, away from this home for as long as the process lives. */
+/** Keeps a second brain or Watchdog, or a restore, out of this home for as long as the process lives. */
 export function lockHome(home: string, as: "brain" | "watchdog"): void {
   const { folder, lock, watchdogLock } = brainFiles(home);
   mkdirSync(folder, { recursive: true, mode: 0o700 });

@@ -1,4 +1,7 @@
-/** The agent as the owner's latest choice of models has it. Every step checks that choice, so a change needs no restart. */
+/**
+ * The agent, built from the owner's latest choice of models. Every step checks that choice, so a change needs no
+ * restart.
+ */
 import { log } from "../../common/log.ts";
 import { messageOf, Problem } from "../../common/problem.ts";
 import type { Agent } from "../api/http/route.ts";
@@ -32,7 +35,7 @@ export async function openLiveAgent(store: Store, settings: Settings, remote: Re
   }
   let state = load(await readSavedText(store.db, settings));
 
-  /** After damage to the saved choice, the last good models stay. */
+  /** Reloads the saved choice if it has changed. If it is damaged, the last good models stay in use. */
   async function refresh(db: Db = store.db) {
     const text = await readSavedText(db, settings);
     if (text === state.text) return state;
@@ -51,7 +54,8 @@ export async function openLiveAgent(store: Store, settings: Settings, remote: Re
     const { agent } = await refresh(db);
     if (typeof agent === "string") throw new Problem(agent);
     const role = await agent.roleOf(db, session);
-    // A call that fails on a key that has just been replaced would hold its session up for minutes.
+    // If a call fails on a key that has just been replaced, retry with the new key. Otherwise the session would wait
+    // for minutes.
     const call = (...request: Parameters<Role["model"]>): ReturnType<Role["model"]> =>
       role.model(...request).catch(async (error) => {
         const isOutdated =
@@ -67,7 +71,7 @@ export async function openLiveAgent(store: Store, settings: Settings, remote: Re
     build,
     refresh,
     roleOf,
-    /** Or what to do, when no model is configured. */
+    /** The current agent. If no model is configured, a message that says what to do. */
     current(): Agent | string {
       const { agent, models } = state;
       if (typeof agent === "string" || typeof models === "string") return agent;

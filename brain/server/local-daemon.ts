@@ -23,7 +23,10 @@ const Status = z.object({
   sandboxNotice: z.string(),
 });
 
-/** Pairs this home's daemon, unless it is paired already or was revoked. `name` is its name if it is paired, and `notice` tells the owner how it stands. */
+/**
+ * Pairs this home's daemon, unless it is already paired or was revoked. Returns its `name` if it is paired, and a
+ * `notice` that tells the owner its status.
+ */
 export async function pairLocalDaemon(settings: Settings, localGrpc: string, workspace: string | undefined) {
   const store = await openStore({ ...databaseOf(settings), isGuest: true });
   return pairWith(store, localGrpc, workspace).finally(store.close);

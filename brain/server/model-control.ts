@@ -17,10 +17,10 @@ import { ROLE_NAMES } from "../store/tables.ts";
 import { retryInboxes } from "../triggers/inbox.ts";
 import type { LiveAgent } from "./live-agent.ts";
 
-/** What is wrong in a change that is being tried is mended in that change. */
+/** Errors from testing a change give no advice on settings, because the change itself is what needs correcting. */
 const NO_ADVICE = { api: "", key: "", url: "", name: "" };
 
-/** For a brain's start. Settings that were edited since the owner's choice are the newer word. */
+/** Called when the brain starts. Settings that were edited after the owner's saved choice take precedence over it. */
 export async function yieldToNewSettings(tx: Tx, settings: Settings): Promise<void> {
   const remaining = underNewSettings(settings, parseSaved(await readSavedText(tx.db, settings), settings));
   if (!remaining) return;

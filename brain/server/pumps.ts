@@ -20,7 +20,7 @@ interface Parts {
   sendPushes(): Promise<void>;
 }
 
-/** Everything that the brain does unasked and with no model. Of several replicas, one does it. */
+/** Starts the brain's background work that needs no model. Of several replicas, only the leader runs it. */
 export function startPumps(
   store: Store,
   values: Values,

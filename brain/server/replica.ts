@@ -18,7 +18,7 @@ interface Replica extends Running {
 
 const stopAll = (parts: Running[]) => Promise.all(parts.map((part) => part.stop())).then(() => {});
 
-/** `lead` starts what exactly one brain must do. */
+/** `lead` starts the work that only one brain may do at a time. */
 export async function joinAsReplica(
   store: Store,
   values: Values,

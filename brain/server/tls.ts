@@ -35,7 +35,7 @@ export function loadTls(home: string, { "tls.cert": certSetting, "tls.key": keyS
 
   return {
     identity: read(),
-    /** Takes up a renewed certificate with no restart. */
+    /** Loads a renewed certificate without a restart. */
     keepFresh(server: Server): void {
       const reload = () => {
         try {

@@ -17,13 +17,16 @@ import { lockHome } from "./home-lock.ts";
 import { type LiveAgent, openLiveAgent } from "./live-agent.ts";
 import { openPush } from "./push.ts";
 
-/** How long a brain gets to answer, so that a restart or a busy moment is no incident. At first it may be starting too. */
+/**
+ * How long the brain gets to answer, so that a restart or a busy moment raises no incident. `first` allows for a brain
+ * that is still starting.
+ */
 const PATIENCE_MS = { least: 2000, first: 5000, most: 10_000 };
 
-/** Puts the Watchdog's parts together, and looks until `stop`. */
+/** Assembles the Watchdog, and runs its checks until `stop` aborts. */
 export async function runWatchdog(settings: Settings, stop: AbortSignal): Promise<void> {
   const { home, values } = settings;
-  // A provider's variable that is malformed stops the Watchdog now, and not at each look.
+  // Fail now on a malformed provider variable, instead of at every check.
   chooseModels(values);
   const sendAlert = alertOf(values);
   const intervalSeconds = values["watchdog.interval"];
@@ -62,7 +65,7 @@ export async function runWatchdog(settings: Settings, stop: AbortSignal): Promis
     store: openOnce,
   });
 
-  // Questions are taken from now on, though the first look may wait for the brain. That look reports any failure here.
+  // Accept questions from now on, though the first check may wait for the brain. If this fails, that check reports it.
   await openOnce()
     .then(({ transact }) => transact((tx) => noteLook(tx, { at: tx.now, intervalSeconds, isQuiet })))
     .catch(() => {});
