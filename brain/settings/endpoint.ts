@@ -12,7 +12,10 @@ export function findEndpoint(
   return chooseEndpoint({ home, url, token, allowHttp, http: formatAddress(values.http), origins, heedsLogin });
 }
 
-/** The brain of this home, wherever clients here are pointed. If none has run here, the one that the settings name. */
+/**
+ * The endpoint of this home's own brain, even if clients here point at another. If no brain has run here, the one that
+ * the settings name.
+ */
 export function ownEndpoint(settings: Settings): Endpoint {
   const { database_url: isReplicated, url: given } = settings.values;
   const url = (isReplicated && given) || (readIfPresent(brainFiles(settings.home).url) ?? given);

@@ -47,7 +47,7 @@ export function loadSettings(flags: Flags = {}, env: NodeJS.ProcessEnv = process
   return { home, values: values as Values, tables: parseTables(document, file), origins };
 }
 
-/** Where the owner changes a setting: the variable or the line of the file that has it, or else its variable. */
+/** Where the owner changes a setting: the flag, variable or file entry that sets it. If none does, its variable. */
 export function placeOf({ origins }: Pick<Settings, "origins">, name: SettingName): string {
   const { env } = DEFINITIONS[name];
   const origin = origins[name] ?? env;

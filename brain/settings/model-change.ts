@@ -31,7 +31,10 @@ export function afterChange(settings: Settings, before: SavedModels, change: Mod
   return after;
 }
 
-/** Undefined if it stays the same. It has no key, so that none is ever sent to another server than its own. */
+/**
+ * The provider that a change names, or undefined if it stays the same. The result has no key, so that the old key never
+ * goes to a different server.
+ */
 function newProvider(current: ChosenModel | undefined, change: ModelChange): ModelChoice | undefined {
   const url = change.url?.replace(/\/+$/, "");
   if (!change.api && (!url || url === current?.url)) return undefined;

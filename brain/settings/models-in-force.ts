@@ -1,6 +1,7 @@
 /**
- * Each role's model, out of the settings and what the owner saved, with where each part came from. The newer of the two wins:
- * a choice overrides the settings that it was made under, until the brain starts with others.
+ * Resolves each role's model from the settings and the owner's saved choice, and records where each part came from. The
+ * newer of the two wins: a choice overrides the settings that it was made under, until the brain starts with different
+ * settings.
  */
 import { createHash } from "node:crypto";
 import { type Advice, setAdvice } from "../models/advice.ts";
@@ -28,7 +29,10 @@ export const namesModels = ({ values }: Settings) => typeof chooseModels(values)
 
 const digest = (value: unknown) => createHash("sha256").update(JSON.stringify(value)).digest("hex");
 
-/** "MODELS KEYS". It leaves the default names out, which an upgrade may change. */
+/**
+ * Two digests with a space between them, one of the models and one of their keys. Default model names are left out,
+ * because an upgrade may change them.
+ */
 export function digestOfModels({ values }: Settings): string {
   const models = chooseModels(values);
   if (typeof models === "string") return "none";
@@ -56,7 +60,7 @@ export function underNewSettings(settings: Settings, { overrides, ...choices }: 
 export const savedInForce = (settings: Settings, saved: SavedModels): SavedModels =>
   saved.overrides || !namesModels(settings) ? saved : {};
 
-/** A model for each role, or what to do so that there is one. */
+/** A model for each role, or else a message that says how to configure one. */
 export function modelsInForce(settings: Settings, given: SavedModels): Models | string {
   const { values } = settings;
   const saved = savedInForce(settings, given);
@@ -96,7 +100,10 @@ function amend(values: Values, role: RoleName, model: Traced | string, choice: M
   };
 }
 
-/** It shares no key, URL or name with the settings. The provider's own variable serves only at the provider's own URL. */
+/**
+ * The provider of a saved choice. It shares no key, URL or name with the settings. The provider's key variable is used
+ * only at the provider's own URL.
+ */
 function savedProvider(values: Values, role: RoleName, { api, key, url }: ModelChoice): Traced | string {
   const others = Object.entries(values).filter(([setting]) => !/\.(api|key|url|model)$/.test(setting));
   const chosen = { "model.api": api, "model.key": key, "model.url": url?.replace(/\/+$/, "") };
@@ -105,7 +112,7 @@ function savedProvider(values: Values, role: RoleName, { api, key, url }: ModelC
   return { ...models[role], from: { api: SAVED, url: url && SAVED, key: models[role].keyVariable, name: undefined } };
 }
 
-/** The sections whose `api`, `url` and `key` a role's model is made of, the one that wins first. */
+/** The sections of the settings that supply a role's `api`, `url` and `key`, in order of precedence. */
 function sectionsOf(values: Values, role: RoleName): (RoleName | "model")[] {
   if (hasOwnProvider(values, role)) return [role];
   return [role, ...(role === "watchdog" ? sectionsOf(values, "router") : (["model"] as const))];
@@ -132,8 +139,8 @@ function adviceFor(settings: Settings, role: RoleName, { from }: Traced, isShare
   const section = sectionsOf(settings.values, role).at(-1) ?? "model";
   const forRole = ` --role ${role}`;
   function advise(part: Part, unset: SettingName, command: string): string {
-    // With a saved provider, no setting of the configuration has any effect on the parts that were left out.
-    // An API that was guessed is traced to its key's variable, which is no place to name another.
+    // With a saved provider, the settings have no effect even on the parts that the choice left out. A guessed API is
+    // traced to its key's variable, but the owner can't name another API there.
     const given = part === "api" ? undefined : from[part];
     const place = given ?? (from.api === SAVED ? SAVED : placeOf(settings, unset));
     if (place !== SAVED) return setAdvice(place, command);

@@ -24,7 +24,7 @@ export interface ChosenModel extends ModelSettings {
   keyVariable: string | undefined;
 }
 
-/** A model for each role, or what to set so that there is one. */
+/** A model for each role, or else a message that says what to set. */
 export function chooseModels(
   values: Values,
   env: NodeJS.ProcessEnv = process.env,

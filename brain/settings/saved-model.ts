@@ -1,6 +1,6 @@
 /**
- * Where the models that the owner chose with `farhand model` or the dashboard are kept. A lone brain has a private file, so
- * that a backup holds no key. Replicas share only their database, so there it is a row.
+ * Stores the models that the owner chose with `farhand model` or the dashboard. A single brain uses a private file, so
+ * that a backup holds no key. Replicas share only their database, so they use a row.
  */
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { parse, stringify } from "smol-toml";
