@@ -1,6 +1,6 @@
 /**
- * Notices a PostgreSQL database that may have gone back in time without `farhand restore`, and applies rule 10 to it.
- * A copy of the server's disk that is put back looks just like a crash, and so goes unnoticed.
+ * Notices a PostgreSQL database that may have gone back in time without `farhand restore`, and withdraws its open jobs
+ * (rule 10 in docs/protocol.md). A restored copy of the server's disk looks just like a crash, and so goes unnoticed.
  */
 import { sql } from "kysely";
 import { log } from "../../common/log.ts";
