@@ -6,7 +6,7 @@ const MAX_SYSTEM_LENGTH = 100;
 
 /** The limits of each sandbox, which a Worker would otherwise learn by failing. On macOS, tasks share the loopback. */
 const PRIVATE: Record<string, string> = {
-  bubblewrap: "/tmp and localhost are this task's alone, so the owner can't open your servers; ",
+  bubblewrap: "/tmp and localhost are this task's alone; the owner opens your servers with Preview; ",
   seatbelt: "use $TMPDIR, not /tmp; a server needs its port in `ports`; tools are BSD's and bash may be 3.2; ",
 };
 
