@@ -42,6 +42,7 @@ export type JobKind =
   | "adopted";
 /** Where a task is asked to work. */
 export type Place = "own" | "in_place" | "scratch";
+/** The jobs that code runs to manage a task's folder. */
 export type Chore = "prepare" | "setup" | "seal" | "apply" | "undo" | "remove";
 /**
  * How a thread is written to. `direct` is the owner's CLI and API, and `token` is an outsider's use of them. A `letter`
@@ -253,6 +254,7 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
   >;
   /** What a day or a session had spent when the owner last renewed its cap. */
   renewals: { scope: string; at: number; cost: number; unpriced: number };
+  /** Problems that hold sessions up, such as an outage, and whether the owner has been told of each. */
   troubles: { key: string; since: number; state: "untold" | "told" | "over"; toldAt: Generated<number> };
   notes: {
     id: string;
@@ -504,7 +506,6 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
   };
   /** A task's brief and every later message to it, as its Worker read them. `seq` is the event in its log. */
   instructions: { taskId: string; seq: number; text: string };
-  /** `awaitsEnd`: the task hasn't ended since the trigger came. */
   /** A task waits for an earlier one. */
   taskWaits: {
     taskId: string;
@@ -517,6 +518,7 @@ export interface Tables extends A2aTables, ProgramTables, PushTables, WatchdogTa
     /** The task is to start from the earlier one's changes, if it works on the same checkout. */
     givesChanges: Generated<Flag>;
   };
+  /** `awaitsEnd`: the task hasn't ended since the trigger came. */
   taskTriggers: { taskId: string; triggerId: string; awaitsEnd: Generated<Flag> };
   taskAttachments: {
     taskId: string;
