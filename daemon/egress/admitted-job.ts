@@ -34,7 +34,7 @@ export interface Admission {
   dialScope?: (port: number) => Promise<Duplex | undefined>;
 }
 
-/** The machine's say in what jobs may reach. */
+/** What the proxy needs from the machine to decide what jobs may reach. */
 export interface Authorities {
   policy(): PolicyInForce;
   askHost(
@@ -45,22 +45,24 @@ export interface Authorities {
   isPublic(address: string): boolean;
 }
 
-/** A connection inside the job's scope, or how far the machine may go to make one. */
+/** Either a connection inside the job's scope, or the `Standing` with which the machine may connect to the target. */
 export type Route = { inScope: Duplex } | { standing: Standing };
 
 const covers = (hosts: HostRule[], { host, port }: Target) => hosts.some((rule) => matchesHost(rule, host, port));
 
-/** A server of the job's own that isn't up. Allowing the port wouldn't help, so the job's reason leaves this out. */
+/**
+ * The job's own server isn't up. Allowing the port wouldn't help, so this refusal is left out of the job's `reason`.
+ */
 class NothingListens extends Refusal {
   constructor(target: Target) {
     super(502, `can't reach ${formatTarget(target)}: nothing listens on that port.`);
   }
 }
 
-/** Every decision about one job's traffic. */
+/** Makes every decision about one job's traffic. */
 export class AdmittedJob {
   readonly leases = new Leases();
-  /** What must not come back from a secret's host. */
+  /** The spellings of the secrets' values, which are scrubbed from the responses of a secret's host. */
   readonly spellings: string[];
   readonly #job: Admission;
   readonly #secrets: JobSecret[];
@@ -87,23 +89,29 @@ export class AdmittedJob {
     return [...this.#refusals];
   }
 
-  /** By the rules that the values were read under, so a host that is added later never gets an earlier value. */
+  /**
+   * Uses the rules as they were when the values were read, so a host that is added later never gets an earlier value.
+   */
   secretsFor(target: Target): JobSecret[] {
-    // SSH can only be tunnelled, also where a secret covers every port of its host.
+    // SSH can't be intercepted, so it is tunnelled even if a secret covers every port of its host.
     if (this.#secrets.length > 0 && covers(Object.values(this.#machine.policy().sshLogins), target)) return [];
     return this.#secrets.filter(({ rule }) => covers(rule.hosts, target));
   }
 
-  /** Throws a refusal unless the job may reach the target. Nothing is looked up, since a look-up itself sends data out. */
+  /**
+   * Throws a refusal unless the job may reach the target. It resolves no name, because a DNS lookup itself sends data
+   * out.
+   */
   async route(target: Target, lease: Lease): Promise<Route> {
     const loopback = isLoopback(target.host);
-    // A secret's host is never the scope's own, or the job could listen there for the value.
+    // Never route a secret's host into the scope, or the job could listen there and receive the value.
     const inScope = loopback && this.secretsFor(target).length === 0 && (await this.#job.dialScope?.(target.port));
     if (inScope) return { inScope };
 
-    // The edit that broke the policy may have been meant to take this host, or a secret for it, away.
+    // Wait while the policy is broken. The edit that broke it may have been meant to remove this host, or a secret for
+    // it.
     while (this.#machine.policy().problem) await sleep(BROKEN_POLICY_POLL_MS, undefined, { signal: lease.signal });
-    // An outsider's job can't use an SSH login, so that opens no host to it.
+    // An outsider's job can't use SSH logins, so they don't count towards the hosts that it may reach.
     const withheld = this.#job.trust === Trust.OWNER ? {} : { sshLogins: {} };
     const standingNow = () => standingOf({ ...this.#machine.policy(), ...withheld }, target);
     let standing = standingNow();
@@ -143,7 +151,10 @@ export class AdmittedJob {
     for (const { name } of secrets) this.#machine.audit({ ...entry, secret: name, use: "sent" });
   }
 
-  /** What to answer for a failure. It is also kept for the job's end, since many tools don't show a proxy's answer. */
+  /**
+   * Turns a failure into the proxy's answer. It is also kept for the job's result, since many tools don't show a
+   * proxy's answer.
+   */
   refusalFor(error: unknown, target: Target | undefined): Refusal {
     const refusal =
       error instanceof Refusal
@@ -186,7 +197,7 @@ export class AdmittedJob {
     return `it is limited to ${rule.methods.join(", ") || "any"} requests${paths}`;
   }
 
-  /** Once for each outcome, not for each of an install's thousand connections. */
+  /** Audits each host and outcome once, because an install may open a thousand connections. */
   #auditHost({ host, port }: Target, reason?: string): void {
     const key = `${host} ${port} ${reason}`;
     if (this.#audited.has(key)) return;

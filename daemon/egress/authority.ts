@@ -8,7 +8,7 @@ import * as x509 from "@peculiar/x509";
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const CA_LIFE_MS = 3650 * DAY_MS;
 const HOST_LIFE_MS = 365 * DAY_MS;
-/** A wildcard lets a job name any number of hosts. */
+/** The cache is bounded because a wildcard lets a job name any number of hosts. */
 const MAX_CACHED_HOSTS = 256;
 
 /** The CA that jobs trust for their secrets' hosts. It lasts as long as its keeper, and its key can't be exported. */

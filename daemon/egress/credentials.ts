@@ -3,12 +3,15 @@ import type { JobSecret } from "../secrets/job-secrets.ts";
 import type { Header } from "./headers.ts";
 import { Refusal } from "./refusal.ts";
 
-/** Such as X-Api-Key, Private-Token and X-Vault-Token. */
+/** Header names such as X-Api-Key, Private-Token and X-Vault-Token. */
 const CREDENTIAL_HEADER =
   /^(?:[a-z\d]+[-_]){0,3}(?:authorization|auth|token|api[-_]?key|(?:api|client)[-_]secret|(?:auth|access|application|subscription|license|functions)[-_]key)$/i;
-/** Object stores keep these with the object, for anyone to read back. */
+/** Object stores save these headers with the object, for anyone to read back. */
 const STORED_HEADER = /[-_]meta[-_]/i;
-/** A placeholder that follows unencoded stays: the host would decode the value, and might repeat it unrecognisably. */
+/**
+ * A placeholder that follows "Basic" unencoded is not replaced. The host would base64-decode the value, and might echo
+ * it in a form that the scrubber can't recognise.
+ */
 const BASIC = /^(basic\s+)(.*)$/i;
 
 export interface Swap {

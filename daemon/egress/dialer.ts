@@ -51,7 +51,7 @@ export class Dialer {
     this.#trusted = trusted;
   }
 
-  /** A stream of bytes to the target. The signal ends it, then or later. */
+  /** Opens a byte stream to the target. The signal ends it, during or after connecting. */
   async open(target: Target, standing: Standing, signal: AbortSignal): Promise<Duplex> {
     const { socket, proxy } = await this.firstHop(target, standing, "https", signal);
     const status = proxy ? await askForTunnel(proxy, socket, target, signal) : 200;
@@ -62,7 +62,7 @@ export class Dialer {
     );
   }
 
-  /** A connection to the target, or to the upstream proxy if that is the way there. */
+  /** Connects to the target, or to the upstream proxy if the target is reached through one. */
   async firstHop(
     target: Target,
     standing: Standing,
@@ -72,7 +72,8 @@ export class Dialer {
     const proxy = this.#proxyFor(target, scheme);
     if (!proxy) return { socket: await connectTo(await this.#addressesOf(target, standing), target, signal) };
     if (standing !== Standing.NAMED) {
-      // Behind a proxy, outside names often don't resolve at all. Only an answer can rule one out.
+      // Behind a proxy, outside names often don't resolve at all. So a host is refused only if it resolves to an
+      // address that isn't public.
       const addresses = await this.#resolve(target.host).catch(() => []);
       if (!addresses.every(this.#network.isPublic)) throw notPublic(target);
     }
@@ -123,12 +124,12 @@ export class Dialer {
 
   async #resolve(host: string): Promise<string[]> {
     if (isIP(host)) return [host];
-    // A resolver is free to send these elsewhere, and secrets go to them in plain HTTP.
+    // Loopback names skip the resolver, which could map them to another host. Secrets go to them in plain HTTP.
     return isLoopback(host) ? ["127.0.0.1", "::1"] : this.#network.resolve(host);
   }
 }
 
-/** Gives up on a connection that is slow to open. Ending it is left to its signal. */
+/** Rejects if a connection is slow to open. The connection's own signal must still close it. */
 export function inTime<T>(target: Target, opening: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     const late = () =>

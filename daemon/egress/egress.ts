@@ -22,28 +22,28 @@ import { TrustStore } from "./trust.ts";
 const REVIEW_MS = 500;
 const PROXY_USER = "job";
 
-/** One job's way out, and its secrets. */
+/** One job's access to the proxy, and its secrets. */
 export interface Pass {
   /**
-   * `proxyPort` is where the job finds the proxy on its own loopback. The result adds to the lists of options in
-   * `others`, the job's other variables.
+   * The variables that the job needs. `proxyPort` is the proxy's port on the job's own loopback. `others` are the job's
+   * other variables, whose lists of options the result extends.
    */
   environment(proxyPort: number, others?: Record<string, string>): Record<string, string>;
   /** The job must be able to read this folder, at this path. */
   trustFolder: string;
-  /** Puts a text in that folder, where every job can read it, and gives the path. */
+  /** Writes a text to `trustFolder`, where every job can read it, and returns the path. */
   share(content: string): string;
-  /** For all of the job's output, before it is kept anywhere. */
+  /** All of the job's output must pass through this before it is stored anywhere. */
   mask: ByteFilter;
   /** The first few things that the proxy refused or failed to do. */
   refusals(): string[];
-  /** Cuts the job's connections. Its credential and placeholders are good for nothing afterwards. */
+  /** Closes the job's connections. Its credential and placeholders stop working. */
   close(): void;
 }
 
 type Options = Omit<Authorities, "isPublic"> & { paths: StatePaths; network?: Network };
 
-/** Looking a credential up by its hash takes no time that depends on how near a guess was. */
+/** Credentials are looked up by hash, so that timing doesn't reveal how close a guess was. */
 const digest = (credential: Uint8Array) => createHash("sha256").update(credential).digest("hex");
 
 /** A keeper's proxy: the only way out of a sandbox, and the only place where a host-bound secret is used. */
@@ -69,7 +69,10 @@ export class Egress {
     }, REVIEW_MS).unref();
   }
 
-  /** Only the scope's own network may lead to this socket, because it asks for no password. Returns what closes it. */
+  /**
+   * This socket asks for no password, so only the scope's own network may lead to it. Returns a function that closes
+   * it.
+   */
   async listenFor(scope: string, unixSocketPath: string): Promise<() => void> {
     const server = await this.#listen({ path: unixSocketPath }, scope);
     return () => this.#stop(server);
@@ -141,7 +144,10 @@ export class Egress {
     return [...this.#jobs.values(), ...this.#scopes.values()];
   }
 
-  /** Returns what takes the job out again. The end of a scope's last job cuts the connections that had no password. */
+  /**
+   * Returns a function that removes the job again. When a scope's last job ends, the connections that had no password
+   * are closed.
+   */
   #joinScope(admission: Admission, job: AdmittedJob): () => void {
     const access = this.#scopes.get(job.scope) ?? new ScopeAccess(admission, this.#machine);
     this.#scopes.set(job.scope, access);
@@ -180,7 +186,7 @@ export class Egress {
     return server;
   }
 
-  /** Its library is large, and most keepers never need it. */
+  /** Loaded on demand, because the X.509 library is large and most keepers never need it. */
   #loadAuthority(): Promise<Authority> {
     this.#authority ??= import("./authority.ts").then(({ makeAuthority }) => makeAuthority());
     return this.#authority;

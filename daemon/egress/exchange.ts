@@ -14,7 +14,10 @@ import { Refusal } from "./refusal.ts";
 import { DECODERS, relayScrubbed, relayUntouched } from "./response.ts";
 import { parseAbsoluteUrl, parseTarget, sameTarget } from "./target.ts";
 
-/** Each could get a secret past the scrubber, in pieces or in another encoding, or on to another host. */
+/**
+ * Headers that are never sent to a secret's host. Each could get a secret past the scrubber, in pieces or in another
+ * encoding, or send it on to another host.
+ */
 const KEPT_FROM_A_SECRETS_HOST =
   "range if-range request-range accept-charset accept-encoding forwarded x-forwarded-host x-forwarded-server x-host".split(
     " ",
@@ -35,7 +38,7 @@ interface Exchange {
   tunnel?: Tunnel;
 }
 
-/** Never rejects: a failure is the job's answer. */
+/** Never rejects. A failure is sent to the job as the response. */
 export async function exchange(parts: Exchange): Promise<void> {
   const { job, request, response, tunnel } = parts;
   const { socket } = request;
@@ -43,7 +46,7 @@ export async function exchange(parts: Exchange): Promise<void> {
   let lease: Lease | undefined;
   const abandon = () => lease?.end();
   const hangUp = () => socket.destroy();
-  // A response that is waiting behind another on its connection gets no event of its own.
+  // Listen on the socket, because a response that is queued behind another on its connection gets no event of its own.
   socket.on("close", abandon);
   try {
     lease = job.leases.take();
@@ -71,7 +74,9 @@ export function poolOf(open: () => Promise<Duplex>): Agent {
   });
 }
 
-/** A front end that serves many sites goes by the Host header, so that must name the host that was allowed. */
+/**
+ * The Host header must name the host that was allowed, because a server that fronts many sites routes by that header.
+ */
 function destinationOf({ url = "", headers }: IncomingMessage, tunnel: Tunnel | undefined) {
   const destination = parseAbsoluteUrl(url) ?? (tunnel && url.startsWith("/") ? { ...tunnel, path: url } : undefined);
   if (!destination) throw new Refusal(400, "takes CONNECT, or a request for a whole http:// URL.");
@@ -125,14 +130,15 @@ async function ask(
   const headers: Header[] = [["Host", host], ...outgoing.headers, ...framing];
   const options = { method: request.method, path, headers: headers.flat(), maxHeaderSize: MAX_HEADER_BYTES, signal };
 
-  // After a body that a host misreads, it could store the next request, secret and all, as more of that body.
+  // Only requests with no body share a connection. A host that misreads a body could store the next request, with its
+  // secret, as more of that body.
   if (tunnel?.pool && !chunked && !Number(length)) {
     for (;;) {
       const asking = send({ ...options, agent: tunnel.pool }).end();
       try {
         return await answerTo(asking);
       } catch (error) {
-        // The host may have closed the one kept connection just as it was taken up.
+        // The host may have closed the pooled connection just as it was reused.
         if (!asking.reusedSocket || signal.aborted || !["GET", "HEAD"].includes(asking.method)) throw error;
       }
     }

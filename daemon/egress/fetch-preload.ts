@@ -3,8 +3,8 @@ import { bundlePath } from "../processes/own-program.ts";
 import type { TrustStore } from "./trust.ts";
 
 /**
- * Every Node in a job runs this first, so it loads nothing until `fetch` looks for its dispatcher. A Node that obeys
- * NODE_USE_ENV_PROXY has set one already, and a program that sets its own replaces this one.
+ * Every Node process in a job runs this first, so it loads nothing until `fetch` looks for its dispatcher. A Node that
+ * obeys NODE_USE_ENV_PROXY has set a dispatcher already, and a program that sets its own replaces this one.
  */
 const PRELOAD = `const key = Symbol.for("undici.globalDispatcher.1");
 let agent;

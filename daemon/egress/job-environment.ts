@@ -67,7 +67,8 @@ const httpsHost = (binding: Binding) => formatTarget(binding, 443);
 function javaVariables({ proxyUrl, proxiesLoopback, secrets, trust }: Access, others: Environment): Environment {
   const { hostname, port, username, password } = new URL(proxyUrl);
   const forBothSchemes = (name: string, value: string) => each(`http.${name} https.${name}`, value);
-  // On macOS the proxy always wants the password, and a wrapper's download can get it nowhere else.
+  // On macOS the proxy always wants the password, and the Maven and Gradle wrappers can get it nowhere else for their
+  // downloads.
   const showsPassword = process.platform === "darwin" && secrets.length === 0;
   const needsPassword = process.platform === "darwin" || secrets.length > 0;
   const options = javaOptions({
@@ -92,8 +93,8 @@ function bindingsOf(secrets: JobSecret[]): Binding[] {
 }
 
 /**
- * npm's settings for the secrets' hosts. Shells drop variables with such names, so they go in a file, which other jobs
- * can read and which therefore only refers to the job's variables. The last line for a host counts.
+ * npm's settings for the secrets' hosts. They go in a file, because shells drop variables with such names. Other jobs
+ * can read the file, so it only refers to the job's variables. If a host has several lines, npm uses the last.
  */
 export function npmrcFor(secrets: JobSecret[]): string {
   const lines = bindingsOf(secrets)
@@ -122,7 +123,7 @@ function gitProxy(proxyUrl: string): Setting[] {
 function gitSecrets(bindings: Binding[]): Setting[] {
   if (bindings.length === 0) return [];
   return [
-    // The empty helper drops the owner's own for that host, which would answer first or save the placeholder.
+    // An empty helper disables the owner's helpers for that host, which would answer first or save the placeholder.
     ...bindings.map((binding): Setting => [`credential.https://${httpsHost(binding)}.helper`, ""]),
     ["credential.helper", credentialHelper(bindings)],
     ...bindings.filter(isExact).flatMap(sshRewrites),

@@ -3,7 +3,10 @@ import { Refusal } from "./refusal.ts";
 
 export const MAX_LEASES_OF_A_JOB = 256;
 
-/** The right to keep one tunnel or request going. Whatever it opened ends with its signal. */
+/**
+ * A lease is permission to keep one tunnel or request open. When it ends, its signal closes whatever was opened under
+ * it.
+ */
 export interface Lease {
   signal: AbortSignal;
   /** Ends the lease at the first review that finds the condition false. */

@@ -1,4 +1,7 @@
-/** The proxy's front: who is asking, and whether their bytes are tunnelled or read. */
+/**
+ * The proxy's server. It identifies the job behind each request, and decides whether to tunnel or intercept its
+ * traffic.
+ */
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type RequestListener, type Server } from "node:http";
 import type { Socket } from "node:net";
@@ -21,14 +24,17 @@ const MAX_CONNECTIONS = 2048;
 const HEADERS_TIMEOUT_MS = 30_000;
 /** Between requests on one connection. */
 const KEEP_ALIVE_MS = 60_000;
-/** With no byte either way. Long, because a database session or an event stream may rightly be silent. */
+/**
+ * How long a connection may carry no bytes. It is long, because a database session or an event stream may rightly be
+ * silent.
+ */
 const IDLE_TIMEOUT_MS = 60 * 60_000;
 const TLS_HANDSHAKE = 0x16;
 const DISTRUST = /ALERT_(BAD_CERTIFICATE|UNKNOWN_CA|CERTIFICATE_UNKNOWN)/;
 const ESTABLISHED = "HTTP/1.1 200 Connection established\r\n\r\n";
 
 export interface ProxyParts {
-  /** Whose request it is. Undefined if it needs the password of a running job and lacks one. */
+  /** The job that made the request. Undefined if the request needs a running job's password and lacks one. */
   jobFor(request: IncomingMessage): AdmittedJob | undefined;
   identityFor(host: string): Promise<SecureContext>;
   dialer: Dialer;
@@ -50,7 +56,7 @@ export function createProxy(parts: ProxyParts): Server {
   });
   server.maxConnections = MAX_CONNECTIONS;
   return server.on("connect", (request: IncomingMessage, client: Socket, head: Buffer) => {
-    // A job that hangs up is no fault of the proxy's, and its close ends the lease.
+    // A job that hangs up is not an error. The close event ends the lease.
     client.on("error", () => {});
     if (head.length > 0) client.unshift(head);
     const job = parts.jobFor(request);
@@ -88,7 +94,7 @@ async function connect(parts: ProxyParts, job: AdmittedJob, authority: string, c
   }
 }
 
-/** Joins a connection that was made to a relayed port to the target. It has no HTTP in which to be refused. */
+/** Connects a client of a relayed port to the target. This isn't HTTP, so a refusal just closes the connection. */
 export async function relay(dialer: Dialer, job: AdmittedJob, target: Target, client: Socket): Promise<void> {
   let lease: Lease | undefined;
   try {
@@ -120,7 +126,7 @@ interface Interception {
   signal: AbortSignal;
 }
 
-/** Takes the host's place, so that the tunnel's requests can be given their secrets. */
+/** Answers in place of the host, so that secrets can be added to the tunnel's requests. */
 async function intercept(
   parts: ProxyParts,
   job: AdmittedJob,
@@ -129,7 +135,7 @@ async function intercept(
   const { dialer } = parts;
   const secureContext = await parts.identityFor(target.host);
   client.write(ESTABLISHED);
-  // Node times headers only on a server that listens.
+  // Node enforces `headersTimeout` only on a server that listens, so this needs its own timer.
   const silence = setTimeout(() => client.destroy(), HEADERS_TIMEOUT_MS).unref();
   client.once("close", () => clearTimeout(silence));
   await once(client, "readable", { signal });
@@ -141,7 +147,7 @@ async function intercept(
   const tls = first[0] === TLS_HANDSHAKE;
   const dial = async () => dialer.secure(await dialer.open(target, standing, signal), target, signal);
   const tunnel: Tunnel = { origin: { ...target, tls }, pool: tls ? poolOf(() => inTime(target, dial())) : undefined };
-  // From here on the HTTP server sees the bytes, and so keeps the time.
+  // From here on the HTTP server sees the bytes, and its timeouts apply.
   client.setTimeout(0);
   const stream = tls ? new TLSSocket(client, { isServer: true, secureContext, ALPNProtocols: ["http/1.1"] }) : client;
   stream.on("error", (error) => {

@@ -22,7 +22,7 @@ export class Refusal extends Error {
     socket.resume().end(`${head}${this.message}\n`, () => socket.destroy());
   }
 
-  /** Many clients show only this much of a failure. */
+  /** Names the proxy, because many clients show only the status line of a failure. */
   #reasonPhrase(): string {
     return `${STATUS_CODES[this.status]} (Farhand's proxy)`;
   }

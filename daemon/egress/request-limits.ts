@@ -29,13 +29,19 @@ export function isWithinLimits(
   return !sends(PATH_OVERRIDES) && !isAmbiguous(path) && paths.some((pattern) => covers(pattern, path));
 }
 
-/** Servers differ on what these mean, so none is resolved here: dot segments, backslashes, double encoding and the like. */
+/**
+ * Whether the path has dot segments, backslashes, double encoding or the like. Servers differ on what these mean, so
+ * they are refused instead of resolved.
+ */
 function isAmbiguous(path: string): boolean {
   const decoded = percentDecode(path).normalize("NFKC");
   return /[\\#\p{Cc}\ufffd]|%[\da-fu]|\/[. ]+(?:[/;?]|$)|\/;/iu.test(decoded);
 }
 
-/** A pattern covers its own path and all beneath it. An encoded slash divides segments on some servers only. */
+/**
+ * A pattern covers its own path and all beneath it. Only some servers treat an encoded slash as a separator, so both
+ * readings must match.
+ */
 function covers(pattern: string, path: string): boolean {
   const readings = [
     (text: string) => text.split("/").map((part) => percentDecode(part)),
@@ -47,7 +53,7 @@ function covers(pattern: string, path: string): boolean {
   });
 }
 
-/** Each `*` stands for any text. No regular expression, which a job could make backtrack for minutes. */
+/** Each `*` stands for any text. This avoids regular expressions, which a job could make backtrack for minutes. */
 function segmentMatches(pattern: string, segment: string | undefined): boolean {
   const [first = "", ...middle] = pattern.split("*");
   const last = middle.pop();

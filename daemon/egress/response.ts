@@ -29,8 +29,8 @@ export async function relayUntouched(from: IncomingMessage, to: ServerResponse):
 }
 
 /**
- * The body is passed on decompressed and without its compressed length, which would tell how well a guess beside the
- * secret matched it. A response that breaks off takes with it whatever the scrubber was holding back.
+ * Passes the body on decompressed, and drops its compressed length, which would reveal how well a guess next to the
+ * secret matched it. If the response breaks off, whatever the scrubber was holding back is discarded.
  */
 export async function relayScrubbed(from: IncomingMessage, to: ServerResponse, scrubber: Scrubber): Promise<void> {
   const status = from.statusCode ?? 502;
@@ -62,7 +62,7 @@ export async function relayScrubbed(from: IncomingMessage, to: ServerResponse, s
   async function* scrubbed(chunks: AsyncIterable<Buffer>) {
     for await (const chunk of chunks) {
       yield body.push(chunk);
-      // TLS gives 16 KiB at a time. All that has come by the next turn goes on as one piece.
+      // TLS delivers 16 KiB at a time. Waiting one turn of the event loop lets those pieces be passed on together.
       await setImmediate();
     }
     to.addTrailers(scrub(pairsOf(from.rawTrailers)));

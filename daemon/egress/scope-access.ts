@@ -7,7 +7,7 @@ const SENDS_NO_PASSWORD = /^Java\b/;
 
 /**
  * The traffic that comes from a scope's private network with no password. It could be from any of the scope's running
- * jobs, so it gets what they all may have: the allowed hosts, and no secret.
+ * jobs, so it gets only what they all may have: the allowed hosts, and no secret.
  */
 export class ScopeAccess extends AdmittedJob {
   /** The newest comes last. */
@@ -17,7 +17,7 @@ export class ScopeAccess extends AdmittedJob {
     super({ ...firstJob, secrets: [] }, [], machine);
   }
 
-  /** Questions and audit entries must name a job, and the newest is the likeliest. */
+  /** Approval requests and audit entries must name a job, and the newest is the likeliest sender. */
   override get id(): string {
     return [...this.jobs].at(-1)?.id ?? super.id;
   }

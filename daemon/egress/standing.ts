@@ -2,13 +2,13 @@ import type { Target } from "../net/target.ts";
 import { matchesHost } from "../policy/host-rule.ts";
 import type { Policy } from "../policy/policy.ts";
 
-/** How far the policy lets jobs go towards a target. Each allows all that the ones before it do. */
+/** At which addresses the policy lets jobs reach a target. Each level allows everything that the lower ones do. */
 export const Standing = {
   /** Only if the owner agrees when asked, and then only at a public address. */
   UNLISTED: 0,
   /** At a public address. */
   PUBLIC: 1,
-  /** At any address, because the owner wrote this very name. */
+  /** At any address, because the owner listed this exact name. */
   NAMED: 2,
 } as const;
 export type Standing = (typeof Standing)[keyof typeof Standing];

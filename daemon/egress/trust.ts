@@ -40,7 +40,7 @@ export class TrustStore {
     return this.#context;
   }
 
-  /** The owner's CAs and, if given, the proxy's. Nothing if a job's own defaults will do. */
+  /** Files with the owner's CAs and, if given, the proxy's. Undefined if a job's own defaults will do. */
   filesFor(proxyCaPem: string | undefined): TrustFiles | undefined {
     this.#restoreFolder();
     if (!proxyCaPem && !this.#env.SSL_CERT_FILE && !this.#env.NODE_EXTRA_CA_CERTS) return undefined;
@@ -56,7 +56,10 @@ export class TrustStore {
     };
   }
 
-  /** Puts settings where every job can read them. The file is named after them, so that it never changes under a job. */
+  /**
+   * Writes settings where every job can read them. The file is named after its content, so that it never changes while
+   * a job runs.
+   */
   share(settings: string): string {
     return this.file(`settings-${createHash("sha256").update(settings).digest("hex").slice(0, 16)}`, () => settings);
   }
@@ -72,7 +75,10 @@ export class TrustStore {
     rmSync(this.folder, { recursive: true, force: true });
   }
 
-  /** Systems clear old temporary files from under a long-lived keeper, and anyone may then take the name. */
+  /**
+   * The system may clear old temporary files while a keeper is still running, and anyone may then take the folder's
+   * name.
+   */
   #restoreFolder(): void {
     mkdirSync(this.folder, { recursive: true, mode: 0o700 });
     if (process.getuid && statSync(this.folder).uid !== process.getuid()) {

@@ -1,4 +1,4 @@
-/** `farhand-daemon ssh`: the only way in which jobs come to use one of the owner's keys. */
+/** The `farhand-daemon ssh` commands, which are the only way to let jobs use one of the owner's keys. */
 import { resolve } from "node:path";
 import { printListing } from "../../../common/command-line.ts";
 import { Problem } from "../../../common/problem.ts";
@@ -100,7 +100,7 @@ export async function allowSigning(options: KeyOptions & { off?: boolean }): Pro
       "Name an SSH key with --key, and register it as a signing key with your git host. Your own commits stay as they are.",
     );
   }
-  // Password managers have their agent named for every host.
+  // A password manager's agent is set for every host in ssh's settings, so asking about any host finds it.
   const usual = [(await readSshSettings("any.invalid", undefined, undefined)).agent, process.env.SSH_AUTH_SOCK ?? ""];
   const found = await Promise.all(
     usual

@@ -1,4 +1,7 @@
-/** Finds a failure of ssh or of signing that never reached the agent in a job's output, and gives the cause and the remedy. */
+/**
+ * Explains failures of ssh or of signing that never reached the agent. It finds them in a job's output, and returns the
+ * cause and the remedy.
+ */
 import type { Policy } from "../../policy/policy.ts";
 
 const UNREACHED = /^ssh: (?:Could not resolve hostname|connect to host) ([\w.:-]*\w)/m;

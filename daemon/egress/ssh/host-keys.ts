@@ -18,7 +18,7 @@ export function isKnownHostKey(shown: Buffer, { host, hostKeys }: SshLogin): boo
   );
 }
 
-/** Nothing for a plain key. */
+/** Undefined for a plain key. */
 function readCertificate(blob: Buffer) {
   const reader = new Reader(blob);
   const type = reader.text();

@@ -19,7 +19,9 @@ cat <&4 >&3 2>/dev/null &
 exec cat <&3
 `;
 
-/** The owner's own signing programs and keys are out of a sandbox's reach, so every commit would fail. */
+/**
+ * Turns signing off. A sandbox can't reach the owner's signing programs and keys, so every commit would fail otherwise.
+ */
 export const UNSIGNED = `[commit]
 gpgSign = false
 [tag]
@@ -56,7 +58,10 @@ export function loginVariables(sshConfigFile: string, proxyUrl: string): Record<
   };
 }
 
-/** A host with no login gets no way to the proxy, or the owner would be asked about a connection that can't succeed. */
+/**
+ * Only hosts with a login get a ProxyCommand. Otherwise the owner would be asked to approve a connection that can't
+ * succeed.
+ */
 export function sshConfig(logins: Record<string, SshLogin>, share: Share): string {
   const named = Object.entries(logins).flatMap(([text, login]) => {
     const name = readLoginName(text);

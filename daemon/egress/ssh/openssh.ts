@@ -11,14 +11,14 @@ import { programPath } from "../../processes/programs.ts";
 import { messagesFrom, string } from "./wire.ts";
 
 const PROGRAM_TIMEOUT_MS = 10_000;
-/** The agent ends when this input does, so it can't outlive a keeper that is killed. */
+/** The agent is killed when the script's input closes, so it can't outlive a keeper that is killed. */
 const AGENT_SCRIPT = 'ssh-agent -D -a "$0" & exec >&-; read -r _; kill $!';
 
 const environment = () => ({ ...inheritedEnvironment(), PATH: programPath(), SSH_ASKPASS_REQUIRE: "never" });
 const notInstalled = (program: string) =>
   new Problem(`Can't run ${program}.`, "Install OpenSSH's client, 8.9 or later.");
 
-/** It has no terminal, so a program that wants a passphrase fails at once. */
+/** Runs the program with no terminal, so one that wants a passphrase fails at once. */
 export async function runOpenSsh(program: string, args: string[], env: Record<string, string> = {}) {
   const child = spawn(program, args, {
     env: { ...environment(), ...env },

@@ -1,4 +1,7 @@
-/** What the owner's own ssh and git would use. It is read once, when the owner grants it, and then stands in the policy. */
+/**
+ * Finds the keys and settings that the owner's own ssh and git would use. They are read once, when the owner grants
+ * access, and then saved in the policy.
+ */
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
@@ -19,7 +22,7 @@ export interface OwnersKey {
   isInAgent: boolean;
 }
 
-/** Drops a comment, and a host's names. */
+/** Extracts the key from a line, without its comment or any host names. */
 function publicKeyIn(line = ""): string | undefined {
   const key = /(?:^|\s)(\S+ AAAA\S+)/.exec(line)?.[1];
   return key && PUBLIC_KEY.test(key) ? key : undefined;
@@ -57,7 +60,7 @@ export async function readSshSettings(alias: string, user: string | undefined, p
   return {
     host: one("hostname"),
     port: Number(one("port")),
-    /** Undefined if it is the local one, which ssh also gives when the settings name none. */
+    /** Undefined if it is the local user's name, which ssh also reports when its settings name no user. */
     user: one("user") === account.username ? undefined : one("user"),
     hostKeyAlias: one("hostkeyalias"),
     // The list isn't quoted, and a path in it may hold spaces.
@@ -124,7 +127,7 @@ export async function keysOffered(files: string[], inAgent: string[], identities
   ];
 }
 
-/** As it stands in the present folder, or "". */
+/** A git setting as it applies in the current folder, or "". */
 export async function gitSetting(name: string): Promise<string> {
   const asking = promisify(execFile)("git", ["config", "--get", name]);
   return asking.then(

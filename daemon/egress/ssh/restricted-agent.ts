@@ -25,11 +25,14 @@ export interface AgentParts {
   audit: Audit;
   /** False if the job's profile has no network. */
   mayLogIn: boolean;
-  /** No job can see into it. */
+  /** A folder that no job can see into. */
   hiddenFolder: string;
 }
 
-/** What ssh says of its session, once for each connection to the agent. It is verified before anything is signed. */
+/**
+ * The session that ssh reports with `session-bind`, once for each connection to the agent. It is verified before
+ * anything is signed.
+ */
 interface Binding {
   message: Buffer;
   hostKey: Buffer;
@@ -65,7 +68,7 @@ export class RestrictedAgent {
     this.#server.on("error", (error) => this.#refuse(error));
   }
 
-  /** The protocol's failure carries no text, so these go into the job's reason. */
+  /** The agent protocol's failure message carries no text, so these go into the job's `reason`. */
   get refusals(): string[] {
     return [...this.#refusals].slice(0, MAX_REFUSALS_TOLD);
   }
@@ -106,7 +109,10 @@ export class RestrictedAgent {
     return message(Message.SUCCESS);
   }
 
-  /** Asks no other agent, so a key that is locked is still offered, and its refusal can say so. */
+  /**
+   * Lists the policy's keys without asking the owner's agent. A locked key is thus still offered, and the refusal to
+   * sign can say that it is locked.
+   */
   #identities(): Buffer {
     const { sshLogins, signing } = this.#parts.policy();
     const sources = [...(this.#parts.mayLogIn ? Object.values(sshLogins) : []), ...(signing ? [signing] : [])];
@@ -125,7 +131,7 @@ export class RestrictedAgent {
     const decide = () => this.#decide(key, data, binding);
     const { use, login, ...order } = decide();
     const answer = await sign({ source: order.source, binding: order.binding, request, hiddenFolder, signal });
-    // The owner may have taken the key away while their agent waited for them.
+    // Check again, because the owner may have revoked the key while their agent waited for confirmation.
     decide();
     audit({ kind: "ssh", job, scope, use, login, key: fingerprintOf(key) });
     return answer;

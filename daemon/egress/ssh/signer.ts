@@ -42,7 +42,8 @@ export async function sign({ source, binding, request, hiddenFolder, signal }: O
     });
     if (isSignature(fromFile)) return fromFile;
 
-    // Some agents have another socket after each login. The daemon's own is tried only in the place of one that is gone.
+    // Some agents get a new socket at each login. The daemon's own SSH_AUTH_SOCK is tried only if the policy has no
+    // socket that answers.
     const requests = binding ? [binding, request] : [request];
     const inherited = process.env.SSH_AUTH_SOCK;
     const answer =

@@ -11,11 +11,14 @@ import { type AgentParts, RestrictedAgent } from "./restricted-agent.ts";
 /** A socket's path is limited to 103 bytes on macOS and 107 on Linux, of which the names in this file take 46 and 49. */
 const LONGEST_TEMPORARY_FOLDER = 57;
 
-/** What one sandboxed command gets of the owner's SSH keys. */
+/** One sandboxed command's access to the owner's SSH keys. */
 export interface SshPass {
   /** The job must be able to read these folders, and to connect to the sockets in them. */
   folders: string[];
-  /** To add to `others`, the job's other variables. `workFolders` hold the repositories that it is meant to work in. */
+  /**
+   * The variables to add to `others`, the job's other variables. `workFolders` hold the repositories that the job is
+   * meant to work in.
+   */
   environment(others: Record<string, string>, workFolders: string[]): Record<string, string>;
   /** What the job's agent refused, or else why ssh or signing failed. */
   explain(outcome: { lastOutput: string; failed: boolean }): string[];
@@ -85,7 +88,10 @@ export class SshAccess {
     if (this.#folder) rmSync(this.#folder, { recursive: true, force: true });
   }
 
-  /** Systems clear old temporary files from under a long-lived keeper, and anyone may then take the name. */
+  /**
+   * The system may clear old temporary files while a keeper is still running, and anyone may then take the folder's
+   * name.
+   */
   #ownFolder(): string {
     if (this.#folder && statSync(this.#folder, { throwIfNoEntry: false })?.uid === process.getuid?.())
       return this.#folder;
