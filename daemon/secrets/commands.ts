@@ -86,7 +86,8 @@ export async function removeSecret(name: string): Promise<void> {
   const paths = statePaths();
   const rule = ruleOf(paths, name);
   const draft = draftPolicy(paths.policy, { removeSecrets: [name] });
-  // The value first: if the store fails, the rule still says where it is, and the command can be repeated.
+  // Delete the value first. If the store fails, the rule still says where the value is, and the command can be
+  // repeated.
   await withStore(paths, rule.store, (store) => store.delete(name));
   draft.save();
   console.log(`Removed ${name}.`);
@@ -140,7 +141,7 @@ function readDotenv(file: string): string {
   }
 }
 
-/** A whole .env file usually holds a few variables that can't be secrets. Says why each is left out. */
+/** Whether a variable can be a secret. If not, it prints why. A whole .env file usually holds a few that can't. */
 function isFit([name, value]: [string, string]): boolean {
   try {
     checkSecretName(name);

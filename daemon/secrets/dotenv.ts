@@ -7,7 +7,7 @@ const QUOTED = /[ \t]*(?:"((?:[^"\\]|\\[\s\S])*)"|'([^']*)'|`([^`]*)`)/y;
 const BARE = /(?![ \t]*["'`])(.*?)(?=[ \t]#|\n|$)/y;
 const ESCAPES: Record<string, string> = { n: "\n", r: "\r", t: "\t", '"': '"', "\\": "\\", $: "$" };
 
-/** The variables of a .env file. The last of one name counts, and `$OTHER` is not expanded. */
+/** The variables of a .env file. If a name is repeated, the last value wins. `$OTHER` is not expanded. */
 export function parseDotenv(saved: string, path: string): Map<string, string> {
   const text = saved.replace(/\r\n?/g, "\n");
   const variables = new Map<string, string>();
@@ -30,7 +30,7 @@ export function parseDotenv(saved: string, path: string): Map<string, string> {
     const name = take(NAME)?.[1];
     const value = takeValue();
     if (name === undefined || value === undefined || !take(NOTHING)) {
-      // The line isn't quoted here, because it may hold a value.
+      // The error doesn't quote the line, because it may hold a secret.
       throw new Problem(
         `Can't read ${path}, line ${text.slice(0, start).split("\n").length}.`,
         "Write it as NAME=value, and close any quote that it opens. Nothing was imported.",

@@ -7,30 +7,36 @@ import { rowsOf } from "./row-prints.ts";
 import { spellingsOfShort } from "./short-passwords.ts";
 import { RAW, SAMPLE, SAMPLE_EVERY_BYTES } from "./value-search.ts";
 
-/** Up to these sizes, all of a file's content becomes values. A larger one gives its credentials, its ends, samples and rows. */
+/**
+ * Up to these sizes, all of a file's content is searched for values. From a larger file only its credentials, its two
+ * ends, samples and row fingerprints are taken.
+ */
 export const MAX_TEXT_BYTES = 8 * 2 ** 20;
 const MAX_BINARY_BYTES = 2 ** 20;
 /** A larger file isn't read. */
 export const MAX_FILE_BYTES = 64 * 2 ** 20;
-/** For all the files around a job, and again for each history. */
+/** This limit applies once to all of a job's hidden files, and once to each history. */
 export const MAX_VALUES_BYTES = 16 * 2 ** 20;
-/** A smaller file in a hidden folder may be source code, whose lines other files have too. */
+/**
+ * Rows are fingerprinted only from this size. A smaller file in a hidden folder may be source code, whose lines other
+ * files have too.
+ */
 const MIN_DATA_BYTES = 256 * 1024;
 const END_BYTES = 2 * SAMPLE_EVERY_BYTES;
 const SAMPLE_BYTES = 96;
 const MAX_CREDENTIAL_LINES = 20_000;
-/** What these hold is public, even where a hidden file beside them holds it too. */
+/** Values in these files are public, even if a hidden file beside them holds them too. */
 const EXAMPLES = [".env.example", ".env.sample", ".env.template"];
 /** A quick test for the parts of a large file that may have a credential. */
 const NEAR_CREDENTIAL =
   /(secret|passw|token|pwd|auth|key|credential)\w{0,20}["']? ?[:=>]|:\/\/[^\s/@"]{1,300}@|gh[pousr]_|glpat-|xox[a-z]-|_live_|AKIA|AIza/gi;
-/** A database holds the text that made its tables, and so does the project's code. */
+/** SQL schema text is not private. A database holds it, but so does the project's code. */
 const SCHEMA = /CREATE (UNIQUE )?(TABLE|INDEX|VIEW|TRIGGER)|^SQLite format|\b(INTEGER|TEXT|NOT NULL|PRIMARY KEY)\b/;
 
 export const inMiB = (bytes: number) => `${bytes / 2 ** 20} MiB`;
 export const isBinary = (content: Buffer) => decoded(content).includes("\0");
 
-/** A file is hidden outright, or else for the credentials in it. */
+/** Matches the files that are hidden only for the credentials in them, as opposed to those that are always hidden. */
 const isSettingsName = hiddenTest([]);
 
 export function valuesInContent(path: string, content: Buffer, isSampled = false): string[] {
@@ -54,7 +60,10 @@ function inText(name: string, text: string): Credential[] {
   return [...everyCredentialIn(name, text), ...(isSettings ? [] : privateLinesIn(name, text))];
 }
 
-/** Its text as `strings` prints it, and its bytes in pieces. Output is masked by the line, and with no regard to zero bytes. */
+/**
+ * The values of a binary file: its text as `strings` prints it, and its raw bytes in pieces. No piece has a line break
+ * or a zero byte, because output is masked line by line and zero bytes are ignored.
+ */
 function inBinary(name: string, content: Buffer): Credential[] {
   const bytes = content.toString("latin1");
   const runs = bytes.match(/[\t -~]{8,}/g) ?? [];
@@ -79,7 +88,9 @@ function credentialsInLarge(content: Buffer): Credential[] {
   return everyCredentialIn("", [...lines].join("\n"));
 }
 
-/** Each stretch gives some of its bytes, and some of its text for when a program prints only that. */
+/**
+ * Takes two samples from each stretch of the file: raw bytes, and printable text in case a program prints only that.
+ */
 function samplesOf(content: Buffer): string[] {
   const samples: string[] = [];
   for (let at = Math.min(SAMPLE_EVERY_BYTES, content.length) >> 2; at < content.length; at += SAMPLE_EVERY_BYTES) {
@@ -92,7 +103,10 @@ function samplesOf(content: Buffer): string[] {
   return samples;
 }
 
-/** A short password has some hundreds of spellings. This stops once there are too many for the caller to accept. */
+/**
+ * Expands each short password into its spellings, of which it has hundreds. Stops once there are too many for the
+ * caller to accept.
+ */
 export function spelledOut(found: Credential[], spell: (password: ShortPassword) => string[]): string[] {
   const values = new Set<string>();
   let bytes = 0;

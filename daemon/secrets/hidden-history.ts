@@ -21,7 +21,10 @@ const SHA256_NAME = /[\da-f]{62}/;
 
 /** One folder of git's objects. Paths are the keeper's. */
 export interface ObjectStore {
-  /** Stores with the same key share a record, as a checkout and the links to its objects that a clone borrows do. */
+  /**
+   * Stores with the same key share a record. For example, a checkout shares one with the links to its objects that a
+   * clone borrows.
+   */
   key: string;
   /** The store's own folder, and then those that it borrows from. */
   folders: string[];
@@ -33,12 +36,12 @@ export interface ObjectStore {
 
 type Rules = Pick<Policy, "workspaces" | "hidden">;
 
-/** The last look at one folder. */
+/** The last check of one folder of objects. */
 interface Check {
   began: number;
   /** Changes with the folder's files. */
   stamp: string;
-  /** A limit that was passed would be passed again. */
+  /** Set if a limit was exceeded. It is remembered, because another search would exceed it again. */
   problem?: Problem;
 }
 
@@ -60,17 +63,20 @@ export class History {
     this.#isWanted = isWanted;
   }
 
-  /** Those known so far. It is the same array until one is added. */
+  /** The values known so far. The same array is returned until a value is added. */
   get values(): string[] {
     return this.#values.list;
   }
 
-  /** Git may fetch more of it in the middle of any command, as in a partial clone. */
+  /** Whether git may fetch more of this history during any command, as in a partial clone. */
   get isPartial(): boolean {
     return this.#lacksTrees || this.#values.unread.length > 0;
   }
 
-  /** Resolves once the values are known of all that the store held at the time `since`. Otherwise it gives the cause. */
+  /**
+   * Resolves once the values of everything that the store held at the time `since` are known. If they can't be found,
+   * it returns the reason.
+   */
   async update(store: ObjectStore, since: number): Promise<string | undefined> {
     const [folder = ""] = store.folders;
     try {
@@ -154,7 +160,10 @@ export class HiddenHistories {
     return history;
   }
 
-  /** A test suite may make thousands of repositories, which have no values and go first. */
+  /**
+   * Evicts idle histories, starting with those that have no values. A test suite may create thousands of such
+   * repositories.
+   */
   #forgetIdle(): void {
     const idle = [...this.#histories].filter(([, { busySince }]) => busySince === undefined);
     idle.sort(([, a], [, b]) => Math.sign(a.values.length) - Math.sign(b.values.length));
@@ -181,7 +190,7 @@ function hiddenNamesUnder(prefixes: string[], hidden: string[]): (name: string) 
     });
 }
 
-/** Its kind of id must be that of the objects. */
+/** Returns an empty repository whose hash algorithm matches that of the objects. */
 function emptyRepository(folder: string, objectFiles: string[]): string {
   const isSha256 = objectFiles.some((name) => SHA256_NAME.test(name));
   const path = join(folder, isSha256 ? "empty-sha256.git" : "empty-sha1.git");

@@ -17,7 +17,9 @@ import { isRows } from "./row-prints.ts";
 import { spellingsOfSetting } from "./short-passwords.ts";
 
 const MAX_REMEMBERED = { files: 200_000, bytes: 4 * MAX_VALUES_BYTES };
-/** Of a hidden folder, which may be a data set. Its smallest files are read whole, and the next ones are sampled. */
+/**
+ * Limits for a hidden folder, which may be a data set. Its smallest files are read whole, and larger ones are sampled.
+ */
 const FOLDER = { entries: 5000, wholeBytes: 2 * 2 ** 20 };
 /** A folder is listed again after this many times as long as its listing took. */
 const LISTING_RATIO = 50;
@@ -73,7 +75,8 @@ export class HiddenValues {
         `The hidden files hold over ${inMiB(MAX_VALUES_BYTES)} of values, which is more than can be masked. The last one read was ${unfit.path}.`,
         "The machine's owner can list a data set's folder under `hidden` instead of its files, or move it out of the workspace.",
       );
-    // These may be data sets. To refuse jobs for one would keep the owner from hiding it.
+    // Large files and folders may be data sets, so they are masked only as far as the limits allow. Refusing jobs
+    // instead would keep the owner from hiding a data set.
     const bulk = hidden.flatMap((each) =>
       each.stats.isDirectory() ? this.#filesIn(each.path) : isSmall(each) ? [] : each,
     );
@@ -115,7 +118,7 @@ export class HiddenValues {
       this.#rememberedBytes = 0;
     }
     const values = read(path, contentOf(path), isSampled);
-    // Rows are limited by how much is read, and take at most half as much.
+    // Row fingerprints aren't counted here. The limit on bytes read bounds them, since they take at most half as much.
     const file = { stamp, values, bytes: sizeOf(values.filter((value) => !isRows(value))) };
     this.#files.set(path, file);
     this.#rememberedBytes += sizeOf(values);
@@ -128,7 +131,7 @@ type Reader = typeof valuesInContent;
 const sizeOf = (values: string[]) => values.reduce((total, { length }) => total + length, 0);
 const bySize = (a: Found, b: Found) => a.stats.size - b.stats.size;
 
-/** Git prints a setting in other spellings than its file has. */
+/** Includes each setting as git prints it, which differs from its spelling in the file. */
 function valuesInGitSettings(_path: string, content: Buffer): string[] {
   const text = decoded(content);
   const printed = parseGitSettings(text).map(([key, value]) => `${key.replace(/^.*\./s, "")}=${value}`);

@@ -19,7 +19,7 @@ export interface GitPlace {
 
 interface Running {
   output: Readable;
-  /** False if git is missing or can't read the objects, and then no job can either. It rejects if git was cut off. */
+  /** False if git is missing or can't read the objects, in which case no job can either. Rejects if git was killed. */
   succeeded: Promise<boolean>;
   stop(): void;
 }
@@ -51,7 +51,7 @@ export function startGit(
       signal ? reject(new Error(`git was ended by ${signal}`)) : resolve(code === 0),
     );
   }).finally(() => clearTimeout(timer));
-  // The caller reads the output first.
+  // Avoids an unhandled rejection, since the caller reads the output before it awaits this.
   succeeded.catch(() => {});
   child.stdin.on("error", () => {}).end(input.map((line) => `${line}\n`).join(""));
   return { output: child.stdout, succeeded, stop: () => child.kill() };

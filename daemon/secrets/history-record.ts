@@ -1,12 +1,13 @@
 /**
- * What is known of one history: the commits and files of objects that have been searched, and the ids of the hidden files'
- * versions. It never holds their content. On disk it is one line of JSON for each step, so a search resumes where it was.
+ * What is known of one history: the commits and object files that have been searched, and the ids of the hidden files'
+ * versions. It never holds their content. On disk it is one line of JSON for each step, so a search resumes where it
+ * stopped.
  */
 import { appendFileSync, existsSync, readFileSync, utimesSync } from "node:fs";
 import { log } from "../../common/log.ts";
 import { messageOf } from "../../common/problem.ts";
 
-/** Of a commit's id. That is 64 bits, which keeps a million commits apart. */
+/** How much of a commit's id is kept. That is 64 bits, enough to tell a million commits apart. */
 const KEPT_DIGITS = 16;
 
 interface Step {
@@ -27,7 +28,7 @@ export class HistoryRecord {
   readonly empty = new Set<string>();
   readonly files = new Set<string>();
   readonly #commits: string[] = [];
-  /** Undefined once a step couldn't be stored, because later ones would vouch for it. */
+  /** Undefined once a step couldn't be stored. Storing later steps would make the record look complete without it. */
   #file: string | undefined;
   /** Undefined once the record is kept on disk. */
   #unstored: Step[] | undefined = [];

@@ -11,7 +11,10 @@ import { type HistoryRecord, joinedCommits } from "./history-record.ts";
 
 const MAX_VERSIONS = 200_000;
 const BATCH_COMMITS = 5000;
-/** So few commits are searched again sooner than they are looked up, or stored for a repository that won't last. */
+/**
+ * Up to this many commits, searching again is quicker than looking them up in the record. They aren't worth storing
+ * either, since such a repository may not last.
+ */
 const FEW_COMMITS = 200;
 const TYPES = [
   "cat-file",
@@ -102,7 +105,8 @@ async function searchCommits(searching: Searching, commits: string[]): Promise<b
     if (ids) for (const id of ids.trimEnd().split(" ")) add(id, name);
   });
   if (!isComplete) {
-    // `git log` stops at a missing tree or parent. This lists what is there, each file under one of its names.
+    // `git log` stops at a missing tree or parent. `rev-list` lists the objects that do exist, each file under one of
+    // its names.
     let [listed, isLacking] = [0, false];
     const succeeded = await eachLineOf(startGit(place, CONTENTS, commits), (line) => {
       const [, id = "", name = ""] = /^(\w+) (.*)/.exec(line) ?? [];

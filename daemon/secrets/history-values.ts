@@ -6,7 +6,7 @@ import { askGit, type GitPlace, startGit } from "./history-git.ts";
 import type { HistoryRecord } from "./history-record.ts";
 
 const BATCH = { versions: 1000, bytes: 2 ** 20 };
-/** Every keeper reads them again, because no value is kept on disk. */
+/** Every keeper reads the versions again, because no value is kept on disk. */
 const MAX_READ_BYTES = 256 * 2 ** 20;
 
 export type ValuesIn = (name: string, content: Buffer) => string[];
@@ -17,7 +17,7 @@ interface Blob {
   size: number;
 }
 
-/** A value stays here when its version is gone from the repository. */
+/** Keeps a value even after its version is gone from the repository. */
 export class HistoryValues {
   /** The same array for as long as no value is added. */
   list: string[] = [];

@@ -21,7 +21,9 @@ export function ruleFor(policy: Policy, name: string, trust: Trust): SecretRule 
   return rule?.outsiders || trust === Trust.OWNER ? rule : undefined;
 }
 
-/** Reads the values for one job. No value is kept between jobs, so locking the keychain binds the next one. */
+/**
+ * Reads the values for one job. No value is kept between jobs, so locking the keychain takes effect for the next job.
+ */
 export async function loadJobSecrets(
   paths: StatePaths,
   policy: Policy,

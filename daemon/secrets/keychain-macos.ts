@@ -31,7 +31,7 @@ export function macosKeychain(service: string, program = "/usr/bin/security"): E
   return {
     get: (name) => run(["find-generic-password", ...entry(name), "-w"]),
     async set(name, value) {
-      // On its input, because every process can see another's arguments.
+      // The value goes on standard input, because every process can see another's arguments.
       const line = ["add-generic-password", "-U", ...entry(name), "-X", Buffer.from(value).toString("hex")];
       if ((await run(["-i"], `${line.join(" ")}\n`)) === undefined) throw failure("it stored nothing");
     },
@@ -54,7 +54,7 @@ function failure(complaint: string): Problem {
       "Log in at the Mac's screen, or run `security unlock-keychain` in this session. Then try again.",
     );
   }
-  // A complaint about a line may repeat the value's hex.
+  // The error message may repeat the value in hex, so that is removed.
   const cause = complaint
     .trim()
     .split("\n")[0]

@@ -1,4 +1,7 @@
-/** Makes keychain calls for its parent. They can hang for ever or crash, and must not take a keeper's jobs along. */
+/**
+ * A child process that makes keychain calls. They can hang for ever or crash, which must not bring down a keeper's
+ * jobs.
+ */
 import { messageOf } from "../../common/problem.ts";
 
 export type KeychainCall = { service: string; name: string } & (
@@ -9,7 +12,7 @@ export type KeychainAnswer = { value?: string; error?: string };
 
 async function perform(call: KeychainCall): Promise<string | undefined> {
   const { AsyncEntry } = await import("@napi-rs/keyring");
-  // Left to choose, it falls back in silence to a store that a reboot empties.
+  // The store is named, or the addon would silently fall back to one that a reboot empties.
   const entry = new AsyncEntry(call.service, call.name, { linux: { store: "secret-service" } });
   if (call.do === "get") return (await entry.getPassword()) ?? undefined;
   await (call.do === "set" ? entry.setPassword(call.value) : entry.deleteCredential());

@@ -15,7 +15,7 @@ export class Keychain implements Entries {
 
   constructor(service: string) {
     this.#service = service;
-    // Values travel on its channel, never as arguments.
+    // Values travel over the IPC channel, never as arguments.
     this.#process = spawn(process.execPath, [bundlePath("keychain")], {
       stdio: ["ignore", "ignore", "ignore", "ipc"],
       windowsHide: true,
@@ -66,7 +66,7 @@ function silence(): Problem {
   );
 }
 
-/** The addon gives only text to tell its failures apart by. */
+/** The addon's failures can be told apart only by their text. */
 function failure(detail: string): Problem {
   if (/NoReply|did not receive a reply|timed? ?out/i.test(detail)) return silence();
   if (/locked|dismissed|prompt|interaction is not allowed/i.test(detail)) {

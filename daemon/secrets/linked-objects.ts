@@ -18,7 +18,7 @@ export function objectFilesIn(folder: string): string[] {
     .filter((name) => OBJECT_FILE.test(name));
 }
 
-/** Does `work` with a place whose paths are all Farhand's own. */
+/** Runs `work` with a copy of `place` whose paths are all links in Farhand's own folder. */
 export async function withLinksTo(place: GitPlace, work: (linked: GitPlace) => Promise<void>): Promise<void> {
   const scratch = mkdtempSync(`${place.cwd}-`);
   const link = (path: string, name: string) => {

@@ -1,6 +1,7 @@
 /**
- * Hides a job's own exposed secrets in its output. This stops accidents, not a command that means to leak them.
- * Never give it a host-bound secret: it holds back exactly what could become a match, which a job could watch.
+ * Masks a job's own exposed secrets in its output. This stops accidents, not a command that means to leak them. Never
+ * use it for a host-bound secret. It holds back exactly the bytes that could become a match, and a job could learn the
+ * value by watching that.
  */
 import { PatternSearch } from "./pattern-search.ts";
 import type { ByteFilter } from "./scrubber.ts";
@@ -8,12 +9,15 @@ import { base64, jsonSpellings, spellingsOf } from "./spellings.ts";
 
 export const MARK = Buffer.from("[masked]");
 const NEWLINE = 0x0a;
-/** Passed over in values and output alike. That covers a shell's quoting, wrapped lines and a terminal's CRLF. */
+/**
+ * Bytes that are ignored in both values and output. This handles a shell's quoting, wrapped lines and a terminal's
+ * CRLF.
+ */
 const FILLER = new Uint8Array(256);
 for (const byte of Buffer.from(" \t\r\n'\"\\")) FILLER[byte] = 1;
 /** More filler than this in a row ends a match, so that what is held back is bounded. */
 const MAX_GAP_BYTES = 256;
-/** Less than this of a value isn't worth hiding every "}" for, or delaying the end of a line. */
+/** Shorter fragments of a value are ignored. They aren't worth masking every "}" for, or delaying the end of a line. */
 const MIN_FRAGMENT_BYTES = 4;
 
 const UNMASKED: ByteFilter = { push: (bytes) => bytes, end: () => new Uint8Array() };
@@ -39,7 +43,7 @@ function octalEscaped(text: string): string {
 
 class Masker implements ByteFilter {
   readonly #search: PatternSearch;
-  /** A ring of where in the output the latest bytes other than filler stood. */
+  /** A ring buffer of the output positions of the latest bytes that aren't filler. */
   readonly #positions: Float64Array;
   #searched = 0;
   #gap = 0;

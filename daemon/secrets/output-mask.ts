@@ -11,21 +11,24 @@ import { isRows } from "./row-prints.ts";
 import { RING_BYTES, SAMPLE_EVERY_BYTES, ValueSearch } from "./value-search.ts";
 
 const MAX_REMEMBERED_SEARCHES = 4;
-/** After a look, the next one waits as long as that one took, up to this long. */
+/** After a `look`, the next one waits for as long as that one took, up to this limit. */
 const MAX_REST_MS = 2000;
-/** After a glance, the next one waits this many times as long as that one took. */
+/** After a `glance`, the next one waits this many times as long as that one took. */
 const GLANCE_RATIO = 100;
-/** A silent job may read a value now and print it after it has been replaced. So it is looked around too, but sparingly. */
+/**
+ * A silent job may read a value now and print it after the file has changed. So its hidden files are checked while it
+ * is silent too, but less often.
+ */
 const SILENT = { glanceMs: 200, lookMs: 1000, maxMs: 60_000, ratio: 100 };
 const ESCAPE = 0x1b;
 const NEWLINE = 0x0a;
 const RETURN = 0x0d;
 const MAX_COLOUR_BYTES = 48;
-/** Where the latest bytes of text were. */
+/** A ring buffer of the positions of the latest bytes of text. */
 const positions = new Int32Array(RING_BYTES);
 /** With this much output waiting, a look begins at once. */
 const FLOOD_BYTES = 2 ** 20;
-/** On each side of a sample. That reaches past the next one, which may have been of no use. */
+/** How much is masked on each side of a sample. It reaches past the next sample, which may have been unusable. */
 const AROUND_SAMPLE_BYTES = 2 * SAMPLE_EVERY_BYTES;
 /** An unfinished line may end in the first part of a value. */
 const MAX_UNFINISHED_BYTES = 8192;
@@ -42,8 +45,9 @@ function colourAt(bytes: Buffer, at: number): number {
 }
 
 /**
- * Gives `bytes` itself if it has none of the values. It sees through the colours that grep puts inside a value, and the
- * zero bytes of UTF-16. A line break at either end of a value stays, and also matches the start or the end of `bytes`.
+ * Masks the values in `bytes`, and returns the same buffer if there are none. It ignores the colour codes that grep
+ * puts inside a value, and the zero bytes of UTF-16. A line break at either end of a value is kept, and also matches
+ * the start or the end of `bytes`.
  */
 export function masked(bytes: Buffer, one: ValueSearch, other?: ValueSearch): Buffer {
   const [search, second] = (other ? [one, other] : [one]).filter(({ isEmpty }) => !isEmpty);
@@ -93,11 +97,14 @@ export function searchFor(lists: ValueLists): ValueSearch {
 interface Masking {
   /** The values as the job starts. */
   values: ValueLists;
-  /** Looks for them again, because the owner may have saved a file since. A Problem withholds the rest of the output. */
+  /**
+   * Searches for the values again, because the owner may have saved a file since. If it throws a Problem, the rest of
+   * the output is withheld.
+   */
   look(ended: AbortSignal): Promise<ValueLists>;
-  /** A quick look at the files that are known already. One may be saved twice before a whole look ends. */
+  /** Quickly rereads the files that are already known. A file may be saved twice before a full `look` ends. */
   glance?(): ValueLists;
-  /** How long output waits before a look. If the job ends meanwhile, its one last look will do. */
+  /** How long output waits before a `look`. If the job ends meanwhile, its final `look` is enough. */
   delayMs: number;
   /** How long an unfinished line waits for its end. */
   patienceMs: number;
@@ -119,7 +126,10 @@ export class OutputMask {
   };
   readonly #waiting = new OutputQueue();
   #unfinished: Buffer = Buffer.alloc(0);
-  /** How much of the unfinished line was there at some moment. A line that keeps growing is passed on up to there. */
+  /**
+   * The unfinished line's length at the time `since`. If the line keeps growing, that much is passed on once it has
+   * waited long enough.
+   */
   #aging = { bytes: 0, since: 0 };
   readonly #ended = new AbortController();
   #timer: NodeJS.Timeout | undefined;
@@ -217,7 +227,7 @@ export class OutputMask {
     if (later.bytes > MAX_VALUES_BYTES)
       throw new Problem(`Hidden files gained over ${inMiB(MAX_VALUES_BYTES)} of values while this job ran.`);
     later.values = later.values.concat(added);
-    // A large file that keeps growing gives all its rows again each time, so the oldest make room.
+    // A large file that keeps growing gives all its rows again each time, so the oldest rows are dropped.
     let room = MAX_VALUES_BYTES;
     const fits = ({ length }: string) => {
       room -= length;
@@ -228,7 +238,7 @@ export class OutputMask {
   }
 
   #withholdFor(error: unknown): void {
-    // After any other failure, the values that are known must do.
+    // After any other error, carry on with the values that are already known.
     if (!(error instanceof Problem)) return;
     this.withheldFor ??= error.message;
     this.#waiting.take();

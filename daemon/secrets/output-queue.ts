@@ -1,6 +1,6 @@
 /**
- * Output that waits to be masked. None of it may pass unmasked, so a flood loses its middle. That is the part which the
- * spool would drop too, because it keeps only the first 24 MiB and the last 32 MiB.
+ * Output that waits to be masked. None of it may pass unmasked, so if too much arrives, the middle is dropped. The
+ * spool would drop that part too, because it keeps only the first 24 MiB and the last 32 MiB.
  */
 const HEAD_BYTES = 25 * 2 ** 20;
 const TAIL_BYTES = 33 * 2 ** 20;

@@ -10,8 +10,9 @@ export interface Entries {
 const INDEX = /^farhand-parts:([0-9a-f]{8}):(\d{1,2})$/;
 
 /**
- * Keeps any text in entries that hold only short, plain lines. Other values go into new entries as base64, and the named
- * one then becomes their index: that one write is the change, so a failure before it leaves the old value whole.
+ * Stores any text in entries that hold only short, plain lines. A value that doesn't fit is split, as base64, over new
+ * entries, and the named entry becomes their index. Writing the index commits the change, so a failure before that
+ * leaves the old value intact.
  */
 export function inParts(entries: Entries, maxLength: number): Entries {
   /** Nothing points to these parts, so failing to delete one changes no value. */
@@ -45,7 +46,7 @@ export function inParts(entries: Entries, maxLength: number): Entries {
         await discard(parts);
         throw error;
       }
-      // If this fails by not answering it may yet have happened, so both sets of parts stay.
+      // If this write times out, it may still have happened, so both sets of parts are kept.
       await entries.set(name, head);
       await discard(oldParts);
     },

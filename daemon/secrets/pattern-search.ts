@@ -4,7 +4,7 @@ const ROOT = 0;
 export class PatternSearch {
   /** From a state times 256 plus a byte, to the next state. A state stands for a prefix of some pattern. */
   readonly #edges = new Map<number, number>();
-  /** The root's edges again: most bytes are looked up there. */
+  /** A copy of the root's edges for speed, because most bytes are looked up there. */
   readonly #starts = new Int32Array(256);
   readonly #fallback = [ROOT];
   readonly #depth = [0];

@@ -5,7 +5,7 @@
 
 /** A value that begins with this is a list of fingerprints, with one byte in each character. */
 const ROWS = "\0p";
-/** Shorter rows are too likely to be ordinary text. Longer ones have samples. */
+/** Shorter rows are too likely to be ordinary text. Longer ones are covered by samples. */
 const ROW_BYTES = { least: 16, most: 8192 };
 const NEWLINE = 0x0a;
 const RETURN = 0x0d;

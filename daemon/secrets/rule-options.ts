@@ -15,7 +15,10 @@ export interface RuleOptions {
   exposed?: boolean;
 }
 
-/** Options replace the whole of an existing rule, but for its store. With none, or only `outsiders`, the rest stays. */
+/**
+ * Options replace the whole of an existing rule, except its store. With no options, or only `outsiders`, the rest of
+ * the rule is kept.
+ */
 export function ruleFrom(name: string, options: RuleOptions, existing: SecretRule | undefined): SecretRule {
   const { host = [], method = [], path: paths = [], approval = false, outsiders, exposed = false } = options;
   const store = options.store ?? existing?.store ?? "keychain";

@@ -1,4 +1,4 @@
-/** What may be a secret's name, and what its value. */
+/** Checks a secret's name and its value. */
 import { SECRET_NAME_PATTERN, SECRET_NAME_RULE } from "../../common/limits.ts";
 import { Problem } from "../../common/problem.ts";
 
@@ -20,7 +20,7 @@ const RESERVED = new RegExp(
 );
 
 export function checkSecretName(name: string): void {
-  // The name isn't repeated: a slip of the hand puts the value here.
+  // The error doesn't repeat the name, because the user may have typed the value there by mistake.
   if (!SECRET_NAME_PATTERN.test(name)) {
     throw new Problem(
       `A secret's name becomes an environment variable: ${SECRET_NAME_RULE}.`,

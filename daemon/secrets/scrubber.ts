@@ -1,9 +1,7 @@
 /**
- * Overwrites host-bound secrets in what their hosts send back.
- *
- * A job can make a host repeat text of the job's choosing. If anything that it then observed depended on how much of
- * that text matched, it could guess the value a letter at a time. So there is no ordinary search here, whose time
- * depends on just that, and what is held back is decided without looking for the value.
+ * Overwrites host-bound secrets in what their hosts send back. A job can make a host echo any text. If anything that
+ * the job then observed depended on how much of that text matched, it could guess the value a letter at a time. So this
+ * uses no ordinary search, whose time would leak that, and it decides what to hold back without looking for the value.
  */
 import { randomInt, timingSafeEqual } from "node:crypto";
 import { spellingsOf } from "./spellings.ts";
@@ -13,7 +11,7 @@ const SPACE = 0x20;
 const TILDE = 0x7e;
 const SEARCHED_AT_ONCE = 4096;
 const HOLD_STEP_BYTES = 1024;
-/** Unknown to jobs, so that none can choose text for its hash. */
+/** Random, so that no job can craft text with a chosen hash. */
 const MULTIPLIER = randomInt(2 ** 20, 2 ** 27) * 8 + 3;
 
 const isPrintable = (byte: number) => byte >= SPACE && byte <= TILDE;
@@ -34,7 +32,7 @@ export interface ByteFilter {
 
 /** Every spelling of a host-bound value that is scrubbed. */
 export function scrubbedSpellings(value: string): string[] {
-  // Many servers take a header's bytes for Latin-1, and so repeat other text than was sent.
+  // Many servers decode a header's bytes as Latin-1, and so echo different text from what was sent.
   const misread = Buffer.from(value).toString("latin1");
   return [...new Set([value, misread].flatMap(spellingsOf))];
 }
@@ -64,8 +62,9 @@ export class Scrubber {
   }
 
   /**
-   * For one body. A match can't cross a control character, so everything up to the last one is passed on at once, which
-   * keeps lines, events and git's progress flowing. Of the rest, a fixed amount waits.
+   * Returns a filter for one body. Unless a value has a control character, no match can cross one. So everything up to
+   * the last one is passed on at once, which keeps lines, events and git's progress flowing. Of the rest, a fixed
+   * amount is held back.
    */
   stream(): ByteFilter {
     const hold = Math.ceil(this.#longest / HOLD_STEP_BYTES) * HOLD_STEP_BYTES;
@@ -85,7 +84,10 @@ export class Scrubber {
     };
   }
 
-  /** Most of an archive has no printable run that is long enough. What is passed over depends on lengths alone. */
+  /**
+   * Skips printable runs that are too short to match, as most of an archive's are. What is skipped depends only on
+   * lengths.
+   */
   #overwrite(raw: Buffer, shown: Buffer): void {
     if (!this.#isPrintable || this.#shortest === 0) {
       this.#search(raw, shown);

@@ -6,7 +6,7 @@ const WELL_KNOWN = /^(pass(word)?|postgres|mysql|secret|root|admin|test|dev|gues
 const NAMES = ["password", "Password", "PASSWORD"];
 /** As in the environment, INI, YAML, JSON, source code and arguments. */
 const SEPARATORS = ["=", " = ", ":", ": ", '":', '": ', "': ", " "];
-/** A value without quotes must end, or it would match the start of a longer word. */
+/** A value without quotes must be followed by one of these, or it would match the start of a longer word. */
 const ENDS = ["\n", " ", ",", ";", "&", '"'];
 
 export function spellingsOfShort({ key, value }: ShortPassword): string[] {

@@ -35,7 +35,10 @@ function urlSpellings(value: string): string[] {
     .flatMap((text) => [text, text.replace(/%../g, (code) => code.toLowerCase())]);
 }
 
-/** For each of the three places in a group where the value may start, the characters that depend on it alone. */
+/**
+ * A value can start at any of three offsets in a base64 group. For each, returns the characters that depend only on the
+ * value.
+ */
 function base64Spellings(value: string): string[] {
   const size = Buffer.byteLength(value);
   return [0, 1, 2]

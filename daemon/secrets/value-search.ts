@@ -7,7 +7,7 @@ import { isRows, RowSearch } from "./row-prints.ts";
 
 const NEWLINE = 0x0a;
 const WINDOW_BYTES = 8;
-/** More than any value has. */
+/** Longer than any value. */
 export const RING_BYTES = 2 ** 15;
 const FILTER_SIZE = 2 ** 18;
 const scratch = Buffer.alloc(RING_BYTES);
@@ -17,9 +17,9 @@ const mix = (one: number, other: number) => (Math.imul(one ^ (one >>> 15), 0x9e3
 const windowAt = (at: number) => mix(scratch.readInt32BE(at), scratch.readInt32BE(at + 4));
 const outlineOf = (first: number, last: number, length: number) => mix(mix(first, length), last);
 
-/** A value that begins with this has one byte in each of its other characters. Any other value is text. */
+/** A prefix that marks a raw value, in which each further character stands for one byte. Any other value is text. */
 export const RAW = "\0r";
-/** The same, for a sample of a file that is too large to mask whole. What surrounds it in the output is masked too. */
+/** Like RAW, for a sample of a file that is too large to mask whole. The output around a sample is masked too. */
 export const SAMPLE = "\0s";
 export const SAMPLE_EVERY_BYTES = 4096;
 
@@ -42,7 +42,7 @@ export class ValueSearch {
   /** Rules out most hashes faster than the map can. */
   readonly #filter = new Uint8Array(FILTER_SIZE);
   readonly #outlines = new Set<number>();
-  /** The latest bytes, written twice over so that any run of them is in one piece. */
+  /** A ring buffer of the latest bytes. Each is written twice, so that any run of them is contiguous. */
   readonly #bytes = Buffer.alloc(2 * RING_BYTES);
   /** The hash of the window that ends at each of them. */
   readonly #windows = new Int32Array(RING_BYTES);
