@@ -30,7 +30,7 @@ const REFUSALS: Partial<Record<Answer, string>> = {
   expired: "It needed the owner's approval, and nobody answered in time.",
 };
 
-/** "always" changes the policy, so nothing that comes through the brain leads to it, signed or not. */
+/** There is no entry for "always". It changes the policy, so no answer through the brain may give it, signed or not. */
 const RELAYED: Partial<Record<Answer_Decision, [Answer, Decision]>> = {
   [Answer_Decision.APPROVE]: ["once", "approve"],
   [Answer_Decision.APPROVE_FOR_TASK]: ["task", "approve_for_task"],
@@ -57,14 +57,15 @@ export function settle(books: Books, approval: Approval, answer: Answer, by: Ans
   return true;
 }
 
-/** Whether the policy takes the brain's word for the owner's answer. */
+/** Whether the policy accepts an unsigned answer that the brain relays from the owner. */
 export function isRelayable({ confined, host }: Approval, policy: PolicyInForce): boolean {
-  // A job's approval is checked again at its launch, under the corrected policy. A host's would take effect at once.
+  // While the policy is broken, a host can't be approved, because that would take effect at once. A job's approval is
+  // checked again at its launch, under the corrected policy.
   if (policy.problem && host !== null) return false;
   return policy.approvals === "brain" && (confined === 1 || policy.brainApprovesUnconfined);
 }
 
-/** Returns why the answer was ignored, unless it counted or merely came second. */
+/** Returns why the answer was ignored. Undefined if it counted, or if another answer came first. */
 export function receiveAnswer(books: Books, policy: Policy, relayed: RelayedAnswer): string | undefined {
   const approval = ID_PATTERN.test(relayed.approvalId) ? findApproval(books.journal, relayed.approvalId) : undefined;
   const [answer, decision] = RELAYED[relayed.decision] ?? [];
@@ -96,7 +97,10 @@ export function settleByPolicy(books: Books, policy: Policy, now = Date.now()): 
   }
 }
 
-/** Takes back the hosts that `isVoid` picks among those that jobs and tasks were given. They are asked about afresh. */
+/**
+ * Revokes the host approvals of jobs and tasks for which `isVoid` is true. The owner is then asked about those hosts
+ * again.
+ */
 export function forgetHostAnswers(journal: Journal, isVoid: (approval: Approval) => boolean): number {
   const given = selectApprovals(journal, "host is not null and answer in ('once', 'task', 'always')").filter(isVoid);
   for (const { id } of given) journal.sql("delete from approvals where id = ?").run(id);

@@ -42,7 +42,10 @@ export function clearJob(journal: Journal, policy: Policy, id: string, job: Job,
   return { kind: "held" };
 }
 
-/** What is typed into an approved command, such as a shell, has all that the command was given. */
+/**
+ * Input to an approved command, such as a shell, inherits that command's needs, because it gets all of the command's
+ * access.
+ */
 function withInherited(journal: Journal, { operation }: Job, own: Wanted): Wanted {
   if (operation.case !== "input") return own;
   const given = approvalsOf(journal, operation.value.jobId);
@@ -52,7 +55,7 @@ function withInherited(journal: Journal, { operation }: Job, own: Wanted): Wante
   };
 }
 
-/** The owner may have removed the passkey since, or stopped taking the brain's word. */
+/** The owner may since have removed the passkey, or stopped accepting answers through the brain. */
 function stillCounts(journal: Journal, approval: Approval, policy: Policy): boolean {
   if (approval.answeredBy === "machine") return true;
   if (approval.answeredBy === "brain") return isRelayable(approval, policy);

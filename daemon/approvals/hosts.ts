@@ -9,7 +9,10 @@ const HOLD_MS = 2 * 60 * 1000;
 const POLL_MS = 200;
 export const MAX_OPEN_HOSTS_OF_A_JOB = 8;
 const MAX_HOSTS_OF_A_JOB = 64;
-/** A scope never says that it has ended, and the owner's own jobs share one for ever. */
+/**
+ * An answer for a task expires, because the machine is never told that a scope has ended, and the owner's own jobs
+ * share one scope for ever.
+ */
 const TASK_ANSWER_MS = 24 * 60 * 60 * 1000;
 
 interface HostQuestion {
@@ -42,7 +45,7 @@ export async function askHost(journal: Journal, asked: HostQuestion, asking: Ask
   const deadline = performance.now() + holdMs;
   for (;;) {
     const outcome = standing(journal, question);
-    // The question was taken away, as by a new pairing.
+    // The question has been deleted, for example by a new pairing.
     if (outcome === "unasked") return "denied";
     if (outcome !== "unanswered" || signal?.aborted || performance.now() >= deadline) return outcome;
     await sleep(POLL_MS);

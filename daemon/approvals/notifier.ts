@@ -78,7 +78,7 @@ export class Notifier {
         .on("error", () => {})
         .unref();
     } catch {
-      // The approval is in the log and at the brain all the same.
+      // The approval still shows in the log and at the brain.
     }
   }
 

@@ -6,7 +6,7 @@ import type { Answerer } from "./records.ts";
 export interface TrustedPasskey extends PublicPasskey {
   code: string;
   name: string;
-  /** The highest that it has signed with. A synced passkey keeps no counter, and always says zero. */
+  /** The highest counter that it has signed with. A synced passkey keeps no counter, and always reports zero. */
   counter: number;
   addedAt: number;
   usedAt: number | null;
@@ -42,7 +42,7 @@ export function distrustAllPasskeys(journal: Journal): void {
   for (const { code } of trustedPasskeys(journal)) distrustPasskey(journal, code);
 }
 
-/** Also takes back the hosts that it allowed. A job that it approved asks again if it hasn't started. */
+/** Also revokes the hosts that the passkey allowed. A job that it approved asks again if it hasn't started. */
 export function distrustPasskey(journal: Journal, code: string): void {
   journal.atomically(() => {
     journal.sql("delete from passkeys where code = ?").run(code);

@@ -32,7 +32,10 @@ export interface Approval {
 type Question = Pick<Approval, "jobId" | "scope" | "needs"> &
   Partial<Pick<Approval, "host" | "port" | "path" | "confined">>;
 
-/** A job's approval stands or falls with the job's own record, so a cancel closes it with no write of its own. */
+/**
+ * A job's approval is open only while the job's own record awaits it, so cancelling the job closes it with no further
+ * write.
+ */
 export const IS_OPEN = `answer is null and
   (host is not null or job_id in (select id from jobs where state = ${JobState.AWAITING_APPROVAL}))`;
 

@@ -9,14 +9,18 @@ import { recordUse, signerOf, trustedPasskeys } from "./passkeys.ts";
 import { type Answerer, type Approval, newNonce } from "./records.ts";
 
 /**
- * The brain serves the page, so it could get the owner to sign something that they weren't shown. An unconfined job
- * would then give it the whole account. A host's approval takes effect at once, so it waits for a sound policy.
+ * Whether a passkey may answer this approval. It never may for an unconfined job: the brain serves the page, so it
+ * could get the owner to sign something that they weren't shown, and gain the whole account. A host's approval takes
+ * effect at once, so it must wait until the policy is valid.
  */
 export function isSignable(journal: Journal, { confined, host }: Approval, policy: PolicyInForce): boolean {
   return confined === 1 && !(policy.problem && host !== null) && trustedPasskeys(journal).length > 0;
 }
 
-/** Covers this machine's journal, the approval, and the job byte for byte as it would run. It outlasts restarts. */
+/**
+ * The challenge covers the id of this machine's journal, the approval, and the job byte for byte as it would run. It
+ * stays the same across restarts.
+ */
 export function challengeOf(journal: Journal, { id, nonce, jobId, scope, needs, path, summary }: Approval): string {
   const offer: Uint8Array | null | undefined = journal.sql("select offer from jobs where id = ?").get(jobId)?.offer;
   return createHash("sha256")
@@ -25,7 +29,10 @@ export function challengeOf(journal: Journal, { id, nonce, jobId, scope, needs, 
     .digest("base64url");
 }
 
-/** A refusal uses the challenge up as well. The brain sees the new one, drops the answer and lets the owner try again. */
+/**
+ * A refused signature also uses up the challenge. The brain sees the new one, drops the answer and lets the owner try
+ * again.
+ */
 export function checkSigned(
   journal: Journal,
   approval: Approval,
