@@ -13,11 +13,11 @@ import type { StatePaths } from "../jobs/state-folder.ts";
 
 const ROTATION = {
   fileBytes: 8 * 1024 * 1024,
-  /** Kept whatever their age. */
+  /** This many files are kept whatever their age. */
   files: 8,
-  /** No newer entry is dropped, so that a flood of jobs can't hide what came before it. */
+  /** No entry younger than this is dropped, so that a flood of jobs can't hide what came before it. */
   keptMs: 7 * 24 * 60 * 60_000,
-  /** With this many, no job starts. Running jobs may fill as many again as `files`. */
+  /** With this many files, no job starts. Running jobs may still fill another `files` files. */
   fullAt: 128,
 };
 const MAX_TEXT_LENGTH = 16 * 1024;
@@ -29,7 +29,7 @@ interface OfJob {
   scope: string;
 }
 
-/** Never a secret's value, a file's content, a header or a query string. */
+/** An entry never holds a secret's value, a file's content, a header or a query string. */
 export type AuditEntry =
   | (OfJob & {
       kind: "job";
@@ -76,8 +76,8 @@ export type AuditEntry =
 export type Audit = (entry: AuditEntry) => void;
 
 /**
- * The function never throws: a full disk must not keep a job from being stopped or its end from being told. Entries then
- * take from the journal's reserve, and otherwise wait in memory until there is room.
+ * The returned function never throws, because a full disk must not keep a job from being stopped or its end from being
+ * reported. On a full disk, entries use the journal's reserved space, or else wait in memory until there is room.
  */
 export function openAudit(paths: Pick<StatePaths, "audit">, rotation = ROTATION): Audit {
   const unwritten: string[] = [];
@@ -121,7 +121,7 @@ function currentFile(folder: string, rotation: typeof ROTATION): string {
   return fileOf(folder, last + 1);
 }
 
-/** Leaves room for one more among the files that are always kept. Returns how many are left. */
+/** Removes old files, but keeps the newest `files - 1`, which leaves room for a new one. Returns how many are left. */
 function dropOld(folder: string, numbers: number[], { files, keptMs }: typeof ROTATION): number {
   const isOld = (file: string) =>
     Date.now() - Math.floor(statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0) >= keptMs;
@@ -133,7 +133,7 @@ function dropOld(folder: string, numbers: number[], { files, keptMs }: typeof RO
   return numbers.length - old.length;
 }
 
-/** Why no job may start, if the log has no room to record one. */
+/** Returns why no job may start if the log has no room to record one, and otherwise undefined. */
 export function auditTrouble({ audit: folder }: Pick<StatePaths, "audit">, rotation = ROTATION): string | undefined {
   const numbers = existsSync(folder) ? numbersIn(folder) : [];
   if (numbers.length < rotation.fullAt || dropOld(folder, numbers, rotation) < rotation.fullAt) return undefined;

@@ -24,12 +24,13 @@ function linesOf(file: string): string[] {
 }
 
 function parseLine(line: string): TimedEntry[] {
-  // A power cut or a full disk can leave half an entry, with the next one behind it. No string holds an unescaped quote.
+  // A power cut or a full disk can leave half an entry, with the next one on the same line. Searching for the last
+  // start is safe, because no string holds an unescaped quote.
   const start = line.lastIndexOf('{"time":"');
   try {
     return start < 0 ? [] : [JSON.parse(line.slice(start))];
   } catch {
-    // The half is all that there is.
+    // The line holds only half an entry.
     return [];
   }
 }
