@@ -1,4 +1,4 @@
-/** The limits that the kernel keeps, for a job that has a cgroup. */
+/** The limits that the kernel enforces, for a job that has a cgroup. */
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { log } from "../../common/log.ts";
@@ -10,8 +10,9 @@ import { REASONS } from "./reasons.ts";
 const LEAST_MEMORY_MARGIN = 256 * MB;
 
 /**
- * The watch keeps the totals, because it stops the largest job. The kernel would kill the job with the largest single
- * process, and refuse new processes to every job. So the kernel's totals are set higher, for when the watch is too slow.
+ * `LimitWatch` enforces the totals, because it stops the largest job. The kernel would kill the job with the largest
+ * single process, and refuse new processes to every job. So the kernel's totals are set higher, as a fallback for when
+ * the watch is too slow.
  */
 export function limitAllCgroups(jobs: string, { totalMemoryBytes, totalProcesses, processes }: Limits): void {
   const margin = Math.max(Math.floor(totalMemoryBytes / 10), LEAST_MEMORY_MARGIN);

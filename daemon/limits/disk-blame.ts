@@ -1,6 +1,7 @@
 /**
- * Decides whether a job took what a disk has lost. No system records that. A process's counters don't say which disk it wrote
- * to, and a file doesn't say who wrote it, so it takes both. In doubt a job runs on, and is judged again if the disk loses more.
+ * Decides whether a job used up the space that a disk has lost. No system records that. A process's counters don't say
+ * which disk it wrote to, and a file doesn't say who wrote it, so both kinds of evidence are needed. If in doubt, the
+ * job keeps running, and is judged again if the disk loses more.
  */
 import { resolve } from "node:path";
 import { textOf } from "../policy/small-file.ts";
@@ -48,7 +49,10 @@ export function firstSample(room: Room): Sample {
   return { at: Date.now(), room, counters: { stored: 0, sent: 0, writes: 0 }, open: [] };
 }
 
-/** The room is read last. With an older figure, the next sample would show a loss whose writes this one has already counted. */
+/**
+ * Free space is read last. With an older figure, the next sample would show a loss whose writes this one has already
+ * counted.
+ */
 export function takeSample(disk: Disk, pids: number[]): Sample | undefined {
   const at = Date.now();
   const texts = pids.map((pid) => readSystemFile(`/proc/${pid}/io`)).filter(Boolean);

@@ -7,9 +7,15 @@ import type { FilledDisk } from "./reasons.ts";
 /** What a job may take of a disk that is already short of room, so that a commit or a clean-up still works. */
 const ALLOWANCE = { leastBytes: MB, mostBytes: 16 * MB, files: 32 };
 const MOST_FILES_KEPT_FREE = 10_000;
-/** What a job wrote long before a disk ran short isn't held against it. */
+/**
+ * The baseline sample is renewed after this long, so that a job isn't blamed for what it wrote long before a disk ran
+ * short.
+ */
 const SAMPLE_LIFE_MS = 30_000;
-/** A process that has ended is in no counter until its parent has collected it. So a loss is judged for this long. */
+/**
+ * A loss is judged repeatedly for this long, because a process that has ended shows in no counter until its parent has
+ * reaped it.
+ */
 const JUDGING_MS = 3000;
 
 export class DiskWatch {
@@ -19,7 +25,7 @@ export class DiskWatch {
   readonly #suspect: Suspect;
   #latest: Promise<FilledDisk | undefined> | undefined;
 
-  /** Make it before the command starts. */
+  /** Construct it before the command starts. */
   constructor(folders: string[], suspect: Suspect) {
     this.#suspect = suspect;
     for (const disk of disksOf(folders)) {
@@ -30,7 +36,7 @@ export class DiskWatch {
 
   /** Asks for the job's processes only if a disk's room has changed. `ranOut` is for a job that has ended for want of space. */
   check(limits: Limits, processes: () => number[], ranOut = false): Promise<FilledDisk | undefined> {
-    // A job may end during a check, and the last look must then get that check's verdict.
+    // Checks are chained. A job may end during one, and its final check must then get that verdict.
     const earlier = this.#latest?.catch(() => undefined) ?? Promise.resolve(undefined);
     this.#latest = earlier.then((filled) => filled ?? this.#compare(limits, processes, ranOut));
     return this.#latest;

@@ -6,7 +6,7 @@ import { unlessGone } from "./open-files.ts";
 
 const MOUNTS_FRESH_MS = 2000;
 const MAX_DISKS = 32;
-/** tmpfs, ZFS and FUSE, as `statfs` names them. */
+/** File systems whose writes Linux doesn't count for each process: tmpfs, ZFS and FUSE, as `statfs` names them. */
 const COUNT_NO_WRITES = [0x01021994, 0x2fc12fc1, 0x65735546];
 
 export interface Disk {

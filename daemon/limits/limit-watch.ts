@@ -1,6 +1,7 @@
 /**
- * Watches a keeper's commands, and stops those that pass a limit. Each look reads only a few figures of the whole machine.
- * Jobs are measured when those figures say that one may have reached a limit, and otherwise ever less often.
+ * Watches a keeper's commands, and stops those that exceed a limit. Each check reads only a few figures for the whole
+ * machine. Jobs are measured when those figures suggest that one may have reached a limit, and otherwise at growing
+ * intervals.
  */
 import { dirname } from "node:path";
 import { tellsOfFullDisk } from "../../common/full-disk.ts";
@@ -19,7 +20,7 @@ import { sum, type Usage, usageOf, usageOnWindows } from "./usage.ts";
 import { scarceBytes, verdicts } from "./verdict.ts";
 
 const LOOK_MS = 200;
-/** Elsewhere than on Linux, measuring takes a program: `ps`, or PowerShell. */
+/** Outside Linux, measuring has to start a program: `ps`, or PowerShell. */
 const MEASURE_MS =
   process.platform === "linux"
     ? { least: 0, most: 10_000 }
@@ -35,7 +36,7 @@ export interface WatchedJob {
   stop(reason: string): void;
 }
 
-/** What a command that ended by itself had met. */
+/** A limit that a command had reached before it ended by itself. */
 export type LateBreach = { reason: string; wasKilled: boolean };
 
 export class LimitWatch {
@@ -45,7 +46,9 @@ export class LimitWatch {
   #isLooking = false;
   #lastStartAt = 0;
   #measuredAt = 0;
-  /** The least that the machine has had in use since jobs were measured, and how much more they could then take. */
+  /**
+   * The machine's lowest usage since jobs were last measured, and how much more the jobs could use at that measurement.
+   */
   #lowest: Usage = { memoryBytes: 0, threads: 0 };
   #headroom: Usage = { memoryBytes: 0, threads: 0 };
 
@@ -68,7 +71,7 @@ export class LimitWatch {
     this.#timer = undefined;
   }
 
-  /** For a command that has just ended by itself, which may be before any look. */
+  /** The final check of a command that has just ended by itself, perhaps before any other check. */
   async lastLook(job: WatchedJob, failed: boolean, lastOutput: string): Promise<LateBreach | undefined> {
     const { shell, tree, disks } = job;
     const limits = this.#limitsFor(job);
@@ -141,7 +144,7 @@ export class LimitWatch {
       });
     let jobs = measure(false);
     const isOver = verdicts(jobs, shared, machine).size > 0;
-    // The exact figure takes too long for a fork bomb, whose threads are exact already.
+    // Skip the exact measurement for a fork bomb. It would take too long, and the thread count is already exact.
     if (isOver && jobs.every(({ usage, limits }) => usage.threads <= limits.processes)) jobs = measure(true);
     const stops = [...verdicts(jobs, shared, machine)];
     const bombs = stops.filter(([{ usage, limits }]) => usage.threads > limits.processes);
@@ -165,7 +168,7 @@ export class LimitWatch {
   }
 }
 
-/** A sandbox's first process has the counters of all that have ended there. */
+/** Includes the sandbox's first process, whose counters include those of every process that has ended there. */
 function pidsOf({ shell }: WatchedJob, members: ProcessEntry[]): number[] {
   return [...(shell.isInit ? [shell.pid] : []), ...members.map(({ pid }) => pid)];
 }

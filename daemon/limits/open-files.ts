@@ -9,7 +9,7 @@ export interface OpenFile {
   bytes: number;
   bornAt: number;
   changedAt: number;
-  /** Made by memfd_create, so it is memory that no process need have mapped. */
+  /** The file was made by memfd_create. It uses memory even if no process has it mapped. */
   isMemory: boolean;
 }
 

@@ -89,7 +89,7 @@ export async function treesOnWindows(trees: ProcessTree[]) {
   });
   return (asked: ProcessTree) => {
     const tree = new Set(rows.filter(({ pid }) => roots.get(asked)?.includes(pid)));
-    // A process names its parent's pid even after that has gone to a younger process.
+    // Compare start times, because a process keeps its parent's pid even after a younger process has reused it.
     for (const { pid, born } of tree) for (const row of rows) if (row.parent === pid && row.born >= born) tree.add(row);
     return [...tree];
   };

@@ -15,7 +15,7 @@ interface MachineMemory {
   availableBytes: number;
 }
 
-/** Which jobs to stop, and why. A limit that jobs share costs only the largest of them. */
+/** Which jobs to stop, and why. When a shared limit is exceeded, the largest jobs are stopped until the rest fit. */
 export function verdicts<Job extends Measured>(jobs: Job[], shared: Limits, machine: MachineMemory): Map<Job, string> {
   const stopped = new Map<Job, string>();
   for (const job of jobs) {
