@@ -13,7 +13,10 @@ export interface Approval {
   scope: string;
   /** The job's command or path, shortened. */
   summary: string;
-  /** "unconfined", "no-undo", "profile:NAME" and "secret:NAME"; or, alone, "host:HOST:PORT". */
+  /**
+   * Any of "unconfined", "no-undo", "workspaces", "macos-trust", "profile:NAME" and "secret:NAME". For a host, only
+   * "host:HOST:PORT".
+   */
   needs: string[];
   host: string | null;
   port: number | null;

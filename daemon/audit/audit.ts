@@ -17,7 +17,7 @@ const ROTATION = {
   files: 8,
   /** No entry younger than this is dropped, so that a flood of jobs can't hide what came before it. */
   keptMs: 7 * 24 * 60 * 60_000,
-  /** With this many files, no job starts. Running jobs may still fill another `files` files. */
+  /** With this many files, no job starts. Running jobs may go over it by the number in `files`. */
   fullAt: 128,
 };
 const MAX_TEXT_LENGTH = 16 * 1024;

@@ -53,7 +53,7 @@ export const keptFree = ({ freeDiskBytes }: Limits, diskBytes: number) =>
   freeDiskBytes ?? Math.min(MOST_KEPT_FREE, diskBytes / 20);
 
 /**
- * The RLIMIT_NPROC of a job, which contains a fork bomb until the watch stops it. Outside a sandbox, and before Linux
+ * The RLIMIT_NPROC of a job, which restrains a fork bomb until the watch stops it. Outside a sandbox, and before Linux
  * 5.14, the kernel counts the owner's other threads against it too.
  */
 export function threadCapOf({ processes }: Limits): number | undefined {
