@@ -59,7 +59,7 @@ export function App() {
   );
 }
 
-/** For a view whose code isn't part of the first load. */
+/** Loads a view's code on demand, for views that aren't part of the first page load. */
 function Later<Module>({ load, children }: { load(): Promise<Module>; children(module: Module): Parent["children"] }) {
   const { value, error } = useLoad("code", load, false);
   if (error) throw new Error("Its code couldn't be loaded. The brain may be away, or may have been upgraded.");

@@ -9,7 +9,7 @@ import { Icon } from "./parts/icons.tsx";
 
 const secretIn = (hash: string) => /^#sign-in=([\w-]+)$/.exec(hash)?.[1];
 
-/** An installed app has no address bar, and on an iPhone a scanned link opens in Safari instead. */
+/** Signs in with a pasted link. An installed app has no address bar, and an iPhone opens scanned links in Safari. */
 async function signInByLink({ link = "" }: Record<string, string>): Promise<void> {
   const secret = secretIn(link.slice(link.indexOf("#")).trim());
   if (!secret) throw new Error("That is no sign-in link. Paste all of it, with the part after #sign-in=.");
@@ -44,7 +44,7 @@ async function start(): Promise<void> {
   const secret = secretIn(location.hash);
   if (secret) history.replaceState(null, "", "/");
   const failure = secret ? await post("/sign-in", { secret }).then(() => undefined, messageOf) : undefined;
-  // A link that was used before is no fault in the browser that used it. A brain that is away is the app's to show.
+  // A used link is no error if this browser is already signed in. If the brain is unreachable, the app itself says so.
   const refusal = await get("/model").then(
     () => undefined,
     (error) => (isRefusal(error) ? error : undefined),

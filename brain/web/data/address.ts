@@ -6,7 +6,7 @@ export function readAddress() {
   return { place, id, query: new URLSearchParams(query) };
 }
 
-/** `visit` changes each time that a link, Back or Forward leads somewhere. */
+/** The current address. `visit` goes up on every navigation, whether by a link, Back or Forward. */
 export function useAddress() {
   const [address, setAddress] = useState(() => ({ ...readAddress(), visit: 0 }));
   useEffect(() => {
@@ -34,7 +34,7 @@ export function useParam(name: string): [string, (value: string) => void] {
   return [value, set];
 }
 
-/** A parameter that is one of the keys of `options`. */
+/** Like `useParam`, but the value must be a key of `options`. Any other value reads as `usual`. */
 export function useChoiceParam<Value extends string>(
   name: string,
   options: Record<Value, string>,

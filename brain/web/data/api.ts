@@ -5,14 +5,14 @@ import { FarhandError, Unreachable } from "../../../clients/typescript/errors.ts
 import type { FieldFault } from "../../../common/api/field-faults.ts";
 import { localZone, TIME_ZONE_HEADER } from "../../../common/zoned-time.ts";
 
-/** Some wait for a model. */
+/** How long a POST may go without an answer. It is long because some requests wait for a model. */
 const POST_SILENCE_MS = 180_000;
 const REPEAT_MS = 600_000;
 
 export type Page<Item> = { items: Item[]; next?: string };
 
 export const signedOut = new EventTarget();
-/** Sends "now" whenever the brain has served a request. */
+/** Dispatches a "now" event whenever a request to the brain succeeds. */
 export const reached = new EventTarget();
 
 const transport = browserTransport(location.origin);
@@ -30,17 +30,19 @@ export const client = createClient({
   },
 });
 
-/** Otherwise the brain wasn't reached or couldn't serve, and the request may have taken effect. */
+/** Whether the brain refused the request. After any other failure, the request may still have taken effect. */
 export const isRefusal = (error: unknown): error is FarhandError & { status: number } =>
   error instanceof FarhandError && error.status !== undefined;
 
 export const isUnreached = (error: unknown) => error instanceof Unreachable && !error.said;
 
-/** Such as "The time zone is missing.", for a fault that has no field on the page to stand beside. */
+/** Turns a field's error into a sentence, such as "The time zone is missing.", for when the page has no such field. */
 const inWords = ({ name, problem }: FieldFault) =>
   `The ${name.replace(/[._]|(?=[A-Z])/g, " ").toLowerCase()} ${problem}.`;
 
-/** The client's own messages name commands and variables, which are of no use on a page. */
+/**
+ * Rethrows with a message for the page. The client's own messages name commands and variables, which don't help here.
+ */
 function reword(error: unknown): never {
   if (error instanceof FarhandError) {
     const { fields, said, status } = error;
@@ -54,14 +56,17 @@ export const get = <Answer>(path: string) => client.get<Answer>(`/v1${path}`).ca
 
 export const remove = (path: string) => client.delete(`/v1${path}`).catch(reword);
 
-/** Tries once. The owner is there to see a failure, and to decide on another try. */
+/** Posts once, with no retries. The owner sees any failure and can decide to try again. */
 export const send = <Answer>(path: string, fields: object, options: PostOptions) =>
   client.post<Answer>(`/v1${path}`, fields, { ...options, resends: 0 }).catch(reword);
 
-/** The last request, if it may have arrived. Asking the same again next reuses its key, and so takes effect once. */
+/**
+ * The last request, if it failed but may have arrived. If the next request is the same, it reuses the idempotency key,
+ * so it takes effect only once.
+ */
 let uncertain: { asked: string; key: string; at: number } | undefined;
 
-/** `cancel` hangs up. */
+/** Posts with an idempotency key. `cancel` aborts the request. */
 export async function post<Answer>(path: string, fields: object = {}, cancel?: AbortSignal): Promise<Answer> {
   const asked = path + JSON.stringify(fields);
   const repeated = uncertain?.asked === asked && Date.now() - uncertain.at < REPEAT_MS ? uncertain : undefined;

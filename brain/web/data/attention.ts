@@ -5,7 +5,7 @@ import { send } from "./api.ts";
 const REPORT_GAP_MS = 15_000;
 const TOUCHES = ["pointerdown", "pointermove", "keydown", "wheel"];
 
-/** Reports until `stop`. */
+/** Reports the owner's activity until `stop` is aborted. */
 export function reportAttention(stop: AbortSignal): void {
   const page = crypto.getRandomValues(new Uint32Array(2)).join("-");
   let [view, touchedAt, reportedAt] = ["", 0, 0];
@@ -13,7 +13,7 @@ export function reportAttention(stop: AbortSignal): void {
   function report(isHidden: boolean) {
     reportedAt = Date.now();
     const attention: Attention = { page, view, idleMs: Math.max(0, reportedAt - touchedAt), isHidden };
-    // If it is lost, the owner gets a notification about something that they have seen.
+    // A lost report only means that the owner is notified of something that they have already seen.
     send("/attention", attention, { keepalive: true }).catch(() => {});
   }
 

@@ -1,6 +1,6 @@
 /**
- * Reads a new passkey's public key. `getPublicKey()` would do that, but Safari's knows only ES256, and several password
- * managers have none that works.
+ * Reads a new passkey's public key from its attestation. `getPublicKey()` can't be used: in Safari it supports only
+ * ES256, and in several password managers it doesn't work at all.
  */
 import { type CBORType, decodePartialCBOR } from "@levischuck/tiny-cbor";
 import { toBase64url } from "./passkeys.ts";
@@ -9,7 +9,10 @@ import { toBase64url } from "./passkeys.ts";
 const ID_LENGTH_AT = 53;
 const ALGORITHM_LABEL = 3;
 
-/** By COSE algorithm, best first: a JSON Web Key's fixed fields, and the COSE label of each of its others. */
+/**
+ * The supported COSE algorithms, best first. Each has the constant fields of its JSON Web Key, and the COSE label of
+ * every other field.
+ */
 export const ALGORITHMS = new Map<number, { fixed: object; labels: Record<string, number> }>([
   [-7, { fixed: { kty: "EC", crv: "P-256" }, labels: { x: -2, y: -3 } }],
   [-8, { fixed: { kty: "OKP", crv: "Ed25519" }, labels: { x: -2 } }],
@@ -26,7 +29,7 @@ function bytesOf(map: CBORType, key: string | number): Uint8Array {
   throw unreadable();
 }
 
-/** Gives a JSON Web Key, as text. */
+/** Returns the public key as a JSON Web Key, in text form. */
 export function publicKeyIn(attestationObject: ArrayBuffer): string {
   const data = bytesOf(decodePartialCBOR(new Uint8Array(attestationObject), 0)[0], "authData").slice();
   const keyAt = ID_LENGTH_AT + 2 + new DataView(data.buffer).getUint16(ID_LENGTH_AT);

@@ -15,7 +15,7 @@ export function ago(iso: string): string {
 export const compact = (count: number) =>
   new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format(count);
 
-/** A model that has no price is never shown as free. */
+/** Formats a cost. Tokens of a model with no price are listed separately, so that they never look free. */
 export function spent({ knownCostUsd, unpricedTokens }: { knownCostUsd: number; unpricedTokens: number }): string {
   if (unpricedTokens === 0) return dollars(knownCostUsd);
   return `${knownCostUsd > 0 ? `${dollars(knownCostUsd)} + ` : ""}${compact(unpricedTokens)} unpriced tokens`;

@@ -1,17 +1,17 @@
-/** What the owner has typed and not yet sent, kept in this browser over a reload or a visit to another view. */
+/** Keeps unsent input in this browser, so that it survives a reload or a visit to another view. */
 import { useState } from "preact/hooks";
 import { signedOut } from "./api.ts";
 
 const PREFIX = "kept ";
-/** Beyond this many, those that were changed longest ago are forgotten. */
+/** Beyond this many entries, the least recently changed are dropped. */
 const MAX_KEPT = 100;
 
 type Entry = { at: number; value: unknown };
 
-/** This page's own copy, which also serves where storage is full or turned off. Undefined marks a cleared entry. */
+/** An in-memory copy, which works even if storage is full or turned off. Undefined marks a cleared entry. */
 const entries = new Map<string, Entry | undefined>();
 
-/** Storage throws where it is full or turned off, and the page's own copy then has to do. */
+/** Ignores the errors that storage throws when it is full or turned off. The in-memory copy is used instead. */
 function withStorage<Result>(use: (storage: Storage) => Result): Result | undefined {
   try {
     return use(localStorage);

@@ -1,6 +1,6 @@
 /**
- * Keeps the page current. The feed only says that it is worth reading again, and views read whole states, so there is
- * nothing to miss or to apply twice.
+ * Keeps the page current. A feed entry is only a signal to reload. Views then load their whole state, so no update can
+ * be missed or applied twice.
  */
 import { useEffect, useRef, useState } from "preact/hooks";
 import { followFeed } from "../../../clients/typescript/feed.ts";
@@ -8,7 +8,9 @@ import type { FeedOptions, LiveEntry } from "../../../clients/typescript/types.t
 import { client, get, isRefusal, messageOf } from "./api.ts";
 
 const GATHER_MS = 150;
-/** A page can't see a socket's pings, and not everything is in the feed. */
+/**
+ * How often to check the connection and refresh. A page can't see a socket's pings, and the feed omits some changes.
+ */
 const CHECK_MS = 10_000;
 
 const changes = new EventTarget();
@@ -22,7 +24,7 @@ export function refresh(): void {
   }, GATHER_MS);
 }
 
-/** Passes on the feed's entries, through any outage. Returns the function that stops it. */
+/** Calls `receive` with each feed entry, and reconnects after any outage. Returns a function that stops watching. */
 export function watchFeed(
   options: FeedOptions & { onConnected?(): void },
   receive: (entry: LiveEntry) => void,
@@ -36,7 +38,7 @@ export function watchFeed(
   return () => stop.abort();
 }
 
-/** Follows the feed for as long as its component lives, and gives whether that is lost. */
+/** Follows the feed while the component is mounted. Returns whether the connection is lost. */
 export function useFeed(): boolean {
   const [isLost, setLost] = useState(false);
   useEffect(() => {
@@ -81,7 +83,10 @@ export interface Resource<Value> {
   isRefused?: boolean;
 }
 
-/** Loads now, and after every change unless `isLive` is false, one load at a time. `load` is given what it last gave. */
+/**
+ * Calls `load` now, and again after every change unless `isLive` is false. Loads never overlap. `load` receives its
+ * previous result.
+ */
 export function useLoad<Value>(
   key: string,
   load: (last: Value | undefined) => Promise<Value>,

@@ -8,7 +8,7 @@ const list = async <Item>(path: string) => (await get<Page<Item>>(path)).items;
 
 export type Needs = Awaited<ReturnType<typeof loadNeeds>>;
 
-/** All that waits for the owner, and the tasks that don't. */
+/** Loads everything that is waiting for the owner, and the open tasks that aren't. */
 export async function loadNeeds() {
   const [open, results, approvals, incidents, proposals, notes] = await Promise.all([
     list<TaskView>("/tasks?open=true&limit=100"),
@@ -28,7 +28,7 @@ export async function loadNeeds() {
     proposals: proposals.filter(({ state }) => state === "open"),
     notes: notes.filter(({ state }) => state === "proposed"),
   };
-  // These wait for their machines, and not for the owner.
+  // Answered approvals are waiting for their machines, not for the owner.
   const answered = approvals.filter(({ decision }) => decision);
   return {
     ...waiting,

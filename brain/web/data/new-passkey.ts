@@ -5,7 +5,10 @@ import { credentialsHere, inPlainWords, toBase64url } from "./passkeys.ts";
 
 const random = () => crypto.getRandomValues(new Uint8Array(16));
 
-/** Call it straight from a tap. Nothing checks its challenge: the code that the owner types is what vouches for the key. */
+/**
+ * Call this directly from a tap's handler. The challenge is never verified: a machine trusts the key because the owner
+ * types its code there.
+ */
 export async function createPasskey(name: string, others: PasskeyView[]): Promise<PublicPasskey> {
   const { origin, hostname: rpId } = location;
   const publicKey: PublicKeyCredentialCreationOptions = {

@@ -15,7 +15,7 @@ export const toBase64url = (bytes: Uint8Array | ArrayBuffer) =>
 const fromBase64url = (text: string) =>
   Uint8Array.from(atob(text.replaceAll("-", "+").replaceAll("_", "/")), (character) => character.charCodeAt(0));
 
-/** Those of the passkeys that work at this page's address, as WebAuthn names them. */
+/** The passkeys that work at this page's origin, as WebAuthn credential descriptors. */
 export const credentialsHere = (passkeys: { credentialId: string; origin: string }[]) =>
   passkeys
     .filter(({ origin }) => origin === location.origin)
@@ -33,7 +33,10 @@ export function passkeyObstacle(): string | undefined {
   return undefined;
 }
 
-/** Browsers give one error for a cancelled prompt, a timeout and a missing passkey, so that a page can't tell them apart. */
+/**
+ * Rethrows a WebAuthn error with a plain message. Browsers deliberately give the same error for a cancelled prompt, a
+ * timeout and a missing passkey.
+ */
 export function inPlainWords(error: unknown): never {
   if (!(error instanceof Error)) throw error;
   if (error.name === "InvalidStateError") throw new Error("This device already has a passkey for this dashboard.");
@@ -44,7 +47,7 @@ export function inPlainWords(error: unknown): never {
   throw new Error("No passkey was used. The prompt was closed, or this device has no suitable passkey or screen lock.");
 }
 
-/** Call it straight from a tap: Safari shows its prompt only then. */
+/** Call this directly from a tap's handler, or Safari won't show its prompt. */
 export async function signDecision(
   signable: NonNullable<ApprovalView["signable"]>,
   decision: Decision,

@@ -2,7 +2,7 @@
 import { get, post, remove } from "./api.ts";
 
 const WORKER = "/assets/service-worker.js";
-/** The owner's choice. It outlasts a subscription that the browser or the brain has dropped. */
+/** The storage key of the owner's choice. The choice stays even if the browser or the brain drops the subscription. */
 const WANTED = "farhand-notifications";
 
 declare const trustedTypes:
@@ -43,7 +43,7 @@ async function subscribe(): Promise<void> {
   ]);
   const create = () => pushManager.subscribe({ userVisibleOnly: true, applicationServerKey: key });
   const subscription = await create().catch(async (error) => {
-    // It has a subscription with the key of an earlier brain at this address.
+    // InvalidStateError means that the browser is still subscribed with the key of an earlier brain at this address.
     if (error.name !== "InvalidStateError") throw error;
     await (await pushManager.getSubscription())?.unsubscribe();
     return create();
@@ -52,7 +52,7 @@ async function subscribe(): Promise<void> {
 }
 
 export async function turnOnPush(): Promise<void> {
-  // Safari asks only if this comes straight from a tap.
+  // Safari shows its permission prompt only if this call comes directly from a tap.
   if ((await Notification.requestPermission()) !== "granted")
     throw new Error("The browser didn't allow notifications.");
   await subscribe();
@@ -65,7 +65,7 @@ export async function turnOffPush(): Promise<void> {
   await (await (await navigator.serviceWorker.getRegistration())?.pushManager.getSubscription())?.unsubscribe();
 }
 
-/** For each load. The sign-in may be a new one, and the push service may have replaced the subscription. */
+/** Call on every page load: the sign-in may be new, and the push service may have replaced the subscription. */
 export async function renewPush(): Promise<void> {
   if (!pushObstacle() && Notification.permission === "granted" && localStorage.getItem(WANTED)) await subscribe();
 }

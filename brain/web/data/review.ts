@@ -1,10 +1,10 @@
-/** A task's changes. Each request is a job on its machine, so none is repeated unasked. */
+/** Loads a task's changes. Each request runs a job on the task's machine, so none is repeated automatically. */
 import { useState } from "preact/hooks";
 import type { ReviewView } from "../../../common/api/review-views.ts";
 import { messageOf, post } from "./api.ts";
 import { useLoad } from "./live.ts";
 
-/** Names the changes that a part of the page shows. */
+/** Identifies which changes a part of the page shows. */
 export interface Source {
   task: string;
   commit: string;
@@ -27,7 +27,7 @@ async function loadEveryFile(source: Source): Promise<ReviewView> {
 /** Loads again when `key` changes. With no source it loads nothing. */
 export function useReview(source: Source | undefined, key = "") {
   const [tries, setTries] = useState(0);
-  // A failure is a value here. Otherwise the failed job's own entry in the feed would start another.
+  // Failures are returned, not thrown. Otherwise the failed job's feed entry would trigger a retry, and so a new job.
   const { value } = useLoad<{ review?: ReviewView; error?: string }>(
     JSON.stringify([source, key, tries]),
     async () =>

@@ -4,10 +4,10 @@ import type { PartialStep, StoryView } from "../../../common/api/review-views.ts
 import { get } from "./api.ts";
 import { refresh, useLoad, watchFeed } from "./live.ts";
 
-/** A finished step stays this long, for the story to catch up with it. */
+/** How long a finished step stays on screen, so that the story has time to load it. */
 const LINGER_MS = 1000;
 
-/** Each change loads only the events that are new. */
+/** Loads a task's story. Each refresh fetches only the new events. */
 export function useStory(id: string) {
   const wantsEarlier = useRef(false);
   const story = useLoad<StoryView>(id, async (last) => {
@@ -31,7 +31,10 @@ export function useStory(id: string) {
   return { story, showEarlier };
 }
 
-/** The brain records a step only while a socket asks for it, so there is none while the page is out of sight. */
+/**
+ * The step that the Worker is writing. The brain records it only while a socket asks for it, so there is none while the
+ * page is hidden.
+ */
 export function usePartialStep(id: string, isWorking: boolean): PartialStep | undefined {
   const [step, setStep] = useState<PartialStep>();
   useEffect(() => {

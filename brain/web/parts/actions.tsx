@@ -52,7 +52,7 @@ export function Action({
         type="button"
         class={kind}
         aria-disabled={isBusy}
-        // The second click of a double one may land on whatever has taken the place of the first's button.
+        // Ignore the second click of a double click. It may land on a control that has replaced the first button.
         onClick={({ detail }) => detail < 2 && (!confirm || window.confirm(confirm)) && run(act)}
       >
         {children}
@@ -64,7 +64,7 @@ export function Action({
 
 const FormFaults = createContext<FieldFault[]>([]);
 
-/** An input of a `Form`. What the brain finds wrong with the field of this name is said beneath it. */
+/** An input of a `Form`. If the brain rejects the field with this name, the error is shown below it. */
 export function Field({
   label,
   hint,
@@ -89,10 +89,10 @@ export function Field({
 }
 
 interface FormProps extends Parent {
-  /** Is given the fields that were filled in, by name. */
+  /** Receives the fields that were filled in, by name. */
   act(fields: Record<string, string>, cancel: AbortSignal): Promise<unknown>;
   verb: string;
-  /** Said once it has worked. The fields are then emptied. */
+  /** The message to show on success. The fields are then cleared. */
   done?: string;
   canCancel?: boolean;
   isQuiet?: boolean;
@@ -148,7 +148,10 @@ export function Form({ act, verb, done, canCancel, isQuiet, children }: FormProp
   );
 }
 
-/** What was typed stays until it has been taken, and under the name `draft` it outlasts its view and a reload. */
+/**
+ * A text box with a send button. The text stays until sending succeeds. If `draft` is set, the text is saved under that
+ * name, and survives a change of view or a reload.
+ */
 export function Composer({
   label,
   verb,
@@ -161,7 +164,7 @@ export function Composer({
   verb: string;
   initial?: string;
   draft?: string;
-  /** Its button isn't the main action of the view. */
+  /** Set when the button isn't the view's main action. */
   isQuiet?: boolean;
   send(text: string): Promise<unknown>;
 }) {
@@ -176,7 +179,7 @@ export function Composer({
         send(text).then(() => setText((typed) => (typed.startsWith(text) ? typed.slice(text.length) : typed))),
       );
   }
-  // Enter sends it, except on a keyboard that has no Shift to hold.
+  // Enter sends the text, except on touch screens, where there is no Shift+Enter for a new line.
   const sends = ({ key, shiftKey, isComposing }: KeyboardEvent) =>
     key === "Enter" && !shiftKey && !isComposing && !matchMedia("(pointer: coarse)").matches;
   return (
@@ -197,7 +200,7 @@ export function Composer({
   );
 }
 
-/** A line to type elsewhere. Browsers lend their clipboard only over HTTPS or on loopback. */
+/** A command to run elsewhere, with a Copy button. Browsers allow clipboard access only over HTTPS or on loopback. */
 export function Command({ text }: { text: string }) {
   const [copied, setCopied] = useState<string>();
   return (

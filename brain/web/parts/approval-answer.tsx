@@ -1,4 +1,4 @@
-/** The foot of an approval's card: the means to answer it, or what became of the answer. */
+/** The footer of an approval's card: the controls for answering, or the status of the answer. */
 import type { ApprovalView } from "../../../common/api/approval-views.ts";
 import type { Decision } from "../../../common/passkeys.ts";
 import { post } from "../data/api.ts";
@@ -89,7 +89,7 @@ const OnItsWay = ({ approval: { machine, machineOnline, decision } }: Props) => 
   </div>
 );
 
-/** The machine doesn't say which answer came first, so only the job's own state is given as the outcome. */
+/** Shows only the job's state as the outcome, because the machine doesn't say which answer reached it first. */
 const Settled = ({ approval: { jobState } }: Props) => (
   <p class="notice" role="status">
     This no longer waits for an answer.{" "}

@@ -12,7 +12,7 @@ const AskingTask = ({ id }: { id: string }) => (
   </p>
 );
 
-/** Shows all that the job would do, never folded or cut, above the means to answer. */
+/** Shows everything that the job would do, never folded or truncated, above the controls for answering. */
 export function ApprovalCard({ approval }: { approval: ApprovalView }) {
   const { id, machine, needs, scope, operation, folder, file, secrets = [], askedAt, settledAt } = approval;
   const texts = {

@@ -9,7 +9,7 @@ export interface Parent {
   children?: ComponentChildren;
 }
 
-/** Its heading takes the focus, so that a screen reader says where a link has led. */
+/** The frame of a page. Its heading takes the focus, so that a screen reader announces where a link has led. */
 export function View({
   title,
   about,
@@ -38,7 +38,7 @@ export function View({
   );
 }
 
-/** `?section=TITLE` in the address scrolls to it. */
+/** A titled section. The page scrolls to it if the address has `?section=TITLE`. */
 export function Section({ title, children }: Parent & { title: string }) {
   const section = useRef<HTMLElement>(null);
   useEffect(() => {
@@ -52,7 +52,7 @@ export function Section({ title, children }: Parent & { title: string }) {
   );
 }
 
-/** Stands in for a list that has nothing in it. With a title, its text says how things get there. */
+/** The placeholder for an empty list. If it has a title, its text should say how to add items. */
 export const Empty = ({ icon, title, children }: Parent & { icon?: IconName; title?: string }) => (
   <p class={title ? "empty titled" : "empty"}>
     {icon && <Icon name={icon} />}
@@ -68,7 +68,7 @@ export const Failure = ({ text }: { text: string | undefined }) =>
     </p>
   ) : null;
 
-/** What was last loaded stays while the brain is away, which the page says elsewhere. */
+/** Renders a loaded value. The last value stays while the brain is unreachable, which the page reports elsewhere. */
 export function Loaded<Value>({
   from,
   children,
@@ -118,7 +118,7 @@ export const Time = ({ at }: { at: string }) => (
   </time>
 );
 
-/** Text that may need scrolling, which a keyboard can do only if it takes the focus. */
+/** Preformatted text. It is focusable so that it can be scrolled with the keyboard. */
 export const Code = ({ kind = "", children }: Parent & { kind?: string }) => (
   // biome-ignore lint/a11y/noNoninteractiveTabindex: see above
   <pre class={kind} tabIndex={0}>
@@ -126,7 +126,10 @@ export const Code = ({ kind = "", children }: Parent & { kind?: string }) => (
   </pre>
 );
 
-/** Its content is made, and so loaded, only while it is open. `opens` holds until the owner opens or closes it. */
+/**
+ * A collapsible section. Its content is rendered, and so loaded, only while it is open. `opens` decides whether it is
+ * open until the owner toggles it.
+ */
 export function Fold({ title, opens = false, children }: Parent & { title: ComponentChildren; opens?: boolean }) {
   const [chosen, choose] = useState<boolean>();
   const isOpen = chosen ?? opens;

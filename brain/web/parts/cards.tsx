@@ -1,4 +1,4 @@
-/** The things that wait for the owner, each with the means to settle it. */
+/** Cards for the things that are waiting for the owner, each with the controls to deal with it. */
 
 import type { TaskView } from "../../../common/api/views.ts";
 import type { IncidentView, ProposalView } from "../../../common/api/watchdog-views.ts";
@@ -25,7 +25,7 @@ export const steer = (task: TaskView, text: string) => post(`/tasks/${task.id}/s
 
 export const isAsking = ({ state, awaitsApproval }: TaskView) => state === "waiting_user" && !awaitsApproval;
 
-/** Each question has a draft of its own, even if it repeats the words of the last. */
+/** Each question has its own draft, even if its text is the same as the previous question's. */
 export const AnswerBox = ({ task }: { task: TaskView }) => (
   <Composer
     draft={`answer ${task.id} ${task.instructions} ${task.note?.slice(0, 200)}`}
@@ -35,7 +35,7 @@ export const AnswerBox = ({ task }: { task: TaskView }) => (
   />
 );
 
-/** Steering renews a task's own cap, but not the day's. */
+/** Resumes a paused task. Steering renews the task's own spending cap, but the daily cap needs its own request. */
 export const Resume = ({ task }: { task: TaskView }) => (
   <div class="row">
     {task.cap === "day" ? (
@@ -63,7 +63,7 @@ export function HeldCard({ task }: { task: TaskView }) {
   );
 }
 
-/** It has no Accept, because it doesn't show what that would bring. */
+/** This card has no Accept button, because it doesn't show the changes that would be accepted. */
 export const ResultCard = ({ task }: { task: TaskView }) => (
   <Card label={task.state === "done" ? "Result to review" : `Changes of a ${task.state} task`}>
     <TaskTitle task={task} />

@@ -10,7 +10,7 @@ import { Badge, Empty, Fold, Loaded } from "./basics.tsx";
 const LISTED = 100;
 const MAX_IN_USE = 10;
 
-/** The newest jobs, and however old they are, those that still run and those that the owner is using. */
+/** Loads the newest jobs, plus any older ones that are still running or that the owner is using. */
 async function loadJobs(query: string, inUse: string[]) {
   const { items, next } = await get<Page<JobView>>(`/jobs?limit=${LISTED}&${query}`);
   const open = next ? (await get<Page<JobView>>(`/jobs?limit=${LISTED}&open=true&${query}`)).items : [];
@@ -31,7 +31,7 @@ function useSteadyFocus() {
   return list;
 }
 
-/** `query` picks a task's or a machine's. Newest first. A machine's list also offers a shell. */
+/** Lists jobs, newest first. `query` selects those of a task or a machine. A machine's list also offers a shell. */
 export function Jobs({ query, opensRunning = false }: { query: string; opensRunning?: boolean }) {
   const [inUse, setInUse] = useState<string[]>([]);
   const [shell, setShell] = useState<string>();
@@ -54,7 +54,8 @@ export function Jobs({ query, opensRunning = false }: { query: string; opensRunn
       <Loaded from={loaded}>
         {({ jobs, hasOlder }) => {
           if (jobs.length === 0 && !hasOlder) return <Empty>No jobs yet.</Empty>;
-          // While the owner uses a running job, a new one must not open and take one of the few connections.
+          // Don't open a new job while the owner is using a running one. It would take one of the browser's few
+          // connections.
           const isUsingOne = jobs.some(({ id, endedAt }) => !endedAt && inUse.includes(id));
           const newest = jobs.find(({ endedAt, kind }) => !endedAt && kind === "command");
           const opened = opensRunning && !isUsingOne ? newest?.id : undefined;
@@ -84,7 +85,7 @@ export function Jobs({ query, opensRunning = false }: { query: string; opensRunn
 
 function Job({ job, opens, takesFocus, onUse }: { job: JobView; opens: boolean; takesFocus: boolean; onUse(): void }) {
   const { kind, summary, state, exitCode, reason, stopping } = job;
-  // One that ends while it is open stays open.
+  // A job that ends while its row is open stays open.
   const [wasOpen, setWasOpen] = useState(false);
   if (!job.endedAt && wasOpen !== opens) setWasOpen(opens);
   const title = (

@@ -1,4 +1,4 @@
-/** Markdown as elements, never as HTML. Raw HTML stays text, and an image becomes a link that nobody has to follow. */
+/** Renders Markdown as elements, never as HTML. Raw HTML stays text. An image becomes a link, so it isn't loaded. */
 import { Lexer, type MarkedToken, type Token } from "marked";
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
@@ -7,12 +7,12 @@ import { Coloured } from "./syntax.tsx";
 
 /** The parser takes far longer than linear time on some texts. */
 const MAX_PARSED_LENGTH = 20_000;
-/** One that stands alone. As part of a path or a branch it has to be shown as it is. */
+/** Matches a task id that stands alone. An id inside a path or a branch name must be shown unchanged. */
 const TASK_ID = /(?<=^|[\s(])(task_[\da-z]{8})(?=[).,:;!?]*(?:\s|$))/;
 const TASK_COMMAND = /^farhand task (\w+) (task_[\da-z]{8})$/;
 /** How the Watchdog cites an event of a session's log. */
 const CITATION = /\b((?:router|watchdog|router_\w+|task_\w+|trial_\w+)#\d+)/;
-/** The views that do what a command does. */
+/** CLI commands, each with the dashboard view that does the same. */
 const COMMAND_VIEWS = [
   [/^farhand model (key|set)\b/, "#/settings?section=Change+a+key+or+model"],
   [/^farhand usage renew$/, "#/usage"],
@@ -25,7 +25,7 @@ export function Markdown({ text }: { text: string }) {
     try {
       if (text.length <= MAX_PARSED_LENGTH) return all(new Lexer({ gfm: true, breaks: true }).lex(text));
     } catch {
-      // It is nested too deeply, and is shown as it is.
+      // The text is nested too deeply to parse, so it is shown as plain text.
     }
     return <p class="plain">{text}</p>;
   }, [text]);
@@ -34,7 +34,7 @@ export function Markdown({ text }: { text: string }) {
 
 const all = (tokens: Token[]): ComponentChildren => tokens.map((token) => one(token as MarkedToken));
 
-/** People shouldn't have to read ids. */
+/** Replaces each task id with a link, so that people don't have to read ids. */
 const withTaskLinks = (text: string) =>
   text.split(TASK_ID).map((part, index) =>
     index % 2 ? (

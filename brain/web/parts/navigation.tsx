@@ -1,4 +1,4 @@
-/** The places of the dashboard: a side bar on a desktop, and on a phone a bottom bar whose More leads to the rest. */
+/** The navigation: a side bar on a desktop, and a bottom bar on a phone, where More leads to the remaining pages. */
 import { get, messageOf, post } from "../data/api.ts";
 import { Action } from "./actions.tsx";
 import { View } from "./basics.tsx";
@@ -69,7 +69,7 @@ export const More = () => (
 );
 
 function SignOut() {
-  // Signing out cuts this very request, so only the next one tells whether it worked. A 401 leaves the app.
+  // Signing out aborts its own request, so a second request checks whether it worked. A 401 shows the sign-in page.
   async function signOut() {
     await post("/sign-out").catch(() => {});
     await get("/model").catch((error) => {

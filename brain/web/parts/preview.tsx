@@ -5,7 +5,7 @@ import { get, post } from "../data/api.ts";
 import { useLoad } from "../data/live.ts";
 import { Action } from "./actions.tsx";
 
-/** The feed doesn't say when a command opens a port. */
+/** How often to poll for ports. The feed doesn't say when a command opens one. */
 const LOOK_MS = 2000;
 
 /** Asks at most every two seconds, and only while the page is in view and the task may have a server. */

@@ -1,4 +1,4 @@
-/** The two things that a new brain lacks. */
+/** Setting up the two things that a new brain lacks: a model and a machine. */
 import { useState } from "preact/hooks";
 import type { ModelView } from "../../../common/api/dashboard-views.ts";
 import type { InviteStateView, InviteView } from "../../../common/api/views.ts";
@@ -30,7 +30,7 @@ export const KeyField = ({ isRequired, when = "" }: { isRequired?: boolean; when
   />
 );
 
-/** The first choice replaces its own form, so the view around that form keeps and shows the warning. */
+/** Choosing the first model removes the form from the page, so the surrounding view keeps and shows any warning. */
 export function useFirstChoice() {
   const [warning, setWarning] = useState<string>();
   const choose = async (fields: object, cancel: AbortSignal) =>
@@ -105,7 +105,7 @@ export function PairMachine() {
   );
 }
 
-/** Its commands are shown only for as long as they would work. */
+/** Shows an invite's commands until the invite is used or expires. */
 function Invite({ made }: { made: InviteView }) {
   const { state = "open", machine } = useGet<InviteStateView>(`/invites/${made.id}`).value ?? {};
   if (state !== "open")

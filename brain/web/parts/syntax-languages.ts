@@ -69,7 +69,7 @@ export async function colourerFor(hint: string) {
   return (text: string) => {
     if (text.length > MAX_LENGTH || text.split("\n").some(({ length }) => length > MAX_LINE_LENGTH)) return undefined;
     const lines = linesOf(lowlight.highlight(language, text).children);
-    // Whatever a grammar does, the reader must see every character.
+    // Use the colours only if the grammar kept every character of the text.
     return lines.map((spans) => spans.map((span) => span.text).join("")).join("\n") === text ? lines : undefined;
   };
 }

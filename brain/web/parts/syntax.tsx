@@ -9,7 +9,7 @@ export interface Span {
   kind: string;
 }
 
-/** Splits a text into lines of spans. It gives undefined for a text that is too long to colour quickly. */
+/** Splits a text into lines of spans. Returns undefined if the text is too long to colour quickly. */
 export type Colourer = (text: string) => Span[][] | undefined;
 
 /** `hint` is a language's name, as after a Markdown fence, or a file's path. Undefined while it loads, or if unknown. */

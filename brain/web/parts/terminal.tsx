@@ -22,7 +22,7 @@ export function Terminal({ job, takesFocus }: { job: JobView; takesFocus: boolea
   );
   useEffect(() => () => typist.leave(), []);
   const isRunning = job.state === "running";
-  // A terminal that is on show stays when its job ends.
+  // A terminal that is on screen stays there when its job ends.
   const [hasScreen, setHasScreen] = useState(false);
   const isTerminal = isRunning && job.input === "terminal";
   if (isTerminal && !hasScreen) setHasScreen(true);

@@ -3,7 +3,7 @@ import { useGet } from "../data/live.ts";
 import { ApprovalCard } from "../parts/approval-card.tsx";
 import { Empty, Loaded, Section, View } from "../parts/basics.tsx";
 
-/** Where a notification leads. `open` are all that wait for an answer. */
+/** The page that an approval's notification opens. `open` lists all the approvals that await an answer. */
 export function Approval({ id, open }: { id: string | undefined; open: ApprovalView[] }) {
   const others = open.filter((approval) => approval.id !== id);
   return (

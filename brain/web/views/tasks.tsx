@@ -7,7 +7,7 @@ import { TaskList } from "../parts/cards.tsx";
 const needsOwner = ({ state, changes }: TaskView) =>
   state === "waiting_user" || state === "paused" || changes?.review === "pending";
 
-/** However old a task is, it is on the first page for as long as it runs or waits. */
+/** Loads a page of tasks. The first page also has those that are open or await review, however old they are. */
 async function loadTasks(after: string | null) {
   const list = (query: string) => get<Page<TaskView>>(`/tasks?${query}`);
   const [page, ...current] = await Promise.all([
@@ -18,7 +18,7 @@ async function loadTasks(after: string | null) {
   return { tasks: [...tasks.values()], next: page.next };
 }
 
-/** A task's page isn't part of the first load. */
+/** Loads the task page's code on demand. */
 export function Task({ id }: { id: string }) {
   const { value, error } = useLoad("code", () => import("./task/task.tsx"), false);
   if (error) throw new Error("It couldn't be loaded.");

@@ -10,7 +10,7 @@ const AWAY_HEADERS = { "content-type": "text/html", "content-security-policy": "
 
 self.addEventListener("install", () => void self.skipWaiting());
 
-// Safari ends the subscription of a site that takes pushes and shows nothing. So each one is shown.
+// Every push must show a notification. Safari ends the subscription of a site that receives pushes and shows nothing.
 self.addEventListener("push", (event) => {
   const { title, body, tag, view }: PushMessage = event.data?.json() ?? { title: "Farhand", view: "#/" };
   const icons = { icon: "/assets/icon-192.png", badge: "/assets/icon-badge.png" };
@@ -22,7 +22,7 @@ self.addEventListener("notificationclick", (event) => {
   event.waitUntil(open(event.notification.data));
 });
 
-/** A page that is open changes its view without loading again, and so keeps what was typed. */
+/** Opens a view. An open page switches to it without reloading, and so keeps what was typed. */
 async function open(view: string): Promise<unknown> {
   const windows = await self.clients.matchAll({ type: "window", includeUncontrolled: true });
   const page = windows.find(({ url }) => new URL(url).pathname === "/");

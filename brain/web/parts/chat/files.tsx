@@ -1,4 +1,4 @@
-/** A message's files. An image is shown, and anything else is only ever downloaded. */
+/** A message's files. Images are shown inline. Other files can only be downloaded. */
 import { useState } from "preact/hooks";
 import type { MessageFile } from "../../../../common/api/views.ts";
 import { visibleLine } from "../../../../common/visible.ts";
@@ -8,7 +8,7 @@ export function fileSize(bytes: number): string {
   return bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KiB` : `${Math.ceil((bytes * 10) / 2 ** 20) / 10} MiB`;
 }
 
-/** The name only says whether to try. The brain serves an image by its bytes. */
+/** The name only decides whether to try showing an image. The brain checks the file's bytes before it serves one. */
 export const looksLikeImage = (name: string) => /\.(png|jpe?g|gif|webp)$/i.test(name);
 
 export const imageAddress = (id: string) => `/v1/files/${id}?view=true`;

@@ -22,7 +22,7 @@ export function useFollowEnd(first = 0) {
     const scroller = box.current;
     if (!scroller?.firstElementChild) return;
     let lastTop = 0;
-    // The content may have grown again by the time of a scroll's event, so only a move upwards counts as leaving.
+    // Content may grow before the scroll event fires, so only scrolling up stops following the end.
     function noteScroll() {
       if (!scroller) return;
       const { scrollTop, scrollHeight, clientHeight } = scroller;

@@ -22,7 +22,7 @@ export function MessageBox({ onSend }: { onSend(): void }) {
 
   async function send() {
     const attachments = await uploads.finish();
-    // A message must not go without a file that the owner meant it to have.
+    // If an upload failed, don't send the message without its file.
     if (!attachments || (!text.trim() && attachments.length === 0)) return;
     onSend();
     await post("/messages", { text, attachments });
@@ -34,12 +34,12 @@ export function MessageBox({ onSend }: { onSend(): void }) {
     event.preventDefault();
     void run(send);
   }
-  // Enter sends it, except on a keyboard that has no Shift to hold.
+  // Enter sends the message, except on touch screens, where there is no Shift+Enter for a new line.
   const sends = ({ key, shiftKey, isComposing }: KeyboardEvent) =>
     key === "Enter" && !shiftKey && !isComposing && !matchMedia("(pointer: coarse)").matches;
   function paste(event: ClipboardEvent) {
     const { files, types } = event.clipboardData ?? new DataTransfer();
-    // A spreadsheet or a word processor copies a picture of the text along with it.
+    // Spreadsheets and word processors copy a picture along with the text. In that case, paste only the text.
     if (files.length === 0 || (types.includes("text/plain") && types.includes("text/html"))) return;
     event.preventDefault();
     uploads.add([...files]);
@@ -128,7 +128,10 @@ function Picker(props: { label: string; icon: string; isCamera?: boolean; add(fi
   );
 }
 
-/** Gives whether files are being dragged over the page. A browser would open one that is dropped beside the box. */
+/**
+ * Accepts files dropped anywhere on the page, since the browser would otherwise open one that misses the box. Returns
+ * whether files are being dragged over the page.
+ */
 function useDrop(add: (files: File[]) => void): boolean {
   const [isDragging, setDragging] = useState(false);
   useEffect(() => {

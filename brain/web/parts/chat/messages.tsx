@@ -4,7 +4,9 @@ import { Markdown } from "../markdown.tsx";
 import { SharedFile } from "./files.tsx";
 import { usePartialReply } from "./thread.ts";
 
-/** The size and the command that end a handed file's message. Here the file itself is shown. */
+/**
+ * Matches the size and download command at the end of a message that carries a file. The page shows the file instead.
+ */
 const SAVE_ADVICE = / \(\d+ \w+\)\. Save it with `farhand file get \w+`\.$/;
 
 export function Messages({ messages }: { messages: MessageView[] }) {
@@ -36,7 +38,9 @@ export function Messages({ messages }: { messages: MessageView[] }) {
   );
 }
 
-/** It is outside the log, so that a screen reader reads the reply once, when it is whole. */
+/**
+ * The reply being written. It is outside the `log` element, so that a screen reader reads it only once it is complete.
+ */
 function PartialReply({ messages }: { messages: MessageView[] }) {
   const text = usePartialReply(messages);
   if (!text) return null;

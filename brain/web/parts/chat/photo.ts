@@ -10,8 +10,8 @@ const MAX_DECODED_BYTES = 100 * 1024 * 1024;
 const QUALITIES = [0.9, 0.7, 0.4];
 
 /**
- * Gives the file itself if a model can take it as it is, or if it is no photo. Otherwise gives a smaller, upright JPEG,
- * or undefined if this browser can't make one.
+ * Returns the file unchanged if a model accepts it as it is, or if it isn't a photo. Otherwise returns a smaller,
+ * upright JPEG, or undefined if this browser can't make one.
  */
 export async function fitForModel(file: File): Promise<File | undefined> {
   if (!file.type.startsWith("image/") || file.type === "image/svg+xml") return file;

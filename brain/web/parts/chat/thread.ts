@@ -7,7 +7,7 @@ import { useLoad, watchFeed } from "../../data/live.ts";
 
 const PAGE = 50;
 const MAX_MESSAGES = 1000;
-/** A finished reply stays on show this long, for its message to load. */
+/** How long a finished reply stays on screen, so that its message has time to load. */
 const LINGER_MS = 2000;
 
 interface Thread {
@@ -17,12 +17,12 @@ interface Thread {
 
 const read = async (query: string) => (await get<Page<MessageView>>(`/threads/main/messages?${query}`)).items;
 
-/** Messages never change, so only new ones are read. The ones on show stay, or the page would move under the reader. */
+/** Loads only new messages, since messages never change. Those on screen are kept, so that the page doesn't jump. */
 async function withNewer(last: Thread | undefined): Promise<Thread> {
   const newest = last?.messages.at(-1);
   if (last && newest) {
     const [same, ...newer] = await read(`after=${newest.position - 1}&last=${MAX_MESSAGES}`);
-    // Otherwise the brain was restored from a backup, or too much has been said since.
+    // If our newest message isn't there, the brain was restored from a backup or too many have followed. Then reload.
     if (same?.position === newest.position && same.at === newest.at)
       return newer.length > 0 ? { ...last, messages: [...last.messages, ...newer].slice(-MAX_MESSAGES) } : last;
   }
@@ -54,7 +54,7 @@ export function useThread() {
   return { thread, wantEarlier };
 }
 
-/** Empty if nothing is being written, or if `messages` already have it. */
+/** The reply that the Router is writing. Empty if there is none, or if it is already in `messages`. */
 export function usePartialReply(messages: MessageView[]): string {
   const [text, setText] = useState("");
   useEffect(() => {
@@ -78,7 +78,7 @@ export function usePartialReply(messages: MessageView[]): string {
       unwatch();
     };
   }, []);
-  // Once its message has been seen, it stays hidden, whatever the owner says next.
+  // Once the finished message has loaded, the partial reply stays hidden, even after the owner writes again.
   const replaced = useRef("");
   const answers = messages.slice(messages.findLastIndex(({ from }) => from === "user") + 1);
   if (!text || answers.some((message) => message.text.startsWith(text.trim()))) replaced.current = text;

@@ -1,4 +1,6 @@
-/** The files of the message that is being written. Each is uploaded at once, so it outlasts a reload as the text does. */
+/**
+ * The attachments of the message being written. Each is uploaded at once, so that it survives a reload like the text.
+ */
 import { useRef, useState } from "preact/hooks";
 import type { MessageFile } from "../../../../common/api/views.ts";
 import { MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS } from "../../../../common/limits.ts";
@@ -43,7 +45,7 @@ export function useUploads() {
   const [attached, setAttached] = useKept<Attached[]>("main files", []);
   const [uploading, setUploading] = useState<Upload[]>([]);
   const [failures, setFailures] = useState<string[]>([]);
-  /** One at a time, because a decoded photo takes much of a phone's memory. */
+  /** Uploads run one at a time, because a decoded photo takes much of a phone's memory. */
   const queue = useRef<Promise<unknown>>(Promise.resolve());
 
   function start(file: File): Upload {
@@ -74,7 +76,7 @@ export function useUploads() {
     setUploading((all) => [...all, ...started]);
   }
 
-  /** Waits for the uploads, and gives the ids of all the files. Undefined if one of those uploads fails. */
+  /** Waits for the running uploads and returns the ids of all the files, or undefined if one of those uploads fails. */
   async function finish(): Promise<string[] | undefined> {
     const outcomes = await Promise.all(uploading.map(({ done }) => done));
     const ids = [...attached.map(({ id }) => id), ...outcomes.filter((id) => id !== undefined)];

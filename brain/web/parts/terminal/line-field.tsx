@@ -1,7 +1,10 @@
 import { useState } from "preact/hooks";
 import type { Typist } from "./typist.ts";
 
-/** Input a line at a time, for a job on a pipe, which echoes and edits nothing itself. An empty line is sent too. */
+/**
+ * A field that sends input a line at a time, for a job on a pipe, which has no echo or line editing. Empty lines are
+ * sent too.
+ */
 export function LineField({ typist, isTerminal }: { typist: Typist; isTerminal: boolean }) {
   const [text, setText] = useState("");
   function submit(event: Event) {

@@ -14,7 +14,7 @@ export const pause = () => new Promise((resolve) => setTimeout(resolve, RETRY_MS
 interface Reader {
   /** `isLive` is false for what the job printed before this page was listening. */
   write(data: Uint8Array | string, isLive: boolean): Promise<void>;
-  /** Says why nothing more is shown. Undefined takes that back. */
+  /** Shows why the output has stopped updating. Undefined clears the warning. */
   warn(text: string | undefined): void;
   signal: AbortSignal;
 }
@@ -24,7 +24,7 @@ export async function readOutput(job: JobView, { write, warn, signal }: Reader):
   let offset = Math.max(0, job.outputBytes - REPLAYED_BYTES);
 
   async function read(isLive: boolean): Promise<void> {
-    // The loop below tries again, so that what was printed during an outage doesn't pass for live.
+    // No retries here. The loop below retries, so that output printed during an outage isn't treated as live.
     const options = { from: offset, follow: isLive, signal, patienceMs: 0 };
     for await (const { data, dropped, end } of readPieces(client, job.id, options)) {
       if (dropped > 0) await write(`\r\n[${dropped} bytes dropped]\r\n`, false);

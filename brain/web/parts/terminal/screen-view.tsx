@@ -22,7 +22,7 @@ interface Props extends Parent {
   job: JobView;
   typist: Typist;
   takesFocus: boolean;
-  /** Offers a field to paste into, where the browser doesn't lend its clipboard. */
+  /** Shows a field to paste into, for browsers that deny access to the clipboard. */
   showField(): void;
 }
 

@@ -36,7 +36,7 @@ export function openScreen(box: HTMLElement, { job, typist, modify, leave, warn,
   terminal.open(box);
   fit.fit();
 
-  // Only looking at a Worker's job must change nothing in it. The owner takes part by focusing the terminal.
+  // Just viewing a Worker's job must not resize it. The size is sent only once the owner has focused the terminal.
   let takesPart = job.scope === "direct";
   const sendSize = () => takesPart && !terminal.options.disableStdin && typist.resize(terminal.cols, terminal.rows);
   sendSize();
@@ -53,13 +53,13 @@ export function openScreen(box: HTMLElement, { job, typist, modify, leave, warn,
   });
   sizeWatch.observe(box);
 
-  // A terminal answers some output, such as a request for the cursor's position. A program would take a late or
-  // second answer for typed text, so only the focused terminal answers, and only live output.
+  // A terminal replies to some output, such as a request for the cursor's position. A program would mistake a late or
+  // duplicate reply for typed text. So only the focused terminal replies, and only to live output.
   let dropsAnswers = false;
   const hasFocus = () => document.hasFocus() && document.activeElement === terminal.textarea;
   const write = (data: Uint8Array | string, isLive: boolean) =>
     new Promise<void>((written) => {
-      // A write that is made in another's callback is parsed straight after it, so no key comes in between.
+      // A write made in another write's callback is parsed immediately after it, so no key press can come between them.
       terminal.write("", () => {
         dropsAnswers = !isLive || !hasFocus();
         terminal.write(data, () => {
@@ -72,11 +72,11 @@ export function openScreen(box: HTMLElement, { job, typist, modify, leave, warn,
   terminal.onBinary((report) => typist.type(Uint8Array.from(report, (byte) => byte.charCodeAt(0))));
 
   terminal.attachCustomKeyEventHandler((event) => {
-    // Tab belongs to the job, so the keyboard needs another way out. This is the one that `farhand shell` has.
+    // Tab goes to the job, so keyboard users need another way to leave the terminal. Ctrl-] matches `farhand shell`.
     const leaves = event.ctrlKey && event.key === "]";
     if (leaves) leave();
     const copies = event.ctrlKey && event.key === "c" && terminal.hasSelection();
-    // The selection goes once it is copied, so that a second Ctrl-C interrupts.
+    // Clear the selection after copying, so that a second Ctrl-C interrupts the job.
     if (copies) setTimeout(() => terminal.clearSelection());
     return !leaves && !copies;
   });

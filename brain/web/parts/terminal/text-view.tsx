@@ -13,7 +13,7 @@ type Run = { look: string; text: string };
 
 export function TextView({ job }: { job: JobView }) {
   const [newest, setNewest] = useState<Run[]>();
-  /** What was shown when the owner scrolled back. It stays as it is, since new lines push old ones out. */
+  /** The output as it was when the owner scrolled back. It is frozen, because new lines would push old ones out. */
   const [held, hold] = useState<Run[]>();
   const [warning, warn] = useState<string>();
   const box = useRef<HTMLPreElement>(null);
@@ -72,13 +72,15 @@ export function TextView({ job }: { job: JobView }) {
   );
 }
 
-/** Only the sixteen named colours are kept, and none behind the text, so all of it stays legible. */
+/**
+ * A cell's CSS classes. Only the 16 named text colours are kept, and no backgrounds, so that all text stays legible.
+ */
 function lookOf(cell: IBufferCell): string {
   const colour = cell.isFgPalette() && cell.getFgColor() < 16 ? `c${cell.getFgColor() % 8}` : "";
   return `${colour}${cell.isBold() ? " bold" : ""}`;
 }
 
-/** Lines that the screen has wrapped are joined again, for the page to wrap at its own width. */
+/** Splits the screen into runs of equally styled text. Wrapped lines are rejoined, so the page can wrap them itself. */
 function runsOf({ buffer: { active } }: Terminal): Run[] {
   const runs: Run[] = [];
   function add(look: string, text: string) {

@@ -1,4 +1,7 @@
-/** Sends what is typed into a job. One request is under way at a time, so keys arrive in order, and its key makes them arrive once. */
+/**
+ * Sends typed input to a job. Only one request is in flight at a time, so input arrives in order. Each request has an
+ * idempotency key, so input arrives only once.
+ */
 import { randomKey } from "../../../../clients/typescript/client.ts";
 import type { JobView } from "../../../../common/api/views.ts";
 import { MAX_TERMINAL_SIZE } from "../../../../common/limits.ts";
@@ -24,13 +27,13 @@ export class Typist {
   #isSending = false;
   #isLeft = false;
 
-  /** `tell` is told why the input hasn't arrived, and undefined once it has. */
+  /** `tell` is called with the reason when input is held up, and with undefined once it has arrived. */
   constructor(job: JobView, tell: (holdup: Holdup | undefined) => void) {
     this.#job = job;
     this.#tell = tell;
   }
 
-  /** Returns whether there was room for it. */
+  /** Queues input. Returns false, and drops it, if too much is already waiting. */
   type(keys: string | Uint8Array): boolean {
     const bytes = typeof keys === "string" ? new TextEncoder().encode(keys) : keys;
     if (this.#unsent.length + bytes.length > MAX_UNSENT_BYTES) {
@@ -53,7 +56,7 @@ export class Typist {
     void this.#sendAll();
   }
 
-  /** Input that is held up is then given up, so that nothing is typed long after its terminal was closed. */
+  /** Call when the terminal closes. Input that is held up is then dropped, so that it isn't typed much later. */
   leave(): void {
     this.#isLeft = true;
   }
@@ -81,7 +84,7 @@ export class Typist {
     return this.#carry("input", { text, encoding: "base64", close });
   }
 
-  /** Repeats the same request, which takes effect once, until the machine has answered. */
+  /** Repeats the request, with the same idempotency key, until the machine has answered. */
   async #carry(route: "input" | "resize", fields: object): Promise<void> {
     const { id, machine } = this.#job;
     const options = { idempotencyKey: randomKey(), silenceMs: SILENCE_MS };
@@ -91,7 +94,8 @@ export class Typist {
       );
       if (carrier?.state === "exited") return this.#tell(undefined);
       if (carrier?.endedAt) throw new Error(carrier.reason ?? `It ended as ${carrier.state}.`);
-      // The brain would otherwise keep it for a day. Input that awaits approval stays, since the owner may have left to give that.
+      // Stop queued input, or the brain would keep it for a day. Input that awaits approval stays, because the owner
+      // may have left to approve it.
       if (this.#isLeft && carrier?.state === "queued") await post(`/jobs/${carrier.id}/stop`);
       if (this.#isLeft) throw new Error("The terminal was closed.");
       this.#tell(

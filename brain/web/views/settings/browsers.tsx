@@ -64,12 +64,14 @@ function Browser({ browser, all }: { browser: BrowserView; all: BrowserView[] })
   );
 }
 
-/** `signedIn` are the browsers that came in by such a code. A new one among them has used this code up. */
+/**
+ * `signedIn` lists the browsers that signed in with a code like this. If a new one appears, this code has been used.
+ */
 function PhoneSignIn({ signedIn }: { signedIn: string[] }) {
   const [made, setMade] = useState<LinkView & { before: string[] }>();
   async function makeLink() {
     const { url, expiresAt } = await post<LinkView>("/sign-in-links");
-    // This page's own address is known to work, where the brain may only have guessed at one.
+    // Prefer this page's own address, which is known to work. The brain may only have guessed its address.
     const prefersOwn = onPhone(location.href).opens && (isSecureContext || !url.startsWith("https:"));
     setMade({ url: prefersOwn ? `${location.origin}/${new URL(url).hash}` : url, expiresAt, before: signedIn });
   }

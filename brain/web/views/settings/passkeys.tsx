@@ -14,7 +14,7 @@ import { Markdown } from "../../parts/markdown.tsx";
 export function Passkeys() {
   const passkeys = useGet<Page<PasskeyView>>("/passkeys");
   const machines = useGet<Page<MachineView>>("/machines").value?.items.map(({ name }) => name) ?? [];
-  // The owner is shown only codes that this browser derived from keys that it made. The brain could make up any other.
+  // Show only codes that this browser derived from keys that it created. Any other code could be forged by the brain.
   const [ownCodes, setOwnCodes] = useKept<string[]>("passkey codes", []);
   const [newest, setNewest] = useState<string>();
   const obstacle = passkeyObstacle();
@@ -68,9 +68,9 @@ export function Passkeys() {
 interface PasskeyProps {
   passkey: PasskeyView;
   machines: string[];
-  /** This browser made it. */
+  /** Whether this browser created the passkey. */
   isOwn: boolean;
-  /** It was made just now, so its code is what the owner needs to see next. */
+  /** Whether the passkey was just created. If so, the owner needs to see its code next. */
   isNew: boolean;
 }
 

@@ -12,14 +12,14 @@ import { useVerdicts, Verdict } from "./verdict.tsx";
 
 export function Changes({ task, comments }: { task: TaskView; comments: Comments }) {
   const { id, changes, place, endedAt, machine, machineState } = task;
-  // Each look is a job on the machine, so only a result that awaits review is fetched unasked.
+  // Each load runs a job on the machine, so changes load automatically only when they await review.
   const [wantedFor, want] = useState<string>();
   const round = endedAt ?? "working";
   if (changes?.review === "pending" && wantedFor !== round) want(round);
   const canLook = place !== undefined && machineState !== "revoked";
   const isShown = canLook && wantedFor === round;
   const isInPlace = place?.kind === "in_place" || place?.kind === "plain";
-  // In place, an undo changes what is said of each file.
+  // For a task that worked in place, an undo changes each file's remarks, so it must trigger a reload.
   const key = JSON.stringify([round, changes?.summary, isInPlace && changes?.outcome]);
   const loading = useReview(isShown ? { task: id, commit: "" } : undefined, key);
   const { review, error, reload } = loading;

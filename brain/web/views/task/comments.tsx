@@ -11,9 +11,9 @@ export interface Place {
   /** Empty for the changes as a whole. */
   commit: string;
   line: number;
-  /** The number is that of the file before the change. */
+  /** Whether the line was removed. If so, `line` is its number in the file before the change. */
   isRemoved: boolean;
-  /** The start of the line, by which a comment knows that its line is still there. */
+  /** The start of the line's text, used to check that the commented line is still there. */
   quote: string;
 }
 
@@ -34,7 +34,7 @@ export function useComments(task: TaskView) {
   return {
     all,
     written,
-    /** With no text, it opens a comment there unless there is one. */
+    /** Sets the comment at `place`. Without `text`, it opens an empty comment unless one is already there. */
     write: (place: Place, text?: string) =>
       set((list) =>
         list.some((one) => keyOf(one) === keyOf(place))
@@ -42,13 +42,13 @@ export function useComments(task: TaskView) {
           : [...list, { ...place, text: text ?? "" }],
       ),
     remove: (place: Place) => set((list) => without(list, place)),
-    /** The lines themselves aren't quoted, because one may hold a value that is masked from the Worker. */
+    /** Sends the comments to the Worker. Lines aren't quoted, because one may hold a value that is masked from it. */
     async send(message = "") {
       const sorted = written.toSorted((one, other) => one.path.localeCompare(other.path) || one.line - other.line);
       const remarks = sorted.map((comment) => `${placeInWords(comment)}:\n${comment.text.trim()}`);
       const heading = remarks.length > 0 ? "My comments on your changes:" : "";
       await steer(task, [message, heading, ...remarks].filter(Boolean).join("\n\n"));
-      // What was typed while they were on their way stays.
+      // Keep comments that were typed while the request was in flight.
       set((list) => list.filter((one) => one.text.trim() && !written.includes(one)));
     },
   };

@@ -12,7 +12,7 @@ import { useColourer } from "../../parts/syntax.tsx";
 import type { Comments } from "./comments.tsx";
 import { Hunk } from "./hunk.tsx";
 
-/** How many are drawn at first, and with each press of "more". */
+/** How many rows and cards are drawn at first, and how many each press of "more" adds. */
 const AT_ONCE = { rows: 2000, cards: 100 };
 const FILTER_FROM = 12;
 const TYPES: Record<string, string> = { "120": "link", "160": "submodule", "40": "folder" };

@@ -8,11 +8,13 @@ import { CommentBox, type Comments, keyOf, type Place } from "./comments.tsx";
 
 const QUOTE_LENGTH = 200;
 const KINDS: Record<string, string> = { "+": "added", "-": "removed", "\\": "remark" };
-/** What can't be seen or looks like a space. A tab stays, and so do the joiner and selector inside an emoji. */
+/** Matches characters that are invisible or look like a space, except a tab and an emoji's joiner and selector. */
 const UNSEEN =
   /(?![\t ]|(?<=[\p{Extended_Pictographic}\p{Emoji_Modifier}]\ufe0f?)(?:\u200d|\ufe0f))([\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}])/u;
 
-/** Marked, so that it can't be mistaken for an escape that the file spells out. */
+/**
+ * Shows invisible characters as escapes. They are highlighted, to tell them from escapes written in the file itself.
+ */
 const withUnseenShown = (text: string) =>
   text.split(UNSEEN).map((part, index) => (index % 2 ? <mark key={index}>{exactLine(part)}</mark> : part));
 

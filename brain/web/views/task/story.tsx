@@ -12,7 +12,7 @@ import { Markdown } from "../../parts/markdown.tsx";
 import { Coloured } from "../../parts/syntax.tsx";
 
 type Of<Type> = Extract<StoryEntry, { type: Type }>;
-/** `news` is the last that the Worker heard of a command. `calls` are those that a program has made. */
+/** A tool call. `news` is the Worker's latest update on a command. `calls` are the calls that a program has made. */
 type Call = Of<"call"> & { result?: Of<"result"> | undefined; news?: string | undefined; calls: Call[] };
 type Work = { type: "work"; seq: number; steps: (Call | Of<"text">)[] };
 type Chapter = Work | Of<"message" | "report" | "failure">;
@@ -166,10 +166,10 @@ function Steps({ steps, kind, isCurrent }: { steps: Work["steps"]; kind: string;
   );
 }
 
-/** Undefined while it runs. */
+/** The outcome of a call, or undefined while it is still running. */
 function outcomeOf({ tool, result, news, within }: Call): { state: string; words: string } | undefined {
   if (result?.isError) return { state: "failed", words: "failed" };
-  // A program gets a command's end as the call's result.
+  // Within a program, the result of a `start` call holds the command's exit code.
   const failure = within && tool === "start" && /^\{"exitCode":([1-9]\d*)/.exec(result?.text ?? "")?.[1];
   if (failure) return { state: "failed", words: `exit ${failure}` };
   if (tool !== "start" || within) return result && { state: "done", words: "" };
@@ -231,7 +231,7 @@ function Step({ call, isCurrent }: { call: Call; isCurrent: boolean }) {
   );
 }
 
-/** It has a state of its own, so that the rest of the story isn't drawn again ten times a second. */
+/** The step being written. It has its own state, so that the rest of the story isn't redrawn ten times a second. */
 function Writing({ task, lastReply, isBusy }: { task: TaskView; lastReply: number; isBusy: boolean }) {
   const partial = usePartialStep(task.id, task.state === "working");
   const step = partial && partial.after >= lastReply ? partial : undefined;

@@ -92,7 +92,7 @@ function Details({ task }: { task: TaskView }) {
   );
 }
 
-/** Where the story stands now. */
+/** The task's current state, with its question or result. */
 function Standing({ task }: { task: TaskView }) {
   const { state, note, machine } = task;
   if (state === "queued") return <p class="notice">It waits for its turn, or for an earlier task.</p>;

@@ -1,4 +1,4 @@
-/** What the owner can do with a task's changes. Nothing is brought in unless the page has listed all of it. */
+/** What the owner can do with a task's changes. Changes can be applied only once the page has listed all of them. */
 import { useState } from "preact/hooks";
 import { counted } from "../../../../common/amounts.ts";
 import type { ReviewView } from "../../../../common/api/review-views.ts";
@@ -14,7 +14,7 @@ type Verdicts = ReturnType<typeof useVerdicts>;
 
 export function useVerdicts(task: TaskView, review: ReviewView | undefined) {
   const [last, setLast] = useState<{ endedAt: string | undefined; hasFailed: boolean }>();
-  // With no review, this version matches no work on the machine, so nothing can land.
+  // Without a review, send a version that matches nothing on the machine, so that no changes can be applied.
   const reviewed = review?.version ?? `${Date.parse(task.endedAt ?? "")}-none`;
   async function give(verdict: string, options: Record<string, string> = {}): Promise<void> {
     const query = new URLSearchParams({ wait: "30", ...(verdict !== "undo" && { reviewed }), ...options });
@@ -28,7 +28,7 @@ interface Choice {
   words: string;
   act(): Promise<unknown>;
   confirm?: string;
-  /** It can be the main action. */
+  /** Whether this choice can be the main action. */
   leads?: boolean;
 }
 
@@ -54,7 +54,7 @@ function choicesFor(task: TaskView, review: ReviewView | undefined, { give }: Ve
   return choices.flatMap((choice) => choice || []);
 }
 
-/** The first is the usual one. */
+/** The ways to accept the changes. The first is the default. */
 function waysToTake({ changes, place }: TaskView, review: ReviewView, give: Verdicts["give"]): Choice[] {
   const folder = place?.origin.split(/[/\\]/).at(-1);
   const files = counted(review.fileCount, "file");
@@ -94,7 +94,7 @@ export function Verdict({ task, review, comments, verdicts }: Props) {
   const { last } = verdicts;
   const hasNews = changes && (last || changes.review !== "pending" || changes.conflicts || !changes.listed);
   const others = choices.filter((choice) => choice !== main);
-  // Only the main action follows the reader down the page, unless an action has just given news.
+  // Only the main action stays in view as the page scrolls, unless an action is running or has just finished.
   const isUrgent = Boolean(last || changes?.job);
   const button = ({ words, act, confirm }: Choice, isMain = false) => (
     <Action key={words} act={act} {...(confirm && { confirm, kind: "danger" })} {...(isMain && { kind: "primary" })}>
@@ -102,7 +102,7 @@ export function Verdict({ task, review, comments, verdicts }: Props) {
     </Action>
   );
   const autorun = review?.autorun.length ?? 0;
-  // The bar may cover the warning itself.
+  // Repeat the warning here, because the bar may cover the original.
   const hint =
     autorun > 0 ? (
       <p class="caution">Read first: {counted(autorun, "file")} that your tools run by themselves.</p>

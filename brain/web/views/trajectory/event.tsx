@@ -40,7 +40,7 @@ function textOf(event: Shown): string {
 export function EventDetail({ session, seq }: { session: SessionView; seq: number }) {
   const card = useRef<HTMLElement>(null);
   const loading = useGet<Page<Shown>>(`/sessions/${session.id}/events?after=${seq - 1}&limit=1`, false);
-  // On a phone it is below the list.
+  // On a phone this card is below the list, so scroll it into view.
   useEffect(() => {
     if (loading.value && matchMedia("(max-width: 860px)").matches) card.current?.scrollIntoView({ block: "nearest" });
   }, [loading.value]);

@@ -7,7 +7,7 @@ import { useLoad } from "../../data/live.ts";
 import { Empty, Loaded } from "../../parts/basics.tsx";
 import { EventDetail } from "./event.tsx";
 
-/** As in the style sheet. Only the rows in sight are drawn. */
+/** A row's height, which must match the style sheet. Only the visible rows are drawn. */
 const ROW_PX = 52;
 const SPARE_ROWS = 10;
 const STRETCH = 20_000;
@@ -21,7 +21,10 @@ const CLOCK = new Intl.DateTimeFormat(undefined, {
   second: "2-digit",
 });
 
-/** It opens at its end. The chosen event, the search and the source are kept in the address, under names that start with `prefix`. */
+/**
+ * A session's events, initially scrolled to the end. The chosen event, the search and the source are kept in the
+ * address, under names that start with `prefix`.
+ */
 export function Timeline({ session, prefix }: { session: SessionView; prefix: string }) {
   const { id } = session;
   const [event, setEvent] = useParam(`${prefix}event`);
@@ -58,7 +61,7 @@ export function Timeline({ session, prefix }: { session: SessionView; prefix: st
         : null,
     false,
   );
-  // A fork is opened for the reply that it got.
+  // For a fork, select its latest reply by default, since that is what the owner came to see.
   const chosen = picked ?? (session.fork && outline.value?.findLast((event) => event.source === "reply")?.seq);
   const sources = useMemo(() => [...new Set(outline.value?.map((event) => event.source))].sort(), [outline.value]);
   const shown = useMemo(() => {

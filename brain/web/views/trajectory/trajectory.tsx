@@ -11,7 +11,7 @@ const nameOf = ({ id, role, title, fork }: SessionView) =>
   title ??
   (fork ? `A trial of step ${fork.step}` : role === "router" ? "Router" : role === "watchdog" ? "Watchdog" : id);
 
-/** The Router's is the oldest, and so the first to fall off a page. */
+/** Lists sessions. The Router's is loaded separately: it is the oldest, so it is the first to drop off the page. */
 function useSessions() {
   const { value: router, error: routerError } = useGet<SessionView>("/sessions/router");
   const { value, error } = useGet<Page<SessionView>>(`/sessions?limit=${LISTED}`);

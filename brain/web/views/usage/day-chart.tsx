@@ -13,7 +13,7 @@ interface Props {
 
 const AXIS_DOLLARS = new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
 
-/** The least round number that is no lower than `value`. */
+/** The smallest round number that is at least `value`. */
 function roundUp(value: number): number {
   const unit = 10 ** Math.floor(Math.log10(value));
   return unit * ([1, 2, 3, 4, 5, 6, 8].find((step) => step * unit >= value) ?? 10);
@@ -34,7 +34,7 @@ export function DayChart({ days, totals, series, measure }: Props) {
     parts.push(
       series.length > 0 ? { name: "Others", colour: COLOURED + 1, value: rest } : { name: "", colour: 1, value: rest },
     );
-    // Subtracting dollars leaves rounding errors, which are no part.
+    // Drop parts that are only the rounding error left by the subtraction.
     return { day, total, parts: parts.filter(({ value }) => value > total * 1e-9) };
   });
   const top = roundUp(Math.max(...columns.map(({ total }) => total)) || 1);

@@ -6,7 +6,7 @@ import { Action } from "../../parts/actions.tsx";
 import { Spent } from "./spent.tsx";
 import { percent } from "./totals.ts";
 
-/** From here on, outsiders' work waits, so a renewal is of use. */
+/** The share of the daily cap at which outsiders' work starts to wait, so that renewing the cap becomes useful. */
 const NEARLY = 0.8;
 
 /** What the whole day has cost, and how much of its cap is used. After a renewal the two differ. */

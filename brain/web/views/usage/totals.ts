@@ -31,7 +31,7 @@ export function sumOf(totals: Amounts[]): Amounts {
 
 export const percent = (share: number) => `${share > 0 && share < 0.01 ? "<1" : Math.round(share * 100)}%`;
 
-/** A day is already the owner's, so it must not be shifted into the browser's zone. */
+/** Days are already in the owner's time zone, so they must not be shifted into the browser's. */
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 export const dayName = (day: string) => DAY.format(new Date(day));
 

@@ -28,7 +28,7 @@ type Loading = Awaited<ReturnType<typeof loadUsage>>;
 export function Usage() {
   const [by, setBy] = useChoiceParam("by", GROUPS, "model");
   const [days, setDays] = useChoiceParam("days", PERIODS, "30");
-  // The key stays the same, so the figures on show stay until those of another choice have come.
+  // The key is constant, so that the current figures stay on screen until those for a new choice have loaded.
   const usage = useLoad("usage", () => loadUsage(by, days));
   return (
     <View title="Usage">
