@@ -1,6 +1,6 @@
 /**
- * Whether the owner is looking at the dashboard. A page reports when it is touched, and never by a timer, so one that is
- * left open holds notifications back only for a short while. The latest report is kept in the database, for all replicas.
+ * Tracks whether the owner is looking at the dashboard. A page reports when it is used, never on a timer, so a page
+ * that is left open delays notifications only briefly. The latest report is kept in the database, for all replicas.
  */
 import type { Attention } from "../../common/api/phone-views.ts";
 import { MINUTE_MS } from "../../common/time.ts";
@@ -24,7 +24,7 @@ export async function isOwnerLooking(db: Db, now: number): Promise<boolean> {
 
 export async function noteAttention(tx: Tx, { page, view, idleMs, isHidden }: Attention): Promise<void> {
   const touchedAt = tx.now - idleMs;
-  // The owner has seen what was on the page when they touched it. Home shows all that needs them.
+  // Cancel notifications of what was on the page when the owner last used it. Home shows everything that needs them.
   await tx.db
     .updateTable("pushes")
     .set({ dueAt: null })

@@ -1,6 +1,6 @@
 /**
- * Work that began at a terminal or in the dashboard is reported there, where the owner may no longer be. This follows
- * the feed a minute behind, and repeats in their chat whatever still needs them.
+ * Repeats in the owner's chat whatever still needs their attention. Work that began at a terminal or in the dashboard
+ * is reported there, but the owner may have left. This module follows the feed with a delay of one minute.
  */
 import type { FeedEntry } from "../../common/api/feed-views.ts";
 import { quoted } from "../../common/literal.ts";
@@ -16,7 +16,7 @@ import { changeOf, type Notice } from "./notices.ts";
 
 /** Time for an owner who is still there to answer. */
 const WAIT_MS = MINUTE_MS;
-/** The owner has probably waited for a task that is quicker than this. */
+/** If a task took less time than this, the owner probably stayed to see its result. */
 const QUICK_TASK_MS = 2 * MINUTE_MS;
 /** Older entries are from before the chat was paired. */
 const OLDEST_MS = HOUR_MS;
@@ -65,7 +65,10 @@ async function alert(tx: Tx, source: string, chat: string, entry: FeedEntry): Pr
   await postForRouter(tx, chat, text);
 }
 
-/** Work that began in a chat or at another source alerts the owner by itself, so it has no text here. */
+/**
+ * The text of the alert, or undefined if none is needed. Work that began in a chat or at another source never needs
+ * one, because it already alerts the owner.
+ */
 async function textIfStillDue(db: Db, chat: string, entry: FeedEntry, { body }: Notice): Promise<string | undefined> {
   const isSeen = ((await lastTouch(db)) ?? 0) >= Date.parse(entry.at);
   switch (entry.type) {

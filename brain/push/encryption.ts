@@ -1,7 +1,7 @@
 /** Encrypts a message so that only one browser can read it (RFC 8291). */
 import { createCipheriv, createECDH, hkdfSync, randomBytes } from "node:crypto";
 
-/** A push service need take no more than this, header included. So one record always holds the message. */
+/** Push services needn't accept more than this, including the header. So the message always fits in one record. */
 const RECORD_BYTES = 4096;
 const LAST_RECORD = Buffer.of(2);
 

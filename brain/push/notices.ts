@@ -11,11 +11,13 @@ import { alertText, repairsOf } from "../watchdog/incidents.ts";
 import { lastLook } from "../watchdog/silence.ts";
 
 export const HOME_VIEW = "#/";
-/** Of one kind, as with a brain that keeps crashing. A further one is news only once it has lasted, and so escalates. */
+/**
+ * The limit for incidents of one kind, such as repeated crashes. Further ones notify only if they last and escalate.
+ */
 const MAX_INCIDENTS_AN_HOUR = 3;
 
 export interface Notice {
-  /** Two notices about one item with the same version are the same news. */
+  /** Two notices with the same item and version count as duplicates. */
   version: string;
   title: string;
   body: string;
@@ -26,7 +28,7 @@ export interface Change {
   item: string;
   /** Left out when the item no longer needs the owner. */
   notice?: Notice;
-  /** It may come straight back, and that would be no news. */
+  /** Set if the item may need the owner again at once. It should then not cause a second notification. */
   mayFlap?: boolean;
 }
 
@@ -53,9 +55,9 @@ async function taskHeading(db: Db, { id, state, awaitsApproval }: Entry<"task">)
   if (!task || task.isAhead) return undefined;
   if (state === "waiting_user") return "Question";
   if (state === "failed") return "Failed";
-  // A task whose session isn't paused goes on by itself.
+  // A paused task resumes by itself unless its session is paused too.
   if (state === "paused") return (await getSession(db, id)).state === "paused" ? "Paused" : undefined;
-  // Of tasks that wait for each other, the last one has the result.
+  // In a chain of tasks that wait for each other, only the last one reports the result.
   const later = db.selectFrom("taskWaits").select("taskId").where("earlierId", "=", id);
   return (await openTasks(db).select("id").where("id", "in", later).executeTakeFirst()) ? undefined : "Done";
 }
@@ -87,12 +89,12 @@ async function incidentChange(db: Db, { id, state }: Entry<"incident">): Promise
   return { item: id, notice: { version: "", title: "Watchdog", body: alertText(incident), view: "#/watchdog" } };
 }
 
-/** The Router has no tool for asking, so only its last character marks a question. */
+/** The Router has no tool for asking, so a message counts as a question if it ends with a question mark. */
 async function routersQuestion(db: Db, { from, text, cursor, at }: Entry<"message">): Promise<Change | undefined> {
   const item = "conversation";
   if (from === "user") return { item };
   if (!/[?？؟]$/.test(text.trim())) return undefined;
-  // It is probably passing on a task's question or result, which has a notification of its own.
+  // The Router is probably relaying a task's question or result, which has its own notification.
   const reporting = db
     .selectFrom("tasks")
     .select("id")

@@ -1,4 +1,4 @@
-/** Follows the feed from a saved cursor, and keeps a row for each notification that a browser is due. */
+/** Follows the feed from a saved cursor, and stores a row for each notification to send to each browser. */
 import { DAY_MS } from "../../common/time.ts";
 import { visibleLine, visibleText } from "../../common/visible.ts";
 import { feedCursor, readFeed } from "../store/feed.ts";
@@ -19,7 +19,7 @@ export const subscribers = (db: Db, now: number) =>
 
 const savedCursor = async (db: Db) => Number(await readSaved(db, "push", "cursor"));
 
-/** For the first subscriber, who gets nothing from before. */
+/** Moves the cursor to the end of the feed, so that the first subscriber isn't notified of earlier events. */
 export const skipFeed = async (tx: Tx) => save(tx, "push", "cursor", String(await feedCursor(tx.db)));
 
 export async function queueNews(store: Store): Promise<void> {
@@ -53,7 +53,7 @@ export function cut(text: string, part: keyof typeof MAX_CHARACTERS): string {
   return characters.length > most ? `${characters.slice(0, most - 1).join("")}…` : characters.join("");
 }
 
-/** Replaces what the item said before, unless that is the same news. It is due from `at`. */
+/** Queues a notice that is due at `at`. It replaces the item's earlier notice, unless both have the same version. */
 export async function queue(tx: Tx, browser: string, item: string, notice: Notice, at: number): Promise<void> {
   const text = { title: cut(notice.title, "title"), body: cut(notice.body, "body") };
   const row = { ...notice, ...text, createdAt: at, dueAt: at, attempts: 0 };

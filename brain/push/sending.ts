@@ -10,7 +10,7 @@ import { HOME_VIEW } from "./notices.ts";
 import { cut, queueNews, subscribers } from "./queue.ts";
 import { type Outcome, PUSH_LIFE_MS, type PushServices } from "./services.ts";
 
-/** Longer than a request may take, so that no other process repeats one that is under way. */
+/** The first retry delay. It exceeds the request timeout, so that no other process repeats a request in flight. */
 const FIRST_WAIT_MS = 15_000;
 const LONGEST_WAIT_MS = 15 * MINUTE_MS;
 /** When more than this many are due together, one notification lists them. */
@@ -19,7 +19,7 @@ const MAX_SEPARATE = 3;
 type Push = Row<"pushes">;
 type Subscription = Row<"pushSubscriptions">;
 
-/** With no subscriber this is one read. */
+/** Costs only one query if there are no subscribers. */
 export async function sendPushes(store: Store, services: PushServices): Promise<void> {
   const { db, now } = store;
   if (!(await subscribers(db, now()).select("browser").limit(1).executeTakeFirst())) return;
@@ -56,14 +56,14 @@ async function takeNext(tx: Tx, browser: string) {
   const subscription = await own.selectAll("pushSubscriptions").limit(1).executeTakeFirst();
   if (!subscription) return undefined;
   const pushes = due.length > MAX_SEPARATE ? due : due.slice(0, 1);
-  // Those that go together are tried again together, and so under the same tag.
+  // Notifications that are sent together are retried together, so that they keep the same tag.
   const attempts = Math.max(...pushes.map((push) => push.attempts));
   const dueAt = tx.now + Math.min(FIRST_WAIT_MS * 2 ** attempts, LONGEST_WAIT_MS);
   for (const push of pushes) await change(tx, push, { attempts: attempts + 1, dueAt });
   return { subscription, pushes };
 }
 
-/** Leaves the row alone if newer news has replaced it. */
+/** Updates a notification's row, unless a newer notification has replaced it. */
 const change = (tx: Tx, { browser, item, createdAt }: Push, values: Partial<Push>) =>
   tx.db
     .updateTable("pushes")

@@ -1,4 +1,4 @@
-/** Requests to the push services of browsers' makers (RFC 8030). An endpoint is a secret, so no message quotes one. */
+/** Requests to browser vendors' push services (RFC 8030). Endpoints are secret, so no message may quote one. */
 import type { PushMessage } from "../../common/api/phone-views.ts";
 import { messageOf } from "../../common/problem.ts";
 import { DAY_MS } from "../../common/time.ts";
@@ -10,7 +10,10 @@ import { authorizer } from "./vapid.ts";
 /** How long a notification is worth sending, and how long its push service keeps it for a phone that is off. */
 export const PUSH_LIFE_MS = DAY_MS;
 const TIMEOUT_MS = 10_000;
-/** Chrome, Chromium, Firefox, Safari and Edge. A list of names also holds behind a proxy, which resolves them itself. */
+/**
+ * The push services of Chrome, Chromium, Firefox, Safari and Edge. They are matched by host name, so the check also
+ * works behind a proxy that resolves names itself.
+ */
 const USUAL_SERVICES =
   /^https:\/\/(fcm\.googleapis\.com|jmt17\.google\.com|[\w.-]+\.(push\.services\.mozilla\.com|push\.apple\.com|notify\.windows\.com))$/;
 /** Apple refuses a contact at localhost or under a made-up top-level domain. */
@@ -25,7 +28,7 @@ export interface PushSettings {
 
 export type Outcome =
   | { kind: "sent" }
-  /** `gone`: the subscription has ended. `refused`: this message will never be taken. */
+  /** `gone`: the subscription has ended. `refused`: the service will never accept this message. */
   | { kind: "gone" | "refused"; failure: string }
   | { kind: "later"; failure: string; restMs: number };
 
@@ -52,7 +55,7 @@ export function pushServices(store: Store, { services, contact, publicUrl }: Pus
       "content-type": "application/octet-stream",
       ttl: String(PUSH_LIFE_MS / 1000),
       topic: message.tag,
-      // A dozing phone gets any other only when it next wakes.
+      // With any lower urgency, a sleeping phone gets the notification only when it next wakes.
       urgency: "high",
     };
     const body = encrypt(JSON.stringify(message), to);

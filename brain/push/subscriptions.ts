@@ -12,7 +12,7 @@ const SIGN_IN_ENDS = {
   view: "#/settings",
 };
 
-/** A page repeats this at every load, which keeps what is queued for it. */
+/** Saves a browser's subscription. A page calls this on every load, and notifications already queued are kept. */
 export async function subscribe(tx: Tx, browser: string, endpoint: string, keys: BrowserKeys): Promise<void> {
   try {
     encrypt("", keys);

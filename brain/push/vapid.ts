@@ -1,4 +1,6 @@
-/** The key by which push services know this brain (RFC 8292). Browsers subscribe to it, so it never changes. */
+/**
+ * The key that identifies this brain to push services (RFC 8292). Subscriptions are tied to it, so it never changes.
+ */
 import { createPrivateKey, createPublicKey, generateKeyPairSync, sign } from "node:crypto";
 import { HOUR_MS } from "../../common/time.ts";
 import { readSaved, save } from "../store/saved.ts";
@@ -6,7 +8,7 @@ import type { Store } from "../store/store.ts";
 
 /** Apple refuses a token that lasts over a day, and asks for no more than one new token an hour. */
 const TOKEN_LIFE_MS = 12 * HOUR_MS;
-/** The public key's point is the end of its SPKI form. */
+/** The length of the public key's curve point, which is at the end of its SPKI encoding. */
 const POINT_BYTES = 65;
 
 async function privateKey(store: Store): Promise<string> {
