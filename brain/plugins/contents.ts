@@ -10,7 +10,7 @@ const Skill = z.object({
   path: z.string(),
   text: z.string(),
   isCommand: z.boolean(),
-  /** Only the owner's typing its name gives it to a Worker. */
+  /** If set, a Worker gets this skill only when the owner types its name. */
   isOwnersOnly: z.boolean(),
 });
 export type Skill = z.infer<typeof Skill>;
@@ -30,7 +30,7 @@ export const Contents = z.object({
   remoteServers: z.array(
     z.object({
       name: z.string(),
-      /** As the plugin wrote it. `url` and `headers` have the owner's values in place of variables, so they are never shown. */
+      /** The URL as the plugin wrote it. Never show `url` or `headers`: they have the owner's values filled in. */
       shownUrl: z.string(),
       url: z.string(),
       headers: z.record(z.string(), z.string()),

@@ -1,6 +1,6 @@
 /**
- * A plugin's server runs on a machine only if that machine's policy declares it, like any other server. The declared command
- * names the folder of one version of the plugin, so a changed plugin needs a new yes.
+ * A plugin's server runs on a machine only if that machine's policy declares it, like any other server. The declared
+ * command names the folder of one version of the plugin, so a changed plugin must be allowed again.
  */
 import { shellWord } from "../../common/shell-word.ts";
 import type { Contents } from "./contents.ts";
@@ -17,7 +17,7 @@ export const folderOf = (plugin: Plugin) => FOLDERS + versionOf(plugin);
 
 export const declaredLine = (plugin: Plugin, { line }: MachineServer) => `${SET_ROOT}${versionOf(plugin)}"; ${line}`;
 
-/** Undefined for a server that no plugin brought. */
+/** The plugin version in a declared command, or undefined if the server doesn't come from a plugin. */
 export const versionIn = (declared: string) =>
   declared.startsWith(SET_ROOT) ? declared.slice(SET_ROOT.length).split('"', 1)[0] : undefined;
 

@@ -10,7 +10,9 @@ import { installedPlugins, type Plugin } from "./plugins.ts";
 const HIDDEN = "(hidden)";
 const DAMAGED = "What is stored of it can't be read. Add it again, or remove it.";
 
-/** `configured` has the remote servers of farhand.toml, which win a shared name. */
+/**
+ * `configured` holds the remote servers of farhand.toml. They take precedence over a plugin's server of the same name.
+ */
 export async function pluginViews(db: Db, plugins: Plugin[], configured: { has(name: string): boolean }) {
   const machines = (await listMachines(db)).map((machine) => ({ name: machine.name, ...infoOf(machine) }));
   const installed = await installedPlugins(db);
@@ -53,7 +55,7 @@ export async function pluginViews(db: Db, plugins: Plugin[], configured: { has(n
   });
 }
 
-/** A plugin's author or owner may have written a key into a server's command or URL. */
+/** Hides the servers' commands and URLs, because the plugin's author or the owner may have put a key in one. */
 export const withoutServersLines = (view: PluginView): PluginView => ({
   ...view,
   remoteServers: view.remoteServers.map(({ name }) => ({ name, url: HIDDEN })),
@@ -67,7 +69,7 @@ export const withoutServersLines = (view: PluginView): PluginView => ({
 
 export const isText = (bytes: Buffer) => !bytes.includes(0) && Buffer.from(bytes.toString()).equals(bytes);
 
-/** Every file in full, for reading before an install. Each line has a margin, so that none can pass for a file's heading. */
+/** Every file in full, to read before installing. Each line is prefixed, so that none can be mistaken for a heading. */
 export function filesAsText(files: PluginFiles): string {
   const sections = sortedFiles(files).map(([path, { bytes, isExecutable }]) => {
     const lines = isText(bytes)

@@ -1,4 +1,4 @@
-/** The plugins in the database. Every step reads what is in force, so a change needs no restart. */
+/** The plugins in the database. Every step reads the installed plugins afresh, so a change needs no restart. */
 import { createHash } from "node:crypto";
 import { sql } from "kysely";
 import { log } from "../../common/log.ts";
@@ -51,7 +51,7 @@ export const installedPlugins = async (db: Db) =>
     (plugin): plugin is UsablePlugin => !plugin.isProposed && plugin.contents !== undefined,
   );
 
-/** By its id, or else by its name, where an installed plugin comes before a proposed one. */
+/** Finds a plugin by id, or else by name. If two share the name, the installed one wins over the proposed one. */
 export async function getPlugin(db: Db, idOrName: string): Promise<Plugin> {
   const all = await listPlugins(db);
   const found = all.find(({ id }) => id === idOrName) ?? all.find(({ name }) => name === idOrName);
@@ -64,7 +64,9 @@ export async function archiveOf(db: Db, { id }: Plugin): Promise<Uint8Array> {
   return (await db.selectFrom("plugins").select("archive").where("id", "=", id).executeTakeFirstOrThrow()).archive;
 }
 
-/** Replaces an installed plugin of the same name, or for a proposal, an earlier proposal. */
+/**
+ * Saves a plugin. An installed one replaces the installed plugin of that name, and a proposal replaces the proposal.
+ */
 export async function savePlugin(tx: Tx, plugin: NewPlugin): Promise<void> {
   await makeRoomFor(tx, plugin);
   await tx.db
@@ -74,7 +76,9 @@ export async function savePlugin(tx: Tx, plugin: NewPlugin): Promise<void> {
   await saveIndex(tx);
 }
 
-/** Takes an id and never a name, so that a later proposal can't pass for the one that the owner has read. */
+/**
+ * Takes an id and never a name, so that a later proposal can't be installed in place of the one that the owner read.
+ */
 export async function installProposal(tx: Tx, id: string): Promise<Plugin> {
   const found = (await listPlugins(tx.db)).find((plugin) => plugin.id === id);
   if (!found)
@@ -106,7 +110,7 @@ export async function removePlugin(tx: Tx, { id }: Plugin): Promise<void> {
 /** Names the folder of one version of a plugin on a machine. */
 export const versionOf = ({ name, digest }: Plugin) => `${name}-${digest.slice(0, 12)}`;
 
-/** The little that every step needs to know of the installed plugins. */
+/** A summary of the installed plugins, with only what every step needs. */
 export interface PluginIndex {
   versions: string[];
   skills: string[];
@@ -128,7 +132,7 @@ async function saveIndex(tx: Tx): Promise<void> {
   await save(tx, "brain", "plugins", JSON.stringify(index));
 }
 
-/** For reading the index as part of another statement. `parseIndex` takes its value. */
+/** An SQL expression for reading the index within another statement. Pass its value to `parseIndex`. */
 export const SAVED_INDEX = sql<string>`coalesce((select value from source_state where source = 'brain' and key = 'plugins'), '')`;
 
 export const parseIndex = (saved: string | undefined): PluginIndex =>

@@ -5,7 +5,7 @@ import type { Agent } from "./contents.ts";
 type Tools = NonNullable<Agent["tools"]>;
 
 const SHELL: Tools = ["start", "stop", "output"];
-/** Claude Code's tools, and the Worker's that do the same. A Worker searches files with commands. */
+/** Maps Claude Code's tools to the equivalent Worker tools. A Worker searches files by running commands. */
 const EQUIVALENTS: [RegExp, Tools][] = [
   [/^(Bash|PowerShell|Grep|Glob|LS|start)$/, SHELL],
   [/^(Read|NotebookRead|read)$/, ["read"]],
@@ -16,10 +16,10 @@ const EQUIVALENTS: [RegExp, Tools][] = [
 const CHANGES_FILES = /^(Bash|PowerShell|Write|Edit|MultiEdit|NotebookEdit|start|write|edit)$/;
 const ALL = ["Bash", "Read", "Write", "Edit", "Skill"];
 
-/** A list such as `Read, Bash(git log:*)` or `["Read"]`. */
+/** Parses a list of tool names, such as `Read, Bash(git log:*)` or `["Read"]`. */
 const namesIn = (list: string): string[] => list.replace(/\([^)]*\)/g, "").match(/[A-Za-z][\w-]*/g) ?? [];
 
-/** `remarks` has what the preset leaves out. */
+/** Reads an agent's file. `remarks` lists the settings that the preset doesn't support. */
 export function readAgent(file: string): Omit<Agent, "name" | "description"> & { remarks: string[] } {
   const prompt = withoutFrontMatter(file);
   if (!prompt) throw new Error("it has no instructions");
@@ -36,7 +36,7 @@ export function readAgent(file: string): Omit<Agent, "name" | "description"> & {
   const names = (listed.length > 0 ? listed : ALL).filter((name) => !refused.includes(name));
   const matched = EQUIVALENTS.flatMap(([pattern, tools]) => (names.some((name) => pattern.test(name)) ? tools : []));
   const isReadOnly = !names.some((name) => CHANGES_FILES.test(name));
-  // The plugin's own files are behind `use`.
+  // A Worker needs the `use` tool to reach the plugin's own files.
   if (/\bCLAUDE_PLUGIN_ROOT\b/.test(prompt) && !matched.includes("use")) matched.push("use");
   if (matched.includes("use") && refused.some((name) => /^(WebFetch|WebSearch|mcp__.*)$/.test(name)))
     remarks.push("ban on single web or MCP tools");

@@ -1,4 +1,6 @@
-/** Reads a folder in the layout of Claude Code's plugins. A part that is broken or of no use here is named and left out. */
+/**
+ * Reads a folder laid out as a Claude Code plugin. Broken or unsupported parts are left out, and listed in `unused`.
+ */
 import { posix } from "node:path";
 import { z } from "zod";
 import { frontMatterField, withoutFrontMatter } from "../../common/front-matter.ts";
@@ -24,7 +26,7 @@ const Manifest = z.looseObject({
   agents: paths,
 });
 
-/** Each has its key in the manifest, its usual place, and the reason why it is left out. */
+/** The parts that Farhand doesn't support. Each has its manifest key, its default path, and the reason to show. */
 const UNUSABLE = [
   ["hooks", "hooks/hooks.json", "Hooks: Farhand runs nothing of a plugin's by itself."],
   ["lspServers", ".lsp.json", "Language servers: Workers have no tool for them."],
@@ -89,7 +91,7 @@ export function readPlugin(files: PluginFiles, fallbackName: string, variables: 
   for (const path of find("commands", markdown).filter((path) => !skillFiles.has(path)))
     attempt(path, () => {
       const command = readSkill(path, textOf(files, path), posix.basename(path).slice(0, -3), true);
-      // A command is often a short way into the skill of the same name.
+      // A command is often a shortcut to the skill of the same name.
       const isTaken = found.skills.some(({ name, isCommand }) => name === command.name && !isCommand);
       add(found.skills, isTaken ? { ...command, name: `${command.name}:command`, isOwnersOnly: true } : command);
     });

@@ -13,7 +13,7 @@ const REFERENCE = /\$\{([^}:]+)(?::-([^}]*))?\}/g;
 /** Leaves room for the plugin's folder within the 1,000 characters that a machine's policy takes. */
 const MAX_LINE_LENGTH = 800;
 const MAX_SECRETS = 8;
-/** What a command has without any secret of that name. */
+/** Variables that a command can use without a secret of that name, and the shell text for each. */
 const KNOWN: Record<string, string> = {
   CLAUDE_PLUGIN_ROOT: '"$CLAUDE_PLUGIN_ROOT"',
   CLAUDE_PLUGIN_DATA: '"$CLAUDE_PLUGIN_ROOT"',
@@ -34,7 +34,7 @@ const Server = z.object({
 });
 type Server = z.infer<typeof Server>;
 
-/** The servers may stand at the top, or under `mcpServers`. */
+/** The servers may be at the top level, or under `mcpServers`. */
 export function serversIn(declaration: unknown): [name: string, table: unknown][] {
   const top = Table.safeParse(declaration).data;
   const servers = Table.safeParse(top?.mcpServers ?? top).data;
@@ -53,7 +53,7 @@ export function readServer(given: string, table: unknown, variables: Variables) 
   throw new Error("it has neither a command nor a url");
 }
 
-/** A variable with no default becomes a secret of the machine's. */
+/** Builds the command line of a server that runs on a machine. A variable with no default becomes a machine secret. */
 function machineServer(name: string, command: string, server: Server): Contents["machineServers"][number] {
   const secrets = new Set<string>();
   function variable(name: string, fallback: string | undefined): string {
@@ -102,7 +102,7 @@ function remoteServer(name: string, shownUrl: string, server: Server, variables:
   const filled = Object.entries(server.headers).map(([key, value]) => [key.toLowerCase(), fill(value).trim()] as const);
   if (filled.some(([key, value]) => !/^[\w-]+$/.test(key) || /[^ -~]/.test(value)))
     throw new Error("a header has characters that can't be sent");
-  // With an optional key left out, the server may offer a sign-in.
+  // Drop the headers of optional keys that weren't given, so that the server can offer a sign-in instead.
   const headers = Object.fromEntries(filled.filter(([, value]) => value && value !== "Bearer"));
   return { name, shownUrl, url: url.href, headers, secrets };
 }
