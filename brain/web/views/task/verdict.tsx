@@ -94,7 +94,7 @@ export function Verdict({ task, review, comments, verdicts }: Props) {
   const { last } = verdicts;
   const hasNews = changes && (last || changes.review !== "pending" || changes.conflicts || !changes.listed);
   const others = choices.filter((choice) => choice !== main);
-  // Only the main action stays in view as the page scrolls, unless an action is running or has just finished.
+  // The bar that stays in view holds only the main action, plus news of an action that is running or just ended.
   const isUrgent = Boolean(last || changes?.job);
   const button = ({ words, act, confirm }: Choice, isMain = false) => (
     <Action key={words} act={act} {...(confirm && { confirm, kind: "danger" })} {...(isMain && { kind: "primary" })}>
