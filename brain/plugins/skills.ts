@@ -1,4 +1,6 @@
-/** Giving a plugin's skills, commands and agents to Workers. Only the owner's tasks get them, as a plugin may be private. */
+/**
+ * Gives a plugin's skills, commands and agents to Workers. Only the owner's tasks get them, as a plugin may be private.
+ */
 import { posix } from "node:path";
 import { Rejection } from "../store/rejection.ts";
 import type { Db, Tx } from "../store/store.ts";
@@ -42,7 +44,7 @@ export async function findPreset(db: Db, name: string): Promise<Preset | undefin
   return { tools, profile, prompt: forWorker(found.plugin, prompt, "", tools?.includes("use")) };
 }
 
-/** The skill or command that a message of the owner's calls, as "/review 123" does. */
+/** The skill or command that the owner's message invokes, such as "/review 123". */
 async function commandIn(db: Db, message: string) {
   const [, name, typed = ""] = COMMAND.exec(message.trim()) ?? [];
   if (!name) return undefined;
@@ -52,7 +54,7 @@ async function commandIn(db: Db, message: string) {
   return found && { ...found, name, typed };
 }
 
-/** What the Router is told beside a message of the owner's. */
+/** Notes for the Router about the plugin command that the owner's message invokes, if any. */
 export async function commandNotes(db: Db, message: string): Promise<string[]> {
   try {
     const command = await commandIn(db, message);
@@ -68,9 +70,12 @@ export async function commandNotes(db: Db, message: string): Promise<string[]> {
 }
 
 /**
- * Gives a task the instructions of the commands that its messages called. `told` is what the task has just been told.
- * A command may deploy or publish, so other work that rests on the same messages must not get it too. It goes to each
- * task whose text starts with it. Failing that, it goes to the first task that can only be meant for it, or that names it.
+ * Gives a task the instructions of the commands that the owner's messages invoked. `told` is the text that the task has
+ * just been sent.
+ *
+ * A command may deploy or publish, so other tasks that stem from the same messages must not get it too. Every task
+ * whose text starts with the command gets it. If no task has it yet, this task also gets it when its text mentions the
+ * command, or when it stems from that message alone.
  */
 export async function passCommands(tx: Tx, task: Task, { trust, triggerIds }: Origin, told: string): Promise<void> {
   if (trust !== "owner" || task.trust !== "owner" || triggerIds.length === 0) return;
@@ -102,7 +107,7 @@ async function tasksTold(db: Db, triggerId: string, heading: string): Promise<st
   return instructions.filter(({ text }) => text.startsWith(heading)).map(({ taskId }) => taskId);
 }
 
-/** For a message that the owner sends to one task, past the Router. */
+/** Like `passCommands`, for a message that the owner sends directly to a task, bypassing the Router. */
 export async function passTypedCommand(tx: Tx, task: Task, message: string): Promise<void> {
   const command = task.trust === "owner" && (await commandIn(tx.db, message));
   if (!command) return;
@@ -112,7 +117,7 @@ export async function passTypedCommand(tx: Tx, task: Task, message: string): Pro
 
 export function skillText({ plugin, part }: Found<Skill>, typed: string): string {
   const words = [...typed.matchAll(ARGUMENT)].map(([word, , quoted]) => quoted ?? word);
-  // Older commands count from $1 and newer ones from $0. Elsewhere, as in a price or a script, "$1" is no argument.
+  // Older commands count from $1, and newer ones from $0. A "$1" in a price or a script isn't an argument.
   const first = /\$0(?![.,]?\d)/.test(part.text) ? 0 : 1;
   const text = forWorker(plugin, part.text, posix.dirname(part.path)).replace(
     /\$ARGUMENTS(?:\[(\d+)\])?|\$(\d)(?![\d.,]\d|\d)/g,
@@ -124,7 +129,7 @@ export function skillText({ plugin, part }: Found<Skill>, typed: string): string
   return typed && !part.text.includes("$ARGUMENTS") ? `${text}\n\nArguments: ${typed}` : text;
 }
 
-/** The text was written for another agent, so a few words say how it applies here. `within` is its folder in the plugin. */
+/** Adds hints on how a text written for another agent applies here. `within` is the text's folder in the plugin. */
 function forWorker(plugin: UsablePlugin, text: string, within: string, hasUse = true): string {
   const root = folderOf(plugin);
   const folder = posix.join(root, within);
