@@ -1,5 +1,5 @@
-// Native addons can't be bundled. The build copies them into dist/node_modules, for every system, so that a brain can
-// serve its daemon to a machine that is unlike its own.
+// Native addons can't be bundled. The build copies them into dist/node_modules for every platform, so that a brain can
+// serve its daemon to a machine with a different platform.
 import { spawnSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
@@ -15,7 +15,7 @@ const PARTS = {
 export const ADDONS = Object.keys(PARTS);
 
 const UNNEEDED = /\.(map|pdb|md|test\.js)$|^(obj|obj\.target|\.deps)$/;
-/** The systems for which the other addons come prebuilt. */
+/** Matches the keyring packages of those platforms for which the other addons are prebuilt. */
 const KEYRING = /^node_modules\/(@napi-rs\/keyring-(?:darwin|linux|win32)-(?:x64|arm64).*)$/;
 const KEYRING_CACHE = "node_modules/.cache/keyrings";
 
@@ -40,8 +40,8 @@ export function copyAddons(outdir) {
 const isNeeded = (path) => !UNNEEDED.test(basename(path));
 
 /**
- * The keychain's addon has a package for each system, and npm installs only this one's. So the rest are installed apart,
- * once, under the lockfile's checksums. Returns whether they are there.
+ * The keychain addon has one package per platform, and npm installs only the current platform's. This installs them all
+ * in a separate folder, once, checked against the lockfile. Returns whether they are installed.
  */
 function fetchKeyrings() {
   const locked = Object.entries(JSON.parse(readFileSync("package-lock.json", "utf8")).packages).flatMap(

@@ -1,4 +1,4 @@
-// Writes the API's schemas as plain types, for clients that have no zod. Run alone, it updates the Python package's.
+// Writes the API's schemas as plain types, for clients without zod. Run as a script, it updates the Python types.
 import { readFileSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -6,7 +6,7 @@ import { build } from "esbuild";
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
 export const PYTHON_VIEWS = "clients/python/farhand/views.py";
 
-/** The JSON Schema of each shape that clients/typescript/views.ts lists, and of those that they name. */
+/** The JSON Schema of each type that clients/typescript/views.ts lists, and of the types that those refer to. */
 async function readSchemas() {
   const list = readFileSync(`${ROOT}clients/typescript/views.ts`, "utf8").replaceAll("export type {", "export {");
   const stdin = { contents: `${list}export { z } from "zod";`, resolveDir: `${ROOT}clients/typescript` };
@@ -70,7 +70,7 @@ export async function pythonViews() {
     }));
   }
 
-  /** An object has no type without a name, so it is defined first, under `name`. */
+  /** The Python type of a schema. An object type needs a name, so it is first defined as `name`. */
   function typeOf(schema, name) {
     if (schema.$ref) return define(nameOf(schema));
     if (isLiteral(schema)) return `Literal[${literalsOf(schema).join(", ")}]`;
@@ -84,7 +84,7 @@ export async function pythonViews() {
       const comment = field.description ? `        # ${field.description}\n` : "";
       return `${comment}        "${key}": ${isRequired ? type : `NotRequired[${type}]`},\n`;
     });
-    // A class couldn't have the field `from`.
+    // TypedDict's class syntax can't declare a field named `from`, so use the call syntax.
     written.set(name, `${name} = TypedDict(\n    "${name}",\n    {\n${lines.join("")}    },\n)\n`);
     return name;
   }

@@ -27,6 +27,6 @@ export async function buildClient(outdir, { external, banner }) {
   for (const file of DECLARED.map((name) => `${types}/${name}.d.ts`))
     writeFileSync(file, readFileSync(file, "utf8").replace(/\.ts";$/gm, '.js";'));
   writeFileSync(`${types}/clients/typescript/views.d.ts`, await typeScriptViews());
-  // A project with neither Node's types nor a browser's has no such name.
+  // AbortSignal isn't declared in a project that has neither Node's types nor the DOM's.
   appendFileSync(`${types}/clients/typescript/farhand.d.ts`, "declare global {\n  interface AbortSignal {}\n}\n");
 }

@@ -4,7 +4,7 @@ import { basename } from "node:path";
 import { build } from "esbuild";
 import { xtermStyles } from "./xterm-styles.js";
 
-/** Returns the files that went into it. */
+/** Returns the source files that went into the bundle. */
 export async function buildWeb(outdir) {
   const { metafile } = await build({
     entryPoints: ["brain/web/main.tsx", "brain/web/styles/styles.css", "brain/web/icon.svg"],

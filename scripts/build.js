@@ -11,7 +11,7 @@ import { writeLicenses } from "./licenses.js";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
-/** CommonJS can't be split, so what the daemon imports on demand is built as entries of its own. */
+/** CommonJS bundles can't be split, so the modules that the daemon imports on demand are built as separate entries. */
 const separateBundles = {
   name: "separate-bundles",
   setup: ({ onResolve }) =>
@@ -34,7 +34,7 @@ const namedExports = {
   },
 };
 
-/** What ws, pg and DBOS can use if it is installed, and otherwise do without. */
+/** Optional dependencies of ws, pg and DBOS, which all work without them. */
 const OPTIONAL = [
   ...["bufferutil", "utf-8-validate", "pg-native", "winston", "winston-transport"],
   ...["core", "resources", "context-*", "exporter-*", "sdk-*"].map((name) => `@opentelemetry/${name}`),

@@ -1,4 +1,4 @@
-// Every check that needs no running program. All of them run, so that one pass shows everything that is wrong.
+// Runs every static check. It continues after a failure, so that one run shows everything that is wrong.
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";

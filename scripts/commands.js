@@ -35,7 +35,7 @@ const TO_TEST = [
 ];
 
 const COMMANDS = {
-  // npm moves to the package's folder, but a path among the arguments means one from where it was typed.
+  // npm changes to the package's folder, but paths in the arguments are relative to where the user ran npm.
   start: { parts: TO_RUN, build: true, run: ["dist/brain/farhand.js", "up"], folder: process.env.INIT_CWD },
   test: { parts: TO_TEST, uv: true, build: true, run: ["node_modules/vitest/vitest.mjs", "run"] },
   demo: { parts: TO_RUN, build: true, run: ["node_modules/tsx/dist/cli.mjs", "scripts/demo.ts"] },
@@ -66,8 +66,8 @@ export async function launch(name, args) {
     process.exit(1);
   }
 
-  // The program takes over this process, as this one took over npm's shell with `exec`. So it gets every signal itself
-  // and is never left behind. Ctrl-C reaches it twice: from the terminal, and passed on by npm.
+  // Run the program in this process, which has itself replaced npm's shell with `exec`. The program then gets every
+  // signal directly and is never orphaned. Ctrl-C reaches it twice: from the terminal, and forwarded by npm.
   const program = join(root, run[0]);
   process.chdir(folder ?? root);
   process.argv = [process.execPath, program, ...run.slice(1), ...args];

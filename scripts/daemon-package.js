@@ -29,10 +29,10 @@ export async function buildDaemonPackage() {
   writeFileSync(`${OUTDIR}/manifest.json`, manifest);
   await build({
     entryPoints: { install: "daemon/cli/installer.ts" },
-    // An old Node must get far enough to be told that it is too old.
+    // Target an old Node, so that the installer can at least report that Node is too old.
     ...{ outdir: OUTDIR, bundle: true, minify: true, platform: "node", target: "node16" },
     supported: { "dynamic-import": false },
-    // It runs in any folder, where ws must not look for its optional addons.
+    // The installer may run in any folder, so ws must not look there for its optional addons.
     define: { MANIFEST: manifest, "process.env.WS_NO_BUFFER_UTIL": "true", "process.env.WS_NO_UTF_8_VALIDATE": "true" },
   });
 }

@@ -23,7 +23,9 @@ export function ensureBuild(root) {
   if (status !== 0) throw new Error("The build failed.\nMend what it reports above and try again.");
 }
 
-/** A folder's own time counts too, as it is the only trace of a deleted file. */
+/**
+ * The latest modification time under `path`. Folders count too, since their time is the only trace of a deleted file.
+ */
 function lastChange(path) {
   const stats = lstatSync(path, { throwIfNoEntry: false });
   if (!stats?.isDirectory()) return stats?.mtimeMs ?? 0;

@@ -1,5 +1,5 @@
-// Behind `npm start`, `npm test` and the like. It runs before any package is installed, and this file also on a Node
-// that is too old for the rest: hence the plain syntax and the late import.
+// The entry point of `npm start`, `npm test` and the like. It runs before any package is installed. It must also run on
+// a Node that is too old for the other scripts, so it uses plain syntax and imports them late.
 import { readFileSync } from "node:fs";
 
 const { engines } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));

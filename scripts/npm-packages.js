@@ -2,14 +2,14 @@ import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
-/** These flags undo what an npm that runs this script has passed on to it. */
+/** These flags override the settings that a parent npm process passes down to this script. */
 export const IN_THIS_FOLDER = ["--prefix=.", "--no-global", "--location=project", "--no-dry-run"];
 
 /** Installs what the lockfile lists, unless it is all there already. */
 export function ensureNpmPackages(root) {
   if (isInstalled(root)) return;
   console.error("Installing npm packages...");
-  // `npm ci` empties node_modules first, which would pull it from under a running brain or daemon.
+  // `npm ci` empties node_modules first, which would break a running brain or daemon.
   const verb = existsSync(join(root, "node_modules")) ? ["install", "--no-save"] : ["ci"];
   // The build needs the development packages, even where NODE_ENV is "production".
   const args = [...verb, "--include=dev", "--no-audit", "--no-fund", ...IN_THIS_FOLDER];

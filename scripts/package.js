@@ -58,7 +58,7 @@ try {
     throw new Error(`${process.execPath} can't become a single executable.\nUse a Node from https://nodejs.org.`);
   }
   if (isMac) execFileSync("codesign", ["--remove-signature", draft]);
-  // As a process of its own, because it prints a screenful of harmless warnings about Node's sections.
+  // Run postject as a child process, to hide its many harmless warnings about Node's sections.
   const injecting = [draft, "NODE_SEA_BLOB", blob, "--sentinel-fuse", FUSE, "--macho-segment-name", "NODE_SEA"];
   execFileSync(process.execPath, [join(root, "node_modules/postject/dist/cli.js"), ...injecting], { stdio: "pipe" });
   if (isMac) execFileSync("codesign", ["--sign", "-", draft]);

@@ -14,10 +14,10 @@ if (basename(root).startsWith("git-clone") && (npm_config_global === "true" || n
   if (_PACOTE_NO_PREPARE_) ensureNpmPackages(root);
   else replaceLinkWithFolder();
 }
-// A needless build would pull the files from under a running brain or daemon.
+// Build only if needed, because a build replaces files that a running brain or daemon uses.
 ensureBuild(root);
 
-/** This is enough only because the package has no dependencies, which npm would be unpacking there at the same time. */
+/** This works only because the package has no dependencies. npm would be unpacking them there at the same time. */
 function replaceLinkWithFolder() {
   const target = join(npm_config_global_prefix, process.platform === "win32" ? "" : "lib", "node_modules", "farhand");
   if (!lstatSync(target, { throwIfNoEntry: false })?.isSymbolicLink()) return;

@@ -1,4 +1,4 @@
-// What checks the Python client, and the one library that it needs. They are installed in this checkout only.
+// Installs the Python client's linter, type checker and only dependency, in this checkout only.
 import { spawnSync } from "node:child_process";
 import { existsSync, renameSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -9,11 +9,11 @@ const NAME = PACKAGES.join("-").replaceAll("==", "-");
 /** For PYTHONPATH. */
 export const PYTHON_TOOLS = fileURLToPath(new URL(`../node_modules/.cache/${NAME}`, import.meta.url));
 
-/** Returns whether they are there. */
+/** Installs the tools if they are missing. Returns whether they are installed. */
 export function ensurePythonTools() {
   if (existsSync(PYTHON_TOOLS)) return true;
   console.error("Installing ruff and mypy...");
-  // An install that is cut short must not pass for a whole one.
+  // Install in a temporary folder, so that an interrupted install isn't mistaken for a complete one.
   const partial = `${PYTHON_TOOLS}.partial`;
   rmSync(partial, { recursive: true, force: true });
   const args = ["install", "--quiet", "--no-compile", "--only-binary=:all:", "--target", partial, ...PACKAGES];

@@ -35,14 +35,14 @@ const PARTS = {
     folders: () => ["/usr/sbin"],
     debian: "nginx",
     brew: "nginx",
-    // The tests start their own. The package's would hold port 80 from now on.
+    // The tests start their own nginx. The packaged service would keep port 80 occupied.
     afterwards: "systemctl disable --now nginx || true",
   },
   dovecot: {
     program: "dovecot",
     folders: () => ["/usr/sbin"],
     debian: "dovecot-imapd",
-    // The tests start their own. The package's would hold port 143 from now on.
+    // The tests start their own Dovecot. The packaged service would keep port 143 occupied.
     afterwards: "systemctl disable --now dovecot || true",
   },
   pgbouncer: {
@@ -50,7 +50,7 @@ const PARTS = {
     folders: () => ["/usr/sbin"],
     debian: "pgbouncer",
     brew: "pgbouncer",
-    // The tests start their own. The package's would hold port 6432 from now on.
+    // The tests start their own PgBouncer. The packaged service would keep port 6432 occupied.
     afterwards: "systemctl disable --now pgbouncer || true",
   },
   postgres: {
@@ -66,16 +66,16 @@ const PARTS = {
     folders: () => ["/usr/sbin"],
     debian: "openssh-server",
     brew: "openssh",
-    // The tests start their own on loopback. The package's must never open port 22, not even while it is installed.
-    // So this file stays unless the install is complete and the service is disabled.
+    // The tests start their own sshd on loopback. The packaged service must never open port 22, even during the
+    // install. So the NO_SSHD file is removed only once the install is complete and the service is disabled.
     beforehand: `mkdir -p /etc/ssh && echo 'Made for the tests of Farhand. Remove it to let sshd start.' > ${NO_SSHD} || exit`,
     afterwards: `systemctl disable --now ssh.socket ssh.service && rm ${NO_SSHD} || true`,
   },
 };
 
 /**
- * Installs the missing parts where it can: at once as root, else after asking. Otherwise it says how and goes on,
- * because most things work without them.
+ * Installs missing programs with apt: without asking as root, and otherwise after asking. If it can't, it prints the
+ * command to run and continues, because most things work without them.
  */
 export async function ensureSystemPackages(parts, machine = thisMachine()) {
   const missing = parts.filter((part) => isNeededHere(PARTS[part]) && !machine.has(part));
@@ -114,7 +114,7 @@ function aptScript(parts) {
     ...settings.map(({ file, line }) => `mkdir -p ${dirname(file)} && echo '${line}' > ${file} || exit`),
     ...parts.flatMap((part) => PARTS[part].beforehand ?? []),
     "export DEBIAN_FRONTEND=noninteractive",
-    // One broken source fails the update, while the packages may still be had from the others.
+    // Ignore a failed update. One broken source makes it fail, but the other sources may still have the packages.
     "apt-get update -qq",
     `apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=${MAX_APT_LOCK_WAIT_SECONDS} ${packages} || exit`,
     ...parts.flatMap((part) => PARTS[part].afterwards ?? []),

@@ -9,7 +9,7 @@ const FOLDER = fileURLToPath(new URL(`../node_modules/.cache/uv-${VERSION}`, imp
 
 export const UV = join(FOLDER, "bin", "uv");
 
-/** Installs it in this checkout only. If that fails it says so and goes on, because few tests need it. */
+/** Installs uv in this checkout only. A failure is only reported, because few tests need uv. */
 export function ensureUv() {
   if (process.platform !== "linux" || existsSync(UV)) return;
   console.error("Installing uv...");
