@@ -43,7 +43,9 @@ export const FeedEntry = z
   .meta({ id: "FeedEntry" });
 export type FeedEntry = z.infer<typeof FeedEntry>;
 
-/** Only for a client that asked for it. It is not kept, and each one replaces the one before. */
+/**
+ * A reply that is still being written. Sent only to clients that ask for it, and never stored. Each replaces the last.
+ */
 export interface PartialReplyEntry {
   type: "partial";
   /** All of the reply so far. Empty if what was being written won't be posted. */

@@ -1,6 +1,6 @@
 import { z } from "zod";
 
-/** What a command wants an ID for. Each of these sets of things has its own idea of which ones fit. */
+/** The kinds of ID that a command can ask for. Each kind has its own rule for which items match. */
 export const ID_SETS = [
   "task",
   "open-task",

@@ -27,7 +27,7 @@ export type Attention = z.infer<typeof Attention>;
 
 /** What the service worker gets, once the browser has decrypted it. */
 export interface PushMessage {
-  /** The same for each attempt to send it, so that a second copy replaces the first. */
+  /** Stays the same across retries, so that a duplicate replaces the first notification. */
   tag: string;
   title: string;
   body: string;

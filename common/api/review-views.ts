@@ -106,7 +106,7 @@ export interface PartialStepEntry {
 }
 
 export interface PartialStep {
-  /** The finished reply will be an event after this one. */
+  /** The finished reply will come after the event with this sequence number. */
   after: number;
   text: string;
   calls: { tool: string; subject: string }[];

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { CONDITIONS } from "./states.ts";
 
-/** The shapes in which the API tells of sessions. Fields may be added, and never renamed or removed. */
+/** The API's types for sessions. Fields may be added, but never renamed or removed. */
 
 const time = z.iso.datetime();
 

@@ -18,7 +18,9 @@ export const REVIEWS = ["pending", "accepted", "discarded"] as const;
 
 export const ROUTES = ["router", "workers", "candidate", "ignored"] as const;
 
-/** A held trigger awaits its batch, and a waiting one the Router. A dropped one was read, and led to nothing. */
+/**
+ * A trigger is `held` until its batch is due, `waiting` until the Router reads it, and `dropped` if it led to nothing.
+ */
 export const OUTCOMES = ["ignored", "held", "waiting", "passed", "task", "replied", "dropped"] as const;
 
 export const INCIDENT_KINDS = [
