@@ -33,7 +33,7 @@ const probe = (path: string, id: string, summary: string): Operation => ({
   isPublic: true,
 });
 
-/** What the server answers itself, with no Route. */
+/** The operations that the server handles directly, without a Route. */
 export const OTHER_OPERATIONS: Operation[] = [
   probe("/healthz", "checkHealth", "Whether the brain is ready and can write."),
   probe("/readyz", "checkReadiness", "The same as /healthz."),
@@ -123,7 +123,7 @@ export const portablePattern = (pattern: string) =>
 
 function forOtherLanguages({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodTypes; jsonSchema: JsonSchema }): void {
   const { def } = zodSchema._zod;
-  // A flag in a query is parsed from text, but not from any text.
+  // A query flag is parsed from a string, but only boolean values are valid, so document it as a boolean.
   if (def.type === "pipe" && def.out._zod.def.type === "boolean") jsonSchema.type = "boolean";
   if (jsonSchema.pattern) jsonSchema.pattern = portablePattern(jsonSchema.pattern);
   // Generators refuse `items: false`. A tuple's `maxItems` says the same.
@@ -134,9 +134,9 @@ function forOtherLanguages({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodTy
 class Schemas {
   readonly named: Record<string, JsonSchema> = {};
 
-  /** Read as input, an answer's schema stays open to the fields that later releases add. */
+  /** Converts in zod's input mode, so that a response's schema allows the fields that later releases add. */
   convert(schema: z.ZodType): JsonSchema {
-    // As a property, a named schema becomes a reference like any other.
+    // Wrap the schema in an object, so that a named schema becomes a reference even at the top level.
     const converted = JSON.stringify(
       z.toJSONSchema(z.object({ schema }), { io: "input", override: forOtherLanguages }),
     );

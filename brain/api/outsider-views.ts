@@ -32,7 +32,10 @@ export function entryForOutsider(outsider: string, entry: FeedEntry): FeedEntry 
     : { cursor, at, type: "task", thread, id: entry.id, title: entry.title, state: stateOf(entry) };
 }
 
-/** The cursor of the last entry that the outsider's feed has, or 0. A client that waited for a later one might wait for ever. */
+/**
+ * The cursor of the last feed entry that the outsider can see, or 0. A client that waited for a later cursor might wait
+ * for ever.
+ */
 export async function lastCursorForOutsider(db: Db, outsider: string): Promise<number> {
   // Quotes inside a text are escaped, so only the field itself can match.
   const naming = db.selectFrom("feed").where("body", "like", `%"thread":"${threadIdFor(outsider, "")}%`);

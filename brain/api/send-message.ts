@@ -1,4 +1,4 @@
-/** How a token's message comes in, by whichever protocol. It has the token's trust. */
+/** Accepts a message sent with a token, over any protocol. The message gets the token's level of trust. */
 import type { ReceiptView } from "../../common/api/views.ts";
 import { DIRECT, directMessage, FROM_OUTSIDERS, outsidersMessage } from "../connectors/direct.ts";
 import { admit } from "../intake/admit.ts";
@@ -13,7 +13,7 @@ import type { Extras } from "../triggers/triggers.ts";
 import type { Caller } from "./auth/tokens.ts";
 import type { ApiContext } from "./http/route.ts";
 
-/** `thread` is the name that the caller knows it by, here and in the receipt. */
+/** `thread` is the caller's own name for the thread, both here and in the receipt. */
 type Message = Omit<Extras, "uploader"> & { text: string; thread: string };
 type Context = Pick<ApiContext, "agent" | "sources"> & { caller: Caller };
 
@@ -33,7 +33,7 @@ async function admitOwners(tx: Tx, sources: Context["sources"], message: Message
   const { text, thread, ...extras } = message;
   if (isTokenThread(thread))
     throw new Rejection("conflict", `The thread ${thread} is an outsider token's. Name another.`);
-  // A source would take over a private thread that has one of its ids, with all that was said there.
+  // Refuse ids in a source's namespace. That source could later take over the private thread and its whole history.
   const named = sources.find(({ name }) => thread.startsWith(`${name}:`))?.name;
   const source = (await findThread(tx.db, thread))?.source ?? named ?? DIRECT_SOURCE;
   if (source !== DIRECT_SOURCE)

@@ -83,13 +83,13 @@ const ROUTES = [
   ...watchdogRoutes,
 ];
 const OPERATIONS: Operation[] = [...OTHER_OPERATIONS, ...ROUTES];
-/** How long requests in progress get to finish at a stop. Those that wait for longer are cut, and clients ask again. */
+/** How long running requests get to finish at shutdown. Slower ones are disconnected, and their clients retry. */
 const DRAIN_MS = 1000;
 
 type NodeHttp = { Bindings: HttpBindings; Variables: { caller: Caller } };
 
 interface ApiOptions {
-  /** Left out: plain HTTP. */
+  /** If undefined, the server uses plain HTTP. */
   tls: { cert: Buffer; key: Buffer } | undefined;
   acceptLink(connection: Duplex): void;
 }
@@ -122,7 +122,7 @@ export function createApiServer(context: ApiContext, { tls, acceptLink }: ApiOpt
       socket.close();
       for (const client of [...feed.sockets.clients, ...forward.sockets.clients]) client.terminate();
       previews.close();
-      // Running out of time is what the rejection means.
+      // A rejection only means that the time ran out.
       await nextEvent(socket, "close", { signal: AbortSignal.timeout(DRAIN_MS) }).catch(() => {});
       socket.closeAllConnections();
     },
@@ -131,7 +131,7 @@ export function createApiServer(context: ApiContext, { tls, acceptLink }: ApiOpt
 
 const pattern = (path: string) => path.replace(/{(\w+)}/g, ":$1");
 
-/** By method and pattern. A handler that isn't listed here is for the scope `full` alone. */
+/** The scopes allowed for each method and path pattern. A handler that isn't listed needs the scope `full`. */
 const OPEN_TO = new Map(
   OPERATIONS.map(({ method, path, openTo }) => [`${method.toUpperCase()} ${pattern(path)}`, openTo]),
 );
@@ -192,7 +192,8 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
       await noteClientZone(store, zone, http.req.method === "POST" && http.req.path === "/v1/messages");
     await next();
   });
-  // The last of the room might hold a message, but not the work that it asks for. Stops are still tried.
+  // Refuse messages while storage is failing or nearly full: a message might fit, but not the work that it asks for.
+  // Requests to stop work are still attempted.
   app.post("/v1/messages", async (_http, next) => {
     const trouble = await store.trouble();
     if (trouble) throw new Outage(trouble);
@@ -214,7 +215,7 @@ function createApp(context: ApiContext): Hono<NodeHttp> {
   return app;
 }
 
-/** Reads and writes through Node's own objects: a standard Request and Response would add a tenth to a short job. */
+/** Uses Node's own request and response objects. A standard Request and Response would make a short job 10% slower. */
 async function answer(context: ApiContext, route: Route, { req, env, get }: Context<NodeHttp>): Promise<Response> {
   const { incoming, outgoing } = env;
   const gone = new AbortController();

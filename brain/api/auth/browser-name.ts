@@ -1,4 +1,4 @@
-/** Most browsers also claim to be the ones after them in these lists. */
+/** Order matters: a browser's User-Agent usually also matches the entries after its own. */
 const BROWSERS = {
   Edge: /Edg\w*\//,
   Opera: /OPR\//,
@@ -17,7 +17,7 @@ const SYSTEMS = {
   Linux: /Linux/,
 };
 
-/** Such as "Safari on iPhone". Nothing of the header's own text is kept. */
+/** A name such as "Safari on iPhone". It never includes text from the header itself. */
 export function browserName(userAgent = ""): string {
   const first = (names: Record<string, RegExp>) => Object.keys(names).find((name) => names[name]?.test(userAgent));
   const system = first(SYSTEMS);

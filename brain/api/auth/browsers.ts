@@ -1,4 +1,6 @@
-/** How a browser gets in: a single-use link is traded for a cookie, which counts only from the dashboard's own pages. */
+/**
+ * Browser sign-in. A single-use link is exchanged for a cookie, which is accepted only from the dashboard's own pages.
+ */
 import { createHmac, randomBytes } from "node:crypto";
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import { isIP } from "node:net";
@@ -16,7 +18,7 @@ export const SignIn = z.strictObject({ secret: z.string().max(100) });
 const LINK_LIFE_MS = 60 * 60_000;
 const COOKIE_LIFE_MS = 30 * 24 * 60 * 60_000;
 const MAX_KEPT = 100;
-/** A browser keeps no more for one site. */
+/** Browsers keep at most this many cookies for one site. */
 const MAX_COOKIES_TRIED = 180;
 
 export interface Access {
@@ -27,13 +29,13 @@ export interface Access {
   previewUrl?: string | undefined;
 }
 
-/** Keyed by the owner's token, so that changing that signs every browser out. */
+/** The hash is keyed by the owner's token, so changing that token signs every browser out. */
 const hashOf = ({ ownerToken }: Access, secret: string) =>
   createHmac("sha256", ownerToken).update(secret).digest("hex");
 
 type NewSignIn = Pick<Row<"signIns">, "kind" | "token" | "parent"> & { name?: string; usedAt?: number };
 
-/** What a browser passes on ends no later than its own sign-in. So a stolen cookie can't renew itself. */
+/** Creates a link or a cookie. It expires no later than its parent sign-in, so a stolen cookie can't renew itself. */
 async function issue(tx: Tx, access: Access, row: NewSignIn) {
   const secret = randomBytes(24).toString("base64url");
   const others = await tx.db.selectFrom("signIns").selectAll().orderBy("expiresAt", "desc").execute();
@@ -47,7 +49,9 @@ async function issue(tx: Tx, access: Access, row: NewSignIn) {
   return { secret, expiresAt };
 }
 
-/** The browser that it signs in is signed out when the named `token` is revoked, or when `browser` is signed out. */
+/**
+ * Creates a sign-in link. The sign-in that it gives ends when the named `token` is revoked or `browser` is signed out.
+ */
 export const createLink = (tx: Tx, access: Access, { token, browser }: { token?: string; browser?: string }) =>
   issue(tx, access, { kind: "link", token: token ?? null, parent: browser ?? null });
 
@@ -61,7 +65,10 @@ export async function signIn(tx: Tx, access: Access, secret: string, headers: In
   return cookie(headers, issued.secret, issued.expiresAt - tx.now);
 }
 
-/** Of every browser, or else of the one with that hash and all that it has signed in. Their notifications end too. */
+/**
+ * Signs out the browser with `hash` and all those that it signed in. Without `hash`, signs out every browser. Their
+ * notifications stop too.
+ */
 export async function signOut(tx: Tx, hash?: string): Promise<void> {
   const all = await tx.db.selectFrom("signIns").select(["hash", "parent"]).execute();
   const gone = new Set(hash === undefined ? all.map((row) => row.hash) : [hash]);
@@ -72,7 +79,7 @@ export async function signOut(tx: Tx, hash?: string): Promise<void> {
   }
 }
 
-/** No cookie works once the owner's token has changed. This also stops those browsers' notifications. */
+/** Cookies stop working anyway when the owner's token changes. Signing out also stops those browsers' notifications. */
 export async function signOutIfTokenChanged(tx: Tx, access: Access): Promise<void> {
   const [before, mark] = [await readSaved(tx.db, "brain", "browsers"), hashOf(access, "browsers").slice(0, 8)];
   if (before && before !== mark) await signOut(tx);
@@ -95,7 +102,7 @@ export function listBrowsers(db: Db, now: number) {
     .execute();
 }
 
-/** Cookies know no ports, and one computer may have several brains. */
+/** The name includes the port, because cookies are shared across ports and one computer may run several brains. */
 const cookieName = ({ host = "" }: IncomingHttpHeaders) => `farhand${/:(\d+)$/.exec(host)?.[1] ?? ""}`;
 
 function cookie(headers: IncomingHttpHeaders, value: string, lifeMs: number): string {
@@ -103,7 +110,7 @@ function cookie(headers: IncomingHttpHeaders, value: string, lifeMs: number): st
   return `${cookieName(headers)}=${value}; Path=/v1; Max-Age=${Math.floor(lifeMs / 1000)}; HttpOnly; SameSite=Strict${secure}`;
 }
 
-/** Nothing if the request has no cookie of ours. */
+/** The sign-in that the request's cookie belongs to. Undefined if the request has no Farhand cookie. */
 export async function browserOf(db: Db, now: number, access: Access, request: IncomingMessage) {
   const { headers } = request;
   // A page at a sibling host, such as a preview, can add cookies of the same name.
@@ -122,7 +129,7 @@ export async function isSignIn(db: Db, access: Access, secret: string): Promise<
   return (await found.executeTakeFirst()) !== undefined;
 }
 
-/** Any other name may be one that a stranger's page has pointed at this computer. */
+/** Guards against DNS rebinding: an attacker's page may have pointed any other host name at this computer. */
 export function requireOwnHost({ publicUrl }: Access, { host = "" }: IncomingHttpHeaders): void {
   const name = host.toLowerCase().replace(/:\d+$/, "");
   const own = ["localhost", hostname().toLowerCase(), publicUrl && new URL(publicUrl).hostname];
@@ -136,7 +143,10 @@ export function requireOwnOrigin({ publicUrl }: Access, { origin, host }: Incomi
     throw new Rejection("forbidden", "The request comes from another site's page.");
 }
 
-/** A browser names the origin of all but plain reads. Another port of this host is the same site, but not our page. */
+/**
+ * Rejects requests that don't come from the dashboard. Browsers send Origin with everything but plain reads. A page on
+ * another port of this host counts as the same site, but must be rejected too.
+ */
 export function requireOwnPage(access: Access, { headers, method }: IncomingMessage): void {
   requireOwnHost(access, headers);
   requireOwnOrigin(access, headers);

@@ -1,4 +1,4 @@
-/** Who may use the API: the owner's token, which the brain is given, and named ones, of which it keeps only hashes. */
+/** API tokens: the owner's token, which the brain is given, and named tokens, of which it stores only hashes. */
 
 import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
 import type { IncomingMessage } from "node:http";
@@ -11,12 +11,12 @@ import { outsiderOf } from "../../threads/token-threads.ts";
 import { type Access, browserOf, requireOwnOrigin } from "./browsers.ts";
 
 const MAX_TOKENS = 100;
-/** Noting every use would cost each request a write to disk. */
+/** How often a token's last use is saved. Saving every use would cost each request a disk write. */
 const USE_PRECISION_MS = 60 * 60_000;
 
 export interface Caller {
   scope: TokenScope;
-  /** The name of the token that was shown, or that signed the browser in, unless that was the owner's. */
+  /** The name of the token that was sent, or that signed the browser in. Unset for the owner's token. */
   token?: string;
   browser?: string;
   /** Set only for the scope `outsider`. It identifies the token's own threads, uploads and idempotency keys. */
@@ -68,7 +68,7 @@ async function identify(store: Store, access: Access, request: IncomingMessage):
   if (store.now() - (found.usedAt ?? 0) > USE_PRECISION_MS) {
     await store
       .transact((tx) => tx.db.updateTable("tokens").set({ usedAt: tx.now }).where("hash", "=", hash).execute())
-      // A brain that can't write can still be read.
+      // Reads must still work while the database can't be written.
       .catch((error) => (isOutage(error) ? undefined : Promise.reject(error)));
   }
   return {
@@ -78,7 +78,10 @@ async function identify(store: Store, access: Access, request: IncomingMessage):
   };
 }
 
-/** For cutting what a token has open. Returns the function that stops listening. */
+/**
+ * Calls `listener` when the token or sign-in is revoked, so that its connections can be closed. Returns a function that
+ * stops listening.
+ */
 export function onRevoked(
   store: Store,
   { token, browser }: Pick<Caller, "token" | "browser">,
@@ -115,7 +118,7 @@ export async function revokeToken(tx: Tx, name: string): Promise<void> {
   tx.hint(`revoked:${name}`);
 }
 
-/** For whatever gives access. A named token that could do that would outlive its own revocation. */
+/** Use for any action that grants access. A named token could otherwise create access that outlasts its revocation. */
 export function requireOwner({ token, browser }: Caller, action: string): void {
   if (token === undefined && !browser) return;
   throw new Rejection("forbidden", `Only the owner's token can ${action}. Run this where the brain runs.`);

@@ -3,7 +3,9 @@ import { Rejection } from "../../store/rejection.ts";
 
 const MAX_BODY_BYTES = 1024 * 1024;
 const DISCARD_MS = 1000;
-/** What one outsider's unfinished bodies may hold in memory together. A whole day's uploads fit, in base64. */
+/**
+ * The most memory that one outsider's unfinished request bodies may use in total. It fits a day's uploads in base64.
+ */
 export const MAX_OUTSIDERS_BYTES = 140 * 1024 * 1024;
 
 const heldByOutsider = new Map<string, number>();

@@ -23,7 +23,7 @@ const POLICY = [
 
 let files: Map<string, { plain: Buffer; gzipped?: Buffer }> | undefined;
 
-/** All are read at once, so an upgrade under a running brain mixes no two releases. */
+/** Serves a dashboard file. All are read on first use, so upgrading a running brain never mixes two releases. */
 export function dashboardFile(name: string, acceptEncoding = ""): Response {
   files ??= new Map(readdirSync(FOLDER).map((file) => [file, { plain: readFileSync(new URL(file, FOLDER)) }]));
   const file = files.get(name);

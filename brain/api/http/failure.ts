@@ -36,7 +36,7 @@ export function failureOf(error: unknown, route: string, outsider?: string): Fai
   return { status: 500, body: { error: { code: "internal", message } } };
 }
 
-/** For a route that calls a model. */
+/** Rethrows a model failure or an exceeded budget as a Rejection. For routes that call a model. */
 export function asRejection(error: unknown): never {
   throw error instanceof ModelFailure || error instanceof OverBudget ? new Rejection("conflict", error.message) : error;
 }

@@ -32,12 +32,12 @@ export const FeedQuery = z.object({
     .describe('A task. Adds entries {type: "step", step} with the reply that its Worker is writing.'),
 });
 
-/** They are counted apart, so that an outsider can't shut anyone else out. */
+/** Each outsider's clients are counted separately, so that an outsider can't lock anyone else out. */
 const MAX_CLIENTS = { eachOutsider: 20, others: 1000 };
 const PING_MS = 10_000;
 
 export function feedSocket(store: Store, access: Access): SocketRoute {
-  // Clients only listen, so anything but a control frame is too much.
+  // Clients only listen, so the limit needs to fit only control frames.
   const sockets = new WebSocketServer({ noServer: true, maxPayload: 256 });
   const outsiders = new WeakMap<WebSocket, Outsider>();
   return {
@@ -113,10 +113,11 @@ function follow(
         const newest = await feedCursor(store.db);
         const at = new Date(store.now()).toISOString();
         await send({ type: "start", cursor: Math.min(after ?? newest, newest), at });
-        // A cursor from the future was given out before a restore.
+        // A cursor beyond the end of the feed was issued before the database was restored.
         if (after !== undefined && after > newest) await send({ type: "gap", cursor: newest, at });
       }
-      // Read before the entries, and sent only if there are none, so that it never follows its own finished message.
+      // Read the partial reply before the entries, and send it only if there are none. That way it never arrives after
+      // its own finished message.
       const text = thread === undefined ? undefined : await readPartialReply(store.db, thread, store.now());
       const entries = await readFeed(store.db, cursor ?? 0);
       for (const entry of entries) await send(entry);

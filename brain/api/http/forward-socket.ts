@@ -19,7 +19,7 @@ const MAX_CLIENTS = 1000;
 /** Keeps a proxy from closing a quiet connection. */
 const PING_MS = 20_000;
 
-/** The connection to the task's port is made first, so that a failure is an ordinary error with a message. */
+/** Connects to the task's port before accepting the WebSocket, so that a failure is an HTTP error with a message. */
 export function forwardSocket(context: ApiContext): SocketRoute {
   const { store, access } = context;
   const sockets = new WebSocketServer({ ...FORWARD_OPTIONS, noServer: true });

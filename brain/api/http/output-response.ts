@@ -4,7 +4,7 @@ import type { Piece } from "../../machines/output.ts";
 export const RAW_BYTES = "application/octet-stream";
 export const NDJSON = "application/x-ndjson";
 
-/** A part that nobody kept is marked in the bytes, with its size. */
+/** The output as raw bytes. A part that wasn't kept is replaced by a marker with its size. */
 async function* asBytes(pieces: AsyncIterable<Piece>, from: number): AsyncGenerator<Uint8Array> {
   let expected = from;
   for await (const { offset, data } of pieces) {
@@ -21,7 +21,7 @@ async function* asLines(pieces: AsyncIterable<Piece>): AsyncGenerator<Uint8Array
   }
 }
 
-/** An answer that is written as it comes, with none of the copying that a standard Response does. */
+/** A response body that is written as it arrives, without the copying that a standard Response does. */
 export class Streamed {
   constructor(
     readonly type: string,

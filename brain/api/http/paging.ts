@@ -22,7 +22,7 @@ export function pageOf<Item extends z.ZodType>(item: Item) {
   return z.object({ items: z.array(item), next: z.string().optional() });
 }
 
-/** `rows` were read with a limit one higher, to learn whether there are more. */
+/** Read `rows` with a limit of `limit + 1`. The extra row shows that there is another page. */
 export function toPage<Row, Item>(
   rows: Row[],
   limit: number,

@@ -30,12 +30,12 @@ export function previewSite(context: ApiContext) {
     return preview;
   }
 
-  /** `reply` is cut if the browser is signed out meanwhile. */
+  /** Throws unless the request is allowed. `reply` is destroyed if the browser is signed out while it is open. */
   async function admit(preview: Preview, request: IncomingMessage, reply: Duplex | ServerResponse): Promise<void> {
     const visitor = await visitorOf(store.db, store.now(), access, preview, request.headers.cookie);
     if (!visitor) throw new Rejection("unauthorized", `This browser isn't signed in to this preview. ${HOW_TO_ENTER}`);
     if (!isFromOwnPage(request, preview)) throw new Rejection("forbidden", "The request comes from another page.");
-    // It would outlast the task and the sign-in, and could read the next ticket.
+    // A service worker would outlive the task and the sign-in, and could read the next ticket.
     if (request.headers["service-worker"])
       throw new Rejection("forbidden", "A preview can't have a service worker. Use `farhand forward` for that.");
     if (!request.url?.startsWith("/")) throw new Rejection("invalid", "The request must name a path.");

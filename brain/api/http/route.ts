@@ -25,7 +25,7 @@ export interface Agent {
 export interface ModelControl {
   view(): Promise<ModelView>;
   test(signal: AbortSignal): Promise<TrialView[]>;
-  /** Saves it only if every model that it changes has answered. */
+  /** Saves the change only if every model that it affects has answered a test call. */
   change(change: ModelChange, signal: AbortSignal): Promise<ModelView>;
   reset(): Promise<ModelView>;
 }
@@ -35,17 +35,17 @@ export interface ApiContext {
   authority: Authority;
   fetchers: Map<string, Fetcher>;
   publicAddresses(): PublicAddresses;
-  /** Or what to set, when no model is configured. */
+  /** The agent or, if no model is configured, a message that says what to set. */
   agent: Agent | string;
   models: ModelControl;
   access: Access;
   push: PushServices;
-  /** It has started, isn't stopping, and is in touch with its database. */
+  /** Whether the brain has started, isn't stopping, and can reach its database. */
   isReady(): boolean;
   caps: Caps;
   sources: OpenSource[];
   remoteServers: RemoteServers;
-  /** Left out: A2A isn't served. */
+  /** If unset, A2A isn't served. */
   a2a?: A2aSettings | undefined;
 }
 
@@ -60,7 +60,7 @@ export interface Call<Path, Query, Body> extends ApiContext {
   origin: string;
   /** Aborts when the client goes away. */
   signal: AbortSignal;
-  /** Runs the request's change in a transaction: at most once for each Idempotency-Key, whose repeats get the same value. */
+  /** Runs `work` in a transaction, at most once per Idempotency-Key. A repeated request gets the first result. */
   change<T>(work: (tx: Tx) => Promise<T>): Promise<T>;
 }
 
@@ -69,8 +69,8 @@ interface Description {
   /** The OpenAPI operation id. Generated clients name their methods after it, so it never changes. */
   id: string;
   /**
-   * Left out: only for the scope `full`. List `read` only if the route has no effect, reaches no task's server and
-   * shows no credential. List `outsider` only if the route keeps to what is `caller.outsider`'s own.
+   * The scopes besides `full` that may use the route. List `read` only if the route has no effect, reaches no task's
+   * server and shows no credential. List `outsider` only if the route touches nothing but `caller.outsider`'s own data.
    */
   openTo?: OpenTo;
   summary: string;

@@ -16,7 +16,7 @@ const failure = (status: number, code: string, message: string): Failure => ({
   body: { error: { code, message } },
 });
 
-/** For a connection that Node's server no longer answers on. */
+/** Writes an error response directly to a socket that Node's HTTP server no longer handles, and closes it. */
 export function closeWith(socket: Duplex, { status, body }: Failure): void {
   const text = JSON.stringify(body);
   const headers = ["Content-Type: application/json", "Connection: close", `Content-Length: ${Buffer.byteLength(text)}`];
@@ -33,14 +33,14 @@ function failureOfParsing(code = ""): Failure | undefined {
 
 /** For the server's `clientError`. Node keeps the connection's current response in `_httpMessage`. */
 export function refuseUnparsed(error: Error, socket: Duplex & { _httpMessage?: { headersSent: boolean } }): void {
-  // Each further piece of a refused request is another error.
+  // Node reports another error for each further chunk of a request that was already refused.
   if (socket.writableEnded) return;
   const answer = failureOfParsing(codeOf(error));
   if (answer && socket.writable && !socket._httpMessage?.headersSent) closeWith(socket, answer);
   else socket.destroy();
 }
 
-/** For a request of which Hono can't make a URL. */
+/** Answers a request whose URL Hono can't parse. */
 export function refuseBadAddress(error: unknown): Response {
   const cause =
     error instanceof RequestError ? new Rejection("invalid", "The request's address or Host isn't valid.") : error;

@@ -8,7 +8,7 @@ import { closeWith } from "./unreadable.ts";
 
 export interface SocketRoute {
   sockets: WebSocketServer;
-  /** Throws a Rejection, or gives what serves the client. */
+  /** Throws a Rejection, or returns the function that serves the client. */
   admit(request: IncomingMessage, search: URLSearchParams): Promise<(client: WebSocket) => void>;
 }
 

@@ -1,8 +1,9 @@
 import { IncomingMessage } from "node:http";
 
 /**
- * Once a server takes any upgrade, Node hands it every request that offers one, and Java's client and `curl --http2`
- * offer HTTP/2 with each ordinary request. Node decides by `upgrade`, and has no option for this before version 24.
+ * Treats only WebSocket requests as upgrades. Once a server listens for upgrades, Node gives that listener every
+ * request that offers one. But Java's client and `curl --http2` offer HTTP/2 with ordinary requests. Node decides by
+ * the `upgrade` property, and has no option for this before version 24.
  */
 export class WebSocketOnlyRequest extends IncomingMessage {
   declare private offersUpgrade: boolean;

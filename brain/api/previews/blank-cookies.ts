@@ -1,6 +1,6 @@
 /**
- * Browsers share cookies between the ports of a host. So a page that `farhand forward` serves can make the browser send the
- * dashboard's cookie to the task's server.
+ * Removes the dashboard's cookie from forwarded traffic. Browsers share cookies between the ports of a host, so a page
+ * that `farhand forward` serves could make the browser send that cookie to the task's server.
  */
 import { Transform } from "node:stream";
 
@@ -11,7 +11,7 @@ const LONGEST_NAME = "farhand65535=".length;
 /** Bytes that only look like the start of a cookie are sent on after this long. */
 const HOLD_MS = 5000;
 
-/** Passes bytes on unchanged, but for the value of a cookie that really signs a browser in, which becomes as many x's. */
+/** Passes bytes through unchanged, except that a valid sign-in cookie's value is overwritten with x's. */
 export function blankingCookies(isSignIn: (secret: string) => Promise<boolean>): Transform {
   /** The end of what has been passed on, which may be a cookie's name. */
   let before = "";
@@ -40,7 +40,7 @@ export function blankingCookies(isSignIn: (secret: string) => Promise<boolean>):
     [before, held] = ["", ""];
   }
 
-  /** While the server isn't reading, the rest of the cookie may be waiting its turn. */
+  /** Releases the held bytes unless the stream is backed up, in which case the rest of the cookie may be queued. */
   function releaseIfQuiet(): void {
     if (stream.writableLength > 0 || stream.readableLength > 0) timer?.refresh();
     else release();

@@ -1,22 +1,25 @@
-/** What passes between a browser and a task's server. The server is to see a visitor on its own localhost. */
+/** Rewrites headers between a browser and a task's server, so that the server sees a visitor on its own localhost. */
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import type { Preview } from "./hosts.ts";
 
 const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|expect)$/;
 /** A proxy in front of the brain adds these. They would contradict Host, or say who the owner is. */
 const FROM_PROXY = /^(forwarded|via|x-forwarded-.*|x-real-ip|cf-.*|tailscale-.*)$/;
-/** These act beyond the preview's own origin, outlast it, or give orders to a proxy in front of the brain. */
+/** These headers act beyond the preview's origin, outlast the preview, or control a proxy in front of the brain. */
 const FAR_REACHING =
   /^(clear-site-data|strict-transport-security|alt-svc|nel|report-to|x-accel-.*|x-sendfile|surrogate-control|.*cdn-cache-control)$/;
-/** The dashboard's and the previews'. A cookie with no name is sent back as its value alone. */
+/**
+ * Matches the dashboard's and the previews' cookies, also behind a leading "=": a browser sends a nameless cookie back
+ * as its value alone.
+ */
 const OWN_COOKIE = /^[\s=]*(__Host-|__Secure-)?farhand(\d*|-preview)\s*=/i;
 
 const without = (headers: IncomingHttpHeaders, ...unwanted: RegExp[]): OutgoingHttpHeaders =>
   Object.fromEntries(Object.entries(headers).filter(([name]) => !unwanted.some((pattern) => pattern.test(name))));
 
 /**
- * Whether a request comes from the preview's own page, or is the owner going there. Previews under one domain are the same
- * site, so a browser sends each one's cookie with the requests of the others' pages.
+ * Whether a request comes from the preview's own page, or is a navigation to it. Previews under one domain count as the
+ * same site, so a browser also sends a preview's cookie with requests from other previews' pages.
  */
 export function isFromOwnPage({ headers, method }: IncomingMessage, { origin }: Preview): boolean {
   const site = headers["sec-fetch-site"];
@@ -26,7 +29,9 @@ export function isFromOwnPage({ headers, method }: IncomingMessage, { origin }: 
   return site === undefined || site === "none" || (method === "GET" && headers["sec-fetch-dest"] === "document");
 }
 
-/** For a request that `isFromOwnPage`. Dev servers refuse a Host or an Origin that isn't their own. */
+/**
+ * Call only after `isFromOwnPage` has passed. Host and Origin are rewritten, because dev servers refuse foreign ones.
+ */
 export function requestHeaders(given: IncomingHttpHeaders, { port, origin }: Preview): OutgoingHttpHeaders {
   const { cookie = "", referer, ...rest } = given;
   const local = `http://localhost:${port}`;
@@ -52,9 +57,10 @@ export function responseHeaders(given: IncomingHttpHeaders, { port, origin }: Pr
     "set-cookie": cookies
       .filter((line) => !OWN_COOKIE.test(line))
       .map((line) => line.replace(/;\s*domain\s*=[^;]*/gi, "")),
-    // A shared cache in front of the brain would serve it with no sign-in.
+    // Otherwise a shared cache in front of the brain could serve the response without a sign-in.
     "cache-control": ["private", ...ownCaching].join(", "),
-    // These hold where a browser sends no Sec-Fetch headers, as over plain HTTP. The last rules out `document.domain`.
+    // These protect the preview even where browsers send no Sec-Fetch headers, as over plain HTTP. The last one
+    // disables `document.domain`.
     "content-security-policy": [given["content-security-policy"] ?? [], "frame-ancestors 'self'"].flat().join(", "),
     "cross-origin-resource-policy": "same-origin",
     "origin-agent-cluster": "?1",

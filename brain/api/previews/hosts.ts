@@ -1,4 +1,6 @@
-/** Each port of each task has a host name of its own, so a browser keeps its pages apart from the dashboard and from the others. */
+/**
+ * Each port of each task has its own host name, so that browsers isolate it from the dashboard and from other previews.
+ */
 import { createHmac, timingSafeEqual } from "node:crypto";
 import { isLoopback } from "../../../common/loopback.ts";
 import { isPort } from "../../../common/ports.ts";
@@ -23,11 +25,16 @@ export interface Preview {
 /** The port, the task's id and a signature. */
 const HOST = /^(\d{1,5})-([a-z\d]{1,32})-([\da-f]{16})\.([^:]+)(:\d{1,5})?$/;
 
-/** With this, a preview's name can't be guessed, and a proxy can be told which names deserve a certificate. */
+/**
+ * The signature makes a preview's name unguessable, and lets the brain tell a proxy which names may get a certificate.
+ */
 const signatureOf = ({ ownerToken }: PreviewSettings, name: string) =>
   createHmac("sha256", `preview host ${ownerToken}`).update(name).digest("hex").slice(0, 16);
 
-/** `dashboard` is the origin at which the owner has the dashboard open. Browsers take any name under localhost for loopback. */
+/**
+ * `dashboard` is the origin at which the owner has the dashboard open. On loopback, previews need no setup, because
+ * browsers resolve every name under localhost to loopback.
+ */
 export const canPreviewFrom = ({ previewUrl }: PreviewSettings, dashboard: string) =>
   previewUrl !== undefined || (URL.canParse(dashboard) && isLoopback(new URL(dashboard).hostname));
 
@@ -49,7 +56,7 @@ export function previewOf(settings: PreviewSettings, taskId: string, port: numbe
 /** Whether a request's Host has the form of a preview's. Such a request never reaches the dashboard or the API. */
 export const isPreviewHost = (host = "") => HOST.test(host.toLowerCase());
 
-/** Undefined unless this brain made that name. */
+/** The preview at `host`, or undefined if this brain didn't issue that name. */
 export function previewAt(settings: PreviewSettings, host: string, isTls: boolean): Preview | undefined {
   const [, port = "", task = "", signature = "", domain, hostPort = ""] = HOST.exec(host.toLowerCase()) ?? [];
   const name = `${port}-${task}`;

@@ -1,6 +1,6 @@
 /**
- * How a browser gets into one preview. The dashboard gives it a ticket, which the preview's own host trades for a cookie.
- * Neither is of any use at another host, and both end when the browser is signed out of the dashboard.
+ * Signing in to one preview. The dashboard gives the browser a ticket, which the preview's host exchanges for a cookie.
+ * Neither works at another host, and both stop working when the browser is signed out of the dashboard.
  */
 import { createHmac, randomBytes } from "node:crypto";
 import { HOUR_MS, MINUTE_MS } from "../../../common/time.ts";
@@ -20,7 +20,7 @@ const hashOf = ({ ownerToken }: PreviewSettings, kind: Kind, { origin }: Preview
 
 const isSecure = ({ origin }: Preview) => origin.startsWith("https:");
 
-/** The prefix keeps a page at a sibling host from setting it. */
+/** The `__Host-` prefix stops a page at a sibling host from setting the cookie. */
 const cookieName = (preview: Preview) => `${isSecure(preview) ? "__Host-" : ""}farhand-preview`;
 
 /** `browser` is the hash of its sign-in to the dashboard. */
@@ -38,12 +38,12 @@ async function issue(tx: Tx, settings: PreviewSettings, kind: Kind, preview: Pre
   return secret;
 }
 
-/** Gives a URL that lets one browser in, once, within a minute. */
+/** Returns a URL that signs one browser in. It works once, within a minute. */
 export async function issueTicket(tx: Tx, settings: PreviewSettings, preview: Preview, browser: string) {
   return `${preview.origin}${ENTRY_PATH}?ticket=${await issue(tx, settings, "ticket", preview, browser)}`;
 }
 
-/** Gives the value of Set-Cookie, or undefined if the ticket isn't good. */
+/** Returns the value of Set-Cookie, or undefined if the ticket is invalid. */
 export async function redeemTicket(tx: Tx, settings: PreviewSettings, preview: Preview, ticket: string) {
   const spent = await tx.db
     .deleteFrom("previewPasses")

@@ -6,17 +6,19 @@ import type { PortAsk } from "../../machines/port-requests.ts";
 const KEEP_MS = PORT_PATIENCE_MS / 3;
 const CLOSE_PATIENCE_MS = 5000;
 
-/** Repeats the request on each new link, and rejects if the machine refuses it or stays away. */
+/** Sends a request to the machine, again after each reconnection. Rejects if the machine refuses or stays offline. */
 type Ask = (request: NonNullable<PortAsk["ask"]>, signal: AbortSignal) => Promise<PortReply>;
 
 type Done = (error?: Error | null) => void;
 
-/** A connection to a task's port. It has one read and one write under way at most, so each side sets the other's pace. */
+/** A connection to a task's port. At most one read and one write are in flight, which gives backpressure both ways. */
 export class PortStream extends Duplex {
   readonly #open: (closed: AbortSignal) => Promise<Ask>;
   #askMachine: Ask | undefined;
   readonly #closed = new AbortController();
-  /** A reader that is slow sends no reads, and the machine would take the connection for abandoned. */
+  /**
+   * The keep-alive timer. A slow reader sends no reads, so the machine would think that the connection was abandoned.
+   */
   #keeping: NodeJS.Timeout | undefined;
   #readOffset = 0n;
   #writeOffset = 0n;
@@ -49,7 +51,7 @@ export class PortStream extends Duplex {
     );
   }
 
-  /** What was written while the last write was under way goes together. */
+  /** Sends everything that was written during the previous write in one batch. */
   override _writev(chunks: { chunk: Buffer }[], done: Done): void {
     this.#send(Buffer.concat(chunks.map(({ chunk }) => chunk))).then(() => done(), done);
   }
@@ -61,7 +63,7 @@ export class PortStream extends Duplex {
   override _destroy(error: Error | null, done: Done): void {
     clearTimeout(this.#keeping);
     this.#closed.abort();
-    // If this is lost, the machine closes the connection when nothing more is asked of it.
+    // If this request is lost, the machine closes the connection once it has been idle for long enough.
     this.#askMachine?.({ case: "close", value: true }, AbortSignal.timeout(CLOSE_PATIENCE_MS)).catch(() => {});
     done(error);
   }

@@ -19,7 +19,7 @@ const explained = (error: unknown, { port }: Preview) =>
     ? error
     : new Rejection("conflict", `The server on port ${port} didn't answer in plain HTTP: ${messageOf(error)}.`);
 
-/** Resolves once the answer has begun. Rejects if there is none, with nothing written. */
+/** Resolves once the response has begun. If none comes, it rejects without having written to `outgoing`. */
 export async function proxyRequest(
   agent: Agent,
   preview: Preview,
@@ -51,7 +51,9 @@ export async function proxyRequest(
   }
 }
 
-/** Resolves once the WebSocket is open. Rejects if the server doesn't open it, with nothing written. */
+/**
+ * Resolves once the WebSocket is open. If the server doesn't open it, this rejects without having written to `socket`.
+ */
 export function proxyUpgrade(agent: Agent, preview: Preview, incoming: IncomingMessage, socket: Duplex, head: Buffer) {
   const upgrading = { connection: "Upgrade", upgrade: "websocket" };
   const asking = ask(agent, preview, incoming, upgrading).end();

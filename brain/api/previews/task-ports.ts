@@ -14,7 +14,7 @@ import type { Store } from "../../store/store.ts";
 import { getTask, type Task } from "../../tasks/tasks.ts";
 import { PortStream } from "./port-stream.ts";
 
-/** A new connection waits this long for a machine that has just gone, which covers a redial. */
+/** How long a new connection waits for a machine that has just gone offline. It is enough for a reconnection. */
 const OPEN_PATIENCE_MS = 10_000;
 const RETRY_MS = 500;
 const MAX_REFUSAL_LENGTH = 500;
@@ -26,7 +26,7 @@ export interface Links {
 
 export interface TaskPorts {
   ports: Pick<ListeningPort, "port" | "jobId" | "refusal">[];
-  /** Why the machine can't say. One that is `lasting` won't pass by itself. */
+  /** Why the ports can't be listed. `isLasting` means that the problem won't go away by itself. */
   obstacle?: { text: string; isLasting: boolean };
 }
 
@@ -60,7 +60,7 @@ export function connectToPort(links: Links, taskId: string, port: number): PortS
   });
 }
 
-/** Repeats the request on each new link, until the machine has been away for `patienceMs`. */
+/** Repeats the request after each reconnection, until the machine has been offline for `patienceMs`. */
 async function askPatiently(links: Links, machine: Machine, request: PortAsk, signal: AbortSignal, patienceMs: number) {
   let awaySince: number | undefined;
   for (;;) {
@@ -74,7 +74,7 @@ async function askPatiently(links: Links, machine: Machine, request: PortAsk, si
   }
 }
 
-/** Gives nothing if the machine is offline, its link drops, or the database is away. */
+/** Returns undefined if the machine is offline, its link drops, or the database is unavailable. */
 async function askOnce({ store, fetchers }: Links, machineId: string, request: PortAsk, signal: AbortSignal) {
   const own = fetchers.get(machineId);
   if (own) return own.ports.ask(request);

@@ -22,7 +22,7 @@ export const dashboardRoutes = [
     answer: LinkView,
     async handle({ store, access, caller, publicAddresses }) {
       const { secret, expiresAt } = await store.transact((tx) => createLink(tx, access, caller));
-      // In the fragment, it reaches no server's log and isn't spent by a link's preview.
+      // The secret is in the fragment, so it reaches no server's log and a link preview can't use it up.
       return { url: `${publicAddresses().url}/#sign-in=${secret}`, expiresAt: isoTime(expiresAt) };
     },
   }),

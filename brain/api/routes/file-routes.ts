@@ -58,7 +58,7 @@ export const fileRoutes = [
       if (!file) throw new Rejection("not_found", `There is no file "${id}".`);
       const name = encodeURIComponent(file.name).replace(/['()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
       const bytes = Buffer.from(file.bytes);
-      // The type goes by the bytes, and never by the name. No page or SVG may open under the dashboard's origin.
+      // Detect the type from the bytes, never the name. No HTML or SVG may open under the dashboard's origin.
       const image = view ? imageTypeOf(bytes) : undefined;
       const headers = {
         "content-type": image ?? RAW_BYTES,

@@ -11,7 +11,10 @@ const MAX_HOOK_BYTES = 5 * 1024 * 1024;
 
 const REFUSALS: Partial<Record<RejectionCode, HookRefusal>> = { too_large: "size", too_many: "busy" };
 
-/** The function resolves once what a request brings is stored. An unknown hook is answered like a wrong signature. */
+/**
+ * Creates the webhook handler, which resolves once the payload is stored. An unknown hook gets the same answer as a
+ * wrong signature.
+ */
 export function createHookTaker({ store, sources }: Pick<ApiContext, "store" | "sources">) {
   const count = createRefusalCounter(store);
   return async (name: string, request: IncomingMessage): Promise<void> => {

@@ -1,4 +1,4 @@
-/** Finds what the start of an ID may mean. Every other route takes only whole IDs. */
+/** Finds the IDs that start with a prefix. Every other route takes only whole IDs. */
 
 import { type Expression, type SqlBool, sql } from "kysely";
 import { z } from "zod";
@@ -19,7 +19,7 @@ const LIMIT = MAX_CANDIDATES + 1;
 /** The kind in front of an ID, such as `task_`, may be left out. */
 function startsWith(column: string, kind: string, prefix: string): Condition {
   const starts = (text: string) => sql`substr(${sql.ref(column)}, 1, ${sql.lit(text.length)}) = ${text}`;
-  // Without the underscore, "t" would fit every task and not only `task_t...`.
+  // Without this check, "t" would match every task, and not only `task_t...`.
   const bare = sql`(${starts(prefix)} and ${sql.ref(column)} not like ${`${kind}%`})`;
   return sql<SqlBool>`(${starts(`${kind}_${prefix}`)} or ${prefix.includes("_") ? starts(prefix) : bare})`;
 }
@@ -47,7 +47,7 @@ function tasks(condition: Condition): Find {
   };
 }
 
-/** Jobs that tend a task's folder, or that carry keys to a terminal, are found only by their ID. */
+/** Jobs that maintain a task's folder or send input to a terminal are found only if a prefix is given. */
 function jobs(condition: Condition): Find {
   return (db, prefix) =>
     db
@@ -84,7 +84,7 @@ function rowsOf(table: "sessions" | "notes" | "proposals", kind: string, about: 
       .execute();
 }
 
-/** The first search that finds anything decides. */
+/** The searches for each set, in order. The first one that finds anything is used. */
 const SEARCHES: Record<IdSet, Find[]> = {
   task: [tasks(CURRENT), tasks(ANY)],
   "open-task": [tasks(OPEN)],
@@ -99,7 +99,7 @@ const SEARCHES: Record<IdSet, Find[]> = {
   proposal: [rowsOf("proposals", "proposal", "why")],
 };
 
-/** A prefix must be unique among all things of its kind, so that it never means one thing here and another there. */
+/** A prefix is matched against all items of its kind, so that it means the same item in every command. */
 function searchesFor(set: IdSet, prefix: string): Find[] {
   if (prefix && set.includes("task")) return [tasks(ANY)];
   if (prefix && set.includes("job")) return [jobs(ANY)];

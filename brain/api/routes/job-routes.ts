@@ -23,7 +23,9 @@ import { pageOf, paging, toPage } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
 
 const MAX_WAIT_SECONDS = 3600;
-/** Hints make the wait prompt; this is for one that slips between the look and the listening. */
+/**
+ * A hint normally ends the wait at once. Polling covers a hint that comes between the check and the start of listening.
+ */
 const RECHECK_MS = 1000;
 
 export const waiting = z.object({
@@ -103,7 +105,7 @@ export async function viewWhenEnded(store: Store, id: string, seconds: number, s
   }
 }
 
-/** Returns the id of the job that carries it. */
+/** Sends an operation to a running job. Returns the id of the new job that delivers it. */
 async function sendToRunning(tx: Tx, id: string, operation: Operation): Promise<string> {
   const { machineId, scope, state } = await getJob(tx.db, id);
   if (state !== "running") throw new Rejection("conflict", `Job ${id} isn't running: it is ${state}.`);

@@ -1,4 +1,4 @@
-/** None of these uses `change`, which would store a code or a sign-in page with the Idempotency-Key. */
+/** No route here uses `change`, which would store an authorization code or a sign-in URL with the Idempotency-Key. */
 import { z } from "zod";
 import { BegunSignInView, RemoteServerView, SignedInView, SignedOutView } from "../../../common/api/mcp-views.ts";
 import type { RemoteServer } from "../../calls/mcp/remote-server.ts";

@@ -78,7 +78,7 @@ export function createMetrics({ db, now }: Store, links: Map<string, unknown>) {
       seconds.observe(ms / 1000);
     },
     async scrape(): Promise<Response> {
-      // These sample the event loop all the time, which a brain that nobody scrapes needn't.
+      // The default metrics sample the event loop constantly, so they start only with the first scrape.
       if (!isScraped) collectDefaultMetrics({ register: registry });
       isScraped = true;
       return new Response(await registry.metrics(), { headers: { "content-type": registry.contentType } });

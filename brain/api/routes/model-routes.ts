@@ -4,7 +4,7 @@ import { ModelChange } from "../../models/choice.ts";
 import { Rejection } from "../../store/rejection.ts";
 import { defineRoute } from "../http/route.ts";
 
-/** A client that hangs up has cancelled its trial, which is no fault of the brain's. */
+/** A client that disconnects cancels its model test. Report that as a conflict, and not as an internal error. */
 const unlessCancelled = (signal: AbortSignal) => (error: unknown) =>
   Promise.reject(error === signal.reason ? new Rejection("conflict", "It was cancelled.") : error);
 

@@ -53,7 +53,7 @@ export const reviewRoutes = [
     }),
     answer: ReviewView,
     async handle({ store, fetchers, params, body, signal }) {
-      // It changes nothing, so a repeat starts a job of its own.
+      // A review changes nothing, so it needs no idempotency: a repeated request just starts another job.
       const { id, endedAt } = await store.transact(async (tx) =>
         startReview(tx, await getTask(tx.db, params.id), body),
       );

@@ -121,7 +121,7 @@ export const sessionRoutes = [
       const view = (row: (typeof rows)[number]): OutlineView => {
         const event = parseEvent(row);
         const source = event?.kind === "input" ? event.source : (event?.kind ?? "damaged");
-        // What stands in brackets at its start is the same in most.
+        // Drop the "[Message from ...]" header, which is much the same in most events.
         const text = (event ? wordsOf(event) : "").slice(0, 4 * OUTLINE.length).replace(/^\[Message from .*\]\n/, "");
         const call = event && "program" in event ? event.number : undefined;
         return {

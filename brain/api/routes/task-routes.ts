@@ -105,7 +105,9 @@ function taskView(task: TaskRow): TaskView {
   };
 }
 
-/** A client that has seen a chore's job end must find its outcome here. */
+/**
+ * First records the result of any finished folder job, so that a client that saw the job end finds its outcome here.
+ */
 async function viewOf(store: Store, id: string, outsider?: string): Promise<TaskView> {
   await store.transactIfDue((tx) => takeInChore.carryOut(tx, id));
   return viewFor(outsider, await getTaskRow(store.db, id, outsider));
@@ -113,7 +115,9 @@ async function viewOf(store: Store, id: string, outsider?: string): Promise<Task
 
 const DUE_VERDICT_MS = 20_000;
 
-/** Waits while a verdict waits for the task's servers to end, and then gives the job that carries it out, if any. */
+/**
+ * A verdict may have to wait for the task's servers to stop. Waits for that, then returns the verdict's job, if any.
+ */
 async function jobOfDueVerdict(store: Store, id: string, signal: AbortSignal): Promise<string | null> {
   if (!(await getFolder(store.db, id)).dueVerdict) return null;
   for (const deadline = performance.now() + DUE_VERDICT_MS; performance.now() < deadline && !signal.aborted; ) {

@@ -10,7 +10,9 @@ import { lastLook, patienceSeconds } from "../../watchdog/silence.ts";
 import { pageOf, paging } from "../http/paging.ts";
 import { defineRoute } from "../http/route.ts";
 
-/** These three also serve a client beside the database, while the brain is down. */
+/**
+ * This function and the next two are also used by the CLI, which reads the database directly while the brain is down.
+ */
 export async function incidentViews(db: Db, limit: number): Promise<IncidentView[]> {
   const rows = await db
     .selectFrom("incidents")
