@@ -15,7 +15,7 @@ export async function sendFetchThroughProxy(): Promise<void> {
   globalThis.fetch = namingProxy(fetch);
 }
 
-/** Whatever the proxy does wrong, fetch says only "fetch failed", and libraries pass that on. */
+/** Adds the proxy and the cause to errors. Otherwise fetch says only "fetch failed", and libraries pass that on. */
 function namingProxy(send: typeof fetch): typeof fetch {
   return (input, init) =>
     send(input, init).catch((error: unknown) => {

@@ -1,4 +1,4 @@
-/** Where a chat is shown: a terminal with a line being typed, or plain output that can only be added to. */
+/** Displays a chat, either in a terminal with an input line or as plain, append-only output. */
 import { clearScreenDown, createInterface, cursorTo, type Interface, moveCursor } from "node:readline";
 
 export const PROMPT = "> ";
@@ -34,15 +34,15 @@ export function terminalScreen(): Screen {
     moveCursor(stdout, 0, -rows);
     cursorTo(stdout, 0);
     clearScreenDown(stdout);
-    // Readline goes up by as many rows as it last drew before it draws again.
+    // Before it redraws, readline moves up by the number of rows that it last drew, so leave that many blank.
     stdout.write(`${text}\n${"\n".repeat(rows)}`);
     lines.prompt(true);
   }
 
   stdin.prependListener("keypress", (_text, key?: { name?: string }) => {
-    // Node 20 puts pasted text at the end of the line, wherever the cursor is, while it has this flag off.
+    // While this flag is off, Node 20 puts pasted text at the end of the line, and not at the cursor.
     Object.assign(lines, { isCompletionEnabled: true });
-    // A line that is entered stays on the screen with its prompt.
+    // An entered line stays on screen with its prompt, so first take the partial reply out of the prompt.
     if ((key?.name === "return" || key?.name === "enter") && lines.getPrompt() !== PROMPT) showPartial("");
   });
   lines
@@ -62,7 +62,10 @@ export function terminalScreen(): Screen {
   };
 }
 
-/** What has scrolled off the screen can't be redrawn. Any character beyond ASCII is taken to be two columns wide. */
+/**
+ * The end of `text` that fits on screen, since lines that scroll off can't be redrawn. Non-ASCII characters are counted
+ * as two columns wide.
+ */
 function endThatFits(text: string, { rows, columns }: NodeJS.WriteStream): string {
   const [height, width] = [Math.max(1, (rows || 24) - 8), columns || 80];
   const characters = [...text.slice(-height * width).replaceAll("\t", "    ")];

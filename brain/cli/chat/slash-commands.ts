@@ -30,10 +30,10 @@ const HELP = [
   "The start of an ID is enough, and none is needed when only one fits. Ctrl-D leaves.",
 ].join("\n");
 
-/** Resolves with whether the command succeeded. Aborting ends it, and what it has asked of the brain goes on. */
+/** Resolves to whether the command succeeded. Aborting ends the command, but not work that it started in the brain. */
 type Run = (print: (text: string) => void, stop: AbortSignal) => Promise<boolean>;
 
-/** Undefined if the line is a message, as "/tmp is full" and a plugin's command are. */
+/** Returns undefined if the line should be sent as a message, such as "/tmp is full" or a plugin's command. */
 export async function slashCommand(line: string, plugins: () => Promise<PluginView[]>): Promise<Run | undefined> {
   const [name = "", ...words] = [...line.matchAll(WORD)].map(([word, , quoted]) => quoted ?? word);
   const known = COMMANDS.find(({ usage }) => usage.split(" ")[0] === name);

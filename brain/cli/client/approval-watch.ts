@@ -6,12 +6,12 @@ import { needsInWords } from "../../../common/needs.ts";
 
 const POLL_MS = 1000;
 
-/** Says once what each of the jobs waits for and where to answer. It never keeps the command from ending. */
+/** Prints each approval that the jobs wait for, once, with how to answer it. It doesn't keep the process alive. */
 export async function watchApprovals(client: Client, scope: string, jobs: Set<string>, say: (line: string) => void) {
   const told = new Set<string>();
   for (;;) {
     await sleep(POLL_MS, undefined, { ref: false });
-    // Whoever follows the job's output says that the brain is away.
+    // Ignore failures: the code that follows the job's output already reports an unreachable brain.
     const open = await client.list<ApprovalView>(`/v1/approvals?scope=${scope}`).catch(() => []);
     for (const approval of open.filter(({ id, job }) => jobs.has(job) && !told.has(id))) {
       told.add(approval.id);

@@ -2,10 +2,10 @@ import { connect, type NodeClient } from "../../../clients/typescript/node-trans
 import { localZone } from "../../../common/zoned-time.ts";
 import { findEndpoint } from "../../settings/endpoint.ts";
 
-/** A client for the brain that this computer's settings, or its last login, name. */
+/** A client for the brain given by this computer's settings or its last login. */
 export const findBrain = (): NodeClient => connect(findEndpoint());
 
-/** One that also tells the brain this computer's time zone. Looking that up would slow the commands that scripts run. */
+/** Like `findBrain`, but also sends this computer's time zone. Commands used in scripts skip that slow lookup. */
 export const findBrainAsOwner = (): NodeClient => connect({ ...findEndpoint(), timeZone: localZone() });
 
 export const LOST = "Lost the brain. Waiting for it to come back.";

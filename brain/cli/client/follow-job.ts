@@ -1,4 +1,4 @@
-/** Following one job from the command line, through any cut. */
+/** Follows one job from the command line, across lost connections. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../../../clients/typescript/client.ts";
 import { EXIT_NO_CODE, readOutput, untilEnded as untilJobEnded } from "../../../clients/typescript/jobs.ts";
@@ -20,7 +20,9 @@ export async function sayIfHeld(client: Client, { id, machine }: JobView, advice
   void watchPolicy(client, id, machine, advice);
 }
 
-/** A machine may notice that its policy is broken only when it is offered the job. This never keeps the command from ending. */
+/**
+ * Polls for a broken policy, which a machine may notice only when offered the job. It doesn't keep the process alive.
+ */
 async function watchPolicy(client: Client, id: string, machine: string, advice: string): Promise<void> {
   let told: string | undefined;
   for (;;) {
@@ -35,7 +37,7 @@ async function watchPolicy(client: Client, id: string, machine: string, advice: 
         say(`The policy on ${machine} is broken. ${id} runs once it is corrected${advice}.\n${problem}`);
       told = problem;
     } catch {
-      // Whoever follows the job's output says that the brain is away.
+      // Ignore failures: the code that follows the job's output already reports an unreachable brain.
     }
   }
 }
@@ -51,7 +53,7 @@ export async function copyOutput(
   }
 }
 
-/** Or until it has ended. */
+/** Waits until the job is running or has ended. */
 export async function untilRunning(client: Client, id: string): Promise<JobView> {
   for (;;) {
     const job = await patiently(() => client.get<JobView>(`/v1/jobs/${id}?wait=0.05`), sayingIfLost);
@@ -61,7 +63,7 @@ export async function untilRunning(client: Client, id: string): Promise<JobView>
 
 export const untilEnded = (client: Client, { id }: Pick<JobView, "id">) => untilJobEnded(client, id, sayingIfLost);
 
-/** Says how the job ended, unless its exit code says it all, and makes that code this command's. */
+/** Prints how the job ended, unless its exit code is enough, and sets this process's exit code to the job's. */
 export function endAs({ id, state, reason, exitCode }: JobView): void {
   if (state !== "exited")
     say(`${id} ${state === "failed" || state === "expired" ? "" : "was "}${state}. ${reason ?? ""}`);

@@ -34,7 +34,7 @@ export function readPipedInput({ most, isExpected, say }: Reading): Promise<Buff
       say(`Standard input is open but silent, so ${outcome}. \`--attach -\` waits for it.`);
       finish();
     }
-    // Input that came while this process was held up is read first.
+    // If this process was stalled, input may be waiting. Let it be read before deciding that the pipe is silent.
     const silence = setTimeout(() => {
       const before = size;
       setImmediate(() => size === before && !stdin.destroyed && afterSilence());
@@ -50,8 +50,8 @@ export function readPipedInput({ most, isExpected, say }: Reading): Promise<Buff
 }
 
 /**
- * Whether standard input is another command's output, as in `make | tail | farhand ask`, which may be silent for long.
- * Only Linux tells who writes to a pipe. Elsewhere, a pipe at a terminal is taken for one that a person typed.
+ * Whether standard input is another command's output, as in `make | tail | farhand ask`. Such input may be silent for a
+ * long time. Only Linux shows who writes to a pipe. Elsewhere, any pipe counts if the command runs at a terminal.
  */
 function isFedByCommand(): boolean {
   if (!fstatSync(0).isFIFO()) return false;

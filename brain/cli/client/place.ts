@@ -7,7 +7,7 @@ import { FarhandError } from "../../../clients/typescript/errors.ts";
 import type { MachineView } from "../../../common/api/views.ts";
 import { Problem } from "../../../common/problem.ts";
 
-/** The fields of a message that say so. */
+/** The message fields that name the folder and the machine. */
 interface Place {
   folder?: string;
   cwd?: string;
@@ -30,7 +30,7 @@ export async function placeOf(client: Client, folder?: string): Promise<Place> {
   if (!folder) return {};
 
   const isPath = isAbsolute(folder) || /^\.\.?($|[/\\])/.test(folder);
-  // A machine that has never been online hasn't told its workspaces.
+  // A machine that has never been online hasn't reported its workspaces yet.
   const mayBeElsewhere = isAbsolute(folder) && machines.some(({ workspaces }) => workspaces.length === 0);
   if (!isPath || mayBeElsewhere) return { folder };
   const known = machines.slice(0, 10).map(({ name, workspaces }) => `\n  ${name}: ${workspaces.join(", ")}`);
@@ -54,7 +54,7 @@ function localFolder(path: string): string | undefined {
   try {
     return statSync(path).isDirectory() ? realpathSync(path) : undefined;
   } catch {
-    // It is missing or closed to this user, and may be another computer's.
+    // The path is missing or unreadable here. It may be a path on another computer.
     return undefined;
   }
 }

@@ -5,7 +5,7 @@ import { visibleLine } from "../../../common/visible.ts";
 
 const LINE_LENGTH = 140;
 
-/** A line that isn't the agent's own words, dimmed on a terminal. */
+/** Formats a status line, as opposed to the agent's own words. It is dimmed on a terminal. */
 export function aside(line: string, stream: NodeJS.WriteStream): string {
   const text = `· ${visibleLine(line.length > LINE_LENGTH ? `${line.slice(0, LINE_LENGTH - 1)}…` : line)}`;
   return stream.isTTY && stream.hasColors() ? styleText("dim", text) : text;

@@ -19,8 +19,8 @@ const SETS: Record<IdSet, { noun: string; none: string }> = {
 };
 
 /**
- * Turns the start of an ID, or no ID, into the one whole ID that fits.
- * Text that fits nothing is returned as it is, and the route that gets it says that there is no such thing.
+ * Expands an ID prefix, or no ID at all, to the one whole ID that matches. Text that matches nothing is returned
+ * unchanged, so that the route it is sent to reports it as not found.
  */
 export async function resolveId(client: Client, set: IdSet, given: string | undefined): Promise<string> {
   // An unset shell variable must not pick a task.

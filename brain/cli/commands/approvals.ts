@@ -1,6 +1,6 @@
 /**
- * Approvals of the machine that this computer is are read from it and answered at it, with the user's own access to its
- * files. The brain has no part in that, so it can neither answer one nor misreport what is being approved.
+ * If this computer is a machine, its approvals are read and answered locally, with the user's own access to its files.
+ * The brain isn't involved, so it can neither answer one nor misreport what is being approved.
  */
 import { existsSync } from "node:fs";
 import { join } from "node:path";

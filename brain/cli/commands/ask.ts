@@ -9,7 +9,7 @@ import { findBrainAsOwner, LOST } from "../client/connect.ts";
 import { placeOf } from "../client/place.ts";
 import { aside, progressOf } from "../client/progress.ts";
 
-/** With --json. 1 is for a failure of the command itself. */
+/** The exit codes with --json. Code 1 is kept for a failure of the command itself. */
 const EXIT_CODES: Record<WorkResult["outcome"], number> = { done: 0, failed: 2, cancelled: 3, needs_owner: 4 };
 
 interface AskOptions {
@@ -29,7 +29,7 @@ const telling = {
     say(`It waits while a background job runs. Ctrl-C leaves that running, and \`farhand task stop ${task}\` ends it.`),
 };
 
-/** JSON leaves these as they are. Some readers split lines at them, and a terminal may obey them. */
+/** JSON.stringify doesn't escape these. Some readers split lines at them, and terminals may treat them as controls. */
 const UNSAFE_IN_A_LINE = /[\u007f-\u009f\u2028\u2029]/g;
 
 function printEvent(event: object): void {

@@ -35,7 +35,7 @@ export async function chat({ thread, folder }: { thread: string; folder?: string
   const say = (line: string) => screen.print(aside(line, stdout));
   const progress = progressOf(thread, open);
   const stop = new AbortController();
-  /** Sent from here and so already on the screen. */
+  /** Messages that were sent from this chat, and so are already on screen. */
   const typed: string[] = [];
   // A verdict's outcome is both printed by its command and posted to the thread. Whichever comes second is left out.
   const last = { output: "", reply: "" };
@@ -94,7 +94,7 @@ export async function chat({ thread, folder }: { thread: string; folder?: string
         if (!(await command(printOutput, stop.signal))) process.exitCode = 1;
       } else if (running >= MAX_COMMANDS_AT_ONCE) say(`${running} commands are still running. Wait for one to end.`);
       else {
-        // It may wait for a machine, or for an approval that has to be typed here.
+        // Don't wait for the command: it may need a machine, or an approval that has to be typed in this chat.
         running++;
         void command(printOutput, stop.signal)
           .catch((error) => say(messageOf(error)))

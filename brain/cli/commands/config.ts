@@ -20,7 +20,7 @@ export async function config({ json }: { json?: boolean }): Promise<void> {
   const { url, token, from } = endpoint;
   const models = modelsInForce(settings, values.database_url ? {} : parseSaved(readModelFile(home), settings));
 
-  // What is in force for the settings that were left to be worked out.
+  // The effective values of settings that are derived when they aren't set.
   const derived: Partial<Record<SettingName, Shown>> = {
     url: { value: url, from: from.url },
     token: { value: token, from: from.token },

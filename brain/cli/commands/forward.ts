@@ -30,7 +30,7 @@ export async function forward(
 
   let lastFailure = warning;
   const server = createServer({ allowHalfOpen: true, noDelay: true }, async (socket) => {
-    // A client that has gone is noticed once its connection is joined.
+    // Errors can be ignored here: `joinStreams` notices a client that has disconnected.
     socket.on("error", () => {});
     try {
       const remote = await connect(client, task, port);
@@ -61,7 +61,7 @@ function parsePort(text: string): number {
   throw new Problem(`"${text}" is not a port.`, "Give a whole number from 1 to 65535.");
 }
 
-/** Throws if the port can never be reached. Otherwise gives what is in the way for now, if anything. */
+/** Throws if the port can never be reached. Otherwise returns any temporary problem. */
 async function checkPort(client: Client, task: string, port: number): Promise<string | undefined> {
   const path = `/v1/tasks/${encodeURIComponent(task)}`;
   const { endedAt } = await client.get<TaskView>(path);

@@ -31,7 +31,7 @@ export async function login(name: string): Promise<void> {
   console.log(`Signed in to ${name}.${caveat}`);
 }
 
-/** The address that the provider sent the browser to: heard on this computer's loopback, or pasted from another computer. */
+/** Waits for the provider's redirect URL. It arrives at a loopback listener, or is pasted from another computer. */
 async function awaitRedirect({ url, redirectUrl, expiresInSeconds }: BegunSignInView, invite: () => void) {
   const state = new URL(url).searchParams.get("state");
   const isOurs = (address: string) => URL.canParse(address) && new URL(address).searchParams.get("state") === state;
@@ -47,7 +47,7 @@ async function awaitRedirect({ url, redirectUrl, expiresInSeconds }: BegunSignIn
         expiresInSeconds * 1000,
       );
 
-      // Either way in is enough, so this gives up only when both are closed.
+      // Either the listener or pasting is enough, so give up only when both have closed.
       let waysIn = 2;
       const closeOneWay = () =>
         --waysIn === 0 && giveUp("No address was pasted, and the browser can't reach this command.");

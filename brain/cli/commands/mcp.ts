@@ -34,7 +34,7 @@ const LOOKS_ONLY = { readOnlyHint: true };
 
 const asResult = (value: unknown) => ({ content: [{ type: "text" as const, text: JSON.stringify(value) }] });
 
-/** Speaks whichever revision the client opens with. */
+/** Serves whichever MCP revision the client starts with. */
 export function mcp(): void {
   serveStdio(createServer);
   process.stdin.on("end", () => process.exit());

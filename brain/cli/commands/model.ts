@@ -9,7 +9,7 @@ import { DEFINITIONS } from "../../settings/definitions.ts";
 import { findEndpoint } from "../../settings/endpoint.ts";
 import { parseSetting } from "../../settings/load.ts";
 
-/** Longer than the brain waits for a model that it tries. */
+/** Longer than the brain's own timeout for testing a model. */
 const SILENCE_MS = 150_000;
 
 const findBrain = () => connect(findEndpoint(), SILENCE_MS);

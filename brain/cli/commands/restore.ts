@@ -13,7 +13,7 @@ import { copyBackup, removeSqlite, SQLITE_FILES } from "../../store/backup-file.
 import { type Location, openStore } from "../../store/store.ts";
 import { type Access, accessIn, revokeAgain } from "./restored-access.ts";
 
-/** Prepares a copy of the backup in the brain's folder, and puts that in place last. So a bad backup changes nothing. */
+/** Prepares a copy of the backup in the brain's folder, and swaps it in last. So a bad backup changes nothing. */
 export async function restore(file: string | undefined, { external = false }): Promise<void> {
   if (external === (file !== undefined))
     throw new Problem("Name a backup, or give --external if other tools have put the database back.");
@@ -60,7 +60,10 @@ async function openBackup(file: string, draft: string): Promise<void> {
   if (!authority) throw new Error("it is not a brain's database.");
 }
 
-/** Applies rule 10, and revokes again what `latest` shows to be revoked. Returns what the owner must be told. */
+/**
+ * Withdraws unstarted jobs (rule 10 in docs/protocol.md), and revokes again whatever `latest` shows as revoked. Returns
+ * a message for the owner.
+ */
 async function reconcile(location: Location, latest: Access | undefined): Promise<string> {
   const store = await openStore(location);
   const done = store.transact(async (tx) => {

@@ -1,4 +1,4 @@
-/** A backup knows nothing of what was revoked after it, so a restore takes that from the database that it replaces. */
+/** A backup lacks the revocations made after it, so a restore copies them from the database that it replaces. */
 import { existsSync } from "node:fs";
 import { forgetAllSignIns } from "../../calls/mcp/sign-in-state.ts";
 import { revokeMachine } from "../../machines/jobs.ts";
@@ -9,7 +9,7 @@ import { openStore, type Tx } from "../../store/store.ts";
 import { unpairAccounts } from "../../triggers/paired-accounts.ts";
 
 export interface Access {
-  /** Tells one brain from another. */
+  /** The brain's CA certificate, which identifies the brain. */
   authority: string;
   revokedMachines: Set<string>;
   tokenHashes: Set<string>;
@@ -41,14 +41,14 @@ export async function accessIn(database: string, scratch: string): Promise<Acces
       passkeyCodes: new Set(passkeys.map(({ code }) => code)),
     };
   } catch {
-    // A damaged database is a usual reason to restore. The owner is told what that leaves to do.
+    // Damage is a common reason to restore, so carry on. The owner is told what to check by hand.
     return undefined;
   }
 }
 
 /** Returns what the owner must be told. */
 export async function revokeAgain(tx: Tx, latest: Access | undefined): Promise<string> {
-  // Each may have been used or signed out since.
+  // Any invite may have been used, and any sign-in ended, since the backup.
   await tx.db.deleteFrom("invites").execute();
   await tx.db.deleteFrom("signIns").execute();
   await forgetAllSignIns(tx);

@@ -19,7 +19,7 @@ export async function diff(given: string | undefined, { stat = false } = {}): Pr
   const id = await resolveId(client, "changed-task", given);
   const job = await client.post<JobView>(`${taskPath(id)}/diff?stat=${stat}`);
   await watch(client, job);
-  // What is being reviewed must not be able to redraw the screen.
+  // Escape control characters, so that the changes under review can't redraw the screen.
   const decoder = new StringDecoder();
   const shown = (data: Uint8Array) => (process.stdout.isTTY ? visibleText(decoder.write(data)) : data);
   await copyOutput(client, job.id, { shown });

@@ -71,7 +71,7 @@ function stopOnInterrupt(client: Client, id: string): void {
   process.on("SIGINT", interrupted).on("SIGTERM", interrupted);
 }
 
-/** A local command ends when its reader does, as in `yes | head`, and so does this one. */
+/** Stops the job when its output is no longer read, as happens to a local command in `yes | head`. */
 function stopWhenUnread(client: Client, id: string): void {
   process.stdout.removeAllListeners("error").on("error", () => {
     client

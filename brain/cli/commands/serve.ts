@@ -2,11 +2,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { untilAskedToStop } from "../../../common/command-line.ts";
 import { type Flags, loadSettings } from "../../settings/load.ts";
 
-/** A look that is waiting for something isn't waited for in turn. */
+/** How long to wait for the Watchdog to stop. A check that is still blocked after this is abandoned. */
 const STOP_WAIT_MS = 1000;
 const BRAIN_STOP_WAIT_MS = 8000;
 
-/** When `farhand up` is killed, so are its parts: the next one must find their locks free. */
+/** Exits when `farhand up` is killed, so that the next `farhand up` finds the locks free. */
 const dieWithParent = () => process.on("disconnect", () => process.exit());
 
 export async function brain(flags: Flags): Promise<void> {
@@ -15,7 +15,7 @@ export async function brain(flags: Flags): Promise<void> {
   const { listening, stop } = await (await import("../../server/brain.ts")).startBrain(loadSettings(flags));
   if (process.connected) process.send?.(listening);
   await askedToStop;
-  // A database that has frozen would keep it waiting. Nothing is lost by not.
+  // A frozen database would block `stop` for ever. Exiting without it loses nothing.
   await Promise.race([stop(), sleep(BRAIN_STOP_WAIT_MS)]);
   process.exit();
 }

@@ -22,7 +22,7 @@ export async function tasks({
 }): Promise<void> {
   const client = findBrain();
   const newest = review ? [] : await client.list<TaskView>(withQuery("/v1/tasks", { limit }));
-  // These stay listed however old they are.
+  // Tasks that await review stay listed, however old they are.
   const pending = await client.list<TaskView>("/v1/tasks?review=true");
   printListing([...newest, ...pending.filter(({ id }) => !newest.some((task) => task.id === id))], {
     json,

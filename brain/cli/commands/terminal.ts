@@ -1,4 +1,6 @@
-/** A live terminal on a machine. Keys travel as input jobs, so each arrives once, in order, and under the same policy. */
+/**
+ * A live terminal on a machine. Keys are sent as input jobs, so they arrive once, in order, and subject to the policy.
+ */
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../../../clients/typescript/client.ts";
@@ -56,7 +58,7 @@ function forwardKeys(client: Client, { id }: JobView, watched: Set<string>): voi
   let isResized = true;
   let sending: Promise<void> | undefined;
 
-  /** Returns why it wasn't done, if it wasn't. */
+  /** Sends input or a resize to the job. Returns the reason if that failed. */
   async function carry(route: string, body: object): Promise<string | undefined> {
     let carrier = await client.post<JobView>(`/v1/jobs/${id}/${route}?wait=2`, body);
     if (!carrier.endedAt) {
@@ -73,7 +75,7 @@ function forwardKeys(client: Client, { id }: JobView, watched: Set<string>): voi
       if (isResized) {
         isResized = false;
         const [columns, rows] = [stdout.columns, stdout.rows].map((size) => Math.min(size, MAX_TERMINAL_SIZE));
-        // A command on pipes has no size to set, and a brain that is away gets the next one.
+        // Ignore failures: a command on pipes has no size, and an unreachable brain will get the next resize.
         await carry("resize", { columns, rows }).catch(() => {});
         continue;
       }
@@ -82,7 +84,7 @@ function forwardKeys(client: Client, { id }: JobView, watched: Set<string>): voi
       const refusal = await carry("input", { text: keys.toString("base64"), encoding: "base64" }).catch(
         async (error) => {
           if (!(error instanceof Unreachable)) return messageOf(error);
-          // It never left, so it goes again with whatever was typed since.
+          // The brain wasn't reached, so send these keys again with whatever was typed since.
           unsent = Buffer.concat([keys, unsent]);
           return sleep(500, undefined);
         },

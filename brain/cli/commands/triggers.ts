@@ -104,7 +104,10 @@ export async function unpair(name: string): Promise<void> {
   console.log(accounts.length > 0 ? `Unpaired ${accounts.join(", ")}.` : `No account was paired at ${name}.`);
 }
 
-/** Nothing if the settings or their secrets aren't here, as when the brain runs elsewhere or as a service. */
+/**
+ * Checks the sources from this process. Returns undefined if their settings or secrets aren't available here, as when
+ * the brain runs elsewhere or as a service.
+ */
 async function checkHere(only: string | undefined): Promise<CheckView[] | undefined> {
   const { sources } = loadSettings().tables;
   let configured: ReturnType<typeof configureSources>;

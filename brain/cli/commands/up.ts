@@ -30,7 +30,7 @@ async function waitUntilOnline(client: ReturnType<typeof connect>, machine: stri
 
 export async function up({ workspace, ...flags }: Flags & { workspace?: string }): Promise<void> {
   const settings = loadSettings(flags);
-  // Or the Watchdog would only die again and again.
+  // Check the alert settings now. With invalid ones, the Watchdog would crash at every restart.
   alertOf(settings.values);
   const stopping = new AbortController();
   const startBrain = ({ http, grpc }: Flags) =>
@@ -42,10 +42,10 @@ export async function up({ workspace, ...flags }: Flags & { workspace?: string }
   });
   const [said] = await Promise.race([once(first, "message"), once(first, "exit")]);
   const { data: listening } = Listening.safeParse(said);
-  // The brain has said why it can't start.
+  // The brain has already printed why it can't start.
   if (!listening) process.exit(stopping.signal.aborted ? 0 : first.exitCode || 1);
 
-  // On the same ports again, even if the system chose them.
+  // Restart the brain on the same ports, even if the system chose them.
   const running = [keepRunning({ name: "brain", first, start: () => startBrain(listening) }, stopping.signal)];
   try {
     const local = await pairLocalDaemon(settings, listening.localGrpc, workspace);

@@ -19,7 +19,7 @@ import { resolveId } from "../client/resolve-id.ts";
 
 const POLL_MS = 250;
 
-/** The database itself, if it is here and its brain is down: that is when the Watchdog is wanted most. */
+/** Opens the database directly if it is local and its brain is down, which is when the Watchdog is needed most. */
 async function besideDownBrain() {
   const settings = loadSettings();
   const location = databaseOf(settings);

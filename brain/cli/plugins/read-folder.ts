@@ -3,7 +3,9 @@ import { isAbsolute, join, relative, sep } from "node:path";
 import { MAX_PLUGIN_FILES, MAX_UNPACKED_BYTES, type PluginFiles, tooLarge } from "../../../common/plugin-archive.ts";
 
 const NEVER_NEEDED = /^(\.git|\.DS_Store|\._.*|__pycache__|\.venv)$/;
-/** A folder that its author has worked in may hold their keys, and a plugin's files go to the brain and to machines. */
+/**
+ * Files to leave out. An author's working folder may hold keys, and a plugin's files go to the brain and to machines.
+ */
 const CREDENTIALS =
   /^(\.env(\.(?!example|sample|template).*)?|\.envrc|\.npmrc|\.netrc|id_\w+|.*\.(pem|key|p12|local\.json))$/;
 
@@ -12,7 +14,7 @@ export function isWithin(top: string, path: string): boolean {
   return way.split(sep)[0] !== ".." && !isAbsolute(way);
 }
 
-/** A link counts as what it leads to, if that is within `top`. `leftOut` has a line for each file that isn't taken. */
+/** Reads a plugin's folder. Symlinks are followed only within `top`. `leftOut` has a line for each skipped file. */
 export function readFolder(folder: string, top: string): { files: PluginFiles; leftOut: string[] } {
   const files: PluginFiles = new Map();
   const leftOut: string[] = [];
@@ -32,7 +34,7 @@ export function readFolder(folder: string, top: string): { files: PluginFiles; l
         bytes += stats.size;
         if (bytes > MAX_UNPACKED_BYTES) throw tooLarge();
         const content = readFileSync(target);
-        // Windows has no mode for this.
+        // Windows has no executable bit, so a shebang counts too.
         const isExecutable = (stats.mode & 0o100) !== 0 || content.toString("latin1", 0, 2) === "#!";
         files.set(path, { bytes: content, isExecutable });
       }

@@ -57,7 +57,7 @@ export async function fetchPlugin(given: string, wanted: string | undefined): Pr
       typeof source === "string"
         ? read(first, source.startsWith(".") ? source : join(base, source))
         : read(await clone(address ?? "", source.sha ?? source.ref, scratch), source.path ?? ".");
-    // An entry stands in for a manifest that the plugin lacks.
+    // If the plugin has no manifest, its marketplace entry is used as one.
     if (!plugin.files.has(MANIFEST))
       plugin.files.set(MANIFEST, { bytes: Buffer.from(JSON.stringify(manifest)), isExecutable: false });
     return plugin;
@@ -79,7 +79,7 @@ async function open(given: string, scratch: string): Promise<Checkout> {
   );
 }
 
-/** Fetches one commit, with the owner's own credentials for git. No hook, filter or submodule of the repository's runs. */
+/** Fetches one commit with the owner's git credentials. It runs no hooks or filters, and fetches no submodules. */
 async function clone(address: string, ref: string | undefined, scratch: string): Promise<Checkout> {
   const url = GITHUB_NAME.test(address) ? `https://github.com/${address}` : address;
   const source = url.replace(/^(https?:\/\/)[^/]*@/, "$1");
