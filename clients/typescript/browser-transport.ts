@@ -7,9 +7,9 @@ export function browserTransport(url: string): Transport {
     url,
 
     async send({ method, path, headers, body, keepalive, silenceMs, signal }: Outgoing) {
-      // A page isn't told why a request failed, so any may have arrived.
+      // Browsers don't say why a request failed, so any failed request may have arrived.
       const fail = (error: unknown) => Promise.reject(signal?.aborted ? signal.reason : unreachable(url, error, true));
-      // fetch can't time silence, so the limit is on the whole request.
+      // fetch has no idle timeout, so the limit applies to the whole request.
       const limits = [signal, silenceMs > 0 ? AbortSignal.timeout(silenceMs) : undefined].filter((one) => !!one);
       const init = {
         method,

@@ -1,20 +1,20 @@
-/** The requests of every client. It uses nothing of Node's or of a browser's: a transport does the sending. */
+/** The request logic that all clients share. It uses no Node or browser APIs: a transport does the sending. */
 import { FarhandError, Unanswered, Unreachable } from "./errors.ts";
 import { RETRY_MS, sleep } from "./patience.ts";
 import { parseAnswer, refusal } from "./refusal.ts";
 
-/** How long the brain may say nothing, beyond any wait that was asked for. */
+/** The default idle timeout, on top of any wait that the request asks for. */
 const SILENCE_MS = 30_000;
 const RESENDS = 20;
 
 export interface RequestOptions {
   signal?: AbortSignal | undefined;
-  /** How long the brain may say nothing. 0 is for ever. */
+  /** How long the brain may send nothing before the request fails. 0 means no limit. */
   silenceMs?: number | undefined;
 }
 
 export interface PostOptions extends RequestOptions {
-  /** Requests with one key take effect once. Default: a random key. */
+  /** Requests with the same key take effect only once. Default: a random key. */
   idempotencyKey?: string | undefined;
   /** How often a request that may have arrived is sent again. Default: 20, half a second apart. */
   resends?: number | undefined;
@@ -38,11 +38,11 @@ export interface Incoming {
   body: AsyncIterable<Uint8Array>;
 }
 
-/** Whatever fails on the network, in a body too, is thrown as `Unreachable`. */
+/** Sends requests. Every network failure, even while reading a body, must be thrown as `Unreachable`. */
 export interface Transport {
   url: string;
   send(request: Outgoing): Promise<Incoming>;
-  /** Passes on the texts of a WebSocket. Resolves once `stop` aborts, and rejects if the socket ends before that. */
+  /** Calls `onText` with each WebSocket message. Resolves once `stop` aborts, and rejects if the socket ends first. */
   listen(path: string, onText: (text: string) => void, stop: AbortSignal): Promise<void>;
 }
 
@@ -50,7 +50,7 @@ export interface Transport {
 export interface Client {
   url: string;
   get<Answer>(path: string, options?: RequestOptions): Promise<Answer>;
-  /** If the brain dies with the request in hand, it is sent again under the same key, so it takes effect once. */
+  /** If the brain dies during the request, it is sent again with the same idempotency key, so it takes effect once. */
   post<Answer>(path: string, body?: object, options?: PostOptions): Promise<Answer>;
   delete<Answer>(path: string, options?: RequestOptions): Promise<Answer>;
   /** The items of a list's first page. */
@@ -105,7 +105,7 @@ export function createClient({ url, send, listen }: Transport, usualSilenceMs: n
           return await json<Answer>("POST", path, options, body);
         } catch (error) {
           if (!(error instanceof Unreachable) || (resend === 0 && (!error.uncertain || resends === 0))) throw error;
-          // A brain that has been silent for so long isn't waited for twenty times more.
+          // Don't retry after a timeout, since each retry could take as long again.
           if (error instanceof Unanswered) throw error;
           if (resend === resends)
             throw new FarhandError(error.message, "The request may have been stored before the brain went away.");

@@ -31,10 +31,10 @@ export class FarhandError extends Problem {
   }
 }
 
-/** The brain can't be reached or can't serve now, which may pass. */
+/** The brain can't be reached or can't serve requests. This may be temporary. */
 export class Unreachable extends FarhandError {
   override name = "Unreachable";
-  /** The request may have arrived. */
+  /** Whether the request may have arrived. */
   readonly uncertain: boolean;
 
   constructor(message: string, uncertain: boolean, said?: string) {
@@ -43,7 +43,7 @@ export class Unreachable extends FarhandError {
   }
 }
 
-/** A POST got no answer in time. Whoever took it for unsent would send it again, and have the work done twice. */
+/** A POST timed out. It may have taken effect, so sending it again as a new request could do the work twice. */
 export class Unanswered extends Unreachable {
   constructor(url: string) {
     const advice = "The request may have been stored. Look before you send it again.";

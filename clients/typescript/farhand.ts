@@ -1,4 +1,4 @@
-/** The entry of `farhand/client`. Its exports need written types, as the build declares each file by itself. */
+/** The entry point of `farhand/client`. Exports need explicit types, because the build uses isolated declarations. */
 import type { Client } from "./client.ts";
 import { FarhandError, NeedsOwner } from "./errors.ts";
 import { followFeed } from "./feed.ts";
@@ -27,7 +27,7 @@ export type * from "./views.ts";
 
 /** A client for one brain. It holds a connection only during a call, so there is nothing to close. */
 export class Farhand {
-  /** For the routes that have no call of their own. */
+  /** The low-level client, for routes that have no method here. */
   readonly api: Client;
   readonly tasks: Tasks;
   readonly approvals: Approvals;
@@ -40,7 +40,9 @@ export class Farhand {
     this.files = new Files(this.api);
   }
 
-  /** Says something to the agent, and gives its replies once the work has ended. Throws `NeedsOwner` if it can't end. */
+  /**
+   * Sends a message, and returns the agent's replies once the work ends. Throws `NeedsOwner` if it waits for the owner.
+   */
   async ask(text: string, options: SendOptions & FollowOptions = {}): Promise<string[]> {
     const result = await this.wait(await this.send(text, options), options);
     if (result.outcome === "needs_owner") throw new NeedsOwner(result);
@@ -56,7 +58,7 @@ export class Farhand {
     return receipt;
   }
 
-  /** Gives what happens in the message's thread, and then an `end` event. Leaving early doesn't stop the work. */
+  /** Yields the events of the message's thread, and then an `end` event. Leaving early doesn't stop the work. */
   follow(receipt: ReceiptView, options: FollowOptions = {}): AsyncIterableIterator<WorkEvent> {
     return followWork(this.api, receipt, options);
   }
@@ -75,7 +77,7 @@ export class Farhand {
   async run(machine: string, command: string, options: RunOptions = {}): Promise<RunResult> {
     const { cwd, secrets, pty, profile, timeout, idempotencyKey, signal } = options;
     signal?.throwIfAborted();
-    // This request isn't cut by the signal, because its answer names the job to stop.
+    // Don't pass `signal` to this request: we need the job's id from its answer in order to stop the job.
     const order = { machine, command, cwd, secrets, pty, profile, timeout };
     const { id } = await this.api.post<JobView>("/v1/jobs", order, { idempotencyKey });
     try {

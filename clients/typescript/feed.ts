@@ -7,7 +7,7 @@ import type { FeedOptions, LiveEntry } from "./types.ts";
 const MAX_UNREAD = 1000;
 
 interface Following extends FeedOptions {
-  /** A brain that can't be reached at the first try is an error, and isn't waited for. */
+  /** Throw if the first connection fails, instead of waiting for the brain. */
   mustConnect?: boolean;
   /** Called for each connection, the first too. */
   onConnected?(): void;
@@ -39,7 +39,7 @@ export async function* followFeed(client: Client, options: Following): AsyncGene
   }
 }
 
-/** One connection. What arrived before it failed is given first. */
+/** Yields the messages of one connection. If it fails, those already received are yielded before the error. */
 async function* textsOf(client: Client, path: string, signal: AbortSignal | undefined): AsyncGenerator<string, void> {
   const unread: string[] = [];
   const stop = new AbortController();

@@ -11,7 +11,7 @@ import type { FarhandOptions } from "./types.ts";
 
 export const DEFAULT_HTTP = "127.0.0.1:7420";
 
-/** The first three are how clients find the brain of the same computer, and know it over HTTPS. */
+/** The files that clients read. The first three let them find, verify and authenticate to this computer's brain. */
 export const clientFiles = (home: string) => ({
   certificate: join(home, "brain", "certificate.pem"),
   token: join(home, "brain", "token"),
@@ -39,7 +39,7 @@ interface Configured extends FarhandOptions {
 
 export type FoundEndpoint = Endpoint & { from: { url?: string; token?: string } };
 
-/** The settings, else the last login, else the brain of this home. A saved token goes only to the brain it is for. */
+/** Picks the brain from the settings, else the last login, else this home. A saved token goes only to its own brain. */
 export function chooseEndpoint({ home, http, origins = {}, heedsLogin = true, ...given }: Configured): FoundEndpoint {
   const files = clientFiles(home);
   const login = heedsLogin ? readLogin(files.login) : undefined;

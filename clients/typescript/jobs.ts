@@ -1,4 +1,4 @@
-/** Following one job, through any cut. */
+/** Follows one job, across lost connections. */
 import type { OutputLine, VerdictView } from "../../common/api/views.ts";
 import { type Client, withQuery } from "./client.ts";
 import { FarhandError } from "./errors.ts";
@@ -7,13 +7,13 @@ import { parseAnswer } from "./refusal.ts";
 import type { VerdictOptions, WaitOptions } from "./types.ts";
 import type { JobView, TaskView } from "./views.ts";
 
-/** As with ssh, for every end that has no exit code of the command's own. */
+/** The exit code for a job that ended without one of its own. ssh uses the same. */
 export const EXIT_NO_CODE = 255;
 const QUIET_WAIT_SECONDS = 20;
 
 interface OutputPiece {
   data: Uint8Array;
-  /** How many bytes before this piece nobody kept. */
+  /** How many bytes of output were lost just before this piece. */
   dropped: number;
   /** The offset from which to resume after it. */
   end: number;
@@ -84,7 +84,7 @@ export async function carryOutVerdict(
   const path = `/v1/tasks/${encodeURIComponent(id)}`;
   const query = { wait: 2, reviewed, markers, into, paths: paths?.join("\n") || undefined };
   let { job, ...task } = await client.post<VerdictView>(withQuery(`${path}/${verdict}`, query), {}, { signal });
-  // A job that a crash interrupts is followed by another.
+  // If a crash interrupts the verdict's job, the brain starts another, so follow that one too.
   while (job && (!job.endedAt || task.changes?.job)) {
     if (task.changes?.job) job = await get<JobView>(`/v1/jobs/${task.changes.job}`);
     await onJob?.(job);

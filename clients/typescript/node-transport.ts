@@ -20,18 +20,18 @@ class Silence extends Error {
 export interface Endpoint {
   url: string;
   token: string | undefined;
-  /** The token may cross a network in plain HTTP. */
+  /** Allows sending the token over a network in plain HTTP. */
   allowHttp: boolean;
-  /** For the brain of this home, whose certificate doesn't name its loopback address: the only one to accept. */
+  /** The only certificate to accept. Set for this home's brain, whose certificate doesn't name its loopback address. */
   certificate?: string;
-  /** It is the brain of this home, which no proxy stands before, whatever address it listens on. */
+  /** Set for this home's brain, which is never reached through a proxy, whatever address it listens on. */
   isLocal?: boolean;
-  /** Where the owner is. The brain goes by it unless a zone is set or chosen. */
+  /** The owner's time zone. The brain uses it unless a zone has been set or chosen. */
   timeZone?: string;
 }
 
 export interface NodeClient extends Client {
-  /** Starts to open a WebSocket. `watch` gets it before any event, and `fail` is told of a refusal or an error. */
+  /** Opens a WebSocket. `watch` receives it before any event fires, and `fail` is called on a refusal or an error. */
   openSocket(path: string, options: object, watch: (socket: WebSocket) => void, fail: (error: unknown) => void): void;
 }
 
@@ -65,7 +65,7 @@ export function connect(endpoint: Endpoint, silenceMs?: number): NodeClient {
     return new Promise((resolve, reject) => {
       const options = { ...shared, method, timeout, signal, headers: { ...shared.headers, ...headers } };
       const request = (protocol === "https:" ? httpsRequest : httpRequest)(url + path, options, (response) => {
-        // With no limit on silence, TCP notices a brain that has gone.
+        // With no idle timeout, rely on TCP keep-alive to notice that the brain has gone.
         if (timeout === 0) response.socket.setKeepAlive(true, KEEP_ALIVE_MS);
         const header = (name: string) => response.headers[name]?.toString();
         resolve({ status: response.statusCode ?? 0, header, body: read(response) });

@@ -1,7 +1,7 @@
 import { Unreachable } from "./errors.ts";
 import type { WaitOptions } from "./types.ts";
 
-/** How long a call that is waiting for work rides out a brain that is away. */
+/** How long a waiting call keeps retrying, by default, while the brain is unreachable. */
 const PATIENCE_MS = 10 * 60_000;
 export const RETRY_MS = 500;
 
@@ -21,14 +21,14 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   });
 }
 
-/** Keeps the time for which the brain has been away. */
+/** Tracks how long the brain has been unreachable, to decide whether to retry. */
 export function startPatience({ signal, onLost, patienceMs = PATIENCE_MS }: WaitOptions) {
   let awaySince: number | undefined;
   return {
     reached() {
       awaySince = undefined;
     },
-    /** Resolves when it is time for another try, and throws if there is to be none. */
+    /** Resolves when it is time to retry. Throws if the error isn't retryable or the time is up. */
     async after(error: unknown): Promise<void> {
       signal?.throwIfAborted();
       if (!(error instanceof Unreachable)) throw error;

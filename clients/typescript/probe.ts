@@ -5,7 +5,10 @@ import { connect, type Endpoint } from "./node-transport.ts";
 const RETRY_MS = 250;
 const LEAST_SILENCE_MS = 1000;
 
-/** Why the brain hasn't answered the probe with 200 within that time, if it hasn't. One that restarts may have a new address. */
+/**
+ * Probes the brain until it answers 200 or `patienceMs` has passed. Returns the reason for failure, or undefined on
+ * success. `find` is called for each attempt, because a brain that restarts may have a new address.
+ */
 export async function brainTrouble(
   find: () => Endpoint,
   patienceMs: number,

@@ -1,4 +1,4 @@
-/** The groups of calls of `Farhand`. */
+/** The method groups of `Farhand`: `tasks`, `approvals` and `files`. */
 import { buffer } from "node:stream/consumers";
 import { MAX_ATTACHMENT_BYTES } from "../../common/limits.ts";
 import { type Client, withQuery } from "./client.ts";
@@ -49,7 +49,7 @@ export class Tasks {
     return this.#api.get(pathTo("tasks", id));
   }
 
-  /** Gives an instruction or an answer. It resumes a paused task, and sends back one that has ended. */
+  /** Sends an instruction or an answer. This resumes a paused task, and reopens one that has ended. */
   async steer(id: string, text: string): Promise<TaskView> {
     return this.#api.post(`${pathTo("tasks", id)}/steer`, { text });
   }
@@ -64,7 +64,7 @@ export class Tasks {
     return this.#api.post(`${pathTo("tasks", id)}/review`, options, { silenceMs: REVIEW_SILENCE_MS });
   }
 
-  /** Takes the changes, with their commits. Like each verdict, it resolves once that is done, and throws at a conflict. */
+  /** Accepts the changes, with their commits. Like every verdict, it resolves when done, and throws on a conflict. */
   accept(id: string, options: VerdictOptions = {}): Promise<TaskView> {
     return carryOutVerdict(this.#api, id, "accept", options);
   }
@@ -130,7 +130,7 @@ export class Files {
     return buffer((await this.#api.stream(pathTo("files", id))).body);
   }
 
-  /** Takes up to 25 MiB, and gives an id for the `attachments` of one message. */
+  /** Uploads up to 25 MiB, and returns an id for the `attachments` of one message. */
   async upload(name: string, content: Uint8Array | string): Promise<string> {
     const bytes = Buffer.from(content);
     if (bytes.length > MAX_ATTACHMENT_BYTES)

@@ -1,4 +1,4 @@
-/** What the calls of `Farhand` take and give, beside the API's own shapes. */
+/** The options and results of `Farhand`'s methods, apart from the API's own types. */
 import type { FeedEntry, JobView, ProgressView, TaskView } from "./views.ts";
 
 export interface FarhandOptions {
@@ -8,7 +8,9 @@ export interface FarhandOptions {
   token?: string | undefined;
   /** Send the token over plain HTTP to another computer. */
   allowHttp?: boolean | undefined;
-  /** Where the owner is, such as `Europe/Oslo`. With a `full` token, the brain goes by it unless a zone is set or chosen. */
+  /**
+   * The owner's zone, such as `Europe/Oslo`. With a `full` token, the brain uses it unless one has been set or chosen.
+   */
   timeZone?: string | undefined;
 }
 
@@ -46,7 +48,7 @@ export interface SendOptions {
   machine?: string | undefined;
   /** Ids from `files.upload`. */
   attachments?: string[] | undefined;
-  /** Messages with one key are sent once. Default: a random key. */
+  /** Messages with the same key are sent only once. Default: a random key. */
   idempotencyKey?: string | undefined;
   signal?: AbortSignal | undefined;
 }
@@ -54,7 +56,7 @@ export interface SendOptions {
 export interface FollowOptions extends WaitOptions {
   /** How long the work may wait for the owner. Default: not at all for a question, and 60 s for an approval or a machine. */
   ownerWaitMs?: number | undefined;
-  /** Called once for each task that only waits while a background job runs, which may be for ever. */
+  /** Called once for each task that is only waiting on a background job. Such a wait may never end. */
   onRest?: ((task: string) => void) | undefined;
 }
 
@@ -81,7 +83,7 @@ export interface RunOptions extends WaitOptions {
   profile?: string | undefined;
   /** Seconds, after which the command is stopped. */
   timeout?: number | undefined;
-  /** Commands with one key run once. Default: a random key. */
+  /** Commands with the same key run only once. Default: a random key. */
   idempotencyKey?: string | undefined;
   /** Gets the output as it comes. */
   onOutput?: ((text: string) => void) | undefined;
@@ -96,7 +98,7 @@ export interface RunResult {
 }
 
 export interface ReviewOptions {
-  /** Only what this one of the task's commits changes. */
+  /** Show only the changes of this commit. */
   commit?: string | undefined;
   /** Only this file, with up to 2,000 of its lines. */
   path?: string | undefined;
@@ -105,7 +107,7 @@ export interface ReviewOptions {
 }
 
 export interface VerdictOptions extends WaitOptions {
-  /** The `version` of a review. If the changes are no longer those, nothing is done. */
+  /** The `version` of a review. If the changes have been modified since that review, nothing is done. */
   reviewed?: string | undefined;
   /** Take changes that conflict, with markers. */
   markers?: boolean | undefined;

@@ -1,4 +1,4 @@
-/** The API's shapes that the clients give out. The build writes them as plain types, and scripts/api-types.js as Python's. */
+/** The API types that the clients expose. scripts/api-types.js writes them as plain TypeScript and Python types. */
 export type { ApprovalView } from "../../common/api/approval-views.ts";
 export type { FeedEntry } from "../../common/api/feed-views.ts";
 export type { ReviewView } from "../../common/api/review-views.ts";

@@ -7,10 +7,16 @@ import type { FeedEntry, ProgressView, ReceiptView, TaskView } from "./views.ts"
 
 const POLL_MS = 250;
 const QUIET_POLL_MS = 2000;
-/** A question is for whoever sent the message. An approval is answered elsewhere, and a machine may be reconnecting. */
+/**
+ * Default waits for the owner. A question returns at once, since it is for the sender to answer. An approval is
+ * answered elsewhere, and a machine may be reconnecting, so those get a minute.
+ */
 const OWNER_WAIT_MS = { answer: 0, approval: 60_000, machine: 60_000 };
 
-/** Work that only waits may do so all night. Whatever ends that wait is in the feed, so it is asked about less often until then. */
+/**
+ * Sleeps until the next poll. Work that is only waiting may do so all night, so it is polled less often until the feed
+ * moves. Anything that ends such a wait appears in the feed.
+ */
 export async function untilNextLook(last: ProgressView | undefined, seen: () => number, signal?: AbortSignal) {
   const isQuiet = () => (last?.waitsFor || last?.resting) && seen() <= last.cursor;
   const start = performance.now();
@@ -18,7 +24,10 @@ export async function untilNextLook(last: ProgressView | undefined, seen: () => 
   while (isQuiet() && performance.now() - start < QUIET_POLL_MS);
 }
 
-/** Waits until a message's work is no longer moving, and the feed, now at cursor `seen()`, has shown all its replies. */
+/**
+ * Waits until a message's work has ended or stalled, and the feed has delivered all its replies. `seen` returns the
+ * feed's current cursor.
+ */
 export async function untilAnswered(
   client: Client,
   id: string,
@@ -31,7 +40,7 @@ export async function untilAnswered(
   let progress: ProgressView | undefined;
   for (;;) {
     await untilNextLook(progress, seen, signal);
-    // Whoever follows the feed says that the brain is away.
+    // No `onLost` here: the code that follows the feed already reports an unreachable brain.
     progress = await patiently(look, { signal, patienceMs });
     const { state, cursor, waitsFor: need, resting = [] } = progress;
     for (const task of resting.filter((task) => !told.has(task))) {
