@@ -251,7 +251,7 @@ export async function expireUnofferedJobs(tx: Tx): Promise<void> {
     )
     .execute();
   for (const { id } of stale)
-    await endJob(tx, id, { state: "expired", reason: "It waited a day for its machine and never ran." });
+    await endJob(tx, id, { state: "expired", reason: "It waited a day or more for its machine and never ran." });
 }
 
 /** A revoked machine never reports again, so this is the only case in which the brain ends an offered job. */
