@@ -112,8 +112,10 @@ describe.skipIf(!has("postgres") || !has("pgbouncer"))("on PostgreSQL", () => {
     await farhand(["backup", "first"]);
     const [first, bytes] = [rowsIn(at("first")), readFileSync(at("first"))];
     expect(bytes.includes("sk-private")).toBe(false);
+    // Later releases may add columns.
+    const parsed = (rows) => [...rows].sort().map((row) => JSON.parse(row));
     for (const table of ["events", "messages", "authority", "instructions", "tokens"])
-      expect(first[table], table).toEqual(rowsIn(at("released"))[table]);
+      expect(parsed(first[table]), table).toMatchObject(parsed(rowsIn(at("released"))[table]));
 
     writeFileSync(at("changed"), Buffer.from(bytes).fill("X", bytes.indexOf("animals"), bytes.indexOf("animals") + 1));
     writeFileSync(at("cut"), bytes.subarray(0, -4096));
