@@ -54,7 +54,14 @@ test.each([
   const taskId = await rig.begin("Build.");
   await rig.settle();
   const { id } = await openJobs(store.db).executeTakeFirstOrThrow();
-  const approval = { id: "approval_a", jobId: id, needs: ["host:example.com:443"], path: "" };
+  const approval = {
+    id: "approval_a",
+    jobId: id,
+    needs: ["host:example.com:443"],
+    path: "",
+    challenge: "",
+    refusal: "",
+  };
   if (isAsking) await store.transact((tx) => mirrorApprovals(tx, LINK, [approval]));
   const [hinted, failed, transactions] = [vi.fn(), vi.fn(), vi.spyOn(store, "transactOn")];
   store.listen(`task:${taskId}`, hinted);
