@@ -107,7 +107,7 @@ export function makeComputer(environment = {}, { layout = {}, uid = undefined, i
   function keeperPids() {
     const folder = join(home, "daemon", "keepers");
     const files = existsSync(folder) ? readdirSync(folder).filter((name) => name.endsWith(".pid")) : [];
-    return files.map((name) => pidIn(join(folder, name))).filter((pid) => pid && isAlive(pid));
+    return files.map((name) => pidIn(join(folder, name))).filter((pid) => pid && isAlive(pid) && runsIn(home, pid));
   }
 
   async function close() {
@@ -120,6 +120,18 @@ export function makeComputer(environment = {}, { layout = {}, uid = undefined, i
   }
 
   return { root, home, userHome, workspace, env, start, started, keeperPids, close };
+}
+
+/** A killed keeper leaves its file behind, and on a busy computer its id soon belongs to another process. */
+function runsIn(home, pid) {
+  try {
+    return (
+      process.platform !== "linux" || readFileSync(`/proc/${pid}/environ`, "utf8").includes(`FARHAND_HOME=${home}\0`)
+    );
+  } catch {
+    // It has ended, or is someone else's.
+    return false;
+  }
 }
 
 /** One that a daemon has only just started has no file yet. */

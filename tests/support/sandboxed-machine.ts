@@ -43,8 +43,12 @@ export async function startSandboxed({ uid = undefined, layout = {}, setUp = "",
   const install = installAt || uid ? (root) => installIn(join(root, installAt || "farhand"), withNode) : undefined;
   const runOutside = (machine, line) => {
     const options = { cwd: machine.workspace, env: machine.env, uid, gid: uid, encoding: "utf8" as const };
-    const { status, stdout, stderr } = spawnSync("/bin/bash", ["--norc", "-ec", line], options);
-    expect({ line, status, stderr: status === 0 ? "" : stderr }).toEqual({ line, status: 0, stderr: "" });
+    const { status, signal, stdout, stderr } = spawnSync("/bin/bash", ["--norc", "-ec", line], options);
+    expect({ line, status: status ?? signal, stderr: status === 0 ? "" : stderr }).toEqual({
+      line,
+      status: 0,
+      stderr: "",
+    });
     return stdout;
   };
   const { brain, machine, daemon } = await startLinked({
