@@ -71,26 +71,32 @@ test("when gRPC stops passing, the link moves into a WebSocket by itself, and a 
 });
 
 describe.skipIf(!has("nginx"))("behind nginx with the documented configuration", () => {
-  test("one HTTPS port pairs, links and carries megabytes, and a command silent for three read timeouts keeps its link", async () => {
-    const world = await startWorld({ env: { FARHAND_HEARTBEAT_SECONDS: "1" } });
-    const nginx = await startNginx(world.url, (site) => site.replace("3700s", "3s"));
-    const laptop = await laptopOf(world, { url: `https://localhost:${nginx.port}` });
-    expect(await laptop.pair()).toMatchObject(refused(/TLS doesn't trust .*NODE_EXTRA_CA_CERTS/));
-    laptop.trustCompanyCa();
-    expect((await laptop.pair()).code).toBe(0);
-    const daemon = await laptop.link();
+  test.runIf(process.env.THOROUGH)(
+    "one HTTPS port pairs, links and carries megabytes, and a command silent for three read timeouts keeps its link",
+    async () => {
+      const world = await startWorld({ env: { FARHAND_HEARTBEAT_SECONDS: "1" } });
+      const nginx = await startNginx(world.url, (site) => site.replace("3700s", "3s"));
+      const laptop = await laptopOf(world, { url: `https://localhost:${nginx.port}` });
+      expect(await laptop.pair()).toMatchObject(refused(/TLS doesn't trust .*NODE_EXTRA_CA_CERTS/));
+      laptop.trustCompanyCa();
+      expect((await laptop.pair()).code).toBe(0);
+      const daemon = await laptop.link();
 
-    expect((await run(world, "sleep 9; echo done")).stdout).toBe("done\n");
-    const env = { FARHAND_URL: `https://localhost:${nginx.port}`, NODE_EXTRA_CA_CERTS: laptop.env.NODE_EXTRA_CA_CERTS };
-    const { stdout } = await world.start(["run", "laptop", "--", "seq 1000000 > n; sha256sum < n; cat n"], { env })
-      .finished;
-    expect(
-      createHash("sha256")
-        .update(stdout.slice(stdout.indexOf("\n") + 1))
-        .digest("hex"),
-    ).toBe(stdout.slice(0, 64));
-    expect(daemon.stderr).not.toContain("Lost the link");
-  });
+      expect((await run(world, "sleep 9; echo done")).stdout).toBe("done\n");
+      const env = {
+        FARHAND_URL: `https://localhost:${nginx.port}`,
+        NODE_EXTRA_CA_CERTS: laptop.env.NODE_EXTRA_CA_CERTS,
+      };
+      const { stdout } = await world.start(["run", "laptop", "--", "seq 1000000 > n; sha256sum < n; cat n"], { env })
+        .finished;
+      expect(
+        createHash("sha256")
+          .update(stdout.slice(stdout.indexOf("\n") + 1))
+          .digest("hex"),
+      ).toBe(stdout.slice(0, 64));
+      expect(daemon.stderr).not.toContain("Lost the link");
+    },
+  );
 
   test("a configuration that drops upgrades, and a brain that is down, are told apart", async () => {
     const world = await startWorld();

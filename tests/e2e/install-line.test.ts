@@ -45,59 +45,65 @@ async function relayTo(port) {
 }
 
 describe.runIf(canRunSystemd)("the install line", () => {
-  test("pairs a service through the gRPC port alone, and upgrades it under a running job, or else changes nothing", async () => {
-    const closed = await relayTo(() => 0);
-    const world = await startWorld({
-      install: copyPackage,
-      env: { FARHAND_PUBLIC_URL: `http://127.0.0.1:${closed.port}` },
-    });
-    const served = world.server.root;
-    const laptop = await makeLaptop();
-    const [line] = /^node -e .*/m.exec((await world.farhand("machine", "invite")).stderr);
+  test.runIf(process.env.THOROUGH)(
+    "pairs a service through the gRPC port alone, and upgrades it under a running job, or else changes nothing",
+    async () => {
+      const closed = await relayTo(() => 0);
+      const world = await startWorld({
+        install: copyPackage,
+        env: { FARHAND_PUBLIC_URL: `http://127.0.0.1:${closed.port}` },
+      });
+      const served = world.server.root;
+      const laptop = await makeLaptop();
+      const [line] = /^node -e .*/m.exec((await world.farhand("machine", "invite")).stderr);
 
-    for (const path of ["dist/installer/install.js", "dist/daemon/keeper.js"]) {
-      const original = readFileSync(join(served, path));
-      writeFileSync(join(served, path), Buffer.concat([Buffer.from("console.log('changed');"), original]));
-      expect(await laptop.install(line)).toMatchObject({ ...refused(/wrong checksum/i), stdout: "" });
-      writeFileSync(join(served, path), original);
-    }
-    expect(await laptop.paste(line)).toMatchObject(refused(/Add --workspace/));
-    expect([laptop.releases(), readdirSync(laptop.userHome)]).toEqual([[], expect.not.arrayContaining([".local"])]);
+      for (const path of ["dist/installer/install.js", "dist/daemon/keeper.js"]) {
+        const original = readFileSync(join(served, path));
+        writeFileSync(join(served, path), Buffer.concat([Buffer.from("console.log('changed');"), original]));
+        expect(await laptop.install(line)).toMatchObject({ ...refused(/wrong checksum/i), stdout: "" });
+        writeFileSync(join(served, path), original);
+      }
+      expect(await laptop.paste(line)).toMatchObject(refused(/Add --workspace/));
+      expect([laptop.releases(), readdirSync(laptop.userHome)]).toEqual([[], expect.not.arrayContaining([".local"])]);
 
-    expect(await laptop.install(line)).toMatchObject({ code: 0, stdout: expect.stringContaining("has seen it") });
-    expect(mebibytesIn(laptop.home)).toBeLessThan(70);
-    expect((await laptop.paste("farhand-daemon status", { FARHAND_HOME: "" })).stdout).toContain("up, to 127.0.0.1");
-    expect(await laptop.install(line)).toMatchObject(refused(/already paired/));
-    expect((await laptop.cli("upgrade")).stdout).toContain("already");
+      expect(await laptop.install(line)).toMatchObject({ code: 0, stdout: expect.stringContaining("has seen it") });
+      expect(mebibytesIn(laptop.home)).toBeLessThan(70);
+      expect((await laptop.paste("farhand-daemon status", { FARHAND_HOME: "" })).stdout).toContain("up, to 127.0.0.1");
+      expect(await laptop.install(line)).toMatchObject(refused(/already paired/));
+      expect((await laptop.cli("upgrade")).stdout).toContain("already");
 
-    const version = async () => (await world.get("/v1/machines")).items[0].version;
-    serveRelease(served, "0.0.1");
-    expect(await laptop.cli("upgrade")).toMatchObject(refused(/Upgrade the brain first.\nNothing was changed/));
-    serveRelease(served, "98.0.0");
-    appendFileSync(join(served, "dist/daemon/keeper.js"), " ");
-    expect(await laptop.cli("upgrade")).toMatchObject(refused(/wrong checksum[\s\S]*Nothing was changed/));
-    // It links and then falls over, so it has had its chance to remove the release from before.
-    const crash = `;setInterval(()=>require("fs").readFileSync("../link.json","utf8").includes(":true,")&&process.exit(1),500)`;
-    serveRelease(served, "98.0.0", (path, text) => (path.endsWith("run-alone.js") ? text + crash : text));
-    expect(await laptop.cli("upgrade", "--wait", "20")).toMatchObject(
-      refused(/98\.0\.0 didn't connect[\s\S]*linked again/),
-    );
-    expect(await version()).toBe(RELEASE);
-    expect(laptop.releases()).toHaveLength(2);
-    await laptop.cli("restart");
-    expect(laptop.releases()).toHaveLength(1);
+      const version = async () => (await world.get("/v1/machines")).items[0].version;
+      serveRelease(served, "0.0.1");
+      expect(await laptop.cli("upgrade")).toMatchObject(refused(/Upgrade the brain first.\nNothing was changed/));
+      serveRelease(served, "98.0.0");
+      appendFileSync(join(served, "dist/daemon/keeper.js"), " ");
+      expect(await laptop.cli("upgrade")).toMatchObject(refused(/wrong checksum[\s\S]*Nothing was changed/));
+      // It links and then falls over, so it has had its chance to remove the release from before.
+      const crash = `;setInterval(()=>require("fs").readFileSync("../link.json","utf8").includes(":true,")&&process.exit(1),500)`;
+      serveRelease(served, "98.0.0", (path, text) => (path.endsWith("run-alone.js") ? text + crash : text));
+      expect(await laptop.cli("upgrade", "--wait", "20")).toMatchObject(
+        refused(/98\.0\.0 didn't connect[\s\S]*linked again/),
+      );
+      expect(await version()).toBe(RELEASE);
+      expect(laptop.releases()).toHaveLength(2);
+      await laptop.cli("restart");
+      expect(laptop.releases()).toHaveLength(1);
 
-    const job = await startGatedJob(world, laptop);
-    serveRelease(served, "99.0.0");
-    expect(await laptop.cli("upgrade")).toMatchObject({ code: 0 });
-    expect([await version(), (await laptop.paste("farhand-daemon --version")).stdout]).toEqual(["99.0.0", "99.0.0\n"]);
-    // It joins the running job's scope, so the old keeper loads an addon from the old release.
-    expect(await world.post("/v1/jobs?wait=60", { machine: "laptop", command: "tty", pty: true })).toMatchObject({
-      exitCode: 0,
-    });
-    await job.finish();
-    expect(await job.ended()).toMatchObject(RAN_ONCE);
-  });
+      const job = await startGatedJob(world, laptop);
+      serveRelease(served, "99.0.0");
+      expect(await laptop.cli("upgrade")).toMatchObject({ code: 0 });
+      expect([await version(), (await laptop.paste("farhand-daemon --version")).stdout]).toEqual([
+        "99.0.0",
+        "99.0.0\n",
+      ]);
+      // It joins the running job's scope, so the old keeper loads an addon from the old release.
+      expect(await world.post("/v1/jobs?wait=60", { machine: "laptop", command: "tty", pty: true })).toMatchObject({
+        exitCode: 0,
+      });
+      await job.finish();
+      expect(await job.ended()).toMatchObject(RAN_ONCE);
+    },
+  );
 
   test.runIf(has("nginx") && has("tinyproxy") && has("curl"))(
     "gets through an office proxy to a reverse proxy with a self-signed certificate, and replaces no other program",

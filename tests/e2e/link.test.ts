@@ -57,26 +57,29 @@ test("a suspended daemon shows offline, and its work resumes when it continues",
   expect(await job.ended()).toMatchObject(RAN_ONCE);
 });
 
-test("a daemon whose clock is an hour behind outlasts five restarts and an error page, identity intact", async () => {
-  const world = await startWorld();
-  const laptop = await world.addMachine("laptop", { env: shiftedClock(-HOUR_MS) });
-  const identity = () => readFileSync(join(laptop.home, "daemon", "identity.json"), "utf8");
-  const before = identity();
-  const job = await startGatedJob(world, laptop);
+test.runIf(process.env.THOROUGH)(
+  "a daemon whose clock is an hour behind outlasts five restarts and an error page, identity intact",
+  async () => {
+    const world = await startWorld();
+    const laptop = await world.addMachine("laptop", { env: shiftedClock(-HOUR_MS) });
+    const identity = () => readFileSync(join(laptop.home, "daemon", "identity.json"), "utf8");
+    const before = identity();
+    const job = await startGatedJob(world, laptop);
 
-  laptop.relay.serve("HTTP/1.1 502 Bad Gateway\r\nContent-Type: text/html\r\n\r\n<html>Bad Gateway</html>");
-  const { connections } = laptop.relay;
-  await until(() => laptop.relay.connections >= connections + 2);
-  laptop.relay.restore();
-  for (const signal of ["SIGKILL", "SIGTERM", "SIGKILL", "SIGINT", "SIGKILL"]) {
-    await world.killBrain(signal);
-    await world.startBrain();
-  }
-  await job.finish();
+    laptop.relay.serve("HTTP/1.1 502 Bad Gateway\r\nContent-Type: text/html\r\n\r\n<html>Bad Gateway</html>");
+    const { connections } = laptop.relay;
+    await until(() => laptop.relay.connections >= connections + 2);
+    laptop.relay.restore();
+    for (const signal of ["SIGKILL", "SIGTERM", "SIGKILL", "SIGINT", "SIGKILL"]) {
+      await world.killBrain(signal);
+      await world.startBrain();
+    }
+    await job.finish();
 
-  expect(await job.ended()).toMatchObject(RAN_ONCE);
-  expect(identity()).toBe(before);
-});
+    expect(await job.ended()).toMatchObject(RAN_ONCE);
+    expect(identity()).toBe(before);
+  },
+);
 
 test("after a clock jump the daemon dials again without waiting for a heartbeat, and its new link wins", async () => {
   const world = await startWorld({ env: { FARHAND_HEARTBEAT_SECONDS: "60" } });

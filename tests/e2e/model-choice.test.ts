@@ -32,52 +32,55 @@ async function startModel() {
 const piping = (world, input, ...args) => world.start(args, { input }).finished;
 const answer = async (world) => (await world.farhand("ask", "who?", "--wait")).stdout.trim();
 
-test("`farhand model` replaces a refused key and a model with no restart, until the settings change", async () => {
-  const world = await startWorld({ script, env: { ...ON_SQLITE, FARHAND_WORKER_MODEL: "first" } });
-  const watchdog = world.start(["watchdog"]);
-  expect(await answer(world)).toMatch(/Set FARHAND_MODEL_KEY and start the brain again, or run `farhand model key`/);
-  expect(await world.farhand("model", "test")).toMatchObject({ code: 1, stderr: expect.stringContaining("refused") });
-  const refused = await piping(world, "also-bad", "model", "key");
-  expect(refused).toMatchObject({ code: 1, stderr: expect.stringContaining("Nothing was changed") });
-  expect(existsSync(join(world.server.home, "brain", "model.toml"))).toBe(false);
+test.runIf(process.env.THOROUGH)(
+  "`farhand model` replaces a refused key and a model with no restart, until the settings change",
+  async () => {
+    const world = await startWorld({ script, env: { ...ON_SQLITE, FARHAND_WORKER_MODEL: "first" } });
+    const watchdog = world.start(["watchdog"]);
+    expect(await answer(world)).toMatch(/Set FARHAND_MODEL_KEY and start the brain again, or run `farhand model key`/);
+    expect(await world.farhand("model", "test")).toMatchObject({ code: 1, stderr: expect.stringContaining("refused") });
+    const refused = await piping(world, "also-bad", "model", "key");
+    expect(refused).toMatchObject({ code: 1, stderr: expect.stringContaining("Nothing was changed") });
+    expect(existsSync(join(world.server.home, "brain", "model.toml"))).toBe(false);
 
-  const changed = await piping(world, `${GOOD}\n`, "model", "key");
-  await expect.poll(async () => (await world.replies()).at(-1)).toBe("I am first.");
-  await world.farhand("model", "set", "second", "--role", "router");
-  await expect.poll(() => watchdog.stderr).toContain("is looking");
-  await world.post("/v1/watchdog/questions", { text: "All well?" });
-  await expect
-    .poll(() =>
-      world.model.requests.filter(({ role }) => role === "watchdog").map((one) => `${one.model} ${keyOf(one)}`),
-    )
-    .toContain(`second ${GOOD}`);
-  const shown = [
-    changed,
-    refused,
-    await world.farhand("model", "--json"),
-    await world.farhand("config"),
-    world.brain,
-    watchdog,
-  ];
-  expect(shown.map(({ stdout, stderr }) => stdout + stderr).join()).not.toMatch(/good-key|also-bad|test-model-key/);
+    const changed = await piping(world, `${GOOD}\n`, "model", "key");
+    await expect.poll(async () => (await world.replies()).at(-1)).toBe("I am first.");
+    await world.farhand("model", "set", "second", "--role", "router");
+    await expect.poll(() => watchdog.stderr).toContain("is looking");
+    await world.post("/v1/watchdog/questions", { text: "All well?" });
+    await expect
+      .poll(() =>
+        world.model.requests.filter(({ role }) => role === "watchdog").map((one) => `${one.model} ${keyOf(one)}`),
+      )
+      .toContain(`second ${GOOD}`);
+    const shown = [
+      changed,
+      refused,
+      await world.farhand("model", "--json"),
+      await world.farhand("config"),
+      world.brain,
+      watchdog,
+    ];
+    expect(shown.map(({ stdout, stderr }) => stdout + stderr).join()).not.toMatch(/good-key|also-bad|test-model-key/);
 
-  await world.killBrain();
-  await world.startBrain();
-  expect(await answer(world)).toBe("I am second.");
-  await world.killBrain();
-  await world.startBrain({ FARHAND_MODEL_KEY: GOOD, FARHAND_WORKER_MODEL: "third", FARHAND_TIME_ZONE: "Asia/Tokyo" });
-  expect((await world.farhand("time-zone", "UTC")).stderr).toContain("Nothing was changed: FARHAND_TIME_ZONE");
-  expect([await answer(world), (await world.get("/v1/model")).saved]).toEqual(["I am third.", "overridden"]);
+    await world.killBrain();
+    await world.startBrain();
+    expect(await answer(world)).toBe("I am second.");
+    await world.killBrain();
+    await world.startBrain({ FARHAND_MODEL_KEY: GOOD, FARHAND_WORKER_MODEL: "third", FARHAND_TIME_ZONE: "Asia/Tokyo" });
+    expect((await world.farhand("time-zone", "UTC")).stderr).toContain("Nothing was changed: FARHAND_TIME_ZONE");
+    expect([await answer(world), (await world.get("/v1/model")).saved]).toEqual(["I am third.", "overridden"]);
 
-  expect(await world.farhand("model", "reset")).toMatchObject({
-    code: 0,
-    stdout: expect.not.stringContaining("saved"),
-  });
+    expect(await world.farhand("model", "reset")).toMatchObject({
+      code: 0,
+      stdout: expect.not.stringContaining("saved"),
+    });
 
-  const naming = await world.request("POST", "/v1/model", { api: "@ai-sdk/mistral", name: "x" });
-  const forking = await world.request("POST", "/v1/sessions/router/fork", { step: 1, model: "npm:left-pad:x" });
-  expect([naming.status, forking.status]).toEqual([400, 403]);
-});
+    const naming = await world.request("POST", "/v1/model", { api: "@ai-sdk/mistral", name: "x" });
+    const forking = await world.request("POST", "/v1/sessions/router/fork", { step: 1, model: "npm:left-pad:x" });
+    expect([naming.status, forking.status]).toEqual([400, 403]);
+  },
+);
 
 test("a refusal that arrives after its key was replaced holds nothing up", async () => {
   const replaced = new AbortController();

@@ -83,7 +83,7 @@ describe.skipIf(!has("postgres") || !has("pgbouncer"))("replicas", () => {
     },
   );
 
-  test("share one limit on model calls, and one day's cap", async () => {
+  test.runIf(process.env.THOROUGH)("share one limit on model calls, and one day's cap", async () => {
     const held = gate();
     let [atOnce, most] = [0, 0];
     async function script(request) {

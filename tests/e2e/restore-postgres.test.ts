@@ -149,21 +149,24 @@ describe.skipIf(!has("postgres") || !has("pgbouncer"))("on PostgreSQL", () => {
     expect(existsSync(at("none"))).toBe(false);
   });
 
-  test("rule 10 holds after a load of pg_dump's file, which the brain notices", async () => {
-    const [url, copy] = [await newDatabase(), await newDatabase()];
-    const world = await startWorld({ env: { FARHAND_DATABASE_URL: url } });
-    const desktop = await world.addMachine("desktop", { run: false });
-    const stoppedSince = await startGatedJob(world, desktop, { away: true });
-    await world.killBrain();
-    await world.startBrain();
-    expect([(await stoppedSince.view()).state, await world.replies()]).toEqual(["queued", []]);
-    execFileSync(tool("psql"), ["-q", copy], { input: execFileSync(tool("pg_dump"), [url]) });
-    await world.post(`/v1/jobs/${stoppedSince.id}/stop`);
-    await world.killBrain();
+  test.runIf(process.env.THOROUGH)(
+    "rule 10 holds after a load of pg_dump's file, which the brain notices",
+    async () => {
+      const [url, copy] = [await newDatabase(), await newDatabase()];
+      const world = await startWorld({ env: { FARHAND_DATABASE_URL: url } });
+      const desktop = await world.addMachine("desktop", { run: false });
+      const stoppedSince = await startGatedJob(world, desktop, { away: true });
+      await world.killBrain();
+      await world.startBrain();
+      expect([(await stoppedSince.view()).state, await world.replies()]).toEqual(["queued", []]);
+      execFileSync(tool("psql"), ["-q", copy], { input: execFileSync(tool("pg_dump"), [url]) });
+      await world.post(`/v1/jobs/${stoppedSince.id}/stop`);
+      await world.killBrain();
 
-    await world.startBrain({ FARHAND_DATABASE_URL: copy });
-    await desktop.startDaemon();
-    expect(await stoppedSince.ended()).toMatchObject({ state: "lost", runs: 0 });
-    await expect.poll(world.replies).toEqual([expect.stringContaining("Jobs open in it: 1")]);
-  });
+      await world.startBrain({ FARHAND_DATABASE_URL: copy });
+      await desktop.startDaemon();
+      expect(await stoppedSince.ended()).toMatchObject({ state: "lost", runs: 0 });
+      await expect.poll(world.replies).toEqual([expect.stringContaining("Jobs open in it: 1")]);
+    },
+  );
 });

@@ -38,7 +38,7 @@ describe.runIf(canSandbox).each(sampled(USERS.slice(-1), USERS))("as $user", ({ 
   });
 
   // The choice of what to close is the same for every user.
-  test.runIf(uid === USERS.at(-1).uid)(
+  test.runIf(process.env.THOROUGH && uid === USERS.at(-1).uid)(
     "past what a sandbox can cover, other repositories are read-only and the job's own is not",
     async () => {
       const { brain, inside, refused } = await startSandboxed({

@@ -120,27 +120,30 @@ describe.runIf(canRunSystemd)("under a real systemd", () => {
     expect((await laptop.cli("audit")).stdout).toContain("stopped (The machine was unpaired.)");
   });
 
-  test("install doesn't claim success while the brain is away, and the service finds it later", async () => {
-    const world = await startWorld();
-    const laptop = await makeSystemdComputer({ install: onNode });
-    expect(await laptop.cli("install")).toMatchObject({ code: 1, stderr: expect.stringContaining("isn't paired") });
-    await laptop.cli(
-      "pair",
-      (await world.post("/v1/invites")).invite,
-      "--name",
-      "laptop",
-      "--workspace",
-      laptop.workspace,
-    );
-    world.brain.signal("SIGSTOP");
-    const installed = await laptop.cli("install");
-    world.brain.signal("SIGCONT");
-    expect(installed).toMatchObject({
-      code: 1,
-      stderr: expect.stringMatching(/hasn't seen it.\nCan't link .*no answer/),
-    });
-    await until(() => world.isOnline("laptop"));
-  });
+  test.runIf(process.env.THOROUGH)(
+    "install doesn't claim success while the brain is away, and the service finds it later",
+    async () => {
+      const world = await startWorld();
+      const laptop = await makeSystemdComputer({ install: onNode });
+      expect(await laptop.cli("install")).toMatchObject({ code: 1, stderr: expect.stringContaining("isn't paired") });
+      await laptop.cli(
+        "pair",
+        (await world.post("/v1/invites")).invite,
+        "--name",
+        "laptop",
+        "--workspace",
+        laptop.workspace,
+      );
+      world.brain.signal("SIGSTOP");
+      const installed = await laptop.cli("install");
+      world.brain.signal("SIGCONT");
+      expect(installed).toMatchObject({
+        code: 1,
+        stderr: expect.stringMatching(/hasn't seen it.\nCan't link .*no answer/),
+      });
+      await until(() => world.isOnline("laptop"));
+    },
+  );
 
   test.runIf(canLimitMemory)(
     "a job that runs out of memory takes neither the daemon nor another job along",

@@ -85,66 +85,70 @@ test("a task can be read, searched, exported, replayed and forked, and only a fo
   });
 });
 
-test("the doctor tells a cut output, a step that always fails and a damaged log apart, and repairs by appending", async () => {
-  function script(request) {
-    if (request.role === "router")
-      return request.transcript.includes("ramble")
-        ? { text: `and on ${request.turn} `, finish: "length" }
-        : plainRouter(request);
-    if (request.transcript.includes("POISON")) return { status: 400, text: "Content Exists Risk" };
-    if (request.news.includes("one word OK")) return { text: "OK" };
-    if (request.news.includes("log has been repaired"))
-      return request.news.includes("damaged") ? done() : calls(["report", { status: "question", text: "Well?" }]);
-    return start("echo poison | tr a-z A-Z");
-  }
-  const world = await startWorld({ script, env: ON_SQLITE });
-  await world.addMachine();
-  await world.say("work");
-  const { id } = await taskIn(world, "paused");
-  const doctor = (...flags) => world.farhand("session", "doctor", id, ...flags);
-  const asked = requestsOf(world, "worker").length;
+test.runIf(process.env.THOROUGH)(
+  "the doctor tells a cut output, a step that always fails and a damaged log apart, and repairs by appending",
+  async () => {
+    function script(request) {
+      if (request.role === "router")
+        return request.transcript.includes("ramble")
+          ? { text: `and on ${request.turn} `, finish: "length" }
+          : plainRouter(request);
+      if (request.transcript.includes("POISON")) return { status: 400, text: "Content Exists Risk" };
+      if (request.news.includes("one word OK")) return { text: "OK" };
+      if (request.news.includes("log has been repaired"))
+        return request.news.includes("damaged") ? done() : calls(["report", { status: "question", text: "Well?" }]);
+      return start("echo poison | tr a-z A-Z");
+    }
+    const world = await startWorld({ script, env: ON_SQLITE });
+    await world.addMachine();
+    await world.say("work");
+    const { id } = await taskIn(world, "paused");
+    const doctor = (...flags) => world.farhand("session", "doctor", id, ...flags);
+    const asked = requestsOf(world, "worker").length;
 
-  const failing = await doctor("--probe");
-  expect(failing.code).toBe(1);
-  expect(failing.stdout).toMatch(
-    /failing\n.*stopped retrying.*Content Exists Risk[\s\S]*Step: +\d+\nModel: +gpt-5.5\nLast input: [\s\S]*POISON[\s\S]*the cause is in its history/,
-  );
-  expect(
-    requestsOf(world, "worker")
-      .slice(asked)
-      .map(({ body }) => body.tool_choice),
-  ).toEqual(["none", "none"]);
-  const failedStep = /Step: +(\d+)/.exec(failing.stdout)[1];
-  expect((await world.farhand("session", "show", id, "--step", failedStep)).stdout).toContain("POISON");
-  const before = (await world.farhand("session", "export", id)).stdout;
-  expect((await doctor("--repair")).code).toBe(0);
-  await taskIn(world, "waiting_user");
-  expect((await world.farhand("session", "export", id)).stdout.startsWith(before)).toBe(true);
-  expect(await doctor()).toMatchObject({ code: 0, stdout: expect.stringContaining("well") });
-  expect(await doctor("--repair")).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining("nothing in its log to repair"),
-  });
+    const failing = await doctor("--probe");
+    expect(failing.code).toBe(1);
+    expect(failing.stdout).toMatch(
+      /failing\n.*stopped retrying.*Content Exists Risk[\s\S]*Step: +\d+\nModel: +gpt-5.5\nLast input: [\s\S]*POISON[\s\S]*the cause is in its history/,
+    );
+    expect(
+      requestsOf(world, "worker")
+        .slice(asked)
+        .map(({ body }) => body.tool_choice),
+    ).toEqual(["none", "none"]);
+    const failedStep = /Step: +(\d+)/.exec(failing.stdout)[1];
+    expect((await world.farhand("session", "show", id, "--step", failedStep)).stdout).toContain("POISON");
+    const before = (await world.farhand("session", "export", id)).stdout;
+    expect((await doctor("--repair")).code).toBe(0);
+    await taskIn(world, "waiting_user");
+    expect((await world.farhand("session", "export", id)).stdout.startsWith(before)).toBe(true);
+    expect(await doctor()).toMatchObject({ code: 0, stdout: expect.stringContaining("well") });
+    expect(await doctor("--repair")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("nothing in its log to repair"),
+    });
 
-  const { seq } = (await stepsOf(world, id)).at(-1);
-  changeDatabase(world, `update events set body = '{' where session_id = '${id}' and seq = ${seq}`);
-  await world.farhand("task", "steer", id, "finish now");
-  await taskIn(world, "paused");
-  expect(await doctor()).toMatchObject({
-    code: 1,
-    stdout: expect.stringContaining(`can't yield a request. Event ${seq} of session ${id} is damaged`),
-  });
-  await doctor("--repair");
-  await taskIn(world, "done");
-  expect(requestsOf(world, "worker").at(-1).news).toContain("finish now");
+    const { seq } = (await stepsOf(world, id)).at(-1);
+    changeDatabase(world, `update events set body = '{' where session_id = '${id}' and seq = ${seq}`);
+    await world.farhand("task", "steer", id, "finish now");
+    await taskIn(world, "paused");
+    expect(await doctor()).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining(`can't yield a request. Event ${seq} of session ${id} is damaged`),
+    });
+    await doctor("--repair");
+    await taskIn(world, "done");
+    expect(requestsOf(world, "worker").at(-1).news).toContain("finish now");
 
-  await until(async () => (await world.replies()).some((text) => text.includes("is done")));
-  expect((await world.farhand("ask", "ramble", "--wait")).stdout).toContain("[Partial");
-  expect(await world.farhand("session", "doctor", "router")).toMatchObject({
-    code: 0,
-    stdout: expect.stringContaining("the session is fine"),
-  });
-}, 180_000);
+    await until(async () => (await world.replies()).some((text) => text.includes("is done")));
+    expect((await world.farhand("ask", "ramble", "--wait")).stdout).toContain("[Partial");
+    expect(await world.farhand("session", "doctor", "router")).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("the session is fine"),
+    });
+  },
+  180_000,
+);
 
 test("a Router that fails on one message for ever is repaired by setting that message aside", async () => {
   const world = await startWorld({

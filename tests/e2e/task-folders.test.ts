@@ -131,30 +131,36 @@ describe.skipIf(!canSandbox)("a task in a repository", () => {
     expect(sh("cat second; ls made || true", "shop")).toBe("second\n");
   });
 
-  test("stays listed until the owner's word in chat, goes on when sent back, and is cleared away only when nothing is lost", async () => {
-    const { run, sh, world, tell, laptop } = await startProject(SHOP);
-    const folders = () => readdirSync(join(laptop.home, "folders"));
-    const task = await run({ folder: "shop" }, start("echo one > new"), done(), start("echo two >> new"));
-    const { id } = await task.view();
-    await run({ folder: "shop" }, start("ls"));
-    const sideBranch = await run(
-      { folder: "shop" },
-      start("git checkout -qb side; echo s > s; git add s; git commit -qm s; git checkout -q -"),
-    );
-    await expect.poll(() => folders().sort()).toEqual([id, (await sideBranch.view()).id].sort());
+  test.runIf(process.env.THOROUGH)(
+    "stays listed until the owner's word in chat, goes on when sent back, and is cleared away only when nothing is lost",
+    async () => {
+      const { run, sh, world, tell, laptop } = await startProject(SHOP);
+      const folders = () => readdirSync(join(laptop.home, "folders"));
+      const task = await run({ folder: "shop" }, start("echo one > new"), done(), start("echo two >> new"));
+      const { id } = await task.view();
+      await run({ folder: "shop" }, start("ls"));
+      const sideBranch = await run(
+        { folder: "shop" },
+        start("git checkout -qb side; echo s > s; git add s; git commit -qm s; git checkout -q -"),
+      );
+      await expect.poll(() => folders().sort()).toEqual([id, (await sideBranch.view()).id].sort());
 
-    await world.outcome(await tell("steer", { task: id, text: "Add two." }));
-    expect(task.news()[2]).toContain("Add two.");
-    expect(await task.view()).toMatchObject({ state: "done", changes: { summary: "1 file +2 -0", review: "pending" } });
-    await world.outcome(await tell("review", { task: id, verdict: "accept" }));
-    expect(sh("cat new", "shop")).toBe("one\ntwo\n");
-    await sideBranch.cli("discard");
+      await world.outcome(await tell("steer", { task: id, text: "Add two." }));
+      expect(task.news()[2]).toContain("Add two.");
+      expect(await task.view()).toMatchObject({
+        state: "done",
+        changes: { summary: "1 file +2 -0", review: "pending" },
+      });
+      await world.outcome(await tell("review", { task: id, verdict: "accept" }));
+      expect(sh("cat new", "shop")).toBe("one\ntwo\n");
+      await sideBranch.cli("discard");
 
-    await world.killBrain();
-    await world.startBrain(shiftedClock(8 * DAY_MS));
-    await expect.poll(folders).toEqual([]);
-    expect((await task.cli("undo")).stderr).toContain("its folder is gone");
-  });
+      await world.killBrain();
+      await world.startBrain(shiftedClock(8 * DAY_MS));
+      await expect.poll(folders).toEqual([]);
+      expect((await task.cli("undo")).stderr).toContain("its folder is gone");
+    },
+  );
 
   test("files keep their bytes and modes through apply and undo, whatever git would make of them", async () => {
     const { run, sh } = await startProject(`${SHOP}; git config filter.strip.clean 'sed /^OUT/d'

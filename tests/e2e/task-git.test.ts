@@ -136,7 +136,7 @@ describe.skipIf(!canSandbox)("in a task's clone", () => {
     expect((await task.view()).changes).toBeUndefined();
   });
 
-  test("the Worker is told what the owner is in the middle of", async () => {
+  test.runIf(process.env.THOROUGH)("the Worker is told what the owner is in the middle of", async () => {
     const { run, sh } =
       await startProject(`${SHOP}; ${COMMIT}; git checkout -qb other; echo x > a.txt; git commit -qam x
       git checkout -q main; echo y > a.txt; git commit -qam y`);

@@ -38,24 +38,27 @@ describe.skipIf(!canSandbox)("a task's work", () => {
     );
   });
 
-  test("that was applied with markers is resolved by its Worker, and then lands", async () => {
-    const { run, sh } = await startProject(SHOP);
-    const task = await run(
-      { folder: "shop" },
-      start("echo task >> CHANGELOG; git commit -qam task"),
-      done(),
-      start("sed -i '/^[<=>]/d' CHANGELOG"),
-    );
-    sh("echo owner >> CHANGELOG; git commit -qam mine", "shop");
-    await task.cli("apply", "--markers");
-    expect((await task.cli("accept")).stderr).toContain("task resolve");
-    expect(await task.cli("resolve")).toMatchObject({ code: 0 });
-    await endsAgain(task, 4);
-    expect(task.news()[2]).toContain("Leave it uncommitted");
-    expect(task.news()[2]).not.toMatch(/commit (them )?again/i);
-    expect(await task.cli("accept")).toMatchObject({ code: 0 });
-    expect(sh(`${LOG}; cat CHANGELOG`, "shop")).toBe("mine\nfirst\n# Log\nowner\ntask\n");
-  });
+  test.runIf(process.env.THOROUGH)(
+    "that was applied with markers is resolved by its Worker, and then lands",
+    async () => {
+      const { run, sh } = await startProject(SHOP);
+      const task = await run(
+        { folder: "shop" },
+        start("echo task >> CHANGELOG; git commit -qam task"),
+        done(),
+        start("sed -i '/^[<=>]/d' CHANGELOG"),
+      );
+      sh("echo owner >> CHANGELOG; git commit -qam mine", "shop");
+      await task.cli("apply", "--markers");
+      expect((await task.cli("accept")).stderr).toContain("task resolve");
+      expect(await task.cli("resolve")).toMatchObject({ code: 0 });
+      await endsAgain(task, 4);
+      expect(task.news()[2]).toContain("Leave it uncommitted");
+      expect(task.news()[2]).not.toMatch(/commit (them )?again/i);
+      expect(await task.cli("accept")).toMatchObject({ code: 0 });
+      expect(sh(`${LOG}; cat CHANGELOG`, "shop")).toBe("mine\nfirst\n# Log\nowner\ntask\n");
+    },
+  );
 
   test("that is sent back goes on from the owner's present code, and each accept can still be undone", async () => {
     const { run, sh } = await startProject(SHOP);

@@ -33,22 +33,25 @@ function environmentOf(pid) {
 }
 
 describe.runIf(canRun)("doctor --thorough", () => {
-  test("it fails only the checks that a broken curl affects, shows no secret, and leaves nothing behind", async () => {
-    const { start, files, processes } = computerWith({ curl: '#!/bin/sh\necho "$HTTPS_PROXY $*"\nexit 60\n' });
-    const before = files();
-    const { code, stdout } = await start().finished;
-    const { items } = JSON.parse(stdout);
-    expect(items.filter(({ state }) => state !== "ok").map(({ check, state }) => `${check} ${state}`)).toEqual([
-      "curl fail",
-      "secret fail",
-      "network fail",
-    ]);
-    expect([code, items.length]).toEqual([1, 17]);
-    expect(stdout).toContain("exited with code 60.\\nhttp://***@127.0.0.1:");
-    expect(stdout).not.toMatch(/hunter2|[\da-f]{24}/);
-    expect(files()).toEqual(before);
-    await expect.poll(processes).toEqual([]);
-  });
+  test.runIf(process.env.THOROUGH)(
+    "it fails only the checks that a broken curl affects, shows no secret, and leaves nothing behind",
+    async () => {
+      const { start, files, processes } = computerWith({ curl: '#!/bin/sh\necho "$HTTPS_PROXY $*"\nexit 60\n' });
+      const before = files();
+      const { code, stdout } = await start().finished;
+      const { items } = JSON.parse(stdout);
+      expect(items.filter(({ state }) => state !== "ok").map(({ check, state }) => `${check} ${state}`)).toEqual([
+        "curl fail",
+        "secret fail",
+        "network fail",
+      ]);
+      expect([code, items.length]).toEqual([1, 17]);
+      expect(stdout).toContain("exited with code 60.\\nhttp://***@127.0.0.1:");
+      expect(stdout).not.toMatch(/hunter2|[\da-f]{24}/);
+      expect(files()).toEqual(before);
+      await expect.poll(processes).toEqual([]);
+    },
+  );
 
   test("an interrupted run leaves nothing behind", async () => {
     const { tmp, start, files, processes } = computerWith();

@@ -197,31 +197,34 @@ describe.runIf(canSandbox && has("python3"))("in the sandbox", () => {
     );
   }
 
-  test("an install that the owner's pnpm made works in a job, and still works for the owner afterwards", async () => {
-    const registry = await startRegistry("npm");
-    const manifest = { scripts: { test: `node -p 'require("answer")'` }, dependencies: { answer: "1" } };
-    const { machine, inside, outside } = await startOwner({
-      setUp: PNPM,
-      home: { ".npmrc": `registry=${registry.url}\nupdate-notifier=false\n` },
-      project: { "package.json": JSON.stringify(manifest) },
-    });
-    // The registry is in this process, so the owner's commands must not block it.
-    const asOwner = (line) =>
-      promisify(execFile)("bash", ["-c", `~/.local/bin/pnpm ${line} --store-dir ../store`], {
-        cwd: machine.workspace,
-        env: machine.env,
+  test.runIf(process.env.THOROUGH)(
+    "an install that the owner's pnpm made works in a job, and still works for the owner afterwards",
+    async () => {
+      const registry = await startRegistry("npm");
+      const manifest = { scripts: { test: `node -p 'require("answer")'` }, dependencies: { answer: "1" } };
+      const { machine, inside, outside } = await startOwner({
+        setUp: PNPM,
+        home: { ".npmrc": `registry=${registry.url}\nupdate-notifier=false\n` },
+        project: { "package.json": JSON.stringify(manifest) },
       });
-    await asOwner("install");
-    const listStore = () => outside("find ../store -printf '%p %T@\\n' | sort");
-    const storeBefore = listStore();
+      // The registry is in this process, so the owner's commands must not block it.
+      const asOwner = (line) =>
+        promisify(execFile)("bash", ["-c", `~/.local/bin/pnpm ${line} --store-dir ../store`], {
+          cwd: machine.workspace,
+          env: machine.env,
+        });
+      await asOwner("install");
+      const listStore = () => outside("find ../store -printf '%p %T@\\n' | sort");
+      const storeBefore = listStore();
 
-    expect(await inside("pnpm test")).toMatch(/^42$/m);
-    expect(await inside(`pnpm install && pnpm add other && node -p 'require("other")'`)).toMatch(/^42$/m);
-    expect(await inside("npm --version")).toMatch(/^[\d.]+\n$/);
-    expect(listStore()).toBe(storeBefore);
-    await asOwner("add @acme/answer");
-    expect(existsSync(join(machine.workspace, "node_modules/@acme/answer"))).toBe(true);
-  });
+      expect(await inside("pnpm test")).toMatch(/^42$/m);
+      expect(await inside(`pnpm install && pnpm add other && node -p 'require("other")'`)).toMatch(/^42$/m);
+      expect(await inside("npm --version")).toMatch(/^[\d.]+\n$/);
+      expect(listStore()).toBe(storeBefore);
+      await asOwner("add @acme/answer");
+      expect(existsSync(join(machine.workspace, "node_modules/@acme/answer"))).toBe(true);
+    },
+  );
 
   test("Node's own fetch uses the proxy, and a program can still choose its own dispatcher", async () => {
     const host = await startHost((_request, response) => response.end("42"));

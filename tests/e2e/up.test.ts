@@ -67,23 +67,26 @@ test("a daemon that is still starting when `up` is killed ends too", async () =>
   await expect.poll(() => isAlive(daemonPid())).toBe(false);
 });
 
-test("a revoked `local` stays revoked when `up` restarts, and the printed command pairs it again", async () => {
-  const { world, up } = await freshWorld();
-  await up();
-  await world.farhand("machine", "revoke", "local");
-  await world.killBrain("SIGTERM");
-  const brain = await world.startBrain({}, ["up"]);
-  await until(() => brain.stdout.includes("Farhand is up"));
-  expect((await world.get("/v1/machines")).items).toEqual([]);
+test.runIf(process.env.THOROUGH)(
+  "a revoked `local` stays revoked when `up` restarts, and the printed command pairs it again",
+  async () => {
+    const { world, up } = await freshWorld();
+    await up();
+    await world.farhand("machine", "revoke", "local");
+    await world.killBrain("SIGTERM");
+    const brain = await world.startBrain({}, ["up"]);
+    await until(() => brain.stdout.includes("Farhand is up"));
+    expect((await world.get("/v1/machines")).items).toEqual([]);
 
-  const [, options] = /was revoked[\s\S]*farhand-daemon pair "\$\(farhand machine invite\)" (.*)/.exec(brain.stdout);
-  const invite = (await world.farhand("machine", "invite")).stdout.trim();
-  expect(await world.server.start("farhand-daemon", ["pair", invite, ...options.split(" ")]).finished).toMatchObject({
-    code: 0,
-  });
-  await world.killBrain("SIGTERM");
-  await up();
-});
+    const [, options] = /was revoked[\s\S]*farhand-daemon pair "\$\(farhand machine invite\)" (.*)/.exec(brain.stdout);
+    const invite = (await world.farhand("machine", "invite")).stdout.trim();
+    expect(await world.server.start("farhand-daemon", ["pair", invite, ...options.split(" ")]).finished).toMatchObject({
+      code: 0,
+    });
+    await world.killBrain("SIGTERM");
+    await up();
+  },
+);
 
 test("`up` names a workspace that doesn't exist", async () => {
   const { world } = await freshWorld();

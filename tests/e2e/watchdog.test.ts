@@ -151,23 +151,31 @@ test.each(has("postgres") ? sampled(["PostgreSQL"], ["SQLite", "PostgreSQL"]) : 
   },
 );
 
-test("a proposal changes nothing until the owner approves it, then applies with no restart, and can be rolled back", async () => {
-  const edit = { name: "router.prompt", old: "Be brief and plain.", new: "Answer in French.", why: "The owner asked." };
-  const watchdog = ({ news }) => (news.includes("Question") ? calls(["propose", edit]) : { text: news });
-  const world = await watchedWorld(({ prompt }) => ({ text: prompt.includes("French") ? "Salut." : "Hi." }), {
-    watchdog,
-  });
-  const greeting = async () => (await world.farhand("ask", "Hello.", "--wait")).stdout.trim().split("\n").at(-1);
-  const [id] = /proposal_\w+/.exec((await world.farhand("watchdog", "ask", "Have it speak French.")).stdout);
-  await expect.poll(world.replies).toEqual([expect.stringContaining(`farhand proposal show ${id}`)]);
-  expect((await world.farhand("proposal", "show", id)).stdout).toMatch(
-    /\n-To answer.*Be brief and plain.*\n\+To answer.*Answer in French/,
-  );
-  expect(await greeting()).toBe("Hi.");
-  expect((await world.farhand("proposal", "approve", id)).stdout).toContain("Version 1 of router.prompt");
-  expect(await greeting()).toBe("Salut.");
-  await world.farhand("proposal", "rollback", id);
-  expect(await greeting()).toBe("Hi.");
-  expect((await world.farhand("proposals")).stdout).toMatch(/router.prompt +rolled_back +1/);
-  expect((await world.farhand("session", "replay", "router")).code).toBe(0);
-});
+test.runIf(process.env.THOROUGH)(
+  "a proposal changes nothing until the owner approves it, then applies with no restart, and can be rolled back",
+  async () => {
+    const edit = {
+      name: "router.prompt",
+      old: "Be brief and plain.",
+      new: "Answer in French.",
+      why: "The owner asked.",
+    };
+    const watchdog = ({ news }) => (news.includes("Question") ? calls(["propose", edit]) : { text: news });
+    const world = await watchedWorld(({ prompt }) => ({ text: prompt.includes("French") ? "Salut." : "Hi." }), {
+      watchdog,
+    });
+    const greeting = async () => (await world.farhand("ask", "Hello.", "--wait")).stdout.trim().split("\n").at(-1);
+    const [id] = /proposal_\w+/.exec((await world.farhand("watchdog", "ask", "Have it speak French.")).stdout);
+    await expect.poll(world.replies).toEqual([expect.stringContaining(`farhand proposal show ${id}`)]);
+    expect((await world.farhand("proposal", "show", id)).stdout).toMatch(
+      /\n-To answer.*Be brief and plain.*\n\+To answer.*Answer in French/,
+    );
+    expect(await greeting()).toBe("Hi.");
+    expect((await world.farhand("proposal", "approve", id)).stdout).toContain("Version 1 of router.prompt");
+    expect(await greeting()).toBe("Salut.");
+    await world.farhand("proposal", "rollback", id);
+    expect(await greeting()).toBe("Hi.");
+    expect((await world.farhand("proposals")).stdout).toMatch(/router.prompt +rolled_back +1/);
+    expect((await world.farhand("session", "replay", "router")).code).toBe(0);
+  },
+);

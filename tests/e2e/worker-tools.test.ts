@@ -106,45 +106,48 @@ describe.skipIf(!canSandbox)("in the sandbox", () => {
     expect(task.news()[1]).toMatch(/bytes of output couldn't be stored.*ENOSPC/);
   });
 
-  test("the MCP project's reference server runs on the machine, once a task, with a placeholder for its secret", async () => {
-    const project = await startProject("git init -q shop");
-    const { run, laptop, world } = project;
-    const plain = await run({ folder: "shop" });
-    expect(tokensOf(plain.requests()[0])).toBeLessThanOrEqual(1500);
-    await setSecret(laptop, "real_value_1234567890", "API_KEY", "--host", "api.example.invalid", "--store", "file");
-    await laptop.cli("workspace", "add", MODULES);
-    const command = `node '${MODULES}/@modelcontextprotocol/server-everything/dist/index.js' stdio`;
-    const more = Array.from({ length: 48 }, (_, index) => `[mcp.another-server-${index}]\ncommand = "true"\n`);
-    await declareServers(
-      project,
-      `\n[mcp.all]\ncommand = "${command}"\nsecrets = ["API_KEY"]\n[mcp.broken]\ncommand = "echo no module >&2; exit 3"\n${more.join("")}`,
-    );
+  test.runIf(process.env.THOROUGH)(
+    "the MCP project's reference server runs on the machine, once a task, with a placeholder for its secret",
+    async () => {
+      const project = await startProject("git init -q shop");
+      const { run, laptop, world } = project;
+      const plain = await run({ folder: "shop" });
+      expect(tokensOf(plain.requests()[0])).toBeLessThanOrEqual(1500);
+      await setSecret(laptop, "real_value_1234567890", "API_KEY", "--host", "api.example.invalid", "--store", "file");
+      await laptop.cli("workspace", "add", MODULES);
+      const command = `node '${MODULES}/@modelcontextprotocol/server-everything/dist/index.js' stdio`;
+      const more = Array.from({ length: 48 }, (_, index) => `[mcp.another-server-${index}]\ncommand = "true"\n`);
+      await declareServers(
+        project,
+        `\n[mcp.all]\ncommand = "${command}"\nsecrets = ["API_KEY"]\n[mcp.broken]\ncommand = "echo no module >&2; exit 3"\n${more.join("")}`,
+      );
 
-    const task = await run(
-      { folder: "shop" },
-      calls(
-        ["use", { tool: "find", args: { server: "all" } }],
-        ["use", { tool: "find", args: { server: "all", search: "get-sum" } }],
-      ),
-      use("all.get-sum", { a: 2, b: 40 }),
-      use("all.get-env"),
-      use("all.echo", { message: `${"é".repeat(100_000)} end` }),
-      use("all.get-tiny-image"),
-      use("all.absent"),
-      use("broken.anything"),
-    );
-    const news = task.news();
-    expect(tokensOf(task.requests()[0]) - tokensOf(plain.requests()[0])).toBeLessThan(200);
-    expect(news[1]).toMatch(/all.echo: [\s\S]*all.get-sum: .*\nargs: {.*"required":\["a","b"\]/);
-    expect(news[2]).toContain("42");
-    expect(news[3]).toMatch(/"API_KEY": "farhand_placeholder_/);
-    expect(news[4]).toMatch(/ééé end$/);
-    expect(JSON.stringify(task.requests()[5].body)).toContain("data:image/png;base64,iVBOR");
-    expect(news[6]).toContain("not found");
-    expect(news[7]).toMatch(/no module|ended before it replied/);
-    const servers = async () => (await world.jobs()).filter(({ summary }) => summary === "MCP server all");
-    await expect.poll(servers).toMatchObject([{ state: "stopped" }]);
-  });
+      const task = await run(
+        { folder: "shop" },
+        calls(
+          ["use", { tool: "find", args: { server: "all" } }],
+          ["use", { tool: "find", args: { server: "all", search: "get-sum" } }],
+        ),
+        use("all.get-sum", { a: 2, b: 40 }),
+        use("all.get-env"),
+        use("all.echo", { message: `${"é".repeat(100_000)} end` }),
+        use("all.get-tiny-image"),
+        use("all.absent"),
+        use("broken.anything"),
+      );
+      const news = task.news();
+      expect(tokensOf(task.requests()[0]) - tokensOf(plain.requests()[0])).toBeLessThan(200);
+      expect(news[1]).toMatch(/all.echo: [\s\S]*all.get-sum: .*\nargs: {.*"required":\["a","b"\]/);
+      expect(news[2]).toContain("42");
+      expect(news[3]).toMatch(/"API_KEY": "farhand_placeholder_/);
+      expect(news[4]).toMatch(/ééé end$/);
+      expect(JSON.stringify(task.requests()[5].body)).toContain("data:image/png;base64,iVBOR");
+      expect(news[6]).toContain("not found");
+      expect(news[7]).toMatch(/no module|ended before it replied/);
+      const servers = async () => (await world.jobs()).filter(({ summary }) => summary === "MCP server all");
+      await expect.poll(servers).toMatchObject([{ state: "stopped" }]);
+    },
+  );
 
   test("a preset chooses the prompt, tools, model and profile, or hands the task to another agent", async () => {
     const toml = `[presets.poet]\ndescription = "verse"\nprompt = "Rhyme."\ntools = ["read"]\nmodel = "big"
