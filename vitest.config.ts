@@ -17,7 +17,8 @@ export default defineConfig({
     // Most tests wait on other processes, so more workers than cores still pays.
     maxWorkers: 4,
     sequence: { sequencer: LongFirst },
-    silent: "passed-only",
+    // A worker that ends while Vitest is passing on a console line would fail the run.
+    disableConsoleIntercept: true,
     testTimeout: 180_000,
     hookTimeout: 120_000,
     expect: { poll: { timeout: 60_000, interval: 100 }, requireAssertions: true },
